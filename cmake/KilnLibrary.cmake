@@ -1,0 +1,32 @@
+# Turns a folder into a library.
+
+# Headers that TableGen and flatc write, under the same paths as their sources.
+set(KILN_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
+
+# Lets `target` and its dependants include the current folder by its path from the project's root.
+# The include root holds a link to this folder alone, so including a library that is not a declared
+# dependency fails to build.
+function(kiln_expose_headers target)
+  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set(root ${PROJECT_BINARY_DIR}/include/${target})
+  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  file(MAKE_DIRECTORY ${parent})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  target_include_directories(${target} PUBLIC ${root})
+endfunction()
+
+# kiln_library(<target> [<dependency>...]): a static library of the folder's sources.
+function(kiln_library target)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_library(${target} STATIC ${sources})
+  target_link_libraries(${target} PUBLIC ${ARGN})
+  kiln_expose_headers(${target})
+endfunction()
+
+# kiln_program(<target> [<dependency>...]): a program of the folder's sources, in build/bin.
+function(kiln_program target)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  add_executable(${target} ${sources})
+  target_link_libraries(${target} PRIVATE ${ARGN})
+  kiln_expose_headers(${target})
+endfunction()

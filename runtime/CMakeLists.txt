@@ -1,0 +1,6 @@
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(Threads REQUIRED)
+
+add_subdirectory(base)
+add_subdirectory(pef)

@@ -1,0 +1,48 @@
+// The one way in which the runtime fails, and the one place that tells the user.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <functional>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+enum class ExitStatus { Success = 0, Failure = 1, BadInput = 2, Interrupted = 130 };
+
+/// A failure whose message says what is wrong, where, and what to do.
+class Error : public std::runtime_error {
+public:
+  Error(ExitStatus status, const std::string &message)
+      : std::runtime_error(message), exitStatus(status) {}
+
+  ExitStatus status() const { return exitStatus; }
+
+private:
+  ExitStatus exitStatus;
+};
+
+/// A fault in the user's flags or files.
+template <typename... Args>
+Error badInput(fmt::format_string<Args...> format, Args &&...args) {
+  return {ExitStatus::BadInput, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+/// A fault of the machine or the network.
+template <typename... Args>
+Error failure(fmt::format_string<Args...> format, Args &&...args) {
+  return {ExitStatus::Failure, fmt::format(format, std::forward<Args>(args)...)};
+}
+
+/// Prints `kiln: warning: <message>` on standard error.
+void warn(std::string_view message);
+
+/// Prints `kiln: <message>` on standard error.
+void inform(std::string_view message);
+
+/// Runs a program's body, turns whatever it throws into a message, and returns the exit status.
+int runReportingErrors(const std::function<ExitStatus()> &body);
+
+} // namespace kiln

@@ -1,0 +1,126 @@
+// File access on POSIX descriptors, so that every error carries the system's reason.
+#include "runtime/base/Files.h"
+
+#include "runtime/base/Error.h"
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+class InputDescriptor {
+public:
+  InputDescriptor(const std::filesystem::path &path, std::string_view role)
+      : number(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    if (number < 0)
+      throw badInput("cannot open {} '{}': {}", role, path.string(), std::strerror(errno));
+  }
+  InputDescriptor(const InputDescriptor &) = delete;
+  InputDescriptor &operator=(const InputDescriptor &) = delete;
+  ~InputDescriptor() { ::close(number); }
+
+  const int number;
+};
+
+} // namespace
+
+std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit) {
+  InputDescriptor file(path, role);
+  std::string text;
+  std::array<char, 1 << 16> block;
+  while (ssize_t count = ::read(file.number, block.data(), block.size())) {
+    if (count < 0 && errno == EINTR)
+      continue;
+    if (count < 0)
+      throw badInput("cannot read {} '{}': {}", role, path.string(), std::strerror(errno));
+    if (text.size() + count > limit)
+      throw badInput("{} '{}' is larger than the limit of {} bytes", role, path.string(), limit);
+    text.append(block.data(), count);
+  }
+  return text;
+}
+
+MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role) {
+  InputDescriptor file(path, role);
+  struct stat status{};
+  if (::fstat(file.number, &status) != 0 || !S_ISREG(status.st_mode))
+    throw badInput("{} '{}' is not a regular file", role, path.string());
+  if (status.st_size == 0)
+    return;
+  void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  if (address == MAP_FAILED)
+    throw failure("cannot map {} '{}': {}", role, path.string(), std::strerror(errno));
+  mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
+}
+
+MappedFile::MappedFile(MappedFile &&other) noexcept : mapping(std::exchange(other.mapping, {})) {}
+
+MappedFile &MappedFile::operator=(MappedFile &&other) noexcept {
+  std::swap(mapping, other.mapping);
+  return *this;
+}
+
+MappedFile::~MappedFile() {
+  if (!mapping.empty())
+    ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
+}
+
+void MappedFile::release(std::span<const std::byte> range) const {
+  auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
+  auto first = reinterpret_cast<uintptr_t>(range.data());
+  uintptr_t begin = (first + page - 1) / page * page;
+  uintptr_t end = (first + range.size()) / page * page;
+  if (begin < end)
+    ::madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
+}
+
+AtomicFile::AtomicFile(std::filesystem::path target)
+    : path(std::move(target)), temporary(fmt::format("{}.{}.tmp", path.string(), ::getpid())) {
+  std::error_code ignored; // A folder that cannot be made shows in the error of `open`.
+  if (std::filesystem::is_directory(path, ignored))
+    throw badInput("cannot write '{}': it is a folder", path.string());
+  std::filesystem::create_directories(path.parent_path(), ignored);
+  descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  if (descriptor < 0)
+    throw badInput("cannot write '{}': {}", path.string(), std::strerror(errno));
+}
+
+AtomicFile::~AtomicFile() {
+  if (descriptor >= 0) {
+    ::close(descriptor);
+    ::unlink(temporary.c_str());
+  }
+}
+
+void AtomicFile::write(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count < 0 && errno == EINTR)
+      continue;
+    if (count < 0)
+      throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
+    bytes = bytes.subspan(count);
+  }
+}
+
+void AtomicFile::commit() {
+  if (::fsync(descriptor) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0)
+    throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
+  ::close(std::exchange(descriptor, -1));
+}
+
+void writeFile(const std::filesystem::path &path, std::string_view text) {
+  AtomicFile file(path);
+  file.write(text);
+  file.commit();
+}
+
+} // namespace kiln

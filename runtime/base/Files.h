@@ -1,0 +1,54 @@
+// Reading whole files, and writing files that appear whole or not at all.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// The contents of a file of at most `limit` bytes. `role` names it in errors ("decision file").
+std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit);
+
+/// A regular file mapped read-only.
+class MappedFile {
+public:
+  MappedFile(const std::filesystem::path &path, std::string_view role);
+  MappedFile(MappedFile &&other) noexcept;
+  MappedFile &operator=(MappedFile &&other) noexcept;
+  ~MappedFile();
+
+  std::span<const std::byte> bytes() const { return mapping; }
+
+  /// Takes the pages inside `range` out of this process's memory. They stay readable.
+  void release(std::span<const std::byte> range) const;
+
+private:
+  std::span<const std::byte> mapping;
+};
+
+/// A file that is written under a temporary name and takes its own name on `commit`.
+class AtomicFile {
+public:
+  explicit AtomicFile(std::filesystem::path path);
+  AtomicFile(const AtomicFile &) = delete;
+  AtomicFile &operator=(const AtomicFile &) = delete;
+  ~AtomicFile();
+
+  void write(std::span<const std::byte> bytes);
+  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void commit();
+
+private:
+  std::filesystem::path path;
+  std::filesystem::path temporary;
+  int descriptor = -1;
+};
+
+/// Writes `text` through an AtomicFile.
+void writeFile(const std::filesystem::path &path, std::string_view text);
+
+} // namespace kiln

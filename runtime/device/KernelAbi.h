@@ -1,0 +1,16 @@
+// How the runtime calls generated code on a CPU. Artifacts depend on it, so it never changes.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace kiln {
+
+/// Every thread of a launch calls the kernel once, with the same `arguments`, `nextTask` and
+/// `threads`. The kernel cuts its work into tasks and claims them from `nextTask`, which starts at
+/// zero. `scratch` is the thread's own: Program.scratch_bytes, aligned to a page.
+using KernelFunction = void (*)(const int64_t *arguments, std::atomic<int64_t> *nextTask,
+                                int64_t threads, std::byte *scratch);
+
+} // namespace kiln

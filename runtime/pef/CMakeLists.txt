@@ -1,0 +1,12 @@
+find_program(FLATC flatc REQUIRED)
+find_path(FLATBUFFERS_INCLUDE_DIR flatbuffers/flatbuffers.h REQUIRED)
+
+set(schema_root ${KILN_GENERATED_DIR}/schema)
+set(schema_header ${schema_root}/runtime/pef/Program_generated.h)
+add_custom_command(
+  OUTPUT ${schema_header}
+  COMMAND ${FLATC} --cpp --cpp-std c++17 --scoped-enums --gen-object-api
+          -o ${schema_root}/runtime/pef ${CMAKE_CURRENT_SOURCE_DIR}/Program.fbs
+  DEPENDS Program.fbs)
+add_library(KilnSchema INTERFACE ${schema_header})
+target_include_directories(KilnSchema SYSTEM INTERFACE ${schema_root} ${FLATBUFFERS_INCLUDE_DIR})
