@@ -1,0 +1,14 @@
+// The body of `kiln run`.
+#pragma once
+
+#include "runtime/base/Error.h"
+#include "runtime/tasks/RunOptions.h"
+
+namespace kiln {
+
+/// Runs an artifact on the one kind of input that `options` gives: data sets, lines or tensors.
+/// Checks how the options combine with each other and with the artifact. Handles SIGINT, SIGTERM
+/// and SIGPIPE for the whole process.
+ExitStatus runInference(const RunOptions &options);
+
+} // namespace kiln

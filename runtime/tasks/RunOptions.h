@@ -1,0 +1,66 @@
+// What `kiln run` is asked to do. A field is its flag's name in camel case.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace kiln {
+
+/// How questions are cut into windows and how answers are chosen.
+struct AnswerOptions {
+  /// The context tokens that neighbouring windows share.
+  uint32_t docStride = 128;
+  uint32_t nBestSize = 20;
+  uint32_t maxAnswerLength = 30;
+  double nullScoreDiffThreshold = 0;
+  /// Allow "no answer", whatever the artifact's task.
+  bool version2WithNegative = false;
+};
+
+/// An empty string or path, and an absent value, stand for a flag that was not given.
+struct RunOptions {
+  /// -p
+  std::filesystem::path artifact;
+  /// 0 is one for each core that the process may use.
+  unsigned threads = 0;
+
+  // What may differ from the compile, or must agree with it.
+  std::string modelNameOrPath;
+  std::string tokenizerName;
+  std::string revision;
+  std::filesystem::path cacheDir;
+  /// The canonical spelling: "squad" or "squad_v2".
+  std::string taskName;
+  std::optional<uint32_t> maxSeqLength;
+  bool doLowerCase = false;
+  /// Draws a head that a bound checkpoint lacks.
+  uint64_t seed = 42;
+
+  // Data sets.
+  bool doEval = false;
+  bool doPredict = false;
+  std::filesystem::path dataDir;
+  std::filesystem::path validationFile;
+  std::filesystem::path testFile;
+  std::filesystem::path outputDir;
+  bool skipBadExamples = false;
+  std::optional<uint64_t> maxEvalSamples;
+  std::optional<uint64_t> maxPredictSamples;
+
+  // Lines.
+  /// "-" is standard input.
+  std::filesystem::path input;
+  std::filesystem::path output;
+  std::optional<uint32_t> topK;
+  bool resume = false;
+
+  // Tensors.
+  std::filesystem::path inputTensors;
+  std::filesystem::path outputTensors;
+
+  AnswerOptions answers;
+};
+
+} // namespace kiln

@@ -1,0 +1,28 @@
+// The body of `kiln tokenize`.
+#pragma once
+
+#include "runtime/base/Error.h"
+
+#include <filesystem>
+#include <string>
+
+namespace kiln {
+
+/// An empty string or path stands for a flag that was not given.
+struct TokenizeOptions {
+  /// A folder or a hub name.
+  std::string tokenizerName;
+  std::string revision;
+  std::filesystem::path cacheDir;
+  /// "-" is standard input.
+  std::filesystem::path input;
+  std::filesystem::path output;
+  /// Refuses a cased tokenizer.
+  bool doLowerCase = false;
+};
+
+/// Turns lines with `text` and an optional `text_pair` into lines with `input_ids`,
+/// `token_type_ids` and `offsets`.
+ExitStatus runTokenize(const TokenizeOptions &options);
+
+} // namespace kiln

@@ -1,0 +1,67 @@
+// Turns text into a model's token ids, as `AutoTokenizer` would set it up from the same files.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+struct Token {
+  int32_t id = 0;
+  /// The code points of the text that it stands for; (0, 0) for the template's own tokens.
+  uint32_t begin = 0, end = 0;
+};
+
+/// One text or a pair of texts inside the template: [CLS] first [SEP] second [SEP].
+struct Encoding {
+  std::vector<Token> tokens;
+  std::vector<int32_t> types;
+  /// The index of the first token of the second text.
+  uint32_t secondStart = 0;
+};
+
+/// The contents of a tokenizer's file, given its name in a checkpoint folder, if it exists.
+using TokenizerFileReader = std::function<std::optional<std::string>(std::string_view name)>;
+
+/// A file's name in a checkpoint folder, and its contents.
+struct TokenizerFile {
+  std::string name;
+  std::string contents;
+};
+
+/// The files that a tokenizer is made from, which is what an artifact must embed. Empty if there
+/// is no vocabulary. It asks for no file that it does not need.
+std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read);
+
+/// Safe to use from many threads at once.
+class Tokenizer {
+public:
+  /// `source` names the folder, hub model or artifact in errors.
+  Tokenizer(std::span<const TokenizerFile> files, std::string_view source);
+  Tokenizer(Tokenizer &&) noexcept;
+  ~Tokenizer();
+
+  /// The tokens of `text`, without the template. `text` is UTF-8.
+  std::vector<Token> tokenize(std::string_view text) const;
+
+  Encoding encode(std::span<const Token> text) const;
+  Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
+
+  /// The number of tokens that the template adds to a pair.
+  uint32_t pairOverhead() const;
+  /// One more than the greatest id.
+  uint32_t vocabularySize() const;
+  bool lowerCases() const;
+
+private:
+  struct Stages;
+  std::unique_ptr<const Stages> stages;
+};
+
+} // namespace kiln
