@@ -1,0 +1,104 @@
+"""The fixtures of the pytest suites. They are shared, so copy a file before changing it."""
+
+import functools
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("harness")
+
+from harness.checkpoints import random_model, save_checkpoint  # noqa: E402
+from harness.command import Kiln  # noqa: E402
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="also run the tests marked `full`")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--full"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("full")])
+        items[:] = [item for item in items if not item.get_closest_marker("full")]
+
+
+@pytest.fixture(scope="session")
+def repository():
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def kiln():
+    """The `kiln` of $KILN_BIN or build/bin; see harness/command.py."""
+    path = Path(os.environ.get("KILN_BIN", ROOT / "build/bin")).absolute() / "kiln"
+    assert path.is_file(), f"{path} is missing: build it, or set KILN_BIN"
+    return Kiln(path)
+
+
+@pytest.fixture(scope="session")
+def tiny_bert(tmp_path_factory):
+    """A checkpoint folder: a random BERT for question answering, with an uncased vocabulary."""
+    return save_checkpoint(random_model("bert"), tmp_path_factory.mktemp("tiny_bert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_distilbert(tmp_path_factory):
+    """Like tiny_bert, a DistilBERT."""
+    return save_checkpoint(random_model("distilbert"), tmp_path_factory.mktemp("tiny_distilbert"))
+
+
+@pytest.fixture(scope="session")
+def tiny_artifact(kiln, tiny_bert, tmp_path_factory):
+    """tiny_bert compiled for inference with the default flags."""
+    return kiln.compile(tiny_bert, tmp_path_factory.mktemp("tiny_artifact") / "tiny.pef")
+
+
+@pytest.fixture(scope="session")
+def kiln_data():
+    """The folder of public data sets that $KILN_DATA names. Skips the test without it."""
+    if not os.environ.get("KILN_DATA"):
+        pytest.skip("KILN_DATA is not set")
+    folder = Path(os.environ["KILN_DATA"]).absolute()
+    assert folder.is_dir(), f"KILN_DATA names {folder}, which is not a folder"
+    return folder
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """hub_model(name, weights=True): its folder in the hub cache. Skips when out of reach."""
+    import httpx2
+    import huggingface_hub
+
+    @functools.cache
+    def download(name, weights):
+        files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.txt"]
+        files += ["model.safetensors"] if weights else []
+        try:
+            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
+        except (OSError, httpx2.TransportError) as error:
+            return f"{name} is out of reach ({type(error).__name__})"
+        if weights and not (folder / "model.safetensors").exists():
+            return f"{name} is out of reach, and its weights are not in the cache"
+        return folder
+
+    def folder_or_skip(name, weights=True):
+        found = download(name, weights)
+        if isinstance(found, str):
+            pytest.skip(found)
+        return found
+
+    return folder_or_skip
+
+
+@pytest.fixture(scope="session")
+def squad_model(hub_model):
+    """The folder of the DistilBERT checkpoint that was fine-tuned on SQuAD."""
+    return hub_model("distilbert/distilbert-base-cased-distilled-squad")
+
+
+@pytest.fixture(scope="session")
+def squad_artifact(kiln, squad_model, tmp_path_factory):
+    """squad_model compiled for inference with the default flags."""
+    return kiln.compile(squad_model, tmp_path_factory.mktemp("squad_artifact") / "qa.pef")
