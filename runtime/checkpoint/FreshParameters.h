@@ -1,0 +1,19 @@
+// Weights drawn as the model's own initialiser draws them.
+#pragma once
+
+#include "runtime/device/ParameterSource.h"
+
+namespace kiln {
+
+/// An element depends only on the seed, the parameter's name and its position in the parameter.
+class FreshParameters : public ParameterSource {
+public:
+  explicit FreshParameters(uint64_t seed) : seed(seed) {}
+
+  void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
+
+private:
+  uint64_t seed;
+};
+
+} // namespace kiln

@@ -1,0 +1,48 @@
+// A stored tensor, and its conversion to the types that programs read.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+enum class DataType { F64, F32, F16, BF16, I64, I32, I16, I8, U64, U32, U16, U8, Bool };
+
+/// As safetensors spells it: "F32", "BOOL".
+std::string_view nameOf(DataType type);
+std::optional<DataType> dataTypeNamed(std::string_view name);
+size_t bytesOf(DataType type);
+bool isFloatingPoint(DataType type);
+
+/// "[2, 384]".
+std::string shapeText(std::span<const int64_t> shape);
+
+struct Tensor {
+  std::string name;
+  DataType type = DataType::F32;
+  std::vector<int64_t> shape;
+  /// Row-major and little-endian, at any alignment.
+  std::span<const std::byte> bytes;
+
+  size_t elementCount() const { return bytes.size() / bytesOf(type); }
+
+  /// Converts the elements from `first` on, as many as `out` holds. For an integer `out`, an
+  /// element that is not a whole number in its range is an error.
+  void read(std::span<float> out, size_t first = 0) const;
+  void read(std::span<int32_t> out, size_t first = 0) const;
+  void read(std::span<int64_t> out, size_t first = 0) const;
+
+  template <typename T>
+  std::vector<T> toVector() const {
+    std::vector<T> elements(elementCount());
+    read(std::span(elements));
+    return elements;
+  }
+};
+
+} // namespace kiln

@@ -1,0 +1,16 @@
+// How many cores this process may use.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+
+namespace kiln {
+
+/// The processors in the affinity mask, or the cgroup's quota if that is fewer.
+int availableCores();
+
+/// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, rounded up
+/// to whole cores. `root` is the folder that holds `proc` and `sys`.
+std::optional<int> cgroupCores(const std::filesystem::path &root = "/");
+
+} // namespace kiln

@@ -1,0 +1,26 @@
+// Where `bind` gets a model's tensors.
+#pragma once
+
+#include "runtime/device/ThreadPool.h"
+#include "runtime/pef/Program.h"
+
+#include <span>
+
+namespace kiln {
+
+class ParameterSource {
+public:
+  virtual ~ParameterSource() = default;
+
+  /// Writes the parameter's elements in row-major order.
+  virtual void read(const pef::ParameterT &parameter, std::span<float> elements,
+                    ThreadPool &pool) = 0;
+
+  /// The same elements without a copy, followed by pef::readableSlack readable bytes, or null.
+  virtual const float *borrow(const pef::ParameterT &) { return nullptr; }
+
+  /// Says that the parameter's memory is no longer needed.
+  virtual void release(const pef::ParameterT &) {}
+};
+
+} // namespace kiln

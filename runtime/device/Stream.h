@@ -1,0 +1,94 @@
+// Calls a program's entry points, in working memory of its own.
+#pragma once
+
+#include "runtime/device/Device.h"
+
+#include <chrono>
+#include <functional>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace kiln {
+
+enum class Parallelism {
+  /// Every launch is shared among the device's threads: the lowest latency.
+  Pool,
+  /// With one such stream on each thread of `pool().runOnAll`, the highest throughput.
+  CallingThread,
+};
+
+/// One thread at a time may use a stream, and any call may choose either Parallelism. Memory is
+/// committed as it is touched, so an idle stream costs little. The arena is reused within a call:
+/// write every input before each call, and read the outputs before writing the next inputs.
+class Stream {
+public:
+  /// Called after each launch with its index in the entry point.
+  using Observer = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
+
+  explicit Stream(Device &device);
+
+  /// Sets the number of rows in a space, at most its bound. It starts at zero.
+  void setRows(std::string_view space, int64_t count);
+
+  /// The current rows of an input port, or an empty span if the entry point has no such port.
+  /// T is float or int32_t.
+  template <typename T>
+  std::span<T> input(std::string_view entry, std::string_view port) {
+    return typed<T>(portBytes(entry, port, /*isInput=*/true, elementTypeOf<T>()));
+  }
+
+  /// The current rows of an output port, which must exist.
+  template <typename T>
+  std::span<const T> output(std::string_view entry, std::string_view port) const {
+    return typed<const T>(portBytes(entry, port, /*isInput=*/false, elementTypeOf<T>()));
+  }
+
+  /// Runs the entry point's launches in order, with denormals flushed to zero. Allocates nothing.
+  void call(std::string_view entry, Parallelism parallelism, const Observer &observer = nullptr);
+
+  /// Runs one launch, for a caller that has work to do between them.
+  void launch(size_t entry, size_t index, Parallelism parallelism);
+
+  /// All the planned bytes of Program.buffers[index].
+  std::span<const std::byte> buffer(size_t index) const;
+
+  /// Tells the launches where a Checkpoint buffer is.
+  void attach(size_t index, const std::byte *address);
+
+private:
+  struct PreparedLaunch {
+    uint32_t kernel;
+    size_t firstArgument;
+  };
+
+  template <typename T>
+  static constexpr pef::ElementType elementTypeOf() {
+    static_assert(std::is_same_v<T, float> || std::is_same_v<T, int32_t>);
+    return std::is_same_v<T, float> ? pef::ElementType::F32 : pef::ElementType::I32;
+  }
+
+  template <typename T>
+  static std::span<T> typed(std::span<std::byte> bytes) {
+    return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  size_t entryIndex(std::string_view entry) const;
+  std::span<std::byte> portBytes(std::string_view entry, std::string_view port, bool isInput,
+                                 pef::ElementType type) const;
+
+  Device &device;
+  Pages arena;
+  Pages scratch;
+  uint64_t scratchStride;
+  std::vector<int64_t> rows;
+  std::vector<const std::byte *> addresses;
+  /// The launches of each entry point, and the arguments of them all, back to back.
+  std::vector<std::vector<PreparedLaunch>> launches;
+  std::vector<int64_t> arguments;
+  /// The positions in `arguments` that hold each space's row count and each buffer's address.
+  std::vector<std::vector<size_t>> rowUses, bufferUses;
+};
+
+} // namespace kiln

@@ -1,0 +1,54 @@
+// The persistent threads on which all parallel work runs.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace kiln {
+
+/// `size()` threads, of which the caller is number 0. Each method returns when the work is done,
+/// allocates nothing, and rethrows the first exception that the work threw.
+class ThreadPool {
+public:
+  static constexpr int maxThreads = 4096;
+
+  /// Zero threads means availableCores().
+  explicit ThreadPool(int threads = 0);
+  ~ThreadPool();
+
+  int size() const { return threadCount; }
+
+  /// Calls `work(thread)` once on every thread, all at the same time. The pool must be idle.
+  template <typename Work>
+  void runOnAll(const Work &work) {
+    dispatch(jobOf(work), /*everyThread=*/true);
+  }
+
+  /// Calls `work(thread)` on the caller and on each worker that arrives before the caller is done,
+  /// so a thread that is asleep or descheduled delays nobody. The work must claim its own tasks.
+  /// While the pool is busy the caller works alone, as thread 0.
+  template <typename Work>
+  void share(const Work &work) {
+    dispatch(jobOf(work), /*everyThread=*/false);
+  }
+
+private:
+  struct Job {
+    void (*function)(const void *work, int thread);
+    const void *work;
+  };
+  struct Workers;
+
+  template <typename Work>
+  static Job jobOf(const Work &work) {
+    return {[](const void *self, int thread) { (*static_cast<const Work *>(self))(thread); },
+            &work};
+  }
+
+  void dispatch(Job job, bool everyThread);
+
+  int threadCount;
+  std::unique_ptr<Workers> workers;
+};
+
+} // namespace kiln

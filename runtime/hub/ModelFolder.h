@@ -1,0 +1,41 @@
+// The files of a model, whether it is a local folder or a name on the hub.
+#pragma once
+
+#include "runtime/hub/HubOptions.h"
+
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+class HubRepository;
+
+/// Hub files are downloaded when first asked for, all from one commit. Copies share one connection,
+/// and one thread at a time may use them.
+class ModelFolder {
+public:
+  /// An existing folder wins over a hub name. Opening makes no request.
+  static ModelFolder open(const std::string &nameOrPath, const HubOptions &options);
+
+  /// As given to `open`.
+  const std::string &name() const { return givenName; }
+  bool isLocal() const { return !repository; }
+
+  /// The local path of a file such as "config.json", or nothing if the model has no such file.
+  std::optional<std::filesystem::path> find(std::string_view fileName) const;
+
+  /// The same, where a missing file is an error.
+  std::filesystem::path require(std::string_view fileName) const;
+
+  /// Whether the model has the file, without downloading it.
+  bool contains(std::string_view fileName) const;
+
+private:
+  std::string givenName;
+  std::shared_ptr<HubRepository> repository;
+};
+
+} // namespace kiln

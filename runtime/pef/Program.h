@@ -1,0 +1,48 @@
+// The program of an artifact as plain C++ values (`ProgramT` and its parts), with look-ups by name.
+#pragma once
+
+#include "runtime/pef/Program_generated.h"
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <vector>
+
+namespace kiln::pef {
+
+template <typename T>
+using Tables = std::vector<std::unique_ptr<T>>;
+
+/// The position of the table called `name`: an entry point, a port, a row space, a parameter.
+template <typename T>
+std::optional<size_t> indexOf(const Tables<T> &tables, std::string_view name) {
+  for (size_t i = 0; i < tables.size(); ++i)
+    if (tables[i]->name == name)
+      return i;
+  return std::nullopt;
+}
+
+/// The table called `name`, or null.
+template <typename T>
+const T *findNamed(const Tables<T> &tables, std::string_view name) {
+  std::optional<size_t> index = indexOf(tables, name);
+  return index ? tables[*index].get() : nullptr;
+}
+
+/// The setting with this key, or null.
+const SettingT *findSetting(const Tables<SettingT> &settings, std::string_view key);
+
+/// The segment of this kind and, for a File, this name, or null.
+const SegmentT *findSegment(const ProgramT &program, SegmentKind kind, std::string_view name = "");
+
+uint64_t elementBytes(ElementType type);
+
+/// The product of the dimensions. Nothing if one is negative or the product passes 2^60.
+std::optional<uint64_t> elementCount(const std::vector<int64_t> &shape);
+
+/// Checks every required field, index, offset and size outside the segment table. Afterwards
+/// `target`, `model` and `provenance` are not null. `source` names the program in errors.
+void verifyProgram(const ProgramT &program, std::string_view source);
+
+} // namespace kiln::pef
