@@ -15,6 +15,7 @@ add_compile_options(-Wall -Wextra -Werror -Wno-missing-field-initializers)
 include(cmake/KilnLibrary.cmake)
 
 add_subdirectory(runtime)
+add_subdirectory(compiler)
 add_subdirectory(tools)
 if(KILN_TESTS)
   enable_testing()

@@ -1,0 +1,127 @@
+// Resolves decisions: defaults first, then each file's statements in order.
+#include "compiler/decisions/Decisions.h"
+
+#include "compiler/decisions/DecisionFile.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+namespace kiln {
+
+OpDecisions &Decisions::at(std::string_view path, OpKind kind) {
+  auto found = std::ranges::find_if(
+      ops, [&](const OpDecisions &op) { return op.site.kind == kind && op.site.path == path; });
+  if (found == ops.end())
+    throw failure("no decisions were resolved for the {} op of '{}'", nameOf(kind), path);
+  return *found;
+}
+
+static void checkTrainingSettings(const DecisionRule &rule, Phase phase) {
+  if (rule.phase.value_or(phase) == Phase::Train)
+    return;
+  for (const auto &statement : rule.statements)
+    if (statement.setting->trainingOnly)
+      throw badInput(R"({}: "{}" has no effect on inference; {} "phase": "train" {} the rule)",
+                     statement.where, statement.setting->name, rule.phase ? "put" : "add",
+                     rule.phase ? "in" : "to");
+}
+
+DecisionFiles::DecisionFiles(CompileOptions given) : options(std::move(given)) {
+  for (const std::string &path : options.decisionFiles) {
+    files.push_back(DecisionFile::open(path));
+    for (const DecisionRule &rule : files.back().rules)
+      checkTrainingSettings(rule, options.phase);
+  }
+  if (options.phase == Phase::Inference && (options.ckptRatio || options.gradientCheckpointing))
+    warn(fmt::format("{} has no effect on an inference compile",
+                     options.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"));
+}
+
+DecisionFiles::~DecisionFiles() = default;
+
+template <typename Kinds>
+static std::string listOfKinds(const Kinds &kinds) {
+  std::vector<std::string_view> names;
+  for (OpKind kind : kinds)
+    names.push_back(nameOf(kind));
+  return fmt::format("{}", fmt::join(names, ", "));
+}
+
+static void checkNamesModule(const DecisionRule &rule, std::span<const std::string> modules) {
+  if (std::ranges::none_of(modules, [&](const auto &path) { return rule.match.covers(path); }))
+    throw badInput(R"({}: "{}" matches no module of this model; did you mean "{}"?)", rule.where,
+                   rule.match.text(), rule.match.nearestCovering(modules));
+}
+
+/// The ops that the rule's pattern and filter select, of which there is at least one.
+static std::vector<OpDecisions *> selectOps(const DecisionRule &rule, Decisions &decisions) {
+  std::vector<OpDecisions *> selected;
+  std::set<OpKind> covered;
+  for (OpDecisions &op : decisions.ops) {
+    if (!rule.match.covers(op.site.path))
+      continue;
+    covered.insert(op.site.kind);
+    if (!rule.op || rule.op == op.site.kind)
+      selected.push_back(&op);
+  }
+  if (covered.empty())
+    throw badInput(R"({}: "{}" computes nothing in this phase; give the rule the other "phase")",
+                   rule.where, rule.match.text());
+  if (selected.empty())
+    throw badInput(R"({}: "{}" holds no {} op; its ops are {})", rule.where, rule.match.text(),
+                   nameOf(*rule.op), listOfKinds(covered));
+  return selected;
+}
+
+static void applyRule(const DecisionRule &rule, Decisions &decisions) {
+  std::vector<OpDecisions *> selected = selectOps(rule, decisions);
+  for (const auto &[setting, apply, where] : rule.statements) {
+    std::set<OpKind> kinds;
+    bool applied = false;
+    for (OpDecisions *op : selected) {
+      kinds.insert(op->site.kind);
+      if (setting->appliesTo(op->site.kind)) {
+        apply(*op);
+        applied = true;
+      }
+    }
+    if (!applied)
+      throw badInput(R"({}: "{}" is a setting of {} ops, but the rule matches only {} ops)", where,
+                     setting->name, listOfKinds(setting->kinds), listOfKinds(kinds));
+  }
+}
+
+Decisions DecisionFiles::resolve(const ModelOutline &outline) const {
+  Decisions decisions;
+  // Row by row, because a default may depend on what a file says of an earlier row.
+  for (const auto &setting : programSettings()) {
+    setting.assignDefault(decisions.program, {options, outline, decisions.program});
+    for (const DecisionFile &file : files)
+      for (const auto &statement : file.statements)
+        if (statement.setting == &setting)
+          statement.apply(decisions.program);
+  }
+
+  std::vector<std::string> modules = outline.idleModules;
+  for (const OpSite &site : outline.sites) {
+    if (std::ranges::count(decisions.ops, site, &OpDecisions::site) != 0)
+      continue;
+    modules.push_back(site.path);
+    OpDecisions &op = decisions.ops.emplace_back(OpDecisions{site});
+    for (const auto &setting : opSettings())
+      if (setting.appliesTo(site.kind) && (!setting.trainingOnly || options.phase == Phase::Train))
+        setting.assignDefault(op, {options, outline, decisions.program, site.path});
+  }
+
+  for (const DecisionFile &file : files)
+    for (const DecisionRule &rule : file.rules) {
+      checkNamesModule(rule, modules);
+      if (!rule.phase || rule.phase == options.phase)
+        applyRule(rule, decisions);
+    }
+  return decisions;
+}
+
+} // namespace kiln

@@ -1,0 +1,138 @@
+// The settings of one compile, resolved from defaults, flags and decision files.
+//
+//   DecisionFiles files(options);                     // before any slow work
+//   Decisions decisions = files.resolve(outline);
+//   decisions.at(path, OpKind::Linear).tile.settle(chosen, "the target");
+//   program.provenance = recordProvenance(options, decisions);
+#pragma once
+
+#include "compiler/options/CompileOptions.h"
+
+#include <memory>
+#include <string_view>
+
+namespace kiln {
+
+namespace pef {
+struct ProvenanceT;
+} // namespace pef
+
+enum class OpKind { Embedding, Linear, LayerNorm, Attention, Activation, Dropout, Add, Loss };
+
+/// As a rule's `op` spells it: "layer_norm".
+std::string_view nameOf(OpKind kind);
+std::optional<OpKind> opKindNamed(std::string_view name);
+
+/// A setting's value, and what chose it.
+template <typename T>
+struct Decision {
+  T value{};
+  /// "default", a flag such as "-O0", or "file:line".
+  std::string origin;
+  /// A decision file names this very setting, so failing to honour it is an error at `origin`.
+  bool stated = false;
+
+  /// Records what the compiler did: a value that it chose, or what took the place of a default
+  /// that could not take effect. A stated decision keeps its origin.
+  void settle(T actual, std::string_view reason) {
+    value = std::move(actual);
+    if (!stated)
+      origin = reason;
+  }
+};
+
+enum class AttentionForm { Fused, Unfused };
+
+enum class WeightLayout { Packed, RowMajor };
+
+enum class Sharding { Replicate };
+
+/// How a matmul is blocked for the caches. The target chooses the sizes that are missing.
+struct CacheTile {
+  std::optional<int64_t> rows;
+  std::optional<int64_t> columns;
+  std::optional<int64_t> depth;
+
+  bool operator==(const CacheTile &) const = default;
+};
+
+/// The ops of one kind in one module.
+struct OpSite {
+  std::string path;
+  OpKind kind;
+
+  bool operator==(const OpSite &) const = default;
+};
+
+/// A setting that does not apply to the site's kind or to the phase has an empty origin and a zero
+/// value (fp32, false).
+struct OpDecisions {
+  OpSite site;
+  Decision<Precision> precision;
+  Decision<AttentionForm> attention;
+  Decision<bool> fuseQkv;
+  Decision<bool> fuseEpilogue;
+  Decision<WeightLayout> layout;
+  Decision<CacheTile> tile;
+  Decision<Sharding> shard;
+  Decision<bool> recompute;
+  Decision<bool> freeze;
+};
+
+/// The `compiler` and `mesh` sections.
+struct ProgramDecisions {
+  Decision<int64_t> optLevel;
+  Decision<bool> unpad;
+  Decision<bool> prune;
+  /// Without a value, the compiler chooses.
+  Decision<std::optional<int64_t>> tokenBudget;
+  /// In bytes. Without a value, there is no limit.
+  Decision<std::optional<uint64_t>> memoryBudget;
+  Decision<int64_t> tensorRanks;
+  Decision<int64_t> dataRanks;
+  Decision<bool> shardOptimizer;
+};
+
+struct Decisions {
+  ProgramDecisions program;
+  /// One for each distinct site, in the outline's order.
+  std::vector<OpDecisions> ops;
+
+  /// The site must be in the outline.
+  OpDecisions &at(std::string_view path, OpKind kind);
+};
+
+/// What rules are matched against.
+struct ModelOutline {
+  /// A site may repeat.
+  std::vector<OpSite> sites;
+  /// The paths of the layers that --ckpt_ratio counts, first to last.
+  std::vector<std::string> layers;
+  /// Modules with no op in this phase, such as dropout in inference. A rule for the other phase
+  /// may name them.
+  std::vector<std::string> idleModules;
+};
+
+struct DecisionFile;
+
+/// The decision files of a compile.
+class DecisionFiles {
+public:
+  /// Reads the files that `options` names, and reports all that is wrong whatever the model.
+  explicit DecisionFiles(CompileOptions options);
+  ~DecisionFiles();
+
+  /// Throws for a rule that has no effect on this model.
+  Decisions resolve(const ModelOutline &outline) const;
+
+private:
+  CompileOptions options;
+  std::vector<DecisionFile> files;
+};
+
+/// `inspect --dump-decisions` states every value recorded here, so first settle each default that
+/// would be an error if a rule stated it.
+std::unique_ptr<pef::ProvenanceT> recordProvenance(const CompileOptions &options,
+                                                   const Decisions &decisions);
+
+} // namespace kiln

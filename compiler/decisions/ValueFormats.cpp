@@ -1,0 +1,73 @@
+// Reads, writes and describes each kind of value.
+#include "compiler/decisions/ValueFormats.h"
+
+#include "compiler/options/ByteSize.h"
+
+#include <map>
+
+namespace kiln {
+
+/// Far above any useful tile or token budget, and small enough that their products fit 64 bits.
+constexpr int64_t maxDecidedExtent = 1 << 20;
+
+Error unsupportedValue(const LocatedJson &json, std::string_view instead) {
+  return json.error(fmt::format("this release of Kiln cannot honour \"{}\": {}; use {}", json.key,
+                                json.value.dump(), instead));
+}
+
+ValueFormat<bool> switchFormat() {
+  return {&LocatedJson::boolean, [](bool value) { return Json(value); }, {{"type", "boolean"}}};
+}
+
+ValueFormat<int64_t> integerFormat(int64_t least, int64_t most) {
+  return {[=](const LocatedJson &json) { return json.integer(least, most); },
+          [](int64_t value) { return Json(value); },
+          {{"type", "integer"}, {"minimum", least}, {"maximum", most}}};
+}
+
+ValueFormat<std::optional<int64_t>> tokenCountFormat() {
+  ValueFormat<int64_t> count = integerFormat(1, maxDecidedExtent);
+  return {count.read, [](std::optional<int64_t> value) { return value ? Json(*value) : Json(); },
+          count.schema};
+}
+
+ValueFormat<std::optional<uint64_t>> byteSizeFormat() {
+  return {
+      [](const LocatedJson &json) {
+        std::optional<uint64_t> bytes =
+            parseByteSize(json.value.is_string() ? json.text() : json.value.dump());
+        if (!bytes)
+          throw json.mismatch("a size such as \"12GiB\" or \"500MB\", or a number of bytes");
+        return bytes;
+      },
+      [](std::optional<uint64_t> value) { return value ? Json(spellByteSize(*value)) : Json(); },
+      {{"type", Json::array({"string", "integer"})}, {"minimum", 1}}};
+}
+
+ValueFormat<CacheTile> tileFormat() {
+  const std::map<std::string, std::optional<int64_t> CacheTile::*> sides{
+      {"rows", &CacheTile::rows}, {"columns", &CacheTile::columns}, {"depth", &CacheTile::depth}};
+  ValueFormat<int64_t> extent = integerFormat(1, maxDecidedExtent);
+  std::vector<std::string> keys;
+  Json properties;
+  for (const auto &side : sides) {
+    keys.push_back(side.first);
+    properties[side.first] = extent.schema;
+  }
+  return {[=](const LocatedJson &json) {
+            CacheTile tile;
+            for (const LocatedJson &member : json.members(keys))
+              tile.*sides.at(member.key) = extent.read(member);
+            return tile;
+          },
+          [=](const CacheTile &tile) {
+            Json json = Json::object();
+            for (const auto &[key, side] : sides)
+              if (tile.*side)
+                json[key] = *(tile.*side);
+            return json;
+          },
+          {{"type", "object"}, {"properties", properties}, {"additionalProperties", false}}};
+}
+
+} // namespace kiln
