@@ -1,2 +1,3 @@
+add_subdirectory(artifact)
 add_subdirectory(options)
 add_subdirectory(decisions)

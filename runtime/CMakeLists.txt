@@ -4,3 +4,6 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(pef)
+add_subdirectory(device)
+add_subdirectory(hub)
+add_subdirectory(checkpoint)

@@ -7,9 +7,11 @@
 
 namespace kiln {
 
-/// Every thread of a launch calls the kernel once, with the same `arguments`, `nextTask` and
-/// `threads`. The kernel cuts its work into tasks and claims them from `nextTask`, which starts at
-/// zero. `scratch` is the thread's own: Program.scratch_bytes, aligned to a page.
+/// Between one and `threads` threads each call the kernel once, with the same `arguments`,
+/// `nextTask` and `threads`. The kernel cuts its work into tasks and claims them from `nextTask`,
+/// which starts at zero, until none is left; it never waits for another thread. `scratch` is the
+/// thread's own: Program.scratch_bytes, aligned to a page. The arena and the weights start on a
+/// page, but a Checkpoint buffer is aligned to 4 bytes only.
 using KernelFunction = void (*)(const int64_t *arguments, std::atomic<int64_t> *nextTask,
                                 int64_t threads, std::byte *scratch);
 

@@ -1,6 +1,8 @@
 // The persistent threads on which all parallel work runs.
 #pragma once
 
+#include <algorithm>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 
@@ -30,6 +32,17 @@ public:
   template <typename Work>
   void share(const Work &work) {
     dispatch(jobOf(work), /*everyThread=*/false);
+  }
+
+  /// Shares `work(begin, end)` over [0, count), cut at the multiples of `grain`.
+  template <typename Work>
+  void forRanges(size_t count, size_t grain, const Work &work) {
+    std::atomic<size_t> next = 0;
+    auto claimRanges = [&](int) {
+      for (size_t begin = 0; (begin = next.fetch_add(grain)) < count;)
+        work(begin, std::min(begin + grain, count));
+    };
+    count > grain ? share(claimRanges) : claimRanges(0);
   }
 
 private:

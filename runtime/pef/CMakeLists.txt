@@ -10,3 +10,12 @@ add_custom_command(
   DEPENDS Program.fbs)
 add_library(KilnSchema INTERFACE ${schema_header})
 target_include_directories(KilnSchema SYSTEM INTERFACE ${schema_root} ${FLATBUFFERS_INCLUDE_DIR})
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
+
+kiln_library(KilnPef KilnBase KilnSchema)
+target_include_directories(KilnPef SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
+set_source_files_properties(Xxh3Avx2.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set_source_files_properties(Xxh3Avx2.cpp PROPERTIES COMPILE_OPTIONS -mavx2)
+endif()

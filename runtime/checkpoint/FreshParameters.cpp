@@ -1,0 +1,51 @@
+// Draws normal values by the Box-Muller transform of a counter-based generator.
+#include "runtime/checkpoint/FreshParameters.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace kiln {
+
+/// Output number `counter` of the SplitMix64 generator that starts at `key`.
+static uint64_t splitMix(uint64_t key, uint64_t counter) {
+  uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15;
+  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+  return bits ^ bits >> 31;
+}
+
+/// Draws the elements from `begin`, which is even, to `end`. One counter gives two of them.
+static void drawNormal(uint64_t key, float deviation, float *elements, size_t begin, size_t end) {
+  for (size_t i = begin; i < end; i += 2) {
+    uint64_t bits = splitMix(key, i / 2);
+    // The first is in (0, 1] and the second in [0, 1), both exact in a float.
+    float first = static_cast<float>((bits >> 40) + 1) * 0x1p-24f;
+    float second = static_cast<float>(bits & 0xffffff) * 0x1p-24f;
+    float radius = deviation * std::sqrt(-2 * std::log(first));
+    float sine = 0, cosine = 0;
+    ::sincosf(2 * std::numbers::pi_v<float> * second, &sine, &cosine);
+    elements[i] = radius * cosine;
+    if (i + 1 < end)
+      elements[i + 1] = radius * sine;
+  }
+}
+
+void FreshParameters::read(const pef::ParameterT &parameter, std::span<float> elements,
+                           ThreadPool &pool) {
+  if (parameter.initializer != pef::Initializer::Normal) {
+    std::ranges::fill(elements, parameter.initializer == pef::Initializer::Ones ? 1.0f : 0.0f);
+    return;
+  }
+  uint64_t key = splitMix(seed, 0);
+  for (unsigned char letter : parameter.name)
+    key = splitMix(key, letter);
+  pool.forRanges(elements.size(), size_t{1} << 14, [&](size_t begin, size_t end) {
+    drawNormal(key, parameter.deviation, elements.data(), begin, end);
+  });
+  if (parameter.zero_row >= 0) {
+    size_t rowSize = elements.size() / parameter.shape.front();
+    std::ranges::fill(elements.subspan(parameter.zero_row * rowSize, rowSize), 0.0f);
+  }
+}
+
+} // namespace kiln

@@ -1,0 +1,60 @@
+// Reads the affinity mask and the cgroup files.
+#include "runtime/device/Cores.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <string>
+
+namespace kiln {
+
+static int affinityCores() {
+  std::array<cpu_set_t, 8> mask{}; // 8192 processors, the most that Linux supports.
+  if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0)
+    return 1;
+  return CPU_COUNT_S(sizeof mask, mask.data());
+}
+
+static std::optional<int> quotaOf(const std::filesystem::path &group, bool isVersion2) {
+  // No quota is spelt "max" in version 2, which reads as 0, and -1 in version 1.
+  int64_t quota = 0, period = 0;
+  if (isVersion2) {
+    std::ifstream(group / "cpu.max") >> quota >> period;
+  } else {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  if (quota <= 0 || period <= 0)
+    return std::nullopt;
+  return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, 1 << 20));
+}
+
+std::optional<int> cgroupCores(const std::filesystem::path &root) {
+  std::optional<int> tightest;
+  std::ifstream memberships(root / "proc/self/cgroup");
+  std::string number, controllers, group;
+  while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
+         std::getline(memberships, group)) {
+    bool isVersion2 = controllers.empty();
+    if (!isVersion2 && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+      continue;
+    std::filesystem::path mount = root / "sys/fs/cgroup" / (isVersion2 ? "" : "cpu");
+    // A container may see its own group at the mount point, so the walk ends there.
+    for (auto path = std::filesystem::path(group).relative_path();; path = path.parent_path()) {
+      if (std::optional<int> quota = quotaOf(mount / path, isVersion2))
+        tightest = std::min(*quota, tightest.value_or(*quota));
+      if (path.empty())
+        break;
+    }
+  }
+  return tightest;
+}
+
+int availableCores() {
+  int cores = affinityCores();
+  return std::min(cores, cgroupCores().value_or(cores));
+}
+
+} // namespace kiln

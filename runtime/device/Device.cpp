@@ -1,0 +1,52 @@
+// Loads a program's code, once the processor is known to support it.
+#include "runtime/device/Device.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/KernelTimes.h"
+#include "runtime/device/Processor.h"
+#include "runtime/pef/CompileCommand.h"
+
+#include <cstdlib>
+
+namespace kiln {
+
+static const pef::ProgramT &executableHere(const pef::ProgramT &program, std::string_view source) {
+  pef::verifyProgram(program, source);
+  std::string missing;
+  for (const std::string &feature : missingFeatures(*program.target))
+    missing += (missing.empty() ? "" : ", ") + feature;
+  if (!missing.empty())
+    throw badInput("{} is for the target '{}', and this machine's processor lacks {}; compile it "
+                   "on this machine with:\n  {}",
+                   source, program.target->name, missing,
+                   compileCommand(program, {{"target", "host"}}));
+  return program;
+}
+
+Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
+               std::string_view source)
+    : loadedProgram(executableHere(program, source)), image(code, source), threadPool(threads) {
+  for (const auto &kernel : program.kernels)
+    kernels.push_back(image.kernelAt(kernel->address));
+  const char *timing = std::getenv("KILN_LAUNCH_TIMES");
+  if (timing && std::string_view(timing) == "1")
+    kernelTimes = std::make_unique<KernelTimes>(program);
+}
+
+Device::Device(const Artifact &artifact, int threads)
+    : Device(artifact.program(), artifact.code(), threads,
+             fmt::format("artifact '{}'", artifact.path().string())) {}
+
+Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads)
+    : Device(program, code, threads, "the compiled program") {}
+
+Device::~Device() {
+  if (kernelTimes)
+    inform(kernelTimes->table());
+}
+
+void Device::mapWeights(const Artifact &artifact) {
+  weightBytes = artifact.weights(threadPool.size());
+}
+
+} // namespace kiln

@@ -1,0 +1,32 @@
+// Totals the time spent in each kernel, for KILN_LAUNCH_TIMES.
+#pragma once
+
+#include "runtime/pef/Program.h"
+
+#include <atomic>
+#include <chrono>
+#include <string>
+#include <vector>
+
+namespace kiln {
+
+class KernelTimes {
+public:
+  explicit KernelTimes(const pef::ProgramT &program);
+
+  /// Any thread may call it.
+  void add(size_t kernel, std::chrono::nanoseconds elapsed);
+
+  /// A line for each kernel that ran, the slowest first.
+  std::string table() const;
+
+private:
+  struct Total {
+    std::string name;
+    std::atomic<int64_t> nanoseconds, launches;
+  };
+
+  std::vector<Total> totals;
+};
+
+} // namespace kiln

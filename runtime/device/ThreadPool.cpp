@@ -1,0 +1,159 @@
+// Hands a job to workers through one atomic word. They spin for the next job, and then sleep.
+#include "runtime/device/ThreadPool.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/Cores.h"
+
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+#include <vector>
+
+namespace kiln {
+namespace {
+
+/// Longer than the wait for the last task of a launch, and than waking a sleeper takes.
+constexpr std::chrono::microseconds spinTime{500};
+
+void relax() {
+#ifdef __x86_64__
+  __builtin_ia32_pause();
+#else
+  asm volatile("yield");
+#endif
+}
+
+/// Waiting for a condition on sequentially consistent atomics. While nobody sleeps, `notify` is one
+/// load: a waiter counts itself before its last look, so one of the two sees the other.
+class alignas(64) Signal {
+public:
+  template <typename Condition>
+  void waitUntil(bool spin, const Condition &condition) {
+    if (condition() || (spin && spinUntil(condition)))
+      return;
+    std::unique_lock lock(mutex);
+    ++sleepers;
+    changed.wait(lock, condition);
+    --sleepers;
+  }
+
+  void notify() {
+    if (sleepers == 0)
+      return;
+    std::scoped_lock lock(mutex);
+    changed.notify_all();
+  }
+
+private:
+  template <typename Condition>
+  static bool spinUntil(const Condition &condition) {
+    auto deadline = std::chrono::steady_clock::now() + spinTime;
+    do {
+      for (int i = 0; i < 64; ++i, relax())
+        if (condition())
+          return true;
+    } while (std::chrono::steady_clock::now() < deadline);
+    return false;
+  }
+
+  std::atomic<int> sleepers = 0;
+  std::mutex mutex;
+  std::condition_variable changed;
+};
+
+} // namespace
+
+struct ThreadPool::Workers {
+  // `gate` holds the job's serial number, whether workers may still enter, and how many have.
+  static constexpr uint64_t enteredMask = 0xffff, open = 0x10000, serialStep = 0x20000;
+
+  ~Workers() {
+    stopping = true;
+    posted.notify();
+  }
+
+  void serve(int thread) {
+    uint64_t lastSerial = 0, seen = 0;
+    while (true) {
+      posted.waitUntil(spin, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
+      if (stopping)
+        return;
+      if ((seen & open) && !gate.compare_exchange_weak(seen, seen + 1))
+        continue;
+      lastSerial = seen / serialStep;
+      if (seen & open) {
+        perform(thread);
+        ++finishedCount;
+        finished.notify();
+      }
+    }
+  }
+
+  void perform(int thread) {
+    try {
+      job.function(job.work, thread);
+    } catch (...) {
+      if (!failed.exchange(true))
+        error = std::current_exception();
+    }
+  }
+
+  /// Runs a job, and returns what it threw.
+  std::exception_ptr lead(Job next, bool everyThread) {
+    job = next;
+    finishedCount.store(0, std::memory_order_relaxed);
+    gate = (gate / serialStep + 1) * serialStep | open;
+    posted.notify();
+    perform(0);
+    uint64_t expected = everyThread ? threads.size() : gate.fetch_and(~open) & enteredMask;
+    finished.waitUntil(spin, [&] { return finishedCount == expected; });
+    failed.store(false, std::memory_order_relaxed);
+    return std::exchange(error, nullptr);
+  }
+
+  alignas(64) std::atomic<uint64_t> gate = 0;
+  Job job{};
+  std::atomic<bool> stopping = false;
+  bool spin = false;
+  alignas(64) std::atomic<uint64_t> finishedCount = 0;
+  alignas(64) std::atomic<bool> busy = false;
+  std::atomic<bool> failed = false;
+  std::exception_ptr error;
+  Signal posted, finished;
+  std::vector<std::jthread> threads;
+};
+
+ThreadPool::ThreadPool(int threads) : threadCount(threads), workers(std::make_unique<Workers>()) {
+  if (threads < 0 || threads > maxThreads)
+    throw badInput("cannot use {} threads; give --threads from 1 to {}", threads, maxThreads);
+  int cores = availableCores();
+  if (threads == 0)
+    threadCount = std::min(cores, maxThreads);
+  // With more threads than cores, a spinner would take the core of a thread that has work.
+  workers->spin = threadCount <= cores;
+  try {
+    for (int thread = 1; thread < threadCount; ++thread)
+      workers->threads.emplace_back(&Workers::serve, workers.get(), thread);
+  } catch (const std::system_error &error) {
+    throw failure("cannot start {} threads: {}; give fewer --threads", threadCount, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::dispatch(Job job, bool everyThread) {
+  if (workers->busy.exchange(true, std::memory_order_acquire)) {
+    if (everyThread)
+      throw failure("the thread pool was asked for all its threads while it was busy");
+    return job.function(job.work, 0);
+  }
+  std::exception_ptr error = workers->lead(job, everyThread);
+  workers->busy.store(false, std::memory_order_release);
+  if (error)
+    std::rethrow_exception(error);
+}
+
+} // namespace kiln

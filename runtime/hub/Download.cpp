@@ -1,0 +1,134 @@
+// Resumes with range requests, and gives up only after several attempts that gain nothing.
+#include "runtime/hub/Download.h"
+
+#include "runtime/base/Error.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <chrono>
+#include <cstring>
+#include <thread>
+
+namespace kiln {
+namespace {
+
+constexpr int maxFruitlessAttempts = 4;
+constexpr std::chrono::milliseconds firstRetryDelay{100};
+
+/// A file of the cache, opened for appending and made if need be.
+class CacheFile {
+public:
+  explicit CacheFile(std::filesystem::path location) : path(std::move(location)) {
+    std::error_code ignored; // A folder that cannot be made shows in the error of `open`.
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
+    if (descriptor < 0)
+      throw badInput("cannot write '{}': {}; give another --cache_dir", path.string(),
+                     std::strerror(errno));
+    length = ::lseek(descriptor, 0, SEEK_END);
+  }
+  CacheFile(const CacheFile &) = delete;
+  CacheFile &operator=(const CacheFile &) = delete;
+  ~CacheFile() { ::close(descriptor); }
+
+  uint64_t size() const { return length; }
+
+  /// Holds the lock until destruction. A file system without locks goes on without one.
+  void lock(std::string_view what) const {
+    if (::flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
+      return;
+    inform(fmt::format("waiting for another process that is downloading {}", what));
+    check(::flock(descriptor, LOCK_EX) == 0);
+  }
+
+  void truncate(uint64_t size) {
+    check(::ftruncate(descriptor, size) == 0);
+    length = size;
+  }
+
+  void append(std::string_view bytes) {
+    while (!bytes.empty()) {
+      ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+      check(count >= 0);
+      bytes.remove_prefix(count);
+      length += count;
+    }
+  }
+
+  void commitAs(const std::filesystem::path &target) const {
+    check(::fsync(descriptor) == 0 && ::rename(path.c_str(), target.c_str()) == 0);
+  }
+
+private:
+  void check(bool succeeded) const {
+    if (!succeeded && errno == EINTR)
+      throw Error(ExitStatus::Interrupted, "interrupted");
+    if (!succeeded)
+      throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
+  }
+
+  std::filesystem::path path;
+  int descriptor;
+  uint64_t length = 0;
+};
+
+/// Fetches the rest of the file. Returns why it is still not whole, or nothing.
+std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile &file,
+                                           CacheFile &partial) {
+  auto store = [&](uint64_t position, std::string_view bytes) {
+    if (position > partial.size() || (file.size && position + bytes.size() > *file.size)) {
+      partial.truncate(0);
+      throw failure("the download of {} does not match the size that the hub gave; try again",
+                    file.name);
+    }
+    if (position < partial.size())
+      partial.truncate(position);
+    partial.append(bytes);
+  };
+  HttpResponse response = client.get(file.url, partial.size(), store);
+  for (int hops = 0; !response.redirect.empty() && hops < maxRedirects; ++hops)
+    response = client.get(response.redirect, partial.size(), store);
+  if (!response.fault.empty())
+    return response.fault;
+  if (response.status == 416) // The server refuses the range.
+    partial.truncate(0);
+  if (response.status != 200 && response.status != 206)
+    return fmt::format("HTTP status {}", response.status);
+  if (file.size && partial.size() != *file.size)
+    return fmt::format("{} of {} bytes arrived", partial.size(), *file.size);
+  return std::nullopt;
+}
+
+} // namespace
+
+void download(HttpClient &client, const RemoteFile &file, const std::filesystem::path &blob,
+              const std::filesystem::path &lock) {
+  CacheFile guard(lock);
+  guard.lock(file.name);
+  std::error_code absent;
+  if (std::filesystem::exists(blob, absent))
+    return;
+  CacheFile partial(blob.string() + ".incomplete");
+  if (partial.size() > file.size.value_or(0))
+    partial.truncate(0);
+  if (file.size > 10'000'000)
+    inform(fmt::format("downloading {} ({} MB)", file.name, *file.size / 1'000'000));
+
+  uint64_t furthest = partial.size();
+  for (int fruitless = 0; partial.size() != file.size;) {
+    std::optional<std::string> fault = attemptDownload(client, file, partial);
+    if (!fault)
+      break;
+    fruitless = partial.size() > furthest ? 0 : fruitless + 1;
+    furthest = std::max(furthest, partial.size());
+    if (fruitless == maxFruitlessAttempts)
+      throw failure("cannot download {}: {}; run the command again to resume", file.name, *fault);
+    std::this_thread::sleep_for(firstRetryDelay * (fruitless * fruitless));
+  }
+  partial.commitAs(blob);
+}
+
+} // namespace kiln

@@ -1,0 +1,125 @@
+// Verifies a .pef from the outside in: header, FlatBuffer, tables, and each segment on its use.
+#include "runtime/pef/Artifact.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/pef/Checksum.h"
+#include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/Format.h"
+
+#include <sys/mman.h>
+
+#include <cstring>
+
+namespace kiln {
+
+static Error damaged(const std::filesystem::path &path, std::string_view fault) {
+  return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);
+}
+
+static pef::Header readHeader(std::span<const std::byte> bytes, const std::filesystem::path &path) {
+  pef::Header header{};
+  if (!bytes.empty())
+    std::memcpy(&header, bytes.data(), std::min(bytes.size(), sizeof header));
+  if (header.magic != pef::fileMagic)
+    throw badInput("'{}' is not a Kiln artifact; make one with `kiln compile`", path.string());
+  if (bytes.size() < sizeof header)
+    throw damaged(path, "it ends within its header");
+  if (header.formatVersion == 0 || header.formatVersion > pef::currentFormatVersion)
+    throw badInput("artifact '{}' has format version {}, and this Kiln reads versions up to {}; "
+                   "upgrade Kiln or compile it again",
+                   path.string(), header.formatVersion, pef::currentFormatVersion);
+  if (header.fileBytes != bytes.size())
+    throw damaged(path, fmt::format("it has {} bytes where its header says {}", bytes.size(),
+                                    header.fileBytes));
+  if (header.programBytes > pef::maxProgramBytes ||
+      !pef::fitsWithin(sizeof header, header.programBytes, bytes.size()))
+    throw damaged(path, "its header gives an impossible size for the program");
+  return header;
+}
+
+static std::unique_ptr<pef::ProgramT> unpackProgram(std::span<const std::byte> bytes,
+                                                    const std::filesystem::path &path) {
+  const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
+  flatbuffers::Verifier verifier(data, bytes.size());
+  if (!pef::VerifyProgramBuffer(verifier))
+    throw damaged(path, "its program is not a well-formed FlatBuffer");
+  return std::unique_ptr<pef::ProgramT>(pef::GetProgram(data)->UnPack());
+}
+
+static bool isAllZero(std::span<const std::byte> bytes) {
+  return bytes.empty() || (bytes.front() == std::byte{0} &&
+                           std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
+}
+
+/// Checks that the segments follow `end` in order, with only zeros between and after them.
+static void verifySegmentTable(const pef::ProgramT &program, std::span<const std::byte> bytes,
+                               uint64_t end, const std::filesystem::path &path) {
+  bool paddingIsZero = true;
+  for (const auto &segment : program.segments) {
+    if (segment->offset < end || segment->offset % pef::segmentAlignment != 0 ||
+        !pef::fitsWithin(segment->offset, segment->size, bytes.size()))
+      throw damaged(path, fmt::format("the segment at byte {} is out of place", segment->offset));
+    if (segment->kind == pef::SegmentKind::Weights && segment->size != program.weights_bytes)
+      throw damaged(path, "its Weights segment does not have the planned size");
+    paddingIsZero &= isAllZero(bytes.subspan(end, segment->offset - end));
+    end = segment->offset + segment->size;
+  }
+  if (bytes.size() - end != pef::readableSlack || !paddingIsZero || !isAllZero(bytes.subspan(end)))
+    throw damaged(path, "the padding around its segments has changed");
+  if (!pef::findSegment(program, pef::SegmentKind::Code))
+    throw damaged(path, "it has no Code segment");
+}
+
+Artifact::Artifact(std::filesystem::path path)
+    : location(std::move(path)), mapping(location, "artifact") {
+  pef::Header header = readHeader(mapping.bytes(), location);
+  version = header.formatVersion;
+  std::span<const std::byte> flatBuffer =
+      mapping.bytes().subspan(sizeof header, header.programBytes);
+  if (pef::checksum(flatBuffer) != header.programChecksum)
+    throw damaged(location, "the checksum of its program does not match");
+  contents = unpackProgram(flatBuffer, location);
+  // Format version 1 defines no optional feature.
+  if (!contents->required_features.empty())
+    throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
+                   location.string(), contents->required_features.front());
+  pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));
+  verifySegmentTable(*contents, mapping.bytes(), sizeof header + flatBuffer.size(), location);
+}
+
+std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment, int threads) const {
+  std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
+  if (pef::checksum(bytes, threads) != segment.checksum)
+    throw damaged(location, fmt::format("the checksum of its {} segment does not match",
+                                        segment.name.empty() ? EnumNameSegmentKind(segment.kind)
+                                                             : segment.name));
+  return bytes;
+}
+
+std::span<const std::byte> Artifact::code() const {
+  return verified(*pef::findSegment(*contents, pef::SegmentKind::Code), 1);
+}
+
+bool Artifact::hasWeights() const { return pef::findSegment(*contents, pef::SegmentKind::Weights); }
+
+std::span<const std::byte> Artifact::weights(int threads) const {
+  const pef::SegmentT *segment = pef::findSegment(*contents, pef::SegmentKind::Weights);
+  if (!segment)
+    throw badInput("artifact '{}' holds no weights; give --model_name_or_path, or compile it with "
+                   "them:\n  {}",
+                   location.string(), compileCommand(*contents, {{"no_weights", std::nullopt}}));
+  // File systems with large folios then read and map whole huge pages. Others ignore the advice.
+  ::madvise(const_cast<std::byte *>(mapping.bytes().data()) + segment->offset, segment->size,
+            MADV_HUGEPAGE);
+  return verified(*segment, threads);
+}
+
+std::optional<std::string_view> Artifact::file(std::string_view name) const {
+  const pef::SegmentT *segment = pef::findSegment(*contents, pef::SegmentKind::File, name);
+  if (!segment)
+    return std::nullopt;
+  std::span<const std::byte> bytes = verified(*segment, 1);
+  return std::string_view(reinterpret_cast<const char *>(bytes.data()), bytes.size());
+}
+
+} // namespace kiln

@@ -1,0 +1,112 @@
+// Checks that a program's tables agree with each other, so that no later code has to.
+#include "runtime/base/Error.h"
+#include "runtime/pef/Format.h"
+#include "runtime/pef/Program.h"
+
+namespace kiln::pef {
+namespace {
+
+class ProgramVerifier {
+public:
+  ProgramVerifier(const ProgramT &program, std::string_view source)
+      : program(program), source(source) {}
+
+  void verify() const {
+    require(program.target && program.model && program.provenance, "the program", "",
+            "lacks its target, model or provenance");
+    require(!program.target->architecture.empty(), "the target", "", "has no architecture");
+    require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
+                program.scratch_bytes <= maxScratchBytes,
+            "the program", "", "plans more memory than the format's limits");
+    for (const auto &buffer : program.buffers)
+      verify(*buffer);
+    for (const auto &entry : program.entry_points)
+      verify(*entry);
+    for (const auto &parameter : program.parameters)
+      verify(*parameter);
+  }
+
+private:
+  void require(bool holds, std::string_view kind, std::string_view name,
+               std::string_view fault) const {
+    if (!holds)
+      throw badInput("{} is not valid: {}{} {}; compile it again", source, kind,
+                     name.empty() ? "" : fmt::format(" '{}'", name), fault);
+  }
+
+  template <typename T>
+  static bool indexes(int64_t index, const Tables<T> &tables) {
+    return index >= 0 && static_cast<uint64_t>(index) < tables.size();
+  }
+
+  void verify(const BufferT &buffer) const {
+    auto check = [&](bool holds, std::string_view fault) {
+      require(holds, "buffer", buffer.name, fault);
+    };
+    check(buffer.storage <= Storage::MAX && buffer.type <= ElementType::MAX,
+          "has an unknown storage or element type");
+    check(buffer.space == -1 || indexes(buffer.space, program.spaces), "names no row space");
+    check(elementCount(buffer.shape).has_value(), "has an impossible shape");
+    if (buffer.storage == Storage::Checkpoint)
+      return check(buffer.size <= maxStorageBytes, "is larger than the format's limit");
+    uint64_t limit = buffer.storage == Storage::Arena ? program.arena_bytes : program.weights_bytes;
+    check(fitsWithin(buffer.offset, buffer.size, limit), "lies outside its storage");
+    check(buffer.offset % elementBytes(buffer.type) == 0, "is not aligned");
+  }
+
+  void verify(const PortT &port) const {
+    require(indexes(port.buffer, program.buffers), "port", port.name, "names no buffer");
+    const BufferT &buffer = *program.buffers[port.buffer];
+    require(buffer.storage == Storage::Arena, "port", port.name, "is not in the arena");
+    uint64_t rows = buffer.space < 0 ? 1 : program.spaces[buffer.space]->bound;
+    uint64_t rowBytes = *elementCount(buffer.shape) * elementBytes(buffer.type);
+    require(rows == 0 || rowBytes <= buffer.size / rows, "port", port.name,
+            "is larger than its buffer");
+  }
+
+  void verify(const EntryPointT &entry) const {
+    auto check = [&](bool holds, std::string_view fault) {
+      require(holds, "entry point", entry.name, fault);
+    };
+    for (const Tables<PortT> *ports : {&entry.inputs, &entry.outputs})
+      for (const auto &port : *ports)
+        verify(*port);
+    for (const auto &launch : entry.launches) {
+      check(indexes(launch->kernel, program.kernels), "launches a kernel that does not exist");
+      for (const Argument &argument : launch->arguments) {
+        check(argument.kind() <= ArgumentKind::MAX, "passes an unknown kind of argument");
+        if (argument.kind() == ArgumentKind::Rows)
+          check(indexes(argument.value(), program.spaces), "passes an unknown row space");
+        if (argument.kind() == ArgumentKind::Buffer)
+          check(indexes(argument.value(), program.buffers), "passes an unknown buffer");
+      }
+    }
+  }
+
+  void verify(const ParameterT &parameter) const {
+    auto check = [&](bool holds, std::string_view fault) {
+      require(holds, "parameter", parameter.name, fault);
+    };
+    check(indexes(parameter.buffer, program.buffers), "names no buffer");
+    const BufferT &buffer = *program.buffers[parameter.buffer];
+    check(buffer.storage == Storage::Checkpoint, "is not in a Checkpoint buffer");
+    std::optional<uint64_t> count = elementCount(parameter.shape);
+    check(count && fitsWithin(parameter.first_element, *count, buffer.size / sizeof(float)),
+          "lies outside its buffer");
+    check(parameter.initializer <= Initializer::MAX, "has an unknown initializer");
+    check(parameter.zero_row == -1 || (parameter.zero_row >= 0 && !parameter.shape.empty() &&
+                                       parameter.zero_row < parameter.shape.front()),
+          "has a zero row outside its shape");
+  }
+
+  const ProgramT &program;
+  std::string_view source;
+};
+
+} // namespace
+
+void verifyProgram(const ProgramT &program, std::string_view source) {
+  ProgramVerifier(program, source).verify();
+}
+
+} // namespace kiln::pef
