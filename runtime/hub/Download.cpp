@@ -15,9 +15,6 @@
 namespace kiln {
 namespace {
 
-constexpr int maxFruitlessAttempts = 4;
-constexpr std::chrono::milliseconds firstRetryDelay{100};
-
 /// A file of the cache, opened for appending and made if need be.
 class CacheFile {
 public:
@@ -104,6 +101,11 @@ std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile 
 
 } // namespace
 
+void pauseAfter(int fruitlessAttempts) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(100) * fruitlessAttempts *
+                              fruitlessAttempts);
+}
+
 void download(HttpClient &client, const RemoteFile &file, const std::filesystem::path &blob,
               const std::filesystem::path &lock) {
   CacheFile guard(lock);
@@ -126,7 +128,7 @@ void download(HttpClient &client, const RemoteFile &file, const std::filesystem:
     furthest = std::max(furthest, partial.size());
     if (fruitless == maxFruitlessAttempts)
       throw failure("cannot download {}: {}; run the command again to resume", file.name, *fault);
-    std::this_thread::sleep_for(firstRetryDelay * (fruitless * fruitless));
+    pauseAfter(fruitless);
   }
   partial.commitAs(blob);
 }

@@ -9,6 +9,10 @@
 namespace kiln {
 
 constexpr int maxRedirects = 10;
+constexpr int maxFruitlessAttempts = 4;
+
+/// Waits before trying again, longer after each attempt that gained nothing.
+void pauseAfter(int fruitlessAttempts);
 
 struct RemoteFile {
   /// For messages.

@@ -67,6 +67,12 @@ HttpResponse HubRepository::lookUp(const std::string &url) {
   return response;
 }
 
+/// A hub that was never reached is not tried again, so that working without a network is quick.
+bool HubRepository::isTransient(const HttpResponse &response) const {
+  return response.status == 429 || response.status >= 500 ||
+         (hasAnswered && !response.fault.empty());
+}
+
 void HubRepository::fallBackOnCache(const HttpResponse &response) {
   Error error = refusal(response, name, options);
   if (!commit)
@@ -112,6 +118,10 @@ std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
                        percentEncoded(file, "/"));
   };
   HttpResponse response = lookUp(url());
+  for (int attempt = 1; attempt < maxFruitlessAttempts && isTransient(response); ++attempt) {
+    pauseAfter(attempt);
+    response = lookUp(url());
+  }
   std::string code = response.header("x-error-code");
   // A mirror may answer 404 without saying what is missing. The shared cache records no such guess.
   bool isAbsent = response.status == 404 && (code.empty() || code == "EntryNotFound");

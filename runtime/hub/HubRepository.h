@@ -26,6 +26,7 @@ private:
   HttpResponse lookUp(const std::string &url);
   RemoteFile describe(const std::string &file, const std::string &url,
                       const HttpResponse &response) const;
+  bool isTransient(const HttpResponse &response) const;
   void fallBackOnCache(const HttpResponse &response);
 
   std::string name;

@@ -1,0 +1,187 @@
+// Loading a code image, binding weights and calling entry points.
+#include "ExpectError.h"
+#include "SampleProgram.h"
+#include "ScratchFolder.h"
+#include "compiler/artifact/ArtifactWriter.h"
+#include "runtime/device/Processor.h"
+#include "runtime/device/Stream.h"
+
+#include <elf.h>
+
+#include <numeric>
+
+namespace kiln {
+namespace {
+
+using testing::ElementsAre;
+
+/// Gives w = {1, 2, 3, 4}, and records how it was asked.
+class RecordingSource : public ParameterSource {
+public:
+  void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &) override {
+    log += " read " + parameter.name;
+    std::iota(elements.begin(), elements.end(), parameter.first_element + 1.0f);
+  }
+  const float *borrow(const pef::ParameterT &parameter) override {
+    log += " borrow " + parameter.name;
+    return ones.data();
+  }
+  void release(const pef::ParameterT &parameter) override { log += " release " + parameter.name; }
+
+  std::string log;
+  std::vector<float> ones = std::vector(2048, 1.0f);
+};
+
+class DeviceTest : public testing::Test {
+protected:
+  Elf64_Ehdr &header() { return *reinterpret_cast<Elf64_Ehdr *>(image.data()); }
+
+  Elf64_Phdr &segment(uint32_t type, uint32_t flags = 0) {
+    auto *found = reinterpret_cast<Elf64_Phdr *>(&image[header().e_phoff]);
+    while (found->p_type != type || (found->p_flags & flags) != flags)
+      ++found;
+    return *found;
+  }
+
+  static void expectForward(Stream &stream, int rows, Parallelism parallelism) {
+    stream.setRows("tokens", rows);
+    std::span<float> x = stream.input<float>("forward", "x");
+    std::iota(x.begin(), x.end(), static_cast<float>(rows));
+    stream.call("forward", parallelism);
+    std::span<const float> y = stream.output<float>("forward", "y");
+    ASSERT_EQ(std::ssize(y), rows);
+    for (int i = 0; i < rows; ++i)
+      ASSERT_EQ(y[i], (rows + i) * (i % 4 + 1) * (i % 4 + 1) + 100) << "row " << i;
+  }
+
+  std::string image = contentsOf(KILN_TEST_IMAGE);
+  pef::ProgramT program = sampleProgram(std::string(hostArchitecture()), header().e_entry);
+  RecordingSource source;
+};
+
+TEST_F(DeviceTest, GivesTheSameRowsHoweverItIsThreaded) {
+  for (int threads : {1, 2, 5}) {
+    Device device(program, asBytes(image), threads);
+    device.bind(source);
+    Stream shared(device);
+    for (int rows : {1000, 0, 3})
+      expectForward(shared, rows, Parallelism::Pool);
+    device.pool().runOnAll([&](int thread) {
+      Stream own(device);
+      expectForward(own, 900 + thread, Parallelism::CallingThread);
+    });
+  }
+}
+
+TEST_F(DeviceTest, BindCopiesStackedTensorsAndBorrowsOthersUntilTheirLastLaunch) {
+  auto &launches = program.entry_points[1]->launches;
+  launches.insert(launches.begin(), std::make_unique<pef::LaunchT>(*launches[0]));
+  launches[0]->arguments[2] = launches[0]->arguments[1];
+  launches.push_back(std::make_unique<pef::LaunchT>(*launches[1]));
+  launches[2]->arguments[1] = launches[2]->arguments[0];
+  Device(program, asBytes(image), 2).bind(source);
+  EXPECT_EQ(source.log, " read a read b borrow c release a release b release c");
+}
+
+TEST_F(DeviceTest, RunsFromAFileWithTheWeightsThatBindMade) {
+  ScratchFolder folder;
+  Device compiling(program, asBytes(image), 1);
+  compiling.bind(source);
+  writeArtifact(folder.path / "a.pef", program, {asBytes(image), compiling.weights()});
+  Artifact artifact(folder.path / "a.pef");
+  Device device(artifact, 2);
+  EXPECT_FAILURE(Stream{device}, "before its device had weights");
+  device.mapWeights(artifact);
+  Stream stream(device);
+  expectForward(stream, 10, Parallelism::Pool);
+}
+
+TEST_F(DeviceTest, ObserverSeesEachLaunchAndDenormalsAreFlushedOnlyInKernels) {
+  Device device(program, asBytes(image), 2);
+  device.bind(source);
+  Stream stream(device);
+  stream.setRows("tokens", 2);
+  volatile float denormal = 1e-40f;
+  std::ranges::copy(std::array<float, 2>{denormal, 5}, stream.input<float>("forward", "x").begin());
+  std::vector<float> seen;
+  stream.call("forward", Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    const auto *written = reinterpret_cast<const float *>(stream.buffer(launch + 1).data());
+    seen.insert(seen.end(), written, written + 2);
+  });
+  EXPECT_THAT(seen, ElementsAre(0, 10, 100, 120));
+  EXPECT_GT(denormal * 2, 0);
+}
+
+TEST_F(DeviceTest, PrintsKernelTimesOnRequest) {
+  ::setenv("KILN_LAUNCH_TIMES", "1", 1);
+  testing::internal::CaptureStderr();
+  Device(program, asBytes(image), 1).bind(source);
+  ::unsetenv("KILN_LAUNCH_TIMES");
+  EXPECT_THAT(testing::internal::GetCapturedStderr(), testing::ContainsRegex("% +1 .* multiply"));
+}
+
+TEST_F(DeviceTest, RefusesWhatTheProgramLacks) {
+  Device device(program, asBytes(image), 1);
+  device.bind(source);
+  Stream stream(device);
+  EXPECT_BAD_INPUT(stream.setRows("tokens", 1001), "the artifact takes 1000");
+  EXPECT_BAD_INPUT(stream.setRows("frames", 1), "no row space 'frames'");
+  EXPECT_BAD_INPUT(stream.call("update", Parallelism::Pool), "no entry point 'update'");
+  EXPECT_BAD_INPUT(stream.input<int32_t>("forward", "x"), "holds F32, not I32");
+  EXPECT_BAD_INPUT(stream.output<float>("forward", "z"), "no output 'z'");
+  stream.setRows("tokens", 1);
+  EXPECT_TRUE(stream.input<int32_t>("forward", "token_type_ids").empty());
+}
+
+TEST_F(DeviceTest, AProcessorThatLacksAFeatureGetsTheCompileCommand) {
+  program.target->features = {"neon", "sse3"};
+  addSetting(program.provenance->flags, "target", R"("other")");
+  EXPECT_EQ(missingFeatures(*program.target).size(), 1u);
+  EXPECT_BAD_INPUT(Device(program, asBytes(image), 1), "kiln compile --target host");
+  program.target->architecture = "riscv64";
+  EXPECT_THAT(missingFeatures(*program.target), ElementsAre("riscv64"));
+}
+
+#ifdef __x86_64__
+TEST(Processor, AgreesWithTheCompilersRuntime) {
+#define EXPECT_AGREES(name) EXPECT_EQ(hostHasFeature(name), !!__builtin_cpu_supports(name)) << name
+  EXPECT_AGREES("sse4.2");
+  EXPECT_AGREES("avx2");
+  EXPECT_AGREES("fma");
+  EXPECT_AGREES("bmi2");
+  EXPECT_AGREES("gfni");
+  EXPECT_AGREES("avx512f");
+  EXPECT_AGREES("avx512vl");
+  EXPECT_AGREES("avx512vnni");
+  EXPECT_AGREES("avx512bf16");
+}
+#endif
+
+TEST_F(DeviceTest, RefusesImagesThatItCannotLoad) {
+  std::string original = image;
+  auto expectRefused = [&](const char *fault) {
+    EXPECT_BAD_INPUT(Device(program, asBytes(image), 1), fault);
+    image = original;
+  };
+  image.resize(100);
+  expectRefused("cut short");
+  header().e_type = ET_REL;
+  expectRefused("not a 64-bit");
+  header().e_machine = EM_RISCV;
+  expectRefused("another architecture");
+  segment(PT_LOAD, PF_X).p_offset = UINT64_MAX;
+  expectRefused("out of bounds");
+  segment(PT_LOAD, PF_X).p_vaddr = 64;
+  expectRefused("share a page");
+  segment(PT_LOAD, PF_X).p_flags |= PF_W;
+  expectRefused("writable instructions");
+  image[segment(PT_DYNAMIC).p_offset] = DT_NEEDED;
+  expectRefused("imports");
+  image[segment(PT_DYNAMIC).p_offset] = DT_RELA;
+  expectRefused("relocations");
+  program.kernels[0]->address = 0;
+  expectRefused("outside its code");
+}
+
+} // namespace
+} // namespace kiln

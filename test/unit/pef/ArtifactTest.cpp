@@ -1,0 +1,131 @@
+// Writing and loading artifacts, whole and damaged.
+#include "runtime/pef/Artifact.h"
+
+#include "ExpectError.h"
+#include "SampleProgram.h"
+#include "ScratchFolder.h"
+#include "compiler/artifact/ArtifactWriter.h"
+#include "runtime/pef/Checksum.h"
+#include "runtime/pef/Format.h"
+
+#include <cstring>
+
+namespace kiln {
+namespace {
+
+class ArtifactTest : public testing::Test {
+protected:
+  std::string write() {
+    uint64_t size = writeArtifact(path, program, segments);
+    EXPECT_EQ(size, std::filesystem::file_size(path));
+    return contentsOf(path);
+  }
+
+  void loadAll(const std::string &bytes) const {
+    Artifact artifact(folder.write("copy.pef", bytes));
+    artifact.code();
+    artifact.weights(2);
+    artifact.file("vocab.txt");
+  }
+
+  /// Puts the edited `program` into `bytes` with a right checksum, as a faulty compiler would.
+  std::string withProgram(std::string bytes) const {
+    flatbuffers::FlatBufferBuilder builder;
+    builder.Finish(pef::Program::Pack(builder, &program));
+    auto &header = *reinterpret_cast<pef::Header *>(bytes.data());
+    std::memset(&bytes[sizeof header], 0, header.programBytes);
+    std::memcpy(&bytes[sizeof header], builder.GetBufferPointer(), builder.GetSize());
+    header.programBytes = builder.GetSize();
+    header.programChecksum =
+        pef::checksum(asBytes(bytes).subspan(sizeof header, builder.GetSize()));
+    return bytes;
+  }
+
+  ScratchFolder folder;
+  std::filesystem::path path = folder.path / "a.pef";
+  pef::ProgramT program = sampleProgram();
+  ArtifactSegments segments{asBytes("code"), asBytes("sixteen bytes..."), {{"vocab.txt", "[PAD]"}}};
+};
+
+void expectSample(const Artifact &artifact) {
+  EXPECT_EQ(artifact.formatVersion(), 1u);
+  EXPECT_TRUE(std::ranges::equal(artifact.code(), asBytes("code")));
+  EXPECT_TRUE(std::ranges::equal(artifact.weights(1), asBytes("sixteen bytes...")));
+  EXPECT_EQ(artifact.file("vocab.txt"), "[PAD]");
+  EXPECT_EQ(artifact.file("merges.txt"), std::nullopt);
+  EXPECT_EQ(pef::findNamed(artifact.program().entry_points, "forward")->launches.size(), 2u);
+  EXPECT_EQ(artifact.program().parameters[1]->first_element, 2u);
+}
+
+TEST_F(ArtifactTest, ReadsWhatWasWrittenAndWritesTheSameBytesAgain) {
+  std::string first = write();
+  expectSample(Artifact(path));
+  EXPECT_TRUE(first == write());
+}
+
+TEST_F(ArtifactTest, ReadsFormatVersion1) {
+  expectSample(Artifact(KILN_TEST_FIXTURES "/version1.pef"));
+}
+
+TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
+  std::string weights(2 * pef::checksumChunkBytes + 5, 'w');
+  program.weights_bytes = weights.size();
+  segments.weights = asBytes(weights);
+  std::string bytes = write();
+  uint64_t offset = program.segments.back()->offset;
+  EXPECT_EQ(offset, pef::hugePageBytes);
+  for (int threads : {1, 2, 7})
+    EXPECT_EQ(Artifact(path).weights(threads).size(), weights.size());
+  for (uint64_t place : {size_t{0}, pef::checksumChunkBytes, weights.size() - 1}) {
+    std::string damaged = bytes;
+    damaged[offset + place] ^= 1;
+    Artifact artifact(folder.write("damaged.pef", damaged));
+    EXPECT_BAD_INPUT(artifact.weights(2), "checksum of its Weights segment");
+  }
+}
+
+TEST_F(ArtifactTest, WithoutWeightsSaysWhatToDo) {
+  segments.weights.reset();
+  addSetting(program.provenance->flags, "no_weights", "true");
+  write();
+  EXPECT_FALSE(Artifact(path).hasWeights());
+  EXPECT_BAD_INPUT(Artifact(path).weights(1), "kiln compile -o new.pef");
+}
+
+TEST_F(ArtifactTest, NoByteCanChangeUnnoticed) {
+  std::string bytes = write();
+  std::vector<size_t> places = {40, 500, 30000, bytes.size() - 1};
+  for (size_t place = 0; place < sizeof(pef::Header); ++place)
+    places.push_back(place);
+  for (const auto &segment : program.segments)
+    places.insert(places.end(), {segment->offset, segment->offset + segment->size});
+  for (size_t place : places) {
+    std::string damaged = bytes;
+    damaged[place] ^= 0x10;
+    EXPECT_BAD_INPUT(loadAll(damaged), "copy.pef") << "byte " << place;
+  }
+}
+
+TEST_F(ArtifactTest, NamesWhatIsWrongWithAFile) {
+  std::string bytes = write();
+  EXPECT_BAD_INPUT(Artifact(folder.path / "none.pef"), "cannot open artifact");
+  EXPECT_BAD_INPUT(loadAll(""), "is not a Kiln artifact");
+  EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 12)), "ends within its header");
+  EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 70000)), "has 70000 bytes");
+  EXPECT_BAD_INPUT(loadAll(std::string(bytes).replace(8, 1, "\2")), "format version 2");
+  program.segments[1]->size = UINT64_MAX;
+  EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "out of place");
+  program.model.reset();
+  EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "lacks its target, model or provenance");
+  program.required_features = {"time-travel"};
+  EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "needs the feature 'time-travel'");
+}
+
+TEST_F(ArtifactTest, AnInvalidProgramLeavesNoFile) {
+  program.weights_bytes = 32;
+  EXPECT_FAILURE(write(), "plans 32 bytes");
+  EXPECT_TRUE(std::filesystem::is_empty(folder.path));
+}
+
+} // namespace
+} // namespace kiln

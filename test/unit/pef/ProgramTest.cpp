@@ -1,0 +1,49 @@
+// The verifier of a program's tables, and the compile command that they remember.
+#include "ExpectError.h"
+#include "SampleProgram.h"
+#include "runtime/pef/CompileCommand.h"
+
+namespace kiln {
+
+#define EXPECT_REFUSED(edit, text)                                                                 \
+  EXPECT_BAD_INPUT(pef::ProgramT p = sampleProgram(); edit; pef::verifyProgram(p, "it"), text)
+
+TEST(Verifier, ChecksEveryIndexAndSize) {
+  EXPECT_NO_THROW(pef::verifyProgram(sampleProgram(), "it"));
+  EXPECT_REFUSED(p.arena_bytes = UINT64_MAX, "more memory than");
+  EXPECT_REFUSED(p.arena_bytes -= 1, "outside its storage");
+  EXPECT_REFUSED(p.buffers[3]->offset = UINT64_MAX - 3, "outside its storage");
+  EXPECT_REFUSED(p.buffers[0]->offset = 2, "not aligned");
+  EXPECT_REFUSED(p.buffers[0]->space = 1, "no row space");
+  EXPECT_REFUSED(p.buffers[0]->shape.assign(3, 1 << 30), "impossible shape");
+  EXPECT_REFUSED(p.buffers[0]->storage = pef::Storage(9), "unknown storage");
+  EXPECT_REFUSED(p.spaces[0]->bound += 1, "port 'x' is larger than its buffer");
+  EXPECT_REFUSED(p.entry_points[0]->inputs[0]->buffer = 6, "names no buffer");
+  EXPECT_REFUSED(p.entry_points[0]->outputs[0]->buffer = 3, "not in the arena");
+  EXPECT_REFUSED(p.kernels.clear(), "kernel that does not exist");
+  auto pass = [](pef::ProgramT &program, pef::ArgumentKind kind, int64_t value) {
+    program.entry_points[1]->launches[0]->arguments.emplace_back(kind, value);
+  };
+  EXPECT_REFUSED(pass(p, pef::ArgumentKind::Buffer, -1), "unknown buffer");
+  EXPECT_REFUSED(pass(p, pef::ArgumentKind::Rows, 1), "unknown row space");
+  EXPECT_REFUSED(p.parameters[1]->first_element = 3, "parameter 'b' lies outside");
+  EXPECT_REFUSED(p.parameters[0]->buffer = 0, "not in a Checkpoint buffer");
+  EXPECT_REFUSED(p.parameters[0]->zero_row = 2, "zero row");
+}
+
+TEST(CompileCommand, QuotesUsersTextAndAppliesChanges) {
+  pef::ProgramT program = sampleProgram();
+  auto &flags = program.provenance->flags;
+  addSetting(flags, "inference", "true");
+  addSetting(flags, "model_name_or_path", R"json("it's $(mine)")json");
+  addSetting(flags, "decisions", R"(["a.json", "-b.json"])");
+  addSetting(flags, "b", "32");
+  addSetting(flags, "do_lower_case", "false");
+  addSetting(flags, "target", R"("x86-64-v4")");
+  addSetting(flags, "revision", R"("v1")");
+  EXPECT_EQ(compileCommand(program, {{"target", "host"}, {"revision", std::nullopt}}),
+            R"(kiln compile --inference --model_name_or_path 'it'\''s $(mine)' --decisions a.json )"
+            "--decisions=-b.json -b 32 --do_lower_case=False --target host -o new.pef");
+}
+
+} // namespace kiln
