@@ -1,0 +1,72 @@
+// Matches added tokens with their rules on words and whitespace.
+#include "runtime/text/AddedTokens.h"
+
+#include "runtime/text/Unicode.h"
+#include "runtime/text/Utf8.h"
+
+#include <algorithm>
+
+namespace kiln {
+
+/// The start of the code point that ends at `position`, which is not zero.
+static size_t previousCodePoint(std::string_view text, size_t position) {
+  do
+    --position;
+  while (position > 0 && isContinuationByte(text[position]));
+  return position;
+}
+
+static char32_t codePointAt(std::string_view text, size_t position) {
+  return readCodePoint(text, position);
+}
+
+static bool touchesWord(std::string_view text, size_t begin, size_t end) {
+  return (begin > 0 && isWordCharacter(codePointAt(text, previousCodePoint(text, begin)))) ||
+         (end < text.size() && isWordCharacter(codePointAt(text, end)));
+}
+
+void AddedTokenMatcher::add(AddedToken token) {
+  if (token.content.empty())
+    return;
+  auto &list = tokens[static_cast<unsigned char>(token.content.front())];
+  auto place = std::ranges::upper_bound(list, token.content.size(), std::greater(),
+                                        [](const AddedToken &t) { return t.content.size(); });
+  list.insert(place, std::move(token));
+}
+
+const AddedToken *AddedTokenMatcher::longestAt(std::string_view text) const {
+  for (const AddedToken &token : tokens[static_cast<unsigned char>(text.front())])
+    if (text.starts_with(token.content))
+      return &token;
+  return nullptr;
+}
+
+std::vector<AddedTokenMatcher::Stretch> AddedTokenMatcher::split(std::string_view text) const {
+  std::vector<Stretch> stretches;
+  size_t covered = 0;
+  for (size_t position = 0; position < text.size();) {
+    const AddedToken *token = longestAt(text.substr(position));
+    if (!token) {
+      ++position;
+      continue;
+    }
+    size_t begin = position, end = position + token->content.size();
+    position = end;
+    if (token->singleWord && touchesWord(text, begin, end))
+      continue;
+    while (token->stripsLeft && begin > covered &&
+           isWhitespace(codePointAt(text, previousCodePoint(text, begin))))
+      begin = previousCodePoint(text, begin);
+    while (token->stripsRight && end < text.size() && isWhitespace(codePointAt(text, end)))
+      readCodePoint(text, end);
+    if (covered < begin)
+      stretches.push_back({covered, begin, std::nullopt});
+    stretches.push_back({begin, end, token->id});
+    covered = end;
+  }
+  if (covered < text.size())
+    stretches.push_back({covered, text.size(), std::nullopt});
+  return stretches;
+}
+
+} // namespace kiln

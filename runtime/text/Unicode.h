@@ -1,0 +1,30 @@
+// The properties of characters, as the `tokenizers` library sees them.
+#pragma once
+
+#include <string>
+
+namespace kiln {
+
+/// Unicode's White_Space.
+bool isWhitespace(char32_t code);
+/// What BERT deletes: control, format and private-use characters, and U+FFFD.
+bool isControl(char32_t code);
+/// Unicode's punctuation, and all of ASCII's signs.
+bool isPunctuation(char32_t code);
+/// A CJK ideograph.
+bool isIdeograph(char32_t code);
+/// A non-spacing mark.
+bool isAccent(char32_t code);
+/// A capital, small or title-case letter.
+bool isCased(char32_t code);
+bool isLetterOrNumber(char32_t code);
+/// What `\w` matches in Unicode's regular expressions.
+bool isWordCharacter(char32_t code);
+
+int combiningClass(char32_t code);
+/// The canonical decomposition.
+std::u32string decompose(char32_t code);
+/// The lower case, which for one letter is two characters.
+std::u32string lowerCase(char32_t code);
+
+} // namespace kiln

@@ -1,0 +1,54 @@
+// The table from a token's spelling to its id. It is built on the way to every first answer, so it
+// allocates nothing per token.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln {
+
+class Vocabulary {
+public:
+  /// A later entry for the same spelling wins.
+  struct Entry {
+    uint32_t offset, size;
+    int32_t id;
+  };
+
+  Vocabulary() = default;
+  /// `entries` point into `spellings`.
+  Vocabulary(std::string spellings, std::vector<Entry> entries);
+
+  std::optional<int32_t> find(std::string_view spelling) const;
+
+  /// One more than the greatest id.
+  uint32_t idLimit() const { return limit; }
+  /// The number of different spellings.
+  uint32_t size() const { return distinct; }
+  size_t longestSpelling() const { return longest; }
+
+private:
+  std::string_view spellingOf(const Entry &entry) const {
+    return {spellings.data() + entry.offset, entry.size};
+  }
+  size_t slotOf(std::string_view spelling) const;
+
+  std::string spellings;
+  std::vector<Entry> entries;
+  /// Open addressing, at most half full: an index into `entries` plus one, or zero.
+  std::vector<uint32_t> slots = {0};
+  uint32_t limit = 0, distinct = 0;
+  size_t longest = 0;
+};
+
+/// Reads a vocab.txt: a token on each line, whose number is its id.
+Vocabulary parseVocabularyLines(std::string text);
+
+/// Reads the `"vocab": {token: id}` object of a tokenizer.json and leaves it empty in `json`, so
+/// that a general parser has little left to do. Nothing if there is no such object.
+std::optional<Vocabulary> extractVocabulary(std::string &json);
+
+} // namespace kiln
