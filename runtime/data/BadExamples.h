@@ -1,0 +1,23 @@
+// What becomes of a data set's bad examples: the first stops the run, or all are dropped.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+namespace kiln {
+
+class BadExamples {
+public:
+  explicit BadExamples(bool skip) : skip(skip) {}
+
+  /// Throws, or with --skip_bad_examples counts it and warns of the first few.
+  void report(std::string_view where, std::string_view reason);
+
+  uint64_t count() const { return skipped; }
+
+private:
+  bool skip;
+  uint64_t skipped = 0;
+};
+
+} // namespace kiln
