@@ -1,0 +1,1 @@
+kiln_library(KilnTasks KilnBase KilnCheckpoint KilnData KilnDevice KilnHub KilnPef KilnText)

@@ -1,0 +1,74 @@
+// Lays sequences out as rows: back to back, or padded on the right to the longest.
+#include "runtime/tasks/Feed.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/Stream.h"
+
+#include <numeric>
+
+namespace kiln {
+
+Feed::Feed(const pef::ProgramT &program, std::string entryName)
+    : model(*program.model), entry(std::move(entryName)) {
+  bounds.padded = !pef::findNamed(program.spaces, "tokens");
+  const auto *entryPoint = pef::findNamed(program.entry_points, entry);
+  const auto *sequences = pef::findNamed(program.spaces, "sequences");
+  const auto *rows = pef::findNamed(program.spaces, rowSpace());
+  if (!entryPoint || !sequences || !rows || sequences->bound == 0 ||
+      rows->bound < model.max_seq_length)
+    throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
+                   entry);
+  bounds.sequences = sequences->bound;
+  bounds.rows = rows->bound;
+  hasTypes = pef::findNamed(entryPoint->inputs, "token_type_ids") != nullptr;
+}
+
+static void checkIndices(std::span<const int32_t> indices, uint32_t limit, const char *name) {
+  for (int32_t index : indices)
+    if (static_cast<uint32_t>(index) >= limit)
+      throw badInput("{} holds {}, but the model knows only 0 to {}", name, index,
+                     static_cast<int64_t>(limit) - 1);
+}
+
+void Feed::check(const Sequence &sequence) const {
+  if (sequence.ids.empty() || sequence.ids.size() > model.max_seq_length)
+    throw badInput("the sequence has {} tokens, but the artifact takes 1 to {}",
+                   sequence.ids.size(), model.max_seq_length);
+  checkIndices(sequence.ids, model.vocabulary_size, "input_ids");
+  checkIndices(sequence.positions, model.positions, "position_ids");
+  if (hasTypes)
+    checkIndices(sequence.types, model.token_types, "token_type_ids");
+}
+
+std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
+  size_t count = batch.sequences.size();
+  std::vector<size_t> firstRows = {0};
+  for (const Sequence *sequence : batch.sequences)
+    firstRows.push_back(firstRows.back() + (bounds.padded ? batch.longest : sequence->ids.size()));
+  stream.setRows("sequences", count);
+  stream.setRows(rowSpace(), firstRows.back());
+
+  auto fill = [&](std::string_view name, auto writeTokens) {
+    std::span<int32_t> port = stream.input<int32_t>(entry, name);
+    std::ranges::fill(port, 0);
+    for (size_t i = 0; i < count && !port.empty(); ++i)
+      writeTokens(*batch.sequences[i], port.subspan(firstRows[i], batch.sequences[i]->ids.size()));
+  };
+  fill("input_ids",
+       [](auto &sequence, auto rows) { std::ranges::copy(sequence.ids, rows.begin()); });
+  fill("token_type_ids",
+       [](auto &sequence, auto rows) { std::ranges::copy(sequence.types, rows.begin()); });
+  fill("position_ids", [](auto &sequence, auto rows) {
+    std::iota(rows.begin(), rows.end(), 0);
+    std::ranges::copy(sequence.positions, rows.begin());
+  });
+  fill("attention_mask", [](auto &, auto rows) { std::ranges::fill(rows, 1); });
+
+  std::span<int32_t> spans = stream.input<int32_t>(entry, "sequence_spans");
+  for (size_t i = 0; i < spans.size(); ++i)
+    spans[i] = firstRows[i / 2 + i % 2];
+  firstRows.pop_back();
+  return firstRows;
+}
+
+} // namespace kiln

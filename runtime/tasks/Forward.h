@@ -1,0 +1,36 @@
+// Runs jobs through the "forward" entry point of a device's program.
+#pragma once
+
+#include "runtime/tasks/Feed.h"
+#include "runtime/tasks/Job.h"
+
+#include <memory>
+
+namespace kiln {
+
+class Device;
+
+class Forward {
+public:
+  /// `device` must have its weights, and outlive this.
+  explicit Forward(Device &device);
+  ~Forward();
+
+  const Feed &feed() const { return inputs; }
+
+  /// The values that the output has for each token.
+  size_t outputWidth() const { return width; }
+
+  /// Every sequence must have passed `feed().check`.
+  void run(const JobSource &source);
+
+private:
+  Device &device;
+  Feed inputs;
+  std::string outputPort;
+  size_t width;
+  /// One for each thread, made when first used.
+  std::vector<std::unique_ptr<Stream>> streams;
+};
+
+} // namespace kiln

@@ -1,0 +1,43 @@
+// The signal handler, whose state is global because a handler can reach no other.
+#include "runtime/tasks/Interrupts.h"
+
+#include "runtime/base/Error.h"
+
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+
+namespace kiln {
+
+static std::atomic<int> liveDelays = 0;
+static std::atomic<bool> interruptWaits = false;
+
+[[noreturn]] static void exitInterrupted() {
+  constexpr std::string_view message = "\nkiln: interrupted\n";
+  [[maybe_unused]] auto written = ::write(STDERR_FILENO, message.data(), message.size());
+  ::_exit(static_cast<int>(ExitStatus::Interrupted));
+}
+
+static void onInterrupt(int) {
+  if (interruptWaits.exchange(true) || liveDelays == 0)
+    exitInterrupted();
+}
+
+void handleSignals() {
+  std::signal(SIGINT, onInterrupt);
+  std::signal(SIGTERM, onInterrupt);
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+}
+
+InterruptDelay::InterruptDelay() { ++liveDelays; }
+
+InterruptDelay::~InterruptDelay() {
+  if (--liveDelays == 0 && interruptWaits)
+    exitInterrupted();
+}
+
+bool InterruptDelay::interrupted() { return interruptWaits; }
+
+} // namespace kiln

@@ -1,0 +1,22 @@
+// What signals do to a running command.
+#pragma once
+
+namespace kiln {
+
+/// From now on SIGINT and SIGTERM end the process at once with ExitStatus::Interrupted, and a
+/// closed pipe or a file size limit is an error of the write that meets it.
+void handleSignals();
+
+/// While one lives, a first interrupt waits for its end, so that files are not left half-written.
+class InterruptDelay {
+public:
+  InterruptDelay();
+  InterruptDelay(const InterruptDelay &) = delete;
+  InterruptDelay &operator=(const InterruptDelay &) = delete;
+  ~InterruptDelay();
+
+  /// Whether an interrupt is waiting, which tells a long loop to save its work and stop.
+  static bool interrupted();
+};
+
+} // namespace kiln

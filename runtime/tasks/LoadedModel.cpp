@@ -1,0 +1,127 @@
+// Decides between what the artifact embeds and what the flags name.
+#include "runtime/tasks/LoadedModel.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/checkpoint/CheckpointParameters.h"
+#include "runtime/checkpoint/ConfigMatch.h"
+#include "runtime/data/Row.h"
+#include "runtime/pef/CompileCommand.h"
+
+#include <future>
+
+namespace kiln {
+
+std::vector<TokenizerFile> readTokenizerFiles(const ModelFolder &folder) {
+  constexpr uint64_t maxTokenizerFileBytes = 256 << 20;
+  return collectTokenizerFiles([&](std::string_view name) -> std::optional<std::string> {
+    if (std::optional<std::filesystem::path> path = folder.find(name))
+      return readFile(*path, "tokenizer file", maxTokenizerFileBytes);
+    return std::nullopt;
+  });
+}
+
+void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options) {
+  const pef::ModelT &model = *program.model;
+  if (!options.taskName.empty() && options.taskName != model.task)
+    throw badInput("--task_name is {}, but '{}' was compiled for {}; compile it with\n  {}",
+                   options.taskName, options.artifact.string(), model.task,
+                   compileCommand(program, {{"task_name", options.taskName}}));
+  uint32_t length = options.maxSeqLength.value_or(0);
+  if (length > model.positions)
+    throw badInput("--max_seq_length is {}, but the model has only {} positions", length,
+                   model.positions);
+  if (length > model.max_seq_length)
+    throw badInput("--max_seq_length is {}, but '{}' takes at most {}; compile it with\n  {}",
+                   length, options.artifact.string(), model.max_seq_length,
+                   compileCommand(program, {{"max_seq_length", std::to_string(length)}}));
+}
+
+namespace {
+
+/// The models that a run's flags name, less those that the artifact already embeds.
+class ModelSources {
+public:
+  ModelSources(const Artifact &artifact, const RunOptions &options)
+      : artifact(artifact), options(options) {
+    const std::string &name = options.modelNameOrPath;
+    if (!name.empty() && !(artifact.hasWeights() && isEmbedded("model_name_or_path", name)))
+      checkpoint = open(name);
+  }
+
+  /// The files, and the name of their source.
+  std::pair<std::vector<TokenizerFile>, std::string> tokenizerFiles() const {
+    std::vector<TokenizerFile> embedded = collectTokenizerFiles(
+        [&](std::string_view name) { return std::optional<std::string>(artifact.file(name)); });
+    bool compiledApart = compileFlag("tokenizer_name") != nullptr;
+    if (const std::string &name = options.tokenizerName; !name.empty()) {
+      if (embedded.empty() ||
+          !isEmbedded(compiledApart ? "tokenizer_name" : "model_name_or_path", name))
+        return {readTokenizerFiles(open(name)), name};
+    } else if (checkpoint &&
+               !(compiledApart && wasCompiledWith("model_name_or_path", checkpoint->name()))) {
+      if (std::vector<TokenizerFile> files = readTokenizerFiles(*checkpoint); !files.empty())
+        return {std::move(files), checkpoint->name()};
+    }
+    return {std::move(embedded), artifact.path().string()};
+  }
+
+  std::optional<ModelFolder> checkpoint;
+
+private:
+  ModelFolder open(const std::string &name) const {
+    return ModelFolder::open(name, HubOptions::fromEnvironment(options.revision, options.cacheDir));
+  }
+
+  const pef::SettingT *compileFlag(std::string_view flag) const {
+    return pef::findSetting(artifact.program().provenance->flags, flag);
+  }
+
+  bool wasCompiledWith(std::string_view flag, std::string_view value) const {
+    return compileFlag(flag) && compileFlag(flag)->value == quoteJson(value);
+  }
+
+  /// A local folder may have changed since the compile.
+  bool isEmbedded(std::string_view flag, const std::string &name) const {
+    std::error_code ignored;
+    return wasCompiledWith(flag, name) && !std::filesystem::is_directory(name, ignored) &&
+           (options.revision.empty() || wasCompiledWith("revision", options.revision));
+  }
+
+  const Artifact &artifact;
+  const RunOptions &options;
+};
+
+} // namespace
+
+LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
+    : device(artifact, static_cast<int>(options.threads)),
+      maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
+  ModelSources sources(artifact, options);
+  if (sources.checkpoint)
+    requireMatchingConfig(program(), *sources.checkpoint);
+
+  std::future<Tokenizer> tokenizer;
+  if (withTokenizer)
+    tokenizer = std::async(std::launch::async, [files = sources.tokenizerFiles()] {
+      return Tokenizer(files.first, files.second);
+    });
+  if (sources.checkpoint) {
+    CheckpointParameters parameters(program(), *sources.checkpoint, {.seed = options.seed});
+    device.bind(parameters);
+  } else {
+    device.mapWeights(artifact);
+  }
+  entry.emplace(device);
+
+  if (withTokenizer)
+    loadedTokenizer.emplace(tokenizer.get());
+  if (withTokenizer && options.doLowerCase && !loadedTokenizer->lowerCases())
+    throw badInput(
+        "--do_lower_case is given, but the tokenizer is cased; drop the flag, or compile "
+        "an uncased checkpoint with\n  {}",
+        compileCommand(program(), {{"model_name_or_path", "UNCASED_CHECKPOINT"},
+                                   {"config_name", std::nullopt},
+                                   {"tokenizer_name", std::nullopt}}));
+}
+
+} // namespace kiln

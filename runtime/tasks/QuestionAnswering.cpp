@@ -1,0 +1,186 @@
+// From a question and its context to windows, and from their logits to answers and result files.
+#include "runtime/tasks/QuestionAnswering.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/Row.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/SpanChoice.h"
+#include "runtime/tasks/SquadMetrics.h"
+#include "runtime/text/Utf8.h"
+
+#include <utility>
+
+namespace kiln {
+namespace {
+
+std::string_view textOfSpan(const Span &span, std::string_view context) {
+  return sliceCodePoints(context, span.begin, span.end);
+}
+
+std::string fieldsOfSpan(const Span &span, std::string_view context) {
+  return fmt::format(R"("answer": {}, "score": {}, "start": {}, "end": {})",
+                     quoteJson(textOfSpan(span, context)), realJson(span.probability), span.begin,
+                     span.end);
+}
+
+class QuestionAnswering final : public Task {
+public:
+  QuestionAnswering(const LoadedModel &model, const RunOptions &run)
+      : model(model), options(run.answers), topK(run.topK.value_or(0)) {
+    options.version2WithNegative |= model.program().model->task == "squad_v2";
+    if (options.nBestSize == 0 || options.maxAnswerLength == 0 || run.topK == 0U)
+      throw badInput("--n_best_size, --max_answer_length and --top_k must be at least 1");
+    if (topK > options.nBestSize)
+      throw badInput("--top_k {} asks for more than the {} best; add --n_best_size {}", topK,
+                     options.nBestSize, topK);
+    uint32_t length = model.maxSeqLength(), overhead = model.tokenizer().pairOverhead();
+    if (length < overhead + 2)
+      throw badInput("--max_seq_length {} leaves no room for a question and a context; give at "
+                     "least {}",
+                     length, overhead + 2);
+    if (options.docStride >= length - overhead && options.docStride != AnswerOptions().docStride)
+      throw badInput("--doc_stride {} leaves windows of {} tokens no room to advance; give less "
+                     "than {}",
+                     options.docStride, length, length - overhead);
+  }
+
+  Request prepare(const nlohmann::json &row, std::string_view where) override {
+    const std::string &question = textOf(row, "question");
+    return ask(question, std::make_shared<std::string>(textOf(row, "context")), where, nullptr);
+  }
+
+  std::string_view validationFile() const override {
+    return allowsNoAnswer() ? "dev-v2.0.json" : "dev-v1.1.json";
+  }
+
+  std::unique_ptr<DataSet> read(const std::filesystem::path &file, bool labelled,
+                                std::optional<uint64_t> limit, BadExamples &bad) override;
+
+  bool allowsNoAnswer() const { return options.version2WithNegative; }
+
+  /// The choice is also left in `kept`, unless that is null.
+  Request ask(std::string_view question, std::shared_ptr<const std::string> context,
+              std::string_view where, std::optional<SpanChoice> *kept) {
+    Windows windows = cutIntoWindows(model.tokenizer(), question, *context, model.maxSeqLength(),
+                                     options.docStride);
+    constexpr uint64_t maxWarnings = 10;
+    if (windows.droppedQuestionTokens > 0 && ++truncatedQuestions <= maxWarnings)
+      warn(fmt::format("{}: the question is too long for a window of {} tokens, so its last {} "
+                       "tokens are truncated",
+                       where, model.maxSeqLength(), windows.droppedQuestionTokens));
+    Request request;
+    for (Window &window : windows.list) {
+      Sequence &sequence = request.sequences.emplace_back();
+      for (const Token &token : window.encoding.tokens)
+        sequence.ids.push_back(token.id);
+      sequence.types = std::move(window.encoding.types);
+      model.feed().check(sequence);
+    }
+    request.answer = [this, kept, context = std::move(context),
+                      list = std::move(windows.list)](Outputs logits) {
+      SpanChoice choice = chooseSpans(list, logits, options);
+      if (kept)
+        *kept = choice;
+      return fieldsOf(choice, *context);
+    };
+    return request;
+  }
+
+private:
+  std::string fieldsOf(const SpanChoice &choice, std::string_view context) const {
+    std::string fields = fieldsOfSpan(choice.ranked[choice.chosen], context);
+    if (topK == 0)
+      return fields;
+    fields += R"(, "alternatives": [)";
+    for (size_t rank = 0; rank < std::min<size_t>(topK, choice.ranked.size()); ++rank)
+      fields +=
+          fmt::format("{}{{{}}}", rank ? ", " : "", fieldsOfSpan(choice.ranked[rank], context));
+    return fields + "]";
+  }
+
+  const LoadedModel &model;
+  AnswerOptions options;
+  uint32_t topK;
+  uint64_t truncatedQuestions = 0;
+};
+
+class QuestionSet final : public DataSet {
+public:
+  QuestionSet(QuestionAnswering &task, std::vector<Question> list)
+      : task(task), questions(std::move(list)), choices(questions.size()) {}
+
+  size_t size() const override { return questions.size(); }
+
+  std::string idOf(size_t example) const override {
+    const Question &question = questions[example];
+    return question.idIsNumber ? question.id : quoteJson(question.id);
+  }
+
+  Request prepare(size_t example, std::string_view where) override {
+    const Question &question = questions[example];
+    return task.ask(question.question, question.context, where, &choices[example]);
+  }
+
+  std::vector<Metric> metrics() const override {
+    std::vector<PredictedAnswer> predictions;
+    for (size_t i = 0; i < size(); ++i)
+      if (choices[i])
+        predictions.push_back({answerTo(i), questions[i].answers, choices[i]->nullOdds});
+    return task.allowsNoAnswer() ? squadV2Metrics(predictions) : squadMetrics(predictions);
+  }
+
+  void writeDetails(const std::filesystem::path &folder) const override {
+    writeById(folder / "eval_predictions.json", [&](size_t i) { return quoteJson(answerTo(i)); });
+    writeById(folder / "eval_nbest_predictions.json", [&](size_t i) { return rankedSpansOf(i); });
+    if (task.allowsNoAnswer())
+      writeById(folder / "eval_null_odds.json",
+                [&](size_t i) { return realJson(choices[i]->nullOdds); });
+  }
+
+private:
+  std::string_view answerTo(size_t example) const {
+    return textOfSpan(choices[example]->ranked[choices[example]->chosen],
+                      *questions[example].context);
+  }
+
+  std::string rankedSpansOf(size_t example) const {
+    std::string text;
+    for (const Span &span : choices[example]->ranked)
+      text += fmt::format(
+          R"({}        {{"start_logit": {}, "end_logit": {}, "text": {}, "probability": {}}})",
+          text.empty() ? "[\n" : ",\n", realJson(span.startLogit), realJson(span.endLogit),
+          quoteJson(textOfSpan(span, *questions[example].context)), realJson(span.probability));
+    return text + "\n    ]";
+  }
+
+  void writeById(const std::filesystem::path &path,
+                 const std::function<std::string(size_t)> &valueOf) const {
+    AtomicFile file(path);
+    const char *separator = "{";
+    for (size_t i = 0; i < size(); ++i)
+      if (choices[i])
+        file.write(fmt::format("{}\n    {}: {}", std::exchange(separator, ","),
+                               quoteJson(questions[i].id), valueOf(i)));
+    file.write("\n}\n");
+    file.commit();
+  }
+
+  QuestionAnswering &task;
+  std::vector<Question> questions;
+  std::vector<std::optional<SpanChoice>> choices;
+};
+
+std::unique_ptr<DataSet> QuestionAnswering::read(const std::filesystem::path &file, bool labelled,
+                                                 std::optional<uint64_t> limit, BadExamples &bad) {
+  GoldAnswers gold = allowsNoAnswer() ? GoldAnswers::PossiblyNone : GoldAnswers::AtLeastOne;
+  return std::make_unique<QuestionSet>(
+      *this, readQuestions(file, labelled ? gold : GoldAnswers::Ignored, limit, bad));
+}
+
+} // namespace
+
+std::unique_ptr<Task> createQuestionAnswering(const LoadedModel &model, const RunOptions &options) {
+  return std::make_unique<QuestionAnswering>(model, options);
+}
+
+} // namespace kiln

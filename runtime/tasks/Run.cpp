@@ -1,0 +1,95 @@
+// Checks how the flags of `kiln run` combine, and starts the kind of run that they ask for.
+#include "runtime/tasks/Run.h"
+
+#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/data/LineExchange.h"
+#include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TensorRun.h"
+
+namespace kiln {
+
+static void checkKindOfInput(const RunOptions &options) {
+  bool dataSets = options.doEval || options.doPredict, lines = !options.input.empty();
+  bool tensors = !options.inputTensors.empty();
+  if (dataSets + lines + tensors != 1)
+    throw badInput("give {} one kind of input: --input for lines, --do_eval or --do_predict for "
+                   "data sets, or --input_tensors",
+                   dataSets || lines || tensors ? "only" : "`kiln run`");
+
+  auto needs = [](bool given, const char *flag, bool present, const char *other) {
+    if (given && !present)
+      throw badInput("{} needs {}", flag, other);
+  };
+  needs(tensors, "--input_tensors", !options.outputTensors.empty(), "--output_tensors");
+  needs(!options.outputTensors.empty(), "--output_tensors", tensors, "--input_tensors");
+  needs(!options.output.empty(), "--output", lines, "--input; data sets have --output_dir");
+  needs(options.resume, "--resume", lines, "--input and --output");
+  needs(options.topK.has_value(), "--top_k", lines || options.doPredict, "--input or --do_predict");
+  needs(options.doEval, "--do_eval", !options.dataDir.empty() || !options.validationFile.empty(),
+        "--data_dir or --validation_file");
+  needs(options.doPredict, "--do_predict", !options.testFile.empty(), "--test_file");
+  needs(options.doPredict, "--do_predict", !options.outputDir.empty(), "--output_dir");
+  if (options.maxEvalSamples == 0U || options.maxPredictSamples == 0U)
+    throw badInput("--max_eval_samples and --max_predict_samples must be at least 1");
+}
+
+/// Scripts pass one set of flags to every command, so these are no errors.
+static void warnOfIdleFlags(const RunOptions &options) {
+  auto idle = [](bool given, const char *flag, bool used, const char *other) {
+    if (given && !used)
+      warn(fmt::format("{} has no effect without {}", flag, other));
+  };
+  bool dataSets = options.doEval || options.doPredict;
+  idle(!options.dataDir.empty(), "--data_dir", options.doEval, "--do_eval");
+  idle(!options.validationFile.empty(), "--validation_file", options.doEval, "--do_eval");
+  idle(options.maxEvalSamples.has_value(), "--max_eval_samples", options.doEval, "--do_eval");
+  idle(!options.testFile.empty(), "--test_file", options.doPredict, "--do_predict");
+  idle(options.maxPredictSamples.has_value(), "--max_predict_samples", options.doPredict,
+       "--do_predict");
+  idle(!options.outputDir.empty(), "--output_dir", dataSets, "--do_eval or --do_predict");
+  idle(options.skipBadExamples, "--skip_bad_examples", dataSets, "--do_eval or --do_predict");
+}
+
+static void runLines(Task &task, Forward &forward, const RunOptions &options) {
+  LineExchange lines(options.input, options.output, options.resume);
+  forward.run([&](bool wait) -> std::optional<Job> {
+    Request request;
+    std::optional<Ticket> ticket = lines.next(
+        wait, [&](const auto &row, std::string_view where) { request = task.prepare(row, where); });
+    if (!ticket)
+      return std::nullopt;
+    return Job{std::move(request.sequences),
+               [&lines, ticket = std::move(*ticket), answer = std::move(request.answer)](
+                   Outputs outputs) { lines.reply(ticket, answer ? answer(outputs) : ""); }};
+  });
+  lines.finish();
+}
+
+ExitStatus runInference(const RunOptions &options) {
+  handleSignals();
+  checkKindOfInput(options);
+  warnOfIdleFlags(options);
+  Artifact artifact(options.artifact);
+  requireMatchingFlags(artifact.program(), options);
+  TaskKind kind = findTask(artifact.program().model->task);
+
+  std::optional<SafetensorsFile> tensors;
+  if (!options.inputTensors.empty())
+    tensors.emplace(options.inputTensors, "input tensors");
+  LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
+  if (model.forward().outputWidth() != kind.outputTensors.size())
+    throw badInput("the output of '{}' does not suit its task; compile it again",
+                   options.artifact.string());
+
+  if (tensors)
+    runTensors(*tensors, kind, model, options);
+  else if (!options.input.empty())
+    runLines(*kind.create(model, options), model.forward(), options);
+  else
+    runDataSets(*kind.create(model, options), model.forward(), options);
+  return ExitStatus::Success;
+}
+
+} // namespace kiln

@@ -1,0 +1,70 @@
+// What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
+#pragma once
+
+#include "runtime/tasks/Job.h"
+#include "runtime/tasks/RunOptions.h"
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <memory>
+
+namespace kiln {
+
+class BadExamples;
+class LoadedModel;
+
+struct Request {
+  std::vector<Sequence> sequences;
+  /// The members of the output line's JSON object, without braces and `id`.
+  std::function<std::string(Outputs)> answer;
+};
+
+struct Metric {
+  std::string name;
+  double value;
+};
+
+/// The examples of a file, which remember their answers.
+class DataSet {
+public:
+  virtual ~DataSet() = default;
+
+  virtual size_t size() const = 0;
+  /// As JSON.
+  virtual std::string idOf(size_t example) const = 0;
+  /// `where` names the example in warnings. Throws a BadInput for a bad example.
+  virtual Request prepare(size_t example, std::string_view where) = 0;
+
+  /// Over the examples that were answered.
+  virtual std::vector<Metric> metrics() const = 0;
+  /// Writes the task's own `eval_*.json` files.
+  virtual void writeDetails(const std::filesystem::path &folder) const = 0;
+};
+
+class Task {
+public:
+  virtual ~Task() = default;
+
+  /// `where` names the row in warnings. Throws a BadInput for a bad row.
+  virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
+
+  /// The name of the validation file in --data_dir.
+  virtual std::string_view validationFile() const = 0;
+
+  virtual std::unique_ptr<DataSet> read(const std::filesystem::path &file, bool labelled,
+                                        std::optional<uint64_t> limit, BadExamples &bad) = 0;
+};
+
+/// A row of the table of tasks.
+struct TaskKind {
+  std::string_view name;
+  /// The model and the options must outlive the task.
+  std::unique_ptr<Task> (*create)(const LoadedModel &, const RunOptions &);
+  /// The output tensors, one for each of a token's values.
+  std::vector<std::string> outputTensors;
+};
+
+/// The task with this canonical name.
+TaskKind findTask(std::string_view name);
+
+} // namespace kiln
