@@ -1,0 +1,1 @@
+"""The parts of tools/check that read structured files."""
