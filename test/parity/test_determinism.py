@@ -1,0 +1,67 @@
+"""No bit of a result depends on threads or neighbours, and no byte of an artifact on chance."""
+
+import numpy as np
+import pytest
+from oracle import LONG, SHORT, kiln_logits
+
+CASES = [
+    ("bert", 72, ()),
+    ("bert", 72, ("-O0",)),
+    ("bert", 72, ("--target", "generic")),
+    ("bert", 72, ("--bf16",)),
+    ("distilbert", 776, ()),
+]
+
+
+@pytest.fixture(params=CASES, ids=lambda case: "-".join([case[0], str(case[1]), *case[2]]))
+def compiled(request, oracle_for):
+    family, hidden, flags = request.param
+    oracle = oracle_for(family, hidden)
+    return oracle, oracle.compile(*flags)
+
+
+def assert_same_bits(a, b):
+    np.testing.assert_array_equal(a.view(np.uint32), b.view(np.uint32))
+
+
+@pytest.mark.parametrize("batch", [SHORT, LONG], ids=["short", "long"])
+def test_thread_count(compiled, batch):
+    oracle, artifact = compiled
+    alone = oracle.run(artifact, batch, "--threads", 1)
+    for threads in (2, 3):
+        assert_same_bits(oracle.run(artifact, batch, "--threads", threads), alone)
+
+
+def test_neighbours(kiln, compiled):
+    oracle, artifact = compiled
+    tensors = SHORT.tensors(oracle.model.config)
+    together = kiln_logits(kiln, artifact, tensors)
+    rows = list(range(len(SHORT.mask)))
+    for chosen in [*([row] for row in rows), rows[::-1], rows * 5]:
+        regrouped = {name: value[chosen] for name, value in tensors.items()}
+        assert_same_bits(kiln_logits(kiln, artifact, regrouped), together[:, chosen])
+
+
+def test_amount_of_padding(kiln, compiled):
+    oracle, artifact = compiled
+    tensors = SHORT.tensors(oracle.model.config)
+    wider = {name: np.pad(value, ((0, 0), (0, 70))) for name, value in tensors.items()}
+    assert_same_bits(
+        kiln_logits(kiln, artifact, wider)[..., :-70], kiln_logits(kiln, artifact, tensors)
+    )
+
+
+def test_the_same_inputs_give_the_same_bytes(kiln, tiny_bert, tiny_artifact, tmp_path):
+    again = kiln.compile(tiny_bert, tmp_path / "another_name.pef", cwd=tmp_path)
+    assert again.read_bytes() == tiny_artifact.read_bytes()
+
+
+def test_fresh_weights_follow_the_seed(kiln, bert, tmp_path):
+    def fresh(name, seed):
+        model = ("--config_name", bert.folder, "--tokenizer_name", bert.folder)
+        kiln("compile", "--inference", *model, "--seed", seed, "-o", tmp_path / name)
+        return tmp_path / name
+
+    first, same, other = fresh("a.pef", 1), fresh("b.pef", 1), fresh("c.pef", 2)
+    assert first.read_bytes() == same.read_bytes()
+    assert not np.array_equal(bert.run(first, SHORT), bert.run(other, SHORT))
