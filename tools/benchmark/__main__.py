@@ -1,0 +1,65 @@
+"""Measures Kiln and its peers side by side, prints tables and writes JSON."""
+
+import argparse
+import importlib
+import json
+import os
+import pkgutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmark import machine, report, workloads
+from benchmark.bench import Bench, BenchError
+
+
+def parse_arguments() -> argparse.Namespace:
+    names = [module.name for module in pkgutil.iter_modules(workloads.__path__)]
+    parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
+    parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(names))
+    parser.add_argument("--quick", action="store_true", help="one round on less work")
+    parser.add_argument(
+        "--precision", choices=["fp32", "bf16"], help="default: each that the processor computes"
+    )
+    parser.add_argument(
+        "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
+    )
+    arguments = parser.parse_args()
+    for name in set(arguments.workloads) - set(names):
+        parser.error(f"there is no workload '{name}'; choose from {', '.join(names)}")
+    if not arguments.json.parent.is_dir():
+        parser.error(f"--json: the folder {arguments.json.parent} does not exist")
+    arguments.workloads = arguments.workloads or names
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    programs = Path(os.environ["KILN_BIN"]).resolve()
+    description = machine.describe(programs)
+    peaks = description["peak_gflops"]
+    print(report.format_machine(description), flush=True)
+    precisions = [arguments.precision] if arguments.precision else list(peaks) or ["fp32"]
+
+    tables: list[report.Table] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for precision in precisions:
+            bench = Bench(programs, Path(scratch), precision, peaks.get(precision), arguments.quick)
+            for name in arguments.workloads:
+                for table in importlib.import_module(f"benchmark.workloads.{name}").run(bench):
+                    tables.append(table)
+                    print(report.format_table(table), flush=True)
+                results = [report.as_json(table) for table in tables]
+                document = {"machine": description, "quick": arguments.quick, "results": results}
+                arguments.json.write_text(json.dumps(document, indent=2) + "\n")
+    return 0 if all(table.ratio("peer") for table in tables) else 1
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main())
+    except BenchError as error:
+        print(f"tools/bench: error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,104 @@
+"""What the question-answering workloads share: the model, the contestants and the oracle."""
+
+import importlib
+import inspect
+import json
+import math
+import pkgutil
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from benchmark import machine, peers
+from benchmark.answering import Answer, Request, load_tokenizer
+from benchmark.bench import Bench, BenchError, cached, execute, hub_model
+from benchmark.report import Entry
+from benchmark.server import Server
+
+MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+EAGER = "torch_eager"
+
+# How far a score may lie from the oracle's, and the share of answers that may differ all the same,
+# since rounding can reorder spans that nearly tie.
+AGREEMENT = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05)}
+
+# The answer stands in the opening alone, so that no two spans tie.
+OPENING = "The potter lit the kiln at dawn and fed it with pine until the bricks began to glow. "
+FILLER = (
+    "Soon the glaze had melted, and her apprentice sealed the door with wet clay. "
+    "They drew out forty bowls, of which only two had cracked. "
+)
+
+
+class Contest:
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.model = hub_model(MODEL)
+        self.artifact = bench.compile(self.model, "--inference")
+        # Cached files hold for one model, one processor and one set of versions.
+        self.key = (str(self.model), machine.processor(), *map(machine.version, machine.PACKAGES))
+        self.modules = {
+            found.name: importlib.import_module(f"benchmark.peers.{found.name}")
+            for found in pkgutil.iter_modules(peers.__path__)
+        }
+
+    def peers(self, compiling: bool = True) -> dict[str, Entry]:
+        """A new entry for each peer that has the precision. torch.compile takes long to start."""
+        return {
+            peer: Entry(module.NAME, "peer")
+            for peer, module in self.modules.items()
+            if self.bench.precision in module.PRECISIONS and (compiling or peer != "torch_compile")
+        }
+
+    def command(self, contestant: str, streams: int = 1, precision: str = "") -> list[object]:
+        """Serves lines with "kiln" or with a peer, whose cores are divided among `streams`."""
+        if contestant == "kiln":
+            return self.bench.kiln("run", "-p", self.artifact, "--input", "-")
+        exporter = self.modules[contestant].EXPORT
+
+        def export(folder: Path) -> None:
+            if exporter:
+                execute([sys.executable, "-m", "benchmark.export", exporter, self.model, folder])
+
+        key = (self.key, inspect.getsource(self.modules[exporter])) if exporter else self.key
+        folder = cached(exporter or contestant, key, export)
+        setup = (precision or self.bench.precision, streams, machine.cores() // streams)
+        return [sys.executable, "-m", "benchmark.serve", contestant, self.model, folder, *setup]
+
+    def oracle(self, requests: list[Request]) -> list[Answer]:
+        """PyTorch's answers in fp32, with each window run alone."""
+
+        def compute(folder: Path) -> None:
+            with closing(Server(self.command(EAGER, machine.cores(), "fp32"))) as server:
+                answers, _ = server.ask({"requests": requests})
+            (folder / "answers.json").write_text(json.dumps(answers))
+
+        folder = cached("oracle", (self.key, requests), compute)
+        answers: list[Answer] = json.loads((folder / "answers.json").read_text())
+        return answers
+
+    def compare(self, answers: list[Answer], expected: list[Answer]) -> None:
+        """Raises unless `answers` agree with the oracle's."""
+        if len(answers) != len(expected):
+            raise BenchError(f"{len(answers)} answers to {len(expected)} questions")
+        tolerance, share = AGREEMENT[self.bench.precision]
+        wrong = [
+            (given, right)
+            for given, right in zip(answers, expected, strict=True)
+            if any(given.get(key) != right[key] for key in ("answer", "start", "end"))
+            or not math.isclose(given["score"], right["score"], abs_tol=tolerance)
+        ]
+        if len(wrong) > round(share * len(expected)):
+            raise BenchError(
+                f"{len(wrong)} answers differ, such as {wrong[0][0]} for {wrong[0][1]}"
+            )
+
+    def request_of(self, tokens: int) -> Request:
+        """A question whose window has exactly this many tokens."""
+        question, context = "When did the potter light it?", OPENING + FILLER * 16
+        tokenizer = load_tokenizer(self.model)
+        # The window's last token is a separator.
+        context = context[: tokenizer.encode(question, context).offsets[tokens - 2][1]]
+        encoding = tokenizer.encode(question, context)
+        assert len(encoding) == tokens and not encoding.overflowing
+        return {"question": question, "context": context}

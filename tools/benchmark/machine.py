@@ -1,0 +1,47 @@
+"""Describes the processor and the software that a measurement was taken with."""
+
+import json
+import os
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from benchmark.bench import execute
+
+PACKAGES = ["torch", "transformers", "tokenizers", "onnxruntime", "openvino", "ctranslate2"]
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0))
+
+
+def processor() -> str:
+    lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
+    fields = {key.strip(): value.strip() for key, _, value in lines}
+    if "model name" not in fields:
+        return platform.machine()
+    # Virtual machines often give a name as vague as "AMD EPYC".
+    return (
+        f"{fields['model name']} (family {fields.get('cpu family')}, model {fields.get('model')})"
+    )
+
+
+def version(package: str) -> str:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return "missing"
+
+
+def describe(programs: Path) -> dict[str, Any]:
+    return {
+        "processor": processor(),
+        "cores": cores(),
+        "peak_gflops": json.loads(execute([programs / "kiln-peak"])),
+        "versions": {
+            "kiln": execute([programs / "kiln", "--version"]).split()[-1],
+            "python": platform.python_version(),
+            **{package: version(package) for package in PACKAGES},
+        },
+    }

@@ -1,0 +1,118 @@
+"""Holds measurements, compares them with their targets, and formats them."""
+
+import contextlib
+import dataclasses
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from benchmark.bench import BenchError, say
+
+Role = Literal["kiln", "peer", "as written"]
+
+# Nothing passes the peak, so these shares of it meet the first and second targets too.
+PEAK_SHARES = (0.85, 0.92)
+
+
+@dataclass
+class Entry:
+    """One contestant's line of a table."""
+
+    name: str
+    role: Role
+    configuration: str = ""
+    rounds: list[float] = field(default_factory=list)
+    # A figure from part of the work, for a contestant that has no full round.
+    estimate: float | None = None
+    details: dict[str, float] = field(default_factory=dict)
+    failure: str | None = None
+
+    @property
+    def figure(self) -> float | None:
+        if self.failure:
+            return None
+        return statistics.median(self.rounds) if self.rounds else self.estimate
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        """A contestant that fails or disagrees is listed as failed, and the others go on."""
+        try:
+            yield
+        except BenchError as error:
+            self.failure = str(error)
+            say(f"{self.name} failed: {error}")
+
+
+@dataclass
+class Table:
+    workload: str
+    precision: str
+    unit: str
+    targets: tuple[float, float]
+    entries: list[Entry]
+    notes: list[str] = field(default_factory=list)
+
+    def speed(self, entry: Entry) -> float:
+        """Greater is faster, whether the unit is a rate or a time."""
+        if not entry.figure:
+            return 0
+        return entry.figure if self.unit.endswith("/s") else 1 / entry.figure
+
+    def best(self, role: Role) -> Entry | None:
+        entries = [entry for entry in self.entries if entry.role == role and entry.figure]
+        return max(entries, key=lambda e: (bool(e.rounds), self.speed(e)), default=None)
+
+    def ratio(self, role: Role) -> float | None:
+        """Kiln's speed over that of the best contestant in `role`."""
+        kiln, other = self.best("kiln"), self.best(role)
+        return self.speed(kiln) / self.speed(other) if kiln and other else None
+
+    def targets_met(self) -> list[bool]:
+        kiln = self.best("kiln")
+        share = kiln.details.get("share of peak", 0) if kiln else 0
+        return [
+            (self.ratio("peer") or 0) >= target or share >= enough
+            for target, enough in zip(self.targets, PEAK_SHARES, strict=True)
+        ]
+
+
+def as_json(table: Table) -> dict[str, Any]:
+    return dataclasses.asdict(table) | {
+        "entries": [dataclasses.asdict(e) | {"figure": e.figure} for e in table.entries],
+        "over_best_peer": table.ratio("peer"),
+        "over_as_written": table.ratio("as written"),
+        "targets_met": table.targets_met(),
+    }
+
+
+def format_machine(machine: dict[str, Any]) -> str:
+    peaks = ", ".join(f"{peak:.0f} in {name}" for name, peak in machine["peak_gflops"].items())
+    versions = ", ".join(f"{name} {version}" for name, version in machine["versions"].items())
+    return f"{machine['processor']}, {machine['cores']} cores; peak GFLOP/s: {peaks}\n{versions}"
+
+
+def number(value: float | None) -> str:
+    return "" if value is None else f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def format_table(table: Table) -> str:
+    columns = list(dict.fromkeys(key for entry in table.entries for key in entry.details))
+    rows = [["", table.unit, *columns, "rounds", ""]]
+    for entry in sorted(table.entries, key=table.speed, reverse=True):
+        details = [number(entry.details.get(key) if entry.figure else None) for key in columns]
+        rounds = (" ".join(map(number, entry.rounds)) or "estimate") if entry.figure else ""
+        remark = f"failed: {entry.failure}" if entry.failure else entry.configuration
+        rows.append([entry.name, number(entry.figure), *details, rounds, remark])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+    if (peer := table.best("peer")) and (ratio := table.ratio("peer")):
+        verdicts = ", ".join(
+            f"{target:g} {'met' if met else 'MISSED'}"
+            for target, met in zip(table.targets, table.targets_met(), strict=True)
+        )
+        lines.append(f"Kiln over the best peer ({peer.name}): {ratio:.2f}. Targets: {verdicts}.")
+    if ratio := table.ratio("as written"):
+        lines.append(f"Kiln over the script as written: {ratio:.2f}.")
+    return "\n".join(["", f"== {table.workload}, {table.precision}", *lines, *table.notes])

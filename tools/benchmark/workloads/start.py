@@ -1,0 +1,49 @@
+"""A new process to its first answer, with files cached, and its peak resident memory."""
+
+import time
+from contextlib import closing
+
+from benchmark.bench import Bench, say
+from benchmark.contest import EAGER, Contest
+from benchmark.report import Entry, Table
+from benchmark.server import Server
+
+TARGETS = (5, 10)
+TOKENS = 32
+MEMORY = "peak MiB"
+
+
+def run(bench: Bench) -> list[Table]:
+    contest = Contest(bench)
+    request = contest.request_of(TOKENS)
+    expected = contest.oracle([request])
+    entries = {"kiln": Entry("Kiln", "kiln"), **contest.peers(compiling=False)}
+    entries[EAGER].role = "as written"
+
+    # Round 0 fills the page cache and the peers' own caches.
+    for round_number in range(bench.rounds + 1):
+        say(f"start: round {round_number}")
+        for name, entry in entries.items():
+            if entry.failure:
+                continue
+            with entry.attempt():
+                command = contest.command(name)
+                start = time.perf_counter()
+                with closing(Server(command)) as server:
+                    answer, _ = server.ask(request)
+                    seconds = time.perf_counter() - start
+                    memory = server.peak_memory_mib()
+                contest.compare([answer], expected)
+                if round_number:
+                    entry.rounds.append(1000 * seconds)
+                    entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
+
+    table = Table("start", bench.precision, "ms", TARGETS, list(entries.values()))
+    if (kiln := table.best("kiln")) and (peer := table.best("peer")):
+        ratio = kiln.details[MEMORY] / peer.details[MEMORY]
+        verdict = "met" if ratio <= 1 else "MISSED"
+        table.notes.append(f"Kiln's memory over that peer's: {ratio:.2f}. Target: 1 {verdict}.")
+    table.notes.append(
+        f"One request of {TOKENS} tokens. torch.compile only adds to PyTorch's time."
+    )
+    return [table]

@@ -1,0 +1,2 @@
+find_package(Threads REQUIRED)
+kiln_program(kiln-peak Threads::Threads)
