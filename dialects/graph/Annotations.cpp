@@ -1,0 +1,45 @@
+// Keeps annotations in locations and discardable attributes.
+#include "dialects/graph/Annotations.h"
+
+using namespace mlir;
+
+namespace kiln::graph {
+
+static constexpr StringLiteral decisionsName = "graph.decisions";
+static constexpr StringLiteral labelName = "graph.label";
+
+SmallVector<StringRef> getModulePaths(Location location) {
+  SetVector<StringRef> paths;
+  location->walk([&](Location part) {
+    if (auto name = dyn_cast<NameLoc>(part))
+      paths.insert(name.getName());
+    return WalkResult::advance();
+  });
+  return SmallVector<StringRef>(paths.getArrayRef());
+}
+
+DecisionsAttr getDecisions(Operation *op) {
+  if (auto decisions = op->getAttrOfType<DecisionsAttr>(decisionsName))
+    return decisions;
+  return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*fuse_attention=*/true,
+                            /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
+                            /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
+                            /*recompute=*/false, /*freeze=*/false);
+}
+
+void setDecisions(Operation *op, DecisionsAttr decisions) {
+  op->removeAttr(decisionsName);
+  if (decisions != getDecisions(op))
+    op->setAttr(decisionsName, decisions);
+}
+
+StringAttr getLabel(Operation *op) { return op->getAttrOfType<StringAttr>(labelName); }
+
+void setLabel(Operation *op, StringAttr label) {
+  if (label)
+    op->setAttr(labelName, label);
+  else
+    op->removeAttr(labelName);
+}
+
+} // namespace kiln::graph

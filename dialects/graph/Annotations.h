@@ -1,0 +1,21 @@
+// What an op carries beside its operands: its module paths, its decisions and its label. They stay
+// with the op through every stage, whichever dialect it is lowered to.
+#pragma once
+
+#include "dialects/graph/Graph.h"
+
+namespace kiln::graph {
+
+/// The module paths in a location. A fused op has one for each of its parts.
+llvm::SmallVector<llvm::StringRef> getModulePaths(mlir::Location location);
+
+/// The op's decisions, or the defaults if it has none.
+DecisionsAttr getDecisions(mlir::Operation *op);
+void setDecisions(mlir::Operation *op, DecisionsAttr decisions);
+
+/// A label says that the op's first result is a module's output, as "<path>:<op kind>". Programs
+/// compiled with different decisions are compared at equal labels. Null if there is none.
+mlir::StringAttr getLabel(mlir::Operation *op);
+void setLabel(mlir::Operation *op, mlir::StringAttr label);
+
+} // namespace kiln::graph

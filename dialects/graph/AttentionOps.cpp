@@ -1,0 +1,63 @@
+// The rules of the attention ops.
+#include "dialects/graph/Graph.h"
+
+using namespace mlir;
+
+namespace kiln::graph {
+
+/// Checks tensors that hold `parts` vectors of each head side by side.
+static LogicalResult verifyHeadRows(Operation *op, ValueRange values, HeadsAttr heads,
+                                    int64_t parts = 1) {
+  RowsAttr rows = getRows(op->getOperand(0).getType());
+  return success(llvm::all_of(values, [&](Value value) {
+    return succeeded(verifyRows(op, "heads", value, rows, parts * heads.getWidth()));
+  }));
+}
+
+static LogicalResult verifyScores(Operation *op, Value scores, HeadsAttr heads) {
+  return verifyRows(op, "scores", scores, getRows(op->getOperand(0).getType()),
+                    {heads.getCount(), heads.getLength()});
+}
+
+static LogicalResult verifyProjections(Operation *op, ValueRange projections, HeadsAttr heads) {
+  if (projections.size() != 1 && projections.size() != 3)
+    return op->emitOpError() << "wants 1 or 3 projections but got " << projections.size();
+  return verifyHeadRows(op, projections, heads, 3 / projections.size());
+}
+
+/// The cost of one product of each row with all the keys of its sequence.
+static double getProductFlops(Operation *op, HeadsAttr heads) {
+  int64_t rows = getRows(op->getOperand(0).getType()).getBound();
+  return 2.0 * rows * heads.getLength() * heads.getWidth();
+}
+
+LogicalResult ScoresOp::verify() {
+  return success(succeeded(verifyHeadRows(*this, {getQuery(), getKey()}, getHeads())) &&
+                 succeeded(verifyScores(*this, getResult(), getHeads())));
+}
+
+MutableArrayRef<OpOperand> ScoresOp::getNarrowableOperands() {
+  return (*this)->getOpOperands().take_front(2);
+}
+
+double ScoresOp::getFlops() { return getProductFlops(*this, getHeads()); }
+
+LogicalResult MixOp::verify() {
+  return success(succeeded(verifyScores(*this, getWeights(), getHeads())) &&
+                 succeeded(verifyHeadRows(*this, {getValue(), getResult()}, getHeads())));
+}
+
+MutableArrayRef<OpOperand> MixOp::getNarrowableOperands() { return getValueMutable(); }
+
+double MixOp::getFlops() { return getProductFlops(*this, getHeads()); }
+
+LogicalResult AttentionOp::verify() {
+  return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
+                 succeeded(verifyHeadRows(*this, getResult(), getHeads())));
+}
+
+MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProjectionsMutable(); }
+
+double AttentionOp::getFlops() { return 2 * getProductFlops(*this, getHeads()); }
+
+} // namespace kiln::graph

@@ -1,0 +1,109 @@
+// The graph dialect with its attributes, interfaces and type constraints.
+#ifndef KILN_GRAPH_BASE
+#define KILN_GRAPH_BASE
+
+include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
+include "mlir/IR/OpBase.td"
+include "mlir/Interfaces/SideEffectInterfaces.td"
+
+def Graph_Dialect : Dialect {
+  let name = "graph";
+  let cppNamespace = "::kiln::graph";
+  let summary = "A model as named tensor operations";
+  let description = [{
+    Says what is computed and nothing about how. An activation is a tensor whose first dimension
+    is a row space, so the same ops serve a padded batch and a ragged one. Each op's location is
+    its module path, which decisions, errors and profiles all use.
+  }];
+  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let useDefaultAttributePrinterParser = 1;
+}
+
+class Graph_Op<string mnemonic, list<Trait> traits = []> : Op<Graph_Dialect, mnemonic, traits>;
+
+class Graph_Attr<string name, string keyword> : AttrDef<Graph_Dialect, name> {
+  let mnemonic = keyword;
+  let assemblyFormat = "`<` struct(params) `>`";
+}
+
+def Graph_RowsAttr : Graph_Attr<"Rows", "rows"> {
+  let summary = "The row space of a tensor's first, dynamic dimension";
+  let description = [{
+    All tensors of one space have the same number of rows, which is known at run time and is at
+    most `bound`.
+  }];
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$bound);
+  let assemblyFormat = "`<` $name `,` $bound `>`";
+}
+
+def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
+  let summary = "The geometry of an attention: `count` heads of `size` over at most `length` keys";
+  let parameters = (ins "int64_t":$count, "int64_t":$size, "int64_t":$length,
+                        DefaultValuedParameter<"bool", "false">:$causal);
+  let extraClassDeclaration = [{
+    int64_t getWidth() const { return getCount() * getSize(); }
+  }];
+}
+
+def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
+  let summary = "What the user's flags and decision files chose for one op";
+  let description = [{
+    `precision` is absent for fp32. A tile size of zero leaves the choice to the target.
+  }];
+  let parameters = (ins OptionalParameter<"::mlir::Type">:$precision,
+                        DefaultValuedParameter<"bool", "true">:$fuse_attention,
+                        DefaultValuedParameter<"bool", "true">:$fuse_qkv,
+                        DefaultValuedParameter<"bool", "true">:$fuse_epilogue,
+                        DefaultValuedParameter<"bool", "true">:$packed,
+                        DefaultValuedParameter<"int64_t", "0">:$tile_rows,
+                        DefaultValuedParameter<"int64_t", "0">:$tile_columns,
+                        DefaultValuedParameter<"int64_t", "0">:$tile_depth,
+                        DefaultValuedParameter<"bool", "false">:$recompute,
+                        DefaultValuedParameter<"bool", "false">:$freeze);
+}
+
+def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
+    I32EnumAttrCase<"Gelu", 0, "gelu">,
+    I32EnumAttrCase<"GeluTanh", 1, "gelu_tanh">,
+    I32EnumAttrCase<"Relu", 2, "relu">,
+    I32EnumAttrCase<"Silu", 3, "silu">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Narrowable : OpInterface<"Narrowable"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op that follows the `precision` decision. Its sums and results stay fp32.";
+  let methods = [
+    InterfaceMethod<"The operands that may be stored in 16 bits.",
+                    "::llvm::MutableArrayRef<::mlir::OpOperand>", "getNarrowableOperands">];
+}
+
+def Graph_Costed : OpInterface<"Costed"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op whose arithmetic outweighs its memory traffic.";
+  let methods = [
+    InterfaceMethod<"Floating-point operations with every row space at its bound.",
+                    "double", "getFlops">];
+}
+
+def Graph_HasRows : CPred<"::kiln::graph::getRows($_self) != nullptr">;
+
+class Graph_RowsOf<list<Type> elements, list<int> ranks>
+    : Type<And<[TensorRankOf<elements, ranks>.predicate, Graph_HasRows]>,
+           TensorRankOf<elements, ranks>.summary # " with a row space",
+           "::mlir::RankedTensorType">;
+
+def Graph_Floats : RankedTensorOf<[F32]>;
+def Graph_Stored : RankedTensorOf<[F32, BF16, F16]>;
+def Graph_Matrix : TensorRankOf<[F32, BF16, F16], [2]>;
+def Graph_Vector : TensorRankOf<[F32], [1]>;
+def Graph_Rows : Graph_RowsOf<[F32], [2]>;
+def Graph_StoredRows : Graph_RowsOf<[F32, BF16, F16], [2]>;
+def Graph_RowValues : Graph_RowsOf<[F32], [1]>;
+def Graph_RowIntegers : Graph_RowsOf<[I32], [1]>;
+def Graph_Scores : Graph_RowsOf<[F32], [3]>;
+// Each sequence's first row and one past its last.
+def Graph_Spans : Graph_RowsOf<[I32], [2]>;
+
+#endif

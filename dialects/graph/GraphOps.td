@@ -1,0 +1,4 @@
+// All ops of the graph dialect.
+include "dialects/graph/ProgramOps.td"
+include "dialects/graph/LayerOps.td"
+include "dialects/graph/AttentionOps.td"

@@ -1,0 +1,49 @@
+// The frame of a program: entry points, their ports, and the tensors that outlive a call.
+include "dialects/graph/GraphBase.td"
+include "mlir/IR/SymbolInterfaces.td"
+
+def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
+  let summary = "A straight-line function that the runtime calls by name";
+  let arguments = (ins SymbolNameAttr:$sym_name);
+  let regions = (region SizedRegion<1>:$region);
+  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+}
+
+def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
+  let summary = "The checkpoint's tensors `parts`, stacked along the first dimension";
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
+                       StrArrayAttr:$parts);
+  let assemblyFormat = "$sym_name $parts attr-dict `:` $type";
+}
+
+def Graph_StateOp : Graph_Op<"state", [Symbol]> {
+  let summary = "A tensor that entry points share";
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyRankedTensor>:$type);
+  let assemblyFormat = "$sym_name attr-dict `:` $type";
+}
+
+def Graph_ReadOp : Graph_Op<"read", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The value of a parameter or state when the entry point is called";
+  let arguments = (ins FlatSymbolRefAttr:$global);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$global attr-dict `:` type($result)";
+}
+
+def Graph_WriteOp : Graph_Op<"write", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+  let summary = "The value of a parameter or state when the entry point returns";
+  let arguments = (ins FlatSymbolRefAttr:$global, AnyRankedTensor:$value);
+  let assemblyFormat = "$global `,` $value attr-dict `:` type($value)";
+}
+
+def Graph_InputOp : Graph_Op<"input", [Pure]> {
+  let summary = "A tensor that the runtime fills before the call";
+  let arguments = (ins StrAttr:$port);
+  let results = (outs AnyRankedTensor:$result);
+  let assemblyFormat = "$port attr-dict `:` type($result)";
+}
+
+def Graph_OutputOp : Graph_Op<"output"> {
+  let summary = "A tensor that the runtime reads after the call";
+  let arguments = (ins StrAttr:$port, AnyRankedTensor:$value);
+  let assemblyFormat = "$port `,` $value attr-dict `:` type($value)";
+}

@@ -1,0 +1,24 @@
+// Tensor types whose first dimension is a row space.
+#pragma once
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace kiln::graph {
+
+class RowsAttr;
+
+/// The row space in a tensor's encoding, or null if its shape is static.
+RowsAttr getRows(mlir::Type type);
+
+/// `tensor<? x features... x element, rows>`
+mlir::RankedTensorType getRowsType(RowsAttr rows, llvm::ArrayRef<int64_t> features,
+                                   mlir::Type element);
+
+/// The shape, with a dynamic dimension at its bound.
+llvm::SmallVector<int64_t> getBoundShape(mlir::Type type);
+
+/// Fails with a message unless `value`, called `role`, has this row space and these features.
+mlir::LogicalResult verifyRows(mlir::Operation *op, llvm::StringRef role, mlir::Value value,
+                               RowsAttr rows, llvm::ArrayRef<int64_t> features);
+
+} // namespace kiln::graph

@@ -1,0 +1,28 @@
+// How a `linalg.generic` moves through its tensors, which decides what may share its launch.
+#pragma once
+
+#include "dialects/kernel/Kernel.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace kiln::kernel {
+
+enum class Sweep {
+  /// Each result element comes from the operands' elements at the same place.
+  Elementwise,
+  /// The last dimension is reduced.
+  AlongRows,
+  /// The first of two dimensions is reduced.
+  DownColumns,
+};
+
+Sweep getSweep(mlir::linalg::GenericOp op);
+
+/// A tensor type whose shape and row space are those of the op's loops.
+mlir::RankedTensorType getLoopType(mlir::linalg::GenericOp op);
+
+/// How many leading dimensions number the rows of a launch whose root is `op`: all but the last,
+/// unless the last is itself a row space.
+int64_t getRowRank(mlir::linalg::GenericOp op);
+
+} // namespace kiln::kernel
