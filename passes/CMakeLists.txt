@@ -1,0 +1,5 @@
+kiln_library(KilnPasses KilnPlanDialect)
+file(GLOB stages CONFIGURE_DEPENDS */*.cpp)
+target_sources(KilnPasses PRIVATE ${stages})
+kiln_use_mlir(KilnPasses)
+kiln_tablegen(KilnPasses Passes.td Passes.h.inc -gen-pass-decls -name=Kiln)

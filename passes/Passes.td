@@ -1,0 +1,48 @@
+// Kiln's passes, in the order in which the pipeline runs them.
+include "mlir/Pass/PassBase.td"
+
+def FuseAttention : Pass<"fuse-attention", "::mlir::ModuleOp"> {
+  let summary = "Rewrites scores, softmax and mix as one attention op";
+}
+
+def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
+  let summary = "Computes an attention's three projections with one linear op on stacked parameters";
+}
+
+def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
+  let summary = "Moves a program from padded positions to real tokens, and drops its masks";
+}
+
+def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
+  let summary = "Rounds the operands of each op to the precision decided for it";
+}
+
+def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
+  let summary = "Rewrites layers as matmuls and `linalg.generic` ops";
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
+def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
+  let summary = "Blocks each matmul for the target's caches and packs its right operand";
+}
+
+def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
+  let summary = "Moves all work on parameters alone into the entry point `bind`";
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
+def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
+  let summary = "Groups ops into launches: epilogues join their matmul, row ops join each other";
+  let options = [Option<"fuseRows", "fuse-rows", "bool", "true",
+                        "Let `linalg.generic` ops share a launch with each other">];
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
+def ConvertToPlan : Pass<"convert-to-plan", "::mlir::ModuleOp"> {
+  let summary = "Gives each tensor a buffer, and makes one kernel of equal dispatches";
+  let dependentDialects = ["::kiln::plan::PlanDialect"];
+}
+
+def PlanMemory : Pass<"plan-memory", "::mlir::ModuleOp"> {
+  let summary = "Gives each buffer an offset, sharing memory between those never live together";
+}

@@ -1,0 +1,48 @@
+// Rounds the operands of each op to the precision decided for it. Sums, norms and the residual
+// stream stay fp32, as under PyTorch's autocast.
+#include "dialects/graph/Annotations.h"
+#include "passes/Passes.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_APPLYPRECISION
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// An activation is rounded once, next to its producer, whose launch the cast can then join. A
+/// weight is rounded at each use, so that no copy of it outlives that use.
+Value getNarrowed(OpOperand &operand, Type element) {
+  Value value = operand.get();
+  auto wide = cast<RankedTensorType>(value.getType());
+  Type type = RankedTensorType::get(wide.getShape(), element, wide.getEncoding());
+  OpBuilder builder(operand.getOwner());
+  if (!graph::getRows(type))
+    return graph::CastOp::create(builder, operand.getOwner()->getLoc(), type, value);
+
+  for (Operation *user : value.getUsers())
+    if (auto narrowed = dyn_cast<graph::CastOp>(user); narrowed && narrowed.getType() == type)
+      return narrowed;
+  builder.setInsertionPointAfterValue(value);
+  return graph::CastOp::create(builder, value.getLoc(), type, value);
+}
+
+struct ApplyPrecision : impl::ApplyPrecisionBase<ApplyPrecision> {
+  void runOnOperation() override {
+    getOperation().walk([](graph::Narrowable op) {
+      if (Type precision = graph::getDecisions(op).getPrecision())
+        for (OpOperand &operand : op.getNarrowableOperands())
+          operand.set(getNarrowed(operand, precision));
+    });
+    // Where only the rounded value is used, it is the module's output.
+    getOperation().walk([](graph::CastOp narrowed) {
+      if (narrowed.getInput().hasOneUse())
+        graph::setLabel(narrowed, graph::getLabel(narrowed.getInput().getDefiningOp()));
+    });
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,177 @@
+// Groups ops into launches. An op may join only the latest group that it depends on, so all else
+// that it needs is ready before that group starts, and groups run in the order of their roots.
+#include "dialects/graph/Annotations.h"
+#include "dialects/kernel/Sweep.h"
+#include "passes/DeadOps.h"
+#include "passes/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_FORMDISPATCHES
+#include "passes/Passes.h.inc"
+
+namespace {
+
+using Group = SetVector<Operation *>;
+
+/// Ops that name a value and compute nothing.
+bool isSource(Operation *op) {
+  return isa<graph::InputOp, graph::ReadOp, kernel::InitOp, arith::ConstantOp>(op);
+}
+
+void moveSourcesFirst(Block &body) {
+  auto work = llvm::find_if_not(body, [](Operation &op) { return isSource(&op); });
+  for (Operation &op : llvm::make_early_inc_range(llvm::make_range(work, body.end())))
+    if (isSource(&op))
+      op.moveBefore(&*work);
+}
+
+SetVector<Value> getCaptured(Operation *op) {
+  SetVector<Value> captured;
+  getUsedValuesDefinedAbove(op->getRegions(), captured);
+  return captured;
+}
+
+SetVector<Value> getInputs(Operation *op) {
+  SetVector<Value> inputs(llvm::from_range, op->getOperands());
+  inputs.set_union(getCaptured(op));
+  return inputs;
+}
+
+/// Whether the op reads what the group computes only at its own row and column.
+bool readsInPlace(linalg::GenericOp op, const Group &group) {
+  auto isInside = [&](Value value) { return group.contains(value.getDefiningOp()); };
+  return llvm::none_of(getCaptured(op), isInside) &&
+         llvm::all_of(op->getOpOperands(), [&](OpOperand &operand) {
+           AffineMap map = op.getMatchingIndexingMap(&operand);
+           AffineMap leading = AffineMap::getMultiDimIdentityMap(map.getNumDims(), op.getContext())
+                                   .getSliceMap(0, map.getNumResults());
+           return !isInside(operand.get()) || map == leading;
+         });
+}
+
+/// Whether the op can run on each piece of the root's result as that piece is finished.
+bool isEpilogueOf(linalg::GenericOp op, Operation *root) {
+  RankedTensorType loops = kernel::getLoopType(op);
+  auto result = cast<RankedTensorType>(root->getResult(0).getType());
+  return kernel::getSweep(op) == kernel::Sweep::Elementwise &&
+         loops.getShape() == result.getShape() && loops.getEncoding() == result.getEncoding();
+}
+
+/// Whether the op works on the root's rows: on whole rows, or on one value for each.
+bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
+  RankedTensorType loops = kernel::getLoopType(op);
+  RankedTensorType rootLoops = kernel::getLoopType(root);
+  int64_t rowRank = kernel::getRowRank(root);
+  bool isPerRow = loops.getRank() == rowRank && kernel::getSweep(op) == kernel::Sweep::Elementwise;
+  return kernel::getSweep(op) != kernel::Sweep::DownColumns &&
+         (isPerRow || kernel::getRowRank(op) == rowRank) &&
+         loops.getShape().take_front(rowRank) == rootLoops.getShape().take_front(rowRank) &&
+         (rowRank == 0 || loops.getEncoding() == rootLoops.getEncoding());
+}
+
+void createDispatch(const Group &group) {
+  SetVector<Value> inputs;
+  SmallVector<Value> outputs;
+  SmallVector<Location> locations;
+  auto isInside = [&](Operation *op) {
+    return group.contains(group[0]->getBlock()->findAncestorOpInBlock(*op));
+  };
+  for (Operation *op : group) {
+    for (Value input : getInputs(op))
+      if (!isInside(input.getDefiningOp()) && !input.getDefiningOp<kernel::InitOp>())
+        inputs.insert(input);
+    for (Value result : op->getResults())
+      if (!llvm::all_of(result.getUsers(), isInside))
+        outputs.push_back(result);
+    locations.push_back(op->getLoc());
+  }
+
+  OpBuilder builder(group[0]);
+  auto dispatch = kernel::DispatchOp::create(builder, builder.getFusedLoc(locations),
+                                             ValueRange(outputs).getTypes(), inputs.getArrayRef());
+  Block *body = builder.createBlock(&dispatch.getRegion());
+  IRMapping mapping;
+  for (Value input : inputs)
+    mapping.map(input, body->addArgument(input.getType(), input.getLoc()));
+  for (Operation *op : group) {
+    for (Value operand : op->getOperands())
+      if (auto init = operand.getDefiningOp<kernel::InitOp>())
+        builder.clone(*init, mapping);
+    builder.clone(*op, mapping);
+  }
+  kernel::YieldOp::create(builder, dispatch.getLoc(),
+                          llvm::map_to_vector(outputs, [&](Value v) { return mapping.lookup(v); }));
+  for (auto [output, result] : llvm::zip_equal(outputs, dispatch.getResults()))
+    output.replaceUsesWithIf(result, [&](OpOperand &use) { return !isInside(use.getOwner()); });
+}
+
+class FormDispatches : public impl::FormDispatchesBase<FormDispatches> {
+public:
+  using Base::Base;
+
+private:
+  void runOnOperation() override {
+    eraseDeadOps(getOperation());
+    for (auto entry : getOperation().getOps<graph::EntryOp>()) {
+      moveSourcesFirst(*entry.getBody());
+      for (const Group &group : findGroups(*entry.getBody())) {
+        createDispatch(group);
+        for (Operation *op : llvm::reverse(group))
+          op->erase();
+      }
+    }
+    eraseDeadOps(getOperation());
+  }
+
+  std::vector<Group> findGroups(Block &body) const {
+    std::vector<Group> groups;
+    DenseMap<Operation *, size_t> groupOf;
+    for (Operation &op : body) {
+      if (isSource(&op) || isa<graph::OutputOp, graph::WriteOp>(op))
+        continue;
+      std::optional<size_t> latest;
+      for (Value input : getInputs(&op))
+        if (auto found = groupOf.find(input.getDefiningOp()); found != groupOf.end())
+          latest = std::max(latest.value_or(0), found->second);
+
+      if (!latest || !canJoin(&op, groups[*latest])) {
+        if (groups.empty() || !isSibling(&op, groups.back()))
+          groups.emplace_back();
+        latest = groups.size() - 1;
+      }
+      groups[*latest].insert(&op);
+      groupOf[&op] = *latest;
+    }
+    return groups;
+  }
+
+  bool canJoin(Operation *op, const Group &group) const {
+    auto generic = dyn_cast<linalg::GenericOp>(op);
+    if (!generic || !readsInPlace(generic, group))
+      return false;
+    if (isa<kernel::MatmulOp>(group[0]))
+      return graph::getDecisions(group[0]).getFuseEpilogue() && isEpilogueOf(generic, group[0]);
+    auto root = dyn_cast<linalg::GenericOp>(group[0]);
+    if (!root || !fuseRows)
+      return false;
+    return kernel::getSweep(root) == kernel::Sweep::DownColumns ? isEpilogueOf(generic, root)
+                                                                : sharesRows(generic, root);
+  }
+
+  /// Neighbours on one row space share a launch even if neither needs the other, as the look-ups
+  /// of an embedding do: their common consumer can then join both.
+  bool isSibling(Operation *op, const Group &group) const {
+    auto root = dyn_cast<linalg::GenericOp>(group[0]);
+    return root && graph::getRows(root->getResult(0).getType()) && canJoin(op, group);
+  }
+};
+
+} // namespace
+} // namespace kiln

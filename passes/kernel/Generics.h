@@ -1,0 +1,44 @@
+// Builds `linalg.generic` ops from a formula for one element.
+#pragma once
+
+#include "dialects/kernel/Expr.h"
+
+#include "mlir/IR/BuiltinTypes.h"
+
+namespace kiln {
+
+using kernel::Expr;
+
+/// A tensor that a formula reads. One of lower rank than the loops gives a value for each row,
+/// unless it is `perColumn`.
+struct Access {
+  template <std::convertible_to<mlir::Value> Tensor>
+  Access(Tensor tensor) : tensor(tensor) {}
+
+  mlir::Value tensor;
+  bool isPerColumn = false;
+};
+
+Access perColumn(mlir::Value tensor);
+
+/// Takes one element of each accessed tensor, with floats as fp32.
+using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
+
+/// A tensor of `type` whose elements are the formula's values.
+mlir::Value mapElements(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
+                        llvm::ArrayRef<Access> inputs, Formula formula);
+
+/// The formula's sum, or greatest value, over the last dimension of the first input.
+mlir::Value sumAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
+                         Formula formula);
+mlir::Value maxAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
+                         Formula formula);
+
+/// Inside a formula: the element's index in a dimension.
+Expr getLoopIndex(mlir::ImplicitLocOpBuilder &builder, int64_t dimension);
+
+/// Inside a formula: any element of any tensor, with floats as fp32.
+Expr readElement(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor,
+                 llvm::ArrayRef<Expr> indices);
+
+} // namespace kiln

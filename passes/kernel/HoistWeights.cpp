@@ -1,0 +1,103 @@
+// Moves all work on parameters alone, such as rounding and packing, into the entry point `bind`.
+// The other entry points read its results, so no weight's value is ever part of their code.
+#include "passes/DeadOps.h"
+#include "passes/Passes.h"
+#include "passes/kernel/Generics.h"
+
+#include "mlir/IR/IRMapping.h"
+#include "mlir/Transforms/RegionUtils.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_HOISTWEIGHTS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+class WeightHoister {
+public:
+  explicit WeightHoister(ModuleOp module) : symbols(module), bind(module.getLoc(), module) {
+    bind.setInsertionPointToEnd(module.getBody());
+    auto entry = graph::EntryOp::create(bind, "bind");
+    bind.createBlock(&entry.getRegion());
+  }
+
+  void hoistFrom(graph::EntryOp entry) {
+    for (Operation &op : *entry.getBody()) {
+      if (graph::ParameterOp parameter = findSource(&op))
+        sources[op.getResult(0)] = parameter;
+      else
+        op.walk([&](Operation *user) { readBoundOperands(user, &op); });
+    }
+  }
+
+private:
+  /// The parameter from which the op alone computes its result, or null.
+  graph::ParameterOp findSource(Operation *op) {
+    if (auto read = dyn_cast<graph::ReadOp>(op))
+      return symbols.lookup<graph::ParameterOp>(read.getGlobal());
+    SetVector<Value> inputs(llvm::from_range, op->getOperands());
+    getUsedValuesDefinedAbove(op->getRegions(), inputs);
+    inputs.remove_if([](Value input) { return input.getDefiningOp<kernel::InitOp>(); });
+    return isPure(op) && op->getNumResults() == 1 && inputs.size() == 1 ? sources.lookup(inputs[0])
+                                                                        : nullptr;
+  }
+
+  void readBoundOperands(Operation *user, Operation *position) {
+    for (OpOperand &operand : user->getOpOperands()) {
+      if (!sources.contains(operand.get()))
+        continue;
+      graph::StateOp state = getState(operand.get());
+      OpBuilder builder(position);
+      operand.set(
+          graph::ReadOp::create(builder, position->getLoc(), state.getType(), state.getSymName()));
+    }
+  }
+
+  /// The state in which `bind` leaves this form of a parameter.
+  graph::StateOp getState(Value weight) {
+    graph::ParameterOp parameter = sources.lookup(weight);
+    graph::StateOp &state = states[{parameter, weight.getType()}];
+    if (state)
+      return state;
+    OpBuilder detached(weight.getContext());
+    state = graph::StateOp::create(detached, parameter.getLoc(),
+                                   (parameter.getSymName() + ".bound").str(),
+                                   cast<RankedTensorType>(weight.getType()));
+    symbols.insert(state, std::next(parameter->getIterator()));
+
+    bind.setLoc(parameter.getLoc());
+    Value value = cloneIntoBind(weight);
+    if (value.getDefiningOp<graph::ReadOp>())
+      value = mapElements(bind, value.getType(), {value}, [](ArrayRef<Expr> x) { return x[0]; });
+    graph::WriteOp::create(bind, state.getSymName(), value);
+    return state;
+  }
+
+  Value cloneIntoBind(Value value) {
+    IRMapping mapping;
+    for (Value operand : value.getDefiningOp()->getOperands())
+      mapping.map(operand, cloneIntoBind(operand));
+    return bind.clone(*value.getDefiningOp(), mapping)->getResult(0);
+  }
+
+  SymbolTable symbols;
+  ImplicitLocOpBuilder bind;
+  DenseMap<Value, graph::ParameterOp> sources;
+  DenseMap<std::pair<Operation *, Type>, graph::StateOp> states;
+};
+
+struct HoistWeights : impl::HoistWeightsBase<HoistWeights> {
+  void runOnOperation() override {
+    auto entries = llvm::to_vector(getOperation().getOps<graph::EntryOp>());
+    WeightHoister hoister(getOperation());
+    for (graph::EntryOp entry : entries)
+      hoister.hoistFrom(entry);
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,40 @@
+// The mathematics of the activation functions.
+#include "passes/kernel/Lowering.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace kiln {
+
+static Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
+
+/// The standard normal distribution function.
+static Expr normalShare(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5); }
+
+// The tanh form of GELU is x · sigmoid(a·x + b·x³), since (1 + tanh(u)) / 2 = sigmoid(2u).
+static constexpr double geluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+static constexpr double geluCubic = 0.044715 * geluLinear;
+
+static Expr activate(graph::Activation function, Expr x) {
+  switch (function) {
+  case graph::Activation::Gelu:
+    return x * normalShare(x);
+  case graph::Activation::GeluTanh:
+    return x * sigmoid(x * fma(x * x, geluCubic, geluLinear));
+  case graph::Activation::Relu:
+    return max(x, 0.0);
+  case graph::Activation::Silu:
+    return x * sigmoid(x);
+  }
+  llvm_unreachable("every activation has a case");
+}
+
+static Value lowerActivation(ImplicitLocOpBuilder &b, graph::ActivationOp op) {
+  return mapElements(b, op.getType(), {op.getInput()},
+                     [&](ArrayRef<Expr> x) { return activate(op.getFunction(), x[0]); });
+}
+
+void addActivationLowerings(RewritePatternSet &patterns) { addLowering(patterns, lowerActivation); }
+
+} // namespace kiln

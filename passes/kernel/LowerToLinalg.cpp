@@ -1,0 +1,27 @@
+// Rewrites layers as matmuls and `linalg.generic` ops. Attention stays whole, because no loop nest
+// over rectangular tensors describes it.
+#include "passes/Passes.h"
+#include "passes/kernel/Lowering.h"
+
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_LOWERTOLINALG
+#include "passes/Passes.h.inc"
+
+namespace {
+
+struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
+  void runOnOperation() override {
+    RewritePatternSet patterns(&getContext());
+    addLayerLowerings(patterns);
+    addActivationLowerings(patterns);
+    walkAndApplyPatterns(getOperation(), std::move(patterns));
+  }
+};
+
+} // namespace
+} // namespace kiln

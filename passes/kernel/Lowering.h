@@ -1,0 +1,39 @@
+// The frame of the patterns that rewrite one graph op as matmuls and `linalg.generic` ops.
+#pragma once
+
+#include "dialects/graph/Annotations.h"
+#include "passes/kernel/Generics.h"
+
+#include "mlir/IR/PatternMatch.h"
+
+namespace kiln {
+
+/// Adds a pattern that replaces each `Op` with what `lower` returns: a value, or one for each
+/// result. The new ops inherit its decisions, and the producer of its first result its label.
+template <typename Op, typename Results>
+void addLowering(mlir::RewritePatternSet &patterns,
+                 Results (*lower)(mlir::ImplicitLocOpBuilder &, Op)) {
+  struct Lowering : mlir::OpRewritePattern<Op> {
+    Lowering(mlir::MLIRContext *context, decltype(lower) function)
+        : mlir::OpRewritePattern<Op>(context), function(function) {}
+
+    mlir::LogicalResult matchAndRewrite(Op op, mlir::PatternRewriter &rewriter) const override {
+      mlir::ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+      mlir::Operation *before = op->getPrevNode();
+      llvm::SmallVector<mlir::Value> results{function(builder, op)};
+      for (mlir::Operation *made = op->getPrevNode(); made != before; made = made->getPrevNode())
+        graph::setDecisions(made, graph::getDecisions(op));
+      graph::setLabel(results[0].getDefiningOp(), graph::getLabel(op));
+      rewriter.replaceOp(op, results);
+      return mlir::success();
+    }
+
+    decltype(lower) function;
+  };
+  patterns.add<Lowering>(patterns.getContext(), lower);
+}
+
+void addLayerLowerings(mlir::RewritePatternSet &patterns);
+void addActivationLowerings(mlir::RewritePatternSet &patterns);
+
+} // namespace kiln

@@ -1,0 +1,187 @@
+// Gives each tensor a buffer, and makes one kernel of equal dispatches, so that equal layers share
+// their code.
+#include "dialects/graph/Annotations.h"
+#include "passes/Passes.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/IRMapping.h"
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_CONVERTTOPLAN
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// The module's kernels, each distinct from the others.
+class KernelTable {
+public:
+  explicit KernelTable(SymbolTable &symbols) : symbols(symbols) {}
+
+  /// The kernel that does the dispatch's work. It may take the dispatch's body.
+  plan::KernelOp intern(kernel::DispatchOp dispatch, Operation *position) {
+    for (Operation &op : *dispatch.getBody())
+      op.setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    SmallVector<plan::KernelOp> &candidates = kernels[FunctionType::get(
+        dispatch.getContext(), dispatch.getOperandTypes(), dispatch.getResultTypes())];
+    for (plan::KernelOp candidate : candidates)
+      if (OperationEquivalence::isRegionEquivalentTo(&candidate.getRegion(), &dispatch.getRegion(),
+                                                     OperationEquivalence::IgnoreLocations))
+        return candidate;
+
+    OpBuilder detached(dispatch.getContext());
+    auto created = plan::KernelOp::create(detached, dispatch.getLoc(), getName(dispatch));
+    created.getRegion().takeBody(dispatch.getRegion());
+    symbols.insert(created, position->getIterator());
+    return candidates.emplace_back(created);
+  }
+
+private:
+  /// The root's name and the static sizes of its result, as in "matmul_3072".
+  static std::string getName(kernel::DispatchOp dispatch) {
+    Operation *root = kernel::getRoot(*dispatch.getBody());
+    std::string name = root->getName().stripDialect().str();
+    for (int64_t size : cast<ShapedType>(root->getResult(0).getType()).getShape())
+      if (ShapedType::isStatic(size))
+        name += "_" + std::to_string(size);
+    return name;
+  }
+
+  SymbolTable &symbols;
+  DenseMap<Type, SmallVector<plan::KernelOp>> kernels;
+};
+
+class EntryConverter {
+public:
+  EntryConverter(graph::EntryOp entry, KernelTable &kernels)
+      : builder(entry.getLoc(), entry), kernels(kernels),
+        converted(plan::EntryOp::create(builder, entry.getSymName(), IntegerAttr())) {
+    builder.createBlock(&converted.getRegion());
+  }
+
+  LogicalResult convert(Operation *op) {
+    builder.setLoc(op->getLoc());
+    return TypeSwitch<Operation *, LogicalResult>(op)
+        .Case<arith::ConstantOp, graph::InputOp, graph::ReadOp, graph::OutputOp, graph::WriteOp,
+              kernel::DispatchOp>([&](auto known) { return convertOp(known); })
+        .Default([&](Operation *) { return op->emitOpError("is in no dispatch"); });
+  }
+
+private:
+  static plan::BufferType getBufferType(Value tensor) {
+    return plan::BufferType::get(tensor.getContext(), cast<RankedTensorType>(tensor.getType()));
+  }
+
+  plan::AllocOp allocate(Value tensor) {
+    auto buffer = plan::AllocOp::create(builder, getBufferType(tensor), IntegerAttr(), StringAttr(),
+                                        StringAttr());
+    buffers.map(tensor, buffer);
+    return buffer;
+  }
+
+  void mapToGlobal(Value tensor, FlatSymbolRefAttr global) {
+    buffers.map(tensor, plan::AddressOp::create(builder, getBufferType(tensor), global));
+  }
+
+  LogicalResult convertOp(arith::ConstantOp op) {
+    builder.clone(*op, buffers);
+    return success();
+  }
+
+  LogicalResult convertOp(graph::InputOp op) {
+    allocate(op).setInputAttr(op.getPortAttr());
+    return success();
+  }
+
+  LogicalResult convertOp(graph::ReadOp op) {
+    mapToGlobal(op, op.getGlobalAttr());
+    return success();
+  }
+
+  LogicalResult convertOp(graph::OutputOp op) {
+    auto buffer = buffers.lookup(op.getValue()).getDefiningOp<plan::AllocOp>();
+    if (!buffer || buffer.getOutput())
+      return op.emitOpError("wants a value of its own in the arena");
+    buffer.setOutputAttr(op.getPortAttr());
+    return success();
+  }
+
+  LogicalResult convertOp(graph::WriteOp op) {
+    auto address = buffers.lookup(op.getValue()).getDefiningOp<plan::AddressOp>();
+    if (!address || address.getGlobal() != op.getGlobal())
+      return op.emitOpError("wants a value that a dispatch can leave in the global");
+    return success();
+  }
+
+  LogicalResult convertOp(kernel::DispatchOp op) {
+    for (OpResult result : op.getResults())
+      if (failed(placeResult(op, result)))
+        return failure();
+    auto lookUp = [&](ValueRange values) {
+      return llvm::map_to_vector(values, [&](Value value) { return buffers.lookup(value); });
+    };
+    plan::LaunchOp::create(builder, kernels.intern(op, converted).getSymName(),
+                           lookUp(op.getInputs()), lookUp(op.getOutputs()));
+    return success();
+  }
+
+  /// A result lies in the operand that it updates, or in the global that it is written to, or else
+  /// in a new buffer.
+  LogicalResult placeResult(kernel::DispatchOp op, OpResult result) {
+    Block &body = *op.getBody();
+    if (BlockArgument argument = kernel::getOverwrittenArgument(body, result.getResultNumber())) {
+      Value old = op.getOperand(argument.getArgNumber());
+      if (llvm::any_of(old.getUsers(), [&](Operation *user) { return op->isBeforeInBlock(user); }))
+        return op.emitOpError("overwrites a tensor that is still needed");
+      buffers.map(result, buffers.lookup(old));
+      return success();
+    }
+    for (Operation *user : result.getUsers()) {
+      if (auto write = dyn_cast<graph::WriteOp>(user)) {
+        mapToGlobal(result, write.getGlobalAttr());
+        return success();
+      }
+    }
+    auto yielded = cast<OpResult>(body.getTerminator()->getOperand(result.getResultNumber()));
+    plan::AllocOp buffer = allocate(result);
+    if (yielded.getResultNumber() == 0)
+      graph::setLabel(buffer, graph::getLabel(yielded.getOwner()));
+    return success();
+  }
+
+  ImplicitLocOpBuilder builder;
+  KernelTable &kernels;
+  plan::EntryOp converted;
+  IRMapping buffers;
+};
+
+struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    KernelTable kernels(symbols);
+    for (Operation &op : llvm::make_early_inc_range(*getOperation().getBody())) {
+      ImplicitLocOpBuilder builder(op.getLoc(), &op);
+      if (auto parameter = dyn_cast<graph::ParameterOp>(op)) {
+        plan::GlobalOp::create(builder, parameter.getSymName(), plan::Storage::Checkpoint,
+                               parameter.getType(), parameter.getParts(), IntegerAttr());
+      } else if (auto state = dyn_cast<graph::StateOp>(op)) {
+        plan::GlobalOp::create(builder, state.getSymName(), plan::Storage::Weights, state.getType(),
+                               ArrayAttr(), IntegerAttr());
+      } else if (auto entry = dyn_cast<graph::EntryOp>(op)) {
+        EntryConverter converter(entry, kernels);
+        for (Operation &step : *entry.getBody())
+          if (failed(converter.convert(&step)))
+            return signalPassFailure();
+      } else {
+        continue;
+      }
+      symbols.erase(&op);
+    }
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,2 @@
+kiln_program(kiln-opt KilnPasses)
+kiln_use_mlir(kiln-opt)
