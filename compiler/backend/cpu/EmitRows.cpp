@@ -1,0 +1,104 @@
+// Element-wise work and reductions. One task holds the whole of any sum, so the number of threads
+// changes no result.
+#include "compiler/backend/cpu/Emitters.h"
+#include "compiler/backend/cpu/Evaluator.h"
+#include "dialects/kernel/Sweep.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+static Expr reduceRow(KernelBuilder &b, const Evaluator &row, linalg::GenericOp op) {
+  RankedTensorType loops = kernel::getLoopType(op);
+  Operation *combiner = op.getBody()->getTerminator()->getOperand(0).getDefiningOp();
+  auto kind =
+      isa<arith::AddFOp>(combiner) ? vector::CombiningKind::ADD : vector::CombiningKind::MAXNUMF;
+  FloatAttr neutral = op.getOutputs()[0].getDefiningOp<kernel::InitOp>().getValueAttr();
+  return b.reduce(
+      b.getSize(loops, loops.getRank() - 1), kind, neutral.getValueAsDouble(),
+      [&](const Lanes &lanes, Expr partial) { return row.at(lanes).advance(op, partial); });
+}
+
+/// One sweep for each reduction, then one for each width of result. A sweep computes again the
+/// element-wise values that it needs, which costs less than keeping them.
+static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
+  Evaluator row(b, indices);
+  auto rowRank = static_cast<int64_t>(indices.size());
+  for (auto op : b.getBody().getOps<linalg::GenericOp>()) {
+    if (kernel::getSweep(op) == kernel::Sweep::AlongRows)
+      row.define(op.getResult(0), reduceRow(b, row, op));
+    else if (op.getNumLoops() == rowRank)
+      row.evaluate(op.getResult(0));
+  }
+
+  SmallVector<Value> perRow;
+  llvm::MapVector<int64_t, SmallVector<Value>> byWidth;
+  for (Value result : b.getBody().getTerminator()->getOperands()) {
+    ArrayRef<int64_t> shape = cast<RankedTensorType>(result.getType()).getShape();
+    (std::ssize(shape) == rowRank ? perRow : byWidth[shape.back()]).push_back(result);
+  }
+  for (const auto &[width, results] : byWidth)
+    b.forEachVector(0, b.getSize(results[0].getType(), rowRank),
+                    [&](const Lanes &lanes) { row.at(lanes).store(results); });
+  row.store(perRow);
+}
+
+static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
+  // A few microseconds of work, beside which claiming a task is cheap.
+  constexpr int64_t elementsPerTask = 8192;
+  RankedTensorType loops = kernel::getLoopType(root);
+  int64_t rowRank = kernel::getRowRank(root);
+  Expr rows = 1;
+  for (int64_t dimension = 0; dimension < rowRank; ++dimension)
+    rows = rows * b.getSize(loops, dimension);
+  int64_t width = rowRank < loops.getRank() ? graph::getBoundShape(loops).back() : 1;
+  int64_t rowsPerTask = llvm::divideCeil(elementsPerTask, width);
+
+  b.forEachTask(ceilDiv(rows, rowsPerTask), [&](Expr task) {
+    Expr first = task * rowsPerTask;
+    b.loop(first, min(first + rowsPerTask, rows), 1, [&](Expr row) {
+      SmallVector<Expr> indices(rowRank, row);
+      for (int64_t dimension = rowRank - 1; dimension > 0; --dimension) {
+        indices[dimension] = indices[0] % b.getSize(loops, dimension);
+        indices[0] = indices[0] / b.getSize(loops, dimension);
+      }
+      emitRow(b, indices);
+    });
+  });
+}
+
+/// A task sums a band of columns from the first row to the last.
+static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
+  // Wide enough that each row is a few whole cache lines.
+  constexpr int64_t columnsPerTask = 384;
+  RankedTensorType loops = kernel::getLoopType(root);
+  Expr columns = b.getSize(loops, 1);
+  Pointer band = b.allocate(b.getF32Type(), columnsPerTask);
+  b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {
+    Expr first = task * columnsPerTask;
+    Expr end = min(first + columnsPerTask, columns);
+    Pointer sums = band + (0 - first);
+    b.forEachVector(first, end, [&](const Lanes &lanes) { b.store(sums, lanes, 0.0); });
+    b.loop(0, b.getSize(loops, 0), 1, [&](Expr row) {
+      b.forEachVector(first, end, [&](const Lanes &lanes) {
+        b.store(sums, lanes, Evaluator(b, {row}).at(lanes).advance(root, b.load(sums, lanes)));
+      });
+    });
+    b.forEachVector(first, end, [&](const Lanes &lanes) {
+      Evaluator evaluator = Evaluator(b, {}).at(lanes);
+      evaluator.define(root.getResult(0), b.load(sums, lanes));
+      evaluator.store(b.getBody().getTerminator()->getOperands());
+    });
+  });
+}
+
+void emit(KernelBuilder &b, linalg::GenericOp root) {
+  if (kernel::getSweep(root) == kernel::Sweep::DownColumns)
+    emitColumns(b, root);
+  else
+    emitRows(b, root);
+}
+
+} // namespace kiln::cpu

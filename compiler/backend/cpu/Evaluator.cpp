@@ -1,0 +1,117 @@
+// Replays scalar bodies on vectors. Dispatch formation guarantees that a tensor computed in the
+// kernel is read only at the leading indices of the current place.
+#include "compiler/backend/cpu/Evaluator.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Tensor/IR/Tensor.h"
+#include "mlir/IR/TypeUtilities.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+Evaluator Evaluator::at(const Lanes &columns) const {
+  Evaluator inner = *this;
+  inner.place.push_back(columns.columns.convert(b.getIndexType()));
+  inner.lanes = columns;
+  return inner;
+}
+
+Expr Evaluator::evaluate(Value tensor) {
+  if (!values.contains(tensor)) {
+    if (auto init = tensor.getDefiningOp<kernel::InitOp>())
+      return {b, arith::ConstantOp::create(b, init.getValueAttr())};
+    auto op = tensor.getDefiningOp<linalg::GenericOp>();
+    for (auto [result, value] : llvm::zip_equal(op.getResults(), runBody(op, std::nullopt)))
+      define(result, value);
+  }
+  return values.at(tensor);
+}
+
+Expr Evaluator::advance(linalg::GenericOp reduction, Expr partial) {
+  return runBody(reduction, partial)[0];
+}
+
+void Evaluator::store(ValueRange tensors) {
+  // A result may overwrite an operand of another, so every load comes before the first store.
+  auto results = llvm::map_to_vector(tensors, [&](Value tensor) { return evaluate(tensor); });
+  SmallVector<Expr> start = place;
+  if (lanes)
+    start.back() = 0;
+  for (auto [tensor, result] : llvm::zip_equal(tensors, results)) {
+    Pointer pointer = b.getData(tensor) + getOffset(tensor, start);
+    if (lanes)
+      b.store(pointer, *lanes, result);
+    else
+      b.store(pointer, result);
+  }
+}
+
+SmallVector<Expr> Evaluator::runBody(linalg::GenericOp op, std::optional<Expr> partial) {
+  DenseMap<Value, Expr> scalars;
+  for (OpOperand &operand : op->getOpOperands()) {
+    BlockArgument element = op.getMatchingBlockArgument(&operand);
+    if (partial && op.isDpsInit(&operand)) {
+      scalars.try_emplace(element, *partial);
+    } else if (!element.use_empty()) {
+      auto indices = llvm::map_to_vector(
+          op.getMatchingIndexingMap(&operand).getResults(),
+          [&](AffineExpr loop) { return place[cast<AffineDimExpr>(loop).getPosition()]; });
+      bool isInMemory = isa<BlockArgument>(operand.get());
+      scalars.try_emplace(element,
+                          isInMemory ? read(operand.get(), indices) : evaluate(operand.get()));
+    }
+  }
+
+  auto lookUp = [&](ValueRange operands) {
+    return llvm::map_to_vector(operands, [&](Value operand) {
+      return scalars.contains(operand) ? scalars.at(operand) : b.getScalar(operand);
+    });
+  };
+  for (Operation &step : op.getBody()->without_terminator()) {
+    auto extract = dyn_cast<tensor::ExtractOp>(step);
+    scalars.try_emplace(step.getResult(0),
+                        extract ? read(extract.getTensor(), lookUp(extract.getIndices()))
+                                : runOp(step, lookUp(step.getOperands())));
+  }
+  return lookUp(op.getBody()->getTerminator()->getOperands());
+}
+
+Expr Evaluator::runOp(Operation &op, ArrayRef<Expr> operands) {
+  if (auto index = dyn_cast<linalg::IndexOp>(op))
+    return place[index.getDim()];
+  if (isa<arith::ExtFOp>(op))
+    return operands[0];
+  if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
+    return b.round(operands[0], narrowing.getType());
+
+  bool varies = llvm::any_of(operands, std::mem_fn(&Expr::isVector));
+  auto widen = [&](Type scalar) { return varies ? VectorType::get(lanes->width, scalar) : scalar; };
+  OperationState state(b.getLoc(), op.getName());
+  for (auto [operand, type] : llvm::zip_equal(operands, op.getOperandTypes()))
+    state.addOperands(operand.materialize(b, widen(type)));
+  state.addTypes(widen(op.getResult(0).getType()));
+  state.addAttributes(op.getAttrDictionary().getValue());
+  return {b, b.OpBuilder::create(state)->getResult(0)};
+}
+
+Expr Evaluator::read(Value tensor, ArrayRef<Expr> indices) {
+  Pointer data = b.getData(tensor);
+  auto varying = llvm::count_if(indices, std::mem_fn(&Expr::isVector));
+  if (varying == 0)
+    return b.load(data + getOffset(tensor, indices));
+  if (varying > 1 || !indices.back().isVector() || indices.back().value() != place.back().value())
+    return b.gather(data, getOffset(tensor, indices), *lanes);
+  SmallVector<Expr> start(indices);
+  start.back() = 0;
+  return b.load(data + getOffset(tensor, start), *lanes);
+}
+
+Expr Evaluator::getOffset(Value tensor, ArrayRef<Expr> indices) {
+  Expr offset = indices.empty() ? 0 : indices[0];
+  for (size_t dimension = 1; dimension < indices.size(); ++dimension)
+    offset = offset * b.getSize(tensor.getType(), dimension) + indices[dimension];
+  return offset;
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,44 @@
+// Turns `linalg.generic` bodies into vector code.
+#pragma once
+
+#include "compiler/backend/cpu/KernelBuilder.h"
+
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
+
+namespace kiln::cpu {
+
+/// Computes a kernel's tensors at one place: given rows, and a vector of columns if there is one.
+/// An element-wise op is computed from its operands when it is first asked for, so a chain of them
+/// stays in registers. What does not vary along the columns stays scalar.
+class Evaluator {
+public:
+  Evaluator(KernelBuilder &builder, llvm::ArrayRef<Expr> rows)
+      : b(builder), place(rows.begin(), rows.end()) {}
+
+  /// An evaluator for these columns of the same rows, which knows all that this one knows.
+  Evaluator at(const Lanes &columns) const;
+
+  /// Gives the value here of a tensor that is not element-wise: a product or a reduction.
+  void define(mlir::Value tensor, Expr value) { values.insert_or_assign(tensor, value); }
+  Expr evaluate(mlir::Value tensor);
+
+  /// One step here of a reduction: what its body yields when its output holds `partial`.
+  Expr advance(mlir::linalg::GenericOp reduction, Expr partial);
+
+  /// Writes the tensors' values here to their memory.
+  void store(mlir::ValueRange tensors);
+
+private:
+  llvm::SmallVector<Expr> runBody(mlir::linalg::GenericOp op, std::optional<Expr> partial);
+  Expr runOp(mlir::Operation &op, llvm::ArrayRef<Expr> operands);
+  Expr read(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
+  Expr getOffset(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
+
+  KernelBuilder &b;
+  /// An index for each loop. With `lanes`, the last is the vector of columns.
+  llvm::SmallVector<Expr> place;
+  std::optional<Lanes> lanes;
+  llvm::DenseMap<mlir::Value, Expr> values;
+};
+
+} // namespace kiln::cpu

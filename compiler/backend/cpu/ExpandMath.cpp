@@ -1,0 +1,83 @@
+// exp and erf run on every activation, so they have expansions of their own: upstream's call floor,
+// which the baseline x86-64 lacks, and select among three polynomials. The coefficients are
+// minimax fits.
+#include "compiler/backend/cpu/ExpandMath.h"
+
+#include "dialects/kernel/Expr.h"
+
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/Math/IR/Math.h"
+#include "mlir/Dialect/Math/Transforms/Passes.h"
+#include "mlir/Transforms/WalkPatternRewriteDriver.h"
+
+#include <numbers>
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+using kernel::Expr;
+
+/// The coefficients are in order of rising power.
+static Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {
+  Expr sum = coefficients.back();
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
+/// exp(x) = 2^n · exp(r) with |r| <= ln(2) / 2, where the polynomial is within 1e-7. The result is
+/// exactly zero below -87.7.
+static Expr expandExp(Expr x) {
+  // Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
+  constexpr double rounder = 0x1.8p23 + 127;
+  // ln(2) in two parts, the first so short that its product with n is exact.
+  constexpr double ln2High = 0x1.63p-1;
+  constexpr double ln2Low = std::numbers::ln2 - ln2High;
+  ImplicitLocOpBuilder &b = x.getBuilder();
+  x = clamp(x, -88.0, 88.0);
+  Expr rounded = fma(x, std::numbers::log2e, rounder);
+  Expr n = rounded - rounder;
+  Expr r = fma(n, -ln2Low, fma(n, -ln2High, x));
+  Expr power = (rounded.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
+  return power * evaluatePolynomial(
+                     {1, 0.999999702, 0.499991477, 0.166676372, 0.0418981202, 0.00829028897}, r);
+}
+
+/// A rational function, within 4e-7 as fp32 evaluates it. Past 3.9, erf rounds to one.
+static Expr expandErf(Expr x) {
+  x = clamp(x, -3.9, 3.9);
+  Expr square = x * x;
+  Expr numerator = evaluatePolynomial(
+      {1.12837899, 0.191943228, 0.0529671796, 0.00383696402, 0.000287457893, 2.05035144e-06},
+      square);
+  Expr denominator = evaluatePolynomial(
+      {1, 0.503437042, 0.114759088, 0.0151093798, 0.00118175335, 3.82304061e-05}, square);
+  return clamp(x * numerator / denominator, -1.0, 1.0);
+}
+
+template <typename Op>
+static void expandAll(ModuleOp code, Expr (*expand)(Expr)) {
+  code.walk([&](Op op) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    op.replaceAllUsesWith(expand({b, op.getOperand()}).value());
+    op.erase();
+  });
+}
+
+void expandMath(ModuleOp code) {
+  expandAll<math::ExpOp>(code, expandExp);
+  expandAll<math::ErfOp>(code, expandErf);
+
+  RewritePatternSet patterns(code.getContext());
+  populateMathPolynomialApproximationPatterns(patterns,
+                                              [](StringRef op) { return op == "math.log"; });
+  walkAndApplyPatterns(code, std::move(patterns));
+
+  // Unlike fma, fmuladd becomes a product and a sum where the target cannot fuse them.
+  code.walk([](math::FmaOp op) {
+    IRRewriter(op).replaceOpWithNewOp<LLVM::FMulAddOp>(op, op.getA(), op.getB(), op.getC());
+  });
+}
+
+} // namespace kiln::cpu

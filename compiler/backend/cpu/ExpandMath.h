@@ -1,0 +1,11 @@
+// Replaces `math` ops with arithmetic, since generated code imports no library.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kiln::cpu {
+
+/// Leaves only ops that every target has an instruction for.
+void expandMath(mlir::ModuleOp code);
+
+} // namespace kiln::cpu

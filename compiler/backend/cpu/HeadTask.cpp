@@ -1,0 +1,94 @@
+// The steps that the attention kernels are made of.
+#include "compiler/backend/cpu/HeadTask.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads,
+                       function_ref<void(HeadTask &)> task) {
+  b.forEachTask(b.getSize(spans.getType(), 0) * heads.getCount(), [&](Expr number) {
+    Pointer span = b.getData(spans) + number / heads.getCount() * 2;
+    Expr first = b.load(span).convert(b.getIndexType());
+    Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
+    HeadTask headTask(b, heads, first, length, number % heads.getCount());
+    task(headTask);
+  });
+}
+
+Expr HeadTask::loadRowValue(Value tensor, Expr row) const {
+  return b.load(b.getData(tensor) + (first + row));
+}
+
+Matrix HeadTask::getProjection(ValueRange tensors, int64_t part) const {
+  bool areSideBySide = tensors.size() == 1;
+  Value tensor = tensors[areSideBySide ? 0 : part];
+  Expr stride = b.getSize(tensor.getType(), 1);
+  Expr column = head * heads.getSize() + (areSideBySide ? part * heads.getWidth() : 0);
+  return {b.getData(tensor) + (first * stride + column), stride, length, heads.getSize()};
+}
+
+Matrix HeadTask::getScores(Value tensor) const {
+  Expr row = first * heads.getCount() + head;
+  return {b.getData(tensor) + row * heads.getLength(), heads.getCount() * heads.getLength(), length,
+          length};
+}
+
+Panels HeadTask::stagePanels(const Matrix &projection) const {
+  std::array<int64_t, 2> bounds{heads.getLength(), heads.getSize()};
+  std::array<Range, 2> ranges{Range{0, length}, Range{0, heads.getSize()}};
+  int depth = projection.isTransposed ? 1 : 0;
+  Panels panels = Panels::allocate(b, b.getF32Type(), bounds[depth], bounds[1 - depth]);
+  panels.depth = padDepth(ranges[depth].count);
+  stage(b, projection, ranges[depth], ranges[1 - depth], panels);
+  return panels;
+}
+
+RowBlock HeadTask::stageStrip(const Matrix &source, Range strip, Expr columns,
+                              int64_t bound) const {
+  RowBlock block = RowBlock::allocate(b, b.getF32Type(), stripRows, bound);
+  stage(b, source, strip, {0, columns}, block);
+  return block;
+}
+
+void HeadTask::forEachStrip(function_ref<void(Range)> body) const {
+  b.loop(0, length, stripRows, [&](Expr row) { body({row, min(length - row, stripRows)}); });
+}
+
+RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const {
+  RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
+  RowBlock scores = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getLength());
+  multiply(b, {rows, keys, scores, strip.count, getVisibleKeys(strip.first + strip.count),
+               heads.getSize()});
+  return scores;
+}
+
+RowBlock HeadTask::mixValues(const RowBlock &weights, Expr rows, Expr depth,
+                             const Panels &values) const {
+  RowBlock mixed = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getSize());
+  multiply(b, {weights, values, mixed, rows, heads.getSize(), depth});
+  return mixed;
+}
+
+Expr HeadTask::hideKeys(Expr scores, Expr row, const Lanes &keys, Value mask) const {
+  Expr isVisible = keys.columns < getVisibleKeys(row + 1).convert(b.getI32Type());
+  if (mask) {
+    Lanes visible = keys;
+    visible.mask = isVisible;
+    isVisible = 0 < b.load(b.getData(mask) + first, visible);
+  }
+  return select(isVisible, scores, graph::ScoresOp::hiddenScore);
+}
+
+void HeadTask::storeStrip(const RowBlock &block, Range strip, const Matrix &destination,
+                          function_ref<Expr(Expr)> getFactor) const {
+  b.loop(0, strip.count, 1, [&](Expr offset) {
+    Expr factor = getFactor(offset);
+    Pointer row = destination.data + (strip.first + offset) * destination.stride;
+    b.forEachVector(0, heads.getSize(), [&](const Lanes &lanes) {
+      b.store(row, lanes, b.load(block.row(offset), lanes) * factor);
+    });
+  });
+}
+
+} // namespace kiln::cpu

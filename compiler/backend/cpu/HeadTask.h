@@ -1,0 +1,60 @@
+// The unit of work of every attention kernel: one head of one sequence.
+#pragma once
+
+#include "compiler/backend/cpu/Tiles.h"
+
+namespace kiln::cpu {
+
+/// A task stages its keys and values once, then takes its queries a strip at a time. Only one
+/// strip of scores ever exists. All arithmetic is fp32, whatever the operands are stored in.
+class HeadTask {
+public:
+  /// Whole tiles of 4 or 6 rows and whole staging squares, few enough that a strip stays in cache.
+  static constexpr int64_t stripRows = 48;
+
+  static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
+                      llvm::function_ref<void(HeadTask &)> task);
+
+  Expr getLength() const { return length; }
+  Expr getHead() const { return head; }
+  /// The element of a tensor with one for each row, at a row of this sequence.
+  Expr loadRowValue(mlir::Value tensor, Expr row) const;
+
+  /// This head of this sequence in the `part`-th of the projections that lie side by side in the
+  /// tensors: length x size.
+  Matrix getProjection(mlir::ValueRange tensors, int64_t part = 0) const;
+  /// The same in a tensor of scores: length x length.
+  Matrix getScores(mlir::Value tensor) const;
+
+  /// All of a projection, or of its transpose, as a right operand.
+  Panels stagePanels(const Matrix &projection) const;
+  /// A strip of a matrix's rows as a left operand. It has at most `bound` columns.
+  RowBlock stageStrip(const Matrix &source, Range strip, Expr columns, int64_t bound) const;
+
+  void forEachStrip(llvm::function_ref<void(Range)> body) const;
+  /// How many keys the rows before `end` can see.
+  Expr getVisibleKeys(Expr end) const { return heads.getCausal() ? end : length; }
+
+  /// The strip's rows of `projection` times each key in `keys`, which are transposed panels.
+  RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const;
+  /// The rows of `values` summed with each row of `weights` over its first `depth` columns.
+  RowBlock mixValues(const RowBlock &weights, Expr rows, Expr depth, const Panels &values) const;
+  /// Replaces the scores of keys that `row` may not see. `mask` may be null.
+  Expr hideKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask) const;
+
+  /// Writes the block's rows, each times a factor, to a strip of a projection.
+  void storeStrip(const RowBlock &block, Range strip, const Matrix &destination,
+                  llvm::function_ref<Expr(Expr offset)> getFactor) const;
+
+private:
+  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, Expr first, Expr length, Expr head)
+      : b(builder), heads(heads), first(first), length(length), head(head) {}
+
+  KernelBuilder &b;
+  graph::HeadsAttr heads;
+  Expr first;
+  Expr length;
+  Expr head;
+};
+
+} // namespace kiln::cpu

@@ -1,0 +1,20 @@
+// Turns the LLVM dialect into an ELF image, with LLVM and lld in this process.
+#pragma once
+
+#include "compiler/backend/cpu/Target.h"
+
+#include "llvm/ADT/StringMap.h"
+
+namespace kiln::cpu {
+
+/// A shared object that imports nothing and needs no relocation.
+struct Image {
+  std::string bytes;
+  /// The virtual address of each function.
+  llvm::StringMap<uint64_t> addresses;
+};
+
+/// Inlines the target's tiles into `code`, and optimises, compiles and links it.
+Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel);
+
+} // namespace kiln::cpu

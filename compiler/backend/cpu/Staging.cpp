@@ -1,0 +1,126 @@
+// Every copy moves squares of 8 x 8 elements through registers, where a transpose is three rounds
+// of shuffles.
+#include "compiler/backend/cpu/Staging.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+
+static constexpr int64_t side = kernel::PanelsAttr::depthMultiple;
+
+/// One vector for each row.
+using Square = SmallVector<Expr>;
+
+Matrix Matrix::of(KernelBuilder &b, Value tensor, bool isTransposed) {
+  Expr columns = b.getSize(tensor.getType(), 1);
+  return {b.getData(tensor), columns, b.getSize(tensor.getType(), 0), columns, isTransposed};
+}
+
+RowBlock RowBlock::allocate(KernelBuilder &b, Type element, int64_t rows, int64_t columns) {
+  // An odd number of cache lines spreads the rows over all of L1's sets.
+  int64_t line = plan::AllocOp::alignment * 8 / element.getIntOrFloatBitWidth();
+  int64_t padded = llvm::alignTo(columns, b.getTarget().getTileColumns());
+  int64_t stride = (llvm::divideCeil(padded, line) | 1) * line;
+  return {b.allocate(element, llvm::alignTo(rows, side) * stride), stride};
+}
+
+Panels Panels::of(KernelBuilder &b, Value tensor) {
+  kernel::PanelsAttr layout = kernel::getPanels(tensor.getType());
+  return {b.getData(tensor), padDepth(b.getSize(tensor.getType(), 0)), layout.getWidth(),
+          layout.getGroup()};
+}
+
+Panels Panels::allocate(KernelBuilder &b, Type element, int64_t depth, int64_t columns) {
+  int64_t width = b.getTarget().getTileColumns();
+  int64_t padded = llvm::alignTo(depth, side);
+  return {b.allocate(element, padded * llvm::alignTo(columns, width)), padded, width,
+          b.getTarget().getTileGroup(element)};
+}
+
+Pointer Panels::at(Expr step, Expr column) const {
+  Expr panelStart = (column / width * depth + step) * width;
+  return data + (panelStart + column % width * group);
+}
+
+static Square loadSquare(KernelBuilder &b, const Matrix &source, Expr row, Expr column) {
+  auto load = [&](bool isAtEdge) {
+    Square square;
+    for (int64_t i = 0; i < side; ++i) {
+      Lanes lanes = b.getLanes(column, side);
+      if (isAtEdge) {
+        Expr end = select(row + i < source.storedRows, source.storedColumns, 0);
+        lanes.mask = lanes.columns < end.convert(b.getI32Type());
+      }
+      square.push_back(b.load(source.data + (row + i) * source.stride, lanes));
+    }
+    return square;
+  };
+  Expr rowsInside = row + (side - 1) < source.storedRows;
+  Expr columnsInside = column + (side - 1) < source.storedColumns;
+  return b.choose(
+      rowsInside & columnsInside, [&] { return load(false); }, [&] { return load(true); });
+}
+
+static Expr shuffle(KernelBuilder &b, Expr first, Expr second, ArrayRef<int64_t> lanes) {
+  return {b, vector::ShuffleOp::create(b, first.value(), second.value(), lanes)};
+}
+
+/// Each round exchanges the two off-diagonal quarters of every block of twice its size.
+static void transposeSquare(KernelBuilder &b, Square &square) {
+  for (int64_t size = 1; size < side; size *= 2) {
+    SmallVector<int64_t> upper, lower;
+    for (int64_t lane = 0; lane < side; ++lane) {
+      upper.push_back(lane & size ? side + lane - size : lane);
+      lower.push_back(upper.back() + size);
+    }
+    for (int64_t i = 0; i < side; ++i) {
+      if (i & size)
+        continue;
+      Expr top = shuffle(b, square[i], square[i + size], upper);
+      square[i + size] = shuffle(b, square[i], square[i + size], lower);
+      square[i] = top;
+    }
+  }
+}
+
+/// Visits the squares in the order in which the source stores them, with their place in the ranges.
+static void forEachSquare(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+                          function_ref<void(Expr row, Expr column, const Square &)> visit) {
+  if (source.isTransposed)
+    std::swap(rows, columns);
+  b.loop(0, rows.count, side, [&](Expr row) {
+    b.loop(0, columns.count, side, [&](Expr column) {
+      Expr storedRow = rows.first + row;
+      Square square = loadSquare(b, source, storedRow, columns.first + column);
+      if (source.isTransposed) {
+        transposeSquare(b, square);
+        std::swap(row, column);
+      }
+      visit(row, column, square);
+    });
+  });
+}
+
+void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+           const RowBlock &destination) {
+  forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
+    for (int64_t i = 0; i < side; ++i)
+      b.store(destination.row(row + i), b.getLanes(column, side), square[i]);
+  });
+}
+
+void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+           const Panels &destination) {
+  columns.count = roundUp(columns.count, destination.width);
+  forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
+    Pointer corner = destination.at(row, column);
+    for (int64_t i = 0; i < side; i += destination.group) {
+      Expr values = square[i];
+      if (destination.group == 2)
+        values = {b, vector::InterleaveOp::create(b, values.value(), square[i + 1].value())};
+      b.store(corner + i * destination.width, b.getLanes(0, side * destination.group), values);
+    }
+  });
+}
+
+} // namespace kiln::cpu

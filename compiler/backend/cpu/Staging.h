@@ -1,0 +1,70 @@
+// Copies parts of a matrix into the two forms that the register tile reads.
+#pragma once
+
+#include "compiler/backend/cpu/KernelBuilder.h"
+
+namespace kiln::cpu {
+
+/// A row-major matrix in memory, or its transpose. Outside its extents it reads as zero.
+struct Matrix {
+  Pointer data;
+  Expr stride;
+  Expr storedRows;
+  Expr storedColumns;
+  bool isTransposed = false;
+
+  /// The whole of a two-dimensional tensor.
+  static Matrix of(KernelBuilder &builder, mlir::Value tensor, bool isTransposed);
+
+  Matrix transposed() const { return {data, stride, storedRows, storedColumns, !isTransposed}; }
+};
+
+/// `count` rows or columns, from `first` on.
+struct Range {
+  Expr first;
+  Expr count;
+};
+
+/// Scratch memory for rows: a tile's left operand, or its sums.
+struct RowBlock {
+  Pointer data;
+  int64_t stride;
+
+  static RowBlock allocate(KernelBuilder &builder, mlir::Type element, int64_t rows,
+                           int64_t columns);
+
+  Pointer row(Expr index) const { return data + index * stride; }
+  RowBlock from(Expr firstRow, Expr firstColumn) const {
+    return {row(firstRow) + firstColumn, stride};
+  }
+};
+
+/// A tile's right operand, laid out as #kernel.panels describes.
+struct Panels {
+  Pointer data;
+  /// With its padding.
+  Expr depth;
+  int64_t width;
+  int64_t group;
+
+  /// The memory of a packed tensor.
+  static Panels of(KernelBuilder &builder, mlir::Value tensor);
+  /// Scratch memory for the target's tile.
+  static Panels allocate(KernelBuilder &builder, mlir::Type element, int64_t depth,
+                         int64_t columns);
+
+  /// `step` starts a group.
+  Pointer at(Expr step, Expr column) const;
+  Panels from(Expr step, Expr column) const { return {at(step, column), depth, width, group}; }
+};
+
+inline Expr padDepth(Expr depth) { return roundUp(depth, kernel::PanelsAttr::depthMultiple); }
+
+/// Copies these rows and columns of `source` to the start of `destination`, converting their type.
+/// The copy goes on to the end of the depth's padding and of the last panel.
+void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
+           const RowBlock &destination);
+void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
+           const Panels &destination);
+
+} // namespace kiln::cpu
