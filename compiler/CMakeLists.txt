@@ -1,3 +1,8 @@
 add_subdirectory(artifact)
 add_subdirectory(options)
 add_subdirectory(decisions)
+if(KILN_COMPILER)
+  add_subdirectory(frontend)
+  add_subdirectory(backend/cpu)
+  add_subdirectory(pipeline)
+endif()

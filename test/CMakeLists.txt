@@ -1,1 +1,5 @@
 add_subdirectory(unit)
+if(KILN_COMPILER)
+  add_subdirectory(lit)
+  add_subdirectory(tiles)
+endif()

@@ -30,8 +30,18 @@ static void drawNormal(uint64_t key, float deviation, float *elements, size_t be
   }
 }
 
+static void fillSinusoids(std::span<float> elements, size_t width) {
+  for (size_t i = 0; i < elements.size(); ++i) {
+    size_t row = i / width, column = i % width;
+    double angle = row / std::pow(10000.0, static_cast<double>(column - column % 2) / width);
+    elements[i] = static_cast<float>(column % 2 == 0 ? std::sin(angle) : std::cos(angle));
+  }
+}
+
 void FreshParameters::read(const pef::ParameterT &parameter, std::span<float> elements,
                            ThreadPool &pool) {
+  if (parameter.initializer == pef::Initializer::Sinusoids)
+    return fillSinusoids(elements, parameter.shape.back());
   if (parameter.initializer != pef::Initializer::Normal) {
     std::ranges::fill(elements, parameter.initializer == pef::Initializer::Ones ? 1.0f : 0.0f);
     return;

@@ -1,0 +1,2 @@
+kiln_library(KilnFrontend KilnGraphDialect KilnDecisions KilnPef)
+kiln_use_mlir(KilnFrontend)

@@ -1,0 +1,147 @@
+// Reads and checks the values of config.json.
+#include "compiler/frontend/Config.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Spelling.h"
+
+namespace kiln {
+
+Config::Config(std::string_view text, std::string sourceName, std::string_view overrides)
+    : values(parseJson(text, sourceName)), source(std::move(sourceName)) {
+  if (!values.is_object())
+    throw badInput("{}: a model's config must be a JSON object", source);
+  for (const auto &item : values.items())
+    knownKeys.insert(item.key());
+  for (llvm::StringRef assignment : llvm::split(overrides, ','))
+    if (!assignment.empty())
+      applyOverride(assignment);
+}
+
+void Config::applyOverride(std::string_view assignment) {
+  auto [key, text] = llvm::StringRef(assignment).split('=');
+  if (key.empty() || text.empty())
+    throw badInput("--config_overrides: '{}' is not of the form key=value", assignment);
+  // Python's True and False are accepted, and whatever is not a JSON scalar is text.
+  Json value = Json::parse(text.trim().lower(), nullptr, /*allow_exceptions=*/false);
+  values[key.trim().str()] =
+      value.is_primitive() && !value.is_string() ? value : Json(text.trim().str());
+  overridden.insert(key.trim().str());
+}
+
+void Config::checkOverrides() const {
+  for (const std::string &key : overridden)
+    if (!knownKeys.contains(key))
+      throw badInput("--config_overrides: the config has no key '{}'. Did you mean '{}'?", key,
+                     nearestSpelling(key, std::vector(knownKeys.begin(), knownKeys.end())));
+}
+
+Json Config::peek(const std::string &key, const Json &fallback) {
+  knownKeys.insert(key);
+  return values.value(key, fallback);
+}
+
+Json Config::record(const std::string &key, const Json &fallback) {
+  Json value = peek(key, fallback);
+  if (llvm::none_of(shapingKeys, [&](const pef::SettingT &seen) { return seen.key == key; })) {
+    pef::SettingT &setting = shapingKeys.emplace_back();
+    setting.key = key;
+    setting.value = value.dump(-1, ' ', false, Json::error_handler_t::replace);
+    setting.origin = overridden.contains(key) ? "--config_overrides"
+                     : value == fallback      ? "default"
+                                              : "config.json";
+  }
+  return value;
+}
+
+void Config::refuse(const std::string &key, std::string_view wanted) const {
+  std::string value = values.value(key, Json()).dump(-1, ' ', true, Json::error_handler_t::replace);
+  throw badInput("{}: {} is {:.80}, and Kiln needs {}",
+                 overridden.contains(key) ? "--config_overrides" : source, key,
+                 values.contains(key) ? value : "missing", wanted);
+}
+
+int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit) {
+  Json value = record(key, fallback);
+  if (!value.is_number_integer() || value < 1 || value > limit)
+    refuse(key, fmt::format("a whole number from 1 to {}", limit));
+  return value.get<int64_t>();
+}
+
+double Config::getNumber(const std::string &key, double fallback) {
+  Json value = record(key, fallback);
+  if (!value.is_number() || value < 0)
+    refuse(key, "a number that is not negative");
+  return value.get<double>();
+}
+
+bool Config::getSwitch(const std::string &key, bool fallback) {
+  Json value = record(key, fallback);
+  if (!value.is_boolean())
+    refuse(key, "true or false");
+  return value.get<bool>();
+}
+
+graph::Activation Config::getActivation(const std::string &key) {
+  using enum graph::Activation;
+  constexpr std::pair<std::string_view, graph::Activation> names[] = {
+      {"gelu", Gelu},          {"gelu_python", Gelu}, {"gelu_new", GeluTanh},
+      {"gelu_fast", GeluTanh}, {"relu", Relu},        {"gelu_pytorch_tanh", GeluTanh},
+      {"silu", Silu},          {"swish", Silu}};
+  Json value = record(key, "gelu");
+  for (auto [name, function] : names)
+    if (value == name)
+      return function;
+  refuse(key, "one of " + llvm::join(llvm::make_first_range(names), ", "));
+}
+
+int64_t Config::getHeads(const std::string &key, int64_t fallback, int64_t width) {
+  int64_t heads = getSize(key, fallback, maxWidth);
+  if (width % heads != 0)
+    refuse(key, fmt::format("a number of heads that divides the hidden size, {}", width));
+  return heads;
+}
+
+void Config::require(const std::string &key, const Json &supported) {
+  if (record(key, supported) != supported)
+    refuse(key, supported.dump() + ": no other value is supported");
+}
+
+double Config::getRate(const std::string &key, double fallback) {
+  Json value = peek(key, fallback);
+  if (!value.is_number() || value < 0 || value >= 1)
+    refuse(key, "a probability that is less than 1");
+  return value.get<double>();
+}
+
+double Config::getInitializerRange() {
+  Json value = peek("initializer_range", 0.02);
+  if (!value.is_number() || value < 0)
+    refuse("initializer_range", "a number that is not negative");
+  return value.get<double>();
+}
+
+int64_t Config::getPaddingId(int64_t vocabulary) {
+  Json value = peek("pad_token_id", 0);
+  if (value.is_null())
+    return -1;
+  if (!value.is_number_integer() || value < -vocabulary || value >= vocabulary)
+    refuse("pad_token_id", fmt::format("an id below the vocabulary's size, {}", vocabulary));
+  return (value.get<int64_t>() + vocabulary) % vocabulary;
+}
+
+bool Config::getInitializerSwitch(const std::string &key) { return peek(key, false) == true; }
+
+std::string Config::getModelType() {
+  Json value = peek("model_type", Json());
+  if (!value.is_string())
+    refuse("model_type", "the name of a model family, such as \"bert\"");
+  return value.get<std::string>();
+}
+
+std::string Config::getArchitecture() {
+  Json names = peek("architectures", Json());
+  return names.is_array() && !names.empty() && names[0].is_string() ? names[0].get<std::string>()
+                                                                    : "";
+}
+
+} // namespace kiln

@@ -1,0 +1,63 @@
+// A model's config.json, with the user's overrides.
+#pragma once
+
+#include "dialects/graph/Graph.h"
+#include "runtime/base/Json.h"
+#include "runtime/pef/Program.h"
+
+#include <set>
+
+namespace kiln {
+
+/// Each getter takes the default of `transformers`, and throws for a value that is out of range.
+class Config {
+public:
+  /// `overrides` is "a=1,b=2". `source` names the file in errors.
+  Config(std::string_view text, std::string source, std::string_view overrides);
+
+  // These shape the code, so a checkpoint that is bound to it later must agree on them.
+  int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
+  double getNumber(const std::string &key, double fallback);
+  bool getSwitch(const std::string &key, bool fallback);
+  graph::Activation getActivation(const std::string &key);
+  /// A number of heads, which must divide `width`.
+  int64_t getHeads(const std::string &key, int64_t fallback, int64_t width);
+  /// Refuses any value but this one, of a key that would change the mathematics.
+  void require(const std::string &key, const Json &supported);
+
+  // These matter only to training and to fresh weights.
+  double getRate(const std::string &key, double fallback);
+  double getInitializerRange();
+  /// The embedding's padding row, or -1.
+  int64_t getPaddingId(int64_t vocabulary);
+  bool getInitializerSwitch(const std::string &key);
+
+  std::string getModelType();
+  /// The first of `architectures`, or "".
+  std::string getArchitecture();
+
+  /// Throws for an override of a key that the file lacks and no getter has asked for.
+  void checkOverrides() const;
+  const std::vector<pef::SettingT> &getShapingKeys() const { return shapingKeys; }
+  const Json &getValues() const { return values; }
+
+private:
+  void applyOverride(std::string_view assignment);
+  Json peek(const std::string &key, const Json &fallback);
+  Json record(const std::string &key, const Json &fallback);
+  [[noreturn]] void refuse(const std::string &key, std::string_view wanted) const;
+
+  Json values;
+  std::string source;
+  std::set<std::string> overridden;
+  std::set<std::string> knownKeys;
+  std::vector<pef::SettingT> shapingKeys;
+};
+
+// Limits on a model's sizes, far above any published encoder's.
+constexpr int64_t maxLayers = 256;
+constexpr int64_t maxWidth = 1 << 16;
+constexpr int64_t maxPositions = 1 << 16;
+constexpr int64_t maxVocabulary = 1 << 22;
+
+} // namespace kiln

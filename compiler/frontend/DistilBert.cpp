@@ -1,0 +1,77 @@
+// DistilBERT, as `transformers` defines DistilBertModel.
+#include "compiler/frontend/Encoder.h"
+
+namespace kiln {
+namespace {
+
+struct DistilBert {
+  static constexpr double epsilon = 1e-12;
+
+  explicit DistilBert(Config &config)
+      : vocabulary(config.getSize("vocab_size", 30522, maxVocabulary)),
+        positions(config.getSize("max_position_embeddings", 512, maxPositions)),
+        layers(config.getSize("n_layers", 6, maxLayers)),
+        hidden(config.getSize("dim", 768, maxWidth)),
+        intermediate(config.getSize("hidden_dim", 3072, maxWidth)),
+        paddingId(config.getPaddingId(vocabulary)), dropout(config.getRate("dropout", 0.1)),
+        isSinusoidal(config.getInitializerSwitch("sinusoidal_pos_embds")),
+        activation(config.getActivation("activation")),
+        attention{config.getHeads("n_heads", 12, hidden), /*isCausal=*/false,
+                  config.getRate("attention_dropout", 0.1)} {
+    config.require("pruned_heads", Json::object());
+  }
+
+  Value embed(const Module &m) const {
+    EmbeddingTable placeTable{positions, hidden};
+    if (isSinusoidal)
+      placeTable.initializer = pef::Initializer::Sinusoids;
+    Value words = m["word_embeddings"].embedding("input_ids", {vocabulary, hidden, paddingId});
+    Value places = m["position_embeddings"].embedding("position_ids", placeTable);
+    return m["dropout"].dropout(m["LayerNorm"].layerNorm(m.add(words, places), epsilon), dropout);
+  }
+
+  Value attend(const Module &m, Value x) const {
+    Value query = m["q_lin"].linear(x, hidden);
+    Value key = m["k_lin"].linear(x, hidden);
+    Value value = m["v_lin"].linear(x, hidden);
+    return m["out_lin"].linear(m.attention(query, key, value, attention), hidden);
+  }
+
+  Value feedForward(const Module &m, Value x) const {
+    x = m["activation"].activation(m["lin1"].linear(x, intermediate), activation);
+    return m["dropout"].dropout(m["lin2"].linear(x, hidden), dropout);
+  }
+
+  Value layer(const Module &m, Value x) const {
+    x = m["sa_layer_norm"].layerNorm(m.add(attend(m["attention"], x), x), epsilon);
+    return m["output_layer_norm"].layerNorm(m.add(feedForward(m["ffn"], x), x), epsilon);
+  }
+
+  Value operator()(const Module &root) const {
+    Module m = root.base("distilbert");
+    Value x = embed(m["embeddings"]);
+    for (int64_t i = 0; i < layers; ++i)
+      x = layer(m["transformer.layer"].layer(i), x);
+    return x;
+  }
+
+  int64_t vocabulary, positions, layers, hidden, intermediate, paddingId;
+  double dropout;
+  bool isSinusoidal;
+  graph::Activation activation;
+  SelfAttention attention;
+};
+
+} // namespace
+
+Encoder defineDistilBert(Config &config) {
+  DistilBert distilBert(config);
+  return {.encode = distilBert,
+          .className = "DistilBert",
+          .prefix = "distilbert",
+          .vocabulary = distilBert.vocabulary,
+          .positions = distilBert.positions,
+          .spanDropout = config.getRate("qa_dropout", 0.1)};
+}
+
+} // namespace kiln

@@ -1,0 +1,28 @@
+// What a model family gives to the heads.
+#pragma once
+
+#include "compiler/frontend/Config.h"
+#include "compiler/frontend/Module.h"
+
+namespace kiln {
+
+/// One file defines each family, and one row of the table in Model.cpp names it.
+struct Encoder {
+  /// Builds the hidden state of each token, under the model's root.
+  std::function<Value(const Module &root)> encode;
+
+  /// The start of the family's class names in `transformers`, and of its parameter names.
+  std::string className;
+  std::string prefix;
+  int64_t vocabulary = 0;
+  /// Zero if the model has no token types.
+  int64_t tokenTypes = 0;
+  int64_t positions = 0;
+  /// The rate of a dropout before the question-answering head, if the family has one.
+  std::optional<double> spanDropout;
+};
+
+Encoder defineBert(Config &config);
+Encoder defineDistilBert(Config &config);
+
+} // namespace kiln

@@ -1,0 +1,72 @@
+// Entry points, inputs and parameters.
+#include "compiler/frontend/GraphBuilder.h"
+
+#include "dialects/graph/Annotations.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+/// Bounds the tensors that have a whole sequence's length for each sequence. Only batches of a
+/// handful of tokens a sequence reach it before the token budget.
+static constexpr int64_t maxSequences = 256;
+
+GraphBuilder::GraphBuilder(MLIRContext *context, GraphOptions options, double initializerRange)
+    : ImplicitLocOpBuilder(UnknownLoc::get(context), context), options(std::move(options)),
+      initializerRange(initializerRange), graph{ModuleOp::create(getLoc())},
+      symbols(*graph.module) {
+  context->loadDialect<graph::GraphDialect>();
+}
+
+void GraphBuilder::startEntry(StringRef name) {
+  setLoc(getUnknownLoc());
+  setInsertionPointToEnd(graph.module->getBody());
+  createBlock(&graph::EntryOp::create(*this, name).getRegion());
+  values.clear();
+}
+
+Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int64_t> features) {
+  Value &input = values[port];
+  if (!input)
+    input = graph::InputOp::create(*this, graph::getRowsType(rows, features, getI32Type()), port);
+  return input;
+}
+
+Value GraphBuilder::getTokenInput(StringRef port) {
+  return getInput(port, graph::RowsAttr::get(getContext(), "positions", options.tokenBudget), {});
+}
+
+Value GraphBuilder::getSequenceSpans() {
+  int64_t bound = std::min(options.tokenBudget, maxSequences);
+  return getInput("sequence_spans", graph::RowsAttr::get(getContext(), "sequences", bound), {2});
+}
+
+Value GraphBuilder::read(const pef::ParameterT &parameter) {
+  auto type = RankedTensorType::get(parameter.shape, getF32Type());
+  if (!symbols.lookup(parameter.name)) {
+    OpBuilder detached(getContext());
+    auto firstEntry = *graph.module->getOps<graph::EntryOp>().begin();
+    symbols.insert(graph::ParameterOp::create(detached, getLoc(), parameter.name, type,
+                                              getStrArrayAttr({parameter.name})),
+                   firstEntry->getIterator());
+    graph.parameters.push_back(parameter);
+  }
+  Value &value = values[parameter.name];
+  if (!value)
+    value = graph::ReadOp::create(*this, type, parameter.name);
+  return value;
+}
+
+void GraphBuilder::place(Operation *op, const OpSite &site) {
+  graph.outline.sites.push_back(site);
+  if (options.decide)
+    graph::setDecisions(op, options.decide(site));
+}
+
+Value GraphBuilder::placeOutput(Operation *op, const OpSite &site) {
+  place(op, site);
+  graph::setLabel(op, getStringAttr(site.path + ":" + std::string(nameOf(site.kind))));
+  return op->getResult(0);
+}
+
+} // namespace kiln

@@ -1,0 +1,62 @@
+// Builds a model's graph, and collects its parameters and the places that decisions can name.
+#pragma once
+
+#include "compiler/decisions/Decisions.h"
+#include "dialects/graph/Graph.h"
+#include "runtime/pef/Program.h"
+
+#include <map>
+
+namespace kiln {
+
+struct GraphOptions {
+  int64_t maxSeqLength = 0;
+  int64_t tokenBudget = 0;
+  /// The decisions for the ops of a site. Without it they get the defaults.
+  std::function<graph::DecisionsAttr(const OpSite &)> decide;
+};
+
+struct ModelGraph {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  /// Their buffers are not yet assigned.
+  std::vector<pef::ParameterT> parameters;
+  ModelOutline outline;
+};
+
+class GraphBuilder : public mlir::ImplicitLocOpBuilder {
+public:
+  GraphBuilder(mlir::MLIRContext *context, GraphOptions options, double initializerRange);
+
+  /// Ops go into this entry point from now on.
+  void startEntry(llvm::StringRef name);
+  ModelGraph finish() { return std::move(graph); }
+
+  int64_t getMaxSeqLength() const { return options.maxSeqLength; }
+  double getInitializerRange() const { return initializerRange; }
+  ModelOutline &getOutline() { return graph.outline; }
+
+  /// The input of this name with an integer for each position of the padded batch.
+  mlir::Value getTokenInput(llvm::StringRef port);
+  mlir::Value getSequenceSpans();
+
+  /// The value of a parameter, which is declared when first read.
+  mlir::Value read(const pef::ParameterT &parameter);
+
+  /// Gives an op its site's decisions.
+  void place(mlir::Operation *op, const OpSite &site);
+  /// The same for the op whose result is the site's output.
+  mlir::Value placeOutput(mlir::Operation *op, const OpSite &site);
+
+private:
+  mlir::Value getInput(llvm::StringRef port, graph::RowsAttr rows,
+                       llvm::ArrayRef<int64_t> features);
+
+  GraphOptions options;
+  double initializerRange;
+  ModelGraph graph;
+  mlir::SymbolTable symbols;
+  /// The inputs and parameters that the current entry point has read.
+  llvm::StringMap<mlir::Value> values;
+};
+
+} // namespace kiln

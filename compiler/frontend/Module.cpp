@@ -1,0 +1,109 @@
+// Builds the graph ops of each layer.
+#include "compiler/frontend/Module.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace kiln {
+
+static int64_t getWidth(Value rows) { return cast<RankedTensorType>(rows.getType()).getDimSize(1); }
+
+/// fp32 features for each row of `model`.
+static RankedTensorType withFeatures(Value model, ArrayRef<int64_t> features) {
+  return graph::getRowsType(graph::getRows(model.getType()), features,
+                            Float32Type::get(model.getContext()));
+}
+
+Module Module::operator[](StringRef name) const {
+  Module child = *this;
+  child.path += (path.empty() ? "" : ".") + name.str();
+  return child;
+}
+
+Module Module::base(StringRef name) const {
+  Module child = (*this)[name];
+  child.isInHead = false;
+  return child;
+}
+
+Module Module::layer(int64_t index) const {
+  Module child = (*this)[std::to_string(index)];
+  if (!llvm::is_contained(b.getOutline().layers, child.path))
+    b.getOutline().layers.push_back(child.path);
+  return child;
+}
+
+GraphBuilder &Module::builder() const {
+  b.setLoc(NameLoc::get(b.getStringAttr(path)));
+  return b;
+}
+
+pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
+                                 pef::Initializer initializer) const {
+  pef::ParameterT parameter;
+  parameter.name = (*this)[name].path;
+  parameter.shape = std::move(shape);
+  parameter.initializer = initializer;
+  parameter.deviation = static_cast<float>(b.getInitializerRange());
+  parameter.in_head = isInHead;
+  return parameter;
+}
+
+Value Module::embedding(StringRef port, const EmbeddingTable &table) const {
+  Value indices = builder().getTokenInput(port);
+  pef::ParameterT weight = describe("weight", {table.rows, table.width}, table.initializer);
+  weight.zero_row = table.paddingRow;
+  auto op = graph::GatherOp::create(b, withFeatures(indices, table.width), b.read(weight), indices);
+  return b.placeOutput(op, {path, OpKind::Embedding});
+}
+
+Value Module::linear(Value input, int64_t features) const {
+  Value weight =
+      builder().read(describe("weight", {features, getWidth(input)}, pef::Initializer::Normal));
+  Value bias = b.read(describe("bias", {features}, pef::Initializer::Zeros));
+  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, bias);
+  return b.placeOutput(op, {path, OpKind::Linear});
+}
+
+Value Module::layerNorm(Value input, double epsilon) const {
+  Value weight = builder().read(describe("weight", {getWidth(input)}, pef::Initializer::Ones));
+  Value bias = b.read(describe("bias", {getWidth(input)}, pef::Initializer::Zeros));
+  auto op = graph::LayerNormOp::create(b, input, weight, bias, b.getF32FloatAttr(epsilon));
+  return b.placeOutput(op, {path, OpKind::LayerNorm});
+}
+
+Value Module::activation(Value input, graph::Activation function) const {
+  return b.placeOutput(graph::ActivationOp::create(builder(), function, input),
+                       {path, OpKind::Activation});
+}
+
+Value Module::dropout(Value input, double /*rate*/) const {
+  b.getOutline().idleModules.push_back(path);
+  return input;
+}
+
+Value Module::add(Value lhs, Value rhs) const {
+  return b.placeOutput(graph::AddOp::create(builder(), lhs, rhs), {path, OpKind::Add});
+}
+
+Value Module::attention(Value query, Value key, Value value, const SelfAttention &form) const {
+  OpSite site{path, OpKind::Attention};
+  Value spans = builder().getSequenceSpans();
+  Value mask = b.getTokenInput("attention_mask");
+  int64_t size = getWidth(query) / form.heads;
+  auto heads =
+      graph::HeadsAttr::get(b.getContext(), form.heads, size, b.getMaxSeqLength(), form.isCausal);
+
+  auto scores =
+      graph::ScoresOp::create(b, withFeatures(query, {form.heads, heads.getLength()}), query, key,
+                              spans, mask, heads, b.getF32FloatAttr(1 / std::sqrt(size)));
+  b.place(scores, site);
+  auto softmax = graph::SoftmaxOp::create(b, scores);
+  b.place(softmax, site);
+  Value weights = (*this)["dropout"].dropout(softmax, form.dropout);
+  return b.placeOutput(
+      graph::MixOp::create(builder(), value.getType(), weights, value, spans, heads), site);
+}
+
+} // namespace kiln

@@ -1,0 +1,57 @@
+// The vocabulary in which models are written: PyTorch's layers, each at its module path.
+#pragma once
+
+#include "compiler/frontend/GraphBuilder.h"
+
+namespace kiln {
+
+using mlir::Value;
+
+struct EmbeddingTable {
+  int64_t rows = 0;
+  int64_t width = 0;
+  /// Starts as zeros and gets no gradient, or is -1.
+  int64_t paddingRow = -1;
+  pef::Initializer initializer = pef::Initializer::Normal;
+};
+
+struct SelfAttention {
+  int64_t heads = 0;
+  bool isCausal = false;
+  double dropout = 0;
+};
+
+/// A place in the model's tree. `module["dense"].linear(x, n)` adds the layer of that name.
+class Module {
+public:
+  /// The model itself. Its parameters are the head's, which a checkpoint may lack.
+  explicit Module(GraphBuilder &builder) : b(builder) {}
+
+  Module operator[](llvm::StringRef name) const;
+  /// The child that holds the pretrained encoder.
+  Module base(llvm::StringRef name) const;
+  /// A child that is one of the layers that --ckpt_ratio counts.
+  Module layer(int64_t index) const;
+
+  GraphBuilder &builder() const;
+
+  /// Looks up the values of the token input `port`.
+  Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
+  Value linear(Value input, int64_t features) const;
+  Value layerNorm(Value input, double epsilon) const;
+  Value activation(Value input, graph::Activation function) const;
+  Value dropout(Value input, double rate) const;
+  Value add(Value lhs, Value rhs) const;
+  /// As the model is written: scores, softmax, dropout and mix, over the padded batch.
+  Value attention(Value query, Value key, Value value, const SelfAttention &form) const;
+
+private:
+  pef::ParameterT describe(llvm::StringRef name, std::vector<int64_t> shape,
+                           pef::Initializer initializer) const;
+
+  GraphBuilder &b;
+  std::string path;
+  bool isInHead = true;
+};
+
+} // namespace kiln

@@ -1,0 +1,35 @@
+// Runs the passes one by one, so that the IR can be dumped after each.
+#include "compiler/pipeline/Pipeline.h"
+
+#include "passes/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
+
+namespace kiln {
+
+void lowerToPlan(Session &session, mlir::ModuleOp module, const ProgramDecisions &decisions) {
+  auto run = [&](std::unique_ptr<mlir::Pass> pass) {
+    std::string name = pass->getArgument().str();
+    mlir::PassManager manager(session.getContext());
+    manager.addPass(std::move(pass));
+    session.check(manager.run(module));
+    session.dump(module, name);
+  };
+
+  session.dump(module, "frontend");
+  run(createFuseAttention());
+  run(createFuseQkv());
+  if (decisions.unpad.value)
+    run(createUnpad());
+  run(createApplyPrecision());
+
+  run(createLowerToLinalg());
+  run(createAssignLayouts());
+  run(createHoistWeights());
+  run(createFormDispatches({.fuseRows = decisions.optLevel.value > 0}));
+
+  run(createConvertToPlan());
+  run(createPlanMemory());
+}
+
+} // namespace kiln

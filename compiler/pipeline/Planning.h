@@ -1,0 +1,30 @@
+// Plans a model within its memory budget.
+#pragma once
+
+#include "compiler/backend/cpu/Backend.h"
+#include "compiler/backend/cpu/Target.h"
+#include "compiler/frontend/Model.h"
+#include "compiler/pipeline/Session.h"
+
+namespace kiln {
+
+struct PlannedModel {
+  /// Its module is in the plan dialect.
+  ModelGraph plan;
+  cpu::KernelCode code;
+  /// The plan's tables. Kernels have no address yet.
+  pef::ProgramT program;
+};
+
+/// Lowers the model as decided.
+PlannedModel planModel(Session &session, const Model &model, const cpu::Target &target,
+                       Decisions &decisions);
+
+/// The part of a model that makes its weights: `bind` and the kernels that it launches.
+PlannedModel extractBinding(const PlannedModel &model);
+
+/// Lowers the token budget, where the user left it open, until the run fits `memory_budget`. Throws
+/// with the smallest budget that can be met if this one cannot.
+void fitMemoryBudget(const Model &model, const cpu::Target &target, Decisions &decisions);
+
+} // namespace kiln

@@ -1,0 +1,160 @@
+// Each plan op becomes one table of the schema.
+#include "compiler/pipeline/ProgramTables.h"
+
+#include "dialects/graph/Annotations.h"
+#include "dialects/plan/Plan.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+template <typename T>
+T &appendTable(pef::Tables<T> &tables) {
+  return *tables.emplace_back(std::make_unique<T>());
+}
+
+pef::ElementType toElementType(Type element) {
+  if (element.isBF16())
+    return pef::ElementType::BF16;
+  if (element.isF16())
+    return pef::ElementType::F16;
+  return element.isF32() ? pef::ElementType::F32 : pef::ElementType::I32;
+}
+
+class Tabulator {
+public:
+  explicit Tabulator(ArrayRef<pef::ParameterT> parameters) {
+    for (const pef::ParameterT &parameter : parameters) {
+      program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
+      parameterNamed[parameter.name] = program.parameters.back().get();
+    }
+  }
+
+  void add(plan::GlobalOp global) {
+    globals[global.getSymName()] = program.buffers.size();
+    pef::BufferT &buffer = addBuffer(global.getType(), global.getOffset().value_or(0));
+    buffer.name = global.getSymName();
+    if (global.getStorage() == plan::Storage::Weights) {
+      buffer.storage = pef::Storage::Weights;
+      program.weights_bytes = std::max(program.weights_bytes, buffer.offset + buffer.size);
+      return;
+    }
+    buffer.storage = pef::Storage::Checkpoint;
+    uint64_t first = 0;
+    for (StringRef part : global.getPartsAttr().getAsValueRange<StringAttr>()) {
+      pef::ParameterT &parameter = *parameterNamed.at(part);
+      parameter.buffer = program.buffers.size() - 1;
+      parameter.first_element = first;
+      first += ShapedType::getNumElements(parameter.shape);
+    }
+  }
+
+  void add(plan::KernelOp op) {
+    double flops = 0;
+    op.walk([&](graph::Costed costed) { flops += costed.getFlops(); });
+    kernels[op.getSymName()] = {static_cast<uint32_t>(program.kernels.size()), flops};
+    appendTable(program.kernels).name = op.getSymName();
+  }
+
+  void add(plan::EntryOp op) {
+    pef::EntryPointT &entry = appendTable(program.entry_points);
+    entry.name = op.getSymName();
+    program.arena_bytes = std::max(program.arena_bytes, *op.getArena());
+    llvm::StringMap<int> labelCounts;
+    for (plan::AllocOp alloc : op.getOps<plan::AllocOp>()) {
+      uint32_t index = program.buffers.size();
+      allocations[alloc] = index;
+      pef::BufferT &buffer = addBuffer(alloc.getType().getTensor(), *alloc.getOffset());
+      if (StringAttr label = graph::getLabel(alloc)) {
+        int count = ++labelCounts[label];
+        buffer.name = label.str() + (count > 1 ? "#" + std::to_string(count) : "");
+      }
+      addPort(entry.inputs, alloc.getInput(), index);
+      addPort(entry.outputs, alloc.getOutput(), index);
+    }
+    for (plan::LaunchOp launch : op.getOps<plan::LaunchOp>())
+      describeLaunch(launch, appendTable(entry.launches));
+  }
+
+  pef::ProgramT program;
+
+private:
+  static void addPort(pef::Tables<pef::PortT> &ports, std::optional<StringRef> name,
+                      uint32_t buffer) {
+    if (!name)
+      return;
+    pef::PortT &port = appendTable(ports);
+    port.name = *name;
+    port.buffer = buffer;
+  }
+
+  int32_t getSpace(graph::RowsAttr rows) {
+    auto [found, isNew] = spaces.try_emplace(rows, program.spaces.size());
+    if (isNew) {
+      pef::RowSpaceT &space = appendTable(program.spaces);
+      space.name = rows.getName();
+      space.bound = rows.getBound();
+    }
+    return found->second;
+  }
+
+  pef::BufferT &addBuffer(RankedTensorType type, uint64_t offset) {
+    pef::BufferT &buffer = appendTable(program.buffers);
+    buffer.offset = offset;
+    buffer.size = kernel::getByteSize(type);
+    buffer.type = toElementType(type.getElementType());
+    graph::RowsAttr rows = graph::getRows(type);
+    buffer.space = rows ? getSpace(rows) : -1;
+    buffer.shape = type.getShape().drop_front(rows ? 1 : 0).vec();
+    return buffer;
+  }
+
+  pef::Argument toArgument(Value operand) const {
+    if (auto constant = operand.getDefiningOp<arith::ConstantIntOp>())
+      return {pef::ArgumentKind::Constant, constant.value()};
+    if (auto address = operand.getDefiningOp<plan::AddressOp>())
+      return {pef::ArgumentKind::Buffer, globals.at(address.getGlobal())};
+    return {pef::ArgumentKind::Buffer, allocations.at(operand)};
+  }
+
+  void describeLaunch(plan::LaunchOp op, pef::LaunchT &launch) {
+    auto [index, flops] = kernels.at(op.getKernel());
+    launch.kernel = index;
+    double bytes = 0;
+    for (Value operand : op.getOperands()) {
+      const pef::Argument &argument = launch.arguments.emplace_back(toArgument(operand));
+      if (argument.kind() == pef::ArgumentKind::Buffer)
+        bytes += program.buffers[argument.value()]->size;
+    }
+    for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(op)))
+      launch.arguments.emplace_back(pef::ArgumentKind::Rows, getSpace(rows));
+    for (StringRef path : graph::getModulePaths(op.getLoc()))
+      launch.modules.push_back(path.str());
+    launch.cost = std::make_unique<pef::Cost>(flops, bytes);
+  }
+
+  llvm::StringMap<pef::ParameterT *> parameterNamed;
+  llvm::StringMap<uint32_t> globals;
+  /// Each kernel's index and FLOPs.
+  llvm::StringMap<std::pair<uint32_t, double>> kernels;
+  DenseMap<Value, uint32_t> allocations;
+  DenseMap<graph::RowsAttr, int32_t> spaces;
+};
+
+} // namespace
+
+pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) {
+  Tabulator tabulator(parameters);
+  for (auto global : plan.getOps<plan::GlobalOp>())
+    tabulator.add(global);
+  for (auto kernel : plan.getOps<plan::KernelOp>())
+    tabulator.add(kernel);
+  for (auto entry : plan.getOps<plan::EntryOp>())
+    tabulator.add(entry);
+  return std::move(tabulator.program);
+}
+
+} // namespace kiln

@@ -1,0 +1,38 @@
+// Words diagnostics for the user, and dumps IR.
+#include "compiler/pipeline/Session.h"
+
+#include "dialects/graph/Annotations.h"
+#include "dialects/plan/Plan.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+Session::Session()
+    : context(MLIRContext::Threading::DISABLED), handler(&context, [this](Diagnostic &diagnostic) {
+        if (diagnostic.getSeverity() != DiagnosticSeverity::Error || !firstError.empty())
+          return;
+        SmallVector<StringRef> paths = graph::getModulePaths(diagnostic.getLocation());
+        firstError = (paths.empty() ? "" : paths[0].str() + ": ") + diagnostic.str();
+      }) {
+  context.loadDialect<plan::PlanDialect>();
+}
+
+void Session::check(LogicalResult result) const {
+  // All that a user can get wrong is refused before the passes run.
+  if (failed(result))
+    throw kiln::failure("a fault in the compiler, which --dump-ir helps to report: {}", firstError);
+}
+
+void Session::dump(ModuleOp module, StringRef stage) {
+  if (!dumpFolder)
+    return;
+  std::string text;
+  llvm::raw_string_ostream stream(text);
+  module.print(stream, OpPrintingFlags().enableDebugInfo());
+  writeFile(*dumpFolder / fmt::format("{:02}-{}.mlir", dumps++, stage.str()), text);
+}
+
+} // namespace kiln

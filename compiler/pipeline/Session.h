@@ -1,0 +1,34 @@
+// The MLIR context of one compile, and the one place where its diagnostics become errors.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+#include "mlir/IR/Diagnostics.h"
+
+#include <filesystem>
+#include <optional>
+
+namespace kiln {
+
+class Session {
+public:
+  Session();
+
+  mlir::MLIRContext *getContext() { return &context; }
+
+  /// Throws the first diagnostic if `result` is a failure.
+  void check(mlir::LogicalResult result) const;
+
+  /// From now on `dump` writes into this folder.
+  void dumpInto(std::filesystem::path folder) { dumpFolder = std::move(folder); }
+  /// Writes the IR after a stage as the next numbered file, if there is a folder for it.
+  void dump(mlir::ModuleOp module, llvm::StringRef stage);
+
+private:
+  mlir::MLIRContext context;
+  mlir::ScopedDiagnosticHandler handler;
+  std::string firstError;
+  std::optional<std::filesystem::path> dumpFolder;
+  int dumps = 0;
+};
+
+} // namespace kiln
