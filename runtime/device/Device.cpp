@@ -10,7 +10,8 @@
 
 namespace kiln {
 
-static const pef::ProgramT &executableHere(const pef::ProgramT &program, std::string_view source) {
+static CodeImage loadCode(const pef::ProgramT &program, std::span<const std::byte> code,
+                          std::string_view source) {
   pef::verifyProgram(program, source);
   std::string missing;
   for (const std::string &feature : missingFeatures(*program.target))
@@ -20,12 +21,12 @@ static const pef::ProgramT &executableHere(const pef::ProgramT &program, std::st
                    "on this machine with:\n  {}",
                    source, program.target->name, missing,
                    compileCommand(program, {{"target", "host"}}));
-  return program;
+  return {code, source};
 }
 
 Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
                std::string_view source)
-    : loadedProgram(executableHere(program, source)), image(code, source), threadPool(threads) {
+    : loadedProgram(program), image(loadCode(program, code, source)), threadPool(threads) {
   for (const auto &kernel : program.kernels)
     kernels.push_back(image.kernelAt(kernel->address));
   const char *timing = std::getenv("KILN_LAUNCH_TIMES");

@@ -2,6 +2,7 @@
 #include "runtime/hub/Download.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Progress.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -14,6 +15,8 @@
 
 namespace kiln {
 namespace {
+
+constexpr uint64_t megabyte = 1'000'000;
 
 /// A file of the cache, opened for appending and made if need be.
 class CacheFile {
@@ -75,6 +78,8 @@ private:
 /// Fetches the rest of the file. Returns why it is still not whole, or nothing.
 std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile &file,
                                            CacheFile &partial) {
+  uint64_t wanted = file.size.value_or(partial.size()) - partial.size(), received = 0;
+  Progress progress("MB", file.size ? std::optional(wanted / megabyte + 1) : std::nullopt);
   auto store = [&](uint64_t position, std::string_view bytes) {
     if (position > partial.size() || (file.size && position + bytes.size() > *file.size)) {
       partial.truncate(0);
@@ -84,6 +89,8 @@ std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile 
     if (position < partial.size())
       partial.truncate(position);
     partial.append(bytes);
+    progress.advance((received % megabyte + bytes.size()) / megabyte);
+    received += bytes.size();
   };
   HttpResponse response = client.get(file.url, partial.size(), store);
   for (int hops = 0; !response.redirect.empty() && hops < maxRedirects; ++hops)
@@ -116,8 +123,8 @@ void download(HttpClient &client, const RemoteFile &file, const std::filesystem:
   CacheFile partial(blob.string() + ".incomplete");
   if (partial.size() > file.size.value_or(0))
     partial.truncate(0);
-  if (file.size > 10'000'000)
-    inform(fmt::format("downloading {} ({} MB)", file.name, *file.size / 1'000'000));
+  if (file.size > 10 * megabyte)
+    inform(fmt::format("downloading {} ({} MB)", file.name, *file.size / megabyte));
 
   uint64_t furthest = partial.size();
   for (int fruitless = 0; partial.size() != file.size;) {
