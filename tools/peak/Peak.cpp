@@ -23,11 +23,13 @@ using Vector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
 
 // The loop is written as assembly, so that the compiler can neither fold it nor choose another
 // instruction.
+// NOLINTBEGIN(bugprone-macro-parentheses): `asm` takes a bare string.
 #define KILN_PEAK_LOOP(LANES, INSTRUCTION, REGISTER)                                               \
   Vector<LANES> sums[chains] = {}, factor = {};                                                    \
   for (int64_t step = 0; step < steps; ++step)                                                     \
   _Pragma("unroll") for (auto &sum : sums) asm volatile(INSTRUCTION : "+" REGISTER(sum) :          \
                                                         REGISTER(factor))
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct Loop {
   void (*run)();
