@@ -9,7 +9,7 @@ namespace kiln::pef {
 constexpr uint64_t runtimeAllowance = 96 << 20;
 
 inline uint64_t memoryUse(const ProgramT &program, uint64_t streams) {
-  return runtimeAllowance + program.weights_bytes +
+  return runtimeAllowance + program.weights_bytes + program.state_bytes +
          streams * (program.arena_bytes + program.scratch_bytes);
 }
 
