@@ -1,0 +1,138 @@
+// Parses a command line and writes the help, with CLI11.
+#include "tools/flags/CommandLine.h"
+
+#include "runtime/base/Error.h"
+#include "tools/flags/Respelling.h"
+
+#include <CLI/CLI.hpp>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+
+namespace kiln {
+
+static void checkLackingFlag(const Flag &flag, const Json &value) {
+  std::vector<std::string_view> neutral = splitAt(flag.neutral, '|');
+  for (std::string_view text : neutral)
+    if (flag.read(std::string(text)) == value)
+      return;
+  throw badInput("this release of Kiln lacks {}, and ignoring it would change the results; "
+                 "remove it{}{}",
+                 dashed(flag.name()), neutral.empty() ? "" : " or give it ",
+                 fmt::join(neutral, " or "));
+}
+
+CommandLine::CommandLine(Command command, std::span<const std::string> words) : command(command) {
+  helpWanted = std::ranges::count(words, "--help") + std::ranges::count(words, "-h") != 0;
+  if (helpWanted)
+    return;
+
+  // Declaring a flag costs time in proportion to those before it, so only the given ones are.
+  RespeltWords respelt = respell(command, words);
+  CLI::App parser;
+  for (const Flag *flag : respelt.flags) {
+    auto store = [this, flag](const std::string &text) {
+      if (flag->type.kind == FlagType::Repeated || flag->type.kind == FlagType::List)
+        values[flag].push_back(flag->read(text));
+      else
+        values[flag] = flag->read(text);
+    };
+    parser.add_option(dashed(flag->name()))->take_all()->each(store);
+  }
+  std::vector<std::string> operands;
+  parser.add_option("operands", operands);
+  try {
+    std::ranges::reverse(respelt.words);
+    parser.parse(respelt.words);
+  } catch (const CLI::Error &error) {
+    throw badInput("{}; see `kiln {} --help`", error.what(), nameOf(command));
+  }
+
+  bool takesArtifact = command == Command::Inspect || command == Command::Verify;
+  for (const std::string &operand : operands)
+    if (!takesArtifact || !values.emplace(findFlag("p"), operand).second)
+      throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
+  for (const auto &[flag, value] : values)
+    if (flag->hasRole(LackingEssential))
+      checkLackingFlag(*flag, value);
+}
+
+const Json *CommandLine::find(std::string_view name) const {
+  const Flag *flag = findFlag(name);
+  if (!flag)
+    throw failure("the flag {} is not declared", dashed(name));
+  auto found = values.find(flag);
+  return found == values.end() ? nullptr : &found->second;
+}
+
+void CommandLine::reportIdleFlags() const {
+  std::vector<std::string> idle;
+  for (const auto &[flag, value] : values) {
+    if (flag->hasRole(LackingHarmless))
+      warn(fmt::format("Kiln lacks {}, which does not change results", dashed(flag->name())));
+    else if (!flag->actsIn(command) && !flag->isLacking())
+      idle.push_back(dashed(flag->name()));
+  }
+  if (!idle.empty())
+    inform(fmt::format("no effect on this {}: {}", nameOf(command), fmt::join(idle, " ")));
+}
+
+/// `words` under a heading, in lines of at most 100 columns.
+static std::string helpParagraph(std::string_view heading, std::span<const std::string> words) {
+  std::string text = fmt::format("{}\n ", heading);
+  for (const std::string &word : words) {
+    if (text.size() - text.rfind('\n') + word.size() > 100)
+      text += "\n ";
+    text += ' ' + word;
+  }
+  return text + "\n\n";
+}
+
+static std::string compatibilityHelp(Command command) {
+  std::vector<std::string> idle;
+  for (const Flag &flag : kilnFlags())
+    if (flag.isAcceptedBy(command) && !flag.actsIn(command) && flag.name() != "tile_model" &&
+        !(command == Command::Run && flag.name() == "do_train"))
+      idle.push_back(dashed(flag.name()));
+  if (idle.empty())
+    return "";
+  return helpParagraph("Accepted for compatibility, with no effect on this command:", idle) +
+         "Any other flag of the Trainer is an error if it would change results, else a warning.\n";
+}
+
+std::string helpFor(Command command) {
+  constexpr std::array summaries{
+      "Compiles a checkpoint into an artifact.\n\n"
+      "  kiln compile --inference --model_name_or_path MODEL -o qa.pef\n",
+      "Runs an artifact on lines, a data set or tensors.\n\n"
+      "  kiln run -p qa.pef --input questions.jsonl\n"
+      "  kiln run -p qa.pef --do_eval --data_dir squad --output_dir results\n",
+      "Describes an artifact without running it.\n\n"
+      "  kiln inspect qa.pef --explain\n",
+      "Compares an artifact with the same model compiled at -O0 in fp32, module by module.\n\n"
+      "  kiln verify -p qa.pef\n",
+      "Turns lines with `text` and an optional `text_pair` into token ids and offsets.\n\n"
+      "  kiln tokenize --tokenizer_name MODEL --input texts.jsonl\n"};
+  std::string name = fmt::format("kiln {}", nameOf(command));
+  CLI::App app(summaries[static_cast<size_t>(command)], name);
+  app.get_formatter()->column_width(36);
+  app.set_help_flag("-h,--help", "Print this help");
+  for (const Flag &flag : kilnFlags()) {
+    if (!flag.actsIn(command) || flag.help.empty())
+      continue;
+    std::vector<std::string> names;
+    for (std::string_view alias : splitAt(flag.names, ','))
+      names.push_back(dashed(alias));
+    CLI::Option *option = app.add_option(fmt::format("{}", fmt::join(names, ",")));
+    option->description(std::string(flag.help));
+    option->type_name(flag.type.kind == FlagType::Choice ? "NAME"
+                                                         : std::string(flag.type.placeholder));
+    if (command == Command::Run && flag.hasRole(FixedByCompile))
+      option->group("Fixed by the compile, and checked against the artifact");
+  }
+  return app.help() + compatibilityHelp(command) +
+         "In a flag, - and _ are the same, and a switch takes an optional True or False.\n";
+}
+
+} // namespace kiln

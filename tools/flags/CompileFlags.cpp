@@ -1,0 +1,112 @@
+// Checks how the flags of a compile combine, and records those that shape the artifact.
+#include "tools/flags/CompileFlags.h"
+
+#include "compiler/options/ByteSize.h"
+#include "runtime/base/Error.h"
+
+namespace kiln {
+
+std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
+  std::optional<PrecisionRequest> request;
+  if (auto name = line.get<std::string>("precision"))
+    request = {*name, "--precision"};
+  for (const char *name : {"bf16", "fp16"}) {
+    if (!line.isOn(name))
+      continue;
+    if (request && request->name != name)
+      throw badInput("--{} contradicts {}, which asks for {}; give only one of them", name,
+                     request->flag, request->name);
+    request = {name, dashed(name)};
+  }
+  if (request && (request->name == "tf32" || request->name == "int8"))
+    throw badInput("this release of Kiln cannot honour --precision {}; use fp32 or bf16",
+                   request->name);
+  return request;
+}
+
+std::optional<std::filesystem::path> namedArtifact(const CommandLine &line) {
+  std::optional<std::string> name = line.get<std::string>("pef");
+  std::optional<std::string> folder = line.get<std::string>("output_folder");
+  if (!name && folder)
+    throw badInput("--output_folder needs --pef NAME, the artifact's name in that folder");
+  if (!name)
+    return std::nullopt;
+  if (name->find('/') != std::string::npos || name == "." || name == "..")
+    throw badInput("--pef takes a name, not the path '{}'; `compile` takes a path with -o, and "
+                   "`run` with -p",
+                   *name);
+  return std::filesystem::path(folder.value_or("")) / *name / (*name + ".pef");
+}
+
+static std::filesystem::path artifactToWrite(const CommandLine &line) {
+  std::optional<std::filesystem::path> named = namedArtifact(line);
+  std::optional<std::string> path = line.get<std::string>("o");
+  if (named.has_value() == path.has_value())
+    throw badInput("give either -o FILE or --pef NAME, to say where the artifact goes");
+  std::filesystem::path output = named ? *named : std::filesystem::path(*path);
+  if (std::error_code error; !output.has_filename() || std::filesystem::is_directory(output, error))
+    throw badInput("'{}' is a folder; give the artifact a file name", output.string());
+  return output;
+}
+
+static void readModelFlags(const CommandLine &line, CompileOptions &options) {
+  line.read("model_name_or_path", options.modelNameOrPath);
+  line.read("config_name", options.configName);
+  if (!options.modelNameOrPath && !options.configName)
+    throw badInput("give --model_name_or_path, a checkpoint's folder or hub name, or "
+                   "--config_name for fresh weights");
+  line.read("config_overrides", options.configOverrides);
+  line.read("tokenizer_name", options.tokenizerName);
+  line.read("revision", options.revision);
+  line.read("cache_dir", options.cacheDir);
+  line.read("task_name", options.taskName);
+  line.read("max_seq_length", options.maxSeqLength);
+  line.read("do_lower_case", options.doLowerCase);
+  line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
+  line.read("seed", options.seed);
+  line.read("b", options.trainBatchSize);
+  line.read("b", options.evalBatchSize);
+  line.read("per_device_train_batch_size", options.trainBatchSize);
+  line.read("per_device_eval_batch_size", options.evalBatchSize);
+}
+
+static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
+  if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
+    options.precision = request->name == "bf16"   ? Precision::Bf16
+                        : request->name == "fp16" ? Precision::Fp16
+                                                  : Precision::Fp32;
+    options.precisionFlag = request->flag;
+  }
+  line.read("O", options.optLevel);
+  line.read("ckpt_ratio", options.ckptRatio);
+  line.read("gradient_checkpointing", options.gradientCheckpointing);
+  if (options.gradientCheckpointing && options.ckptRatio.value_or(1) != 1)
+    throw badInput("--gradient_checkpointing recomputes every layer, which contradicts "
+                   "--ckpt_ratio {}; give only one of them",
+                   *options.ckptRatio);
+  if (auto budget = line.get<std::string>("memory_budget"))
+    options.memoryBudget = parseByteSize(*budget);
+  line.read("decisions", options.decisionFiles);
+}
+
+CompileOptions compileOptionsFrom(const CommandLine &line) {
+  CompileOptions options;
+  options.phase = line.isOn("inference") ? Phase::Inference : Phase::Train;
+  readModelFlags(line, options);
+  readDecisionFlags(line, options);
+  line.read("target", options.target);
+  line.read("tile_model", options.tileModel);
+  options.output = artifactToWrite(line);
+  options.embedWeights = !line.isOn("no_weights");
+  line.read("dump_ir", options.dumpIr);
+
+  for (const Flag &flag : kilnFlags()) {
+    const Json *value = line.find(flag.name());
+    if (value && flag.hasRole(InCompile) && !flag.hasRole(OutputPath))
+      options.givenFlags.push_back(
+          {std::string(flag.name()), value->dump(-1, ' ', false, Json::error_handler_t::replace)});
+  }
+  return options;
+}
+
+} // namespace kiln

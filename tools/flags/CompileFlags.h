@@ -1,0 +1,24 @@
+// Turns the flags of `kiln compile` into its options.
+#pragma once
+
+#include "compiler/options/CompileOptions.h"
+#include "tools/flags/CommandLine.h"
+
+namespace kiln {
+
+CompileOptions compileOptionsFrom(const CommandLine &line);
+
+struct PrecisionRequest {
+  /// "bf16".
+  std::string name;
+  /// "--precision" or "--bf16".
+  std::string flag;
+};
+
+/// What --precision, --bf16 and --fp16 ask for together.
+std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line);
+
+/// The artifact that --pef and --output_folder name.
+std::optional<std::filesystem::path> namedArtifact(const CommandLine &line);
+
+} // namespace kiln

@@ -1,0 +1,118 @@
+// Looks flags up and reads their values.
+#include "tools/flags/Flag.h"
+
+#include "compiler/options/ByteSize.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
+#include "runtime/base/Spelling.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <optional>
+
+namespace kiln {
+
+std::string_view nameOf(Command command) {
+  constexpr std::array names{"compile", "run", "inspect", "verify", "tokenize"};
+  return names[static_cast<size_t>(command)];
+}
+
+std::string dashed(std::string_view name) {
+  return fmt::format("{}{}", name.size() == 1 ? "-" : "--", name);
+}
+
+std::vector<std::string_view> splitAt(std::string_view text, char separator) {
+  std::vector<std::string_view> pieces;
+  while (!text.empty()) {
+    pieces.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(text.size(), pieces.back().size() + 1));
+  }
+  return pieces;
+}
+
+const Flag *findFlag(std::string_view name) {
+  for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
+    for (const Flag &flag : table)
+      if (flag.names.find(name) != std::string_view::npos &&
+          std::ranges::count(splitAt(flag.names, ','), name) != 0)
+        return &flag;
+  return nullptr;
+}
+
+bool Flag::actsIn(Command command) const {
+  constexpr std::array<unsigned, 5> rolesByCommand{InCompile, InRun | FixedByCompile, InInspect,
+                                                   InVerify, InTokenize};
+  return hasRole(rolesByCommand[static_cast<size_t>(command)]);
+}
+
+bool Flag::isAcceptedBy(Command command) const {
+  if (command == Command::Compile || command == Command::Run)
+    return hasRole(InCompile | InRun | InTraining | Compatibility) || isLacking();
+  return actsIn(command);
+}
+
+/// The spellings are those of the argument parser of `transformers`.
+static std::optional<bool> truthOf(std::string_view word) {
+  std::string lower(word);
+  std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
+  for (std::string_view yes : {"true", "t", "yes", "y", "1"})
+    if (lower == yes)
+      return true;
+  for (std::string_view no : {"false", "f", "no", "n", "0"})
+    if (lower == no)
+      return false;
+  return std::nullopt;
+}
+
+bool isTruthWord(std::string_view word) { return truthOf(word).has_value(); }
+
+template <typename Number>
+static Json readFlagNumber(const Flag &flag, const std::string &text, std::string_view noun) {
+  Number number{};
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  bool inRange = number >= flag.type.least && number <= flag.type.most;
+  if (error != std::errc() || end != text.data() + text.size() || !inRange)
+    throw badInput("{} takes {} from {} to {}, not '{}'", dashed(flag.name()), noun,
+                   flag.type.least, flag.type.most, text);
+  return number;
+}
+
+static Json readFlagChoice(const Flag &flag, const std::string &text) {
+  std::vector<std::string> names;
+  for (std::string_view choice : splitAt(flag.type.placeholder, '|')) {
+    std::vector<std::string_view> aliasAndName = splitAt(choice, '=');
+    if (text == aliasAndName.front())
+      return aliasAndName.back();
+    names.emplace_back(aliasAndName.front());
+  }
+  throw badInput("{} cannot be '{}'; did you mean '{}'? The values are {}", dashed(flag.name()),
+                 text, nearestSpelling(text, names), fmt::join(names, ", "));
+}
+
+Json Flag::read(const std::string &text) const {
+  switch (type.kind) {
+  case FlagType::Switch:
+    if (std::optional<bool> truth = truthOf(text))
+      return *truth;
+    throw badInput("{} takes True, False or no value, not '{}'", dashed(name()), text);
+  case FlagType::Integer:
+    return readFlagNumber<int64_t>(*this, text, "a whole number");
+  case FlagType::Real:
+    return readFlagNumber<double>(*this, text, "a number");
+  case FlagType::Bytes:
+    if (std::optional<uint64_t> bytes = parseByteSize(text))
+      return spellByteSize(*bytes);
+    throw badInput("{} takes a size such as 8GiB or 500MB, not '{}'", dashed(name()), text);
+  case FlagType::Choice:
+    return readFlagChoice(*this, text);
+  default:
+    if (text.empty() && !isLacking())
+      throw badInput("{} needs a value, but was given an empty one", dashed(name()));
+    return text;
+  }
+}
+
+} // namespace kiln

@@ -1,0 +1,78 @@
+// The flags that scripts written for `transformers` 4 and 5 may pass and that Kiln lacks, sorted by
+// whether results would be the same without them.
+#include "tools/flags/Flag.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::string_view harmlessSwitches =
+    "batch_eval_metrics data_parallel dataloader_in_order dataloader_persistent_workers "
+    "dataloader_pin_memory ddp_broadcast_buffers ddp_find_unused_parameters ddp_static_graph "
+    "disable_tqdm enable_jit_checkpoint eval_do_concat_batches eval_on_start "
+    "eval_use_gather_object full_determinism hub_always_push hub_private_repo "
+    "include_inputs_for_metrics include_num_input_tokens_seen include_tokens_per_second "
+    "jit_mode_eval log_on_each_node logging_first_step logging_nan_inf_filter low_cpu_mem_usage "
+    "no_cuda no_dataloader_in_order no_dataloader_pin_memory no_eval_do_concat_batches "
+    "no_log_on_each_node no_logging_nan_inf_filter no_pad_to_max_length no_remove_unused_columns "
+    "no_skip_memory_metrics no_use_fast_tokenizer overwrite_cache pad_to_max_length "
+    "prediction_loss_only push_to_hub remove_unused_columns "
+    "restore_callback_states_from_checkpoint save_on_each_node save_only_model save_safetensors "
+    "skip_memory_metrics torch_compile use_cache use_cpu use_fast_tokenizer use_ipex "
+    "use_liger_kernel use_mps_device";
+
+constexpr std::string_view harmlessValues =
+    "accelerator_config activation_checkpointing_kwargs attn_implementation "
+    "dataloader_multiprocessing_context dataloader_num_workers dataloader_prefetch_factor "
+    "ddp_backend ddp_bucket_cap_mb ddp_timeout eval_accumulation_steps eval_delay fp16_backend "
+    "fp16_opt_level gradient_checkpointing_kwargs half_precision_backend hub_model_id "
+    "hub_revision hub_strategy hub_token length_column_name liger_kernel_config local_rank "
+    "log_level log_level_replica logging_dir logging_strategy preprocessing_num_workers project "
+    "run_name token torch_compile_backend torch_compile_mode torch_empty_cache_steps "
+    "trackio_bucket_id trackio_space_id trackio_static_space_id";
+
+constexpr std::string_view harmlessLists = "debug include_for_metrics";
+
+/// These change nothing when they are false.
+constexpr std::string_view essentialSwitches =
+    "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
+    "fp16_full_eval group_by_length ignore_data_skip line_by_line "
+    "no_average_tokens_across_devices normalize shard_optimizer streaming tf32 trust_remote_code";
+
+constexpr std::string_view essentialValues =
+    "aggregation_strategy block_size data_seed dataset_config_name dataset_name deepspeed "
+    "fsdp_config label_column_name lr_scheduler_kwargs max_query_length neftune_noise_alpha "
+    "optim_args optim_target_modules parallelism_config pooling prompt text_column_names";
+
+constexpr std::string_view essentialLists = "fsdp label_names";
+
+} // namespace
+
+std::span<const Flag> lackingFlags() {
+  static const std::vector<Flag> table = [] {
+    constexpr FlagType number{FlagType::Real, "", 0, 1e9};
+    std::vector<Flag> flags{
+        {"average_tokens_across_devices", {FlagType::Switch}, LackingEssential, "", "True"},
+        {"greater_is_better", {FlagType::Switch}, LackingEssential},
+        {"label_smoothing_factor", number, LackingEssential, "", "0"},
+        {"optim", {FlagType::Text}, LackingEssential, "", "adamw_torch|adamw_torch_fused"},
+        {"tensor_parallel,n_chips", number, LackingEssential, "", "1"},
+        {"train_sampling_strategy", {FlagType::Text}, LackingEssential, "", "random"},
+        {"world_size,ws", number, LackingEssential, "", "1"},
+    };
+    auto add = [&](std::string_view names, FlagType::Kind kind, FlagRole role,
+                   std::string_view neutral = "") {
+      for (std::string_view name : splitAt(names, ' '))
+        flags.push_back({name, {kind}, role, "", neutral});
+    };
+    add(harmlessSwitches, FlagType::Switch, LackingHarmless);
+    add(harmlessValues, FlagType::Text, LackingHarmless);
+    add(harmlessLists, FlagType::List, LackingHarmless);
+    add(essentialSwitches, FlagType::Switch, LackingEssential, "False");
+    add(essentialValues, FlagType::Text, LackingEssential);
+    add(essentialLists, FlagType::List, LackingEssential);
+    return flags;
+  }();
+  return table;
+}
+
+} // namespace kiln

@@ -1,0 +1,24 @@
+// The program behind `kiln compile`, apart from `kiln` so that running an artifact needs no LLVM.
+#include "compiler/pipeline/Compile.h"
+#include "runtime/base/Error.h"
+#include "tools/flags/CompileFlags.h"
+
+#include <csignal>
+#include <cstdlib>
+
+using namespace kiln;
+
+int main(int argc, char **argv) {
+  std::signal(SIGINT, [](int) { std::_Exit(static_cast<int>(ExitStatus::Interrupted)); });
+  return runReportingErrors([&] {
+    CommandLine line(Command::Compile, std::vector<std::string>(argv + 1, argv + argc));
+    if (line.wantsHelp()) {
+      fmt::print("{}", helpFor(Command::Compile));
+      return ExitStatus::Success;
+    }
+    CompileOptions options = compileOptionsFrom(line);
+    line.reportIdleFlags();
+    compile(options);
+    return ExitStatus::Success;
+  });
+}

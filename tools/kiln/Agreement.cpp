@@ -1,0 +1,79 @@
+// A flag agrees with an artifact if the compile had the same flag, or came to the same result.
+#include "tools/kiln/Agreement.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/pef/Artifact.h"
+#include "runtime/pef/CompileCommand.h"
+#include "tools/flags/CompileFlags.h"
+#include "tools/kiln/RecordedSettings.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+static bool precisionAgrees(const std::string &name, const pef::ProvenanceT &provenance) {
+  return recordedValue(provenance.flags, "precision") == name ||
+         recordedValue(provenance.flags, name) == true ||
+         precisionsIn(provenance) == std::set{name};
+}
+
+/// Decision files are known by their names, since the folders may differ between machines.
+static Json withoutFolders(Json paths) {
+  for (Json &path : paths)
+    if (path.is_string())
+      path = std::filesystem::path(path.get<std::string>()).stem().string();
+  return paths;
+}
+
+static bool flagAgrees(std::string_view name, const Json &value, const pef::ProgramT &program) {
+  const pef::ProvenanceT &provenance = *program.provenance;
+  Json compiled = recordedValue(provenance.flags, name);
+  if (value == compiled || (value == false && compiled.is_null()))
+    return true;
+  if (name == "O")
+    return value == recordedValue(provenance.settings, "compiler.opt_level");
+  if (name == "memory_budget")
+    return value == recordedValue(provenance.settings, "compiler.memory_budget");
+  if (name == "target")
+    return value == program.target->name || (value == "host" && compiled.is_null());
+  if (name == "config_name")
+    return value == program.model->source;
+  return name == "decisions" && withoutFolders(value) == withoutFolders(compiled);
+}
+
+void requireAgreement(const CommandLine &line, const std::filesystem::path &path) {
+  std::vector<const Flag *> fixed;
+  for (const Flag &flag : kilnFlags())
+    if (flag.hasRole(FixedByCompile) && line.find(flag.name()))
+      fixed.push_back(&flag);
+  if (fixed.empty())
+    return;
+
+  Artifact artifact(path);
+  const pef::ProgramT &program = artifact.program();
+  std::vector<std::string> contradicting;
+  std::vector<FlagChange> changes;
+  std::optional<PrecisionRequest> precision = requestedPrecision(line);
+  if (precision && !precisionAgrees(precision->name, *program.provenance)) {
+    contradicting.push_back(precision->flag);
+    changes = {{"bf16"}, {"fp16"}, {"precision", precision->name}};
+  }
+  for (const Flag *flag : fixed) {
+    std::string name(flag->name());
+    const Json &value = *line.find(name);
+    bool isPrecision = name == "precision" || (value == true && (name == "bf16" || name == "fp16"));
+    if (isPrecision || flagAgrees(name, value, program))
+      continue;
+    contradicting.push_back(dashed(name));
+    for (const std::string &word : wordsOf(value))
+      changes.push_back({name, value == false ? std::nullopt : std::optional(word)});
+  }
+  if (!contradicting.empty())
+    throw badInput(
+        "'{}' was compiled in a way that contradicts {}. Drop that, or compile again:\n  {}",
+        path.string(), fmt::join(contradicting, " and "), compileCommand(program, changes));
+}
+
+} // namespace kiln

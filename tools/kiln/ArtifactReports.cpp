@@ -1,0 +1,155 @@
+// Writes what `kiln inspect` prints. The JSON's fields are only ever added to.
+#include "tools/kiln/ArtifactReports.h"
+
+#include "compiler/options/ByteSize.h"
+#include "runtime/device/Processor.h"
+#include "runtime/pef/CompileCommand.h"
+#include "tools/kiln/RecordedSettings.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+static std::string lowered(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
+
+/// The shape begins with the name of the row space, if there is one.
+static Json describeBuffer(const pef::ProgramT &program, const pef::BufferT &buffer) {
+  Json shape = buffer.shape;
+  if (buffer.space >= 0)
+    shape.insert(shape.begin(), program.spaces[buffer.space]->name);
+  return {{"name", buffer.name},     {"type", lowered(pef::EnumNameElementType(buffer.type))},
+          {"shape", shape},          {"storage", lowered(pef::EnumNameStorage(buffer.storage))},
+          {"offset", buffer.offset}, {"bytes", buffer.size}};
+}
+
+static Json describePorts(const pef::ProgramT &program, const pef::Tables<pef::PortT> &ports) {
+  Json list = Json::array();
+  for (const auto &port : ports) {
+    Json buffer = describeBuffer(program, *program.buffers[port->buffer]);
+    list.push_back({{"name", port->name}, {"type", buffer["type"]}, {"shape", buffer["shape"]}});
+  }
+  return list;
+}
+
+static Json describeEntryPoint(const pef::ProgramT &program, const pef::EntryPointT &entry) {
+  Json launches = Json::array();
+  for (const auto &launch : entry.launches)
+    launches.push_back({{"kernel", program.kernels[launch->kernel]->name},
+                        {"modules", launch->modules},
+                        {"flops", launch->cost ? launch->cost->flops() : 0},
+                        {"bytes", launch->cost ? launch->cost->bytes() : 0}});
+  return {{"name", entry.name},
+          {"inputs", describePorts(program, entry.inputs)},
+          {"outputs", describePorts(program, entry.outputs)},
+          {"launches", launches}};
+}
+
+static Json describeSettings(const pef::Tables<pef::SettingT> &settings) {
+  Json object = Json::object();
+  for (const auto &setting : settings)
+    object[setting->key] = {{"value", recordedValue(*setting)}, {"origin", setting->origin}};
+  return object;
+}
+
+static uint64_t parameterCount(const pef::ProgramT &program) {
+  uint64_t count = 0;
+  for (const auto &parameter : program.parameters)
+    count += pef::elementCount(parameter->shape).value_or(0);
+  return count;
+}
+
+Json describeArtifact(const Artifact &artifact) {
+  const pef::ProgramT &program = artifact.program();
+  const pef::ModelT &model = *program.model;
+  Json json{{"format_version", artifact.formatVersion()},
+            {"kiln_version", program.provenance->kiln_version},
+            {"file_bytes", artifact.fileBytes()},
+            {"has_weights", artifact.hasWeights()},
+            {"kernels", program.kernels.size()},
+            {"flags", Json::object()},
+            {"settings", describeSettings(program.provenance->settings)}};
+  json["model"] = {{"source", model.source},
+                   {"family", model.family},
+                   {"architecture", model.architecture},
+                   {"task", model.task},
+                   {"max_seq_length", model.max_seq_length},
+                   {"labels", model.labels},
+                   {"parameters", parameterCount(program)}};
+  json["target"] = {{"name", program.target->name},
+                    {"architecture", program.target->architecture},
+                    {"features", program.target->features},
+                    {"missing_features", missingFeatures(*program.target)}};
+  Json &memory = json["memory"] = {{"weights_bytes", program.weights_bytes},
+                                   {"arena_bytes", program.arena_bytes},
+                                   {"scratch_bytes", program.scratch_bytes},
+                                   {"row_spaces", Json::object()},
+                                   {"buffers", Json::array()}};
+  for (const auto &space : program.spaces)
+    memory["row_spaces"][space->name] = space->bound;
+  for (const auto &buffer : program.buffers)
+    memory["buffers"].push_back(describeBuffer(program, *buffer));
+  for (const auto &flag : program.provenance->flags)
+    json["flags"][flag->key] = recordedValue(*flag);
+  json["entry_points"] = json["segments"] = json["modules"] = Json::array();
+  for (const auto &entry : program.entry_points)
+    json["entry_points"].push_back(describeEntryPoint(program, *entry));
+  for (const auto &segment : program.segments)
+    json["segments"].push_back({{"kind", lowered(pef::EnumNameSegmentKind(segment->kind))},
+                                {"name", segment->name},
+                                {"bytes", segment->size},
+                                {"checksum", fmt::format("{:016x}", segment->checksum)}});
+  for (const auto &module : program.provenance->modules)
+    json["modules"].push_back({{"path", module->path},
+                               {"op", module->op},
+                               {"settings", describeSettings(module->settings)}});
+  return json;
+}
+
+std::string summariseArtifact(const Artifact &artifact) {
+  const pef::ProgramT &program = artifact.program();
+  const pef::ModelT &model = *program.model;
+  const pef::TargetT &target = *program.target;
+  std::string text;
+  auto row = [&](std::string_view label, const std::string &contents) {
+    text += fmt::format("{:<11} {}\n", label, contents);
+  };
+  row("artifact", fmt::format("{}, {}, format {}, written by Kiln {}", artifact.path().string(),
+                              approximateByteSize(artifact.fileBytes()), artifact.formatVersion(),
+                              program.provenance->kiln_version));
+  row("command", compileCommand(program));
+  row("model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
+                           parameterCount(program)));
+  row("task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
+  row("precision", fmt::format("{}", fmt::join(precisionsIn(*program.provenance), " and ")));
+  row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,
+                            target.features.empty() ? "" : ", which needs ",
+                            fmt::join(target.features, " ")));
+  if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
+    row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
+
+  for (const auto &entry : program.entry_points) {
+    row("entry point", fmt::format("{}, {} launches", entry->name, entry->launches.size()));
+    for (const auto *ports : {&entry->inputs, &entry->outputs})
+      for (const Json &port : describePorts(program, *ports))
+        row("", fmt::format("  {} {}: {} [{}]", ports == &entry->inputs ? "in " : "out",
+                            port["name"].get<std::string>(), port["type"].get<std::string>(),
+                            fmt::join(wordsOf(port["shape"]), ", ")));
+  }
+  row("kernels", std::to_string(program.kernels.size()));
+  row("weights", approximateByteSize(program.weights_bytes) +
+                     (artifact.hasWeights() ? "" : ", bound from a checkpoint at run time"));
+  std::vector<std::string> bounds;
+  for (const auto &space : program.spaces)
+    bounds.push_back(fmt::format("{} {}", space->bound, space->name));
+  row("arena", fmt::format("{} for each stream, planned for {}",
+                           approximateByteSize(program.arena_bytes), fmt::join(bounds, " and ")));
+  row("scratch", approximateByteSize(program.scratch_bytes) + " for each thread");
+  return text;
+}
+
+} // namespace kiln

@@ -1,0 +1,15 @@
+// Starts `kiln-compile`, which lies beside `kiln`.
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace kiln {
+
+/// Replaces this process with the compiler.
+[[noreturn]] void becomeCompiler(std::span<const std::string> arguments);
+
+/// Runs the compiler without its standard output and waits for it. Returns its exit status.
+int callCompiler(std::span<const std::string> arguments);
+
+} // namespace kiln

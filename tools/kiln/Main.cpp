@@ -1,0 +1,99 @@
+// The `kiln` program: finds the command and hands it the rest of the command line.
+#include "runtime/base/Spelling.h"
+#include "runtime/tasks/Interrupts.h"
+#include "tools/flags/CommandLine.h"
+#include "tools/kiln/Commands.h"
+#include "tools/kiln/CompilerProcess.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+
+namespace kiln {
+
+constexpr std::string_view overview =
+    R"(Kiln compiles transformer models ahead of time and runs them.
+
+Usage: kiln COMMAND [FLAGS]
+
+Commands:
+  compile    Compile a checkpoint into an artifact, a .pef file
+  run        Run an artifact on lines, a data set or tensors
+  inspect    Describe an artifact and the decisions behind it
+  verify     Compare an artifact with an unoptimised fp32 build (alias: test)
+  tokenize   Turn lines of text into token ids and offsets
+
+Example:
+  kiln compile --inference --model_name_or_path distilbert/distilbert-base-cased-distilled-squad -o qa.pef
+  echo '{"question": "Who wrote it?", "context": "Ada wrote it in 1843."}' | kiln run -p qa.pef --input -
+
+`kiln COMMAND --help` lists a command's flags, and `kiln --version` prints the version.
+)";
+
+void printResult(std::string_view text) {
+  bool written =
+      std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
+  if (!written && errno != EPIPE)
+    throw failure("cannot write to standard output: {}", std::strerror(errno));
+}
+
+std::filesystem::path artifactPath(const CommandLine &line) {
+  if (auto path = line.get<std::string>("p"))
+    return *path;
+  throw badInput("give the artifact with -p FILE; `kiln compile` makes one");
+}
+
+static Command commandNamed(const std::string &word) {
+  using enum Command;
+  if (word == "test")
+    return Verify;
+  std::vector<std::string> names;
+  for (Command command : {Compile, Run, Inspect, Verify, Tokenize})
+    if (names.emplace_back(nameOf(command)) == word)
+      return command;
+  if (word.starts_with('-'))
+    throw badInput("a command must come before the flag {}; see `kiln --help`", word);
+  throw badInput("unknown command '{}'; did you mean '{}'? See `kiln --help`", word,
+                 nearestSpelling(word, names));
+}
+
+static ExitStatus dispatchCommand(std::span<const std::string> words) {
+  if (words.empty())
+    throw badInput("no command was given\n\n{}", overview);
+  if (words[0] == "--version") {
+    printResult("kiln " KILN_VERSION "\n");
+    return ExitStatus::Success;
+  }
+  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
+    printResult(words.size() > 1 ? helpFor(commandNamed(words[1])) : std::string(overview));
+    return ExitStatus::Success;
+  }
+
+  Command command = commandNamed(words[0]);
+  CommandLine line(command, words.subspan(1));
+  if (line.wantsHelp()) {
+    printResult(helpFor(command));
+    return ExitStatus::Success;
+  }
+  switch (command) {
+  case Command::Compile:
+    becomeCompiler(words.subspan(1));
+  case Command::Run:
+    return runCommand(line);
+  case Command::Inspect:
+    return inspectCommand(line);
+  case Command::Verify:
+    return verifyCommand(line);
+  case Command::Tokenize:
+    return tokenizeCommand(line);
+  }
+  return ExitStatus::Failure;
+}
+
+} // namespace kiln
+
+int main(int argc, char **argv) {
+  kiln::handleSignals();
+  return kiln::runReportingErrors(
+      [&] { return kiln::dispatchCommand(std::vector<std::string>(argv + 1, argv + argc)); });
+}

@@ -1,0 +1,142 @@
+// Feeds a program's ports in either row space, and reads its buffers from a launch observer.
+#include "tools/kiln/ModuleTrace.h"
+
+#include "runtime/base/Error.h"
+
+#include <bit>
+#include <cstring>
+#include <random>
+#include <set>
+
+namespace kiln {
+
+constexpr std::string_view tracedEntry = "forward";
+
+static bool isPadded(const pef::ProgramT &program) {
+  return pef::findNamed(program.spaces, "positions") != nullptr;
+}
+
+static std::string_view tokenSpace(const pef::ProgramT &program) {
+  return isPadded(program) ? "positions" : "tokens";
+}
+
+/// Each sequence's first row, and then the number of rows.
+static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
+  size_t longest = 0;
+  for (const ProbeSequence &sequence : batch)
+    longest = std::max(longest, sequence.ids.size());
+  std::vector<size_t> rows{0};
+  for (const ProbeSequence &sequence : batch)
+    rows.push_back(rows.back() + (isPadded(program) ? longest : sequence.ids.size()));
+  return rows;
+}
+
+static bool fitsOneCall(const pef::ProgramT &program, const ProbeBatch &batch) {
+  const pef::RowSpaceT *sequences = pef::findNamed(program.spaces, "sequences");
+  const pef::RowSpaceT *tokens = pef::findNamed(program.spaces, tokenSpace(program));
+  return sequences && tokens && batch.size() <= sequences->bound &&
+         firstRows(program, batch).back() <= tokens->bound;
+}
+
+std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
+                                     uint64_t seed) {
+  const pef::ModelT &model = *first.model;
+  std::mt19937_64 random(seed);
+  auto below = [&](uint64_t limit) {
+    return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
+  };
+  auto draw = [&](size_t length) {
+    ProbeSequence sequence;
+    for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
+      sequence.ids.push_back(below(model.vocabulary_size));
+      sequence.types.push_back(below(model.token_types));
+    }
+    return sequence;
+  };
+
+  // Lengths that leave remainders in every tile. The longest runs alone, to spare the padding.
+  std::vector<ProbeBatch> batches(1);
+  for (size_t length : {33, 1, 7, 2 + below(96)}) {
+    ProbeBatch &batch = batches.back();
+    batch.push_back(draw(length));
+    if (batch.size() > 1 && !(fitsOneCall(first, batch) && fitsOneCall(second, batch))) {
+      ProbeBatch next{batch.back()};
+      batch.pop_back();
+      batches.push_back(next);
+    }
+  }
+  batches.push_back({draw(model.max_seq_length)});
+  return batches;
+}
+
+static void feedProbe(Stream &stream, const ProbeBatch &batch, std::span<const size_t> starts) {
+  auto fill = [&](std::string_view port, auto valueAt) {
+    std::span<int32_t> rows = stream.input<int32_t>(tracedEntry, port);
+    std::ranges::fill(rows, 0);
+    for (size_t s = 0; s < batch.size() && !rows.empty(); ++s)
+      for (size_t i = 0; i < batch[s].ids.size(); ++i)
+        rows[starts[s] + i] = valueAt(batch[s], i);
+  };
+  fill("input_ids", [](const ProbeSequence &sequence, size_t i) { return sequence.ids[i]; });
+  fill("token_type_ids", [](const ProbeSequence &sequence, size_t i) { return sequence.types[i]; });
+  fill("position_ids", [](const ProbeSequence &, size_t i) { return static_cast<int32_t>(i); });
+  fill("attention_mask", [](const ProbeSequence &, size_t) { return 1; });
+  std::span<int32_t> spans = stream.input<int32_t>(tracedEntry, "sequence_spans");
+  for (size_t i = 0; i < spans.size(); ++i)
+    spans[i] = static_cast<int32_t>(starts[(i + 1) / 2]);
+}
+
+static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef::ElementType type) {
+  size_t width = pef::elementBytes(type);
+  std::vector<float> elements(bytes.size() / width);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    // A bf16 is the upper half of an f32.
+    uint32_t bits = 0;
+    std::memcpy(&bits, &bytes[i * width], width);
+    elements[i] = std::bit_cast<float>(bits << (32 - 8 * width));
+  }
+  return elements;
+}
+
+void traceForward(Device &device, const ProbeBatch &batch,
+                  const std::function<void(ModuleOutput)> &visit) {
+  const pef::ProgramT &program = device.program();
+  const pef::EntryPointT *entry = pef::findNamed(program.entry_points, tracedEntry);
+  if (!entry)
+    throw badInput("the artifact has no \"{}\" entry point to verify", tracedEntry);
+  std::vector<size_t> starts = firstRows(program, batch);
+  Stream stream(device);
+  stream.setRows("sequences", static_cast<int64_t>(batch.size()));
+  stream.setRows(tokenSpace(program), static_cast<int64_t>(starts.back()));
+  feedProbe(stream, batch, starts);
+
+  auto show = [&](size_t index, const std::string &name, size_t launches) {
+    const pef::BufferT &buffer = *program.buffers[index];
+    bool isReal = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
+    if (!isReal || buffer.space < 0 || program.spaces[buffer.space]->name != tokenSpace(program))
+      return;
+    size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
+    ModuleOutput output{name, buffer.shape, launches};
+    for (size_t s = 0; s < batch.size(); ++s)
+      output.sequences.push_back(widenedElements(
+          stream.buffer(index).subspan(starts[s] * rowBytes, batch[s].ids.size() * rowBytes),
+          buffer.type));
+    visit(std::move(output));
+  };
+
+  // The arena keeps nothing between calls, so the first launch to use a buffer writes it.
+  std::set<int64_t> written;
+  stream.call(tracedEntry, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    for (const pef::Argument &argument : entry->launches[launch]->arguments) {
+      if (argument.kind() != pef::ArgumentKind::Buffer || !written.insert(argument.value()).second)
+        continue;
+      const pef::BufferT &buffer = *program.buffers[argument.value()];
+      if (buffer.storage == pef::Storage::Arena && buffer.name.find(':') != std::string::npos)
+        show(argument.value(), buffer.name, launch + 1);
+    }
+  });
+  for (const auto &port : entry->outputs)
+    show(port->buffer, port->name, entry->launches.size());
+}
+
+} // namespace kiln

@@ -1,0 +1,74 @@
+// Repeats an artifact's compile in a temporary folder, with the flags that define the model alone.
+#include "tools/kiln/Reference.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/tasks/Interrupts.h"
+#include "tools/flags/CommandLine.h"
+#include "tools/kiln/CompilerProcess.h"
+#include "tools/kiln/RecordedSettings.h"
+
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+
+namespace kiln {
+namespace {
+
+class TemporaryFolder {
+public:
+  TemporaryFolder() : path(std::filesystem::temp_directory_path() / "kiln-verify-XXXXXX") {
+    if (!::mkdtemp(path.data()))
+      throw failure("cannot make the folder '{}': {}; set TMPDIR", path, std::strerror(errno));
+  }
+  TemporaryFolder(const TemporaryFolder &) = delete;
+  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
+  ~TemporaryFolder() {
+    std::error_code ignored;
+    std::filesystem::remove_all(path, ignored);
+  }
+
+  std::string path;
+};
+
+} // namespace
+
+std::string givenOrRecorded(std::string_view flag, const CommandLine &line,
+                            const Artifact &artifact) {
+  const Json *given = line.find(flag);
+  Json value = given ? *given : recordedValue(artifact.program().provenance->flags, flag);
+  return value.is_null() || value.is_array() ? "" : wordsOf(value).front();
+}
+
+static std::vector<std::string> referenceFlags(const Artifact &artifact, const CommandLine &line) {
+  std::vector<std::string> flags{"-O0"};
+  // The --seed of `verify` draws its sequences; the compile's drew the weights.
+  if (Json seed = recordedValue(artifact.program().provenance->flags, "seed"); !seed.is_null())
+    flags.push_back("--seed=" + seed.dump());
+  for (std::string_view name : {"inference", "model_name_or_path", "config_name",
+                                "config_overrides", "tokenizer_name", "revision", "cache_dir",
+                                "task_name", "max_seq_length", "ignore_mismatched_sizes", "target"})
+    if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
+      flags.push_back(fmt::format("--{}={}", name, value));
+  return flags;
+}
+
+std::unique_ptr<Artifact> compileReference(const Artifact &artifact, const CommandLine &line) {
+  inform("compiling the reference, at -O0 in fp32");
+  // An interrupt must not leave a copy of the weights behind.
+  InterruptDelay delay;
+  TemporaryFolder folder;
+  std::string path = folder.path + "/reference.pef";
+  std::vector<std::string> flags = referenceFlags(artifact, line);
+  flags.insert(flags.end(), {"-o", path});
+  auto status = static_cast<ExitStatus>(callCompiler(flags));
+  if (status == ExitStatus::Interrupted)
+    throw Error(status, "interrupted");
+  if (status == ExitStatus::BadInput)
+    throw badInput("cannot compile the reference. If the checkpoint has moved, say where it is "
+                   "with --model_name_or_path");
+  if (status != ExitStatus::Success)
+    throw failure("cannot compile the reference");
+  return std::make_unique<Artifact>(path);
+}
+
+} // namespace kiln

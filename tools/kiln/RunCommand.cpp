@@ -1,0 +1,78 @@
+// Turns the flags of `kiln run` and `kiln tokenize` into the runtime's options.
+#include "runtime/tasks/Run.h"
+#include "runtime/tasks/Tokenize.h"
+#include "tools/flags/CompileFlags.h"
+#include "tools/kiln/Agreement.h"
+#include "tools/kiln/Commands.h"
+
+namespace kiln {
+
+static AnswerOptions answerOptionsFrom(const CommandLine &line) {
+  AnswerOptions options;
+  line.read("doc_stride", options.docStride);
+  line.read("n_best_size", options.nBestSize);
+  line.read("max_answer_length", options.maxAnswerLength);
+  line.read("null_score_diff_threshold", options.nullScoreDiffThreshold);
+  line.read("version_2_with_negative", options.version2WithNegative);
+  return options;
+}
+
+static RunOptions runOptionsFrom(const CommandLine &line) {
+  RunOptions options;
+  std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
+  options.artifact = named ? *named : artifactPath(line);
+  line.read("threads", options.threads);
+
+  line.read("model_name_or_path", options.modelNameOrPath);
+  line.read("tokenizer_name", options.tokenizerName);
+  line.read("revision", options.revision);
+  line.read("cache_dir", options.cacheDir);
+  line.read("task_name", options.taskName);
+  line.read("max_seq_length", options.maxSeqLength);
+  line.read("do_lower_case", options.doLowerCase);
+  line.read("seed", options.seed);
+
+  line.read("do_eval", options.doEval);
+  line.read("do_predict", options.doPredict);
+  line.read("data_dir", options.dataDir);
+  line.read("validation_file", options.validationFile);
+  line.read("test_file", options.testFile);
+  line.read("output_dir", options.outputDir);
+  line.read("skip_bad_examples", options.skipBadExamples);
+  line.read("max_eval_samples", options.maxEvalSamples);
+  line.read("max_predict_samples", options.maxPredictSamples);
+
+  line.read("input", options.input);
+  line.read("output", options.output);
+  line.read("top_k", options.topK);
+  line.read("resume", options.resume);
+  line.read("input_tensors", options.inputTensors);
+  line.read("output_tensors", options.outputTensors);
+  options.answers = answerOptionsFrom(line);
+  return options;
+}
+
+ExitStatus runCommand(const CommandLine &line) {
+  if (line.isOn("do_train"))
+    throw badInput("this release of Kiln cannot train, so it cannot honour --do_train; it can "
+                   "evaluate and predict with an artifact from `kiln compile --inference`");
+  RunOptions options = runOptionsFrom(line);
+  if (line.find("p") && (line.find("pef") || line.find("output_folder")))
+    warn("-p names the artifact, so --pef and --output_folder have no effect");
+  requireAgreement(line, options.artifact);
+  line.reportIdleFlags();
+  return runInference(options);
+}
+
+ExitStatus tokenizeCommand(const CommandLine &line) {
+  TokenizeOptions options;
+  line.read("tokenizer_name", options.tokenizerName);
+  line.read("revision", options.revision);
+  line.read("cache_dir", options.cacheDir);
+  line.read("input", options.input);
+  line.read("output", options.output);
+  line.read("do_lower_case", options.doLowerCase);
+  return runTokenize(options);
+}
+
+} // namespace kiln

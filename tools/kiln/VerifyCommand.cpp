@@ -1,0 +1,153 @@
+// `kiln verify`: runs an artifact and its reference on the same sequences, and finds the first
+// module whose outputs differ by more than rounding explains.
+#include "runtime/checkpoint/CheckpointParameters.h"
+#include "tools/flags/CommandLine.h"
+#include "tools/kiln/Commands.h"
+#include "tools/kiln/ModuleTrace.h"
+#include "tools/kiln/RecordedSettings.h"
+#include "tools/kiln/Reference.h"
+
+#include <cmath>
+
+namespace kiln {
+namespace {
+
+struct OutputDifference {
+  std::string name;
+  size_t launches = 0;
+  double error = 0;
+};
+
+} // namespace
+
+/// The relative error that rounding explains after `launches` launches. A launch rounds its
+/// operands to the narrowest precision, and each term of its longest sum to fp32. Independent
+/// roundings add as squares, and the margin covers a model's amplifying them.
+static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
+  constexpr double margin = 4;
+  constexpr double fp32Rounding = 0x1p-24;
+  std::set<std::string> used = precisionsIn(*program.provenance);
+  double operand = used.contains("bf16") ? 0x1p-8 : used.contains("fp16") ? 0x1p-11 : fp32Rounding;
+  int64_t longestSum = program.model->max_seq_length;
+  for (const auto &parameter : program.parameters)
+    if (!parameter->shape.empty())
+      longestSum = std::max(longestSum, parameter->shape.back());
+  return margin * (operand + fp32Rounding * std::sqrt(longestSum)) * std::sqrt(launches);
+}
+
+/// The worst sequence's root-mean-square error, over the root mean square of the whole reference.
+/// Infinite if a value is not finite.
+static double relativeError(const ModuleOutput &actual, const ModuleOutput &reference) {
+  double worst = 0;
+  double squares = 0;
+  size_t count = 0;
+  for (size_t s = 0; s < reference.sequences.size(); ++s) {
+    const std::vector<float> &wanted = reference.sequences[s];
+    double errors = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      double error = static_cast<double>(actual.sequences[s][i]) - wanted[i];
+      errors += error * error;
+      squares += static_cast<double>(wanted[i]) * wanted[i];
+    }
+    if (!std::isfinite(errors))
+      return INFINITY;
+    worst = std::max(worst, errors / wanted.size());
+    count += wanted.size();
+  }
+  return worst == 0 ? 0 : std::sqrt(worst / (squares / count));
+}
+
+/// The outputs that both programs write, in the order in which `tested` writes them.
+static std::vector<OutputDifference> compareOutputs(Device &tested, Device &reference,
+                                                    std::span<const ProbeBatch> batches) {
+  std::map<size_t, OutputDifference> byOrder;
+  for (const ProbeBatch &batch : batches) {
+    std::vector<ModuleOutput> outputs;
+    traceForward(tested, batch, [&](ModuleOutput output) { outputs.push_back(std::move(output)); });
+    traceForward(reference, batch, [&](const ModuleOutput &wanted) {
+      auto actual = std::ranges::find(outputs, wanted.name, &ModuleOutput::name);
+      if (actual == outputs.end() || actual->shape != wanted.shape)
+        return;
+      OutputDifference &difference = byOrder[actual - outputs.begin()];
+      difference = {actual->name, actual->launches,
+                    std::max(difference.error, relativeError(*actual, wanted))};
+    });
+  }
+  std::vector<OutputDifference> differences;
+  differences.reserve(byOrder.size());
+  for (const auto &entry : byOrder)
+    differences.push_back(entry.second);
+  return differences;
+}
+
+/// An artifact without weights gets those that its reference was compiled with.
+static void loadTestedWeights(Device &device, const Artifact &artifact, const CommandLine &line) {
+  if (artifact.hasWeights())
+    return device.mapWeights(artifact);
+  const pef::ProgramT &program = artifact.program();
+  MatchOptions match;
+  if (Json seed = recordedValue(program.provenance->flags, "seed"); seed.is_number_unsigned())
+    match.seed = seed;
+  match.ignoreMismatchedSizes =
+      recordedValue(program.provenance->flags, "ignore_mismatched_sizes") == true;
+  auto flag = [&](std::string_view name) { return givenOrRecorded(name, line, artifact); };
+  if (flag("model_name_or_path").empty()) {
+    FreshParameters parameters(match.seed);
+    return device.bind(parameters);
+  }
+  ModelFolder folder = ModelFolder::open(
+      flag("model_name_or_path"), HubOptions::fromEnvironment(flag("revision"), flag("cache_dir")));
+  CheckpointParameters parameters(program, folder, match);
+  device.bind(parameters);
+}
+
+/// Both programs get the same ids, which generated code does not check.
+static void requireSameModel(const Artifact &artifact, const Artifact &reference) {
+  const pef::ModelT &model = *artifact.program().model;
+  const pef::ModelT &other = *reference.program().model;
+  auto limits = [](const pef::ModelT &m) {
+    return std::tie(m.architecture, m.vocabulary_size, m.token_types, m.max_seq_length);
+  };
+  auto sameSetting = [](const auto &a, const auto &b) {
+    return a->key == b->key && a->value == b->value;
+  };
+  if (limits(model) != limits(other) ||
+      !std::ranges::equal(model.config, other.config, sameSetting))
+    throw badInput("'{}' has another config than the model in '{}'; give that model with "
+                   "--model_name_or_path",
+                   other.source, artifact.path().string());
+}
+
+ExitStatus verifyCommand(const CommandLine &line) {
+  Artifact artifact(artifactPath(line));
+  int threads = line.get<int>("threads").value_or(0);
+  Device tested(artifact, threads);
+  std::unique_ptr<Artifact> plain = compileReference(artifact, line);
+  requireSameModel(artifact, *plain);
+  loadTestedWeights(tested, artifact, line);
+  Device reference(*plain, threads);
+  reference.mapWeights(*plain);
+
+  std::vector<ProbeBatch> batches =
+      probeBatches(artifact.program(), plain->program(), line.get<uint64_t>("seed").value_or(42));
+  std::vector<OutputDifference> differences = compareOutputs(tested, reference, batches);
+  if (differences.empty())
+    throw failure("'{}' has no output that the reference has too", artifact.path().string());
+
+  auto measure = [&](const OutputDifference &difference) {
+    return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", difference.error,
+                       roundingTolerance(artifact.program(), difference.launches));
+  };
+  for (const OutputDifference &difference : differences)
+    if (difference.error > roundingTolerance(artifact.program(), difference.launches))
+      throw failure("'{}' differs from the reference, first at {}, with {}. If the checkpoint has "
+                    "not changed since the compile, try other decisions for that module",
+                    artifact.path().string(), difference.name, measure(difference));
+  printResult(fmt::format("'{}' agrees with the reference in all {} outputs that both write\n"
+                          "{}: {}\n",
+                          artifact.path().string(), differences.size(), differences.back().name,
+                          measure(differences.back())));
+  return ExitStatus::Success;
+}
+
+} // namespace kiln
