@@ -1,6 +1,7 @@
-// `kiln run --do_eval` and `--do_predict`.
+// The data sets that the flags of `kiln run` name: for training, `--do_eval` and `--do_predict`.
 #pragma once
 
+#include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
@@ -9,5 +10,33 @@ class Forward;
 
 /// Reads every file before it runs any, prints the metrics, and fills --output_dir at the end.
 void runDataSets(Task &task, Forward &forward, const RunOptions &options);
+
+/// Reads and checks all of --train_file, or of the training file in --data_dir.
+std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &options);
+
+/// The sets of --do_eval and --do_predict, of which there may be none. They are read at once, and
+/// run as often as wanted, with the weights that the model then has. Between its calls the caller
+/// may use `model.stream()`.
+class HeldOutSets {
+public:
+  /// The arguments must outlive this.
+  HeldOutSets(Task &task, LoadedModel &model, const RunOptions &options);
+  ~HeldOutSets();
+
+  /// Runs the validation set, which --do_eval must have asked for. Gives the object of
+  /// `eval_results.json`: `eval_f1`, `eval_loss`, `eval_runtime` and so on.
+  nlohmann::json evaluate();
+
+  /// Runs every set, writes their files to --output_dir, adds their results to the
+  /// `all_results.json` there, and returns them.
+  nlohmann::json runAndWrite();
+
+private:
+  class Pass;
+
+  LoadedModel &model;
+  const RunOptions &options;
+  std::vector<Pass> passes;
+};
 
 } // namespace kiln

@@ -21,6 +21,12 @@ Forward::Forward(Device &device)
 
 Forward::~Forward() = default;
 
+Stream &Forward::firstStream() {
+  if (!streams[0])
+    streams[0] = std::make_unique<Stream>(device);
+  return *streams[0];
+}
+
 void Forward::run(const JobSource &source) {
   auto runBatch = [&](const MicroBatch &batch, int thread, Parallelism parallelism) {
     if (!streams[thread])

@@ -21,6 +21,9 @@ public:
   /// The values that the output has for each token.
   size_t outputWidth() const { return width; }
 
+  /// The stream of the pool-wide calls, which others may use between runs.
+  Stream &firstStream();
+
   /// Every sequence must have passed `feed().check`.
   void run(const JobSource &source);
 

@@ -94,9 +94,11 @@ private:
 } // namespace
 
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
-    : device(artifact, static_cast<int>(options.threads)),
+    : loadedDevice(artifact, static_cast<int>(options.threads)),
       maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
   ModelSources sources(artifact, options);
+  boundCheckpoint = sources.checkpoint;
+  findTokenizerFiles = [sources] { return sources.tokenizerFiles().first; };
   if (sources.checkpoint)
     requireMatchingConfig(program(), *sources.checkpoint);
 
@@ -107,11 +109,11 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
     });
   if (sources.checkpoint) {
     CheckpointParameters parameters(program(), *sources.checkpoint, {.seed = options.seed});
-    device.bind(parameters);
+    loadedDevice.bind(parameters);
   } else {
-    device.mapWeights(artifact);
+    loadedDevice.mapWeights(artifact);
   }
-  entry.emplace(device);
+  entry.emplace(loadedDevice);
 
   if (withTokenizer)
     loadedTokenizer.emplace(tokenizer.get());

@@ -2,13 +2,12 @@
 #pragma once
 
 #include "runtime/device/Device.h"
+#include "runtime/hub/ModelFolder.h"
 #include "runtime/tasks/Forward.h"
 #include "runtime/tasks/RunOptions.h"
 #include "runtime/text/Tokenizer.h"
 
 namespace kiln {
-
-class ModelFolder;
 
 /// The tokenizer's files in a folder or on the hub; none if it has no vocabulary.
 std::vector<TokenizerFile> readTokenizerFiles(const ModelFolder &folder);
@@ -18,10 +17,17 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
 
 class LoadedModel {
 public:
-  /// `artifact` must outlive the model. The tokenizer loads while the weights do.
+  /// The arguments must outlive the model. The tokenizer loads while the weights do.
   LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer);
 
-  const pef::ProgramT &program() const { return device.program(); }
+  const pef::ProgramT &program() const { return loadedDevice.program(); }
+  Device &device() { return loadedDevice; }
+  /// The one stream of a training artifact, which training shares with evaluation.
+  Stream &stream() { return entry->firstStream(); }
+  /// The checkpoint that was bound, unless the weights are the artifact's.
+  const std::optional<ModelFolder> &checkpoint() const { return boundCheckpoint; }
+  /// The files that the tokenizer comes from, whether or not it was loaded.
+  std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles(); }
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
   Forward &forward() { return *entry; }
   const Feed &feed() const { return entry->feed(); }
@@ -29,7 +35,9 @@ public:
   uint32_t maxSeqLength() const { return maxLength; }
 
 private:
-  Device device;
+  Device loadedDevice;
+  std::optional<ModelFolder> boundCheckpoint;
+  std::function<std::vector<TokenizerFile>()> findTokenizerFiles;
   uint32_t maxLength;
   std::optional<Tokenizer> loadedTokenizer;
   std::optional<Forward> entry;

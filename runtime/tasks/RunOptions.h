@@ -19,6 +19,15 @@ struct AnswerOptions {
   bool version2WithNegative = false;
 };
 
+/// How text becomes the examples of a language model.
+struct CorpusOptions {
+  double mlmProbability = 0.15;
+  /// Each line is an example, cut to the greatest length, and lines are not joined into blocks.
+  bool lineByLine = false;
+  /// The tokens of a block, if fewer than the greatest length.
+  std::optional<uint32_t> blockSize;
+};
+
 /// An empty string or path, and an absent value, stand for a flag that was not given.
 struct RunOptions {
   /// -p
@@ -42,10 +51,13 @@ struct RunOptions {
   bool doEval = false;
   bool doPredict = false;
   std::filesystem::path dataDir;
+  std::filesystem::path trainFile;
   std::filesystem::path validationFile;
   std::filesystem::path testFile;
   std::filesystem::path outputDir;
   bool skipBadExamples = false;
+  std::optional<uint32_t> validationSplitPercentage;
+  std::optional<uint64_t> maxTrainSamples;
   std::optional<uint64_t> maxEvalSamples;
   std::optional<uint64_t> maxPredictSamples;
 
@@ -61,6 +73,7 @@ struct RunOptions {
   std::filesystem::path outputTensors;
 
   AnswerOptions answers;
+  CorpusOptions corpus;
 };
 
 } // namespace kiln
