@@ -12,8 +12,8 @@ std::string replyLine(std::string_view id, std::string_view fields) {
   return fmt::format("{{\"id\": {}, {}}}", id, fields);
 }
 
-static const std::filesystem::path &otherThanInput(const std::filesystem::path &output,
-                                                   const LineReader &reader) {
+static std::filesystem::path otherThanInput(const std::filesystem::path &output,
+                                            const LineReader &reader) {
   if (!output.empty() && (reader.reads(output) || reader.reads(partialPathOf(output))))
     throw badInput("writing '{}' would destroy the input; choose another --output",
                    output.string());

@@ -64,7 +64,8 @@ public:
       if (line.find_first_not_of(" \t") == std::string_view::npos)
         continue;
       std::string where = fmt::format("{}:{}", file, number);
-      guarded(where, [&] { readEntry(parseRow({number, std::string(line)}), where); });
+      if (Json row; passes(where, [&] { row = parseRow({number, std::string(line)}); }))
+        readEntry(row, where);
     }
   }
 
@@ -72,34 +73,24 @@ public:
     bool wrapped = document.is_object() && document.contains("data");
     const Json &entries = wrapped ? document["data"] : document;
     if (!entries.is_array())
-      return guarded(file, [&] { readEntry(entries, file); });
-    for (size_t i = 0; i < entries.size() && !isFull(); ++i) {
-      std::string where = fmt::format("{}: {}[{}]", file, wrapped ? "data" : "", i);
-      guarded(where, [&] { readEntry(entries[i], where); });
-    }
+      return readEntry(entries, file);
+    for (size_t i = 0; i < entries.size() && !isFull(); ++i)
+      readEntry(entries[i], fmt::format("{}: {}[{}]", file, wrapped ? "data" : "", i));
   }
 
   std::vector<Question> questions;
 
 private:
-  /// Carries a reported error past the enclosing calls of `guarded`.
-  struct Reported : Error {
-    explicit Reported(const Error &error) : Error(error) {}
-  };
-
   bool isFull() const { return questions.size() >= limit; }
 
-  void guarded(const std::string &where, const std::function<void()> &read) {
+  /// Whether `check` passes. What it throws is reported as a bad example.
+  bool passes(const std::string &where, const std::function<void()> &check) {
     try {
-      read();
-    } catch (const Reported &) {
-      throw;
+      check();
+      return true;
     } catch (const Error &error) {
-      try {
-        bad.report(where, error.what());
-      } catch (const Error &located) {
-        throw Reported(located);
-      }
+      bad.report(where, error.what());
+      return false;
     }
   }
 
@@ -107,16 +98,22 @@ private:
   void readEntry(const Json &entry, const std::string &where) {
     if (!entry.contains("paragraphs"))
       return readQuestion(entry, nullptr, where);
-    const Json &paragraphs = listOf(entry, "paragraphs");
-    for (size_t p = 0; p < paragraphs.size() && !isFull(); ++p) {
-      std::string paragraph = fmt::format("{}.paragraphs[{}]", where, p);
-      guarded(paragraph, [&] {
-        auto context = std::make_shared<const std::string>(textOf(paragraphs[p], "context"));
-        const Json &list = listOf(paragraphs[p], "qas");
-        for (size_t q = 0; q < list.size() && !isFull(); ++q)
-          readQuestion(list[q], context, fmt::format("{}.qas[{}]", paragraph, q));
-      });
-    }
+    if (!passes(where, [&] { listOf(entry, "paragraphs"); }))
+      return;
+    const Json &paragraphs = entry["paragraphs"];
+    for (size_t i = 0; i < paragraphs.size() && !isFull(); ++i)
+      readParagraph(paragraphs[i], fmt::format("{}.paragraphs[{}]", where, i));
+  }
+
+  void readParagraph(const Json &paragraph, const std::string &where) {
+    std::shared_ptr<const std::string> context;
+    size_t count = 0;
+    passes(where, [&] {
+      context = std::make_shared<std::string>(textOf(paragraph, "context"));
+      count = listOf(paragraph, "qas").size();
+    });
+    for (size_t i = 0; i < count && !isFull(); ++i)
+      readQuestion(paragraph["qas"][i], context, fmt::format("{}.qas[{}]", where, i));
   }
 
   void readQuestion(const Json &row, const std::shared_ptr<const std::string> &context,
@@ -126,7 +123,7 @@ private:
     Question example{id.is_string() ? id.get<std::string>() : id.dump(), id.is_number()};
     if (row.contains("id"))
       where += fmt::format(" (id '{:.80}')", example.id);
-    guarded(where, [&] {
+    passes(where, [&] {
       if (!id.is_string() && !id.is_number())
         throw badInput("the field 'id' must be a string or a number, not {}", id.type_name());
       example.question = textOf(row, "question");

@@ -26,7 +26,9 @@ bool isBertClass(std::string_view name) {
 template <typename T>
 T settingOr(const Json &object, const char *key, T fallback) {
   auto found = object.find(key);
-  return found == object.end() || found->is_null() ? fallback : found->template get<T>();
+  if (found == object.end() || found->is_null())
+    return fallback;
+  return found->template get<T>();
 }
 
 class RecipeReader {

@@ -100,7 +100,7 @@ private:
         return false;
       spellings += text.get_ref<const std::string &>();
     } else {
-      spellings.append(rest.data(), size);
+      spellings += rest.substr(0, size);
     }
     rest.remove_prefix(size + 1);
     return true;

@@ -1,9 +1,13 @@
 """A plain reference for question answering: windows by `tokenizers`, spans by the rules of
-`run_qa.py`, and SQuAD's metrics by `transformers`."""
+`run_qa.py`, and metrics by those of SQuAD's scripts."""
 
 import json
+import math
 import random
-from types import SimpleNamespace
+import re
+import string
+from collections import Counter
+from statistics import fmean, harmonic_mean
 
 from harness.checkpoints import WORDS
 
@@ -87,23 +91,51 @@ def ranked_spans(windows, n_best, longest, no_answer):
     return ranked + [null for null in nulls if null not in ranked]
 
 
-def squad_v1_metrics(rows, predictions):
-    from transformers.data.metrics.squad_metrics import compute_exact, compute_f1, get_tokens
-
-    def mean_of_best(measure):
-        best = [max(measure(t, predictions[r["id"]]) for t in r["answers"]["text"]) for r in rows]
-        return 100 * sum(best) / len(rows)
-
-    # In version 1.1 two answers without words share no word.
-    f1 = mean_of_best(lambda gold, text: compute_f1(gold, text) if get_tokens(gold) else 0)
-    return {"exact_match": mean_of_best(compute_exact), "f1": f1}
+def answer_words(text):
+    bare = text.lower().translate(str.maketrans("", "", string.punctuation))
+    return re.sub(r"\b(the|an?)\b", " ", bare).split()
 
 
-def squad_v2_metrics(rows, predictions, null_odds):
-    from transformers.data.metrics.squad_metrics import squad_evaluate
+def answer_scores(row, text, no_answer):
+    """Exact match and F1 against the best gold answer."""
+    words, golds = answer_words(text), [answer_words(gold) for gold in row["answers"]["text"]]
+    if no_answer:
+        golds = [gold for gold in golds if gold]
+        if not golds:
+            return {"exact": not words, "f1": not words}
 
-    examples = [
-        SimpleNamespace(qas_id=row["id"], answers=[{"text": t} for t in row["answers"]["text"]])
-        for row in rows
-    ]
-    return squad_evaluate(examples, predictions, null_odds, float("inf"))
+    def f1(gold):
+        shared = (Counter(gold) & Counter(words)).total()
+        return harmonic_mean([shared / len(words), shared / len(gold)]) if shared else 0
+
+    return {"exact": words in golds, "f1": max(map(f1, golds))}
+
+
+def squad_v1_metrics(rows, texts):
+    scores = [answer_scores(row, texts[row["id"]], no_answer=False) for row in rows]
+    exact, f1 = (100 * fmean(score[name] for score in scores) for name in ("exact", "f1"))
+    return {"exact_match": exact, "f1": f1}
+
+
+def squad_v2_metrics(rows, texts, null_odds):
+    scores = {row["id"]: answer_scores(row, texts[row["id"]], no_answer=True) for row in rows}
+    answerable = {row["id"] for row in rows if row["answers"]["text"]}
+    parts = {"": set(scores), "HasAns_": answerable, "NoAns_": set(scores) - answerable}
+    metrics = {f"{prefix}total": len(ids) for prefix, ids in parts.items()}
+
+    def total_at(threshold, name):
+        """Every answer whose null odds pass the threshold is withdrawn."""
+        given = {key for key in scores if null_odds[key] <= threshold}
+        silent = sum(key not in given or not texts[key] for key in parts["NoAns_"])
+        return silent + math.fsum(scores[key][name] for key in answerable & given)
+
+    for name in ("exact", "f1"):
+        for prefix, ids in parts.items():
+            metrics[prefix + name] = 100 * fmean(scores[key][name] for key in ids)
+        totals = {
+            limit: total_at(limit, name) for limit in sorted([-math.inf, *null_odds.values()])
+        }
+        best = max(totals, key=totals.get)
+        metrics[f"best_{name}"] = 100 * totals[best] / len(rows)
+        metrics[f"best_{name}_thresh"] = best if best > -math.inf else 0
+    return metrics

@@ -92,15 +92,12 @@ def test_vocabulary_and_config(kiln, tmp_path, config):
     assert_agree(kiln, write_vocabulary(tmp_path, **config), mixed_rows())
 
 
-@pytest.mark.parametrize(
-    "step", [97, pytest.param(1, marks=pytest.mark.full)], ids=["sample", "all"]
-)
-def test_every_character(kiln, tmp_path, step):
+def test_every_character(kiln, tmp_path):
     """The vocabulary has every character, so a wrong mapping cannot hide behind [UNK]."""
     planes = [*range(0xD800), *range(0xE000, 0x32400), *range(0xE0000, 0xE0200), 0xF0000, 0x10FFFF]
     characters = [chr(code) for code in planes]
-    letters = "".join(c for c in characters[::step] if not c.isspace() and c > "\x7f")
-    texts = [f"a{c}\U0001d165a" for c in characters[::step]]
+    letters = "".join(c for c in characters if not c.isspace() and c > "\x7f")
+    texts = [f"a{c}\U0001d165a" for c in characters]
     rows = [(" ".join(texts[first : first + 50]),) for first in range(0, len(texts), 50)]
     assert_agree(kiln, write_vocabulary(tmp_path, letters + LETTERS), rows)
 

@@ -52,6 +52,7 @@ struct SchedulerRun {
     std::mutex mutex;
     auto echo = [&](const MicroBatch &batch, int, Parallelism parallelism) {
       std::vector<std::vector<float>> outputs;
+      outputs.reserve(batch.sequences.size());
       for (const Sequence *sequence : batch.sequences)
         outputs.emplace_back(sequence->ids.begin(), sequence->ids.end());
       std::lock_guard lock(mutex);
