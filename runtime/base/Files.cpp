@@ -82,6 +82,15 @@ void MappedFile::release(std::span<const std::byte> range) const {
     ::madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
 }
 
+void MappedFile::copyOut(std::span<const std::byte> range, std::byte *destination) const {
+  constexpr size_t pieceBytes = 8 << 20;
+  for (size_t first = 0; first < range.size(); first += pieceBytes) {
+    size_t size = std::min(pieceBytes, range.size() - first);
+    std::memcpy(destination + first, range.data() + first, size);
+    release(range.first(first + size));
+  }
+}
+
 AtomicFile::AtomicFile(std::filesystem::path target)
     : path(std::move(target)), temporary(fmt::format("{}.{}.tmp", path.string(), ::getpid())) {
   std::error_code ignored; // A folder that cannot be made shows in the error of `open`.

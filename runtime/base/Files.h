@@ -26,6 +26,9 @@ public:
   /// Takes the pages inside `range` out of this process's memory. They stay readable.
   void release(std::span<const std::byte> range) const;
 
+  /// Copies `range` a piece at a time, releasing each, so that it is never in memory twice.
+  void copyOut(std::span<const std::byte> range, std::byte *destination) const;
+
 private:
   std::span<const std::byte> mapping;
 };

@@ -63,9 +63,9 @@ void Device::bind(ParameterSource &source) {
     for (size_t buffer : checkpointBuffersOf(*launches[i], program))
       staged[buffer].lastLaunch = i;
 
-  if (!boundWeights.data())
-    boundWeights = Pages(program.weights_bytes);
-  weightBytes = boundWeights.bytes();
+  if (!ownWeights.data())
+    ownWeights = Pages(program.weights_bytes);
+  weightBytes = ownWeights.bytes();
   Stream stream(*this);
   for (size_t i = 0; i < launches.size(); ++i) {
     std::vector<size_t> buffers = checkpointBuffersOf(*launches[i], program);

@@ -26,7 +26,8 @@ static CodeImage loadCode(const pef::ProgramT &program, std::span<const std::byt
 
 Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
                std::string_view source)
-    : loadedProgram(program), image(loadCode(program, code, source)), threadPool(threads) {
+    : loadedProgram(program), image(loadCode(program, code, source)), state(program.state_bytes),
+      threadPool(threads) {
   for (const auto &kernel : program.kernels)
     kernels.push_back(image.kernelAt(kernel->address));
   const char *timing = std::getenv("KILN_LAUNCH_TIMES");
@@ -47,7 +48,20 @@ Device::~Device() {
 }
 
 void Device::mapWeights(const Artifact &artifact) {
-  weightBytes = artifact.weights(threadPool.size());
+  if (!pef::isTraining(loadedProgram)) {
+    weightBytes = artifact.weights(threadPool.size());
+    return;
+  }
+  ownWeights = Pages(loadedProgram.weights_bytes);
+  artifact.copyWeights(ownWeights.bytes(), threadPool.size());
+  weightBytes = ownWeights.bytes();
+}
+
+std::span<float> Device::elements(const pef::ParameterT &parameter, int32_t buffer) {
+  const pef::BufferT &holder = *loadedProgram.buffers[buffer];
+  const Pages &storage = holder.storage == pef::Storage::State ? state : ownWeights;
+  return {reinterpret_cast<float *>(storage.data() + holder.offset) + parameter.first_element,
+          *pef::elementCount(parameter.shape)};
 }
 
 } // namespace kiln

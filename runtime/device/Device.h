@@ -1,4 +1,4 @@
-// A program that is ready to execute: the code, weights and threads that all its streams share.
+// A program that is ready to execute: the code, weights, state and threads that its streams share.
 #pragma once
 
 #include "runtime/device/CodeImage.h"
@@ -25,11 +25,19 @@ public:
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads);
   ~Device();
 
-  /// Verifies and uses the artifact's Weights segment. An artifact without one is an error.
+  /// Verifies and uses the artifact's Weights segment. An artifact without one is an error. A
+  /// training program gets a copy that it may write.
   void mapWeights(const Artifact &artifact);
 
   /// Makes the weights by running the "bind" entry point on the tensors of `source`.
   void bind(ParameterSource &source);
+
+  /// In a training program, the parameter's elements in `buffer`, which is its `master`,
+  /// `gradient`, `first_moment` or `second_moment`.
+  std::span<float> elements(const pef::ParameterT &parameter, int32_t buffer);
+
+  /// Makes the State storage zeros again, and gives its memory back until it is next touched.
+  void clearState() { state.clear(); }
 
   const pef::ProgramT &program() const { return loadedProgram; }
   std::span<const std::byte> weights() const { return weightBytes; }
@@ -44,7 +52,7 @@ private:
   const pef::ProgramT &loadedProgram;
   CodeImage image;
   std::vector<KernelFunction> kernels;
-  Pages boundWeights;
+  Pages ownWeights, state;
   std::span<const std::byte> weightBytes;
   ThreadPool threadPool;
   /// Null unless KILN_LAUNCH_TIMES is set.

@@ -39,6 +39,8 @@ Pages &Pages::operator=(Pages &&other) noexcept {
   return *this;
 }
 
+void Pages::clear() { ::madvise(mapping.data(), mapping.size(), MADV_DONTNEED); }
+
 Pages::~Pages() {
   if (!mapping.empty())
     ::munmap(mapping.data(), mapping.size());

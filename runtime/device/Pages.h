@@ -20,6 +20,9 @@ public:
   std::span<std::byte> bytes() const { return usable; }
   std::byte *data() const { return usable.data(); }
 
+  /// Makes the bytes zeros that cost nothing again, at the same address.
+  void clear();
+
 private:
   std::span<std::byte> mapping;
   std::span<std::byte> usable;

@@ -5,6 +5,8 @@
 #include "runtime/device/KernelTimes.h"
 #include "runtime/pef/Format.h"
 
+#include <utility>
+
 namespace kiln {
 namespace {
 
@@ -47,7 +49,7 @@ Stream::Stream(Device &device)
   for (const auto &entry : program.entry_points) {
     std::vector<PreparedLaunch> &prepared = launches.emplace_back();
     for (const auto &launch : entry->launches) {
-      prepared.push_back({launch->kernel, arguments.size()});
+      prepared.push_back({launch->kernel, launch->skip_if_empty, arguments.size()});
       for (const pef::Argument &argument : launch->arguments) {
         if (argument.kind() == pef::ArgumentKind::Buffer)
           bufferUses[argument.value()].push_back(arguments.size());
@@ -63,7 +65,14 @@ Stream::Stream(Device &device)
       attach(i, arena.data() + buffer.offset);
     if (buffer.storage == pef::Storage::Weights)
       attach(i, device.weights().data() + buffer.offset);
+    if (buffer.storage == pef::Storage::State)
+      attach(i, device.state.data() + buffer.offset);
   }
+}
+
+void Stream::releaseMemory() {
+  arena.clear();
+  scratch.clear();
 }
 
 void Stream::attach(size_t index, const std::byte *address) {
@@ -77,15 +86,30 @@ std::span<const std::byte> Stream::buffer(size_t index) const {
 }
 
 void Stream::setRows(std::string_view space, int64_t count) {
-  std::optional<size_t> index = pef::indexOf(device.program().spaces, space);
-  if (!index)
+  const pef::Tables<pef::RowSpaceT> &spaces = device.program().spaces;
+  std::optional<size_t> index = pef::indexOf(spaces, space);
+  if (!index || spaces[*index]->parent >= 0)
     throw badInput("the artifact has no row space '{}'", space);
-  int64_t bound = device.program().spaces[*index]->bound;
+  int64_t bound = spaces[*index]->bound;
   if (count < 0 || count > bound)
     throw badInput("{} {} do not fit in one call: the artifact takes {}", count, space, bound);
-  rows[*index] = count;
-  for (size_t use : rowUses[*index])
+  assignRows(*index, count);
+  for (size_t i = 0; i < spaces.size(); ++i)
+    if (const pef::RowSpaceT &window = *spaces[i]; std::cmp_equal(window.parent, *index))
+      assignRows(i, std::clamp<int64_t>(count - window.first_row, 0, window.bound));
+}
+
+void Stream::assignRows(size_t space, int64_t count) {
+  rows[space] = count;
+  for (size_t use : rowUses[space])
     arguments[use] = count;
+}
+
+float Stream::scalar(std::string_view entry, std::string_view port) const {
+  std::span<const float> values = output<float>(entry, port);
+  if (values.size() != 1)
+    throw badInput("the artifact's port '{}' is not a scalar", port);
+  return values.front();
 }
 
 size_t Stream::entryIndex(std::string_view entry) const {
@@ -113,6 +137,8 @@ std::span<std::byte> Stream::portBytes(std::string_view entry, std::string_view 
 
 void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
   const PreparedLaunch &prepared = launches[entry][index];
+  if (prepared.skipIfEmpty >= 0 && rows[prepared.skipIfEmpty] == 0)
+    return;
   KernelFunction kernel = device.kernels[prepared.kernel];
   const int64_t *values = arguments.data() + prepared.firstArgument;
   int64_t threads = parallelism == Parallelism::Pool ? device.pool().size() : 1;

@@ -29,7 +29,8 @@ public:
 
   explicit Stream(Device &device);
 
-  /// Sets the number of rows in a space, at most its bound. It starts at zero.
+  /// Sets the number of rows in a space, at most its bound, and so in its windows. It starts at
+  /// zero.
   void setRows(std::string_view space, int64_t count);
 
   /// The current rows of an input port, or an empty span if the entry point has no such port.
@@ -38,6 +39,14 @@ public:
   std::span<T> input(std::string_view entry, std::string_view port) {
     return typed<T>(portBytes(entry, port, /*isInput=*/true, elementTypeOf<T>()));
   }
+
+  /// Sets a scalar input port, if the entry point has it.
+  void setScalar(std::string_view entry, std::string_view port, float value) {
+    std::ranges::fill(input<float>(entry, port), value);
+  }
+
+  /// The value of a scalar output port, which must exist.
+  float scalar(std::string_view entry, std::string_view port) const;
 
   /// The current rows of an output port, which must exist.
   template <typename T>
@@ -48,8 +57,12 @@ public:
   /// Runs the entry point's launches in order, with denormals flushed to zero. Allocates nothing.
   void call(std::string_view entry, Parallelism parallelism, const Observer &observer = nullptr);
 
-  /// Runs one launch, for a caller that has work to do between them.
+  /// Runs one launch, for a caller that has work to do between them, or skips it if it depends on a
+  /// row space that is empty.
   void launch(size_t entry, size_t index, Parallelism parallelism);
+
+  /// Gives the working memory back until it is next touched.
+  void releaseMemory();
 
   /// All the planned bytes of Program.buffers[index].
   std::span<const std::byte> buffer(size_t index) const;
@@ -60,6 +73,7 @@ public:
 private:
   struct PreparedLaunch {
     uint32_t kernel;
+    int32_t skipIfEmpty;
     size_t firstArgument;
   };
 
@@ -74,6 +88,7 @@ private:
     return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
+  void assignRows(size_t space, int64_t count);
   size_t entryIndex(std::string_view entry) const;
   std::span<std::byte> portBytes(std::string_view entry, std::string_view port, bool isInput,
                                  pef::ElementType type) const;

@@ -79,20 +79,25 @@ Artifact::Artifact(std::filesystem::path path)
   if (pef::checksum(flatBuffer) != header.programChecksum)
     throw damaged(location, "the checksum of its program does not match");
   contents = unpackProgram(flatBuffer, location);
-  // Format version 1 defines no optional feature.
-  if (!contents->required_features.empty())
-    throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
-                   location.string(), contents->required_features.front());
+  for (const std::string &feature : contents->required_features)
+    if (feature != pef::trainingFeature)
+      throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
+                     location.string(), feature);
   pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));
   verifySegmentTable(*contents, mapping.bytes(), sizeof header + flatBuffer.size(), location);
 }
 
-std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment, int threads) const {
-  std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
+void Artifact::verify(const pef::SegmentT &segment, std::span<const std::byte> bytes,
+                      int threads) const {
   if (pef::checksum(bytes, threads) != segment.checksum)
     throw damaged(location, fmt::format("the checksum of its {} segment does not match",
                                         segment.name.empty() ? EnumNameSegmentKind(segment.kind)
                                                              : segment.name));
+}
+
+std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment, int threads) const {
+  std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
+  verify(segment, bytes, threads);
   return bytes;
 }
 
@@ -102,16 +107,27 @@ std::span<const std::byte> Artifact::code() const {
 
 bool Artifact::hasWeights() const { return pef::findSegment(*contents, pef::SegmentKind::Weights); }
 
-std::span<const std::byte> Artifact::weights(int threads) const {
+const pef::SegmentT &Artifact::weightsSegment() const {
   const pef::SegmentT *segment = pef::findSegment(*contents, pef::SegmentKind::Weights);
   if (!segment)
     throw badInput("artifact '{}' holds no weights; give --model_name_or_path, or compile it with "
                    "them:\n  {}",
                    location.string(), compileCommand(*contents, {{"no_weights", std::nullopt}}));
+  return *segment;
+}
+
+std::span<const std::byte> Artifact::weights(int threads) const {
+  const pef::SegmentT &segment = weightsSegment();
   // File systems with large folios then read and map whole huge pages. Others ignore the advice.
-  ::madvise(const_cast<std::byte *>(mapping.bytes().data()) + segment->offset, segment->size,
+  ::madvise(const_cast<std::byte *>(mapping.bytes().data()) + segment.offset, segment.size,
             MADV_HUGEPAGE);
-  return verified(*segment, threads);
+  return verified(segment, threads);
+}
+
+void Artifact::copyWeights(std::span<std::byte> copy, int threads) const {
+  const pef::SegmentT &segment = weightsSegment();
+  mapping.copyOut(mapping.bytes().subspan(segment.offset, segment.size), copy.data());
+  verify(segment, copy, threads);
 }
 
 std::optional<std::string_view> Artifact::file(std::string_view name) const {

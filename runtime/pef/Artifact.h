@@ -32,10 +32,15 @@ public:
   /// The Weights segment, paged in and verified by `threads` threads.
   std::span<const std::byte> weights(int threads) const;
 
+  /// Copies and verifies the Weights segment, and keeps none of the file's pages.
+  void copyWeights(std::span<std::byte> copy, int threads) const;
+
   /// The File segment with this name, such as "tokenizer.json".
   std::optional<std::string_view> file(std::string_view name) const;
 
 private:
+  const pef::SegmentT &weightsSegment() const;
+  void verify(const pef::SegmentT &segment, std::span<const std::byte> bytes, int threads) const;
   std::span<const std::byte> verified(const pef::SegmentT &segment, int threads) const;
 
   std::filesystem::path location;

@@ -30,7 +30,7 @@ constexpr uint64_t hugePageBytes = uint64_t{2} << 20;
 constexpr uint64_t readableSlack = 4096;
 
 constexpr uint64_t maxProgramBytes = uint64_t{256} << 20;
-/// For the arena, the weights and each Checkpoint buffer.
+/// For the arena, the weights, the state and each Checkpoint buffer.
 constexpr uint64_t maxStorageBytes = uint64_t{1} << 44;
 constexpr uint64_t maxScratchBytes = uint64_t{1} << 32;
 

@@ -1,6 +1,8 @@
 // Look-ups and sizes in a program.
 #include "runtime/pef/Program.h"
 
+#include <algorithm>
+
 namespace kiln::pef {
 
 const SettingT *findSetting(const Tables<SettingT> &settings, std::string_view key) {
@@ -15,6 +17,10 @@ const SegmentT *findSegment(const ProgramT &program, SegmentKind kind, std::stri
     if (segment->kind == kind && (kind != SegmentKind::File || segment->name == name))
       return segment.get();
   return nullptr;
+}
+
+bool isTraining(const ProgramT &program) {
+  return std::ranges::count(program.required_features, trainingFeature) > 0;
 }
 
 uint64_t elementBytes(ElementType type) {

@@ -36,6 +36,11 @@ const SettingT *findSetting(const Tables<SettingT> &settings, std::string_view k
 /// The segment of this kind and, for a File, this name, or null.
 const SegmentT *findSegment(const ProgramT &program, SegmentKind kind, std::string_view name = "");
 
+/// The required feature of a program that has State storage and writes its weights.
+constexpr std::string_view trainingFeature = "training";
+
+bool isTraining(const ProgramT &program);
+
 uint64_t elementBytes(ElementType type);
 
 /// The product of the dimensions. Nothing if one is negative or the product passes 2^60.

@@ -16,8 +16,12 @@ public:
             "lacks its target, model or provenance");
     require(!program.target->architecture.empty(), "the target", "", "has no architecture");
     require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
-                program.scratch_bytes <= maxScratchBytes,
+                program.state_bytes <= maxStorageBytes && program.scratch_bytes <= maxScratchBytes,
             "the program", "", "plans more memory than the format's limits");
+    require(program.state_bytes == 0 || isTraining(program), "the program", "",
+            "has state but is not for training");
+    for (const auto &space : program.spaces)
+      verify(*space);
     for (const auto &buffer : program.buffers)
       verify(*buffer);
     for (const auto &entry : program.entry_points)
@@ -39,6 +43,12 @@ private:
     return index >= 0 && static_cast<uint64_t>(index) < tables.size();
   }
 
+  void verify(const RowSpaceT &space) const {
+    require(space.parent == -1 || (indexes(space.parent, program.spaces) &&
+                                   program.spaces[space.parent]->parent == -1),
+            "row space", space.name, "is a window on no row space, or on another window");
+  }
+
   void verify(const BufferT &buffer) const {
     auto check = [&](bool holds, std::string_view fault) {
       require(holds, "buffer", buffer.name, fault);
@@ -49,7 +59,9 @@ private:
     check(elementCount(buffer.shape).has_value(), "has an impossible shape");
     if (buffer.storage == Storage::Checkpoint)
       return check(buffer.size <= maxStorageBytes, "is larger than the format's limit");
-    uint64_t limit = buffer.storage == Storage::Arena ? program.arena_bytes : program.weights_bytes;
+    uint64_t limit = buffer.storage == Storage::Arena   ? program.arena_bytes
+                     : buffer.storage == Storage::State ? program.state_bytes
+                                                        : program.weights_bytes;
     check(fitsWithin(buffer.offset, buffer.size, limit), "lies outside its storage");
     check(buffer.offset % elementBytes(buffer.type) == 0, "is not aligned");
   }
@@ -73,6 +85,8 @@ private:
         verify(*port);
     for (const auto &launch : entry.launches) {
       check(indexes(launch->kernel, program.kernels), "launches a kernel that does not exist");
+      check(launch->skip_if_empty == -1 || indexes(launch->skip_if_empty, program.spaces),
+            "makes a launch depend on an unknown row space");
       for (const Argument &argument : launch->arguments) {
         check(argument.kind() <= ArgumentKind::MAX, "passes an unknown kind of argument");
         if (argument.kind() == ArgumentKind::Rows)
@@ -97,6 +111,18 @@ private:
     check(parameter.zero_row == -1 || (parameter.zero_row >= 0 && !parameter.shape.empty() &&
                                        parameter.zero_row < parameter.shape.front()),
           "has a zero row outside its shape");
+
+    auto liesIn = [&](int32_t index, Storage storage) {
+      const BufferT *holder =
+          indexes(index, program.buffers) ? program.buffers[index].get() : nullptr;
+      return holder && holder->storage == storage && holder->type == ElementType::F32 &&
+             fitsWithin(parameter.first_element, *count, holder->size / sizeof(float));
+    };
+    check(isTraining(program) ? liesIn(parameter.master, Storage::Weights) : parameter.master == -1,
+          "has its master copy out of place");
+    for (int32_t index : {parameter.gradient, parameter.first_moment, parameter.second_moment})
+      check(parameter.gradient == -1 ? index == -1 : liesIn(index, Storage::State),
+            "has its gradient or moments out of place");
   }
 
   const ProgramT &program;

@@ -96,6 +96,54 @@ TEST_F(DeviceTest, RunsFromAFileWithTheWeightsThatBindMade) {
   expectForward(stream, 10, Parallelism::Pool);
 }
 
+TEST_F(DeviceTest, AWindowFollowsItsParentAndAnEmptyOneSkipsItsLaunch) {
+  append(program.spaces) = {{}, "window", 3, 0, 4};
+  program.buffers[2]->space = 1;
+  program.entry_points[0]->launches[1]->skip_if_empty = 1;
+  Device device(program, asBytes(image), 1);
+  device.bind(source);
+  Stream stream(device);
+  for (auto [tokens, expected] : {std::pair{2, 0u}, {4, 0u}, {5, 1u}, {9, 3u}}) {
+    stream.setRows("tokens", tokens);
+    stream.call("forward", Parallelism::Pool);
+    EXPECT_EQ(stream.output<float>("forward", "y").size(), expected);
+    EXPECT_EQ(*reinterpret_cast<const float *>(stream.buffer(2).data()), expected ? 100 : 0);
+  }
+  EXPECT_BAD_INPUT(stream.setRows("window", 1), "no row space 'window'");
+}
+
+TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
+  using enum pef::ArgumentKind;
+  program = trainingProgram(std::move(program));
+  append(program.buffers) = {{}, "scalar", pef::Storage::Arena, 0, 4};
+  pef::EntryPointT &update = append(program.entry_points);
+  update.name = "update";
+  append(update.inputs) = append(update.outputs) = {{}, "rate", 9};
+  for (int64_t written : {3, 7})
+    append(update.launches).arguments = {{Buffer, written}, {Buffer, written}, {Buffer, 9},
+                                         {Constant, 4},     {Constant, 1},     {Constant, 2}};
+  ScratchFolder folder;
+  Device compiling(program, asBytes(image), 1);
+  compiling.bind(source);
+  writeArtifact(folder.path / "a.pef", program, {asBytes(image), compiling.weights()});
+
+  Artifact artifact(folder.path / "a.pef");
+  Device device(artifact, 2);
+  device.mapWeights(artifact);
+  for (float rate : {2, 3}) {
+    Stream stream(device);
+    stream.setScalar("update", "rate", rate);
+    stream.call("update", Parallelism::Pool);
+    EXPECT_EQ(stream.scalar("update", "rate"), rate);
+  }
+  const pef::ParameterT &b = *program.parameters[1], &c = *program.parameters[2];
+  EXPECT_THAT(device.elements(b, b.master), ElementsAre(46, 52));
+  EXPECT_THAT(device.elements(c, c.first_moment), testing::Each(28));
+  device.clearState();
+  EXPECT_THAT(device.elements(c, c.first_moment), testing::Each(0));
+  EXPECT_NO_THROW(artifact.weights(1));
+}
+
 TEST_F(DeviceTest, ObserverSeesEachLaunchAndDenormalsAreFlushedOnlyInKernels) {
   Device device(program, asBytes(image), 2);
   device.bind(source);

@@ -31,6 +31,20 @@ TEST(Verifier, ChecksEveryIndexAndSize) {
   EXPECT_REFUSED(p.parameters[0]->zero_row = 2, "zero row");
 }
 
+TEST(Verifier, ChecksWindowsAndTrainingState) {
+  EXPECT_NO_THROW(pef::verifyProgram(trainingProgram(), "it"));
+  EXPECT_REFUSED(p.spaces[0]->parent = 0, "on another window");
+  EXPECT_REFUSED(p.spaces[0]->parent = 1, "on no row space");
+  EXPECT_REFUSED(p.entry_points[0]->launches[0]->skip_if_empty = 1, "unknown row space");
+  EXPECT_REFUSED(p.state_bytes = 4, "not for training");
+  EXPECT_REFUSED(p.parameters[0]->master = 3, "master copy");
+  EXPECT_REFUSED(p = trainingProgram(); p.state_bytes -= 1, "outside its storage");
+  EXPECT_REFUSED(p = trainingProgram(); p.parameters[0]->master = -1, "master copy");
+  EXPECT_REFUSED(p = trainingProgram(); p.parameters[0]->first_moment = 7, "or moments");
+  EXPECT_REFUSED(p = trainingProgram(); p.parameters[2]->second_moment = 3, "or moments");
+  EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "or moments");
+}
+
 TEST(CompileCommand, QuotesUsersTextAndAppliesChanges) {
   pef::ProgramT program = sampleProgram();
   auto &flags = program.provenance->flags;
