@@ -44,6 +44,7 @@ DecisionFiles::~DecisionFiles() = default;
 template <typename Kinds>
 static std::string listOfKinds(const Kinds &kinds) {
   std::vector<std::string_view> names;
+  names.reserve(kinds.size());
   for (OpKind kind : kinds)
     names.push_back(nameOf(kind));
   return fmt::format("{}", fmt::join(names, ", "));

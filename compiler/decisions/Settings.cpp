@@ -8,11 +8,11 @@
 namespace kiln {
 
 template <typename Owner, typename T, typename Default>
-static Setting<Owner> settingRow(std::string name, Decision<T> Owner::*member,
+static Setting<Owner> settingRow(const std::string &name, Decision<T> Owner::*member,
                                  const ValueFormat<T> &format, Default byDefault,
-                                 std::vector<OpKind> kinds = {}) {
-  return {.name = std::move(name),
-          .kinds = std::move(kinds),
+                                 const std::vector<OpKind> &kinds = {}) {
+  return {.name = name,
+          .kinds = kinds,
           .schema = format.schema,
           .assignDefault = [=](Owner &owner,
                                const DefaultSources &from) { owner.*member = byDefault(from); },

@@ -93,7 +93,7 @@ static std::string compatibilityHelp(Command command) {
   std::vector<std::string> idle;
   for (const Flag &flag : kilnFlags())
     if (flag.isAcceptedBy(command) && !flag.actsIn(command) && flag.name() != "tile_model" &&
-        !(command == Command::Run && flag.name() == "do_train"))
+        (command != Command::Run || flag.name() != "do_train"))
       idle.push_back(dashed(flag.name()));
   if (idle.empty())
     return "";

@@ -144,6 +144,7 @@ std::string summariseArtifact(const Artifact &artifact) {
   row("weights", approximateByteSize(program.weights_bytes) +
                      (artifact.hasWeights() ? "" : ", bound from a checkpoint at run time"));
   std::vector<std::string> bounds;
+  bounds.reserve(program.spaces.size());
   for (const auto &space : program.spaces)
     bounds.push_back(fmt::format("{} {}", space->bound, space->name));
   row("arena", fmt::format("{} for each stream, planned for {}",
