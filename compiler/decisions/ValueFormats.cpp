@@ -1,7 +1,7 @@
 // Reads, writes and describes each kind of value.
 #include "compiler/decisions/ValueFormats.h"
 
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 
 #include <map>
 

@@ -1,1 +1,3 @@
-kiln_library(KilnOptions KilnBase)
+add_library(KilnOptions INTERFACE)
+target_link_libraries(KilnOptions INTERFACE KilnBase)
+kiln_expose_headers(KilnOptions)

@@ -1,10 +1,10 @@
 // Tries plans until one fits. A plan takes a fraction of a second, so no estimate is needed.
 #include "compiler/pipeline/Planning.h"
 
-#include "compiler/options/ByteSize.h"
 #include "compiler/pipeline/Pipeline.h"
 #include "compiler/pipeline/ProgramTables.h"
 #include "compiler/pipeline/Reconcile.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/pef/MemoryUse.h"
 

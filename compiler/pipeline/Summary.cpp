@@ -1,7 +1,7 @@
 // Prints the summary of a compile.
 #include "compiler/pipeline/Summary.h"
 
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 
 namespace kiln {

@@ -1,18 +1,12 @@
 // Draws normal values by the Box-Muller transform of a counter-based generator.
 #include "runtime/checkpoint/FreshParameters.h"
 
+#include "runtime/base/SplitMix.h"
+
 #include <cmath>
 #include <numbers>
 
 namespace kiln {
-
-/// Output number `counter` of the SplitMix64 generator that starts at `key`.
-static uint64_t splitMix(uint64_t key, uint64_t counter) {
-  uint64_t bits = key + (counter + 1) * 0x9e3779b97f4a7c15;
-  bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
-  return bits ^ bits >> 31;
-}
 
 /// Draws the elements from `begin`, which is even, to `end`. One counter gives two of them.
 static void drawNormal(uint64_t key, float deviation, float *elements, size_t begin, size_t end) {

@@ -13,4 +13,14 @@ void BadExamples::report(std::string_view where, std::string_view reason) {
     warn(fmt::format("{}: {}; skipped", where, reason));
 }
 
+bool BadExamples::passes(std::string_view where, const std::function<void()> &check) {
+  try {
+    check();
+    return true;
+  } catch (const Error &error) {
+    report(where, error.what());
+    return false;
+  }
+}
+
 } // namespace kiln

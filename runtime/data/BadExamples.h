@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 namespace kiln {
@@ -12,6 +13,9 @@ public:
 
   /// Throws, or with --skip_bad_examples counts it and warns of the first few.
   void report(std::string_view where, std::string_view reason);
+
+  /// Whether `check` passes. What it throws is reported.
+  bool passes(std::string_view where, const std::function<void()> &check);
 
   uint64_t count() const { return skipped; }
 

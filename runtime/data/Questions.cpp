@@ -2,9 +2,9 @@
 #include "runtime/data/Questions.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
 #include "runtime/base/Json.h"
 #include "runtime/data/Row.h"
+#include "runtime/text/Utf8.h"
 
 #include <unordered_set>
 
@@ -42,6 +42,21 @@ std::vector<GoldAnswer> goldAnswersOf(const Json &row) {
   return answers;
 }
 
+void checkOffset(const GoldAnswer &answer, std::string_view context) {
+  auto quote = [](std::string_view text) { return quoteJson(sliceCodePoints(text, 0, 80)); };
+  if (isBlank(answer.text))
+    throw badInput("an answer's text is empty");
+  if (!answer.start)
+    throw badInput("the answer {} needs an answer_start that is a whole number, 0 or more",
+                   quote(answer.text));
+  size_t start = std::min<uint64_t>(*answer.start, context.size());
+  std::string_view found = sliceCodePoints(context, start, start + countCodePoints(answer.text));
+  if (found != answer.text)
+    throw badInput("the answer {} is not at its offset: answer_start is {}, where the context has "
+                   "{} (offsets count code points)",
+                   quote(answer.text), *answer.start, found.empty() ? "ended" : quote(found));
+}
+
 /// Several lines, of which the first or the last is an object by itself.
 bool isJsonLines(std::string_view text) {
   text = text.substr(0, text.find_last_not_of(" \t\n") + 1);
@@ -54,19 +69,17 @@ bool isJsonLines(std::string_view text) {
 
 class QuestionReader {
 public:
-  QuestionReader(std::string file, GoldAnswers gold, uint64_t limit, BadExamples &bad)
-      : file(std::move(file)), gold(gold), limit(limit), bad(bad) {}
+  QuestionReader(std::string file, GoldAnswers gold, AnswerOffsets offsets, uint64_t limit,
+                 BadExamples &bad)
+      : file(std::move(file)), gold(gold), offsets(offsets), limit(limit), bad(bad) {}
 
   void readLines(std::string_view text) {
-    for (uint64_t number = 1; !text.empty() && !isFull(); ++number) {
-      std::string_view line = text.substr(0, text.find('\n'));
-      text.remove_prefix(std::min(line.size() + 1, text.size()));
-      if (line.find_first_not_of(" \t") == std::string_view::npos)
-        continue;
-      std::string where = fmt::format("{}:{}", file, number);
-      if (Json row; passes(where, [&] { row = parseRow({number, std::string(line)}); }))
+    forEachLine(text, [&](const Line &line) {
+      std::string where = fmt::format("{}:{}", file, line.number);
+      if (Json row; !isBlank(line.text) && bad.passes(where, [&] { row = parseRow(line); }))
         readEntry(row, where);
-    }
+      return !isFull();
+    });
   }
 
   void readDocument(const Json &document) {
@@ -83,22 +96,11 @@ public:
 private:
   bool isFull() const { return questions.size() >= limit; }
 
-  /// Whether `check` passes. What it throws is reported as a bad example.
-  bool passes(const std::string &where, const std::function<void()> &check) {
-    try {
-      check();
-      return true;
-    } catch (const Error &error) {
-      bad.report(where, error.what());
-      return false;
-    }
-  }
-
   /// An article of SQuAD, or a flat row.
   void readEntry(const Json &entry, const std::string &where) {
     if (!entry.contains("paragraphs"))
       return readQuestion(entry, nullptr, where);
-    if (!passes(where, [&] { listOf(entry, "paragraphs"); }))
+    if (!bad.passes(where, [&] { listOf(entry, "paragraphs"); }))
       return;
     const Json &paragraphs = entry["paragraphs"];
     for (size_t i = 0; i < paragraphs.size() && !isFull(); ++i)
@@ -108,7 +110,7 @@ private:
   void readParagraph(const Json &paragraph, const std::string &where) {
     std::shared_ptr<const std::string> context;
     size_t count = 0;
-    passes(where, [&] {
+    bad.passes(where, [&] {
       context = std::make_shared<std::string>(textOf(paragraph, "context"));
       count = listOf(paragraph, "qas").size();
     });
@@ -123,7 +125,7 @@ private:
     Question example{id.is_string() ? id.get<std::string>() : id.dump(), id.is_number()};
     if (row.contains("id"))
       where += fmt::format(" (id '{:.80}')", example.id);
-    passes(where, [&] {
+    bad.passes(where, [&] {
       if (!id.is_string() && !id.is_number())
         throw badInput("the field 'id' must be a string or a number, not {}", id.type_name());
       example.question = textOf(row, "question");
@@ -133,6 +135,9 @@ private:
       if (gold == GoldAnswers::AtLeastOne && example.answers.empty())
         throw badInput("the question has no answer, which only --task_name squad_v2 and "
                        "--version_2_with_negative allow");
+      if (offsets == AnswerOffsets::Checked)
+        for (const GoldAnswer &answer : example.answers)
+          checkOffset(answer, *example.context);
       if (!ids.insert(example.id).second)
         throw badInput("an earlier example has the same id");
       questions.push_back(std::move(example));
@@ -141,6 +146,7 @@ private:
 
   std::string file;
   GoldAnswers gold;
+  AnswerOffsets offsets;
   uint64_t limit, rowsSeen = 0;
   BadExamples &bad;
   std::unordered_set<std::string> ids;
@@ -148,23 +154,26 @@ private:
 
 } // namespace
 
-std::vector<Question> readQuestions(const std::filesystem::path &path, GoldAnswers gold,
-                                    std::optional<uint64_t> limit, BadExamples &bad) {
+std::vector<Question> readQuestions(const DataSource &source, GoldAnswers gold, BadExamples &bad,
+                                    AnswerOffsets offsets) {
+  const std::filesystem::path &path = source.file;
   if (path.extension() == ".csv" || path.extension() == ".tsv")
     throw badInput("'{}' is a table, but questions come as JSON or JSON Lines", path.string());
-  std::string text;
-  TextDecoder decoder(path.string());
-  decoder.decode(readFile(path, "data file", maxQuestionFileBytes), text);
-  decoder.decode("", text);
+  std::string text = readDataFile(path);
 
-  QuestionReader reader(path.string(), gold, limit.value_or(UINT64_MAX), bad);
+  uint64_t limit = source.limit.value_or(UINT64_MAX);
+  QuestionReader reader(path.string(), gold, offsets, source.isWholeFile() ? limit : UINT64_MAX,
+                        bad);
   if (isJsonLines(text))
     reader.readLines(text);
-  else if (text.find_first_not_of(" \t\n") != std::string::npos)
+  else if (!isBlank(text))
     reader.readDocument(parseJson(text, path.string()));
-  if (reader.questions.empty())
-    throw badInput("'{}' holds no usable question", path.string());
-  return std::move(reader.questions);
+  std::vector<Question> questions = std::move(reader.questions);
+  source.select(questions);
+  questions.resize(std::min<uint64_t>(questions.size(), limit));
+  if (questions.empty())
+    throw badInput("{} holds no usable question", source.describe());
+  return questions;
 }
 
 } // namespace kiln

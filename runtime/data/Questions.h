@@ -2,20 +2,15 @@
 #pragma once
 
 #include "runtime/data/BadExamples.h"
+#include "runtime/data/DataFile.h"
 
-#include <filesystem>
 #include <memory>
-#include <optional>
-#include <string>
-#include <vector>
 
 namespace kiln {
 
-constexpr uint64_t maxQuestionFileBytes = uint64_t(2) << 30;
-
 struct GoldAnswer {
   std::string text;
-  /// In code points, as the file gives it: nothing checks that the text is there.
+  /// In code points.
   std::optional<uint64_t> start;
 };
 
@@ -30,8 +25,11 @@ struct Question {
 
 enum class GoldAnswers { Ignored, PossiblyNone, AtLeastOne };
 
-/// The first `limit` good examples, whose ids differ.
-std::vector<Question> readQuestions(const std::filesystem::path &path, GoldAnswers gold,
-                                    std::optional<uint64_t> limit, BadExamples &bad);
+/// Training needs each answer's text at its offset. Evaluation compares only the text.
+enum class AnswerOffsets { Ignored, Checked };
+
+/// The source's good examples, whose ids differ.
+std::vector<Question> readQuestions(const DataSource &source, GoldAnswers gold, BadExamples &bad,
+                                    AnswerOffsets offsets = AnswerOffsets::Ignored);
 
 } // namespace kiln

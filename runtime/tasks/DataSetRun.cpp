@@ -5,8 +5,10 @@
 #include "runtime/base/Json.h"
 #include "runtime/data/BadExamples.h"
 #include "runtime/data/LineExchange.h"
-#include "runtime/tasks/Forward.h"
+#include "runtime/tasks/DataSources.h"
 #include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/LossEvaluation.h"
 
 #include <unistd.h>
 
@@ -17,80 +19,6 @@ namespace kiln {
 namespace {
 
 std::string resultsText(const Json &results) { return results.dump(4) + "\n"; }
-
-/// One data set on its way through the model: "eval", which has labels, or "predict".
-class DataSetPass {
-public:
-  DataSetPass(std::string name, Task &task, std::filesystem::path file,
-              std::optional<uint64_t> limit, bool skipBadExamples)
-      : name(std::move(name)), file(std::move(file)), bad(skipBadExamples),
-        examples(task.read(this->file, isEval(), limit, bad)) {}
-
-  void run(Forward &forward) {
-    auto start = std::chrono::steady_clock::now();
-    Progress progress("examples", examples->size());
-    size_t next = 0;
-    forward.run([&](bool) {
-      return next < examples->size() ? std::optional(jobOf(next++, progress)) : std::nullopt;
-    });
-    if (answered == 0)
-      throw badInput("'{}' holds no usable example", file.string());
-    if (isEval())
-      for (const Metric &metric : examples->metrics())
-        record(metric.name, metric.name.ends_with("total") ? Json(std::llround(metric.value))
-                                                           : Json(metric.value));
-    std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    record("samples", answered);
-    record("runtime", elapsed.count());
-    record("samples_per_second", answered / elapsed.count());
-    if (bad.count() > 0) {
-      record("skipped_examples", bad.count());
-      warn(fmt::format("skipped {} bad example(s) of '{}'", bad.count(), file.string()));
-    }
-  }
-
-  void write(const std::filesystem::path &folder) const {
-    if (isEval())
-      examples->writeDetails(folder);
-    else
-      writeFile(folder / "predictions.jsonl", lines);
-    writeFile(folder / (name + "_results.json"), resultsText(results));
-  }
-
-  Json results = Json::object();
-
-private:
-  bool isEval() const { return name == "eval"; }
-
-  void record(const std::string &key, Json value) { results[name + "_" + key] = std::move(value); }
-
-  Job jobOf(size_t example, Progress &progress) {
-    std::string id = examples->idOf(example);
-    std::string where = fmt::format("{}: id {:.80}", file.string(), id);
-    Request request;
-    try {
-      request = examples->prepare(example, where);
-    } catch (const Error &error) {
-      bad.report(where, error.what());
-      return {{}, [&progress](Outputs) { progress.advance(); }};
-    }
-    return {std::move(request.sequences),
-            [this, id, &progress, answer = std::move(request.answer)](Outputs outputs) {
-              std::string fields = answer(outputs);
-              if (!isEval())
-                lines += replyLine(id, fields) + "\n";
-              ++answered;
-              progress.advance();
-            }};
-  }
-
-  std::string name;
-  std::filesystem::path file;
-  BadExamples bad;
-  std::unique_ptr<DataSet> examples;
-  uint64_t answered = 0;
-  std::string lines;
-};
 
 void prepareOutputFolder(const std::filesystem::path &folder) {
   std::error_code error;
@@ -107,7 +35,7 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
     return kept;
   Json earlier = parseJson(readFile(path, "results file", 16 << 20), path.string());
   for (const auto &entry : earlier.items())
-    if (!(options.doEval && entry.key().starts_with("eval_")) &&
+    if (!(options.doEval && (entry.key().starts_with("eval_") || entry.key() == "perplexity")) &&
         !(options.doPredict && entry.key().starts_with("predict_")))
       kept[entry.key()] = entry.value();
   return kept;
@@ -115,35 +43,145 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
 
 } // namespace
 
-void runDataSets(Task &task, Forward &forward, const RunOptions &options) {
-  std::vector<DataSetPass> passes;
-  if (options.doEval)
-    passes.emplace_back("eval", task,
-                        options.validationFile.empty() ? options.dataDir / task.validationFile()
-                                                       : options.validationFile,
-                        options.maxEvalSamples, options.skipBadExamples);
-  if (options.doPredict)
-    passes.emplace_back("predict", task, options.testFile, options.maxPredictSamples,
-                        options.skipBadExamples);
+/// One data set on its way through the model: "eval", which has labels, or "predict".
+class HeldOutSets::Pass {
+public:
+  Pass(std::string name, Task &task, DataSource from, const LoadedModel &model,
+       const RunOptions &options)
+      : name(std::move(name)), source(std::move(from)), badWhenRead(options.skipBadExamples) {
+    if (isEval() && task.isJudgedByLoss())
+      byLoss.emplace(model.program(), task.readExamples(source, badWhenRead), options.seed,
+                     source.describe());
+    else
+      examples = task.read(source, isEval(), badWhenRead);
+  }
 
+  const Json &run(LoadedModel &model) {
+    auto start = std::chrono::steady_clock::now();
+    BadExamples bad = badWhenRead;
+    results = Json::object();
+    uint64_t count = byLoss ? measureLoss(model.stream()) : answer(model.forward(), bad);
+    std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    record("samples", count);
+    record("runtime", elapsed.count());
+    record("samples_per_second", static_cast<double>(count) / elapsed.count());
+    if (bad.count() > 0) {
+      record("skipped_examples", bad.count());
+      warn(fmt::format("skipped {} bad example(s) of '{}'", bad.count(), source.file.string()));
+    }
+    return results;
+  }
+
+  void write(const std::filesystem::path &folder) const {
+    if (!isEval())
+      writeFile(folder / "predictions.jsonl", lines);
+    else if (examples)
+      examples->writeDetails(folder);
+    writeFile(folder / (name + "_results.json"), resultsText(results));
+  }
+
+private:
+  bool isEval() const { return name == "eval"; }
+
+  void record(const std::string &key, Json value) { results[name + "_" + key] = std::move(value); }
+
+  void record(const std::vector<Metric> &metrics) {
+    for (const auto &[key, value] : metrics)
+      record(key, key.ends_with("total") ? Json(std::llround(value)) : Json(value));
+  }
+
+  uint64_t measureLoss(Stream &stream) {
+    record(byLoss->run(stream));
+    results["perplexity"] = std::exp(results["eval_loss"].get<double>());
+    return byLoss->size();
+  }
+
+  uint64_t answer(Forward &forward, BadExamples &bad) {
+    Progress progress("examples", examples->size());
+    size_t next = 0;
+    answered = 0;
+    lines.clear();
+    forward.run([&](bool) {
+      return next < examples->size() ? std::optional(jobOf(next++, bad, progress)) : std::nullopt;
+    });
+    if (answered == 0)
+      throw badInput("{} holds no usable example", source.describe());
+    if (isEval())
+      record(examples->metrics());
+    return answered;
+  }
+
+  Job jobOf(size_t example, BadExamples &bad, Progress &progress) {
+    std::string id = examples->idOf(example);
+    std::string where = fmt::format("{}: id {:.80}", source.file.string(), id);
+    Request request;
+    if (!bad.passes(where, [&] { request = examples->prepare(example, where); }))
+      return {{}, [&progress](Outputs) { progress.advance(); }};
+    return {std::move(request.sequences),
+            [this, id, &progress, reply = std::move(request.answer)](Outputs outputs) {
+              std::string fields = reply(outputs);
+              if (!isEval())
+                lines += replyLine(id, fields) + "\n";
+              ++answered;
+              progress.advance();
+            }};
+  }
+
+  std::string name;
+  DataSource source;
+  BadExamples badWhenRead;
+  /// One of the two.
+  std::unique_ptr<DataSet> examples;
+  std::optional<LossEvaluation> byLoss;
+  uint64_t answered = 0;
+  std::string lines;
+  Json results;
+};
+
+HeldOutSets::HeldOutSets(Task &task, LoadedModel &model, const RunOptions &options)
+    : model(model), options(options) {
+  if (options.doEval)
+    passes.emplace_back("eval", task, validationSource(task, options), model, options);
+  if (options.doPredict)
+    passes.emplace_back("predict", task,
+                        DataSource{.file = options.testFile, .limit = options.maxPredictSamples},
+                        model, options);
+}
+
+HeldOutSets::~HeldOutSets() = default;
+
+Json HeldOutSets::evaluate() { return passes.front().run(model); }
+
+Json HeldOutSets::runAndWrite() {
   const std::filesystem::path &folder = options.outputDir;
   Json all, results = Json::object();
   if (!folder.empty()) {
     prepareOutputFolder(folder);
     all = earlierResults(folder / "all_results.json", options);
   }
-  for (DataSetPass &pass : passes) {
-    pass.run(forward);
-    results.update(pass.results);
-  }
+  for (Pass &pass : passes)
+    results.update(pass.run(model));
   if (!folder.empty()) {
     InterruptDelay delay;
-    for (const DataSetPass &pass : passes)
+    for (const Pass &pass : passes)
       pass.write(folder);
     all.update(results);
     writeFile(folder / "all_results.json", resultsText(all));
   }
-  LineWriter("-", /*resume=*/false).write(results.dump(4));
+  return results;
+}
+
+std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &options) {
+  DataSource source = trainingSource(task, options);
+  BadExamples bad(options.skipBadExamples);
+  std::unique_ptr<TrainingSet> set = task.readExamples(source, bad);
+  set->skipped = bad.count();
+  if (set->skipped > 0)
+    warn(fmt::format("skipped {} bad example(s) of '{}'", set->skipped, source.file.string()));
+  if (!source.isWholeFile())
+    inform(fmt::format("training on {}; --validation_split_percentage holds out the rest",
+                       source.describe()));
+  return set;
 }
 
 } // namespace kiln

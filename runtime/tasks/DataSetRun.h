@@ -6,11 +6,6 @@
 
 namespace kiln {
 
-class Forward;
-
-/// Reads every file before it runs any, prints the metrics, and fills --output_dir at the end.
-void runDataSets(Task &task, Forward &forward, const RunOptions &options);
-
 /// Reads and checks all of --train_file, or of the training file in --data_dir.
 std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &options);
 

@@ -1,16 +1,30 @@
 // Joins the scheduler, the feed and the streams.
 #include "runtime/tasks/Forward.h"
 
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/device/Stream.h"
+#include "runtime/pef/MemoryUse.h"
 #include "runtime/tasks/Scheduler.h"
 
 namespace kiln {
 
 static constexpr const char *forwardEntry = "forward";
 
+size_t streamCount(const pef::ProgramT &program, size_t threads) {
+  if (pef::isTraining(program))
+    return 1;
+  const auto *recorded = pef::findSetting(program.provenance->settings, "compiler.memory_budget");
+  if (!recorded || !recorded->value.starts_with('"'))
+    return threads;
+  std::string_view quoted = recorded->value;
+  uint64_t budget = parseByteSize(quoted.substr(1, quoted.size() - 2)).value_or(0);
+  return pef::memoryUse(program, threads) <= budget ? threads : 1;
+}
+
 Forward::Forward(Device &device)
-    : device(device), inputs(device.program(), forwardEntry), streams(device.pool().size()) {
+    : device(device), inputs(device.program(), forwardEntry),
+      streams(streamCount(device.program(), device.pool().size())) {
   const pef::ProgramT &program = device.program();
   const auto &outputs = pef::findNamed(program.entry_points, forwardEntry)->outputs;
   if (outputs.empty())
@@ -43,7 +57,7 @@ void Forward::run(const JobSource &source) {
     }
     return outputs;
   };
-  scheduleJobs(source, runBatch, inputs.limits(), device.pool());
+  scheduleJobs(source, runBatch, inputs.limits(), device.pool(), streams.size() > 1);
 }
 
 } // namespace kiln

@@ -10,6 +10,10 @@ namespace kiln {
 
 class Device;
 
+/// A stream for each thread, or one for them all: in a training program, which plans for no more,
+/// and where more would pass the recorded memory budget.
+size_t streamCount(const pef::ProgramT &program, size_t threads);
+
 class Forward {
 public:
   /// `device` must have its weights, and outlive this.
@@ -32,7 +36,7 @@ private:
   Feed inputs;
   std::string outputPort;
   size_t width;
-  /// One for each thread, made when first used.
+  /// Made when first used.
   std::vector<std::unique_ptr<Stream>> streams;
 };
 

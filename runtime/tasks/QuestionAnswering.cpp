@@ -3,6 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/data/Row.h"
+#include "runtime/tasks/AnswerWindows.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/SpanChoice.h"
 #include "runtime/tasks/SquadMetrics.h"
@@ -49,12 +50,31 @@ public:
     return ask(question, std::make_shared<std::string>(textOf(row, "context")), where, nullptr);
   }
 
+  std::string_view trainFile() const override {
+    return allowsNoAnswer() ? "train-v2.0.json" : "train-v1.1.json";
+  }
+
   std::string_view validationFile() const override {
     return allowsNoAnswer() ? "dev-v2.0.json" : "dev-v1.1.json";
   }
 
-  std::unique_ptr<DataSet> read(const std::filesystem::path &file, bool labelled,
-                                std::optional<uint64_t> limit, BadExamples &bad) override;
+  std::unique_ptr<DataSet> read(const DataSource &source, bool labelled, BadExamples &bad) override;
+
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    auto set =
+        std::make_unique<AnswerWindows>(model.tokenizer(), model.maxSeqLength(), options.docStride);
+    for (Question &question : readQuestions(source, goldAnswers(), bad, AnswerOffsets::Checked)) {
+      std::string where =
+          fmt::format("{}: id {:.80}", source.file.string(), quoteJson(question.id));
+      bad.passes(where, [&] {
+        size_t count = ask(question.question, question.context, where, nullptr).sequences.size();
+        set->add(std::move(question), count);
+      });
+    }
+    if (set->size() == 0)
+      throw badInput("{} holds no usable question", source.describe());
+    return set;
+  }
 
   bool allowsNoAnswer() const { return options.version2WithNegative; }
 
@@ -69,13 +89,8 @@ public:
                        "tokens are truncated",
                        where, model.maxSeqLength(), windows.droppedQuestionTokens));
     Request request;
-    for (Window &window : windows.list) {
-      Sequence &sequence = request.sequences.emplace_back();
-      for (const Token &token : window.encoding.tokens)
-        sequence.ids.push_back(token.id);
-      sequence.types = std::move(window.encoding.types);
-      model.feed().check(sequence);
-    }
+    for (const Window &window : windows.list)
+      model.feed().check(request.sequences.emplace_back(sequenceOf(window.encoding)));
     request.answer = [this, kept, context = std::move(context),
                       list = std::move(windows.list)](Outputs logits) {
       SpanChoice choice = chooseSpans(list, logits, options);
@@ -87,6 +102,10 @@ public:
   }
 
 private:
+  GoldAnswers goldAnswers() const {
+    return allowsNoAnswer() ? GoldAnswers::PossiblyNone : GoldAnswers::AtLeastOne;
+  }
+
   std::string fieldsOf(const SpanChoice &choice, std::string_view context) const {
     std::string fields = fieldsOfSpan(choice.ranked[choice.chosen], context);
     if (topK == 0)
@@ -170,11 +189,12 @@ private:
   std::vector<std::optional<SpanChoice>> choices;
 };
 
-std::unique_ptr<DataSet> QuestionAnswering::read(const std::filesystem::path &file, bool labelled,
-                                                 std::optional<uint64_t> limit, BadExamples &bad) {
-  GoldAnswers gold = allowsNoAnswer() ? GoldAnswers::PossiblyNone : GoldAnswers::AtLeastOne;
+std::unique_ptr<DataSet> QuestionAnswering::read(const DataSource &source, bool labelled,
+                                                 BadExamples &bad) {
+  // The two parts of a training file meet only if they count the same examples.
+  AnswerOffsets offsets = source.isWholeFile() ? AnswerOffsets::Ignored : AnswerOffsets::Checked;
   return std::make_unique<QuestionSet>(
-      *this, readQuestions(file, labelled ? gold : GoldAnswers::Ignored, limit, bad));
+      *this, readQuestions(source, labelled ? goldAnswers() : GoldAnswers::Ignored, bad, offsets));
 }
 
 } // namespace

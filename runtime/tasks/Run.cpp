@@ -1,6 +1,7 @@
 // Checks how the flags of `kiln run` combine, and starts the kind of run that they ask for.
 #include "runtime/tasks/Run.h"
 
+#include "runtime/base/Json.h"
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineExchange.h"
 #include "runtime/tasks/DataSetRun.h"
@@ -27,7 +28,8 @@ static void checkKindOfInput(const RunOptions &options) {
   needs(!options.output.empty(), "--output", lines, "--input; data sets have --output_dir");
   needs(options.resume, "--resume", lines, "--input and --output");
   needs(options.topK.has_value(), "--top_k", lines || options.doPredict, "--input or --do_predict");
-  needs(options.doEval, "--do_eval", !options.dataDir.empty() || !options.validationFile.empty(),
+  needs(options.doEval, "--do_eval",
+        !options.dataDir.empty() || !options.validationFile.empty() || !options.trainFile.empty(),
         "--data_dir or --validation_file");
   needs(options.doPredict, "--do_predict", !options.testFile.empty(), "--test_file");
   needs(options.doPredict, "--do_predict", !options.outputDir.empty(), "--output_dir");
@@ -67,6 +69,11 @@ static void runLines(Task &task, Forward &forward, const RunOptions &options) {
   lines.finish();
 }
 
+static void runDataSets(Task &task, LoadedModel &model, const RunOptions &options) {
+  Json results = HeldOutSets(task, model, options).runAndWrite();
+  LineWriter("-", /*resume=*/false).write(results.dump(4));
+}
+
 ExitStatus runInference(const RunOptions &options) {
   handleSignals();
   checkKindOfInput(options);
@@ -79,7 +86,8 @@ ExitStatus runInference(const RunOptions &options) {
   if (!options.inputTensors.empty())
     tensors.emplace(options.inputTensors, "input tensors");
   LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
-  if (model.forward().outputWidth() != kind.outputTensors.size())
+  size_t width = kind.labels == LabelKind::Span ? 2 : model.program().model->vocabulary_size;
+  if (model.forward().outputWidth() != width)
     throw badInput("the output of '{}' does not suit its task; compile it again",
                    options.artifact.string());
 
@@ -88,7 +96,7 @@ ExitStatus runInference(const RunOptions &options) {
   else if (!options.input.empty())
     runLines(*kind.create(model, options), model.forward(), options);
   else
-    runDataSets(*kind.create(model, options), model.forward(), options);
+    runDataSets(*kind.create(model, options), model, options);
   return ExitStatus::Success;
 }
 

@@ -40,7 +40,7 @@ struct RunOptions {
   std::string tokenizerName;
   std::string revision;
   std::filesystem::path cacheDir;
-  /// The canonical spelling: "squad" or "squad_v2".
+  /// The canonical spelling, such as "squad" or "fill-mask".
   std::string taskName;
   std::optional<uint32_t> maxSeqLength;
   bool doLowerCase = false;

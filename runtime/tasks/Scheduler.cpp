@@ -13,8 +13,8 @@ namespace {
 class Scheduler {
 public:
   Scheduler(const JobSource &source, const BatchRunner &runner, const BatchLimits &limits,
-            ThreadPool &pool)
-      : source(source), runner(runner), limits(limits), pool(pool), threads(pool.size()) {}
+            ThreadPool &pool, size_t threads)
+      : source(source), runner(runner), limits(limits), pool(pool), threads(threads) {}
 
   void run() {
     while (!queue.empty() || admit(source(/*wait=*/true))) {
@@ -143,6 +143,7 @@ private:
   const BatchRunner &runner;
   const BatchLimits &limits;
   ThreadPool &pool;
+  /// Those that can work alone.
   const size_t threads;
 
   /// Guards all that follows, and the source, while threads work alone.
@@ -158,8 +159,8 @@ private:
 } // namespace
 
 void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
-                  ThreadPool &pool) {
-  Scheduler(source, run, limits, pool).run();
+                  ThreadPool &pool, bool memoryPerThread) {
+  Scheduler(source, run, limits, pool, memoryPerThread ? pool.size() : 1).run();
 }
 
 } // namespace kiln

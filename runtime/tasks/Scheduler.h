@@ -16,8 +16,9 @@ enum class Parallelism;
 using BatchRunner =
     std::function<std::vector<std::vector<float>>(const MicroBatch &, int thread, Parallelism)>;
 
-/// Runs and finishes all the jobs of `source`, holding a bounded number at a time.
+/// Runs and finishes all the jobs of `source`, holding a bounded number at a time. Without
+/// `memoryPerThread`, every call is thread 0's and is shared with the pool.
 void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
-                  ThreadPool &pool);
+                  ThreadPool &pool, bool memoryPerThread = true);
 
 } // namespace kiln

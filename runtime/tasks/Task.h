@@ -1,6 +1,8 @@
 // What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
 #pragma once
 
+#include "runtime/data/DataFile.h"
+#include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Job.h"
 #include "runtime/tasks/RunOptions.h"
 
@@ -48,11 +50,19 @@ public:
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
-  /// The name of the validation file in --data_dir.
+  /// The names of the files in --data_dir, or nothing if the task has none.
+  virtual std::string_view trainFile() const = 0;
   virtual std::string_view validationFile() const = 0;
 
-  virtual std::unique_ptr<DataSet> read(const std::filesystem::path &file, bool labelled,
-                                        std::optional<uint64_t> limit, BadExamples &bad) = 0;
+  /// Examples to answer.
+  virtual std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
+                                        BadExamples &bad) = 0;
+
+  /// Examples for a loss, each of them checked.
+  virtual std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) = 0;
+
+  /// Whether evaluation measures the loss of `readExamples`, and not the answers to `read`.
+  virtual bool isJudgedByLoss() const { return false; }
 };
 
 /// A row of the table of tasks.
@@ -60,8 +70,10 @@ struct TaskKind {
   std::string_view name;
   /// The model and the options must outlive the task.
   std::unique_ptr<Task> (*create)(const LoadedModel &, const RunOptions &);
-  /// The output tensors, one for each of a token's values.
+  /// The output tensors: one for each of a token's values, or one that holds them all.
   std::vector<std::string> outputTensors;
+  LabelKind labels;
+  bool predictsNextToken = false;
 };
 
 /// The task with this canonical name.

@@ -34,4 +34,11 @@ Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view questionText
   }
 }
 
+Sequence sequenceOf(const Encoding &encoding) {
+  Sequence sequence{.types = encoding.types};
+  for (const Token &token : encoding.tokens)
+    sequence.ids.push_back(token.id);
+  return sequence;
+}
+
 } // namespace kiln

@@ -1,6 +1,7 @@
 // Cuts a context into overlapping windows, each with the whole question before it.
 #pragma once
 
+#include "runtime/tasks/Sequence.h"
 #include "runtime/text/Tokenizer.h"
 
 namespace kiln {
@@ -29,5 +30,7 @@ struct Windows {
 /// overlap by half. `maxLength` must exceed the template's tokens.
 Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view question,
                        std::string_view context, uint32_t maxLength, uint32_t stride);
+
+Sequence sequenceOf(const Encoding &encoding);
 
 } // namespace kiln

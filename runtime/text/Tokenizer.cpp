@@ -94,9 +94,13 @@ Encoding Tokenizer::encode(std::span<const Token> first, std::span<const Token> 
   return fillTemplate(stages->pair, first, second);
 }
 
+uint32_t Tokenizer::singleOverhead() const { return stages->single.size() - 1; }
+
 uint32_t Tokenizer::pairOverhead() const { return stages->pair.size() - 2; }
 
 uint32_t Tokenizer::vocabularySize() const { return stages->vocabularySize; }
+
+std::optional<int32_t> Tokenizer::maskId() const { return stages->maskId; }
 
 bool Tokenizer::lowerCases() const { return stages->normalizer.lowerCase; }
 

@@ -53,10 +53,12 @@ public:
   Encoding encode(std::span<const Token> text) const;
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
-  /// The number of tokens that the template adds to a pair.
+  /// The number of tokens that the template adds to one text, and to a pair.
+  uint32_t singleOverhead() const;
   uint32_t pairOverhead() const;
   /// One more than the greatest id.
   uint32_t vocabularySize() const;
+  std::optional<int32_t> maskId() const;
   bool lowerCases() const;
 
 private:

@@ -51,6 +51,10 @@ public:
     if (settingOr(config, "split_special_tokens", false))
       refuse("setting", "split_special_tokens");
 
+    if (!config.value("mask_token", Json()).is_null())
+      recipe.maskId = idOfSpecial("mask_token");
+    else if (isBertClass(className))
+      recipe.maskId = vocabulary.find("[MASK]");
     recipe.vocabularySize = vocabulary.idLimit();
     for (const AddedToken &token : recipe.addedTokens)
       recipe.vocabularySize = std::max<uint32_t>(recipe.vocabularySize, token.id + 1U);

@@ -21,6 +21,7 @@ struct TokenizerRecipe {
   std::vector<AddedToken> addedTokens;
   std::vector<TemplateItem> single, pair;
   uint32_t vocabularySize = 0;
+  std::optional<int32_t> maskId;
 };
 
 TokenizerRecipe readTokenizerRecipe(std::span<const TokenizerFile> files, std::string_view source);

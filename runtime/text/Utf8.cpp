@@ -16,6 +16,14 @@ char32_t readCodePoint(std::string_view text, size_t &position) {
   return length > 0 ? code : U'\uFFFD';
 }
 
+bool isValidUtf8(std::string_view text) {
+  for (size_t position = 0; position < text.size();)
+    if (size_t start = position;
+        readCodePoint(text, position) == U'\uFFFD' && position == start + 1)
+      return false;
+  return true;
+}
+
 void appendCodePoint(std::string &text, char32_t code) {
   std::array<char, 4> bytes;
   text.append(bytes.data(), utf8proc_encode_char(code, reinterpret_cast<uint8_t *>(bytes.data())));

@@ -9,6 +9,9 @@ namespace kiln {
 
 inline bool isContinuationByte(char byte) { return (byte & 0xC0) == 0x80; }
 
+/// The one function here that takes any bytes.
+bool isValidUtf8(std::string_view text);
+
 /// The code point at `position`, which moves past it.
 char32_t readCodePoint(std::string_view text, size_t &position);
 

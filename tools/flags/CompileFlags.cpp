@@ -1,7 +1,7 @@
 // Checks how the flags of a compile combine, and records those that shape the artifact.
 #include "tools/flags/CompileFlags.h"
 
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 
 namespace kiln {

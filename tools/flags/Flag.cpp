@@ -1,7 +1,7 @@
 // Looks flags up and reads their values.
 #include "tools/flags/Flag.h"
 
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/base/Spelling.h"

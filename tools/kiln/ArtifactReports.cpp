@@ -1,7 +1,7 @@
 // Writes what `kiln inspect` prints. The JSON's fields are only ever added to.
 #include "tools/kiln/ArtifactReports.h"
 
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/device/Processor.h"
 #include "runtime/pef/CompileCommand.h"
 #include "tools/kiln/RecordedSettings.h"

@@ -18,7 +18,7 @@ protected:
   std::vector<Question> read(std::string_view text, BadExamples &bad,
                              std::optional<uint64_t> limit = std::nullopt) {
     writeFile(path, text);
-    return readQuestions(path, GoldAnswers::AtLeastOne, limit, bad);
+    return readQuestions({.file = path, .limit = limit}, GoldAnswers::AtLeastOne, bad, offsets);
   }
 
   std::string errorOf(std::string_view text) {
@@ -38,6 +38,7 @@ protected:
 
   std::filesystem::path path = fmt::format("{}questions{}.json", testing::TempDir(), ::getpid());
   BadExamples strict{false};
+  AnswerOffsets offsets = AnswerOffsets::Ignored;
 };
 
 TEST_F(QuestionFile, EveryLayoutGivesTheSameExample) {
@@ -63,6 +64,21 @@ TEST_F(QuestionFile, ErrorsNameThePlace) {
   EXPECT_THAT(errorOf(R"([{"question": "", "context": "", "answers": []}])"),
               HasSubstr("squad_v2"));
   EXPECT_THAT(errorOf(" \n"), HasSubstr("no usable question"));
+}
+
+TEST_F(QuestionFile, ChecksOffsetsInCodePointsForTraining) {
+  auto answer = [](std::string_view text, std::string_view start) {
+    return fmt::format(R"({{"id": "x", "question": "Q", "context": "é b", )"
+                       R"("answers": [{{"text": "{}", "answer_start": {}}}]}})",
+                       text, start);
+  };
+  EXPECT_EQ(errorOf(answer("b", "3")), "no error");
+  offsets = AnswerOffsets::Checked;
+  EXPECT_EQ(errorOf(answer("b", "2")), "no error");
+  for (const char *start : {"0", "3", "18446744073709551615"})
+    EXPECT_THAT(errorOf(answer("b", start)), HasSubstr(R"((id 'x'): the answer "b" is not at)"));
+  EXPECT_THAT(errorOf(answer("b", "-1")), HasSubstr("needs an answer_start"));
+  EXPECT_THAT(errorOf(answer("", "0")), HasSubstr("text is empty"));
 }
 
 TEST_F(QuestionFile, SkipsAndCountsBadExamplesUpToTheLimit) {

@@ -1,5 +1,5 @@
 // The spelling rules, and the options that flags turn into.
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/flags/TrainFlags.h"

@@ -47,7 +47,7 @@ struct SchedulerRun {
     return job;
   }
 
-  void run(int threads) {
+  void run(int threads, bool memoryPerThread = true) {
     ThreadPool pool(threads);
     std::mutex mutex;
     auto echo = [&](const MicroBatch &batch, int, Parallelism parallelism) {
@@ -61,7 +61,7 @@ struct SchedulerRun {
         throw failure("the model failed");
       return outputs;
     };
-    scheduleJobs([this](bool wait) { return nextJob(wait); }, echo, limits, pool);
+    scheduleJobs([this](bool wait) { return nextJob(wait); }, echo, limits, pool, memoryPerThread);
     EXPECT_EQ(finished, jobCount);
   }
 };
@@ -94,6 +94,14 @@ TEST(Scheduler, GivesALoneRequestToThePool) {
   test.oneAtATime = true;
   test.run(2);
   ASSERT_EQ(test.calls.size(), 10U);
+  for (const ModelCall &call : test.calls)
+    EXPECT_EQ(call.parallelism, Parallelism::Pool);
+}
+
+TEST(Scheduler, SharesEveryCallWhenThereIsMemoryForOne) {
+  SchedulerRun test{100, oneOfTwenty};
+  test.run(3, /*memoryPerThread=*/false);
+  ASSERT_EQ(test.calls.size(), 20U);
   for (const ModelCall &call : test.calls)
     EXPECT_EQ(call.parallelism, Parallelism::Pool);
 }

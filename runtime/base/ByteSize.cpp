@@ -1,5 +1,5 @@
 // Converts between bytes and binary or decimal units.
-#include "compiler/options/ByteSize.h"
+#include "runtime/base/ByteSize.h"
 
 #include <fmt/core.h>
 

@@ -1,0 +1,13 @@
+// Reads the texts of a corpus: the lines of a text file, or the column `text` of JSON rows.
+#pragma once
+
+#include "runtime/data/BadExamples.h"
+#include "runtime/data/DataFile.h"
+
+namespace kiln {
+
+/// A file named *.json or *.jsonl holds JSON Lines or an array of rows. In any other each line is a
+/// text, even a blank one. The source's limit is left to the caller, since it counts examples.
+std::vector<std::string> readTexts(const DataSource &source, BadExamples &bad);
+
+} // namespace kiln

@@ -1,0 +1,35 @@
+// The training features of `run_qa.py`: every window of every question, with the answer's place.
+#pragma once
+
+#include "runtime/data/Questions.h"
+#include "runtime/tasks/Examples.h"
+#include "runtime/tasks/Windows.h"
+
+namespace kiln {
+
+/// The indices of the answer's first and last token. For an answer that the window does not hold
+/// whole, or for none, both are that of the window's first token.
+std::vector<int32_t> locateAnswer(const Window &window, std::span<const GoldAnswer> answers);
+
+/// Keeps only the questions' text, and cuts a window out when it is asked for.
+class AnswerWindows final : public TrainingSet {
+public:
+  /// `tokenizer` must outlive the set.
+  AnswerWindows(const Tokenizer &tokenizer, uint32_t maxLength, uint32_t stride)
+      : tokenizer(tokenizer), maxLength(maxLength), stride(stride) {}
+
+  /// Adds a question that has this many windows, and whose answers are at their offsets.
+  void add(Question question, size_t windows);
+
+  size_t size() const override { return firstWindows.back(); }
+  Example example(size_t index, uint64_t epoch, uint64_t seed) const override;
+
+private:
+  const Tokenizer &tokenizer;
+  uint32_t maxLength, stride;
+  std::vector<Question> questions;
+  /// The index of each question's first window, and then the number of windows.
+  std::vector<size_t> firstWindows = {0};
+};
+
+} // namespace kiln

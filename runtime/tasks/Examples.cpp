@@ -1,0 +1,107 @@
+// Weighs labels, and writes them and the dropout keys beside the tokens.
+#include "runtime/tasks/Examples.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/SplitMix.h"
+#include "runtime/device/Stream.h"
+#include "runtime/tasks/Task.h"
+
+namespace kiln {
+
+LabelledFeed::LabelledFeed(const pef::ProgramT &program, std::string entryName)
+    : tokens(program, entryName), entry(std::move(entryName)),
+      kind(findTask(program.model->task).labels), classes(program.model->vocabulary_size),
+      listsLabelledRows(pef::findNamed(pef::findNamed(program.entry_points, entry)->inputs,
+                                       "labelled_rows") != nullptr) {}
+
+void LabelledFeed::check(const Example &example) const {
+  tokens.check(example.sequence);
+  size_t length = example.sequence.ids.size();
+  size_t count = kind == LabelKind::Span ? 2 : length;
+  if (example.labels.size() != count)
+    throw badInput("the example has {} labels, but needs {}", example.labels.size(), count);
+  size_t limit = kind == LabelKind::Span ? length : classes;
+  for (int32_t label : example.labels)
+    if (label != ignoredLabel && static_cast<uint32_t>(label) >= limit)
+      throw badInput("the label {} is out of range: labels are 0 to {}, or {} to be ignored", label,
+                     limit - 1, ignoredLabel);
+}
+
+LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) const {
+  // A span's loss is half the mean over the starts and half the mean over the ends.
+  size_t terms = kind == LabelKind::Span ? 2 : 1;
+  std::array<uint64_t, 2> counts{};
+  for (const Example &example : batch)
+    for (size_t i = 0; i < example.labels.size(); ++i)
+      counts[i % terms] += example.labels[i] != ignoredLabel;
+  auto share = [&](uint64_t count) {
+    return count ? static_cast<float>(scale / static_cast<double>(terms * count)) : 0;
+  };
+  return {share(counts[0]), share(counts[1])};
+}
+
+namespace {
+
+/// The contents of the three ports of labels.
+struct LabelColumns {
+  std::vector<int32_t> labels, rows;
+  std::vector<float> weights;
+
+  void add(int32_t label, float weight, size_t row) {
+    labels.push_back(label == ignoredLabel ? 0 : label);
+    weights.push_back(label == ignoredLabel ? 0 : weight);
+    rows.push_back(static_cast<int32_t>(row));
+  }
+};
+
+} // namespace
+
+template <typename T>
+static void fillPort(Stream &stream, std::string_view entry, std::string_view name,
+                     const std::vector<T> &values) {
+  std::span<T> port = stream.input<T>(entry, name);
+  if (!port.empty() && port.size() != values.size())
+    throw badInput("the artifact's port '{}' does not suit its task; compile it again", name);
+  std::copy_n(values.begin(), port.size(), port.begin());
+}
+
+void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t> members,
+                         LabelWeights weights, NoiseKey noise, Stream &stream) const {
+  MicroBatch micro;
+  for (size_t member : members) {
+    check(batch[member]);
+    micro.add(batch[member].sequence);
+  }
+  std::vector<size_t> firstRows = tokens.write(micro, stream);
+
+  // The mixing of the seed comes first, so that neighbouring seeds and steps share no key.
+  uint64_t stepKey = splitMix(splitMix(noise.seed, 'n'), noise.step);
+  std::vector<int32_t> keys, owners;
+  LabelColumns columns;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const Example &example = batch[members[i]];
+    size_t length = example.sequence.ids.size();
+    uint64_t exampleKey = splitMix(stepKey, members[i]);
+    for (size_t token = 0; token < (limits().padded ? micro.longest : length); ++token) {
+      keys.push_back(static_cast<int32_t>(splitMix(exampleKey, token)));
+      owners.push_back(static_cast<int32_t>(i));
+      if (kind == LabelKind::Span)
+        continue;
+      int32_t label = token < length ? example.labels[token] : ignoredLabel;
+      if (label != ignoredLabel || !listsLabelledRows)
+        columns.add(label, weights[0], firstRows[i] + token);
+    }
+    for (size_t end = 0; kind == LabelKind::Span && end < 2; ++end)
+      columns.add(example.labels[end], weights[end], firstRows[i]);
+  }
+
+  if (listsLabelledRows)
+    stream.setRows("labelled", std::ssize(columns.rows));
+  fillPort(stream, entry, "noise", keys);
+  fillPort(stream, entry, "sequence_ids", owners);
+  fillPort(stream, entry, "labels", columns.labels);
+  fillPort(stream, entry, "label_weights", columns.weights);
+  fillPort(stream, entry, "labelled_rows", columns.rows);
+}
+
+} // namespace kiln

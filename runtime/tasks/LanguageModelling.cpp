@@ -1,0 +1,88 @@
+// Checks the flags of a corpus against the model, and turns its file into labelled blocks.
+#include "runtime/tasks/LanguageModelling.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/Texts.h"
+#include "runtime/tasks/Blocks.h"
+#include "runtime/tasks/LoadedModel.h"
+
+namespace kiln {
+namespace {
+
+class LanguageModelling final : public Task {
+public:
+  LanguageModelling(const LoadedModel &model, const RunOptions &run)
+      : tokenizer(model.tokenizer()), compiled(*model.program().model), options(run.corpus),
+        length(options.blockSize.value_or(model.maxSeqLength())) {
+    if (!run.input.empty() || run.doPredict)
+      throw answersNothing();
+    if (length > model.maxSeqLength())
+      throw badInput("--block_size is {}, but a sequence has at most {} tokens; lower it, or "
+                     "compile with a greater --max_seq_length",
+                     length, model.maxSeqLength());
+    if (length <= tokenizer.singleOverhead())
+      throw badInput("blocks of {} tokens leave no room for text; give at least {}", length,
+                     tokenizer.singleOverhead() + 1);
+    if (tokenizer.vocabularySize() > compiled.vocabulary_size)
+      throw badInput("the tokenizer has {} tokens, but the model knows only {}; name the model's "
+                     "own with --tokenizer_name",
+                     tokenizer.vocabularySize(), compiled.vocabulary_size);
+    if (!findTask(compiled.task).predictsNextToken)
+      masking = chooseMasking();
+  }
+
+  Request prepare(const nlohmann::json &, std::string_view) override { throw answersNothing(); }
+
+  std::unique_ptr<DataSet> read(const DataSource &, bool, BadExamples &) override {
+    throw answersNothing();
+  }
+
+  std::string_view trainFile() const override { return ""; }
+  std::string_view validationFile() const override { return ""; }
+  bool isJudgedByLoss() const override { return true; }
+
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    auto cut = options.lineByLine ? Blocks::lineByLine : Blocks::joining;
+    Blocks blocks =
+        cut(readTexts(source, bad), tokenizer, length, source.limit.value_or(UINT64_MAX));
+    if (blocks.size() == 0 && options.lineByLine)
+      throw badInput("{} holds no text", source.describe());
+    if (blocks.size() == 0)
+      throw badInput("{} holds too little text for one block of {} tokens; give more text, a lower "
+                     "--max_seq_length, or --line_by_line",
+                     source.describe(), length);
+    return std::make_unique<LabelledBlocks>(std::move(blocks), masking);
+  }
+
+private:
+  Error answersNothing() const {
+    return badInput("this version of Kiln has no --input or --do_predict for {}; use --do_eval for "
+                    "the loss, or --input_tensors for logits",
+                    compiled.task);
+  }
+
+  Masking chooseMasking() const {
+    if (!(options.mlmProbability > 0 && options.mlmProbability <= 1))
+      throw badInput("--mlm_probability is {}, but must be above 0 and at most 1",
+                     options.mlmProbability);
+    std::optional<int32_t> maskId = tokenizer.maskId();
+    if (!maskId)
+      throw badInput("the tokenizer has no mask token, which fill-mask needs; set `mask_token` in "
+                     "its tokenizer_config.json");
+    return {options.mlmProbability, *maskId, tokenizer.vocabularySize()};
+  }
+
+  const Tokenizer &tokenizer;
+  const pef::ModelT &compiled;
+  CorpusOptions options;
+  uint32_t length;
+  std::optional<Masking> masking;
+};
+
+} // namespace
+
+std::unique_ptr<Task> createLanguageModelling(const LoadedModel &model, const RunOptions &options) {
+  return std::make_unique<LanguageModelling>(model, options);
+}
+
+} // namespace kiln

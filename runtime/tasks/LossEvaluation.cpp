@@ -1,0 +1,51 @@
+// Packs examples into calls in their order, so that no sum depends on the number of threads.
+#include "runtime/tasks/LossEvaluation.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Progress.h"
+#include "runtime/device/Stream.h"
+
+#include <numeric>
+
+namespace kiln {
+
+static constexpr const char *evaluateEntry = "evaluate";
+
+LossEvaluation::LossEvaluation(const pef::ProgramT &program, std::unique_ptr<TrainingSet> set,
+                               uint64_t seed, std::string_view source)
+    : feed(program, evaluateEntry), examples(std::move(set)), seed(seed) {
+  for (size_t i = 0; i < size(); ++i)
+    labels += std::ranges::count_if(examples->example(i, 0, seed).labels,
+                                    [](int32_t label) { return label != ignoredLabel; });
+  if (labels == 0)
+    throw badInput("no token of {} was chosen to be predicted; give more text, or a greater "
+                   "--mlm_probability",
+                   source);
+}
+
+std::vector<Metric> LossEvaluation::run(Stream &stream) const {
+  Progress progress("examples", size());
+  double loss = 0, correct = 0;
+  for (size_t next = 0; next < size();) {
+    // The micro-batch points into the vector, which must not grow.
+    std::vector<Example> batch;
+    batch.reserve(feed.limits().sequences);
+    for (MicroBatch micro; next < size(); ++next) {
+      Example example = examples->example(next, 0, seed);
+      if (!batch.empty() && !micro.hasRoomFor(example.sequence, feed.limits()))
+        break;
+      micro.add(batch.emplace_back(std::move(example)).sequence);
+    }
+    std::vector<size_t> members(batch.size());
+    std::iota(members.begin(), members.end(), 0);
+    feed.write(batch, members, {1, 1}, {}, stream);
+    stream.call(evaluateEntry, Parallelism::Pool);
+    loss += stream.output<float>(evaluateEntry, "loss").front();
+    correct += stream.output<float>(evaluateEntry, "correct").front();
+    progress.advance(batch.size());
+  }
+  auto count = static_cast<double>(labels);
+  return {{"loss", loss / count}, {"accuracy", correct / count}};
+}
+
+} // namespace kiln

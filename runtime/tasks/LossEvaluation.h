@@ -1,0 +1,27 @@
+// Judges a language model on labelled examples, through the "evaluate" entry point.
+#pragma once
+
+#include "runtime/tasks/Examples.h"
+#include "runtime/tasks/Task.h"
+
+namespace kiln {
+
+class LossEvaluation {
+public:
+  /// Every run has the same masks, drawn from `seed`. `source` names the examples in the error for
+  /// a set without labels.
+  LossEvaluation(const pef::ProgramT &program, std::unique_ptr<TrainingSet> examples, uint64_t seed,
+                 std::string_view source);
+
+  size_t size() const { return examples->size(); }
+
+  /// `loss` and `accuracy`, both as means over all the labels.
+  std::vector<Metric> run(Stream &stream) const;
+
+private:
+  LabelledFeed feed;
+  std::unique_ptr<TrainingSet> examples;
+  uint64_t seed, labels = 0;
+};
+
+} // namespace kiln

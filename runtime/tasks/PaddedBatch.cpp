@@ -1,0 +1,96 @@
+// Drops the masked positions of each row, and keeps the others' position ids.
+#include "runtime/tasks/PaddedBatch.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Spelling.h"
+#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/pef/CompileCommand.h"
+#include "runtime/tasks/LoadedModel.h"
+
+namespace kiln {
+
+PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const LoadedModel &model)
+    : file(file), source(std::move(source)), model(model) {
+  checkNames();
+  const Tensor *ids = file.find("input_ids");
+  if (!ids)
+    throw badInput("'{}' has no tensor input_ids", this->source);
+  shape = ids->shape;
+  if (shape.size() != 2 || ids->bytes.empty())
+    throw badInput("'{}': input_ids has the shape {}, but must be [batch, length] and not empty",
+                   this->source, shapeText(shape));
+  for (const char *name : {"attention_mask", "token_type_ids", "position_ids"})
+    if (const Tensor *tensor = file.find(name);
+        tensor && tensor->shape != shape && tensor->shape != std::vector<int64_t>{1, shape[1]})
+      throw badInput("'{}': {} has the shape {}, but input_ids has {}", this->source, name,
+                     shapeText(tensor->shape), shapeText(shape));
+}
+
+UnpaddedRow PaddedBatch::row(size_t index) const {
+  try {
+    return unpad(index);
+  } catch (const Error &error) {
+    throw badInput("'{}', row {}: {}", source, index, error.what());
+  }
+}
+
+void PaddedBatch::checkNames() const {
+  std::vector<std::string> inputs = {"input_ids", "attention_mask", "token_type_ids",
+                                     "position_ids"};
+  inputs.insert(inputs.end(), labelTensorNames.begin(), labelTensorNames.end());
+  for (const Tensor &tensor : file.tensors()) {
+    const std::string &name = tensor.name;
+    if (name == "token_type_ids" && !model.feed().readsTokenTypes())
+      warn(fmt::format("'{}': {} is ignored, since the model has no token types", source, name));
+    else if (std::ranges::count(inputs, name) == 0)
+      throw badInput("'{}': the model has no input '{:.80}'; did you mean '{}'?", source, name,
+                     nearestSpelling(name.substr(0, 80), inputs));
+  }
+}
+
+std::vector<int32_t> PaddedBatch::valuesOf(std::string_view name, size_t index) const {
+  const Tensor *tensor = file.find(name);
+  std::vector<int32_t> values(tensor ? shape[1] : 0);
+  if (tensor)
+    tensor->read(values, tensor->shape[0] == 1 ? 0 : index * shape[1]);
+  return values;
+}
+
+UnpaddedRow PaddedBatch::unpad(size_t index) const {
+  std::vector<int32_t> ids = valuesOf("input_ids", index);
+  std::vector<int32_t> mask = valuesOf("attention_mask", index);
+  std::vector<int32_t> types = valuesOf("token_type_ids", index);
+  std::vector<int32_t> positions = valuesOf("position_ids", index);
+  UnpaddedRow row;
+  for (size_t column = 0; column < ids.size(); ++column) {
+    if (!mask.empty() && mask[column] == 0)
+      continue;
+    if (!mask.empty() && mask[column] != 1)
+      throw badInput("attention_mask holds {}, but may hold only 0 and 1", mask[column]);
+    row.columns.push_back(column);
+    row.sequence.ids.push_back(ids[column]);
+    row.sequence.types.push_back(types.empty() ? 0 : types[column]);
+    row.sequence.positions.push_back(positions.empty() ? column : positions[column]);
+  }
+  checkLength(row.columns.size());
+  if (!row.columns.empty())
+    model.feed().check(row.sequence);
+  return row;
+}
+
+void PaddedBatch::checkLength(size_t length) const {
+  const pef::ModelT &compiled = *model.program().model;
+  if (length > compiled.positions)
+    throw badInput("input_ids has {} unmasked tokens, but the model has only {} positions", length,
+                   compiled.positions);
+  if (length > compiled.max_seq_length)
+    throw badInput("input_ids has {} unmasked tokens, but the artifact takes at most {}; compile "
+                   "it with\n  {}",
+                   length, compiled.max_seq_length,
+                   compileCommand(model.program(), {{"max_seq_length", std::to_string(length)}}));
+  if (length > model.maxSeqLength())
+    throw badInput("input_ids has {} unmasked tokens, but --max_seq_length is {}", length,
+                   model.maxSeqLength());
+}
+
+} // namespace kiln

@@ -1,0 +1,129 @@
+// Moves the labels of padded rows to the real tokens, as the losses of `transformers` read them.
+#include "runtime/base/Error.h"
+#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/Task.h"
+
+#include <utility>
+
+namespace kiln {
+namespace {
+
+class PaddedLabels {
+public:
+  PaddedLabels(const SafetensorsFile &file, const std::string &source, const LoadedModel &model)
+      : file(file), source(source), batch(file, source, model),
+        task(findTask(model.program().model->task)),
+        classes(model.program().model->vocabulary_size) {
+    std::vector<int64_t> column = {batch.shape[0], 1}, list = {batch.shape[0]};
+    if (task.labels == LabelKind::Token)
+      tensors = {require("labels", batch.shape, batch.shape)};
+    else
+      tensors = {require("start_positions", list, column), require("end_positions", list, column)};
+    for (std::string_view name : labelTensorNames)
+      if (const Tensor *tensor = file.find(name);
+          tensor && std::ranges::count(tensors, tensor) == 0)
+        throw badInput("'{}' has {}, which a model for {} does not take", source, name, task.name);
+  }
+
+  std::vector<Example> read() {
+    std::vector<Example> examples;
+    bool anyLabel = false;
+    for (int64_t index = 0; index < batch.shape[0]; ++index) {
+      UnpaddedRow row = batch.row(index);
+      if (row.columns.empty())
+        continue;
+      std::vector<int32_t> labels = task.labels == LabelKind::Span ? spanOf(index, row.columns)
+                                                                   : classesOf(index, row.columns);
+      anyLabel |= std::ranges::count(labels, ignoredLabel) < std::ssize(labels);
+      examples.push_back({std::move(row.sequence), std::move(labels)});
+    }
+    if (!anyLabel)
+      throw badInput("'{}' has no label on an unmasked token, so there is no loss", source);
+    if (clamped > 0)
+      warn(fmt::format("'{}': {} position(s) lie outside the row; one before it counts as 0, and "
+                       "one past it is ignored",
+                       source, clamped));
+    if (onPadding > 0)
+      warn(fmt::format("'{}': {} label(s) are ignored, since a masked position would predict them",
+                       source, onPadding));
+    return examples;
+  }
+
+private:
+  const Tensor *require(std::string_view name, const std::vector<int64_t> &shape,
+                        const std::vector<int64_t> &otherShape) const {
+    const Tensor *tensor = file.find(name);
+    if (!tensor)
+      throw badInput("'{}' has no tensor {}, which the loss of {} needs", source, name, task.name);
+    if (tensor->shape != shape && tensor->shape != otherShape)
+      throw badInput("'{}': {} has the shape {}, but must have {}", source, name,
+                     shapeText(tensor->shape), shapeText(shape));
+    return tensor;
+  }
+
+  std::vector<int64_t> valuesOf(const Tensor &tensor, size_t row) const {
+    std::vector<int64_t> values(tensor.elementCount() / batch.shape[0]);
+    try {
+      tensor.read(values, row * values.size());
+    } catch (const Error &error) {
+      throw badInput("'{}', row {}: {}", source, row, error.what());
+    }
+    return values;
+  }
+
+  std::vector<int32_t> spanOf(size_t row, std::span<const size_t> columns) {
+    std::vector<int32_t> labels;
+    for (const Tensor *tensor : tensors) {
+      int64_t given = valuesOf(*tensor, row).front(), column = std::max<int64_t>(given, 0);
+      bool ignored = column >= batch.shape[1];
+      clamped += ignored || given < 0;
+      auto token = std::ranges::find(columns, static_cast<size_t>(column));
+      if (!ignored && token == columns.end())
+        throw badInput("'{}', row {}: {} holds {}, a position that attention_mask hides", source,
+                       row, tensor->name, given);
+      labels.push_back(ignored ? ignoredLabel : static_cast<int32_t>(token - columns.begin()));
+    }
+    return labels;
+  }
+
+  std::vector<int32_t> classesOf(size_t row, std::span<const size_t> columns) {
+    std::vector<int64_t> given = valuesOf(*tensors.front(), row);
+    for (int64_t label : given)
+      if (label != ignoredLabel && (label < 0 || label >= classes))
+        throw badInput("'{}', row {}: labels holds {}, which is out of range: labels are 0 to {}, "
+                       "or {} to be ignored",
+                       source, row, label, classes - 1, ignoredLabel);
+    if (task.predictsNextToken) {
+      given.erase(given.begin());
+      given.push_back(ignoredLabel);
+    }
+    std::vector<int32_t> labels;
+    for (size_t column : columns)
+      labels.push_back(static_cast<int32_t>(std::exchange(given[column], ignoredLabel)));
+    onPadding += given.size() - std::ranges::count(given, ignoredLabel);
+    return labels;
+  }
+
+  const SafetensorsFile &file;
+  const std::string &source;
+  PaddedBatch batch;
+  TaskKind task;
+  int64_t classes;
+  std::vector<const Tensor *> tensors;
+  uint64_t clamped = 0, onPadding = 0;
+};
+
+} // namespace
+
+bool holdsLabels(const SafetensorsFile &file) {
+  return std::ranges::any_of(labelTensorNames, [&](auto name) { return file.find(name); });
+}
+
+std::vector<Example> readLabelledTensors(const SafetensorsFile &file, const std::string &source,
+                                         const LoadedModel &model) {
+  return PaddedLabels(file, source, model).read();
+}
+
+} // namespace kiln

@@ -1,0 +1,138 @@
+// What the feed writes into the ports of a program that has no launches, and how many streams a
+// program gets.
+#include "runtime/tasks/Examples.h"
+#include "ExpectError.h"
+#include "SampleProgram.h"
+#include "ScratchFolder.h"
+#include "runtime/device/Processor.h"
+#include "runtime/device/Stream.h"
+#include "runtime/tasks/Forward.h"
+
+#include <set>
+
+namespace kiln {
+namespace {
+
+using testing::ElementsAre;
+
+class LabelledFeedTest : public testing::Test {
+protected:
+  /// `labelSpace` is that of the labels, and may be `rowSpace`.
+  void build(const char *task, const char *rowSpace, std::string_view labelSpace) {
+    program.target = std::make_unique<pef::TargetT>(
+        pef::TargetT{{}, "generic", std::string(hostArchitecture())});
+    program.provenance = std::make_unique<pef::ProvenanceT>();
+    program.model = std::make_unique<pef::ModelT>();
+    program.model->task = task;
+    program.model->max_seq_length = program.model->vocabulary_size = 10;
+    for (const char *space : {"sequences", rowSpace, "labelled"})
+      append(program.spaces) = {{}, space, 10};
+    append(program.entry_points).name = "accumulate";
+    for (const char *name : {"input_ids", "noise", "sequence_ids"})
+      addPort(name, rowSpace);
+    addPort("labels", labelSpace);
+    addPort("label_weights", labelSpace).type = pef::ElementType::F32;
+    if (labelSpace == "labelled")
+      addPort("labelled_rows", labelSpace);
+    device.emplace(program, asBytes(contentsOf(KILN_TEST_IMAGE)), 1);
+    stream.emplace(*device);
+    feed.emplace(program, "accumulate");
+  }
+
+  pef::BufferT &addPort(const char *name, std::string_view space) {
+    append(program.entry_points[0]->inputs) = {{}, name, uint32_t(program.buffers.size())};
+    pef::BufferT &buffer = append(program.buffers);
+    buffer = {{}, name, pef::Storage::Arena, program.arena_bytes, 128, pef::ElementType::I32};
+    buffer.space = int(pef::indexOf(program.spaces, space).value_or(0));
+    buffer.shape.assign(space == "sequences", 2);
+    program.arena_bytes += buffer.size;
+    return buffer;
+  }
+
+  void write(const std::vector<size_t> &members, NoiseKey noise = {}) {
+    feed->write(batch, members, feed->weigh(batch, 12), noise, *stream);
+  }
+
+  template <typename T = int32_t>
+  std::vector<T> port(std::string_view name) {
+    std::span<T> values = stream->input<T>("accumulate", name);
+    return {values.begin(), values.end()};
+  }
+
+  std::vector<Example> batch = {
+      {{{1, 2, 3}}, {7, ignoredLabel, 8}}, {{{4}}, {ignoredLabel}}, {{{5, 6}}, {ignoredLabel, 9}}};
+  pef::ProgramT program;
+  std::optional<Device> device;
+  std::optional<Stream> stream;
+  std::optional<LabelledFeed> feed;
+};
+
+TEST_F(LabelledFeedTest, ListsLabelledRows) {
+  build("fill-mask", "tokens", "labelled");
+  write({2, 0});
+  EXPECT_THAT(port("sequence_ids"), ElementsAre(0, 0, 1, 1, 1));
+  EXPECT_THAT(port("labelled_rows"), ElementsAre(1, 2, 4));
+  EXPECT_THAT(port("labels"), ElementsAre(9, 7, 8));
+  EXPECT_THAT(port<float>("label_weights"), ElementsAre(4, 4, 4));
+  write({1});
+  EXPECT_THAT(port("labelled_rows"), ElementsAre());
+}
+
+TEST_F(LabelledFeedTest, GivesPaddingNoWeight) {
+  build("causal-lm", "positions", "positions");
+  write({2, 0});
+  EXPECT_THAT(port("sequence_ids"), ElementsAre(0, 0, 0, 1, 1, 1));
+  EXPECT_THAT(port("labels"), ElementsAre(0, 9, 0, 7, 0, 8));
+  EXPECT_THAT(port<float>("label_weights"), ElementsAre(0, 4, 0, 4, 0, 4));
+}
+
+TEST_F(LabelledFeedTest, AveragesStartsAndEndsApart) {
+  build("squad", "tokens", "sequences");
+  batch[0].labels = {1, 2};
+  batch[1].labels = {0, 0};
+  batch[2].labels = {1, ignoredLabel};
+  write({2, 0});
+  EXPECT_THAT(port("labels"), ElementsAre(1, 0, 1, 2));
+  EXPECT_THAT(port<float>("label_weights"), ElementsAre(2, 0, 2, 3));
+  batch[0].labels = {1, 3};
+  EXPECT_BAD_INPUT(write({0}), "the label 3 is out of range");
+}
+
+TEST_F(LabelledFeedTest, ChecksEveryIndex) {
+  build("fill-mask", "tokens", "labelled");
+  EXPECT_BAD_INPUT(feed->check({{{1}}, {10}}), "the label 10");
+  EXPECT_BAD_INPUT(feed->check({{{1}}, {-1}}), "the label -1");
+  EXPECT_BAD_INPUT(feed->check({{{1}}, {1, 1}}), "2 labels");
+  EXPECT_BAD_INPUT(feed->check({{{10}}, {1}}), "input_ids holds 10");
+}
+
+TEST_F(LabelledFeedTest, KeysNoiseByExampleAndNotByRow) {
+  build("fill-mask", "tokens", "labelled");
+  write({0, 1, 2}, {1, 2});
+  std::vector<int32_t> together = port("noise");
+  write({2}, {1, 2});
+  EXPECT_THAT(port("noise"), ElementsAre(together[4], together[5]));
+
+  std::set<int32_t> seen;
+  for (NoiseKey key : {NoiseKey{1, 2}, {2, 1}, {1, 3}, {2, 2}}) {
+    write({0, 1, 2}, key);
+    for (int32_t noise : port("noise"))
+      EXPECT_TRUE(seen.insert(noise).second);
+  }
+}
+
+TEST(StreamCount, KeepsToTheMemoryBudget) {
+  pef::ProgramT program = sampleProgram();
+  program.arena_bytes = 100 << 20;
+  EXPECT_EQ(streamCount(program, 4), 4U);
+  addSetting(program.provenance->settings, "compiler.memory_budget", "null");
+  EXPECT_EQ(streamCount(program, 4), 4U);
+  program.provenance->settings[0]->value = R"("400MiB")";
+  EXPECT_EQ(streamCount(program, 3), 3U);
+  EXPECT_EQ(streamCount(program, 4), 1U);
+  program.required_features.emplace_back(pef::trainingFeature);
+  EXPECT_EQ(streamCount(program, 2), 1U);
+}
+
+} // namespace
+} // namespace kiln
