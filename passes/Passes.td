@@ -13,6 +13,26 @@ def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
   let summary = "Moves a program from padded positions to real tokens, and drops its masks";
 }
 
+def PruneRows : Pass<"prune-rows", "::mlir::ModuleOp"> {
+  let summary = "Computes what only a loss needs on the labelled rows alone";
+}
+
+def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {
+  let summary = "Takes a vocabulary's logits and their loss a window of rows at a time";
+}
+
+def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
+  let summary = "Makes `accumulate` add the gradient of its losses to a state for each parameter";
+}
+
+def AddOptimizer : Pass<"add-optimizer", "::mlir::ModuleOp"> {
+  let summary = "Adds `update`, which clips the gradients and takes a step of AdamW";
+}
+
+def Recompute : Pass<"recompute", "::mlir::ModuleOp"> {
+  let summary = "Computes chosen activations again in the backward instead of keeping them";
+}
+
 def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
   let summary = "Rounds the operands of each op to the precision decided for it";
 }
@@ -24,10 +44,14 @@ def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
 
 def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
   let summary = "Blocks each matmul for the target's caches and packs its right operand";
+  let options = [Option<"transient", "transient", "bool", "false",
+                        "Panels are made on every call, so they take the tile's own type">];
 }
 
 def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
   let summary = "Moves all work on parameters alone into the entry point `bind`";
+  let options = [Option<"keepMasters", "keep-masters", "bool", "false",
+                        "Parameters change, so `bind` only copies them">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 

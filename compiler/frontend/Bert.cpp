@@ -59,6 +59,14 @@ struct Bert {
     return x;
   }
 
+  Value predictTokens(const Module &root, Value x) const {
+    Module m = root["cls.predictions"];
+    x = m["transform.dense"].linear(x, hidden);
+    x = m["transform.transform_act_fn"].activation(x, activation);
+    x = m["transform.LayerNorm"].layerNorm(x, epsilon);
+    return m["decoder"].tiedLinear(x, "bert.embeddings.word_embeddings.weight", m);
+  }
+
   int64_t vocabulary, positions, tokenTypes, layers, hidden, intermediate, paddingId;
   double epsilon, dropout;
   graph::Activation activation;
@@ -70,11 +78,14 @@ struct Bert {
 Encoder defineBert(Config &config) {
   Bert bert(config);
   return {.encode = bert,
+          .predictTokens = std::bind_front(&Bert::predictTokens, bert),
+          .decoderPath = "cls.predictions.decoder",
           .className = "Bert",
           .prefix = "bert",
           .vocabulary = bert.vocabulary,
           .tokenTypes = bert.tokenTypes,
-          .positions = bert.positions};
+          .positions = bert.positions,
+          .isCausal = bert.attention.isCausal};
 }
 
 } // namespace kiln

@@ -55,6 +55,13 @@ struct DistilBert {
     return x;
   }
 
+  Value predictTokens(const Module &root, Value x) const {
+    x = root["activation"].activation(root["vocab_transform"].linear(x, hidden), activation);
+    x = root["vocab_layer_norm"].layerNorm(x, epsilon);
+    Module projector = root["vocab_projector"];
+    return projector.tiedLinear(x, "distilbert.embeddings.word_embeddings.weight", projector);
+  }
+
   int64_t vocabulary, positions, layers, hidden, intermediate, paddingId;
   double dropout;
   bool isSinusoidal;
@@ -67,6 +74,8 @@ struct DistilBert {
 Encoder defineDistilBert(Config &config) {
   DistilBert distilBert(config);
   return {.encode = distilBert,
+          .predictTokens = std::bind_front(&DistilBert::predictTokens, distilBert),
+          .decoderPath = "vocab_projector",
           .className = "DistilBert",
           .prefix = "distilbert",
           .vocabulary = distilBert.vocabulary,

@@ -10,6 +10,10 @@ namespace kiln {
 struct Encoder {
   /// Builds the hidden state of each token, under the model's root.
   std::function<Value(const Module &root)> encode;
+  /// Builds the family's own head, which scores the vocabulary from hidden states.
+  std::function<Value(const Module &root, Value hidden)> predictTokens;
+  /// The path of that head's last layer.
+  std::string decoderPath;
 
   /// The start of the family's class names in `transformers`, and of its parameter names.
   std::string className;
@@ -18,6 +22,8 @@ struct Encoder {
   /// Zero if the model has no token types.
   int64_t tokenTypes = 0;
   int64_t positions = 0;
+  /// Whether a token sees only those before it. Absent if the family has no such form.
+  std::optional<bool> isCausal;
   /// The rate of a dropout before the question-answering head, if the family has one.
   std::optional<double> spanDropout;
 };

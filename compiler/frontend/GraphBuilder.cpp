@@ -23,22 +23,26 @@ void GraphBuilder::startEntry(StringRef name) {
   setInsertionPointToEnd(graph.module->getBody());
   createBlock(&graph::EntryOp::create(*this, name).getRegion());
   values.clear();
+  dropoutIsOn = name == "accumulate";
 }
 
-Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int64_t> features) {
+Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int64_t> features,
+                             Type element) {
   Value &input = values[port];
   if (!input)
-    input = graph::InputOp::create(*this, graph::getRowsType(rows, features, getI32Type()), port);
+    input = graph::InputOp::create(
+        *this, graph::getRowsType(rows, features, element ? element : getI32Type()), port);
   return input;
 }
 
-Value GraphBuilder::getTokenInput(StringRef port) {
-  return getInput(port, graph::RowsAttr::get(getContext(), "positions", options.tokenBudget), {});
+Value GraphBuilder::getTokenInput(StringRef port, Type element) {
+  auto positions = graph::RowsAttr::get(getContext(), "positions", options.tokenBudget);
+  return getInput(port, positions, {}, element);
 }
 
-Value GraphBuilder::getSequenceSpans() {
+Value GraphBuilder::getSequenceInput(StringRef port, Type element) {
   int64_t bound = std::min(options.tokenBudget, maxSequences);
-  return getInput("sequence_spans", graph::RowsAttr::get(getContext(), "sequences", bound), {2});
+  return getInput(port, graph::RowsAttr::get(getContext(), "sequences", bound), {2}, element);
 }
 
 Value GraphBuilder::read(const pef::ParameterT &parameter) {
@@ -55,6 +59,13 @@ Value GraphBuilder::read(const pef::ParameterT &parameter) {
   if (!value)
     value = graph::ReadOp::create(*this, type, parameter.name);
   return value;
+}
+
+Value GraphBuilder::readTied(StringRef name, std::string alias) {
+  pef::ParameterT &parameter =
+      *std::ranges::find(graph.parameters, name.str(), &pef::ParameterT::name);
+  parameter.aliases = {std::move(alias)};
+  return read(parameter);
 }
 
 void GraphBuilder::place(Operation *op, const OpSite &site) {

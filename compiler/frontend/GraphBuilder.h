@@ -10,6 +10,7 @@
 namespace kiln {
 
 struct GraphOptions {
+  Phase phase = Phase::Inference;
   int64_t maxSeqLength = 0;
   int64_t tokenBudget = 0;
   /// The decisions for the ops of a site. Without it they get the defaults.
@@ -27,20 +28,26 @@ class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   GraphBuilder(mlir::MLIRContext *context, GraphOptions options, double initializerRange);
 
-  /// Ops go into this entry point from now on.
+  /// Ops go into this entry point from now on. Dropout acts in "accumulate" alone.
   void startEntry(llvm::StringRef name);
   ModelGraph finish() { return std::move(graph); }
 
+  bool isForTraining() const { return options.phase == Phase::Train; }
+  bool isDropoutOn() const { return dropoutIsOn; }
   int64_t getMaxSeqLength() const { return options.maxSeqLength; }
   double getInitializerRange() const { return initializerRange; }
   ModelOutline &getOutline() { return graph.outline; }
 
-  /// The input of this name with an integer for each position of the padded batch.
-  mlir::Value getTokenInput(llvm::StringRef port);
-  mlir::Value getSequenceSpans();
+  /// The input of this name, with a value for each position of the padded batch: an integer, unless
+  /// `element` says otherwise.
+  mlir::Value getTokenInput(llvm::StringRef port, mlir::Type element = {});
+  /// The same with two values for each sequence.
+  mlir::Value getSequenceInput(llvm::StringRef port, mlir::Type element = {});
 
   /// The value of a parameter, which is declared when first read.
   mlir::Value read(const pef::ParameterT &parameter);
+  /// The value of a declared parameter, which checkpoints may also store as `alias`.
+  mlir::Value readTied(llvm::StringRef name, std::string alias);
 
   /// Gives an op its site's decisions.
   void place(mlir::Operation *op, const OpSite &site);
@@ -48,11 +55,12 @@ public:
   mlir::Value placeOutput(mlir::Operation *op, const OpSite &site);
 
 private:
-  mlir::Value getInput(llvm::StringRef port, graph::RowsAttr rows,
-                       llvm::ArrayRef<int64_t> features);
+  mlir::Value getInput(llvm::StringRef port, graph::RowsAttr rows, llvm::ArrayRef<int64_t> features,
+                       mlir::Type element);
 
   GraphOptions options;
   double initializerRange;
+  bool dropoutIsOn = false;
   ModelGraph graph;
   mlir::SymbolTable symbols;
   /// The inputs and parameters that the current entry point has read.

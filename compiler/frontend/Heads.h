@@ -5,7 +5,12 @@
 
 namespace kiln {
 
-/// Each builds the model's entry points.
-void buildQuestionAnswering(GraphBuilder &builder, const Encoder &encoder);
+/// Builds a model's entry points: "forward", and for training "accumulate", whose loss the passes
+/// differentiate.
+using Head = std::function<void(GraphBuilder &)>;
+
+Head defineQuestionAnswering(const Encoder &encoder, Config &config);
+Head defineMaskedLm(const Encoder &encoder, Config &config);
+Head defineCausalLm(const Encoder &encoder, Config &config);
 
 } // namespace kiln

@@ -1,7 +1,6 @@
 // The tables of model families and tasks.
 #include "compiler/frontend/Model.h"
 
-#include "compiler/frontend/Heads.h"
 #include "runtime/base/Error.h"
 
 namespace kiln {
@@ -11,7 +10,7 @@ struct Task {
   /// The end of the class names in `transformers`.
   llvm::StringRef className;
   int64_t defaultLength;
-  void (*build)(GraphBuilder &, const Encoder &);
+  Head (*define)(const Encoder &, Config &);
 };
 
 static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = {
@@ -20,8 +19,10 @@ static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = 
 };
 
 static constexpr Task tasks[] = {
-    {"squad", "ForQuestionAnswering", 384, buildQuestionAnswering},
-    {"squad_v2", "ForQuestionAnswering", 384, buildQuestionAnswering},
+    {"squad", "ForQuestionAnswering", 384, defineQuestionAnswering},
+    {"squad_v2", "ForQuestionAnswering", 384, defineQuestionAnswering},
+    {"fill-mask", "ForMaskedLM", maxPositions, defineMaskedLm},
+    {"causal-lm", "LMHeadModel", maxPositions, defineCausalLm},
 };
 
 static Encoder defineEncoder(const std::string &family, Config &config) {
@@ -48,6 +49,7 @@ Model::Model(Config givenConfig, const CompileOptions &options)
     : config(std::move(givenConfig)), family(config.getModelType()),
       encoder(defineEncoder(family, config)),
       task(findTask(options.taskName, config.getArchitecture())),
+      head(task->define(encoder, config)), phase(options.phase),
       maxSeqLength(options.maxSeqLength.value_or(std::min(task->defaultLength, encoder.positions))),
       initializerRange(config.getInitializerRange()) {
   config.checkOverrides();
@@ -55,6 +57,8 @@ Model::Model(Config givenConfig, const CompileOptions &options)
     throw badInput("--max_seq_length {} is more than the model's max_position_embeddings. Give at "
                    "most {}",
                    maxSeqLength, encoder.positions);
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  outline = buildGraph(&context, maxSeqLength, /*decide=*/nullptr).outline;
 }
 
 std::string Model::getConfigText() const {
@@ -63,8 +67,9 @@ std::string Model::getConfigText() const {
 
 ModelGraph Model::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                              std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
-  GraphBuilder builder(context, {maxSeqLength, tokenBudget, std::move(decide)}, initializerRange);
-  task->build(builder, encoder);
+  GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, std::move(decide)},
+                       initializerRange);
+  head(builder);
   return builder.finish();
 }
 

@@ -1,7 +1,7 @@
 // The front end: a config and a task make a model, which builds its graph.
 #pragma once
 
-#include "compiler/frontend/Encoder.h"
+#include "compiler/frontend/Heads.h"
 
 namespace kiln {
 
@@ -12,7 +12,10 @@ public:
   /// Throws for a family, task or length that cannot be compiled.
   Model(Config config, const CompileOptions &options);
 
+  Phase getPhase() const { return phase; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }
+  /// The places that decisions can name.
+  const ModelOutline &getOutline() const { return outline; }
   /// The config with the user's overrides, as JSON.
   std::string getConfigText() const;
 
@@ -28,8 +31,11 @@ private:
   std::string family;
   Encoder encoder;
   const Task *task;
+  Head head;
+  Phase phase;
   int64_t maxSeqLength;
   double initializerRange;
+  ModelOutline outline;
 };
 
 } // namespace kiln

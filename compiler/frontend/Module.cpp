@@ -1,6 +1,9 @@
 // Builds the graph ops of each layer.
 #include "compiler/frontend/Module.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/Support/xxhash.h"
+
 #include <cmath>
 
 using namespace mlir;
@@ -54,7 +57,9 @@ Value Module::embedding(StringRef port, const EmbeddingTable &table) const {
   Value indices = builder().getTokenInput(port);
   pef::ParameterT weight = describe("weight", {table.rows, table.width}, table.initializer);
   weight.zero_row = table.paddingRow;
-  auto op = graph::GatherOp::create(b, withFeatures(indices, table.width), b.read(weight), indices);
+  auto op = graph::GatherOp::create(b, withFeatures(indices, table.width), b.read(weight), indices,
+                                    table.paddingRow < 0 ? nullptr
+                                                         : b.getI64IntegerAttr(table.paddingRow));
   return b.placeOutput(op, {path, OpKind::Embedding});
 }
 
@@ -63,6 +68,16 @@ Value Module::linear(Value input, int64_t features) const {
       builder().read(describe("weight", {features, getWidth(input)}, pef::Initializer::Normal));
   Value bias = b.read(describe("bias", {features}, pef::Initializer::Zeros));
   auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, bias);
+  return b.placeOutput(op, {path, OpKind::Linear});
+}
+
+Value Module::tiedLinear(Value input, StringRef embedding, const Module &biasOwner) const {
+  Value weight = builder().readTied(embedding, (*this)["weight"].path);
+  int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
+  pef::ParameterT bias = biasOwner.describe("bias", {features}, pef::Initializer::Zeros);
+  if (biasOwner.path != path)
+    bias.aliases = {(*this)["bias"].path};
+  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, b.read(bias));
   return b.placeOutput(op, {path, OpKind::Linear});
 }
 
@@ -78,9 +93,20 @@ Value Module::activation(Value input, graph::Activation function) const {
                        {path, OpKind::Activation});
 }
 
-Value Module::dropout(Value input, double /*rate*/) const {
-  b.getOutline().idleModules.push_back(path);
-  return input;
+graph::DropoutOp Module::createDropout(Value input, double rate) const {
+  if (!b.isDropoutOn() || rate == 0) {
+    b.getOutline().idleModules.push_back(path);
+    return nullptr;
+  }
+  Value noise = builder().getTokenInput("noise");
+  // The key is an operand, so that layers share their code and not their masks.
+  Value key = arith::ConstantIntOp::create(b, static_cast<int32_t>(llvm::xxh3_64bits(path)), 32);
+  return graph::DropoutOp::create(b, input, noise, key, b.getF32FloatAttr(rate));
+}
+
+Value Module::dropout(Value input, double rate) const {
+  graph::DropoutOp op = createDropout(input, rate);
+  return op ? b.placeOutput(op, {path, OpKind::Dropout}) : input;
 }
 
 Value Module::add(Value lhs, Value rhs) const {
@@ -89,7 +115,7 @@ Value Module::add(Value lhs, Value rhs) const {
 
 Value Module::attention(Value query, Value key, Value value, const SelfAttention &form) const {
   OpSite site{path, OpKind::Attention};
-  Value spans = builder().getSequenceSpans();
+  Value spans = builder().getSequenceInput("sequence_spans");
   Value mask = b.getTokenInput("attention_mask");
   int64_t size = getWidth(query) / form.heads;
   auto heads =
@@ -101,9 +127,20 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
   b.place(scores, site);
   auto softmax = graph::SoftmaxOp::create(b, scores);
   b.place(softmax, site);
-  Value weights = (*this)["dropout"].dropout(softmax, form.dropout);
-  return b.placeOutput(
-      graph::MixOp::create(builder(), value.getType(), weights, value, spans, heads), site);
+  Value weights = softmax;
+  if (graph::DropoutOp dropout = (*this)["dropout"].createDropout(softmax, form.dropout)) {
+    b.place(dropout, site);
+    weights = dropout;
+  }
+  return b.placeOutput(graph::MixOp::create(builder(), value.getType(), weights, value, spans,
+                                            heads, b.getF32FloatAttr(1), /*transposed=*/nullptr),
+                       site);
+}
+
+graph::CrossEntropyOp Module::crossEntropy(Value logits, Value labels, Value weights) const {
+  auto op = graph::CrossEntropyOp::create(builder(), logits, labels, weights);
+  b.place(op, {path, OpKind::Loss});
+  return op;
 }
 
 } // namespace kiln

@@ -38,14 +38,19 @@ public:
   /// Looks up the values of the token input `port`.
   Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
   Value linear(Value input, int64_t features) const;
+  /// A linear layer whose weight is the parameter `embedding`, and whose bias is `biasOwner`'s.
+  Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
   Value layerNorm(Value input, double epsilon) const;
   Value activation(Value input, graph::Activation function) const;
   Value dropout(Value input, double rate) const;
   Value add(Value lhs, Value rhs) const;
   /// As the model is written: scores, softmax, dropout and mix, over the padded batch.
   Value attention(Value query, Value key, Value value, const SelfAttention &form) const;
+  graph::CrossEntropyOp crossEntropy(Value logits, Value labels, Value weights) const;
 
 private:
+  /// Null where no dropout acts.
+  graph::DropoutOp createDropout(Value input, double rate) const;
   pef::ParameterT describe(llvm::StringRef name, std::vector<int64_t> shape,
                            pef::Initializer initializer) const;
 

@@ -10,9 +10,28 @@ static Value scoreSpans(const Module &root, const Encoder &encoder) {
   return root["qa_outputs"].linear(hidden, 2);
 }
 
-void buildQuestionAnswering(GraphBuilder &b, const Encoder &encoder) {
-  b.startEntry("forward");
-  graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));
+/// Each of the two softmaxes ranges over the real tokens of one sequence.
+static Value getSpanLoss(GraphBuilder &b, Value logits) {
+  Value spans = b.getSequenceInput("sequence_spans");
+  Value owners = b.getTokenInput("sequence_ids");
+  Value mask = b.getTokenInput("attention_mask");
+  Value labels = b.getSequenceInput("labels");
+  Value weights = b.getSequenceInput("label_weights", b.getF32Type());
+  mlir::Type type =
+      graph::getRowsType(graph::getRows(spans.getType()), {2, b.getMaxSeqLength()}, b.getF32Type());
+  Value scores = graph::BySequenceOp::create(b, type, logits, spans, owners, mask);
+  return Module(b)["qa_outputs"].crossEntropy(scores, labels, weights).getLoss();
+}
+
+Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/) {
+  return [encoder](GraphBuilder &b) {
+    b.startEntry("forward");
+    graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));
+    if (!b.isForTraining())
+      return;
+    b.startEntry("accumulate");
+    graph::OutputOp::create(b, "loss", getSpanLoss(b, scoreSpans(Module(b), encoder)));
+  };
 }
 
 } // namespace kiln

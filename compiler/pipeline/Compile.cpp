@@ -3,7 +3,7 @@
 
 #include "compiler/artifact/ArtifactWriter.h"
 #include "compiler/backend/cpu/NativeCode.h"
-#include "compiler/pipeline/Planning.h"
+#include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "compiler/pipeline/Sources.h"
 #include "compiler/pipeline/Summary.h"
@@ -45,8 +45,6 @@ static std::span<const std::byte> asBytes(std::string_view text) {
 }
 
 void compile(const CompileOptions &options) {
-  if (options.phase == Phase::Train)
-    throw badInput("this release of Kiln compiles for inference only. Add --inference");
   DecisionFiles decisionFiles(options);
   cpu::Target target = cpu::Target::named(options.target);
   std::string tileModel;
@@ -55,14 +53,13 @@ void compile(const CompileOptions &options) {
     target = withTileModel(target, tileModel);
   }
 
-  Session session;
   Sources sources(options);
   Model model(sources.readConfig(), options);
-  Decisions decisions = decisionFiles.resolve(
-      model.buildGraph(session.getContext(), model.getMaxSeqLength(), nullptr).outline);
-  reconcileDecisions(decisions, target, model.getMaxSeqLength());
+  Decisions decisions = decisionFiles.resolve(model.getOutline());
+  reconcileDecisions(decisions, target, model);
   fitMemoryBudget(model, target, decisions);
 
+  Session session;
   if (options.dumpIr)
     session.dumpInto(*options.dumpIr);
   PlannedModel planned = planModel(session, model, target, decisions);

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-void lowerToPlan(Session &session, mlir::ModuleOp module, const ProgramDecisions &decisions) {
+void lowerToPlan(Session &session, mlir::ModuleOp module, Phase phase,
+                 const ProgramDecisions &decisions) {
   auto run = [&](std::unique_ptr<mlir::Pass> pass) {
     std::string name = pass->getArgument().str();
     mlir::PassManager manager(session.getContext());
@@ -16,16 +17,26 @@ void lowerToPlan(Session &session, mlir::ModuleOp module, const ProgramDecisions
     session.dump(module, name);
   };
 
+  bool isTraining = phase == Phase::Train;
   session.dump(module, "frontend");
   run(createFuseAttention());
   run(createFuseQkv());
   if (decisions.unpad.value)
     run(createUnpad());
+  if (decisions.prune.value) {
+    run(createPruneRows());
+    run(createWindowLoss());
+  }
+  if (isTraining) {
+    run(createDifferentiate());
+    run(createAddOptimizer());
+    run(createRecompute());
+  }
   run(createApplyPrecision());
 
   run(createLowerToLinalg());
-  run(createAssignLayouts());
-  run(createHoistWeights());
+  run(createAssignLayouts({.transient = isTraining}));
+  run(createHoistWeights({.keepMasters = isTraining}));
   run(createFormDispatches({.fuseRows = decisions.optLevel.value > 0}));
 
   run(createConvertToPlan());

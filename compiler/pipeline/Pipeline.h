@@ -7,6 +7,7 @@
 namespace kiln {
 
 /// Takes a model's graph, whose module has a target, to a plan with every offset assigned.
-void lowerToPlan(Session &session, mlir::ModuleOp module, const ProgramDecisions &decisions);
+void lowerToPlan(Session &session, mlir::ModuleOp module, Phase phase,
+                 const ProgramDecisions &decisions);
 
 } // namespace kiln

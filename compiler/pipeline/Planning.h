@@ -1,4 +1,4 @@
-// Plans a model within its memory budget.
+// Takes a model as far as its plan and the loops of its kernels.
 #pragma once
 
 #include "compiler/backend/cpu/Backend.h"
@@ -22,9 +22,5 @@ PlannedModel planModel(Session &session, const Model &model, const cpu::Target &
 
 /// The part of a model that makes its weights: `bind` and the kernels that it launches.
 PlannedModel extractBinding(const PlannedModel &model);
-
-/// Lowers the token budget, where the user left it open, until the run fits `memory_budget`. Throws
-/// with the smallest budget that can be met if this one cannot.
-void fitMemoryBudget(const Model &model, const cpu::Target &target, Decisions &decisions);
 
 } // namespace kiln

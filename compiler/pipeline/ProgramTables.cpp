@@ -34,22 +34,20 @@ public:
   }
 
   void add(plan::GlobalOp global) {
-    globals[global.getSymName()] = program.buffers.size();
+    auto index = static_cast<int32_t>(program.buffers.size());
+    globals[global.getSymName()] = index;
     pef::BufferT &buffer = addBuffer(global.getType(), global.getOffset().value_or(0));
     buffer.name = global.getSymName();
-    if (global.getStorage() == plan::Storage::Weights) {
-      buffer.storage = pef::Storage::Weights;
-      program.weights_bytes = std::max(program.weights_bytes, buffer.offset + buffer.size);
-      return;
+    if (global.getStorage() == plan::Storage::Checkpoint) {
+      buffer.storage = pef::Storage::Checkpoint;
+    } else {
+      bool isState = global.getStorage() == plan::Storage::State;
+      buffer.storage = isState ? pef::Storage::State : pef::Storage::Weights;
+      uint64_t &bytes = isState ? program.state_bytes : program.weights_bytes;
+      bytes = std::max(bytes, buffer.offset + buffer.size);
     }
-    buffer.storage = pef::Storage::Checkpoint;
-    uint64_t first = 0;
-    for (StringRef part : global.getPartsAttr().getAsValueRange<StringAttr>()) {
-      pef::ParameterT &parameter = *parameterNamed.at(part);
-      parameter.buffer = program.buffers.size() - 1;
-      parameter.first_element = first;
-      first += ShapedType::getNumElements(parameter.shape);
-    }
+    if (global.getParts())
+      assignParts(global, index);
   }
 
   void add(plan::KernelOp op) {
@@ -91,14 +89,35 @@ private:
     port.buffer = buffer;
   }
 
-  int32_t getSpace(graph::RowsAttr rows) {
-    auto [found, isNew] = spaces.try_emplace(rows, program.spaces.size());
-    if (isNew) {
-      pef::RowSpaceT &space = appendTable(program.spaces);
-      space.name = rows.getName();
-      space.bound = rows.getBound();
+  void assignParts(plan::GlobalOp global, int32_t buffer) {
+    // In the order of graph::Role.
+    constexpr std::array roles{&pef::ParameterT::master, &pef::ParameterT::gradient,
+                               &pef::ParameterT::first_moment, &pef::ParameterT::second_moment};
+    uint64_t first = 0;
+    for (StringRef part : global.getPartsAttr().getAsValueRange<StringAttr>()) {
+      pef::ParameterT &parameter = *parameterNamed.at(part);
+      if (std::optional<graph::Role> role = global.getRole())
+        parameter.*roles[static_cast<size_t>(*role)] = buffer;
+      else
+        parameter.buffer = buffer;
+      parameter.first_element = first;
+      first += ShapedType::getNumElements(parameter.shape);
     }
-    return found->second;
+  }
+
+  int32_t getSpace(graph::RowsAttr rows) {
+    if (auto found = spaces.find(rows); found != spaces.end())
+      return found->second;
+    pef::RowSpaceT &space = appendTable(program.spaces);
+    space.name = rows.getName();
+    space.bound = rows.getBound();
+    if (rows.isWindow()) {
+      // A window's rows are gathered from its parent's, so the parent is already known.
+      space.parent = *pef::indexOf(program.spaces, space.name);
+      space.first_row = rows.getFirst();
+      space.name += "@" + std::to_string(space.first_row);
+    }
+    return spaces[rows] = program.spaces.size() - 1;
   }
 
   pef::BufferT &addBuffer(RankedTensorType type, uint64_t offset) {
@@ -133,6 +152,8 @@ private:
       launch.arguments.emplace_back(pef::ArgumentKind::Rows, getSpace(rows));
     for (StringRef path : graph::getModulePaths(op.getLoc()))
       launch.modules.push_back(path.str());
+    if (std::optional<graph::RowsAttr> window = op.getSkipIfEmpty())
+      launch.skip_if_empty = getSpace(*window);
     launch.cost = std::make_unique<pef::Cost>(flops, bytes);
   }
 
@@ -154,6 +175,8 @@ pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) 
     tabulator.add(kernel);
   for (auto entry : plan.getOps<plan::EntryOp>())
     tabulator.add(entry);
+  if (tabulator.program.state_bytes != 0)
+    tabulator.program.required_features.emplace_back("training");
   return std::move(tabulator.program);
 }
 

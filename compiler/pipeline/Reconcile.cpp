@@ -7,10 +7,20 @@ namespace kiln {
 
 /// Enough rows to hide the reading of the weights, and few enough that a core's activations stay
 /// in its share of the last cache.
-static constexpr int64_t defaultTokenBudget = 1024;
+static constexpr int64_t inferenceTokenBudget = 1024;
+/// Enough rows to hide packing the weights twice and adding to their gradients.
+static constexpr int64_t trainingTokenBudget = 2048;
 static constexpr int64_t maxTokenBudget = 1 << 20;
 
-graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &op) {
+size_t findLayer(const ModelOutline &outline, llvm::StringRef path) {
+  auto holds = [&](const std::string &layer) {
+    return path == layer || path.starts_with(layer + ".");
+  };
+  return llvm::find_if(outline.layers, holds) - outline.layers.begin();
+}
+
+graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &op,
+                                 const ModelOutline &outline) {
   mlir::Type precision;
   if (op.precision.value == Precision::Bf16)
     precision = mlir::BFloat16Type::get(context);
@@ -22,8 +32,8 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
   return graph::DecisionsAttr::get(
       context, precision, op.attention.value == AttentionForm::Fused, !isLinear || op.fuseQkv.value,
       !isLinear || op.fuseEpilogue.value, op.layout.value == WeightLayout::Packed,
-      tile.rows.value_or(0), tile.columns.value_or(0), tile.depth.value_or(0), op.recompute.value,
-      op.freeze.value);
+      tile.rows.value_or(0), tile.columns.value_or(0), tile.depth.value_or(0),
+      op.recompute.value ? 1 + findLayer(outline, op.site.path) : 0, op.freeze.value);
 }
 
 static void checkAgainstTarget(const OpDecisions &op, const cpu::Target &target) {
@@ -67,16 +77,24 @@ static void reconcileQkvFusion(llvm::MutableArrayRef<OpDecisions> projections,
   }
 }
 
-void reconcileDecisions(Decisions &decisions, const cpu::Target &target, int64_t maxSeqLength) {
+void reconcileDecisions(Decisions &decisions, const cpu::Target &target, const Model &model) {
+  bool isTraining = model.getPhase() == Phase::Train;
+  int64_t maxSeqLength = model.getMaxSeqLength();
   for (auto [index, op] : llvm::enumerate(decisions.ops)) {
     checkAgainstTarget(op, target);
     if (op.site.kind == OpKind::Attention)
       reconcileQkvFusion(llvm::MutableArrayRef(decisions.ops).slice(index - 3, 3), op);
   }
 
+  auto learns = [](const OpDecisions &op) { return !op.freeze.origin.empty() && !op.freeze.value; };
+  if (isTraining && llvm::none_of(decisions.ops, learns))
+    throw badInput("{}: every parameter is frozen, so nothing could be trained",
+                   decisions.ops[0].freeze.origin);
+
   Decision<std::optional<int64_t>> &budget = decisions.program.tokenBudget;
   if (!budget.value)
-    budget.settle(std::max(defaultTokenBudget, maxSeqLength), "default");
+    budget.settle(std::max(isTraining ? trainingTokenBudget : inferenceTokenBudget, maxSeqLength),
+                  "default");
   if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
     throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "
                    "(--max_seq_length) to {}",

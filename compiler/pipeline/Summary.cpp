@@ -3,6 +3,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
+#include "runtime/pef/MemoryUse.h"
 
 namespace kiln {
 
@@ -24,6 +25,26 @@ static void remarkOnPrecision(const CompileOptions &options, const Decisions &de
     inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", target.name));
 }
 
+static void printMemory(const CompileOptions &options, const pef::ProgramT &program,
+                        const Decisions &decisions) {
+  std::string weights = approximateByteSize(program.weights_bytes);
+  std::string arena = approximateByteSize(program.arena_bytes);
+  int64_t tokens = *decisions.program.tokenBudget.value;
+  if (options.phase == Phase::Inference) {
+    fmt::print("  memory  {} of weights, and {} for each stream of {} tokens\n", weights, arena,
+               tokens);
+    return;
+  }
+  auto isRecomputed = [](const OpDecisions &op) {
+    return op.site.kind == OpKind::Attention && op.recompute.value;
+  };
+  fmt::print("  memory  {} in all: {} of weights, {} of gradients and moments, {} of activations\n",
+             approximateByteSize(pef::memoryUse(program, 1)), weights,
+             approximateByteSize(program.state_bytes), arena);
+  fmt::print("  steps   run in micro-batches of up to {} tokens, with {} layers recomputed\n",
+             tokens, llvm::count_if(decisions.ops, isRecomputed));
+}
+
 void printSummary(const CompileOptions &options, const pef::ProgramT &program, uint64_t fileBytes,
                   const Decisions &decisions, const cpu::Target &target) {
   remarkOnPrecision(options, decisions, target);
@@ -32,9 +53,7 @@ void printSummary(const CompileOptions &options, const pef::ProgramT &program, u
              approximateByteSize(fileBytes));
   fmt::print("  target  {} ({}), which needs {}\n", target.name, target.architecture,
              target.features.empty() ? "no extension" : llvm::join(target.features, " "));
-  fmt::print("  memory  {} of weights, and {} for each stream of {} tokens\n",
-             approximateByteSize(program.weights_bytes), approximateByteSize(program.arena_bytes),
-             *decisions.program.tokenBudget.value);
+  printMemory(options, program, decisions);
 }
 
 } // namespace kiln

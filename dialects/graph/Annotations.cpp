@@ -6,6 +6,7 @@ using namespace mlir;
 namespace kiln::graph {
 
 static constexpr StringLiteral decisionsName = "graph.decisions";
+static constexpr StringLiteral backwardName = "graph.backward";
 static constexpr StringLiteral labelName = "graph.label";
 
 SmallVector<StringRef> getModulePaths(Location location) {
@@ -24,7 +25,7 @@ DecisionsAttr getDecisions(Operation *op) {
   return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*fuse_attention=*/true,
                             /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
                             /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
-                            /*recompute=*/false, /*freeze=*/false);
+                            /*recompute=*/0, /*freeze=*/false);
 }
 
 void setDecisions(Operation *op, DecisionsAttr decisions) {
@@ -41,5 +42,9 @@ void setLabel(Operation *op, StringAttr label) {
   else
     op->removeAttr(labelName);
 }
+
+bool isBackward(Operation *op) { return op->hasAttr(backwardName); }
+
+void markBackward(Operation *op) { op->setAttr(backwardName, UnitAttr::get(op->getContext())); }
 
 } // namespace kiln::graph

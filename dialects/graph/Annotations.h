@@ -18,4 +18,8 @@ void setDecisions(mlir::Operation *op, DecisionsAttr decisions);
 mlir::StringAttr getLabel(mlir::Operation *op);
 void setLabel(mlir::Operation *op, mlir::StringAttr label);
 
+/// Whether differentiation made the op.
+bool isBackward(mlir::Operation *op);
+void markBackward(mlir::Operation *op);
+
 } // namespace kiln::graph

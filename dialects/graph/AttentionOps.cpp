@@ -1,5 +1,5 @@
 // The rules of the attention ops.
-#include "dialects/graph/Graph.h"
+#include "dialects/graph/Backward.h"
 
 using namespace mlir;
 
@@ -42,6 +42,19 @@ MutableArrayRef<OpOperand> ScoresOp::getNarrowableOperands() {
 
 double ScoresOp::getFlops() { return getProductFlops(*this, getHeads()); }
 
+void ScoresOp::differentiate(Backward &b) {
+  auto mix = [&](Value rows, bool transposed) {
+    return MixOp::create(b, rows.getType(), b.getGradient(), rows, getSpans(), getHeads(),
+                         getScale(), transposed);
+  };
+  b.add(getQuery(), mix(getKey(), /*transposed=*/false));
+  b.add(getKey(), mix(getQuery(), /*transposed=*/true));
+}
+
+void SoftmaxOp::differentiate(Backward &b) {
+  b.add(getInput(), SoftmaxGradOp::create(b, b.getGradient(), getResult()));
+}
+
 LogicalResult MixOp::verify() {
   return success(succeeded(verifyScores(*this, getWeights(), getHeads())) &&
                  succeeded(verifyHeadRows(*this, {getValue(), getResult()}, getHeads())));
@@ -51,6 +64,15 @@ MutableArrayRef<OpOperand> MixOp::getNarrowableOperands() { return getValueMutab
 
 double MixOp::getFlops() { return getProductFlops(*this, getHeads()); }
 
+/// What the gradient of a hidden key's weight holds does not matter, since that weight is zero.
+void MixOp::differentiate(Backward &b) {
+  assert(!getTransposed() && "only gradients are transposed");
+  b.add(getValue(), MixOp::create(b, getValue().getType(), getWeights(), b.getGradient(),
+                                  getSpans(), getHeads(), getScale(), /*transposed=*/true));
+  b.add(getWeights(), ScoresOp::create(b, getWeights().getType(), b.getGradient(), getValue(),
+                                       getSpans(), /*mask=*/nullptr, getHeads(), getScale()));
+}
+
 LogicalResult AttentionOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
                  succeeded(verifyHeadRows(*this, getResult(), getHeads())));
@@ -59,5 +81,25 @@ LogicalResult AttentionOp::verify() {
 MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProjectionsMutable(); }
 
 double AttentionOp::getFlops() { return 2 * getProductFlops(*this, getHeads()); }
+
+void AttentionOp::differentiate(Backward &b) {
+  auto op = AttentionGradOp::create(b, getProjections().getTypes(), b.getGradient(),
+                                    getProjections(), getSpans(), getMask(), getNoise(), getKey(),
+                                    getHeads(), getScaleAttr(), getRateAttr());
+  for (auto [projection, gradient] : llvm::zip_equal(getProjections(), op.getGradients()))
+    b.add(projection, gradient);
+}
+
+LogicalResult AttentionGradOp::verify() {
+  return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
+                 succeeded(verifyProjections(*this, getGradients(), getHeads())) &&
+                 succeeded(verifyHeadRows(*this, getGradient(), getHeads())));
+}
+
+MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {
+  return getProjectionsMutable();
+}
+
+double AttentionGradOp::getFlops() { return 5 * getProductFlops(*this, getHeads()); }
 
 } // namespace kiln::graph

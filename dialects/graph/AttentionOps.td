@@ -8,7 +8,7 @@ class Graph_HeadsOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
-def Graph_ScoresOp : Graph_HeadsOp<"scores"> {
+def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_Masked]> {
   let summary = "result[row, head, j] = scale · query[row, head] · key[j-th row of the sequence, head]";
   let description = [{
     A key that the row may not see gets the score `hiddenScore`: a key past the end of the
@@ -27,35 +27,50 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores"> {
   }];
 }
 
-def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, SameOperandsAndResultType]> {
+def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Graph_HasGradient, SameOperandsAndResultType]> {
   let summary = "The softmax over the last dimension";
   let arguments = (ins Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Graph_MixOp : Graph_HeadsOp<"mix"> {
-  let summary = "result[row, head] = Σ weights[row, head, j] · value[j-th row of the sequence, head]";
+def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient]> {
+  let summary = "result[row, head] = scale · Σ weights[row, head, j] · value[j-th row, head]";
+  let description = [{
+    When `transposed`, each sequence's square of weights is transposed first.
+  }];
   let arguments = (ins Graph_Scores:$weights, Graph_StoredRows:$value, Graph_Spans:$spans,
-                       Graph_HeadsAttr:$heads);
+                       Graph_HeadsAttr:$heads, DefaultValuedAttr<F32Attr, "1.0">:$scale,
+                       UnitAttr:$transposed);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
-    $weights `,` $value `within` $spans `heads` $heads attr-dict `:`
+    $weights (`transposed` $transposed^)? `,` $value `within` $spans `heads` $heads attr-dict `:`
     functional-type(operands, results)
   }];
 }
 
-def Graph_AttentionOp : Graph_HeadsOp<"attention", [AttrSizedOperandSegments]> {
-  let summary = "mix(softmax(scores(query, key)), value) without the matrix of scores";
-  let description = [{
-    `projections` holds the queries, the keys and the values: three tensors, or one with the three
-    side by side.
+// `projections` holds the queries, the keys and the values: three tensors, or one with the three
+// side by side. `noise`, `key` and `rate` are those of a dropout on the weights, if there is one.
+class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string leadingFormat>
+    : Graph_HeadsOp<mnemonic, !listconcat(traits, [AttrSizedOperandSegments, Graph_Masked])> {
+  let arguments = !con(leading, (ins Variadic<Graph_StoredRows>:$projections, Graph_Spans:$spans,
+                                     Optional<Graph_RowIntegers>:$mask,
+                                     Optional<Graph_RowIntegers>:$noise, Optional<I32>:$key,
+                                     Graph_HeadsAttr:$heads, F32Attr:$scale,
+                                     OptionalAttr<F32Attr>:$rate));
+  let assemblyFormat = leadingFormat # [{
+    $projections `within` $spans (`mask` $mask^)? `heads` $heads `scale` $scale
+    (`dropout` $noise^ `,` $key `rate` $rate)? attr-dict `:` functional-type(operands, results)
   }];
-  let arguments = (ins Variadic<Graph_StoredRows>:$projections, Graph_Spans:$spans,
-                       Optional<Graph_RowIntegers>:$mask, Graph_HeadsAttr:$heads, F32Attr:$scale);
+}
+
+def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient], (ins), ""> {
+  let summary = "mix(dropout(softmax(scores(query, key))), value) without the matrix of scores";
   let results = (outs Graph_Rows:$result);
-  let assemblyFormat = [{
-    $projections `within` $spans (`mask` $mask^)? `heads` $heads `scale` $scale attr-dict `:`
-    functional-type(operands, results)
-  }];
+}
+
+def Graph_AttentionGradOp
+    : Graph_FusedOp<"attention_grad", [], (ins Graph_Rows:$gradient), "$gradient `of`"> {
+  let summary = "The gradients of an attention's projections. It computes the weights again";
+  let results = (outs Variadic<Graph_Rows>:$gradients);
 }

@@ -28,7 +28,7 @@ struct RowsAliases : OpAsmDialectInterface {
     auto rows = dyn_cast<RowsAttr>(attribute);
     if (!rows)
       return AliasResult::NoAlias;
-    os << rows.getName();
+    os << rows.getName() << (rows.isWindow() ? "_window" : "");
     return AliasResult::FinalAlias;
   }
 };

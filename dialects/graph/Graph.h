@@ -8,8 +8,13 @@
 #include "mlir/IR/Dialect.h"
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/IR/SymbolTable.h"
+#include "mlir/Interfaces/DestinationStyleOpInterface.h"
 #include "mlir/Interfaces/InferTypeOpInterface.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
+
+namespace kiln::graph {
+class Backward;
+} // namespace kiln::graph
 
 #include "dialects/graph/Dialect.h.inc"
 #include "dialects/graph/Enums.h.inc"

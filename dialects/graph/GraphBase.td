@@ -31,10 +31,18 @@ def Graph_RowsAttr : Graph_Attr<"Rows", "rows"> {
   let summary = "The row space of a tensor's first, dynamic dimension";
   let description = [{
     All tensors of one space have the same number of rows, which is known at run time and is at
-    most `bound`.
+    most `bound`. A window has the rows of the space of its name from `first` on, as many as exist
+    and fit its own bound.
   }];
-  let parameters = (ins StringRefParameter<>:$name, "int64_t":$bound);
-  let assemblyFormat = "`<` $name `,` $bound `>`";
+  let parameters = (ins StringRefParameter<>:$name, "int64_t":$bound,
+                        DefaultValuedParameter<"int64_t", "-1">:$first);
+  let builders = [AttrBuilder<(ins "::llvm::StringRef":$name, "int64_t":$bound), [{
+    return $_get($_ctxt, name, bound, -1);
+  }]>];
+  let assemblyFormat = "`<` $name `,` $bound (`from` $first^)? `>`";
+  let extraClassDeclaration = [{
+    bool isWindow() const { return getFirst() >= 0; }
+  }];
 }
 
 def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
@@ -49,7 +57,8 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
 def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
   let summary = "What the user's flags and decision files chose for one op";
   let description = [{
-    `precision` is absent for fp32. A tile size of zero leaves the choice to the target.
+    `precision` is absent for fp32. A tile size of zero leaves the choice to the target. Ops with
+    the same `recompute`, unless it is zero, are recomputed together from their common inputs.
   }];
   let parameters = (ins OptionalParameter<"::mlir::Type">:$precision,
                         DefaultValuedParameter<"bool", "true">:$fuse_attention,
@@ -59,7 +68,7 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
                         DefaultValuedParameter<"int64_t", "0">:$tile_rows,
                         DefaultValuedParameter<"int64_t", "0">:$tile_columns,
                         DefaultValuedParameter<"int64_t", "0">:$tile_depth,
-                        DefaultValuedParameter<"bool", "false">:$recompute,
+                        DefaultValuedParameter<"int64_t", "0">:$recompute,
                         DefaultValuedParameter<"bool", "false">:$freeze);
 }
 
@@ -69,6 +78,34 @@ def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
     I32EnumAttrCase<"Relu", 2, "relu">,
     I32EnumAttrCase<"Silu", 3, "silu">]> {
   let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Role : I32EnumAttr<"Role", "what a state is to a parameter in training", [
+    I32EnumAttrCase<"Master", 0, "master">,
+    I32EnumAttrCase<"Gradient", 1, "gradient">,
+    I32EnumAttrCase<"FirstMoment", 2, "first_moment">,
+    I32EnumAttrCase<"SecondMoment", 3, "second_moment">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Differentiable : OpInterface<"Differentiable"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op with a gradient rule.";
+  let methods = [
+    InterfaceMethod<"Builds the operands' gradients from the result's. Unneeded ones are erased.",
+                    "void", "differentiate", (ins "::kiln::graph::Backward &":$backward)>];
+}
+
+def Graph_Masked : OpInterface<"Masked"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op that looks at other rows of a sequence, and skips those that a mask hides.";
+  let methods = [InterfaceMethod<"The optional mask.", "::mlir::MutableOperandRange",
+                                 "getMaskMutable">];
+}
+
+def Graph_RowWise : OpInterface<"RowWise"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op that computes each row from the same row of its operands alone.";
 }
 
 def Graph_Narrowable : OpInterface<"Narrowable"> {
@@ -87,6 +124,8 @@ def Graph_Costed : OpInterface<"Costed"> {
                     "double", "getFlops">];
 }
 
+defvar Graph_HasGradient = DeclareOpInterfaceMethods<Graph_Differentiable>;
+
 def Graph_HasRows : CPred<"::kiln::graph::getRows($_self) != nullptr">;
 
 class Graph_RowsOf<list<Type> elements, list<int> ranks>
@@ -97,10 +136,10 @@ class Graph_RowsOf<list<Type> elements, list<int> ranks>
 def Graph_Floats : RankedTensorOf<[F32]>;
 def Graph_Stored : RankedTensorOf<[F32, BF16, F16]>;
 def Graph_Matrix : TensorRankOf<[F32, BF16, F16], [2]>;
+def Graph_Scalar : TensorRankOf<[F32], [0]>;
 def Graph_Vector : TensorRankOf<[F32], [1]>;
 def Graph_Rows : Graph_RowsOf<[F32], [2]>;
 def Graph_StoredRows : Graph_RowsOf<[F32, BF16, F16], [2]>;
-def Graph_RowValues : Graph_RowsOf<[F32], [1]>;
 def Graph_RowIntegers : Graph_RowsOf<[I32], [1]>;
 def Graph_Scores : Graph_RowsOf<[F32], [3]>;
 // Each sequence's first row and one past its last.

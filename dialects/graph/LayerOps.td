@@ -2,15 +2,27 @@
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-def Graph_GatherOp : Graph_Op<"gather", [Pure, DeclareOpInterfaceMethods<Graph_Narrowable>]> {
-  let summary = "The rows of `table` at `indices`: an embedding";
-  let arguments = (ins Graph_Matrix:$table, Graph_RowIntegers:$indices);
-  let results = (outs Graph_Rows:$result);
+def Graph_GatherOp : Graph_Op<"gather", [Pure, Graph_HasGradient,
+                                         DeclareOpInterfaceMethods<Graph_Narrowable>]> {
+  let summary = "The rows of `table` at `indices`. The table's `padding_row` gets no gradient";
+  let arguments = (ins AnyRankedTensor:$table, Graph_RowIntegers:$indices,
+                       OptionalAttr<I64Attr>:$padding_row);
+  let results = (outs Graph_RowsOf<[F32, I32], [1, 2]>:$result);
   let assemblyFormat = "$table `[` $indices `]` attr-dict `:` functional-type(operands, results)";
   let hasVerifier = 1;
 }
 
-def Graph_LinearOp : Graph_Op<"linear", [Pure, DeclareOpInterfaceMethods<Graph_Narrowable>]> {
+def Graph_RowNumbersOp : Graph_Op<"row_numbers", [Pure]> {
+  let summary = "first, first + 1, and so on";
+  let arguments = (ins I32:$first);
+  let results = (outs Graph_RowIntegers:$result);
+  let assemblyFormat = "`from` $first attr-dict `:` type($result)";
+}
+
+class Graph_LayerOp<string mnemonic, list<Trait> traits>
+    : Graph_Op<mnemonic, !listconcat(traits, [Pure, Graph_HasGradient, Graph_RowWise])>;
+
+def Graph_LinearOp : Graph_LayerOp<"linear", [DeclareOpInterfaceMethods<Graph_Narrowable>]> {
   let summary = "input · weightᵀ + bias";
   let arguments = (ins Graph_StoredRows:$input, Graph_Matrix:$weight, Graph_Vector:$bias);
   let results = (outs Graph_Rows:$result);
@@ -18,28 +30,40 @@ def Graph_LinearOp : Graph_Op<"linear", [Pure, DeclareOpInterfaceMethods<Graph_N
   let hasVerifier = 1;
 }
 
-def Graph_AddOp : Graph_Op<"add", [Pure, SameOperandsAndResultType]> {
+def Graph_AddOp : Graph_LayerOp<"add", [SameOperandsAndResultType]> {
   let summary = "The sum of two tensors of one shape";
   let arguments = (ins Graph_Floats:$lhs, Graph_Floats:$rhs);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
-def Graph_ActivationOp : Graph_Op<"activation", [Pure, SameOperandsAndResultType]> {
+def Graph_ActivationOp : Graph_LayerOp<"activation", [SameOperandsAndResultType]> {
   let summary = "A function of each element";
   let arguments = (ins Graph_Activation:$function, Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$function $input attr-dict `:` type($result)";
 }
 
-def Graph_LayerNormOp : Graph_Op<"layer_norm", [Pure, AllTypesMatch<["input", "result"]>,
-                                                AllTypesMatch<["weight", "bias"]>]> {
+def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "result"]>,
+                                                     AllTypesMatch<["weight", "bias"]>]> {
   let summary = "Gives each row mean zero and variance one, then scales and shifts its columns";
   let arguments = (ins Graph_Rows:$input, Graph_Vector:$weight, Graph_Vector:$bias,
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "operands `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)";
   let hasVerifier = 1;
+}
+
+def Graph_DropoutOp : Graph_LayerOp<"dropout", [AllTypesMatch<["input", "result"]>]> {
+  let summary = "Zeroes a share `rate` of the elements, and scales the others up to make up for it";
+  let description = [{
+    An element's fate is a hash of its row's `noise`, the op's `key` and its place in the row. So no
+    mask is stored, and every op that is given the same three sees the same mask.
+  }];
+  let arguments = (ins Graph_RowsOf<[F32], [2, 3]>:$input, Graph_RowIntegers:$noise, I32:$key,
+                       F32Attr:$rate);
+  let results = (outs Graph_RowsOf<[F32], [2, 3]>:$result);
+  let assemblyFormat = "operands `rate` $rate attr-dict `:` type($input) `,` type($noise)";
 }
 
 def Graph_CastOp : Graph_Op<"cast", [Pure, SameOperandsAndResultShape]> {

@@ -17,9 +17,10 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
 }
 
 def Graph_StateOp : Graph_Op<"state", [Symbol]> {
-  let summary = "A tensor that entry points share";
-  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyRankedTensor>:$type);
-  let assemblyFormat = "$sym_name attr-dict `:` $type";
+  let summary = "A tensor that entry points share. One with a `role` plays it for the tensors `parts`";
+  let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyRankedTensor>:$type,
+                       OptionalAttr<Graph_Role>:$role, OptionalAttr<StrArrayAttr>:$parts);
+  let assemblyFormat = "$sym_name ($role^ `of` $parts)? attr-dict `:` $type";
 }
 
 def Graph_ReadOp : Graph_Op<"read", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {

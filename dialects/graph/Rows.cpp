@@ -22,6 +22,10 @@ RankedTensorType getRowsType(RowsAttr rows, ArrayRef<int64_t> features, Type ele
   return RankedTensorType::get(shape, element, rows);
 }
 
+RankedTensorType withRows(Type type, RowsAttr rows) {
+  return cast<RankedTensorType>(type).cloneWithEncoding(rows);
+}
+
 SmallVector<int64_t> getBoundShape(Type type) {
   return llvm::map_to_vector(cast<RankedTensorType>(type).getShape(), [&](int64_t size) {
     return ShapedType::isDynamic(size) ? getRows(type).getBound() : size;

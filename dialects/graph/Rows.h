@@ -14,6 +14,9 @@ RowsAttr getRows(mlir::Type type);
 mlir::RankedTensorType getRowsType(RowsAttr rows, llvm::ArrayRef<int64_t> features,
                                    mlir::Type element);
 
+/// The same features in another row space.
+mlir::RankedTensorType withRows(mlir::Type type, RowsAttr rows);
+
 /// The shape, with a dynamic dimension at its bound.
 llvm::SmallVector<int64_t> getBoundShape(mlir::Type type);
 

@@ -41,6 +41,12 @@ SmallVector<Type> getSignature(LaunchOp launch) {
   });
 }
 
+graph::RowsAttr getFirstWindow(graph::RowsAttr rows) {
+  return rows.isWindow()
+             ? graph::RowsAttr::get(rows.getContext(), rows.getName(), rows.getBound(), 0)
+             : rows;
+}
+
 SmallVector<graph::RowsAttr> getRowSpaces(TypeRange signature) {
   SmallVector<graph::RowsAttr> spaces;
   for (Type type : signature)
@@ -60,8 +66,12 @@ LogicalResult AddressOp::verifySymbolUses(SymbolTableCollection &symbols) {
 
 LogicalResult LaunchOp::verifySymbolUses(SymbolTableCollection &symbols) {
   auto kernel = symbols.lookupNearestSymbolFrom<KernelOp>(*this, getKernelAttr());
-  if (!kernel || getSignature(kernel) != getSignature(*this))
-    return emitOpError() << "wants a kernel that takes " << getSignature(*this);
+  AttrTypeReplacer windows;
+  windows.addReplacement(getFirstWindow);
+  auto wanted =
+      llvm::map_to_vector(getSignature(*this), [&](Type type) { return windows.replace(type); });
+  if (!kernel || getSignature(kernel) != wanted)
+    return emitOpError() << "wants a kernel that takes " << wanted;
   return success();
 }
 

@@ -27,7 +27,8 @@ def Plan_BufferType : TypeDef<Plan_Dialect, "Buffer"> {
 
 def Plan_Storage : I32EnumAttr<"Storage", "where a global lies", [
     I32EnumAttrCase<"Checkpoint", 0, "checkpoint">,
-    I32EnumAttrCase<"Weights", 1, "weights">]> {
+    I32EnumAttrCase<"Weights", 1, "weights">,
+    I32EnumAttrCase<"State", 2, "state">]> {
   let cppNamespace = "::kiln::plan";
 }
 

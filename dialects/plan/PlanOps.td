@@ -1,4 +1,5 @@
 // The ops of the plan dialect.
+include "dialects/graph/GraphBase.td"
 include "dialects/plan/PlanBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
@@ -17,10 +18,10 @@ def Plan_KernelOp : Plan_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> 
 }
 
 def Plan_GlobalOp : Plan_Op<"global", [Symbol]> {
-  let summary = "A buffer that outlives a call. One from the checkpoint stacks the tensors `parts`";
+  let summary = "A buffer that outlives a call. It stacks the tensors `parts`, or plays `role` for them";
   let arguments = (ins SymbolNameAttr:$sym_name, Plan_Storage:$storage,
-                       TypeAttrOf<AnyRankedTensor>:$type, OptionalAttr<StrArrayAttr>:$parts,
-                       OptionalAttr<I64Attr>:$offset);
+                       TypeAttrOf<AnyRankedTensor>:$type, OptionalAttr<Graph_Role>:$role,
+                       OptionalAttr<StrArrayAttr>:$parts, OptionalAttr<I64Attr>:$offset);
   let assemblyFormat = "$sym_name `in` $storage (`at` $offset^)? attr-dict `:` $type";
 }
 
@@ -65,7 +66,8 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
   let summary = "Runs a kernel on all threads and waits for it";
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<AnyTypeOf<[Plan_BufferType, I32]>>:$inputs,
-                       Variadic<Plan_BufferType>:$outputs);
+                       Variadic<Plan_BufferType>:$outputs,
+                       OptionalAttr<Graph_RowsAttr>:$skip_if_empty);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` `->` `(` $outputs `)` attr-dict `:`
     functional-type($inputs, $outputs)

@@ -1,4 +1,5 @@
-// Rewrites mix(softmax(scores(query, key)), value) as one op that never writes the scores.
+// Rewrites mix(softmax(scores(query, key)), value), with or without a dropout on the weights, as
+// one op that never writes the scores.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -20,8 +21,10 @@ Op getSoleProducer(Value value) {
 
 void fuseAttention(graph::MixOp mix) {
   graph::DecisionsAttr decisions = graph::getDecisions(mix);
-  auto softmax = getSoleProducer<graph::SoftmaxOp>(mix.getWeights());
-  if (!softmax || !decisions.getFuseAttention())
+  auto dropout = getSoleProducer<graph::DropoutOp>(mix.getWeights());
+  auto softmax = getSoleProducer<graph::SoftmaxOp>(dropout ? dropout.getInput() : mix.getWeights());
+  if (!softmax || !decisions.getFuseAttention() || mix.getTransposed() ||
+      !mix.getScale().isExactlyValue(1))
     return;
   auto scores = getSoleProducer<graph::ScoresOp>(softmax.getInput());
   if (!scores || scores.getSpans() != mix.getSpans() || scores.getHeads() != mix.getHeads() ||
@@ -32,7 +35,13 @@ void fuseAttention(graph::MixOp mix) {
   auto attention = graph::AttentionOp::create(
       builder, mix.getLoc(), mix.getType(),
       ValueRange{scores.getQuery(), scores.getKey(), mix.getValue()}, scores.getSpans(),
-      scores.getMask(), scores.getHeads(), scores.getScaleAttr());
+      scores.getMask(), /*noise=*/nullptr, /*key=*/nullptr, scores.getHeads(),
+      scores.getScaleAttr(), /*rate=*/nullptr);
+  if (dropout) {
+    attention.getNoiseMutable().assign(dropout.getNoise());
+    attention.getKeyMutable().assign(dropout.getKey());
+    attention.setRateAttr(dropout.getRateAttr());
+  }
   attention->setDiscardableAttrs(mix->getDiscardableAttrDictionary());
   mix.replaceAllUsesWith(attention.getResult());
 }

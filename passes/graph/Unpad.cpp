@@ -1,4 +1,4 @@
-// Stops computing padding. Only attention looks at other rows, and it hides padded keys with a
+// Stops computing padding. The ops that look at other rows hide the padded ones with a
 // mask, so the real rows keep their values when the padded ones cease to exist.
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -12,21 +12,14 @@ namespace kiln {
 
 namespace {
 
-/// The mask operand of every attention in an entry point.
-SmallVector<MutableOperandRange> getMasks(graph::EntryOp entry) {
-  SmallVector<MutableOperandRange> masks;
-  entry.walk([&](graph::ScoresOp op) { masks.push_back(op.getMaskMutable()); });
-  entry.walk([&](graph::AttentionOp op) { masks.push_back(op.getMaskMutable()); });
-  return masks;
-}
-
 bool hidesPadding(const MutableOperandRange &mask) {
   auto input = mask.empty() ? nullptr : mask[0].get().getDefiningOp<graph::InputOp>();
   return input && input.getPort() == "attention_mask";
 }
 
 void unpad(graph::EntryOp entry) {
-  SmallVector<MutableOperandRange> masks = getMasks(entry);
+  SmallVector<MutableOperandRange> masks;
+  entry.walk([&](graph::Masked op) { masks.push_back(op.getMaskMutable()); });
   if (!llvm::all_of(masks, hidesPadding))
     return;
   for (MutableOperandRange &mask : masks)

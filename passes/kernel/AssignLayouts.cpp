@@ -45,12 +45,14 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, depth);
 }
 
-void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target) {
+void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool transient) {
   RankedTensorType source = cast<RankedTensorType>(matmul.getRhs().getType());
   SmallVector<int64_t> shape(source.getShape());
   if (matmul.getTransposeRhs())
     std::swap(shape[0], shape[1]);
   Type element = source.getElementType();
+  if (transient)
+    element = target.getTileElement(element);
   auto panels = kernel::PanelsAttr::get(matmul.getContext(), target.getTileColumns(),
                                         target.getTileGroup(element), graph::getRows(source));
   ImplicitLocOpBuilder builder(matmul.getLoc(), matmul);
@@ -61,6 +63,8 @@ void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target) {
 }
 
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
+  using Base::Base;
+
   void runOnOperation() override {
     auto target = kernel::TargetAttr::lookup(getOperation());
     if (!target) {
@@ -70,7 +74,7 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
     getOperation().walk([&](kernel::MatmulOp matmul) {
       matmul.setBlockingAttr(chooseBlocking(matmul, target));
       if (graph::getDecisions(matmul).getPacked())
-        packRightOperand(matmul, target);
+        packRightOperand(matmul, target, transient);
     });
   }
 };

@@ -70,10 +70,13 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
   RankedTensorType rootLoops = kernel::getLoopType(root);
   int64_t rowRank = kernel::getRowRank(root);
   bool isPerRow = loops.getRank() == rowRank && kernel::getSweep(op) == kernel::Sweep::Elementwise;
+  // A launch with no rows has one task, so it takes on nothing but scalars.
+  if (rowRank == 0)
+    return isPerRow;
   return kernel::getSweep(op) != kernel::Sweep::DownColumns &&
          (isPerRow || kernel::getRowRank(op) == rowRank) &&
          loops.getShape().take_front(rowRank) == rootLoops.getShape().take_front(rowRank) &&
-         (rowRank == 0 || loops.getEncoding() == rootLoops.getEncoding());
+         loops.getEncoding() == rootLoops.getEncoding();
 }
 
 void createDispatch(const Group &group) {

@@ -20,12 +20,9 @@ static Expr widen(ImplicitLocOpBuilder &b, Value element) {
   return isa<FloatType>(element.getType()) ? value.convert(b.getF32Type()) : value;
 }
 
-using Body = llvm::function_ref<SmallVector<Expr>(ArrayRef<Expr>)>;
-
-/// The body takes the elements of `inputs`, then those of `outputs`.
 static ValueRange createGeneric(ImplicitLocOpBuilder &b, int64_t rank,
                                 std::optional<int64_t> reduced, ArrayRef<Access> inputs,
-                                ArrayRef<Access> outputs, Body body) {
+                                ArrayRef<Access> outputs, Update body) {
   AffineMap identity = b.getMultiDimIdentityMap(rank);
   SmallVector<Value> tensors;
   SmallVector<AffineMap> maps;
@@ -84,6 +81,26 @@ Value mapElements(ImplicitLocOpBuilder &b, Type type, ArrayRef<Access> inputs, F
   return createGeneric(b, getRank(result.tensor), {}, inputs, result, [&](ArrayRef<Expr> elements) {
     return SmallVector{formula(elements.drop_back())};
   })[0];
+}
+
+ValueRange updateElements(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs,
+                          ArrayRef<Access> updated, Update update) {
+  return createGeneric(b, getRank(updated[0].tensor), {}, inputs, updated, update);
+}
+
+Value sumDownColumns(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {
+  int64_t columns = cast<RankedTensorType>(inputs[0].tensor.getType()).getDimSize(1);
+  Value start = kernel::InitOp::create(b, RankedTensorType::get(columns, b.getF32Type()),
+                                       b.getF32FloatAttr(0));
+  return createGeneric(b, 2, 0, inputs, perColumn(start), [&](ArrayRef<Expr> elements) {
+    return SmallVector{elements.back() + formula(elements.drop_back())};
+  })[0];
+}
+
+Value sumAll(ImplicitLocOpBuilder &b, Value tensor) {
+  while (getRank(tensor) > 0)
+    tensor = sumAlongRows(b, {tensor}, itself);
+  return tensor;
 }
 
 Value sumAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {

@@ -24,15 +24,31 @@ Access perColumn(mlir::Value tensor);
 /// Takes one element of each accessed tensor, with floats as fp32.
 using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
 
+inline Expr itself(llvm::ArrayRef<Expr> elements) { return elements[0]; }
+
 /// A tensor of `type` whose elements are the formula's values.
 mlir::Value mapElements(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
                         llvm::ArrayRef<Access> inputs, Formula formula);
+
+/// Takes the elements of the inputs, then those of the updated tensors, and gives their new values.
+using Update = llvm::function_ref<llvm::SmallVector<Expr>(llvm::ArrayRef<Expr>)>;
+
+/// The new values of tensors of one shape, each in the memory of the old one.
+mlir::ValueRange updateElements(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
+                                llvm::ArrayRef<Access> updated, Update update);
 
 /// The formula's sum, or greatest value, over the last dimension of the first input.
 mlir::Value sumAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                          Formula formula);
 mlir::Value maxAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                          Formula formula);
+
+/// The formula's sum over the rows of the first input, a matrix.
+mlir::Value sumDownColumns(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
+                           Formula formula);
+
+/// The sum of all elements, one dimension at a time from the last.
+mlir::Value sumAll(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor);
 
 /// Inside a formula: the element's index in a dimension.
 Expr getLoopIndex(mlir::ImplicitLocOpBuilder &builder, int64_t dimension);

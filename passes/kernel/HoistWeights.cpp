@@ -1,7 +1,9 @@
 // Moves all work on parameters alone, such as rounding and packing, into the entry point `bind`.
-// The other entry points read its results, so no weight's value is ever part of their code.
+// The other entry points read its results, so no weight's value is ever part of their code. In
+// training the results would go stale, so `bind` only copies each parameter into its master.
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
+#include "passes/States.h"
 #include "passes/kernel/Generics.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -18,7 +20,8 @@ namespace {
 
 class WeightHoister {
 public:
-  explicit WeightHoister(ModuleOp module) : symbols(module), bind(module.getLoc(), module) {
+  WeightHoister(ModuleOp module, bool keepMasters)
+      : symbols(module), bind(module.getLoc(), module), keepMasters(keepMasters) {
     bind.setInsertionPointToEnd(module.getBody());
     auto entry = graph::EntryOp::create(bind, "bind");
     bind.createBlock(&entry.getRegion());
@@ -31,6 +34,9 @@ public:
       else
         op.walk([&](Operation *user) { readBoundOperands(user, &op); });
     }
+    for (auto write : entry.getOps<graph::WriteOp>())
+      if (auto parameter = symbols.lookup<graph::ParameterOp>(write.getGlobal()))
+        write.setGlobal(findState(symbols, parameter, graph::Role::Master).getSymName());
   }
 
 private:
@@ -38,6 +44,8 @@ private:
   graph::ParameterOp findSource(Operation *op) {
     if (auto read = dyn_cast<graph::ReadOp>(op))
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
+    if (keepMasters)
+      return nullptr;
     SetVector<Value> inputs(llvm::from_range, op->getOperands());
     getUsedValuesDefinedAbove(op->getRegions(), inputs);
     inputs.remove_if([](Value input) { return input.getDefiningOp<kernel::InitOp>(); });
@@ -62,17 +70,23 @@ private:
     graph::StateOp &state = states[{parameter, weight.getType()}];
     if (state)
       return state;
-    OpBuilder detached(weight.getContext());
-    state = graph::StateOp::create(detached, parameter.getLoc(),
-                                   (parameter.getSymName() + ".bound").str(),
-                                   cast<RankedTensorType>(weight.getType()));
-    symbols.insert(state, std::next(parameter->getIterator()));
+    state = keepMasters ? declareState(symbols, parameter, graph::Role::Master)
+                        : declareBound(parameter, cast<RankedTensorType>(weight.getType()));
 
     bind.setLoc(parameter.getLoc());
     Value value = cloneIntoBind(weight);
     if (value.getDefiningOp<graph::ReadOp>())
-      value = mapElements(bind, value.getType(), {value}, [](ArrayRef<Expr> x) { return x[0]; });
+      value = mapElements(bind, value.getType(), {value}, itself);
     graph::WriteOp::create(bind, state.getSymName(), value);
+    return state;
+  }
+
+  graph::StateOp declareBound(graph::ParameterOp parameter, RankedTensorType type) {
+    OpBuilder detached(type.getContext());
+    auto state = graph::StateOp::create(detached, parameter.getLoc(),
+                                        (parameter.getSymName() + ".bound").str(), type,
+                                        /*role=*/nullptr, /*parts=*/nullptr);
+    symbols.insert(state, std::next(parameter->getIterator()));
     return state;
   }
 
@@ -85,14 +99,17 @@ private:
 
   SymbolTable symbols;
   ImplicitLocOpBuilder bind;
+  bool keepMasters;
   DenseMap<Value, graph::ParameterOp> sources;
   DenseMap<std::pair<Operation *, Type>, graph::StateOp> states;
 };
 
 struct HoistWeights : impl::HoistWeightsBase<HoistWeights> {
+  using Base::Base;
+
   void runOnOperation() override {
     auto entries = llvm::to_vector(getOperation().getOps<graph::EntryOp>());
-    WeightHoister hoister(getOperation());
+    WeightHoister hoister(getOperation(), keepMasters);
     for (graph::EntryOp entry : entries)
       hoister.hoistFrom(entry);
     eraseDeadOps(getOperation());

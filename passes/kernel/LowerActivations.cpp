@@ -1,4 +1,4 @@
-// The mathematics of the activation functions.
+// The mathematics of the activation functions and their derivatives.
 #include "passes/kernel/Lowering.h"
 
 #include <numbers>
@@ -30,11 +30,44 @@ static Expr activate(graph::Activation function, Expr x) {
   llvm_unreachable("every activation has a case");
 }
 
+/// The derivative of x · sigmoid(u(x)).
+static Expr getGatedSlope(Expr x, Expr u, Expr slopeOfU) {
+  Expr gate = sigmoid(u);
+  return fma(x * slopeOfU, gate * (1.0 - gate), gate);
+}
+
+static Expr getSlope(graph::Activation function, Expr x) {
+  switch (function) {
+  case graph::Activation::Gelu: {
+    Expr density = exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
+    return fma(x, density, normalShare(x));
+  }
+  case graph::Activation::GeluTanh: {
+    Expr square = x * x;
+    Expr u = x * fma(square, geluCubic, geluLinear);
+    return getGatedSlope(x, u, fma(square, 3 * geluCubic, geluLinear));
+  }
+  case graph::Activation::Relu:
+    return select(0.0 < x, 1.0, 0.0);
+  case graph::Activation::Silu:
+    return getGatedSlope(x, x, 1.0);
+  }
+  llvm_unreachable("every activation has a case");
+}
+
 static Value lowerActivation(ImplicitLocOpBuilder &b, graph::ActivationOp op) {
   return mapElements(b, op.getType(), {op.getInput()},
                      [&](ArrayRef<Expr> x) { return activate(op.getFunction(), x[0]); });
 }
 
-void addActivationLowerings(RewritePatternSet &patterns) { addLowering(patterns, lowerActivation); }
+static Value lowerActivationGrad(ImplicitLocOpBuilder &b, graph::ActivationGradOp op) {
+  return mapElements(b, op.getType(), {op.getGradient(), op.getInput()},
+                     [&](ArrayRef<Expr> x) { return x[0] * getSlope(op.getFunction(), x[1]); });
+}
+
+void addActivationLowerings(RewritePatternSet &patterns) {
+  addLowering(patterns, lowerActivation);
+  addLowering(patterns, lowerActivationGrad);
+}
 
 } // namespace kiln

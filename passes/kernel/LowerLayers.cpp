@@ -1,4 +1,5 @@
-// The mathematics of embeddings, linear layers, norms and the softmax.
+// The mathematics of embeddings, linear layers and dropout.
+#include "dialects/kernel/Dropout.h"
 #include "dialects/kernel/Kernel.h"
 #include "passes/kernel/Lowering.h"
 
@@ -6,12 +7,20 @@ using namespace mlir;
 
 namespace kiln {
 
-static Expr first(ArrayRef<Expr> x) { return x[0]; }
 static Expr sumOfTwo(ArrayRef<Expr> x) { return x[0] + x[1]; }
 
 static Value lowerGather(ImplicitLocOpBuilder &b, graph::GatherOp op) {
   return mapElements(b, op.getType(), {op.getIndices()}, [&](ArrayRef<Expr> x) {
-    return readElement(b, op.getTable(), {x[0], getLoopIndex(b, 1)});
+    SmallVector<Expr> place{x[0]};
+    if (op.getType().getRank() == 2)
+      place.push_back(getLoopIndex(b, 1));
+    return readElement(b, op.getTable(), place);
+  });
+}
+
+static Value lowerRowNumbers(ImplicitLocOpBuilder &b, graph::RowNumbersOp op) {
+  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+    return getLoopIndex(b, 0).convert(b.getI32Type()) + Expr(b, op.getFirst());
   });
 }
 
@@ -21,48 +30,48 @@ static Value lowerLinear(ImplicitLocOpBuilder &b, graph::LinearOp op) {
   return mapElements(b, op.getType(), {product, perColumn(op.getBias())}, sumOfTwo);
 }
 
+static Value lowerMatmul(ImplicitLocOpBuilder &b, graph::MatmulOp op) {
+  return kernel::MatmulOp::create(b, op.getType(), op.getLhs(), op.getRhs(), op.getTransposed(),
+                                  /*transpose_rhs=*/false, {});
+}
+
+static Value lowerSumRows(ImplicitLocOpBuilder &b, graph::SumRowsOp op) {
+  return sumDownColumns(b, {op.getInput()}, itself);
+}
+
 static Value lowerAdd(ImplicitLocOpBuilder &b, graph::AddOp op) {
   return mapElements(b, op.getType(), {op.getLhs(), op.getRhs()}, sumOfTwo);
 }
 
+static Value lowerZeros(ImplicitLocOpBuilder &b, graph::ZerosOp op) {
+  return mapElements(b, op.getType(), {}, [](ArrayRef<Expr>) { return 0.0; });
+}
+
 static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
-  return mapElements(b, op.getType(), {op.getInput()}, first);
+  return mapElements(b, op.getType(), {op.getInput()}, itself);
 }
 
-/// The variance is taken around the mean, in a second sweep, so a large mean cancels nothing.
-static Value lowerLayerNorm(ImplicitLocOpBuilder &b, graph::LayerNormOp op) {
-  Value input = op.getInput();
-  auto width = static_cast<double>(op.getType().getDimSize(1));
-  Value sum = sumAlongRows(b, {input}, first);
-  Value mean = mapElements(b, sum.getType(), {sum}, [&](ArrayRef<Expr> x) { return x[0] / width; });
-  Value squares = sumAlongRows(b, {input, mean}, [](ArrayRef<Expr> x) {
-    Expr centred = x[0] - x[1];
-    return centred * centred;
+static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
+  return mapElements(b, op.getType(), {op.getInput(), op.getNoise()}, [&](ArrayRef<Expr> x) {
+    Expr place = getLoopIndex(b, 1).convert(b.getI32Type());
+    if (op.getType().getRank() == 3) {
+      place = place * op.getType().getDimSize(2);
+      place = place + getLoopIndex(b, 2).convert(b.getI32Type());
+    }
+    return x[0] * getDropoutFactor(x[1], {b, op.getKey()}, place, op.getRate().convertToDouble());
   });
-  Value scale = mapElements(b, sum.getType(), {squares}, [&](ArrayRef<Expr> x) {
-    return 1.0 / sqrt(x[0] / width + op.getEpsilon().convertToDouble());
-  });
-  return mapElements(b, op.getType(),
-                     {input, mean, scale, perColumn(op.getWeight()), perColumn(op.getBias())},
-                     [](ArrayRef<Expr> x) { return fma((x[0] - x[1]) * x[2], x[3], x[4]); });
-}
-
-static Value lowerSoftmax(ImplicitLocOpBuilder &b, graph::SoftmaxOp op) {
-  Value peak = maxAlongRows(b, {op.getInput()}, first);
-  Value weights = mapElements(b, op.getType(), {op.getInput(), peak},
-                              [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); });
-  Value total = sumAlongRows(b, {weights}, first);
-  return mapElements(b, op.getType(), {weights, total},
-                     [](ArrayRef<Expr> x) { return x[0] / x[1]; });
 }
 
 void addLayerLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerGather);
+  addLowering(patterns, lowerRowNumbers);
   addLowering(patterns, lowerLinear);
+  addLowering(patterns, lowerMatmul);
+  addLowering(patterns, lowerSumRows);
   addLowering(patterns, lowerAdd);
+  addLowering(patterns, lowerZeros);
   addLowering(patterns, lowerCast);
-  addLowering(patterns, lowerLayerNorm);
-  addLowering(patterns, lowerSoftmax);
+  addLowering(patterns, lowerDropout);
 }
 
 } // namespace kiln

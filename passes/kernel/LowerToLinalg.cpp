@@ -1,5 +1,5 @@
-// Rewrites layers as matmuls and `linalg.generic` ops. Attention stays whole, because no loop nest
-// over rectangular tensors describes it.
+// Rewrites layers as matmuls and `linalg.generic` ops. Attention and scatter_add stay whole,
+// because no loop nest over rectangular tensors describes them.
 #include "passes/Passes.h"
 #include "passes/kernel/Lowering.h"
 
@@ -19,6 +19,9 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     RewritePatternSet patterns(&getContext());
     addLayerLowerings(patterns);
     addActivationLowerings(patterns);
+    addNormLowerings(patterns);
+    addLossLowerings(patterns);
+    addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }
 };

@@ -35,5 +35,8 @@ void addLowering(mlir::RewritePatternSet &patterns,
 
 void addLayerLowerings(mlir::RewritePatternSet &patterns);
 void addActivationLowerings(mlir::RewritePatternSet &patterns);
+void addNormLowerings(mlir::RewritePatternSet &patterns);
+void addLossLowerings(mlir::RewritePatternSet &patterns);
+void addOptimizerLowerings(mlir::RewritePatternSet &patterns);
 
 } // namespace kiln

@@ -2,6 +2,8 @@
 // their code.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
+#include "passes/plan/IdleWindows.h"
+#include "passes/plan/KernelTable.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
@@ -16,49 +18,12 @@ namespace kiln {
 
 namespace {
 
-/// The module's kernels, each distinct from the others.
-class KernelTable {
-public:
-  explicit KernelTable(SymbolTable &symbols) : symbols(symbols) {}
-
-  /// The kernel that does the dispatch's work. It may take the dispatch's body.
-  plan::KernelOp intern(kernel::DispatchOp dispatch, Operation *position) {
-    for (Operation &op : *dispatch.getBody())
-      op.setDiscardableAttrs(ArrayRef<NamedAttribute>());
-    SmallVector<plan::KernelOp> &candidates = kernels[FunctionType::get(
-        dispatch.getContext(), dispatch.getOperandTypes(), dispatch.getResultTypes())];
-    for (plan::KernelOp candidate : candidates)
-      if (OperationEquivalence::isRegionEquivalentTo(&candidate.getRegion(), &dispatch.getRegion(),
-                                                     OperationEquivalence::IgnoreLocations))
-        return candidate;
-
-    OpBuilder detached(dispatch.getContext());
-    auto created = plan::KernelOp::create(detached, dispatch.getLoc(), getName(dispatch));
-    created.getRegion().takeBody(dispatch.getRegion());
-    symbols.insert(created, position->getIterator());
-    return candidates.emplace_back(created);
-  }
-
-private:
-  /// The root's name and the static sizes of its result, as in "matmul_3072".
-  static std::string getName(kernel::DispatchOp dispatch) {
-    Operation *root = kernel::getRoot(*dispatch.getBody());
-    std::string name = root->getName().stripDialect().str();
-    for (int64_t size : cast<ShapedType>(root->getResult(0).getType()).getShape())
-      if (ShapedType::isStatic(size))
-        name += "_" + std::to_string(size);
-    return name;
-  }
-
-  SymbolTable &symbols;
-  DenseMap<Type, SmallVector<plan::KernelOp>> kernels;
-};
-
 class EntryConverter {
 public:
   EntryConverter(graph::EntryOp entry, KernelTable &kernels)
       : builder(entry.getLoc(), entry), kernels(kernels),
-        converted(plan::EntryOp::create(builder, entry.getSymName(), IntegerAttr())) {
+        converted(plan::EntryOp::create(builder, entry.getSymName(), IntegerAttr())),
+        idleWithout(findIdleWindows(entry)) {
     builder.createBlock(&converted.getRegion());
   }
 
@@ -124,7 +89,7 @@ private:
       return llvm::map_to_vector(values, [&](Value value) { return buffers.lookup(value); });
     };
     plan::LaunchOp::create(builder, kernels.intern(op, converted).getSymName(),
-                           lookUp(op.getInputs()), lookUp(op.getOutputs()));
+                           lookUp(op.getInputs()), lookUp(op.getOutputs()), idleWithout.lookup(op));
     return success();
   }
 
@@ -155,6 +120,7 @@ private:
   ImplicitLocOpBuilder builder;
   KernelTable &kernels;
   plan::EntryOp converted;
+  DenseMap<Operation *, graph::RowsAttr> idleWithout;
   IRMapping buffers;
 };
 
@@ -166,10 +132,13 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
       ImplicitLocOpBuilder builder(op.getLoc(), &op);
       if (auto parameter = dyn_cast<graph::ParameterOp>(op)) {
         plan::GlobalOp::create(builder, parameter.getSymName(), plan::Storage::Checkpoint,
-                               parameter.getType(), parameter.getParts(), IntegerAttr());
+                               parameter.getType(), graph::RoleAttr(), parameter.getParts(),
+                               IntegerAttr());
       } else if (auto state = dyn_cast<graph::StateOp>(op)) {
-        plan::GlobalOp::create(builder, state.getSymName(), plan::Storage::Weights, state.getType(),
-                               ArrayAttr(), IntegerAttr());
+        bool isBound = state.getRole().value_or(graph::Role::Master) == graph::Role::Master;
+        plan::GlobalOp::create(
+            builder, state.getSymName(), isBound ? plan::Storage::Weights : plan::Storage::State,
+            state.getType(), state.getRoleAttr(), state.getPartsAttr(), IntegerAttr());
       } else if (auto entry = dyn_cast<graph::EntryOp>(op)) {
         EntryConverter converter(entry, kernels);
         for (Operation &step : *entry.getBody())

@@ -12,11 +12,11 @@ config.test_source_root = os.path.dirname(__file__)
 config.environment["PATH"] = os.pathsep.join(
     [config.kiln_bin, config.llvm_bin, config.llvm_libexec, os.environ["PATH"]]
 )
-# Compiles a two-layer BERT and dumps its IR into the test's own folder.
-config.substitutions.append(
-    (
-        "%compile",
-        f"kiln compile --inference --config_name {config.test_source_root}/bert.json"
-        " --target x86-64-v3 --no-weights -o %t.pef --dump-ir %t",
-    )
+# Each compiles a two-layer BERT, and leaves only its own IR in the test's folder.
+compile_command = (
+    f"rm -rf %t && kiln compile --config_name {config.test_source_root}/bert.json"
+    " --target x86-64-v3 --no-weights -o %t.pef --dump-ir %t"
 )
+config.substitutions.append(("%train", compile_command))
+config.substitutions.append(("%compile", compile_command + " --inference"))
+config.substitutions.append(("%refuse", compile_command.replace("kiln", "not kiln", 1)))

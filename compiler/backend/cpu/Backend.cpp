@@ -32,7 +32,8 @@ KernelCode emitKernels(ModuleOp plan) {
     KernelBuilder builder(source, *code.module);
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
         .Case<linalg::GenericOp, kernel::MatmulOp, kernel::PackOp, graph::ScoresOp, graph::MixOp,
-              graph::AttentionOp>([&](auto root) { emit(builder, root); })
+              graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(
+            [&](auto root) { emit(builder, root); })
         .DefaultUnreachable("every root of a dispatch has an emitter");
     code.scratchBytes = std::max(code.scratchBytes, builder.getScratchBytes());
   }

@@ -69,10 +69,11 @@ static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
   });
 }
 
+/// A task that goes down the rows takes this many columns: several whole cache lines of each row.
+static constexpr int64_t columnsPerTask = 128;
+
 /// A task sums a band of columns from the first row to the last.
 static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
-  // Wide enough that each row is a few whole cache lines.
-  constexpr int64_t columnsPerTask = 384;
   RankedTensorType loops = kernel::getLoopType(root);
   Expr columns = b.getSize(loops, 1);
   Pointer band = b.allocate(b.getF32Type(), columnsPerTask);
@@ -99,6 +100,25 @@ void emit(KernelBuilder &b, linalg::GenericOp root) {
     emitColumns(b, root);
   else
     emitRows(b, root);
+}
+
+/// A task adds a band of columns from the first row to the last, so rows with one index never race.
+void emit(KernelBuilder &b, graph::ScatterAddOp root) {
+  Expr columns = b.getSize(root.getType(), 1);
+  b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {
+    Expr first = task * columnsPerTask;
+    b.loop(0, b.getSize(root.getRows().getType(), 0), 1, [&](Expr row) {
+      Expr index = b.load(b.getData(root.getIndices()) + row).convert(b.getIndexType());
+      Expr isSkipped = equal(index, root.getSkippedRow().value_or(-1));
+      Expr end = select(isSkipped, first, min(first + columnsPerTask, columns));
+      Pointer sums = b.getData(root) + index * columns;
+      Pointer terms = b.getData(root.getRows()) + row * columns;
+      b.forEachVector(first, end, [&](const Lanes &lanes) {
+        Expr sum = b.load(sums, lanes);
+        b.store(sums, lanes, sum + b.load(terms, lanes));
+      });
+    });
+  });
 }
 
 } // namespace kiln::cpu

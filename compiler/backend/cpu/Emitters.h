@@ -13,5 +13,7 @@ void emit(KernelBuilder &builder, kernel::PackOp root);
 void emit(KernelBuilder &builder, graph::ScoresOp root);
 void emit(KernelBuilder &builder, graph::MixOp root);
 void emit(KernelBuilder &builder, graph::AttentionOp root);
+void emit(KernelBuilder &builder, graph::AttentionGradOp root);
+void emit(KernelBuilder &builder, graph::ScatterAddOp root);
 
 } // namespace kiln::cpu

@@ -1,0 +1,170 @@
+// Fused attention, forward and backward. A strip holds whole rows of scores, so the softmax is the
+// plain one, and the backward needs nothing saved from the forward.
+#include "compiler/backend/cpu/Emitters.h"
+#include "compiler/backend/cpu/HeadTask.h"
+#include "dialects/kernel/Dropout.h"
+
+using namespace mlir;
+
+namespace kiln::cpu {
+namespace {
+
+/// One query's row of a strip of scores. `Op` is the attention or its gradient.
+template <typename Op>
+class ScoreRow {
+public:
+  ScoreRow(KernelBuilder &builder, const HeadTask &task, Op op, Range strip, Expr offset)
+      : b(builder), task(task), op(op), row(strip.first + offset),
+        end(roundUp(task.getVisibleKeys(strip.first + strip.count), b.getVectorWidth())),
+        noise(op.getNoise() ? task.loadRowValue(op.getNoise(), row) : 0) {}
+
+  /// Turns products into weights that are not yet normalised, and returns their sum before any
+  /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
+  Expr exponentiate(Pointer scores, bool withDropout) {
+    Expr peak = b.reduce(end, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
+                         [&](const Lanes &keys, Expr partial) {
+                           Expr score =
+                               task.hideKeys(b.load(scores, keys), row, keys, op.getMask());
+                           b.store(scores, keys, score);
+                           return max(partial, score);
+                         });
+    return sum([&](const Lanes &keys) {
+      Expr weight = exp((b.load(scores, keys) - peak) * op.getScale().convertToDouble());
+      b.store(scores, keys, withDropout ? weight * getDropoutFactor(keys) : weight);
+      return weight;
+    });
+  }
+
+  /// Takes the row's products in `scores` and the gradient of its dropped weights in `slopes`.
+  /// Leaves those weights in `scores`, and the gradient of the products in `slopes`.
+  void differentiate(Pointer scores, Pointer slopes) {
+    Expr normaliser = 1.0 / exponentiate(scores, /*withDropout=*/false);
+    Pointer weights = b.allocate(b.getF32Type(), op.getHeads().getLength() + b.getVectorWidth());
+    Expr expected = sum([&](const Lanes &keys) {
+      Expr weight = b.load(scores, keys) * normaliser;
+      Expr dropped = weight * getDropoutFactor(keys);
+      Expr term = dropped * b.load(slopes, keys);
+      b.store(weights, keys, weight);
+      b.store(scores, keys, dropped);
+      b.store(slopes, keys, term);
+      return term;
+    });
+    b.forEachVector(0, end, [&](const Lanes &keys) {
+      Expr share = b.load(weights, keys) * expected;
+      b.store(slopes, keys, b.load(slopes, keys) - share);
+    });
+  }
+
+private:
+  Expr sum(function_ref<Expr(const Lanes &)> getTerm) {
+    return b.reduce(end, vector::CombiningKind::ADD, 0,
+                    [&](const Lanes &keys, Expr partial) { return partial + getTerm(keys); });
+  }
+
+  /// The mask that graph.dropout would give to the whole tensor of weights.
+  Expr getDropoutFactor(const Lanes &keys) {
+    if (!op.getNoise())
+      return 1.0;
+    Expr first = (task.getHead() * op.getHeads().getLength()).convert(b.getI32Type());
+    return kernel::getDropoutFactor(noise, b.getScalar(op.getKey()), keys.columns + first,
+                                    op.getRate()->convertToDouble());
+  }
+
+  KernelBuilder &b;
+  const HeadTask &task;
+  Op op;
+  Expr row;
+  Expr end;
+  Expr noise;
+};
+
+/// The gradient of one head's keys or values, which every strip of queries adds to.
+class KeyGradient {
+public:
+  KeyGradient(KernelBuilder &builder, const HeadTask &task, graph::HeadsAttr heads)
+      : b(builder), task(task), heads(heads),
+        sums(RowBlock::allocate(b, b.getF32Type(), heads.getLength(), heads.getSize())) {
+    int64_t columns = llvm::alignTo(heads.getSize(), b.getTarget().getTileColumns());
+    b.loop(0, task.getLength(), 1, [&](Expr row) {
+      b.forEachVector(0, columns, [&](const Lanes &lanes) { b.store(sums.row(row), lanes, 0.0); });
+    });
+  }
+
+  /// Adds weightsᵀ · the strip's rows of `projection`.
+  void add(const RowBlock &weights, const Matrix &projection, Range strip) const {
+    Expr keys = task.getVisibleKeys(strip.first + strip.count);
+    RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), heads.getLength(), HeadTask::stripRows);
+    Matrix transposed{weights.data, weights.stride, strip.count, weights.stride, true};
+    stage(b, transposed, {0, keys}, {0, strip.count}, lhs);
+    Panels rhs = Panels::allocate(b, b.getF32Type(), HeadTask::stripRows, heads.getSize());
+    stage(b, projection, strip, {0, heads.getSize()}, rhs);
+    multiply(b, {lhs, rhs, sums, keys, heads.getSize(), strip.count, /*accumulate=*/1});
+  }
+
+  void store(const Matrix &destination, double scale) const {
+    task.storeStrip(sums, {0, task.getLength()}, destination, [&](Expr) { return scale; });
+  }
+
+private:
+  KernelBuilder &b;
+  const HeadTask &task;
+  graph::HeadsAttr heads;
+  RowBlock sums;
+};
+
+enum Part { Query, Key, Values };
+
+} // namespace
+
+void emit(KernelBuilder &b, graph::AttentionOp root) {
+  ValueRange projections = root.getProjections();
+  Pointer totals = b.allocate(b.getF32Type(), HeadTask::stripRows);
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+    Panels keys = task.stagePanels(task.getProjection(projections, Key).transposed());
+    Panels values = task.stagePanels(task.getProjection(projections, Values));
+    task.forEachStrip([&](Range strip) {
+      RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query), strip, keys);
+      b.loop(0, strip.count, 1, [&](Expr offset) {
+        ScoreRow row(b, task, root, strip, offset);
+        b.store(totals + offset, row.exponentiate(scores.row(offset), /*withDropout=*/true));
+      });
+      Expr visible = task.getVisibleKeys(strip.first + strip.count);
+      task.storeStrip(task.mixValues(scores, strip.count, visible, values), strip,
+                      task.getProjection(root.getResult()),
+                      [&](Expr offset) { return 1.0 / b.load(totals + offset); });
+    });
+  });
+}
+
+void emit(KernelBuilder &b, graph::AttentionGradOp root) {
+  ValueRange projections = root.getProjections();
+  ValueRange gradients = root.getGradients();
+  double scale = root.getScale().convertToDouble();
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+    Matrix queries = task.getProjection(projections, Query);
+    Matrix upstream = task.getProjection(root.getGradient());
+    Panels keys = task.stagePanels(task.getProjection(projections, Key));
+    Panels keyColumns = task.stagePanels(task.getProjection(projections, Key).transposed());
+    Panels valueColumns = task.stagePanels(task.getProjection(projections, Values).transposed());
+    KeyGradient ofKeys(b, task, root.getHeads());
+    KeyGradient ofValues(b, task, root.getHeads());
+
+    task.forEachStrip([&](Range strip) {
+      RowBlock scores = task.multiplyByKeys(queries, strip, keyColumns);
+      RowBlock slopes = task.multiplyByKeys(upstream, strip, valueColumns);
+      b.loop(0, strip.count, 1, [&](Expr offset) {
+        ScoreRow(b, task, root, strip, offset)
+            .differentiate(scores.row(offset), slopes.row(offset));
+      });
+      Expr visible = task.getVisibleKeys(strip.first + strip.count);
+      task.storeStrip(task.mixValues(slopes, strip.count, visible, keys), strip,
+                      task.getProjection(gradients, Query), [&](Expr) { return scale; });
+      ofKeys.add(slopes, queries, strip);
+      ofValues.add(scores, upstream, strip);
+    });
+    ofKeys.store(task.getProjection(gradients, Key), scale);
+    ofValues.store(task.getProjection(gradients, Values), 1);
+  });
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,47 @@
+// The heads of masked and causal language models, which are the same graph: the runtime gives each
+// row the token that it must predict, shifted or not.
+#include "compiler/frontend/Heads.h"
+
+#include "runtime/base/Error.h"
+
+namespace kiln {
+
+static Value scoreTokens(GraphBuilder &b, const Encoder &encoder) {
+  Module root(b);
+  return encoder.predictTokens(root, encoder.encode(root));
+}
+
+static graph::CrossEntropyOp getTokenLoss(GraphBuilder &b, const Encoder &encoder) {
+  Value logits = scoreTokens(b, encoder);
+  Value labels = b.getTokenInput("labels");
+  Value weights = b.getTokenInput("label_weights", b.getF32Type());
+  return Module(b)[encoder.decoderPath].crossEntropy(logits, labels, weights);
+}
+
+Head defineMaskedLm(const Encoder &encoder, Config &config) {
+  config.require("tie_word_embeddings", true);
+  return [encoder](GraphBuilder &b) {
+    b.startEntry("forward");
+    graph::OutputOp::create(b, "logits", scoreTokens(b, encoder));
+
+    b.startEntry("evaluate");
+    graph::CrossEntropyOp evaluation = getTokenLoss(b, encoder);
+    graph::OutputOp::create(b, "loss", evaluation.getLoss());
+    graph::OutputOp::create(b, "correct", evaluation.getCorrect());
+    if (!b.isForTraining())
+      return;
+    b.startEntry("accumulate");
+    graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
+  };
+}
+
+Head defineCausalLm(const Encoder &encoder, Config &config) {
+  if (!encoder.isCausal)
+    throw badInput("{} has no causal form. Use --task_name fill-mask", encoder.className);
+  if (!*encoder.isCausal)
+    warn("is_decoder is false, so each token sees the one that it must predict. For a causal model "
+         "add --config_overrides is_decoder=true");
+  return defineMaskedLm(encoder, config);
+}
+
+} // namespace kiln

@@ -1,0 +1,22 @@
+// A counter-based generator on 32-bit lanes. Runs that users resume depend on its exact bits.
+#include "dialects/kernel/Dropout.h"
+
+#include <cmath>
+
+namespace kiln::kernel {
+
+/// MurmurHash3's finaliser, in which each input bit flips each output bit half of the time.
+static Expr mixBits(Expr bits) {
+  bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x85ebca6b);
+  bits = (bits ^ (bits >> 13)) * static_cast<int32_t>(0xc2b2ae35);
+  return bits ^ (bits >> 16);
+}
+
+Expr getDropoutFactor(Expr noise, Expr key, Expr place, double rate) {
+  constexpr auto goldenRatio = static_cast<int32_t>(0x9e3779b9);
+  Expr start = mixBits(noise ^ key);
+  Expr draw = mixBits(start + place * goldenRatio) >> 8;
+  return select(draw < std::llround(rate * (1 << 24)), 0.0, 1 / (1 - rate));
+}
+
+} // namespace kiln::kernel

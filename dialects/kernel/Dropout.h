@@ -1,0 +1,12 @@
+// The dropout mask, which is a pure function and is never stored.
+#pragma once
+
+#include "dialects/kernel/Expr.h"
+
+namespace kiln::kernel {
+
+/// What dropout multiplies an element by: zero or 1 / (1 - rate). The three are 32-bit integers:
+/// the row's noise, the op's key, and the element's place in its row.
+Expr getDropoutFactor(Expr noise, Expr key, Expr place, double rate);
+
+} // namespace kiln::kernel

@@ -1,0 +1,77 @@
+// The mathematics of the losses.
+#include "passes/kernel/Lowering.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+/// The greatest logit of each row, and the sum of the exponentials of the logits less that.
+static std::pair<Value, Value> normalizeLogits(ImplicitLocOpBuilder &b, Value logits) {
+  Value peak = maxAlongRows(b, {logits}, itself);
+  return {peak, sumAlongRows(b, {logits, peak}, [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); })};
+}
+
+/// Inside a formula over the logits: whether this is the label's class.
+static Expr isLabel(ImplicitLocOpBuilder &b, RankedTensorType logits, Expr label) {
+  return equal(getLoopIndex(b, logits.getRank() - 1).convert(b.getI32Type()), label);
+}
+
+static SmallVector<Value> lowerCrossEntropy(ImplicitLocOpBuilder &b, graph::CrossEntropyOp op) {
+  auto [peak, total] = normalizeLogits(b, op.getLogits());
+  Value picked = sumAlongRows(b, {op.getLogits(), op.getLabels()}, [&](ArrayRef<Expr> x) {
+    return select(isLabel(b, op.getLogits().getType(), x[1]), x[0], 0.0);
+  });
+  Value losses = mapElements(b, peak.getType(), {op.getWeights(), peak, picked, total},
+                             [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2] + log(x[3])); });
+  Value hits =
+      mapElements(b, peak.getType(), {op.getWeights(), peak, picked}, [](ArrayRef<Expr> x) {
+        return select((0.0 < x[0]) & equal(x[1], x[2]), 1.0, 0.0);
+      });
+  return {sumAll(b, losses), sumAll(b, hits)};
+}
+
+static Value lowerCrossEntropyGrad(ImplicitLocOpBuilder &b, graph::CrossEntropyGradOp op) {
+  auto [peak, total] = normalizeLogits(b, op.getLogits());
+  return mapElements(b, op.getType(),
+                     {op.getLogits(), peak, total, op.getLabels(), op.getWeights()},
+                     [&](ArrayRef<Expr> x) {
+                       Expr wanted = select(isLabel(b, op.getType(), x[3]), 1.0, 0.0);
+                       return (exp(x[0] - x[1]) / x[2] - wanted) * x[4];
+                     });
+}
+
+/// The first row of a sequence, or one past its last.
+static Expr readSpan(ImplicitLocOpBuilder &b, Value spans, Expr sequence, bool end) {
+  return readElement(b, spans, {sequence, end}).convert(b.getIndexType());
+}
+
+static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
+  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+    Expr sequence = getLoopIndex(b, 0);
+    Expr end = readSpan(b, op.getSpans(), sequence, /*end=*/true);
+    Expr row = readSpan(b, op.getSpans(), sequence, /*end=*/false) + getLoopIndex(b, 2);
+    Expr isReal = row < end;
+    row = min(row, end - 1);
+    if (op.getMask())
+      isReal = isReal & (0 < readElement(b, op.getMask(), {row}));
+    return select(isReal, readElement(b, op.getInput(), {row, getLoopIndex(b, 1)}),
+                  graph::ScoresOp::hiddenScore);
+  });
+}
+
+static Value lowerByToken(ImplicitLocOpBuilder &b, graph::ByTokenOp op) {
+  return mapElements(b, op.getType(), {op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr first = readSpan(b, op.getSpans(), x[0], /*end=*/false);
+    Expr place = getLoopIndex(b, 0) - first;
+    return readElement(b, op.getInput(), {x[0], getLoopIndex(b, 1), place});
+  });
+}
+
+void addLossLowerings(RewritePatternSet &patterns) {
+  addLowering(patterns, lowerCrossEntropy);
+  addLowering(patterns, lowerCrossEntropyGrad);
+  addLowering(patterns, lowerBySequence);
+  addLowering(patterns, lowerByToken);
+}
+
+} // namespace kiln

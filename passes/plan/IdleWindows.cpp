@@ -1,0 +1,45 @@
+// An empty window costs its matmuls nothing, but packing their weights and adding nothing to a
+// gradient would still take a pass over memory each.
+#include "passes/plan/IdleWindows.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+using WindowMap = DenseMap<Operation *, graph::RowsAttr>;
+
+static graph::RowsAttr getWindow(Type type) {
+  graph::RowsAttr rows = graph::getRows(type);
+  return rows && rows.isWindow() ? rows : nullptr;
+}
+
+/// The window without whose rows the result does not matter, or null.
+static graph::RowsAttr getReasonFor(OpResult result, const WindowMap &idle) {
+  if (graph::RowsAttr window = getWindow(result.getType()))
+    return window;
+  // Whatever updates a tensor in place from a window's rows adds a term for each.
+  auto dispatch = cast<kernel::DispatchOp>(result.getOwner());
+  if (kernel::getOverwrittenArgument(*dispatch.getBody(), result.getResultNumber())) {
+    auto windows = llvm::map_to_vector(dispatch.getOperandTypes(), getWindow);
+    llvm::erase(windows, nullptr);
+    return windows.empty() ? nullptr : windows[0];
+  }
+  auto reasons =
+      llvm::map_to_vector(result.getUsers(), [&](Operation *user) { return idle.lookup(user); });
+  return !reasons.empty() && llvm::all_equal(reasons) ? reasons[0] : nullptr;
+}
+
+WindowMap findIdleWindows(graph::EntryOp entry) {
+  WindowMap idle;
+  for (Operation &op : llvm::reverse(*entry.getBody())) {
+    if (!isa<kernel::DispatchOp>(op))
+      continue;
+    auto reasons = llvm::map_to_vector(op.getResults(),
+                                       [&](OpResult result) { return getReasonFor(result, idle); });
+    if (!reasons.empty() && llvm::all_equal(reasons))
+      idle[&op] = reasons[0];
+  }
+  return idle;
+}
+
+} // namespace kiln

@@ -1,0 +1,157 @@
+// Reverse-mode differentiation of the losses in the entry point `accumulate`. An op's backward is
+// built as soon as all its users' are, so the backward of a loss that has a branch to itself comes
+// right after that loss. Parameters' gradients are added in place to states.
+#include "dialects/graph/Annotations.h"
+#include "dialects/graph/Backward.h"
+#include "passes/DeadOps.h"
+#include "passes/Passes.h"
+#include "passes/States.h"
+
+#include <queue>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_DIFFERENTIATE
+#include "passes/Passes.h.inc"
+
+namespace {
+
+class Differentiator : public graph::Backward {
+public:
+  Differentiator(graph::EntryOp entry, SymbolTable &symbols)
+      : Backward(entry.getLoc(), entry.getContext()), body(*entry.getBody()), symbols(symbols) {}
+
+  LogicalResult run() {
+    findActiveValues();
+    SmallVector<Operation *> forward(llvm::make_pointer_range(body));
+    if (failed(countUses(forward)))
+      return failure();
+    for (Operation *op : forward) {
+      if (!isa<graph::CrossEntropyOp>(op) || !isActive(op))
+        continue;
+      setInsertionPointAfter(op);
+      for (ready.push(positions[op]); !ready.empty();) {
+        Operation *next = forward[ready.top()];
+        ready.pop();
+        applyRule(next);
+      }
+    }
+    setInsertionPointToEnd(&body);
+    for (auto [read, state] : states)
+      graph::WriteOp::create(*this, state.getSymName(), gradients[read]);
+    return success();
+  }
+
+  Value getGradient() const override { return gradients.lookup(current->getResult(0)); }
+
+  void add(Value operand, Value term) override {
+    if (!active.contains(operand))
+      return;
+    Value sum = getSum(operand);
+    if (states.contains(operand))
+      term = graph::AccumulateOp::create(*this, sum, term);
+    else if (sum)
+      term = graph::AddOp::create(*this, sum, term);
+    gradients[operand] = term;
+  }
+
+  void addRows(Value operand, Value indices, Value rows, IntegerAttr skippedRow) override {
+    if (!active.contains(operand))
+      return;
+    // A gradient that other terms have reached may be another value's too, and must not change.
+    Value sum = getSum(operand);
+    if (sum && !states.contains(operand) && scatters.lookup(operand) != sum) {
+      Value zeros = graph::ZerosOp::create(*this, operand.getType());
+      return add(operand, graph::ScatterAddOp::create(*this, zeros, indices, rows, skippedRow));
+    }
+    if (!sum)
+      sum = graph::ZerosOp::create(*this, operand.getType());
+    gradients[operand] = graph::ScatterAddOp::create(*this, sum, indices, rows, skippedRow);
+    scatters[operand] = gradients[operand];
+  }
+
+private:
+  bool isActive(Operation *op) const {
+    return llvm::any_of(op->getOperands(), [&](Value operand) { return active.contains(operand); });
+  }
+
+  /// Those that depend on a parameter that is trained. A tied one is frozen if any user freezes it.
+  void findActiveValues() {
+    auto freezes = [](Operation *user) { return graph::getDecisions(user).getFreeze(); };
+    for (auto [position, op] : llvm::enumerate(body)) {
+      positions[&op] = position;
+      if (isa<graph::ReadOp>(op) ? llvm::none_of(op.getUsers(), freezes) : isActive(&op))
+        active.insert_range(op.getResults());
+    }
+  }
+
+  /// Counts, for each active value, the uses through which a loss depends on it.
+  LogicalResult countUses(ArrayRef<Operation *> forward) {
+    for (Operation *op : llvm::reverse(forward)) {
+      if (!isActive(op) || (!isa<graph::CrossEntropyOp>(op) && !pendingUses.contains(op)))
+        continue;
+      if (!isa<graph::Differentiable>(op))
+        return op->emitOpError("has no gradient rule");
+      for (Value operand : op->getOperands())
+        if (active.contains(operand))
+          ++pendingUses[operand.getDefiningOp()];
+    }
+    return success();
+  }
+
+  void applyRule(Operation *op) {
+    current = op;
+    setLoc(op->getLoc());
+    Operation *last = &*std::prev(getInsertionPoint());
+    cast<graph::Differentiable>(op).differentiate(*this);
+    for (Operation &made : llvm::make_range(std::next(last->getIterator()), getInsertionPoint())) {
+      graph::setDecisions(&made, graph::getDecisions(op));
+      graph::markBackward(&made);
+    }
+    for (Value operand : op->getOperands()) {
+      Operation *producer = operand.getDefiningOp();
+      if (active.contains(operand) && --pendingUses[producer] == 0 && !isa<graph::ReadOp>(producer))
+        ready.push(positions[producer]);
+    }
+  }
+
+  /// The terms of a value's gradient so far. A parameter's begin with those of earlier calls.
+  Value getSum(Value value) {
+    auto read = value.getDefiningOp<graph::ReadOp>();
+    if (read && !states.contains(value)) {
+      auto parameter = symbols.lookup<graph::ParameterOp>(read.getGlobal());
+      graph::StateOp state = declareState(symbols, parameter, graph::Role::Gradient);
+      states[value] = state;
+      gradients[value] = graph::ReadOp::create(*this, state.getType(), state.getSymName());
+    }
+    return gradients.lookup(value);
+  }
+
+  Block &body;
+  SymbolTable &symbols;
+  DenseSet<Value> active;
+  DenseMap<Operation *, size_t> positions;
+  DenseMap<Operation *, int> pendingUses;
+  /// The positions of the ops whose gradient is complete, latest first.
+  std::priority_queue<size_t> ready;
+  Operation *current = nullptr;
+  DenseMap<Value, Value> gradients;
+  /// The latest result of scattering into memory that is the value's own.
+  DenseMap<Value, Value> scatters;
+  llvm::MapVector<Value, graph::StateOp> states;
+};
+
+struct Differentiate : impl::DifferentiateBase<Differentiate> {
+  void runOnOperation() override {
+    SymbolTable symbols(getOperation());
+    auto entry = symbols.lookup<graph::EntryOp>("accumulate");
+    if (entry && failed(Differentiator(entry, symbols).run()))
+      return signalPassFailure();
+    eraseDeadOps(getOperation());
+  }
+};
+
+} // namespace
+} // namespace kiln
