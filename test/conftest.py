@@ -8,8 +8,10 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
+from harness.answers import write_lines  # noqa: E402
 from harness.checkpoints import random_model, save_checkpoint  # noqa: E402
 from harness.command import Kiln  # noqa: E402
+from harness.training import labelled_questions  # noqa: E402
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -102,3 +104,22 @@ def squad_model(hub_model):
 def squad_artifact(kiln, squad_model, tmp_path_factory):
     """squad_model compiled for inference with the default flags."""
     return kiln.compile(squad_model, tmp_path_factory.mktemp("squad_artifact") / "qa.pef")
+
+
+@pytest.fixture(scope="session")
+def tiny_training_artifact(kiln, tiny_bert, tmp_path_factory):
+    """tiny_bert compiled for training, with dropout, at a batch size of 4."""
+    artifact = tmp_path_factory.mktemp("tiny_training_artifact") / "train.pef"
+    kiln("compile", "--model_name_or_path", tiny_bert, "-b", 4, "-o", artifact)
+    return artifact
+
+
+@pytest.fixture(scope="session")
+def training_command(tiny_training_artifact, tmp_path_factory):
+    """The arguments that train tiny_bert on 30 questions, 8 steps to an epoch, with 12 more to
+    evaluate. Later flags override these."""
+    folder = tmp_path_factory.mktemp("questions")
+    train = write_lines(folder / "train.jsonl", labelled_questions(30))
+    validation = write_lines(folder / "dev.jsonl", labelled_questions(12, seed=1))
+    data = ("--train_file", train, "--validation_file", validation)
+    return ("run", "-p", tiny_training_artifact, "--do_train", *data, "--learning_rate", 1e-3)

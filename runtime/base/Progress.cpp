@@ -18,21 +18,22 @@ static std::string clockTime(double seconds) {
 }
 
 std::string describeProgress(std::string_view unit, uint64_t done, std::optional<uint64_t> total,
-                             std::optional<double> fraction, double seconds) {
+                             std::optional<double> fraction, double seconds, uint64_t doneEarlier) {
   std::string text = std::to_string(done);
   if (total) {
     text += fmt::format("/{}", *total);
-    fraction = static_cast<double>(done) / *total;
+    fraction = static_cast<double>(done - doneEarlier) / (*total - doneEarlier);
   }
-  double rate = done / seconds;
+  double rate = (done - doneEarlier) / seconds;
   text += fmt::format(" {}, {:.{}f}/s", unit, rate, rate < 1 ? 3 : rate < 100 ? 1 : 0);
   if (fraction && *fraction > 0 && *fraction <= 1)
     text += fmt::format(", {} left", clockTime(seconds * (1 - *fraction) / *fraction));
   return text;
 }
 
-Progress::Progress(std::string unit, std::optional<uint64_t> total)
-    : unit(std::move(unit)), total(total), terminal(::isatty(STDERR_FILENO)), start(Clock::now()),
+Progress::Progress(std::string unit, std::optional<uint64_t> total, uint64_t doneEarlier)
+    : unit(std::move(unit)), total(total), doneEarlier(doneEarlier), done(doneEarlier),
+      terminal(::isatty(STDERR_FILENO)), start(Clock::now()),
       nextReport(start + std::chrono::seconds(terminal ? 2 : 10)) {}
 
 Progress::~Progress() {
@@ -46,8 +47,8 @@ void Progress::advance(uint64_t count, std::optional<double> fraction) {
   if (now < nextReport)
     return;
   nextReport = now + std::chrono::milliseconds(terminal ? 200 : 30'000);
-  std::string text = describeProgress(unit, done, total, fraction,
-                                      std::chrono::duration<double>(now - start).count());
+  std::string text = describeProgress(
+      unit, done, total, fraction, std::chrono::duration<double>(now - start).count(), doneEarlier);
   if (!remark.empty())
     text += ", " + remark;
   if (!terminal)

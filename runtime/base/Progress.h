@@ -13,8 +13,9 @@ namespace kiln {
 /// new line now and then. For one thread at a time.
 class Progress {
 public:
-  /// `unit` is a plural, such as "questions".
-  explicit Progress(std::string unit, std::optional<uint64_t> total = std::nullopt);
+  /// `unit` is a plural, such as "questions". `doneEarlier` counts towards the total, not the rate.
+  explicit Progress(std::string unit, std::optional<uint64_t> total = std::nullopt,
+                    uint64_t doneEarlier = 0);
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
   ~Progress();
@@ -30,13 +31,14 @@ private:
 
   std::string unit, remark;
   std::optional<uint64_t> total;
-  uint64_t done = 0;
+  uint64_t doneEarlier, done;
   bool terminal, lineIsOpen = false;
   Clock::time_point start, nextReport;
 };
 
 /// "120/500 questions, 9.6/s, 0:40 left".
 std::string describeProgress(std::string_view unit, uint64_t done, std::optional<uint64_t> total,
-                             std::optional<double> fraction, double seconds);
+                             std::optional<double> fraction, double seconds,
+                             uint64_t doneEarlier = 0);
 
 } // namespace kiln

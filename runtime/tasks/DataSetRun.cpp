@@ -72,6 +72,17 @@ public:
     return results;
   }
 
+  const Json &lastResults() const { return results; }
+
+  std::vector<std::string> metricNames() const {
+    if (byLoss)
+      return {"eval_loss", "eval_accuracy", "perplexity"};
+    std::vector<std::string> names = examples->metricNames();
+    for (std::string &metric : names)
+      metric.insert(0, "eval_");
+    return names;
+  }
+
   void write(const std::filesystem::path &folder) const {
     if (!isEval())
       writeFile(folder / "predictions.jsonl", lines);
@@ -102,6 +113,7 @@ private:
     answered = 0;
     lines.clear();
     forward.run([&](bool) {
+      InterruptDelay::throwIfInterrupted();
       return next < examples->size() ? std::optional(jobOf(next++, bad, progress)) : std::nullopt;
     });
     if (answered == 0)
@@ -152,7 +164,11 @@ HeldOutSets::~HeldOutSets() = default;
 
 Json HeldOutSets::evaluate() { return passes.front().run(model); }
 
-Json HeldOutSets::runAndWrite() {
+std::vector<std::string> HeldOutSets::metricNames() const {
+  return options.doEval ? passes.front().metricNames() : std::vector<std::string>();
+}
+
+Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
   const std::filesystem::path &folder = options.outputDir;
   Json all, results = Json::object();
   if (!folder.empty()) {
@@ -160,7 +176,8 @@ Json HeldOutSets::runAndWrite() {
     all = earlierResults(folder / "all_results.json", options);
   }
   for (Pass &pass : passes)
-    results.update(pass.run(model));
+    results.update(reuseEvaluation && &pass == &passes.front() ? pass.lastResults()
+                                                               : pass.run(model));
   if (!folder.empty()) {
     InterruptDelay delay;
     for (const Pass &pass : passes)

@@ -22,9 +22,13 @@ public:
   /// `eval_results.json`: `eval_f1`, `eval_loss`, `eval_runtime` and so on.
   nlohmann::json evaluate();
 
+  /// The keys of that object that score the model.
+  std::vector<std::string> metricNames() const;
+
   /// Runs every set, writes their files to --output_dir, adds their results to the
-  /// `all_results.json` there, and returns them.
-  nlohmann::json runAndWrite();
+  /// `all_results.json` there, and returns them. With `reuseEvaluation`, the last `evaluate`
+  /// stands for the validation set.
+  nlohmann::json runAndWrite(bool reuseEvaluation = false);
 
 private:
   class Pass;

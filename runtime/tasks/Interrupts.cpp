@@ -40,4 +40,9 @@ InterruptDelay::~InterruptDelay() {
 
 bool InterruptDelay::interrupted() { return interruptWaits; }
 
+void InterruptDelay::throwIfInterrupted() {
+  if (interrupted())
+    throw Error(ExitStatus::Interrupted, "interrupted");
+}
+
 } // namespace kiln

@@ -17,6 +17,9 @@ public:
 
   /// Whether an interrupt is waiting, which tells a long loop to save its work and stop.
   static bool interrupted();
+
+  /// Throws ExitStatus::Interrupted if so, towards the delay's owner, who may save before it ends.
+  static void throwIfInterrupted();
 };
 
 } // namespace kiln

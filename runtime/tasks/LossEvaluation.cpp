@@ -4,6 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
 #include "runtime/device/Stream.h"
+#include "runtime/tasks/Interrupts.h"
 
 #include <numeric>
 
@@ -27,6 +28,7 @@ std::vector<Metric> LossEvaluation::run(Stream &stream) const {
   Progress progress("examples", size());
   double loss = 0, correct = 0;
   for (size_t next = 0; next < size();) {
+    InterruptDelay::throwIfInterrupted();
     // The micro-batch points into the vector, which must not grow.
     std::vector<Example> batch;
     batch.reserve(feed.limits().sequences);

@@ -148,6 +148,17 @@ public:
     return task.allowsNoAnswer() ? squadV2Metrics(predictions) : squadMetrics(predictions);
   }
 
+  std::vector<std::string> metricNames() const override {
+    std::vector<PredictedAnswer> blanks;
+    for (size_t i = 0; i < size(); ++i)
+      blanks.push_back({"", questions[i].answers, 0});
+    std::vector<std::string> names;
+    for (const Metric &metric :
+         task.allowsNoAnswer() ? squadV2Metrics(blanks) : squadMetrics(blanks))
+      names.push_back(metric.name);
+    return names;
+  }
+
   void writeDetails(const std::filesystem::path &folder) const override {
     writeById(folder / "eval_predictions.json", [&](size_t i) { return quoteJson(answerTo(i)); });
     writeById(folder / "eval_nbest_predictions.json", [&](size_t i) { return rankedSpansOf(i); });

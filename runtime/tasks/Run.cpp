@@ -7,6 +7,7 @@
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TensorRun.h"
 
 namespace kiln {
@@ -15,9 +16,10 @@ static void checkKindOfInput(const RunOptions &options) {
   bool dataSets = options.doEval || options.doPredict, lines = !options.input.empty();
   bool tensors = !options.inputTensors.empty();
   if (dataSets + lines + tensors != 1)
-    throw badInput("give {} one kind of input: --input for lines, --do_eval or --do_predict for "
-                   "data sets, or --input_tensors",
-                   dataSets || lines || tensors ? "only" : "`kiln run`");
+    throw badInput(
+        "give {} one kind of input: --input for lines, --do_train, --do_eval or --do_predict for "
+        "data sets, or --input_tensors",
+        dataSets || lines || tensors ? "only" : "`kiln run`");
 
   auto needs = [](bool given, const char *flag, bool present, const char *other) {
     if (given && !present)
@@ -74,7 +76,7 @@ static void runDataSets(Task &task, LoadedModel &model, const RunOptions &option
   LineWriter("-", /*resume=*/false).write(results.dump(4));
 }
 
-ExitStatus runInference(const RunOptions &options) {
+ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels) {
   handleSignals();
   checkKindOfInput(options);
   warnOfIdleFlags(options);
@@ -91,7 +93,9 @@ ExitStatus runInference(const RunOptions &options) {
     throw badInput("the output of '{}' does not suit its task; compile it again",
                    options.artifact.string());
 
-  if (tensors)
+  if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))
+    withLabels(*tensors, model, options);
+  else if (tensors)
     runTensors(*tensors, kind, model, options);
   else if (!options.input.empty())
     runLines(*kind.create(model, options), model.forward(), options);

@@ -6,9 +6,15 @@
 
 namespace kiln {
 
+class LoadedModel;
+class SafetensorsFile;
+
+/// What a training artifact does with tensors that hold labels.
+using LabelledTensorRun = void (*)(const SafetensorsFile &, LoadedModel &, const RunOptions &);
+
 /// Runs an artifact on the one kind of input that `options` gives: data sets, lines or tensors.
 /// Checks how the options combine with each other and with the artifact. Handles SIGINT, SIGTERM
 /// and SIGPIPE for the whole process.
-ExitStatus runInference(const RunOptions &options);
+ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels);
 
 } // namespace kiln

@@ -39,6 +39,8 @@ public:
 
   /// Over the examples that were answered.
   virtual std::vector<Metric> metrics() const = 0;
+  /// The names that `metrics` will give once all are answered.
+  virtual std::vector<std::string> metricNames() const = 0;
   /// Writes the task's own `eval_*.json` files.
   virtual void writeDetails(const std::filesystem::path &folder) const = 0;
 };

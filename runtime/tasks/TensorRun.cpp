@@ -12,10 +12,10 @@
 namespace kiln {
 
 void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel &model,
-                const RunOptions &options) {
+                const RunOptions &options, std::span<const Tensor> more) {
   PaddedBatch batch(inputs, options.inputTensors.string(), model);
   for (std::string_view name : labelTensorNames)
-    if (inputs.find(name))
+    if (inputs.find(name) && more.empty())
       warn(fmt::format("'{}': {} is ignored, since inference computes no loss",
                        options.inputTensors.string(), name));
   size_t rows = batch.shape[0], length = batch.shape[1], count = task.outputTensors.size();
@@ -54,6 +54,7 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
   for (size_t plane = 0; plane < count; ++plane)
     tensors[plane] = {task.outputTensors[plane], DataType::F32, shape,
                       std::as_bytes(std::span(planes[plane]))};
+  tensors.insert(tensors.end(), more.begin(), more.end());
   InterruptDelay delay;
   writeSafetensors(options.outputTensors, tensors);
 }

@@ -39,7 +39,6 @@ def test_version_and_help(kiln):
         (["run", "--input", "-"], "-p FILE"),
         (["run", "-p"], "-p needs a value"),
         (["run", "-p", "a.pef", "--threads", "0"], "from 1 to"),
-        (["run", "-p", "a.pef", "--do_train"], "cannot train"),
         (["run", "-p", "a.pef", "--optim", "sgd"], "would change the results"),
         (["inspect", "a.pef", "b.pef"], "'b.pef' belongs to no flag"),
     ],

@@ -1,5 +1,6 @@
 """`kiln verify`: it passes sound artifacts, and finds the module in which a fault is planted."""
 
+import json
 import re
 import shutil
 
@@ -61,3 +62,25 @@ def test_a_checkpoint_that_has_moved(kiln, tiny_bert, tiny_distilbert, tmp_path)
     kiln.fails(*verify, saying="--model_name_or_path", env={"HF_HUB_OFFLINE": "1"})
     kiln.fails(*verify, "--model_name_or_path", tiny_distilbert, saying="another config")
     assert "agrees" in kiln(*verify, "--model_name_or_path", tiny_bert).stdout
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [["--ckpt_ratio", "0.5"], ["--bf16"], ["--fp16", "--task_name", "fill-mask"]],
+    ids=" ".join,
+)
+def test_a_training_artifact_has_its_gradients_compared(kiln, tiny_bert, tmp_path, flags):
+    artifact = tmp_path / "a.pef"
+    kiln(
+        "compile", "--model_name_or_path", tiny_bert, "--max_seq_length=48", *flags, "-o", artifact
+    )
+    report = kiln("verify", "-p", artifact).stdout
+    assert int(re.search(r"in the gradients of all (\d+) modules", report)[1]) >= 21
+
+
+def test_a_fault_that_only_gradients_show(kiln, tiny_bert, tmp_path):
+    checkpoint = shutil.copytree(tiny_bert, tmp_path / "model")
+    kiln("compile", "--model_name_or_path", checkpoint, "-o", tmp_path / "a.pef")
+    config = json.loads((checkpoint / "config.json").read_text())
+    (checkpoint / "config.json").write_text(json.dumps(config | {"hidden_dropout_prob": 0.11}))
+    kiln.fails("verify", tmp_path / "a.pef", saying="gradients, first at qa_outputs", status=1)

@@ -69,9 +69,10 @@ const Json *CommandLine::find(std::string_view name) const {
 void CommandLine::reportIdleFlags() const {
   std::vector<std::string> idle;
   for (const auto &[flag, value] : values) {
+    bool needsTraining = command == Command::Run && flag->hasRole(InTraining) && !isOn("do_train");
     if (flag->hasRole(LackingHarmless))
       warn(fmt::format("Kiln lacks {}, which does not change results", dashed(flag->name())));
-    else if (!flag->actsIn(command) && !flag->isLacking())
+    else if (needsTraining || (!flag->actsIn(command) && !flag->isLacking()))
       idle.push_back(dashed(flag->name()));
   }
   if (!idle.empty())
@@ -92,8 +93,7 @@ static std::string helpParagraph(std::string_view heading, std::span<const std::
 static std::string compatibilityHelp(Command command) {
   std::vector<std::string> idle;
   for (const Flag &flag : kilnFlags())
-    if (flag.isAcceptedBy(command) && !flag.actsIn(command) && flag.name() != "tile_model" &&
-        (command != Command::Run || flag.name() != "do_train"))
+    if (flag.isAcceptedBy(command) && !flag.actsIn(command) && flag.name() != "tile_model")
       idle.push_back(dashed(flag.name()));
   if (idle.empty())
     return "";
@@ -107,7 +107,8 @@ std::string helpFor(Command command) {
       "  kiln compile --inference --model_name_or_path MODEL -o qa.pef\n",
       "Runs an artifact on lines, a data set or tensors.\n\n"
       "  kiln run -p qa.pef --input questions.jsonl\n"
-      "  kiln run -p qa.pef --do_eval --data_dir squad --output_dir results\n",
+      "  kiln run -p qa.pef --do_eval --data_dir squad --output_dir results\n"
+      "  kiln run -p train.pef --do_train --data_dir squad --output_dir trained\n",
       "Describes an artifact without running it.\n\n"
       "  kiln inspect qa.pef --explain\n",
       "Compares an artifact with the same model compiled at -O0 in fp32, module by module.\n\n"
@@ -128,6 +129,8 @@ std::string helpFor(Command command) {
     option->description(std::string(flag.help));
     option->type_name(flag.type.kind == FlagType::Choice ? "NAME"
                                                          : std::string(flag.type.placeholder));
+    if (command == Command::Run && flag.hasRole(InTraining))
+      option->group("With --do_train");
     if (command == Command::Run && flag.hasRole(FixedByCompile))
       option->group("Fixed by the compile, and checked against the artifact");
   }

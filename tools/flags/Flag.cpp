@@ -43,8 +43,8 @@ const Flag *findFlag(std::string_view name) {
 }
 
 bool Flag::actsIn(Command command) const {
-  constexpr std::array<unsigned, 5> rolesByCommand{InCompile, InRun | FixedByCompile, InInspect,
-                                                   InVerify, InTokenize};
+  constexpr std::array<unsigned, 5> rolesByCommand{InCompile, InRun | InTraining | FixedByCompile,
+                                                   InInspect, InVerify, InTokenize};
   return hasRole(rolesByCommand[static_cast<size_t>(command)]);
 }
 

@@ -11,7 +11,7 @@ constexpr std::string_view harmlessSwitches =
     "disable_tqdm enable_jit_checkpoint eval_do_concat_batches eval_on_start "
     "eval_use_gather_object full_determinism hub_always_push hub_private_repo "
     "include_inputs_for_metrics include_num_input_tokens_seen include_tokens_per_second "
-    "jit_mode_eval log_on_each_node logging_first_step logging_nan_inf_filter low_cpu_mem_usage "
+    "jit_mode_eval log_on_each_node logging_nan_inf_filter low_cpu_mem_usage "
     "no_cuda no_dataloader_in_order no_dataloader_pin_memory no_eval_do_concat_batches "
     "no_log_on_each_node no_logging_nan_inf_filter no_pad_to_max_length no_remove_unused_columns "
     "no_skip_memory_metrics no_use_fast_tokenizer overwrite_cache pad_to_max_length "
@@ -26,7 +26,7 @@ constexpr std::string_view harmlessValues =
     "ddp_backend ddp_bucket_cap_mb ddp_timeout eval_accumulation_steps eval_delay fp16_backend "
     "fp16_opt_level gradient_checkpointing_kwargs half_precision_backend hub_model_id "
     "hub_revision hub_strategy hub_token length_column_name liger_kernel_config local_rank "
-    "log_level log_level_replica logging_dir logging_strategy preprocessing_num_workers project "
+    "log_level log_level_replica logging_dir preprocessing_num_workers project "
     "run_name token torch_compile_backend torch_compile_mode torch_empty_cache_steps "
     "trackio_bucket_id trackio_space_id trackio_static_space_id";
 
@@ -35,11 +35,11 @@ constexpr std::string_view harmlessLists = "debug include_for_metrics";
 /// These change nothing when they are false.
 constexpr std::string_view essentialSwitches =
     "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
-    "fp16_full_eval group_by_length ignore_data_skip line_by_line "
+    "fp16_full_eval group_by_length ignore_data_skip "
     "no_average_tokens_across_devices normalize shard_optimizer streaming tf32 trust_remote_code";
 
 constexpr std::string_view essentialValues =
-    "aggregation_strategy block_size data_seed dataset_config_name dataset_name deepspeed "
+    "aggregation_strategy data_seed dataset_config_name dataset_name deepspeed "
     "fsdp_config label_column_name lr_scheduler_kwargs max_query_length neftune_noise_alpha "
     "optim_args optim_target_modules parallelism_config pooling prompt text_column_names";
 
@@ -52,7 +52,6 @@ std::span<const Flag> lackingFlags() {
     constexpr FlagType number{FlagType::Real, "", 0, 1e9};
     std::vector<Flag> flags{
         {"average_tokens_across_devices", {FlagType::Switch}, LackingEssential, "", "True"},
-        {"greater_is_better", {FlagType::Switch}, LackingEssential},
         {"label_smoothing_factor", number, LackingEssential, "", "0"},
         {"optim", {FlagType::Text}, LackingEssential, "", "adamw_torch|adamw_torch_fused"},
         {"tensor_parallel,n_chips", number, LackingEssential, "", "1"},

@@ -4,6 +4,7 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/device/Processor.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/MemoryUse.h"
 #include "tools/kiln/RecordedSettings.h"
 
 #include <fmt/ranges.h>
@@ -70,6 +71,7 @@ Json describeArtifact(const Artifact &artifact) {
             {"kiln_version", program.provenance->kiln_version},
             {"file_bytes", artifact.fileBytes()},
             {"has_weights", artifact.hasWeights()},
+            {"training", pef::isTraining(program)},
             {"kernels", program.kernels.size()},
             {"flags", Json::object()},
             {"settings", describeSettings(program.provenance->settings)}};
@@ -85,6 +87,8 @@ Json describeArtifact(const Artifact &artifact) {
                     {"features", program.target->features},
                     {"missing_features", missingFeatures(*program.target)}};
   Json &memory = json["memory"] = {{"weights_bytes", program.weights_bytes},
+                                   {"state_bytes", program.state_bytes},
+                                   {"total_bytes", pef::memoryUse(program, 1)},
                                    {"arena_bytes", program.arena_bytes},
                                    {"scratch_bytes", program.scratch_bytes},
                                    {"row_spaces", Json::object()},
@@ -143,13 +147,16 @@ std::string summariseArtifact(const Artifact &artifact) {
   row("kernels", std::to_string(program.kernels.size()));
   row("weights", approximateByteSize(program.weights_bytes) +
                      (artifact.hasWeights() ? "" : ", bound from a checkpoint at run time"));
+  if (pef::isTraining(program))
+    row("state", approximateByteSize(program.state_bytes) + " of gradients and moments");
   std::vector<std::string> bounds;
-  bounds.reserve(program.spaces.size());
   for (const auto &space : program.spaces)
-    bounds.push_back(fmt::format("{} {}", space->bound, space->name));
+    if (space->parent < 0)
+      bounds.push_back(fmt::format("{} {}", space->bound, space->name));
   row("arena", fmt::format("{} for each stream, planned for {}",
                            approximateByteSize(program.arena_bytes), fmt::join(bounds, " and ")));
   row("scratch", approximateByteSize(program.scratch_bytes) + " for each thread");
+  row("memory", approximateByteSize(pef::memoryUse(program, 1)) + " in all, with one stream");
   return text;
 }
 

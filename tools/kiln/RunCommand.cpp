@@ -1,9 +1,12 @@
 // Turns the flags of `kiln run` and `kiln tokenize` into the runtime's options.
 #include "runtime/tasks/Run.h"
 #include "runtime/tasks/Tokenize.h"
+#include "runtime/train/Gradients.h"
+#include "runtime/train/TrainRun.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/TrainFlags.h"
 
 namespace kiln {
 
@@ -35,6 +38,9 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("do_eval", options.doEval);
   line.read("do_predict", options.doPredict);
   line.read("data_dir", options.dataDir);
+  line.read("train_file", options.trainFile);
+  line.read("validation_split_percentage", options.validationSplitPercentage);
+  line.read("max_train_samples", options.maxTrainSamples);
   line.read("validation_file", options.validationFile);
   line.read("test_file", options.testFile);
   line.read("output_dir", options.outputDir);
@@ -48,20 +54,22 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("resume", options.resume);
   line.read("input_tensors", options.inputTensors);
   line.read("output_tensors", options.outputTensors);
+  line.read("mlm_probability", options.corpus.mlmProbability);
+  line.read("line_by_line", options.corpus.lineByLine);
+  line.read("block_size", options.corpus.blockSize);
   options.answers = answerOptionsFrom(line);
   return options;
 }
 
 ExitStatus runCommand(const CommandLine &line) {
-  if (line.isOn("do_train"))
-    throw badInput("this release of Kiln cannot train, so it cannot honour --do_train; it can "
-                   "evaluate and predict with an artifact from `kiln compile --inference`");
   RunOptions options = runOptionsFrom(line);
   if (line.find("p") && (line.find("pef") || line.find("output_folder")))
     warn("-p names the artifact, so --pef and --output_folder have no effect");
   requireAgreement(line, options.artifact);
   line.reportIdleFlags();
-  return runInference(options);
+  if (line.isOn("do_train"))
+    return runTraining(options, trainOptionsFrom(line));
+  return runInference(options, writeGradients);
 }
 
 ExitStatus tokenizeCommand(const CommandLine &line) {

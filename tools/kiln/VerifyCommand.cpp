@@ -1,8 +1,9 @@
 // `kiln verify`: runs an artifact and its reference on the same sequences, and finds the first
-// module whose outputs differ by more than rounding explains.
+// module whose outputs or gradients differ by more than rounding explains.
 #include "runtime/checkpoint/CheckpointParameters.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/GradientCheck.h"
 #include "tools/kiln/ModuleTrace.h"
 #include "tools/kiln/RecordedSettings.h"
 #include "tools/kiln/Reference.h"
@@ -33,6 +34,10 @@ static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
     if (!parameter->shape.empty())
       longestSum = std::max(longestSum, parameter->shape.back());
   return margin * (operand + fp32Rounding * std::sqrt(longestSum)) * std::sqrt(launches);
+}
+
+static std::string describeError(double error, double tolerance) {
+  return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", error, tolerance);
 }
 
 /// The worst sequence's root-mean-square error, over the root mean square of the whole reference.
@@ -118,6 +123,25 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
                    other.source, artifact.path().string());
 }
 
+/// Returns the report on gradients that agree.
+static std::string verifyGradients(const Artifact &artifact, Device &tested, Device &reference,
+                                   std::span<const ProbeBatch> batches, uint64_t seed) {
+  std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
+  if (differences.empty())
+    throw failure("'{}' has no gradient that the reference has too", artifact.path().string());
+  const pef::ProgramT &program = artifact.program();
+  double tolerance = roundingTolerance(
+      program, pef::findNamed(program.entry_points, "accumulate")->launches.size());
+  for (const auto &[module, error] : differences)
+    if (error > tolerance)
+      throw failure("'{}' differs from the reference in its gradients, first at {}, with {}. Try "
+                    "other decisions for that module and those after it",
+                    artifact.path().string(), module, describeError(error, tolerance));
+  auto worst = std::ranges::max_element(differences, {}, &GradientDifference::error);
+  return fmt::format("it agrees in the gradients of all {} modules that it trains\n{}: {}\n",
+                     differences.size(), worst->module, describeError(worst->error, tolerance));
+}
+
 ExitStatus verifyCommand(const CommandLine &line) {
   Artifact artifact(artifactPath(line));
   int threads = line.get<int>("threads").value_or(0);
@@ -128,15 +152,15 @@ ExitStatus verifyCommand(const CommandLine &line) {
   Device reference(*plain, threads);
   reference.mapWeights(*plain);
 
-  std::vector<ProbeBatch> batches =
-      probeBatches(artifact.program(), plain->program(), line.get<uint64_t>("seed").value_or(42));
+  uint64_t seed = line.get<uint64_t>("seed").value_or(42);
+  std::vector<ProbeBatch> batches = probeBatches(artifact.program(), plain->program(), seed);
   std::vector<OutputDifference> differences = compareOutputs(tested, reference, batches);
   if (differences.empty())
     throw failure("'{}' has no output that the reference has too", artifact.path().string());
 
   auto measure = [&](const OutputDifference &difference) {
-    return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", difference.error,
-                       roundingTolerance(artifact.program(), difference.launches));
+    return describeError(difference.error,
+                         roundingTolerance(artifact.program(), difference.launches));
   };
   for (const OutputDifference &difference : differences)
     if (difference.error > roundingTolerance(artifact.program(), difference.launches))
@@ -147,6 +171,8 @@ ExitStatus verifyCommand(const CommandLine &line) {
                           "{}: {}\n",
                           artifact.path().string(), differences.size(), differences.back().name,
                           measure(differences.back())));
+  if (pef::isTraining(artifact.program()))
+    printResult(verifyGradients(artifact, tested, reference, batches, seed));
   return ExitStatus::Success;
 }
 

@@ -2,7 +2,6 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "tools/flags/CompileFlags.h"
-#include "tools/flags/TrainFlags.h"
 
 #include <gmock/gmock.h>
 
@@ -94,16 +93,16 @@ TEST(Flags, TheRecordIsCanonicalAndHasNoOutputPaths) {
   EXPECT_EQ(options.evalBatchSize, 4);
 }
 
-TEST(Flags, TrainingFlagsKeepTheTrainersMeaning) {
-  TrainOptions options = trainOptionsFrom(
-      parsed(Command::Run, "--do_train -b 32 --learning_rate 3e-05 --eval_steps 1000 "
-                           "--num_train_epochs 0.2 --report_to tensorboard none --mac-v2"));
-  EXPECT_EQ(options.learningRate, 3e-5);
-  EXPECT_EQ(options.numTrainEpochs, 0.2);
-  EXPECT_EQ(options.evalStrategy, "steps");
-  EXPECT_EQ(options.perDeviceTrainBatchSize, 32);
-  EXPECT_EQ(options.adamBeta2, 0.999);
-  EXPECT_THAT(options.reportTo, testing::ElementsAre("tensorboard", "none"));
+TEST(Flags, TheTrainersFlagsActOnlyInARunThatTrains) {
+  auto idle = [](const char *flags) {
+    testing::internal::CaptureStderr();
+    parsed(Command::Run, flags).reportIdleFlags();
+    return testing::internal::GetCapturedStderr();
+  };
+  EXPECT_EQ(idle("--do_train -b 32 --report_to tensorboard none --ckpt_ratio 1"),
+            "kiln: no effect on this run: --ckpt_ratio\n");
+  EXPECT_EQ(idle("-b 32 --learning_rate 3e-05"),
+            "kiln: no effect on this run: -b --learning_rate\n");
 }
 
 TEST(ByteSize, ReadsUnitsAndRefusesTheRest) {

@@ -1,0 +1,34 @@
+// Dynamic loss scaling, which keeps small gradients within the range of fp16.
+#pragma once
+
+#include <cstdint>
+
+namespace kiln {
+
+/// Follows PyTorch's GradScaler. The factor is a power of two, so scaling itself rounds nothing.
+struct LossScale {
+  static constexpr double initialFactor = 0x1p16;
+  /// An overflow below this is not the scale's doing.
+  static constexpr double leastFactor = 0x1p-8;
+  static constexpr double greatestFactor = 0x1p64;
+  static constexpr uint64_t growthInterval = 2000;
+
+  double factor = initialFactor;
+  /// Since the factor last changed.
+  uint64_t finiteSteps = 0;
+
+  void noteFiniteStep() {
+    if (++finiteSteps >= growthInterval && factor < greatestFactor)
+      *this = {factor * 2};
+  }
+
+  /// Halves the factor after an overflow, or returns false if it can fall no further.
+  bool backOff() {
+    if (factor <= leastFactor)
+      return false;
+    *this = {factor / 2};
+    return true;
+  }
+};
+
+} // namespace kiln

@@ -1,0 +1,52 @@
+// The --output_dir of a training run, and the checkpoints in it.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <vector>
+
+namespace kiln {
+
+/// A folder named checkpoint-N is always whole: it gets that name after it is written, and loses it
+/// before it is removed.
+class OutputFolder {
+public:
+  /// Makes the folder, and keeps other runs out of it for as long as this lives.
+  explicit OutputFolder(std::filesystem::path path);
+  OutputFolder(const OutputFolder &) = delete;
+  OutputFolder &operator=(const OutputFolder &) = delete;
+  ~OutputFolder();
+
+  const std::filesystem::path &path() const { return location; }
+
+  /// Whether it holds nothing but leftovers.
+  bool isEmpty() const;
+
+  /// Removes what a run that was killed had begun to write.
+  void removeLeftovers() const;
+
+  uint64_t freeBytes() const;
+
+  /// The steps of its checkpoints, in rising order.
+  std::vector<uint64_t> checkpointSteps() const;
+  std::filesystem::path checkpoint(uint64_t step) const { return location / checkpointName(step); }
+  static std::string checkpointName(uint64_t step) { return "checkpoint-" + std::to_string(step); }
+
+  /// Calls `fill` with an empty folder, which then becomes the step's checkpoint.
+  void writeCheckpoint(uint64_t step,
+                       const std::function<void(const std::filesystem::path &)> &fill) const;
+
+  /// Removes the oldest of the checkpoints up to `newest` until `limit` are left, or only `newest`
+  /// and `best`. A limit of zero keeps all.
+  void pruneCheckpoints(uint64_t limit, uint64_t newest, uint64_t best) const;
+
+private:
+  std::vector<std::string> names() const;
+  void move(const std::filesystem::path &from, const std::filesystem::path &to) const;
+
+  std::filesystem::path location;
+  int descriptor = -1;
+};
+
+} // namespace kiln

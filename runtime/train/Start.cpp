@@ -1,0 +1,84 @@
+// The checks that come before the first step, when a mistake has not yet cost hours.
+#include "runtime/train/Start.h"
+
+#include "runtime/base/ByteSize.h"
+#include "runtime/base/Error.h"
+#include "runtime/train/ModelFiles.h"
+#include "runtime/train/OutputFolder.h"
+
+namespace kiln {
+
+namespace fs = std::filesystem;
+
+std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
+                                             const TrainOptions &options) {
+  std::vector<uint64_t> steps = output.checkpointSteps();
+  fs::path from = options.resumeFromLatest && !steps.empty()
+                      ? output.checkpoint(steps.back())
+                      : fs::path(options.resumeFromCheckpoint);
+  std::optional<ResumePoint> point;
+  if (!from.empty())
+    point = {from, TrainerState::load(from)};
+
+  // A run that was killed before its first checkpoint may have left logs, but no model.
+  std::error_code ignored;
+  bool continuesHere =
+      point ? fs::equivalent(from / "..", output.path(), ignored)
+            : options.resumeFromLatest && !fs::exists(output.path() / ModelFiles::weightsName);
+  if (!options.overwriteOutputDir && !continuesHere && !output.isEmpty())
+    throw badInput("--output_dir '{}' is not empty; choose another, or give "
+                   "--overwrite_output_dir{}",
+                   output.path().string(),
+                   steps.empty() || point ? "" : ", or --resume_from_checkpoint True to go on");
+  output.removeLeftovers();
+
+  if (options.resumeFromLatest && !point)
+    inform(
+        fmt::format("'{}' holds no checkpoint, so training starts afresh", output.path().string()));
+  if (!steps.empty() && steps.back() > (point ? point->state.step : 0))
+    warn(fmt::format("'{}' is from an earlier run, and --resume_from_checkpoint True will choose "
+                     "it until this run has come as far",
+                     output.checkpoint(steps.back()).string()));
+  return point;
+}
+
+TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
+                        const TrainOptions &options) {
+  TrainerState &state = point.state;
+  requireSameRecipe(state.recipe, fresh.recipe, point.folder);
+  if (BestCheckpoint &best = state.best; best.step > 0) {
+    // The checkpoints may have been moved together.
+    fs::path beside = (point.folder / ".." / OutputFolder::checkpointName(best.step));
+    if (beside = beside.lexically_normal(); fs::is_directory(beside))
+      best.folder = beside;
+    if (options.loadBestModelAtEnd && !fs::is_directory(best.folder))
+      throw badInput("--load_best_model_at_end needs '{}', the best checkpoint so far; put it back",
+                     best.folder);
+  }
+  files.loadModel(point.folder);
+  files.loadMoments(point.folder);
+  if (std::exchange(state.arithmetic, fresh.arithmetic) != fresh.arithmetic)
+    warn(fmt::format("'{}' was trained with another artifact, so this run will not match an "
+                     "unbroken one bit for bit",
+                     point.folder.string()));
+  inform(fmt::format("resuming from '{}'", point.folder.string()));
+  return std::move(state);
+}
+
+void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const fs::path &folder) {
+  uint64_t least = use.model + (use.checkpoints > 0 ? use.checkpoint : 0);
+  if (freeBytes < least)
+    throw badInput("the disk of --output_dir '{}' has {} free, and {} {}; make room, or choose "
+                   "another folder",
+                   folder.string(), approximateByteSize(freeBytes),
+                   use.checkpoints > 0 ? "the model and one checkpoint take" : "the model takes",
+                   approximateByteSize(least));
+  if (uint64_t fitting = (freeBytes - use.model) / use.checkpoint; fitting < use.checkpoints)
+    warn(fmt::format(
+        "the disk of --output_dir '{}' has room for {} of the {} checkpoints that this "
+        "run will hold at once, at {} each; make room, lower --save_total_limit or "
+        "raise --save_steps",
+        folder.string(), fitting, use.checkpoints, approximateByteSize(use.checkpoint)));
+}
+
+} // namespace kiln

@@ -1,0 +1,35 @@
+// Where a run starts, and whether its --output_dir can take what it will write.
+#pragma once
+
+#include "runtime/train/TrainerState.h"
+
+namespace kiln {
+
+class ModelFiles;
+class OutputFolder;
+
+struct ResumePoint {
+  std::filesystem::path folder;
+  TrainerState state;
+};
+
+/// Finds the checkpoint to resume, if any. Throws if the run would overwrite what it may not, and
+/// otherwise clears the folder of leftovers.
+std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
+                                             const TrainOptions &options);
+
+/// Loads the checkpoint's tensors and returns its state. `fresh` describes the run that resumes.
+TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
+                        const TrainOptions &options);
+
+/// In bytes.
+struct DiskUse {
+  uint64_t model, checkpoint;
+  /// The most checkpoints that the run will have added at one time.
+  uint64_t checkpoints;
+};
+
+/// Throws unless `freeBytes` hold the model and one checkpoint, and warns unless they hold all.
+void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const std::filesystem::path &folder);
+
+} // namespace kiln

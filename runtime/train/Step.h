@@ -1,0 +1,45 @@
+// The two halves of an optimizer step: the gradients of a global batch, and the update.
+#pragma once
+
+#include "runtime/tasks/Examples.h"
+#include "runtime/train/TrainOptions.h"
+
+namespace kiln {
+
+class Device;
+
+/// Whether any module computes in fp16, so that the loss must be scaled.
+bool needsLossScaling(const pef::ProgramT &program);
+
+class Stepper {
+public:
+  /// `stream` runs on `device`, and both must outlive this.
+  Stepper(Device &device, Stream &stream);
+
+  /// Adds `scale` times the gradient of the batch's mean loss to the device's gradients, and
+  /// returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
+  double accumulate(std::span<const Example> batch, NoiseKey noise, double scale);
+
+  /// Takes AdamW step number `number`, counted from 1, and zeroes the gradients. Returns their
+  /// unscaled norm before clipping; if that is not finite, no weight or moment has changed.
+  double update(const AdamOptions &adam, double learningRate, uint64_t number, double scale);
+
+  /// Zeroes the gradients and changes nothing else.
+  void discardGradients();
+
+  /// Makes the device's gradients, which must be zero, those of the batch's mean loss with the
+  /// dropout of a run's first step, and returns that loss.
+  double differentiate(std::span<const Example> batch, uint64_t seed);
+
+private:
+  std::vector<std::span<float>> gradients();
+
+  Device &device;
+  Stream &stream;
+  LabelledFeed feed;
+};
+
+/// Whether no element is infinite or NaN.
+bool allFinite(std::span<const float> elements);
+
+} // namespace kiln

@@ -1,0 +1,63 @@
+// The Trainer's flags, with its defaults. A field is its flag's name in camel case.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+namespace kiln {
+
+enum class Decay { Linear, Cosine, Constant, ConstantWithWarmup };
+
+/// When something recurs.
+enum class Strategy { No, Steps, Epoch };
+
+struct AdamOptions {
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weightDecay = 0;
+  /// Zero turns clipping off.
+  double maxGradNorm = 1;
+};
+
+/// As in the Trainer, a number of steps below 1 is a share of all the steps.
+struct TrainOptions {
+  /// Without a value, the artifact's.
+  std::optional<uint64_t> perDeviceTrainBatchSize;
+  uint64_t gradientAccumulationSteps = 1;
+  double numTrainEpochs = 3;
+  /// Overrides numTrainEpochs unless it is negative.
+  int64_t maxSteps = -1;
+
+  double learningRate = 5e-5;
+  Decay lrSchedulerType = Decay::Linear;
+  /// Overrides warmupRatio unless it is zero.
+  double warmupSteps = 0;
+  double warmupRatio = 0;
+  AdamOptions adam;
+
+  Strategy loggingStrategy = Strategy::Steps;
+  double loggingSteps = 500;
+  bool loggingFirstStep = false;
+  bool reportToTensorboard = false;
+  Strategy evalStrategy = Strategy::No;
+  /// Without a value, loggingSteps.
+  std::optional<double> evalSteps;
+  Strategy saveStrategy = Strategy::Steps;
+  double saveSteps = 500;
+  /// Zero keeps every checkpoint.
+  uint64_t saveTotalLimit = 0;
+
+  bool loadBestModelAtEnd = false;
+  std::string metricForBestModel;
+  std::optional<bool> greaterIsBetter;
+
+  /// --resume_from_checkpoint True.
+  bool resumeFromLatest = false;
+  /// --resume_from_checkpoint with a folder.
+  std::string resumeFromCheckpoint;
+  bool overwriteOutputDir = false;
+};
+
+} // namespace kiln

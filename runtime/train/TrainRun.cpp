@@ -1,0 +1,132 @@
+// Gathers what the loop needs, the cheap checks first, and writes the results.
+#include "runtime/train/TrainRun.h"
+
+#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/data/LineWriter.h"
+#include "runtime/pef/CompileCommand.h"
+#include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/PaddedBatch.h"
+#include "runtime/train/Gradients.h"
+#include "runtime/train/ModelFiles.h"
+#include "runtime/train/OutputFolder.h"
+#include "runtime/train/SettleOptions.h"
+#include "runtime/train/Start.h"
+#include "runtime/train/Trainer.h"
+
+namespace kiln {
+namespace {
+
+class FixedBatch : public TrainingSet {
+public:
+  explicit FixedBatch(std::vector<Example> examples) : examples(std::move(examples)) {}
+
+  size_t size() const override { return examples.size(); }
+  Example example(size_t index, uint64_t, uint64_t) const override { return examples[index]; }
+
+  const std::vector<Example> examples;
+};
+
+class TrainingSession {
+public:
+  TrainingSession(const Artifact &artifact, const RunOptions &run, TrainOptions &options)
+      : artifact(artifact), run(run), options(options), output(run.outputDir),
+        resumePoint(claimOutputFolder(output, options)),
+        model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {}
+
+  Json trainOnDataSet() {
+    std::unique_ptr<Task> task = findTask(model.program().model->task).create(model, run);
+    HeldOutSets heldOut(*task, model, run);
+    settleBestMetric(options, heldOut.metricNames());
+    std::unique_ptr<TrainingSet> examples = readTrainingSet(*task, run);
+    Schedule schedule(options, examples->size(), batchSizeOf(options, model.program()));
+    Shuffle shuffle(schedule, run.seed);
+    auto batchAfter = [&](uint64_t steps) {
+      std::vector<Example> batch;
+      for (size_t index : shuffle.batchAfter(steps))
+        batch.push_back(examples->example(index, steps / schedule.stepsPerEpoch, run.seed));
+      return batch;
+    };
+    Json results = train(*examples, schedule, batchAfter, [&] { return heldOut.evaluate(); });
+    results.update(heldOut.runAndWrite(/*reuseEvaluation=*/evaluatedFinalModel));
+    return results;
+  }
+
+  Json trainOnTensors() {
+    SafetensorsFile inputs(run.inputTensors, "input tensors");
+    FixedBatch batch(readLabelledTensors(inputs, run.inputTensors.string(), model));
+    Schedule schedule(options, batch.size(), batch.size());
+    Json results = train(batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
+    if (!run.outputTensors.empty())
+      writeGradients(inputs, model, run);
+    return results;
+  }
+
+private:
+  Json train(const TrainingSet &examples, const Schedule &schedule,
+             decltype(TrainingSetup::batchAfter) batchAfter, std::function<Json()> evaluate) {
+    ModelFiles files(artifact, model);
+    TrainerState state{.recipe = describeRecipe(options, schedule, examples, run.seed),
+                       .arithmetic = describeArithmetic()};
+    if (resumePoint)
+      state = resumeFrom(std::move(*resumePoint), state, files, options);
+
+    // A new checkpoint is complete before an old one goes, and the best may stay beside the newest.
+    uint64_t limit = options.saveTotalLimit, checkpoints = schedule.savesAfter(state.step);
+    if (limit > 0)
+      checkpoints = std::min(checkpoints, limit + (limit == 1 && options.loadBestModelAtEnd) + 1);
+    requireDiskSpace({files.modelBytes(), files.modelBytes() + files.momentBytes(), checkpoints},
+                     output.freeBytes(), output.path());
+    inform(fmt::format("training on {} examples, {} at a step, for {} steps ({:.3g} epochs)",
+                       schedule.examples, std::min(schedule.globalBatchSize, schedule.examples),
+                       schedule.totalSteps, schedule.epochsAfter(schedule.totalSteps)));
+
+    InterruptDelay delay;
+    Trainer trainer({model, files, output, options, schedule, run.seed, std::move(batchAfter),
+                     std::move(evaluate)},
+                    std::move(state));
+    Json results = trainer.train();
+    evaluatedFinalModel = trainer.evaluatedFinalModel();
+    if (examples.skipped > 0)
+      results["train_skipped_examples"] = examples.skipped;
+    for (const char *name : {"train_results.json", "all_results.json"})
+      writeFile(output.path() / name, results.dump(4) + "\n");
+    return results;
+  }
+
+  std::string describeArithmetic() const {
+    const BatchLimits &limits = model.feed().limits();
+    return fmt::format("code {:016x}, {} rows, {} sequences",
+                       pef::findSegment(model.program(), pef::SegmentKind::Code)->checksum,
+                       limits.rows, limits.sequences);
+  }
+
+  const Artifact &artifact;
+  const RunOptions &run;
+  TrainOptions &options;
+  OutputFolder output;
+  std::optional<ResumePoint> resumePoint;
+  LoadedModel model;
+  bool evaluatedFinalModel = false;
+};
+
+} // namespace
+
+ExitStatus runTraining(RunOptions run, TrainOptions options) {
+  handleSignals();
+  Artifact artifact(run.artifact);
+  if (!pef::isTraining(artifact.program()))
+    throw badInput("--do_train needs a training artifact, and '{}' is for inference; compile one "
+                   "with\n  {}",
+                   run.artifact.string(),
+                   compileCommand(artifact.program(), {{"inference", std::nullopt}}));
+  requireMatchingFlags(artifact.program(), run);
+  settleOptions(run, options);
+  TrainingSession session(artifact, run, options);
+  Json results = run.inputTensors.empty() ? session.trainOnDataSet() : session.trainOnTensors();
+  LineWriter("-", /*resume=*/false).write(results.dump(4));
+  return ExitStatus::Success;
+}
+
+} // namespace kiln

@@ -1,0 +1,151 @@
+// A step changes nothing that a checkpoint holds until its update, so an interrupt need not wait
+// for more than a micro-batch.
+#include "runtime/train/Trainer.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Progress.h"
+#include "runtime/device/Stream.h"
+#include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/train/ModelFiles.h"
+#include "runtime/train/OutputFolder.h"
+
+#include <cmath>
+
+namespace kiln {
+
+Trainer::Trainer(TrainingSetup given, TrainerState start)
+    : setup(std::move(given)), state(std::move(start)),
+      stepper(setup.model.device(), setup.model.stream()),
+      log(state, setup.schedule, setup.folder.path(), setup.options.reportToTensorboard),
+      scalesLoss(needsLossScaling(setup.model.program())), firstStep(state.step) {}
+
+Json Trainer::train() {
+  InterruptDelay delay;
+  auto start = std::chrono::steady_clock::now();
+  try {
+    takeSteps();
+  } catch (const Error &error) {
+    // `delay` ends the process as this error passes it, so a failure to save is reported here.
+    if (error.status() == ExitStatus::Interrupted && state.step > 0)
+      runReportingErrors([&] {
+        saveCheckpoint();
+        inform("to go on, repeat the command with --resume_from_checkpoint True");
+        return error.status();
+      });
+    throw;
+  }
+  return finish(std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+}
+
+void Trainer::takeSteps() {
+  uint64_t total = setup.schedule.totalSteps;
+  Progress progress("steps", total, firstStep);
+  // An interrupt may have come between a step and its evaluation.
+  evaluateAndSaveIfDue();
+  while (state.step < total) {
+    progress.annotate(fmt::format("loss {:.4f}", takeStep()));
+    progress.advance();
+    evaluateAndSaveIfDue();
+  }
+  InterruptDelay::throwIfInterrupted();
+}
+
+double Trainer::takeStep() {
+  std::vector<Example> batch = setup.batchAfter(state.step);
+  double scale = scalesLoss ? state.lossScale.factor : 1;
+  double rate = setup.schedule.learningRate(state.updates);
+  double loss = stepper.accumulate(batch, {setup.seed, state.step}, scale), norm = NAN;
+  if (std::isfinite(loss)) {
+    norm = stepper.update(setup.options.adam, rate, state.updates + 1, scale);
+    state.loss.add(loss);
+    state.lossSinceLog.add(loss);
+  } else {
+    stepper.discardGradients();
+  }
+
+  if (std::isfinite(norm)) {
+    ++state.updates;
+    if (scalesLoss)
+      state.lossScale.noteFiniteStep();
+  } else if (!scalesLoss || !state.lossScale.backOff()) {
+    throw badInput("the {} is not finite at step {}, so training stops and saves nothing more; {}",
+                   std::isfinite(loss) ? "gradient" : "loss", state.step + 1,
+                   scalesLoss           ? "lower --learning_rate, or compile with --bf16"
+                   : state.updates == 0 ? "check the model's weights"
+                                        : "lower --learning_rate");
+  }
+  ++state.step;
+  examplesSeen += batch.size();
+  checkpointIsCurrent = evaluationIsCurrent = false;
+
+  if (setup.schedule.logging.isDueAfter(state.step) ||
+      (state.step == 1 && setup.options.loggingFirstStep))
+    log.record({{"loss", std::exchange(state.lossSinceLog, {}).value()},
+                {"grad_norm", norm},
+                {"learning_rate", rate}});
+  return loss;
+}
+
+void Trainer::evaluateAndSaveIfDue() {
+  bool saves = setup.schedule.saving.isDueAfter(state.step);
+  if (setup.schedule.evaluation.isDueAfter(state.step) && state.lastEvaluatedStep != state.step) {
+    Json scores = setup.evaluate();
+    state.lastEvaluatedStep = state.step;
+    evaluationIsCurrent = true;
+    checkpointIsCurrent = false;
+    if (saves && !setup.options.metricForBestModel.empty())
+      noteScore(scores);
+    log.record(std::move(scores));
+  }
+  if (saves)
+    saveCheckpoint();
+}
+
+void Trainer::noteScore(const Json &scores) {
+  double score = scores.value(setup.options.metricForBestModel, double{NAN});
+  bool greaterIsBetter = setup.options.greaterIsBetter.value_or(true);
+  bool isBetter = greaterIsBetter ? score > state.best.metric : score < state.best.metric;
+  if (std::isfinite(score) && (state.best.step == 0 || isBetter))
+    state.best = {state.step, score, setup.folder.checkpoint(state.step)};
+}
+
+void Trainer::saveCheckpoint() {
+  if (!checkpointIsCurrent) {
+    setup.folder.writeCheckpoint(state.step, [&](const std::filesystem::path &folder) {
+      setup.files.saveModel(folder);
+      setup.files.saveMoments(folder);
+      state.save(folder, setup.schedule);
+    });
+    checkpointIsCurrent = true;
+    inform(fmt::format("saved '{}'", setup.folder.checkpoint(state.step).string()));
+  }
+  setup.folder.pruneCheckpoints(setup.options.saveTotalLimit, state.step, state.best.step);
+}
+
+Json Trainer::finish(double seconds) {
+  if (state.updates == 0)
+    warn("every step overflowed fp16 and was skipped, so the weights are as they were; take more "
+         "steps, or compile with --bf16");
+  setup.model.device().clearState();
+  if (const BestCheckpoint &best = state.best;
+      setup.options.loadBestModelAtEnd && best.step > 0 && best.step != state.step) {
+    inform(fmt::format("loading the best model, '{}', whose {} is {:.6g}", best.folder,
+                       setup.options.metricForBestModel, best.metric));
+    setup.model.stream().releaseMemory();
+    setup.files.loadModel(best.folder);
+    evaluationIsCurrent = false;
+  }
+  Json results = {{"train_loss", state.loss.value()},
+                  {"train_runtime", seconds},
+                  {"train_samples_per_second", examplesSeen / seconds},
+                  {"train_steps_per_second", (state.step - firstStep) / seconds}};
+  log.record(results);
+  results["epoch"] = setup.schedule.epochsAfter(state.step);
+  results["train_samples"] = setup.schedule.examples;
+  setup.files.saveModel(setup.folder.path());
+  state.saveForTransformers(setup.folder.path(), setup.schedule);
+  return results;
+}
+
+} // namespace kiln

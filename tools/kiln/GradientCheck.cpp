@@ -1,0 +1,73 @@
+// Some gradients, such as a key's bias, are zero but for rounding. So an error is measured against
+// the largest gradient of its module, whose terms have the same size.
+#include "tools/kiln/GradientCheck.h"
+
+#include "runtime/tasks/Task.h"
+#include "runtime/train/Step.h"
+
+#include <cmath>
+#include <random>
+
+namespace kiln {
+
+static std::vector<Example> labelProbes(const pef::ModelT &model,
+                                        std::span<const ProbeBatch> batches, uint64_t seed) {
+  std::mt19937_64 random(seed);
+  auto below = [&](uint64_t limit) { return static_cast<int32_t>(random() % limit); };
+  bool isSpan = findTask(model.task).labels == LabelKind::Span;
+  std::vector<Example> examples;
+  for (const ProbeBatch &batch : batches)
+    for (const auto &[ids, types] : batch) {
+      std::vector<int32_t> labels(isSpan ? 2 : ids.size());
+      for (int32_t &label : labels)
+        label = isSpan ? below(ids.size()) : below(2) ? below(model.vocabulary_size) : ignoredLabel;
+      examples.push_back({{ids, types}, std::move(labels)});
+    }
+  return examples;
+}
+
+std::vector<GradientDifference> compareGradients(Device &tested, Device &reference,
+                                                 std::span<const ProbeBatch> batches,
+                                                 uint64_t seed) {
+  std::vector<Example> examples = labelProbes(*tested.program().model, batches, seed);
+  for (Device *device : {&tested, &reference}) {
+    Stream stream(*device);
+    Stepper(*device, stream).differentiate(examples, seed);
+  }
+
+  // The greatest mean squares among each module's parameters.
+  struct Squares {
+    std::string module;
+    double error = 0, size = 0;
+  };
+  std::vector<Squares> modules;
+  for (const auto &parameter : tested.program().parameters) {
+    const pef::ParameterT *plain = pef::findNamed(reference.program().parameters, parameter->name);
+    if (parameter->gradient < 0 || !plain || plain->gradient < 0 ||
+        plain->shape != parameter->shape)
+      continue;
+    std::span<const float> actual = tested.elements(*parameter, parameter->gradient);
+    std::span<const float> wanted = reference.elements(*plain, plain->gradient);
+    double error = 0, size = 0;
+    for (size_t i = 0; i < wanted.size(); ++i) {
+      error += std::pow(double{actual[i]} - wanted[i], 2);
+      size += double{wanted[i]} * wanted[i];
+    }
+    std::string path = parameter->name.substr(0, parameter->name.rfind('.'));
+    auto found = std::ranges::find(modules, path, &Squares::module);
+    Squares &squares = found != modules.end() ? *found : modules.emplace_back(Squares{path});
+    squares.error =
+        std::isfinite(error) ? std::max(squares.error, error / wanted.size()) : INFINITY;
+    squares.size = std::max(squares.size, size / wanted.size());
+  }
+
+  std::vector<GradientDifference> differences;
+  differences.reserve(modules.size());
+  for (const auto &[module, error, size] : modules)
+    differences.push_back(
+        {module, error == 0 || std::isinf(error) ? error : std::sqrt(error / size)});
+  std::ranges::reverse(differences);
+  return differences;
+}
+
+} // namespace kiln
