@@ -21,7 +21,8 @@ int64_t getEvenBlock(int64_t extent, int64_t limit, int64_t unit) {
 }
 
 /// A task keeps one panel of the right operand in half of L1 while the tiles of its rows pass it.
-/// Those rows take a quarter of L2, and the task's sums half of it.
+/// Those rows take a fifth of L2 and the task's sums three fifths, which leaves room for the
+/// panels on their way.
 kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr target) {
   // Below this depth, loading and storing the sums costs more than a panel in L2 does.
   constexpr int64_t leastDepth = 256;
@@ -39,9 +40,9 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
                          std::max(leastDepth, target.getL1() / 2 / target.getTileColumns() / bytes),
                          kernel::PanelsAttr::depthMultiple);
   int64_t rows = choose(decisions.getTileRows(), shape[0],
-                        target.getL2() / 4 / std::max(depth, leastDepth) / bytes, 1);
+                        target.getL2() / 5 / std::max(depth, leastDepth) / bytes, 1);
   int64_t columns = choose(decisions.getTileColumns(), shape[1],
-                           target.getL2() / 2 / rows / sizeof(float), target.getTileColumns());
+                           target.getL2() * 3 / 5 / rows / sizeof(float), target.getTileColumns());
   return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, depth);
 }
 

@@ -93,10 +93,10 @@ public:
   /// Adds weightsᵀ · the strip's rows of `projection`.
   void add(const RowBlock &weights, const Matrix &projection, Range strip) const {
     Expr keys = task.getVisibleKeys(strip.first + strip.count);
-    RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), heads.getLength(), HeadTask::stripRows);
+    RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), heads.getLength(), HeadTask::longStrip);
     Matrix transposed{weights.data, weights.stride, strip.count, weights.stride, true};
     stage(b, transposed, {0, keys}, {0, strip.count}, lhs);
-    Panels rhs = Panels::allocate(b, b.getF32Type(), HeadTask::stripRows, heads.getSize());
+    Panels rhs = Panels::allocate(b, b.getF32Type(), HeadTask::longStrip, heads.getSize());
     stage(b, projection, strip, {0, heads.getSize()}, rhs);
     multiply(b, {lhs, rhs, sums, keys, heads.getSize(), strip.count, /*accumulate=*/1});
   }
@@ -118,8 +118,8 @@ enum Part { Query, Key, Values };
 
 void emit(KernelBuilder &b, graph::AttentionOp root) {
   ValueRange projections = root.getProjections();
-  Pointer totals = b.allocate(b.getF32Type(), HeadTask::stripRows);
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+  Pointer totals = b.allocate(b.getF32Type(), HeadTask::shortStrip);
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
     Panels keys = task.stagePanels(task.getProjection(projections, Key).transposed());
     Panels values = task.stagePanels(task.getProjection(projections, Values));
     task.forEachStrip([&](Range strip) {
@@ -140,7 +140,7 @@ void emit(KernelBuilder &b, graph::AttentionGradOp root) {
   ValueRange projections = root.getProjections();
   ValueRange gradients = root.getGradients();
   double scale = root.getScale().convertToDouble();
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::longStrip, [&](HeadTask &task) {
     Matrix queries = task.getProjection(projections, Query);
     Matrix upstream = task.getProjection(root.getGradient());
     Panels keys = task.stagePanels(task.getProjection(projections, Key));

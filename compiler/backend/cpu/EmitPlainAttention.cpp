@@ -7,7 +7,7 @@ using namespace mlir;
 namespace kiln::cpu {
 
 void emit(KernelBuilder &b, graph::ScoresOp root) {
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
     Panels keys = task.stagePanels(task.getProjection(root.getKey()).transposed());
     Matrix result = task.getScores(root);
     task.forEachStrip([&](Range strip) {
@@ -25,7 +25,7 @@ void emit(KernelBuilder &b, graph::ScoresOp root) {
 }
 
 void emit(KernelBuilder &b, graph::MixOp root) {
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), [&](HeadTask &task) {
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
     Panels values = task.stagePanels(task.getProjection(root.getValue()));
     Matrix source = task.getScores(root.getWeights());
     source.isTransposed = root.getTransposed();

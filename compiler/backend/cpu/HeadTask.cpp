@@ -5,13 +5,13 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads,
+void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, int64_t stripRows,
                        function_ref<void(HeadTask &)> task) {
   b.forEachTask(b.getSize(spans.getType(), 0) * heads.getCount(), [&](Expr number) {
     Pointer span = b.getData(spans) + number / heads.getCount() * 2;
     Expr first = b.load(span).convert(b.getIndexType());
     Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
-    HeadTask headTask(b, heads, first, length, number % heads.getCount());
+    HeadTask headTask(b, heads, stripRows, first, length, number % heads.getCount());
     task(headTask);
   });
 }

@@ -9,11 +9,13 @@ namespace kiln::cpu {
 /// strip of scores ever exists. All arithmetic is fp32, whatever the operands are stored in.
 class HeadTask {
 public:
-  /// Whole tiles of 4 or 6 rows and whole staging squares, few enough that a strip stays in cache.
-  static constexpr int64_t stripRows = 48;
+  /// Whole tiles of 4 or 6 rows and whole staging squares, few enough that scores stay in L1.
+  static constexpr int64_t shortStrip = 24;
+  /// For a kernel whose products sum over a strip's rows, and would be too shallow with fewer.
+  static constexpr int64_t longStrip = 96;
 
   static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
-                      llvm::function_ref<void(HeadTask &)> task);
+                      int64_t stripRows, llvm::function_ref<void(HeadTask &)> task);
 
   Expr getLength() const { return length; }
   Expr getHead() const { return head; }
@@ -47,11 +49,13 @@ public:
                   llvm::function_ref<Expr(Expr offset)> getFactor) const;
 
 private:
-  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, Expr first, Expr length, Expr head)
-      : b(builder), heads(heads), first(first), length(length), head(head) {}
+  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows, Expr first,
+           Expr length, Expr head)
+      : b(builder), heads(heads), stripRows(stripRows), first(first), length(length), head(head) {}
 
   KernelBuilder &b;
   graph::HeadsAttr heads;
+  int64_t stripRows;
   Expr first;
   Expr length;
   Expr head;
