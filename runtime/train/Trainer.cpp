@@ -21,16 +21,16 @@ Trainer::Trainer(TrainingSetup given, TrainerState start)
       scalesLoss(needsLossScaling(setup.model.program())), firstStep(state.step) {}
 
 Json Trainer::train() {
-  InterruptDelay delay;
   auto start = std::chrono::steady_clock::now();
   try {
     takeSteps();
   } catch (const Error &error) {
-    // `delay` ends the process as this error passes it, so a failure to save is reported here.
-    if (error.status() == ExitStatus::Interrupted && state.step > 0)
+    // The delay ends the process as this error passes it, so a failure to save is reported here.
+    if (error.status() == ExitStatus::Interrupted)
       runReportingErrors([&] {
         saveCheckpoint();
-        inform("to go on, repeat the command with --resume_from_checkpoint True");
+        if (std::filesystem::exists(setup.folder.checkpoint(state.step)))
+          inform("to go on, repeat the command with --resume_from_checkpoint True");
         return error.status();
       });
     throw;

@@ -31,8 +31,8 @@ public:
   /// `state` is a fresh one, or that of the checkpoint whose tensors the device holds.
   Trainer(TrainingSetup setup, TrainerState state);
 
-  /// Trains to the last step, and writes the model, trainer_state.json and the results, which it
-  /// also returns. An interrupt saves a checkpoint and ends the process.
+  /// Trains to the last step, writes the model and trainer_state.json, and returns the results. The
+  /// caller holds an InterruptDelay; an interrupt saves a checkpoint and is thrown on to it.
   Json train();
 
   /// Whether the last call of `evaluate` saw the weights that the model now has.

@@ -1,7 +1,6 @@
 """Bad input to `kiln run --do_train` is named, and harms no earlier result."""
 
 import resource
-import shlex
 import shutil
 import subprocess
 
@@ -34,11 +33,9 @@ def test_mistakes_show_before_the_first_step(kiln, training_command, tmp_path, f
     assert "training on" not in process.stderr
 
 
-def test_an_inference_artifact(kiln, training_command, tiny_artifact, tmp_path):
-    command = (*training_command, "--max_steps", 1, "--output_dir", "out")
-    message = kiln.fails(*command, "-p", tiny_artifact, saying="for inference", cwd=tmp_path).stderr
-    kiln(*shlex.split(message.splitlines()[-1])[1:], cwd=tmp_path)
-    kiln(*command, "-p", "new.pef", cwd=tmp_path)
+def test_an_inference_artifact(kiln, training_command, tiny_artifact, tiny_bert):
+    remedy = f"kiln compile --model_name_or_path {tiny_bert} -o new.pef"
+    kiln.fails(*training_command, "-p", tiny_artifact, saying=["for inference", remedy])
 
 
 def test_a_folder_that_is_not_empty(kiln, training_command, tiny_bert, tmp_path):

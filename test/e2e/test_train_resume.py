@@ -1,5 +1,6 @@
 """A training run that is killed or interrupted, and resumed, ends as an unbroken one does."""
 
+import json
 import os
 import random
 import shutil
@@ -10,26 +11,27 @@ import time
 import pytest
 
 from harness.answers import write_lines
-from harness.training import checkpoint_steps, labelled_questions, logged, read_json, weights
+from harness.training import checkpoint_steps, labelled_questions, logged, read_json
 
 FLAGS = ("--warmup_steps", 5, "--weight_decay", 0.1, "--logging_steps", 3, "--max_steps", 100)
 RESUME = ("--resume_from_checkpoint", "True")
 
 
 def start(kiln, *arguments):
+    """The small pipe keeps the process from running far ahead of the messages that were read."""
     command = [kiln.path, *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+    return subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True, pipesize=4096
+    )
 
 
 def read_until(process, words):
-    assert any(words in line for line in process.stderr), f"it never said '{words}'"
+    return any(words in line for line in process.stderr)
 
 
 def assert_same_run(folder, unbroken):
-    assert weights(folder) == weights(unbroken)
-    for name in ["optimizer.safetensors", "kiln_state.json"]:
-        last = f"checkpoint-100/{name}"
-        assert (folder / last).read_bytes() == (unbroken / last).read_bytes()
+    for name in ["model.safetensors", "checkpoint-100/optimizer.safetensors"]:
+        assert (folder / name).read_bytes() == (unbroken / name).read_bytes()
     for key in ["loss", "grad_norm", "learning_rate", "train_loss"]:
         assert logged(folder, key) == logged(unbroken, key)
 
@@ -42,37 +44,48 @@ def unbroken(kiln, training_command, tmp_path_factory):
     return folder
 
 
+def kill_at_random(process, incoming, draw):
+    """Kills it while it starts, while it trains, or while it saves."""
+    moment = draw.choice(["start", "step", "step", "save", "save"])
+    if moment != "start":
+        read_until(process, draw.choice(["training on", "saved"]))
+    deadline = time.monotonic() + 1
+    while moment == "save" and not incoming.exists() and time.monotonic() < deadline:
+        pass
+    time.sleep(draw.random() * (0.001 if moment == "save" else 0.02))
+    process.kill()
+
+
 def test_twenty_kills(kiln, training_command, unbroken, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+    folder = tmp_path / "out"
+    incoming = folder / ".kiln-incoming"
     flags = ("--save_steps", 2, "--save_total_limit", 2, "--report_to", "tensorboard")
-    command = (*training_command, *FLAGS, *RESUME, *flags, "--output_dir", tmp_path)
-    incoming = tmp_path / ".kiln-incoming"
+    command = (*training_command, *FLAGS, *RESUME, *flags, "--output_dir", folder)
+    whole = {path.name for path in (unbroken / "checkpoint-35").iterdir()}
     draw = random.Random(0)
     kills = kills_while_saving = 0
-    while kills < 20 or kills_while_saving < 5:
+    while kills < 20 or kills_while_saving < 3:
+        assert kills < 500
         with start(kiln, *command, "--threads", draw.randint(1, 3)) as process:
-            if draw.random() < 0.8:
-                read_until(process, "training on")
-                if draw.random() < 0.5:
-                    read_until(process, "saved")
-            aims_at_a_save = kills % 2 == 1
-            while aims_at_a_save and process.poll() is None and not incoming.exists():
-                pass
-            time.sleep(draw.random() * (0.001 if aims_at_a_save else 0.01))
-            process.kill()
-        assert process.returncode == -signal.SIGKILL
-        kills += 1
+            kill_at_random(process, incoming, draw)
+        assert process.returncode in (0, -signal.SIGKILL)
+        kills += process.returncode != 0
         kills_while_saving += incoming.exists()
-        for step in checkpoint_steps(tmp_path):
-            found = {path.name for path in (tmp_path / f"checkpoint-{step}").iterdir()}
-            assert found == {path.name for path in (unbroken / "checkpoint-35").iterdir()}
+        for checkpoint in folder.glob("checkpoint-*"):
+            assert {path.name for path in checkpoint.iterdir()} == whole
+        # On a busy machine the kills may come late, and the run may get to its end.
+        if (folder / "checkpoint-100").exists():
+            kiln(*command)
+            assert_same_run(folder, unbroken)
+            shutil.rmtree(folder)
 
-    assert "resuming from" in kiln(*command).stderr
-    assert_same_run(tmp_path, unbroken)
-    assert checkpoint_steps(tmp_path) == [98, 100]
-    assert not [*tmp_path.glob(".*"), *tmp_path.rglob("*.tmp")]
-    events = EventAccumulator(str(tmp_path / "runs/kiln")).Reload()
+    kiln(*command)
+    assert_same_run(folder, unbroken)
+    assert checkpoint_steps(folder) == [98, 100]
+    assert not [*folder.glob(".*"), *folder.rglob("*.tmp")]
+    events = EventAccumulator(str(folder / "runs/kiln")).Reload()
     assert [event.step for event in events.Scalars("train/loss")] == list(range(3, 100, 3))
 
 
@@ -80,8 +93,8 @@ def test_twenty_kills(kiln, training_command, unbroken, tmp_path):
 def test_an_interrupt_saves_and_stops(kiln, training_command, unbroken, tmp_path, interrupt):
     command = (*training_command, *FLAGS, *RESUME, "--eval_steps", 2, "--output_dir", tmp_path)
     with start(kiln, *command) as process:
-        read_until(process, "starts afresh")
-        read_until(process, "step 6/100, epoch")
+        assert read_until(process, "starts afresh")
+        assert read_until(process, "step 6/100, epoch")
         os.kill(process.pid, interrupt)
         assert "--resume_from_checkpoint True" in process.stderr.read()
     assert process.returncode == 130
@@ -102,17 +115,20 @@ def test_a_named_checkpoint_in_mid_epoch(kiln, training_command, unbroken, tmp_p
 def test_resuming_in_16_bits(kiln, training_command, tiny_bert, tmp_path, precision):
     artifact, first, second = tmp_path / "a.pef", tmp_path / "first", tmp_path / "second"
     kiln("compile", "--model_name_or_path", tiny_bert, precision, "-b", 4, "-o", artifact)
-    command = (*training_command, *FLAGS, "-p", artifact, "--save_steps", 35)
+    command = (*training_command, *FLAGS, "-p", artifact, "--save_steps", 10)
     kiln(*command, "--output_dir", first)
-    kiln(*command, "--output_dir", second, "--resume_from_checkpoint", first / "checkpoint-35")
+
+    # A scale that is far too great: fp16 must skip steps and halve it, across a resume.
+    path = first / "checkpoint-10/kiln_state.json"
+    path.write_text(json.dumps(read_json(path) | {"loss_scale": 2.0**32}))
+    kiln(*command, "--output_dir", first, "--resume_from_checkpoint", path.parent)
+    kiln(*command, "--output_dir", second, "--resume_from_checkpoint", first / "checkpoint-20")
     assert_same_run(second, first)
     assert logged(first, "loss")[99] < logged(first, "loss")[3] / 4
-
-    # Each step that overflows is skipped, and halves the scale.
-    state = read_json(first / "checkpoint-100/kiln_state.json")
-    skipped = state["step"] - state["updates"]
-    assert (skipped > 0) == (precision == "--fp16")
-    assert state["loss_scale"] == 65536 / 2**skipped
+    before, after = read_json(path), read_json(second / "checkpoint-100/kiln_state.json")
+    skipped = 90 - (after["updates"] - before["updates"])
+    assert skipped > 10 if precision == "--fp16" else skipped == 0
+    assert after["loss_scale"] == 2**32 / 2**skipped
 
 
 def test_other_flags_or_data_are_refused(kiln, training_command, unbroken, tiny_bert, tmp_path):

@@ -66,7 +66,11 @@ def test_a_checkpoint_that_has_moved(kiln, tiny_bert, tiny_distilbert, tmp_path)
 
 @pytest.mark.parametrize(
     "flags",
-    [["--ckpt_ratio", "0.5"], ["--bf16"], ["--fp16", "--task_name", "fill-mask"]],
+    [
+        ["--ckpt_ratio", "0.5"],
+        pytest.param(["--bf16"], marks=pytest.mark.full),
+        pytest.param(["--fp16", "--task_name", "fill-mask"], marks=pytest.mark.full),
+    ],
     ids=" ".join,
 )
 def test_a_training_artifact_has_its_gradients_compared(kiln, tiny_bert, tmp_path, flags):
