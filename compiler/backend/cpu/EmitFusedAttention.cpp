@@ -21,15 +21,14 @@ public:
   /// Turns products into weights that are not yet normalised, and returns their sum before any
   /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
   Expr exponentiate(Pointer scores, bool withDropout) {
+    // Both sweeps hide the keys. Storing them hidden would become a masked store, which is slow.
+    auto getScore = [&](const Lanes &keys) {
+      return task.hideKeys(b.load(scores, keys), row, keys, op.getMask());
+    };
     Expr peak = b.reduce(end, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
-                         [&](const Lanes &keys, Expr partial) {
-                           Expr score =
-                               task.hideKeys(b.load(scores, keys), row, keys, op.getMask());
-                           b.store(scores, keys, score);
-                           return max(partial, score);
-                         });
+                         [&](const Lanes &keys, Expr sofar) { return max(sofar, getScore(keys)); });
     return sum([&](const Lanes &keys) {
-      Expr weight = exp((b.load(scores, keys) - peak) * op.getScale().convertToDouble());
+      Expr weight = exp((getScore(keys) - peak) * op.getScale().convertToDouble());
       b.store(scores, keys, withDropout ? weight * getDropoutFactor(keys) : weight);
       return weight;
     });

@@ -79,6 +79,8 @@ public:
   Expr gather(Pointer base, Expr offsets, const Lanes &lanes);
   void store(Pointer pointer, Expr value);
   void store(Pointer row, const Lanes &lanes, Expr value);
+  /// Asks the cache of this level, 1 or 2, for a line. The address need not be valid.
+  void prefetch(Pointer pointer, unsigned level);
   /// Rounds fp32 values to the nearest that `element` can hold, ties to even.
   Expr round(Expr value, mlir::Type element);
 

@@ -92,4 +92,8 @@ void KernelBuilder::store(Pointer row, const Lanes &lanes, Expr value) {
     LLVM::StoreOp::create(*this, stored, address, alignment);
 }
 
+void KernelBuilder::prefetch(Pointer pointer, unsigned level) {
+  LLVM::Prefetch::create(*this, pointer.address.value(), /*rw=*/0, /*hint=*/4 - level, /*cache=*/1);
+}
+
 } // namespace kiln::cpu

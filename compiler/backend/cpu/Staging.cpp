@@ -91,7 +91,11 @@ static void forEachSquare(KernelBuilder &b, const Matrix &source, Range rows, Ra
   b.loop(0, rows.count, side, [&](Expr row) {
     b.loop(0, columns.count, side, [&](Expr column) {
       Expr storedRow = rows.first + row;
-      Square square = loadSquare(b, source, storedRow, columns.first + column);
+      Expr storedColumn = columns.first + column;
+      // The pieces of rows are too short for the hardware's prefetcher to follow.
+      for (int64_t ahead = 2 * side; ahead < 3 * side; ++ahead)
+        b.prefetch(source.data + (storedRow + ahead) * source.stride + storedColumn, /*level=*/2);
+      Square square = loadSquare(b, source, storedRow, storedColumn);
       if (source.isTransposed) {
         transposeSquare(b, square);
         std::swap(row, column);

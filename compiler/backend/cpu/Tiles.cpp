@@ -21,6 +21,14 @@ void declareTiles(ModuleOp code) {
     func::FuncOp::create(b, getTileName(element), type).setPrivate();
 }
 
+/// A tile starts by loading its sums, and can do nothing until they arrive.
+static void prefetchSums(KernelBuilder &b, const RowBlock &sums) {
+  constexpr int64_t line = plan::AllocOp::alignment / sizeof(float);
+  for (int64_t row = 0; row < b.getTarget().getTileRows(); ++row)
+    for (int64_t column = 0; column < b.getTarget().getTileColumns(); column += line)
+      b.prefetch(sums.row(row) + column, /*level=*/1);
+}
+
 void multiplyPanel(KernelBuilder &b, const Product &product, std::optional<Pointer> upcoming) {
   // The rows are shared evenly, because a tile of one or two rows waits on its own sums.
   Expr tiles = ceilDiv(product.rows, b.getTarget().getTileRows());
@@ -42,6 +50,11 @@ void multiplyPanel(KernelBuilder &b, const Product &product, std::optional<Point
   b.loop(0, tiles, 1, [&](Expr tile) {
     Expr first = tile * leastRows + min(tile, largerTiles);
     Expr rows = leastRows + select(tile < largerTiles, 1, 0);
+    if (upcoming) {
+      Expr staysInPanel = tile + 1 < tiles;
+      Expr nextRow = select(staysInPanel, first + rows, 0);
+      prefetchSums(b, product.sums.from(nextRow, select(staysInPanel, 0, product.rhs.width)));
+    }
     func::CallOp::create(
         b, getTileName(product.lhs.data.element), TypeRange(),
         ValueRange{b.toIndex(rows), b.toIndex(depth), product.lhs.row(first).address.value(),

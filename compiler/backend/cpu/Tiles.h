@@ -26,7 +26,7 @@ struct Product {
 void multiply(KernelBuilder &builder, const Product &product);
 
 /// The product with the first panel of `rhs` alone. Meanwhile as many elements as that panel holds
-/// are fetched from `upcoming` into L2.
+/// are fetched from `upcoming` into L2, and each tile's sums ahead of it.
 void multiplyPanel(KernelBuilder &builder, const Product &product, std::optional<Pointer> upcoming);
 
 } // namespace kiln::cpu
