@@ -97,7 +97,12 @@ AtomicFile::AtomicFile(std::filesystem::path target)
   if (std::filesystem::is_directory(path, ignored))
     throw badInput("cannot write '{}': it is a folder", path.string());
   std::filesystem::create_directories(path.parent_path(), ignored);
-  descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+  // A file without a name vanishes with the process, however that ends. Naming it needs /proc.
+  if (::access("/proc/self/fd", X_OK) == 0)
+    descriptor = ::open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  isUnnamed = descriptor >= 0;
+  if (!isUnnamed)
+    descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
   if (descriptor < 0)
     throw badInput("cannot write '{}': {}", path.string(), std::strerror(errno));
 }
@@ -121,7 +126,13 @@ void AtomicFile::write(std::span<const std::byte> bytes) {
 }
 
 void AtomicFile::commit() {
-  if (::fsync(descriptor) != 0 || ::rename(temporary.c_str(), path.c_str()) != 0)
+  auto giveTemporaryName = [&] {
+    ::unlink(temporary.c_str());
+    return ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", descriptor).c_str(), AT_FDCWD,
+                    temporary.c_str(), AT_SYMLINK_FOLLOW);
+  };
+  if (::fsync(descriptor) != 0 || (isUnnamed && giveTemporaryName() != 0) ||
+      ::rename(temporary.c_str(), path.c_str()) != 0)
     throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
   ::close(std::exchange(descriptor, -1));
 }

@@ -33,7 +33,7 @@ private:
   std::span<const std::byte> mapping;
 };
 
-/// A file that is written under a temporary name and takes its own name on `commit`.
+/// A file that is written under no name, or a temporary one, and takes its own on `commit`.
 class AtomicFile {
 public:
   explicit AtomicFile(std::filesystem::path path);
@@ -49,6 +49,7 @@ private:
   std::filesystem::path path;
   std::filesystem::path temporary;
   int descriptor = -1;
+  bool isUnnamed = false;
 };
 
 /// Writes `text` through an AtomicFile.
