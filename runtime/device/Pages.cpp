@@ -39,6 +39,11 @@ Pages &Pages::operator=(Pages &&other) noexcept {
   return *this;
 }
 
+void Pages::commit(size_t begin, size_t end) const {
+  constexpr int populateWrite = 23; // MADV_POPULATE_WRITE, which older headers lack.
+  ::madvise(data() + begin, end - begin, populateWrite);
+}
+
 void Pages::clear() { ::madvise(mapping.data(), mapping.size(), MADV_DONTNEED); }
 
 Pages::~Pages() {

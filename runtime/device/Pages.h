@@ -20,6 +20,9 @@ public:
   std::span<std::byte> bytes() const { return usable; }
   std::byte *data() const { return usable.data(); }
 
+  /// Backs a range that starts a page with memory, if the kernel can be asked to.
+  void commit(size_t begin, size_t end) const;
+
   /// Makes the bytes zeros that cost nothing again, at the same address.
   void clear();
 

@@ -70,6 +70,12 @@ Stream::Stream(Device &device)
   }
 }
 
+void Stream::commitMemory() {
+  for (const Pages *pages : {&arena, &device.state})
+    device.pool().forRanges(pages->bytes().size(), pef::hugePageBytes,
+                            [&](size_t begin, size_t end) { pages->commit(begin, end); });
+}
+
 void Stream::releaseMemory() {
   arena.clear();
   scratch.clear();

@@ -61,6 +61,10 @@ public:
   /// row space that is empty.
   void launch(size_t entry, size_t index, Parallelism parallelism);
 
+  /// Takes the working memory and the device's state from the system now, so that a machine with
+  /// too little fails before the first step and no step waits for a page.
+  void commitMemory();
+
   /// Gives the working memory back until it is next touched.
   void releaseMemory();
 

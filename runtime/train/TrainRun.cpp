@@ -3,6 +3,7 @@
 
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineWriter.h"
+#include "runtime/device/Stream.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"
@@ -82,6 +83,7 @@ private:
                        schedule.examples, std::min(schedule.globalBatchSize, schedule.examples),
                        schedule.totalSteps, schedule.epochsAfter(schedule.totalSteps)));
 
+    model.stream().commitMemory();
     InterruptDelay delay;
     Trainer trainer({model, files, output, options, schedule, run.seed, std::move(batchAfter),
                      std::move(evaluate)},
