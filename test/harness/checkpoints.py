@@ -1,4 +1,4 @@
-"""Makes random question-answering checkpoints with `transformers`, which is imported on demand."""
+"""Makes random checkpoints with `transformers`, which is imported on demand."""
 
 import json
 import string
@@ -13,13 +13,20 @@ VOCABULARY = list(
     )
 )
 
+AUTO_CLASSES = {
+    "squad": "AutoModelForQuestionAnswering",
+    "fill-mask": "AutoModelForMaskedLM",
+    "causal-lm": "AutoModelForCausalLM",
+}
 SIZE_KEYS = {
     "bert": ("hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size"),
     "distilbert": ("dim", "n_heads", "n_layers", "hidden_dim"),
 }
 
 
-def random_model(family="bert", hidden=72, heads=3, layers=2, inner=136, seed=0, **settings):
+def random_model(
+    family="bert", hidden=72, heads=3, layers=2, inner=136, seed=0, task="squad", **settings
+):
     """A model in which every parameter matters. `settings` go to its config.
 
     A model's own initialiser would hide mistakes: its biases are zero, its norms are the identity,
@@ -32,7 +39,7 @@ def random_model(family="bert", hidden=72, heads=3, layers=2, inner=136, seed=0,
     config = transformers.AutoConfig.for_model(
         family, **{"vocab_size": len(VOCABULARY), **sizes, **settings}
     )
-    model = transformers.AutoModelForQuestionAnswering.from_config(
+    model = getattr(transformers, AUTO_CLASSES[task]).from_config(
         config, attn_implementation="eager"
     )
     generator = torch.Generator().manual_seed(seed)

@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-pytest.register_assert_rewrite("oracle")
+pytest.register_assert_rewrite("losses", "oracle", "trainee")
 
 from harness.checkpoints import random_model, save_checkpoint  # noqa: E402
 
@@ -32,3 +32,15 @@ def oracle_for(kiln, tmp_path_factory):
 def bert(oracle_for):
     """The Oracle of the smaller BERT."""
     return oracle_for()
+
+
+@pytest.fixture(scope="session")
+def trainee_for(kiln, tmp_path_factory):
+    """trainee_for(head, dropout=False): the Trainee of a random model. See trainee.HEADS."""
+    from trainee import Trainee
+
+    @functools.cache
+    def make(head, dropout):
+        return Trainee(kiln, head, dropout, tmp_path_factory.mktemp(head))
+
+    return lambda head, dropout=False: make(head, dropout)

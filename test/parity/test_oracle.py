@@ -1,8 +1,10 @@
 """The random models expose the usual mistakes, and PyTorch's own rounding passes the tolerance."""
 
+import losses
 import pytest
 import torch
-from oracle import FP32_TOLERANCE, SHORT, distance, torch_logits
+from oracle import FP32_TOLERANCE, SHORT, distance, of_lengths, torch_logits
+from trainee import HEADS
 
 from harness.checkpoints import random_model
 
@@ -35,3 +37,21 @@ def test_every_parameter_matters(family):
 def test_rounding_takes_little_of_the_tolerance():
     model = random_model(hidden=776, heads=8, inner=264)
     assert distance(logits(model), logits(model.double())) < FP32_TOLERANCE / 4
+
+
+@pytest.mark.parametrize("head", HEADS)
+def test_without_padding_the_loss_is_the_model_s_own(trainee_for, head):
+    trainee = trainee_for(head)
+    tensors = trainee.tensors(of_lengths([19] * 3))
+    if trainee.task == "squad":
+        tensors["start_positions"][:2] = -1, 30
+    own = trainee.model(**{name: torch.from_numpy(value) for name, value in tensors.items()}).loss
+    assert losses.torch_loss(trainee.model, tensors).item() == pytest.approx(own.item(), rel=1e-6)
+
+
+def test_the_wrong_gelu_lies_outside_the_tolerance_of_gradients(trainee_for):
+    trainee = trainee_for("bert-qa")
+    right = trainee.expected()[1]
+    wrong = losses.torch_gradients(random_model(hidden_act="gelu_new"), trainee.tensors())[1]
+    errors = losses.errors(wrong, right, losses.vanishing(right))
+    assert max(errors.values()) > 3 * losses.GRADIENT_TOLERANCE
