@@ -14,10 +14,11 @@ from benchmark.bench import Bench, BenchError
 
 
 def parse_arguments() -> argparse.Namespace:
-    names = [module.name for module in pkgutil.iter_modules(workloads.__path__)]
+    names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(workloads.__path__)]
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     parser.add_argument("--quick", action="store_true", help="one round on less work")
+    parser.add_argument("--rounds", type=int, metavar="N", help="default: 3, and 2 in lm-large")
     parser.add_argument(
         "--precision", choices=["fp32", "bf16"], help="default: each that the processor computes"
     )
@@ -27,6 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     for name in set(arguments.workloads) - set(names):
         parser.error(f"there is no workload '{name}'; choose from {', '.join(names)}")
+    if arguments.rounds is not None and arguments.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if not arguments.json.parent.is_dir():
         parser.error(f"--json: the folder {arguments.json.parent} does not exist")
     arguments.workloads = arguments.workloads or names
@@ -41,12 +44,17 @@ def main() -> int:
     print(report.format_machine(description), flush=True)
     precisions = [arguments.precision] if arguments.precision else list(peaks) or ["fp32"]
 
+    rounds = arguments.rounds or (1 if arguments.quick else None)
+
     tables: list[report.Table] = []
     with tempfile.TemporaryDirectory() as scratch:
         for precision in precisions:
-            bench = Bench(programs, Path(scratch), precision, peaks.get(precision), arguments.quick)
+            bench = Bench(
+                programs, Path(scratch), precision, peaks.get(precision), arguments.quick, rounds
+            )
             for name in arguments.workloads:
-                for table in importlib.import_module(f"benchmark.workloads.{name}").run(bench):
+                module = importlib.import_module(f"benchmark.workloads.{name.replace('-', '_')}")
+                for table in module.run(bench):
                     tables.append(table)
                     print(report.format_table(table), flush=True)
                 results = [report.as_json(table) for table in tables]

@@ -72,10 +72,12 @@ class Bench:
     precision: str
     peak_gflops: float | None
     quick: bool
+    # From --rounds or --quick.
+    chosen_rounds: int | None
 
     @property
     def rounds(self) -> int:
-        return 1 if self.quick else 3
+        return self.chosen_rounds or 3
 
     def kiln(self, *arguments: object) -> list[object]:
         return [self.programs / "kiln", *arguments]

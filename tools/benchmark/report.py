@@ -13,6 +13,7 @@ Role = Literal["kiln", "peer", "as written"]
 
 # Nothing passes the peak, so these shares of it meet the first and second targets too.
 PEAK_SHARES = (0.85, 0.92)
+MEMORY = "peak MiB"
 
 
 @dataclass
@@ -67,6 +68,21 @@ class Table:
         """Kiln's speed over that of the best contestant in `role`."""
         kiln, other = self.best("kiln"), self.best(role)
         return self.speed(kiln) / self.speed(other) if kiln and other else None
+
+    def add_rates(self, flops: float, peak_gflops: float | None) -> None:
+        """`flops` is the useful work in one of what the unit counts."""
+        for entry in self.entries:
+            entry.details["GFLOP/s"] = (entry.figure or 0) * flops / 1e9
+            if peak_gflops:
+                entry.details["share of peak"] = entry.details["GFLOP/s"] / peak_gflops
+
+    def compare_memory(self, role: Role, whose: str, target: float) -> None:
+        if (kiln := self.best("kiln")) and (other := self.best(role)):
+            ratio = kiln.details[MEMORY] / other.details[MEMORY]
+            verdict = "met" if ratio <= target else "MISSED"
+            self.notes.append(
+                f"Kiln's memory over {whose}: {ratio:.2f}. Target: {target:g} {verdict}."
+            )
 
     def targets_met(self) -> list[bool]:
         kiln = self.best("kiln")

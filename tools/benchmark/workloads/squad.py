@@ -14,8 +14,8 @@ from benchmark.server import Server
 
 TARGETS = (1.1, 1.25)
 AS_WRITTEN_BATCH = 32
-# How many peers run in each full round: those with the best figures so far.
-FINALISTS = (3, 2, 2)
+# How many peers run in the first full round, and in each later one: the best so far.
+FINALISTS = (3, 2)
 
 # One pass over all the questions, which returns questions per second.
 Pass = Callable[[], float]
@@ -117,16 +117,13 @@ def run(bench: Bench) -> list[Table]:
         entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), race.kiln
         for round_number in range(bench.rounds):
             ranking.sort(key=lambda peer: entries[peer].figure or 0, reverse=True)
-            for name in ["kiln", *ranking[: FINALISTS[round_number]]]:
+            for name in ["kiln", *ranking[: FINALISTS[round_number > 0]]]:
                 say(f"squad: round {round_number + 1}, {entries[name].name}")
                 with entries[name].attempt():
                     entries[name].rounds.append(passes[name]())
 
     table = Table("squad", bench.precision, "questions/s", TARGETS, [*entries.values(), script])
-    for entry in table.entries:
-        entry.details["GFLOP/s"] = (entry.figure or 0) * sum(race.flops) / len(race.flops) / 1e9
-        if bench.peak_gflops:
-            entry.details["share of peak"] = entry.details["GFLOP/s"] / bench.peak_gflops
+    table.add_rates(sum(race.flops) / len(race.flops), bench.peak_gflops)
     table.notes += [
         f"{len(race.requests)} questions. Peers were screened on {len(race.sample)} of them, and "
         "only the closest ran full rounds.",

@@ -5,12 +5,11 @@ from contextlib import closing
 
 from benchmark.bench import Bench, say
 from benchmark.contest import EAGER, Contest
-from benchmark.report import Entry, Table
+from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 
 TARGETS = (5, 10)
 TOKENS = 32
-MEMORY = "peak MiB"
 
 
 def run(bench: Bench) -> list[Table]:
@@ -39,10 +38,7 @@ def run(bench: Bench) -> list[Table]:
                     entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
 
     table = Table("start", bench.precision, "ms", TARGETS, list(entries.values()))
-    if (kiln := table.best("kiln")) and (peer := table.best("peer")):
-        ratio = kiln.details[MEMORY] / peer.details[MEMORY]
-        verdict = "met" if ratio <= 1 else "MISSED"
-        table.notes.append(f"Kiln's memory over that peer's: {ratio:.2f}. Target: 1 {verdict}.")
+    table.compare_memory("peer", "that peer's", 1)
     table.notes.append(
         f"One request of {TOKENS} tokens. torch.compile only adds to PyTorch's time."
     )

@@ -1,0 +1,101 @@
+"""One optimizer step's examples: as a file that Kiln reads, and as padded tensors for PyTorch."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from tokenizers import Tokenizer
+
+from benchmark import answering
+from benchmark.bench import BenchError, data_file
+
+IGNORED = -100
+MASKED_SHARE = 0.15
+
+Tensors = dict[str, NDArray[np.int64]]
+
+
+@dataclass(frozen=True)
+class Batch:
+    tensors: Tensors
+    # Make Kiln's training set exactly these examples.
+    flags: list[object]
+
+    def __len__(self) -> int:
+        return len(self.tensors["input_ids"])
+
+    def corner(self, rows: int, columns: int) -> Tensors:
+        """A small batch without padding, whose labels stay within it."""
+        return {
+            name: np.minimum(value[:rows], columns - 1)
+            if value.ndim == 1
+            else value[:rows, :columns].copy()
+            for name, value in self.tensors.items()
+        }
+
+    def flops(self, config: dict[str, Any], labelled_rows: int) -> float:
+        """Three times the forward pass, on real tokens and the rows that a vocabulary scores."""
+        width, inner = config["hidden_size"], config["intermediate_size"]
+        lengths = self.tensors["attention_mask"].sum(1)
+        layer = (2 * lengths * width * (4 * width + 2 * inner + 2 * lengths)).sum()
+        head = 2 * labelled_rows * width * (width + config["vocab_size"])
+        return float(3 * (config["num_hidden_layers"] * layer + head))
+
+
+def questions(model: Path, count: int, scratch: Path) -> Batch:
+    """Questions of one window each, whose lengths are evenly spaced quantiles of SQuAD's."""
+    articles = json.loads(data_file("squad/train-v1.1.json").read_bytes())["data"]
+    rows = [
+        {**question, "context": paragraph["context"]}
+        for article in articles
+        for paragraph in article["paragraphs"]
+        for question in paragraph["qas"]
+    ]
+    groups = answering.split_into_windows(answering.load_tokenizer(model), rows)
+    pairs = [(row, group[0]) for row, group in zip(rows, groups, strict=True) if len(group) == 1]
+    pairs.sort(key=lambda pair: len(pair[1]))
+    chosen = [pairs[(2 * i + 1) * len(pairs) // (2 * count)] for i in range(count)]
+    file = scratch / "questions.jsonl"
+    file.write_text("".join(json.dumps(row) + "\n" for row, _ in chosen))
+
+    def token_at(row: Any, window: Any, last: bool) -> int:
+        answer = row["answers"][0]
+        position = answer["answer_start"] + last * (len(answer["text"]) - 1)
+        return window.char_to_token(position, 1) or 0
+
+    for _, window in chosen:
+        window.pad(answering.MAX_LENGTH)
+    columns = {
+        "input_ids": [window.ids for _, window in chosen],
+        "token_type_ids": [window.type_ids for _, window in chosen],
+        "attention_mask": [window.attention_mask for _, window in chosen],
+        "start_positions": [token_at(row, window, False) for row, window in chosen],
+        "end_positions": [token_at(row, window, True) for row, window in chosen],
+    }
+    return Batch({name: np.array(value) for name, value in columns.items()}, ["--train_file", file])
+
+
+def blocks(model: Path, count: int, length: int, masked: bool) -> Batch:
+    """The first blocks of WikiText-2's validation part, as `run_mlm.py` and `run_clm.py` group."""
+    file = data_file("wikitext2/valid.txt")
+    tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    lines = tokenizer.encode_batch(file.read_text().split("\n")[:1000])
+    tokens = [pair for e in lines for pair in zip(e.ids, e.special_tokens_mask, strict=True)]
+    if len(tokens) < count * length:
+        raise BenchError(f"the first 1000 lines of {file} hold fewer than {count} blocks")
+    ids, special = np.array(tokens[: count * length]).T.reshape(2, count, length)
+    labels = ids
+    if masked:
+        random = np.random.default_rng(0)
+        chosen = (random.random(ids.shape) < MASKED_SHARE) & (special == 0)
+        labels = np.where(chosen, ids, IGNORED)
+        others = random.integers(tokenizer.get_vocab_size(), size=ids.shape)
+        fate = random.random(ids.shape)
+        ids = np.where(chosen & (fate < 0.9), others, ids)
+        ids[chosen & (fate < 0.8)] = tokenizer.token_to_id("[MASK]")
+    tensors = {"input_ids": ids, "attention_mask": np.ones_like(ids), "labels": labels}
+    whole = ["--validation_split_percentage", 0, "--max_train_samples", count]
+    return Batch({n: value.copy() for n, value in tensors.items()}, ["--train_file", file, *whole])

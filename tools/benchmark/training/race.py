@@ -1,0 +1,170 @@
+"""Times one optimizer step of Kiln and of PyTorch, on the same weights and examples."""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors.numpy import save_file
+
+from benchmark import machine
+from benchmark.bench import Bench, BenchError, cached, execute, failure, say
+from benchmark.report import MEMORY, Entry, Table
+from benchmark.server import Server
+from benchmark.training.batches import IGNORED, Batch, Tensors
+
+BERT_BASE = "google-bert/bert-base-uncased"
+# How far the losses and gradient norms of two steps may lie from the oracle's, as a share. Adam's
+# first step has the same size for the smallest gradient, and so magnifies rounding.
+AGREEMENT = {"fp32": 2e-3, "bf16": 0.1}
+NO_DROPOUT = "hidden_dropout_prob=0.0,attention_probs_dropout_prob=0.0"
+
+
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    source: Path
+    architecture: str
+    targets: tuple[float, float]
+    examples: int
+    # Takes the checkpoint and the number of examples.
+    make_batch: Callable[[Path, int], Batch]
+    as_written_size: int
+    # The sizes of micro-batch that the peer tries. The last is that of the sample it tries them on.
+    sizes: tuple[int, ...]
+    rounds: int = 3
+
+
+class Race:
+    def __init__(self, bench: Bench, workload: Workload) -> None:
+        self.bench, self.workload = bench, workload
+        saving = ["-m", "benchmark.training.checkpoint", workload.source, workload.architecture]
+        key = (saving, (workload.source / "config.json").read_text(), machine.version("torch"))
+        self.model = cached("model", key, lambda to: execute([sys.executable, *saving, to]))
+        self.batch = workload.make_batch(self.model, workload.examples // (4 if bench.quick else 1))
+        self.whole = self.save("whole", self.batch.tensors)
+        self.small = self.save("small", self.batch.corner(2, 32))
+
+    def save(self, name: str, tensors: Tensors) -> str:
+        save_file(tensors, self.bench.scratch / f"{name}.safetensors")
+        return str(self.bench.scratch / f"{name}.safetensors")
+
+    def start(self, entry: Entry) -> "closing[Server]":
+        trainer = [sys.executable, "-m", "benchmark.training.torch_trainer"]
+        return closing(Server([*trainer, self.model, entry.role, machine.cores()]))
+
+    def ask(self, server: Server, file: str, size: int, **options: object) -> dict[str, float]:
+        with server.turn():
+            job = {"file": file, "size": size, "precision": self.bench.precision} | options
+            reply: dict[str, float] = server.ask(job)[0]
+        return reply
+
+    def screen(self, server: Server) -> int:
+        """The peer's best size of micro-batch. Trials on a sample are scaled by padded tokens."""
+        sizes = [size for size in self.workload.sizes if size <= len(self.batch)]
+        middle = slice((len(self.batch) - sizes[-1]) // 2, (len(self.batch) + sizes[-1]) // 2)
+        sample = self.save("sample", {n: t[middle] for n, t in self.batch.tensors.items()})
+        lengths = sorted(self.batch.tensors["attention_mask"].sum(1), reverse=True)
+        own = sorted(self.batch.tensors["attention_mask"][middle].sum(1), reverse=True)
+
+        def estimate(size: int) -> float:
+            seconds = self.ask(server, sample, size, update=False)["seconds"]
+            return float(seconds * sum(lengths[::size]) / sum(own[::size]))
+
+        return min(sizes, key=estimate)
+
+    def time_torch(self, server: Server, entry: Entry, size: int) -> None:
+        self.record(entry, self.ask(server, self.whole, size)["seconds"], server.peak_memory_mib())
+
+    def record(self, entry: Entry, seconds: float, memory: float) -> None:
+        entry.rounds.append(len(self.batch) / seconds)
+        entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
+
+    def compile(self, *flags: object) -> Path:
+        length = self.batch.tensors["input_ids"].shape[1]
+        return self.bench.compile(self.model, "--max_seq_length", length, *flags)
+
+    def train(self, artifact: Path, *flags: object) -> tuple[Any, list[Any], float]:
+        """Kiln's results, its log, and the peak memory of its whole process in MiB."""
+        with tempfile.TemporaryDirectory(dir=self.bench.scratch) as folder:
+            output = ("--output_dir", folder, "--save_strategy", "no", "--logging_steps", 1)
+            steady = ("--do_train", "--lr_scheduler_type", "constant")
+            command = map(str, self.bench.kiln("run", "-p", artifact, *steady, *output, *flags))
+            pipes: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
+            with subprocess.Popen(list(command), **pipes) as process:
+                assert process.stderr
+                messages = process.stderr.read()
+                # The peak counts from the fork, so it is never below this script's few hundred MiB.
+                _, status, usage = os.wait4(process.pid, 0)
+            if status:
+                raise failure(messages, os.waitstatus_to_exitcode(status))
+            results = json.loads(Path(folder, "train_results.json").read_text())
+            log = json.loads(Path(folder, "trainer_state.json").read_text())["log_history"]
+        return results, log, usage.ru_maxrss / 1024
+
+    def compare(self, expected: list[dict[str, float]]) -> None:
+        """Raises unless Kiln's steps on the small batch are the oracle's."""
+        artifact = self.compile("--config_overrides", NO_DROPOUT)
+        log = self.train(artifact, "--input_tensors", self.small, "--max_steps", len(expected))[1]
+        for step, right in enumerate(expected):
+            for key in ("loss", "grad_norm"):
+                found = log[step][key]
+                if not math.isclose(found, right[key], rel_tol=AGREEMENT[self.bench.precision]):
+                    raise BenchError(f"{key} of step {step + 1} is {found}, not {right[key]}")
+
+    def time_kiln(self, artifact: Path, entry: Entry) -> None:
+        step = ("--per_device_train_batch_size", len(self.batch), "--max_steps", 1)
+        results, _, memory = self.train(artifact, *self.batch.flags, *step)
+        if results["train_samples"] != len(self.batch):
+            raise BenchError(f"{results['train_samples']} examples, not {len(self.batch)}")
+        self.record(entry, results["train_runtime"], memory)
+
+    def flops(self) -> float:
+        labels = self.batch.tensors.get("labels")
+        rows = 0 if labels is None else int((labels[:, 1:] != IGNORED).sum())
+        return self.batch.flops(json.loads((self.model / "config.json").read_text()), rows)
+
+
+def run_race(bench: Bench, workload: Workload) -> Table:
+    race = Race(bench, workload)
+    kiln, peer = Entry("Kiln", "kiln"), Entry("PyTorch", "peer")
+    script = Entry("PyTorch as written", "as written")
+    script.configuration = f"padded micro-batches of {workload.as_written_size}"
+
+    with peer.attempt(), race.start(peer) as server:
+        say(f"{workload.name}: comparing losses")
+        exact = {"dropout": False, "precision": "fp32"}
+        expected = [race.ask(server, race.small, 2, **exact) for _ in range(2)]
+        with kiln.attempt():
+            race.compare(expected)
+            artifact = race.compile()
+        say(f"{workload.name}: screening {peer.name}")
+        race.ask(server, race.small, 2, update=False)
+        size = race.screen(server)
+        peer.configuration = f"sorted micro-batches of {size}, fused AdamW"
+        for round_number in range(bench.chosen_rounds or workload.rounds):
+            say(f"{workload.name}: round {round_number + 1}")
+            if not kiln.failure:
+                with kiln.attempt():
+                    race.time_kiln(artifact, kiln)
+            race.time_torch(server, peer, size)
+    say(f"{workload.name}: {script.name}")
+    with script.attempt(), race.start(script) as server:
+        race.ask(server, race.small, 2)
+        race.time_torch(server, script, workload.as_written_size)
+
+    entries = [kiln, peer, script]
+    table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
+    table.add_rates(race.flops() / len(race.batch), bench.peak_gflops)
+    tokens = race.batch.tensors["attention_mask"].sum()
+    table.notes.append(
+        f"A round is one step on {len(race.batch)} sequences of {tokens} tokens in all."
+    )
+    return table
