@@ -1,14 +1,14 @@
 """Configures lit, which provides `config`."""
 
-# ruff: noqa: F821
 import os
+from pathlib import Path
 
 import lit.formats
 
 config.name = "Kiln"
 config.test_format = lit.formats.ShTest()
 config.suffixes = [".mlir", ".test"]
-config.test_source_root = os.path.dirname(__file__)
+config.test_source_root = str(Path(__file__).parent)
 config.environment["PATH"] = os.pathsep.join(
     [config.kiln_bin, config.llvm_bin, config.llvm_libexec, os.environ["PATH"]]
 )
