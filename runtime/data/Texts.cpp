@@ -6,6 +6,8 @@
 #include "runtime/data/Row.h"
 #include "runtime/text/Utf8.h"
 
+#include <cctype>
+
 namespace kiln {
 
 static std::string checkedText(std::string text) {
@@ -18,9 +20,11 @@ static std::string checkedText(std::string text) {
 
 std::vector<std::string> readTexts(const DataSource &source, BadExamples &bad) {
   std::string file = source.file.string(), extension = source.file.extension();
+  for (char &letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   if (extension == ".csv" || extension == ".tsv")
     throw badInput("'{}' is a table, but a corpus comes as a text file or as JSON Lines", file);
-  bool isJson = extension == ".json" || extension == ".jsonl";
+  bool isJson = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
   std::string contents = readDataFile(source.file);
 
   std::vector<std::string> texts;

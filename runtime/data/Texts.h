@@ -6,8 +6,9 @@
 
 namespace kiln {
 
-/// A file named *.json or *.jsonl holds JSON Lines or an array of rows. In any other each line is a
-/// text, even a blank one. The source's limit is left to the caller, since it counts examples.
+/// A file named *.json, *.jsonl or *.ndjson holds JSON Lines or an array of rows. In any other each
+/// line is a text, even a blank one. The source's limit is left to the caller, since it counts
+/// examples.
 std::vector<std::string> readTexts(const DataSource &source, BadExamples &bad);
 
 } // namespace kiln

@@ -62,7 +62,7 @@ private:
   }
 
   Masking chooseMasking() const {
-    if (!(options.mlmProbability > 0 && options.mlmProbability <= 1))
+    if (options.mlmProbability <= 0 || options.mlmProbability > 1)
       throw badInput("--mlm_probability is {}, but must be above 0 and at most 1",
                      options.mlmProbability);
     std::optional<int32_t> maskId = tokenizer.maskId();

@@ -46,12 +46,9 @@ def run_tensors(kiln, artifact, inputs, folder, *flags):
     return load_file(files[1])
 
 
-def windows_with_logits(kiln, artifact, checkpoint, rows, folder, length, stride):
-    """For each row, a list of (context offsets by token, start logits, end logits)."""
-    import transformers
-
-    batch = transformers.AutoTokenizer.from_pretrained(checkpoint)(
-        [row["question"] for row in rows],
+def padded_windows(tokenizer, rows, length, stride):
+    return tokenizer(
+        [row["question"].lstrip() for row in rows],
         [row["context"] for row in rows],
         truncation="only_second",
         max_length=length,
@@ -61,6 +58,14 @@ def windows_with_logits(kiln, artifact, checkpoint, rows, folder, length, stride
         return_offsets_mapping=True,
         return_tensors="np",
     )
+
+
+def windows_with_logits(kiln, artifact, checkpoint, rows, folder, length, stride):
+    """For each row, a list of (context offsets by token, start logits, end logits)."""
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
+    batch = padded_windows(tokenizer, rows, length, stride)
     names = ("input_ids", "token_type_ids", "attention_mask")
     logits = run_tensors(kiln, artifact, {name: batch[name] for name in names}, folder)
     windows = [[] for _ in rows]

@@ -4,7 +4,7 @@
 import random
 import re
 
-from harness.answers import random_questions
+from harness.answers import padded_windows, random_questions
 
 
 def random_texts(count, blank=0.2, seed=0):
@@ -34,16 +34,7 @@ def answer_features(tokenizer, rows, length, stride):
     """Padded tensors with a row for each window. An answer that is not in it is at 0."""
     import numpy as np
 
-    batch = tokenizer(
-        [row["question"].lstrip() for row in rows],
-        [row["context"] for row in rows],
-        truncation="only_second",
-        max_length=length,
-        stride=stride,
-        padding="max_length",
-        return_overflowing_tokens=True,
-        return_offsets_mapping=True,
-    )
+    batch = padded_windows(tokenizer, rows, length, stride)
     spans = []
     for window, row in enumerate(batch["overflow_to_sample_mapping"]):
         answers, offsets = rows[row]["answers"], batch["offset_mapping"][window]
@@ -56,7 +47,7 @@ def answer_features(tokenizer, rows, length, stride):
         spans.append((starts[-1], ends[0]) if starts and ends else (0, 0))
     names = ("input_ids", "token_type_ids", "attention_mask")
     positions = dict(zip(("start_positions", "end_positions"), np.array(spans).T, strict=True))
-    return {name: np.array(batch[name]) for name in names} | positions
+    return {name: batch[name] for name in names} | positions
 
 
 def blocks(tokenizer, texts, length):

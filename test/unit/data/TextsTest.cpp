@@ -23,7 +23,7 @@ TEST(Texts, EveryLayoutGivesTheSameTexts) {
               expected);
   EXPECT_THAT(textsOf("a.jsonl", "{\"text\": \"a\"}\n\n{\"text\": \"\"}\n{\"text\": \"é\"}"),
               expected);
-  EXPECT_THAT(textsOf("a.json", R"( [{"text": "a"}, {"text": ""}, {"text": "é"}])"), expected);
+  EXPECT_THAT(textsOf("A.JSON", R"( [{"text": "a"}, {"text": ""}, {"text": "é"}])"), expected);
 }
 
 TEST(Texts, ErrorsNameThePlace) {
