@@ -1,7 +1,7 @@
 // Converts between bytes and binary or decimal units.
 #include "runtime/base/ByteSize.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -1,7 +1,7 @@
 // The one way in which the runtime fails, and the one place that tells the user.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <functional>
 #include <stdexcept>

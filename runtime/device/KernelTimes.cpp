@@ -1,7 +1,7 @@
 // Sums and tabulates launch times.
 #include "runtime/device/KernelTimes.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 
