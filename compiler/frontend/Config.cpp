@@ -6,13 +6,13 @@
 
 namespace kiln {
 
-Config::Config(std::string_view text, std::string sourceName, std::string_view overrides)
-    : values(parseJson(text, sourceName)), source(std::move(sourceName)) {
+Config::Config(std::string_view text, std::string sourceName, const CompileOptions &options)
+    : values(parseJson(text, sourceName)), source(std::move(sourceName)), phase(options.phase) {
   if (!values.is_object())
     throw badInput("{}: a model's config must be a JSON object", source);
   for (const auto &item : values.items())
     knownKeys.insert(item.key());
-  for (llvm::StringRef assignment : llvm::split(overrides, ','))
+  for (llvm::StringRef assignment : llvm::split(options.configOverrides, ','))
     if (!assignment.empty())
       applyOverride(assignment);
 }
@@ -107,7 +107,7 @@ void Config::require(const std::string &key, const Json &supported) {
 }
 
 double Config::getRate(const std::string &key, double fallback) {
-  Json value = peek(key, fallback);
+  Json value = phase == Phase::Train ? record(key, fallback) : peek(key, fallback);
   if (!value.is_number() || value < 0 || value >= 1)
     refuse(key, "a probability that is less than 1");
   return value.get<double>();

@@ -1,6 +1,7 @@
 // A model's config.json, with the user's overrides.
 #pragma once
 
+#include "compiler/options/CompileOptions.h"
 #include "dialects/graph/Graph.h"
 #include "runtime/base/Json.h"
 #include "runtime/pef/Program.h"
@@ -12,8 +13,8 @@ namespace kiln {
 /// Each getter takes the default of `transformers`, and throws for a value that is out of range.
 class Config {
 public:
-  /// `overrides` is "a=1,b=2". `source` names the file in errors.
-  Config(std::string_view text, std::string source, std::string_view overrides);
+  /// Applies --config_overrides. `source` names the file in errors.
+  Config(std::string_view text, std::string source, const CompileOptions &options);
 
   // These shape the code, so a checkpoint that is bound to it later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
@@ -24,9 +25,10 @@ public:
   int64_t getHeads(const std::string &key, int64_t fallback, int64_t width);
   /// Refuses any value but this one, of a key that would change the mathematics.
   void require(const std::string &key, const Json &supported);
-
-  // These matter only to training and to fresh weights.
+  /// A dropout's rate, which shapes the code of training alone.
   double getRate(const std::string &key, double fallback);
+
+  // These do not.
   double getInitializerRange();
   /// The embedding's padding row, or -1.
   int64_t getPaddingId(int64_t vocabulary);
@@ -49,6 +51,7 @@ private:
 
   Json values;
   std::string source;
+  Phase phase;
   std::set<std::string> overridden;
   std::set<std::string> knownKeys;
   std::vector<pef::SettingT> shapingKeys;

@@ -39,7 +39,7 @@ Config Sources::readConfig() const {
   std::filesystem::path path = name;
   if (!isConfigFile(name))
     path = (name == folder.name() ? folder : ModelFolder::open(name, hub)).require("config.json");
-  return {readFile(path, "config", maxConfigBytes), path.string(), options.configOverrides};
+  return {readFile(path, "config", maxConfigBytes), path.string(), options};
 }
 
 std::map<std::string, std::string> Sources::readTokenizer(const pef::ModelT &model) const {

@@ -1,5 +1,6 @@
 """Bad input to `kiln run --do_train` is named, and harms no earlier result."""
 
+import json
 import resource
 import shutil
 import subprocess
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
-from harness.training import checkpoint_steps, weights
+from harness.training import checkpoint_steps, read_json, weights
 
 
 @pytest.mark.parametrize(
@@ -36,6 +37,14 @@ def test_mistakes_show_before_the_first_step(kiln, training_command, tmp_path, f
 def test_an_inference_artifact(kiln, training_command, tiny_artifact, tiny_bert):
     remedy = f"kiln compile --model_name_or_path {tiny_bert} -o new.pef"
     kiln.fails(*training_command, "-p", tiny_artifact, saying=["for inference", remedy])
+
+
+def test_a_checkpoint_with_other_dropout(kiln, training_command, tiny_bert, tmp_path):
+    folder = shutil.copytree(tiny_bert, tmp_path / "other")
+    config = read_json(folder / "config.json") | {"hidden_dropout_prob": 0.37}
+    (folder / "config.json").write_text(json.dumps(config))
+    flags = ("--model_name_or_path", folder, "--output_dir", tmp_path / "out")
+    kiln.fails(*training_command, *flags, saying=["hidden_dropout_prob", "kiln compile"])
 
 
 def test_a_folder_that_is_not_empty(kiln, training_command, tiny_bert, tmp_path):
