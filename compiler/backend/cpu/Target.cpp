@@ -57,6 +57,18 @@ static std::vector<std::string> keepUsefulFeatures(function_ref<bool(StringRef)>
   return features;
 }
 
+/// LLVM lists a processor without the features that its others imply.
+static llvm::StringMap<bool> getX86Features(StringRef processor) {
+  SmallVector<StringRef> listed;
+  llvm::X86::getFeaturesForCPU(processor, listed);
+  llvm::StringMap<bool> features;
+  for (StringRef feature : listed) {
+    features[feature] = true;
+    llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
+  }
+  return features;
+}
+
 Target Target::named(StringRef name) {
   SmallVector<StringRef> x86Names;
   llvm::X86::fillValidCPUArchList(x86Names, /*Only64Bit=*/true);
@@ -66,12 +78,10 @@ Target Target::named(StringRef name) {
     target.name = target.tuning = llvm::sys::getHostCPUName();
     target.features = keepUsefulFeatures([](StringRef feature) { return hostHasFeature(feature); });
   } else if (llvm::is_contained(x86Names, name)) {
-    SmallVector<StringRef> all;
-    llvm::X86::getFeaturesForCPU(name, all);
     target.architecture = "x86_64";
     target.tuning = name;
-    target.features =
-        keepUsefulFeatures([&](StringRef one) { return llvm::is_contained(all, one); });
+    llvm::StringMap<bool> all = getX86Features(name);
+    target.features = keepUsefulFeatures([&](StringRef feature) { return all.lookup(feature); });
   } else if (name == "aarch64") {
     target.architecture = name;
   } else if (name.starts_with("cuda")) {
