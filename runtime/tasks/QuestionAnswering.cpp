@@ -150,6 +150,7 @@ public:
 
   std::vector<std::string> metricNames() const override {
     std::vector<PredictedAnswer> blanks;
+    blanks.reserve(size());
     for (size_t i = 0; i < size(); ++i)
       blanks.push_back({"", questions[i].answers, 0});
     std::vector<std::string> names;

@@ -27,7 +27,9 @@ def assert_stored_answers(kiln, artifact, stored):
     answers = kiln.answer(artifact, read_lines(stored / "questions.jsonl"), "--doc_stride", 8)
     # A later compiler may sum in another order, within the logits' tolerance.
     expected = read_lines(stored / "answers.jsonl")
-    assert answers == [pytest.approx(line, rel=FP32_TOLERANCE) for line in expected]
+    for line in expected:
+        line["score"] = pytest.approx(line["score"], rel=FP32_TOLERANCE)
+    assert answers == expected
 
 
 def test_inference_artifact(kiln, stored):

@@ -1,6 +1,5 @@
 """`kiln verify`: it passes sound artifacts, and finds the module in which a fault is planted."""
 
-import json
 import re
 import shutil
 
@@ -85,6 +84,10 @@ def test_a_training_artifact_has_its_gradients_compared(kiln, tiny_bert, tmp_pat
 def test_a_fault_that_only_gradients_show(kiln, tiny_bert, tmp_path):
     checkpoint = shutil.copytree(tiny_bert, tmp_path / "model")
     kiln("compile", "--model_name_or_path", checkpoint, "-o", tmp_path / "a.pef")
-    config = json.loads((checkpoint / "config.json").read_text())
-    (checkpoint / "config.json").write_text(json.dumps(config | {"hidden_dropout_prob": 0.11}))
-    kiln.fails("verify", tmp_path / "a.pef", saying="gradients, first at qa_outputs", status=1)
+    # The scores stay as they were, bit for bit.
+    attention = "bert.encoder.layer.1.attention.self"
+    for part in ("weight", "bias"):
+        scale_tensor(checkpoint, f"{attention}.query.{part}", 2)
+        scale_tensor(checkpoint, f"{attention}.key.{part}", 0.5)
+    saying = f"gradients, first at {attention}.key"
+    kiln.fails("verify", tmp_path / "a.pef", saying=saying, status=1)

@@ -20,7 +20,7 @@ EXACT = {
     "separate_epilogues": rule(fuse_epilogue=False),
     "row_major": rule(layout="row_major"),
     "row_major_keys_alone": rule(f"{LAYER_0}.attention.self.key", layout="row_major"),
-    "tile": rule("bert.encoder", tile={"rows": 4, "columns": 16, "depth": 32}),
+    "tile": rule("bert.encoder", tile={"rows": 4, "columns": 64, "depth": 32}),
     "padded": {"compiler": {"unpad": False}},
     "padded_and_unfused": {"compiler": {"unpad": False}, **rule(attention="unfused")},
 }

@@ -19,6 +19,7 @@ from pathlib import Path
 from checking.changes import base_commit, changed_files
 
 BUILD = Path("build").resolve()
+INCLUDE_ROOTS = Path(), Path("test/unit/fixtures")
 INCLUDE = re.compile(r'^\s*#\s*include "([^"]+)"', re.MULTILINE)
 
 
@@ -36,7 +37,7 @@ def files_in(source: Path) -> frozenset[Path]:
     while pending:
         file = pending.pop()
         for name in INCLUDE.findall(file.read_text()):
-            for path in (file.parent / name).resolve(), Path(name).resolve():
+            for path in ((root / name).resolve() for root in (file.parent, *INCLUDE_ROOTS)):
                 if path.is_file() and path not in found:
                     found.add(path)
                     pending.append(path)

@@ -145,6 +145,7 @@ TEST_F(Resolution, ProvenanceHoldsWhatApplies) {
   auto provenance = recordProvenance(options, decisions);
   auto spelt = [](const auto &settings) {
     std::vector<std::string> lines;
+    lines.reserve(settings.size());
     for (const auto &setting : settings)
       lines.push_back(fmt::format("{}={} {}", setting->key, setting->value, setting->origin));
     return lines;

@@ -81,6 +81,7 @@ TEST(Flags, TheRecordIsCanonicalAndHasNoOutputPaths) {
                         "--dump-ir ir --mac-v2 --do_eval -b 32 --per_device_eval_batch_size 4 "
                         "--model_name_or_path m --memory_budget 0.5GiB"));
   std::vector<std::string> record;
+  record.reserve(options.givenFlags.size());
   for (const GivenFlag &flag : options.givenFlags)
     record.push_back(flag.name + '=' + flag.value);
   EXPECT_THAT(record, testing::ElementsAre(R"(model_name_or_path="m")", "b=32",

@@ -33,7 +33,7 @@ Element encode(int value) {
 /// Checks every number of rows, with and without accumulation, and that nothing else is written.
 template <typename Element>
 void expectExact(void (*tile)(KILN_TILE_PARAMETERS(Element)), int64_t maxRows, int64_t columns) {
-  constexpr int64_t group = sizeof(float) / sizeof(Element);
+  constexpr int64_t group = std::is_same_v<Element, float> ? 1 : 2;
   std::mt19937 random(1); // NOLINT(bugprone-random-generator-seed): the test must repeat.
   auto draw = [&] { return static_cast<int>(random() % 511) - 255; };
   for (int64_t rows = 1; rows <= maxRows; ++rows) {
