@@ -80,7 +80,8 @@ Artifact::Artifact(std::filesystem::path path)
     throw damaged(location, "the checksum of its program does not match");
   contents = unpackProgram(flatBuffer, location);
   for (const std::string &feature : contents->required_features)
-    if (feature != pef::trainingFeature)
+    if (feature != pef::trainingFeature && feature != pef::cudaFeature &&
+        feature != pef::countedPositionsFeature)
       throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
                      location.string(), feature);
   pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));

@@ -23,6 +23,10 @@ bool isTraining(const ProgramT &program) {
   return std::ranges::count(program.required_features, trainingFeature) > 0;
 }
 
+bool isCuda(const ProgramT &program) {
+  return std::ranges::count(program.required_features, cudaFeature) > 0;
+}
+
 uint64_t elementBytes(ElementType type) {
   return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
 }

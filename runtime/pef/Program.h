@@ -41,6 +41,14 @@ constexpr std::string_view trainingFeature = "training";
 
 bool isTraining(const ProgramT &program);
 
+/// The required feature, and the architecture, of a program whose Code segment is PTX.
+constexpr std::string_view cudaFeature = "cuda";
+
+bool isCuda(const ProgramT &program);
+
+/// The required feature of a program whose model has an `uncounted_id`.
+constexpr std::string_view countedPositionsFeature = "counted_positions";
+
 uint64_t elementBytes(ElementType type);
 
 /// The product of the dimensions. Nothing if one is negative or the product passes 2^60.
@@ -49,5 +57,8 @@ std::optional<uint64_t> elementCount(const std::vector<int64_t> &shape);
 /// Checks every required field, index, offset and size outside the segment table. Afterwards
 /// `target`, `model` and `provenance` are not null. `source` names the program in errors.
 void verifyProgram(const ProgramT &program, std::string_view source);
+
+/// The part of verifyProgram that concerns a GPU: blocks, grids, alignment and matmuls.
+void verifyGpuLaunches(const ProgramT &program, std::string_view source);
 
 } // namespace kiln::pef

@@ -15,6 +15,8 @@ public:
     require(program.target && program.model && program.provenance, "the program", "",
             "lacks its target, model or provenance");
     require(!program.target->architecture.empty(), "the target", "", "has no architecture");
+    require(isCuda(program) == (program.target->architecture == cudaFeature), "the target", "",
+            "disagrees with the required features");
     require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
                 program.state_bytes <= maxStorageBytes && program.scratch_bytes <= maxScratchBytes,
             "the program", "", "plans more memory than the format's limits");
@@ -133,6 +135,8 @@ private:
 
 void verifyProgram(const ProgramT &program, std::string_view source) {
   ProgramVerifier(program, source).verify();
+  if (isCuda(program))
+    verifyGpuLaunches(program, source);
 }
 
 } // namespace kiln::pef

@@ -45,6 +45,59 @@ TEST(Verifier, ChecksWindowsAndTrainingState) {
   EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "or moments");
 }
 
+/// A kernel and a matmul, which multiplies 4 rows of 3 by 3 x 2 weights.
+static pef::ProgramT gpuProgram() {
+  pef::ProgramT program = sampleProgram();
+  program.required_features = {"cuda"};
+  program.target->architecture = "cuda";
+  program.arena_bytes = 1024;
+  program.spaces[0]->bound = 4;
+  program.parameters.clear();
+  program.buffers.clear();
+  auto addBuffer = [&](int32_t space, std::vector<int64_t> shape) {
+    pef::BufferT buffer{.offset = 256 * program.buffers.size(), .size = 256, .space = space};
+    buffer.shape = std::move(shape);
+    program.buffers.push_back(std::make_unique<pef::BufferT>(buffer));
+  };
+  addBuffer(0, {3});
+  addBuffer(-1, {3, 2});
+  addBuffer(0, {2});
+  addBuffer(-1, {2});
+
+  program.kernels.clear();
+  program.entry_points.clear();
+  auto &launches =
+      program.entry_points.emplace_back(std::make_unique<pef::EntryPointT>())->launches;
+  for (uint32_t kernel : {0, 1}) {
+    program.kernels.push_back(std::make_unique<pef::KernelT>());
+    launches.emplace_back(std::make_unique<pef::LaunchT>())->kernel = kernel;
+  }
+  program.kernels[0]->threads = 256;
+  launches[0]->grid = {{0, 3, 256}};
+  program.kernels[1]->matmul = std::make_unique<pef::MatmulT>();
+  for (int64_t buffer : {0, 1, 2, 3})
+    launches[1]->arguments.emplace_back(pef::ArgumentKind::Buffer, buffer);
+  return program;
+}
+
+TEST(Verifier, ChecksGpuLaunches) {
+  EXPECT_NO_THROW(pef::verifyProgram(gpuProgram(), "it"));
+  EXPECT_REFUSED(p.target->architecture = "cuda", "disagrees");
+  EXPECT_REFUSED(p = gpuProgram(); p.buffers[0]->offset = 64, "not aligned");
+  EXPECT_REFUSED(p = gpuProgram(); p.kernels[0]->threads = 0, "block");
+  auto grid = [](pef::ProgramT &program, pef::Extent extent) {
+    program.entry_points[0]->launches[0]->grid.push_back(extent);
+  };
+  EXPECT_REFUSED(p = gpuProgram(); grid(p, {1, 1, 1}), "grid");
+  EXPECT_REFUSED(p = gpuProgram(); grid(p, {0, 1, 0}), "grid");
+  EXPECT_REFUSED(p = gpuProgram(); grid(p, {0, 1 << 14, 1}), "grid");
+  EXPECT_REFUSED(p = gpuProgram(); p.kernels[1]->matmul->transpose_rhs = true, "shapes");
+  EXPECT_REFUSED(p = gpuProgram(); p.buffers[2]->space = -1, "matrices");
+  EXPECT_REFUSED(p = gpuProgram(); p.buffers[0]->size = 47, "matrices");
+  EXPECT_REFUSED(p = gpuProgram(); p.buffers[3]->shape = {3}, "bias");
+  EXPECT_REFUSED(p = gpuProgram(); p.buffers[1]->type = pef::ElementType::F16, "types");
+}
+
 TEST(CompileCommand, QuotesUsersTextAndAppliesChanges) {
   pef::ProgramT program = sampleProgram();
   auto &flags = program.provenance->flags;
