@@ -14,7 +14,7 @@ def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
 }
 
 def PruneRows : Pass<"prune-rows", "::mlir::ModuleOp"> {
-  let summary = "Computes what only a loss needs on the labelled rows alone";
+  let summary = "Computes only the rows that a loss or a selection reads";
 }
 
 def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {

@@ -75,7 +75,8 @@ void MixOp::differentiate(Backward &b) {
 
 LogicalResult AttentionOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
-                 succeeded(verifyHeadRows(*this, getResult(), getHeads())));
+                 succeeded(verifyHeadRows(*this, getResult(), getHeads())) &&
+                 (!getBias() || succeeded(verifyScores(*this, getBias(), getHeads()))));
 }
 
 MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProjectionsMutable(); }
@@ -83,6 +84,7 @@ MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProj
 double AttentionOp::getFlops() { return 2 * getProductFlops(*this, getHeads()); }
 
 void AttentionOp::differentiate(Backward &b) {
+  assert(!getBias() && "a biased attention stays unfused where it is trained");
   auto op = AttentionGradOp::create(b, getProjections().getTypes(), b.getGradient(),
                                     getProjections(), getSpans(), getMask(), getNoise(), getKey(),
                                     getHeads(), getScaleAttr(), getRateAttr());

@@ -51,21 +51,26 @@ def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient]> {
 
 // `projections` holds the queries, the keys and the values: three tensors, or one with the three
 // side by side. `noise`, `key` and `rate` are those of a dropout on the weights, if there is one.
-class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string leadingFormat>
+class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string leadingFormat,
+                    dag trailing = (ins), string trailingFormat = "">
     : Graph_HeadsOp<mnemonic, !listconcat(traits, [AttrSizedOperandSegments, Graph_Masked])> {
   let arguments = !con(leading, (ins Variadic<Graph_StoredRows>:$projections, Graph_Spans:$spans,
                                      Optional<Graph_RowIntegers>:$mask,
                                      Optional<Graph_RowIntegers>:$noise, Optional<I32>:$key,
                                      Graph_HeadsAttr:$heads, F32Attr:$scale,
-                                     OptionalAttr<F32Attr>:$rate));
+                                     OptionalAttr<F32Attr>:$rate), trailing);
   let assemblyFormat = leadingFormat # [{
     $projections `within` $spans (`mask` $mask^)? `heads` $heads `scale` $scale
-    (`dropout` $noise^ `,` $key `rate` $rate)? attr-dict `:` functional-type(operands, results)
-  }];
+    (`dropout` $noise^ `,` $key `rate` $rate)?
+  }] # trailingFormat # " attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient], (ins), ""> {
+def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient], (ins), "",
+                                      (ins Optional<Graph_Scores>:$bias), "(`bias` $bias^)?"> {
   let summary = "mix(dropout(softmax(scores(query, key))), value) without the matrix of scores";
+  let description = [{
+    `bias` is added to the scaled scores. The gradient rule does not cover it.
+  }];
   let results = (outs Graph_Rows:$result);
 }
 

@@ -76,7 +76,21 @@ def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
     I32EnumAttrCase<"Gelu", 0, "gelu">,
     I32EnumAttrCase<"GeluTanh", 1, "gelu_tanh">,
     I32EnumAttrCase<"Relu", 2, "relu">,
-    I32EnumAttrCase<"Silu", 3, "silu">]> {
+    I32EnumAttrCase<"Silu", 3, "silu">,
+    I32EnumAttrCase<"Tanh", 4, "tanh">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Pooling : I32EnumAttr<"Pooling", "how a sequence's rows become one", [
+    I32EnumAttrCase<"Mean", 0, "mean">,
+    I32EnumAttrCase<"MeanSqrtLength", 1, "mean_sqrt_length">,
+    I32EnumAttrCase<"Max", 2, "max">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Penalty : I32EnumAttr<"Penalty", "what a logit costs, given its target", [
+    I32EnumAttrCase<"Squared", 0, "squared">,
+    I32EnumAttrCase<"Logistic", 1, "logistic">]> {
   let cppNamespace = "::kiln::graph";
 }
 
@@ -94,6 +108,11 @@ def Graph_Differentiable : OpInterface<"Differentiable"> {
   let methods = [
     InterfaceMethod<"Builds the operands' gradients from the result's. Unneeded ones are erased.",
                     "void", "differentiate", (ins "::kiln::graph::Backward &":$backward)>];
+}
+
+def Graph_Loss : OpInterface<"Loss"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op whose first result is what training lowers. Differentiation starts here.";
 }
 
 def Graph_Masked : OpInterface<"Masked"> {

@@ -16,6 +16,11 @@ void CrossEntropyOp::differentiate(Backward &b) {
   b.add(getLogits(), CrossEntropyGradOp::create(b, getLogits(), getLabels(), getWeights()));
 }
 
+void PenaltyOp::differentiate(Backward &b) {
+  b.add(getLogits(),
+        PenaltyGradOp::create(b, getFunction(), getLogits(), getTargets(), getWeights()));
+}
+
 void BySequenceOp::differentiate(Backward &b) {
   b.add(getInput(),
         ByTokenOp::create(b, getInput().getType(), b.getGradient(), getSpans(), getOwners()));

@@ -1,11 +1,12 @@
 // The losses, and the change of layout that lets one range over a sequence's tokens.
 include "dialects/graph/GraphBase.td"
+include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Graph_Logits : Graph_RowsOf<[F32], [2, 3]>;
 def Graph_Labels : Graph_RowsOf<[I32], [1, 2]>;
 def Graph_LabelWeights : Graph_RowsOf<[F32], [1, 2]>;
 
-def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient]> {
+def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, Graph_Loss]> {
   let summary = "The weighted sum of cross-entropies over the last dimension of `logits`";
   let description = [{
     `correct` counts the labels of non-zero weight that have the greatest logit.
@@ -19,6 +20,26 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient]> 
     build($_builder, $_state, scalar, scalar, logits, labels, weights);
   }]>];
   let hasVerifier = 1;
+}
+
+def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasGradient, Graph_Loss,
+                                           AllTypesMatch<["logits", "targets", "weights"]>]> {
+  let summary = "The weighted sum of what each logit costs";
+  let description = [{
+    `squared` is (logit - target)², and `logistic` the binary cross-entropy of the logit's sigmoid.
+  }];
+  let arguments = (ins Graph_Penalty:$function, Graph_Rows:$logits, Graph_Rows:$targets,
+                       Graph_Rows:$weights);
+  let results = (outs Graph_Scalar:$loss);
+  let assemblyFormat = "$function operands attr-dict `:` type($logits) `->` type($loss)";
+}
+
+def Graph_PenaltyGradOp : Graph_Op<"penalty_grad", [Pure, SameOperandsAndResultType]> {
+  let summary = "The gradient of a penalty with respect to the logits";
+  let arguments = (ins Graph_Penalty:$function, Graph_Rows:$logits, Graph_Rows:$targets,
+                       Graph_Rows:$weights);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "$function operands attr-dict `:` type($result)";
 }
 
 def Graph_BySequenceOp : Graph_Op<"by_sequence", [Pure, Graph_HasGradient, Graph_Masked]> {

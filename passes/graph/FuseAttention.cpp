@@ -1,5 +1,5 @@
-// Rewrites mix(softmax(scores(query, key)), value), with or without a dropout on the weights, as
-// one op that never writes the scores.
+// Rewrites mix(softmax(scores(query, key)), value), with or without a bias on the scores and a
+// dropout on the weights, as one op that never writes the scores.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -26,7 +26,10 @@ void fuseAttention(graph::MixOp mix) {
   if (!softmax || !decisions.getFuseAttention() || mix.getTransposed() ||
       !mix.getScale().isExactlyValue(1))
     return;
-  auto scores = getSoleProducer<graph::ScoresOp>(softmax.getInput());
+  auto biased = getSoleProducer<graph::AddOp>(softmax.getInput());
+  if (biased && mix->getParentOfType<graph::EntryOp>().getSymName() == "accumulate")
+    return;
+  auto scores = getSoleProducer<graph::ScoresOp>(biased ? biased.getLhs() : softmax.getInput());
   if (!scores || scores.getSpans() != mix.getSpans() || scores.getHeads() != mix.getHeads() ||
       graph::getDecisions(scores) != decisions)
     return;
@@ -36,7 +39,7 @@ void fuseAttention(graph::MixOp mix) {
       builder, mix.getLoc(), mix.getType(),
       ValueRange{scores.getQuery(), scores.getKey(), mix.getValue()}, scores.getSpans(),
       scores.getMask(), /*noise=*/nullptr, /*key=*/nullptr, scores.getHeads(),
-      scores.getScaleAttr(), /*rate=*/nullptr);
+      scores.getScaleAttr(), /*rate=*/nullptr, biased ? biased.getRhs() : Value());
   if (dropout) {
     attention.getNoiseMutable().assign(dropout.getNoise());
     attention.getKeyMutable().assign(dropout.getKey());

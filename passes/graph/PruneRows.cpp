@@ -1,6 +1,7 @@
-// Computes only the rows that have a label. From the loss backwards, each op that works row by row
-// and whose result nothing else needs moves to the row space "labelled". In BERT that is the head
-// and all of the last layer after its attention.
+// Computes only the rows that are read: those that a gather selects, such as [CLS], and those that
+// have a label. From the reader backwards, each op that works row by row and whose result nothing
+// else needs moves to the row space of those rows. In BERT that is the head and all of the last
+// layer after its attention.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 
@@ -13,56 +14,84 @@ namespace kiln {
 
 namespace {
 
-/// The loss, and what serves it alone: row-wise ops, and the inputs that hold its labels.
-SetVector<Operation *> findPrunable(graph::CrossEntropyOp loss) {
+/// The reader, and what serves it alone: row-wise ops, and those that `alsoMoves` accepts.
+SetVector<Operation *> findPrunable(Operation *reader, function_ref<bool(Operation *)> alsoMoves) {
   SetVector<Operation *> prunable;
-  prunable.insert(loss);
-  for (Operation *op = loss->getPrevNode(); op; op = op->getPrevNode()) {
-    bool holdsLabels = isa<graph::InputOp>(op) && op->getResult(0) != loss.getLogits() &&
-                       llvm::is_contained(op->getUsers(), loss);
-    if ((holdsLabels || isa<graph::RowWise>(op)) && !op->use_empty() &&
+  prunable.insert(reader);
+  for (Operation *op = reader->getPrevNode(); op; op = op->getPrevNode())
+    if ((isa<graph::RowWise>(op) || alsoMoves(op)) && !op->use_empty() &&
         llvm::all_of(op->getUsers(), [&](Operation *user) { return prunable.contains(user); }))
       prunable.insert(op);
-  }
   return prunable;
 }
 
-void pruneRows(graph::CrossEntropyOp loss) {
-  SetVector<Operation *> prunable = findPrunable(loss);
-  if (!prunable.contains(loss.getLogits().getDefiningOp()) ||
-      !prunable.contains(loss.getLabels().getDefiningOp()) ||
-      !prunable.contains(loss.getWeights().getDefiningOp()))
-    return;
-
-  int64_t bound = graph::getRows(loss.getLogits().getType()).getBound();
-  auto labelled = graph::RowsAttr::get(loss.getContext(), "labelled", bound);
-  auto builder = ImplicitLocOpBuilder::atBlockBegin(loss.getLoc(), loss->getBlock());
-  Value indices = graph::InputOp::create(
-      builder, graph::getRowsType(labelled, {}, builder.getI32Type()), "labelled_rows");
-
+/// Makes the ops, which are listed from last to first, compute the rows at `indices` alone.
+void moveToRows(const SetVector<Operation *> &ops, Value indices) {
+  graph::RowsAttr rows = graph::getRows(indices.getType());
   DenseMap<Value, Value> selections;
-  for (Operation *op : llvm::reverse(prunable)) {
-    builder.setInsertionPoint(op);
-    builder.setLoc(op->getLoc());
+  for (Operation *op : llvm::reverse(ops)) {
+    ImplicitLocOpBuilder builder(op->getLoc(), op);
     for (OpOperand &operand : op->getOpOperands()) {
       Value whole = operand.get();
-      if (!graph::getRows(whole.getType()) || prunable.contains(whole.getDefiningOp()))
+      if (!graph::getRows(whole.getType()) || ops.contains(whole.getDefiningOp()))
         continue;
       Value &selection = selections[whole];
       if (!selection)
-        selection = graph::GatherOp::create(builder, graph::withRows(whole.getType(), labelled),
-                                            whole, indices, /*padding_row=*/nullptr);
+        selection = graph::GatherOp::create(builder, graph::withRows(whole.getType(), rows), whole,
+                                            indices, /*padding_row=*/nullptr);
       operand.set(selection);
     }
     for (Value result : op->getResults())
       if (graph::getRows(result.getType()))
-        result.setType(graph::withRows(result.getType(), labelled));
+        result.setType(graph::withRows(result.getType(), rows));
     graph::setLabel(op, nullptr);
   }
 }
 
+/// Moves a value's definition, and those that it needs, before `position` if they come after it.
+void defineBefore(Value value, Operation *position) {
+  Operation *definition = value.getDefiningOp();
+  if (definition->isBeforeInBlock(position))
+    return;
+  for (Value operand : definition->getOperands())
+    defineBefore(operand, position);
+  definition->moveBefore(position);
+}
+
+void pruneBeforeSelection(graph::GatherOp selection) {
+  SetVector<Operation *> prunable = findPrunable(selection, [](Operation *) { return false; });
+  prunable.remove(selection);
+  if (!prunable.contains(selection.getTable().getDefiningOp()))
+    return;
+  defineBefore(selection.getIndices(), prunable.back());
+  moveToRows(prunable, selection.getIndices());
+  selection.replaceAllUsesWith(selection.getTable());
+  selection.erase();
+}
+
+void pruneBeforeLoss(graph::CrossEntropyOp loss) {
+  graph::RowsAttr all = graph::getRows(loss.getLogits().getType());
+  SetVector<Operation *> prunable = findPrunable(loss, [&](Operation *op) {
+    return isa<graph::InputOp>(op) && op->getResult(0) != loss.getLogits() &&
+           llvm::is_contained(op->getUsers(), loss);
+  });
+  // A sequence without a label is too rare to be worth a second selection.
+  if (all.getName() == "sequences" || !llvm::all_of(loss.getOperands(), [&](Value operand) {
+        return prunable.contains(operand.getDefiningOp());
+      }))
+    return;
+
+  auto labelled = graph::RowsAttr::get(loss.getContext(), "labelled", all.getBound());
+  auto builder = ImplicitLocOpBuilder::atBlockBegin(loss.getLoc(), loss->getBlock());
+  Type indices = graph::getRowsType(labelled, {}, builder.getI32Type());
+  moveToRows(prunable, graph::InputOp::create(builder, indices, "labelled_rows"));
+}
+
 struct PruneRows : impl::PruneRowsBase<PruneRows> {
-  void runOnOperation() override { getOperation().walk(pruneRows); }
+  void runOnOperation() override {
+    getOperation().walk(pruneBeforeSelection);
+    getOperation().walk(pruneBeforeLoss);
+  }
 };
 
 } // namespace

@@ -76,6 +76,10 @@ Access perColumn(Value tensor) {
   return access;
 }
 
+Access loopsOver(ImplicitLocOpBuilder &b, Type type) {
+  return kernel::InitOp::create(b, type, FloatAttr());
+}
+
 Value mapElements(ImplicitLocOpBuilder &b, Type type, ArrayRef<Access> inputs, Formula formula) {
   Access result = kernel::InitOp::create(b, type, FloatAttr());
   return createGeneric(b, getRank(result.tensor), {}, inputs, result, [&](ArrayRef<Expr> elements) {
@@ -121,6 +125,10 @@ Expr readElement(ImplicitLocOpBuilder &b, Value tensor, ArrayRef<Expr> indices) 
   auto values = llvm::map_to_vector(
       indices, [&](Expr position) { return position.convert(index).materialize(b, index); });
   return widen(b, tensor::ExtractOp::create(b, tensor, values));
+}
+
+Expr readSpan(ImplicitLocOpBuilder &b, Value spans, Expr sequence, bool end) {
+  return readElement(b, spans, {sequence, end}).convert(b.getIndexType());
 }
 
 } // namespace kiln

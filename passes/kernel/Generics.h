@@ -43,6 +43,10 @@ mlir::Value sumAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Acc
 mlir::Value maxAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                          Formula formula);
 
+/// A first input that gives a reduction its loops, for a formula that reads no tensor of that
+/// shape. It takes no memory.
+Access loopsOver(mlir::ImplicitLocOpBuilder &builder, mlir::Type type);
+
 /// The formula's sum over the rows of the first input, a matrix.
 mlir::Value sumDownColumns(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                            Formula formula);
@@ -56,5 +60,10 @@ Expr getLoopIndex(mlir::ImplicitLocOpBuilder &builder, int64_t dimension);
 /// Inside a formula: any element of any tensor, with floats as fp32.
 Expr readElement(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor,
                  llvm::ArrayRef<Expr> indices);
+
+/// Inside a formula: the first row of a sequence, or one past its last.
+Expr readSpan(mlir::ImplicitLocOpBuilder &builder, mlir::Value spans, Expr sequence, bool end);
+
+inline Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
 
 } // namespace kiln

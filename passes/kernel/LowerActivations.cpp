@@ -7,8 +7,6 @@ using namespace mlir;
 
 namespace kiln {
 
-static Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
-
 /// The standard normal distribution function.
 static Expr normalShare(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5); }
 
@@ -26,6 +24,8 @@ static Expr activate(graph::Activation function, Expr x) {
     return max(x, 0.0);
   case graph::Activation::Silu:
     return x * sigmoid(x);
+  case graph::Activation::Tanh:
+    return fma(sigmoid(x + x), 2.0, -1.0);
   }
   llvm_unreachable("every activation has a case");
 }
@@ -51,6 +51,10 @@ static Expr getSlope(graph::Activation function, Expr x) {
     return select(0.0 < x, 1.0, 0.0);
   case graph::Activation::Silu:
     return getGatedSlope(x, x, 1.0);
+  case graph::Activation::Tanh: {
+    Expr gate = sigmoid(x + x);
+    return 4.0 * gate * (1.0 - gate);
+  }
   }
   llvm_unreachable("every activation has a case");
 }

@@ -40,9 +40,23 @@ static Value lowerCrossEntropyGrad(ImplicitLocOpBuilder &b, graph::CrossEntropyG
                      });
 }
 
-/// The first row of a sequence, or one past its last.
-static Expr readSpan(ImplicitLocOpBuilder &b, Value spans, Expr sequence, bool end) {
-  return readElement(b, spans, {sequence, end}).convert(b.getIndexType());
+static Value lowerPenalty(ImplicitLocOpBuilder &b, graph::PenaltyOp op) {
+  auto getCost = [&](ArrayRef<Expr> x) {
+    if (op.getFunction() == graph::Penalty::Squared)
+      return x[2] * (x[0] - x[1]) * (x[0] - x[1]);
+    // In this form no exponential overflows.
+    Expr softplus = max(x[0], 0.0) + log(1.0 + exp(min(x[0], 0.0 - x[0])));
+    return x[2] * (softplus - x[0] * x[1]);
+  };
+  return sumAll(b, sumAlongRows(b, {op.getLogits(), op.getTargets(), op.getWeights()}, getCost));
+}
+
+static Value lowerPenaltyGrad(ImplicitLocOpBuilder &b, graph::PenaltyGradOp op) {
+  auto getSlope = [&](ArrayRef<Expr> x) {
+    bool isSquared = op.getFunction() == graph::Penalty::Squared;
+    return x[2] * (isSquared ? 2.0 * (x[0] - x[1]) : sigmoid(x[0]) - x[1]);
+  };
+  return mapElements(b, op.getType(), {op.getLogits(), op.getTargets(), op.getWeights()}, getSlope);
 }
 
 static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
@@ -70,6 +84,8 @@ static Value lowerByToken(ImplicitLocOpBuilder &b, graph::ByTokenOp op) {
 void addLossLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerCrossEntropy);
   addLowering(patterns, lowerCrossEntropyGrad);
+  addLowering(patterns, lowerPenalty);
+  addLowering(patterns, lowerPenaltyGrad);
   addLowering(patterns, lowerBySequence);
   addLowering(patterns, lowerByToken);
 }

@@ -20,6 +20,8 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     addLayerLowerings(patterns);
     addActivationLowerings(patterns);
     addNormLowerings(patterns);
+    addDistanceLowerings(patterns);
+    addPoolingLowerings(patterns);
     addLossLowerings(patterns);
     addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));

@@ -29,7 +29,7 @@ public:
     if (failed(countUses(forward)))
       return failure();
     for (Operation *op : forward) {
-      if (!isa<graph::CrossEntropyOp>(op) || !isActive(op))
+      if (!isa<graph::Loss>(op) || !isActive(op))
         continue;
       setInsertionPointAfter(op);
       for (ready.push(positions[op]); !ready.empty();) {
@@ -90,7 +90,7 @@ private:
   /// Counts, for each active value, the uses through which a loss depends on it.
   LogicalResult countUses(ArrayRef<Operation *> forward) {
     for (Operation *op : llvm::reverse(forward)) {
-      if (!isActive(op) || (!isa<graph::CrossEntropyOp>(op) && !pendingUses.contains(op)))
+      if (!isActive(op) || (!isa<graph::Loss>(op) && !pendingUses.contains(op)))
         continue;
       if (!isa<graph::Differentiable>(op))
         return op->emitOpError("has no gradient rule");

@@ -18,6 +18,16 @@ public:
         end(roundUp(task.getVisibleKeys(strip.first + strip.count), b.getVectorWidth())),
         noise(op.getNoise() ? task.loadRowValue(op.getNoise(), row) : 0) {}
 
+  /// Adds the bias in the units of the products, which are scaled later.
+  void addBias(Pointer scores) {
+    Matrix bias = task.getScores(op.getBias());
+    b.forEachVector(0, end, [&](const Lanes &keys) {
+      Expr term =
+          b.load(bias.data + row * bias.stride, keys) * (1 / op.getScale().convertToDouble());
+      b.store(scores, keys, b.load(scores, keys) + term);
+    });
+  }
+
   /// Turns products into weights that are not yet normalised, and returns their sum before any
   /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
   Expr exponentiate(Pointer scores, bool withDropout) {
@@ -125,6 +135,8 @@ void emit(KernelBuilder &b, graph::AttentionOp root) {
       RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query), strip, keys);
       b.loop(0, strip.count, 1, [&](Expr offset) {
         ScoreRow row(b, task, root, strip, offset);
+        if (root.getBias())
+          row.addBias(scores.row(offset));
         b.store(totals + offset, row.exponentiate(scores.row(offset), /*withDropout=*/true));
       });
       Expr visible = task.getVisibleKeys(strip.first + strip.count);

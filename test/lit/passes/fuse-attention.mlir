@@ -32,3 +32,16 @@ graph.entry @weights_are_read {
   graph.output "y", %2 : !rows
   graph.output "weights", %1 : !scores
 }
+
+// CHECK-LABEL: @biased
+// CHECK: graph.attention %0, %0, %0 within %1 {{.*}} bias %2
+graph.entry @biased {
+  %x = graph.input "x" : !rows
+  %s = graph.input "s" : !spans
+  %b = graph.input "b" : !scores
+  %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
+  %1 = graph.add %0, %b : !scores
+  %2 = graph.softmax %1 : !scores
+  %3 = graph.mix %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
+  graph.output "y", %3 : !rows
+}
