@@ -4,6 +4,7 @@ find_package(Threads REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(pef)
+add_subdirectory(collectives)
 add_subdirectory(device)
 add_subdirectory(hub)
 add_subdirectory(checkpoint)

@@ -5,12 +5,17 @@
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
+#include "runtime/pef/Shares.h"
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstring>
 
 namespace kiln {
+
+static constexpr std::array knownFeatures{pef::trainingFeature, pef::cudaFeature,
+                                          pef::countedPositionsFeature, pef::meshFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);
@@ -74,68 +79,82 @@ Artifact::Artifact(std::filesystem::path path)
     : location(std::move(path)), mapping(location, "artifact") {
   pef::Header header = readHeader(mapping.bytes(), location);
   version = header.formatVersion;
+  programChecksum = header.programChecksum;
   std::span<const std::byte> flatBuffer =
       mapping.bytes().subspan(sizeof header, header.programBytes);
   if (pef::checksum(flatBuffer) != header.programChecksum)
     throw damaged(location, "the checksum of its program does not match");
   contents = unpackProgram(flatBuffer, location);
   for (const std::string &feature : contents->required_features)
-    if (feature != pef::trainingFeature && feature != pef::cudaFeature &&
-        feature != pef::countedPositionsFeature)
+    if (std::ranges::count(knownFeatures, feature) == 0)
       throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
                      location.string(), feature);
   pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));
   verifySegmentTable(*contents, mapping.bytes(), sizeof header + flatBuffer.size(), location);
 }
 
-void Artifact::verify(const pef::SegmentT &segment, std::span<const std::byte> bytes,
-                      int threads) const {
-  if (pef::checksum(bytes, threads) != segment.checksum)
+void Artifact::verify(const pef::SegmentT &segment, uint64_t checksum) const {
+  if (checksum != segment.checksum)
     throw damaged(location, fmt::format("the checksum of its {} segment does not match",
                                         segment.name.empty() ? EnumNameSegmentKind(segment.kind)
                                                              : segment.name));
 }
 
-std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment, int threads) const {
+std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment) const {
   std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
-  verify(segment, bytes, threads);
+  verify(segment, pef::checksum(bytes));
   return bytes;
 }
 
 std::span<const std::byte> Artifact::code() const {
-  return verified(*pef::findSegment(*contents, pef::SegmentKind::Code), 1);
+  return verified(*pef::findSegment(*contents, pef::SegmentKind::Code));
 }
 
 bool Artifact::hasWeights() const { return pef::findSegment(*contents, pef::SegmentKind::Weights); }
 
-const pef::SegmentT &Artifact::weightsSegment() const {
-  const pef::SegmentT *segment = pef::findSegment(*contents, pef::SegmentKind::Weights);
-  if (!segment)
-    throw badInput("artifact '{}' holds no weights; give --model_name_or_path, or compile it with "
-                   "them:\n  {}",
-                   location.string(), compileCommand(*contents, {{"no_weights", std::nullopt}}));
-  return *segment;
+const pef::SegmentT &Artifact::weightsSegment(uint32_t rank) const {
+  for (const auto &segment : contents->segments)
+    if (segment->kind == pef::SegmentKind::Weights && segment->rank == rank)
+      return *segment;
+  throw badInput("artifact '{}' holds no weights; give --model_name_or_path, or compile it with "
+                 "them:\n  {}",
+                 location.string(), compileCommand(*contents, {{"no_weights", std::nullopt}}));
 }
 
-std::span<const std::byte> Artifact::weights(int threads) const {
-  const pef::SegmentT &segment = weightsSegment();
+/// The table of tokens, of which a run may read only a few rows, or an empty span.
+static std::span<const std::byte> findTokenTable(const pef::ProgramT &program,
+                                                 std::span<const std::byte> weights) {
+  for (const auto &buffer : program.buffers)
+    if (buffer->storage == pef::Storage::Weights && buffer->shape.size() == 2 &&
+        buffer->shape[0] == program.model->vocabulary_size)
+      return weights.subspan(buffer->offset, buffer->size);
+  return {};
+}
+
+std::span<const std::byte> Artifact::weights(int threads, uint32_t rank) const {
+  const pef::SegmentT &segment = weightsSegment(rank);
+  std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
   // File systems with large folios then read and map whole huge pages. Others ignore the advice.
-  ::madvise(const_cast<std::byte *>(mapping.bytes().data()) + segment.offset, segment.size,
-            MADV_HUGEPAGE);
-  return verified(segment, threads);
+  ::madvise(const_cast<std::byte *>(bytes.data()), bytes.size(), MADV_HUGEPAGE);
+  std::span<const std::byte> table = findTokenTable(*contents, bytes);
+  verify(segment, pef::checksum(bytes, threads, [&](std::span<const std::byte> chunk) {
+           if (table.data() <= chunk.data() && &chunk.back() < table.data() + table.size())
+             mapping.release(chunk);
+         }));
+  return bytes;
 }
 
-void Artifact::copyWeights(std::span<std::byte> copy, int threads) const {
-  const pef::SegmentT &segment = weightsSegment();
+void Artifact::copyWeights(std::span<std::byte> copy, int threads, uint32_t rank) const {
+  const pef::SegmentT &segment = weightsSegment(rank);
   mapping.copyOut(mapping.bytes().subspan(segment.offset, segment.size), copy.data());
-  verify(segment, copy, threads);
+  verify(segment, pef::checksum(copy, threads));
 }
 
 std::optional<std::string_view> Artifact::file(std::string_view name) const {
   const pef::SegmentT *segment = pef::findSegment(*contents, pef::SegmentKind::File, name);
   if (!segment)
     return std::nullopt;
-  std::span<const std::byte> bytes = verified(*segment, 1);
+  std::span<const std::byte> bytes = verified(*segment);
   return std::string_view(reinterpret_cast<const char *>(bytes.data()), bytes.size());
 }
 

@@ -21,6 +21,8 @@ public:
   const std::filesystem::path &path() const { return location; }
   uint64_t fileBytes() const { return mapping.bytes().size(); }
   uint32_t formatVersion() const { return version; }
+  /// Covers the whole file, since the program holds each segment's checksum.
+  uint64_t fingerprint() const { return programChecksum; }
   const pef::ProgramT &program() const { return *contents; }
 
   /// The ELF image.
@@ -29,23 +31,25 @@ public:
   /// False after --no-weights.
   bool hasWeights() const;
 
-  /// The Weights segment, paged in and verified by `threads` threads.
-  std::span<const std::byte> weights(int threads) const;
+  /// A tensor rank's Weights segment, verified by `threads` threads. All of it is paged in but the
+  /// table of tokens.
+  std::span<const std::byte> weights(int threads, uint32_t rank = 0) const;
 
   /// Copies and verifies the Weights segment, and keeps none of the file's pages.
-  void copyWeights(std::span<std::byte> copy, int threads) const;
+  void copyWeights(std::span<std::byte> copy, int threads, uint32_t rank = 0) const;
 
   /// The File segment with this name, such as "tokenizer.json".
   std::optional<std::string_view> file(std::string_view name) const;
 
 private:
-  const pef::SegmentT &weightsSegment() const;
-  void verify(const pef::SegmentT &segment, std::span<const std::byte> bytes, int threads) const;
-  std::span<const std::byte> verified(const pef::SegmentT &segment, int threads) const;
+  const pef::SegmentT &weightsSegment(uint32_t rank) const;
+  void verify(const pef::SegmentT &segment, uint64_t checksum) const;
+  std::span<const std::byte> verified(const pef::SegmentT &segment) const;
 
   std::filesystem::path location;
   MappedFile mapping;
   uint32_t version = 0;
+  uint64_t programChecksum = 0;
   std::unique_ptr<pef::ProgramT> contents;
 };
 

@@ -29,7 +29,8 @@ static void populate(std::span<const std::byte> chunk) {
   ::madvise(const_cast<std::byte *>(chunk.data()), chunk.size(), populateRead);
 }
 
-uint64_t checksum(std::span<const std::byte> bytes, int threads) {
+uint64_t checksum(std::span<const std::byte> bytes, int threads,
+                  const std::function<void(std::span<const std::byte>)> &done) {
   std::vector<uint64_t> hashes((bytes.size() + checksumChunkBytes - 1) / checksumChunkBytes);
   std::atomic<size_t> next = 0;
   auto hashChunks = [&] {
@@ -38,6 +39,8 @@ uint64_t checksum(std::span<const std::byte> bytes, int threads) {
       chunk = chunk.first(std::min(chunk.size(), checksumChunkBytes));
       populate(chunk);
       hashes[i] = xxh3(chunk);
+      if (done)
+        done(chunk);
     }
   };
   {

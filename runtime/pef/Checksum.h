@@ -3,13 +3,16 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <span>
 
 namespace kiln::pef {
 
 constexpr size_t checksumChunkBytes = size_t{2} << 20;
 
-/// XXH3-64 of the XXH3-64 hashes of the chunks, so that `threads` threads can share the work.
-uint64_t checksum(std::span<const std::byte> bytes, int threads = 1);
+/// XXH3-64 of the XXH3-64 hashes of the chunks, so that `threads` threads can share the work. They
+/// call `done` with each chunk that they have read.
+uint64_t checksum(std::span<const std::byte> bytes, int threads = 1,
+                  const std::function<void(std::span<const std::byte>)> &done = nullptr);
 
 } // namespace kiln::pef

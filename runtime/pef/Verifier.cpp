@@ -1,7 +1,9 @@
 // Checks that a program's tables agree with each other, so that no later code has to.
 #include "runtime/base/Error.h"
 #include "runtime/pef/Format.h"
-#include "runtime/pef/Program.h"
+#include "runtime/pef/Shares.h"
+
+#include <algorithm>
 
 namespace kiln::pef {
 namespace {
@@ -22,6 +24,10 @@ public:
             "the program", "", "plans more memory than the format's limits");
     require(program.state_bytes == 0 || isTraining(program), "the program", "",
             "has state but is not for training");
+    uint64_t ranks = uint64_t{program.tensor_ranks} * program.data_ranks;
+    require(ranks > 0 && ranks <= maxRanks &&
+                (ranks > 1) == (std::ranges::count(program.required_features, meshFeature) > 0),
+            "the program", "", "has an impossible mesh");
     for (const auto &space : program.spaces)
       verify(*space);
     for (const auto &buffer : program.buffers)
@@ -86,7 +92,8 @@ private:
       for (const auto &port : *ports)
         verify(*port);
     for (const auto &launch : entry.launches) {
-      check(indexes(launch->kernel, program.kernels), "launches a kernel that does not exist");
+      check(launch->collective || indexes(launch->kernel, program.kernels),
+            "launches a kernel that does not exist");
       check(launch->skip_if_empty == -1 || indexes(launch->skip_if_empty, program.spaces),
             "makes a launch depend on an unknown row space");
       for (const Argument &argument : launch->arguments) {
@@ -95,6 +102,10 @@ private:
           check(indexes(argument.value(), program.spaces), "passes an unknown row space");
         if (argument.kind() == ArgumentKind::Buffer)
           check(indexes(argument.value(), program.buffers), "passes an unknown buffer");
+      }
+      if (launch->collective) {
+        std::string_view fault = findCollectiveFault(program, *launch);
+        check(fault.empty(), fault);
       }
     }
   }
@@ -106,25 +117,35 @@ private:
     check(indexes(parameter.buffer, program.buffers), "names no buffer");
     const BufferT &buffer = *program.buffers[parameter.buffer];
     check(buffer.storage == Storage::Checkpoint, "is not in a Checkpoint buffer");
-    std::optional<uint64_t> count = elementCount(parameter.shape);
-    check(count && fitsWithin(parameter.first_element, *count, buffer.size / sizeof(float)),
+    check(elementCount(parameter.shape) && parameter.split_dimension >= -1 &&
+              parameter.split_dimension < std::ssize(parameter.shape),
+          "has an impossible shape");
+    uint64_t count = *elementCount(shareShape(program, parameter));
+    check(fitsWithin(parameter.first_element, count, buffer.size / sizeof(float)),
           "lies outside its buffer");
     check(parameter.initializer <= Initializer::MAX, "has an unknown initializer");
     check(parameter.zero_row == -1 || (parameter.zero_row >= 0 && !parameter.shape.empty() &&
                                        parameter.zero_row < parameter.shape.front()),
           "has a zero row outside its shape");
 
-    auto liesIn = [&](int32_t index, Storage storage) {
+    auto liesIn = [&](int32_t index, Storage storage, uint64_t holders = 1) {
       const BufferT *holder =
           indexes(index, program.buffers) ? program.buffers[index].get() : nullptr;
-      return holder && holder->storage == storage && holder->type == ElementType::F32 &&
-             fitsWithin(parameter.first_element, *count, holder->size / sizeof(float));
+      if (!holder || holder->storage != storage || holder->type != ElementType::F32)
+        return false;
+      uint64_t held = *elementCount(holder->shape);
+      return held <= holder->size / sizeof(float) &&
+             fitsWithin(parameter.first_element, count, held * holders);
     };
     check(isTraining(program) ? liesIn(parameter.master, Storage::Weights) : parameter.master == -1,
           "has its master copy out of place");
-    for (int32_t index : {parameter.gradient, parameter.first_moment, parameter.second_moment})
-      check(parameter.gradient == -1 ? index == -1 : liesIn(index, Storage::State),
-            "has its gradient or moments out of place");
+    bool isTrained = parameter.gradient != -1;
+    uint64_t holders = hasShardedMoments(program, parameter) ? program.data_ranks : 1;
+    check(!isTrained || liesIn(parameter.gradient, Storage::State),
+          "has its gradient out of place");
+    for (int32_t index : {parameter.first_moment, parameter.second_moment})
+      check(isTrained ? liesIn(index, Storage::State, holders) : index == -1,
+            "has its moments out of place");
   }
 
   const ProgramT &program;

@@ -1,0 +1,44 @@
+// How a program's tensors are divided among the ranks of its mesh.
+#pragma once
+
+#include "runtime/pef/Program.h"
+
+namespace kiln::pef {
+
+/// The required feature of a program for more than one rank.
+constexpr std::string_view meshFeature = "mesh";
+constexpr uint32_t maxRanks = 1 << 16;
+
+/// The row space that has a row in the last `accumulate` of a step, and none in the others.
+constexpr std::string_view lastCallSpace = "last_call";
+
+/// Rank r has the place r % tensor_ranks on the tensor axis and r / tensor_ranks on the data axis.
+inline int rankCount(const ProgramT &program) {
+  return static_cast<int>(program.tensor_ranks * program.data_ranks);
+}
+
+inline uint32_t rankCount(const ProgramT &program, MeshAxis axis) {
+  return axis == MeshAxis::Tensor ? program.tensor_ranks : program.data_ranks;
+}
+
+/// The shape of what one tensor rank has of a parameter. Zeros fill the last shares.
+std::vector<int64_t> shareShape(const ProgramT &program, const ParameterT &parameter);
+
+/// The products of a shape's extents before `dimension`, and from it on.
+std::pair<uint64_t, uint64_t> splitExtents(const std::vector<int64_t> &shape, size_t dimension);
+
+/// The same for a buffer whose row space, if it has one, is dimension zero and has `rows` rows.
+std::pair<uint64_t, uint64_t> splitExtents(const BufferT &buffer, size_t dimension, uint64_t rows);
+
+/// Whether the data ranks each have a share of the rows of the buffers of this parameter's moments.
+inline bool hasShardedMoments(const ProgramT &program, const ParameterT &parameter) {
+  return program.shards_optimizer && parameter.shape.size() > 1;
+}
+
+/// What one rank sends in a collective launch with every row space full, on a ring.
+uint64_t bytesSent(const ProgramT &program, const LaunchT &launch);
+
+/// What is wrong with a collective launch whose arguments' indices are valid, or nothing.
+std::string_view findCollectiveFault(const ProgramT &program, const LaunchT &launch);
+
+} // namespace kiln::pef
