@@ -4,6 +4,8 @@
 #include "runtime/base/Error.h"
 #include "runtime/device/Cores.h"
 
+#include <sched.h>
+
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
@@ -25,6 +27,42 @@ void relax() {
   asm volatile("yield");
 #endif
 }
+
+void confineTo(int core) {
+  cpu_set_t only{};
+  CPU_SET(core, &only);
+  ::sched_setaffinity(0, sizeof only, &only);
+}
+
+/// A core for each thread, where they fill all that the process may use. Left alone, the system may
+/// wake a worker on the core of the thread that woke it, and leave both there for seconds.
+class Placement {
+public:
+  explicit Placement(int threads) {
+    if (threads > 1 && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
+        CPU_COUNT(&allowed) == threads)
+      for (int core = 0; core < CPU_SETSIZE; ++core)
+        if (CPU_ISSET(core, &allowed))
+          cores.push_back(core);
+  }
+
+  void pinWorker(int thread) const {
+    if (!cores.empty())
+      confineTo(cores[thread]);
+  }
+
+  /// The calling thread is not ours, so it is moved to the free core but not kept there.
+  void moveLeader() const {
+    if (cores.empty() || ::sched_getcpu() == cores[0])
+      return;
+    confineTo(cores[0]);
+    ::sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+
+private:
+  cpu_set_t allowed{};
+  std::vector<int> cores;
+};
 
 /// Waiting for a condition on sequentially consistent atomics. While nobody sleeps, `notify` is one
 /// load: a waiter counts itself before its last look, so one of the two sees the other.
@@ -70,12 +108,15 @@ struct ThreadPool::Workers {
   // `gate` holds the job's serial number, whether workers may still enter, and how many have.
   static constexpr uint64_t enteredMask = 0xffff, open = 0x10000, serialStep = 0x20000;
 
+  explicit Workers(int threads) : placement(threads) {}
+
   ~Workers() {
     stopping = true;
     posted.notify();
   }
 
   void serve(int thread) {
+    placement.pinWorker(thread);
     uint64_t lastSerial = 0, seen = 0;
     while (true) {
       posted.waitUntil(spin, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
@@ -103,6 +144,7 @@ struct ThreadPool::Workers {
 
   /// Runs a job, and returns what it threw.
   std::exception_ptr lead(Job next, bool everyThread) {
+    placement.moveLeader();
     job = next;
     finishedCount.store(0, std::memory_order_relaxed);
     gate = (gate / serialStep + 1) * serialStep | open;
@@ -114,6 +156,7 @@ struct ThreadPool::Workers {
     return std::exchange(error, nullptr);
   }
 
+  const Placement placement;
   alignas(64) std::atomic<uint64_t> gate = 0;
   Job job{};
   std::atomic<bool> stopping = false;
@@ -126,12 +169,13 @@ struct ThreadPool::Workers {
   std::vector<std::jthread> threads;
 };
 
-ThreadPool::ThreadPool(int threads) : threadCount(threads), workers(std::make_unique<Workers>()) {
+ThreadPool::ThreadPool(int threads) : threadCount(threads) {
   if (threads < 0 || threads > maxThreads)
     throw badInput("cannot use {} threads; give --threads from 1 to {}", threads, maxThreads);
   int cores = availableCores();
   if (threads == 0)
     threadCount = std::min(cores, maxThreads);
+  workers = std::make_unique<Workers>(threadCount);
   // With more threads than cores, a spinner would take the core of a thread that has work.
   workers->spin = threadCount <= cores;
   try {

@@ -8,6 +8,7 @@
 #include <chrono>
 #include <cstdint>
 #include <cstdio>
+#include <numeric>
 #include <thread>
 #include <vector>
 
@@ -57,22 +58,37 @@ Loop fp32Loop() { return {}; }
 Loop bf16Loop() { return {}; }
 #endif
 
-// The best of several trials, since a disturbance can only lower the figure.
+std::vector<int> allowedCores() {
+  cpu_set_t allowed{};
+  sched_getaffinity(0, sizeof allowed, &allowed);
+  std::vector<int> cores;
+  for (int core = 0; core < CPU_SETSIZE; ++core)
+    if (CPU_ISSET(core, &allowed))
+      cores.push_back(core);
+  return cores;
+}
+
+// Each core's best of several trials, since a disturbance can only lower the figure. All cores run
+// at once, so that those that share an execution unit or a power limit show it.
 double gigaflops(Loop loop) {
-  cpu_set_t cores;
-  int threads = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 1;
-  double best = 0;
-  for (int trial = 0; trial < trials; ++trial) {
+  std::vector<int> cores = allowedCores();
+  std::vector<double> best(cores.size());
+  auto measure = [&](size_t index) {
+    cpu_set_t only{};
+    CPU_SET(cores[index], &only);
+    sched_setaffinity(0, sizeof only, &only);
     auto start = std::chrono::steady_clock::now();
-    std::vector<std::thread> workers(threads);
-    for (std::thread &worker : workers)
-      worker = std::thread(loop.run);
-    for (std::thread &worker : workers)
-      worker.join();
+    loop.run();
     std::chrono::duration<double, std::nano> time = std::chrono::steady_clock::now() - start;
-    best = std::max(best, 1.0 * steps * chains * loop.flopsPerInstruction * threads / time.count());
+    best[index] =
+        std::max(best[index], 1.0 * steps * chains * loop.flopsPerInstruction / time.count());
+  };
+  for (int trial = 0; trial < trials; ++trial) {
+    std::vector<std::jthread> workers;
+    while (workers.size() < cores.size())
+      workers.emplace_back(measure, workers.size());
   }
-  return best;
+  return std::accumulate(best.begin(), best.end(), 0.0);
 }
 
 } // namespace
