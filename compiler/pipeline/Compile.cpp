@@ -3,6 +3,7 @@
 
 #include "compiler/artifact/ArtifactWriter.h"
 #include "compiler/backend/cpu/NativeCode.h"
+#include "compiler/backend/loops/LlvmSteps.h"
 #include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "compiler/pipeline/Sources.h"
@@ -27,7 +28,7 @@ static std::string generateImage(Session &session, PlannedModel &model, const cp
                                  int64_t optLevel) {
   mlir::ModuleOp code = *model.code.module;
   session.dump(code, "cpu-loops");
-  session.check(cpu::lowerToLlvm(code));
+  session.check(loops::lowerToLlvm(code));
   session.dump(code, "llvm");
   cpu::Image image = cpu::compileImage(code, target, static_cast<int>(optLevel));
 

@@ -1,22 +1,11 @@
-// Gives each kernel to the emitter for its root, and lowers the result with upstream passes.
+// Gives each kernel to the emitter for its root.
 #include "compiler/backend/cpu/Backend.h"
 
 #include "compiler/backend/cpu/Emitters.h"
-#include "compiler/backend/cpu/ExpandMath.h"
 #include "compiler/backend/cpu/Tiles.h"
 
-#include "mlir/Conversion/ArithToLLVM/ArithToLLVM.h"
-#include "mlir/Conversion/ControlFlowToLLVM/ControlFlowToLLVM.h"
-#include "mlir/Conversion/FuncToLLVM/ConvertFuncToLLVMPass.h"
-#include "mlir/Conversion/MathToLLVM/MathToLLVM.h"
-#include "mlir/Conversion/ReconcileUnrealizedCasts/ReconcileUnrealizedCasts.h"
-#include "mlir/Conversion/SCFToControlFlow/SCFToControlFlow.h"
-#include "mlir/Conversion/UBToLLVM/UBToLLVM.h"
-#include "mlir/Conversion/VectorToLLVM/ConvertVectorToLLVMPass.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
-#include "mlir/Pass/PassManager.h"
-#include "mlir/Transforms/Passes.h"
 #include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
@@ -38,21 +27,6 @@ KernelCode emitKernels(ModuleOp plan) {
     code.scratchBytes = std::max(code.scratchBytes, builder.getScratchBytes());
   }
   return code;
-}
-
-LogicalResult lowerToLlvm(ModuleOp code) {
-  expandMath(code);
-  PassManager passes(code.getContext());
-  passes.addPass(createCSEPass());
-  passes.addPass(createConvertVectorToLLVMPass());
-  passes.addPass(createSCFToControlFlowPass());
-  passes.addPass(createConvertMathToLLVMPass());
-  passes.addPass(createArithToLLVMConversionPass());
-  passes.addPass(createUBToLLVMConversionPass());
-  passes.addPass(createConvertFuncToLLVMPass());
-  passes.addPass(createConvertControlFlowToLLVMPass());
-  passes.addPass(createReconcileUnrealizedCastsPass());
-  return passes.run(code);
 }
 
 } // namespace kiln::cpu

@@ -1,4 +1,4 @@
-// The CPU back end: from a plan's kernels to code in the LLVM dialect.
+// The CPU back end: from a plan's kernels to loops around the register tiles.
 #pragma once
 
 #include "dialects/plan/Plan.h"
@@ -14,7 +14,5 @@ struct KernelCode {
 
 /// Builds the loop nests of the plan's kernels.
 KernelCode emitKernels(mlir::ModuleOp plan);
-
-mlir::LogicalResult lowerToLlvm(mlir::ModuleOp code);
 
 } // namespace kiln::cpu

@@ -1,8 +1,8 @@
 // A matmul with its epilogue. A task owns a block of the result, so threads share no sum and meet
 // only at the end of the launch.
 #include "compiler/backend/cpu/Emitters.h"
-#include "compiler/backend/cpu/Evaluator.h"
 #include "compiler/backend/cpu/Tiles.h"
+#include "compiler/backend/loops/Evaluator.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -10,6 +10,8 @@ using namespace mlir;
 
 namespace kiln::cpu {
 namespace {
+
+using loops::Evaluator;
 
 /// The `index`-th of `parts` ranges, as equal as can be, that cover `extent`.
 Range getShare(Expr extent, Expr index, Expr parts) {

@@ -1,23 +1,20 @@
 // Element-wise work and reductions. One task holds the whole of any sum, so the number of threads
 // changes no result.
 #include "compiler/backend/cpu/Emitters.h"
-#include "compiler/backend/cpu/Evaluator.h"
+#include "compiler/backend/loops/Evaluator.h"
 #include "dialects/kernel/Sweep.h"
-
-#include "mlir/Dialect/Arith/IR/Arith.h"
 
 using namespace mlir;
 
 namespace kiln::cpu {
 
+using loops::Evaluator;
+
 static Expr reduceRow(KernelBuilder &b, const Evaluator &row, linalg::GenericOp op) {
   RankedTensorType loops = kernel::getLoopType(op);
-  Operation *combiner = op.getBody()->getTerminator()->getOperand(0).getDefiningOp();
-  auto kind =
-      isa<arith::AddFOp>(combiner) ? vector::CombiningKind::ADD : vector::CombiningKind::MAXNUMF;
-  FloatAttr neutral = op.getOutputs()[0].getDefiningOp<kernel::InitOp>().getValueAttr();
+  auto kind = loops::isSum(op) ? vector::CombiningKind::ADD : vector::CombiningKind::MAXNUMF;
   return b.reduce(
-      b.getSize(loops, loops.getRank() - 1), kind, neutral.getValueAsDouble(),
+      b.getSize(loops, loops.getRank() - 1), kind, loops::getNeutral(op),
       [&](const Lanes &lanes, Expr partial) { return row.at(lanes).advance(op, partial); });
 }
 
@@ -58,14 +55,8 @@ static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
 
   b.forEachTask(ceilDiv(rows, rowsPerTask), [&](Expr task) {
     Expr first = task * rowsPerTask;
-    b.loop(first, min(first + rowsPerTask, rows), 1, [&](Expr row) {
-      SmallVector<Expr> indices(rowRank, row);
-      for (int64_t dimension = rowRank - 1; dimension > 0; --dimension) {
-        indices[dimension] = indices[0] % b.getSize(loops, dimension);
-        indices[0] = indices[0] / b.getSize(loops, dimension);
-      }
-      emitRow(b, indices);
-    });
+    b.loop(first, min(first + rowsPerTask, rows), 1,
+           [&](Expr row) { emitRow(b, b.getIndices(loops, rowRank, row)); });
   });
 }
 

@@ -1,59 +1,31 @@
-// Drives LLVM's optimiser and code generator, and lld.
+// Inlines the register tiles, and links LLVM's object file with lld.
 #include "compiler/backend/cpu/NativeCode.h"
 
 #include "compiler/backend/cpu/Tiles.h"
-#include "runtime/base/Error.h"
+#include "compiler/backend/loops/LlvmSteps.h"
 #include "runtime/base/Files.h"
 
 #include "lld/Common/Driver.h"
-#include "mlir/Target/LLVMIR/Dialect/Builtin/BuiltinToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Dialect/LLVMIR/LLVMToLLVMIRTranslation.h"
-#include "mlir/Target/LLVMIR/Export.h"
-#include "llvm/Bitcode/BitcodeReader.h"
-#include "llvm/IR/LegacyPassManager.h"
-#include "llvm/Linker/Linker.h"
-#include "llvm/MC/TargetRegistry.h"
 #include "llvm/Object/ELFObjectFile.h"
-#include "llvm/Passes/PassBuilder.h"
 #include "llvm/Support/FileUtilities.h"
-#include "llvm/Support/TargetSelect.h"
-#include "llvm/Target/TargetMachine.h"
 
 LLD_HAS_DRIVER(elf)
 
 namespace kiln::cpu {
 
-template <typename T>
-static T unwrap(llvm::Expected<T> expected, std::string_view activity) {
-  if (!expected)
-    throw failure("cannot {}: {}", activity, llvm::toString(expected.takeError()));
-  return std::move(*expected);
-}
+using loops::unwrap;
 
 static std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, int optLevel) {
-  llvm::InitializeAllTargets();
-  llvm::InitializeAllTargetMCs();
-  llvm::InitializeAllAsmPrinters();
-  llvm::Triple triple(target.architecture + "-unknown-linux-gnu");
-  std::string error;
-  const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(triple, error);
-  if (!backend)
-    throw failure("this LLVM cannot generate code for {}: {}", target.architecture, error);
-
   // The baseline processor plus the listed features, so that the list is all that the code needs.
   auto features = llvm::map_range(target.features, [](const std::string &f) { return "+" + f; });
-  return std::unique_ptr<llvm::TargetMachine>(backend->createTargetMachine(
-      triple, triple.isX86() ? "x86-64" : "generic", llvm::join(llvm::to_vector(features), ","), {},
-      llvm::Reloc::PIC_, {}, *llvm::CodeGenOpt::getLevel(std::max(optLevel, 1))));
+  return loops::createMachine(target.architecture + "-unknown-linux-gnu",
+                              target.architecture == "x86_64" ? "x86-64" : "generic",
+                              llvm::join(llvm::to_vector(features), ","), optLevel);
 }
 
 static void linkTiles(llvm::Module &module, const Target &target) {
-  for (llvm::ArrayRef<uint8_t> bitcode : target.tiles.bitcode) {
-    llvm::MemoryBufferRef buffer(llvm::toStringRef(bitcode), "tiles");
-    auto tiles = unwrap(llvm::parseBitcodeFile(buffer, module.getContext()), "read the tiles");
-    if (llvm::Linker::linkModules(module, std::move(tiles)))
-      throw failure("cannot link the register tiles");
-  }
+  for (llvm::ArrayRef<uint8_t> bitcode : target.tiles.bitcode)
+    loops::linkBitcode(module, llvm::toStringRef(bitcode), /*onlyNeeded=*/false);
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
@@ -67,26 +39,6 @@ static void linkTiles(llvm::Module &module, const Target &target) {
       function.addFnAttr(llvm::Attribute::AlwaysInline);
     }
   }
-}
-
-static void optimize(llvm::Module &module, llvm::TargetMachine &machine, int optLevel) {
-  // The loops are already vectorised and blocked.
-  llvm::PipelineTuningOptions tuning;
-  tuning.LoopVectorization = tuning.SLPVectorization = tuning.LoopUnrolling = false;
-  llvm::PassBuilder builder(&machine, tuning);
-  llvm::LoopAnalysisManager loops;
-  llvm::FunctionAnalysisManager functions;
-  llvm::CGSCCAnalysisManager components;
-  llvm::ModuleAnalysisManager modules;
-  builder.registerModuleAnalyses(modules);
-  builder.registerCGSCCAnalyses(components);
-  builder.registerFunctionAnalyses(functions);
-  builder.registerLoopAnalyses(loops);
-  builder.crossRegisterProxies(loops, functions, components, modules);
-
-  using Level = llvm::OptimizationLevel;
-  Level level = optLevel <= 1 ? Level::O1 : optLevel == 2 ? Level::O2 : Level::O3;
-  builder.buildPerModuleDefaultPipeline(level).run(module, modules);
 }
 
 static std::string createTemporaryFile(llvm::StringRef suffix) {
@@ -115,25 +67,13 @@ static std::string link(llvm::StringRef object) {
 }
 
 Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel) {
-  mlir::registerBuiltinDialectTranslation(*code.getContext());
-  mlir::registerLLVMDialectTranslation(*code.getContext());
   llvm::LLVMContext context;
-  std::unique_ptr<llvm::Module> module = mlir::translateModuleToLLVMIR(code, context, "kiln");
-  if (!module)
-    throw failure("cannot translate the generated code to LLVM IR");
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target, optLevel);
-  module->setTargetTriple(machine->getTargetTriple());
-  module->setDataLayout(machine->createDataLayout());
+  std::unique_ptr<llvm::Module> module = loops::translate(code, context, *machine);
   linkTiles(*module, target);
-  optimize(*module, *machine, optLevel);
+  loops::optimize(*module, *machine, optLevel, /*unroll=*/false);
 
-  llvm::SmallString<0> object;
-  llvm::raw_svector_ostream stream(object);
-  llvm::legacy::PassManager codegen;
-  machine->addPassesToEmitFile(codegen, stream, nullptr, llvm::CodeGenFileType::ObjectFile);
-  codegen.run(*module);
-
-  Image image{link(object)};
+  Image image{link(loops::emitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile))};
   auto elf =
       unwrap(llvm::object::ELF64LEObjectFile::create({image.bytes, "image"}), "read the image");
   for (llvm::object::ELFSymbolRef symbol : elf.getDynamicSymbolIterators())

@@ -1,13 +1,13 @@
 // A kernel's loads and stores. bf16 is handled as the upper half of fp32's bits, which needs no
 // support from the target.
-#include "compiler/backend/cpu/KernelBuilder.h"
+#include "compiler/backend/loops/LoopBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::loops {
 
 static Type shapedLike(Value model, Type element) {
   auto vector = dyn_cast<VectorType>(model.getType());
@@ -23,18 +23,16 @@ Pointer Pointer::operator+(Expr elements) const {
   return {{b, moved}, element};
 }
 
-Type KernelBuilder::getStoredType(Type element) {
-  return element.isBF16() ? getI16Type() : element;
-}
+Type LoopBuilder::getStoredType(Type element) { return element.isBF16() ? getI16Type() : element; }
 
-Expr KernelBuilder::fromStored(Value stored, Type element) {
+Expr LoopBuilder::fromStored(Value stored, Type element) {
   if (!element.isBF16())
     return element.isF16() ? Expr(*this, stored).convert(getF32Type()) : Expr(*this, stored);
   Expr bits(*this, arith::ExtUIOp::create(*this, shapedLike(stored, getI32Type()), stored));
   return (bits << 16).bitcast(getF32Type());
 }
 
-Value KernelBuilder::toStored(Expr value, Type element, std::optional<int64_t> width) {
+Value LoopBuilder::toStored(Expr value, Type element, std::optional<int64_t> width) {
   Type type = isa<FloatType>(element) ? getF32Type() : element;
   value = {*this, value.materialize(*this, width ? VectorType::get(*width, type) : type)};
   if (!element.isBF16())
@@ -43,7 +41,7 @@ Value KernelBuilder::toStored(Expr value, Type element, std::optional<int64_t> w
   return arith::TruncIOp::create(*this, shapedLike(upper, getI16Type()), upper);
 }
 
-Expr KernelBuilder::round(Expr value, Type element) {
+Expr LoopBuilder::round(Expr value, Type element) {
   if (!element.isBF16())
     return value.convert(element).convert(getF32Type());
   Expr bits = value.bitcast(getI32Type());
@@ -52,12 +50,12 @@ Expr KernelBuilder::round(Expr value, Type element) {
   return select(equal(value, value), rounded, std::numeric_limits<double>::quiet_NaN());
 }
 
-Expr KernelBuilder::load(Pointer pointer) {
+Expr LoopBuilder::load(Pointer pointer) {
   Type type = getStoredType(pointer.element);
   return fromStored(LLVM::LoadOp::create(*this, type, pointer.address.value()), pointer.element);
 }
 
-Expr KernelBuilder::load(Pointer row, const Lanes &lanes) {
+Expr LoopBuilder::load(Pointer row, const Lanes &lanes) {
   auto type = VectorType::get(lanes.width, getStoredType(row.element));
   Value address = (row + lanes.first).address.value();
   unsigned alignment = row.getElementBytes();
@@ -69,7 +67,7 @@ Expr KernelBuilder::load(Pointer row, const Lanes &lanes) {
       row.element);
 }
 
-Expr KernelBuilder::gather(Pointer base, Expr offsets, const Lanes &lanes) {
+Expr LoopBuilder::gather(Pointer base, Expr offsets, const Lanes &lanes) {
   auto type = VectorType::get(lanes.width, getStoredType(base.element));
   Value mask = lanes.mask.value_or(-1).materialize(*this, type.clone(getI1Type()));
   Value zeros = Expr(0).materialize(*this, type);
@@ -78,11 +76,11 @@ Expr KernelBuilder::gather(Pointer base, Expr offsets, const Lanes &lanes) {
                     base.element);
 }
 
-void KernelBuilder::store(Pointer pointer, Expr value) {
+void LoopBuilder::store(Pointer pointer, Expr value) {
   LLVM::StoreOp::create(*this, toStored(value, pointer.element, {}), pointer.address.value());
 }
 
-void KernelBuilder::store(Pointer row, const Lanes &lanes, Expr value) {
+void LoopBuilder::store(Pointer row, const Lanes &lanes, Expr value) {
   Value stored = toStored(value, row.element, lanes.width);
   Value address = (row + lanes.first).address.value();
   unsigned alignment = row.getElementBytes();
@@ -92,8 +90,4 @@ void KernelBuilder::store(Pointer row, const Lanes &lanes, Expr value) {
     LLVM::StoreOp::create(*this, stored, address, alignment);
 }
 
-void KernelBuilder::prefetch(Pointer pointer, unsigned level) {
-  LLVM::Prefetch::create(*this, pointer.address.value(), /*rw=*/0, /*hint=*/4 - level, /*cache=*/1);
-}
-
-} // namespace kiln::cpu
+} // namespace kiln::loops

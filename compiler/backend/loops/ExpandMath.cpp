@@ -1,7 +1,7 @@
 // exp and erf run on every activation, so they have expansions of their own: upstream's call floor,
 // which the baseline x86-64 lacks, and select among three polynomials. The coefficients are
 // minimax fits.
-#include "compiler/backend/cpu/ExpandMath.h"
+#include "compiler/backend/loops/ExpandMath.h"
 
 #include "dialects/kernel/Expr.h"
 
@@ -14,7 +14,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::loops {
 
 using kernel::Expr;
 
@@ -80,4 +80,4 @@ void expandMath(ModuleOp code) {
   });
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::loops

@@ -1,18 +1,18 @@
 // Turns `linalg.generic` bodies into vector code.
 #pragma once
 
-#include "compiler/backend/cpu/KernelBuilder.h"
+#include "compiler/backend/loops/LoopBuilder.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
-namespace kiln::cpu {
+namespace kiln::loops {
 
 /// Computes a kernel's tensors at one place: given rows, and a vector of columns if there is one.
 /// An element-wise op is computed from its operands when it is first asked for, so a chain of them
 /// stays in registers. What does not vary along the columns stays scalar.
 class Evaluator {
 public:
-  Evaluator(KernelBuilder &builder, llvm::ArrayRef<Expr> rows)
+  Evaluator(LoopBuilder &builder, llvm::ArrayRef<Expr> rows)
       : b(builder), place(rows.begin(), rows.end()) {}
 
   /// An evaluator for these columns of the same rows, which knows all that this one knows.
@@ -34,11 +34,11 @@ private:
   Expr read(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
   Expr getOffset(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
 
-  KernelBuilder &b;
+  LoopBuilder &b;
   /// An index for each loop. With `lanes`, the last is the vector of columns.
   llvm::SmallVector<Expr> place;
   std::optional<Lanes> lanes;
   llvm::DenseMap<mlir::Value, Expr> values;
 };
 
-} // namespace kiln::cpu
+} // namespace kiln::loops

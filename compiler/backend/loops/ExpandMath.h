@@ -3,9 +3,9 @@
 
 #include "mlir/IR/BuiltinOps.h"
 
-namespace kiln::cpu {
+namespace kiln::loops {
 
 /// Leaves only ops that every target has an instruction for.
 void expandMath(mlir::ModuleOp code);
 
-} // namespace kiln::cpu
+} // namespace kiln::loops

@@ -1,6 +1,6 @@
 // Replays scalar bodies on vectors. Dispatch formation guarantees that a tensor computed in the
 // kernel is read only at the leading indices of the current place.
-#include "compiler/backend/cpu/Evaluator.h"
+#include "compiler/backend/loops/Evaluator.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace kiln::cpu {
+namespace kiln::loops {
 
 Evaluator Evaluator::at(const Lanes &columns) const {
   Evaluator inner = *this;
@@ -114,4 +114,4 @@ Expr Evaluator::getOffset(Value tensor, ArrayRef<Expr> indices) {
   return offset;
 }
 
-} // namespace kiln::cpu
+} // namespace kiln::loops

@@ -1,0 +1,2 @@
+kiln_library(KilnLoops KilnPlanDialect KilnBase)
+kiln_use_mlir(KilnLoops)

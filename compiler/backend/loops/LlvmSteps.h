@@ -1,0 +1,37 @@
+// The steps from loops to machine code, which are the same for every back end.
+#pragma once
+
+#include "runtime/base/Error.h"
+
+#include "mlir/IR/BuiltinOps.h"
+#include "llvm/IR/Module.h"
+#include "llvm/Target/TargetMachine.h"
+
+namespace kiln::loops {
+
+template <typename T>
+T unwrap(llvm::Expected<T> expected, std::string_view activity) {
+  if (!expected)
+    throw failure("cannot {}: {}", activity, llvm::toString(expected.takeError()));
+  return std::move(*expected);
+}
+
+/// Takes `func`, `scf`, `arith`, `math` and `vector` to the LLVM dialect.
+mlir::LogicalResult lowerToLlvm(mlir::ModuleOp code);
+
+std::unique_ptr<llvm::TargetMachine> createMachine(llvm::StringRef triple,
+                                                   llvm::StringRef processor,
+                                                   llvm::StringRef features, int optLevel);
+
+std::unique_ptr<llvm::Module> translate(mlir::Operation *code, llvm::LLVMContext &context,
+                                        llvm::TargetMachine &machine);
+
+/// Adds hand-written functions: all of them, or those that the module calls.
+void linkBitcode(llvm::Module &module, llvm::StringRef bitcode, bool onlyNeeded);
+
+void optimize(llvm::Module &module, llvm::TargetMachine &machine, int optLevel, bool unroll);
+
+std::string emitFile(llvm::Module &module, llvm::TargetMachine &machine,
+                     llvm::CodeGenFileType type);
+
+} // namespace kiln::loops
