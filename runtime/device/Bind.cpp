@@ -1,6 +1,8 @@
 // Runs the "bind" entry point, holding each checkpoint tensor only while a launch needs it.
 #include "runtime/base/Error.h"
+#include "runtime/device/Pages.h"
 #include "runtime/device/Stream.h"
+#include "runtime/pef/Shares.h"
 
 #include <map>
 
@@ -13,16 +15,19 @@ public:
   std::vector<const pef::ParameterT *> parameters;
   size_t lastLaunch = 0;
 
-  const std::byte *acquire(uint64_t size, ParameterSource &source, ThreadPool &pool) {
+  const std::byte *acquire(uint64_t size, ParameterSource &source, Device &device) {
     if (address)
       return address;
-    if (parameters.size() == 1 && *pef::elementCount(parameters[0]->shape) * sizeof(float) == size)
+    auto countOf = [&](const pef::ParameterT *parameter) {
+      return *pef::elementCount(pef::shareShape(device.program(), *parameter));
+    };
+    if (parameters.size() == 1 && countOf(parameters[0]) * sizeof(float) == size)
       if (const float *elements = source.borrow(*parameters[0]))
         return address = reinterpret_cast<const std::byte *>(elements);
     copy = Pages(size);
     for (const pef::ParameterT *parameter : parameters) {
       float *first = reinterpret_cast<float *>(copy.data()) + parameter->first_element;
-      source.read(*parameter, {first, *pef::elementCount(parameter->shape)}, pool);
+      source.read(*parameter, {first, countOf(parameter)}, device.pool());
     }
     return address = copy.data();
   }
@@ -50,7 +55,7 @@ std::vector<size_t> checkpointBuffersOf(const pef::LaunchT &launch, const pef::P
 } // namespace
 
 void Device::bind(ParameterSource &source) {
-  const pef::ProgramT &program = loadedProgram;
+  const pef::ProgramT &program = backend->program;
   std::optional<size_t> entry = pef::indexOf(program.entry_points, "bind");
   if (!entry)
     throw badInput("the artifact has no 'bind' entry point, so it cannot take other weights");
@@ -63,18 +68,20 @@ void Device::bind(ParameterSource &source) {
     for (size_t buffer : checkpointBuffersOf(*launches[i], program))
       staged[buffer].lastLaunch = i;
 
-  if (!ownWeights.data())
-    ownWeights = Pages(program.weights_bytes);
-  weightBytes = ownWeights.bytes();
+  backend->reserveWeights();
+  hasWeights = true;
   Stream stream(*this);
   for (size_t i = 0; i < launches.size(); ++i) {
     std::vector<size_t> buffers = checkpointBuffersOf(*launches[i], program);
     for (size_t buffer : buffers)
-      stream.attach(buffer, staged[buffer].acquire(program.buffers[buffer]->size, source, pool()));
+      stream.attach(buffer, staged[buffer].acquire(program.buffers[buffer]->size, source, *this));
     stream.launch(*entry, i, Parallelism::Pool);
-    for (size_t buffer : buffers)
-      if (staged[buffer].lastLaunch == i)
-        staged[buffer].release(source);
+    for (size_t buffer : buffers) {
+      if (staged[buffer].lastLaunch != i)
+        continue;
+      stream.attach(buffer, nullptr);
+      staged[buffer].release(source);
+    }
   }
 }
 

@@ -1,1 +1,1 @@
-kiln_library(KilnDevice KilnPef)
+kiln_library(KilnDevice KilnCuda)

@@ -1,46 +1,50 @@
-// Loads a program's code, once the processor is known to support it.
+// Chooses the back end for a program's target.
 #include "runtime/device/Device.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/device/Cores.h"
+#include "runtime/device/CpuBackend.h"
+#include "runtime/device/CudaBackend.h"
 #include "runtime/device/KernelTimes.h"
-#include "runtime/device/Processor.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/Format.h"
+#include "runtime/pef/Shares.h"
 
 #include <cstdlib>
 
 namespace kiln {
 
-static CodeImage loadCode(const pef::ProgramT &program, std::span<const std::byte> code,
-                          std::string_view source) {
-  pef::verifyProgram(program, source);
-  std::string missing;
-  for (const std::string &feature : missingFeatures(*program.target))
-    missing += (missing.empty() ? "" : ", ") + feature;
-  if (!missing.empty())
-    throw badInput("{} is for the target '{}', and this machine's processor lacks {}; compile it "
-                   "on this machine with:\n  {}",
-                   source, program.target->name, missing,
-                   compileCommand(program, {{"target", "host"}}));
-  return {code, source};
+/// In inference each thread has a stream. Two keep a GPU busy: while the batch of one runs, the
+/// other reads its results and writes its next inputs.
+static int defaultThreads(const pef::ProgramT &program) {
+  bool feedsGpu = pef::isCuda(program) && !pef::isTraining(program);
+  return feedsGpu ? std::min(2, availableCores()) : availableCores();
 }
 
 Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
-               std::string_view source)
-    : loadedProgram(program), image(loadCode(program, code, source)), state(program.state_bytes),
-      threadPool(threads) {
-  for (const auto &kernel : program.kernels)
-    kernels.push_back(image.kernelAt(kernel->address));
+               std::string_view source, const Peers *peers, std::optional<int> gpu)
+    : threadPool(threads > 0 ? threads : defaultThreads(program)) {
+  pef::verifyProgram(program, source);
+  if (gpu && !pef::isCuda(program))
+    throw badInput("--device chooses a GPU, but {} is for the target '{}'; drop the flag, or "
+                   "compile it with:\n  {}",
+                   source, program.target->name,
+                   compileCommand(program, {{"target", "cuda:sm_80"}}));
+  if (pef::isCuda(program))
+    backend = std::make_unique<CudaBackend>(program, code, source, peers, gpu.value_or(0));
+  else
+    backend = std::make_unique<CpuBackend>(program, code, source, peers, threadPool);
   const char *timing = std::getenv("KILN_LAUNCH_TIMES");
   if (timing && std::string_view(timing) == "1")
     kernelTimes = std::make_unique<KernelTimes>(program);
 }
 
-Device::Device(const Artifact &artifact, int threads)
+Device::Device(const Artifact &artifact, int threads, const Peers *peers, std::optional<int> gpu)
     : Device(artifact.program(), artifact.code(), threads,
-             fmt::format("artifact '{}'", artifact.path().string())) {}
+             fmt::format("artifact '{}'", artifact.path().string()), peers, gpu) {}
 
 Device::Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads)
-    : Device(program, code, threads, "the compiled program") {}
+    : Device(program, code, threads, "the compiled program", nullptr, std::nullopt) {}
 
 Device::~Device() {
   if (kernelTimes)
@@ -48,20 +52,31 @@ Device::~Device() {
 }
 
 void Device::mapWeights(const Artifact &artifact) {
-  if (!pef::isTraining(loadedProgram)) {
-    weightBytes = artifact.weights(threadPool.size());
-    return;
-  }
-  ownWeights = Pages(loadedProgram.weights_bytes);
-  artifact.copyWeights(ownWeights.bytes(), threadPool.size());
-  weightBytes = ownWeights.bytes();
+  backend->mapWeights(artifact);
+  hasWeights = true;
+}
+
+const pef::BufferT &Device::holderOf(int32_t buffer, uint64_t first, uint64_t count) const {
+  const pef::BufferT &holder = *program().buffers[buffer];
+  if (!pef::fitsWithin(first, count, holder.size / sizeof(float)))
+    throw failure("the buffer '{}' has no elements {} to {}", holder.name, first, first + count);
+  return holder;
 }
 
 std::span<float> Device::elements(const pef::ParameterT &parameter, int32_t buffer) {
-  const pef::BufferT &holder = *loadedProgram.buffers[buffer];
-  const Pages &storage = holder.storage == pef::Storage::State ? state : ownWeights;
-  return {reinterpret_cast<float *>(storage.data() + holder.offset) + parameter.first_element,
-          *pef::elementCount(parameter.shape)};
+  uint64_t count = *pef::elementCount(pef::shareShape(program(), parameter));
+  std::span<std::byte> bytes = backend->lend(holderOf(buffer, parameter.first_element, count));
+  return {reinterpret_cast<float *>(bytes.data()) + parameter.first_element, count};
+}
+
+void Device::read(int32_t buffer, uint64_t first, std::span<float> elements) {
+  backend->read(holderOf(buffer, first, elements.size()), first * sizeof(float),
+                std::as_writable_bytes(elements));
+}
+
+void Device::write(int32_t buffer, uint64_t first, std::span<const float> elements) {
+  backend->write(holderOf(buffer, first, elements.size()), first * sizeof(float),
+                 std::as_bytes(elements));
 }
 
 } // namespace kiln

@@ -1,60 +1,61 @@
-// A program that is ready to execute: the code, weights, state and threads that its streams share.
+// A program that is ready to execute, on the processor or on a GPU: the code, weights, state and
+// threads that its streams share.
 #pragma once
 
-#include "runtime/device/CodeImage.h"
+#include "runtime/device/Backend.h"
 #include "runtime/device/ParameterSource.h"
-#include "runtime/device/ThreadPool.h"
-#include "runtime/pef/Artifact.h"
-
-#include <memory>
-#include <span>
-#include <vector>
 
 namespace kiln {
 
 class KernelTimes;
 
 /// Give a Device its weights, by `mapWeights` or `bind`, before making a Stream on it. The artifact
-/// or program must outlive it. Zero threads means availableCores().
+/// or program must outlive it, and so must the peers. Zero threads means the default.
 class Device {
 public:
-  /// Loads the code. A processor that cannot run it gets the compile command that would serve.
-  Device(const Artifact &artifact, int threads);
+  /// Loads the code. A machine that cannot run it is told what would serve. `gpu` is the number of
+  /// the first GPU that this machine's ranks take.
+  Device(const Artifact &artifact, int threads, const Peers *peers = nullptr,
+         std::optional<int> gpu = std::nullopt);
 
   /// The same for a program that is not yet in a file.
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads);
   ~Device();
 
-  /// Verifies and uses the artifact's Weights segment. An artifact without one is an error. A
-  /// training program gets a copy that it may write.
+  /// Verifies and uses this rank's Weights segment. An artifact without one is an error. A training
+  /// program gets a copy that it may write.
   void mapWeights(const Artifact &artifact);
 
   /// Makes the weights by running the "bind" entry point on the tensors of `source`.
   void bind(ParameterSource &source);
 
-  /// In a training program, the parameter's elements in `buffer`, which is its `master`,
-  /// `gradient`, `first_moment` or `second_moment`.
+  /// In a training program, this rank's elements of the parameter in `buffer`, which is its
+  /// `master`, `gradient`, `first_moment` or `second_moment`. They may be read and written until a
+  /// stream next runs: a GPU lends a copy, and takes it back then.
   std::span<float> elements(const pef::ParameterT &parameter, int32_t buffer);
 
-  /// Makes the State storage zeros again, and gives its memory back until it is next touched.
-  void clearState() { state.clear(); }
+  /// Copies elements of such a buffer, from the `first` on.
+  void read(int32_t buffer, uint64_t first, std::span<float> elements);
+  void write(int32_t buffer, uint64_t first, std::span<const float> elements);
 
-  const pef::ProgramT &program() const { return loadedProgram; }
-  std::span<const std::byte> weights() const { return weightBytes; }
+  /// Makes the State storage zeros again, and gives the host's memory for it back.
+  void clearState() { backend->clearState(); }
+
+  const pef::ProgramT &program() const { return backend->program; }
+  std::span<const std::byte> weights() const { return backend->weights(); }
   ThreadPool &pool() { return threadPool; }
 
 private:
   friend class Stream;
 
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
-         std::string_view source);
+         std::string_view source, const Peers *peers, std::optional<int> gpu);
 
-  const pef::ProgramT &loadedProgram;
-  CodeImage image;
-  std::vector<KernelFunction> kernels;
-  Pages ownWeights, state;
-  std::span<const std::byte> weightBytes;
+  const pef::BufferT &holderOf(int32_t buffer, uint64_t first, uint64_t count) const;
+
   ThreadPool threadPool;
+  std::unique_ptr<Backend> backend;
+  bool hasWeights = false;
   /// Null unless KILN_LAUNCH_TIMES is set.
   std::unique_ptr<KernelTimes> kernelTimes;
 };

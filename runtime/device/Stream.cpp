@@ -1,94 +1,17 @@
-// Builds every launch's arguments once, so that a call only hands them to the kernels.
+// Finds row spaces, entry points and ports by name, and times launches.
 #include "runtime/device/Stream.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/device/KernelTimes.h"
-#include "runtime/pef/Format.h"
 
 #include <utility>
 
 namespace kiln {
-namespace {
 
-/// Flushes denormals to zero on this thread, since each one can cost a hundred cycles.
-class FlushDenormals {
-public:
-  FlushDenormals() { setControl(saved | flushBits); }
-  FlushDenormals(const FlushDenormals &) = delete;
-  FlushDenormals &operator=(const FlushDenormals &) = delete;
-  ~FlushDenormals() { setControl(saved); }
-
-private:
-#ifdef __x86_64__
-  static constexpr uint64_t flushBits = 0x8040; // FTZ and DAZ of MXCSR.
-  static uint64_t control() { return __builtin_ia32_stmxcsr(); }
-  static void setControl(uint64_t bits) { __builtin_ia32_ldmxcsr(bits); }
-#else
-  static constexpr uint64_t flushBits = 1 << 24; // FZ of FPCR.
-  static uint64_t control() { return __builtin_arm_rsr64("fpcr"); }
-  static void setControl(uint64_t bits) { __builtin_arm_wsr64("fpcr", bits); }
-#endif
-
-  uint64_t saved = control();
-};
-
-} // namespace
-
-Stream::Stream(Device &device)
-    : device(device), arena(device.program().arena_bytes),
-      scratchStride(pef::alignUp(device.program().scratch_bytes, systemPageBytes())) {
-  const pef::ProgramT &program = device.program();
-  if (device.weights().size() != program.weights_bytes)
+Stream::Stream(Device &device) : device(device) {
+  if (!device.hasWeights)
     throw failure("a stream was made before its device had weights");
-  scratch = Pages(scratchStride * device.pool().size());
-  rows.resize(program.spaces.size());
-  rowUses.resize(program.spaces.size());
-  addresses.resize(program.buffers.size());
-  bufferUses.resize(program.buffers.size());
-
-  for (const auto &entry : program.entry_points) {
-    std::vector<PreparedLaunch> &prepared = launches.emplace_back();
-    for (const auto &launch : entry->launches) {
-      prepared.push_back({launch->kernel, launch->skip_if_empty, arguments.size()});
-      for (const pef::Argument &argument : launch->arguments) {
-        if (argument.kind() == pef::ArgumentKind::Buffer)
-          bufferUses[argument.value()].push_back(arguments.size());
-        if (argument.kind() == pef::ArgumentKind::Rows)
-          rowUses[argument.value()].push_back(arguments.size());
-        arguments.push_back(argument.kind() == pef::ArgumentKind::Constant ? argument.value() : 0);
-      }
-    }
-  }
-  for (size_t i = 0; i < program.buffers.size(); ++i) {
-    const pef::BufferT &buffer = *program.buffers[i];
-    if (buffer.storage == pef::Storage::Arena)
-      attach(i, arena.data() + buffer.offset);
-    if (buffer.storage == pef::Storage::Weights)
-      attach(i, device.weights().data() + buffer.offset);
-    if (buffer.storage == pef::Storage::State)
-      attach(i, device.state.data() + buffer.offset);
-  }
-}
-
-void Stream::commitMemory() {
-  for (const Pages *pages : {&arena, &device.state})
-    device.pool().forRanges(pages->bytes().size(), pef::hugePageBytes,
-                            [&](size_t begin, size_t end) { pages->commit(begin, end); });
-}
-
-void Stream::releaseMemory() {
-  arena.clear();
-  scratch.clear();
-}
-
-void Stream::attach(size_t index, const std::byte *address) {
-  addresses[index] = address;
-  for (size_t use : bufferUses[index])
-    arguments[use] = reinterpret_cast<int64_t>(address);
-}
-
-std::span<const std::byte> Stream::buffer(size_t index) const {
-  return {addresses[index], addresses[index] ? device.program().buffers[index]->size : 0};
+  queue = device.backend->makeQueue();
 }
 
 void Stream::setRows(std::string_view space, int64_t count) {
@@ -99,16 +22,10 @@ void Stream::setRows(std::string_view space, int64_t count) {
   int64_t bound = spaces[*index]->bound;
   if (count < 0 || count > bound)
     throw badInput("{} {} do not fit in one call: the artifact takes {}", count, space, bound);
-  assignRows(*index, count);
+  queue->setRows(*index, count);
   for (size_t i = 0; i < spaces.size(); ++i)
     if (const pef::RowSpaceT &window = *spaces[i]; std::cmp_equal(window.parent, *index))
-      assignRows(i, std::clamp<int64_t>(count - window.first_row, 0, window.bound));
-}
-
-void Stream::assignRows(size_t space, int64_t count) {
-  rows[space] = count;
-  for (size_t use : rowUses[space])
-    arguments[use] = count;
+      queue->setRows(i, std::clamp<int64_t>(count - window.first_row, 0, window.bound));
 }
 
 float Stream::scalar(std::string_view entry, std::string_view port) const {
@@ -136,44 +53,37 @@ std::span<std::byte> Stream::portBytes(std::string_view entry, std::string_view 
   if (buffer.type != type)
     throw badInput("the artifact's port '{}' holds {}, not {}", name,
                    EnumNameElementType(buffer.type), EnumNameElementType(type));
-  uint64_t rowBytes = *pef::elementCount(buffer.shape) * pef::elementBytes(type);
-  return arena.bytes().subspan(buffer.offset,
-                               rowBytes * (buffer.space < 0 ? 1 : rows[buffer.space]));
+  return bytesOf(*port);
+}
+
+std::span<std::byte> Stream::bytesOf(const pef::PortT &port) const {
+  const pef::BufferT &buffer = *device.program().buffers[port.buffer];
+  uint64_t rowBytes = *pef::elementCount(buffer.shape) * pef::elementBytes(buffer.type);
+  return queue->port(port.buffer).first(rowBytes * (buffer.space < 0 ? 1 : rows()[buffer.space]));
 }
 
 void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
-  const PreparedLaunch &prepared = launches[entry][index];
-  if (prepared.skipIfEmpty >= 0 && rows[prepared.skipIfEmpty] == 0)
+  const pef::LaunchT &planned = *device.program().entry_points[entry]->launches[index];
+  if (queue->skips(planned))
     return;
-  KernelFunction kernel = device.kernels[prepared.kernel];
-  const int64_t *values = arguments.data() + prepared.firstArgument;
-  int64_t threads = parallelism == Parallelism::Pool ? device.pool().size() : 1;
-  struct alignas(64) {
-    std::atomic<int64_t> value = 0;
-  } nextTask;
-  auto work = [=, &nextTask, base = scratch.data(), stride = scratchStride](int thread) {
-    FlushDenormals flush;
-    kernel(values, &nextTask.value, threads, base + thread * stride);
-  };
-
-  std::chrono::steady_clock::time_point start;
-  if (device.kernelTimes)
-    start = std::chrono::steady_clock::now();
-  threads > 1 ? device.pool().share(work) : work(0);
-  if (device.kernelTimes)
-    device.kernelTimes->add(prepared.kernel, std::chrono::steady_clock::now() - start);
+  auto start = std::chrono::steady_clock::now();
+  queue->launch(entry, index, parallelism);
+  if (device.kernelTimes && !planned.collective)
+    device.kernelTimes->add(planned.kernel, std::chrono::steady_clock::now() - start);
 }
 
 void Stream::call(std::string_view entry, Parallelism parallelism, const Observer &observer) {
   size_t index = entryIndex(entry);
-  for (size_t i = 0; i < launches[index].size(); ++i) {
-    std::chrono::steady_clock::time_point start;
-    if (observer)
-      start = std::chrono::steady_clock::now();
+  if (!observer && !device.kernelTimes)
+    return queue->call(index, parallelism);
+  queue->sendInputs(index);
+  for (size_t i = 0; i < device.program().entry_points[index]->launches.size(); ++i) {
+    auto start = std::chrono::steady_clock::now();
     launch(index, i, parallelism);
     if (observer)
       observer(i, std::chrono::steady_clock::now() - start);
   }
+  queue->fetchOutputs(index);
 }
 
 } // namespace kiln

@@ -8,16 +8,8 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
-#include <vector>
 
 namespace kiln {
-
-enum class Parallelism {
-  /// Every launch is shared among the device's threads: the lowest latency.
-  Pool,
-  /// With one such stream on each thread of `pool().runOnAll`, the highest throughput.
-  CallingThread,
-};
 
 /// One thread at a time may use a stream, and any call may choose either Parallelism. Memory is
 /// committed as it is touched, so an idle stream costs little. The arena is reused within a call:
@@ -32,6 +24,12 @@ public:
   /// Sets the number of rows in a space, at most its bound, and so in its windows. It starts at
   /// zero.
   void setRows(std::string_view space, int64_t count);
+
+  /// The count of each of Program.spaces.
+  std::span<const int64_t> rows() const { return queue->rows(); }
+
+  /// The current rows of a port, as `input` and `output` give them.
+  std::span<std::byte> bytesOf(const pef::PortT &port) const;
 
   /// The current rows of an input port, or an empty span if the entry point has no such port.
   /// T is float or int32_t.
@@ -54,7 +52,8 @@ public:
     return typed<const T>(portBytes(entry, port, /*isInput=*/false, elementTypeOf<T>()));
   }
 
-  /// Runs the entry point's launches in order, with denormals flushed to zero. Allocates nothing.
+  /// Runs the entry point's launches in order, to their end. A CPU flushes denormals to zero, and
+  /// allocates nothing.
   void call(std::string_view entry, Parallelism parallelism, const Observer &observer = nullptr);
 
   /// Runs one launch, for a caller that has work to do between them, or skips it if it depends on a
@@ -63,24 +62,19 @@ public:
 
   /// Takes the working memory and the device's state from the system now, so that a machine with
   /// too little fails before the first step and no step waits for a page.
-  void commitMemory();
+  void commitMemory() { queue->commitMemory(); }
 
-  /// Gives the working memory back until it is next touched.
-  void releaseMemory();
+  /// Gives the host's working memory back until it is next touched.
+  void releaseMemory() { queue->releaseMemory(); }
 
-  /// All the planned bytes of Program.buffers[index].
-  std::span<const std::byte> buffer(size_t index) const;
+  /// All the planned bytes of Program.buffers[index]. From a GPU they are a copy, which lasts until
+  /// the next is asked for.
+  std::span<const std::byte> buffer(size_t index) const { return queue->buffer(index); }
 
-  /// Tells the launches where a Checkpoint buffer is.
-  void attach(size_t index, const std::byte *address);
+  /// Tells the launches where a Checkpoint buffer is, or with null that they are done with it.
+  void attach(size_t index, const std::byte *address) { queue->attach(index, address); }
 
 private:
-  struct PreparedLaunch {
-    uint32_t kernel;
-    int32_t skipIfEmpty;
-    size_t firstArgument;
-  };
-
   template <typename T>
   static constexpr pef::ElementType elementTypeOf() {
     static_assert(std::is_same_v<T, float> || std::is_same_v<T, int32_t>);
@@ -92,22 +86,12 @@ private:
     return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
-  void assignRows(size_t space, int64_t count);
   size_t entryIndex(std::string_view entry) const;
   std::span<std::byte> portBytes(std::string_view entry, std::string_view port, bool isInput,
                                  pef::ElementType type) const;
 
   Device &device;
-  Pages arena;
-  Pages scratch;
-  uint64_t scratchStride;
-  std::vector<int64_t> rows;
-  std::vector<const std::byte *> addresses;
-  /// The launches of each entry point, and the arguments of them all, back to back.
-  std::vector<std::vector<PreparedLaunch>> launches;
-  std::vector<int64_t> arguments;
-  /// The positions in `arguments` that hold each space's row count and each buffer's address.
-  std::vector<std::vector<size_t>> rowUses, bufferUses;
+  std::unique_ptr<Queue> queue;
 };
 
 } // namespace kiln

@@ -1,0 +1,1 @@
+kiln_library(KilnCuda KilnCollectives ${CMAKE_DL_LIBS})

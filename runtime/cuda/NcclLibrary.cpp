@@ -1,0 +1,27 @@
+// Loads NCCL.
+#include "runtime/cuda/NcclLibrary.h"
+
+namespace kiln::cuda {
+
+static NcclLibrary loadNccl() {
+  void *library = openLibrary(std::array{"libnccl.so.2"}, "NCCL for its several GPUs",
+                              "install NCCL 2, and add its folder to LD_LIBRARY_PATH");
+  NcclLibrary loaded;
+  loaded.ncclGetErrorString = reinterpret_cast<decltype(loaded.ncclGetErrorString)>(
+      findSymbol(library, "ncclGetErrorString"));
+#define KILN_LOAD(name, ...) loaded.name.load(#name, findSymbol(library, #name));
+  KILN_NCCL_FUNCTIONS(KILN_LOAD)
+#undef KILN_LOAD
+  return loaded;
+}
+
+const NcclLibrary &nccl() {
+  static const NcclLibrary loaded = loadNccl();
+  return loaded;
+}
+
+std::string describe(NcclResult result) {
+  return fmt::format("{}; NCCL_DEBUG=WARN shows why", nccl().ncclGetErrorString(result));
+}
+
+} // namespace kiln::cuda
