@@ -1,4 +1,5 @@
 add_subdirectory(unit)
+add_subdirectory(cuda)
 if(KILN_COMPILER)
   add_subdirectory(lit)
   add_subdirectory(tiles)

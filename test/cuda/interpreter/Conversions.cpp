@@ -1,0 +1,119 @@
+// The forms of cvt. Results that are real round to the nearest.
+#include "test/cuda/interpreter/Decoder.h"
+
+#include <algorithm>
+
+namespace kiln::ptx {
+namespace {
+
+/// An integer type's part of Instruction::mode: the source's is the low byte.
+uint32_t describeInteger(const Type &type) { return type.bits | (type.kind == Kind::Signed) << 7; }
+
+uint64_t extendAs(uint32_t description, uint64_t value) {
+  return extend(value, description & 0x7f, description & 0x80);
+}
+
+/// An integer's register may be wider than its type, so `compute` does not serve.
+template <auto Convert>
+void convertLanes(Warp &warp, const Instruction &self, Mask active) {
+  Lanes values;
+  for (int lane = 0; lane < warpLanes; ++lane)
+    values[lane] = Convert(warp.operand(self, 1)[lane], self.mode);
+  warp.assign(self, 0, values, active);
+}
+
+uint64_t integerToInteger(uint64_t value, uint32_t mode) {
+  return extendAs(mode >> 8, extendAs(mode, value));
+}
+
+template <typename Real>
+uint64_t integerToReal(uint64_t value, uint32_t mode) {
+  value = extendAs(mode, value);
+  return toRegister(mode & 0x80 ? static_cast<Real>(static_cast<int64_t>(value))
+                                : static_cast<Real>(value));
+}
+
+int takeIntegerRounding(Decoder &d) { return d.requireOneOf({"rni", "rzi", "rmi", "rpi"}); }
+
+template <typename Real>
+Real roundToWhole(Real value, uint32_t rounding) {
+  return rounding == 0   ? std::rint(value)
+         : rounding == 1 ? std::trunc(value)
+         : rounding == 2 ? std::floor(value)
+                         : std::ceil(value);
+}
+
+/// Saturates. NaN becomes zero, or the top bit alone where either type has 64 bits.
+template <typename Real>
+uint64_t realToInteger(uint64_t bits, uint32_t mode) {
+  double value = roundToWhole(fromRegister<Real>(bits), mode & 0xff);
+  bool isSigned = mode & 0x8000;
+  int width = mode >> 8 & 0x7f;
+  uint64_t greatest = ~uint64_t{0} >> (64 - width + isSigned);
+  if (std::isnan(value))
+    return sizeof(Real) == 8 || width == 64 ? uint64_t{1} << (width - 1) : 0;
+  if (value >= static_cast<double>(greatest))
+    return greatest;
+  if (value >= 0)
+    return static_cast<uint64_t>(value);
+  return isSigned ? static_cast<int64_t>(std::max(value, -1.0 - greatest)) : 0;
+}
+
+template <typename Format>
+void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
+  if (to.name == "f32" && !from.isPair)
+    d.compute([](uint16_t a) { return Format::widen(a); });
+  else if (from.name != "f32" || !d.take("rn"))
+    d.refuse();
+  else if (to.isPair) // The first source goes to the upper half.
+    d.compute([](float a, float b) -> uint32_t {
+      return uint32_t{Format::narrow(a)} << 16 | Format::narrow(b);
+    });
+  else
+    d.compute([](float a) { return Format::narrow(a); });
+}
+
+void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
+  if (to.kind == Kind::BFloat || from.kind == Kind::BFloat)
+    decodeNarrowConversion<BFloat>(d, to, from);
+  else if (to.name.starts_with("f16") || from.name.starts_with("f16"))
+    decodeNarrowConversion<Half>(d, to, from);
+  else if (to.bits > from.bits)
+    d.compute([](float a) -> double { return a; });
+  else if (to.bits < from.bits && d.take("rn"))
+    d.compute([](double a) -> float { return a; });
+  else if (to.bits != 32 || from.bits != 32)
+    d.refuse();
+  else if (d.take("sat"))
+    d.compute([](float a) { return a > 0 ? std::min(a, 1.0F) : 0; });
+  else
+    d.compute([](float a, Mode how) { return roundToWhole(a, static_cast<uint32_t>(how)); },
+              takeIntegerRounding(d));
+}
+
+} // namespace
+
+void decodeConversion(Decoder &d) {
+  Type to = d.takeType(), from = d.takeType();
+  if (to.isReal() && from.isReal())
+    return decodeRealConversion(d, to, from);
+  d.result(to.bits, 1, /*mayBeWider=*/!to.isReal());
+  d.source(from.bits, 1, /*mayBeWider=*/!from.isReal());
+  Instruction &self = d.instruction;
+  self.mode =
+      describeInteger(to) << 8 | (from.isReal() ? takeIntegerRounding(d) : describeInteger(from));
+  if (!to.isReal() && !from.isReal())
+    self.execute = convertLanes<integerToInteger>;
+  else if (from.name == "f32")
+    self.execute = convertLanes<realToInteger<float>>;
+  else if (from.name == "f64")
+    self.execute = convertLanes<realToInteger<double>>;
+  else if (to.name == "f32" && d.take("rn"))
+    self.execute = convertLanes<integerToReal<float>>;
+  else if (to.name == "f64" && d.take("rn"))
+    self.execute = convertLanes<integerToReal<double>>;
+  else
+    d.refuse();
+}
+
+} // namespace kiln::ptx

@@ -1,0 +1,202 @@
+// Reads a kernel's signature, declarations and statements, and resolves their names.
+#include "test/cuda/interpreter/Declarations.h"
+#include "test/cuda/interpreter/Decoder.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+namespace kiln::ptx {
+namespace {
+
+/// Gives a variable its offset in a memory of `size` bytes, which grows.
+uint32_t place(const Variable &variable, uint32_t &size) {
+  uint32_t offset = (size + variable.alignment - 1) / variable.alignment * variable.alignment;
+  size = offset + variable.bytes;
+  return offset;
+}
+
+class KernelParser {
+public:
+  KernelParser(Tokens &tokens, std::span<const Variable> moduleVariables)
+      : tokens(tokens), moduleVariables(moduleVariables) {}
+
+  Kernel parse() {
+    kernel.name = tokens.next();
+    for (const std::string_view &name : specialRegisters)
+      scopes[0].names[name] = {Operand::Register, Slot(&name - specialRegisters.data())};
+    // Its value is known only once all static shared memory is.
+    dynamicShared = addConstant(kernel, 0xd1a5'0000'0000'0000);
+    parseSignature();
+    parseScope();
+    kernel.code.push_back({.flow = Flow::Exit});
+    for (auto [index, label] : branches) {
+      if (!labels.contains(label))
+        throw Fault("kernel {} has no label {}", kernel.name, label);
+      kernel.code[index].mode = labels[label];
+    }
+    kernel.constants.front().second = place({"", dynamicAlignment}, kernel.sharedBytes);
+    compactRegisters(kernel);
+    return std::move(kernel);
+  }
+
+private:
+  struct Scope {
+    std::unordered_map<std::string_view, Operand> names;
+    /// The stem of each declaration like %r<9>, with the width and the count.
+    std::unordered_map<std::string_view, std::pair<int, uint64_t>> families;
+  };
+
+  Operand literal(uint64_t value) {
+    return {Operand::Constant, addConstant(kernel, value), 0, static_cast<int64_t>(value)};
+  }
+
+  void parseSignature() {
+    for (tokens.expect("("); !tokens.take(")"); tokens.take(",")) {
+      tokens.expect(".param");
+      Variable variable = parseVariable(tokens);
+      kernel.parameters.push_back({place(variable, kernel.parameterBytes), variable.bytes});
+      scopes[0].names[variable.name] = literal(kernel.parameters.back().offset);
+    }
+    while (!tokens.take("{")) {
+      std::string_view directive = tokens.next();
+      std::array<uint32_t, 3> extent = {static_cast<uint32_t>(tokens.number()), 1, 1};
+      for (int axis = 1; axis < 3 && tokens.take(","); ++axis)
+        extent[axis] = tokens.number();
+      if (directive == ".maxntid")
+        kernel.maxThreads = extent[0] * extent[1] * extent[2];
+      else if (directive == ".reqntid")
+        kernel.requiredBlock = extent;
+      else if (directive != ".minnctapersm" && directive != ".maxnreg")
+        throw Fault("'{}' is not a directive known here", directive);
+    }
+  }
+
+  void parseScope() {
+    scopes.emplace_back();
+    while (!tokens.take("}")) {
+      std::string_view word = tokens.next();
+      if (word == "{") {
+        parseScope();
+      } else if (word == ".loc" || word == ".pragma") {
+        tokens.skipLine();
+      } else if (word == ".reg") {
+        parseRegisters();
+      } else if (word == ".shared" || word == ".local") {
+        Variable variable = parseVariable(tokens);
+        scopes.back().names[variable.name] =
+            literal(place(variable, word == ".local" ? kernel.localBytes : kernel.sharedBytes));
+        tokens.expect(";");
+      } else if (!tokens.take(":")) {
+        parseStatement(word);
+      } else if (!labels.emplace(word, kernel.code.size()).second) {
+        throw Fault("the label {} is defined twice", word);
+      }
+    }
+    scopes.pop_back();
+  }
+
+  void parseRegisters() {
+    const Type *type = findType(tokens.next().substr(1));
+    if (!type)
+      throw Fault("a register has an unknown type");
+    do {
+      std::string_view name = tokens.next();
+      if (tokens.take("<")) {
+        scopes.back().families[name] = {type->bits, tokens.number()};
+        tokens.expect(">");
+      } else {
+        scopes.back().names[name] = {Operand::Register, kernel.slots++, type->bits};
+      }
+    } while (tokens.take(","));
+    tokens.expect(";");
+  }
+
+  Operand lookUp(std::string_view name) {
+    if (name == "_")
+      return {Operand::Register, kernel.slots++};
+    std::string_view stem = name.substr(0, name.find_last_not_of("0123456789") + 1);
+    for (size_t i = scopes.size(); i-- > 0;) {
+      auto &[names, families] = scopes[i];
+      if (auto found = names.find(name); found != names.end())
+        return found->second;
+      if (auto found = families.find(stem);
+          found != families.end() && stem != name &&
+          std::stoull(std::string(name.substr(stem.size()))) < found->second.second)
+        return names[name] = {Operand::Register, kernel.slots++, found->second.first};
+    }
+    auto variable = std::ranges::find(moduleVariables, name, &Variable::name);
+    if (variable == moduleVariables.end())
+      throw Fault("'{}' is not declared", name);
+    if (variable->address)
+      return literal(variable->address);
+    if (variable->bytes > 0)
+      return scopes[0].names[name] = literal(place(*variable, kernel.sharedBytes));
+    dynamicAlignment = std::max(dynamicAlignment, variable->alignment);
+    return {Operand::Constant, dynamicShared};
+  }
+
+  Operand parseOperand() {
+    if (tokens.atNumber())
+      return literal(tokens.number());
+    if (tokens.take("[")) {
+      Operand base = parseOperand();
+      int64_t displacement = tokens.take("+") || tokens.atNumber() ? tokens.number() : 0;
+      tokens.expect("]");
+      return {Operand::Address, base.slot, base.bits, displacement};
+    }
+    Operand vector = {Operand::Vector};
+    if (tokens.take("{")) {
+      for (; !tokens.take("}"); tokens.take(","))
+        vector.members.push_back(parseOperand());
+      return vector;
+    }
+    Operand first = lookUp(tokens.next());
+    if (!tokens.take("|"))
+      return first;
+    vector.members = {first, parseOperand()};
+    return vector;
+  }
+
+  void parseStatement(std::string_view mnemonic) {
+    Operand guard = {Operand::Register};
+    bool isNegated = false;
+    if (mnemonic == "@") {
+      isNegated = tokens.take("!");
+      guard = lookUp(tokens.next());
+      if (guard.bits != 1)
+        throw Fault("a guard is not a predicate");
+      mnemonic = tokens.next();
+    }
+    Instruction instruction = {.flow = Flow::Branch};
+    if (mnemonic == "bra" || mnemonic == "bra.uni") {
+      branches.emplace_back(kernel.code.size(), tokens.next());
+      tokens.expect(";");
+    } else {
+      std::vector<Operand> operands;
+      for (; !tokens.take(";"); tokens.take(","))
+        operands.push_back(parseOperand());
+      instruction = Decoder(kernel, mnemonic, std::move(operands)).decode();
+    }
+    instruction.guard = guard.slot;
+    instruction.negatesGuard = isNegated;
+    instruction.line = tokens.line();
+    kernel.code.push_back(instruction);
+  }
+
+  Tokens &tokens;
+  std::span<const Variable> moduleVariables;
+  Kernel kernel;
+  std::vector<Scope> scopes{1};
+  std::unordered_map<std::string_view, uint32_t> labels;
+  std::vector<std::pair<size_t, std::string_view>> branches;
+  Slot dynamicShared = noSlot;
+  uint32_t dynamicAlignment = 1;
+};
+
+} // namespace
+
+Kernel parseKernel(Tokens &tokens, std::span<const Variable> moduleVariables) {
+  return KernelParser(tokens, moduleVariables).parse();
+}
+
+} // namespace kiln::ptx

@@ -1,0 +1,86 @@
+// The types of PTX, and the C++ values that stand for them.
+#pragma once
+
+#include <bit>
+#include <cmath>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace kiln::ptx {
+
+enum class Kind : uint8_t { Predicate, Bits, Unsigned, Signed, Float, BFloat };
+
+struct Type {
+  std::string_view name;
+  Kind kind;
+  /// Of the whole register.
+  int bits;
+  bool isPair = false;
+
+  bool isReal() const { return kind == Kind::Float || kind == Kind::BFloat; }
+};
+
+/// The type with this name, without its dot, or null.
+inline const Type *findType(std::string_view name) {
+  using enum Kind;
+  static constexpr Type types[] = {
+      {"pred", Predicate, 1},      {"b8", Bits, 8},       {"b16", Bits, 16},
+      {"b32", Bits, 32},           {"b64", Bits, 64},     {"u8", Unsigned, 8},
+      {"u16", Unsigned, 16},       {"u32", Unsigned, 32}, {"u64", Unsigned, 64},
+      {"s8", Signed, 8},           {"s16", Signed, 16},   {"s32", Signed, 32},
+      {"s64", Signed, 64},         {"f16", Float, 16},    {"f32", Float, 32},
+      {"f64", Float, 64},          {"bf16", BFloat, 16},  {"f16x2", Float, 32, true},
+      {"bf16x2", BFloat, 32, true}};
+  for (const Type &type : types)
+    if (type.name == name)
+      return &type;
+  return nullptr;
+}
+
+/// The two formats of 16 bits. Narrowing rounds to the nearest, and ties to even.
+struct Half {
+  static float widen(uint16_t bits) { return std::bit_cast<_Float16>(bits); }
+  static uint16_t narrow(float value) {
+    return std::isnan(value) ? 0x7fff : std::bit_cast<uint16_t>(static_cast<_Float16>(value));
+  }
+};
+
+struct BFloat {
+  static float widen(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+  static uint16_t narrow(float value) {
+    auto bits = std::bit_cast<uint32_t>(value);
+    return std::isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+  }
+};
+
+/// A register keeps a value in its low bits. The others are unspecified.
+template <typename T>
+T fromRegister(uint64_t bits) {
+  if constexpr (std::is_same_v<T, bool>)
+    return bits & 1;
+  else if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<float>(static_cast<uint32_t>(bits));
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<double>(bits);
+  else
+    return static_cast<T>(bits);
+}
+
+template <typename T>
+uint64_t toRegister(T value) {
+  if constexpr (std::is_same_v<T, float>)
+    return std::bit_cast<uint32_t>(value);
+  else if constexpr (std::is_same_v<T, double>)
+    return std::bit_cast<uint64_t>(value);
+  else
+    return static_cast<uint64_t>(value);
+}
+
+/// The low `bits` of a register as a number.
+inline uint64_t extend(uint64_t value, int bits, bool isSigned) {
+  value <<= 64 - bits;
+  return isSigned ? static_cast<int64_t>(value) >> (64 - bits) : value >> (64 - bits);
+}
+
+} // namespace kiln::ptx

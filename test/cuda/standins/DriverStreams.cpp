@@ -1,0 +1,120 @@
+// The driver's streams, events and graphs.
+#include "test/cuda/standins/Machine.h"
+
+using namespace kiln::standin;
+
+struct CUstream_st {
+  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
+};
+
+struct CUevent_st {
+  std::shared_ptr<Timeline> timeline;
+  uint64_t position = 0;
+};
+
+struct CUgraph_st {
+  std::vector<Work> nodes;
+};
+
+struct CUgraphExec_st {
+  std::shared_ptr<std::vector<Work>> nodes;
+};
+
+static Timeline &uncaptured(Machine &machine, CUstream stream) {
+  Timeline &timeline = machine.timelineOf(stream);
+  require(!timeline.capture, "the stream is being captured");
+  return timeline;
+}
+
+CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
+  return serve(__func__, [&](Machine &machine) {
+    require(flags == CU_STREAM_NON_BLOCKING, "only non-blocking streams are known here");
+    *stream = new CUstream_st;
+    machine.streams.emplace_back(*stream, (*stream)->timeline);
+  });
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  return serve(__func__, [&](Machine &machine) {
+    uncaptured(machine, stream).finish();
+    std::erase(machine.streams, std::pair(stream, stream->timeline));
+    delete stream;
+  });
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  return serve(__func__, [&](Machine &machine) { uncaptured(machine, stream).finish(); });
+}
+
+CUresult cuEventCreate(CUevent *event, unsigned flags) {
+  return serve(__func__, [&](Machine &) {
+    require(flags == CU_EVENT_DISABLE_TIMING, "only events without timing are known here");
+    *event = new CUevent_st;
+  });
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  return serve(__func__, [&](Machine &) { delete event; });
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  return serve(__func__, [&](Machine &machine) {
+    event->position = uncaptured(machine, stream).end();
+    event->timeline = stream->timeline;
+  });
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
+  return serve(__func__, [&](Machine &machine) {
+    require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are not known here");
+    if (event->timeline)
+      uncaptured(machine, stream).pending.emplace_back([recorded = *event] {
+        recorded.timeline->runUntil(recorded.position);
+      });
+  });
+}
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  return serve(__func__, [&](Machine &machine) {
+    require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, "the mode would hinder other threads");
+    uncaptured(machine, stream).capture.emplace();
+    isCapturingOnThisThread() = true;
+  });
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
+  return serve(__func__, [&](Machine &machine) {
+    std::optional<std::vector<Work>> &capture = machine.timelineOf(stream).capture;
+    require(capture && isCapturingOnThisThread(), "this thread is not capturing the stream");
+    *graph = new CUgraph_st{std::move(*capture)};
+    capture.reset();
+    isCapturingOnThisThread() = false;
+  });
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
+                                     unsigned long long flags) {
+  return serve(__func__, [&](Machine &machine) {
+    require(flags == 0, "the flags are not known here");
+    *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->nodes)};
+    machine.log(R"("kind": "capture")");
+  });
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return serve(__func__, [&](Machine &machine) {
+    uncaptured(machine, stream).pending.emplace_back([nodes = executable->nodes, &machine] {
+      machine.log(fmt::format(R"("kind": "graph", "nodes": {})", nodes->size()));
+      for (const Work &node : *nodes)
+        node();
+    });
+  });
+}
+
+CUresult cuGraphDestroy(CUgraph graph) {
+  return serve(__func__, [&](Machine &) { delete graph; });
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  return serve(__func__, [&](Machine &) { delete executable; });
+}

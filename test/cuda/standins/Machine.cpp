@@ -1,0 +1,91 @@
+// Orders the machine's work, and reports its faults.
+#include "test/cuda/standins/Machine.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace kiln::standin {
+
+int64_t setting(const char *name, int64_t otherwise) {
+  const char *text = std::getenv(fmt::format("KILN_STANDIN_{}", name).c_str());
+  return text ? std::stoll(text) : otherwise;
+}
+
+Machine &Machine::get() {
+  static Machine machine;
+  return machine;
+}
+
+CUcontext &currentContext() {
+  static thread_local CUcontext context = nullptr;
+  return context;
+}
+
+bool &isCapturingOnThisThread() {
+  static thread_local bool isCapturing = false;
+  return isCapturing;
+}
+
+void Timeline::runUntil(uint64_t position) {
+  while (done < position) {
+    Work work = std::move(pending.front());
+    pending.pop_front();
+    ++done;
+    try {
+      work();
+    } catch (const Fault &) {
+      Machine::get().isSpoilt = true;
+      throw;
+    }
+  }
+}
+
+Timeline &Machine::timelineOf(CUstream stream) {
+  for (auto &[handle, timeline] : streams)
+    if (handle == stream)
+      return *timeline;
+  throw Fault("the stream is the default one, or does not exist");
+}
+
+void Machine::enqueue(CUstream stream, Work work) {
+  Timeline &timeline = timelineOf(stream);
+  if (timeline.capture)
+    timeline.capture->push_back(std::move(work));
+  else
+    timeline.pending.push_back(std::move(work));
+}
+
+void Machine::log(std::string_view line) const {
+  static std::FILE *const file = [] {
+    const char *path = std::getenv("KILN_STANDIN_LOG");
+    return path ? std::fopen(path, "ae") : nullptr;
+  }();
+  if (!file)
+    return;
+  // One write for each line, since several ranks may share the file.
+  fmt::print(file, "{{\"device\": {}, {}}}\n", device, line);
+  std::fflush(file);
+}
+
+bool attempt(const char *function, const std::function<void(Machine &)> &body) {
+  Machine &machine = Machine::get();
+  std::scoped_lock lock(machine.mutex);
+  if (machine.isSpoilt)
+    return false;
+  try {
+    require(currentContext() && machine.device >= 0, "no context is current on this thread");
+    body(machine);
+    return true;
+  } catch (const Fault &fault) {
+    fmt::print(stderr, "stand-in: {}: {}\n", function, fault.what());
+    return false;
+  }
+}
+
+CUresult serve(const char *function, const std::function<void(Machine &)> &body) {
+  if (attempt(function, body))
+    return CUDA_SUCCESS;
+  return Machine::get().isSpoilt ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE;
+}
+
+} // namespace kiln::standin

@@ -1,0 +1,75 @@
+// The imaginary machine that the stand-in libraries share. It lives in the stand-in for libcuda.
+#pragma once
+
+#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/GlobalMemory.h"
+
+#include <cuda.h>
+
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+namespace kiln::standin {
+
+using ptx::Fault;
+using Work = std::function<void()>;
+
+/// Work runs as late as it may: when the host, or a stream that is running, waits for it. So a
+/// missing synchronisation reads stale memory every time.
+struct Timeline {
+  void runUntil(uint64_t position);
+  void finish() { runUntil(end()); }
+  uint64_t end() const { return done + pending.size(); }
+
+  std::deque<Work> pending;
+  uint64_t done = 0;
+  /// Takes the work while the stream is being captured.
+  std::optional<std::vector<Work>> capture;
+};
+
+/// The number in the environment variable KILN_STANDIN_<name>.
+int64_t setting(const char *name, int64_t otherwise);
+
+struct Machine {
+  static Machine &get();
+
+  /// Adds work to a stream or to its capture.
+  void enqueue(CUstream stream, Work work);
+  Timeline &timelineOf(CUstream stream);
+
+  /// Appends a line to the file that KILN_STANDIN_LOG names.
+  void log(std::string_view line) const;
+
+  const int capability = setting("SM", 80), devices = setting("DEVICES", 4);
+  const int driverVersion = setting("DRIVER", 13000);
+  const uint64_t memoryBytes = setting("MEMORY", int64_t{16} << 30);
+
+  std::recursive_mutex mutex;
+  ptx::GlobalMemory memory;
+  std::vector<std::pair<CUstream, std::shared_ptr<Timeline>>> streams;
+  bool isInitialised = false;
+  /// The one device of this process, once its context is retained.
+  int device = -1;
+  /// A fault in queued work spoils the context, as on a GPU.
+  bool isSpoilt = false;
+};
+
+/// The context that is current on this thread.
+CUcontext &currentContext();
+bool &isCapturingOnThisThread();
+
+template <typename... Args>
+void require(bool holds, fmt::format_string<Args...> rule, Args &&...args) {
+  if (!holds)
+    throw Fault(rule, std::forward<Args>(args)...);
+}
+
+/// Runs the body of a call that needs a current context. A Fault is printed, and gives false.
+bool attempt(const char *function, const std::function<void(Machine &)> &body);
+
+/// The same for a call of the driver.
+CUresult serve(const char *function, const std::function<void(Machine &)> &body);
+
+} // namespace kiln::standin

@@ -1,0 +1,171 @@
+// The stand-in for NCCL, between the processes of one machine. They meet in a mapped file, whose
+// name is the unique id.
+#include "test/cuda/standins/Machine.h"
+
+#include <fcntl.h>
+#include <nccl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <csignal>
+#include <filesystem>
+#include <span>
+#include <thread>
+
+using namespace kiln::standin;
+
+namespace {
+
+constexpr int maxRanks = 8;
+constexpr size_t chunkElements = 1 << 16;
+
+enum class Collective { AllReduce, AllGather, ReduceScatter };
+
+struct Seat {
+  std::atomic<uint64_t> arrivals;
+  std::atomic<pid_t> process;
+  int device;
+  Collective kind;
+  size_t count;
+  float chunk[chunkElements];
+};
+
+using Meeting = std::array<Seat, maxRanks>;
+
+ncclResult_t serveNccl(const char *function, const std::function<void(Machine &)> &body) {
+  return attempt(function, body) ? ncclSuccess : ncclInvalidUsage;
+}
+
+} // namespace
+
+struct ncclComm {
+  void barrier() const {
+    uint64_t round = ++seats[rank].arrivals;
+    auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
+    for (const Seat &seat : seats) {
+      while (seat.arrivals < round) {
+        require(seat.process == 0 || ::kill(seat.process, 0) == 0 || seat.arrivals >= round,
+                "another rank has ended");
+        require(std::chrono::steady_clock::now() < deadline, "another rank never came");
+        std::this_thread::sleep_for(std::chrono::microseconds(200));
+      }
+    }
+  }
+
+  /// Shows `count` elements to all ranks, and calls `take(rank, index, element)` for all of theirs.
+  void exchange(Collective kind, const float *own, size_t count, auto take) const {
+    seats[rank].kind = kind;
+    seats[rank].count = count;
+    for (size_t first = 0; first < count; first += chunkElements) {
+      size_t size = std::min(chunkElements, count - first);
+      std::copy_n(own + first, size, seats[rank].chunk);
+      barrier();
+      for (size_t other = 0; other < seats.size(); ++other) {
+        require(seats[other].kind == kind && seats[other].count == count,
+                "the ranks have started different collectives");
+        for (size_t i = 0; i < size; ++i)
+          take(other, first + i, seats[other].chunk[i]);
+      }
+      barrier();
+    }
+  }
+
+  void run(Collective kind, const float *from, float *to, size_t count) const {
+    if (kind == Collective::AllGather)
+      return exchange(kind, from, count,
+                      [&](size_t other, size_t i, float value) { to[other * count + i] = value; });
+    bool scatters = kind == Collective::ReduceScatter;
+    size_t first = scatters ? rank * count : 0;
+    exchange(kind, from, scatters ? count * seats.size() : count,
+             [&](size_t other, size_t i, float value) {
+               if (i - first < count)
+                 to[i - first] = other == 0 ? value : to[i - first] + value;
+             });
+  }
+
+  std::span<Seat> seats;
+  int rank;
+  uint64_t started = 0;
+};
+
+static ncclResult_t startCollective(const char *name, Collective kind, const void *send,
+                                    void *receive, size_t count, ncclDataType_t type,
+                                    ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
+  return serveNccl(name, [&](Machine &machine) {
+    require(type == ncclFloat32 && reduction == ncclSum, "only sums of fp32 are known here");
+    auto from = reinterpret_cast<uint64_t>(send), to = reinterpret_cast<uint64_t>(receive);
+    uint64_t share = count * sizeof(float), whole = share * group->seats.size();
+    uint64_t sent = kind == Collective::ReduceScatter ? whole : share;
+    uint64_t received = kind == Collective::AllGather ? whole : share;
+    bool isInPlace = (received > sent ? from - to : to - from) ==
+                     (kind == Collective::AllReduce ? 0 : group->rank * share);
+    require(isInPlace || from + sent <= to || to + received <= from, "the buffers overlap");
+    machine.enqueue(stream, [=, &machine] {
+      group->run(kind, reinterpret_cast<float *>(machine.memory.at(from, sent)),
+                 reinterpret_cast<float *>(machine.memory.at(to, received)), count);
+      machine.log(fmt::format(R"("kind": "collective", "name": "{}", "count": {})", name, count));
+    });
+    // Running early shows a start that does not wait for its operand, and late a missing wait.
+    if (group->started++ % 2 == 0)
+      machine.timelineOf(stream).finish();
+  });
+}
+
+const char *ncclGetErrorString(ncclResult_t) { return "the stand-in refused the call"; }
+
+ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
+  return serveNccl(__func__, [&](Machine &) {
+    std::string path = std::filesystem::temp_directory_path() / "kiln-nccl-XXXXXX";
+    *id = {};
+    path.copy(id->internal, sizeof(id->internal) - 1);
+    int file = ::mkstemp(id->internal);
+    require(file >= 0 && ::ftruncate(file, sizeof(Meeting)) == 0, "cannot make {}", path);
+    ::close(file);
+  });
+}
+
+ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int rank) {
+  return serveNccl(__func__, [&](Machine &machine) {
+    require(rank >= 0 && rank < ranks && ranks <= maxRanks, "no rank {} of {}", rank, ranks);
+    int file = ::open(id.internal, O_RDWR | O_CLOEXEC);
+    void *mapping = ::mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    require(mapping != MAP_FAILED, "the id is not one that ncclGetUniqueId made");
+    ::close(file);
+    ncclComm joined = {std::span(*static_cast<Meeting *>(mapping)).first(ranks), rank};
+    joined.seats[rank].device = machine.device;
+    require(joined.seats[rank].process.exchange(::getpid()) == 0, "two ranks are number {}", rank);
+    joined.barrier();
+    ::unlink(id.internal);
+    require(std::ranges::count(joined.seats, machine.device, &Seat::device) == 1,
+            "two ranks share a GPU");
+    *group = new ncclComm(joined);
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t group) {
+  return serveNccl(__func__, [&](Machine &) {
+    ::munmap(group->seats.data(), sizeof(Meeting));
+    delete group;
+  });
+}
+
+ncclResult_t ncclAllReduce(const void *send, void *receive, size_t count, ncclDataType_t type,
+                           ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
+  return startCollective(__func__, Collective::AllReduce, send, receive, count, type, reduction,
+                         group, stream);
+}
+
+ncclResult_t ncclReduceScatter(const void *send, void *receive, size_t count, ncclDataType_t type,
+                               ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
+  return startCollective(__func__, Collective::ReduceScatter, send, receive, count, type, reduction,
+                         group, stream);
+}
+
+ncclResult_t ncclAllGather(const void *send, void *receive, size_t count, ncclDataType_t type,
+                           ncclComm_t group, cudaStream_t stream) {
+  return startCollective(__func__, Collective::AllGather, send, receive, count, type, ncclSum,
+                         group, stream);
+}

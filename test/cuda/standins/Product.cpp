@@ -1,0 +1,80 @@
+// Multiplies plainly, with sums in fp32.
+#include "test/cuda/standins/Product.h"
+
+#include "test/cuda/interpreter/Types.h"
+
+namespace kiln::standin {
+
+void Product::check(int capability) const {
+  require((operation.transposeA ? a.columns : a.rows) == d.rows &&
+              (operation.transposeB ? b.rows : b.columns) == d.columns &&
+              (operation.transposeB ? b.columns : b.rows) == depth(),
+          "the shapes of the matrices disagree");
+  require(a.type == b.type && (d.type == a.type || d.type == CUDA_R_32F),
+          "the types of the matrices do not go together");
+  bool roundsToTf32 = operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32;
+  require(!roundsToTf32 || a.type == CUDA_R_32F, "tf32 is for fp32 matrices");
+  require(capability >= 80 || (a.type != CUDA_R_16BF && !roundsToTf32),
+          "sm_{} has neither bf16 nor tf32", capability);
+}
+
+/// A matrix, or its transpose, in fp32 and with no gaps between its columns.
+static std::vector<float> widened(ptx::GlobalMemory &memory, uint64_t address,
+                                  const MatrixLayout &layout, bool transposes = false) {
+  const std::byte *bytes = memory.at(address, layout.bytes());
+  std::vector<float> values(layout.rows * layout.columns);
+  for (uint64_t column = 0; column < layout.columns; ++column) {
+    for (uint64_t row = 0; row < layout.rows; ++row) {
+      uint64_t from = column * layout.leading + row;
+      auto narrow = [&] { return reinterpret_cast<const uint16_t *>(bytes)[from]; };
+      values[transposes ? row * layout.columns + column : column * layout.rows + row] =
+          layout.type == CUDA_R_32F   ? reinterpret_cast<const float *>(bytes)[from]
+          : layout.type == CUDA_R_16F ? ptx::Half::widen(narrow())
+                                      : ptx::BFloat::widen(narrow());
+    }
+  }
+  return values;
+}
+
+static void roundToTf32(std::vector<float> &values) {
+  for (float &value : values)
+    if (std::isfinite(value))
+      value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
+}
+
+void Product::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresses, float alpha,
+                      float beta) const {
+  std::vector<float> left = widened(memory, addresses[0], a, operation.transposeA),
+                     right = widened(memory, addresses[1], b, operation.transposeB), addend, bias;
+  if (operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32) {
+    roundToTf32(left);
+    roundToTf32(right);
+  }
+  if (beta != 0)
+    addend = widened(memory, addresses[2], d);
+  if (operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
+    bias = widened(memory, operation.bias, {d.type, d.rows, 1, d.rows});
+
+  std::byte *result = memory.at(addresses[3], d.bytes());
+  std::vector<float> sums;
+  for (uint64_t column = 0, rows = d.rows, terms = depth(); column < d.columns; ++column) {
+    sums.assign(rows, 0);
+    for (uint64_t k = 0; k < terms; ++k) {
+      float factor = right[column * terms + k];
+      for (uint64_t row = 0; row < rows; ++row)
+        sums[row] = std::fma(left[k * rows + row], factor, sums[row]);
+    }
+    for (uint64_t row = 0; row < rows; ++row) {
+      float value = alpha * sums[row] + (addend.empty() ? 0 : beta * addend[column * rows + row]) +
+                    (bias.empty() ? 0 : bias[row]);
+      uint64_t to = column * d.leading + row;
+      if (d.type == CUDA_R_32F)
+        reinterpret_cast<float *>(result)[to] = value;
+      else
+        reinterpret_cast<uint16_t *>(result)[to] =
+            d.type == CUDA_R_16F ? ptx::Half::narrow(value) : ptx::BFloat::narrow(value);
+    }
+  }
+}
+
+} // namespace kiln::standin

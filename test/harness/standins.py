@@ -1,0 +1,34 @@
+"""Runs `kiln` on an imaginary GPU: the stand-in libraries of test/cuda, and the PTX interpreter."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+
+class StandIns:
+    """One imaginary machine. Pass `env` to `kiln`, then ask what ran.
+
+    The settings are `sm` (80), `devices` (4), `memory` (16 GiB, in bytes), `driver` (13000) and
+    `algorithms` (1; with 0, cuBLASLt finds none). Skips the test if Kiln was built without the
+    CUDA toolkit.
+    """
+
+    def __init__(self, kiln, log, **settings):
+        self.folder = kiln.path.parent.parent / "test/cuda/lib"
+        if not (self.folder / "libcuda.so.1").exists():
+            pytest.skip("the stand-in libraries need the CUDA toolkit")
+        self.log = Path(log)
+        self.log.write_text("")
+        self.env = {"LD_LIBRARY_PATH": self.folder, "KILN_STANDIN_LOG": self.log}
+        self.env |= {f"KILN_STANDIN_{name.upper()}": value for name, value in settings.items()}
+
+    def events(self, kind):
+        """What ran, in order. Each has its `device`, and by `kind`:
+
+        kernel: `name`, `grid`, and the warps' counts of `instructions`, `mma` and `async_copies`.
+        matmul: `shape` (rows, columns, depth) and `type`. collective: `name` and `count`.
+        graph: `nodes`. capture and heuristic: nothing more.
+        """
+        events = map(json.loads, self.log.read_text().splitlines())
+        return [event for event in events if event["kind"] == kind]
