@@ -3,6 +3,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
+#include "runtime/base/Json.h"
+#include "runtime/data/Cells.h"
 
 #include <cmath>
 
@@ -17,6 +19,11 @@ std::string DataSource::describe() const {
 
 size_t DataSource::rowAt(uint32_t percent, size_t rows) {
   return static_cast<size_t>(std::nearbyint(static_cast<double>(percent * rows) / 100));
+}
+
+void DataSource::requireExamples(size_t count) const {
+  if (count == 0)
+    throw badInput("{} holds no usable example", describe());
 }
 
 std::string readDataFile(const std::filesystem::path &path) {
@@ -38,6 +45,20 @@ void forEachLine(std::string_view text, const std::function<bool(Line)> &visit) 
 
 bool isBlank(std::string_view text) {
   return text.find_first_not_of(" \t\n") == std::string_view::npos;
+}
+
+bool isJsonName(const std::filesystem::path &path) {
+  std::string extension = extensionOf(path);
+  return extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+}
+
+bool isJsonLines(std::string_view text) {
+  text = text.substr(0, text.find_last_not_of(" \t\n") + 1);
+  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
+  if (text.find('\n') == std::string_view::npos)
+    return false;
+  auto isObject = [](std::string_view line) { return line.starts_with('{') && Json::accept(line); };
+  return isObject(text.substr(0, text.find('\n'))) || isObject(text.substr(text.rfind('\n') + 1));
 }
 
 } // namespace kiln

@@ -30,7 +30,20 @@ struct DataSource {
     rows.erase(rows.begin(), rows.begin() + first);
   }
 
+  /// Also applies the limit, and throws if no example is left.
+  template <typename Row>
+  void selectExamples(std::vector<Row> &rows) const {
+    select(rows);
+    if (limit && *limit < rows.size())
+      rows.erase(rows.begin() + *limit, rows.end());
+    requireExamples(rows.size());
+  }
+
+  /// Whether the rows after the first `count` cannot be selected.
+  bool isFilledBy(size_t count) const { return isWholeFile() && limit && count >= *limit; }
+
 private:
+  void requireExamples(size_t count) const;
   static size_t rowAt(uint32_t percent, size_t rows);
 };
 
@@ -41,5 +54,11 @@ std::string readDataFile(const std::filesystem::path &path);
 void forEachLine(std::string_view text, const std::function<bool(Line)> &visit);
 
 bool isBlank(std::string_view text);
+
+/// Whether the file is named *.json, *.jsonl or *.ndjson.
+bool isJsonName(const std::filesystem::path &path);
+
+/// Several lines, of which the first or the last is an object by itself.
+bool isJsonLines(std::string_view text);
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/data/Row.h"
+#include "runtime/data/RowSource.h"
 
 namespace kiln {
 
@@ -13,7 +14,7 @@ std::string replyLine(std::string_view id, std::string_view fields) {
 }
 
 static std::filesystem::path otherThanInput(const std::filesystem::path &output,
-                                            const LineReader &reader) {
+                                            const RowSource &reader) {
   if (!output.empty() && (reader.reads(output) || reader.reads(partialPathOf(output))))
     throw badInput("writing '{}' would destroy the input; choose another --output",
                    output.string());
@@ -32,8 +33,8 @@ static Json rowOrNull(const Line &line) {
 }
 
 LineExchange::LineExchange(const std::filesystem::path &input, const std::filesystem::path &output,
-                           bool resume)
-    : reader(input), writer(otherThanInput(output, reader), resume) {
+                           bool resume, const InputShape &shape)
+    : reader(RowSource::open(input, shape)), writer(otherThanInput(output, *reader), resume) {
   if (resume)
     skipAnswered(partialPathOf(output));
   // Between two pipes Kiln is a server, whose rate says nothing and whose messages may go unread.
@@ -43,36 +44,37 @@ LineExchange::LineExchange(const std::filesystem::path &input, const std::filesy
     progress.emplace("lines");
 }
 
+LineExchange::~LineExchange() = default;
+
 void LineExchange::skipAnswered(const std::filesystem::path &partial) {
   LineReader earlier(partial, SIZE_MAX);
   uint64_t count = 0;
   while (std::optional<Line> answered = earlier.next()) {
     Json answer = rowOrNull(*answered);
-    std::optional<Line> line = reader.next();
-    if (!line || answer.is_null() || idOfRow(answer) != idOfRow(rowOrNull(*line)))
+    std::optional<InputRow> row = reader->next(/*wait=*/true);
+    if (!row || answer.is_null() || idOfRow(answer) != idOfRow(row->fields))
       throw badInput("{}:{}: this is no answer to the same line of '{}'; give the input of the "
                      "earlier run, or start afresh without --resume",
-                     partial.string(), answered->number, reader.name());
+                     partial.string(), answered->number, reader->name());
     if (answer.contains("error") && answer["error"].is_string())
-      noteBadLine({.line = line->number, .error = answer["error"]});
+      noteBadLine({.line = row->line, .error = answer["error"]});
     ++count;
   }
-  fractionSkipped = reader.fractionRead().value_or(0);
+  fractionSkipped = reader->fractionRead().value_or(0);
   if (count > 0)
     inform(fmt::format("resuming after the {} lines of '{}'", count, partial.string()));
 }
 
 std::optional<Ticket> LineExchange::next(bool wait, const Accept &accept) {
-  std::optional<Line> line = reader.next(wait);
-  if (!line)
+  std::optional<InputRow> row = reader->next(wait);
+  if (!row)
     return std::nullopt;
-  Ticket ticket{.line = line->number};
-  if (std::optional<double> fraction = reader.fractionRead())
+  Ticket ticket{row->line, idOfRow(row->fields), row->error};
+  if (std::optional<double> fraction = reader->fractionRead())
     ticket.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
   try {
-    Json row = parseRow(*line);
-    ticket.id = idOfRow(row);
-    accept(row, fmt::format("{}:{}", reader.name(), line->number));
+    if (row->error.empty())
+      accept(row->fields, fmt::format("{}:{}", reader->name(), row->line));
   } catch (const Error &error) {
     if (error.status() != ExitStatus::BadInput)
       throw;
@@ -103,7 +105,7 @@ void LineExchange::finish() {
   writer.commit();
   if (badLines > 0)
     throw badInput("{}:{}: {} ({} bad {} in all; the output has an \"error\" for each)",
-                   reader.name(), firstBad.line, firstBad.error, badLines,
+                   reader->name(), firstBad.line, firstBad.error, badLines,
                    badLines == 1 ? "line" : "lines");
 }
 

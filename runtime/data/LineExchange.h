@@ -1,14 +1,18 @@
-// Pairs each line of JSON Lines input with one line of output, whether the input is good or bad.
+// Pairs each line of input with one line of output, whether the input is good or bad.
 #pragma once
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/data/LineReader.h"
+#include "runtime/data/InputShape.h"
 #include "runtime/data/LineWriter.h"
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <memory>
+
 namespace kiln {
+
+class RowSource;
 
 /// What the reply to a line needs to know of it.
 struct Ticket {
@@ -29,10 +33,11 @@ public:
   using Accept = std::function<void(const nlohmann::json &row, std::string_view where)>;
 
   /// With `resume`, skips the input that the partial output already answers.
-  LineExchange(const std::filesystem::path &input, const std::filesystem::path &output,
-               bool resume);
+  LineExchange(const std::filesystem::path &input, const std::filesystem::path &output, bool resume,
+               const InputShape &shape = {});
+  ~LineExchange();
 
-  /// Gives the next row to `accept`. Nothing when LineReader::next gives nothing.
+  /// Gives the next row to `accept`. Nothing when RowSource::next gives nothing.
   std::optional<Ticket> next(bool wait, const Accept &accept);
 
   /// Writes `fields`, which are the members of a JSON object, or the ticket's error. Call it once
@@ -46,7 +51,7 @@ private:
   void skipAnswered(const std::filesystem::path &partial);
   void noteBadLine(const Ticket &ticket);
 
-  LineReader reader;
+  std::unique_ptr<RowSource> reader;
   LineWriter writer;
   std::optional<Progress> progress;
   double fractionSkipped = 0;

@@ -19,7 +19,7 @@ LineReader::LineReader(const std::filesystem::path &path, size_t limit)
     : source(path == "-" ? "standard input" : path.string()), limit(limit), decoder(source) {
   std::error_code ignored;
   if (path != "-" && std::filesystem::is_directory(path, ignored))
-    throw badInput("cannot read '{}': it is a folder; give a JSON Lines file", source);
+    throw badInput("cannot read '{}': it is a folder; give a file", source);
   descriptor = path == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 3)
                            : ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (descriptor < 0)

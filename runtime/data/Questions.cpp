@@ -57,16 +57,6 @@ void checkOffset(const GoldAnswer &answer, std::string_view context) {
                    quote(answer.text), *answer.start, found.empty() ? "ended" : quote(found));
 }
 
-/// Several lines, of which the first or the last is an object by itself.
-bool isJsonLines(std::string_view text) {
-  text = text.substr(0, text.find_last_not_of(" \t\n") + 1);
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\n"), text.size()));
-  if (text.find('\n') == std::string_view::npos)
-    return false;
-  auto isObject = [](std::string_view line) { return line.starts_with('{') && Json::accept(line); };
-  return isObject(text.substr(0, text.find('\n'))) || isObject(text.substr(text.rfind('\n') + 1));
-}
-
 class QuestionReader {
 public:
   QuestionReader(std::string file, GoldAnswers gold, AnswerOffsets offsets, uint64_t limit,

@@ -16,10 +16,15 @@ void TextDecoder::detectCoding(bool atEnd) {
   for (auto [start, format] : {std::pair{"\xFF\xFE\0\0"sv, "UTF-32"},
                                {"\0\0\xFE\xFF"sv, "UTF-32"},
                                {"\x1F\x8B"sv, "compressed with gzip"},
-                               {"PK\3\4"sv, "a zip archive"},
-                               {"PAR1"sv, "a Parquet file"}})
+                               {"PK\3\4"sv, "a zip archive or a spreadsheet"},
+                               {"\xD0\xCF\x11\xE0"sv, "a spreadsheet"}})
     if (pending.starts_with(start))
       throw badInput("'{}' is {}; save it as plain UTF-8 text", source, format);
+  if (pending.starts_with("PAR1"))
+    throw badInput(
+        "'{0}' is a Parquet file, which Kiln does not read; export it with\n  python -c "
+        "\"import datasets; datasets.Dataset.from_parquet('{0}').to_json('data.jsonl')\"",
+        source);
   for (auto [mark, marked] : {std::pair{"\xEF\xBB\xBF"sv, Coding::Utf8},
                               {"\xFF\xFE"sv, Coding::Utf16Little},
                               {"\xFE\xFF"sv, Coding::Utf16Big}}) {

@@ -3,10 +3,10 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
+#include "runtime/data/Cells.h"
+#include "runtime/data/LabelledTexts.h"
 #include "runtime/data/Row.h"
 #include "runtime/text/Utf8.h"
-
-#include <cctype>
 
 namespace kiln {
 
@@ -18,13 +18,22 @@ static std::string checkedText(std::string text) {
   return text;
 }
 
+static std::vector<std::string> readTextColumn(DataSource source, BadExamples &bad) {
+  source.limit.reset();
+  std::vector<std::string> texts;
+  for (LabelledText &row : readLabelledTexts(source, {}, /*labelled=*/false, bad)) {
+    texts.push_back(std::move(row.text));
+    if (row.pair)
+      texts.push_back(std::move(*row.pair));
+  }
+  return texts;
+}
+
 std::vector<std::string> readTexts(const DataSource &source, BadExamples &bad) {
-  std::string file = source.file.string(), extension = source.file.extension();
-  for (char &letter : extension)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  std::string file = source.file.string(), extension = extensionOf(source.file);
   if (extension == ".csv" || extension == ".tsv")
-    throw badInput("'{}' is a table, but a corpus comes as a text file or as JSON Lines", file);
-  bool isJson = extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+    return readTextColumn(source, bad);
+  bool isJson = isJsonName(source.file);
   std::string contents = readDataFile(source.file);
 
   std::vector<std::string> texts;

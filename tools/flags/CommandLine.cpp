@@ -17,6 +17,13 @@ static void checkLackingFlag(const Flag &flag, const Json &value) {
   for (std::string_view text : neutral)
     if (flag.read(std::string(text)) == value)
       return;
+  if (flag.name() == "dataset_name")
+    throw badInput(
+        "Kiln reads files, so it lacks --dataset_name. Export the data set with\n  python "
+        "-c 'import datasets; [rows.to_json(split + \".jsonl\") for split, rows in "
+        "datasets.load_dataset({}).items()]'\nand give --train_file train.jsonl "
+        "--validation_file validation.jsonl",
+        value.dump(-1, ' ', true, Json::error_handler_t::replace));
   throw badInput("this release of Kiln lacks {}, and ignoring it would change the results; "
                  "remove it{}{}",
                  dashed(flag.name()), neutral.empty() ? "" : " or give it ",

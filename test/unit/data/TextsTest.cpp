@@ -31,7 +31,7 @@ TEST(Texts, ErrorsNameThePlace) {
   EXPECT_BAD_INPUT(textsOf("a.jsonl", R"({"body": ""})"), "a.jsonl:1: the field 'text' is missing");
   EXPECT_BAD_INPUT(textsOf("a.json", R"([{"text": "a"}, 5])"), "a.json: [1]: expected");
   EXPECT_BAD_INPUT(textsOf("a.txt", " \n\n"), "holds no text");
-  EXPECT_BAD_INPUT(textsOf("a.csv", "text\na\n"), "is a table");
+  EXPECT_BAD_INPUT(textsOf("a.csv", "x,y\na,b\n"), "its columns are 'x', 'y'");
   EXPECT_THAT(textsOf("a.txt", "\uFFFD\ncaf\xE9\n", /*skip=*/true), ElementsAre("\uFFFD"));
 }
 
