@@ -19,6 +19,8 @@ struct AddedToken {
   bool singleWord = false;
   /// It takes the whitespace before it, or after it.
   bool stripsLeft = false, stripsRight = false;
+  /// Decoding may leave it out.
+  bool special = false;
 };
 
 class AddedTokenMatcher {

@@ -1,4 +1,4 @@
-// Runs the normaliser's steps in one pass: clean, space ideographs, strip accents, lower the case.
+// Runs BERT's steps in one pass: clean, space ideographs, strip accents, lower the case.
 #include "runtime/text/Normalizer.h"
 
 #include "runtime/text/Unicode.h"
@@ -100,10 +100,8 @@ private:
   uint32_t lastOrigin = 0;
 };
 
-} // namespace
-
-NormalizedText Normalizer::normalize(std::string_view text, uint32_t firstOrigin) const {
-  NormalizingPass pass(*this, text.size());
+NormalizedText runBertSteps(const Normalizer &steps, std::string_view text, uint32_t firstOrigin) {
+  NormalizingPass pass(steps, text.size());
   uint32_t origin = firstOrigin;
   for (size_t position = 0; position < text.size(); ++origin) {
     if (text[position] >= ' ' && text[position] <= '~')
@@ -112,6 +110,35 @@ NormalizedText Normalizer::normalize(std::string_view text, uint32_t firstOrigin
       pass.add(readCodePoint(text, position), origin);
   }
   return pass.finish();
+}
+
+NormalizedText tidySpaces(const Normalizer &steps, const NormalizedText &whole) {
+  std::string_view text = whole.text;
+  size_t first = text.size(), last = 0;
+  for (size_t next = 0; next < text.size();)
+    if (size_t position = next; !isWhitespace(readCodePoint(text, next)))
+      std::tie(first, last) = std::pair(std::min(first, position), next);
+  text = text.substr(0, steps.stripsRight ? last : text.size());
+
+  NormalizedText result;
+  for (size_t position = steps.stripsLeft ? first : 0; position < text.size();) {
+    size_t end = std::min(text.find_first_not_of(' ', position), text.size());
+    bool isRun = steps.spaceRun && end - position > 1;
+    result.text += isRun ? std::string_view(*steps.spaceRun) : text.substr(position, 1);
+    position = isRun ? end : position + 1;
+    result.origins.resize(result.text.size(), whole.origins[position - 1]);
+  }
+  return result;
+}
+
+} // namespace
+
+NormalizedText Normalizer::normalize(std::string_view text, uint32_t firstOrigin) const {
+  NormalizedText result =
+      map ? map->apply(text, firstOrigin) : runBertSteps(*this, text, firstOrigin);
+  if (stripsLeft || stripsRight || spaceRun)
+    return tidySpaces(*this, result);
+  return result;
 }
 
 } // namespace kiln

@@ -16,12 +16,13 @@ std::string spellingOfToken(const Json &token) {
 
 static AddedToken toAddedToken(const Json &token, bool special) {
   if (!token.is_object())
-    return {.content = spellingOfToken(token), .normalized = !special};
+    return {.content = spellingOfToken(token), .normalized = !special, .special = special};
   return {.content = spellingOfToken(token),
           .normalized = token.value("normalized", !token.value("special", special)),
           .singleWord = token.value("single_word", false),
           .stripsLeft = token.value("lstrip", false),
-          .stripsRight = token.value("rstrip", false)};
+          .stripsRight = token.value("rstrip", false),
+          .special = token.value("special", special)};
 }
 
 static std::vector<AddedToken> specialTokensOf(const Json &config) {
@@ -62,8 +63,10 @@ std::vector<AddedToken> readAddedTokens(const Json &config, const Json &addedTok
     token.id = known ? *known : nextId++;
     tokens.push_back(std::move(token));
   };
-  for (auto &entry : listed)
-    add(std::move(entry.second));
+  for (auto &[id, token] : listed) {
+    token.special |= std::ranges::count(specials, token.content, &AddedToken::content) > 0;
+    add(std::move(token));
+  }
   for (AddedToken &token : specials)
     add(std::move(token));
   return tokens;

@@ -3,27 +3,32 @@
 #include "runtime/text/Tokenizer.h"
 
 #include "runtime/text/TokenizerRecipe.h"
+#include "runtime/text/Unicode.h"
 #include "runtime/text/Utf8.h"
+#include "runtime/text/WordPiece.h"
+
+#include <algorithm>
+#include <unordered_map>
 
 namespace kiln {
 
-std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read) {
-  std::vector<TokenizerFile> files;
-  auto collect = [&](std::string_view name) {
-    std::optional<std::string> contents = read(name);
-    if (contents)
-      files.push_back({std::string(name), std::move(*contents)});
-    return contents.has_value();
-  };
-  if (collect("tokenizer.json") || collect("vocab.txt"))
-    for (auto *name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"})
-      collect(name);
-  return files;
+/// The number of spaces that start a token's text and that end it, byte-level ones included.
+static std::pair<uint32_t, uint32_t> countOuterSpaces(std::string_view text) {
+  uint32_t leading = 0, trailing = 0, count = 0;
+  for (size_t position = 0; position < text.size(); ++count) {
+    char32_t code = readCodePoint(text, position);
+    bool isSpace = code == U'Ġ' || ((code <= ' ' || code > '~') && isWhitespace(code));
+    leading += isSpace && leading == count;
+    trailing = isSpace ? trailing + 1 : 0;
+  }
+  return {leading, trailing};
 }
 
 struct Tokenizer::Stages : TokenizerRecipe {
   explicit Stages(TokenizerRecipe recipe) : TokenizerRecipe(std::move(recipe)) {
-    for (AddedToken token : addedTokens) {
+    for (const AddedToken &original : addedTokens) {
+      addedById[original.id] = &original;
+      AddedToken token = original;
       if (token.normalized)
         token.content = normalizer.normalize(token.content, 0).text;
       AddedTokenMatcher &matcher = token.normalized ? normalizedMatcher : rawMatcher;
@@ -31,18 +36,55 @@ struct Tokenizer::Stages : TokenizerRecipe {
     }
   }
 
-  void tokenizeNormalized(const NormalizedText &normalized, std::vector<Token> &tokens) const {
-    std::string_view text = normalized.text;
+  /// A first token keeps a single space, which may be the one that was put before the text.
+  void trim(TokenList &list, size_t index, std::string_view text) const {
+    Token &token = list.tokens[index];
+    auto [leading, trailing] = countOuterSpaces(text);
+    if (!(keepsPrefixSpace && leading == 1 && (index == 0 || token.begin == 0)))
+      token.begin = std::min(token.begin + leading, token.end);
+    if (token.end >= trailing)
+      token.end = std::max(token.end - trailing, token.begin);
+  }
+
+  void addWhole(Token token, std::string_view text, TokenList &list) const {
+    token.word = list.words++;
+    list.tokens.push_back(token);
+    if (trimsOffsets)
+      trim(list, list.tokens.size() - 1, text);
+  }
+
+  void tokenizeNormalized(const NormalizedText &normalized, TokenList &list) const {
     std::span origins = normalized.origins;
-    for (auto [begin, end, id] : normalizedMatcher.split(text)) {
+    for (auto [begin, end, id] : normalizedMatcher.split(normalized.text)) {
+      std::string_view stretch = std::string_view(normalized.text).substr(begin, end - begin);
+      if (id) {
+        addWhole({*id, origins[begin], origins[end - 1] + 1}, stretch, list);
+        continue;
+      }
+      size_t index = list.tokens.size();
+      model->tokenize(stretch, origins.subspan(begin, end - begin), list);
+      for (; trimsOffsets && index < list.tokens.size(); ++index)
+        trim(list, index, model->vocabulary.spellingOf(list.tokens[index].id));
+    }
+  }
+
+  void tokenize(std::string_view text, TokenList &list) const {
+    size_t counted = 0;
+    uint32_t origin = 0;
+    for (auto [begin, end, id] : rawMatcher.split(text)) {
+      origin += countCodePoints(text.substr(counted, begin - counted));
+      counted = begin;
+      std::string_view stretch = text.substr(begin, end - begin);
       if (id)
-        tokens.push_back({*id, origins[begin], origins[end - 1] + 1});
+        addWhole({*id, origin, origin + static_cast<uint32_t>(countCodePoints(stretch))}, stretch,
+                 list);
       else
-        model->tokenize(text.substr(begin, end - begin), origins.subspan(begin), tokens);
+        tokenizeNormalized(normalizer.normalize(stretch, origin), list);
     }
   }
 
   AddedTokenMatcher rawMatcher, normalizedMatcher;
+  std::unordered_map<int32_t, const AddedToken *> addedById;
 };
 
 Tokenizer::Tokenizer(std::span<const TokenizerFile> files, std::string_view source)
@@ -52,19 +94,46 @@ Tokenizer::Tokenizer(Tokenizer &&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 std::vector<Token> Tokenizer::tokenize(std::string_view text) const {
-  std::vector<Token> tokens;
-  size_t counted = 0;
-  uint32_t origin = 0;
-  for (auto [begin, end, id] : stages->rawMatcher.split(text)) {
-    origin += countCodePoints(text.substr(counted, begin - counted));
-    counted = begin;
-    std::string_view stretch = text.substr(begin, end - begin);
-    if (id)
-      tokens.push_back({*id, origin, origin + static_cast<uint32_t>(countCodePoints(stretch))});
-    else
-      stages->tokenizeNormalized(stages->normalizer.normalize(stretch, origin), tokens);
+  TokenList list;
+  stages->tokenize(text, list);
+  return std::move(list.tokens);
+}
+
+std::vector<Token> Tokenizer::tokenizeWords(std::span<const std::string> words) const {
+  TokenList list{.followsSpace = true};
+  for (int32_t word = 0; word < std::ssize(words); ++word) {
+    size_t index = list.tokens.size();
+    stages->tokenize(words[word], list);
+    for (; index < list.tokens.size(); ++index)
+      list.tokens[index].word = word;
   }
-  return tokens;
+  return std::move(list.tokens);
+}
+
+std::string Tokenizer::decode(std::span<const int32_t> ids, bool skipSpecial) const {
+  std::vector<std::string> spellings;
+  for (int32_t id : ids) {
+    auto added = stages->addedById.find(id);
+    bool skipped = skipSpecial && added != stages->addedById.end() && added->second->special;
+    if (std::string text = spelling(id); !skipped && !text.empty())
+      spellings.push_back(std::move(text));
+  }
+  return stages->cleansUpSpaces ? cleanUpSpaces(join(spellings)) : join(spellings);
+}
+
+std::string Tokenizer::join(std::span<const std::string> spellings) const {
+  return stages->model->join(spellings);
+}
+
+std::string Tokenizer::spelling(int32_t id) const {
+  if (auto added = stages->addedById.find(id); added != stages->addedById.end())
+    return added->second->content;
+  return std::string(stages->model->vocabulary.spellingOf(id));
+}
+
+std::optional<int32_t> Tokenizer::idOf(std::string_view spelling) const {
+  auto added = std::ranges::find(stages->addedTokens, spelling, &AddedToken::content);
+  return added != stages->addedTokens.end() ? added->id : stages->model->vocabulary.find(spelling);
 }
 
 static Encoding fillTemplate(std::span<const TemplateItem> items, std::span<const Token> first,
@@ -101,6 +170,12 @@ uint32_t Tokenizer::pairOverhead() const { return stages->pair.size() - 2; }
 uint32_t Tokenizer::vocabularySize() const { return stages->vocabularySize; }
 
 std::optional<int32_t> Tokenizer::maskId() const { return stages->maskId; }
+
+std::optional<int32_t> Tokenizer::unknownId() const { return stages->unknownId; }
+
+std::optional<uint32_t> Tokenizer::maxLength() const { return stages->maxLength; }
+
+bool Tokenizer::marksContinuations() const { return stages->model->marksContinuations(); }
 
 bool Tokenizer::lowerCases() const { return stages->normalizer.lowerCase; }
 

@@ -16,6 +16,8 @@ struct Token {
   int32_t id = 0;
   /// The code points of the text that it stands for; (0, 0) for the template's own tokens.
   uint32_t begin = 0, end = 0;
+  /// The index of its word in its text; -1 for the template's own tokens.
+  int32_t word = -1;
 };
 
 /// One text or a pair of texts inside the template: [CLS] first [SEP] second [SEP].
@@ -50,6 +52,19 @@ public:
   /// The tokens of `text`, without the template. `text` is UTF-8.
   std::vector<Token> tokenize(std::string_view text) const;
 
+  /// The same for text that is cut into words already, each of which is taken to follow a space.
+  /// Offsets count from the start of each word.
+  std::vector<Token> tokenizeWords(std::span<const std::string> words) const;
+
+  /// The text that tokens stand for. An id that no token has stands for none.
+  std::string decode(std::span<const int32_t> ids, bool skipSpecial = false) const;
+  /// The same from their spellings, without the clean-up that the config may ask for.
+  std::string join(std::span<const std::string> spellings) const;
+
+  /// As the vocabulary has it, such as "##ing" or "Ġthe".
+  std::string spelling(int32_t id) const;
+  std::optional<int32_t> idOf(std::string_view spelling) const;
+
   Encoding encode(std::span<const Token> text) const;
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
@@ -59,7 +74,12 @@ public:
   /// One more than the greatest id.
   uint32_t vocabularySize() const;
   std::optional<int32_t> maskId() const;
+  std::optional<int32_t> unknownId() const;
+  /// The config's `model_max_length`.
+  std::optional<uint32_t> maxLength() const;
   bool lowerCases() const;
+  /// Whether a token's spelling tells that it continues a word, as WordPiece's "##" does.
+  bool marksContinuations() const;
 
 private:
   struct Stages;

@@ -2,6 +2,8 @@
 // depend on the Unicode version of the utf8proc at hand.
 #include "runtime/text/Unicode.h"
 
+#include "runtime/text/Utf8.h"
+
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -75,6 +77,28 @@ bool isCased(char32_t code) {
 bool isLetterOrNumber(char32_t code) {
   return inCategories(code, UTF8PROC_CATEGORY_LU, UTF8PROC_CATEGORY_LO) ||
          inCategories(code, UTF8PROC_CATEGORY_ND, UTF8PROC_CATEGORY_NO);
+}
+
+bool isLetter(char32_t code) {
+  return code < 0x80 ? (code | 0x20) >= 'a' && (code | 0x20) <= 'z' : inRanges(letterRanges, code);
+}
+
+bool isNumber(char32_t code) {
+  return code < 0x80 ? code >= '0' && code <= '9' : inRanges(numberRanges, code);
+}
+
+size_t firstGraphemeSize(std::string_view text) {
+  size_t end = 0;
+  utf8proc_int32_t state = 0;
+  for (char32_t last = readCodePoint(text, end); end < text.size();) {
+    size_t after = end;
+    char32_t next = readCodePoint(text, after);
+    if (utf8proc_grapheme_break_stateful(last, next, &state))
+      break;
+    last = next;
+    end = after;
+  }
+  return end;
 }
 
 bool isWordCharacter(char32_t code) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 
 namespace kiln {
 
@@ -18,8 +19,14 @@ bool isAccent(char32_t code);
 /// A capital, small or title-case letter.
 bool isCased(char32_t code);
 bool isLetterOrNumber(char32_t code);
+/// `\p{L}` and `\p{N}`, in the pattern that cuts text into words for byte-level BPE.
+bool isLetter(char32_t code);
+bool isNumber(char32_t code);
 /// What `\w` matches in Unicode's regular expressions.
 bool isWordCharacter(char32_t code);
+
+/// The bytes of the extended grapheme cluster that starts `text`.
+size_t firstGraphemeSize(std::string_view text);
 
 int combiningClass(char32_t code);
 /// The canonical decomposition.

@@ -24,6 +24,31 @@ bool isValidUtf8(std::string_view text) {
   return true;
 }
 
+/// The bytes at the start of `text` that some character begins with, and at least one.
+static size_t brokenCharacterSize(std::string_view text) {
+  size_t size = 1;
+  for (; size < std::min<size_t>(text.size(), 3); ++size) {
+    std::string completed = std::string(text.substr(0, size + 1)) + "\x80\x80";
+    size_t end = 0;
+    readCodePoint(completed, end);
+    if (end <= size)
+      break;
+  }
+  return size;
+}
+
+std::string toValidUtf8(std::string_view bytes) {
+  std::string text;
+  for (size_t position = 0; position < bytes.size();) {
+    size_t start = position;
+    char32_t code = readCodePoint(bytes, position);
+    if (code == U'\uFFFD' && position == start + 1)
+      position = start + brokenCharacterSize(bytes.substr(start));
+    appendCodePoint(text, code);
+  }
+  return text;
+}
+
 void appendCodePoint(std::string &text, char32_t code) {
   std::array<char, 4> bytes;
   text.append(bytes.data(), utf8proc_encode_char(code, reinterpret_cast<uint8_t *>(bytes.data())));

@@ -9,8 +9,9 @@ namespace kiln {
 
 inline bool isContinuationByte(char byte) { return (byte & 0xC0) == 0x80; }
 
-/// The one function here that takes any bytes.
+/// The two functions here that take any bytes. The second puts U+FFFD for each broken character.
 bool isValidUtf8(std::string_view text);
+std::string toValidUtf8(std::string_view bytes);
 
 /// The code point at `position`, which moves past it.
 char32_t readCodePoint(std::string_view text, size_t &position);

@@ -12,6 +12,8 @@ namespace kiln {
 
 class Vocabulary {
 public:
+  static constexpr int32_t maxId = (1 << 24) - 1;
+
   /// A later entry for the same spelling wins.
   struct Entry {
     uint32_t offset, size;
@@ -19,13 +21,16 @@ public:
   };
 
   Vocabulary() = default;
-  /// `entries` point into `spellings`.
+  /// `entries` point into `spellings`, and their ids are at most `maxId`.
   Vocabulary(std::string spellings, std::vector<Entry> entries);
 
   std::optional<int32_t> find(std::string_view spelling) const;
 
+  /// Empty for an id that no token has.
+  std::string_view spellingOf(int32_t id) const;
+
   /// One more than the greatest id.
-  uint32_t idLimit() const { return limit; }
+  uint32_t idLimit() const { return places.size(); }
   /// The number of different spellings.
   uint32_t size() const { return distinct; }
   size_t longestSpelling() const { return longest; }
@@ -40,15 +45,13 @@ private:
   std::vector<Entry> entries;
   /// Open addressing, at most half full: an index into `entries` plus one, or zero.
   std::vector<uint32_t> slots = {0};
-  uint32_t limit = 0, distinct = 0;
+  /// By id, likewise.
+  std::vector<uint32_t> places;
+  uint32_t distinct = 0;
   size_t longest = 0;
 };
 
 /// Reads a vocab.txt: a token on each line, whose number is its id.
 Vocabulary parseVocabularyLines(std::string text);
-
-/// Reads the `"vocab": {token: id}` object of a tokenizer.json and leaves it empty in `json`, so
-/// that a general parser has little left to do. Nothing if there is no such object.
-std::optional<Vocabulary> extractVocabulary(std::string &json);
 
 } // namespace kiln

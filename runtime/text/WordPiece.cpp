@@ -9,7 +9,7 @@
 namespace kiln {
 
 WordPiece::WordPiece(Vocabulary vocabulary, Settings settings)
-    : vocabulary(std::move(vocabulary)), settings(std::move(settings)) {
+    : SubwordModel(std::move(vocabulary)), settings(std::move(settings)) {
   for (char32_t code = 0; code < asciiRoles.size(); ++code)
     asciiRoles[code] = roleOf(code);
 }
@@ -22,7 +22,7 @@ WordPiece::Role WordPiece::roleOf(char32_t code) {
 
 /// Fails, perhaps after some pieces, if the vocabulary cannot spell `word`.
 bool WordPiece::appendPieces(std::string_view word, std::span<const uint32_t> origins,
-                             std::vector<Token> &tokens) const {
+                             TokenList &list) const {
   if (word.size() > settings.maxWordLength && countCodePoints(word) > settings.maxWordLength)
     return false;
   std::string continuation;
@@ -40,19 +40,20 @@ bool WordPiece::appendPieces(std::string_view word, std::span<const uint32_t> or
     }
     if (!id)
       return false;
-    tokens.push_back({*id, origins[begin], origins[end - 1] + 1});
+    list.add(*id, origins, begin, end);
   }
   return true;
 }
 
 void WordPiece::tokenize(std::string_view text, std::span<const uint32_t> origins,
-                         std::vector<Token> &tokens) const {
+                         TokenList &list) const {
   auto appendWord = [&](size_t begin, size_t end) {
-    size_t count = tokens.size();
-    if (appendPieces(text.substr(begin, end - begin), origins.subspan(begin), tokens))
-      return;
-    tokens.resize(count);
-    tokens.push_back({settings.unknownId, origins[begin], origins[end - 1] + 1});
+    size_t count = list.tokens.size();
+    if (!appendPieces(text.substr(begin, end - begin), origins.subspan(begin), list)) {
+      list.tokens.resize(count);
+      list.add(settings.unknownId, origins, begin, end);
+    }
+    list.words += begin < end;
   };
 
   size_t wordBegin = 0;
@@ -69,6 +70,30 @@ void WordPiece::tokenize(std::string_view text, std::span<const uint32_t> origin
     wordBegin = next;
   }
   appendWord(wordBegin, text.size());
+}
+
+std::string cleanUpSpaces(std::string text) {
+  for (std::string_view spaced :
+       {" .", " ?", " !", " ,", " ' ", " n't", " 'm", " 's", " 've", " 're"}) {
+    std::string_view joined = spaced.substr(1, spaced.find_last_not_of(' '));
+    for (size_t at = text.find(spaced); at != std::string::npos;
+         at = text.find(spaced, at + joined.size()))
+      text.replace(at, spaced.size(), joined);
+  }
+  return text;
+}
+
+std::string WordPiece::join(std::span<const std::string> spellings) const {
+  std::string text;
+  for (const std::string &spelling : spellings) {
+    if (&spelling == spellings.data())
+      text += cleanUpSpaces(spelling);
+    else if (spelling.starts_with(settings.continuationPrefix))
+      text += cleanUpSpaces(spelling.substr(settings.continuationPrefix.size()));
+    else
+      text += cleanUpSpaces(" " + spelling);
+  }
+  return text;
 }
 
 } // namespace kiln

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "runtime/text/SubwordModel.h"
-#include "runtime/text/Vocabulary.h"
 
 #include <array>
 
@@ -21,18 +20,22 @@ public:
   WordPiece(Vocabulary vocabulary, Settings settings);
 
   void tokenize(std::string_view text, std::span<const uint32_t> origins,
-                std::vector<Token> &tokens) const override;
+                TokenList &list) const override;
+  std::string join(std::span<const std::string> spellings) const override;
+  bool marksContinuations() const override { return !settings.continuationPrefix.empty(); }
 
 private:
   enum class Role : uint8_t { Letter, Separator, WordOfItsOwn };
 
   static Role roleOf(char32_t code);
   bool appendPieces(std::string_view word, std::span<const uint32_t> origins,
-                    std::vector<Token> &tokens) const;
+                    TokenList &list) const;
 
-  Vocabulary vocabulary;
   Settings settings;
   std::array<Role, 128> asciiRoles;
 };
+
+/// Takes out the spaces before punctuation and before English contractions.
+std::string cleanUpSpaces(std::string text);
 
 } // namespace kiln

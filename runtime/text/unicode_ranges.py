@@ -32,6 +32,8 @@ def main() -> None:
     decompose = normalizers.NFD().normalize_str
     split = pre_tokenizers.BertPreTokenizer().pre_tokenize_str
 
+    split_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
+
     def combines(c: str) -> bool:
         # Any other combining mark sorts after U+0334 or before U+0345.
         probes = [c + "\u0334", "\u0345" + c]
@@ -43,6 +45,8 @@ def main() -> None:
     print_table("punctuationRanges", lambda c: len(split(f"a{c}a")) == 3)
     print_table("accentRanges", lambda c: strip(c) == "")
     print_table("combiningRanges", combines)
+    print_table("letterRanges", lambda c: len(split_bytes("a" + c)) == 1)
+    print_table("numberRanges", lambda c: len(split_bytes("1" + c)) == 1)
 
 
 if __name__ == "__main__":

@@ -27,21 +27,23 @@ std::string refusalOf(const std::vector<TokenizerFile> &files) {
 }
 
 TEST(Tokenizer, CountsOffsetsInCodePoints) {
-  EXPECT_THAT(
-      loadTokenizer({smallVocabulary}).tokenize("😀 Cafés!"),
-      ElementsAre(FieldsAre(1, 0, 1), FieldsAre(4, 2, 6), FieldsAre(5, 6, 7), FieldsAre(6, 7, 8)));
+  EXPECT_THAT(loadTokenizer({smallVocabulary}).tokenize("😀 Cafés!"),
+              ElementsAre(FieldsAre(1, 0, 1, 0), FieldsAre(4, 2, 6, 1), FieldsAre(5, 6, 7, 1),
+                          FieldsAre(6, 7, 8, 2)));
 }
 
 TEST(Tokenizer, TakesCasingFromTheConfig) {
   Tokenizer cased =
       loadTokenizer({smallVocabulary, {"tokenizer_config.json", R"({"do_lower_case": false})"}});
   EXPECT_FALSE(cased.lowerCases());
-  EXPECT_THAT(cased.tokenize("Cafe cafe"), ElementsAre(FieldsAre(1, 0, 4), FieldsAre(4, 5, 9)));
+  EXPECT_THAT(cased.tokenize("Cafe cafe"),
+              ElementsAre(FieldsAre(1, 0, 4, 0), FieldsAre(4, 5, 9, 1)));
 }
 
 TEST(Tokenizer, ReadsAVocabularySavedOnWindows) {
   Tokenizer tokenizer = loadTokenizer({{"vocab.txt", "\xEF\xBB\xBF[UNK]\r\nword\r\n"}});
-  EXPECT_THAT(tokenizer.tokenize("word x"), ElementsAre(FieldsAre(1, 0, 4), FieldsAre(0, 5, 6)));
+  EXPECT_THAT(tokenizer.tokenize("word x"),
+              ElementsAre(FieldsAre(1, 0, 4, 0), FieldsAre(0, 5, 6, 1)));
 }
 
 TEST(Tokenizer, FillsThePairTemplate) {
@@ -50,6 +52,34 @@ TEST(Tokenizer, FillsThePairTemplate) {
   EXPECT_THAT(pair.types, ElementsAre(0, 0, 0, 1, 1, 1));
   EXPECT_EQ(pair.secondStart, 3U);
   EXPECT_EQ(tokenizer.pairOverhead(), 3U);
+}
+
+TEST(Tokenizer, DecodesWordPieces) {
+  Tokenizer tokenizer = loadTokenizer({smallVocabulary});
+  EXPECT_EQ(tokenizer.decode({{2, 4, 5, 6, 4, 99}}), "[CLS] cafes! cafe");
+  EXPECT_EQ(tokenizer.decode({{2, 5, 3}}, /*skipSpecial=*/true), "##s");
+  EXPECT_EQ(tokenizer.spelling(5), "##s");
+}
+
+TEST(Tokenizer, NumbersAndDecodesByteLevelWords) {
+  Tokenizer tokenizer = loadTokenizer(
+      {{"vocab.json", R"({"<s>": 0, "</s>": 1, "a": 2, "Ġ": 3, "Ġa": 4, "Ã": 5, "©": 6, "â": 7})"},
+       {"merges.txt", "#version: 0.2\r\nĠ a\r\n"}});
+  EXPECT_THAT(tokenizer.tokenize("a aé"),
+              ElementsAre(FieldsAre(2, 0, 1, 0), FieldsAre(4, 2, 3, 1), FieldsAre(5, 3, 4, 1),
+                          FieldsAre(6, 3, 4, 1)));
+  EXPECT_THAT(tokenizer.tokenizeWords({{"a", "", "a"}}),
+              ElementsAre(FieldsAre(4, testing::_, 1, 0), FieldsAre(4, testing::_, 1, 2)));
+  EXPECT_EQ(tokenizer.decode({{0, 4, 5, 6, 7, 6, 2, 6}}, /*skipSpecial=*/true), " aé\uFFFDa\uFFFD");
+}
+
+TEST(Tokenizer, NumbersAndDecodesUnigramWords) {
+  Tokenizer tokenizer = loadTokenizer({{"tokenizer.json", R"({"model": {"unk_id": 3, "vocab": [
+      ["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0], ["▁a", -1.5], ["b", -2e0]]}})"}});
+  EXPECT_THAT(tokenizer.tokenize("ab  axy"),
+              ElementsAre(FieldsAre(4, 0, 1, 0), FieldsAre(5, 1, 2, 0), FieldsAre(4, 4, 5, 1),
+                          FieldsAre(3, 5, 7, 1)));
+  EXPECT_EQ(tokenizer.decode({{4, 5, 4}}), "ab a");
 }
 
 TEST(Tokenizer, AsksOnlyForTheFilesThatItNeeds) {
@@ -63,10 +93,12 @@ TEST(Tokenizer, AsksOnlyForTheFilesThatItNeeds) {
 }
 
 TEST(Tokenizer, NamesWhatItDoesNotSupport) {
-  EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"vocab": {"a": 0}, "merges": []}})"}}),
-              HasSubstr("'BPE'"));
-  EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"type": "Unigram", "vocab": []}})"}}),
-              HasSubstr("'Unigram'"));
+  EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"type": "WordLevel"}})"}}),
+              HasSubstr("'WordLevel'"));
+  EXPECT_THAT(
+      refusalOf({{"tokenizer.json",
+                  R"({"model": {"vocab": {"a": 0}, "merges": [], "byte_fallback": true}})"}}),
+      HasSubstr("'byte_fallback'"));
   EXPECT_THAT(
       refusalOf({smallVocabulary,
                  {"tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})"}}),
@@ -82,6 +114,10 @@ TEST(Tokenizer, NamesWhatIsDamaged) {
               HasSubstr("must map tokens to ids"));
   EXPECT_THAT(refusalOf({smallVocabulary, {"tokenizer_config.json", R"({"do_lower_case": 3})"}}),
               HasSubstr("damaged"));
+  EXPECT_THAT(refusalOf({{"vocab.json", R"({"a": 0})"}}), HasSubstr("not the merges.txt"));
+  EXPECT_THAT(refusalOf({{"vocab.json", R"({"a": 0})"}, {"merges.txt", "a a"}}),
+              HasSubstr("lacks the token 'aa'"));
+  EXPECT_THAT(refusalOf({{"sentencepiece.bpe.model", "\n\x7F"}}), HasSubstr("is damaged"));
 }
 
 } // namespace
