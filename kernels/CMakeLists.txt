@@ -36,3 +36,5 @@ kiln_tiles(PortableArm Portable.cpp --target=aarch64-unknown-linux-gnu)
 kiln_tiles(Avx2 Avx2.cpp ${x86} -mavx2 -mfma)
 kiln_tiles(Avx512 Avx512.cpp ${x86} -mavx512f)
 kiln_tiles(Avx512Bf16 Avx512Bf16.cpp ${x86} -mavx512bf16)
+
+add_subdirectory(cuda)

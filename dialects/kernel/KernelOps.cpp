@@ -13,6 +13,11 @@ Operation *getRoot(Block &body) {
 
 BlockArgument getOverwrittenArgument(Block &body, unsigned index) {
   Value value = body.getTerminator()->getOperand(index);
+  if (auto member = value.getDefiningOp<DispatchOp>()) {
+    BlockArgument old =
+        getOverwrittenArgument(*member.getBody(), cast<OpResult>(value).getResultNumber());
+    return old ? cast<BlockArgument>(member.getOperand(old.getArgNumber())) : nullptr;
+  }
   while (auto producer = value.getDefiningOp<DestinationStyleOpInterface>())
     value = producer.getTiedOpOperand(cast<OpResult>(value))->get();
   return dyn_cast<BlockArgument>(value);

@@ -24,8 +24,11 @@ plan::KernelOp KernelTable::intern(kernel::DispatchOp dispatch, Operation *posit
   OwningOpRef<plan::KernelOp> fresh =
       plan::KernelOp::create(detached, dispatch.getLoc(), getKernelName(dispatch));
   fresh->getRegion().takeBody(dispatch.getRegion());
+  auto shapesCode = [](NamedAttribute attribute) {
+    return attribute.getName().strref().starts_with("kernel.");
+  };
   for (Operation &op : *fresh->getBody())
-    op.setDiscardableAttrs(ArrayRef<NamedAttribute>());
+    op.setDiscardableAttrs(llvm::filter_to_vector(op.getDiscardableAttrs(), shapesCode));
   windows.recursivelyReplaceElementsIn(*fresh, /*replaceAttrs=*/false, /*replaceLocs=*/false,
                                        /*replaceTypes=*/true);
 

@@ -67,24 +67,27 @@ public:
   void store(Pointer pointer, Expr value);
   void store(Pointer row, const Lanes &lanes, Expr value);
   /// Rounds fp32 values to the nearest that `element` can hold, ties to even.
-  virtual Expr round(Expr value, mlir::Type element);
+  Expr round(Expr value, mlir::Type element);
 
   mlir::Value toIndex(Expr value) { return value.materialize(*this, getIndexType()); }
 
 protected:
   LoopBuilder(mlir::Block &body, mlir::MLIRContext *context)
       : ImplicitLocOpBuilder(mlir::UnknownLoc::get(context), context), body(&body) {}
-  virtual ~LoopBuilder() = default;
+  ~LoopBuilder() = default;
 
   /// The body's arguments and then its results, in the order in which a launch passes them.
   llvm::SmallVector<mlir::Value> getOperands() const;
 
   mlir::Block *body;
+  /// Whether the target has instructions that round to bf16.
+  bool convertsBf16 = false;
   llvm::DenseMap<mlir::Value, Pointer> buffers;
   llvm::DenseMap<mlir::Value, Expr> scalars;
   llvm::DenseMap<graph::RowsAttr, Expr> rowCounts;
 
 private:
+  bool isHeldAsBits(mlir::Type element) const { return element.isBF16() && !convertsBf16; }
   mlir::Type getStoredType(mlir::Type element);
   Expr fromStored(mlir::Value stored, mlir::Type element);
   mlir::Value toStored(Expr value, mlir::Type element, std::optional<int64_t> width);

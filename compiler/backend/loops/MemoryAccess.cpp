@@ -1,5 +1,5 @@
-// A kernel's loads and stores. bf16 is handled as the upper half of fp32's bits, which needs no
-// support from the target.
+// A kernel's loads and stores. Where the target cannot convert bf16, that is handled as the upper
+// half of fp32's bits.
 #include "compiler/backend/loops/LoopBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -23,11 +23,14 @@ Pointer Pointer::operator+(Expr elements) const {
   return {{b, moved}, element};
 }
 
-Type LoopBuilder::getStoredType(Type element) { return element.isBF16() ? getI16Type() : element; }
+Type LoopBuilder::getStoredType(Type element) {
+  return isHeldAsBits(element) ? getI16Type() : element;
+}
 
 Expr LoopBuilder::fromStored(Value stored, Type element) {
-  if (!element.isBF16())
-    return element.isF16() ? Expr(*this, stored).convert(getF32Type()) : Expr(*this, stored);
+  if (!isHeldAsBits(element))
+    return isa<FloatType>(element) ? Expr(*this, stored).convert(getF32Type())
+                                   : Expr(*this, stored);
   Expr bits(*this, arith::ExtUIOp::create(*this, shapedLike(stored, getI32Type()), stored));
   return (bits << 16).bitcast(getF32Type());
 }
@@ -35,14 +38,14 @@ Expr LoopBuilder::fromStored(Value stored, Type element) {
 Value LoopBuilder::toStored(Expr value, Type element, std::optional<int64_t> width) {
   Type type = isa<FloatType>(element) ? getF32Type() : element;
   value = {*this, value.materialize(*this, width ? VectorType::get(*width, type) : type)};
-  if (!element.isBF16())
+  if (!isHeldAsBits(element))
     return value.convert(element).value();
   Value upper = (value.bitcast(getI32Type()) >> 16).value();
   return arith::TruncIOp::create(*this, shapedLike(upper, getI16Type()), upper);
 }
 
 Expr LoopBuilder::round(Expr value, Type element) {
-  if (!element.isBF16())
+  if (!isHeldAsBits(element))
     return value.convert(element).convert(getF32Type());
   Expr bits = value.bitcast(getI32Type());
   Expr odd = (bits >> 16) & 1;

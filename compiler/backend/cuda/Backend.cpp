@@ -1,0 +1,71 @@
+// Gives each kernel to the emitter for its root.
+#include "compiler/backend/cuda/Backend.h"
+
+#include "compiler/backend/cuda/Emitters.h"
+#include "dialects/kernel/Folding.h"
+#include "dialects/kernel/Sweep.h"
+
+#include "llvm/ADT/TypeSwitch.h"
+
+using namespace mlir;
+
+namespace kiln::cuda {
+
+void StageList::add(StringRef suffix, int64_t threads, function_ref<Grid(KernelBuilder &)> build) {
+  Stage &stage = stages.emplace_back();
+  stage.kernel.name = (source.getSymName() + suffix).str();
+  stage.kernel.threads = threads;
+  KernelBuilder builder(source, device, stage);
+  stage.grid = build(builder);
+}
+
+void StageList::addCall(const pef::MatmulT &matmul, ArrayRef<unsigned> operands) {
+  Stage &stage = stages.emplace_back();
+  stage.kernel.name = source.getSymName();
+  stage.kernel.matmul = std::make_unique<pef::MatmulT>(matmul);
+  stage.operands.assign(operands);
+}
+
+void emit(StageList &stages, linalg::GenericOp root) {
+  if (kernel::getSweep(root) == kernel::Sweep::DownColumns)
+    return emitColumns(stages, root);
+  stages.add("", blockThreads, [&](KernelBuilder &b) {
+    emitRows(b);
+    return Grid{getRowBlocks(b.getBody())};
+  });
+}
+
+/// The body holds nothing but the matmul and what was folded into it.
+void emit(StageList &stages, kernel::MatmulOp root) {
+  Block &body = *root->getBlock();
+  auto getPlace = [](Value argument) { return cast<BlockArgument>(argument).getArgNumber(); };
+  SmallVector<unsigned> operands{getPlace(root.getLhs()), getPlace(root.getRhs()),
+                                 body.getNumArguments()};
+  for (auto op : body.getOps<linalg::GenericOp>())
+    if (kernel::addsBias(op))
+      operands.push_back(getPlace(op.getInputs()[1]));
+  stages.addCall({.transpose_lhs = root.getTransposeLhs(),
+                  .transpose_rhs = root.getTransposeRhs(),
+                  .accumulate = kernel::getOverwrittenArgument(body, 0) != nullptr,
+                  .tf32 = root->hasAttr(kernel::tf32Mark)},
+                 operands);
+}
+
+OwningOpRef<ModuleOp> emitKernels(ModuleOp plan, pef::ProgramT &program) {
+  OwningOpRef<ModuleOp> code = ModuleOp::create(UnknownLoc::get(plan.getContext()));
+  Block &device = createDeviceModule(*code);
+  std::vector<StagedKernel> kernels;
+  for (auto source : plan.getOps<plan::KernelOp>()) {
+    StageList list(source, device);
+    llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
+        .Case<linalg::GenericOp, kernel::DispatchOp, kernel::MatmulOp, graph::ScoresOp,
+              graph::MixOp, graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(
+            [&](auto root) { emit(list, root); })
+        .DefaultUnreachable("every root of a dispatch has an emitter");
+    kernels.push_back({std::move(list.stages), plan::getRowSpaces(plan::getSignature(source))});
+  }
+  expandStages(program, kernels);
+  return code;
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,19 @@
+// The CUDA back end: from a plan's kernels to `gpu` functions, library calls, and their launches.
+#pragma once
+
+#include "dialects/plan/Plan.h"
+#include "runtime/pef/Program.h"
+
+namespace kiln::cuda {
+
+/// What every buffer's offset is a multiple of: cuBLASLt chooses its algorithms for this.
+constexpr int64_t bufferAlignment = 256;
+
+/// Returns a module that holds one `gpu.module`. `program` has the plan's tables; its kernels and
+/// launches are replaced with the GPU's, of which one plan kernel may need several.
+mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan, pef::ProgramT &program);
+
+/// Whether fused attention has a kernel for heads of this size, in 16 bits on sm_80 and later.
+constexpr bool canFuseHeads(int64_t size) { return size == 32 || size == 64 || size == 128; }
+
+} // namespace kiln::cuda

@@ -1,0 +1,2 @@
+kiln_library(KilnCudaBackend KilnLoops KilnPef KilnDeviceCode)
+kiln_use_mlir(KilnCudaBackend)

@@ -1,0 +1,93 @@
+// One launch for many independent dispatches, such as the optimizer's step for every parameter.
+// Each member has a range of the blocks. A block finds its member in a table, and then runs the
+// code that all members with the same body share.
+#include "compiler/backend/cuda/Emitters.h"
+
+#include <bit>
+
+using namespace mlir;
+
+namespace kiln::cuda {
+namespace {
+
+/// A block does the work of this many of its member's, to make up for the search.
+constexpr int64_t turnsPerBlock = 4;
+
+/// The start of a member's row in the table. The places of its operands follow.
+enum Field { FirstBlock, Variant, FirstPlace };
+
+class Batch {
+public:
+  explicit Batch(Block &body) : members(body.getOps<kernel::DispatchOp>()) {
+    for (auto [index, result] : llvm::enumerate(body.getTerminator()->getOperands()))
+      places[result] = body.getNumArguments() + index;
+    for (BlockArgument argument : body.getArguments())
+      places[argument] = argument.getArgNumber();
+    for (kernel::DispatchOp member : members) {
+      rowLength = std::max<int64_t>(rowLength,
+                                    FirstPlace + member.getNumOperands() + member.getNumResults());
+      auto *equal = llvm::find_if(variants, [&](kernel::DispatchOp other) {
+        return OperationEquivalence::isRegionEquivalentTo(&other.getRegion(), &member.getRegion(),
+                                                          OperationEquivalence::IgnoreLocations);
+      });
+      variantOf.push_back(equal - variants.begin());
+      if (equal == variants.end())
+        variants.push_back(member);
+    }
+  }
+
+  Grid emit(KernelBuilder &b) {
+    auto variantBlocks = llvm::map_to_vector(variants, [&](kernel::DispatchOp variant) {
+      return getRowBlocks(*variant.getBody()).multiplier;
+    });
+    SmallVector<int32_t> rows;
+    int64_t blocks = 0;
+    for (auto [member, variant] : llvm::zip_equal(members, variantOf)) {
+      rows.append({static_cast<int32_t>(blocks), variant});
+      for (ValueRange values : {ValueRange(member.getInputs()), ValueRange(member.getOutputs())})
+        for (Value value : values)
+          rows.push_back(places.at(value));
+      rows.resize(llvm::alignTo(rows.size(), rowLength));
+      blocks += llvm::divideCeil(variantBlocks[variant], turnsPerBlock);
+    }
+    Pointer table = b.createTable(rows);
+    auto read = [&](Expr member, int64_t field) {
+      return b.load(table + (member * rowLength + field)).convert(b.getIndexType());
+    };
+
+    // The last member that starts no later than this block.
+    Expr block = b.getBlock(), member = 0;
+    for (int64_t step = std::bit_floor(members.size()); step > 0; step /= 2) {
+      Expr later = min(member + step, std::ssize(members) - 1);
+      member = select(block < read(later, FirstBlock), member, later);
+    }
+    Expr first = (block - read(member, FirstBlock)) * turnsPerBlock;
+    Expr chosen = read(member, Variant);
+    for (auto [index, variant] : llvm::enumerate(variants))
+      b.when(equal(chosen, index), [&] {
+        b.loop(first, min(first + turnsPerBlock, variantBlocks[index]), 1, [&](Expr own) {
+          b.enter(*variant.getBody(), own,
+                  [&](int64_t operand) { return read(member, FirstPlace + operand); });
+          emitRows(b);
+        });
+      });
+    return {Blocks::exactly(blocks)};
+  }
+
+private:
+  SmallVector<kernel::DispatchOp> members;
+  /// The first member with each distinct body, and for each member the index of that one.
+  SmallVector<kernel::DispatchOp> variants;
+  SmallVector<int32_t> variantOf;
+  /// Among the launch's arguments.
+  DenseMap<Value, int32_t> places;
+  int64_t rowLength = 0;
+};
+
+} // namespace
+
+void emit(StageList &stages, kernel::DispatchOp root) {
+  stages.add("", blockThreads, [&](KernelBuilder &b) { return Batch(*root->getBlock()).emit(b); });
+}
+
+} // namespace kiln::cuda

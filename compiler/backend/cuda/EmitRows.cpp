@@ -1,0 +1,168 @@
+// Element-wise work and reductions along rows. A team of neighbouring threads shares a row, and
+// takes neighbouring vectors of it, so every access is coalesced.
+#include "compiler/backend/cuda/Emitters.h"
+#include "compiler/backend/loops/Evaluator.h"
+#include "dialects/kernel/Sweep.h"
+
+#include <map>
+
+using namespace mlir;
+
+namespace kiln::cuda {
+namespace {
+
+using loops::Evaluator;
+
+/// A thread keeps this much of a row in registers from one sweep to the next. A norm's gradient
+/// keeps three such tensors, which is half of the registers.
+constexpr int64_t maxHeldElements = 32, maxHeldVectors = 8;
+
+/// A body's results, by the number of their columns. Those with one value a row come under zero.
+using ResultsByWidth = llvm::MapVector<int64_t, SmallVector<Value>>;
+
+class RowTeam {
+public:
+  RowTeam(KernelBuilder &builder, ArrayRef<Expr> indices, Expr member, int64_t threads)
+      : b(builder), row(builder, indices), member(member), threads(threads) {}
+
+  void reduce(linalg::GenericOp op) {
+    RankedTensorType loops = kernel::getLoopType(op);
+    int64_t columns = loops.getShape().back(), width = b.getVectorWidth(columns);
+    Expr partial = b.splat(loops::getNeutral(op), width);
+    if (isHeld(columns)) {
+      for (Held &part : hold(columns))
+        partial = select(part.exists, part.values.advance(op, partial), partial);
+    } else {
+      Expr vectors = b.getSize(loops, loops.getRank() - 1) / width;
+      partial = b.fold(member, vectors, threads, partial, [&](Expr vector, Expr sofar) {
+        return row.at(b.getLanes(vector * width, width)).advance(op, sofar);
+      });
+    }
+    bool isSum = loops::isSum(op);
+    Expr total = b.combineThreads(b.combineLanes(partial, isSum), isSum, threads);
+    define(op.getResult(0), total);
+  }
+
+  void define(Value tensor, Expr value) {
+    row.define(tensor, value);
+    for (std::vector<Held> &parts : llvm::make_second_range(held))
+      for (Held &part : parts)
+        part.values.define(tensor, value);
+  }
+
+  /// What a branch computes is not known after it, so each works on a copy of an evaluator.
+  void store(const ResultsByWidth &results) {
+    for (const auto &[columns, tensors] : results) {
+      int64_t width = b.getVectorWidth(columns);
+      if (columns == 0) {
+        b.when(equal(member, 0), [&] { Evaluator(row).store(tensors); });
+      } else if (isHeld(columns)) {
+        for (Held &part : hold(columns))
+          b.when(part.exists, [&] { Evaluator(part.values).store(tensors); });
+      } else {
+        b.loop(member, columns / width, threads,
+               [&](Expr vector) { row.at(b.getLanes(vector * width, width)).store(tensors); });
+      }
+    }
+  }
+
+private:
+  /// One of a thread's vectors. Past the end of the row it repeats the last, and does not exist.
+  struct Held {
+    Evaluator values;
+    Expr exists;
+  };
+
+  bool isHeld(int64_t columns) const {
+    return ShapedType::isStatic(columns) && columns <= threads * maxHeldElements &&
+           columns / b.getVectorWidth(columns) <= threads * maxHeldVectors;
+  }
+
+  std::vector<Held> &hold(int64_t columns) {
+    auto [place, isNew] = held.try_emplace(columns);
+    int64_t width = b.getVectorWidth(columns), vectors = columns / width;
+    for (int64_t first = 0; isNew && first < vectors; first += threads) {
+      Expr vector = member + first;
+      Expr exists = first + threads <= vectors ? Expr(true) : vector < vectors;
+      Lanes lanes = b.getLanes(select(exists, vector, vectors - 1) * width, width);
+      place->second.push_back({row.at(lanes), exists});
+    }
+    return place->second;
+  }
+
+  KernelBuilder &b;
+  Evaluator row;
+  Expr member;
+  int64_t threads;
+  std::map<int64_t, std::vector<Held>> held;
+};
+
+/// How a body's rows are shared out.
+struct RowLayout {
+  explicit RowLayout(Block &body) {
+    auto root = cast<linalg::GenericOp>(kernel::getRoot(body));
+    loops = kernel::getLoopType(root);
+    rowRank = kernel::getRowRank(root);
+    int64_t widest = 1;
+    for (Value result : body.getTerminator()->getOperands()) {
+      ArrayRef<int64_t> shape = cast<RankedTensorType>(result.getType()).getShape();
+      int64_t columns = std::ssize(shape) == rowRank ? 0 : shape.back();
+      results[columns].push_back(result);
+      widest = std::max(widest, columns);
+    }
+    for (auto op : body.getOps<linalg::GenericOp>()) {
+      if (kernel::getSweep(op) != kernel::Sweep::AlongRows)
+        continue;
+      reductions.push_back(op);
+      widest = std::max(widest, graph::getBoundShape(kernel::getLoopType(op)).back());
+    }
+    if (reductions.empty())
+      threads = widest / getVectorWidth(body, widest);
+    else
+      threads = widest <= warpLanes * maxHeldElements ? warpLanes : blockThreads;
+  }
+
+  RankedTensorType loops;
+  int64_t rowRank;
+  SmallVector<linalg::GenericOp> reductions;
+  ResultsByWidth results;
+  /// In a team. Without a reduction, each takes one vector. With one, a row has a warp, or a block
+  /// if it is too wide for a warp's registers.
+  int64_t threads;
+};
+
+} // namespace
+
+Blocks getRowBlocks(Block &body) {
+  RowLayout layout(body);
+  return Blocks::covering(layout.loops, layout.rowRank, layout.threads, blockThreads);
+}
+
+void emitRows(KernelBuilder &b) {
+  const auto [loops, rowRank, reductions, results, threads] = RowLayout(b.getBody());
+  Expr realRows = 1, filledRows = 1;
+  for (int64_t dimension = 0; dimension < rowRank; ++dimension) {
+    realRows = realRows * b.getSize(loops, dimension);
+    filledRows = filledRows * b.getFilledSize(loops, dimension);
+  }
+  Expr thread = b.getBlock() * blockThreads + b.getThread();
+  Expr row = thread / threads;
+  auto withTeam = [&](Expr condition, function_ref<void(RowTeam &)> compute) {
+    b.when(condition, [&] {
+      RowTeam team(b, b.getIndices(loops, rowRank, row), thread % threads, threads);
+      compute(team);
+      team.store(results);
+    });
+  };
+  withTeam(row < realRows, [&](RowTeam &team) {
+    for (linalg::GenericOp op : reductions)
+      team.reduce(op);
+  });
+  if (!realRows.known())
+    withTeam((realRows < row + 1) & (row < filledRows), [&](RowTeam &team) {
+      for (Value result : b.getBody().getTerminator()->getOperands())
+        team.define(result, 0);
+    });
+}
+
+} // namespace kiln::cuda

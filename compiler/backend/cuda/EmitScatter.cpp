@@ -1,0 +1,29 @@
+// The two launches that add rows into a table. Their loops are in kernels/cuda/Scatter.h.
+#include "compiler/backend/cuda/DeviceCall.h"
+#include "compiler/backend/cuda/Emitters.h"
+
+using namespace mlir;
+
+namespace kiln::cuda {
+
+/// The table's filler rows, if it has any, are zero already.
+void emit(StageList &stages, graph::ScatterAddOp root) {
+  RankedTensorType terms = root.getRows().getType();
+  int64_t rows = graph::getRows(terms).getBound(), columns = terms.getDimSize(1);
+  auto addStage = [&](StringRef suffix, StringRef function) {
+    stages.add(suffix, scatterThreads, [&](KernelBuilder &b) {
+      DeviceCall call(b);
+      call.addTensor(root.getIndices()).addMatrix(root.getRows()).addMatrix(root.getResult());
+      call.addMatrix(b.allocate(b.getF32Type(), rows * columns), columns);
+      call.addAddress(b.allocate(b.getI32Type(), rows).address.value());
+      call.addInt(b.getSize(terms, 0));
+      call.addInt(static_cast<int64_t>(root.getSkippedRow().value_or(-1))).call(function);
+      return Grid{Blocks::covering(terms, 1, warpLanes, scatterThreads),
+                  Blocks::exactly(llvm::divideCeil(columns, scatterColumns))};
+    });
+  };
+  addStage("_chunks", "kilnScatterChunks");
+  addStage("_leaders", "kilnScatterLeaders");
+}
+
+} // namespace kiln::cuda

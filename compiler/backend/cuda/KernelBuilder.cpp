@@ -1,0 +1,163 @@
+// A stage's function, its arguments and its memory.
+#include "compiler/backend/cuda/KernelBuilder.h"
+
+#include "compiler/backend/cuda/Backend.h"
+
+#include "mlir/Dialect/GPU/IR/GPUDialect.h"
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/Dialect/SCF/IR/SCF.h"
+#include "mlir/Dialect/Vector/IR/VectorOps.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <numeric>
+
+using namespace mlir;
+
+namespace kiln::cuda {
+
+static constexpr unsigned globalSpace = 1, sharedSpace = 3;
+static constexpr StringLiteral sharedName = "kiln_shared";
+/// The bytes that one instruction can load or store.
+static constexpr int64_t accessBytes = 16;
+/// Parameters may take 4 KiB in all, which leaves room for row counts and the workspace.
+static constexpr size_t maxDirectOperands = 480;
+
+int64_t getVectorWidth(Block &body, int64_t columns) {
+  auto isNarrow = [](Type type) {
+    return getElementTypeOrSelf(type).getIntOrFloatBitWidth() == 16;
+  };
+  bool anyIsNarrow = llvm::any_of(body.getArgumentTypes(), isNarrow) ||
+                     llvm::any_of(body.getTerminator()->getOperandTypes(), isNarrow);
+  return ShapedType::isDynamic(columns) ? 1
+                                        : std::gcd(columns, accessBytes / (anyIsNarrow ? 2 : 4));
+}
+
+Block &createDeviceModule(ModuleOp code) {
+  code.getContext()
+      ->loadDialect<gpu::GPUDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
+  auto b = ImplicitLocOpBuilder::atBlockBegin(code.getLoc(), code.getBody());
+  Block *body = gpu::GPUModuleOp::create(b, "kernels").getBody();
+  b.setInsertionPointToStart(body);
+  LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
+                         LLVM::Linkage::External, sharedName, Attribute(), accessBytes,
+                         sharedSpace);
+  return *body;
+}
+
+KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
+    : LoopBuilder(*source.getBody(), source.getContext()), device(device), stage(stage) {
+  convertsBf16 = true;
+  setInsertionPointToEnd(&device);
+  auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
+  op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
+  op.setKnownBlockSize(ArrayRef{static_cast<int32_t>(stage.kernel.threads), 1, 1});
+  function = op;
+  setInsertionPointToStart(&op.front());
+  setInsertionPoint(gpu::ReturnOp::create(*this));
+
+  if (isa<kernel::DispatchOp>(kernel::getRoot(*body)) || getOperands().size() > maxDirectOperands) {
+    takeArgument(/*isAddress=*/true);
+    stage.kernel.indirect = true;
+    takenArguments = 0;
+  }
+  // The members of a batch look their operands up when they are entered.
+  if (isa<kernel::DispatchOp>(kernel::getRoot(*body)))
+    return;
+  bindOperands([&](int64_t, bool isAddress) { return takeArgument(isAddress); });
+  for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(source))) {
+    Pointer counts{{*this, takeArgument(/*isAddress=*/true)}, getI32Type()};
+    rowCounts.try_emplace(rows, load(counts).convert(getIndexType()));
+    filledCounts.try_emplace(rows, load(counts + 1).convert(getIndexType()));
+  }
+}
+
+/// Buffers do not overlap, since a result that overwrites an operand is reached as that operand.
+/// Their alignment is what lets LLVM prove that an access of a whole vector is aligned.
+KernelBuilder::~KernelBuilder() {
+  function.setType(getFunctionType(function.front().getArgumentTypes(), {}));
+  for (BlockArgument argument : function.getArguments())
+    if (isa<LLVM::LLVMPointerType>(argument.getType()))
+      function.setArgAttr(argument.getArgNumber(), "llvm.noalias", getUnitAttr());
+  auto promiseAlignment = [&](Value address) {
+    if (auto argument = dyn_cast_if_present<BlockArgument>(address))
+      function.setArgAttr(argument.getArgNumber(), "llvm.align", getI64IntegerAttr(accessBytes));
+  };
+  for (const Pointer &buffer : llvm::make_second_range(buffers))
+    promiseAlignment(buffer.address.value());
+  promiseAlignment(workspace);
+}
+
+Value KernelBuilder::takeArgument(bool isAddress) {
+  if (stage.kernel.indirect)
+    return loadArgument(takenArguments++, isAddress);
+  Type address = LLVM::LLVMPointerType::get(getContext(), globalSpace);
+  return function.front().addArgument(isAddress ? address : getI64Type(), getLoc());
+}
+
+Value KernelBuilder::loadArgument(Expr place, bool isAddress) {
+  Expr word = load(Pointer{{*this, function.front().getArgument(0)}, getI64Type()} + place);
+  if (!isAddress)
+    return word.value();
+  return LLVM::IntToPtrOp::create(*this, LLVM::LLVMPointerType::get(getContext(), globalSpace),
+                                  word.value());
+}
+
+void KernelBuilder::bindOperands(function_ref<Value(int64_t, bool)> getArgument) {
+  for (auto [place, operand] : llvm::enumerate(getOperands())) {
+    auto tensor = dyn_cast<RankedTensorType>(operand.getType());
+    Expr word(*this, getArgument(place, tensor != nullptr));
+    if (!tensor) {
+      scalars.try_emplace(operand, word.convert(getIndexType()).convert(operand.getType()));
+      continue;
+    }
+    if (auto address = word.value().getDefiningOp<LLVM::IntToPtrOp>()) {
+      // An address from memory has no attribute to state its alignment, so its bits show it.
+      Expr aligned = Expr(*this, address.getArg()) & -accessBytes;
+      word = {*this, LLVM::IntToPtrOp::create(*this, address.getType(), aligned.value())};
+    }
+    Pointer data{word, tensor.getElementType()};
+    if (place >= body->getNumArguments())
+      if (Value old = kernel::getOverwrittenArgument(*body, place - body->getNumArguments()))
+        data = getData(old);
+    buffers.try_emplace(operand, data);
+  }
+}
+
+void KernelBuilder::enter(Block &member, Expr block, function_ref<Expr(int64_t)> getPlace) {
+  body = &member;
+  memberBlock = block;
+  bindOperands(
+      [&](int64_t place, bool isAddress) { return loadArgument(getPlace(place), isAddress); });
+}
+
+Expr KernelBuilder::getFilledSize(Type tensor, int64_t dimension) const {
+  Expr size = getSize(tensor, dimension);
+  return size.known() ? size : filledCounts.at(graph::getRows(tensor));
+}
+
+Pointer KernelBuilder::getShared(Type element, int64_t count) {
+  Type type = LLVM::LLVMPointerType::get(getContext(), sharedSpace);
+  Pointer start{{*this, LLVM::AddressOfOp::create(*this, type, sharedName)}, element};
+  stage.kernel.shared_bytes =
+      std::max<uint32_t>(stage.kernel.shared_bytes, count * start.getElementBytes());
+  return start;
+}
+
+Pointer KernelBuilder::allocate(Type element, int64_t count) {
+  if (!workspace)
+    workspace = takeArgument(/*isAddress=*/true);
+  Pointer start{(Pointer{{*this, workspace}, getI8Type()} + stage.workspaceBytes).address, element};
+  stage.workspaceBytes += llvm::alignTo(count * start.getElementBytes(), bufferAlignment);
+  return start;
+}
+
+Pointer KernelBuilder::createTable(ArrayRef<int32_t> values) {
+  auto b = ImplicitLocOpBuilder::atBlockBegin(getLoc(), &device);
+  auto table = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(getI32Type(), values.size()),
+                                      /*isConstant=*/true, LLVM::Linkage::Internal,
+                                      (getName() + "_table").str(), getI32TensorAttr(values),
+                                      sizeof(int32_t), globalSpace);
+  return {{*this, LLVM::AddressOfOp::create(*this, table)}, getI32Type()};
+}
+
+} // namespace kiln::cuda

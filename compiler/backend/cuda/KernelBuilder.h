@@ -1,0 +1,72 @@
+// Builds the `gpu` function of one stage: its arguments, its threads and what they share.
+#pragma once
+
+#include "compiler/backend/cuda/Stage.h"
+#include "compiler/backend/loops/LoopBuilder.h"
+#include "kernels/cuda/Shapes.h"
+
+namespace kiln::cuda {
+
+using kernel::Expr;
+using loops::Lanes;
+using loops::Pointer;
+
+/// The threads in a block of generated code.
+constexpr int64_t blockThreads = 256;
+
+/// The widest access to a body's narrowest type that keeps rows of this many columns aligned.
+int64_t getVectorWidth(mlir::Block &body, int64_t columns);
+
+/// Creates the `gpu.module` that the functions go into, and returns its body.
+mlir::Block &createDeviceModule(mlir::ModuleOp code);
+
+/// The function takes its arguments as docs/artifact.md says. It must write zeros into the filler
+/// rows of its results.
+class KernelBuilder : public loops::LoopBuilder {
+public:
+  /// `stage` has the function's name and threads, and receives the rest of its description.
+  KernelBuilder(plan::KernelOp source, mlir::Block &device, Stage &stage);
+  ~KernelBuilder();
+
+  Expr getThread();
+  Expr getBlock(unsigned dimension = 0);
+  /// A dimension's size with its filler rows.
+  Expr getFilledSize(mlir::Type tensor, int64_t dimension) const;
+  int64_t getVectorWidth(int64_t columns) const { return cuda::getVectorWidth(*body, columns); }
+
+  /// Shared memory. All calls return the same address.
+  Pointer getShared(mlir::Type element, int64_t count);
+  /// Part of the workspace. Stages that make the same calls get the same addresses.
+  Pointer allocate(mlir::Type element, int64_t count);
+  /// A constant array in global memory.
+  Pointer createTable(llvm::ArrayRef<int32_t> values);
+
+  void barrier();
+  /// The sum, or the greatest, of the values of a warp's or a block's threads. All must call it.
+  Expr combineThreads(Expr value, bool isSum, int64_t threads);
+  /// Has the whole grid write zeros into the filler rows of a result.
+  void clearFiller(mlir::Value tensor);
+
+  /// Makes `member` the body, as if its own grid had come to `block`. `getPlace` gives the place of
+  /// each of its operands among the launch's arguments.
+  void enter(mlir::Block &member, Expr block, llvm::function_ref<Expr(int64_t)> getPlace);
+
+  /// The body of the `gpu.module`.
+  mlir::Block &getDevice() const { return device; }
+  llvm::StringRef getName() const { return stage.kernel.name; }
+
+private:
+  mlir::Value takeArgument(bool isAddress);
+  mlir::Value loadArgument(Expr place, bool isAddress);
+  void bindOperands(llvm::function_ref<mlir::Value(int64_t place, bool isAddress)> getArgument);
+
+  mlir::Block &device;
+  Stage &stage;
+  mlir::FunctionOpInterface function;
+  int64_t takenArguments = 0;
+  mlir::Value workspace;
+  std::optional<Expr> memberBlock;
+  llvm::DenseMap<graph::RowsAttr, Expr> filledCounts;
+};
+
+} // namespace kiln::cuda

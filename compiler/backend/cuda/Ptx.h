@@ -1,0 +1,17 @@
+// Takes `gpu` functions through NVVM to PTX.
+#pragma once
+
+#include "mlir/IR/BuiltinOps.h"
+
+namespace kiln::cuda {
+
+/// Leaves only the LLVM and NVVM dialects in the module's `gpu.module`.
+mlir::LogicalResult lowerToNvvm(mlir::ModuleOp code);
+
+/// The hand-written kernels, as bitcode.
+llvm::StringRef getDeviceLibrary();
+
+/// The text of a PTX module for `capability`, such as 80, with `library` inlined.
+std::string compilePtx(mlir::ModuleOp code, llvm::StringRef library, int capability, int optLevel);
+
+} // namespace kiln::cuda

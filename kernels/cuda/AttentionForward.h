@@ -1,0 +1,43 @@
+// Fused attention in the manner of FlashAttention-2. A warp keeps 16 queries and their sums in
+// registers, while the keys and values pass through shared memory.
+#pragma once
+
+#include "kernels/cuda/Attention.h"
+
+namespace kiln::cuda {
+
+struct Forward {
+  Attention attention;
+  Matrix result;
+};
+
+template <int Size>
+void attend(const Forward &operands) {
+  const Attention &attention = operands.attention;
+  Strip strip(attention);
+  if (strip.isBlockIdle())
+    return;
+
+  // As many keys as leave room in the registers for the queries and their sums.
+  constexpr int slice = Size <= 64 ? 64 : 32;
+  Factors<Size> queries = strip.read<Size>(attention.queries);
+  RunningSoftmax softmax;
+  Sums<Size> mixed;
+  auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
+    Sums<slice> weights = multiplyTransposed<slice>(queries, keys);
+    softmax.advance(strip, firstKey, weights);
+    weights.forEach([&](int half, int column, float &weight) {
+      weight *= strip.dropout(strip.row(half), firstKey + column);
+    });
+    mixed.forEach([&](int half, int, float &sum) { sum *= softmax.decay[half]; });
+    addProduct(mixed, Factors(queries.format, weights), values);
+  };
+  stream<Size, slice>(attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
+                      strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
+  mixed.store(strip.own(operands.result), strip.rows(),
+              {softmax.normaliser(0), softmax.normaliser(1)});
+}
+
+KILN_FOR_HEAD_SIZES(kilnAttend, attend, Forward)
+
+} // namespace kiln::cuda

@@ -1,0 +1,83 @@
+// Threads, number formats and shared memory, as the hand-written kernels see them.
+//
+// These files are freestanding C++, so they need no CUDA toolkit. They become unoptimised bitcode.
+// The compiler inlines it into a generated kernel, where sizes, types and absent operands are
+// constants, so a branch on one of them costs nothing.
+#pragma once
+
+#include "kernels/cuda/Shapes.h"
+
+namespace kiln::cuda {
+
+using Word = unsigned;
+/// An offset in global memory.
+using Offset = long;
+
+constexpr Word allLanes = ~0U;
+
+inline int thread() { return __nvvm_read_ptx_sreg_tid_x(); }
+inline int lane() { return thread() % warpLanes; }
+inline int warp() { return thread() / warpLanes; }
+inline int blockX() { return __nvvm_read_ptx_sreg_ctaid_x(); }
+inline int blockY() { return __nvvm_read_ptx_sreg_ctaid_y(); }
+inline int blockZ() { return __nvvm_read_ptx_sreg_ctaid_z(); }
+
+inline int min(int a, int b) { return a < b ? a : b; }
+inline float max(float a, float b) { return __builtin_fmaxf(a, b); }
+inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
+
+/// The value of the lane whose number differs from this one's in `bits`.
+inline float exchange(float value, int bits) {
+  return __nvvm_shfl_sync_bfly_f32(allLanes, value, bits, warpLanes - 1);
+}
+
+/// A bit for each lane in which `condition` holds.
+inline Word ballot(bool condition) { return __nvvm_vote_ballot_sync(allLanes, condition); }
+
+/// Two values, rounded to a 16-bit format, as they lie in memory.
+inline Word pack(Format format, float first, float second) {
+  Word pair;
+  if (format == Format::Bf16)
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  return pair;
+}
+
+struct alignas(8) FloatPair {
+  float first, second;
+};
+
+/// Row-major rows in global memory.
+struct Matrix {
+  void *data;
+  int stride;
+  Format format;
+
+  Matrix from(Offset row, int column) const { return {address(row, column), stride, format}; }
+
+  void *address(Offset row, int column) const {
+    return static_cast<char *>(data) + (row * stride + column) * (format == Format::F32 ? 4 : 2);
+  }
+
+  template <typename T>
+  T &at(Offset row, int column) const {
+    return *static_cast<T *>(address(row, column));
+  }
+
+  float read(Offset row, int column) const {
+    if (format == Format::Bf16)
+      return __builtin_bit_cast(float, Word{at<unsigned short>(row, column)} << 16);
+    return format == Format::F16 ? at<_Float16>(row, column) : at<float>(row, column);
+  }
+
+  /// Writes an even column and the next.
+  void writePair(Offset row, int column, float first, float second) const {
+    if (format == Format::F32)
+      at<FloatPair>(row, column) = {first, second};
+    else
+      at<Word>(row, column) = pack(format, first, second);
+  }
+};
+
+} // namespace kiln::cuda

@@ -1,0 +1,151 @@
+// A warp's 16 rows of a matrix, spread over its lanes as the tensor cores want them.
+//
+// The four lanes of quad q hold the rows q and q + 8. Of every 8 columns, the i-th lane of a quad
+// holds 2i and 2i + 1.
+#pragma once
+
+#include "kernels/cuda/Tiles.h"
+
+namespace kiln::cuda {
+
+constexpr int warpRows = 16;
+
+/// The first (0) or second (1) of this lane's rows.
+inline int ownRow(int half) { return lane() / 4 + 8 * half; }
+/// The first of this lane's two columns in a group of 8.
+inline int ownColumn(int group) { return 8 * group + lane() % 4 * 2; }
+
+inline float sumOverRow(float value) {
+  value += exchange(value, 1);
+  return value + exchange(value, 2);
+}
+
+inline float maxOverRow(float value) {
+  value = max(value, exchange(value, 1));
+  return max(value, exchange(value, 2));
+}
+
+/// Calls `step` with 0 to Count - 1, unrolled, so that arrays indexed by it stay in registers.
+template <int Count>
+void repeat(auto step) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i)
+    step(i);
+}
+
+/// 16 x Columns sums in fp32.
+template <int Columns>
+struct Sums {
+  /// Calls step(half, group, first, second) for each of this lane's pairs of columns.
+  void forEachPair(auto step) {
+    repeat<Columns / 4>([&](int i) {
+      int group = i / 2, half = i % 2;
+      step(half, group, values[group][2 * half], values[group][2 * half + 1]);
+    });
+  }
+
+  /// Calls step(half, column, value, other) for each of this lane's elements of two matrices.
+  void zip(Sums &other, auto step) {
+    repeat<Columns / 2>([&](int i) {
+      int group = i / 4, place = i % 4;
+      step(place / 2, ownColumn(group) + place % 2, values[group][place],
+           other.values[group][place]);
+    });
+  }
+
+  void forEach(auto step) {
+    zip(*this, [&](int half, int column, float &value, float) { step(half, column, value); });
+  }
+
+  /// Writes the first `rows` rows, each times its factor.
+  void store(const Matrix &matrix, int rows, const float (&factors)[2]) {
+    forEachPair([&](int half, int group, float first, float second) {
+      if (ownRow(half) < rows)
+        matrix.writePair(ownRow(half), ownColumn(group), first * factors[half],
+                         second * factors[half]);
+    });
+  }
+
+  float values[Columns / 8][4] = {};
+};
+
+/// 16 x Columns values in a 16-bit format: the left operand of a product.
+template <int Columns>
+struct Factors {
+  /// Rounds sums.
+  Factors(Format format, Sums<Columns> &sums) : format(format) {
+    sums.forEachPair([&](int half, int group, float first, float second) {
+      at(half, group) = pack(format, first, second);
+    });
+  }
+
+  /// Reads `rows` rows, and repeats the last. fp32 is rounded.
+  Factors(Format format, const Matrix &matrix, int rows) : format(format) {
+    repeat<Columns / 4>([&](int i) {
+      int group = i / 2, half = i % 2, row = min(ownRow(half), rows - 1);
+      if (matrix.format == Format::F32) {
+        auto [first, second] = matrix.at<FloatPair>(row, ownColumn(group));
+        at(half, group) = pack(format, first, second);
+      } else {
+        at(half, group) = matrix.at<Word>(row, ownColumn(group));
+      }
+    });
+  }
+
+  void store(const Matrix &matrix, int rows) {
+    repeat<Columns / 4>([&](int i) {
+      if (ownRow(i % 2) < rows)
+        matrix.at<Word>(ownRow(i % 2), ownColumn(i / 2)) = at(i % 2, i / 2);
+    });
+  }
+
+  Word &at(int half, int group) { return pairs[group / 2][group % 2 * 2 + half]; }
+
+  /// sums += these 16 columns of this matrix · a 16 x 8 matrix.
+  void multiply(int step, Word upper, Word lower, float (&sums)[4]) const {
+    const Word(&own)[4] = pairs[step];
+#define KILN_MMA(type)                                                                             \
+  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                      \
+               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                        \
+               : "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3]), "r"(upper), "r"(lower))
+    if (format == Format::Bf16)
+      KILN_MMA("bf16");
+    else
+      KILN_MMA("f16");
+#undef KILN_MMA
+  }
+
+  Format format;
+  Word pairs[Columns / 16][4];
+};
+
+/// lhs · (the first Rows rows of the tile)ᵀ
+template <int Rows, int Size>
+Sums<Rows> multiplyTransposed(const Factors<Size> &lhs, Tile<Size> tile) {
+  Sums<Rows> sums;
+  Tile<Size> own = tile.from(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8);
+  repeat<Size / 16>([&](int step) {
+    repeat<Rows / 16>([&](int block) {
+      Quarters rhs = own.from(16 * block, 16 * step).load();
+      lhs.multiply(step, rhs[0], rhs[1], sums.values[2 * block]);
+      lhs.multiply(step, rhs[2], rhs[3], sums.values[2 * block + 1]);
+    });
+  });
+  return sums;
+}
+
+/// sums += lhs · the first Rows rows of the tile
+template <int Rows, int Size>
+void addProduct(Sums<Size> &sums, const Factors<Rows> &lhs, Tile<Size> tile) {
+  Tile<Size> own = tile.from(lane() % 16, lane() / 16 * 8);
+  repeat<Rows / 16>([&](int step) {
+    repeat<Size / 16>([&](int block) {
+      Quarters rhs = own.from(16 * step, 16 * block).loadTransposed();
+      lhs.multiply(step, rhs[0], rhs[1], sums.values[2 * block]);
+      lhs.multiply(step, rhs[2], rhs[3], sums.values[2 * block + 1]);
+    });
+  });
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,135 @@
+// The two products of attention in its plain form, in fp32 arithmetic, for any head size.
+#pragma once
+
+#include "kernels/cuda/Heads.h"
+
+namespace kiln::cuda {
+
+/// An operand of a product: `extent` rows, or columns, of the product's depth.
+struct Operand {
+  Matrix matrix;
+  int extent;
+  /// Whether a stored row is one step of the sum. If not, a stored column is.
+  bool isByStep;
+};
+
+/// The block's square of a product. A thread holds 4 x 4 of its sums.
+class Square {
+public:
+  Square(Word shared, int columns)
+      : firstRow(blockX() / countSquares(columns) * squareSide),
+        firstColumn(blockX() % countSquares(columns) * squareSide), shared(shared) {}
+
+  void multiply(const Operand &lhs, const Operand &rhs, int depth) {
+    for (int first = 0; first < depth; first += squareDepth) {
+      stage(0, lhs, firstRow, first, depth);
+      stage(1, rhs, firstColumn, first, depth);
+      __syncthreads();
+      if (firstRow + ownRow() < lhs.extent)
+        addStaged();
+      __syncthreads();
+    }
+  }
+
+  /// Calls write(row, column, sum) for this thread's part of `rows` x `columns`.
+  void forEach(int rows, int columns, auto write) const {
+#pragma unroll
+    for (int i = 0; i < 16; ++i) {
+      int row = firstRow + ownRow() + i / 4, column = firstColumn + ownColumn() + i % 4;
+      if (row < rows && column < columns)
+        write(row, column, sums[i / 4][i % 4]);
+    }
+  }
+
+  const int firstRow, firstColumn;
+
+private:
+  using Four = float __attribute__((ext_vector_type(4)));
+
+  static int countSquares(int extent) { return (extent + squareSide - 1) / squareSide; }
+  static int ownRow() { return thread() / 16 * 4; }
+  static int ownColumn() { return thread() % 16 * 4; }
+
+  template <typename T>
+  auto &staged(int operand, int step, int place) const {
+    Word address = shared + ((operand * squareDepth + step) * squareStride + place) * 4;
+    return *reinterpret_cast<__attribute__((address_space(3))) T *>(Offset{address});
+  }
+
+  /// Neighbouring threads read neighbouring elements, whichever way the operand lies.
+  void stage(int operand, const Operand &source, int firstPlace, int firstStep, int depth) const {
+#pragma unroll
+    for (int turn = 0; turn < squareSide * squareDepth; turn += squareThreads) {
+      int i = turn + thread();
+      int step = source.isByStep ? i / squareSide : i % squareDepth;
+      int place = source.isByStep ? i % squareSide : i / squareDepth;
+      int k = firstStep + step, n = firstPlace + place;
+      float value = 0;
+      if (k < depth && n < source.extent)
+        value = source.isByStep ? source.matrix.read(k, n) : source.matrix.read(n, k);
+      staged<float>(operand, step, place) = value;
+    }
+  }
+
+  void addStaged() {
+#pragma unroll
+    for (int step = 0; step < squareDepth; ++step) {
+      Four left = staged<Four>(0, step, ownRow()), right = staged<Four>(1, step, ownColumn());
+#pragma unroll
+      for (int i = 0; i < 16; ++i)
+        sums[i / 4][i % 4] = fma(left[i / 4], right[i % 4], sums[i / 4][i % 4]);
+    }
+  }
+
+  Word shared;
+  float sums[4][4] = {};
+};
+
+/// One head's rows of [rows, heads, length] scores or weights.
+inline Matrix scoresOf(const Head &head, const Matrix &scores) {
+  return scores.from(head.first, blockY() * head.all.length);
+}
+
+struct Scores {
+  Heads heads;
+  Matrix queries, keys, result;
+  float hiddenScore;
+  Word shared;
+};
+
+extern "C" void kilnScores(const Scores &operands) {
+  Head head(operands.heads);
+  Square square(operands.shared, head.all.length);
+  if (square.firstRow >= head.length)
+    return;
+  if (square.firstColumn < head.endOfKeys(square.firstRow + squareSide))
+    square.multiply({head.of(operands.queries), head.length, false},
+                    {head.of(operands.keys), head.length, false}, head.all.size);
+  Matrix result = scoresOf(head, operands.result);
+  square.forEach(head.length, head.all.length, [&](int query, int key, float product) {
+    result.at<float>(query, key) =
+        head.sees(query, key) ? product * head.all.scale : operands.hiddenScore;
+  });
+}
+
+struct Mix {
+  Heads heads;
+  Matrix weights, values, result;
+  int isTransposed;
+  Word shared;
+};
+
+extern "C" void kilnMix(const Mix &operands) {
+  Head head(operands.heads);
+  Square square(operands.shared, head.all.size);
+  if (square.firstRow >= head.length)
+    return;
+  square.multiply({scoresOf(head, operands.weights), head.length, operands.isTransposed != 0},
+                  {head.of(operands.values), head.all.size, true}, head.length);
+  Matrix result = head.of(operands.result);
+  square.forEach(head.length, head.all.size, [&](int row, int column, float sum) {
+    result.at<float>(row, column) = sum * head.all.scale;
+  });
+}
+
+} // namespace kiln::cuda

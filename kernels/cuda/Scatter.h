@@ -1,0 +1,95 @@
+// Adds rows into a table at their indices, in a fixed order and without atomics. Of the rows that
+// share an index, the first is their leader, and sums them all. One launch does that within each
+// chunk of rows, and a second does it for the chunks' leaders.
+#pragma once
+
+#include "kernels/cuda/Device.h"
+
+namespace kiln::cuda {
+
+struct Scatter {
+  const int *indices;
+  Matrix terms, table;
+  /// Between the launches: each leader's sum, and each row's index, or `noIndex` if it is led.
+  Matrix partialSums;
+  int *partialIndices;
+  int rows;
+  int skippedIndex;
+};
+
+constexpr int noIndex = -1;
+
+/// A warp's band of the sum of the rows that have one row's index.
+class LedSum {
+public:
+  LedSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
+
+  /// Whether no row from `begin` on comes before this one. The nearest are tried first.
+  bool leads(int begin) const {
+    for (int end = row; end > begin; end -= warpLanes)
+      if (findMatches(end - warpLanes, begin, end))
+        return false;
+    return true;
+  }
+
+  void add(const Matrix &terms, int end) {
+    for (int first = row; first < end; first += warpLanes)
+      for (Word rest = findMatches(first, first, end); rest; rest &= rest - 1)
+        forEachColumn(terms, [&](int column, float &sum) {
+          sum += terms.at<float>(first + __builtin_ctz(rest), column);
+        });
+  }
+
+  void forEachColumn(const Matrix &matrix, auto step) {
+#pragma unroll
+    for (int i = 0; i < scatterColumns / warpLanes; ++i) {
+      int column = blockY() * scatterColumns + i * warpLanes + lane();
+      if (i * warpLanes < matrix.stride && column < matrix.stride)
+        step(column, sums[i]);
+    }
+  }
+
+  const int *const indices;
+  const int row, index;
+
+private:
+  /// A bit for each of 32 rows that is within the bounds and has the index.
+  Word findMatches(int first, int begin, int end) const {
+    int other = first + lane();
+    return ballot(begin <= other && other < end && indices[other] == index);
+  }
+
+  float sums[scatterColumns / warpLanes] = {};
+};
+
+inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(); }
+
+extern "C" void kilnScatterChunks(const Scatter &operands) {
+  if (scatterRow() >= operands.rows)
+    return;
+  LedSum led(operands.indices, scatterRow());
+  int chunk = led.row / scatterChunk * scatterChunk;
+  bool leads = led.index != operands.skippedIndex && led.leads(chunk);
+  if (blockY() == 0 && lane() == 0)
+    operands.partialIndices[led.row] = leads ? led.index : noIndex;
+  if (!leads)
+    return;
+  led.add(operands.terms, min(chunk + scatterChunk, operands.rows));
+  led.forEachColumn(operands.terms, [&](int column, float sum) {
+    operands.partialSums.at<float>(led.row, column) = sum;
+  });
+}
+
+extern "C" void kilnScatterLeaders(const Scatter &operands) {
+  if (scatterRow() >= operands.rows)
+    return;
+  LedSum led(operands.partialIndices, scatterRow());
+  if (led.index == noIndex || !led.leads(0))
+    return;
+  led.add(operands.partialSums, operands.rows);
+  led.forEachColumn(operands.table, [&](int column, float sum) {
+    operands.table.at<float>(led.index, column) += sum;
+  });
+}
+
+} // namespace kiln::cuda

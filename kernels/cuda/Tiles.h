@@ -1,0 +1,88 @@
+// Tiles of 16-bit rows in shared memory, and the pipeline that streams a sequence through them.
+#pragma once
+
+#include "kernels/cuda/Device.h"
+
+namespace kiln::cuda {
+
+/// This lane's pair from each of four 8 x 8 matrices.
+using Quarters = Word __attribute__((ext_vector_type(4)));
+
+/// A place in `tileRows` rows of Size columns.
+template <int Size>
+struct Tile {
+  Tile from(int row, int column = 0) const {
+    return {address + row * tileRowBytes(Size) + 2 * column};
+  }
+
+  /// Lanes 8i to 8i + 7 hold the places of the rows of the i-th matrix.
+  Quarters load() const {
+    Word a, b, c, d;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                 : "r"(address));
+    return {a, b, c, d};
+  }
+
+  Quarters loadTransposed() const {
+    Word a, b, c, d;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+                 : "r"(address));
+    return {a, b, c, d};
+  }
+
+  /// Starts the block's copy of the rows from `first` on. Those from `end` on become zeros.
+  void fetch(const Matrix &source, int first, int end) const {
+    constexpr int threadsPerRow = Size / 8;
+    int column = thread() % threadsPerRow * 8;
+#pragma unroll
+    for (int turn = 0; turn < tileRows; turn += attentionThreads / threadsPerRow) {
+      int row = turn + thread() / threadsPerRow;
+      auto global = (__attribute__((address_space(1))) void *)source.address(
+          min(first + row, end - 1), column);
+      asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+                   :
+                   : "r"(from(row, column).address), "l"(global), "r"(first + row < end ? 16 : 0));
+    }
+  }
+
+  /// In the shared window.
+  Word address;
+};
+
+inline void commitCopies() { asm volatile("cp.async.commit_group;"); }
+inline void waitForCopies() { asm volatile("cp.async.wait_group 0;" ::: "memory"); }
+
+/// Calls step(first, tile of a, tile of b) for each Slice rows of two matrices, from `begin` up to
+/// `end`. The next tiles arrive meanwhile. The whole block must call it; a warp that is not
+/// `isActive` only helps to copy.
+template <int Size, int Slice>
+void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, bool isActive,
+            auto step) {
+  auto getTile = [&](int first, int which) {
+    return Tile<Size>{shared}.from((first / tileRows % 2 * 2 + which) * tileRows);
+  };
+  auto fetch = [&](int first) {
+    getTile(first, 0).fetch(a, first, end);
+    getTile(first, 1).fetch(b, first, end);
+    commitCopies();
+  };
+
+  fetch(begin);
+#pragma nounroll
+  for (int first = begin; first < end; first += tileRows) {
+    waitForCopies();
+    // Now every thread's share has arrived, and no warp still reads the other two tiles.
+    __syncthreads();
+    if (first + tileRows < end)
+      fetch(first + tileRows);
+#pragma nounroll
+    for (int row = 0; isActive && row < min(tileRows, end - first); row += Slice)
+      step(first + row, getTile(first, 0).from(row), getTile(first, 1).from(row));
+  }
+  // Another stream may follow.
+  __syncthreads();
+}
+
+} // namespace kiln::cuda
