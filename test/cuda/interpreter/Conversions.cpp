@@ -46,7 +46,10 @@ Real roundToWhole(Real value, uint32_t rounding) {
 /// Saturates. NaN becomes zero, or the top bit alone where either type has 64 bits.
 template <typename Real>
 uint64_t realToInteger(uint64_t bits, uint32_t mode) {
-  double value = roundToWhole(fromRegister<Real>(bits), mode & 0xff);
+  Real source = fromRegister<Real>(bits);
+  if constexpr (std::is_same_v<Real, float>)
+    source = flushed(source, Mode{mode});
+  double value = roundToWhole(source, mode & 0xff);
   bool isSigned = mode & 0x8000;
   int width = mode >> 8 & 0x7f;
   uint64_t greatest = ~uint64_t{0} >> (64 - width + isSigned);
@@ -74,21 +77,26 @@ void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
 }
 
 void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
+  // What is subnormal in f32 is zero in f16, with or without this.
+  if (to.name == "f16" || from.name == "f16")
+    d.take("ftz");
   if (to.kind == Kind::BFloat || from.kind == Kind::BFloat)
     decodeNarrowConversion<BFloat>(d, to, from);
   else if (to.name.starts_with("f16") || from.name.starts_with("f16"))
     decodeNarrowConversion<Half>(d, to, from);
   else if (to.bits > from.bits)
-    d.compute([](float a) -> double { return a; });
+    d.compute([](float a, Mode how) -> double { return flushed(a, how); }, takeFlush(d));
   else if (to.bits < from.bits && d.take("rn"))
-    d.compute([](double a) -> float { return a; });
+    d.compute([](double a, Mode how) { return flushed(a, how); }, takeFlush(d));
   else if (to.bits != 32 || from.bits != 32)
     d.refuse();
   else if (d.take("sat"))
-    d.compute([](float a) { return a > 0 ? std::min(a, 1.0F) : 0; });
+    d.compute([](float a, Mode how) { return a > 0 ? std::min(flushed(a, how), 1.0F) : 0; },
+              takeFlush(d));
   else
-    d.compute([](float a, Mode how) { return roundToWhole(a, static_cast<uint32_t>(how)); },
-              takeIntegerRounding(d));
+    d.compute(
+        [](float a, Mode how) { return roundToWhole(flushed(a, how), static_cast<uint8_t>(how)); },
+        takeIntegerRounding(d) | takeFlush(d));
 }
 
 } // namespace
@@ -100,8 +108,8 @@ void decodeConversion(Decoder &d) {
   d.result(to.bits, 1, /*mayBeWider=*/!to.isReal());
   d.source(from.bits, 1, /*mayBeWider=*/!from.isReal());
   Instruction &self = d.instruction;
-  self.mode =
-      describeInteger(to) << 8 | (from.isReal() ? takeIntegerRounding(d) : describeInteger(from));
+  self.mode = describeInteger(to) << 8 |
+              (from.isReal() ? takeIntegerRounding(d) | takeFlush(d) : describeInteger(from));
   if (!to.isReal() && !from.isReal())
     self.execute = convertLanes<integerToInteger>;
   else if (from.name == "f32")

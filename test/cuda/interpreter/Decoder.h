@@ -107,6 +107,16 @@ void decodeConversion(Decoder &decoder);
 void decodeInteger(Decoder &decoder, const Type &type);
 void decodeReal(Decoder &decoder, const Type &type);
 
+/// The bit of a mode that makes `flushed` turn subnormal numbers to zero.
+constexpr uint32_t flushBit = 1 << 16;
+
+inline uint32_t takeFlush(Decoder &decoder) { return decoder.take("ftz") ? flushBit : 0; }
+
+inline float flushed(float value, Mode mode) {
+  bool flushes = static_cast<uint32_t>(mode) & flushBit;
+  return flushes && std::abs(value) < 0x1p-126F ? std::copysign(0.0F, value) : value;
+}
+
 /// The outcomes of a comparison for which setp's modifier holds, as bits that `holds` reads.
 uint32_t takeComparison(Decoder &decoder);
 

@@ -1,5 +1,5 @@
 // Arithmetic and comparisons on floating-point numbers, rounded to the nearest. An approximate
-// instruction gives the exact result, but for tanh, whose error is large enough to matter.
+// instruction gives the exact result, but for div and tanh, whose errors may matter.
 #include "test/cuda/interpreter/Decoder.h"
 
 namespace kiln::ptx {
@@ -8,10 +8,6 @@ namespace {
 /// `First` once for each of a pack's types.
 template <typename First, typename>
 using Repeated = First;
-
-float flushed(float value, Mode flushes) {
-  return flushes == Mode{1} && std::abs(value) < 0x1p-126F ? std::copysign(0.0F, value) : value;
-}
 
 template <typename Format, typename Operation, typename... Each>
 void computeNarrow(Decoder &d, bool isPair) {
@@ -32,7 +28,7 @@ void computeWide(Decoder &d, const Type &type, Operation) {
   if (type.name == "f32")
     d.compute([](Repeated<float, Each>... a,
                  Mode flushes) { return flushed(Operation()(flushed(a, flushes)...), flushes); },
-              d.take("ftz"));
+              takeFlush(d));
   else if (type.name == "f64")
     d.compute([](Repeated<double, Each>... a) -> double { return Operation()(a...); });
   else
@@ -61,7 +57,8 @@ T lesser(T a, T b, bool propagates) {
 void decodeRealComparison(Decoder &d, const Type &type) {
   uint32_t test = takeComparison(d);
   if (type.name == "f32")
-    d.compute([](float a, float b, Mode m) { return holds(m, a, b); }, test);
+    d.compute([](float a, float b, Mode m) { return holds(m, flushed(a, m), flushed(b, m)); },
+              test | takeFlush(d));
   else if (type.name == "f64")
     d.compute([](double a, double b, Mode m) { return holds(m, a, b); }, test);
   else if (type.name == "f16")
@@ -74,7 +71,10 @@ void decodeRealComparison(Decoder &d, const Type &type) {
 
 bool decodeFunction(Decoder &d, const Type &type) {
   std::string_view op = d.opcode;
-  if (op == "div" && d.takeOneOf({"rn", "full", "approx"}) >= 0)
+  if (op == "div" && d.take("approx")) // The manual makes it zero for divisors past 2^126.
+    computeWide<int, int>(d, type,
+                          [](auto a, auto b) { return a * (std::abs(b) > 0x1p126F ? 0 : 1 / b); });
+  else if (op == "div" && d.takeOneOf({"rn", "full"}) >= 0)
     computeWide<int, int>(d, type, [](auto a, auto b) { return a / b; });
   else if (op == "rcp" && d.takeOneOf({"rn", "approx"}) >= 0)
     computeWide<int>(d, type, [](auto a) { return 1 / a; });

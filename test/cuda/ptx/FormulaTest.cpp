@@ -52,6 +52,15 @@ void checkFormula(const char *name, Result (*formula)(Operand, Operand)) {
   }
 #include "Formulas.h"
 
+TEST(Formula, FlushesSubnormalsOnlyWhenAsked) {
+  EXPECT_EQ(runSnippet("add.rn.f32 %r0, 0f00000001, 0f00000001; st.global.b32 [%own], %r0;"
+                       "add.rn.ftz.f32 %r0, 0f00000001, 0f00000001; st.global.b32 [%own+4], %r0;"
+                       "setp.eq.ftz.f32 %p0, 0f00000001, 0f00000000;"
+                       "selp.b32 %r0, 7, 8, %p0; st.global.b32 [%own+8], %r0;",
+                       {9, 9, 9}, 1),
+            (Words{2, 0, 7}));
+}
+
 // This machine's compiler may lack the conversion, so the bits are given.
 TEST(Formula, RoundsTiesToEvenInBFloat) {
   EXPECT_EQ(

@@ -1,0 +1,80 @@
+// The collectives of three processes, each with a stand-in GPU.
+#include "runtime/cuda/Gpu.h"
+#include "runtime/cuda/Memory.h"
+#include "runtime/cuda/NcclCommunicator.h"
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int rankCount = 3;
+
+/// Broadcasts through a pipe, which is all that NCCL needs of the host.
+struct PipeCommunicator final : Communicator {
+  int size() const override { return rankCount; }
+  int rank() const override { return own; }
+  void startAllReduce(const float *, float *, size_t) override { FAIL(); }
+  void startAllGather(const float *, float *, size_t) override { FAIL(); }
+  void startReduceScatter(const float *, float *, size_t) override { FAIL(); }
+  void poll() override { FAIL(); }
+  void wait() override { FAIL(); }
+  void copyRows(const float *, size_t, float *, size_t, size_t, size_t) override { FAIL(); }
+  void broadcast(std::span<std::byte> bytes) override {
+    if (own != 0) {
+      ASSERT_EQ(::read(ends[0], bytes.data(), bytes.size()), bytes.size());
+    }
+    for (int other = 1; own == 0 && other < rankCount; ++other)
+      ASSERT_EQ(::write(ends[1], bytes.data(), bytes.size()), bytes.size());
+  }
+
+  int own = 0;
+  std::array<int, 2> ends{};
+};
+
+void runRank(Communicator &host) {
+  Gpu gpu(host.rank());
+  CommandStream launches, transfers;
+  NcclCommunicator ranks(host, transfers);
+  ranks.follow(launches);
+  DeviceMemory memory(64);
+  auto *data = reinterpret_cast<float *>(memory.address());
+  PinnedMemory staging(64);
+  std::span values(reinterpret_cast<float *>(staging.bytes().data()), 16);
+  for (int i = 0; i < 6; ++i)
+    values[i] = 10 * host.rank() + i;
+
+  launches.upload(memory.address(), staging.bytes());
+  ranks.startReduceScatter(data, data + 6, 2);
+  ranks.wait();
+  ranks.startAllGather(data + 6, data + 8, 2);
+  ranks.wait();
+  ranks.copyRows(data + 9, 4, data + 14, 1, 2, 1);
+  ranks.startAllReduce(data, data, 6);
+  ranks.wait();
+  launches.download(staging.bytes(), memory.address());
+  launches.finish();
+  float share = 30 + 6 * host.rank();
+  EXPECT_THAT(values, testing::ElementsAre(30, 33, 36, 39, 42, 45, share, share + 3, 30, 33, 36, 39,
+                                           42, 45, 33, 45));
+}
+
+TEST(Nccl, CollectivesLieInOrderAmongLaunches) {
+  PipeCommunicator host;
+  ASSERT_EQ(::pipe(host.ends.data()), 0);
+  for (int rank = 1; rank < rankCount; ++rank) {
+    if (::fork() == 0) {
+      host.own = rank;
+      EXPECT_NO_THROW(runRank(host));
+      std::_Exit(HasFailure());
+    }
+  }
+  runRank(host);
+  for (int status = 0; ::wait(&status) > 0;)
+    EXPECT_EQ(status, 0);
+}
+
+} // namespace
+} // namespace kiln::cuda
