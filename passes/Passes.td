@@ -5,10 +5,6 @@ def FuseAttention : Pass<"fuse-attention", "::mlir::ModuleOp"> {
   let summary = "Rewrites scores, softmax and mix as one attention op";
 }
 
-def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
-  let summary = "Computes an attention's three projections with one linear op on stacked parameters";
-}
-
 def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
   let summary = "Moves a program from padded positions to real tokens, and drops its masks";
 }
@@ -21,8 +17,32 @@ def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {
   let summary = "Takes a vocabulary's logits and their loss a window of rows at a time";
 }
 
+def PropagateSharding : Pass<"propagate-sharding", "::mlir::ModuleOp"> {
+  let summary = "Spreads the `shard` decisions, choosing the factor that each op is shared along";
+  let options = [Option<"usualPlan", "usual-plan", "bool", "false",
+                        "Start from the usual plan wherever no decision says otherwise">];
+}
+
+def Partition : Pass<"partition", "::mlir::ModuleOp"> {
+  let summary = "Rewrites the model as one tensor rank's share of it, with collectives between";
+}
+
+def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
+  let summary = "Computes an attention's three projections with one linear op on stacked parameters";
+}
+
 def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
   let summary = "Makes `accumulate` add the gradient of its losses to a state for each parameter";
+}
+
+def SimplifyCollectives : Pass<"simplify-collectives", "::mlir::ModuleOp"> {
+  let summary = "Drops fan_out, and makes a reduce_scatter of a share of an all_reduce";
+}
+
+def ReduceGradients : Pass<"reduce-gradients", "::mlir::ModuleOp"> {
+  let summary = "Sums the gradients over the data ranks, a bucket at a time";
+  let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "16 << 20",
+                        "Enough that a network's latency is lost in the transfer">];
 }
 
 def AddOptimizer : Pass<"add-optimizer", "::mlir::ModuleOp"> {

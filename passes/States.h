@@ -5,9 +5,9 @@
 
 namespace kiln {
 
-/// Declares the state that plays `role` for a parameter, beside it.
+/// Declares the state that plays `role` for a parameter, beside it, and by default of its type.
 graph::StateOp declareState(mlir::SymbolTable &symbols, graph::ParameterOp parameter,
-                            graph::Role role);
+                            graph::Role role, mlir::RankedTensorType type = nullptr);
 
 /// That state, or null if it has not been declared.
 graph::StateOp findState(mlir::SymbolTable &symbols, graph::ParameterOp parameter,

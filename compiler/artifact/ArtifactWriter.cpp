@@ -35,9 +35,10 @@ static uint64_t placeSegments(pef::ProgramT &program) {
 uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program,
                        const ArtifactSegments &segments) {
   pef::verifyProgram(program, "the compiled program");
-  if (segments.weights && segments.weights->size() != program.weights_bytes)
-    throw failure("the program plans {} bytes of weights but was given {}", program.weights_bytes,
-                  segments.weights->size());
+  for (std::span<const std::byte> weights : segments.weights)
+    if (weights.size() != program.weights_bytes)
+      throw failure("the program plans {} bytes of weights but was given {}", program.weights_bytes,
+                    weights.size());
 
   program.segments.clear();
   std::vector<std::span<const std::byte>> payloads;
@@ -52,8 +53,10 @@ uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program
   add(pef::SegmentKind::Code, "", segments.code);
   for (const auto &[name, text] : segments.files)
     add(pef::SegmentKind::File, name, std::as_bytes(std::span(text)));
-  if (segments.weights)
-    add(pef::SegmentKind::Weights, "", *segments.weights);
+  for (uint32_t rank = 0; rank < segments.weights.size(); ++rank) {
+    add(pef::SegmentKind::Weights, "", segments.weights[rank]);
+    program.segments.back()->rank = rank;
+  }
 
   uint64_t fileBytes = placeSegments(program) + pef::readableSlack;
   flatbuffers::DetachedBuffer packed = packProgram(program);

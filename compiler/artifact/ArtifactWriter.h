@@ -5,7 +5,6 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <span>
 #include <string>
 
@@ -14,8 +13,8 @@ namespace kiln {
 struct ArtifactSegments {
   /// The ELF image.
   std::span<const std::byte> code;
-  /// Program.weights_bytes bytes, or nothing for --no-weights.
-  std::optional<std::span<const std::byte>> weights;
+  /// Program.weights_bytes bytes for each tensor rank, or nothing for --no-weights.
+  std::vector<std::span<const std::byte>> weights;
   /// The contents of each File segment, by name.
   std::map<std::string, std::string> files;
 };

@@ -45,7 +45,8 @@ enum class AttentionForm { Fused, Unfused };
 
 enum class WeightLayout { Packed, RowMajor };
 
-enum class Sharding { Replicate };
+/// In the order of graph::Shard.
+enum class Sharding { Replicate, Column, Row, Vocab };
 
 /// How a matmul is blocked for the caches. The target chooses the sizes that are missing.
 struct CacheTile {

@@ -48,6 +48,14 @@ static auto whenOptimising(T fast, T plain) {
   };
 }
 
+template <typename T>
+static auto byFlag(std::optional<T> CompileOptions::*given, const char *flag, T otherwise) {
+  return [=](const DefaultSources &from) {
+    const std::optional<T> &value = from.options.*given;
+    return Decision<T>{value.value_or(otherwise), value ? flag : "default"};
+  };
+}
+
 static Decision<int64_t> optLevelByFlag(const DefaultSources &from) {
   if (std::optional<int64_t> level = from.options.optLevel)
     return {*level, fmt::format("-O{}", *level)};
@@ -78,7 +86,7 @@ static Decision<bool> recomputeByFlag(const DefaultSources &from) {
 
 std::span<const Setting<ProgramDecisions>> programSettings() {
   using Program = ProgramDecisions;
-  auto oneRank = [] { return limitedTo<int64_t>(1, integerFormat(1, 1 << 16)); };
+  const ValueFormat<int64_t> ranks = integerFormat(1, 1 << 16);
   static const std::vector<Setting<Program>> table{
       settingRow("compiler.opt_level", &Program::optLevel, integerFormat(0, 3), optLevelByFlag),
       settingRow("compiler.unpad", &Program::unpad, switchFormat(), whenOptimising(true, false)),
@@ -87,10 +95,12 @@ std::span<const Setting<ProgramDecisions>> programSettings() {
                  always(std::optional<int64_t>())),
       settingRow("compiler.memory_budget", &Program::memoryBudget, byteSizeFormat(),
                  memoryBudgetByFlag),
-      settingRow("mesh.tensor", &Program::tensorRanks, oneRank(), always<int64_t>(1)),
-      settingRow("mesh.data", &Program::dataRanks, oneRank(), always<int64_t>(1)),
-      settingRow("mesh.shard_optimizer", &Program::shardOptimizer, limitedTo(false, switchFormat()),
-                 always(false)),
+      settingRow("mesh.tensor", &Program::tensorRanks, ranks,
+                 byFlag(&CompileOptions::tensorRanks, "--tensor-parallel", int64_t{1})),
+      settingRow("mesh.data", &Program::dataRanks, ranks,
+                 byFlag(&CompileOptions::dataRanks, "--world-size", int64_t{1})),
+      settingRow("mesh.shard_optimizer", &Program::shardOptimizer, switchFormat(),
+                 byFlag(&CompileOptions::shardOptimizer, "--shard-optimizer", false)),
   };
   return table;
 }
@@ -111,7 +121,7 @@ std::span<const Setting<OpDecisions>> opSettings() {
                  whenOptimising(WeightLayout::Packed, WeightLayout::RowMajor), {Linear}),
       settingRow("tile", &Op::tile, tileFormat(), always(CacheTile()), {Linear}),
       settingRow("shard", &Op::shard,
-                 choiceFormat<Sharding>({"replicate"}, {"column", "row", "vocab"}),
+                 choiceFormat<Sharding>({"replicate", "column", "row", "vocab"}),
                  always(Sharding::Replicate), {Embedding, Linear}),
       inTraining(settingRow("recompute", &Op::recompute, switchFormat(), recomputeByFlag)),
       inTraining(settingRow("freeze", &Op::freeze, switchFormat(), always(false),

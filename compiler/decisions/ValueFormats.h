@@ -37,16 +37,4 @@ ValueFormat<Enum> choiceFormat(const std::vector<std::string> &names,
           {{"enum", names}}};
 }
 
-/// `format`, of whose values this release can honour one alone.
-template <typename T>
-ValueFormat<T> limitedTo(T supported, const ValueFormat<T> &format) {
-  return {[=](const LocatedJson &json) {
-            if (format.read(json) != supported)
-              throw unsupportedValue(json, format.write(supported).dump());
-            return supported;
-          },
-          format.write,
-          {{"const", format.write(supported)}}};
-}
-
 } // namespace kiln

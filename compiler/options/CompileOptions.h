@@ -51,6 +51,9 @@ struct CompileOptions {
   std::optional<double> ckptRatio;
   bool gradientCheckpointing = false;
   std::optional<uint64_t> memoryBudget;
+  std::optional<int64_t> tensorRanks;
+  std::optional<int64_t> dataRanks;
+  std::optional<bool> shardOptimizer;
   /// Paths, or the names of shipped files, in the order given.
   std::vector<std::string> decisionFiles;
 

@@ -6,12 +6,14 @@
 #include "compiler/backend/loops/LlvmSteps.h"
 #include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Reconcile.h"
+#include "compiler/pipeline/SettleMesh.h"
 #include "compiler/pipeline/Sources.h"
 #include "compiler/pipeline/Summary.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/device/Device.h"
 #include "runtime/device/Processor.h"
+#include "runtime/device/Shards.h"
 
 namespace kiln {
 
@@ -57,6 +59,7 @@ void compile(const CompileOptions &options) {
   Sources sources(options);
   Model model(sources.readConfig(), options);
   Decisions decisions = decisionFiles.resolve(model.getOutline());
+  settleMesh(decisions, model);
   reconcileDecisions(decisions, target, model);
   fitMemoryBudget(model, target, decisions);
 
@@ -89,10 +92,9 @@ void compile(const CompileOptions &options) {
     std::string hostImage = generateImage(session, *binding, cpu::Target::named("host"), 1);
     device.emplace(binding->program, asBytes(hostImage), /*threads=*/0);
   }
-  if (device) {
-    device->bind(*parameters);
-    segments.weights = device->weights();
-  }
+  std::optional<BoundShards> shards;
+  if (device)
+    segments.weights = shards.emplace(*device, *parameters).weights();
 
   uint64_t fileBytes = writeArtifact(options.output, program, segments);
   printSummary(options, program, fileBytes, decisions, target);

@@ -18,17 +18,27 @@ void lowerToPlan(Session &session, mlir::ModuleOp module, Phase phase,
   };
 
   bool isTraining = phase == Phase::Train;
+  bool sharesLayers = decisions.tensorRanks.value > 1;
   session.dump(module, "frontend");
   run(createFuseAttention());
-  run(createFuseQkv());
   if (decisions.unpad.value)
     run(createUnpad());
   if (decisions.prune.value) {
     run(createPruneRows());
     run(createWindowLoss());
   }
-  if (isTraining) {
+  if (sharesLayers) {
+    run(createPropagateSharding());
+    run(createPartition());
+  }
+  run(createFuseQkv());
+  if (isTraining)
     run(createDifferentiate());
+  if (sharesLayers)
+    run(createSimplifyCollectives());
+  if (isTraining && decisions.dataRanks.value > 1)
+    run(createReduceGradients());
+  if (isTraining) {
     run(createAddOptimizer());
     run(createRecompute());
   }

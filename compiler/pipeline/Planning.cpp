@@ -4,6 +4,7 @@
 #include "compiler/pipeline/Pipeline.h"
 #include "compiler/pipeline/ProgramTables.h"
 #include "compiler/pipeline/Reconcile.h"
+#include "dialects/graph/Annotations.h"
 
 namespace kiln {
 
@@ -23,6 +24,7 @@ PlannedModel planModel(Session &session, const Model &model, const cpu::Target &
       });
   mlir::ModuleOp module = *graph.module;
   module->setAttr(kernel::TargetAttr::attributeName, target.describe(context));
+  graph::setMesh(module, toAttribute(context, decisions.program));
   lowerToPlan(session, module, model.getPhase(), decisions.program);
   return emitAndTabulate(std::move(graph));
 }

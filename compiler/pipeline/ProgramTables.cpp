@@ -3,6 +3,7 @@
 
 #include "dialects/graph/Annotations.h"
 #include "dialects/plan/Plan.h"
+#include "runtime/pef/Shares.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -26,7 +27,10 @@ pef::ElementType toElementType(Type element) {
 
 class Tabulator {
 public:
-  explicit Tabulator(ArrayRef<pef::ParameterT> parameters) {
+  Tabulator(ArrayRef<pef::ParameterT> parameters, graph::MeshAttr mesh) {
+    program.tensor_ranks = mesh.getTensor();
+    program.data_ranks = mesh.getData();
+    program.shards_optimizer = mesh.getShardOptimizer();
     for (const pef::ParameterT &parameter : parameters) {
       program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
       parameterNamed[parameter.name] = program.parameters.back().get();
@@ -73,8 +77,12 @@ public:
       addPort(entry.inputs, alloc.getInput(), index);
       addPort(entry.outputs, alloc.getOutput(), index);
     }
-    for (plan::LaunchOp launch : op.getOps<plan::LaunchOp>())
-      describeLaunch(launch, appendTable(entry.launches));
+    for (Operation &step : *op.getBody()) {
+      if (auto launch = dyn_cast<plan::LaunchOp>(step))
+        describeLaunch(launch, appendTable(entry.launches));
+      else if (auto collective = dyn_cast<plan::CollectiveOp>(step))
+        describeCollective(collective, appendTable(entry.launches));
+    }
   }
 
   pef::ProgramT program;
@@ -100,8 +108,10 @@ private:
         parameter.*roles[static_cast<size_t>(*role)] = buffer;
       else
         parameter.buffer = buffer;
+      if (global.getSplit())
+        parameter.split_dimension = *global.getSplit();
       parameter.first_element = first;
-      first += ShapedType::getNumElements(parameter.shape);
+      first += ShapedType::getNumElements(pef::shareShape(program, parameter));
     }
   }
 
@@ -134,27 +144,46 @@ private:
   pef::Argument toArgument(Value operand) const {
     if (auto constant = operand.getDefiningOp<arith::ConstantIntOp>())
       return {pef::ArgumentKind::Constant, constant.value()};
+    if (auto rank = operand.getDefiningOp<graph::RankOp>())
+      return {rank.getAxis() == graph::Axis::Tensor ? pef::ArgumentKind::TensorRank
+                                                    : pef::ArgumentKind::DataRank,
+              0};
     if (auto address = operand.getDefiningOp<plan::AddressOp>())
       return {pef::ArgumentKind::Buffer, globals.at(address.getGlobal())};
     return {pef::ArgumentKind::Buffer, allocations.at(operand)};
   }
 
-  void describeLaunch(plan::LaunchOp op, pef::LaunchT &launch) {
-    auto [index, flops] = kernels.at(op.getKernel());
-    launch.kernel = index;
+  /// What a launch and a collective have in common.
+  template <typename Op>
+  void describeStep(Op op, double flops, pef::LaunchT &launch) {
     double bytes = 0;
     for (Value operand : op.getOperands()) {
       const pef::Argument &argument = launch.arguments.emplace_back(toArgument(operand));
       if (argument.kind() == pef::ArgumentKind::Buffer)
         bytes += program.buffers[argument.value()]->size;
     }
-    for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(op)))
-      launch.arguments.emplace_back(pef::ArgumentKind::Rows, getSpace(rows));
     for (StringRef path : graph::getModulePaths(op.getLoc()))
       launch.modules.push_back(path.str());
-    if (std::optional<graph::RowsAttr> window = op.getSkipIfEmpty())
-      launch.skip_if_empty = getSpace(*window);
+    if (std::optional<graph::RowsAttr> rows = op.getSkipIfEmpty())
+      launch.skip_if_empty = getSpace(*rows);
     launch.cost = std::make_unique<pef::Cost>(flops, bytes);
+  }
+
+  void describeLaunch(plan::LaunchOp op, pef::LaunchT &launch) {
+    auto [index, flops] = kernels.at(op.getKernel());
+    launch.kernel = index;
+    describeStep(op, flops, launch);
+    for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(op)))
+      launch.arguments.emplace_back(pef::ArgumentKind::Rows, getSpace(rows));
+  }
+
+  void describeCollective(plan::CollectiveOp op, pef::LaunchT &launch) {
+    describeStep(op, /*flops=*/0, launch);
+    launch.collective = std::make_unique<pef::CollectiveT>();
+    launch.collective->kind = static_cast<pef::CollectiveKind>(op.getKind());
+    launch.collective->axis = static_cast<pef::MeshAxis>(op.getAxis());
+    launch.collective->is_wait = op.getWait();
+    launch.collective->dimension = op.getDimension();
   }
 
   llvm::StringMap<pef::ParameterT *> parameterNamed;
@@ -168,7 +197,7 @@ private:
 } // namespace
 
 pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) {
-  Tabulator tabulator(parameters);
+  Tabulator tabulator(parameters, graph::getMesh(plan));
   for (auto global : plan.getOps<plan::GlobalOp>())
     tabulator.add(global);
   for (auto kernel : plan.getOps<plan::KernelOp>())
@@ -177,6 +206,8 @@ pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) 
     tabulator.add(entry);
   if (tabulator.program.state_bytes != 0)
     tabulator.program.required_features.emplace_back("training");
+  if (pef::rankCount(tabulator.program) > 1)
+    tabulator.program.required_features.emplace_back(pef::meshFeature);
   return std::move(tabulator.program);
 }
 

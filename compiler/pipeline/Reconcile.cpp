@@ -33,7 +33,13 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
       context, precision, op.attention.value == AttentionForm::Fused, !isLinear || op.fuseQkv.value,
       !isLinear || op.fuseEpilogue.value, op.layout.value == WeightLayout::Packed,
       tile.rows.value_or(0), tile.columns.value_or(0), tile.depth.value_or(0),
-      op.recompute.value ? 1 + findLayer(outline, op.site.path) : 0, op.freeze.value);
+      op.recompute.value ? 1 + findLayer(outline, op.site.path) : 0, op.freeze.value,
+      static_cast<graph::Shard>(op.shard.value));
+}
+
+graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &program) {
+  return graph::MeshAttr::get(context, program.tensorRanks.value, program.dataRanks.value,
+                              program.shardOptimizer.value);
 }
 
 static void checkAgainstTarget(const OpDecisions &op, const cpu::Target &target) {
@@ -52,7 +58,7 @@ static void checkAgainstTarget(const OpDecisions &op, const cpu::Target &target)
 static bool areDecidedAlike(const OpDecisions &a, const OpDecisions &b) {
   auto tie = [](const OpDecisions &op) {
     return std::tie(op.precision.value, op.fuseQkv.value, op.fuseEpilogue.value, op.layout.value,
-                    op.tile.value, op.recompute.value, op.freeze.value);
+                    op.tile.value, op.shard.value, op.recompute.value, op.freeze.value);
   };
   return tie(a) == tie(b);
 }
@@ -66,6 +72,8 @@ static void reconcileQkvFusion(llvm::MutableArrayRef<OpDecisions> projections,
   else if (!areDecidedAlike(projections[0], projections[1]) ||
            !areDecidedAlike(projections[0], projections[2]))
     obstacle = "the decisions for its query, key and value differ";
+  else if (projections[0].shard.value == Sharding::Row)
+    obstacle = "its query, key and value are sharded by row";
   else
     return;
   for (OpDecisions &op : projections) {

@@ -16,5 +16,6 @@ size_t findLayer(const ModelOutline &outline, llvm::StringRef path);
 /// The form in which the passes read a site's decisions.
 graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &decisions,
                                  const ModelOutline &outline);
+graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &program);
 
 } // namespace kiln

@@ -8,6 +8,8 @@ namespace kiln::graph {
 static constexpr StringLiteral decisionsName = "graph.decisions";
 static constexpr StringLiteral backwardName = "graph.backward";
 static constexpr StringLiteral labelName = "graph.label";
+static constexpr StringLiteral factorName = "graph.factor";
+static constexpr StringLiteral meshName = "graph.mesh";
 
 SmallVector<StringRef> getModulePaths(Location location) {
   SetVector<StringRef> paths;
@@ -25,13 +27,45 @@ DecisionsAttr getDecisions(Operation *op) {
   return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*fuse_attention=*/true,
                             /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
                             /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
-                            /*recompute=*/0, /*freeze=*/false);
+                            /*recompute=*/0, /*freeze=*/false, Shard::Replicate);
 }
 
 void setDecisions(Operation *op, DecisionsAttr decisions) {
   op->removeAttr(decisionsName);
   if (decisions != getDecisions(op))
     op->setAttr(decisionsName, decisions);
+}
+
+void setShard(Operation *op, Shard shard) {
+  DecisionsAttr old = getDecisions(op);
+  setDecisions(op, DecisionsAttr::get(op->getContext(), old.getPrecision(), old.getFuseAttention(),
+                                      old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
+                                      old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
+                                      old.getRecompute(), old.getFreeze(), shard));
+}
+
+std::optional<size_t> getChosenFactor(Operation *op) {
+  auto index = op->getAttrOfType<IntegerAttr>(factorName);
+  return index ? std::optional<size_t>(index.getInt()) : std::nullopt;
+}
+
+void setChosenFactor(Operation *op, std::optional<size_t> index) {
+  if (index)
+    op->setAttr(factorName, Builder(op).getI64IntegerAttr(*index));
+  else
+    op->removeAttr(factorName);
+}
+
+MeshAttr getMesh(Operation *op) {
+  for (Operation *holder = op; holder; holder = holder->getParentOp())
+    if (auto mesh = holder->getAttrOfType<MeshAttr>(meshName))
+      return mesh;
+  return MeshAttr::get(op->getContext(), 1, 1, /*shard_optimizer=*/false);
+}
+
+void setMesh(ModuleOp module, MeshAttr mesh) {
+  if (mesh != getMesh(module))
+    module->setAttr(meshName, mesh);
 }
 
 StringAttr getLabel(Operation *op) { return op->getAttrOfType<StringAttr>(labelName); }

@@ -12,6 +12,15 @@ llvm::SmallVector<llvm::StringRef> getModulePaths(mlir::Location location);
 /// The op's decisions, or the defaults if it has none.
 DecisionsAttr getDecisions(mlir::Operation *op);
 void setDecisions(mlir::Operation *op, DecisionsAttr decisions);
+void setShard(mlir::Operation *op, Shard shard);
+
+/// Which of a shardable op's factors the tensor ranks share, once propagation has chosen one.
+std::optional<size_t> getChosenFactor(mlir::Operation *op);
+void setChosenFactor(mlir::Operation *op, std::optional<size_t> index);
+
+/// The mesh of the module that is or holds `op`: one rank, unless it has been set.
+MeshAttr getMesh(mlir::Operation *op);
+void setMesh(mlir::ModuleOp module, MeshAttr mesh);
 
 /// A label says that the op's first result is a module's output, as "<path>:<op kind>". Programs
 /// compiled with different decisions are compared at equal labels. Null if there is none.

@@ -1,6 +1,8 @@
 // The rules of the attention ops.
 #include "dialects/graph/Backward.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace kiln::graph {
@@ -31,6 +33,24 @@ static double getProductFlops(Operation *op, HeadsAttr heads) {
   return 2.0 * rows * heads.getLength() * heads.getWidth();
 }
 
+/// Ranks take whole heads, which lie along dimension 1 of every tensor of floats.
+static SmallVector<Factor> getHeadFactors(Operation *op, HeadsAttr heads) {
+  auto getDimension = [](Type type) {
+    return getElementTypeOrSelf(type).isF32() ? 1 : Factor::whole;
+  };
+  return {
+      {llvm::map_to_vector<4>(op->getOperandTypes(), getDimension), 1, heads.getCount(), "heads"}};
+}
+
+template <typename Op>
+static Op cloneWithOwnHeads(Partition &b) {
+  auto local = cast<Op>(b.cloneLocally());
+  HeadsAttr all = local.getHeads();
+  local.setHeadsAttr(HeadsAttr::get(b.getContext(), all.getCount() / b.getRanks(), all.getSize(),
+                                    all.getLength(), all.getCausal()));
+  return local;
+}
+
 LogicalResult ScoresOp::verify() {
   return success(succeeded(verifyHeadRows(*this, {getQuery(), getKey()}, getHeads())) &&
                  succeeded(verifyScores(*this, getResult(), getHeads())));
@@ -49,6 +69,14 @@ void ScoresOp::differentiate(Backward &b) {
   };
   b.add(getQuery(), mix(getKey(), /*transposed=*/false));
   b.add(getKey(), mix(getQuery(), /*transposed=*/true));
+}
+
+SmallVector<Factor> ScoresOp::getFactors() { return getHeadFactors(*this, getHeads()); }
+
+SmallVector<Value> ScoresOp::partition(Partition &b) { return {cloneWithOwnHeads<ScoresOp>(b)}; }
+
+SmallVector<Factor> SoftmaxOp::getFactors() {
+  return getType().getRank() == 3 ? getElementwiseFactors(*this, 1) : SmallVector<Factor>();
 }
 
 void SoftmaxOp::differentiate(Backward &b) {
@@ -73,6 +101,10 @@ void MixOp::differentiate(Backward &b) {
                                        getSpans(), /*mask=*/nullptr, getHeads(), getScale()));
 }
 
+SmallVector<Factor> MixOp::getFactors() { return getHeadFactors(*this, getHeads()); }
+
+SmallVector<Value> MixOp::partition(Partition &b) { return {cloneWithOwnHeads<MixOp>(b)}; }
+
 LogicalResult AttentionOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
                  succeeded(verifyHeadRows(*this, getResult(), getHeads())) &&
@@ -90,6 +122,20 @@ void AttentionOp::differentiate(Backward &b) {
                                     getHeads(), getScaleAttr(), getRateAttr());
   for (auto [projection, gradient] : llvm::zip_equal(getProjections(), op.getGradients()))
     b.add(projection, gradient);
+}
+
+/// Projections are stacked after sharding, when each rank has its own heads of all three.
+SmallVector<Factor> AttentionOp::getFactors() {
+  return getProjections().size() == 3 ? getHeadFactors(*this, getHeads()) : SmallVector<Factor>();
+}
+
+SmallVector<Value> AttentionOp::partition(Partition &b) {
+  int64_t weights = getHeads().getCount() / b.getRanks() * getHeads().getLength();
+  Value noise = getNoise() ? getShareNoise(b, getNoise(), getKey(), weights) : nullptr;
+  auto local = cloneWithOwnHeads<AttentionOp>(b);
+  if (noise)
+    local.getNoiseMutable().assign(noise);
+  return {local};
 }
 
 LogicalResult AttentionGradOp::verify() {

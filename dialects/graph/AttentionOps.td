@@ -8,7 +8,7 @@ class Graph_HeadsOp<string mnemonic, list<Trait> traits = []>
   let hasVerifier = 1;
 }
 
-def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_Masked]> {
+def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartition, Graph_Masked]> {
   let summary = "result[row, head, j] = scale · query[row, head] · key[j-th row of the sequence, head]";
   let description = [{
     A key that the row may not see gets the score `hiddenScore`: a key past the end of the
@@ -27,14 +27,15 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_Masked]> 
   }];
 }
 
-def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Graph_HasGradient, SameOperandsAndResultType]> {
+def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Graph_HasGradient, Graph_HasFactors,
+                                           SameOperandsAndResultType]> {
   let summary = "The softmax over the last dimension";
   let arguments = (ins Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient]> {
+def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient, Graph_HasPartition]> {
   let summary = "result[row, head] = scale · Σ weights[row, head, j] · value[j-th row, head]";
   let description = [{
     When `transposed`, each sequence's square of weights is transposed first.
@@ -65,7 +66,7 @@ class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string lea
   }] # trailingFormat # " attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient], (ins), "",
+def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient, Graph_HasPartition], (ins), "",
                                       (ins Optional<Graph_Scores>:$bias), "(`bias` $bias^)?"> {
   let summary = "mix(dropout(softmax(scores(query, key))), value) without the matrix of scores";
   let description = [{

@@ -47,7 +47,7 @@ def Graph_LayerNormGradOp
 
 def Graph_ZerosOp : Graph_Op<"zeros", [Pure]> {
   let summary = "A tensor of zeros";
-  let results = (outs Graph_Floats:$result);
+  let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 

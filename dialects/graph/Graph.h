@@ -18,6 +18,8 @@ class Backward;
 
 #include "dialects/graph/Dialect.h.inc"
 #include "dialects/graph/Enums.h.inc"
+
+#include "dialects/graph/Factor.h"
 #include "dialects/graph/Interfaces.h.inc"
 
 #define GET_ATTRDEF_CLASSES

@@ -54,11 +54,34 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
   }];
 }
 
+def Graph_MeshAttr : Graph_Attr<"Mesh", "mesh"> {
+  let summary = "The ranks that share each layer, and each batch. The module holds it as `graph.mesh`";
+  let parameters = (ins DefaultValuedParameter<"int64_t", "1">:$tensor,
+                        DefaultValuedParameter<"int64_t", "1">:$data,
+                        DefaultValuedParameter<"bool", "false">:$shard_optimizer);
+}
+
+def Graph_Axis : I32EnumAttr<"Axis", "an axis of the mesh", [
+    I32EnumAttrCase<"Tensor", 0, "tensor">,
+    I32EnumAttrCase<"Data", 1, "data">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
+def Graph_Shard : I32EnumAttr<"Shard", "how the tensor ranks divide an op's weight", [
+    I32EnumAttrCase<"Replicate", 0, "replicate">,
+    I32EnumAttrCase<"Column", 1, "column">,
+    I32EnumAttrCase<"Row", 2, "row">,
+    I32EnumAttrCase<"Vocab", 3, "vocab">,
+    I32EnumAttrCase<"Free", 4, "free">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
 def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
   let summary = "What the user's flags and decision files chose for one op";
   let description = [{
     `precision` is absent for fp32. A tile size of zero leaves the choice to the target. Ops with
-    the same `recompute`, unless it is zero, are recomputed together from their common inputs.
+    the same `recompute`, unless it is zero, are recomputed together from their common inputs. A
+    `shard` that is free is left to propagation.
   }];
   let parameters = (ins OptionalParameter<"::mlir::Type">:$precision,
                         DefaultValuedParameter<"bool", "true">:$fuse_attention,
@@ -69,7 +92,8 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
                         DefaultValuedParameter<"int64_t", "0">:$tile_columns,
                         DefaultValuedParameter<"int64_t", "0">:$tile_depth,
                         DefaultValuedParameter<"int64_t", "0">:$recompute,
-                        DefaultValuedParameter<"bool", "false">:$freeze);
+                        DefaultValuedParameter<"bool", "false">:$freeze,
+                        DefaultValuedParameter<"Shard", "Shard::Replicate">:$shard);
 }
 
 def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
@@ -135,6 +159,24 @@ def Graph_Narrowable : OpInterface<"Narrowable"> {
                     "::llvm::MutableArrayRef<::mlir::OpOperand>", "getNarrowableOperands">];
 }
 
+def Graph_Shardable : OpInterface<"Shardable"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op whose work the tensor ranks can share. Any other runs whole on each.";
+  let methods = [
+    InterfaceMethod<"The ways of sharing it.", "::llvm::SmallVector<::kiln::graph::Factor>",
+                    "getFactors">,
+    InterfaceMethod<"Builds one rank's part, and returns what that rank has of the results.",
+                    "::llvm::SmallVector<::mlir::Value>", "partition",
+                    (ins "::kiln::graph::Partition &":$builder), [{}],
+                    [{ return builder.cloneLocally()->getResults(); }]>];
+}
+
+def Graph_Collective : OpInterface<"Collective"> {
+  let cppNamespace = "::kiln::graph";
+  let description = "An op that all the ranks along an axis run together. It is in no dispatch.";
+  let methods = [InterfaceMethod<"That axis.", "::kiln::graph::Axis", "getAxis">];
+}
+
 def Graph_Costed : OpInterface<"Costed"> {
   let cppNamespace = "::kiln::graph";
   let description = "An op whose arithmetic outweighs its memory traffic.";
@@ -144,6 +186,9 @@ def Graph_Costed : OpInterface<"Costed"> {
 }
 
 defvar Graph_HasGradient = DeclareOpInterfaceMethods<Graph_Differentiable>;
+defvar Graph_HasFactors = DeclareOpInterfaceMethods<Graph_Shardable>;
+// For an op that changes more than its shapes when it is shared.
+defvar Graph_HasPartition = DeclareOpInterfaceMethods<Graph_Shardable, ["partition"]>;
 
 def Graph_HasRows : CPred<"::kiln::graph::getRows($_self) != nullptr">;
 

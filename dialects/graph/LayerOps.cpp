@@ -16,6 +16,23 @@ void GatherOp::differentiate(Backward &b) {
   b.addRows(getTable(), getIndices(), b.getGradient(), getPaddingRowAttr());
 }
 
+SmallVector<Factor> GatherOp::getFactors() {
+  RankedTensorType table = getTable().getType();
+  if (table.getRank() != 2 || !getType().getElementType().isF32())
+    return {};
+  if (getRows(table))
+    return getElementwiseFactors(*this, 1);
+  return {{{1}, 1, table.getDimSize(1), "features", Shard::Column},
+          {{0}, Factor::summed, table.getDimSize(0), "rows", Shard::Row, /*mayPad=*/true}};
+}
+
+SmallVector<Value> GatherOp::partition(Partition &b) {
+  if (b.getFactor().result != Factor::summed)
+    return b.cloneLocally()->getResults();
+  return {GatherShareOp::create(b, getType(), b.getLocal(getTableMutable()), getIndices(),
+                                b.getRank(), getPaddingRowAttr())};
+}
+
 LogicalResult LinearOp::verify() {
   ArrayRef<int64_t> weight = getWeight().getType().getShape();
   if (int64_t size = getBias().getType().getDimSize(0); size != weight[0])
@@ -37,10 +54,20 @@ void LinearOp::differentiate(Backward &b) {
   b.add(getInput(), MatmulOp::create(b, getInput().getType(), gradient, getWeight()));
 }
 
+SmallVector<Factor> LinearOp::getFactors() {
+  ArrayRef<int64_t> weight = getWeight().getType().getShape();
+  return {{{Factor::whole, 0, 0}, 1, weight[0], "outputs", Shard::Column, /*mayPad=*/true},
+          {{1, 1, Factor::summed}, Factor::summed, weight[1], "inputs", Shard::Row}};
+}
+
+SmallVector<Factor> AddOp::getFactors() { return getElementwiseFactors(*this, 2); }
+
 void AddOp::differentiate(Backward &b) {
   b.add(getLhs(), b.getGradient());
   b.add(getRhs(), b.getGradient());
 }
+
+SmallVector<Factor> ActivationOp::getFactors() { return getElementwiseFactors(*this, 1); }
 
 void ActivationOp::differentiate(Backward &b) {
   b.add(getInput(), ActivationGradOp::create(b, getFunction(), b.getGradient(), getInput()));
@@ -56,6 +83,16 @@ void LayerNormOp::differentiate(Backward &b) {
   b.add(getWeight(), op.getWeightGradient());
   b.add(getBias(), SumRowsOp::create(b, getBias().getType(), b.getGradient()));
   b.add(getInput(), op.getInputGradient());
+}
+
+SmallVector<Factor> DropoutOp::getFactors() { return getElementwiseFactors(*this, 1); }
+
+SmallVector<Value> DropoutOp::partition(Partition &b) {
+  int64_t elements = ShapedType::getNumElements(b.getLocalType().getShape().drop_front());
+  Value noise = getShareNoise(b, getNoise(), getKey(), elements);
+  auto local = cast<DropoutOp>(b.cloneLocally());
+  local.getNoiseMutable().set(noise);
+  return {local};
 }
 
 void DropoutOp::differentiate(Backward &b) {

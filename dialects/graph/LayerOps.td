@@ -2,7 +2,7 @@
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-def Graph_GatherOp : Graph_Op<"gather", [Pure, Graph_HasGradient,
+def Graph_GatherOp : Graph_Op<"gather", [Pure, Graph_HasGradient, Graph_HasPartition,
                                          DeclareOpInterfaceMethods<Graph_Narrowable>]> {
   let summary = "The rows of `table` at `indices`. The table's `padding_row` gets no gradient";
   let arguments = (ins AnyRankedTensor:$table, Graph_RowIntegers:$indices,
@@ -22,7 +22,8 @@ def Graph_RowNumbersOp : Graph_Op<"row_numbers", [Pure]> {
 class Graph_LayerOp<string mnemonic, list<Trait> traits>
     : Graph_Op<mnemonic, !listconcat(traits, [Pure, Graph_HasGradient, Graph_RowWise])>;
 
-def Graph_LinearOp : Graph_LayerOp<"linear", [DeclareOpInterfaceMethods<Graph_Narrowable>]> {
+def Graph_LinearOp : Graph_LayerOp<"linear", [Graph_HasFactors,
+                                              DeclareOpInterfaceMethods<Graph_Narrowable>]> {
   let summary = "input · weightᵀ + bias";
   let arguments = (ins Graph_StoredRows:$input, Graph_Matrix:$weight, Graph_Vector:$bias);
   let results = (outs Graph_Rows:$result);
@@ -30,14 +31,14 @@ def Graph_LinearOp : Graph_LayerOp<"linear", [DeclareOpInterfaceMethods<Graph_Na
   let hasVerifier = 1;
 }
 
-def Graph_AddOp : Graph_LayerOp<"add", [SameOperandsAndResultType]> {
+def Graph_AddOp : Graph_LayerOp<"add", [Graph_HasFactors, SameOperandsAndResultType]> {
   let summary = "The sum of two tensors of one shape";
   let arguments = (ins Graph_Floats:$lhs, Graph_Floats:$rhs);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
-def Graph_ActivationOp : Graph_LayerOp<"activation", [SameOperandsAndResultType]> {
+def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOperandsAndResultType]> {
   let summary = "A function of each element";
   let arguments = (ins Graph_Activation:$function, Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
@@ -54,7 +55,8 @@ def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "re
   let hasVerifier = 1;
 }
 
-def Graph_DropoutOp : Graph_LayerOp<"dropout", [AllTypesMatch<["input", "result"]>]> {
+def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
+                                                AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes a share `rate` of the elements, and scales the others up to make up for it";
   let description = [{
     An element's fate is a hash of its row's `noise`, the op's `key` and its place in the row. So no

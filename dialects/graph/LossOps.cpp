@@ -16,6 +16,25 @@ void CrossEntropyOp::differentiate(Backward &b) {
   b.add(getLogits(), CrossEntropyGradOp::create(b, getLogits(), getLabels(), getWeights()));
 }
 
+SmallVector<Factor> CrossEntropyOp::getFactors() {
+  RankedTensorType logits = getLogits().getType();
+  if (logits.getRank() != 2)
+    return {};
+  return {{{1}, Factor::whole, logits.getDimSize(1), "classes", std::nullopt, /*mayPad=*/true}};
+}
+
+SmallVector<Value> CrossEntropyOp::partition(Partition &b) {
+  Value share = b.getLocal(getLogitsMutable());
+  Type merged = getRowsType(getRows(share.getType()), 1 + b.getRanks(), b.getF32Type());
+  Value firstColumn = ZerosOp::create(b, getLabels().getType());
+  auto scoreMerged = [&](bool greatest) {
+    Value term = MergeClassesOp::create(b, merged, share, getLabels(), b.getRank(),
+                                        b.getFactor().count, greatest);
+    return create(b, AllReduceOp::sum(b, term), firstColumn, getWeights());
+  };
+  return {scoreMerged(/*greatest=*/false).getLoss(), scoreMerged(/*greatest=*/true).getCorrect()};
+}
+
 void PenaltyOp::differentiate(Backward &b) {
   b.add(getLogits(),
         PenaltyGradOp::create(b, getFunction(), getLogits(), getTargets(), getWeights()));

@@ -6,7 +6,8 @@ def Graph_Logits : Graph_RowsOf<[F32], [2, 3]>;
 def Graph_Labels : Graph_RowsOf<[I32], [1, 2]>;
 def Graph_LabelWeights : Graph_RowsOf<[F32], [1, 2]>;
 
-def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, Graph_Loss]> {
+def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, Graph_HasPartition,
+                                                      Graph_Loss]> {
   let summary = "The weighted sum of cross-entropies over the last dimension of `logits`";
   let description = [{
     `correct` counts the labels of non-zero weight that have the greatest logit.

@@ -11,9 +11,14 @@ def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBl
 
 def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
   let summary = "The checkpoint's tensors `parts`, stacked along the first dimension";
+  let description = "With `split`, each part is this tensor rank's share of that dimension.";
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
-                       StrArrayAttr:$parts);
-  let assemblyFormat = "$sym_name $parts attr-dict `:` $type";
+                       StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split);
+  let assemblyFormat = "$sym_name $parts (`split` $split^)? attr-dict `:` $type";
+  let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::RankedTensorType":$type,
+                                 "::mlir::ArrayAttr":$parts), [{
+    build($_builder, $_state, name, type, parts, /*split=*/nullptr);
+  }]>];
 }
 
 def Graph_StateOp : Graph_Op<"state", [Symbol]> {

@@ -5,6 +5,8 @@
 
 namespace kiln::kernel {
 
+static constexpr auto goldenRatio = static_cast<int32_t>(0x9e3779b9);
+
 /// MurmurHash3's finaliser, in which each input bit flips each output bit half of the time.
 static Expr mixBits(Expr bits) {
   bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x85ebca6b);
@@ -12,11 +14,21 @@ static Expr mixBits(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
+/// Undoes each step of mixBits. The multipliers are the inverses of its own, modulo 2^32.
+static Expr unmixBits(Expr bits) {
+  bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x7ed1b41d);
+  bits = (bits ^ (bits >> 13) ^ (bits >> 26)) * static_cast<int32_t>(0xa5cb9243);
+  return bits ^ (bits >> 16);
+}
+
 Expr getDropoutFactor(Expr noise, Expr key, Expr place, double rate) {
-  constexpr auto goldenRatio = static_cast<int32_t>(0x9e3779b9);
   Expr start = mixBits(noise ^ key);
   Expr draw = mixBits(start + place * goldenRatio) >> 8;
   return select(draw < std::llround(rate * (1 << 24)), 0.0, 1 / (1 - rate));
+}
+
+Expr skipNoise(Expr noise, Expr key, Expr places) {
+  return unmixBits(mixBits(noise ^ key) + places * goldenRatio) ^ key;
 }
 
 } // namespace kiln::kernel

@@ -9,4 +9,7 @@ namespace kiln::kernel {
 /// the row's noise, the op's key, and the element's place in its row.
 Expr getDropoutFactor(Expr noise, Expr key, Expr place, double rate);
 
+/// The noise whose factor at each place is that of `noise` at `places` further on.
+Expr skipNoise(Expr noise, Expr key, Expr places);
+
 } // namespace kiln::kernel

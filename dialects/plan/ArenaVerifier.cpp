@@ -37,20 +37,40 @@ private:
   SmallVector<Held> intact;
 };
 
+LogicalResult expectAll(ValueRange operands, Operation *reader, const ArenaContents &contents) {
+  return success(llvm::all_of(operands, [&](Value operand) {
+    auto buffer = operand.getDefiningOp<AllocOp>();
+    return !buffer || succeeded(contents.expect(buffer, reader));
+  }));
+}
+
 /// A kernel reads and writes in no fixed order, so its operands are intact both before and after.
-LogicalResult play(LaunchOp launch, ArenaContents &contents) {
-  auto expectAll = [&](ValueRange operands) {
-    return success(llvm::all_of(operands, [&](Value operand) {
-      auto buffer = operand.getDefiningOp<AllocOp>();
-      return !buffer || succeeded(contents.expect(buffer, launch));
-    }));
-  };
-  if (failed(expectAll(launch.getInputs())))
+template <typename Op>
+LogicalResult play(Op op, ArenaContents &contents) {
+  if (failed(expectAll(op.getInputs(), op, contents)))
     return failure();
-  for (Value output : launch.getOutputs())
+  for (Value output : op.getOutputs())
     if (auto buffer = output.getDefiningOp<AllocOp>())
       contents.write(buffer);
-  return expectAll(launch.getOperands());
+  return expectAll(op.getOperands(), op, contents);
+}
+
+/// `arriving` has the outputs of the collectives that are under way.
+LogicalResult playStep(Operation &op, ArenaContents &contents, DenseSet<Value> &arriving) {
+  auto collective = dyn_cast<CollectiveOp>(op);
+  if (collective && collective.getWait()) {
+    if (!llvm::all_of(collective.getOutputs(),
+                      [&](Value output) { return arriving.erase(output); }))
+      return op.emitOpError("waits for a collective that has not started");
+    return expectAll(op.getOperands(), &op, contents);
+  }
+  if (llvm::any_of(op.getOperands(), [&](Value operand) { return arriving.contains(operand); }))
+    return op.emitOpError("uses a buffer before the wait for its collective");
+  if (collective) {
+    arriving.insert_range(collective.getOutputs());
+    return play(collective, contents);
+  }
+  return isa<LaunchOp>(op) ? play(cast<LaunchOp>(op), contents) : success();
 }
 
 } // namespace
@@ -67,9 +87,12 @@ LogicalResult EntryOp::verifyRegions() {
     if (buffer.getInput())
       contents.write(buffer);
   }
-  for (LaunchOp launch : getOps<LaunchOp>())
-    if (failed(play(launch, contents)))
+  DenseSet<Value> arriving;
+  for (Operation &op : *getBody())
+    if (failed(playStep(op, contents, arriving)))
       return failure();
+  if (!arriving.empty())
+    return emitOpError("returns before the wait for a collective");
   for (AllocOp buffer : getOps<AllocOp>())
     if (buffer.isPort() && failed(contents.expect(buffer, *this)))
       return failure();

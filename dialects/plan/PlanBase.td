@@ -32,4 +32,11 @@ def Plan_Storage : I32EnumAttr<"Storage", "where a global lies", [
   let cppNamespace = "::kiln::plan";
 }
 
+def Plan_CollectiveKind : I32EnumAttr<"CollectiveKind", "what the ranks exchange", [
+    I32EnumAttrCase<"AllReduce", 0, "all_reduce">,
+    I32EnumAttrCase<"AllGather", 1, "all_gather">,
+    I32EnumAttrCase<"ReduceScatter", 2, "reduce_scatter">]> {
+  let cppNamespace = "::kiln::plan";
+}
+
 #endif

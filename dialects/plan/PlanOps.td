@@ -21,7 +21,8 @@ def Plan_GlobalOp : Plan_Op<"global", [Symbol]> {
   let summary = "A buffer that outlives a call. It stacks the tensors `parts`, or plays `role` for them";
   let arguments = (ins SymbolNameAttr:$sym_name, Plan_Storage:$storage,
                        TypeAttrOf<AnyRankedTensor>:$type, OptionalAttr<Graph_Role>:$role,
-                       OptionalAttr<StrArrayAttr>:$parts, OptionalAttr<I64Attr>:$offset);
+                       OptionalAttr<StrArrayAttr>:$parts, OptionalAttr<I64Attr>:$offset,
+                       OptionalAttr<I64Attr>:$split);
   let assemblyFormat = "$sym_name `in` $storage (`at` $offset^)? attr-dict `:` $type";
 }
 
@@ -70,6 +71,22 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
                        OptionalAttr<Graph_RowsAttr>:$skip_if_empty);
   let assemblyFormat = [{
     $kernel `(` $inputs `)` `->` `(` $outputs `)` attr-dict `:`
+    functional-type($inputs, $outputs)
+  }];
+}
+
+def Plan_CollectiveOp : Plan_Op<"collective", [AttrSizedOperandSegments]> {
+  let summary = "The start of an exchange among ranks, or with `wait` its end";
+  let description = [{
+    Both name the same buffers, which belong to the exchange in between. Shares that do not lie one
+    after another in the whole tensor pass through a last output.
+  }];
+  let arguments = (ins Plan_CollectiveKind:$kind, Graph_Axis:$axis, UnitAttr:$wait,
+                       Variadic<Plan_BufferType>:$inputs, Variadic<Plan_BufferType>:$outputs,
+                       DefaultValuedAttr<I64Attr, "0">:$dimension,
+                       OptionalAttr<Graph_RowsAttr>:$skip_if_empty);
+  let assemblyFormat = [{
+    (`wait` $wait^)? $kind `over` $axis `(` $inputs `)` `->` `(` $outputs `)` attr-dict `:`
     functional-type($inputs, $outputs)
   }];
 }

@@ -22,7 +22,7 @@ using Group = SetVector<Operation *>;
 
 /// Ops that name a value and compute nothing.
 bool isSource(Operation *op) {
-  return isa<graph::InputOp, graph::ReadOp, kernel::InitOp, arith::ConstantOp>(op);
+  return isa<graph::InputOp, graph::ReadOp, graph::RankOp, kernel::InitOp, arith::ConstantOp>(op);
 }
 
 void moveSourcesFirst(Block &body) {
@@ -125,6 +125,8 @@ private:
     for (auto entry : getOperation().getOps<graph::EntryOp>()) {
       moveSourcesFirst(*entry.getBody());
       for (const Group &group : findGroups(*entry.getBody())) {
+        if (isa<graph::Collective>(group[0]))
+          continue;
         createDispatch(group);
         for (Operation *op : llvm::reverse(group))
           op->erase();

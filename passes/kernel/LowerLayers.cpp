@@ -44,7 +44,7 @@ static Value lowerAdd(ImplicitLocOpBuilder &b, graph::AddOp op) {
 }
 
 static Value lowerZeros(ImplicitLocOpBuilder &b, graph::ZerosOp op) {
-  return mapElements(b, op.getType(), {}, [](ArrayRef<Expr>) { return 0.0; });
+  return mapElements(b, op.getType(), {}, [](ArrayRef<Expr>) { return 0; });
 }
 
 static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {

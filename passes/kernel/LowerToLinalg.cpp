@@ -23,6 +23,7 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     addDistanceLowerings(patterns);
     addPoolingLowerings(patterns);
     addLossLowerings(patterns);
+    addShareLowerings(patterns);
     addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }

@@ -4,6 +4,7 @@
 #include "passes/Passes.h"
 #include "passes/plan/IdleWindows.h"
 #include "passes/plan/KernelTable.h"
+#include "passes/plan/Waits.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
@@ -31,20 +32,30 @@ public:
     builder.setLoc(op->getLoc());
     return TypeSwitch<Operation *, LogicalResult>(op)
         .Case<arith::ConstantOp, graph::InputOp, graph::ReadOp, graph::OutputOp, graph::WriteOp,
-              kernel::DispatchOp>([&](auto known) { return convertOp(known); })
+              graph::RankOp, graph::Collective, kernel::DispatchOp>(
+            [&](auto known) { return convertOp(known); })
         .Default([&](Operation *) { return op->emitOpError("is in no dispatch"); });
   }
+
+  plan::EntryOp getConverted() const { return converted; }
 
 private:
   static plan::BufferType getBufferType(Value tensor) {
     return plan::BufferType::get(tensor.getContext(), cast<RankedTensorType>(tensor.getType()));
   }
 
+  plan::AllocOp allocate(plan::BufferType type) {
+    return plan::AllocOp::create(builder, type, IntegerAttr(), StringAttr(), StringAttr());
+  }
+
   plan::AllocOp allocate(Value tensor) {
-    auto buffer = plan::AllocOp::create(builder, getBufferType(tensor), IntegerAttr(), StringAttr(),
-                                        StringAttr());
+    plan::AllocOp buffer = allocate(getBufferType(tensor));
     buffers.map(tensor, buffer);
     return buffer;
+  }
+
+  SmallVector<Value> lookUp(ValueRange values) const {
+    return llvm::map_to_vector(values, [&](Value value) { return buffers.lookup(value); });
   }
 
   void mapToGlobal(Value tensor, FlatSymbolRefAttr global) {
@@ -52,6 +63,11 @@ private:
   }
 
   LogicalResult convertOp(arith::ConstantOp op) {
+    builder.clone(*op, buffers);
+    return success();
+  }
+
+  LogicalResult convertOp(graph::RankOp op) {
     builder.clone(*op, buffers);
     return success();
   }
@@ -85,12 +101,51 @@ private:
     for (OpResult result : op.getResults())
       if (failed(placeResult(op, result)))
         return failure();
-    auto lookUp = [&](ValueRange values) {
-      return llvm::map_to_vector(values, [&](Value value) { return buffers.lookup(value); });
-    };
     plan::LaunchOp::create(builder, kernels.intern(op, converted).getSymName(),
                            lookUp(op.getInputs()), lookUp(op.getOutputs()), idleWithout.lookup(op));
     return success();
+  }
+
+  LogicalResult convertOp(graph::Collective op) {
+    for (Value result : op->getResults())
+      if (!placeInGlobal(result))
+        graph::setLabel(allocate(result), graph::getLabel(op));
+    auto start = plan::CollectiveOp::create(
+        builder, *plan::symbolizeCollectiveKind(op->getName().stripDialect()), op.getAxis(),
+        /*wait=*/false, lookUp(op->getOperands()), lookUp(op->getResults()), /*dimension=*/0,
+        /*skip_if_empty=*/nullptr);
+    if (auto sum = dyn_cast<graph::AllReduceOp>(*op))
+      start.setSkipIfEmptyAttr(sum.getSkipIfEmptyAttr());
+    else if (auto gather = dyn_cast<graph::AllGatherOp>(*op))
+      describeShares(start, gather.getType(), gather.getInput().getType(), gather.getDimension());
+    else if (auto scatter = dyn_cast<graph::ReduceScatterOp>(*op))
+      describeShares(start, scatter.getInput().getType(), scatter.getType(),
+                     scatter.getDimension());
+    return success();
+  }
+
+  /// Adds a buffer for all the shares, unless the whole tensor is just that.
+  void describeShares(plan::CollectiveOp start, RankedTensorType whole, RankedTensorType share,
+                      int64_t dimension) {
+    start.setDimension(dimension);
+    graph::MeshAttr mesh = graph::getMesh(start);
+    int64_t ranks = start.getAxis() == graph::Axis::Tensor ? mesh.getTensor() : mesh.getData();
+    if (dimension == 0 && whole.getDimSize(0) == ranks * share.getDimSize(0))
+      return;
+    OpBuilder::InsertionGuard guard(builder);
+    builder.setInsertionPoint(start);
+    int64_t elements = ShapedType::getNumElements(graph::getBoundShape(share));
+    auto shares = RankedTensorType::get({ranks, elements}, share.getElementType());
+    start.getOutputsMutable().append(
+        allocate(plan::BufferType::get(builder.getContext(), shares)).getResult());
+  }
+
+  /// Places a result in the global that it is written to, if there is one.
+  bool placeInGlobal(Value result) {
+    auto write = llvm::find_if(result.getUsers(), llvm::IsaPred<graph::WriteOp>);
+    if (write != result.user_end())
+      mapToGlobal(result, cast<graph::WriteOp>(*write).getGlobalAttr());
+    return write != result.user_end();
   }
 
   /// A result lies in the operand that it updates, or in the global that it is written to, or else
@@ -104,12 +159,8 @@ private:
       buffers.map(result, buffers.lookup(old));
       return success();
     }
-    for (Operation *user : result.getUsers()) {
-      if (auto write = dyn_cast<graph::WriteOp>(user)) {
-        mapToGlobal(result, write.getGlobalAttr());
-        return success();
-      }
-    }
+    if (placeInGlobal(result))
+      return success();
     auto yielded = cast<OpResult>(body.getTerminator()->getOperand(result.getResultNumber()));
     plan::AllocOp buffer = allocate(result);
     if (yielded.getResultNumber() == 0)
@@ -133,17 +184,19 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
       if (auto parameter = dyn_cast<graph::ParameterOp>(op)) {
         plan::GlobalOp::create(builder, parameter.getSymName(), plan::Storage::Checkpoint,
                                parameter.getType(), graph::RoleAttr(), parameter.getParts(),
-                               IntegerAttr());
+                               IntegerAttr(), parameter.getSplitAttr());
       } else if (auto state = dyn_cast<graph::StateOp>(op)) {
         bool isBound = state.getRole().value_or(graph::Role::Master) == graph::Role::Master;
-        plan::GlobalOp::create(
-            builder, state.getSymName(), isBound ? plan::Storage::Weights : plan::Storage::State,
-            state.getType(), state.getRoleAttr(), state.getPartsAttr(), IntegerAttr());
+        plan::GlobalOp::create(builder, state.getSymName(),
+                               isBound ? plan::Storage::Weights : plan::Storage::State,
+                               state.getType(), state.getRoleAttr(), state.getPartsAttr(),
+                               IntegerAttr(), IntegerAttr());
       } else if (auto entry = dyn_cast<graph::EntryOp>(op)) {
         EntryConverter converter(entry, kernels);
         for (Operation &step : *entry.getBody())
           if (failed(converter.convert(&step)))
             return signalPassFailure();
+        insertWaits(converter.getConverted());
       } else {
         continue;
       }

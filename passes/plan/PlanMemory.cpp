@@ -22,8 +22,9 @@ struct Tenancy {
 
 std::vector<Tenancy> findTenancies(plan::EntryOp entry) {
   DenseMap<Operation *, int64_t> times;
-  for (auto [time, launch] : llvm::enumerate(entry.getOps<plan::LaunchOp>()))
-    times[launch] = time;
+  for (Operation &op : *entry.getBody())
+    if (isa<plan::LaunchOp, plan::CollectiveOp>(op))
+      times.try_emplace(&op, times.size());
 
   std::vector<Tenancy> tenancies;
   for (plan::AllocOp buffer : entry.getOps<plan::AllocOp>()) {

@@ -1,5 +1,7 @@
 // Adds the entry point `update`: clipping by the global norm, then AdamW on each parameter that
-// has a gradient.
+// has a gradient. With a sharded optimizer, each data rank updates its own rows of each matrix, and
+// keeps the moments of those alone.
+#include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 #include "passes/States.h"
 
@@ -14,7 +16,8 @@ namespace {
 
 class UpdateBuilder {
 public:
-  explicit UpdateBuilder(ModuleOp module) : symbols(module), b(module.getLoc(), module) {
+  explicit UpdateBuilder(ModuleOp module)
+      : symbols(module), b(module.getLoc(), module), mesh(graph::getMesh(module)) {
     for (auto parameter : module.getOps<graph::ParameterOp>())
       if (auto gradient = findState(symbols, parameter, graph::Role::Gradient))
         trained.emplace_back(parameter, gradient);
@@ -38,45 +41,78 @@ private:
     return value;
   }
 
+  template <typename Global>
+  Value read(Global global) {
+    return graph::ReadOp::create(b, global.getType(), global.getSymName());
+  }
+
   Value clip() {
     Value scale = input("gradient_scale");
-    Value total;
-    for (auto [parameter, state] : trained) {
-      b.setLoc(parameter.getLoc());
-      Value gradient = graph::ReadOp::create(b, state.getType(), state.getSymName());
-      Value squares = graph::SumSquaresOp::create(b, gradient, scale);
-      total = total ? graph::AddOp::create(b, total, squares) : squares;
-    }
+    auto squares = llvm::map_to_vector(trained, [&](auto pair) -> Value {
+      b.setLoc(pair.first.getLoc());
+      return graph::SumSquaresOp::create(b, read(pair.second), scale);
+    });
+    // Of the parameters that every tensor rank has, and of those that they divide. Adding from the
+    // last leaves the others' launches independent of each other.
+    Value total, shares;
+    auto addTo = [&](Value &sum, Value term) {
+      sum = sum ? graph::AddOp::create(b, sum, term) : term;
+    };
     b.setLoc(b.getUnknownLoc());
+    for (size_t i = trained.size(); i-- > 0;)
+      addTo(trained[i].first.getSplit() ? shares : total, squares[i]);
+    if (shares)
+      addTo(total, graph::AllReduceOp::sum(b, shares));
     auto clipped = graph::ClipOp::create(b, total, input("max_norm"), scale);
     graph::OutputOp::create(b, "gradient_norm", clipped.getNorm());
     return clipped.getFactor();
   }
 
-  void step(graph::ParameterOp parameter, graph::StateOp gradient, Value factor) {
+  void step(graph::ParameterOp parameter, graph::StateOp state, Value factor) {
     b.setLoc(parameter.getLoc());
-    std::array globals{parameter.getSymName(), gradient.getSymName(),
-                       declareState(symbols, parameter, graph::Role::FirstMoment).getSymName(),
-                       declareState(symbols, parameter, graph::Role::SecondMoment).getSymName()};
-    SmallVector<Value> operands;
-    for (StringRef global : globals)
-      operands.push_back(graph::ReadOp::create(b, parameter.getType(), global));
-    operands.push_back(factor);
+    RankedTensorType type = parameter.getType();
+    if (!mesh.getShardOptimizer() || type.getRank() == 1) {
+      Value weight = read(parameter);
+      graph::AdamWOp op = updateMoments(parameter, weight, read(state), factor);
+      graph::WriteOp::create(b, parameter.getSymName(), op.getNewWeight());
+      graph::WriteOp::create(b, state.getSymName(), op.getNewGradient());
+      return;
+    }
+    Value rank = graph::RankOp::create(b, graph::Axis::Data);
+    auto share = [&](Value whole) -> Value {
+      return graph::ShareOp::create(b, graph::getShareType(type, 0, mesh.getData()), whole, rank,
+                                    0);
+    };
+    Value weight = share(read(parameter));
+    weight = updateMoments(parameter, weight, share(read(state)), factor).getNewWeight();
+    graph::WriteOp::create(b, parameter.getSymName(),
+                           graph::AllGatherOp::create(b, type, weight, graph::Axis::Data, 0));
+    graph::WriteOp::create(b, state.getSymName(), graph::ZerosOp::create(b, type));
+  }
+
+  /// Declares moments of the weight's type, and takes the step.
+  graph::AdamWOp updateMoments(graph::ParameterOp parameter, Value weight, Value gradient,
+                               Value factor) {
+    auto type = cast<RankedTensorType>(weight.getType());
+    graph::StateOp first = declareState(symbols, parameter, graph::Role::FirstMoment, type);
+    graph::StateOp second = declareState(symbols, parameter, graph::Role::SecondMoment, type);
+    SmallVector<Value> operands{weight, gradient, read(first), read(second), factor};
     for (StringRef port :
          {"learning_rate", "beta1", "beta2", "epsilon", "correction1", "correction2"})
       operands.push_back(input(port));
     // The vectors are the biases and the norms' weights, which do not decay.
-    if (parameter.getType().getRank() > 1)
+    if (type.getRank() > 1)
       operands.push_back(input("weight_decay"));
 
-    auto op =
-        graph::AdamWOp::create(b, SmallVector<Type>(globals.size(), parameter.getType()), operands);
-    for (auto [global, value] : llvm::zip_equal(globals, op.getResults()))
-      graph::WriteOp::create(b, global, value);
+    auto op = graph::AdamWOp::create(b, SmallVector<Type>(4, type), operands);
+    graph::WriteOp::create(b, first.getSymName(), op.getNewFirstMoment());
+    graph::WriteOp::create(b, second.getSymName(), op.getNewSecondMoment());
+    return op;
   }
 
   SymbolTable symbols;
   ImplicitLocOpBuilder b;
+  graph::MeshAttr mesh;
   SmallVector<std::pair<graph::ParameterOp, graph::StateOp>> trained;
   llvm::StringMap<Value> inputs;
 };

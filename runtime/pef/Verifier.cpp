@@ -131,11 +131,8 @@ private:
     auto liesIn = [&](int32_t index, Storage storage, uint64_t holders = 1) {
       const BufferT *holder =
           indexes(index, program.buffers) ? program.buffers[index].get() : nullptr;
-      if (!holder || holder->storage != storage || holder->type != ElementType::F32)
-        return false;
-      uint64_t held = *elementCount(holder->shape);
-      return held <= holder->size / sizeof(float) &&
-             fitsWithin(parameter.first_element, count, held * holders);
+      return holder && holder->storage == storage && holder->type == ElementType::F32 &&
+             fitsWithin(parameter.first_element, count, holder->size / sizeof(float) * holders);
     };
     check(isTraining(program) ? liesIn(parameter.master, Storage::Weights) : parameter.master == -1,
           "has its master copy out of place");

@@ -65,13 +65,8 @@ TEST(DecisionFile, RefusesBadValues) {
 }
 
 TEST(DecisionFile, SaysWhatThisReleaseCannotHonour) {
-  for (const char *members :
-       {R"("precision": "int8")", R"("precision": "tf32")", R"("shard": "column")"})
+  for (const char *members : {R"("precision": "int8")", R"("precision": "tf32")"})
     EXPECT_THAT(ruleError(members), HasSubstr("f.json:3: this release of Kiln cannot honour"));
-  for (const char *text : {R"({"mesh": {"tensor": 2}})", R"({"mesh": {"data": 2}})",
-                           R"({"mesh": {"shard_optimizer": true}})"})
-    EXPECT_THAT(readingError(text), HasSubstr("cannot honour"));
-  EXPECT_EQ(ruleError(R"("shard": "replicate")"), "no error");
 }
 
 TEST(DecisionFile, HasLimits) {

@@ -87,7 +87,7 @@ TEST_F(DeviceTest, RunsFromAFileWithTheWeightsThatBindMade) {
   ScratchFolder folder;
   Device compiling(program, asBytes(image), 1);
   compiling.bind(source);
-  writeArtifact(folder.path / "a.pef", program, {asBytes(image), compiling.weights()});
+  writeArtifact(folder.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
   Artifact artifact(folder.path / "a.pef");
   Device device(artifact, 2);
   EXPECT_FAILURE(Stream{device}, "before its device had weights");
@@ -125,7 +125,7 @@ TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
   ScratchFolder folder;
   Device compiling(program, asBytes(image), 1);
   compiling.bind(source);
-  writeArtifact(folder.path / "a.pef", program, {asBytes(image), compiling.weights()});
+  writeArtifact(folder.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
 
   Artifact artifact(folder.path / "a.pef");
   Device device(artifact, 2);

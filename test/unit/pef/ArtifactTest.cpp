@@ -44,7 +44,8 @@ protected:
   ScratchFolder folder;
   std::filesystem::path path = folder.path / "a.pef";
   pef::ProgramT program = sampleProgram();
-  ArtifactSegments segments{asBytes("code"), asBytes("sixteen bytes..."), {{"vocab.txt", "[PAD]"}}};
+  ArtifactSegments segments{
+      asBytes("code"), {asBytes("sixteen bytes...")}, {{"vocab.txt", "[PAD]"}}};
 };
 
 void expectSample(const Artifact &artifact) {
@@ -70,7 +71,7 @@ TEST_F(ArtifactTest, ReadsFormatVersion1) {
 TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
   std::string weights(2 * pef::checksumChunkBytes + 5, 'w');
   program.weights_bytes = weights.size();
-  segments.weights = asBytes(weights);
+  segments.weights = {asBytes(weights)};
   std::string bytes = write();
   uint64_t offset = program.segments.back()->offset;
   EXPECT_EQ(offset, pef::hugePageBytes);

@@ -40,9 +40,9 @@ TEST(Verifier, ChecksWindowsAndTrainingState) {
   EXPECT_REFUSED(p.parameters[0]->master = 3, "master copy");
   EXPECT_REFUSED(p = trainingProgram(); p.state_bytes -= 1, "outside its storage");
   EXPECT_REFUSED(p = trainingProgram(); p.parameters[0]->master = -1, "master copy");
-  EXPECT_REFUSED(p = trainingProgram(); p.parameters[0]->first_moment = 7, "or moments");
-  EXPECT_REFUSED(p = trainingProgram(); p.parameters[2]->second_moment = 3, "or moments");
-  EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "or moments");
+  EXPECT_REFUSED(p = trainingProgram(); p.parameters[0]->first_moment = 7, "out of place");
+  EXPECT_REFUSED(p = trainingProgram(); p.parameters[2]->second_moment = 3, "out of place");
+  EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "out of place");
 }
 
 /// A kernel and a matmul, which multiplies 4 rows of 3 by 3 x 2 weights.

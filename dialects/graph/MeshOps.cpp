@@ -1,0 +1,84 @@
+// The rules of the mesh's ops, and the pieces that several partition rules share.
+#include "dialects/graph/Backward.h"
+
+using namespace mlir;
+
+namespace kiln::graph {
+
+static RankedTensorType withExtent(RankedTensorType type, int64_t dimension, int64_t extent) {
+  SmallVector<int64_t> shape(type.getShape());
+  shape[dimension] = extent;
+  return RankedTensorType::get(shape, type.getElementType(), type.getEncoding());
+}
+
+RankedTensorType getShareType(Type whole, int64_t dimension, int64_t ranks) {
+  auto type = cast<RankedTensorType>(whole);
+  return withExtent(type, dimension, llvm::divideCeilSigned(type.getDimSize(dimension), ranks));
+}
+
+SmallVector<Factor> getElementwiseFactors(Operation *op, size_t operands) {
+  auto type = cast<RankedTensorType>(op->getResult(0).getType());
+  if (type.getRank() < 2)
+    return {};
+  return {{SmallVector<int, 4>(operands, 1), 1, type.getDimSize(1)}};
+}
+
+Value getShareNoise(Partition &b, Value noise, Value key, int64_t elementsPerShare) {
+  return SkipNoiseOp::create(b, noise, key, b.getRank(), elementsPerShare);
+}
+
+static LogicalResult verifyShare(Operation *op, RankedTensorType whole, RankedTensorType share,
+                                 int64_t dimension) {
+  if (dimension < 0 || dimension >= whole.getRank() || whole.isDynamicDim(dimension))
+    return op->emitOpError() << "wants a static dimension of " << whole << " but got " << dimension;
+  if (share.getRank() != whole.getRank() ||
+      withExtent(share, dimension, whole.getDimSize(dimension)) != whole)
+    return op->emitOpError() << "wants a share of " << whole << " but got " << share;
+  return success();
+}
+
+LogicalResult ShareOp::verify() {
+  return verifyShare(*this, getInput().getType(), getType(), getDimension());
+}
+
+void ShareOp::differentiate(Backward &b) {
+  Axis axis = getRank().getDefiningOp<RankOp>().getAxis();
+  b.add(getInput(),
+        AllGatherOp::create(b, getInput().getType(), b.getGradient(), axis, getDimension()));
+}
+
+void OnceOp::differentiate(Backward &b) { b.add(getInput(), b.getGradient()); }
+
+void FanOutOp::differentiate(Backward &b) {
+  b.add(getInput(), AllReduceOp::sum(b, b.getGradient()));
+}
+
+Value AllReduceOp::sum(ImplicitLocOpBuilder &b, Value term) {
+  return create(b, term.getType(), term, Axis::Tensor, /*skip_if_empty=*/nullptr).getResult(0);
+}
+
+LogicalResult AllReduceOp::verify() {
+  if (getInputs().empty() || !llvm::equal(getInputs().getTypes(), getSums().getTypes()))
+    return emitOpError("wants a sum of each input's type");
+  return success();
+}
+
+void AllReduceOp::differentiate(Backward &b) {
+  assert(getInputs().size() == 1 && "only gradients are summed in buckets");
+  b.add(getInputs()[0], b.getGradient());
+}
+
+LogicalResult AllGatherOp::verify() {
+  return verifyShare(*this, getType(), getInput().getType(), getDimension());
+}
+
+void AllGatherOp::differentiate(Backward &b) {
+  b.add(getInput(), ShareOp::create(b, getInput().getType(), b.getGradient(),
+                                    RankOp::create(b, getAxis()), getDimension()));
+}
+
+LogicalResult ReduceScatterOp::verify() {
+  return verifyShare(*this, getInput().getType(), getType(), getDimension());
+}
+
+} // namespace kiln::graph

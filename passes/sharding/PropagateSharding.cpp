@@ -1,0 +1,164 @@
+// Chooses for each op the factor along which the tensor ranks share its work, if any.
+//
+// A `shard` decision chooses for its op. An op that is free takes the factor on which an operand
+// arrives split, and a producer that is free takes the one on which its only user wants it. Either
+// saves a collective. Any choice gives the right result, since `partition` mends what disagrees.
+#include "dialects/graph/Annotations.h"
+#include "passes/Passes.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_PROPAGATESHARDING
+#include "passes/Passes.h.inc"
+
+namespace {
+
+using graph::Factor;
+using graph::Shard;
+
+SmallVector<Factor> getFactors(Operation *op) {
+  auto shardable = dyn_cast<graph::Shardable>(op);
+  return shardable ? shardable.getFactors() : SmallVector<Factor>();
+}
+
+/// Whether the op is one that `shard` decisions are for: it has a weight to split.
+bool ownsWeight(Operation *op) {
+  return llvm::any_of(getFactors(op), [](auto &factor) { return factor.decision.has_value(); });
+}
+
+Shard getShard(Operation *op) {
+  return ownsWeight(op) ? graph::getDecisions(op).getShard() : Shard::Free;
+}
+
+/// Megatron-LM's plan, found by shape so that it serves every family: the table of tokens by
+/// vocabulary, and by column the projections into heads and into a wide activation.
+Shard getUsualShard(Operation *op) {
+  if (auto gather = dyn_cast<graph::GatherOp>(op)) {
+    auto indices = gather.getIndices().getDefiningOp<graph::InputOp>();
+    return indices && indices.getPort() == "input_ids" ? Shard::Vocab : Shard::Free;
+  }
+  auto linear = dyn_cast<graph::LinearOp>(op);
+  if (!linear || !op->hasOneUse())
+    return Shard::Free;
+  Operation *user = *op->user_begin();
+  bool widens = linear.getType().getDimSize(1) > linear.getInput().getType().getDimSize(1);
+  bool hasHeads =
+      llvm::any_of(getFactors(user), [](auto &factor) { return factor.unit == "heads"; });
+  return hasHeads || (widens && isa<graph::ActivationOp>(user)) ? Shard::Column : Shard::Free;
+}
+
+class Propagator {
+public:
+  explicit Propagator(int64_t ranks) : ranks(ranks) {}
+
+  LogicalResult visit(Operation *op) {
+    if (graph::getChosenFactor(op) || getShard(op) == Shard::Replicate)
+      return success();
+    return getShard(op) == Shard::Free ? follow(op) : obey(op, getShard(op));
+  }
+
+private:
+  /// How a tensor arrives, and the op whose decision is behind that.
+  struct Split {
+    int dimension;
+    Operation *cause;
+  };
+
+  bool divides(const Factor &factor) const { return factor.count % ranks == 0; }
+
+  LogicalResult refuse(Operation *cause, const Factor &factor) const {
+    return cause->emitError() << "its " << factor.count << " " << factor.unit
+                              << " do not divide among " << ranks << " ranks";
+  }
+
+  LogicalResult obey(Operation *op, Shard shard) {
+    for (auto [index, factor] : llvm::enumerate(getFactors(op))) {
+      if (shard == Shard::Vocab ? !factor.mayPad : factor.decision != shard)
+        continue;
+      if (shard != Shard::Vocab && !divides(factor))
+        return refuse(op, factor);
+      choose(op, index, op);
+    }
+    return success();
+  }
+
+  LogicalResult follow(Operation *op) {
+    for (auto [index, factor] : llvm::enumerate(getFactors(op))) {
+      for (auto [position, operand] : llvm::enumerate(op->getOperands())) {
+        auto found = splits.find(operand);
+        if (found == splits.end() || found->second.dimension != factor.getDimension(position))
+          continue;
+        Operation *cause = found->second.cause;
+        if (divides(factor) || (factor.mayPad && getShard(cause) == Shard::Vocab)) {
+          choose(op, index, cause);
+          return success();
+        }
+        // Gathering the operand would be right, but would undo all that the decision asks for.
+        if (getShard(cause) != Shard::Vocab)
+          return refuse(cause, factor);
+      }
+    }
+    return success();
+  }
+
+  /// The factor with which the value's producer would give it split, with no collective anywhere.
+  std::optional<size_t> findFreeFactor(Value value, int dimension) const {
+    Operation *op = value.getDefiningOp();
+    if (!value.hasOneUse() || graph::getChosenFactor(op) || getShard(op) != Shard::Free)
+      return std::nullopt;
+    for (auto [index, factor] : llvm::enumerate(getFactors(op))) {
+      auto canArrive = [&](OpOperand &operand) {
+        int wanted = factor.getDimension(operand.getOperandNumber());
+        return wanted < 0 || operand.get().getDefiningOp<graph::ReadOp>() ||
+               findFreeFactor(operand.get(), wanted);
+      };
+      if (factor.result == dimension && divides(factor) &&
+          llvm::all_of(op->getOpOperands(), canArrive))
+        return index;
+    }
+    return std::nullopt;
+  }
+
+  void choose(Operation *op, size_t index, Operation *cause) {
+    Factor factor = getFactors(op)[index];
+    graph::setChosenFactor(op, index);
+    if (ownsWeight(op) && getShard(op) == Shard::Free)
+      graph::setShard(op, factor.mayPad && getShard(cause) == Shard::Vocab ? Shard::Vocab
+                                                                           : *factor.decision);
+    if (factor.result >= 0)
+      splits[op->getResult(0)] = {factor.result, cause};
+    for (auto [operand, dimension] : llvm::zip(op->getOperands(), factor.operands)) {
+      if (dimension < 0)
+        continue;
+      // This is how a tied weight's second user learns of the first.
+      if (operand.getDefiningOp<graph::ReadOp>())
+        splits.try_emplace(operand, Split{dimension, cause});
+      else if (std::optional<size_t> free = findFreeFactor(operand, dimension))
+        choose(operand.getDefiningOp(), *free, cause);
+    }
+  }
+
+  int64_t ranks;
+  DenseMap<Value, Split> splits;
+};
+
+struct PropagateSharding : impl::PropagateShardingBase<PropagateSharding> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (usualPlan)
+      getOperation().walk([](Operation *op) {
+        if (ownsWeight(op) && getShard(op) == Shard::Free)
+          graph::setShard(op, getUsualShard(op));
+      });
+    Propagator propagator(graph::getMesh(getOperation()).getTensor());
+    auto visit = [&](Operation *op) -> WalkResult { return propagator.visit(op); };
+    if (getOperation().walk(visit).wasInterrupted())
+      signalPassFailure();
+  }
+};
+
+} // namespace
+} // namespace kiln

@@ -1,0 +1,64 @@
+// A share is a range of columns in each of the stretches that span the split dimension.
+#include "runtime/device/Shards.h"
+
+#include "runtime/pef/Shares.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+class SharesOf : public ParameterSource {
+public:
+  SharesOf(ParameterSource &whole, uint32_t tensorRank) : whole(whole), tensorRank(tensorRank) {}
+
+  void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override {
+    WholeParameter(whole, parameter, pool).copyShare(tensorRank, share);
+  }
+
+private:
+  ParameterSource &whole;
+  uint32_t tensorRank;
+};
+
+} // namespace
+
+WholeParameter::WholeParameter(ParameterSource &source, const pef::ParameterT &parameter,
+                               ThreadPool &pool)
+    : source(source), parameter(parameter), elements(source.borrow(parameter)) {
+  if (elements)
+    return;
+  copy.resize(*pef::elementCount(parameter.shape));
+  source.read(parameter, copy, pool);
+  elements = copy.data();
+}
+
+void WholeParameter::copyShare(uint64_t tensorRank, std::span<float> share) const {
+  int32_t split = parameter.split_dimension;
+  auto [stretches, length] = pef::splitExtents(parameter.shape, std::max(split, 0));
+  uint64_t shareLength = share.size() / stretches;
+  uint64_t first = split < 0 ? 0 : std::min(tensorRank * shareLength, length);
+  uint64_t count = std::min(shareLength, length - first);
+  for (uint64_t i = 0; i < stretches; ++i) {
+    float *end = std::copy_n(elements + i * length + first, count, &share[i * shareLength]);
+    std::fill_n(end, shareLength - count, 0);
+  }
+}
+
+BoundShards::BoundShards(Device &device, ParameterSource &source) : device(device) {
+  uint32_t ranks = device.program().tensor_ranks;
+  for (uint32_t rank = 0; rank < ranks; ++rank) {
+    SharesOf shares(source, rank);
+    device.bind(ranks == 1 ? source : shares);
+    if (rank + 1 < ranks)
+      copies.emplace_back(device.weights().begin(), device.weights().end());
+  }
+}
+
+std::vector<std::span<const std::byte>> BoundShards::weights() const {
+  std::vector<std::span<const std::byte>> all(copies.begin(), copies.end());
+  all.push_back(device.weights());
+  return all;
+}
+
+} // namespace kiln
