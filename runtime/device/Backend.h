@@ -48,8 +48,8 @@ public:
   /// These are as in Stream.
   virtual std::span<const std::byte> buffer(size_t index) = 0;
   virtual void attach(size_t index, const std::byte *address) = 0;
-  virtual void commitMemory() {}
-  virtual void releaseMemory() {}
+  virtual void commitMemory() = 0;
+  virtual void releaseMemory() = 0;
 
 protected:
   const pef::ProgramT &program;

@@ -29,7 +29,7 @@ static void requireCapability(const cuda::Gpu &gpu, const pef::ProgramT &program
   if (capability >= program.target->compute_capability)
     return;
   bool isServed = capability >= oldestTarget;
-  std::string target = isServed ? fmt::format("cuda:sm_{}", capability) : "host";
+  std::string target = capability >= 80 ? "cuda:sm_80" : isServed ? "cuda:sm_75" : "host";
   throw badInput("{} is for the target '{}', and {} is older, sm_{}; {}compile it with:\n  {}",
                  source, program.target->name, gpu.name(), capability,
                  isServed ? "" : "Kiln needs sm_75 or later, so to run on the processor, ",
@@ -42,12 +42,14 @@ static void requireMemory(const cuda::Gpu &gpu, const pef::ProgramT &program,
   uint64_t free = gpu.freeBytes();
   if (lasting + program.arena_bytes <= free)
     return;
+  // The driver takes memory of its own for code and graphs.
+  std::string budget = fmt::format("{}MiB", (free - free / 16) >> 20);
   std::string advice =
       lasting >= free
           ? "its weights and state alone do not fit, so share them among more GPUs with "
             "--tensor-parallel, or choose another GPU with --device"
           : "end other programs on it, or compile it with:\n  " +
-                compileCommand(program, {{"memory_budget", fmt::format("{}MiB", free >> 20)}});
+                compileCommand(program, {{"memory_budget", budget}});
   throw failure("{} needs {} of device memory, and {} has {} free; {}", source,
                 approximateByteSize(lasting + program.arena_bytes), gpu.name(),
                 approximateByteSize(free), advice);

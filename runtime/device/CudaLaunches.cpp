@@ -66,7 +66,7 @@ void CudaQueue::enqueue(const pef::LaunchT &launch) {
 }
 
 void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
-  backend.resume();
+  resume();
   enqueue(*program.entry_points[entry]->launches[index]);
   stream.finish();
 }

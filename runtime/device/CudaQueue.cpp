@@ -11,20 +11,37 @@ std::unique_ptr<Queue> CudaBackend::makeQueue() {
 }
 
 CudaQueue::CudaQueue(CudaBackend &backend)
-    : Queue(backend.program), backend(backend), arena(program.arena_bytes),
+    : Queue(backend.program), backend(backend),
       rowCounts(program.spaces.size() * sizeof(RowCounts)),
-      stagedRowCounts(program.spaces.size() * sizeof(RowCounts)) {
-  for (const auto &buffer : program.buffers) {
-    const cuda::DeviceMemory &storage =
-        buffer->storage == pef::Storage::Arena ? arena : backend.storageOf(*buffer).device;
-    addresses.push_back(
-        buffer->storage == pef::Storage::Checkpoint ? 0 : storage.address() + buffer->offset);
-  }
+      stagedRowCounts(program.spaces.size() * sizeof(RowCounts)),
+      addresses(program.buffers.size()) {
   for (const auto &entry : program.entry_points)
     recordings.push_back({spacesOf(*entry, program)});
+  resume();
+}
+
+void CudaQueue::resume() {
+  backend.resume();
+  if (arena)
+    return;
+  arena.emplace(program.arena_bytes);
+  for (size_t i = 0; i < addresses.size(); ++i) {
+    const pef::BufferT &buffer = *program.buffers[i];
+    if (buffer.storage == pef::Storage::Arena)
+      addresses[i] = arena->address() + buffer.offset;
+    else if (buffer.storage != pef::Storage::Checkpoint)
+      addresses[i] = backend.storageOf(buffer).device.address() + buffer.offset;
+  }
   uploadArgumentTables();
   sendRows();
   stream.finish();
+}
+
+void CudaQueue::releaseMemory() {
+  backend.gpu.makeCurrent();
+  for (Recordings &entry : recordings)
+    entry.graphs.clear();
+  arena.reset();
 }
 
 void CudaQueue::uploadArgumentTables() {
@@ -65,7 +82,7 @@ void CudaQueue::sendRows() {
 }
 
 void CudaQueue::sendInputs(size_t entry) {
-  backend.resume();
+  resume();
   sendRows();
   for (const auto &input : program.entry_points[entry]->inputs) {
     std::span<std::byte> bytes = portRows(*input, filled);
@@ -81,7 +98,7 @@ void CudaQueue::fetchOutputs(size_t entry) {
 }
 
 std::span<const std::byte> CudaQueue::buffer(size_t index) {
-  backend.resume();
+  resume();
   lastBuffer.resize(addresses[index] ? program.buffers[index]->size : 0);
   stream.download(lastBuffer, addresses[index]);
   stream.finish();

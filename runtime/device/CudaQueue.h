@@ -21,6 +21,8 @@ public:
   void fetchOutputs(size_t entry) override;
   std::span<const std::byte> buffer(size_t index) override;
   void attach(size_t index, const std::byte *address) override;
+  void commitMemory() override { resume(); }
+  void releaseMemory() override;
 
 private:
   /// What a Rows argument points to.
@@ -35,6 +37,8 @@ private:
     std::map<std::vector<int64_t>, std::vector<cuda::Graph>> graphs;
   };
 
+  /// Resumes the back end, and takes the arena if there is none.
+  void resume();
   void uploadArgumentTables();
   void sendRows();
   std::vector<cuda::Graph> *graphsFor(size_t entry);
@@ -45,7 +49,8 @@ private:
   void enqueueMatmul(const pef::LaunchT &launch);
 
   CudaBackend &backend;
-  cuda::DeviceMemory arena, rowCounts;
+  std::optional<cuda::DeviceMemory> arena;
+  cuda::DeviceMemory rowCounts;
   cuda::PinnedMemory stagedRowCounts;
   std::vector<int64_t> filled;
   std::vector<cuda::Address> addresses;

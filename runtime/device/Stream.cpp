@@ -9,7 +9,7 @@
 namespace kiln {
 
 Stream::Stream(Device &device) : device(device) {
-  if (!device.hasWeights)
+  if (!device.hasWeights && device.program().weights_bytes > 0)
     throw failure("a stream was made before its device had weights");
   queue = device.backend->makeQueue();
 }

@@ -64,7 +64,7 @@ public:
   /// too little fails before the first step and no step waits for a page.
   void commitMemory() { queue->commitMemory(); }
 
-  /// Gives the host's working memory back until it is next touched.
+  /// Gives the working memory back until it is next touched.
   void releaseMemory() { queue->releaseMemory(); }
 
   /// All the planned bytes of Program.buffers[index]. From a GPU they are a copy, which lasts until

@@ -121,6 +121,8 @@ TEST_F(CudaDeviceTest, AGraphServesEveryCountOfItsBucketAndFillerAddsNothing) {
     for (size_t i = 0; i < y.size(); ++i)
       EXPECT_EQ(y[i], 41 + i % 3 * 11);
     total += rows;
+    if (rows == 33)
+      stream.releaseMemory();
     EXPECT_THAT(gradient(), ElementsAre(41 * total, 52 * total, 63 * total, 410 * total,
                                         520 * total, 630 * total));
   }
