@@ -8,8 +8,8 @@ from benchmark.training.race import BERT_BASE, Workload, run_race
 MEMORY_TARGET = 0.5
 
 
-def run(bench: Bench) -> list[Table]:
-    workload = Workload(
+def describe(bench: Bench) -> Workload:
+    return Workload(
         name="finetune",
         source=hub_model(BERT_BASE),
         architecture="BertForQuestionAnswering",
@@ -19,6 +19,9 @@ def run(bench: Bench) -> list[Table]:
         as_written_size=8,
         sizes=(1, 2, 4, 8),
     )
-    table = run_race(bench, workload)
+
+
+def run(bench: Bench) -> list[Table]:
+    table = run_race(bench, describe(bench))
     table.compare_memory("as written", "the script's", MEMORY_TARGET)
     return [table]
