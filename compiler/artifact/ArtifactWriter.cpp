@@ -40,6 +40,9 @@ uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program
       throw failure("the program plans {} bytes of weights but was given {}", program.weights_bytes,
                     weights.size());
 
+  if (program.model->uncounted_id >= 0)
+    program.required_features.emplace_back(pef::countedPositionsFeature);
+
   program.segments.clear();
   std::vector<std::span<const std::byte>> payloads;
   auto add = [&](pef::SegmentKind kind, const std::string &name, std::span<const std::byte> bytes) {

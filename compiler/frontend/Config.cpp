@@ -3,11 +3,14 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
+#include "runtime/checkpoint/LabelNames.h"
 
 namespace kiln {
 
-Config::Config(std::string_view text, std::string sourceName, const CompileOptions &options)
-    : values(parseJson(text, sourceName)), source(std::move(sourceName)), phase(options.phase) {
+Config::Config(std::string_view text, std::string sourceName, const CompileOptions &options,
+               JsonFileReader readBeside)
+    : values(parseJson(text, sourceName)), source(std::move(sourceName)), phase(options.phase),
+      reader(std::move(readBeside)) {
   if (!values.is_object())
     throw badInput("{}: a model's config must be a JSON object", source);
   for (const auto &item : values.items())
@@ -67,6 +70,13 @@ int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit)
   return value.get<int64_t>();
 }
 
+int64_t Config::getId(const std::string &key, int64_t fallback, int64_t limit) {
+  Json value = record(key, fallback);
+  if (!value.is_number_integer() || value < 0 || value >= limit)
+    refuse(key, fmt::format("a whole number from 0 to {}", limit - 1));
+  return value.get<int64_t>();
+}
+
 double Config::getNumber(const std::string &key, double fallback) {
   Json value = record(key, fallback);
   if (!value.is_number() || value < 0)
@@ -113,6 +123,11 @@ double Config::getRate(const std::string &key, double fallback) {
   return value.get<double>();
 }
 
+double Config::getOptionalRate(const std::string &key, double otherwise) {
+  Json value = phase == Phase::Train ? record(key, Json()) : peek(key, Json());
+  return value.is_null() ? otherwise : getRate(key, otherwise);
+}
+
 double Config::getInitializerRange() {
   Json value = peek("initializer_range", 0.02);
   if (!value.is_number() || value < 0)
@@ -142,6 +157,27 @@ std::string Config::getArchitecture() {
   Json names = peek("architectures", Json());
   return names.is_array() && !names.empty() && names[0].is_string() ? names[0].get<std::string>()
                                                                     : "";
+}
+
+std::vector<std::string> Config::getLabels() {
+  knownKeys.insert("num_labels");
+  return readLabelNames(values, source);
+}
+
+std::string Config::getProblemType() {
+  knownKeys.insert("problem_type");
+  return readProblemType(values,
+                         overridden.contains("problem_type") ? "--config_overrides" : source);
+}
+
+void Config::setLabels(std::span<const std::string> names, const std::string &problem) {
+  writeLabelNames(values, names);
+  if (!problem.empty())
+    values["problem_type"] = problem;
+}
+
+std::optional<Json> Config::readBeside(const std::string &name) const {
+  return reader ? reader(name) : std::nullopt;
 }
 
 } // namespace kiln

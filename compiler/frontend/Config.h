@@ -6,18 +6,26 @@
 #include "runtime/base/Json.h"
 #include "runtime/pef/Program.h"
 
+#include <functional>
 #include <set>
+#include <span>
 
 namespace kiln {
+
+/// The contents of another JSON file of the checkpoint, such as "modules.json", if it exists.
+using JsonFileReader = std::function<std::optional<Json>(const std::string &name)>;
 
 /// Each getter takes the default of `transformers`, and throws for a value that is out of range.
 class Config {
 public:
   /// Applies --config_overrides. `source` names the file in errors.
-  Config(std::string_view text, std::string source, const CompileOptions &options);
+  Config(std::string_view text, std::string source, const CompileOptions &options,
+         JsonFileReader readBeside = nullptr);
 
   // These shape the code, so a checkpoint that is bound to it later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
+  /// A token's id, which must be below `limit`.
+  int64_t getId(const std::string &key, int64_t fallback, int64_t limit);
   double getNumber(const std::string &key, double fallback);
   bool getSwitch(const std::string &key, bool fallback);
   graph::Activation getActivation(const std::string &key);
@@ -27,6 +35,8 @@ public:
   void require(const std::string &key, const Json &supported);
   /// A dropout's rate, which shapes the code of training alone.
   double getRate(const std::string &key, double fallback);
+  /// The same for a key whose default is null, which stands for `otherwise`.
+  double getOptionalRate(const std::string &key, double otherwise);
 
   // These do not.
   double getInitializerRange();
@@ -37,6 +47,15 @@ public:
   std::string getModelType();
   /// The first of `architectures`, or "".
   std::string getArchitecture();
+
+  /// A classifier's labels, by id.
+  std::vector<std::string> getLabels();
+  /// Its `problem_type`, or "".
+  std::string getProblemType();
+  /// Replaces both. An empty `problem` is left as it is.
+  void setLabels(std::span<const std::string> names, const std::string &problem);
+
+  std::optional<Json> readBeside(const std::string &name) const;
 
   /// Throws for an override of a key that the file lacks and no getter has asked for.
   void checkOverrides() const;
@@ -52,6 +71,7 @@ private:
   Json values;
   std::string source;
   Phase phase;
+  JsonFileReader reader;
   std::set<std::string> overridden;
   std::set<std::string> knownKeys;
   std::vector<pef::SettingT> shapingKeys;

@@ -47,8 +47,7 @@ struct DistilBert {
     return m["output_layer_norm"].layerNorm(m.add(feedForward(m["ffn"], x), x), epsilon);
   }
 
-  Value operator()(const Module &root) const {
-    Module m = root.base("distilbert");
+  Value operator()(const Module &m) const {
     Value x = embed(m["embeddings"]);
     for (int64_t i = 0; i < layers; ++i)
       x = layer(m["transformer.layer"].layer(i), x);
@@ -60,6 +59,12 @@ struct DistilBert {
     x = root["vocab_layer_norm"].layerNorm(x, epsilon);
     Module projector = root["vocab_projector"];
     return projector.tiedLinear(x, "distilbert.embeddings.word_embeddings.weight", projector);
+  }
+
+  Value classify(const Module &root, Value x, ClassifierForm form) const {
+    Module dense = root["pre_classifier"];
+    x = dense.activation(dense.linear(x, hidden), graph::Activation::Relu);
+    return root["classifier"].linear(root["dropout"].dropout(x, form.dropout), form.labels);
   }
 
   int64_t vocabulary, positions, layers, hidden, intermediate, paddingId;
@@ -75,12 +80,15 @@ Encoder defineDistilBert(Config &config) {
   DistilBert distilBert(config);
   return {.encode = distilBert,
           .predictTokens = std::bind_front(&DistilBert::predictTokens, distilBert),
+          .classify = std::bind_front(&DistilBert::classify, distilBert),
           .decoderPath = "vocab_projector",
           .className = "DistilBert",
           .prefix = "distilbert",
           .vocabulary = distilBert.vocabulary,
           .positions = distilBert.positions,
-          .spanDropout = config.getRate("qa_dropout", 0.1)};
+          .spanDropout = config.getRate("qa_dropout", 0.1),
+          .sequenceDropout = [](Config &own) { return own.getRate("seq_classif_dropout", 0.2); },
+          .tokenDropout = [rate = distilBert.dropout](Config &) { return rate; }};
 }
 
 } // namespace kiln

@@ -6,29 +6,58 @@
 
 namespace kiln {
 
+/// Reads a dropout's rate. Only the head that has the dropout asks, so that the others neither
+/// check nor record its key.
+using RateReader = std::function<double(Config &)>;
+
+struct ClassifierForm {
+  int64_t labels = 0;
+  double dropout = 0;
+};
+
 /// One file defines each family, and one row of the table in Model.cpp names it.
 struct Encoder {
-  /// Builds the hidden state of each token, under the model's root.
-  std::function<Value(const Module &root)> encode;
+  /// Builds the hidden state of each token, under the module that holds the encoder.
+  std::function<Value(const Module &base)> encode;
   /// Builds the family's own head, which scores the vocabulary from hidden states.
   std::function<Value(const Module &root, Value hidden)> predictTokens;
-  /// The path of that head's last layer.
+  /// Builds its head that scores the labels from each sequence's first row.
+  std::function<Value(const Module &root, Value first, ClassifierForm)> classify;
+  /// The path of the last layer of `predictTokens`.
   std::string decoderPath;
 
   /// The start of the family's class names in `transformers`, and of its parameter names.
   std::string className;
   std::string prefix;
+  /// The end of its causal class's name.
+  std::string causalSuffix = "ForCausalLM";
   int64_t vocabulary = 0;
   /// Zero if the model has no token types.
   int64_t tokenTypes = 0;
   int64_t positions = 0;
+  /// Positions count the tokens that are not this id, from this id plus one. With -1 they are
+  /// columns.
+  int64_t uncountedId = -1;
   /// Whether a token sees only those before it. Absent if the family has no such form.
   std::optional<bool> isCausal;
+  bool hasAttentionBias = false;
+
   /// The rate of a dropout before the question-answering head, if the family has one.
   std::optional<double> spanDropout;
+  /// The rates in the heads that classify sequences and tokens.
+  RateReader sequenceDropout, tokenDropout;
+
+  /// The hidden states of a model with a head, which holds the encoder under `prefix`.
+  Value encodeUnder(const Module &root) const { return encode(root.base(prefix)); }
+  int64_t getLongestSequence() const { return positions - (uncountedId + 1); }
 };
 
 Encoder defineBert(Config &config);
+Encoder defineCamembert(Config &config);
 Encoder defineDistilBert(Config &config);
+Encoder defineElectra(Config &config);
+Encoder defineMpNet(Config &config);
+Encoder defineRoberta(Config &config);
+Encoder defineXlmRoberta(Config &config);
 
 } // namespace kiln

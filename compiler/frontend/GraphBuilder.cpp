@@ -23,6 +23,7 @@ void GraphBuilder::startEntry(StringRef name) {
   setInsertionPointToEnd(graph.module->getBody());
   createBlock(&graph::EntryOp::create(*this, name).getRegion());
   values.clear();
+  uses.clear();
   dropoutIsOn = name == "accumulate";
 }
 
@@ -40,9 +41,14 @@ Value GraphBuilder::getTokenInput(StringRef port, Type element) {
   return getInput(port, positions, {}, element);
 }
 
-Value GraphBuilder::getSequenceInput(StringRef port, Type element) {
+Value GraphBuilder::getSequenceInput(StringRef port, ArrayRef<int64_t> features, Type element) {
   int64_t bound = std::min(options.tokenBudget, maxSequences);
-  return getInput(port, graph::RowsAttr::get(getContext(), "sequences", bound), {2}, element);
+  return getInput(port, graph::RowsAttr::get(getContext(), "sequences", bound), features, element);
+}
+
+Value GraphBuilder::getLabelledRows() {
+  auto labelled = graph::RowsAttr::get(getContext(), "labelled", options.tokenBudget);
+  return getInput("labelled_rows", labelled, {}, getI32Type());
 }
 
 Value GraphBuilder::read(const pef::ParameterT &parameter) {

@@ -41,8 +41,16 @@ public:
   /// The input of this name, with a value for each position of the padded batch: an integer, unless
   /// `element` says otherwise.
   mlir::Value getTokenInput(llvm::StringRef port, mlir::Type element = {});
-  /// The same with two values for each sequence.
-  mlir::Value getSequenceInput(llvm::StringRef port, mlir::Type element = {});
+  /// The same with these features for each sequence.
+  mlir::Value getSequenceInput(llvm::StringRef port, llvm::ArrayRef<int64_t> features,
+                               mlir::Type element = {});
+  /// Each sequence's first row, and one past its last.
+  mlir::Value getSpans() { return getSequenceInput("sequence_spans", {2}); }
+  /// The rows for which the caller wants a prediction.
+  mlir::Value getLabelledRows();
+
+  /// How often the current entry point has asked this of `path` before.
+  int countUse(llvm::StringRef path) { return uses[path]++; }
 
   /// The value of a parameter, which is declared when first read.
   mlir::Value read(const pef::ParameterT &parameter);
@@ -65,6 +73,7 @@ private:
   mlir::SymbolTable symbols;
   /// The inputs and parameters that the current entry point has read.
   llvm::StringMap<mlir::Value> values;
+  llvm::StringMap<int> uses;
 };
 
 } // namespace kiln

@@ -8,7 +8,7 @@ namespace kiln {
 
 static Value scoreTokens(GraphBuilder &b, const Encoder &encoder) {
   Module root(b);
-  return encoder.predictTokens(root, encoder.encode(root));
+  return encoder.predictTokens(root, encoder.encodeUnder(root));
 }
 
 static graph::CrossEntropyOp getTokenLoss(GraphBuilder &b, const Encoder &encoder) {
@@ -18,30 +18,41 @@ static graph::CrossEntropyOp getTokenLoss(GraphBuilder &b, const Encoder &encode
   return Module(b)[encoder.decoderPath].crossEntropy(logits, labels, weights);
 }
 
-Head defineMaskedLm(const Encoder &encoder, Config &config) {
-  config.require("tie_word_embeddings", true);
-  return [encoder](GraphBuilder &b) {
-    b.startEntry("forward");
-    graph::OutputOp::create(b, "logits", scoreTokens(b, encoder));
+static void buildLanguageModel(GraphBuilder &b, const Encoder &encoder) {
+  b.startEntry("forward");
+  graph::OutputOp::create(b, "logits", scoreTokens(b, encoder));
 
-    b.startEntry("evaluate");
-    graph::CrossEntropyOp evaluation = getTokenLoss(b, encoder);
-    graph::OutputOp::create(b, "loss", evaluation.getLoss());
-    graph::OutputOp::create(b, "correct", evaluation.getCorrect());
-    if (!b.isForTraining())
-      return;
-    b.startEntry("accumulate");
-    graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
-  };
+  b.startEntry("evaluate");
+  graph::CrossEntropyOp evaluation = getTokenLoss(b, encoder);
+  graph::OutputOp::create(b, "loss", evaluation.getLoss());
+  graph::OutputOp::create(b, "correct", evaluation.getCorrect());
+  if (!b.isForTraining())
+    return;
+  b.startEntry("accumulate");
+  graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
 }
 
-Head defineCausalLm(const Encoder &encoder, Config &config) {
+Head defineMaskedLm(const Encoder &encoder, Config &config, const CompileOptions & /*options*/) {
+  config.require("tie_word_embeddings", true);
+  return {[encoder](GraphBuilder &b) {
+    buildLanguageModel(b, encoder);
+    // A line wants the vocabulary's scores at its masks alone.
+    b.startEntry("predict");
+    Module root(b);
+    Value hidden = encoder.encodeUnder(root);
+    hidden = root[encoder.prefix].select(hidden, b.getLabelledRows());
+    graph::OutputOp::create(b, "logits", encoder.predictTokens(root, hidden));
+  }};
+}
+
+Head defineCausalLm(const Encoder &encoder, Config &config, const CompileOptions & /*options*/) {
   if (!encoder.isCausal)
     throw badInput("{} has no causal form. Use --task_name fill-mask", encoder.className);
   if (!*encoder.isCausal)
     warn("is_decoder is false, so each token sees the one that it must predict. For a causal model "
          "add --config_overrides is_decoder=true");
-  return defineMaskedLm(encoder, config);
+  config.require("tie_word_embeddings", true);
+  return {[encoder](GraphBuilder &b) { buildLanguageModel(b, encoder); }};
 }
 
 } // namespace kiln

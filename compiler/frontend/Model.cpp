@@ -1,62 +1,92 @@
 // The tables of model families and tasks.
 #include "compiler/frontend/Model.h"
 
+#include "compiler/frontend/SentenceModules.h"
 #include "runtime/base/Error.h"
 
 namespace kiln {
 
 struct Task {
   llvm::StringRef name;
-  /// The end of the class names in `transformers`.
-  llvm::StringRef className;
-  int64_t defaultLength;
-  Head (*define)(const Encoder &, Config &);
+  /// The end of the class names in `transformers`. Empty for the family's causal class.
+  llvm::StringRef suffix;
+  Head (*define)(const Encoder &, Config &, const CompileOptions &);
+
+  std::string getSuffix(const Encoder &encoder) const {
+    return suffix.empty() ? encoder.causalSuffix : suffix.str();
+  }
 };
 
 static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = {
-    {"bert", defineBert},
-    {"distilbert", defineDistilBert},
+    {"bert", defineBert},           {"distilbert", defineDistilBert},
+    {"roberta", defineRoberta},     {"xlm-roberta", defineXlmRoberta},
+    {"camembert", defineCamembert}, {"electra", defineElectra},
+    {"mpnet", defineMpNet},
 };
 
+// An architecture gets the first task whose suffix it has.
 static constexpr Task tasks[] = {
-    {"squad", "ForQuestionAnswering", 384, defineQuestionAnswering},
-    {"squad_v2", "ForQuestionAnswering", 384, defineQuestionAnswering},
-    {"fill-mask", "ForMaskedLM", maxPositions, defineMaskedLm},
-    {"causal-lm", "LMHeadModel", maxPositions, defineCausalLm},
+    {"squad", "ForQuestionAnswering", defineQuestionAnswering},
+    {"squad_v2", "ForQuestionAnswering", defineQuestionAnswering},
+    {"text-classification", "ForSequenceClassification", defineTextClassifier},
+    {"token-classification", "ForTokenClassification", defineTokenClassifier},
+    {"fill-mask", "ForMaskedLM", defineMaskedLm},
+    {"causal-lm", "", defineCausalLm},
+    {"feature-extraction", "Model", defineEmbedder},
 };
 
 static Encoder defineEncoder(const std::string &family, Config &config) {
   for (auto [name, define] : families)
     if (name == family)
       return define(config);
-  throw badInput("the model_type '{:.80}' is not supported. Kiln compiles {}", family,
+  std::string architecture = config.getArchitecture();
+  throw badInput("the model_type '{:.80}'{} is not supported. Kiln compiles {}", family,
+                 architecture.empty() ? "" : fmt::format(" of {:.80}", architecture),
                  llvm::join(llvm::make_first_range(families), ", "));
 }
 
-static const Task *findTask(const std::optional<std::string> &name, llvm::StringRef architecture) {
+static const Task *findTask(std::optional<std::string> name, Config &config,
+                            const Encoder &encoder) {
+  std::string architecture = config.getArchitecture();
+  // Such a folder's config may still name the head that its encoder was pretrained with.
+  if (!name && isSentenceTransformer(config))
+    name = "feature-extraction";
   for (const Task &task : tasks)
-    if (name ? task.name == *name : architecture.ends_with(task.className))
+    if (name ? task.name == *name : architecture.ends_with(task.getSuffix(encoder)))
       return &task;
   std::string names = llvm::join(llvm::map_range(tasks, std::mem_fn(&Task::name)), ", ");
   if (name)
     throw badInput("--task_name {} is not supported. Kiln compiles {}", *name, names);
   throw badInput("the config's architecture, '{:.80}', names no task that Kiln compiles. Give "
                  "--task_name, one of {}",
-                 architecture.str(), names);
+                 architecture, names);
+}
+
+static void refuseFlagsOfOtherHeads(const Head &head, const Task &task,
+                                    const CompileOptions &options) {
+  auto refuse = [&](bool isIdle, const char *flag, const char *owner) {
+    if (isIdle)
+      throw badInput("{} is for {}, and the task is {}. Drop the flag, or give --task_name", flag,
+                     owner, task.name.str());
+  };
+  refuse(options.numLabels && head.labels.names.empty(), "--num_labels", "classification");
+  refuse(options.pooling && !head.embedding, "--pooling", "feature-extraction");
+  refuse(options.normalize == true && !head.embedding, "--normalize", "feature-extraction");
 }
 
 Model::Model(Config givenConfig, const CompileOptions &options)
     : config(std::move(givenConfig)), family(config.getModelType()),
-      encoder(defineEncoder(family, config)),
-      task(findTask(options.taskName, config.getArchitecture())),
-      head(task->define(encoder, config)), phase(options.phase),
-      maxSeqLength(options.maxSeqLength.value_or(std::min(task->defaultLength, encoder.positions))),
+      encoder(defineEncoder(family, config)), task(findTask(options.taskName, config, encoder)),
+      head(task->define(encoder, config, options)), phase(options.phase),
+      maxSeqLength(options.maxSeqLength.value_or(
+          std::min(head.defaultLength, encoder.getLongestSequence()))),
       initializerRange(config.getInitializerRange()) {
   config.checkOverrides();
-  if (maxSeqLength > encoder.positions)
-    throw badInput("--max_seq_length {} is more than the model's max_position_embeddings. Give at "
-                   "most {}",
-                   maxSeqLength, encoder.positions);
+  refuseFlagsOfOtherHeads(head, *task, options);
+  if (maxSeqLength > encoder.getLongestSequence())
+    throw badInput("--max_seq_length {} is more than the model's max_position_embeddings allow. "
+                   "Give at most {}",
+                   maxSeqLength, encoder.getLongestSequence());
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   outline = buildGraph(&context, maxSeqLength, /*decide=*/nullptr).outline;
 }
@@ -69,7 +99,7 @@ ModelGraph Model::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                              std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
   GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, std::move(decide)},
                        initializerRange);
-  head(builder);
+  head.build(builder);
   return builder.finish();
 }
 
@@ -77,13 +107,18 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
   auto model = std::make_unique<pef::ModelT>();
   model->source = std::move(source);
   model->family = family;
-  model->architecture = encoder.className + task->className.str();
+  model->architecture = encoder.className + task->getSuffix(encoder);
   model->prefix = encoder.prefix;
   model->task = task->name;
   model->max_seq_length = maxSeqLength;
   model->vocabulary_size = encoder.vocabulary;
   model->token_types = encoder.tokenTypes;
   model->positions = encoder.positions;
+  model->uncounted_id = encoder.uncountedId;
+  model->labels = head.labels.names;
+  model->problem_type = head.labels.problem;
+  if (head.embedding)
+    model->embedding = std::make_unique<pef::EmbeddingT>(*head.embedding);
   for (const pef::SettingT &setting : config.getShapingKeys())
     model->config.push_back(std::make_unique<pef::SettingT>(setting));
   return model;

@@ -1,19 +1,16 @@
-// Builds the graph ops of each layer.
+// Builds the graph ops of the layers that take each row by itself.
 #include "compiler/frontend/Module.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/xxhash.h"
 
-#include <cmath>
-
 using namespace mlir;
 
 namespace kiln {
 
-static int64_t getWidth(Value rows) { return cast<RankedTensorType>(rows.getType()).getDimSize(1); }
+int64_t getWidth(Value rows) { return cast<RankedTensorType>(rows.getType()).getDimSize(1); }
 
-/// fp32 features for each row of `model`.
-static RankedTensorType withFeatures(Value model, ArrayRef<int64_t> features) {
+RankedTensorType withFeatures(Value model, ArrayRef<int64_t> features) {
   return graph::getRowsType(graph::getRows(model.getType()), features,
                             Float32Type::get(model.getContext()));
 }
@@ -27,6 +24,12 @@ Module Module::operator[](StringRef name) const {
 Module Module::base(StringRef name) const {
   Module child = (*this)[name];
   child.isInHead = false;
+  return child;
+}
+
+Module Module::storedApart(StringRef name) const {
+  Module child = base(name);
+  child.folder = child.path;
   return child;
 }
 
@@ -46,6 +49,8 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
                                  pef::Initializer initializer) const {
   pef::ParameterT parameter;
   parameter.name = (*this)[name].path;
+  if (!folder.empty())
+    parameter.name[folder.size()] = '/';
   parameter.shape = std::move(shape);
   parameter.initializer = initializer;
   parameter.deviation = static_cast<float>(b.getInitializerRange());
@@ -63,10 +68,11 @@ Value Module::embedding(StringRef port, const EmbeddingTable &table) const {
   return b.placeOutput(op, {path, OpKind::Embedding});
 }
 
-Value Module::linear(Value input, int64_t features) const {
+Value Module::linear(Value input, int64_t features, bool hasBias) const {
   Value weight =
       builder().read(describe("weight", {features, getWidth(input)}, pef::Initializer::Normal));
-  Value bias = b.read(describe("bias", {features}, pef::Initializer::Zeros));
+  Value bias = hasBias ? b.read(describe("bias", {features}, pef::Initializer::Zeros))
+                       : graph::ZerosOp::create(b, RankedTensorType::get(features, b.getF32Type()));
   auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, bias);
   return b.placeOutput(op, {path, OpKind::Linear});
 }
@@ -93,14 +99,23 @@ Value Module::activation(Value input, graph::Activation function) const {
                        {path, OpKind::Activation});
 }
 
+Value Module::normalize(Value input) const {
+  // The default of torch.nn.functional.normalize.
+  return graph::NormalizeOp::create(builder(), input, b.getF32FloatAttr(1e-12));
+}
+
 graph::DropoutOp Module::createDropout(Value input, double rate) const {
   if (!b.isDropoutOn() || rate == 0) {
     b.getOutline().idleModules.push_back(path);
     return nullptr;
   }
   Value noise = builder().getTokenInput("noise");
-  // The key is an operand, so that layers share their code and not their masks.
-  Value key = arith::ConstantIntOp::create(b, static_cast<int32_t>(llvm::xxh3_64bits(path)), 32);
+  if (graph::getRows(noise.getType()) != graph::getRows(input.getType()))
+    noise = firstRows(noise);
+  // The key is an operand, so that layers share their code and not their masks. Nor does a module
+  // that is called twice repeat its mask.
+  uint64_t hash = llvm::xxh3_64bits(path) + b.countUse(path);
+  Value key = arith::ConstantIntOp::create(b, static_cast<int32_t>(hash), 32);
   return graph::DropoutOp::create(b, input, noise, key, b.getF32FloatAttr(rate));
 }
 
@@ -113,32 +128,15 @@ Value Module::add(Value lhs, Value rhs) const {
   return b.placeOutput(graph::AddOp::create(builder(), lhs, rhs), {path, OpKind::Add});
 }
 
-Value Module::attention(Value query, Value key, Value value, const SelfAttention &form) const {
-  OpSite site{path, OpKind::Attention};
-  Value spans = builder().getSequenceInput("sequence_spans");
-  Value mask = b.getTokenInput("attention_mask");
-  int64_t size = getWidth(query) / form.heads;
-  auto heads =
-      graph::HeadsAttr::get(b.getContext(), form.heads, size, b.getMaxSeqLength(), form.isCausal);
-
-  auto scores =
-      graph::ScoresOp::create(b, withFeatures(query, {form.heads, heads.getLength()}), query, key,
-                              spans, mask, heads, b.getF32FloatAttr(1 / std::sqrt(size)));
-  b.place(scores, site);
-  auto softmax = graph::SoftmaxOp::create(b, scores);
-  b.place(softmax, site);
-  Value weights = softmax;
-  if (graph::DropoutOp dropout = (*this)["dropout"].createDropout(softmax, form.dropout)) {
-    b.place(dropout, site);
-    weights = dropout;
-  }
-  return b.placeOutput(graph::MixOp::create(builder(), value.getType(), weights, value, spans,
-                                            heads, b.getF32FloatAttr(1), /*transposed=*/nullptr),
-                       site);
-}
-
 graph::CrossEntropyOp Module::crossEntropy(Value logits, Value labels, Value weights) const {
   auto op = graph::CrossEntropyOp::create(builder(), logits, labels, weights);
+  b.place(op, {path, OpKind::Loss});
+  return op;
+}
+
+Value Module::penalty(graph::Penalty function, Value logits, Value targets, Value weights) const {
+  Type scalar = RankedTensorType::get({}, b.getF32Type());
+  auto op = graph::PenaltyOp::create(builder(), scalar, function, logits, targets, weights);
   b.place(op, {path, OpKind::Loss});
   return op;
 }

@@ -7,6 +7,11 @@ namespace kiln {
 
 using mlir::Value;
 
+/// The number of features that each row has.
+int64_t getWidth(Value rows);
+/// fp32 features for each row of `model`.
+mlir::RankedTensorType withFeatures(Value model, llvm::ArrayRef<int64_t> features);
+
 struct EmbeddingTable {
   int64_t rows = 0;
   int64_t width = 0;
@@ -21,6 +26,13 @@ struct SelfAttention {
   double dropout = 0;
 };
 
+/// A bias on attention's scores that is learnt for each head and each bucket of distances.
+struct DistanceBuckets {
+  int64_t heads = 0;
+  /// The least distance of each bucket after the first, in either direction.
+  std::vector<int32_t> limits;
+};
+
 /// A place in the model's tree. `module["dense"].linear(x, n)` adds the layer of that name.
 class Module {
 public:
@@ -30,6 +42,8 @@ public:
   Module operator[](llvm::StringRef name) const;
   /// The child that holds the pretrained encoder.
   Module base(llvm::StringRef name) const;
+  /// A pretrained child whose tensors lie in a folder of that name inside the checkpoint.
+  Module storedApart(llvm::StringRef name) const;
   /// A child that is one of the layers that --ckpt_ratio counts.
   Module layer(int64_t index) const;
 
@@ -37,7 +51,7 @@ public:
 
   /// Looks up the values of the token input `port`.
   Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
-  Value linear(Value input, int64_t features) const;
+  Value linear(Value input, int64_t features, bool hasBias = true) const;
   /// A linear layer whose weight is the parameter `embedding`, and whose bias is `biasOwner`'s.
   Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
   Value layerNorm(Value input, double epsilon) const;
@@ -45,8 +59,20 @@ public:
   Value dropout(Value input, double rate) const;
   Value add(Value lhs, Value rhs) const;
   /// As the model is written: scores, softmax, dropout and mix, over the padded batch.
-  Value attention(Value query, Value key, Value value, const SelfAttention &form) const;
+  Value attention(Value query, Value key, Value value, const SelfAttention &form,
+                  Value bias = nullptr) const;
+  Value distanceBias(const DistanceBuckets &form) const;
+
+  /// The rows at `indices`.
+  Value select(Value input, Value indices) const;
+  /// Each sequence's first row, such as that of [CLS].
+  Value firstRows(Value input) const;
+  Value pool(Value input, graph::Pooling function) const;
+  /// Scales each row to a length of one.
+  Value normalize(Value input) const;
+
   graph::CrossEntropyOp crossEntropy(Value logits, Value labels, Value weights) const;
+  Value penalty(graph::Penalty function, Value logits, Value targets, Value weights) const;
 
 private:
   /// Null where no dropout acts.
@@ -56,6 +82,8 @@ private:
 
   GraphBuilder &b;
   std::string path;
+  /// The start of `path` that is a folder of the checkpoint, or empty.
+  std::string folder;
   bool isInHead = true;
 };
 

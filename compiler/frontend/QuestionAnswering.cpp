@@ -4,7 +4,7 @@
 namespace kiln {
 
 static Value scoreSpans(const Module &root, const Encoder &encoder) {
-  Value hidden = encoder.encode(root);
+  Value hidden = encoder.encodeUnder(root);
   if (encoder.spanDropout)
     hidden = root["dropout"].dropout(hidden, *encoder.spanDropout);
   return root["qa_outputs"].linear(hidden, 2);
@@ -12,19 +12,20 @@ static Value scoreSpans(const Module &root, const Encoder &encoder) {
 
 /// Each of the two softmaxes ranges over the real tokens of one sequence.
 static Value getSpanLoss(GraphBuilder &b, Value logits) {
-  Value spans = b.getSequenceInput("sequence_spans");
+  Value spans = b.getSpans();
   Value owners = b.getTokenInput("sequence_ids");
   Value mask = b.getTokenInput("attention_mask");
-  Value labels = b.getSequenceInput("labels");
-  Value weights = b.getSequenceInput("label_weights", b.getF32Type());
+  Value labels = b.getSequenceInput("labels", {2});
+  Value weights = b.getSequenceInput("label_weights", {2}, b.getF32Type());
   mlir::Type type =
       graph::getRowsType(graph::getRows(spans.getType()), {2, b.getMaxSeqLength()}, b.getF32Type());
   Value scores = graph::BySequenceOp::create(b, type, logits, spans, owners, mask);
   return Module(b)["qa_outputs"].crossEntropy(scores, labels, weights).getLoss();
 }
 
-Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/) {
-  return [encoder](GraphBuilder &b) {
+Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
+                             const CompileOptions & /*options*/) {
+  auto build = [encoder](GraphBuilder &b) {
     b.startEntry("forward");
     graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));
     if (!b.isForTraining())
@@ -32,6 +33,7 @@ Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/) {
     b.startEntry("accumulate");
     graph::OutputOp::create(b, "loss", getSpanLoss(b, scoreSpans(Module(b), encoder)));
   };
+  return {.build = build, .defaultLength = 384};
 }
 
 } // namespace kiln

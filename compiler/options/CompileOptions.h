@@ -43,6 +43,17 @@ struct CompileOptions {
   int64_t trainBatchSize = 8;
   int64_t evalBatchSize = 8;
 
+  // A classifier's labels.
+  std::optional<int64_t> numLabels;
+  std::optional<std::filesystem::path> trainFile;
+  std::vector<std::string> textColumnNames;
+  std::string labelColumnName;
+  bool skipBadExamples = false;
+
+  // Embeddings.
+  std::optional<std::string> pooling;
+  std::optional<bool> normalize;
+
   // The defaults of decisions. Passes read the resolved Decisions instead.
   std::optional<Precision> precision;
   /// The flag that gave `precision`: "--precision", "--bf16" or "--fp16".

@@ -85,13 +85,25 @@ static void reconcileQkvFusion(llvm::MutableArrayRef<OpDecisions> projections,
   }
 }
 
+static void keepUnfused(OpDecisions &op, std::string_view obstacle) {
+  if (op.attention.value == AttentionForm::Unfused)
+    return;
+  if (op.attention.stated)
+    throw badInput("{}: fused attention cannot be honoured for {}, because {}", op.attention.origin,
+                   op.site.path, obstacle);
+  op.attention.settle(AttentionForm::Unfused, obstacle);
+}
+
 void reconcileDecisions(Decisions &decisions, const cpu::Target &target, const Model &model) {
   bool isTraining = model.getPhase() == Phase::Train;
   int64_t maxSeqLength = model.getMaxSeqLength();
   for (auto [index, op] : llvm::enumerate(decisions.ops)) {
     checkAgainstTarget(op, target);
-    if (op.site.kind == OpKind::Attention)
-      reconcileQkvFusion(llvm::MutableArrayRef(decisions.ops).slice(index - 3, 3), op);
+    if (op.site.kind != OpKind::Attention)
+      continue;
+    if (isTraining && model.hasAttentionBias())
+      keepUnfused(op, "its bias by distance is trained");
+    reconcileQkvFusion(llvm::MutableArrayRef(decisions.ops).slice(index - 3, 3), op);
   }
 
   auto learns = [](const OpDecisions &op) { return !op.freeze.origin.empty() && !op.freeze.value; };

@@ -39,7 +39,12 @@ Config Sources::readConfig() const {
   std::filesystem::path path = name;
   if (!isConfigFile(name))
     path = (name == folder.name() ? folder : ModelFolder::open(name, hub)).require("config.json");
-  return {readFile(path, "config", maxConfigBytes), path.string(), options};
+  auto readBeside = [home = folder](const std::string &file) -> std::optional<Json> {
+    if (std::optional<std::filesystem::path> found = home.find(file))
+      return parseJson(readFile(*found, "config", maxConfigBytes), found->string());
+    return std::nullopt;
+  };
+  return {readFile(path, "config", maxConfigBytes), path.string(), options, readBeside};
 }
 
 std::map<std::string, std::string> Sources::readTokenizer(const pef::ModelT &model) const {

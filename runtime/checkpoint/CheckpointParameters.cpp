@@ -48,6 +48,14 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program, const M
   std::map<std::string, Checkpoint::Entry> stored = checkpoint.entries();
   for (const auto &[name, entry] : checkpoint.entries())
     stored.try_emplace(modernName(name), entry);
+  for (const auto &parameter : program.parameters) {
+    std::string inside = parameter->name.substr(0, parameter->name.rfind('/'));
+    if (inside == parameter->name || subfolders.contains(inside))
+      continue;
+    const Checkpoint &own = subfolders.try_emplace(inside, folder.subfolder(inside)).first->second;
+    for (const auto &[name, entry] : own.entries())
+      stored[fmt::format("{}/{}", inside, name)] = entry;
+  }
 
   std::vector<std::string> missing, drawn, renewed;
   for (const auto &parameter : program.parameters) {

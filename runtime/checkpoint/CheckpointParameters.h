@@ -27,6 +27,8 @@ public:
 
 private:
   Checkpoint checkpoint;
+  /// A parameter called "2_Dense/linear.weight" is a tensor of the checkpoint in that folder.
+  std::map<std::string, Checkpoint> subfolders;
   FreshParameters fresh;
   /// By parameter name. A parameter that is not here is drawn afresh.
   std::map<std::string, Checkpoint::Entry> matches;

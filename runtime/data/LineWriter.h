@@ -1,12 +1,12 @@
 // Writes lines at once to standard output, or to a file F that grows as F.partial.
 #pragma once
 
-#include <filesystem>
+#include "runtime/data/PartialFile.h"
+
+#include <optional>
 #include <string>
 
 namespace kiln {
-
-std::filesystem::path partialPathOf(const std::filesystem::path &path);
 
 class LineWriter {
 public:
@@ -27,11 +27,10 @@ public:
   bool isTerminal() const;
 
 private:
-  void preparePartial(bool resume);
-
-  /// `partial` is empty for what is written directly.
-  std::filesystem::path path, partial;
-  int descriptor = -1;
+  std::filesystem::path path;
+  /// One of the two.
+  std::optional<PartialFile> file;
+  int stream = -1;
 };
 
 } // namespace kiln

@@ -44,8 +44,14 @@ ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &o
   return folder;
 }
 
+ModelFolder ModelFolder::subfolder(std::string_view name) const {
+  ModelFolder folder = *this;
+  folder.inside.append(name).append("/");
+  return folder;
+}
+
 std::optional<std::filesystem::path> ModelFolder::find(std::string_view fileName) const {
-  std::string file = checkedFileName(fileName, givenName);
+  std::string file = checkedFileName(inside + std::string(fileName), givenName);
   if (repository)
     return repository->find(file);
   std::filesystem::path path = std::filesystem::path(givenName) / file;
@@ -57,14 +63,15 @@ std::filesystem::path ModelFolder::require(std::string_view fileName) const {
   if (std::optional<std::filesystem::path> path = find(fileName))
     return *path;
   if (repository)
-    repository->throwMissing(std::string(fileName));
+    repository->throwMissing(inside + std::string(fileName));
   throw badInput("the folder '{}' has no {}; give a folder that `save_pretrained` wrote", givenName,
-                 fileName);
+                 inside + std::string(fileName));
 }
 
 bool ModelFolder::contains(std::string_view fileName) const {
-  return repository ? repository->contains(checkedFileName(fileName, givenName))
-                    : find(fileName).has_value();
+  return repository
+             ? repository->contains(checkedFileName(inside + std::string(fileName), givenName))
+             : find(fileName).has_value();
 }
 
 } // namespace kiln

@@ -20,6 +20,9 @@ public:
   /// An existing folder wins over a hub name. Opening makes no request.
   static ModelFolder open(const std::string &nameOrPath, const HubOptions &options);
 
+  /// A folder inside this one, such as that of a sentence-transformers module.
+  ModelFolder subfolder(std::string_view name) const;
+
   /// As given to `open`.
   const std::string &name() const { return givenName; }
   bool isLocal() const { return !repository; }
@@ -35,6 +38,8 @@ public:
 
 private:
   std::string givenName;
+  /// Empty, or the subfolder with a slash after it.
+  std::string inside;
   std::shared_ptr<HubRepository> repository;
 };
 

@@ -3,23 +3,37 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/SplitMix.h"
+#include "runtime/checkpoint/LabelNames.h"
 #include "runtime/device/Stream.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
 
+LabelKind labelKindOf(const pef::ModelT &model) {
+  LabelKind kind = findTask(model.task).labels;
+  bool hasTargets =
+      model.problem_type == regressionProblem || model.problem_type == multiLabelProblem;
+  return kind == LabelKind::Class && hasTargets ? LabelKind::Targets : kind;
+}
+
+uint32_t classCountOf(const pef::ModelT &model) {
+  return model.labels.empty() ? model.vocabulary_size : model.labels.size();
+}
+
 LabelledFeed::LabelledFeed(const pef::ProgramT &program, std::string entryName)
-    : tokens(program, entryName), entry(std::move(entryName)),
-      kind(findTask(program.model->task).labels), classes(program.model->vocabulary_size),
-      listsLabelledRows(pef::findNamed(pef::findNamed(program.entry_points, entry)->inputs,
-                                       "labelled_rows") != nullptr) {}
+    : tokens(program, entryName), entry(std::move(entryName)), kind(labelKindOf(*program.model)),
+      classes(classCountOf(*program.model)) {}
 
 void LabelledFeed::check(const Example &example) const {
   tokens.check(example.sequence);
   size_t length = example.sequence.ids.size();
-  size_t count = kind == LabelKind::Span ? 2 : length;
-  if (example.labels.size() != count)
-    throw badInput("the example has {} labels, but needs {}", example.labels.size(), count);
+  size_t count = kind == LabelKind::Span    ? 2
+                 : kind == LabelKind::Class ? 1
+                 : kind == LabelKind::Token ? length
+                                            : classes;
+  size_t given = kind == LabelKind::Targets ? example.targets.size() : example.labels.size();
+  if (given != count)
+    throw badInput("the example has {} labels, but needs {}", given, count);
   size_t limit = kind == LabelKind::Span ? length : classes;
   for (int32_t label : example.labels)
     if (label != ignoredLabel && static_cast<uint32_t>(label) >= limit)
@@ -31,9 +45,11 @@ LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) c
   // A span's loss is half the mean over the starts and half the mean over the ends.
   size_t terms = kind == LabelKind::Span ? 2 : 1;
   std::array<uint64_t, 2> counts{};
-  for (const Example &example : batch)
+  for (const Example &example : batch) {
+    counts[0] += example.targets.size();
     for (size_t i = 0; i < example.labels.size(); ++i)
       counts[i % terms] += example.labels[i] != ignoredLabel;
+  }
   auto share = [&](uint64_t count) {
     return count ? static_cast<float>(scale / static_cast<double>(terms * count)) : 0;
   };
@@ -42,10 +58,10 @@ LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) c
 
 namespace {
 
-/// The contents of the three ports of labels.
+/// The contents of the ports of labels.
 struct LabelColumns {
   std::vector<int32_t> labels, rows;
-  std::vector<float> weights;
+  std::vector<float> targets, weights;
 
   void add(int32_t label, float weight, size_t row) {
     labels.push_back(label == ignoredLabel ? 0 : label);
@@ -76,7 +92,7 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
 
   // The mixing of the seed comes first, so that neighbouring seeds and steps share no key.
   uint64_t stepKey = splitMix(splitMix(noise.seed, 'n'), noise.step);
-  std::vector<int32_t> keys, owners;
+  std::vector<int32_t> keys;
   LabelColumns columns;
   for (size_t i = 0; i < members.size(); ++i) {
     const Example &example = batch[members[i]];
@@ -84,24 +100,25 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
     uint64_t exampleKey = splitMix(stepKey, members[i]);
     for (size_t token = 0; token < (limits().padded ? micro.longest : length); ++token) {
       keys.push_back(static_cast<int32_t>(splitMix(exampleKey, token)));
-      owners.push_back(static_cast<int32_t>(i));
-      if (kind == LabelKind::Span)
+      if (kind != LabelKind::Token)
         continue;
       int32_t label = token < length ? example.labels[token] : ignoredLabel;
-      if (label != ignoredLabel || !listsLabelledRows)
+      if (label != ignoredLabel || !tokens.listsRows())
         columns.add(label, weights[0], firstRows[i] + token);
     }
-    for (size_t end = 0; kind == LabelKind::Span && end < 2; ++end)
-      columns.add(example.labels[end], weights[end], firstRows[i]);
+    for (size_t term = 0; kind != LabelKind::Token && term < example.labels.size(); ++term)
+      columns.add(example.labels[term], weights[term], firstRows[i]);
+    for (float target : example.targets) {
+      columns.targets.push_back(target);
+      columns.weights.push_back(weights[0]);
+    }
   }
 
-  if (listsLabelledRows)
-    stream.setRows("labelled", std::ssize(columns.rows));
+  tokens.listRows(columns.rows, stream);
   fillPort(stream, entry, "noise", keys);
-  fillPort(stream, entry, "sequence_ids", owners);
   fillPort(stream, entry, "labels", columns.labels);
   fillPort(stream, entry, "label_weights", columns.weights);
-  fillPort(stream, entry, "labelled_rows", columns.rows);
+  fillPort(stream, entry, "targets", columns.targets);
 }
 
 } // namespace kiln

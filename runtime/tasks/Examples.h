@@ -15,11 +15,23 @@ enum class LabelKind {
   Span,
   /// A label for each token: the class that it must predict.
   Token,
+  /// One label: the sequence's class.
+  Class,
+  /// No label, but a target for each logit: in regression, and where several classes may hold.
+  Targets,
+  /// The task has no loss.
+  None,
 };
+
+LabelKind labelKindOf(const pef::ModelT &model);
+
+/// The labels of a classifier, or else the tokens of the vocabulary.
+uint32_t classCountOf(const pef::ModelT &model);
 
 struct Example {
   Sequence sequence;
   std::vector<int32_t> labels;
+  std::vector<float> targets;
 };
 
 /// What a training loop draws from: windows of questions, or blocks of text.
@@ -38,7 +50,18 @@ public:
   uint64_t skipped = 0;
 };
 
-/// The weight of a span's start and of its end. Labels of tokens have the first.
+/// Examples that are the same in every epoch.
+class ExampleList final : public TrainingSet {
+public:
+  explicit ExampleList(std::vector<Example> examples) : examples(std::move(examples)) {}
+
+  size_t size() const override { return examples.size(); }
+  Example example(size_t index, uint64_t, uint64_t) const override { return examples[index]; }
+
+  const std::vector<Example> examples;
+};
+
+/// The weight of a span's start and of its end. Any other label or target has the first.
 using LabelWeights = std::array<float, 2>;
 
 /// With an example's index in its batch, all that its dropout depends on.
@@ -71,7 +94,6 @@ private:
   std::string entry;
   LabelKind kind;
   uint32_t classes;
-  bool listsLabelledRows;
 };
 
 } // namespace kiln

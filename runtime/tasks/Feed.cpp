@@ -8,6 +8,18 @@
 
 namespace kiln {
 
+std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids) {
+  std::vector<int32_t> positions;
+  positions.reserve(ids.size());
+  for (int32_t last = model.uncounted_id; int32_t id : ids)
+    positions.push_back(id >= 0 && id == model.uncounted_id ? id : ++last);
+  return positions;
+}
+
+uint32_t longestSequence(const pef::ModelT &model) {
+  return model.positions - (model.uncounted_id + 1);
+}
+
 Feed::Feed(const pef::ProgramT &program, std::string entryName)
     : model(*program.model), entry(std::move(entryName)) {
   bounds.padded = !pef::findNamed(program.spaces, "tokens");
@@ -21,6 +33,7 @@ Feed::Feed(const pef::ProgramT &program, std::string entryName)
   bounds.sequences = sequences->bound;
   bounds.rows = rows->bound;
   hasTypes = pef::findNamed(entryPoint->inputs, "token_type_ids") != nullptr;
+  hasRowList = pef::findNamed(entryPoint->inputs, "labelled_rows") != nullptr;
 }
 
 static void checkIndices(std::span<const int32_t> indices, uint32_t limit, const char *name) {
@@ -58,17 +71,39 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
        [](auto &sequence, auto rows) { std::ranges::copy(sequence.ids, rows.begin()); });
   fill("token_type_ids",
        [](auto &sequence, auto rows) { std::ranges::copy(sequence.types, rows.begin()); });
-  fill("position_ids", [](auto &sequence, auto rows) {
+  fill("position_ids", [&](auto &sequence, auto rows) {
+    std::ranges::copy(sequence.positions.empty() ? defaultPositions(model, sequence.ids)
+                                                 : sequence.positions,
+                      rows.begin());
+  });
+  fill("columns", [](auto &sequence, auto rows) {
     std::iota(rows.begin(), rows.end(), 0);
-    std::ranges::copy(sequence.positions, rows.begin());
+    std::ranges::copy(sequence.columns, rows.begin());
   });
   fill("attention_mask", [](auto &, auto rows) { std::ranges::fill(rows, 1); });
 
+  std::span<int32_t> owners = stream.input<int32_t>(entry, "sequence_ids");
+  for (size_t i = 0; i < count && !owners.empty(); ++i)
+    std::ranges::fill(owners.subspan(firstRows[i], firstRows[i + 1] - firstRows[i]), i);
   std::span<int32_t> spans = stream.input<int32_t>(entry, "sequence_spans");
   for (size_t i = 0; i < spans.size(); ++i)
     spans[i] = firstRows[i / 2 + i % 2];
   firstRows.pop_back();
+
+  std::vector<int32_t> wanted;
+  for (size_t i = 0; i < count; ++i)
+    for (int32_t token : batch.sequences[i]->wanted)
+      wanted.push_back(static_cast<int32_t>(firstRows[i]) + token);
+  listRows(wanted, stream);
   return firstRows;
+}
+
+void Feed::listRows(std::span<const int32_t> rows, Stream &stream) const {
+  if (!hasRowList)
+    return;
+  stream.setRows("labelled", std::ssize(rows));
+  std::span<int32_t> port = stream.input<int32_t>(entry, "labelled_rows");
+  std::copy_n(rows.begin(), std::min(rows.size(), port.size()), port.begin());
 }
 
 } // namespace kiln

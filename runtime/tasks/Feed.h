@@ -11,6 +11,12 @@ namespace kiln {
 
 class Stream;
 
+/// The positions that the model gives to a row of ids when the caller gives none.
+std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids);
+
+/// The most tokens that the model has positions for.
+uint32_t longestSequence(const pef::ModelT &model);
+
 class Feed {
 public:
   /// `program` must outlive the feed.
@@ -18,6 +24,8 @@ public:
 
   const BatchLimits &limits() const { return bounds; }
   bool readsTokenTypes() const { return hasTypes; }
+  /// Whether the entry point takes a list of rows, and computes its result for those alone.
+  bool listsRows() const { return hasRowList; }
 
   /// Throws for a sequence that the program cannot take. Generated code checks no index, so every
   /// sequence must pass here first.
@@ -26,13 +34,16 @@ public:
   /// Sets the stream's row counts and inputs, and returns the first row of each sequence.
   std::vector<size_t> write(const MicroBatch &batch, Stream &stream) const;
 
+  /// Gives an entry point that `listsRows` these rows of the micro-batch.
+  void listRows(std::span<const int32_t> rows, Stream &stream) const;
+
 private:
   const char *rowSpace() const { return bounds.padded ? "positions" : "tokens"; }
 
   const pef::ModelT &model;
   std::string entry;
   BatchLimits bounds{};
-  bool hasTypes;
+  bool hasTypes, hasRowList;
 };
 
 } // namespace kiln

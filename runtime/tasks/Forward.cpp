@@ -9,8 +9,6 @@
 
 namespace kiln {
 
-static constexpr const char *forwardEntry = "forward";
-
 size_t streamCount(const pef::ProgramT &program, size_t threads) {
   if (pef::isTraining(program))
     return 1;
@@ -22,15 +20,17 @@ size_t streamCount(const pef::ProgramT &program, size_t threads) {
   return pef::memoryUse(program, threads) <= budget ? threads : 1;
 }
 
-Forward::Forward(Device &device)
-    : device(device), inputs(device.program(), forwardEntry),
+Forward::Forward(Device &device, std::string entryName)
+    : device(device), entry(std::move(entryName)), inputs(device.program(), entry),
       streams(streamCount(device.program(), device.pool().size())) {
   const pef::ProgramT &program = device.program();
-  const auto &outputs = pef::findNamed(program.entry_points, forwardEntry)->outputs;
+  const auto &outputs = pef::findNamed(program.entry_points, entry)->outputs;
   if (outputs.empty())
-    throw badInput("the artifact's entry point '{}' has no output; compile it again", forwardEntry);
+    throw badInput("the artifact's entry point '{}' has no output; compile it again", entry);
   outputPort = outputs.front()->name;
-  width = pef::elementCount(program.buffers[outputs.front()->buffer]->shape).value_or(0);
+  const pef::BufferT &output = *program.buffers[outputs.front()->buffer];
+  width = pef::elementCount(output.shape).value_or(0);
+  pooled = output.space >= 0 && program.spaces[output.space]->name == "sequences";
 }
 
 Forward::~Forward() = default;
@@ -47,13 +47,17 @@ void Forward::run(const JobSource &source) {
       streams[thread] = std::make_unique<Stream>(device);
     Stream &stream = *streams[thread];
     std::vector<size_t> firstRows = inputs.write(batch, stream);
-    stream.call(forwardEntry, parallelism);
+    stream.call(entry, parallelism);
 
-    std::span<const float> rows = stream.output<float>(forwardEntry, outputPort);
+    std::span<const float> rows = stream.output<float>(entry, outputPort);
     std::vector<std::vector<float>> outputs;
-    for (size_t i = 0; i < firstRows.size(); ++i) {
-      auto own = rows.subspan(firstRows[i] * width, batch.sequences[i]->ids.size() * width);
+    for (size_t i = 0, next = 0; i < firstRows.size(); ++i) {
+      const Sequence &sequence = *batch.sequences[i];
+      size_t count = pooled ? 1 : (inputs.listsRows() ? sequence.wanted : sequence.ids).size();
+      size_t first = pooled || inputs.listsRows() ? next : firstRows[i];
+      auto own = rows.subspan(first * width, count * width);
       outputs.emplace_back(own.begin(), own.end());
+      next += count;
     }
     return outputs;
   };

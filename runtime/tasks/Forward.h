@@ -1,4 +1,4 @@
-// Runs jobs through the "forward" entry point of a device's program.
+// Runs jobs through the entry point "forward" or "predict" of a device's program.
 #pragma once
 
 #include "runtime/tasks/Feed.h"
@@ -17,13 +17,16 @@ size_t streamCount(const pef::ProgramT &program, size_t threads);
 class Forward {
 public:
   /// `device` must have its weights, and outlive this.
-  explicit Forward(Device &device);
+  Forward(Device &device, std::string entry);
   ~Forward();
 
   const Feed &feed() const { return inputs; }
 
-  /// The values that the output has for each token.
+  /// The values that the output has for each row.
   size_t outputWidth() const { return width; }
+  /// Whether it has one row for each sequence. Otherwise it has one for each token, or for each
+  /// wanted token if the feed lists rows.
+  bool isPooled() const { return pooled; }
 
   /// The stream of the pool-wide calls, which others may use between runs.
   Stream &firstStream();
@@ -33,9 +36,11 @@ public:
 
 private:
   Device &device;
+  std::string entry;
   Feed inputs;
   std::string outputPort;
   size_t width;
+  bool pooled;
   /// Made when first used.
   std::vector<std::unique_ptr<Stream>> streams;
 };

@@ -2,9 +2,14 @@
 #include "runtime/tasks/LanguageModelling.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/data/Row.h"
 #include "runtime/data/Texts.h"
+#include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Blocks.h"
 #include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/MaskFilling.h"
+#include "runtime/tasks/PreparedSet.h"
+#include "runtime/tasks/TextEncoder.h"
 
 namespace kiln {
 namespace {
@@ -12,10 +17,11 @@ namespace {
 class LanguageModelling final : public Task {
 public:
   LanguageModelling(const LoadedModel &model, const RunOptions &run)
-      : tokenizer(model.tokenizer()), compiled(*model.program().model), options(run.corpus),
-        length(options.blockSize.value_or(model.maxSeqLength())) {
+      : model(model), tokenizer(model.tokenizer()), compiled(*model.program().model),
+        options(run.corpus), length(options.blockSize.value_or(model.maxSeqLength())),
+        encoder(model), topK(run.topK.value_or(5)), columns(run.columns) {
     if (!run.input.empty() || run.doPredict)
-      throw answersNothing();
+      requireAnswers();
     if (length > model.maxSeqLength())
       throw badInput("--block_size is {}, but a sequence has at most {} tokens; lower it, or "
                      "compile with a greater --max_seq_length",
@@ -31,14 +37,17 @@ public:
       masking = chooseMasking();
   }
 
-  Request prepare(const nlohmann::json &, std::string_view) override { throw answersNothing(); }
-
-  std::unique_ptr<DataSet> read(const DataSource &, bool, BadExamples &) override {
-    throw answersNothing();
+  Request prepare(const nlohmann::json &row, std::string_view) override {
+    const std::string &text = textOf(row, "text");
+    return fillMasks(model, encoder.encode(text, pairOf(row)), topK);
   }
 
-  std::string_view trainFile() const override { return ""; }
-  std::string_view validationFile() const override { return ""; }
+  void endRows(std::string_view source) override { encoder.reportTruncation(source); }
+
+  std::unique_ptr<DataSet> read(const DataSource &source, bool, BadExamples &bad) override {
+    return prepareTexts(*this, source, columns, bad);
+  }
+
   bool isJudgedByLoss() const override { return true; }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
@@ -55,10 +64,15 @@ public:
   }
 
 private:
-  Error answersNothing() const {
-    return badInput("this version of Kiln has no --input or --do_predict for {}; use --do_eval for "
-                    "the loss, or --input_tensors for logits",
-                    compiled.task);
+  void requireAnswers() const {
+    if (findTask(compiled.task).predictsNextToken)
+      throw badInput("there is no --input or --do_predict for {}; use --do_eval for the loss, or "
+                     "--input_tensors for logits",
+                     compiled.task);
+    if (!model.feed().listsRows())
+      throw badInput(
+          "the artifact is from a Kiln that did not fill masks; compile it again with\n  {}",
+          compileCommand(model.program()));
   }
 
   Masking chooseMasking() const {
@@ -72,10 +86,14 @@ private:
     return {options.mlmProbability, *maskId, tokenizer.vocabularySize()};
   }
 
+  const LoadedModel &model;
   const Tokenizer &tokenizer;
   const pef::ModelT &compiled;
   CorpusOptions options;
   uint32_t length;
+  TextEncoder encoder;
+  uint32_t topK;
+  ColumnNames columns;
   std::optional<Masking> masking;
 };
 

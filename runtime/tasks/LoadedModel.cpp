@@ -27,13 +27,27 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
                    options.taskName, options.artifact.string(), model.task,
                    compileCommand(program, {{"task_name", options.taskName}}));
   uint32_t length = options.maxSeqLength.value_or(0);
-  if (length > model.positions)
+  if (length > longestSequence(model))
     throw badInput("--max_seq_length is {}, but the model has only {} positions", length,
-                   model.positions);
+                   longestSequence(model));
   if (length > model.max_seq_length)
     throw badInput("--max_seq_length is {}, but '{}' takes at most {}; compile it with\n  {}",
                    length, options.artifact.string(), model.max_seq_length,
                    compileCommand(program, {{"max_seq_length", std::to_string(length)}}));
+
+  auto refuse = [&](bool given, const char *flag, bool used) {
+    if (given && !used)
+      throw badInput("{} has no meaning for {}, the task of '{}'; drop the flag", flag, model.task,
+                     options.artifact.string());
+  };
+  bool tags = model.task == "token-classification";
+  refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
+  refuse(options.prompt.has_value(), "--prompt", model.embedding != nullptr);
+  refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
+  bool readsTable = !model.labels.empty() || model.embedding;
+  bool fillsMasks = model.task == "fill-mask" && (!options.input.empty() || options.doPredict);
+  refuse(!options.columns.text.empty(), "--text_column_names", readsTable || fillsMasks);
+  refuse(!options.columns.label.empty(), "--label_column_name", readsTable);
 }
 
 namespace {
@@ -63,6 +77,14 @@ public:
         return {std::move(files), checkpoint->name()};
     }
     return {std::move(embedded), artifact.path().string()};
+  }
+
+  /// The compile's leave to draw a head afresh holds for the checkpoint that it was given for.
+  bool ignoresMismatchedSizes() const {
+    const pef::SettingT *flag = compileFlag("ignore_mismatched_sizes");
+    return options.ignoreMismatchedSizes ||
+           (flag && flag->value == "true" &&
+            wasCompiledWith("model_name_or_path", checkpoint->name()));
   }
 
   std::optional<ModelFolder> checkpoint;
@@ -101,6 +123,7 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
   findTokenizerFiles = [sources] { return sources.tokenizerFiles().first; };
   if (sources.checkpoint)
     requireMatchingConfig(program(), *sources.checkpoint);
+  chosenClasses = chooseClasses(program(), sources.checkpoint, options);
 
   std::future<Tokenizer> tokenizer;
   if (withTokenizer)
@@ -108,12 +131,14 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
       return Tokenizer(files.first, files.second);
     });
   if (sources.checkpoint) {
-    CheckpointParameters parameters(program(), *sources.checkpoint, {.seed = options.seed});
+    CheckpointParameters parameters(program(), *sources.checkpoint,
+                                    {options.seed, sources.ignoresMismatchedSizes()});
     loadedDevice.bind(parameters);
   } else {
     loadedDevice.mapWeights(artifact);
   }
-  entry.emplace(loadedDevice);
+  bool predicts = options.inputTensors.empty() && pef::findNamed(program().entry_points, "predict");
+  entry.emplace(loadedDevice, predicts ? "predict" : "forward");
 
   if (withTokenizer)
     loadedTokenizer.emplace(tokenizer.get());

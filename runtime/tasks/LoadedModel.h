@@ -3,6 +3,7 @@
 
 #include "runtime/device/Device.h"
 #include "runtime/hub/ModelFolder.h"
+#include "runtime/tasks/Classes.h"
 #include "runtime/tasks/Forward.h"
 #include "runtime/tasks/RunOptions.h"
 #include "runtime/text/Tokenizer.h"
@@ -29,7 +30,11 @@ public:
   /// The files that the tokenizer comes from, whether or not it was loaded.
   std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles(); }
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
+  /// Those of a classifier.
+  const Classes &classes() const { return chosenClasses; }
+  /// Runs "predict" if the artifact has it and the input is not tensors, and otherwise "forward".
   Forward &forward() { return *entry; }
+  const Forward &forward() const { return *entry; }
   const Feed &feed() const { return entry->feed(); }
   /// The artifact's, unless --max_seq_length is lower.
   uint32_t maxSeqLength() const { return maxLength; }
@@ -39,6 +44,7 @@ private:
   std::optional<ModelFolder> boundCheckpoint;
   std::function<std::vector<TokenizerFile>()> findTokenizerFiles;
   uint32_t maxLength;
+  Classes chosenClasses;
   std::optional<Tokenizer> loadedTokenizer;
   std::optional<Forward> entry;
 };

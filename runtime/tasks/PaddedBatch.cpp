@@ -26,7 +26,7 @@ PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const 
                      shapeText(tensor->shape), shapeText(shape));
 }
 
-UnpaddedRow PaddedBatch::row(size_t index) const {
+Sequence PaddedBatch::row(size_t index) const {
   try {
     return unpad(index);
   } catch (const Error &error) {
@@ -56,33 +56,35 @@ std::vector<int32_t> PaddedBatch::valuesOf(std::string_view name, size_t index) 
   return values;
 }
 
-UnpaddedRow PaddedBatch::unpad(size_t index) const {
+Sequence PaddedBatch::unpad(size_t index) const {
   std::vector<int32_t> ids = valuesOf("input_ids", index);
   std::vector<int32_t> mask = valuesOf("attention_mask", index);
   std::vector<int32_t> types = valuesOf("token_type_ids", index);
   std::vector<int32_t> positions = valuesOf("position_ids", index);
-  UnpaddedRow row;
+  if (positions.empty())
+    positions = defaultPositions(*model.program().model, ids);
+  Sequence row;
   for (size_t column = 0; column < ids.size(); ++column) {
     if (!mask.empty() && mask[column] == 0)
       continue;
     if (!mask.empty() && mask[column] != 1)
       throw badInput("attention_mask holds {}, but may hold only 0 and 1", mask[column]);
-    row.columns.push_back(column);
-    row.sequence.ids.push_back(ids[column]);
-    row.sequence.types.push_back(types.empty() ? 0 : types[column]);
-    row.sequence.positions.push_back(positions.empty() ? column : positions[column]);
+    row.ids.push_back(ids[column]);
+    row.types.push_back(types.empty() ? 0 : types[column]);
+    row.positions.push_back(positions[column]);
+    row.columns.push_back(static_cast<int32_t>(column));
   }
   checkLength(row.columns.size());
   if (!row.columns.empty())
-    model.feed().check(row.sequence);
+    model.feed().check(row);
   return row;
 }
 
 void PaddedBatch::checkLength(size_t length) const {
   const pef::ModelT &compiled = *model.program().model;
-  if (length > compiled.positions)
+  if (length > longestSequence(compiled))
     throw badInput("input_ids has {} unmasked tokens, but the model has only {} positions", length,
-                   compiled.positions);
+                   longestSequence(compiled));
   if (length > compiled.max_seq_length)
     throw badInput("input_ids has {} unmasked tokens, but the artifact takes at most {}; compile "
                    "it with\n  {}",

@@ -11,20 +11,14 @@ class SafetensorsFile;
 constexpr std::array<std::string_view, 3> labelTensorNames = {"labels", "start_positions",
                                                               "end_positions"};
 
-/// A row's real tokens, of which there may be none, and the column that each came from.
-struct UnpaddedRow {
-  Sequence sequence;
-  std::vector<size_t> columns;
-};
-
 /// The tensors that describe tokens.
 class PaddedBatch {
 public:
   /// `file` and `model` must outlive the batch. `source` names the file in errors.
   PaddedBatch(const SafetensorsFile &file, std::string source, const LoadedModel &model);
 
-  /// Throws for a row that the model cannot take.
-  UnpaddedRow row(size_t index) const;
+  /// A row's real tokens, of which there may be none. Throws for a row that the model cannot take.
+  Sequence row(size_t index) const;
 
   /// Rows and columns.
   std::vector<int64_t> shape;
@@ -33,7 +27,7 @@ private:
   void checkNames() const;
   /// Empty if there is no such tensor. A tensor of one row serves every row.
   std::vector<int32_t> valuesOf(std::string_view name, size_t index) const;
-  UnpaddedRow unpad(size_t index) const;
+  Sequence unpad(size_t index) const;
   void checkLength(size_t length) const;
 
   const SafetensorsFile &file;

@@ -5,6 +5,7 @@
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/Task.h"
 
+#include <cmath>
 #include <utility>
 
 namespace kiln {
@@ -14,11 +15,16 @@ class PaddedLabels {
 public:
   PaddedLabels(const SafetensorsFile &file, const std::string &source, const LoadedModel &model)
       : file(file), source(source), batch(file, source, model),
-        task(findTask(model.program().model->task)),
-        classes(model.program().model->vocabulary_size) {
+        task(findTask(model.program().model->task)), kind(labelKindOf(*model.program().model)),
+        classes(classCountOf(*model.program().model)) {
     std::vector<int64_t> column = {batch.shape[0], 1}, list = {batch.shape[0]};
-    if (task.labels == LabelKind::Token)
+    std::vector<int64_t> table = {batch.shape[0], classes};
+    if (kind == LabelKind::Token)
       tensors = {require("labels", batch.shape, batch.shape)};
+    else if (kind == LabelKind::Class || (kind == LabelKind::Targets && classes == 1))
+      tensors = {require("labels", list, column)};
+    else if (kind == LabelKind::Targets)
+      tensors = {require("labels", table, table)};
     else
       tensors = {require("start_positions", list, column), require("end_positions", list, column)};
     for (std::string_view name : labelTensorNames)
@@ -31,13 +37,20 @@ public:
     std::vector<Example> examples;
     bool anyLabel = false;
     for (int64_t index = 0; index < batch.shape[0]; ++index) {
-      UnpaddedRow row = batch.row(index);
-      if (row.columns.empty())
+      Example example{batch.row(index)};
+      if (example.sequence.ids.empty())
         continue;
-      std::vector<int32_t> labels = task.labels == LabelKind::Span ? spanOf(index, row.columns)
-                                                                   : classesOf(index, row.columns);
-      anyLabel |= std::ranges::count(labels, ignoredLabel) < std::ssize(labels);
-      examples.push_back({std::move(row.sequence), std::move(labels)});
+      if (kind == LabelKind::Targets)
+        example.targets = targetsOf(index);
+      else if (kind == LabelKind::Span)
+        example.labels = spanOf(index, example.sequence.columns);
+      else if (kind == LabelKind::Token)
+        example.labels = classesOf(index, example.sequence.columns);
+      else
+        example.labels = classesOf(index, std::array{0});
+      anyLabel |= kind == LabelKind::Targets ||
+                  std::ranges::count(example.labels, ignoredLabel) < std::ssize(example.labels);
+      examples.push_back(std::move(example));
     }
     if (!anyLabel)
       throw badInput("'{}' has no label on an unmasked token, so there is no loss", source);
@@ -73,13 +86,21 @@ private:
     return values;
   }
 
-  std::vector<int32_t> spanOf(size_t row, std::span<const size_t> columns) {
+  std::vector<float> targetsOf(size_t row) const {
+    std::vector<float> targets(classes);
+    tensors.front()->read(targets, row * classes);
+    if (!std::ranges::all_of(targets, [](float target) { return std::isfinite(target); }))
+      throw badInput("'{}', row {}: labels holds a value that is not a finite number", source, row);
+    return targets;
+  }
+
+  std::vector<int32_t> spanOf(size_t row, std::span<const int32_t> columns) {
     std::vector<int32_t> labels;
     for (const Tensor *tensor : tensors) {
       int64_t given = valuesOf(*tensor, row).front(), column = std::max<int64_t>(given, 0);
       bool ignored = column >= batch.shape[1];
       clamped += ignored || given < 0;
-      auto token = std::ranges::find(columns, static_cast<size_t>(column));
+      auto token = std::ranges::find(columns, column);
       if (!ignored && token == columns.end())
         throw badInput("'{}', row {}: {} holds {}, a position that attention_mask hides", source,
                        row, tensor->name, given);
@@ -88,7 +109,7 @@ private:
     return labels;
   }
 
-  std::vector<int32_t> classesOf(size_t row, std::span<const size_t> columns) {
+  std::vector<int32_t> classesOf(size_t row, std::span<const int32_t> columns) {
     std::vector<int64_t> given = valuesOf(*tensors.front(), row);
     for (int64_t label : given)
       if (label != ignoredLabel && (label < 0 || label >= classes))
@@ -100,7 +121,7 @@ private:
       given.push_back(ignoredLabel);
     }
     std::vector<int32_t> labels;
-    for (size_t column : columns)
+    for (int32_t column : columns)
       labels.push_back(static_cast<int32_t>(std::exchange(given[column], ignoredLabel)));
     onPadding += given.size() - std::ranges::count(given, ignoredLabel);
     return labels;
@@ -110,6 +131,7 @@ private:
   const std::string &source;
   PaddedBatch batch;
   TaskKind task;
+  LabelKind kind;
   int64_t classes;
   std::vector<const Tensor *> tensors;
   uint64_t clamped = 0, onPadding = 0;

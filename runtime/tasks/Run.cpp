@@ -3,9 +3,10 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/data/LineExchange.h"
+#include "runtime/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/LineRun.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TensorRun.h"
@@ -56,21 +57,6 @@ static void warnOfIdleFlags(const RunOptions &options) {
   idle(options.skipBadExamples, "--skip_bad_examples", dataSets, "--do_eval or --do_predict");
 }
 
-static void runLines(Task &task, Forward &forward, const RunOptions &options) {
-  LineExchange lines(options.input, options.output, options.resume);
-  forward.run([&](bool wait) -> std::optional<Job> {
-    Request request;
-    std::optional<Ticket> ticket = lines.next(
-        wait, [&](const auto &row, std::string_view where) { request = task.prepare(row, where); });
-    if (!ticket)
-      return std::nullopt;
-    return Job{std::move(request.sequences),
-               [&lines, ticket = std::move(*ticket), answer = std::move(request.answer)](
-                   Outputs outputs) { lines.reply(ticket, answer ? answer(outputs) : ""); }};
-  });
-  lines.finish();
-}
-
 static void runDataSets(Task &task, LoadedModel &model, const RunOptions &options) {
   Json results = HeldOutSets(task, model, options).runAndWrite();
   LineWriter("-", /*resume=*/false).write(results.dump(4));
@@ -88,8 +74,8 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   if (!options.inputTensors.empty())
     tensors.emplace(options.inputTensors, "input tensors");
   LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
-  size_t width = kind.labels == LabelKind::Span ? 2 : model.program().model->vocabulary_size;
-  if (model.forward().outputWidth() != width)
+  size_t width = kind.labels == LabelKind::Span ? 2 : classCountOf(*model.program().model);
+  if (kind.labels != LabelKind::None && model.forward().outputWidth() != width)
     throw badInput("the output of '{}' does not suit its task; compile it again",
                    options.artifact.string());
 
@@ -98,7 +84,7 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   else if (tensors)
     runTensors(*tensors, kind, model, options);
   else if (!options.input.empty())
-    runLines(*kind.create(model, options), model.forward(), options);
+    runLines(*kind.create(model, options), {kind.input, options.columns}, model, options);
   else
     runDataSets(*kind.create(model, options), model, options);
   return ExitStatus::Success;

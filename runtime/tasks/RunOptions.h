@@ -1,6 +1,8 @@
 // What `kiln run` is asked to do. A field is its flag's name in camel case.
 #pragma once
 
+#include "runtime/data/Columns.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -46,6 +48,10 @@ struct RunOptions {
   bool doLowerCase = false;
   /// Draws a head that a bound checkpoint lacks.
   uint64_t seed = 42;
+  bool ignoreMismatchedSizes = false;
+
+  /// --text_column_names and --label_column_name.
+  ColumnNames columns;
 
   // Data sets.
   bool doEval = false;
@@ -72,6 +78,8 @@ struct RunOptions {
   std::filesystem::path inputTensors;
   std::filesystem::path outputTensors;
 
+  std::string aggregationStrategy;
+  std::optional<std::string> prompt;
   AnswerOptions answers;
   CorpusOptions corpus;
 };

@@ -12,8 +12,12 @@ struct Sequence {
   std::vector<int32_t> ids;
   /// Empty for all zeros.
   std::vector<int32_t> types;
-  /// Empty for 0, 1, 2 and so on.
+  /// Empty for those that the model would give to these ids.
   std::vector<int32_t> positions;
+  /// Where the tokens stood in a padded row. Empty for 0, 1, 2 and so on.
+  std::vector<int32_t> columns;
+  /// The tokens to predict, for an entry point that predicts only some.
+  std::vector<int32_t> wanted;
 };
 
 /// What one call can hold.

@@ -2,17 +2,30 @@
 #include "runtime/tasks/Task.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/tasks/Embedding.h"
 #include "runtime/tasks/LanguageModelling.h"
 #include "runtime/tasks/QuestionAnswering.h"
+#include "runtime/tasks/Tagging.h"
+#include "runtime/tasks/TextClassification.h"
 
 namespace kiln {
 
 TaskKind findTask(std::string_view name) {
+  using enum LabelKind;
+  constexpr InputKind questions = InputKind::Questions, texts = InputKind::Texts;
   const TaskKind kinds[] = {
-      {"squad", createQuestionAnswering, {"start_logits", "end_logits"}, LabelKind::Span},
-      {"squad_v2", createQuestionAnswering, {"start_logits", "end_logits"}, LabelKind::Span},
-      {"fill-mask", createLanguageModelling, {"logits"}, LabelKind::Token},
-      {"causal-lm", createLanguageModelling, {"logits"}, LabelKind::Token, true},
+      {"squad", createQuestionAnswering, {"start_logits", "end_logits"}, Span, questions},
+      {"squad_v2", createQuestionAnswering, {"start_logits", "end_logits"}, Span, questions},
+      {"text-classification",
+       createTextClassification,
+       {"logits"},
+       Class,
+       texts,
+       readLabelsOfTexts},
+      {"token-classification", createTagging, {"logits"}, Token, texts, readLabelsOfWords},
+      {"fill-mask", createLanguageModelling, {"logits"}, Token},
+      {"causal-lm", createLanguageModelling, {"logits"}, Token, texts, nullptr, true},
+      {"feature-extraction", createEmbedding, {"last_hidden_state"}, None},
   };
   for (const TaskKind &kind : kinds)
     if (kind.name == name)

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "runtime/data/DataFile.h"
+#include "runtime/data/InputShape.h"
+#include "runtime/data/TrainingLabels.h"
 #include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Job.h"
 #include "runtime/tasks/RunOptions.h"
@@ -52,9 +54,12 @@ public:
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
+  /// Warns of what befell the rows since the last call, such as truncation. `source` names them.
+  virtual void endRows(std::string_view /*source*/) {}
+
   /// The names of the files in --data_dir, or nothing if the task has none.
-  virtual std::string_view trainFile() const = 0;
-  virtual std::string_view validationFile() const = 0;
+  virtual std::string_view trainFile() const { return ""; }
+  virtual std::string_view validationFile() const { return ""; }
 
   /// Examples to answer.
   virtual std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
@@ -72,9 +77,12 @@ struct TaskKind {
   std::string_view name;
   /// The model and the options must outlive the task.
   std::unique_ptr<Task> (*create)(const LoadedModel &, const RunOptions &);
-  /// The output tensors: one for each of a token's values, or one that holds them all.
+  /// The output tensors: one for each of a row's values, or one that holds them all.
   std::vector<std::string> outputTensors;
   LabelKind labels;
+  InputKind input = InputKind::Texts;
+  /// Finds a classifier's labels in its training file.
+  LabelReader readLabels = nullptr;
   bool predictsNextToken = false;
 };
 

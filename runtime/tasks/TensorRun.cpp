@@ -18,12 +18,20 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
     if (inputs.find(name) && more.empty())
       warn(fmt::format("'{}': {} is ignored, since inference computes no loss",
                        options.inputTensors.string(), name));
-  size_t rows = batch.shape[0], length = batch.shape[1], count = task.outputTensors.size();
-  // The values that each tensor has for a token.
+  bool pooled = model.forward().isPooled();
+  size_t rows = batch.shape[0], length = pooled ? 1 : batch.shape[1];
+  size_t count = task.outputTensors.size();
+  // The values that each tensor has for a token, or if pooled for a row.
   size_t depth = model.forward().outputWidth() / count;
   // A bad row is reported before any work is done.
+  size_t paddedOnTheLeft = 0;
   for (size_t index = 0; index < rows; ++index)
-    batch.row(index);
+    if (Sequence row = batch.row(index); !row.columns.empty() && row.columns.front() > 0)
+      ++paddedOnTheLeft;
+  if (pooled && paddedOnTheLeft > 0)
+    warn(fmt::format("'{}': {} row(s) start with padding, so the head reads their first unmasked "
+                     "token, where `transformers` would read the padding",
+                     options.inputTensors.string(), paddedOnTheLeft));
 
   std::vector<std::vector<float>> planes(count);
   for (std::vector<float> &plane : planes)
@@ -33,11 +41,12 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
   model.forward().run([&](bool) -> std::optional<Job> {
     if (next == rows)
       return std::nullopt;
-    UnpaddedRow row = batch.row(next);
+    Sequence row = batch.row(next);
+    std::vector<int32_t> places = pooled && !row.ids.empty() ? std::vector{0} : row.columns;
     Job job;
-    if (!row.columns.empty())
-      job.sequences.push_back(std::move(row.sequence));
-    job.finish = [&, first = next++ * length, columns = std::move(row.columns)](Outputs outputs) {
+    if (!row.ids.empty())
+      job.sequences.push_back(std::move(row));
+    job.finish = [&, first = next++ * length, columns = std::move(places)](Outputs outputs) {
       for (size_t token = 0; token < columns.size(); ++token)
         for (size_t plane = 0; plane < count; ++plane)
           std::copy_n(&outputs[0][(token * count + plane) * depth], depth,
@@ -48,6 +57,8 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
   });
 
   std::vector<int64_t> shape = batch.shape;
+  if (pooled)
+    shape.pop_back();
   if (count == 1)
     shape.push_back(static_cast<int64_t>(depth));
   std::vector<Tensor> tensors(count);

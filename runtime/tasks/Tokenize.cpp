@@ -46,7 +46,7 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
   auto encode = [&](const Json &row, std::string_view) {
     fields = fieldsOfEncoding(encodeRow(tokenizer, row));
   };
-  while (std::optional<Ticket> ticket = lines.next(/*wait=*/true, encode))
+  while (std::optional<Ticket> ticket = lines.tickets().next(/*wait=*/true, encode))
     lines.reply(*ticket, fields);
   lines.finish();
   return ExitStatus::Success;

@@ -5,6 +5,7 @@
 #include "runtime/base/Json.h"
 #include "runtime/checkpoint/CheckpointParameters.h"
 #include "runtime/checkpoint/ConfigMatch.h"
+#include "runtime/checkpoint/LabelNames.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/Step.h"
@@ -42,13 +43,15 @@ static uint64_t bytesIn(std::span<const Tensor> tensors) {
   return bytes;
 }
 
-static std::string trainedConfig(const Artifact &artifact) {
+static std::string trainedConfig(const Artifact &artifact, const Classes &classes) {
   Json config = parseJson(artifact.file("config.json").value_or("null"), "the artifact's config");
   if (!config.is_object())
     throw badInput("'{}' holds no config.json to save with the model; compile it again",
                    artifact.path().string());
   config["architectures"] = {artifact.program().model->architecture};
   config["model_type"] = artifact.program().model->family;
+  if (!classes.names.empty())
+    writeLabelNames(config, classes.names);
   config["dtype"] = "float32";
   // The name that version 4 of `transformers` had for it.
   config.erase("torch_dtype");
@@ -56,7 +59,8 @@ static std::string trainedConfig(const Artifact &artifact) {
 }
 
 ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
-    : device(model.device()), config(trainedConfig(artifact)), tokenizer(model.tokenizerFiles()) {}
+    : device(model.device()), config(trainedConfig(artifact, model.classes())),
+      tokenizer(model.tokenizerFiles()) {}
 
 uint64_t ModelFiles::modelBytes() const {
   uint64_t bytes = config.size() + bytesIn(masterTensors(device));

@@ -77,7 +77,8 @@ void settleBestMetric(TrainOptions &options, std::span<const std::string> metric
                    name, fmt::join(metrics, ", "));
   name = *found;
   if (!options.greaterIsBetter)
-    options.greaterIsBetter = !name.ends_with("loss") && !name.ends_with("perplexity");
+    options.greaterIsBetter =
+        !name.ends_with("loss") && !name.ends_with("mse") && !name.ends_with("perplexity");
 }
 
 uint64_t batchSizeOf(const TrainOptions &options, const pef::ProgramT &program) {

@@ -19,16 +19,6 @@
 namespace kiln {
 namespace {
 
-class FixedBatch : public TrainingSet {
-public:
-  explicit FixedBatch(std::vector<Example> examples) : examples(std::move(examples)) {}
-
-  size_t size() const override { return examples.size(); }
-  Example example(size_t index, uint64_t, uint64_t) const override { return examples[index]; }
-
-  const std::vector<Example> examples;
-};
-
 class TrainingSession {
 public:
   TrainingSession(const Artifact &artifact, const RunOptions &run, TrainOptions &options)
@@ -56,7 +46,7 @@ public:
 
   Json trainOnTensors() {
     SafetensorsFile inputs(run.inputTensors, "input tensors");
-    FixedBatch batch(readLabelledTensors(inputs, run.inputTensors.string(), model));
+    ExampleList batch(readLabelledTensors(inputs, run.inputTensors.string(), model));
     Schedule schedule(options, batch.size(), batch.size());
     Json results = train(batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
     if (!run.outputTensors.empty())

@@ -106,9 +106,9 @@ static std::string describeExamples(const TrainingSet &examples) {
   std::array<uint64_t, 5> sums{};
   auto sumOf = [](const auto &values) { return pef::checksum(std::as_bytes(std::span(values))); };
   for (size_t index = 0; index < examples.size(); ++index) {
-    auto [sequence, labels] = examples.example(index, /*epoch=*/0, /*seed=*/0);
+    auto [sequence, labels, targets] = examples.example(index, /*epoch=*/0, /*seed=*/0);
     sums = {sumOf(sums), sumOf(sequence.ids), sumOf(sequence.types), sumOf(sequence.positions),
-            sumOf(labels)};
+            targets.empty() ? sumOf(labels) : sumOf(targets)};
   }
   return fmt::format("{} with checksum {:016x}", examples.size(), sumOf(sums));
 }

@@ -17,6 +17,9 @@ AUTO_CLASSES = {
     "squad": "AutoModelForQuestionAnswering",
     "fill-mask": "AutoModelForMaskedLM",
     "causal-lm": "AutoModelForCausalLM",
+    "text-classification": "AutoModelForSequenceClassification",
+    "token-classification": "AutoModelForTokenClassification",
+    "feature-extraction": "AutoModel",
 }
 SIZE_KEYS = {
     "bert": ("hidden_size", "num_attention_heads", "num_hidden_layers", "intermediate_size"),
@@ -35,7 +38,9 @@ def random_model(
     import torch
     import transformers
 
-    sizes = dict(zip(SIZE_KEYS[family], (hidden, heads, layers, inner), strict=True))
+    sizes = dict(
+        zip(SIZE_KEYS.get(family, SIZE_KEYS["bert"]), (hidden, heads, layers, inner), strict=True)
+    )
     config = transformers.AutoConfig.for_model(
         family, **{"vocab_size": len(VOCABULARY), **sizes, **settings}
     )
@@ -50,6 +55,8 @@ def random_model(
                 mean = 1.0
             elif isinstance(module, torch.nn.Linear) and kind == "weight":
                 deviation = (3.0 if name == "qa_outputs" else 1.3) / module.in_features**0.5
+            elif name.endswith("relative_attention_bias"):
+                deviation = 1.0
             elif isinstance(module, torch.nn.Embedding):
                 # Small, as in trained models, so that the first norm feels its epsilon.
                 deviation = 0.03
@@ -61,7 +68,7 @@ def random_model(
 def write_tokenizer(folder, family="bert"):
     """Writes an uncased WordPiece tokenizer of VOCABULARY, in the older form: no tokenizer.json."""
     (folder / "vocab.txt").write_text("".join(token + "\n" for token in VOCABULARY))
-    tokenizer = {"bert": "BertTokenizer", "distilbert": "DistilBertTokenizer"}[family]
+    tokenizer = "DistilBertTokenizer" if family == "distilbert" else "BertTokenizer"
     settings = {"tokenizer_class": tokenizer, "do_lower_case": True, "model_max_length": 512}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 

@@ -27,6 +27,11 @@ STEP_FLAGS = (
 def torch_loss(model, tensors):
     """The model's own loss, in the model's precision, with padding left out of it."""
     given = {name: torch.from_numpy(value) for name, value in tensors.items()}
+    if type(model).__name__.endswith("ForSequenceClassification"):
+        labels = given.pop("labels")
+        return model(
+            **given, labels=labels.to(model.dtype) if labels.is_floating_point() else labels
+        ).loss
     outputs = model(**{name: value for name, value in given.items() if name not in LABELS})
     hidden = given["attention_mask"] == 0
     if "labels" not in given:
@@ -40,7 +45,7 @@ def torch_loss(model, tensors):
         ]
         return sum(terms) / 2
     labels = given["labels"]
-    if isinstance(model, transformers.BertLMHeadModel):
+    if type(model).__name__.endswith(("LMHeadModel", "ForCausalLM")):
         labels = torch.nn.functional.pad(labels[:, 1:], (0, 1), value=IGNORED)
     return cross_entropy(outputs.logits[~hidden].to(model.dtype), labels[~hidden])
 

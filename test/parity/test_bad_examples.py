@@ -38,9 +38,9 @@ def test_a_bad_corpus(kiln, trainee_for, tmp_path, contents, flags, words):
     kiln.fails("run", "-p", trainee_for("bert-mlm").compile(), *data, *flags, saying=words)
 
 
-def test_language_models_answer_no_lines(kiln, trainee_for):
-    run = ("run", "-p", trainee_for("bert-mlm").compile("--inference"), "--input", "-")
-    kiln.fails(*run, input='{"text": "a [MASK]"}\n', saying=["fill-mask", "--input_tensors"])
+def test_causal_models_answer_no_lines(kiln, trainee_for):
+    run = ("run", "-p", trainee_for("bert-clm").compile("--inference"), "--input", "-")
+    kiln.fails(*run, input='{"text": "a [MASK]"}\n', saying=["causal-lm", "--input_tensors"])
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,23 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("per_device_eval_batch_size", options.evalBatchSize);
 }
 
+std::vector<std::string> textColumnNames(const CommandLine &line) {
+  std::optional<std::string> list = line.get<std::string>("text_column_names");
+  std::vector<std::string_view> names =
+      list ? splitAt(*list, ',') : std::vector<std::string_view>();
+  return {names.begin(), names.end()};
+}
+
+static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
+  line.read("num_labels", options.numLabels);
+  line.read("train_file", options.trainFile);
+  options.textColumnNames = textColumnNames(line);
+  line.read("label_column_name", options.labelColumnName);
+  line.read("skip_bad_examples", options.skipBadExamples);
+  line.read("pooling", options.pooling);
+  line.read("normalize", options.normalize);
+}
+
 static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
   if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
     options.precision = request->name == "bf16"   ? Precision::Bf16
@@ -93,6 +110,7 @@ CompileOptions compileOptionsFrom(const CommandLine &line) {
   CompileOptions options;
   options.phase = line.isOn("inference") ? Phase::Inference : Phase::Train;
   readModelFlags(line, options);
+  readHeadFlags(line, options);
   readDecisionFlags(line, options);
   line.read("target", options.target);
   line.read("tile_model", options.tileModel);

@@ -109,7 +109,8 @@ Json Flag::read(const std::string &text) const {
   case FlagType::Choice:
     return readFlagChoice(*this, text);
   default:
-    if (text.empty() && !isLacking())
+    // An empty prompt turns a model's default one off.
+    if (text.empty() && !isLacking() && name() != "prompt")
       throw badInput("{} needs a value, but was given an empty one", dashed(name()));
     return text;
   }

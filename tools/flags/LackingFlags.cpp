@@ -36,12 +36,12 @@ constexpr std::string_view harmlessLists = "debug include_for_metrics";
 constexpr std::string_view essentialSwitches =
     "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
     "fp16_full_eval group_by_length ignore_data_skip "
-    "no_average_tokens_across_devices normalize shard_optimizer streaming tf32 trust_remote_code";
+    "no_average_tokens_across_devices shard_optimizer streaming tf32 trust_remote_code";
 
 constexpr std::string_view essentialValues =
-    "aggregation_strategy data_seed dataset_config_name dataset_name deepspeed "
-    "fsdp_config label_column_name lr_scheduler_kwargs max_query_length neftune_noise_alpha "
-    "optim_args optim_target_modules parallelism_config pooling prompt text_column_names";
+    "data_seed dataset_config_name dataset_name deepspeed "
+    "fsdp_config lr_scheduler_kwargs max_query_length neftune_noise_alpha "
+    "optim_args optim_target_modules parallelism_config";
 
 constexpr std::string_view essentialLists = "fsdp label_names";
 

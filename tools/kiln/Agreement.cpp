@@ -29,6 +29,13 @@ static Json withoutFolders(Json paths) {
 
 static bool flagAgrees(std::string_view name, const Json &value, const pef::ProgramT &program) {
   const pef::ProvenanceT &provenance = *program.provenance;
+  const pef::EmbeddingT *embedding = program.model->embedding.get();
+  if (name == "pooling")
+    return embedding && value == embedding->pooling;
+  if (name == "normalize")
+    return value == (embedding && embedding->normalizes);
+  if (name == "num_labels")
+    return value == program.model->labels.size();
   Json compiled = recordedValue(provenance.flags, name);
   if (value == compiled || (value == false && compiled.is_null()))
     return true;
@@ -67,8 +74,9 @@ void requireAgreement(const CommandLine &line, const std::filesystem::path &path
     if (isPrecision || flagAgrees(name, value, program))
       continue;
     contradicting.push_back(dashed(name));
+    bool isOffByDefault = value == false && name != "normalize";
     for (const std::string &word : wordsOf(value))
-      changes.push_back({name, value == false ? std::nullopt : std::optional(word)});
+      changes.push_back({name, isOffByDefault ? std::nullopt : std::optional(word)});
   }
   if (!contradicting.empty())
     throw badInput(

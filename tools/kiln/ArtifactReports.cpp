@@ -2,6 +2,7 @@
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"
+#include "runtime/data/TrainingLabels.h"
 #include "runtime/device/Processor.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/MemoryUse.h"
@@ -82,6 +83,11 @@ Json describeArtifact(const Artifact &artifact) {
                    {"max_seq_length", model.max_seq_length},
                    {"labels", model.labels},
                    {"parameters", parameterCount(program)}};
+  if (!model.labels.empty())
+    json["model"]["problem_type"] = model.problem_type;
+  if (model.embedding)
+    json["model"].update(
+        {{"pooling", model.embedding->pooling}, {"normalize", model.embedding->normalizes}});
   json["target"] = {{"name", program.target->name},
                     {"architecture", program.target->architecture},
                     {"features", program.target->features},
@@ -129,6 +135,10 @@ std::string summariseArtifact(const Artifact &artifact) {
   row("model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
                            parameterCount(program)));
   row("task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
+  if (!model.labels.empty())
+    row("labels", listLabels(model.labels));
+  if (model.embedding)
+    row("pooling", model.embedding->pooling + (model.embedding->normalizes ? ", normalised" : ""));
   row("precision", fmt::format("{}", fmt::join(precisionsIn(*program.provenance), " and ")));
   row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,
                             target.features.empty() ? "" : ", which needs ",

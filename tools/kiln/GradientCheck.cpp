@@ -14,14 +14,21 @@ static std::vector<Example> labelProbes(const pef::ModelT &model,
                                         std::span<const ProbeBatch> batches, uint64_t seed) {
   std::mt19937_64 random(seed);
   auto below = [&](uint64_t limit) { return static_cast<int32_t>(random() % limit); };
-  bool isSpan = findTask(model.task).labels == LabelKind::Span;
+  LabelKind kind = labelKindOf(model);
+  uint32_t classes = classCountOf(model);
   std::vector<Example> examples;
   for (const ProbeBatch &batch : batches)
-    for (const auto &[ids, types] : batch) {
-      std::vector<int32_t> labels(isSpan ? 2 : ids.size());
-      for (int32_t &label : labels)
-        label = isSpan ? below(ids.size()) : below(2) ? below(model.vocabulary_size) : ignoredLabel;
-      examples.push_back({{ids, types}, std::move(labels)});
+    for (const Sequence &sequence : batch) {
+      Example &example = examples.emplace_back(Example{sequence});
+      size_t length = sequence.ids.size();
+      if (kind == LabelKind::Span)
+        example.labels = {below(length), below(length)};
+      if (kind == LabelKind::Class)
+        example.labels = {below(classes)};
+      while (kind == LabelKind::Token && example.labels.size() < length)
+        example.labels.push_back(below(2) ? below(classes) : ignoredLabel);
+      while (kind == LabelKind::Targets && example.targets.size() < classes)
+        example.targets.push_back(static_cast<float>(below(2)));
     }
   return examples;
 }

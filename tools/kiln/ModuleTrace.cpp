@@ -2,6 +2,7 @@
 #include "tools/kiln/ModuleTrace.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/tasks/Feed.h"
 
 #include <bit>
 #include <cstring>
@@ -9,8 +10,6 @@
 #include <set>
 
 namespace kiln {
-
-constexpr std::string_view tracedEntry = "forward";
 
 static bool isPadded(const pef::ProgramT &program) {
   return pef::findNamed(program.spaces, "positions") != nullptr;
@@ -23,10 +22,10 @@ static std::string_view tokenSpace(const pef::ProgramT &program) {
 /// Each sequence's first row, and then the number of rows.
 static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
   size_t longest = 0;
-  for (const ProbeSequence &sequence : batch)
+  for (const Sequence &sequence : batch)
     longest = std::max(longest, sequence.ids.size());
   std::vector<size_t> rows{0};
-  for (const ProbeSequence &sequence : batch)
+  for (const Sequence &sequence : batch)
     rows.push_back(rows.back() + (isPadded(program) ? longest : sequence.ids.size()));
   return rows;
 }
@@ -46,7 +45,7 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
     return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
   };
   auto draw = [&](size_t length) {
-    ProbeSequence sequence;
+    Sequence sequence{.wanted = {0}};
     for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
       sequence.ids.push_back(below(model.vocabulary_size));
       sequence.types.push_back(below(model.token_types));
@@ -69,23 +68,6 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
   return batches;
 }
 
-static void feedProbe(Stream &stream, const ProbeBatch &batch, std::span<const size_t> starts) {
-  auto fill = [&](std::string_view port, auto valueAt) {
-    std::span<int32_t> rows = stream.input<int32_t>(tracedEntry, port);
-    std::ranges::fill(rows, 0);
-    for (size_t s = 0; s < batch.size() && !rows.empty(); ++s)
-      for (size_t i = 0; i < batch[s].ids.size(); ++i)
-        rows[starts[s] + i] = valueAt(batch[s], i);
-  };
-  fill("input_ids", [](const ProbeSequence &sequence, size_t i) { return sequence.ids[i]; });
-  fill("token_type_ids", [](const ProbeSequence &sequence, size_t i) { return sequence.types[i]; });
-  fill("position_ids", [](const ProbeSequence &, size_t i) { return static_cast<int32_t>(i); });
-  fill("attention_mask", [](const ProbeSequence &, size_t) { return 1; });
-  std::span<int32_t> spans = stream.input<int32_t>(tracedEntry, "sequence_spans");
-  for (size_t i = 0; i < spans.size(); ++i)
-    spans[i] = static_cast<int32_t>(starts[(i + 1) / 2]);
-}
-
 static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef::ElementType type) {
   size_t width = pef::elementBytes(type);
   std::vector<float> elements(bytes.size() / width);
@@ -98,45 +80,58 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
   return elements;
 }
 
-void traceForward(Device &device, const ProbeBatch &batch,
-                  const std::function<void(ModuleOutput)> &visit) {
+/// The modules of "predict" are those of "forward", so it shows its ports alone.
+static void traceEntry(Device &device, const pef::EntryPointT &entry, const ProbeBatch &batch,
+                       const std::function<void(ModuleOutput)> &visit) {
   const pef::ProgramT &program = device.program();
-  const pef::EntryPointT *entry = pef::findNamed(program.entry_points, tracedEntry);
-  if (!entry)
-    throw badInput("the artifact has no \"{}\" entry point to verify", tracedEntry);
-  std::vector<size_t> starts = firstRows(program, batch);
+  bool isForward = entry.name == "forward";
+  MicroBatch micro;
+  for (const Sequence &sequence : batch)
+    micro.add(sequence);
   Stream stream(device);
-  stream.setRows("sequences", static_cast<int64_t>(batch.size()));
-  stream.setRows(tokenSpace(program), static_cast<int64_t>(starts.back()));
-  feedProbe(stream, batch, starts);
+  std::vector<size_t> starts = Feed(program, entry.name).write(micro, stream);
 
   auto show = [&](size_t index, const std::string &name, size_t launches) {
     const pef::BufferT &buffer = *program.buffers[index];
     bool isReal = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
-    if (!isReal || buffer.space < 0 || program.spaces[buffer.space]->name != tokenSpace(program))
+    if (!isReal || buffer.space < 0)
       return;
+    // In any other space a probe has one row: its own, or that of the one token that it wants.
+    bool hasTokens = program.spaces[buffer.space]->name == tokenSpace(program);
     size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
     ModuleOutput output{name, buffer.shape, launches};
-    for (size_t s = 0; s < batch.size(); ++s)
+    for (size_t s = 0; s < batch.size(); ++s) {
+      size_t first = hasTokens ? starts[s] : s, count = hasTokens ? batch[s].ids.size() : 1;
       output.sequences.push_back(widenedElements(
-          stream.buffer(index).subspan(starts[s] * rowBytes, batch[s].ids.size() * rowBytes),
-          buffer.type));
+          stream.buffer(index).subspan(first * rowBytes, count * rowBytes), buffer.type));
+    }
     visit(std::move(output));
   };
 
   // The arena keeps nothing between calls, so the first launch to use a buffer writes it.
   std::set<int64_t> written;
-  stream.call(tracedEntry, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
-    for (const pef::Argument &argument : entry->launches[launch]->arguments) {
+  stream.call(entry.name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    for (const pef::Argument &argument : entry.launches[launch]->arguments) {
       if (argument.kind() != pef::ArgumentKind::Buffer || !written.insert(argument.value()).second)
         continue;
       const pef::BufferT &buffer = *program.buffers[argument.value()];
-      if (buffer.storage == pef::Storage::Arena && buffer.name.find(':') != std::string::npos)
+      if (isForward && buffer.storage == pef::Storage::Arena &&
+          buffer.name.find(':') != std::string::npos)
         show(argument.value(), buffer.name, launch + 1);
     }
   });
-  for (const auto &port : entry->outputs)
-    show(port->buffer, port->name, entry->launches.size());
+  for (const auto &port : entry.outputs)
+    show(port->buffer, (isForward ? "" : entry.name + "'s ") + port->name, entry.launches.size());
+}
+
+void traceForward(Device &device, const ProbeBatch &batch,
+                  const std::function<void(ModuleOutput)> &visit) {
+  const pef::ProgramT &program = device.program();
+  if (!pef::findNamed(program.entry_points, "forward"))
+    throw badInput("the artifact has no \"forward\" entry point to verify");
+  for (const char *name : {"forward", "predict"})
+    if (const pef::EntryPointT *entry = pef::findNamed(program.entry_points, name))
+      traceEntry(device, *entry, batch, visit);
 }
 
 } // namespace kiln

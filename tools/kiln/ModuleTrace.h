@@ -2,16 +2,12 @@
 #pragma once
 
 #include "runtime/device/Stream.h"
+#include "runtime/tasks/Sequence.h"
 
 namespace kiln {
 
-struct ProbeSequence {
-  std::vector<int32_t> ids;
-  std::vector<int32_t> types;
-};
-
 /// The sequences of one call.
-using ProbeBatch = std::vector<ProbeSequence>;
+using ProbeBatch = std::vector<Sequence>;
 
 /// Seeded sequences, from one token to the model's limit, in calls that fit both programs.
 std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
@@ -29,7 +25,7 @@ struct ModuleOutput {
 };
 
 /// Calls "forward" and gives `visit` each named f32 or bf16 buffer after the launch that writes it,
-/// and then the output ports.
+/// and then the output ports, and those of "predict".
 void traceForward(Device &device, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit);
 

@@ -44,11 +44,21 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   // The --seed of `verify` draws its sequences; the compile's drew the weights.
   if (Json seed = recordedValue(artifact.program().provenance->flags, "seed"); !seed.is_null())
     flags.push_back("--seed=" + seed.dump());
-  for (std::string_view name : {"inference", "model_name_or_path", "config_name",
-                                "config_overrides", "tokenizer_name", "revision", "cache_dir",
-                                "task_name", "max_seq_length", "ignore_mismatched_sizes", "target"})
+  for (std::string_view name :
+       {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
+        "revision", "cache_dir", "task_name", "max_seq_length", "ignore_mismatched_sizes",
+        "pooling", "normalize", "target"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
+
+  // These come from the artifact, since the file that gave the labels may be gone.
+  const pef::ModelT &model = *artifact.program().model;
+  if (!model.labels.empty())
+    flags.push_back(fmt::format("--num_labels={}", model.labels.size()));
+  if (!model.problem_type.empty())
+    flags.push_back(fmt::format("--config_overrides={},problem_type={}",
+                                givenOrRecorded("config_overrides", line, artifact),
+                                model.problem_type));
   return flags;
 }
 

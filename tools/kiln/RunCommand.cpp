@@ -34,6 +34,9 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
   line.read("seed", options.seed);
+  line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
+  options.columns.text = textColumnNames(line);
+  line.read("label_column_name", options.columns.label);
 
   line.read("do_eval", options.doEval);
   line.read("do_predict", options.doPredict);
@@ -51,6 +54,8 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("input", options.input);
   line.read("output", options.output);
   line.read("top_k", options.topK);
+  line.read("aggregation_strategy", options.aggregationStrategy);
+  line.read("prompt", options.prompt);
   line.read("resume", options.resume);
   line.read("input_tensors", options.inputTensors);
   line.read("output_tensors", options.outputTensors);

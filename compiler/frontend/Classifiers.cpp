@@ -1,0 +1,63 @@
+// The heads that score labels, for a whole sequence or for each of its tokens.
+#include "compiler/frontend/Heads.h"
+
+#include "runtime/checkpoint/LabelNames.h"
+
+namespace kiln {
+
+static Value getSequenceLoss(GraphBuilder &b, Value logits, const std::string &problem) {
+  Module m = Module(b)["classifier"];
+  if (problem == singleLabelProblem) {
+    Value labels = b.getSequenceInput("labels", {});
+    Value weights = b.getSequenceInput("label_weights", {}, b.getF32Type());
+    return m.crossEntropy(logits, labels, weights).getLoss();
+  }
+  Value targets = b.getSequenceInput("targets", getWidth(logits), b.getF32Type());
+  Value weights = b.getSequenceInput("label_weights", getWidth(logits), b.getF32Type());
+  using enum graph::Penalty;
+  return m.penalty(problem == regressionProblem ? Squared : Logistic, logits, targets, weights);
+}
+
+Head classifySequences(ChosenLabels labels, std::function<Value(const Module &root)> score) {
+  auto build = [score = std::move(score), problem = labels.problem](GraphBuilder &b) {
+    b.startEntry("forward");
+    graph::OutputOp::create(b, "logits", score(Module(b)));
+    if (!b.isForTraining())
+      return;
+    b.startEntry("accumulate");
+    graph::OutputOp::create(b, "loss", getSequenceLoss(b, score(Module(b)), problem));
+  };
+  return {build, std::move(labels)};
+}
+
+Head defineTextClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
+  ChosenLabels labels = chooseLabels(config, options, readLabelsOfTexts);
+  ClassifierForm form{std::ssize(labels.names), encoder.sequenceDropout(config)};
+  return classifySequences(std::move(labels), [encoder, form](const Module &root) {
+    return encoder.classify(root, root[encoder.prefix].firstRows(encoder.encodeUnder(root)), form);
+  });
+}
+
+Head defineTokenClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
+  ChosenLabels labels = chooseTags(config, options);
+  ClassifierForm form{std::ssize(labels.names), encoder.tokenDropout(config)};
+  auto score = [encoder, form](const Module &root) {
+    Value hidden = root["dropout"].dropout(encoder.encodeUnder(root), form.dropout);
+    return root["classifier"].linear(hidden, form.labels);
+  };
+  auto build = [score](GraphBuilder &b) {
+    b.startEntry("forward");
+    graph::OutputOp::create(b, "logits", score(Module(b)));
+    if (!b.isForTraining())
+      return;
+    b.startEntry("accumulate");
+    Value logits = score(Module(b));
+    Value tags = b.getTokenInput("labels");
+    Value weights = b.getTokenInput("label_weights", b.getF32Type());
+    auto loss = Module(b)["classifier"].crossEntropy(logits, tags, weights);
+    graph::OutputOp::create(b, "loss", loss.getLoss());
+  };
+  return {build, std::move(labels)};
+}
+
+} // namespace kiln

@@ -1,0 +1,69 @@
+// What every classifier of whole sequences does with its labels and its logits, whatever its input.
+#pragma once
+
+#include "runtime/tasks/Classes.h"
+#include "runtime/tasks/PreparedSet.h"
+
+namespace kiln {
+
+/// A label for one class, or else the target of each logit.
+struct Verdict {
+  std::vector<int32_t> labels;
+  std::vector<float> targets;
+};
+
+class Classifier {
+public:
+  enum Problem { OneClass, SeveralClasses, Regression };
+
+  /// With `topK`, an answer also ranks that many classes.
+  Classifier(Classes classes, std::optional<uint32_t> topK);
+
+  Problem problem() const { return kind; }
+
+  /// Asks for the sequence's `label`, `score` and `logits`. The classifier must outlive the result.
+  Request ask(Sequence sequence) const;
+
+  /// What an example's label cells say. With `areFlags` they hold a 0 or 1 for each class. Throws
+  /// for labels that the model cannot have.
+  Verdict readLabels(std::span<const std::string> cells, bool areFlags = false) const;
+
+private:
+  std::vector<float> scoresOf(std::span<const float> logits) const;
+  std::string fieldsOf(std::span<const float> logits) const;
+
+  Classes classes;
+  LabelIndex index;
+  Problem kind;
+  std::optional<uint32_t> topK;
+};
+
+/// The metrics of a classifier, from each example's verdict and logits: `loss`, and `accuracy` and
+/// macro `f1`, or for regression `mse`, `pearson` and `spearmanr`.
+std::vector<Metric> classMetrics(Classifier::Problem problem, std::span<const Verdict> verdicts,
+                                 Outputs logits);
+std::vector<std::string> classMetricNames(Classifier::Problem problem);
+
+/// Labelled sequences to score a classifier on.
+class ClassifiedSet final : public PreparedSet {
+public:
+  explicit ClassifiedSet(const Classifier &classifier) : classifier(classifier) {}
+
+  void addExample(std::string id, Example example);
+
+  std::vector<Metric> metrics() const override {
+    return classMetrics(classifier.problem(), verdicts, logits);
+  }
+  std::vector<std::string> metricNames() const override {
+    return classMetricNames(classifier.problem());
+  }
+
+private:
+  void observe(size_t example, Outputs outputs) override { logits[example] = outputs.front(); }
+
+  const Classifier &classifier;
+  std::vector<Verdict> verdicts;
+  std::vector<std::vector<float>> logits;
+};
+
+} // namespace kiln

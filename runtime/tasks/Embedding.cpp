@@ -1,0 +1,135 @@
+// Embeds lines, and scores a model by how well its cosines follow the labels of pairs.
+#include "runtime/tasks/Embedding.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/Row.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/PreparedSet.h"
+#include "runtime/tasks/Scores.h"
+#include "runtime/tasks/Statistics.h"
+#include "runtime/tasks/TextEncoder.h"
+#include "runtime/text/Unicode.h"
+#include "runtime/text/Utf8.h"
+
+#include <fmt/ranges.h>
+
+#include <cmath>
+#include <numeric>
+
+namespace kiln {
+namespace {
+
+double cosineOf(Outputs pair) {
+  auto dot = [&](size_t left, size_t right) {
+    requireFinite(pair[left]);
+    return std::inner_product(pair[left].begin(), pair[left].end(), pair[right].begin(), 0.0);
+  };
+  double lengths = std::sqrt(dot(0, 0) * dot(1, 1));
+  return lengths > 0 ? dot(0, 1) / lengths : 0;
+}
+
+class SimilaritySet final : public PreparedSet {
+public:
+  void addPair(std::string id, std::vector<Sequence> pair, double score) {
+    add(std::move(id), {std::move(pair), [](Outputs outputs) {
+                          return R"("cosine": )" + realJson(cosineOf(outputs));
+                        }});
+    scores.push_back(score);
+    cosines.emplace_back();
+  }
+
+  std::vector<Metric> metrics() const override {
+    return {{"pearson", pearsonCorrelation(cosines, scores)},
+            {"spearmanr", spearmanCorrelation(cosines, scores)}};
+  }
+  std::vector<std::string> metricNames() const override { return {"pearson", "spearmanr"}; }
+
+private:
+  void observe(size_t example, Outputs outputs) override { cosines[example] = cosineOf(outputs); }
+
+  std::vector<double> scores, cosines;
+};
+
+class TextEmbedding final : public Task {
+public:
+  TextEmbedding(const LoadedModel &model, const RunOptions &options)
+      : model(model), encoder(model), form(*model.program().model->embedding),
+        prompt(options.prompt.value_or(form.prompt)), columns(options.columns) {
+    if (!isValidUtf8(prompt))
+      throw badInput("--prompt is not UTF-8 text");
+  }
+
+  Request prepare(const nlohmann::json &row, std::string_view) override {
+    const std::string &text = textOf(row, "text");
+    return {{encode(text, pairOf(row))}, [this](Outputs outputs) { return fieldsOf(outputs[0]); }};
+  }
+
+  void endRows(std::string_view source) override { encoder.reportTruncation(source); }
+
+  std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
+                                BadExamples &bad) override {
+    if (!labelled)
+      return prepareTexts(*this, source, columns, bad);
+    std::vector<LabelledText> texts = readLabelledTexts(source, columns, labelled, bad);
+    if (!texts.front().pair || !model.forward().isPooled())
+      throw badInput(
+          "--do_eval compares the pooled embeddings of two texts with their score, but {}",
+          texts.front().pair ? "the artifact was compiled with --pooling none"
+                             : source.describe() + " has one column of text");
+    auto set = std::make_unique<SimilaritySet>();
+    for (const LabelledText &text : texts)
+      bad.passes(text.where, [&] {
+        if (text.labels.size() != 1)
+          throw badInput("the example has {} scores, but needs one", text.labels.size());
+        double score = scoreOfLabel(text.labels.front());
+        set->addPair(text.id, {encode(text.text), encode(*text.pair)}, score);
+      });
+    endRows(source.describe());
+    return set;
+  }
+
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &, BadExamples &) override {
+    throw badInput("feature-extraction has no loss to train with");
+  }
+
+private:
+  std::string cased(std::string_view text) const {
+    if (!form.lower_cases)
+      return std::string(text);
+    std::string lowered;
+    for (size_t position = 0; position < text.size();)
+      for (char32_t code : lowerCase(readCodePoint(text, position)))
+        appendCodePoint(lowered, code);
+    return lowered;
+  }
+
+  Sequence encode(const std::string &text, std::string_view pair = "") {
+    return encoder.encode(cased(prompt + text), cased(pair));
+  }
+
+  std::string fieldsOf(std::span<const float> rows) const {
+    requireFinite(rows);
+    if (model.forward().isPooled())
+      return R"("embedding": )" + floatsJson(rows);
+    std::vector<std::string> tokens;
+    for (size_t width = model.forward().outputWidth(); !rows.empty(); rows = rows.subspan(width))
+      tokens.push_back(floatsJson(rows.first(width)));
+    return fmt::format(R"("embedding": [{}])", fmt::join(tokens, ", "));
+  }
+
+  const LoadedModel &model;
+  TextEncoder encoder;
+  const pef::EmbeddingT &form;
+  std::string prompt;
+  ColumnNames columns;
+};
+
+} // namespace
+
+std::unique_ptr<Task> createEmbedding(const LoadedModel &model, const RunOptions &options) {
+  if (!model.program().model->embedding)
+    throw badInput("the artifact does not say how it pools; compile it again");
+  return std::make_unique<TextEmbedding>(model, options);
+}
+
+} // namespace kiln

@@ -1,0 +1,11 @@
+// `kiln run --input`: an answer for each row, as a line of JSON or as a row of a matrix.
+#pragma once
+
+#include "runtime/tasks/Task.h"
+
+namespace kiln {
+
+/// An --output named *.npy gets a matrix, and any other gets lines.
+void runLines(Task &task, const InputShape &shape, LoadedModel &model, const RunOptions &options);
+
+} // namespace kiln

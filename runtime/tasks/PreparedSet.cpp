@@ -1,0 +1,41 @@
+// Keeps the requests of a data set, and their latest answers.
+#include "runtime/tasks/PreparedSet.h"
+
+#include "runtime/base/Files.h"
+#include "runtime/base/Json.h"
+#include "runtime/data/LineExchange.h"
+
+namespace kiln {
+
+void PreparedSet::add(std::string id, Request request) {
+  ids.push_back(std::move(id));
+  answers.emplace_back();
+  requests.push_back(std::move(request));
+}
+
+Request PreparedSet::prepare(size_t example, std::string_view) {
+  return {requests[example].sequences, [this, example](Outputs outputs) {
+            observe(example, outputs);
+            return answers[example] = requests[example].answer(outputs);
+          }};
+}
+
+void PreparedSet::writeDetails(const std::filesystem::path &folder) const {
+  std::string text;
+  for (size_t i = 0; i < size(); ++i)
+    text += fmt::format("{}\n    {}", i > 0 ? "," : "[", replyLine(ids[i], answers[i]));
+  writeFile(folder / "eval_predictions.json", text + "\n]\n");
+}
+
+std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source,
+                                      const ColumnNames &columns, BadExamples &bad) {
+  auto set = std::make_unique<PreparedSet>();
+  for (LabelledText &text : readLabelledTexts(source, columns, /*labelled=*/false, bad)) {
+    Json row = {{"text", std::move(text.text)}, {"text_pair", text.pair.value_or("")}};
+    bad.passes(text.where, [&] { set->add(text.id, task.prepare(row, text.where)); });
+  }
+  task.endRows(source.describe());
+  return set;
+}
+
+} // namespace kiln

@@ -1,0 +1,59 @@
+// Normalises, ranks and prints scores.
+#include "runtime/tasks/Scores.h"
+
+#include "runtime/base/Error.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+namespace kiln {
+
+void requireFinite(std::span<const float> outputs) {
+  if (!std::ranges::all_of(outputs, [](float value) { return std::isfinite(value); }))
+    throw failure("the model gave a value that is not a finite number; check its weights");
+}
+
+double logSumExp(std::span<const float> logits) {
+  double peak = std::ranges::max(logits), sum = 0;
+  for (float logit : logits)
+    sum += std::exp(logit - peak);
+  return peak + std::log(sum);
+}
+
+std::vector<float> sharesOf(std::span<const float> logits) {
+  double total = logSumExp(logits);
+  std::vector<float> shares;
+  shares.reserve(logits.size());
+  for (float logit : logits)
+    shares.push_back(static_cast<float>(std::exp(logit - total)));
+  return shares;
+}
+
+size_t indexOfBest(std::span<const float> scores) {
+  return std::ranges::max_element(scores) - scores.begin();
+}
+
+std::vector<size_t> rankScores(std::span<const float> scores, size_t count) {
+  std::vector<size_t> indices(scores.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  count = std::min(count, indices.size());
+  std::ranges::partial_sort(indices, indices.begin() + count, {},
+                            [&](size_t index) { return std::pair(-scores[index], index); });
+  indices.resize(count);
+  return indices;
+}
+
+std::string floatJson(float value) {
+  std::string text = fmt::to_string(value);
+  return text.find_first_of(".e") == std::string::npos ? text + ".0" : text;
+}
+
+std::string floatsJson(std::span<const float> values) {
+  std::string text = "[";
+  for (float value : values)
+    text.append(text.size() > 1 ? ", " : "").append(floatJson(value));
+  return text + "]";
+}
+
+} // namespace kiln

@@ -1,0 +1,40 @@
+// Sentences with a tag on each word, to score a token classifier on.
+#pragma once
+
+#include "runtime/tasks/PreparedSet.h"
+#include "runtime/tasks/Statistics.h"
+
+namespace kiln {
+
+/// Counts the entities of one sentence as the CoNLL script and `seqeval` do, in any of the schemes
+/// IOB1, IOB2 and IOBES. A tag without such a prefix counts as one that has I-.
+void countEntities(std::span<const std::string_view> predicted,
+                   std::span<const std::string_view> actual, Hits &hits);
+
+class TaggedSet final : public PreparedSet {
+public:
+  explicit TaggedSet(std::vector<std::string> tags) : tags(std::move(tags)) {}
+
+  /// `labels` has one for each token of the request's sequence.
+  void addSentence(std::string id, Request request, std::vector<int32_t> labels);
+
+  std::vector<Metric> metrics() const override;
+  std::vector<std::string> metricNames() const override {
+    return {"loss", "accuracy", "precision", "recall", "f1"};
+  }
+
+private:
+  struct Sentence {
+    std::vector<int32_t> labels;
+    /// For each labelled token.
+    std::vector<std::string_view> predicted, actual;
+    double loss = 0;
+  };
+
+  void observe(size_t example, Outputs outputs) override;
+
+  std::vector<std::string> tags;
+  std::vector<Sentence> sentences;
+};
+
+} // namespace kiln

@@ -1,0 +1,132 @@
+// Lines hold raw text. Data sets hold words, of which each has its tag on its first token, as in
+// `run_ner.py`.
+#include "runtime/tasks/Tagging.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/Row.h"
+#include "runtime/tasks/Entities.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/Scores.h"
+#include "runtime/tasks/TaggedSet.h"
+#include "runtime/tasks/TextEncoder.h"
+#include "runtime/text/Utf8.h"
+
+#include <fmt/ranges.h>
+
+#include <utility>
+
+namespace kiln {
+namespace {
+
+Aggregation aggregationNamed(std::string_view name) {
+  using enum Aggregation;
+  constexpr std::pair<std::string_view, Aggregation> names[] = {
+      {"none", None}, {"first", First}, {"average", Average}, {"max", Max}};
+  for (auto [spelling, aggregation] : names)
+    if (spelling == name)
+      return aggregation;
+  return Simple;
+}
+
+class Tagging final : public Task {
+public:
+  Tagging(const LoadedModel &model, const RunOptions &options)
+      : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names), index(tags),
+        aggregation(aggregationNamed(options.aggregationStrategy)), columns(options.columns) {}
+
+  Request prepare(const nlohmann::json &row, std::string_view) override {
+    const std::string &text = textOf(row, "text");
+    if (!pairOf(row).empty())
+      throw badInput("the row has a text_pair, but entities are found in one text");
+    return ask(text, encoder.fit(tokenizer.tokenize(text)));
+  }
+
+  void endRows(std::string_view source) override { encoder.reportTruncation(source); }
+
+  std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
+                                BadExamples &bad) override {
+    auto set = std::make_unique<TaggedSet>(tags);
+    for (const TaggedSentence &sentence : readTaggedSentences(source, columns, labelled, bad))
+      bad.passes(sentence.where, [&] {
+        Encoding encoding = encodeWords(sentence.words);
+        std::vector<int32_t> labels =
+            labelled ? labelTokens(sentence, encoding) : std::vector<int32_t>();
+        std::string text = fmt::format("{}", fmt::join(sentence.words, " "));
+        set->addSentence(sentence.id, ask(text, encoding), std::move(labels));
+      });
+    endRows(source.describe());
+    return set;
+  }
+
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    std::vector<Example> examples;
+    for (const TaggedSentence &sentence : readTaggedSentences(source, columns, true, bad))
+      bad.passes(sentence.where, [&] {
+        Encoding encoding = encodeWords(sentence.words);
+        examples.push_back({encoder.check(encoding), labelTokens(sentence, encoding)});
+      });
+    endRows(source.describe());
+    if (examples.empty())
+      throw badInput("{} holds no usable example", source.describe());
+    return std::make_unique<ExampleList>(std::move(examples));
+  }
+
+private:
+  /// With offsets into the words as spaces would join them.
+  Encoding encodeWords(std::span<const std::string> words) {
+    std::vector<uint32_t> starts = {0};
+    for (const std::string &word : words)
+      starts.push_back(starts.back() + countCodePoints(word) + 1);
+    std::vector<Token> tokens = tokenizer.tokenizeWords(words);
+    for (Token &token : tokens) {
+      token.begin += starts[token.word];
+      token.end += starts[token.word];
+    }
+    return encoder.fit(tokens);
+  }
+
+  std::vector<int32_t> labelTokens(const TaggedSentence &sentence, const Encoding &encoding) const {
+    std::vector<int32_t> ofWords, labels;
+    ofWords.reserve(sentence.tags.size());
+    for (const std::string &tag : sentence.tags)
+      ofWords.push_back(index.classOf(tag));
+    labels.reserve(encoding.tokens.size());
+    for (const Token &token : encoding.tokens)
+      labels.push_back(token.word < 0 ? ignoredLabel
+                                      : std::exchange(ofWords[token.word], ignoredLabel));
+    return labels;
+  }
+
+  Request ask(const std::string &text, const Encoding &encoding) const {
+    return {{encoder.check(encoding)}, [this, text, tokens = encoding.tokens](Outputs logits) {
+              return fieldsOf(findEntities(tokenizer, text, tokens, logits[0], tags, aggregation));
+            }};
+  }
+
+  std::string fieldsOf(std::span<const Entity> entities) const {
+    bool areApart = aggregation == Aggregation::None;
+    std::vector<std::string> objects;
+    for (const Entity &entity : entities)
+      objects.push_back(fmt::format(
+          R"({{"{}": {}, "score": {}, {}"word": {}, "start": {}, "end": {}}})",
+          areApart ? "entity" : "entity_group", quoteJson(entity.tag), floatJson(entity.score),
+          areApart ? fmt::format(R"("index": {}, )", entity.index) : "", quoteJson(entity.word),
+          entity.begin, entity.end));
+    return fmt::format(R"("entities": [{}])", fmt::join(objects, ", "));
+  }
+
+  const Tokenizer &tokenizer;
+  TextEncoder encoder;
+  std::vector<std::string> tags;
+  LabelIndex index;
+  Aggregation aggregation;
+  ColumnNames columns;
+};
+
+} // namespace
+
+std::unique_ptr<Task> createTagging(const LoadedModel &model, const RunOptions &options) {
+  return std::make_unique<Tagging>(model, options);
+}
+
+} // namespace kiln

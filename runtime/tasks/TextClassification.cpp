@@ -1,0 +1,69 @@
+// From lines and tables of texts to a classifier's sequences.
+#include "runtime/tasks/TextClassification.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/Row.h"
+#include "runtime/tasks/Classifier.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TextEncoder.h"
+
+namespace kiln {
+namespace {
+
+class TextClassification final : public Task {
+public:
+  TextClassification(const LoadedModel &model, const RunOptions &options)
+      : encoder(model), classifier(model.classes(), options.topK), columns(options.columns) {}
+
+  Request prepare(const nlohmann::json &row, std::string_view) override {
+    const std::string &text = textOf(row, "text");
+    return classifier.ask(encoder.encode(text, pairOf(row)));
+  }
+
+  void endRows(std::string_view source) override { encoder.reportTruncation(source); }
+
+  std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
+                                BadExamples &bad) override {
+    if (!labelled)
+      return prepareTexts(*this, source, columns, bad);
+    auto set = std::make_unique<ClassifiedSet>(classifier);
+    forEachExample(source, bad, std::bind_front(&ClassifiedSet::addExample, set.get()));
+    return set;
+  }
+
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    std::vector<Example> examples;
+    forEachExample(source, bad,
+                   [&](const std::string &, Example one) { examples.push_back(std::move(one)); });
+    if (examples.empty())
+      throw badInput("{} holds no usable example", source.describe());
+    return std::make_unique<ExampleList>(std::move(examples));
+  }
+
+private:
+  void forEachExample(const DataSource &source, BadExamples &bad,
+                      const std::function<void(std::string id, Example)> &visit) {
+    std::vector<LabelledText> texts = readLabelledTexts(source, columns, /*labelled=*/true, bad);
+    bool areFlags = countLabelFlags(texts).has_value();
+    for (const LabelledText &text : texts)
+      bad.passes(text.where, [&] {
+        auto [labels, targets] = classifier.readLabels(text.labels, areFlags);
+        Sequence sequence = encoder.encode(text.text, text.pair.value_or(""));
+        visit(text.id, {std::move(sequence), std::move(labels), std::move(targets)});
+      });
+    endRows(source.describe());
+  }
+
+  TextEncoder encoder;
+  Classifier classifier;
+  ColumnNames columns;
+};
+
+} // namespace
+
+std::unique_ptr<Task> createTextClassification(const LoadedModel &model,
+                                               const RunOptions &options) {
+  return std::make_unique<TextClassification>(model, options);
+}
+
+} // namespace kiln

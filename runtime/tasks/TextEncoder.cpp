@@ -1,0 +1,68 @@
+// Shares a sequence's room between two texts, and counts the texts that lose tokens.
+#include "runtime/tasks/TextEncoder.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
+#include "runtime/data/Row.h"
+#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/Windows.h"
+
+namespace kiln {
+
+std::string_view pairOf(const Json &row) {
+  auto pair = row.find("text_pair");
+  return pair == row.end() || pair->is_null() ? std::string_view() : textOf(row, "text_pair");
+}
+
+TextEncoder::TextEncoder(const LoadedModel &model) : model(model) {
+  uint32_t overhead = model.tokenizer().singleOverhead();
+  if (model.maxSeqLength() <= overhead)
+    throw badInput("--max_seq_length {} leaves no room for a text; give at least {}",
+                   model.maxSeqLength(), overhead + 1);
+}
+
+void TextEncoder::count(bool isTruncated) {
+  ++texts;
+  truncated += isTruncated;
+}
+
+Encoding TextEncoder::fit(std::span<const Token> tokens) {
+  size_t room = model.maxSeqLength() - model.tokenizer().singleOverhead();
+  count(tokens.size() > room);
+  return model.tokenizer().encode(tokens.first(std::min(room, tokens.size())));
+}
+
+Encoding TextEncoder::fitPair(std::span<const Token> first, std::span<const Token> second) {
+  uint32_t overhead = model.tokenizer().pairOverhead();
+  if (model.maxSeqLength() < overhead + 2)
+    throw badInput("--max_seq_length {} leaves no room for a pair; give at least {}",
+                   model.maxSeqLength(), overhead + 2);
+  size_t room = model.maxSeqLength() - overhead;
+  count(first.size() + second.size() > room);
+  // The shorter text keeps up to half of the room, and the longer gets the rest.
+  auto &shorter = first.size() <= second.size() ? first : second;
+  auto &longer = first.size() <= second.size() ? second : first;
+  shorter = shorter.first(std::min(shorter.size(), room / 2));
+  longer = longer.first(std::min(longer.size(), room - shorter.size()));
+  return model.tokenizer().encode(first, second);
+}
+
+Sequence TextEncoder::check(const Encoding &encoding) const {
+  Sequence sequence = sequenceOf(encoding);
+  model.feed().check(sequence);
+  return sequence;
+}
+
+Sequence TextEncoder::encode(std::string_view text, std::string_view pair) {
+  std::vector<Token> tokens = model.tokenizer().tokenize(text);
+  return check(pair.empty() ? fit(tokens) : fitPair(tokens, model.tokenizer().tokenize(pair)));
+}
+
+void TextEncoder::reportTruncation(std::string_view source) {
+  if (truncated > 0)
+    warn(fmt::format("{}: {} of {} texts {} truncated to the limit of {} tokens", source, truncated,
+                     texts, truncated == 1 ? "was" : "were", model.maxSeqLength()));
+  texts = truncated = 0;
+}
+
+} // namespace kiln

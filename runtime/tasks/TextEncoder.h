@@ -1,0 +1,41 @@
+// Makes one sequence of a text or a pair, cut to the model's length.
+#pragma once
+
+#include "runtime/tasks/Sequence.h"
+#include "runtime/text/Tokenizer.h"
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace kiln {
+
+class LoadedModel;
+
+/// A row's `text_pair`. As in the pipelines, an empty one is none.
+std::string_view pairOf(const nlohmann::json &row);
+
+class TextEncoder {
+public:
+  /// `model` must outlive the encoder.
+  explicit TextEncoder(const LoadedModel &model);
+
+  /// A pair is cut as truncation="longest_first" cuts it. An empty `pair` is none.
+  Sequence encode(std::string_view text, std::string_view pair = "");
+
+  /// As many of the tokens as fit, inside the template.
+  Encoding fit(std::span<const Token> tokens);
+
+  /// Throws for ids that the model lacks.
+  Sequence check(const Encoding &encoding) const;
+
+  /// Gives one warning for all the texts that were cut since the last call.
+  void reportTruncation(std::string_view source);
+
+private:
+  Encoding fitPair(std::span<const Token> first, std::span<const Token> second);
+  void count(bool isTruncated);
+
+  const LoadedModel &model;
+  uint64_t texts = 0, truncated = 0;
+};
+
+} // namespace kiln

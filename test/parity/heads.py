@@ -1,0 +1,114 @@
+"""A random model of any text family with any head, compared with PyTorch through tensors."""
+
+import copy
+import functools
+
+import losses
+import numpy as np
+import torch
+from oracle import FP32_TOLERANCE, Batch, distance
+from trainee import assert_same_gradients
+
+from harness.answers import run_tensors
+from harness.checkpoints import random_model, save_checkpoint
+
+CLASSES = {"task": "text-classification", "num_labels": 5}
+HEADS = {
+    "classes": CLASSES,
+    "several": CLASSES | {"problem_type": "multi_label_classification"},
+    "score": CLASSES | {"num_labels": 1},
+    "scores": CLASSES | {"problem_type": "regression"},
+    "tags": {"task": "token-classification", "num_labels": 7},
+    "spans": {"task": "squad"},
+    "mlm": {"task": "fill-mask"},
+    "clm": {"task": "causal-lm", "is_decoder": True},
+    "states": {"task": "feature-extraction"},
+}
+FAMILIES = {
+    "bert": {},
+    "distilbert": {},
+    "roberta": {"type_vocab_size": 1, "layer_norm_eps": 1e-5},
+    "xlm-roberta": {},
+    "camembert": {"pad_token_id": 3},
+    "electra": {"embedding_size": 41},
+    "mpnet": {},
+}
+DROPOUT_KEYS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
+DISTILBERT_DROPOUT_KEYS = ("dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout")
+
+# The longest row reaches MPNet's last bucket of distances, and one row has holes.
+ROWS = ["1", "11", "1" * 7, "1" * 16, "1" * 131, "1101" * 8 + "0" * 20 + "1"]
+LEFT_PADDED = "0" * 50 + "1" * 17
+LENGTH = 131
+
+
+class Subject:
+    def __init__(self, kiln, family, head, scratch, dropout=0.0, **settings):
+        self.kiln, self.head, self.scratch = kiln, head, scratch
+        keys = DISTILBERT_DROPOUT_KEYS if family == "distilbert" else DROPOUT_KEYS
+        settings = FAMILIES[family] | HEADS[head] | dict.fromkeys(keys, dropout) | settings
+        self.task = settings["task"]
+        self.model = random_model(family, **settings)
+        self.folder = save_checkpoint(self.model, scratch / "model")
+        self.compile = functools.cache(self._compile)
+
+    def _compile(self, *flags):
+        artifact = self.scratch / f"{len(list(self.scratch.glob('*.pef')))}.pef"
+        model = ("--model_name_or_path", self.folder, "--max_seq_length", LENGTH)
+        self.kiln("compile", *model, "-o", artifact, *flags)
+        return artifact
+
+    def inputs(self):
+        """Some real tokens have the padding id, which RoBERTa's positions do not count."""
+        # In `transformers` a classifier would read the padding at the start of such a row.
+        batch = Batch(ROWS if self.task == "text-classification" else [*ROWS, LEFT_PADDED])
+        tensors = batch.tensors(self.model.config)
+        tensors["input_ids"][:, 5::9] = self.model.config.pad_token_id
+        return tensors
+
+    def labels(self, mask):
+        random, config = np.random.default_rng(1), self.model.config
+        if self.head == "spans":
+            ends = np.array([random.choice(np.flatnonzero(row), 2) for row in mask]).T
+            return {"start_positions": ends[0].copy(), "end_positions": ends[1].copy()}
+        if self.head == "classes":
+            labels = random.integers(config.num_labels, size=len(mask))
+            labels[2] = losses.IGNORED
+        elif self.task == "text-classification":
+            labels = random.normal(size=(len(mask), config.num_labels))
+            labels = (labels > 0 if self.head == "several" else labels).astype(np.float32)
+        else:
+            classes = config.num_labels if self.head == "tags" else config.vocab_size
+            chosen = (mask == 1) & (random.random(mask.shape) < 0.4)
+            labels = np.where(chosen, random.integers(classes, size=mask.shape), losses.IGNORED)
+        return {"labels": labels}
+
+    def assert_outputs(self, outputs, tensors):
+        with torch.inference_mode():
+            given = {name: torch.from_numpy(value) for name, value in tensors.items()}
+            expected = copy.deepcopy(self.model).double()(**given)
+        names = {"spans": ["start_logits", "end_logits"], "states": ["last_hidden_state"]}
+        for name in names.get(self.head, ["logits"]):
+            right = expected[name].numpy().copy()
+            if self.task != "text-classification":
+                right[tensors["attention_mask"] == 0] = 0
+            assert outputs[name].shape == right.shape
+            assert distance(outputs[name], right) <= FP32_TOLERANCE
+
+    def assert_inference(self, *flags):
+        tensors, artifact = self.inputs(), self.compile("--inference", *flags)
+        self.assert_outputs(run_tensors(self.kiln, artifact, tensors, self.scratch), tensors)
+
+    def assert_training(self, *flags):
+        """The outputs, the loss and every gradient."""
+        tensors = self.inputs()
+        labelled = tensors | self.labels(tensors["attention_mask"])
+        outputs = run_tensors(self.kiln, self.compile(*flags), labelled, self.scratch)
+        self.assert_outputs(outputs, tensors)
+        found = {n.removeprefix("grad."): t for n, t in outputs.items() if n.startswith("grad.")}
+        loss, expected = losses.torch_gradients(self.model, labelled)
+        # Some classes list a tied weight under its decoder's name.
+        if "lm_head.decoder.weight" in expected:
+            name = f"{self.model.base_model_prefix}.embeddings.word_embeddings.weight"
+            expected[name] = expected.pop("lm_head.decoder.weight")
+        assert_same_gradients((outputs["loss"].item(), found), (loss, expected))
