@@ -7,22 +7,31 @@
 namespace kiln {
 
 Checkpoint::Checkpoint(const ModelFolder &folder) {
-  constexpr const char *whole = "model.safetensors";
-  if (!folder.find(whole)) {
-    if (std::optional<std::filesystem::path> index = folder.find("model.safetensors.index.json")) {
+  for (std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
+    if (folder.find(whole)) {
+      entriesByName = mapFile(folder, whole);
+      return;
+    }
+    if (std::optional<std::filesystem::path> index = folder.find(whole + ".index.json")) {
       mapShards(folder, *index);
       return;
     }
-    if (folder.contains("pytorch_model.bin") || folder.contains("pytorch_model.bin.index.json"))
-      throw badInput(
-          "the model '{}' has its weights only as pytorch_model.bin, which Kiln does not "
-          "read; load it in `transformers` and call `save_pretrained`, which writes {}",
-          folder.name(), whole);
   }
-  const SafetensorsFile &file =
-      files.try_emplace(whole, folder.require(whole), "checkpoint").first->second;
-  for (const Tensor &tensor : file.tensors())
-    entriesByName[tensor.name] = {&tensor, &file.file()};
+  folder.require("model.safetensors");
+}
+
+Checkpoint::Entries Checkpoint::mapFile(const ModelFolder &folder, const std::string &name) {
+  Entries entries;
+  if (name.ends_with(".bin")) {
+    const TorchFile &file = torchFiles.emplace_back(folder.require(name));
+    for (const Tensor &tensor : file.tensors())
+      entries[tensor.name] = {&tensor, file.fileOf(tensor)};
+  } else {
+    const SafetensorsFile &file = safetensorsFiles.emplace_back(folder.require(name), "checkpoint");
+    for (const Tensor &tensor : file.tensors())
+      entries[tensor.name] = {&tensor, &file.file()};
+  }
+  return entries;
 }
 
 void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath) {
@@ -31,19 +40,18 @@ void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::pat
   auto shards = index.find("weight_map");
   if (shards == index.end() || !shards->is_object())
     throw badInput("checkpoint index '{}' has no \"weight_map\" object", indexPath.string());
+  std::map<std::string, Entries> files;
   for (const auto &[name, value] : shards->items()) {
     if (!value.is_string())
       throw badInput("checkpoint index '{}' gives no file name for tensor '{:.200}'",
                      indexPath.string(), name);
     auto shard = value.get<std::string>();
     if (!files.contains(shard))
-      files.try_emplace(shard, folder.require(shard), "checkpoint");
-    const SafetensorsFile &file = files.at(shard);
-    const Tensor *tensor = file.find(name);
-    if (!tensor)
+      files[shard] = mapFile(folder, shard);
+    if (!files[shard].contains(name))
       throw badInput("checkpoint index '{}' puts tensor '{:.200}' in {}, which lacks it",
                      indexPath.string(), name, shard);
-    entriesByName[name] = {tensor, &file.file()};
+    entriesByName[name] = files[shard][name];
   }
 }
 

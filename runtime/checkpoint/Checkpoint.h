@@ -1,7 +1,8 @@
-// The weights of a model folder, in one safetensors file or in shards.
+// The weights of a model folder: safetensors or PyTorch's own format, in one file or in shards.
 #pragma once
 
 #include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/checkpoint/TorchFile.h"
 #include "runtime/hub/ModelFolder.h"
 
 #include <map>
@@ -12,20 +13,24 @@ class Checkpoint {
 public:
   struct Entry {
     const Tensor *tensor;
+    /// Null for a tensor that is not mapped.
     const MappedFile *file;
   };
+  using Entries = std::map<std::string, Entry>;
 
-  /// Maps model.safetensors, or the shards that model.safetensors.index.json lists.
+  /// Maps model.safetensors or pytorch_model.bin, or the shards that the index of either lists.
   explicit Checkpoint(const ModelFolder &folder);
 
   /// By their stored names.
-  const std::map<std::string, Entry> &entries() const { return entriesByName; }
+  const Entries &entries() const { return entriesByName; }
 
 private:
+  Entries mapFile(const ModelFolder &folder, const std::string &name);
   void mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath);
 
-  std::map<std::string, SafetensorsFile> files;
-  std::map<std::string, Entry> entriesByName;
+  std::deque<SafetensorsFile> safetensorsFiles;
+  std::deque<TorchFile> torchFiles;
+  Entries entriesByName;
 };
 
 } // namespace kiln

@@ -105,7 +105,7 @@ void CheckpointParameters::read(const pef::ParameterT &parameter, std::span<floa
 
 const float *CheckpointParameters::borrow(const pef::ParameterT &parameter) {
   auto match = matches.find(parameter.name);
-  if (match == matches.end() || match->second.tensor->type != DataType::F32)
+  if (match == matches.end() || !match->second.file || match->second.tensor->type != DataType::F32)
     return nullptr;
   std::span<const std::byte> bytes = match->second.tensor->bytes,
                              file = match->second.file->bytes();
@@ -116,7 +116,7 @@ const float *CheckpointParameters::borrow(const pef::ParameterT &parameter) {
 }
 
 void CheckpointParameters::release(const pef::ParameterT &parameter) {
-  if (auto match = matches.find(parameter.name); match != matches.end())
+  if (auto match = matches.find(parameter.name); match != matches.end() && match->second.file)
     match->second.file->release(match->second.tensor->bytes);
 }
 

@@ -102,7 +102,7 @@ TEST_F(ParametersTest, ReadsShards) {
 TEST_F(ParametersTest, SaysWhichWeightsFileItNeeds) {
   EXPECT_BAD_INPUT(Checkpoint{model}, "has no model.safetensors");
   folder.write("pytorch_model.bin", "PK");
-  EXPECT_BAD_INPUT(Checkpoint{model}, "only as pytorch_model.bin");
+  EXPECT_BAD_INPUT(Checkpoint{model}, "is not what `torch.save` writes");
 }
 
 TEST_F(ParametersTest, LendsOnlyAlignedFp32WithSlackAfterIt) {
