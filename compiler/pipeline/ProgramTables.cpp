@@ -204,8 +204,11 @@ pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) 
     tabulator.add(kernel);
   for (auto entry : plan.getOps<plan::EntryOp>())
     tabulator.add(entry);
+  auto hasMaster = [](const auto &parameter) { return parameter->master >= 0; };
   if (tabulator.program.state_bytes != 0)
-    tabulator.program.required_features.emplace_back("training");
+    tabulator.program.required_features.emplace_back(
+        llvm::any_of(tabulator.program.parameters, hasMaster) ? pef::trainingFeature
+                                                              : pef::cacheFeature);
   if (pef::rankCount(tabulator.program) > 1)
     tabulator.program.required_features.emplace_back(pef::meshFeature);
   return std::move(tabulator.program);

@@ -6,6 +6,7 @@
 #include "passes/States.h"
 #include "passes/kernel/Generics.h"
 
+#include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -17,6 +18,23 @@ namespace kiln {
 #include "passes/Passes.h.inc"
 
 namespace {
+
+/// The op's operands, and the values that its body takes from outside.
+SetVector<Value> getAllInputs(Operation *op) {
+  SetVector<Value> inputs(llvm::from_range, op->getOperands());
+  getUsedValuesDefinedAbove(op->getRegions(), inputs);
+  return inputs;
+}
+
+/// The scalar that chose which part of a parameter a value holds, such as a group's, or null.
+Attribute findChoice(Value value) {
+  if (auto constant = value.getDefiningOp<arith::ConstantOp>())
+    return constant.getValue();
+  for (Value input : getAllInputs(value.getDefiningOp()))
+    if (Attribute choice = findChoice(input))
+      return choice;
+  return nullptr;
+}
 
 class WeightHoister {
 public:
@@ -46,9 +64,9 @@ private:
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
     if (keepMasters)
       return nullptr;
-    SetVector<Value> inputs(llvm::from_range, op->getOperands());
-    getUsedValuesDefinedAbove(op->getRegions(), inputs);
-    inputs.remove_if([](Value input) { return input.getDefiningOp<kernel::InitOp>(); });
+    SetVector<Value> inputs = getAllInputs(op);
+    inputs.remove_if(
+        [](Value input) { return isa<kernel::InitOp, arith::ConstantOp>(input.getDefiningOp()); });
     return isPure(op) && op->getNumResults() == 1 && inputs.size() == 1 ? sources.lookup(inputs[0])
                                                                         : nullptr;
   }
@@ -67,7 +85,7 @@ private:
   /// The state in which `bind` leaves this form of a parameter.
   graph::StateOp getState(Value weight) {
     graph::ParameterOp parameter = sources.lookup(weight);
-    graph::StateOp &state = states[{parameter, weight.getType()}];
+    graph::StateOp &state = states[{parameter, weight.getType(), findChoice(weight)}];
     if (state)
       return state;
     state = keepMasters ? declareState(symbols, parameter, graph::Role::Master)
@@ -92,7 +110,7 @@ private:
 
   Value cloneIntoBind(Value value) {
     IRMapping mapping;
-    for (Value operand : value.getDefiningOp()->getOperands())
+    for (Value operand : getAllInputs(value.getDefiningOp()))
       mapping.map(operand, cloneIntoBind(operand));
     return bind.clone(*value.getDefiningOp(), mapping)->getResult(0);
   }
@@ -101,7 +119,7 @@ private:
   ImplicitLocOpBuilder bind;
   bool keepMasters;
   DenseMap<Value, graph::ParameterOp> sources;
-  DenseMap<std::pair<Operation *, Type>, graph::StateOp> states;
+  DenseMap<std::tuple<Operation *, Type, Attribute>, graph::StateOp> states;
 };
 
 struct HoistWeights : impl::HoistWeightsBase<HoistWeights> {

@@ -23,6 +23,8 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     addDistanceLowerings(patterns);
     addPoolingLowerings(patterns);
     addLossLowerings(patterns);
+    addSignalLowerings(patterns);
+    addCacheLowerings(patterns);
     addShareLowerings(patterns);
     addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));

@@ -39,6 +39,8 @@ void addNormLowerings(mlir::RewritePatternSet &patterns);
 void addDistanceLowerings(mlir::RewritePatternSet &patterns);
 void addPoolingLowerings(mlir::RewritePatternSet &patterns);
 void addLossLowerings(mlir::RewritePatternSet &patterns);
+void addSignalLowerings(mlir::RewritePatternSet &patterns);
+void addCacheLowerings(mlir::RewritePatternSet &patterns);
 void addShareLowerings(mlir::RewritePatternSet &patterns);
 void addOptimizerLowerings(mlir::RewritePatternSet &patterns);
 

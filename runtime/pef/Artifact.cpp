@@ -15,7 +15,8 @@
 namespace kiln {
 
 static constexpr std::array knownFeatures{pef::trainingFeature, pef::cudaFeature,
-                                          pef::countedPositionsFeature, pef::meshFeature};
+                                          pef::countedPositionsFeature, pef::meshFeature,
+                                          pef::cacheFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

@@ -41,6 +41,9 @@ constexpr std::string_view trainingFeature = "training";
 
 bool isTraining(const ProgramT &program);
 
+/// The required feature of a program whose State storage is a decoder's caches.
+constexpr std::string_view cacheFeature = "cache";
+
 /// The required feature, and the architecture, of a program whose Code segment is PTX.
 constexpr std::string_view cudaFeature = "cuda";
 

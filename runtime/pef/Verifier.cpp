@@ -22,7 +22,8 @@ public:
     require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
                 program.state_bytes <= maxStorageBytes && program.scratch_bytes <= maxScratchBytes,
             "the program", "", "plans more memory than the format's limits");
-    require(program.state_bytes == 0 || isTraining(program), "the program", "",
+    bool hasCaches = std::ranges::count(program.required_features, cacheFeature) > 0;
+    require(program.state_bytes == 0 || isTraining(program) || hasCaches, "the program", "",
             "has state but is not for training");
     uint64_t ranks = uint64_t{program.tensor_ranks} * program.data_ranks;
     require(ranks > 0 && ranks <= maxRanks &&

@@ -1,0 +1,87 @@
+// A decoder's attention to its caches. Each query has keys of its own, so there is no matmul to
+// share, and the time is that of reading the cache once, along its rows.
+#include "passes/kernel/Lowering.h"
+
+using namespace mlir;
+
+namespace kiln {
+namespace {
+
+class CacheReading {
+public:
+  /// The keys whose values one formula sums. It bounds the size of the code, as does the number of
+  /// such blocks, which a second formula sums.
+  static constexpr int64_t blockKeys = 32;
+
+  CacheReading(ImplicitLocOpBuilder &builder, graph::CachedAttentionOp op)
+      : b(builder), op(op), heads(op.getHeads()),
+        blocks(llvm::divideCeil(heads.getLength(), blockKeys)) {}
+
+  /// For each query, head and key.
+  Value score() {
+    Type loops = withFeatures({heads.getCount(), blocks * blockKeys, heads.getSize()});
+    Value products = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
+      Expr column = getLoopIndex(b, 1) * heads.getSize() + getLoopIndex(b, 3);
+      auto [first, end] = readStretch();
+      Expr key = readElement(b, op.getKeys(), {min(first + getLoopIndex(b, 2), end - 1), column});
+      return key * readElement(b, op.getQuery(), {getLoopIndex(b, 0), column});
+    });
+    return mapElements(b, products.getType(), {products}, [&](ArrayRef<Expr> x) {
+      auto [first, end] = readStretch();
+      return select(first + getLoopIndex(b, 2) < end, x[0] * op.getScale().convertToDouble(),
+                    graph::ScoresOp::hiddenScore);
+    });
+  }
+
+  Value mix(Value weights, Value totals) {
+    Value parts = mapElements(b, withFeatures({blocks, heads.getWidth()}), {}, [&](ArrayRef<Expr>) {
+      Expr query = getLoopIndex(b, 0), column = getLoopIndex(b, 2);
+      Expr head = column / heads.getSize(), start = getLoopIndex(b, 1) * blockKeys, sum = 0.0;
+      auto [first, end] = readStretch();
+      for (int64_t offset = 0; offset < blockKeys; ++offset) {
+        Expr key = start + offset;
+        Expr value = readElement(b, op.getValues(), {min(first + key, end - 1), column});
+        sum = fma(value, readElement(b, weights, {query, head, key}), sum);
+      }
+      return sum;
+    });
+    return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+      Expr query = getLoopIndex(b, 0), column = getLoopIndex(b, 1), sum = 0.0;
+      for (int64_t block = 0; block < blocks; ++block)
+        sum = sum + readElement(b, parts, {query, block, column});
+      return sum / readElement(b, totals, {query, column / heads.getSize()});
+    });
+  }
+
+private:
+  Type withFeatures(ArrayRef<int64_t> features) {
+    return graph::getRowsType(graph::getRows(op.getType()), features, b.getF32Type());
+  }
+
+  /// Inside a formula: the first row of the cache that the query sees, and one past its last.
+  std::pair<Expr, Expr> readStretch() {
+    Expr query = getLoopIndex(b, 0);
+    Expr first = readSpan(b, op.getSpans(), query, /*end=*/false);
+    return {first, max(readSpan(b, op.getSpans(), query, /*end=*/true), first + 1)};
+  }
+
+  ImplicitLocOpBuilder &b;
+  graph::CachedAttentionOp op;
+  graph::HeadsAttr heads;
+  int64_t blocks;
+};
+
+} // namespace
+
+static Value lowerCachedAttention(ImplicitLocOpBuilder &b, graph::CachedAttentionOp op) {
+  CacheReading reading(b, op);
+  Value scores = reading.score();
+  Value peak = maxAlongRows(b, {scores}, itself);
+  Value weights = mapElements(b, scores.getType(), {scores, peak},
+                              [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); });
+  return reading.mix(weights, sumAlongRows(b, {weights}, itself));
+}
+
+void addCacheLowerings(RewritePatternSet &patterns) { addLowering(patterns, lowerCachedAttention); }
+
+} // namespace kiln

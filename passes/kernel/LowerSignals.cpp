@@ -1,0 +1,135 @@
+// The mathematics of the layers for images and sound. A convolution is a matmul for each group, on
+// rows that hold all their taps.
+#include "dialects/kernel/Kernel.h"
+#include "passes/kernel/Lowering.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+static Value lowerWhere(ImplicitLocOpBuilder &b, graph::WhereOp op) {
+  return mapElements(
+      b, op.getType(), {op.getIndices(), op.getChosen(), op.getOther()},
+      [&](ArrayRef<Expr> x) { return select(equal(x[0], op.getIndex()), x[1], x[2]); });
+}
+
+static Value lowerAverage(ImplicitLocOpBuilder &b, graph::AverageOp op) {
+  return mapElements(b, op.getType(), {op.getLhs(), op.getRhs()},
+                     [](ArrayRef<Expr> x) { return (x[0] + x[1]) * 0.5; });
+}
+
+namespace {
+
+/// The columns of both operands run through the channels of one tap after another, so that the
+/// input is copied in whole stretches. `bind` puts the weight in that order.
+class ConvProducts {
+public:
+  ConvProducts(ImplicitLocOpBuilder &builder, graph::ConvOp op)
+      : b(builder), op(op), taps(op.getWeight().getType().getDimSize(1)),
+        inputs(op.getInput().getType().getDimSize(1) / op.getGroups()),
+        outputs(op.getType().getDimSize(1) / op.getGroups()) {
+    if (!op.getGain())
+      return;
+    Value squares =
+        sumDownColumns(b, {op.getWeight()}, [](ArrayRef<Expr> x) { return x[0] * x[0]; });
+    tapScales = mapElements(b, squares.getType(), {op.getGain(), squares},
+                            [](ArrayRef<Expr> x) { return x[0] / sqrt(x[1]); });
+  }
+
+  Value multiply(int64_t group) {
+    // The number is an operand, so that the groups share their code.
+    Expr number =
+        op.getGroups() == 1 ? Expr(0) : Expr(b, arith::ConstantIntOp::create(b, group, 32));
+    Value weight = reorderWeight(number);
+    return kernel::MatmulOp::create(b, withColumns(outputs, b.getF32Type()), unfold(number), weight,
+                                    /*transpose_lhs=*/false, /*transpose_rhs=*/true, {});
+  }
+
+private:
+  RankedTensorType withColumns(int64_t columns, Type element) {
+    return graph::getRowsType(graph::getRows(op.getType()), columns, element);
+  }
+
+  Value reorderWeight(Expr group) {
+    Type type = op.getWeight().getType().clone({outputs, taps * inputs});
+    return mapElements(b, type, {}, [&](ArrayRef<Expr>) {
+      Expr output = group.convert(b.getIndexType()) * outputs + getLoopIndex(b, 0);
+      Expr column = getLoopIndex(b, 1);
+      return readElement(b, op.getWeight(), {output * inputs + column % inputs, column / inputs});
+    });
+  }
+
+  Value unfold(Expr group) {
+    Type type = withColumns(taps * inputs, op.getInput().getType().getElementType());
+    return mapElements(b, type, {}, [&](ArrayRef<Expr>) {
+      Expr column = getLoopIndex(b, 1);
+      Expr tap = column / inputs;
+      Expr row = getLoopIndex(b, 0) * op.getStride() + tap - op.getPadding();
+      Expr inside = row;
+      if (op.getLength())
+        inside = clamp(row, 0, readElement(b, op.getLength(), {}).convert(b.getIndexType()) - 1);
+      Expr channel = group.convert(b.getIndexType()) * inputs + column % inputs;
+      Expr value = readElement(b, op.getInput(), {inside, channel});
+      if (tapScales)
+        value = value * readElement(b, tapScales, {tap});
+      return op.getLength() ? select(equal(row, inside), value, 0.0) : value;
+    });
+  }
+
+  ImplicitLocOpBuilder &b;
+  graph::ConvOp op;
+  /// The channels are those of one group.
+  int64_t taps, inputs, outputs;
+  Value tapScales;
+};
+
+} // namespace
+
+static Value lowerConv(ImplicitLocOpBuilder &b, graph::ConvOp op) {
+  ConvProducts conv(b, op);
+  auto products = llvm::map_to_vector(llvm::seq<int64_t>(op.getGroups()),
+                                      [&](int64_t group) { return conv.multiply(group); });
+  if (products.size() == 1)
+    return mapElements(b, op.getType(), {products[0], perColumn(op.getBias())},
+                       [](ArrayRef<Expr> x) { return x[0] + x[1]; });
+  int64_t width = op.getType().getDimSize(1) / std::ssize(products);
+  return mapElements(b, op.getType(), {perColumn(op.getBias())}, [&](ArrayRef<Expr> x) {
+    Expr row = getLoopIndex(b, 0), column = getLoopIndex(b, 1);
+    Expr group = column / width, place = column % width, sum = 0.0;
+    for (auto [number, product] : llvm::enumerate(products))
+      sum = select(equal(group, number), readElement(b, product, {row, place}), sum);
+    return sum + x[0];
+  });
+}
+
+/// The variance is taken around the mean, in a sweep of its own, so a large mean cancels nothing.
+static Value lowerColumnNorm(ImplicitLocOpBuilder &b, graph::ColumnNormOp op) {
+  Value input = op.getInput();
+  Value count = sumDownColumns(b, {input}, [](ArrayRef<Expr>) { return 1.0; });
+  auto meanOf = [&](Value sum) {
+    return mapElements(b, sum.getType(), {sum, count},
+                       [](ArrayRef<Expr> x) { return x[0] / x[1]; });
+  };
+  Value mean = meanOf(sumDownColumns(b, {input}, itself));
+  Value variance = meanOf(sumDownColumns(b, {input, perColumn(mean)}, [](ArrayRef<Expr> x) {
+    Expr centred = x[0] - x[1];
+    return centred * centred;
+  }));
+  Value scale = mapElements(b, mean.getType(), {op.getWeight(), variance}, [&](ArrayRef<Expr> x) {
+    return x[0] / sqrt(x[1] + op.getEpsilon().convertToDouble());
+  });
+  return mapElements(b, op.getType(),
+                     {input, perColumn(mean), perColumn(scale), perColumn(op.getBias())},
+                     [](ArrayRef<Expr> x) { return fma(x[0] - x[1], x[2], x[3]); });
+}
+
+void addSignalLowerings(RewritePatternSet &patterns) {
+  addLowering(patterns, lowerWhere);
+  addLowering(patterns, lowerAverage);
+  addLowering(patterns, lowerConv);
+  addLowering(patterns, lowerColumnNorm);
+}
+
+} // namespace kiln
