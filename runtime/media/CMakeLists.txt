@@ -1,0 +1,17 @@
+# Linked statically where the archives exist, so that `kiln` starts sooner and travels alone.
+find_library(JPEG_ARCHIVE NAMES libjpeg.a jpeg REQUIRED)
+find_library(PNG_ARCHIVE NAMES libpng16.a png16 REQUIRED)
+find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
+find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
+find_path(PNG_INCLUDE_DIR png.h REQUIRED)
+# Only the headers: these libraries are loaded when the first recording is read.
+find_path(SNDFILE_INCLUDE_DIR sndfile.h REQUIRED)
+find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
+
+kiln_library(KilnMedia KilnBase ${JPEG_ARCHIVE} ${PNG_ARCHIVE} ${ZLIB_ARCHIVE} ${CMAKE_DL_LIBS})
+target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
+                           ${SNDFILE_INCLUDE_DIR} ${SOXR_INCLUDE_DIR})
+
+# Where this build's own sound libraries are, for systems that have none.
+get_filename_component(sound_libraries ${SNDFILE_INCLUDE_DIR}/../lib ABSOLUTE)
+target_compile_definitions(KilnMedia PRIVATE KILN_SOUND_LIBRARIES="${sound_libraries}")

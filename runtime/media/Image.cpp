@@ -1,0 +1,33 @@
+// Knows a picture's format by its first bytes.
+#include "runtime/media/Image.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
+#include "runtime/media/Decoders.h"
+
+namespace kiln {
+
+Image::Image(Extent extent) : size(extent) {
+  uint64_t count = uint64_t{size.width} * size.height;
+  if (count > maxImagePixels)
+    throw badInput("{} x {} pixels are more than the limit of {}", size.width, size.height,
+                   maxImagePixels);
+  pixels.resize(count * channels);
+}
+
+Image readImage(const std::filesystem::path &path) {
+  MappedFile file(path, "image");
+  std::string_view bytes(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
+  bool isJpeg = bytes.starts_with("\xFF\xD8\xFF");
+  if (!isJpeg && !bytes.starts_with("\x89PNG"))
+    throw badInput("the image '{}' is {}", path.string(),
+                   bytes.empty() ? "empty" : "neither JPEG nor PNG; convert it to one of those");
+  try {
+    StoredImage stored = isJpeg ? decodeJpeg(bytes) : decodePng(bytes);
+    return turnUpright(std::move(stored.image), stored.orientation);
+  } catch (const Error &error) {
+    throw badInput("cannot read the image '{}': {}", path.string(), error.what());
+  }
+}
+
+} // namespace kiln
