@@ -1,9 +1,17 @@
 // The sizes of shares, and the check that a collective's buffers have them.
 #include "runtime/pef/Shares.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 namespace kiln::pef {
+
+std::string spellMesh(const ProgramT &program) {
+  return fmt::format("{} rank{} (tensor {} x data {}{})", rankCount(program),
+                     rankCount(program) == 1 ? "" : "s", program.tensor_ranks, program.data_ranks,
+                     program.shards_optimizer ? ", with a sharded optimizer" : "");
+}
 
 std::vector<int64_t> shareShape(const ProgramT &program, const ParameterT &parameter) {
   std::vector<int64_t> shape = parameter.shape;

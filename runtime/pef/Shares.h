@@ -21,6 +21,9 @@ inline uint32_t rankCount(const ProgramT &program, MeshAxis axis) {
   return axis == MeshAxis::Tensor ? program.tensor_ranks : program.data_ranks;
 }
 
+/// "4 ranks (tensor 2 x data 2)"
+std::string spellMesh(const ProgramT &program);
+
 /// The shape of what one tensor rank has of a parameter. Zeros fill the last shares.
 std::vector<int64_t> shareShape(const ProgramT &program, const ParameterT &parameter);
 

@@ -60,7 +60,7 @@ public:
     auto start = std::chrono::steady_clock::now();
     BadExamples bad = badWhenRead;
     results = Json::object();
-    uint64_t count = byLoss ? measureLoss(model.stream()) : answer(model.forward(), bad);
+    uint64_t count = byLoss ? measureLoss(model.team()) : answer(model.forward(), bad);
     std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     record("samples", count);
     record("runtime", elapsed.count());
@@ -101,8 +101,8 @@ private:
       record(key, key.ends_with("total") ? Json(std::llround(value)) : Json(value));
   }
 
-  uint64_t measureLoss(Stream &stream) {
-    record(byLoss->run(stream));
+  uint64_t measureLoss(Team &team) {
+    record(byLoss->run(team));
     results["perplexity"] = std::exp(results["eval_loss"].get<double>());
     return byLoss->size();
   }

@@ -3,14 +3,16 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
-#include "runtime/device/Stream.h"
+#include "runtime/mesh/Team.h"
 #include "runtime/pef/MemoryUse.h"
+#include "runtime/pef/Shares.h"
+#include "runtime/tasks/Packing.h"
 #include "runtime/tasks/Scheduler.h"
 
 namespace kiln {
 
 size_t streamCount(const pef::ProgramT &program, size_t threads) {
-  if (pef::isTraining(program))
+  if (pef::rankCount(program) > 1 || pef::isTraining(program))
     return 1;
   const auto *recorded = pef::findSetting(program.provenance->settings, "compiler.memory_budget");
   if (!recorded || !recorded->value.starts_with('"'))
@@ -20,10 +22,10 @@ size_t streamCount(const pef::ProgramT &program, size_t threads) {
   return pef::memoryUse(program, threads) <= budget ? threads : 1;
 }
 
-Forward::Forward(Device &device, std::string entryName)
-    : device(device), entry(std::move(entryName)), inputs(device.program(), entry),
-      streams(streamCount(device.program(), device.pool().size())) {
-  const pef::ProgramT &program = device.program();
+Forward::Forward(Team &team, std::string entryName)
+    : team(team), entry(std::move(entryName)), inputs(team.program(), entry),
+      streams(streamCount(team.program(), team.device().pool().size())) {
+  const pef::ProgramT &program = team.program();
   const auto &outputs = pef::findNamed(program.entry_points, entry)->outputs;
   if (outputs.empty())
     throw badInput("the artifact's entry point '{}' has no output; compile it again", entry);
@@ -35,33 +37,63 @@ Forward::Forward(Device &device, std::string entryName)
 
 Forward::~Forward() = default;
 
-Stream &Forward::firstStream() {
-  if (!streams[0])
-    streams[0] = std::make_unique<Stream>(device);
-  return *streams[0];
+Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
+                                   std::span<const float> output) const {
+  Rows outputs;
+  for (size_t i = 0, next = 0; i < firstRows.size(); ++i) {
+    const Sequence &sequence = *batch.sequences[i];
+    size_t count = pooled ? 1 : (inputs.listsRows() ? sequence.wanted : sequence.ids).size();
+    size_t first = pooled || inputs.listsRows() ? next : firstRows[i];
+    auto own = output.subspan(first * width, count * width);
+    outputs.emplace_back(own.begin(), own.end());
+    next += count;
+  }
+  return outputs;
+}
+
+Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism) {
+  if (thread > 0 && !streams[thread])
+    streams[thread] = std::make_unique<Stream>(team.device());
+  Stream &stream = thread > 0 ? *streams[thread] : team.stream();
+  std::vector<size_t> firstRows = inputs.write(batch, stream);
+  stream.call(entry, parallelism);
+  return splitOutput(batch, firstRows, stream.output<float>(entry, outputPort));
+}
+
+Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
+  Rows outputs(batch.sequences.size());
+  std::vector<Packing> packings = packBatch(batch.sequences, inputs.limits(), team.replicas());
+  std::vector<TeamCall> calls;
+  for (size_t replica = 0; replica < packings.size(); ++replica)
+    for (const std::vector<size_t> &members : packings[replica]) {
+      MicroBatch part;
+      for (size_t member : members)
+        part.add(*batch.sequences[member]);
+      auto firstRows = std::make_shared<std::vector<size_t>>();
+      calls.push_back({replica,
+                       [=, this](Stream &stream) { *firstRows = inputs.write(part, stream); },
+                       [=, this, &outputs](const CallOutputs &output) {
+                         Rows rows = splitOutput(part, *firstRows, output(outputPort));
+                         for (size_t i = 0; i < members.size(); ++i)
+                           outputs[members[i]] = std::move(rows[i]);
+                       }});
+    }
+  team.call(entry, calls);
+  return outputs;
 }
 
 void Forward::run(const JobSource &source) {
-  auto runBatch = [&](const MicroBatch &batch, int thread, Parallelism parallelism) {
-    if (!streams[thread])
-      streams[thread] = std::make_unique<Stream>(device);
-    Stream &stream = *streams[thread];
-    std::vector<size_t> firstRows = inputs.write(batch, stream);
-    stream.call(entry, parallelism);
-
-    std::span<const float> rows = stream.output<float>(entry, outputPort);
-    std::vector<std::vector<float>> outputs;
-    for (size_t i = 0, next = 0; i < firstRows.size(); ++i) {
-      const Sequence &sequence = *batch.sequences[i];
-      size_t count = pooled ? 1 : (inputs.listsRows() ? sequence.wanted : sequence.ids).size();
-      size_t first = pooled || inputs.listsRows() ? next : firstRows[i];
-      auto own = rows.subspan(first * width, count * width);
-      outputs.emplace_back(own.begin(), own.end());
-      next += count;
-    }
-    return outputs;
-  };
-  scheduleJobs(source, runBatch, inputs.limits(), device.pool(), streams.size() > 1);
+  ThreadPool &pool = team.device().pool();
+  if (team.isAlone())
+    return scheduleJobs(source, std::bind_front(&Forward::runOnThread, this), inputs.limits(), pool,
+                        streams.size() > 1);
+  // The scheduler hands over a call's worth for every replica at once.
+  BatchLimits round = inputs.limits();
+  round.sequences *= team.replicas();
+  round.rows *= team.replicas();
+  scheduleJobs(
+      source, [this](const MicroBatch &batch, int, Parallelism) { return runOnReplicas(batch); },
+      round, pool, /*memoryPerThread=*/false);
 }
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Runs jobs through the entry point "forward" or "predict" of a device's program.
+// Runs jobs through the entry point "forward" or "predict" of a team's program.
 #pragma once
 
 #include "runtime/tasks/Feed.h"
@@ -8,16 +8,17 @@
 
 namespace kiln {
 
-class Device;
+class Team;
+enum class Parallelism;
 
 /// A stream for each thread, or one for them all: in a training program, which plans for no more,
-/// and where more would pass the recorded memory budget.
+/// on a mesh, and where more would pass the recorded memory budget.
 size_t streamCount(const pef::ProgramT &program, size_t threads);
 
 class Forward {
 public:
-  /// `device` must have its weights, and outlive this.
-  Forward(Device &device, std::string entry);
+  /// `team` must have its weights, and outlive this.
+  Forward(Team &team, std::string entry);
   ~Forward();
 
   const Feed &feed() const { return inputs; }
@@ -28,20 +29,24 @@ public:
   /// wanted token if the feed lists rows.
   bool isPooled() const { return pooled; }
 
-  /// The stream of the pool-wide calls, which others may use between runs.
-  Stream &firstStream();
-
   /// Every sequence must have passed `feed().check`.
   void run(const JobSource &source);
 
 private:
-  Device &device;
+  using Rows = std::vector<std::vector<float>>;
+
+  Rows splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
+                   std::span<const float> output) const;
+  Rows runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism);
+  Rows runOnReplicas(const MicroBatch &batch);
+
+  Team &team;
   std::string entry;
   Feed inputs;
   std::string outputPort;
   size_t width;
   bool pooled;
-  /// Made when first used.
+  /// For each thread, made when first used. The first thread has the team's.
   std::vector<std::unique_ptr<Stream>> streams;
 };
 

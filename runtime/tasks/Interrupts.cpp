@@ -11,7 +11,7 @@
 namespace kiln {
 
 static std::atomic<int> liveDelays = 0;
-static std::atomic<bool> interruptWaits = false;
+static std::atomic<bool> interruptWaits = false, userHasAsked = false;
 
 [[noreturn]] static void exitInterrupted() {
   constexpr std::string_view message = "\nkiln: interrupted\n";
@@ -19,14 +19,16 @@ static std::atomic<bool> interruptWaits = false;
   ::_exit(static_cast<int>(ExitStatus::Interrupted));
 }
 
-static void onInterrupt(int) {
-  if (interruptWaits.exchange(true) || liveDelays == 0)
+static void onInterrupt(int number) {
+  interruptWaits = true;
+  if ((number != SIGUSR1 && userHasAsked.exchange(true)) || liveDelays == 0)
     exitInterrupted();
 }
 
 void handleSignals() {
   std::signal(SIGINT, onInterrupt);
   std::signal(SIGTERM, onInterrupt);
+  std::signal(SIGUSR1, onInterrupt);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
 }

@@ -3,11 +3,12 @@
 
 namespace kiln {
 
-/// From now on SIGINT and SIGTERM end the process at once with ExitStatus::Interrupted, and a
-/// closed pipe or a file size limit is an error of the write that meets it.
+/// From now on SIGINT, SIGTERM and SIGUSR1 end the process at once with ExitStatus::Interrupted,
+/// and a closed pipe or a file size limit is an error of the write that meets it.
 void handleSignals();
 
 /// While one lives, a first interrupt waits for its end, so that files are not left half-written.
+/// SIGUSR1 never counts as a second, since ranks and their launcher pass interrupts on with it.
 class InterruptDelay {
 public:
   InterruptDelay();

@@ -116,7 +116,7 @@ private:
 } // namespace
 
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
-    : loadedDevice(artifact, static_cast<int>(options.threads)),
+    : ranks(artifact, options.resources, options.world),
       maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
   ModelSources sources(artifact, options);
   boundCheckpoint = sources.checkpoint;
@@ -133,12 +133,12 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
   if (sources.checkpoint) {
     CheckpointParameters parameters(program(), *sources.checkpoint,
                                     {options.seed, sources.ignoresMismatchedSizes()});
-    loadedDevice.bind(parameters);
+    ranks.bind(parameters);
   } else {
-    loadedDevice.mapWeights(artifact);
+    ranks.mapWeights();
   }
   bool predicts = options.inputTensors.empty() && pef::findNamed(program().entry_points, "predict");
-  entry.emplace(loadedDevice, predicts ? "predict" : "forward");
+  entry.emplace(ranks, predicts ? "predict" : "forward");
 
   if (withTokenizer)
     loadedTokenizer.emplace(tokenizer.get());

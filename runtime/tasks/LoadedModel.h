@@ -1,8 +1,8 @@
 // An artifact made ready to run, with the weights and the tokenizer that the flags choose.
 #pragma once
 
-#include "runtime/device/Device.h"
 #include "runtime/hub/ModelFolder.h"
+#include "runtime/mesh/Team.h"
 #include "runtime/tasks/Classes.h"
 #include "runtime/tasks/Forward.h"
 #include "runtime/tasks/RunOptions.h"
@@ -21,10 +21,8 @@ public:
   /// The arguments must outlive the model. The tokenizer loads while the weights do.
   LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer);
 
-  const pef::ProgramT &program() const { return loadedDevice.program(); }
-  Device &device() { return loadedDevice; }
-  /// The one stream of a training artifact, which training shares with evaluation.
-  Stream &stream() { return entry->firstStream(); }
+  const pef::ProgramT &program() const { return ranks.program(); }
+  Team &team() { return ranks; }
   /// The checkpoint that was bound, unless the weights are the artifact's.
   const std::optional<ModelFolder> &checkpoint() const { return boundCheckpoint; }
   /// The files that the tokenizer comes from, whether or not it was loaded.
@@ -40,7 +38,7 @@ public:
   uint32_t maxSeqLength() const { return maxLength; }
 
 private:
-  Device loadedDevice;
+  Team ranks;
   std::optional<ModelFolder> boundCheckpoint;
   std::function<std::vector<TokenizerFile>()> findTokenizerFiles;
   uint32_t maxLength;

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/device/Stream.h"
+#include "runtime/mesh/Team.h"
 #include "runtime/tasks/Interrupts.h"
 
 #include <numeric>
@@ -24,27 +24,42 @@ LossEvaluation::LossEvaluation(const pef::ProgramT &program, std::unique_ptr<Tra
                    source);
 }
 
-std::vector<Metric> LossEvaluation::run(Stream &stream) const {
+std::vector<Example> LossEvaluation::takeMicroBatch(size_t first) const {
+  // The micro-batch points into the vector, which must not grow.
+  std::vector<Example> batch;
+  batch.reserve(feed.limits().sequences);
+  for (MicroBatch micro; first + batch.size() < size();) {
+    Example example = examples->example(first + batch.size(), 0, seed);
+    if (!batch.empty() && !micro.hasRoomFor(example.sequence, feed.limits()))
+      break;
+    micro.add(batch.emplace_back(std::move(example)).sequence);
+  }
+  return batch;
+}
+
+std::vector<Metric> LossEvaluation::run(Team &team) const {
   Progress progress("examples", size());
   double loss = 0, correct = 0;
+  auto addUp = [&](const CallOutputs &output) {
+    loss += output("loss").front();
+    correct += output("correct").front();
+  };
   for (size_t next = 0; next < size();) {
     InterruptDelay::throwIfInterrupted();
-    // The micro-batch points into the vector, which must not grow.
-    std::vector<Example> batch;
-    batch.reserve(feed.limits().sequences);
-    for (MicroBatch micro; next < size(); ++next) {
-      Example example = examples->example(next, 0, seed);
-      if (!batch.empty() && !micro.hasRoomFor(example.sequence, feed.limits()))
-        break;
-      micro.add(batch.emplace_back(std::move(example)).sequence);
+    size_t first = next;
+    std::vector<TeamCall> calls;
+    while (calls.size() < team.replicas() && next < size()) {
+      std::vector<Example> batch = takeMicroBatch(next);
+      next += batch.size();
+      auto write = [this, batch = std::move(batch)](Stream &stream) {
+        std::vector<size_t> members(batch.size());
+        std::iota(members.begin(), members.end(), 0);
+        feed.write(batch, members, {1, 1}, {}, stream);
+      };
+      calls.push_back({calls.size(), std::move(write), addUp});
     }
-    std::vector<size_t> members(batch.size());
-    std::iota(members.begin(), members.end(), 0);
-    feed.write(batch, members, {1, 1}, {}, stream);
-    stream.call(evaluateEntry, Parallelism::Pool);
-    loss += stream.output<float>(evaluateEntry, "loss").front();
-    correct += stream.output<float>(evaluateEntry, "correct").front();
-    progress.advance(batch.size());
+    team.call(evaluateEntry, calls);
+    progress.advance(next - first);
   }
   auto count = static_cast<double>(labels);
   return {{"loss", loss / count}, {"accuracy", correct / count}};

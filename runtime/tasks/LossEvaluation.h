@@ -6,6 +6,8 @@
 
 namespace kiln {
 
+class Team;
+
 class LossEvaluation {
 public:
   /// Every run has the same masks, drawn from `seed`. `source` names the examples in the error for
@@ -16,9 +18,12 @@ public:
   size_t size() const { return examples->size(); }
 
   /// `loss` and `accuracy`, both as means over all the labels.
-  std::vector<Metric> run(Stream &stream) const;
+  std::vector<Metric> run(Team &team) const;
 
 private:
+  /// The examples from `first` on that fit one call.
+  std::vector<Example> takeMicroBatch(size_t first) const;
+
   LabelledFeed feed;
   std::unique_ptr<TrainingSet> examples;
   uint64_t seed, labels = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/Columns.h"
+#include "runtime/mesh/Resources.h"
 
 #include <cstdint>
 #include <filesystem>
@@ -9,6 +10,8 @@
 #include <string>
 
 namespace kiln {
+
+class World;
 
 /// How questions are cut into windows and how answers are chosen.
 struct AnswerOptions {
@@ -34,8 +37,9 @@ struct CorpusOptions {
 struct RunOptions {
   /// -p
   std::filesystem::path artifact;
-  /// 0 is one for each core that the process may use.
-  unsigned threads = 0;
+  Resources resources;
+  /// The other ranks, if the artifact is for several.
+  World *world = nullptr;
 
   // What may differ from the compile, or must agree with it.
   std::string modelNameOrPath;

@@ -12,10 +12,10 @@
 namespace kiln {
 
 void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel &model,
-                const RunOptions &options, std::span<const Tensor> more) {
+                const RunOptions &options, const FurtherTensors &more) {
   PaddedBatch batch(inputs, options.inputTensors.string(), model);
   for (std::string_view name : labelTensorNames)
-    if (inputs.find(name) && more.empty())
+    if (inputs.find(name) && !more.write)
       warn(fmt::format("'{}': {} is ignored, since inference computes no loss",
                        options.inputTensors.string(), name));
   bool pooled = model.forward().isPooled();
@@ -65,9 +65,14 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
   for (size_t plane = 0; plane < count; ++plane)
     tensors[plane] = {task.outputTensors[plane], DataType::F32, shape,
                       std::as_bytes(std::span(planes[plane]))};
-  tensors.insert(tensors.end(), more.begin(), more.end());
+  tensors.insert(tensors.end(), more.headers.begin(), more.headers.end());
   InterruptDelay delay;
-  writeSafetensors(options.outputTensors, tensors);
+  SafetensorsWriter file(options.outputTensors, tensors);
+  for (const std::vector<float> &plane : planes)
+    file.write(std::as_bytes(std::span(plane)));
+  if (more.write)
+    more.write(file);
+  file.commit();
 }
 
 } // namespace kiln

@@ -7,9 +7,16 @@
 namespace kiln {
 
 class SafetensorsFile;
+class SafetensorsWriter;
+
+/// Tensors that are too large to hold: their names, types and shapes, and what writes their data.
+struct FurtherTensors {
+  std::vector<Tensor> headers;
+  std::function<void(SafetensorsWriter &)> write;
+};
 
 /// `more` are written with the logits.
 void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel &model,
-                const RunOptions &options, std::span<const Tensor> more = {});
+                const RunOptions &options, const FurtherTensors &more = {});
 
 } // namespace kiln

@@ -1,6 +1,7 @@
-// The gradients go to the file straight from the device's memory.
+// The gradients go to the file a piece at a time.
 #include "runtime/train/Gradients.h"
 
+#include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TensorRun.h"
@@ -11,12 +12,19 @@ namespace kiln {
 
 void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const RunOptions &options) {
   std::vector<Example> batch = readLabelledTensors(inputs, options.inputTensors.string(), model);
-  auto loss = static_cast<float>(
-      Stepper(model.device(), model.stream()).differentiate(batch, options.seed));
-  std::vector<Tensor> tensors =
-      parameterTensors(model.device(), &pef::ParameterT::gradient, "grad.");
-  tensors.push_back({"loss", DataType::F32, {}, std::as_bytes(std::span(&loss, 1))});
-  runTensors(inputs, findTask(model.program().model->task), model, options, tensors);
+  auto [loss, scale] = Stepper(model.team()).differentiate(batch, options.seed);
+  constexpr ParameterRole role = &pef::ParameterT::gradient;
+  FurtherTensors further{describeParameters(model.program(), role, "grad.")};
+  further.headers.push_back({"loss", DataType::F32});
+  further.write = [&](SafetensorsWriter &file) {
+    writeParameters(model.team(), role, file, [&](const pef::ParameterT &, std::span<float> piece) {
+      for (float &element : piece)
+        element /= static_cast<float>(scale);
+    });
+    auto rounded = static_cast<float>(loss);
+    file.write(std::as_bytes(std::span(&rounded, 1)));
+  };
+  runTensors(inputs, findTask(model.program().model->task), model, options, further);
 }
 
 } // namespace kiln

@@ -14,32 +14,47 @@ namespace kiln {
 
 static constexpr const char *momentsName = "optimizer.safetensors";
 
-std::vector<Tensor> parameterTensors(Device &device, int32_t pef::ParameterT::*buffer,
-                                     std::string_view prefix) {
+static constexpr std::pair<ParameterRole, std::string_view> moments[] = {
+    {&pef::ParameterT::first_moment, "first_moment."},
+    {&pef::ParameterT::second_moment, "second_moment."}};
+
+std::vector<Tensor> describeParameters(const pef::ProgramT &program, ParameterRole role,
+                                       std::string_view prefix) {
   std::vector<Tensor> tensors;
-  for (const auto &parameter : device.program().parameters)
-    if (int32_t index = *parameter.*buffer; index >= 0)
-      tensors.push_back({std::string(prefix) + parameter->name, DataType::F32, parameter->shape,
-                         std::as_bytes(device.elements(*parameter, index))});
+  for (const auto &parameter : program.parameters)
+    if (*parameter.*role >= 0)
+      tensors.push_back({std::string(prefix) + parameter->name, DataType::F32, parameter->shape});
   return tensors;
 }
 
-static std::vector<Tensor> masterTensors(Device &device) {
-  return parameterTensors(device, &pef::ParameterT::master, "");
+void writeParameters(
+    Team &team, ParameterRole role, SafetensorsWriter &file,
+    const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect) {
+  for (const auto &parameter : team.program().parameters)
+    if (*parameter.*role >= 0)
+      readWhole(team, *parameter, role, [&](std::span<float> piece) {
+        if (inspect)
+          inspect(*parameter, piece);
+        file.write(std::as_bytes(piece));
+      });
 }
 
-static std::vector<Tensor> momentTensors(Device &device) {
-  std::vector<Tensor> tensors =
-      parameterTensors(device, &pef::ParameterT::first_moment, "first_moment.");
-  std::ranges::move(parameterTensors(device, &pef::ParameterT::second_moment, "second_moment."),
-                    std::back_inserter(tensors));
+static std::vector<Tensor> masterTensors(const Team &team) {
+  return describeParameters(team.program(), &pef::ParameterT::master, "");
+}
+
+static std::vector<Tensor> momentTensors(const Team &team) {
+  std::vector<Tensor> tensors;
+  for (auto [role, prefix] : moments)
+    std::ranges::move(describeParameters(team.program(), role, prefix),
+                      std::back_inserter(tensors));
   return tensors;
 }
 
 static uint64_t bytesIn(std::span<const Tensor> tensors) {
   uint64_t bytes = 0;
   for (const Tensor &tensor : tensors)
-    bytes += tensor.bytes.size();
+    bytes += *pef::elementCount(tensor.shape) * sizeof(float);
   return bytes;
 }
 
@@ -59,17 +74,17 @@ static std::string trainedConfig(const Artifact &artifact, const Classes &classe
 }
 
 ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
-    : device(model.device()), config(trainedConfig(artifact, model.classes())),
+    : team(model.team()), config(trainedConfig(artifact, model.classes())),
       tokenizer(model.tokenizerFiles()) {}
 
 uint64_t ModelFiles::modelBytes() const {
-  uint64_t bytes = config.size() + bytesIn(masterTensors(device));
+  uint64_t bytes = config.size() + bytesIn(masterTensors(team));
   for (const TokenizerFile &file : tokenizer)
     bytes += file.contents.size();
   return bytes;
 }
 
-uint64_t ModelFiles::momentBytes() const { return bytesIn(momentTensors(device)); }
+uint64_t ModelFiles::momentBytes() const { return bytesIn(momentTensors(team)); }
 
 /// Another model's tokenizer.json would win over this one's vocab.txt.
 static void removeTokenizerFiles(const std::filesystem::path &folder,
@@ -84,16 +99,14 @@ static void removeTokenizerFiles(const std::filesystem::path &folder,
 }
 
 void ModelFiles::saveModel(const std::filesystem::path &folder) const {
-  for (const auto &parameter : device.program().parameters)
-    if (!allFinite(device.elements(*parameter, parameter->master)))
+  // The large file is the one that may not fit, so it is complete before anything is replaced.
+  SafetensorsWriter weights(folder / weightsName, masterTensors(team));
+  writeParameters(team, &pef::ParameterT::master, weights, [](auto &parameter, auto piece) {
+    if (!allFinite(piece))
       throw badInput("'{}' holds values that are not finite, so the model is not saved; lower "
                      "--learning_rate or raise --adam_epsilon",
-                     parameter->name);
-  // The large file is the one that may not fit, so it is complete before anything is replaced.
-  std::vector<Tensor> tensors = masterTensors(device);
-  SafetensorsWriter weights(folder / weightsName, tensors);
-  for (const Tensor &tensor : tensors)
-    weights.write(tensor.bytes);
+                     parameter.name);
+  });
   writeFile(folder / "config.json", config);
   if (!tokenizer.empty())
     removeTokenizerFiles(folder, tokenizer);
@@ -103,32 +116,40 @@ void ModelFiles::saveModel(const std::filesystem::path &folder) const {
 }
 
 void ModelFiles::saveMoments(const std::filesystem::path &folder) const {
-  writeSafetensors(folder / momentsName, momentTensors(device));
+  SafetensorsWriter file(folder / momentsName, momentTensors(team));
+  for (auto [role, prefix] : moments)
+    writeParameters(team, role, file);
+  file.commit();
 }
 
 void ModelFiles::loadModel(const std::filesystem::path &folder) const {
   ModelFolder checkpoint = ModelFolder::open(folder.string(), {});
-  requireMatchingConfig(device.program(), checkpoint);
-  CheckpointParameters parameters(device.program(), checkpoint, {});
-  device.bind(parameters);
+  requireMatchingConfig(team.program(), checkpoint);
+  CheckpointParameters parameters(team.program(), checkpoint, {});
+  team.bind(parameters);
 }
 
 void ModelFiles::loadMoments(const std::filesystem::path &folder) const {
   SafetensorsFile file(folder / momentsName, "optimizer state");
-  std::vector<Tensor> moments = momentTensors(device);
   auto mismatch = [&](std::string_view what) {
     return badInput("'{}' does not suit this artifact: {}. Resume with the artifact that it was "
                     "trained with, or with one that freezes the same modules",
                     (folder / momentsName).string(), what);
   };
-  for (const Tensor &moment : moments) {
-    const Tensor *stored = file.find(moment.name);
-    if (!stored || stored->type != moment.type || stored->shape != moment.shape)
-      throw mismatch(fmt::format("it has no F32 {} '{}'", shapeText(moment.shape), moment.name));
-    // The tensor is a view of the device's own memory.
-    file.file().copyOut(stored->bytes, const_cast<std::byte *>(moment.bytes.data()));
-  }
-  if (file.tensors().size() != moments.size())
+  for (auto [role, prefix] : moments)
+    for (const auto &parameter : team.program().parameters) {
+      if (*parameter.*role < 0)
+        continue;
+      std::string name = std::string(prefix) + parameter->name;
+      const Tensor *stored = file.find(name);
+      if (!stored || stored->type != DataType::F32 || stored->shape != parameter->shape)
+        throw mismatch(fmt::format("it has no F32 {} '{}'", shapeText(parameter->shape), name));
+      writeWhole(team, *parameter, role, [&](std::span<float> piece, size_t first) {
+        file.file().copyOut(stored->bytes.subspan(first * sizeof(float), piece.size_bytes()),
+                            std::as_writable_bytes(piece).data());
+      });
+    }
+  if (file.tensors().size() != momentTensors(team).size())
     throw mismatch("it has moments of further parameters");
 }
 

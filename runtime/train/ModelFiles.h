@@ -1,19 +1,18 @@
-// Moves a device's weights and moments to and from the files of a Hugging Face folder.
+// Moves a team's weights and moments to and from the files of a Hugging Face folder.
 #pragma once
 
 #include "runtime/checkpoint/Tensor.h"
-#include "runtime/pef/Program.h"
+#include "runtime/mesh/WholeTensors.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <filesystem>
 
 namespace kiln {
 
-class Artifact;
-class Device;
 class LoadedModel;
+class SafetensorsWriter;
 
-/// Tensors go straight between the device's memory and the disk.
+/// The files are the same whatever the mesh.
 class ModelFiles {
 public:
   static constexpr const char *weightsName = "model.safetensors";
@@ -33,13 +32,19 @@ public:
   uint64_t momentBytes() const;
 
 private:
-  Device &device;
+  Team &team;
   std::string config;
   std::vector<TokenizerFile> tokenizer;
 };
 
-/// A view of each parameter's `buffer`, named `prefix` + its name. Frozen ones may have none.
-std::vector<Tensor> parameterTensors(Device &device, int32_t pef::ParameterT::*buffer,
-                                     std::string_view prefix);
+/// The name, type and shape of each parameter's tensor in a role, named `prefix` + its name. Frozen
+/// ones may have none.
+std::vector<Tensor> describeParameters(const pef::ProgramT &program, ParameterRole role,
+                                       std::string_view prefix);
+
+/// Writes those tensors' elements. `inspect` sees each piece first, and may change it.
+void writeParameters(
+    Team &team, ParameterRole role, SafetensorsWriter &file,
+    const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect = nullptr);
 
 } // namespace kiln

@@ -42,6 +42,18 @@ std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
   return point;
 }
 
+uint64_t chooseBatchRanks(const std::optional<ResumePoint> &point, uint64_t examplesPerRank,
+                          uint64_t dataRanks) {
+  if (!point || point->state.batchRanks == dataRanks)
+    return dataRanks;
+  uint64_t earlier = examplesPerRank * point->state.batchRanks;
+  if (point->state.recipe.value(globalBatchKey, Json()) != earlier)
+    return dataRanks;
+  inform(fmt::format("'{}' was trained on another mesh, so each step keeps its {} examples",
+                     point->folder.string(), earlier));
+  return point->state.batchRanks;
+}
+
 TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
                         const TrainOptions &options) {
   TrainerState &state = point.state;

@@ -18,6 +18,11 @@ struct ResumePoint {
 std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
                                              const TrainOptions &options);
 
+/// How many times a rank's batch a step takes: once for each data rank, unless the run resumes
+/// one that had the same flags on another mesh.
+uint64_t chooseBatchRanks(const std::optional<ResumePoint> &point, uint64_t examplesPerRank,
+                          uint64_t dataRanks);
+
 /// Loads the checkpoint's tensors and returns its state. `fresh` describes the run that resumes.
 TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
                         const TrainOptions &options);

@@ -1,10 +1,11 @@
 // Calls "accumulate" once for each micro-batch, and "update" with the step's scalars.
 #include "runtime/train/Step.h"
 
-#include "runtime/device/Stream.h"
+#include "runtime/mesh/WholeTensors.h"
+#include "runtime/pef/Shares.h"
 #include "runtime/tasks/Interrupts.h"
+#include "runtime/tasks/Packing.h"
 #include "runtime/train/LossScale.h"
-#include "runtime/train/Packing.h"
 
 #include <cmath>
 
@@ -27,63 +28,80 @@ bool allFinite(std::span<const float> elements) {
   return finite == elements.size();
 }
 
-Stepper::Stepper(Device &device, Stream &stream)
-    : device(device), stream(stream), feed(device.program(), accumulateEntry) {}
+Stepper::Stepper(Team &team) : team(team), feed(team.program(), accumulateEntry) {}
 
 double Stepper::accumulate(std::span<const Example> batch, NoiseKey noise, double scale) {
+  std::vector<const Sequence *> sequences(batch.size());
+  std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
+  std::vector<Packing> packings = packBatch(sequences, feed.limits(), team.replicas());
   LabelWeights weights = feed.weigh(batch, scale);
+
   double loss = 0;
-  for (const std::vector<size_t> &members : packBatch(batch, feed.limits())) {
-    InterruptDelay::throwIfInterrupted();
-    feed.write(batch, members, weights, noise, stream);
-    stream.call(accumulateEntry, Parallelism::Pool);
-    loss += stream.scalar(accumulateEntry, "loss");
+  auto addLoss = [&](const CallOutputs &output) { loss += output("loss").front(); };
+  std::vector<TeamCall> calls;
+  for (size_t replica = 0; replica < packings.size(); ++replica) {
+    Packing &packing = packings[replica];
+    // The last call sums the gradients over the replicas, so one without examples makes it too.
+    if (packing.empty())
+      packing.emplace_back();
+    for (const std::vector<size_t> &members : packing) {
+      auto write = [&, isLast = &members == &packing.back()](Stream &stream) {
+        InterruptDelay::throwIfInterrupted();
+        feed.write(batch, members, weights, noise, stream);
+        if (team.replicas() > 1)
+          stream.setRows(pef::lastCallSpace, isLast);
+      };
+      calls.push_back({replica, write, addLoss});
+    }
   }
+  team.call(accumulateEntry, calls);
   return loss / scale;
 }
 
 double Stepper::update(const AdamOptions &adam, double learningRate, uint64_t number,
                        double scale) {
-  auto set = [&](std::string_view port, double value) {
-    stream.setScalar(updateEntry, port, static_cast<float>(value));
+  auto write = [&](Stream &stream) {
+    auto set = [&](std::string_view port, double value) {
+      stream.setScalar(updateEntry, port, static_cast<float>(value));
+    };
+    set("learning_rate", learningRate);
+    set("beta1", adam.beta1);
+    set("beta2", adam.beta2);
+    set("epsilon", adam.epsilon);
+    set("weight_decay", adam.weightDecay);
+    set("correction1", 1 - std::pow(adam.beta1, number));
+    set("correction2", 1 - std::pow(adam.beta2, number));
+    set("max_norm", adam.maxGradNorm);
+    set("gradient_scale", 1 / scale);
   };
-  set("learning_rate", learningRate);
-  set("beta1", adam.beta1);
-  set("beta2", adam.beta2);
-  set("epsilon", adam.epsilon);
-  set("weight_decay", adam.weightDecay);
-  set("correction1", 1 - std::pow(adam.beta1, number));
-  set("correction2", 1 - std::pow(adam.beta2, number));
-  set("max_norm", adam.maxGradNorm);
-  set("gradient_scale", 1 / scale);
-  stream.call(updateEntry, Parallelism::Pool);
-  return stream.scalar(updateEntry, "gradient_norm");
+  double norm = 0;
+  auto readNorm = [&](const CallOutputs &output) { norm = output("gradient_norm").front(); };
+  std::vector<TeamCall> calls;
+  while (calls.size() < team.replicas())
+    calls.push_back({calls.size(), write, readNorm});
+  team.call(updateEntry, calls);
+  return norm;
 }
 
-std::vector<std::span<float>> Stepper::gradients() {
-  std::vector<std::span<float>> all;
-  for (const auto &parameter : device.program().parameters)
-    if (parameter->gradient >= 0)
-      all.push_back(device.elements(*parameter, parameter->gradient));
-  return all;
+/// An update whose norm is not finite does just that.
+void Stepper::discardGradients() { update({}, 0, 1, NAN); }
+
+bool Stepper::gradientsAreFinite() {
+  bool finite = true;
+  for (const auto &parameter : team.program().parameters)
+    if (finite && parameter->gradient >= 0)
+      readWhole(team, *parameter, &pef::ParameterT::gradient,
+                [&](std::span<float> piece) { finite &= allFinite(piece); });
+  return finite;
 }
 
-void Stepper::discardGradients() {
-  for (std::span<float> gradient : gradients())
-    std::ranges::fill(gradient, 0);
-}
-
-double Stepper::differentiate(std::span<const Example> batch, uint64_t seed) {
-  if (!needsLossScaling(device.program()))
-    return accumulate(batch, {seed}, 1);
+Stepper::ScaledGradients Stepper::differentiate(std::span<const Example> batch, uint64_t seed) {
+  if (!needsLossScaling(team.program()))
+    return {accumulate(batch, {seed}, 1), 1};
   for (LossScale scale;; discardGradients()) {
     double loss = accumulate(batch, {seed}, scale.factor);
-    if (std::isfinite(loss) && !std::ranges::all_of(gradients(), allFinite) && scale.backOff())
-      continue;
-    for (std::span<float> gradient : gradients())
-      for (float &element : gradient)
-        element /= static_cast<float>(scale.factor);
-    return loss;
+    if (!std::isfinite(loss) || gradientsAreFinite() || !scale.backOff())
+      return {loss, scale.factor};
   }
 }
 

@@ -6,18 +6,18 @@
 
 namespace kiln {
 
-class Device;
+class Team;
 
 /// Whether any module computes in fp16, so that the loss must be scaled.
 bool needsLossScaling(const pef::ProgramT &program);
 
 class Stepper {
 public:
-  /// `stream` runs on `device`, and both must outlive this.
-  Stepper(Device &device, Stream &stream);
+  /// `team` must outlive this.
+  explicit Stepper(Team &team);
 
-  /// Adds `scale` times the gradient of the batch's mean loss to the device's gradients, and
-  /// returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
+  /// Adds `scale` times the gradient of the batch's mean loss to the team's gradients, which must
+  /// be zero, and returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
   double accumulate(std::span<const Example> batch, NoiseKey noise, double scale);
 
   /// Takes AdamW step number `number`, counted from 1, and zeroes the gradients. Returns their
@@ -27,15 +27,20 @@ public:
   /// Zeroes the gradients and changes nothing else.
   void discardGradients();
 
-  /// Makes the device's gradients, which must be zero, those of the batch's mean loss with the
-  /// dropout of a run's first step, and returns that loss.
-  double differentiate(std::span<const Example> batch, uint64_t seed);
+  struct ScaledGradients {
+    double loss;
+    /// The team's gradients are this many times the true ones.
+    double scale;
+  };
+
+  /// Makes the team's gradients, which must be zero, those of the batch's mean loss with the
+  /// dropout of a run's first step.
+  ScaledGradients differentiate(std::span<const Example> batch, uint64_t seed);
 
 private:
-  std::vector<std::span<float>> gradients();
+  bool gradientsAreFinite();
 
-  Device &device;
-  Stream &stream;
+  Team &team;
   LabelledFeed feed;
 };
 

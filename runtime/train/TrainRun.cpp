@@ -3,7 +3,6 @@
 
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineWriter.h"
-#include "runtime/device/Stream.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"
@@ -31,7 +30,10 @@ public:
     HeldOutSets heldOut(*task, model, run);
     settleBestMetric(options, heldOut.metricNames());
     std::unique_ptr<TrainingSet> examples = readTrainingSet(*task, run);
-    Schedule schedule(options, examples->size(), batchSizeOf(options, model.program()));
+    uint64_t batchSize = batchSizeOf(options, model.program());
+    batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
+                                  model.team().replicas());
+    Schedule schedule(options, examples->size(), batchSize * batchRanks);
     Shuffle shuffle(schedule, run.seed);
     auto batchAfter = [&](uint64_t steps) {
       std::vector<Example> batch;
@@ -62,6 +64,7 @@ private:
                        .arithmetic = describeArithmetic()};
     if (resumePoint)
       state = resumeFrom(std::move(*resumePoint), state, files, options);
+    state.batchRanks = batchRanks;
 
     // A new checkpoint is complete before an old one goes, and the best may stay beside the newest.
     uint64_t limit = options.saveTotalLimit, checkpoints = schedule.savesAfter(state.step);
@@ -73,7 +76,7 @@ private:
                        schedule.examples, std::min(schedule.globalBatchSize, schedule.examples),
                        schedule.totalSteps, schedule.epochsAfter(schedule.totalSteps)));
 
-    model.stream().commitMemory();
+    model.team().commitMemory();
     InterruptDelay delay;
     Trainer trainer({model, files, output, options, schedule, run.seed, std::move(batchAfter),
                      std::move(evaluate)},
@@ -89,9 +92,11 @@ private:
 
   std::string describeArithmetic() const {
     const BatchLimits &limits = model.feed().limits();
-    return fmt::format("code {:016x}, {} rows, {} sequences",
+    uint32_t replicas = model.program().data_ranks;
+    return fmt::format("code {:016x}, {} rows, {} sequences{}",
                        pef::findSegment(model.program(), pef::SegmentKind::Code)->checksum,
-                       limits.rows, limits.sequences);
+                       limits.rows, limits.sequences,
+                       replicas > 1 ? fmt::format(", {} replicas", replicas) : "");
   }
 
   const Artifact &artifact;
@@ -100,6 +105,7 @@ private:
   OutputFolder output;
   std::optional<ResumePoint> resumePoint;
   LoadedModel model;
+  uint64_t batchRanks = 1;
   bool evaluatedFinalModel = false;
 };
 

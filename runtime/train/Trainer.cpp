@@ -4,7 +4,6 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/device/Stream.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/ModelFiles.h"
@@ -15,8 +14,7 @@
 namespace kiln {
 
 Trainer::Trainer(TrainingSetup given, TrainerState start)
-    : setup(std::move(given)), state(std::move(start)),
-      stepper(setup.model.device(), setup.model.stream()),
+    : setup(std::move(given)), state(std::move(start)), stepper(setup.model.team()),
       log(state, setup.schedule, setup.folder.path(), setup.options.reportToTensorboard),
       scalesLoss(needsLossScaling(setup.model.program())), firstStep(state.step) {}
 
@@ -127,12 +125,12 @@ Json Trainer::finish(double seconds) {
   if (state.updates == 0)
     warn("every step overflowed fp16 and was skipped, so the weights are as they were; take more "
          "steps, or compile with --bf16");
-  setup.model.device().clearState();
+  setup.model.team().clearState();
   if (const BestCheckpoint &best = state.best;
       setup.options.loadBestModelAtEnd && best.step > 0 && best.step != state.step) {
     inform(fmt::format("loading the best model, '{}', whose {} is {:.6g}", best.folder,
                        setup.options.metricForBestModel, best.metric));
-    setup.model.stream().releaseMemory();
+    setup.model.team().releaseMemory();
     setup.files.loadModel(best.folder);
     evaluationIsCurrent = false;
   }

@@ -43,6 +43,7 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("step", state.step);
   visit("updates", state.updates);
   visit("last_evaluated_step", state.lastEvaluatedStep);
+  visit("batch_ranks", state.batchRanks);
   visit("loss_scale", state.lossScale.factor);
   visit("loss_scale_steps", state.lossScale.finiteSteps);
   visit("loss_sum", state.loss.sum);
@@ -83,6 +84,8 @@ TrainerState TrainerState::load(const std::filesystem::path &folder) {
   if (own["version"] != stateVersion)
     throw badInput("'{}' has version {}, and this Kiln reads version {}; upgrade Kiln",
                    path.string(), own["version"].dump(), stateVersion);
+  // A checkpoint of one rank may leave this out.
+  own.emplace("batch_ranks", 1U);
   TrainerState state{.recipe = Json::object()};
   visitOwnFields(state, [&]<typename T>(const char *key, T &field) {
     require(own[key].type() == Json(field).type() ||
@@ -126,7 +129,7 @@ Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
           {"--max_grad_norm", options.adam.maxGradNorm},
           {"--metric_for_best_model", options.metricForBestModel},
           {"--greater_is_better", options.greaterIsBetter.value_or(false)},
-          {"batch size times accumulation", schedule.globalBatchSize},
+          {globalBatchKey, schedule.globalBatchSize},
           {"total steps", schedule.totalSteps},
           {"warm-up steps", schedule.warmupSteps},
           {"training examples", describeExamples(examples)}};

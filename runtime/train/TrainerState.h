@@ -35,6 +35,8 @@ struct TrainerState {
   /// The steps that no overflow made void. They drive the learning rate and Adam's corrections.
   uint64_t updates = 0;
   uint64_t lastEvaluatedStep = 0;
+  /// The data ranks whose batches made a step, when the run began.
+  uint64_t batchRanks = 1;
   LossScale lossScale;
   MeanLoss loss, lossSinceLog;
   BestCheckpoint best;
@@ -51,6 +53,9 @@ struct TrainerState {
   void save(const std::filesystem::path &folder, const Schedule &schedule) const;
   static TrainerState load(const std::filesystem::path &folder);
 };
+
+/// The recipe's name for the examples of a step, over all ranks.
+constexpr const char *globalBatchKey = "batch size times accumulation";
 
 /// The flags and the data that decide a run's weights, each under the name that an error gives it.
 Json describeRecipe(const TrainOptions &options, const Schedule &schedule,

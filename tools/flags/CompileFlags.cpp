@@ -106,12 +106,24 @@ static void readDecisionFlags(const CommandLine &line, CompileOptions &options) 
   line.read("decisions", options.decisionFiles);
 }
 
+static void readMeshFlags(const CommandLine &line, CompileOptions &options) {
+  line.read("tensor_parallel", options.tensorRanks);
+  line.read("world_size", options.dataRanks);
+  line.read("shard_optimizer", options.shardOptimizer);
+  if (line.isOn("data_parallel") && !options.dataRanks)
+    throw badInput("--data_parallel needs -ws N, the number of replicas");
+  if (line.get<bool>("data_parallel") == false && options.dataRanks.value_or(1) > 1)
+    throw badInput("--data_parallel False contradicts -ws {}; give only one of them",
+                   *options.dataRanks);
+}
+
 CompileOptions compileOptionsFrom(const CommandLine &line) {
   CompileOptions options;
   options.phase = line.isOn("inference") ? Phase::Inference : Phase::Train;
   readModelFlags(line, options);
   readHeadFlags(line, options);
   readDecisionFlags(line, options);
+  readMeshFlags(line, options);
   line.read("target", options.target);
   line.read("tile_model", options.tileModel);
   options.output = artifactToWrite(line);

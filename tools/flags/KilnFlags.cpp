@@ -59,6 +59,10 @@ constexpr Flag kilnFlagTable[] = {
     {"ckpt_ratio", aShare, InCompile, "In training, recompute this share of layers"},
     {"gradient_checkpointing", onOff, InCompile, "In training, recompute all layers"},
     {"memory_budget", {FlagType::Bytes, "SIZE"}, compiledIn, "A limit on memory, such as 8GiB"},
+    {"tensor_parallel,n_chips", wholeFrom(1, 1 << 16), compiledIn, "Share each layer among N ranks"},
+    {"data_parallel", onOff, compiledIn, "Share each batch among -ws replicas of those ranks"},
+    {"world_size,ws", wholeFrom(1, 1 << 16), compiledIn, "The number of replicas"},
+    {"shard_optimizer", onOff, compiledIn, "Divide the optimizer's moments among the replicas"},
     {"no_weights", onOff, InCompile, "Leave the weights out; `run` then binds a checkpoint"},
     {"tile_model", aFile, InCompile, ""},
 

@@ -6,7 +6,7 @@ namespace kiln {
 namespace {
 
 constexpr std::string_view harmlessSwitches =
-    "batch_eval_metrics data_parallel dataloader_in_order dataloader_persistent_workers "
+    "batch_eval_metrics dataloader_in_order dataloader_persistent_workers "
     "dataloader_pin_memory ddp_broadcast_buffers ddp_find_unused_parameters ddp_static_graph "
     "disable_tqdm enable_jit_checkpoint eval_do_concat_batches eval_on_start "
     "eval_use_gather_object full_determinism hub_always_push hub_private_repo "
@@ -36,7 +36,7 @@ constexpr std::string_view harmlessLists = "debug include_for_metrics";
 constexpr std::string_view essentialSwitches =
     "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
     "fp16_full_eval group_by_length ignore_data_skip "
-    "no_average_tokens_across_devices shard_optimizer streaming tf32 trust_remote_code";
+    "no_average_tokens_across_devices streaming tf32 trust_remote_code";
 
 constexpr std::string_view essentialValues =
     "data_seed dataset_config_name dataset_name deepspeed "
@@ -54,9 +54,7 @@ std::span<const Flag> lackingFlags() {
         {"average_tokens_across_devices", {FlagType::Switch}, LackingEssential, "", "True"},
         {"label_smoothing_factor", number, LackingEssential, "", "0"},
         {"optim", {FlagType::Text}, LackingEssential, "", "adamw_torch|adamw_torch_fused"},
-        {"tensor_parallel,n_chips", number, LackingEssential, "", "1"},
         {"train_sampling_strategy", {FlagType::Text}, LackingEssential, "", "random"},
-        {"world_size,ws", number, LackingEssential, "", "1"},
     };
     auto add = [&](std::string_view names, FlagType::Kind kind, FlagRole role,
                    std::string_view neutral = "") {

@@ -39,6 +39,12 @@ static bool flagAgrees(std::string_view name, const Json &value, const pef::Prog
   Json compiled = recordedValue(provenance.flags, name);
   if (value == compiled || (value == false && compiled.is_null()))
     return true;
+  if (name == "tensor_parallel")
+    return value == program.tensor_ranks;
+  if (name == "world_size")
+    return value == program.data_ranks;
+  if (name == "data_parallel" || name == "shard_optimizer")
+    return value == (name == "data_parallel" ? program.data_ranks > 1 : program.shards_optimizer);
   if (name == "O")
     return value == recordedValue(provenance.settings, "compiler.opt_level");
   if (name == "memory_budget")

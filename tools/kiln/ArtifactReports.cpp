@@ -6,6 +6,8 @@
 #include "runtime/device/Processor.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/MemoryUse.h"
+#include "runtime/pef/Shares.h"
+#include "tools/kiln/MeshReports.h"
 #include "tools/kiln/RecordedSettings.h"
 
 #include <fmt/ranges.h>
@@ -41,14 +43,16 @@ static Json describePorts(const pef::ProgramT &program, const pef::Tables<pef::P
 static Json describeEntryPoint(const pef::ProgramT &program, const pef::EntryPointT &entry) {
   Json launches = Json::array();
   for (const auto &launch : entry.launches)
-    launches.push_back({{"kernel", program.kernels[launch->kernel]->name},
-                        {"modules", launch->modules},
-                        {"flops", launch->cost ? launch->cost->flops() : 0},
-                        {"bytes", launch->cost ? launch->cost->bytes() : 0}});
+    if (!launch->collective)
+      launches.push_back({{"kernel", program.kernels[launch->kernel]->name},
+                          {"modules", launch->modules},
+                          {"flops", launch->cost ? launch->cost->flops() : 0},
+                          {"bytes", launch->cost ? launch->cost->bytes() : 0}});
   return {{"name", entry.name},
           {"inputs", describePorts(program, entry.inputs)},
           {"outputs", describePorts(program, entry.outputs)},
-          {"launches", launches}};
+          {"launches", launches},
+          {"collectives", describeCollectives(program, entry)}};
 }
 
 static Json describeSettings(const pef::Tables<pef::SettingT> &settings) {
@@ -92,6 +96,7 @@ Json describeArtifact(const Artifact &artifact) {
                     {"architecture", program.target->architecture},
                     {"features", program.target->features},
                     {"missing_features", missingFeatures(*program.target)}};
+  json["mesh"] = describeMesh(program);
   Json &memory = json["memory"] = {{"weights_bytes", program.weights_bytes},
                                    {"state_bytes", program.state_bytes},
                                    {"total_bytes", pef::memoryUse(program, 1)},
@@ -145,6 +150,8 @@ std::string summariseArtifact(const Artifact &artifact) {
                             fmt::join(target.features, " ")));
   if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
     row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
+  if (pef::rankCount(program) > 1)
+    row("mesh", pef::spellMesh(program) + "; the sizes below are each rank's");
 
   for (const auto &entry : program.entry_points) {
     row("entry point", fmt::format("{}, {} launches", entry->name, entry->launches.size()));

@@ -4,14 +4,16 @@
 #include "runtime/base/Error.h"
 
 #include <filesystem>
+#include <span>
 
 namespace kiln {
 
 class CommandLine;
 
-ExitStatus runCommand(const CommandLine &line);
+// A command that may have to start other ranks also takes the words that follow the program's name.
+ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words);
 ExitStatus inspectCommand(const CommandLine &line);
-ExitStatus verifyCommand(const CommandLine &line);
+ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words);
 ExitStatus tokenizeCommand(const CommandLine &line);
 
 /// The value of -p, which must be given.

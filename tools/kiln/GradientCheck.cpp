@@ -2,6 +2,7 @@
 // the largest gradient of its module, whose terms have the same size.
 #include "tools/kiln/GradientCheck.h"
 
+#include "runtime/mesh/WholeTensors.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/train/Step.h"
 
@@ -33,14 +34,19 @@ static std::vector<Example> labelProbes(const pef::ModelT &model,
   return examples;
 }
 
-std::vector<GradientDifference> compareGradients(Device &tested, Device &reference,
+static std::vector<float> readGradient(Team &team, const pef::ParameterT &parameter) {
+  std::vector<float> all;
+  readWhole(team, parameter, &pef::ParameterT::gradient,
+            [&](std::span<float> piece) { all.insert(all.end(), piece.begin(), piece.end()); });
+  return all;
+}
+
+std::vector<GradientDifference> compareGradients(Team &tested, Team &reference,
                                                  std::span<const ProbeBatch> batches,
                                                  uint64_t seed) {
   std::vector<Example> examples = labelProbes(*tested.program().model, batches, seed);
-  for (Device *device : {&tested, &reference}) {
-    Stream stream(*device);
-    Stepper(*device, stream).differentiate(examples, seed);
-  }
+  double testedScale = Stepper(tested).differentiate(examples, seed).scale;
+  Stepper(reference).differentiate(examples, seed);
 
   // The greatest mean squares among each module's parameters.
   struct Squares {
@@ -53,11 +59,11 @@ std::vector<GradientDifference> compareGradients(Device &tested, Device &referen
     if (parameter->gradient < 0 || !plain || plain->gradient < 0 ||
         plain->shape != parameter->shape)
       continue;
-    std::span<const float> actual = tested.elements(*parameter, parameter->gradient);
-    std::span<const float> wanted = reference.elements(*plain, plain->gradient);
+    std::vector<float> actual = readGradient(tested, *parameter);
+    std::vector<float> wanted = readGradient(reference, *plain);
     double error = 0, size = 0;
     for (size_t i = 0; i < wanted.size(); ++i) {
-      error += std::pow(double{actual[i]} - wanted[i], 2);
+      error += std::pow(actual[i] / testedScale - wanted[i], 2);
       size += double{wanted[i]} * wanted[i];
     }
     std::string path = parameter->name.substr(0, parameter->name.rfind('.'));

@@ -14,8 +14,7 @@ struct GradientDifference {
 
 /// Labels the sequences from `seed` and differentiates both programs on them as one batch, with the
 /// same dropout. Gives the modules that `tested` trains, in the order of the backward pass.
-std::vector<GradientDifference> compareGradients(Device &tested, Device &reference,
-                                                 std::span<const ProbeBatch> batches,
-                                                 uint64_t seed);
+std::vector<GradientDifference>
+compareGradients(Team &tested, Team &reference, std::span<const ProbeBatch> batches, uint64_t seed);
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 #include "tools/kiln/ArtifactReports.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/DecisionReports.h"
+#include "tools/kiln/MeshReports.h"
 
 namespace kiln {
 
@@ -24,7 +25,7 @@ ExitStatus inspectCommand(const CommandLine &line) {
     printResult(describeArtifact(artifact).dump(2, ' ', false, Json::error_handler_t::replace) +
                 '\n');
   else if (line.isOn("explain"))
-    printResult(explainDecisions(*artifact.program().provenance));
+    printResult(explainDecisions(*artifact.program().provenance) + explainMesh(artifact.program()));
   else if (!dump)
     printResult(summariseArtifact(artifact));
   return ExitStatus::Success;

@@ -1,5 +1,6 @@
 // The `kiln` program: finds the command and hands it the rest of the command line.
 #include "runtime/base/Spelling.h"
+#include "runtime/mesh/Ranks.h"
 #include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
@@ -57,6 +58,11 @@ static Command commandNamed(const std::string &word) {
                  nearestSpelling(word, names));
 }
 
+/// Whether the command may be one rank of several.
+static bool runsOnMesh(std::span<const std::string> words) {
+  return !words.empty() && (words[0] == "run" || words[0] == "verify" || words[0] == "test");
+}
+
 static ExitStatus dispatchCommand(std::span<const std::string> words) {
   if (words.empty())
     throw badInput("no command was given\n\n{}", overview);
@@ -79,11 +85,11 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
   case Command::Compile:
     becomeCompiler(words.subspan(1));
   case Command::Run:
-    return runCommand(line);
+    return runCommand(line, words);
   case Command::Inspect:
     return inspectCommand(line);
   case Command::Verify:
-    return verifyCommand(line);
+    return verifyCommand(line, words);
   case Command::Tokenize:
     return tokenizeCommand(line);
   }
@@ -94,6 +100,8 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
 
 int main(int argc, char **argv) {
   kiln::handleSignals();
+  std::vector<std::string> words(argv + 1, argv + argc);
+  auto body = [&] { return kiln::dispatchCommand(words); };
   return kiln::runReportingErrors(
-      [&] { return kiln::dispatchCommand(std::vector<std::string>(argv + 1, argv + argc)); });
+      [&] { return kiln::runsOnMesh(words) ? kiln::withRankOutput(body) : body(); });
 }

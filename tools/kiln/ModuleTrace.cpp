@@ -81,14 +81,14 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
 }
 
 /// The modules of "predict" are those of "forward", so it shows its ports alone.
-static void traceEntry(Device &device, const pef::EntryPointT &entry, const ProbeBatch &batch,
+static void traceEntry(Team &team, const pef::EntryPointT &entry, const ProbeBatch &batch,
                        const std::function<void(ModuleOutput)> &visit) {
-  const pef::ProgramT &program = device.program();
+  const pef::ProgramT &program = team.program();
   bool isForward = entry.name == "forward";
   MicroBatch micro;
   for (const Sequence &sequence : batch)
     micro.add(sequence);
-  Stream stream(device);
+  Stream &stream = team.stream();
   std::vector<size_t> starts = Feed(program, entry.name).write(micro, stream);
 
   auto show = [&](size_t index, const std::string &name, size_t launches) {
@@ -108,9 +108,14 @@ static void traceEntry(Device &device, const pef::EntryPointT &entry, const Prob
     visit(std::move(output));
   };
 
-  // The arena keeps nothing between calls, so the first launch to use a buffer writes it.
+  // The arena keeps nothing between calls, so the first launch to use a buffer writes it. What a
+  // collective writes is there once it has been waited for.
   std::set<int64_t> written;
+  team.mirror(entry.name);
   stream.call(entry.name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    if (const auto &collective = entry.launches[launch]->collective;
+        collective && !collective->is_wait)
+      return;
     for (const pef::Argument &argument : entry.launches[launch]->arguments) {
       if (argument.kind() != pef::ArgumentKind::Buffer || !written.insert(argument.value()).second)
         continue;
@@ -124,14 +129,14 @@ static void traceEntry(Device &device, const pef::EntryPointT &entry, const Prob
     show(port->buffer, (isForward ? "" : entry.name + "'s ") + port->name, entry.launches.size());
 }
 
-void traceForward(Device &device, const ProbeBatch &batch,
+void traceForward(Team &team, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit) {
-  const pef::ProgramT &program = device.program();
+  const pef::ProgramT &program = team.program();
   if (!pef::findNamed(program.entry_points, "forward"))
     throw badInput("the artifact has no \"forward\" entry point to verify");
   for (const char *name : {"forward", "predict"})
     if (const pef::EntryPointT *entry = pef::findNamed(program.entry_points, name))
-      traceEntry(device, *entry, batch, visit);
+      traceEntry(team, *entry, batch, visit);
 }
 
 } // namespace kiln

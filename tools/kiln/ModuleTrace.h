@@ -1,7 +1,7 @@
 // Runs a text model on synthetic sequences and shows each module's output as it is written.
 #pragma once
 
-#include "runtime/device/Stream.h"
+#include "runtime/mesh/Team.h"
 #include "runtime/tasks/Sequence.h"
 
 namespace kiln {
@@ -26,7 +26,7 @@ struct ModuleOutput {
 
 /// Calls "forward" and gives `visit` each named f32 or bf16 buffer after the launch that writes it,
 /// and then the output ports, and those of "predict".
-void traceForward(Device &device, const ProbeBatch &batch,
+void traceForward(Team &team, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit);
 
 } // namespace kiln

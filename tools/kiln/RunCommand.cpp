@@ -6,6 +6,7 @@
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/MeshCommand.h"
 #include "tools/kiln/TrainFlags.h"
 
 namespace kiln {
@@ -24,7 +25,7 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   RunOptions options;
   std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
   options.artifact = named ? *named : artifactPath(line);
-  line.read("threads", options.threads);
+  options.resources = resourcesFrom(line);
 
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("tokenizer_name", options.tokenizerName);
@@ -66,8 +67,7 @@ static RunOptions runOptionsFrom(const CommandLine &line) {
   return options;
 }
 
-ExitStatus runCommand(const CommandLine &line) {
-  RunOptions options = runOptionsFrom(line);
+static ExitStatus leadRun(const CommandLine &line, const RunOptions &options) {
   if (line.find("p") && (line.find("pef") || line.find("output_folder")))
     warn("-p names the artifact, so --pef and --output_folder have no effect");
   requireAgreement(line, options.artifact);
@@ -75,6 +75,14 @@ ExitStatus runCommand(const CommandLine &line) {
   if (line.isOn("do_train"))
     return runTraining(options, trainOptionsFrom(line));
   return runInference(options, writeGradients);
+}
+
+ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words) {
+  RunOptions options = runOptionsFrom(line);
+  return runAsRanks(options.artifact, line, words, [&](World *world) {
+    options.world = world;
+    return leadRun(line, options);
+  });
 }
 
 ExitStatus tokenizeCommand(const CommandLine &line) {

@@ -4,6 +4,7 @@
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/GradientCheck.h"
+#include "tools/kiln/MeshCommand.h"
 #include "tools/kiln/ModuleTrace.h"
 #include "tools/kiln/RecordedSettings.h"
 #include "tools/kiln/Reference.h"
@@ -63,7 +64,7 @@ static double relativeError(const ModuleOutput &actual, const ModuleOutput &refe
 }
 
 /// The outputs that both programs write, in the order in which `tested` writes them.
-static std::vector<OutputDifference> compareOutputs(Device &tested, Device &reference,
+static std::vector<OutputDifference> compareOutputs(Team &tested, Team &reference,
                                                     std::span<const ProbeBatch> batches) {
   std::map<size_t, OutputDifference> byOrder;
   for (const ProbeBatch &batch : batches) {
@@ -86,9 +87,9 @@ static std::vector<OutputDifference> compareOutputs(Device &tested, Device &refe
 }
 
 /// An artifact without weights gets those that its reference was compiled with.
-static void loadTestedWeights(Device &device, const Artifact &artifact, const CommandLine &line) {
+static void loadTestedWeights(Team &team, const Artifact &artifact, const CommandLine &line) {
   if (artifact.hasWeights())
-    return device.mapWeights(artifact);
+    return team.mapWeights();
   const pef::ProgramT &program = artifact.program();
   MatchOptions match;
   if (Json seed = recordedValue(program.provenance->flags, "seed"); seed.is_number_unsigned())
@@ -98,12 +99,12 @@ static void loadTestedWeights(Device &device, const Artifact &artifact, const Co
   auto flag = [&](std::string_view name) { return givenOrRecorded(name, line, artifact); };
   if (flag("model_name_or_path").empty()) {
     FreshParameters parameters(match.seed);
-    return device.bind(parameters);
+    return team.bind(parameters);
   }
   ModelFolder folder = ModelFolder::open(
       flag("model_name_or_path"), HubOptions::fromEnvironment(flag("revision"), flag("cache_dir")));
   CheckpointParameters parameters(program, folder, match);
-  device.bind(parameters);
+  team.bind(parameters);
 }
 
 /// Both programs get the same ids, which generated code does not check.
@@ -124,7 +125,7 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
 }
 
 /// Returns the report on gradients that agree.
-static std::string verifyGradients(const Artifact &artifact, Device &tested, Device &reference,
+static std::string verifyGradients(const Artifact &artifact, Team &tested, Team &reference,
                                    std::span<const ProbeBatch> batches, uint64_t seed) {
   std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
   if (differences.empty())
@@ -142,15 +143,14 @@ static std::string verifyGradients(const Artifact &artifact, Device &tested, Dev
                      differences.size(), worst->module, describeError(worst->error, tolerance));
 }
 
-ExitStatus verifyCommand(const CommandLine &line) {
+static ExitStatus leadVerification(const CommandLine &line, World *world) {
   Artifact artifact(artifactPath(line));
-  int threads = line.get<int>("threads").value_or(0);
-  Device tested(artifact, threads);
+  Team tested(artifact, resourcesFrom(line), world);
   std::unique_ptr<Artifact> plain = compileReference(artifact, line);
   requireSameModel(artifact, *plain);
   loadTestedWeights(tested, artifact, line);
-  Device reference(*plain, threads);
-  reference.mapWeights(*plain);
+  Team reference(*plain, resourcesFrom(line), /*world=*/nullptr);
+  reference.mapWeights();
 
   uint64_t seed = line.get<uint64_t>("seed").value_or(42);
   std::vector<ProbeBatch> batches = probeBatches(artifact.program(), plain->program(), seed);
@@ -174,6 +174,11 @@ ExitStatus verifyCommand(const CommandLine &line) {
   if (pef::isTraining(artifact.program()))
     printResult(verifyGradients(artifact, tested, reference, batches, seed));
   return ExitStatus::Success;
+}
+
+ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words) {
+  return runAsRanks(artifactPath(line), line, words,
+                    std::bind_front(leadVerification, std::cref(line)));
 }
 
 } // namespace kiln

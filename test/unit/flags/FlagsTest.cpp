@@ -67,8 +67,8 @@ TEST(Flags, MistakesAreNamed) {
 }
 
 TEST(Flags, WhatKilnLacksIsRefusedOnlyIfItChangesResults) {
-  for (const char *flags : {"--label_smoothing_factor 0.1", "--optim sgd", "--tf32", "--n-chips 2",
-                            "--data-parallel -ws 2", "--fsdp full_shard auto_wrap"})
+  for (const char *flags :
+       {"--label_smoothing_factor 0.1", "--optim sgd", "--tf32", "--fsdp full_shard auto_wrap"})
     expectRefused(flags, "would change the results");
   expectRefused("--precision int8", "cannot honour");
   EXPECT_NO_THROW(compiled("--label_smoothing_factor 0.0 --optim adamw_torch --tf32 False -ws 1 "

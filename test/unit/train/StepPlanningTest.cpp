@@ -1,11 +1,12 @@
 // Schedules, shuffling, packing and loss scaling.
 #include "ExpectError.h"
+#include "runtime/tasks/Packing.h"
 #include "runtime/train/LossScale.h"
-#include "runtime/train/Packing.h"
 #include "runtime/train/Schedule.h"
 
 #include <numeric>
 #include <random>
+#include <ranges>
 
 namespace kiln {
 namespace {
@@ -63,12 +64,16 @@ TEST(Shuffle, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
 }
 
 /// The rows of each micro-batch. Checks that they fit and hold every example once.
-std::vector<size_t> packedRows(const std::vector<size_t> &lengths, const BatchLimits &limits) {
+std::vector<size_t> packedRows(const std::vector<size_t> &lengths, const BatchLimits &limits,
+                               size_t replicas = 1) {
   std::vector<Example> batch(lengths.size());
   for (size_t i = 0; i < batch.size(); ++i)
     batch[i].sequence.ids.resize(lengths[i]);
   std::vector<size_t> rows, uses(batch.size());
-  for (const std::vector<size_t> &members : packBatch(batch, limits)) {
+  std::vector<const Sequence *> sequences(batch.size());
+  std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
+  std::vector<Packing> packings = packBatch(sequences, limits, replicas);
+  for (const std::vector<size_t> &members : std::views::join(packings)) {
     MicroBatch micro;
     for (size_t member : members) {
       EXPECT_TRUE(micro.hasRoomFor(batch[member].sequence, limits));

@@ -1,6 +1,6 @@
 // Bin packing, longest first: first fit finds a small count, and then the emptiest bin evens it
 // out.
-#include "runtime/train/Packing.h"
+#include "runtime/tasks/Packing.h"
 
 #include <numeric>
 #include <optional>
@@ -9,14 +9,14 @@ namespace kiln {
 
 /// Puts the examples in `order` into `count` micro-batches, each into the emptiest that has room.
 /// Without a count, each goes into the first that has room, or else into a new one.
-static std::optional<Packing> fillMicroBatches(std::span<const Example> batch,
+static std::optional<Packing> fillMicroBatches(std::span<const Sequence *const> batch,
                                                std::span<const size_t> order,
                                                const BatchLimits &limits,
                                                std::optional<size_t> count) {
   std::vector<MicroBatch> bins(count.value_or(0));
   Packing members(bins.size());
   for (size_t example : order) {
-    const Sequence &sequence = batch[example].sequence;
+    const Sequence &sequence = *batch[example];
     size_t chosen = bins.size();
     for (size_t bin = 0; bin < bins.size(); ++bin)
       if (bins[bin].hasRoomFor(sequence, limits) &&
@@ -34,12 +34,8 @@ static std::optional<Packing> fillMicroBatches(std::span<const Example> batch,
   return members;
 }
 
-Packing packBatch(std::span<const Example> batch, const BatchLimits &limits) {
-  std::vector<size_t> order(batch.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::sort(order, {}, [&](size_t example) {
-    return std::pair(-std::ssize(batch[example].sequence.ids), example);
-  });
+static Packing packShare(std::span<const Sequence *const> batch, std::span<const size_t> order,
+                         const BatchLimits &limits) {
   Packing best = *fillMicroBatches(batch, order, limits, std::nullopt);
   // With padding, first fit has put like lengths together, and mixing them would add work.
   for (size_t count = best.size(); count > 1 && !limits.padded; --count) {
@@ -51,6 +47,21 @@ Packing packBatch(std::span<const Example> batch, const BatchLimits &limits) {
   for (std::vector<size_t> &members : best)
     std::ranges::sort(members);
   return best;
+}
+
+std::vector<Packing> packBatch(std::span<const Sequence *const> batch, const BatchLimits &limits,
+                               size_t replicas) {
+  std::vector<size_t> order(batch.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](size_t example) {
+    return std::pair(-std::ssize(batch[example]->ids), example);
+  });
+  constexpr BatchLimits unlimited{SIZE_MAX, SIZE_MAX};
+  Packing shares = *fillMicroBatches(batch, order, unlimited, replicas);
+  std::vector<Packing> packings(replicas);
+  for (size_t replica = 0; replica < replicas; ++replica)
+    packings[replica] = packShare(batch, shares[replica], limits);
+  return packings;
 }
 
 } // namespace kiln

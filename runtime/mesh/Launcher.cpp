@@ -1,0 +1,182 @@
+// `mpirun` gets a session of its own, since it would answer Ctrl-C by killing the ranks before they
+// could save. What it prints is shown only if it fails to start them.
+#include "runtime/mesh/Launcher.h"
+
+#include "runtime/mesh/Tether.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+
+namespace kiln {
+namespace {
+
+std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> arguments) {
+  std::vector<std::string> words{"mpirun",
+                                 "--allow-run-as-root",
+                                 "--oversubscribe",
+                                 "--bind-to",
+                                 "none",
+                                 "-n",
+                                 std::to_string(ranks),
+                                 std::filesystem::read_symlink("/proc/self/exe")};
+  for (const std::string &argument : arguments) {
+    // To `mpirun` a lone colon starts another program.
+    if (argument == ":")
+      words.back() += "=:";
+    else
+      words.push_back(argument);
+  }
+  return words;
+}
+
+/// The user's own settings come first, and so win.
+std::vector<std::string> mpirunEnvironment(const TetherPost &post) {
+  std::vector<std::string> settings{fmt::format("{}={}", tetherVariable, post.name())};
+  // Inside a Slurm job, `mpirun` would spread the ranks over all its machines.
+  for (char **setting = environ; *setting; ++setting)
+    if (!std::string_view(*setting).starts_with("SLURM_"))
+      settings.emplace_back(*setting);
+  // Shared memory alone: probing for networks and for `ssh` is slow, and fails in containers.
+  for (auto [name, value] : {std::pair{"pml", "ob1"},
+                             {"btl", "self,vader"},
+                             {"btl_vader_single_copy_mechanism", "none"},
+                             {"plm_rsh_agent", "false"},
+                             {"odls_base_sigkill_timeout", "0"}})
+    if (std::string variable = fmt::format("OMPI_MCA_{}", name); !std::getenv(variable.c_str()))
+      settings.push_back(fmt::format("{}={}", variable, value));
+  return settings;
+}
+
+std::vector<char *> pointersTo(std::vector<std::string> &texts) {
+  std::vector<char *> pointers(texts.size() + 1);
+  std::ranges::transform(texts, pointers.begin(), [](std::string &text) { return text.data(); });
+  return pointers;
+}
+
+pid_t spawnDetached(std::vector<std::string> words, std::vector<std::string> settings, int log) {
+  posix_spawn_file_actions_t actions;
+  ::posix_spawn_file_actions_init(&actions);
+  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, log, STDOUT_FILENO);
+  ::posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
+  posix_spawnattr_t attributes;
+  ::posix_spawnattr_init(&attributes);
+  ::posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGMASK);
+  pid_t process = 0;
+  int error = ::posix_spawnp(&process, words[0].c_str(), &actions, &attributes,
+                             pointersTo(words).data(), pointersTo(settings).data());
+  ::posix_spawnattr_destroy(&attributes);
+  ::posix_spawn_file_actions_destroy(&actions);
+  if (error != 0)
+    throw failure("an artifact for several ranks needs Open MPI, and `mpirun` cannot be started: "
+                  "{}; install it (openmpi-bin on Debian)",
+                  std::strerror(error));
+  return process;
+}
+
+/// From now on these signals are read from the descriptor.
+Descriptor divertSignals() {
+  sigset_t set;
+  ::sigemptyset(&set);
+  for (int number : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD})
+    ::sigaddset(&set, number);
+  std::signal(SIGCHLD, SIG_DFL);
+  ::sigprocmask(SIG_BLOCK, &set, nullptr);
+  return Descriptor(::signalfd(-1, &set, SFD_CLOEXEC));
+}
+
+class Supervisor {
+public:
+  Supervisor(int ranks, std::span<const std::string> arguments)
+      : count(ranks),
+        mpirun(spawnDetached(mpirunCommand(ranks, arguments), mpirunEnvironment(post), log.get())) {
+  }
+
+  ExitStatus run() {
+    int status = 0;
+    while (::waitpid(mpirun, &status, WNOHANG) == 0)
+      handleEvents();
+    // If it was `mpirun` that died, this ends the ranks.
+    bool allStarted = std::ssize(ranks) == count;
+    ranks.clear();
+
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    if (wasCutShort)
+      throw Error(ExitStatus::Interrupted, "interrupted");
+    if (!firstToEnd && !allStarted)
+      throw failure("`mpirun` could not start the ranks:\n{}", readLog());
+    for (ExitStatus known : {ExitStatus::Success, ExitStatus::BadInput, ExitStatus::Interrupted})
+      if (code == static_cast<int>(known))
+        return known;
+    if (code > 128)
+      throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are unharmed",
+                    firstToEnd.value_or(0), ::strsignal(code - 128));
+    if (code == static_cast<int>(ExitStatus::Failure))
+      throw failure("rank {} failed, so the job has ended", firstToEnd.value_or(0));
+    throw failure("`mpirun` ended the job:\n{}", readLog());
+  }
+
+private:
+  void handleEvents() {
+    std::vector<pollfd> sources{{signals.get(), POLLIN}, {post.descriptor(), POLLIN}};
+    for (size_t i = 0; !firstToEnd && i < ranks.size(); ++i)
+      sources.push_back({ranks[i].socket.get(), POLLIN});
+    ::poll(sources.data(), sources.size(), -1);
+
+    for (size_t i = 2; !firstToEnd && i < sources.size(); ++i)
+      if (sources[i].revents)
+        firstToEnd = ranks[i - 2].rank;
+    if (sources[1].revents)
+      if (std::optional<TetheredRank> rank = post.accept())
+        ranks.push_back(std::move(*rank));
+    signalfd_siginfo signal{};
+    if (sources[0].revents && ::read(signals.get(), &signal, sizeof signal) > 0 &&
+        signal.ssi_signo != SIGCHLD)
+      interrupt();
+  }
+
+  /// The first interrupt may have reached rank 0 by itself too, and must not count as a second.
+  void interrupt() {
+    auto leader = std::ranges::find(ranks, 0, &TetheredRank::rank);
+    if (leader != ranks.end() && !firstToEnd && ++interrupts == 1) {
+      ::kill(leader->process, SIGUSR1);
+      return;
+    }
+    wasCutShort = true;
+    ::kill(mpirun, SIGTERM);
+    ranks.clear();
+  }
+
+  std::string readLog() const {
+    std::string text(4096, '\0');
+    text.resize(std::max<ssize_t>(::pread(log.get(), text.data(), text.size(), 0), 0));
+    return text;
+  }
+
+  Descriptor signals = divertSignals();
+  Descriptor log{::memfd_create("mpirun", MFD_CLOEXEC)};
+  TetherPost post;
+  int count;
+  pid_t mpirun;
+  std::vector<TetheredRank> ranks;
+  std::optional<int> firstToEnd;
+  int interrupts = 0;
+  bool wasCutShort = false;
+};
+
+} // namespace
+
+ExitStatus launchRanks(int ranks, std::span<const std::string> arguments) {
+  return Supervisor(ranks, arguments).run();
+}
+
+} // namespace kiln

@@ -1,0 +1,74 @@
+// Decides what this process is in the job.
+#include "runtime/mesh/Ranks.h"
+
+#include "runtime/mesh/Launcher.h"
+#include "runtime/mesh/Member.h"
+#include "runtime/mesh/Tether.h"
+#include "runtime/pef/Shares.h"
+
+#include <fcntl.h>
+
+#include <thread>
+
+namespace kiln {
+
+ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
+  std::optional<LaunchedRank> launched = findLaunchedRank();
+  if (launched)
+    takeTether(launched->rank);
+  if (!launched || launched->rank == 0)
+    return body();
+
+  Descriptor errors(::dup(STDERR_FILENO)), nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
+    ::dup2(nowhere.get(), stream);
+  try {
+    return body();
+  } catch (const std::exception &error) {
+    // If all ranks have this error, rank 0 reports it meanwhile, and the launcher ends the others.
+    std::this_thread::sleep_for(std::chrono::seconds(3));
+    ::dup2(errors.get(), STDERR_FILENO);
+    const auto *known = dynamic_cast<const Error *>(&error);
+    throw Error(known ? known->status() : ExitStatus::Failure,
+                fmt::format("rank {}: {}", launched->rank, error.what()));
+  }
+}
+
+static void requireRankCount(const Artifact &artifact, int launched) {
+  const pef::ProgramT &program = artifact.program();
+  if (launched != pef::rankCount(program))
+    throw badInput(
+        "the launcher started {}, but '{}' is for {}; start that many, or compile it with "
+        "another --tensor-parallel or -ws",
+        launched, artifact.path().string(), pef::spellMesh(program));
+}
+
+ExitStatus runOnMesh(const MeshCommand &command) {
+  std::optional<Artifact> artifact(command.artifact);
+  int ranks = pef::rankCount(artifact->program());
+  std::optional<LaunchedRank> launched = findLaunchedRank();
+  if (launched)
+    requireRankCount(*artifact, launched->ranks);
+  if (ranks == 1 || !launched) {
+    artifact.reset();
+    return ranks == 1 ? command.lead(nullptr) : launchRanks(ranks, command.arguments);
+  }
+
+  std::vector<Fingerprint> fingerprints{{"the artifact", artifact->fingerprint()}};
+  // Ranks that `kiln run` started have its command line and its files.
+  if (!std::getenv(tetherVariable))
+    std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));
+  World world(artifact->program(), fingerprints);
+  ExitStatus status = ExitStatus::Success;
+  if (launched->rank == 0) {
+    status = command.lead(&world);
+    for (int rank = 1; rank < ranks; ++rank)
+      world.everyone().send(rank, Message().put(LeaveOrder).bytes());
+  } else {
+    follow(*artifact, command.resources, world);
+  }
+  world.leave();
+  return status;
+}
+
+} // namespace kiln

@@ -1,0 +1,111 @@
+// Finds the ranks that hold each piece: first along the tensor axis, then along the data axis.
+#include "runtime/mesh/WholeTensors.h"
+
+#include "runtime/pef/Shares.h"
+
+namespace kiln {
+namespace {
+
+/// Part of a tensor that is seen as stretches which each span its split dimension: either whole
+/// stretches, or some columns of one.
+struct Piece {
+  uint64_t firstStretch, stretches, firstColumn, columns;
+};
+
+class SplitTensor {
+public:
+  SplitTensor(Team &team, const pef::ParameterT &parameter, ParameterRole role)
+      : team(team), program(team.program()), parameter(parameter), buffer(parameter.*role),
+        isMoment(role == &pef::ParameterT::first_moment ||
+                 role == &pef::ParameterT::second_moment) {
+    size_t split = std::max(parameter.split_dimension, 0);
+    std::tie(stretches, length) = pef::splitExtents(parameter.shape, split);
+    shareLength = pef::splitExtents(pef::shareShape(program, parameter), split).second;
+  }
+
+  /// `visit` also gets memory for the piece, and the piece's first element in the tensor.
+  void forEachPiece(auto visit) const {
+    constexpr uint64_t pieceElements = 1 << 20;
+    uint64_t step = std::max<uint64_t>(pieceElements / length, 1);
+    std::vector<float> elements;
+    for (uint64_t stretch = 0; stretch < stretches; stretch += step)
+      for (uint64_t column = 0; column < length; column += pieceElements) {
+        Piece piece{stretch, std::min(step, stretches - stretch), column,
+                    std::min(pieceElements, length - column)};
+        elements.resize(piece.stretches * piece.columns);
+        visit(piece, std::span(elements), stretch * length + column);
+      }
+  }
+
+  void transfer(const Piece &piece, std::span<float> elements, bool isWrite) const {
+    bool isSplit = parameter.split_dimension >= 0;
+    std::vector<float> local;
+    for (uint64_t rank = 0; rank < (isSplit || isWrite ? program.tensor_ranks : 1); ++rank) {
+      uint64_t start = isSplit ? rank * shareLength : 0;
+      uint64_t begin = std::max(piece.firstColumn, start);
+      uint64_t end = std::min(piece.firstColumn + piece.columns, start + shareLength);
+      if (begin >= end)
+        continue;
+      local.assign((piece.stretches - 1) * shareLength + (end - begin), 0);
+      auto inPiece = [&](uint64_t i) {
+        return &elements[i * piece.columns + (begin - piece.firstColumn)];
+      };
+      for (uint64_t i = 0; isWrite && i < piece.stretches; ++i)
+        std::copy_n(inPiece(i), end - begin, &local[i * shareLength]);
+      transferLocal(rank, piece.firstStretch * shareLength + (begin - start), local, isWrite);
+      for (uint64_t i = 0; !isWrite && i < piece.stretches; ++i)
+        std::copy_n(&local[i * shareLength], end - begin, inPiece(i));
+    }
+  }
+
+private:
+  /// Elements of one tensor rank's share, which its replicas all have or divide among them.
+  void transferLocal(uint64_t tensorRank, uint64_t first, std::span<float> elements,
+                     bool isWrite) const {
+    bool isDivided = isMoment && pef::hasShardedMoments(program, parameter);
+    uint64_t held = program.buffers[buffer]->size / sizeof(float);
+    first += parameter.first_element;
+    for (uint64_t replica = 0; replica < (isDivided || isWrite ? team.replicas() : 1); ++replica) {
+      uint64_t start = isDivided ? replica * held : 0;
+      uint64_t begin = std::max(first, start),
+               end = std::min(first + elements.size(), start + held);
+      if (begin >= end)
+        continue;
+      auto rank = static_cast<int>(replica * program.tensor_ranks + tensorRank);
+      std::span<float> part = elements.subspan(begin - first, end - begin);
+      if (isWrite)
+        team.write(rank, buffer, begin - start, part);
+      else
+        team.read(rank, buffer, begin - start, part);
+    }
+  }
+
+  Team &team;
+  const pef::ProgramT &program;
+  const pef::ParameterT &parameter;
+  size_t buffer;
+  bool isMoment;
+  uint64_t stretches = 0, length = 0, shareLength = 0;
+};
+
+} // namespace
+
+void readWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
+               const std::function<void(std::span<float>)> &consume) {
+  SplitTensor tensor(team, parameter, role);
+  tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t) {
+    tensor.transfer(piece, elements, /*isWrite=*/false);
+    consume(elements);
+  });
+}
+
+void writeWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
+                const std::function<void(std::span<float>, size_t)> &produce) {
+  SplitTensor tensor(team, parameter, role);
+  tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t first) {
+    produce(elements, first);
+    tensor.transfer(piece, elements, /*isWrite=*/true);
+  });
+}
+
+} // namespace kiln

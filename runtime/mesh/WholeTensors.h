@@ -1,0 +1,20 @@
+// A training program's parameters, gradients and moments as a checkpoint has them, whatever the
+// mesh. They pass through rank 0 a few megabytes at a time.
+#pragma once
+
+#include "runtime/mesh/Team.h"
+
+namespace kiln {
+
+/// One of a parameter's `master`, `gradient`, `first_moment` and `second_moment`.
+using ParameterRole = int32_t pef::ParameterT::*;
+
+/// Calls `consume` with all the tensor's elements, piece by piece in row-major order.
+void readWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
+               const std::function<void(std::span<float>)> &consume);
+
+/// Sets them. `produce` fills each piece, and is told its first element.
+void writeWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
+                const std::function<void(std::span<float>, size_t first)> &produce);
+
+} // namespace kiln

@@ -1,0 +1,46 @@
+"""Jobs of several ranks, and the processes that they are made of."""
+
+import contextlib
+import subprocess
+import time
+from pathlib import Path
+
+MPIRUN = ("mpirun", "--allow-run-as-root", "--oversubscribe", "--mca", "plm_rsh_agent", "false")
+# What a fault may take to end a whole job.
+PATIENCE_SECONDS = 30
+
+
+def start(*command):
+    """The small pipe keeps the job from running far ahead of the messages that were read."""
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "pipesize": 4096}
+    return subprocess.Popen(list(map(str, command)), text=True, stdin=subprocess.DEVNULL, **pipes)
+
+
+def read_until(process, words):
+    return any(words in line for line in process.stderr)
+
+
+def processes_naming(path):
+    """The environment of each live process that has `path` in its arguments, by process id."""
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if str(path).encode() in (folder / "cmdline").read_bytes():
+                found[int(folder.name)] = (folder / "environ").read_bytes().split(b"\0")
+    return found
+
+
+def process_of_rank(rank, path):
+    setting = f"OMPI_COMM_WORLD_RANK={rank}".encode()
+    (process,) = [p for p, environment in processes_naming(path).items() if setting in environment]
+    return process
+
+
+def finish(process, path):
+    """The rest of a job's messages, once no process that names `path` is left."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    messages = process.communicate(timeout=PATIENCE_SECONDS)[1]
+    while processes_naming(path):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    return messages

@@ -1,0 +1,16 @@
+// What `run` and `verify` need in order to be one rank of several.
+#pragma once
+
+#include "runtime/mesh/Ranks.h"
+
+namespace kiln {
+
+class CommandLine;
+
+Resources resourcesFrom(const CommandLine &line);
+
+/// Runs `lead` on rank 0 of the ranks that the artifact is for, and first starts them if need be.
+ExitStatus runAsRanks(const std::filesystem::path &artifact, const CommandLine &line,
+                      std::span<const std::string> words, std::function<ExitStatus(World *)> lead);
+
+} // namespace kiln
