@@ -76,6 +76,7 @@ def hub_model():
     @functools.cache
     def download(name, weights):
         files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.txt"]
+        files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
         files += ["model.safetensors"] if weights else []
         try:
             folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))

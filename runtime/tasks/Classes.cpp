@@ -35,10 +35,12 @@ static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
       (found.problem == LabelSet::MultiLabel && classes.problem != multiLabelProblem);
   bool isCovered = coversLabels(classes.names, found.names);
   if (hasOtherProblem || (!isCovered && found.names.size() != classes.names.size()))
-    throw badInput("the labels of '{}' do not suit the {} classes of '{}'; compile it with\n  {}",
-                   options.trainFile.string(), classes.names.size(), options.artifact.string(),
-                   compileCommand(program, {{"num_labels", std::nullopt},
-                                            {"train_file", options.trainFile.string()}}));
+    throw badInput(
+        "the labels of '{}' ({}) do not suit the {} classes of '{}'; compile it with\n  {}",
+        options.trainFile.string(), found.names.empty() ? "scores" : listLabels(found.names),
+        classes.names.size(), options.artifact.string(),
+        compileCommand(program,
+                       {{"num_labels", std::nullopt}, {"train_file", options.trainFile.string()}}));
   if (found.names.size() == classes.names.size() &&
       (!isCovered || arePlaceholders(classes.names))) {
     classes.names = std::move(found.names);
