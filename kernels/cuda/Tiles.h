@@ -36,7 +36,8 @@ struct Tile {
   void fetch(const Matrix &source, int first, int end) const {
     constexpr int threadsPerRow = Size / 8;
     int column = thread() % threadsPerRow * 8;
-#pragma unroll
+    // Unrolled further, its addresses would be kept in registers that the largest heads need.
+#pragma unroll 2
     for (int turn = 0; turn < tileRows; turn += attentionThreads / threadsPerRow) {
       int row = turn + thread() / threadsPerRow;
       auto global = (__attribute__((address_space(1))) void *)source.address(
