@@ -57,6 +57,11 @@ def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
   let summary = "Rounds the operands of each op to the precision decided for it";
 }
 
+def AddSelfCheck : Pass<"add-self-check", "::mlir::ModuleOp"> {
+  let summary = "Adds `self_check`, which compares fused attention with its plain form";
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
 def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
   let summary = "Rewrites layers as matmuls and `linalg.generic` ops";
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
@@ -66,6 +71,11 @@ def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
   let summary = "Blocks each matmul for the target's caches and packs its right operand";
   let options = [Option<"transient", "transient", "bool", "false",
                         "Panels are made on every call, so they take the tile's own type">];
+}
+
+def FoldEpilogues : Pass<"fold-epilogues", "::mlir::ModuleOp"> {
+  let summary = "Marks the steps that a GPU's matmul or attention does as it stores its result";
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
@@ -78,8 +88,14 @@ def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
 def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
   let summary = "Groups ops into launches: epilogues join their matmul, row ops join each other";
   let options = [Option<"fuseRows", "fuse-rows", "bool", "true",
-                        "Let `linalg.generic` ops share a launch with each other">];
+                        "Let `linalg.generic` ops share a launch with each other">,
+                 Option<"foldedOnly", "folded-only", "bool", "false",
+                        "Let only what `fold-epilogues` marked join a matmul or an attention">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
+def BatchDispatches : Pass<"batch-dispatches", "::mlir::ModuleOp"> {
+  let summary = "Makes one dispatch of the optimizer's dispatches that do not depend on each other";
 }
 
 def ConvertToPlan : Pass<"convert-to-plan", "::mlir::ModuleOp"> {
@@ -89,4 +105,6 @@ def ConvertToPlan : Pass<"convert-to-plan", "::mlir::ModuleOp"> {
 
 def PlanMemory : Pass<"plan-memory", "::mlir::ModuleOp"> {
   let summary = "Gives each buffer an offset, sharing memory between those never live together";
+  let options = [Option<"alignment", "alignment", "int64_t", "64",
+                        "What each offset is a multiple of: a cache line or more">];
 }

@@ -110,7 +110,7 @@ std::span<const Setting<OpDecisions>> opSettings() {
   using Op = OpDecisions;
   static const std::vector<Setting<Op>> table{
       settingRow("precision", &Op::precision,
-                 choiceFormat<Precision>({"fp32", "bf16", "fp16"}, {"tf32", "int8"}),
+                 choiceFormat<Precision>({"fp32", "bf16", "fp16", "tf32"}, {"int8"}),
                  precisionByFlag, {Embedding, Linear, Attention}),
       settingRow("attention", &Op::attention, choiceFormat<AttentionForm>({"fused", "unfused"}),
                  whenOptimising(AttentionForm::Fused, AttentionForm::Unfused), {Attention}),

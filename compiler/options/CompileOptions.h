@@ -12,7 +12,7 @@ namespace kiln {
 
 enum class Phase { Train, Inference };
 
-enum class Precision { Fp32, Bf16, Fp16 };
+enum class Precision { Fp32, Bf16, Fp16, Tf32 };
 
 /// A flag as an artifact remembers it.
 struct GivenFlag {
@@ -69,7 +69,7 @@ struct CompileOptions {
   std::vector<std::string> decisionFiles;
 
   std::string target = "host";
-  /// For tests: a file that stands in for the target's register tile. Empty otherwise.
+  /// For tests: a file that stands in for the hand-written kernels. Empty otherwise.
   std::string tileModel;
 
   /// From -o, or from --pef and --output-folder. Its folder may not exist yet.

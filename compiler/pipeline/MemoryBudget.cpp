@@ -16,7 +16,7 @@ static Decisions withRecomputation(Decisions decisions, const ModelOutline &outl
   return decisions;
 }
 
-void fitMemoryBudget(const Model &model, const cpu::Target &target, Decisions &decisions) {
+void fitMemoryBudget(const Model &model, const Target &target, Decisions &decisions) {
   const Decision<std::optional<uint64_t>> limit = decisions.program.memoryBudget;
   if (!limit.value)
     return;

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-void lowerToPlan(Session &session, mlir::ModuleOp module, Phase phase,
+void lowerToPlan(Session &session, mlir::ModuleOp module, const Target &target, Phase phase,
                  const ProgramDecisions &decisions) {
   auto run = [&](std::unique_ptr<mlir::Pass> pass) {
     std::string name = pass->getArgument().str();
@@ -44,13 +44,9 @@ void lowerToPlan(Session &session, mlir::ModuleOp module, Phase phase,
   }
   run(createApplyPrecision());
 
-  run(createLowerToLinalg());
-  run(createAssignLayouts({.transient = isTraining}));
-  run(createHoistWeights({.keepMasters = isTraining}));
-  run(createFormDispatches({.fuseRows = decisions.optLevel.value > 0}));
-
+  target.formDispatches(module, run, phase, decisions);
   run(createConvertToPlan());
-  run(createPlanMemory());
+  run(createPlanMemory({.alignment = target.getBufferAlignment()}));
 }
 
 } // namespace kiln

@@ -5,17 +5,17 @@
 #include "compiler/pipeline/ProgramTables.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "dialects/graph/Annotations.h"
+#include "dialects/plan/Plan.h"
 
 namespace kiln {
 
-static PlannedModel emitAndTabulate(ModelGraph plan) {
-  cpu::KernelCode code = cpu::emitKernels(*plan.module);
+static PlannedModel emitAndTabulate(ModelGraph plan, const Target &target) {
   pef::ProgramT program = tabulatePlan(*plan.module, plan.parameters);
-  program.scratch_bytes = code.scratchBytes;
-  return {std::move(plan), std::move(code), std::move(program)};
+  mlir::OwningOpRef<mlir::ModuleOp> loops = target.emitKernels(*plan.module, program);
+  return {std::move(plan), std::move(loops), std::move(program)};
 }
 
-PlannedModel planModel(Session &session, const Model &model, const cpu::Target &target,
+PlannedModel planModel(Session &session, const Model &model, const Target &target,
                        Decisions &decisions) {
   mlir::MLIRContext *context = session.getContext();
   ModelGraph graph =
@@ -23,13 +23,12 @@ PlannedModel planModel(Session &session, const Model &model, const cpu::Target &
         return toAttribute(context, decisions.at(site.path, site.kind), model.getOutline());
       });
   mlir::ModuleOp module = *graph.module;
-  module->setAttr(kernel::TargetAttr::attributeName, target.describe(context));
   graph::setMesh(module, toAttribute(context, decisions.program));
-  lowerToPlan(session, module, model.getPhase(), decisions.program);
-  return emitAndTabulate(std::move(graph));
+  lowerToPlan(session, module, target, model.getPhase(), decisions.program);
+  return emitAndTabulate(std::move(graph), target);
 }
 
-PlannedModel extractBinding(const PlannedModel &model) {
+PlannedModel extractBinding(const PlannedModel &model, const Target &host) {
   mlir::ModuleOp module = model.plan.module.get().clone();
   for (auto entry : llvm::make_early_inc_range(module.getOps<plan::EntryOp>()))
     if (entry.getSymName() != "bind")
@@ -37,7 +36,7 @@ PlannedModel extractBinding(const PlannedModel &model) {
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>()))
     if (kernel.symbolKnownUseEmpty(module))
       kernel.erase();
-  return emitAndTabulate({module, model.plan.parameters});
+  return emitAndTabulate({module, model.plan.parameters}, host);
 }
 
 } // namespace kiln

@@ -5,11 +5,6 @@
 
 namespace kiln {
 
-/// Enough rows to hide the reading of the weights, and few enough that a core's activations stay
-/// in its share of the last cache.
-static constexpr int64_t inferenceTokenBudget = 1024;
-/// Enough rows to hide packing the weights twice and adding to their gradients.
-static constexpr int64_t trainingTokenBudget = 2048;
 static constexpr int64_t maxTokenBudget = 1 << 20;
 
 size_t findLayer(const ModelOutline &outline, llvm::StringRef path) {
@@ -26,6 +21,8 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
     precision = mlir::BFloat16Type::get(context);
   else if (op.precision.value == Precision::Fp16)
     precision = mlir::Float16Type::get(context);
+  else if (op.precision.value == Precision::Tf32)
+    precision = mlir::FloatTF32Type::get(context);
   // Only linear ops have these two switches. The others keep the attribute's defaults.
   bool isLinear = op.site.kind == OpKind::Linear;
   const CacheTile &tile = op.tile.value;
@@ -40,19 +37,6 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
 graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &program) {
   return graph::MeshAttr::get(context, program.tensorRanks.value, program.dataRanks.value,
                               program.shardOptimizer.value);
-}
-
-static void checkAgainstTarget(const OpDecisions &op, const cpu::Target &target) {
-  if (op.precision.value == Precision::Fp16 && !target.supportsFp16())
-    throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
-                   op.precision.origin, target.name);
-  auto checkMultiple = [&](std::string_view key, std::optional<int64_t> size, int64_t unit) {
-    if (size.value_or(0) % unit != 0)
-      throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
-                     op.tile.origin, key, unit, target.name, *size);
-  };
-  checkMultiple("columns", op.tile.value.columns, target.tiles.columns);
-  checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::depthMultiple);
 }
 
 static bool areDecidedAlike(const OpDecisions &a, const OpDecisions &b) {
@@ -94,11 +78,11 @@ static void keepUnfused(OpDecisions &op, std::string_view obstacle) {
   op.attention.settle(AttentionForm::Unfused, obstacle);
 }
 
-void reconcileDecisions(Decisions &decisions, const cpu::Target &target, const Model &model) {
+void reconcileDecisions(Decisions &decisions, const Target &target, const Model &model) {
   bool isTraining = model.getPhase() == Phase::Train;
   int64_t maxSeqLength = model.getMaxSeqLength();
+  target.reconcile(decisions, model);
   for (auto [index, op] : llvm::enumerate(decisions.ops)) {
-    checkAgainstTarget(op, target);
     if (op.site.kind != OpKind::Attention)
       continue;
     if (isTraining && model.hasAttentionBias())
@@ -113,7 +97,7 @@ void reconcileDecisions(Decisions &decisions, const cpu::Target &target, const M
 
   Decision<std::optional<int64_t>> &budget = decisions.program.tokenBudget;
   if (!budget.value)
-    budget.settle(std::max(isTraining ? trainingTokenBudget : inferenceTokenBudget, maxSeqLength),
+    budget.settle(std::max(target.getDefaultTokenBudget(model.getPhase()), maxSeqLength),
                   "default");
   if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
     throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "

@@ -32,7 +32,12 @@ void Session::dump(ModuleOp module, StringRef stage) {
   std::string text;
   llvm::raw_string_ostream stream(text);
   module.print(stream, OpPrintingFlags().enableDebugInfo());
-  writeFile(*dumpFolder / fmt::format("{:02}-{}.mlir", dumps++, stage.str()), text);
+  dump(text, stage.str() + ".mlir");
+}
+
+void Session::dump(std::string_view text, std::string_view fileName) {
+  if (dumpFolder)
+    writeFile(*dumpFolder / fmt::format("{:02}-{}", dumps++, fileName), text);
 }
 
 } // namespace kiln

@@ -22,6 +22,7 @@ public:
   void dumpInto(std::filesystem::path folder) { dumpFolder = std::move(folder); }
   /// Writes the IR after a stage as the next numbered file, if there is a folder for it.
   void dump(mlir::ModuleOp module, llvm::StringRef stage);
+  void dump(std::string_view text, std::string_view fileName);
 
 private:
   mlir::MLIRContext context;

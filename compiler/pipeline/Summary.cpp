@@ -7,24 +7,6 @@
 
 namespace kiln {
 
-static void remarkOnPrecision(const CompileOptions &options, const Decisions &decisions,
-                              const cpu::Target &target) {
-  auto isUsed = [&](Precision precision) {
-    return llvm::any_of(decisions.ops,
-                        [&](const OpDecisions &op) { return op.precision.value == precision; });
-  };
-  auto remarkEmulated = [&](std::string_view name) {
-    inform(fmt::format("{0} has no {1} arithmetic: values are stored in {1} and computed in fp32",
-                       target.name, name));
-  };
-  if (isUsed(Precision::Fp16))
-    remarkEmulated("fp16");
-  if (isUsed(Precision::Bf16) && !target.tiles.hasBf16Dot)
-    remarkEmulated("bf16");
-  if (!isUsed(Precision::Bf16) && target.tiles.hasBf16Dot && !options.precision)
-    inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", target.name));
-}
-
 static void printMemory(const CompileOptions &options, const pef::ProgramT &program,
                         const Decisions &decisions) {
   std::string weights = approximateByteSize(program.weights_bytes);
@@ -46,13 +28,18 @@ static void printMemory(const CompileOptions &options, const pef::ProgramT &prog
 }
 
 void printSummary(const CompileOptions &options, const pef::ProgramT &program, uint64_t fileBytes,
-                  const Decisions &decisions, const cpu::Target &target) {
-  remarkOnPrecision(options, decisions, target);
+                  const Decisions &decisions, const Target &target) {
+  auto isUsed = [&](Precision precision) {
+    return llvm::any_of(decisions.ops,
+                        [&](const OpDecisions &op) { return op.precision.value == precision; });
+  };
+  target.remarkOnPrecision(isUsed, options.precision.has_value());
   fmt::print("{}: {} for {}, {}\n", options.output.string(), program.model->architecture,
              options.phase == Phase::Train ? "training" : "inference",
              approximateByteSize(fileBytes));
-  fmt::print("  target  {} ({}), which needs {}\n", target.name, target.architecture,
-             target.features.empty() ? "no extension" : llvm::join(target.features, " "));
+  const pef::TargetT &needs = *program.target;
+  fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
+             needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
   printMemory(options, program, decisions);
 }
 

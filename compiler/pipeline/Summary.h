@@ -1,8 +1,8 @@
 // What a compile tells the user.
 #pragma once
 
-#include "compiler/backend/cpu/Target.h"
 #include "compiler/decisions/Decisions.h"
+#include "compiler/pipeline/Target.h"
 #include "runtime/pef/Program.h"
 
 namespace kiln {
@@ -10,6 +10,6 @@ namespace kiln {
 /// The artifact, what it needs of a processor and its memory plan on standard output, and remarks
 /// on the precision on standard error.
 void printSummary(const CompileOptions &options, const pef::ProgramT &program, uint64_t fileBytes,
-                  const Decisions &decisions, const cpu::Target &target);
+                  const Decisions &decisions, const Target &target);
 
 } // namespace kiln

@@ -32,7 +32,8 @@ Value getNarrowed(OpOperand &operand, Type element) {
 struct ApplyPrecision : impl::ApplyPrecisionBase<ApplyPrecision> {
   void runOnOperation() override {
     getOperation().walk([](graph::Narrowable op) {
-      if (Type precision = graph::getDecisions(op).getPrecision())
+      // TensorFloat-32 is stored as fp32, and rounded by the matmul.
+      if (Type precision = graph::getDecisions(op).getPrecision(); precision && !precision.isTF32())
         for (OpOperand &operand : op.getNarrowableOperands())
           operand.set(getNarrowed(operand, precision));
     });

@@ -1,6 +1,7 @@
 // Groups ops into launches. An op may join only the latest group that it depends on, so all else
 // that it needs is ready before that group starts, and groups run in the order of their roots.
 #include "dialects/graph/Annotations.h"
+#include "dialects/kernel/Folding.h"
 #include "dialects/kernel/Sweep.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -161,6 +162,8 @@ private:
     auto generic = dyn_cast<linalg::GenericOp>(op);
     if (!generic || !readsInPlace(generic, group))
       return false;
+    if (foldedOnly && !isa<linalg::GenericOp>(group[0]))
+      return op->hasAttr(kernel::foldedMark) && group.contains(op->getOperand(0).getDefiningOp());
     if (isa<kernel::MatmulOp>(group[0]))
       return graph::getDecisions(group[0]).getFuseEpilogue() && isEpilogueOf(generic, group[0]);
     auto root = dyn_cast<linalg::GenericOp>(group[0]);

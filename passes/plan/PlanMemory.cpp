@@ -20,7 +20,7 @@ struct Tenancy {
   int64_t offset = 0;
 };
 
-std::vector<Tenancy> findTenancies(plan::EntryOp entry) {
+std::vector<Tenancy> findTenancies(plan::EntryOp entry, int64_t alignment) {
   DenseMap<Operation *, int64_t> times;
   for (Operation &op : *entry.getBody())
     if (isa<plan::LaunchOp, plan::CollectiveOp>(op))
@@ -29,7 +29,7 @@ std::vector<Tenancy> findTenancies(plan::EntryOp entry) {
   std::vector<Tenancy> tenancies;
   for (plan::AllocOp buffer : entry.getOps<plan::AllocOp>()) {
     Tenancy &tenancy = tenancies.emplace_back(Tenancy{buffer});
-    tenancy.size = llvm::alignTo(buffer.getByteSize(), plan::AllocOp::alignment);
+    tenancy.size = llvm::alignTo(buffer.getByteSize(), alignment);
     for (Operation *launch : buffer->getUsers()) {
       tenancy.first = std::min(tenancy.first, times[launch]);
       tenancy.last = std::max(tenancy.last, times[launch]);
@@ -42,8 +42,8 @@ std::vector<Tenancy> findTenancies(plan::EntryOp entry) {
   return tenancies;
 }
 
-void planArena(plan::EntryOp entry) {
-  std::vector<Tenancy> tenancies = findTenancies(entry);
+void planArena(plan::EntryOp entry, int64_t alignment) {
+  std::vector<Tenancy> tenancies = findTenancies(entry, alignment);
   llvm::sort(tenancies, [](const Tenancy &a, const Tenancy &b) {
     return a.size != b.size ? a.size > b.size : a.buffer->isBeforeInBlock(b.buffer);
   });
@@ -66,6 +66,8 @@ void planArena(plan::EntryOp entry) {
 }
 
 struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
+  using Base::Base;
+
   void runOnOperation() override {
     DenseMap<plan::Storage, int64_t> ends;
     for (auto global : getOperation().getOps<plan::GlobalOp>()) {
@@ -73,10 +75,10 @@ struct PlanMemory : impl::PlanMemoryBase<PlanMemory> {
         continue;
       int64_t &end = ends[global.getStorage()];
       global.setOffset(end);
-      end += llvm::alignTo(kernel::getByteSize(global.getType()), plan::AllocOp::alignment);
+      end += llvm::alignTo(kernel::getByteSize(global.getType()), alignment.getValue());
     }
     for (auto entry : getOperation().getOps<plan::EntryOp>())
-      planArena(entry);
+      planArena(entry, alignment);
   }
 };
 

@@ -18,7 +18,7 @@ std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
                      request->flag, request->name);
     request = {name, dashed(name)};
   }
-  if (request && (request->name == "tf32" || request->name == "int8"))
+  if (request && request->name == "int8")
     throw badInput("this release of Kiln cannot honour --precision {}; use fp32 or bf16",
                    request->name);
   return request;
@@ -91,6 +91,7 @@ static void readDecisionFlags(const CommandLine &line, CompileOptions &options) 
   if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
     options.precision = request->name == "bf16"   ? Precision::Bf16
                         : request->name == "fp16" ? Precision::Fp16
+                        : request->name == "tf32" ? Precision::Tf32
                                                   : Precision::Fp32;
     options.precisionFlag = request->flag;
   }

@@ -84,8 +84,6 @@ Target Target::named(StringRef name) {
     target.features = keepUsefulFeatures([&](StringRef feature) { return all.lookup(feature); });
   } else if (name == "aarch64") {
     target.architecture = name;
-  } else if (name.starts_with("cuda")) {
-    throw badInput("--target {}: this release of Kiln generates code for CPUs only", name.str());
   } else if (name != "generic") {
     if (!llvm::AArch64::parseCpu(name)) {
       std::vector<std::string> names{"host", "generic", "aarch64"};

@@ -66,6 +66,8 @@ static void inlineIntoKernels(llvm::Module &module) {
       continue;
     // As on a CPU. It also spares the special functions their scaling.
     function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+    // A batch's few variants need no indirect branch.
+    function.addFnAttr("no-jump-tables", "true");
     if (function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
       continue;
     function.removeFnAttr("target-cpu");

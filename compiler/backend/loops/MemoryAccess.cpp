@@ -55,7 +55,9 @@ Expr LoopBuilder::round(Expr value, Type element) {
 
 Expr LoopBuilder::load(Pointer pointer) {
   Type type = getStoredType(pointer.element);
-  return fromStored(LLVM::LoadOp::create(*this, type, pointer.address.value()), pointer.element);
+  return fromStored(
+      LLVM::LoadOp::create(*this, type, pointer.address.value(), pointer.getElementBytes()),
+      pointer.element);
 }
 
 Expr LoopBuilder::load(Pointer row, const Lanes &lanes) {

@@ -65,8 +65,8 @@ TEST(DecisionFile, RefusesBadValues) {
 }
 
 TEST(DecisionFile, SaysWhatThisReleaseCannotHonour) {
-  for (const char *members : {R"("precision": "int8")", R"("precision": "tf32")"})
-    EXPECT_THAT(ruleError(members), HasSubstr("f.json:3: this release of Kiln cannot honour"));
+  EXPECT_THAT(ruleError(R"("precision": "int8")"),
+              HasSubstr("f.json:3: this release of Kiln cannot honour"));
 }
 
 TEST(DecisionFile, HasLimits) {

@@ -1,0 +1,141 @@
+// The steps of a compile for an NVIDIA GPU.
+#include "compiler/backend/cuda/Backend.h"
+#include "compiler/backend/cuda/Ptx.h"
+#include "compiler/pipeline/Target.h"
+#include "dialects/graph/Annotations.h"
+#include "passes/Passes.h"
+#include "runtime/base/Error.h"
+
+#include <fmt/ranges.h>
+
+namespace kiln {
+namespace {
+
+constexpr std::array capabilities{75, 80, 86, 89, 90};
+/// The first with bf16, TensorFloat-32 and asynchronous copies.
+constexpr int ampere = 80;
+
+/// The size of each attention's heads, by module path.
+llvm::StringMap<int64_t> findHeadSizes(const Model &model) {
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  llvm::StringMap<int64_t> sizes;
+  ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
+  graph.module->walk([&](graph::ScoresOp op) {
+    sizes[graph::getModulePaths(op.getLoc()).front()] = op.getHeads().getSize();
+  });
+  return sizes;
+}
+
+class CudaTarget : public Target {
+public:
+  CudaTarget(int capability, std::string standIn)
+      : capability(capability), name(fmt::format("cuda:sm_{}", capability)),
+        standIn(std::move(standIn)) {}
+
+  void reconcile(Decisions &decisions, const Model &model) const override {
+    llvm::StringMap<int64_t> headSizes = findHeadSizes(model);
+    for (OpDecisions &op : decisions.ops) {
+      Precision precision = op.precision.value;
+      if (capability < ampere && (precision == Precision::Bf16 || precision == Precision::Tf32))
+        throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
+                       "cuda:sm_80",
+                       op.precision.origin, name);
+      if (op.site.kind == OpKind::Linear) {
+        withdraw(op, op.layout, "layout", WeightLayout::RowMajor, "cuBLASLt reads plain rows");
+        withdraw(op, op.tile, "tile", CacheTile(), "cuBLASLt chooses its own tiles");
+      }
+      if (op.site.kind == OpKind::Attention)
+        if (std::string obstacle = findObstacle(precision, headSizes.at(op.site.path));
+            !obstacle.empty())
+          withdraw(op, op.attention, "attention", AttentionForm::Unfused, obstacle);
+    }
+  }
+
+  /// Enough rows for a matmul to fill the largest devices several times over.
+  int64_t getDefaultTokenBudget(Phase /*phase*/) const override { return 8192; }
+
+  void formDispatches(mlir::ModuleOp /*module*/, PassRunner run, Phase phase,
+                      const ProgramDecisions &decisions) const override {
+    bool optimizes = decisions.optLevel.value > 0;
+    run(createAddSelfCheck());
+    run(createLowerToLinalg());
+    run(createFoldEpilogues());
+    run(createHoistWeights({.keepMasters = phase == Phase::Train}));
+    run(createFormDispatches({.fuseRows = optimizes, .foldedOnly = true}));
+    if (optimizes)
+      run(createBatchDispatches());
+  }
+
+  int64_t getBufferAlignment() const override { return cuda::bufferAlignment; }
+
+  mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
+                                                pef::ProgramT &program) const override {
+    return cuda::emitKernels(plan, program);
+  }
+
+  std::string generateCode(Session &session, mlir::ModuleOp loops, pef::ProgramT &program,
+                           int optLevel) const override {
+    session.dump(loops, "gpu");
+    session.check(cuda::lowerToNvvm(loops));
+    session.dump(loops, "nvvm");
+    std::string ptx = cuda::compilePtx(loops, standIn.empty() ? cuda::getDeviceLibrary() : standIn,
+                                       capability, optLevel);
+    session.dump(ptx, "kernels.ptx");
+
+    program.required_features.emplace_back(pef::cudaFeature);
+    program.target = std::make_unique<pef::TargetT>();
+    program.target->name = name;
+    program.target->architecture = pef::cudaFeature;
+    program.target->features = {fmt::format("sm_{}", capability)};
+    program.target->compute_capability = capability;
+    return ptx;
+  }
+
+  void remarkOnPrecision(llvm::function_ref<bool(Precision)> isUsed,
+                         bool wasChosen) const override {
+    if (!wasChosen && !isUsed(Precision::Bf16) && !isUsed(Precision::Fp16))
+      inform(fmt::format("fp32 does not use the tensor cores of {}, so {} may be much faster", name,
+                         capability < ampere ? "--fp16" : "--bf16"));
+  }
+
+private:
+  /// Gives a setting the only value that can take effect.
+  template <typename T>
+  void withdraw(const OpDecisions &op, Decision<T> &decision, std::string_view key, T actual,
+                std::string_view reason) const {
+    if (decision.value == actual)
+      return;
+    if (decision.stated)
+      throw badInput("{}: {} cannot be honoured for {} on the target {}, because {}",
+                     decision.origin, key, op.site.path, name, reason);
+    decision.settle(actual, reason);
+  }
+
+  /// Why an attention cannot be fused, or nothing.
+  std::string findObstacle(Precision precision, int64_t headSize) const {
+    if (capability < ampere)
+      return "fused attention needs sm_80";
+    if (precision != Precision::Bf16 && precision != Precision::Fp16)
+      return "fused attention needs bf16 or fp16";
+    if (!cuda::canFuseHeads(headSize))
+      return fmt::format("fused attention needs heads of 32, 64 or 128, not {}", headSize);
+    return {};
+  }
+
+  int capability;
+  std::string name;
+  std::string standIn;
+};
+
+} // namespace
+
+std::unique_ptr<Target> createCudaTarget(llvm::StringRef name, std::string standIn) {
+  for (int capability : capabilities)
+    if (name == fmt::format("cuda:sm_{}", capability))
+      return std::make_unique<CudaTarget>(capability, std::move(standIn));
+  throw badInput("unknown --target '{}'. The GPU targets are cuda:sm_{}, and each also runs on "
+                 "later devices",
+                 name.str(), fmt::join(capabilities, ", cuda:sm_"));
+}
+
+} // namespace kiln

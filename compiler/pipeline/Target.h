@@ -1,0 +1,44 @@
+// All that a compile does differently for a CPU and for a GPU.
+#pragma once
+
+#include "compiler/frontend/Model.h"
+#include "compiler/pipeline/Session.h"
+
+#include "mlir/Pass/Pass.h"
+
+namespace kiln {
+
+using PassRunner = llvm::function_ref<void(std::unique_ptr<mlir::Pass>)>;
+
+class Target {
+public:
+  virtual ~Target() = default;
+
+  /// Throws for a stated decision that the target cannot honour, and settles each such default.
+  virtual void reconcile(Decisions &decisions, const Model &model) const = 0;
+  virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
+
+  /// Takes a graph whose precision is settled to dispatches.
+  virtual void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,
+                              const ProgramDecisions &decisions) const = 0;
+  /// What each buffer's offset is a multiple of.
+  virtual int64_t getBufferAlignment() const = 0;
+
+  /// Builds the loops of a plan's kernels, and adds the memory that they need to its tables.
+  virtual mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
+                                                        pef::ProgramT &program) const = 0;
+  /// Compiles those loops into the Code segment, and records in the program what that needs.
+  virtual std::string generateCode(Session &session, mlir::ModuleOp loops, pef::ProgramT &program,
+                                   int optLevel) const = 0;
+
+  /// Tells the user where a precision is slow, or another would be faster.
+  virtual void remarkOnPrecision(llvm::function_ref<bool(Precision)> isUsed,
+                                 bool wasChosen) const = 0;
+};
+
+/// Each takes a value of --target, and throws for an unknown one. `standIn` is empty, or in tests
+/// the bitcode that takes the place of the hand-written kernels.
+std::unique_ptr<Target> createCpuTarget(llvm::StringRef name, std::string standIn = {});
+std::unique_ptr<Target> createCudaTarget(llvm::StringRef name, std::string standIn = {});
+
+} // namespace kiln

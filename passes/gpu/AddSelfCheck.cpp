@@ -1,0 +1,129 @@
+// Adds the entry point `self_check`, which a GPU runs before it trusts the fused attention kernels.
+// It computes each kind of attention that the program has, fused and plain, on data of its own.
+#include "passes/Passes.h"
+#include "passes/kernel/Generics.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/IR/TypeUtilities.h"
+
+#include <cmath>
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_ADDSELFCHECK
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// Two sequences. The first takes a second tile of keys, and neither fills its last.
+constexpr int64_t firstLength = 70, checkedRows = 81;
+/// The weights and the result are each rounded once, by at most half a unit of the last place. A
+/// misplaced element gives an error the size of the result.
+constexpr double allowedUnits = 2;
+
+class SelfCheck {
+public:
+  explicit SelfCheck(ModuleOp module) : b(module.getLoc(), module) {
+    b.setInsertionPointToEnd(module.getBody());
+    b.createBlock(&graph::EntryOp::create(b, "self_check").getRegion());
+    auto sequences = graph::RowsAttr::get(b.getContext(), "check_sequences", 2);
+    spans = mapElements(b, graph::getRowsType(sequences, 2, b.getI32Type()), {}, [&](auto) {
+      Expr edge = getLoopIndex(b, 0) + getLoopIndex(b, 1);
+      return min(edge * firstLength, checkedRows);
+    });
+  }
+
+  void check(graph::HeadsAttr heads, FloatType element, bool withGradient) {
+    Type wide = getRowsOf(heads.getSize(), b.getF32Type());
+    Type scoresType = getRowsOf({1, firstLength}, b.getF32Type());
+    FloatAttr scale = b.getF32FloatAttr(1 / std::sqrt(heads.getSize())), one = b.getF32FloatAttr(1);
+    auto score = [&](Value lhs, Value rhs, FloatAttr factor) -> Value {
+      return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, nullptr, heads, factor);
+    };
+    auto mix = [&](Value weights, Value rows, FloatAttr factor, bool transposed) -> Value {
+      return graph::MixOp::create(b, wide, weights, rows, spans, heads, factor,
+                                  transposed ? b.getUnitAttr() : nullptr);
+    };
+    Type narrow = getRowsOf(heads.getSize(), element);
+    std::array given{invent(narrow), invent(narrow), invent(narrow)};
+    auto [query, key, value] = given;
+
+    Value weights = graph::SoftmaxOp::create(b, score(query, key, scale));
+    compare(graph::AttentionOp::create(b, wide, given, spans, /*mask=*/nullptr, /*noise=*/nullptr,
+                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
+                                       /*bias=*/nullptr),
+            mix(weights, value, one, false), element);
+    if (!withGradient)
+      return;
+    Value gradient = invent(wide);
+    auto fused =
+        graph::AttentionGradOp::create(b, SmallVector<Type>(3, wide), gradient, given, spans,
+                                       /*mask=*/nullptr, /*noise=*/nullptr,
+                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr);
+    Value slopes = graph::SoftmaxGradOp::create(b, score(gradient, value, one), weights);
+    compare(fused.getResult(0), mix(slopes, key, scale, false), element);
+    compare(fused.getResult(1), mix(slopes, query, scale, true), element);
+    compare(fused.getResult(2), mix(weights, gradient, one, true), element);
+  }
+
+  void finish() { graph::OutputOp::create(b, "error", worst); }
+
+private:
+  Type getRowsOf(ArrayRef<int64_t> features, Type element) {
+    auto rows = graph::RowsAttr::get(b.getContext(), "check_tokens", checkedRows);
+    return graph::getRowsType(rows, features, element);
+  }
+
+  /// Scattered values from -2 to 2, which every 16-bit format holds exactly.
+  Value invent(Type type) {
+    Value seed = arith::ConstantIntOp::create(b, ++invented, 32);
+    return mapElements(b, type, {}, [&](auto) {
+      Expr place = (getLoopIndex(b, 0) * 128 + getLoopIndex(b, 1)).convert(b.getI32Type());
+      Expr bits = (place * 16 + Expr(b, seed)) * 0x2545f491;
+      bits = (bits ^ (bits >> 15)) * 0x2545f491 >> 25;
+      return Expr(b, arith::SIToFPOp::create(b, b.getF32Type(), (bits - 64).value())) / 32.0;
+    });
+  }
+
+  void compare(Value fused, Value plain, FloatType element) {
+    auto square = [](Expr x) { return x * x; };
+    Value size = sumAll(b, sumAlongRows(b, {plain}, [&](auto x) { return square(x[0]); }));
+    Value difference =
+        sumAll(b, sumAlongRows(b, {fused, plain}, [&](auto x) { return square(x[0] - x[1]); }));
+    double allowed = std::ldexp(allowedUnits, 1 - static_cast<int>(element.getFPMantissaWidth()));
+    Value error = mapElements(b, size.getType(), {difference, size},
+                              [&](auto x) { return sqrt(x[0] / x[1]) / allowed; });
+    if (worst)
+      error = mapElements(b, size.getType(), {worst, error},
+                          [](auto x) { return select(equal(x[1], x[1]), max(x[0], x[1]), x[1]); });
+    worst = error;
+  }
+
+  ImplicitLocOpBuilder b;
+  Value spans, worst;
+  int64_t invented = 0;
+};
+
+struct AddSelfCheck : impl::AddSelfCheckBase<AddSelfCheck> {
+  void runOnOperation() override {
+    llvm::MapVector<std::pair<graph::HeadsAttr, Type>, bool> hasGradient;
+    auto note = [&](auto op) -> bool & {
+      auto heads = graph::HeadsAttr::get(&getContext(), 1, op.getHeads().getSize(), firstLength,
+                                         op.getHeads().getCausal());
+      return hasGradient[{heads, getElementTypeOrSelf(op.getProjections()[0])}];
+    };
+    getOperation().walk([&](graph::AttentionOp op) { note(op); });
+    getOperation().walk([&](graph::AttentionGradOp op) { note(op) = true; });
+    if (hasGradient.empty())
+      return;
+    SelfCheck builder(getOperation());
+    for (auto [kind, withGradient] : hasGradient)
+      builder.check(kind.first, cast<FloatType>(kind.second), withGradient);
+    builder.finish();
+  }
+};
+
+} // namespace
+} // namespace kiln

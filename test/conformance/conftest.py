@@ -1,0 +1,18 @@
+"""Each test of this folder that takes `backend` runs on every back end."""
+
+import pytest
+
+pytest.register_assert_rewrite("checks", "heads", "losses", "trainee")
+
+from backends import Backend  # noqa: E402
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def backend(request, kiln, tmp_path):
+    return Backend(kiln, tmp_path, sm=80 if request.param == "cuda" else None)
+
+
+@pytest.fixture
+def cuda(kiln, tmp_path):
+    """For what only a GPU has."""
+    return Backend(kiln, tmp_path, sm=80)

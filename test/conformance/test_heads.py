@@ -1,0 +1,94 @@
+"""In fp32, every head gives PyTorch's outputs, gradients and steps on every back end."""
+
+import json
+
+import checks
+import losses
+import pytest
+from heads import HEADS, Subject
+from oracle import Batch
+from trainee import assert_same_gradients, slow
+
+# No width is a multiple of a warp, and the inner one is odd, so no access of it is a vector.
+SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
+
+
+@pytest.mark.parametrize(
+    ("family", "head"),
+    [
+        ("bert", "spans"),
+        ("distilbert", "mlm"),
+        ("roberta", "clm"),
+        ("bert", "classes"),
+        ("mpnet", "tags"),
+        ("electra", "several"),
+        ("distilbert", "score"),
+        slow("bert", "scores"),
+    ],
+)
+def test_outputs_gradients_and_ten_steps(backend, tmp_path, family, head):
+    subject = Subject(backend, family, head, tmp_path, **SMALL)
+    subject.assert_training()
+    checks.assert_ten_steps(subject)
+
+
+@pytest.mark.parametrize("head", [head if head == "states" else slow(head) for head in HEADS])
+def test_inference(backend, tmp_path, head):
+    Subject(backend, "bert", head, tmp_path, **SMALL).assert_inference()
+
+
+@pytest.mark.parametrize("pooling", ["mean", slow("cls")])
+def test_embeddings(backend, kiln, tmp_path, pooling):
+    """test/parity holds the CPU's pooling to sentence-transformers."""
+    subject = Subject(backend, "bert", "states", tmp_path, **SMALL)
+    flags = ("--pooling", pooling, "--normalize")
+    texts = [{"text": "who wrote the first program " * count} for count in (1, 9, 0)]
+    found = backend.answer(subject.compile("--inference", *flags), texts)
+    right = kiln.answer(kiln.compile(subject.folder, tmp_path / "reference", "-O0", *flags), texts)
+    for line, right_line in zip(found, right, strict=True):
+        assert line["embedding"] == pytest.approx(right_line["embedding"], abs=1e-5)
+
+
+@pytest.mark.parametrize("head", ["spans", slow("mlm"), slow("clm"), slow("classes")])
+def test_unoptimised(backend, tmp_path, head):
+    Subject(backend, "bert", head, tmp_path, **SMALL).assert_training("-O0")
+
+
+def test_a_vocabulary_wider_than_a_block_in_windows(backend, tmp_path):
+    """Of the loss's two windows of 512 rows, the second is empty."""
+    subject = Subject(backend, "bert", "mlm", tmp_path, vocab_size=4099, **SMALL)
+    (tmp_path / "wide.json").write_text('{"version": 1, "compiler": {"token_budget": 600}}')
+    artifact = subject.compile("--decisions", tmp_path / "wide.json")
+    tensors = checks.labelled(subject, checks.FEW_TOKENS)
+    found = checks.run_gradients(backend, artifact, tensors, tmp_path)
+    assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
+
+
+@pytest.mark.parametrize("hidden", [slow(520), slow(1032)])
+def test_wide_rows(backend, tmp_path, hidden):
+    """A warp holds the first in several vectors a lane, and the second takes a block."""
+    subject = Subject(backend, "bert", "tags", tmp_path, **SMALL | {"hidden": hidden})
+    tensors = checks.labelled(subject, checks.FEW_TOKENS)
+    found = checks.run_gradients(backend, subject.compile(), tensors, tmp_path)
+    assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
+
+
+def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, tmp_path):
+    subject = Subject(backend, "bert", "mlm", tmp_path, dropout=0.2, **SMALL | {"layers": 2})
+    tensors = checks.labelled(subject, Batch(["1" * 70, "1101", "1"]))
+    artifacts = subject.compile(), subject.compile("--gradient_checkpointing")
+    stored, recomputed = (checks.run_gradients(backend, a, tensors, tmp_path) for a in artifacts)
+
+    right = checks.run_on_cpu_in_fp32(subject, tensors)
+    without = losses.torch_gradients(subject.model, tensors)
+    assert stored[0] == pytest.approx(right[0], rel=losses.LOSS_TOLERANCE)
+    assert stored[0] != pytest.approx(without[0], rel=1e-3)
+    zero = losses.vanishing(without[1])
+    losses.assert_close(stored[1], right[1], losses.GRADIENT_TOLERANCE, zero)
+
+    def count_launches(artifact):
+        entries = json.loads(backend("inspect", artifact, "--json").stdout)["entry_points"]
+        return sum(len(entry["launches"]) for entry in entries)
+
+    assert count_launches(artifacts[1]) > count_launches(artifacts[0])
+    losses.assert_identical(recomputed[1], stored[1])

@@ -1,0 +1,108 @@
+"""The suite notices mistakes that are planted in a copy of the hand-written kernels."""
+
+import re
+import shutil
+import subprocess
+
+import checks
+import pytest
+from backends import Backend
+
+pytestmark = pytest.mark.full
+
+# What notices each: the interpreter's words, the self-check's, or the comparison of gradients.
+RACE, SELF_CHECK, GRADIENTS = "race", "fused attention", r"assert not \{'"
+FAULTS = {
+    "no barrier before a tile is read": (
+        "Tiles.h",
+        "    __syncthreads();\n    if (first",
+        "    if (first",
+        RACE,
+    ),
+    "no barrier between two streams": ("Tiles.h", "follow.\n  __syncthreads();", "follow.", RACE),
+    "no barrier before a square is staged again": (
+        "PlainAttention.h",
+        "addStaged();\n      __syncthreads();",
+        "addStaged();",
+        RACE,
+    ),
+    "an early read after cp.async": ("Tiles.h", "wait_group 0", "wait_group 1", "cp.async"),
+    "the causal edge off by one": (
+        "Heads.h",
+        "endOfKeys(query + 1)",
+        "endOfKeys(query + 2)",
+        GRADIENTS,
+    ),
+    "a tile's row off by one": (
+        "Tiles.h",
+        "min(first + row, end",
+        "min(first + row + 1, end",
+        SELF_CHECK,
+    ),
+    "the dropout's place off by one": (
+        "Attention.h",
+        "all.length + key);",
+        "all.length + key + 1);",
+        GRADIENTS,
+    ),
+    "a chunk's end off by one": (
+        "Scatter.h",
+        "chunk + scatterChunk,",
+        "chunk + scatterChunk + 1,",
+        GRADIENTS,
+    ),
+    "swapped halves of an operand": (
+        "Fragments.h",
+        '"r"(upper), "r"(lower)',
+        '"r"(lower), "r"(upper)',
+        SELF_CHECK,
+    ),
+    "swapped tiles in a gradient": (
+        "AttentionBackward.h",
+        "Factors(keys.format, weights), gradient)",
+        "Factors(keys.format, weights), queries)",
+        SELF_CHECK,
+    ),
+    "swapped query and key in the dropout": (
+        "AttentionBackward.h",
+        "strip.dropout(query, key)",
+        "strip.dropout(key, query)",
+        GRADIENTS,
+    ),
+}
+
+
+def build_kernels(kiln, repository, scratch, file, right, wrong):
+    """The bitcode of kernels/cuda with one change, from the compiler and flags of the build."""
+    folder = shutil.copytree(repository / "kernels/cuda", scratch / "kernels/cuda")
+    source = (folder / file).read_text()
+    assert source.count(right) == 1
+    (folder / file).write_text(source.replace(right, wrong))
+    cache = (kiln.path.parent.parent / "CMakeCache.txt").read_text()
+    clang = re.search(r"^KILN_CLANG:FILEPATH=(.*)", cache, re.MULTILINE)[1]
+    flags = (f"@{folder}/compile_flags.txt", "-I", scratch, "-emit-llvm", "-c")
+    subprocess.run(
+        [clang, *flags, folder / "Kernels.cpp", "-o", scratch / "kernels.bc"], check=True
+    )
+    return scratch / "kernels.bc"
+
+
+def prepare_check(kiln, repository, scratch, *change):
+    """One case of test_fused_attention, with the changed kernels."""
+    bitcode = build_kernels(kiln, repository, scratch, *change)
+    cuda = Backend(kiln, scratch, sm=80, flags=("--tile_model", bitcode))
+    subject = checks.attention_subject(cuda, scratch, 64, head="clm", dropout=0.1)
+    subject.compile("--precision", "fp16")
+    return lambda: checks.assert_rounded_gradients(subject, "fp16")
+
+
+def test_a_harmless_change_passes(kiln, repository, tmp_path):
+    prepare_check(kiln, repository, tmp_path, "Heads.h", "(query + 1)", "(1 + query)")()
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_fault(kiln, repository, tmp_path, fault):
+    *change, noticed_by = FAULTS[fault]
+    check = prepare_check(kiln, repository, tmp_path, *change)
+    with pytest.raises(AssertionError, match=noticed_by):
+        check()

@@ -1,0 +1,87 @@
+"""Each precision is as accurate as PyTorch's autocast, and on a GPU takes its own kernels."""
+
+import checks
+import pytest
+from backends import Backend
+from heads import Subject
+from oracle import Batch
+from trainee import slow
+
+from harness.answers import run_tensors
+
+FORMS = {
+    "plain": {},
+    "causal": {"head": "clm"},
+    "dropout": {"dropout": 0.1},
+    "causal-dropout": {"head": "clm", "dropout": 0.1},
+}
+# Each precision meets each head size and each form.
+USUAL = [
+    ("bf16", 32, "causal-dropout"),
+    ("bf16", 64, "plain"),
+    ("bf16", 128, "causal"),
+    ("fp16", 32, "plain"),
+    ("fp16", 64, "causal-dropout"),
+    ("fp16", 128, "dropout"),
+]
+
+
+@pytest.mark.parametrize(
+    ("precision", "size", "form"),
+    [
+        case if case in USUAL else slow(*case)
+        for case in [(p, s, f) for p in ("bf16", "fp16") for s in (32, 64, 128) for f in FORMS]
+    ],
+)
+def test_fused_attention(backend, tmp_path, precision, size, form):
+    subject = checks.attention_subject(backend, tmp_path, size, **FORMS[form])
+    checks.assert_rounded_gradients(subject, precision)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
+
+
+def test_fused_attention_under_a_mask(backend, tmp_path):
+    """Padded, with holes and padding on the left."""
+    (tmp_path / "padded.json").write_text('{"version": 1, "compiler": {"unpad": false}}')
+    subject = checks.attention_subject(backend, tmp_path, 32)
+    batch = Batch(["0" * 70 + "1" * 17, "1101" * 8 + "0" * 40 + "1"])
+    flags = ("--decisions", tmp_path / "padded.json")
+    checks.assert_rounded_gradients(subject, "fp16", *flags, batch=batch)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
+
+
+@pytest.mark.parametrize(
+    ("family", "precision"), [("mpnet", "fp16"), slow("mpnet", "bf16"), slow("bert", "bf16")]
+)
+def test_inference_and_binding(backend, tmp_path, family, precision):
+    """MPNet's attention has a bias. `bind` makes the weights that the compiler did."""
+    subject = Subject(backend, family, "tags", tmp_path, hidden=64, heads=2, layers=1, inner=40)
+    artifact = checks.assert_rounded_outputs(subject, precision)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward"}
+    tensors = checks.FEW_TOKENS.tensors(subject.model.config)
+    embedded, bound = (
+        run_tensors(backend, artifact, tensors, tmp_path, *flags)["logits"]
+        for flags in [(), ("--model_name_or_path", subject.folder)]
+    )
+    assert (embedded == bound).all()
+
+
+@pytest.mark.parametrize(
+    ("sm", "precision", "size", "reason"),
+    [
+        (80, "tf32", 32, "needs bf16 or fp16"),
+        (75, "fp16", 32, "needs sm_80"),
+        slow(90, "bf16", 24, "needs heads of 32, 64 or 128, not 24"),
+    ],
+)
+def test_the_decomposition_serves_where_attention_cannot_be_fused(
+    kiln, tmp_path, sm, precision, size, reason
+):
+    cuda = Backend(kiln, tmp_path, sm)
+    subject = checks.attention_subject(cuda, tmp_path, size)
+    checks.assert_rounded_gradients(subject, precision)
+    assert not checks.fused_launches(cuda.gpu)
+    assert len({event["type"] for event in cuda.gpu.events("matmul")}) == 1
+    assert reason in cuda("inspect", subject.compile("--precision", precision), "--explain").stdout

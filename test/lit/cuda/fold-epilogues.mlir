@@ -1,0 +1,50 @@
+// RUN: kiln-opt %s --lower-to-linalg --fold-epilogues --form-dispatches=folded-only | FileCheck %s
+
+#tokens = #graph.rows<"tokens", 64>
+!rows = tensor<?x8xf32, #tokens>
+!narrow = tensor<?x8xbf16, #tokens>
+!w = tensor<8x8xbf16>
+!b = tensor<8xf32>
+
+// The library adds the bias and rounds, so it needs the bias in 16 bits.
+// CHECK-LABEL: @projection
+// CHECK: kernel.dispatch({{.*}}) : (tensor<8xf32>) -> tensor<8xbf16>
+// CHECK: kernel.matmul
+// CHECK-NOT: kernel.dispatch
+// CHECK: graph.output
+graph.entry @projection {
+  %x = graph.input "x" : !narrow
+  %w = graph.input "w" : !w
+  %b = graph.input "b" : !b
+  %0 = graph.linear %x, %w, %b : (!narrow, !w, !b) -> !rows
+  %1 = graph.cast %0 : !rows to !narrow
+  graph.output "y", %1 : !narrow
+}
+
+// The product is stored in 16 bits. The bias, the residual and the norm are one launch.
+// CHECK-LABEL: @before_a_norm
+// CHECK: kernel.dispatch({{.*}}) : (tensor<?x8xbf16, #tokens>, tensor<8x8xbf16>) -> tensor<?x8xbf16
+// CHECK: kernel.dispatch
+// CHECK-NOT: kernel.dispatch
+// CHECK: graph.output
+graph.entry @before_a_norm {
+  %x = graph.input "x" : !narrow
+  %r = graph.input "r" : !rows
+  %w = graph.input "w" : !w
+  %b = graph.input "b" : !b
+  %0 = graph.linear %x, %w, %b : (!narrow, !w, !b) -> !rows
+  %1 = graph.add %0, %r : !rows
+  %2 = graph.layer_norm %1, %b, %b epsilon 1.0e-12 : !rows, !b
+  graph.output "y", %2 : !rows
+}
+
+// An output is not rounded.
+// CHECK-LABEL: @logits
+// CHECK-NOT: arith.truncf
+graph.entry @logits {
+  %x = graph.input "x" : !narrow
+  %w = graph.input "w" : !w
+  %b = graph.input "b" : !b
+  %0 = graph.linear %x, %w, %b : (!narrow, !w, !b) -> !rows
+  graph.output "y", %0 : !rows
+}
