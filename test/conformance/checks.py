@@ -5,12 +5,11 @@ import json
 import losses
 import numpy as np
 import torch
-from heads import LENGTH, Subject
+from heads import Subject
 from oracle import BF16_FACTOR, distance, of_lengths
 from safetensors.numpy import load_file, save_file
 
 from harness.answers import run_tensors
-from harness.command import Kiln
 
 # TensorFloat-32 has fp16's precision.
 AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16, "tf32": torch.float16}
@@ -30,13 +29,6 @@ def run_gradients(kiln, artifact, tensors, scratch):
     return outputs["loss"].item(), found
 
 
-def run_on_cpu_in_fp32(subject, tensors):
-    """The oracle where there is dropout. test/parity holds it to PyTorch under the same masks."""
-    kiln, artifact = Kiln(subject.kiln.path), subject.scratch / "reference"
-    kiln("compile", "--model_name_or_path", subject.folder, "--max_seq_length", LENGTH, "-O1", "-o", artifact)
-    return run_gradients(kiln, artifact, tensors, subject.scratch)
-
-
 def attention_subject(backend, scratch, size, head="tags", **settings):
     sizes = {"hidden": 2 * size, "heads": 2, "layers": 1, "inner": 40}
     return Subject(backend, "bert", head, scratch, **sizes, **settings)
@@ -50,7 +42,8 @@ def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
     autocast = losses.torch_gradients(subject.model, tensors, AUTOCAST[precision])[1]
     allowed = losses.errors(autocast, right, zero)
     if subject.model.config.attention_probs_dropout_prob:
-        right = run_on_cpu_in_fp32(subject, tensors)[1]
+        # test_heads.py holds the masks of fp32 to the CPU's, and test/parity those to PyTorch.
+        right = run_gradients(subject.kiln, subject.compile(), tensors, subject.scratch)[1]
 
     artifact = subject.compile("--precision", precision, *flags)
     found = run_gradients(subject.kiln, artifact, tensors, subject.scratch)[1]

@@ -5,7 +5,7 @@ import json
 import checks
 import losses
 import pytest
-from heads import HEADS, Subject
+from heads import HEADS, LENGTH, Subject
 from oracle import Batch
 from trainee import assert_same_gradients, slow
 
@@ -73,13 +73,15 @@ def test_wide_rows(backend, tmp_path, hidden):
     assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
 
 
-def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, tmp_path):
+def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, kiln, tmp_path):
     subject = Subject(backend, "bert", "mlm", tmp_path, dropout=0.2, **SMALL | {"layers": 2})
     tensors = checks.labelled(subject, Batch(["1" * 70, "1101", "1"]))
     artifacts = subject.compile(), subject.compile("--gradient_checkpointing")
     stored, recomputed = (checks.run_gradients(backend, a, tensors, tmp_path) for a in artifacts)
 
-    right = checks.run_on_cpu_in_fp32(subject, tensors)
+    model = ("--model_name_or_path", subject.folder, "--max_seq_length", LENGTH)
+    kiln("compile", *model, "-O1", "-o", tmp_path / "reference")
+    right = checks.run_gradients(kiln, tmp_path / "reference", tensors, tmp_path)
     without = losses.torch_gradients(subject.model, tensors)
     assert stored[0] == pytest.approx(right[0], rel=losses.LOSS_TOLERANCE)
     assert stored[0] != pytest.approx(without[0], rel=1e-3)
@@ -92,3 +94,13 @@ def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, 
 
     assert count_launches(artifacts[1]) > count_launches(artifacts[0])
     losses.assert_identical(recomputed[1], stored[1])
+
+
+@pytest.mark.parametrize("flags", [(), slow(("--shard-optimizer",))])
+def test_a_mesh_of_two_by_two(backend, tmp_path, flags):
+    subject = Subject(backend, "bert", "mlm", tmp_path, **SMALL | {"inner": 38})
+    mesh = ("--tensor-parallel", 2, "--data-parallel", "-ws", 2, *flags)
+    subject.assert_training(*mesh)
+    checks.assert_ten_steps(subject, *mesh)
+    if backend.gpu:
+        assert {event["device"] for event in backend.gpu.events("collective")} == {0, 1, 2, 3}

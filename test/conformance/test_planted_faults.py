@@ -87,22 +87,24 @@ def build_kernels(kiln, repository, scratch, file, right, wrong):
     return scratch / "kernels.bc"
 
 
-def prepare_check(kiln, repository, scratch, *change):
-    """One case of test_fused_attention, with the changed kernels."""
+def prepare_check(kiln, repository, scratch, *change, dropout=0.0):
+    """A case of test_fused_attention, with the changed kernels."""
     bitcode = build_kernels(kiln, repository, scratch, *change)
     cuda = Backend(kiln, scratch, sm=80, flags=("--tile_model", bitcode))
-    subject = checks.attention_subject(cuda, scratch, 64, head="clm", dropout=0.1)
+    subject = checks.attention_subject(cuda, scratch, 64, head="clm", dropout=dropout)
     subject.compile("--precision", "fp16")
     return lambda: checks.assert_rounded_gradients(subject, "fp16")
 
 
 def test_a_harmless_change_passes(kiln, repository, tmp_path):
-    prepare_check(kiln, repository, tmp_path, "Heads.h", "(query + 1)", "(1 + query)")()
+    prepare_check(
+        kiln, repository, tmp_path, "Heads.h", "(query + 1)", "(1 + query)", dropout=0.1
+    )()
 
 
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault(kiln, repository, tmp_path, fault):
     *change, noticed_by = FAULTS[fault]
-    check = prepare_check(kiln, repository, tmp_path, *change)
+    check = prepare_check(kiln, repository, tmp_path, *change, dropout=0.1 * ("dropout" in fault))
     with pytest.raises(AssertionError, match=noticed_by):
         check()

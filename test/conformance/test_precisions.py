@@ -83,5 +83,15 @@ def test_the_decomposition_serves_where_attention_cannot_be_fused(
     subject = checks.attention_subject(cuda, tmp_path, size)
     checks.assert_rounded_gradients(subject, precision)
     assert not checks.fused_launches(cuda.gpu)
-    assert len({event["type"] for event in cuda.gpu.events("matmul")}) == 1
+    assert {event["type"] for event in cuda.gpu.events("matmul")} == {precision}
     assert reason in cuda("inspect", subject.compile("--precision", precision), "--explain").stdout
+
+
+@pytest.mark.full
+def test_fused_attention_and_dropout_on_a_mesh(backend, tmp_path):
+    sizes = {"hidden": 128, "heads": 4, "layers": 1, "inner": 40}
+    subject = Subject(backend, "bert", "tags", tmp_path, dropout=0.1, **sizes)
+    mesh = ("--tensor-parallel", 2, "--data-parallel", "-ws", 2)
+    checks.assert_rounded_gradients(subject, "bf16", *mesh)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}

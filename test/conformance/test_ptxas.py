@@ -19,6 +19,7 @@ BERT_LARGE = {
     "intermediate_size": 4096,
 }
 ARCHITECTURES = (75, 80, 86, 89, 90)
+USUAL = [(75, "fp16", "squad", "inference"), (80, "bf16", "fill-mask", "training")]
 # The low 12 bits of HMMA, in the 128-bit instructions of sm_75 to sm_90.
 HMMA = 0x23C
 
@@ -69,7 +70,7 @@ def assert_assembles(ptxas, ptx, sm):
 @pytest.mark.parametrize(
     ("sm", "precision", "task", "phase"),
     [
-        case if case[1:3] == ("fp16", "squad") else slow(*case)
+        case if case in USUAL else slow(*case)
         for case in [
             (sm, precision, task, phase)
             for sm in ARCHITECTURES
