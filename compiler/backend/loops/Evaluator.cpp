@@ -2,6 +2,8 @@
 // kernel is read only at the leading indices of the current place.
 #include "compiler/backend/loops/Evaluator.h"
 
+#include "compiler/backend/loops/ColumnRuns.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -68,11 +70,17 @@ SmallVector<Expr> Evaluator::runBody(linalg::GenericOp op, std::optional<Expr> p
       return scalars.contains(operand) ? scalars.at(operand) : b.getScalar(operand);
     });
   };
+  ColumnRuns runs(b, op, lanes);
   for (Operation &step : op.getBody()->without_terminator()) {
-    auto extract = dyn_cast<tensor::ExtractOp>(step);
-    scalars.try_emplace(step.getResult(0),
-                        extract ? read(extract.getTensor(), lookUp(extract.getIndices()))
-                                : runOp(step, lookUp(step.getOperands())));
+    if (auto extract = dyn_cast<tensor::ExtractOp>(step)) {
+      ValueRange indices = extract.getIndices();
+      std::optional<Expr> first = indices.empty() ? std::nullopt : runs.getFirst(indices.back());
+      scalars.try_emplace(extract, read(extract.getTensor(), lookUp(indices), first));
+      continue;
+    }
+    SmallVector<Expr> operands = lookUp(step.getOperands());
+    std::optional<Expr> uniform = runs.follow(step, operands);
+    scalars.try_emplace(step.getResult(0), uniform ? *uniform : runOp(step, operands));
   }
   return lookUp(op.getBody()->getTerminator()->getOperands());
 }
@@ -95,16 +103,19 @@ Expr Evaluator::runOp(Operation &op, ArrayRef<Expr> operands) {
   return {b, b.OpBuilder::create(state)->getResult(0)};
 }
 
-Expr Evaluator::read(Value tensor, ArrayRef<Expr> indices) {
+Expr Evaluator::read(Value tensor, ArrayRef<Expr> indices, std::optional<Expr> firstColumn) {
   Pointer data = b.getData(tensor);
   auto varying = llvm::count_if(indices, std::mem_fn(&Expr::isVector));
   if (varying == 0)
     return b.load(data + getOffset(tensor, indices));
-  if (varying > 1 || !indices.back().isVector() || indices.back().value() != place.back().value())
+  if (varying > 1 || !indices.back().isVector() ||
+      (!firstColumn && indices.back().value() != place.back().value()))
     return b.gather(data, getOffset(tensor, indices), *lanes);
   SmallVector<Expr> start(indices);
   start.back() = 0;
-  return b.load(data + getOffset(tensor, start), *lanes);
+  Lanes moved = *lanes;
+  moved.first = firstColumn.value_or(lanes->first);
+  return b.load(data + getOffset(tensor, start), moved);
 }
 
 Expr Evaluator::getOffset(Value tensor, ArrayRef<Expr> indices) {

@@ -31,7 +31,8 @@ public:
 private:
   llvm::SmallVector<Expr> runBody(mlir::linalg::GenericOp op, std::optional<Expr> partial);
   Expr runOp(mlir::Operation &op, llvm::ArrayRef<Expr> operands);
-  Expr read(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
+  /// `firstColumn` says that the last index counts up from it, lane by lane.
+  Expr read(mlir::Value tensor, llvm::ArrayRef<Expr> indices, std::optional<Expr> firstColumn = {});
   Expr getOffset(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
 
   LoopBuilder &b;

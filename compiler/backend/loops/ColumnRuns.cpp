@@ -1,0 +1,43 @@
+// A run survives the addition of a scalar, and a remainder that wraps only between vectors.
+#include "compiler/backend/loops/ColumnRuns.h"
+
+#include "mlir/Dialect/Arith/IR/Arith.h"
+
+using namespace mlir;
+
+namespace kiln::loops {
+
+ColumnRuns::ColumnRuns(LoopBuilder &builder, linalg::GenericOp op,
+                       const std::optional<Lanes> &lanes)
+    : lanes(lanes), columnLoop(op.getNumLoops() - 1),
+      isAligned(isa<linalg::GenericOp>(kernel::getRoot(builder.getBody()))) {}
+
+std::optional<Expr> ColumnRuns::getFirst(Value index) const {
+  auto found = firsts.find(index);
+  return found == firsts.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool ColumnRuns::dividesBetweenVectors(Operation &division) const {
+  std::optional<int64_t> divisor = getConstantIntValue(division.getOperand(1));
+  return isAligned && division.getOperand(0).getDefiningOp<linalg::IndexOp>() &&
+         firsts.contains(division.getOperand(0)) && divisor && *divisor % lanes->width == 0;
+}
+
+std::optional<Expr> ColumnRuns::follow(Operation &step, ArrayRef<Expr> operands) {
+  if (!lanes)
+    return std::nullopt;
+  Value result = step.getResult(0);
+  if (auto index = dyn_cast<linalg::IndexOp>(step); index && index.getDim() == columnLoop)
+    firsts.try_emplace(result, lanes->first);
+  for (unsigned side = 0; side < 2 && isa<arith::AddIOp>(step); ++side)
+    if (std::optional<Expr> first = getFirst(step.getOperand(side));
+        first && !operands[1 - side].isVector())
+      firsts.try_emplace(result, *first + operands[1 - side]);
+  if (isa<arith::DivUIOp>(step) && dividesBetweenVectors(step))
+    return lanes->first / operands[1];
+  if (isa<arith::RemUIOp>(step) && dividesBetweenVectors(step))
+    firsts.try_emplace(result, lanes->first % operands[1]);
+  return std::nullopt;
+}
+
+} // namespace kiln::loops

@@ -1,0 +1,32 @@
+// Follows the column's index through a body's arithmetic, to find the reads of neighbouring
+// elements, which need no gather: `head * size + column`, or `column % channels` of the row
+// `column / channels`.
+#pragma once
+
+#include "compiler/backend/loops/LoopBuilder.h"
+
+namespace kiln::loops {
+
+class ColumnRuns {
+public:
+  /// Without `lanes` it finds nothing.
+  ColumnRuns(LoopBuilder &builder, mlir::linalg::GenericOp op, const std::optional<Lanes> &lanes);
+
+  /// Takes the body's next op, whose operands have these values. Gives its result if that is the
+  /// same in every lane although an operand is not.
+  std::optional<Expr> follow(mlir::Operation &step, llvm::ArrayRef<Expr> operands);
+
+  /// The first lane of a value of the body whose lanes count up from it.
+  std::optional<Expr> getFirst(mlir::Value index) const;
+
+private:
+  bool dividesBetweenVectors(mlir::Operation &division) const;
+
+  const std::optional<Lanes> &lanes;
+  uint64_t columnLoop;
+  /// Each vector starts at a multiple of its width. A matmul's blocks need not.
+  bool isAligned;
+  llvm::DenseMap<mlir::Value, Expr> firsts;
+};
+
+} // namespace kiln::loops
