@@ -70,6 +70,28 @@ int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit)
   return value.get<int64_t>();
 }
 
+std::vector<int64_t> Config::getSizes(const std::string &key, const Json &fallback, size_t count,
+                                      int64_t limit) {
+  Json value = record(key, fallback);
+  if (!value.is_array())
+    value = Json(count, value);
+  auto isSize = [&](const Json &size) {
+    return size.is_number_integer() && size >= 1 && size <= limit;
+  };
+  if (value.empty() || value.size() > maxLayers || (count > 0 && value.size() != count) ||
+      !llvm::all_of(value, isSize))
+    refuse(key, fmt::format("{} whole numbers from 1 to {}",
+                            count > 0 ? std::to_string(count) : "a list of", limit));
+  return value.get<std::vector<int64_t>>();
+}
+
+std::string Config::getChoice(const std::string &key, llvm::ArrayRef<llvm::StringRef> choices) {
+  Json value = record(key, choices.front().str());
+  if (!value.is_string() || !llvm::is_contained(choices, value.get<std::string>()))
+    refuse(key, "one of " + llvm::join(choices, ", "));
+  return value.get<std::string>();
+}
+
 int64_t Config::getId(const std::string &key, int64_t fallback, int64_t limit) {
   Json value = record(key, fallback);
   if (!value.is_number_integer() || value < 0 || value >= limit)

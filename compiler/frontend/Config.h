@@ -24,6 +24,11 @@ public:
 
   // These shape the code, so a checkpoint that is bound to it later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
+  /// A list of `count` sizes, for which one number may stand. With a count of zero, any few.
+  std::vector<int64_t> getSizes(const std::string &key, const Json &fallback, size_t count,
+                                int64_t limit);
+  /// One of `choices`, of which the first is the default.
+  std::string getChoice(const std::string &key, llvm::ArrayRef<llvm::StringRef> choices);
   /// A token's id, which must be below `limit`.
   int64_t getId(const std::string &key, int64_t fallback, int64_t limit);
   double getNumber(const std::string &key, double fallback);

@@ -23,6 +23,8 @@ struct Encoder {
   std::function<Value(const Module &root, Value hidden)> predictTokens;
   /// Builds its head that scores the labels from each sequence's first row.
   std::function<Value(const Module &root, Value first, ClassifierForm)> classify;
+  /// Builds all the entry points of a model of speech, for batches of this size.
+  std::function<void(GraphBuilder &, int64_t batchSize)> recognize;
   /// The path of the last layer of `predictTokens`.
   std::string decoderPath;
 
@@ -31,6 +33,10 @@ struct Encoder {
   std::string prefix;
   /// The end of its causal class's name.
   std::string causalSuffix = "ForCausalLM";
+  /// The one task of a family that does not read text, and the end of its class's name.
+  std::string soleTask, soleSuffix;
+  /// Every input has a row for each of the positions.
+  bool isLengthFixed = false;
   int64_t vocabulary = 0;
   /// Zero if the model has no token types.
   int64_t tokenTypes = 0;
@@ -54,10 +60,14 @@ struct Encoder {
 
 Encoder defineBert(Config &config);
 Encoder defineCamembert(Config &config);
+Encoder defineDeit(Config &config);
 Encoder defineDistilBert(Config &config);
 Encoder defineElectra(Config &config);
 Encoder defineMpNet(Config &config);
 Encoder defineRoberta(Config &config);
+Encoder defineVit(Config &config);
+Encoder defineWav2Vec2(Config &config);
+Encoder defineWhisper(Config &config);
 Encoder defineXlmRoberta(Config &config);
 
 } // namespace kiln

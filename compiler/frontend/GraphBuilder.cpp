@@ -27,13 +27,16 @@ void GraphBuilder::startEntry(StringRef name) {
   dropoutIsOn = name == "accumulate";
 }
 
-Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int64_t> features,
-                             Type element) {
+Value GraphBuilder::getInput(StringRef port, RankedTensorType type) {
   Value &input = values[port];
   if (!input)
-    input = graph::InputOp::create(
-        *this, graph::getRowsType(rows, features, element ? element : getI32Type()), port);
+    input = graph::InputOp::create(*this, type, port);
   return input;
+}
+
+Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int64_t> features,
+                             Type element) {
+  return getInput(port, graph::getRowsType(rows, features, element ? element : getI32Type()));
 }
 
 Value GraphBuilder::getTokenInput(StringRef port, Type element) {
@@ -51,8 +54,8 @@ Value GraphBuilder::getLabelledRows() {
   return getInput("labelled_rows", labelled, {}, getI32Type());
 }
 
-Value GraphBuilder::read(const pef::ParameterT &parameter) {
-  auto type = RankedTensorType::get(parameter.shape, getF32Type());
+Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> view) {
+  auto type = RankedTensorType::get(view.empty() ? ArrayRef(parameter.shape) : view, getF32Type());
   if (!symbols.lookup(parameter.name)) {
     OpBuilder detached(getContext());
     auto firstEntry = *graph.module->getOps<graph::EntryOp>().begin();

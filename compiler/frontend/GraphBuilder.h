@@ -38,6 +38,7 @@ public:
   double getInitializerRange() const { return initializerRange; }
   ModelOutline &getOutline() { return graph.outline; }
 
+  mlir::Value getInput(llvm::StringRef port, mlir::RankedTensorType type);
   /// The input of this name, with a value for each position of the padded batch: an integer, unless
   /// `element` says otherwise.
   mlir::Value getTokenInput(llvm::StringRef port, mlir::Type element = {});
@@ -52,8 +53,9 @@ public:
   /// How often the current entry point has asked this of `path` before.
   int countUse(llvm::StringRef path) { return uses[path]++; }
 
-  /// The value of a parameter, which is declared when first read.
-  mlir::Value read(const pef::ParameterT &parameter);
+  /// The value of a parameter, which is declared when first read. `view` is another shape for the
+  /// same elements.
+  mlir::Value read(const pef::ParameterT &parameter, llvm::ArrayRef<int64_t> view = {});
   /// The value of a declared parameter, which checkpoints may also store as `alias`.
   mlir::Value readTied(llvm::StringRef name, std::string alias);
 

@@ -23,6 +23,8 @@ Head defineCausalLm(const Encoder &encoder, Config &config, const CompileOptions
 Head defineTextClassifier(const Encoder &encoder, Config &config, const CompileOptions &options);
 Head defineTokenClassifier(const Encoder &encoder, Config &config, const CompileOptions &options);
 Head defineEmbedder(const Encoder &encoder, Config &config, const CompileOptions &options);
+Head defineImageClassifier(const Encoder &encoder, Config &config, const CompileOptions &options);
+Head defineRecognizer(const Encoder &encoder, Config &config, const CompileOptions &options);
 
 /// A head that gives each sequence a logit for each label, which `score` builds, with the loss that
 /// the labels' problem asks for.

@@ -8,11 +8,14 @@ namespace kiln {
 
 struct Task {
   llvm::StringRef name;
-  /// The end of the class names in `transformers`. Empty for the family's causal class.
+  /// The end of the class names in `transformers`. Empty where each family has its own.
   llvm::StringRef suffix;
   Head (*define)(const Encoder &, Config &, const CompileOptions &);
+  bool readsText = true;
 
   std::string getSuffix(const Encoder &encoder) const {
+    if (!readsText)
+      return encoder.soleSuffix;
     return suffix.empty() ? encoder.causalSuffix : suffix.str();
   }
 };
@@ -21,7 +24,9 @@ static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = 
     {"bert", defineBert},           {"distilbert", defineDistilBert},
     {"roberta", defineRoberta},     {"xlm-roberta", defineXlmRoberta},
     {"camembert", defineCamembert}, {"electra", defineElectra},
-    {"mpnet", defineMpNet},
+    {"mpnet", defineMpNet},         {"vit", defineVit},
+    {"deit", defineDeit},           {"wav2vec2", defineWav2Vec2},
+    {"whisper", defineWhisper},
 };
 
 // An architecture gets the first task whose suffix it has.
@@ -33,6 +38,8 @@ static constexpr Task tasks[] = {
     {"fill-mask", "ForMaskedLM", defineMaskedLm},
     {"causal-lm", "", defineCausalLm},
     {"feature-extraction", "Model", defineEmbedder},
+    {"image-classification", "", defineImageClassifier, false},
+    {"automatic-speech-recognition", "", defineRecognizer, false},
 };
 
 static Encoder defineEncoder(const std::string &family, Config &config) {
@@ -51,9 +58,18 @@ static const Task *findTask(std::optional<std::string> name, Config &config,
   // Such a folder's config may still name the head that its encoder was pretrained with.
   if (!name && isSentenceTransformer(config))
     name = "feature-extraction";
-  for (const Task &task : tasks)
-    if (name ? task.name == *name : architecture.ends_with(task.getSuffix(encoder)))
+  if (!encoder.soleTask.empty() && name.value_or(encoder.soleTask) != encoder.soleTask)
+    throw badInput("--task_name is {}, but Kiln compiles only {} for {}", *name, encoder.soleTask,
+                   encoder.className);
+  if (!encoder.soleTask.empty())
+    name = encoder.soleTask;
+  for (const Task &task : tasks) {
+    if (name == task.name && !task.readsText && encoder.soleTask.empty())
+      throw badInput("--task_name is {}, but {} reads text", *name, encoder.className);
+    if (name ? task.name == *name
+             : task.readsText && architecture.ends_with(task.getSuffix(encoder)))
       return &task;
+  }
   std::string names = llvm::join(llvm::map_range(tasks, std::mem_fn(&Task::name)), ", ");
   if (name)
     throw badInput("--task_name {} is not supported. Kiln compiles {}", *name, names);
@@ -83,6 +99,10 @@ Model::Model(Config givenConfig, const CompileOptions &options)
       initializerRange(config.getInitializerRange()) {
   config.checkOverrides();
   refuseFlagsOfOtherHeads(head, *task, options);
+  if (encoder.isLengthFixed && maxSeqLength != encoder.positions)
+    throw badInput(
+        "--max_seq_length is {}, but this model's input always has {} rows. Drop the flag",
+        maxSeqLength, encoder.positions);
   if (maxSeqLength > encoder.getLongestSequence())
     throw badInput("--max_seq_length {} is more than the model's max_position_embeddings allow. "
                    "Give at most {}",

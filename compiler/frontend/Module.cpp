@@ -40,6 +40,12 @@ Module Module::layer(int64_t index) const {
   return child;
 }
 
+Module Module::storedAs(const Module &former) const {
+  Module same = *this;
+  same.formerPath = former.path;
+  return same;
+}
+
 GraphBuilder &Module::builder() const {
   b.setLoc(NameLoc::get(b.getStringAttr(path)));
   return b;
@@ -51,6 +57,8 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
   parameter.name = (*this)[name].path;
   if (!folder.empty())
     parameter.name[folder.size()] = '/';
+  if (!formerPath.empty())
+    parameter.aliases = {formerPath + "." + name.str()};
   parameter.shape = std::move(shape);
   parameter.initializer = initializer;
   parameter.deviation = static_cast<float>(b.getInitializerRange());
@@ -58,11 +66,20 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
   return parameter;
 }
 
+Value Module::parameter(StringRef name, std::vector<int64_t> shape, pef::Initializer initializer,
+                        ArrayRef<int64_t> view) const {
+  return builder().read(describe(name, std::move(shape), initializer), view);
+}
+
 Value Module::embedding(StringRef port, const EmbeddingTable &table) const {
-  Value indices = builder().getTokenInput(port);
+  return embedding(builder().getTokenInput(port), table);
+}
+
+Value Module::embedding(Value indices, const EmbeddingTable &table) const {
   pef::ParameterT weight = describe("weight", {table.rows, table.width}, table.initializer);
   weight.zero_row = table.paddingRow;
-  auto op = graph::GatherOp::create(b, withFeatures(indices, table.width), b.read(weight), indices,
+  Value rows = builder().read(weight);
+  auto op = graph::GatherOp::create(b, withFeatures(indices, table.width), rows, indices,
                                     table.paddingRow < 0 ? nullptr
                                                          : b.getI64IntegerAttr(table.paddingRow));
   return b.placeOutput(op, {path, OpKind::Embedding});

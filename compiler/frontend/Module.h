@@ -47,10 +47,19 @@ public:
   /// A child that is one of the layers that --ckpt_ratio counts.
   Module layer(int64_t index) const;
 
+  /// This module, whose parameters a checkpoint may also hold under the path of `former`.
+  Module storedAs(const Module &former) const;
+
   GraphBuilder &builder() const;
+  const std::string &getPath() const { return path; }
+
+  /// A parameter of this module. `view` is the shape that its ops see, if that is not `shape`.
+  Value parameter(llvm::StringRef name, std::vector<int64_t> shape, pef::Initializer initializer,
+                  llvm::ArrayRef<int64_t> view = {}) const;
 
   /// Looks up the values of the token input `port`.
   Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
+  Value embedding(Value indices, const EmbeddingTable &table) const;
   Value linear(Value input, int64_t features, bool hasBias = true) const;
   /// A linear layer whose weight is the parameter `embedding`, and whose bias is `biasOwner`'s.
   Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
@@ -81,7 +90,7 @@ private:
                            pef::Initializer initializer) const;
 
   GraphBuilder &b;
-  std::string path;
+  std::string path, formerPath;
   /// The start of `path` that is a folder of the checkpoint, or empty.
   std::string folder;
   bool isInHead = true;

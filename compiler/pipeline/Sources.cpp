@@ -47,17 +47,43 @@ Config Sources::readConfig() const {
   return {readFile(path, "config", maxConfigBytes), path.string(), options, readBeside};
 }
 
+static TokenizerFileReader getFileReader(const ModelFolder &home) {
+  return [&home](std::string_view file) -> std::optional<std::string> {
+    if (std::optional<std::filesystem::path> path = home.find(file))
+      return readFile(*path, "tokenizer file", maxTokenizerBytes);
+    return std::nullopt;
+  };
+}
+
+static std::map<std::string, std::string> indexByName(std::vector<TokenizerFile> files) {
+  std::map<std::string, std::string> contents;
+  for (TokenizerFile &file : files)
+    contents[file.name] = std::move(file.contents);
+  return contents;
+}
+
 std::map<std::string, std::string> Sources::readTokenizer(const pef::ModelT &model) const {
   std::string name = options.tokenizerName.value_or(folder.name());
   ModelFolder home = name == folder.name() ? folder : ModelFolder::open(name, hub);
-  std::vector<TokenizerFile> files =
-      collectTokenizerFiles([&](std::string_view file) -> std::optional<std::string> {
-        if (std::optional<std::filesystem::path> path = home.find(file))
-          return readFile(*path, "tokenizer file", maxTokenizerBytes);
-        return std::nullopt;
-      });
+  bool readsImages = model.task == "image-classification";
+  if (readsImages && options.tokenizerName)
+    throw badInput("--tokenizer_name is for text, and the task is {}. Drop the flag", model.task);
+  std::vector<TokenizerFile> files;
+  if (!readsImages)
+    files = collectTokenizerFiles(getFileReader(home));
+  if (readsImages || model.task == "automatic-speech-recognition") {
+    std::vector<TokenizerFile> settings = collectProcessorFiles(getFileReader(folder));
+    if (settings.empty())
+      warn(fmt::format("'{}' has no preprocessor_config.json, so its input is prepared by the "
+                       "defaults of its family",
+                       folder.name()));
+    llvm::append_range(files, settings);
+    return indexByName(std::move(files));
+  }
   if (files.empty() && options.tokenizerName)
-    throw badInput("--tokenizer_name '{}' has neither tokenizer.json nor vocab.txt", name);
+    throw badInput(
+        "--tokenizer_name '{}' has neither tokenizer.json nor vocab.txt, nor another vocabulary",
+        name);
   if (files.empty()) {
     warn(fmt::format("'{}' has no tokenizer, so text input will need --tokenizer_name", name));
     return {};
@@ -72,10 +98,7 @@ std::map<std::string, std::string> Sources::readTokenizer(const pef::ModelT &mod
     warn(fmt::format("the tokenizer of '{}' has {} ids and the model only {}", name,
                      tokenizer.vocabularySize(), model.vocabulary_size));
 
-  std::map<std::string, std::string> contents;
-  for (TokenizerFile &file : files)
-    contents[file.name] = std::move(file.contents);
-  return contents;
+  return indexByName(std::move(files));
 }
 
 std::unique_ptr<ParameterSource> Sources::openParameters(const pef::ProgramT &program) const {

@@ -179,6 +179,12 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     KernelTable kernels(symbols);
+    // A state without a role is a form of a weight, unless calls update it, as they do a cache.
+    DenseSet<StringRef> updated;
+    getOperation().walk([&](graph::WriteOp write) {
+      if (write->getParentOfType<graph::EntryOp>().getSymName() != "bind")
+        updated.insert(write.getGlobal());
+    });
     for (Operation &op : llvm::make_early_inc_range(*getOperation().getBody())) {
       ImplicitLocOpBuilder builder(op.getLoc(), &op);
       if (auto parameter = dyn_cast<graph::ParameterOp>(op)) {
@@ -186,7 +192,8 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
                                parameter.getType(), graph::RoleAttr(), parameter.getParts(),
                                IntegerAttr(), parameter.getSplitAttr());
       } else if (auto state = dyn_cast<graph::StateOp>(op)) {
-        bool isBound = state.getRole().value_or(graph::Role::Master) == graph::Role::Master;
+        bool isBound = state.getRole() ? state.getRole() == graph::Role::Master
+                                       : !updated.contains(state.getSymName());
         plan::GlobalOp::create(builder, state.getSymName(),
                                isBound ? plan::Storage::Weights : plan::Storage::State,
                                state.getType(), state.getRoleAttr(), state.getPartsAttr(),

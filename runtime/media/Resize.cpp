@@ -1,4 +1,4 @@
-// A separable filter in fixed point: along the rows, rounded to bytes, and then down the columns.
+// A separable filter in fixed point: along the rows and down the columns, rounded to bytes between.
 #include "runtime/media/Resize.h"
 
 #include <algorithm>
@@ -97,6 +97,10 @@ Image resizeColumns(const Image &image, uint32_t height, Filter filter) {
 } // namespace
 
 Image resize(Image image, Extent size, Filter filter) {
+  // The order decides the rounding, so it is Pillow's: columns first where that spares much work.
+  int64_t fewerRows = int64_t{image.size.height} - size.height;
+  if (fewerRows > 0 && fewerRows > 2 * (int64_t{image.size.width} - size.width))
+    image = resizeColumns(image, size.height, filter);
   if (size.width != image.size.width)
     image = resizeRows(image, size.width, filter);
   if (size.height != image.size.height)

@@ -21,7 +21,7 @@ uint32_t longestSequence(const pef::ModelT &model) {
 }
 
 Feed::Feed(const pef::ProgramT &program, std::string entryName)
-    : model(*program.model), entry(std::move(entryName)) {
+    : model(*program.model), entry(std::move(entryName)), layout(SignalLayout::of(model)) {
   bounds.padded = !pef::findNamed(program.spaces, "tokens");
   const auto *entryPoint = pef::findNamed(program.entry_points, entry);
   const auto *sequences = pef::findNamed(program.spaces, "sequences");
@@ -30,10 +30,17 @@ Feed::Feed(const pef::ProgramT &program, std::string entryName)
       rows->bound < model.max_seq_length)
     throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
                    entry);
-  bounds.sequences = sequences->bound;
+  bounds.sequences = layout && layout->kind() != SignalLayout::Patches ? 1 : sequences->bound;
   bounds.rows = rows->bound;
   hasTypes = pef::findNamed(entryPoint->inputs, "token_type_ids") != nullptr;
   hasRowList = pef::findNamed(entryPoint->inputs, "labelled_rows") != nullptr;
+}
+
+const SignalLayout &Feed::requireSignals() const {
+  if (!layout)
+    throw badInput(
+        "the artifact's model reads text, which does not suit its task; compile it again");
+  return *layout;
 }
 
 static void checkIndices(std::span<const int32_t> indices, uint32_t limit, const char *name) {
@@ -60,6 +67,8 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
     firstRows.push_back(firstRows.back() + (bounds.padded ? batch.longest : sequence->ids.size()));
   stream.setRows("sequences", count);
   stream.setRows(rowSpace(), firstRows.back());
+  if (layout)
+    layout->write(batch.sequences, entry, stream);
 
   auto fill = [&](std::string_view name, auto writeTokens) {
     std::span<int32_t> port = stream.input<int32_t>(entry, name);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/pef/Program.h"
-#include "runtime/tasks/Sequence.h"
+#include "runtime/tasks/SignalLayout.h"
 
 #include <span>
 #include <string>
@@ -24,6 +24,9 @@ public:
 
   const BatchLimits &limits() const { return bounds; }
   bool readsTokenTypes() const { return hasTypes; }
+  /// Nothing for a model of text.
+  const std::optional<SignalLayout> &signals() const { return layout; }
+  const SignalLayout &requireSignals() const;
   /// Whether the entry point takes a list of rows, and computes its result for those alone.
   bool listsRows() const { return hasRowList; }
 
@@ -42,6 +45,7 @@ private:
 
   const pef::ModelT &model;
   std::string entry;
+  std::optional<SignalLayout> layout;
   BatchLimits bounds{};
   bool hasTypes, hasRowList;
 };

@@ -15,8 +15,8 @@ namespace kiln {
 
 using Reply = std::function<void(const Ticket &, const Request &, Outputs)>;
 
-static void answerRows(Task &task, Tickets &tickets, Forward &forward, const Reply &reply) {
-  forward.run([&](bool wait) -> std::optional<Job> {
+static void answerRows(Task &task, Tickets &tickets, LoadedModel &model, const Reply &reply) {
+  task.run(model, [&](bool wait) -> std::optional<Job> {
     Request request;
     std::optional<Ticket> ticket = tickets.next(
         wait, [&](const auto &row, std::string_view where) { request = task.prepare(row, where); });
@@ -83,7 +83,7 @@ static void writeMatrix(Task &task, const InputShape &shape, LoadedModel &model,
   tickets.showProgress();
 
   const std::vector<float> missing(forward.outputWidth(), NAN);
-  answerRows(task, tickets, forward, [&](const Ticket &ticket, const Request &, Outputs outputs) {
+  answerRows(task, tickets, model, [&](const Ticket &ticket, const Request &, Outputs outputs) {
     constexpr uint64_t maxWarnings = 10;
     if (ticket.error.empty())
       requireFinite(outputs.front());
@@ -100,7 +100,7 @@ void runLines(Task &task, const InputShape &shape, LoadedModel &model, const Run
   if (extensionOf(options.output) == ".npy")
     return writeMatrix(task, shape, model, options);
   LineExchange lines(options.input, options.output, options.resume, shape);
-  answerRows(task, lines.tickets(), model.forward(),
+  answerRows(task, lines.tickets(), model,
              [&](const Ticket &ticket, const Request &request, Outputs outputs) {
                lines.reply(ticket, request.answer ? request.answer(outputs) : "");
              });

@@ -6,6 +6,7 @@
 #include "runtime/checkpoint/ConfigMatch.h"
 #include "runtime/data/Row.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/tasks/Decoder.h"
 
 #include <future>
 
@@ -79,6 +80,19 @@ public:
     return {std::move(embedded), artifact.path().string()};
   }
 
+  /// The bound checkpoint's file, or else the artifact's. The two files that may hold a processor's
+  /// settings come from one of them.
+  std::optional<std::string> processorFile(std::string_view name) const {
+    constexpr uint64_t maxProcessorFileBytes = 64 << 20;
+    bool isOfPair = name.ends_with("processor_config.json");
+    if (checkpoint && checkpoint->find(name))
+      return readFile(checkpoint->require(name), "processor file", maxProcessorFileBytes);
+    if (checkpoint && isOfPair &&
+        (checkpoint->find("preprocessor_config.json") || checkpoint->find("processor_config.json")))
+      return std::nullopt;
+    return std::optional<std::string>(artifact.file(name));
+  }
+
   /// The compile's leave to draw a head afresh holds for the checkpoint that it was given for.
   bool ignoresMismatchedSizes() const {
     const pef::SettingT *flag = compileFlag("ignore_mismatched_sizes");
@@ -121,6 +135,9 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
   ModelSources sources(artifact, options);
   boundCheckpoint = sources.checkpoint;
   findTokenizerFiles = [sources] { return sources.tokenizerFiles().first; };
+  readProcessorFile = std::bind_front(&ModelSources::processorFile, sources);
+  // Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
+  withTokenizer &= !SignalLayout::of(*program().model) || hasDecoder(program());
   if (sources.checkpoint)
     requireMatchingConfig(program(), *sources.checkpoint);
   chosenClasses = chooseClasses(program(), sources.checkpoint, options);

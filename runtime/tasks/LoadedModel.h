@@ -27,6 +27,8 @@ public:
   const std::optional<ModelFolder> &checkpoint() const { return boundCheckpoint; }
   /// The files that the tokenizer comes from, whether or not it was loaded.
   std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles(); }
+  /// For a model of images or sound: its processor's files and config.json.
+  const TokenizerFileReader &processorFiles() const { return readProcessorFile; }
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
   /// Those of a classifier.
   const Classes &classes() const { return chosenClasses; }
@@ -41,6 +43,7 @@ private:
   Team ranks;
   std::optional<ModelFolder> boundCheckpoint;
   std::function<std::vector<TokenizerFile>()> findTokenizerFiles;
+  TokenizerFileReader readProcessorFile;
   uint32_t maxLength;
   Classes chosenClasses;
   std::optional<Tokenizer> loadedTokenizer;

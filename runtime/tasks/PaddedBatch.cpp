@@ -6,11 +6,16 @@
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/SignalTensors.h"
 
 namespace kiln {
 
 PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const LoadedModel &model)
     : file(file), source(std::move(source)), model(model) {
+  if (model.feed().signals()) {
+    shape = measureSignals(file, *model.feed().signals(), this->source);
+    return;
+  }
   checkNames();
   const Tensor *ids = file.find("input_ids");
   if (!ids)
@@ -28,7 +33,11 @@ PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const 
 
 Sequence PaddedBatch::row(size_t index) const {
   try {
-    return unpad(index);
+    if (!model.feed().signals())
+      return unpad(index);
+    Sequence sequence = readSignal(file, *model.feed().signals(), index);
+    checkLength(sequence.ids.size());
+    return sequence;
   } catch (const Error &error) {
     throw badInput("'{}', row {}: {}", source, index, error.what());
   }

@@ -5,6 +5,8 @@
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/Decoder.h"
+#include "runtime/tasks/DecoderTensors.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LineRun.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -81,6 +83,8 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
 
   if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))
     withLabels(*tensors, model, options);
+  else if (tensors && hasDecoder(model.program()))
+    runDecoderTensors(*tensors, model, options);
   else if (tensors)
     runTensors(*tensors, kind, model, options);
   else if (!options.input.empty())

@@ -1,4 +1,4 @@
-// The unit of a text model's work, and the group of them that makes one call.
+// The unit of a model's work, and the group of them that makes one call.
 #pragma once
 
 #include <algorithm>
@@ -18,6 +18,8 @@ struct Sequence {
   std::vector<int32_t> columns;
   /// The tokens to predict, for an entry point that predicts only some.
   std::vector<int32_t> wanted;
+  /// The picture or the sound, for a model that reads one. Its ids are then zeros.
+  std::vector<float> signal;
 };
 
 /// What one call can hold.

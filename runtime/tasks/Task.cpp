@@ -2,13 +2,19 @@
 #include "runtime/tasks/Task.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/data/LabelledImages.h"
 #include "runtime/tasks/Embedding.h"
+#include "runtime/tasks/ImageClassification.h"
 #include "runtime/tasks/LanguageModelling.h"
+#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/QuestionAnswering.h"
+#include "runtime/tasks/Speech.h"
 #include "runtime/tasks/Tagging.h"
 #include "runtime/tasks/TextClassification.h"
 
 namespace kiln {
+
+void Task::run(LoadedModel &model, const JobSource &source) { model.forward().run(source); }
 
 TaskKind findTask(std::string_view name) {
   using enum LabelKind;
@@ -26,6 +32,17 @@ TaskKind findTask(std::string_view name) {
       {"fill-mask", createLanguageModelling, {"logits"}, Token},
       {"causal-lm", createLanguageModelling, {"logits"}, Token, texts, nullptr, true},
       {"feature-extraction", createEmbedding, {"last_hidden_state"}, None},
+      {"image-classification",
+       createImageClassification,
+       {"logits"},
+       Class,
+       InputKind::Images,
+       readLabelsOfImages},
+      {"automatic-speech-recognition",
+       createSpeechRecognition,
+       {"logits"},
+       None,
+       InputKind::Sounds},
   };
   for (const TaskKind &kind : kinds)
     if (kind.name == name)

@@ -54,6 +54,9 @@ public:
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
+  /// Runs the jobs of the rows that `prepare` took. One call of the model answers most tasks.
+  virtual void run(LoadedModel &model, const JobSource &source);
+
   /// Warns of what befell the rows since the last call, such as truncation. `source` names them.
   virtual void endRows(std::string_view /*source*/) {}
 

@@ -41,6 +41,9 @@ struct TokenizerFile {
 /// is no vocabulary. It asks for no file that it does not need.
 std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read);
 
+/// The files that say how a picture or a recording is prepared, and how a transcript is searched.
+std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
+
 /// Safe to use from many threads at once.
 class Tokenizer {
 public:

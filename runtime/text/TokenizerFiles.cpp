@@ -1,4 +1,4 @@
-// Which of a checkpoint's files make its tokenizer.
+// Which of a checkpoint's files make its tokenizer, and its processor of pictures or sound.
 #include "runtime/text/Tokenizer.h"
 
 #include "runtime/base/Json.h"
@@ -40,6 +40,14 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
     collect(name);
   if (files.front().name == "sentencepiece.bpe.model" && !files.front().contents.empty())
     recordCamembert(files, read);
+  return files;
+}
+
+std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read) {
+  std::vector<TokenizerFile> files;
+  for (auto *name : {"preprocessor_config.json", "processor_config.json", "generation_config.json"})
+    if (std::optional<std::string> contents = read(name))
+      files.push_back({name, std::move(*contents)});
   return files;
 }
 

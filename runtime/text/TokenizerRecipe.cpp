@@ -55,9 +55,7 @@ TokenizerRecipe readTokenizerRecipe(std::span<const TokenizerFile> files, std::s
   try {
     return readRecipe({files, source});
   } catch (const Json::exception &error) {
-    std::string_view reason = error.what();
-    throw badInput("the tokenizer files of '{}' are damaged: {:.200}; download or save them again",
-                   source, reason.substr(reason.find("] ") + 2));
+    throw damagedTokenizer(source, error);
   }
 }
 

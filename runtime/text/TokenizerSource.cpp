@@ -9,6 +9,12 @@
 
 namespace kiln {
 
+Error damagedTokenizer(std::string_view source, const Json::exception &error) {
+  std::string_view reason = error.what();
+  return badInput("the tokenizer files of '{}' are damaged: {:.200}; download or save them again",
+                  source, reason.substr(reason.find("] ") + 2));
+}
+
 TokenizerSource::TokenizerSource(std::span<const TokenizerFile> files, std::string_view name)
     : name(name), files(files) {
   config = parseFile("tokenizer_config.json");

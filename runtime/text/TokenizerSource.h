@@ -1,6 +1,7 @@
 // A tokenizer's files, parsed: its settings, and its tables from whichever file has them.
 #pragma once
 
+#include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/text/AddedTokens.h"
 #include "runtime/text/BytePairs.h"
@@ -17,6 +18,9 @@ T settingOr(const Json &object, const char *key, T fallback) {
     return fallback;
   return found->template get<T>();
 }
+
+/// For settings of the wrong shape, which the JSON library met.
+Error damagedTokenizer(std::string_view source, const Json::exception &error);
 
 class TokenizerSource {
 public:

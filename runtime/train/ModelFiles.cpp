@@ -75,7 +75,10 @@ static std::string trainedConfig(const Artifact &artifact, const Classes &classe
 
 ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
     : team(model.team()), config(trainedConfig(artifact, model.classes())),
-      tokenizer(model.tokenizerFiles()) {}
+      tokenizer(model.tokenizerFiles()) {
+  if (model.feed().signals())
+    tokenizer = collectProcessorFiles(model.processorFiles());
+}
 
 uint64_t ModelFiles::modelBytes() const {
   uint64_t bytes = config.size() + bytesIn(masterTensors(team));

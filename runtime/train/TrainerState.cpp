@@ -110,7 +110,8 @@ static std::string describeExamples(const TrainingSet &examples) {
   auto sumOf = [](const auto &values) { return pef::checksum(std::as_bytes(std::span(values))); };
   for (size_t index = 0; index < examples.size(); ++index) {
     auto [sequence, labels, targets] = examples.example(index, /*epoch=*/0, /*seed=*/0);
-    sums = {sumOf(sums), sumOf(sequence.ids), sumOf(sequence.types), sumOf(sequence.positions),
+    sums = {sumOf(sums), sequence.signal.empty() ? sumOf(sequence.ids) : sumOf(sequence.signal),
+            sumOf(sequence.types), sumOf(sequence.positions),
             targets.empty() ? sumOf(labels) : sumOf(targets)};
   }
   return fmt::format("{} with checksum {:016x}", examples.size(), sumOf(sums));

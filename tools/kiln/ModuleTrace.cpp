@@ -33,7 +33,7 @@ static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBa
 static bool fitsOneCall(const pef::ProgramT &program, const ProbeBatch &batch) {
   const pef::RowSpaceT *sequences = pef::findNamed(program.spaces, "sequences");
   const pef::RowSpaceT *tokens = pef::findNamed(program.spaces, tokenSpace(program));
-  return sequences && tokens && batch.size() <= sequences->bound &&
+  return sequences && tokens && batch.size() <= Feed(program, "forward").limits().sequences &&
          firstRows(program, batch).back() <= tokens->bound;
 }
 
@@ -44,7 +44,14 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
   auto below = [&](uint64_t limit) {
     return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
   };
+  std::optional<SignalLayout> layout = SignalLayout::of(model);
   auto draw = [&](size_t length) {
+    if (layout) {
+      std::vector<int64_t> shape = layout->shapeFor(std::min<size_t>(length, model.max_seq_length));
+      std::vector<float> signal(*pef::elementCount(shape));
+      std::ranges::generate(signal, [&] { return static_cast<float>(below(2001) - 1000) / 1000; });
+      return layout->sequenceOf(std::move(signal));
+    }
     Sequence sequence{.wanted = {0}};
     for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
       sequence.ids.push_back(below(model.vocabulary_size));

@@ -1,0 +1,43 @@
+// The heads of the families that read images or sound.
+#include "compiler/frontend/Heads.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/data/LabelledImages.h"
+
+namespace kiln {
+
+/// The mean of two classifiers' logits, of which the second learnt from a teacher.
+static Value scoreWithTeacher(const Module &root, const Encoder &encoder, int64_t labels) {
+  Module base = root[encoder.prefix];
+  Value hidden = encoder.encodeUnder(root);
+  Value own = root["cls_classifier"].linear(base.firstRows(hidden), labels);
+  Value second = base.select(hidden, root.builder().getSequenceInput("second_rows", {}));
+  Value taught = root["distillation_classifier"].linear(second, labels);
+  return graph::AverageOp::create(root["classifier"].builder(), own, taught);
+}
+
+Head defineImageClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
+  ChosenLabels labels = chooseLabels(config, options, readLabelsOfImages);
+  // That pair has no loss, so training gives such a checkpoint the plain head.
+  bool hasTeacher = config.getArchitecture() == "DeiTForImageClassificationWithTeacher" &&
+                    options.phase == Phase::Inference;
+  int64_t count = std::ssize(labels.names);
+  return classifySequences(std::move(labels), [=](const Module &root) {
+    if (hasTeacher)
+      return scoreWithTeacher(root, encoder, count);
+    return root["classifier"].linear(root[encoder.prefix].firstRows(encoder.encodeUnder(root)),
+                                     count);
+  });
+}
+
+Head defineRecognizer(const Encoder &encoder, Config & /*config*/, const CompileOptions &options) {
+  if (options.phase == Phase::Train)
+    throw badInput("Kiln does not train models of speech. Add --inference");
+  // Half a minute, at the fifty frames a second that both families have.
+  constexpr int64_t defaultFrames = 1500;
+  return {.build = [recognize = encoder.recognize,
+                    batch = options.evalBatchSize](GraphBuilder &b) { recognize(b, batch); },
+          .defaultLength = encoder.isLengthFixed ? encoder.positions : defaultFrames};
+}
+
+} // namespace kiln

@@ -1,0 +1,47 @@
+// The layers that models of sound add to those of Module. One call takes one recording.
+#pragma once
+
+#include "compiler/frontend/Module.h"
+
+namespace kiln {
+
+struct Convolution {
+  int64_t channels = 0, taps = 1, stride = 1;
+  /// On either side. The port `padded_rows` then gives the number of the input's rows.
+  int64_t padding = 0;
+  int64_t groups = 1;
+  bool hasBias = true;
+  /// The weight is stored as a direction and a length for each tap.
+  bool hasWeightNorm = false;
+};
+
+/// A row space of the recording's own, such as its samples.
+graph::RowsAttr getSignalRows(GraphBuilder &b, llvm::StringRef name, int64_t bound);
+
+/// Conv1d, whose result has the rows `rows`.
+Value convolve(const Module &m, Value input, const Convolution &form, graph::RowsAttr rows);
+
+/// GroupNorm with a group for each channel.
+Value normalizeChannels(const Module &m, Value input, double epsilon);
+
+/// Self-attention under the names that BART gave it: q_proj, k_proj, v_proj and out_proj.
+Value attendWithProjections(const Module &m, Value x, int64_t heads, bool keysHaveBias = true);
+
+/// The keys and values that an attention keeps between calls, in `rows` rows that start as zeros.
+class KeyValueCache {
+public:
+  /// As they are when the current entry point is called.
+  KeyValueCache(const Module &m, int64_t rows, int64_t width);
+
+  /// Fills the rows at `indices`, which must be unused.
+  void store(Value indices, Value newKeys, Value newValues);
+
+  /// Each query sees the rows that its span gives, at most `length`.
+  Value attend(Value query, Value spans, int64_t heads, int64_t length) const;
+
+private:
+  Module m;
+  Value keys, values;
+};
+
+} // namespace kiln

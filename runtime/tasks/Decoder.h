@@ -1,0 +1,45 @@
+// Calls the entry points of a model that decodes token by token, and keeps its caches' places.
+#pragma once
+
+#include "runtime/pef/Program.h"
+#include "runtime/tasks/Job.h"
+
+namespace kiln {
+
+class LoadedModel;
+
+bool hasDecoder(const pef::ProgramT &program);
+
+/// A batch of inputs, each in a slot of the device's caches. A device serves one at a time.
+class Decoder {
+public:
+  /// `model` must outlive the decoder.
+  explicit Decoder(LoadedModel &model);
+
+  size_t slots() const { return maxSlots; }
+  /// The tokens that a slot can hold.
+  size_t positions() const { return maxTokens; }
+
+  /// Forgets the batch before. Encodes the inputs, one for each slot at most, and returns the
+  /// encoder's states.
+  std::vector<std::vector<float>> start(std::vector<Sequence> inputs);
+
+  /// Appends each slot's new tokens, of which it may have none, and returns for each the logits of
+  /// what follows its last.
+  std::vector<std::vector<float>> extend(std::span<const std::vector<int32_t>> tokens);
+
+private:
+  struct Step {
+    size_t slot;
+    int32_t token, position;
+  };
+
+  void remember(size_t slot, std::span<const float> states);
+  std::span<const float> call(std::span<const Step> steps);
+
+  LoadedModel &model;
+  size_t frames, maxTokens, maxSlots, maxSteps;
+  std::vector<size_t> lengths;
+};
+
+} // namespace kiln

@@ -1,0 +1,10 @@
+// Speech recognition with Whisper's decoder.
+#pragma once
+
+#include "runtime/tasks/Task.h"
+
+namespace kiln {
+
+std::unique_ptr<Task> createTranscription(const LoadedModel &model);
+
+} // namespace kiln

@@ -1,0 +1,26 @@
+// Turns the best token of each frame into text, as Wav2Vec2's tokenizer does.
+#pragma once
+
+#include "runtime/text/Tokenizer.h"
+
+#include <map>
+
+namespace kiln {
+
+class CtcVocabulary {
+public:
+  /// `source` names the files' home in errors.
+  CtcVocabulary(std::span<const TokenizerFile> files, std::string_view source);
+
+  /// A run of one token stands for it once, and the blank for nothing.
+  std::string decode(std::span<const int32_t> frames) const;
+
+private:
+  void read(std::span<const TokenizerFile> files, std::string_view source);
+
+  std::map<int32_t, std::string> spellings;
+  std::string blank, unknown, delimiter, space;
+  bool lowerCases = false, cleansUpSpaces = false;
+};
+
+} // namespace kiln

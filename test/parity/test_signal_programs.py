@@ -1,0 +1,56 @@
+"""Models of images and sound give the same logits in other precisions, on meshes and on a GPU."""
+
+import numpy as np
+import pytest
+import torch
+from oracle import BF16_FACTOR, FP32_TOLERANCE, distance
+
+from harness.signals import run_tensors, run_torch, save_vit, save_wav2vec2, save_whisper
+from harness.standins import StandIns
+
+pytestmark = pytest.mark.full
+
+
+@pytest.fixture(scope="module", params=["vit", "wav2vec2", "whisper"])
+def case(request, tmp_path_factory):
+    """A folder, its model, inputs for it, and flags for its compile."""
+    folder, random = tmp_path_factory.mktemp(request.param), np.random.default_rng(0)
+    if request.param == "vit":
+        pixels = random.standard_normal((3, 3, 21, 28), np.float32)
+        return folder, save_vit(folder), {"pixel_values": pixels}, ()
+    if request.param == "wav2vec2":
+        samples = random.standard_normal((2, 777), np.float32)
+        return folder, save_wav2vec2(folder)[0], {"input_values": samples}, ("--max_seq_length", 50)
+    tensors = {
+        "input_features": random.standard_normal((3, 17, 200), np.float32),
+        "decoder_input_ids": random.integers(256, size=(3, 3)),
+    }
+    return folder, save_whisper(folder)[0], tensors, ("-b", 2)
+
+
+def error_of(kiln, case, artifact, *flags, **options):
+    folder, model, tensors, own_flags = case
+    kiln.compile(folder, artifact, *own_flags, *flags)
+    logits = run_tensors(kiln, artifact, tensors, **options)["logits"]
+    return distance(logits, run_torch(model, tensors).logits.numpy())
+
+
+@pytest.mark.parametrize("flags", [("-O0",), ("--tensor-parallel", 2)], ids=["plain", "sharded"])
+def test_other_programs(kiln, case, tmp_path, flags):
+    assert error_of(kiln, case, tmp_path / "a.pef", *flags) <= FP32_TOLERANCE
+
+
+def test_gpu(kiln, case, tmp_path):
+    gpu = StandIns(kiln, tmp_path / "log")
+    error = error_of(kiln, case, tmp_path / "a.pef", "--target", "cuda:sm_80", env=gpu.env)
+    assert error <= FP32_TOLERANCE
+    assert gpu.events("matmul")
+
+
+def test_bf16(kiln, case, tmp_path):
+    _, model, tensors, _ = case
+    with torch.autocast("cpu", torch.bfloat16):
+        rounded = run_torch(model, tensors).logits.float().numpy()
+    allowed = BF16_FACTOR * distance(rounded, run_torch(model, tensors).logits.numpy())
+    assert FP32_TOLERANCE < error_of(kiln, case, tmp_path / "a.pef", "--bf16") <= allowed
+    kiln("verify", "-p", tmp_path / "a.pef")

@@ -1,0 +1,150 @@
+"""Wav2Vec2 and Whisper give the logits and the text of `transformers`."""
+
+import json
+
+import numpy as np
+import pytest
+import soundfile
+import soxr
+import transformers
+from oracle import FP32_TOLERANCE, distance
+
+from harness.signals import RATE, run_tensors, run_torch, save_wav2vec2, save_whisper, sound
+
+STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias": True}
+
+
+@pytest.fixture(scope="module")
+def wav2vec2(kiln, tmp_path_factory):
+    """A model, its processor, and its artifact for 300 frames."""
+    folder = tmp_path_factory.mktemp("wav2vec2")
+    return *save_wav2vec2(folder), kiln.compile(folder, folder / "a.pef", "--max_seq_length", 300)
+
+
+@pytest.fixture(scope="module")
+def whisper(kiln, tmp_path_factory):
+    """A model, its processor, and its artifact with three slots."""
+    folder = tmp_path_factory.mktemp("whisper")
+    return *save_whisper(folder), kiln.compile(folder, folder / "a.pef", "-b", 3)
+
+
+def write_sound(path, samples, rate=RATE, **options):
+    soundfile.write(path, samples, rate, **options)
+    return {"audio": str(path)}
+
+
+def pipeline_of(model, processor):
+    parts = {"tokenizer": processor.tokenizer, "feature_extractor": processor.feature_extractor}
+    return transformers.pipeline("automatic-speech-recognition", model, **parts)
+
+
+def assert_each_clip_as_if_alone(kiln, model, artifact):
+    lengths = [2203, 30, 777, 0]
+    values = np.stack([sound(2203 / RATE, seed=seed) * 5 + 2 for seed in range(len(lengths))])
+    mask = np.arange(values.shape[1]) < np.array(lengths)[:, None]
+    logits = run_tensors(kiln, artifact, {"input_values": values, "attention_mask": mask})["logits"]
+    assert not logits[-1].any()
+    for row, length in enumerate(lengths[:-1]):
+        alone = run_torch(model, {"input_values": values[row : row + 1, :length]}).logits[0].numpy()
+        assert distance(logits[row, : len(alone)], alone) <= FP32_TOLERANCE
+        assert not logits[row, len(alone) :].any()
+
+
+def test_wav2vec2_logits(kiln, wav2vec2):
+    model, _, artifact = wav2vec2
+    assert_each_clip_as_if_alone(kiln, model, artifact)
+
+
+def test_wav2vec2_with_its_norms_first(kiln, tmp_path):
+    places = {"num_conv_pos_embeddings": 5, "num_conv_pos_embedding_groups": 1}
+    model, _ = save_wav2vec2(tmp_path, **STABLE, **places)
+    assert_each_clip_as_if_alone(kiln, model, kiln.compile(tmp_path, tmp_path / "a.pef"))
+
+
+def test_every_format_and_rate(kiln, wav2vec2, tmp_path):
+    model, processor, artifact = wav2vec2
+    pipeline, requests, expected = pipeline_of(model, processor), [], []
+    forms = [
+        ("wav", RATE, 1),
+        ("wav", 8000, 3),
+        ("flac", 44100, 2),
+        ("ogg", 48000, 2),
+        ("mp3", 22050, 1),
+    ]
+    for seed, (extension, rate, channels) in enumerate(forms):
+        samples = np.stack([sound(0.2, rate, seed + 9 * channel) for channel in range(channels)], 1)
+        requests.append(write_sound(tmp_path / f"{seed}.{extension}", samples, rate))
+        stored = soundfile.read(requests[-1]["audio"], dtype="float32", always_2d=True)[0].mean(1)
+        expected.append(pipeline(stored if rate == RATE else soxr.resample(stored, rate, RATE)))
+    assert all(len(answer["text"]) > 20 for answer in expected)
+    assert kiln.answer(artifact, requests) == expected
+
+
+@pytest.mark.parametrize("length", [6031, 10000, 17777])
+def test_a_long_recording_is_cut_as_the_pipeline_cuts_it(kiln, wav2vec2, tmp_path, length):
+    model, processor, artifact = wav2vec2
+    samples = sound(length / RATE)
+    expected = pipeline_of(model, processor)(samples, chunk_length_s=300 * 20 / RATE)
+    request = write_sound(tmp_path / "a.wav", samples, subtype="FLOAT")
+    assert kiln.answer(artifact, [request]) == [expected]
+
+
+def test_whisper_logits(kiln, whisper):
+    model, _, artifact = whisper
+    random = np.random.default_rng(0)
+    tensors = {
+        "input_features": random.standard_normal((4, 17, 200), np.float32),
+        "decoder_input_ids": random.integers(model.config.vocab_size, size=(4, 37)),
+    }
+    outputs, expected = run_tensors(kiln, artifact, tensors), run_torch(model, tensors)
+    for name in ["encoder_last_hidden_state", "logits"]:
+        assert distance(outputs[name], expected[name].numpy()) <= FP32_TOLERANCE
+
+
+def transcribe(model, processor, samples, **options):
+    is_long = len(samples) > processor.feature_extractor.n_samples
+    padding = {"truncation": False, "padding": "longest"} if is_long else {}
+    inputs = processor.feature_extractor(
+        samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **padding
+    )
+    tokens = model.generate(**inputs, return_timestamps=is_long, **options)[0].tolist()
+    words = [token for token in tokens if token <= model.generation_config.no_timestamps_token_id]
+    return processor.tokenizer.backend_tokenizer.decode(words)
+
+
+def test_whisper_text(kiln, whisper, tmp_path):
+    """More recordings than slots: short and long, with the language detected or given."""
+    model, processor, artifact = whisper
+    cases = [(0.01, None), (1.3, None), (7.1, None), (2, "French"), (2.4, "de"), (0.7, None)]
+    requests, expected = [], []
+    for seed, (seconds, language) in enumerate(cases):
+        samples = sound(seconds, seed=seed)
+        requests.append(write_sound(tmp_path / f"{seed}.wav", samples, subtype="FLOAT"))
+        requests[-1]["language"] = language
+        expected.append(transcribe(model, processor, samples, language=language))
+    assert len(set(expected)) == len(cases)
+    answers = kiln.answer(artifact, requests)
+    assert [answer["text"] for answer in answers] == expected
+    assert [answer["language"] for answer in answers[3:5]] == ["fr", "de"]
+    assert kiln.answer(artifact, requests[2:3]) == answers[2:3]
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("name", ["facebook/wav2vec2-base-960h", "openai/whisper-tiny"])
+def test_real_checkpoints(kiln, hub_model, kiln_data, tmp_path, name):
+    hub_model(name)
+    pipeline = transformers.pipeline("automatic-speech-recognition", name)
+    clips = [
+        soundfile.read(path, dtype="float32")[0] for path in sorted(kiln_data.glob("speech/*.flac"))
+    ]
+    is_whisper = "whisper" in name
+    options = {"generate_kwargs": {"num_beams": 1}} if is_whisper else {}
+    artifact = kiln.compile(name, tmp_path / "a.pef")
+    lines = kiln("run", "-p", artifact, "--input", kiln_data / "speech").stdout.splitlines()
+    expected = [pipeline(clip, **options)["text"] for clip in clips]
+    assert [json.loads(line)["text"] for line in lines] == expected
+
+    long = np.concatenate(clips * 2)
+    options |= {"return_timestamps": True} if is_whisper else {"chunk_length_s": 30}
+    [answer] = kiln.answer(artifact, [write_sound(tmp_path / "a.wav", long, subtype="FLOAT")])
+    assert answer["text"] == pipeline(long, **options)["text"]
