@@ -70,7 +70,6 @@ public:
   virtual std::span<const std::byte> weights() = 0;
 
   /// These take a buffer of Weights or State storage.
-  virtual std::span<std::byte> lend(const pef::BufferT &buffer) = 0;
   virtual void read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) = 0;
   virtual void write(const pef::BufferT &buffer, uint64_t offset,
                      std::span<const std::byte> bytes) = 0;

@@ -43,18 +43,18 @@ void CpuBackend::reserveWeights() {
   weightBytes = ownWeights.bytes();
 }
 
-std::span<std::byte> CpuBackend::lend(const pef::BufferT &buffer) {
+std::span<std::byte> CpuBackend::bytesOf(const pef::BufferT &buffer) {
   const Pages &storage = buffer.storage == pef::Storage::State ? state : ownWeights;
   return storage.bytes().subspan(buffer.offset, buffer.size);
 }
 
 void CpuBackend::read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) {
-  std::ranges::copy(lend(buffer).subspan(offset, bytes.size()), bytes.begin());
+  std::ranges::copy(bytesOf(buffer).subspan(offset, bytes.size()), bytes.begin());
 }
 
 void CpuBackend::write(const pef::BufferT &buffer, uint64_t offset,
                        std::span<const std::byte> bytes) {
-  std::ranges::copy(bytes, lend(buffer).subspan(offset).begin());
+  std::ranges::copy(bytes, bytesOf(buffer).subspan(offset).begin());
 }
 
 } // namespace kiln

@@ -15,7 +15,6 @@ public:
   void mapWeights(const Artifact &artifact) override;
   void reserveWeights() override;
   std::span<const std::byte> weights() override { return weightBytes; }
-  std::span<std::byte> lend(const pef::BufferT &buffer) override;
   void read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) override;
   void write(const pef::BufferT &buffer, uint64_t offset,
              std::span<const std::byte> bytes) override;
@@ -24,6 +23,8 @@ public:
 
 private:
   friend class CpuQueue;
+
+  std::span<std::byte> bytesOf(const pef::BufferT &buffer);
 
   CodeImage image;
   std::vector<KernelFunction> kernels;

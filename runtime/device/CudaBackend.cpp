@@ -66,8 +66,8 @@ CudaBackend::CudaBackend(const pef::ProgramT &program, std::span<const std::byte
   if (peers && peers->data.size() > 1)
     dataRanks.emplace(peers->data, transfers);
   kernels.emplace(program, code, source);
-  ownWeights.emplace(program.weights_bytes);
-  state.emplace(program.state_bytes);
+  ownWeights = cuda::DeviceMemory(program.weights_bytes);
+  state = cuda::DeviceMemory(program.state_bytes);
   clearState();
   checkAttention(source);
 }
@@ -92,78 +92,42 @@ void CudaBackend::checkAttention(std::string_view source) {
         source, gpu.name(), error);
 }
 
-void CudaBackend::resume() {
-  gpu.makeCurrent();
-  std::scoped_lock lock(resuming);
-  for (Mirrored *storage : {&*ownWeights, &*state}) {
-    if (storage->lentRanges.empty())
-      continue;
-    for (auto [offset, size] : storage->lentRanges)
-      copies.upload(storage->device.address() + offset,
-                    storage->host.bytes().subspan(offset, size));
-    copies.finish();
-    storage->lentRanges.clear();
-    storage->host.clear();
-  }
-}
-
 void CudaBackend::mapWeights(const Artifact &artifact) {
-  resume();
-  copies.upload(ownWeights->device.address(), artifact.weights(availableCores(), tensorRank()));
+  gpu.makeCurrent();
+  copies.upload(ownWeights.address(), artifact.weights(availableCores(), tensorRank()));
   copies.finish();
 }
 
 void CudaBackend::reserveWeights() {
-  resume();
-  copies.zero(ownWeights->device.address(), program.weights_bytes);
+  gpu.makeCurrent();
+  copies.zero(ownWeights.address(), program.weights_bytes);
   copies.finish();
 }
 
 std::span<const std::byte> CudaBackend::weights() {
-  resume();
-  copies.download(ownWeights->host.bytes(), ownWeights->device.address());
+  gpu.makeCurrent();
+  fetchedWeights.resize(program.weights_bytes);
+  copies.download(fetchedWeights, ownWeights.address());
   copies.finish();
-  return ownWeights->host.bytes();
-}
-
-std::span<std::byte> CudaBackend::lend(const pef::BufferT &buffer) {
-  Mirrored &storage = storageOf(buffer);
-  std::span<std::byte> bytes = storage.host.bytes().subspan(buffer.offset, buffer.size);
-  if (!storage.lentRanges.contains({buffer.offset, buffer.size})) {
-    gpu.makeCurrent();
-    copies.download(bytes, storage.device.address() + buffer.offset);
-    copies.finish();
-    storage.lentRanges.emplace(buffer.offset, buffer.size);
-  }
-  return bytes;
+  return fetchedWeights;
 }
 
 void CudaBackend::read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) {
-  if (storageOf(buffer).lentRanges.contains({buffer.offset, buffer.size})) {
-    std::ranges::copy(lend(buffer).subspan(offset, bytes.size()), bytes.begin());
-    return;
-  }
   gpu.makeCurrent();
-  copies.download(bytes, storageOf(buffer).device.address() + buffer.offset + offset);
+  copies.download(bytes, addressOf(buffer) + offset);
   copies.finish();
 }
 
 void CudaBackend::write(const pef::BufferT &buffer, uint64_t offset,
                         std::span<const std::byte> bytes) {
-  if (storageOf(buffer).lentRanges.contains({buffer.offset, buffer.size})) {
-    std::ranges::copy(bytes, lend(buffer).subspan(offset).begin());
-    return;
-  }
   gpu.makeCurrent();
-  copies.upload(storageOf(buffer).device.address() + buffer.offset + offset, bytes);
+  copies.upload(addressOf(buffer) + offset, bytes);
   copies.finish();
 }
 
 void CudaBackend::clearState() {
-  state->lentRanges.clear();
-  state->host.clear();
   gpu.makeCurrent();
-  copies.zero(state->device.address(), program.state_bytes);
+  copies.zero(state.address(), program.state_bytes);
   copies.finish();
 }
 

@@ -6,10 +6,6 @@
 #include "runtime/cuda/Memory.h"
 #include "runtime/cuda/NcclCommunicator.h"
 #include "runtime/device/Backend.h"
-#include "runtime/device/Pages.h"
-
-#include <mutex>
-#include <set>
 
 namespace kiln {
 
@@ -23,7 +19,6 @@ public:
   void mapWeights(const Artifact &artifact) override;
   void reserveWeights() override;
   std::span<const std::byte> weights() override;
-  std::span<std::byte> lend(const pef::BufferT &buffer) override;
   void read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) override;
   void write(const pef::BufferT &buffer, uint64_t offset,
              std::span<const std::byte> bytes) override;
@@ -33,31 +28,21 @@ public:
 private:
   friend class CudaQueue;
 
-  /// A storage on the GPU, and the host's memory for those of its buffers that are lent.
-  struct Mirrored {
-    explicit Mirrored(uint64_t size) : device(size), host(size) {}
-
-    cuda::DeviceMemory device;
-    Pages host;
-    std::set<std::pair<uint64_t, uint64_t>> lentRanges;
-  };
-
-  Mirrored &storageOf(const pef::BufferT &buffer) {
-    return buffer.storage == pef::Storage::State ? *state : *ownWeights;
+  /// Of a buffer in Weights or State storage.
+  cuda::Address addressOf(const pef::BufferT &buffer) const {
+    return (buffer.storage == pef::Storage::State ? state : ownWeights).address() + buffer.offset;
   }
 
-  /// Makes the GPU current on this thread, with all that was lent back in its memory.
-  void resume();
   void checkAttention(std::string_view source);
 
   cuda::Gpu gpu;
   /// For the weights and the state, and for collectives.
   cuda::CommandStream copies, transfers;
   std::optional<cuda::Kernels> kernels;
-  std::optional<Mirrored> ownWeights, state;
+  cuda::DeviceMemory ownWeights, state;
+  /// What `weights` last gave.
+  std::vector<std::byte> fetchedWeights;
   std::optional<cuda::NcclCommunicator> tensorRanks, dataRanks;
-  /// Queues on several threads may resume at once.
-  std::mutex resuming;
 };
 
 } // namespace kiln

@@ -21,7 +21,7 @@ CudaQueue::CudaQueue(CudaBackend &backend)
 }
 
 void CudaQueue::resume() {
-  backend.resume();
+  backend.gpu.makeCurrent();
   if (arena)
     return;
   arena.emplace(program.arena_bytes);
@@ -30,7 +30,7 @@ void CudaQueue::resume() {
     if (buffer.storage == pef::Storage::Arena)
       addresses[i] = arena->address() + buffer.offset;
     else if (buffer.storage != pef::Storage::Checkpoint)
-      addresses[i] = backend.storageOf(buffer).device.address() + buffer.offset;
+      addresses[i] = backend.addressOf(buffer);
   }
   uploadArgumentTables();
   sendRows();

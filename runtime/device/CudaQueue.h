@@ -37,7 +37,7 @@ private:
     std::map<std::vector<int64_t>, std::vector<cuda::Graph>> graphs;
   };
 
-  /// Resumes the back end, and takes the arena if there is none.
+  /// Makes the GPU current, and takes the arena if there is none.
   void resume();
   void uploadArgumentTables();
   void sendRows();

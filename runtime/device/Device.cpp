@@ -8,7 +8,6 @@
 #include "runtime/device/KernelTimes.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
-#include "runtime/pef/Shares.h"
 
 #include <cstdlib>
 
@@ -61,12 +60,6 @@ const pef::BufferT &Device::holderOf(int32_t buffer, uint64_t first, uint64_t co
   if (!pef::fitsWithin(first, count, holder.size / sizeof(float)))
     throw failure("the buffer '{}' has no elements {} to {}", holder.name, first, first + count);
   return holder;
-}
-
-std::span<float> Device::elements(const pef::ParameterT &parameter, int32_t buffer) {
-  uint64_t count = *pef::elementCount(pef::shareShape(program(), parameter));
-  std::span<std::byte> bytes = backend->lend(holderOf(buffer, parameter.first_element, count));
-  return {reinterpret_cast<float *>(bytes.data()) + parameter.first_element, count};
 }
 
 void Device::read(int32_t buffer, uint64_t first, std::span<float> elements) {

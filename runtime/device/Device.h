@@ -29,12 +29,8 @@ public:
   /// Makes the weights by running the "bind" entry point on the tensors of `source`.
   void bind(ParameterSource &source);
 
-  /// In a training program, this rank's elements of the parameter in `buffer`, which is its
-  /// `master`, `gradient`, `first_moment` or `second_moment`. They may be read and written until a
-  /// stream next runs: a GPU lends a copy, and takes it back then.
-  std::span<float> elements(const pef::ParameterT &parameter, int32_t buffer);
-
-  /// Copies elements of such a buffer, from the `first` on.
+  /// Copies elements of a parameter's `master`, `gradient`, `first_moment` or `second_moment`
+  /// buffer in a training program, from the `first` on.
   void read(int32_t buffer, uint64_t first, std::span<float> elements);
   void write(int32_t buffer, uint64_t first, std::span<const float> elements);
 

@@ -94,6 +94,8 @@ bool hostHasFeature(std::string_view feature) {
 }
 
 std::vector<std::string> missingFeatures(const pef::TargetT &target) {
+  if (target.architecture == pef::cudaFeature)
+    return {};
   if (target.architecture != hostArchitecture())
     return {target.architecture};
   std::vector<std::string> missing = target.features;

@@ -18,7 +18,8 @@ std::vector<std::string_view> knownFeatures();
 /// Whether the processor has the feature and the operating system saves its registers.
 bool hostHasFeature(std::string_view feature);
 
-/// What `target` needs and this machine lacks: its architecture, or else some of its features.
+/// What `target` needs and this machine lacks: its architecture, or else some of its features. A
+/// GPU's target asks nothing of the processor.
 std::vector<std::string> missingFeatures(const pef::TargetT &target);
 
 } // namespace kiln

@@ -49,10 +49,10 @@ constexpr Flag kilnFlagTable[] = {
     {"per_device_eval_batch_size", wholeFrom(1), InCompile, "Overrides -b"},
 
     {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int8"}, compiledIn,
-     "fp32 (default), bf16 or fp16"},
+     "fp32 (default), bf16, fp16 or, on a GPU, tf32"},
     {"bf16", onOff, compiledIn, "The same as --precision bf16"},
     {"fp16", onOff, compiledIn, "The same as --precision fp16"},
-    {"target", aName, compiledIn, "host (default), generic, x86-64-v3 or an LLVM processor name"},
+    {"target", aName, compiledIn, "host (default), generic, x86-64-v3, an LLVM processor, cuda:sm_80"},
     {"O", wholeFrom(0, 3), compiledIn, "The optimisation level, 0 to 3; default 2"},
     {"decisions,mac_human_decision", {FlagType::Repeated, "FILE"}, compiledIn,
      "A decision file, or a shipped one's name; may repeat"},
@@ -72,6 +72,7 @@ constexpr Flag kilnFlagTable[] = {
     {"dump_ir", aFolder, InCompile | OutputPath, "Write the IR after each stage"},
 
     {"threads", wholeFrom(1, 4096), InRun | InVerify, "Default: one for each core"},
+    {"device", wholeFrom(0, 4095), InRun | InVerify, "The GPU, or a mesh's first one; default: 0"},
     {"input", aFile, InRun | InTokenize, "JSON Lines to read; - is standard input"},
     {"output", aFile, InRun | InTokenize, "Where the lines go, or a .npy; default: standard output"},
     {"resume", onOff, InRun, "Continue the --output of a run that was cut short"},

@@ -20,6 +20,7 @@ static constexpr std::array<std::string_view, 4> flagsOfOneMachine{"p", "output_
 Resources resourcesFrom(const CommandLine &line) {
   Resources resources;
   line.read("threads", resources.threads);
+  line.read("device", resources.gpu);
   return resources;
 }
 

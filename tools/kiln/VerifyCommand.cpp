@@ -29,7 +29,8 @@ static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
   constexpr double margin = 4;
   constexpr double fp32Rounding = 0x1p-24;
   std::set<std::string> used = precisionsIn(*program.provenance);
-  double operand = used.contains("bf16") ? 0x1p-8 : used.contains("fp16") ? 0x1p-11 : fp32Rounding;
+  bool hasElevenBits = used.contains("fp16") || used.contains("tf32");
+  double operand = used.contains("bf16") ? 0x1p-8 : hasElevenBits ? 0x1p-11 : fp32Rounding;
   int64_t longestSum = program.model->max_seq_length;
   for (const auto &parameter : program.parameters)
     if (!parameter->shape.empty())

@@ -132,6 +132,8 @@ TEST_F(CudaDeviceTest, AGraphServesEveryCountOfItsBucketAndFillerAddsNothing) {
 
 TEST_F(CudaDeviceTest, StreamsOnOtherThreadsSeeWrittenWeights) {
   device.write(Master, 3, std::array<float, 3>{});
+  EXPECT_THAT(std::span(reinterpret_cast<const float *>(device.weights().data()), 6),
+              ElementsAre(1, 2, 3, 0, 0, 0));
   device.pool().runOnAll([&](int thread) {
     Stream stream(device);
     for (int call = 0; call < 3; ++call)

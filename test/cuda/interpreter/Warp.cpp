@@ -54,29 +54,29 @@ bool Warp::follow(Path path, uint64_t &budget) {
     ++block.counts.instructions;
     if (!active)
       continue;
-    if (instruction.flow == Flow::Next) {
-      instruction.execute(*this, instruction, active);
-    } else if (instruction.flow == Flow::Branch) {
+    if (instruction.flow == Flow::Branch) {
       if (instruction.mode < path.next && budget-- == 0)
         throw Fault("a loop does not end");
       schedule({instruction.mode, active});
       path.lanes &= ~active;
       break;
-    } else if (instruction.flow == Flow::Exit) {
+    }
+    if (instruction.flow == Flow::Exit) {
       alive &= ~active;
       path.lanes &= ~active;
       for (Path &other : paths)
         other.isWaiting = false;
       break;
-    } else if (awaitedLanes(instruction, active) & ~active) {
+    }
+    if (instruction.flow != Flow::Next && awaitedLanes(instruction, active) & ~active) {
       path = {path.next - 1, path.lanes, /*isWaiting=*/true};
       break;
-    } else if (instruction.flow == Flow::Barrier) {
+    }
+    if (instruction.flow == Flow::Barrier) {
       schedule(path);
       return true;
-    } else {
-      instruction.execute(*this, instruction, active);
     }
+    instruction.execute(*this, instruction, active);
   }
   schedule(path);
   return false;

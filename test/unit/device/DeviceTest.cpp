@@ -137,10 +137,15 @@ TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
     EXPECT_EQ(stream.scalar("update", "rate"), rate);
   }
   const pef::ParameterT &b = *program.parameters[1], &c = *program.parameters[2];
-  EXPECT_THAT(device.elements(b, b.master), ElementsAre(46, 52));
-  EXPECT_THAT(device.elements(c, c.first_moment), testing::Each(28));
+  auto elements = [&](const pef::ParameterT &parameter, int32_t buffer) {
+    std::vector<float> values(parameter.shape.front());
+    device.read(buffer, parameter.first_element, values);
+    return values;
+  };
+  EXPECT_THAT(elements(b, b.master), ElementsAre(46, 52));
+  EXPECT_THAT(elements(c, c.first_moment), testing::Each(28));
   device.clearState();
-  EXPECT_THAT(device.elements(c, c.first_moment), testing::Each(0));
+  EXPECT_THAT(elements(c, c.first_moment), testing::Each(0));
   EXPECT_NO_THROW(artifact.weights(1));
 }
 

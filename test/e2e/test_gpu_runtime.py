@@ -1,0 +1,112 @@
+"""The runtime on an imaginary GPU: its messages, --device, graphs and checkpoints."""
+
+import re
+import shlex
+import shutil
+
+import pytest
+
+from harness.answers import random_questions
+from harness.standins import StandIns
+from harness.training import logged, weights
+
+QUESTION = '{"question": "who wrote it", "context": "ada wrote it"}\n'
+TARGET = ("--target", "cuda:sm_80", "--max_seq_length", 64)
+
+
+@pytest.fixture(scope="module")
+def artifact(kiln, tiny_bert, tmp_path_factory):
+    return kiln.compile(tiny_bert, tmp_path_factory.mktemp("gpu") / "qa.pef", *TARGET)
+
+
+@pytest.fixture
+def machine(kiln, tmp_path):
+    return lambda **settings: StandIns(kiln, tmp_path / "log", **settings)
+
+
+def refusal(kiln, artifact, env, *flags, **expected):
+    run = ("run", "-p", artifact, "--input", "-", *flags)
+    return kiln.fails(*run, input=QUESTION, env=env, **expected).stderr
+
+
+def test_no_driver(kiln, artifact, tmp_path):
+    # An empty file hides any real library of its name.
+    (tmp_path / "libcuda.so.1").touch()
+    env = {"LD_LIBRARY_PATH": tmp_path}
+    refusal(kiln, artifact, env, saying=["needs NVIDIA's driver", "--target host"], status=1)
+
+
+@pytest.mark.parametrize(
+    ("settings", "saying", "status"),
+    [
+        ({"driver": 11040}, ["is for CUDA 11.4", "525 or later"], 1),
+        ({"devices": 0}, ["finds no GPU", "CUDA_VISIBLE_DEVICES"], 1),
+        ({"sm": 75}, ["is older, sm_75", "--target cuda:sm_75"], 2),
+        ({"sm": 70}, ["needs sm_75 or later", "--target host"], 2),
+        ({"memory": 1 << 20}, ["of device memory", "1.0 MiB free", "--tensor-parallel"], 1),
+        ({"algorithms": 0}, ["cuBLASLt has no algorithm", "--precision"], 1),
+    ],
+)
+def test_a_machine_that_cannot_serve(kiln, artifact, machine, settings, saying, status):
+    refusal(kiln, artifact, machine(**settings).env, saying=saying, status=status)
+
+
+@pytest.mark.parametrize(("driver", "advice"), [(13000, "CUDA 12 or 13"), (12040, "CUDA 12, the")])
+def test_no_cublas(kiln, artifact, machine, tmp_path, driver, advice):
+    gpu = machine(driver=driver)
+    shutil.copy(gpu.folder / "libcuda.so.1", tmp_path)
+    for version in (12, 13):
+        (tmp_path / f"libcublasLt.so.{version}").touch()
+    env = gpu.env | {"LD_LIBRARY_PATH": tmp_path}
+    refusal(kiln, artifact, env, saying=["needs cuBLASLt", advice, "LD_LIBRARY_PATH"], status=1)
+
+
+def test_too_little_memory_gets_a_command_that_serves(kiln, tiny_bert, machine, tmp_path):
+    (tmp_path / "large.json").write_text('{"version": 1, "compiler": {"token_budget": 262144}}')
+    large = tmp_path / "large.pef"
+    kiln.compile(tiny_bert, large, *TARGET, "--decisions", tmp_path / "large.json")
+    gpu = machine(memory=200 << 20)
+    message = refusal(kiln, large, gpu.env, saying="--memory_budget 187MiB", status=1)
+    command = shlex.split(re.search(r"kiln (compile .*)", message)[1])
+    del command[command.index("--decisions") : command.index("--decisions") + 2]
+    kiln(*command, "-o", large)
+    kiln("run", "-p", large, "--input", "-", input=QUESTION, env=gpu.env)
+
+
+def test_device_chooses_the_gpu(kiln, artifact, tiny_artifact, machine):
+    gpu = machine(devices=3)
+    kiln("run", "-p", artifact, "--input", "-", "--device", 2, input=QUESTION, env=gpu.env)
+    assert {kernel["device"] for kernel in gpu.events("kernel")} == {2}
+    refusal(kiln, artifact, gpu.env, "--device", 3, saying=["no GPU 3", "sees 3"])
+    refusal(kiln, tiny_artifact, gpu.env, "--device", 0, saying=["--device", "--target cuda:sm_80"])
+
+
+def test_inspect_needs_no_gpu_and_verify_takes_one(kiln, tiny_bert, machine, tmp_path):
+    artifact = kiln.compile(tiny_bert, tmp_path / "qa.pef", *TARGET, "--precision", "tf32")
+    assert "lacks" not in kiln("inspect", artifact).stdout
+    gpu = machine()
+    assert "agrees" in kiln("verify", "-p", artifact, "--device", 1, env=gpu.env).stdout
+    assert {(m["device"], m["type"]) for m in gpu.events("matmul")} == {(1, "tf32"), (1, "fp32")}
+
+
+def test_two_streams_answer_as_the_processor_does(kiln, artifact, tiny_artifact, machine):
+    questions, flags = random_questions(12, longest=12), ("--max_seq_length", 64, "--doc_stride", 8)
+    expected = kiln.answer(tiny_artifact, questions, *flags)
+    answers = kiln.answer(artifact, questions, *flags, "--threads", 2, env=machine().env)
+    assert answers == [row | {"score": pytest.approx(row["score"], abs=1e-4)} for row in expected]
+
+
+def test_training_replays_graphs_and_resumes(kiln, tiny_bert, training_command, machine, tmp_path):
+    artifact = tmp_path / "train.pef"
+    kiln("compile", "--model_name_or_path", tiny_bert, "-b", 2, *TARGET, "-o", artifact)
+    command = (*training_command, "-p", artifact, "--doc_stride", 8, "--logging_steps", 1)
+    command += ("--max_steps", 8, "--save_steps", 4)
+    gpu = machine()
+    kiln(*command, "--output_dir", tmp_path / "whole", env=gpu.env)
+    assert 0 < len(gpu.events("capture")) < len(gpu.events("graph"))
+    assert len(gpu.events("heuristic")) < len(gpu.events("matmul")) / 4
+
+    resume = ("--resume_from_checkpoint", tmp_path / "whole/checkpoint-4")
+    kiln(*command, *resume, "--output_dir", tmp_path / "resumed", env=gpu.env)
+    assert weights(tmp_path / "resumed") == weights(tmp_path / "whole")
+    assert logged(tmp_path / "resumed", "loss") == logged(tmp_path / "whole", "loss")
