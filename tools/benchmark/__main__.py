@@ -32,7 +32,11 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--rounds must be at least 1")
     if not arguments.json.parent.is_dir():
         parser.error(f"--json: the folder {arguments.json.parent} does not exist")
-    arguments.workloads = arguments.workloads or names
+    if "gpu" in arguments.workloads:
+        if len(arguments.workloads) > 1 or arguments.precision == "fp32":
+            parser.error("the workload 'gpu' runs alone, in bf16")
+        arguments.precision = "bf16"
+    arguments.workloads = arguments.workloads or [name for name in names if name != "gpu"]
     return arguments
 
 
