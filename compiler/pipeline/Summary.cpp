@@ -4,6 +4,7 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/pef/MemoryUse.h"
+#include "runtime/pef/Shares.h"
 
 namespace kiln {
 
@@ -40,6 +41,8 @@ void printSummary(const CompileOptions &options, const pef::ProgramT &program, u
   const pef::TargetT &needs = *program.target;
   fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
              needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
+  if (pef::rankCount(program) > 1)
+    fmt::print("  mesh    {}; the memory is each rank's\n", pef::spellMesh(program));
   printMemory(options, program, decisions);
 }
 

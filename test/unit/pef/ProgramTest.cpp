@@ -45,6 +45,33 @@ TEST(Verifier, ChecksWindowsAndTrainingState) {
   EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "out of place");
 }
 
+/// Its last launch sums `x` into `y` over two tensor ranks.
+static pef::ProgramT meshProgram() {
+  pef::ProgramT program = sampleProgram();
+  program.required_features = {"mesh"};
+  program.tensor_ranks = 2;
+  pef::LaunchT &launch = append(program.entry_points[0]->launches);
+  launch.arguments = {{pef::ArgumentKind::Buffer, 0}, {pef::ArgumentKind::Buffer, 2}};
+  launch.collective = std::make_unique<pef::CollectiveT>();
+  return program;
+}
+
+TEST(Verifier, ChecksTheMeshAndItsCollectives) {
+  EXPECT_NO_THROW(pef::verifyProgram(meshProgram(), "it"));
+  auto last = [](pef::ProgramT &program) -> pef::LaunchT & {
+    program = meshProgram();
+    return *program.entry_points[0]->launches.back();
+  };
+  EXPECT_REFUSED(p.tensor_ranks = 2, "impossible mesh");
+  EXPECT_REFUSED(p = meshProgram(); p.data_ranks = 0, "impossible mesh");
+  EXPECT_REFUSED(p.parameters[0]->split_dimension = 1, "impossible shape");
+  EXPECT_REFUSED(last(p).collective->axis = pef::MeshAxis::Data, "axis of one rank");
+  EXPECT_REFUSED(last(p).collective->kind = pef::CollectiveKind::AllGather, "do not match");
+  EXPECT_REFUSED(last(p).arguments.pop_back(), "do not match");
+  EXPECT_REFUSED(last(p).arguments.emplace_back(pef::ArgumentKind::Buffer, 3), "cannot use");
+  EXPECT_REFUSED(last(p).arguments.emplace_back(pef::ArgumentKind::Rows, 0), "other than a buffer");
+}
+
 /// A kernel and a matmul, which multiplies 4 rows of 3 by 3 x 2 weights.
 static pef::ProgramT gpuProgram() {
   pef::ProgramT program = sampleProgram();

@@ -93,6 +93,12 @@ TEST(Packing, MakesFewAndEvenMicroBatches) {
   EXPECT_THAT(packedRows({2, 9, 3, 10, 2, 3}, {8, 20, /*padded=*/true}), ElementsAre(20, 12));
 }
 
+TEST(Packing, BalancesReplicasByTokens) {
+  EXPECT_THAT(packedRows({1, 1, 9, 2, 2, 3}, {8, 30}, /*replicas=*/2), ElementsAre(9, 9));
+  EXPECT_THAT(packedRows({6, 6, 6, 6}, {8, 6}, /*replicas=*/2), ElementsAre(6, 6, 6, 6));
+  EXPECT_THAT(packedRows({4}, {8, 30}, /*replicas=*/3), ElementsAre(4));
+}
+
 TEST(Packing, KeepsTheLimitsForAnyLengths) {
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
