@@ -22,7 +22,7 @@ public:
 
   /// Null stands for the fallback too.
   template <typename T>
-  T get(const char *key, T fallback) const {
+  T get(const char *key, const T &fallback) const {
     Json value = find(key);
     bool suits = std::is_same_v<T, int64_t> ? value.is_number_integer()
                                             : value.type() == Json(fallback).type();

@@ -51,6 +51,28 @@ def test_inference(kiln, tmp_path, family, head, level):
     Subject(kiln, family, head, tmp_path).assert_inference(level)
 
 
+@pytest.mark.parametrize(
+    ("family", "head"),
+    usually(
+        ("mpnet", "classes"),
+        among=[
+            ("bert", "classes"),
+            ("distilbert", "tags"),
+            ("roberta", "several"),
+            ("xlm-roberta", "clm"),
+            ("camembert", "score"),
+            ("electra", "mlm"),
+            ("mpnet", "classes"),
+            ("mpnet", "states"),
+        ],
+    ),
+)
+def test_two_tensor_ranks(kiln, tmp_path, family, head):
+    subject = Subject(kiln, family, head, tmp_path, heads=4)
+    check = subject.assert_inference if head == "states" else subject.assert_training
+    check("--tensor-parallel", 2)
+
+
 @pytest.mark.full
 def test_electra_with_embeddings_as_wide_as_its_layers(kiln, tmp_path):
     Subject(kiln, "electra", "mlm", tmp_path, embedding_size=72).assert_training()

@@ -15,15 +15,20 @@ from harness.training import read_json
 TAGS = ["O", "B-PER", "I-PER", "B-LOC", "I-LOC", "MISC"]
 
 
-@pytest.fixture(scope="module")
-def tagger(kiln, tmp_path_factory):
-    """A folder, and its artifact."""
-    model = random_model(task="token-classification", layers=1, id2label=dict(enumerate(TAGS)))
+def random_tagger(family="bert", **settings):
+    settings["id2label"] = dict(enumerate(TAGS))
+    model = random_model(family, task="token-classification", layers=1, **settings)
     # Otherwise most tokens of a text would get one tag.
     for name, parameter in model.named_parameters():
         if name.endswith(("bias", "value.weight", "token_type_embeddings.weight")):
             parameter.data *= 0.1
-    folder = save_checkpoint(model, tmp_path_factory.mktemp("tagger"))
+    return model
+
+
+@pytest.fixture(scope="module")
+def tagger(kiln, tmp_path_factory):
+    """A folder, and its artifact."""
+    folder = save_checkpoint(random_tagger(), tmp_path_factory.mktemp("tagger"))
     return folder, kiln.compile(folder, folder / "a.pef")
 
 
@@ -130,3 +135,26 @@ def test_masks_are_filled(kiln, tmp_path, level):
     bad = [{"text": "no mask"}, {"text": "a " * 600 + "[MASK]"}]
     plain, far = kiln.answer(artifact, bad, status=2)
     assert "no [MASK]" in plain["error"] and "first 512 tokens" in far["error"]
+
+
+@pytest.mark.full
+@pytest.mark.filterwarnings("ignore:Tokenizer does not support real words")
+@pytest.mark.parametrize("family", ["roberta", "xlm-roberta"])
+def test_entities_in_bytes_and_pieces(kiln, hub_model, tmp_path, family):
+    """The tokenizers whose tokens do not say whether they continue a word."""
+    source = hub_model(f"FacebookAI/{family}-base", weights=False)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    random_tagger(family, vocab_size=len(tokenizer)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    artifact, texts = kiln.compile(tmp_path, tmp_path / "a.pef"), varied_texts(20)
+    pipeline = transformers.pipeline("token-classification", tmp_path)
+    for strategy in ("none", "simple", "first"):
+        found = kiln.answer(
+            artifact, [{"text": t} for t in texts], "--aggregation_strategy", strategy
+        )
+        expected = [{"entities": e} for e in pipeline(texts, aggregation_strategy=strategy)]
+        if strategy == "first":
+            # The pipeline decodes whole words a second time, which loses the spaces between them.
+            for entity in (e for line in found + expected for e in line["entities"]):
+                del entity["word"]
+        assert_same(found, expected, FP32_TOLERANCE)

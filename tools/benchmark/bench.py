@@ -52,6 +52,7 @@ def hub_model(name: str) -> Path:
     import huggingface_hub
 
     files = ["config.json", "tokenizer*.json", "vocab.txt", "model.safetensors"]
+    files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
     try:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except OSError as error:

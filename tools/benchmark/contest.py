@@ -1,4 +1,5 @@
-"""What the question-answering workloads share: the model, the contestants and the oracle."""
+"""What the workloads on one model share: the contestants and the oracle. A Contest answers
+questions, and its subclasses do other tasks."""
 
 import importlib
 import inspect
@@ -6,8 +7,10 @@ import json
 import math
 import pkgutil
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from benchmark import machine, peers
 from benchmark.answering import Answer, Request, load_tokenizer
@@ -15,7 +18,6 @@ from benchmark.bench import Bench, BenchError, cached, execute, hub_model
 from benchmark.report import Entry
 from benchmark.server import Server
 
-MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 EAGER = "torch_eager"
 
 # How far a score may lie from the oracle's, and the share of answers that may differ all the same,
@@ -31,9 +33,13 @@ FILLER = (
 
 
 class Contest:
+    MODEL = "distilbert/distilbert-base-cased-distilled-squad"
+    # The module of a peer's process.
+    SERVE = "benchmark.serve"
+
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.model = hub_model(MODEL)
+        self.model = hub_model(self.MODEL)
         self.artifact = bench.compile(self.model, "--inference")
         # Cached files hold for one model, one processor and one set of versions.
         self.key = (str(self.model), machine.processor(), *map(machine.version, machine.PACKAGES))
@@ -63,35 +69,52 @@ class Contest:
         key = (self.key, inspect.getsource(self.modules[exporter])) if exporter else self.key
         folder = cached(exporter or contestant, key, export)
         setup = (precision or self.bench.precision, streams, machine.cores() // streams)
-        return [sys.executable, "-m", "benchmark.serve", contestant, self.model, folder, *setup]
+        return [sys.executable, "-m", self.SERVE, contestant, self.model, folder, *setup]
 
     def oracle(self, requests: list[Request]) -> list[Answer]:
         """PyTorch's answers in fp32, with each window run alone."""
 
         def compute(folder: Path) -> None:
             with closing(Server(self.command(EAGER, machine.cores(), "fp32"))) as server:
-                answers, _ = server.ask({"requests": requests})
-            (folder / "answers.json").write_text(json.dumps(answers))
+                reply, _ = server.ask({"requests": requests})
+            (folder / "answers.json").write_text(json.dumps(self.answers_in(reply)))
 
         folder = cached("oracle", (self.key, requests), compute)
         answers: list[Answer] = json.loads((folder / "answers.json").read_text())
         return answers
 
+    def answers_in(self, reply: Any) -> list[Answer]:
+        """Those of a peer's reply to a whole job."""
+        return list(reply)
+
+    def kiln_job(self, lines: Path) -> tuple[list[Answer], float]:
+        """Kiln's answers to a file, and the seconds of the whole command, loading included."""
+        start = time.perf_counter()
+        output = execute(self.bench.kiln("run", "-p", self.artifact, "--input", lines))
+        seconds = time.perf_counter() - start
+        return [json.loads(line) for line in output.split("\n")[:-1]], seconds
+
+    def agrees(self, given: Answer, right: Answer, tolerance: float) -> bool:
+        return all(
+            math.isclose(given[key], value, abs_tol=tolerance)
+            if key == "score"
+            else given[key] == value
+            for key, value in right.items()
+        )
+
     def compare(self, answers: list[Answer], expected: list[Answer]) -> None:
         """Raises unless `answers` agree with the oracle's."""
         if len(answers) != len(expected):
-            raise BenchError(f"{len(answers)} answers to {len(expected)} questions")
+            raise BenchError(f"{len(answers)} answers to {len(expected)} requests")
         tolerance, share = AGREEMENT[self.bench.precision]
         wrong = [
             (given, right)
             for given, right in zip(answers, expected, strict=True)
-            if any(given.get(key) != right[key] for key in ("answer", "start", "end"))
-            or not math.isclose(given["score"], right["score"], abs_tol=tolerance)
+            if right.keys() - given.keys() or not self.agrees(given, right, tolerance)
         ]
         if len(wrong) > round(share * len(expected)):
-            raise BenchError(
-                f"{len(wrong)} answers differ, such as {wrong[0][0]} for {wrong[0][1]}"
-            )
+            example = f"{wrong[0][0]!s:.200} for {wrong[0][1]!s:.200}"
+            raise BenchError(f"{len(wrong)} answers differ, such as {example}")
 
     def request_of(self, tokens: int) -> Request:
         """A question whose window has exactly this many tokens."""

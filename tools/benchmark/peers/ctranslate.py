@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmark.peers import Forward, Logits, Setup, Tokens
+from benchmark.peers import Forward, Logits, Setup, Tokens, load_checkpoint
 
 NAME = "CTranslate2"
 PRECISIONS = ("fp32",)
@@ -15,11 +15,11 @@ EXPORT = "ctranslate"
 
 def export(model: Path, folder: Path) -> None:
     from ctranslate2.converters import TransformersConverter
-    from transformers import AutoModelForQuestionAnswering
 
     TransformersConverter(str(model)).convert(str(folder / "encoder"))
-    whole = AutoModelForQuestionAnswering.from_pretrained(model).requires_grad_(False)
-    np.savez(folder / "head.npz", weight=whole.qa_outputs.weight, bias=whole.qa_outputs.bias)
+    whole = load_checkpoint(model).requires_grad_(False)
+    head = {name: tensor for name, tensor in whole.named_parameters() if name.count(".") == 1}
+    np.savez(folder / "head.npz", **head)
     # The converter does not carry DistilBERT's epsilon over.
     config = folder / "encoder/config.json"
     epsilon = {"layer_norm_epsilon": whole.base_model.embeddings.LayerNorm.eps}
@@ -39,12 +39,17 @@ def load(setup: Setup) -> Forward:
     )
     head = dict(np.load(setup.export / "head.npz"))
 
+    def linear(name: str, rows: Logits) -> Logits:
+        # einsum stays on this thread; a matmul would wake BLAS threads that then spin.
+        result: Logits = np.einsum("...h,oh->...o", rows, head[f"{name}.weight"])
+        result += head[f"{name}.bias"]
+        return result
+
     def forward(ids: Tokens, mask: Tokens) -> Logits:
         rows = [row[:length].tolist() for row, length in zip(ids, mask.sum(1), strict=True)]
-        output = encoder.forward_batch(rows)
-        # einsum stays on this thread; a matmul would wake BLAS threads that then spin.
-        states = np.asarray(output.last_hidden_state)
-        logits: Logits = np.einsum("blh,oh->blo", states, head["weight"]) + head["bias"]
-        return logits
+        states: Logits = np.array(encoder.forward_batch(rows).last_hidden_state)
+        if "classifier.weight" in head:
+            return linear("classifier", linear("pre_classifier", states[:, 0]).clip(min=0))
+        return linear("qa_outputs", states) if head else states
 
     return forward

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmark.peers import Forward, Logits, Setup, Tokens
+from benchmark.peers import Forward, Logits, Setup, Tokens, join_outputs, load_checkpoint
 
 NAME = "ONNX Runtime"
 PRECISIONS = ("fp32",)
@@ -14,13 +14,12 @@ def export(model: Path, folder: Path) -> None:
     import onnxruntime
     import torch
     from onnxscript.rewriter.ort_fusions import optimize_for_ort
-    from transformers import AutoModelForQuestionAnswering
 
     ids = torch.ones(2, 16, dtype=torch.int64)
     shape = {0: "batch", 1: "length"}
     program = torch.onnx.export(
         # The default attention is exported with guards against NaN, which cost time.
-        AutoModelForQuestionAnswering.from_pretrained(model, attn_implementation="eager"),
+        load_checkpoint(model, attn_implementation="eager"),
         kwargs={"input_ids": ids, "attention_mask": ids.tril(12)},
         f=folder / "model.onnx",
         dynamic_shapes={"input_ids": shape, "attention_mask": shape},
@@ -40,7 +39,6 @@ def export(model: Path, folder: Path) -> None:
 
 
 def load(setup: Setup) -> Forward:
-    import numpy as np
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
@@ -48,6 +46,6 @@ def load(setup: Setup) -> Forward:
     session = onnxruntime.InferenceSession(setup.export / "optimised.onnx", options)
 
     def forward(ids: Tokens, mask: Tokens) -> Logits:
-        return np.stack(session.run(None, {"input_ids": ids, "attention_mask": mask}), -1)
+        return join_outputs(session.run(None, {"input_ids": ids, "attention_mask": mask}))
 
     return forward

@@ -4,7 +4,7 @@ import queue
 import sys
 from typing import Any
 
-from benchmark.peers import Forward, Logits, Setup, Tokens
+from benchmark.peers import Forward, Logits, Setup, Tokens, join_outputs
 
 NAME = "OpenVINO"
 PRECISIONS = ("fp32", "bf16")
@@ -14,7 +14,6 @@ EXPORT = "onnx_runtime"
 def load(setup: Setup) -> Forward:
     # Importing OpenVINO reports usage over the network, unless this package is missing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import numpy as np
     import openvino
 
     settings = {
@@ -39,7 +38,8 @@ def load(setup: Setup) -> Forward:
             request.wait()
         else:
             request.infer(inputs, share_inputs=True, share_outputs=True)
-        logits = np.stack([tensor.data for tensor in request.output_tensors], -1)
+        # The request's next batch overwrites its outputs.
+        logits = join_outputs([tensor.data.copy() for tensor in request.output_tensors])
         idle.put(request)
         return logits
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmark.peers import Forward, Logits, Setup, Tokens
+from benchmark.peers import Forward, Logits, Setup, Tokens, join_outputs, load_checkpoint
 
 NAME = "PyTorch"
 PRECISIONS = ("fp32", "bf16")
@@ -11,11 +11,10 @@ EXPORT = None
 
 def load_model(setup: Setup) -> Any:
     import torch
-    from transformers import AutoModelForQuestionAnswering
 
     torch.set_num_threads(setup.threads_per_stream)
     dtype = {"fp32": torch.float32, "bf16": torch.bfloat16}[setup.precision]
-    return AutoModelForQuestionAnswering.from_pretrained(setup.model, dtype=dtype)
+    return load_checkpoint(setup.model, dtype=dtype)
 
 
 def forward_of(model: Any) -> Forward:
@@ -26,8 +25,7 @@ def forward_of(model: Any) -> Forward:
             # A lone unpadded window needs no mask, and attention is faster without one.
             padding = None if len(mask) == 1 and mask.all() else torch.from_numpy(mask)
             output = model(input_ids=torch.from_numpy(ids), attention_mask=padding)
-        logits: Logits = torch.stack([output.start_logits, output.end_logits], -1).float().numpy()
-        return logits
+        return join_outputs([tensor.float().numpy() for tensor in output.values()])
 
     return forward
 

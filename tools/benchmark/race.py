@@ -1,0 +1,103 @@
+"""A race for throughput: each peer is screened for its best set-up, and the closest meet Kiln."""
+
+import json
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from typing import NamedTuple
+
+from benchmark import machine
+from benchmark.answering import Request
+from benchmark.bench import say
+from benchmark.contest import Contest
+from benchmark.report import Entry, Table
+from benchmark.server import Server
+
+# How many peers run in the first full round, and in each later one: the best so far.
+FINALISTS = (3, 2)
+
+# One pass over all the requests, which returns requests per second.
+Pass = Callable[[], float]
+
+
+class Screening(NamedTuple):
+    requests_per_core: int
+    # The batch sizes to try with a stream per core, and with all cores on each operation.
+    stream_batches: list[int]
+    shared_batches: list[int]
+
+
+class Race:
+    def __init__(
+        self, contest: Contest, requests: list[Request], flops: list[int], screening: Screening
+    ) -> None:
+        """`flops` is the useful work of each request."""
+        self.bench, self.contest, self.screening = contest.bench, contest, screening
+        self.requests, self.flops = requests, flops
+        self.expected = contest.oracle(requests)
+        self.everything = list(range(len(requests)))
+        # Requests of like length, so that their batches hold as little padding as a full pass's.
+        count = min(screening.requests_per_core * machine.cores(), len(requests))
+        first = (len(requests) - count) // 2
+        self.sample = sorted(self.everything, key=flops.__getitem__)[first : first + count]
+
+    def seconds(self, server: Server, chosen: list[int], **options: object) -> float:
+        with server.turn():
+            job = {"requests": [self.requests[i] for i in chosen], **options}
+            reply, seconds = server.ask(job)
+        self.contest.compare(self.contest.answers_in(reply), [self.expected[i] for i in chosen])
+        return seconds
+
+    def rate(self, server: Server, chosen: list[int], batch_size: int) -> float:
+        """Requests per second, scaled by FLOPs from the chosen requests to all."""
+        share = sum(self.flops[i] for i in chosen) / sum(self.flops)
+        return share * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
+
+    def screen(self, peer: str, entry: Entry, stack: ExitStack) -> Pass:
+        """Finds the peer's best configuration on the sample."""
+        search = {machine.cores(): self.screening.stream_batches, 1: self.screening.shared_batches}
+        trials = []
+        for streams, sizes in search.items():
+            server = stack.enter_context(closing(Server(self.contest.command(peer, streams))))
+            # Warms every stream. torch.compile compiles anew for a batch of more than one.
+            for size in {min(size, 2) for size in sizes}:
+                self.seconds(server, self.sample[-size * streams :], batch_size=size)
+            trials += [(self.rate(server, self.sample, n), streams, n, server) for n in sizes]
+        entry.estimate, streams, size, server = max(trials, key=lambda trial: trial[0])
+        threads = "a stream per core" if streams > 1 else "all cores on each operation"
+        entry.configuration = f"{threads}, sorted batches of {size}"
+        return lambda: self.rate(server, self.everything, size)
+
+    def kiln(self) -> float:
+        lines = self.bench.scratch / "requests.jsonl"
+        lines.write_text("".join(json.dumps(request) + "\n" for request in self.requests))
+        answers, seconds = self.contest.kiln_job(lines)
+        self.contest.compare(answers, self.expected)
+        return len(self.requests) / seconds
+
+    def run(self, workload: str, unit: str, targets: tuple[float, float], script: Entry) -> Table:
+        """`unit` is what a request is, in the plural. `script` is the entry as written."""
+        with ExitStack() as stack:
+            entries = self.contest.peers(compiling=not self.bench.quick)
+            passes: dict[str, Pass] = {}
+            for peer, entry in entries.items():
+                say(f"{workload}: screening {entry.name}")
+                with entry.attempt():
+                    passes[peer] = self.screen(peer, entry, stack)
+
+            ranking = list(passes)
+            entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), self.kiln
+            for round_number in range(self.bench.rounds):
+                ranking.sort(key=lambda peer: entries[peer].figure or 0, reverse=True)
+                for name in ["kiln", *ranking[: FINALISTS[round_number > 0]]]:
+                    say(f"{workload}: round {round_number + 1}, {entries[name].name}")
+                    with entries[name].attempt():
+                        entries[name].rounds.append(passes[name]())
+
+        lines = [*entries.values(), script]
+        table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
+        table.add_rates(sum(self.flops) / len(self.flops), self.bench.peak_gflops)
+        table.notes.append(
+            f"{len(self.requests)} {unit}. Peers were screened on {len(self.sample)} of them, and "
+            "only the closest ran full rounds."
+        )
+        return table

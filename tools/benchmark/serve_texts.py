@@ -1,0 +1,87 @@
+"""A peer's process for a model that classifies or embeds texts. See serve.py."""
+
+import functools
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from tokenizers import BertWordPieceTokenizer, Tokenizer
+
+from benchmark.answering import Answer, Request
+from benchmark.peers import Forward, Logits, Setup
+from benchmark.serve import Batcher, serve
+
+# The least of the two models' limits, which no text of their data sets comes near.
+MAX_LENGTH = 256
+
+
+def load_tokenizer(model: Path) -> Any:
+    if (model / "tokenizer.json").exists():
+        tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+    else:
+        tokenizer = BertWordPieceTokenizer(str(model / "vocab.txt"), lowercase=True)
+    tokenizer.no_padding()
+    tokenizer.enable_truncation(MAX_LENGTH)
+    return tokenizer
+
+
+class TextPipeline:
+    def __init__(self, forward: Forward, setup: Setup) -> None:
+        self.setup, self.batcher = setup, Batcher(forward, setup)
+        self.tokenizer = load_tokenizer(setup.model)
+
+
+class Classifier(TextPipeline):
+    @functools.cached_property
+    def script(self) -> Any:
+        import transformers
+
+        dtype = {"fp32": "float32", "bf16": "bfloat16"}[self.setup.precision]
+        return transformers.pipeline("text-classification", str(self.setup.model), dtype=dtype)
+
+    def answer(
+        self, requests: list[Request], batch_size: int = 1, as_written: bool = False
+    ) -> list[Answer]:
+        texts = [request["text"] for request in requests]
+        if as_written:
+            return list(self.script(texts, batch_size=batch_size))
+        logits = np.stack(self.batcher.run(self.tokenizer.encode_batch(texts), batch_size))
+        scores = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+        names = json.loads((self.setup.model / "config.json").read_text())["id2label"]
+        return [
+            {"label": names[str(best)], "score": float(score)}
+            for best, score in zip(logits.argmax(1), scores, strict=True)
+        ]
+
+
+class Embedder(TextPipeline):
+    @functools.cached_property
+    def script(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        model = SentenceTransformer(str(self.setup.model), device="cpu")
+        return model.bfloat16() if self.setup.precision == "bf16" else model
+
+    def embed(self, texts: list[str], batch_size: int) -> Logits:
+        encodings = self.tokenizer.encode_batch(texts)
+        states = zip(self.batcher.run(encodings, batch_size), encodings, strict=True)
+        sums = np.stack([rows[: len(encoding)].sum(0) for rows, encoding in states])
+        vectors: Logits = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        return vectors
+
+    def answer(self, requests: list[Request], batch_size: int = 1, as_written: bool = False) -> str:
+        """Gives the path of a matrix, since printing the numbers would take a share of the time."""
+        texts = [request["text"] for request in requests]
+        embed = self.script.encode if as_written else self.embed
+        path = self.setup.export / "embeddings.npy"
+        np.save(path, embed(texts, batch_size=batch_size))
+        return str(path)
+
+
+def pipeline_for(forward: Forward, setup: Setup) -> TextPipeline:
+    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(forward, setup)
+
+
+if __name__ == "__main__":
+    serve(pipeline_for)

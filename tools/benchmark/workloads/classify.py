@@ -1,0 +1,18 @@
+"""Throughput on SST-2's development set, from text to labels."""
+
+from benchmark.bench import Bench, data_file
+from benchmark.report import Table
+from benchmark.text_race import TextContest, TextRace
+
+TARGETS = (1.3, 1.5)
+
+
+class Sentiment(TextContest):
+    MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+
+
+def run(bench: Bench) -> list[Table]:
+    rows = data_file("sst2/dev.tsv").read_text().splitlines()[1:]
+    texts = [row.partition("\t")[0] for row in rows][:: 20 if bench.quick else 1]
+    race = TextRace(Sentiment(bench), texts, reads_one_row=True)
+    return [race.run("classify", "texts", TARGETS, race.as_written("The pipeline as written"))]

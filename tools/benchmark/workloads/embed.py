@@ -1,0 +1,40 @@
+"""Throughput on both sentences of each pair in STS-B's development set, from text to a matrix."""
+
+import csv
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmark.answering import Answer
+from benchmark.bench import Bench, data_file, execute
+from benchmark.report import Table
+from benchmark.text_race import TextContest, TextRace
+
+TARGETS = (1.2, 1.4)
+
+
+class Sentences(TextContest):
+    MODEL = "sentence-transformers/all-MiniLM-L6-v2"
+
+    def answers_in(self, reply: Any) -> list[Answer]:
+        return [{"embedding": row} for row in np.load(reply).tolist()]
+
+    def kiln_job(self, lines: Path) -> tuple[list[Answer], float]:
+        matrix = self.bench.scratch / "embeddings.npy"
+        start = time.perf_counter()
+        execute(self.bench.kiln("run", "-p", self.artifact, "--input", lines, "--output", matrix))
+        seconds = time.perf_counter() - start
+        return self.answers_in(matrix), seconds
+
+    def agrees(self, given: Answer, right: Answer, tolerance: float) -> bool:
+        return math.dist(given["embedding"], right["embedding"]) <= tolerance
+
+
+def run(bench: Bench) -> list[Table]:
+    with data_file("stsb/dev.csv").open(newline="") as file:
+        texts = [text for row in csv.reader(file) for text in row[:2]][:: 20 if bench.quick else 1]
+    race = TextRace(Sentences(bench), texts, reads_one_row=False)
+    return [race.run("embed", "texts", TARGETS, race.as_written("sentence-transformers"))]
