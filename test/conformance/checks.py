@@ -4,10 +4,12 @@ import json
 
 import losses
 import numpy as np
+import pytest
 import torch
 from heads import Subject
 from oracle import BF16_FACTOR, distance, of_lengths
 from safetensors.numpy import load_file, save_file
+from trainee import slow
 
 from harness.answers import run_tensors
 
@@ -16,6 +18,9 @@ AUTOCAST = {"bf16": torch.bfloat16, "fp16": torch.float16, "tf32": torch.float16
 # Three tiles of 64 keys, one that is exactly full, one key past a warp's 16, and a lone token.
 ACROSS_TILES = of_lengths([131, 64, 17, 1])
 FEW_TOKENS = of_lengths([19, 2, 7])
+
+# For what test/parity already covers on a CPU.
+usually_on_cuda = pytest.mark.parametrize("backend", [slow("cpu"), "cuda"], indirect=True)
 
 
 def labelled(subject, batch=None):

@@ -17,12 +17,12 @@ SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
     ("family", "head"),
     [
         ("bert", "spans"),
-        ("distilbert", "mlm"),
+        slow("distilbert", "mlm"),
         ("roberta", "clm"),
         ("bert", "classes"),
         ("mpnet", "tags"),
-        ("electra", "several"),
-        ("distilbert", "score"),
+        slow("electra", "several"),
+        slow("distilbert", "score"),
         slow("bert", "scores"),
     ],
 )
@@ -38,6 +38,7 @@ def test_inference(backend, tmp_path, head):
 
 
 @pytest.mark.parametrize("pooling", ["mean", slow("cls")])
+@checks.usually_on_cuda
 def test_embeddings(backend, kiln, tmp_path, pooling):
     """test/parity holds the CPU's pooling to sentence-transformers."""
     subject = Subject(backend, "bert", "states", tmp_path, **SMALL)
@@ -50,10 +51,12 @@ def test_embeddings(backend, kiln, tmp_path, pooling):
 
 
 @pytest.mark.parametrize("head", ["spans", slow("mlm"), slow("clm"), slow("classes")])
+@checks.usually_on_cuda
 def test_unoptimised(backend, tmp_path, head):
     Subject(backend, "bert", head, tmp_path, **SMALL).assert_training("-O0")
 
 
+@checks.usually_on_cuda
 def test_a_vocabulary_wider_than_a_block_in_windows(backend, tmp_path):
     """Of the loss's two windows of 512 rows, the second is empty."""
     subject = Subject(backend, "bert", "mlm", tmp_path, vocab_size=4099, **SMALL)
@@ -98,6 +101,7 @@ def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, 
 
 @pytest.mark.parametrize("flags", [(), slow(("--shard-optimizer",))])
 def test_a_mesh_of_two_by_two(backend, tmp_path, flags):
+    """This is also the usual test of the masked language model's head."""
     subject = Subject(backend, "bert", "mlm", tmp_path, **SMALL | {"inner": 38})
     mesh = ("--tensor-parallel", 2, "--data-parallel", "-ws", 2, *flags)
     subject.assert_training(*mesh)

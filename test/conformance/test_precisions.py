@@ -1,5 +1,7 @@
 """Each precision is as accurate as PyTorch's autocast, and on a GPU takes its own kernels."""
 
+import itertools
+
 import checks
 import pytest
 from backends import Backend
@@ -15,23 +17,24 @@ FORMS = {
     "dropout": {"dropout": 0.1},
     "causal-dropout": {"head": "clm", "dropout": 0.1},
 }
-# Each precision meets each head size and each form.
+# On a GPU each precision meets each head size. A CPU has the same code for all sizes.
 USUAL = [
-    ("bf16", 32, "causal-dropout"),
-    ("bf16", 64, "plain"),
-    ("bf16", 128, "causal"),
-    ("fp16", 32, "plain"),
-    ("fp16", 64, "causal-dropout"),
-    ("fp16", 128, "dropout"),
+    ("cpu", "bf16", 32, "causal"),
+    ("cpu", "fp16", 64, "plain"),
+    ("cuda", "bf16", 32, "causal-dropout"),
+    ("cuda", "bf16", 64, "plain"),
+    ("cuda", "bf16", 128, "causal"),
+    ("cuda", "fp16", 32, "plain"),
+    ("cuda", "fp16", 64, "dropout"),
+    ("cuda", "fp16", 128, "plain"),
 ]
+CASES = itertools.product(("cpu", "cuda"), ("bf16", "fp16"), (32, 64, 128), FORMS)
 
 
 @pytest.mark.parametrize(
-    ("precision", "size", "form"),
-    [
-        case if case in USUAL else slow(*case)
-        for case in [(p, s, f) for p in ("bf16", "fp16") for s in (32, 64, 128) for f in FORMS]
-    ],
+    ("backend", "precision", "size", "form"),
+    [case if case in USUAL else slow(*case) for case in CASES],
+    indirect=["backend"],
 )
 def test_fused_attention(backend, tmp_path, precision, size, form):
     subject = checks.attention_subject(backend, tmp_path, size, **FORMS[form])
@@ -40,6 +43,7 @@ def test_fused_attention(backend, tmp_path, precision, size, form):
         assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
 
 
+@checks.usually_on_cuda
 def test_fused_attention_under_a_mask(backend, tmp_path):
     """Padded, with holes and padding on the left."""
     (tmp_path / "padded.json").write_text('{"version": 1, "compiler": {"unpad": false}}')
@@ -54,6 +58,7 @@ def test_fused_attention_under_a_mask(backend, tmp_path):
 @pytest.mark.parametrize(
     ("family", "precision"), [("mpnet", "fp16"), slow("mpnet", "bf16"), slow("bert", "bf16")]
 )
+@checks.usually_on_cuda
 def test_inference_and_binding(backend, tmp_path, family, precision):
     """MPNet's attention has a bias. `bind` makes the weights that the compiler did."""
     subject = Subject(backend, family, "tags", tmp_path, hidden=64, heads=2, layers=1, inner=40)
