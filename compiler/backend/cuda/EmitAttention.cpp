@@ -30,7 +30,6 @@ static int64_t countSquares(int64_t extent) { return llvm::divideCeil(extent, sq
 
 void emit(StageList &stages, graph::ScoresOp root) {
   stages.add("", squareThreads, [&](KernelBuilder &b) {
-    b.setResidentBlocks(2);
     b.clearFiller(root);
     withHeads(b, root, root.getMask())
         .addMatrix(root.getQuery())
@@ -46,7 +45,6 @@ void emit(StageList &stages, graph::ScoresOp root) {
 
 void emit(StageList &stages, graph::MixOp root) {
   stages.add("", squareThreads, [&](KernelBuilder &b) {
-    b.setResidentBlocks(2);
     b.clearFiller(root);
     withHeads(b, root, /*mask=*/nullptr)
         .addMatrix(root.getWeights())
@@ -87,7 +85,6 @@ static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef 
                           Value bias, function_ref<void(KernelBuilder &, DeviceCall &)> finish) {
   graph::HeadsAttr heads = op.getHeads();
   stages.add(suffix, attentionThreads, [&](KernelBuilder &b) {
-    b.setResidentBlocks(2);
     DeviceCall call = withHeads(b, op, op.getMask());
     addProjections(call, llvm::to_vector(op.getProjections()), heads);
     call.addTensor(bias).addTensor(op.getNoise());

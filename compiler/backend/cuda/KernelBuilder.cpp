@@ -51,6 +51,8 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
   auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
   op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
   op.setKnownBlockSize(ArrayRef{static_cast<int32_t>(stage.kernel.threads), 1, 1});
+  // Without this, ptxas spills a few registers wherever that makes room for one more block.
+  op->setAttr("nvvm.minctasm", getI32IntegerAttr(1));
   function = op;
   setInsertionPointToStart(&op.front());
   setInsertionPoint(gpu::ReturnOp::create(*this));

@@ -41,10 +41,6 @@ public:
   /// A constant array in global memory.
   Pointer createTable(llvm::ArrayRef<int32_t> values);
 
-  /// Lets the assembler use as many registers as leave room for this many blocks on a processor.
-  /// Otherwise it may spill a few, to fit one more block.
-  void setResidentBlocks(int32_t blocks);
-
   void barrier();
   /// The sum, or the greatest, of the values of a warp's or a block's threads. All must call it.
   Expr combineThreads(Expr value, bool isSum, int64_t threads);

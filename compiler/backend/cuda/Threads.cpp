@@ -17,10 +17,6 @@ Expr KernelBuilder::getBlock(unsigned dimension) {
   return {*this, gpu::BlockIdOp::create(*this, static_cast<gpu::Dimension>(dimension))};
 }
 
-void KernelBuilder::setResidentBlocks(int32_t blocks) {
-  function->setAttr("nvvm.minctasm", getI32IntegerAttr(blocks));
-}
-
 void KernelBuilder::barrier() { gpu::BarrierOp::create(*this); }
 
 Expr KernelBuilder::combineThreads(Expr value, bool isSum, int64_t threads) {
