@@ -35,6 +35,18 @@ static OpDecisions *findWeightAt(Location location, Decisions &decisions) {
   return found == decisions.ops.end() ? nullptr : &*found;
 }
 
+/// Whether the op sees a parameter in another shape than the checkpoint's, along which shares are
+/// cut. Such a parameter stays whole.
+static bool readsReshaped(Operation *op, const ModelGraph &model) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    auto read = operand.getDefiningOp<graph::ReadOp>();
+    return read && llvm::any_of(model.parameters, [&](const pef::ParameterT &parameter) {
+             return parameter.name == read.getGlobal() &&
+                    ArrayRef(parameter.shape) != read.getType().getShape();
+           });
+  });
+}
+
 static void propagate(ModuleOp module, Decisions &decisions, bool usualPlan) {
   std::string refusal;
   ScopedDiagnosticHandler handler(module.getContext(), [&](Diagnostic &diagnostic) {
@@ -75,7 +87,7 @@ void settleMesh(Decisions &decisions, const Model &model) {
       if (OpDecisions *weight = isa<graph::LinearOp, graph::GatherOp>(op)
                                     ? findWeightAt(op->getLoc(), decisions)
                                     : nullptr;
-          weight && !weight->shard.stated)
+          weight && !weight->shard.stated && !readsReshaped(op, graph))
         visit(op, weight->shard);
     });
   };
