@@ -82,14 +82,24 @@ void settleMesh(Decisions &decisions, const Model &model) {
   });
   ModuleOp module = *graph.module;
   graph::setMesh(module, toAttribute(&context, decisions.program));
+  SmallVector<Operation *> layers;
+  module.walk([&](Operation *op) {
+    if (isa<graph::LinearOp, graph::GatherOp>(op))
+      layers.push_back(op);
+  });
   auto forEachUndecided = [&](function_ref<void(Operation *, Decision<Sharding> &)> visit) {
-    module.walk([&](Operation *op) {
-      if (OpDecisions *weight = isa<graph::LinearOp, graph::GatherOp>(op)
-                                    ? findWeightAt(op->getLoc(), decisions)
-                                    : nullptr;
-          weight && !weight->shard.stated && !readsReshaped(op, graph))
+    for (Operation *op : layers) {
+      OpDecisions *weight = findWeightAt(op->getLoc(), decisions);
+      if (!weight)
+        continue;
+      bool staysWhole = readsReshaped(op, graph);
+      if (staysWhole && weight->shard.value != Sharding::Replicate)
+        throw badInput(R"({}: {} cannot be sharded, because it is not stored as a matrix. Give it )"
+                       R"("shard": "replicate")",
+                       weight->shard.origin, weight->site.path);
+      if (!staysWhole && !weight->shard.stated)
         visit(op, weight->shard);
-    });
+    }
   };
   forEachUndecided([](Operation *op, auto &) { graph::setShard(op, graph::Shard::Free); });
 

@@ -20,6 +20,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--quick", action="store_true", help="one round on less work")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: 3, and 2 in lm-large")
     parser.add_argument(
+        "--no-script", action="store_true", help="leave out the training scripts as written"
+    )
+    parser.add_argument(
         "--precision", choices=["fp32", "bf16"], help="default: each that the processor computes"
     )
     parser.add_argument(
@@ -54,7 +57,13 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for precision in precisions:
             bench = Bench(
-                programs, Path(scratch), precision, peaks.get(precision), arguments.quick, rounds
+                programs,
+                Path(scratch),
+                precision,
+                peaks.get(precision),
+                arguments.quick,
+                rounds,
+                not arguments.no_script,
             )
             for name in arguments.workloads:
                 module = importlib.import_module(f"benchmark.workloads.{name.replace('-', '_')}")

@@ -75,6 +75,8 @@ class Bench:
     quick: bool
     # From --rounds or --quick.
     chosen_rounds: int | None
+    # Whether the training workloads also time the script as written, which is the slowest part.
+    times_script: bool
 
     @property
     def rounds(self) -> int:

@@ -155,12 +155,14 @@ def run_race(bench: Bench, workload: Workload) -> Table:
                 with kiln.attempt():
                     race.time_kiln(artifact, kiln)
             race.time_torch(server, peer, size)
-    say(f"{workload.name}: {script.name}")
-    with script.attempt(), race.start(script) as server:
-        race.ask(server, race.small, 2)
-        race.time_torch(server, script, workload.as_written_size)
+    entries = [kiln, peer]
+    if bench.times_script:
+        entries.append(script)
+        say(f"{workload.name}: {script.name}")
+        with script.attempt(), race.start(script) as server:
+            race.ask(server, race.small, 2)
+            race.time_torch(server, script, workload.as_written_size)
 
-    entries = [kiln, peer, script]
     table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
     table.add_rates(race.flops() / len(race.batch), bench.peak_gflops)
     tokens = race.batch.tensors["attention_mask"].sum()

@@ -39,19 +39,23 @@ def time_meshes(race: Race, entries: dict[str, Entry]) -> None:
                 entries[name].rounds.append(len(race.batch) / results["train_runtime"])
 
 
+def time_ddp(race: Race) -> Entry:
+    ddp = Entry("PyTorch DDP", "as written", "sorted micro-batches of 2, fused AdamW")
+    say(f"scale: {ddp.name}")
+    with ddp.attempt():
+        program = [sys.executable, "-m", "benchmark.training.torch_ddp"]
+        seconds = execute([*program, race.model, race.small, race.whole, race.bench.precision])
+        ddp.rounds.append(len(race.batch) / float(seconds.split()[-1]))
+    return ddp
+
+
 def run(bench: Bench) -> list[Table]:
     race = Race(bench, finetune.describe(bench))
     entries = {
         name: Entry(name, "kiln" if flags else "peer") for name, (flags, _) in MESHES.items()
     }
     time_meshes(race, entries)
-    ddp = Entry("PyTorch DDP", "as written", "sorted micro-batches of 2, fused AdamW")
-    say(f"scale: {ddp.name}")
-    with ddp.attempt():
-        program = [sys.executable, "-m", "benchmark.training.torch_ddp"]
-        seconds = execute([*program, race.model, race.small, race.whole, bench.precision])
-        ddp.rounds.append(len(race.batch) / float(seconds.split()[-1]))
-
+    script = [time_ddp(race)] if bench.times_script else []
     alone, *pairs = entries.values()
     return [
         Table(
@@ -59,7 +63,7 @@ def run(bench: Bench) -> list[Table]:
             bench.precision,
             "sequences/s",
             TARGETS,
-            [pair, alone, ddp],
+            [pair, alone, *script],
         )
         for pair in pairs
     ]
