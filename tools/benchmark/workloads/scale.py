@@ -10,7 +10,7 @@ from benchmark.workloads import finetune
 
 TARGETS = (1.7, 1.85)
 # Each contestant's flags, and its replicas.
-MESHES = {
+MESHES: dict[str, tuple[tuple[object, ...], int]] = {
     "one Kiln rank": ((), 1),
     "Kiln by data": (("--data-parallel", "-ws", 2), 2),
     "Kiln by tensor": (("--tensor-parallel", 2), 1),
@@ -24,7 +24,7 @@ def time_meshes(race: Race, entries: dict[str, Entry]) -> None:
         artifacts[name] = race.compile(*flags).rename(race.bench.scratch / f"{name}.pef")
     for round_number in range(race.bench.rounds):
         say(f"scale: round {round_number + 1}")
-        first = None
+        first: dict[str, float] = {}
         for name, (_, replicas) in MESHES.items():
             with entries[name].attempt():
                 step = ("--per_device_train_batch_size", len(race.batch) // replicas)
