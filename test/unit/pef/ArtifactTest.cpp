@@ -86,7 +86,7 @@ TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
 }
 
 TEST_F(ArtifactTest, WithoutWeightsSaysWhatToDo) {
-  segments.weights.reset();
+  segments.weights.clear();
   addSetting(program.provenance->flags, "no_weights", "true");
   write();
   EXPECT_FALSE(Artifact(path).hasWeights());
