@@ -66,18 +66,18 @@ TEST(Shuffle, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
 /// The rows of each micro-batch. Checks that they fit and hold every example once.
 std::vector<size_t> packedRows(const std::vector<size_t> &lengths, const BatchLimits &limits,
                                size_t replicas = 1) {
-  std::vector<Example> batch(lengths.size());
+  std::vector<Sequence> batch(lengths.size());
   for (size_t i = 0; i < batch.size(); ++i)
-    batch[i].sequence.ids.resize(lengths[i]);
+    batch[i].ids.resize(lengths[i]);
   std::vector<size_t> rows, uses(batch.size());
   std::vector<const Sequence *> sequences(batch.size());
-  std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
+  std::ranges::transform(batch, sequences.begin(), [](auto &sequence) { return &sequence; });
   std::vector<Packing> packings = packBatch(sequences, limits, replicas);
   for (const std::vector<size_t> &members : std::views::join(packings)) {
     MicroBatch micro;
     for (size_t member : members) {
-      EXPECT_TRUE(micro.hasRoomFor(batch[member].sequence, limits));
-      micro.add(batch[member].sequence);
+      EXPECT_TRUE(micro.hasRoomFor(batch[member], limits));
+      micro.add(batch[member]);
       ++uses[member];
     }
     rows.push_back(limits.padded ? micro.longest * members.size() : micro.tokens);
