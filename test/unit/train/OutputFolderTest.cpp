@@ -69,6 +69,7 @@ TEST_F(OutputFolderTest, StateComesBackExactlyOrIsRefused) {
             std::tuple(5u, 0x1p14, 0.1 + 0.2));
 
   Json saved = parseJson(contentsOf(scratch.path / "kiln_state.json"), "it");
+  saved.erase("batch_ranks"); // The one key that has a default.
   for (const auto &entry : saved.items()) {
     Json damaged = saved;
     damaged.erase(entry.key());
