@@ -101,9 +101,11 @@ struct RunningSoftmax {
 };
 
 /// Defines an entry point for each head size.
+// NOLINTBEGIN(bugprone-macro-parentheses): `function` names a template.
 #define KILN_FOR_HEAD_SIZES(name, function, Operands)                                              \
   extern "C" void name##32(const Operands &operands) { function<32>(operands); }                   \
   extern "C" void name##64(const Operands &operands) { function<64>(operands); }                   \
   extern "C" void name##128(const Operands &operands) { function<128>(operands); }
+// NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace kiln::cuda

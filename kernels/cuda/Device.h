@@ -37,6 +37,7 @@ inline Word ballot(bool condition) { return __nvvm_vote_ballot_sync(allLanes, co
 /// Two values, rounded to a 16-bit format, as they lie in memory.
 inline Word pack(Format format, float first, float second) {
   Word pair;
+  // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
   if (format == Format::Bf16)
     asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
   else

@@ -109,6 +109,7 @@ struct Factors {
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
                : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                        \
                : "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3]), "r"(upper), "r"(lower))
+    // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
     if (format == Format::Bf16)
       KILN_MMA("bf16");
     else

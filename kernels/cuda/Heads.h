@@ -24,7 +24,7 @@ struct Head {
   explicit Head(const Heads &all) : all(all) {
     if (blockZ() >= all.sequences)
       return;
-    first = all.spans[2 * blockZ()];
+    first = all.spans[2L * blockZ()];
     length = all.spans[2 * blockZ() + 1] - first;
   }
 

@@ -23,7 +23,7 @@ public:
   Json at(const char *key) const { return values.value(key, Json()); }
 
   template <typename T>
-  T get(const char *key, T fallback) const {
+  T get(const char *key, const T &fallback) const {
     try {
       return at(key).is_null() ? fallback : at(key).get<T>();
     } catch (const Json::exception &) {

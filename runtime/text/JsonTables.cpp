@@ -55,7 +55,10 @@ public:
       if (!consume('['))
         return scanString(left) && list.addSpaced(left);
       auto offset = static_cast<uint32_t>(list.spellings.size());
-      if (!scanString(left) || !consume(',') || !scanString(list.spellings += left))
+      if (!scanString(left) || !consume(','))
+        return false;
+      list.spellings += left;
+      if (!scanString(list.spellings))
         return false;
       list.entries.push_back({offset, static_cast<uint32_t>(left.size()),
                               static_cast<uint32_t>(list.spellings.size() - offset)});

@@ -40,7 +40,8 @@ struct Tokenizer::Stages : TokenizerRecipe {
   void trim(TokenList &list, size_t index, std::string_view text) const {
     Token &token = list.tokens[index];
     auto [leading, trailing] = countOuterSpaces(text);
-    if (!(keepsPrefixSpace && leading == 1 && (index == 0 || token.begin == 0)))
+    bool keepsSpace = keepsPrefixSpace && leading == 1 && (index == 0 || token.begin == 0);
+    if (!keepsSpace)
       token.begin = std::min(token.begin + leading, token.end);
     if (token.end >= trailing)
       token.end = std::max(token.end - trailing, token.begin);

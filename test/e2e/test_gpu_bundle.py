@@ -12,9 +12,8 @@ import pytest
 from harness.standins import StandIns
 
 
-@pytest.mark.parametrize(
-    ("flags", "passes"), [(["--brief"], 3), pytest.param([], 13, marks=pytest.mark.full)]
-)
+@pytest.mark.full
+@pytest.mark.parametrize(("flags", "passes"), [(["--brief"], 3), ([], 13)])
 def test_the_script_runs_to_its_end(kiln, repository, tmp_path, flags, passes):
     gpu = StandIns(kiln, tmp_path / "log")
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -125,7 +125,10 @@ def test_flags_must_agree_with_the_mesh(kiln, training):
     kiln.fails(*training, "--tensor-parallel", 4, saying=["contradicts", "--tensor_parallel 4"])
 
 
-@pytest.mark.parametrize("fault", ["count", "artifact", "data", "flag"])
+@pytest.mark.parametrize(
+    "fault",
+    ["count", "data", *(pytest.param(f, marks=pytest.mark.full) for f in ("artifact", "flag"))],
+)
 def test_ranks_that_do_not_belong_together(kiln, training, compiled, tmp_path, fault):
     rank = ("-n", 1, kiln.path, *training, "--output_dir", tmp_path / "out")
     other = write_lines(tmp_path / "other.jsonl", labelled_questions(30, seed=2))

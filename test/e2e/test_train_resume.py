@@ -111,7 +111,7 @@ def test_a_named_checkpoint_in_mid_epoch(kiln, training_command, unbroken, tmp_p
     assert_same_run(tmp_path, unbroken)
 
 
-@pytest.mark.parametrize("precision", ["--bf16", "--fp16"])
+@pytest.mark.parametrize("precision", [pytest.param("--bf16", marks=pytest.mark.full), "--fp16"])
 def test_resuming_in_16_bits(kiln, training_command, tiny_bert, tmp_path, precision):
     artifact, first, second = tmp_path / "a.pef", tmp_path / "first", tmp_path / "second"
     kiln("compile", "--model_name_or_path", tiny_bert, precision, "-b", 4, "-o", artifact)

@@ -33,7 +33,7 @@ def launches(kiln, artifact):
     ("head", "how", "precision"),
     [
         ("bert-mlm", "ratio", ()),
-        ("bert-mlm", "rule", ()),
+        slow("bert-mlm", "rule", ()),
         *(slow(head, "all", ()) for head in ("bert-qa", "distilbert-qa", "bert-mlm", "bert-clm")),
         slow("bert-mlm", "all", ("--bf16",)),
     ],
@@ -52,7 +52,7 @@ def test_recomputation_changes_no_bit(kiln, trainee_for, head, how, precision):
     ("head", "dropout", "flags"),
     [
         ("bert-mlm", True, ()),
-        ("distilbert-qa", True, ()),
+        slow("distilbert-qa", True, ()),
         slow("bert-clm", False, ()),
         slow("bert-qa", False, ("-O0",)),
         ("bert-qa", False, ("--bf16",)),

@@ -8,10 +8,10 @@ from oracle import BF16_FACTOR, Batch
 from trainee import HEADS, LONGEST, assert_same_gradients, slow
 
 HEADS_AND_LEVELS = [(head, level) for head in HEADS for level in ("-O2", "-O0")]
-# A compile takes seconds, so unoptimised code is usually tried once for each task.
+# A compile takes seconds, so the usual run leaves out some that differ little from the others.
 USUAL = [
     case
-    if case[1] == "-O2" or case[0] in ("bert-qa", "distilbert-mlm", "bert-clm")
+    if case == ("bert-qa", "-O0") or (case[1] == "-O2" and "bidirectional" not in case[0])
     else slow(*case)
     for case in HEADS_AND_LEVELS
 ]

@@ -1,16 +1,13 @@
 """Logits agree with PyTorch's for each family, size, optimisation level, target and precision."""
 
+import itertools
 from pathlib import Path
 
 import pytest
 from oracle import LONG, SHORT, of_lengths
 
 HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text().split()
-TARGETS = [
-    "generic",
-    pytest.param("x86-64-v3", marks=pytest.mark.skipif(not HAS_AVX2, reason="needs AVX2")),
-    "host",
-]
+TARGETS = ["generic", "x86-64-v3", "host"]
 MODELS = [(family, hidden) for family in ("bert", "distilbert") for hidden in (72, 776)]
 
 
@@ -19,10 +16,19 @@ def flags(level="-O2", target="host"):
     return ([] if level == "-O2" else [level]) + ([] if target == "host" else ["--target", target])
 
 
-@pytest.mark.parametrize("target", TARGETS)
-@pytest.mark.parametrize("level", ["-O0", "-O2"])
-@pytest.mark.parametrize(("family", "hidden"), MODELS)
+def fp32_case(model, level, target):
+    """Usually each model runs by default, and the first at every level and for every target."""
+    is_usual = model == MODELS[0] or (level, target) == ("-O2", "host")
+    return pytest.param(*model, level, target, marks=() if is_usual else pytest.mark.full)
+
+
+@pytest.mark.parametrize(
+    ("family", "hidden", "level", "target"),
+    [fp32_case(*case) for case in itertools.product(MODELS, ["-O0", "-O2"], TARGETS)],
+)
 def test_fp32(oracle_for, family, hidden, level, target):
+    if target == "x86-64-v3" and not HAS_AVX2:
+        pytest.skip("needs AVX2")
     oracle = oracle_for(family, hidden)
     oracle.assert_fp32(oracle.compile(*flags(level, target)), [SHORT, LONG])
 

@@ -40,9 +40,8 @@ def sharer_for(kiln, tmp_path_factory):
 OPTIMIZER, RECOMPUTE = "--shard-optimizer", "--gradient_checkpointing"
 QUICK = [
     ("squad", 2, 1, ()),
-    ("fill-mask", 1, 2, ()),
+    ("squad", 1, 2, ()),
     ("fill-mask", 2, 2, (OPTIMIZER, RECOMPUTE)),
-    ("fill-mask", 3, 1, ()),
 ]
 ALL = [
     (task, *mesh, flags)

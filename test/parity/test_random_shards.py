@@ -7,7 +7,7 @@ import pytest
 import torch
 from meshes import Sharer
 
-SETS, QUICK_SETS = 200, 6
+SETS, QUICK_SETS = 200, 3
 
 
 @pytest.fixture(scope="module")

@@ -75,6 +75,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
 
 /// Buffers do not overlap, since a result that overwrites an operand is reached as that operand.
 /// Their alignment is what lets LLVM prove that an access of a whole vector is aligned.
+// NOLINTNEXTLINE(bugprone-exception-escape): an address is never a literal.
 KernelBuilder::~KernelBuilder() {
   function.setType(getFunctionType(function.front().getArgumentTypes(), {}));
   for (BlockArgument argument : function.getArguments())
