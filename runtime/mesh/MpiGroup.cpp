@@ -12,8 +12,9 @@ namespace kiln {
 
 enum MessageTag { LengthTag, BodyTag, SignalTag };
 
-/// MPI counts in `int`, and takes a buffer of its own as large as a reduction.
-static constexpr size_t maxPieceBytes = 8 << 20;
+/// MPI takes a buffer of its own for each reduction that is under way. With few and small ones,
+/// those stay in the cache and are used again, where a model's worth would be paged in each step.
+static constexpr size_t maxPieceBytes = 512 << 10, maxPiecesUnderWay = 4;
 
 template <typename T>
 static void inPieces(T *data, size_t count, auto start) {
@@ -49,27 +50,36 @@ MpiGroup MpiGroup::neighbours() const {
 void MpiGroup::startAllReduce(const float *terms, float *sums, size_t count) {
   inPieces(sums, count, [&](float *piece, int size) {
     const void *own = terms == sums ? OpenMpi::inPlace() : terms + (piece - sums);
-    mpi.iallreduce(own, piece, size, mpi.float32, mpi.sum, handle, newRequest());
+    queued.emplace_back([=, this] {
+      mpi.iallreduce(own, piece, size, mpi.float32, mpi.sum, handle, newRequest());
+    });
   });
 }
 
 void MpiGroup::startAllGather(const float *share, float *shares, size_t count) {
   int size = shareCount(count);
   if (size > 0)
-    mpi.iallgather(share, size, mpi.float32, shares, size, mpi.float32, handle, newRequest());
+    queued.emplace_back([=, this] {
+      mpi.iallgather(share, size, mpi.float32, shares, size, mpi.float32, handle, newRequest());
+    });
 }
 
 void MpiGroup::startReduceScatter(const float *shares, float *share, size_t count) {
   if (int size = shareCount(count); size > 0)
-    mpi.ireduceScatterBlock(shares, share, size, mpi.float32, mpi.sum, handle, newRequest());
+    queued.emplace_back([=, this] {
+      mpi.ireduceScatterBlock(shares, share, size, mpi.float32, mpi.sum, handle, newRequest());
+    });
 }
 
 void MpiGroup::poll() {
-  int done = 0;
+  int done = 1;
   if (!requests.empty())
     mpi.testall(static_cast<int>(requests.size()), requests.data(), &done, nullptr);
-  if (done)
-    requests.clear();
+  if (!done)
+    return;
+  requests.clear();
+  for (; !queued.empty() && requests.size() < maxPiecesUnderWay; queued.pop_front())
+    queued.front()();
 }
 
 void MpiGroup::wait() {

@@ -4,6 +4,8 @@
 #include "runtime/collectives/Communicator.h"
 #include "runtime/mesh/OpenMpi.h"
 
+#include <deque>
+#include <functional>
 #include <vector>
 
 namespace kiln {
@@ -46,6 +48,8 @@ private:
   OpenMpi::Handle handle;
   int count = 0, place = 0;
   std::vector<OpenMpi::Handle> requests;
+  /// Collectives that start, in this order, as earlier ones finish.
+  std::deque<std::function<void()>> queued;
 };
 
 } // namespace kiln
