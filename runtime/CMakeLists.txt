@@ -1,3 +1,6 @@
+# The runtime also goes into a shared library.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
