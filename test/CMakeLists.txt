@@ -1,5 +1,6 @@
 add_subdirectory(unit)
 add_subdirectory(cuda)
+add_subdirectory(fuzz)
 if(KILN_COMPILER)
   add_subdirectory(lit)
   add_subdirectory(tiles)

@@ -4,6 +4,7 @@
 #include "runtime/base/Error.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -14,48 +15,59 @@
 #include <utility>
 
 namespace kiln {
-namespace {
 
-class InputDescriptor {
-public:
-  InputDescriptor(const std::filesystem::path &path, std::string_view role)
-      : number(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
-    if (number < 0)
-      throw badInput("cannot open {} '{}': {}", role, path.string(), std::strerror(errno));
-  }
-  InputDescriptor(const InputDescriptor &) = delete;
-  InputDescriptor &operator=(const InputDescriptor &) = delete;
-  ~InputDescriptor() { ::close(number); }
-
-  const int number;
-};
-
-} // namespace
+static Descriptor openToRead(const std::filesystem::path &path, std::string_view role, int flags) {
+  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags));
+  if (file.get() < 0)
+    throw badInput("cannot open {} '{}': {}", role, path.string(), std::strerror(errno));
+  return file;
+}
 
 std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit) {
-  InputDescriptor file(path, role);
+  Descriptor file = openToRead(path, role, 0);
+  auto checkSize = [&](uint64_t size) {
+    if (size > limit)
+      throw badInput("{} '{}' is larger than the limit of {} bytes", role, path.string(), limit);
+    return size;
+  };
   std::string text;
+  if (struct stat status{}; ::fstat(file.get(), &status) == 0 && S_ISREG(status.st_mode))
+    text.reserve(checkSize(status.st_size));
   std::array<char, 1 << 16> block;
-  while (ssize_t count = ::read(file.number, block.data(), block.size())) {
+  while (ssize_t count = ::read(file.get(), block.data(), block.size())) {
     if (count < 0 && errno == EINTR)
       continue;
     if (count < 0)
       throw badInput("cannot read {} '{}': {}", role, path.string(), std::strerror(errno));
-    if (text.size() + count > limit)
-      throw badInput("{} '{}' is larger than the limit of {} bytes", role, path.string(), limit);
+    checkSize(text.size() + count);
     text.append(block.data(), count);
   }
   return text;
 }
 
+void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name) {
+  while (!bytes.empty()) {
+    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
+    if (count >= 0) {
+      bytes.remove_prefix(count);
+    } else if (errno == EAGAIN) {
+      pollfd request{descriptor, POLLOUT, 0};
+      ::poll(&request, 1, -1);
+    } else if (errno != EINTR) {
+      throw failure("cannot write '{}': {}", name.string(), std::strerror(errno));
+    }
+  }
+}
+
 MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role) {
-  InputDescriptor file(path, role);
+  // Opening a named pipe would otherwise wait for a writer.
+  Descriptor file = openToRead(path, role, O_NONBLOCK);
   struct stat status{};
-  if (::fstat(file.number, &status) != 0 || !S_ISREG(status.st_mode))
+  if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw badInput("{} '{}' is not a regular file", role, path.string());
   if (status.st_size == 0)
     return;
-  void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.number, 0);
+  void *address = ::mmap(nullptr, status.st_size, PROT_READ, MAP_PRIVATE, file.get(), 0);
   if (address == MAP_FAILED)
     throw failure("cannot map {} '{}': {}", role, path.string(), std::strerror(errno));
   mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
@@ -99,42 +111,31 @@ AtomicFile::AtomicFile(std::filesystem::path target)
   std::filesystem::create_directories(path.parent_path(), ignored);
   // A file without a name vanishes with the process, however that ends. Naming it needs /proc.
   if (::access("/proc/self/fd", X_OK) == 0)
-    descriptor = ::open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
-  isUnnamed = descriptor >= 0;
+    descriptor = Descriptor(
+        ::open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
+  isUnnamed = descriptor.get() >= 0;
   if (!isUnnamed)
-    descriptor = ::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-  if (descriptor < 0)
+    descriptor =
+        Descriptor(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+  if (descriptor.get() < 0)
     throw badInput("cannot write '{}': {}", path.string(), std::strerror(errno));
 }
 
 AtomicFile::~AtomicFile() {
-  if (descriptor >= 0) {
-    ::close(descriptor);
+  if (descriptor.get() >= 0)
     ::unlink(temporary.c_str());
-  }
-}
-
-void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
-    if (count < 0 && errno == EINTR)
-      continue;
-    if (count < 0)
-      throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
-    bytes = bytes.subspan(count);
-  }
 }
 
 void AtomicFile::commit() {
   auto giveTemporaryName = [&] {
     ::unlink(temporary.c_str());
-    return ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", descriptor).c_str(), AT_FDCWD,
+    return ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", descriptor.get()).c_str(), AT_FDCWD,
                     temporary.c_str(), AT_SYMLINK_FOLLOW);
   };
-  if (::fsync(descriptor) != 0 || (isUnnamed && giveTemporaryName() != 0) ||
+  if (::fsync(descriptor.get()) != 0 || (isUnnamed && giveTemporaryName() != 0) ||
       ::rename(temporary.c_str(), path.c_str()) != 0)
     throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
-  ::close(std::exchange(descriptor, -1));
+  descriptor = Descriptor();
 }
 
 void writeFile(const std::filesystem::path &path, std::string_view text) {

@@ -1,6 +1,8 @@
 // Reading whole files, and writing files that appear whole or not at all.
 #pragma once
 
+#include "runtime/base/Descriptor.h"
+
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
@@ -12,6 +14,9 @@ namespace kiln {
 
 /// The contents of a file of at most `limit` bytes. `role` names it in errors ("decision file").
 std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit);
+
+/// Writes all of `bytes`, waiting where it must. `name` stands for the descriptor in errors.
+void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name);
 
 /// A regular file mapped read-only.
 class MappedFile {
@@ -41,14 +46,16 @@ public:
   AtomicFile &operator=(const AtomicFile &) = delete;
   ~AtomicFile();
 
-  void write(std::span<const std::byte> bytes);
-  void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  void write(std::string_view text) { writeAll(descriptor.get(), text, path); }
+  void write(std::span<const std::byte> bytes) {
+    write({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
+  }
   void commit();
 
 private:
   std::filesystem::path path;
   std::filesystem::path temporary;
-  int descriptor = -1;
+  Descriptor descriptor;
   bool isUnnamed = false;
 };
 

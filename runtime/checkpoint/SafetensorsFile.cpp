@@ -92,16 +92,12 @@ SafetensorsFile::SafetensorsFile(const std::filesystem::path &path, std::string_
   std::string_view text = headerOf(mapping.bytes(), source);
   std::span<const std::byte> data = mapping.bytes().subspan(sizeof(uint64_t) + text.size());
   Json header = parseJson(text, "the header of " + source);
+  std::vector<Tensor> stored;
   for (const auto &[name, entry] : header.items())
     if (name != "__metadata__")
-      sortedTensors.push_back(parseTensor(name, entry, data, source));
-  requireExactCover(sortedTensors, data, source);
-  std::ranges::sort(sortedTensors, {}, &Tensor::name);
-}
-
-const Tensor *SafetensorsFile::find(std::string_view name) const {
-  auto found = std::ranges::lower_bound(sortedTensors, name, std::less(), &Tensor::name);
-  return found != sortedTensors.end() && found->name == name ? &*found : nullptr;
+      stored.push_back(parseTensor(name, entry, data, source));
+  requireExactCover(stored, data, source);
+  assign(std::move(stored));
 }
 
 } // namespace kiln

@@ -1,1 +1,1 @@
-kiln_library(KilnCuda KilnCollectives ${CMAKE_DL_LIBS})
+kiln_library(KilnCuda KilnCollectives)

@@ -1,6 +1,8 @@
 // Takes the driver's functions from cuGetProcAddress.
 #include "runtime/cuda/Driver.h"
 
+#include "runtime/base/SharedLibrary.h"
+
 #include <array>
 
 namespace kiln::cuda {
@@ -9,12 +11,12 @@ namespace kiln::cuda {
 static constexpr int oldestDriverVersion = 12000;
 
 static Driver loadDriver() {
-  void *library = openLibrary(std::array{"libcuda.so.1"}, "NVIDIA's driver",
-                              "install the driver (in a container, pass --gpus all), or compile "
-                              "with --target host to run on the processor");
+  SharedLibrary library(std::array{"libcuda.so.1"}, "this artifact needs NVIDIA's driver",
+                        "install the driver (in a container, pass --gpus all), or compile "
+                        "with --target host to run on the processor");
   Driver loaded;
   Driver::GetVersion getVersion;
-  getVersion.load("cuDriverGetVersion", findSymbol(library, "cuDriverGetVersion"));
+  getVersion.load("cuDriverGetVersion", library.find("cuDriverGetVersion"));
   if (getVersion.unchecked(&loaded.version) != Result::Success)
     throw failure("the libcuda.so.1 that was loaded is not a working driver, and may be the "
                   "toolkit's stub; take its folder out of LD_LIBRARY_PATH");
@@ -24,7 +26,7 @@ static Driver loadDriver() {
                   loaded.version / 1000, loaded.version % 1000 / 10);
 
   Driver::GetProcAddress getAddress;
-  getAddress.load("cuGetProcAddress", findSymbol(library, "cuGetProcAddress_v2"));
+  getAddress.load("cuGetProcAddress", library.find("cuGetProcAddress_v2"));
   auto find = [&](const char *name, int since) {
     void *address = nullptr;
     if (getAddress.unchecked(name, &address, since, 0, nullptr) != Result::Success || !address)

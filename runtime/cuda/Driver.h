@@ -1,7 +1,7 @@
 // The part of the CUDA driver API that Kiln uses.
 #pragma once
 
-#include "runtime/cuda/SharedLibrary.h"
+#include "runtime/cuda/Checked.h"
 
 #include <cstdint>
 

@@ -1,15 +1,16 @@
 // Loads NCCL.
 #include "runtime/cuda/NcclLibrary.h"
 
+#include "runtime/base/SharedLibrary.h"
+
 namespace kiln::cuda {
 
 static NcclLibrary loadNccl() {
-  void *library = openLibrary(std::array{"libnccl.so.2"}, "NCCL for its several GPUs",
-                              "install NCCL 2, and add its folder to LD_LIBRARY_PATH");
+  SharedLibrary library(std::array{"libnccl.so.2"}, "this artifact needs NCCL for its several GPUs",
+                        "install NCCL 2, and add its folder to LD_LIBRARY_PATH");
   NcclLibrary loaded;
-  loaded.ncclGetErrorString = reinterpret_cast<decltype(loaded.ncclGetErrorString)>(
-      findSymbol(library, "ncclGetErrorString"));
-#define KILN_LOAD(name, ...) loaded.name.load(#name, findSymbol(library, #name));
+  library.load(loaded.ncclGetErrorString, "ncclGetErrorString");
+#define KILN_LOAD(name, ...) loaded.name.load(#name, library.find(#name));
   KILN_NCCL_FUNCTIONS(KILN_LOAD)
 #undef KILN_LOAD
   return loaded;

@@ -16,6 +16,12 @@ enum class InputKind {
   Sounds,
 };
 
+inline std::optional<Medium> mediumOf(InputKind kind) {
+  if (kind == InputKind::Images || kind == InputKind::Sounds)
+    return kind == InputKind::Images ? Medium::Image : Medium::Sound;
+  return std::nullopt;
+}
+
 struct InputShape {
   InputKind kind = InputKind::Questions;
   ColumnNames columns;

@@ -13,6 +13,10 @@ std::string replyLine(std::string_view id, std::string_view fields) {
   return fmt::format("{{\"id\": {}, {}}}", id, fields);
 }
 
+std::string errorLine(std::string_view id, uint64_t line, std::string_view error) {
+  return replyLine(id, fmt::format(R"("line": {}, "error": {})", line, quoteJson(error)));
+}
+
 /// The row, or null for a line that holds none.
 static Json rowOrNull(const Line &line) {
   try {
@@ -53,11 +57,8 @@ void LineExchange::skipAnswered(const std::filesystem::path &partial) {
 }
 
 void LineExchange::reply(const Ticket &ticket, std::string_view fields) {
-  if (ticket.error.empty())
-    writer.write(replyLine(ticket.id, fields));
-  else
-    writer.write(replyLine(ticket.id, fmt::format(R"("line": {}, "error": {})", ticket.line,
-                                                  quoteJson(ticket.error))));
+  writer.write(ticket.error.empty() ? replyLine(ticket.id, fields)
+                                    : errorLine(ticket.id, ticket.line, ticket.error));
   rows.close(ticket);
 }
 

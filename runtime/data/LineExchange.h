@@ -10,6 +10,9 @@ namespace kiln {
 /// `{"id": <id>, <fields>}`, where `id` is JSON, or empty for none.
 std::string replyLine(std::string_view id, std::string_view fields);
 
+/// What stands in the place of a bad line.
+std::string errorLine(std::string_view id, uint64_t line, std::string_view error);
+
 class LineExchange {
 public:
   /// With `resume`, skips the input that the partial output already answers.

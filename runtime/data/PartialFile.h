@@ -1,6 +1,8 @@
 // An output that grows as F.partial, so that a later run can continue it, and becomes F at the end.
 #pragma once
 
+#include "runtime/base/Files.h"
+
 #include <filesystem>
 #include <functional>
 #include <string_view>
@@ -8,9 +10,6 @@
 namespace kiln {
 
 std::filesystem::path partialPathOf(const std::filesystem::path &path);
-
-/// Writes all of `bytes`, waiting where it must. `name` stands for the descriptor in errors.
-void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name);
 
 class PartialFile {
 public:
@@ -25,7 +24,7 @@ public:
 
   const std::filesystem::path &partialPath() const { return partial; }
 
-  void append(std::string_view bytes) { writeAll(descriptor, bytes, path); }
+  void append(std::string_view bytes) { writeAll(descriptor.get(), bytes, path); }
 
   /// Writes `start` over the first bytes, and gives the file its own name.
   void commit(std::string_view start = "");
@@ -35,7 +34,7 @@ private:
 
   /// `partial` is empty once it is renamed.
   std::filesystem::path path, partial;
-  int descriptor = -1;
+  Descriptor descriptor;
 };
 
 } // namespace kiln

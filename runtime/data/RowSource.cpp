@@ -11,12 +11,6 @@
 namespace kiln {
 namespace {
 
-std::optional<Medium> mediumOf(InputKind kind) {
-  if (kind == InputKind::Images || kind == InputKind::Sounds)
-    return kind == InputKind::Images ? Medium::Image : Medium::Sound;
-  return std::nullopt;
-}
-
 /// Keeps what `fill` throws as the row's error, and finds the file that the row names.
 InputRow makeRow(uint64_t line, InputKind kind, const std::filesystem::path &input,
                  const std::function<void(Json &)> &fill) {

@@ -1,7 +1,7 @@
 # Only the headers: the library is loaded when the first request is made.
 find_path(CURL_INCLUDE_DIR curl/curl.h REQUIRED)
 
-kiln_library(KilnHub KilnBase ${CMAKE_DL_LIBS})
+kiln_library(KilnHub KilnBase)
 target_include_directories(KilnHub SYSTEM PRIVATE ${CURL_INCLUDE_DIR})
 target_compile_definitions(KilnHub PRIVATE KILN_USER_AGENT="kiln/${PROJECT_VERSION}")
 

@@ -2,13 +2,18 @@
 find_library(JPEG_ARCHIVE NAMES libjpeg.a jpeg REQUIRED)
 find_library(PNG_ARCHIVE NAMES libpng16.a png16 REQUIRED)
 find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
+# Debian's archives of these two cannot go into a shared library.
+find_library(JPEG_SHARED jpeg REQUIRED)
+find_library(PNG_SHARED png16 REQUIRED)
+set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
 find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
 find_path(PNG_INCLUDE_DIR png.h REQUIRED)
 # Only the headers: these libraries are loaded when the first recording is read.
 find_path(SNDFILE_INCLUDE_DIR sndfile.h REQUIRED)
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
 
-kiln_library(KilnMedia KilnBase ${JPEG_ARCHIVE} ${PNG_ARCHIVE} ${ZLIB_ARCHIVE} ${CMAKE_DL_LIBS})
+kiln_library(KilnMedia KilnBase $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
+             $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
                            ${SNDFILE_INCLUDE_DIR} ${SOXR_INCLUDE_DIR})
 

@@ -2,22 +2,16 @@
 #include "runtime/tasks/DecoderTensors.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 
 namespace kiln {
 
-void runDecoderTensors(const SafetensorsFile &inputs, LoadedModel &model,
-                       const RunOptions &options) {
-  std::string source = options.inputTensors.string();
+std::vector<FloatTensor> computeDecoderTensors(const TensorSet &inputs, const std::string &source,
+                                               LoadedModel &model) {
   PaddedBatch batch(inputs, source, model);
   Decoder decoder(model);
-  if (inputs.find("labels"))
-    warn(fmt::format("'{}': labels is ignored, since inference computes no loss", source));
   const Tensor *given = inputs.find("decoder_input_ids");
   if (given && (given->shape.size() != 2 || given->shape[0] != batch.shape[0] ||
                 given->shape[1] > static_cast<int64_t>(decoder.positions())))
@@ -45,17 +39,12 @@ void runDecoderTensors(const SafetensorsFile &inputs, LoadedModel &model,
   }
 
   auto width = static_cast<int64_t>(model.forward().outputWidth());
-  std::vector<Tensor> tensors = {{"encoder_last_hidden_state",
-                                  DataType::F32,
-                                  {batch.shape[0], batch.shape[1], width},
-                                  std::as_bytes(std::span(states))}};
+  std::vector<FloatTensor> tensors;
+  tensors.push_back(
+      {"encoder_last_hidden_state", {batch.shape[0], batch.shape[1], width}, std::move(states)});
   if (given)
-    tensors.push_back({"logits",
-                       DataType::F32,
-                       {batch.shape[0], given->shape[1], vocabulary},
-                       std::as_bytes(std::span(logits))});
-  InterruptDelay delay;
-  writeSafetensors(options.outputTensors, tensors);
+    tensors.push_back({"logits", {batch.shape[0], given->shape[1], vocabulary}, std::move(logits)});
+  return tensors;
 }
 
 } // namespace kiln

@@ -94,13 +94,7 @@ public:
 
 private:
   std::string cased(std::string_view text) const {
-    if (!form.lower_cases)
-      return std::string(text);
-    std::string lowered;
-    for (size_t position = 0; position < text.size();)
-      for (char32_t code : lowerCase(readCodePoint(text, position)))
-        appendCodePoint(lowered, code);
-    return lowered;
+    return form.lower_cases ? lowerCase(text) : std::string(text);
   }
 
   Sequence encode(const std::string &text, std::string_view pair = "") {

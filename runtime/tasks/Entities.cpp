@@ -101,7 +101,6 @@ std::vector<Entity> findEntities(const Tokenizer &tokenizer, std::string_view te
   }
   if (aggregation != Aggregation::None)
     entities = joinNeighbours(tokenizer, pieces, entities);
-  std::erase_if(entities, [](const Entity &entity) { return entity.tag == "O"; });
   return entities;
 }
 

@@ -20,7 +20,7 @@ struct Entity {
   size_t index = 0;
 };
 
-/// Those whose tag is not "O". `logits` has a row for each token, with a value for each tag.
+/// Also those whose tag is "O". `logits` has a row for each token, with a value for each tag.
 std::vector<Entity> findEntities(const Tokenizer &tokenizer, std::string_view text,
                                  std::span<const Token> tokens, std::span<const float> logits,
                                  std::span<const std::string> tags, Aggregation aggregation);

@@ -57,6 +57,7 @@ Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallel
   Stream &stream = thread > 0 ? *streams[thread] : team.stream();
   std::vector<size_t> firstRows = inputs.write(batch, stream);
   stream.call(entry, parallelism);
+  ++batches;
   return splitOutput(batch, firstRows, stream.output<float>(entry, outputPort));
 }
 

@@ -4,6 +4,7 @@
 #include "runtime/tasks/Feed.h"
 #include "runtime/tasks/Job.h"
 
+#include <atomic>
 #include <memory>
 
 namespace kiln {
@@ -21,6 +22,7 @@ public:
   Forward(Team &team, std::string entry);
   ~Forward();
 
+  const std::string &entryPoint() const { return entry; }
   const Feed &feed() const { return inputs; }
 
   /// The values that the output has for each row.
@@ -31,6 +33,9 @@ public:
 
   /// Every sequence must have passed `feed().check`.
   void run(const JobSource &source);
+
+  /// The micro-batches that this process has run alone. Any thread may ask.
+  uint64_t batchCount() const { return batches; }
 
 private:
   using Rows = std::vector<std::vector<float>>;
@@ -46,6 +51,7 @@ private:
   std::string outputPort;
   size_t width;
   bool pooled;
+  std::atomic<uint64_t> batches = 0;
   /// For each thread, made when first used. The first thread has the team's.
   std::vector<std::unique_ptr<Stream>> streams;
 };

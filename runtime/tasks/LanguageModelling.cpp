@@ -19,7 +19,7 @@ public:
   LanguageModelling(const LoadedModel &model, const RunOptions &run)
       : model(model), tokenizer(model.tokenizer()), compiled(*model.program().model),
         options(run.corpus), length(options.blockSize.value_or(model.maxSeqLength())),
-        encoder(model), topK(run.topK.value_or(5)), columns(run.columns) {
+        encoder(model), filler(model, run), columns(run.columns) {
     if (!run.input.empty() || run.doPredict)
       requireAnswers();
     if (length > model.maxSeqLength())
@@ -39,7 +39,7 @@ public:
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
-    return fillMasks(model, encoder.encode(text, pairOf(row)), topK);
+    return filler.ask(encoder.encode(text, pairOf(row)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -63,8 +63,7 @@ public:
     return std::make_unique<LabelledBlocks>(std::move(blocks), masking);
   }
 
-private:
-  void requireAnswers() const {
+  void requireAnswers() const override {
     if (findTask(compiled.task).predictsNextToken)
       throw badInput("there is no --input or --do_predict for {}; use --do_eval for the loss, or "
                      "--input_tensors for logits",
@@ -75,6 +74,7 @@ private:
           compileCommand(model.program()));
   }
 
+private:
   Masking chooseMasking() const {
     if (options.mlmProbability <= 0 || options.mlmProbability > 1)
       throw badInput("--mlm_probability is {}, but must be above 0 and at most 1",
@@ -92,7 +92,7 @@ private:
   CorpusOptions options;
   uint32_t length;
   TextEncoder encoder;
-  uint32_t topK;
+  MaskFiller filler;
   ColumnNames columns;
   std::optional<Masking> masking;
 };

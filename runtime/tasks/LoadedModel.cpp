@@ -129,15 +129,19 @@ private:
 
 } // namespace
 
+/// Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
+static bool hasTokenizer(const pef::ProgramT &program) {
+  return !SignalLayout::of(*program.model) || hasDecoder(program);
+}
+
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
     : ranks(artifact, options.resources, options.world),
       maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
   ModelSources sources(artifact, options);
   boundCheckpoint = sources.checkpoint;
-  findTokenizerFiles = [sources] { return sources.tokenizerFiles().first; };
+  findTokenizerFiles = std::bind_front(&ModelSources::tokenizerFiles, sources);
   readProcessorFile = std::bind_front(&ModelSources::processorFile, sources);
-  // Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
-  withTokenizer &= !SignalLayout::of(*program().model) || hasDecoder(program());
+  withTokenizer &= hasTokenizer(program());
   if (sources.checkpoint)
     requireMatchingConfig(program(), *sources.checkpoint);
   chosenClasses = chooseClasses(program(), sources.checkpoint, options);
@@ -166,6 +170,19 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
         compileCommand(program(), {{"model_name_or_path", "UNCASED_CHECKPOINT"},
                                    {"config_name", std::nullopt},
                                    {"tokenizer_name", std::nullopt}}));
+}
+
+void LoadedModel::loadTokenizer() {
+  if (loadedTokenizer || !hasTokenizer(program()))
+    return;
+  auto [files, source] = findTokenizerFiles();
+  loadedTokenizer.emplace(files, source);
+}
+
+Forward &LoadedModel::plainForward() {
+  if (entry->entryPoint() == "forward")
+    return *entry;
+  return plainEntry ? *plainEntry : plainEntry.emplace(ranks, "forward");
 }
 
 } // namespace kiln

@@ -26,15 +26,19 @@ public:
   /// The checkpoint that was bound, unless the weights are the artifact's.
   const std::optional<ModelFolder> &checkpoint() const { return boundCheckpoint; }
   /// The files that the tokenizer comes from, whether or not it was loaded.
-  std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles(); }
+  std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles().first; }
   /// For a model of images or sound: its processor's files and config.json.
   const TokenizerFileReader &processorFiles() const { return readProcessorFile; }
+  /// For a model that was made without its tokenizer. A second call does nothing.
+  void loadTokenizer();
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
   /// Those of a classifier.
   const Classes &classes() const { return chosenClasses; }
   /// Runs "predict" if the artifact has it and the input is not tensors, and otherwise "forward".
   Forward &forward() { return *entry; }
   const Forward &forward() const { return *entry; }
+  /// Runs "forward", which gives what the model's `forward` in `transformers` does.
+  Forward &plainForward();
   const Feed &feed() const { return entry->feed(); }
   /// The artifact's, unless --max_seq_length is lower.
   uint32_t maxSeqLength() const { return maxLength; }
@@ -42,12 +46,14 @@ public:
 private:
   Team ranks;
   std::optional<ModelFolder> boundCheckpoint;
-  std::function<std::vector<TokenizerFile>()> findTokenizerFiles;
+  /// The files, and the name of their source.
+  std::function<std::pair<std::vector<TokenizerFile>, std::string>()> findTokenizerFiles;
   TokenizerFileReader readProcessorFile;
   uint32_t maxLength;
   Classes chosenClasses;
   std::optional<Tokenizer> loadedTokenizer;
-  std::optional<Forward> entry;
+  /// The second is made on demand, where the first runs "predict".
+  std::optional<Forward> entry, plainEntry;
 };
 
 } // namespace kiln

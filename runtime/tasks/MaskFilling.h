@@ -5,7 +5,23 @@
 
 namespace kiln {
 
-/// Asks for the `count` likeliest tokens. The model must have a mask token, and outlive the result.
-Request fillMasks(const LoadedModel &model, Sequence sequence, size_t count);
+class MaskFiller {
+public:
+  /// The model must outlive the filler.
+  MaskFiller(const LoadedModel &model, const RunOptions &options);
+
+  /// The model must have a mask token, and the filler must outlive the result.
+  Request ask(Sequence sequence) const;
+
+private:
+  std::string rankTokens(std::span<const float> logits, const Sequence &sequence,
+                         size_t mask) const;
+
+  const LoadedModel &model;
+  size_t count;
+  bool spellsSequences;
+  /// The tokens that compete, or none for all.
+  std::vector<int32_t> targets;
+};
 
 } // namespace kiln

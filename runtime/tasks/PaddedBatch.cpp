@@ -3,21 +3,21 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/checkpoint/TensorSet.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/SignalTensors.h"
 
 namespace kiln {
 
-PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const LoadedModel &model)
-    : file(file), source(std::move(source)), model(model) {
+PaddedBatch::PaddedBatch(const TensorSet &inputs, std::string source, const LoadedModel &model)
+    : inputs(inputs), source(std::move(source)), model(model) {
   if (model.feed().signals()) {
-    shape = measureSignals(file, *model.feed().signals(), this->source);
+    shape = measureSignals(inputs, *model.feed().signals(), this->source);
     return;
   }
   checkNames();
-  const Tensor *ids = file.find("input_ids");
+  const Tensor *ids = inputs.find("input_ids");
   if (!ids)
     throw badInput("'{}' has no tensor input_ids", this->source);
   shape = ids->shape;
@@ -25,7 +25,7 @@ PaddedBatch::PaddedBatch(const SafetensorsFile &file, std::string source, const 
     throw badInput("'{}': input_ids has the shape {}, but must be [batch, length] and not empty",
                    this->source, shapeText(shape));
   for (const char *name : {"attention_mask", "token_type_ids", "position_ids"})
-    if (const Tensor *tensor = file.find(name);
+    if (const Tensor *tensor = inputs.find(name);
         tensor && tensor->shape != shape && tensor->shape != std::vector<int64_t>{1, shape[1]})
       throw badInput("'{}': {} has the shape {}, but input_ids has {}", this->source, name,
                      shapeText(tensor->shape), shapeText(shape));
@@ -35,7 +35,7 @@ Sequence PaddedBatch::row(size_t index) const {
   try {
     if (!model.feed().signals())
       return unpad(index);
-    Sequence sequence = readSignal(file, *model.feed().signals(), index);
+    Sequence sequence = readSignal(inputs, *model.feed().signals(), index);
     checkLength(sequence.ids.size());
     return sequence;
   } catch (const Error &error) {
@@ -44,21 +44,21 @@ Sequence PaddedBatch::row(size_t index) const {
 }
 
 void PaddedBatch::checkNames() const {
-  std::vector<std::string> inputs = {"input_ids", "attention_mask", "token_type_ids",
-                                     "position_ids"};
-  inputs.insert(inputs.end(), labelTensorNames.begin(), labelTensorNames.end());
-  for (const Tensor &tensor : file.tensors()) {
+  std::vector<std::string> known = {"input_ids", "attention_mask", "token_type_ids",
+                                    "position_ids"};
+  known.insert(known.end(), labelTensorNames.begin(), labelTensorNames.end());
+  for (const Tensor &tensor : inputs.tensors()) {
     const std::string &name = tensor.name;
     if (name == "token_type_ids" && !model.feed().readsTokenTypes())
       warn(fmt::format("'{}': {} is ignored, since the model has no token types", source, name));
-    else if (std::ranges::count(inputs, name) == 0)
+    else if (std::ranges::count(known, name) == 0)
       throw badInput("'{}': the model has no input '{:.80}'; did you mean '{}'?", source, name,
-                     nearestSpelling(name.substr(0, 80), inputs));
+                     nearestSpelling(name.substr(0, 80), known));
   }
 }
 
 std::vector<int32_t> PaddedBatch::valuesOf(std::string_view name, size_t index) const {
-  const Tensor *tensor = file.find(name);
+  const Tensor *tensor = inputs.find(name);
   std::vector<int32_t> values(tensor ? shape[1] : 0);
   if (tensor)
     tensor->read(values, tensor->shape[0] == 1 ? 0 : index * shape[1]);

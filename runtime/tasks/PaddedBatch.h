@@ -6,7 +6,7 @@
 namespace kiln {
 
 class LoadedModel;
-class SafetensorsFile;
+class TensorSet;
 
 constexpr std::array<std::string_view, 3> labelTensorNames = {"labels", "start_positions",
                                                               "end_positions"};
@@ -14,8 +14,8 @@ constexpr std::array<std::string_view, 3> labelTensorNames = {"labels", "start_p
 /// The tensors that describe tokens.
 class PaddedBatch {
 public:
-  /// `file` and `model` must outlive the batch. `source` names the file in errors.
-  PaddedBatch(const SafetensorsFile &file, std::string source, const LoadedModel &model);
+  /// `inputs` and `model` must outlive the batch. `source` names them in errors.
+  PaddedBatch(const TensorSet &inputs, std::string source, const LoadedModel &model);
 
   /// A row's real tokens, of which there may be none. Throws for a row that the model cannot take.
   Sequence row(size_t index) const;
@@ -30,16 +30,16 @@ private:
   Sequence unpad(size_t index) const;
   void checkLength(size_t length) const;
 
-  const SafetensorsFile &file;
+  const TensorSet &inputs;
   std::string source;
   const LoadedModel &model;
 };
 
-bool holdsLabels(const SafetensorsFile &file);
+bool holdsLabels(const TensorSet &inputs);
 
 /// A checked example for each row that has a token, labelled as the model's task asks. `source`
-/// names the file in errors.
-std::vector<Example> readLabelledTensors(const SafetensorsFile &file, const std::string &source,
+/// names them in errors.
+std::vector<Example> readLabelledTensors(const TensorSet &inputs, const std::string &source,
                                          const LoadedModel &model);
 
 } // namespace kiln

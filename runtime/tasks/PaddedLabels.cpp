@@ -1,6 +1,6 @@
 // Moves the labels of padded rows to the real tokens, as the losses of `transformers` read them.
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/checkpoint/TensorSet.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/Task.h"
@@ -13,8 +13,8 @@ namespace {
 
 class PaddedLabels {
 public:
-  PaddedLabels(const SafetensorsFile &file, const std::string &source, const LoadedModel &model)
-      : file(file), source(source), batch(file, source, model),
+  PaddedLabels(const TensorSet &inputs, const std::string &source, const LoadedModel &model)
+      : inputs(inputs), source(source), batch(inputs, source, model),
         task(findTask(model.program().model->task)), kind(labelKindOf(*model.program().model)),
         classes(classCountOf(*model.program().model)) {
     std::vector<int64_t> column = {batch.shape[0], 1}, list = {batch.shape[0]};
@@ -28,7 +28,7 @@ public:
     else
       tensors = {require("start_positions", list, column), require("end_positions", list, column)};
     for (std::string_view name : labelTensorNames)
-      if (const Tensor *tensor = file.find(name);
+      if (const Tensor *tensor = inputs.find(name);
           tensor && std::ranges::count(tensors, tensor) == 0)
         throw badInput("'{}' has {}, which a model for {} does not take", source, name, task.name);
   }
@@ -67,7 +67,7 @@ public:
 private:
   const Tensor *require(std::string_view name, const std::vector<int64_t> &shape,
                         const std::vector<int64_t> &otherShape) const {
-    const Tensor *tensor = file.find(name);
+    const Tensor *tensor = inputs.find(name);
     if (!tensor)
       throw badInput("'{}' has no tensor {}, which the loss of {} needs", source, name, task.name);
     if (tensor->shape != shape && tensor->shape != otherShape)
@@ -127,7 +127,7 @@ private:
     return labels;
   }
 
-  const SafetensorsFile &file;
+  const TensorSet &inputs;
   const std::string &source;
   PaddedBatch batch;
   TaskKind task;
@@ -139,13 +139,13 @@ private:
 
 } // namespace
 
-bool holdsLabels(const SafetensorsFile &file) {
-  return std::ranges::any_of(labelTensorNames, [&](auto name) { return file.find(name); });
+bool holdsLabels(const TensorSet &inputs) {
+  return std::ranges::any_of(labelTensorNames, [&](auto name) { return inputs.find(name); });
 }
 
-std::vector<Example> readLabelledTensors(const SafetensorsFile &file, const std::string &source,
+std::vector<Example> readLabelledTensors(const TensorSet &inputs, const std::string &source,
                                          const LoadedModel &model) {
-  return PaddedLabels(file, source, model).read();
+  return PaddedLabels(inputs, source, model).read();
 }
 
 } // namespace kiln

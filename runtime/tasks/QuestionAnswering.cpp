@@ -5,7 +5,7 @@
 #include "runtime/data/Row.h"
 #include "runtime/tasks/AnswerWindows.h"
 #include "runtime/tasks/LoadedModel.h"
-#include "runtime/tasks/SpanChoice.h"
+#include "runtime/tasks/PipelineSpans.h"
 #include "runtime/tasks/SquadMetrics.h"
 #include "runtime/text/Utf8.h"
 
@@ -27,8 +27,8 @@ std::string fieldsOfSpan(const Span &span, std::string_view context) {
 class QuestionAnswering final : public Task {
 public:
   QuestionAnswering(const LoadedModel &model, const RunOptions &run)
-      : model(model), options(run.answers), topK(run.topK.value_or(0)) {
-    options.version2WithNegative |= model.program().model->task == "squad_v2";
+      : model(model), options(run.answers), pipeline(run.pipeline), topK(run.topK.value_or(0)) {
+    options.version2WithNegative |= !pipeline.isOn && model.program().model->task == "squad_v2";
     if (options.nBestSize == 0 || options.maxAnswerLength == 0 || run.topK == 0U)
       throw badInput("--n_best_size, --max_answer_length and --top_k must be at least 1");
     if (topK > options.nBestSize)
@@ -93,7 +93,9 @@ public:
       model.feed().check(request.sequences.emplace_back(sequenceOf(window.encoding)));
     request.answer = [this, kept, context = std::move(context),
                       list = std::move(windows.list)](Outputs logits) {
-      SpanChoice choice = chooseSpans(list, logits, options);
+      SpanChoice choice = pipeline.isOn ? choosePipelineSpans(list, logits, *context, options,
+                                                              pipeline.alignToWords)
+                                        : chooseSpans(list, logits, options);
       if (kept)
         *kept = choice;
       return fieldsOf(choice, *context);
@@ -119,6 +121,7 @@ private:
 
   const LoadedModel &model;
   AnswerOptions options;
+  PipelineOptions pipeline;
   uint32_t topK;
   uint64_t truncatedQuestions = 0;
 };

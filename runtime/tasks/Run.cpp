@@ -5,8 +5,6 @@
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
-#include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/DecoderTensors.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LineRun.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -76,17 +74,12 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   if (!options.inputTensors.empty())
     tensors.emplace(options.inputTensors, "input tensors");
   LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
-  size_t width = kind.labels == LabelKind::Span ? 2 : classCountOf(*model.program().model);
-  if (kind.labels != LabelKind::None && model.forward().outputWidth() != width)
-    throw badInput("the output of '{}' does not suit its task; compile it again",
-                   options.artifact.string());
+  requireSuitableOutput(model, options);
 
   if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))
     withLabels(*tensors, model, options);
-  else if (tensors && hasDecoder(model.program()))
-    runDecoderTensors(*tensors, model, options);
   else if (tensors)
-    runTensors(*tensors, kind, model, options);
+    runTensors(*tensors, model, options);
   else if (!options.input.empty())
     runLines(*kind.create(model, options), {kind.input, options.columns}, model, options);
   else

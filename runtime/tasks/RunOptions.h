@@ -33,6 +33,19 @@ struct CorpusOptions {
   std::optional<uint32_t> blockSize;
 };
 
+/// Where the pipelines of `transformers` differ from its scripts. No flag sets these.
+struct PipelineOptions {
+  /// Answers to questions are chosen as version 4.57's pipeline chose them, and a filled mask comes
+  /// with its whole `sequence`.
+  bool isOn = false;
+  /// Answers grow to whole words.
+  bool alignToWords = true;
+  /// Entities with these tags are left out.
+  std::vector<std::string> ignoreLabels = {"O"};
+  /// If there are any, only these tokens may fill a mask.
+  std::vector<std::string> targets;
+};
+
 /// An empty string or path, and an absent value, stand for a flag that was not given.
 struct RunOptions {
   /// -p
@@ -86,6 +99,7 @@ struct RunOptions {
   std::optional<std::string> prompt;
   AnswerOptions answers;
   CorpusOptions corpus;
+  PipelineOptions pipeline;
 };
 
 } // namespace kiln

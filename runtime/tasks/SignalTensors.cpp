@@ -2,13 +2,13 @@
 #include "runtime/tasks/SignalTensors.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/checkpoint/TensorSet.h"
 
 #include <numeric>
 
 namespace kiln {
 
-std::vector<int64_t> measureSignals(const SafetensorsFile &file, const SignalLayout &layout,
+std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout &layout,
                                     const std::string &source) {
   // Whisper's `forward` takes a mask too, and does not read it.
   std::vector<std::string_view> names = {layout.tensorName(), "labels"};
@@ -16,11 +16,11 @@ std::vector<int64_t> measureSignals(const SafetensorsFile &file, const SignalLay
     names.emplace_back("attention_mask");
   if (layout.kind() == SignalLayout::Bands)
     names.emplace_back("decoder_input_ids");
-  for (const Tensor &tensor : file.tensors())
+  for (const Tensor &tensor : inputs.tensors())
     if (std::ranges::count(names, tensor.name) == 0)
       throw badInput("'{}': the model has no input '{:.80}'; it reads {}", source, tensor.name,
                      names.front());
-  const Tensor *signals = file.find(names.front());
+  const Tensor *signals = inputs.find(names.front());
   if (!signals || signals->shape.empty() || signals->bytes.empty())
     throw badInput("'{}' has no tensor {} with a row in it", source, names.front());
 
@@ -30,7 +30,7 @@ std::vector<int64_t> measureSignals(const SafetensorsFile &file, const SignalLay
   if (isSound ? shape.size() != 2 || shape[1] < wanted[1] : shape != wanted)
     throw badInput("'{}': {} has the shape {}, but must have {}{}", source, names.front(),
                    shapeText(shape), shapeText(wanted), isSound ? " or longer rows" : "");
-  if (const Tensor *mask = file.find("attention_mask"); isSound && mask && mask->shape != shape)
+  if (const Tensor *mask = inputs.find("attention_mask"); isSound && mask && mask->shape != shape)
     throw badInput("'{}': attention_mask has the shape {}, but input_values has {}", source,
                    shapeText(mask->shape), shapeText(shape));
   return {shape[0], static_cast<int64_t>(layout.tokensOf(signals->elementCount() / shape[0]))};
@@ -46,11 +46,11 @@ static std::vector<float> withoutMasked(std::span<const float> samples, const Te
   return {samples.begin(), samples.begin() + (end - shown.begin())};
 }
 
-Sequence readSignal(const SafetensorsFile &file, const SignalLayout &layout, size_t row) {
-  const Tensor &signals = *file.find(layout.tensorName());
+Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t row) {
+  const Tensor &signals = *inputs.find(layout.tensorName());
   std::vector<float> signal(signals.elementCount() / signals.shape[0]);
   signals.read(signal, row * signal.size());
-  if (const Tensor *mask = file.find("attention_mask");
+  if (const Tensor *mask = inputs.find("attention_mask");
       mask && layout.kind() == SignalLayout::Samples)
     signal = withoutMasked(signal, *mask, row);
   if (layout.kind() == SignalLayout::Bands) {

@@ -5,14 +5,14 @@
 
 namespace kiln {
 
-class SafetensorsFile;
+class TensorSet;
 
-/// Checks the file's names and shapes. Gives its rows, and the tokens of a row without padding.
-/// `source` names the file in errors.
-std::vector<int64_t> measureSignals(const SafetensorsFile &file, const SignalLayout &layout,
+/// Checks their names and shapes. Gives the rows, and the tokens of a row without padding.
+/// `source` names them in errors.
+std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout &layout,
                                     const std::string &source);
 
-/// One row of a file that was measured. It has no tokens if the mask leaves too few samples.
-Sequence readSignal(const SafetensorsFile &file, const SignalLayout &layout, size_t row);
+/// One row of inputs that were measured. It has no tokens if the mask leaves too few samples.
+Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t row);
 
 } // namespace kiln

@@ -32,7 +32,8 @@ class Tagging final : public Task {
 public:
   Tagging(const LoadedModel &model, const RunOptions &options)
       : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names), index(tags),
-        aggregation(aggregationNamed(options.aggregationStrategy)), columns(options.columns) {}
+        aggregation(aggregationNamed(options.aggregationStrategy)), columns(options.columns),
+        ignoredTags(options.pipeline.ignoreLabels) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
@@ -103,7 +104,9 @@ private:
             }};
   }
 
-  std::string fieldsOf(std::span<const Entity> entities) const {
+  std::string fieldsOf(std::vector<Entity> entities) const {
+    std::erase_if(entities,
+                  [&](auto &entity) { return std::ranges::count(ignoredTags, entity.tag); });
     bool areApart = aggregation == Aggregation::None;
     std::vector<std::string> objects;
     for (const Entity &entity : entities)
@@ -121,6 +124,7 @@ private:
   LabelIndex index;
   Aggregation aggregation;
   ColumnNames columns;
+  std::vector<std::string> ignoredTags;
 };
 
 } // namespace

@@ -52,4 +52,13 @@ TaskKind findTask(std::string_view name) {
                  name);
 }
 
+void requireSuitableOutput(const LoadedModel &model, const RunOptions &options) {
+  const pef::ModelT &compiled = *model.program().model;
+  LabelKind labels = findTask(compiled.task).labels;
+  size_t width = labels == LabelKind::Span ? 2 : classCountOf(compiled);
+  if (labels != LabelKind::None && model.forward().outputWidth() != width)
+    throw badInput("the output of '{}' does not suit its task; compile it again",
+                   options.artifact.string());
+}
+
 } // namespace kiln

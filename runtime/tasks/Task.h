@@ -51,6 +51,9 @@ class Task {
 public:
   virtual ~Task() = default;
 
+  /// Throws if the task answers no rows.
+  virtual void requireAnswers() const {}
+
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
@@ -91,5 +94,8 @@ struct TaskKind {
 
 /// The task with this canonical name.
 TaskKind findTask(std::string_view name);
+
+/// Throws unless the model gives as many values for a row as its task reads.
+void requireSuitableOutput(const LoadedModel &model, const RunOptions &options);
 
 } // namespace kiln

@@ -3,26 +3,28 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/tasks/Decoder.h"
+#include "runtime/tasks/DecoderTensors.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/Task.h"
 
 namespace kiln {
 
-void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel &model,
-                const RunOptions &options, const FurtherTensors &more) {
-  PaddedBatch batch(inputs, options.inputTensors.string(), model);
-  for (std::string_view name : labelTensorNames)
-    if (inputs.find(name) && !more.write)
-      warn(fmt::format("'{}': {} is ignored, since inference computes no loss",
-                       options.inputTensors.string(), name));
-  bool pooled = model.forward().isPooled();
+std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::string &source,
+                                        LoadedModel &model, bool showsProgress) {
+  if (hasDecoder(model.program()))
+    return computeDecoderTensors(inputs, source, model);
+  TaskKind task = findTask(model.program().model->task);
+  Forward &forward = model.plainForward();
+  PaddedBatch batch(inputs, source, model);
+  bool pooled = forward.isPooled();
   size_t rows = batch.shape[0], length = pooled ? 1 : batch.shape[1];
   size_t count = task.outputTensors.size();
   // The values that each tensor has for a token, or if pooled for a row.
-  size_t depth = model.forward().outputWidth() / count;
+  size_t depth = forward.outputWidth() / count;
   // A bad row is reported before any work is done.
   size_t paddedOnTheLeft = 0;
   for (size_t index = 0; index < rows; ++index)
@@ -31,14 +33,16 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
   if (pooled && paddedOnTheLeft > 0)
     warn(fmt::format("'{}': {} row(s) start with padding, so the head reads their first unmasked "
                      "token, where `transformers` would read the padding",
-                     options.inputTensors.string(), paddedOnTheLeft));
+                     source, paddedOnTheLeft));
 
   std::vector<std::vector<float>> planes(count);
   for (std::vector<float> &plane : planes)
     plane.resize(rows * length * depth);
-  Progress progress("rows", rows);
+  std::optional<Progress> progress;
+  if (showsProgress)
+    progress.emplace("rows", rows);
   size_t next = 0;
-  model.forward().run([&](bool) -> std::optional<Job> {
+  forward.run([&](bool) -> std::optional<Job> {
     if (next == rows)
       return std::nullopt;
     Sequence row = batch.row(next);
@@ -51,7 +55,8 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
         for (size_t plane = 0; plane < count; ++plane)
           std::copy_n(&outputs[0][(token * count + plane) * depth], depth,
                       &planes[plane][(first + columns[token]) * depth]);
-      progress.advance();
+      if (progress)
+        progress->advance();
     };
     return job;
   });
@@ -61,15 +66,31 @@ void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel
     shape.pop_back();
   if (count == 1)
     shape.push_back(static_cast<int64_t>(depth));
-  std::vector<Tensor> tensors(count);
+  std::vector<FloatTensor> tensors(count);
   for (size_t plane = 0; plane < count; ++plane)
-    tensors[plane] = {task.outputTensors[plane], DataType::F32, shape,
-                      std::as_bytes(std::span(planes[plane]))};
-  tensors.insert(tensors.end(), more.headers.begin(), more.headers.end());
+    tensors[plane] = {task.outputTensors[plane], shape, std::move(planes[plane])};
+  return tensors;
+}
+
+void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source) {
+  for (std::string_view name : labelTensorNames)
+    if (inputs.find(name))
+      warn(fmt::format("'{}': {} is ignored, since inference computes no loss", source, name));
+}
+
+void runTensors(const TensorSet &inputs, LoadedModel &model, const RunOptions &options,
+                const FurtherTensors &more) {
+  std::string source = options.inputTensors.string();
+  if (!more.write)
+    warnOfIgnoredLabels(inputs, source);
+  std::vector<FloatTensor> outputs = computeTensors(inputs, source, model, /*showsProgress=*/true);
+  std::vector<Tensor> headers(outputs.size());
+  std::ranges::transform(outputs, headers.begin(), &FloatTensor::view);
+  headers.insert(headers.end(), more.headers.begin(), more.headers.end());
   InterruptDelay delay;
-  SafetensorsWriter file(options.outputTensors, tensors);
-  for (const std::vector<float> &plane : planes)
-    file.write(std::as_bytes(std::span(plane)));
+  SafetensorsWriter file(options.outputTensors, headers);
+  for (const FloatTensor &output : outputs)
+    file.write(output.view().bytes);
   if (more.write)
     more.write(file);
   file.commit();

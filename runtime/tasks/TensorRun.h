@@ -1,13 +1,21 @@
-// `kiln run --input_tensors`: padded tensors in and out, as the model's `forward` has them.
+// Padded tensors in and out, as the model's `forward` has them.
 #pragma once
 
-#include "runtime/checkpoint/Tensor.h"
-#include "runtime/tasks/Task.h"
+#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/tasks/RunOptions.h"
+
+#include <functional>
 
 namespace kiln {
 
-class SafetensorsFile;
+class LoadedModel;
 class SafetensorsWriter;
+
+/// The outputs of the model's `forward`. `source` names the inputs in errors.
+std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::string &source,
+                                        LoadedModel &model, bool showsProgress = false);
+
+void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source);
 
 /// Tensors that are too large to hold: their names, types and shapes, and what writes their data.
 struct FurtherTensors {
@@ -15,8 +23,8 @@ struct FurtherTensors {
   std::function<void(SafetensorsWriter &)> write;
 };
 
-/// `more` are written with the logits.
-void runTensors(const SafetensorsFile &inputs, const TaskKind &task, LoadedModel &model,
-                const RunOptions &options, const FurtherTensors &more = {});
+/// `kiln run --input_tensors`. `more` are written with the logits.
+void runTensors(const TensorSet &inputs, LoadedModel &model, const RunOptions &options,
+                const FurtherTensors &more = {});
 
 } // namespace kiln

@@ -134,4 +134,12 @@ std::u32string lowerCase(char32_t code) {
   return {static_cast<char32_t>(utf8proc_tolower(code))};
 }
 
+std::string lowerCase(std::string_view text) {
+  std::string lowered;
+  for (size_t position = 0; position < text.size();)
+    for (char32_t code : lowerCase(readCodePoint(text, position)))
+      appendCodePoint(lowered, code);
+  return lowered;
+}
+
 } // namespace kiln

@@ -33,5 +33,6 @@ int combiningClass(char32_t code);
 std::u32string decompose(char32_t code);
 /// The lower case, which for one letter is two characters.
 std::u32string lowerCase(char32_t code);
+std::string lowerCase(std::string_view text);
 
 } // namespace kiln

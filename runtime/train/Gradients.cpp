@@ -1,6 +1,7 @@
 // The gradients go to the file a piece at a time.
 #include "runtime/train/Gradients.h"
 
+#include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
@@ -24,7 +25,7 @@ void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const Run
     auto rounded = static_cast<float>(loss);
     file.write(std::as_bytes(std::span(&rounded, 1)));
   };
-  runTensors(inputs, findTask(model.program().model->task), model, options, further);
+  runTensors(inputs, model, options, further);
 }
 
 } // namespace kiln

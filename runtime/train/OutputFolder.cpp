@@ -39,17 +39,13 @@ OutputFolder::OutputFolder(std::filesystem::path path) : location(std::move(path
   if (error || ::access(location.c_str(), R_OK | W_OK | X_OK) != 0)
     throw badInput("cannot write to --output_dir '{}': {}", location.string(),
                    error ? error.message() : std::strerror(errno));
-  descriptor = ::open(location.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  descriptor = Descriptor(::open(location.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // A file system that has no locks gives another error, and goes unguarded.
-  if (::flock(descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    ::close(descriptor);
+  if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw badInput(
         "another run is training in --output_dir '{}'; stop it, or choose another folder",
         location.string());
-  }
 }
-
-OutputFolder::~OutputFolder() { ::close(descriptor); }
 
 std::vector<std::string> OutputFolder::names() const {
   std::vector<std::string> all;
@@ -90,7 +86,7 @@ void OutputFolder::move(const std::filesystem::path &from, const std::filesystem
     throw failure("cannot rename '{}' to '{}': {}", from.string(), to.string(),
                   std::strerror(errno));
   // A power cut must not keep a later removal and lose this.
-  ::fsync(descriptor);
+  ::fsync(descriptor.get());
 }
 
 void OutputFolder::writeCheckpoint(

@@ -1,6 +1,8 @@
 // The --output_dir of a training run, and the checkpoints in it.
 #pragma once
 
+#include "runtime/base/Descriptor.h"
+
 #include <cstdint>
 #include <filesystem>
 #include <functional>
@@ -14,9 +16,6 @@ class OutputFolder {
 public:
   /// Makes the folder, and keeps other runs out of it for as long as this lives.
   explicit OutputFolder(std::filesystem::path path);
-  OutputFolder(const OutputFolder &) = delete;
-  OutputFolder &operator=(const OutputFolder &) = delete;
-  ~OutputFolder();
 
   const std::filesystem::path &path() const { return location; }
 
@@ -46,7 +45,7 @@ private:
   void move(const std::filesystem::path &from, const std::filesystem::path &to) const;
 
   std::filesystem::path location;
-  int descriptor = -1;
+  Descriptor descriptor;
 };
 
 } // namespace kiln

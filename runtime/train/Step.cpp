@@ -5,7 +5,6 @@
 #include "runtime/pef/Shares.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/Packing.h"
-#include "runtime/train/LossScale.h"
 
 #include <cmath>
 
@@ -28,7 +27,33 @@ bool allFinite(std::span<const float> elements) {
   return finite == elements.size();
 }
 
-Stepper::Stepper(Team &team) : team(team), feed(team.program(), accumulateEntry) {}
+Stepper::Stepper(Team &team)
+    : team(team), feed(team.program(), accumulateEntry),
+      scalesLoss(needsLossScaling(team.program())) {}
+
+StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam,
+                         double learningRate, uint64_t seed, StepCounts &counts) {
+  double scale = scalesLoss ? counts.lossScale.factor : 1;
+  double loss = accumulate(batch, {seed, counts.step}, scale), norm = NAN;
+  if (std::isfinite(loss))
+    norm = update(adam, learningRate, counts.updates + 1, scale);
+  else
+    discardGradients();
+
+  if (std::isfinite(norm)) {
+    ++counts.updates;
+    if (scalesLoss)
+      counts.lossScale.noteFiniteStep();
+  } else if (!scalesLoss || !counts.lossScale.backOff()) {
+    throw badInput("the {} is not finite at step {}, so training stops and saves nothing more; {}",
+                   std::isfinite(loss) ? "gradient" : "loss", counts.step + 1,
+                   scalesLoss            ? "lower --learning_rate, or compile with --bf16"
+                   : counts.updates == 0 ? "check the model's weights"
+                                         : "lower --learning_rate");
+  }
+  ++counts.step;
+  return {loss, norm};
+}
 
 double Stepper::accumulate(std::span<const Example> batch, NoiseKey noise, double scale) {
   std::vector<const Sequence *> sequences(batch.size());
@@ -96,7 +121,7 @@ bool Stepper::gradientsAreFinite() {
 }
 
 Stepper::ScaledGradients Stepper::differentiate(std::span<const Example> batch, uint64_t seed) {
-  if (!needsLossScaling(team.program()))
+  if (!scalesLoss)
     return {accumulate(batch, {seed}, 1), 1};
   for (LossScale scale;; discardGradients()) {
     double loss = accumulate(batch, {seed}, scale.factor);

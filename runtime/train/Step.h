@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/tasks/Examples.h"
+#include "runtime/train/StepCounts.h"
 #include "runtime/train/TrainOptions.h"
 
 namespace kiln {
@@ -11,10 +12,21 @@ class Team;
 /// Whether any module computes in fp16, so that the loss must be scaled.
 bool needsLossScaling(const pef::ProgramT &program);
 
+struct StepResult {
+  double loss;
+  /// Before clipping. It is not finite if the step overflowed fp16, and so changed no weight.
+  double gradientNorm;
+};
+
 class Stepper {
 public:
   /// `team` must outlive this.
   explicit Stepper(Team &team);
+
+  /// Takes a whole step and advances `counts`. Throws for a value that is not finite, unless a
+  /// lower loss scale may cure it; the weights and the moments are then as they were.
+  StepResult step(std::span<const Example> batch, const AdamOptions &adam, double learningRate,
+                  uint64_t seed, StepCounts &counts);
 
   /// Adds `scale` times the gradient of the batch's mean loss to the team's gradients, which must
   /// be zero, and returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
@@ -42,6 +54,7 @@ private:
 
   Team &team;
   LabelledFeed feed;
+  bool scalesLoss;
 };
 
 /// Whether no element is infinite or NaN.

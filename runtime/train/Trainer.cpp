@@ -16,7 +16,7 @@ namespace kiln {
 Trainer::Trainer(TrainingSetup given, TrainerState start)
     : setup(std::move(given)), state(std::move(start)), stepper(setup.model.team()),
       log(state, setup.schedule, setup.folder.path(), setup.options.reportToTensorboard),
-      scalesLoss(needsLossScaling(setup.model.program())), firstStep(state.step) {}
+      firstStep(state.step) {}
 
 Json Trainer::train() {
   auto start = std::chrono::steady_clock::now();
@@ -51,29 +51,12 @@ void Trainer::takeSteps() {
 
 double Trainer::takeStep() {
   std::vector<Example> batch = setup.batchAfter(state.step);
-  double scale = scalesLoss ? state.lossScale.factor : 1;
   double rate = setup.schedule.learningRate(state.updates);
-  double loss = stepper.accumulate(batch, {setup.seed, state.step}, scale), norm = NAN;
+  auto [loss, norm] = stepper.step(batch, setup.options.adam, rate, setup.seed, state);
   if (std::isfinite(loss)) {
-    norm = stepper.update(setup.options.adam, rate, state.updates + 1, scale);
     state.loss.add(loss);
     state.lossSinceLog.add(loss);
-  } else {
-    stepper.discardGradients();
   }
-
-  if (std::isfinite(norm)) {
-    ++state.updates;
-    if (scalesLoss)
-      state.lossScale.noteFiniteStep();
-  } else if (!scalesLoss || !state.lossScale.backOff()) {
-    throw badInput("the {} is not finite at step {}, so training stops and saves nothing more; {}",
-                   std::isfinite(loss) ? "gradient" : "loss", state.step + 1,
-                   scalesLoss           ? "lower --learning_rate, or compile with --bf16"
-                   : state.updates == 0 ? "check the model's weights"
-                                        : "lower --learning_rate");
-  }
-  ++state.step;
   examplesSeen += batch.size();
   checkpointIsCurrent = evaluationIsCurrent = false;
 

@@ -51,7 +51,6 @@ private:
   TrainerState state;
   Stepper stepper;
   TrainLog log;
-  const bool scalesLoss;
   /// Where this process began, and the examples that it has seen since.
   const uint64_t firstStep;
   uint64_t examplesSeen = 0;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/base/Json.h"
-#include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
+#include "runtime/train/StepCounts.h"
 
 #include <filesystem>
 
@@ -29,15 +29,10 @@ struct BestCheckpoint {
   std::string folder;
 };
 
-struct TrainerState {
-  /// Gives the position in the data, too.
-  uint64_t step = 0;
-  /// The steps that no overflow made void. They drive the learning rate and Adam's corrections.
-  uint64_t updates = 0;
+struct TrainerState : StepCounts {
   uint64_t lastEvaluatedStep = 0;
   /// The data ranks whose batches made a step, when the run began.
   uint64_t batchRanks = 1;
-  LossScale lossScale;
   MeanLoss loss, lossSinceLog;
   BestCheckpoint best;
   Json logHistory = Json::array();

@@ -47,6 +47,14 @@ def test_kiln_links_no_compiler_blas_or_python(kiln):
     assert not list(filter(unwanted.search, libraries))
 
 
+def test_kiln_needs_only_the_c_and_cpp_libraries(kiln, repository):
+    if (repository / ".toolchain").exists():
+        pytest.skip("conda-forge has few static archives")
+    listing = subprocess.check_output(["ldd", kiln.path], text=True)
+    names = set(re.findall(r"(lib\S+)\.so\S* =>", listing))
+    assert names <= {"libc", "libm", "libstdc++", "libgcc_s"}
+
+
 def test_compiling_names_the_missing_compiler(alone, tiny_bert, tmp_path):
     command = (
         "compile",

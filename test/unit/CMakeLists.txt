@@ -25,6 +25,15 @@ kiln_unit_tests(decisions KilnDecisions)
 target_compile_definitions(kiln-test-decisions PRIVATE KILN_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 kiln_unit_tests(flags KilnFlags)
 
+# The stored artifacts need no compiler, so the sanitizers' builds run this too.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  set(stored ${CMAKE_CURRENT_BINARY_DIR}/format1)
+  file(ARCHIVE_EXTRACT INPUT ${PROJECT_SOURCE_DIR}/test/compatibility/format1.tar.gz
+       DESTINATION ${stored})
+  kiln_unit_tests(api libkiln)
+  target_compile_definitions(kiln-test-api PRIVATE KILN_STORED="${stored}")
+endif()
+
 kiln_unit_tests(tiles KilnDevice)
 target_include_directories(kiln-test-tiles PRIVATE ${PROJECT_SOURCE_DIR})
 # kiln_test_tile(<name> <source> <flag>...): links a tile's source into the test as tile<name>.

@@ -121,7 +121,9 @@ std::string helpFor(Command command) {
       "Compares an artifact with the same model compiled at -O0 in fp32, module by module.\n\n"
       "  kiln verify -p qa.pef\n",
       "Turns lines with `text` and an optional `text_pair` into token ids and offsets.\n\n"
-      "  kiln tokenize --tokenizer_name MODEL --input texts.jsonl\n"};
+      "  kiln tokenize --tokenizer_name MODEL --input texts.jsonl\n",
+      "Answers POST /predict and /v1/embeddings, and GET /health and /metrics.\n\n"
+      "  kiln serve -p qa.pef --port 8000\n"};
   std::string name = fmt::format("kiln {}", nameOf(command));
   CLI::App app(summaries[static_cast<size_t>(command)], name);
   app.get_formatter()->column_width(36);

@@ -16,7 +16,7 @@
 namespace kiln {
 
 std::string_view nameOf(Command command) {
-  constexpr std::array names{"compile", "run", "inspect", "verify", "tokenize"};
+  constexpr std::array names{"compile", "run", "inspect", "verify", "tokenize", "serve"};
   return names[static_cast<size_t>(command)];
 }
 
@@ -43,8 +43,8 @@ const Flag *findFlag(std::string_view name) {
 }
 
 bool Flag::actsIn(Command command) const {
-  constexpr std::array<unsigned, 5> rolesByCommand{InCompile, InRun | InTraining | FixedByCompile,
-                                                   InInspect, InVerify, InTokenize};
+  constexpr std::array<unsigned, 6> rolesByCommand{
+      InCompile, InRun | InTraining | FixedByCompile, InInspect, InVerify, InTokenize, InServe};
   return hasRole(rolesByCommand[static_cast<size_t>(command)]);
 }
 

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-enum class Command { Compile, Run, Inspect, Verify, Tokenize };
+enum class Command { Compile, Run, Inspect, Verify, Tokenize, Serve };
 
 std::string_view nameOf(Command command);
 
@@ -33,6 +33,7 @@ enum FlagRole : unsigned {
   LackingHarmless = 1 << 9,
   /// Kiln lacks it: an error, unless the value asks for what Kiln does anyway.
   LackingEssential = 1 << 10,
+  InServe = 1 << 15,
 };
 
 struct FlagType {

@@ -18,17 +18,17 @@ constexpr FlagType wholeFrom(double least, double most = 1e9) {
 
 constexpr unsigned inBoth = InCompile | InRun;
 constexpr unsigned compiledIn = InCompile | FixedByCompile;
-constexpr unsigned inAllLoading = inBoth | InVerify | InTokenize;
+constexpr unsigned inAllLoading = inBoth | InVerify | InTokenize | InServe;
 
 // clang-format off
 constexpr Flag kilnFlagTable[] = {
-    {"p", aFile, InRun | InInspect | InVerify, "The artifact"},
+    {"p", aFile, InRun | InServe | InInspect | InVerify, "The artifact"},
     {"inference", onOff, compiledIn, "The artifact is for inference, not training"},
 
-    {"model_name_or_path", aName, inBoth | InVerify, "The checkpoint: a folder or a hub name"},
+    {"model_name_or_path", aName, inBoth | InServe | InVerify, "The checkpoint: a folder or a hub name"},
     {"config_name", aName, compiledIn, "An architecture with fresh weights, drawn from --seed"},
     {"config_overrides", {FlagType::Text, "K=V,..."}, compiledIn, "Changes to the model's config"},
-    {"tokenizer_name", aName, inBoth | InTokenize, "The tokenizer, if not the model's"},
+    {"tokenizer_name", aName, inBoth | InServe | InTokenize, "The tokenizer, if not the model's"},
     {"revision,model_revision", aName, inAllLoading, "A branch, tag or commit on the hub"},
     {"cache_dir", aFolder, inAllLoading, "The hub cache, in place of HF_HUB_CACHE"},
     {"task_name",
@@ -36,7 +36,7 @@ constexpr Flag kilnFlagTable[] = {
                         "token-classification|fill-mask|mlm=fill-mask|causal-lm|clm=causal-lm|"
                         "feature-extraction|image-classification|automatic-speech-recognition"},
      inBoth, "Such as squad or text-classification; default: the checkpoint's"},
-    {"max_seq_length", wholeFrom(1, 1 << 20), inBoth, "The most tokens in a sequence"},
+    {"max_seq_length", wholeFrom(1, 1 << 20), inBoth | InServe, "The most tokens in a sequence"},
     {"do_lower_case", onOff, inBoth | InTokenize, "Refuse a cased tokenizer"},
     {"ignore_mismatched_sizes", onOff, inBoth, "Draw afresh a tensor whose shape differs"},
     {"num_labels", wholeFrom(1, 1 << 20), compiledIn, "A classifier's outputs; 1 is regression"},
@@ -71,15 +71,15 @@ constexpr Flag kilnFlagTable[] = {
     {"output_folder", aFolder, inBoth | OutputPath, "The DIR of --pef; default: this folder"},
     {"dump_ir", aFolder, InCompile | OutputPath, "Write the IR after each stage"},
 
-    {"threads", wholeFrom(1, 4096), InRun | InVerify, "Default: one for each core"},
-    {"device", wholeFrom(0, 4095), InRun | InVerify, "The GPU, or a mesh's first one; default: 0"},
+    {"threads", wholeFrom(1, 4096), InRun | InServe | InVerify, "Default: one for each core"},
+    {"device", wholeFrom(0, 4095), InRun | InServe | InVerify, "The GPU, or a mesh's first one; default: 0"},
     {"input", aFile, InRun | InTokenize, "JSON Lines to read; - is standard input"},
     {"output", aFile, InRun | InTokenize, "Where the lines go, or a .npy; default: standard output"},
     {"resume", onOff, InRun, "Continue the --output of a run that was cut short"},
-    {"top_k", wholeFrom(1), InRun, "Add this many ranked alternatives to each line"},
-    {"aggregation_strategy", {FlagType::Choice, "none|simple|first|average|max"}, InRun,
+    {"top_k", wholeFrom(1), InRun | InServe, "Add this many ranked alternatives to each line"},
+    {"aggregation_strategy", {FlagType::Choice, "none|simple|first|average|max"}, InRun | InServe,
      "How tokens become entities: none, simple (default), first, average or max"},
-    {"prompt", {FlagType::Text, "TEXT"}, InRun, "Put this before each text that is embedded"},
+    {"prompt", {FlagType::Text, "TEXT"}, InRun | InServe, "Put this before each text that is embedded"},
     {"input_tensors", aFile, InRun, "The model's inputs, as safetensors"},
     {"output_tensors", aFile, InRun, "Where its outputs go, as safetensors"},
     {"do_eval", onOff, InRun, "Score the validation set"},
@@ -100,11 +100,11 @@ constexpr Flag kilnFlagTable[] = {
     {"mlm_probability", aShare, InRun, "The share of tokens to mask; default 0.15"},
     {"line_by_line", onOff, InRun, "Each line of a text is an example"},
     {"block_size", wholeFrom(1, 1 << 20), InRun, "The tokens of a block of text"},
-    {"doc_stride", wholeFrom(0), InRun, "The tokens that neighbouring windows share; default 128"},
-    {"n_best_size", wholeFrom(1), InRun, "The candidate answers to keep; default 20"},
-    {"max_answer_length", wholeFrom(1), InRun, "In tokens; default 30"},
-    {"version_2_with_negative", onOff, InRun, "Allow \"no answer\", as in SQuAD 2.0"},
-    {"null_score_diff_threshold", {FlagType::Real, "X", -1e9, 1e9}, InRun,
+    {"doc_stride", wholeFrom(0), InRun | InServe, "The tokens that neighbouring windows share; default 128"},
+    {"n_best_size", wholeFrom(1), InRun | InServe, "The candidate answers to keep; default 20"},
+    {"max_answer_length", wholeFrom(1), InRun | InServe, "In tokens; default 30"},
+    {"version_2_with_negative", onOff, InRun | InServe, "Allow \"no answer\", as in SQuAD 2.0"},
+    {"null_score_diff_threshold", {FlagType::Real, "X", -1e9, 1e9}, InRun | InServe,
      "The margin by which \"no answer\" must win; default 0"},
 
     {"json", onOff, InInspect, "Print JSON"},
@@ -140,6 +140,13 @@ constexpr Flag kilnFlagTable[] = {
     {"metric_for_best_model", aName, InTraining, "Default: loss, or f1 for questions"},
     {"greater_is_better", onOff, InTraining, "Default: True, but for loss, mse and perplexity"},
     {"resume_from_checkpoint", aFolder, InTraining, "A checkpoint, or True for the latest"},
+
+    {"host", aName, InServe, "The address to listen on; default 127.0.0.1"},
+    {"port", wholeFrom(0, 65535), InServe, "Default 8000; 0 takes a free one"},
+    {"api_key", {FlagType::Text, "KEY"}, InServe, "The bearer token; default: KILN_API_KEY"},
+    {"max_body_size", {FlagType::Bytes, "SIZE"}, InServe, "A larger body gets 413; default 4MiB"},
+    {"max_queue", wholeFrom(1), InServe, "With more rows waiting a request gets 429; default 2048"},
+    {"media_dir", aFolder, InServe, "The folder of the pictures or recordings that rows may name"},
 
     {"mac_v2", onOff, Compatibility},
     {"module_name", aName, Compatibility},

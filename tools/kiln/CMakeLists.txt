@@ -1,2 +1,3 @@
-kiln_program(kiln KilnFlags KilnTasks KilnTrain)
-target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+kiln_program(kiln KilnFlags KilnServe KilnTasks KilnTrain)
+target_compile_definitions(kiln PRIVATE KILN_VERSION="${PROJECT_VERSION}"
+  KILN_LLVM_VERSION="$<IF:$<BOOL:${KILN_COMPILER}>,${LLVM_PACKAGE_VERSION},none>")

@@ -9,12 +9,16 @@
 namespace kiln {
 
 class CommandLine;
+struct RunOptions;
 
 // A command that may have to start other ranks also takes the words that follow the program's name.
 ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words);
 ExitStatus inspectCommand(const CommandLine &line);
 ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words);
 ExitStatus tokenizeCommand(const CommandLine &line);
+ExitStatus serveCommand(const CommandLine &line);
+
+RunOptions runOptionsFrom(const CommandLine &line);
 
 /// The value of -p, which must be given.
 std::filesystem::path artifactPath(const CommandLine &line);

@@ -1,6 +1,7 @@
 // The `kiln` program: finds the command and hands it the rest of the command line.
 #include "runtime/base/Spelling.h"
 #include "runtime/mesh/Ranks.h"
+#include "runtime/pef/Format.h"
 #include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
@@ -20,6 +21,7 @@ Usage: kiln COMMAND [FLAGS]
 Commands:
   compile    Compile a checkpoint into an artifact, a .pef file
   run        Run an artifact on lines, a data set or tensors
+  serve      Answer requests over HTTP
   inspect    Describe an artifact and the decisions behind it
   verify     Compare an artifact with an unoptimised fp32 build (alias: test)
   tokenize   Turn lines of text into token ids and offsets
@@ -49,7 +51,7 @@ static Command commandNamed(const std::string &word) {
   if (word == "test")
     return Verify;
   std::vector<std::string> names;
-  for (Command command : {Compile, Run, Inspect, Verify, Tokenize})
+  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve})
     if (names.emplace_back(nameOf(command)) == word)
       return command;
   if (word.starts_with('-'))
@@ -67,7 +69,9 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
   if (words.empty())
     throw badInput("no command was given\n\n{}", overview);
   if (words[0] == "--version") {
-    printResult("kiln " KILN_VERSION "\n");
+    printResult(fmt::format("kiln " KILN_VERSION "\nartifact format {}\nLLVM " KILN_LLVM_VERSION
+                            "\n",
+                            pef::currentFormatVersion));
     return ExitStatus::Success;
   }
   if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
@@ -92,6 +96,8 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
     return verifyCommand(line, words);
   case Command::Tokenize:
     return tokenizeCommand(line);
+  case Command::Serve:
+    return serveCommand(line);
   }
   return ExitStatus::Failure;
 }

@@ -21,7 +21,7 @@ static AnswerOptions answerOptionsFrom(const CommandLine &line) {
   return options;
 }
 
-static RunOptions runOptionsFrom(const CommandLine &line) {
+RunOptions runOptionsFrom(const CommandLine &line) {
   RunOptions options;
   std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
   options.artifact = named ? *named : artifactPath(line);

@@ -1,6 +1,5 @@
-// Loads NVIDIA's libraries on demand, and turns their statuses into errors. Kiln declares what it
-// uses of them, so it builds without the toolkit; test/cuda/declarations holds those
-// declarations to the real headers.
+// Turns the statuses of NVIDIA's libraries into errors. Kiln declares what it uses of them, so it
+// builds without the toolkit; test/cuda/declarations holds those declarations to the real headers.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -9,13 +8,6 @@
 #include <span>
 
 namespace kiln::cuda {
-
-/// The first of the libraries that loads. Otherwise the error has `advice` and the loader's reason.
-void *openLibrary(std::span<const char *const> names, std::string_view role,
-                  std::string_view advice);
-
-/// A function that must be there.
-void *findSymbol(void *library, const char *name);
 
 /// A function that returns zero for success. `describe(Status)` gives the text of any other.
 template <typename Status, typename... Args>

@@ -1,0 +1,23 @@
+# `cpack` in the build folder makes a Debian package of each component, in packages/.
+set(CPACK_GENERATOR DEB)
+set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_NAME kiln)
+set(CPACK_PACKAGE_CONTACT "The Kiln project" CACHE STRING "The packages' maintainer")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "Ahead-of-time compiler for transformer models")
+set(CPACK_STRIP_FILES ON)
+
+set(CPACK_DEB_COMPONENT_INSTALL ON)
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_DEBIAN_PACKAGE_SECTION science)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+
+set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The program kiln and the library libkiln, which run artifacts.")
+# These are loaded on demand: for the hub, for recordings, and for several ranks.
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "libcurl4, libsndfile1, libsoxr0, openmpi-bin")
+
+set(CPACK_DEBIAN_COMPILER_DESCRIPTION "The program behind `kiln compile`, which makes artifacts.")
+set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS
+    "kiln-runtime (= ${PROJECT_VERSION}), libcurl4, ca-certificates")
+
+include(CPack)

@@ -1,0 +1,145 @@
+// The module `kiln._native`: kiln.h for Python. Every call into Kiln releases the GIL.
+#include "runtime/api/kiln.h"
+
+#include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
+#include <nanobind/stl/array.h>
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+
+#include <cstring>
+#include <memory>
+#include <vector>
+
+namespace nb = nanobind;
+
+namespace {
+
+using Path = std::filesystem::path;
+using Array = nb::ndarray<nb::ro, nb::c_contig, nb::device::cpu>;
+using Arrays = std::map<std::string, Array>;
+
+/// A message may quote bytes that are not text.
+nb::str toText(const char *bytes) {
+  return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes, std::strlen(bytes), "replace"));
+}
+
+template <typename Function, typename... Args>
+void call(Function function, Args... args) {
+  KilnStatus status = KilnOk;
+  {
+    nb::gil_scoped_release release;
+    status = function(args...);
+  }
+  if (status == KilnOk)
+    return;
+  const char *kind = status == KilnBadInput ? "BadInputError" : "KilnError";
+  nb::object type = nb::module_::import_("kiln.errors").attr(kind);
+  PyErr_SetObject(type.ptr(), toText(kilnLastError()).ptr());
+  throw nb::python_error();
+}
+
+KilnType typeOf(const std::string &name, const Array &array) {
+  using enum nb::dlpack::dtype_code;
+  struct Row {
+    nb::dlpack::dtype_code code;
+    int bits;
+    KilnType type;
+  };
+  constexpr Row rows[] = {{Float, 64, KilnF64},   {Float, 32, KilnF32}, {Float, 16, KilnF16},
+                          {Bfloat, 16, KilnBF16}, {Int, 64, KilnI64},   {Int, 32, KilnI32},
+                          {Int, 16, KilnI16},     {Int, 8, KilnI8},     {UInt, 64, KilnU64},
+                          {UInt, 32, KilnU32},    {UInt, 16, KilnU16},  {UInt, 8, KilnU8},
+                          {Bool, 8, KilnBool}};
+  nb::dlpack::dtype given = array.dtype();
+  for (const Row &row : rows)
+    if (given.code == static_cast<uint8_t>(row.code) && given.bits == row.bits && given.lanes == 1)
+      return row.type;
+  throw nb::type_error(("the elements of '" + name + "' are not real numbers").c_str());
+}
+
+std::vector<KilnTensor> viewsOf(const Arrays &arrays) {
+  std::vector<KilnTensor> views;
+  views.reserve(arrays.size());
+  for (const auto &[name, array] : arrays)
+    views.push_back(
+        {name.c_str(), typeOf(name, array), array.ndim(), array.shape_ptr(), array.data()});
+  return views;
+}
+
+/// The arrays are not copies. Together they own the outputs.
+nb::dict arraysOf(KilnOutputs *outputs) {
+  nb::capsule owner(outputs,
+                    [](void *list) noexcept { kilnFreeOutputs(static_cast<KilnOutputs *>(list)); });
+  nb::dict arrays;
+  for (size_t i = 0; const KilnTensor *tensor = kilnOutputAt(outputs, i); ++i) {
+    std::vector<size_t> shape(tensor->shape, tensor->shape + tensor->rank);
+    arrays[tensor->name] = nb::ndarray<nb::numpy, float>(const_cast<void *>(tensor->data),
+                                                         shape.size(), shape.data(), owner);
+  }
+  return arrays;
+}
+
+class Model {
+public:
+  Model(const Path &path, const char *options) { call(kilnLoad, path.c_str(), options, &model); }
+  Model(const Model &) = delete;
+  Model &operator=(const Model &) = delete;
+  ~Model() { kilnRelease(model); }
+
+  nb::str describe() const { return toText(kilnDescribe(model)); }
+
+  nb::str answer(const char *rows, const char *options) {
+    char *answers = nullptr;
+    call(kilnAnswer, model, rows, options, &answers);
+    return toText(std::unique_ptr<char, void (*)(char *)>(answers, kilnFreeAnswers).get());
+  }
+
+  template <auto Function>
+  nb::dict compute(const Arrays &inputs) {
+    KilnOutputs *outputs = nullptr;
+    call(Function, model, viewsOf(inputs).data(), inputs.size(), &outputs);
+    return arraysOf(outputs);
+  }
+
+  /// `settings` are the fields of KilnAdamW.
+  nb::tuple step(const Arrays &batch, std::array<double, 6> settings) {
+    auto [rate, beta1, beta2, epsilon, weightDecay, maxGradNorm] = settings;
+    KilnAdamW adam{rate, beta1, beta2, epsilon, weightDecay, maxGradNorm};
+    KilnStepResult result{};
+    call(kilnStep, model, viewsOf(batch).data(), batch.size(), &adam, &result);
+    return nb::make_tuple(result.number, result.loss, result.gradNorm);
+  }
+
+  void saveModel(const Path &folder) { call(kilnSaveModel, model, folder.c_str()); }
+
+  template <auto Function>
+  uint64_t moveCheckpoint(const Path &folder) {
+    uint64_t steps = 0;
+    call(Function, model, folder.c_str(), &steps);
+    return steps;
+  }
+
+private:
+  KilnModel *model = nullptr;
+};
+
+} // namespace
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param,readability-identifier-naming)
+NB_MODULE(_native, module) {
+  // A model may well live until the interpreter ends.
+  nb::set_leak_warnings(false);
+  module.def("version", kilnVersion);
+  nb::class_<Model>(module, "Model")
+      .def(nb::init<const Path &, const char *>())
+      .def("describe", &Model::describe)
+      .def("answer", &Model::answer)
+      .def("run", &Model::compute<kilnRun>)
+      .def("differentiate", &Model::compute<kilnDifferentiate>)
+      .def("step", &Model::step)
+      .def("save_model", &Model::saveModel)
+      .def("save_checkpoint", &Model::moveCheckpoint<kilnSaveCheckpoint>)
+      .def("resume", &Model::moveCheckpoint<kilnResume>);
+}

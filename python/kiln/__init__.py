@@ -1,0 +1,22 @@
+"""Compiles transformer models ahead of time, and runs and trains them without PyTorch."""
+
+from kiln import _native
+from kiln.compiling import compile
+from kiln.errors import BadInputError, KilnError
+from kiln.model import Model, load
+from kiln.pipelines import Pipeline, pipeline
+from kiln.trainer import Step, Trainer
+
+__version__ = _native.version()
+
+__all__ = [
+    "BadInputError",
+    "KilnError",
+    "Model",
+    "Pipeline",
+    "Step",
+    "Trainer",
+    "compile",
+    "load",
+    "pipeline",
+]

@@ -1,0 +1,103 @@
+"""An artifact, ready to answer rows and run tensors."""
+
+import json
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kiln import _native
+
+StrPath = str | os.PathLike[str]
+Row = Mapping[str, Any]
+Outputs = dict[str, NDArray[np.float32]]
+
+
+def _json(value: object) -> str:
+    def plain(other: Any) -> object:
+        if isinstance(other, np.generic):
+            return other.item()
+        return dict(other) if isinstance(other, Mapping) else os.fspath(other)
+
+    return json.dumps(value, default=plain)
+
+
+def as_tensors(inputs: Mapping[str, Any]) -> dict[str, object]:
+    """Leaves whatever speaks DLPack as it is, and makes arrays of lists."""
+    return {
+        name: value if hasattr(value, "__dlpack__") else np.asarray(value)
+        for name, value in inputs.items()
+        if value is not None
+    }
+
+
+class Model:
+    """Any number of threads may share one, and the rows that they send together share batches.
+
+    It is loaded when first used, so an artifact for another machine is a Model too. It also serves
+    as the artifact's path.
+    """
+
+    def __init__(self, path: StrPath, **options: Any) -> None:
+        self.path = Path(path).absolute()
+        self.options = options
+        self._lock = threading.Lock()
+        self._loaded: _native.Model | None = None
+
+    @property
+    def native(self) -> _native.Model:
+        """The C interface's model."""
+        with self._lock:
+            if self._loaded is None:
+                self._loaded = _native.Model(self.path, _json(self.options))
+            return self._loaded
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The task, labels and limits."""
+        info: dict[str, Any] = json.loads(self.native.describe())
+        return info
+
+    @overload
+    def answer(self, rows: Row, /, **options: Any) -> dict[str, Any]: ...
+    @overload
+    def answer(self, rows: Iterable[Row], /, **options: Any) -> list[dict[str, Any]]: ...
+    def answer(self, rows: Row | Iterable[Row], /, **options: Any) -> Any:
+        """Answers rows as `kiln run --input` answers lines, with its flags as options.
+
+        A lone bad row raises. Among several, it gets a dictionary with an "error" in its place.
+        """
+        given = rows if isinstance(rows, Mapping | str) else list(rows)
+        return json.loads(self.native.answer(_json(given), _json(options)))
+
+    def __call__(self, /, **inputs: Any) -> Outputs:
+        """Runs padded tensors, named as the model's `forward` in `transformers` has them."""
+        return self.native.run(as_tensors(inputs))
+
+    def close(self) -> None:
+        """Frees the memory and the threads, and forgets any training. A later use loads it anew."""
+        with self._lock:
+            self._loaded = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        return f"kiln.Model({str(self.path)!r})"
+
+
+def load(path: StrPath, **options: Any) -> Model:
+    """Loads an artifact. Options are flags of `kiln run`: `threads`, `model_name_or_path`, ..."""
+    model = Model(path, **options)
+    model.native.describe()
+    return model

@@ -1,0 +1,106 @@
+"""What all pipelines share: default parameters, and one input or many."""
+
+import abc
+import itertools
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, ClassVar
+
+from kiln.errors import BadInputError
+from kiln.model import Model, Row
+
+# Turns a list of inputs into the list of their results.
+Runner = Callable[[list[Any]], list[Any]]
+
+# A list goes to Kiln in parts of this size, between which Python can take an interrupt.
+PART = 256
+
+
+def require(name: str, value: object, *supported: object) -> None:
+    """Refuses a value of a parameter that Kiln cannot honour."""
+    if value not in supported:
+        choices = " or ".join(map(repr, supported))
+        raise BadInputError(f"Kiln's pipelines take {name} only as {choices}, not as {value!r}")
+
+
+def answers_to(model: Model, rows: Iterable[Row], **options: Any) -> list[dict[str, Any]]:
+    """Raises for the first bad row."""
+    answers = model.answer(rows, **options)
+    for answer in answers:
+        if "error" in answer:
+            raise BadInputError(answer["error"])
+    return answers
+
+
+def _parts(inputs: Iterable[Any], size: int) -> Iterator[list[Any]]:
+    rest = iter(inputs)
+    while part := list(itertools.islice(rest, size)):
+        yield part
+
+
+def _is_stream(inputs: object) -> bool:
+    """A generator or a data set, but no array, which is one picture or recording."""
+    if isinstance(inputs, str | bytes | Mapping | os.PathLike) or hasattr(inputs, "__dlpack__"):
+        return False
+    return hasattr(inputs, "__iter__") or hasattr(inputs, "__getitem__")
+
+
+class Pipeline(abc.ABC):
+    """One input gets one result, a list a list, and a generator or a data set an iterator."""
+
+    default_model: ClassVar[str]
+    # For the compiler.
+    flags: ClassVar[Mapping[str, Any]] = {}
+
+    def __init__(
+        self,
+        task: str,
+        model: Model,
+        rebuild: Callable[..., Model] | None,
+        defaults: Mapping[str, Any],
+    ) -> None:
+        self.task = task
+        self.model = model
+        self.info = model.info
+        self._rebuild = rebuild
+        self._defaults = defaults
+        self._by_length: dict[int | None, Model] = {None: model, self.info["max_seq_length"]: model}
+        self._settle({})
+
+    @abc.abstractmethod
+    def runner(self, *_: Any, **parameters: Any) -> Runner:
+        """Checks the parameters of a call."""
+
+    def model_for(self, length: int | None) -> Model:
+        """The model that cuts its sequences at this many tokens."""
+        if length is not None and length not in self._by_length:
+            if self._rebuild and length > self.info["max_seq_length"]:
+                self._by_length[length] = self._rebuild(max_seq_length=length)
+            else:
+                options = self.model.options | {"max_seq_length": length}
+                self._by_length[length] = Model(self.model, **options)
+        return self._by_length[length]
+
+    def truncating(
+        self, truncation: object = None, max_length: int | None = None, padding: object = None
+    ) -> Model:
+        """The model for these arguments of a tokenizer. Kiln never computes padding."""
+        require("truncation", truncation, None, False, True, "longest_first")
+        cuts = truncation or (truncation is None and not padding)
+        return self.model_for(max_length if cuts else None)
+
+    def _settle(self, given: Mapping[str, Any]) -> tuple[Runner, int]:
+        parameters = {**self._defaults, **given}
+        # Neither changes a result, and Kiln packs batches and starts threads by itself.
+        parameters.pop("num_workers", None)
+        batch_size = parameters.pop("batch_size", None) or 1
+        return self.runner(**parameters), batch_size
+
+    def __call__(self, inputs: Any, **parameters: Any) -> Any:
+        run, batch_size = self._settle(parameters)
+        if isinstance(inputs, list | tuple):
+            return [result for part in _parts(inputs, PART) for result in run(part)]
+        if _is_stream(inputs):
+            # A generator may wait for one result before it gives its next input.
+            return (result for part in _parts(inputs, batch_size) for result in run(part))
+        return run([inputs])[0]

@@ -1,0 +1,77 @@
+// A loaded artifact that many threads share: what the C interface, Python and the server stand on.
+//
+// One thread of its own makes every use of the model, in the order of the calls. It feeds the rows
+// of waiting orders to the task as `kiln run` feeds it lines, so those that wait together share
+// micro-batches, and a lone one waits for no timer.
+#pragma once
+
+#include "runtime/api/RowOrder.h"
+#include "runtime/tasks/RunOptions.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+#include <thread>
+
+namespace kiln {
+
+class Answerer;
+class Artifact;
+class LoadedModel;
+
+class SharedModel {
+public:
+  /// The options that shape answers are the defaults of every order.
+  explicit SharedModel(RunOptions options);
+  /// Finishes the orders that were submitted.
+  ~SharedModel();
+
+  const RunOptions &options() const { return defaults; }
+  const Artifact &artifact() const { return *file; }
+  Json describe() const;
+  /// The micro-batches so far.
+  uint64_t batchCount() const;
+  /// Whether this process is a child that inherited the model, and so none of its threads.
+  bool isForked() const;
+
+  /// Returns at once. `deliver` is called once, on another thread.
+  void submit(RowOrder order, Delivery deliver);
+
+  /// Submits, waits, and throws what the order failed with.
+  std::vector<RowReply> answer(RowOrder order);
+
+  /// Waits until `work` has had the model to itself, and throws what it threw.
+  void withModel(const std::function<void(LoadedModel &)> &work);
+
+private:
+  /// An order, or else `work`.
+  struct Errand {
+    RowOrder order;
+    Delivery deliver;
+    const std::function<void(LoadedModel &)> *work = nullptr;
+  };
+
+  void enqueue(Errand errand);
+  std::vector<RowReply> await(Errand errand);
+  /// Nothing once the destructor has begun.
+  std::optional<Errand> waitForErrand();
+  /// The next errand, if it is an order with these options.
+  std::optional<Errand> takeOrderWith(const Json &options);
+  void serve();
+  void carryOut(Errand errand);
+
+  const RunOptions defaults;
+  const int process;
+  std::unique_ptr<Artifact> file;
+  std::unique_ptr<LoadedModel> model;
+  /// For the options of the last order.
+  std::unique_ptr<Answerer> answerer;
+
+  std::mutex mutex;
+  std::condition_variable arrived;
+  std::deque<Errand> errands;
+  bool isEnding = false;
+  std::jthread worker;
+};
+
+} // namespace kiln

@@ -1,0 +1,34 @@
+// Loads a library when it is first needed, so that no other run needs it or pays for loading it.
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// The library stays loaded until the process ends.
+class SharedLibrary {
+public:
+  /// Whether libraries that are loaded later see its symbols.
+  enum Scope { Local, Global };
+
+  /// Takes the first of `names` that loads. An error starts with `need`, such as "the hub needs
+  /// libcurl", and ends with `advice`.
+  SharedLibrary(std::span<const char *const> names, std::string_view need, std::string advice,
+                Scope scope = Local);
+
+  /// A symbol that must be there.
+  void *find(const char *name) const;
+
+  template <typename Pointer>
+  void load(Pointer &pointer, const char *name) const {
+    pointer = reinterpret_cast<Pointer>(find(name));
+  }
+
+private:
+  void *handle = nullptr;
+  std::string advice;
+};
+
+} // namespace kiln

@@ -1,0 +1,43 @@
+// Training for a caller who has the loop, the data and the schedule.
+#pragma once
+
+#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/train/Step.h"
+
+#include <filesystem>
+
+namespace kiln {
+
+class Artifact;
+class LoadedModel;
+
+class StepTrainer {
+public:
+  /// The artifact must be for training. It and the model must outlive this.
+  StepTrainer(const Artifact &artifact, LoadedModel &model, uint64_t seed);
+
+  uint64_t stepsTaken() const { return counts.step; }
+
+  /// A batch is padded tensors with labels, which `source` names in errors.
+  StepResult step(const TensorSet &batch, const std::string &source, const AdamOptions &adam,
+                  double learningRate);
+
+  /// `loss` and `grad.<name>`, with the dropout of a first step. It updates nothing.
+  std::vector<FloatTensor> differentiate(const TensorSet &batch, const std::string &source);
+
+  /// Writes a Hugging Face folder.
+  void saveModel(const std::filesystem::path &folder);
+
+  /// Writes `folder`/checkpoint-N, whole or not at all, with all that `resume` needs.
+  void saveCheckpoint(const std::filesystem::path &folder);
+  void resume(const std::filesystem::path &checkpoint);
+
+private:
+  const Artifact &artifact;
+  LoadedModel &model;
+  uint64_t seed;
+  Stepper stepper;
+  StepCounts counts;
+};
+
+} // namespace kiln

@@ -1,0 +1,137 @@
+"""The Python package gives what the command line gives, bit for bit."""
+
+import gc
+import threading
+import tomllib
+
+import numpy as np
+import pytest
+import safetensors.numpy
+
+from harness.answers import random_questions
+from harness.signals import run_tensors
+from harness.training import weights
+
+IDS = np.array([[2, 9, 40, 3, 77, 80, 3], [2, 30, 3, 50, 3, 0, 0]])
+BATCH = {"input_ids": IDS, "attention_mask": (IDS > 0).astype(np.int64)}
+LABELLED = BATCH | {"start_positions": np.array([4, 3]), "end_positions": np.array([5, 3])}
+
+
+def assert_equal_tensors(found, expected):
+    assert found.keys() == expected.keys()
+    for name, tensor in expected.items():
+        np.testing.assert_array_equal(found[name], tensor, strict=True)
+
+
+@pytest.fixture(scope="module")
+def model(package, tiny_artifact):
+    return package.load(tiny_artifact)
+
+
+def test_one_version(package, kiln, repository):
+    declared = tomllib.loads((repository / "pyproject.toml").read_text())["project"]["version"]
+    assert package.__version__ == declared == kiln("--version").stdout.split()[1]
+
+
+def test_rows(package, model, kiln, tiny_artifact):
+    rows = random_questions(20)
+    assert model.answer(iter(rows), top_k=2) == kiln.answer(tiny_artifact, rows, "--top_k", 2)
+    assert model.answer([rows[0], {"id": 7}])[1].keys() == {"id", "line", "error"}
+    with pytest.raises(package.BadInputError, match="'question' is missing"):
+        model.answer({"text": "Ada"})
+    with pytest.raises(ValueError, match="'topk' is no option"):
+        model.answer(rows, topk=2)
+
+
+def test_tensors_of_any_library_and_layout(model, kiln, tiny_artifact):
+    import torch
+
+    expected = run_tensors(kiln, tiny_artifact, BATCH)
+    forms = [np.asfortranarray, np.ndarray.tolist, torch.from_numpy, lambda a: a.astype(np.uint8)]
+    for form in forms:
+        assert_equal_tensors(model(**{name: form(t) for name, t in BATCH.items()}), expected)
+    shared = torch.from_dlpack(model(**BATCH)["end_logits"])
+    gc.collect()
+    np.testing.assert_array_equal(shared, expected["end_logits"])
+    with pytest.raises(TypeError, match="not real numbers"):
+        model(input_ids=IDS * 1j)
+
+
+def test_other_threads_run_during_a_call(model):
+    """With the interpreter's switching all but off, only a released GIL lets this thread go on."""
+    import sys
+
+    states, interval = [], sys.getswitchinterval()
+    call = model.native.answer, '[{"question": "a", "context": "b"}' + ", {}" * 20000 + "]", "{}"
+    worker = threading.Thread(target=lambda: [call[0](*call[1:]), states.append("returned")])
+    sys.setswitchinterval(1000)
+    try:
+        worker.start()
+        states.append("meanwhile")
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert states == ["meanwhile", "returned"]
+
+
+def test_steps_are_those_of_kiln_run(package, kiln, tiny_training_artifact, tmp_path):
+    def trainer():
+        model = package.load(tiny_training_artifact, seed=5)
+        return package.Trainer(model, learning_rate=1e-3, weight_decay=0.1)
+
+    first = trainer()
+    expected = run_tensors(kiln, tiny_training_artifact, LABELLED, "--seed", 5)
+    del expected["start_logits"], expected["end_logits"]
+    assert_equal_tensors(first.gradients(LABELLED), expected)
+    assert first.step(LABELLED).loss == pytest.approx(expected["loss"], rel=1e-6)
+    with pytest.raises(package.BadInputError, match="not negative"):
+        first.step(LABELLED, learning_rate=-1)
+    checkpoint = first.save_checkpoint(tmp_path)
+    assert checkpoint == tmp_path / "checkpoint-1"
+
+    second = trainer()
+    assert second.resume(checkpoint) == 1
+    assert [second.step(LABELLED).number for _ in range(2)] == [2, 3]
+    second.save_model(tmp_path / "python")
+    safetensors.numpy.save_file(LABELLED, tmp_path / "batch")
+    run = ("run", "-p", tiny_training_artifact, "--do_train", "--input_tensors", tmp_path / "batch")
+    adam = ("--learning_rate", 1e-3, "--lr_scheduler_type", "constant", "--weight_decay", 0.1)
+    kiln(*run, *adam, "--seed", 5, "--max_steps", 3, "--output_dir", tmp_path / "run")
+    assert weights(tmp_path / "python") == weights(tmp_path / "run")
+
+
+def test_a_model_in_memory_is_compiled_once(package, model, tiny_bert):
+    import transformers
+
+    original = transformers.AutoModelForQuestionAnswering.from_pretrained(tiny_bert)
+    compiled = package.compile(original)
+    rows = random_questions(3)
+    assert compiled.answer(rows) == model.answer(rows)
+    made = compiled.path.stat()
+    assert package.compile(original).path.stat().st_mtime_ns == made.st_mtime_ns
+
+
+def test_the_cache_sees_every_change(package, tmp_path):
+    (tmp_path / "saved").mkdir()
+    seen = set()
+
+    def is_new(**flags):
+        path = package.cache.path_for(flags, tmp_path / "saved")
+        return path not in seen and not seen.add(path)
+
+    for name in ["saved", "local"]:
+        (tmp_path / name).mkdir(exist_ok=True)
+        for contents in ["a", "bb"]:
+            (tmp_path / name / "model.safetensors").write_text(contents)
+            assert is_new(model_name_or_path=tmp_path / name)
+            assert is_new(model_name_or_path=tmp_path / name, precision="bf16")
+            assert not is_new(model_name_or_path=tmp_path / name, precision=None)
+
+
+def test_errors(package, model, tiny_bert, tmp_path):
+    with pytest.raises(package.BadInputError, match="did you mean --precision"):
+        package.compile(tiny_bert, tmp_path / "a.pef", precison="bf16")
+    with pytest.raises(package.BadInputError, match="cannot open artifact"):
+        package.load(tmp_path / "a.pef")
+    with pytest.raises(package.BadInputError, match="training=True"):
+        package.Trainer(model)

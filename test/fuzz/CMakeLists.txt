@@ -1,0 +1,10 @@
+option(KILN_LIBFUZZER "Drive kiln-fuzz with libFuzzer, not with seeded mutations" OFF)
+
+add_executable(kiln-fuzz Targets.cpp)
+target_link_libraries(kiln-fuzz PRIVATE KilnTasks KilnDecisions)
+if(KILN_LIBFUZZER)
+  target_link_options(kiln-fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(kiln-fuzz PRIVATE Mutator.cpp)
+  target_compile_options(kiln-fuzz PRIVATE -O0)
+endif()

@@ -1,0 +1,199 @@
+// A fuzz target for each of Kiln's own parsers; KILN_FUZZ_TARGET chooses one. Whatever the bytes, a
+// parser must give a result that its users can use, or throw a BadInput. seeds.py writes inputs.
+#include "compiler/decisions/DecisionFile.h"
+#include "runtime/base/Base64.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/MemoryFile.h"
+#include "runtime/checkpoint/SafetensorsFile.h"
+#include "runtime/checkpoint/TorchFile.h"
+#include "runtime/data/LabelledTexts.h"
+#include "runtime/data/Questions.h"
+#include "runtime/data/RowSource.h"
+#include "runtime/data/TaggedSentences.h"
+#include "runtime/data/Texts.h"
+#include "runtime/pef/Artifact.h"
+#include "runtime/pef/Checksum.h"
+#include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/Format.h"
+#include "runtime/tasks/Examples.h"
+#include "runtime/tasks/Forward.h"
+#include "runtime/text/CtcVocabulary.h"
+#include "runtime/text/Utf8.h"
+
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+namespace kiln {
+namespace {
+
+void tolerateBadInput(const std::function<void()> &work) {
+  try {
+    work();
+  } catch (const Error &error) {
+    if (error.status() != ExitStatus::BadInput)
+      throw;
+  }
+}
+
+void require(bool holds, const char *property) {
+  if (!holds)
+    throw std::logic_error(property);
+}
+
+/// The input is a header and a program. The checksum is mended and the segments are zeros, so that
+/// a change reaches the verifier and what relies on it.
+void fuzzArtifact(std::string_view input) {
+  std::string bytes(input);
+  pef::Header header{};
+  if (bytes.size() >= sizeof header) {
+    std::memcpy(&header, bytes.data(), sizeof header);
+    header.programBytes = bytes.size() - sizeof header;
+    header.programChecksum = pef::checksum(std::as_bytes(std::span(bytes)).subspan(sizeof header));
+    std::memcpy(bytes.data(), &header, sizeof header);
+  }
+  MemoryFile file(bytes);
+  if (header.fileBytes > bytes.size() && header.fileBytes < 1 << 20)
+    std::filesystem::resize_file(file.path(), header.fileBytes);
+  Artifact artifact(file.path());
+  const pef::ProgramT &program = artifact.program();
+  compileCommand(program);
+  streamCount(program, 2);
+  longestSequence(*program.model);
+  tolerateBadInput([&] { Feed(program, "forward").check({.ids = {0, 1}}); });
+  tolerateBadInput([&] { LabelledFeed(program, "accumulate").check({{.ids = {0, 1}}, {0, 1}}); });
+  tolerateBadInput([&] { artifact.weights(1); });
+  artifact.code();
+}
+
+void readAll(std::span<const Tensor> tensors) {
+  for (const Tensor &tensor : tensors) {
+    require(pef::elementCount(tensor.shape) == tensor.elementCount(), "a tensor fills its shape");
+    tensor.toVector<float>();
+    tolerateBadInput([&] { tensor.toVector<int32_t>(); });
+  }
+}
+
+void fuzzSafetensors(std::string_view input) {
+  MemoryFile file(input);
+  readAll(SafetensorsFile(file.path(), "input").tensors());
+}
+
+void fuzzPickle(std::string_view input) {
+  MemoryFile file(input);
+  readAll(TorchFile(file.path()).tensors());
+}
+
+void fuzzDecisions(std::string_view input) {
+  const std::vector<std::string> paths = {"bert.encoder.layer.11.output.dense", "qa_outputs", ""};
+  for (const DecisionRule &rule : DecisionFile::parse(input, "input").rules)
+    if (!rule.match.covers(paths.front()))
+      rule.match.nearestCovering(paths);
+}
+
+/// The input is files, each as "@@NAME@@CONTENTS". The one named "text" is tokenised.
+void fuzzTokenizer(std::string_view input) {
+  auto take = [&] {
+    input.remove_prefix(std::min<size_t>(2, input.size()));
+    std::string_view part = input.substr(0, input.find("@@"));
+    input.remove_prefix(part.size());
+    return std::string(part);
+  };
+  std::map<std::string, std::string, std::less<>> named;
+  while (!input.empty()) {
+    std::string name = take();
+    named[name] = take();
+  }
+  std::vector<TokenizerFile> files = collectTokenizerFiles([&](std::string_view name) {
+    auto found = named.find(name);
+    return found == named.end() ? std::nullopt : std::optional(found->second);
+  });
+  tolerateBadInput([&] { CtcVocabulary(files, "input").decode(std::array{0, 1, 1, 2, 1 << 20}); });
+
+  Tokenizer tokenizer(files, "input");
+  std::string text = toValidUtf8(named["text"]);
+  std::vector<Token> tokens = tokenizer.tokenize(text);
+  std::vector<int32_t> ids;
+  size_t length = countCodePoints(text);
+  for (const Token &token : tokenizer.encode(tokens, tokens).tokens) {
+    require(token.begin <= token.end && token.end <= length, "offsets lie within the text");
+    require(token.id >= 0, "ids are not negative");
+    ids.push_back(token.id);
+  }
+  tokenizer.decode(ids);
+  tokenizer.tokenizeWords(std::array{text});
+}
+
+/// A path with a name of our choice, since readers go by the extension.
+class NamedFile {
+public:
+  NamedFile(std::string_view extension, std::string_view bytes)
+      : path(std::filesystem::temp_directory_path() /
+             fmt::format("kiln-fuzz-{}{}", ::getpid(), extension)),
+        file(bytes) {
+    std::filesystem::remove(path);
+    std::filesystem::create_symlink(file.path(), path);
+  }
+  NamedFile(const NamedFile &) = delete;
+  NamedFile &operator=(const NamedFile &) = delete;
+  ~NamedFile() { ::unlink(path.c_str()); }
+
+  const std::filesystem::path path;
+
+private:
+  MemoryFile file;
+};
+
+/// The first byte chooses the extension.
+void fuzzTables(std::string_view input) {
+  constexpr std::array extensions{".csv", ".tsv", ".json", ".jsonl", ".conll", ".txt"};
+  if (input.empty())
+    return;
+  NamedFile file(extensions[static_cast<unsigned char>(input[0]) % extensions.size()],
+                 input.substr(1));
+  DataSource source{file.path};
+  BadExamples bad(/*skip=*/true);
+  tolerateBadInput([&] {
+    for (const LabelledText &example : readLabelledTexts(source, {}, /*labelled=*/true, bad))
+      require(isValidUtf8(example.text), "a text is UTF-8");
+  });
+  tolerateBadInput([&] {
+    for (const TaggedSentence &one : readTaggedSentences(source, {}, /*labelled=*/true, bad))
+      require(!one.words.empty() && one.words.size() == one.tags.size(), "each word has a tag");
+  });
+  tolerateBadInput(
+      [&] { readQuestions(source, GoldAnswers::PossiblyNone, bad, AnswerOffsets::Checked); });
+  tolerateBadInput([&] { readTexts(source, bad); });
+  std::unique_ptr<RowSource> rows = RowSource::open(file.path, {InputKind::Texts});
+  while (std::optional<InputRow> row = rows->next(/*wait=*/true))
+    require(!row->error.empty() || !row->fields.dump().empty(), "a good row can be echoed");
+}
+
+void fuzzBase64(std::string_view input) {
+  decodeBase64(input);
+  require(decodeBase64(encodeBase64(std::as_bytes(std::span(input)))) == input,
+          "decoding undoes encoding");
+}
+
+using Target = void (*)(std::string_view);
+
+Target chosenTarget() {
+  const std::map<std::string, Target> targets = {
+      {"artifact", fuzzArtifact},   {"safetensors", fuzzSafetensors}, {"pickle", fuzzPickle},
+      {"decisions", fuzzDecisions}, {"tokenizer", fuzzTokenizer},     {"tables", fuzzTables},
+      {"base64", fuzzBase64}};
+  const char *name = std::getenv("KILN_FUZZ_TARGET");
+  if (!name || !targets.contains(name))
+    throw failure("KILN_FUZZ_TARGET must name a target of " __FILE__);
+  return targets.at(name);
+}
+
+} // namespace
+} // namespace kiln
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+  static const kiln::Target target = kiln::chosenTarget();
+  kiln::tolerateBadInput([&] { target({reinterpret_cast<const char *>(data), size}); });
+  return 0;
+}

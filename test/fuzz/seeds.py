@@ -1,0 +1,138 @@
+"""seeds.py FOLDER: writes small good inputs for each target of Targets.cpp, a folder for each."""
+
+import io
+import json
+import struct
+import sys
+import tarfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+TEXT = "Ada's  café, <mask> [MASK] 中文 ½ ｶﾞ wrote it\r\n😀 in 1843."
+
+
+def artifact():
+    with tarfile.open(ROOT / "test/compatibility/format1.tar.gz") as archive:
+        for name in ["inference.pef", "training.pef"]:
+            data = archive.extractfile(name).read()
+            yield data[: 32 + struct.unpack_from("<I", data, 12)[0]]
+
+
+def tensors():
+    import torch
+
+    table = torch.arange(12.0).reshape(3, 4)
+    return {"a": table, "b": table.t(), "c": table[1].half(), "d": torch.tensor(7)}
+
+
+def safetensors():
+    from safetensors.torch import save
+
+    yield save({name: tensor.contiguous() for name, tensor in tensors().items()}, {"format": "pt"})
+
+
+def pickle():
+    import torch
+
+    for zipped in [True, False]:
+        for protocol in [2, 4]:
+            file = io.BytesIO()
+            state = {**tensors(), **torch.nn.Linear(2, 1, dtype=torch.bfloat16).state_dict()}
+            torch.save(state, file, pickle_protocol=protocol, _use_new_zipfile_serialization=zipped)
+            yield file.getvalue()
+
+
+def decisions():
+    for path in sorted((ROOT / "human_decisions/compiler_configs").glob("*.json")):
+        yield path.read_bytes()
+
+
+def sentencepiece_model():
+    import sentencepiece
+
+    model = io.BytesIO()
+    sentencepiece.SentencePieceTrainer.train(
+        sentence_iterator=iter([TEXT] * 3),
+        model_writer=model,
+        vocab_size=50,
+        hard_vocab_limit=False,
+        # The default rules take 240 kB.
+        normalization_rule_tsv=Path(__file__).with_name("normalization.tsv"),
+        num_threads=1,
+        minloglevel=2,
+    )
+    return model.getvalue()
+
+
+def tokenizer():
+    import tokenizers
+    from tokenizers.processors import RobertaProcessing
+
+    def pack(name, files):
+        config = json.dumps({"tokenizer_class": name, "model_max_length": 64})
+        files = {"tokenizer_config.json": config, "text": TEXT, **files}
+        parts = [part for file in files.items() for part in file]
+        return b"".join(b"@@" + (p if isinstance(p, bytes) else p.encode()) for p in parts)
+
+    vocabulary = ROOT / "examples/tiny-bert/vocab.txt"
+    yield pack("BertTokenizer", {"vocab.txt": vocabulary.read_text(), "added_tokens.json": "{}"})
+    pieces = tokenizers.BertWordPieceTokenizer(str(vocabulary))
+    yield pack("PreTrainedTokenizerFast", {"tokenizer.json": pieces.to_str()})
+
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    pairs = tokenizers.ByteLevelBPETokenizer()
+    pairs.train_from_iterator([TEXT], 280, 1, False, specials)
+    pairs.post_processor = RobertaProcessing(("</s>", 2), ("<s>", 0))
+    yield pack("PreTrainedTokenizerFast", {"tokenizer.json": pairs.to_str()})
+    model = json.loads(pairs.to_str())["model"]
+    merges = "".join(f"{left} {right}\n" for left, right in model["merges"])
+    yield pack("RobertaTokenizer", {"vocab.json": json.dumps(model["vocab"]), "merges.txt": merges})
+    yield pack("Wav2Vec2CTCTokenizer", {"vocab.json": '{"<pad>": 0, "|": 1, "A": 2, "<unk>": 3}'})
+
+    yield pack("XLMRobertaTokenizer", {"sentencepiece.bpe.model": sentencepiece_model()})
+    scored = [(piece, -1.0 - i) for i, piece in enumerate([*specials, "▁", "▁it", *"Adawrote"])]
+    unigram = tokenizers.SentencePieceUnigramTokenizer(scored)
+    description = json.loads(unigram.to_str())
+    description["model"]["unk_id"] = 3
+    yield pack("XLMRobertaTokenizer", {"tokenizer.json": json.dumps(description)})
+
+
+def tables():
+    csv, tsv, document, lines, conll, text = (bytes([kind]) for kind in range(6))
+    answers = {"text": ["Ada"], "answer_start": [0]}
+    row = {"id": 1, "question": "Who?", "context": "Ada did.", "answers": answers}
+    row |= {"text": TEXT, "label": [1, 0], "tokens": ["a", "b"], "ner_tags": ["O", "B-X"]}
+    nested = {"id": "a", "question": "Who?", "answers": [{"text": "Ada", "answer_start": 0}]}
+    squad = {"data": [{"paragraphs": [{"context": "Ada did.", "qas": [nested]}]}]}
+    yield csv + b'\xef\xbb\xbfid,text,label\r\n1,"a ""b"",\nc",pos\r\n2,d,"[1, 2]"\r\n'
+    yield csv + "A title\n\nsentence1;sentence2;label\ncafé;b;4,75\n".encode("utf-16")
+    yield tsv + b'it is "so\t1\nand so\t0\n'
+    yield document + json.dumps(squad).encode()
+    yield document + json.dumps([row, row]).encode()
+    yield lines + f"{json.dumps(row)}\n\n{json.dumps(row | {'id': 2})}\n".encode()
+    yield conll + b"-DOCSTART- -X- O\n\nAda\tB-PER\nwrote\tO\n\nit O\n"
+    yield text + TEXT.encode()
+
+
+def base64():
+    yield b"S2lsbg==\r\n"
+
+
+TARGETS = {
+    make.__name__: make
+    for make in [artifact, safetensors, pickle, decisions, tokenizer, tables, base64]
+}
+
+
+def write_seeds(target, folder):
+    folder.mkdir(parents=True, exist_ok=True)
+    paths = []
+    for number, seed in enumerate(TARGETS[target]()):
+        paths.append(folder / f"seed-{number}")
+        paths[-1].write_bytes(seed)
+    return paths
+
+
+if __name__ == "__main__":
+    for name in TARGETS:
+        write_seeds(name, Path(sys.argv[1], name))
