@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 
 from benchmark import machine, report, workloads
-from benchmark.bench import Bench, BenchError
+from benchmark.bench import Bench, BenchError, say
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -19,11 +19,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(names))
     parser.add_argument("--quick", action="store_true", help="one round on less work")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: 3, and 2 in lm-large")
+    parser.add_argument("--no-script", action="store_true", help="leave out the scripts as written")
     parser.add_argument(
-        "--no-script", action="store_true", help="leave out the training scripts as written"
-    )
-    parser.add_argument(
-        "--precision", choices=["fp32", "bf16"], help="default: each that the processor computes"
+        "--precision",
+        choices=["fp32", "bf16", "int8"],
+        help="default: each that the processor computes",
     )
     parser.add_argument(
         "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
@@ -49,7 +49,8 @@ def main() -> int:
     description = machine.describe(programs)
     peaks = description["peak_gflops"]
     print(report.format_machine(description), flush=True)
-    precisions = [arguments.precision] if arguments.precision else list(peaks) or ["fp32"]
+    computed = ["fp32", *({"bf16"} & peaks.keys()), "int8"]
+    precisions = [arguments.precision] if arguments.precision else computed
 
     rounds = arguments.rounds or (1 if arguments.quick else None)
 
@@ -67,6 +68,9 @@ def main() -> int:
             )
             for name in arguments.workloads:
                 module = importlib.import_module(f"benchmark.workloads.{name.replace('-', '_')}")
+                if precision not in getattr(module, "PRECISIONS", ("fp32", "bf16")):
+                    say(f"{name} has no {precision} form")
+                    continue
                 for table in module.run(bench):
                     tables.append(table)
                     print(report.format_table(table), flush=True)

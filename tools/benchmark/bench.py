@@ -53,6 +53,8 @@ def hub_model(name: str) -> Path:
 
     files = ["config.json", "tokenizer*.json", "vocab.txt", "model.safetensors"]
     files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+    files += ["preprocessor_config.json", "generation_config.json", "vocab.json", "merges.txt"]
+    files += ["special_tokens_map.json", "added_tokens.json", "normalizer.json"]
     try:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except OSError as error:
@@ -75,7 +77,7 @@ class Bench:
     quick: bool
     # From --rounds or --quick.
     chosen_rounds: int | None
-    # Whether the training workloads also time the script as written, which is the slowest part.
+    # Whether to time the script as written too, which in training is the slowest part.
     times_script: bool
 
     @property

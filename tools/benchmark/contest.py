@@ -5,7 +5,9 @@ import importlib
 import inspect
 import json
 import math
+import os
 import pkgutil
+import shutil
 import sys
 import time
 from contextlib import closing
@@ -19,10 +21,11 @@ from benchmark.report import Entry
 from benchmark.server import Server
 
 EAGER = "torch_eager"
+EXPORT = (sys.executable, "-m", "benchmark.export")
 
 # How far a score may lie from the oracle's, and the share of answers that may differ all the same,
 # since rounding can reorder spans that nearly tie.
-AGREEMENT = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05)}
+AGREEMENT = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05), "int8": (0.4, 0.25)}
 
 # The answer stands in the opening alone, so that no two spans tie.
 OPENING = "The potter lit the kiln at dawn and fed it with pine until the bricks began to glow. "
@@ -41,6 +44,8 @@ class Contest:
         self.bench = bench
         self.model = hub_model(self.MODEL)
         self.artifact = bench.compile(self.model, "--inference")
+        # For a peer whose int8 needs calibration. Kiln gets none.
+        self.calibration: list[Request] = []
         # Cached files hold for one model, one processor and one set of versions.
         self.key = (str(self.model), machine.processor(), *map(machine.version, machine.PACKAGES))
         self.modules = {
@@ -53,23 +58,36 @@ class Contest:
         return {
             peer: Entry(module.NAME, "peer")
             for peer, module in self.modules.items()
-            if self.bench.precision in module.PRECISIONS and (compiling or peer != "torch_compile")
+            if self.bench.precision in module.PRECISIONS
+            and (compiling or peer != "torch_compile")
+            and peers.read_config(self.model)["model_type"] not in getattr(module, "LACKS", ())
         }
 
     def command(self, contestant: str, streams: int = 1, precision: str = "") -> list[object]:
         """Serves lines with "kiln" or with a peer, whose cores are divided among `streams`."""
         if contestant == "kiln":
             return self.bench.kiln("run", "-p", self.artifact, "--input", "-")
-        exporter = self.modules[contestant].EXPORT
-
-        def export(folder: Path) -> None:
-            if exporter:
-                execute([sys.executable, "-m", "benchmark.export", exporter, self.model, folder])
-
-        key = (self.key, inspect.getsource(self.modules[exporter])) if exporter else self.key
-        folder = cached(exporter or contestant, key, export)
-        setup = (precision or self.bench.precision, streams, machine.cores() // streams)
+        precision = precision or self.bench.precision
+        folder = self.export(contestant)
+        if precision == "int8" and hasattr(self.modules[contestant], "quantize"):
+            folder = self.quantize(contestant, folder)
+        setup = (precision, streams, machine.cores() // streams)
         return [sys.executable, "-m", self.SERVE, contestant, self.model, folder, *setup]
+
+    def export(self, peer: str) -> Path:
+        if not (exporter := self.modules[peer].EXPORT):
+            return cached(peer, self.key, lambda _: None)
+        key = (self.key, inspect.getsource(self.modules[exporter].export))
+        return cached(exporter, key, lambda to: execute([*EXPORT, exporter, self.model, to]))
+
+    def quantize(self, peer: str, exported: Path) -> Path:
+        def fill(folder: Path) -> None:
+            shutil.copytree(exported, folder, dirs_exist_ok=True, copy_function=os.link)
+            (folder / "requests.json").write_text(json.dumps(self.calibration))
+            execute([*EXPORT, peer, self.model, folder, folder / "requests.json"])
+
+        source = inspect.getsource(self.modules[peer].quantize)
+        return cached(f"{peer}-int8", (str(exported), source, self.calibration), fill)
 
     def oracle(self, requests: list[Request]) -> list[Answer]:
         """PyTorch's answers in fp32, with each window run alone."""

@@ -8,12 +8,14 @@ from typing import NamedTuple
 from benchmark import machine
 from benchmark.answering import Request
 from benchmark.bench import say
-from benchmark.contest import Contest
+from benchmark.contest import EAGER, Contest
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
 # How many peers run in the first full round, and in each later one: the best so far.
 FINALISTS = (3, 2)
+CALIBRATION_REQUESTS = 64
+SHORT_JOB_SECONDS = 5
 
 # One pass over all the requests, which returns requests per second.
 Pass = Callable[[], float]
@@ -34,6 +36,7 @@ class Race:
         self.bench, self.contest, self.screening = contest.bench, contest, screening
         self.requests, self.flops = requests, flops
         self.expected = contest.oracle(requests)
+        contest.calibration = requests[:: max(len(requests) // CALIBRATION_REQUESTS, 1)]
         self.everything = list(range(len(requests)))
         # Requests of like length, so that their batches hold as little padding as a full pass's.
         count = min(screening.requests_per_core * machine.cores(), len(requests))
@@ -70,12 +73,30 @@ class Race:
     def kiln(self) -> float:
         lines = self.bench.scratch / "requests.jsonl"
         lines.write_text("".join(json.dumps(request) + "\n" for request in self.requests))
+        # A short job is timed on its second run, as the peers are warm too. A virtual machine may
+        # take longer to get idle memory back from its host than such a job takes.
         answers, seconds = self.contest.kiln_job(lines)
+        if seconds < SHORT_JOB_SECONDS:
+            answers, seconds = self.contest.kiln_job(lines)
         self.contest.compare(answers, self.expected)
         return len(self.requests) / seconds
 
-    def run(self, workload: str, unit: str, targets: tuple[float, float], script: Entry) -> Table:
-        """`unit` is what a request is, in the plural. `script` is the entry as written."""
+    def as_written(self, name: str, batch_size: int) -> list[Entry]:
+        """One pass of the usual script, which has no int8."""
+        if self.bench.precision == "int8" or not self.bench.times_script:
+            return []
+        script = Entry(name, "as written", f"batches of {batch_size}")
+        options = {"batch_size": batch_size, "as_written": True}
+        with script.attempt(), closing(Server(self.contest.command(EAGER))) as server:
+            self.seconds(server, self.everything[:2], **options)
+            seconds = self.seconds(server, self.everything, **options)
+            script.rounds.append(len(self.requests) / seconds)
+        return [script]
+
+    def run(
+        self, workload: str, unit: str, targets: tuple[float, float], script: list[Entry]
+    ) -> Table:
+        """`unit` is what a request is, in the plural. `script` has the entry as written, if any."""
         with ExitStack() as stack:
             entries = self.contest.peers(compiling=not self.bench.quick)
             passes: dict[str, Pass] = {}
@@ -93,7 +114,7 @@ class Race:
                     with entries[name].attempt():
                         entries[name].rounds.append(passes[name]())
 
-        lines = [*entries.values(), script]
+        lines = [*entries.values(), *script]
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
         table.add_rates(sum(self.flops) / len(self.flops), self.bench.peak_gflops)
         table.notes.append(

@@ -17,39 +17,52 @@ import numpy as np
 
 from benchmark import answering
 from benchmark.answering import Answer, Request
-from benchmark.peers import Forward, Logits, Setup
+from benchmark.peers import Array, Forward, Inputs, Setup
+
+
+def pad(windows: list[Any], least_width: int = 0) -> Inputs:
+    ids = np.zeros((len(windows), max(least_width, *map(len, windows))), np.int64)
+    mask = np.zeros_like(ids)
+    for row, window in enumerate(windows):
+        ids[row, : len(window)] = window.ids
+        mask[row, : len(window)] = 1
+    return {"input_ids": ids, "attention_mask": mask}
+
+
+class Streams:
+    """Cuts work into batches, and spreads those over the streams."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.spread = ThreadPoolExecutor(setup.streams).map if setup.streams > 1 else map
+
+    def run(self, work: Callable[[list[Any]], Any], items: list[Any], size: int) -> list[Any]:
+        batches = [items[i : i + size] for i in range(0, len(items), size)]
+        return [result for results in self.spread(work, batches) for result in results]
 
 
 class Batcher:
-    """Pads encodings into batches, and spreads those over the streams."""
+    """Runs encodings in padded batches."""
 
     def __init__(self, forward: Forward, setup: Setup) -> None:
-        self.forward = forward
-        self.streams = ThreadPoolExecutor(setup.streams) if setup.streams > 1 else None
+        self.forward, self.streams = forward, Streams(setup)
 
-    def run_batch(self, windows: list[Any], least_width: int) -> Logits:
-        ids = np.zeros((len(windows), max(least_width, *map(len, windows))), np.int64)
-        mask = np.zeros_like(ids)
-        for row, window in enumerate(windows):
-            ids[row, : len(window)] = window.ids
-            mask[row, : len(window)] = 1
-        return self.forward(ids, mask)
+    def run_batch(self, windows: list[Any], least_width: int) -> Array:
+        """Start and end logits come side by side."""
+        outputs = self.forward(pad(windows, least_width))
+        return np.stack(outputs, -1) if len(outputs) > 1 else outputs[0]
 
-    def run(self, encodings: list[Any], batch_size: int, padded_to: int = 0) -> list[Logits]:
+    def run(self, encodings: list[Any], batch_size: int, padded_to: int = 0) -> list[Array]:
         """Each encoding's output. With `padded_to`, the batches follow the order of the input."""
         # Longest first: little padding, and the streams finish together.
         order = encodings if padded_to else sorted(encodings, key=len, reverse=True)
-        batches = [order[i : i + batch_size] for i in range(0, len(order), batch_size)]
-        spread = self.streams.map if self.streams else map
-        results = spread(lambda batch: self.run_batch(batch, padded_to), batches)
-        rows = (row for result in results for row in result)
+        rows = self.streams.run(lambda batch: self.run_batch(batch, padded_to), order, batch_size)
         outputs = {id(encoding): row for encoding, row in zip(order, rows, strict=True)}
         return [outputs[id(encoding)] for encoding in encodings]
 
 
 class Pipeline:
-    def __init__(self, forward: Forward, setup: Setup) -> None:
-        self.batcher = Batcher(forward, setup)
+    def __init__(self, peer: Any, setup: Setup) -> None:
+        self.batcher = Batcher(peer.load(setup), setup)
         self.tokenizer = answering.load_tokenizer(setup.model)
 
     def answer(
@@ -64,13 +77,14 @@ class Pipeline:
         ]
 
 
-def serve(make_pipeline: Callable[[Forward, Setup], Any]) -> None:
+def serve(make_pipeline: Callable[[Any, Setup], Any]) -> None:
+    """`make_pipeline` takes the peer's module."""
     peer, model, export, precision, streams, threads = sys.argv[1:]
     # What the libraries print must not pass for an answer.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     setup = Setup(Path(model), Path(export), precision, int(streams), int(threads))
-    pipeline = make_pipeline(importlib.import_module(f"benchmark.peers.{peer}").load(setup), setup)
+    pipeline = make_pipeline(importlib.import_module(f"benchmark.peers.{peer}"), setup)
     for line in sys.stdin:
         job = json.loads(line)
         reply = pipeline.answer(**job) if "requests" in job else pipeline.answer([job])[0]

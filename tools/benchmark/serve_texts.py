@@ -1,7 +1,6 @@
 """A peer's process for a model that classifies or embeds texts. See serve.py."""
 
 import functools
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
 from benchmark.answering import Answer, Request
-from benchmark.peers import Forward, Logits, Setup
+from benchmark.peers import Array, Setup, read_config
 from benchmark.serve import Batcher, serve
 
 # The least of the two models' limits, which no text of their data sets comes near.
@@ -26,9 +25,17 @@ def load_tokenizer(model: Path) -> Any:
     return tokenizer
 
 
+def name_classes(logits: Array, config: Any) -> list[Answer]:
+    scores = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
+    return [
+        {"label": config["id2label"][str(best)], "score": float(score)}
+        for best, score in zip(logits.argmax(1), scores, strict=True)
+    ]
+
+
 class TextPipeline:
-    def __init__(self, forward: Forward, setup: Setup) -> None:
-        self.setup, self.batcher = setup, Batcher(forward, setup)
+    def __init__(self, peer: Any, setup: Setup) -> None:
+        self.setup, self.batcher = setup, Batcher(peer.load(setup), setup)
         self.tokenizer = load_tokenizer(setup.model)
 
 
@@ -47,12 +54,7 @@ class Classifier(TextPipeline):
         if as_written:
             return list(self.script(texts, batch_size=batch_size))
         logits = np.stack(self.batcher.run(self.tokenizer.encode_batch(texts), batch_size))
-        scores = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
-        names = json.loads((self.setup.model / "config.json").read_text())["id2label"]
-        return [
-            {"label": names[str(best)], "score": float(score)}
-            for best, score in zip(logits.argmax(1), scores, strict=True)
-        ]
+        return name_classes(logits, read_config(self.setup.model))
 
 
 class Embedder(TextPipeline):
@@ -63,11 +65,11 @@ class Embedder(TextPipeline):
         model = SentenceTransformer(str(self.setup.model), device="cpu")
         return model.bfloat16() if self.setup.precision == "bf16" else model
 
-    def embed(self, texts: list[str], batch_size: int) -> Logits:
+    def embed(self, texts: list[str], batch_size: int) -> Array:
         encodings = self.tokenizer.encode_batch(texts)
         states = zip(self.batcher.run(encodings, batch_size), encodings, strict=True)
         sums = np.stack([rows[: len(encoding)].sum(0) for rows, encoding in states])
-        vectors: Logits = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+        vectors: Array = sums / np.linalg.norm(sums, axis=1, keepdims=True)
         return vectors
 
     def answer(self, requests: list[Request], batch_size: int = 1, as_written: bool = False) -> str:
@@ -79,8 +81,8 @@ class Embedder(TextPipeline):
         return str(path)
 
 
-def pipeline_for(forward: Forward, setup: Setup) -> TextPipeline:
-    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(forward, setup)
+def pipeline_for(peer: Any, setup: Setup) -> TextPipeline:
+    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(peer, setup)
 
 
 if __name__ == "__main__":

@@ -1,22 +1,26 @@
-"""CTranslate2, which runs the encoder. The head is a line of NumPy."""
+"""CTranslate2. Of a model of text it runs the encoder, and the head is a line of NumPy."""
 
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from benchmark.peers import Forward, Logits, Setup, Tokens, load_checkpoint
+from benchmark.peers import Array, Forward, Inputs, Setup, Transcribe, load_checkpoint, read_config
 
 NAME = "CTranslate2"
-PRECISIONS = ("fp32",)
+PRECISIONS = ("fp32", "int8")
 EXPORT = "ctranslate"
+LACKS = ("vit",)
 
 
 def export(model: Path, folder: Path) -> None:
     from ctranslate2.converters import TransformersConverter
 
     TransformersConverter(str(model)).convert(str(folder / "encoder"))
+    if read_config(model)["model_type"] in ("wav2vec2", "whisper"):
+        return
     whole = load_checkpoint(model).requires_grad_(False)
     head = {name: tensor for name, tensor in whole.named_parameters() if name.count(".") == 1}
     np.savez(folder / "head.npz", **head)
@@ -26,30 +30,60 @@ def export(model: Path, folder: Path) -> None:
     config.write_text(json.dumps(json.loads(config.read_text()) | epsilon))
 
 
-def load(setup: Setup) -> Forward:
+def start() -> Any:
     # Its converters import these where they are installed, which a deployment would not pay for.
-    sys.modules.update(torch=None, transformers=None)  # type: ignore[call-overload]
+    for name in {"torch", "transformers"} - sys.modules.keys():
+        sys.modules[name] = None  # type: ignore[assignment]
     import ctranslate2
 
-    encoder = ctranslate2.Encoder(
+    return ctranslate2
+
+
+def open_as(kind: Any, setup: Setup) -> Any:
+    return kind(
         str(setup.export / "encoder"),
-        compute_type="float32",
+        compute_type={"fp32": "float32", "int8": "int8"}[setup.precision],
         inter_threads=setup.streams,
         intra_threads=setup.threads_per_stream,
     )
+
+
+def transcriber(setup: Setup) -> Transcribe:
+    library = start()
+    whisper = open_as(library.models.Whisper, setup)
+
+    def transcribe(features: Array) -> list[list[int]]:
+        heard = whisper.encode(library.StorageView.from_array(features))
+        prompts = [
+            ["<|startoftranscript|>", ranked[0][0], "<|transcribe|>", "<|notimestamps|>"]
+            for ranked in whisper.detect_language(heard)
+        ]
+        return [result.sequences_ids[0] for result in whisper.generate(heard, prompts, beam_size=1)]
+
+    return transcribe
+
+
+def load(setup: Setup) -> Forward:
+    library = start()
+    if read_config(setup.model)["model_type"] == "wav2vec2":
+        model, view = open_as(library.models.Wav2Vec2, setup), library.StorageView.from_array
+        return lambda inputs: [np.array(model.encode(view(inputs["input_values"][:, None])))]
+
+    encoder = open_as(library.Encoder, setup)
     head = dict(np.load(setup.export / "head.npz"))
 
-    def linear(name: str, rows: Logits) -> Logits:
+    def linear(name: str, rows: Array) -> Array:
         # einsum stays on this thread; a matmul would wake BLAS threads that then spin.
-        result: Logits = np.einsum("...h,oh->...o", rows, head[f"{name}.weight"])
+        result: Array = np.einsum("...h,oh->...o", rows, head[f"{name}.weight"])
         result += head[f"{name}.bias"]
         return result
 
-    def forward(ids: Tokens, mask: Tokens) -> Logits:
-        rows = [row[:length].tolist() for row, length in zip(ids, mask.sum(1), strict=True)]
-        states: Logits = np.array(encoder.forward_batch(rows).last_hidden_state)
+    def forward(inputs: Inputs) -> list[Array]:
+        ids, lengths = inputs["input_ids"], inputs["attention_mask"].sum(1)
+        rows = [row[:length].tolist() for row, length in zip(ids, lengths, strict=True)]
+        states = np.array(encoder.forward_batch(rows).last_hidden_state)
         if "classifier.weight" in head:
-            return linear("classifier", linear("pre_classifier", states[:, 0]).clip(min=0))
-        return linear("qa_outputs", states) if head else states
+            return [linear("classifier", linear("pre_classifier", states[:, 0]).clip(min=0))]
+        return [linear("qa_outputs", states) if head else states]
 
     return forward

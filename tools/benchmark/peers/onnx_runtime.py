@@ -1,41 +1,54 @@
-"""ONNX Runtime, on a graph that it optimised beforehand."""
+"""ONNX Runtime, on graphs that it optimised beforehand."""
 
 from pathlib import Path
 
-from benchmark.peers import Forward, Logits, Setup, Tokens, join_outputs, load_checkpoint
+from benchmark.peers import Forward, Inputs, Setup
 
 NAME = "ONNX Runtime"
-PRECISIONS = ("fp32",)
+PRECISIONS = ("fp32", "int8")
 EXPORT = "onnx_runtime"
 
 
-def export(model: Path, folder: Path) -> None:
-    """Writes model.onnx as PyTorch exports it, and optimised.onnx."""
+def save_optimised(source: Path, path: Path) -> None:
     import onnxruntime
-    import torch
-    from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-    ids = torch.ones(2, 16, dtype=torch.int64)
-    shape = {0: "batch", 1: "length"}
-    program = torch.onnx.export(
-        # The default attention is exported with guards against NaN, which cost time.
-        load_checkpoint(model, attn_implementation="eager"),
-        kwargs={"input_ids": ids, "attention_mask": ids.tril(12)},
-        f=folder / "model.onnx",
-        dynamic_shapes={"input_ids": shape, "attention_mask": shape},
-    )
-    # A session does not fuse attention by itself.
-    program.model, _ = optimize_for_ort(program.model)
-    program.save(folder / "fused.onnx")
     options = onnxruntime.SessionOptions()
-    options.optimized_model_filepath = str(folder / "optimised.onnx")
+    options.optimized_model_filepath = str(path)
     # Weights in a file of their own are mapped, not parsed.
     options.add_session_config_entry(
-        "session.optimized_model_external_initializers_file_name", "optimised.data"
+        "session.optimized_model_external_initializers_file_name", f"{path.stem}.data"
     )
-    onnxruntime.InferenceSession(folder / "fused.onnx", options)
-    for file in folder.glob("fused.*"):
-        file.unlink()
+    onnxruntime.InferenceSession(source, options)
+
+
+def export(model: Path, folder: Path) -> None:
+    """Writes each graph as PyTorch exports it, with its attention fused, and optimised."""
+    from onnxscript.rewriter.ort_fusions import optimize_for_ort
+
+    from benchmark.graphs import export_graph, graphs_of
+
+    for name, graph in graphs_of(model).items():
+        program = export_graph(graph, folder / f"{name}.onnx")
+        # A session does not fuse attention by itself.
+        program.model, _ = optimize_for_ort(program.model)
+        program.save(folder / f"{name}-fused.onnx")
+        save_optimised(folder / f"{name}-fused.onnx", folder / f"{name}-fp32.onnx")
+
+
+def quantize(setup: Setup, _: list[Inputs]) -> None:
+    """Weights for each output channel, and activations as they come."""
+    import onnx
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    quantize_dynamic(
+        setup.export / "model-fused.onnx",
+        setup.export / "quantized.onnx",
+        op_types_to_quantize=["MatMul", "Attention"],
+        per_channel=True,
+        weight_type=QuantType.QInt8,
+        extra_options={"DefaultTensorType": onnx.TensorProto.FLOAT},
+    )
+    save_optimised(setup.export / "quantized.onnx", setup.export / "model-int8.onnx")
 
 
 def load(setup: Setup) -> Forward:
@@ -43,9 +56,9 @@ def load(setup: Setup) -> Forward:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = setup.threads_per_stream
-    session = onnxruntime.InferenceSession(setup.export / "optimised.onnx", options)
-
-    def forward(ids: Tokens, mask: Tokens) -> Logits:
-        return join_outputs(session.run(None, {"input_ids": ids, "attention_mask": mask}))
-
-    return forward
+    if setup.graph != "model":
+        # One graph's idle threads would spin while the other works.
+        options.add_session_config_entry("session.force_spinning_stop", "1")
+    path = setup.export / f"{setup.graph}-{setup.precision}.onnx"
+    session = onnxruntime.InferenceSession(path, options)
+    return lambda inputs: list(session.run(None, inputs))

@@ -1,17 +1,29 @@
 """PyTorch with `torch.compile`: dynamic shapes, and frozen weights so that it may pack them."""
 
 import os
+from typing import Any
 
-from benchmark.peers import Forward, Setup, torch_eager
+from benchmark.peers import Forward, Setup, Transcribe, torch_eager
 
 NAME = "torch.compile"
 PRECISIONS = torch_eager.PRECISIONS
 EXPORT = None
 
 
-def load(setup: Setup) -> Forward:
+def load_model(setup: Setup) -> Any:
     os.environ["TORCHINDUCTOR_FREEZING"] = "1"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(setup.export)
-    import torch
+    return torch_eager.load_model(setup)
 
-    return torch_eager.forward_of(torch.compile(torch_eager.load_model(setup), dynamic=True))
+
+def load(setup: Setup) -> Forward:
+    model = load_model(setup)
+    model.compile(dynamic=True)
+    return torch_eager.forward_of(model)
+
+
+def transcriber(setup: Setup) -> Transcribe:
+    """The encoder is compiled, which has nearly all the arithmetic."""
+    model = load_model(setup)
+    model.model.encoder.compile(dynamic=True)
+    return torch_eager.transcriber_of(model)

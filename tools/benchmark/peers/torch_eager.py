@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmark.peers import Forward, Logits, Setup, Tokens, join_outputs, load_checkpoint
+from benchmark.peers import Array, Forward, Inputs, Setup, Transcribe, load_checkpoint
 
 NAME = "PyTorch"
 PRECISIONS = ("fp32", "bf16")
@@ -20,14 +20,32 @@ def load_model(setup: Setup) -> Any:
 def forward_of(model: Any) -> Forward:
     import torch
 
-    def forward(ids: Tokens, mask: Tokens) -> Logits:
+    def forward(inputs: Inputs) -> list[Array]:
+        tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
+        tensors = {n: t.to(model.dtype) if t.is_floating_point() else t for n, t in tensors.items()}
+        # A lone unpadded window needs no mask, and attention is faster without one.
+        if (mask := inputs.get("attention_mask")) is not None and len(mask) == 1 and mask.all():
+            tensors["attention_mask"] = None
         with torch.inference_mode():
-            # A lone unpadded window needs no mask, and attention is faster without one.
-            padding = None if len(mask) == 1 and mask.all() else torch.from_numpy(mask)
-            output = model(input_ids=torch.from_numpy(ids), attention_mask=padding)
-        return join_outputs([tensor.float().numpy() for tensor in output.values()])
+            return [tensor.float().numpy() for tensor in model(**tensors).values()]
 
     return forward
+
+
+def transcriber_of(model: Any) -> Transcribe:
+    import torch
+
+    def transcribe(features: Array) -> list[list[int]]:
+        with torch.inference_mode():
+            # Given features, `generate` would encode them twice: for the language, and the text.
+            heard = model.model.encoder(torch.from_numpy(features).to(model.dtype))
+            return list(model.generate(encoder_outputs=heard, num_beams=1).tolist())
+
+    return transcribe
+
+
+def transcriber(setup: Setup) -> Transcribe:
+    return transcriber_of(load_model(setup))
 
 
 def load(setup: Setup) -> Forward:

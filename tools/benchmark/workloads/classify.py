@@ -2,8 +2,9 @@
 
 from benchmark.bench import Bench, data_file
 from benchmark.report import Table
-from benchmark.text_race import TextContest, TextRace
+from benchmark.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 
+PRECISIONS = ("fp32", "bf16", "int8")
 TARGETS = (1.3, 1.5)
 
 
@@ -15,4 +16,11 @@ def run(bench: Bench) -> list[Table]:
     rows = data_file("sst2/dev.tsv").read_text().splitlines()[1:]
     texts = [row.partition("\t")[0] for row in rows][:: 20 if bench.quick else 1]
     race = TextRace(Sentiment(bench), texts, reads_one_row=True)
-    return [race.run("classify", "texts", TARGETS, race.as_written("The pipeline as written"))]
+    return [
+        race.run(
+            "classify",
+            "texts",
+            TARGETS,
+            race.as_written("The pipeline as written", AS_WRITTEN_BATCH),
+        )
+    ]

@@ -11,9 +11,10 @@ import numpy as np
 from benchmark.answering import Answer
 from benchmark.bench import Bench, data_file, execute
 from benchmark.report import Table
-from benchmark.text_race import TextContest, TextRace
+from benchmark.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 
-TARGETS = (1.2, 1.4)
+PRECISIONS = ("fp32", "bf16", "int8")
+TARGETS, INT8_TARGETS = (1.2, 1.4), (1.2, 1.5)
 
 
 class Sentences(TextContest):
@@ -37,4 +38,6 @@ def run(bench: Bench) -> list[Table]:
     with data_file("stsb/dev.csv").open(newline="") as file:
         texts = [text for row in csv.reader(file) for text in row[:2]][:: 20 if bench.quick else 1]
     race = TextRace(Sentences(bench), texts, reads_one_row=False)
-    return [race.run("embed", "texts", TARGETS, race.as_written("sentence-transformers"))]
+    targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
+    script = race.as_written("sentence-transformers", AS_WRITTEN_BATCH)
+    return [race.run("embed", "texts", targets, script)]

@@ -7,11 +7,13 @@ from typing import Any
 from benchmark.answering import Request, load_tokenizer, split_into_windows
 from benchmark.bench import Bench, data_file
 from benchmark.contest import EAGER, Contest
+from benchmark.flops import encoder_flops
 from benchmark.race import Race, Screening
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
-TARGETS = (1.1, 1.25)
+PRECISIONS = ("fp32", "bf16", "int8")
+TARGETS, INT8_TARGETS = (1.1, 1.25), (1.1, 1.3)
 AS_WRITTEN_BATCH = 32
 
 
@@ -37,20 +39,17 @@ def as_written(race: Race, windows: list[list[Any]]) -> float:
 def run(bench: Bench) -> list[Table]:
     requests = read_questions(400 if bench.quick else 40)
     contest = Contest(bench)
-    config = json.loads((contest.model / "config.json").read_text())
-    width, inner, layers = config["dim"], config["hidden_dim"], config["n_layers"]
     windows = split_into_windows(load_tokenizer(contest.model), requests)
-    # Four projections, two feed-forward products and attention's two, on real tokens.
-    flops = [
-        sum(layers * 2 * len(w) * width * (4 * width + 2 * inner + 2 * len(w)) for w in group)
-        for group in windows
-    ]
+    flops = [sum(encoder_flops(contest.model, len(w)) for w in group) for group in windows]
     screening = Screening(4, [1], [4]) if bench.quick else Screening(8, [1, 2, 4], [2, 8])
     race = Race(contest, requests, flops, screening)
 
-    script = Entry("PyTorch as written", "as written", "batches of 32, padded to 384")
-    with script.attempt():
-        script.estimate = as_written(race, windows)
-    table = race.run("squad", "questions", TARGETS, script)
+    scripts = []
+    if bench.precision != "int8" and bench.times_script:
+        scripts = [Entry("PyTorch as written", "as written", "batches of 32, padded to 384")]
+        with scripts[0].attempt():
+            scripts[0].estimate = as_written(race, windows)
+    targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
+    table = race.run("squad", "questions", targets, scripts)
     table.notes.append("An estimate is scaled from the screening or, as written, from one batch.")
     return [table]
