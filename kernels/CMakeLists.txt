@@ -1,16 +1,25 @@
-# The register tiles, as LLVM bitcode that the compiler inlines into the code it generates. Every
-# tile is compiled whatever the build machine can execute.
+# The register tiles, as object files that the compiler links with the code it generates. Every tile
+# is compiled whatever the build machine can execute.
 find_program(KILN_CLANG clang++ HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
-# kiln_bitcode(<output> <source> <flag>...)
-function(kiln_bitcode output source)
+# kiln_freestanding(<output> <source> <flag>...): an object file or, with -emit-llvm, bitcode.
+function(kiln_freestanding output source)
   add_custom_command(
     OUTPUT ${output}
     COMMAND ${KILN_CLANG} -std=c++20 -O2 -Wall -Wextra -Werror -ffreestanding -nostdlibinc -fPIC
             -fno-exceptions -fno-stack-protector -I${PROJECT_SOURCE_DIR} ${ARGN}
-            -emit-llvm -c ${source} -o ${output} -MD -MF ${output}.d
+            -c ${source} -o ${output} -MD -MF ${output}.d
     DEPENDS ${source}
     DEPFILE ${output}.d)
+endfunction()
+
+# kiln_embed(<file>): its bytes as the elements of a C++ array, in <file>.inc.
+function(kiln_embed file)
+  add_custom_command(
+    OUTPUT ${file}.inc
+    COMMAND ${CMAKE_COMMAND} -DINPUT=${file} -DOUTPUT=${file}.inc
+            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
+    DEPENDS ${file})
 endfunction()
 
 set(root ${KILN_GENERATED_DIR}/KilnTiles)
@@ -18,23 +27,26 @@ file(MAKE_DIRECTORY ${root}/kernels/cpu)
 add_library(KilnTiles INTERFACE)
 target_include_directories(KilnTiles SYSTEM INTERFACE ${root})
 
-# kiln_tiles(<name> <source> <flag>...): the bytes of the bitcode, as kernels/cpu/<name>.bc.inc.
-function(kiln_tiles name source)
-  set(bitcode ${root}/kernels/cpu/${name}.bc)
-  kiln_bitcode(${bitcode} ${CMAKE_CURRENT_SOURCE_DIR}/cpu/${source} ${ARGN})
-  add_custom_command(
-    OUTPUT ${bitcode}.inc
-    COMMAND ${CMAKE_COMMAND} -DINPUT=${bitcode} -DOUTPUT=${bitcode}.inc
-            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
-    DEPENDS ${bitcode})
-  target_sources(KilnTiles PRIVATE ${bitcode}.inc)
+# kiln_tiles(<name> <architecture> <flag>...): cpu/<name>.cpp as kernels/cpu/<name>.o.inc. The
+# target's property OBJECTS_<architecture> lists the object files.
+function(kiln_tiles name architecture)
+  set(object ${root}/kernels/cpu/${name}.o)
+  kiln_freestanding(${object} ${CMAKE_CURRENT_SOURCE_DIR}/cpu/${name}.cpp
+                    --target=${architecture}-unknown-linux-gnu -fvisibility=hidden
+                    -ffunction-sections -fno-asynchronous-unwind-tables -fno-ident ${ARGN})
+  kiln_embed(${object})
+  target_sources(KilnTiles PRIVATE ${object}.inc)
+  set_property(TARGET KilnTiles APPEND PROPERTY OBJECTS_${architecture} ${object})
 endfunction()
 
-set(x86 --target=x86_64-unknown-linux-gnu)
-kiln_tiles(PortableX86 Portable.cpp ${x86})
-kiln_tiles(PortableArm Portable.cpp --target=aarch64-unknown-linux-gnu)
-kiln_tiles(Avx2 Avx2.cpp ${x86} -mavx2 -mfma)
-kiln_tiles(Avx512 Avx512.cpp ${x86} -mavx512f)
-kiln_tiles(Avx512Bf16 Avx512Bf16.cpp ${x86} -mavx512bf16)
+kiln_tiles(Portable x86_64)
+kiln_tiles(Avx2 x86_64 -mavx2 -mfma)
+kiln_tiles(AvxVnni x86_64 -mavxvnni)
+kiln_tiles(Avx512 x86_64 -mavx512bw)
+kiln_tiles(Avx512Bf16 x86_64 -mavx512bf16)
+kiln_tiles(Avx512Vnni x86_64 -mavx512vnni)
+kiln_tiles(Amx x86_64 -mavx512f -mamx-bf16 -mamx-int8)
+kiln_tiles(Neon aarch64)
+kiln_tiles(NeonDot aarch64 -march=armv8-a+dotprod)
 
 add_subdirectory(cuda)

@@ -67,6 +67,10 @@ def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
+def QuantizeMatmuls : Pass<"quantize-matmuls", "::mlir::ModuleOp"> {
+  let summary = "Rewrites each matmul that is decided to be int8 as a product of bytes, and scales";
+}
+
 def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
   let summary = "Blocks each matmul for the target's caches and packs its right operand";
   let options = [Option<"transient", "transient", "bool", "false",

@@ -29,6 +29,8 @@ static void checkTrainingSettings(const DecisionRule &rule, Phase phase) {
 }
 
 DecisionFiles::DecisionFiles(CompileOptions given) : options(std::move(given)) {
+  if (!options.calibratedDecisions.empty())
+    files.push_back(DecisionFile::parse(options.calibratedDecisions, "calibration"));
   for (const std::string &path : options.decisionFiles) {
     files.push_back(DecisionFile::open(path));
     for (const DecisionRule &rule : files.back().rules)

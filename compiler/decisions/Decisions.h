@@ -8,6 +8,7 @@
 
 #include "compiler/options/CompileOptions.h"
 
+#include <map>
 #include <memory>
 #include <string_view>
 
@@ -57,6 +58,9 @@ struct CacheTile {
   bool operator==(const CacheTile &) const = default;
 };
 
+/// For some input channels of an int8 layer, the factor that moves from them to the weight.
+using Smoothing = std::map<int64_t, int64_t>;
+
 /// The ops of one kind in one module.
 struct OpSite {
   std::string path;
@@ -70,6 +74,7 @@ struct OpSite {
 struct OpDecisions {
   OpSite site;
   Decision<Precision> precision;
+  Decision<Smoothing> smoothing;
   Decision<AttentionForm> attention;
   Decision<bool> fuseQkv;
   Decision<bool> fuseEpilogue;

@@ -110,8 +110,11 @@ std::span<const Setting<OpDecisions>> opSettings() {
   using Op = OpDecisions;
   static const std::vector<Setting<Op>> table{
       settingRow("precision", &Op::precision,
-                 choiceFormat<Precision>({"fp32", "bf16", "fp16", "tf32"}, {"int8"}),
-                 precisionByFlag, {Embedding, Linear, Attention}),
+                 choiceFormat<Precision>({"fp32", "bf16", "fp16", "tf32", "int8"}), precisionByFlag,
+                 {Embedding, Linear, Attention}),
+      // Without an origin it is not recorded.
+      settingRow("smoothing", &Op::smoothing, smoothingFormat(),
+                 [](const DefaultSources &) { return Decision<Smoothing>(); }, {Linear}),
       settingRow("attention", &Op::attention, choiceFormat<AttentionForm>({"fused", "unfused"}),
                  whenOptimising(AttentionForm::Fused, AttentionForm::Unfused), {Attention}),
       settingRow("fuse_qkv", &Op::fuseQkv, switchFormat(), whenOptimising(true, false), {Linear}),

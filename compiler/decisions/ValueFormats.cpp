@@ -3,17 +3,12 @@
 
 #include "runtime/base/ByteSize.h"
 
-#include <map>
+#include <charconv>
 
 namespace kiln {
 
 /// Far above any useful tile or token budget, and small enough that their products fit 64 bits.
 constexpr int64_t maxDecidedExtent = 1 << 20;
-
-Error unsupportedValue(const LocatedJson &json, std::string_view instead) {
-  return json.error(fmt::format("this release of Kiln cannot honour \"{}\": {}; use {}", json.key,
-                                json.value.dump(), instead));
-}
 
 ValueFormat<bool> switchFormat() {
   return {&LocatedJson::boolean, [](bool value) { return Json(value); }, {{"type", "boolean"}}};
@@ -68,6 +63,38 @@ ValueFormat<CacheTile> tileFormat() {
             return json;
           },
           {{"type", "object"}, {"properties", properties}, {"additionalProperties", false}}};
+}
+
+ValueFormat<Smoothing> smoothingFormat() {
+  // Each channel is a step of generated code.
+  constexpr size_t maxChannels = 256;
+  ValueFormat<int64_t> factor = integerFormat(1, 1 << 10);
+  return {[=](const LocatedJson &json) {
+            if (!json.value.is_object() || json.children.size() > maxChannels)
+              throw json.mismatch(fmt::format(
+                  R"(an object of up to {} channels and their factors, such as {{"308": 4}})",
+                  maxChannels));
+            Smoothing smoothing;
+            for (const LocatedJson &member : json.children) {
+              uint32_t channel = 0;
+              std::from_chars(member.key.data(), member.key.data() + member.key.size(), channel);
+              if (std::to_string(channel) != member.key)
+                throw member.error(
+                    fmt::format("{} is not the number of a channel", excerptOf(member.key)));
+              smoothing[channel] = factor.read(member);
+            }
+            return smoothing;
+          },
+          [](const Smoothing &smoothing) {
+            Json json = Json::object();
+            for (auto [channel, value] : smoothing)
+              json[std::to_string(channel)] = value;
+            return json;
+          },
+          {{"type", "object"},
+           {"maxProperties", maxChannels},
+           {"propertyNames", {{"pattern", "^(0|[1-9][0-9]*)$"}}},
+           {"additionalProperties", factor.schema}}};
 }
 
 } // namespace kiln

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-struct Task {
+struct CompiledTask {
   llvm::StringRef name;
   /// The end of the class names in `transformers`. Empty where each family has its own.
   llvm::StringRef suffix;
@@ -30,7 +30,7 @@ static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = 
 };
 
 // An architecture gets the first task whose suffix it has.
-static constexpr Task tasks[] = {
+static constexpr CompiledTask tasks[] = {
     {"squad", "ForQuestionAnswering", defineQuestionAnswering},
     {"squad_v2", "ForQuestionAnswering", defineQuestionAnswering},
     {"text-classification", "ForSequenceClassification", defineTextClassifier},
@@ -52,8 +52,8 @@ static Encoder defineEncoder(const std::string &family, Config &config) {
                  llvm::join(llvm::make_first_range(families), ", "));
 }
 
-static const Task *findTask(std::optional<std::string> name, Config &config,
-                            const Encoder &encoder) {
+static const CompiledTask *findTask(std::optional<std::string> name, Config &config,
+                                    const Encoder &encoder) {
   std::string architecture = config.getArchitecture();
   // Such a folder's config may still name the head that its encoder was pretrained with.
   if (!name && isSentenceTransformer(config))
@@ -63,14 +63,14 @@ static const Task *findTask(std::optional<std::string> name, Config &config,
                    encoder.className);
   if (!encoder.soleTask.empty())
     name = encoder.soleTask;
-  for (const Task &task : tasks) {
+  for (const CompiledTask &task : tasks) {
     if (name == task.name && !task.readsText && encoder.soleTask.empty())
       throw badInput("--task_name is {}, but {} reads text", *name, encoder.className);
     if (name ? task.name == *name
              : task.readsText && architecture.ends_with(task.getSuffix(encoder)))
       return &task;
   }
-  std::string names = llvm::join(llvm::map_range(tasks, std::mem_fn(&Task::name)), ", ");
+  std::string names = llvm::join(llvm::map_range(tasks, std::mem_fn(&CompiledTask::name)), ", ");
   if (name)
     throw badInput("--task_name {} is not supported. Kiln compiles {}", *name, names);
   throw badInput("the config's architecture, '{:.80}', names no task that Kiln compiles. Give "
@@ -78,7 +78,7 @@ static const Task *findTask(std::optional<std::string> name, Config &config,
                  architecture, names);
 }
 
-static void refuseFlagsOfOtherHeads(const Head &head, const Task &task,
+static void refuseFlagsOfOtherHeads(const Head &head, const CompiledTask &task,
                                     const CompileOptions &options) {
   auto refuse = [&](bool isIdle, const char *flag, const char *owner) {
     if (isIdle)

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-struct Task;
+struct CompiledTask;
 
 class Model {
 public:
@@ -31,7 +31,7 @@ private:
   Config config;
   std::string family;
   Encoder encoder;
-  const Task *task;
+  const CompiledTask *task;
   Head head;
   Phase phase;
   int64_t maxSeqLength;

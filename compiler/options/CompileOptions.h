@@ -12,7 +12,7 @@ namespace kiln {
 
 enum class Phase { Train, Inference };
 
-enum class Precision { Fp32, Bf16, Fp16, Tf32 };
+enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
 
 /// A flag as an artifact remembers it.
 struct GivenFlag {
@@ -58,6 +58,11 @@ struct CompileOptions {
   std::optional<Precision> precision;
   /// The flag that gave `precision`: "--precision", "--bf16" or "--fp16".
   std::string precisionFlag;
+  /// --precision auto, which leaves `precision` to the compiler.
+  bool choosesPrecision = false;
+  std::optional<std::filesystem::path> calibrationFile;
+  /// What calibration decided, as the text of a decision file that comes before the user's.
+  std::string calibratedDecisions;
   std::optional<int64_t> optLevel;
   std::optional<double> ckptRatio;
   bool gradientCheckpointing = false;

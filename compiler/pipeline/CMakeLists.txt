@@ -1,3 +1,3 @@
 kiln_library(KilnCompiler KilnFrontend KilnPasses KilnCpuBackend KilnCudaBackend KilnArtifactWriter
-             KilnCheckpoint KilnText)
+             KilnCalibration KilnCheckpoint KilnText)
 kiln_use_mlir(KilnCompiler)

@@ -2,6 +2,7 @@
 #include "compiler/pipeline/Compile.h"
 
 #include "compiler/artifact/ArtifactWriter.h"
+#include "compiler/calibration/Calibrate.h"
 #include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "compiler/pipeline/SettleMesh.h"
@@ -12,6 +13,7 @@
 #include "runtime/device/Device.h"
 #include "runtime/device/Processor.h"
 #include "runtime/device/Shards.h"
+#include "runtime/tasks/Task.h"
 
 namespace kiln {
 
@@ -27,7 +29,7 @@ static std::span<const std::byte> asBytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-void compile(const CompileOptions &options) {
+static void buildArtifact(const CompileOptions &options, bool printsSummary) {
   DecisionFiles decisionFiles(options);
   std::unique_ptr<Target> target = createTarget(options);
 
@@ -74,7 +76,51 @@ void compile(const CompileOptions &options) {
     segments.weights = shards.emplace(*device, *parameters).weights();
 
   uint64_t fileBytes = writeArtifact(options.output, program, segments);
-  printSummary(options, program, fileBytes, decisions, *target);
+  if (printsSummary)
+    printSummary(options, program, fileBytes, decisions, *target);
+}
+
+/// Whether there is text to try int8 on, without a calibration file.
+static bool hasTokenizer(const CompileOptions &options) {
+  Sources sources(options);
+  Model model(sources.readConfig(), options);
+  std::unique_ptr<pef::ModelT> described = model.describe(sources.getName());
+  InputKind input = findTask(described->task).input;
+  return (input == InputKind::Questions || input == InputKind::Texts) &&
+         !sources.readTokenizer(*described).empty();
+}
+
+/// Carries out --precision auto and --calibration_file.
+static CompileOptions settlePrecision(CompileOptions options) {
+  // A mistake in these should not wait for the trials.
+  DecisionFiles checked(options);
+  std::unique_ptr<Target> target = createTarget(options);
+  bool suitsInt8 = options.phase == Phase::Inference && target->isFasterInInt8();
+  if (options.calibrationFile && !suitsInt8)
+    throw badInput("--calibration_file is for --inference on a CPU that is faster in int8");
+
+  Precision wider = target->getFastestFloat();
+  std::optional<std::string> decisions;
+  if (suitsInt8 && (options.calibrationFile || hasTokenizer(options)))
+    decisions = calibrate(options, wider, [](const CompileOptions &trial) {
+      buildArtifact(trial, /*printsSummary=*/false);
+    });
+  if (suitsInt8 && !decisions)
+    inform("int8 may be faster, but its accuracy cannot be checked without --calibration_file");
+  options.precision = decisions ? Precision::Int8 : wider;
+  options.calibratedDecisions = decisions.value_or("");
+  return options;
+}
+
+void compile(const CompileOptions &given) {
+  bool isSettled = !given.choosesPrecision && !given.calibrationFile;
+  CompileOptions options = isSettled ? given : settlePrecision(given);
+  buildArtifact(options, /*printsSummary=*/true);
+  if (options.calibrationFile) {
+    std::filesystem::path path = options.output;
+    writeFile(path.replace_extension(".int8.json"), options.calibratedDecisions);
+    fmt::print("  int8    {} holds the calibration's decisions\n", path.string());
+  }
 }
 
 } // namespace kiln

@@ -2,6 +2,7 @@
 #include "compiler/backend/cpu/Backend.h"
 #include "compiler/backend/cpu/NativeCode.h"
 #include "compiler/backend/loops/LlvmSteps.h"
+#include "compiler/pipeline/SettleInt8.h"
 #include "compiler/pipeline/Target.h"
 #include "passes/Passes.h"
 
@@ -22,14 +23,25 @@ public:
       return;
     // The target's loops and layouts around other tiles, in code that this machine can execute.
     cpu::TileSet tiles = processor.tiles;
-    tiles.bitcode = {llvm::arrayRefFromStringRef(tileModel)};
+    for (cpu::Tile &tile : tiles.tiles)
+      tile.objectFile = llvm::arrayRefFromStringRef(tileModel);
     processor = cpu::Target::named("host");
     processor.tiles = tiles;
   }
 
-  void reconcile(Decisions &decisions, const Model & /*model*/) const override {
+  void reconcile(Decisions &decisions, const Model &model) const override {
+    settleInt8(decisions, model, getFastestFloat());
     for (const OpDecisions &op : decisions.ops)
       check(op);
+  }
+
+  Precision getFastestFloat() const override {
+    return multipliesBf16() ? Precision::Bf16 : Precision::Fp32;
+  }
+
+  /// Plain vector arithmetic takes longer over bytes than over floats.
+  bool isFasterInInt8() const override {
+    return processor.tiles.find(cpu::TileElement::I8)->group > 1;
   }
 
   int64_t getDefaultTokenBudget(Phase phase) const override {
@@ -40,6 +52,8 @@ public:
                       const ProgramDecisions &decisions) const override {
     module->setAttr(kernel::TargetAttr::attributeName, processor.describe(module.getContext()));
     run(createLowerToLinalg());
+    if (phase == Phase::Inference)
+      run(createQuantizeMatmuls());
     run(createAssignLayouts({.transient = phase == Phase::Train}));
     run(createHoistWeights({.keepMasters = phase == Phase::Train}));
     run(createFormDispatches({.fuseRows = decisions.optLevel.value > 0}));
@@ -52,7 +66,7 @@ public:
     // A GPU's `bind` has no layouts of its own.
     if (!kernel::TargetAttr::lookup(plan))
       plan->setAttr(kernel::TargetAttr::attributeName, processor.describe(plan.getContext()));
-    cpu::KernelCode code = cpu::emitKernels(plan);
+    cpu::KernelCode code = cpu::emitKernels(plan, processor);
     program.scratch_bytes = code.scratchBytes;
     return std::move(code.module);
   }
@@ -69,7 +83,7 @@ public:
     program.target = std::make_unique<pef::TargetT>();
     program.target->name = processor.name;
     program.target->architecture = processor.architecture;
-    program.target->features = processor.features;
+    program.target->features = std::move(image.features);
     return std::move(image.bytes);
   }
 
@@ -81,13 +95,18 @@ public:
     };
     if (isUsed(Precision::Fp16))
       remarkEmulated("fp16");
-    if (isUsed(Precision::Bf16) && !processor.tiles.hasBf16Dot)
+    if (isUsed(Precision::Bf16) && !multipliesBf16())
       remarkEmulated("bf16");
-    if (!isUsed(Precision::Bf16) && processor.tiles.hasBf16Dot && !wasChosen)
+    if (isUsed(Precision::Int8) && !isFasterInInt8())
+      inform(fmt::format("{} has no int8 dot product: int8 saves memory but not time",
+                         processor.name));
+    if (!isUsed(Precision::Bf16) && multipliesBf16() && !wasChosen)
       inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", processor.name));
   }
 
 private:
+  bool multipliesBf16() const { return processor.tiles.find(cpu::TileElement::Bf16) != nullptr; }
+
   void check(const OpDecisions &op) const {
     if (op.precision.value == Precision::Tf32)
       throw badInput("{}: only GPUs have tf32. Use fp32 or bf16, or --target cuda:sm_80",
@@ -101,7 +120,7 @@ private:
                        op.tile.origin, key, unit, processor.name, *size);
     };
     checkMultiple("columns", op.tile.value.columns, processor.tiles.columns);
-    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::depthMultiple);
+    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::leastDepthUnit);
   }
 
   cpu::Target processor;

@@ -40,6 +40,10 @@ public:
         throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
                        "cuda:sm_80",
                        op.precision.origin, name);
+      if (precision == Precision::Int8 || !op.smoothing.value.empty())
+        throw badInput(
+            "{}: only CPUs have int8 and its smoothing. Use fp16 or bf16 on the target {}",
+            op.smoothing.stated ? op.smoothing.origin : op.precision.origin, name);
       if (op.site.kind == OpKind::Linear) {
         withdraw(op, op.layout, "layout", WeightLayout::RowMajor, "cuBLASLt reads plain rows");
         withdraw(op, op.tile, "tile", CacheTile(), "cuBLASLt chooses its own tiles");
@@ -49,6 +53,10 @@ public:
             !obstacle.empty())
           withdraw(op, op.attention, "attention", AttentionForm::Unfused, obstacle);
     }
+  }
+
+  Precision getFastestFloat() const override {
+    return capability < ampere ? Precision::Fp16 : Precision::Bf16;
   }
 
   /// Enough rows for a matmul to fill the largest devices several times over.

@@ -22,6 +22,8 @@ pef::ElementType toElementType(Type element) {
     return pef::ElementType::BF16;
   if (element.isF16())
     return pef::ElementType::F16;
+  if (element.isInteger(8))
+    return pef::ElementType::I8;
   return element.isF32() ? pef::ElementType::F32 : pef::ElementType::I32;
 }
 
@@ -209,6 +211,9 @@ pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) 
     tabulator.program.required_features.emplace_back(
         llvm::any_of(tabulator.program.parameters, hasMaster) ? pef::trainingFeature
                                                               : pef::cacheFeature);
+  if (llvm::any_of(tabulator.program.buffers,
+                   [](const auto &buffer) { return buffer->type == pef::ElementType::I8; }))
+    tabulator.program.required_features.emplace_back(pef::int8Feature);
   if (pef::rankCount(tabulator.program) > 1)
     tabulator.program.required_features.emplace_back(pef::meshFeature);
   return std::move(tabulator.program);

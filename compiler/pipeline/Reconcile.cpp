@@ -23,6 +23,11 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
     precision = mlir::Float16Type::get(context);
   else if (op.precision.value == Precision::Tf32)
     precision = mlir::FloatTF32Type::get(context);
+  else if (op.precision.value == Precision::Int8)
+    precision = mlir::IntegerType::get(context, 8);
+  llvm::SmallVector<int64_t> pairs;
+  for (auto [channel, factor] : op.smoothing.value)
+    pairs.append({channel, factor});
   // Only linear ops have these two switches. The others keep the attribute's defaults.
   bool isLinear = op.site.kind == OpKind::Linear;
   const CacheTile &tile = op.tile.value;
@@ -31,7 +36,8 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
       !isLinear || op.fuseEpilogue.value, op.layout.value == WeightLayout::Packed,
       tile.rows.value_or(0), tile.columns.value_or(0), tile.depth.value_or(0),
       op.recompute.value ? 1 + findLayer(outline, op.site.path) : 0, op.freeze.value,
-      static_cast<graph::Shard>(op.shard.value));
+      static_cast<graph::Shard>(op.shard.value),
+      pairs.empty() ? nullptr : mlir::DenseI64ArrayAttr::get(context, pairs));
 }
 
 graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &program) {
@@ -41,8 +47,9 @@ graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &
 
 static bool areDecidedAlike(const OpDecisions &a, const OpDecisions &b) {
   auto tie = [](const OpDecisions &op) {
-    return std::tie(op.precision.value, op.fuseQkv.value, op.fuseEpilogue.value, op.layout.value,
-                    op.tile.value, op.shard.value, op.recompute.value, op.freeze.value);
+    return std::tie(op.precision.value, op.smoothing.value, op.fuseQkv.value, op.fuseEpilogue.value,
+                    op.layout.value, op.tile.value, op.shard.value, op.recompute.value,
+                    op.freeze.value);
   };
   return tie(a) == tie(b);
 }

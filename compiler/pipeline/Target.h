@@ -17,6 +17,9 @@ public:
   /// Throws for a stated decision that the target cannot honour, and settles each such default.
   virtual void reconcile(Decisions &decisions, const Model &model) const = 0;
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
+  /// The fastest floating-point precision that the target computes natively.
+  virtual Precision getFastestFloat() const = 0;
+  virtual bool isFasterInInt8() const { return false; }
 
   /// Takes a graph whose precision is settled to dispatches.
   virtual void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,
@@ -37,7 +40,7 @@ public:
 };
 
 /// Each takes a value of --target, and throws for an unknown one. `standIn` is empty, or in tests
-/// the bitcode that takes the place of the hand-written kernels.
+/// the object file or bitcode that takes the place of the hand-written kernels.
 std::unique_ptr<Target> createCpuTarget(llvm::StringRef name, std::string standIn = {});
 std::unique_ptr<Target> createCudaTarget(llvm::StringRef name, std::string standIn = {});
 

@@ -27,7 +27,7 @@ DecisionsAttr getDecisions(Operation *op) {
   return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*fuse_attention=*/true,
                             /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
                             /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
-                            /*recompute=*/0, /*freeze=*/false, Shard::Replicate);
+                            /*recompute=*/0, /*freeze=*/false, Shard::Replicate, /*smoothing=*/{});
 }
 
 void setDecisions(Operation *op, DecisionsAttr decisions) {
@@ -38,10 +38,11 @@ void setDecisions(Operation *op, DecisionsAttr decisions) {
 
 void setShard(Operation *op, Shard shard) {
   DecisionsAttr old = getDecisions(op);
-  setDecisions(op, DecisionsAttr::get(op->getContext(), old.getPrecision(), old.getFuseAttention(),
-                                      old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
-                                      old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
-                                      old.getRecompute(), old.getFreeze(), shard));
+  setDecisions(op,
+               DecisionsAttr::get(op->getContext(), old.getPrecision(), old.getFuseAttention(),
+                                  old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
+                                  old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
+                                  old.getRecompute(), old.getFreeze(), shard, old.getSmoothing()));
 }
 
 std::optional<size_t> getChosenFactor(Operation *op) {

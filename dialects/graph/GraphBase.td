@@ -81,7 +81,8 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
   let description = [{
     `precision` is absent for fp32. A tile size of zero leaves the choice to the target. Ops with
     the same `recompute`, unless it is zero, are recomputed together from their common inputs. A
-    `shard` that is free is left to propagation.
+    `shard` that is free is left to propagation. `smoothing` lists pairs of an input channel and a
+    factor.
   }];
   let parameters = (ins OptionalParameter<"::mlir::Type">:$precision,
                         DefaultValuedParameter<"bool", "true">:$fuse_attention,
@@ -93,7 +94,8 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
                         DefaultValuedParameter<"int64_t", "0">:$tile_depth,
                         DefaultValuedParameter<"int64_t", "0">:$recompute,
                         DefaultValuedParameter<"bool", "false">:$freeze,
-                        DefaultValuedParameter<"Shard", "Shard::Replicate">:$shard);
+                        DefaultValuedParameter<"Shard", "Shard::Replicate">:$shard,
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$smoothing);
 }
 
 def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [

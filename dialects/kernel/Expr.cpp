@@ -79,11 +79,17 @@ Expr Expr::convert(Type element) const {
   if (isLiteral() || getElementTypeOrSelf(value()) == element)
     return *this;
   Type type = withElement(value().getType(), element);
-  if (element.isF32())
-    return {*builder, arith::ExtFOp::create(*builder, type, value())};
-  if (isa<FloatType>(element))
-    return {*builder, arith::TruncFOp::create(*builder, type, value())};
-  return {*builder, arith::IndexCastOp::create(*builder, type, value())};
+  Type own = getElementTypeOrSelf(value());
+  if (own.isIndex() || element.isIndex())
+    return {*builder, arith::IndexCastOp::create(*builder, type, value())};
+  if (own.isInteger() && isa<FloatType>(element))
+    return {*builder, arith::SIToFPOp::create(*builder, type, value())};
+  bool widens = own.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth();
+  if (own.isInteger())
+    return {*builder, widens ? Value(arith::ExtSIOp::create(*builder, type, value()))
+                             : Value(arith::TruncIOp::create(*builder, type, value()))};
+  return {*builder, widens ? Value(arith::ExtFOp::create(*builder, type, value()))
+                           : Value(arith::TruncFOp::create(*builder, type, value()))};
 }
 
 Expr Expr::bitcast(Type element) const {

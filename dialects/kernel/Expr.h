@@ -33,7 +33,7 @@ public:
   /// The IR value as `type`: a literal becomes a constant, and a scalar is broadcast.
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder, mlir::Type type) const;
 
-  /// The same numbers in another float type, or in another integer or index type.
+  /// The same numbers in another type. Integers are signed, and no float becomes one.
   Expr convert(mlir::Type element) const;
   /// The same bits in another element type.
   Expr bitcast(mlir::Type element) const;

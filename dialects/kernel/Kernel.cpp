@@ -37,8 +37,16 @@ TargetAttr TargetAttr::lookup(Operation *op) {
   return {};
 }
 
-Type TargetAttr::getTileElement(Type stored) const {
-  return stored.isBF16() && getBf16Dot() ? stored : Float32Type::get(getContext());
+TileAttr TargetAttr::getTile(Type stored) const {
+  for (TileAttr tile : getTiles())
+    if (tile.getElement() == stored)
+      return tile;
+  return getTiles().front();
+}
+
+Type TileAttr::getSumElement() const {
+  Builder builder(getContext());
+  return getElement().isInteger() ? Type(builder.getI32Type()) : Type(builder.getF32Type());
 }
 
 PanelsAttr getPanels(Type type) {
@@ -48,7 +56,7 @@ PanelsAttr getPanels(Type type) {
 int64_t getByteSize(Type type) {
   SmallVector<int64_t> shape = graph::getBoundShape(type);
   if (PanelsAttr panels = getPanels(type)) {
-    shape[0] = llvm::alignTo(shape[0], PanelsAttr::depthMultiple);
+    shape[0] = llvm::alignTo(shape[0], panels.getDepthUnit());
     shape[1] = llvm::alignTo(shape[1], panels.getWidth());
   }
   return ShapedType::getNumElements(shape) * cast<ShapedType>(type).getElementTypeBitWidth() / 8;

@@ -23,42 +23,58 @@ class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
+def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
+  let summary = "A register tile: the function `symbol`, which sums up to `rows` rows of a product";
+  let description = [{
+    It multiplies values of `element`, `group` steps of the sum at a time, to a depth that is a
+    multiple of `depth_unit`. It may want its left operand widened to `wide_lhs`, or read it as
+    unsigned.
+  }];
+  let parameters = (ins StringRefParameter<>:$symbol, "::mlir::Type":$element, "int64_t":$rows,
+                        DefaultValuedParameter<"int64_t", "1">:$group,
+                        DefaultValuedParameter<"int64_t", "8">:$depth_unit,
+                        OptionalParameter<"::mlir::Type">:$wide_lhs,
+                        DefaultValuedParameter<"bool", "false">:$unsigned_lhs);
+  let extraClassDeclaration = [{
+    ::mlir::Type getLhsElement() const { return getWideLhs() ? getWideLhs() : getElement(); }
+    /// i32 for integers, and otherwise f32.
+    ::mlir::Type getSumElement() const;
+  }];
+}
+
 def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
   let summary = "What the passes know of a processor. The module holds it as `kernel.target`";
   let description = [{
-    A register tile sums `tile_rows` x `tile_columns` results. With `bf16_dot` there is one that
-    multiplies pairs of bf16 values. The caches are one core's, in bytes.
+    All the tiles sum `tile_columns` columns, which are two or four vectors of `lanes`. The first
+    multiplies f32. The caches are one core's, in bytes.
   }];
-  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_rows, "int64_t":$tile_columns,
-                        "int64_t":$l1, "int64_t":$l2,
-                        DefaultValuedParameter<"bool", "false">:$bf16_dot);
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l1, "int64_t":$l2,
+                        ArrayRefParameter<"TileAttr">:$tiles);
+  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l1, $l2) `tiles` `[` $tiles `]` `>`";
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral attributeName = "kernel.target";
 
     /// The target of the module around `op`, or null.
     static TargetAttr lookup(::mlir::Operation *op);
 
-    /// The element type in which the register tile takes operands that are stored as `stored`.
-    ::mlir::Type getTileElement(::mlir::Type stored) const;
-
-    /// How many consecutive steps of the sum that tile takes at once.
-    int64_t getTileGroup(::mlir::Type stored) const {
-      return getTileElement(stored).isBF16() ? 2 : 1;
-    }
+    /// The tile for operands that are stored as `stored`: their own, or else that of f32.
+    TileAttr getTile(::mlir::Type stored) const;
   }];
 }
 
 def Kernel_PanelsAttr : Kernel_Attr<"Panels", "panels"> {
   let summary = "The layout in which a register tile reads a depth x columns matrix";
   let description = [{
-    Element (k, n) lies at [n / width][k / group][n % width][k % group]. Zeros fill the columns up
-    to a multiple of `width` and the depth up to a multiple of `depthMultiple`. `rows` is the row
-    space of a dynamic depth.
+    Element (k, n) lies at [n / width][k / group][n % width][k % group]. The columns are padded to a
+    multiple of `width` and the depth to a multiple of `depth_unit`, with zeros wherever a tile
+    reads. `rows` is the row space of a dynamic depth.
   }];
   let parameters = (ins "int64_t":$width, DefaultValuedParameter<"int64_t", "1">:$group,
+                        DefaultValuedParameter<"int64_t", "8">:$depth_unit,
                         OptionalParameter<"::kiln::graph::RowsAttr">:$rows);
   let extraClassDeclaration = [{
-    static constexpr int64_t depthMultiple = 8;
+    /// Divides every tile's unit.
+    static constexpr int64_t leastDepthUnit = 8;
   }];
 }
 

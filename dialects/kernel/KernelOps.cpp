@@ -8,6 +8,8 @@ using namespace mlir;
 namespace kiln::kernel {
 
 Operation *getRoot(Block &body) {
+  if (auto matmuls = body.getOps<MatmulOp>(); !matmuls.empty())
+    return *matmuls.begin();
   return &*llvm::find_if(body, [](Operation &op) { return !isa<InitOp>(op); });
 }
 
@@ -50,9 +52,12 @@ LogicalResult MatmulOp::verify() {
   TargetAttr target = TargetAttr::lookup(*this);
   if (!blocking || !target)
     return success();
+  TileAttr tile = target.getTile(getLhs().getType().getElementType());
+  if (getUnsignedLhs() != tile.getUnsignedLhs())
+    return emitOpError() << "differs in the sign of its left operand from " << tile;
   auto isWhole = [](int64_t size, int64_t unit) { return size > 0 && size % unit == 0; };
   if (!isWhole(blocking.getRows(), 1) || !isWhole(blocking.getColumns(), target.getTileColumns()) ||
-      !isWhole(blocking.getDepth(), PanelsAttr::depthMultiple))
+      !isWhole(blocking.getDepth(), tile.getDepthUnit()))
     return emitOpError() << "wants blocks of whole panels but got " << blocking;
   return success();
 }

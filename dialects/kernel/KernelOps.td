@@ -5,12 +5,14 @@ include "dialects/kernel/KernelBase.td"
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, !listconcat(traits, [Pure])>;
 
+def Kernel_Operand : TensorRankOf<[F32, BF16, F16, I8], [2]>;
+
 def Kernel_DispatchOp : Kernel_Op<"dispatch", [IsolatedFromAbove, SingleBlock]> {
   let summary = "One parallel launch";
   let description = [{
-    Only the yielded tensors reach memory. The body's first computing op is its root, which decides
-    the loops: a matmul with an element-wise epilogue, an attention, a pack, or `linalg.generic`
-    ops that share their rows or their columns.
+    Only the yielded tensors reach memory. The body's root decides the loops: a matmul, with an
+    element-wise epilogue and perhaps a prologue that gathers its left operand, or else the first op:
+    an attention, a pack, or `linalg.generic` ops that share their rows or their columns.
   }];
   let arguments = (ins Variadic<AnyTypeOf<[AnyRankedTensor, I32]>>:$inputs);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
@@ -36,8 +38,13 @@ def Kernel_InitOp : Kernel_Op<"init"> {
 
 def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Costed>]> {
   let summary = "lhs · rhs, summed in fp32 in order of depth whatever the blocking";
-  let arguments = (ins Graph_Matrix:$lhs, Graph_Matrix:$rhs, UnitAttr:$transpose_lhs,
-                       UnitAttr:$transpose_rhs, OptionalAttr<Kernel_BlockingAttr>:$blocking);
+  let description = [{
+    Integers are summed exactly, and the sum is then rounded. They are signed, except for `lhs` with
+    `unsigned_lhs`.
+  }];
+  let arguments = (ins Kernel_Operand:$lhs, Kernel_Operand:$rhs, UnitAttr:$transpose_lhs,
+                       UnitAttr:$transpose_rhs, OptionalAttr<Kernel_BlockingAttr>:$blocking,
+                       UnitAttr:$unsigned_lhs);
   let results = (outs TensorRankOf<[F32], [2]>:$result);
   let assemblyFormat = [{
     $lhs (`transposed` $transpose_lhs^)? `,` $rhs (`transposed` $transpose_rhs^)?
@@ -52,8 +59,8 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Coste
 
 def Kernel_PackOp : Kernel_Op<"pack"> {
   let summary = "Copies a matrix, or its transpose, into panels of the result's element type";
-  let arguments = (ins Graph_Matrix:$source, UnitAttr:$transpose);
-  let results = (outs Graph_Matrix:$result);
+  let arguments = (ins Kernel_Operand:$source, UnitAttr:$transpose);
+  let results = (outs Kernel_Operand:$result);
   let assemblyFormat = [{
     $source (`transposed` $transpose^)? attr-dict `:` type($source) `to` type($result)
   }];

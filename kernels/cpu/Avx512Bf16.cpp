@@ -3,21 +3,19 @@
 
 #include <immintrin.h>
 
-namespace {
+namespace kiln::tile {
 
 struct Avx512Bf16 {
-  using Element = uint16_t;
+  using Left = uint16_t;
+  using Right = uint16_t;
   using Sums = __m512;
   static constexpr int maxRows = 6, vectors = 4, group = 2;
 
-  static Sums step(Sums sums, const uint16_t *lhs, const uint16_t *panel) {
-    int pair = 0;
-    __builtin_memcpy(&pair, lhs, sizeof pair);
-    return _mm512_dpbf16_ps(sums, __builtin_bit_cast(__m512bh, _mm512_set1_epi32(pair)),
-                            __builtin_bit_cast(__m512bh, _mm512_load_si512(panel)));
+  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
+    return _mm512_dpbf16_ps(sums, broadcastWord<__m512bh>(lhs), load<__m512bh>(panel));
   }
 };
 
-} // namespace
+KILN_DEFINE_TILE(Avx512Bf16, multiply<Avx512Bf16>)
 
-KILN_DEFINE_TILE(kilnTileBf16, Avx512Bf16)
+} // namespace kiln::tile

@@ -1,18 +1,12 @@
-// A 4 x 8 tile for any processor with sixteen 128-bit registers.
+// 4 x 8 tiles for any processor with sixteen 128-bit registers.
 #include "kernels/cpu/Tile.h"
 
-namespace {
+namespace kiln::tile {
 
-struct Portable {
-  using Element = float;
-  using Sums = float __attribute__((vector_size(16)));
-  static constexpr int maxRows = 4, vectors = 2, group = 1;
+using PortableF32 = Plain<float, float, float, 4, 2>;
+using PortableI8 = Plain<int16_t, int8_t, int32_t, 4, 2>;
 
-  static Sums step(Sums sums, const float *lhs, const float *panel) {
-    return sums + *lhs * *reinterpret_cast<const Sums *>(panel);
-  }
-};
+KILN_DEFINE_TILE(PortableF32, multiply<PortableF32>)
+KILN_DEFINE_TILE(PortableI8, multiply<PortableI8>)
 
-} // namespace
-
-KILN_DEFINE_TILE(kilnTileF32, Portable)
+} // namespace kiln::tile

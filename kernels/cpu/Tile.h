@@ -1,47 +1,84 @@
 // The register tile, for any instruction set: the only loop in Kiln's CPU code that is written by
-// hand. It is freestanding, and is inlined where generated code calls it.
+// hand. It is freestanding, and each artifact is linked with the tiles that it calls.
 #pragma once
 
 #include <stdint.h>
 
-namespace kiln::tile {
-
-/// sums[rows x columns] (+)= lhs[rows x depth] · panel[depth x columns], each sum in order of
-/// depth.
+/// sums[rows x columns] (+)= lhs[rows x depth] · panel[depth x columns], each sum in an order that
+/// does not depend on where the depth is cut.
 ///
-/// `depth` is a multiple of 8. The panel is laid out as #kernel.panels describes, and it and the
-/// rows of `sums` are aligned to a vector. For every 256 bytes of the panel that it reads, the tile
-/// asks L2 for the line at `prefetch` and advances that by `prefetchStep`: this is how the next
-/// panel arrives from memory while the multipliers stay busy.
-#define KILN_TILE_PARAMETERS(Element)                                                              \
-  int64_t rows, int64_t depth, const Element *lhs, int64_t lhsStride, const Element *panel,        \
-      float *sums, int64_t sumsStride, int64_t accumulate, const char *prefetch,                   \
+/// `depth` is a multiple of the tile's unit. The panel is laid out as #kernel.panels describes, and
+/// it and the rows of `sums` are aligned to a vector. Where `columns` fill at most half of a panel,
+/// the tile may leave the other half alone. For every 256 bytes of the panel, it asks L2 for the
+/// line at `prefetch` and advances that by `prefetchStep`: this is how the next panel arrives from
+/// memory while the multipliers stay busy.
+#define KILN_TILE_PARAMETERS                                                                       \
+  int64_t rows, int64_t columns, int64_t depth, const void *lhs, int64_t lhsStride,                \
+      const void *panel, void *sums, int64_t sumsStride, int64_t accumulate, const char *prefetch, \
       int64_t prefetchStep
 
-/// `Isa` gives the shape, maxRows x vectors, and `step`, which adds to one vector of sums the
-/// products of `group` values of a row with the panel.
-template <typename Isa, int Rows = Isa::maxRows>
-[[gnu::always_inline]] inline void multiply(KILN_TILE_PARAMETERS(typename Isa::Element)) {
-  if constexpr (Rows > 1)
-    if (rows < Rows)
-      return multiply<Isa, Rows - 1>(rows, depth, lhs, lhsStride, panel, sums, sumsStride,
-                                     accumulate, prefetch, prefetchStep);
+#define KILN_TILE_ARGUMENTS                                                                        \
+  rows, columns, depth, lhs, lhsStride, panel, sums, sumsStride, accumulate, prefetch, prefetchStep
 
+namespace kiln::tile {
+
+template <typename Element, int Lanes>
+using Vector [[gnu::vector_size(Lanes * sizeof(Element))]] = Element;
+
+template <typename Result>
+[[gnu::always_inline]] inline Result load(const void *address) {
+  Result result;
+  __builtin_memcpy(&result, address, sizeof result);
+  return result;
+}
+
+/// The 32 bits at `address`, in every lane.
+template <typename Result>
+[[gnu::always_inline]] inline Result broadcastWord(const void *address) {
+  return __builtin_bit_cast(Result, load<int32_t>(address) + Vector<int32_t, sizeof(Result) / 4>{});
+}
+
+/// Integer sums would otherwise be regrouped across steps, into more values than there are
+/// registers.
+template <typename Sums>
+[[gnu::always_inline]] inline void keepInRegister([[maybe_unused]] Sums &sums) {
+#if defined(__aarch64__)
+  asm("" : "+w"(sums));
+#elif !defined(KILN_TILE_MODEL)
+  asm("" : "+v"(sums));
+#endif
+}
+
+/// `Isa` gives the types Left, Right and Sums, the shape maxRows x vectors, and `step`, which adds
+/// to one vector of sums the products of `group` values of a row with the panel.
+template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
+[[gnu::always_inline]] inline void multiply(KILN_TILE_PARAMETERS) {
   using Sums = typename Isa::Sums;
   constexpr int64_t lanes = sizeof(Sums) / sizeof(float);
-  constexpr int64_t stepBytes = Isa::vectors * sizeof(Sums);
+  if constexpr (Vectors > 2 && Rows == Isa::maxRows)
+    if (columns <= Vectors / 2 * lanes)
+      return multiply<Isa, Rows, Vectors / 2>(KILN_TILE_ARGUMENTS);
+  if constexpr (Rows > 1)
+    if (rows < Rows)
+      return multiply<Isa, Rows - 1, Vectors>(KILN_TILE_ARGUMENTS);
+
+  const auto *left = static_cast<const typename Isa::Left *>(lhs);
+  const auto *right = static_cast<const typename Isa::Right *>(panel);
+  auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
+  constexpr int64_t stepElements = Isa::vectors * lanes * Isa::group;
+  constexpr int64_t stepBytes = stepElements * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : 4;
 
-  Sums sum[Rows][Isa::vectors] = {};
+  Sums sum[Rows][Vectors] = {};
   if (accumulate)
 #pragma unroll
     for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
-      for (int64_t j = 0; j < Isa::vectors; ++j)
-        sum[i][j] = reinterpret_cast<const Sums *>(sums + i * sumsStride)[j];
+      for (int64_t j = 0; j < Vectors; ++j)
+        sum[i][j] = sumsOf(i)[j];
 
 #pragma nounroll
-  for (const auto *end = lhs + depth; lhs != end;) {
+  for (const auto *end = left + depth; left != end;) {
 #pragma unroll
     for (int64_t step = 0; step < unroll; ++step) {
       if (step * stepBytes % 256 == 0) {
@@ -51,25 +88,38 @@ template <typename Isa, int Rows = Isa::maxRows>
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
-        for (int64_t j = 0; j < Isa::vectors; ++j)
-          sum[i][j] = Isa::step(sum[i][j], lhs + i * lhsStride, panel + j * lanes * Isa::group);
-      lhs += Isa::group;
-      panel += Isa::vectors * lanes * Isa::group;
+        for (int64_t j = 0; j < Vectors; ++j) {
+          sum[i][j] = Isa::step(sum[i][j], left + i * lhsStride, right + j * lanes * Isa::group);
+          if constexpr (sizeof *right == 1)
+            keepInRegister(sum[i][j]);
+        }
+      left += Isa::group;
+      right += stepElements;
     }
   }
 
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
-    for (int64_t j = 0; j < Isa::vectors; ++j)
-      reinterpret_cast<Sums *>(sums + i * sumsStride)[j] = sum[i][j];
+    for (int64_t j = 0; j < Vectors; ++j)
+      sumsOf(i)[j] = sum[i][j];
 }
+
+/// A tile in plain vector arithmetic on 128-bit registers.
+template <typename L, typename R, typename Sum, int Rows, int Vectors>
+struct Plain {
+  using Left = L;
+  using Right = R;
+  using Sums = Vector<Sum, 4>;
+  static constexpr int maxRows = Rows, vectors = Vectors, group = 1;
+
+  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
+    return sums + Sum{*lhs} * __builtin_convertvector(load<Vector<Right, 4>>(panel), Sums);
+  }
+};
 
 } // namespace kiln::tile
 
-/// Defines the function that generated code calls: `kilnTileF32` or `kilnTileBf16`.
-#define KILN_DEFINE_TILE(name, Isa)                                                                \
-  extern "C" void name(KILN_TILE_PARAMETERS(Isa::Element)) {                                       \
-    kiln::tile::multiply<Isa>(rows, depth, lhs, lhsStride, panel, sums, sumsStride, accumulate,    \
-                              prefetch, prefetchStep);                                             \
-  }
+/// Defines the function that generated code calls.
+#define KILN_DEFINE_TILE(name, multiply)                                                           \
+  extern "C" void kilnTile##name(KILN_TILE_PARAMETERS) { multiply(KILN_TILE_ARGUMENTS); }

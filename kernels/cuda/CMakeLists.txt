@@ -3,13 +3,9 @@
 set(root ${KILN_GENERATED_DIR}/KilnDeviceCode)
 set(bitcode ${root}/kernels/cuda/Kernels.bc)
 file(MAKE_DIRECTORY ${root}/kernels/cuda)
-kiln_bitcode(${bitcode} ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cpp
-             @${CMAKE_CURRENT_SOURCE_DIR}/compile_flags.txt)
-add_custom_command(
-  OUTPUT ${bitcode}.inc
-  COMMAND ${CMAKE_COMMAND} -DINPUT=${bitcode} -DOUTPUT=${bitcode}.inc
-          -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
-  DEPENDS ${bitcode})
+kiln_freestanding(${bitcode} ${CMAKE_CURRENT_SOURCE_DIR}/Kernels.cpp -emit-llvm
+                  @${CMAKE_CURRENT_SOURCE_DIR}/compile_flags.txt)
+kiln_embed(${bitcode})
 
 add_library(KilnDeviceCode INTERFACE ${bitcode}.inc)
 target_include_directories(KilnDeviceCode SYSTEM INTERFACE ${root})

@@ -32,8 +32,9 @@ Value getNarrowed(OpOperand &operand, Type element) {
 struct ApplyPrecision : impl::ApplyPrecisionBase<ApplyPrecision> {
   void runOnOperation() override {
     getOperation().walk([](graph::Narrowable op) {
-      // TensorFloat-32 is stored as fp32, and rounded by the matmul.
-      if (Type precision = graph::getDecisions(op).getPrecision(); precision && !precision.isTF32())
+      // The matmul itself rounds to TensorFloat-32, and `quantize-matmuls` makes integers.
+      if (Type precision = graph::getDecisions(op).getPrecision();
+          isa_and_present<BFloat16Type, Float16Type>(precision))
         for (OpOperand &operand : op.getNarrowableOperands())
           operand.set(getNarrowed(operand, precision));
     });

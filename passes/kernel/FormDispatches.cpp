@@ -80,7 +80,26 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
          loops.getEncoding() == rootLoops.getEncoding();
 }
 
-void createDispatch(const Group &group) {
+/// The op that gathers a matmul's left operand for it alone, as the unfolding of a convolution
+/// does. The matmul copies that operand in any case, and can gather it as it does so.
+Operation *findPrologue(Operation *op) {
+  auto matmul = dyn_cast<kernel::MatmulOp>(op);
+  if (!matmul || matmul.getTransposeLhs() || !graph::getDecisions(op).getFuseEpilogue())
+    return nullptr;
+  auto gather = matmul.getLhs().getDefiningOp<linalg::GenericOp>();
+  return gather && gather->hasOneUse() && gather.getInputs().empty() ? gather : nullptr;
+}
+
+/// The group's ops in their order, with its root's prologue.
+Group withPrologue(const Group &group) {
+  Group whole;
+  if (Operation *prologue = findPrologue(group[0]))
+    whole.insert(prologue);
+  whole.set_union(group);
+  return whole;
+}
+
+void createDispatch(const Group &group, Operation *position) {
   SetVector<Value> inputs;
   SmallVector<Value> outputs;
   SmallVector<Location> locations;
@@ -97,7 +116,7 @@ void createDispatch(const Group &group) {
     locations.push_back(op->getLoc());
   }
 
-  OpBuilder builder(group[0]);
+  OpBuilder builder(position);
   auto dispatch = kernel::DispatchOp::create(builder, builder.getFusedLoc(locations),
                                              ValueRange(outputs).getTypes(), inputs.getArrayRef());
   Block *body = builder.createBlock(&dispatch.getRegion());
@@ -128,8 +147,9 @@ private:
       for (const Group &group : findGroups(*entry.getBody())) {
         if (isa<graph::Collective>(group[0]))
           continue;
-        createDispatch(group);
-        for (Operation *op : llvm::reverse(group))
+        Group whole = foldedOnly ? group : withPrologue(group);
+        createDispatch(whole, group[0]);
+        for (Operation *op : llvm::reverse(whole))
           op->erase();
       }
     }
@@ -141,6 +161,8 @@ private:
     DenseMap<Operation *, size_t> groupOf;
     for (Operation &op : body) {
       if (isSource(&op) || isa<graph::OutputOp, graph::WriteOp>(op))
+        continue;
+      if (!foldedOnly && op.hasOneUse() && findPrologue(*op.user_begin()) == &op)
         continue;
       std::optional<size_t> latest;
       for (Value input : getInputs(&op))

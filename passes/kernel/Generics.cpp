@@ -56,17 +56,15 @@ static ValueRange createGeneric(ImplicitLocOpBuilder &b, int64_t rank,
   return generic.getResults();
 }
 
-template <typename Combine>
 static Value reduceAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, float neutral,
-                             Formula formula) {
+                             Expr (*combine)(Expr, Expr), Formula formula) {
   auto whole = cast<RankedTensorType>(inputs[0].tensor.getType());
   int64_t rank = whole.getRank();
   auto type = RankedTensorType::get(whole.getShape().drop_back(), b.getF32Type(),
                                     rank > 1 ? whole.getEncoding() : nullptr);
   Access start = kernel::InitOp::create(b, type, b.getF32FloatAttr(neutral));
   return createGeneric(b, rank, rank - 1, inputs, start, [&](ArrayRef<Expr> elements) {
-    Value term = formula(elements.drop_back()).value();
-    return SmallVector<Expr>{{b, Combine::create(b, elements.back().value(), term)}};
+    return SmallVector{combine(elements.back(), formula(elements.drop_back()))};
   })[0];
 }
 
@@ -108,12 +106,11 @@ Value sumAll(ImplicitLocOpBuilder &b, Value tensor) {
 }
 
 Value sumAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {
-  return reduceAlongRows<arith::AddFOp>(b, inputs, 0, formula);
+  return reduceAlongRows(b, inputs, 0, kernel::operator+, formula);
 }
 
 Value maxAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {
-  return reduceAlongRows<arith::MaxNumFOp>(b, inputs, std::numeric_limits<float>::lowest(),
-                                           formula);
+  return reduceAlongRows(b, inputs, std::numeric_limits<float>::lowest(), kernel::max, formula);
 }
 
 Expr getLoopIndex(ImplicitLocOpBuilder &b, int64_t dimension) {

@@ -7,6 +7,7 @@
 #include "passes/kernel/Generics.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/IR/IRMapping.h"
 #include "mlir/Transforms/RegionUtils.h"
 
@@ -26,14 +27,19 @@ SetVector<Value> getAllInputs(Operation *op) {
   return inputs;
 }
 
-/// The scalar that chose which part of a parameter a value holds, such as a group's, or null.
-Attribute findChoice(Value value) {
-  if (auto constant = value.getDefiningOp<arith::ConstantOp>())
-    return constant.getValue();
-  for (Value input : getAllInputs(value.getDefiningOp()))
-    if (Attribute choice = findChoice(input))
-      return choice;
-  return nullptr;
+/// Whether two values are computed from the same parameters in the same way.
+bool areSameForm(Value a, Value b) {
+  IRMapping inBodies;
+  auto match = [&](Value left, Value right) {
+    return success(isa<graph::EntryOp>(left.getParentBlock()->getParentOp())
+                       ? areSameForm(left, right)
+                       : inBodies.lookupOrNull(left) == right);
+  };
+  using Flags = OperationEquivalence::Flags;
+  return a == b || OperationEquivalence::isEquivalentTo(
+                       a.getDefiningOp(), b.getDefiningOp(), match,
+                       [&](Value left, Value right) { inBodies.map(left, right); },
+                       Flags::IgnoreLocations | Flags::IgnoreDiscardableAttrs);
 }
 
 class WeightHoister {
@@ -58,17 +64,30 @@ public:
   }
 
 private:
-  /// The parameter from which the op alone computes its result, or null.
+  /// The first of the parameters from which alone the op computes its result, or null.
   graph::ParameterOp findSource(Operation *op) {
     if (auto read = dyn_cast<graph::ReadOp>(op))
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
-    if (keepMasters)
+    if (keepMasters || !isPure(op) || op->getNumResults() != 1)
       return nullptr;
     SetVector<Value> inputs = getAllInputs(op);
     inputs.remove_if(
         [](Value input) { return isa<kernel::InitOp, arith::ConstantOp>(input.getDefiningOp()); });
-    return isPure(op) && op->getNumResults() == 1 && inputs.size() == 1 ? sources.lookup(inputs[0])
-                                                                        : nullptr;
+    if (inputs.empty())
+      return findOwnerOfTable(op);
+    return llvm::all_of(inputs, [&](Value input) { return sources.contains(input); })
+               ? sources.lookup(inputs[0])
+               : nullptr;
+  }
+
+  /// A table of constants goes with the parameter that it is applied to.
+  graph::ParameterOp findOwnerOfTable(Operation *op) {
+    if (!isa<linalg::GenericOp>(op) || graph::getRows(op->getResult(0).getType()))
+      return nullptr;
+    for (Operation *user : op->getUsers())
+      if (graph::ParameterOp parameter = sources.lookup(user->getOperand(0)))
+        return parameter;
+    return nullptr;
   }
 
   void readBoundOperands(Operation *user, Operation *position) {
@@ -85,11 +104,13 @@ private:
   /// The state in which `bind` leaves this form of a parameter.
   graph::StateOp getState(Value weight) {
     graph::ParameterOp parameter = sources.lookup(weight);
-    graph::StateOp &state = states[{parameter, weight.getType(), findChoice(weight)}];
-    if (state)
-      return state;
-    state = keepMasters ? declareState(symbols, parameter, graph::Role::Master)
-                        : declareBound(parameter, cast<RankedTensorType>(weight.getType()));
+    for (auto [form, state] : states[parameter])
+      if (areSameForm(form, weight))
+        return state;
+    graph::StateOp state = keepMasters
+                               ? declareState(symbols, parameter, graph::Role::Master)
+                               : declareBound(parameter, cast<RankedTensorType>(weight.getType()));
+    states[parameter].emplace_back(weight, state);
 
     bind.setLoc(parameter.getLoc());
     Value value = cloneIntoBind(weight);
@@ -109,17 +130,19 @@ private:
   }
 
   Value cloneIntoBind(Value value) {
-    IRMapping mapping;
+    if (Value clone = clones.lookupOrNull(value))
+      return clone;
     for (Value operand : getAllInputs(value.getDefiningOp()))
-      mapping.map(operand, cloneIntoBind(operand));
-    return bind.clone(*value.getDefiningOp(), mapping)->getResult(0);
+      cloneIntoBind(operand);
+    return bind.clone(*value.getDefiningOp(), clones)->getResult(0);
   }
 
   SymbolTable symbols;
   ImplicitLocOpBuilder bind;
   bool keepMasters;
   DenseMap<Value, graph::ParameterOp> sources;
-  DenseMap<std::tuple<Operation *, Type, Attribute>, graph::StateOp> states;
+  DenseMap<Operation *, SmallVector<std::pair<Value, graph::StateOp>>> states;
+  IRMapping clones;
 };
 
 struct HoistWeights : impl::HoistWeightsBase<HoistWeights> {

@@ -1,4 +1,4 @@
-// Reads processor features from CPUID, and from XCR0 whether the operating system supports them.
+// Asks the processor for its features, and the operating system whether it supports them.
 #include "runtime/device/Processor.h"
 
 #include <algorithm>
@@ -6,6 +6,10 @@
 
 #ifdef __x86_64__
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#else
+#include <sys/auxv.h>
 #endif
 
 namespace kiln {
@@ -14,7 +18,7 @@ namespace {
 enum CpuidRegister { Eax, Ebx, Ecx, Edx };
 
 /// The bits of XCR0 that say that the operating system saves a register file.
-enum SavedState : uint32_t { Always = 0, Ymm = 0x06, Zmm = 0xe6 };
+enum SavedState : uint32_t { Always = 0, Ymm = 0x06, Zmm = 0xe6, Tmm = 0x60000 };
 
 struct X86Feature {
   std::string_view name;
@@ -39,6 +43,8 @@ constexpr auto x86Features = std::to_array<X86Feature>({
     {"avx512bitalg", 7, 0, Ecx, 12, Zmm}, {"avx512vpopcntdq", 7, 0, Ecx, 14, Zmm},
     {"avx512ifma", 7, 0, Ebx, 21, Zmm},   {"avx512fp16", 7, 0, Edx, 23, Zmm},
     {"avxvnni", 7, 1, Eax, 4, Ymm},       {"gfni", 7, 0, Ecx, 8, Always},
+    {"amx-tile", 7, 0, Edx, 24, Tmm},     {"amx-bf16", 7, 0, Edx, 22, Tmm},
+    {"amx-int8", 7, 0, Edx, 25, Tmm},
 });
 
 #ifdef __x86_64__
@@ -54,6 +60,10 @@ uint32_t savedState() {
     return 0;
   uint32_t low = 0;
   asm volatile("xgetbv" : "=a"(low) : "c"(0) : "edx");
+  // Linux saves AMX's registers only for a process that has asked it to.
+  constexpr int requestPermission = 0x1023, tileData = 18;
+  if ((low & Tmm) == Tmm && ::syscall(SYS_arch_prctl, requestPermission, tileData) != 0)
+    low &= ~Tmm;
   return low;
 }
 
@@ -70,7 +80,11 @@ std::vector<std::string_view> detectFeatures() {
 constexpr std::string_view architectureName = "x86_64";
 #elif defined(__aarch64__)
 /// Linux on AArch64 always has NEON.
-std::vector<std::string_view> detectFeatures() { return {"neon"}; }
+std::vector<std::string_view> detectFeatures() {
+  if (::getauxval(AT_HWCAP) & HWCAP_ASIMDDP)
+    return {"neon", "dotprod"};
+  return {"neon"};
+}
 
 constexpr std::string_view architectureName = "aarch64";
 #else
@@ -82,7 +96,7 @@ constexpr std::string_view architectureName = "aarch64";
 std::string_view hostArchitecture() { return architectureName; }
 
 std::vector<std::string_view> knownFeatures() {
-  std::vector<std::string_view> names = {"neon"};
+  std::vector<std::string_view> names = {"neon", "dotprod"};
   for (const X86Feature &feature : x86Features)
     names.push_back(feature.name);
   return names;

@@ -14,9 +14,9 @@
 
 namespace kiln {
 
-static constexpr std::array knownFeatures{pef::trainingFeature, pef::cudaFeature,
-                                          pef::countedPositionsFeature, pef::meshFeature,
-                                          pef::cacheFeature};
+static constexpr std::array knownFeatures{
+    pef::trainingFeature, pef::cudaFeature,  pef::countedPositionsFeature,
+    pef::meshFeature,     pef::cacheFeature, pef::int8Feature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

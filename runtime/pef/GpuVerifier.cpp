@@ -61,7 +61,7 @@ std::string_view faultOf(const MatmulT &matmul, const LaunchT &launch, const Pro
   auto [rhsDepth, columns] = sidesOf(rhs, matmul.transpose_rhs);
   if (depth != rhsDepth || sidesOf(result, false) != std::array{rows, columns})
     return "takes matrices whose shapes disagree";
-  if (lhs.type == ElementType::I32 || lhs.type != rhs.type ||
+  if (lhs.type >= ElementType::I32 || lhs.type != rhs.type ||
       (result.type != lhs.type && result.type != ElementType::F32))
     return "takes matrices whose types disagree";
   const BufferT &bias = *operands.back();

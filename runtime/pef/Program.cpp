@@ -28,6 +28,8 @@ bool isCuda(const ProgramT &program) {
 }
 
 uint64_t elementBytes(ElementType type) {
+  if (type == ElementType::I8)
+    return 1;
   return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
 }
 

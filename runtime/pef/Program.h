@@ -52,6 +52,9 @@ bool isCuda(const ProgramT &program);
 /// The required feature of a program whose model has an `uncounted_id`.
 constexpr std::string_view countedPositionsFeature = "counted_positions";
 
+/// The required feature of a program that has buffers of I8.
+constexpr std::string_view int8Feature = "int8";
+
 uint64_t elementBytes(ElementType type);
 
 /// The product of the dimensions. Nothing if one is negative or the product passes 2^60.

@@ -44,3 +44,9 @@ def trainee_for(kiln, tmp_path_factory):
         return Trainee(kiln, head, dropout, tmp_path_factory.mktemp(head))
 
     return lambda head, dropout=False: make(head, dropout)
+
+
+@pytest.fixture(scope="session")
+def tile_model(kiln):
+    """The flags that run an x86 target's loops around a scalar model of its tiles' instructions."""
+    return ("--tile_model", kiln.path.parent.parent / "test/tiles/Model.o")

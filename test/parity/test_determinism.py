@@ -9,6 +9,7 @@ CASES = [
     ("bert", 72, ("-O0",)),
     ("bert", 72, ("--target", "generic")),
     ("bert", 72, ("--bf16",)),
+    ("bert", 72, ("--precision", "int8")),
     ("distilbert", 776, ()),
 ]
 

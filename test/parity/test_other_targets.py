@@ -6,19 +6,13 @@ import pytest
 from oracle import LONG, SHORT
 
 
-@pytest.fixture(scope="session")
-def tile_model(kiln):
-    """The flags that run the AVX-512 loops around a scalar model of the tiles' instructions."""
-    return ("--tile_model", kiln.path.parent.parent / "test/tiles/Avx512Model.bc")
-
-
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
 def test_avx512_loops(bert, tile_model, level):
     bert.assert_fp32(bert.compile(level, "--target", "x86-64-v4", *tile_model), [SHORT, LONG])
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
-@pytest.mark.parametrize("target", ["x86-64-v4", "znver4"])
+@pytest.mark.parametrize("target", ["x86-64-v4", "znver4", "sapphirerapids"])
 def test_avx512_loops_in_bf16(bert, tile_model, level, target):
     bert.assert_bf16(bert.compile(level, "--bf16", "--target", target, *tile_model))
 

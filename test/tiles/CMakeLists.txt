@@ -1,4 +1,29 @@
-set(model ${CMAKE_CURRENT_BINARY_DIR}/Avx512Model.bc)
-kiln_bitcode(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Avx512Model.cpp -I${CMAKE_CURRENT_SOURCE_DIR}
-             -Wno-psabi)
+# The tiles that few processors can execute, on a model of their instructions. `kiln compile
+# --tile_model` links Model.o in their place.
+set(model ${CMAKE_CURRENT_BINARY_DIR}/Model.o)
+kiln_freestanding(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Model.cpp -I${CMAKE_CURRENT_SOURCE_DIR}
+                  -DKILN_TILE_MODEL -O1 -fvisibility=hidden -Wno-psabi)
 add_custom_target(KilnTileModel ALL DEPENDS ${model})
+
+# kiln_tile_test(<name> <architecture> <object>...): Exactness.cpp on these tiles, as a
+# program without a C library, so that no cross toolchain is needed.
+function(kiln_tile_test name architecture)
+  set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
+  set(target --target=${architecture}-unknown-linux-gnu)
+  kiln_freestanding(${program}.test.o ${CMAKE_CURRENT_SOURCE_DIR}/Exactness.cpp ${target})
+  add_custom_command(
+    OUTPUT ${program}
+    COMMAND ${KILN_CLANG} ${target} -fuse-ld=lld -static -nostdlib ${program}.test.o ${ARGN}
+            -o ${program}
+    DEPENDS ${program}.test.o ${ARGN})
+  add_custom_target(KilnTileTest-${name} ALL DEPENDS ${program})
+  add_dependencies(KilnTileTest-${name} KilnTiles KilnTileModel)
+endfunction()
+
+get_target_property(x86 KilnTiles OBJECTS_x86_64)
+get_target_property(arm KilnTiles OBJECTS_aarch64)
+kiln_tile_test(x86_64 x86_64 ${x86})
+kiln_tile_test(aarch64 aarch64 ${arm})
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  kiln_tile_test(model x86_64 ${model})
+endif()

@@ -4,6 +4,9 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 
+#include <algorithm>
+#include <array>
+
 namespace kiln {
 
 std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
@@ -18,9 +21,6 @@ std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
                      request->flag, request->name);
     request = {name, dashed(name)};
   }
-  if (request && request->name == "int8")
-    throw badInput("this release of Kiln cannot honour --precision {}; use fp32 or bf16",
-                   request->name);
   return request;
 }
 
@@ -89,12 +89,17 @@ static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
 
 static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
   if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
-    options.precision = request->name == "bf16"   ? Precision::Bf16
-                        : request->name == "fp16" ? Precision::Fp16
-                        : request->name == "tf32" ? Precision::Tf32
-                                                  : Precision::Fp32;
+    options.choosesPrecision = request->name == "auto";
+    // In the order of Precision.
+    constexpr std::array<std::string_view, 5> names{"fp32", "bf16", "fp16", "tf32", "int8"};
+    if (!options.choosesPrecision)
+      options.precision =
+          static_cast<Precision>(std::ranges::find(names, request->name) - names.begin());
     options.precisionFlag = request->flag;
   }
+  line.read("calibration_file", options.calibrationFile);
+  if (options.calibrationFile && !options.choosesPrecision && options.precision != Precision::Int8)
+    throw badInput("--calibration_file needs --precision int8 or auto");
   line.read("O", options.optLevel);
   line.read("ckpt_ratio", options.ckptRatio);
   line.read("gradient_checkpointing", options.gradientCheckpointing);

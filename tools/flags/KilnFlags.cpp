@@ -48,8 +48,9 @@ constexpr Flag kilnFlagTable[] = {
     {"per_device_train_batch_size", wholeFrom(1), InCompile | InTraining, "Overrides -b"},
     {"per_device_eval_batch_size", wholeFrom(1), InCompile, "Overrides -b"},
 
-    {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int8"}, compiledIn,
-     "fp32 (default), bf16, fp16 or, on a GPU, tf32"},
+    {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int8|auto"}, compiledIn,
+     "fp32 (default), bf16, fp16, tf32 (GPUs), int8 (inference on CPUs) or auto"},
+    {"calibration_file", aFile, InCompile, "Typical inputs, on which int8 is smoothed and checked"},
     {"bf16", onOff, compiledIn, "The same as --precision bf16"},
     {"fp16", onOff, compiledIn, "The same as --precision fp16"},
     {"target", aName, compiledIn, "host (default), generic, x86-64-v3, an LLVM processor, cuda:sm_80"},

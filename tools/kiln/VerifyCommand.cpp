@@ -30,7 +30,11 @@ static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
   constexpr double fp32Rounding = 0x1p-24;
   std::set<std::string> used = precisionsIn(*program.provenance);
   bool hasElevenBits = used.contains("fp16") || used.contains("tf32");
-  double operand = used.contains("bf16") ? 0x1p-8 : hasElevenBits ? 0x1p-11 : fp32Rounding;
+  // In int8, half a step of a range of about eight deviations.
+  double operand = used.contains("int8")   ? 0x1p-6
+                   : used.contains("bf16") ? 0x1p-8
+                   : hasElevenBits         ? 0x1p-11
+                                           : fp32Rounding;
   int64_t longestSum = program.model->max_seq_length;
   for (const auto &parameter : program.parameters)
     if (!parameter->shape.empty())

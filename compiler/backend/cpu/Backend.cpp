@@ -12,13 +12,13 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-KernelCode emitKernels(ModuleOp plan) {
+KernelCode emitKernels(ModuleOp plan, const Target &processor) {
   plan.getContext()
       ->loadDialect<func::FuncDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
   KernelCode code{ModuleOp::create(UnknownLoc::get(plan.getContext()))};
-  declareTiles(*code.module);
+  declareTiles(*code.module, kernel::TargetAttr::lookup(plan));
   for (auto source : plan.getOps<plan::KernelOp>()) {
-    KernelBuilder builder(source, *code.module);
+    KernelBuilder builder(source, *code.module, processor.has("avx512bf16"));
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
         .Case<linalg::GenericOp, kernel::MatmulOp, kernel::PackOp, graph::ScoresOp, graph::MixOp,
               graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(

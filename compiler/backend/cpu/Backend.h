@@ -1,6 +1,7 @@
 // The CPU back end: from a plan's kernels to loops around the register tiles.
 #pragma once
 
+#include "compiler/backend/cpu/Target.h"
 #include "dialects/plan/Plan.h"
 
 namespace kiln::cpu {
@@ -12,7 +13,7 @@ struct KernelCode {
   int64_t scratchBytes = 0;
 };
 
-/// Builds the loop nests of the plan's kernels.
-KernelCode emitKernels(mlir::ModuleOp plan);
+/// Builds the loop nests of the plan's kernels, in the plan's layouts and for this processor.
+KernelCode emitKernels(mlir::ModuleOp plan, const Target &processor);
 
 } // namespace kiln::cpu

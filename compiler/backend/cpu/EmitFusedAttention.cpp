@@ -4,6 +4,8 @@
 #include "compiler/backend/cpu/HeadTask.h"
 #include "dialects/kernel/Dropout.h"
 
+#include "mlir/IR/TypeUtilities.h"
+
 using namespace mlir;
 
 namespace kiln::cpu {
@@ -30,7 +32,7 @@ public:
 
   /// Turns products into weights that are not yet normalised, and returns their sum before any
   /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
-  Expr exponentiate(Pointer scores, bool withDropout) {
+  Expr exponentiate(Pointer scores, Pointer weights, bool withDropout) {
     // Both sweeps hide the keys. Storing them hidden would become a masked store, which is slow.
     auto getScore = [&](const Lanes &keys) {
       return task.hideKeys(b.load(scores, keys), row, keys, op.getMask());
@@ -39,7 +41,8 @@ public:
                          [&](const Lanes &keys, Expr sofar) { return max(sofar, getScore(keys)); });
     return sum([&](const Lanes &keys) {
       Expr weight = exp((getScore(keys) - peak) * op.getScale().convertToDouble());
-      b.store(scores, keys, withDropout ? weight * getDropoutFactor(keys) : weight);
+      Expr kept = withDropout ? weight * getDropoutFactor(keys) : weight;
+      b.store(weights, keys, b.round(kept, weights.element));
       return weight;
     });
   }
@@ -47,7 +50,7 @@ public:
   /// Takes the row's products in `scores` and the gradient of its dropped weights in `slopes`.
   /// Leaves those weights in `scores`, and the gradient of the products in `slopes`.
   void differentiate(Pointer scores, Pointer slopes) {
-    Expr normaliser = 1.0 / exponentiate(scores, /*withDropout=*/false);
+    Expr normaliser = 1.0 / exponentiate(scores, scores, /*withDropout=*/false);
     Pointer weights = b.allocate(b.getF32Type(), op.getHeads().getLength() + b.getVectorWidth());
     Expr expected = sum([&](const Lanes &keys) {
       Expr weight = b.load(scores, keys) * normaliser;
@@ -105,9 +108,10 @@ public:
     RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), heads.getLength(), HeadTask::longStrip);
     Matrix transposed{weights.data, weights.stride, strip.count, weights.stride, true};
     stage(b, transposed, {0, keys}, {0, strip.count}, lhs);
-    Panels rhs = Panels::allocate(b, b.getF32Type(), HeadTask::longStrip, heads.getSize());
+    Panels rhs = Panels::allocate(b, task.getTile(), HeadTask::longStrip, heads.getSize());
     stage(b, projection, strip, {0, heads.getSize()}, rhs);
-    multiply(b, {lhs, rhs, sums, keys, heads.getSize(), strip.count, /*accumulate=*/1});
+    multiply(
+        b, {task.getTile(), lhs, rhs, sums, keys, heads.getSize(), strip.count, /*accumulate=*/1});
   }
 
   void store(const Matrix &destination, double scale) const {
@@ -128,19 +132,26 @@ enum Part { Query, Key, Values };
 void emit(KernelBuilder &b, graph::AttentionOp root) {
   ValueRange projections = root.getProjections();
   Pointer totals = b.allocate(b.getF32Type(), HeadTask::shortStrip);
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
+  graph::HeadsAttr heads = root.getHeads();
+  Type stored = getElementTypeOrSelf(projections[0]);
+  HeadTask::forEach(b, root.getSpans(), heads, HeadTask::shortStrip, stored, [&](HeadTask &task) {
     Panels keys = task.stagePanels(task.getProjection(projections, Key).transposed());
     Panels values = task.stagePanels(task.getProjection(projections, Values));
     task.forEachStrip([&](Range strip) {
       RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query), strip, keys);
+      Type element = task.getTile().getLhsElement();
+      RowBlock weights =
+          element.isF32() ? scores
+                          : RowBlock::allocate(b, element, HeadTask::shortStrip, heads.getLength());
       b.loop(0, strip.count, 1, [&](Expr offset) {
         ScoreRow row(b, task, root, strip, offset);
         if (root.getBias())
           row.addBias(scores.row(offset));
-        b.store(totals + offset, row.exponentiate(scores.row(offset), /*withDropout=*/true));
+        b.store(totals + offset,
+                row.exponentiate(scores.row(offset), weights.row(offset), /*withDropout=*/true));
       });
       Expr visible = task.getVisibleKeys(strip.first + strip.count);
-      task.storeStrip(task.mixValues(scores, strip.count, visible, values), strip,
+      task.storeStrip(task.mixValues(weights, strip.count, visible, values), strip,
                       task.getProjection(root.getResult()),
                       [&](Expr offset) { return 1.0 / b.load(totals + offset); });
     });
@@ -151,31 +162,34 @@ void emit(KernelBuilder &b, graph::AttentionGradOp root) {
   ValueRange projections = root.getProjections();
   ValueRange gradients = root.getGradients();
   double scale = root.getScale().convertToDouble();
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::longStrip, [&](HeadTask &task) {
-    Matrix queries = task.getProjection(projections, Query);
-    Matrix upstream = task.getProjection(root.getGradient());
-    Panels keys = task.stagePanels(task.getProjection(projections, Key));
-    Panels keyColumns = task.stagePanels(task.getProjection(projections, Key).transposed());
-    Panels valueColumns = task.stagePanels(task.getProjection(projections, Values).transposed());
-    KeyGradient ofKeys(b, task, root.getHeads());
-    KeyGradient ofValues(b, task, root.getHeads());
+  HeadTask::forEach(
+      b, root.getSpans(), root.getHeads(), HeadTask::longStrip, b.getF32Type(),
+      [&](HeadTask &task) {
+        Matrix queries = task.getProjection(projections, Query);
+        Matrix upstream = task.getProjection(root.getGradient());
+        Panels keys = task.stagePanels(task.getProjection(projections, Key));
+        Panels keyColumns = task.stagePanels(task.getProjection(projections, Key).transposed());
+        Panels valueColumns =
+            task.stagePanels(task.getProjection(projections, Values).transposed());
+        KeyGradient ofKeys(b, task, root.getHeads());
+        KeyGradient ofValues(b, task, root.getHeads());
 
-    task.forEachStrip([&](Range strip) {
-      RowBlock scores = task.multiplyByKeys(queries, strip, keyColumns);
-      RowBlock slopes = task.multiplyByKeys(upstream, strip, valueColumns);
-      b.loop(0, strip.count, 1, [&](Expr offset) {
-        ScoreRow(b, task, root, strip, offset)
-            .differentiate(scores.row(offset), slopes.row(offset));
+        task.forEachStrip([&](Range strip) {
+          RowBlock scores = task.multiplyByKeys(queries, strip, keyColumns);
+          RowBlock slopes = task.multiplyByKeys(upstream, strip, valueColumns);
+          b.loop(0, strip.count, 1, [&](Expr offset) {
+            ScoreRow(b, task, root, strip, offset)
+                .differentiate(scores.row(offset), slopes.row(offset));
+          });
+          Expr visible = task.getVisibleKeys(strip.first + strip.count);
+          task.storeStrip(task.mixValues(slopes, strip.count, visible, keys), strip,
+                          task.getProjection(gradients, Query), [&](Expr) { return scale; });
+          ofKeys.add(slopes, queries, strip);
+          ofValues.add(scores, upstream, strip);
+        });
+        ofKeys.store(task.getProjection(gradients, Key), scale);
+        ofValues.store(task.getProjection(gradients, Values), 1);
       });
-      Expr visible = task.getVisibleKeys(strip.first + strip.count);
-      task.storeStrip(task.mixValues(slopes, strip.count, visible, keys), strip,
-                      task.getProjection(gradients, Query), [&](Expr) { return scale; });
-      ofKeys.add(slopes, queries, strip);
-      ofValues.add(scores, upstream, strip);
-    });
-    ofKeys.store(task.getProjection(gradients, Key), scale);
-    ofValues.store(task.getProjection(gradients, Values), 1);
-  });
 }
 
 } // namespace kiln::cpu

@@ -23,16 +23,23 @@ class MatmulEmitter {
 public:
   MatmulEmitter(KernelBuilder &builder, kernel::MatmulOp op)
       : b(builder), op(op), blocking(op.getBlockingAttr()),
-        element(b.getTarget().getTileElement(getElementTypeOrSelf(op.getLhs()))),
+        tile(b.getTarget().getTile(getElementTypeOrSelf(op.getLhs()))),
         width(b.getTarget().getTileColumns()),
-        depth(padDepth(b.getSize(op.getLhs().getType(), op.getDepthDimension()))),
-        lhs(RowBlock::allocate(b, element, blocking.getRows(), blocking.getDepth())),
-        sums(RowBlock::allocate(b, b.getF32Type(), blocking.getRows(), blocking.getColumns())) {}
+        depth(
+            roundUp(b.getSize(op.getLhs().getType(), op.getDepthDimension()), tile.getDepthUnit())),
+        keepsSums(graph::getBoundShape(op.getLhs().getType())[op.getDepthDimension()] >
+                  blocking.getDepth()),
+        lhs(RowBlock::allocate(b, tile.getLhsElement(), blocking.getRows(), blocking.getDepth())),
+        sums(RowBlock::allocate(b, tile.getSumElement(),
+                                keepsSums ? blocking.getRows() : tile.getRows(),
+                                keepsSums ? blocking.getColumns() : width)) {}
 
   void emitTasks() {
     Expr rows = b.getSize(op.getType(), 0);
     Expr columns = b.getSize(op.getType(), 1);
     Expr panels = ceilDiv(columns, width);
+    // Blocks hold whole tiles, if their size allows.
+    int64_t unit = blocking.getRows() % tile.getRows() == 0 ? tile.getRows() : 1;
     Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
     // Columns are cut finer until every thread has as many tasks. Cutting rows finer would make
     // each thread read all the weights.
@@ -41,44 +48,108 @@ public:
 
     // Consecutive tasks share their columns, whose weights then come from the cache.
     b.forEachTask(rowBlocks * columnBlocks, [&](Expr task) {
-      Range taskRows = getShare(rows, task % rowBlocks, rowBlocks);
+      Range taskTiles = getShare(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
+      Expr firstRow = taskTiles.first * unit;
+      Range taskRows{firstRow, min(taskTiles.count * unit, rows - firstRow)};
       Range taskPanels = getShare(panels, task / rowBlocks, columnBlocks);
-      Range taskColumns{taskPanels.first * width, taskPanels.count * width};
-      emitSums(taskRows, taskColumns);
-      emitEpilogue(taskRows, taskColumns.first,
-                   min(taskColumns.first + taskColumns.count, columns));
+      emitTask(taskRows, {taskPanels.first * width, taskPanels.count * width});
     });
   }
 
 private:
-  void emitSums(Range rows, Range columns) {
+  void emitTask(Range rows, Range columns) {
     // An empty sum still takes one turn, which writes its zeros.
     b.loop(0, max(depth, 1), blocking.getDepth(), [&](Expr first) {
       Range steps{first, min(depth - first, blocking.getDepth())};
-      stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, lhs);
-      b.loop(0, columns.count, width, [&](Expr offset) {
-        Expr column = columns.first + offset;
-        Product product{
-            lhs,  getPanel(steps, column), sums.from(0, offset), rows.count, width, steps.count,
-            first};
-        multiplyPanel(b, product, getUpcoming(steps, column, columns));
+      if (isa<BlockArgument>(op.getLhs()))
+        stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, lhs);
+      else
+        emitPrologue(rows, steps);
+      b.loop(columns.first, columns.first + columns.count, width,
+             [&](Expr column) { emitPanel(rows, steps, column, columns); });
+    });
+  }
+
+  /// Computes the left operand into its scratch memory. Single vectors are short enough to lie
+  /// within one tap of a convolution, whose reads then need no gather.
+  void emitPrologue(Range rows, Range steps) {
+    int64_t lanesWide = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
+    b.loop(0, rows.count, 1, [&](Expr row) {
+      Evaluator onRow(b, {rows.first + row});
+      b.loop(0, steps.count, lanesWide, [&](Expr offset) {
+        Lanes lanes = b.getLanes(steps.first + offset, lanesWide);
+        lanes.isAligned = blocking.getDepth() % lanesWide == 0;
+        bool fills = lanes.isAligned && columns % std::max(lanesWide, tile.getDepthUnit()) == 0;
+        if (!fills)
+          lanes.mask = lanes.columns < columns;
+        Expr values = onRow.at(lanes).evaluate(op.getLhs());
+        b.store(lhs.row(row), b.getLanes(offset, lanesWide),
+                fills ? values : select(*lanes.mask, values, 0.0));
       });
     });
   }
 
+  /// The epilogue follows each tile, so its loads and stores overlap the next one's arithmetic.
+  void emitPanel(Range rows, Range steps, Expr column, Range columns) {
+    Range own{column, width};
+    if (op.getType().getDimSize(1) % width != 0)
+      own.count = min(b.getSize(op.getType(), 1) - column, width);
+    Product product{tile, lhs, getPanel(steps, own), sums, rows.count, own.count, steps.count};
+    product.accumulate = steps.first;
+    std::optional<Pointer> upcoming = getUpcoming(steps, column, columns);
+    Expr isLast = keepsSums ? depth - 1 < steps.first + steps.count : 1;
+
+    forEachTileCall(b, tile, rows.count, [&](const TileCall &call) {
+      Range results{rows.first + call.rows.first, call.rows.count};
+      if (keepsSums) {
+        product.sums = sums.from(call.rows.first, column - columns.first);
+        Expr staysInPanel = call.number + 1 < call.count;
+        prefetchSums(sums.from(select(staysInPanel, call.rows.first + call.rows.count, 0),
+                               column - columns.first + select(staysInPanel, 0, width)));
+      }
+      b.when(isLast, [&] { prefetchEpilogue(results, column); });
+      callTile(b, product, call, upcoming);
+      b.when(isLast, [&] { emitEpilogue(product.sums, results, own); });
+    });
+  }
+
+  void prefetchRow(Pointer row, unsigned level) {
+    for (int64_t byte = 0; byte < width * row.getElementBytes(); byte += plan::AllocOp::alignment)
+      b.prefetch(row + byte / row.getElementBytes(), level);
+  }
+
+  /// A tile starts by loading its sums, and can do nothing until they arrive.
+  void prefetchSums(const RowBlock &next) {
+    for (int64_t row = 0; row < tile.getRows(); ++row)
+      prefetchRow(next.row(row), /*level=*/1);
+  }
+
+  /// Asks for this part of each tensor of the result's shape that the epilogue reads or writes.
+  void prefetchEpilogue(Range rows, Expr column) {
+    SmallVector<Value> tensors(b.getBody().getTerminator()->getOperands());
+    for (BlockArgument argument : b.getBody().getArguments())
+      if (llvm::any_of(argument.getUsers(), llvm::IsaPred<linalg::GenericOp>) &&
+          cast<ShapedType>(argument.getType()).getShape() == op.getType().getShape())
+        tensors.push_back(argument);
+    b.loop(rows.first, rows.first + rows.count, 1, [&](Expr row) {
+      for (Value tensor : tensors)
+        prefetchRow(b.getData(tensor) + (row * b.getSize(op.getType(), 1) + column), /*level=*/2);
+    });
+  }
+
   /// The panel where it lies, if the tile can read it there, or else a copy.
-  Panels getPanel(Range steps, Expr column) {
+  Panels getPanel(Range steps, Range columns) {
     Value rhs = op.getRhs();
     bool isPacked = kernel::getPanels(rhs.getType()) != nullptr;
-    if (isPacked && getElementTypeOrSelf(rhs) == element)
-      return Panels::of(b, rhs).from(steps.first, column);
+    if (isPacked && getElementTypeOrSelf(rhs) == tile.getElement())
+      return Panels::of(b, rhs).from(steps.first, columns.first);
 
-    Panels copy = Panels::allocate(b, element, blocking.getDepth(), width);
+    Panels copy = Panels::allocate(b, tile, blocking.getDepth(), width);
     if (isPacked) {
-      Matrix narrow{Panels::of(b, rhs).at(0, column), width, depth, width};
-      stage(b, narrow, steps, {0, width}, copy);
+      Matrix narrow{Panels::of(b, rhs).at(0, columns.first), width, depth, width};
+      stage(b, narrow, steps, {0, columns.count}, copy);
     } else {
-      stage(b, Matrix::of(b, rhs, op.getTransposeRhs()), steps, {column, width}, copy);
+      stage(b, Matrix::of(b, rhs, op.getTransposeRhs()), steps, columns, copy);
     }
     return copy;
   }
@@ -92,13 +163,14 @@ private:
     return Panels::of(b, op.getRhs()).at(step, select(staysAtDepth, column + width, columns.first));
   }
 
-  void emitEpilogue(Range rows, Expr firstColumn, Expr endColumn) {
+  void emitEpilogue(const RowBlock &finished, Range rows, Range columns) {
     b.loop(0, rows.count, 1, [&](Expr offset) {
-      Pointer row = sums.row(offset) + (0 - firstColumn);
       Evaluator onRow(b, {rows.first + offset});
-      b.forEachVector(firstColumn, endColumn, [&](const Lanes &lanes) {
+      b.forEachVector(0, columns.count, [&](const Lanes &inTile) {
+        Lanes lanes = b.getLanes(columns.first + inTile.first, inTile.width);
+        lanes.mask = inTile.mask;
         Evaluator evaluator = onRow.at(lanes);
-        evaluator.define(op, b.load(row, lanes));
+        evaluator.define(op, b.load(finished.row(offset), inTile).convert(b.getF32Type()));
         evaluator.store(b.getBody().getTerminator()->getOperands());
       });
     });
@@ -107,9 +179,12 @@ private:
   KernelBuilder &b;
   kernel::MatmulOp op;
   kernel::BlockingAttr blocking;
-  Type element;
+  kernel::TileAttr tile;
   int64_t width;
   Expr depth;
+  /// Whether the depth may take several turns, between which a task's sums wait in L2. Otherwise
+  /// only one tile's exist.
+  bool keepsSums;
   RowBlock lhs;
   RowBlock sums;
 };

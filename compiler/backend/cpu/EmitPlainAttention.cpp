@@ -7,36 +7,40 @@ using namespace mlir;
 namespace kiln::cpu {
 
 void emit(KernelBuilder &b, graph::ScoresOp root) {
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
-    Panels keys = task.stagePanels(task.getProjection(root.getKey()).transposed());
-    Matrix result = task.getScores(root);
-    task.forEachStrip([&](Range strip) {
-      RowBlock scores = task.multiplyByKeys(task.getProjection(root.getQuery()), strip, keys);
-      b.loop(0, strip.count, 1, [&](Expr offset) {
-        Expr row = strip.first + offset;
-        b.forEachVector(0, root.getHeads().getLength(), [&](const Lanes &lanes) {
-          Expr scaled = b.load(scores.row(offset), lanes) * root.getScale().convertToDouble();
-          b.store(result.data + row * result.stride, lanes,
-                  task.hideKeys(scaled, row, lanes, root.getMask()));
+  HeadTask::forEach(
+      b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, b.getF32Type(),
+      [&](HeadTask &task) {
+        Panels keys = task.stagePanels(task.getProjection(root.getKey()).transposed());
+        Matrix result = task.getScores(root);
+        task.forEachStrip([&](Range strip) {
+          RowBlock scores = task.multiplyByKeys(task.getProjection(root.getQuery()), strip, keys);
+          b.loop(0, strip.count, 1, [&](Expr offset) {
+            Expr row = strip.first + offset;
+            b.forEachVector(0, root.getHeads().getLength(), [&](const Lanes &lanes) {
+              Expr scaled = b.load(scores.row(offset), lanes) * root.getScale().convertToDouble();
+              b.store(result.data + row * result.stride, lanes,
+                      task.hideKeys(scaled, row, lanes, root.getMask()));
+            });
+          });
         });
       });
-    });
-  });
 }
 
 void emit(KernelBuilder &b, graph::MixOp root) {
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, [&](HeadTask &task) {
-    Panels values = task.stagePanels(task.getProjection(root.getValue()));
-    Matrix source = task.getScores(root.getWeights());
-    source.isTransposed = root.getTransposed();
-    task.forEachStrip([&](Range strip) {
-      RowBlock weights =
-          task.stageStrip(source, strip, task.getLength(), root.getHeads().getLength());
-      task.storeStrip(task.mixValues(weights, strip.count, task.getLength(), values), strip,
-                      task.getProjection(root.getResult()),
-                      [&](Expr) { return root.getScale().convertToDouble(); });
-    });
-  });
+  HeadTask::forEach(
+      b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, b.getF32Type(),
+      [&](HeadTask &task) {
+        Panels values = task.stagePanels(task.getProjection(root.getValue()));
+        Matrix source = task.getScores(root.getWeights());
+        source.isTransposed = root.getTransposed();
+        task.forEachStrip([&](Range strip) {
+          RowBlock weights =
+              task.stageStrip(source, strip, task.getLength(), root.getHeads().getLength());
+          task.storeStrip(task.mixValues(weights, strip.count, task.getLength(), values), strip,
+                          task.getProjection(root.getResult()),
+                          [&](Expr) { return root.getScale().convertToDouble(); });
+        });
+      });
 }
 
 } // namespace kiln::cpu

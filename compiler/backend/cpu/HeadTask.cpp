@@ -6,12 +6,13 @@ using namespace mlir;
 namespace kiln::cpu {
 
 void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, int64_t stripRows,
-                       function_ref<void(HeadTask &)> task) {
+                       Type element, function_ref<void(HeadTask &)> task) {
   b.forEachTask(b.getSize(spans.getType(), 0) * heads.getCount(), [&](Expr number) {
     Pointer span = b.getData(spans) + number / heads.getCount() * 2;
     Expr first = b.load(span).convert(b.getIndexType());
     Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
-    HeadTask headTask(b, heads, stripRows, first, length, number % heads.getCount());
+    HeadTask headTask(b, heads, stripRows, b.getTarget().getTile(element), first, length,
+                      number % heads.getCount());
     task(headTask);
   });
 }
@@ -38,16 +39,16 @@ Panels HeadTask::stagePanels(const Matrix &projection) const {
   std::array<int64_t, 2> bounds{heads.getLength(), heads.getSize()};
   std::array<Range, 2> ranges{Range{0, length}, Range{0, heads.getSize()}};
   int depth = projection.isTransposed ? 1 : 0;
-  Panels panels = Panels::allocate(b, b.getF32Type(), bounds[depth], bounds[1 - depth]);
-  panels.depth = padDepth(ranges[depth].count);
+  Panels panels = Panels::allocate(b, tile, bounds[depth], bounds[1 - depth]);
+  panels.depth = roundUp(ranges[depth].count, tile.getDepthUnit());
   stage(b, projection, ranges[depth], ranges[1 - depth], panels);
   return panels;
 }
 
 RowBlock HeadTask::stageStrip(const Matrix &source, Range strip, Expr columns,
                               int64_t bound) const {
-  RowBlock block = RowBlock::allocate(b, b.getF32Type(), stripRows, bound);
-  stage(b, source, strip, {0, columns}, block);
+  RowBlock block = RowBlock::allocate(b, tile.getLhsElement(), stripRows, bound);
+  stage(b, source, strip, {0, roundUp(columns, tile.getDepthUnit())}, block);
   return block;
 }
 
@@ -58,7 +59,7 @@ void HeadTask::forEachStrip(function_ref<void(Range)> body) const {
 RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const {
   RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
   RowBlock scores = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getLength());
-  multiply(b, {rows, keys, scores, strip.count, getVisibleKeys(strip.first + strip.count),
+  multiply(b, {tile, rows, keys, scores, strip.count, getVisibleKeys(strip.first + strip.count),
                heads.getSize()});
   return scores;
 }
@@ -66,7 +67,7 @@ RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const P
 RowBlock HeadTask::mixValues(const RowBlock &weights, Expr rows, Expr depth,
                              const Panels &values) const {
   RowBlock mixed = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getSize());
-  multiply(b, {weights, values, mixed, rows, heads.getSize(), depth});
+  multiply(b, {tile, weights, values, mixed, rows, heads.getSize(), depth});
   return mixed;
 }
 

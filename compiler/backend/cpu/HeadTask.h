@@ -6,7 +6,7 @@
 namespace kiln::cpu {
 
 /// A task stages its keys and values once, then takes its queries a strip at a time. Only one
-/// strip of scores ever exists. All arithmetic is fp32, whatever the operands are stored in.
+/// strip of scores ever exists. Its products use one tile, and all other arithmetic is fp32.
 class HeadTask {
 public:
   /// Whole tiles of 4 or 6 rows and whole staging squares, few enough that scores stay in L1.
@@ -15,8 +15,11 @@ public:
   static constexpr int64_t longStrip = 96;
 
   static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
-                      int64_t stripRows, llvm::function_ref<void(HeadTask &)> task);
+                      int64_t stripRows, mlir::Type element,
+                      llvm::function_ref<void(HeadTask &)> task);
 
+  /// The tile for the `element` that `forEach` was given.
+  kernel::TileAttr getTile() const { return tile; }
   Expr getLength() const { return length; }
   Expr getHead() const { return head; }
   /// The element of a tensor with one for each row, at a row of this sequence.
@@ -49,13 +52,15 @@ public:
                   llvm::function_ref<Expr(Expr offset)> getFactor) const;
 
 private:
-  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows, Expr first,
-           Expr length, Expr head)
-      : b(builder), heads(heads), stripRows(stripRows), first(first), length(length), head(head) {}
+  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows, kernel::TileAttr tile,
+           Expr first, Expr length, Expr head)
+      : b(builder), heads(heads), stripRows(stripRows), tile(tile), first(first), length(length),
+        head(head) {}
 
   KernelBuilder &b;
   graph::HeadsAttr heads;
   int64_t stripRows;
+  kernel::TileAttr tile;
   Expr first;
   Expr length;
   Expr head;

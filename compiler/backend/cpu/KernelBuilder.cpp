@@ -12,9 +12,10 @@ namespace kiln::cpu {
 /// The parameters of a KernelFunction.
 enum KernelParameter { Arguments, NextTask, Threads, Scratch };
 
-KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code)
+KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool roundsBf16)
     : LoopBuilder(*source.getBody(), code.getContext()),
       target(kernel::TargetAttr::lookup(source)) {
+  bf16Support = roundsBf16 ? Bf16Support::Rounding : Bf16Support::None;
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   setInsertionPointToEnd(code.getBody());
   function = func::FuncOp::create(*this, source.getSymName(),

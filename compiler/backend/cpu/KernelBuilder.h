@@ -15,8 +15,9 @@ using loops::Pointer;
 /// The function has the signature of runtime/device/KernelAbi.h.
 class KernelBuilder : public loops::LoopBuilder {
 public:
-  /// Starts a function of the kernel's name at the end of `code`.
-  KernelBuilder(plan::KernelOp source, mlir::ModuleOp code);
+  /// Starts a function of the kernel's name at the end of `code`, for a processor that may have an
+  /// instruction that rounds to bf16.
+  KernelBuilder(plan::KernelOp source, mlir::ModuleOp code, bool roundsBf16);
 
   kernel::TargetAttr getTarget() const { return target; }
   Expr getThreads() const { return threads; }

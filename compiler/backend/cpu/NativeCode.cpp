@@ -1,13 +1,14 @@
-// Inlines the register tiles, and links LLVM's object file with lld.
+// Links LLVM's object file and the register tiles with lld.
 #include "compiler/backend/cpu/NativeCode.h"
 
-#include "compiler/backend/cpu/Tiles.h"
 #include "compiler/backend/loops/LlvmSteps.h"
 #include "runtime/base/Files.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ELFObjectFile.h"
 #include "llvm/Support/FileUtilities.h"
+
+#include <deque>
 
 LLD_HAS_DRIVER(elf)
 
@@ -17,27 +18,25 @@ using loops::unwrap;
 
 static std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, int optLevel) {
   // The baseline processor plus the listed features, so that the list is all that the code needs.
-  auto features = llvm::map_range(target.features, [](const std::string &f) { return "+" + f; });
+  auto features = llvm::map_to_vector(target.getGeneralFeatures(),
+                                      [](const std::string &name) { return "+" + name; });
   return loops::createMachine(target.architecture + "-unknown-linux-gnu",
                               target.architecture == "x86_64" ? "x86-64" : "generic",
-                              llvm::join(llvm::to_vector(features), ","), optLevel);
+                              llvm::join(features, ","), optLevel);
 }
 
-static void linkTiles(llvm::Module &module, const Target &target) {
-  for (llvm::ArrayRef<uint8_t> bitcode : target.tiles.bitcode)
-    loops::linkBitcode(module, llvm::toStringRef(bitcode), /*onlyNeeded=*/false);
+static void setAttributes(llvm::Module &module, const Target &target) {
   for (llvm::Function &function : module) {
-    if (function.isDeclaration())
+    if (function.isIntrinsic())
       continue;
-    function.setAttributes({});
-    function.addFnAttr("tune-cpu", target.tuning);
-    // There is no memcpy to call and nothing to unwind.
-    function.addFnAttr("no-builtins");
     function.addFnAttr(llvm::Attribute::NoUnwind);
-    if (function.getName().starts_with(tilePrefix)) {
-      function.setLinkage(llvm::GlobalValue::InternalLinkage);
-      function.addFnAttr(llvm::Attribute::AlwaysInline);
+    if (function.isDeclaration()) {
+      function.setVisibility(llvm::GlobalValue::HiddenVisibility);
+      continue;
     }
+    function.addFnAttr("tune-cpu", target.tuning);
+    // There is no memcpy to call.
+    function.addFnAttr("no-builtins");
   }
 }
 
@@ -48,19 +47,24 @@ static std::string createTemporaryFile(llvm::StringRef suffix) {
   return path.str().str();
 }
 
-static std::string link(llvm::StringRef object) {
-  std::string objectPath = createTemporaryFile("o");
-  llvm::FileRemover objectRemover(objectPath);
+static std::string link(llvm::ArrayRef<llvm::StringRef> objects) {
+  std::deque<llvm::FileRemover> removers;
+  std::vector<std::string> paths;
+  for (llvm::StringRef object : objects) {
+    removers.emplace_back(paths.emplace_back(createTemporaryFile("o")));
+    writeFile(paths.back(), object);
+  }
   std::string imagePath = createTemporaryFile("so");
-  llvm::FileRemover imageRemover(imagePath);
-  writeFile(objectPath, object);
+  removers.emplace_back(imagePath);
+  std::vector<const char *> words{"ld.lld",        "-shared",     "--no-undefined",
+                                  "--gc-sections", "--strip-all", "-znorelro",
+                                  "--threads=1",   "-o",          imagePath.c_str()};
+  for (const std::string &path : paths)
+    words.push_back(path.c_str());
 
   std::string messages;
   llvm::raw_string_ostream stream(messages);
-  lld::Result result =
-      lld::lldMain({"ld.lld", "-shared", "--no-undefined", "--strip-all", "-z", "norelro",
-                    "--threads=1", objectPath.c_str(), "-o", imagePath.c_str()},
-                   stream, stream, {{lld::Gnu, &lld::elf::link}});
+  lld::Result result = lld::lldMain(words, stream, stream, {{lld::Gnu, &lld::elf::link}});
   if (result.retCode != 0)
     throw failure("cannot link the generated code: {}", messages);
   return readFile(imagePath, "linked code", std::numeric_limits<uint32_t>::max());
@@ -70,10 +74,18 @@ Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel) {
   llvm::LLVMContext context;
   std::unique_ptr<llvm::TargetMachine> machine = createMachine(target, optLevel);
   std::unique_ptr<llvm::Module> module = loops::translate(code, context, *machine);
-  linkTiles(*module, target);
+  setAttributes(*module, target);
   loops::optimize(*module, *machine, optLevel, /*unroll=*/false);
 
-  Image image{link(loops::emitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile))};
+  auto isCalled = [&](llvm::StringRef symbol) { return module->getFunction(symbol) != nullptr; };
+  std::string generated = loops::emitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile);
+  llvm::SetVector<llvm::StringRef> objects;
+  objects.insert(generated);
+  for (const Tile &tile : target.tiles.tiles)
+    if (isCalled(tile.getSymbol()))
+      objects.insert(llvm::toStringRef(tile.objectFile));
+
+  Image image{.bytes = link(objects.getArrayRef()), .features = target.getNeededFeatures(isCalled)};
   auto elf =
       unwrap(llvm::object::ELF64LEObjectFile::create({image.bytes, "image"}), "read the image");
   for (llvm::object::ELFSymbolRef symbol : elf.getDynamicSymbolIterators())

@@ -12,9 +12,11 @@ struct Image {
   std::string bytes;
   /// The virtual address of each function.
   llvm::StringMap<uint64_t> addresses;
+  /// What a processor needs to execute it.
+  std::vector<std::string> features;
 };
 
-/// Inlines the target's tiles into `code`, and optimises, compiles and links it.
+/// Optimises and compiles `code`, and links it with the tiles that it calls.
 Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel);
 
 } // namespace kiln::cpu

@@ -1,12 +1,12 @@
-// Every copy moves squares of 8 x 8 elements through registers, where a transpose is three rounds
-// of shuffles.
+// Rows that stay rows are copied one by one. Every other copy moves squares of 8 x 8 elements
+// through registers, where a transpose is three rounds of shuffles.
 #include "compiler/backend/cpu/Staging.h"
 
 using namespace mlir;
 
 namespace kiln::cpu {
 
-static constexpr int64_t side = kernel::PanelsAttr::depthMultiple;
+static constexpr int64_t side = kernel::PanelsAttr::leastDepthUnit;
 
 /// One vector for each row.
 using Square = SmallVector<Expr>;
@@ -26,15 +26,15 @@ RowBlock RowBlock::allocate(KernelBuilder &b, Type element, int64_t rows, int64_
 
 Panels Panels::of(KernelBuilder &b, Value tensor) {
   kernel::PanelsAttr layout = kernel::getPanels(tensor.getType());
-  return {b.getData(tensor), padDepth(b.getSize(tensor.getType(), 0)), layout.getWidth(),
-          layout.getGroup()};
+  return {b.getData(tensor), roundUp(b.getSize(tensor.getType(), 0), layout.getDepthUnit()),
+          layout.getWidth(), layout.getGroup(), layout.getDepthUnit()};
 }
 
-Panels Panels::allocate(KernelBuilder &b, Type element, int64_t depth, int64_t columns) {
+Panels Panels::allocate(KernelBuilder &b, kernel::TileAttr tile, int64_t depth, int64_t columns) {
   int64_t width = b.getTarget().getTileColumns();
-  int64_t padded = llvm::alignTo(depth, side);
-  return {b.allocate(element, padded * llvm::alignTo(columns, width)), padded, width,
-          b.getTarget().getTileGroup(element)};
+  int64_t padded = llvm::alignTo(depth, tile.getDepthUnit());
+  return {b.allocate(tile.getElement(), padded * llvm::alignTo(columns, width)), padded, width,
+          tile.getGroup(), tile.getDepthUnit()};
 }
 
 Pointer Panels::at(Expr step, Expr column) const {
@@ -105,25 +105,55 @@ static void forEachSquare(KernelBuilder &b, const Matrix &source, Range rows, Ra
   });
 }
 
+static void copyRows(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+                     const RowBlock &destination) {
+  // The pieces of rows are too short for the hardware's prefetcher to follow.
+  constexpr int64_t rowsAhead = 8;
+  int64_t width = b.getVectorWidth();
+  int64_t line = plan::AllocOp::alignment / source.data.getElementBytes();
+  Expr stored = min(columns.count, source.storedColumns - columns.first);
+  b.loop(0, rows.count, 1, [&](Expr row) {
+    Pointer from = source.data + ((rows.first + row) * source.stride + columns.first);
+    b.forEachVector(0, stored, [&](const Lanes &lanes) {
+      for (int64_t column = 0; column < width; column += line)
+        b.prefetch(from + (source.stride * rowsAhead + lanes.first + column), /*level=*/2);
+      b.store(destination.row(row), b.getLanes(lanes.first, width), b.load(from, lanes));
+    });
+    b.loop(roundUp(stored, width), columns.count, width,
+           [&](Expr first) { b.store(destination.row(row), b.getLanes(first, width), 0); });
+  });
+}
+
 void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination) {
+  if (!source.isTransposed)
+    return copyRows(b, source, rows, columns, destination);
   forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
     for (int64_t i = 0; i < side; ++i)
       b.store(destination.row(row + i), b.getLanes(column, side), square[i]);
   });
 }
 
+/// The first lane of `count` rows that lie `step` apart, then the second lane of each, and so on.
+static Expr interleave(KernelBuilder &b, const Expr *rows, int64_t count, int64_t step = 1) {
+  if (count == 1)
+    return *rows;
+  Expr even = interleave(b, rows, count / 2, 2 * step);
+  Expr odd = interleave(b, rows + step, count / 2, 2 * step);
+  return {b, vector::InterleaveOp::create(b, even.value(), odd.value())};
+}
+
 void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
            const Panels &destination) {
-  columns.count = roundUp(columns.count, destination.width);
+  rows.count = roundUp(rows.count, destination.depthUnit);
+  // That is a whole panel, or the half that a tile can take alone.
+  columns.count = roundUp(columns.count, b.getVectorWidth());
+  int64_t group = destination.group;
   forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
     Pointer corner = destination.at(row, column);
-    for (int64_t i = 0; i < side; i += destination.group) {
-      Expr values = square[i];
-      if (destination.group == 2)
-        values = {b, vector::InterleaveOp::create(b, values.value(), square[i + 1].value())};
-      b.store(corner + i * destination.width, b.getLanes(0, side * destination.group), values);
-    }
+    for (int64_t i = 0; i < side; i += group)
+      b.store(corner + i * destination.width, b.getLanes(0, side * group),
+              interleave(b, &square[i], group));
   });
 }
 

@@ -46,22 +46,23 @@ struct Panels {
   Expr depth;
   int64_t width;
   int64_t group;
+  int64_t depthUnit;
 
   /// The memory of a packed tensor.
   static Panels of(KernelBuilder &builder, mlir::Value tensor);
-  /// Scratch memory for the target's tile.
-  static Panels allocate(KernelBuilder &builder, mlir::Type element, int64_t depth,
+  /// Scratch memory for a tile.
+  static Panels allocate(KernelBuilder &builder, kernel::TileAttr tile, int64_t depth,
                          int64_t columns);
 
   /// `step` starts a group.
   Pointer at(Expr step, Expr column) const;
-  Panels from(Expr step, Expr column) const { return {at(step, column), depth, width, group}; }
+  Panels from(Expr step, Expr column) const {
+    return {at(step, column), depth, width, group, depthUnit};
+  }
 };
 
-inline Expr padDepth(Expr depth) { return roundUp(depth, kernel::PanelsAttr::depthMultiple); }
-
 /// Copies these rows and columns of `source` to the start of `destination`, converting their type.
-/// The copy goes on to the end of the depth's padding and of the last panel.
+/// The copy goes on to a multiple of eight columns and, in panels, as far as a tile reads.
 void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination);
 void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,

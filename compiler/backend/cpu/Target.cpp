@@ -1,6 +1,7 @@
-// Resolves target names, and lists the register tiles.
+// Resolves target names into features and tiles.
 #include "compiler/backend/cpu/Target.h"
 
+#include "compiler/backend/cpu/TileTable.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
 #include "runtime/device/Processor.h"
@@ -13,45 +14,13 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-static constexpr uint8_t portableX86[] = {
-#include "kernels/cpu/PortableX86.bc.inc"
-};
-static constexpr uint8_t portableArm[] = {
-#include "kernels/cpu/PortableArm.bc.inc"
-};
-static constexpr uint8_t avx2[] = {
-#include "kernels/cpu/Avx2.bc.inc"
-};
-static constexpr uint8_t avx512[] = {
-#include "kernels/cpu/Avx512.bc.inc"
-};
-static constexpr uint8_t avx512Bf16[] = {
-#include "kernels/cpu/Avx512Bf16.bc.inc"
-};
-
-/// The first tile set that the target can execute. The caches are those of the smallest current
-/// server core with that instruction set.
-static TileSet chooseTiles(const Target &target) {
-  constexpr int64_t kib = 1024;
-  const TileSet sets[] = {
-      {"x86_64", {"avx512bf16"}, {avx512, avx512Bf16}, 16, 6, 64, 32 * kib, 1024 * kib, true},
-      {"x86_64", {"avx512f"}, {avx512}, 16, 6, 64, 32 * kib, 1024 * kib},
-      {"x86_64", {"avx2", "fma"}, {avx2}, 8, 6, 16, 32 * kib, 512 * kib},
-      {"x86_64", {}, {portableX86}, 4, 4, 8, 32 * kib, 512 * kib},
-      {"aarch64", {}, {portableArm}, 4, 4, 8, 64 * kib, 1024 * kib},
-  };
-  return *llvm::find_if(sets, [&](const TileSet &set) {
-    return set.architecture == target.architecture &&
-           llvm::all_of(set.features, [&](StringRef feature) { return target.has(feature); });
-  });
-}
-
 /// The features that help Kiln's code. Leaving the others out lets an artifact run on more
 /// machines.
 static std::vector<std::string> keepUsefulFeatures(function_ref<bool(StringRef)> isAvailable) {
   std::vector<std::string> features;
   for (StringRef feature : {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c",
-                            "avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512bf16"})
+                            "avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512bf16",
+                            "avx512vnni", "avxvnni", "amx-tile", "amx-bf16", "amx-int8", "dotprod"})
     if (isAvailable(feature))
       features.push_back(feature.str());
   return features;
@@ -85,7 +54,8 @@ Target Target::named(StringRef name) {
   } else if (name == "aarch64") {
     target.architecture = name;
   } else if (name != "generic") {
-    if (!llvm::AArch64::parseCpu(name)) {
+    std::optional<llvm::AArch64::CpuInfo> arm = llvm::AArch64::parseCpu(name);
+    if (!arm) {
       std::vector<std::string> names{"host", "generic", "aarch64"};
       names.insert(names.end(), x86Names.begin(), x86Names.end());
       throw badInput("unknown --target '{}'. Did you mean '{}'?", name.str(),
@@ -93,14 +63,40 @@ Target Target::named(StringRef name) {
     }
     target.architecture = "aarch64";
     target.tuning = name;
+    if (arm->getImpliedExtensions()[llvm::AArch64::AEK_DOTPROD])
+      target.features = {"dotprod"};
   }
   target.tiles = chooseTiles(target);
   return target;
 }
 
+std::vector<std::string> Target::getNeededFeatures(function_ref<bool(StringRef)> isCalled) const {
+  std::vector<std::string> needed = getGeneralFeatures();
+  for (const Tile &tile : tiles.tiles)
+    for (StringRef feature : tile.features)
+      if (isCalled(tile.getSymbol()) && has(feature) && !llvm::is_contained(needed, feature))
+        needed.push_back(feature.str());
+  return needed;
+}
+
+std::vector<std::string> Target::getGeneralFeatures() const {
+  std::vector<std::string> general = features;
+  llvm::erase_if(general, [](StringRef feature) {
+    return feature.starts_with("amx") || feature.ends_with("vnni") || feature == "dotprod";
+  });
+  return general;
+}
+
 kernel::TargetAttr Target::describe(MLIRContext *context) const {
-  return kernel::TargetAttr::get(context, tiles.lanes, tiles.rows, tiles.columns, tiles.l1,
-                                 tiles.l2, tiles.hasBf16Dot);
+  Builder b(context);
+  const std::array<Type, 3> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type()};
+  auto described = llvm::map_to_vector(tiles.tiles, [&](const Tile &tile) {
+    return kernel::TileAttr::get(
+        context, tile.getSymbol(), elements[static_cast<size_t>(tile.element)], tile.rows,
+        tile.group, tile.depthUnit, tile.widensLhs ? b.getI16Type() : Type(), tile.hasUnsignedLhs);
+  });
+  return kernel::TargetAttr::get(context, tiles.lanes, tiles.columns, tiles.l1, tiles.l2,
+                                 described);
 }
 
 } // namespace kiln::cpu

@@ -8,13 +8,29 @@
 
 namespace kiln::cpu {
 
-/// The register tiles of one instruction set, with their shape and the caches that go with them.
+enum class TileElement { F32, Bf16, I8 };
+
+/// A function of kernels/cpu/, as #kernel.tile describes it.
+struct Tile {
+  llvm::StringRef name;
+  llvm::ArrayRef<uint8_t> objectFile;
+  std::vector<llvm::StringRef> features;
+  TileElement element;
+  int64_t rows, group, depthUnit;
+  bool widensLhs = false, hasUnsignedLhs = false;
+
+  std::string getSymbol() const { return "kilnTile" + name.str(); }
+};
+
+/// The tiles that share a width of panel, with the caches that go with them.
 struct TileSet {
   llvm::StringRef architecture;
-  std::vector<llvm::StringRef> features;
-  std::vector<llvm::ArrayRef<uint8_t>> bitcode;
-  int64_t lanes, rows, columns, l1, l2;
-  bool hasBf16Dot = false;
+  int64_t lanes, columns, l1, l2;
+  /// That of fp32 comes first.
+  std::vector<Tile> tiles;
+
+  /// The first for this element, or null.
+  const Tile *find(TileElement element) const;
 };
 
 struct Target {
@@ -24,6 +40,11 @@ struct Target {
   bool has(llvm::StringRef feature) const { return llvm::is_contained(features, feature); }
   bool supportsFp16() const { return architecture == "aarch64" || has("f16c"); }
   kernel::TargetAttr describe(mlir::MLIRContext *context) const;
+  /// The features that generated code may use: all but those that only a tile does.
+  std::vector<std::string> getGeneralFeatures() const;
+  /// Those, and the features of the tiles whose symbols are called.
+  std::vector<std::string>
+  getNeededFeatures(llvm::function_ref<bool(llvm::StringRef)> isCalled) const;
 
   std::string name;
   std::string architecture;
@@ -31,6 +52,7 @@ struct Target {
   std::string tuning;
   /// All that the code may use beyond the architecture's baseline.
   std::vector<std::string> features;
+  /// Those that the target can execute, one for each element.
   TileSet tiles;
 };
 

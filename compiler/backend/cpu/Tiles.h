@@ -1,19 +1,17 @@
-// Multiplies staged operands with the register tile of kernels/cpu/Tile.h.
+// Multiplies staged operands with the register tiles of kernels/cpu/.
 #pragma once
 
 #include "compiler/backend/cpu/Staging.h"
 
 namespace kiln::cpu {
 
-/// The tile functions' names start with this.
-constexpr llvm::StringLiteral tilePrefix = "kilnTile";
-
-/// Declares the tile functions in a module of kernels.
-void declareTiles(mlir::ModuleOp code);
+/// Declares the target's tile functions in a module of kernels.
+void declareTiles(mlir::ModuleOp code, kernel::TargetAttr target);
 
 /// sums[rows x columns] = lhs[rows x depth] · rhs[depth x columns], or += if `accumulate` is not 0.
-/// `sums` is written to the end of the last panel.
+/// `sums` may be written to the end of the last panel.
 struct Product {
+  kernel::TileAttr tile;
   RowBlock lhs;
   Panels rhs;
   RowBlock sums;
@@ -25,8 +23,19 @@ struct Product {
 
 void multiply(KernelBuilder &builder, const Product &product);
 
-/// The product with the first panel of `rhs` alone. Meanwhile as many elements as that panel holds
-/// are fetched from `upcoming` into L2, and each tile's sums ahead of it.
-void multiplyPanel(KernelBuilder &builder, const Product &product, std::optional<Pointer> upcoming);
+/// One of the `count` calls of a tile that cover the rows of a panel's product.
+struct TileCall {
+  Range rows;
+  Expr number;
+  Expr count;
+};
+
+void forEachTileCall(KernelBuilder &builder, kernel::TileAttr tile, Expr rows,
+                     llvm::function_ref<void(const TileCall &)> body);
+
+/// Multiplies the call's rows with the first panel of `rhs`, into the first rows of `sums`.
+/// Together the calls fetch as many elements as that panel holds from `upcoming` into L2.
+void callTile(KernelBuilder &builder, const Product &product, const TileCall &call,
+              std::optional<Pointer> upcoming = std::nullopt);
 
 } // namespace kiln::cpu

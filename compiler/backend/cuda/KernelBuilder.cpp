@@ -46,7 +46,7 @@ Block &createDeviceModule(ModuleOp code) {
 
 KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
     : LoopBuilder(*source.getBody(), source.getContext()), device(device), stage(stage) {
-  convertsBf16 = true;
+  bf16Support = Bf16Support::Full;
   setInsertionPointToEnd(&device);
   auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
   op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());

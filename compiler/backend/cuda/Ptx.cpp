@@ -88,7 +88,7 @@ std::string compilePtx(ModuleOp code, StringRef library, int capability, int opt
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       loops::translate(&code.getBody()->front(), context, *machine);
-  loops::linkBitcode(*module, library, /*onlyNeeded=*/true);
+  loops::linkBitcode(*module, library);
   inlineIntoKernels(*module);
   loops::optimize(*module, *machine, optLevel, /*unroll=*/true);
   return loops::emitFile(*module, *machine, llvm::CodeGenFileType::AssemblyFile);

@@ -10,7 +10,8 @@ namespace kiln::loops {
 ColumnRuns::ColumnRuns(LoopBuilder &builder, linalg::GenericOp op,
                        const std::optional<Lanes> &lanes)
     : lanes(lanes), columnLoop(op.getNumLoops() - 1),
-      isAligned(isa<linalg::GenericOp>(kernel::getRoot(builder.getBody()))) {}
+      isAligned((lanes && lanes->isAligned) ||
+                isa<linalg::GenericOp>(kernel::getRoot(builder.getBody()))) {}
 
 std::optional<Expr> ColumnRuns::getFirst(Value index) const {
   auto found = firsts.find(index);

@@ -68,11 +68,10 @@ std::unique_ptr<llvm::Module> translate(Operation *code, llvm::LLVMContext &cont
   return module;
 }
 
-void linkBitcode(llvm::Module &module, StringRef bitcode, bool onlyNeeded) {
+void linkBitcode(llvm::Module &module, StringRef bitcode) {
   auto library = unwrap(llvm::parseBitcodeFile({bitcode, "library"}, module.getContext()),
                         "read the hand-written kernels");
-  if (llvm::Linker::linkModules(module, std::move(library),
-                                onlyNeeded ? llvm::Linker::LinkOnlyNeeded : llvm::Linker::None))
+  if (llvm::Linker::linkModules(module, std::move(library), llvm::Linker::LinkOnlyNeeded))
     throw kiln::failure("cannot link the hand-written kernels");
 }
 

@@ -26,8 +26,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(llvm::StringRef triple,
 std::unique_ptr<llvm::Module> translate(mlir::Operation *code, llvm::LLVMContext &context,
                                         llvm::TargetMachine &machine);
 
-/// Adds hand-written functions: all of them, or those that the module calls.
-void linkBitcode(llvm::Module &module, llvm::StringRef bitcode, bool onlyNeeded);
+/// Adds the hand-written functions that the module calls.
+void linkBitcode(llvm::Module &module, llvm::StringRef bitcode);
 
 void optimize(llvm::Module &module, llvm::TargetMachine &machine, int optLevel, bool unroll);
 

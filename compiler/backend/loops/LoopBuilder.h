@@ -27,6 +27,8 @@ struct Lanes {
   Expr columns;
   /// Which lanes exist, where the vector passes the end of a row.
   std::optional<Expr> mask;
+  /// Whether `first` is known to be a multiple of `width` although the root is a matmul.
+  bool isAligned = false;
 };
 
 /// In registers every float is fp32: loads widen, and stores take values that are already rounded
@@ -80,14 +82,17 @@ protected:
   llvm::SmallVector<mlir::Value> getOperands() const;
 
   mlir::Block *body;
-  /// Whether the target has instructions that round to bf16.
-  bool convertsBf16 = false;
+  enum class Bf16Support { None, Rounding, Full };
+  /// Which conversions of bf16 the target has instructions for.
+  Bf16Support bf16Support = Bf16Support::None;
   llvm::DenseMap<mlir::Value, Pointer> buffers;
   llvm::DenseMap<mlir::Value, Expr> scalars;
   llvm::DenseMap<graph::RowsAttr, Expr> rowCounts;
 
 private:
-  bool isHeldAsBits(mlir::Type element) const { return element.isBF16() && !convertsBf16; }
+  bool isHeldAsBits(mlir::Type element) const {
+    return element.isBF16() && bf16Support != Bf16Support::Full;
+  }
   mlir::Type getStoredType(mlir::Type element);
   Expr fromStored(mlir::Value stored, mlir::Type element);
   mlir::Value toStored(Expr value, mlir::Type element, std::optional<int64_t> width);

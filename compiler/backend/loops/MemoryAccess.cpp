@@ -47,6 +47,8 @@ Value LoopBuilder::toStored(Expr value, Type element, std::optional<int64_t> wid
 Expr LoopBuilder::round(Expr value, Type element) {
   if (!isHeldAsBits(element))
     return value.convert(element).convert(getF32Type());
+  if (bf16Support == Bf16Support::Rounding && value.isVector())
+    return fromStored(value.convert(element).bitcast(getI16Type()).value(), element);
   Expr bits = value.bitcast(getI32Type());
   Expr odd = (bits >> 16) & 1;
   Expr rounded = ((bits + 0x7FFF + odd) & -0x10000).bitcast(getF32Type());

@@ -35,3 +35,18 @@ graph.entry @other_rows {
   %1 = graph.gather %0[%i] : (!rows, !ids) -> !rows
   graph.output "y", %1 : !rows
 }
+
+// A matmul gathers the taps of a convolution itself, so they never reach memory.
+// CHECK-LABEL: @prologue
+// CHECK: kernel.dispatch
+// CHECK: kernel.dispatch
+// CHECK: linalg.generic {{.*}} outs({{.*}} : tensor<?x16xf32, #tokens>)
+// CHECK-NOT: kernel.dispatch
+// CHECK: kernel.matmul
+graph.entry @prologue {
+  %x = graph.input "x" : !rows
+  %w = graph.input "w" : tensor<64x2xf32>
+  %b = graph.input "b" : !b
+  %0 = graph.conv %x, %w, %b stride 2 padding 0 groups 1 : (!rows, tensor<64x2xf32>, !b) -> !rows
+  graph.output "y", %0 : !rows
+}

@@ -64,9 +64,11 @@ TEST(DecisionFile, RefusesBadValues) {
   EXPECT_THAT(readingError(R"({"rules": [{"freeze": true}]})"), HasSubstr(R"(has no "match")"));
 }
 
-TEST(DecisionFile, SaysWhatThisReleaseCannotHonour) {
-  EXPECT_THAT(ruleError(R"("precision": "int8")"),
-              HasSubstr("f.json:3: this release of Kiln cannot honour"));
+TEST(DecisionFile, ChecksSmoothing) {
+  EXPECT_THAT(ruleError(R"("smoothing": [3])"), HasSubstr("channels and their factors"));
+  EXPECT_THAT(ruleError(R"("smoothing": {"-1": 2})"), HasSubstr("not the number of a channel"));
+  EXPECT_THAT(ruleError(R"("smoothing": {"07": 2})"), HasSubstr("not the number of a channel"));
+  EXPECT_THAT(ruleError(R"("smoothing": {"7": 0})"), HasSubstr("from 1 to 1024"));
 }
 
 TEST(DecisionFile, HasLimits) {

@@ -70,7 +70,7 @@ TEST(Flags, WhatKilnLacksIsRefusedOnlyIfItChangesResults) {
   for (const char *flags :
        {"--label_smoothing_factor 0.1", "--optim sgd", "--tf32", "--fsdp full_shard auto_wrap"})
     expectRefused(flags, "would change the results");
-  expectRefused("--precision int8", "cannot honour");
+  expectRefused("--calibration_file texts.jsonl", "needs --precision int8 or auto");
   EXPECT_NO_THROW(compiled("--label_smoothing_factor 0.0 --optim adamw_torch --tf32 False -ws 1 "
                            "--dataloader_num_workers 4 --report_to none --local_rank -1"));
 }

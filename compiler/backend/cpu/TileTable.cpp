@@ -1,0 +1,81 @@
+// One row for each tile. The caches are those of the smallest current server core that has the set.
+#include "compiler/backend/cpu/TileTable.h"
+
+namespace kiln::cpu {
+
+static constexpr uint8_t portable[] = {
+#include "kernels/cpu/Portable.o.inc"
+};
+static constexpr uint8_t avx2[] = {
+#include "kernels/cpu/Avx2.o.inc"
+};
+static constexpr uint8_t avxVnni[] = {
+#include "kernels/cpu/AvxVnni.o.inc"
+};
+static constexpr uint8_t avx512[] = {
+#include "kernels/cpu/Avx512.o.inc"
+};
+static constexpr uint8_t avx512Bf16[] = {
+#include "kernels/cpu/Avx512Bf16.o.inc"
+};
+static constexpr uint8_t avx512Vnni[] = {
+#include "kernels/cpu/Avx512Vnni.o.inc"
+};
+static constexpr uint8_t amx[] = {
+#include "kernels/cpu/Amx.o.inc"
+};
+static constexpr uint8_t neon[] = {
+#include "kernels/cpu/Neon.o.inc"
+};
+static constexpr uint8_t neonDot[] = {
+#include "kernels/cpu/NeonDot.o.inc"
+};
+
+/// Faster sets and tiles come first.
+static std::vector<TileSet> listTileSets() {
+  using enum TileElement;
+  constexpr int64_t kib = 1024;
+  constexpr bool widened = true, asStored = false, isUnsigned = true;
+  // clang-format off
+  return {
+      {"x86_64", 16, 64, 32 * kib, 1024 * kib, {
+          {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
+          {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
+          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8},
+          {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
+          {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, asStored, isUnsigned},
+          {"Avx512I8", avx512, {}, I8, 6, 2, 32, widened}}},
+      {"x86_64", 8, 16, 32 * kib, 512 * kib, {
+          {"Avx2F32", avx2, {"avx2", "fma"}, F32, 6, 1, 8},
+          {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, asStored, isUnsigned},
+          {"Avx2I8", avx2, {}, I8, 6, 2, 32, widened}}},
+      {"x86_64", 4, 8, 32 * kib, 512 * kib, {
+          {"PortableF32", portable, {}, F32, 4, 1, 8},
+          {"PortableI8", portable, {}, I8, 4, 1, 32, widened}}},
+      {"aarch64", 4, 16, 64 * kib, 1024 * kib, {
+          {"NeonF32", neon, {}, F32, 6, 1, 8},
+          {"NeonDotI8", neonDot, {"dotprod"}, I8, 6, 4, 32},
+          {"NeonI8", neon, {}, I8, 6, 1, 32, widened}}},
+  };
+  // clang-format on
+}
+
+const Tile *TileSet::find(TileElement element) const {
+  auto found = std::ranges::find(tiles, element, &Tile::element);
+  return found == tiles.end() ? nullptr : &*found;
+}
+
+TileSet chooseTiles(const Target &target) {
+  auto canExecute = [&](const Tile &tile) {
+    return llvm::all_of(tile.features, [&](llvm::StringRef name) { return target.has(name); });
+  };
+  TileSet set = *llvm::find_if(listTileSets(), [&](const TileSet &candidate) {
+    return candidate.architecture == target.architecture && canExecute(candidate.tiles.front());
+  });
+  for (const Tile &tile : std::exchange(set.tiles, {}))
+    if (canExecute(tile) && !set.find(tile.element))
+      set.tiles.push_back(tile);
+  return set;
+}
+
+} // namespace kiln::cpu

@@ -1,0 +1,138 @@
+// Statistics of the activations propose, and the model's outputs decide: each step is compiled, run
+// and compared with fp32.
+#include "compiler/calibration/Calibrate.h"
+
+#include "compiler/calibration/Channels.h"
+#include "compiler/calibration/Sample.h"
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace kiln {
+namespace {
+
+/// The checkpoints of docs/precision.md keep 99 % of their score at this error, and some way past.
+constexpr double maxOutputError = 0.05;
+
+/// The root mean square of the errors, over the deviation of the right values.
+double findRelativeError(std::span<const float> found, std::span<const float> right) {
+  double mean = std::accumulate(right.begin(), right.end(), 0.0) / right.size();
+  double errors = 0, deviations = 0;
+  for (size_t i = 0; i < right.size(); ++i) {
+    errors += std::pow(found[i] - right[i], 2);
+    deviations += std::pow(right[i] - mean, 2);
+  }
+  return errors == 0 ? 0 : std::sqrt(errors / deviations);
+}
+
+struct Choices {
+  bool smooths = false;
+  /// How many inputs stay wide, from the noisiest on.
+  size_t widened = 0;
+};
+
+class Calibration {
+public:
+  Calibration(const CompileOptions &options, Precision wider, const ArtifactBuilder &build,
+              Trial &reference, std::vector<Sequence> inputs)
+      : options(options), wider(wider), build(build), sample(std::move(inputs)),
+        right(reference.run(sample)), profiles(profileInputs(reference, sample)) {}
+
+  std::string search() {
+    double plainError = measurePlain(), error = plainError;
+    Choices best;
+    // A rank of a layer that is sharded by row has only some of the channels.
+    if (options.tensorRanks.value_or(1) == 1)
+      if (double smoothed = measure({.smooths = true}); smoothed < error) {
+        best.smooths = true;
+        error = smoothed;
+      }
+    while (!(error <= maxOutputError) && best.widened < profiles.size()) {
+      best.widened =
+          std::min(std::max(2 * best.widened, (profiles.size() + 7) / 8), profiles.size());
+      error = measure(best);
+    }
+    return describe(best,
+                    fmt::format("Calibrated on {} sequences. The outputs differ from fp32's "
+                                "by {:.1f} % of their deviation, and by {:.1f} % in plain int8",
+                                sample.size(), 100 * error, 100 * plainError));
+  }
+
+private:
+  /// Also drops the profiles of the modules that are never int8.
+  double measurePlain() {
+    Trial trial(options, Precision::Int8, "", build);
+    std::vector<std::string> quantized = trial.listInt8Modules();
+    std::erase_if(profiles, [&](const InputProfile &profile) {
+      return profile.modules.empty() || std::ranges::count(quantized, profile.modules[0]) == 0;
+    });
+    return report("plain int8", trial);
+  }
+
+  double measure(Choices choices) {
+    Trial trial(options, Precision::Int8, describe(choices, "A trial"), build);
+    return report(fmt::format("{}{} of {} inputs kept wide", choices.smooths ? "smoothed, " : "",
+                              choices.widened, profiles.size()),
+                  trial);
+  }
+
+  double report(std::string_view what, Trial &trial) const {
+    double error = findRelativeError(trial.run(sample), right);
+    inform(fmt::format("calibrating: {}: an error of {:.1f} %", what, 100 * error));
+    return error;
+  }
+
+  /// One rule on each line.
+  std::string describe(Choices choices, const std::string &description) const {
+    auto noise = choices.smooths ? &InputProfile::smoothedNoise : &InputProfile::noise;
+    std::string rules;
+    for (const InputProfile &profile : profiles) {
+      size_t noisier = std::ranges::count_if(
+          profiles, [&](const InputProfile &other) { return other.*noise > profile.*noise; });
+      nlohmann::ordered_json rule{{"match", ""}, {"op", "linear"}};
+      if (noisier < choices.widened) {
+        rule["precision"] = wider == Precision::Bf16 ? "bf16" : "fp32";
+        rule["why"] = fmt::format("int8 would add noise of {:.1f} %", 100 * profile.*noise);
+      } else if (choices.smooths && !profile.smoothing.empty()) {
+        for (auto [channel, factor] : profile.smoothing)
+          rule["smoothing"][std::to_string(channel)] = factor;
+        rule["why"] = fmt::format("lowers the noise from {:.1f} % to {:.1f} %", 100 * profile.noise,
+                                  100 * profile.smoothedNoise);
+      } else {
+        continue;
+      }
+      for (const std::string &module : profile.modules) {
+        rule["match"] = module;
+        rules += (rules.empty() ? "\n    " : ",\n    ") + rule.dump();
+      }
+    }
+    return fmt::format("{{\n  \"version\": 1,\n  \"description\": {},\n  \"rules\": [{}\n  ]\n}}\n",
+                       Json(description).dump(), rules);
+  }
+
+  const CompileOptions &options;
+  Precision wider;
+  const ArtifactBuilder &build;
+  std::vector<Sequence> sample;
+  std::vector<float> right;
+  std::vector<InputProfile> profiles;
+};
+
+} // namespace
+
+std::optional<std::string> calibrate(const CompileOptions &options, Precision wider,
+                                     const ArtifactBuilder &build) {
+  auto reference = std::make_unique<Trial>(options, Precision::Fp32, "", build);
+  std::vector<Sequence> sample = options.calibrationFile
+                                     ? readSample(*reference, *options.calibrationFile)
+                                     : makeStockSample(*reference);
+  if (sample.empty())
+    return std::nullopt;
+  Calibration calibration(options, wider, build, *reference, std::move(sample));
+  reference.reset();
+  return calibration.search();
+}
+
+} // namespace kiln

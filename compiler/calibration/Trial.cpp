@@ -1,0 +1,96 @@
+// The file lies beside the user's output, where there is room for one, until it is mapped.
+#include "compiler/calibration/Trial.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/Stream.h"
+
+#include <unistd.h>
+
+namespace kiln {
+
+static RunOptions buildTrial(CompileOptions options, Precision precision, std::string decisions,
+                             const ArtifactBuilder &build) {
+  options.precision = precision;
+  options.calibratedDecisions = std::move(decisions);
+  options.decisionFiles.clear();
+  options.optLevel = options.tensorRanks = options.dataRanks = std::nullopt;
+  options.shardOptimizer.reset();
+  options.memoryBudget.reset();
+  options.dumpIr.reset();
+  options.target = "host";
+  options.tileModel.clear();
+  options.embedWeights = true;
+  options.output += fmt::format(".trial-{}", ::getpid());
+  build(options);
+  RunOptions run{.artifact = options.output};
+  run.columns = {options.textColumnNames, options.labelColumnName};
+  return run;
+}
+
+static Artifact openAndRemove(const std::filesystem::path &path) {
+  Artifact artifact(path);
+  std::filesystem::remove(path);
+  return artifact;
+}
+
+Trial::Trial(CompileOptions options, Precision precision, std::string decisions,
+             const ArtifactBuilder &build)
+    : runOptions(buildTrial(std::move(options), precision, std::move(decisions), build)),
+      artifact(openAndRemove(runOptions.artifact)),
+      model(artifact, runOptions, /*withTokenizer=*/true) {}
+
+std::vector<std::string> Trial::listInt8Modules() const {
+  std::vector<std::string> paths;
+  for (const auto &module : artifact.program().provenance->modules)
+    if (const pef::SettingT *precision = pef::findSetting(module->settings, "precision");
+        precision && precision->value == R"("int8")")
+      paths.push_back(module->path);
+  return paths;
+}
+
+/// A matmul's left operand is its launch's first argument.
+std::optional<LinearInput> Trial::findInput(const pef::LaunchT &launch) {
+  const pef::ProgramT &program = artifact.program();
+  if (!program.kernels[launch.kernel]->name.starts_with("matmul"))
+    return std::nullopt;
+  size_t index = launch.arguments.front().value();
+  const pef::BufferT &buffer = *program.buffers[index];
+  if (buffer.type != pef::ElementType::F32 || buffer.space < 0)
+    return std::nullopt;
+
+  Stream &stream = model.team().stream();
+  LinearInput input{.channels = static_cast<size_t>(buffer.shape.front())};
+  input.elements = {reinterpret_cast<const float *>(stream.buffer(index).data()),
+                    stream.rows()[buffer.space] * input.channels};
+  for (const auto &module : program.provenance->modules)
+    if (module->op == "linear" && std::ranges::count(launch.modules, module->path) > 0)
+      input.modules.push_back(module->path);
+  return input;
+}
+
+std::vector<float> Trial::run(std::span<const Sequence> sequences,
+                              const std::function<void(const LinearInput &)> &observe) {
+  constexpr const char *name = "forward";
+  const pef::EntryPointT &entry = *pef::findNamed(artifact.program().entry_points, name);
+  Feed feed(artifact.program(), name);
+  Stream &stream = model.team().stream();
+  std::vector<float> outputs;
+  while (!sequences.empty()) {
+    MicroBatch batch;
+    for (;
+         !sequences.empty() && (batch.tokens == 0 || batch.hasRoomFor(sequences[0], feed.limits()));
+         sequences = sequences.subspan(1))
+      batch.add(sequences.front());
+    feed.write(batch, stream);
+    // No launch overwrites its own operands, so they are still there when it has ended.
+    stream.call(name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+      if (std::optional<LinearInput> input = findInput(*entry.launches[launch]); input && observe)
+        observe(*input);
+    });
+    std::span<const float> rows = stream.output<float>(name, entry.outputs.front()->name);
+    outputs.insert(outputs.end(), rows.begin(), rows.end());
+  }
+  return outputs;
+}
+
+} // namespace kiln

@@ -1,0 +1,22 @@
+// A 6 x 16 tile on `vpdpbusd`, which multiplies four unsigned bytes by four signed ones for each
+// sum.
+#include "kernels/cpu/Tile.h"
+
+#include <immintrin.h>
+
+namespace kiln::tile {
+
+struct AvxVnniI8 {
+  using Left = uint8_t;
+  using Right = int8_t;
+  using Sums = __m256i;
+  static constexpr int maxRows = 6, vectors = 2, group = 4;
+
+  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
+    return _mm256_dpbusd_avx_epi32(sums, broadcastWord<__m256i>(lhs), load<__m256i>(panel));
+  }
+};
+
+KILN_DEFINE_TILE(AvxVnniI8, multiply<AvxVnniI8>)
+
+} // namespace kiln::tile

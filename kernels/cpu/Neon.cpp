@@ -1,0 +1,13 @@
+// 6 x 16 tiles for AArch64: 24 sums, four vectors of the panel and one value fill 29 of 32
+// registers.
+#include "kernels/cpu/Tile.h"
+
+namespace kiln::tile {
+
+using NeonF32 = Plain<float, float, float, 6, 4>;
+using NeonI8 = Plain<int16_t, int8_t, int32_t, 6, 4>;
+
+KILN_DEFINE_TILE(NeonF32, multiply<NeonF32>)
+KILN_DEFINE_TILE(NeonI8, multiply<NeonI8>)
+
+} // namespace kiln::tile

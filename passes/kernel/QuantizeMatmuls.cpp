@@ -1,0 +1,135 @@
+// Multiplies bytes where a matmul is decided to be int8. Each row of either operand gets a scale of
+// its own, so nothing needs calibration, and a token's result does not depend on its neighbours.
+// All of it is `linalg` on rows: the weight's part moves into `bind`, and the activation's joins
+// its producer if that owns whole rows.
+#include "dialects/graph/Annotations.h"
+#include "passes/Passes.h"
+#include "passes/kernel/Generics.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_QUANTIZEMATMULS
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// Adding this rounds to an integer, and leaves that integer in the low bits.
+constexpr double integerRounder = 0x1.8p23;
+/// Keeps the reciprocal of a row of zeros finite.
+constexpr double leastRange = 1e-30;
+/// The greatest depth at which a sum of 255 · 127 still fits 32 bits.
+constexpr int64_t maxIntegerDepth = 1 << 16;
+
+/// Row r is scales[r] · (bytes[r] - zeros[r]).
+struct QuantizedTokens {
+  Value bytes, scales, zeros;
+};
+
+/// Row r is scales[r] · bytes[r], and its bytes add up to totals[r].
+struct QuantizedWeight {
+  Value bytes, scales, totals;
+};
+
+/// The low byte of `input` · reciprocal + offset, where `offsets` include the rounder.
+Value toBytes(ImplicitLocOpBuilder &b, Value input, Value scales, Value offsets) {
+  auto type = cast<RankedTensorType>(input.getType());
+  Value reciprocals =
+      mapElements(b, scales.getType(), {scales}, [](ArrayRef<Expr> x) { return 1.0 / x[0]; });
+  SmallVector<Access> inputs{input, reciprocals};
+  if (offsets)
+    inputs.push_back(offsets);
+  return mapElements(b, RankedTensorType::get(type.getShape(), b.getI8Type(), type.getEncoding()),
+                     inputs, [&](ArrayRef<Expr> x) {
+                       Expr offset = offsets ? x[2] : integerRounder;
+                       return fma(x[0], x[1], offset).bitcast(b.getI32Type());
+                     });
+}
+
+/// A token's range need not lie around zero: after GELU, a symmetric one would waste half the
+/// bytes. The range takes 254 of the 255 steps, so that zero can be a whole number of them.
+QuantizedTokens quantizeTokens(ImplicitLocOpBuilder &b, Value input, bool areUnsigned) {
+  Value above = maxAlongRows(b, {input}, itself);
+  Value below = maxAlongRows(b, {input}, [](ArrayRef<Expr> x) { return 0.0 - x[0]; });
+  Type perRow = above.getType();
+  Value scales = mapElements(b, perRow, {above, below}, [](ArrayRef<Expr> x) {
+    return max(max(x[0], 0.0) + max(x[1], 0.0), leastRange) * (1.0 / 254);
+  });
+  Value offsets = mapElements(b, perRow, {below, scales}, [&](ArrayRef<Expr> x) {
+    return max(x[0], 0.0) / x[1] + 0.5 + (areUnsigned ? integerRounder : integerRounder - 128);
+  });
+  Value zeros =
+      mapElements(b, perRow, {offsets}, [](ArrayRef<Expr> x) { return x[0] - integerRounder; });
+  return {toBytes(b, input, scales, offsets), scales, zeros};
+}
+
+QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight) {
+  Value peaks = maxAlongRows(b, {weight}, [](ArrayRef<Expr> x) { return max(x[0], 0.0 - x[0]); });
+  Value scales = mapElements(b, peaks.getType(), {peaks},
+                             [](ArrayRef<Expr> x) { return max(x[0], leastRange) * (1.0 / 127); });
+  Value bytes = toBytes(b, weight, scales, /*offsets=*/nullptr);
+  return {bytes, scales,
+          sumAlongRows(b, {bytes}, [&](ArrayRef<Expr> x) { return x[0].convert(b.getF32Type()); })};
+}
+
+/// For each input channel, the reciprocal of its factor.
+Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_t channels) {
+  return mapElements(b, RankedTensorType::get(channels, b.getF32Type()), {}, [&](ArrayRef<Expr>) {
+    Expr channel = getLoopIndex(b, 0), share = 1.0;
+    for (size_t i = 0; i < pairs.size(); i += 2)
+      share = select(equal(channel, pairs[i]), 1.0 / static_cast<double>(pairs[i + 1]), share);
+    return share;
+  });
+}
+
+class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
+  void runOnOperation() override {
+    // Query, key and value read the same tokens.
+    DenseMap<std::pair<Value, Attribute>, QuantizedTokens> known;
+    getOperation().walk([&](kernel::MatmulOp op) {
+      if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
+        return;
+      if (op.getTransposeLhs() || !op.getTransposeRhs() ||
+          op.getRhs().getType().getDimSize(1) > maxIntegerDepth) {
+        op.emitOpError("can be int8 only as rows times a weight of up to 65536 inputs");
+        return signalPassFailure();
+      }
+      quantize(op, known[{op.getLhs(), graph::getDecisions(op).getSmoothing()}]);
+    });
+  }
+
+  static void quantize(kernel::MatmulOp op, QuantizedTokens &tokens) {
+    ImplicitLocOpBuilder b(op.getLoc(), op);
+    graph::DecisionsAttr decisions = graph::getDecisions(op);
+    auto target = kernel::TargetAttr::lookup(op);
+    bool areUnsigned = target && target.getTile(b.getI8Type()).getUnsignedLhs();
+
+    // Smoothing moves a factor from a channel of the input to that column of the weight.
+    Value input = op.getLhs(), weight = op.getRhs();
+    if (DenseI64ArrayAttr pairs = decisions.getSmoothing()) {
+      Access shares = perColumn(tabulateSmoothing(b, pairs, op.getRhs().getType().getDimSize(1)));
+      weight = mapElements(b, weight.getType(), {weight, shares},
+                           [](ArrayRef<Expr> x) { return x[0] / x[1]; });
+      input = mapElements(b, input.getType(), {input, shares},
+                          [](ArrayRef<Expr> x) { return x[0] * x[1]; });
+    }
+    QuantizedWeight columns = quantizeWeight(b, weight);
+    if (!tokens.bytes)
+      tokens = quantizeTokens(b, input, areUnsigned);
+
+    auto product =
+        kernel::MatmulOp::create(b, op.getType(), tokens.bytes, columns.bytes,
+                                 /*transpose_lhs=*/false, /*transpose_rhs=*/true, {}, areUnsigned);
+    graph::setDecisions(product, decisions);
+    op.replaceAllUsesWith(
+        mapElements(b, op.getType(),
+                    {product, tokens.zeros, perColumn(columns.totals), tokens.scales,
+                     perColumn(columns.scales)},
+                    [](ArrayRef<Expr> x) { return fma(0.0 - x[1], x[2], x[0]) * (x[3] * x[4]); }));
+    op.erase();
+  }
+};
+
+} // namespace
+} // namespace kiln

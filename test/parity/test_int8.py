@@ -1,0 +1,202 @@
+"""int8 is the arithmetic of docs/precision.md on every tile, and calibration tames outliers."""
+
+import copy
+import json
+
+import numpy as np
+import pytest
+import torch
+from oracle import SHORT, Oracle, torch_logits
+from trainee import slow
+
+from harness.answers import write_lines
+from harness.checkpoints import random_model, save_checkpoint
+from harness.training import labelled_questions
+
+INT8 = ("--precision", "int8")
+# Here all else stays fp32.
+AVX2 = ("--target", "x86-64-v3")
+# A value near a tie may round the other way than in PyTorch, and later ones follow it. But a wrong
+# formula would differ from the right one as much as either does from fp32.
+SHARE_OF_NOISE = 0.5
+
+
+def in_int8(model, smoothing=None):
+    """A copy whose layers round their operands as Kiln does. `smoothing` is for all of them."""
+    model = copy.deepcopy(model)
+    for linear in model.bert.encoder.modules():
+        if not isinstance(linear, torch.nn.Linear):
+            continue
+        factors = torch.ones(linear.in_features)
+        for channel, factor in (smoothing or {}).items():
+            factors[int(channel)] = factor
+        weight = linear.weight.data * factors
+        step = weight.abs().amax(1, keepdim=True) / 127
+        linear.weight.data = (weight / step).round() * step
+
+        def round_tokens(_, inputs, factors=factors):
+            x = inputs[0] / factors
+            step = (x.amax(-1, True).clamp(min=0) - x.amin(-1, True).clamp(max=0)) / 254
+            return (x / step).round() * step
+
+        linear.register_forward_pre_hook(round_tokens)
+    return model
+
+
+def size_of(errors):
+    return np.sqrt(np.mean(errors**2))
+
+
+def assert_int8(oracle, artifact, *flags, model=None, smoothing=None):
+    model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
+    rounded = torch_logits(in_int8(model, smoothing), tensors)
+    noise = size_of(rounded - torch_logits(model, tensors))
+    assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise
+
+
+def decide(folder, *rules):
+    (folder / "rules.json").write_text(json.dumps({"version": 1, "rules": rules}))
+    return "--decisions", folder / "rules.json"
+
+
+@pytest.mark.parametrize(
+    ("hidden", "flags"),
+    [(72, AVX2), (72, (*AVX2, "-O0")), (72, ("--target", "generic")), slow(776, AVX2)],
+)
+def test_logits(oracle_for, hidden, flags):
+    oracle = oracle_for("bert", hidden)
+    assert_int8(oracle, oracle.compile(*INT8, *flags))
+
+
+@pytest.mark.parametrize(
+    ("target", "feature"),
+    [
+        ("alderlake", "avxvnni"),
+        slow("skylake-avx512", "avx512bw"),
+        ("cascadelake", "avx512vnni"),
+        ("sapphirerapids", "amx-int8"),
+    ],
+)
+def test_other_tiles(kiln, bert, tile_model, tmp_path, target, feature):
+    rules = decide(tmp_path, {"match": "**.layer.*", "op": "linear", "precision": "int8"})
+    assert_int8(bert, bert.compile("--target", target, *rules, *tile_model))
+    described = kiln("inspect", bert.compile("--target", target, *rules, "--no-weights"), "--json")
+    assert feature in json.loads(described.stdout)["target"]["features"]
+
+
+def test_only_an_artifact_that_calls_a_tile_needs_its_feature(kiln, bert):
+    artifact = bert.compile("--target", "sapphirerapids", "--no-weights")
+    features = json.loads(kiln("inspect", artifact, "--json").stdout)["target"]["features"]
+    assert not [name for name in features if "amx" in name or "vnni" in name]
+
+
+def test_rebinding_quantises_again(bert, tmp_path):
+    other = random_model(seed=5)
+    flags = ("--model_name_or_path", save_checkpoint(other, tmp_path))
+    assert_int8(bert, bert.compile(*INT8, *AVX2), *flags, model=other)
+
+
+def test_smoothing(bert, tmp_path):
+    smoothing = {"0": 3, "71": 16}
+    rules = decide(tmp_path, {"match": "**.layer.*", "smoothing": smoothing})
+    assert_int8(bert, bert.compile(*INT8, *AVX2, *rules), smoothing=smoothing)
+
+
+def test_verify(kiln, bert):
+    assert "agrees" in kiln("verify", "-p", bert.compile(*INT8)).stdout
+
+
+@pytest.mark.full
+def test_two_tensor_ranks(kiln, oracle_for):
+    artifact = oracle_for("bert", 776).compile(*INT8, "--tensor-parallel", 2)
+    assert "agrees" in kiln("verify", "-p", artifact).stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "rule", "saying"),
+    [
+        ((*INT8, "--inference", "False"), None, "int8 is for inference"),
+        ((*INT8, "--target", "cuda:sm_80"), None, "only CPUs have int8"),
+        ((), {"smoothing": {"1": 2}}, "its precision is not int8"),
+        (INT8, {"smoothing": {"72": 2}}, "only the channels 0 to 71"),
+        (("--calibration_file", "texts.jsonl"), None, "needs --precision int8"),
+        ((*INT8, "--calibration_file", "missing.jsonl"), None, "missing.jsonl"),
+    ],
+)
+def test_refusals(kiln, bert, tmp_path, flags, rule, saying):
+    rules = decide(tmp_path, {"match": "**.layer.0.intermediate", **rule}) if rule else ()
+    command = ("compile", "--inference", "--model_name_or_path", bert.folder, *AVX2)
+    kiln.fails(*command, "-o", tmp_path / "out/a.pef", *flags, *rules, saying=saying)
+    assert not list(tmp_path.glob("out/*"))
+
+
+def test_calibration(kiln, tmp_path):
+    """One channel of the first feed-forward is 200 times too large, and its weight as small."""
+    model = random_model(hidden_act="relu")
+    layer = model.bert.encoder.layer[0]
+    layer.intermediate.dense.weight.data[5] *= 200
+    layer.intermediate.dense.bias.data[5] *= 200
+    layer.output.dense.weight.data[:, 5] /= 200
+    oracle = Oracle(kiln, save_checkpoint(model, tmp_path / "model"))
+    sample = write_lines(tmp_path / "sample.jsonl", labelled_questions(20))
+    plain = oracle.compile(*INT8, *AVX2)
+    calibrated = oracle.compile(*INT8, *AVX2, "--calibration_file", sample)
+
+    def error_of(artifact):
+        return size_of(oracle.run(artifact, SHORT) - oracle.expected(SHORT))
+
+    assert error_of(calibrated) < error_of(plain) / 3
+    written = calibrated.with_suffix(".int8.json")
+    assert sorted(calibrated.parent.iterdir()) == [written, calibrated]
+    modules = [rule["match"] for rule in json.loads(written.read_text())["rules"]]
+    assert "bert.encoder.layer.0.output.dense" in modules
+    assert error_of(oracle.compile(*INT8, *AVX2, "--decisions", written)) == error_of(calibrated)
+
+
+@pytest.mark.parametrize(
+    ("flags", "chosen"),
+    [
+        (("--inference", *AVX2), "int8"),
+        (("--inference", "--target", "generic"), "fp32"),
+        slow(("--target", "znver4"), "bf16"),
+        slow(("--inference", "--target", "cuda:sm_75"), "fp16"),
+    ],
+)
+def test_auto(kiln, bert, tmp_path, flags, chosen):
+    model = ("--model_name_or_path", bert.folder, "--no-weights", "-o", tmp_path / "a.pef")
+    kiln("compile", *model, "--precision", "auto", *flags)
+    modules = json.loads(kiln("inspect", tmp_path / "a.pef", "--json").stdout)["modules"]
+    used = {m["settings"]["precision"]["value"] for m in modules if "precision" in m["settings"]}
+    assert used - {"fp32"} == {chosen} - {"fp32"}
+
+
+# Each checkpoint with its data, its metric and that metric in fp32.
+SCORES = {
+    "squad": (
+        "distilbert/distilbert-base-cased-distilled-squad",
+        "squad/dev-v1.1.json",
+        "f1",
+        87.02,
+    ),
+    "sst2": (
+        "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+        "sst2/dev.tsv",
+        "accuracy",
+        794 / 872,
+    ),
+    "stsb": ("sentence-transformers/all-MiniLM-L6-v2", "stsb/dev.csv", "spearmanr", 0.8672),
+}
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("case", SCORES)
+@pytest.mark.parametrize(("precision", "floor"), [("int8", 0.99), ("bf16", 0.997)])
+def test_accuracy_floor(
+    kiln, hub_model, kiln_data, tmp_path, record_property, case, precision, floor
+):
+    name, data, metric, exact = SCORES[case]
+    artifact = kiln.compile(hub_model(name), tmp_path / "a.pef", "--precision", precision)
+    results = kiln("run", "-p", artifact, "--do_eval", "--validation_file", kiln_data / data)
+    score = json.loads(results.stdout)[f"eval_{metric}"]
+    record_property(metric, score)
+    assert score >= floor * exact

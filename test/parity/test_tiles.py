@@ -1,0 +1,55 @@
+"""Every register tile passes tiles/Exactness.cpp: on this processor, on a model, or under qemu."""
+
+import platform
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+# Each tile's flags in /proc/cpuinfo.
+X86 = {
+    "PortableF32": [],
+    "PortableI8": [],
+    "Avx2F32": ["avx2", "fma"],
+    "Avx2I8": ["avx2"],
+    "AvxVnniI8": ["avx_vnni"],
+    "Avx512F32": ["avx512bw"],
+    "Avx512I8": ["avx512bw"],
+    "Avx512Bf16": ["avx512_bf16"],
+    "Avx512VnniI8": ["avx512_vnni"],
+    "AmxBf16": ["amx_bf16"],
+    "AmxI8": ["amx_int8"],
+}
+ARM = ["NeonF32", "NeonI8", "NeonDotI8"]
+
+
+@pytest.fixture
+def status_of(kiln):
+    folder = kiln.path.parent.parent / "test/tiles"
+
+    def run(program, tile, *emulator):
+        return subprocess.run([*emulator, folder / program, tile]).returncode
+
+    return run
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
+@pytest.mark.parametrize("tile", X86)
+def test_x86(status_of, tile):
+    if X86[tile]:
+        assert status_of("model", tile) == 0
+    if set(X86[tile]) <= set(Path("/proc/cpuinfo").read_text().split()):
+        assert status_of("x86_64", tile) == 0
+
+
+@pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-user")
+@pytest.mark.parametrize("tile", ARM)
+def test_arm(status_of, tile):
+    assert status_of("aarch64", tile, "qemu-aarch64", "-cpu", "neoverse-n1") == 0
+
+
+def test_every_tile_is_listed(repository):
+    sources = "".join(path.read_text() for path in (repository / "kernels/cpu").glob("*.cpp"))
+    defined = [part.partition(",")[0] for part in sources.split("KILN_DEFINE_TILE(")[1:]]
+    assert sorted(defined) == sorted([*X86, *ARM])

@@ -1,0 +1,145 @@
+// A register tile on integers, where each sum is exact and the test can ask for equality. The
+// program's argument names the tile, and it exits with 0 if all is equal, 1 if not, and 2 if it has
+// no such tile.
+#include "kernels/cpu/Tile.h"
+#include "test/tiles/Memory.h"
+
+namespace {
+
+using Tile = void(KILN_TILE_PARAMETERS);
+
+struct Shape {
+  int64_t rows, columns, group, depthUnit;
+};
+
+/// uint16_t stands for bf16, whose integers are exact up to 256.
+template <typename Element>
+struct Integers {
+  static constexpr bool isFloat = __is_same(Element, float) || __is_same(Element, uint16_t);
+  static constexpr int least = isFloat ? -255 : __is_same(Element, uint8_t) ? 0 : -128;
+  static constexpr int most = least + (isFloat ? 510 : 255);
+
+  static Element encode(int value) {
+    if constexpr (__is_same(Element, uint16_t))
+      return __builtin_bit_cast(uint32_t, static_cast<float>(value)) >> 16;
+    else
+      return static_cast<Element>(value);
+  }
+};
+
+/// Values are drawn at random, or are all at one end of their range, where a sum might saturate.
+enum Draw { Random, Least, Most };
+
+template <typename Element>
+int draw(Draw kind, uint32_t &state) {
+  using Range = Integers<Element>;
+  state = state * 1664525 + 1013904223;
+  if (kind == Random)
+    return Range::least + static_cast<int>(state >> 8) % (Range::most - Range::least + 1);
+  return kind == Least ? Range::least : Range::most;
+}
+
+constexpr int64_t maxRows = 33, maxDepth = 192, stride = 256;
+
+/// Also checks that no other row, and nothing past the panel, is written.
+template <typename Left, typename Right, typename Sum>
+bool isExactOnce(Tile *tile, Shape shape, int64_t rows, int64_t columns, int64_t depth,
+                 bool accumulate, Draw leftKind, Draw rightKind) {
+  alignas(64) Left lhs[maxRows][stride];
+  alignas(64) Right panel[maxDepth * 64];
+  alignas(64) Sum sums[maxRows][stride], expected[maxRows][stride];
+  uint32_t state = rows * 1000 + depth;
+  for (int64_t i = 0; i < maxRows; ++i)
+    for (int64_t j = 0; j < stride; ++j) {
+      sums[i][j] = static_cast<Sum>(draw<float>(Random, state));
+      expected[i][j] = i < rows && j < columns && !accumulate ? 0 : sums[i][j];
+    }
+  for (int64_t k = 0; k < depth; ++k) {
+    int left[maxRows];
+    for (int64_t i = 0; i < rows; ++i)
+      lhs[i][k] = Integers<Left>::encode(left[i] = draw<Left>(leftKind, state));
+    for (int64_t j = 0; j < shape.columns; ++j) {
+      int right = draw<Right>(rightKind, state);
+      panel[(k / shape.group * shape.columns + j) * shape.group + k % shape.group] =
+          Integers<Right>::encode(right);
+      for (int64_t i = 0; i < rows; ++i)
+        expected[i][j] += static_cast<Sum>(left[i] * right);
+    }
+  }
+  tile(rows, columns, depth, lhs, stride, panel, sums, stride, accumulate, "", 0);
+  for (int64_t i = 0; i < maxRows; ++i)
+    for (int64_t j = 0; j < stride; ++j)
+      if (sums[i][j] != expected[i][j] && (i >= rows || j < columns || j >= shape.columns))
+        return false;
+  return true;
+}
+
+template <typename Left, typename Right, typename Sum>
+int check(Tile *tile, Shape shape) {
+  if (!tile)
+    return 2;
+  auto isExact = [&](auto... arguments) {
+    return isExactOnce<Left, Right, Sum>(tile, shape, arguments...);
+  };
+  const int64_t widths[] = {shape.columns / 2, shape.columns / 2 + 1, shape.columns};
+  bool isRight = true;
+  for (int64_t rows = 1; rows <= shape.rows; ++rows)
+    for (int64_t columns : widths)
+      for (int64_t units = 0; units < 6; ++units)
+        isRight &= isExact(rows, columns, units / 2 * shape.depthUnit, units % 2, Random, Random);
+  for (int ends = 0; ends < 4; ++ends)
+    isRight &= isExact(shape.rows, shape.columns, maxDepth, true, ends & 1 ? Least : Most,
+                       ends & 2 ? Least : Most);
+  return isRight ? 0 : 1;
+}
+
+bool areEqual(const char *a, const char *b) {
+  for (; *a && *a == *b; ++a)
+    ++b;
+  return *a == *b;
+}
+
+} // namespace
+
+// Name, types of the operands and of the sums, and shape.
+#define KILN_TILES(TILE)                                                                           \
+  TILE(PortableF32, float, float, float, 4, 8, 1, 8)                                               \
+  TILE(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                          \
+  TILE(Avx2F32, float, float, float, 6, 16, 1, 8)                                                  \
+  TILE(Avx2I8, int16_t, int8_t, int32_t, 6, 16, 2, 32)                                             \
+  TILE(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                          \
+  TILE(Avx512F32, float, float, float, 6, 64, 1, 8)                                                \
+  TILE(Avx512I8, int16_t, int8_t, int32_t, 6, 64, 2, 32)                                           \
+  TILE(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                         \
+  TILE(Avx512VnniI8, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                       \
+  TILE(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                          \
+  TILE(AmxI8, int8_t, int8_t, int32_t, 32, 64, 4, 64)                                              \
+  TILE(NeonF32, float, float, float, 6, 16, 1, 8)                                                  \
+  TILE(NeonI8, int16_t, int8_t, int32_t, 6, 16, 1, 32)                                             \
+  TILE(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)
+
+#define KILN_DECLARE(name, ...) extern "C" [[gnu::weak]] Tile kilnTile##name;
+KILN_TILES(KILN_DECLARE)
+
+/// `stack` holds the number of arguments, and then their addresses.
+extern "C" int checkNamedTile(const char *const *stack) {
+#define KILN_CHECK(name, Left, Right, Sum, ...)                                                    \
+  if (stack[2] && areEqual(stack[2], #name))                                                       \
+    return check<Left, Right, Sum>(kilnTile##name, {__VA_ARGS__});
+  KILN_TILES(KILN_CHECK)
+  return 2;
+}
+
+#ifdef __x86_64__
+// arch_prctl asks for leave to use AMX, and fails where there is none.
+asm(R"(.text
+.globl _start
+_start: mov $158, %eax; mov $0x1023, %edi; mov $18, %esi; syscall
+        mov %rsp, %rdi; call checkNamedTile
+        mov %eax, %edi; mov $60, %eax; syscall)");
+#else
+asm(R"(.text
+.globl _start
+_start: mov x0, sp; bl checkNamedTile
+        mov x8, #93; svc #0)");
+#endif

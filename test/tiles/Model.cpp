@@ -1,0 +1,8 @@
+// The tiles that are checked on the scalar model of their instructions.
+#include "kernels/cpu/Amx.cpp"
+#include "kernels/cpu/Avx2.cpp"
+#include "kernels/cpu/Avx512.cpp"
+#include "kernels/cpu/Avx512Bf16.cpp"
+#include "kernels/cpu/Avx512Vnni.cpp"
+#include "kernels/cpu/AvxVnni.cpp"
+#include "test/tiles/Memory.h"
