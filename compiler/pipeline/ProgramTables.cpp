@@ -1,8 +1,8 @@
 // Each plan op becomes one table of the schema.
 #include "compiler/pipeline/ProgramTables.h"
 
+#include "compiler/pipeline/KernelWork.h"
 #include "dialects/graph/Annotations.h"
-#include "dialects/plan/Plan.h"
 #include "runtime/pef/Shares.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -57,9 +57,7 @@ public:
   }
 
   void add(plan::KernelOp op) {
-    double flops = 0;
-    op.walk([&](graph::Costed costed) { flops += costed.getFlops(); });
-    kernels[op.getSymName()] = {static_cast<uint32_t>(program.kernels.size()), flops};
+    kernels[op.getSymName()] = {static_cast<uint32_t>(program.kernels.size()), measureKernel(op)};
     appendTable(program.kernels).name = op.getSymName();
   }
 
@@ -172,11 +170,13 @@ private:
   }
 
   void describeLaunch(plan::LaunchOp op, pef::LaunchT &launch) {
-    auto [index, flops] = kernels.at(op.getKernel());
+    const auto &[index, measured] = kernels.at(op.getKernel());
     launch.kernel = index;
-    describeStep(op, flops, launch);
+    describeStep(op, measured.flops, launch);
+    SmallVector<int32_t> used;
     for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(op)))
-      launch.arguments.emplace_back(pef::ArgumentKind::Rows, getSpace(rows));
+      launch.arguments.emplace_back(pef::ArgumentKind::Rows, used.emplace_back(getSpace(rows)));
+    launch.work = std::make_unique<pef::WorkT>(getLaunchWork(measured, op, used));
   }
 
   void describeCollective(plan::CollectiveOp op, pef::LaunchT &launch) {
@@ -190,8 +190,8 @@ private:
 
   llvm::StringMap<pef::ParameterT *> parameterNamed;
   llvm::StringMap<uint32_t> globals;
-  /// Each kernel's index and FLOPs.
-  llvm::StringMap<std::pair<uint32_t, double>> kernels;
+  /// Each kernel's index and work.
+  llvm::StringMap<std::pair<uint32_t, KernelWork>> kernels;
   DenseMap<Value, uint32_t> allocations;
   DenseMap<graph::RowsAttr, int32_t> spaces;
 };

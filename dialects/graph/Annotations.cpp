@@ -80,6 +80,16 @@ void setLabel(Operation *op, StringAttr label) {
 
 bool isBackward(Operation *op) { return op->hasAttr(backwardName); }
 
-void markBackward(Operation *op) { op->setAttr(backwardName, UnitAttr::get(op->getContext())); }
+void markBackward(Operation *op) {
+  Builder builder(op);
+  op->setAttr(backwardName, builder.getUnitAttr());
+  op->setLoc(builder.getFusedLoc(op->getLoc(), builder.getStringAttr(backwardName)));
+}
+
+bool isBackward(Location location) {
+  auto fused = dyn_cast<FusedLoc>(location);
+  return fused && (fused.getMetadata() == StringAttr::get(location.getContext(), backwardName) ||
+                   isBackward(fused.getLocations().front()));
+}
 
 } // namespace kiln::graph

@@ -31,4 +31,7 @@ void setLabel(mlir::Operation *op, mlir::StringAttr label);
 bool isBackward(mlir::Operation *op);
 void markBackward(mlir::Operation *op);
 
+/// The same of the op that has this location, or of a dispatch's root. It survives lowering.
+bool isBackward(mlir::Location location);
+
 } // namespace kiln::graph

@@ -5,9 +5,19 @@
 #include "runtime/device/Backend.h"
 #include "runtime/device/ParameterSource.h"
 
+#include <chrono>
+#include <functional>
+
 namespace kiln {
 
 class KernelTimes;
+class Stream;
+
+/// Called after each launch with its index in the entry point.
+using LaunchObserver = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
+
+/// Gives the observer for a call whose inputs the stream holds, on the thread that makes it.
+using CallWatcher = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
 
 /// Give a Device its weights, by `mapWeights` or `bind`, before making a Stream on it. The artifact
 /// or program must outlive it, and so must the peers. Zero threads means the default.
@@ -37,6 +47,10 @@ public:
   /// Makes the State storage zeros again, and gives the host's memory for it back.
   void clearState() { backend->clearState(); }
 
+  /// Shows it every call that brings no observer of its own, or with null ends that. No stream may
+  /// be in a call.
+  void watchCalls(CallWatcher given) { watcher = std::move(given); }
+
   const pef::ProgramT &program() const { return backend->program; }
   std::span<const std::byte> weights() const { return backend->weights(); }
   ThreadPool &pool() { return threadPool; }
@@ -52,6 +66,7 @@ private:
   ThreadPool threadPool;
   std::unique_ptr<Backend> backend;
   bool hasWeights = false;
+  CallWatcher watcher;
   /// Null unless KILN_LAUNCH_TIMES is set.
   std::unique_ptr<KernelTimes> kernelTimes;
 };

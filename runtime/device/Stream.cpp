@@ -74,6 +74,8 @@ void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
 
 void Stream::call(std::string_view entry, Parallelism parallelism, const Observer &observer) {
   size_t index = entryIndex(entry);
+  if (!observer && device.watcher)
+    return call(entry, parallelism, device.watcher(*this, index, parallelism));
   if (!observer && !device.kernelTimes)
     return queue->call(index, parallelism);
   queue->sendInputs(index);

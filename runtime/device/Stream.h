@@ -3,8 +3,6 @@
 
 #include "runtime/device/Device.h"
 
-#include <chrono>
-#include <functional>
 #include <span>
 #include <string_view>
 #include <type_traits>
@@ -16,8 +14,7 @@ namespace kiln {
 /// write every input before each call, and read the outputs before writing the next inputs.
 class Stream {
 public:
-  /// Called after each launch with its index in the entry point.
-  using Observer = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
+  using Observer = LaunchObserver;
 
   explicit Stream(Device &device);
 

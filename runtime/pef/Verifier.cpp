@@ -104,11 +104,21 @@ private:
         if (argument.kind() == ArgumentKind::Buffer)
           check(indexes(argument.value(), program.buffers), "passes an unknown buffer");
       }
+      check(!launch->work || isSound(*launch->work, *launch), "has a launch of impossible work");
       if (launch->collective) {
         std::string_view fault = findCollectiveFault(program, *launch);
         check(fault.empty(), fault);
       }
     }
+  }
+
+  bool isSound(const WorkT &work, const LaunchT &launch) const {
+    auto isSpaceOrNone = [&](int space) { return space == -1 || indexes(space, program.spaces); };
+    return work.kind <= WorkKind::MAX && isSpaceOrNone(work.space) &&
+           work.owners <= launch.modules.size() &&
+           std::ranges::all_of(work.lookups, [&](const Lookup &lookup) {
+             return lookup.argument() < launch.arguments.size() && isSpaceOrNone(lookup.space());
+           });
   }
 
   void verify(const ParameterT &parameter) const {

@@ -26,12 +26,18 @@ static size_t rowsOfCache(const pef::ProgramT &program, std::string_view attenti
   return 0;
 }
 
+CacheRoom cacheRoomOf(const pef::ProgramT &program) {
+  size_t slots = rowsOfCache(program, "encoder_attn") / std::max(program.model->positions, 1U);
+  return {slots, rowsOfCache(program, "self_attn") / std::max<size_t>(slots, 1)};
+}
+
 Decoder::Decoder(LoadedModel &model) : model(model), frames(model.program().model->positions) {
   const pef::ProgramT &program = model.program();
   const pef::RowSpaceT *steps = pef::findNamed(program.spaces, "steps");
   maxSteps = steps ? steps->bound : 0;
-  maxSlots = rowsOfCache(program, "encoder_attn") / std::max<size_t>(frames, 1);
-  maxTokens = rowsOfCache(program, "self_attn") / std::max<size_t>(maxSlots, 1);
+  CacheRoom room = cacheRoomOf(program);
+  maxSlots = room.slots;
+  maxTokens = room.positions;
   if (maxSteps == 0 || maxSlots == 0 || maxTokens == 0)
     throw badInput("the artifact's decoder has no caches; compile it again");
 }

@@ -10,6 +10,15 @@ class LoadedModel;
 
 bool hasDecoder(const pef::ProgramT &program);
 
+/// What a decoder's caches hold.
+struct CacheRoom {
+  size_t slots;
+  /// The tokens of one slot.
+  size_t positions;
+};
+
+CacheRoom cacheRoomOf(const pef::ProgramT &program);
+
 /// A batch of inputs, each in a slot of the device's caches. A device serves one at a time.
 class Decoder {
 public:

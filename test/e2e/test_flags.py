@@ -23,6 +23,8 @@ def test_version_and_help(kiln):
         ("inspect", "--explain"),
         ("verify", "--threads"),
         ("tokenize", "--tokenizer_name"),
+        ("profile", "--predict_batch"),
+        ("tune", "--time_budget"),
     ]:
         assert command in kiln("--help").stdout
         assert flag in kiln(command, "--help").stdout
@@ -36,7 +38,7 @@ def test_version_and_help(kiln):
     [
         ([], "no command"),
         (["compiel"], "did you mean 'compile'"),
-        (["profile"], "unknown command"),
+        (["profile"], "-p FILE"),
         (["run", "--inptu", "-"], "did you mean --input?"),
         (["run", "--input", "-"], "-p FILE"),
         (["run", "-p"], "-p needs a value"),

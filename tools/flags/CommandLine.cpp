@@ -56,9 +56,10 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
     throw badInput("{}; see `kiln {} --help`", error.what(), nameOf(command));
   }
 
-  bool takesArtifact = command == Command::Inspect || command == Command::Verify;
+  bool takesArtifact =
+      command == Command::Inspect || command == Command::Verify || command == Command::Profile;
   for (const std::string &operand : operands)
-    if (!takesArtifact || !values.emplace(findFlag("p"), operand).second)
+    if (!takesArtifact || !values.emplace(findFlag("p", command), operand).second)
       throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
   for (const auto &[flag, value] : values)
     if (flag->hasRole(LackingEssential))
@@ -66,7 +67,7 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
 }
 
 const Json *CommandLine::find(std::string_view name) const {
-  const Flag *flag = findFlag(name);
+  const Flag *flag = findFlag(name, command);
   if (!flag)
     throw failure("the flag {} is not declared", dashed(name));
   auto found = values.find(flag);
@@ -123,7 +124,14 @@ std::string helpFor(Command command) {
       "Turns lines with `text` and an optional `text_pair` into token ids and offsets.\n\n"
       "  kiln tokenize --tokenizer_name MODEL --input texts.jsonl\n",
       "Answers POST /predict and /v1/embeddings, and GET /health and /metrics.\n\n"
-      "  kiln serve -p qa.pef --port 8000\n"};
+      "  kiln serve -p qa.pef --port 8000\n",
+      "Measures where a step's time and memory go, and predicts them for other batches and "
+      "GPUs.\n\n"
+      "  kiln profile -p train.pef --html report.html\n"
+      "  kiln profile -p fused.pef --baseline unfused.pef\n"
+      "  kiln profile -p train.pef --predict-device L4,A100 --predict-devices 1,8\n",
+      "Searches for faster decisions by compiling and measuring, and writes them as a file.\n\n"
+      "  kiln tune --inference --model_name_or_path MODEL --time_budget 5m -o tuned.json\n"};
   std::string name = fmt::format("kiln {}", nameOf(command));
   CLI::App app(summaries[static_cast<size_t>(command)], name);
   app.get_formatter()->column_width(36);
@@ -140,7 +148,7 @@ std::string helpFor(Command command) {
                                                          : std::string(flag.type.placeholder));
     if (command == Command::Run && flag.hasRole(InTraining))
       option->group("With --do_train");
-    if (command == Command::Run && flag.hasRole(FixedByCompile))
+    if ((command == Command::Run || command == Command::Profile) && flag.hasRole(FixedByCompile))
       option->group("Fixed by the compile, and checked against the artifact");
   }
   return app.help() + compatibilityHelp(command) +

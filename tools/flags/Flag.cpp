@@ -16,7 +16,8 @@
 namespace kiln {
 
 std::string_view nameOf(Command command) {
-  constexpr std::array names{"compile", "run", "inspect", "verify", "tokenize", "serve"};
+  constexpr std::array names{"compile",  "run",   "inspect", "verify",
+                             "tokenize", "serve", "profile", "tune"};
   return names[static_cast<size_t>(command)];
 }
 
@@ -33,25 +34,31 @@ std::vector<std::string_view> splitAt(std::string_view text, char separator) {
   return pieces;
 }
 
-const Flag *findFlag(std::string_view name) {
+const Flag *findFlag(std::string_view name, Command command) {
+  const Flag *found = nullptr;
   for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
     for (const Flag &flag : table)
       if (flag.names.find(name) != std::string_view::npos &&
           std::ranges::count(splitAt(flag.names, ','), name) != 0)
-        return &flag;
-  return nullptr;
+        if (found = &flag; flag.isAcceptedBy(command))
+          return found;
+  return found;
 }
 
 bool Flag::actsIn(Command command) const {
-  constexpr std::array<unsigned, 6> rolesByCommand{
-      InCompile, InRun | InTraining | FixedByCompile, InInspect, InVerify, InTokenize, InServe};
+  if (command == Command::Tune && hasRole(InCompile) && !hasRole(OutputPath))
+    return name() != "no_weights";
+  constexpr auto rolesByCommand =
+      std::to_array<unsigned>({InCompile, InRun | InTraining | FixedByCompile, InInspect, InVerify,
+                               InTokenize, InServe, InProfile | FixedByCompile, InTune});
   return hasRole(rolesByCommand[static_cast<size_t>(command)]);
 }
 
 bool Flag::isAcceptedBy(Command command) const {
-  if (command == Command::Compile || command == Command::Run)
-    return hasRole(InCompile | InRun | InTraining | Compatibility) || isLacking();
-  return actsIn(command);
+  using enum Command;
+  bool sharesFlags = command == Compile || command == Run || command == Profile || command == Tune;
+  return actsIn(command) ||
+         (sharesFlags && (hasRole(InCompile | InRun | InTraining | Compatibility) || isLacking()));
 }
 
 /// The spellings are those of the argument parser of `transformers`.

@@ -10,11 +10,12 @@
 
 namespace kiln {
 
-enum class Command { Compile, Run, Inspect, Verify, Tokenize, Serve };
+enum class Command { Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune };
 
 std::string_view nameOf(Command command);
 
-/// Where a flag has an effect, as a set of bits. `compile` and `run` accept each other's flags.
+/// Where a flag has an effect, as a set of bits. `compile` and `run` accept each other's flags,
+/// and `profile` and `tune` accept them all.
 enum FlagRole : unsigned {
   InCompile = 1 << 0,
   InRun = 1 << 1,
@@ -33,6 +34,9 @@ enum FlagRole : unsigned {
   LackingHarmless = 1 << 9,
   /// Kiln lacks it: an error, unless the value asks for what Kiln does anyway.
   LackingEssential = 1 << 10,
+  InProfile = 1 << 11,
+  /// In `tune`, which also hands on all that shapes an artifact.
+  InTune = 1 << 12,
   InServe = 1 << 15,
 };
 
@@ -89,7 +93,8 @@ std::span<const Flag> kilnFlags();
 /// lacks.
 std::span<const Flag> lackingFlags();
 
-/// The flag with this name or alias, or null.
-const Flag *findFlag(std::string_view name);
+/// The flag with this name or alias, or null. Of two with one name, it is the one that `command`
+/// accepts.
+const Flag *findFlag(std::string_view name, Command command);
 
 } // namespace kiln

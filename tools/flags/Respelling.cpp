@@ -40,12 +40,12 @@ static std::pair<const Flag *, std::optional<std::string>> splitFlagWord(Command
   bool isLong = typed.starts_with("--");
   std::string name = typed.substr(isLong ? 2 : 1);
   std::ranges::replace(name, '-', '_');
-  const Flag *flag = findFlag(name);
+  const Flag *flag = findFlag(name, command);
   std::optional<std::string> value;
   if (typed.size() < word.size())
     value = word.substr(typed.size() + 1);
   if (!flag && !isLong) {
-    flag = findFlag(word.substr(1, 1));
+    flag = findFlag(word.substr(1, 1), command);
     value = word.substr(2);
   }
   if (!flag || !flag->isAcceptedBy(command))

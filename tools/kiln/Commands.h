@@ -5,6 +5,7 @@
 
 #include <filesystem>
 #include <span>
+#include <vector>
 
 namespace kiln {
 
@@ -17,8 +18,14 @@ ExitStatus inspectCommand(const CommandLine &line);
 ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words);
 ExitStatus tokenizeCommand(const CommandLine &line);
 ExitStatus serveCommand(const CommandLine &line);
+ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> words);
+ExitStatus tuneCommand(const CommandLine &line);
 
+/// All of `run`'s options but the artifact.
 RunOptions runOptionsFrom(const CommandLine &line);
+
+/// A flag's values between commas.
+std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view flag);
 
 /// The value of -p, which must be given.
 std::filesystem::path artifactPath(const CommandLine &line);

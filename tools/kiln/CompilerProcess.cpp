@@ -40,12 +40,15 @@ void becomeCompiler(std::span<const std::string> arguments) {
   throw failure("cannot execute '{}': {}", program, std::strerror(errno));
 }
 
-int callCompiler(std::span<const std::string> arguments) {
+int callCompiler(std::span<const std::string> arguments, const std::string &messages) {
   std::string program = compilerPath();
   std::vector<char *> pointers = argumentVector(program, arguments);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
   ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  if (!messages.empty())
+    ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, messages.c_str(),
+                                       O_WRONLY | O_CREAT | O_TRUNC, 0600);
   pid_t child = 0;
   int error = ::posix_spawn(&child, program.c_str(), &actions, nullptr, pointers.data(), environ);
   ::posix_spawn_file_actions_destroy(&actions);

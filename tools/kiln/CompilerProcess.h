@@ -10,6 +10,7 @@ namespace kiln {
 [[noreturn]] void becomeCompiler(std::span<const std::string> arguments);
 
 /// Runs the compiler without its standard output and waits for it. Returns its exit status.
-int callCompiler(std::span<const std::string> arguments);
+/// With `messages`, its standard error goes to that file.
+int callCompiler(std::span<const std::string> arguments, const std::string &messages = "");
 
 } // namespace kiln

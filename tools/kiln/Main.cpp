@@ -7,6 +7,8 @@
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/CompilerProcess.h"
 
+#include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -24,6 +26,8 @@ Commands:
   serve      Answer requests over HTTP
   inspect    Describe an artifact and the decisions behind it
   verify     Compare an artifact with an unoptimised fp32 build (alias: test)
+  profile    Measure where time and memory go, and predict (alias: measure-performance)
+  tune       Search for faster decisions, and write them as a file
   tokenize   Turn lines of text into token ids and offsets
 
 Example:
@@ -50,8 +54,10 @@ static Command commandNamed(const std::string &word) {
   using enum Command;
   if (word == "test")
     return Verify;
+  if (word == "measure-performance")
+    return Profile;
   std::vector<std::string> names;
-  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve})
+  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune})
     if (names.emplace_back(nameOf(command)) == word)
       return command;
   if (word.starts_with('-'))
@@ -62,7 +68,8 @@ static Command commandNamed(const std::string &word) {
 
 /// Whether the command may be one rank of several.
 static bool runsOnMesh(std::span<const std::string> words) {
-  return !words.empty() && (words[0] == "run" || words[0] == "verify" || words[0] == "test");
+  constexpr std::array names{"run", "verify", "test", "profile", "measure-performance"};
+  return !words.empty() && std::ranges::count(names, words[0]) > 0;
 }
 
 static ExitStatus dispatchCommand(std::span<const std::string> words) {
@@ -98,6 +105,10 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
     return tokenizeCommand(line);
   case Command::Serve:
     return serveCommand(line);
+  case Command::Profile:
+    return profileCommand(line, words);
+  case Command::Tune:
+    return tuneCommand(line);
   }
   return ExitStatus::Failure;
 }

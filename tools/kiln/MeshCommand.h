@@ -1,4 +1,4 @@
-// What `run` and `verify` need in order to be one rank of several.
+// What `run`, `verify` and `profile` need in order to be one rank of several.
 #pragma once
 
 #include "runtime/mesh/Ranks.h"

@@ -6,31 +6,9 @@
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"
-
-#include <cerrno>
-#include <cstdlib>
-#include <cstring>
+#include "tools/kiln/TemporaryFolder.h"
 
 namespace kiln {
-namespace {
-
-class TemporaryFolder {
-public:
-  TemporaryFolder() : path(std::filesystem::temp_directory_path() / "kiln-verify-XXXXXX") {
-    if (!::mkdtemp(path.data()))
-      throw failure("cannot make the folder '{}': {}; set TMPDIR", path, std::strerror(errno));
-  }
-  TemporaryFolder(const TemporaryFolder &) = delete;
-  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
-  std::string path;
-};
-
-} // namespace
 
 std::string givenOrRecorded(std::string_view flag, const CommandLine &line,
                             const Artifact &artifact) {
@@ -66,7 +44,7 @@ std::unique_ptr<Artifact> compileReference(const Artifact &artifact, const Comma
   inform("compiling the reference, at -O0 in fp32");
   // An interrupt must not leave a copy of the weights behind.
   InterruptDelay delay;
-  TemporaryFolder folder;
+  TemporaryFolder folder("kiln-verify");
   std::string path = folder.path + "/reference.pef";
   std::vector<std::string> flags = referenceFlags(artifact, line);
   flags.insert(flags.end(), {"-o", path});

@@ -23,8 +23,6 @@ static AnswerOptions answerOptionsFrom(const CommandLine &line) {
 
 RunOptions runOptionsFrom(const CommandLine &line) {
   RunOptions options;
-  std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
-  options.artifact = named ? *named : artifactPath(line);
   options.resources = resourcesFrom(line);
 
   line.read("model_name_or_path", options.modelNameOrPath);
@@ -79,6 +77,8 @@ static ExitStatus leadRun(const CommandLine &line, const RunOptions &options) {
 
 ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words) {
   RunOptions options = runOptionsFrom(line);
+  std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
+  options.artifact = named ? *named : artifactPath(line);
   return runAsRanks(options.artifact, line, words, [&](World *world) {
     options.world = world;
     return leadRun(line, options);

@@ -20,7 +20,9 @@ ExitStatus serveCommand(const CommandLine &line) {
   options.apiKey = line.get<std::string>("api_key").value_or(key ? key : "");
   if (key && options.apiKey.empty())
     throw badInput("KILN_API_KEY is empty; give it a key, or unset it to let anyone in");
-  return serve(runOptionsFrom(line), std::move(options));
+  RunOptions run = runOptionsFrom(line);
+  run.artifact = artifactPath(line);
+  return serve(run, std::move(options));
 }
 
 } // namespace kiln

@@ -1,6 +1,9 @@
 // `kiln verify`: runs an artifact and its reference on the same sequences, and finds the first
 // module whose outputs or gradients differ by more than rounding explains.
+#include "tools/kiln/VerifyCommand.h"
+
 #include "runtime/checkpoint/CheckpointParameters.h"
+#include "runtime/train/Step.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/GradientCheck.h"
@@ -40,6 +43,11 @@ static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
     if (!parameter->shape.empty())
       longestSum = std::max(longestSum, parameter->shape.back());
   return margin * (operand + fp32Rounding * std::sqrt(longestSum)) * std::sqrt(launches);
+}
+
+static double gradientTolerance(const pef::ProgramT &program) {
+  return roundingTolerance(program,
+                           pef::findNamed(program.entry_points, "accumulate")->launches.size());
 }
 
 static std::string describeError(double error, double tolerance) {
@@ -91,6 +99,23 @@ static std::vector<OutputDifference> compareOutputs(Team &tested, Team &referenc
   return differences;
 }
 
+std::optional<std::string> findDisagreement(Team &tested, Team &reference, uint64_t seed) {
+  const pef::ProgramT &program = tested.program();
+  std::vector<ProbeBatch> batches = probeBatches(program, reference.program(), seed);
+  for (const auto &[name, launches, error] : compareOutputs(tested, reference, batches))
+    if (double tolerance = roundingTolerance(program, launches); error > tolerance)
+      return fmt::format("{}, with {}", name, describeError(error, tolerance));
+  if (!pef::isTraining(program))
+    return std::nullopt;
+  std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
+  Stepper(tested).discardGradients();
+  Stepper(reference).discardGradients();
+  for (const auto &[module, error] : differences)
+    if (double tolerance = gradientTolerance(program); error > tolerance)
+      return fmt::format("the gradients of {}, with {}", module, describeError(error, tolerance));
+  return std::nullopt;
+}
+
 /// An artifact without weights gets those that its reference was compiled with.
 static void loadTestedWeights(Team &team, const Artifact &artifact, const CommandLine &line) {
   if (artifact.hasWeights())
@@ -135,9 +160,7 @@ static std::string verifyGradients(const Artifact &artifact, Team &tested, Team 
   std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
   if (differences.empty())
     throw failure("'{}' has no gradient that the reference has too", artifact.path().string());
-  const pef::ProgramT &program = artifact.program();
-  double tolerance = roundingTolerance(
-      program, pef::findNamed(program.entry_points, "accumulate")->launches.size());
+  double tolerance = gradientTolerance(artifact.program());
   for (const auto &[module, error] : differences)
     if (error > tolerance)
       throw failure("'{}' differs from the reference in its gradients, first at {}, with {}. Try "

@@ -1,2 +1,1 @@
-find_package(Threads REQUIRED)
-kiln_program(kiln-peak Threads::Threads)
+kiln_program(kiln-peak KilnProfile)

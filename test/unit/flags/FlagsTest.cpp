@@ -21,11 +21,13 @@ void expectRefused(const std::string &flags, const std::string &words) {
   EXPECT_THAT([&] { compiled(flags); }, testing::ThrowsMessage<Error>(testing::HasSubstr(words)));
 }
 
-TEST(Flags, EveryNameIsDeclaredOnce) {
-  for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
-    for (const Flag &flag : table)
-      for (std::string_view name : splitAt(flag.names, ','))
-        EXPECT_EQ(findFlag(name), &flag) << name;
+TEST(Flags, EveryNameIsDeclaredOnceForACommand) {
+  using enum Command;
+  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune})
+    for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
+      for (const Flag &flag : table)
+        for (std::string_view name : splitAt(flag.names, ','))
+          EXPECT_TRUE(!flag.isAcceptedBy(command) || findFlag(name, command) == &flag) << name;
 }
 
 TEST(Flags, SpellingsAreEquivalent) {

@@ -1,0 +1,15 @@
+// The most arithmetic that this processor can do.
+#pragma once
+
+#include <map>
+#include <string>
+
+namespace kiln {
+
+class ThreadPool;
+
+/// Operations a second on all the pool's threads, for each precision that the processor multiplies
+/// natively. Each of the `trials` takes some milliseconds for each.
+std::map<std::string, double> measurePeak(ThreadPool &pool, int trials);
+
+} // namespace kiln

@@ -1,0 +1,19 @@
+// Wall-clock time in seconds.
+#pragma once
+
+#include <chrono>
+
+namespace kiln {
+
+class Stopwatch {
+public:
+  /// Since it was made.
+  double seconds() const { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+private:
+  using Clock = std::chrono::steady_clock;
+
+  Clock::time_point start = Clock::now();
+};
+
+} // namespace kiln

@@ -1,0 +1,16 @@
+// The files that are built into `kiln profile`.
+#pragma once
+
+#include <string_view>
+
+namespace kiln {
+
+/// devices.json
+std::string_view builtInDeviceTable();
+
+/// With the marks @STYLE@, @DATA@ and @SCRIPT@, in that order.
+std::string_view reportPage();
+std::string_view reportStyle();
+std::string_view reportScript();
+
+} // namespace kiln

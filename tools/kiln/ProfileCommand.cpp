@@ -1,0 +1,137 @@
+// Turns the flags of `kiln profile` into its options, and writes the reports that they ask for.
+#include "runtime/cuda/Gpu.h"
+#include "runtime/device/Processor.h"
+#include "runtime/profile/Reports.h"
+#include "tools/flags/CommandLine.h"
+#include "tools/kiln/Agreement.h"
+#include "tools/kiln/Commands.h"
+#include "tools/kiln/MeshCommand.h"
+
+#include <charconv>
+
+namespace kiln {
+
+std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view flag) {
+  constexpr size_t mostItems = 64;
+  std::string text = line.get<std::string>(flag).value_or("");
+  std::vector<std::string_view> items = splitAt(text, ',');
+  if (items.size() > mostItems || std::ranges::count(items, "") > 0)
+    throw badInput("{} takes up to {} values between commas, not '{:.80}'", dashed(flag), mostItems,
+                   text);
+  return {items.begin(), items.end()};
+}
+
+static size_t countIn(std::string_view text, std::string_view flag, size_t most) {
+  size_t count = 0;
+  auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  if (error != std::errc() || end != text.data() + text.size() || count < 1 || count > most)
+    throw badInput("{} takes whole numbers from 1 to {}, not '{:.80}'", dashed(flag), most, text);
+  return count;
+}
+
+static void readPredictionFlags(const CommandLine &line, ProfileOptions &options) {
+  constexpr size_t mostDevices = 4096, mostTokens = 1 << 20;
+  for (const std::string &item : listOfFlag(line, "predict_batch")) {
+    size_t cross = item.find('x');
+    BatchChoice &batch = options.batches.emplace_back();
+    batch.size = countIn(item.substr(0, cross), "predict_batch", maxProfiledBatch);
+    if (cross != std::string::npos)
+      batch.tokens = countIn(item.substr(cross + 1), "predict_batch", mostTokens);
+  }
+  for (const std::string &item : listOfFlag(line, "predict_devices"))
+    options.deviceCounts.push_back(countIn(item, "predict_devices", mostDevices));
+  options.devices = listOfFlag(line, "predict_device");
+  options.instances = listOfFlag(line, "predict_instance");
+  line.read("predict_samples", options.samples);
+  line.read("device_table", options.deviceTable);
+}
+
+static bool canRunHere(const pef::ProgramT &program) {
+  try {
+    return pef::isCuda(program) ? cuda::gpuCount() > 0 : missingFeatures(*program.target).empty();
+  } catch (const Error &) {
+    return false;
+  }
+}
+
+static ProfileOptions profileOptionsFrom(const CommandLine &line) {
+  ProfileOptions options{runOptionsFrom(line)};
+  options.run.artifact = artifactPath(line);
+  line.read("steps", options.measure.steps);
+  line.read("overhead", options.measure.withUntimed);
+  line.read("baseline", options.baseline);
+  readPredictionFlags(line, options);
+
+  Artifact artifact(options.run.artifact);
+  line.read("b", options.batchSize);
+  line.read(pef::isTraining(artifact.program()) ? "per_device_train_batch_size"
+                                                : "per_device_eval_batch_size",
+            options.batchSize);
+  if (!options.measure.steps && !canRunHere(artifact.program())) {
+    warn(fmt::format("this machine cannot run the target {}, so all figures are predicted",
+                     artifact.program().target->name));
+    options.measure.steps = 0;
+  }
+  if (options.measure.steps == 0 && (line.find("trace") || options.measure.withUntimed))
+    throw badInput("--trace and --overhead need measured steps, and this profile has none");
+  return options;
+}
+
+namespace {
+
+/// Where a flag sends a report. It is opened at once, so that a bad path costs no measurement.
+class ReportFile {
+public:
+  ReportFile(const CommandLine &line, std::string_view flag)
+      : path(line.get<std::string>(flag).value_or("")) {
+    std::error_code ignored;
+    for (const char *other :
+         {"p", "baseline", "input", "train_file", "device_table", "json", "html", "trace"})
+      if (auto taken = line.get<std::string>(other);
+          taken && other != flag &&
+          (*taken == path ? !isStandardOutput() || std::string_view(other) != "input"
+                          : std::filesystem::equivalent(*taken, path, ignored)))
+        throw badInput("{} and {} both name '{}'; give another file", dashed(flag), dashed(other),
+                       path);
+    if (!path.empty() && !isStandardOutput())
+      file.emplace(path);
+  }
+
+  bool isStandardOutput() const { return path == "-"; }
+
+  void write(const std::function<std::string()> &report) {
+    if (isStandardOutput())
+      printResult(report());
+    if (!file)
+      return;
+    file->write(report());
+    file->commit();
+  }
+
+private:
+  std::string path;
+  std::optional<AtomicFile> file;
+};
+
+} // namespace
+
+static ExitStatus leadProfile(const CommandLine &line, World *world) {
+  ProfileOptions options = profileOptionsFrom(line);
+  options.run.world = world;
+  requireAgreement(line, options.run.artifact);
+  line.reportIdleFlags();
+  ReportFile json(line, "json"), html(line, "html"), trace(line, "trace");
+  Profile profile(options);
+  if (!json.isStandardOutput() && !html.isStandardOutput() && !trace.isStandardOutput())
+    printResult(profileAsText(profile));
+  json.write([&] { return spellJson(profileAsJson(profile), 2) + '\n'; });
+  html.write([&] { return profileAsHtml(profile); });
+  trace.write([&] { return profileAsTrace(*profile.findings); });
+  return ExitStatus::Success;
+}
+
+ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> words) {
+  return runAsRanks(artifactPath(line), line, words, std::bind_front(leadProfile, std::cref(line)));
+}
+
+} // namespace kiln

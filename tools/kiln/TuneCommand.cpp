@@ -1,0 +1,84 @@
+// Turns the flags of `kiln tune` into its options, and writes the file.
+#include "runtime/tasks/Interrupts.h"
+#include "tools/flags/CommandLine.h"
+#include "tools/kiln/Commands.h"
+#include "tools/kiln/RecordedSettings.h"
+#include "tools/kiln/Tuner.h"
+
+#include <charconv>
+
+namespace kiln {
+
+static double timeBudgetOf(const CommandLine &line) {
+  constexpr double longest = 7 * 24 * 3600;
+  const std::map<std::string_view, double> units{
+      {"", 1}, {"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}};
+  std::string text = line.get<std::string>("time_budget").value_or("5m");
+  double amount = 0;
+  const char *end = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
+  auto unit = units.find(end);
+  if (unit == units.end() || !(amount > 0 && amount * unit->second <= longest))
+    throw badInput(
+        "--time_budget takes a time of up to a week, such as 90s, 5m or 1h, not '{:.80}'", text);
+  return amount * unit->second;
+}
+
+static TuneOptions tuneOptionsFrom(const CommandLine &line) {
+  TuneOptions options{.run = runOptionsFrom(line), .seconds = timeBudgetOf(line)};
+  for (const Flag &flag : kilnFlags())
+    if (const Json *value = line.find(flag.name());
+        value && flag.hasRole(InCompile) && !flag.hasRole(OutputPath) && flag.actsIn(Command::Tune))
+      for (const std::string &word : wordsOf(*value))
+        options.compileFlags.push_back(fmt::format("{}={}", dashed(flag.name()), word));
+  // Each trial's artifact holds the weights and the tokenizer.
+  options.run.modelNameOrPath = options.run.tokenizerName = "";
+  // In inference the training set only gives the compile its labels.
+  if (line.isOn("inference"))
+    options.run.trainFile.clear();
+  for (const std::string &name : listOfFlag(line, "allow_precision"))
+    options.precisions.push_back(findFlag("precision", Command::Tune)->read(name));
+  return options;
+}
+
+static std::optional<std::string> tunedFilePath(const CommandLine &line) {
+  std::optional<std::string> path = line.get<std::string>("o");
+  if (line.find("pef") || (path && path->ends_with(".pef")))
+    throw badInput(
+        "`kiln tune` writes a decision file, not an artifact; name it with -o FILE.json, "
+        "and give it to `kiln compile` with --decisions");
+  for (const std::string &start :
+       line.get<std::vector<std::string>>("decisions").value_or(std::vector<std::string>()))
+    if (std::error_code ignored; path && std::filesystem::equivalent(*path, start, ignored))
+      throw badInput("-o would overwrite '{}', on which the result builds; give another file",
+                     start);
+  return path == "-" ? std::nullopt : path;
+}
+
+ExitStatus tuneCommand(const CommandLine &line) {
+  TuneOptions options = tuneOptionsFrom(line);
+  std::optional<AtomicFile> output;
+  if (std::optional<std::string> path = tunedFilePath(line))
+    output.emplace(*path);
+  line.reportIdleFlags();
+
+  // An interrupt keeps what has been found, and leaves no copy of the weights behind.
+  InterruptDelay delay;
+  Tuner tuner(std::move(options));
+  try {
+    tuner.search();
+  } catch (const Error &error) {
+    if (error.status() != ExitStatus::Interrupted)
+      throw;
+  }
+  if (!output) {
+    printResult(tuner.result());
+    return ExitStatus::Success;
+  }
+  output->write(tuner.result());
+  output->commit();
+  inform(fmt::format("wrote '{0}'; compile with the same flags and --decisions {0}",
+                     *line.get<std::string>("o")));
+  return ExitStatus::Success;
+}
+
+} // namespace kiln

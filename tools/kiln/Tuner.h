@@ -1,0 +1,62 @@
+// The search of `kiln tune`: a holder, and one challenger after another.
+#pragma once
+
+#include "runtime/profile/Duel.h"
+#include "runtime/profile/Stopwatch.h"
+#include "runtime/profile/Subject.h"
+#include "tools/kiln/TemporaryFolder.h"
+#include "tools/kiln/TunedFile.h"
+
+#include <set>
+
+namespace kiln {
+
+struct TuneOptions {
+  /// All but the output. What they compile is the starting point.
+  std::vector<std::string> compileFlags;
+  /// The input and the resources.
+  RunOptions run;
+  double seconds;
+  std::vector<std::string> precisions;
+};
+
+class Tuner {
+public:
+  /// Compiles and measures the starting point.
+  explicit Tuner(TuneOptions options);
+
+  /// Tries changes while there is time, and then keeps them only if together they win again.
+  void search();
+
+  /// The decision file so far.
+  std::string result() const;
+
+private:
+  /// Nothing if the compiler refuses the decisions.
+  std::optional<std::string> compile(const TunedFile &decisions);
+  std::unique_ptr<Subject> load(const std::string &path) const;
+
+  bool hasTimeForTrial() const;
+  /// Keeps the move if it wins and agrees with the holder. `onLoss` sees any other measured duel.
+  bool attempt(const Advice &move,
+               const std::function<void(const Duel &, const Subject &)> &onLoss = nullptr);
+  void attemptAll(const std::function<std::vector<Advice>()> &propose);
+  void searchTiles();
+  void confirm();
+
+  Stopwatch clock;
+  TuneOptions options;
+  TemporaryFolder folder{"kiln-tune"};
+  size_t compiles = 0;
+  double compileSeconds = 0;
+  std::string startPath;
+  Machine machine;
+  std::optional<Workload> workload;
+  std::unique_ptr<Subject> holder;
+  std::optional<Findings> findings;
+  TunedFile file;
+  std::set<std::string> tried;
+  std::string verdict = "the search was cut short, so its changes were not measured together";
+};
+
+} // namespace kiln

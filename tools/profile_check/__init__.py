@@ -1,0 +1,1 @@
+"""Holds `kiln profile` and `kiln tune` to real measurements."""
