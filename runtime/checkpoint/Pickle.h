@@ -36,8 +36,9 @@ struct PickleValue {
 
 class PickleReader {
 public:
-  /// The values and their items, all pickles together.
-  static constexpr size_t maxValues = 4'000'000;
+  /// The values and their items, all pickles together. A tensor takes about fifty, and each value
+  /// about a hundred bytes.
+  static constexpr size_t maxValues = 1'000'000;
 
   /// `source` names the bytes in errors.
   PickleReader(std::string_view bytes, std::string source)

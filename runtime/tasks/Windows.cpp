@@ -2,30 +2,52 @@
 #include "runtime/tasks/Windows.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/text/Utf8.h"
 
 #include <algorithm>
 
 namespace kiln {
+namespace {
+
+/// In tokens: what is kept of the question, what a window has of the context, and how far apart
+/// windows start.
+struct WindowPlan {
+  size_t question, room, step;
+};
+
+WindowPlan planWindows(size_t question, size_t context, size_t space, size_t stride) {
+  if (question + context > space && question + stride >= space)
+    question = std::min(question, space - std::min(context, space - space / 2));
+  size_t room = space - question, step = room - (stride < room ? stride : room / 2);
+  if (context > room + (maxWindows - 1) * step)
+    throw badInput("the context needs more than the limit of {} windows; split it, or lower "
+                   "--doc_stride",
+                   maxWindows);
+  return {question, room, step};
+}
+
+} // namespace
 
 Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view questionText,
                        std::string_view contextText, uint32_t maxLength, uint32_t stride) {
   std::vector<Token> question = tokenizer.tokenize(questionText);
-  std::vector<Token> context = tokenizer.tokenize(contextText);
   size_t space = maxLength - tokenizer.pairOverhead();
-
-  Windows windows;
-  if (question.size() + context.size() > space && question.size() + stride >= space) {
-    size_t kept = std::min(question.size(), space - std::min(context.size(), space - space / 2));
-    windows.droppedQuestionTokens = question.size() - kept;
-    question.resize(kept);
+  // A huge context is first counted in pieces, so that it can be refused before it fills memory.
+  constexpr size_t pieceBytes = 1 << 20;
+  for (size_t begin = 0, count = 0;
+       contextText.size() > pieceBytes && begin < contextText.size();) {
+    size_t end = begin + pieceBytes;
+    while (end < contextText.size() && isContinuationByte(contextText[end]))
+      ++end;
+    count += tokenizer.tokenize(contextText.substr(begin, end - begin)).size();
+    planWindows(question.size(), count, space, stride);
+    begin = end;
   }
-  size_t room = space - question.size();
-  size_t step = room - (stride < room ? stride : room / 2);
-  if (context.size() > room + (maxWindows - 1) * step)
-    throw badInput("the context has {} tokens, which need more than the limit of {} windows; split "
-                   "it, or lower --doc_stride",
-                   context.size(), maxWindows);
 
+  std::vector<Token> context = tokenizer.tokenize(contextText);
+  auto [kept, room, step] = planWindows(question.size(), context.size(), space, stride);
+  Windows windows{.droppedQuestionTokens = static_cast<uint32_t>(question.size() - kept)};
+  question.resize(kept);
   for (size_t first = 0;; first += step) {
     auto part = std::span(context).subspan(first, std::min(room, context.size() - first));
     windows.list.push_back({tokenizer.encode(question, part), static_cast<uint32_t>(part.size())});
