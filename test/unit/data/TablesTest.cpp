@@ -142,5 +142,16 @@ TEST(RowSource, TakesTablesPlainTextAndFolders) {
   EXPECT_BAD_INPUT(inputOf(folder.path, InputKind::Sounds), "holds no WAV");
 }
 
+TEST(Tables, WarnOfATextColumnThatIsAllEmpty) {
+  auto messagesFor = [](std::string_view contents) {
+    testing::internal::CaptureStderr();
+    examplesOf("a.csv", contents);
+    return testing::internal::GetCapturedStderr();
+  };
+  auto warns = testing::HasSubstr("column 'text' is empty");
+  EXPECT_THAT(messagesFor("text,body,label\n,good,1\n ,bad,0\n"), warns);
+  EXPECT_THAT(messagesFor("text,body,label\n,good,1\nbad,,0\n"), testing::Not(warns));
+}
+
 } // namespace
 } // namespace kiln
