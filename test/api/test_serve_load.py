@@ -67,14 +67,21 @@ def test_throughput(kiln, hub_model, kiln_data, tmp_path, model, rows):
     artifact = kiln.compile(hub_model(model), tmp_path / "model.pef")
     bodies = [json.dumps(row).encode() for row in rows(kiln_data)]
     (tmp_path / "rows.jsonl").write_bytes(b"\n".join(bodies))
-    start = time.monotonic()
-    kiln("run", "-p", artifact, "--input", tmp_path / "rows.jsonl", "--output", tmp_path / "out")
-    batch_rate = len(bodies) / (time.monotonic() - start)
 
+    def time_batch():
+        start = time.monotonic()
+        kiln(
+            "run", "-p", artifact, "--input", tmp_path / "rows.jsonl", "--output", tmp_path / "out"
+        )
+        return time.monotonic() - start
+
+    before = time_batch()
     with serving(kiln, artifact) as server:
         expected = (tmp_path / "out").read_bytes().splitlines()
         rate, memory = asyncio.run(ask_in_turns(server, bodies, expected))
         metrics = server.metrics()
+    # The machine's speed may drift, so the batch runs on both sides.
+    batch_rate = 2 * len(bodies) / (before + time_batch())
     print(f"\n{rate:.1f} rows/s served, {batch_rate:.1f} in a batch: {rate / batch_rate:.0%}")
     print(f"{metrics['kiln_rows_total'] / metrics['kiln_batches_total']:.1f} rows in a micro-batch")
     print("MB:", *(round(size / 1e6, 1) for size in memory))
