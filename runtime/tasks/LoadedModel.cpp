@@ -137,6 +137,10 @@ static bool hasTokenizer(const pef::ProgramT &program) {
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
     : ranks(artifact, options.resources, options.world),
       maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
+  // Damage should show now, also in a file that only saving the model would read.
+  for (const auto &segment : program().segments)
+    if (segment->kind == pef::SegmentKind::File)
+      artifact.file(segment->name);
   ModelSources sources(artifact, options);
   boundCheckpoint = sources.checkpoint;
   findTokenizerFiles = std::bind_front(&ModelSources::tokenizerFiles, sources);
