@@ -150,9 +150,8 @@ json.dump([ask(**call) for call in calls], sys.stdout)
 
 @pytest.mark.full
 def test_questions_get_the_answers_of_version_4(package, squad_model, kiln_data, tmp_path):
-    old = ["transformers==4.57.6", "tokenizers==0.22.2", "huggingface-hub==0.36.2"]
-    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps"]
-    subprocess.run([*pip, "--target", tmp_path, *old], check=True)
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--target", tmp_path]
+    subprocess.run([*pip, "transformers==4.57.6"], check=True)
     articles = json.loads((kiln_data / "squad/dev-v1.1.json").read_text())["data"]
     pages = [article["paragraphs"][0] for article in articles[:32]]
     settings = [{}, {"top_k": 4}, {"top_k": 3, "align_to_words": False, "max_answer_len": 4}]
@@ -188,7 +187,7 @@ def test_questions_get_the_answers_of_version_4(package, squad_model, kiln_data,
 def test_hub_models(compare, kiln_data, task, model, parameters):
     import soundfile
 
-    inputs = ["Ada Lovelace wrote a fine <mask> in London.", "<mask> never built it."]
+    inputs = ["Ada Lovelace wrote a fine <mask> in London.", "<mask> never met Babbage."]
     if task == "image-classification":
         inputs = [str(path) for path in sorted(kiln_data.glob("images/*.png"))[:2]]
     elif task == "automatic-speech-recognition":
