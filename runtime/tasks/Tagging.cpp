@@ -109,6 +109,7 @@ private:
                   [&](auto &entity) { return std::ranges::count(ignoredTags, entity.tag); });
     bool areApart = aggregation == Aggregation::None;
     std::vector<std::string> objects;
+    objects.reserve(entities.size());
     for (const Entity &entity : entities)
       objects.push_back(fmt::format(
           R"({{"{}": {}, "score": {}, {}"word": {}, "start": {}, "end": {}}})",

@@ -97,7 +97,7 @@ def test_image_classification(compare, tmp_path):
 def test_speech(package, compare, save, tmp_path):
     save(tmp_path)
     call = compare("automatic-speech-recognition", tmp_path)
-    # The pipeline's own default is more tokens than the tiny Whisper has positions for.
+    # test_hub_models compares Whisper's text.
     clips = [sound(0.5), sound(0.8, seed=1)]
     found = call.ours(clips, **GREEDY)
     assert all(result["text"] for result in found)
