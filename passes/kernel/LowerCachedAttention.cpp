@@ -17,18 +17,21 @@ public:
       : b(builder), op(op), heads(op.getHeads()),
         blocks(llvm::divideCeil(heads.getLength(), blockKeys)) {}
 
-  /// For each query, head and key.
+  /// For each query, head and key. The products go key by key, as the cache lies.
   Value score() {
-    Type loops = withFeatures({heads.getCount(), blocks * blockKeys, heads.getSize()});
+    int64_t keys = blocks * blockKeys;
+    Type loops = withFeatures({keys, heads.getCount(), heads.getSize()});
     Value products = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
-      Expr column = getLoopIndex(b, 1) * heads.getSize() + getLoopIndex(b, 3);
+      Expr column = getLoopIndex(b, 2) * heads.getSize() + getLoopIndex(b, 3);
       auto [first, end] = readStretch();
-      Expr key = readElement(b, op.getKeys(), {min(first + getLoopIndex(b, 2), end - 1), column});
+      Expr key = readElement(b, op.getKeys(), {min(first + getLoopIndex(b, 1), end - 1), column});
       return key * readElement(b, op.getQuery(), {getLoopIndex(b, 0), column});
     });
-    return mapElements(b, products.getType(), {products}, [&](ArrayRef<Expr> x) {
+    return mapElements(b, withFeatures({heads.getCount(), keys}), {}, [&](ArrayRef<Expr>) {
       auto [first, end] = readStretch();
-      return select(first + getLoopIndex(b, 2) < end, x[0] * op.getScale().convertToDouble(),
+      Expr product =
+          readElement(b, products, {getLoopIndex(b, 0), getLoopIndex(b, 2), getLoopIndex(b, 1)});
+      return select(first + getLoopIndex(b, 2) < end, product * op.getScale().convertToDouble(),
                     graph::ScoresOp::hiddenScore);
     });
   }

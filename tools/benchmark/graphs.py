@@ -37,7 +37,7 @@ class WhisperEncoder(torch.nn.Module):  # type: ignore[misc]
 
 
 class WhisperStep(torch.nn.Module):  # type: ignore[misc]
-    """Takes one token of each recording. Gives the logits, and `past` with that token added."""
+    """Takes one token of each recording. Gives the logits, then each `past` with it added."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -49,18 +49,18 @@ class WhisperStep(torch.nn.Module):  # type: ignore[misc]
         mixed = (queries @ keys).softmax(-1) @ values
         return attention.out_proj(mixed.transpose(1, 2).flatten(2))
 
-    def forward(self, tokens: Any, position: Any, past: Any, **heard: Any) -> tuple[Any, Any]:
+    def forward(self, tokens: Any, position: Any, **caches: Any) -> list[Any]:
         x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[position]
-        news = []
-        for index, layer in enumerate(self.decoder.layers):
+        past: list[Any] = []
+        for layer in self.decoder.layers:
             own, y = layer.self_attn, layer.self_attn_layer_norm(x)
-            new = torch.stack([split_heads(own, own.k_proj(y)), split_heads(own, own.v_proj(y))])
-            news.append(torch.cat([past[index], new], dim=-2))
-            x = x + self.attend(own, y, news[-1][0].mT, news[-1][1])
-            cached = heard[f"heard{2 * index}"], heard[f"heard{2 * index + 1}"]
-            x = x + self.attend(layer.encoder_attn, layer.encoder_attn_layer_norm(x), *cached)
+            heard = caches[f"heard{len(past)}"], caches[f"heard{len(past) + 1}"]
+            for project in (own.k_proj, own.v_proj):
+                past += [torch.cat([caches[f"past{len(past)}"], split_heads(own, project(y))], 2)]
+            x = x + self.attend(own, y, past[-2].mT, past[-1])
+            x = x + self.attend(layer.encoder_attn, layer.encoder_attn_layer_norm(x), *heard)
             x = x + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(x))))
-        return self.head(self.decoder.layer_norm(x))[:, 0], torch.stack(news)
+        return [self.head(self.decoder.layer_norm(x))[:, 0], *past]
 
 
 def whisper_graphs(model: Any) -> dict[str, Graph]:
@@ -68,14 +68,15 @@ def whisper_graphs(model: Any) -> dict[str, Graph]:
     features = torch.zeros(2, config.num_mel_bins, 2 * config.max_source_positions)
     heard = {f"heard{index}": tensor for index, tensor in enumerate(encoder(features))}
     heads = config.decoder_attention_heads
+    past = {f"past{i}": torch.zeros(2, heads, 3, config.d_model // heads) for i in range(len(heard))}
     step = {
         "tokens": torch.ones(2, 1, dtype=torch.int64),
         "position": torch.ones(1, dtype=torch.int64),
-        "past": torch.zeros(config.decoder_layers, 2, 2, heads, 3, config.d_model // heads),
+        **past,
         **heard,
     }
     dynamic = {name: {0: "batch"} for name in step}
-    dynamic |= {"position": {}, "past": {2: "batch", 4: "length"}}
+    dynamic |= {"position": {}} | {name: {0: "batch", 2: "length"} for name in past}
     return {
         "encoder": Graph(encoder, {"features": features}, {"features": {0: "batch"}}),
         "decoder": Graph(WhisperStep(model).eval(), step, dynamic),

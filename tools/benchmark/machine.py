@@ -40,7 +40,7 @@ def describe(programs: Path) -> dict[str, Any]:
         "cores": cores(),
         "peak_gflops": json.loads(execute([programs / "kiln-peak"])),
         "versions": {
-            "kiln": execute([programs / "kiln", "--version"]).split()[-1],
+            "kiln": execute([programs / "kiln", "--version"]).split()[1].rstrip(","),
             "python": platform.python_version(),
             **{package: version(package) for package in PACKAGES},
         },

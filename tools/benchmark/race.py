@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from benchmark import machine
 from benchmark.answering import Request
-from benchmark.bench import say
+from benchmark.bench import BenchError, say
 from benchmark.contest import EAGER, Contest
 from benchmark.report import Entry, Table
 from benchmark.server import Server
@@ -26,6 +27,12 @@ class Screening(NamedTuple):
     # The batch sizes to try with a stream per core, and with all cores on each operation.
     stream_batches: list[int]
     shared_batches: list[int]
+
+
+class Candidate(NamedTuple):
+    server: Server
+    streams: int
+    batch_size: int
 
 
 class Race:
@@ -55,17 +62,43 @@ class Race:
         share = sum(self.flops[i] for i in chosen) / sum(self.flops)
         return share * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
 
-    def screen(self, peer: str, entry: Entry, stack: ExitStack) -> Pass:
-        """Finds the peer's best configuration on the sample."""
+    def warm(self, peer: str, stack: ExitStack) -> list[Candidate]:
+        """Starts the peer with a stream per core, and with all cores on each operation."""
         search = {machine.cores(): self.screening.stream_batches, 1: self.screening.shared_batches}
-        trials = []
+        candidates = []
         for streams, sizes in search.items():
             server = stack.enter_context(closing(Server(self.contest.command(peer, streams))))
-            # Warms every stream. torch.compile compiles anew for a batch of more than one.
-            for size in {min(size, 2) for size in sizes}:
-                self.seconds(server, self.sample[-size * streams :], batch_size=size)
-            trials += [(self.rate(server, self.sample, n), streams, n, server) for n in sizes]
-        entry.estimate, streams, size, server = max(trials, key=lambda trial: trial[0])
+            try:
+                # torch.compile compiles anew for a batch of more than one.
+                for size in {min(size, 2) for size in sizes}:
+                    self.seconds(server, self.sample[-size * streams :], batch_size=size)
+                candidates += [Candidate(server, streams, size) for size in sizes]
+            except BenchError as error:
+                # One set-up that fails does not rule out the other.
+                say(f"{peer} failed with {streams} streams: {error}")
+                if streams == 1 and not candidates:
+                    raise
+        return candidates
+
+    def warm_all(self, entries: dict[str, Entry], stack: ExitStack) -> dict[str, list[Candidate]]:
+        """Nothing is timed yet, so the peers start side by side. They share their exports."""
+        candidates = {}
+        for peer, entry in entries.items():
+            with entry.attempt():
+                self.contest.command(peer)
+
+        def attempt(peer: str) -> None:
+            with entries[peer].attempt():
+                candidates[peer] = self.warm(peer, stack)
+
+        with ThreadPoolExecutor(machine.cores()) as pool:
+            list(pool.map(attempt, [peer for peer in reversed(entries) if not entries[peer].failure]))
+        return candidates
+
+    def screen(self, candidates: list[Candidate], entry: Entry) -> Pass:
+        """Finds the peer's best configuration on the sample."""
+        rates = {c: self.rate(c.server, self.sample, c.batch_size) for c in candidates}
+        (server, streams, size), entry.estimate = max(rates.items(), key=lambda trial: trial[1])
         threads = "a stream per core" if streams > 1 else "all cores on each operation"
         entry.configuration = f"{threads}, sorted batches of {size}"
         return lambda: self.rate(server, self.everything, size)
@@ -100,10 +133,11 @@ class Race:
         with ExitStack() as stack:
             entries = self.contest.peers(compiling=not self.bench.quick)
             passes: dict[str, Pass] = {}
-            for peer, entry in entries.items():
-                say(f"{workload}: screening {entry.name}")
-                with entry.attempt():
-                    passes[peer] = self.screen(peer, entry, stack)
+            say(f"{workload}: starting the peers")
+            for peer, candidates in self.warm_all(entries, stack).items():
+                say(f"{workload}: screening {entries[peer].name}")
+                with entries[peer].attempt():
+                    passes[peer] = self.screen(candidates, entries[peer])
 
             ranking = list(passes)
             entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), self.kiln

@@ -42,14 +42,15 @@ class GreedySearch:
         rules, count = self.rules, len(features)
         heard = {f"heard{i}": array for i, array in enumerate(self.encode({"features": features}))}
         _, heads, _, size = heard["heard1"].shape
-        past = np.zeros((len(heard) // 2, 2, count, heads, 0, size), np.float32)
+        past = [np.zeros((count, heads, 0, size), np.float32)] * len(heard)
 
         def extend(tokens: Any) -> Array:
             nonlocal past
             column = np.broadcast_to(tokens, count)[:, None].copy()
-            inputs = {"tokens": column, "position": np.array([past.shape[-2]]), "past": past}
+            inputs = {"tokens": column, "position": np.array([past[0].shape[2]])}
+            inputs |= {f"past{i}": array for i, array in enumerate(past)}
             logits: Array
-            logits, past = self.step(inputs | heard)
+            logits, *past = self.step(inputs | heard)
             return logits
 
         languages = np.array(list(rules["lang_to_id"].values()))
@@ -61,6 +62,6 @@ class GreedySearch:
         while True:
             logits[:, rules["suppress_tokens"]] = -np.inf
             columns.append(np.where(columns[-1] == end, end, logits.argmax(1)))
-            if (columns[-1] == end).all() or past.shape[-2] + 1 == rules["max_length"]:
+            if (columns[-1] == end).all() or past[0].shape[2] + 1 == rules["max_length"]:
                 return list(np.stack(columns[1:], 1).tolist())
             logits = extend(columns[-1])
