@@ -36,7 +36,7 @@ def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
 }
 
 def SimplifyCollectives : Pass<"simplify-collectives", "::mlir::ModuleOp"> {
-  let summary = "Drops fan_out, and makes a reduce_scatter of a share of an all_reduce";
+  let summary = "Drops fan_out, starts sums early, and makes a reduce_scatter of a share of one";
 }
 
 def ReduceGradients : Pass<"reduce-gradients", "::mlir::ModuleOp"> {

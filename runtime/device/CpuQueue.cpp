@@ -121,10 +121,12 @@ CpuQueue::CpuQueue(CpuBackend &backend)
 void CpuQueue::launch(size_t entry, size_t index, Parallelism parallelism) {
   const pef::LaunchT &planned = *program.entry_points[entry]->launches[index];
   const Peers *peers = backend.peers;
-  if (planned.collective)
-    return exchange(program, planned, counts, addresses,
-                    planned.collective->axis == pef::MeshAxis::Tensor ? peers->tensor
-                                                                      : peers->data);
+  if (planned.collective) {
+    Communicator &ranks =
+        planned.collective->axis == pef::MeshAxis::Tensor ? peers->tensor : peers->data;
+    exchange(program, planned, counts, addresses, ranks);
+    return ranks.poll();
+  }
 
   KernelFunction kernel = backend.kernels[planned.kernel];
   const int64_t *values = arguments.data() + firstArguments[entry][index];

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <memory>
 #include <thread>
 
 namespace kiln {
@@ -47,7 +48,30 @@ MpiGroup MpiGroup::neighbours() const {
   return MpiGroup(part);
 }
 
+void MpiGroup::shareMemory() {
+  using Ring = SharedSums::Ring;
+  if (count < 2 || count > SharedSums::maxRanks || neighbours().size() != count)
+    return;
+  // The window lasts as long as the process, and has one offset in its page on every rank.
+  size_t needed = count * sizeof(Ring);
+  auto bytes = static_cast<std::ptrdiff_t>(place == 0 ? needed + alignof(Ring) : 0);
+  OpenMpi::Handle window = nullptr;
+  void *start = nullptr;
+  int unit = 1;
+  mpi.winAllocateShared(bytes, unit, mpi.noInfo, handle, &start, &window);
+  mpi.winSharedQuery(window, /*rank=*/0, &bytes, &unit, &start);
+  auto room = static_cast<size_t>(bytes);
+  std::span rings(static_cast<Ring *>(std::align(alignof(Ring), needed, start, room)), count);
+  if (place == 0)
+    std::uninitialized_value_construct(rings.begin(), rings.end());
+  std::byte ready{};
+  broadcast({&ready, 1});
+  sharedSums.emplace(rings, place);
+}
+
 void MpiGroup::startAllReduce(const float *terms, float *sums, size_t count) {
+  if (sharedSums)
+    return sharedSums->start(terms, sums, count);
   inPieces(sums, count, [&](float *piece, int size) {
     const void *own = terms == sums ? OpenMpi::inPlace() : terms + (piece - sums);
     queued.emplace_back([=, this] {
@@ -72,6 +96,8 @@ void MpiGroup::startReduceScatter(const float *shares, float *share, size_t coun
 }
 
 void MpiGroup::poll() {
+  if (sharedSums)
+    sharedSums->advance();
   int done = 1;
   if (!requests.empty())
     mpi.testall(static_cast<int>(requests.size()), requests.data(), &done, nullptr);
@@ -83,7 +109,7 @@ void MpiGroup::poll() {
 }
 
 void MpiGroup::wait() {
-  for (poll(); !requests.empty(); poll())
+  for (poll(); !requests.empty() || (sharedSums && !sharedSums->advance()); poll())
     std::this_thread::yield();
 }
 

@@ -3,9 +3,11 @@
 
 #include "runtime/collectives/Communicator.h"
 #include "runtime/mesh/OpenMpi.h"
+#include "runtime/mesh/SharedSums.h"
 
 #include <deque>
 #include <functional>
+#include <optional>
 #include <vector>
 
 namespace kiln {
@@ -19,6 +21,9 @@ public:
   MpiGroup split(int color) const;
   /// The ranks on this one's machine.
   MpiGroup neighbours() const;
+
+  /// Lets a few ranks that are all on one machine sum through shared memory. They all call this.
+  void shareMemory();
 
   int size() const override { return count; }
   int rank() const override { return place; }
@@ -50,6 +55,7 @@ private:
   std::vector<OpenMpi::Handle> requests;
   /// Collectives that start, in this order, as earlier ones finish.
   std::deque<std::function<void()>> queued;
+  std::optional<SharedSums> sharedSums;
 };
 
 } // namespace kiln

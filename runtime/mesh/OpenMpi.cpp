@@ -25,6 +25,8 @@ static OpenMpi loadOpenMpi() {
   library.load(mpi.commRank, "MPI_Comm_rank");
   library.load(mpi.commSplit, "MPI_Comm_split");
   library.load(mpi.commSplitType, "MPI_Comm_split_type");
+  library.load(mpi.winAllocateShared, "MPI_Win_allocate_shared");
+  library.load(mpi.winSharedQuery, "MPI_Win_shared_query");
   library.load(mpi.isend, "MPI_Isend");
   library.load(mpi.irecv, "MPI_Irecv");
   library.load(mpi.iprobe, "MPI_Iprobe");

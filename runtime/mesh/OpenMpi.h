@@ -2,10 +2,12 @@
 // are loaded on demand, so that neither a build nor a run with one rank needs MPI.
 #pragma once
 
+#include <cstddef>
+
 namespace kiln {
 
 struct OpenMpi {
-  /// A communicator, a data type, an operation or a request.
+  /// A communicator, a data type, an operation, a window or a request.
   using Handle = struct OpenMpiObject *;
 
   static constexpr int threadsFunneled = 1, sharedMemory = 0, anySource = -1;
@@ -23,6 +25,9 @@ struct OpenMpi {
   int (*commRank)(Handle comm, int *rank);
   int (*commSplit)(Handle comm, int color, int key, Handle *part);
   int (*commSplitType)(Handle comm, int type, int key, Handle info, Handle *part);
+  int (*winAllocateShared)(std::ptrdiff_t bytes, int unit, Handle info, Handle comm, void **own,
+                           Handle *window);
+  int (*winSharedQuery)(Handle window, int rank, std::ptrdiff_t *bytes, int *unit, void **start);
   int (*isend)(const void *data, int count, Handle type, int to, int tag, Handle comm,
                Handle *request);
   int (*irecv)(void *data, int count, Handle type, int from, int tag, Handle comm, Handle *request);

@@ -68,7 +68,12 @@ static int takeCores(const MpiGroup &neighbours) {
 World::World(const pef::ProgramT &program, std::span<const Fingerprint> fingerprints)
     : all(joinAll(fingerprints)), tensor(all.split(all.rank() / program.tensor_ranks)),
       data(all.split(all.rank() % program.tensor_ranks)), neighbours(all.neighbours()),
-      axes{tensor, data, neighbours.rank(), neighbours.size()}, ownCores(takeCores(neighbours)) {}
+      axes{tensor, data, neighbours.rank(), neighbours.size()}, ownCores(takeCores(neighbours)) {
+  // On GPUs the sums are NCCL's.
+  if (!pef::isCuda(program))
+    for (MpiGroup *group : {&tensor, &data})
+      group->shareMemory();
+}
 
 void World::leave() { OpenMpi::get().finalize(); }
 

@@ -46,18 +46,32 @@ struct PeakLoop {
   KILN_PEAK_LOOP(8, "%{vex%} vpdpbusd %1, %1, %0", "x");
 }
 
+/// Four registers of sums, each a product of the same two. It takes a sixteenth as many steps.
+#define KILN_AMX_LOOP(INSTRUCTION)                                                                 \
+  alignas(64) uint8_t shapes[64] = {1};                                                            \
+  for (int tile = 0; tile < 6; ++tile)                                                             \
+    shapes[16 + 2 * tile] = 64, shapes[48 + tile] = 16;                                            \
+  asm volatile("ldtilecfg %0" : : "m"(shapes));                                                    \
+  for (int64_t step = 0; step < peakSteps * peakChains / 4 / 16; ++step)                           \
+    asm volatile(".irp sums, 0, 1, 2, 3\n" INSTRUCTION " %tmm4, %tmm5, %tmm\\sums\n.endr");        \
+  asm volatile("tilerelease")
+
 /// Of a precision's loops, the first that the processor can execute counts.
 constexpr PeakLoop peakLoops[] = {
     {"fp32", "avx512f", loopAvx512, 32},
     {"fp32", "fma", loopAvx2, 16},
     {"fp32", nullptr, [] { KILN_PEAK_LOOP(4, "mulps %1, %0; addps %1, %0", "x"); }, 8},
+    {"bf16", "amx-bf16", [] { KILN_AMX_LOOP("tdpbf16ps"); }, 1024},
     {"bf16", "avx512bf16", loopBf16, 64},
+    {"int8", "amx-int8", [] { KILN_AMX_LOOP("tdpbssd"); }, 2048},
     {"int8", "avx512vnni", loopVnni, 128},
     {"int8", "avxvnni", loopAvxVnni, 64},
 };
 #else
 constexpr PeakLoop peakLoops[] = {
     {"fp32", nullptr, [] { KILN_PEAK_LOOP(4, "fmla %0.4s, %1.4s, %1.4s", "w"); }, 8},
+    {"int8", "dotprod",
+     [] { KILN_PEAK_LOOP(4, ".arch_extension dotprod\nsdot %0.4s, %1.16b, %1.16b", "w"); }, 32},
 };
 #endif
 

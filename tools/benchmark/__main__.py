@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmark import machine, report, workloads
+from benchmark import chart, machine, report, workloads
 from benchmark.bench import Bench, BenchError, say
 
 
@@ -28,6 +28,13 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
     )
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        nargs="+",
+        metavar="FILE",
+        help="measure nothing, and print the results in these JSON files as an SVG chart",
+    )
     arguments = parser.parse_args()
     for name in set(arguments.workloads) - set(names):
         parser.error(f"there is no workload '{name}'; choose from {', '.join(names)}")
@@ -43,8 +50,21 @@ def parse_arguments() -> argparse.Namespace:
     return arguments
 
 
+def print_chart(files: list[Path]) -> None:
+    try:
+        documents = [json.loads(file.read_text()) for file in files]
+        if len({document["machine"]["processor"] for document in documents}) > 1:
+            raise BenchError("--chart: these results come from different processors")
+        print(chart.draw(documents), end="")
+    except (OSError, ValueError, LookupError, TypeError) as error:
+        raise BenchError(f"--chart needs files that tools/bench wrote: {error!r}") from error
+
+
 def main() -> int:
     arguments = parse_arguments()
+    if arguments.chart:
+        print_chart(arguments.chart)
+        return 0
     programs = Path(os.environ["KILN_BIN"]).resolve()
     description = machine.describe(programs)
     peaks = description["peak_gflops"]

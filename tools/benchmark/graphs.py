@@ -68,7 +68,9 @@ def whisper_graphs(model: Any) -> dict[str, Graph]:
     features = torch.zeros(2, config.num_mel_bins, 2 * config.max_source_positions)
     heard = {f"heard{index}": tensor for index, tensor in enumerate(encoder(features))}
     heads = config.decoder_attention_heads
-    past = {f"past{i}": torch.zeros(2, heads, 3, config.d_model // heads) for i in range(len(heard))}
+    past = {
+        f"past{i}": torch.zeros(2, heads, 3, config.d_model // heads) for i in range(len(heard))
+    }
     step = {
         "tokens": torch.ones(2, 1, dtype=torch.int64),
         "position": torch.ones(1, dtype=torch.int64),

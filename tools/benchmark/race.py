@@ -92,7 +92,9 @@ class Race:
                 candidates[peer] = self.warm(peer, stack)
 
         with ThreadPoolExecutor(machine.cores()) as pool:
-            list(pool.map(attempt, [peer for peer in reversed(entries) if not entries[peer].failure]))
+            list(
+                pool.map(attempt, [peer for peer in reversed(entries) if not entries[peer].failure])
+            )
         return candidates
 
     def screen(self, candidates: list[Candidate], entry: Entry) -> Pass:
