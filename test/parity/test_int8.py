@@ -1,12 +1,10 @@
 """int8 is the arithmetic of docs/precision.md on every tile, and calibration tames outliers."""
 
-import copy
 import json
 
-import numpy as np
 import pytest
-import torch
 from oracle import SHORT, Oracle, torch_logits
+from quantized import SHARE_OF_NOISE, in_int8, size_of
 from trainee import slow
 
 from harness.answers import write_lines
@@ -16,35 +14,6 @@ from harness.training import labelled_questions
 INT8 = ("--precision", "int8")
 # Here all else stays fp32.
 AVX2 = ("--target", "x86-64-v3")
-# A value near a tie may round the other way than in PyTorch, and later ones follow it. But a wrong
-# formula would differ from the right one as much as either does from fp32.
-SHARE_OF_NOISE = 0.5
-
-
-def in_int8(model, smoothing=None):
-    """A copy whose layers round their operands as Kiln does. `smoothing` is for all of them."""
-    model = copy.deepcopy(model)
-    for linear in model.bert.encoder.modules():
-        if not isinstance(linear, torch.nn.Linear):
-            continue
-        factors = torch.ones(linear.in_features)
-        for channel, factor in (smoothing or {}).items():
-            factors[int(channel)] = factor
-        weight = linear.weight.data * factors
-        step = weight.abs().amax(1, keepdim=True) / 127
-        linear.weight.data = (weight / step).round() * step
-
-        def round_tokens(_, inputs, factors=factors):
-            x = inputs[0] / factors
-            step = (x.amax(-1, True).clamp(min=0) - x.amin(-1, True).clamp(max=0)) / 254
-            return (x / step).round() * step
-
-        linear.register_forward_pre_hook(round_tokens)
-    return model
-
-
-def size_of(errors):
-    return np.sqrt(np.mean(errors**2))
 
 
 def assert_int8(oracle, artifact, *flags, model=None, smoothing=None):

@@ -5,25 +5,26 @@ kiln_freestanding(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Model.cpp -I${CMAKE_CURRE
                   -DKILN_TILE_MODEL -O1 -fvisibility=hidden -Wno-psabi)
 add_custom_target(KilnTileModel ALL DEPENDS ${model})
 
-# kiln_tile_test(<name> <architecture> <object>...): Exactness.cpp on these tiles, as a
-# program without a C library, so that no cross toolchain is needed.
-function(kiln_tile_test name architecture)
+# kiln_bare_program(<name> <source> <architecture> <object>...): a program without a C library, so
+# that no cross toolchain is needed.
+function(kiln_bare_program name source architecture)
   set(program ${CMAKE_CURRENT_BINARY_DIR}/${name})
   set(target --target=${architecture}-unknown-linux-gnu)
-  kiln_freestanding(${program}.test.o ${CMAKE_CURRENT_SOURCE_DIR}/Exactness.cpp ${target})
+  kiln_freestanding(${program}.test.o ${CMAKE_CURRENT_SOURCE_DIR}/${source} ${target})
   add_custom_command(
     OUTPUT ${program}
     COMMAND ${KILN_CLANG} ${target} -fuse-ld=lld -static -nostdlib ${program}.test.o ${ARGN}
             -o ${program}
     DEPENDS ${program}.test.o ${ARGN})
-  add_custom_target(KilnTileTest-${name} ALL DEPENDS ${program})
-  add_dependencies(KilnTileTest-${name} KilnTiles KilnTileModel)
+  add_custom_target(KilnBare-${name} ALL DEPENDS ${program})
+  add_dependencies(KilnBare-${name} KilnTiles KilnTileModel)
 endfunction()
 
 get_target_property(x86 KilnTiles OBJECTS_x86_64)
 get_target_property(arm KilnTiles OBJECTS_aarch64)
-kiln_tile_test(x86_64 x86_64 ${x86})
-kiln_tile_test(aarch64 aarch64 ${arm})
+kiln_bare_program(replay Replay.cpp aarch64)
+kiln_bare_program(x86_64 Exactness.cpp x86_64 ${x86})
+kiln_bare_program(aarch64 Exactness.cpp aarch64 ${arm})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-  kiln_tile_test(model x86_64 ${model})
+  kiln_bare_program(model Exactness.cpp x86_64 ${model})
 endif()

@@ -5,6 +5,8 @@ import queue
 import sys
 from typing import Any
 
+import numpy as np
+
 from benchmark.peers import Array, Forward, Inputs, Setup
 
 NAME = "OpenVINO"
@@ -48,7 +50,10 @@ def load(setup: Setup) -> Forward:
     if setup.precision != "int8":
         settings["INFERENCE_PRECISION_HINT"] = {"fp32": "f32", "bf16": "bf16"}[setup.precision]
     name = "int8.xml" if setup.precision == "int8" else f"{setup.graph}.onnx"
-    model = start().Core().compile_model(setup.export / name, "CPU", settings)
+    openvino = start()
+    model = openvino.Core().compile_model(setup.export / name, "CPU", settings)
+    # The first tensor sets up tables, and two threads that do so at once deadlock.
+    openvino.Tensor(np.zeros(1, np.float32), shared_memory=True)
     idle: queue.SimpleQueue[Any] = queue.SimpleQueue()
     for _ in range(setup.streams):
         idle.put(model.create_infer_request())
