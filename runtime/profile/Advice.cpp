@@ -173,9 +173,18 @@ private:
   }
 
   void considerPrecisions() {
-    for (const auto &[precision, rate] : findings.machine.roofs.flops)
-      if (!precision.starts_with("int"))
-        add(adviseOnPrecision(findings, precision));
+    for (const auto &[precision, rate] : findings.machine.roofs.flops) {
+      Advice advice = adviseOnPrecision(findings, precision);
+      // Integers can cost accuracy, which the compiler checks if it is asked by flags.
+      if (precision.starts_with("int")) {
+        advice.decisions = nullptr;
+        advice.command = fmt::format("--precision {} --calibration_file FILE", precision);
+      }
+      // A GPU's table has both 16-bit rates, and bf16 needs no loss scaling.
+      bool isTwin = precision == "fp16" && findings.machine.roofs.flops.contains("bf16");
+      if (!isTwin && (!trains || advice.command.empty()))
+        add(std::move(advice));
+    }
   }
 
   void considerTokenBudget() {

@@ -48,7 +48,7 @@ public:
   }
 
   std::string text(const char *key) const {
-    require(object[key].is_string() && object[key] != "", key, "a text");
+    require(object[key].is_string() && !object[key].get<std::string>().empty(), key, "a text");
     return object[key];
   }
 
@@ -57,7 +57,7 @@ public:
     std::string value = text(key);
     auto isOdd = [](unsigned char c) { return c < ' ' || c == ','; };
     require(value.size() <= 80 && std::ranges::none_of(value, isOdd), key,
-            "at most 80 characters, with no comma");
+            "at most 80 bytes, with no comma or control character");
     return value;
   }
 

@@ -10,8 +10,6 @@ namespace kiln {
 
 /// What waking the other threads and waiting for the last of them adds to a shared launch.
 static constexpr double sharingSeconds = 0.7e-6;
-/// Threads that share a launch read rows that another core has written, and end unevenly.
-static constexpr double sharingSlowdown = 1.05;
 /// The passes of one core over memory for each byte that Open MPI sends within a machine.
 static constexpr double passesPerByteSent = 9.5;
 /// What Open MPI's libraries and buffers add to a rank.
@@ -36,7 +34,7 @@ double HostModel::secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &
                                   Cores cores, KernelFit fit) const {
   int threads = isShared ? cores.own : 1;
   double peak = machine.roofs.flopsIn(precisionOf(launch)) * threads / machine.threads;
-  double arithmetic = cost.flops / peak * (threads > 1 ? sharingSlowdown : 1);
+  double arithmetic = cost.flops / peak;
   double rate = machine.readRate(threads, cores.busy);
   double seconds = arithmetic + cost.bytes() / rate;
   // A matmul fetches the next panel of weights while it multiplies, which hides the shorter of the

@@ -74,9 +74,15 @@ static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
   return best;
 }
 
+void raisePeak(Machine &machine) {
+  constexpr int trials = 12;
+  ThreadPool pool(machine.threads);
+  for (const auto &[precision, rate] : measurePeak(pool, trials))
+    machine.roofs.flops[precision] = std::max(machine.roofs.flops[precision], rate);
+}
+
 Machine measureMachine(int threads, uint64_t modelBytes) {
   constexpr uint64_t leastProbe = 64 << 20, greatestProbe = 512 << 20;
-  constexpr int peakTrials = 7;
   Machine machine{.name = systemField("/proc/cpuinfo", "model name"),
                   .cores = availableCores(),
                   .threads = threads,
@@ -84,10 +90,10 @@ Machine measureMachine(int threads, uint64_t modelBytes) {
                   .pageBytes = anonymousPageBytes()};
   if (machine.name.empty())
     machine.name = hostArchitecture();
+  raisePeak(machine);
   Pages memory(std::clamp(modelBytes, leastProbe, greatestProbe));
   {
     ThreadPool own(threads);
-    machine.roofs.flops = measurePeak(own, peakTrials);
     machine.roofs.bytes = probeMemory(memory, own, /*writes=*/true);
   }
   auto readWith = [&](int count) {

@@ -32,9 +32,13 @@ struct Machine {
   double readRate(int own, int busy) const;
 };
 
-/// Takes about a fifth of a second. Memory is probed over as many bytes as a model streams, within
+/// Takes about half a second. Memory is probed over as many bytes as a model streams, within
 /// limits, so that caches help the probe as much as they help the model.
 Machine measureMachine(int threads, uint64_t modelBytes);
+
+/// Measures the arithmetic again and keeps the better figure, since other work on the machine may
+/// have lasted through the first measurement.
+void raisePeak(Machine &machine);
 
 uint64_t residentBytes();
 

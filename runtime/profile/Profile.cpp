@@ -107,6 +107,8 @@ void Profile::measure(const ProfileOptions &options) {
     subjects.push_back(&baselineSubject.emplace(other, batchSize, &subject->workload()));
   std::vector<Measurement> measurements = measureSteps(subjects, options.measure);
   uint64_t peak = baselineSubject ? atStart + subject->addedBytes() : peakResidentBytes();
+  if (!pef::isCuda(program()))
+    raisePeak(machine);
   findings.emplace(*subject, machine, std::move(measurements.front()), peak);
   if (baselineSubject)
     baseline.emplace(*baselineSubject, machine, std::move(measurements.back()),
@@ -145,6 +147,7 @@ void Profile::predict(const ProfileOptions &options) {
   if (!options.samples)
     return;
   std::vector<CloudInstance> instances;
+  instances.reserve(options.instances.size());
   for (const std::string &name : options.instances)
     instances.push_back(table.instance(name));
   for (const CloudInstance &instance : instances.empty() ? table.instances : instances)

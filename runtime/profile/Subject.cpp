@@ -15,7 +15,7 @@ static uint64_t startWatchingMemory() {
   return residentBytes();
 }
 
-static const Artifact &profilable(const Artifact &artifact, const RunOptions &options) {
+static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
   requireWork(artifact.program(), artifact.path().string());
   requireMatchingFlags(artifact.program(), options);
   return artifact;

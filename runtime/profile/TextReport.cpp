@@ -70,6 +70,7 @@ static std::string describeStep(const Findings &findings) {
   if (measurement.overhead)
     add("overhead", fmt::format("timing changes a step by {:+.1f} %", 100 * *measurement.overhead));
   std::vector<std::string> peaks;
+  peaks.reserve(machine.roofs.flops.size());
   for (const auto &[precision, rate] : machine.roofs.flops)
     peaks.push_back(fmt::format("{} in {}", figure(rate / 1e9), precision));
   if (!peaks.empty()) {

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -310,3 +311,38 @@ def test_an_artifact_for_a_gpu(kiln, profile, tiny_bert, tmp_path):
     result = profile(artifact, "--steps", 1, env=StandIns(kiln, tmp_path / "log").env)
     assert result["total"]["flops"] == forward_flops([16])
     assert (result["memory"]["source"], type(result["overhead"])) == ("predicted", float)
+
+
+NVML = """
+#include <string.h>
+static unsigned long long millijoules;
+int nvmlInit_v2(void) { return 0; }
+int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **device) { return index >= 2; }
+int nvmlDeviceGetName(void *device, char *name, unsigned room) {
+  return !strcpy(name, "NVIDIA A100-SXM4-80GB");
+}
+int nvmlDeviceGetTotalEnergyConsumption(void *device, unsigned long long *total) {
+  return !(*total = millijoules += 500);
+}
+"""
+
+
+@pytest.mark.full
+def test_a_gpus_name_and_energy_come_from_nvml(kiln, profile, tiny_bert, tmp_path):
+    env = StandIns(kiln, tmp_path / "log").env
+    library = ("clang-22", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "libnvidia-ml.so.1")
+    subprocess.run(library, input=NVML.encode(), check=True)
+    env["LD_LIBRARY_PATH"] = f"{tmp_path}:{env['LD_LIBRARY_PATH']}"
+    flags = ("--target", "cuda:sm_80", "--bf16", "--max_seq_length", 16, "-b", 1)
+    artifact = kiln.compile(tiny_bert, tmp_path / "a.pef", *flags)
+    result = profile(artifact, "--steps", 1, "--html", tmp_path / "a.html", env=env)
+    assert result["machine"]["peak_bytes_per_second"] == 2000e9
+    # Each of the two devices has moved by two readings. A processor's counters may add to that.
+    assert "NVML" in result["energy"]["counters"] and result["energy"]["joules_per_step"] >= 2
+
+
+@pytest.mark.full
+def test_int8_is_held_to_its_own_peak(kiln, profile, tiny_bert, tmp_path):
+    result = profile(kiln.compile(tiny_bert, tmp_path / "a.pef", "--precision", "int8"), "-b", 1)
+    assert result["total"]["flops"] == forward_flops([384])
+    assert "int8" in {one["precision"] for one in result["operations"] if one["kind"] == "matmul"}

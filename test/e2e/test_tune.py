@@ -60,6 +60,7 @@ def test_an_interrupt_keeps_what_was_found(kiln, flags, tmp_path, monkeypatch):
         ("--time_budget soon", "such as 90s"),
         ("--time_budget 0", "such as 90s"),
         ("--allow_precision bf61", "did you mean 'bf16'"),
+        ("--allow_precision auto", "give --precision auto"),
         ("-o a.pef", "not an artifact"),
         ("-o bad.json", "would overwrite"),
         ("--memory_budget 1MiB", "cannot be met"),

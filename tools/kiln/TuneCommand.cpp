@@ -17,7 +17,8 @@ static double timeBudgetOf(const CommandLine &line) {
   double amount = 0;
   const char *end = std::from_chars(text.data(), text.data() + text.size(), amount).ptr;
   auto unit = units.find(end);
-  if (unit == units.end() || !(amount > 0 && amount * unit->second <= longest))
+  bool isValid = unit != units.end() && amount > 0 && amount * unit->second <= longest;
+  if (!isValid)
     throw badInput(
         "--time_budget takes a time of up to a week, such as 90s, 5m or 1h, not '{:.80}'", text);
   return amount * unit->second;
@@ -37,6 +38,9 @@ static TuneOptions tuneOptionsFrom(const CommandLine &line) {
     options.run.trainFile.clear();
   for (const std::string &name : listOfFlag(line, "allow_precision"))
     options.precisions.push_back(findFlag("precision", Command::Tune)->read(name));
+  if (std::ranges::count(options.precisions, "auto") > 0)
+    throw badInput("--allow_precision takes the precisions themselves, such as bf16,int8; to start "
+                   "from the compiler's choice, give --precision auto");
   return options;
 }
 

@@ -111,7 +111,7 @@ std::vector<OrderedJson> candidateTiles() {
       for (int depth : {128, 256, 384, 768}) {
         // A task holds its rows, its sums, and two panels of weights. For each multiply-add it
         // fetches weights and copies rows from far away, and passes over its sums nearby.
-        long held = 4L * (rows * depth + rows * columns) + 4 * 2 * panelWidth * depth;
+        long held = 4 * (long{rows} * (depth + columns) + 2 * panelWidth * depth);
         if (held <= (cache ? cache : assumedCache))
           byTraffic.emplace(1.0 / rows + 2.0 / columns + 0.5 / depth,
                             OrderedJson{{"rows", rows}, {"columns", columns}, {"depth", depth}});

@@ -1,4 +1,4 @@
-// A later rule overrides an earlier one, so each gain is over all that stands before it.
+// Each gain is over the changes that were kept before it.
 #include "tools/kiln/TunedFile.h"
 
 #include "runtime/profile/Reports.h"
@@ -7,6 +7,13 @@
 
 namespace kiln {
 
+static std::vector<std::string> keysOfRule(const OrderedJson &rule) {
+  std::vector<std::string> keys;
+  for (const auto &member : rule.items())
+    keys.push_back(member.key());
+  return keys;
+}
+
 TunedFile TunedFile::with(const OrderedJson &decisions, const std::string &why) const {
   TunedFile file = *this;
   const OrderedJson settings = decisions.value("compiler", OrderedJson::object());
@@ -14,8 +21,18 @@ TunedFile TunedFile::with(const OrderedJson &decisions, const std::string &why) 
     file.compiler[setting.key()] = setting.value();
     file.reasons[setting.key()] = why;
   }
-  for (const OrderedJson &rule : decisions.value("rules", OrderedJson::array()))
-    file.rules.emplace_back(rule)["why"] = why;
+  for (OrderedJson rule : decisions.value("rules", OrderedJson::array())) {
+    rule["why"] = why;
+    auto isReplaced = [&](const OrderedJson &old) {
+      return old["match"] == rule["match"] &&
+             std::ranges::all_of(keysOfRule(old), [&](auto &key) { return rule.contains(key); });
+    };
+    if (auto old = std::ranges::find_if(file.rules, isReplaced); old != file.rules.end()) {
+      rule["why"] = fmt::format("{} over a value that {}", why, (*old)["why"].get<std::string>());
+      file.rules.erase(old);
+    }
+    file.rules.push_back(std::move(rule));
+  }
   return file;
 }
 

@@ -13,7 +13,7 @@
 namespace kiln {
 
 /// The share of the budget after which a close duel ends. The last one gets twice that.
-static constexpr double duelShare = 1.0 / 40;
+static constexpr double duelShare = 1.0 / 30;
 
 static std::string describeGain(const Gain &gain) {
   return fmt::format("{:+.1f} % throughput ({:+.1f} to {:+.1f})", 100 * gain.estimate,
@@ -30,6 +30,9 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
   machine = machineFor(start.program(), options.run, loadDeviceTable(""));
   holder = load(startPath);
   workload = holder->workload();
+  batchSize = holder->batchSize();
+  if (!pef::isCuda(start.program()))
+    raisePeak(machine);
   findings.emplace(*holder, machine, measureSteps(std::array{holder.get()}, {.steps = 2}).front(),
                    holder->addedBytes());
   inform(fmt::format("the start takes {:.1f} ms a step, at {:.0f} % of the peak",
@@ -184,9 +187,8 @@ std::string Tuner::result() const {
   return file.text(
       fmt::format("Tuned on {} with {} thread(s), for a batch of {} x {:.0f} tokens ({}) "
                   "and the flags {}: {}",
-                  machine.name, machine.threads, holder->batchSize(),
-                  meanLength(workload->shapes(holder->batchSize())), workload->source(),
-                  fmt::join(options.compileFlags, " "), verdict));
+                  machine.name, machine.threads, batchSize, meanLength(workload->shapes(batchSize)),
+                  workload->source(), fmt::join(options.compileFlags, " "), verdict));
 }
 
 } // namespace kiln

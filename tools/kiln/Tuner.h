@@ -52,6 +52,7 @@ private:
   std::string startPath;
   Machine machine;
   std::optional<Workload> workload;
+  size_t batchSize = 0;
   std::unique_ptr<Subject> holder;
   std::optional<Findings> findings;
   TunedFile file;

@@ -22,11 +22,13 @@ def main() -> int:
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--keep", type=Path, help="a folder that keeps the artifacts between runs")
+    parser.add_argument("--only", default="", help="take the cases whose names hold this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = arguments.keep or Path(scratch)
         folder.mkdir(parents=True, exist_ok=True)
-        return 0 if CHECKS[arguments.check](Kiln(folder), arguments.rounds) else 1
+        holds = CHECKS[arguments.check](Kiln(folder), arguments.rounds, arguments.only)
+    return 0 if holds else 1
 
 
 if __name__ == "__main__":

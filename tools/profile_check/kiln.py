@@ -19,7 +19,7 @@ class Kiln:
         self.path = Path(os.environ.get("KILN_BIN", ROOT / "build/bin")) / "kiln"
 
     def __call__(self, flags: str) -> str:
-        command = [self.path, *flags.split()]
+        command = [str(self.path), *flags.split()]
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     def compile(self, flags: str) -> Path:

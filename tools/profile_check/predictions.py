@@ -48,13 +48,17 @@ def judge(name: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]], limit: 
     return holds
 
 
-def check_batches(kiln: Kiln, rounds: int) -> bool:
+def check_batches(kiln: Kiln, rounds: int, only: str) -> bool:
     verdicts = []
     for name, (flags, base, others) in CASES.items():
+        if only not in name:
+            continue
         artifact = kiln.compile(f"--model_name_or_path {flags}")
         pairs: dict[str, list[Any]] = {batch: [] for batch in others.split(",")}
         for _ in range(rounds):
-            profile = kiln.profile(artifact, f"{batch_flags(base)} --predict-batch {others}")
+            profile = kiln.profile(
+                artifact, f"{batch_flags(base)} --steps 3 --predict-batch {others}"
+            )
             for batch, predicted in zip(pairs, profile["predictions"], strict=True):
                 flags = f"{batch_flags(batch)} --steps {steps_for(predicted)}"
                 pairs[batch].append((predicted, kiln.profile(artifact, flags)))
@@ -62,24 +66,28 @@ def check_batches(kiln: Kiln, rounds: int) -> bool:
     return all(verdicts)
 
 
-def check_ranks(kiln: Kiln, rounds: int) -> bool:
+def check_ranks(kiln: Kiln, rounds: int, only: str) -> bool:
     verdicts = []
     for name, (flags, batch) in MESH_CASES.items():
+        if only not in name:
+            continue
         alone = kiln.compile(f"--model_name_or_path {flags}")
         mesh = kiln.compile(f"--model_name_or_path {flags} --data-parallel -ws 2")
         pairs = []
         for _ in range(rounds):
-            (predicted,) = kiln.profile(alone, f"{batch_flags(batch)} --predict-devices 2")[
-                "predictions"
-            ]
-            pairs.append((predicted, kiln.profile(mesh, batch_flags(batch))))
+            (predicted,) = kiln.profile(
+                alone, f"{batch_flags(batch)} --steps 3 --predict-devices 2"
+            )["predictions"]
+            pairs.append((predicted, kiln.profile(mesh, f"{batch_flags(batch)} --steps 3")))
         verdicts.append(judge(f"{name}, {batch}, two ranks", pairs, 0.15))
     return all(verdicts)
 
 
-def check_overhead(kiln: Kiln, rounds: int) -> bool:
+def check_overhead(kiln: Kiln, rounds: int, only: str) -> bool:
     verdicts = []
     for name, (flags, base, _) in CASES.items():
+        if only not in name:
+            continue
         artifact = kiln.compile(f"--model_name_or_path {flags}")
         for batch, steps in (("1x32", 10 * rounds), (base, rounds)):
             profile = kiln.profile(artifact, f"{batch_flags(batch)} --overhead --steps {steps}")

@@ -21,7 +21,7 @@ BAD_DECISIONS = {
 }
 
 
-def check_tuning(kiln: Kiln, rounds: int) -> bool:
+def check_tuning(kiln: Kiln, rounds: int, only: str) -> bool:
     bad, tuned = kiln.folder / "bad.json", kiln.folder / "tuned.json"
     bad.write_text(json.dumps(BAD_DECISIONS))
     defaults = kiln.compile(FLAGS)
@@ -33,8 +33,9 @@ def check_tuning(kiln: Kiln, rounds: int) -> bool:
         return float(profile["baseline"]["speedup"])
 
     verdicts = []
-    print(f"the bad decisions give {speed_over_defaults(f'{FLAGS} --decisions {bad}'):.3f}")
     for name, flags in (("bad decisions", f"{FLAGS} --decisions {bad}"), ("defaults", FLAGS)):
+        if only not in name:
+            continue
         start = time.monotonic()
         kiln(f"tune {flags} --time_budget 5m -o {tuned}")
         seconds = time.monotonic() - start

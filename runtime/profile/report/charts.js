@@ -62,7 +62,7 @@ class Chart {
   /** Beside the point, where it covers no dot or earlier label, or else nowhere. */
   label(x, y, text, gap = 9) {
     const width = 6.3 * text.length, height = 13, { left, right, top, bottom } = this.box;
-    const corners = [[gap, -height / 2], [-gap - width, -height / 2], [-width / 2, -gap - height], [-width / 2, gap],
+    const corners = [[-width / 2, -gap - height], [-width / 2, gap], [gap, -height / 2], [-gap - width, -height / 2],
       [gap / 2, -gap - height], [gap / 2, gap], [-width, -gap - height], [-width, gap]];
     const free = corners
       .map(([dx, dy]) => [this.x(x) + dx, this.y(y) + dy, this.x(x) + dx + width, this.y(y) + dy + height])

@@ -14,7 +14,7 @@ function tilesOf(profile) {
   return html("div", { class: "tiles" },
     tile("Throughput", `${number(profile.samples_per_second)}\u00a0samples/s`,
       `${number(profile.samples_per_second * profile.sequence_length)} tokens a second`),
-    tile("Step", duration(profile.step_ms / 1e3), `${profile.steps} timed, from ${range}`),
+    tile("Step", duration(profile.step_ms / 1e3), profile.steps > 1 && `${profile.steps} timed, from ${range}`),
     tile("Peak memory", byteSize(profile.peak_memory_bytes),
       machine.memory_bytes > 0 && `of ${byteSize(machine.memory_bytes)}`, profile.memory.source),
     profile.share_of_peak_flops > 0 && tile("Arithmetic", `${percent(profile.share_of_peak_flops)} of peak`,
@@ -150,7 +150,7 @@ function rooflineSection(profile) {
   for (const precision of roofs) {
     const level = peaks[precision] / 1e9;
     chart.line([[x[0], x[0] * slope], [level / slope, level], [x.at(-1), level]], "var(--soft)");
-    chart.label(level / slope, level * 1.25, `${precision} peak, ${number(level)}`, 2);
+    chart.label(level / slope, level * 1.05, `${precision} peak, ${number(level)}`, 2);
   }
   chart.label(x[0] * 1.5, x[0] * 1.5 * slope, `memory, ${number(slope)} GB/s`, 16);
   for (const one of products)

@@ -15,7 +15,7 @@ function batchChart(profile, choice, rows, { title, valueOf, spell }) {
   const values = [...rows, ...(isMeasuredDevice ? [profile] : [])].map(valueOf);
   const chart = new Chart(`${title} for each batch size`,
     { title: "Batch size", ticks: powersOfTwo(rows.at(-1).batch_size), isLog: true },
-    { title, ticks: ticksOver(0, 1.08 * Math.max(...values)) }, { height: 240 });
+    { title, ticks: ticksOver(0, 1.12 * Math.max(...values)) }, { height: 240 });
   chart.line(rows.map((row) => [row.batch_size, valueOf(row)]), PREDICTED, "5 4");
   for (const row of rows) {
     const isMeasured = isMeasuredDevice && row.batch_size === profile.batch_size, shown = isMeasured ? profile : row;
@@ -24,7 +24,7 @@ function batchChart(profile, choice, rows, { title, valueOf, spell }) {
   }
   const chosen = rows.find((row) => row.batch_size === choice.batch);
   chart.label(chosen.batch_size, valueOf(chosen), spell(chosen), 12);
-  if (isMeasuredDevice) chart.label(profile.batch_size, valueOf(profile), "measured", 12);
+  if (isMeasuredDevice) chart.label(profile.batch_size, valueOf(profile), "measured", 11);
   return chart.element;
 }
 
@@ -48,15 +48,18 @@ function batchSection(profile, choice) {
         spell: (row) => byteSize(row.peak_memory_bytes) })),
     note(device.largest_batch !== null &&
       `The largest batch that fits ${byteSize(device.memory_bytes)} in one piece is ${number(device.largest_batch)}. `,
-      "Larger ones run as micro-batches. ", device.precision && `Products are taken to be in ${device.precision}.`));
+      "Larger ones run as micro-batches. ",
+      device.name === "host" && profile.phase === "train" &&
+        `Training takes the memory for ${number(profile.token_budget)} tokens at the start, whatever the batch. `,
+      device.precision && `Products are taken to be in ${device.precision}.`));
 }
 
 function costChart(runs, notable) {
   const times = runs.map((run) => run.seconds), costs = runs.map((run) => run.usd);
   const [unit, size] = [["hours", 3600], ["minutes", 60]].find(([, size]) => Math.max(...times) > 5 * size) ?? ["seconds", 1];
   const chart = new Chart("Price against time for each instance",
-    { title: `Time, ${unit}`, ticks: ticksOver(Math.min(...times) / size, Math.max(...times) / size, true), isLog: true },
-    { title: "Price, US dollars", ticks: ticksOver(0, 1.05 * Math.max(...costs)) }, { height: 430 });
+    { title: `Time, ${unit}`, ticks: ticksOver(Math.min(...times) / size / 1.3, (1.2 * Math.max(...times)) / size, true), isLog: true },
+    { title: "Price, US dollars", ticks: ticksOver(Math.min(...costs) / 1.1, Math.max(...costs), true), isLog: true }, { height: 430 });
   const front = runs.filter((run) => !runs.some((other) => other.usd < run.usd && other.seconds < run.seconds));
   chart.line(front.sort((a, b) => a.seconds - b.seconds).map((run) => [run.seconds / size, run.usd]), PREDICTED, "5 4");
   for (const run of runs)
@@ -87,39 +90,54 @@ function costSection(profile, choice) {
       fastest !== cheapest && [" The fastest is ", strong(fastest.name), `: ${dollars(fastest.usd)} in ${duration(fastest.seconds)}.`]],
     html("div", { class: "pair" }, costChart(runs, [cheapest, fastest]),
       table(["<Instance", "<Devices", "An hour", "Time", "Price"], html("tbody", {}, rows))),
-    note(`Prices are of ${dates.join(", ")}. Speeds follow published times of a tuned engine in 16 bits, not Kiln's own on that `,
+    note(`Prices as of ${dates.join(", ")}. Speeds follow published times of a tuned engine in 16 bits, not Kiln's own on that `,
       "hardware. * No published time was at hand for this device, so its efficiency is an estimate."));
 }
 
-function scalingSection(profile, choice) {
-  const rows = predictionsWith(profile, { device: choice.device.name, batch_size: choice.batch });
-  const speedup = (row) => row.samples_per_second / rows[0].samples_per_second;
-  const efficiency = (row) => speedup(row) / row.devices;
-  const last = rows.at(-1), isHost = choice.device.name === "host", noun = isHost ? "ranks" : "devices";
-  const pays = rows.slice(0, (rows.findIndex((row) => efficiency(row) < 0.8) + 1 || rows.length + 1) - 1).at(-1);
+/** A device's predictions for each count, with the speed-up over one. */
+function scalingOf(profile, device, batch) {
+  const all = predictionsWith(profile, { device: device.name, batch_size: batch });
+  const rows = all.map((row) => ({ ...row, speedup: row.samples_per_second / all[0].samples_per_second }));
+  const firstPoor = rows.findIndex((row) => row.speedup < 0.8 * row.devices);
+  return { device, rows, paying: (firstPoor < 0 ? rows.at(-1) : rows[firstPoor - 1]).devices };
+}
+
+function scalingChart(curves, chosen) {
+  const most = chosen.rows.at(-1).devices, floor = 0.5, height = (row) => Math.max(row.speedup, floor);
   const chart = new Chart("The speed-up over one device, for each number of devices",
-    { title: isHost ? "Ranks" : "Devices", ticks: powersOfTwo(last.devices), isLog: true },
-    { title: "Speed-up", ticks: [...(rows.some((row) => speedup(row) < 1) ? [0.25, 0.5] : []), ...powersOfTwo(last.devices)],
-      isLog: true, spell: (tick) => `${tick}×` }, { height: 270 });
-  chart.line([[1, 1], [last.devices, last.devices]], "var(--rule)");
-  const height = (row) => Math.max(speedup(row), 0.25);
-  chart.line(rows.map((row) => [row.devices, height(row)]), PREDICTED, "5 4");
-  for (const row of rows)
-    chart.dot(row.devices, height(row), `${row.devices}: ${number(row.samples_per_second)} samples/s, ${number(speedup(row))} times`,
-      { tint: PREDICTED, isHollow: true, radius: row === pays ? 6 : 3.5 });
-  chart.label(last.devices / 2, last.devices / 2, "linear");
-  const body = rows.map((row) => html("tr", { class: row === pays ? "best" : undefined },
-    cell(row.devices), cell(row.machines), cell(number(row.samples_per_second)), cell(percent(efficiency(row))),
-    cell(percent(row.communication_ms / row.step_ms))));
-  return section("scaling", isHost ? "Do more ranks pay?" : "Do more GPUs pay?", "predicted",
-    [`On ${deviceName(choice.device)}, with a batch of ${choice.batch} for each, `,
-      pays === rows[0] ? ["even ", strong(`${rows[1].devices} ${noun}`), " give less than 80 % of linear speed. "]
-        : ["up to ", strong(`${pays.devices} ${noun}`), " give at least 80 % of linear speed. "],
-      `${last.devices} give `, strong(`${number(speedup(last))} times`), " the throughput of one."],
-    html("div", { class: "pair" }, chart.element,
-      table([isHost ? "Ranks" : "Devices", "Machines", "Samples/s", "Of linear", "Communication"], html("tbody", {}, body))),
-    note(isHost ? "Ranks divide this machine's cores, down to one each, and then take further machines like it."
-      : "Data parallelism. The gradients are summed around a ring while the backward pass runs."));
+    { title: "Devices", ticks: powersOfTwo(most), isLog: true },
+    { title: "Speed-up", ticks: [floor, ...powersOfTwo(most)], isLog: true, spell: (tick) => `${tick}×` }, { height: 310 });
+  for (const { rows } of curves) chart.line(rows.map((row) => [row.devices, height(row)]), "var(--rule)");
+  chart.line(chosen.rows.map((row) => [row.devices, height(row)]), PREDICTED, "5 4");
+  for (const row of chosen.rows)
+    chart.dot(row.devices, height(row),
+      `${row.devices} on ${row.machines} machine(s): ${number(row.samples_per_second)} samples/s\n` +
+        `${percent(row.communication_ms / row.step_ms)} of a step waits for the others`,
+      { tint: PREDICTED, isHollow: true });
+  const labelled = chosen.rows.at(-3);
+  chart.label(labelled.devices, height(labelled) / 1.3, deviceName(chosen.device));
+  return chart.element;
+}
+
+function scalingSection(profile, choice) {
+  const curves = profile.choices.devices.map((device) => scalingOf(profile, device, choice.batch));
+  const chosen = curves.find((curve) => curve.device === choice.device);
+  const gpus = curves.filter((curve) => curve.device.name !== "host" && curve.rows[0].fits);
+  const reach = (paying) => [strong(paying === 1 ? "not even 2" : `up to ${paying}`), " of ",
+    gpus.filter((curve) => curve.paying === paying).map((curve) => curve.device.name).join(", ")];
+  const reaches = [...new Set(gpus.map((curve) => curve.paying))].sort((a, b) => b - a);
+  const body = curves.map(({ device, rows }) => html("tr", { class: device === choice.device ? "best" : undefined },
+    cell(deviceName(device), "left"), cell(number(rows[0].samples_per_second)),
+    rows.slice(1).map((row) => html("td",
+      { style: { background: `color-mix(in srgb, ${PREDICTED} ${Math.round(30 * (row.speedup / row.devices) ** 2)}%, transparent)` } },
+      `${number(+row.speedup.toPrecision(2))}×`))));
+  return section("scaling", "Do more GPUs pay?", "predicted",
+    [`With a batch of ${choice.batch} on each, these keep 80 % of linear speed: `,
+      reaches.flatMap((paying, i) => [i > 0 && "; ", ...reach(paying)]), reaches.length ? "." : "none."],
+    html("div", { class: "pair" }, scalingChart(curves, chosen),
+      table(["<Device", "Samples/s", ...chosen.rows.slice(1).map((row) => `${row.devices}`)], html("tbody", {}, body))),
+    note("Data parallelism: one device's throughput, and the speed-up on more. ",
+      curves[0].device.name === "host" && "Ranks of this machine divide its cores, down to one each, and then take further machines like it."));
 }
 
 function predictedSections(profile) {
