@@ -51,12 +51,19 @@ public:
       confineTo(cores[thread]);
   }
 
-  /// The calling thread is not ours, so it is moved to the free core but not kept there.
+  /// The calling thread is not ours, so it is moved to the free core, and kept there only until it
+  /// is released.
+  void pinLeader() const { pinWorker(0); }
+  void releaseLeader() const {
+    if (!cores.empty())
+      ::sched_setaffinity(0, sizeof allowed, &allowed);
+  }
+
   void moveLeader() const {
     if (cores.empty() || ::sched_getcpu() == cores[0])
       return;
-    confineTo(cores[0]);
-    ::sched_setaffinity(0, sizeof allowed, &allowed);
+    pinLeader();
+    releaseLeader();
   }
 
 private:
@@ -144,12 +151,15 @@ struct ThreadPool::Workers {
 
   /// Runs a job, and returns what it threw.
   std::exception_ptr lead(Job next, bool everyThread) {
-    placement.moveLeader();
+    // A job for every thread is long, and the leader may sleep in it and wake on a worker's core.
+    everyThread ? placement.pinLeader() : placement.moveLeader();
     job = next;
     finishedCount.store(0, std::memory_order_relaxed);
     gate = (gate / serialStep + 1) * serialStep | open;
     posted.notify();
     perform(0);
+    if (everyThread)
+      placement.releaseLeader();
     uint64_t expected = everyThread ? threads.size() : gate.fetch_and(~open) & enteredMask;
     finished.waitUntil(spin, [&] { return finishedCount == expected; });
     failed.store(false, std::memory_order_relaxed);

@@ -49,9 +49,9 @@ class GreedySearch:
             column = np.broadcast_to(tokens, count)[:, None].copy()
             inputs = {"tokens": column, "position": np.array([past[0].shape[2]])}
             inputs |= {f"past{i}": array for i, array in enumerate(past)}
-            logits: Array
-            logits, *past = self.step(inputs | heard)
-            return logits
+            outputs: list[Array] = self.step(inputs | heard)
+            past = outputs[1:]
+            return outputs[0]
 
         languages = np.array(list(rules["lang_to_id"].values()))
         extend(languages[extend(rules["decoder_start_token_id"])[:, languages].argmax(1)])

@@ -61,7 +61,8 @@ TEST_F(OutputFolderTest, OnlyItsOwnLeftoversAreRemoved) {
 
 TEST_F(OutputFolderTest, StateComesBackExactlyOrIsRefused) {
   Schedule schedule({}, 10, 1);
-  TrainerState state{.step = 7, .updates = 5, .lossScale = {0x1p14, 3}, .loss = {0.1 + 0.2, 7}};
+  TrainerState state{{.step = 7, .updates = 5, .lossScale = {0x1p14, 3}}};
+  state.loss = {0.1 + 0.2, 7};
   state.recipe = {{"total steps", 30}};
   state.save(scratch.path, schedule);
   TrainerState loaded = TrainerState::load(scratch.path);
