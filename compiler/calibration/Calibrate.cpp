@@ -13,7 +13,8 @@
 namespace kiln {
 namespace {
 
-/// The checkpoints of docs/precision.md keep 99 % of their score at this error, and some way past.
+/// The checkpoints of docs/benchmarks.md have errors of up to 4.8 % in plain int8, and keep over 99
+/// % of their scores.
 constexpr double maxOutputError = 0.05;
 
 /// The root mean square of the errors, over the deviation of the right values.
