@@ -7,11 +7,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -94,6 +96,27 @@ Descriptor divertSignals() {
   return Descriptor(::signalfd(-1, &set, SFD_CLOEXEC));
 }
 
+/// Tells which rank ended first. The others follow within moments, so it takes the order that
+/// epoll keeps: `poll` would show them all alike to a launcher that is late to look.
+class Departures {
+public:
+  void watch(const TetheredRank &rank) const {
+    epoll_event event{EPOLLIN, {.u32 = static_cast<uint32_t>(rank.rank)}};
+    ::epoll_ctl(queue.get(), EPOLL_CTL_ADD, rank.socket.get(), &event);
+  }
+
+  /// Of the ranks whose sockets are still open here.
+  std::optional<uint32_t> first() {
+    if (epoll_event event{}; !earliest && ::epoll_wait(queue.get(), &event, 1, 0) == 1)
+      earliest = uint32_t{event.data.u32};
+    return earliest;
+  }
+
+private:
+  Descriptor queue{::epoll_create1(EPOLL_CLOEXEC)};
+  std::optional<uint32_t> earliest;
+};
+
 class Supervisor {
 public:
   Supervisor(int ranks, std::span<const std::string> arguments)
@@ -105,8 +128,9 @@ public:
     int status = 0;
     while (::waitpid(mpirun, &status, WNOHANG) == 0)
       handleEvents();
-    // If it was `mpirun` that died, this ends the ranks.
     bool allStarted = std::ssize(ranks) == count;
+    std::optional<uint32_t> firstToEnd = departures.first();
+    // If it was `mpirun` that died, this ends the ranks.
     ranks.clear();
 
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
@@ -127,17 +151,12 @@ public:
 
 private:
   void handleEvents() {
-    std::vector<pollfd> sources{{signals.get(), POLLIN}, {post.descriptor(), POLLIN}};
-    for (size_t i = 0; !firstToEnd && i < ranks.size(); ++i)
-      sources.push_back({ranks[i].socket.get(), POLLIN});
+    std::array<pollfd, 2> sources{{{signals.get(), POLLIN}, {post.descriptor(), POLLIN}}};
     ::poll(sources.data(), sources.size(), -1);
 
-    for (size_t i = 2; !firstToEnd && i < sources.size(); ++i)
-      if (sources[i].revents)
-        firstToEnd = ranks[i - 2].rank;
     if (sources[1].revents)
       if (std::optional<TetheredRank> rank = post.accept())
-        ranks.push_back(std::move(*rank));
+        departures.watch(ranks.emplace_back(std::move(*rank)));
     signalfd_siginfo signal{};
     if (sources[0].revents && ::read(signals.get(), &signal, sizeof signal) > 0 &&
         signal.ssi_signo != SIGCHLD)
@@ -147,7 +166,7 @@ private:
   /// The first interrupt may have reached rank 0 by itself too, and must not count as a second.
   void interrupt() {
     auto leader = std::ranges::find(ranks, 0, &TetheredRank::rank);
-    if (leader != ranks.end() && !firstToEnd && ++interrupts == 1) {
+    if (leader != ranks.end() && !departures.first() && ++interrupts == 1) {
       ::kill(leader->process, SIGUSR1);
       return;
     }
@@ -168,7 +187,7 @@ private:
   int count;
   pid_t mpirun;
   std::vector<TetheredRank> ranks;
-  std::optional<int> firstToEnd;
+  Departures departures;
   int interrupts = 0;
   bool wasCutShort = false;
 };

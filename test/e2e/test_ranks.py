@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from harness.answers import write_lines
 from harness.checkpoints import random_model, save_checkpoint
-from harness.ranks import MPIRUN, finish, process_of_rank, read_until, start
+from harness.ranks import MPIRUN, await_exits, finish, process_of_rank, read_until, start
 from harness.training import checkpoint_steps, labelled_questions, logged, weights
 
 STEPS = 200
@@ -69,6 +69,18 @@ def test_a_death_ends_the_job_and_it_resumes(kiln, training, unbroken, tmp_path,
     assert 10 <= checkpoint_steps(tmp_path)[-1] < STEPS
     kiln(*command)
     assert weights(tmp_path) == weights(unbroken)
+
+
+def test_a_launcher_that_is_late_to_look_names_the_rank_that_died_first(kiln, training, tmp_path):
+    with start(kiln.path, *training, "--output_dir", tmp_path) as job:
+        assert read_until(job, "step 3/")
+        job.send_signal(signal.SIGSTOP)
+        os.kill(process_of_rank(1, tmp_path), signal.SIGKILL)
+        try:
+            await_exits(tmp_path, but=[job.pid])
+        finally:
+            job.send_signal(signal.SIGCONT)
+        assert "rank 1 was killed" in finish(job, tmp_path)
 
 
 @pytest.mark.parametrize("receivers", [["launcher"], [1], ["launcher", 0, 1]], ids=str)

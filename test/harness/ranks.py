@@ -36,11 +36,16 @@ def process_of_rank(rank, path):
     return process
 
 
-def finish(process, path):
-    """The rest of a job's messages, once no process that names `path` is left."""
+def await_exits(path, but=()):
+    """Returns once no other process that names `path` is left."""
     deadline = time.monotonic() + PATIENCE_SECONDS
-    messages = process.communicate(timeout=PATIENCE_SECONDS)[1]
-    while processes_naming(path):
+    while processes_naming(path).keys() - set(but):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def finish(process, path):
+    """The rest of a job's messages, once all its processes are gone."""
+    messages = process.communicate(timeout=PATIENCE_SECONDS)[1]
+    await_exits(path)
     return messages
