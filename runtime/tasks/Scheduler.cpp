@@ -52,8 +52,11 @@ private:
   }
 
   bool admit(std::optional<Job> job) {
-    if (!job)
+    if (!job) {
+      ranDry = true;
       return false;
+    }
+    isLive |= ranDry;
     size_t count = job->sequences.size();
     jobs.push_back({std::move(*job), std::vector<std::vector<float>>(count), count});
     for (size_t index = 0; index < count; ++index) {
@@ -71,6 +74,16 @@ private:
     while (queuedTokens < threads * limits.rows && queue.size() < maxSequences &&
            jobs.size() < 4 * maxSequences + 1024 && admit(source(/*wait=*/false))) {
     }
+  }
+
+  /// The tokens for a thread that works alone. That is a full call until the input runs low. At its
+  /// end, the calls shrink to single sequences, and all threads end together. Live input has no
+  /// such end, and often comes in reply to answers, so a share stays queued for the time that
+  /// takes.
+  size_t getShare() const {
+    // A smaller call waits for its weights.
+    constexpr size_t leastTokens = 96;
+    return isLive ? std::max(queuedTokens / (threads + 1), leastTokens) : queuedTokens / threads;
   }
 
   /// Takes the next sequences: at least one, and about `tokens` if a call holds that many.
@@ -117,9 +130,7 @@ private:
           changed.wait(lock);
           continue;
         }
-        // A thread's fair share is a full call until the input runs low. Then the calls shrink to
-        // single sequences, and all threads end together.
-        Claim taken = claim(queuedTokens / threads);
+        Claim taken = claim(getShare());
         ++busyThreads;
         lock.unlock();
         changed.notify_all();
@@ -153,6 +164,8 @@ private:
   std::deque<OpenJob> jobs;
   std::deque<Slot> queue;
   size_t queuedTokens = 0, busyThreads = 0;
+  /// Input is live once it has come after there was none.
+  bool ranDry = false, isLive = false;
   bool failed = false;
 };
 

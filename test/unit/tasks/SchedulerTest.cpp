@@ -24,6 +24,8 @@ struct SchedulerRun {
   BatchLimits limits{8, 100};
   /// The next job comes only to a caller that waits.
   bool oneAtATime = false;
+  /// Each client sends its next job when it has an answer.
+  size_t clients = SIZE_MAX;
   size_t failingCall = SIZE_MAX;
 
   std::vector<ModelCall> calls;
@@ -31,7 +33,7 @@ struct SchedulerRun {
 
   std::optional<Job> nextJob(bool wait) {
     EXPECT_TRUE(!wait || finished == issued) << "waits for input while an answer is due";
-    if (issued == jobCount || (oneAtATime && !wait))
+    if (issued == jobCount || (oneAtATime && !wait) || issued - finished == clients)
       return std::nullopt;
     Job job;
     std::vector<std::vector<float>> expected;
@@ -116,6 +118,13 @@ TEST(Scheduler, FillsACallForEachThreadAndShrinksTheLastOnes) {
   }
   EXPECT_GE(std::ranges::count(sizes, 5), 19);
   EXPECT_GE(std::ranges::count(sizes, 1), 2);
+}
+
+TEST(Scheduler, KeepsCallsLargeForClientsThatWaitForTheirAnswers) {
+  SchedulerRun test{2000, oneOfTwenty, {64, 512}};
+  test.clients = 30;
+  test.run(2);
+  EXPECT_LT(test.calls.size(), 2000U / 4);
 }
 
 TEST(Scheduler, HoldsABoundedNumberOfJobs) {
