@@ -38,14 +38,23 @@ template <typename Result>
   return __builtin_bit_cast(Result, load<int32_t>(address) + Vector<int32_t, sizeof(Result) / 4>{});
 }
 
-/// Integer sums would otherwise be regrouped across steps, into more values than there are
+/// Steps would otherwise be overlapped, and integer sums regrouped, into more values than there are
 /// registers.
 template <typename Sums>
 [[gnu::always_inline]] inline void keepInRegister([[maybe_unused]] Sums &sums) {
 #if defined(__aarch64__)
-  asm("" : "+w"(sums));
+  asm volatile("" : "+w"(sums));
 #elif !defined(KILN_TILE_MODEL)
-  asm("" : "+v"(sums));
+  asm volatile("" : "+v"(sums));
+#endif
+}
+
+/// Left alone, the compiler works out each row's address from the one before in every turn. That
+/// costs a core that it shares with another thread a twentieth of its speed.
+template <typename Address>
+[[gnu::always_inline]] inline void keepAddress([[maybe_unused]] Address &address) {
+#if defined(__x86_64__)
+  asm("" : "+r"(address));
 #endif
 }
 
@@ -62,12 +71,17 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
     if (rows < Rows)
       return multiply<Isa, Rows - 1, Vectors>(KILN_TILE_ARGUMENTS);
 
-  const auto *left = static_cast<const typename Isa::Left *>(lhs);
+  const typename Isa::Left *rowEnds[Rows];
+#pragma unroll
+  for (int64_t i = 0; i < Rows; ++i) {
+    rowEnds[i] = static_cast<const typename Isa::Left *>(lhs) + i * lhsStride + depth;
+    keepAddress(rowEnds[i]);
+  }
   const auto *right = static_cast<const typename Isa::Right *>(panel);
   auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
   constexpr int64_t stepElements = Isa::vectors * lanes * Isa::group;
   constexpr int64_t stepBytes = stepElements * sizeof *right;
-  constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : 4;
+  constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
 
   Sums sum[Rows][Vectors] = {};
   if (accumulate)
@@ -78,7 +92,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
         sum[i][j] = sumsOf(i)[j];
 
 #pragma nounroll
-  for (const auto *end = left + depth; left != end;) {
+  for (int64_t at = -depth; at != 0; at += unroll * Isa::group) {
+    keepAddress(at);
 #pragma unroll
     for (int64_t step = 0; step < unroll; ++step) {
       if (step * stepBytes % 256 == 0) {
@@ -88,12 +103,14 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
-        for (int64_t j = 0; j < Vectors; ++j) {
-          sum[i][j] = Isa::step(sum[i][j], left + i * lhsStride, right + j * lanes * Isa::group);
-          if constexpr (sizeof *right == 1)
-            keepInRegister(sum[i][j]);
-        }
-      left += Isa::group;
+        for (int64_t j = 0; j < Vectors; ++j)
+          sum[i][j] = Isa::step(sum[i][j], rowEnds[i] + at + step * Isa::group,
+                                right + j * lanes * Isa::group);
+#pragma unroll
+      for (int64_t i = 0; i < Rows; ++i)
+#pragma unroll
+        for (int64_t j = 0; j < Vectors; ++j)
+          keepInRegister(sum[i][j]);
       right += stepElements;
     }
   }
