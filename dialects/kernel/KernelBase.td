@@ -46,11 +46,11 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
   let summary = "What the passes know of a processor. The module holds it as `kernel.target`";
   let description = [{
     All the tiles sum `tile_columns` columns, which are two or four vectors of `lanes`. The first
-    multiplies f32. The caches are one core's, in bytes.
+    multiplies f32. `l2` is one core's cache, in bytes.
   }];
-  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l1, "int64_t":$l2,
+  let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l2,
                         ArrayRefParameter<"TileAttr">:$tiles);
-  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l1, $l2) `tiles` `[` $tiles `]` `>`";
+  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l2) `tiles` `[` $tiles `]` `>`";
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral attributeName = "kernel.target";
 

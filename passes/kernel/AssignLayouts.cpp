@@ -20,13 +20,12 @@ int64_t getEvenBlock(int64_t extent, int64_t limit, int64_t unit) {
   return llvm::alignTo(llvm::divideCeil(extent, blocks), unit);
 }
 
-/// The tiles of a task's rows pass one panel of the right operand after another. Where a panel of a
-/// useful depth fits half of L1, it is kept there. A wider one streams from L2 in any case, so it
-/// takes a fifth of that, and many sums need only one turn. The rows, and the sums that wait
-/// for another turn, share what is left of L2.
+/// The tiles of a task's rows pass one panel of the right operand after another. Both stream from
+/// L2, which costs less than the turns that would keep a panel in L1. A panel takes up to a fifth
+/// of L2, and the rows and the sums that wait for another turn three tenths each.
 kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr target) {
-  // Below this depth, loading and storing the sums costs more than a panel in L2 does.
-  constexpr int64_t leastDepth = 256;
+  // With fewer, a panel is used up before the next one has arrived.
+  constexpr int64_t leastRows = 48;
   // Beyond this, reading the weights is hidden, and more rows only crowd the cache.
   constexpr int64_t mostRows = 256;
   kernel::TileAttr tile = target.getTile(getElementTypeOrSelf(matmul.getLhs()));
@@ -35,9 +34,8 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   int64_t wholeDepth = graph::getBoundShape(matmul.getLhs().getType())[matmul.getDepthDimension()];
   int64_t width = target.getTileColumns();
   int64_t stepBytes = width * tile.getElement().getIntOrFloatBitWidth() / 8;
-  bool staysInL1 = leastDepth * width * int64_t{sizeof(float)} <= target.getL1() / 2;
-  int64_t roomForRows = target.getL2() * (staysInL1 ? 2 : 3) / 10;
-  int64_t roomForSums = target.getL2() * (staysInL1 ? 6 : 3) / 10;
+  int64_t lhsBytes = tile.getLhsElement().getIntOrFloatBitWidth() / 8;
+  int64_t room = target.getL2() * 3 / 10;
 
   auto choose = [](int64_t decided, int64_t extent, int64_t limit, int64_t unit) -> int64_t {
     return decided ? llvm::alignTo(std::min(decided, extent), unit)
@@ -45,14 +43,13 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   };
   int64_t depth =
       choose(decisions.getTileDepth(), wholeDepth,
-             (staysInL1 ? target.getL1() / 2 : target.getL2() / 5) / stepBytes,
+             std::min(target.getL2() / 5 / stepBytes, room / leastRows / lhsBytes),
              std::max(tile.getDepthUnit(), decisions.getTileDepth() ? 1 : target.getLanes()));
-  int64_t rowBytes = depth * tile.getLhsElement().getIntOrFloatBitWidth() / 8;
   int64_t rows =
-      choose(decisions.getTileRows(), shape[0], std::min(roomForRows / rowBytes, mostRows),
+      choose(decisions.getTileRows(), shape[0], std::min(room / depth / lhsBytes, mostRows),
              decisions.getTileRows() ? 1 : tile.getRows());
   int64_t mostColumns =
-      depth < wholeDepth ? roomForSums / rows / int64_t{sizeof(float)} : shape[1] + width;
+      depth < wholeDepth ? room / rows / int64_t{sizeof(float)} : shape[1] + width;
   int64_t columns = choose(decisions.getTileColumns(), shape[1], mostColumns, width);
   return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, depth);
 }

@@ -95,8 +95,7 @@ kernel::TargetAttr Target::describe(MLIRContext *context) const {
         context, tile.getSymbol(), elements[static_cast<size_t>(tile.element)], tile.rows,
         tile.group, tile.depthUnit, tile.widensLhs ? b.getI16Type() : Type(), tile.hasUnsignedLhs);
   });
-  return kernel::TargetAttr::get(context, tiles.lanes, tiles.columns, tiles.l1, tiles.l2,
-                                 described);
+  return kernel::TargetAttr::get(context, tiles.lanes, tiles.columns, tiles.l2, described);
 }
 
 } // namespace kiln::cpu

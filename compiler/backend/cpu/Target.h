@@ -22,10 +22,10 @@ struct Tile {
   std::string getSymbol() const { return "kilnTile" + name.str(); }
 };
 
-/// The tiles that share a width of panel, with the caches that go with them.
+/// The tiles that share a width of panel, with the cache that goes with them.
 struct TileSet {
   llvm::StringRef architecture;
-  int64_t lanes, columns, l1, l2;
+  int64_t lanes, columns, l2;
   /// That of fp32 comes first.
   std::vector<Tile> tiles;
 

@@ -1,4 +1,4 @@
-// One row for each tile. The caches are those of the smallest current server core that has the set.
+// One row for each tile. The L2 cache is that of the smallest current server core that has the set.
 #include "compiler/backend/cpu/TileTable.h"
 
 namespace kiln::cpu {
@@ -38,21 +38,21 @@ static std::vector<TileSet> listTileSets() {
   constexpr bool widened = true, asStored = false, isUnsigned = true;
   // clang-format off
   return {
-      {"x86_64", 16, 64, 32 * kib, 1024 * kib, {
+      {"x86_64", 16, 64, 1024 * kib, {
           {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
           {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
           {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, asStored, isUnsigned},
           {"Avx512I8", avx512, {}, I8, 6, 2, 32, widened}}},
-      {"x86_64", 8, 16, 32 * kib, 512 * kib, {
+      {"x86_64", 8, 16, 512 * kib, {
           {"Avx2F32", avx2, {"avx2", "fma"}, F32, 6, 1, 8},
           {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, asStored, isUnsigned},
           {"Avx2I8", avx2, {}, I8, 6, 2, 32, widened}}},
-      {"x86_64", 4, 8, 32 * kib, 512 * kib, {
+      {"x86_64", 4, 8, 512 * kib, {
           {"PortableF32", portable, {}, F32, 4, 1, 8},
           {"PortableI8", portable, {}, I8, 4, 1, 32, widened}}},
-      {"aarch64", 4, 16, 64 * kib, 1024 * kib, {
+      {"aarch64", 4, 16, 1024 * kib, {
           {"NeonF32", neon, {}, F32, 6, 1, 8},
           {"NeonDotI8", neonDot, {"dotprod"}, I8, 6, 4, 32},
           {"NeonI8", neon, {}, I8, 6, 1, 32, widened}}},

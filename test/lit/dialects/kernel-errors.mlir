@@ -10,7 +10,7 @@ graph.entry @forward {
 // -----
 
 !m = tensor<8x8xf32>
-module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l1 = 32768, l2 = 524288
+module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288
     tiles [<symbol = "tile", element = f32, rows = 6>]>} {
   graph.entry @forward {
     %m = graph.input "m" : !m

@@ -5,7 +5,7 @@
 !w = tensor<3072x768xbf16>
 !y = tensor<?x3072xf32, #tokens>
 
-module attributes {kernel.target = #kernel.target<lanes = 16, tile_columns = 64, l1 = 32768, l2 = 1048576
+module attributes {kernel.target = #kernel.target<lanes = 16, tile_columns = 64, l2 = 1048576
     tiles [<symbol = "wide", element = f32, rows = 6>, <symbol = "pairs", element = bf16, rows = 6, group = 2>]>} {
   // CHECK: %[[PANELS:.*]] = kernel.pack %1 transposed
   // CHECK-SAME: to tensor<768x3072xbf16, #kernel.panels<width = 64, group = 2>>
