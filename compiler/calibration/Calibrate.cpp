@@ -94,7 +94,7 @@ private:
           profiles, [&](const InputProfile &other) { return other.*noise > profile.*noise; });
       nlohmann::ordered_json rule{{"match", ""}, {"op", "linear"}};
       if (noisier < choices.widened) {
-        rule["precision"] = wider == Precision::Bf16 ? "bf16" : "fp32";
+        rule["precision"] = precisionNames[static_cast<size_t>(wider)];
         rule["why"] = fmt::format("int8 would add noise of {:.1f} %", 100 * profile.*noise);
       } else if (choices.smooths && !profile.smoothing.empty()) {
         for (auto [channel, factor] : profile.smoothing)

@@ -51,7 +51,7 @@ std::vector<std::string> Trial::listInt8Modules() const {
 /// A matmul's left operand is its launch's first argument.
 std::optional<LinearInput> Trial::findInput(const pef::LaunchT &launch) {
   const pef::ProgramT &program = artifact.program();
-  if (!program.kernels[launch.kernel]->name.starts_with("matmul"))
+  if (!launch.work || launch.work->kind != pef::WorkKind::Matmul)
     return std::nullopt;
   size_t index = launch.arguments.front().value();
   const pef::BufferT &buffer = *program.buffers[index];

@@ -110,8 +110,8 @@ std::span<const Setting<OpDecisions>> opSettings() {
   using Op = OpDecisions;
   static const std::vector<Setting<Op>> table{
       settingRow("precision", &Op::precision,
-                 choiceFormat<Precision>({"fp32", "bf16", "fp16", "tf32", "int8"}), precisionByFlag,
-                 {Embedding, Linear, Attention}),
+                 choiceFormat<Precision>({precisionNames.begin(), precisionNames.end()}),
+                 precisionByFlag, {Embedding, Linear, Attention}),
       // Without an origin it is not recorded.
       settingRow("smoothing", &Op::smoothing, smoothingFormat(),
                  [](const DefaultSources &) { return Decision<Smoothing>(); }, {Linear}),

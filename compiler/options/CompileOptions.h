@@ -2,6 +2,7 @@
 // decision file supplies the default.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -13,6 +14,7 @@ namespace kiln {
 enum class Phase { Train, Inference };
 
 enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
+inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8"};
 
 /// A flag as an artifact remembers it.
 struct GivenFlag {

@@ -90,11 +90,9 @@ static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
 static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
   if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
     options.choosesPrecision = request->name == "auto";
-    // In the order of Precision.
-    constexpr std::array<std::string_view, 5> names{"fp32", "bf16", "fp16", "tf32", "int8"};
     if (!options.choosesPrecision)
-      options.precision =
-          static_cast<Precision>(std::ranges::find(names, request->name) - names.begin());
+      options.precision = static_cast<Precision>(std::ranges::find(precisionNames, request->name) -
+                                                 precisionNames.begin());
     options.precisionFlag = request->flag;
   }
   line.read("calibration_file", options.calibrationFile);
