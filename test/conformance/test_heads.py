@@ -5,9 +5,9 @@ import json
 import checks
 import losses
 import pytest
-from heads import HEADS, LENGTH, Subject
+from heads import LENGTH, PAIRS, Subject
 from oracle import Batch
-from trainee import assert_same_gradients, slow
+from trainee import assert_same_gradients, slow, usually
 
 # No width is a multiple of a warp, and the inner one is odd, so no access of it is a vector.
 SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
@@ -15,16 +15,13 @@ SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
 
 @pytest.mark.parametrize(
     ("family", "head"),
-    [
+    usually(
         ("bert", "spans"),
-        slow("distilbert", "mlm"),
         ("roberta", "clm"),
         ("bert", "classes"),
         ("mpnet", "tags"),
-        slow("electra", "several"),
-        slow("distilbert", "score"),
-        slow("bert", "scores"),
-    ],
+        among=[pair for pair in PAIRS if pair[1] != "states"],
+    ),
 )
 def test_outputs_gradients_and_ten_steps(backend, tmp_path, family, head):
     subject = Subject(backend, family, head, tmp_path, **SMALL)
@@ -32,9 +29,9 @@ def test_outputs_gradients_and_ten_steps(backend, tmp_path, family, head):
     checks.assert_ten_steps(subject)
 
 
-@pytest.mark.parametrize("head", [head if head == "states" else slow(head) for head in HEADS])
-def test_inference(backend, tmp_path, head):
-    Subject(backend, "bert", head, tmp_path, **SMALL).assert_inference()
+@pytest.mark.parametrize(("family", "head"), usually(("bert", "states"), among=PAIRS))
+def test_inference(backend, tmp_path, family, head):
+    Subject(backend, family, head, tmp_path, **SMALL).assert_inference()
 
 
 @pytest.mark.parametrize("pooling", ["mean", slow("cls")])

@@ -33,6 +33,12 @@ FAMILIES = {
     "electra": {"embedding_size": 41},
     "mpnet": {},
 }
+PAIRS = [
+    (family, head)
+    for family in FAMILIES
+    for head in HEADS
+    if head != "clm" or family not in ("distilbert", "mpnet")
+]
 DROPOUT_KEYS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
 DISTILBERT_DROPOUT_KEYS = ("dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout")
 
@@ -106,9 +112,5 @@ class Subject:
         outputs = run_tensors(self.kiln, self.compile(*flags), labelled, self.scratch)
         self.assert_outputs(outputs, tensors)
         found = {n.removeprefix("grad."): t for n, t in outputs.items() if n.startswith("grad.")}
-        loss, expected = losses.torch_gradients(self.model, labelled)
-        # Some classes list a tied weight under its decoder's name.
-        if "lm_head.decoder.weight" in expected:
-            name = f"{self.model.base_model_prefix}.embeddings.word_embeddings.weight"
-            expected[name] = expected.pop("lm_head.decoder.weight")
-        assert_same_gradients((outputs["loss"].item(), found), (loss, expected))
+        expected = losses.torch_gradients(self.model, labelled)
+        assert_same_gradients((outputs["loss"].item(), found), expected)

@@ -24,6 +24,14 @@ STEP_FLAGS = (
 )
 
 
+def parameters_of(model):
+    """Some classes list a tied weight under its decoder's name, and no checkpoint does."""
+    tied = {
+        "lm_head.decoder.weight": f"{model.base_model_prefix}.embeddings.word_embeddings.weight"
+    }
+    return [(tied.get(name, name), value) for name, value in model.named_parameters()]
+
+
 def torch_loss(model, tensors):
     """The model's own loss, in the model's precision, with padding left out of it."""
     given = {name: torch.from_numpy(value) for name, value in tensors.items()}
@@ -58,14 +66,14 @@ def torch_gradients(model, tensors, autocast=None):
     with torch.autocast("cpu", autocast, enabled=bool(autocast)):
         loss = torch_loss(model, tensors)
     (scale * loss).backward()
-    found = {n: p.grad.double().numpy() / scale for n, p in model.named_parameters()}
+    found = {n: p.grad.double().numpy() / scale for n, p in parameters_of(model)}
     return loss.item(), found
 
 
 def torch_steps(model, tensors, frozen=()):
     """Each step's loss and gradient norm, and the weights, as the Trainer with STEP_FLAGS."""
     model = copy.deepcopy(model).double()
-    trained = {n: p for n, p in model.named_parameters() if not n.startswith(frozen)}
+    trained = {n: p for n, p in parameters_of(model) if not n.startswith(frozen)}
     # Biases and norms are the parameters with one dimension.
     groups = [{"params": [p], "weight_decay": DECAY * (p.ndim > 1)} for p in trained.values()]
     optimizer = torch.optim.AdamW(groups, RATE, eps=EPSILON)
@@ -82,7 +90,7 @@ def torch_steps(model, tensors, frozen=()):
 
 
 def weights_of(model):
-    return {name: value.detach().double().numpy() for name, value in model.named_parameters()}
+    return {name: value.detach().double().numpy() for name, value in parameters_of(model)}
 
 
 def norm(tensor):

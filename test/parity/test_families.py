@@ -4,22 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from heads import FAMILIES, HEADS, Subject
-from trainee import slow
+from heads import FAMILIES, PAIRS, Subject
+from trainee import usually
 
 from harness.answers import run_tensors
-
-PAIRS = [
-    (family, head)
-    for family in FAMILIES
-    for head in HEADS
-    if head != "clm" or family not in ("distilbert", "mpnet")
-]
-
-
-def usually(*chosen, among):
-    """A compile takes seconds, so most pairs wait for --full."""
-    return [case if case in chosen else slow(*case) for case in among]
 
 
 @pytest.mark.parametrize(
@@ -53,19 +41,7 @@ def test_inference(kiln, tmp_path, family, head, level):
 
 @pytest.mark.parametrize(
     ("family", "head"),
-    usually(
-        ("mpnet", "classes"),
-        among=[
-            ("bert", "classes"),
-            ("distilbert", "tags"),
-            ("roberta", "several"),
-            ("xlm-roberta", "clm"),
-            ("camembert", "score"),
-            ("electra", "mlm"),
-            ("mpnet", "classes"),
-            ("mpnet", "states"),
-        ],
-    ),
+    usually(("mpnet", "classes"), among=PAIRS),
 )
 def test_two_tensor_ranks(kiln, tmp_path, family, head):
     subject = Subject(kiln, family, head, tmp_path, heads=4)

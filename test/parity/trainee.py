@@ -38,6 +38,11 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.full)
 
 
+def usually(*chosen, among):
+    """A compile takes seconds, so most cases wait for --full."""
+    return [case if case in chosen else slow(*case) for case in among]
+
+
 class Trainee:
     def __init__(self, kiln, head, dropout, folder):
         self.kiln, self.scratch = kiln, folder
