@@ -3,33 +3,23 @@
 import json
 import shutil
 import struct
-import subprocess
-import sys
 import zlib
 
 import pytest
 
+from harness.resources import measure
 from harness.signals import save_vit, save_wav2vec2
 
 MIB = 1 << 20
-# A child's peak counts the memory of the process that started it, so a small one must.
-MEASURE = """
-import resource, subprocess, sys
-status = subprocess.call(sys.argv[1:], stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
-use = resource.getrusage(resource.RUSAGE_CHILDREN)
-print(status, use.ru_maxrss * 1024, use.ru_utime + use.ru_stime)
-"""
 
 
 @pytest.fixture
 def refuses(kiln, request, tmp_path):
     def check(*arguments, saying):
-        command = [sys.executable, "-S", "-c", MEASURE, kiln.path, *map(str, arguments)]
-        process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
-        status, peak, seconds = map(float, process.stdout.split())
+        status, peak, seconds, errors = measure(kiln, *arguments, cwd=tmp_path)
         print(f"{peak / 1e6:.0f} MB, {seconds:.2f} s of processor time")
-        assert status == 2, process.stderr
-        assert saying in process.stderr
+        assert status == 2, errors
+        assert saying in errors
         assert peak < 200e6
         if request.config.getoption("--full"):
             assert seconds < 1
