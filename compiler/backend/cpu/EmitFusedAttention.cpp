@@ -33,18 +33,26 @@ public:
   /// Turns products into weights that are not yet normalised, and returns their sum before any
   /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
   Expr exponentiate(Pointer scores, Pointer weights, bool withDropout) {
-    // Both sweeps hide the keys. Storing them hidden would become a masked store, which is slow.
+    // Masked loads and stores are slow, so both sweeps take whole vectors. Without a mask of keys,
+    // only the last vector has any to hide.
+    int64_t width = b.getVectorWidth();
+    Expr visible = task.getVisibleKeys(row + 1);
     auto getScore = [&](const Lanes &keys) {
-      return task.hideKeys(b.load(scores, keys), row, keys, op.getMask());
+      Expr score = b.load(scores, b.getLanes(keys.first, width));
+      return keys.mask || op.getMask() ? task.hideKeys(score, row, keys, op.getMask()) : score;
     };
-    Expr peak = b.reduce(end, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
+    Expr peak = b.reduce(visible, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
                          [&](const Lanes &keys, Expr sofar) { return max(sofar, getScore(keys)); });
-    return sum([&](const Lanes &keys) {
+    Expr total = sum(visible, [&](const Lanes &keys) {
       Expr weight = exp((getScore(keys) - peak) * op.getScale().convertToDouble());
       Expr kept = withDropout ? weight * getDropoutFactor(keys) : weight;
-      b.store(weights, keys, b.round(kept, weights.element));
+      b.store(weights, b.getLanes(keys.first, width), b.round(kept, weights.element));
       return weight;
     });
+    if (op.getHeads().getCausal())
+      b.forEachVector(roundUp(visible, width), end,
+                      [&](const Lanes &keys) { b.store(weights, keys, 0.0); });
+    return total;
   }
 
   /// Takes the row's products in `scores` and the gradient of its dropped weights in `slopes`.
@@ -52,7 +60,7 @@ public:
   void differentiate(Pointer scores, Pointer slopes) {
     Expr normaliser = 1.0 / exponentiate(scores, scores, /*withDropout=*/false);
     Pointer weights = b.allocate(b.getF32Type(), op.getHeads().getLength() + b.getVectorWidth());
-    Expr expected = sum([&](const Lanes &keys) {
+    Expr expected = sum(end, [&](const Lanes &keys) {
       Expr weight = b.load(scores, keys) * normaliser;
       Expr dropped = weight * getDropoutFactor(keys);
       Expr term = dropped * b.load(slopes, keys);
@@ -68,8 +76,8 @@ public:
   }
 
 private:
-  Expr sum(function_ref<Expr(const Lanes &)> getTerm) {
-    return b.reduce(end, vector::CombiningKind::ADD, 0,
+  Expr sum(Expr count, function_ref<Expr(const Lanes &)> getTerm) {
+    return b.reduce(count, vector::CombiningKind::ADD, 0,
                     [&](const Lanes &keys, Expr partial) { return partial + getTerm(keys); });
   }
 
