@@ -43,11 +43,31 @@ static pef::Header readHeader(std::span<const std::byte> bytes, const std::files
   return header;
 }
 
+/// The library's verifier holds a vector to the alignment of its length, and not of its elements.
+static bool areVectorsAligned(const pef::Program &program) {
+  auto isAligned = [](const auto *vector) {
+    return !vector || vector->size() == 0 || reinterpret_cast<uintptr_t>(vector->Data()) % 8 == 0;
+  };
+  auto holdsForAll = [](const auto *tables, const auto &property) {
+    return !tables || std::all_of(tables->begin(), tables->end(), property);
+  };
+  auto hasAlignedShape = [&](const auto *table) { return isAligned(table->shape()); };
+  auto isLaunchAligned = [&](const pef::Launch *launch) {
+    return isAligned(launch->arguments()) &&
+           (!launch->work() || isAligned(launch->work()->lookups()));
+  };
+  return holdsForAll(program.buffers(), hasAlignedShape) &&
+         holdsForAll(program.parameters(), hasAlignedShape) &&
+         holdsForAll(program.entry_points(), [&](const pef::EntryPoint *entry) {
+           return holdsForAll(entry->launches(), isLaunchAligned);
+         });
+}
+
 static std::unique_ptr<pef::ProgramT> unpackProgram(std::span<const std::byte> bytes,
                                                     const std::filesystem::path &path) {
   const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
   flatbuffers::Verifier verifier(data, bytes.size());
-  if (!pef::VerifyProgramBuffer(verifier))
+  if (!pef::VerifyProgramBuffer(verifier) || !areVectorsAligned(*pef::GetProgram(data)))
     throw damaged(path, "its program is not a well-formed FlatBuffer");
   return std::unique_ptr<pef::ProgramT>(pef::GetProgram(data)->UnPack());
 }

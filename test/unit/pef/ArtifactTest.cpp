@@ -29,9 +29,11 @@ protected:
   }
 
   /// Puts the edited `program` into `bytes` with a right checksum, as a faulty compiler would.
-  std::string withProgram(std::string bytes) const {
+  std::string withProgram(std::string bytes, void (*damage)(uint8_t *) = nullptr) const {
     flatbuffers::FlatBufferBuilder builder;
     builder.Finish(pef::Program::Pack(builder, &program));
+    if (damage)
+      damage(builder.GetBufferPointer());
     auto &header = *reinterpret_cast<pef::Header *>(bytes.data());
     std::memset(&bytes[sizeof header], 0, header.programBytes);
     std::memcpy(&bytes[sizeof header], builder.GetBufferPointer(), builder.GetSize());
@@ -120,6 +122,19 @@ TEST_F(ArtifactTest, NamesWhatIsWrongWithAFile) {
   EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "lacks its target, model or provenance");
   program.required_features = {"time-travel"};
   EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "needs the feature 'time-travel'");
+}
+
+TEST_F(ArtifactTest, RefusesAMisalignedVector) {
+  std::string bytes = write();
+  // Four bytes on, the first element reads as the length of a vector that is still in bounds.
+  program.buffers.front()->shape = {1, 1};
+  auto shift = [](uint8_t *data) {
+    const auto *buffer =
+        reinterpret_cast<const flatbuffers::Table *>(pef::GetProgram(data)->buffers()->Get(0));
+    uint8_t *field = data + (buffer->GetAddressOf(pef::Buffer::VT_SHAPE) - data);
+    flatbuffers::WriteScalar(field, flatbuffers::ReadScalar<uint32_t>(field) + 4);
+  };
+  EXPECT_BAD_INPUT(loadAll(withProgram(bytes, shift)), "not a well-formed FlatBuffer");
 }
 
 TEST_F(ArtifactTest, AnInvalidProgramLeavesNoFile) {
