@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Json.h"
+#include "runtime/base/JsonValues.h"
 
 #include <functional>
 #include <optional>
@@ -25,7 +25,7 @@ public:
   template <typename T>
   T get(const char *key, const T &fallback) const {
     try {
-      return at(key).is_null() ? fallback : at(key).get<T>();
+      return at(key).is_null() ? fallback : exactly<T>(at(key));
     } catch (const Json::exception &) {
       throw refusal(key, fmt::format("a value such as {}", Json(fallback).dump()));
     }

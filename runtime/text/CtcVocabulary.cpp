@@ -40,10 +40,10 @@ void CtcVocabulary::read(std::span<const TokenizerFile> files, std::string_view 
 
   for (const Json &table : {tokens, parse("added_tokens.json")})
     for (const auto &entry : table.items())
-      spellings.emplace(entry.value().get<int32_t>(), entry.key());
+      spellings.emplace(exactly<int32_t>(entry.value()), entry.key());
   Json added = settingOr(config, "added_tokens_decoder", Json::object());
   for (const auto &entry : added.items())
-    spellings.emplace(Json::parse(entry.key()).get<int32_t>(), spellingOfToken(entry.value()));
+    spellings.emplace(exactly<int32_t>(Json::parse(entry.key())), spellingOfToken(entry.value()));
   blank = spellingOfToken(settingOr<Json>(config, "pad_token", "<pad>"));
   unknown = spellingOfToken(settingOr<Json>(config, "unk_token", "<unk>"));
   delimiter = spellingOfToken(settingOr<Json>(config, "word_delimiter_token", "|"));

@@ -1,7 +1,7 @@
 // Follows the precedence that `transformers` gives to the lists of added tokens.
 #include "runtime/text/SpecialTokens.h"
 
-#include "runtime/base/Json.h"
+#include "runtime/base/JsonValues.h"
 
 #include <algorithm>
 #include <cstdlib>
@@ -47,10 +47,10 @@ std::vector<AddedToken> readAddedTokens(const Json &config, const Json &addedTok
   } else {
     for (const auto &entry : addedTokensJson.items()) {
       bool special = std::ranges::count(specials, entry.key(), &AddedToken::content) > 0;
-      listed[entry.value().get<int64_t>()] = toAddedToken(entry.key(), special);
+      listed[exactly<int64_t>(entry.value())] = toAddedToken(entry.key(), special);
     }
     for (const Json &token : tokenizerJson.value("added_tokens", Json()))
-      listed[token.at("id").get<int64_t>()] = toAddedToken(token, false);
+      listed[exactly<int64_t>(token.at("id"))] = toAddedToken(token, false);
   }
 
   std::vector<AddedToken> tokens;

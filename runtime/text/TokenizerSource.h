@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Json.h"
+#include "runtime/base/JsonValues.h"
 #include "runtime/text/AddedTokens.h"
 #include "runtime/text/BytePairs.h"
 #include "runtime/text/CharacterMap.h"
@@ -16,7 +16,7 @@ T settingOr(const Json &object, const char *key, T fallback) {
   auto found = object.find(key);
   if (found == object.end() || found->is_null())
     return fallback;
-  return found->template get<T>();
+  return exactly<T>(*found);
 }
 
 /// For settings of the wrong shape, which the JSON library met.

@@ -40,6 +40,15 @@ TEST(Tokenizer, TakesCasingFromTheConfig) {
               ElementsAre(FieldsAre(1, 0, 4, 0), FieldsAre(4, 5, 9, 1)));
 }
 
+TEST(Tokenizer, RefusesAnIdThatIsNoInteger) {
+  auto refusalOfId = [](const std::string &id) {
+    return refusalOf({smallVocabulary, {"added_tokens.json", R"({"<new>": )" + id + "}"}});
+  };
+  for (const char *id : {"1e66", "7.5", "18446744073709551615"})
+    EXPECT_THAT(refusalOfId(id), HasSubstr("is not a whole number, or is out of range"));
+  EXPECT_EQ(refusalOfId("7.0"), "no error");
+}
+
 TEST(Tokenizer, ReadsAVocabularySavedOnWindows) {
   Tokenizer tokenizer = loadTokenizer({{"vocab.txt", "\xEF\xBB\xBF[UNK]\r\nword\r\n"}});
   EXPECT_THAT(tokenizer.tokenize("word x"),

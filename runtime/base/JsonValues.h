@@ -1,0 +1,34 @@
+// Takes values out of users' JSON. The library's own `get` casts any number to any integer.
+#pragma once
+
+#include "runtime/base/Json.h"
+
+#include <cmath>
+#include <map>
+#include <utility>
+#include <vector>
+
+namespace kiln {
+
+/// As `json.get<T>()`, but an integer must be whole and in range, among ids too.
+template <typename T>
+T exactly(const Json &json) {
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    // Throws unless it is a number.
+    auto real = json.get<double>();
+    bool fits = json.is_number_unsigned()  ? std::in_range<T>(json.get<uint64_t>())
+                : json.is_number_integer() ? std::in_range<T>(json.get<int64_t>())
+                                           : real == std::trunc(real) && std::abs(real) < 0x1p63 &&
+                                                 std::in_range<T>(static_cast<int64_t>(real));
+    if (!fits)
+      throw Json::out_of_range::create(
+          406, json.dump() + " is not a whole number, or is out of range", &json);
+  } else if constexpr (std::is_same_v<T, std::vector<int32_t>> ||
+                       std::is_same_v<T, std::map<std::string, int32_t>>) {
+    for (const Json &item : json)
+      exactly<int32_t>(item);
+  }
+  return json.get<T>();
+}
+
+} // namespace kiln
