@@ -1,6 +1,7 @@
 // The formulas, their fit, and the sum over a step's calls on the threads that make them.
 #include "runtime/profile/HostModel.h"
 
+#include "runtime/mesh/SharedSums.h"
 #include "runtime/profile/StepPlan.h"
 #include "runtime/tasks/Forward.h"
 
@@ -10,8 +11,9 @@ namespace kiln {
 
 /// What waking the other threads and waiting for the last of them adds to a shared launch.
 static constexpr double sharingSeconds = 0.7e-6;
-/// The passes of one core over memory for each byte that Open MPI sends within a machine.
-static constexpr double passesPerByteSent = 9.5;
+/// The passes of one core over memory for each byte that Open MPI sends within a machine, and for
+/// each that SharedSums takes in its place.
+static constexpr double passesPerByteSent = 9.5, passesPerByteShared = 3;
 /// What Open MPI's libraries and buffers add to a rank.
 static constexpr uint64_t mpiResidentBytes = 16 << 20;
 
@@ -140,7 +142,9 @@ Forecast HostModel::predict(std::span<const SampleShape> samples, uint32_t repli
   step.machines = (replicas + neighbours - 1) / neighbours;
   // The cores that compute also do the sending, so none of it is hidden.
   double sent = bytesAroundRing(static_cast<double>(measuredMemory.gradients), replicas);
-  step.communicationSeconds = sent * passesPerByteSent / machine.readRate(1, cores.busy) +
+  bool sharesMemory = step.machines == 1 && replicas <= SharedSums::maxRanks;
+  double passes = sharesMemory ? passesPerByteShared : passesPerByteSent;
+  step.communicationSeconds = sent * passes / machine.readRate(1, cores.busy) +
                               (step.machines > 1 ? sent / networkBytes : 0);
   step.stepSeconds += step.communicationSeconds;
   return step;
