@@ -41,8 +41,10 @@ public:
     // Blocks hold whole tiles, if their size allows.
     int64_t unit = blocking.getRows() % tile.getRows() == 0 ? tile.getRows() : 1;
     Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
-    // Columns are cut finer until every thread has as many tasks. Cutting rows finer would make
-    // each thread read all the weights.
+    // The blocks are cut finer until every thread has as many tasks. Finer columns copy the rows
+    // again, and finer rows read the weights again, which adds little where there are many.
+    Expr hasManyRows = 2 * b.getThreads() < rowBlocks;
+    rowBlocks = select(hasManyRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
     Expr leastTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
     Expr columnBlocks = min(ceilDiv(roundUp(leastTasks, b.getThreads()), rowBlocks), panels);
 
