@@ -63,6 +63,20 @@ static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
 /// A task that goes down the rows takes this many columns: several whole cache lines of each row.
 static constexpr int64_t columnsPerTask = 128;
 
+/// The pieces of rows in a band are too short for the hardware's prefetcher to follow.
+static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Expr first) {
+  constexpr int64_t rowsAhead = 8;
+  for (BlockArgument argument : b.getBody().getArguments()) {
+    auto tensor = dyn_cast<RankedTensorType>(argument.getType());
+    if (!tensor || tensor.getShape() != loops.getShape())
+      continue;
+    Pointer band = b.getData(argument) + ((row + rowsAhead) * b.getSize(loops, 1) + first);
+    int64_t line = plan::AllocOp::alignment / band.getElementBytes();
+    for (int64_t column = 0; column < columnsPerTask; column += line)
+      b.prefetch(band + column, /*level=*/2);
+  }
+}
+
 /// A task sums a band of columns from the first row to the last.
 static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
   RankedTensorType loops = kernel::getLoopType(root);
@@ -74,6 +88,7 @@ static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
     Pointer sums = band + (0 - first);
     b.forEachVector(first, end, [&](const Lanes &lanes) { b.store(sums, lanes, 0.0); });
     b.loop(0, b.getSize(loops, 0), 1, [&](Expr row) {
+      prefetchBand(b, loops, row, first);
       b.forEachVector(first, end, [&](const Lanes &lanes) {
         b.store(sums, lanes, Evaluator(b, {row}).at(lanes).advance(root, b.load(sums, lanes)));
       });
