@@ -57,7 +57,9 @@ private:
     return mapElements(b, type, {}, [&](ArrayRef<Expr>) {
       Expr output = group.convert(b.getIndexType()) * outputs + getLoopIndex(b, 0);
       Expr column = getLoopIndex(b, 1);
-      return readElement(b, op.getWeight(), {output * inputs + column % inputs, column / inputs});
+      Expr tap = column / inputs;
+      Expr value = readElement(b, op.getWeight(), {output * inputs + column % inputs, tap});
+      return tapScales ? value * readElement(b, tapScales, {tap}) : value;
     });
   }
 
@@ -72,8 +74,6 @@ private:
         inside = clamp(row, 0, readElement(b, op.getLength(), {}).convert(b.getIndexType()) - 1);
       Expr channel = group.convert(b.getIndexType()) * inputs + column % inputs;
       Expr value = readElement(b, op.getInput(), {inside, channel});
-      if (tapScales)
-        value = value * readElement(b, tapScales, {tap});
       return op.getLength() ? select(equal(row, inside), value, 0.0) : value;
     });
   }
