@@ -115,15 +115,10 @@ private:
     });
   }
 
-  void prefetchRow(Pointer row, unsigned level) {
-    for (int64_t byte = 0; byte < width * row.getElementBytes(); byte += plan::AllocOp::alignment)
-      b.prefetch(row + byte / row.getElementBytes(), level);
-  }
-
   /// A tile starts by loading its sums, and can do nothing until they arrive.
   void prefetchSums(const RowBlock &next) {
     for (int64_t row = 0; row < tile.getRows(); ++row)
-      prefetchRow(next.row(row), /*level=*/1);
+      b.prefetchRow(next.row(row), width, /*level=*/1);
   }
 
   /// Asks for this part of each tensor of the result's shape that the epilogue reads or writes.
@@ -135,7 +130,8 @@ private:
         tensors.push_back(argument);
     b.loop(rows.first, rows.first + rows.count, 1, [&](Expr row) {
       for (Value tensor : tensors)
-        prefetchRow(b.getData(tensor) + (row * b.getSize(op.getType(), 1) + column), /*level=*/2);
+        b.prefetchRow(b.getData(tensor) + (row * b.getSize(op.getType(), 1) + column), width,
+                      /*level=*/2);
     });
   }
 

@@ -71,9 +71,7 @@ static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Exp
     if (!tensor || tensor.getShape() != loops.getShape())
       continue;
     Pointer band = b.getData(argument) + ((row + rowsAhead) * b.getSize(loops, 1) + first);
-    int64_t line = plan::AllocOp::alignment / band.getElementBytes();
-    for (int64_t column = 0; column < columnsPerTask; column += line)
-      b.prefetch(band + column, /*level=*/2);
+    b.prefetchRow(band, columnsPerTask, /*level=*/2);
   }
 }
 

@@ -93,4 +93,10 @@ void KernelBuilder::prefetch(Pointer pointer, unsigned level) {
   LLVM::Prefetch::create(*this, pointer.address.value(), /*rw=*/0, /*hint=*/4 - level, /*cache=*/1);
 }
 
+void KernelBuilder::prefetchRow(Pointer row, int64_t count, unsigned level) {
+  int64_t line = plan::AllocOp::alignment / row.getElementBytes();
+  for (int64_t column = 0; column < count; column += line)
+    prefetch(row + column, level);
+}
+
 } // namespace kiln::cpu

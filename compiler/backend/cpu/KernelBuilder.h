@@ -40,6 +40,8 @@ public:
 
   /// Asks the cache of this level, 1 or 2, for a line. The address need not be valid.
   void prefetch(Pointer pointer, unsigned level);
+  /// Asks for each cache line of `count` elements.
+  void prefetchRow(Pointer row, int64_t count, unsigned level);
 
 private:
   kernel::TargetAttr target;

@@ -110,13 +110,11 @@ static void copyRows(KernelBuilder &b, const Matrix &source, Range rows, Range c
   // The pieces of rows are too short for the hardware's prefetcher to follow.
   constexpr int64_t rowsAhead = 8;
   int64_t width = b.getVectorWidth();
-  int64_t line = plan::AllocOp::alignment / source.data.getElementBytes();
   Expr stored = min(columns.count, source.storedColumns - columns.first);
   b.loop(0, rows.count, 1, [&](Expr row) {
     Pointer from = source.data + ((rows.first + row) * source.stride + columns.first);
     b.forEachVector(0, stored, [&](const Lanes &lanes) {
-      for (int64_t column = 0; column < width; column += line)
-        b.prefetch(from + (source.stride * rowsAhead + lanes.first + column), /*level=*/2);
+      b.prefetchRow(from + (source.stride * rowsAhead + lanes.first), width, /*level=*/2);
       b.store(destination.row(row), b.getLanes(lanes.first, width), b.load(from, lanes));
     });
     b.loop(roundUp(stored, width), columns.count, width,
