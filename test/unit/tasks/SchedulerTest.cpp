@@ -22,8 +22,6 @@ struct SchedulerRun {
   size_t jobCount;
   std::function<std::vector<size_t>(size_t)> shape;
   BatchLimits limits{8, 100};
-  /// The next job comes only to a caller that waits.
-  bool oneAtATime = false;
   /// Each client sends its next job when it has an answer.
   size_t clients = SIZE_MAX;
   size_t failingCall = SIZE_MAX;
@@ -33,7 +31,7 @@ struct SchedulerRun {
 
   std::optional<Job> nextJob(bool wait) {
     EXPECT_TRUE(!wait || finished == issued) << "waits for input while an answer is due";
-    if (issued == jobCount || (oneAtATime && !wait) || issued - finished == clients)
+    if (issued == jobCount || issued - finished == clients)
       return std::nullopt;
     Job job;
     std::vector<std::vector<float>> expected;
@@ -93,7 +91,7 @@ TEST(Scheduler, FinishesInOrderWithinTheLimitsOfACall) {
 
 TEST(Scheduler, GivesALoneRequestToThePool) {
   SchedulerRun test{10, oneOfTwenty};
-  test.oneAtATime = true;
+  test.clients = 1;
   test.run(2);
   ASSERT_EQ(test.calls.size(), 10U);
   for (const ModelCall &call : test.calls)
