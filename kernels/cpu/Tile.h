@@ -8,8 +8,8 @@
 /// does not depend on where the depth is cut.
 ///
 /// `depth` is a multiple of the tile's unit. The panel is laid out as #kernel.panels describes, and
-/// it and the rows of `sums` are aligned to a vector. Where `columns` fill at most half of a panel,
-/// the tile may leave the other half alone. For every 256 bytes of the panel, it asks L2 for the
+/// it and the rows of `sums` are aligned to a vector. The tile may leave alone the vectors past
+/// `columns`. For every 256 bytes of the panel, it asks L2 for the
 /// line at `prefetch` and advances that by `prefetchStep`: this is how the next panel arrives from
 /// memory while the multipliers stay busy.
 #define KILN_TILE_PARAMETERS                                                                       \
@@ -65,8 +65,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
   using Sums = typename Isa::Sums;
   constexpr int64_t lanes = sizeof(Sums) / sizeof(float);
   if constexpr (Vectors > 2 && Rows == Isa::maxRows)
-    if (columns <= Vectors / 2 * lanes)
-      return multiply<Isa, Rows, Vectors / 2>(KILN_TILE_ARGUMENTS);
+    if (columns <= (Vectors - 1) * lanes)
+      return multiply<Isa, Rows, Vectors - 1>(KILN_TILE_ARGUMENTS);
   if constexpr (Rows > 1)
     if (rows < Rows)
       return multiply<Isa, Rows - 1, Vectors>(KILN_TILE_ARGUMENTS);

@@ -81,7 +81,8 @@ int check(Tile *tile, Shape shape) {
   auto isExact = [&](auto... arguments) {
     return isExactOnce<Left, Right, Sum>(tile, shape, arguments...);
   };
-  const int64_t widths[] = {shape.columns / 2, shape.columns / 2 + 1, shape.columns};
+  const int64_t widths[] = {shape.columns / 2, shape.columns / 2 + 1, shape.columns * 3 / 4,
+                            shape.columns * 3 / 4 + 1, shape.columns};
   bool isRight = true;
   for (int64_t rows = 1; rows <= shape.rows; ++rows)
     for (int64_t columns : widths)

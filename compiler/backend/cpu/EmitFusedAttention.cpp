@@ -152,6 +152,8 @@ void emit(KernelBuilder &b, graph::AttentionOp root) {
           element.isF32() ? scores
                           : RowBlock::allocate(b, element, HeadTask::shortStrip, heads.getLength());
       b.loop(0, strip.count, 1, [&](Expr offset) {
+        task.prefetchUpcoming(strip.first + offset, projections, /*parts=*/3);
+        task.prefetchUpcoming(strip.first + offset, root.getResult(), /*parts=*/1);
         ScoreRow row(b, task, root, strip, offset);
         if (root.getBias())
           row.addBias(scores.row(offset));

@@ -7,14 +7,26 @@ namespace kiln::cpu {
 
 void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, int64_t stripRows,
                        Type element, function_ref<void(HeadTask &)> task) {
-  b.forEachTask(b.getSize(spans.getType(), 0) * heads.getCount(), [&](Expr number) {
+  auto describe = [&](Expr number) {
     Pointer span = b.getData(spans) + number / heads.getCount() * 2;
     Expr first = b.load(span).convert(b.getIndexType());
     Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
-    HeadTask headTask(b, heads, stripRows, b.getTarget().getTile(element), first, length,
-                      number % heads.getCount());
-    task(headTask);
+    return HeadTask(b, heads, stripRows, b.getTarget().getTile(element), first, length,
+                    number % heads.getCount());
+  };
+  Expr count = b.getSize(spans.getType(), 0) * heads.getCount();
+  b.forEachTask(count, [&](Expr number) {
+    HeadTask own = describe(number), upcoming = describe(min(number + b.getThreads(), count - 1));
+    own.upcoming = &upcoming;
+    task(own);
   });
+}
+
+void HeadTask::prefetchUpcoming(Expr row, ValueRange tensors, int64_t parts) const {
+  for (int64_t part = 0; part < parts; ++part) {
+    Matrix projection = upcoming->getProjection(tensors, part);
+    b.prefetchRow(projection.data + row * projection.stride, heads.getSize(), /*level=*/2);
+  }
 }
 
 Expr HeadTask::loadRowValue(Value tensor, Expr row) const {
@@ -59,8 +71,8 @@ void HeadTask::forEachStrip(function_ref<void(Range)> body) const {
 RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const {
   RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
   RowBlock scores = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getLength());
-  multiply(b, {tile, rows, keys, scores, strip.count, getVisibleKeys(strip.first + strip.count),
-               heads.getSize()});
+  Expr columns = roundUp(getVisibleKeys(strip.first + strip.count), b.getVectorWidth());
+  multiply(b, {tile, rows, keys, scores, strip.count, columns, heads.getSize()});
   return scores;
 }
 

@@ -31,6 +31,10 @@ public:
   /// The same in a tensor of scores: length x length.
   Matrix getScores(mlir::Value tensor) const;
 
+  /// Asks for one row of the first `parts` projections, in the task that this thread is likely to
+  /// take next. A short sequence would otherwise spend more time waiting for them than computing.
+  void prefetchUpcoming(Expr row, mlir::ValueRange tensors, int64_t parts) const;
+
   /// All of a projection, or of its transpose, as a right operand.
   Panels stagePanels(const Matrix &projection) const;
   /// A strip of a matrix's rows as a left operand. It has at most `bound` columns.
@@ -40,7 +44,8 @@ public:
   /// How many keys the rows before `end` can see.
   Expr getVisibleKeys(Expr end) const { return heads.getCausal() ? end : length; }
 
-  /// The strip's rows of `projection` times each key in `keys`, which are transposed panels.
+  /// The strip's rows of `projection` times each key in `keys`, which are transposed panels,
+  /// in whole vectors.
   RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const;
   /// The rows of `values` summed with each row of `weights` over its first `depth` columns.
   RowBlock mixValues(const RowBlock &weights, Expr rows, Expr depth, const Panels &values) const;
@@ -64,6 +69,7 @@ private:
   Expr first;
   Expr length;
   Expr head;
+  const HeadTask *upcoming = nullptr;
 };
 
 } // namespace kiln::cpu
