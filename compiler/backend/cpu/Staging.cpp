@@ -1,5 +1,5 @@
-// Rows that stay rows are copied one by one. Every other copy moves squares of 8 x 8 elements
-// through registers, where a transpose is three rounds of shuffles.
+// Rows that stay rows are copied a vector at a time. A transpose moves squares of 8 x 8 elements
+// through registers, in three rounds of shuffles.
 #include "compiler/backend/cpu/Staging.h"
 
 using namespace mlir;
@@ -42,21 +42,27 @@ Pointer Panels::at(Expr step, Expr column) const {
   return data + (panelStart + column % width * group);
 }
 
-static Square loadSquare(KernelBuilder &b, const Matrix &source, Expr row, Expr column) {
+/// A vector of `width` from each of `count` stored rows. The same piece of later rows is
+/// prefetched, since it is too short for the hardware's prefetcher to follow.
+static SmallVector<Expr> loadPieces(KernelBuilder &b, const Matrix &source, Expr row, Expr column,
+                                    int64_t count, int64_t width) {
+  constexpr int64_t rowsAhead = 16;
+  for (int64_t i = rowsAhead; i < rowsAhead + count; ++i)
+    b.prefetchRow(source.data + (row + i) * source.stride + column, width, /*level=*/2);
   auto load = [&](bool isAtEdge) {
-    Square square;
-    for (int64_t i = 0; i < side; ++i) {
-      Lanes lanes = b.getLanes(column, side);
+    SmallVector<Expr> pieces;
+    for (int64_t i = 0; i < count; ++i) {
+      Lanes lanes = b.getLanes(column, width);
       if (isAtEdge) {
         Expr end = select(row + i < source.storedRows, source.storedColumns, 0);
         lanes.mask = lanes.columns < end.convert(b.getI32Type());
       }
-      square.push_back(b.load(source.data + (row + i) * source.stride, lanes));
+      pieces.push_back(b.load(source.data + (row + i) * source.stride, lanes));
     }
-    return square;
+    return pieces;
   };
-  Expr rowsInside = row + (side - 1) < source.storedRows;
-  Expr columnsInside = column + (side - 1) < source.storedColumns;
+  Expr rowsInside = row + (count - 1) < source.storedRows;
+  Expr columnsInside = column + (width - 1) < source.storedColumns;
   return b.choose(
       rowsInside & columnsInside, [&] { return load(false); }, [&] { return load(true); });
 }
@@ -83,23 +89,14 @@ static void transposeSquare(KernelBuilder &b, Square &square) {
   }
 }
 
-/// Visits the squares in the order in which the source stores them, with their place in the ranges.
+/// Visits the squares of a transpose in the order in which they are stored, with their place in the
+/// ranges.
 static void forEachSquare(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
                           function_ref<void(Expr row, Expr column, const Square &)> visit) {
-  if (source.isTransposed)
-    std::swap(rows, columns);
-  b.loop(0, rows.count, side, [&](Expr row) {
-    b.loop(0, columns.count, side, [&](Expr column) {
-      Expr storedRow = rows.first + row;
-      Expr storedColumn = columns.first + column;
-      // The pieces of rows are too short for the hardware's prefetcher to follow.
-      for (int64_t ahead = 2 * side; ahead < 3 * side; ++ahead)
-        b.prefetch(source.data + (storedRow + ahead) * source.stride + storedColumn, /*level=*/2);
-      Square square = loadSquare(b, source, storedRow, storedColumn);
-      if (source.isTransposed) {
-        transposeSquare(b, square);
-        std::swap(row, column);
-      }
+  b.loop(0, columns.count, side, [&](Expr column) {
+    b.loop(0, rows.count, side, [&](Expr row) {
+      Square square = loadPieces(b, source, columns.first + column, rows.first + row, side, side);
+      transposeSquare(b, square);
       visit(row, column, square);
     });
   });
@@ -141,17 +138,54 @@ static Expr interleave(KernelBuilder &b, const Expr *rows, int64_t count, int64_
   return {b, vector::InterleaveOp::create(b, even.value(), odd.value())};
 }
 
-void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
-           const Panels &destination) {
+/// Stores a vector from each row of a group.
+static void storeGroup(KernelBuilder &b, const Panels &destination, Expr step, Expr column,
+                       const Expr *pieces, int64_t width) {
+  b.store(destination.at(step, column), b.getLanes(0, width * destination.group),
+          interleave(b, pieces, destination.group));
+}
+
+static void interleaveRows(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+                           const Panels &destination) {
+  int64_t width = b.getVectorWidth(), group = destination.group;
+  b.loop(0, rows.count, group, [&](Expr row) {
+    b.loop(0, columns.count, width, [&](Expr column) {
+      auto pieces = loadPieces(b, source, rows.first + row, columns.first + column, group, width);
+      storeGroup(b, destination, row, column, pieces.data(), width);
+    });
+  });
+}
+
+/// Where no type changes, elements move as integers, which are not widened on their way. The steps
+/// of a group lie side by side in a transpose, so whole groups can move as one.
+static void viewAsWords(KernelBuilder &b, Matrix &source, Range &rows, Panels &destination) {
+  if (source.data.element != destination.data.element || destination.group == 1)
+    return;
+  auto fillsSquares = [&](Expr size) {
+    return size.known() && *size.known() % (side * destination.group) == 0;
+  };
+  std::array sizes{&source.stride, &source.storedColumns, &rows.first, &rows.count,
+                   &destination.depth};
+  int64_t bits = source.data.element.getIntOrFloatBitWidth();
+  if (source.isTransposed && llvm::all_of(llvm::make_pointee_range(sizes), fillsSquares)) {
+    for (Expr *size : sizes)
+      *size = *size / destination.group;
+    bits *= std::exchange(destination.group, 1);
+  }
+  source.data.element = destination.data.element = b.getIntegerType(bits);
+}
+
+void stage(KernelBuilder &b, Matrix source, Range rows, Range columns, Panels destination) {
   rows.count = roundUp(rows.count, destination.depthUnit);
-  // That is a whole panel, or the half that a tile can take alone.
+  // A tile reads at least half a panel.
   columns.count = roundUp(columns.count, b.getVectorWidth());
-  int64_t group = destination.group;
+  viewAsWords(b, source, rows, destination);
+  if (!source.isTransposed)
+    return interleaveRows(b, source, rows, columns, destination);
   forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
-    Pointer corner = destination.at(row, column);
-    for (int64_t i = 0; i < side; i += group)
-      b.store(corner + i * destination.width, b.getLanes(0, side * group),
-              interleave(b, &square[i], group));
+    Panels corner = destination.from(row, column);
+    for (int64_t i = 0; i < side; i += destination.group)
+      storeGroup(b, corner, i, 0, &square[i], side);
   });
 }
 

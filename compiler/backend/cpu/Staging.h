@@ -65,7 +65,6 @@ struct Panels {
 /// The copy goes on to a multiple of eight columns and, in panels, as far as a tile reads.
 void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination);
-void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
-           const Panels &destination);
+void stage(KernelBuilder &builder, Matrix source, Range rows, Range columns, Panels destination);
 
 } // namespace kiln::cpu
