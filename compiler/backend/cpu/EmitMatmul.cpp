@@ -109,7 +109,9 @@ private:
         prefetchSums(sums.from(select(staysInPanel, call.rows.first + call.rows.count, 0),
                                column - columns.first + select(staysInPanel, 0, width)));
       }
-      b.when(isLast, [&] { prefetchEpilogue(results, column); });
+      // A burst of prefetches is partly dropped, so each row is asked for before two calls.
+      Range soon{results.first, min(2 * tile.getRows(), rows.count - call.rows.first)};
+      b.when(isLast, [&] { prefetchEpilogue(soon, column); });
       callTile(b, product, call, upcoming);
       b.when(isLast, [&] { emitEpilogue(product.sums, results, own); });
     });
@@ -123,15 +125,11 @@ private:
 
   /// Asks for this part of each tensor of the result's shape that the epilogue reads or writes.
   void prefetchEpilogue(Range rows, Expr column) {
-    SmallVector<Value> tensors(b.getBody().getTerminator()->getOperands());
-    for (BlockArgument argument : b.getBody().getArguments())
-      if (llvm::any_of(argument.getUsers(), llvm::IsaPred<linalg::GenericOp>) &&
-          cast<ShapedType>(argument.getType()).getShape() == op.getType().getShape())
-        tensors.push_back(argument);
+    SmallVector<Value> tensors = b.getTensorsShaped(op.getType());
     b.loop(rows.first, rows.first + rows.count, 1, [&](Expr row) {
       for (Value tensor : tensors)
         b.prefetchRow(b.getData(tensor) + (row * b.getSize(op.getType(), 1) + column), width,
-                      /*level=*/2);
+                      /*level=*/1);
     });
   }
 

@@ -66,11 +66,8 @@ static constexpr int64_t columnsPerTask = 128;
 /// The pieces of rows in a band are too short for the hardware's prefetcher to follow.
 static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Expr first) {
   constexpr int64_t rowsAhead = 8;
-  for (BlockArgument argument : b.getBody().getArguments()) {
-    auto tensor = dyn_cast<RankedTensorType>(argument.getType());
-    if (!tensor || tensor.getShape() != loops.getShape())
-      continue;
-    Pointer band = b.getData(argument) + ((row + rowsAhead) * b.getSize(loops, 1) + first);
+  for (Value tensor : b.getTensorsShaped(loops)) {
+    Pointer band = b.getData(tensor) + ((row + rowsAhead) * b.getSize(loops, 1) + first);
     b.prefetchRow(band, columnsPerTask, /*level=*/2);
   }
 }

@@ -1,6 +1,8 @@
 // A kernel's arguments and loops.
 #include "compiler/backend/cpu/KernelBuilder.h"
 
+#include "compiler/backend/loops/ColumnRuns.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
@@ -13,8 +15,10 @@ namespace kiln::cpu {
 enum KernelParameter { Arguments, NextTask, Threads, Scratch };
 
 KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool roundsBf16)
-    : LoopBuilder(*source.getBody(), code.getContext()),
-      target(kernel::TargetAttr::lookup(source)) {
+    : LoopBuilder(*source.getBody(), code.getContext()), target(kernel::TargetAttr::lookup(source)),
+      vectorWidth(2 * target.getLanes()) {
+  if (isa<linalg::GenericOp>(kernel::getRoot(*body)))
+    vectorWidth = loops::ColumnRuns::fitWidth(*body, vectorWidth);
   bf16Support = roundsBf16 ? Bf16Support::Rounding : Bf16Support::None;
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   setInsertionPointToEnd(code.getBody());
@@ -51,10 +55,20 @@ void KernelBuilder::forEachTask(Expr count, LoopBody task) {
   InsertionGuard guard(*this);
   createBlock(&claims.getBefore());
   // The runtime's barrier after each launch orders the tasks' memory, so the counter need not.
-  Value claimed = LLVM::AtomicRMWOp::create(
-      *this, LLVM::AtomicBinOp::add, function.getArgument(NextTask),
-      Expr(1).materialize(*this, getI64Type()), LLVM::AtomicOrdering::monotonic);
-  Expr number = Expr(*this, claimed).convert(getIndexType());
+  Pointer counter{{*this, function.getArgument(NextTask)}, getI64Type()};
+  auto claimShared = [&] {
+    Value claimed = LLVM::AtomicRMWOp::create(
+        *this, LLVM::AtomicBinOp::add, counter.address.value(),
+        Expr(1).materialize(*this, counter.element), LLVM::AtomicOrdering::monotonic);
+    return SmallVector{Expr(*this, claimed)};
+  };
+  // On x86 an atomic waits for all the stores of the last task, which a lone thread can spare.
+  auto claimAlone = [&] {
+    Expr claimed = load(counter);
+    store(counter, claimed + 1);
+    return SmallVector{claimed};
+  };
+  Expr number = choose(1 < threads, claimShared, claimAlone)[0].convert(getIndexType());
   scf::ConditionOp::create(*this, (number < count).value(), number.value());
 
   Block *block = createBlock(&claims.getAfter(), {}, getIndexType(), getLoc());
@@ -87,6 +101,14 @@ Expr KernelBuilder::reduce(Expr end, vector::CombiningKind kind, double neutral,
   };
   partial = choose(rest < end, withRest, [&] { return SmallVector{partial}; })[0];
   return combineLanes(partial, kind == vector::CombiningKind::ADD);
+}
+
+SmallVector<Value> KernelBuilder::getTensorsShaped(RankedTensorType type) const {
+  return llvm::filter_to_vector(getOperands(), [&](Value operand) {
+    auto tensor = dyn_cast<RankedTensorType>(operand.getType());
+    return tensor && tensor.getShape() == type.getShape() &&
+           llvm::any_of(operand.getUsers(), llvm::IsaPred<linalg::GenericOp, kernel::YieldOp>);
+  });
 }
 
 void KernelBuilder::prefetch(Pointer pointer, unsigned level) {

@@ -29,8 +29,9 @@ public:
   /// Shares the tasks 0 to count - 1 among the threads, which claim them one at a time.
   void forEachTask(Expr count, LoopBody task);
 
-  /// Two registers wide, so that two chains of dependent operations overlap.
-  int64_t getVectorWidth() const { return 2 * target.getLanes(); }
+  /// Two registers wide, so that two chains of dependent operations overlap. A kernel of `linalg`
+  /// ops alone takes one where that spares it a gather.
+  int64_t getVectorWidth() const { return vectorWidth; }
   /// Covers the columns with whole vectors, and a masked one if some are left.
   void forEachVector(Expr begin, Expr end, llvm::function_ref<void(const Lanes &)> step);
   /// Covers the columns from zero likewise. Each lane carries a partial result, which starts at
@@ -38,6 +39,8 @@ public:
   Expr reduce(Expr end, mlir::vector::CombiningKind kind, double neutral,
               llvm::function_ref<Expr(const Lanes &, Expr partial)> step);
 
+  /// The tensors in memory that have this shape, and that `linalg` ops read or the kernel yields.
+  llvm::SmallVector<mlir::Value> getTensorsShaped(mlir::RankedTensorType type) const;
   /// Asks the cache of this level, 1 or 2, for a line. The address need not be valid.
   void prefetch(Pointer pointer, unsigned level);
   /// Asks for each cache line of `count` elements.
@@ -47,6 +50,7 @@ private:
   kernel::TargetAttr target;
   mlir::func::FuncOp function;
   Expr threads = 1;
+  int64_t vectorWidth;
   int64_t scratchBytes = 0;
 };
 

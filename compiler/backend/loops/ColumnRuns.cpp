@@ -13,6 +13,14 @@ ColumnRuns::ColumnRuns(LoopBuilder &builder, linalg::GenericOp op,
       isAligned((lanes && lanes->isAligned) ||
                 isa<linalg::GenericOp>(kernel::getRoot(builder.getBody()))) {}
 
+int64_t ColumnRuns::fitWidth(Block &body, int64_t width) {
+  WalkResult search = body.walk([&](arith::RemUIOp remainder) {
+    bool needsHalf = getConstantIntValue(remainder.getRhs()).value_or(0) % width == width / 2;
+    return needsHalf ? WalkResult::interrupt() : WalkResult::advance();
+  });
+  return search.wasInterrupted() ? width / 2 : width;
+}
+
 std::optional<Expr> ColumnRuns::getFirst(Value index) const {
   auto found = firsts.find(index);
   return found == firsts.end() ? std::nullopt : std::optional(found->second);

@@ -12,6 +12,9 @@ public:
   /// Without `lanes` it finds nothing.
   ColumnRuns(LoopBuilder &builder, mlir::linalg::GenericOp op, const std::optional<Lanes> &lanes);
 
+  /// `width`, or half of it if only such vectors lie between the multiples of a divisor in `body`.
+  static int64_t fitWidth(mlir::Block &body, int64_t width);
+
   /// Takes the body's next op, whose operands have these values. Gives its result if that is the
   /// same in every lane although an operand is not.
   std::optional<Expr> follow(mlir::Operation &step, llvm::ArrayRef<Expr> operands);
