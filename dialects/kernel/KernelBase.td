@@ -29,12 +29,17 @@ def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
     It multiplies values of `element`, `group` steps of the sum at a time, to a depth that is a
     multiple of `depth_unit`. It may want its left operand widened to `wide_lhs`, or read it as
     unsigned.
+
+    With `narrow_sums` it adds steps 0, 1, 4 and 5 of every eight in 16 bits, and steps 2, 3, 6 and 7
+    likewise. It is exact if in each such set of the right operand the positive values add up to at
+    most 128, and the negative ones to at least -128.
   }];
   let parameters = (ins StringRefParameter<>:$symbol, "::mlir::Type":$element, "int64_t":$rows,
                         DefaultValuedParameter<"int64_t", "1">:$group,
                         DefaultValuedParameter<"int64_t", "8">:$depth_unit,
                         OptionalParameter<"::mlir::Type">:$wide_lhs,
-                        DefaultValuedParameter<"bool", "false">:$unsigned_lhs);
+                        DefaultValuedParameter<"bool", "false">:$unsigned_lhs,
+                        DefaultValuedParameter<"bool", "false">:$narrow_sums);
   let extraClassDeclaration = [{
     ::mlir::Type getLhsElement() const { return getWideLhs() ? getWideLhs() : getElement(); }
     /// i32 for integers, and otherwise f32.

@@ -40,7 +40,7 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Coste
   let summary = "lhs · rhs, summed in fp32 in order of depth whatever the blocking";
   let description = [{
     Integers are summed exactly, and the sum is then rounded. They are signed, except for `lhs` with
-    `unsigned_lhs`.
+    `unsigned_lhs`. `rhs` must suit the target's tile.
   }];
   let arguments = (ins Kernel_Operand:$lhs, Kernel_Operand:$rhs, UnitAttr:$transpose_lhs,
                        UnitAttr:$transpose_rhs, OptionalAttr<Kernel_BlockingAttr>:$blocking,

@@ -1,4 +1,4 @@
-// 6 x 16 tiles: twelve sums, two vectors of the panel and one broadcast fill 15 of 16 registers.
+// In fp32, 6 x 16: twelve sums, two vectors of the panel and one broadcast fill 15 of 16 registers.
 #include "kernels/cpu/Tile.h"
 
 #include <immintrin.h>
@@ -16,18 +16,14 @@ struct Avx2F32 {
   }
 };
 
-/// `vpmaddubsw` would take the bytes as they are, but it saturates.
-struct Avx2I8 {
-  using Left = int16_t;
-  using Right = int8_t;
-  using Sums = Vector<int32_t, 8>;
-  static constexpr int maxRows = 6, vectors = 2, group = 2;
-
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    auto wide = __builtin_convertvector(load<Vector<int8_t, 16>>(panel), Vector<int16_t, 16>);
-    return sums + Sums(_mm256_madd_epi16(broadcastWord<__m256i>(lhs), __m256i(wide)));
-  }
+struct Avx2Bytes {
+  using Register = __m256i;
+  static Register multiplyBytes(Register a, Register b) { return _mm256_maddubs_epi16(a, b); }
+  static Register multiplyHalves(Register a, Register b) { return _mm256_madd_epi16(a, b); }
 };
+
+/// Two groups of the panel leave registers for three rows.
+using Avx2I8 = NarrowSums<Avx2Bytes, 3, 2>;
 
 KILN_DEFINE_TILE(Avx2F32, multiply<Avx2F32>)
 KILN_DEFINE_TILE(Avx2I8, multiply<Avx2I8>)

@@ -59,7 +59,8 @@ template <typename Address>
 }
 
 /// `Isa` gives the types Left, Right and Sums, the shape maxRows x vectors, and `step`, which adds
-/// to one vector of sums the products of `group` values of a row with the panel.
+/// to one vector of sums the products of `group` values of a row with the panel, or of two groups
+/// if it has `narrowSums`.
 template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 [[gnu::always_inline]] inline void multiply(KILN_TILE_PARAMETERS) {
   using Sums = typename Isa::Sums;
@@ -79,7 +80,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
   }
   const auto *right = static_cast<const typename Isa::Right *>(panel);
   auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
-  constexpr int64_t stepElements = Isa::vectors * lanes * Isa::group;
+  constexpr int64_t stepDepth = requires { Isa::narrowSums; } ? 2 * Isa::group : Isa::group;
+  constexpr int64_t stepElements = Isa::vectors * lanes * stepDepth;
   constexpr int64_t stepBytes = stepElements * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
 
@@ -92,19 +94,20 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
         sum[i][j] = sumsOf(i)[j];
 
 #pragma nounroll
-  for (int64_t at = -depth; at != 0; at += unroll * Isa::group) {
+  for (int64_t at = -depth; at != 0; at += unroll * stepDepth) {
     keepAddress(at);
 #pragma unroll
     for (int64_t step = 0; step < unroll; ++step) {
-      if (step * stepBytes % 256 == 0) {
-        __builtin_prefetch(prefetch, /*write=*/0, /*locality=*/2);
-        prefetch += prefetchStep;
-      }
+      if (step * stepBytes % 256 == 0)
+        for (int64_t byte = 0; byte < stepBytes; byte += 256) {
+          __builtin_prefetch(prefetch, /*write=*/0, /*locality=*/2);
+          prefetch += prefetchStep;
+        }
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
         for (int64_t j = 0; j < Vectors; ++j)
-          sum[i][j] = Isa::step(sum[i][j], rowEnds[i] + at + step * Isa::group,
+          sum[i][j] = Isa::step(sum[i][j], rowEnds[i] + at + step * stepDepth,
                                 right + j * lanes * Isa::group);
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
@@ -121,6 +124,29 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
     for (int64_t j = 0; j < Vectors; ++j)
       sumsOf(i)[j] = sum[i][j];
 }
+
+/// A tile for bytes without a dot product. `Ops` has `vpmaddubsw`, which sums pairs of products in
+/// 16 bits, and `vpmaddwd`. Two such sums are added before they are widened, so the weights must be
+/// as small as #kernel.tile says of `narrow_sums`.
+template <typename Ops, int Rows, int Vectors>
+struct NarrowSums {
+  using Left = uint8_t;
+  using Right = int8_t;
+  using Register = typename Ops::Register;
+  using Sums = Vector<int32_t, sizeof(Register) / 4>;
+  using Halves = Vector<int16_t, sizeof(Register) / 2>;
+  static constexpr int maxRows = Rows, vectors = Vectors, group = 4;
+  static constexpr bool narrowSums = true;
+
+  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
+    auto sumPairs = [&](int64_t index) {
+      return Halves(Ops::multiplyBytes(broadcastWord<Register>(lhs + index * group),
+                                       load<Register>(panel + index * Vectors * sizeof(Register))));
+    };
+    return sums +
+           Sums(Ops::multiplyHalves(Register(sumPairs(0) + sumPairs(1)), Register(Halves{} + 1)));
+  }
+};
 
 /// A tile in plain vector arithmetic on 128-bit registers.
 template <typename L, typename R, typename Sum, int Rows, int Vectors>

@@ -64,10 +64,35 @@ QuantizedTokens quantizeTokens(ImplicitLocOpBuilder &b, Value input, bool areUns
   return {toBytes(b, input, scales, offsets), scales, zeros};
 }
 
-QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight) {
-  Value peaks = maxAlongRows(b, {weight}, [](ArrayRef<Expr> x) { return max(x[0], 0.0 - x[0]); });
+Value findPeaks(ImplicitLocOpBuilder &b, Value weight) {
+  return maxAlongRows(b, {weight}, [](ArrayRef<Expr> x) { return max(x[0], 0.0 - x[0]); });
+}
+
+/// For each row, the most that the values of one sign add up to in a set of four that a tile sums
+/// in 16 bits. Large weights seldom meet, so this costs fewer bits than a bound on each would.
+Value findNarrowPeaks(ImplicitLocOpBuilder &b, Value weight) {
+  auto type = cast<RankedTensorType>(weight.getType());
+  int64_t depth = type.getDimSize(1), sets = 2 * llvm::divideCeil(depth, 8);
+  Access loops = loopsOver(b, type.clone({type.getDimSize(0), sets}));
+  return maxAlongRows(b, {loops}, [&](ArrayRef<Expr>) {
+    Expr set = getLoopIndex(b, 1), above = 0.0, below = 0.0;
+    for (int64_t offset : {0, 1, 4, 5}) {
+      Expr step = set / 2 * 8 + set % 2 * 2 + offset;
+      Expr value = readElement(b, weight, {getLoopIndex(b, 0), min(step, depth - 1)});
+      value = select(step < depth, value, 0.0);
+      above = above + max(value, 0.0);
+      below = below - min(value, 0.0);
+    }
+    return max(above, below);
+  });
+}
+
+QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight, bool forNarrowSums) {
+  Value peaks = forNarrowSums ? findNarrowPeaks(b, weight) : findPeaks(b, weight);
+  // Rounding adds at most 2 to a set of four, which must stay within 128.
+  double steps = forNarrowSums ? 126 : 127;
   Value scales = mapElements(b, peaks.getType(), {peaks},
-                             [](ArrayRef<Expr> x) { return max(x[0], leastRange) * (1.0 / 127); });
+                             [&](ArrayRef<Expr> x) { return max(x[0], leastRange) * (1 / steps); });
   Value bytes = toBytes(b, weight, scales, /*offsets=*/nullptr);
   return {bytes, scales,
           sumAlongRows(b, {bytes}, [&](ArrayRef<Expr> x) { return x[0].convert(b.getF32Type()); })};
@@ -103,7 +128,8 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     graph::DecisionsAttr decisions = graph::getDecisions(op);
     auto target = kernel::TargetAttr::lookup(op);
-    bool areUnsigned = target && target.getTile(b.getI8Type()).getUnsignedLhs();
+    kernel::TileAttr tile = target ? target.getTile(b.getI8Type()) : nullptr;
+    bool areUnsigned = tile && tile.getUnsignedLhs();
 
     // Smoothing moves a factor from a channel of the input to that column of the weight.
     Value input = op.getLhs(), weight = op.getRhs();
@@ -114,7 +140,7 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
       input = mapElements(b, input.getType(), {input, shares},
                           [](ArrayRef<Expr> x) { return x[0] * x[1]; });
     }
-    QuantizedWeight columns = quantizeWeight(b, weight);
+    QuantizedWeight columns = quantizeWeight(b, weight, tile && tile.getNarrowSums());
     if (!tokens.bytes)
       tokens = quantizeTokens(b, input, areUnsigned);
 

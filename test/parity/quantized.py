@@ -10,7 +10,15 @@ import torch
 SHARE_OF_NOISE = 0.5
 
 
-def in_int8(model, smoothing=None):
+def narrow_peaks(weight):
+    """For each row, the greatest sum of one sign in a set that a tile adds in 16 bits."""
+    padded = torch.nn.functional.pad(weight, (0, -weight.shape[1] % 8))
+    eights = padded.unflatten(1, (-1, 2, 2, 2))
+    sums = torch.stack([eights, -eights]).clamp(min=0).sum((3, 5))
+    return sums.amax((0, 2, 3))[:, None]
+
+
+def in_int8(model, smoothing=None, narrow_sums=False):
     """A copy whose layers round their operands as Kiln does. `smoothing` is for all of them."""
     model = copy.deepcopy(model)
     for linear in model.bert.encoder.modules():
@@ -20,7 +28,7 @@ def in_int8(model, smoothing=None):
         for channel, factor in (smoothing or {}).items():
             factors[int(channel)] = factor
         weight = linear.weight.data * factors
-        step = weight.abs().amax(1, keepdim=True) / 127
+        step = narrow_peaks(weight) / 126 if narrow_sums else weight.abs().amax(1, True) / 127
         linear.weight.data = (weight / step).round() * step
 
         def round_tokens(_, inputs, factors=factors):

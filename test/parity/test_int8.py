@@ -16,9 +16,9 @@ INT8 = ("--precision", "int8")
 AVX2 = ("--target", "x86-64-v3")
 
 
-def assert_int8(oracle, artifact, *flags, model=None, smoothing=None):
+def assert_int8(oracle, artifact, *flags, model=None, smoothing=None, narrow_sums=True):
     model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
-    rounded = torch_logits(in_int8(model, smoothing), tensors)
+    rounded = torch_logits(in_int8(model, smoothing, narrow_sums), tensors)
     noise = size_of(rounded - torch_logits(model, tensors))
     assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise
 
@@ -34,7 +34,7 @@ def decide(folder, *rules):
 )
 def test_logits(oracle_for, hidden, flags):
     oracle = oracle_for("bert", hidden)
-    assert_int8(oracle, oracle.compile(*INT8, *flags))
+    assert_int8(oracle, oracle.compile(*INT8, *flags), narrow_sums="generic" not in flags)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +48,8 @@ def test_logits(oracle_for, hidden, flags):
 )
 def test_other_tiles(kiln, bert, tile_model, tmp_path, target, feature):
     rules = decide(tmp_path, {"match": "**.layer.*", "op": "linear", "precision": "int8"})
-    assert_int8(bert, bert.compile("--target", target, *rules, *tile_model))
+    artifact = bert.compile("--target", target, *rules, *tile_model)
+    assert_int8(bert, artifact, narrow_sums=feature == "avx512bw")
     described = kiln("inspect", bert.compile("--target", target, *rules, "--no-weights"), "--json")
     assert feature in json.loads(described.stdout)["target"]["features"]
 
@@ -57,6 +58,18 @@ def test_only_an_artifact_that_calls_a_tile_needs_its_feature(kiln, bert):
     artifact = bert.compile("--target", "sapphirerapids", "--no-weights")
     features = json.loads(kiln("inspect", artifact, "--json").stdout)["target"]["features"]
     assert not [name for name in features if "amx" in name or "vnni" in name]
+
+
+def test_narrow_sums_never_overflow(kiln, tmp_path):
+    """Nearly all of a token's bytes are the greatest, and a row's weights are nearly equal."""
+    model = random_model(hidden_act="relu")
+    for layer in model.bert.encoder.layer:
+        layer.intermediate.dense.weight.data *= 1e-3
+        layer.intermediate.dense.bias.data[:] = 1
+        weight = layer.output.dense.weight.data
+        weight[:] = weight[:, :1] * (1 + weight / 10)
+    oracle = Oracle(kiln, save_checkpoint(model, tmp_path))
+    assert_int8(oracle, oracle.compile(*INT8, *AVX2))
 
 
 def test_rebinding_quantises_again(bert, tmp_path):
@@ -159,12 +172,14 @@ SCORES = {
 
 @pytest.mark.full
 @pytest.mark.parametrize("case", SCORES)
-@pytest.mark.parametrize(("precision", "floor"), [("int8", 0.99), ("bf16", 0.997)])
-def test_accuracy_floor(
-    kiln, hub_model, kiln_data, tmp_path, record_property, case, precision, floor
-):
+@pytest.mark.parametrize(
+    ("flags", "floor"),
+    [(INT8, 0.99), ((*INT8, *AVX2), 0.99), (("--precision", "bf16"), 0.997)],
+    ids=["int8", "int8-avx2", "bf16"],
+)
+def test_accuracy_floor(kiln, hub_model, kiln_data, tmp_path, record_property, case, flags, floor):
     name, data, metric, exact = SCORES[case]
-    artifact = kiln.compile(hub_model(name), tmp_path / "a.pef", "--precision", precision)
+    artifact = kiln.compile(hub_model(name), tmp_path / "a.pef", *flags)
     results = kiln("run", "-p", artifact, "--do_eval", "--validation_file", kiln_data / data)
     score = json.loads(results.stdout)[f"eval_{metric}"]
     record_property(metric, score)

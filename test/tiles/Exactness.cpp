@@ -10,6 +10,7 @@ using Tile = void(KILN_TILE_PARAMETERS);
 
 struct Shape {
   int64_t rows, columns, group, depthUnit;
+  bool hasNarrowSums = false;
 };
 
 /// uint16_t stands for bf16, whose integers are exact up to 256.
@@ -39,6 +40,13 @@ int draw(Draw kind, uint32_t &state) {
   return kind == Least ? Range::least : Range::most;
 }
 
+/// Keeps a set of four steps within 128: some columns give each a quarter, and others one of them
+/// all.
+int fitNarrowSums(int weight, int64_t step, int64_t column) {
+  int64_t placeInSet = step % 8 / 4 * 2 + step % 2;
+  return column % 8 >= 4 ? weight / 4 : placeInSet == column % 4 ? weight : 0;
+}
+
 constexpr int64_t maxRows = 33, maxDepth = 192, stride = 256;
 
 /// Also checks that no other row, and nothing past the panel, is written.
@@ -60,6 +68,8 @@ bool isExactOnce(Tile *tile, Shape shape, int64_t rows, int64_t columns, int64_t
       lhs[i][k] = Integers<Left>::encode(left[i] = draw<Left>(leftKind, state));
     for (int64_t j = 0; j < shape.columns; ++j) {
       int right = draw<Right>(rightKind, state);
+      if (shape.hasNarrowSums)
+        right = fitNarrowSums(right, k, j);
       panel[(k / shape.group * shape.columns + j) * shape.group + k % shape.group] =
           Integers<Right>::encode(right);
       for (int64_t i = 0; i < rows; ++i)
@@ -107,10 +117,10 @@ bool areEqual(const char *a, const char *b) {
   TILE(PortableF32, float, float, float, 4, 8, 1, 8)                                               \
   TILE(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                          \
   TILE(Avx2F32, float, float, float, 6, 16, 1, 8)                                                  \
-  TILE(Avx2I8, int16_t, int8_t, int32_t, 6, 16, 2, 32)                                             \
+  TILE(Avx2I8, uint8_t, int8_t, int32_t, 3, 16, 4, 32, true)                                       \
   TILE(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                          \
   TILE(Avx512F32, float, float, float, 6, 64, 1, 8)                                                \
-  TILE(Avx512I8, int16_t, int8_t, int32_t, 6, 64, 2, 32)                                           \
+  TILE(Avx512I8, uint8_t, int8_t, int32_t, 4, 64, 4, 32, true)                                     \
   TILE(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                         \
   TILE(Avx512VnniI8, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                       \
   TILE(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                          \

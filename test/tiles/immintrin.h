@@ -28,6 +28,23 @@ template <typename Left, typename Right, typename Sums>
   return sums;
 }
 
+/// The sums of pairs of an unsigned byte times a signed one, which saturate at 16 bits.
+template <typename Register>
+[[gnu::noinline]] Register sumPairs(Register a, Register b) {
+  uint8_t left[sizeof a];
+  int8_t right[sizeof a];
+  int16_t sums[sizeof a / 2];
+  __builtin_memcpy(left, &a, sizeof a);
+  __builtin_memcpy(right, &b, sizeof b);
+  for (unsigned i = 0; i < sizeof a; i += 2) {
+    int sum = left[i] * right[i] + left[i + 1] * right[i + 1];
+    sums[i / 2] = static_cast<int16_t>(sum < INT16_MIN   ? INT16_MIN
+                                       : sum > INT16_MAX ? INT16_MAX
+                                                         : sum);
+  }
+  return __builtin_bit_cast(Register, sums);
+}
+
 /// AMX's state, which starts unconfigured in each call. An access that would fault traps.
 class Amx {
 public:
@@ -103,6 +120,8 @@ static inline __m512 _mm512_set1_ps(float value) { return value - __m512{}; }
 
 #define _mm256_madd_epi16(a, b) model::dot<int16_t, int16_t>(__m256i{}, a, b)
 #define _mm512_madd_epi16(a, b) model::dot<int16_t, int16_t>(__m512i{}, a, b)
+#define _mm256_maddubs_epi16 model::sumPairs
+#define _mm512_maddubs_epi16 model::sumPairs
 #define _mm256_dpbusd_avx_epi32 model::dot<uint8_t, int8_t>
 #define _mm512_dpbusd_epi32 model::dot<uint8_t, int8_t>
 

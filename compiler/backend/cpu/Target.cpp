@@ -91,9 +91,11 @@ kernel::TargetAttr Target::describe(MLIRContext *context) const {
   Builder b(context);
   const std::array<Type, 3> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type()};
   auto described = llvm::map_to_vector(tiles.tiles, [&](const Tile &tile) {
+    bool hasNarrowSums = tile.bytes == ByteForm::NarrowSums;
     return kernel::TileAttr::get(
         context, tile.getSymbol(), elements[static_cast<size_t>(tile.element)], tile.rows,
-        tile.group, tile.depthUnit, tile.widensLhs ? b.getI16Type() : Type(), tile.hasUnsignedLhs);
+        tile.group, tile.depthUnit, tile.bytes == ByteForm::WideLhs ? b.getI16Type() : Type(),
+        hasNarrowSums || tile.bytes == ByteForm::UnsignedLhs, hasNarrowSums);
   });
   return kernel::TargetAttr::get(context, tiles.lanes, tiles.columns, tiles.l2, described);
 }

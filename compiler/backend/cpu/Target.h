@@ -10,6 +10,9 @@ namespace kiln::cpu {
 
 enum class TileElement { F32, Bf16, I8 };
 
+/// What a tile asks of bytes. One with narrow sums has an unsigned left operand too.
+enum class ByteForm { Signed, WideLhs, UnsignedLhs, NarrowSums };
+
 /// A function of kernels/cpu/, as #kernel.tile describes it.
 struct Tile {
   llvm::StringRef name;
@@ -17,7 +20,7 @@ struct Tile {
   std::vector<llvm::StringRef> features;
   TileElement element;
   int64_t rows, group, depthUnit;
-  bool widensLhs = false, hasUnsignedLhs = false;
+  ByteForm bytes = ByteForm::Signed;
 
   std::string getSymbol() const { return "kilnTile" + name.str(); }
 };

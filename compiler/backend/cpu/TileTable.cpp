@@ -34,8 +34,8 @@ static constexpr uint8_t neonDot[] = {
 /// Faster sets and tiles come first.
 static std::vector<TileSet> listTileSets() {
   using enum TileElement;
+  using enum ByteForm;
   constexpr int64_t kib = 1024;
-  constexpr bool widened = true, asStored = false, isUnsigned = true;
   // clang-format off
   return {
       {"x86_64", 16, 64, 1024 * kib, {
@@ -43,19 +43,19 @@ static std::vector<TileSet> listTileSets() {
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
           {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
-          {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, asStored, isUnsigned},
-          {"Avx512I8", avx512, {}, I8, 6, 2, 32, widened}}},
+          {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, UnsignedLhs},
+          {"Avx512I8", avx512, {}, I8, 4, 4, 32, NarrowSums}}},
       {"x86_64", 8, 16, 512 * kib, {
           {"Avx2F32", avx2, {"avx2", "fma"}, F32, 6, 1, 8},
-          {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, asStored, isUnsigned},
-          {"Avx2I8", avx2, {}, I8, 6, 2, 32, widened}}},
+          {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, UnsignedLhs},
+          {"Avx2I8", avx2, {}, I8, 3, 4, 32, NarrowSums}}},
       {"x86_64", 4, 8, 512 * kib, {
           {"PortableF32", portable, {}, F32, 4, 1, 8},
-          {"PortableI8", portable, {}, I8, 4, 1, 32, widened}}},
+          {"PortableI8", portable, {}, I8, 4, 1, 32, WideLhs}}},
       {"aarch64", 4, 16, 1024 * kib, {
           {"NeonF32", neon, {}, F32, 6, 1, 8},
           {"NeonDotI8", neonDot, {"dotprod"}, I8, 6, 4, 32},
-          {"NeonI8", neon, {}, I8, 6, 1, 32, widened}}},
+          {"NeonI8", neon, {}, I8, 6, 1, 32, WideLhs}}},
   };
   // clang-format on
 }

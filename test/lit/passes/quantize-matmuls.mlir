@@ -1,4 +1,4 @@
-// RUN: kiln-opt %s --quantize-matmuls | FileCheck %s
+// RUN: kiln-opt %s --quantize-matmuls --split-input-file | FileCheck %s
 
 #tokens = #graph.rows<"tokens", 64>
 #int8 = #graph.decisions<precision = i8>
@@ -16,4 +16,21 @@ graph.entry @forward {
   %0 = kernel.matmul %x, %w transposed {graph.decisions = #int8} : (!x, !w) -> !x
   %1 = kernel.matmul %x, %w transposed {graph.decisions = #int8} : (!x, !w) -> !x
   %2 = kernel.matmul %x, %w transposed : (!x, !w) -> !x
+}
+
+// -----
+
+// For a tile with narrow sums, a row of twelve weights is measured as four sets.
+// CHECK-LABEL: narrow_sums = true
+// CHECK: kernel.init : tensor<8x4xf32>
+// CHECK-COUNT-4: tensor.extract
+// CHECK: kernel.matmul {{.*}} unsigned_lhs
+module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288 tiles [
+    <symbol = "bytes", element = i8, rows = 3, group = 4, unsigned_lhs = true, narrow_sums = true>]>} {
+  graph.entry @forward {
+    %x = graph.input "x" : tensor<2x12xf32>
+    %w = graph.input "w" : tensor<8x12xf32>
+    %0 = kernel.matmul %x, %w transposed {graph.decisions = #graph.decisions<precision = i8>}
+        : (tensor<2x12xf32>, tensor<8x12xf32>) -> tensor<2x8xf32>
+  }
 }
