@@ -97,6 +97,10 @@ std::map<std::string, double> measurePeak(ThreadPool &pool, int trials) {
   for (const PeakLoop &loop : peakLoops)
     if (!rates.contains(loop.precision) && (!loop.feature || hostHasFeature(loop.feature)))
       rates[loop.precision] = rateOfLoop(loop, pool, trials);
+  // Where the dot product of bf16 is the slower way, such values are widened and multiplied as
+  // fp32.
+  if (rates.contains("bf16"))
+    rates["bf16"] = std::max(rates["bf16"], rates["fp32"]);
   return rates;
 }
 

@@ -21,6 +21,8 @@ struct Tile {
   TileElement element;
   int64_t rows, group, depthUnit;
   ByteForm bytes = ByteForm::Signed;
+  /// The processors on which the tile of fp32 is faster, even after widening its operands.
+  std::vector<llvm::StringRef> slowOn;
 
   std::string getSymbol() const { return "kilnTile" + name.str(); }
 };

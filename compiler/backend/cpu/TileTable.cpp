@@ -36,12 +36,14 @@ static std::vector<TileSet> listTileSets() {
   using enum TileElement;
   using enum ByteForm;
   constexpr int64_t kib = 1024;
+  // These issue one `vdpbf16ps` in the time of four FMAs. A virtual machine may hide their AMX.
+  std::vector<llvm::StringRef> amxCores{"sapphirerapids", "emeraldrapids", "graniterapids"};
   // clang-format off
   return {
       {"x86_64", 16, 64, 1024 * kib, {
           {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
-          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8},
+          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, Signed, amxCores},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
           {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, UnsignedLhs},
           {"Avx512I8", avx512, {}, I8, 4, 4, 32, NarrowSums}}},
@@ -73,7 +75,8 @@ TileSet chooseTiles(const Target &target) {
     return candidate.architecture == target.architecture && canExecute(candidate.tiles.front());
   });
   for (const Tile &tile : std::exchange(set.tiles, {}))
-    if (canExecute(tile) && !set.find(tile.element))
+    if (canExecute(tile) && !llvm::is_contained(tile.slowOn, target.tuning) &&
+        !set.find(tile.element))
       set.tiles.push_back(tile);
   return set;
 }
