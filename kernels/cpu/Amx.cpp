@@ -71,7 +71,8 @@ template <int64_t ElementBytes>
          left += rowBytes, right += registerRows * panelStride) {
       // Each half asks for half of the lines.
       for (int64_t line = 0; line < registerRows / 2; ++line, prefetch += prefetchStep)
-        __builtin_prefetch(prefetch, /*write=*/0, /*locality=*/2);
+        fetchToL2(prefetch);
+      takeHint(hints, hintsEnd);
       _tile_loadd(4, left, leftStride);
       _tile_loadd(6, right, panelStride);
       KILN_AMX_STEP(0, 4, 6);
@@ -90,6 +91,8 @@ template <int64_t ElementBytes>
       _tile_stored(2, lower, stride);
       _tile_stored(3, lower + rowBytes, stride);
     }
+  }
+  while (takeHint(hints, hintsEnd)) {
   }
 }
 

@@ -9,16 +9,19 @@
 ///
 /// `depth` is a multiple of the tile's unit. The panel is laid out as #kernel.panels describes, and
 /// it and the rows of `sums` are aligned to a vector. The tile may leave alone the vectors past
-/// `columns`. For every 256 bytes of the panel, it asks L2 for the
-/// line at `prefetch` and advances that by `prefetchStep`: this is how the next panel arrives from
-/// memory while the multipliers stay busy.
+/// `columns`.
+///
+/// It also brings memory into L2 while the multipliers stay busy. For every 256 bytes of the panel
+/// it asks for the line at `prefetch` and advances that by `prefetchStep`: this is how the next
+/// panel arrives. And it asks for two lines from each address in the list `hints`.
 #define KILN_TILE_PARAMETERS                                                                       \
   int64_t rows, int64_t columns, int64_t depth, const void *lhs, int64_t lhsStride,                \
       const void *panel, void *sums, int64_t sumsStride, int64_t accumulate, const char *prefetch, \
-      int64_t prefetchStep
+      int64_t prefetchStep, const char *const *hints, const char *const *hintsEnd
 
 #define KILN_TILE_ARGUMENTS                                                                        \
-  rows, columns, depth, lhs, lhsStride, panel, sums, sumsStride, accumulate, prefetch, prefetchStep
+  rows, columns, depth, lhs, lhsStride, panel, sums, sumsStride, accumulate, prefetch,             \
+      prefetchStep, hints, hintsEnd
 
 namespace kiln::tile {
 
@@ -36,6 +39,22 @@ template <typename Result>
 template <typename Result>
 [[gnu::always_inline]] inline Result broadcastWord(const void *address) {
   return __builtin_bit_cast(Result, load<int32_t>(address) + Vector<int32_t, sizeof(Result) / 4>{});
+}
+
+constexpr int64_t lineBytes = 64;
+
+[[gnu::always_inline]] inline void fetchToL2(const char *address) {
+  __builtin_prefetch(address, /*write=*/0, /*locality=*/2);
+}
+
+/// Follows the next hint. Returns false if there is none.
+[[gnu::always_inline]] inline bool takeHint(const char *const *&hints, const char *const *end) {
+  if (hints == end)
+    return false;
+  const char *address = *hints++;
+  fetchToL2(address);
+  fetchToL2(address + lineBytes);
+  return true;
 }
 
 /// Steps would otherwise be overlapped, and integer sums regrouped, into more values than there are
@@ -80,7 +99,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
   }
   const auto *right = static_cast<const typename Isa::Right *>(panel);
   auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
-  constexpr int64_t stepDepth = requires { Isa::narrowSums; } ? 2 * Isa::group : Isa::group;
+  constexpr int64_t stepDepth = requires { Isa::narrowSums; }
+  ? 2 * Isa::group : Isa::group;
   constexpr int64_t stepElements = Isa::vectors * lanes * stepDepth;
   constexpr int64_t stepBytes = stepElements * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
@@ -96,11 +116,12 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 #pragma nounroll
   for (int64_t at = -depth; at != 0; at += unroll * stepDepth) {
     keepAddress(at);
+    takeHint(hints, hintsEnd);
 #pragma unroll
     for (int64_t step = 0; step < unroll; ++step) {
       if (step * stepBytes % 256 == 0)
         for (int64_t byte = 0; byte < stepBytes; byte += 256) {
-          __builtin_prefetch(prefetch, /*write=*/0, /*locality=*/2);
+          fetchToL2(prefetch);
           prefetch += prefetchStep;
         }
 #pragma unroll
@@ -116,6 +137,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
           keepInRegister(sum[i][j]);
       right += stepElements;
     }
+  }
+  while (takeHint(hints, hintsEnd)) {
   }
 
 #pragma unroll

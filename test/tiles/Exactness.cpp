@@ -76,7 +76,12 @@ bool isExactOnce(Tile *tile, Shape shape, int64_t rows, int64_t columns, int64_t
         expected[i][j] += static_cast<Sum>(left[i] * right);
     }
   }
-  tile(rows, columns, depth, lhs, stride, panel, sums, stride, accumulate, "", 0);
+  // A hint need not be a valid address. Shallow products have more of them than turns.
+  const char *hints[8];
+  for (const char *&hint : hints)
+    hint = nullptr;
+  tile(rows, columns, depth, lhs, stride, panel, sums, stride, accumulate, "", 0, hints,
+       hints + rows % 8);
   for (int64_t i = 0; i < maxRows; ++i)
     for (int64_t j = 0; j < stride; ++j)
       if (sums[i][j] != expected[i][j] && (i >= rows || j < columns || j >= shape.columns))

@@ -19,6 +19,19 @@ Range getShare(Expr extent, Expr index, Expr parts) {
   return {first, (index + 1) * extent / parts - first};
 }
 
+/// Whether the tile can take the left operand where it lies. Rows that are a large power of two
+/// apart share too few of the caches' sets.
+bool canReadInPlace(kernel::MatmulOp op, kernel::TileAttr tile) {
+  RankedTensorType type = op.getLhs().getType();
+  if (!isa<BlockArgument>(op.getLhs()) || op.getTransposeLhs() ||
+      type.getElementType() != tile.getLhsElement())
+    return false;
+  int64_t depth = type.getDimSize(1), rowBytes = depth * type.getElementTypeBitWidth() / 8;
+  constexpr int64_t cacheWays = 8;
+  int64_t crowdedStride = tile.getRows() <= cacheWays ? 8192 : 2048;
+  return depth % tile.getDepthUnit() == 0 && rowBytes % crowdedStride != 0;
+}
+
 class MatmulEmitter {
 public:
   MatmulEmitter(KernelBuilder &builder, kernel::MatmulOp op)
@@ -29,7 +42,7 @@ public:
             roundUp(b.getSize(op.getLhs().getType(), op.getDepthDimension()), tile.getDepthUnit())),
         keepsSums(graph::getBoundShape(op.getLhs().getType())[op.getDepthDimension()] >
                   blocking.getDepth()),
-        lhs(RowBlock::allocate(b, tile.getLhsElement(), blocking.getRows(), blocking.getDepth())),
+        readsInPlace(canReadInPlace(op, tile)),
         sums(RowBlock::allocate(b, tile.getSumElement(),
                                 keepsSums ? blocking.getRows() : tile.getRows(),
                                 keepsSums ? blocking.getColumns() : width)) {}
@@ -63,18 +76,28 @@ private:
     // An empty sum still takes one turn, which writes its zeros.
     b.loop(0, max(depth, 1), blocking.getDepth(), [&](Expr first) {
       Range steps{first, min(depth - first, blocking.getDepth())};
-      if (isa<BlockArgument>(op.getLhs()))
-        stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, lhs);
-      else
-        emitPrologue(rows, steps);
+      RowBlock lhs = getLhs(rows, steps);
       b.loop(columns.first, columns.first + columns.count, width,
-             [&](Expr column) { emitPanel(rows, steps, column, columns); });
+             [&](Expr column) { emitPanel(lhs, rows, steps, column, columns); });
     });
+  }
+
+  RowBlock getLhs(Range rows, Range steps) {
+    if (readsInPlace)
+      return RowBlock{b.getData(op.getLhs()), op.getLhs().getType().getDimSize(1)}.from(
+          rows.first, steps.first);
+    RowBlock copy =
+        RowBlock::allocate(b, tile.getLhsElement(), blocking.getRows(), blocking.getDepth());
+    if (isa<BlockArgument>(op.getLhs()))
+      stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, copy);
+    else
+      emitPrologue(rows, steps, copy);
+    return copy;
   }
 
   /// Computes the left operand into its scratch memory. Single vectors are short enough to lie
   /// within one tap of a convolution, whose reads then need no gather.
-  void emitPrologue(Range rows, Range steps) {
+  void emitPrologue(Range rows, Range steps, const RowBlock &lhs) {
     int64_t lanesWide = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
     b.loop(0, rows.count, 1, [&](Expr row) {
       Evaluator onRow(b, {rows.first + row});
@@ -92,7 +115,7 @@ private:
   }
 
   /// The epilogue follows each tile, so its loads and stores overlap the next one's arithmetic.
-  void emitPanel(Range rows, Range steps, Expr column, Range columns) {
+  void emitPanel(const RowBlock &lhs, Range rows, Range steps, Expr column, Range columns) {
     Range own{column, width};
     if (op.getType().getDimSize(1) % width != 0)
       own.count = min(b.getSize(op.getType(), 1) - column, width);
@@ -102,17 +125,23 @@ private:
     Expr isLast = keepsSums ? depth - 1 < steps.first + steps.count : 1;
 
     forEachTileCall(b, tile, rows.count, [&](const TileCall &call) {
-      Range results{rows.first + call.rows.first, call.rows.count};
+      // Each call prefetches for the next, which takes the next rows or starts the next panel.
+      Expr staysInPanel = call.number + 1 < call.count;
+      Range next{select(staysInPanel, call.rows.first + call.rows.count, 0), call.rows.count};
+      Expr nextColumn = column + select(staysInPanel, 0, width);
       if (keepsSums) {
         product.sums = sums.from(call.rows.first, column - columns.first);
-        Expr staysInPanel = call.number + 1 < call.count;
-        prefetchSums(sums.from(select(staysInPanel, call.rows.first + call.rows.count, 0),
-                               column - columns.first + select(staysInPanel, 0, width)));
+        prefetchSums(sums.from(next.first, nextColumn - columns.first));
       }
-      // A burst of prefetches is partly dropped, so each row is asked for before two calls.
-      Range soon{results.first, min(2 * tile.getRows(), rows.count - call.rows.first)};
-      b.when(isLast, [&] { prefetchEpilogue(soon, column); });
-      callTile(b, product, call, upcoming);
+      SmallVector<Hints::Block> wanted =
+          getEpilogueBlocks({rows.first + next.first, select(isLast, next.count, 0)}, nextColumn);
+      if (readsInPlace) {
+        Expr unread = select(equal(nextColumn, columns.first), next.count, 0);
+        wanted.push_back(
+            {lhs.row(next.first), lhs.stride, unread, steps.count, blocking.getDepth()});
+      }
+      callTile(b, product, call, upcoming, wanted);
+      Range results{rows.first + call.rows.first, call.rows.count};
       b.when(isLast, [&] { emitEpilogue(product.sums, results, own); });
     });
   }
@@ -123,13 +152,12 @@ private:
       b.prefetchRow(next.row(row), width, /*level=*/1);
   }
 
-  /// Asks for this part of each tensor of the result's shape that the epilogue reads or writes.
-  void prefetchEpilogue(Range rows, Expr column) {
-    SmallVector<Value> tensors = b.getTensorsShaped(op.getType());
-    b.loop(rows.first, rows.first + rows.count, 1, [&](Expr row) {
-      for (Value tensor : tensors)
-        b.prefetchRow(b.getData(tensor) + (row * b.getSize(op.getType(), 1) + column), width,
-                      /*level=*/1);
+  /// This part of each tensor of the result's shape that the epilogue reads or writes.
+  SmallVector<Hints::Block> getEpilogueBlocks(Range rows, Expr column) {
+    Expr stride = b.getSize(op.getType(), 1);
+    return llvm::map_to_vector(b.getTensorsShaped(op.getType()), [&](Value tensor) {
+      return Hints::Block{b.getData(tensor) + (rows.first * stride + column), stride, rows.count,
+                          width, width};
     });
   }
 
@@ -181,7 +209,7 @@ private:
   /// Whether the depth may take several turns, between which a task's sums wait in L2. Otherwise
   /// only one tile's exist.
   bool keepsSums;
-  RowBlock lhs;
+  bool readsInPlace;
   RowBlock sums;
 };
 

@@ -11,8 +11,9 @@ void declareTiles(ModuleOp code, kernel::TargetAttr target) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(code.getLoc(), code.getBody());
   Type index = b.getIndexType();
   Type pointer = LLVM::LLVMPointerType::get(b.getContext());
-  FunctionType type = b.getFunctionType(
-      {index, index, index, pointer, index, pointer, pointer, index, index, pointer, index}, {});
+  FunctionType type = b.getFunctionType({index, index, index, pointer, index, pointer, pointer,
+                                         index, index, pointer, index, pointer, pointer},
+                                        {});
   for (kernel::TileAttr tile : target.getTiles())
     func::FuncOp::create(b, tile.getSymbol(), type).setPrivate();
 }
@@ -31,7 +32,7 @@ void forEachTileCall(KernelBuilder &b, kernel::TileAttr tile, Expr rows,
 }
 
 void callTile(KernelBuilder &b, const Product &product, const TileCall &call,
-              std::optional<Pointer> upcoming) {
+              std::optional<Pointer> upcoming, ArrayRef<Hints::Block> wanted) {
   Expr depth = roundUp(product.depth, product.tile.getDepthUnit());
 
   // Each call fetches its share of the upcoming panel, at most a cache line at a time.
@@ -46,13 +47,15 @@ void callTile(KernelBuilder &b, const Product &product, const TileCall &call,
     prefetch = prefetch + call.number * share;
   }
 
+  Hints hints = Hints::list(b, product.tile, wanted);
   func::CallOp::create(
       b, product.tile.getSymbol(), TypeRange(),
       ValueRange{b.toIndex(call.rows.count), b.toIndex(product.columns), b.toIndex(depth),
                  product.lhs.row(call.rows.first).address.value(), b.toIndex(product.lhs.stride),
                  product.rhs.data.address.value(), product.sums.data.address.value(),
                  b.toIndex(product.sums.stride), b.toIndex(product.accumulate),
-                 prefetch.address.value(), b.toIndex(prefetchStep)});
+                 prefetch.address.value(), b.toIndex(prefetchStep), hints.begin.address.value(),
+                 hints.end.address.value()});
 }
 
 void multiply(KernelBuilder &b, const Product &product) {

@@ -1,7 +1,7 @@
 // Multiplies staged operands with the register tiles of kernels/cpu/.
 #pragma once
 
-#include "compiler/backend/cpu/Staging.h"
+#include "compiler/backend/cpu/Hints.h"
 
 namespace kiln::cpu {
 
@@ -34,8 +34,10 @@ void forEachTileCall(KernelBuilder &builder, kernel::TileAttr tile, Expr rows,
                      llvm::function_ref<void(const TileCall &)> body);
 
 /// Multiplies the call's rows with the first panel of `rhs`, into the first rows of `sums`.
-/// Together the calls fetch as many elements as that panel holds from `upcoming` into L2.
+/// Together the calls fetch as many elements as that panel holds from `upcoming` into L2, and each
+/// fetches the blocks that are `wanted`.
 void callTile(KernelBuilder &builder, const Product &product, const TileCall &call,
-              std::optional<Pointer> upcoming = std::nullopt);
+              std::optional<Pointer> upcoming = std::nullopt,
+              llvm::ArrayRef<Hints::Block> wanted = {});
 
 } // namespace kiln::cpu
