@@ -65,7 +65,7 @@ private:
 
   Value unfold(Expr group) {
     Type type = withColumns(taps * inputs, op.getInput().getType().getElementType());
-    return mapElements(b, type, {}, [&](ArrayRef<Expr>) {
+    Value rows = mapElements(b, type, {}, [&](ArrayRef<Expr>) {
       Expr column = getLoopIndex(b, 1);
       Expr tap = column / inputs;
       Expr row = getLoopIndex(b, 0) * op.getStride() + tap - op.getPadding();
@@ -76,6 +76,10 @@ private:
       Expr value = readElement(b, op.getInput(), {inside, channel});
       return op.getLength() ? select(equal(row, inside), value, 0.0) : value;
     });
+    if (op.getGroups() == 1 && !op.getLength())
+      rows.getDefiningOp()->setAttr(kernel::stretchStrideMark,
+                                    b.getI64IntegerAttr(op.getStride() * inputs));
+    return rows;
   }
 
   ImplicitLocOpBuilder &b;

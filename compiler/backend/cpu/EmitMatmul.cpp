@@ -1,6 +1,7 @@
 // A matmul with its epilogue. A task owns a block of the result, so threads share no sum and meet
 // only at the end of the launch.
 #include "compiler/backend/cpu/Emitters.h"
+#include "compiler/backend/cpu/LeftOperand.h"
 #include "compiler/backend/cpu/Tiles.h"
 #include "compiler/backend/loops/Evaluator.h"
 
@@ -19,18 +20,12 @@ Range getShare(Expr extent, Expr index, Expr parts) {
   return {first, (index + 1) * extent / parts - first};
 }
 
-/// Whether the tile can take the left operand where it lies. Rows that are a large power of two
-/// apart share too few of the caches' sets.
-bool canReadInPlace(kernel::MatmulOp op, kernel::TileAttr tile) {
-  RankedTensorType type = op.getLhs().getType();
-  if (!isa<BlockArgument>(op.getLhs()) || op.getTransposeLhs() ||
-      type.getElementType() != tile.getLhsElement())
-    return false;
-  int64_t depth = type.getDimSize(1), rowBytes = depth * type.getElementTypeBitWidth() / 8;
-  constexpr int64_t cacheWays = 8;
-  int64_t crowdedStride = tile.getRows() <= cacheWays ? 8192 : 2048;
-  return depth % tile.getDepthUnit() == 0 && rowBytes % crowdedStride != 0;
-}
+struct Task {
+  Range rows;
+  Range columns;
+  /// Where the task starts that this thread is likely to take next.
+  Expr nextColumn;
+};
 
 class MatmulEmitter {
 public:
@@ -42,10 +37,9 @@ public:
             roundUp(b.getSize(op.getLhs().getType(), op.getDepthDimension()), tile.getDepthUnit())),
         keepsSums(graph::getBoundShape(op.getLhs().getType())[op.getDepthDimension()] >
                   blocking.getDepth()),
-        readsInPlace(canReadInPlace(op, tile)),
-        sums(RowBlock::allocate(b, tile.getSumElement(),
-                                keepsSums ? blocking.getRows() : tile.getRows(),
-                                keepsSums ? blocking.getColumns() : width)) {}
+        left(b, op, tile), sums(RowBlock::allocate(b, tile.getSumElement(),
+                                                   keepsSums ? blocking.getRows() : tile.getRows(),
+                                                   keepsSums ? blocking.getColumns() : width)) {}
 
   void emitTasks() {
     Expr rows = b.getSize(op.getType(), 0);
@@ -54,10 +48,11 @@ public:
     // Blocks hold whole tiles, if their size allows.
     int64_t unit = blocking.getRows() % tile.getRows() == 0 ? tile.getRows() : 1;
     Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
-    // The blocks are cut finer until every thread has as many tasks. Finer columns copy the rows
-    // again, and finer rows read the weights again, which adds little where there are many.
-    Expr hasManyRows = 2 * b.getThreads() < rowBlocks;
-    rowBlocks = select(hasManyRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
+    // The blocks are cut finer until every thread has as many tasks. Finer columns read the rows
+    // again, and finer rows read the weights again, which adds little where there are many rows or
+    // few weights.
+    Expr cutsRows = select(1 < panels, 2 * b.getThreads(), 0) < rowBlocks;
+    rowBlocks = select(cutsRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
     Expr leastTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
     Expr columnBlocks = min(ceilDiv(roundUp(leastTasks, b.getThreads()), rowBlocks), panels);
 
@@ -66,63 +61,35 @@ public:
       Range taskTiles = getShare(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
       Expr firstRow = taskTiles.first * unit;
       Range taskRows{firstRow, min(taskTiles.count * unit, rows - firstRow)};
-      Range taskPanels = getShare(panels, task / rowBlocks, columnBlocks);
-      emitTask(taskRows, {taskPanels.first * width, taskPanels.count * width});
+      auto getColumns = [&](Expr number) {
+        Range share = getShare(panels, number / rowBlocks % columnBlocks, columnBlocks);
+        return Range{share.first * width, share.count * width};
+      };
+      emitTask({taskRows, getColumns(task), getColumns(task + b.getThreads()).first});
     });
   }
 
 private:
-  void emitTask(Range rows, Range columns) {
+  void emitTask(const Task &task) {
     // An empty sum still takes one turn, which writes its zeros.
     b.loop(0, max(depth, 1), blocking.getDepth(), [&](Expr first) {
       Range steps{first, min(depth - first, blocking.getDepth())};
-      RowBlock lhs = getLhs(rows, steps);
-      b.loop(columns.first, columns.first + columns.count, width,
-             [&](Expr column) { emitPanel(lhs, rows, steps, column, columns); });
-    });
-  }
-
-  RowBlock getLhs(Range rows, Range steps) {
-    if (readsInPlace)
-      return RowBlock{b.getData(op.getLhs()), op.getLhs().getType().getDimSize(1)}.from(
-          rows.first, steps.first);
-    RowBlock copy =
-        RowBlock::allocate(b, tile.getLhsElement(), blocking.getRows(), blocking.getDepth());
-    if (isa<BlockArgument>(op.getLhs()))
-      stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, copy);
-    else
-      emitPrologue(rows, steps, copy);
-    return copy;
-  }
-
-  /// Computes the left operand into its scratch memory. Single vectors are short enough to lie
-  /// within one tap of a convolution, whose reads then need no gather.
-  void emitPrologue(Range rows, Range steps, const RowBlock &lhs) {
-    int64_t lanesWide = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
-    b.loop(0, rows.count, 1, [&](Expr row) {
-      Evaluator onRow(b, {rows.first + row});
-      b.loop(0, steps.count, lanesWide, [&](Expr offset) {
-        Lanes lanes = b.getLanes(steps.first + offset, lanesWide);
-        lanes.isAligned = blocking.getDepth() % lanesWide == 0;
-        bool fills = lanes.isAligned && columns % std::max(lanesWide, tile.getDepthUnit()) == 0;
-        if (!fills)
-          lanes.mask = lanes.columns < columns;
-        Expr values = onRow.at(lanes).evaluate(op.getLhs());
-        b.store(lhs.row(row), b.getLanes(offset, lanesWide),
-                fills ? values : select(*lanes.mask, values, 0.0));
-      });
+      RowBlock lhs = left.get(task.rows, steps);
+      b.loop(task.columns.first, task.columns.first + task.columns.count, width,
+             [&](Expr column) { emitPanel(task, lhs, steps, column); });
     });
   }
 
   /// The epilogue follows each tile, so its loads and stores overlap the next one's arithmetic.
-  void emitPanel(const RowBlock &lhs, Range rows, Range steps, Expr column, Range columns) {
+  void emitPanel(const Task &task, const RowBlock &lhs, Range steps, Expr column) {
+    Range rows = task.rows, columns = task.columns;
     Range own{column, width};
     if (op.getType().getDimSize(1) % width != 0)
       own.count = min(b.getSize(op.getType(), 1) - column, width);
     Product product{tile, lhs, getPanel(steps, own), sums, rows.count, own.count, steps.count};
     product.accumulate = steps.first;
-    std::optional<Pointer> upcoming = getUpcoming(steps, column, columns);
     Expr isLast = keepsSums ? depth - 1 < steps.first + steps.count : 1;
+    std::optional<Pointer> upcoming = getUpcoming(task, steps, column, isLast);
 
     forEachTileCall(b, tile, rows.count, [&](const TileCall &call) {
       // Each call prefetches for the next, which takes the next rows or starts the next panel.
@@ -135,7 +102,7 @@ private:
       }
       SmallVector<Hints::Block> wanted =
           getEpilogueBlocks({rows.first + next.first, select(isLast, next.count, 0)}, nextColumn);
-      if (readsInPlace) {
+      if (left.isInPlace()) {
         Expr unread = select(equal(nextColumn, columns.first), next.count, 0);
         wanted.push_back(
             {lhs.row(next.first), lhs.stride, unread, steps.count, blocking.getDepth()});
@@ -178,13 +145,16 @@ private:
     return copy;
   }
 
-  /// The packed panel that the task reads after this one.
-  std::optional<Pointer> getUpcoming(Range steps, Expr column, Range columns) {
+  /// The packed panel that the thread reads after this one.
+  std::optional<Pointer> getUpcoming(const Task &task, Range steps, Expr column, Expr isLastTurn) {
     if (!kernel::getPanels(op.getRhs().getType()))
       return std::nullopt;
-    Expr staysAtDepth = column + width < columns.first + columns.count;
-    Expr step = select(staysAtDepth, steps.first, steps.first + steps.count);
-    return Panels::of(b, op.getRhs()).at(step, select(staysAtDepth, column + width, columns.first));
+    Expr staysAtDepth = column + width < task.columns.first + task.columns.count;
+    Expr nextStep = select(isLastTurn, 0, steps.first + steps.count);
+    Expr nextColumn = select(isLastTurn, task.nextColumn, task.columns.first);
+    return Panels::of(b, op.getRhs())
+        .at(select(staysAtDepth, steps.first, nextStep),
+            select(staysAtDepth, column + width, nextColumn));
   }
 
   void emitEpilogue(const RowBlock &finished, Range rows, Range columns) {
@@ -209,7 +179,7 @@ private:
   /// Whether the depth may take several turns, between which a task's sums wait in L2. Otherwise
   /// only one tile's exist.
   bool keepsSums;
-  bool readsInPlace;
+  LeftOperand left;
   RowBlock sums;
 };
 
