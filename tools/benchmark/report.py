@@ -70,9 +70,10 @@ class Table:
         return self.speed(kiln) / self.speed(other) if kiln and other else None
 
     def add_rates(self, flops: float, peak_gflops: float | None) -> None:
-        """`flops` is the useful work in one of what the unit counts."""
+        """`flops` is the useful work in one of what the unit counts, or in one timed request."""
         for entry in self.entries:
-            entry.details["GFLOP/s"] = (entry.figure or 0) * flops / 1e9
+            per_second = self.speed(entry) * (1000 if self.unit == "ms" else 1)
+            entry.details["GFLOP/s"] = per_second * flops / 1e9
             if peak_gflops:
                 entry.details["share of peak"] = entry.details["GFLOP/s"] / peak_gflops
 

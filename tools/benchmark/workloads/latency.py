@@ -9,6 +9,7 @@ import numpy as np
 
 from benchmark.bench import Bench, say
 from benchmark.contest import Contest
+from benchmark.flops import encoder_flops
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
@@ -53,7 +54,7 @@ def run(bench: Bench) -> list[Table]:
         tail = {"99th percentile": float(np.percentile(times, 99))} if times else {}
         return replace(entries[name], rounds=list(map(statistics.median, times)), details=tail)
 
-    return [
+    tables = [
         Table(
             f"latency at {tokens} tokens",
             bench.precision,
@@ -64,3 +65,6 @@ def run(bench: Bench) -> list[Table]:
         )
         for tokens, repeats in REPEATS.items()
     ]
+    for tokens, table in zip(REPEATS, tables, strict=True):
+        table.add_rates(encoder_flops(contest.model, tokens), bench.peak_gflops)
+    return tables
