@@ -90,8 +90,9 @@ public:
   void remarkOnPrecision(llvm::function_ref<bool(Precision)> isUsed,
                          bool wasChosen) const override {
     auto remarkEmulated = [&](std::string_view name) {
-      inform(fmt::format("{0} has no {1} arithmetic: values are stored in {1} and computed in fp32",
-                         processor.name, name));
+      inform(fmt::format(
+          "{0} has no fast {1} arithmetic: values are stored in {1} and computed in fp32",
+          processor.name, name));
     };
     if (isUsed(Precision::Fp16))
       remarkEmulated("fp16");

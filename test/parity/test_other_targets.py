@@ -1,6 +1,7 @@
 """Targets that this processor may be unable to execute: their loops, layouts and weights."""
 
 import json
+from pathlib import Path
 
 import pytest
 from oracle import LONG, SHORT
@@ -31,6 +32,16 @@ def test_compiles_with_weights_on_any_machine(kiln, bert, target, precision, fea
     described = json.loads(kiln("inspect", artifact, "--json").stdout)["target"]
     assert described["name"] == target
     assert feature in described["features"] if feature else described["features"] == []
+
+
+def test_the_host_multiplies_bf16_only_where_that_is_faster(kiln, tiny_bert, tmp_path):
+    words = set(Path("/proc/cpuinfo").read_text().split())
+    # Of Intel's cores, those that were made with AMX also have avx512_fp16.
+    has_slow_dot = {"GenuineIntel", "avx512_fp16"} <= words
+    is_native = "amx_bf16" in words or ("avx512_bf16" in words and not has_slow_dot)
+    model = ("--model_name_or_path", tiny_bert, "-o", tmp_path / "a.pef")
+    remarks = kiln("compile", "--inference", *model, "--bf16").stderr
+    assert ("computed in fp32" not in remarks) == is_native
 
 
 def test_unknown_target(kiln, tiny_bert, tmp_path):
