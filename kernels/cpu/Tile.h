@@ -99,8 +99,7 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
   }
   const auto *right = static_cast<const typename Isa::Right *>(panel);
   auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
-  constexpr int64_t stepDepth = requires { Isa::narrowSums; }
-  ? 2 * Isa::group : Isa::group;
+  constexpr int64_t stepDepth = requires { Isa::narrowSums; } ? 2 * Isa::group : Isa::group;
   constexpr int64_t stepElements = Isa::vectors * lanes * stepDepth;
   constexpr int64_t stepBytes = stepElements * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
