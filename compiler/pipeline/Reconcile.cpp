@@ -85,10 +85,20 @@ static void keepUnfused(OpDecisions &op, std::string_view obstacle) {
   op.attention.settle(AttentionForm::Unfused, obstacle);
 }
 
+/// A look-up has no arithmetic to speed up, and training keeps its table in fp32 in any case.
+static void keepEmbeddingsWide(Decisions &decisions) {
+  for (OpDecisions &op : decisions.ops)
+    if (op.site.kind == OpKind::Embedding && !op.precision.stated &&
+        (op.precision.value == Precision::Bf16 || op.precision.value == Precision::Fp16))
+      op.precision.settle(Precision::Fp32, "embeddings are trained in fp32, as under autocast");
+}
+
 void reconcileDecisions(Decisions &decisions, const Target &target, const Model &model) {
   bool isTraining = model.getPhase() == Phase::Train;
   int64_t maxSeqLength = model.getMaxSeqLength();
   target.reconcile(decisions, model);
+  if (isTraining)
+    keepEmbeddingsWide(decisions);
   for (auto [index, op] : llvm::enumerate(decisions.ops)) {
     if (op.site.kind != OpKind::Attention)
       continue;

@@ -72,6 +72,17 @@ def test_flags_then_files_then_later_rules(kiln, tiny_bert, tmp_path):
     kiln("verify", "-p", artifact)
 
 
+def test_training_keeps_embeddings_in_fp32_unless_a_rule_narrows_them(kiln, tiny_bert, tmp_path):
+    words, places = "bert.embeddings.word_embeddings", "bert.embeddings.position_embeddings"
+    rules = write_rules(tmp_path / "a.json", {"match": places, "precision": "bf16"})
+    model = ("--model_name_or_path", tiny_bert, "-o", tmp_path / "a.pef")
+    kiln("compile", *model, "--bf16", "--decisions", rules)
+    description = described(kiln, tmp_path / "a.pef")
+    assert setting(description, words, "embedding", "precision")["value"] == "fp32"
+    assert setting(description, places, "embedding", "precision")["value"] == "bf16"
+    assert setting(description, "qa_outputs", "linear", "precision")["value"] == "bf16"
+
+
 @pytest.mark.parametrize(
     ("rule", "saying"),
     [
