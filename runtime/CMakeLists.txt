@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(base)
+add_subdirectory(config)
 add_subdirectory(pef)
 add_subdirectory(collectives)
 add_subdirectory(cuda)

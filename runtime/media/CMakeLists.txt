@@ -12,7 +12,7 @@ find_path(PNG_INCLUDE_DIR png.h REQUIRED)
 find_path(SNDFILE_INCLUDE_DIR sndfile.h REQUIRED)
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
 
-kiln_library(KilnMedia KilnBase $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
+kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
              $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
                            ${SNDFILE_INCLUDE_DIR} ${SOXR_INCLUDE_DIR})

@@ -2,5 +2,5 @@
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 
-kiln_library(KilnText KilnBase ${UTF8PROC_LIBRARY})
+kiln_library(KilnText KilnConfig ${UTF8PROC_LIBRARY})
 target_include_directories(KilnText SYSTEM PRIVATE ${UTF8PROC_INCLUDE_DIR})

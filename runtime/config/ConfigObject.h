@@ -1,0 +1,63 @@
+// A JSON object from one of a model's files, read against its key table.
+#pragma once
+
+#include "runtime/base/Error.h"
+#include "runtime/base/JsonValues.h"
+
+#include <optional>
+
+namespace kiln {
+
+/// Parses JSON as Python writes it. `Infinity`, `-Infinity` and `NaN` become objects such as
+/// {"__float__": "Infinity"}, which is how `transformers` 5 stores them.
+Json parsePythonJson(std::string_view text, std::string_view source);
+
+class KeyTable;
+
+/// Construction throws for a key that the table refuses. Only the keys that the table lists as
+/// followed can be read, so a reader cannot drift from its table.
+class ConfigObject {
+public:
+  /// `source` names the file in errors. `table` is a name such as "models.bert".
+  ConfigObject(Json values, std::string source, std::string_view table);
+
+  const std::string &source() const { return sourceName; }
+  /// All keys, for writing the file again.
+  const Json &json() const { return values; }
+
+  /// Whether the key is present, even if it is null.
+  bool contains(std::string_view key) const;
+  /// Null if the key is absent.
+  const Json &at(std::string_view key) const;
+
+  /// Nothing if the key is absent or null.
+  template <typename T>
+  std::optional<T> find(std::string_view key) const {
+    try {
+      return at(key).is_null() ? std::nullopt : std::optional(exactly<T>(at(key)));
+    } catch (const Json::exception &) {
+      throw refusal(key, describeType(Json(T())));
+    }
+  }
+
+  template <typename T>
+  T get(std::string_view key, const T &fallback) const {
+    return find<T>(key).value_or(fallback);
+  }
+
+  /// A whole number from 1 to `limit`. Without a fallback the key must be present.
+  int64_t getSize(std::string_view key, std::optional<int64_t> fallback, int64_t limit) const;
+
+  /// The error "<source>: <key> is <value>, and Kiln needs <wanted>".
+  Error refusal(std::string_view key, std::string_view wanted) const;
+
+private:
+  static std::string_view describeType(const Json &example);
+  void requireFollowed(std::string_view key) const;
+
+  Json values;
+  std::string sourceName;
+  const KeyTable *table;
+};
+
+} // namespace kiln
