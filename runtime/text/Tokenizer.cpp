@@ -2,6 +2,7 @@
 // the template.
 #include "runtime/text/Tokenizer.h"
 
+#include "runtime/base/Json.h"
 #include "runtime/text/TokenizerRecipe.h"
 #include "runtime/text/Unicode.h"
 #include "runtime/text/Utf8.h"
@@ -88,8 +89,23 @@ struct Tokenizer::Stages : TokenizerRecipe {
   std::unordered_map<int32_t, const AddedToken *> addedById;
 };
 
-Tokenizer::Tokenizer(std::span<const TokenizerFile> files, std::string_view source)
-    : stages(std::make_unique<Stages>(readTokenizerRecipe(files, source))) {}
+Tokenizer::Tokenizer(std::span<const TokenizerFile> files, std::string_view source,
+                     const TokenizerOverrides &overrides) {
+  std::vector<TokenizerFile> changed;
+  if (!overrides.arguments.empty()) {
+    changed.assign(files.begin(), files.end());
+    auto config = std::ranges::find(changed, "tokenizer_config.json", &TokenizerFile::name);
+    if (config == changed.end())
+      config = changed.insert(config, {"tokenizer_config.json", "{}"});
+    Json settings = parseJson(config->contents, source);
+    settings.update(parseJson(overrides.arguments, source));
+    config->contents = settings.dump();
+    files = changed;
+  }
+  TokenizerRecipe recipe = readTokenizerRecipe(files, source);
+  recipe.normalizer.lowerCase |= overrides.lowerCases;
+  stages = std::make_unique<Stages>(std::move(recipe));
+}
 
 Tokenizer::Tokenizer(Tokenizer &&) noexcept = default;
 Tokenizer::~Tokenizer() = default;

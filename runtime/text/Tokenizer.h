@@ -44,11 +44,20 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
 /// The files that say how a picture or a recording is prepared, and how a transcript is searched.
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
 
+/// What sentence-transformers changes in the tokenizer that it loads.
+struct TokenizerOverrides {
+  /// A JSON object of keyword arguments for `AutoTokenizer.from_pretrained`. May be empty.
+  std::string arguments;
+  /// Its `do_lower_case`, which puts a `Lowercase` before the normalizer.
+  bool lowerCases = false;
+};
+
 /// Safe to use from many threads at once.
 class Tokenizer {
 public:
   /// `source` names the folder, hub model or artifact in errors.
-  Tokenizer(std::span<const TokenizerFile> files, std::string_view source);
+  Tokenizer(std::span<const TokenizerFile> files, std::string_view source,
+            const TokenizerOverrides &overrides = {});
   Tokenizer(Tokenizer &&) noexcept;
   ~Tokenizer();
 
