@@ -14,14 +14,14 @@ set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The program kiln, which runs, trains and serves artifacts.")
 # These are loaded on demand: for the hub, for recordings, and for several ranks.
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "libcurl4, libsndfile1, libsoxr0, openmpi-bin")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "libcurl4, libssl3, libsndfile1, libsoxr0, openmpi-bin")
 
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libkiln)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C library, with its header and its CMake package.")
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS "libcurl4, libsndfile1, libsoxr0")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS "libcurl4, libssl3, libsndfile1, libsoxr0")
 
 set(CPACK_DEBIAN_COMPILER_DESCRIPTION "The program behind `kiln compile`, which makes artifacts.")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS
-    "kiln-runtime (= ${PROJECT_VERSION}), libcurl4, ca-certificates")
+    "kiln-runtime (= ${PROJECT_VERSION}), libcurl4, libssl3, ca-certificates")
 
 include(CPack)

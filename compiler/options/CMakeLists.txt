@@ -1,3 +1,3 @@
 add_library(KilnOptions INTERFACE)
-target_link_libraries(KilnOptions INTERFACE KilnBase)
+target_link_libraries(KilnOptions INTERFACE KilnHub)
 kiln_expose_headers(KilnOptions)

@@ -2,6 +2,8 @@
 // decision file supplies the default.
 #pragma once
 
+#include "runtime/hub/HubFlags.h"
+
 #include <array>
 #include <cstdint>
 #include <filesystem>
@@ -33,8 +35,7 @@ struct CompileOptions {
   /// "a=1,b=2", or empty.
   std::string configOverrides;
   std::optional<std::string> tokenizerName;
-  std::optional<std::string> revision;
-  std::optional<std::filesystem::path> cacheDir;
+  HubFlags hub;
   /// With aliases resolved: "squad", never "question-answering".
   std::optional<std::string> taskName;
   std::optional<int64_t> maxSeqLength;
@@ -81,6 +82,10 @@ struct CompileOptions {
 
   /// From -o, or from --pef and --output-folder. Its folder may not exist yet.
   std::filesystem::path output;
+  /// In place of `output`: the cache that chooses the artifact's name.
+  std::filesystem::path artifactCache;
+  /// A temporary directory of the caller's, whose name is no part of the cache's key.
+  std::string scratchDir;
   bool embedWeights = true;
   std::optional<std::filesystem::path> dumpIr;
 

@@ -26,8 +26,7 @@ static std::string getFolderName(const CompileOptions &options) {
 }
 
 Sources::Sources(const CompileOptions &options)
-    : options(options), hub(HubOptions::fromEnvironment(options.revision.value_or(""),
-                                                        options.cacheDir.value_or(""))),
+    : options(options), hub(HubOptions::fromEnvironment(options.hub)),
       folder(ModelFolder::open(getFolderName(options), hub)) {}
 
 std::string Sources::getName() const {

@@ -32,6 +32,15 @@ public:
   }
 
 private:
+  static void convert(const Json &value, const char *key, HubFlags::Token &field) {
+    if (value.is_boolean())
+      field = value.get<bool>();
+    else if (value.is_string())
+      field = value.get<std::string>();
+    else
+      throw badInput("the option '{}' takes a string, true or false", key);
+  }
+
   template <typename T>
   static void convert(const Json &value, const char *key, std::optional<T> &field) {
     convert(value, key, field.emplace());
@@ -94,8 +103,11 @@ void readLoadOptions(const Json &object, RunOptions &options) {
   reader.read("device", options.resources.gpu);
   reader.read("model_name_or_path", options.modelNameOrPath);
   reader.read("tokenizer_name", options.tokenizerName);
-  reader.read("revision", options.revision);
-  reader.read("cache_dir", options.cacheDir);
+  reader.read("revision", options.hub.revision);
+  reader.read("subfolder", options.hub.subfolder);
+  reader.read("cache_dir", options.hub.cacheDir);
+  reader.read("token", options.hub.token);
+  reader.read("local_files_only", options.hub.localFilesOnly);
   reader.read("max_seq_length", options.maxSeqLength);
   reader.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
   reader.read("seed", options.seed);

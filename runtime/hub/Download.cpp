@@ -3,15 +3,14 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
+#include "runtime/hub/BlobHash.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
 #include <unistd.h>
 
 #include <cerrno>
-#include <chrono>
 #include <cstring>
-#include <thread>
 
 namespace kiln {
 namespace {
@@ -75,9 +74,9 @@ private:
   uint64_t length = 0;
 };
 
-/// Fetches the rest of the file. Returns why it is still not whole, or nothing.
-std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile &file,
-                                           CacheFile &partial) {
+/// Fetches the rest of the file. If it is still not whole, returns the response that says why.
+std::optional<HttpResponse> attemptDownload(HttpClient &client, const RemoteFile &file,
+                                            CacheFile &partial) {
   uint64_t wanted = file.size.value_or(partial.size()) - partial.size(), received = 0;
   Progress progress("MB", file.size ? std::optional(wanted / megabyte + 1) : std::nullopt);
   auto store = [&](uint64_t position, std::string_view bytes) {
@@ -95,49 +94,60 @@ std::optional<std::string> attemptDownload(HttpClient &client, const RemoteFile 
   HttpResponse response = client.get(file.url, partial.size(), store);
   for (int hops = 0; !response.redirect.empty() && hops < maxRedirects; ++hops)
     response = client.get(response.redirect, partial.size(), store);
-  if (!response.fault.empty())
-    return response.fault;
-  if (response.status == 416) // The server refuses the range.
+  if (response.status == 416) { // The server refuses the range.
     partial.truncate(0);
-  if (response.status != 200 && response.status != 206)
-    return fmt::format("HTTP status {}", response.status);
+    response.fault = "a refusal to resume";
+  }
+  if (!response.fault.empty() || (response.status != 200 && response.status != 206))
+    return response;
   if (file.size && partial.size() != *file.size)
-    return fmt::format("{} of {} bytes arrived", partial.size(), *file.size);
+    return HttpResponse{.fault = fmt::format("only {} of {} bytes", partial.size(), *file.size)};
   return std::nullopt;
+}
+
+void completeDownload(HttpClient &client, Backoff backoff, const RemoteFile &file,
+                      CacheFile &partial) {
+  for (uint64_t furthest = partial.size(); partial.size() != file.size;) {
+    std::optional<HttpResponse> failed = attemptDownload(client, file, partial);
+    if (!failed)
+      return;
+    if (partial.size() > furthest) {
+      furthest = partial.size();
+      backoff.reset();
+    } else if ((failed->fault.empty() && !failed->isBusy()) || !backoff.wait(*failed)) {
+      throw failure("cannot download {}: {}; run the command again to resume", file.name,
+                    failed->describe());
+    }
+  }
 }
 
 } // namespace
 
-void pauseAfter(int fruitlessAttempts) {
-  std::this_thread::sleep_for(std::chrono::milliseconds(100) * fruitlessAttempts *
-                              fruitlessAttempts);
-}
-
-void download(HttpClient &client, const RemoteFile &file, const std::filesystem::path &blob,
-              const std::filesystem::path &lock) {
+void download(HttpClient &client, Backoff backoff, const RemoteFile &file,
+              const std::filesystem::path &blob, const std::filesystem::path &lock) {
   CacheFile guard(lock);
   guard.lock(file.name);
   std::error_code absent;
   if (std::filesystem::exists(blob, absent))
     return;
-  CacheFile partial(blob.string() + ".incomplete");
+  std::filesystem::path partialPath = blob.string() + ".incomplete";
+  CacheFile partial(partialPath);
   if (partial.size() > file.size.value_or(0))
     partial.truncate(0);
   if (file.size > 10 * megabyte)
     inform(fmt::format("downloading {} ({} MB)", file.name, *file.size / megabyte));
 
-  uint64_t furthest = partial.size();
-  for (int fruitless = 0; partial.size() != file.size;) {
-    std::optional<std::string> fault = attemptDownload(client, file, partial);
-    if (!fault)
-      break;
-    fruitless = partial.size() > furthest ? 0 : fruitless + 1;
-    furthest = std::max(furthest, partial.size());
-    if (fruitless == maxFruitlessAttempts)
-      throw failure("cannot download {}: {}; run the command again to resume", file.name, *fault);
-    pauseAfter(fruitless);
+  // The damage may lie in what an earlier run left, so a second attempt starts from nothing.
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    completeDownload(client, backoff, file, partial);
+    if (!contradictsHash(partialPath, file.hash))
+      return partial.commitAs(blob);
+    partial.truncate(0);
   }
-  partial.commitAs(blob);
+  std::filesystem::remove(partialPath, absent);
+  throw failure("the download of {} twice differed from its hash {}; check the proxy and "
+                "HF_ENDPOINT",
+                file.name, file.hash);
 }
 
 } // namespace kiln

@@ -7,6 +7,8 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <charconv>
+#include <optional>
 
 namespace kiln {
 namespace {
@@ -62,6 +64,19 @@ bool hasSameOrigin(std::string_view url, std::string_view endpoint) {
   return url.starts_with(std::string(endpoint.substr(0, endpoint.find('/', authority))) + "/");
 }
 
+/// The seconds until a used-up quota is renewed, from `RateLimit: "api";r=0;t=55`.
+std::optional<uint32_t> secondsUntilReset(const HttpResponse &response) {
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view usedUp = ";r=0;t=";
+  size_t at = limit.find(usedUp);
+  uint32_t seconds = 0;
+  if (response.status != 429 || at == std::string::npos ||
+      std::from_chars(&limit[at + usedUp.size()], &limit[limit.size()], seconds).ec != std::errc())
+    return std::nullopt;
+  return seconds;
+}
+
 } // namespace
 
 struct HttpClient::Session {
@@ -80,6 +95,14 @@ std::string HttpResponse::header(const std::string &name) const {
   return found == headers.end() ? "" : found->second;
 }
 
+std::string HttpResponse::describe() const {
+  if (!fault.empty())
+    return fault;
+  if (retryAfter.count() == 0)
+    return fmt::format("HTTP status {}", status);
+  return fmt::format("HTTP status {} and a request to wait {} s", status, retryAfter.count());
+}
+
 HttpClient::HttpClient(const HubOptions &options) : options(options) {}
 
 HttpClient::~HttpClient() = default;
@@ -92,7 +115,8 @@ HttpResponse HttpClient::get(const std::string &url, uint64_t first, const Sink 
 
 HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const Sink *sink) {
   if (!std::ranges::all_of(options.token, [](unsigned char c) { return std::isgraph(c); }))
-    throw badInput("the hub token holds a space or a control character; check HF_TOKEN");
+    throw badInput(
+        "the hub token holds a space or a control character; check --token and HF_TOKEN");
   if (!url.starts_with("https://") && !url.starts_with("http://"))
     return {.fault = fmt::format("'{}' is not an HTTP address", url)};
   if (!session)
@@ -138,6 +162,10 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   char *redirect = nullptr;
   if (curl.easyGetInfo(handle, CURLINFO_REDIRECT_URL, &redirect) == CURLE_OK && redirect)
     response.redirect = redirect;
+  curl_off_t retryAfter = 0;
+  curl.easyGetInfo(handle, CURLINFO_RETRY_AFTER, &retryAfter);
+  response.retryAfter = std::chrono::seconds(
+      secondsUntilReset(response).value_or(std::clamp<curl_off_t>(retryAfter, 0, UINT32_MAX)));
   return response;
 }
 

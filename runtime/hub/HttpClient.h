@@ -21,9 +21,15 @@ struct HttpResponse {
   std::map<std::string, std::string> headers;
   /// The absolute URL to which a redirect points.
   std::string redirect;
+  /// The wait that RateLimit or Retry-After asks for, or zero.
+  std::chrono::seconds retryAfter{0};
 
   /// Empty if there is no such header.
   std::string header(const std::string &name) const;
+  /// Whether the status says that the same request may succeed later.
+  bool isBusy() const { return status == 408 || status == 429 || status >= 500; }
+  /// The fault or the status, for messages.
+  std::string describe() const;
 };
 
 /// Keeps its connections open and honours the proxy variables. It follows no redirect, and gives

@@ -3,6 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
+#include "runtime/hub/BlobHash.h"
 
 #include <algorithm>
 #include <fstream>
@@ -17,9 +18,7 @@ bool staysInFolder(std::string_view name) {
          std::ranges::none_of(path, [](const fs::path &part) { return part == ".."; });
 }
 
-bool isCommitHash(std::string_view text) {
-  return text.size() == 40 && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
+bool isCommitHash(std::string_view text) { return isHexadecimal(text, 40); }
 
 HubCache::HubCache(const fs::path &cacheDir, const std::string &repository) {
   std::string name = "models--" + repository;
@@ -36,7 +35,7 @@ std::optional<std::string> HubCache::commitOf(const std::string &revision) const
 }
 
 std::optional<fs::path> HubCache::find(const std::string &commit, std::string_view file) const {
-  fs::path path = folder / "snapshots" / commit / file;
+  fs::path path = snapshotOf(commit) / file;
   std::error_code absent;
   return fs::is_regular_file(path, absent) ? std::optional(path) : std::nullopt;
 }
@@ -44,6 +43,10 @@ std::optional<fs::path> HubCache::find(const std::string &commit, std::string_vi
 bool HubCache::isKnownAbsent(const std::string &commit, std::string_view file) const {
   std::error_code absent;
   return fs::is_regular_file(folder / ".no_exist" / commit / file, absent);
+}
+
+std::optional<Listing> HubCache::listingOf(const std::string &commit) const {
+  return Listing::read(folder / "trees" / (commit + ".json"));
 }
 
 static bool tryWriteFile(const fs::path &path, std::string_view text) {
@@ -64,9 +67,13 @@ void HubCache::recordAbsent(const std::string &commit, std::string_view file) co
   tryWriteFile(folder / ".no_exist" / commit / file, "");
 }
 
+void HubCache::recordListing(const std::string &commit, const Listing &listing) const {
+  tryWriteFile(folder / "trees" / (commit + ".json"), listing.toFileContents());
+}
+
 fs::path HubCache::link(const std::string &commit, std::string_view file,
                         const std::string &etag) const {
-  fs::path path = folder / "snapshots" / commit / file;
+  fs::path path = snapshotOf(commit) / file;
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
   // A link whose blob was deleted is replaced.

@@ -1,6 +1,8 @@
 // One model's part of the cache that Kiln shares with `huggingface_hub`.
 #pragma once
 
+#include "runtime/hub/Listing.h"
+
 #include <filesystem>
 #include <optional>
 #include <string>
@@ -22,11 +24,16 @@ public:
   std::optional<std::string> commitOf(const std::string &revision) const;
   std::optional<std::filesystem::path> find(const std::string &commit, std::string_view file) const;
   bool isKnownAbsent(const std::string &commit, std::string_view file) const;
+  std::optional<Listing> listingOf(const std::string &commit) const;
 
-  /// These two only save later requests, so a cache that cannot be written is no error.
+  /// These only save later requests, so a cache that cannot be written is no error.
   void recordCommit(const std::string &revision, const std::string &commit) const;
   void recordAbsent(const std::string &commit, std::string_view file) const;
+  void recordListing(const std::string &commit, const Listing &listing) const;
 
+  std::filesystem::path snapshotOf(const std::string &commit) const {
+    return folder / "snapshots" / commit;
+  }
   std::filesystem::path blobPath(const std::string &etag) const { return folder / "blobs" / etag; }
   std::filesystem::path lockPath(const std::string &etag) const { return locks / (etag + ".lock"); }
 

@@ -1,6 +1,11 @@
 // Reads the environment with the precedence that `huggingface_hub` gives it.
 #include "runtime/hub/HubOptions.h"
 
+#include "runtime/base/Error.h"
+
+#include <pwd.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cctype>
 #include <cstdlib>
@@ -16,8 +21,41 @@ static std::string variable(std::initializer_list<const char *> names, std::stri
   return fallback;
 }
 
-static std::filesystem::path expandHome(const std::string &path) {
-  return path == "~" || path.starts_with("~/") ? variable({"HOME"}, ".") + path.substr(1) : path;
+/// As Python's `expanduser`: "~" and "~name" at the start are home directories.
+static std::string expandHome(const std::string &path) {
+  if (!path.starts_with('~'))
+    return path;
+  size_t end = std::min(path.find('/'), path.size());
+  std::string user = path.substr(1, end - 1), home = user.empty() ? variable({"HOME"}) : "";
+  if (home.empty())
+    if (const passwd *entry = user.empty() ? ::getpwuid(::getuid()) : ::getpwnam(user.c_str()))
+      home = entry->pw_dir;
+  return home.empty() ? path : home + path.substr(end);
+}
+
+/// As Python's `expandvars`: $NAME and ${NAME} are replaced if they are set. `wordexp` would also
+/// split words, match wildcards and drop the variables that are not set.
+static std::string expandVariables(std::string path) {
+  auto isWord = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  for (size_t at = 0; (at = path.find('$', at)) != std::string::npos;) {
+    bool isBraced = path[at + 1] == '{';
+    size_t first = at + 1 + isBraced, last = first;
+    while (isWord(path[last]))
+      ++last;
+    const char *value = std::getenv(path.substr(first, last - first).c_str());
+    if (!value || (isBraced && path[last] != '}')) {
+      ++at;
+      continue;
+    }
+    path.replace(at, last + isBraced - at, value);
+    at += std::string_view(value).size();
+  }
+  return path;
+}
+
+static std::filesystem::path pathVariable(std::initializer_list<const char *> names,
+                                          std::string fallback) {
+  return expandVariables(expandHome(variable(names, std::move(fallback))));
 }
 
 static bool isTrue(std::string value) {
@@ -31,28 +69,43 @@ static long seconds(const char *name, long fallback) {
   return value > 0 ? std::min(value, day) : fallback;
 }
 
-static std::string readToken(const std::filesystem::path &home) {
+static std::string readStoredToken(const std::filesystem::path &home) {
   std::string token = variable({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
   if (token.empty())
-    std::ifstream(expandHome(variable({"HF_TOKEN_PATH"}, home / "token"))) >> token;
+    std::ifstream(pathVariable({"HF_TOKEN_PATH"}, home / "token")) >> token;
   token.erase(token.find_last_not_of(" \t\r\n") + 1);
   return token.erase(0, token.find_first_not_of(" \t\r\n"));
 }
 
-HubOptions HubOptions::fromEnvironment(const std::string &revision,
-                                       const std::filesystem::path &cacheDir) {
+static std::string chooseToken(const HubFlags::Token &given, const std::filesystem::path &home) {
+  if (const auto *token = std::get_if<std::string>(&given))
+    return *token;
+  const bool *isWanted = std::get_if<bool>(&given);
+  if (isWanted ? !*isWanted : isTrue(variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})))
+    return "";
+  std::string token = readStoredToken(home);
+  if (isWanted && token.empty())
+    throw badInput("--token True asks for the stored token, and there is none; set HF_TOKEN, or "
+                   "run `hf auth login`");
+  return token;
+}
+
+HubOptions HubOptions::fromEnvironment(const HubFlags &flags) {
   HubOptions options;
-  if (!revision.empty())
-    options.revision = revision;
+  if (!flags.revision.empty())
+    options.revision = flags.revision;
+  options.subfolder = flags.subfolder;
+  options.record = flags.record;
   std::filesystem::path home =
-      expandHome(variable({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface"));
-  options.cacheDir = expandHome(
-      cacheDir.empty() ? variable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub")
-                       : cacheDir.string());
+      pathVariable({"HF_HOME"}, variable({"XDG_CACHE_HOME"}, "~/.cache") + "/huggingface");
+  options.cacheDir = expandHome(flags.cacheDir);
+  if (flags.cacheDir.empty())
+    options.cacheDir = pathVariable({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub");
   options.endpoint = variable({"HF_ENDPOINT"}, options.endpoint);
   options.endpoint.erase(options.endpoint.find_last_not_of('/') + 1);
-  options.token = readToken(home);
-  options.offline = isTrue(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
+  options.token = chooseToken(flags.token, home);
+  options.offline =
+      flags.localFilesOnly || isTrue(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
   options.certificateFile = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
   options.certificateFolder = variable({"SSL_CERT_DIR"});
   options.lookupSeconds = seconds("HF_HUB_ETAG_TIMEOUT", options.lookupSeconds);

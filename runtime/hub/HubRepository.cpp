@@ -2,7 +2,7 @@
 // contents' tag and the size, and a GET gives the bytes.
 #include "runtime/hub/HubRepository.h"
 
-#include "runtime/base/Error.h"
+#include "runtime/hub/SourceRecord.h"
 
 #include <algorithm>
 #include <cctype>
@@ -19,25 +19,10 @@ static std::string percentEncoded(std::string_view text, std::string_view alsoPl
   return encoded;
 }
 
-static Error refusal(const HttpResponse &response, const std::string &name,
-                     const HubOptions &options) {
+/// A mirror may answer 404 without saying what is missing.
+static bool saysAbsent(const HttpResponse &response) {
   std::string code = response.header("x-error-code");
-  std::string advice = options.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN has access";
-  if (code == "GatedRepo")
-    return badInput("the model '{}' is gated: accept its terms at {}/{} and {}", name,
-                    options.endpoint, name, advice);
-  if (code == "RevisionNotFound")
-    return badInput("the model '{}' has no revision '{}'; check --revision", name,
-                    options.revision);
-  if (response.status == 401 || response.status == 403 || response.status == 404)
-    return badInput("'{}' is neither a folder nor a model that {} offers (HTTP status {}); check "
-                    "the name, and for a private model {}",
-                    name, options.endpoint, response.status, advice);
-  return failure(
-      "'{}' is not a folder, the cache '{}' lacks its files, and the hub at {} is out of "
-      "reach: {}; check the network, or give a local folder",
-      name, options.cacheDir.string(), options.endpoint,
-      response.fault.empty() ? fmt::format("HTTP status {}", response.status) : response.fault);
+  return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
 
 HubRepository::HubRepository(const std::string &name, const HubOptions &options)
@@ -45,18 +30,49 @@ HubRepository::HubRepository(const std::string &name, const HubOptions &options)
   if (!staysInFolder(options.revision))
     throw badInput("--revision '{}' is not a branch, a tag or a commit", options.revision);
   if (isCommitHash(options.revision))
-    commit = options.revision;
-  if (options.offline && !commit)
-    commit = cache.commitOf(options.revision);
+    settleOn(options.revision);
+  else if (std::string key = name + '@' + options.revision;
+           options.record && options.record->commits.contains(key))
+    settleOn(options.record->commits[key]);
+  else if (options.offline)
+    settleOn(cache.commitOf(options.revision));
+}
+
+void HubRepository::settleOn(const std::optional<std::string> &found) {
+  if (!found || !isCommitHash(*found))
+    return;
+  commit = found;
+  listing = cache.listingOf(*found);
+  if (options.record)
+    options.record->commits[name + '@' + options.revision] = *found;
+}
+
+void HubRepository::fetchListing() {
+  if (!commit || listing || options.offline || std::exchange(hasAskedForListing, true))
+    return;
+  listing = Listing::fetch(client, fmt::format("{}/api/models/{}/tree/{}?recursive=true",
+                                               options.endpoint, name, *commit));
+  if (listing)
+    cache.recordListing(*commit, *listing);
 }
 
 std::optional<std::filesystem::path> HubRepository::cached(const std::string &file) const {
   return commit ? cache.find(*commit, file) : std::nullopt;
 }
 
+bool HubRepository::isKnown(const std::string &file) const {
+  return cached(file) || absent.contains(file) || (listing && !listing->contains(file)) ||
+         (commit && cache.isKnownAbsent(*commit, file));
+}
+
+std::string HubRepository::urlOf(const std::string &file) const {
+  return fmt::format("{}/{}/resolve/{}/{}", options.endpoint, name,
+                     percentEncoded(commit.value_or(options.revision)), percentEncoded(file, "/"));
+}
+
 /// Follows redirects, as for a renamed model, up to the answer that describes the file.
-HttpResponse HubRepository::lookUp(const std::string &url) {
-  HttpResponse response = client.head(url);
+HttpResponse HubRepository::lookUp(const std::string &file) {
+  HttpResponse response = client.head(urlOf(file));
   for (int hops = 0; !response.redirect.empty() && !response.headers.contains("x-linked-etag");) {
     if (++hops > maxRedirects)
       return {.fault = "it redirects without end"};
@@ -67,27 +83,27 @@ HttpResponse HubRepository::lookUp(const std::string &url) {
   return response;
 }
 
-/// A hub that was never reached is not tried again, so that working without a network is quick.
-bool HubRepository::isTransient(const HttpResponse &response) const {
-  return response.status == 429 || response.status >= 500 ||
-         (hasAnswered && !response.fault.empty());
+std::optional<HttpResponse> HubRepository::ask(const std::string &file) {
+  for (Backoff backoff(options);;) {
+    HttpResponse response = lookUp(file);
+    if (response.fault.empty() && (response.status < 400 || saysAbsent(response)))
+      return response;
+    if (!commit && response.header("x-error-code") != "RevisionNotFound") {
+      settleOn(cache.commitOf(options.revision));
+      if (commit)
+        warn(fmt::format("the hub did not serve '{}' ({}); using the cached commit {:.7}", name,
+                         response.describe(), *commit));
+      if (isKnown(file))
+        return std::nullopt;
+    }
+    // A hub that was never reached is not tried again, so that a lack of network shows at once.
+    bool isTransient = response.isBusy() || (hasAnswered && !response.fault.empty());
+    if (!isTransient || !backoff.wait(response))
+      throw refusal(file, response);
+  }
 }
 
-void HubRepository::fallBackOnCache(const HttpResponse &response) {
-  Error error = refusal(response, name, options);
-  if (!commit)
-    commit = cache.commitOf(options.revision);
-  // After the hub has answered once, a file that fails must not pass for one that does not exist.
-  if (hasAnswered || !commit)
-    throw Error(error);
-  outage = std::make_exception_ptr(error);
-  warn(fmt::format("the hub did not serve '{}' ({}); using the cached files", name,
-                   response.fault.empty() ? fmt::format("HTTP status {}", response.status)
-                                          : response.fault));
-}
-
-RemoteFile HubRepository::describe(const std::string &file, const std::string &url,
-                                   const HttpResponse &response) const {
+RemoteFile HubRepository::describe(const std::string &file, const HttpResponse &response) const {
   bool isLinked = response.headers.contains("x-linked-etag");
   std::string etag = response.header(isLinked ? "x-linked-etag" : "etag");
   if (etag.starts_with("W/"))
@@ -99,7 +115,8 @@ RemoteFile HubRepository::describe(const std::string &file, const std::string &u
     throw failure("{} does not answer as a model hub does (no valid ETag and X-Repo-Commit for "
                   "{}); check HF_ENDPOINT and the proxy",
                   options.endpoint, file);
-  RemoteFile remote{fmt::format("{} of '{}'", file, name), url, etag};
+  RemoteFile remote{fmt::format("{} of '{}'", file, name), urlOf(file), etag,
+                    listing && listing->contains(file) ? listing->hashOf(file) : etag};
   std::string size = response.header("x-linked-size");
   if (size.empty() && response.redirect.empty())
     size = response.header("content-length");
@@ -109,62 +126,48 @@ RemoteFile HubRepository::describe(const std::string &file, const std::string &u
 }
 
 std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
-  if (options.offline || outage || absent.contains(file) || cached(file) ||
-      (commit && cache.isKnownAbsent(*commit, file)))
+  if (!isKnown(file))
+    fetchListing();
+  if (isKnown(file))
     return std::nullopt;
-  auto url = [&] {
-    return fmt::format("{}/{}/resolve/{}/{}", options.endpoint, name,
-                       percentEncoded(commit.value_or(options.revision)),
-                       percentEncoded(file, "/"));
-  };
-  HttpResponse response = lookUp(url());
-  for (int attempt = 1; attempt < maxFruitlessAttempts && isTransient(response); ++attempt) {
-    pauseAfter(attempt);
-    response = lookUp(url());
-  }
-  std::string code = response.header("x-error-code");
-  // A mirror may answer 404 without saying what is missing. The shared cache records no such guess.
-  bool isAbsent = response.status == 404 && (code.empty() || code == "EntryNotFound");
-  if (!response.fault.empty() || (response.status >= 400 && !isAbsent)) {
-    fallBackOnCache(response);
+  if (options.offline)
+    throw badInput("{}, and the hub may not be asked; run once without HF_HUB_OFFLINE and "
+                   "--local_files_only, or {}",
+                   describeUnknown(file), describeLocalWay());
+  std::optional<HttpResponse> response = ask(file);
+  if (!response)
     return std::nullopt;
-  }
   hasAnswered = true;
-  if (!commit && isCommitHash(response.header("x-repo-commit")))
-    commit = response.header("x-repo-commit");
-  if (!isAbsent)
-    return cached(file) ? std::nullopt : std::optional(describe(file, url(), response));
+  if (!commit)
+    settleOn(response->header("x-repo-commit"));
+  if (!saysAbsent(*response))
+    return cached(file) ? std::nullopt : std::optional(describe(file, *response));
+  if (listing && listing->contains(file))
+    throw failure("{} lists {} among the files of '{}', but does not serve it; check HF_ENDPOINT",
+                  options.endpoint, file, name);
   absent.insert(file);
-  if (commit && !code.empty())
+  // Other programs trust the shared cache, so it records only what the hub itself said.
+  if (commit && response->headers.contains("x-error-code"))
     cache.recordAbsent(*commit, file);
+  else
+    fetchListing();
   return std::nullopt;
 }
 
-bool HubRepository::contains(const std::string &file) { return locate(file) || cached(file); }
+bool HubRepository::contains(const std::string &file) {
+  return (listing && listing->contains(file)) || locate(file) || cached(file);
+}
 
 std::optional<std::filesystem::path> HubRepository::find(const std::string &file) {
   if (std::optional<RemoteFile> remote = locate(file)) {
-    download(client, *remote, cache.blobPath(remote->etag), cache.lockPath(remote->etag));
+    download(client, Backoff(options), *remote, cache.blobPath(remote->etag),
+             cache.lockPath(remote->etag));
     cache.link(*commit, file, remote->etag);
   }
   std::optional<std::filesystem::path> path = cached(file);
   if (path)
     cache.recordCommit(options.revision, *commit);
   return path;
-}
-
-void HubRepository::throwMissing(const std::string &file) const {
-  if (outage)
-    std::rethrow_exception(outage);
-  if (options.offline)
-    throw badInput("'{}' is not a folder, and the cache '{}' lacks its {}; unset HF_HUB_OFFLINE to "
-                   "download it",
-                   name, options.cacheDir.string(), file);
-  if (!commit)
-    throw badInput("'{}' is not a folder, and {} has no such model with a {} at revision '{}'; "
-                   "check the name",
-                   name, options.endpoint, file, options.revision);
-  throw badInput("the model '{}' has no {} at revision '{}'", name, file, options.revision);
 }
 
 } // namespace kiln

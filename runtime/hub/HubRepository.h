@@ -1,6 +1,7 @@
 // A model on the hub at one revision, seen through the cache.
 #pragma once
 
+#include "runtime/base/Error.h"
 #include "runtime/hub/Download.h"
 #include "runtime/hub/HubCache.h"
 
@@ -9,6 +10,8 @@
 namespace kiln {
 
 /// The first answer of the hub fixes the commit. From then on a cached file costs no request.
+/// A file is absent only if the hub says so, or once did. Where neither the hub nor the cache can
+/// tell, `find` and `contains` throw.
 class HubRepository {
 public:
   HubRepository(const std::string &name, const HubOptions &options);
@@ -22,22 +25,30 @@ public:
 private:
   /// Asks the hub about a file, unless the cache knows. Returns it if it must be downloaded.
   std::optional<RemoteFile> locate(const std::string &file);
+  /// The hub's answer, or nothing if it failed and the cache knows.
+  std::optional<HttpResponse> ask(const std::string &file);
+  HttpResponse lookUp(const std::string &file);
+  RemoteFile describe(const std::string &file, const HttpResponse &response) const;
+  std::string urlOf(const std::string &file) const;
+
+  void settleOn(const std::optional<std::string> &found);
+  void fetchListing();
   std::optional<std::filesystem::path> cached(const std::string &file) const;
-  HttpResponse lookUp(const std::string &url);
-  RemoteFile describe(const std::string &file, const std::string &url,
-                      const HttpResponse &response) const;
-  bool isTransient(const HttpResponse &response) const;
-  void fallBackOnCache(const HttpResponse &response);
+  /// Whether the file is cached or is proved to be absent.
+  bool isKnown(const std::string &file) const;
+
+  Error refusal(const std::string &file, const HttpResponse &response) const;
+  std::string describeUnknown(const std::string &file) const;
+  std::string describeLocalWay() const;
 
   std::string name;
   HubOptions options;
   HubCache cache;
   HttpClient client;
   std::optional<std::string> commit;
+  std::optional<Listing> listing;
   std::set<std::string> absent;
-  bool hasAnswered = false;
-  /// Why the hub is not asked any more.
-  std::exception_ptr outage;
+  bool hasAnswered = false, hasAskedForListing = false;
 };
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/hub/HubRepository.h"
+#include "runtime/hub/SourceRecord.h"
 
 #include <algorithm>
 #include <cctype>
@@ -23,15 +24,16 @@ static bool isHubName(std::string_view name) {
          (slash == name.npos || isHubNamePart(name.substr(slash + 1)));
 }
 
-static std::string checkedFileName(std::string_view fileName, const std::string &model) {
-  if (!staysInFolder(fileName))
-    throw badInput("the model '{}' names a file outside its folder: '{}'", model, fileName);
-  return std::string(fileName);
-}
-
 ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &options) {
   ModelFolder folder;
   folder.givenName = nameOrPath;
+  folder.record = options.record;
+  folder.revision = options.revision;
+  if (!options.subfolder.empty()) {
+    if (!staysInFolder(options.subfolder))
+      throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
+    folder = folder.subfolder(options.subfolder);
+  }
   std::error_code absent;
   if (std::filesystem::is_directory(nameOrPath, absent))
     return folder;
@@ -46,32 +48,48 @@ ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &o
 
 ModelFolder ModelFolder::subfolder(std::string_view name) const {
   ModelFolder folder = *this;
-  folder.inside.append(name).append("/");
+  if (!name.empty())
+    folder.inside.append(name).append("/");
   return folder;
 }
 
+std::string ModelFolder::pathOf(std::string_view fileName) const {
+  std::string file = inside + std::string(fileName);
+  if (!staysInFolder(file))
+    throw badInput("the model '{}' names a file outside its folder: '{}'", givenName, file);
+  // A listing knows each file by one spelling.
+  return std::filesystem::path(file).lexically_normal();
+}
+
 std::optional<std::filesystem::path> ModelFolder::find(std::string_view fileName) const {
-  std::string file = checkedFileName(inside + std::string(fileName), givenName);
-  if (repository)
-    return repository->find(file);
-  std::filesystem::path path = std::filesystem::path(givenName) / file;
-  std::error_code absent;
-  return std::filesystem::exists(path, absent) ? std::optional(path) : std::nullopt;
+  std::string file = pathOf(fileName);
+  std::optional<std::filesystem::path> path;
+  if (repository) {
+    path = repository->find(file);
+  } else {
+    // A dangling link, as an interrupted copy of a snapshot leaves, is no proof of absence.
+    std::filesystem::path local = std::filesystem::path(givenName) / file;
+    std::error_code ignored;
+    if (std::filesystem::symlink_status(local, ignored).type() !=
+        std::filesystem::file_type::not_found)
+      path = local;
+  }
+  if (path && record)
+    record->files[fmt::format("{}@{}/{}", givenName, revision, file)] = *path;
+  return path;
 }
 
 std::filesystem::path ModelFolder::require(std::string_view fileName) const {
   if (std::optional<std::filesystem::path> path = find(fileName))
     return *path;
   if (repository)
-    repository->throwMissing(inside + std::string(fileName));
+    repository->throwMissing(pathOf(fileName));
   throw badInput("the folder '{}' has no {}; give a folder that `save_pretrained` wrote", givenName,
-                 inside + std::string(fileName));
+                 pathOf(fileName));
 }
 
 bool ModelFolder::contains(std::string_view fileName) const {
-  return repository
-             ? repository->contains(checkedFileName(inside + std::string(fileName), givenName))
-             : find(fileName).has_value();
+  return repository ? repository->contains(pathOf(fileName)) : find(fileName).has_value();
 }
 
 } // namespace kiln

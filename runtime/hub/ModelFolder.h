@@ -17,7 +17,8 @@ class HubRepository;
 /// and one thread at a time may use them.
 class ModelFolder {
 public:
-  /// An existing folder wins over a hub name. Opening makes no request.
+  /// An existing folder wins over a hub name. Opening makes no request. The result stands for
+  /// `options.subfolder`, if there is one.
   static ModelFolder open(const std::string &nameOrPath, const HubOptions &options);
 
   /// A folder inside this one, such as that of a sentence-transformers module.
@@ -28,6 +29,7 @@ public:
   bool isLocal() const { return !repository; }
 
   /// The local path of a file such as "config.json", or nothing if the model has no such file.
+  /// Throws if the hub cannot be asked and the cache does not know.
   std::optional<std::filesystem::path> find(std::string_view fileName) const;
 
   /// The same, where a missing file is an error.
@@ -37,10 +39,15 @@ public:
   bool contains(std::string_view fileName) const;
 
 private:
+  /// The path of a file from the top of the repository or the local directory.
+  std::string pathOf(std::string_view fileName) const;
+
   std::string givenName;
   /// Empty, or the subfolder with a slash after it.
   std::string inside;
   std::shared_ptr<HubRepository> repository;
+  std::shared_ptr<SourceRecord> record;
+  std::string revision;
 };
 
 } // namespace kiln

@@ -127,6 +127,11 @@ std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment) cons
   return bytes;
 }
 
+void Artifact::verifySegments() const {
+  for (const auto &segment : contents->segments)
+    mapping.release(verified(*segment));
+}
+
 std::span<const std::byte> Artifact::code() const {
   return verified(*pef::findSegment(*contents, pef::SegmentKind::Code));
 }

@@ -41,6 +41,9 @@ public:
   /// The File segment with this name, such as "tokenizer.json".
   std::optional<std::string_view> file(std::string_view name) const;
 
+  /// Throws if any segment is damaged.
+  void verifySegments() const;
+
 private:
   const pef::SegmentT &weightsSegment(uint32_t rank) const;
   void verify(const pef::SegmentT &segment, uint64_t checksum) const;

@@ -61,6 +61,13 @@ public:
     const std::string &name = options.modelNameOrPath;
     if (!name.empty() && !(artifact.hasWeights() && isEmbedded("model_name_or_path", name)))
       checkpoint = open(name);
+    bool isMain = options.hub.revision == "main" && !compileFlag("revision");
+    if (name.empty() && options.tokenizerName.empty() &&
+        !((isMain || agrees("revision", options.hub.revision)) &&
+          agrees("subfolder", options.hub.subfolder)))
+      throw badInput("'{}' was compiled with another --revision or --subfolder; to bind that "
+                     "checkpoint, give --model_name_or_path too",
+                     artifact.path().string());
   }
 
   /// The files, and the name of their source.
@@ -105,7 +112,7 @@ public:
 
 private:
   ModelFolder open(const std::string &name) const {
-    return ModelFolder::open(name, HubOptions::fromEnvironment(options.revision, options.cacheDir));
+    return ModelFolder::open(name, HubOptions::fromEnvironment(options.hub));
   }
 
   const pef::SettingT *compileFlag(std::string_view flag) const {
@@ -116,11 +123,15 @@ private:
     return compileFlag(flag) && compileFlag(flag)->value == quoteJson(value);
   }
 
+  bool agrees(std::string_view flag, std::string_view value) const {
+    return value.empty() || wasCompiledWith(flag, value);
+  }
+
   /// A local folder may have changed since the compile.
   bool isEmbedded(std::string_view flag, const std::string &name) const {
     std::error_code ignored;
     return wasCompiledWith(flag, name) && !std::filesystem::is_directory(name, ignored) &&
-           (options.revision.empty() || wasCompiledWith("revision", options.revision));
+           agrees("revision", options.hub.revision) && agrees("subfolder", options.hub.subfolder);
   }
 
   const Artifact &artifact;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/data/Columns.h"
+#include "runtime/hub/HubFlags.h"
 #include "runtime/mesh/Resources.h"
 
 #include <cstdint>
@@ -57,8 +58,7 @@ struct RunOptions {
   // What may differ from the compile, or must agree with it.
   std::string modelNameOrPath;
   std::string tokenizerName;
-  std::string revision;
-  std::filesystem::path cacheDir;
+  HubFlags hub;
   /// The canonical spelling, such as "squad" or "fill-mask".
   std::string taskName;
   std::optional<uint32_t> maxSeqLength;

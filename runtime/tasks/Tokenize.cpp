@@ -34,8 +34,8 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
   handleSignals();
   if (options.tokenizerName.empty() || options.input.empty())
     throw badInput("`kiln tokenize` needs --tokenizer_name and --input");
-  ModelFolder folder = ModelFolder::open(
-      options.tokenizerName, HubOptions::fromEnvironment(options.revision, options.cacheDir));
+  ModelFolder folder =
+      ModelFolder::open(options.tokenizerName, HubOptions::fromEnvironment(options.hub));
   Tokenizer tokenizer(readTokenizerFiles(folder), folder.name());
   if (options.doLowerCase && !tokenizer.lowerCases())
     throw badInput("--do_lower_case is given, but the tokenizer of '{}' is cased; drop the flag",

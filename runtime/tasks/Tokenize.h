@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/Error.h"
+#include "runtime/hub/HubFlags.h"
 
 #include <filesystem>
 #include <string>
@@ -12,8 +13,7 @@ namespace kiln {
 struct TokenizeOptions {
   /// A folder or a hub name.
   std::string tokenizerName;
-  std::string revision;
-  std::filesystem::path cacheDir;
+  HubFlags hub;
   /// "-" is standard input.
   std::filesystem::path input;
   std::filesystem::path output;

@@ -98,10 +98,13 @@ static std::string helpParagraph(std::string_view heading, std::span<const std::
   return text + "\n\n";
 }
 
+/// For tests and for the Python package.
+static bool isInternal(const Flag &flag) { return flag.help.empty() && flag.hasRole(InCompile); }
+
 static std::string compatibilityHelp(Command command) {
   std::vector<std::string> idle;
   for (const Flag &flag : kilnFlags())
-    if (flag.isAcceptedBy(command) && !flag.actsIn(command) && flag.name() != "tile_model")
+    if (flag.isAcceptedBy(command) && !flag.actsIn(command) && !isInternal(flag))
       idle.push_back(dashed(flag.name()));
   if (idle.empty())
     return "";

@@ -49,6 +49,28 @@ static std::filesystem::path artifactToWrite(const CommandLine &line) {
   return output;
 }
 
+HubFlags hubFlagsFrom(const CommandLine &line) {
+  HubFlags flags;
+  line.read("revision", flags.revision);
+  line.read("subfolder", flags.subfolder);
+  line.read("cache_dir", flags.cacheDir);
+  line.read("local_files_only", flags.localFilesOnly);
+  if (std::optional<std::string> token = line.get<std::string>("token")) {
+    std::optional<bool> truth = truthOf(*token);
+    flags.token = truth ? HubFlags::Token(*truth) : HubFlags::Token(*token);
+  }
+  return flags;
+}
+
+std::vector<std::string> hubAccessWords(const CommandLine &line) {
+  std::vector<std::string> words;
+  if (std::optional<std::string> token = line.get<std::string>("token"))
+    words.push_back("--token=" + *token);
+  if (line.isOn("local_files_only"))
+    words.emplace_back("--local_files_only=True");
+  return words;
+}
+
 static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("config_name", options.configName);
@@ -57,8 +79,7 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
                    "--config_name for fresh weights");
   line.read("config_overrides", options.configOverrides);
   line.read("tokenizer_name", options.tokenizerName);
-  line.read("revision", options.revision);
-  line.read("cache_dir", options.cacheDir);
+  options.hub = hubFlagsFrom(line);
   line.read("task_name", options.taskName);
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
@@ -130,13 +151,18 @@ CompileOptions compileOptionsFrom(const CommandLine &line) {
   readMeshFlags(line, options);
   line.read("target", options.target);
   line.read("tile_model", options.tileModel);
-  options.output = artifactToWrite(line);
+  line.read("artifact_cache", options.artifactCache);
+  line.read("scratch_dir", options.scratchDir);
+  if (options.artifactCache.empty())
+    options.output = artifactToWrite(line);
+  else if (line.find("o") || namedArtifact(line))
+    throw badInput("--artifact_cache names the artifact itself; drop -o and --pef");
   options.embedWeights = !line.isOn("no_weights");
   line.read("dump_ir", options.dumpIr);
 
   for (const Flag &flag : kilnFlags()) {
     const Json *value = line.find(flag.name());
-    if (value && flag.hasRole(InCompile) && !flag.hasRole(OutputPath))
+    if (value && flag.hasRole(InCompile) && !flag.hasRole(OutputPath | HubAccess))
       options.givenFlags.push_back(
           {std::string(flag.name()), value->dump(-1, ' ', false, Json::error_handler_t::replace)});
   }

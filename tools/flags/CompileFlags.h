@@ -8,6 +8,12 @@ namespace kiln {
 
 CompileOptions compileOptionsFrom(const CommandLine &line);
 
+/// --revision, --subfolder, --cache_dir, --token and --local_files_only.
+HubFlags hubFlagsFrom(const CommandLine &line);
+
+/// The flags that a compiler needs to reach the hub as this command does, and no artifact records.
+std::vector<std::string> hubAccessWords(const CommandLine &line);
+
 struct PrecisionRequest {
   /// "bf16".
   std::string name;

@@ -62,7 +62,7 @@ bool Flag::isAcceptedBy(Command command) const {
 }
 
 /// The spellings are those of the argument parser of `transformers`.
-static std::optional<bool> truthOf(std::string_view word) {
+std::optional<bool> truthOf(std::string_view word) {
   std::string lower(word);
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
   for (std::string_view yes : {"true", "t", "yes", "y", "1"})
@@ -73,8 +73,6 @@ static std::optional<bool> truthOf(std::string_view word) {
       return false;
   return std::nullopt;
 }
-
-bool isTruthWord(std::string_view word) { return truthOf(word).has_value(); }
 
 template <typename Number>
 static Json readFlagNumber(const Flag &flag, const std::string &text, std::string_view noun) {

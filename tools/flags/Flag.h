@@ -3,6 +3,7 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -38,6 +39,8 @@ enum FlagRole : unsigned {
   /// In `tune`, which also hands on all that shapes an artifact.
   InTune = 1 << 12,
   InServe = 1 << 15,
+  /// Says how to reach the hub, and may be a secret. No artifact, report or message holds it.
+  HubAccess = 1 << 16,
 };
 
 struct FlagType {
@@ -84,8 +87,8 @@ std::string dashed(std::string_view name);
 
 std::vector<std::string_view> splitAt(std::string_view text, char separator);
 
-/// Whether a switch takes `word` as its value.
-bool isTruthWord(std::string_view word);
+/// What `word` means as the value of a switch, if it is one.
+std::optional<bool> truthOf(std::string_view word);
 
 std::span<const Flag> kilnFlags();
 

@@ -31,7 +31,11 @@ constexpr Flag kilnFlagTable[] = {
     {"config_overrides", {FlagType::Text, "K=V,..."}, compiledIn, "Changes to the model's config"},
     {"tokenizer_name", aName, inBoth | InServe | InProfile | InTokenize, "The tokenizer, if not the model's"},
     {"revision,model_revision", aName, inAllLoading, "A branch, tag or commit on the hub"},
+    {"subfolder", aFolder, inAllLoading, "The model's directory inside its repository or folder"},
     {"cache_dir", aFolder, inAllLoading, "The hub cache, in place of HF_HUB_CACHE"},
+    {"token", {FlagType::Text, "TOKEN"}, inAllLoading | HubAccess,
+     "For the hub: a token, True for the stored one, or False for none"},
+    {"local_files_only", onOff, inAllLoading | HubAccess, "Use the hub cache and make no request"},
     {"task_name",
      {FlagType::Choice, "squad|question-answering=squad|squad_v2|text-classification|"
                         "token-classification|fill-mask|mlm=fill-mask|causal-lm|clm=causal-lm|"
@@ -71,6 +75,8 @@ constexpr Flag kilnFlagTable[] = {
     {"o", aFile, InCompile | OutputPath | InTune, "The file to write"},
     {"pef,pef_name", aName, inBoth | OutputPath, "The artifact is DIR/NAME/NAME.pef"},
     {"output_folder", aFolder, inBoth | OutputPath, "The DIR of --pef; default: this folder"},
+    {"artifact_cache", aFolder, InCompile | OutputPath, ""},
+    {"scratch_dir", aFolder, InCompile | OutputPath, ""},
     {"dump_ir", aFolder, InCompile | OutputPath, "Write the IR after each stage"},
 
     {"threads", wholeFrom(1, 4096), InRun | InServe | inMeasuring | InVerify, "Default: one for each core"},

@@ -27,7 +27,7 @@ constexpr std::string_view harmlessValues =
     "fp16_opt_level gradient_checkpointing_kwargs half_precision_backend hub_model_id "
     "hub_revision hub_strategy hub_token length_column_name liger_kernel_config local_rank "
     "log_level log_level_replica logging_dir preprocessing_num_workers project "
-    "run_name token torch_compile_backend torch_compile_mode torch_empty_cache_steps "
+    "run_name torch_compile_backend torch_compile_mode torch_empty_cache_steps "
     "trackio_bucket_id trackio_space_id trackio_static_space_id";
 
 constexpr std::string_view harmlessLists = "debug include_for_metrics";

@@ -68,7 +68,7 @@ RespeltWords respell(Command command, std::span<const std::string> words) {
     auto [flag, value] = splitFlagWord(command, word);
     auto valueFollows = [&] { return next != words.end() && !looksLikeFlag(*next); };
     if (!value && flag->type.kind == FlagType::Switch)
-      value = valueFollows() && isTruthWord(*next) ? *next++ : "True";
+      value = valueFollows() && truthOf(*next).has_value() ? *next++ : "True";
     if (!value && !valueFollows())
       throw badInput("{} needs a value", word);
     result.flags.insert(flag);

@@ -1,4 +1,5 @@
 // The program behind `kiln compile`, apart from `kiln` so that running an artifact needs no LLVM.
+#include "compiler/pipeline/ArtifactCache.h"
 #include "compiler/pipeline/Compile.h"
 #include "runtime/base/Error.h"
 #include "tools/flags/CompileFlags.h"
@@ -18,7 +19,10 @@ int main(int argc, char **argv) {
     }
     CompileOptions options = compileOptionsFrom(line);
     line.reportIdleFlags();
-    compile(options);
+    if (options.artifactCache.empty())
+      compile(options);
+    else
+      fmt::print("{}\n", compileIntoCache(options).string());
     return ExitStatus::Success;
   });
 }

@@ -14,8 +14,8 @@ namespace fs = std::filesystem;
 
 static constexpr std::array<std::string_view, 5> dataFlags{
     "train_file", "validation_file", "test_file", "data_dir", "input_tensors"};
-static constexpr std::array<std::string_view, 4> flagsOfOneMachine{"p", "output_folder", "threads",
-                                                                   "device"};
+static constexpr std::array<std::string_view, 6> flagsOfOneMachine{
+    "p", "output_folder", "threads", "device", "token", "local_files_only"};
 
 Resources resourcesFrom(const CommandLine &line) {
   Resources resources;

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/tasks/Interrupts.h"
-#include "tools/flags/CommandLine.h"
+#include "tools/flags/CompileFlags.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"
 #include "tools/kiln/TemporaryFolder.h"
@@ -18,14 +18,15 @@ std::string givenOrRecorded(std::string_view flag, const CommandLine &line,
 }
 
 static std::vector<std::string> referenceFlags(const Artifact &artifact, const CommandLine &line) {
-  std::vector<std::string> flags{"-O0"};
+  std::vector<std::string> flags = hubAccessWords(line);
+  flags.emplace_back("-O0");
   // The --seed of `verify` draws its sequences; the compile's drew the weights.
   if (Json seed = recordedValue(artifact.program().provenance->flags, "seed"); !seed.is_null())
     flags.push_back("--seed=" + seed.dump());
   for (std::string_view name :
        {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
-        "revision", "cache_dir", "task_name", "max_seq_length", "ignore_mismatched_sizes",
-        "pooling", "normalize", "target"})
+        "revision", "subfolder", "cache_dir", "task_name", "max_seq_length",
+        "ignore_mismatched_sizes", "pooling", "normalize", "target"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
 

@@ -27,8 +27,7 @@ RunOptions runOptionsFrom(const CommandLine &line) {
 
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("tokenizer_name", options.tokenizerName);
-  line.read("revision", options.revision);
-  line.read("cache_dir", options.cacheDir);
+  options.hub = hubFlagsFrom(line);
   line.read("task_name", options.taskName);
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
@@ -88,8 +87,7 @@ ExitStatus runCommand(const CommandLine &line, std::span<const std::string> word
 ExitStatus tokenizeCommand(const CommandLine &line) {
   TokenizeOptions options;
   line.read("tokenizer_name", options.tokenizerName);
-  line.read("revision", options.revision);
-  line.read("cache_dir", options.cacheDir);
+  options.hub = hubFlagsFrom(line);
   line.read("input", options.input);
   line.read("output", options.output);
   line.read("do_lower_case", options.doLowerCase);

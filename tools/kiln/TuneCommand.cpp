@@ -1,6 +1,7 @@
 // Turns the flags of `kiln tune` into its options, and writes the file.
 #include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CommandLine.h"
+#include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/RecordedSettings.h"
 #include "tools/kiln/Tuner.h"
@@ -27,10 +28,12 @@ static double timeBudgetOf(const CommandLine &line) {
 static TuneOptions tuneOptionsFrom(const CommandLine &line) {
   TuneOptions options{.run = runOptionsFrom(line), .seconds = timeBudgetOf(line)};
   for (const Flag &flag : kilnFlags())
-    if (const Json *value = line.find(flag.name());
-        value && flag.hasRole(InCompile) && !flag.hasRole(OutputPath) && flag.actsIn(Command::Tune))
+    if (const Json *value = line.find(flag.name()); value && flag.hasRole(InCompile) &&
+                                                    !flag.hasRole(OutputPath | HubAccess) &&
+                                                    flag.actsIn(Command::Tune))
       for (const std::string &word : wordsOf(*value))
         options.compileFlags.push_back(fmt::format("{}={}", dashed(flag.name()), word));
+  options.hubAccessFlags = hubAccessWords(line);
   // Each trial's artifact holds the weights and the tokenizer.
   options.run.modelNameOrPath = options.run.tokenizerName = "";
   // In inference the training set only gives the compile its labels.

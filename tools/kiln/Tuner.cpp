@@ -44,6 +44,7 @@ std::optional<std::string> Tuner::compile(const TunedFile &decisions) {
   std::string path = fmt::format("{}/{}.pef", folder.path, compiles++);
   std::string rules = folder.path + "/trial.json", messages = folder.path + "/messages";
   std::vector<std::string> flags = options.compileFlags;
+  flags.insert(flags.end(), options.hubAccessFlags.begin(), options.hubAccessFlags.end());
   flags.insert(flags.end(), {"-o", path});
   if (!isStart) {
     writeFile(rules, decisions.text("A trial"));

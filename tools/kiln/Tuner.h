@@ -14,6 +14,8 @@ namespace kiln {
 struct TuneOptions {
   /// All but the output. What they compile is the starting point.
   std::vector<std::string> compileFlags;
+  /// These go to the compiler too, but into no report.
+  std::vector<std::string> hubAccessFlags;
   /// The input and the resources.
   RunOptions run;
   double seconds;

@@ -5,6 +5,7 @@
 #include "runtime/checkpoint/CheckpointParameters.h"
 #include "runtime/train/Step.h"
 #include "tools/flags/CommandLine.h"
+#include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/GradientCheck.h"
 #include "tools/kiln/MeshCommand.h"
@@ -131,8 +132,12 @@ static void loadTestedWeights(Team &team, const Artifact &artifact, const Comman
     FreshParameters parameters(match.seed);
     return team.bind(parameters);
   }
-  ModelFolder folder = ModelFolder::open(
-      flag("model_name_or_path"), HubOptions::fromEnvironment(flag("revision"), flag("cache_dir")));
+  HubFlags hub = hubFlagsFrom(line);
+  hub.revision = flag("revision");
+  hub.subfolder = flag("subfolder");
+  hub.cacheDir = flag("cache_dir");
+  ModelFolder folder =
+      ModelFolder::open(flag("model_name_or_path"), HubOptions::fromEnvironment(hub));
   CheckpointParameters parameters(program, folder, match);
   team.bind(parameters);
 }

@@ -1,6 +1,9 @@
 // The hub client against a hub and a file store on loopback.
 #include "runtime/hub/ModelFolder.h"
 
+#include "runtime/hub/HttpClient.h"
+#include "runtime/hub/SourceRecord.h"
+
 #include "ExpectError.h"
 #include "LoopbackServer.h"
 #include "ScratchFolder.h"
@@ -21,12 +24,15 @@ protected:
     ::setenv("no_proxy", "*", 1);
     options.cacheDir = cache.path;
     options.endpoint = hub.url();
+    options.firstBackoff = {};
   }
 
   Reply serveHub(const Request &request) const {
     std::string target = request.target;
     if (refusal)
       return *refusal;
+    if (target.starts_with("/api/"))
+      return pages.empty() ? Reply{404} : pages.at(target.ends_with("cursor=2"));
     if (target.starts_with("/old/"))
       return {307, {{"Location", "/ada/model" + target.substr(4)}}};
     if (target.ends_with("/config.json"))
@@ -34,7 +40,7 @@ protected:
     if (target.ends_with("/weights"))
       return {302,
               {{"Location", store.url() + "/blob"},
-               {"X-Linked-Etag", "\"beef\""},
+               {"X-Linked-Etag", linkedEtag},
                {"X-Linked-Size", "10"},
                {"X-Repo-Commit", commit}}};
     return {404, {{"X-Error-Code", "EntryNotFound"}, {"X-Repo-Commit", commit}}};
@@ -55,6 +61,8 @@ protected:
   }
 
   std::string commit = std::string(40, 'a'), etag = "W/\"c0ffee\"", weights = "0123456789";
+  std::string linkedEtag = "\"beef\"";
+  std::vector<Reply> pages;
   std::optional<Reply> refusal;
   size_t breakAfter = std::string::npos;
   bool honoursRanges = true, stallsOnResume = false;
@@ -66,7 +74,7 @@ protected:
 };
 
 TEST_F(HubTest, FillsTheSharedCacheAndThenAsksOnce) {
-  for (size_t requests : {5, 1}) {
+  for (size_t requests : {6, 1}) {
     ModelFolder model = open();
     EXPECT_EQ(model.require("config.json"), root / "snapshots" / commit / "config.json");
     EXPECT_EQ(contentsOf(model.require("weights")), weights);
@@ -119,6 +127,71 @@ TEST_F(HubTest, RefusesAFileOfAnotherSize) {
   EXPECT_FALSE(exists(root / "blobs/beef"));
 }
 
+TEST_F(HubTest, ChecksBothKindsOfHash) {
+  // From `sha256sum` and `git hash-object`.
+  linkedEtag = "84d89877f0d4041efb6bf91a16f0248f2fd573e6af05c19f96bedb9f882f7882";
+  etag = "9e26dfeeb6e641a33dae4961196235bdb965b21b";
+  weights[3] = 'x';
+  EXPECT_FAILURE(open().require("weights"), "differed from its hash");
+  EXPECT_TRUE(is_empty(root / "blobs"));
+  weights[3] = '3';
+  cache.write("models--ada--model/blobs/" + linkedEtag + ".incomplete", "xx");
+  EXPECT_EQ(contentsOf(open().require("weights")), weights);
+  EXPECT_EQ(contentsOf(open().require("config.json")), "{}");
+  commit = std::string(40, 'b');
+  etag[0] = '0';
+  EXPECT_FAILURE(open().require("config.json"), "differed from its hash");
+}
+
+TEST_F(HubTest, OneListingAnswersForEveryAbsentFile) {
+  auto page = [](std::string_view file) {
+    return fmt::format(R"([{{"type": "file", "path": "{}", "size": 2, "oid": "1"}}])", file);
+  };
+  pages = {{200, {{"Link", "<" + hub.url() + R"(/api/?cursor=2>; rel="next")"}}, page("weights")},
+           {200, {}, page("config.json")}};
+  for (size_t requests : {4, 0}) {
+    ModelFolder model = open();
+    model.require("config.json");
+    for (const char *file : {"modules.json", "vocab.txt", "1_Pooling/config.json"})
+      EXPECT_EQ(model.find(file), std::nullopt);
+    EXPECT_TRUE(model.subfolder(".").contains("weights"));
+    EXPECT_EQ(hub.takeRequests().size(), requests);
+    options.offline = true;
+  }
+  EXPECT_BAD_INPUT(open().find("weights"), "lacks its weights");
+}
+
+TEST_F(HubTest, ADamagedListingProvesNothing) {
+  for (const char *body : {"[]", "{}", "<html>", R"([{"type": "file"}])"}) {
+    pages = {{200, {}, body}};
+    ModelFolder model = open();
+    model.require("config.json");
+    EXPECT_TRUE(model.contains("weights")) << body;
+    cache.write("models--ada--model/trees/" + commit + ".json", body);
+  }
+}
+
+TEST_F(HubTest, ReadsHowLongToWait) {
+  auto waitAfter = [&](Reply reply) {
+    refusal = std::move(reply);
+    return HttpClient(options).head(hub.url() + "/").retryAfter.count();
+  };
+  EXPECT_EQ(waitAfter({503, {{"Retry-After", "7"}}}), 7);
+  EXPECT_EQ(waitAfter({429, {{"RateLimit", R"("api"; r=0; t=55)"}, {"Retry-After", "7"}}}), 55);
+  EXPECT_EQ(waitAfter({429, {{"RateLimit", R"("api";r=10;t=55)"}}}), 0);
+  refusal = Reply{429, {{"Retry-After", "3600"}}};
+  EXPECT_FAILURE(open().find("config.json"), "wait 3600 s");
+}
+
+TEST_F(HubTest, ARecordKeepsAJobToOneCommit) {
+  options.record = std::make_shared<SourceRecord>();
+  std::filesystem::path first = open().require("config.json");
+  commit = std::string(40, 'b');
+  EXPECT_EQ(open().require("config.json"), first);
+  EXPECT_THAT(options.record->files,
+              testing::ElementsAre(Pair("ada/model@main/config.json", first)));
+}
+
 TEST_F(HubTest, TwoClientsDownloadOnce) {
   auto other = std::async(std::launch::async, [&] { return open().require("weights"); });
   EXPECT_EQ(open().require("weights"), other.get());
@@ -131,11 +204,13 @@ TEST_F(HubTest, UsesTheCacheWithoutTheNetwork) {
   ModelFolder model = open();
   EXPECT_EQ(contentsOf(model.require("config.json")), "{}");
   EXPECT_FAILURE(model.require("weights"), "out of reach");
+  EXPECT_FAILURE(model.find("modules.json"), "does not say whether");
   EXPECT_FAILURE(open("ada/other").find("config.json"), "out of reach");
   hub.takeRequests();
   options.offline = true;
   EXPECT_EQ(contentsOf(open().require("config.json")), "{}");
   EXPECT_BAD_INPUT(open().require("weights"), "HF_HUB_OFFLINE");
+  EXPECT_BAD_INPUT(open().contains("modules.json"), (root / "snapshots" / commit).string());
   EXPECT_TRUE(hub.takeRequests().empty());
 }
 
@@ -144,7 +219,7 @@ TEST_F(HubTest, AnOutageHalfWayIsNotAMissingFile) {
   model.require("config.json");
   refusal = Reply{503};
   EXPECT_FAILURE(model.find("vocab.txt"), "HTTP status 503");
-  EXPECT_EQ(hub.takeRequests().size(), 2u + 4u) << "a look-up and a download, then four attempts";
+  EXPECT_EQ(hub.takeRequests().size(), 2u + 1u + 6u) << "the config, the listing, six attempts";
 }
 
 TEST_F(HubTest, ExplainsRefusals) {
@@ -199,7 +274,21 @@ TEST_F(HubTest, ReadsTheEnvironment) {
   EXPECT_TRUE(read.offline);
   ::setenv("HF_HUB_CACHE", "second", 1);
   EXPECT_EQ(HubOptions::fromEnvironment().cacheDir, "second");
-  EXPECT_EQ(HubOptions::fromEnvironment("v2", "first").cacheDir, "first");
+  EXPECT_EQ(HubOptions::fromEnvironment({.cacheDir = "first"}).cacheDir, "first");
+
+  ::setenv("HOME", "/home/ada", 1);
+  ::setenv("DISK", "a b", 1);
+  ::unsetenv("UNSET");
+  ::setenv("HF_HUB_CACHE", "~/$DISK/${DISK}c/$UNSET/${DISK/$", 1);
+  EXPECT_EQ(HubOptions::fromEnvironment().cacheDir, "/home/ada/a b/a bc/$UNSET/${DISK/$");
+
+  EXPECT_EQ(HubOptions::fromEnvironment({.token = false}).token, "");
+  ::setenv("HF_HUB_DISABLE_IMPLICIT_TOKEN", "1", 1);
+  EXPECT_EQ(HubOptions::fromEnvironment().token, "");
+  EXPECT_EQ(HubOptions::fromEnvironment({.token = true}).token, "stored");
+  EXPECT_EQ(HubOptions::fromEnvironment({.token = "given"}).token, "given");
+  cache.write("token", "");
+  EXPECT_BAD_INPUT(HubOptions::fromEnvironment({.token = true}), "there is none");
 }
 
 } // namespace
