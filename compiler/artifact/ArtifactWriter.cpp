@@ -43,6 +43,11 @@ uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program
   if (program.model->uncounted_id >= 0)
     program.required_features.emplace_back(pef::countedPositionsFeature);
 
+  if (const pef::TextInputT *text = program.model->text.get();
+      program.model->score_function != pef::ScoreFunction::ByProblem ||
+      (text && (!text->prompt.empty() || text->lower_cases || !text->tokenizer_arguments.empty())))
+    program.required_features.emplace_back(pef::textSettingsFeature);
+
   program.segments.clear();
   std::vector<std::span<const std::byte>> payloads;
   auto add = [&](pef::SegmentKind kind, const std::string &name, std::span<const std::byte> bytes) {

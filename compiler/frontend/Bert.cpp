@@ -39,7 +39,6 @@ Encoder defineBert(Config &config) {
   encoder.predictTokens = std::bind_front(&Bert::predictTokens, bert);
   encoder.classify = std::bind_front(&Bert::classify, bert);
   encoder.decoderPath = "cls.predictions.decoder";
-  encoder.className = "Bert";
   encoder.prefix = "bert";
   encoder.causalSuffix = "LMHeadModel";
   return encoder;

@@ -15,11 +15,7 @@ BertLayers::BertLayers(Config &config, const BertDefaults &defaults)
       activation(config.getActivation("hidden_act")),
       attention{config.getHeads("num_attention_heads", defaults.heads, hidden),
                 config.getSwitch("is_decoder", false),
-                config.getRate("attention_probs_dropout_prob", 0.1)} {
-  config.require("position_embedding_type", "absolute");
-  config.require("add_cross_attention", false);
-  config.require("pruned_heads", Json::object());
-}
+                config.getRate("attention_probs_dropout_prob", 0.1)} {}
 
 Value BertLayers::embed(const Module &m, const EmbeddingTable &words,
                         int64_t paddingPosition) const {

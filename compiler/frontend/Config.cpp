@@ -4,43 +4,33 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
 #include "runtime/checkpoint/LabelNames.h"
+#include "runtime/model/LoraConfig.h"
+#include "runtime/model/ModelConfig.h"
 
 namespace kiln {
 
-Config::Config(std::string_view text, std::string sourceName, const CompileOptions &options,
-               JsonFileReader readBeside)
-    : values(parseJson(text, sourceName)), source(std::move(sourceName)), phase(options.phase),
-      reader(std::move(readBeside)) {
-  if (!values.is_object())
-    throw badInput("{}: a model's config must be a JSON object", source);
-  for (const auto &item : values.items())
-    knownKeys.insert(item.key());
-  for (llvm::StringRef assignment : llvm::split(options.configOverrides, ','))
-    if (!assignment.empty())
-      applyOverride(assignment);
+static std::set<std::string> listKeys(const Json &object) {
+  std::set<std::string> keys;
+  for (const auto &item : object.items())
+    keys.insert(item.key());
+  return keys;
 }
 
-void Config::applyOverride(std::string_view assignment) {
-  auto [key, text] = llvm::StringRef(assignment).split('=');
-  if (key.empty() || text.empty())
-    throw badInput("--config_overrides: '{}' is not of the form key=value", assignment);
-  // Python's True and False are accepted, and whatever is not a JSON scalar is text.
-  Json value = Json::parse(text.trim().lower(), nullptr, /*allow_exceptions=*/false);
-  values[key.trim().str()] =
-      value.is_primitive() && !value.is_string() ? value : Json(text.trim().str());
-  overridden.insert(key.trim().str());
-}
+Config::Config(JsonFile file, ModelDirectory directory, const CompileOptions &options)
+    : directory(std::move(directory)), phase(options.phase),
+      overrides(parseConfigOverrides(options.configOverrides)), knownKeys(listKeys(file.contents)),
+      object(checkModelConfig(std::move(file), overrides)), written(object.json()) {}
 
 void Config::checkOverrides() const {
-  for (const std::string &key : overridden)
-    if (!knownKeys.contains(key))
+  for (const std::string &key : listKeys(overrides))
+    if (!knownKeys.contains(key) && !object.isRestricted(key))
       throw badInput("--config_overrides: the config has no key '{}'. Did you mean '{}'?", key,
                      nearestSpelling(key, std::vector(knownKeys.begin(), knownKeys.end())));
 }
 
 Json Config::peek(const std::string &key, const Json &fallback) {
   knownKeys.insert(key);
-  return values.value(key, fallback);
+  return object.contains(key) ? object.at(key) : fallback;
 }
 
 Json Config::record(const std::string &key, const Json &fallback) {
@@ -49,18 +39,19 @@ Json Config::record(const std::string &key, const Json &fallback) {
     pef::SettingT &setting = shapingKeys.emplace_back();
     setting.key = key;
     setting.value = value.dump(-1, ' ', false, Json::error_handler_t::replace);
-    setting.origin = overridden.contains(key) ? "--config_overrides"
-                     : value == fallback      ? "default"
-                                              : "config.json";
+    setting.origin = overrides.contains(key) ? "--config_overrides"
+                     : value == fallback     ? "default"
+                                             : "config.json";
   }
   return value;
 }
 
+Json Config::recordForTraining(const std::string &key, const Json &fallback) {
+  return phase == Phase::Train ? record(key, fallback) : peek(key, fallback);
+}
+
 void Config::refuse(const std::string &key, std::string_view wanted) const {
-  std::string value = values.value(key, Json()).dump(-1, ' ', true, Json::error_handler_t::replace);
-  throw badInput("{}: {} is {:.80}, and Kiln needs {}",
-                 overridden.contains(key) ? "--config_overrides" : source, key,
-                 values.contains(key) ? value : "missing", wanted);
+  throw object.refusal(key, wanted);
 }
 
 int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit) {
@@ -116,9 +107,16 @@ bool Config::getSwitch(const std::string &key, bool fallback) {
 graph::Activation Config::getActivation(const std::string &key) {
   using enum graph::Activation;
   constexpr std::pair<std::string_view, graph::Activation> names[] = {
-      {"gelu", Gelu},          {"gelu_python", Gelu}, {"gelu_new", GeluTanh},
-      {"gelu_fast", GeluTanh}, {"relu", Relu},        {"gelu_pytorch_tanh", GeluTanh},
-      {"silu", Silu},          {"swish", Silu}};
+      {"gelu", Gelu},
+      {"gelu_python", Gelu},
+      {"gelu_new", GeluTanh},
+      {"gelu_fast", GeluTanh},
+      {"relu", Relu},
+      {"gelu_pytorch_tanh", GeluTanh},
+      {"gelu_python_tanh", GeluTanh},
+      {"gelu_accurate", GeluTanh},
+      {"silu", Silu},
+      {"swish", Silu}};
   Json value = record(key, "gelu");
   for (auto [name, function] : names)
     if (value == name)
@@ -139,14 +137,14 @@ void Config::require(const std::string &key, const Json &supported) {
 }
 
 double Config::getRate(const std::string &key, double fallback) {
-  Json value = phase == Phase::Train ? record(key, fallback) : peek(key, fallback);
+  Json value = recordForTraining(key, fallback);
   if (!value.is_number() || value < 0 || value >= 1)
     refuse(key, "a probability that is less than 1");
   return value.get<double>();
 }
 
 double Config::getOptionalRate(const std::string &key, double otherwise) {
-  Json value = phase == Phase::Train ? record(key, Json()) : peek(key, Json());
+  Json value = recordForTraining(key, Json());
   return value.is_null() ? otherwise : getRate(key, otherwise);
 }
 
@@ -158,7 +156,7 @@ double Config::getInitializerRange() {
 }
 
 int64_t Config::getPaddingId(int64_t vocabulary) {
-  Json value = peek("pad_token_id", 0);
+  Json value = recordForTraining("pad_token_id", 0);
   if (value.is_null())
     return -1;
   if (!value.is_number_integer() || value < -vocabulary || value >= vocabulary)
@@ -177,29 +175,32 @@ std::string Config::getModelType() {
 
 std::string Config::getArchitecture() {
   Json names = peek("architectures", Json());
+  if (std::string adapted = directory.adapter ? getAdaptedClass(*directory.adapter) : "";
+      !adapted.empty())
+    return adapted;
   return names.is_array() && !names.empty() && names[0].is_string() ? names[0].get<std::string>()
                                                                     : "";
 }
 
 std::vector<std::string> Config::getLabels() {
   knownKeys.insert("num_labels");
-  return readLabelNames(values, source);
+  return readLabelNames(object.json(), object.source());
 }
 
 std::string Config::getProblemType() {
   knownKeys.insert("problem_type");
-  return readProblemType(values,
-                         overridden.contains("problem_type") ? "--config_overrides" : source);
+  return readProblemType(object.json(), object.source());
 }
 
 void Config::setLabels(std::span<const std::string> names, const std::string &problem) {
-  writeLabelNames(values, names);
+  writeLabelNames(written, names);
   if (!problem.empty())
-    values["problem_type"] = problem;
+    written["problem_type"] = problem;
 }
 
-std::optional<Json> Config::readBeside(const std::string &name) const {
-  return reader ? reader(name) : std::nullopt;
+bool Config::tiesWeights() {
+  knownKeys.insert("tie_word_embeddings");
+  return object.get("tie_word_embeddings", true);
 }
 
 } // namespace kiln

@@ -3,24 +3,19 @@
 
 #include "compiler/options/CompileOptions.h"
 #include "dialects/graph/Graph.h"
-#include "runtime/base/Json.h"
+#include "runtime/model/ModelDirectory.h"
 #include "runtime/pef/Program.h"
 
-#include <functional>
 #include <set>
 #include <span>
 
 namespace kiln {
 
-/// The contents of another JSON file of the checkpoint, such as "modules.json", if it exists.
-using JsonFileReader = std::function<std::optional<Json>(const std::string &name)>;
-
 /// Each getter takes the default of `transformers`, and throws for a value that is out of range.
 class Config {
 public:
-  /// Applies --config_overrides. `source` names the file in errors.
-  Config(std::string_view text, std::string source, const CompileOptions &options,
-         JsonFileReader readBeside = nullptr);
+  /// Applies --config_overrides to `file`. `directory` holds the model's other files.
+  Config(JsonFile file, ModelDirectory directory, const CompileOptions &options);
 
   // These shape the code, so a checkpoint that is bound to it later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
@@ -36,21 +31,21 @@ public:
   graph::Activation getActivation(const std::string &key);
   /// A number of heads, which must divide `width`.
   int64_t getHeads(const std::string &key, int64_t fallback, int64_t width);
-  /// Refuses any value but this one, of a key that would change the mathematics.
+  /// Refuses any value but this one, which other keys imply.
   void require(const std::string &key, const Json &supported);
   /// A dropout's rate, which shapes the code of training alone.
   double getRate(const std::string &key, double fallback);
   /// The same for a key whose default is null, which stands for `otherwise`.
   double getOptionalRate(const std::string &key, double otherwise);
+  /// The embedding's padding row, or -1. It too shapes training alone.
+  int64_t getPaddingId(int64_t vocabulary);
 
   // These do not.
   double getInitializerRange();
-  /// The embedding's padding row, or -1.
-  int64_t getPaddingId(int64_t vocabulary);
   bool getInitializerSwitch(const std::string &key);
 
   std::string getModelType();
-  /// The first of `architectures`, or "".
+  /// The class that an adapter was trained on, or else the first of `architectures`, or "".
   std::string getArchitecture();
 
   /// A classifier's labels, by id.
@@ -60,25 +55,31 @@ public:
   /// Replaces both. An empty `problem` is left as it is.
   void setLabels(std::span<const std::string> names, const std::string &problem);
 
-  std::optional<Json> readBeside(const std::string &name) const;
+  /// Whether a language model's decoder shares its weight with the word embeddings.
+  bool tiesWeights();
+  void untieWeights() { written["tie_word_embeddings"] = false; }
+
+  const ModelDirectory &getDirectory() const { return directory; }
+  const ConfigObject &getObject() const { return object; }
 
   /// Throws for an override of a key that the file lacks and no getter has asked for.
   void checkOverrides() const;
   const std::vector<pef::SettingT> &getShapingKeys() const { return shapingKeys; }
-  const Json &getValues() const { return values; }
+  /// The config as the artifact stores it.
+  const Json &getValues() const { return written; }
 
 private:
-  void applyOverride(std::string_view assignment);
   Json peek(const std::string &key, const Json &fallback);
   Json record(const std::string &key, const Json &fallback);
+  Json recordForTraining(const std::string &key, const Json &fallback);
   [[noreturn]] void refuse(const std::string &key, std::string_view wanted) const;
 
-  Json values;
-  std::string source;
+  ModelDirectory directory;
   Phase phase;
-  JsonFileReader reader;
-  std::set<std::string> overridden;
+  Json overrides;
   std::set<std::string> knownKeys;
+  ConfigObject object;
+  Json written;
   std::vector<pef::SettingT> shapingKeys;
 };
 

@@ -17,9 +17,7 @@ struct DistilBert {
         isSinusoidal(config.getInitializerSwitch("sinusoidal_pos_embds")),
         activation(config.getActivation("activation")),
         attention{config.getHeads("n_heads", 12, hidden), /*isCausal=*/false,
-                  config.getRate("attention_dropout", 0.1)} {
-    config.require("pruned_heads", Json::object());
-  }
+                  config.getRate("attention_dropout", 0.1)} {}
 
   Value embed(const Module &m) const {
     EmbeddingTable placeTable{positions, hidden};
@@ -82,7 +80,6 @@ Encoder defineDistilBert(Config &config) {
           .predictTokens = std::bind_front(&DistilBert::predictTokens, distilBert),
           .classify = std::bind_front(&DistilBert::classify, distilBert),
           .decoderPath = "vocab_projector",
-          .className = "DistilBert",
           .prefix = "distilbert",
           .vocabulary = distilBert.vocabulary,
           .positions = distilBert.positions,

@@ -38,7 +38,6 @@ Encoder defineElectra(Config &config) {
   encoder.predictTokens = std::bind_front(&Electra::predictTokens, electra);
   encoder.classify = RobertaClassifier{graph::Activation::Gelu};
   encoder.decoderPath = "generator_lm_head";
-  encoder.className = "Electra";
   encoder.prefix = "electra";
   return encoder;
 }

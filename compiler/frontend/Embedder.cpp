@@ -1,9 +1,9 @@
 // The head that makes one vector of a text: pooling, then a sentence-transformers folder's own
 // modules.
 #include "compiler/frontend/Heads.h"
-#include "compiler/frontend/SentenceModules.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/model/SentenceModules.h"
 
 namespace kiln {
 
@@ -21,46 +21,30 @@ static Value poolSequences(const Module &m, Value hidden, const std::string &mod
                  mode);
 }
 
-static Value applyStep(const Module &root, Value x, const SentenceStep &step) {
-  if (!step.dense)
-    return root[step.folder].normalize(x);
-  const SentenceStep::Dense &dense = *step.dense;
-  if (dense.inputs != getWidth(x))
+static Value applyStep(const Module &root, Value x, const pef::EmbeddingStepT &step) {
+  if (step.kind == pef::StepKind::Normalize)
+    return root[step.directory].normalize(x);
+  if (step.inputs != getWidth(x))
     throw badInput("{}/config.json: in_features is {}, but the module before it gives {}",
-                   step.folder, dense.inputs, getWidth(x));
-  Module m = root.storedApart(step.folder);
-  x = m["linear"].linear(x, dense.outputs, dense.hasBias);
-  return dense.activation ? m["activation_function"].activation(x, *dense.activation) : x;
-}
-
-/// --pooling replaces the folder's, and `none` leaves the hidden states as they are. --normalize
-/// adds or removes the last Normalize.
-static void applyFlags(SentenceModules &modules, const CompileOptions &options) {
-  if (options.pooling)
-    modules.pooling = *options.pooling;
-  if (options.pooling == "none")
-    modules.steps.clear();
-  bool normalizes = !modules.steps.empty() && !modules.steps.back().dense;
-  if (normalizes && options.normalize == false)
-    modules.steps.pop_back();
-  if (!normalizes && options.normalize == true)
-    modules.steps.push_back({"normalize"});
+                   step.directory, step.inputs, getWidth(x));
+  Module m = root.storedApart(step.directory);
+  x = m["linear"].linear(x, step.outputs, step.has_bias);
+  using enum graph::Activation;
+  constexpr std::pair<std::string_view, graph::Activation> activations[] = {
+      {"Tanh", Tanh}, {"ReLU", Relu}, {"GELU", Gelu}, {"SiLU", Silu}};
+  for (auto [name, function] : activations)
+    if (name == step.activation)
+      return m["activation_function"].activation(x, function);
+  return x;
 }
 
 Head defineEmbedder(const Encoder &encoder, Config &config, const CompileOptions &options) {
   if (options.phase == Phase::Train)
     throw badInput("feature-extraction has no loss to train with. Add --inference, or give the "
                    "--task_name of a head");
-  SentenceModules modules = readSentenceModules(config);
-  applyFlags(modules, options);
-
-  Head head{.defaultLength = modules.maxLength.value_or(maxPositions)};
-  pef::EmbeddingT &embedding = head.embedding.emplace();
-  embedding.pooling = modules.pooling;
-  embedding.normalizes = !modules.steps.empty() && !modules.steps.back().dense;
-  embedding.prompt = modules.prompt;
-  embedding.lower_cases = modules.lowerCases;
-  head.build = [encoder, modules](GraphBuilder &b) {
+  Head head;
+  head.embedding = readEmbedding(config.getDirectory(), {options.pooling, options.normalize});
+  head.build = [encoder, embedding = *head.embedding](GraphBuilder &b) {
     // The bare model is the encoder itself, so its modules have no prefix.
     Module root = Module(b).base("");
     b.startEntry("forward");
@@ -68,10 +52,10 @@ Head defineEmbedder(const Encoder &encoder, Config &config, const CompileOptions
 
     b.startEntry("predict");
     Value x = encoder.encode(root);
-    if (modules.pooling != "none")
-      x = poolSequences(root["pooling"], x, modules.pooling);
-    for (const SentenceStep &step : modules.steps)
-      x = applyStep(root, x, step);
+    if (embedding.pooling != "none")
+      x = poolSequences(root["pooling"], x, embedding.pooling);
+    for (const auto &step : embedding.steps)
+      x = applyStep(root, x, *step);
     graph::OutputOp::create(b, "embedding", x);
   };
   return head;

@@ -28,8 +28,9 @@ struct Encoder {
   /// The path of the last layer of `predictTokens`.
   std::string decoderPath;
 
-  /// The start of the family's class names in `transformers`, and of its parameter names.
+  /// The start of the family's class names in `transformers`, from the table in Model.cpp.
   std::string className;
+  /// The start of its parameter names.
   std::string prefix;
   /// The end of its causal class's name.
   std::string causalSuffix = "ForCausalLM";
@@ -59,7 +60,6 @@ struct Encoder {
 };
 
 Encoder defineBert(Config &config);
-Encoder defineCamembert(Config &config);
 Encoder defineDeit(Config &config);
 Encoder defineDistilBert(Config &config);
 Encoder defineElectra(Config &config);

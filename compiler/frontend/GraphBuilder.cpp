@@ -70,11 +70,8 @@ Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> vie
   return value;
 }
 
-Value GraphBuilder::readTied(StringRef name, std::string alias) {
-  pef::ParameterT &parameter =
-      *std::ranges::find(graph.parameters, name.str(), &pef::ParameterT::name);
-  parameter.aliases = {std::move(alias)};
-  return read(parameter);
+pef::ParameterT &GraphBuilder::getParameter(StringRef name) {
+  return *std::ranges::find(graph.parameters, name.str(), &pef::ParameterT::name);
 }
 
 void GraphBuilder::place(Operation *op, const OpSite &site) {

@@ -13,6 +13,7 @@ struct GraphOptions {
   Phase phase = Phase::Inference;
   int64_t maxSeqLength = 0;
   int64_t tokenBudget = 0;
+  bool tiesWeights = true;
   /// The decisions for the ops of a site. Without it they get the defaults.
   std::function<graph::DecisionsAttr(const OpSite &)> decide;
 };
@@ -33,6 +34,7 @@ public:
   ModelGraph finish() { return std::move(graph); }
 
   bool isForTraining() const { return options.phase == Phase::Train; }
+  bool tiesWeights() const { return options.tiesWeights; }
   bool isDropoutOn() const { return dropoutIsOn; }
   int64_t getMaxSeqLength() const { return options.maxSeqLength; }
   double getInitializerRange() const { return initializerRange; }
@@ -56,8 +58,8 @@ public:
   /// The value of a parameter, which is declared when first read. `view` is another shape for the
   /// same elements.
   mlir::Value read(const pef::ParameterT &parameter, llvm::ArrayRef<int64_t> view = {});
-  /// The value of a declared parameter, which checkpoints may also store as `alias`.
-  mlir::Value readTied(llvm::StringRef name, std::string alias);
+  /// A parameter that has been declared.
+  pef::ParameterT &getParameter(llvm::StringRef name);
 
   /// Gives an op its site's decisions.
   void place(mlir::Operation *op, const OpSite &site);

@@ -1,4 +1,4 @@
-// The heads. One file defines each, and rows of the table in Model.cpp name its tasks.
+// The heads. One file defines each, and rows of the table in Tasks.cpp name its tasks.
 #pragma once
 
 #include "compiler/frontend/ChooseLabels.h"

@@ -32,8 +32,8 @@ static void buildLanguageModel(GraphBuilder &b, const Encoder &encoder) {
   graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
 }
 
-Head defineMaskedLm(const Encoder &encoder, Config &config, const CompileOptions & /*options*/) {
-  config.require("tie_word_embeddings", true);
+Head defineMaskedLm(const Encoder &encoder, Config & /*config*/,
+                    const CompileOptions & /*options*/) {
   return {[encoder](GraphBuilder &b) {
     buildLanguageModel(b, encoder);
     // A line wants the vocabulary's scores at its masks alone.
@@ -45,13 +45,13 @@ Head defineMaskedLm(const Encoder &encoder, Config &config, const CompileOptions
   }};
 }
 
-Head defineCausalLm(const Encoder &encoder, Config &config, const CompileOptions & /*options*/) {
+Head defineCausalLm(const Encoder &encoder, Config & /*config*/,
+                    const CompileOptions & /*options*/) {
   if (!encoder.isCausal)
     throw badInput("{} has no causal form. Use --task_name fill-mask", encoder.className);
   if (!*encoder.isCausal)
     warn("is_decoder is false, so each token sees the one that it must predict. For a causal model "
          "add --config_overrides is_decoder=true");
-  config.require("tie_word_embeddings", true);
   return {[encoder](GraphBuilder &b) { buildLanguageModel(b, encoder); }};
 }
 

@@ -1,81 +1,46 @@
-// The tables of model families and tasks.
+// The table of model families, and the description of a model.
 #include "compiler/frontend/Model.h"
 
-#include "compiler/frontend/SentenceModules.h"
-#include "runtime/base/Error.h"
+#include "runtime/model/Description.h"
+#include "runtime/model/ModelConfig.h"
+#include "runtime/model/SentenceModules.h"
+#include "runtime/model/StoredTensors.h"
 
 namespace kiln {
 
-struct CompiledTask {
-  llvm::StringRef name;
-  /// The end of the class names in `transformers`. Empty where each family has its own.
-  llvm::StringRef suffix;
-  Head (*define)(const Encoder &, Config &, const CompileOptions &);
-  bool readsText = true;
+struct ModelFamily {
+  llvm::StringRef modelType;
+  /// The start of its class names in `transformers`.
+  llvm::StringRef className;
+  Encoder (*define)(Config &);
+};
 
-  std::string getSuffix(const Encoder &encoder) const {
-    if (!readsText)
-      return encoder.soleSuffix;
-    return suffix.empty() ? encoder.causalSuffix : suffix.str();
+static constexpr ModelFamily families[] = {
+    {"bert", "Bert", defineBert},
+    {"distilbert", "DistilBert", defineDistilBert},
+    {"roberta", "Roberta", defineRoberta},
+    {"xlm-roberta", "XLMRoberta", defineXlmRoberta},
+    {"camembert", "Camembert", defineXlmRoberta},
+    {"electra", "Electra", defineElectra},
+    {"mpnet", "MPNet", defineMpNet},
+    {"vit", "ViT", defineVit},
+    {"deit", "DeiT", defineDeit},
+    {"wav2vec2", "Wav2Vec2", defineWav2Vec2},
+    {"whisper", "Whisper", defineWhisper},
+};
+
+static Encoder defineEncoder(const std::string &modelType, Config &config) {
+  const ModelFamily *family = std::ranges::find(families, modelType, &ModelFamily::modelType);
+  if (family == std::end(families)) {
+    std::string architecture = config.getArchitecture();
+    throw badInput(
+        "the model_type '{:.80}'{} is not supported. Kiln compiles {}", modelType,
+        architecture.empty() ? "" : fmt::format(" of {:.80}", architecture),
+        llvm::join(llvm::map_range(families, std::mem_fn(&ModelFamily::modelType)), ", "));
   }
-};
-
-static constexpr std::pair<llvm::StringRef, Encoder (*)(Config &)> families[] = {
-    {"bert", defineBert},           {"distilbert", defineDistilBert},
-    {"roberta", defineRoberta},     {"xlm-roberta", defineXlmRoberta},
-    {"camembert", defineCamembert}, {"electra", defineElectra},
-    {"mpnet", defineMpNet},         {"vit", defineVit},
-    {"deit", defineDeit},           {"wav2vec2", defineWav2Vec2},
-    {"whisper", defineWhisper},
-};
-
-// An architecture gets the first task whose suffix it has.
-static constexpr CompiledTask tasks[] = {
-    {"squad", "ForQuestionAnswering", defineQuestionAnswering},
-    {"squad_v2", "ForQuestionAnswering", defineQuestionAnswering},
-    {"text-classification", "ForSequenceClassification", defineTextClassifier},
-    {"token-classification", "ForTokenClassification", defineTokenClassifier},
-    {"fill-mask", "ForMaskedLM", defineMaskedLm},
-    {"causal-lm", "", defineCausalLm},
-    {"feature-extraction", "Model", defineEmbedder},
-    {"image-classification", "", defineImageClassifier, false},
-    {"automatic-speech-recognition", "", defineRecognizer, false},
-};
-
-static Encoder defineEncoder(const std::string &family, Config &config) {
-  for (auto [name, define] : families)
-    if (name == family)
-      return define(config);
-  std::string architecture = config.getArchitecture();
-  throw badInput("the model_type '{:.80}'{} is not supported. Kiln compiles {}", family,
-                 architecture.empty() ? "" : fmt::format(" of {:.80}", architecture),
-                 llvm::join(llvm::make_first_range(families), ", "));
-}
-
-static const CompiledTask *findTask(std::optional<std::string> name, Config &config,
-                                    const Encoder &encoder) {
-  std::string architecture = config.getArchitecture();
-  // Such a folder's config may still name the head that its encoder was pretrained with.
-  if (!name && isSentenceTransformer(config))
-    name = "feature-extraction";
-  if (!encoder.soleTask.empty() && name.value_or(encoder.soleTask) != encoder.soleTask)
-    throw badInput("--task_name is {}, but Kiln compiles only {} for {}", *name, encoder.soleTask,
-                   encoder.className);
-  if (!encoder.soleTask.empty())
-    name = encoder.soleTask;
-  for (const CompiledTask &task : tasks) {
-    if (name == task.name && !task.readsText && encoder.soleTask.empty())
-      throw badInput("--task_name is {}, but {} reads text", *name, encoder.className);
-    if (name ? task.name == *name
-             : task.readsText && architecture.ends_with(task.getSuffix(encoder)))
-      return &task;
-  }
-  std::string names = llvm::join(llvm::map_range(tasks, std::mem_fn(&CompiledTask::name)), ", ");
-  if (name)
-    throw badInput("--task_name {} is not supported. Kiln compiles {}", *name, names);
-  throw badInput("the config's architecture, '{:.80}', names no task that Kiln compiles. Give "
-                 "--task_name, one of {}",
-                 architecture, names);
+  Encoder encoder = family->define(config);
+  encoder.className = family->className;
+  return encoder;
 }
 
 static void refuseFlagsOfOtherHeads(const Head &head, const CompiledTask &task,
@@ -90,13 +55,20 @@ static void refuseFlagsOfOtherHeads(const Head &head, const CompiledTask &task,
   refuse(options.normalize == true && !head.embedding, "--normalize", "feature-extraction");
 }
 
-Model::Model(Config givenConfig, const CompileOptions &options)
+Model::Model(Config givenConfig, std::span<const TokenizerFile> tokenizer,
+             const CompileOptions &options)
     : config(std::move(givenConfig)), family(config.getModelType()),
-      encoder(defineEncoder(family, config)), task(findTask(options.taskName, config, encoder)),
-      head(task->define(encoder, config, options)), phase(options.phase),
-      maxSeqLength(options.maxSeqLength.value_or(
-          std::min(head.defaultLength, encoder.getLongestSequence()))),
-      initializerRange(config.getInitializerRange()) {
+      encoder(defineEncoder(family, config)),
+      task(&chooseTask(options.taskName, config, encoder,
+                       llvm::map_to_vector(families, std::mem_fn(&ModelFamily::className)))),
+      head(task->define(encoder, config, options)),
+      text(readTextInput(config.getDirectory(), task->name)), phase(options.phase),
+      initializerRange(config.getInitializerRange()), tiesWeights(config.tiesWeights()) {
+  // No memory is planned for the tokens that a sentence-transformers directory would cut.
+  int64_t length = std::min(head.defaultLength, encoder.getLongestSequence());
+  if (head.embedding && !config.getDirectory().modules.empty())
+    length = std::min<int64_t>(length, findLengthLimit(text, tokenizer).value_or(length));
+  maxSeqLength = options.maxSeqLength.value_or(length);
   config.checkOverrides();
   refuseFlagsOfOtherHeads(head, *task, options);
   if (encoder.isLengthFixed && maxSeqLength != encoder.positions)
@@ -108,7 +80,21 @@ Model::Model(Config givenConfig, const CompileOptions &options)
                    "Give at most {}",
                    maxSeqLength, encoder.getLongestSequence());
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  outline = buildGraph(&context, maxSeqLength, /*decide=*/nullptr).outline;
+  ModelGraph graph = buildGraph(&context, maxSeqLength, /*decide=*/nullptr);
+  outline = std::move(graph.outline);
+  if (options.modelNameOrPath && options.embedWeights && breaksTies(graph.parameters)) {
+    tiesWeights = false;
+    config.untieWeights();
+  }
+}
+
+/// `from_pretrained` leaves tensors untied if they are stored with different values.
+bool Model::breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const {
+  auto isTied = [](const pef::ParameterT &parameter) { return !parameter.aliases.empty(); };
+  if (llvm::none_of(parameters, isTied))
+    return false;
+  StoredTensors stored(config.getDirectory(), encoder.prefix);
+  return llvm::any_of(parameters, [&](const auto &one) { return stored.breaksTie(one); });
 }
 
 std::string Model::getConfigText() const {
@@ -117,7 +103,7 @@ std::string Model::getConfigText() const {
 
 ModelGraph Model::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                              std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
-  GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, std::move(decide)},
+  GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)},
                        initializerRange);
   head.build(builder);
   return builder.finish();
@@ -139,6 +125,12 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
   model->problem_type = head.labels.problem;
   if (head.embedding)
     model->embedding = std::make_unique<pef::EmbeddingT>(*head.embedding);
+  model->text = std::make_unique<pef::TextInputT>(text);
+  const ModelDirectory &directory = config.getDirectory();
+  if (task->name == "text-classification")
+    model->score_function = readScoreFunction(directory, config.getObject());
+  if (directory.adapter)
+    model->adapter_base = directory.base.name();
   for (const pef::SettingT &setting : config.getShapingKeys())
     model->config.push_back(std::make_unique<pef::SettingT>(setting));
   return model;

@@ -1,16 +1,14 @@
 // The front end: a config and a task make a model, which builds its graph.
 #pragma once
 
-#include "compiler/frontend/Heads.h"
+#include "compiler/frontend/Tasks.h"
 
 namespace kiln {
-
-struct CompiledTask;
 
 class Model {
 public:
   /// Throws for a family, task or length that cannot be compiled.
-  Model(Config config, const CompileOptions &options);
+  Model(Config config, std::span<const TokenizerFile> tokenizer, const CompileOptions &options);
 
   Phase getPhase() const { return phase; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }
@@ -28,14 +26,18 @@ public:
   std::unique_ptr<pef::ModelT> describe(std::string source) const;
 
 private:
+  bool breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const;
+
   Config config;
   std::string family;
   Encoder encoder;
   const CompiledTask *task;
   Head head;
+  pef::TextInputT text;
   Phase phase;
-  int64_t maxSeqLength;
   double initializerRange;
+  bool tiesWeights;
+  int64_t maxSeqLength;
   ModelOutline outline;
 };
 

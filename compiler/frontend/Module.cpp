@@ -58,7 +58,7 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
   if (!folder.empty())
     parameter.name[folder.size()] = '/';
   if (!formerPath.empty())
-    parameter.aliases = {formerPath + "." + name.str()};
+    parameter.stored_names = {formerPath + "." + name.str()};
   parameter.shape = std::move(shape);
   parameter.initializer = initializer;
   parameter.deviation = static_cast<float>(b.getInitializerRange());
@@ -94,12 +94,26 @@ Value Module::linear(Value input, int64_t features, bool hasBias) const {
   return b.placeOutput(op, {path, OpKind::Linear});
 }
 
+Value Module::tiedWeight(StringRef embedding) const {
+  pef::ParameterT &table = builder().getParameter(embedding);
+  pef::ParameterT own = describe("weight", table.shape, pef::Initializer::Normal);
+  if (b.tiesWeights()) {
+    table.aliases = {own.name};
+    return b.read(table);
+  }
+  own.fallback = table.name;
+  return b.read(own);
+}
+
 Value Module::tiedLinear(Value input, StringRef embedding, const Module &biasOwner) const {
-  Value weight = builder().readTied(embedding, (*this)["weight"].path);
+  Value weight = tiedWeight(embedding);
   int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
-  pef::ParameterT bias = biasOwner.describe("bias", {features}, pef::Initializer::Zeros);
-  if (biasOwner.path != path)
-    bias.aliases = {(*this)["bias"].path};
+  pef::ParameterT bias = describe("bias", {features}, pef::Initializer::Zeros);
+  // Untied, `transformers` 5 adds the layer's own bias and 4 its owner's, so both are stored.
+  if (std::string owned = biasOwner["bias"].path; owned != bias.name && b.tiesWeights())
+    bias.aliases = {std::exchange(bias.name, owned)};
+  else if (owned != bias.name)
+    bias.stored_names = {bias.name, owned};
   auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, b.read(bias));
   return b.placeOutput(op, {path, OpKind::Linear});
 }

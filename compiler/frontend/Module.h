@@ -47,7 +47,7 @@ public:
   /// A child that is one of the layers that --ckpt_ratio counts.
   Module layer(int64_t index) const;
 
-  /// This module, whose parameters a checkpoint may also hold under the path of `former`.
+  /// This module, whose parameters `save_pretrained` writes under the path of `former`.
   Module storedAs(const Module &former) const;
 
   GraphBuilder &builder() const;
@@ -61,7 +61,9 @@ public:
   Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
   Value embedding(Value indices, const EmbeddingTable &table) const;
   Value linear(Value input, int64_t features, bool hasBias = true) const;
-  /// A linear layer whose weight is the parameter `embedding`, and whose bias is `biasOwner`'s.
+  /// The parameter `embedding`, or if the model is untied a weight of its own with that shape.
+  Value tiedWeight(llvm::StringRef embedding) const;
+  /// A linear layer with that weight, whose bias is tied to `biasOwner`'s.
   Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
   Value layerNorm(Value input, double epsilon) const;
   Value activation(Value input, graph::Activation function) const;

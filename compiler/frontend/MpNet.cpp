@@ -21,8 +21,6 @@ struct MpNet {
         activation(config.getActivation("hidden_act")),
         attention{config.getHeads("num_attention_heads", 12, hidden), /*isCausal=*/false,
                   config.getRate("attention_probs_dropout_prob", 0.1)} {
-    config.require("relative_attention_num_buckets", 32);
-    config.require("pruned_heads", Json::object());
     if (vocabulary <= paddingId || positions <= paddingId + 1)
       throw badInput("MPNet's padding has the id 1, so it needs a vocab_size of at least 2 and "
                      "max_position_embeddings of at least 3");
@@ -78,7 +76,6 @@ Encoder defineMpNet(Config &config) {
           .predictTokens = RobertaLmHead{"mpnet", mpNet.epsilon},
           .classify = RobertaClassifier(),
           .decoderPath = RobertaLmHead::decoderPath,
-          .className = "MPNet",
           .prefix = "mpnet",
           .vocabulary = mpNet.vocabulary,
           .positions = mpNet.positions,

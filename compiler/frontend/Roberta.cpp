@@ -19,14 +19,13 @@ struct Roberta : BertLayers {
   int64_t paddingId;
 };
 
-Encoder defineRobertaAs(std::string className, Config &config, const BertDefaults &defaults) {
+Encoder describeRoberta(Config &config, const BertDefaults &defaults) {
   Roberta roberta(config, defaults);
   Encoder encoder = roberta.describe();
   encoder.encode = roberta;
   encoder.predictTokens = RobertaLmHead{"roberta", roberta.epsilon};
   encoder.classify = RobertaClassifier();
   encoder.decoderPath = RobertaLmHead::decoderPath;
-  encoder.className = std::move(className);
   encoder.prefix = "roberta";
   encoder.uncountedId = roberta.paddingId;
   return encoder;
@@ -34,12 +33,8 @@ Encoder defineRobertaAs(std::string className, Config &config, const BertDefault
 
 } // namespace
 
-Encoder defineRoberta(Config &config) {
-  return defineRobertaAs("Roberta", config, {.vocabulary = 50265});
-}
+Encoder defineRoberta(Config &config) { return describeRoberta(config, {.vocabulary = 50265}); }
 
-Encoder defineXlmRoberta(Config &config) { return defineRobertaAs("XLMRoberta", config, {}); }
-
-Encoder defineCamembert(Config &config) { return defineRobertaAs("Camembert", config, {}); }
+Encoder defineXlmRoberta(Config &config) { return describeRoberta(config, {}); }
 
 } // namespace kiln

@@ -20,7 +20,6 @@ struct Vit {
         dropout(config.getRate("hidden_dropout_prob", 0)),
         activation(config.getActivation("hidden_act")),
         hasQkvBias(config.getSwitch("qkv_bias", true)) {
-    config.require("num_channels", channels);
     config.require("head_dim", hidden / attention.heads);
     if (patch[0] > image[0] || patch[1] > image[1] || getPositions() > maxPositions ||
         getPatchValues() > maxWidth)
@@ -113,8 +112,8 @@ struct Vit {
   bool hasQkvBias;
 };
 
-Encoder describeVit(const Vit &vit, std::string className, std::string prefix) {
-  Encoder encoder{.encode = vit, .className = std::move(className), .prefix = std::move(prefix)};
+Encoder describeVit(const Vit &vit, std::string prefix) {
+  Encoder encoder{.encode = vit, .prefix = std::move(prefix)};
   encoder.soleTask = "image-classification";
   encoder.soleSuffix = "ForImageClassification";
   encoder.vocabulary = 1;
@@ -125,10 +124,10 @@ Encoder describeVit(const Vit &vit, std::string className, std::string prefix) {
 
 } // namespace
 
-Encoder defineVit(Config &config) { return describeVit({config, {"cls_token"}}, "ViT", "vit"); }
+Encoder defineVit(Config &config) { return describeVit({config, {"cls_token"}}, "vit"); }
 
 Encoder defineDeit(Config &config) {
-  return describeVit({config, {"cls_token", "distillation_token"}}, "DeiT", "deit");
+  return describeVit({config, {"cls_token", "distillation_token"}}, "deit");
 }
 
 } // namespace kiln

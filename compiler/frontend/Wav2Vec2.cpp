@@ -19,8 +19,6 @@ struct Wav2Vec2 {
         convActivation(config.getActivation("feat_extract_activation")),
         normsFirst(config.getSwitch("do_stable_layer_norm", false)),
         normsEachConv(config.getChoice("feat_extract_norm", {"group", "layer"}) == "layer") {
-    config.require("add_adapter", false);
-    config.require("adapter_attn_dim", nullptr);
     auto channels = config.getSizes("conv_dim", std::vector(7, 512), /*count=*/0, maxWidth);
     auto taps = config.getSizes("conv_kernel", {10, 3, 3, 3, 3, 2, 2}, channels.size(), maxTaps);
     auto strides = config.getSizes("conv_stride", {5, 2, 2, 2, 2, 2, 2}, channels.size(), maxTaps);
@@ -113,7 +111,7 @@ struct Wav2Vec2 {
 
 Encoder defineWav2Vec2(Config &config) {
   Wav2Vec2 model(config);
-  Encoder encoder{.recognize = model, .className = "Wav2Vec2", .prefix = "wav2vec2"};
+  Encoder encoder{.recognize = model, .prefix = "wav2vec2"};
   encoder.soleTask = "automatic-speech-recognition";
   encoder.soleSuffix = "ForCTC";
   encoder.vocabulary = model.vocabulary;

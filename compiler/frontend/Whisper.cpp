@@ -21,9 +21,7 @@ struct Whisper {
         encoder(
             readStack(config, "encoder", config.getSize("max_source_positions", 1500, maxKeys))),
         decoder(readStack(config, "decoder", config.getSize("max_target_positions", 448, maxKeys))),
-        activation(config.getActivation("activation_function")) {
-    config.require("tie_word_embeddings", true);
-  }
+        activation(config.getActivation("activation_function")) {}
 
   Stack readStack(Config &config, const std::string &name, int64_t positions) const {
     return {config.getSize(name + "_layers", 4, maxLayers),
@@ -98,7 +96,7 @@ struct Whisper {
     x = m["layer_norm"].layerNorm(x, epsilon);
 
     Module head = root["proj_out"];
-    Value weight = head.builder().readTied(m["embed_tokens.weight"].getPath(), "proj_out.weight");
+    Value weight = head.tiedWeight(m["embed_tokens.weight"].getPath());
     Value zeros =
         graph::ZerosOp::create(b, mlir::RankedTensorType::get(vocabulary, b.getF32Type()));
     auto logits = graph::LinearOp::create(b, withFeatures(x, vocabulary), x, weight, zeros);
@@ -131,7 +129,7 @@ struct Whisper {
 
 Encoder defineWhisper(Config &config) {
   Whisper model(config);
-  Encoder encoder{.recognize = model, .className = "Whisper", .prefix = "model"};
+  Encoder encoder{.recognize = model, .prefix = "model"};
   encoder.soleTask = "automatic-speech-recognition";
   encoder.soleSuffix = "ForConditionalGeneration";
   encoder.vocabulary = model.vocabulary;

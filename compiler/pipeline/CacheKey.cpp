@@ -24,10 +24,10 @@ namespace kiln {
 /// Asks for the config, the tokenizer and the weights, so that the record has their files.
 static std::unique_ptr<pef::ModelT> resolveSources(const CompileOptions &options) {
   Sources sources(options);
-  Model model(sources.readConfig(), options);
+  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
   pef::ProgramT program;
   program.model = model.describe(sources.getName());
-  sources.readTokenizer(*program.model);
+  sources.collectFiles(program);
   if (options.embedWeights || options.calibrationFile || options.choosesPrecision) {
     mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
     ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);

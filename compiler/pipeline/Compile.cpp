@@ -34,7 +34,7 @@ static void buildArtifact(const CompileOptions &options, bool printsSummary) {
   std::unique_ptr<Target> target = createTarget(options);
 
   Sources sources(options);
-  Model model(sources.readConfig(), options);
+  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
   Decisions decisions = decisionFiles.resolve(model.getOutline());
   settleMesh(decisions, model);
   reconcileDecisions(decisions, *target, model);
@@ -50,7 +50,7 @@ static void buildArtifact(const CompileOptions &options, bool printsSummary) {
   };
   pef::ProgramT &program = planned.program;
   describe(program);
-  ArtifactSegments segments{.files = sources.readTokenizer(*program.model)};
+  ArtifactSegments segments{.files = sources.collectFiles(program)};
   segments.files["config.json"] = model.getConfigText();
   std::unique_ptr<ParameterSource> parameters =
       options.embedWeights ? sources.openParameters(program) : nullptr;
@@ -77,17 +77,17 @@ static void buildArtifact(const CompileOptions &options, bool printsSummary) {
 
   uint64_t fileBytes = writeArtifact(options.output, program, segments);
   if (printsSummary)
-    printSummary(options, program, fileBytes, decisions, *target);
+    printSummary(options, program, sources.getTokenizerFiles(), fileBytes, decisions, *target);
 }
 
 /// Whether there is text to try int8 on, without a calibration file.
 static bool hasTokenizer(const CompileOptions &options) {
   Sources sources(options);
-  Model model(sources.readConfig(), options);
+  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
   std::unique_ptr<pef::ModelT> described = model.describe(sources.getName());
   InputKind input = findTask(described->task).input;
   return (input == InputKind::Questions || input == InputKind::Texts) &&
-         !sources.readTokenizer(*described).empty();
+         !sources.getTokenizerFiles().empty();
 }
 
 /// Carries out --precision auto and --calibration_file.

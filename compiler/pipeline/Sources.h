@@ -4,7 +4,7 @@
 #include "compiler/frontend/Config.h"
 #include "compiler/options/CompileOptions.h"
 #include "runtime/device/ParameterSource.h"
-#include "runtime/hub/ModelFolder.h"
+#include "runtime/model/ModelDirectory.h"
 
 #include <map>
 
@@ -17,16 +17,24 @@ public:
   /// The checkpoint's name, or else the config's.
   std::string getName() const;
   Config readConfig() const;
-  /// The tokenizer's files by name, checked against the flags and the model. None if it has none.
-  std::map<std::string, std::string> readTokenizer(const pef::ModelT &model) const;
-  /// The checkpoint's tensors, or fresh ones if there is only a config.
-  std::unique_ptr<ParameterSource> openParameters(const pef::ProgramT &program) const;
+  /// None if the model has no tokenizer.
+  const std::vector<TokenizerFile> &getTokenizerFiles() const { return tokenizerFiles; }
+
+  /// The files that the artifact embeds, by name, checked against the flags and the model.
+  std::map<std::string, std::string> collectFiles(const pef::ProgramT &program) const;
+
+  /// The checkpoint's tensors, or fresh ones if there is only a config. Notes in `program` which
+  /// parameters are drawn.
+  std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const;
 
 private:
+  void checkTokenizer(const pef::ModelT &model) const;
+
   const CompileOptions &options;
   HubOptions hub;
-  /// The checkpoint, or else the folder of the config.
-  ModelFolder folder;
+  /// The checkpoint, or else the directory of the config.
+  ModelDirectory directory;
+  std::vector<TokenizerFile> tokenizerFiles;
 };
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
+#include "runtime/model/Description.h"
 #include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Shares.h"
 
@@ -28,7 +29,8 @@ static void printMemory(const CompileOptions &options, const pef::ProgramT &prog
              tokens, llvm::count_if(decisions.ops, isRecomputed));
 }
 
-void printSummary(const CompileOptions &options, const pef::ProgramT &program, uint64_t fileBytes,
+void printSummary(const CompileOptions &options, const pef::ProgramT &program,
+                  std::span<const TokenizerFile> tokenizer, uint64_t fileBytes,
                   const Decisions &decisions, const Target &target) {
   auto isUsed = [&](Precision precision) {
     return llvm::any_of(decisions.ops,
@@ -38,6 +40,8 @@ void printSummary(const CompileOptions &options, const pef::ProgramT &program, u
   fmt::print("{}: {} for {}, {}\n", options.output.string(), program.model->architecture,
              options.phase == Phase::Train ? "training" : "inference",
              approximateByteSize(fileBytes));
+  for (const auto &[label, text] : spellDescription(program, tokenizer))
+    fmt::print("  {:<7} {}\n", label, text);
   const pef::TargetT &needs = *program.target;
   fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
              needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));

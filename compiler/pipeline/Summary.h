@@ -9,7 +9,8 @@ namespace kiln {
 
 /// The artifact, what it needs of a processor and its memory plan on standard output, and remarks
 /// on the precision on standard error.
-void printSummary(const CompileOptions &options, const pef::ProgramT &program, uint64_t fileBytes,
+void printSummary(const CompileOptions &options, const pef::ProgramT &program,
+                  std::span<const TokenizerFile> tokenizer, uint64_t fileBytes,
                   const Decisions &decisions, const Target &target);
 
 } // namespace kiln

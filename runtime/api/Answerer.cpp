@@ -15,6 +15,7 @@ Answerer::Answerer(LoadedModel &model, RunOptions defaults, Json given)
     : model(model), givenOptions(std::move(given)), options(std::move(defaults)),
       kind(findTask(model.program().model->task)) {
   readAnswerOptions(givenOptions, kind.name, options);
+  model.requireTrainedWeights();
   model.loadTokenizer();
   task = kind.create(model, options);
   task->requireAnswers();

@@ -111,16 +111,18 @@ void readLoadOptions(const Json &object, RunOptions &options) {
   reader.read("max_seq_length", options.maxSeqLength);
   reader.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
   reader.read("seed", options.seed);
+  options.hasSeed = object.contains("seed");
+  reader.read("sentence_settings", options.sentenceSettings);
   reader.refuseOthers("loading");
 }
 
 void readAnswerOptions(const Json &object, std::string_view task, RunOptions &options) {
   OptionReader reader(object);
-  if (task == "feature-extraction")
+  if (task == "feature-extraction" || task == "text-classification")
     reader.read("prompt", options.prompt);
-  else if (task == "token-classification")
+  if (task == "token-classification")
     readEntityOptions(reader, options);
-  else if (task != "automatic-speech-recognition")
+  else if (task != "feature-extraction" && task != "automatic-speech-recognition")
     reader.read("top_k", options.topK);
   if (task.starts_with("squad"))
     readQuestionOptions(reader, options);

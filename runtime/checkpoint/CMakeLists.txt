@@ -1,1 +1,1 @@
-kiln_library(KilnCheckpoint KilnConfig KilnDevice KilnHub)
+kiln_library(KilnCheckpoint KilnDevice KilnHub)

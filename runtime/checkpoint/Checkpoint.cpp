@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-Checkpoint::Checkpoint(const ModelFolder &folder) {
-  for (std::string whole : {"model.safetensors", "pytorch_model.bin"}) {
+Checkpoint::Checkpoint(const ModelFolder &folder, const FileNames &names) {
+  for (std::string whole : names) {
     if (folder.find(whole)) {
       entriesByName = mapFile(folder, whole);
       return;
@@ -17,7 +17,13 @@ Checkpoint::Checkpoint(const ModelFolder &folder) {
       return;
     }
   }
-  folder.require("model.safetensors");
+  folder.require(names.front());
+}
+
+bool Checkpoint::isIn(const ModelFolder &folder) {
+  return std::ranges::any_of(modelFiles, [&](const std::string &whole) {
+    return folder.contains(whole) || folder.contains(whole + ".index.json");
+  });
 }
 
 Checkpoint::Entries Checkpoint::mapFile(const ModelFolder &folder, const std::string &name) {
@@ -53,6 +59,13 @@ void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::pat
                      indexPath.string(), name, shard);
     entriesByName[name] = files[shard][name];
   }
+}
+
+std::string withoutWrappers(std::string name) {
+  constexpr std::string_view compiled = "_orig_mod.", distributed = "module.";
+  for (size_t place = 0; (place = name.find(compiled, place)) != name.npos;)
+    name.erase(place, compiled.size());
+  return name.starts_with(distributed) ? name.substr(distributed.size()) : name;
 }
 
 } // namespace kiln

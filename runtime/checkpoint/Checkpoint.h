@@ -5,6 +5,7 @@
 #include "runtime/checkpoint/TorchFile.h"
 #include "runtime/hub/ModelFolder.h"
 
+#include <array>
 #include <map>
 
 namespace kiln {
@@ -18,8 +19,16 @@ public:
   };
   using Entries = std::map<std::string, Entry>;
 
-  /// Maps model.safetensors or pytorch_model.bin, or the shards that the index of either lists.
-  explicit Checkpoint(const ModelFolder &folder);
+  /// The names of the files that may hold the weights, the preferred one first.
+  using FileNames = std::array<const char *, 2>;
+  static constexpr FileNames modelFiles = {"model.safetensors", "pytorch_model.bin"};
+  static constexpr FileNames adapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
+
+  /// Maps one of the files, or the shards that its index lists.
+  explicit Checkpoint(const ModelFolder &folder, const FileNames &names = modelFiles);
+
+  /// Whether the folder holds a model's weights.
+  static bool isIn(const ModelFolder &folder);
 
   /// By their stored names.
   const Entries &entries() const { return entriesByName; }
@@ -32,5 +41,8 @@ private:
   std::deque<TorchFile> torchFiles;
   Entries entriesByName;
 };
+
+/// A tensor's name without the parts that `torch.compile` and DistributedDataParallel add.
+std::string withoutWrappers(std::string name);
 
 } // namespace kiln

@@ -54,6 +54,10 @@ void ConfigObject::requireFollowed(std::string_view key) const {
                   key);
 }
 
+bool ConfigObject::isRestricted(std::string_view key) const {
+  return table->rowOf(key).use == KeyTable::Use::Refused;
+}
+
 bool ConfigObject::contains(std::string_view key) const {
   requireFollowed(key);
   return values.contains(key);

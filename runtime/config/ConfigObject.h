@@ -25,6 +25,9 @@ public:
   /// All keys, for writing the file again.
   const Json &json() const { return values; }
 
+  /// Whether the table refuses the key at any but its usual values.
+  bool isRestricted(std::string_view key) const;
+
   /// Whether the key is present, even if it is null.
   bool contains(std::string_view key) const;
   /// Null if the key is absent.

@@ -15,8 +15,8 @@
 namespace kiln {
 
 static constexpr std::array knownFeatures{
-    pef::trainingFeature, pef::cudaFeature,  pef::countedPositionsFeature,
-    pef::meshFeature,     pef::cacheFeature, pef::int8Feature};
+    pef::trainingFeature, pef::cudaFeature, pef::countedPositionsFeature, pef::meshFeature,
+    pef::cacheFeature,    pef::int8Feature, pef::textSettingsFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);
@@ -112,6 +112,7 @@ Artifact::Artifact(std::filesystem::path path)
                      location.string(), feature);
   pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));
   verifySegmentTable(*contents, mapping.bytes(), sizeof header + flatBuffer.size(), location);
+  pef::upgradeDescription(*contents);
 }
 
 void Artifact::verify(const pef::SegmentT &segment, uint64_t checksum) const {

@@ -27,6 +27,8 @@ bool isCuda(const ProgramT &program) {
   return std::ranges::count(program.required_features, cudaFeature) > 0;
 }
 
+uint32_t longestSequence(const ModelT &model) { return model.positions - (model.uncounted_id + 1); }
+
 uint64_t elementBytes(ElementType type) {
   if (type == ElementType::I8)
     return 1;

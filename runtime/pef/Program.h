@@ -55,6 +55,17 @@ constexpr std::string_view countedPositionsFeature = "counted_positions";
 /// The required feature of a program that has buffers of I8.
 constexpr std::string_view int8Feature = "int8";
 
+/// The required feature of a program whose model has a score function, a prompt or settings for
+/// its tokenizer.
+constexpr std::string_view textSettingsFeature = "text_settings";
+
+/// The most tokens that the model's positions allow in one sequence.
+uint32_t longestSequence(const ModelT &model);
+
+/// Fills in what earlier releases left out of the model's description, or kept elsewhere.
+/// Afterwards `model->text` is not null.
+void upgradeDescription(ProgramT &program);
+
 uint64_t elementBytes(ElementType type);
 
 /// The product of the dimensions. Nothing if one is negative or the product passes 2^60.

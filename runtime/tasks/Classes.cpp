@@ -2,29 +2,11 @@
 #include "runtime/tasks/Classes.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
-#include "runtime/base/Json.h"
 #include "runtime/checkpoint/LabelNames.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
-
-static void takeFromCheckpoint(Classes &classes, const pef::ProgramT &program,
-                               const ModelFolder &checkpoint) {
-  constexpr uint64_t maxConfigBytes = 64 << 20;
-  std::string path = checkpoint.require("config.json");
-  Json config = parseJson(readFile(path, "model config", maxConfigBytes), path);
-  std::vector<std::string> names = readLabelNames(config, path);
-  // A head of another size is refused or drawn afresh when the tensors are matched.
-  if (names.size() != classes.names.size())
-    return;
-  if (!arePlaceholders(names))
-    classes.names = std::move(names);
-  // The compile has read the config of its own checkpoint, and may have overridden it.
-  if (!pef::isTraining(program) && checkpoint.name() != program.model->source)
-    classes.problem = readProblemType(config, path);
-}
 
 static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
                               const RunOptions &options) {
@@ -48,15 +30,12 @@ static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
   }
 }
 
-Classes chooseClasses(const pef::ProgramT &program, const std::optional<ModelFolder> &checkpoint,
+Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &described,
                       const RunOptions &options) {
-  const pef::ModelT &model = *program.model;
-  Classes classes{model.labels, model.problem_type};
+  Classes classes{described.labels, described.problem_type, described.score_function};
   if (classes.names.empty())
     return classes;
-  if (checkpoint)
-    takeFromCheckpoint(classes, program, *checkpoint);
-  bool areSettled = classes.names == model.labels && !arePlaceholders(classes.names);
+  bool areSettled = classes.names == program.model->labels && !arePlaceholders(classes.names);
   if (!areSettled && pef::isTraining(program) && !options.trainFile.empty() &&
       classes.names.size() > 1 && classes.problem != regressionProblem)
     takeFromTrainFile(classes, program, options);

@@ -1,7 +1,6 @@
 // What the outputs of a classifier stand for in one run.
 #pragma once
 
-#include "runtime/hub/ModelFolder.h"
 #include "runtime/pef/Program.h"
 #include "runtime/tasks/RunOptions.h"
 
@@ -11,11 +10,12 @@ struct Classes {
   std::vector<std::string> names;
   /// As `problem_type` spells it, or empty.
   std::string problem;
+  pef::ScoreFunction scoreFunction = pef::ScoreFunction::ByProblem;
 };
 
-/// The artifact's, unless a bound checkpoint names its own. Where nobody has named them, or a
+/// Those of the description. Where nobody has named them, or a
 /// checkpoint's do not serve, they are those of the training file. None for other tasks.
-Classes chooseClasses(const pef::ProgramT &program, const std::optional<ModelFolder> &checkpoint,
+Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &described,
                       const RunOptions &options);
 
 } // namespace kiln

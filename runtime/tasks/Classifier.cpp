@@ -22,14 +22,26 @@ static Classifier::Problem problemOf(const Classes &classes) {
 Classifier::Classifier(Classes given, std::optional<uint32_t> topK)
     : classes(std::move(given)), index(classes.names), kind(problemOf(classes)), topK(topK) {}
 
-std::vector<float> Classifier::scoresOf(std::span<const float> logits) const {
-  if (kind == OneClass)
-    return sharesOf(logits);
+static pef::ScoreFunction scoreFunctionOf(const Classes &classes) {
+  using enum pef::ScoreFunction;
+  if (classes.scoreFunction != ByProblem)
+    return classes.scoreFunction;
+  if (problemOf(classes) == Classifier::OneClass)
+    return Softmax;
   // A lone logit that is not declared a regression is a reranker's, and gets a sigmoid too.
+  return classes.problem == regressionProblem ? Identity : Sigmoid;
+}
+
+std::vector<float> Classifier::scoresOf(std::span<const float> logits) const {
+  pef::ScoreFunction function = scoreFunctionOf(classes);
+  if (function == pef::ScoreFunction::Softmax)
+    return sharesOf(logits);
   std::vector<float> scores(logits.begin(), logits.end());
-  if (classes.problem != regressionProblem)
-    for (float &score : scores)
+  for (float &score : scores)
+    if (function == pef::ScoreFunction::Sigmoid)
       score = static_cast<float>(1 / (1 + std::exp(-double{score})));
+    else if (function == pef::ScoreFunction::Tanh)
+      score = std::tanh(score);
   return scores;
 }
 

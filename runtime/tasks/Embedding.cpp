@@ -8,8 +8,6 @@
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/Statistics.h"
 #include "runtime/tasks/TextEncoder.h"
-#include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
 
 #include <fmt/ranges.h>
 
@@ -53,11 +51,8 @@ private:
 class TextEmbedding final : public Task {
 public:
   TextEmbedding(const LoadedModel &model, const RunOptions &options)
-      : model(model), encoder(model), form(*model.program().model->embedding),
-        prompt(options.prompt.value_or(form.prompt)), columns(options.columns) {
-    if (!isValidUtf8(prompt))
-      throw badInput("--prompt is not UTF-8 text");
-  }
+      : model(model), encoder(model), prompt(choosePrompt(model, options)),
+        columns(options.columns) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
@@ -93,12 +88,8 @@ public:
   }
 
 private:
-  std::string cased(std::string_view text) const {
-    return form.lower_cases ? lowerCase(text) : std::string(text);
-  }
-
   Sequence encode(const std::string &text, std::string_view pair = "") {
-    return encoder.encode(cased(prompt + text), cased(pair));
+    return encoder.encode(prompt + text, pair);
   }
 
   std::string fieldsOf(std::span<const float> rows) const {
@@ -113,7 +104,6 @@ private:
 
   const LoadedModel &model;
   TextEncoder encoder;
-  const pef::EmbeddingT &form;
   std::string prompt;
   ColumnNames columns;
 };

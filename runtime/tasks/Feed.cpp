@@ -16,10 +16,6 @@ std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const 
   return positions;
 }
 
-uint32_t longestSequence(const pef::ModelT &model) {
-  return model.positions - (model.uncounted_id + 1);
-}
-
 Feed::Feed(const pef::ProgramT &program, std::string entryName)
     : model(*program.model), entry(std::move(entryName)), layout(SignalLayout::of(model)) {
   bounds.padded = !pef::findNamed(program.spaces, "tokens");

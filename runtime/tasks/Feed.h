@@ -14,9 +14,6 @@ class Stream;
 /// The positions that the model gives to a row of ids when the caller gives none.
 std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids);
 
-/// The most tokens that the model has positions for.
-uint32_t longestSequence(const pef::ModelT &model);
-
 class Feed {
 public:
   /// `program` must outlive the feed.

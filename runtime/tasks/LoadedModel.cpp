@@ -1,25 +1,17 @@
-// Decides between what the artifact embeds and what the flags name.
+// Loads the weights and the tokenizer, and settles what a bound checkpoint may change.
 #include "runtime/tasks/LoadedModel.h"
 
-#include "runtime/base/Error.h"
-#include "runtime/checkpoint/CheckpointParameters.h"
-#include "runtime/checkpoint/ConfigMatch.h"
-#include "runtime/data/Row.h"
+#include "runtime/mesh/WholeTensors.h"
+#include "runtime/model/Binding.h"
+#include "runtime/model/CheckpointParameters.h"
+#include "runtime/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Decoder.h"
+#include "runtime/text/Utf8.h"
 
 #include <future>
 
 namespace kiln {
-
-std::vector<TokenizerFile> readTokenizerFiles(const ModelFolder &folder) {
-  constexpr uint64_t maxTokenizerFileBytes = 256 << 20;
-  return collectTokenizerFiles([&](std::string_view name) -> std::optional<std::string> {
-    if (std::optional<std::filesystem::path> path = folder.find(name))
-      return readFile(*path, "tokenizer file", maxTokenizerFileBytes);
-    return std::nullopt;
-  });
-}
 
 void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options) {
   const pef::ModelT &model = *program.model;
@@ -43,7 +35,8 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   };
   bool tags = model.task == "token-classification";
   refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
-  refuse(options.prompt.has_value(), "--prompt", model.embedding != nullptr);
+  refuse(options.prompt.has_value(), "--prompt",
+         model.embedding || model.task == "text-classification");
   refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
   bool readsTable = !model.labels.empty() || model.embedding;
   bool fillsMasks = model.task == "fill-mask" && (!options.input.empty() || options.doPredict);
@@ -51,133 +44,57 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   refuse(!options.columns.label.empty(), "--label_column_name", readsTable);
 }
 
-namespace {
-
-/// The models that a run's flags name, less those that the artifact already embeds.
-class ModelSources {
-public:
-  ModelSources(const Artifact &artifact, const RunOptions &options)
-      : artifact(artifact), options(options) {
-    const std::string &name = options.modelNameOrPath;
-    if (!name.empty() && !(artifact.hasWeights() && isEmbedded("model_name_or_path", name)))
-      checkpoint = open(name);
-    bool isMain = options.hub.revision == "main" && !compileFlag("revision");
-    if (name.empty() && options.tokenizerName.empty() &&
-        !((isMain || agrees("revision", options.hub.revision)) &&
-          agrees("subfolder", options.hub.subfolder)))
-      throw badInput("'{}' was compiled with another --revision or --subfolder; to bind that "
-                     "checkpoint, give --model_name_or_path too",
-                     artifact.path().string());
-  }
-
-  /// The files, and the name of their source.
-  std::pair<std::vector<TokenizerFile>, std::string> tokenizerFiles() const {
-    std::vector<TokenizerFile> embedded = collectTokenizerFiles(
-        [&](std::string_view name) { return std::optional<std::string>(artifact.file(name)); });
-    bool compiledApart = compileFlag("tokenizer_name") != nullptr;
-    if (const std::string &name = options.tokenizerName; !name.empty()) {
-      if (embedded.empty() ||
-          !isEmbedded(compiledApart ? "tokenizer_name" : "model_name_or_path", name))
-        return {readTokenizerFiles(open(name)), name};
-    } else if (checkpoint &&
-               !(compiledApart && wasCompiledWith("model_name_or_path", checkpoint->name()))) {
-      if (std::vector<TokenizerFile> files = readTokenizerFiles(*checkpoint); !files.empty())
-        return {std::move(files), checkpoint->name()};
-    }
-    return {std::move(embedded), artifact.path().string()};
-  }
-
-  /// The bound checkpoint's file, or else the artifact's. The two files that may hold a processor's
-  /// settings come from one of them.
-  std::optional<std::string> processorFile(std::string_view name) const {
-    constexpr uint64_t maxProcessorFileBytes = 64 << 20;
-    bool isOfPair = name.ends_with("processor_config.json");
-    if (checkpoint && checkpoint->find(name))
-      return readFile(checkpoint->require(name), "processor file", maxProcessorFileBytes);
-    if (checkpoint && isOfPair &&
-        (checkpoint->find("preprocessor_config.json") || checkpoint->find("processor_config.json")))
-      return std::nullopt;
-    return std::optional<std::string>(artifact.file(name));
-  }
-
-  /// The compile's leave to draw a head afresh holds for the checkpoint that it was given for.
-  bool ignoresMismatchedSizes() const {
-    const pef::SettingT *flag = compileFlag("ignore_mismatched_sizes");
-    return options.ignoreMismatchedSizes ||
-           (flag && flag->value == "true" &&
-            wasCompiledWith("model_name_or_path", checkpoint->name()));
-  }
-
-  std::optional<ModelFolder> checkpoint;
-
-private:
-  ModelFolder open(const std::string &name) const {
-    return ModelFolder::open(name, HubOptions::fromEnvironment(options.hub));
-  }
-
-  const pef::SettingT *compileFlag(std::string_view flag) const {
-    return pef::findSetting(artifact.program().provenance->flags, flag);
-  }
-
-  bool wasCompiledWith(std::string_view flag, std::string_view value) const {
-    return compileFlag(flag) && compileFlag(flag)->value == quoteJson(value);
-  }
-
-  bool agrees(std::string_view flag, std::string_view value) const {
-    return value.empty() || wasCompiledWith(flag, value);
-  }
-
-  /// A local folder may have changed since the compile.
-  bool isEmbedded(std::string_view flag, const std::string &name) const {
-    std::error_code ignored;
-    return wasCompiledWith(flag, name) && !std::filesystem::is_directory(name, ignored) &&
-           agrees("revision", options.hub.revision) && agrees("subfolder", options.hub.subfolder);
-  }
-
-  const Artifact &artifact;
-  const RunOptions &options;
-};
-
-} // namespace
-
 /// Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
 static bool hasTokenizer(const pef::ProgramT &program) {
   return !SignalLayout::of(*program.model) || hasDecoder(program);
 }
 
+/// An embedder plans memory only for its own directory's limit, which another's may exceed.
+static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &described,
+                               const NamedTokenizerFiles &tokenizer,
+                               const std::string &checkpoint) {
+  uint32_t longest = longestSequence(described);
+  uint32_t wanted =
+      std::min(longest, findLengthLimit(*described.text, tokenizer.files).value_or(longest));
+  if (described.embedding && wanted > described.max_seq_length &&
+      !pef::findSetting(program.provenance->flags, "max_seq_length"))
+    throw badInput("the checkpoint '{}' cuts a text at {} tokens, and the artifact takes at most "
+                   "{}; give --max_seq_length {}, or compile one for this checkpoint with:\n  {}",
+                   checkpoint, wanted, described.max_seq_length, described.max_seq_length,
+                   compileCommand(program, {{"model_name_or_path", checkpoint}}));
+}
+
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
-    : ranks(artifact, options.resources, options.world),
-      maxLength(options.maxSeqLength.value_or(program().model->max_seq_length)) {
+    : ranks(artifact, options.resources, options.world) {
   // Damage should show now, also in a file that only saving the model would read.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)
       artifact.file(segment->name);
   ModelSources sources(artifact, options);
-  boundCheckpoint = sources.checkpoint;
-  findTokenizerFiles = std::bind_front(&ModelSources::tokenizerFiles, sources);
-  readProcessorFile = std::bind_front(&ModelSources::processorFile, sources);
-  withTokenizer &= hasTokenizer(program());
-  if (sources.checkpoint)
-    requireMatchingConfig(program(), *sources.checkpoint);
-  chosenClasses = chooseClasses(program(), sources.checkpoint, options);
+  boundCheckpoint = sources.checkpoint();
+  readProcessorFile = std::bind_front(&ModelSources::readProcessorFile, sources);
+  described = boundCheckpoint ? bindDescription(program(), *boundCheckpoint) : *program().model;
+  if (!options.sentenceSettings)
+    *described.text = {};
+  if (hasTokenizer(program()))
+    tokenizerSource = sources.findTokenizer();
+  if (boundCheckpoint && !options.maxSeqLength)
+    requireRoomForText(program(), described, tokenizerSource, boundCheckpoint->name());
+  rowLength = options.maxSeqLength.value_or(described.max_seq_length);
+  textLength = options.maxSeqLength.value_or(
+      getDefaultLength(program(), *described.text, tokenizerSource.files));
+  chosenClasses = chooseClasses(program(), described, options);
 
-  std::future<Tokenizer> tokenizer;
+  withTokenizer &= hasTokenizer(program());
+  std::future<void> tokenizer;
   if (withTokenizer)
-    tokenizer = std::async(std::launch::async, [files = sources.tokenizerFiles()] {
-      return Tokenizer(files.first, files.second);
-    });
-  if (sources.checkpoint) {
-    CheckpointParameters parameters(program(), *sources.checkpoint,
-                                    {options.seed, sources.ignoresMismatchedSizes()});
-    ranks.bind(parameters);
-  } else {
-    ranks.mapWeights();
-  }
+    tokenizer = std::async(std::launch::async, &LoadedModel::loadTokenizer, this);
+  loadWeights(options, sources.ignoresMismatchedSizes());
   bool predicts = options.inputTensors.empty() && pef::findNamed(program().entry_points, "predict");
   entry.emplace(ranks, predicts ? "predict" : "forward");
 
   if (withTokenizer)
-    loadedTokenizer.emplace(tokenizer.get());
+    tokenizer.get();
   if (withTokenizer && options.doLowerCase && !loadedTokenizer->lowerCases())
     throw badInput(
         "--do_lower_case is given, but the tokenizer is cased; drop the flag, or compile "
@@ -187,17 +104,63 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
                                    {"tokenizer_name", std::nullopt}}));
 }
 
+void LoadedModel::loadWeights(const RunOptions &options, bool ignoresMismatchedSizes) {
+  if (boundCheckpoint) {
+    CheckpointParameters parameters(program(), *boundCheckpoint,
+                                    {options.seed, ignoresMismatchedSizes});
+    ranks.bind(parameters);
+    randomParameters = parameters.drawnNames();
+    return;
+  }
+  ranks.mapWeights();
+  randomParameters = listMissingParameters(program());
+  if (options.hasSeed)
+    redrawParameters(options.seed);
+}
+
+/// What the compile drew, and this run will train, starts from the run's own seed.
+void LoadedModel::redrawParameters(uint64_t seed) {
+  FreshParameters fresh(seed);
+  for (const auto &parameter : program().parameters) {
+    if (parameter->origin == pef::Origin::Checkpoint || parameter->gradient < 0)
+      continue;
+    std::vector<float> elements(*pef::elementCount(parameter->shape));
+    fresh.read(*parameter, elements, ranks.device().pool());
+    writeWhole(ranks, *parameter, &pef::ParameterT::master,
+               [&](std::span<float> piece, size_t first) {
+                 std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
+               });
+  }
+}
+
+void LoadedModel::requireTrainedWeights() const {
+  if (!randomParameters.empty())
+    throw badInput("the checkpoint '{}' does not give {}, so the model's answers would be noise. "
+                   "Train it, or give a checkpoint that was trained for {} as --model_name_or_path",
+                   boundCheckpoint ? boundCheckpoint->name() : described.source,
+                   listNames(randomParameters), described.task);
+}
+
 void LoadedModel::loadTokenizer() {
   if (loadedTokenizer || !hasTokenizer(program()))
     return;
-  auto [files, source] = findTokenizerFiles();
-  loadedTokenizer.emplace(files, source);
+  Tokenizer tokenizer =
+      kiln::loadTokenizer(described, tokenizerSource.files, tokenizerSource.source);
+  if (!tokenizerSource.isEmbedded && readsText(described))
+    requireFittingVocabulary(described, tokenizer, tokenizerSource.source);
+  loadedTokenizer.emplace(std::move(tokenizer));
 }
 
 Forward &LoadedModel::plainForward() {
   if (entry->entryPoint() == "forward")
     return *entry;
   return plainEntry ? *plainEntry : plainEntry.emplace(ranks, "forward");
+}
+
+std::string choosePrompt(const LoadedModel &model, const RunOptions &options) {
+  if (options.prompt && !isValidUtf8(*options.prompt))
+    throw badInput("--prompt is not UTF-8 text");
+  return options.prompt.value_or(model.description().text->prompt);
 }
 
 } // namespace kiln

@@ -1,17 +1,13 @@
 // An artifact made ready to run, with the weights and the tokenizer that the flags choose.
 #pragma once
 
-#include "runtime/hub/ModelFolder.h"
 #include "runtime/mesh/Team.h"
 #include "runtime/tasks/Classes.h"
 #include "runtime/tasks/Forward.h"
+#include "runtime/tasks/ModelSources.h"
 #include "runtime/tasks/RunOptions.h"
-#include "runtime/text/Tokenizer.h"
 
 namespace kiln {
-
-/// The tokenizer's files in a folder or on the hub; none if it has no vocabulary.
-std::vector<TokenizerFile> readTokenizerFiles(const ModelFolder &folder);
 
 /// Throws, with the compile command that would serve, for a flag that contradicts the artifact.
 void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options);
@@ -23,10 +19,13 @@ public:
 
   const pef::ProgramT &program() const { return ranks.program(); }
   Team &team() { return ranks; }
+  /// The artifact's description, with what a bound checkpoint changes in it.
+  const pef::ModelT &description() const { return described; }
   /// The checkpoint that was bound, unless the weights are the artifact's.
-  const std::optional<ModelFolder> &checkpoint() const { return boundCheckpoint; }
+  const std::optional<ModelDirectory> &checkpoint() const { return boundCheckpoint; }
   /// The files that the tokenizer comes from, whether or not it was loaded.
-  std::vector<TokenizerFile> tokenizerFiles() const { return findTokenizerFiles().first; }
+  const std::vector<TokenizerFile> &tokenizerFiles() const { return tokenizerSource.files; }
+
   /// For a model of images or sound: its processor's files and config.json.
   const TokenizerFileReader &processorFiles() const { return readProcessorFile; }
   /// For a model that was made without its tokenizer. A second call does nothing.
@@ -40,20 +39,34 @@ public:
   /// Runs "forward", which gives what the model's `forward` in `transformers` does.
   Forward &plainForward();
   const Feed &feed() const { return entry->feed(); }
-  /// The artifact's, unless --max_seq_length is lower.
-  uint32_t maxSeqLength() const { return maxLength; }
+  /// Where a text is cut: at --max_seq_length, or else at the checkpoint's own limit.
+  uint32_t maxSeqLength() const { return textLength; }
+  /// The longest row of a tensor, to which the tokenizer's limit does not apply.
+  uint32_t maxRowLength() const { return rowLength; }
+
+  /// Throws while the model has parameters that its checkpoint lacked, since it would answer noise.
+  void requireTrainedWeights() const;
+  /// Says that all weights have been updated or loaded since.
+  void noteTraining() { randomParameters.clear(); }
 
 private:
+  void loadWeights(const RunOptions &options, bool ignoresMismatchedSizes);
+  void redrawParameters(uint64_t seed);
+
   Team ranks;
-  std::optional<ModelFolder> boundCheckpoint;
-  /// The files, and the name of their source.
-  std::function<std::pair<std::vector<TokenizerFile>, std::string>()> findTokenizerFiles;
+  std::optional<ModelDirectory> boundCheckpoint;
+  pef::ModelT described;
+  NamedTokenizerFiles tokenizerSource;
   TokenizerFileReader readProcessorFile;
-  uint32_t maxLength;
+  uint32_t textLength, rowLength;
+  std::vector<std::string> randomParameters;
   Classes chosenClasses;
   std::optional<Tokenizer> loadedTokenizer;
   /// The second is made on demand, where the first runs "predict".
   std::optional<Forward> entry, plainEntry;
 };
+
+/// --prompt, or else the model's default prompt.
+std::string choosePrompt(const LoadedModel &model, const RunOptions &options);
 
 } // namespace kiln

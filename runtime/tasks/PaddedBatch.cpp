@@ -99,9 +99,9 @@ void PaddedBatch::checkLength(size_t length) const {
                    "it with\n  {}",
                    length, compiled.max_seq_length,
                    compileCommand(model.program(), {{"max_seq_length", std::to_string(length)}}));
-  if (length > model.maxSeqLength())
+  if (length > model.maxRowLength())
     throw badInput("input_ids has {} unmasked tokens, but --max_seq_length is {}", length,
-                   model.maxSeqLength());
+                   model.maxRowLength());
 }
 
 } // namespace kiln

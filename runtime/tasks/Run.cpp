@@ -75,6 +75,8 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
     tensors.emplace(options.inputTensors, "input tensors");
   LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
   requireSuitableOutput(model, options);
+  if (!tensors)
+    model.requireTrainedWeights();
 
   if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))
     withLabels(*tensors, model, options);

@@ -63,9 +63,12 @@ struct RunOptions {
   std::string taskName;
   std::optional<uint32_t> maxSeqLength;
   bool doLowerCase = false;
-  /// Draws a head that a bound checkpoint lacks.
+  /// Also draws what the checkpoint lacks. Unless it is given, the compile's draw stays.
   uint64_t seed = 42;
+  bool hasSeed = false;
   bool ignoreMismatchedSizes = false;
+  /// False to tokenize as `transformers` does, without sentence-transformers' prompt and settings.
+  bool sentenceSettings = true;
 
   /// --text_column_names and --label_column_name.
   ColumnNames columns;

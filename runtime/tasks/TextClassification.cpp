@@ -13,11 +13,12 @@ namespace {
 class TextClassification final : public Task {
 public:
   TextClassification(const LoadedModel &model, const RunOptions &options)
-      : encoder(model), classifier(model.classes(), options.topK), columns(options.columns) {}
+      : encoder(model), classifier(model.classes(), options.topK),
+        prompt(choosePrompt(model, options)), columns(options.columns) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
-    return classifier.ask(encoder.encode(text, pairOf(row)));
+    return classifier.ask(encoder.encode(prompt + text, pairOf(row)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -48,7 +49,7 @@ private:
     for (const LabelledText &text : texts)
       bad.passes(text.where, [&] {
         auto [labels, targets] = classifier.readLabels(text.labels, areFlags);
-        Sequence sequence = encoder.encode(text.text, text.pair.value_or(""));
+        Sequence sequence = encoder.encode(prompt + text.text, text.pair.value_or(""));
         visit(text.id, {std::move(sequence), std::move(labels), std::move(targets)});
       });
     endRows(source.describe());
@@ -56,6 +57,7 @@ private:
 
   TextEncoder encoder;
   Classifier classifier;
+  std::string prompt;
   ColumnNames columns;
 };
 

@@ -4,9 +4,8 @@
 #include "runtime/base/Json.h"
 #include "runtime/data/LineExchange.h"
 #include "runtime/data/Row.h"
-#include "runtime/hub/ModelFolder.h"
+#include "runtime/model/ModelDirectory.h"
 #include "runtime/tasks/Interrupts.h"
-#include "runtime/tasks/LoadedModel.h"
 
 namespace kiln {
 
@@ -34,9 +33,9 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
   handleSignals();
   if (options.tokenizerName.empty() || options.input.empty())
     throw badInput("`kiln tokenize` needs --tokenizer_name and --input");
-  ModelFolder folder =
-      ModelFolder::open(options.tokenizerName, HubOptions::fromEnvironment(options.hub));
-  Tokenizer tokenizer(readTokenizerFiles(folder), folder.name());
+  ModelDirectory folder =
+      ModelDirectory::open(options.tokenizerName, HubOptions::fromEnvironment(options.hub));
+  Tokenizer tokenizer(folder.readTokenizerFiles(), folder.name());
   if (options.doLowerCase && !tokenizer.lowerCases())
     throw badInput("--do_lower_case is given, but the tokenizer of '{}' is cased; drop the flag",
                    folder.name());

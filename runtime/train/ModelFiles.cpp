@@ -3,10 +3,11 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
-#include "runtime/checkpoint/CheckpointParameters.h"
-#include "runtime/checkpoint/ConfigMatch.h"
 #include "runtime/checkpoint/LabelNames.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/model/Binding.h"
+#include "runtime/model/CheckpointParameters.h"
+#include "runtime/model/SentenceModules.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/Step.h"
 
@@ -39,8 +40,19 @@ void writeParameters(
       });
 }
 
-static std::vector<Tensor> masterTensors(const Team &team) {
-  return describeParameters(team.program(), &pef::ParameterT::master, "");
+static std::vector<std::string> storedNamesOf(const pef::ParameterT &parameter) {
+  return parameter.stored_names.empty() ? std::vector{parameter.name} : parameter.stored_names;
+}
+
+/// The tensors of the saved model, under the names that `save_pretrained` writes.
+static std::vector<Tensor> modelTensors(const Team &team, const Companions &companions) {
+  std::vector<Tensor> tensors;
+  for (const auto &parameter : team.program().parameters)
+    for (const std::string &name : storedNamesOf(*parameter))
+      tensors.push_back({name, DataType::F32, parameter->shape});
+  for (const FloatTensor &tensor : companions.tensors)
+    tensors.push_back(tensor.view());
+  return tensors;
 }
 
 static std::vector<Tensor> momentTensors(const Team &team) {
@@ -58,11 +70,24 @@ static uint64_t bytesIn(std::span<const Tensor> tensors) {
   return bytes;
 }
 
-static std::string trainedConfig(const Artifact &artifact, const Classes &classes) {
-  Json config = parseJson(artifact.file("config.json").value_or("null"), "the artifact's config");
-  if (!config.is_object())
+/// A bound checkpoint's own config agrees with the artifact's in all that shapes the code.
+static Json chooseConfig(const Artifact &artifact, const LoadedModel &model) {
+  Json compiled = parseJson(artifact.file("config.json").value_or("null"), "the artifact's config");
+  if (!compiled.is_object())
     throw badInput("'{}' holds no config.json to save with the model; compile it again",
                    artifact.path().string());
+  if (!model.checkpoint())
+    return compiled;
+  Json bound = readBoundConfig(artifact.program(), *model.checkpoint()).json();
+  for (const char *key : {"problem_type", "tie_word_embeddings"})
+    if (bound.erase(key); compiled.contains(key))
+      bound[key] = compiled[key];
+  return bound;
+}
+
+static std::string trainedConfig(const Artifact &artifact, const LoadedModel &model) {
+  Json config = chooseConfig(artifact, model);
+  const Classes &classes = model.classes();
   config["architectures"] = {artifact.program().model->architecture};
   config["model_type"] = artifact.program().model->family;
   if (!classes.names.empty())
@@ -74,14 +99,17 @@ static std::string trainedConfig(const Artifact &artifact, const Classes &classe
 }
 
 ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
-    : team(model.team()), config(trainedConfig(artifact, model.classes())),
-      tokenizer(model.tokenizerFiles()) {
+    : team(model.team()), config(trainedConfig(artifact, model)), tokenizer(model.tokenizerFiles()),
+      companions(model.checkpoint() ? Companions::collect(*model.checkpoint(), team.program())
+                                    : Companions::load(artifact)) {
   if (model.feed().signals())
     tokenizer = collectProcessorFiles(model.processorFiles());
 }
 
 uint64_t ModelFiles::modelBytes() const {
-  uint64_t bytes = config.size() + bytesIn(masterTensors(team));
+  uint64_t bytes = config.size() + bytesIn(modelTensors(team, companions));
+  for (const auto &[path, contents] : companions.files)
+    bytes += contents.size();
   for (const TokenizerFile &file : tokenizer)
     bytes += file.contents.size();
   return bytes;
@@ -101,20 +129,40 @@ static void removeTokenizerFiles(const std::filesystem::path &folder,
   });
 }
 
+/// Any of these, left by another model, would change what the directory computes.
+static void removeWrapperConfigs(const std::filesystem::path &folder) {
+  std::error_code ignored;
+  for (const char *name :
+       {"adapter_config.json", "modules.json", sentenceModelConfigName, transformerConfigName})
+    std::filesystem::remove(folder / name, ignored);
+}
+
+void ModelFiles::writeWeights(SafetensorsWriter &file) const {
+  for (const auto &parameter : team.program().parameters)
+    for (const std::string &name : storedNamesOf(*parameter))
+      readWhole(team, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
+        if (!allFinite(piece))
+          throw badInput("'{}' holds values that are not finite, so the model is not saved; lower "
+                         "--learning_rate or raise --adam_epsilon",
+                         name);
+        file.write(std::as_bytes(piece));
+      });
+  for (const FloatTensor &tensor : companions.tensors)
+    file.write(tensor.view().bytes);
+}
+
 void ModelFiles::saveModel(const std::filesystem::path &folder) const {
   // The large file is the one that may not fit, so it is complete before anything is replaced.
-  SafetensorsWriter weights(folder / weightsName, masterTensors(team));
-  writeParameters(team, &pef::ParameterT::master, weights, [](auto &parameter, auto piece) {
-    if (!allFinite(piece))
-      throw badInput("'{}' holds values that are not finite, so the model is not saved; lower "
-                     "--learning_rate or raise --adam_epsilon",
-                     parameter.name);
-  });
+  SafetensorsWriter weights(folder / weightsName, modelTensors(team, companions));
+  writeWeights(weights);
   writeFile(folder / "config.json", config);
   if (!tokenizer.empty())
     removeTokenizerFiles(folder, tokenizer);
   for (const TokenizerFile &file : tokenizer)
     writeFile(folder / file.name, file.contents);
+  removeWrapperConfigs(folder);
+  for (const auto &[path, contents] : companions.files)
+    writeFile(folder / path, contents);
   weights.commit();
 }
 
@@ -126,8 +174,8 @@ void ModelFiles::saveMoments(const std::filesystem::path &folder) const {
 }
 
 void ModelFiles::loadModel(const std::filesystem::path &folder) const {
-  ModelFolder checkpoint = ModelFolder::open(folder.string(), {});
-  requireMatchingConfig(team.program(), checkpoint);
+  ModelDirectory checkpoint = ModelDirectory::open(folder.string(), {});
+  bindDescription(team.program(), checkpoint);
   CheckpointParameters parameters(team.program(), checkpoint, {});
   team.bind(parameters);
 }

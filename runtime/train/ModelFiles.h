@@ -3,7 +3,7 @@
 
 #include "runtime/checkpoint/Tensor.h"
 #include "runtime/mesh/WholeTensors.h"
-#include "runtime/text/Tokenizer.h"
+#include "runtime/model/Companions.h"
 
 #include <filesystem>
 
@@ -20,7 +20,8 @@ public:
   /// The arguments must outlive this.
   ModelFiles(const Artifact &artifact, LoadedModel &model);
 
-  /// Writes config.json, the tokenizer and, last, the weights, which must be finite.
+  /// Writes config.json, the tokenizer, any modules of sentence-transformers and, last, the
+  /// weights, which must be finite.
   void saveModel(const std::filesystem::path &folder) const;
   void saveMoments(const std::filesystem::path &folder) const;
 
@@ -32,9 +33,12 @@ public:
   uint64_t momentBytes() const;
 
 private:
+  void writeWeights(SafetensorsWriter &file) const;
+
   Team &team;
   std::string config;
   std::vector<TokenizerFile> tokenizer;
+  Companions companions;
 };
 
 /// The name, type and shape of each parameter's tensor in a role, named `prefix` + its name. Frozen

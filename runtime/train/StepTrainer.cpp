@@ -31,7 +31,10 @@ static void checkSettings(const AdamOptions &adam, double learningRate) {
 StepResult StepTrainer::step(const TensorSet &batch, const std::string &source,
                              const AdamOptions &adam, double learningRate) {
   checkSettings(adam, learningRate);
-  return stepper.step(readLabelledTensors(batch, source, model), adam, learningRate, seed, counts);
+  StepResult result =
+      stepper.step(readLabelledTensors(batch, source, model), adam, learningRate, seed, counts);
+  model.noteTraining();
+  return result;
 }
 
 std::vector<FloatTensor> StepTrainer::differentiate(const TensorSet &batch,
@@ -84,6 +87,7 @@ void StepTrainer::resume(const std::filesystem::path &checkpoint) {
   ModelFiles files(artifact, model);
   files.loadModel(checkpoint);
   files.loadMoments(checkpoint);
+  model.noteTraining();
   seed = state["seed"];
   counts = {state["step"], state["updates"], {state["loss_scale"], state["finite_steps"]}};
 }

@@ -2,11 +2,12 @@
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/data/TrainingLabels.h"
 #include "runtime/device/Processor.h"
+#include "runtime/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Shares.h"
+#include "runtime/tasks/ModelSources.h"
 #include "tools/kiln/MeshReports.h"
 #include "tools/kiln/RecordedSettings.h"
 
@@ -62,13 +63,6 @@ static Json describeSettings(const pef::Tables<pef::SettingT> &settings) {
   return object;
 }
 
-static uint64_t parameterCount(const pef::ProgramT &program) {
-  uint64_t count = 0;
-  for (const auto &parameter : program.parameters)
-    count += pef::elementCount(parameter->shape).value_or(0);
-  return count;
-}
-
 Json describeArtifact(const Artifact &artifact) {
   const pef::ProgramT &program = artifact.program();
   const pef::ModelT &model = *program.model;
@@ -86,7 +80,16 @@ Json describeArtifact(const Artifact &artifact) {
                    {"task", model.task},
                    {"max_seq_length", model.max_seq_length},
                    {"labels", model.labels},
-                   {"parameters", parameterCount(program)}};
+                   {"parameters", countParameters(program)}};
+  json["model"]["random_parameters"] = listMissingParameters(program);
+  if (readsText(model))
+    json["model"].update({{"truncation_length",
+                           getDefaultLength(program, *model.text, readTokenizerFiles(artifact))},
+                          {"prompt", model.text->prompt}});
+  if (!model.adapter_base.empty())
+    json["model"]["adapter_base"] = model.adapter_base;
+  if (model.score_function != pef::ScoreFunction::ByProblem)
+    json["model"]["score_function"] = lowered(pef::EnumNameScoreFunction(model.score_function));
   if (!model.labels.empty())
     json["model"]["problem_type"] = model.problem_type;
   if (model.embedding)
@@ -127,7 +130,6 @@ Json describeArtifact(const Artifact &artifact) {
 
 std::string summariseArtifact(const Artifact &artifact) {
   const pef::ProgramT &program = artifact.program();
-  const pef::ModelT &model = *program.model;
   const pef::TargetT &target = *program.target;
   std::string text;
   auto row = [&](std::string_view label, const std::string &contents) {
@@ -137,13 +139,8 @@ std::string summariseArtifact(const Artifact &artifact) {
                               approximateByteSize(artifact.fileBytes()), artifact.formatVersion(),
                               program.provenance->kiln_version));
   row("command", compileCommand(program));
-  row("model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
-                           parameterCount(program)));
-  row("task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
-  if (!model.labels.empty())
-    row("labels", listLabels(model.labels));
-  if (model.embedding)
-    row("pooling", model.embedding->pooling + (model.embedding->normalizes ? ", normalised" : ""));
+  for (const auto &[label, contents] : spellDescription(program, readTokenizerFiles(artifact)))
+    row(label, contents);
   row("precision", fmt::format("{}", fmt::join(precisionsIn(*program.provenance), " and ")));
   row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,
                             target.features.empty() ? "" : ", which needs ",

@@ -32,6 +32,7 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
   line.read("seed", options.seed);
+  options.hasSeed = line.find("seed") != nullptr;
   line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
   options.columns.text = textColumnNames(line);
   line.read("label_column_name", options.columns.label);

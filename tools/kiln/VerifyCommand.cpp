@@ -2,7 +2,7 @@
 // module whose outputs or gradients differ by more than rounding explains.
 #include "tools/kiln/VerifyCommand.h"
 
-#include "runtime/checkpoint/CheckpointParameters.h"
+#include "runtime/model/CheckpointParameters.h"
 #include "runtime/train/Step.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
@@ -136,8 +136,8 @@ static void loadTestedWeights(Team &team, const Artifact &artifact, const Comman
   hub.revision = flag("revision");
   hub.subfolder = flag("subfolder");
   hub.cacheDir = flag("cache_dir");
-  ModelFolder folder =
-      ModelFolder::open(flag("model_name_or_path"), HubOptions::fromEnvironment(hub));
+  ModelDirectory folder =
+      ModelDirectory::open(flag("model_name_or_path"), HubOptions::fromEnvironment(hub));
   CheckpointParameters parameters(program, folder, match);
   team.bind(parameters);
 }

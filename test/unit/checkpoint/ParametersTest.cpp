@@ -2,9 +2,9 @@
 #include "ExpectError.h"
 #include "SampleProgram.h"
 #include "ScratchFolder.h"
-#include "runtime/checkpoint/CheckpointParameters.h"
-#include "runtime/checkpoint/ConfigMatch.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/model/Binding.h"
+#include "runtime/model/CheckpointParameters.h"
 
 #include <cmath>
 
@@ -44,7 +44,7 @@ protected:
   }
 
   ScratchFolder folder;
-  ModelFolder model = ModelFolder::open(folder.path, {});
+  ModelDirectory model = ModelDirectory::open(folder.path, {});
   pef::ProgramT program = sampleProgram();
 };
 
@@ -100,9 +100,9 @@ TEST_F(ParametersTest, ReadsShards) {
 }
 
 TEST_F(ParametersTest, SaysWhichWeightsFileItNeeds) {
-  EXPECT_BAD_INPUT(Checkpoint{model}, "has no model.safetensors");
+  EXPECT_BAD_INPUT(Checkpoint{model.base}, "has no model.safetensors");
   folder.write("pytorch_model.bin", "PK");
-  EXPECT_BAD_INPUT(Checkpoint{model}, "is not what `torch.save` writes");
+  EXPECT_BAD_INPUT(Checkpoint{model.base}, "is not what `torch.save` writes");
 }
 
 TEST_F(ParametersTest, LendsOnlyAlignedFp32WithSlackAfterIt) {
@@ -127,16 +127,17 @@ TEST_F(ParametersTest, RebindsOnlyToAMatchingConfig) {
   addSetting(program.model->config, "hidden_size", "72", "config.json");
   addSetting(program.model->config, "layer_norm_eps", "1e-12", "default");
   addSetting(program.model->config, "num_hidden_layers", "2", "--config_overrides");
+  addSetting(program.provenance->flags, "config_overrides", R"("num_hidden_layers=2")");
   addSetting(program.provenance->flags, "config_name", R"("untrained")");
   auto check = [&](const char *config) {
     folder.write("config.json", config);
-    requireMatchingConfig(program, model);
+    bindDescription(program, model);
   };
   EXPECT_NO_THROW(check(R"({"hidden_size": 72.0, "num_hidden_layers": 12, "other": 1})"));
   EXPECT_BAD_INPUT(check(R"({"hidden_size": 72, "layer_norm_eps": 1e-5})"), "layer_norm_eps 1e-05");
   EXPECT_BAD_INPUT(check(R"({"model_type": "roberta"})"), "compiled for model_type \"bert\"");
   EXPECT_BAD_INPUT(check("{}"), "kiln compile --model_name_or_path " + folder.path.string());
-  EXPECT_BAD_INPUT(check("[]"), "not a JSON object");
+  EXPECT_BAD_INPUT(check("[]"), "must be a JSON object");
 }
 
 TEST_F(ParametersTest, FreshValuesAreNormalAndDependOnSeedAndNameAlone) {
