@@ -76,7 +76,7 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
   described = boundCheckpoint ? bindDescription(program(), *boundCheckpoint) : *program().model;
   if (!options.sentenceSettings)
     *described.text = {};
-  if (hasTokenizer(program()))
+  if (described.task != "image-classification")
     tokenizerSource = sources.findTokenizer();
   if (boundCheckpoint && !options.maxSeqLength)
     requireRoomForText(program(), described, tokenizerSource, boundCheckpoint->name());
@@ -160,7 +160,11 @@ Forward &LoadedModel::plainForward() {
 std::string choosePrompt(const LoadedModel &model, const RunOptions &options) {
   if (options.prompt && !isValidUtf8(*options.prompt))
     throw badInput("--prompt is not UTF-8 text");
-  return options.prompt.value_or(model.description().text->prompt);
+  const pef::ModelT &described = model.description();
+  if (options.prompt && !described.embedding && described.text->prompt.empty())
+    throw badInput("--prompt has no meaning for a classifier that has no prompt of its own; drop "
+                   "the flag");
+  return options.prompt.value_or(described.text->prompt);
 }
 
 } // namespace kiln

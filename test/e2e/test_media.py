@@ -66,7 +66,7 @@ def test_fine_tuning_from_a_folder_per_class(kiln, trainable, classes, tmp_path)
         assert best["score"] == pytest.approx(answer["score"], abs=1e-4)
 
 
-def test_a_bad_picture_fails_its_own_line(kiln, trainable, tmp_path):
+def test_a_bad_picture_fails_its_own_line(kiln, vit, tmp_path_factory, tmp_path):
     for name in ["good.png", "cut.png", "cut.jpg", "other.gif"]:
         picture(90, 90).save(tmp_path / name)
     for name in ["cut.png", "cut.jpg"]:
@@ -77,7 +77,7 @@ def test_a_bad_picture_fails_its_own_line(kiln, trainable, tmp_path):
     huge = good[:12] + header + struct.pack(">I", zlib.crc32(header)) + good[33:]
     (tmp_path / "huge.png").write_bytes(huge)
 
-    errors = errors_of(kiln, trainable, tmp_path)
+    errors = errors_of(kiln, kiln.compile(vit, tmp_path_factory.mktemp("vit") / "a.pef"), tmp_path)
     assert errors["good.png"] is None
     assert "cut short" in errors["cut.png"]
     assert "Premature end" in errors["cut.jpg"]

@@ -155,6 +155,9 @@ def test_a_reranker_has_its_limit_prompt_and_activation(kiln, reranker, tmp_path
     artifact = compile_directory(kiln, directory)
     assert_scores(kiln, artifact, directory)
 
+    found = field(kiln, artifact, "score", PAIR_ROWS, "--prompt", "")
+    assert distance(found, CrossEncoder(str(directory)).predict(PAIRS, prompt="")) <= FP32_TOLERANCE
+
     plain = compile_directory(kiln, reranker)
     assert_scores(kiln, plain, directory, "--model_name_or_path", directory)
     assert_scores(kiln, artifact, reranker, "--model_name_or_path", reranker)

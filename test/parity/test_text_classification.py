@@ -227,8 +227,8 @@ def test_another_number_of_labels(kiln, checkpoint, tmp_path):
     kiln.fails(*command, saying=["classifier.weight", "--ignore_mismatched_sizes"])
     kiln.fails(*command, "--num_labels", 4, saying=["--num_labels is 4", "'no', 'yes'"])
     assert "newly initialised" in kiln(*command, "--ignore_mismatched_sizes").stderr
-    # The compile's leave holds when the same folder is bound again.
-    (own,), (bound,) = (kiln.answer(tmp_path / "a.pef", [{"text": "a"}], *f) for f in [(), model])
-    assert own == bound and own["label"] in ("no", "yes")
+    # The flag holds when the same folder is bound again, so only the random head is at fault.
+    for binding in [(), model]:
+        kiln.fails("run", "-p", tmp_path / "a.pef", "--input", "-", *binding, saying="noise")
     file.unlink()
     assert "logits" in kiln("verify", "-p", tmp_path / "a.pef").stdout

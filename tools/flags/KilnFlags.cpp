@@ -87,7 +87,7 @@ constexpr Flag kilnFlagTable[] = {
     {"top_k", wholeFrom(1), InRun | InServe, "Add this many ranked alternatives to each line"},
     {"aggregation_strategy", {FlagType::Choice, "none|simple|first|average|max"}, InRun | InServe,
      "How tokens become entities: none, simple (default), first, average or max"},
-    {"prompt", {FlagType::Text, "TEXT"}, InRun | InServe | inMeasuring, "Put this before each text that is embedded or classified"},
+    {"prompt", {FlagType::Text, "TEXT"}, InRun | InServe | inMeasuring, "Put this before each text of an embedder or a reranker"},
     {"input_tensors", aFile, InRun, "The model's inputs, as safetensors"},
     {"output_tensors", aFile, InRun, "Where its outputs go, as safetensors"},
     {"do_eval", onOff, InRun, "Score the validation set"},
