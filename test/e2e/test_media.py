@@ -66,7 +66,7 @@ def test_fine_tuning_from_a_folder_per_class(kiln, trainable, classes, tmp_path)
         assert best["score"] == pytest.approx(answer["score"], abs=1e-4)
 
 
-def test_a_bad_picture_fails_its_own_line(kiln, vit, tmp_path_factory, tmp_path):
+def test_a_bad_picture_fails_its_own_line(kiln, vit, trainable, tmp_path_factory, tmp_path):
     for name in ["good.png", "cut.png", "cut.jpg", "other.gif"]:
         picture(90, 90).save(tmp_path / name)
     for name in ["cut.png", "cut.jpg"]:
