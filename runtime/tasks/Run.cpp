@@ -75,7 +75,9 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
     tensors.emplace(options.inputTensors, "input tensors");
   LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
   requireSuitableOutput(model, options);
-  if (!tensors)
+  // Evaluating a training artifact gives the baseline that training starts from.
+  bool isBaseline = pef::isTraining(model.program()) && options.doEval && !options.doPredict;
+  if (!tensors && !isBaseline)
     model.requireTrainedWeights();
 
   if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))

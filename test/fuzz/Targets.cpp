@@ -11,6 +11,11 @@
 #include "runtime/data/RowSource.h"
 #include "runtime/data/TaggedSentences.h"
 #include "runtime/data/Texts.h"
+#include "runtime/hub/HubCache.h"
+#include "runtime/model/Binding.h"
+#include "runtime/model/CheckpointParameters.h"
+#include "runtime/model/Companions.h"
+#include "runtime/model/SentenceModules.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
@@ -22,6 +27,7 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <fstream>
 #include <map>
 
 namespace kiln {
@@ -91,19 +97,61 @@ void fuzzDecisions(std::string_view input) {
       rule.match.nearestCovering(paths);
 }
 
-/// The input is files, each as "@@NAME@@CONTENTS". The one named "text" is tokenised.
-void fuzzTokenizer(std::string_view input) {
+using NamedFiles = std::map<std::string, std::string, std::less<>>;
+
+/// The input is files, each as "@@NAME@@CONTENTS".
+NamedFiles splitFiles(std::string_view input) {
   auto take = [&] {
     input.remove_prefix(std::min<size_t>(2, input.size()));
     std::string_view part = input.substr(0, input.find("@@"));
     input.remove_prefix(part.size());
     return std::string(part);
   };
-  std::map<std::string, std::string, std::less<>> named;
+  NamedFiles named;
   while (!input.empty()) {
     std::string name = take();
     named[name] = take();
   }
+  return named;
+}
+
+/// The files are a model's directory, which is described and bound as each task would have it.
+void fuzzModel(std::string_view input) {
+  std::filesystem::path home =
+      std::filesystem::temp_directory_path() / fmt::format("kiln-fuzz-{}", ::getpid());
+  std::filesystem::remove_all(home);
+  for (const auto &[name, contents] : splitFiles(input)) {
+    if (!staysInFolder(name) || name.find('\0') != name.npos)
+      continue;
+    std::error_code ignored; // A name that no file can have stands for no file.
+    std::filesystem::create_directories((home / name).parent_path(), ignored);
+    std::ofstream(home / name, std::ios::binary) << contents;
+  }
+  ModelDirectory directory = ModelDirectory::open(home, {.cacheDir = home, .offline = true});
+  tolerateBadInput([&] { readEmbedding(directory, {}); });
+
+  pef::ProgramT program;
+  program.provenance = std::make_unique<pef::ProvenanceT>();
+  program.model = std::make_unique<pef::ModelT>();
+  program.model->family = program.model->prefix = "bert";
+  program.model->labels = {"a", "b"};
+  for (const char *task : {"feature-extraction", "text-classification"}) {
+    program.model->task = task;
+    tolerateBadInput([&] { bindDescription(program, directory); });
+  }
+  tolerateBadInput([&] { Companions::collect(directory, program); });
+
+  pef::ParameterT &weight = *program.parameters.emplace_back(new pef::ParameterT);
+  weight.name = "bert.layer.0.query.weight";
+  weight.shape = {3, 4};
+  std::array<float, 12> elements{};
+  ThreadPool pool(1);
+  CheckpointParameters(program, directory, {}).read(weight, elements, pool);
+}
+
+/// The files are a tokenizer's, and the one named "text" is tokenised.
+void fuzzTokenizer(std::string_view input) {
+  NamedFiles named = splitFiles(input);
   std::vector<TokenizerFile> files = collectTokenizerFiles([&](std::string_view name) {
     auto found = named.find(name);
     return found == named.end() ? std::nullopt : std::optional(found->second);
@@ -179,9 +227,10 @@ using Target = void (*)(std::string_view);
 
 Target chosenTarget() {
   const std::map<std::string, Target> targets = {
-      {"artifact", fuzzArtifact},   {"safetensors", fuzzSafetensors}, {"pickle", fuzzPickle},
-      {"decisions", fuzzDecisions}, {"tokenizer", fuzzTokenizer},     {"tables", fuzzTables},
-      {"base64", fuzzBase64}};
+      {"artifact", fuzzArtifact},   {"safetensors", fuzzSafetensors},
+      {"pickle", fuzzPickle},       {"decisions", fuzzDecisions},
+      {"tokenizer", fuzzTokenizer}, {"tables", fuzzTables},
+      {"base64", fuzzBase64},       {"model", fuzzModel}};
   const char *name = std::getenv("KILN_FUZZ_TARGET");
   if (!name || !targets.contains(name))
     throw failure("KILN_FUZZ_TARGET must name a target of " __FILE__);

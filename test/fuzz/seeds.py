@@ -47,6 +47,43 @@ def decisions():
         yield path.read_bytes()
 
 
+def join_files(files):
+    parts = [part for file in files.items() for part in file]
+    return b"".join(b"@@" + (p if isinstance(p, bytes) else p.encode()) for p in parts)
+
+
+def model():
+    import torch
+    from safetensors.torch import save
+
+    def pack(settings, **tensors):
+        files = {name: json.dumps(value) for name, value in settings.items()}
+        return join_files(files | {f"{name}.safetensors": save(t) for name, t in tensors.items()})
+
+    query = "bert.layer.0.query"
+    weights = {f"{query}.weight": torch.ones(3, 4)}
+    config = {"model_type": "bert", "id2label": {"0": "a", "1": "b"}, "note": float("inf")}
+    config["sentence_transformers"] = {"activation_fn": "torch.nn.Tanh"}
+
+    lora = {"peft_type": "LORA", "r": 2, "use_dora": True, "target_modules": r".*\.query"}
+    lora |= {"alpha_pattern": {"query": 3}, "layers_to_transform": 0, "layers_pattern": "layer"}
+    shapes = {"lora_A.weight": (2, 4), "lora_B.weight": (3, 2), "lora_magnitude_vector": (3,)}
+    update = {f"base_model.model.{query}.{k}": torch.ones(v) for k, v in shapes.items()}
+    settings = {"config.json": config, "adapter_config.json": lora}
+    yield pack(settings, model=weights, adapter_model=update)
+
+    paths = {"Transformer": "", "Pooling": "1", "Dense": "2", "Normalize": "3"}
+    listed = [{"type": f"sentence_transformers.{k}", "path": v} for k, v in paths.items()]
+    own = {"tokenizer_args": {"model_max_length": 9}, "processing_kwargs": {"text": {}}}
+    for kind, count in [("SentenceTransformer", 4), ("CrossEncoder", 1)]:
+        whole = {"model_type": kind, "prompts": {"a": "b"}, "default_prompt_name": "a"}
+        settings = {"config.json": config, "modules.json": listed[:count]}
+        settings |= {"sentence_bert_config.json": own, "config_sentence_transformers.json": whole}
+        settings["1/config.json"] = {"pooling_mode": ["max"]}
+        settings["2/config.json"] = {"in_features": 4, "out_features": 2, "bias": False}
+        yield pack(settings, model=weights)
+
+
 def sentencepiece_model():
     import sentencepiece
 
@@ -70,9 +107,7 @@ def tokenizer():
 
     def pack(name, files):
         config = json.dumps({"tokenizer_class": name, "model_max_length": 64})
-        files = {"tokenizer_config.json": config, "text": TEXT, **files}
-        parts = [part for file in files.items() for part in file]
-        return b"".join(b"@@" + (p if isinstance(p, bytes) else p.encode()) for p in parts)
+        return join_files({"tokenizer_config.json": config, "text": TEXT, **files})
 
     vocabulary = ROOT / "examples/tiny-bert/vocab.txt"
     yield pack("BertTokenizer", {"vocab.txt": vocabulary.read_text(), "added_tokens.json": "{}"})
@@ -120,7 +155,7 @@ def base64():
 
 TARGETS = {
     make.__name__: make
-    for make in [artifact, safetensors, pickle, decisions, tokenizer, tables, base64]
+    for make in [artifact, safetensors, pickle, decisions, model, tokenizer, tables, base64]
 }
 
 

@@ -136,7 +136,7 @@ TEST_F(ParametersTest, RebindsOnlyToAMatchingConfig) {
   EXPECT_NO_THROW(check(R"({"hidden_size": 72.0, "num_hidden_layers": 12, "other": 1})"));
   EXPECT_BAD_INPUT(check(R"({"hidden_size": 72, "layer_norm_eps": 1e-5})"), "layer_norm_eps 1e-05");
   EXPECT_BAD_INPUT(check(R"({"model_type": "roberta"})"), "compiled for model_type \"bert\"");
-  EXPECT_BAD_INPUT(check("{}"), "kiln compile --model_name_or_path " + folder.path.string());
+  EXPECT_BAD_INPUT(check("{}"), "=2 --model_name_or_path " + folder.path.string());
   EXPECT_BAD_INPUT(check("[]"), "must be a JSON object");
 }
 
