@@ -5,6 +5,8 @@
 #include "passes/Passes.h"
 #include "passes/States.h"
 
+#include "llvm/Support/Regex.h"
+
 using namespace mlir;
 
 namespace kiln {
@@ -13,6 +15,13 @@ namespace kiln {
 #include "passes/Passes.h.inc"
 
 namespace {
+
+/// The Trainer of `transformers` exempts biases and norms from weight decay, and knows them by
+/// name. So MPNet's `relative_attention_bias.weight` is exempt, though it is a matrix.
+bool decays(graph::ParameterOp parameter) {
+  llvm::Regex exempt(R"(bias|layernorm|rmsnorm|(^|[._])norm($|\.))", llvm::Regex::IgnoreCase);
+  return !exempt.match(cast<StringAttr>(parameter.getParts()[0]).getValue());
+}
 
 class UpdateBuilder {
 public:
@@ -100,8 +109,7 @@ private:
     for (StringRef port :
          {"learning_rate", "beta1", "beta2", "epsilon", "correction1", "correction2"})
       operands.push_back(input(port));
-    // The vectors are the biases and the norms' weights, which do not decay.
-    if (type.getRank() > 1)
+    if (decays(parameter))
       operands.push_back(input("weight_decay"));
 
     auto op = graph::AdamWOp::create(b, SmallVector<Type>(4, type), operands);

@@ -32,6 +32,11 @@ def parameters_of(model):
     return [(tied.get(name, name), value) for name, value in model.named_parameters()]
 
 
+def decaying_names(model):
+    """The parameters that the Trainer gives weight decay."""
+    return set(transformers.Trainer.get_decay_parameter_names(None, model))
+
+
 def torch_loss(model, tensors):
     """The model's own loss, in the model's precision, with padding left out of it."""
     given = {name: torch.from_numpy(value) for name, value in tensors.items()}
@@ -74,8 +79,8 @@ def torch_steps(model, tensors, frozen=()):
     """Each step's loss and gradient norm, and the weights, as the Trainer with STEP_FLAGS."""
     model = copy.deepcopy(model).double()
     trained = {n: p for n, p in parameters_of(model) if not n.startswith(frozen)}
-    # Biases and norms are the parameters with one dimension.
-    groups = [{"params": [p], "weight_decay": DECAY * (p.ndim > 1)} for p in trained.values()]
+    decaying = decaying_names(model)
+    groups = [{"params": [p], "weight_decay": DECAY * (n in decaying)} for n, p in trained.items()]
     optimizer = torch.optim.AdamW(groups, RATE, eps=EPSILON)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, WARMUP, STEPS)
     log = []
