@@ -7,6 +7,7 @@
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/SignalTensors.h"
+#include "runtime/tasks/Task.h"
 
 namespace kiln {
 
@@ -84,6 +85,10 @@ Sequence PaddedBatch::unpad(size_t index) const {
     row.columns.push_back(static_cast<int32_t>(column));
   }
   checkLength(row.columns.size());
+  bool headReadsFirstColumn = findTask(model.program().model->task).labels == LabelKind::Class;
+  if (headReadsFirstColumn && !row.columns.empty() && row.columns.front() > 0)
+    throw badInput("attention_mask hides the first column, which the classifier's head reads; pad "
+                   "on the right");
   if (!row.columns.empty())
     model.feed().check(row);
   return row;

@@ -58,9 +58,6 @@ public:
       warn(fmt::format("'{}': {} position(s) lie outside the row; one before it counts as 0, and "
                        "one past it is ignored",
                        source, clamped));
-    if (onPadding > 0)
-      warn(fmt::format("'{}': {} label(s) are ignored, since a masked position would predict them",
-                       source, onPadding));
     return examples;
   }
 
@@ -109,7 +106,7 @@ private:
     return labels;
   }
 
-  std::vector<int32_t> classesOf(size_t row, std::span<const int32_t> columns) {
+  std::vector<int32_t> classesOf(size_t row, std::span<const int32_t> columns) const {
     std::vector<int64_t> given = valuesOf(*tensors.front(), row);
     for (int64_t label : given)
       if (label != ignoredLabel && (label < 0 || label >= classes))
@@ -123,7 +120,13 @@ private:
     std::vector<int32_t> labels;
     for (int32_t column : columns)
       labels.push_back(static_cast<int32_t>(std::exchange(given[column], ignoredLabel)));
-    onPadding += given.size() - std::ranges::count(given, ignoredLabel);
+    if (auto rest =
+            std::ranges::find_if(given, [](int64_t label) { return label != ignoredLabel; });
+        rest != given.end())
+      throw badInput("'{}', row {}: labels holds {} in column {}, which a masked position would "
+                     "predict; set it to {}",
+                     source, row, *rest, rest - given.begin() + task.predictsNextToken,
+                     ignoredLabel);
     return labels;
   }
 
@@ -134,7 +137,7 @@ private:
   LabelKind kind;
   int64_t classes;
   std::vector<const Tensor *> tensors;
-  uint64_t clamped = 0, onPadding = 0;
+  uint64_t clamped = 0;
 };
 
 } // namespace

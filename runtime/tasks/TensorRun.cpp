@@ -26,14 +26,8 @@ std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::stri
   // The values that each tensor has for a token, or if pooled for a row.
   size_t depth = forward.outputWidth() / count;
   // A bad row is reported before any work is done.
-  size_t paddedOnTheLeft = 0;
   for (size_t index = 0; index < rows; ++index)
-    if (Sequence row = batch.row(index); !row.columns.empty() && row.columns.front() > 0)
-      ++paddedOnTheLeft;
-  if (pooled && paddedOnTheLeft > 0)
-    warn(fmt::format("'{}': {} row(s) start with padding, so the head reads their first unmasked "
-                     "token, where `transformers` would read the padding",
-                     source, paddedOnTheLeft));
+    batch.row(index);
 
   std::vector<std::vector<float>> planes(count);
   for (std::vector<float> &plane : planes)

@@ -87,6 +87,9 @@ class Subject:
             classes = config.num_labels if self.head == "tags" else config.vocab_size
             chosen = (mask == 1) & (random.random(mask.shape) < 0.4)
             labels = np.where(chosen, random.integers(classes, size=mask.shape), losses.IGNORED)
+            if self.head == "clm":
+                # A masked position would predict these.
+                labels[:, 1:][mask[:, :-1] == 0] = losses.IGNORED
         return {"labels": labels}
 
     def assert_outputs(self, outputs, tensors):
