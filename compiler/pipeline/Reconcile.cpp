@@ -3,6 +3,8 @@
 
 #include "runtime/base/Error.h"
 
+#include "llvm/ADT/StringSet.h"
+
 namespace kiln {
 
 static constexpr int64_t maxTokenBudget = 1 << 20;
@@ -76,6 +78,20 @@ static void reconcileQkvFusion(llvm::MutableArrayRef<OpDecisions> projections,
   }
 }
 
+/// A decoder's attention to its caches has no site of its own, and takes its projections apart.
+static void keepCachedProjectionsApart(Decisions &decisions) {
+  llvm::StringSet<> attentions;
+  for (const OpDecisions &op : decisions.ops)
+    if (op.site.kind == OpKind::Attention)
+      attentions.insert(op.site.path);
+  for (OpDecisions &op : decisions.ops) {
+    auto [owner, name] = llvm::StringRef(op.site.path).rsplit('.');
+    if (op.fuseQkv.value && llvm::is_contained({"q_proj", "k_proj", "v_proj"}, name) &&
+        !attentions.contains(owner))
+      op.fuseQkv.settle(false, "its attention reads keys and values from a cache");
+  }
+}
+
 static void keepUnfused(OpDecisions &op, std::string_view obstacle) {
   if (op.attention.value == AttentionForm::Unfused)
     return;
@@ -106,6 +122,7 @@ void reconcileDecisions(Decisions &decisions, const Target &target, const Model 
       keepUnfused(op, "its bias by distance is trained");
     reconcileQkvFusion(llvm::MutableArrayRef(decisions.ops).slice(index - 3, 3), op);
   }
+  keepCachedProjectionsApart(decisions);
 
   auto learns = [](const OpDecisions &op) { return !op.freeze.origin.empty() && !op.freeze.value; };
   if (isTraining && llvm::none_of(decisions.ops, learns))

@@ -38,6 +38,13 @@ def Graph_AddOp : Graph_LayerOp<"add", [Graph_HasFactors, SameOperandsAndResultT
   let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
+def Graph_ConcatOp : Graph_Op<"concat", [Pure, SameTypeOperands]> {
+  let summary = "Vectors of one length, end to end";
+  let arguments = (ins Variadic<Graph_Vector>:$parts);
+  let results = (outs Graph_Vector:$result);
+  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
+}
+
 def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOperandsAndResultType]> {
   let summary = "A function of each element";
   let arguments = (ins Graph_Activation:$function, Graph_Floats:$input);

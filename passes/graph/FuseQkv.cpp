@@ -1,5 +1,6 @@
 // Computes an attention's three projections with one linear op, so that the input is read once.
-// The parameters are stacked where they are stored: nothing is concatenated at run time.
+// The parameters are stacked where they are stored. Only where some of the three lack a bias, as
+// Whisper's keys do, are the biases concatenated.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -34,6 +35,13 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
                                      : nullptr;
   }
 
+  /// Whether the bias stands for none. A tensor rank has a share of it.
+  static bool isAbsent(Value bias) {
+    if (auto share = bias.getDefiningOp<graph::ShareOp>())
+      bias = share.getInput();
+    return bias.getDefiningOp<graph::ZerosOp>() != nullptr;
+  }
+
   /// The three linear ops behind an attention, or none if they cannot be fused.
   static SmallVector<graph::LinearOp> findProjections(graph::AttentionOp attention,
                                                       SymbolTable &symbols) {
@@ -45,7 +53,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
              graph::getDecisions(linear) == graph::getDecisions(linears[0]) &&
              graph::getDecisions(linear).getFuseQkv() &&
              getOwnParameter(linear.getWeight(), symbols) &&
-             getOwnParameter(linear.getBias(), symbols);
+             (isAbsent(linear.getBias()) || getOwnParameter(linear.getBias(), symbols));
     };
     if (linears.size() != 3 || !llvm::all_of(linears, isFusable))
       linears.clear();
@@ -58,20 +66,30 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
         attention.getContext(),
         llvm::map_to_vector(linears, [](graph::LinearOp linear) { return linear.getLoc(); }));
     ImplicitLocOpBuilder builder(location, attention);
-    auto readStack = [&](auto getOperand) -> Value {
-      auto parts = llvm::map_to_vector(linears, [&](graph::LinearOp linear) {
-        return getOwnParameter((linear.*getOperand)(), symbols);
-      });
+    auto readStack = [&](ArrayRef<Value> values) -> Value {
+      auto parts =
+          llvm::map_to_vector(values, [&](Value value) { return getOwnParameter(value, symbols); });
       stacked.insert_range(parts);
       graph::ParameterOp stack = getOrCreateStack(parts, location, symbols);
       return graph::ReadOp::create(builder, stack.getType(), stack.getSymName());
     };
-    Value weight = readStack(&graph::LinearOp::getWeight);
-    Value bias = readStack(&graph::LinearOp::getBias);
+    SmallVector<Value> weights, biases;
+    for (graph::LinearOp linear : linears) {
+      weights.push_back(linear.getWeight());
+      biases.push_back(linear.getBias());
+    }
+    int64_t width = 3 * attention.getHeads().getWidth();
+    auto biasType = RankedTensorType::get(width, builder.getF32Type());
+    Value weight = readStack(weights), bias;
+    if (llvm::none_of(biases, isAbsent))
+      bias = readStack(biases);
+    else if (llvm::all_of(biases, isAbsent))
+      bias = graph::ZerosOp::create(builder, biasType);
+    else
+      bias = graph::ConcatOp::create(builder, biasType, biases);
 
     graph::LinearOp query = linears[0];
-    Type type = graph::getRowsType(graph::getRows(query.getType()),
-                                   3 * attention.getHeads().getWidth(), builder.getF32Type());
+    Type type = graph::getRowsType(graph::getRows(query.getType()), width, builder.getF32Type());
     auto fused = graph::LinearOp::create(builder, type, query.getInput(), weight, bias);
     graph::setDecisions(fused, graph::getDecisions(query));
     attention.getProjectionsMutable().assign(fused.getResult());

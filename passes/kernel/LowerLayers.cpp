@@ -47,6 +47,20 @@ static Value lowerZeros(ImplicitLocOpBuilder &b, graph::ZerosOp op) {
   return mapElements(b, op.getType(), {}, [](ArrayRef<Expr>) { return 0; });
 }
 
+static Value lowerConcat(ImplicitLocOpBuilder &b, graph::ConcatOp op) {
+  int64_t length = op.getType().getDimSize(0) / std::ssize(op.getParts());
+  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+    Expr index = getLoopIndex(b, 0), element = 0.0;
+    int64_t first = 0;
+    for (Value part : op.getParts()) {
+      Expr own = readElement(b, part, {clamp(index - first, 0, length - 1)});
+      element = select(index < first, element, own);
+      first += length;
+    }
+    return element;
+  });
+}
+
 static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
   return mapElements(b, op.getType(), {op.getInput()}, itself);
 }
@@ -70,6 +84,7 @@ void addLayerLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerSumRows);
   addLowering(patterns, lowerAdd);
   addLowering(patterns, lowerZeros);
+  addLowering(patterns, lowerConcat);
   addLowering(patterns, lowerCast);
   addLowering(patterns, lowerDropout);
 }

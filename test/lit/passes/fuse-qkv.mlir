@@ -1,6 +1,9 @@
 // RUN: kiln-opt %s --fuse-qkv | FileCheck %s
 // A value that is projected from another input keeps all three apart.
 // RUN: sed 's/x, %%wv/y, %%wv/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=APART
+// Where the keys have no bias, the weights are still stacked.
+// RUN: sed 's/graph.read @bk/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=SOME
+// RUN: sed 's/graph.read @b[qkv]/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=NONE
 
 !rows = tensor<?x8xf32, #graph.rows<"tokens", 64>>
 !spans = tensor<?x2xi32, #graph.rows<"sequences", 64>>
@@ -13,6 +16,10 @@
 // CHECK: %[[QKV:.*]] = graph.linear {{.*}} -> tensor<?x24xf32, #tokens>
 // CHECK-NEXT: graph.attention %[[QKV]] within
 // APART-COUNT-3: graph.linear
+// SOME: %[[BIAS:.*]] = graph.concat {{.*}} -> tensor<24xf32>
+// SOME-NEXT: graph.linear {{.*}}, %[[BIAS]] : {{.*}} -> tensor<?x24xf32, #tokens>
+// NONE: %[[BIAS:.*]] = graph.zeros : tensor<24xf32>
+// NONE-NEXT: graph.linear {{.*}}, %[[BIAS]] : {{.*}} -> tensor<?x24xf32, #tokens>
 graph.parameter @wq ["wq"] : !w
 graph.parameter @wk ["wk"] : !w
 graph.parameter @wv ["wv"] : !w
