@@ -1,3 +1,3 @@
 kiln_library(KilnCompiler KilnFrontend KilnPasses KilnCpuBackend KilnCudaBackend KilnArtifactWriter
-             KilnCalibration KilnModel)
+             KilnCalibration KilnMedia KilnModel)
 kiln_use_mlir(KilnCompiler)

@@ -13,6 +13,7 @@
 #include "runtime/device/Device.h"
 #include "runtime/device/Processor.h"
 #include "runtime/device/Shards.h"
+#include "runtime/tasks/ProcessorFiles.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
@@ -52,6 +53,13 @@ static void buildArtifact(const CompileOptions &options, bool printsSummary) {
   describe(program);
   ArtifactSegments segments{.files = sources.collectFiles(program)};
   segments.files["config.json"] = model.getConfigText();
+  auto readEmbedded = [&](std::string_view name) {
+    auto file = segments.files.find(std::string(name));
+    return file == segments.files.end() ? std::nullopt : std::optional(file->second);
+  };
+  // A fresh architecture may be meant for tensors alone, at another size than its processor's.
+  if (options.modelNameOrPath)
+    checkProcessorFiles(*program.model, readEmbedded, /*checksTokenizer=*/true);
   std::unique_ptr<ParameterSource> parameters =
       options.embedWeights ? sources.openParameters(program) : nullptr;
   std::string image =

@@ -1,6 +1,7 @@
 // Finds each file where `transformers` would look for it.
 #include "compiler/pipeline/Sources.h"
 
+#include "runtime/media/ProcessorConfig.h"
 #include "runtime/model/CheckpointParameters.h"
 #include "runtime/model/Companions.h"
 #include "runtime/model/Description.h"
@@ -69,13 +70,11 @@ std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &pr
   if (readsText(model)) {
     checkTokenizer(model);
   } else {
-    std::vector<TokenizerFile> settings =
-        collectProcessorFiles(std::bind_front(&ModelDirectory::readProcessorFile, &directory));
-    if (settings.empty())
-      warn(fmt::format("'{}' has no preprocessor_config.json, so its input is prepared by the "
-                       "defaults of its family",
+    auto read = std::bind_front(&ModelDirectory::readProcessorFile, &directory);
+    if (!hasProcessorConfig(read, readsImages ? ProcessorKind::Image : ProcessorKind::Audio))
+      warn(fmt::format("'{}' has no preprocessor_config.json, so it can only be given tensors",
                        directory.name()));
-    llvm::append_range(files, settings);
+    llvm::append_range(files, collectProcessorFiles(read));
   }
 
   std::map<std::string, std::string> contents;

@@ -95,6 +95,11 @@ void readEntityOptions(OptionReader &reader, RunOptions &options) {
                    fmt::join(strategies, ", "));
 }
 
+void readSpeechOptions(OptionReader &reader, RunOptions &options) {
+  reader.read("num_beams", options.speech.numBeams);
+  reader.read("chunk_length_s", options.speech.chunkLengthS);
+}
+
 } // namespace
 
 void readLoadOptions(const Json &object, RunOptions &options) {
@@ -122,7 +127,9 @@ void readAnswerOptions(const Json &object, std::string_view task, RunOptions &op
     reader.read("prompt", options.prompt);
   if (task == "token-classification")
     readEntityOptions(reader, options);
-  else if (task != "feature-extraction" && task != "automatic-speech-recognition")
+  else if (task == "automatic-speech-recognition")
+    readSpeechOptions(reader, options);
+  else if (task != "feature-extraction")
     reader.read("top_k", options.topK);
   if (task.starts_with("squad"))
     readQuestionOptions(reader, options);

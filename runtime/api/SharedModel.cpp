@@ -3,8 +3,7 @@
 
 #include "runtime/api/Answerer.h"
 #include "runtime/base/Error.h"
-#include "runtime/media/ProcessorConfig.h"
-#include "runtime/media/Sound.h"
+#include "runtime/media/FeatureExtractors.h"
 #include "runtime/pef/Shares.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -49,11 +48,9 @@ Json SharedModel::describe() const {
   if (compiled.embedding)
     description.update(
         {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});
-  if (findTask(compiled.task).input == InputKind::Sounds) {
-    ProcessorConfig config(model->processorFiles(), "preprocessor_config.json",
-                           "feature_extractor");
-    description["sampling_rate"] = config.getSize("sampling_rate", 16000, maxSamplingRate);
-  }
+  if (findTask(compiled.task).input == InputKind::Sounds &&
+      hasProcessorConfig(model->processorFiles(), ProcessorKind::Audio))
+    description["sampling_rate"] = readSamplingRate(model->processorFiles());
   return description;
 }
 

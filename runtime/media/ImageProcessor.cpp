@@ -3,9 +3,33 @@
 
 namespace kiln {
 
-static Extent readExtent(const ProcessorConfig &config, const char *key, uint32_t fallback) {
+/// Whether AutoImageProcessor picks DeiT's class, and not ViT's. It takes the name from the
+/// processor's config, or else from the model's, or else goes by the model's type.
+static bool picksDeit(const ConfigObject &config, const ProcessorFileReader &read,
+                      std::string_view family) {
+  std::optional<ConfigObject> naming = config;
+  const char *key = "image_processor_type";
+  if (config.at(key).is_null() && !config.at("feature_extractor_type").is_null())
+    key = "feature_extractor_type";
+  else if (config.at(key).is_null())
+    naming = findConfigFile(read, "config.json", "processors.model_config");
+  if (!naming || naming->at(key).is_null())
+    return family == "deit";
+
+  auto name = naming->get<std::string>(key, "");
+  for (std::string maker : {"ViT", "DeiT"})
+    for (const char *suffix :
+         {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"})
+      if (name == maker + suffix)
+        return maker == "DeiT";
+  throw naming->refusal(key, "ViTImageProcessor or DeiTImageProcessor");
+}
+
+/// A lone number is the side of a square if `isSquare`, and otherwise the shorter side.
+static Extent readExtent(const ConfigObject &config, const char *key, const Json &fallback,
+                         bool isSquare) {
   constexpr uint32_t maxSide = 1 << 13;
-  Json size = config.get<Json>(key, fallback);
+  Json size = config.contains(key) ? config.at(key) : fallback;
   auto side = [&](const Json &value) {
     if (!value.is_number_integer() || value < 1 || value > maxSide)
       throw config.refusal(key, fmt::format("a height and a width from 1 to {}", maxSide));
@@ -14,13 +38,13 @@ static Extent readExtent(const ProcessorConfig &config, const char *key, uint32_
   if (size.is_array() && size.size() == 2)
     return {side(size[1]), side(size[0])};
   if (!size.is_object())
-    return {side(size), side(size)};
+    return {side(size), isSquare ? side(size) : 0};
   if (!size["shortest_edge"].is_null() && size["longest_edge"].is_null())
     return {side(size["shortest_edge"]), 0};
   return {side(size["width"]), side(size["height"])};
 }
 
-static std::vector<float> readPerChannel(const ProcessorConfig &config, const char *key) {
+static std::vector<float> readPerChannel(const ConfigObject &config, const char *key) {
   if (config.at(key).is_number())
     return std::vector<float>(Image::channels, config.at(key).get<float>());
   auto values = config.get(key, std::vector<float>(Image::channels, 0.5));
@@ -32,38 +56,38 @@ static std::vector<float> readPerChannel(const ProcessorConfig &config, const ch
 ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view family,
                                Extent wanted)
     : wanted(wanted) {
-  ProcessorConfig config(read, "preprocessor_config.json", "image_processor");
-  const char *typeKey = config.at("image_processor_type").is_null() ? "feature_extractor_type"
-                                                                    : "image_processor_type";
-  auto type = config.get<std::string>(typeKey, family == "deit" ? "DeiT" : "ViT");
-  if (!type.starts_with("ViT") && !type.starts_with("DeiT"))
-    throw config.refusal(typeKey, "ViTImageProcessor or DeiTImageProcessor");
-  bool isDeit = type.starts_with("DeiT");
-  config.require("do_pad", false);
-
-  if (config.get("do_resize", true))
-    scaled = config.isEmpty() ? wanted : readExtent(config, "size", isDeit ? 256 : 224);
-  if (config.get("do_center_crop", isDeit) && !config.isEmpty())
-    cropped = readExtent(config, "crop_size", 224);
-  if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != wanted)
+  ConfigObject config = readProcessorConfig(read, ProcessorKind::Image, "processors.image");
+  bool isDeit = picksDeit(config, read, family);
+  auto square = [](int side) { return Json::array({side, side}); };
+  if (readSwitch(config, "do_resize", true))
+    scaled = readExtent(config, "size", square(isDeit ? 256 : 224),
+                        readSwitch(config, "default_to_square", true));
+  if (readSwitch(config, "do_center_crop", isDeit))
+    cropped = readExtent(config, "crop_size", isDeit ? square(224) : Json(), /*isSquare=*/true);
+  // Scaling the shorter side gives the model's size for images of the model's proportions.
+  bool mayFit = !cropped && scaled == Extent{std::min(wanted.width, wanted.height), 0};
+  if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != wanted && !mayFit)
     throw config.refusal(
         cropped ? "crop_size" : "size",
         fmt::format("the model's image_size, {} x {}", wanted.width, wanted.height));
   filter = static_cast<Filter>(config.get("resample", isDeit ? 3 : 2));
-  if (filter < Filter::Lanczos || filter > Filter::Bicubic)
-    throw config.refusal("resample", "1 (Lanczos), 2 (bilinear) or 3 (bicubic)");
+  if (filter < Filter::Lanczos || filter > Filter::Hamming)
+    throw config.refusal("resample",
+                         "1 (Lanczos), 2 (bilinear), 3 (bicubic), 4 (box) or 5 (Hamming)");
 
-  double factor = config.get("do_rescale", true) ? config.get("rescale_factor", 1.0 / 255) : 1;
-  bool normalizes = config.get("do_normalize", true);
-  std::vector<float> mean = readPerChannel(config, "image_mean");
-  std::vector<float> deviation = readPerChannel(config, "image_std");
+  double factor =
+      readSwitch(config, "do_rescale", true) ? config.get("rescale_factor", 1.0 / 255) : 1;
+  std::vector<float> mean(Image::channels, 0), deviation(Image::channels, 1);
+  if (readSwitch(config, "do_normalize", true)) {
+    mean = readPerChannel(config, "image_mean");
+    deviation = readPerChannel(config, "image_std");
+  }
   for (size_t channel = 0; channel < Image::channels; ++channel) {
     if (deviation[channel] == 0)
       throw config.refusal("image_std", "numbers that are not zero");
     for (size_t byte = 0; byte < 256; ++byte) {
       auto value = static_cast<float>(byte * factor);
-      valueOfByte[channel][byte] =
-          normalizes ? (value - mean[channel]) / deviation[channel] : value;
+      valueOfByte[channel][byte] = (value - mean[channel]) / deviation[channel];
     }
   }
 }
@@ -89,8 +113,7 @@ Image ImageProcessor::fit(Image image) const {
   if (cropped)
     image = cropCentre(image, *cropped);
   if (image.size != wanted)
-    throw badInput("the image is {} x {}, but the model takes {} x {}, and its processor has "
-                   "do_resize off",
+    throw badInput("the model's processor leaves the image at {} x {}, but the model takes {} x {}",
                    image.size.width, image.size.height, wanted.width, wanted.height);
   return image;
 }

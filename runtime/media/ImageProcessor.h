@@ -11,7 +11,7 @@ namespace kiln {
 class ImageProcessor {
 public:
   /// `family` is the model's type, whose processor gives the defaults unless the config names
-  /// another. Without a config, pictures are scaled to `wanted`, which is the model's size.
+  /// another. `wanted` is the model's size.
   ImageProcessor(const ProcessorFileReader &read, std::string_view family, Extent wanted);
 
   /// Resizes and crops. Throws if that does not give the model's size.

@@ -42,6 +42,9 @@ StoredImage decodePng(std::string_view bytes) {
   auto &[png, info] = decoder;
   png_set_read_fn(png, &bytes, takePngBytes);
   png_read_info(png, info);
+  if (png_get_color_type(png, info) == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png, info) == 16)
+    throw badInput("it is 16-bit grey, which `transformers` would clip to white; convert it to 8 "
+                   "bits");
   StoredImage stored{Image({png_get_image_width(png, info), png_get_image_height(png, info)})};
 
   png_set_expand(png);

@@ -1,35 +1,52 @@
-// Finds the settings where either version of `transformers` saves them.
+// Looks where either version of `transformers` saves the settings.
 #include "runtime/media/ProcessorConfig.h"
 
 namespace kiln {
 
-ProcessorConfig::ProcessorConfig(const ProcessorFileReader &read, std::string file, const char *key)
-    : name("processor_config.json"), values(parseJson(read(name).value_or("{}"), name)) {
-  if (values.contains(key)) {
-    values = Json(values[key]);
-  } else {
-    name = std::move(file);
-    values = parseJson(read(name).value_or("{}"), name);
-  }
-  if (!values.is_object())
-    throw badInput("the model's {} must hold a JSON object", name);
+std::optional<ConfigObject> findConfigFile(const ProcessorFileReader &read, std::string_view name,
+                                           std::string_view table) {
+  std::optional<std::string> text = read(name);
+  if (!text)
+    return std::nullopt;
+  std::string source = fmt::format("the model's {}", name);
+  return ConfigObject(parsePythonJson(*text, source), source, table);
 }
 
-uint32_t ProcessorConfig::getSize(const char *key, uint32_t fallback, uint32_t limit) const {
-  auto size = get<double>(key, fallback);
-  if (size < 1 || size > limit || size != static_cast<uint32_t>(size))
-    throw refusal(key, fmt::format("a whole number from 1 to {}", limit));
-  return static_cast<uint32_t>(size);
+static std::optional<ConfigObject> findProcessorPart(const ProcessorFileReader &read,
+                                                     ProcessorKind kind, std::string_view table) {
+  std::optional<ConfigObject> whole =
+      findConfigFile(read, "processor_config.json", "processors.processor");
+  if (!whole)
+    return std::nullopt;
+  const char *key = kind == ProcessorKind::Image           ? "image_processor"
+                    : whole->contains("feature_extractor") ? "feature_extractor"
+                                                           : "audio_processor";
+  if (whole->at(key).is_null())
+    return std::nullopt;
+  return ConfigObject(whole->at(key), fmt::format("{}, in {}", whole->source(), key), table);
 }
 
-void ProcessorConfig::require(const char *key, const Json &supported) const {
-  if (!at(key).is_null() && at(key) != supported)
-    throw refusal(key, supported.dump() + ": no other value is supported");
+bool hasProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind) {
+  const char *table =
+      kind == ProcessorKind::Image ? "processors.image" : "processors.feature_extractor";
+  return findProcessorPart(read, kind, table) || read("preprocessor_config.json");
 }
 
-Error ProcessorConfig::refusal(const char *key, std::string_view wanted) const {
-  return badInput("the model's {}: {} is {:.80}, and Kiln needs {}", name, key,
-                  values.contains(key) ? at(key).dump() : "missing", wanted);
+ConfigObject readProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind,
+                                 std::string_view table) {
+  std::optional<ConfigObject> config = findProcessorPart(read, kind, table);
+  if (!config)
+    config = findConfigFile(read, "preprocessor_config.json", table);
+  if (!config)
+    throw badInput("the model has no preprocessor_config.json, which says how to prepare {}. Copy "
+                   "that of its base model into its directory and compile it again, or give it "
+                   "tensors",
+                   kind == ProcessorKind::Image ? "images" : "audio");
+  return std::move(*config);
+}
+
+bool readSwitch(const ConfigObject &config, std::string_view key, bool fallback) {
+  return config.contains(key) ? config.get(key, false) : fallback;
 }
 
 } // namespace kiln

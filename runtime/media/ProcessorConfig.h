@@ -1,47 +1,29 @@
-// A checkpoint's settings for turning a picture or a recording into its model's input.
+// Finds a checkpoint's settings for turning an image or audio into its model's input.
 #pragma once
 
-#include "runtime/base/Error.h"
-#include "runtime/base/JsonValues.h"
+#include "runtime/config/ConfigObject.h"
 
 #include <functional>
-#include <optional>
 
 namespace kiln {
 
 /// The contents of a checkpoint's file, if it exists.
 using ProcessorFileReader = std::function<std::optional<std::string>(std::string_view name)>;
 
-class ProcessorConfig {
-public:
-  /// The part of processor_config.json under `key`, or else the file `name`, or else nothing.
-  ProcessorConfig(const ProcessorFileReader &read, std::string name, const char *key = "");
+/// One of the model's JSON files, read against a key table. Nothing if the file does not exist.
+std::optional<ConfigObject> findConfigFile(const ProcessorFileReader &read, std::string_view name,
+                                           std::string_view table);
 
-  bool isEmpty() const { return values.empty(); }
+enum class ProcessorKind { Image, Audio };
 
-  /// Null if it is absent.
-  Json at(const char *key) const { return values.value(key, Json()); }
+bool hasProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind);
 
-  template <typename T>
-  T get(const char *key, const T &fallback) const {
-    try {
-      return at(key).is_null() ? fallback : exactly<T>(at(key));
-    } catch (const Json::exception &) {
-      throw refusal(key, fmt::format("a value such as {}", Json(fallback).dump()));
-    }
-  }
+/// That part of processor_config.json, or else preprocessor_config.json. Throws if there is
+/// neither.
+ConfigObject readProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind,
+                                 std::string_view table);
 
-  /// A whole number from 1 to `limit`.
-  uint32_t getSize(const char *key, uint32_t fallback, uint32_t limit) const;
-
-  /// Refuses any value but this one, of a key that would change the results.
-  void require(const char *key, const Json &supported) const;
-
-  Error refusal(const char *key, std::string_view wanted) const;
-
-private:
-  std::string name;
-  Json values;
-};
+/// The fallback serves an absent key. Null turns the switch off, as None does in Python.
+bool readSwitch(const ConfigObject &config, std::string_view key, bool fallback);
 
 } // namespace kiln

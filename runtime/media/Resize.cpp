@@ -15,10 +15,14 @@ constexpr int weightBits = 22;
 constexpr int32_t roundingHalf = 1 << (weightBits - 1);
 
 double radiusOf(Filter filter) {
-  return filter == Filter::Bilinear ? 1 : filter == Filter::Bicubic ? 2 : 3;
+  if (filter == Filter::Box)
+    return 0.5;
+  return filter == Filter::Lanczos ? 3 : filter == Filter::Bicubic ? 2 : 1;
 }
 
 double evaluateFilter(Filter filter, double x) {
+  if (filter == Filter::Box)
+    return x > -0.5 && x <= 0.5 ? 1 : 0;
   x = std::abs(x);
   if (x >= radiusOf(filter))
     return 0;
@@ -31,6 +35,8 @@ double evaluateFilter(Filter filter, double x) {
   auto sinc = [](double t) {
     return t == 0 ? 1 : std::sin(t * std::numbers::pi) / (t * std::numbers::pi);
   };
+  if (filter == Filter::Hamming)
+    return sinc(x) * (0.54F + 0.46F * std::cos(x * std::numbers::pi));
   return sinc(x) * sinc(x / 3);
 }
 

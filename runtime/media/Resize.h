@@ -6,7 +6,7 @@
 namespace kiln {
 
 /// Numbered as Pillow's `Resampling`.
-enum class Filter { Lanczos = 1, Bilinear = 2, Bicubic = 3 };
+enum class Filter { Lanczos = 1, Bilinear = 2, Bicubic = 3, Box = 4, Hamming = 5 };
 
 /// The filter widens as the picture shrinks, which keeps fine detail from aliasing.
 Image resize(Image image, Extent size, Filter filter);

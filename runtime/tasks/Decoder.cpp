@@ -1,5 +1,5 @@
 // Slot s owns the rows from s · frames on of the encoder's caches, and from s · positions on of the
-// tokens' caches.
+// tokens' caches. Branches own no rows: each call lays its branches out one after the other.
 #include "runtime/tasks/Decoder.h"
 
 #include "runtime/base/Error.h"
@@ -31,7 +31,8 @@ CacheRoom cacheRoomOf(const pef::ProgramT &program) {
   return {slots, rowsOfCache(program, "self_attn") / std::max<size_t>(slots, 1)};
 }
 
-Decoder::Decoder(LoadedModel &model) : model(model), frames(model.program().model->positions) {
+Decoder::Decoder(LoadedModel &model)
+    : model(model), caches(model.team()), frames(model.program().model->positions) {
   const pef::ProgramT &program = model.program();
   const pef::RowSpaceT *steps = pef::findNamed(program.spaces, "steps");
   maxSteps = steps ? steps->bound : 0;
@@ -76,13 +77,25 @@ std::span<const float> Decoder::call(std::span<const Step> steps) {
   };
   fill("input_ids", 1, [](Step step, size_t) { return step.token; });
   fill("position_ids", 1, [](Step step, size_t) { return step.position; });
-  fill("cache_rows", 1, [&](Step step, size_t) { return step.slot * maxTokens + step.position; });
+  fill("cache_rows", 1, [](Step step, size_t) { return step.firstRow + step.position; });
   fill("token_spans", 2,
-       [&](Step step, size_t end) { return step.slot * maxTokens + end * (step.position + 1); });
+       [](Step step, size_t end) { return step.firstRow + end * (step.position + 1); });
   fill("frame_spans", 2, [&](Step step, size_t end) { return (step.slot + end) * frames; });
   model.team().mirror(stepEntry);
   stream.call(stepEntry, Parallelism::Pool);
-  return stream.output<float>(stepEntry, "logits");
+  std::span<const float> logits = stream.output<float>(stepEntry, "logits");
+  if (logits.size() != steps.size() * model.program().model->vocabulary_size)
+    throw badInput("the artifact's decoder does not suit its vocabulary; compile it again");
+  return logits;
+}
+
+void Decoder::checkStep(size_t length, int32_t token) const {
+  uint32_t vocabulary = model.program().model->vocabulary_size;
+  if (static_cast<uint32_t>(token) >= vocabulary)
+    throw badInput("the decoder is given the token {}, but knows only 0 to {}", token,
+                   vocabulary - 1);
+  if (length == maxTokens)
+    throw badInput("the decoder is given more than its {} positions", maxTokens);
 }
 
 std::vector<std::vector<float>> Decoder::extend(std::span<const std::vector<int32_t>> tokens) {
@@ -90,25 +103,53 @@ std::vector<std::vector<float>> Decoder::extend(std::span<const std::vector<int3
   std::vector<Step> steps;
   for (size_t slot = 0; slot < tokens.size(); ++slot) {
     for (int32_t token : tokens[slot]) {
-      if (static_cast<uint32_t>(token) >= vocabulary)
-        throw badInput("the decoder is given the token {}, but knows only 0 to {}", token,
-                       vocabulary - 1);
-      if (lengths.at(slot) == maxTokens)
-        throw badInput("the decoder is given more than its {} positions", maxTokens);
-      steps.push_back({slot, token, static_cast<int32_t>(lengths[slot]++)});
+      checkStep(lengths.at(slot), token);
+      steps.push_back({slot, slot * maxTokens, token, static_cast<int32_t>(lengths[slot]++)});
     }
   }
   std::vector<std::vector<float>> logits(tokens.size());
   for (size_t first = 0; first < steps.size(); first += maxSteps) {
     std::span part = std::span(steps).subspan(first, std::min(maxSteps, steps.size() - first));
     std::span<const float> rows = call(part);
-    if (rows.size() != part.size() * vocabulary)
-      throw badInput("the artifact's decoder does not suit its vocabulary; compile it again");
     for (size_t i = 0; i < part.size(); ++i)
       logits[part[i].slot].assign(rows.begin() + i * vocabulary,
                                   rows.begin() + (i + 1) * vocabulary);
   }
   return logits;
+}
+
+Decoder::Branch Decoder::branchOf(size_t slot) const {
+  Branch branch{slot};
+  for (size_t position = 0; position < lengths.at(slot); ++position)
+    branch.rows.push_back(caches.read(slot * maxTokens + position));
+  return branch;
+}
+
+void Decoder::extendBranches(std::span<const Continuation> continuations) {
+  uint32_t vocabulary = model.program().model->vocabulary_size;
+  lengths.clear();
+  while (!continuations.empty()) {
+    std::vector<Step> steps;
+    std::vector<TokenCaches::Row> rows;
+    for (const Continuation &next : continuations) {
+      size_t length = next.branch.rows.size();
+      checkStep(length, next.token);
+      if (steps.size() == maxSteps || rows.size() + length >= maxSlots * maxTokens)
+        break;
+      steps.push_back({next.branch.slot, rows.size(), next.token, static_cast<int32_t>(length)});
+      rows.insert(rows.end(), next.branch.rows.begin(), next.branch.rows.end());
+      // A step adds its keys and values to what their row holds.
+      rows.push_back(nullptr);
+    }
+    caches.write(rows);
+    std::span<const float> logits = call(steps);
+    for (size_t i = 0; i < steps.size(); ++i) {
+      std::span own = logits.subspan(i * vocabulary, vocabulary);
+      continuations[i].logits.assign(own.begin(), own.end());
+      continuations[i].branch.rows.push_back(caches.read(steps[i].firstRow + steps[i].position));
+    }
+    continuations = continuations.subspan(steps.size());
+  }
 }
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/pef/Program.h"
 #include "runtime/tasks/Job.h"
+#include "runtime/tasks/TokenCaches.h"
 
 namespace kiln {
 
@@ -37,16 +38,43 @@ public:
   /// what follows its last.
   std::vector<std::vector<float>> extend(std::span<const std::vector<int32_t>> tokens);
 
+  /// One of several sequences of tokens that attend to one slot's input, as beams do. The host
+  /// holds its keys and values, so there may be more branches than slots. Copy it to fork it.
+  struct Branch {
+    size_t slot;
+    std::vector<TokenCaches::Row> rows;
+  };
+
+  struct Continuation {
+    Branch &branch;
+    int32_t token;
+    /// Receives the logits of what follows the token.
+    std::vector<float> &logits;
+  };
+
+  /// The slot's tokens so far.
+  Branch branchOf(size_t slot) const;
+
+  /// Appends a token to each branch. That overwrites the slots' own tokens, so `extend` and
+  /// `branchOf` need a new `start` afterwards.
+  void extendBranches(std::span<const Continuation> continuations);
+
 private:
   struct Step {
     size_t slot;
+    /// The row of the tokens' caches at which its sequence starts.
+    size_t firstRow;
     int32_t token, position;
   };
 
   void remember(size_t slot, std::span<const float> states);
+  /// Throws unless a sequence of `length` tokens can take this one.
+  void checkStep(size_t length, int32_t token) const;
+  /// The logits of each step in turn.
   std::span<const float> call(std::span<const Step> steps);
 
   LoadedModel &model;
+  TokenCaches caches;
   size_t frames, maxTokens, maxSlots, maxSteps;
   std::vector<size_t> lengths;
 };

@@ -18,7 +18,7 @@ class PictureReader {
 public:
   explicit PictureReader(const LoadedModel &model)
       : layout(model.feed().requireSignals()),
-        processor(model.processorFiles(), model.program().model->family, sizeOf(layout)) {}
+        processor(model.processorFiles(), model.program().model->family, layout.imageSize()) {}
 
   Image read(const std::string &path) const { return processor.fit(readImage(path)); }
   Sequence encode(const Image &image) const {
@@ -26,11 +26,6 @@ public:
   }
 
 private:
-  static Extent sizeOf(const SignalLayout &layout) {
-    std::vector<int64_t> shape = layout.shapeFor(1);
-    return {static_cast<uint32_t>(shape.back()), static_cast<uint32_t>(shape.at(1))};
-  }
-
   const SignalLayout &layout;
   ImageProcessor processor;
 };

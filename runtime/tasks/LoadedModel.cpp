@@ -7,6 +7,7 @@
 #include "runtime/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Decoder.h"
+#include "runtime/tasks/ProcessorFiles.h"
 #include "runtime/text/Utf8.h"
 
 #include <future>
@@ -38,6 +39,9 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   refuse(options.prompt.has_value(), "--prompt",
          model.embedding || model.task == "text-classification");
   refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
+  bool hearsSpeech = model.task == "automatic-speech-recognition";
+  refuse(options.speech.numBeams.has_value(), "--num_beams", hearsSpeech);
+  refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", hearsSpeech);
   bool readsTable = !model.labels.empty() || model.embedding;
   bool fillsMasks = model.task == "fill-mask" && (!options.input.empty() || options.doPredict);
   refuse(!options.columns.text.empty(), "--text_column_names", readsTable || fillsMasks);
@@ -74,6 +78,8 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
   boundCheckpoint = sources.checkpoint();
   readProcessorFile = std::bind_front(&ModelSources::readProcessorFile, sources);
   described = boundCheckpoint ? bindDescription(program(), *boundCheckpoint) : *program().model;
+  if (boundCheckpoint)
+    checkProcessorFiles(described, readProcessorFile, /*checksTokenizer=*/false);
   if (!options.sentenceSettings)
     *described.text = {};
   if (described.task != "image-classification")

@@ -44,7 +44,9 @@ std::optional<std::string> ModelSources::readProcessorFile(std::string_view name
     bool hasProcessor = name.ends_with("processor_config.json") &&
                         (toBind->readProcessorFile("preprocessor_config.json") ||
                          toBind->readProcessorFile("processor_config.json"));
-    if (own || hasProcessor || name == "generation_config.json")
+    bool hasGeneration =
+        name == "generation_config.json" && toBind->readProcessorFile("config.json");
+    if (own || hasProcessor || hasGeneration)
       return own;
   }
   return std::optional<std::string>(artifact.file(name));

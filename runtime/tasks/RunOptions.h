@@ -34,6 +34,13 @@ struct CorpusOptions {
   std::optional<uint32_t> blockSize;
 };
 
+struct SpeechOptions {
+  /// For Whisper, in place of the generation config's.
+  std::optional<uint32_t> numBeams;
+  /// For Wav2Vec2, the seconds of the chunks into which audio is cut. Zero keeps it whole.
+  double chunkLengthS = 0;
+};
+
 /// Where the pipelines of `transformers` differ from its scripts. No flag sets these.
 struct PipelineOptions {
   /// Answers to questions are chosen as version 4.57's pipeline chose them, and a filled mask comes
@@ -102,6 +109,7 @@ struct RunOptions {
   std::optional<std::string> prompt;
   AnswerOptions answers;
   CorpusOptions corpus;
+  SpeechOptions speech;
   PipelineOptions pipeline;
 };
 

@@ -1,6 +1,7 @@
 // How a picture or a recording becomes the rows of a model that reads such a signal, not ids.
 #pragma once
 
+#include "runtime/media/Image.h"
 #include "runtime/pef/Program.h"
 #include "runtime/tasks/Sequence.h"
 
@@ -29,6 +30,9 @@ public:
   /// The signal's name and, with `tokens` rows, the shape of one, in the model's `forward`.
   const char *tensorName() const;
   std::vector<int64_t> shapeFor(size_t tokens) const;
+  Extent imageSize() const {
+    return {static_cast<uint32_t>(image.at(1)), static_cast<uint32_t>(image.at(0))};
+  }
 
   /// The rows that a signal of this many values gives. Zero if it is too short, or of a wrong size.
   size_t tokensOf(size_t values) const;

@@ -2,6 +2,7 @@
 #include "runtime/tasks/Speech.h"
 
 #include "runtime/data/Row.h"
+#include "runtime/media/FeatureExtractors.h"
 #include "runtime/media/Sound.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -32,16 +33,22 @@ public:
   FrameRecognition(const LoadedModel &model, const RunOptions &options)
       : layout(model.feed().requireSignals()), maxFrames(model.maxSeqLength()),
         width(model.forward().outputWidth()),
+        extractor(readWav2Vec2Extractor(model.processorFiles())),
         vocabulary(model.tokenizerFiles(), options.artifact.string()) {
-    ProcessorConfig config(model.processorFiles(), "preprocessor_config.json", "feature_extractor");
-    config.require("feature_size", 1);
-    rate = config.getSize("sampling_rate", 16000, maxSamplingRate);
-    standardizes = config.get("do_normalize", true);
+    if (options.speech.numBeams.value_or(1) != 1)
+      throw badInput("num_beams is for Whisper. Wav2Vec2 takes the best token of each frame");
+    if (options.speech.chunkLengthS != 0)
+      setChunkLength(options.speech.chunkLengthS);
   }
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &path = textOf(row, "audio");
-    std::vector<float> samples = readSound(path, rate);
+    std::vector<float> samples = readSound(path, extractor.rate);
+    if (size_t frames = layout.tokensOf(samples.size()); chunkFrames == 0 && frames > maxFrames)
+      throw badInput("the audio '{}' has {} frames, and max_seq_length is {}. Cut it into chunks "
+                     "with --chunk_length_s {:g}, or compile with --max_seq_length {} to keep it "
+                     "whole",
+                     path, frames, maxFrames, secondsOf(maxFrames), frames);
     if (layout.tokensOf(samples.size()) == 0)
       throw badInput("the recording '{}' has {} samples, and the model needs at least {}", path,
                      samples.size(), layout.shapeFor(1).front());
@@ -49,7 +56,7 @@ public:
     std::vector<Chunk> chunks = cut(samples.size());
     for (const Chunk &chunk : chunks) {
       std::vector<float> signal(samples.begin() + chunk.begin, samples.begin() + chunk.end);
-      if (standardizes)
+      if (extractor.normalizes)
         standardize(signal);
       request.sequences.push_back(layout.sequenceOf(std::move(signal)));
     }
@@ -67,19 +74,38 @@ private:
     size_t firstFrame = 0, endFrame = SIZE_MAX;
   };
 
-  /// A recording that is too long for one call is cut as the pipeline's `chunk_length_s` cuts it:
-  /// a sixth of a chunk at either end is context.
+  double secondsOf(size_t frames) const {
+    return static_cast<double>(frames * layout.hop()) / extractor.rate;
+  }
+
+  /// As in the pipeline, a sixth of a chunk at either end is context.
+  void setChunkLength(double seconds) {
+    auto framesOf = [&](double span) {
+      return std::nearbyint(span * extractor.rate / layout.hop());
+    };
+    size_t fewest = layout.shapeFor(1).front() / layout.hop() + 3;
+    if (framesOf(seconds) < fewest || framesOf(seconds) > maxFrames)
+      throw badInput("chunk_length_s is {:g}, and must be from {:g} to {:g}, the seconds of "
+                     "max_seq_length",
+                     seconds, secondsOf(fewest), secondsOf(maxFrames));
+    chunkFrames = static_cast<size_t>(framesOf(seconds));
+    contextFrames = static_cast<size_t>(framesOf(seconds / 6));
+  }
+
   std::vector<Chunk> cut(size_t samples) const {
-    if (layout.tokensOf(samples) <= maxFrames)
+    if (chunkFrames == 0)
       return {{0, samples}};
-    auto context = static_cast<size_t>(std::nearbyint(maxFrames / 6.0));
-    size_t hop = layout.hop();
+    size_t hop = layout.hop(), step = (chunkFrames - 2 * contextFrames) * hop;
     std::vector<Chunk> chunks;
-    for (size_t begin = 0, end = 0; end < samples; begin += (maxFrames - 2 * context) * hop) {
-      end = std::min(begin + maxFrames * hop, samples);
+    for (size_t begin = 0, end = 0; end < samples; begin += step) {
+      end = std::min(begin + chunkFrames * hop, samples);
+      // The pipeline rounds a short last chunk to whole frames, and scales its context with it.
+      auto length = static_cast<double>(end - begin);
+      double frames = std::nearbyint(length * (1.0 / hop));
+      auto context = static_cast<size_t>(std::nearbyint(contextFrames * hop / length * frames));
       if (layout.tokensOf(end - begin) > 0)
         chunks.push_back({begin, end, begin == 0 ? 0 : context,
-                          end == samples ? SIZE_MAX : maxFrames - context});
+                          static_cast<size_t>(frames) - (end == samples ? 0 : context)});
     }
     return chunks;
   }
@@ -98,9 +124,10 @@ private:
 
   const SignalLayout &layout;
   size_t maxFrames, width;
+  WaveformSettings extractor;
   CtcVocabulary vocabulary;
-  uint32_t rate;
-  bool standardizes;
+  /// Zero if audio is kept whole.
+  size_t chunkFrames = 0, contextFrames = 0;
 };
 
 } // namespace
@@ -109,7 +136,7 @@ std::unique_ptr<Task> createSpeechRecognition(const LoadedModel &model, const Ru
   if (options.topK)
     throw badInput("--top_k has no meaning for speech recognition; drop the flag");
   if (hasDecoder(model.program()))
-    return createTranscription(model);
+    return createTranscription(model, options.speech);
   return std::make_unique<FrameRecognition>(model, options);
 }
 

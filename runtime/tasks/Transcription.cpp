@@ -4,12 +4,13 @@
 #include "runtime/tasks/Transcription.h"
 
 #include "runtime/data/Row.h"
-#include "runtime/media/LogMel.h"
+#include "runtime/media/FeatureExtractors.h"
 #include "runtime/media/Sound.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
-#include "runtime/tasks/SearchRules.h"
+#include "runtime/tasks/Search.h"
 #include "runtime/tasks/Speech.h"
+#include "runtime/tasks/TranscriptText.h"
 
 #include <deque>
 #include <utility>
@@ -23,55 +24,50 @@ constexpr size_t framesPerRow = 2;
 struct Recording {
   /// The bands of each frame in turn.
   std::vector<float> features;
-  size_t frames = 0, nextFrame = 0;
+  size_t frames = 0, nextFrame = 0, nextWindow = 0;
   bool isTimed = false;
-  std::optional<int32_t> language;
-  std::vector<int32_t> words;
+  TranscriptPrompt prompt;
+  /// With their timestamps.
+  std::vector<int32_t> tokens;
 
   bool isDone() const { return nextFrame >= frames; }
 };
 
-ProcessorConfig readSearchConfig(const LoadedModel &model) {
-  ProcessorConfig config(model.processorFiles(), "generation_config.json");
-  return config.isEmpty() ? ProcessorConfig(model.processorFiles(), "config.json") : config;
-}
-
-LogMel::Settings readMelSettings(const LoadedModel &model, uint32_t bands, size_t windowFrames) {
-  ProcessorConfig config(model.processorFiles(), "preprocessor_config.json", "feature_extractor");
-  config.require("feature_size", bands);
-  config.require("dither", 0);
-  LogMel::Settings settings{config.getSize("sampling_rate", 16000, maxSamplingRate), bands,
-                            config.getSize("n_fft", 400, 1 << 13),
-                            config.getSize("hop_length", 160, 1 << 13)};
-  if (config.getSize("chunk_length", 30, 3600) * uint64_t{settings.rate} / settings.hop !=
-      windowFrames)
-    throw config.refusal("chunk_length", fmt::format("the seconds of {} frames", windowFrames));
-  if (settings.window < 2)
-    throw config.refusal("n_fft", "at least 2");
-  return settings;
+std::optional<std::string> findText(const nlohmann::json &row, const char *key) {
+  if (!row.contains(key) || row[key].is_null())
+    return std::nullopt;
+  return textOf(row, key);
 }
 
 class Transcription final : public SpeechTask {
 public:
-  explicit Transcription(const LoadedModel &model)
+  Transcription(const LoadedModel &model, const SpeechOptions &options)
       : tokenizer(model.tokenizer()), layout(model.feed().requireSignals()),
         windowFrames(layout.shapeFor(1).back()),
-        settings(readMelSettings(model, layout.shapeFor(1).front(), windowFrames)), mel(settings),
-        rules(readSearchConfig(model), model.program().model->vocabulary_size) {}
+        settings(
+            readWhisperExtractor(model.processorFiles(), layout.shapeFor(1).front(), windowFrames)),
+        mel(settings), config(model.processorFiles(), model.program().model->vocabulary_size) {
+    if (options.chunkLengthS != 0)
+      throw badInput(
+          "chunk_length_s is for Wav2Vec2. Whisper takes audio of any length without it");
+    config.beams.count = options.numBeams.value_or(config.beams.count);
+    if (config.beams.count < 1 || config.beams.count > BeamSettings::maxCount)
+      throw badInput("num_beams is {}, and must be from 1 to {}", config.beams.count,
+                     BeamSettings::maxCount);
+  }
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     auto recording = std::make_shared<Recording>();
-    bool namesLanguage = row.contains("language") && !row["language"].is_null();
-    recording->language =
-        namesLanguage ? rules.languageNamed(textOf(row, "language")) : rules.givenLanguage();
     const std::string &path = textOf(row, "audio");
     recording->features = mel.compute(readSound(path, settings.rate), windowFrames);
     recording->frames = recording->features.size() / settings.bands;
-    recording->isTimed = recording->frames > windowFrames || rules.wantsTimestamps();
-    if (recording->isTimed && !rules.knowsTimestamps())
+    recording->isTimed = recording->frames > windowFrames || config.alwaysTimed;
+    if (recording->isTimed && !config.noTimestamps)
       throw badInput("the recording '{}' needs timestamps to join its windows, but the model's "
                      "generation_config.json has no no_timestamps_token_id",
                      path);
+    recording->prompt =
+        config.promptFor(findText(row, "language"), findText(row, "task"), recording->isTimed);
     prepared = recording;
     return {{}, [this, recording](Outputs) { return fieldsOf(*recording); }};
   }
@@ -103,8 +99,9 @@ public:
 
 private:
   std::string fieldsOf(const Recording &recording) const {
-    std::string text = quoteJson(tokenizer.decode(recording.words, /*skipSpecial=*/true));
-    std::string code = rules.codeOf(recording.language.value_or(-1));
+    const std::vector<int32_t> &prompt = recording.prompt.tokens;
+    std::string text = quoteJson(decodeTranscript(recording.tokens, tokenizer, config));
+    std::string code = prompt.empty() ? "" : config.codeOf(prompt.front());
     return fmt::format(R"("text": {}{})", text,
                        code.empty() ? "" : R"(, "language": )" + quoteJson(code));
   }
@@ -121,34 +118,26 @@ private:
     for (const Recording *recording : batch)
       windows.push_back(nextWindow(*recording));
     decoder.start(std::move(windows));
-    std::vector<std::vector<int32_t>> news(batch.size(), {rules.startToken()}), texts(batch.size());
-    std::vector<std::vector<float>> logits = decoder.extend(news);
+    std::vector<std::vector<int32_t>> prompts(batch.size(), {config.start});
+    std::vector<std::vector<float>> logits = decoder.extend(prompts);
 
-    std::vector<size_t> room(batch.size());
+    std::vector<SearchRules> rules;
     for (size_t slot = 0; slot < batch.size(); ++slot) {
       Recording &recording = *batch[slot];
-      if (!recording.language && rules.detectsLanguage())
-        recording.language = rules.likeliestLanguage(logits[slot]);
-      news[slot] = rules.prompt(recording.language, recording.isTimed);
-      room[slot] = std::min(rules.maxTokens(), decoder.positions() - news[slot].size() - 1);
+      std::vector<int32_t> &prompt = recording.prompt.tokens;
+      if (std::exchange(recording.prompt.detectsLanguage, false))
+        prompt.insert(prompt.begin(), config.likeliestLanguage(logits[slot]));
+      prompts[slot] = prompt;
+      SearchRules::Window window{recording.nextWindow++, 1 + prompt.size(), recording.isTimed};
+      rules.emplace_back(config, window, decoder.positions());
     }
-    for (bool isOpen = true; std::exchange(isOpen, false);) {
-      std::vector<std::vector<float>> next = decoder.extend(news);
-      for (size_t slot = 0; slot < batch.size(); ++slot) {
-        if (!std::exchange(news[slot], {}).empty())
-          logits[slot] = std::move(next[slot]);
-        if (texts[slot].size() >= room[slot])
-          continue;
-        int32_t token = rules.choose(logits[slot], texts[slot], batch[slot]->isTimed);
-        if (token == rules.endToken())
-          room[slot] = 0;
-        else
-          texts[slot].push_back(token);
-        if (texts[slot].size() < room[slot])
-          news[slot] = {token};
-        isOpen |= !news[slot].empty();
-      }
-    }
+    std::vector<std::vector<float>> prompted = decoder.extend(prompts);
+    for (size_t slot = 0; slot < batch.size(); ++slot)
+      if (!prompts[slot].empty())
+        logits[slot] = std::move(prompted[slot]);
+
+    std::vector<std::vector<int32_t>> texts =
+        searchTexts(decoder, config.beams, rules, std::move(logits));
     for (size_t slot = 0; slot < batch.size(); ++slot)
       advance(*batch[slot], texts[slot]);
   }
@@ -156,17 +145,17 @@ private:
   /// Two timestamps in a row end a segment. What follows the last such pair was cut off by the end
   /// of the window, unless a timestamp closes it, and the next window hears it again.
   void advance(Recording &recording, std::span<const int32_t> text) const {
-    auto isTime = [&](int32_t token) { return token >= rules.firstTimestamp(); };
+    auto isTime = [&](int32_t token) { return token >= config.firstTimestamp(); };
     auto pair = std::adjacent_find(text.rbegin(), text.rend(), [&](int32_t second, int32_t first) {
       return isTime(first) && isTime(second);
     });
     size_t frames = windowFrames;
     if (pair != text.rend() && (pair == text.rbegin() || !isTime(text.back())) &&
-        pair[1] > rules.firstTimestamp()) {
-      frames = (pair[1] - rules.firstTimestamp()) * framesPerRow;
+        pair[1] > config.firstTimestamp()) {
+      frames = (pair[1] - config.firstTimestamp()) * framesPerRow;
       text = text.first(text.rend() - pair);
     }
-    std::ranges::remove_copy_if(text, std::back_inserter(recording.words), isTime);
+    recording.tokens.insert(recording.tokens.end(), text.begin(), text.end());
     recording.nextFrame += frames;
     if (recording.isDone())
       recording.features = std::vector<float>();
@@ -177,15 +166,15 @@ private:
   size_t windowFrames;
   LogMel::Settings settings;
   LogMel mel;
-  SearchRules rules;
+  GenerationConfig config;
   /// The recording of the row that was last prepared, until its job is taken.
   std::shared_ptr<Recording> prepared;
 };
 
 } // namespace
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model) {
-  return std::make_unique<Transcription>(model);
+std::unique_ptr<Task> createTranscription(const LoadedModel &model, const SpeechOptions &options) {
+  return std::make_unique<Transcription>(model, options);
 }
 
 } // namespace kiln

@@ -5,6 +5,6 @@
 
 namespace kiln {
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model);
+std::unique_ptr<Task> createTranscription(const LoadedModel &model, const SpeechOptions &options);
 
 } // namespace kiln

@@ -1,55 +1,88 @@
 // Reads vocab.json and the special tokens beside it.
 #include "runtime/text/CtcVocabulary.h"
 
-#include "runtime/base/Error.h"
 #include "runtime/text/Normalizer.h"
-#include "runtime/text/SpecialTokens.h"
-#include "runtime/text/TokenizerSource.h"
 #include "runtime/text/WordPiece.h"
 
 #include <algorithm>
+#include <charconv>
 
 namespace kiln {
 
+/// A config gives a token as a string, or as an object that holds one. Null means that the
+/// tokenizer has no such token.
+static std::string readCtcToken(const ConfigObject &config, std::string_view key,
+                                const Json &token) {
+  const Json &spelling = token.contains("content") ? token["content"] : token;
+  if (!spelling.is_string() && !spelling.is_null())
+    throw config.refusal(key, "the spelling of a token");
+  return spelling.is_null() ? "" : spelling.get<std::string>();
+}
+
 CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_view source) {
-  try {
-    read(files, source);
-  } catch (const Json::exception &error) {
-    throw damagedTokenizer(source, error);
+  auto pathOf = [&](std::string_view name) { return fmt::format("{}/{}", source, name); };
+  auto parse = [&](std::string_view name) {
+    auto file = std::ranges::find(files, name, &TokenizerFile::name);
+    Json json =
+        file == files.end() ? Json::object() : parsePythonJson(file->contents, pathOf(name));
+    if (!json.is_object())
+      throw badInput("{} must hold a JSON object", pathOf(name));
+    return json;
+  };
+  Json settings = parse("tokenizer_config.json"), tokens = parse("vocab.json");
+  if (tokens.empty())
+    throw badInput("'{}' has no vocab.json; name a folder that has with --tokenizer_name", source);
+  // Two older files count only where the config does not list the added tokens.
+  bool listsAddedTokens = settings.contains("added_tokens_decoder");
+  if (!listsAddedTokens)
+    settings.update(parse("special_tokens_map.json"));
+  ConfigObject config(std::move(settings), pathOf("tokenizer_config.json"),
+                      "processors.ctc_tokenizer");
+  readSettings(config);
+
+  if (auto language = config.find<std::string>("target_lang")) {
+    if (!tokens[*language].is_object())
+      throw config.refusal("target_lang", "a language of vocab.json");
+    tokens = Json(tokens[*language]);
+  }
+  addSpellings(tokens, pathOf("vocab.json"));
+  if (!listsAddedTokens)
+    addSpellings(parse("added_tokens.json"), pathOf("added_tokens.json"));
+  for (const auto &[number, token] : config.get("added_tokens_decoder", Json::object_t())) {
+    int32_t id = 0;
+    if (std::from_chars(number.data(), number.data() + number.size(), id).ec != std::errc())
+      throw config.refusal("added_tokens_decoder", "an object from ids to tokens");
+    spellings.emplace(id, readCtcToken(config, "added_tokens_decoder", token));
   }
 }
 
-void CtcVocabulary::read(std::span<const TokenizerFile> files, std::string_view source) {
-  auto parse = [&](std::string_view name) {
-    auto file = std::ranges::find(files, name, &TokenizerFile::name);
-    return file == files.end() ? Json::object()
-                               : parseJson(file->contents, fmt::format("{}/{}", source, name));
+void CtcVocabulary::readSettings(const ConfigObject &config) {
+  if (auto name = config.find<std::string>("tokenizer_class");
+      name && name != "Wav2Vec2CTCTokenizer" && name != "Wav2Vec2Tokenizer")
+    throw config.refusal("tokenizer_class", "Wav2Vec2CTCTokenizer");
+  auto tokenOf = [&](std::string_view key, const char *fallback) {
+    return readCtcToken(config, key, config.contains(key) ? config.at(key) : Json(fallback));
   };
-  Json config = parse("tokenizer_config.json"), tokens = parse("vocab.json");
-  if (tokens.empty())
-    throw badInput("'{}' has no vocab.json; name a folder that has with --tokenizer_name", source);
-  if (!config.contains("added_tokens_decoder"))
-    config.update(parse("special_tokens_map.json"));
-  if (auto name = settingOr<std::string>(config, "tokenizer_class", "Wav2Vec2CTCTokenizer");
-      name != "Wav2Vec2CTCTokenizer" && name != "Wav2Vec2Tokenizer")
-    throw badInput(
-        "the tokenizer of '{}' has the class '{:.80}', and Kiln needs Wav2Vec2CTCTokenizer", source,
-        name);
-  if (auto language = settingOr<std::string>(config, "target_lang", ""); !language.empty())
-    tokens = Json(tokens.at(language));
+  blank = tokenOf("pad_token", "<pad>");
+  unknown = tokenOf("unk_token", "<unk>");
+  delimiter = tokenOf("word_delimiter_token", "|");
+  // On loading, version 5 of `transformers` forgets any other delimiter, and version 4 does not.
+  // A space gives the same text in both.
+  if (delimiter == " ")
+    delimiter = "|";
+  if (!delimiter.empty() && delimiter != "|")
+    throw config.refusal("word_delimiter_token", R"("|", here and in vocab.json)");
+  space = config.get<std::string>("replace_word_delimiter_char", " ");
+  lowerCases = config.get("do_lower_case", false);
+  cleansUpSpaces = config.get("clean_up_tokenization_spaces", false);
+}
 
-  for (const Json &table : {tokens, parse("added_tokens.json")})
-    for (const auto &entry : table.items())
-      spellings.emplace(exactly<int32_t>(entry.value()), entry.key());
-  Json added = settingOr(config, "added_tokens_decoder", Json::object());
-  for (const auto &entry : added.items())
-    spellings.emplace(exactly<int32_t>(Json::parse(entry.key())), spellingOfToken(entry.value()));
-  blank = spellingOfToken(settingOr<Json>(config, "pad_token", "<pad>"));
-  unknown = spellingOfToken(settingOr<Json>(config, "unk_token", "<unk>"));
-  delimiter = spellingOfToken(settingOr<Json>(config, "word_delimiter_token", "|"));
-  space = settingOr<std::string>(config, "replace_word_delimiter_char", " ");
-  lowerCases = settingOr(config, "do_lower_case", false);
-  cleansUpSpaces = settingOr(config, "clean_up_tokenization_spaces", false);
+void CtcVocabulary::addSpellings(const Json &ids, std::string_view file) {
+  for (const auto &[spelling, id] : ids.items()) {
+    if (!id.is_number_unsigned() || id > INT32_MAX)
+      throw badInput("{}: {:.80} is {:.80}, and Kiln needs a token id", file, spelling, id.dump());
+    spellings.emplace(id.get<int32_t>(), spelling);
+  }
 }
 
 std::string CtcVocabulary::decode(std::span<const int32_t> frames) const {

@@ -1,6 +1,7 @@
 // Turns the best token of each frame into text, as Wav2Vec2's tokenizer does.
 #pragma once
 
+#include "runtime/config/ConfigObject.h"
 #include "runtime/text/Tokenizer.h"
 
 #include <map>
@@ -16,7 +17,9 @@ public:
   std::string decode(std::span<const int32_t> frames) const;
 
 private:
-  void read(std::span<const TokenizerFile> files, std::string_view source);
+  void readSettings(const ConfigObject &config);
+  /// An id keeps the first spelling that it is given.
+  void addSpellings(const Json &ids, std::string_view file);
 
   std::map<int32_t, std::string> spellings;
   std::string blank, unknown, delimiter, space;

@@ -97,15 +97,17 @@ def test_image_classification(compare, tmp_path):
 def test_speech(package, compare, save, tmp_path):
     save(tmp_path)
     call = compare("automatic-speech-recognition", tmp_path)
-    # test_hub_models compares Whisper's text.
     clips = [sound(0.5), sound(0.8, seed=1)]
-    found = call.ours(clips, **GREEDY)
+    found = call(clips)
     assert all(result["text"] for result in found)
-    if save is save_wav2vec2:
-        call(clips)
     assert call.ours({"raw": clips[0], "sampling_rate": RATE}) == found[0]
-    with pytest.raises(package.BadInputError, match="num_beams only as None or 1"):
-        call.ours(clips, generate_kwargs={"num_beams": 5})
+    if save is save_whisper:
+        assert call(clips, **GREEDY) != found
+        assert call(clips, generate_kwargs={"task": "translate", "language": "de"}) != found
+    else:
+        assert call(clips, chunk_length_s=0.2) != found
+    with pytest.raises(package.BadInputError, match="do_sample only as None or False"):
+        call.ours(clips, generate_kwargs={"do_sample": True})
 
 
 def test_question_answering(package, tiny_bert, tiny_artifact):

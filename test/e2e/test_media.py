@@ -67,11 +67,14 @@ def test_fine_tuning_from_a_folder_per_class(kiln, trainable, classes, tmp_path)
 
 
 def test_a_bad_picture_fails_its_own_line(kiln, vit, trainable, tmp_path_factory, tmp_path):
+    from PIL import Image
+
     for name in ["good.png", "cut.png", "cut.jpg", "other.gif"]:
         picture(90, 90).save(tmp_path / name)
     for name in ["cut.png", "cut.jpg"]:
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1500])
     (tmp_path / "empty.jpg").write_bytes(b"")
+    Image.fromarray(np.full((9, 9), 30_000, np.uint16)).save(tmp_path / "deep.png")
     good = (tmp_path / "good.png").read_bytes()
     header = b"IHDR" + struct.pack(">II", 90_000, 90_000) + good[24:29]
     huge = good[:12] + header + struct.pack(">I", zlib.crc32(header)) + good[33:]
@@ -81,6 +84,7 @@ def test_a_bad_picture_fails_its_own_line(kiln, vit, trainable, tmp_path_factory
     assert errors["good.png"] is None
     assert "cut short" in errors["cut.png"]
     assert "Premature end" in errors["cut.jpg"]
+    assert "16-bit grey" in errors["deep.png"]
     assert "is empty" in errors["empty.jpg"]
     assert "90000 x 90000 pixels are more than the limit" in errors["huge.png"]
     assert "neither JPEG nor PNG" in errors["other.gif"]

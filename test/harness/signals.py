@@ -1,6 +1,7 @@
 """Random checkpoints for images and sound, and pictures and recordings to give them."""
 
 import json
+import re
 import tempfile
 from pathlib import Path
 
@@ -66,33 +67,39 @@ def save_wav2vec2(folder, **settings):
     return model, processor
 
 
-def save_whisper(folder):
-    """Returns the model and its processor."""
+def save_whisper(folder, **settings):
+    """Returns the model and its processor. `settings` go to its config."""
     import tokenizers
+    import torch
     import transformers
 
     start, end = WHISPER_IDS["startoftranscript"], WHISPER_IDS["endoftext"]
     ids = {"decoder_start_token_id": start, "bos_token_id": end, "eos_token_id": end}
     ids["pad_token_id"] = end
     stack = {"layers": 2, "attention_heads": 2, "ffn_dim": 56}
+    sizes = {
+        f"{side}_{key}": size for side in ["encoder", "decoder"] for key, size in stack.items()
+    }
+    sizes |= {"num_mel_bins": 17, "d_model": 64}
+    sizes |= {"max_source_positions": 100, "max_target_positions": 37}
     config = transformers.WhisperConfig(
         vocab_size=256 + len(WHISPER_TOKENS) + 101,
-        num_mel_bins=17,
-        d_model=64,
-        max_source_positions=100,
-        max_target_positions=37,
         begin_suppress_tokens=None,
         attn_implementation="eager",
-        **{f"{side}_{key}": size for side in ["encoder", "decoder"] for key, size in stack.items()},
-        **ids,
+        **sizes | ids | settings,
     )
     model = randomize(transformers.WhisperForConditionalGeneration(config))
     # Otherwise a token's own embedding outweighs all else, and the text is one letter repeated.
-    model.model.decoder.embed_tokens.weight.data *= 0.3
-    model.model.decoder.embed_positions.weight.data *= 5
+    decoder = model.model.decoder
+    words, places = decoder.embed_tokens.weight.data, decoder.embed_positions.weight.data
+    words *= 0.3
+    places *= 5
+    # Without timestamps the text should be words, and its end should grow likelier as it goes on.
+    words[end + 1 :] *= 0.6
+    places += 0.8 * torch.arange(len(places)).clamp(max=37)[:, None] * words[end]
     model.generation_config = transformers.GenerationConfig(
         max_length=37,
-        suppress_tokens=list(range(0, 256, 3)),
+        suppress_tokens=[*range(0, 94, 3), *range(94, 256)],
         begin_suppress_tokens=[220, end],
         is_multilingual=True,
         lang_to_id={f"<|{code}|>": WHISPER_IDS[code] for code in ["en", "fr", "de"]},
@@ -108,10 +115,26 @@ def save_whisper(folder):
     specials = [f"<|{name}|>" for name in WHISPER_TOKENS]
     vocabulary = {token: i for i, token in enumerate(alphabet + specials)}
     tokenizer = transformers.WhisperTokenizer(vocabulary, [], extra_special_tokens=specials[1:])
-    extractor = transformers.WhisperFeatureExtractor(feature_size=17, chunk_length=2)
+    extractor = transformers.WhisperFeatureExtractor(
+        feature_size=config.num_mel_bins, chunk_length=2
+    )
     processor = transformers.WhisperProcessor(extractor, tokenizer)
     processor.save_pretrained(folder)
     return model, processor
+
+
+def edit_json(path, **changes):
+    """Sets keys of a JSON file's object. The value `...` removes a key."""
+    values = json.loads(path.read_text()) | changes
+    path.write_text(json.dumps({key: value for key, value in values.items() if value is not ...}))
+
+
+def write_sound(path, samples, rate=RATE, **options):
+    """Returns the row that names the file."""
+    import soundfile
+
+    soundfile.write(path, samples, rate, **options)
+    return {"audio": str(path)}
 
 
 def picture(width, height, seed=0):
@@ -139,6 +162,13 @@ def run_tensors(kiln, artifact, tensors, *flags, **options):
         files = ("--input_tensors", given, "--output_tensors", written)
         kiln("run", "-p", artifact, *files, *flags, **options)
         return safetensors.numpy.load_file(written)
+
+
+def attention_operands(dumps):
+    """How many projections the attentions take after fusion, in the IR that a compile dumped."""
+    [path] = dumps.glob("*-fuse-qkv.mlir")
+    found = re.findall(r"graph\.attention (.*?) within", path.read_text())
+    return {operands.count("%") for operands in found}
 
 
 def run_torch(model, tensors):

@@ -11,7 +11,7 @@ import transformers
 from oracle import FP32_TOLERANCE, distance
 from PIL import Image
 
-from harness.signals import picture, run_tensors, run_torch, save_vit
+from harness.signals import attention_operands, picture, run_tensors, run_torch, save_vit
 
 PIXELS = {"pixel_values": np.random.default_rng(0).standard_normal((7, 3, 21, 28), np.float32)}
 
@@ -60,14 +60,27 @@ def test_deit_with_a_teacher(kiln, tmp_path):
 def test_gradients(kiln, tmp_path, architecture):
     model = save_vit(tmp_path, architecture)
     kiln("compile", "--model_name_or_path", tmp_path, "-o", tmp_path / "a.pef")
+    assert_gradients(kiln, tmp_path / "a.pef", model)
+
+
+def assert_gradients(kiln, artifact, model):
     tensors = {**PIXELS, "labels": np.array([0, 4, 1, 1, 3, 2, 0])}
-    outputs = run_tensors(kiln, tmp_path / "a.pef", tensors)
+    outputs = run_tensors(kiln, artifact, tensors)
     loss = model(**{name: torch.from_numpy(value) for name, value in tensors.items()}).loss
     loss.backward()
     assert outputs["loss"] == pytest.approx(loss.item(), abs=FP32_TOLERANCE)
     for name, parameter in model.named_parameters():
         assert outputs[f"grad.{name}"].shape == parameter.shape
         assert distance(outputs[f"grad.{name}"], parameter.grad.numpy()) <= FP32_TOLERANCE, name
+
+
+@pytest.mark.parametrize("flags", [(), ("--tensor-parallel", 2)], ids=["alone", "sharded"])
+def test_projections_without_biases_are_fused(kiln, tmp_path, flags):
+    model = save_vit(tmp_path, qkv_bias=False, num_hidden_layers=1)
+    compile_ = ("compile", "--model_name_or_path", tmp_path, "-o", tmp_path / "a.pef", *flags)
+    kiln(*compile_, "--dump-ir", tmp_path / "ir")
+    assert attention_operands(tmp_path / "ir") == {1}
+    assert_gradients(kiln, tmp_path / "a.pef", model)
 
 
 def write_pictures(folder):
@@ -118,8 +131,10 @@ def test_every_kind_of_file(kiln, vit, tmp_path):
             "rescale_factor": 0.005,
         },
         {"size": {"height": 21, "width": 28}, "do_normalize": False, "resample": 3},
+        {"size": [21, 28], "resample": 4},
+        {"size": [21, 28], "resample": 5},
     ],
-    ids=["bicubic", "shortest edge", "statistics", "unnormalised"],
+    ids=["bicubic", "shortest edge", "statistics", "unnormalised", "box", "Hamming"],
 )
 def test_a_bound_checkpoint_brings_its_processor(kiln, vit, tmp_path, processor):
     original, model, artifact = vit

@@ -3,9 +3,19 @@
 import numpy as np
 import pytest
 import torch
+import transformers
 from oracle import BF16_FACTOR, FP32_TOLERANCE, distance
 
-from harness.signals import run_tensors, run_torch, save_vit, save_wav2vec2, save_whisper
+from harness.signals import (
+    edit_json,
+    run_tensors,
+    run_torch,
+    save_vit,
+    save_wav2vec2,
+    save_whisper,
+    sound,
+    write_sound,
+)
 from harness.standins import StandIns
 
 pytestmark = pytest.mark.full
@@ -54,3 +64,19 @@ def test_bf16(kiln, case, tmp_path):
     allowed = BF16_FACTOR * distance(rounded, run_torch(model, tensors).logits.numpy())
     assert FP32_TOLERANCE < error_of(kiln, case, tmp_path / "a.pef", "--bf16") <= allowed
     kiln("verify", "-p", tmp_path / "a.pef")
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [("-b", 1), ("--tensor-parallel", 2), ("--target", "cuda:sm_80")],
+    ids=["one slot", "sharded", "gpu"],
+)
+def test_beams_move_the_caches_of_any_program(kiln, tmp_path, flags):
+    save_whisper(tmp_path)
+    edit_json(tmp_path / "generation_config.json", max_new_tokens=9)
+    clips = [sound(1, seed=seed) for seed in range(2)]
+    rows = [write_sound(tmp_path / f"{i}.wav", c, subtype="FLOAT") for i, c in enumerate(clips)]
+    expected = transformers.pipeline("automatic-speech-recognition", str(tmp_path))(clips)
+    env = StandIns(kiln, tmp_path / "log").env if "--target" in flags else None
+    answers = kiln.answer(kiln.compile(tmp_path, tmp_path / "a.pef", *flags), rows, env=env)
+    assert [{"text": answer["text"]} for answer in answers] == expected

@@ -1,6 +1,7 @@
 """Wav2Vec2 and Whisper give the logits and the text of `transformers`."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -9,7 +10,16 @@ import soxr
 import transformers
 from oracle import FP32_TOLERANCE, distance
 
-from harness.signals import RATE, run_tensors, run_torch, save_wav2vec2, save_whisper, sound
+from harness.signals import (
+    RATE,
+    attention_operands,
+    run_tensors,
+    run_torch,
+    save_wav2vec2,
+    save_whisper,
+    sound,
+    write_sound,
+)
 
 STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias": True}
 
@@ -25,12 +35,8 @@ def wav2vec2(kiln, tmp_path_factory):
 def whisper(kiln, tmp_path_factory):
     """A model, its processor, and its artifact with three slots."""
     folder = tmp_path_factory.mktemp("whisper")
-    return *save_whisper(folder), kiln.compile(folder, folder / "a.pef", "-b", 3)
-
-
-def write_sound(path, samples, rate=RATE, **options):
-    soundfile.write(path, samples, rate, **options)
-    return {"audio": str(path)}
+    flags = ("-b", 3, "--dump-ir", folder / "ir")
+    return *save_whisper(folder), kiln.compile(folder, folder / "a.pef", *flags)
 
 
 def pipeline_of(model, processor):
@@ -80,13 +86,24 @@ def test_every_format_and_rate(kiln, wav2vec2, tmp_path):
     assert kiln.answer(artifact, requests) == expected
 
 
-@pytest.mark.parametrize("length", [6031, 10000, 17777])
-def test_a_long_recording_is_cut_as_the_pipeline_cuts_it(kiln, wav2vec2, tmp_path, length):
+@pytest.mark.parametrize(
+    ("frames", "lengths"), [(300, [6031, 10000, 17777]), (47, [900, 1433, 2011])]
+)
+def test_audio_is_cut_as_the_pipeline_cuts_it(kiln, wav2vec2, tmp_path, frames, lengths):
     model, processor, artifact = wav2vec2
-    samples = sound(length / RATE)
-    expected = pipeline_of(model, processor)(samples, chunk_length_s=300 * 20 / RATE)
-    request = write_sound(tmp_path / "a.wav", samples, subtype="FLOAT")
-    assert kiln.answer(artifact, [request]) == [expected]
+    seconds, clips = frames * 20 / RATE, [sound(length / RATE) for length in lengths]
+    expected = pipeline_of(model, processor)(clips, chunk_length_s=seconds)
+    rows = [write_sound(tmp_path / f"{len(clip)}.wav", clip, subtype="FLOAT") for clip in clips]
+    assert kiln.answer(artifact, rows, "--chunk_length_s", seconds) == expected
+
+
+def test_long_audio_is_not_cut_unasked(kiln, wav2vec2, tmp_path):
+    """The pipeline keeps it whole, which gives another text."""
+    run = ("run", "-p", wav2vec2[2], "--input", write_sound(tmp_path / "a.wav", sound(1))["audio"])
+    error = json.loads(kiln.fails(*run).stdout)["error"]
+    assert "--chunk_length_s 0.375" in error and "--max_seq_length 799" in error
+    kiln.fails(*run, "--chunk_length_s", 0.4, saying="to 0.375")
+    kiln.fails(*run, "--num_beams", 2, saying="is for Whisper")
 
 
 def test_whisper_logits(kiln, whisper):
@@ -101,32 +118,33 @@ def test_whisper_logits(kiln, whisper):
         assert distance(outputs[name], expected[name].numpy()) <= FP32_TOLERANCE
 
 
-def transcribe(model, processor, samples, **options):
-    is_long = len(samples) > processor.feature_extractor.n_samples
-    padding = {"truncation": False, "padding": "longest"} if is_long else {}
-    inputs = processor.feature_extractor(
-        samples, sampling_rate=RATE, return_tensors="pt", return_attention_mask=True, **padding
+def test_explain_says_which_of_whispers_projections_are_fused(kiln, whisper):
+    artifact = whisper[2]
+    assert attention_operands(artifact.parent / "ir") == {1}
+    text = kiln("inspect", artifact, "--explain").stdout
+    found = re.findall(
+        r"model\.(\w+)\S+[qkv]_proj \(linear\)\n(?:  .*\n)*?  .*fuse_qkv=(\w+)", text
     )
-    tokens = model.generate(**inputs, return_timestamps=is_long, **options)[0].tolist()
-    words = [token for token in tokens if token <= model.generation_config.no_timestamps_token_id]
-    return processor.tokenizer.backend_tokenizer.decode(words)
+    assert set(found) == {("encoder", "true"), ("decoder", "false")}
 
 
-def test_whisper_text(kiln, whisper, tmp_path):
-    """More recordings than slots: short and long, with the language detected or given."""
+@pytest.mark.parametrize("beams", [None, 1])
+def test_whisper_text(kiln, whisper, tmp_path, beams):
+    """More inputs than slots: short and long, with the language detected or given."""
     model, processor, artifact = whisper
     cases = [(0.01, None), (1.3, None), (7.1, None), (2, "French"), (2.4, "de"), (0.7, None)]
-    requests, expected = [], []
+    flags, search = (("--num_beams", beams), {"num_beams": beams}) if beams else ((), {})
+    pipeline, requests, expected = pipeline_of(model, processor), [], []
     for seed, (seconds, language) in enumerate(cases):
         samples = sound(seconds, seed=seed)
         requests.append(write_sound(tmp_path / f"{seed}.wav", samples, subtype="FLOAT"))
         requests[-1]["language"] = language
-        expected.append(transcribe(model, processor, samples, language=language))
+        expected.append(pipeline(samples, language=language, **search)["text"])
     assert len(set(expected)) == len(cases)
-    answers = kiln.answer(artifact, requests)
+    answers = kiln.answer(artifact, requests, *flags)
     assert [answer["text"] for answer in answers] == expected
     assert [answer["language"] for answer in answers[3:5]] == ["fr", "de"]
-    assert kiln.answer(artifact, requests[2:3]) == answers[2:3]
+    assert kiln.answer(artifact, requests[2:3], *flags) == answers[2:3]
 
 
 @pytest.mark.full
@@ -137,14 +155,15 @@ def test_real_checkpoints(kiln, hub_model, kiln_data, tmp_path, name):
     clips = [
         soundfile.read(path, dtype="float32")[0] for path in sorted(kiln_data.glob("speech/*.flac"))
     ]
-    is_whisper = "whisper" in name
-    options = {"generate_kwargs": {"num_beams": 1}} if is_whisper else {}
     artifact = kiln.compile(name, tmp_path / "a.pef")
     lines = kiln("run", "-p", artifact, "--input", kiln_data / "speech").stdout.splitlines()
-    expected = [pipeline(clip, **options)["text"] for clip in clips]
+    expected = [pipeline(clip)["text"] for clip in clips]
     assert [json.loads(line)["text"] for line in lines] == expected
 
     long = np.concatenate(clips * 2)
-    options |= {"return_timestamps": True} if is_whisper else {"chunk_length_s": 30}
-    [answer] = kiln.answer(artifact, [write_sound(tmp_path / "a.wav", long, subtype="FLOAT")])
+    options, flags = {"chunk_length_s": 30}, ("--chunk_length_s", 30)
+    if "whisper" in name:
+        options, flags = {"return_timestamps": True}, ()
+    row = write_sound(tmp_path / "a.wav", long, subtype="FLOAT")
+    [answer] = kiln.answer(artifact, [row], *flags)
     assert answer["text"] == pipeline(long, **options)["text"]

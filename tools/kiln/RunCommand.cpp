@@ -55,6 +55,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("top_k", options.topK);
   line.read("aggregation_strategy", options.aggregationStrategy);
   line.read("prompt", options.prompt);
+  line.read("num_beams", options.speech.numBeams);
+  line.read("chunk_length_s", options.speech.chunkLengthS);
   line.read("resume", options.resume);
   line.read("input_tensors", options.inputTensors);
   line.read("output_tensors", options.outputTensors);

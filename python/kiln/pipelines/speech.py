@@ -1,4 +1,4 @@
-"""The speech-recognition pipeline, whose search is greedy."""
+"""The speech-recognition pipeline."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,13 +8,11 @@ from kiln.pipelines.media import recording_for
 
 # The values of each setting that ask for what Kiln does.
 NEUTRAL: dict[str, tuple[object, ...]] = {
-    "num_beams": (1,),
     "do_sample": (False,),
     "temperature": (0,),
     "task": ("transcribe",),
     "return_timestamps": (False,),
     "return_language": (False,),
-    "chunk_length_s": (0,),
 }
 
 
@@ -25,13 +23,17 @@ class SpeechRecognition(Pipeline):
         self, *, generate_kwargs: Mapping[str, Any] | None = None, **parameters: Any
     ) -> Runner:
         settings = {**(generate_kwargs or {}), **parameters}
-        language = settings.pop("language", None) if self.info["family"] == "whisper" else None
+        options = {name: settings.pop(name, None) for name in ("num_beams", "chunk_length_s")}
+        asked = ("language", "task") if self.info["family"] == "whisper" else ()
+        prompt = {name: settings.pop(name, None) for name in asked}
         for name, value in settings.items():
             require(name, value, None, *NEUTRAL.get(name, ()))
+        # Raises for a bad option, and for a model that has no feature extractor.
+        self.model.answer([], **options)
         rate = self.info["sampling_rate"]
 
         def run(recordings: list[Any]) -> list[dict[str, str]]:
-            rows = ({"audio": recording_for(r, rate), "language": language} for r in recordings)
-            return [{"text": answer["text"]} for answer in answers_to(self.model, rows)]
+            rows = ({"audio": recording_for(r, rate), **prompt} for r in recordings)
+            return [{"text": answer["text"]} for answer in answers_to(self.model, rows, **options)]
 
         return run
