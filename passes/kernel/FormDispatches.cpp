@@ -110,8 +110,11 @@ void createDispatch(const Group &group, Operation *position) {
     for (Value input : getInputs(op))
       if (!isInside(input.getDefiningOp()) && !input.getDefiningOp<kernel::InitOp>())
         inputs.insert(input);
+    // Attention's backward writes all three gradients, also those that only frozen layers would
+    // use.
     for (Value result : op->getResults())
-      if (!llvm::all_of(result.getUsers(), isInside))
+      if (!llvm::all_of(result.getUsers(), isInside) ||
+          (result.use_empty() && isa<graph::AttentionGradOp>(op)))
         outputs.push_back(result);
     locations.push_back(op->getLoc());
   }

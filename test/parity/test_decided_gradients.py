@@ -123,8 +123,9 @@ def test_exact_decision(trainee_for, head, name):
     [
         ("bert.embeddings", LAYER_0),
         slow((f"{LAYER_0}.attention.self.value", "bert.encoder.layer.1.output", "qa_outputs")),
+        slow(("bert.embeddings", f"{LAYER_0}.attention.self.key")),
     ],
-    ids=["lower_layers", "scattered"],
+    ids=["lower_layers", "scattered", "no_gradient_of_the_keys"],
 )
 def test_freeze(trainee_for, frozen):
     trainee = trainee_for("bert-qa")
