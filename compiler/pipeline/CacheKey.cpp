@@ -27,14 +27,13 @@ static std::unique_ptr<pef::ModelT> resolveSources(const CompileOptions &options
   Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
   pef::ProgramT program;
   program.model = model.describe(sources.getName());
+  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
+  ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
+  for (const pef::ParameterT &parameter : graph.parameters)
+    program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
   sources.collectFiles(program);
-  if (options.embedWeights || options.calibrationFile || options.choosesPrecision) {
-    mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-    ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
-    for (const pef::ParameterT &parameter : graph.parameters)
-      program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
+  if (options.embedWeights || options.calibrationFile || options.choosesPrecision)
     sources.openParameters(program);
-  }
   return std::move(program.model);
 }
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NoReturn
@@ -10,6 +11,8 @@ from typing import Any, NoReturn
 from kiln.errors import BadInputError, KilnError
 
 ERROR_MARK = "kiln: error: "
+
+Flags = Mapping[str, Any]
 
 
 def program() -> Path:
@@ -19,33 +22,58 @@ def program() -> Path:
     return path
 
 
-def words_of(flags: Mapping[str, Any]) -> list[str]:
+def cache_directory() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    path = os.environ.get("KILN_CACHE") or f"{base}/kiln"
+    return Path(os.path.expandvars(path)).expanduser()
+
+
+def values_of(flag: object) -> list[Any]:
     """A list repeats its flag, and None leaves it out."""
-    return [
+    items = flag if isinstance(flag, list | tuple) else [flag]
+    return [item for item in items if item is not None]
+
+
+def run(flags: Flags, *, quiet: bool = False) -> Path:
+    """Returns the artifact, which goes to `o` or else to `artifact_cache`.
+
+    Raises the compiler's error, and passes its warnings on to standard error unless `quiet`.
+    """
+    environment = dict(os.environ)
+    # Any user of the machine can read a command line.
+    if isinstance(token := flags.get("token"), str):
+        environment["HF_TOKEN"] = token
+        flags = {**flags, "token": bool(token)}
+    words = [
         f"{'-' if len(name) == 1 else '--'}{name}={item}"
         for name, value in flags.items()
-        for item in (value if isinstance(value, list | tuple) else [value])
-        if item is not None
+        for item in values_of(value)
     ]
+    with tempfile.TemporaryFile() as summary:
+        _execute(words, environment, summary.fileno(), quiet)
+        summary.seek(0)
+        return Path(flags.get("o") or os.fsdecode(summary.read().splitlines()[-1]))
 
 
-def run(flags: Mapping[str, Any], token: str | None = None) -> None:
-    """Passes the compiler's progress and warnings on to standard error, and raises its error."""
+def _execute(words: list[str], environment: Mapping[str, str], output: int, quiet: bool) -> None:
     with subprocess.Popen(
-        [program(), *words_of(flags)],
+        [program(), *words],
         stdin=subprocess.DEVNULL,
-        stdout=subprocess.DEVNULL,
+        stdout=output,
         stderr=subprocess.PIPE,
-        env=os.environ | ({"HF_TOKEN": token} if token else {}),
+        env=environment,
         encoding="utf-8",
         errors="replace",
     ) as process:
         message = ""
+        # The cache's key and the compile read the same files, and warn of the same things.
+        shown: set[str] = set()
         try:
             for line in process.stderr or ():
                 if message or line.startswith(ERROR_MARK):
                     message += line
-                else:
+                elif line not in shown and not (quiet and line.startswith("kiln: ")):
+                    shown.add(line)
                     sys.stderr.write(line)
         except BaseException:
             process.kill()

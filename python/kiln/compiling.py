@@ -1,13 +1,21 @@
 """From a checkpoint, or a model in memory, to an artifact."""
 
 import os
+import shutil
 import tempfile
+import weakref
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
-from kiln import cache, compiler
+from kiln import compiler
 from kiln.errors import BadInputError
 from kiln.model import Model, StrPath
+
+if TYPE_CHECKING:
+    from kiln.live.module import LiveModule
+
+HUB_FLAGS = "revision", "model_revision", "subfolder", "cache_dir", "token", "local_files_only"
 
 
 class Saveable(Protocol):
@@ -19,15 +27,75 @@ class Saveable(Protocol):
 Source = StrPath | Saveable
 
 
-def _save(model: Saveable, tokenizer: Source | None, processor: Saveable | None, to: Path) -> None:
-    model.save_pretrained(str(to))
-    origin = getattr(model, "name_or_path", "")
-    if processor is not None:
-        processor.save_pretrained(str(to))
-    elif tokenizer is None and origin:
-        import transformers
+def _is_live(source: object) -> bool:
+    return source is not None and not isinstance(source, str | os.PathLike)
 
-        transformers.AutoProcessor.from_pretrained(origin).save_pretrained(to)
+
+def _remove(directory: Path, owner: int) -> None:
+    """The child of a fork leaves its parent's directory alone."""
+    if os.getpid() == owner:
+        shutil.rmtree(directory, ignore_errors=True)
+
+
+class Checkpoint:
+    """A model as the compiler reads it. Objects in memory are saved once, as they are now."""
+
+    def __init__(
+        self,
+        model: Source | None,
+        tokenizer: Source | None,
+        processors: Sequence[Saveable],
+        flags: compiler.Flags,
+    ) -> None:
+        if flags.keys() & {"o", "pef", "pef_name", "output_folder"}:
+            raise BadInputError("give the artifact's path as `output`")
+        if processors and not _is_live(model):
+            raise BadInputError("`processor` is for a model in memory; a checkpoint has its own")
+        if model is not None and flags.get("model_name_or_path") is not None:
+            raise BadInputError("give either `model` or `model_name_or_path`")
+        self._scratch = Path(tempfile.mkdtemp(prefix="kiln-"))
+        self.close = weakref.finalize(self, _remove, self._scratch, os.getpid())
+        self._flags: dict[str, Any] = {"model_name_or_path": model, "tokenizer_name": tokenizer}
+        self._flags |= {name: value for name, value in flags.items() if value is not None}
+        self._unchecked: LiveModule | None = None
+        if _is_live(model) or _is_live(tokenizer):
+            self._save(model, tokenizer, processors)
+
+    def _save(self, model: Any, tokenizer: Any, processors: Sequence[Saveable]) -> None:
+        from kiln.live import preprocessors
+
+        hub = {name: self._flags[name] for name in HUB_FLAGS if name in self._flags}
+        root = self._scratch / "model"
+        # The compiler looks for every file in the subfolder.
+        directory = root / hub.get("subfolder", "")
+        if not directory.resolve().is_relative_to(root.resolve()):
+            raise BadInputError(f"the subfolder '{hub['subfolder']}' is not inside the model")
+        parts = [*processors, tokenizer] if _is_live(tokenizer) else list(processors)
+        if _is_live(tokenizer):
+            self._flags["tokenizer_name"] = root
+        if _is_live(model):
+            from kiln.live.module import LiveModule
+
+            self._flags["model_name_or_path"] = root
+            self._unchecked = LiveModule(model, self._scratch, root, hub)
+            has_tokenizer = self._flags["tokenizer_name"] is not None
+            parts += self._unchecked.missing_preprocessors(parts, has_tokenizer)
+        for part in parts:
+            preprocessors.save(part, directory)
+
+    def compile(self, output: StrPath | None = None, **more: Any) -> Model:
+        """The first compile of a model in memory is checked against it."""
+        flags = {name: value for name, value in (self._flags | more).items() if value is not None}
+        flags["scratch_dir"] = self._scratch
+        if output is None:
+            flags["artifact_cache"] = compiler.cache_directory()
+        else:
+            flags["o"] = os.fspath(output)
+        if self._unchecked is None:
+            return Model(compiler.run(flags))
+        artifact = self._unchecked.compile(flags)
+        self._unchecked = None
+        return Model(artifact)
 
 
 def compile(
@@ -38,36 +106,20 @@ def compile(
     training: bool = False,
     tokenizer: Source | None = None,
     processor: Saveable | None = None,
-    token: str | None = None,
+    token: str | bool | None = None,
     **flags: Any,
 ) -> Model:
     """Compiles a hub name, a folder or a `transformers` model. `flags` are `kiln compile`'s.
 
     Without `output` the artifact goes to a cache, and is compiled only if it is not there. A model
     in memory gets the tokenizer or processor of the checkpoint that it came from, unless one is
-    given. `token` is for the hub.
+    given, and raises unless the artifact computes what it does. `token` is for the hub.
     """
-    if flags.keys() & {"o", "pef", "pef_name", "output_folder"}:
-        raise BadInputError("give the artifact's path as `output`")
-    with tempfile.TemporaryDirectory(prefix="kiln-") as name:
-        scratch = Path(name)
-        given: dict[str, Any] = {"inference": not training, "task_name": task}
-        if model is not None and not isinstance(model, str | os.PathLike):
-            _save(model, tokenizer, processor, scratch)
-            model = scratch
-        elif processor is not None:
-            raise BadInputError("`processor` is for a model in memory; a checkpoint has its own")
-        if tokenizer is not None and not isinstance(tokenizer, str | os.PathLike):
-            tokenizer.save_pretrained(name)
-            tokenizer = scratch
-        given |= {"model_name_or_path": model, "tokenizer_name": tokenizer, **flags}
-
-        if output is not None:
-            compiler.run(given | {"o": os.fspath(output)}, token)
-            return Model(output)
-        artifact = cache.path_for(given, scratch)
-        if not artifact.exists():
-            with cache.claim(artifact):
-                if not artifact.exists():
-                    compiler.run(given | {"o": artifact}, token)
-        return Model(artifact)
+    given = {"inference": not training, "task_name": task, "token": token}
+    given |= {name.replace("-", "_"): value for name, value in flags.items()}
+    processors = [] if processor is None else [processor]
+    checkpoint = Checkpoint(model, tokenizer, processors, given)
+    try:
+        return checkpoint.compile(output)
+    finally:
+        checkpoint.close()

@@ -1,8 +1,10 @@
 """An artifact, ready to answer rows and run tensors."""
 
+import contextlib
 import json
 import os
 import threading
+import weakref
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Self, overload
@@ -35,16 +37,35 @@ def as_tensors(inputs: Mapping[str, Any]) -> dict[str, object]:
     }
 
 
+class _OpenFile:
+    """Keeps a file readable after another has taken its name."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._descriptor = os.open(path, os.O_PATH)
+        weakref.finalize(self, os.close, self._descriptor)
+
+    def current_name(self) -> Path:
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.fstat(self._descriptor), self._path.stat()):
+                return self._path
+        return Path(f"/proc/self/fd/{self._descriptor}")
+
+
 class Model:
     """Any number of threads may share one, and the rows that they send together share batches.
 
     It is loaded when first used, so an artifact for another machine is a Model too. It also serves
-    as the artifact's path.
+    as the artifact's path. It stays the same model if a later compile writes to that path.
     """
 
     def __init__(self, path: StrPath, **options: Any) -> None:
         self.path = Path(path).absolute()
         self.options = options
+        self._file: _OpenFile | None = path._file if isinstance(path, Model) else None
+        # Loading reports a file that cannot be opened.
+        with contextlib.suppress(OSError):
+            self._file = self._file or _OpenFile(self.path)
         self._lock = threading.Lock()
         self._loaded: _native.Model | None = None
 
@@ -53,7 +74,8 @@ class Model:
         """The C interface's model."""
         with self._lock:
             if self._loaded is None:
-                self._loaded = _native.Model(self.path, _json(self.options))
+                path = self._file.current_name() if self._file else self.path
+                self._loaded = _native.Model(path, _json(self.options))
             return self._loaded
 
     @property

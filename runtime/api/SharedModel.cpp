@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include <future>
+#include <set>
 
 namespace kiln {
 
@@ -33,6 +34,19 @@ SharedModel::~SharedModel() {
   arrived.notify_one();
 }
 
+/// The tokenizer's own limit, whatever sentence-transformers or a flag puts in its place.
+static uint32_t findModelMaxLength(const LoadedModel &model, uint32_t positions) {
+  for (const TokenizerFile &file : model.tokenizerFiles()) {
+    if (file.name != "tokenizer_config.json")
+      continue;
+    Json config = parseJson(file.contents, file.name);
+    Json limit = config.value("model_max_length", config.value("max_len", Json()));
+    if (limit.is_number() && limit > 0 && limit < positions)
+      return limit;
+  }
+  return positions;
+}
+
 Json SharedModel::describe() const {
   const pef::ProgramT &program = file->program();
   const pef::ModelT &compiled = *program.model;
@@ -42,9 +56,19 @@ Json SharedModel::describe() const {
                       {"target", program.target->name},
                       {"training", pef::isTraining(program)},
                       {"max_seq_length", model->maxSeqLength()},
+                      {"compiled_length", compiled.max_seq_length},
+                      {"model_max_length", findModelMaxLength(*model, longestSequence(compiled))},
                       {"positions", longestSequence(compiled)},
                       {"labels", model->classes().names},
                       {"problem_type", model->classes().problem}};
+  for (const auto &parameter : program.parameters) {
+    if (parameter->gradient < 0)
+      continue;
+    std::set<std::string> others(parameter->aliases.begin(), parameter->aliases.end());
+    others.insert(parameter->stored_names.begin(), parameter->stored_names.end());
+    others.erase(parameter->name);
+    description["trainable_parameters"][parameter->name] = others;
+  }
   if (compiled.embedding)
     description.update(
         {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});

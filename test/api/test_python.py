@@ -111,23 +111,6 @@ def test_a_model_in_memory_is_compiled_once(package, model, tiny_bert):
     assert package.compile(original).path.stat().st_mtime_ns == made.st_mtime_ns
 
 
-def test_the_cache_sees_every_change(package, tmp_path):
-    (tmp_path / "saved").mkdir()
-    seen = set()
-
-    def is_new(**flags):
-        path = package.cache.path_for(flags, tmp_path / "saved")
-        return path not in seen and not seen.add(path)
-
-    for name in ["saved", "local"]:
-        (tmp_path / name).mkdir(exist_ok=True)
-        for contents in ["a", "bb"]:
-            (tmp_path / name / "model.safetensors").write_text(contents)
-            assert is_new(model_name_or_path=tmp_path / name)
-            assert is_new(model_name_or_path=tmp_path / name, precision="bf16")
-            assert not is_new(model_name_or_path=tmp_path / name, precision=None)
-
-
 def test_errors(package, model, tiny_bert, tmp_path):
     with pytest.raises(package.BadInputError, match="did you mean --precision"):
         package.compile(tiny_bert, tmp_path / "a.pef", precison="bf16")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from kiln.compiling import Saveable, Source, compile
+from kiln.compiling import Checkpoint, Saveable, Source
 from kiln.errors import BadInputError
 from kiln.model import Model
 from kiln.pipelines.calling import Pipeline, require
@@ -30,6 +30,7 @@ ALIASES = {
     "squad": "question-answering",
     "squad_v2": "question-answering",
 }
+MODEL_KWARGS = {"cache_dir", "local_files_only", "revision", "subfolder", "token"}
 PRECISIONS = {"auto": None, "float32": None, "bfloat16": "bf16", "float16": "fp16"}
 
 
@@ -55,21 +56,11 @@ def _precision_of(dtype: object) -> str | None:
     return PRECISIONS[name]
 
 
-class _Bundle:
-    """Several objects that are saved side by side."""
-
-    def __init__(self, *parts: Saveable) -> None:
-        self.parts = parts
-
-    def save_pretrained(self, folder: str) -> None:
-        for part in self.parts:
-            part.save_pretrained(folder)
-
-
 def pipeline(
     task: str | None = None,
     model: Source | None = None,
     *,
+    config: str | os.PathLike[str] | None = None,
     tokenizer: Source | None = None,
     feature_extractor: Saveable | None = None,
     image_processor: Saveable | None = None,
@@ -84,6 +75,8 @@ def pipeline(
     trust_remote_code: bool | None = None,
     framework: str | None = None,
     model_kwargs: Mapping[str, Any] | None = None,
+    video_processor: None = None,
+    pipeline_class: None = None,
     compile_flags: Mapping[str, Any] | None = None,
     threads: int | None = None,
     **parameters: Any,
@@ -96,16 +89,23 @@ def pipeline(
     require("trust_remote_code", trust_remote_code, None, False)
     require("framework", framework, None, "pt")
     require("device_map", device_map, None, "auto", "cpu")
-    require("model_kwargs", [key for key in model_kwargs or {} if key != "cache_dir"], [])
+    require("video_processor", video_processor, None)
+    require("pipeline_class", pipeline_class, None)
+    for key in model_kwargs or {}:
+        require("a key of model_kwargs", key, *sorted(MODEL_KWARGS))
+    if not isinstance(config, str | os.PathLike | None):
+        raise BadInputError("Kiln's pipelines take `config` only as a name or a path")
+    if dtype is not None and torch_dtype is not None:
+        require("torch_dtype beside dtype", torch_dtype, dtype)
     if task is None and model is None:
         raise BadInputError("give a task, a model or both")
+    task = task and _canonical(task)
     gpu = _gpu_of(device)
-    parts = [part for part in (feature_extractor, image_processor, processor) if part is not None]
+    processors = [p for p in (processor, feature_extractor, image_processor) if p is not None]
     flags = {
-        "tokenizer": tokenizer,
-        "processor": _Bundle(*parts) if parts else None,
+        "config_name": config,
         "revision": revision,
-        "token": token if isinstance(token, str) else None,
+        "token": token,
         "precision": _precision_of(dtype or torch_dtype),
         **(model_kwargs or {}),
         **(compile_flags or {}),
@@ -115,22 +115,28 @@ def pipeline(
 
     if isinstance(model, Model) or str(model).endswith(".pef"):
         assert isinstance(model, str | os.PathLike)
-        if idle := [name for name, value in flags.items() if value is not None]:
+        given = {"tokenizer": tokenizer, "processor": processors or None, **flags, "token": None}
+        if idle := [name for name, value in given.items() if value is not None]:
             raise BadInputError(f"the model is compiled already, so {idle[0]} can have no effect")
         if asked or not isinstance(model, Model):
             model = Model(model, **options | asked)
         compiled = _canonical(model.info["task"])
-        if task is not None and _canonical(task) != compiled:
+        if task is not None and task != compiled:
             raise BadInputError(f"'{model.path}' is for {compiled}, not for {task}")
         return KINDS[compiled](compiled, model, None, parameters)
 
     if gpu is not None:
         flags.setdefault("target", "cuda:sm_80")
-    task = _canonical(task or compile(model, **flags).info["task"])
+    if model is None:
+        model = KINDS[str(task)].default_model
+    checkpoint = Checkpoint(model, tokenizer, processors, {"inference": True, **flags})
+    task = task or _canonical(checkpoint.compile().info["task"])
     kind = KINDS[task]
-    source = kind.default_model if model is None else model
+    defaults = {name: value for name, value in kind.flags.items() if name not in flags}
 
     def build(**more: Any) -> Model:
-        return Model(compile(source, task=task, **{**kind.flags, **flags, **more}), **asked)
+        artifact = checkpoint.compile(task_name=task, **defaults, **more)
+        # The pipelines of `transformers` read none of the files of sentence-transformers.
+        return Model(artifact, sentence_settings=False, **asked)
 
-    return kind(task, build(), build, parameters)
+    return kind(task, build(), build, parameters, keeps_length="max_seq_length" in flags)

@@ -58,12 +58,15 @@ class Pipeline(abc.ABC):
         model: Model,
         rebuild: Callable[..., Model] | None,
         defaults: Mapping[str, Any],
+        keeps_length: bool = True,
     ) -> None:
+        """`keeps_length` says that the user chose the model's `max_seq_length`."""
         self.task = task
         self.model = model
         self.info = model.info
         self._rebuild = rebuild
         self._defaults = defaults
+        self._keeps_length = keeps_length
         self._by_length: dict[int | None, Model] = {None: model, self.info["max_seq_length"]: model}
         self._settle({})
 
@@ -74,7 +77,7 @@ class Pipeline(abc.ABC):
     def model_for(self, length: int | None) -> Model:
         """The model that cuts its sequences at this many tokens."""
         if length is not None and length not in self._by_length:
-            if self._rebuild and length > self.info["max_seq_length"]:
+            if self._rebuild and length > self.info["compiled_length"]:
                 self._by_length[length] = self._rebuild(max_seq_length=length)
             else:
                 options = self.model.options | {"max_seq_length": length}
@@ -87,7 +90,11 @@ class Pipeline(abc.ABC):
         """The model for these arguments of a tokenizer. Kiln never computes padding."""
         require("truncation", truncation, None, False, True, "longest_first")
         cuts = truncation or (truncation is None and not padding)
-        return self.model_for(max_length if cuts else None)
+        if cuts and max_length is not None:
+            return self.model_for(max_length)
+        if self._keeps_length:
+            return self.model
+        return self.model_for(self.info["model_max_length" if truncation else "positions"])
 
     def _settle(self, given: Mapping[str, Any]) -> tuple[Runner, int]:
         parameters = {**self._defaults, **given}

@@ -70,9 +70,6 @@ class FeatureExtraction(Pipeline):
         require("an artifact's pooling", self.info["pooling"], "none")
         tokenizing = {"truncation": truncation, **(tokenize_kwargs or {})}
         require("padding", tokenizing.get("padding"), None, False, True, "longest", "do_not_pad")
-        # The pipeline knows nothing of a sentence-transformers folder's limit and prompt.
-        if self._rebuild and tokenizing.get("max_length") is None:
-            tokenizing |= {"truncation": True, "max_length": self.info["positions"]}
         run = _field_runner(self.truncating(**tokenizing), "embedding", prompt="")
         if not return_tensors:
             return lambda texts: [[states] for states in run(texts)]

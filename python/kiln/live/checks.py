@@ -1,0 +1,129 @@
+"""Compares an fp32 artifact with a module, and raises if they compute different functions."""
+
+import copy
+import functools
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from kiln.live import probes, stock_class
+from kiln.live.agreement import Results, norm, refusal, require_agreement
+from kiln.live.freezing import match_parameters
+from kiln.live.reference import WithoutDropout, call
+from kiln.model import Model
+
+
+def _output(module: Any, outputs: Mapping[str, Any], name: str) -> Any:
+    if not isinstance(outputs.get(name), torch.Tensor):
+        raise refusal(module, f"it returns no `{name}`")
+    return outputs[name]
+
+
+def _stock_dropout_rates(model: Any, inputs: probes.Batch) -> list[float]:
+    """Those of a new model with the same config, from which Kiln takes its rates too."""
+    kind = stock_class(model)
+    if kind.__name__.endswith("PreTrainedModel"):
+        kind = type(model)
+    with torch.device("meta"):
+        fresh = kind(copy.deepcopy(model.config))
+    fresh.to_empty(device="cpu").train()
+    for tensor in [*fresh.parameters(), *fresh.buffers()]:
+        tensor.zero_()
+    dropout = WithoutDropout()
+    with dropout:
+        call(fresh, inputs, [])
+    return dropout.rates
+
+
+def check_outputs(artifact: Model, module: Any, model: Any, training: bool) -> None:
+    """`model` is the `transformers` model that `module` is or wraps."""
+    inputs = probes.inputs_for(module, model, artifact.info)
+    outputs = artifact(**inputs)
+    # Kiln's outputs are zero at padded positions.
+    real = inputs["attention_mask"] == 1 if probes.has_token_outputs(artifact.info) else None
+
+    def comparable(arrays: Results, mode: bool) -> Results:
+        return {
+            f"`{name}`" + " in training mode" * mode: (
+                array[real] if real is not None and array.shape[:2] == real.shape else array
+            )
+            for name, array in arrays.items()
+        }
+
+    def run(mode: bool) -> Results:
+        with WithoutDropout() as dropout:
+            theirs = call(module.train(mode), inputs, list(outputs))
+        rates = _stock_dropout_rates(model, inputs) if mode else []
+        if dropout.rates != rates:
+            raise refusal(
+                module,
+                f"it applies dropout {len(dropout.rates)} times at the rates "
+                f"{sorted(set(dropout.rates))}, and not {len(rates)} times at {sorted(set(rates))}",
+            )
+        arrays = {name: _output(module, theirs, name).detach().float().numpy() for name in outputs}
+        return comparable(arrays, mode)
+
+    for mode in [False, True] if training else [False]:
+        require_agreement(module, comparable(outputs, mode), functools.partial(run, mode))
+
+
+def check_gradients(artifact: Model, module: Any) -> None:
+    """`artifact` is for training, without dropout."""
+    batch = probes.with_labels(probes.inputs_for(module, module, artifact.info), artifact.info)
+    results = artifact.native.differentiate(batch)
+    names = artifact.info["trainable_parameters"]
+    gradients = {f"gradient of `{name}`": results[f"grad.{name}"] for name in names}
+
+    def loss() -> Any:
+        with WithoutDropout():
+            return _output(module, call(module.train(), batch, ["loss"]), "loss")
+
+    def differentiate() -> Results:
+        with torch.enable_grad():
+            loss().backward()
+        trained = match_parameters(artifact, module)
+        known = set(trained.values())
+        for name, parameter in module.named_parameters():
+            if parameter not in known and parameter.grad is not None and parameter.grad.any():
+                raise refusal(module, f"it also trains `{name}`")
+        return {
+            f"gradient of `{name}`": (torch.zeros_like(p) if p.grad is None else p.grad).numpy()
+            for name, p in trained.items()
+            if p.requires_grad
+        }
+
+    found = {"`loss`": results["loss"].reshape(())}
+    require_agreement(module, found, lambda: {"`loss`": loss().numpy()}, least_scale=1)
+    # A gradient may be zero but for rounding, as that of the keys' bias is.
+    typical = norm([norm(gradient) for gradient in gradients.values()]) / len(gradients) ** 0.5
+    require_agreement(module, gradients, differentiate, least_scale=typical)
+
+
+def check_texts(artifact: Model, module: Any) -> None:
+    """For the models of sentence-transformers, whose modules also tokenize and pool."""
+    options = {"show_progress_bar": False, "device": "cpu"}
+    pairs = list(zip(reversed(probes.TEXTS), probes.TEXTS, strict=True))
+
+    def encode() -> Results:
+        return {"embedding": module.encode(probes.TEXTS, **options)}
+
+    def predict() -> Results:
+        scores = module.predict(pairs, **options)
+        logits = module.predict(pairs, activation_fn=torch.nn.Identity(), **options)
+        # Of several classes, an answer scores the best one alone.
+        return (
+            {"logits": logits[:, None], "score": scores} if logits.ndim == 1 else {"logits": logits}
+        )
+
+    if hasattr(module, "predict"):
+        rows = [{"text": first, "text_pair": second} for first, second in pairs]
+        run, fields = predict, ["logits", "score"]
+    else:
+        rows = [{"text": text} for text in probes.TEXTS]
+        run, fields = encode, ["embedding"]
+    answers = artifact.answer(rows)
+    for answer in answers:
+        if fields[0] not in answer:
+            raise refusal(module, answer.get("error", f"the artifact gives no {fields[0]}"))
+    require_agreement(module, {name: [a.get(name) for a in answers] for name in fields}, run)

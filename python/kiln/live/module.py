@@ -1,0 +1,204 @@
+"""Compiles a module in memory, and hands the artifact over only if it computes the same."""
+
+import contextlib
+import copy
+import json
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from kiln import compiler
+from kiln.errors import BadInputError
+from kiln.live import checks, freezing, preprocessors, stock_class
+from kiln.live.reference import preserved
+from kiln.live.unwrapping import has_adapters, plain_name, with_adapters_merged, without_wrappers
+from kiln.model import Model
+
+# How the names of the classes that have each text task's head end.
+HEADS: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys(["squad", "squad_v2", "question-answering"], ("ForQuestionAnswering",)),
+    **dict.fromkeys(["fill-mask", "mlm"], ("ForMaskedLM",)),
+    **dict.fromkeys(["causal-lm", "clm"], ("ForCausalLM", "LMHeadModel")),
+    "text-classification": ("ForSequenceClassification",),
+    "token-classification": ("ForTokenClassification",),
+}
+# The one task of each other kind of input.
+SIGNAL_MODELS = {
+    "pixel_values": "AutoModelForImageClassification",
+    "input_values": "AutoModelForCTC",
+    "input_features": "AutoModelForSpeechSeq2Seq",
+}
+# With no other flags an artifact is in fp32 for this machine, and is the module's own function.
+PLAIN_FLAGS = {"model_name_or_path", "tokenizer_name", "task_name", "inference", "max_seq_length"}
+PLAIN_FLAGS |= {"b", "batch_size", "seed", "o", "artifact_cache", "scratch_dir"}
+
+
+def _transformers_model(module: Any) -> Any:
+    """The one that `module` is, or that PEFT or sentence-transformers wraps."""
+    for submodule in module.modules():
+        if isinstance(submodule, transformers.PreTrainedModel):
+            return submodule
+    return None
+
+
+def _is_sentence_model(module: Any) -> bool:
+    return any(c.__module__.startswith("sentence_transformers.") for c in type(module).__mro__)
+
+
+def _save(module: Any, directory: Path) -> None:
+    with preserved(module):
+        # In a distributed job `transformers` saves on rank 0 alone, and each rank compiles.
+        _transformers_model(module).should_save_on_this_rank = lambda _: True
+        if _is_sentence_model(module):
+            module.save_pretrained(str(directory), create_model_card=False)
+            return
+        tensors = {plain_name(name): tensor for name, tensor in module.state_dict().items()}
+        module.save_pretrained(str(directory), state_dict=tensors)
+    # The compiler takes the task from the name of the class.
+    path = directory / "config.json"
+    config = json.loads(path.read_bytes()) | {"architectures": [stock_class(module).__name__]}
+    path.write_text(json.dumps(config, indent=2))
+
+
+@contextlib.contextmanager
+def _staged(output: Path) -> Iterator[Path]:
+    """A path that replaces `output` unless the body raises."""
+    try:
+        output.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".kiln-", dir=output.parent) as directory:
+            yield Path(directory, output.name)
+            Path(directory, output.name).replace(output)
+    except OSError as error:
+        raise BadInputError(f"cannot write '{output}': {error.strerror}") from error
+
+
+class LiveModule:
+    """Saves the module in `root`. `scratch` lies around it, and takes the check's own files."""
+
+    def __init__(self, module: Any, scratch: Path, root: Path, hub: compiler.Flags) -> None:
+        self.model: Any = None
+        if isinstance(module, torch.nn.Module):
+            module = without_wrappers(module)
+            self.model = _transformers_model(module)
+        if self.model is None or not hasattr(module, "save_pretrained"):
+            raise BadInputError(
+                f"Kiln compiles the models of `transformers`, PEFT and sentence-transformers, and "
+                f"a {type(module).__name__} is none of them"
+            )
+        stock_generate = getattr(stock_class(self.model), "generate", None)
+        generate = getattr(getattr(self.model, "generate", None), "__func__", None)
+        if self.model.config.is_encoder_decoder and generate is not stock_generate:
+            raise BadInputError("Kiln cannot compile a model that has a `generate` of its own")
+        self.module, self.scratch, self.root, self.hub = module, scratch, root, hub
+        self.subfolder = hub.get("subfolder", "")
+        _save(
+            with_adapters_merged(module) if has_adapters(module) else module, root / self.subfolder
+        )
+
+    def missing_preprocessors(self, given: Sequence[Any], has_tokenizer: bool) -> list[Any]:
+        if _is_sentence_model(self.module):
+            if given or has_tokenizer:
+                raise BadInputError(f"a {type(self.module).__name__} has its own tokenizer")
+            return [self.module.tokenizer]
+        return preprocessors.load_missing(self.model, given, has_tokenizer, self.hub)
+
+    def compile(self, flags: compiler.Flags) -> Path:
+        """Where the artifact itself cannot be compared, an fp32 compile for this machine is."""
+        training = str(flags.get("inference", False)).lower() in ("false", "0")
+        if training and has_adapters(self.module):
+            raise BadInputError(
+                "Kiln trains a model's own weights, not adapters. Call `merge_and_unload()`, and "
+                "`requires_grad_()` on what is to be trained"
+            )
+        is_plain = flags.keys() <= PLAIN_FLAGS | self.hub.keys()
+        if is_plain and not training and self._has_head(flags):
+            return self._compile_and_check(flags)
+        self._check_stand_in(flags, training)
+        path = self.scratch / "requires_grad.json"
+        if training and freezing.write_decisions(
+            self.model, path, lambda rules: self._for_training(flags, decisions=rules)
+        ):
+            flags = {**flags, "decisions": [path, *compiler.values_of(flags.get("decisions"))]}
+        return compiler.run(flags)
+
+    def _has_head(self, flags: compiler.Flags) -> bool:
+        """Whether the task is the module's own. For another, Kiln takes its base model alone."""
+        task, name = flags.get("task_name"), stock_class(self.model).__name__
+        is_bare = self.model.base_model is self.model
+        if self.model.main_input_name in SIGNAL_MODELS:
+            return not is_bare
+        if task is None or (name.endswith("PreTrainedModel") and not is_bare):
+            return True
+        return name.endswith(HEADS[task]) if task in HEADS else is_bare
+
+    def _check(self, artifact: Model, training: bool = False) -> None:
+        with artifact:
+            if _is_sentence_model(self.module):
+                checks.check_texts(artifact, self.module)
+            else:
+                checks.check_outputs(artifact, self.module, self.model, training)
+
+    def _compile_and_check(self, flags: compiler.Flags) -> Path:
+        if "o" not in flags:
+            artifact = compiler.run(flags)
+            self._check(Model(artifact))
+            return artifact
+        with _staged(Path(flags["o"])) as staged:
+            self._check(Model(compiler.run({**flags, "o": staged})))
+        return Path(flags["o"])
+
+    def _stand_in(self, flags: compiler.Flags, **more: Any) -> Model:
+        """A compile of the saved module in fp32 for this machine, cached if the artifact is."""
+        given = {"model_name_or_path": self.root, "inference": True, "O": 1, **self.hub}
+        given["artifact_cache"] = flags.get("artifact_cache", self.scratch / "cache")
+        return Model(compiler.run(given | {"scratch_dir": self.scratch} | more, quiet=True))
+
+    @staticmethod
+    def _head_flags(flags: compiler.Flags) -> dict[str, Any]:
+        # Without leave to draw a new head, `num_labels` describes the one that the module has.
+        labels = None if flags.get("ignore_mismatched_sizes") else flags.get("num_labels")
+        return {"task_name": flags.get("task_name"), "num_labels": labels}
+
+    def _for_training(self, flags: compiler.Flags, **more: Any) -> Model:
+        """Without dropout, whose masks PyTorch would draw differently."""
+        config = self.model.config.to_dict()
+        overrides = ",".join(f"{key}=0" for key in config if "dropout" in key and config[key])
+        more |= {"config_overrides": overrides or None, "ignore_mismatched_sizes": True}
+        return self._stand_in(flags, inference=False, **self._head_flags(flags), **more)
+
+    def _check_stand_in(self, flags: compiler.Flags, training: bool) -> None:
+        if _is_sentence_model(self.module):
+            self._check(self._stand_in(flags))
+            if training:
+                self._check_base_model(flags, training)
+        elif not self._has_head(flags):
+            self._check_base_model(flags, training)
+        elif not training:
+            self._check(self._stand_in(flags, **self._head_flags(flags)))
+        else:
+            with self._for_training(flags) as artifact:
+                checks.check_outputs(artifact, self.module, self.model, training)
+                if any(parameter.requires_grad for parameter in self.module.parameters()):
+                    checks.check_gradients(artifact, self.module)
+
+    def _check_base_model(self, flags: compiler.Flags, training: bool) -> None:
+        base = self.model.base_model
+        more: dict[str, Any]
+        if base.main_input_name not in SIGNAL_MODELS:
+            subject, more = base, {"task_name": "feature-extraction"}
+        else:
+            # These families have no task without a head, so the check lends them one.
+            with torch.random.fork_rng(devices=[]):
+                torch.default_generator.manual_seed(0)
+                loader = getattr(transformers, SIGNAL_MODELS[base.main_input_name])
+                subject = loader.from_config(copy.deepcopy(base.config))
+            setattr(subject, subject.base_model_prefix, base)
+            subject.tie_weights()
+            _save(subject, self.scratch / "with_head")
+            more = {"model_name_or_path": self.scratch / "with_head", "subfolder": None}
+        with self._stand_in(flags, **more) as artifact:
+            checks.check_outputs(artifact, subject, subject, training)

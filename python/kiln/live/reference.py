@@ -1,0 +1,126 @@
+"""Runs a module as the reference: in fp32, on the CPU, and without leaving a trace on it."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch
+import transformers
+
+from kiln.errors import BadInputError, KilnError
+
+functional = torch.nn.functional
+
+
+def _configs(module: Any) -> list[Any]:
+    return [m.config for m in module.modules() if isinstance(m, transformers.PreTrainedModel)]
+
+
+@contextlib.contextmanager
+def preserved(module: Any) -> Iterator[None]:
+    """Restores the attributes of the submodules and their configs, and the RNG.
+
+    Even a stock model changes itself: saving rewrites its config, and so does a classifier's loss.
+    """
+    states = [vars(holder) for holder in [*module.modules(), *_configs(module)]]
+    states += [tensors for m in module.modules() for tensors in (m._parameters, m._buffers)]
+    copies = [dict(state) for state in states]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for state, copy in zip(states, copies, strict=True):
+            for name in state.keys() - copy.keys():
+                del state[name]
+            state.update(copy)
+
+
+def _fp32_copy(tensor: Any) -> Any:
+    dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
+    copy = tensor.detach().to("cpu", dtype, copy=True)
+    if not isinstance(tensor, torch.nn.Parameter):
+        return copy
+    parameter = torch.nn.Parameter(copy, tensor.requires_grad)
+    for hook in (tensor._backward_hooks or {}).values() if tensor.requires_grad else ():
+        parameter.register_hook(hook)
+    return parameter
+
+
+@contextlib.contextmanager
+def in_fp32(module: Any) -> Iterator[None]:
+    """The module holds copies of its tensors meanwhile, which also take the gradients."""
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(preserved(module))
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.no_grad())
+        stack.enter_context(torch.autocast("cpu", enabled=False))
+        stack.enter_context(torch.device("cpu"))
+        if "torch._dynamo" in sys.modules:
+            stack.enter_context(torch.compiler.set_stance("force_eager"))
+        if (precision := torch.get_float32_matmul_precision()) != "highest":
+            stack.callback(torch.set_float32_matmul_precision, precision)
+            torch.set_float32_matmul_precision("highest")
+        copies = {
+            tensor: _fp32_copy(tensor) for tensor in [*module.parameters(), *module.buffers()]
+        }
+        for submodule in module.modules():
+            for tensors in submodule._parameters, submodule._buffers:
+                tensors.update({name: copies[t] for name, t in tensors.items() if t is not None})
+            # Recomputation changes no result, and would run outside `WithoutDropout`.
+            if getattr(submodule, "gradient_checkpointing", False):
+                submodule.gradient_checkpointing = False
+        for config in _configs(module):
+            config.return_dict = True
+            if any(kernel in str(config._attn_implementation) for kernel in ("flash", "flex")):
+                config._attn_implementation = "eager"
+        yield
+
+
+class WithoutDropout(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Turns dropout off in training mode, and lists the rates that the module asked for."""
+
+    # The rate's position and keyword in each function.
+    RATES: Mapping[object, tuple[int, str]] = {
+        functional.dropout: (1, "p"),
+        functional.scaled_dot_product_attention: (4, "dropout_p"),
+    }
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.rates: list[float] = []
+
+    def __torch_function__(
+        self, function: Callable[..., Any], _: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        args, kwargs = list(args), dict(kwargs or {})
+        if function in self.RATES and kwargs.get("training", True):
+            position, keyword = self.RATES[function]
+            if position < len(args):
+                rate, args[position] = args[position], 0.0
+            else:
+                rate, kwargs[keyword] = kwargs.get(keyword, 0.0), 0.0
+            self.rates += [rate] if rate else []
+        return function(*args, **kwargs)
+
+
+@contextlib.contextmanager
+def reporting_failure(module: Any) -> Iterator[None]:
+    """The user's code may raise anything."""
+    try:
+        yield
+    except KilnError:
+        raise
+    except Exception as error:
+        raise BadInputError(
+            f"Kiln cannot check this {type(module).__name__}, because running it in fp32 on the "
+            f"CPU raised {type(error).__name__}: {error}"
+        ) from error
+
+
+def call(module: Any, batch: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    """The module's outputs. `names` are for those of a `forward` that returns no dictionary."""
+    result = module(**{name: torch.tensor(array) for name, array in batch.items()})
+    if isinstance(result, Mapping):
+        return dict(result)
+    return dict(zip(names, result if isinstance(result, tuple | list) else [result], strict=False))
