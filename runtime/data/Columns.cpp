@@ -54,16 +54,16 @@ static std::vector<std::string> findTextColumns(const Table &table,
                  table.name(), table.describeColumns());
 }
 
-static void warnIfEmpty(const Table &table, const std::string &column) {
+static void requireText(const Table &table, const std::string &column) {
   auto isEmpty = [&](const TableRow &row) {
     auto cell = row.cells.find(column);
     return cell != row.cells.end() && cell->is_string() &&
            trimmed(cell->get_ref<const std::string &>()).empty();
   };
   if (!table.sample().empty() && std::ranges::all_of(table.sample(), isEmpty))
-    warn(fmt::format("'{}': column '{}' is empty in all of the first {} rows; if the text is in "
-                     "another, name it with --text_column_names",
-                     table.name(), column, table.sample().size()));
+    throw badInput("'{}': column '{}' is empty in all of the first {} rows. Name the column that "
+                   "holds the text, even if it is this one, with --text_column_names",
+                   table.name(), column, table.sample().size());
 }
 
 TextColumns chooseTextColumns(const Table &table, const ColumnNames &names, bool labelled) {
@@ -84,6 +84,10 @@ TextColumns chooseTextColumns(const Table &table, const ColumnNames &names, bool
   for (std::string &text : texts)
     text = table.require(text, "--text_column_names");
 
+  if (names.text.empty())
+    for (const std::string &text : texts)
+      requireText(table, text);
+
   TextColumns chosen{texts.front()};
   std::string choice = fmt::format("the text is column '{}'", chosen.text);
   if (texts.size() == 2)
@@ -93,8 +97,6 @@ TextColumns chooseTextColumns(const Table &table, const ColumnNames &names, bool
     choice += fmt::format(", and the label is column '{}'", chosen.label.emplace(*label));
   inform(
       fmt::format("'{}'{}: {}", table.name(), table.hasHeader() ? "" : " has no header", choice));
-  for (const std::string &text : texts)
-    warnIfEmpty(table, text);
   return chosen;
 }
 

@@ -142,15 +142,11 @@ TEST(RowSource, TakesTablesPlainTextAndFolders) {
   EXPECT_BAD_INPUT(inputOf(folder.path, InputKind::Sounds), "holds no WAV");
 }
 
-TEST(Tables, WarnOfATextColumnThatIsAllEmpty) {
-  auto messagesFor = [](std::string_view contents) {
-    testing::internal::CaptureStderr();
-    examplesOf("a.csv", contents);
-    return testing::internal::GetCapturedStderr();
-  };
-  auto warns = testing::HasSubstr("column 'text' is empty");
-  EXPECT_THAT(messagesFor("text,body,label\n,good,1\n ,bad,0\n"), warns);
-  EXPECT_THAT(messagesFor("text,body,label\n,good,1\nbad,,0\n"), testing::Not(warns));
+TEST(Tables, TakeATextColumnThatIsAllEmptyOnlyByName) {
+  std::string_view empty = "text,body,label\n,good,1\n,bad,0\n";
+  EXPECT_BAD_INPUT(tableOf("a.csv", empty), "column 'text' is empty");
+  EXPECT_THAT(tableOf("a.csv", empty, {.text = {"text"}}), ElementsAre("=1", "=0"));
+  EXPECT_THAT(tableOf("a.csv", "text,body,label\n,good,1\nbad,,0\n"), ElementsAre("=1", "bad=0"));
 }
 
 } // namespace
