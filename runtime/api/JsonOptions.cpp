@@ -98,6 +98,7 @@ void readEntityOptions(OptionReader &reader, RunOptions &options) {
 void readSpeechOptions(OptionReader &reader, RunOptions &options) {
   reader.read("num_beams", options.speech.numBeams);
   reader.read("chunk_length_s", options.speech.chunkLengthS);
+  reader.read("pipeline", options.pipeline.isOn);
 }
 
 } // namespace

@@ -37,17 +37,17 @@ static std::vector<std::optional<int32_t>> readForcedIds(const ConfigObject &con
   return ids;
 }
 
-static BeamSettings readBeamSettings(const ConfigObject &config) {
+static BeamSettings readBeamSettings(const ConfigObject &config, uint32_t defaultBeams) {
   using enum BeamSettings::EarlyStopping;
-  constexpr int64_t pipelineBeams = 5;
-  return {static_cast<uint32_t>(config.getSize("num_beams", pipelineBeams, BeamSettings::maxCount)),
+  return {static_cast<uint32_t>(config.getSize("num_beams", defaultBeams, BeamSettings::maxCount)),
           config.get("length_penalty", 1.0),
           config.at("early_stopping") == "never" ? Never
           : config.get("early_stopping", false)  ? Always
                                                  : Heuristic};
 }
 
-GenerationConfig::GenerationConfig(const ProcessorFileReader &read, uint32_t vocabulary) {
+GenerationConfig::GenerationConfig(const ProcessorFileReader &read, uint32_t vocabulary,
+                                   uint32_t defaultBeams) {
   std::optional<ConfigObject> config =
       findConfigFile(read, "generation_config.json", "generation.whisper");
   // A generation config that is made from config.json has only the settings of all models.
@@ -64,7 +64,7 @@ GenerationConfig::GenerationConfig(const ProcessorFileReader &read, uint32_t voc
   end = tokenOf("eos_token_id");
   suppressed = readSuppressed(*config, "suppress_tokens", vocabulary);
   suppressedFirst = readSuppressed(*config, "begin_suppress_tokens", vocabulary);
-  beams = readBeamSettings(*config);
+  beams = readBeamSettings(*config, defaultBeams);
   readLengths(*config);
   if (hasWhisperSettings)
     readWhisperSettings(*config, vocabulary);

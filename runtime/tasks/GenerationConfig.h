@@ -31,7 +31,8 @@ struct TranscriptPrompt {
 class GenerationConfig {
 public:
   /// Reads generation_config.json, or else config.json. The model knows `vocabulary` tokens.
-  GenerationConfig(const ProcessorFileReader &read, uint32_t vocabulary);
+  /// `defaultBeams` serves a config without `num_beams`.
+  GenerationConfig(const ProcessorFileReader &read, uint32_t vocabulary, uint32_t defaultBeams = 1);
 
   /// A language or a task that is named takes the place of the config's. Throws for one that the
   /// model does not have.

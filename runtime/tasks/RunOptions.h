@@ -37,14 +37,16 @@ struct CorpusOptions {
 struct SpeechOptions {
   /// For Whisper, in place of the generation config's.
   std::optional<uint32_t> numBeams;
-  /// For Wav2Vec2, the seconds of the chunks into which audio is cut. Zero keeps it whole.
+  /// For Wav2Vec2, the seconds of the chunks into which audio is cut. With zero, only audio
+  /// that is too long for the artifact is cut.
   double chunkLengthS = 0;
 };
 
 /// Where the pipelines of `transformers` differ from its scripts. No flag sets these.
 struct PipelineOptions {
   /// Answers to questions are chosen as version 4.57's pipeline chose them, and a filled mask comes
-  /// with its whole `sequence`.
+  /// with its whole `sequence`. Whisper searches with five beams unless told otherwise, and
+  /// Wav2Vec2 never cuts audio unasked.
   bool isOn = false;
   /// Answers grow to whole words.
   bool alignToWords = true;

@@ -34,22 +34,23 @@ public:
       : layout(model.feed().requireSignals()), maxFrames(model.maxSeqLength()),
         width(model.forward().outputWidth()),
         extractor(readWav2Vec2Extractor(model.processorFiles())),
-        vocabulary(model.tokenizerFiles(), options.artifact.string()) {
+        vocabulary(model.tokenizerFiles(), options.artifact.string()),
+        cutsUnasked(!options.pipeline.isOn) {
     if (options.speech.numBeams.value_or(1) != 1)
       throw badInput("num_beams is for Whisper. Wav2Vec2 takes the best token of each frame");
     if (options.speech.chunkLengthS != 0)
-      setChunkLength(options.speech.chunkLengthS);
+      chunking = chunkingOf(options.speech.chunkLengthS);
   }
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &path = textOf(row, "audio");
     std::vector<float> samples = readSound(path, extractor.rate);
-    if (size_t frames = layout.tokensOf(samples.size()); chunkFrames == 0 && frames > maxFrames)
+    size_t frames = layout.tokensOf(samples.size());
+    if (frames > maxFrames && !chunking && !cutsUnasked)
       throw badInput("the audio '{}' has {} frames, and max_seq_length is {}. Cut it into chunks "
-                     "with --chunk_length_s {:g}, or compile with --max_seq_length {} to keep it "
-                     "whole",
+                     "with chunk_length_s={:g}, or compile with max_seq_length={} to keep it whole",
                      path, frames, maxFrames, secondsOf(maxFrames), frames);
-    if (layout.tokensOf(samples.size()) == 0)
+    if (frames == 0)
       throw badInput("the recording '{}' has {} samples, and the model needs at least {}", path,
                      samples.size(), layout.shapeFor(1).front());
     Request request;
@@ -74,12 +75,17 @@ private:
     size_t firstFrame = 0, endFrame = SIZE_MAX;
   };
 
+  /// The frames of a chunk, and how many of them at either end are context.
+  struct Chunking {
+    size_t frames, contextFrames;
+  };
+
   double secondsOf(size_t frames) const {
     return static_cast<double>(frames * layout.hop()) / extractor.rate;
   }
 
   /// As in the pipeline, a sixth of a chunk at either end is context.
-  void setChunkLength(double seconds) {
+  Chunking chunkingOf(double seconds) const {
     auto framesOf = [&](double span) {
       return std::nearbyint(span * extractor.rate / layout.hop());
     };
@@ -88,13 +94,14 @@ private:
       throw badInput("chunk_length_s is {:g}, and must be from {:g} to {:g}, the seconds of "
                      "max_seq_length",
                      seconds, secondsOf(fewest), secondsOf(maxFrames));
-    chunkFrames = static_cast<size_t>(framesOf(seconds));
-    contextFrames = static_cast<size_t>(framesOf(seconds / 6));
+    return {static_cast<size_t>(framesOf(seconds)), static_cast<size_t>(framesOf(seconds / 6))};
   }
 
   std::vector<Chunk> cut(size_t samples) const {
-    if (chunkFrames == 0)
+    if (!chunking && layout.tokensOf(samples) <= maxFrames)
       return {{0, samples}};
+    auto [chunkFrames, contextFrames] = chunking.value_or(
+        Chunking{maxFrames, static_cast<size_t>(std::nearbyint(maxFrames / 6.0))});
     size_t hop = layout.hop(), step = (chunkFrames - 2 * contextFrames) * hop;
     std::vector<Chunk> chunks;
     for (size_t begin = 0, end = 0; end < samples; begin += step) {
@@ -126,8 +133,9 @@ private:
   size_t maxFrames, width;
   WaveformSettings extractor;
   CtcVocabulary vocabulary;
-  /// Zero if audio is kept whole.
-  size_t chunkFrames = 0, contextFrames = 0;
+  bool cutsUnasked;
+  /// From `chunk_length_s`.
+  std::optional<Chunking> chunking;
 };
 
 } // namespace
@@ -136,7 +144,7 @@ std::unique_ptr<Task> createSpeechRecognition(const LoadedModel &model, const Ru
   if (options.topK)
     throw badInput("--top_k has no meaning for speech recognition; drop the flag");
   if (hasDecoder(model.program()))
-    return createTranscription(model, options.speech);
+    return createTranscription(model, options);
   return std::make_unique<FrameRecognition>(model, options);
 }
 

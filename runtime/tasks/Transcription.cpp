@@ -39,18 +39,22 @@ std::optional<std::string> findText(const nlohmann::json &row, const char *key) 
   return textOf(row, key);
 }
 
+/// The pipeline's default. That of `generate` is the greedy search.
+constexpr uint32_t pipelineBeams = 5;
+
 class Transcription final : public SpeechTask {
 public:
-  Transcription(const LoadedModel &model, const SpeechOptions &options)
+  Transcription(const LoadedModel &model, const RunOptions &options)
       : tokenizer(model.tokenizer()), layout(model.feed().requireSignals()),
         windowFrames(layout.shapeFor(1).back()),
         settings(
             readWhisperExtractor(model.processorFiles(), layout.shapeFor(1).front(), windowFrames)),
-        mel(settings), config(model.processorFiles(), model.program().model->vocabulary_size) {
-    if (options.chunkLengthS != 0)
+        mel(settings), config(model.processorFiles(), model.program().model->vocabulary_size,
+                              options.pipeline.isOn ? pipelineBeams : 1) {
+    if (options.speech.chunkLengthS != 0)
       throw badInput(
           "chunk_length_s is for Wav2Vec2. Whisper takes audio of any length without it");
-    config.beams.count = options.numBeams.value_or(config.beams.count);
+    config.beams.count = options.speech.numBeams.value_or(config.beams.count);
     if (config.beams.count < 1 || config.beams.count > BeamSettings::maxCount)
       throw badInput("num_beams is {}, and must be from 1 to {}", config.beams.count,
                      BeamSettings::maxCount);
@@ -173,7 +177,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model, const SpeechOptions &options) {
+std::unique_ptr<Task> createTranscription(const LoadedModel &model, const RunOptions &options) {
   return std::make_unique<Transcription>(model, options);
 }
 

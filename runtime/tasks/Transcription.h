@@ -5,6 +5,6 @@
 
 namespace kiln {
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model, const SpeechOptions &options);
+std::unique_ptr<Task> createTranscription(const LoadedModel &model, const RunOptions &options);
 
 } // namespace kiln

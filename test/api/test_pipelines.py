@@ -106,6 +106,8 @@ def test_speech(package, compare, save, tmp_path):
         assert call(clips, generate_kwargs={"task": "translate", "language": "de"}) != found
     else:
         assert call(clips, chunk_length_s=0.2) != found
+        with pytest.raises(package.BadInputError, match=r"chunk_length_s=1\.875"):
+            call.ours(sound(2))
     with pytest.raises(package.BadInputError, match="do_sample only as None or False"):
         call.ours(clips, generate_kwargs={"do_sample": True})
 

@@ -151,7 +151,11 @@ def assert_same_texts(kiln, artifact, directory, lengths):
     rate = pipeline.feature_extractor.sampling_rate
     clips = [sound(length / RATE, seed=length) for length in lengths]
     rows = [write_sound(directory / f"{len(c)}.wav", c, rate, subtype="FLOAT") for c in clips]
-    expected = [answer["text"] for answer in pipeline(clips)]
+    # Without a setting, the pipeline has five beams where `generate` and Kiln have one.
+    generation = directory / "generation_config.json"
+    is_greedy = generation.exists() and "num_beams" not in json.loads(generation.read_text())
+    search = {"num_beams": 1} if is_greedy else {}
+    expected = [answer["text"] for answer in pipeline(clips, **search)]
     assert [answer["text"] for answer in kiln.answer(artifact, rows)] == expected
 
 

@@ -97,11 +97,14 @@ def test_audio_is_cut_as_the_pipeline_cuts_it(kiln, wav2vec2, tmp_path, frames, 
     assert kiln.answer(artifact, rows, "--chunk_length_s", seconds) == expected
 
 
-def test_long_audio_is_not_cut_unasked(kiln, wav2vec2, tmp_path):
-    """The pipeline keeps it whole, which gives another text."""
-    run = ("run", "-p", wav2vec2[2], "--input", write_sound(tmp_path / "a.wav", sound(1))["audio"])
-    error = json.loads(kiln.fails(*run).stdout)["error"]
-    assert "--chunk_length_s 0.375" in error and "--max_seq_length 799" in error
+def test_long_audio_is_cut_at_the_compiled_length(kiln, wav2vec2, tmp_path):
+    model, processor, artifact = wav2vec2
+    clips = [sound(length / RATE) for length in [6031, 10000, 17777]]
+    expected = pipeline_of(model, processor)(clips, chunk_length_s=300 * 20 / RATE)
+    rows = [write_sound(tmp_path / f"{len(clip)}.wav", clip, subtype="FLOAT") for clip in clips]
+    assert kiln.answer(artifact, rows) == expected
+
+    run = ("run", "-p", artifact, "--input", rows[0]["audio"])
     kiln.fails(*run, "--chunk_length_s", 0.4, saying="to 0.375")
     kiln.fails(*run, "--num_beams", 2, saying="is for Whisper")
 
@@ -128,18 +131,18 @@ def test_explain_says_which_of_whispers_projections_are_fused(kiln, whisper):
     assert set(found) == {("encoder", "true"), ("decoder", "false")}
 
 
-@pytest.mark.parametrize("beams", [None, 1])
+@pytest.mark.parametrize("beams", [1, 5])
 def test_whisper_text(kiln, whisper, tmp_path, beams):
     """More inputs than slots: short and long, with the language detected or given."""
     model, processor, artifact = whisper
     cases = [(0.01, None), (1.3, None), (7.1, None), (2, "French"), (2.4, "de"), (0.7, None)]
-    flags, search = (("--num_beams", beams), {"num_beams": beams}) if beams else ((), {})
+    flags = ("--num_beams", beams) if beams > 1 else ()
     pipeline, requests, expected = pipeline_of(model, processor), [], []
     for seed, (seconds, language) in enumerate(cases):
         samples = sound(seconds, seed=seed)
         requests.append(write_sound(tmp_path / f"{seed}.wav", samples, subtype="FLOAT"))
         requests[-1]["language"] = language
-        expected.append(pipeline(samples, language=language, **search)["text"])
+        expected.append(pipeline(samples, language=language, num_beams=beams)["text"])
     assert len(set(expected)) == len(cases)
     answers = kiln.answer(artifact, requests, *flags)
     assert [answer["text"] for answer in answers] == expected
@@ -152,18 +155,17 @@ def test_whisper_text(kiln, whisper, tmp_path, beams):
 def test_real_checkpoints(kiln, hub_model, kiln_data, tmp_path, name):
     hub_model(name)
     pipeline = transformers.pipeline("automatic-speech-recognition", name)
+    search = {"num_beams": 1} if "whisper" in name else {}
     clips = [
         soundfile.read(path, dtype="float32")[0] for path in sorted(kiln_data.glob("speech/*.flac"))
     ]
     artifact = kiln.compile(name, tmp_path / "a.pef")
     lines = kiln("run", "-p", artifact, "--input", kiln_data / "speech").stdout.splitlines()
-    expected = [pipeline(clip)["text"] for clip in clips]
+    expected = [pipeline(clip, **search)["text"] for clip in clips]
     assert [json.loads(line)["text"] for line in lines] == expected
 
     long = np.concatenate(clips * 2)
-    options, flags = {"chunk_length_s": 30}, ("--chunk_length_s", 30)
-    if "whisper" in name:
-        options, flags = {"return_timestamps": True}, ()
+    options = {"return_timestamps": True} if "whisper" in name else {"chunk_length_s": 30}
     row = write_sound(tmp_path / "a.wav", long, subtype="FLOAT")
-    [answer] = kiln.answer(artifact, [row], *flags)
-    assert answer["text"] == pipeline(long, **options)["text"]
+    [answer] = kiln.answer(artifact, [row])
+    assert answer["text"] == pipeline(long, **options, **search)["text"]

@@ -85,7 +85,7 @@ constexpr Flag kilnFlagTable[] = {
     {"output", aFile, InRun | InTokenize, "Where the lines go, or a .npy; default: standard output"},
     {"resume", onOff, InRun, "Continue the --output of a run that was cut short"},
     {"top_k", wholeFrom(1), InRun | InServe, "Add this many ranked alternatives to each line"},
-    {"num_beams", wholeFrom(1, 64), InRun | InServe, "For Whisper; 1 is greedy; default: the model's, else 5"},
+    {"num_beams", wholeFrom(1, 64), InRun | InServe, "For Whisper; 1 is greedy; default: the model's, else 1"},
     {"chunk_length_s", anAmount, InRun | InServe, "For Wav2Vec2, cut audio into chunks of this many seconds"},
     {"aggregation_strategy", {FlagType::Choice, "none|simple|first|average|max"}, InRun | InServe,
      "How tokens become entities: none, simple (default), first, average or max"},

@@ -24,6 +24,7 @@ class SpeechRecognition(Pipeline):
     ) -> Runner:
         settings = {**(generate_kwargs or {}), **parameters}
         options = {name: settings.pop(name, None) for name in ("num_beams", "chunk_length_s")}
+        options["pipeline"] = True
         asked = ("language", "task") if self.info["family"] == "whisper" else ()
         prompt = {name: settings.pop(name, None) for name in asked}
         for name, value in settings.items():

@@ -1,8 +1,6 @@
 """Throughput on four clips of LibriSpeech, from FLAC files to text, with Wav2Vec2 and Whisper."""
 
 import difflib
-import json
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,7 +10,6 @@ from benchmark.answering import Answer
 from benchmark.bench import Bench, data_file
 from benchmark.contest import Contest
 from benchmark.flops import wav2vec2_flops, whisper_flops
-from benchmark.peers import read_config
 from benchmark.race import Race, Screening
 from benchmark.report import Table
 
@@ -34,15 +31,6 @@ class Wav2Vec2(Recordings):
 
 class Whisper(Recordings):
     MODEL = "openai/whisper-tiny"
-
-    def __init__(self, bench: Bench) -> None:
-        """The peers search greedily. A generation config asks that of every version of Kiln."""
-        super().__init__(bench)
-        name, greedy = "generation_config.json", bench.scratch / "greedy"
-        shutil.copytree(self.model, greedy, dirs_exist_ok=True, copy_function=shutil.copyfile)
-        config = read_config(self.model, name) | {"num_beams": 1}
-        (greedy / name).write_text(json.dumps(config))
-        self.artifact = bench.compile(greedy, "--inference")
 
 
 def run_race(
