@@ -3,6 +3,8 @@
 
 #include "runtime/base/Error.h"
 
+#include <mutex>
+
 namespace kiln {
 
 static constexpr std::pair<std::string_view, std::string_view> topicTexts[] = {
@@ -29,17 +31,23 @@ void KeyTable::addRows(const Json &topic, const std::string &name) {
 }
 
 const KeyTable *KeyTable::find(std::string_view name) {
-  static const auto tables = [] {
-    std::map<std::string, KeyTable, std::less<>> all;
-    for (auto [topicName, text] : topicTexts) {
-      Json topic = Json::parse(text);
-      for (const auto &table : topic.items())
-        all.emplace(fmt::format("{}.{}", topicName, table.key()), KeyTable(topic, table.key()));
-    }
-    return all;
-  }();
-  auto found = tables.find(name);
-  return found == tables.end() ? nullptr : &found->second;
+  // A table is built when it is first needed, since a run reads few and should start at once.
+  static std::mutex mutex;
+  static std::map<std::string_view, Json> topics;
+  static std::map<std::string, KeyTable, std::less<>> tables;
+  std::scoped_lock lock(mutex);
+  if (auto found = tables.find(name); found != tables.end())
+    return &found->second;
+  for (auto [topicName, text] : topicTexts) {
+    if (name.find('.') != topicName.size() || !name.starts_with(topicName))
+      continue;
+    Json &topic = topics[topicName];
+    if (topic.is_null())
+      topic = Json::parse(text);
+    if (std::string table(name.substr(topicName.size() + 1)); topic.contains(table))
+      return &tables.emplace(name, KeyTable(topic, table)).first->second;
+  }
+  return nullptr;
 }
 
 const KeyTable &KeyTable::get(std::string_view name) {

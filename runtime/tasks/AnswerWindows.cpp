@@ -11,7 +11,7 @@ std::vector<int32_t> locateAnswer(const Window &window, std::span<const GoldAnsw
   uint64_t begin = answers.front().start.value_or(0);
   uint64_t end = begin + countCodePoints(answers.front().text);
   const std::vector<Token> &tokens = window.encoding.tokens;
-  auto first = static_cast<int32_t>(window.encoding.secondStart);
+  auto first = static_cast<int32_t>(window.contextStart);
   auto last = first + static_cast<int32_t>(window.contextTokens) - 1;
   if (tokens[first].begin > begin || tokens[last].end < end)
     return {0, 0};

@@ -9,7 +9,7 @@ namespace kiln {
 void Blocks::append(const Encoding &encoding) {
   for (const Token &token : encoding.tokens) {
     ids.push_back(token.id);
-    special.push_back(token.end == 0);
+    special.push_back(token.word < 0);
   }
 }
 
@@ -42,7 +42,7 @@ Blocks Blocks::lineByLine(std::span<const std::string> texts, const Tokenizer &t
     std::vector<Token> tokens = tokenizer.tokenize(texts[i]);
     if (tokens.empty())
       continue;
-    blocks.append(tokenizer.encode(std::span(tokens).first(std::min(room, tokens.size()))));
+    blocks.append(tokenizer.encode(tokenizer.truncate(tokens, room)));
     blocks.starts.push_back(blocks.ids.size());
   }
   return blocks;

@@ -57,10 +57,13 @@ Request MaskFiller::ask(Sequence sequence) const {
     if (sequence.ids[token] == mask)
       sequence.wanted.push_back(token);
   if (sequence.wanted.empty())
-    throw badInput("the text has no {}{}", model.tokenizer().spelling(mask),
-                   sequence.ids.size() < model.maxSeqLength()
-                       ? ""
-                       : fmt::format(" in its first {} tokens", sequence.ids.size()));
+    throw badInput(
+        "the text has no {}{}", model.tokenizer().spelling(mask),
+        sequence.ids.size() < model.maxSeqLength()
+            ? ""
+            : fmt::format(" in its {} {} tokens",
+                          model.tokenizer().truncationSide() == Side::Right ? "first" : "last",
+                          sequence.ids.size()));
 
   auto answer = [this, sequence](Outputs outputs) {
     size_t width = model.forward().outputWidth();

@@ -6,8 +6,12 @@
 namespace kiln {
 
 std::vector<TokenizerFile> readTokenizerFiles(const Artifact &artifact) {
-  return collectTokenizerFiles(
-      [&](std::string_view name) { return std::optional<std::string>(artifact.file(name)); });
+  auto read = [&](std::string_view name) {
+    return std::optional<std::string>(artifact.file(name));
+  };
+  if (pef::findSetting(artifact.program().provenance->flags, "tokenizer_name"))
+    return collectTokenizerFilesApart(read, artifact.path().string());
+  return collectTokenizerFiles(read);
 }
 
 ModelSources::ModelSources(const Artifact &artifact, const RunOptions &options)

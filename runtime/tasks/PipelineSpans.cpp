@@ -28,7 +28,7 @@ std::vector<float> sharesInWindow(const Window &window, std::span<const float> l
 std::vector<TokenSpan> likeliestSpans(const Window &window, std::span<const float> starts,
                                       std::span<const float> ends, size_t maxLength, size_t count) {
   std::vector<TokenSpan> spans;
-  for (uint32_t first = window.encoding.secondStart; window.isContext(first); ++first)
+  for (uint32_t first = window.contextStart; window.isContext(first); ++first)
     for (uint32_t last = first; window.isContext(last) && last - first < maxLength; ++last)
       spans.push_back({first, last, starts[first] * ends[last]});
   count = std::min(count, spans.size());

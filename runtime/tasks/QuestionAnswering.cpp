@@ -85,9 +85,11 @@ public:
                                      options.docStride);
     constexpr uint64_t maxWarnings = 10;
     if (windows.droppedQuestionTokens > 0 && ++truncatedQuestions <= maxWarnings)
-      warn(fmt::format("{}: the question is too long for a window of {} tokens, so its last {} "
+      warn(fmt::format("{}: the question is too long for a window of {} tokens, so its {} {} "
                        "tokens are truncated",
-                       where, model.maxSeqLength(), windows.droppedQuestionTokens));
+                       where, model.maxSeqLength(),
+                       model.tokenizer().truncationSide() == Side::Right ? "last" : "first",
+                       windows.droppedQuestionTokens));
     Request request;
     for (const Window &window : windows.list)
       model.feed().check(request.sequences.emplace_back(sequenceOf(window.encoding)));

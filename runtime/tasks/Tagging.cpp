@@ -78,12 +78,13 @@ private:
     std::vector<uint32_t> starts = {0};
     for (const std::string &word : words)
       starts.push_back(starts.back() + countCodePoints(word) + 1);
-    std::vector<Token> tokens = tokenizer.tokenizeWords(words);
-    for (Token &token : tokens) {
-      token.begin += starts[token.word];
-      token.end += starts[token.word];
+    Encoding encoding = encoder.fit(tokenizer.tokenizeWords(words));
+    for (Token &token : encoding.tokens) {
+      uint32_t start = token.word < 0 ? 0 : starts[token.word];
+      token.begin += start;
+      token.end += start;
     }
-    return encoder.fit(tokens);
+    return encoding;
   }
 
   std::vector<int32_t> labelTokens(const TaggedSentence &sentence, const Encoding &encoding) const {

@@ -29,7 +29,7 @@ void TextEncoder::count(bool isTruncated) {
 Encoding TextEncoder::fit(std::span<const Token> tokens) {
   size_t room = model.maxSeqLength() - model.tokenizer().singleOverhead();
   count(tokens.size() > room);
-  return model.tokenizer().encode(tokens.first(std::min(room, tokens.size())));
+  return model.tokenizer().encode(model.tokenizer().truncate(tokens, room));
 }
 
 Encoding TextEncoder::fitPair(std::span<const Token> first, std::span<const Token> second) {
@@ -42,8 +42,8 @@ Encoding TextEncoder::fitPair(std::span<const Token> first, std::span<const Toke
   // The shorter text keeps up to half of the room, and the longer gets the rest.
   auto &shorter = first.size() <= second.size() ? first : second;
   auto &longer = first.size() <= second.size() ? second : first;
-  shorter = shorter.first(std::min(shorter.size(), room / 2));
-  longer = longer.first(std::min(longer.size(), room - shorter.size()));
+  shorter = model.tokenizer().truncate(shorter, room / 2);
+  longer = model.tokenizer().truncate(longer, room - shorter.size());
   return model.tokenizer().encode(first, second);
 }
 

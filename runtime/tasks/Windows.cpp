@@ -47,11 +47,19 @@ Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view questionText
   std::vector<Token> context = tokenizer.tokenize(contextText);
   auto [kept, room, step] = planWindows(question.size(), context.size(), space, stride);
   Windows windows{.droppedQuestionTokens = static_cast<uint32_t>(question.size() - kept)};
-  question.resize(kept);
-  for (size_t first = 0;; first += step) {
-    auto part = std::span(context).subspan(first, std::min(room, context.size() - first));
-    windows.list.push_back({tokenizer.encode(question, part), static_cast<uint32_t>(part.size())});
-    if (first + room >= context.size())
+  std::span<const Token> asked = tokenizer.truncate(question, kept);
+  bool startsWithQuestion = tokenizer.paddingSide() == Side::Right;
+  for (size_t passed = 0;; passed += step) {
+    size_t left = context.size() - passed;
+    std::span<const Token> rest = tokenizer.truncationSide() == Side::Right
+                                      ? std::span(context).last(left)
+                                      : std::span(context).first(left);
+    std::span<const Token> part = tokenizer.truncate(rest, room);
+    Encoding encoding =
+        startsWithQuestion ? tokenizer.encode(asked, part) : tokenizer.encode(part, asked);
+    uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
+    windows.list.push_back({std::move(encoding), start, static_cast<uint32_t>(part.size())});
+    if (left <= room)
       return windows;
   }
 }

@@ -8,26 +8,19 @@
 
 namespace kiln {
 
-/// The start of the code point that ends at `position`, which is not zero.
-static size_t previousCodePoint(std::string_view text, size_t position) {
-  do
-    --position;
-  while (position > 0 && isContinuationByte(text[position]));
-  return position;
-}
-
 static char32_t codePointAt(std::string_view text, size_t position) {
   return readCodePoint(text, position);
 }
 
 static bool touchesWord(std::string_view text, size_t begin, size_t end) {
-  return (begin > 0 && isWordCharacter(codePointAt(text, previousCodePoint(text, begin)))) ||
+  return (begin > 0 && isWordCharacter(codePointAt(text, skipCodePointBackwards(text, begin)))) ||
          (end < text.size() && isWordCharacter(codePointAt(text, end)));
 }
 
 void AddedTokenMatcher::add(AddedToken token) {
   if (token.content.empty())
     return;
+  isEmpty = false;
   auto &list = tokens[static_cast<unsigned char>(token.content.front())];
   auto place = std::ranges::upper_bound(list, token.content.size(), std::greater(),
                                         [](const AddedToken &t) { return t.content.size(); });
@@ -44,7 +37,7 @@ const AddedToken *AddedTokenMatcher::longestAt(std::string_view text) const {
 std::vector<AddedTokenMatcher::Stretch> AddedTokenMatcher::split(std::string_view text) const {
   std::vector<Stretch> stretches;
   size_t covered = 0;
-  for (size_t position = 0; position < text.size();) {
+  for (size_t position = 0; !isEmpty && position < text.size();) {
     const AddedToken *token = longestAt(text.substr(position));
     if (!token) {
       ++position;
@@ -52,13 +45,15 @@ std::vector<AddedTokenMatcher::Stretch> AddedTokenMatcher::split(std::string_vie
     }
     size_t begin = position, end = position + token->content.size();
     position = end;
-    if (token->singleWord && touchesWord(text, begin, end))
+    if ((skipsSpecial && token->special) || (token->singleWord && touchesWord(text, begin, end)))
       continue;
-    while (token->stripsLeft && begin > covered &&
-           isWhitespace(codePointAt(text, previousCodePoint(text, begin))))
-      begin = previousCodePoint(text, begin);
-    while (token->stripsRight && end < text.size() && isWhitespace(codePointAt(text, end)))
-      readCodePoint(text, end);
+    if (token->stripsLeft)
+      begin = std::max(skipWhitespaceBackwards(text, begin, covered), covered);
+    if (token->stripsRight)
+      end = skipWhitespace(text, end);
+    // The token before it has taken all of it as whitespace.
+    if (begin >= end)
+      continue;
     if (covered < begin)
       stretches.push_back({covered, begin, std::nullopt});
     stretches.push_back({begin, end, token->id});

@@ -31,6 +31,9 @@ public:
     std::optional<int32_t> id;
   };
 
+  /// With `skipsSpecial`, a special token that is found stays part of the text.
+  explicit AddedTokenMatcher(bool skipsSpecial) : skipsSpecial(skipsSpecial) {}
+
   void add(AddedToken token);
 
   /// Cuts `text` at the leftmost, longest matches. No stretch is empty.
@@ -41,6 +44,7 @@ private:
 
   /// By first byte, longest first.
   std::array<std::vector<AddedToken>, 256> tokens;
+  bool isEmpty = true, skipsSpecial;
 };
 
 } // namespace kiln

@@ -2,7 +2,6 @@
 #include "runtime/text/ByteLevel.h"
 
 #include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
 
 #include <algorithm>
 #include <array>
@@ -11,16 +10,30 @@
 namespace kiln {
 namespace {
 
-enum class CharacterClass { Letter, Number, Space, Sign };
+enum class CharacterClass : uint8_t { Letter, Number, Space, Sign };
+
+CharacterClass classOf(char32_t code) {
+  char group = categoryOf(code).front();
+  if (group == 'L' || group == 'N')
+    return group == 'L' ? CharacterClass::Letter : CharacterClass::Number;
+  return isWhitespace(code) ? CharacterClass::Space : CharacterClass::Sign;
+}
+
+constexpr std::array<CharacterClass, 128> asciiClasses = [] {
+  std::array<CharacterClass, 128> classes;
+  classes.fill(CharacterClass::Sign);
+  for (char letter = 'a'; letter <= 'z'; ++letter)
+    classes[letter] = classes[letter - 'a' + 'A'] = CharacterClass::Letter;
+  for (char digit = '0'; digit <= '9'; ++digit)
+    classes[digit] = CharacterClass::Number;
+  for (char space : std::string_view(" \t\n\v\f\r"))
+    classes[space] = CharacterClass::Space;
+  return classes;
+}();
 
 CharacterClass readClass(std::string_view text, size_t &position) {
-  auto byte = static_cast<unsigned char>(text[position]);
-  char32_t code = byte < 0x80 ? (++position, byte) : readCodePoint(text, position);
-  if (isLetter(code))
-    return CharacterClass::Letter;
-  if (isNumber(code))
-    return CharacterClass::Number;
-  return isWhitespace(code) ? CharacterClass::Space : CharacterClass::Sign;
+  char32_t code = readCodePoint(text, position);
+  return code < asciiClasses.size() ? asciiClasses[code] : classOf(code);
 }
 
 /// A byte that Latin-1 prints stands for itself, and the others take the codes from 256 on.
@@ -48,10 +61,32 @@ size_t firstWordSize(std::string_view text) {
   return kind == CharacterClass::Space && end < text.size() && last > 0 ? last : end;
 }
 
-std::string spellByte(uint8_t byte) {
-  std::string spelling;
-  appendCodePoint(spelling, byteCharacters[byte]);
-  return spelling;
+void spellBytes(AlignedText &text, std::span<ByteRange> words) {
+  std::string spelt(2 * text.text.size(), '\0');
+  std::vector<uint32_t> origins(spelt.size());
+  size_t position = 0, size = 0;
+  // Returns the new place of `end`. Every character is below U+0800, so it takes one byte or two.
+  auto spellUpTo = [&, bytes = text.text.data(), oldOrigins = text.origins.data(),
+                    out = spelt.data(), newOrigins = origins.data()](size_t end) {
+    for (; position < end; ++position) {
+      char32_t code = byteCharacters[static_cast<uint8_t>(bytes[position])];
+      if (code >= 0x80) {
+        newOrigins[size] = oldOrigins[position];
+        out[size++] = static_cast<char>(0xC0 | code >> 6);
+        code = 0x80 | (code & 0x3F);
+      }
+      newOrigins[size] = oldOrigins[position];
+      out[size++] = static_cast<char>(code);
+    }
+    return size;
+  };
+  for (ByteRange &word : words)
+    word = {spellUpTo(word.begin), spellUpTo(word.end)};
+  checkGrowth(text.originalSize, spellUpTo(text.text.size()));
+  spelt.resize(size);
+  origins.resize(size);
+  text.text = std::move(spelt);
+  text.origins = std::move(origins);
 }
 
 std::optional<std::string> bytesOfSpelling(std::string_view spelling) {

@@ -1,10 +1,9 @@
 // GPT-2's view of text: its pattern for words, and a printable character for each byte.
 #pragma once
 
-#include <cstdint>
+#include "runtime/text/AlignedText.h"
+
 #include <optional>
-#include <string>
-#include <string_view>
 
 namespace kiln {
 
@@ -12,8 +11,8 @@ namespace kiln {
 /// digits or signs, with one space before them; or whitespace.
 size_t firstWordSize(std::string_view text);
 
-/// How a vocabulary spells the byte.
-std::string spellByte(uint8_t byte);
+/// Puts a printable character for each byte of the text, and moves `words` along.
+void spellBytes(AlignedText &text, std::span<ByteRange> words);
 
 /// Nothing if a character stands for no byte.
 std::optional<std::string> bytesOfSpelling(std::string_view spelling);

@@ -2,11 +2,10 @@
 #include "runtime/text/BytePairs.h"
 
 #include "runtime/base/SplitMix.h"
-#include "runtime/text/ByteLevel.h"
-#include "runtime/text/Utf8.h"
 
 #include <bit>
 #include <queue>
+#include <utility>
 
 namespace kiln {
 
@@ -14,7 +13,7 @@ struct BytePairs::Scratch {
   struct Symbol {
     /// -1 once it has merged into the one before it.
     int32_t id;
-    /// Its bytes in the text.
+    /// Its bytes in the word.
     size_t begin, end;
     /// Neighbours in `symbols`; one that is out of range is none.
     size_t previous, next;
@@ -26,13 +25,44 @@ struct BytePairs::Scratch {
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
 };
 
-BytePairs::BytePairs(Vocabulary tokens, std::vector<Merge> list, bool addsPrefixSpace)
-    : SubwordModel(std::move(tokens)), merges(std::move(list)),
-      slots(std::bit_ceil(2 * merges.size() + 1)), addsPrefixSpace(addsPrefixSpace) {
-  for (uint32_t index = 0; index < merges.size(); ++index)
-    slots[slotOf(merges[index].left, merges[index].right)] = index + 1;
-  for (size_t byte = 0; byte < byteIds.size(); ++byte)
-    byteIds[byte] = vocabulary.find(spellByte(byte)).value_or(-1);
+BytePairs::BytePairs(const Step &settings, Vocabulary tokens, const MergeList &list)
+    : SubwordModel(settings, std::move(tokens)), slots(std::bit_ceil(2 * list.entries.size() + 1)),
+      suffix(settings.get<std::string>("end_of_word_suffix", "")),
+      fusesUnknown(settings.get("fuse_unk", false)),
+      ignoresMerges(settings.get("ignore_merges", false)) {
+  prefix = settings.get<std::string>("continuing_subword_prefix", "");
+  if (std::optional<std::string> spelling = settings.find<std::string>("unk_token")) {
+    unknownId = vocabulary.find(*spelling);
+    dropsUnknown = false;
+  }
+  if (settings.get("byte_fallback", false)) {
+    // `tokenizers` would spell the bytes of the affixes too, and lose track of the offsets.
+    if (!prefix.empty() || !suffix.empty())
+      throw settings.refusal("byte_fallback", "false, since tokens have a prefix or a suffix");
+    enableByteFallback();
+  }
+  readMerges(settings, list);
+  for (char32_t code = 0; code < characterIds.size(); ++code)
+    characterIds[code] = vocabulary.find(EncodedCharacter(code).view()).value_or(-1);
+}
+
+void BytePairs::readMerges(const Step &settings, const MergeList &list) {
+  auto idOf = [&](std::string_view spelling) {
+    if (std::optional<int32_t> id = vocabulary.find(spelling))
+      return *id;
+    throw badInput("{}: the vocabulary lacks the token '{:.80}', which a merge needs",
+                   settings.source(), spelling);
+  };
+  merges.reserve(list.entries.size());
+  std::string joined;
+  for (auto [offset, leftSize, size] : list.entries) {
+    std::string_view whole = std::string_view(list.spellings).substr(offset, size);
+    int32_t left = idOf(whole.substr(0, leftSize)), right = idOf(whole.substr(leftSize));
+    if (!prefix.empty())
+      whole = joined.assign(whole).erase(leftSize, prefix.size());
+    merges.push_back({left, right, idOf(whole)});
+    slots[slotOf(left, right)] = merges.size();
+  }
 }
 
 size_t BytePairs::slotOf(int32_t left, int32_t right) const {
@@ -70,37 +100,60 @@ void BytePairs::mergeSymbols(Scratch &scratch) const {
   }
 }
 
-void BytePairs::appendWords(std::string_view text, std::span<const uint32_t> origins,
-                            TokenList &list) const {
-  Scratch scratch;
-  for (size_t position = 0; position < text.size(); ++list.words) {
-    scratch.symbols.clear();
-    for (size_t end = position + firstWordSize(text.substr(position)); position < end; ++position)
-      if (int32_t id = byteIds[static_cast<unsigned char>(text[position])]; id >= 0) {
-        size_t index = scratch.symbols.size();
-        scratch.symbols.push_back({id, position, position + 1, index - 1, index + 1});
-      }
-    mergeSymbols(scratch);
-    for (const Scratch::Symbol &symbol : scratch.symbols)
-      if (symbol.id >= 0)
-        list.add(symbol.id, origins, symbol.begin, symbol.end);
+int32_t BytePairs::findCharacter(std::string_view word, size_t begin, size_t &end) const {
+  char32_t code = readCodePoint(word, end);
+  bool hasPrefix = !prefix.empty() && begin > 0, hasSuffix = !suffix.empty() && end == word.size();
+  if (!hasPrefix && !hasSuffix && code < characterIds.size())
+    return characterIds[code];
+  std::string spelling = hasPrefix ? prefix : "";
+  spelling.append(word.substr(begin, end - begin)).append(hasSuffix ? suffix : "");
+  return vocabulary.find(spelling).value_or(-1);
+}
+
+/// As in `tokenizers`, symbols lie end to end. So a dropped character shifts the offsets after it,
+/// and bytes that fall back pass the unknown characters just before them.
+void BytePairs::spellWord(std::string_view word, Scratch &scratch) const {
+  std::vector<Scratch::Symbol> &symbols = scratch.symbols;
+  symbols.clear();
+  size_t covered = 0, unknownBytes = 0;
+  auto add = [&](int32_t id, size_t size) {
+    symbols.push_back({id, covered, covered + size, symbols.size() - 1, symbols.size() + 1});
+    covered += size;
+  };
+  auto endUnknown = [&] {
+    if (unknownBytes > 0)
+      add(requireUnknownId(), std::exchange(unknownBytes, 0));
+  };
+  for (size_t begin = 0, end = 0; begin < word.size(); begin = end) {
+    if (int32_t id = findCharacter(word, begin, end); id >= 0) {
+      endUnknown();
+      add(id, end - begin);
+    } else if (std::string_view bytes = word.substr(begin, end - begin); canSpellBytes(bytes)) {
+      for (char byte : bytes)
+        add(idOfByte(byte), 1);
+    } else if (!dropsUnknown) {
+      if (!fusesUnknown)
+        endUnknown();
+      unknownBytes += end - begin;
+    }
   }
+  endUnknown();
 }
 
-void BytePairs::tokenize(std::string_view text, std::span<const uint32_t> origins,
-                         TokenList &list) const {
-  if (!(addsPrefixSpace || list.followsSpace) || text.starts_with(' '))
-    return appendWords(text, origins, list);
-  std::vector<uint32_t> shifted = {origins.front()};
-  shifted.insert(shifted.end(), origins.begin(), origins.end());
-  appendWords(" " + std::string(text), shifted, list);
-}
-
-std::string BytePairs::join(std::span<const std::string> spellings) const {
-  std::string bytes;
-  for (const std::string &spelling : spellings)
-    bytes += bytesOfSpelling(spelling).value_or(spelling);
-  return toValidUtf8(bytes);
+void BytePairs::tokenize(const SplitText &text, TokenList &list) const {
+  Scratch scratch;
+  for (ByteRange word : text.words) {
+    if (auto whole = ignoresMerges ? vocabulary.find(text.view(word)) : std::nullopt) {
+      list.add(*whole, text, word);
+    } else {
+      spellWord(text.view(word), scratch);
+      mergeSymbols(scratch);
+      for (const Scratch::Symbol &symbol : scratch.symbols)
+        if (symbol.id >= 0)
+          list.add(symbol.id, text, {word.begin + symbol.begin, word.begin + symbol.end});
+    }
+    ++list.words;
+  }
 }
 
 } // namespace kiln

@@ -1,5 +1,5 @@
-// Byte-level BPE, the subword model of RoBERTa and Whisper: a word starts as bytes, and neighbours
-// merge in the order in which the merges were learnt.
+// BPE, the subword model of RoBERTa and GPT-2: a word starts as characters, and neighbours merge in
+// the order in which the merges were learnt.
 #pragma once
 
 #include "runtime/text/SubwordModel.h"
@@ -8,33 +8,33 @@
 
 namespace kiln {
 
-/// The merges in order, as ids.
-struct Merge {
-  int32_t left, right, merged;
-};
-
 class BytePairs final : public SubwordModel {
 public:
-  /// With `addsPrefixSpace`, the first word is spelt as any other is.
-  BytePairs(Vocabulary vocabulary, std::vector<Merge> merges, bool addsPrefixSpace);
+  BytePairs(const Step &settings, Vocabulary vocabulary, const MergeList &merges);
 
-  void tokenize(std::string_view text, std::span<const uint32_t> origins,
-                TokenList &list) const override;
-  std::string join(std::span<const std::string> spellings) const override;
+  void tokenize(const SplitText &text, TokenList &list) const override;
 
 private:
+  struct Merge {
+    int32_t left, right, merged;
+  };
   struct Scratch;
 
+  void readMerges(const Step &settings, const MergeList &list);
   size_t slotOf(int32_t left, int32_t right) const;
+  /// The id of the character at `begin` with its affixes, or -1. `end` moves past it.
+  int32_t findCharacter(std::string_view word, size_t begin, size_t &end) const;
+  void spellWord(std::string_view word, Scratch &scratch) const;
   void mergeSymbols(Scratch &scratch) const;
-  void appendWords(std::string_view text, std::span<const uint32_t> origins, TokenList &list) const;
 
   std::vector<Merge> merges;
   /// Open addressing, at most half full: an index into `merges` plus one, or zero.
   std::vector<uint32_t> slots;
-  /// -1 for a byte that the vocabulary lacks, which is dropped.
-  std::array<int32_t, 256> byteIds;
-  bool addsPrefixSpace;
+  /// The ids of the first code points, which hold the byte-level alphabet, or -1.
+  std::array<int32_t, 0x144> characterIds;
+  /// What the spelling of a word's last token ends with.
+  std::string suffix;
+  bool dropsUnknown = true, fusesUnknown, ignoresMerges;
 };
 
 } // namespace kiln

@@ -3,7 +3,6 @@
 #include "runtime/text/CharacterMap.h"
 
 #include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
 
 #include <algorithm>
 #include <cstring>
@@ -25,7 +24,7 @@ std::optional<CharacterMap> CharacterMap::parse(std::string_view compiled) {
   if (!isValidUtf8(map.replacements))
     return std::nullopt;
   for (char letter = ' '; letter <= '~'; ++letter)
-    map.plain[letter] = !map.find({&letter, 1});
+    map.touchesAscii |= map.find({&letter, 1}).has_value();
   return map;
 }
 
@@ -45,70 +44,41 @@ std::optional<std::string_view> CharacterMap::find(std::string_view text) const 
   return std::nullopt;
 }
 
-namespace {
+/// The new characters take the places of the old one by one, and the last takes all that are left.
+static void appendReplacement(std::string_view old, std::string_view replacement,
+                              std::vector<Change> &changes) {
+  size_t unplaced = countCodePoints(old);
+  for (size_t position = 0; position < replacement.size(); unplaced -= changes.back().consumed)
+    changes.push_back({readCodePoint(replacement, position), unplaced > 0});
+  if (!changes.empty())
+    changes.back().consumed += unplaced;
+}
 
-/// Text in the making. Each character takes the place of some number of the original's: one, more
-/// where others were dropped after it, or none where it was inserted.
-class Rewriting {
-public:
-  void keep(std::string_view character) {
-    result.text += character;
-    places.push_back(1);
-  }
-
-  void replace(std::string_view old, std::string_view replacement) {
-    size_t before = countCodePoints(old), after = countCodePoints(replacement);
-    result.text += replacement;
-    places.insert(places.end(), std::min(before, after), 1);
-    if (after > before)
-      places.insert(places.end(), after - before, 0);
-    // What is dropped at the very start goes uncounted, and shifts the offsets after it.
-    else if (!places.empty())
-      places.back() += before - after;
-  }
-
-  NormalizedText finish(uint32_t next) {
-    result.origins.reserve(result.text.size());
-    auto place = places.begin();
-    uint32_t origin = next;
-    for (char byte : result.text) {
-      if (!isContinuationByte(byte)) {
-        origin = *place > 0 ? next : next - 1;
-        next += *place++;
-      }
-      result.origins.push_back(origin);
-    }
-    return std::move(result);
-  }
-
-private:
-  NormalizedText result;
-  std::vector<uint32_t> places;
-};
-
-} // namespace
-
-NormalizedText CharacterMap::apply(std::string_view text, uint32_t firstOrigin) const {
+bool CharacterMap::replaceInSegment(std::string_view segment, std::vector<Change> &changes) const {
   constexpr size_t longestWholeGrapheme = 5;
-  Rewriting rewriting;
-  auto isPlain = [&](size_t index) { return plain[static_cast<unsigned char>(text[index])]; };
-  for (std::string_view grapheme; !text.empty(); text.remove_prefix(grapheme.size())) {
-    if (isPlain(0) && (text.size() == 1 || isPlain(1))) {
-      rewriting.keep(grapheme = text.substr(0, 1));
+  bool isChanged = false;
+  auto replace = [&](std::string_view old) {
+    std::optional<std::string_view> replacement = find(old);
+    if (replacement)
+      appendReplacement(old, *replacement, changes);
+    isChanged |= replacement.has_value();
+    return replacement.has_value();
+  };
+  for (std::string_view grapheme; !segment.empty(); segment.remove_prefix(grapheme.size())) {
+    grapheme = segment.substr(0, firstGraphemeSize(segment));
+    if (grapheme.size() <= longestWholeGrapheme && replace(grapheme))
       continue;
-    }
-    grapheme = text.substr(0, firstGraphemeSize(text));
-    if (auto whole = grapheme.size() <= longestWholeGrapheme ? find(grapheme) : std::nullopt) {
-      rewriting.replace(grapheme, *whole);
-      continue;
-    }
     for (size_t begin = 0, end = 0; begin < grapheme.size(); begin = end) {
-      readCodePoint(grapheme, end);
-      std::string_view character = grapheme.substr(begin, end - begin);
-      rewriting.replace(character, find(character).value_or(character));
+      char32_t code = readCodePoint(grapheme, end);
+      if (!replace(grapheme.substr(begin, end - begin)))
+        changes.push_back({code, 1});
     }
   }
-  return rewriting.finish(firstOrigin);
+  return isChanged;
+}
+
+void CharacterMap::operator()(AlignedText &text) const {
+  transformSegments(text, std::bind_front(&CharacterMap::replaceInSegment, this), touchesAscii);
 }
 
 } // namespace kiln

@@ -1,20 +1,11 @@
 // SentencePiece's table of replacements, such as NFKC, as its trainer compiled it.
 #pragma once
 
-#include <bitset>
-#include <cstdint>
+#include "runtime/text/AlignedText.h"
+
 #include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
 
 namespace kiln {
-
-struct NormalizedText {
-  std::string text;
-  /// For each byte, the index of its code point in the original text.
-  std::vector<uint32_t> origins;
-};
 
 class CharacterMap {
 public:
@@ -22,18 +13,18 @@ public:
   /// to. Nothing if it is too short for that.
   static std::optional<CharacterMap> parse(std::string_view compiled);
 
-  /// `firstOrigin` is the index of `text`'s first code point.
-  NormalizedText apply(std::string_view text, uint32_t firstOrigin) const;
+  void operator()(AlignedText &text) const;
 
 private:
   /// The replacement of the shortest key that starts `text`.
   std::optional<std::string_view> find(std::string_view text) const;
+  bool replaceInSegment(std::string_view segment, std::vector<Change> &changes) const;
 
   std::vector<uint32_t> units;
   /// Each ends with a zero byte.
   std::string replacements;
-  /// The printable ASCII characters that are no key.
-  std::bitset<256> plain;
+  /// Some printable ASCII character is a key.
+  bool touchesAscii = false;
 };
 
 } // namespace kiln

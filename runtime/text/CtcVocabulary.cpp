@@ -1,8 +1,8 @@
 // Reads vocab.json and the special tokens beside it.
 #include "runtime/text/CtcVocabulary.h"
 
-#include "runtime/text/Normalizer.h"
-#include "runtime/text/WordPiece.h"
+#include "runtime/text/Detokenizer.h"
+#include "runtime/text/Unicode.h"
 
 #include <algorithm>
 #include <charconv>
@@ -95,9 +95,9 @@ std::string CtcVocabulary::decode(std::span<const int32_t> frames) const {
       text += spelling == delimiter ? space : spelling;
     last = spelling;
   }
-  text = Normalizer{.lowerCase = lowerCases, .stripsLeft = true, .stripsRight = true}
-             .normalize(text, 0)
-             .text;
+  text.resize(skipWhitespaceBackwards(text, text.size(), 0));
+  text.erase(0, skipWhitespace(text, 0));
+  text = lowerCases ? lowerCase(text) : text;
   return cleansUpSpaces ? cleanUpSpaces(text) : text;
 }
 

@@ -1,144 +1,145 @@
-// Runs BERT's steps in one pass: clean, space ideographs, strip accents, lower the case.
+// Each normalizer of `tokenizers` is one pass over the text, except BERT's, which is up to five.
 #include "runtime/text/Normalizer.h"
 
+#include "runtime/base/Base64.h"
+#include "runtime/text/ByteLevel.h"
+#include "runtime/text/CharacterMap.h"
+#include "runtime/text/NormalForms.h"
 #include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
 
 #include <algorithm>
+#include <array>
 
 namespace kiln {
-namespace {
 
-class NormalizingPass {
-public:
-  NormalizingPass(const Normalizer &steps, size_t size) : steps(steps) {
-    result.text.reserve(size);
-    result.origins.reserve(size);
-  }
+static void eraseCharacters(AlignedText &text, bool (*isErased)(char32_t)) {
+  replaceCharacters(text, isErased, [](char32_t) { return std::u32string_view(); });
+}
 
-  /// No step but the last changes these, and they are nearly all of English.
-  void addPrintableAscii(char letter, uint32_t origin) {
-    if (!marks.empty())
-      flushMarks();
-    bool lower = steps.lowerCase && letter >= 'A' && letter <= 'Z';
-    result.text.push_back(lower ? letter - 'A' + 'a' : letter);
-    result.origins.push_back(origin);
-  }
+/// Erases what `isErased` holds for, and puts a space for what else `isSpace` holds for.
+static void cleanCharacters(AlignedText &text, bool (*isErased)(char32_t),
+                            bool (*isSpace)(char32_t)) {
+  replaceCharacters(
+      text, [&](char32_t code) { return isErased(code) || isSpace(code); },
+      [&](char32_t code) { return std::u32string_view(isErased(code) ? U"" : U" "); });
+}
 
-  void add(char32_t code, uint32_t origin) {
-    if (steps.cleanText && isControl(code))
-      return;
-    if (steps.cleanText && isWhitespace(code))
-      return addPrintableAscii(' ', origin);
-    bool spaced = steps.spaceIdeographs && isIdeograph(code);
-    if (spaced)
-      addPrintableAscii(' ', origin);
-    if (steps.stripAccents)
-      addDecomposed(code, origin);
-    else
-      emit(code, origin);
-    if (spaced)
-      addPrintableAscii(' ', origin);
-  }
-
-  NormalizedText finish() {
-    flushMarks();
-    return std::move(result);
-  }
-
-private:
-  struct Mark {
-    char32_t code;
-    /// Its combining class, and then its place in the run.
-    std::pair<int, size_t> order;
-    /// The first part of its character's decomposition.
-    bool leads;
+static void cleanForNmt(AlignedText &text) {
+  auto isErased = [](char32_t code) {
+    return (code >= 0x1 && code <= 0x8) || code == 0xB || (code >= 0xE && code <= 0x1F) ||
+           code == 0x7F || code == 0x8F || code == 0x9F;
   };
+  auto isSpace = [](char32_t code) {
+    constexpr std::u32string_view spaces =
+        U"\t\n\f\r\u1680\u200B\u200C\u200D\u200E\u200F\u2028\u2029\u2581\uFEFF\uFFFD";
+    return spaces.find(code) != std::u32string_view::npos;
+  };
+  cleanCharacters(text, isErased, isSpace);
+}
 
-  void addDecomposed(char32_t code, uint32_t origin) {
-    bool leads = true;
-    for (char32_t part : decompose(code)) {
-      if (int order = combiningClass(part)) {
-        marks.push_back({part, {order, marks.size()}, leads});
-        if (leads)
-          markOrigins.push_back(origin);
-      } else {
-        flushMarks();
-        lastOrigin = origin;
-        if (!isAccent(part))
-          emit(part, origin);
-      }
-      leads = false;
+static void lowerCaseText(AlignedText &text) {
+  for (char &byte : text.text)
+    byte = static_cast<char>(byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte);
+  replaceCharacters(text, hasLowerCase, [](char32_t code) { return lowerCase(code); });
+}
+
+static void spaceIdeographs(AlignedText &text) {
+  replaceCharacters(text, isIdeograph, [](char32_t code) { return std::array{U' ', code, U' '}; });
+}
+
+static void stripWhitespace(AlignedText &text, bool stripsLeft, bool stripsRight) {
+  size_t size = text.text.size();
+  size_t begin = stripsLeft ? skipWhitespace(text.text, 0) : 0;
+  size_t end = stripsRight ? skipWhitespaceBackwards(text.text, size, begin) : size;
+  if (end - begin < size)
+    text = text.slice({begin, end});
+}
+
+static auto buildReplace(const Step &step) {
+  Regex pattern = step.getPattern();
+  // `tokenizers` gives text that is put at the very start an empty span, and later steps misalign.
+  if (pattern.mayMatchEmpty())
+    throw step.refusal("pattern", "one that cannot match an empty text");
+  return [pattern, content = step.getString("content")](AlignedText &text) {
+    TextRewriter rewriter(text);
+    for (ByteRange match : pattern.findAll(text.text)) {
+      rewriter.erase(match);
+      rewriter.insert(content, text.origins[match.end - 1]);
     }
+    rewriter.commit();
+  };
+}
+
+static auto buildPrepend(const Step &step) {
+  std::string prefix = step.getString("prepend");
+  if (prefix.empty())
+    throw step.refusal("prepend", "at least one character");
+  return [prefix](AlignedText &text) {
+    TextRewriter rewriter(text);
+    if (!text.text.empty())
+      rewriter.insert(prefix, text.origins.front());
+    rewriter.commit();
+  };
+}
+
+static CharacterMap readCharacterMap(const Step &step) {
+  std::optional<std::string> compiled = decodeBase64(step.getString("precompiled_charsmap"));
+  if (std::optional<CharacterMap> map = compiled ? CharacterMap::parse(*compiled) : std::nullopt)
+    return std::move(*map);
+  throw badInput("{}: precompiled_charsmap is damaged; download or save the tokenizer again",
+                 step.source());
+}
+
+void Normalizer::addBertPasses(const Step &step) {
+  bool lowers = step.get("lowercase", true);
+  if (step.get("clean_text", true))
+    passes.emplace_back([](AlignedText &text) { cleanCharacters(text, isControl, isWhitespace); });
+  if (step.get("handle_chinese_chars", true))
+    passes.emplace_back(spaceIdeographs);
+  if (step.get("strip_accents", lowers)) {
+    passes.emplace_back(NormalForm());
+    passes.emplace_back([](AlignedText &text) { eraseCharacters(text, isAccent); });
   }
+  if (lowers)
+    passes.emplace_back(lowerCaseText);
+  hasLowerCasing |= lowers;
+}
 
-  /// Puts a run of combining marks in canonical order. As in `tokenizers`, the origins stay where
-  /// they are while the marks move, so offsets never run backwards.
-  void flushMarks() {
-    std::ranges::sort(marks, {}, &Mark::order);
-    auto origin = markOrigins.begin();
-    for (const Mark &mark : marks) {
-      if (mark.leads)
-        lastOrigin = *origin++;
-      if (!isAccent(mark.code))
-        emit(mark.code, lastOrigin);
-    }
-    marks.clear();
-    markOrigins.clear();
-  }
-
-  void emit(char32_t code, uint32_t origin) {
-    for (char32_t part : steps.lowerCase ? lowerCase(code) : std::u32string{code})
-      appendCodePoint(result.text, part);
-    result.origins.resize(result.text.size(), origin);
-  }
-
-  const Normalizer &steps;
-  NormalizedText result;
-  std::vector<Mark> marks;
-  std::vector<uint32_t> markOrigins;
-  uint32_t lastOrigin = 0;
-};
-
-NormalizedText runBertSteps(const Normalizer &steps, std::string_view text, uint32_t firstOrigin) {
-  NormalizingPass pass(steps, text.size());
-  uint32_t origin = firstOrigin;
-  for (size_t position = 0; position < text.size(); ++origin) {
-    if (text[position] >= ' ' && text[position] <= '~')
-      pass.addPrintableAscii(text[position++], origin);
+Normalizer::Normalizer(std::span<const Step> steps) {
+  for (const Step &step : steps) {
+    std::string type = step.type();
+    hasLowerCasing |= type == "Lowercase";
+    if (type == "BertNormalizer")
+      addBertPasses(step);
+    else if (type == "Lowercase")
+      passes.emplace_back(lowerCaseText);
+    else if (type.starts_with("NF"))
+      passes.emplace_back(NormalForm{type.starts_with("NFK"), type.ends_with('C')});
+    else if (type == "StripAccents")
+      passes.emplace_back([](AlignedText &text) { eraseCharacters(text, isMark); });
+    else if (type == "Nmt")
+      passes.emplace_back(cleanForNmt);
+    else if (type == "Strip")
+      passes.emplace_back([left = step.get("strip_left", true),
+                           right = step.get("strip_right", true)](AlignedText &text) {
+        stripWhitespace(text, left, right);
+      });
+    else if (type == "Replace")
+      passes.emplace_back(buildReplace(step));
+    else if (type == "Prepend")
+      passes.emplace_back(buildPrepend(step));
+    else if (type == "Precompiled")
+      passes.emplace_back(readCharacterMap(step));
+    else if (type == "ByteLevel")
+      passes.emplace_back([](AlignedText &text) { spellBytes(text, {}); });
     else
-      pass.add(readCodePoint(text, position), origin);
+      throw unimplemented(step);
   }
-  return pass.finish();
 }
 
-NormalizedText tidySpaces(const Normalizer &steps, const NormalizedText &whole) {
-  std::string_view text = whole.text;
-  size_t first = text.size(), last = 0;
-  for (size_t next = 0; next < text.size();)
-    if (size_t position = next; !isWhitespace(readCodePoint(text, next)))
-      std::tie(first, last) = std::pair(std::min(first, position), next);
-  text = text.substr(0, steps.stripsRight ? last : text.size());
-
-  NormalizedText result;
-  for (size_t position = steps.stripsLeft ? first : 0; position < text.size();) {
-    size_t end = std::min(text.find_first_not_of(' ', position), text.size());
-    bool isRun = steps.spaceRun && end - position > 1;
-    result.text += isRun ? std::string_view(*steps.spaceRun) : text.substr(position, 1);
-    position = isRun ? end : position + 1;
-    result.origins.resize(result.text.size(), whole.origins[position - 1]);
-  }
-  return result;
-}
-
-} // namespace
-
-NormalizedText Normalizer::normalize(std::string_view text, uint32_t firstOrigin) const {
-  NormalizedText result =
-      map ? map->apply(text, firstOrigin) : runBertSteps(*this, text, firstOrigin);
-  if (stripsLeft || stripsRight || spaceRun)
-    return tidySpaces(*this, result);
-  return result;
+void Normalizer::normalize(AlignedText &text) const {
+  for (const Pass &pass : passes)
+    pass(text);
 }
 
 } // namespace kiln

@@ -1,31 +1,24 @@
-// The clean-up of text, which remembers where each character came from.
+// The first stage of a tokenizer, which cleans up the text.
 #pragma once
 
-#include "runtime/text/CharacterMap.h"
-
-#include <cstdint>
-#include <optional>
-#include <string>
-#include <string_view>
-#include <vector>
+#include "runtime/text/Steps.h"
 
 namespace kiln {
 
-struct Normalizer {
-  /// Deletes control characters and turns all whitespace into spaces.
-  bool cleanText = false;
-  /// Makes each CJK ideograph a word.
-  bool spaceIdeographs = false;
-  bool stripAccents = false;
-  bool lowerCase = false;
-  /// SentencePiece's replacements, which stand in for the steps above.
-  std::optional<CharacterMap> map;
-  /// Then whitespace is dropped at the ends, and runs of spaces become `spaceRun`, if it is given.
-  bool stripsLeft = false, stripsRight = false;
-  std::optional<std::string> spaceRun;
+class Normalizer {
+public:
+  explicit Normalizer(std::span<const Step> steps);
 
-  /// `firstOrigin` is the index of `text`'s first code point.
-  NormalizedText normalize(std::string_view text, uint32_t firstOrigin) const;
+  void normalize(AlignedText &text) const;
+  bool lowerCases() const { return hasLowerCasing; }
+
+private:
+  using Pass = std::function<void(AlignedText &)>;
+
+  void addBertPasses(const Step &step);
+
+  std::vector<Pass> passes;
+  bool hasLowerCasing = false;
 };
 
 } // namespace kiln

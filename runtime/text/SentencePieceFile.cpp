@@ -1,4 +1,4 @@
-// The file is one protocol buffer, of which three fields matter.
+// The file is one protocol buffer, of which four fields matter.
 #include "runtime/text/SentencePieceFile.h"
 
 #include <cstdint>
@@ -18,7 +18,8 @@ static bool takeVarint(std::string_view &rest, uint64_t &value) {
   return false;
 }
 
-/// Calls `visit` with the number and the bytes of each field, for as long as it returns true.
+/// Calls `visit` with the number and the bytes of each field, for as long as it returns true. The
+/// bytes of a number are those of its varint.
 static bool forEachField(std::string_view message, const auto &visit) {
   enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
   while (!message.empty()) {
@@ -26,12 +27,13 @@ static bool forEachField(std::string_view message, const auto &visit) {
     if (!takeVarint(message, key))
       return false;
     uint64_t type = key & 7;
+    std::string_view rest = message;
     if (type == Fixed32 || type == Fixed64)
       size = type == Fixed32 ? 4 : 8;
-    else if ((type != Varint && type != Sized) || !takeVarint(message, size))
+    else if (type == Varint && takeVarint(rest, size))
+      size = message.size() - rest.size();
+    else if (type != Sized || !takeVarint(message, size))
       return false;
-    if (type == Varint)
-      continue;
     if (size > message.size() || !visit(key >> 3, message.substr(0, size)))
       return false;
     message.remove_prefix(size);
@@ -41,13 +43,16 @@ static bool forEachField(std::string_view message, const auto &visit) {
 
 std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes) {
   constexpr uint64_t piecesField = 1, normalizerField = 3;
-  constexpr uint64_t spellingField = 1, scoreField = 2, characterMapField = 2;
+  constexpr uint64_t spellingField = 1, scoreField = 2, typeField = 3, characterMapField = 2;
+  constexpr std::string_view controlType = "\3";
   SentencePieceFile file;
   auto readPiece = [&](uint64_t field, std::string_view value) {
     if (field == spellingField)
       file.pieces.back().spelling = value;
     else if (field == scoreField && value.size() == sizeof(float))
       std::memcpy(&file.pieces.back().score, value.data(), value.size());
+    else if (field == typeField)
+      file.pieces.back().isControl = value == controlType;
     return true;
   };
   auto readNormalizer = [&](uint64_t field, std::string_view value) {

@@ -12,6 +12,8 @@ struct SentencePieceFile {
   struct Piece {
     std::string_view spelling;
     float score = 0;
+    /// A token such as "<s>".
+    bool isControl = false;
   };
   std::vector<Piece> pieces;
   /// For CharacterMap; empty if text is not normalised.

@@ -1,8 +1,9 @@
-// The stage of a tokenizer that cuts normalised text into the tokens of a vocabulary.
+// The stage of a tokenizer that cuts each word into the tokens of a vocabulary.
 #pragma once
 
+#include "runtime/text/JsonTables.h"
+#include "runtime/text/PreTokenizer.h"
 #include "runtime/text/Tokenizer.h"
-#include "runtime/text/Vocabulary.h"
 
 namespace kiln {
 
@@ -11,31 +12,53 @@ struct TokenList {
   std::vector<Token> tokens;
   /// The number of words that are complete.
   int32_t words = 0;
-  /// The text is a word from the middle of a sentence.
-  bool followsSpace = false;
+  /// Where the post-processor needs the spaces of each token's spelling, the spellings.
+  const Vocabulary *spellings = nullptr;
 
-  /// Adds to the current word a token for the bytes from `begin` to `end`.
-  void add(int32_t id, std::span<const uint32_t> origins, size_t begin, size_t end) {
-    tokens.push_back({id, origins[begin], origins[end - 1] + 1, words});
+  /// Adds a token to the current word. Unless `isSpelt`, its spelling is the text itself.
+  void add(int32_t id, const AlignedText &text, ByteRange range, bool isSpelt = true) {
+    tokens.push_back({id, text.origins[range.begin], text.origins[range.end - 1] + 1, words});
+    if (spellings)
+      countSpaces(isSpelt ? spellings->spellingOf(id) : text.view(range));
   }
+
+  /// For the last token.
+  void countSpaces(std::string_view spelling);
 };
 
-/// WordPiece, byte-level BPE or Unigram, each with the splitting into words that goes with it.
 class SubwordModel {
 public:
-  explicit SubwordModel(Vocabulary vocabulary) : vocabulary(std::move(vocabulary)) {}
+  /// `merges` is for BPE alone.
+  static std::unique_ptr<SubwordModel> create(const Step &settings, Pieces pieces,
+                                              const MergeList &merges);
   virtual ~SubwordModel() = default;
 
-  /// Appends the tokens of `text`. `origins` holds the original code point of each of its bytes.
-  virtual void tokenize(std::string_view text, std::span<const uint32_t> origins,
-                        TokenList &list) const = 0;
+  virtual void tokenize(const SplitText &text, TokenList &list) const = 0;
 
-  /// The text that tokens of these spellings stand for.
-  virtual std::string join(std::span<const std::string> spellings) const = 0;
-
-  virtual bool marksContinuations() const { return false; }
+  bool marksContinuations() const { return !prefix.empty(); }
 
   const Vocabulary vocabulary;
+
+protected:
+  SubwordModel(const Step &settings, Vocabulary vocabulary)
+      : vocabulary(std::move(vocabulary)), source(settings.source()) {}
+
+  /// Many vocabularies have no unknown token, which is an error only once a text needs it.
+  int32_t requireUnknownId() const;
+
+  /// Lets tokens such as "<0x41>" stand for the bytes of what the vocabulary lacks.
+  void enableByteFallback();
+  bool canSpellBytes(std::string_view bytes) const;
+  int32_t idOfByte(char byte) const { return byteIds[static_cast<uint8_t>(byte)]; }
+
+  /// What the spelling of a token that continues a word starts with.
+  std::string prefix;
+  std::optional<int32_t> unknownId;
+
+private:
+  std::string source;
+  /// Empty without byte fallback, and -1 for a byte that has no token.
+  std::vector<int32_t> byteIds;
 };
 
 } // namespace kiln

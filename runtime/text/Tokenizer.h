@@ -18,14 +18,19 @@ struct Token {
   uint32_t begin = 0, end = 0;
   /// The index of its word in its text; -1 for the template's own tokens.
   int32_t word = -1;
+  /// The spaces at the ends of its spelling, if the post-processor trims them from its offsets.
+  uint32_t leadingSpaces = 0, trailingSpaces = 0;
 };
+
+enum class Side { Right, Left };
 
 /// One text or a pair of texts inside the template: [CLS] first [SEP] second [SEP].
 struct Encoding {
   std::vector<Token> tokens;
+  /// All zeros if the model's input names lack `token_type_ids`.
   std::vector<int32_t> types;
-  /// The index of the first token of the second text.
-  uint32_t secondStart = 0;
+  /// The index of the first token of each text.
+  uint32_t firstStart = 0, secondStart = 0;
 };
 
 /// The contents of a tokenizer's file, given its name in a checkpoint folder, if it exists.
@@ -38,8 +43,14 @@ struct TokenizerFile {
 };
 
 /// The files that a tokenizer is made from, which is what an artifact must embed. Empty if there
-/// is no vocabulary. It asks for no file that it does not need.
+/// is no vocabulary. It asks for no file that it does not need. If config.json decides the class,
+/// the result's tokenizer_config.json names it.
 std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read);
+
+/// The same for an artifact whose tokenizer came from another directory than its config.json. If
+/// its class was not recorded, which release 0.1 did not do, the vocabulary tells which it was.
+std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
+                                                      std::string_view source);
 
 /// The files that say how a picture or a recording is prepared, and how a transcript is searched.
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
@@ -61,11 +72,11 @@ public:
   Tokenizer(Tokenizer &&) noexcept;
   ~Tokenizer();
 
-  /// The tokens of `text`, without the template. `text` is UTF-8.
+  /// The tokens of `text`, before the post-processor, which `encode` runs. `text` is UTF-8.
   std::vector<Token> tokenize(std::string_view text) const;
 
-  /// The same for text that is cut into words already, each of which is taken to follow a space.
-  /// Offsets count from the start of each word.
+  /// The same for text that is cut into words already. A byte-level class that has
+  /// `add_prefix_space` acts as if it were set. Offsets count from the start of each word.
   std::vector<Token> tokenizeWords(std::span<const std::string> words) const;
 
   /// The text that tokens stand for. An id that no token has stands for none.
@@ -77,6 +88,9 @@ public:
   std::string spelling(int32_t id) const;
   std::optional<int32_t> idOf(std::string_view spelling) const;
 
+  /// At most `count` of the tokens. Those on the truncation side are dropped.
+  std::span<const Token> truncate(std::span<const Token> tokens, size_t count) const;
+
   Encoding encode(std::span<const Token> text) const;
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
@@ -87,8 +101,10 @@ public:
   uint32_t vocabularySize() const;
   std::optional<int32_t> maskId() const;
   std::optional<int32_t> unknownId() const;
-  /// The config's `model_max_length`.
+  /// The config's `model_max_length` or `max_len`, unless that stands for no limit.
   std::optional<uint32_t> maxLength() const;
+  Side truncationSide() const;
+  Side paddingSide() const;
   bool lowerCases() const;
   /// Whether a token's spelling tells that it continues a word, as WordPiece's "##" does.
   bool marksContinuations() const;

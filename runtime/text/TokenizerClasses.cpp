@@ -1,160 +1,274 @@
-// The tokenizer classes of `transformers`, which take only the tables from tokenizer.json and all
-// else from tokenizer_config.json.
-#include "runtime/text/SpecialTokens.h"
-#include "runtime/text/TokenizerRecipe.h"
-#include "runtime/text/TokenizerSource.h"
-#include "runtime/text/Unigram.h"
-#include "runtime/text/WordPiece.h"
+// Each class writes its stages as tokenizer.json would list them, so that one pipeline runs all.
+#include "runtime/text/TokenizerClasses.h"
+
+#include "runtime/text/Languages.h"
 
 #include <algorithm>
 
 namespace kiln {
 namespace {
 
-class ClassRecipe : public TokenizerRecipe {
+using Config = TokenizerConfig;
+using Description = TokenizerDescription;
+
+std::string requireSpelling(const Config &config, std::string_view key) {
+  if (std::optional<std::string> spelling = config.spellingOf(key))
+    return *spelling;
+  throw config->refusal(key, "a token");
+}
+
+/// A token and its id, as the post-processors list them.
+Json numberToken(const std::string &spelling, const Description &description) {
+  const AddedToken *added = description.added.find(spelling);
+  std::optional<int32_t> id =
+      added ? added->id : description.vocabulary.pieces.vocabulary.find(spelling);
+  if (!id)
+    throw badInput("{} lacks the token '{:.80}'", description.vocabulary.path, spelling);
+  return Json::array({spelling, *id});
+}
+
+void copyStoredStages(const Config &config, Description &description) {
+  if (!description.vocabulary.stages)
+    throw config->refusal("tokenizer_class", "the class that reads this vocabulary, since there is "
+                                             "no tokenizer.json");
+  const ConfigObject &stages = *description.vocabulary.stages;
+  description.normalizer = stages.at("normalizer");
+  description.preTokenizer = stages.at("pre_tokenizer");
+  description.model = stages.at("model");
+  description.decoder = stages.at("decoder");
+  description.storedTokens = stages.at("added_tokens");
+}
+
+void describeWordPiece(const Config &config, Description &description) {
+  bool lowerCases = config->get("do_lower_case", true);
+  description.normalizer = {{"type", "BertNormalizer"},
+                            {"handle_chinese_chars", config->get("tokenize_chinese_chars", true)},
+                            {"strip_accents", config->get("strip_accents", lowerCases)},
+                            {"lowercase", lowerCases}};
+  description.preTokenizer = {{"type", "BertPreTokenizer"}};
+  description.model = {{"type", "WordPiece"}, {"unk_token", requireSpelling(config, "unk_token")}};
+  description.decoder = {{"type", "WordPiece"}, {"prefix", "##"}};
+}
+
+void describeByteLevel(const Config &config, Description &description) {
+  description.preTokenizer = {{"type", "ByteLevel"},
+                              {"add_prefix_space", config->get("add_prefix_space", false)}};
+  description.wordPreTokenizer = {{"type", "ByteLevel"}, {"add_prefix_space", true}};
+  description.model = {{"type", "BPE"}};
+  description.decoder = {{"type", "ByteLevel"}};
+}
+
+/// The caller has set the normalizer, which only the vocabulary's file knows.
+void describeUnigram(const Config &config, Description &description, int32_t unknownId) {
+  description.decoder = {
+      {"type", "Metaspace"},
+      {"replacement", "▁"},
+      {"prepend_scheme", config->get("add_prefix_space", true) ? "always" : "never"}};
+  description.preTokenizer = {
+      {"type", "Sequence"},
+      {"pretokenizers", Json::array({{{"type", "WhitespaceSplit"}}, description.decoder})}};
+  description.model = {{"type", "Unigram"}, {"unk_id", unknownId}};
+}
+
+void describeXlmRoberta(const Config &config, Description &description) {
+  describeUnigram(config, description, /*unknownId=*/3);
+}
+
+void describeCamembert(const Config &config, Description &description) {
+  const Vocabulary &vocabulary = description.vocabulary.pieces.vocabulary;
+  std::string unknown = requireSpelling(config, "unk_token");
+  describeUnigram(config, description, vocabulary.find(unknown).value_or(0));
+}
+
+Json surround(std::string_view type, std::string_view first, std::string_view last,
+              const Config &config, const Description &description) {
+  return {{"type", type},
+          {"cls", numberToken(requireSpelling(config, first), description)},
+          {"sep", numberToken(requireSpelling(config, last), description)}};
+}
+
+Json bertTemplate(const Config &config, const Description &description) {
+  return surround("BertProcessing", "cls_token", "sep_token", config, description);
+}
+
+Json mpNetTemplate(const Config &config, const Description &description) {
+  Json step = surround("RobertaProcessing", "cls_token", "sep_token", config, description);
+  step["add_prefix_space"] = false;
+  return step;
+}
+
+Json robertaTemplate(const Config &config, const Description &description) {
+  Json step = surround("RobertaProcessing", "cls_token", "sep_token", config, description);
+  step["trim_offsets"] = config->get("trim_offsets", true);
+  step["add_prefix_space"] = config->get("add_prefix_space", false);
+  return step;
+}
+
+Json xlmRobertaTemplate(const Config &config, const Description &description) {
+  Json step = surround("RobertaProcessing", "bos_token", "eos_token", config, description);
+  step["trim_offsets"] = false;
+  return step;
+}
+
+/// Writes a `TemplateProcessing`, whose second text and all after it have type 1.
+class TemplateWriter {
 public:
-  explicit ClassRecipe(TokenizerSource &source) : source(source), config(source.config) {}
+  explicit TemplateWriter(const Description &description) : description(description) {}
 
-  void makeBert() {
-    config.emplace("unk_token", "[UNK]");
-    config.emplace("sep_token", "[SEP]");
-    config.emplace("pad_token", "[PAD]");
-    config.emplace("cls_token", "[CLS]");
-    config.emplace("mask_token", "[MASK]");
-    readSpecials("WordPiece");
-    useBertTemplate(*this, idOf("cls_token"), idOf("sep_token"));
-    useWordPiece();
+  void addToken(const std::string &spelling) {
+    tokens[spelling] = {{"ids", Json::array({numberToken(spelling, description)[1]})}};
+    pieces.push_back({{"SpecialToken", {{"id", spelling}, {"type_id", type}}}});
+  }
+  void addText() {
+    pieces.push_back({{"Sequence", {{"id", type == 0 ? "A" : "B"}, {"type_id", type}}}});
+  }
+  /// What follows belongs to the pair alone. `single` ends the template for one text.
+  void startSecond(const TemplateWriter &finished) {
+    single = finished.pieces;
+    tokens = finished.tokens;
+    type = 1;
   }
 
-  void makeMpNet() {
-    config.emplace("unk_token", "[UNK]");
-    addFairseqDefaults();
-    for (const char *key : {"bos_token", "eos_token", "sep_token", "cls_token", "unk_token",
-                            "pad_token", "mask_token"})
-      if (config[key].is_string())
-        config[key] = {{"content", config[key]}, {"lstrip", std::string_view(key) == "mask_token"}};
-    readSpecials("WordPiece");
-    useRobertaTemplate(*this, idOf("cls_token"), idOf("sep_token"));
-    trimsOffsets = true;
-    useWordPiece();
-  }
-
-  void makeRoberta() {
-    addFairseqDefaults();
-    readSpecials("BPE");
-    useRobertaTemplate(*this, idOf("cls_token"), idOf("sep_token"));
-    trimsOffsets = settingOr(config, "trim_offsets", true);
-    useBytePairs();
-  }
-
-  void makeWhisper() {
-    for (const char *key : {"bos_token", "eos_token", "unk_token"})
-      config.emplace(key, "<|endoftext|>");
-    readSpecials("BPE");
-    using enum TemplateItem::Kind;
-    single = {{Special, 0, source.idOf("<|startoftranscript|>", addedTokens)},
-              {Special, 0, source.idOf("<|notimestamps|>", addedTokens)},
-              {FirstText, 0}};
-    pair = single;
-    single.push_back({Special, 0, idOf("eos_token")});
-    pair.insert(pair.end(), {{SecondText, 1}, {Special, 1, idOf("eos_token")}});
-    useBytePairs();
-  }
-
-  void makeXlmRoberta() {
-    addFairseqDefaults();
-    useUnigram();
-  }
-
-  void makeCamembert() {
-    addFairseqDefaults();
-    if (config["mask_token"].is_string())
-      config["mask_token"] = {{"content", config["mask_token"]}, {"lstrip", true}};
-    if (!source.pipeline.empty() && !config.contains("extra_special_tokens"))
-      config.emplace("additional_special_tokens",
-                     Json::array({"<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED"}));
-    useUnigram();
+  Json finish() const {
+    return {{"type", "TemplateProcessing"},
+            {"single", single},
+            {"pair", pieces},
+            {"special_tokens", tokens}};
   }
 
 private:
-  void addFairseqDefaults() {
-    config.emplace("bos_token", "<s>");
-    config.emplace("eos_token", "</s>");
-    config.emplace("sep_token", "</s>");
-    config.emplace("cls_token", "<s>");
-    config.emplace("unk_token", "<unk>");
-    config.emplace("pad_token", "<pad>");
-    config.emplace("mask_token", "<mask>");
-  }
-
-  void readSpecials(std::string_view kind) {
-    if (source.model != kind)
-      source.refuse("class " + source.className + " with the model", source.model);
-    addedTokens = readAddedTokens(config, source.parseFile("added_tokens.json"), source.pipeline,
-                                  source.pieces.vocabulary);
-  }
-
-  int32_t idOf(const char *key) const {
-    return source.idOf(spellingOfToken(config.at(key)), addedTokens);
-  }
-
-  int32_t unknownInVocabulary() const {
-    return source.idOf(spellingOfToken(config.at("unk_token")));
-  }
-
-  void useWordPiece() {
-    bool lowerCase = settingOr(config, "do_lower_case", true);
-    normalizer = {true, settingOr(config, "tokenize_chinese_chars", true),
-                  settingOr(config, "strip_accents", lowerCase), lowerCase};
-    WordPiece::Settings settings{unknownInVocabulary()};
-    model = std::make_unique<WordPiece>(std::move(source.pieces.vocabulary), settings);
-  }
-
-  void useBytePairs() {
-    keepsPrefixSpace = settingOr(config, "add_prefix_space", false);
-    std::vector<Merge> merges = source.resolveMerges();
-    model = std::make_unique<BytePairs>(std::move(source.pieces.vocabulary), std::move(merges),
-                                        keepsPrefixSpace);
-  }
-
-  void useUnigram() {
-    readSpecials("Unigram");
-    useRobertaTemplate(*this, idOf("bos_token"), idOf("eos_token"));
-    normalizer.map = source.characterMap();
-    Unigram::Settings settings{unknownInVocabulary()};
-    if (!settingOr(config, "add_prefix_space", true))
-      settings.prefix = Unigram::Prefix::None;
-    model = std::make_unique<Unigram>(std::move(source.pieces.vocabulary),
-                                      std::move(source.pieces.scores), settings);
-  }
-
-  TokenizerSource &source;
-  Json &config;
+  const Description &description;
+  Json pieces, single, tokens;
+  int type = 0;
 };
+
+/// That of tokenizer.json, unless there is none or the arguments ask for a first or last token.
+Json storedTemplate(const Config &config, const Description &description) {
+  const std::optional<ConfigObject> &stages = description.vocabulary.stages;
+  if (stages && !stages->at("post_processor").is_null() && !config->contains("add_bos_token") &&
+      !config->contains("add_eos_token"))
+    return stages->at("post_processor");
+  TemplateWriter writer(description);
+  auto addSurroundedText = [&] {
+    if (auto first = config.spellingOf("bos_token"); first && config->get("add_bos_token", false))
+      writer.addToken(*first);
+    writer.addText();
+    if (auto last = config.spellingOf("eos_token"); last && config->get("add_eos_token", false))
+      writer.addToken(*last);
+  };
+  addSurroundedText();
+  writer.startSecond(writer);
+  addSurroundedText();
+  return writer.finish();
+}
+
+Json whisperTemplate(const Config &config, const Description &description) {
+  TemplateWriter pair(description);
+  pair.addToken("<|startoftranscript|>");
+  if (auto language = config->find<std::string>("language"))
+    pair.addToken(fmt::format("<|{}|>", languageCode(*language)));
+  if (auto task = config->find<std::string>("task"))
+    pair.addToken(fmt::format("<|{}|>", *task));
+  if (!config->get("predict_timestamps", false))
+    pair.addToken("<|notimestamps|>");
+  pair.addText();
+  TemplateWriter single = pair;
+  single.addToken(requireSpelling(config, "eos_token"));
+  pair.startSecond(single);
+  pair.addText();
+  pair.addToken(requireSpelling(config, "eos_token"));
+  return pair.finish();
+}
+
+Json noDefaults() { return Json::object(); }
+
+Json distilBertDefaults() {
+  return {{"unk_token", "[UNK]"},
+          {"sep_token", "[SEP]"},
+          {"pad_token", "[PAD]"},
+          {"cls_token", "[CLS]"},
+          {"mask_token", "[MASK]"}};
+}
+
+Json bertDefaults() {
+  Json defaults = distilBertDefaults();
+  defaults["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
+  return defaults;
+}
+
+Json robertaDefaults() {
+  return {{"bos_token", "<s>"},    {"eos_token", "</s>"},  {"sep_token", "</s>"},
+          {"cls_token", "<s>"},    {"unk_token", "<unk>"}, {"pad_token", "<pad>"},
+          {"mask_token", "<mask>"}};
+}
+
+Json mpNetDefaults() {
+  Json defaults = robertaDefaults();
+  defaults["unk_token"] = "[UNK]";
+  return defaults;
+}
+
+Json camembertDefaults() {
+  Json defaults = robertaDefaults();
+  defaults["additional_special_tokens"] = {"<s>NOTUSED", "</s>NOTUSED", "<unk>NOTUSED"};
+  return defaults;
+}
+
+Json whisperDefaults() {
+  constexpr std::string_view end = "<|endoftext|>";
+  return {{"unk_token", end}, {"bos_token", end}, {"eos_token", end}};
+}
+
+Json gpt2Defaults() {
+  Json defaults = whisperDefaults();
+  defaults["pad_token"] = nullptr;
+  return defaults;
+}
+
+/// This class has no constructor of its own, so tokenizer.json wins over BERT's stages.
+void describeConvBert(const Config &config, Description &description) {
+  (description.vocabulary.stages ? copyStoredStages : describeWordPiece)(config, description);
+}
 
 } // namespace
 
-std::optional<TokenizerRecipe> recipeOfClass(TokenizerSource &source) {
-  constexpr std::pair<std::string_view, void (ClassRecipe::*)()> classes[] = {
-      {"BertTokenizer", &ClassRecipe::makeBert},
-      {"CamembertTokenizer", &ClassRecipe::makeCamembert},
-      {"ConvBertTokenizer", &ClassRecipe::makeBert},
-      {"DistilBertTokenizer", &ClassRecipe::makeBert},
-      {"ElectraTokenizer", &ClassRecipe::makeBert},
-      {"MobileBertTokenizer", &ClassRecipe::makeBert},
-      {"MPNetTokenizer", &ClassRecipe::makeMpNet},
-      {"RobertaTokenizer", &ClassRecipe::makeRoberta},
-      {"SqueezeBertTokenizer", &ClassRecipe::makeBert},
-      {"WhisperTokenizer", &ClassRecipe::makeWhisper},
-      {"XLMRobertaTokenizer", &ClassRecipe::makeXlmRoberta}};
-  for (auto [name, make] : classes) {
-    if (name != source.className)
-      continue;
-    ClassRecipe recipe(source);
-    (recipe.*make)();
-    return std::move(static_cast<TokenizerRecipe &>(recipe));
-  }
-  return std::nullopt;
+std::string_view withoutFast(std::string_view className) {
+  className.remove_suffix(className.ends_with("Fast") ? 4 : 0);
+  return className;
+}
+
+bool isAmong(std::string_view name, std::string_view names) {
+  return name.find(' ') == std::string_view::npos &&
+         names.find(fmt::format(" {} ", name)) != std::string_view::npos;
+}
+
+const TokenizerClass *TokenizerClass::find(std::string_view name) {
+  static constexpr FirstPiece xlmRobertaPieces[] = {
+      {"bos_token"}, {"pad_token"}, {"eos_token"}, {"unk_token"}};
+  static constexpr FirstPiece camembertPieces[] = {
+      {"<s>NOTUSED"}, {"pad_token"}, {"</s>NOTUSED"}, {"unk_token"}, {"<unk>NOTUSED", -100}};
+  static constexpr TokenizerClass classes[] = {
+      {" PreTrainedTokenizer PythonBackend TokenizersBackend BloomTokenizer ", "config", "",
+       noDefaults, copyStoredStages, storedTemplate},
+      {" BertTokenizer ElectraTokenizer LayoutLMTokenizer LxmertTokenizer MobileBertTokenizer "
+       "SqueezeBertTokenizer ",
+       "bert", "WordPiece", bertDefaults, describeWordPiece, bertTemplate},
+      {" ConvBertTokenizer ", "bert", "WordPiece", bertDefaults, describeConvBert, bertTemplate},
+      {" DistilBertTokenizer ", "bert", "WordPiece", distilBertDefaults, describeWordPiece,
+       bertTemplate},
+      {" MPNetTokenizer ", "bert", "WordPiece", mpNetDefaults, describeWordPiece, mpNetTemplate,
+       true},
+      {" RobertaTokenizer BartTokenizer LEDTokenizer LongformerTokenizer MvpTokenizer ", "roberta",
+       "BPE", robertaDefaults, describeByteLevel, robertaTemplate},
+      {" GPT2Tokenizer ", "gpt2", "BPE", gpt2Defaults, describeByteLevel, storedTemplate},
+      {" WhisperTokenizer ", "whisper", "BPE", whisperDefaults, describeByteLevel, whisperTemplate},
+      {" XLMRobertaTokenizer ", "xlm_roberta", "Unigram", robertaDefaults, describeXlmRoberta,
+       xlmRobertaTemplate, false, xlmRobertaPieces, 3},
+      {" CamembertTokenizer ", "xlm_roberta", "Unigram", camembertDefaults, describeCamembert,
+       xlmRobertaTemplate, true, camembertPieces, 1}};
+  const auto *found = std::ranges::find_if(
+      classes, [&](const TokenizerClass &row) { return isAmong(withoutFast(name), row.names); });
+  return found == std::end(classes) ? nullptr : found;
 }
 
 } // namespace kiln

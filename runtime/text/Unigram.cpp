@@ -2,24 +2,27 @@
 // million would take longer to build than most runs spend on text.
 #include "runtime/text/Unigram.h"
 
-#include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
-
 #include <algorithm>
 
 namespace kiln {
 
-static constexpr std::string_view wordMark = "▁";
 static constexpr double unknownPenalty = 10;
 
-Unigram::Unigram(Vocabulary vocabulary, std::vector<double> pieceScores, Settings settings)
-    : SubwordModel(std::move(vocabulary)), scores(std::move(pieceScores)), settings(settings),
-      unknownScore(std::ranges::min(scores) - unknownPenalty) {}
+Unigram::Unigram(const Step &settings, Pieces pieces)
+    : SubwordModel(settings, std::move(pieces.vocabulary)), scores(std::move(pieces.scores)),
+      unknownScore(std::ranges::min(scores) - unknownPenalty) {
+  unknownId = settings.find<int32_t>("unk_id");
+  if (unknownId && (*unknownId < 0 || *unknownId >= std::ssize(scores)))
+    throw settings.refusal("unk_id", "an id of the vocabulary");
+  unknownPiece = unknownId.value_or(Vocabulary::maxId + 1);
+  if (settings.get("byte_fallback", false))
+    enableByteFallback();
+}
 
 void Unigram::findBestPaths(std::string_view word, std::vector<Path> &paths) const {
   paths.assign(word.size() + 1, {});
   for (size_t begin = 0, next = 0; begin < word.size(); begin = next) {
-    readCodePoint(word, next);
+    next = skipCodePoint(word, begin);
     auto offer = [&](size_t end, int32_t id, double score) {
       score += paths[begin].score;
       if (paths[end].id < 0 || score > paths[end].score)
@@ -32,70 +35,40 @@ void Unigram::findBestPaths(std::string_view word, std::vector<Path> &paths) con
       if (std::optional<int32_t> id = vocabulary.find(word.substr(begin, end - begin)))
         offer(end, *id, scores[*id]);
       else if (end == next)
-        offer(end, settings.unknownId, unknownScore);
+        offer(end, unknownPiece, unknownScore);
     }
   }
 }
 
-void Unigram::appendWord(std::string_view word, std::span<const uint32_t> origins,
-                         std::vector<Path> &paths, TokenList &list) const {
-  findBestPaths(word, paths);
-  size_t first = list.tokens.size();
-  for (size_t end = word.size(), begin = 0; end > 0; end = begin) {
-    int32_t id = paths[end].id;
-    begin = paths[end].begin;
-    // Unknown characters in a row make one token.
-    while (id == settings.unknownId && paths[begin].id == id)
-      begin = paths[begin].begin;
-    if (id == settings.unknownId)
-      id = vocabulary.find(word.substr(begin, end - begin)).value_or(id);
-    list.add(id, origins, begin, end);
-  }
-  std::ranges::reverse(std::span(list.tokens).subspan(first));
-  list.words += !word.empty();
+/// From right to left, as the path is read.
+void Unigram::appendUnknown(const SplitText &text, ByteRange range, TokenList &list) const {
+  std::string_view bytes = text.view(range);
+  if (std::optional<int32_t> id = vocabulary.find(bytes))
+    list.add(*id, text, range);
+  else if (!canSpellBytes(bytes))
+    list.add(requireUnknownId(), text, range, /*isSpelt=*/false);
+  else
+    for (size_t index = bytes.size(); index > 0; --index)
+      list.add(idOfByte(bytes[index - 1]), text, range);
 }
 
-void Unigram::tokenize(std::string_view text, std::span<const uint32_t> origins,
-                       TokenList &list) const {
-  std::string word;
-  std::vector<uint32_t> wordOrigins;
+void Unigram::tokenize(const SplitText &text, TokenList &list) const {
   std::vector<Path> paths;
-  auto endWord = [&] {
-    appendWord(word, wordOrigins, paths, list);
-    word.clear();
-    wordOrigins.clear();
-  };
-  for (size_t begin = 0, end = 0; begin < text.size(); begin = end) {
-    char32_t code = readCodePoint(text, end);
-    bool isDropped = settings.dropsWhitespace && (code <= ' ' || code > '~') && isWhitespace(code);
-    bool isMark = code == ' ' || code == U'▁';
-    if (isDropped || isMark)
-      endWord();
-    if (isDropped)
-      continue;
-    bool wantsMark =
-        settings.prefix == Prefix::All || (settings.prefix == Prefix::First && origins[begin] == 0);
-    if (isMark || (word.empty() && wantsMark))
-      word += wordMark;
-    if (!isMark)
-      word += text.substr(begin, end - begin);
-    wordOrigins.resize(word.size(), origins[begin]);
-  }
-  endWord();
-}
-
-std::string Unigram::join(std::span<const std::string> spellings) const {
-  std::string text;
-  for (const std::string &spelling : spellings) {
-    bool dropsMarks = &spelling == spellings.data() && settings.prefix != Prefix::None;
-    std::string_view rest = spelling;
-    for (size_t at = rest.find(wordMark); at != std::string_view::npos; at = rest.find(wordMark)) {
-      text.append(rest.substr(0, at)).append(dropsMarks ? "" : " ");
-      rest.remove_prefix(at + wordMark.size());
+  for (ByteRange word : text.words) {
+    findBestPaths(text.view(word), paths);
+    size_t first = list.tokens.size();
+    for (size_t end = word.size(), begin = 0; end > 0; end = begin) {
+      int32_t id = paths[end].id;
+      begin = paths[end].begin;
+      // Unknown characters in a row make one token.
+      while (id == unknownPiece && paths[begin].id == id)
+        begin = paths[begin].begin;
+      ByteRange range{word.begin + begin, word.begin + end};
+      id == unknownPiece ? appendUnknown(text, range, list) : list.add(id, text, range);
     }
-    text += rest;
+    std::ranges::reverse(std::span(list.tokens).subspan(first));
+    ++list.words;
   }
-  return text;
 }
 
 } // namespace kiln

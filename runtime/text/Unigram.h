@@ -1,5 +1,4 @@
-// SentencePiece's subword model: a word starts with "▁", and is cut into the pieces whose scores
-// have the greatest sum.
+// SentencePiece's subword model: a word is cut into the pieces whose scores have the greatest sum.
 #pragma once
 
 #include "runtime/text/SubwordModel.h"
@@ -8,22 +7,9 @@ namespace kiln {
 
 class Unigram final : public SubwordModel {
 public:
-  /// Which words get a "▁" if they have none.
-  enum class Prefix { All, First, None };
+  Unigram(const Step &settings, Pieces pieces);
 
-  struct Settings {
-    int32_t unknownId = 0;
-    Prefix prefix = Prefix::All;
-    /// All whitespace ends a word and is dropped. Otherwise each space becomes a "▁".
-    bool dropsWhitespace = true;
-  };
-
-  /// `scores` has one for each id.
-  Unigram(Vocabulary vocabulary, std::vector<double> scores, Settings settings);
-
-  void tokenize(std::string_view text, std::span<const uint32_t> origins,
-                TokenList &list) const override;
-  std::string join(std::span<const std::string> spellings) const override;
+  void tokenize(const SplitText &text, TokenList &list) const override;
 
 private:
   /// The best way to spell a word up to some byte.
@@ -35,12 +21,12 @@ private:
   };
 
   void findBestPaths(std::string_view word, std::vector<Path> &paths) const;
-  void appendWord(std::string_view word, std::span<const uint32_t> origins,
-                  std::vector<Path> &paths, TokenList &list) const;
+  void appendUnknown(const SplitText &text, ByteRange range, TokenList &list) const;
 
   std::vector<double> scores;
-  Settings settings;
   double unknownScore;
+  /// What a path has for an unknown character: the unknown token's id, if there is one.
+  int32_t unknownPiece;
 };
 
 } // namespace kiln

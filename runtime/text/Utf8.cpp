@@ -4,11 +4,11 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 
 namespace kiln {
 
-char32_t readCodePoint(std::string_view text, size_t &position) {
+char32_t readLongCodePoint(std::string_view text, size_t &position) {
   utf8proc_int32_t code = 0;
   auto length = utf8proc_iterate(reinterpret_cast<const uint8_t *>(text.data()) + position,
                                  text.size() - position, &code);
@@ -49,10 +49,23 @@ std::string toValidUtf8(std::string_view bytes) {
   return text;
 }
 
-void appendCodePoint(std::string &text, char32_t code) {
-  std::array<char, 4> bytes;
-  text.append(bytes.data(), utf8proc_encode_char(code, reinterpret_cast<uint8_t *>(bytes.data())));
+size_t skipPrintableAscii(std::string_view text, size_t position) {
+  // A byte is printable if its top bit stays clear both when 1 is added and when ' ' is taken away.
+  constexpr uint64_t ones = 0x0101010101010101;
+  for (uint64_t bytes = 0; position + sizeof bytes <= text.size(); position += sizeof bytes) {
+    std::memcpy(&bytes, text.data() + position, sizeof bytes);
+    if (((bytes + ones) | (bytes - ' ' * ones)) & (0x80 * ones))
+      break;
+  }
+  while (position < text.size() && isPrintableAscii(text[position]))
+    ++position;
+  return position;
 }
+
+EncodedCharacter::EncodedCharacter(char32_t code)
+    : size(utf8proc_encode_char(code, reinterpret_cast<uint8_t *>(bytes.data()))) {}
+
+void appendCodePoint(std::string &text, char32_t code) { text += EncodedCharacter(code).view(); }
 
 size_t countCodePoints(std::string_view text) {
   return text.size() - std::ranges::count_if(text, isContinuationByte);

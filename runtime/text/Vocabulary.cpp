@@ -1,6 +1,9 @@
 // The hash table, and the reader of vocab.txt.
 #include "runtime/text/Vocabulary.h"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 #include <bit>
 
@@ -22,7 +25,7 @@ Vocabulary::Vocabulary(std::string text, std::vector<Entry> list)
 
 size_t Vocabulary::slotOf(std::string_view spelling) const {
   size_t mask = slots.size() - 1;
-  size_t slot = std::hash<std::string_view>()(spelling) & mask;
+  size_t slot = XXH3_64bits(spelling.data(), spelling.size()) & mask;
   while (slots[slot] && spellingOf(entries[slots[slot] - 1]) != spelling)
     slot = (slot + 1) & mask;
   return slot;

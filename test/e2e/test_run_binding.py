@@ -21,6 +21,7 @@ def tuned(kiln, tmp_path_factory):
 @pytest.fixture
 def cased(tiny_bert, tmp_path):
     shutil.copy(tiny_bert / "vocab.txt", tmp_path)
+    shutil.copy(tiny_bert / "config.json", tmp_path)
     (tmp_path / "tokenizer_config.json").write_text(json.dumps({"do_lower_case": False}))
     return tmp_path
 

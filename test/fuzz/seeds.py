@@ -2,6 +2,7 @@
 
 import io
 import json
+import random
 import struct
 import sys
 import tarfile
@@ -105,6 +106,8 @@ def tokenizer():
     import tokenizers
     from tokenizers.processors import RobertaProcessing
 
+    from harness import tokenizer_stages as stages
+
     def pack(name, files):
         config = json.dumps({"tokenizer_class": name, "model_max_length": 64})
         return join_files({"tokenizer_config.json": config, "text": TEXT, **files})
@@ -130,6 +133,16 @@ def tokenizer():
     description = json.loads(unigram.to_str())
     description["model"]["unk_id"] = 3
     yield pack("XLMRobertaTokenizer", {"tokenizer.json": json.dumps(description)})
+
+    for seed in range(12):
+        draw = random.Random(seed)
+        mixed = tokenizers.Tokenizer(stages.draw_model(draw, TEXT.split()))
+        mixed.normalizer = stages.draw_normalizer(draw)
+        mixed.pre_tokenizer = stages.draw_pre_tokenizer(draw)
+        mixed.post_processor = stages.draw_post_processor(draw)
+        mixed.decoder = stages.draw_decoder(draw)
+        mixed.add_tokens(stages.draw_added_tokens(draw, TEXT.split()[:2]))
+        yield pack("PreTrainedTokenizerFast", {"tokenizer.json": mixed.to_str()})
 
 
 def tables():

@@ -24,9 +24,15 @@ LETTERS = "éÉeEßσςΣıİ中文한ᄒ\u1161\u11ab😀\u0301\u0307\u0323\U000
 def assert_agree(kiln, folder, rows):
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder).backend_tokenizer
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    backend = tokenizer.backend_tokenizer
+    backend.no_padding()
+    backend.no_truncation()
+    assert_encodes_as(kiln, folder, backend, rows, "token_type_ids" in tokenizer.model_input_names)
+
+
+def assert_encodes_as(kiln, folder, tokenizer, rows, has_types=True):
+    """`tokenizer` is a `tokenizers.Tokenizer`. A model that is given no token types takes zeros."""
     keys = ("text", "text_pair")
     lines = "".join(json.dumps(dict(zip(keys, row, strict=False))) + "\n" for row in rows)
     output = kiln("tokenize", "--tokenizer_name", folder, "--input", "-", input=lines).stdout
@@ -34,7 +40,7 @@ def assert_agree(kiln, folder, rows):
         expected = tokenizer.encode(*row)
         assert json.loads(line) == {
             "input_ids": expected.ids,
-            "token_type_ids": expected.type_ids,
+            "token_type_ids": expected.type_ids if has_types else [0] * len(expected),
             "offsets": [list(offset) for offset in expected.offsets],
         }, ascii(row)
 

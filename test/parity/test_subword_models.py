@@ -121,6 +121,19 @@ def test_mpnet(kiln, tmp_path):
     assert_agree_in_every_form(kiln, write_config(tmp_path, "MPNetTokenizer"))
 
 
+@pytest.mark.parametrize("config", [{}, {"add_bos_token": True, "add_eos_token": True}], ids=str)
+def test_gpt2(kiln, tmp_path, config):
+    write_config(write_byte_pairs(tmp_path), "GPT2Tokenizer", **config)
+    assert_agree_in_every_form(kiln, tmp_path)
+
+
+def test_the_prefix_of_whisper(kiln, hub_model, tmp_path):
+    folder = shutil.copytree(hub_model("openai/whisper-tiny", weights=False), tmp_path / "whisper")
+    prefix = {"language": "French", "task": "translate", "predict_timestamps": True}
+    edit_json(folder / "tokenizer_config.json", lambda config: config.update(prefix))
+    assert_agree(kiln, folder, mixed_rows(PIECES, 20))
+
+
 def test_a_very_long_word(kiln, tmp_path):
     write_config(write_byte_pairs(tmp_path), "RobertaTokenizer")
     assert_agree(kiln, tmp_path, [("theing" * 20_000,), (" " * 50_000 + TRAPS[0],)])

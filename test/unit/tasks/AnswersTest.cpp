@@ -15,7 +15,9 @@ using testing::ElementsAre;
 namespace {
 
 Windows windowsOf(size_t questionTokens, size_t contextTokens, uint32_t length, uint32_t stride) {
-  const TokenizerFile files[] = {{"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n.\n"}};
+  const TokenizerFile files[] = {
+      {"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n.\n"},
+      {"tokenizer_config.json", R"({"tokenizer_class": "BertTokenizer"})"}};
   return cutIntoWindows(Tokenizer(files, "test"), std::string(questionTokens, '.'),
                         std::string(contextTokens, '.'), length, stride);
 }
@@ -34,7 +36,7 @@ TEST(Windows, CoverTheContextAtEverySize) {
         uint32_t covered = 0;
         for (const Window &window : windowsOf(question, context, 12, stride).list) {
           const Encoding &encoding = window.encoding;
-          uint32_t first = encoding.tokens[encoding.secondStart].begin;
+          uint32_t first = encoding.tokens[window.contextStart].begin;
           EXPECT_LE(encoding.tokens.size(), 12U);
           EXPECT_LE(first, covered);
           covered = first + window.contextTokens;

@@ -14,7 +14,9 @@ using testing::ElementsAre;
 enum : int32_t { Unknown, Cls, Sep, Mask, A, B };
 
 Tokenizer tokenizerOfAAndB() {
-  const TokenizerFile files[] = {{"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\n"}};
+  const TokenizerFile files[] = {
+      {"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n[MASK]\na\nb\n"},
+      {"tokenizer_config.json", R"({"tokenizer_class": "BertTokenizer"})"}};
   return {files, "test"};
 }
 

@@ -5,6 +5,9 @@
 
 #include <gmock/gmock.h>
 
+#include <algorithm>
+#include <map>
+
 using namespace kiln;
 using testing::ElementsAre;
 using testing::FieldsAre;
@@ -14,11 +17,32 @@ namespace {
 
 const TokenizerFile smallVocabulary{"vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\ncafe\n##s\n!\n"};
 
-Tokenizer loadTokenizer(const std::vector<TokenizerFile> &files) { return {files, "model"}; }
+/// Loads the files as those of a checkpoint of this model type.
+Tokenizer loadTokenizer(std::vector<TokenizerFile> files, const std::string &modelType = "bert",
+                        const TokenizerOverrides &overrides = {}) {
+  files.push_back({"config.json", R"({"model_type": ")" + modelType + "\"}"});
+  auto read = [&](std::string_view name) {
+    auto file = std::ranges::find(files, name, &TokenizerFile::name);
+    return file == files.end() ? std::nullopt : std::optional(file->contents);
+  };
+  return {collectTokenizerFiles(read), "model", overrides};
+}
 
-std::string refusalOf(const std::vector<TokenizerFile> &files) {
+auto isToken(int32_t id, uint32_t begin, uint32_t end, int32_t word) {
+  return FieldsAre(id, begin, end, word, testing::_, testing::_);
+}
+
+std::vector<int32_t> idsOf(const Encoding &encoding) {
+  std::vector<int32_t> ids(encoding.tokens.size());
+  std::ranges::transform(encoding.tokens, ids.begin(), &Token::id);
+  return ids;
+}
+
+std::string refusalOf(const std::vector<TokenizerFile> &files,
+                      const std::string &modelType = "bert",
+                      const TokenizerOverrides &overrides = {}) {
   try {
-    loadTokenizer(files);
+    loadTokenizer(files, modelType, overrides);
   } catch (const Error &error) {
     EXPECT_EQ(error.status(), ExitStatus::BadInput);
     return error.what();
@@ -28,16 +52,15 @@ std::string refusalOf(const std::vector<TokenizerFile> &files) {
 
 TEST(Tokenizer, CountsOffsetsInCodePoints) {
   EXPECT_THAT(loadTokenizer({smallVocabulary}).tokenize("😀 Cafés!"),
-              ElementsAre(FieldsAre(1, 0, 1, 0), FieldsAre(4, 2, 6, 1), FieldsAre(5, 6, 7, 1),
-                          FieldsAre(6, 7, 8, 2)));
+              ElementsAre(isToken(1, 0, 1, 0), isToken(4, 2, 6, 1), isToken(5, 6, 7, 1),
+                          isToken(6, 7, 8, 2)));
 }
 
 TEST(Tokenizer, TakesCasingFromTheConfig) {
   Tokenizer cased =
       loadTokenizer({smallVocabulary, {"tokenizer_config.json", R"({"do_lower_case": false})"}});
   EXPECT_FALSE(cased.lowerCases());
-  EXPECT_THAT(cased.tokenize("Cafe cafe"),
-              ElementsAre(FieldsAre(1, 0, 4, 0), FieldsAre(4, 5, 9, 1)));
+  EXPECT_THAT(cased.tokenize("Cafe cafe"), ElementsAre(isToken(1, 0, 4, 0), isToken(4, 5, 9, 1)));
 }
 
 TEST(Tokenizer, RefusesAnIdThatIsNoInteger) {
@@ -51,8 +74,7 @@ TEST(Tokenizer, RefusesAnIdThatIsNoInteger) {
 
 TEST(Tokenizer, ReadsAVocabularySavedOnWindows) {
   Tokenizer tokenizer = loadTokenizer({{"vocab.txt", "\xEF\xBB\xBF[UNK]\r\nword\r\n"}});
-  EXPECT_THAT(tokenizer.tokenize("word x"),
-              ElementsAre(FieldsAre(1, 0, 4, 0), FieldsAre(0, 5, 6, 1)));
+  EXPECT_THAT(tokenizer.tokenize("word x"), ElementsAre(isToken(1, 0, 4, 0), isToken(0, 5, 6, 1)));
 }
 
 TEST(Tokenizer, FillsThePairTemplate) {
@@ -73,21 +95,23 @@ TEST(Tokenizer, DecodesWordPieces) {
 TEST(Tokenizer, NumbersAndDecodesByteLevelWords) {
   Tokenizer tokenizer = loadTokenizer(
       {{"vocab.json", R"({"<s>": 0, "</s>": 1, "a": 2, "Ġ": 3, "Ġa": 4, "Ã": 5, "©": 6, "â": 7})"},
-       {"merges.txt", "#version: 0.2\r\nĠ a\r\n"}});
-  EXPECT_THAT(tokenizer.tokenize("a aé"),
-              ElementsAre(FieldsAre(2, 0, 1, 0), FieldsAre(4, 2, 3, 1), FieldsAre(5, 3, 4, 1),
-                          FieldsAre(6, 3, 4, 1)));
-  EXPECT_THAT(tokenizer.tokenizeWords({{"a", "", "a"}}),
-              ElementsAre(FieldsAre(4, testing::_, 1, 0), FieldsAre(4, testing::_, 1, 2)));
+       {"merges.txt", "#version: 0.2\r\nĠ a\r\n"}},
+      "roberta");
+  EXPECT_THAT(tokenizer.encode(tokenizer.tokenize("a aé")).tokens,
+              ElementsAre(isToken(0, 0, 0, -1), isToken(2, 0, 1, 0), isToken(4, 2, 3, 1),
+                          isToken(5, 3, 4, 1), isToken(6, 3, 4, 1), isToken(1, 0, 0, -1)));
+  EXPECT_THAT(tokenizer.encode(tokenizer.tokenizeWords({{"a", "", "a"}})).tokens,
+              ElementsAre(isToken(0, 0, 0, -1), isToken(4, 0, 1, 0), isToken(4, 0, 1, 2),
+                          isToken(1, 0, 0, -1)));
   EXPECT_EQ(tokenizer.decode({{0, 4, 5, 6, 7, 6, 2, 6}}, /*skipSpecial=*/true), " aé\uFFFDa\uFFFD");
 }
 
 TEST(Tokenizer, NumbersAndDecodesUnigramWords) {
   Tokenizer tokenizer = loadTokenizer({{"tokenizer.json", R"({"model": {"unk_id": 3, "vocab": [
-      ["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0], ["▁a", -1.5], ["b", -2e0]]}})"}});
-  EXPECT_THAT(tokenizer.tokenize("ab  axy"),
-              ElementsAre(FieldsAre(4, 0, 1, 0), FieldsAre(5, 1, 2, 0), FieldsAre(4, 4, 5, 1),
-                          FieldsAre(3, 5, 7, 1)));
+      ["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0], ["▁a", -1.5], ["b", -2e0]]}})"}},
+                                      "xlm-roberta");
+  EXPECT_THAT(tokenizer.tokenize("ab  axy"), ElementsAre(isToken(4, 0, 1, 0), isToken(5, 1, 2, 0),
+                                                         isToken(4, 4, 5, 1), isToken(3, 5, 7, 1)));
   EXPECT_EQ(tokenizer.decode({{4, 5, 4}}), "ab a");
 }
 
@@ -97,21 +121,60 @@ TEST(Tokenizer, AsksOnlyForTheFilesThatItNeeds) {
     asked.emplace_back(name);
     return name == "tokenizer.json" ? std::optional<std::string>("{}") : std::nullopt;
   });
-  EXPECT_THAT(files, ElementsAre(FieldsAre("tokenizer.json", "{}")));
+  EXPECT_THAT(
+      files, ElementsAre(FieldsAre("tokenizer.json", "{}"),
+                         FieldsAre("tokenizer_config.json", HasSubstr("PreTrainedTokenizerFast"))));
   EXPECT_THAT(asked, testing::Not(testing::Contains("vocab.txt")));
 }
 
+TEST(Tokenizer, KnowsAnUnrecordedClassInAnArtifactByItsVocabulary) {
+  std::map<std::string_view, std::string> embedded = {{"config.json", R"({"model_type": "bert"})"},
+                                                      {"vocab.json", R"({"<s>": 0, "</s>": 1})"},
+                                                      {"merges.txt", ""}};
+  auto read = [&](std::string_view name) {
+    return embedded.contains(name) ? std::optional(embedded[name]) : std::nullopt;
+  };
+  EXPECT_EQ(Tokenizer(collectTokenizerFilesApart(read, "a.pef"), "a.pef").pairOverhead(), 4U);
+}
+
+TEST(Tokenizer, ReadsTheLengthLimit) {
+  auto limitOf = [](const std::string &settings) {
+    return loadTokenizer({smallVocabulary, {"tokenizer_config.json", "{" + settings + "}"}})
+        .maxLength();
+  };
+  EXPECT_EQ(limitOf(R"("model_max_length": 8, "max_len": 9)"), 8U);
+  EXPECT_EQ(limitOf(R"("max_len": 9)"), 9U);
+  EXPECT_EQ(limitOf(R"("model_max_length": null, "max_len": 9)"), std::nullopt);
+  EXPECT_EQ(limitOf(R"("model_max_length": 1000000000000000019884624838656)"), std::nullopt);
+  EXPECT_EQ(limitOf(R"("model_max_length": Infinity)"), std::nullopt);
+  EXPECT_EQ(limitOf(""), std::nullopt);
+}
+
+TEST(Tokenizer, LetsArgumentsWinOverTheFiles) {
+  Tokenizer tokenizer = loadTokenizer(
+      {smallVocabulary,
+       {"tokenizer_config.json", R"({"model_max_length": 8})"},
+       {"special_tokens_map.json", R"({"sep_token": "[PAD]", "cls_token": "[UNK]"})"}},
+      "bert", {R"({"model_max_length": 4, "sep_token": "!", "truncation_side": "left"})"});
+  EXPECT_EQ(tokenizer.maxLength(), 4U);
+  std::vector<Token> tokens = tokenizer.tokenize("cafes");
+  EXPECT_THAT(idsOf(tokenizer.encode(tokenizer.truncate(tokens, 1))), ElementsAre(1, 5, 6));
+  EXPECT_THAT(refusalOf({smallVocabulary}, "bert", {R"({"gguf_file": "a"})"}),
+              HasSubstr(R"(arguments in 'model': gguf_file is "a")"));
+}
+
+TEST(Tokenizer, LowersTheCaseAfterItFindsSpecialTokens) {
+  Tokenizer tokenizer =
+      loadTokenizer({smallVocabulary, {"tokenizer_config.json", R"({"do_lower_case": false})"}},
+                    "bert", {.lowerCases = true});
+  EXPECT_THAT(idsOf(tokenizer.encode(tokenizer.tokenize("CAFE [SEP] É"))),
+              ElementsAre(2, 4, 3, 1, 3));
+}
+
 TEST(Tokenizer, NamesWhatItDoesNotSupport) {
-  EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"type": "WordLevel"}})"}}),
-              HasSubstr("'WordLevel'"));
-  EXPECT_THAT(
-      refusalOf({{"tokenizer.json",
-                  R"({"model": {"vocab": {"a": 0}, "merges": [], "byte_fallback": true}})"}}),
-      HasSubstr("'byte_fallback'"));
-  EXPECT_THAT(
-      refusalOf({smallVocabulary,
-                 {"tokenizer_config.json", R"({"tokenizer_class": "BertJapaneseTokenizer"})"}}),
-      HasSubstr("BertJapaneseTokenizer"));
+  EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"type": "Morfessor"}})"}}),
+              HasSubstr(R"(model/tokenizer.json: model.type is "Morfessor")"));
+  EXPECT_THAT(refusalOf({smallVocabulary}, "t5"), HasSubstr("tokenizer_class is missing"));
 }
 
 TEST(Tokenizer, NamesWhatIsDamaged) {
@@ -122,11 +185,12 @@ TEST(Tokenizer, NamesWhatIsDamaged) {
   EXPECT_THAT(refusalOf({{"tokenizer.json", R"({"model": {"vocab": {"a": -1}}})"}}),
               HasSubstr("must map tokens to ids"));
   EXPECT_THAT(refusalOf({smallVocabulary, {"tokenizer_config.json", R"({"do_lower_case": 3})"}}),
-              HasSubstr("damaged"));
+              HasSubstr("do_lower_case is 3"));
   EXPECT_THAT(refusalOf({{"vocab.json", R"({"a": 0})"}}), HasSubstr("not the merges.txt"));
-  EXPECT_THAT(refusalOf({{"vocab.json", R"({"a": 0})"}, {"merges.txt", "a a"}}),
+  EXPECT_THAT(refusalOf({{"vocab.json", R"({"a": 0})"}, {"merges.txt", "a a"}}, "roberta"),
               HasSubstr("lacks the token 'aa'"));
-  EXPECT_THAT(refusalOf({{"sentencepiece.bpe.model", "\n\x7F"}}), HasSubstr("is damaged"));
+  EXPECT_THAT(refusalOf({{"sentencepiece.bpe.model", "\n\x7F"}}, "camembert"),
+              HasSubstr("is damaged"));
 }
 
 } // namespace
