@@ -1,18 +1,20 @@
 // Matches module names against the lists and the regular expressions of a LoraConfig.
 #include "runtime/model/LoraConfig.h"
 
+#include "runtime/text/Regex.h"
+
 #include <algorithm>
 #include <cmath>
-#include <regex>
 
 namespace kiln {
 
 bool LoraConfig::matches(const char *key, const std::string &pattern,
                          const std::string &module) const {
   try {
-    return std::regex_match(module, std::regex(pattern));
-  } catch (const std::regex_error &) {
-    throw config.refusal(key, "a valid regular expression");
+    return Regex(pattern, Regex::Syntax::Python).matchesWhole(module);
+  } catch (const Error &error) {
+    throw config.refusal(key,
+                         fmt::format("a regular expression that it can run ({})", error.what()));
   }
 }
 
