@@ -8,12 +8,19 @@
 
 namespace kiln {
 
+/// With `bias="all"`, PEFT stores each bias of a module in `modules_to_save` two more times: as the
+/// wrapper's copy, which the plain name overwrites on loading, and as the original, which never
+/// runs.
+static bool isSpareBias(std::string_view name) {
+  return name.ends_with("bias") && (name.find(".modules_to_save.") != name.npos ||
+                                    name.find(".original_module.") != name.npos);
+}
+
 Adapter::Adapter(const ModelFolder &directory, const ConfigObject &config)
     : stored(directory, Checkpoint::adapterFiles) {
   for (const auto &[name, entry] : stored.entries()) {
-    if (!isFloatingPoint(entry.tensor->type))
-      continue;
-    add(withoutWrappers(name), *entry.tensor);
+    if (isFloatingPoint(entry.tensor->type) && !isSpareBias(name))
+      add(withoutWrappers(name), *entry.tensor);
   }
 
   LoraConfig lora(config);

@@ -58,6 +58,7 @@ def save_adapter(base, directory, **settings):
     "settings",
     [
         {"task_type": "SEQ_CLS"},
+        {"task_type": "SEQ_CLS", "bias": "all", "modules_to_save": ["LayerNorm", "pooler"]},
         {"target_modules": "all-linear", "use_rslora": True},
         {"target_modules": ["query", "dense", "word_embeddings"], "use_dora": True},
         {"target_modules": r".*\.1\..*(key|value)", "lora_bias": True, "bias": "all"},
