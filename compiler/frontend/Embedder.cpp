@@ -14,11 +14,8 @@ static Value poolSequences(const Module &m, Value hidden, const std::string &mod
     return m.pool(hidden, graph::Pooling::Mean);
   if (mode == "mean_sqrt_len_tokens")
     return m.pool(hidden, graph::Pooling::MeanSqrtLength);
-  if (mode == "max")
-    return m.pool(hidden, graph::Pooling::Max);
-  throw badInput("the checkpoint's pooling_mode is {:.80}, and Kiln has cls, mean, max and "
-                 "mean_sqrt_len_tokens. Choose one with --pooling",
-                 mode);
+  assert(mode == "max" && "readEmbedding gives no other mode");
+  return m.pool(hidden, graph::Pooling::Max);
 }
 
 static Value applyStep(const Module &root, Value x, const pef::EmbeddingStepT &step) {

@@ -42,9 +42,14 @@ ConfigObject::ConfigObject(Json given, std::string source, std::string_view tabl
     if (row.use != KeyTable::Use::Refused ||
         std::find(row.accepted.begin(), row.accepted.end(), value) != row.accepted.end())
       continue;
-    const Json &usual = row.accepted.front();
-    throw refusal(key, usual.is_null() ? "it to be absent or null: this setting is not supported"
-                                       : spellValue(usual) + ": no other value is supported");
+    if (row.accepted.front().is_null())
+      throw refusal(key, "it to be absent or null: this setting is not supported");
+    std::vector<std::string> spellings;
+    for (const Json &accepted : row.accepted)
+      if (!accepted.is_null())
+        spellings.push_back(spellValue(accepted));
+    throw refusal(key,
+                  fmt::format("{}: no other value is supported", fmt::join(spellings, " or ")));
   }
 }
 

@@ -52,10 +52,7 @@ static ConfigObject readModuleConfig(const ModelDirectory &directory, const List
   return readConfigFile(directory.root, name, "sentence_transformers." + module.type);
 }
 
-/// Several modes are joined by a plus sign.
 static std::string readPoolingMode(const ConfigObject &config) {
-  if (config.at("pooling_mode").is_string())
-    return config.at("pooling_mode");
   constexpr std::pair<const char *, const char *> switches[] = {
       {"pooling_mode_cls_token", "cls"},
       {"pooling_mode_max_tokens", "max"},
@@ -63,12 +60,22 @@ static std::string readPoolingMode(const ConfigObject &config) {
       {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
       {"pooling_mode_weightedmean_tokens", "weightedmean"},
       {"pooling_mode_lasttoken", "lasttoken"}};
-  auto modes = config.get<std::vector<std::string>>("pooling_mode", {});
+  constexpr std::string_view supported[] = {"cls", "mean", "max", "mean_sqrt_len_tokens"};
+  const char *key = "pooling_mode";
+  auto modes = config.at(key).is_string() ? std::vector<std::string>{config.at(key)}
+                                          : config.get<std::vector<std::string>>(key, {});
   if (modes.empty())
-    for (auto [key, name] : switches)
-      if (config.get(key, false))
+    for (auto [olderKey, name] : switches)
+      if (config.get(olderKey, false)) {
+        key = olderKey;
         modes.emplace_back(name);
-  return modes.empty() ? "mean" : fmt::to_string(fmt::join(modes, "+"));
+      }
+  if (modes.empty())
+    return "mean";
+  if (modes.size() > 1 || std::ranges::count(supported, modes.front()) == 0)
+    throw config.refusal(key, fmt::format("just one of the poolings {}. Choose it with --pooling",
+                                          fmt::join(supported, ", ")));
+  return modes.front();
 }
 
 static void readDense(const ConfigObject &config, pef::EmbeddingStepT &step) {
@@ -92,7 +99,8 @@ static pef::EmbeddingStepT &addStep(pef::EmbeddingT &embedding, pef::StepKind ki
   return step;
 }
 
-static void readModules(const ModelDirectory &directory, pef::EmbeddingT &embedding) {
+static void readModules(const ModelDirectory &directory, const PoolingFlags &flags,
+                        pef::EmbeddingT &embedding) {
   for (size_t index = 0; const ListedModule &module : directory.modules) {
     bool isStep = module.type == "Dense" || module.type == "Normalize" || module.type == "Dropout";
     if (!(index == 0 ? isTransformer(module) : index == 1 ? module.type == "Pooling" : isStep))
@@ -101,7 +109,7 @@ static void readModules(const ModelDirectory &directory, pef::EmbeddingT &embedd
     if (index++ == 0)
       continue;
     ConfigObject config = readModuleConfig(directory, module);
-    if (module.type == "Pooling")
+    if (module.type == "Pooling" && !flags.pooling)
       embedding.pooling = readPoolingMode(config);
     else if (module.type == "Dense")
       readDense(config, addStep(embedding, pef::StepKind::Dense, module.path));
@@ -115,7 +123,7 @@ pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlag
   embedding.pooling = "mean";
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::SentenceTransformer) {
-    readModules(directory, embedding);
+    readModules(directory, flags, embedding);
   } else if (kind == SentenceModelKind::Unsupported && !flags.pooling) {
     std::vector<std::string> types;
     for (const ListedModule &module : directory.modules)

@@ -119,7 +119,11 @@ def test_flags_choose_the_pooling(kiln, encoder, folder, tmp_path):
 @pytest.mark.parametrize(
     ("file", "change", "saying"),
     [
-        ("1_Pooling/config.json", {"pooling_mode": "lasttoken"}, "lasttoken"),
+        (
+            "1_Pooling/config.json",
+            {"pooling_mode": "lasttoken"},
+            '1_Pooling/config.json: pooling_mode is "lasttoken"',
+        ),
         ("1_Pooling/config.json", {"pooling_mode": ["cls", "mean"]}, "pooling_mode"),
         ("1_Pooling/config.json", {"include_prompt": False}, "include_prompt"),
         ("2_Dense/config.json", {"in_features": 5}, "in_features"),
