@@ -68,7 +68,8 @@ static void appendSteps(const Json &settings, std::string_view stage, std::strin
   }
   std::string key = stage == "pre_tokenizer"    ? "pretokenizers"
                     : stage == "post_processor" ? "processors"
-                                                : std::string(stage) + "s";
+                    : stage == "decoder"        ? "decoders"
+                                                : "normalizers";
   if (!step.at(key).is_array())
     throw step.refusal(key, "a list");
   for (const Json &member : step.at(key))

@@ -3,7 +3,7 @@ for each key that the installed libraries read."""
 
 import dataclasses
 import importlib
-import json
+import re
 
 import peft
 import pytest
@@ -106,6 +106,9 @@ def test_tables_are_well_formed(topic, repository):
     """A key has one row in its table, and some source file names each followed key."""
     sources = [*repository.glob("runtime/**/*.cpp"), *repository.glob("compiler/**/*.cpp")]
     code = "".join(path.read_text() for path in sources)
+    # A string holds one key, or a list of them with a space around each.
+    named = set(re.findall(r'"([\w.]+)(?=")', code))
+    named.update(" ".join(re.findall(r'"([\w ]+ )"', code)).split())
     for name, table in load_topic(topic).items():
         assert table.keys() <= {"extends", "followed", "harmless", "refused", "unlisted"}, name
         keys = [*table.get("followed", ()), *table.get("refused", ())]
@@ -114,4 +117,4 @@ def test_tables_are_well_formed(topic, repository):
         for key in table.get("followed", ()):
             # Whisper's front end puts the name of a stack before the rest of a key.
             rest = key.removeprefix("encoder").removeprefix("decoder")
-            assert json.dumps(key) in code or json.dumps(rest) in code, f"{name}: {key}"
+            assert key in named or rest in named, f"{name}: {key}"

@@ -66,7 +66,7 @@ WAV2VEC2_EXTRACTOR = {
 }
 CTC_TOKENIZER = {
     "do_lower_case": [True],
-    "word_delimiter_token": [" ", None],
+    "word_delimiter_token": [" "],
     "replace_word_delimiter_char": ["_"],
     "pad_token": ["<s>"],
     "clean_up_tokenization_spaces": [True],
@@ -99,6 +99,7 @@ GENERATION = {
 }
 # Settings that the pipeline follows and Kiln may refuse. One directory in twenty gets one.
 RARE_IMAGE_PROCESSOR = {"resample": [0, 4, 5]}
+RARE_CTC_TOKENIZER = {"word_delimiter_token": [None]}
 RARE_WHISPER = {"repetition_penalty": [1.3], "no_repeat_ngram_size": [2], "bad_words_ids": [[[4]]]}
 
 
@@ -121,7 +122,9 @@ def save_classifier(rng, directory, maker):
 def save_ctc(rng, directory):
     save_wav2vec2(directory, **draw(rng, WAV2VEC2_CONFIG))
     vocabulary = str(directory / "vocab.json")
-    tokenizer = transformers.Wav2Vec2CTCTokenizer(vocabulary, **draw(rng, CTC_TOKENIZER))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(
+        vocabulary, **draw(rng, CTC_TOKENIZER, RARE_CTC_TOKENIZER)
+    )
     extractor = transformers.Wav2Vec2FeatureExtractor(**draw(rng, WAV2VEC2_EXTRACTOR))
     transformers.Wav2Vec2Processor(extractor, tokenizer).save_pretrained(directory)
 

@@ -104,7 +104,9 @@ def maybe_adapt(draw, directory, task):
     settings = draw_settings(draw, usual, {"init_lora_weights": ["olora"]})
     targets = ["query", "q_lin", "q", "value", "lin1", "dense", "word_embeddings"]
     settings["target_modules"] = draw.choice(["all-linear", targets[:3], targets[:-1], targets])
-    if task != "fill-mask" and draw.random() < 0.7:
+    # PEFT cannot both adapt a tagger's head and save it whole, which its task type asks for.
+    adapts_head = task == "token-classification" and settings["target_modules"] == "all-linear"
+    if task != "fill-mask" and draw.random() < 0.7 and not adapts_head:
         settings["task_type"] = "SEQ_CLS" if task == "text-classification" else "TOKEN_CLS"
     # An adapter lies either beside its base model's weights or alone.
     saved = draw.choice([directory, directory.with_name("adapter")])
@@ -155,7 +157,7 @@ def mask_filler(draw, directory):
     def check(kiln, artifact):
         rows = [{"text": text} for text in ("[MASK] Ada", "[MASK] it")]
         tokenizer = transformers.AutoTokenizer.from_pretrained(directory)
-        lines = kiln.answer(artifact, rows)
+        lines = kiln.answer(artifact, rows, status=None)
         for row, line, logits in zip(rows, lines, row_logits(model, directory, rows), strict=True):
             ids = tokenizer(row["text"], truncation=True).input_ids
             if tokenizer.mask_token_id not in ids:
@@ -216,7 +218,7 @@ def reranker(draw, directory):
 @pytest.mark.parametrize("count", [30, pytest.param(300, marks=pytest.mark.full)])
 def test_the_answer_is_the_reference_or_a_refusal(kiln, tmp_path, count):
     warnings.simplefilter("ignore")
-    refusals, wrong = [], {}
+    refusals, wrong = [], []
     for seed in range(count):
         draw = random.Random(seed)
         kind = [classifier, embedder, tagger, reranker, mask_filler, embedder][seed % 6]
@@ -230,7 +232,7 @@ def test_the_answer_is_the_reference_or_a_refusal(kiln, tmp_path, count):
         try:
             check(kiln, command[-1])
         except AssertionError as error:
-            wrong[seed] = str(error)[:400]
+            wrong.append(f"seed {seed}: {error}")
     print(f"{len(refusals)} of {count} directories were refused:\n", *refusals)
-    assert not wrong
+    assert not wrong, "\n".join(wrong)
     assert len(refusals) <= count // 10
