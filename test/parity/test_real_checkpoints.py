@@ -5,9 +5,9 @@ import random
 
 import numpy as np
 import pytest
-import torch
 import transformers
 from oracle import FP32_TOLERANCE, distance
+from sentence_transformers import CrossEncoder
 
 from harness.texts import assert_same, write_table
 from harness.training import read_json
@@ -85,13 +85,12 @@ def test_entities(kiln, compiled, texts):
 
 def test_reranker(kiln, compiled, texts):
     folder, artifact = compiled("cross-encoder/ms-marco-MiniLM-L6-v2")
-    pipeline = transformers.pipeline("text-classification", folder)
-    pairs = zip(texts, texts[:50] + texts[:50], strict=True)
+    pairs = list(zip(texts, texts[:50] + texts[:50], strict=True))
+    # Its config names the identity as its activation, so a score is the logit.
+    scores = CrossEncoder(str(folder)).predict(pairs, batch_size=1).tolist()
+    expected = [{"label": "LABEL_0", "score": score, "logits": [score]} for score in scores]
     rows = [{"text": text, "text_pair": pair} for text, pair in pairs]
-    for row, line in zip(rows, kiln.answer(artifact, rows), strict=True):
-        with torch.inference_mode():
-            logits = pipeline.model(**pipeline.tokenizer(**row, return_tensors="pt")).logits[0]
-        assert_same(line, pipeline(row) | {"logits": logits.tolist()}, FP32_TOLERANCE)
+    assert_same(kiln.answer(artifact, rows), expected, FP32_TOLERANCE)
 
 
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])

@@ -157,9 +157,8 @@ def test_every_head_loads_in_transformers_4_and_5(kiln, tmp_path):
     tuned = [str(fine_tune(kiln, source, task, rate=1e-3)) for source, task in sources]
 
     older = tmp_path / "transformers4"
-    packages = ["transformers~=4.57.0", "tokenizers~=0.22.0", "huggingface_hub<1"]
-    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", older]
-    subprocess.run([*install, *packages], check=True)
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--target", older]
+    subprocess.run([*install, "transformers~=4.57.0"], check=True)
     for version, path in [("4.57", str(older)), ("5.", "")]:
         command = [sys.executable, "-c", LIST_MISSING, *tuned]
         output = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": path})
