@@ -18,8 +18,8 @@ struct BytePairs::Scratch {
     /// Neighbours in `symbols`; one that is out of range is none.
     size_t previous, next;
   };
-  /// A merge's index plus one, and its left symbol.
-  using Candidate = std::pair<uint32_t, size_t>;
+  /// A merge's index plus one in the upper half, and its left symbol in the lower.
+  using Candidate = uint64_t;
 
   std::vector<Symbol> symbols;
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
@@ -27,6 +27,7 @@ struct BytePairs::Scratch {
 
 BytePairs::BytePairs(const Step &settings, Vocabulary tokens, const MergeList &list)
     : SubwordModel(settings, std::move(tokens)), slots(std::bit_ceil(2 * list.entries.size() + 1)),
+      mergesToItself(vocabulary.idLimit()),
       suffix(settings.get<std::string>("end_of_word_suffix", "")),
       fusesUnknown(settings.get("fuse_unk", false)),
       ignoresMerges(settings.get("ignore_merges", false)) {
@@ -78,12 +79,12 @@ void BytePairs::mergeSymbols(Scratch &scratch) const {
   auto propose = [&](size_t left) {
     if (left < symbols.size() && symbols[left].next < symbols.size())
       if (uint32_t rank = slots[slotOf(symbols[left].id, symbols[symbols[left].next].id)])
-        candidates.emplace(rank, left);
+        candidates.push(uint64_t{rank} << 32 | left);
   };
   for (size_t index = 0; index < symbols.size(); ++index)
     propose(index);
   while (!candidates.empty()) {
-    auto [rank, index] = candidates.top();
+    size_t rank = candidates.top() >> 32, index = candidates.top() & UINT32_MAX;
     candidates.pop();
     const Merge &merge = merges[rank - 1];
     Scratch::Symbol &left = symbols[index];
@@ -143,11 +144,16 @@ void BytePairs::spellWord(std::string_view word, Scratch &scratch) const {
 void BytePairs::tokenize(const SplitText &text, TokenList &list) const {
   Scratch scratch;
   for (ByteRange word : text.words) {
-    if (auto whole = ignoresMerges ? vocabulary.find(text.view(word)) : std::nullopt) {
+    std::optional<int32_t> whole = vocabulary.find(text.view(word));
+    if (whole && (ignoresMerges || mergesToItself[*whole].load(std::memory_order_relaxed))) {
       list.add(*whole, text, word);
     } else {
       spellWord(text.view(word), scratch);
       mergeSymbols(scratch);
+      if (const auto &symbols = scratch.symbols; whole && !symbols.empty() &&
+                                                 symbols.front().id == *whole &&
+                                                 symbols.front().end == word.size())
+        mergesToItself[*whole].store(true, std::memory_order_relaxed);
       for (const Scratch::Symbol &symbol : scratch.symbols)
         if (symbol.id >= 0)
           list.add(symbol.id, text, {word.begin + symbol.begin, word.begin + symbol.end});

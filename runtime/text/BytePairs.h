@@ -5,6 +5,7 @@
 #include "runtime/text/SubwordModel.h"
 
 #include <array>
+#include <atomic>
 
 namespace kiln {
 
@@ -30,6 +31,9 @@ private:
   std::vector<Merge> merges;
   /// Open addressing, at most half full: an index into `merges` plus one, or zero.
   std::vector<uint32_t> slots;
+  /// By id, whether the token's spelling has been seen to merge into that token. Most words are
+  /// such spellings, but some tokens cannot be reached by merging. Threads share this.
+  mutable std::vector<std::atomic<bool>> mergesToItself;
   /// The ids of the first code points, which hold the byte-level alphabet, or -1.
   std::array<int32_t, 0x144> characterIds;
   /// What the spelling of a word's last token ends with.

@@ -37,7 +37,9 @@ static auto splitAtCharacters(auto isDelimiter, DelimiterBehavior behavior) {
         auto byte = static_cast<uint8_t>(text[begin]);
         if (!mayStartDelimiter[byte])
           continue;
-        if (size_t end = begin; isDelimiter(readCodePoint(text, end))) {
+        size_t end = begin;
+        char32_t code = readCodePoint(text, end);
+        if (byte < 0x80 || isDelimiter(code)) {
           splitter.addGap(begin);
           splitter.add(end, true);
         }
@@ -49,6 +51,35 @@ static auto splitAtCharacters(auto isDelimiter, DelimiterBehavior behavior) {
 
 static auto splitAtCharacter(char32_t delimiter, DelimiterBehavior behavior) {
   return splitAtCharacters([=](char32_t code) { return code == delimiter; }, behavior);
+}
+
+/// Removes whitespace and isolates punctuation. It is the commonest pre-tokenizer, so it has a
+/// single pass of its own.
+static void splitLikeBert(SplitText &split) {
+  std::string_view text = split.text;
+  std::vector<ByteRange> words;
+  words.reserve(text.size() / Splitter::usualWordBytes);
+  for (auto [begin, limit] : split.words) {
+    for (size_t end = begin; end < limit;) {
+      if (char lower = static_cast<char>(text[end] | 0x20); lower >= 'a' && lower <= 'z') {
+        ++end;
+        continue;
+      }
+      size_t position = end;
+      char32_t code = readCodePoint(text, end);
+      bool isSpace = code == ' ' || isWhitespace(code);
+      if (!isSpace && !isPunctuation(code))
+        continue;
+      if (begin < position)
+        words.push_back({begin, position});
+      if (!isSpace)
+        words.push_back({position, end});
+      begin = end;
+    }
+    if (begin < limit)
+      words.push_back({begin, limit});
+  }
+  split.words = std::move(words);
 }
 
 /// Cuts each word into pieces whose bytes `firstSize` counts, given the rest of the word.
@@ -136,8 +167,7 @@ PreTokenizer::PreTokenizer(std::span<const Step> steps) {
       passes.emplace_back(splitAtCharacters(isWhitespace, Removed));
       passes.emplace_back(splitBySize(firstRunSize));
     } else if (type == "BertPreTokenizer") {
-      passes.emplace_back(splitAtCharacters(isWhitespace, Removed));
-      passes.emplace_back(splitAtCharacters(isPunctuation, Isolated));
+      passes.emplace_back(splitLikeBert);
     } else if (type == "Punctuation") {
       passes.emplace_back(splitAtCharacters(isPunctuation, readBehavior(step)));
     } else if (type == "Digits") {

@@ -12,6 +12,8 @@ enum class DelimiterBehavior { Isolated, Removed, MergedWithPrevious, MergedWith
 /// Takes a word as a run of pieces, each a delimiter or not, and makes new words of them.
 class Splitter {
 public:
+  static constexpr size_t usualWordBytes = 4;
+
   explicit Splitter(DelimiterBehavior behavior) : behavior(behavior) {}
 
   /// Replaces each word of `text` by the pieces that `cut` adds for it.
@@ -43,8 +45,6 @@ public:
   }
 
 private:
-  static constexpr size_t usualWordBytes = 4;
-
   bool joinsLast(bool isDelimiter) const {
     using enum DelimiterBehavior;
     return (behavior == MergedWithPrevious && isDelimiter && !followsDelimiter) ||

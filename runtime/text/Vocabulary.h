@@ -33,20 +33,28 @@ public:
   uint32_t idLimit() const { return places.size(); }
   /// The number of different spellings.
   uint32_t size() const { return distinct; }
+  /// An upper bound on the size of the spellings that `text` starts with.
+  size_t longestPrefixBound(std::string_view text) const;
   size_t longestSpelling() const { return longest; }
 
 private:
   std::string_view spellingOf(const Entry &entry) const {
     return {spellings.data() + entry.offset, entry.size};
   }
-  size_t slotOf(std::string_view spelling) const;
+  /// The slot that holds the spelling, or else the empty one at which its search ends.
+  size_t slotOf(std::string_view spelling, uint64_t hash) const;
 
   std::string spellings;
   std::vector<Entry> entries;
-  /// Open addressing, at most half full: an index into `entries` plus one, or zero.
+  /// Open addressing, at most half full: an index into `entries`.
   std::vector<uint32_t> slots = {0};
-  /// By id, likewise.
+  /// For each slot, some bits of its hash, or zero if it is empty. Most of WordPiece's searches
+  /// fail, and these end them without a look at the larger tables.
+  std::vector<uint8_t> tags = {0};
+  /// By id, an index into `entries` plus one, or zero.
   std::vector<uint32_t> places;
+  /// By a hash of their first bytes, the size of the longest spelling.
+  std::vector<uint32_t> longestByStart = {0};
   uint32_t distinct = 0;
   size_t longest = 0;
 };

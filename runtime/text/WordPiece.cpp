@@ -21,9 +21,11 @@ bool WordPiece::appendPieces(const SplitText &text, ByteRange range, TokenList &
   std::string continuation;
   for (size_t begin = 0, end = 0; begin < word.size(); begin = end) {
     std::string_view spelling = word.substr(begin, vocabulary.longestSpelling());
-    end = begin + spelling.size();
-    if (begin > 0)
+    size_t marked = begin > 0 ? prefix.size() : 0;
+    if (marked > 0)
       spelling = continuation.assign(prefix).append(spelling);
+    spelling = spelling.substr(0, std::max(vocabulary.longestPrefixBound(spelling), marked));
+    end = begin + spelling.size() - marked;
     std::optional<int32_t> id;
     for (; end > begin; --end, spelling.remove_suffix(1)) {
       if (end == word.size() || !isContinuationByte(word[end]))
