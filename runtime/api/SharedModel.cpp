@@ -34,22 +34,11 @@ SharedModel::~SharedModel() {
   arrived.notify_one();
 }
 
-/// The tokenizer's own limit, whatever sentence-transformers or a flag puts in its place.
-static uint32_t findModelMaxLength(const LoadedModel &model, uint32_t positions) {
-  for (const TokenizerFile &file : model.tokenizerFiles()) {
-    if (file.name != "tokenizer_config.json")
-      continue;
-    Json config = parseJson(file.contents, file.name);
-    Json limit = config.value("model_max_length", config.value("max_len", Json()));
-    if (limit.is_number() && limit > 0 && limit < positions)
-      return limit;
-  }
-  return positions;
-}
-
 Json SharedModel::describe() const {
   const pef::ProgramT &program = file->program();
   const pef::ModelT &compiled = *program.model;
+  // The tokenizer's own limit, whatever sentence-transformers or a flag puts in its place.
+  uint32_t tokenizerLimit = readModelMaxLength(model->tokenizerFiles()).value_or(UINT32_MAX);
   Json description = {{"source", compiled.source},
                       {"family", compiled.family},
                       {"task", compiled.task},
@@ -57,7 +46,7 @@ Json SharedModel::describe() const {
                       {"training", pef::isTraining(program)},
                       {"max_seq_length", model->maxSeqLength()},
                       {"compiled_length", compiled.max_seq_length},
-                      {"model_max_length", findModelMaxLength(*model, longestSequence(compiled))},
+                      {"model_max_length", std::min(tokenizerLimit, longestSequence(compiled))},
                       {"positions", longestSequence(compiled)},
                       {"labels", model->classes().names},
                       {"problem_type", model->classes().problem}};

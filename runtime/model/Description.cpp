@@ -31,16 +31,7 @@ void requireFittingVocabulary(const pef::ModelT &model, const Tokenizer &tokeniz
 
 std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
                                         std::span<const TokenizerFile> tokenizer) {
-  if (text.max_length > 0)
-    return text.max_length;
-  auto file = std::ranges::find(tokenizer, "tokenizer_config.json", &TokenizerFile::name);
-  Json config = file == tokenizer.end() ? Json() : parsePythonJson(file->contents, file->name);
-  if (!config.is_object())
-    return std::nullopt;
-  // A tokenizer without a limit states an enormous one.
-  Json limit = config.value("model_max_length", config.value("max_len", Json()));
-  return limit.is_number() && limit >= 1 && limit <= INT32_MAX ? std::optional<uint32_t>(limit)
-                                                               : std::nullopt;
+  return text.max_length > 0 ? text.max_length : readModelMaxLength(tokenizer);
 }
 
 uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,

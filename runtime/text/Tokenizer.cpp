@@ -170,8 +170,6 @@ std::optional<int32_t> Tokenizer::unknownId() const {
   return token ? idOf(*token) : std::nullopt;
 }
 
-std::optional<uint32_t> Tokenizer::maxLength() const { return stages->description.maxLength; }
-
 Side Tokenizer::truncationSide() const { return stages->description.truncationSide; }
 
 Side Tokenizer::paddingSide() const { return stages->description.paddingSide; }

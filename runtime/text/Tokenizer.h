@@ -52,6 +52,9 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
 std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
                                                       std::string_view source);
 
+/// The config's `model_max_length`, or the older `max_len`, unless that stands for no limit.
+std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files);
+
 /// The files that say how a picture or a recording is prepared, and how a transcript is searched.
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
 
@@ -101,8 +104,6 @@ public:
   uint32_t vocabularySize() const;
   std::optional<int32_t> maskId() const;
   std::optional<int32_t> unknownId() const;
-  /// The config's `model_max_length` or `max_len`, unless that stands for no limit.
-  std::optional<uint32_t> maxLength() const;
   Side truncationSide() const;
   Side paddingSide() const;
   bool lowerCases() const;

@@ -95,19 +95,9 @@ static Side readSide(const ConfigObject &config, std::string_view key) {
   return side == "right" ? Side::Right : Side::Left;
 }
 
-static std::optional<uint32_t> readMaxLength(const ConfigObject &config) {
-  std::string_view key = config.contains("model_max_length") ? "model_max_length" : "max_len";
-  if (config.at(key) == Json{{"__float__", "Infinity"}})
-    return std::nullopt;
-  // No limit is written as a huge number, and by some tools as 0 or -1.
-  double length = config.get(key, 0.0);
-  return length >= 1 && length < 1e9 ? std::optional(static_cast<uint32_t>(length)) : std::nullopt;
-}
-
 static void readSettings(const TokenizerConfig &config, TokenizerDescription &description) {
   description.maskToken = config.spellingOf("mask_token");
   description.unknownToken = config.spellingOf("unk_token");
-  description.maxLength = readMaxLength(*config);
   description.truncationSide = readSide(*config, "truncation_side");
   description.paddingSide = readSide(*config, "padding_side");
   auto inputs = config->get<std::vector<std::string>>("model_input_names", {});

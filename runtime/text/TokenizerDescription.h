@@ -17,7 +17,6 @@ struct TokenizerDescription {
   AddedVocabulary added;
 
   std::optional<std::string> maskToken, unknownToken;
-  std::optional<uint32_t> maxLength;
   Side truncationSide = Side::Right, paddingSide = Side::Right;
   bool hasTypes = false, splitsSpecialTokens = false;
   /// Decoding takes out the spaces before punctuation.

@@ -1,9 +1,7 @@
 // Loading a tokenizer's files, and refusing those that are damaged or not supported. Agreement with
 // `tokenizers` is tested in test/parity.
 #include "runtime/text/Tokenizer.h"
-#include "runtime/base/Error.h"
-
-#include <gmock/gmock.h>
+#include "ExpectError.h"
 
 #include <algorithm>
 #include <map>
@@ -137,10 +135,20 @@ TEST(Tokenizer, KnowsAnUnrecordedClassInAnArtifactByItsVocabulary) {
   EXPECT_EQ(Tokenizer(collectTokenizerFilesApart(read, "a.pef"), "a.pef").pairOverhead(), 4U);
 }
 
+TEST(Tokenizer, NeverGivesATokenThatNoMergeReaches) {
+  Tokenizer tokenizer = loadTokenizer(
+      {{"vocab.json", R"({"a": 0, "b": 1, "ab": 2, "ba": 3})"}, {"merges.txt", "a b\n"}}, "gpt2");
+  // The second round finds the words that the first has seen.
+  for (int round = 0; round < 2; ++round) {
+    EXPECT_THAT(idsOf(tokenizer.encode(tokenizer.tokenize("ab"))), ElementsAre(2));
+    EXPECT_THAT(idsOf(tokenizer.encode(tokenizer.tokenize("ba"))), ElementsAre(1, 0));
+  }
+}
+
 TEST(Tokenizer, ReadsTheLengthLimit) {
   auto limitOf = [](const std::string &settings) {
-    return loadTokenizer({smallVocabulary, {"tokenizer_config.json", "{" + settings + "}"}})
-        .maxLength();
+    return readModelMaxLength(
+        std::vector<TokenizerFile>{{"tokenizer_config.json", "{" + settings + "}"}});
   };
   EXPECT_EQ(limitOf(R"("model_max_length": 8, "max_len": 9)"), 8U);
   EXPECT_EQ(limitOf(R"("max_len": 9)"), 9U);
@@ -148,15 +156,15 @@ TEST(Tokenizer, ReadsTheLengthLimit) {
   EXPECT_EQ(limitOf(R"("model_max_length": 1000000000000000019884624838656)"), std::nullopt);
   EXPECT_EQ(limitOf(R"("model_max_length": Infinity)"), std::nullopt);
   EXPECT_EQ(limitOf(""), std::nullopt);
+  EXPECT_BAD_INPUT(limitOf(R"("model_max_length": "long")"), R"(model_max_length is "long")");
 }
 
 TEST(Tokenizer, LetsArgumentsWinOverTheFiles) {
   Tokenizer tokenizer = loadTokenizer(
       {smallVocabulary,
-       {"tokenizer_config.json", R"({"model_max_length": 8})"},
+       {"tokenizer_config.json", R"({"truncation_side": "right"})"},
        {"special_tokens_map.json", R"({"sep_token": "[PAD]", "cls_token": "[UNK]"})"}},
-      "bert", {R"({"model_max_length": 4, "sep_token": "!", "truncation_side": "left"})"});
-  EXPECT_EQ(tokenizer.maxLength(), 4U);
+      "bert", {R"({"sep_token": "!", "truncation_side": "left"})"});
   std::vector<Token> tokens = tokenizer.tokenize("cafes");
   EXPECT_THAT(idsOf(tokenizer.encode(tokenizer.truncate(tokens, 1))), ElementsAre(1, 5, 6));
   EXPECT_THAT(refusalOf({smallVocabulary}, "bert", {R"({"gguf_file": "a"})"}),
