@@ -84,7 +84,7 @@ static std::string chooseToken(const HubFlags::Token &given, const std::filesyst
   if (isWanted ? !*isWanted : isTrue(variable({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})))
     return "";
   std::string token = readStoredToken(home);
-  if (isWanted && token.empty())
+  if (isWanted != nullptr && token.empty())
     throw badInput("--token True asks for the stored token, and there is none; set HF_TOKEN, or "
                    "run `hf auth login`");
   return token;

@@ -126,6 +126,7 @@ pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlag
     readModules(directory, flags, embedding);
   } else if (kind == SentenceModelKind::Unsupported && !flags.pooling) {
     std::vector<std::string> types;
+    types.reserve(directory.modules.size());
     for (const ListedModule &module : directory.modules)
       types.push_back(module.type);
     throw badInput("'{}': modules.json lists {:.200}, which is not a SentenceTransformer with a "

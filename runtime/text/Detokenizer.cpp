@@ -80,7 +80,7 @@ static auto decodeWordPiece(const Step &step) {
       [prefix = step.getString("prefix"), cleans = step.get("cleanup", true)](Spellings &tokens) {
         for (std::string &token : tokens) {
           if (&token != tokens.data())
-            token = token.starts_with(prefix) ? token.substr(prefix.size()) : " " + token;
+            token.starts_with(prefix) ? token.erase(0, prefix.size()) : token.insert(0, " ");
           if (cleans)
             cleanUpToken(token);
         }

@@ -91,7 +91,7 @@ PostProcessor::PostProcessor(std::span<const Step> steps, bool hasTypes) {
 void PostProcessor::Trim::apply(std::span<Token> text, bool isSecond) const {
   for (Token &token : text) {
     bool isFirst = token.begin == 0 || (&token == text.data() && startsWithText[isSecond]);
-    if (!(keepsPrefixSpace && isFirst && token.leadingSpaces == 1))
+    if (!keepsPrefixSpace || !isFirst || token.leadingSpaces != 1)
       token.begin = std::min(token.begin + token.leadingSpaces, token.end);
     if (token.end >= token.trailingSpaces)
       token.end = std::max(token.end - token.trailingSpaces, token.begin);

@@ -126,7 +126,9 @@ private:
           repeat = same;
       if (repeat.empty())
         return atom;
-      atom = isRepeated ? fmt::format("(?:{}){}", atom, repeat) : atom + repeat;
+      if (isRepeated)
+        atom = fmt::format("(?:{})", atom);
+      atom += repeat;
     }
   }
 

@@ -93,8 +93,9 @@ bool isControl(char32_t code) {
 bool isPunctuation(char32_t code) {
   if (code >= 0x80)
     return inTable<punctuationRanges>(code);
-  return code > ' ' && code < 0x7F && !(code >= '0' && code <= '9') &&
-         !((code | 0x20) >= 'a' && (code | 0x20) <= 'z');
+  bool isAlphanumeric =
+      (code >= '0' && code <= '9') || ((code | 0x20) >= 'a' && (code | 0x20) <= 'z');
+  return code > ' ' && code < 0x7F && !isAlphanumeric;
 }
 
 bool isIdeograph(char32_t code) { return inTable<ideographRanges>(code); }

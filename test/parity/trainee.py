@@ -85,6 +85,9 @@ class Trainee:
         labels = random.integers(self.model.config.vocab_size, size=shape)
         labels[:, 3::11] = pad
         chosen = (batch.mask == 1) & (random.random(shape) < labelled)
+        if self.task == "causal-lm":
+            # A label that a masked position would predict is an error.
+            chosen[:, 1:] &= batch.mask[:, :-1] == 1
         return tensors | {"labels": np.where(chosen, labels, losses.IGNORED)}
 
     def _expected(self, batch=RAGGED, labelled=0.4, autocast=None):
