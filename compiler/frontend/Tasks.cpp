@@ -45,12 +45,12 @@ static const CompiledTask &getNamedTask(const std::string &name, const Encoder &
 /// Null if the end of a class's name, such as "ForCTC", names no task of this family.
 static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encoder &encoder) {
   // A pretrained image encoder is there to be given a classifier.
-  constexpr llvm::StringRef headless[] = {"", "Model", "ForMaskedImageModeling",
-                                          "ForImageClassificationWithTeacher"};
+  constexpr llvm::StringRef imageSuffixes[] = {"ForMaskedImageModeling",
+                                               "ForImageClassificationWithTeacher"};
   if (!encoder.soleTask.empty()) {
-    bool suits = suffix == encoder.soleSuffix ||
-                 (encoder.soleTask == "image-classification" ? llvm::is_contained(headless, suffix)
-                                                             : suffix.empty());
+    bool suits =
+        suffix == encoder.soleSuffix || suffix.empty() || suffix == "Model" ||
+        (encoder.soleTask == "image-classification" && llvm::is_contained(imageSuffixes, suffix));
     return suits ? &getNamedTask(encoder.soleTask, encoder) : nullptr;
   }
   if (suffix == "ForCausalLM")

@@ -102,8 +102,9 @@ def test_speech(package, compare, save, tmp_path):
     assert all(result["text"] for result in found)
     assert call.ours({"raw": clips[0], "sampling_rate": RATE}) == found[0]
     if save is save_whisper:
-        assert call(clips, **GREEDY) != found
-        assert call(clips, generate_kwargs={"task": "translate", "language": "de"}) != found
+        greedy = call(clips, **GREEDY)
+        assert greedy != found
+        assert call(clips, num_beams=1, task="translate", language="de") != greedy
     else:
         assert call(clips, chunk_length_s=0.2) != found
         with pytest.raises(package.BadInputError, match=r"chunk_length_s=1\.875"):

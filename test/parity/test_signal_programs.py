@@ -73,7 +73,7 @@ def test_bf16(kiln, case, tmp_path):
 )
 def test_beams_move_the_caches_of_any_program(kiln, tmp_path, flags):
     save_whisper(tmp_path)
-    edit_json(tmp_path / "generation_config.json", max_new_tokens=9)
+    edit_json(tmp_path / "generation_config.json", max_new_tokens=9, num_beams=5)
     clips = [sound(1, seed=seed) for seed in range(2)]
     rows = [write_sound(tmp_path / f"{i}.wav", c, subtype="FLOAT") for i, c in enumerate(clips)]
     expected = transformers.pipeline("automatic-speech-recognition", str(tmp_path))(clips)
