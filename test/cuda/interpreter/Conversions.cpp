@@ -65,7 +65,7 @@ uint64_t realToInteger(uint64_t bits, uint32_t mode) {
 template <typename Format>
 void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
   if (to.name == "f32" && !from.isPair)
-    d.compute([](uint16_t a) { return Format::widen(a); });
+    d.compute([](uint16_t a, Mode how) { return flushed(Format::widen(a), how); }, takeFlush(d));
   else if (from.name != "f32" || !d.take("rn"))
     d.refuse();
   else if (to.isPair) // The first source goes to the upper half.
