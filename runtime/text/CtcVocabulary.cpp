@@ -3,6 +3,7 @@
 
 #include "runtime/text/Detokenizer.h"
 #include "runtime/text/Unicode.h"
+#include "runtime/text/VocabularyFiles.h"
 
 #include <algorithm>
 #include <charconv>
@@ -20,23 +21,16 @@ static std::string readCtcToken(const ConfigObject &config, std::string_view key
 }
 
 CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_view source) {
-  auto pathOf = [&](std::string_view name) { return fmt::format("{}/{}", source, name); };
-  auto parse = [&](std::string_view name) {
-    auto file = std::ranges::find(files, name, &TokenizerFile::name);
-    Json json =
-        file == files.end() ? Json::object() : parsePythonJson(file->contents, pathOf(name));
-    if (!json.is_object())
-      throw badInput("{} must hold a JSON object", pathOf(name));
-    return json;
-  };
-  Json settings = parse("tokenizer_config.json"), tokens = parse("vocab.json");
+  TokenizerSource found{files, source};
+  Json settings = found.parseObject("tokenizer_config.json"),
+       tokens = found.parseObject("vocab.json");
   if (tokens.empty())
     throw badInput("'{}' has no vocab.json; name a folder that has with --tokenizer_name", source);
   // Two older files count only where the config does not list the added tokens.
   bool listsAddedTokens = settings.contains("added_tokens_decoder");
   if (!listsAddedTokens)
-    settings.update(parse("special_tokens_map.json"));
-  ConfigObject config(std::move(settings), pathOf("tokenizer_config.json"),
+    settings.update(found.parseObject("special_tokens_map.json"));
+  ConfigObject config(std::move(settings), found.pathOf("tokenizer_config.json"),
                       "processors.ctc_tokenizer");
   readSettings(config);
 
@@ -45,9 +39,9 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
       throw config.refusal("target_lang", "a language of vocab.json");
     tokens = Json(tokens[*language]);
   }
-  addSpellings(tokens, pathOf("vocab.json"));
+  addSpellings(tokens, found.pathOf("vocab.json"));
   if (!listsAddedTokens)
-    addSpellings(parse("added_tokens.json"), pathOf("added_tokens.json"));
+    addSpellings(found.parseObject("added_tokens.json"), found.pathOf("added_tokens.json"));
   for (const auto &[number, token] : config.get("added_tokens_decoder", Json::object_t())) {
     int32_t id = 0;
     if (std::from_chars(number.data(), number.data() + number.size(), id).ec != std::errc())

@@ -34,13 +34,6 @@ static void cleanUpToken(std::string &token) {
   replaceAll(token, " do not", " don't");
 }
 
-static std::string getMarker(const Step &step, std::string_view key) {
-  std::string marker = step.getString(key);
-  if (marker.empty())
-    throw step.refusal(key, "at least one character");
-  return marker;
-}
-
 static void fuseTokens(Spellings &tokens) { tokens = {fmt::to_string(fmt::join(tokens, ""))}; }
 
 static void decodeByteLevel(Spellings &tokens) {
@@ -79,8 +72,11 @@ static auto decodeWordPiece(const Step &step) {
   return
       [prefix = step.getString("prefix"), cleans = step.get("cleanup", true)](Spellings &tokens) {
         for (std::string &token : tokens) {
-          if (&token != tokens.data())
-            token.starts_with(prefix) ? token.erase(0, prefix.size()) : token.insert(0, " ");
+          bool isFirst = &token == tokens.data();
+          if (!isFirst && token.starts_with(prefix))
+            token.erase(0, prefix.size());
+          else if (!isFirst)
+            token.insert(0, " ");
           if (cleans)
             cleanUpToken(token);
         }
@@ -96,14 +92,15 @@ static auto decodeMetaspace(const Step &step) {
 }
 
 static auto decodeSuffixes(const Step &step) {
-  return [suffix = getMarker(step, "suffix")](Spellings &tokens) {
+  return [suffix = step.getNonEmptyString("suffix")](Spellings &tokens) {
     for (std::string &token : tokens)
       replaceAll(token, suffix, &token == &tokens.back() ? "" : " ");
   };
 }
 
 static auto decodeCtc(const Step &step) {
-  return [blank = getMarker(step, "pad_token"), delimiter = getMarker(step, "word_delimiter_token"),
+  return [blank = step.getNonEmptyString("pad_token"),
+          delimiter = step.getNonEmptyString("word_delimiter_token"),
           cleans = step.get("cleanup", true)](Spellings &tokens) {
     tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
     for (std::string &token : tokens) {

@@ -71,10 +71,7 @@ static auto buildReplace(const Step &step) {
 }
 
 static auto buildPrepend(const Step &step) {
-  std::string prefix = step.getString("prepend");
-  if (prefix.empty())
-    throw step.refusal("prepend", "at least one character");
-  return [prefix](AlignedText &text) {
+  return [prefix = step.getNonEmptyString("prepend")](AlignedText &text) {
     TextRewriter rewriter(text);
     if (!text.text.empty())
       rewriter.insert(prefix, text.origins.front());

@@ -29,6 +29,13 @@ std::string Step::getString(std::string_view key) const {
   throw refusal(key, "a string");
 }
 
+std::string Step::getNonEmptyString(std::string_view key) const {
+  std::string text = getString(key);
+  if (text.empty())
+    throw refusal(key, "at least one character");
+  return text;
+}
+
 char32_t Step::getCharacter(std::string_view key) const {
   std::string text = getString(key);
   if (countCodePoints(text) != 1)

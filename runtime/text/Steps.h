@@ -16,6 +16,7 @@ public:
 
   /// These throw if the key is absent.
   std::string getString(std::string_view key) const;
+  std::string getNonEmptyString(std::string_view key) const;
   char32_t getCharacter(std::string_view key) const;
   /// The key `pattern`: {"String": ...} or {"Regex": ...}.
   Regex getPattern() const;
