@@ -95,9 +95,27 @@ static Side readSide(const ConfigObject &config, std::string_view key) {
   return side == "right" ? Side::Right : Side::Left;
 }
 
+static std::optional<uint32_t> readMaxLength(const Json &config, std::string_view path) {
+  const char *key = config.contains("model_max_length") ? "model_max_length" : "max_len";
+  Json limit = config.value(key, Json());
+  if (limit.is_null() || limit == Json{{"__float__", "Infinity"}})
+    return std::nullopt;
+  if (!limit.is_number())
+    throw badInput("{}: {} is {:.80}, and Kiln needs a number", path, key, limit.dump());
+  // No limit is written as a huge number, and by some tools as 0 or -1.
+  return limit >= 1 && limit <= INT32_MAX ? std::optional<uint32_t>(limit) : std::nullopt;
+}
+
+std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files) {
+  constexpr std::string_view file = "tokenizer_config.json";
+  return readMaxLength(TokenizerSource{files, "the tokenizer"}.parseObject(file), file);
+}
+
 static void readSettings(const TokenizerConfig &config, TokenizerDescription &description) {
   description.maskToken = config.spellingOf("mask_token");
   description.unknownToken = config.spellingOf("unk_token");
+  // The tasks apply the limit, but a bad one is refused wherever the tokenizer is loaded.
+  readMaxLength(config->json(), config->source());
   description.truncationSide = readSide(*config, "truncation_side");
   description.paddingSide = readSide(*config, "padding_side");
   auto inputs = config->get<std::vector<std::string>>("model_input_names", {});

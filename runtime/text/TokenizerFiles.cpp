@@ -93,19 +93,6 @@ std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader 
   return collectFor(type.empty() ? Json() : Json(type));
 }
 
-std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files) {
-  Json config = TokenizerSource{files, "the tokenizer"}.parseObject("tokenizer_config.json");
-  const char *key = config.contains("model_max_length") ? "model_max_length" : "max_len";
-  const Json &limit = config[key];
-  if (limit.is_null() || limit == Json{{"__float__", "Infinity"}})
-    return std::nullopt;
-  if (!limit.is_number())
-    throw badInput("tokenizer_config.json: {} is {:.80}, and Kiln needs a number", key,
-                   limit.dump());
-  // No limit is written as a huge number, and by some tools as 0 or -1.
-  return limit >= 1 && limit <= INT32_MAX ? std::optional<uint32_t>(limit) : std::nullopt;
-}
-
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read) {
   std::vector<TokenizerFile> files;
   for (auto *name : {"preprocessor_config.json", "processor_config.json", "generation_config.json"})

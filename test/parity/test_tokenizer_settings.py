@@ -159,6 +159,7 @@ def test_a_class_that_the_files_do_not_describe(kiln, tiny_bert, tmp_path, file)
         ("fast_tokenizer_files", ["tokenizer.4.0.json"]),
         ("fix_mistral_regex", True),
         ("truncation_side", "middle"),
+        ("model_max_length", "long"),
         ("tokenizer_class", "RobertaTokenizer"),
         ("tokenizer_class", None),
     ],
