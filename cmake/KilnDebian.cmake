@@ -13,12 +13,15 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 
 set(CPACK_DEBIAN_RUNTIME_DESCRIPTION "The program kiln, which runs, trains and serves artifacts.")
-# These are loaded on demand: for the hub, for recordings, and for several ranks.
-set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "libcurl4, libssl3, libsndfile1, libsoxr0, openmpi-bin")
+# These are loaded on demand: for the hub, for audio, for Parquet, and for several ranks.
+set(on_demand "libcurl4, libssl3, libavformat${KILN_AVFORMAT_MAJOR}, libsoxr0")
+set(CPACK_DEBIAN_RUNTIME_PACKAGE_SUGGESTS "${on_demand}, kiln-arrow, openmpi-bin | mpich")
 
 set(CPACK_DEBIAN_LIBRARY_PACKAGE_NAME libkiln)
 set(CPACK_DEBIAN_LIBRARY_DESCRIPTION "The C library, with its header and its CMake package.")
-set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS "libcurl4, libssl3, libsndfile1, libsoxr0")
+set(CPACK_DEBIAN_LIBRARY_PACKAGE_SUGGESTS "${on_demand}")
+
+set(CPACK_DEBIAN_ARROW_DESCRIPTION "Apache Arrow's libraries, with which Kiln reads Parquet files.")
 
 set(CPACK_DEBIAN_COMPILER_DESCRIPTION "The program behind `kiln compile`, which makes artifacts.")
 set(CPACK_DEBIAN_COMPILER_PACKAGE_DEPENDS

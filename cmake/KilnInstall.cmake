@@ -1,4 +1,5 @@
-# What `cmake --install` puts where, in the components `runtime`, `library` and `compiler`.
+# What `cmake --install` puts where, in the components `runtime`, `library`, `compiler`
+# and `arrow`.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -6,7 +7,10 @@ include(CMakePackageConfigHelpers)
 macro(kiln_component name package target)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${name})
   # LLVM, and all libraries of a conda toolchain, lie outside the loader's own folders.
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
+                        INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/kiln)
+  # Unlike RUNPATH, RPATH also serves a plug-in's search for Arrow.
+  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS ${target} ${ARGN})
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/${package} RENAME copyright)
 endmacro()
@@ -19,6 +23,8 @@ set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Kiln)
 write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT Kiln NAMESPACE Kiln:: FILE KilnConfig.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake DESTINATION ${package_folder})
+
+install(FILES ${KILN_ARROW_LIBRARIES} DESTINATION ${CMAKE_INSTALL_LIBDIR}/kiln COMPONENT arrow)
 
 if(KILN_COMPILER)
   kiln_component(compiler kiln-compiler kiln-compile)

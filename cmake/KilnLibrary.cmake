@@ -35,3 +35,24 @@ function(kiln_program target)
   target_link_libraries(${target} PRIVATE ${ARGN})
   kiln_expose_headers(${target})
 endfunction()
+
+# kiln_plugin(<host> <name> <source> <library>...): a plug-in, as runtime/base/Plugin.h describes.
+# The sources of the library <host> include its image as "<name>.inc".
+function(kiln_plugin host name source)
+  add_library(${name} MODULE ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  # It may use the runtime's headers, but none of its compiled code.
+  target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  set_target_properties(${name} PROPERTIES
+    CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD OFF)
+  # Unlike RUNPATH, RPATH lets the loader also search the RPATH of the program.
+  target_link_options(${name} PRIVATE -fuse-ld=lld -s LINKER:--as-needed,--disable-new-dtags)
+  set(image ${KILN_GENERATED_DIR}/plugins/${name}.inc)
+  add_custom_command(
+    OUTPUT ${image}
+    COMMAND ${CMAKE_COMMAND} -DINPUT=$<TARGET_FILE:${name}> -DOUTPUT=${image}
+            -P ${PROJECT_SOURCE_DIR}/cmake/EmbedBytes.cmake
+    DEPENDS ${name})
+  target_sources(${host} PRIVATE ${image})
+  target_include_directories(${host} PRIVATE ${KILN_GENERATED_DIR}/plugins)
+endfunction()

@@ -34,6 +34,9 @@ void call(Function function, Args... args) {
   }
   if (status == KilnOk)
     return;
+  // A signal's handler has raised.
+  if (status == KilnInterrupted && PyErr_Occurred())
+    throw nb::python_error();
   const char *kind = status == KilnBadInput ? "BadInputError" : "KilnError";
   nb::object type = nb::module_::import_("kiln.errors").attr(kind);
   PyErr_SetObject(type.ptr(), toText(kilnLastError()).ptr());
@@ -92,7 +95,11 @@ public:
 
   nb::str answer(const char *rows, const char *options) {
     char *answers = nullptr;
-    call(kilnAnswer, model, rows, options, &answers);
+    int (*runSignalHandlers)(void *) = [](void *) {
+      nb::gil_scoped_acquire acquire;
+      return PyErr_CheckSignals();
+    };
+    call(kilnAnswerUntil, model, rows, options, runSignalHandlers, nullptr, &answers);
     return toText(std::unique_ptr<char, void (*)(char *)>(answers, kilnFreeAnswers).get());
   }
 

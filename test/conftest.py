@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("harness")
 from harness.answers import write_lines  # noqa: E402
 from harness.checkpoints import random_model, save_checkpoint  # noqa: E402
 from harness.command import Kiln  # noqa: E402
+from harness.directories import save_small_model  # noqa: E402
 from harness.training import labelled_questions  # noqa: E402
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -55,6 +56,19 @@ def tiny_distilbert(tmp_path_factory):
 def tiny_artifact(kiln, tiny_bert, tmp_path_factory):
     """tiny_bert compiled for inference with the default flags."""
     return kiln.compile(tiny_bert, tmp_path_factory.mktemp("tiny_artifact") / "tiny.pef")
+
+
+@pytest.fixture(scope="session")
+def tiny_classifier(tmp_path_factory):
+    """A checkpoint folder: a small random BERT with the labels `neg` and `pos`."""
+    folder = tmp_path_factory.mktemp("tiny_classifier")
+    return save_small_model(folder, "text-classification", id2label={0: "neg", 1: "pos"})
+
+
+@pytest.fixture(scope="session")
+def classifier_artifact(kiln, tiny_classifier, tmp_path_factory):
+    """tiny_classifier compiled for inference."""
+    return kiln.compile(tiny_classifier, tmp_path_factory.mktemp("classifier") / "a.pef", "-O1")
 
 
 @pytest.fixture(scope="session")

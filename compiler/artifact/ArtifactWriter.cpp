@@ -2,7 +2,7 @@
 #include "compiler/artifact/ArtifactWriter.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/Format.h"
 

@@ -2,7 +2,7 @@
 #include "compiler/calibration/Sample.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/RowSource.h"
+#include "runtime/data/InputRows.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
@@ -12,15 +12,14 @@ std::vector<Sequence> readSample(Trial &trial, const std::filesystem::path &file
   constexpr size_t enoughTokens = 4096, maxRows = 1024;
   TaskKind kind = findTask(trial.getModel().program().model->task);
   std::unique_ptr<Task> task = kind.create(trial.getModel(), trial.getRunOptions());
-  std::unique_ptr<RowSource> rows =
-      RowSource::open(file, {kind.input, trial.getRunOptions().columns});
+  std::unique_ptr<InputRows> rows = InputRows::open(file, kind.input, trial.getRunOptions().data);
 
   std::vector<Sequence> sample;
   for (size_t count = 0, tokens = 0; count < maxRows && tokens < enoughTokens; ++count) {
     std::optional<InputRow> row = rows->next(/*wait=*/true);
     if (!row)
       break;
-    std::string where = fmt::format("{}:{}", rows->name(), row->line);
+    std::string where = rows->placeOf(row->line);
     try {
       if (!row->error.empty())
         throw badInput("{}", row->error);

@@ -23,7 +23,7 @@ static RunOptions buildTrial(CompileOptions options, Precision precision, std::s
   options.output += fmt::format(".trial-{}", ::getpid());
   build(options);
   RunOptions run{.artifact = options.output};
-  run.columns = {options.textColumnNames, options.labelColumnName};
+  run.data = options.data;
   return run;
 }
 

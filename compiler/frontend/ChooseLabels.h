@@ -12,6 +12,9 @@ struct ChosenLabels {
   std::string problem;
 };
 
+/// Those of --train_file or --dataset_name, if either is given.
+std::optional<DataSource> findTrainingData(const CompileOptions &options);
+
 /// The labels of whole sequences, which it also writes into the config. `read` finds those of the
 /// training file.
 ChosenLabels chooseLabels(Config &config, const CompileOptions &options, LabelReader read);

@@ -59,7 +59,7 @@ Model::Model(Config givenConfig, std::span<const TokenizerFile> tokenizer,
              const CompileOptions &options)
     : config(std::move(givenConfig)), family(config.getModelType()),
       encoder(defineEncoder(family, config)),
-      task(&chooseTask(options.taskName, config, encoder,
+      task(&chooseTask(options, config, encoder,
                        llvm::map_to_vector(families, std::mem_fn(&ModelFamily::className)))),
       head(task->define(encoder, config, options)),
       text(readTextInput(config.getDirectory(), task->name)), phase(options.phase),

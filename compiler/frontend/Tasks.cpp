@@ -2,6 +2,7 @@
 // other class may compute anything.
 #include "compiler/frontend/Tasks.h"
 
+#include "runtime/data/ImpliedTask.h"
 #include "runtime/model/SentenceModules.h"
 #include "runtime/model/StoredTensors.h"
 
@@ -70,11 +71,11 @@ static bool storesTunedHead(const ModelDirectory &directory, const Encoder &enco
       [&](const char *name) { return stored.find(name) != nullptr; });
 }
 
-const CompiledTask &chooseTask(const std::optional<std::string> &given, Config &config,
+const CompiledTask &chooseTask(const CompileOptions &options, Config &config,
                                const Encoder &encoder, llvm::ArrayRef<llvm::StringRef> classNames) {
   std::string architecture = config.getArchitecture();
-  if (given)
-    return getNamedTask(*given, encoder);
+  if (options.taskName)
+    return getNamedTask(*options.taskName, encoder);
   // Old checkpoints mix the families' names, as in a camembert that is a RobertaForMaskedLM.
   llvm::StringRef suffix = architecture;
   for (llvm::StringRef className : classNames)
@@ -89,6 +90,12 @@ const CompiledTask &chooseTask(const std::optional<std::string> &given, Config &
   bool mayBeTuned = task && (task->name == "squad" || task->name.ends_with("-classification"));
   if (kind != SentenceModelKind::None && !(mayBeTuned && storesTunedHead(directory, encoder)))
     return getNamedTask("feature-extraction", encoder);
+  if (std::optional<DataSource> data =
+          encoder.soleTask.empty() && !mayBeTuned ? findTrainingData(options) : std::nullopt)
+    if (std::optional<std::string> implied = findImpliedTask(*data)) {
+      inform(fmt::format("'{}' has labels, so the task is {}", data->file.string(), *implied));
+      return getNamedTask(*implied, encoder);
+    }
   if (task)
     return *task;
   throw badInput(

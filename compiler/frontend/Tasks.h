@@ -15,9 +15,10 @@ struct CompiledTask {
   std::string getSuffix(const Encoder &encoder) const;
 };
 
-/// The task that --task_name names, or else the one that the checkpoint was saved for.
+/// The task that --task_name names, or else the one that the checkpoint was saved for. For a
+/// checkpoint with no head for labels, labelled training data decides.
 /// `classNames` are the starts of the class names of all families. Throws if there is none.
-const CompiledTask &chooseTask(const std::optional<std::string> &given, Config &config,
+const CompiledTask &chooseTask(const CompileOptions &options, Config &config,
                                const Encoder &encoder, llvm::ArrayRef<llvm::StringRef> classNames);
 
 } // namespace kiln

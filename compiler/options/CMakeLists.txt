@@ -1,3 +1,3 @@
 add_library(KilnOptions INTERFACE)
-target_link_libraries(KilnOptions INTERFACE KilnHub)
+target_link_libraries(KilnOptions INTERFACE KilnData KilnHub)
 kiln_expose_headers(KilnOptions)

@@ -2,6 +2,7 @@
 // decision file supplies the default.
 #pragma once
 
+#include "runtime/data/DataOptions.h"
 #include "runtime/hub/HubFlags.h"
 
 #include <array>
@@ -48,9 +49,10 @@ struct CompileOptions {
 
   // A classifier's labels.
   std::optional<int64_t> numLabels;
-  std::optional<std::filesystem::path> trainFile;
-  std::vector<std::string> textColumnNames;
-  std::string labelColumnName;
+  /// Either may be empty.
+  std::filesystem::path trainFile;
+  DatasetName dataset;
+  DataOptions data;
   bool skipBadExamples = false;
 
   // Embeddings.

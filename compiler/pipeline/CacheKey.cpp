@@ -6,8 +6,8 @@
 #include "compiler/pipeline/Sources.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
-#include "runtime/data/MediaFolder.h"
-#include "runtime/data/RowSource.h"
+#include "runtime/data/Cells.h"
+#include "runtime/data/InputRows.h"
 #include "runtime/device/Cores.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Task.h"
@@ -76,21 +76,28 @@ void CacheKey::addFile(std::string_view role, const std::filesystem::path &path)
 
 void CacheKey::addDataFiles(const CompileOptions &options, std::string_view task) {
   addFile("config", options.configName.value_or(""));
-  addFile("training", options.trainFile.value_or(""));
+  addFile("training", options.trainFile);
   addFile("kernels", options.tileModel);
   for (const std::string &path : options.decisionFiles)
     addFile(path, path);
   if (!options.calibrationFile)
     return;
   addFile("calibration", *options.calibrationFile);
+  std::error_code ignored;
+  std::set<std::filesystem::path> shards;
+  for (const auto &entry : std::filesystem::directory_iterator(*options.calibrationFile, ignored))
+    if (isColumnarName(entry.path()))
+      shards.insert(entry.path());
+  for (const std::filesystem::path &shard : shards)
+    addFile("calibration", shard);
   InputKind input = findTask(std::string(task)).input;
   std::optional<Medium> medium = mediumOf(input);
   if (!medium)
     return;
   const char *field = fieldOfMedium(*medium);
-  std::unique_ptr<RowSource> rows = RowSource::open(*options.calibrationFile, {input});
+  std::unique_ptr<InputRows> rows = InputRows::open(*options.calibrationFile, input, options.data);
   while (std::optional<InputRow> row = rows->next(/*wait=*/true))
-    if (row->error.empty())
+    if (row->error.empty() && row->fields.contains(field))
       addFile(field, row->fields[field].get<std::string>());
 }
 

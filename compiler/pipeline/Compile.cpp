@@ -10,6 +10,7 @@
 #include "compiler/pipeline/Summary.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/device/Device.h"
 #include "runtime/device/Processor.h"
 #include "runtime/device/Shards.h"
@@ -123,8 +124,10 @@ static CompileOptions settlePrecision(CompileOptions options) {
 void compile(const CompileOptions &given) {
   bool isSettled = !given.choosesPrecision && !given.calibrationFile;
   CompileOptions options = isSettled ? given : settlePrecision(given);
-  buildArtifact(options, /*printsSummary=*/true);
-  if (options.calibrationFile) {
+  // A stream may be standard output, and has no directory for the calibration's decisions.
+  bool isFile = !isStream(options.output);
+  buildArtifact(options, /*printsSummary=*/isFile || options.output == "/dev/null");
+  if (options.calibrationFile && isFile) {
     std::filesystem::path path = options.output;
     writeFile(path.replace_extension(".int8.json"), options.calibratedDecisions);
     fmt::print("  int8    {} holds the calibration's decisions\n", path.string());

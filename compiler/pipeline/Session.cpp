@@ -4,7 +4,7 @@
 #include "dialects/graph/Annotations.h"
 #include "dialects/plan/Plan.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 
 using namespace mlir;
 

@@ -37,11 +37,11 @@ void printSummary(const CompileOptions &options, const pef::ProgramT &program,
                         [&](const OpDecisions &op) { return op.precision.value == precision; });
   };
   target.remarkOnPrecision(isUsed, options.precision.has_value());
-  fmt::print("{}: {} for {}, {}\n", options.output.string(), program.model->architecture,
-             options.phase == Phase::Train ? "training" : "inference",
+  fmt::print("{}: {} for {}, {}\n", escapeControls(options.output.string()),
+             program.model->architecture, options.phase == Phase::Train ? "training" : "inference",
              approximateByteSize(fileBytes));
   for (const auto &[label, text] : spellDescription(program, tokenizer))
-    fmt::print("  {:<7} {}\n", label, text);
+    fmt::print("  {:<7} {}\n", label, escapeControls(text));
   const pef::TargetT &needs = *program.target;
   fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
              needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));

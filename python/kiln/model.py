@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import pickle
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
@@ -13,10 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kiln import _native
+from kiln.errors import BadInputError
 
 StrPath = str | os.PathLike[str]
 Row = Mapping[str, Any]
 Outputs = dict[str, NDArray[np.float32]]
+
+HEADER_BYTES = 32
 
 
 def _json(value: object) -> str:
@@ -37,6 +41,12 @@ def as_tensors(inputs: Mapping[str, Any]) -> dict[str, object]:
     }
 
 
+def _read_header(path: Path) -> bytes:
+    """The start of an artifact has a checksum of all the rest."""
+    with path.open("rb") as file:
+        return file.read(HEADER_BYTES)
+
+
 class _OpenFile:
     """Keeps a file readable after another has taken its name."""
 
@@ -44,6 +54,7 @@ class _OpenFile:
         self._path = path
         self._descriptor = os.open(path, os.O_PATH)
         weakref.finalize(self, os.close, self._descriptor)
+        self.header = _read_header(path) if path.is_file() else b""
 
     def current_name(self) -> Path:
         with contextlib.suppress(OSError):
@@ -56,7 +67,8 @@ class Model:
     """Any number of threads may share one, and the rows that they send together share batches.
 
     It is loaded when first used, so an artifact for another machine is a Model too. It also serves
-    as the artifact's path. It stays the same model if a later compile writes to that path.
+    as the artifact's path. It stays the same model if a later compile writes to that path. A
+    pickle holds its path and options, so that another process can load the same artifact.
     """
 
     def __init__(self, path: StrPath, **options: Any) -> None:
@@ -68,6 +80,8 @@ class Model:
             self._file = self._file or _OpenFile(self.path)
         self._lock = threading.Lock()
         self._loaded: _native.Model | None = None
+        # Set by a Trainer, once the weights are no longer the artifact's.
+        self.is_trained = False
 
     @property
     def native(self) -> _native.Model:
@@ -75,6 +89,8 @@ class Model:
         with self._lock:
             if self._loaded is None:
                 path = self._file.current_name() if self._file else self.path
+                if self._file and self._file.header and _read_header(path) != self._file.header:
+                    raise BadInputError(f"'{self.path}' has been written over; load it again")
                 self._loaded = _native.Model(path, _json(self.options))
             return self._loaded
 
@@ -104,6 +120,18 @@ class Model:
         """Frees the memory and the threads, and forgets any training. A later use loads it anew."""
         with self._lock:
             self._loaded = None
+            self.is_trained = False
+
+    def __getstate__(self) -> tuple[Path, dict[str, Any], bytes | None]:
+        if self.is_trained:
+            raise pickle.PicklingError("a pickle would lose the training; use Trainer.save_model")
+        return self.path, self.options, self._file.header if self._file else None
+
+    def __setstate__(self, state: tuple[Path, dict[str, Any], bytes | None]) -> None:
+        path, options, header = state
+        Model.__init__(self, path, **options)
+        if header != (self._file.header if self._file else None):
+            raise BadInputError(f"'{path}' is no longer the artifact that was pickled")
 
     def __enter__(self) -> Self:
         return self

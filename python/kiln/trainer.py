@@ -42,7 +42,9 @@ class Trainer:
         rate = self.learning_rate if learning_rate is None else learning_rate
         adam = self.adam_beta1, self.adam_beta2, self.adam_epsilon
         settings = rate, *adam, self.weight_decay, self.max_grad_norm
-        return Step(*self.model.native.step(as_tensors(batch), settings))
+        step = Step(*self.model.native.step(as_tensors(batch), settings))
+        self.model.is_trained = True
+        return step
 
     def gradients(self, batch: Mapping[str, Any]) -> Outputs:
         """`loss` and `grad.<parameter name>`. It updates nothing."""
@@ -58,4 +60,6 @@ class Trainer:
 
     def resume(self, checkpoint: StrPath) -> int:
         """Goes on from such a checkpoint, and returns the steps that it had taken."""
-        return self.model.native.resume(Path(checkpoint))
+        steps = self.model.native.resume(Path(checkpoint))
+        self.model.is_trained = True
+        return steps

@@ -2,7 +2,6 @@
 // the orders that are under way.
 #include "runtime/api/Answerer.h"
 
-#include "runtime/api/InlineMedia.h"
 #include "runtime/api/JsonOptions.h"
 #include "runtime/base/Error.h"
 #include "runtime/data/Tickets.h"
@@ -34,12 +33,14 @@ bool Answerer::hasRowLeft() const {
 Job Answerer::takeRow() {
   OpenOrder &owner = open.back();
   size_t index = owner.replies.size();
-  Json row = std::move(owner.order.rows[index]);
+  InputRow row = std::move(owner.order.rows[index]);
   RowReply &reply = owner.replies.emplace_back();
   Request request;
   try {
-    reply.id = idOfRow(row);
-    request = prepareWithMedia(*task, kind.input, row, fmt::format("row {}", index + 1));
+    reply.id = idOfRow(row.fields);
+    reply.error = *owner.order.isCancelled ? "the call was interrupted" : row.error;
+    if (reply.error.empty())
+      request = task->prepare(row.fields, fmt::format("row {}", index + 1));
   } catch (const std::exception &error) {
     const auto *known = dynamic_cast<const Error *>(&error);
     reply.error = error.what();

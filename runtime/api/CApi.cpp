@@ -38,7 +38,9 @@ struct KilnOutputs {
 namespace {
 
 static_assert(KilnBool == static_cast<int>(DataType::Bool) &&
-              KilnBadInput == static_cast<int>(ExitStatus::BadInput));
+              KilnBadInput == static_cast<int>(ExitStatus::BadInput) &&
+              KilnFailure == static_cast<int>(ExitStatus::Failure) &&
+              KilnInterrupted == static_cast<int>(ExitStatus::Interrupted));
 
 constexpr const char *callersTensors = "the inputs";
 
@@ -55,8 +57,7 @@ KilnStatus guarded(const Body &body) noexcept {
     body();
     return KilnOk;
   } catch (const Error &error) {
-    return report(error.status() == ExitStatus::BadInput ? KilnBadInput : KilnFailure,
-                  error.what());
+    return report(static_cast<KilnStatus>(error.status()), error.what());
   } catch (const std::bad_alloc &) {
     return report(KilnFailure, "out of memory");
   } catch (const std::exception &error) {
@@ -151,12 +152,19 @@ const char *kilnDescribe(const KilnModel *model) {
 }
 
 KilnStatus kilnAnswer(KilnModel *model, const char *rows, const char *options, char **answers) {
+  return kilnAnswerUntil(model, rows, options, nullptr, nullptr, answers);
+}
+
+KilnStatus kilnAnswerUntil(KilnModel *model, const char *rows, const char *options,
+                           int (*shouldStop)(void *context), void *context, char **answers) {
   return guarded([&] {
     char *&result = cleared(answers, "answers");
-    Json input = parseJson(given(rows, "rows"), "rows");
-    bool isArray = input.is_array();
-    RowOrder order{rowsOf(std::move(input)), optionsFrom(options)};
-    std::string text = joinReplies(given(model, "model")->shared.answer(std::move(order)), isArray);
+    SharedModel &shared = given(model, "model")->shared;
+    RowOrder order = readOrder(given(rows, "rows"), "rows", shared.inputKind());
+    order.options = optionsFrom(options);
+    bool isArray = order.isArray;
+    auto stops = [&] { return shouldStop && shouldStop(context) != 0; };
+    std::string text = joinReplies(shared.answer(std::move(order), stops), isArray);
     result = std::strcpy(new char[text.size() + 1], text.c_str());
   });
 }

@@ -2,15 +2,24 @@
 #include "runtime/api/RowOrder.h"
 
 #include "runtime/data/LineExchange.h"
+#include "runtime/data/Row.h"
 
 namespace kiln {
 
-std::vector<Json> rowsOf(Json input) {
-  if (input.is_array())
-    return std::move(input.get_ref<Json::array_t &>());
-  std::vector<Json> rows;
-  rows.push_back(std::move(input));
-  return rows;
+RowOrder readOrder(std::string_view text, std::string_view source, InputKind kind) {
+  std::optional<std::vector<std::string_view>> elements = splitJson(text);
+  RowOrder order{.isArray = elements && text[text.find_first_of("[{")] == '['};
+  Json lone = order.isArray ? Json() : parseJson(text, source);
+  for (size_t index = 0; index < (order.isArray ? elements->size() : 1); ++index) {
+    InputRow &row = order.rows.emplace_back(InputRow{index + 1});
+    try {
+      row.fields = order.isArray ? parseRow((*elements)[index]) : std::exchange(lone, Json());
+      nameFields(row.fields, kind);
+    } catch (const Error &error) {
+      row.error = error.what();
+    }
+  }
+  return order;
 }
 
 std::string joinReplies(std::span<const RowReply> replies, bool asArray) {

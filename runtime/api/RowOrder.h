@@ -1,8 +1,9 @@
 // The rows that one caller wants answered, and what becomes of them.
 #pragma once
 
-#include "runtime/base/Json.h"
+#include "runtime/data/InputRows.h"
 
+#include <atomic>
 #include <functional>
 #include <span>
 
@@ -20,18 +21,24 @@ struct RowReply {
 };
 
 struct RowOrder {
-  std::vector<Json> rows;
+  /// One that has an error gets it as its reply.
+  std::vector<InputRow> rows;
+  /// Whether the caller sent an array, and not one row.
+  bool isArray = true;
   /// For readAnswerOptions.
   Json options = Json::object();
   /// Replies have `output`, that of a row's first sequence, in place of `fields`.
   bool wantsOutputs = false;
+  /// Once the caller sets this, no further row is started.
+  std::shared_ptr<std::atomic<bool>> isCancelled = std::make_shared<std::atomic<bool>>();
 };
 
 /// Takes a reply for each row or, if the order failed as a whole, the reason. It must not throw.
 using Delivery = std::function<void(std::vector<RowReply>, std::exception_ptr)>;
 
-/// The elements of an array, or else the value as the only row.
-std::vector<Json> rowsOf(Json input);
+/// The elements of a JSON array, each of which can be bad alone, or else the value as the only row.
+/// `source` names the text in errors.
+RowOrder readOrder(std::string_view text, std::string_view source, InputKind kind);
 
 /// An array in which each bad row has its error, or else the only row's object. If that row is bad,
 /// its error is thrown.

@@ -21,6 +21,7 @@ SharedModel::SharedModel(RunOptions options)
   if (pef::rankCount(file->program()) > 1)
     throw badInput("'{}' is for {}, which only `kiln run` starts; compile it for one rank",
                    defaults.artifact.string(), pef::spellMesh(file->program()));
+  file->detach();
   requireMatchingFlags(file->program(), defaults);
   // A caller who has only tensors needs no tokenizer, and the artifact may have none.
   model = std::make_unique<LoadedModel>(*file, defaults, /*withTokenizer=*/false);
@@ -33,6 +34,8 @@ SharedModel::~SharedModel() {
   isEnding = true;
   arrived.notify_one();
 }
+
+InputKind SharedModel::inputKind() const { return findTask(file->program().model->task).input; }
 
 Json SharedModel::describe() const {
   const pef::ProgramT &program = file->program();
@@ -61,7 +64,7 @@ Json SharedModel::describe() const {
   if (compiled.embedding)
     description.update(
         {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});
-  if (findTask(compiled.task).input == InputKind::Sounds &&
+  if (inputKind() == InputKind::Sounds &&
       hasProcessorConfig(model->processorFiles(), ProcessorKind::Audio))
     description["sampling_rate"] = readSamplingRate(model->processorFiles());
   return description;
@@ -83,17 +86,23 @@ void SharedModel::submit(RowOrder order, Delivery deliver) {
   enqueue({std::move(order), std::move(deliver)});
 }
 
-std::vector<RowReply> SharedModel::await(Errand errand) {
+std::vector<RowReply> SharedModel::await(Errand errand, const std::function<bool()> &shouldStop) {
   auto promise = std::make_shared<std::promise<std::vector<RowReply>>>();
   std::future<std::vector<RowReply>> replies = promise->get_future();
   errand.deliver = [promise](std::vector<RowReply> result, const std::exception_ptr &error) {
     error ? promise->set_exception(error) : promise->set_value(std::move(result));
   };
+  std::shared_ptr<std::atomic<bool>> isCancelled = errand.order.isCancelled;
   enqueue(std::move(errand));
+  while (shouldStop && replies.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
+    if ((*isCancelled = shouldStop()))
+      throw Error(ExitStatus::Interrupted, "interrupted");
   return replies.get();
 }
 
-std::vector<RowReply> SharedModel::answer(RowOrder order) { return await({std::move(order)}); }
+std::vector<RowReply> SharedModel::answer(RowOrder order, const std::function<bool()> &shouldStop) {
+  return await({std::move(order)}, shouldStop);
+}
 
 void SharedModel::withModel(const std::function<void(LoadedModel &)> &work) {
   await({.work = &work});

@@ -21,13 +21,15 @@ class LoadedModel;
 
 class SharedModel {
 public:
-  /// The options that shape answers are the defaults of every order.
+  /// The options that shape answers are the defaults of every order. The model stays the same if
+  /// its file is written over.
   explicit SharedModel(RunOptions options);
   /// Finishes the orders that were submitted.
   ~SharedModel();
 
   const RunOptions &options() const { return defaults; }
   const Artifact &artifact() const { return *file; }
+  InputKind inputKind() const;
   Json describe() const;
   /// The micro-batches so far.
   uint64_t batchCount() const;
@@ -37,8 +39,9 @@ public:
   /// Returns at once. `deliver` is called once, on another thread.
   void submit(RowOrder order, Delivery deliver);
 
-  /// Submits, waits, and throws what the order failed with.
-  std::vector<RowReply> answer(RowOrder order);
+  /// Submits, waits, and throws what the order failed with. While it waits it asks `shouldStop`
+  /// several times a second, and if that says so, cancels the order and throws at once.
+  std::vector<RowReply> answer(RowOrder order, const std::function<bool()> &shouldStop = nullptr);
 
   /// Waits until `work` has had the model to itself, and throws what it threw.
   void withModel(const std::function<void(LoadedModel &)> &work);
@@ -52,7 +55,7 @@ private:
   };
 
   void enqueue(Errand errand);
-  std::vector<RowReply> await(Errand errand);
+  std::vector<RowReply> await(Errand errand, const std::function<bool()> &shouldStop = nullptr);
   /// Nothing once the destructor has begun.
   std::optional<Errand> waitForErrand();
   /// The next errand, if it is an order with these options.

@@ -25,7 +25,9 @@ typedef enum KilnStatus {
   /* A fault of the machine or the network. */
   KilnFailure = 1,
   /* A fault in the caller's arguments or files. */
-  KilnBadInput = 2
+  KilnBadInput = 2,
+  /* The caller asked kilnAnswerUntil to stop. */
+  KilnInterrupted = 130
 } KilnStatus;
 
 /* The release, such as "0.1.0". */
@@ -38,7 +40,7 @@ const char *kilnLastError(void);
 
 typedef struct KilnModel KilnModel;
 
-/* The file is mapped, so replace it only by renaming while the model lives. */
+/* The model has its own copy of the file, which may then be replaced or removed. */
 KilnStatus kilnLoad(const char *path, const char *options, KilnModel **model);
 
 /* No other call on the model may be under way. Takes null too. */
@@ -52,6 +54,12 @@ const char *kilnDescribe(const KilnModel *model);
 /* Answers JSON as `kiln run --input` answers a line. An object gets an object, and a bad one is
  * KilnBadInput. An array gets an array, with {"line": N, "error": ...} for each bad row. */
 KilnStatus kilnAnswer(KilnModel *model, const char *rows, const char *options, char **answers);
+
+/* The same, but while it waits it calls `shouldStop(context)` on the calling thread, several times
+ * a second. If that is not zero, the rows that have not started are dropped and it returns at once.
+ */
+KilnStatus kilnAnswerUntil(KilnModel *model, const char *rows, const char *options,
+                           int (*shouldStop)(void *context), void *context, char **answers);
 
 /* Takes null too. */
 void kilnFreeAnswers(char *answers);

@@ -36,6 +36,13 @@ Error failure(fmt::format_string<Args...> format, Args &&...args) {
   return {ExitStatus::Failure, fmt::format(format, std::forward<Args>(args)...)};
 }
 
+/// Spells control characters as JSON does, such as \u001b, so that a terminal shows them and does
+/// not obey them. Tabs and line feeds stay.
+std::string escapeControls(std::string_view text);
+
+/// From now on a message is dropped if standard error has no room for it, and never waits.
+void dropUnreadMessages();
+
 /// Prints `kiln: warning: <message>` on standard error.
 void warn(std::string_view message);
 

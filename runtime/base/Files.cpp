@@ -4,7 +4,6 @@
 #include "runtime/base/Error.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -45,21 +44,11 @@ std::string readFile(const std::filesystem::path &path, std::string_view role, u
   return text;
 }
 
-void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name) {
-  while (!bytes.empty()) {
-    ssize_t count = ::write(descriptor, bytes.data(), bytes.size());
-    if (count >= 0) {
-      bytes.remove_prefix(count);
-    } else if (errno == EAGAIN) {
-      pollfd request{descriptor, POLLOUT, 0};
-      ::poll(&request, 1, -1);
-    } else if (errno != EINTR) {
-      throw failure("cannot write '{}': {}", name.string(), std::strerror(errno));
-    }
-  }
+static int64_t modificationTime(const struct stat &status) {
+  return status.st_mtim.tv_sec * 1'000'000'000ULL + status.st_mtim.tv_nsec;
 }
 
-MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role) {
+MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role, bool watches) {
   // Opening a named pipe would otherwise wait for a writer.
   Descriptor file = openToRead(path, role, O_NONBLOCK);
   struct stat status{};
@@ -71,12 +60,24 @@ MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role)
   if (address == MAP_FAILED)
     throw failure("cannot map {} '{}': {}", role, path.string(), std::strerror(errno));
   mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
+  changeTime = modificationTime(status);
+  if (watches)
+    watched = std::move(file);
 }
 
-MappedFile::MappedFile(MappedFile &&other) noexcept : mapping(std::exchange(other.mapping, {})) {}
+bool MappedFile::hasChanged() const {
+  struct stat status{};
+  return watched.get() >= 0 && ::fstat(watched.get(), &status) == 0 &&
+         modificationTime(status) != changeTime;
+}
+
+MappedFile::MappedFile(MappedFile &&other) noexcept { *this = std::move(other); }
 
 MappedFile &MappedFile::operator=(MappedFile &&other) noexcept {
   std::swap(mapping, other.mapping);
+  std::swap(watched, other.watched);
+  std::swap(changeTime, other.changeTime);
+  std::swap(isDetached, other.isDetached);
   return *this;
 }
 
@@ -85,12 +86,26 @@ MappedFile::~MappedFile() {
     ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
 }
 
+void MappedFile::detach() {
+  void *copy =
+      ::mmap(nullptr, mapping.size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (copy == MAP_FAILED)
+    throw std::bad_alloc();
+  ::madvise(copy, mapping.size(), MADV_HUGEPAGE);
+  copyOut(mapping, static_cast<std::byte *>(copy));
+  ::mprotect(copy, mapping.size(), PROT_READ);
+  ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
+  mapping = {static_cast<const std::byte *>(copy), mapping.size()};
+  isDetached = true;
+  watched = Descriptor();
+}
+
 void MappedFile::release(std::span<const std::byte> range) const {
   auto page = static_cast<uintptr_t>(::sysconf(_SC_PAGESIZE));
   auto first = reinterpret_cast<uintptr_t>(range.data());
   uintptr_t begin = (first + page - 1) / page * page;
   uintptr_t end = (first + range.size()) / page * page;
-  if (begin < end)
+  if (begin < end && !isDetached)
     ::madvise(reinterpret_cast<void *>(begin), end - begin, MADV_DONTNEED);
 }
 
@@ -101,47 +116,6 @@ void MappedFile::copyOut(std::span<const std::byte> range, std::byte *destinatio
     std::memcpy(destination + first, range.data() + first, size);
     release(range.first(first + size));
   }
-}
-
-AtomicFile::AtomicFile(std::filesystem::path target)
-    : path(std::move(target)), temporary(fmt::format("{}.{}.tmp", path.string(), ::getpid())) {
-  std::error_code ignored; // A folder that cannot be made shows in the error of `open`.
-  if (std::filesystem::is_directory(path, ignored))
-    throw badInput("cannot write '{}': it is a folder", path.string());
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  // A file without a name vanishes with the process, however that ends. Naming it needs /proc.
-  if (::access("/proc/self/fd", X_OK) == 0)
-    descriptor = Descriptor(
-        ::open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
-  isUnnamed = descriptor.get() >= 0;
-  if (!isUnnamed)
-    descriptor =
-        Descriptor(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
-  if (descriptor.get() < 0)
-    throw badInput("cannot write '{}': {}", path.string(), std::strerror(errno));
-}
-
-AtomicFile::~AtomicFile() {
-  if (descriptor.get() >= 0)
-    ::unlink(temporary.c_str());
-}
-
-void AtomicFile::commit() {
-  auto giveTemporaryName = [&] {
-    ::unlink(temporary.c_str());
-    return ::linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", descriptor.get()).c_str(), AT_FDCWD,
-                    temporary.c_str(), AT_SYMLINK_FOLLOW);
-  };
-  if (::fsync(descriptor.get()) != 0 || (isUnnamed && giveTemporaryName() != 0) ||
-      ::rename(temporary.c_str(), path.c_str()) != 0)
-    throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
-  descriptor = Descriptor();
-}
-
-void writeFile(const std::filesystem::path &path, std::string_view text) {
-  AtomicFile file(path);
-  file.write(text);
-  file.commit();
 }
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Reading whole files, and writing files that appear whole or not at all.
+// Reading whole files, by copying or mapping them.
 #pragma once
 
 #include "runtime/base/Descriptor.h"
@@ -15,18 +15,27 @@ namespace kiln {
 /// The contents of a file of at most `limit` bytes. `role` names it in errors ("decision file").
 std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit);
 
-/// Writes all of `bytes`, waiting where it must. `name` stands for the descriptor in errors.
-void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name);
-
 /// A regular file mapped read-only.
 class MappedFile {
 public:
-  MappedFile(const std::filesystem::path &path, std::string_view role);
+  MappedFile(const std::filesystem::path &path, std::string_view role, bool watches = false);
   MappedFile(MappedFile &&other) noexcept;
   MappedFile &operator=(MappedFile &&other) noexcept;
   ~MappedFile();
 
   std::span<const std::byte> bytes() const { return mapping; }
+
+  std::string_view text() const {
+    return {reinterpret_cast<const char *>(mapping.data()), mapping.size()};
+  }
+
+  /// Copies the bytes into this process's own memory, where a write to the file cannot reach them.
+  /// Earlier views of them become invalid.
+  void detach();
+
+  /// Whether the file has been written to since it was mapped, which changes the bytes here too. It
+  /// needs `watches`.
+  bool hasChanged() const;
 
   /// Takes the pages inside `range` out of this process's memory. They stay readable.
   void release(std::span<const std::byte> range) const;
@@ -36,30 +45,10 @@ public:
 
 private:
   std::span<const std::byte> mapping;
+  /// Open only with `watches`, and until the bytes are detached.
+  Descriptor watched;
+  int64_t changeTime = 0;
+  bool isDetached = false;
 };
-
-/// A file that is written under no name, or a temporary one, and takes its own on `commit`.
-class AtomicFile {
-public:
-  explicit AtomicFile(std::filesystem::path path);
-  AtomicFile(const AtomicFile &) = delete;
-  AtomicFile &operator=(const AtomicFile &) = delete;
-  ~AtomicFile();
-
-  void write(std::string_view text) { writeAll(descriptor.get(), text, path); }
-  void write(std::span<const std::byte> bytes) {
-    write({reinterpret_cast<const char *>(bytes.data()), bytes.size()});
-  }
-  void commit();
-
-private:
-  std::filesystem::path path;
-  std::filesystem::path temporary;
-  Descriptor descriptor;
-  bool isUnnamed = false;
-};
-
-/// Writes `text` through an AtomicFile.
-void writeFile(const std::filesystem::path &path, std::string_view text);
 
 } // namespace kiln

@@ -11,21 +11,58 @@ static size_t lineAt(std::string_view text, size_t offset) {
   return 1 + std::ranges::count(text.substr(0, offset), '\n');
 }
 
-static void checkDepth(std::string_view text, std::string_view source) {
-  int depth = 0;
+/// Calls `visit` with the offset of each bracket and comma outside the strings, and the depth after
+/// it, for as long as it returns true.
+static void scanStructure(std::string_view text, auto visit) {
+  int64_t depth = 0;
   bool inString = false;
   for (size_t i = 0; i < text.size(); ++i) {
     char letter = text[i];
-    if (letter == '"')
+    if (letter == '"') {
       inString = !inString;
-    else if (inString)
+    } else if (inString) {
       i += letter == '\\';
-    else if (letter == ']' || letter == '}')
-      --depth;
-    else if ((letter == '[' || letter == '{') && ++depth > maxJsonDepth)
-      throw badInput("{}:{}: JSON is nested deeper than the limit of {}", source, lineAt(text, i),
-                     maxJsonDepth);
+    } else if (int step = (letter == '[' || letter == '{') - (letter == ']' || letter == '}');
+               (step != 0 || letter == ',') && !visit(i, depth += step)) {
+      return;
+    }
   }
+}
+
+static void checkDepth(std::string_view text, std::string_view source) {
+  scanStructure(text, [&](size_t offset, int64_t depth) {
+    if (depth > maxJsonDepth)
+      throw badInput("{}:{}: JSON is nested deeper than the limit of {}", source,
+                     lineAt(text, offset), maxJsonDepth);
+    return true;
+  });
+}
+
+static std::string_view withoutSpace(std::string_view text) {
+  constexpr std::string_view space = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));
+  return text.substr(0, text.find_last_not_of(space) + 1);
+}
+
+std::optional<std::vector<std::string_view>> splitJson(std::string_view text) {
+  text = withoutSpace(text);
+  if (!(text.starts_with('[') && text.ends_with(']')) &&
+      !(text.starts_with('{') && text.ends_with('}')))
+    return std::nullopt;
+  std::vector<std::string_view> parts;
+  size_t start = 1;
+  bool isClosed = false;
+  scanStructure(text, [&](size_t offset, int64_t depth) {
+    if (depth > 1 || (depth == 1 && text[offset] != ','))
+      return depth <= maxJsonDepth;
+    std::string_view part = withoutSpace(text.substr(start, offset - start));
+    isClosed = depth == 0 && offset + 1 == text.size() && (!part.empty() || parts.empty());
+    if (!part.empty())
+      parts.push_back(part);
+    start = offset + 1;
+    return depth == 1 && !part.empty();
+  });
+  return isClosed ? std::optional(std::move(parts)) : std::nullopt;
 }
 
 /// The library's message after its "[json.exception...] parse error at ...: " preamble, without

@@ -1,7 +1,7 @@
 // Writes safetensors files, a piece at a time.
 #pragma once
 
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/checkpoint/Tensor.h"
 
 namespace kiln {

@@ -3,12 +3,14 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
+#include "runtime/data/LineReader.h"
 #include "runtime/text/Utf8.h"
 
 #include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 
 namespace kiln {
 
@@ -25,7 +27,11 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-static std::string foldedName(std::string_view name) {
+bool isBlank(std::string_view text) {
+  return text.find_first_not_of(" \t\n") == std::string_view::npos;
+}
+
+std::string foldName(std::string_view name) {
   std::string folded;
   for (unsigned char letter : trimmed(name))
     if (letter != ' ' && letter != '_' && letter != '-')
@@ -34,11 +40,27 @@ static std::string foldedName(std::string_view name) {
 }
 
 bool sameName(std::string_view left, std::string_view right) {
-  return foldedName(left) == foldedName(right);
+  return foldName(left) == foldName(right);
 }
 
 std::string extensionOf(const std::filesystem::path &path) {
-  return foldedName(path.extension().string());
+  return foldName(path.extension().string());
+}
+
+bool isColumnarName(const std::filesystem::path &path) {
+  std::string extension = extensionOf(path);
+  return extension == ".parquet" || extension == ".arrow" || extension == ".feather";
+}
+
+bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem::path &right) {
+  return ::strverscmp(left.c_str(), right.c_str()) < 0;
+}
+
+void requireDecoded(std::string_view text, std::string_view subject) {
+  if (!isValidUtf8(text))
+    throw badInput("{} is not UTF-8 text; save the file as UTF-8, or name its encoding, such as "
+                   "--encoding windows-1252",
+                   subject);
 }
 
 std::optional<double> parseNumber(std::string_view text) {
@@ -57,15 +79,21 @@ std::optional<double> parseNumber(std::string_view text) {
 }
 
 std::string textOfCell(const Json &cell, std::string_view column) {
+  if (cell.is_number_float() && !std::isfinite(cell.get<double>()))
+    throw badInput("the column '{}' holds an infinite number", column);
   if (cell.is_number() || cell.is_boolean())
     return cell.dump();
   if (cell.is_null())
     throw badInput("the column '{}' has no value", column);
+  if (cell.is_binary())
+    return textOfCell(std::string(cell.get_binary().begin(), cell.get_binary().end()), column);
   if (!cell.is_string())
     throw badInput("the column '{}' must hold text, not an {}", column, cell.type_name());
   const auto &text = cell.get_ref<const std::string &>();
-  if (!isValidUtf8(text))
-    throw badInput("the column '{}' is not UTF-8 text; save the file as UTF-8", column);
+  if (text.size() > maxLineBytes)
+    throw badInput("the column '{}' is longer than the limit of {} MiB", column,
+                   maxLineBytes >> 20);
+  requireDecoded(text, fmt::format("the column '{}'", column));
   return text;
 }
 

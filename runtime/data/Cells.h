@@ -14,11 +14,26 @@ namespace kiln {
 /// Without the spaces around it, no-break ones too.
 std::string_view trimmed(std::string_view text);
 
+/// Whether it holds nothing but spaces, tabs and line feeds.
+bool isBlank(std::string_view text);
+
+/// In lower case, and without spaces, hyphens and underscores.
+std::string foldName(std::string_view name);
+
 /// Equal but for the case of ASCII letters, and for spaces, hyphens and underscores.
 bool sameName(std::string_view left, std::string_view right);
 
 /// With its dot, in lower case.
 std::string extensionOf(const std::filesystem::path &path);
+
+/// Whether the file is named *.parquet, *.arrow or *.feather.
+bool isColumnarName(const std::filesystem::path &path);
+
+/// The order of file names in which part-2 comes before part-10.
+bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem::path &right);
+
+/// Throws, naming --encoding, unless `text` is UTF-8. `subject` is such as "the line".
+void requireDecoded(std::string_view text, std::string_view subject);
 
 /// A finite number, with a decimal point or a decimal comma.
 std::optional<double> parseNumber(std::string_view text);

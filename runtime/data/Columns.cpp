@@ -1,117 +1,114 @@
-// The flags decide, then the usual names, and then what is left beside the label.
+// The lists of names here are those that docs/tables.md gives.
 #include "runtime/data/Columns.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/data/Cells.h"
-#include "runtime/data/Table.h"
 
 #include <algorithm>
-#include <set>
 
 namespace kiln {
 
-std::vector<std::string> ColumnNames::all() const {
-  std::vector<std::string> names = text;
-  if (!label.empty())
-    names.push_back(label);
-  return names;
+Columns::Columns(std::string owner, std::span<const std::string> names, bool named)
+    : subject(std::move(owner)), all(names.begin(), names.end()), named(named) {
+  for (size_t index = 0; index < all.size(); ++index)
+    byFoldedName.emplace(foldName(all[index]), index);
 }
 
-/// The only column of numbers or, failing that, the only one whose values mostly repeat.
-static std::optional<std::string> labelWithoutHeader(const Table &table) {
-  std::vector<std::string> numeric, repeating;
-  for (const std::string &column : table.columns()) {
-    std::set<std::string> values;
-    for (const TableRow &row : table.sample())
-      values.insert(row.cells.value(column, ""));
-    if (std::ranges::all_of(values, [](auto &cell) { return cell.empty() || parseNumber(cell); }))
-      numeric.push_back(column);
-    if (2 * values.size() <= table.sample().size())
-      repeating.push_back(column);
+void Columns::merge(const std::string &name) {
+  if (std::string folded = foldName(name); !byFoldedName.contains(folded)) {
+    byFoldedName.emplace(std::move(folded), all.size());
+    all.push_back(name);
   }
-  const auto &candidates = numeric.empty() ? repeating : numeric;
-  if (candidates.size() != 1 || table.columns().size() == 1)
-    return std::nullopt;
-  return candidates.front();
 }
 
-static std::vector<std::string> findTextColumns(const Table &table,
-                                                const std::optional<std::string> &label) {
-  auto find = [&](const std::string &name) { return table.find({&name, 1}); };
-  for (auto [first, second] : {std::pair{"text", "text_pair"}, {"sentence1", "sentence2"}})
-    if (find(first) && find(second))
-      return {*find(first), *find(second)};
-  if (std::optional<std::string> text = table.find({{"text", "sentence"}}))
-    return {*text};
-  std::vector<std::string> others;
-  for (const std::string &column : table.columns())
-    if (column != label && !column.empty() && !sameName(column, "id") && !sameName(column, "idx"))
-      others.push_back(column);
-  if (others.size() == 1 || (others.size() == 2 && label && !table.hasHeader()))
-    return others;
-  throw badInput("cannot tell which column of '{}' holds the text; {}. Name it, or a pair, with "
-                 "--text_column_names",
-                 table.name(), table.describeColumns());
+std::optional<std::string> Columns::find(std::initializer_list<std::string_view> wanted) const {
+  for (std::string_view name : wanted) {
+    auto [first, last] = byFoldedName.equal_range(foldName(name));
+    if (std::count_if(first, last, [&](auto &entry) { return all[entry.second] == name; }) == 1)
+      return std::string(name);
+    if (std::distance(first, last) > 1)
+      throw badInput("{} has several columns named '{}'; rename all but one", subject, name);
+    if (first != last)
+      return all[first->second];
+  }
+  return std::nullopt;
 }
 
-static void requireText(const Table &table, const std::string &column) {
-  auto isEmpty = [&](const TableRow &row) {
-    auto cell = row.cells.find(column);
-    return cell != row.cells.end() && cell->is_string() &&
-           trimmed(cell->get_ref<const std::string &>()).empty();
-  };
-  if (!table.sample().empty() && std::ranges::all_of(table.sample(), isEmpty))
-    throw badInput("'{}': column '{}' is empty in all of the first {} rows. Name the column that "
-                   "holds the text, even if it is this one, with --text_column_names",
-                   table.name(), column, table.sample().size());
+std::string Columns::require(const std::string &name, std::string_view flag) const {
+  if (std::optional<std::string> column = find({name}))
+    return *column;
+  throw badInput("{} has no column '{}', which {} names; {}{}", subject, name, flag, describe(),
+                 named && parseNumber(name) ? ". If its first line is data, give --header false"
+                                            : "");
 }
 
-TextColumns chooseTextColumns(const Table &table, const ColumnNames &names, bool labelled) {
-  std::optional<std::string> label;
-  if (!names.label.empty())
-    label = labelled ? table.require(names.label, "--label_column_name")
-                     : table.find({&names.label, 1});
-  else
-    label = table.hasHeader() ? table.find({{"label", "labels"}}) : labelWithoutHeader(table);
-  if (labelled && !label)
-    throw badInput("cannot tell which column of '{}' holds the label; {}. Name it with "
-                   "--label_column_name",
-                   table.name(), table.describeColumns());
+std::string Columns::choose(const std::string &given, std::string_view flag,
+                            std::string_view content,
+                            std::initializer_list<std::string_view> usual) const {
+  if (!given.empty())
+    return require(given, flag);
+  if (std::optional<std::string> column = find(usual))
+    return *column;
+  throw badInput("cannot tell which column of {} holds the {}; {}. Name it with {}", subject,
+                 content, describe(), flag);
+}
 
-  if (names.text.size() > 2)
-    throw badInput("--text_column_names takes one column or a pair, not {}", names.text.size());
-  std::vector<std::string> texts = names.text.empty() ? findTextColumns(table, label) : names.text;
-  for (std::string &text : texts)
-    text = table.require(text, "--text_column_names");
+std::string Columns::describe() const {
+  return fmt::format("{}its columns are {}", named ? "" : "it has no header, so ", quoteNames(all));
+}
 
-  if (names.text.empty())
-    for (const std::string &text : texts)
-      requireText(table, text);
+/// `words` has a space before and after each.
+static bool isAmong(const std::string &folded, std::string_view words) {
+  return !folded.empty() && words.find(' ' + folded + ' ') != std::string_view::npos;
+}
 
-  TextColumns chosen{texts.front()};
-  std::string choice = fmt::format("the text is column '{}'", chosen.text);
-  if (texts.size() == 2)
-    choice = fmt::format("the texts are columns '{}' and '{}'", chosen.text,
-                         chosen.pair.emplace(texts.back()));
-  if (labelled)
-    choice += fmt::format(", and the label is column '{}'", chosen.label.emplace(*label));
-  inform(
-      fmt::format("'{}'{}: {}", table.name(), table.hasHeader() ? "" : " has no header", choice));
+bool isTextColumnName(std::string_view name) {
+  constexpr std::string_view stems =
+      " text textpair sentence question query premise hypothesis passage document context answer "
+      "title headline subject body content abstract prompt response claim evidence ";
+  // The two texts of a pair may be numbered or lettered.
+  std::string folded = foldName(name);
+  return isAmong(folded, stems) || (folded.find_last_of("12ab") + 1 == folded.size() &&
+                                    isAmong(folded.substr(0, folded.size() - 1), stems));
+}
+
+bool isIdColumnName(std::string_view name) {
+  return isBlank(name) || isAmong(foldName(name), " id idx index unnamed:0 indexlevel0 ");
+}
+
+bool isUsualColumnName(std::string_view name) {
+  return isAmong(foldName(name),
+                 " text textpair sentence sentence1 sentence2 question question1 question2 context "
+                 "premise hypothesis query label labels id idx tokens words nertags tags image "
+                 "imagepath audio audiopath path file filename ");
+}
+
+std::vector<std::string> findUsualTextColumns(const Columns &columns, std::string_view remedy) {
+  constexpr std::pair<std::string_view, std::string_view> pairs[] = {{"text", "text_pair"},
+                                                                     {"sentence1", "sentence2"},
+                                                                     {"question", "sentence"},
+                                                                     {"question1", "question2"},
+                                                                     {"premise", "hypothesis"}};
+  std::vector<std::string> chosen;
+  for (auto [first, second] : pairs)
+    if (auto text = columns.find({first}); text && chosen.empty())
+      if (auto pair = columns.find({second}))
+        chosen = {*text, *pair};
+  if (auto text = columns.find({"text", "sentence"}); text && chosen.empty())
+    chosen = {*text};
+  for (const std::string &other : columns.names())
+    if (!chosen.empty() && std::ranges::count(chosen, other) == 0 && isTextColumnName(other))
+      throw badInput("{} has '{}' beside {}, and it may be a text too; {}", columns.owner(), other,
+                     quoteNames(chosen), remedy);
   return chosen;
 }
 
-std::vector<std::string> pathColumnNames(Medium medium) {
-  std::string field = fieldOfMedium(medium);
-  return {field, field + "_path", "path", "file", "file_name"};
-}
-
-std::string choosePathColumn(const Table &table, Medium medium) {
-  if (std::optional<std::string> column = table.find(pathColumnNames(medium)))
-    return *column;
-  if (!table.hasHeader())
-    return table.columns().front();
-  throw badInput("'{}' needs a column '{}' with the files' paths; {}", table.name(),
-                 fieldOfMedium(medium), table.describeColumns());
+std::string quoteNames(std::span<const std::string> names) {
+  constexpr size_t shown = 12;
+  std::string list;
+  for (const std::string &name : names.first(std::min(names.size(), shown)))
+    list += fmt::format("{}'{:.80}'", list.empty() ? "" : ", ", name);
+  return names.size() > shown ? fmt::format("{} and {} more", list, names.size() - shown) : list;
 }
 
 } // namespace kiln

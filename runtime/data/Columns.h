@@ -1,36 +1,64 @@
-// Chooses the columns of a table that hold its texts and its labels.
+// The names of a table's columns or of a row's fields, and what the usual ones mean.
 #pragma once
 
-#include "runtime/data/MediaFolder.h"
-
+#include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 namespace kiln {
 
-class Table;
+/// Names match as `sameName` has it.
+class Columns {
+public:
+  /// `owner` names the table or the row in errors.
+  explicit Columns(std::string owner, std::span<const std::string> names = {}, bool named = true);
 
-/// The flags --text_column_names, cut at its commas, and --label_column_name. Either may be empty.
-struct ColumnNames {
-  std::vector<std::string> text;
-  std::string label;
+  /// Adds a name unless one that matches is there.
+  void merge(const std::string &name);
 
-  std::vector<std::string> all() const;
+  const std::string &owner() const { return subject; }
+  const std::vector<std::string> &names() const { return all; }
+  /// False where the columns are numbered, for want of a header.
+  bool areNamed() const { return named; }
+
+  /// The first of `wanted` that is a column, as the table spells it. Throws if it is there twice.
+  std::optional<std::string> find(std::initializer_list<std::string_view> wanted) const;
+
+  /// The column that `flag` names. Otherwise the error lists the columns.
+  std::string require(const std::string &name, std::string_view flag) const;
+
+  /// The column that `flag` names if `given` is not empty, and otherwise the first of `usual`.
+  std::string choose(const std::string &given, std::string_view flag, std::string_view content,
+                     std::initializer_list<std::string_view> usual) const;
+
+  /// For errors: "its columns are 'a', 'b'".
+  std::string describe() const;
+
+private:
+  std::string subject;
+  std::vector<std::string> all;
+  std::multimap<std::string, size_t> byFoldedName;
+  bool named;
 };
 
-struct TextColumns {
-  std::string text;
-  std::optional<std::string> pair, label;
-};
+/// The one or two columns whose names mark them as the model's texts, or none. Throws if the name
+/// of a further column suggests a text too, which would be dropped.
+std::vector<std::string> findUsualTextColumns(
+    const Columns &columns,
+    std::string_view remedy = "name the one or two that the model reads with --text_column_names");
 
-/// Prints the choice. Where there is none to make, the error lists the columns.
-TextColumns chooseTextColumns(const Table &table, const ColumnNames &names, bool labelled);
+/// Whether such a column usually holds text for a model, as `title` or `query` does.
+bool isTextColumnName(std::string_view name);
 
-/// The names that a column of such files' paths may have.
-std::vector<std::string> pathColumnNames(Medium medium);
+/// Whether such a column numbers or names the rows.
+bool isIdColumnName(std::string_view name);
 
-/// The column with one of those names, or the first of a table without a header.
-std::string choosePathColumn(const Table &table, Medium medium);
+/// Whether a line that holds this name is likely to be a header.
+bool isUsualColumnName(std::string_view name);
+
+/// The first few, in quotes, for a message.
+std::string quoteNames(std::span<const std::string> names);
 
 } // namespace kiln

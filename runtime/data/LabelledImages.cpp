@@ -4,7 +4,6 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/SplitMix.h"
 #include "runtime/data/Row.h"
-#include "runtime/data/Table.h"
 #include "runtime/text/Utf8.h"
 
 #include <algorithm>
@@ -22,7 +21,7 @@ static void shuffleByName(std::vector<std::filesystem::path> &files) {
   });
 }
 
-static std::vector<LabelledText> readClassFolders(const DataSource &source, bool labelled,
+static std::vector<LabelledText> readClassFolders(DataSource source, bool labelled,
                                                   BadExamples &bad) {
   std::vector<std::filesystem::path> files = listMedia(source.file, Medium::Image);
   if (!source.isWholeFile() || (source.limit && labelled))
@@ -42,30 +41,15 @@ static std::vector<LabelledText> readClassFolders(const DataSource &source, bool
     if (!labelled || bad.passes(path, readLabel))
       examples.push_back(std::move(example));
   }
+  source.isShuffled = false;
   source.selectExamples(examples);
   return examples;
 }
 
-std::vector<LabelledText> readLabelledImages(const DataSource &source, const ColumnNames &columns,
-                                             bool labelled, BadExamples &bad) {
-  std::error_code absent;
-  if (std::filesystem::is_directory(source.file, absent))
-    return readClassFolders(source, labelled, bad);
-  ColumnNames names = columns;
-  if (names.text.empty())
-    names.text = {
-        choosePathColumn(Table(source.file, pathColumnNames(Medium::Image)), Medium::Image)};
-  std::vector<LabelledText> examples = readLabelledTexts(source, names, labelled, bad);
-  for (LabelledText &example : examples)
-    example.text = locateListed(example.text, source.file);
-  return examples;
-}
-
-LabelSet readLabelsOfImages(const std::filesystem::path &path, const ColumnNames &columns,
-                            bool skipsBadExamples) {
-  DataSource source{path};
-  BadExamples bad(skipsBadExamples);
-  return labelsOf(readLabelledImages(source, columns, /*labelled=*/true, bad), source.describe());
+LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad) {
+  if (source.shards.empty() && isMediaFolder(source.file))
+    return {readClassFolders(source, labelled, bad)};
+  return readLabelledTexts(source, labelled, bad, Medium::Image);
 }
 
 } // namespace kiln

@@ -5,12 +5,7 @@
 
 namespace kiln {
 
-/// The source's examples, each with its picture's path as its text. No picture is opened.
-std::vector<LabelledText> readLabelledImages(const DataSource &source, const ColumnNames &columns,
-                                             bool labelled, BadExamples &bad);
-
-/// A LabelReader.
-LabelSet readLabelsOfImages(const std::filesystem::path &path, const ColumnNames &columns,
-                            bool skipsBadExamples);
+/// The source's examples, each with its image's path or data URL as its text. No image is opened.
+LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad);
 
 } // namespace kiln

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/data/BadExamples.h"
-#include "runtime/data/Columns.h"
-#include "runtime/data/DataFile.h"
+#include "runtime/data/DataSource.h"
+#include "runtime/data/MediaFolder.h"
 
 namespace kiln {
 
@@ -20,8 +20,11 @@ struct LabelledText {
   bool hasLabelList = false;
 };
 
-/// The source's good examples, of which there is at least one.
-std::vector<LabelledText> readLabelledTexts(const DataSource &source, const ColumnNames &names,
-                                            bool labelled, BadExamples &bad);
+using LabelledTexts = LabelledData<LabelledText>;
+
+/// The source's good examples, of which there is at least one. With a `medium`, each text is the
+/// path or the data URL of such a file.
+LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
+                                std::optional<Medium> medium = std::nullopt);
 
 } // namespace kiln

@@ -3,7 +3,6 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/data/Row.h"
-#include "runtime/data/RowSource.h"
 
 namespace kiln {
 
@@ -17,48 +16,28 @@ std::string errorLine(std::string_view id, uint64_t line, std::string_view error
   return replyLine(id, fmt::format(R"("line": {}, "error": {})", line, quoteJson(error)));
 }
 
-/// The row, or null for a line that holds none.
-static Json rowOrNull(const Line &line) {
-  try {
-    return parseRow(line);
-  } catch (const Error &) {
-    return nullptr;
+LineExchange::LineExchange(Tickets &rows, const OutputRequest &output)
+    : rows(rows), writer(output) {
+  if (const std::optional<PartialFile> &file = writer.partialFile()) {
+    LineReader earlier(file->partialPath(), "", SIZE_MAX);
+    rows.resume(*file, [&](uint64_t) -> std::string {
+      Line line = earlier.nextLine().value_or(Line());
+      if (!isJsonObject(line.text))
+        throw badInput("{}:{}: this line is damaged; start afresh without --resume", earlier.name(),
+                       line.number);
+      Json error = parseLine(line)["error"];
+      return error.is_string() ? error.get<std::string>() : "";
+    });
   }
-}
-
-LineExchange::LineExchange(const std::filesystem::path &input, const std::filesystem::path &output,
-                           bool resume, const InputShape &shape)
-    : rows(input, shape, output), writer(output, resume) {
-  if (resume)
-    skipAnswered(partialPathOf(output));
   // Between two pipes Kiln is a server, whose rate says nothing and whose messages may go unread.
-  std::error_code ignored;
-  if (!writer.isTerminal() &&
-      (writer.isRegularFile() || std::filesystem::is_regular_file(input, ignored)))
+  if (!writer.isTerminal() && (writer.isRegularFile() || rows.source().fractionRead()))
     rows.showProgress();
-}
-
-void LineExchange::skipAnswered(const std::filesystem::path &partial) {
-  LineReader earlier(partial, SIZE_MAX);
-  uint64_t count = 0;
-  while (std::optional<Line> answered = earlier.next()) {
-    Json answer = rowOrNull(*answered);
-    std::optional<InputRow> row = rows.source().next(/*wait=*/true);
-    if (!row || answer.is_null() || idOfRow(answer) != idOfRow(row->fields))
-      throw badInput("{}:{}: this is no answer to the same line of '{}'; give the input of the "
-                     "earlier run, or start afresh without --resume",
-                     partial.string(), answered->number, rows.source().name());
-    if (answer.contains("error") && answer["error"].is_string())
-      rows.noteBad({.line = row->line, .error = answer["error"]});
-    ++count;
-  }
-  if (count > 0)
-    inform(fmt::format("resuming after the {} lines of '{}'", count, partial.string()));
 }
 
 void LineExchange::reply(const Ticket &ticket, std::string_view fields) {
   writer.write(ticket.error.empty() ? replyLine(ticket.id, fields)
-                                    : errorLine(ticket.id, ticket.line, ticket.error));
+                                    : errorLine(ticket.id, ticket.line, ticket.error),
+               ticket.hash);
   rows.close(ticket);
 }
 

@@ -15,11 +15,9 @@ std::string errorLine(std::string_view id, uint64_t line, std::string_view error
 
 class LineExchange {
 public:
-  /// With `resume`, skips the input that the partial output already answers.
-  LineExchange(const std::filesystem::path &input, const std::filesystem::path &output, bool resume,
-               const InputShape &shape = {});
-
-  Tickets &tickets() { return rows; }
+  /// With `resume`, skips the input that the partial output already answers. `rows` must outlive
+  /// this.
+  LineExchange(Tickets &rows, const OutputRequest &output);
 
   /// Writes `fields`, which are the members of a JSON object, or the ticket's error. Call it once
   /// for each ticket, in order.
@@ -29,9 +27,7 @@ public:
   void finish();
 
 private:
-  void skipAnswered(const std::filesystem::path &partial);
-
-  Tickets rows;
+  Tickets &rows;
   LineWriter writer;
 };
 

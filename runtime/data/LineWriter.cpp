@@ -2,50 +2,39 @@
 #include "runtime/data/LineWriter.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/OutputFile.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstring>
 
 namespace kiln {
 
-/// Renaming onto these would replace them. /dev/stdout may lead to a regular file.
-static bool isStream(const std::filesystem::path &path) {
-  std::error_code ignored;
-  return std::filesystem::is_other(path, ignored) || path == "/dev/stdout" ||
-         path == "/dev/stderr" || path.parent_path() == "/dev/fd";
+static PartialFile::Kept keepWholeLines(std::string_view earlier, uint64_t maxRows) {
+  PartialFile::Kept kept;
+  for (; kept.rows < maxRows && earlier.find('\n', kept.bytes) != earlier.npos; ++kept.rows)
+    kept.bytes = earlier.find('\n', kept.bytes) + 1;
+  return kept;
 }
 
-LineWriter::LineWriter(const std::filesystem::path &target, bool resume) : path(target) {
-  bool standard = path.empty() || path == "-";
-  if (!standard && !isStream(path)) {
-    file.emplace(path, resume, [](std::string_view earlier) { return earlier.rfind('\n') + 1; });
+LineWriter::LineWriter(const OutputRequest &request) : path(request.path) {
+  bool isStandard = path.empty() || path == "-";
+  if (!isStandard && !isStream(path)) {
+    file.emplace(request, keepWholeLines);
     return;
   }
-  if (resume)
+  if (request.resume)
     throw badInput("--resume continues a file; name it with --output");
-  if (standard)
+  stream = isStandard ? Descriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) : openStream(path);
+  if (isStandard)
     path = "standard output";
-  stream = standard ? ::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                    : ::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
-  if (stream < 0)
-    throw badInput("cannot write '{}': {}", path.string(), std::strerror(errno));
 }
 
-LineWriter::~LineWriter() {
-  if (!file)
-    ::close(stream);
-}
-
-void LineWriter::write(std::string line) {
+void LineWriter::write(std::string line, uint64_t rowHash) {
   line += '\n';
   if (file)
-    file->append(line);
+    file->appendRow(line, rowHash);
   else
-    writeAll(stream, line, path);
+    writeAll(stream.get(), line, path);
 }
 
 void LineWriter::commit() {
@@ -55,9 +44,9 @@ void LineWriter::commit() {
 
 bool LineWriter::isRegularFile() const {
   struct stat status{};
-  return file || (::fstat(stream, &status) == 0 && S_ISREG(status.st_mode));
+  return file || (::fstat(stream.get(), &status) == 0 && S_ISREG(status.st_mode));
 }
 
-bool LineWriter::isTerminal() const { return !file && ::isatty(stream); }
+bool LineWriter::isTerminal() const { return !file && ::isatty(stream.get()); }
 
 } // namespace kiln

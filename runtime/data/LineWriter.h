@@ -1,4 +1,4 @@
-// Writes lines at once to standard output, or to a file F that grows as F.partial.
+// Writes lines at once to a stream, or to a file F that grows as F.partial.
 #pragma once
 
 #include "runtime/data/PartialFile.h"
@@ -10,15 +10,14 @@ namespace kiln {
 
 class LineWriter {
 public:
-  /// An empty path or "-" is standard output, and a device or a named pipe is written directly.
   /// With `resume`, the whole lines of an earlier F.partial are kept.
-  LineWriter(const std::filesystem::path &path, bool resume);
-  LineWriter(const LineWriter &) = delete;
-  LineWriter &operator=(const LineWriter &) = delete;
-  ~LineWriter();
+  explicit LineWriter(const OutputRequest &request = {});
 
-  /// Adds the line end.
-  void write(std::string line);
+  /// Absent for a stream.
+  const std::optional<PartialFile> &partialFile() const { return file; }
+
+  /// Adds the line end. `rowHash` is that of the input row that the line answers.
+  void write(std::string line, uint64_t rowHash = 0);
 
   /// Gives the file its own name.
   void commit();
@@ -30,7 +29,7 @@ private:
   std::filesystem::path path;
   /// One of the two.
   std::optional<PartialFile> file;
-  int stream = -1;
+  Descriptor stream;
 };
 
 } // namespace kiln

@@ -4,6 +4,12 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
+
+#include <fcntl.h>
+
+#include <cmath>
+#include <cstring>
 
 namespace kiln {
 
@@ -20,40 +26,51 @@ static std::string npyHeader(uint64_t rows, size_t width) {
   return header + '\n';
 }
 
-MatrixWriter::MatrixWriter(const std::filesystem::path &path, size_t width, bool resume)
-    : width(width), file(path, resume, [&](auto earlier) { return keepWholeRows(earlier, path); }) {
-  if (count == 0)
-    file.append(npyHeader(0, width));
-}
-
-size_t MatrixWriter::keepWholeRows(std::string_view earlier, const std::filesystem::path &path) {
-  if (earlier.size() < npyHeaderBytes)
-    return 0;
-  size_t rowBytes = width * sizeof(float);
-  count = (earlier.size() - npyHeaderBytes) / rowBytes;
-  if (!earlier.starts_with(npyHeader(0, width)) && !earlier.starts_with(npyHeader(count, width)))
-    throw badInput("'{}' is no matrix of {} columns that Kiln began; give the artifact of the "
-                   "earlier run, or start afresh without --resume",
-                   partialPathOf(path).string(), width);
-  return count == 0 ? 0 : npyHeaderBytes + count * rowBytes;
-}
-
-void MatrixWriter::forEachKeptRow(const std::function<void(std::span<const float>)> &visit) const {
-  MappedFile earlier(partialPath(), "partial output");
-  const auto *values = reinterpret_cast<const float *>(earlier.bytes().data() + npyHeaderBytes);
-  for (uint64_t row = 0; row < count; ++row) {
-    visit({values + row * width, width});
-    constexpr uint64_t rowsInMemory = 4096;
-    if (row % rowsInMemory == 0)
-      earlier.release(earlier.bytes());
+MatrixWriter::MatrixWriter(const OutputRequest &request, size_t width)
+    : path(request.path), width(width) {
+  if (isStream(path)) {
+    if (request.resume)
+      throw badInput("--resume continues a file, and '{}' is a pipe or a device", path.string());
+    stream = openStream(path);
+    waiting.reset(std::tmpfile());
+    if (!waiting)
+      throw failure("cannot make a temporary file: {}", std::strerror(errno));
+    return;
   }
+  file.emplace(request, [&](std::string_view earlier, uint64_t maxRows) -> PartialFile::Kept {
+    size_t rowBytes = width * sizeof(float);
+    count =
+        std::min(maxRows, (std::max(earlier.size(), npyHeaderBytes) - npyHeaderBytes) / rowBytes);
+    return {count, count == 0 ? 0 : npyHeaderBytes + count * rowBytes};
+  });
+  if (count == 0)
+    file->append(npyHeader(0, width));
+  else
+    kept = Descriptor(::open(file->partialPath().c_str(), O_RDONLY | O_CLOEXEC));
 }
 
-void MatrixWriter::write(std::span<const float> row) {
-  file.append({reinterpret_cast<const char *>(row.data()), row.size_bytes()});
+bool MatrixWriter::isKeptRowMissing(uint64_t index) const {
+  float first = 0;
+  return ::pread(kept.get(), &first, sizeof first, npyHeaderBytes + index * width * sizeof first) >
+             0 &&
+         std::isnan(first);
+}
+
+void MatrixWriter::write(std::span<const float> row, uint64_t rowHash) {
+  std::string_view bytes(reinterpret_cast<const char *>(row.data()), row.size_bytes());
+  if (file)
+    file->appendRow(bytes, rowHash);
+  else
+    writeAll(::fileno(waiting.get()), bytes, "a temporary file");
   ++count;
 }
 
-void MatrixWriter::commit() { file.commit(npyHeader(count, width)); }
+void MatrixWriter::commit() {
+  if (file)
+    return file->commit(npyHeader(count, width));
+  MappedFile rows(fmt::format("/proc/self/fd/{}", ::fileno(waiting.get())), "temporary file");
+  writeAll(stream.get(), npyHeader(count, width), path);
+  writeAll(stream.get(), rows.text(), path);
+}
 
 } // namespace kiln

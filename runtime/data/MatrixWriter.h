@@ -3,6 +3,9 @@
 
 #include "runtime/data/PartialFile.h"
 
+#include <cstdio>
+#include <memory>
+#include <optional>
 #include <span>
 
 namespace kiln {
@@ -10,25 +13,28 @@ namespace kiln {
 class MatrixWriter {
 public:
   /// With `resume`, the whole rows of an earlier F.partial are kept.
-  MatrixWriter(const std::filesystem::path &path, size_t width, bool resume);
+  MatrixWriter(const OutputRequest &request, size_t width);
 
-  const std::filesystem::path &partialPath() const { return file.partialPath(); }
-  uint64_t rows() const { return count; }
+  /// Absent for a stream.
+  const std::optional<PartialFile> &partialFile() const { return file; }
 
-  /// Visits the rows that were kept, in order.
-  void forEachKeptRow(const std::function<void(std::span<const float>)> &visit) const;
+  /// Whether a row that was kept is the NaN of a bad input row.
+  bool isKeptRowMissing(uint64_t index) const;
 
-  void write(std::span<const float> row);
+  /// `rowHash` is that of the input row.
+  void write(std::span<const float> row, uint64_t rowHash);
 
   /// States the number of rows, and gives the file its own name.
   void commit();
 
 private:
-  size_t keepWholeRows(std::string_view earlier, const std::filesystem::path &path);
-
+  std::filesystem::path path;
   size_t width;
   uint64_t count = 0;
-  PartialFile file;
+  std::optional<PartialFile> file;
+  /// The header has the number of rows, so those for a stream wait in a temporary file.
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> waiting{nullptr, std::fclose};
+  Descriptor stream, kept;
 };
 
 } // namespace kiln

@@ -15,9 +15,20 @@ bool isMediaFile(const std::filesystem::path &path, Medium medium) {
   std::string_view extensions =
       medium == Medium::Image
           ? ".jpg .jpeg .jfif .png .bmp .gif .webp .tif .tiff .heic .avif "
-          : ".wav .flac .ogg .oga .opus .mp3 .aif .aiff .au .m4a .aac .wma .webm ";
+          : ".wav .flac .ogg .oga .opus .mp3 .aif .aiff .au .m4a .aac .wma .webm "
+            ".mp4 .mka .mkv .mov .caf .amr .w64 .sph ";
   std::string extension = extensionOf(path);
   return !extension.empty() && extensions.find(extension + " ") != std::string_view::npos;
+}
+
+bool isMediaFolder(const std::filesystem::path &path) {
+  std::error_code absent;
+  // `datasets` lets a folder of images describe them in a metadata.parquet.
+  auto isShard = [](const std::filesystem::path &file) {
+    return isColumnarName(file) && file.stem() != "metadata";
+  };
+  return path != "-" && std::filesystem::is_directory(path, absent) &&
+         std::ranges::none_of(std::filesystem::directory_iterator(path, absent), isShard);
 }
 
 std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder, Medium medium) {
@@ -41,7 +52,8 @@ std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder
   }
   if (files.empty())
     throw badInput("the folder '{}' holds no {}", folder.string(),
-                   medium == Medium::Image ? "JPEG or PNG file" : "WAV, FLAC, Ogg or MP3 file");
+                   medium == Medium::Image ? "JPEG or PNG file"
+                                           : "WAV, FLAC, MP3 or other audio file");
   std::ranges::sort(files);
   return files;
 }

@@ -1,12 +1,34 @@
-// Lists the pictures or the recordings in a folder.
+// The kinds of input, and the images or audio files in a directory.
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <vector>
 
 namespace kiln {
 
 enum class Medium { Image, Sound };
+
+/// What a task reads of each row.
+enum class InputKind {
+  /// `question` and `context`.
+  Questions,
+  /// `text`, and perhaps `text_pair`.
+  Texts,
+  /// `image`, a path or a data URL.
+  Images,
+  /// `audio`, a path or a data URL.
+  Sounds,
+};
+
+inline std::optional<Medium> mediumOf(InputKind kind) {
+  if (kind == InputKind::Images || kind == InputKind::Sounds)
+    return kind == InputKind::Images ? Medium::Image : Medium::Sound;
+  return std::nullopt;
+}
+
+/// Whether it is a directory, and holds no Parquet or Arrow file, which would make it a table.
+bool isMediaFolder(const std::filesystem::path &path);
 
 /// "image" or "audio": the field of a row that holds such a file's path.
 const char *fieldOfMedium(Medium medium);

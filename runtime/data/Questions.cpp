@@ -1,11 +1,13 @@
-// Tells the layouts of a question file apart, and checks each example.
+// A row of the table is a question, or an article of SQuAD with many.
 #include "runtime/data/Questions.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Json.h"
+#include "runtime/data/Cells.h"
 #include "runtime/data/Row.h"
+#include "runtime/data/Table.h"
 #include "runtime/text/Utf8.h"
 
+#include <cmath>
 #include <unordered_set>
 
 namespace kiln {
@@ -14,9 +16,13 @@ namespace {
 GoldAnswer toGoldAnswer(const Json &text, const Json &start) {
   if (!text.is_string())
     throw badInput("an answer's text must be a string, not {}", text.type_name());
-  if (!start.is_number_unsigned())
+  // Annotation tools write the offset as "12", and pandas as 12.0.
+  std::optional<double> offset = start.is_number()   ? start.get<double>()
+                                 : start.is_string() ? parseNumber(start.get<std::string>())
+                                                     : std::nullopt;
+  if (!offset || *offset < 0 || *offset != std::trunc(*offset))
     return {text};
-  return {text, start.get<uint64_t>()};
+  return {text, static_cast<uint64_t>(std::min<double>(*offset, maxDataFileBytes))};
 }
 
 /// SQuAD has a list of objects, and `datasets` an object of lists, whose names may be flattened.
@@ -24,6 +30,8 @@ std::vector<GoldAnswer> goldAnswersOf(const Json &row) {
   std::vector<GoldAnswer> answers;
   bool flattened = row.contains("answers.text");
   const Json &holder = flattened ? row : fieldOf(row, "answers");
+  if (holder.is_string() && Json::accept(holder.get<std::string>()))
+    return goldAnswersOf({{"answers", parseJson(holder.get<std::string>(), "answers")}});
   if (holder.is_array()) {
     for (const Json &answer : holder) {
       const Json &text = fieldOf(answer, "text");
@@ -59,26 +67,42 @@ void checkOffset(const GoldAnswer &answer, std::string_view context) {
 
 class QuestionReader {
 public:
-  QuestionReader(std::string file, GoldAnswers gold, AnswerOffsets offsets, uint64_t limit,
-                 BadExamples &bad)
-      : file(std::move(file)), gold(gold), offsets(offsets), limit(limit), bad(bad) {}
+  QuestionReader(GoldAnswers gold, AnswerOffsets offsets, uint64_t limit, BadExamples &bad)
+      : gold(gold), offsets(offsets), limit(limit), bad(bad) {}
 
-  void readLines(std::string_view text) {
-    forEachLine(text, [&](const Line &line) {
-      std::string where = fmt::format("{}:{}", file, line.number);
-      if (Json row; !isBlank(line.text) && bad.passes(where, [&] { row = parseRow(line); }))
-        readEntry(row, where);
-      return !isFull();
-    });
-  }
+  void read(Table &table, const DataOptions &options) {
+    const Columns &columns = table.columns();
+    std::span<const std::string> named = options.textColumns;
+    if (named.size() == 1)
+      throw badInput("--text_column_names takes two columns here: the question and the context");
+    std::vector<std::pair<std::string, std::string>> fields;
+    auto add = [&](const char *field, const std::optional<std::string> &column) {
+      if (column)
+        fields.emplace_back(field, *column);
+    };
+    const char *flag = "--text_column_names";
+    add("question", named.empty() ? columns.find({"question"}) : columns.require(named[0], flag));
+    add("context", named.empty() ? columns.find({"context"}) : columns.require(named[1], flag));
+    for (const char *field : {"answers", "answers.text", "answers.answer_start"})
+      add(field, gold == GoldAnswers::Ignored ? std::nullopt : columns.find({field}));
+    fields.empty() || columns.find({"paragraphs"}) ? table.useAll() : table.useFields(fields);
 
-  void readDocument(const Json &document) {
-    bool wrapped = document.is_object() && document.contains("data");
-    const Json &entries = wrapped ? document["data"] : document;
-    if (!entries.is_array())
-      return readEntry(entries, file);
-    for (size_t i = 0; i < entries.size() && !isFull(); ++i)
-      readEntry(entries[i], fmt::format("{}: {}[{}]", file, wrapped ? "data" : "", i));
+    while (!isFull()) {
+      std::optional<TableRow> row = table.next();
+      if (!row)
+        break;
+      std::string where = table.placeOf(row->line);
+      if (!row->fault.empty()) {
+        bad.report(where, row->fault);
+        continue;
+      }
+      for (const auto &[field, column] : fields)
+        if (field != column && !row->at(column).is_null())
+          row->cells[field] = Json(row->at(column));
+      if (std::string id = table.idOf(*row); !id.empty())
+        row->cells["id"] = Json::parse(id);
+      readEntry(row->cells, where);
+    }
   }
 
   std::vector<Question> questions;
@@ -134,7 +158,6 @@ private:
     });
   }
 
-  std::string file;
   GoldAnswers gold;
   AnswerOffsets offsets;
   uint64_t limit, rowsSeen = 0;
@@ -146,18 +169,10 @@ private:
 
 std::vector<Question> readQuestions(const DataSource &source, GoldAnswers gold, BadExamples &bad,
                                     AnswerOffsets offsets) {
-  const std::filesystem::path &path = source.file;
-  if (path.extension() == ".csv" || path.extension() == ".tsv")
-    throw badInput("'{}' is a table, but questions come as JSON or JSON Lines", path.string());
-  std::string text = readDataFile(path);
-
   uint64_t limit = source.limit.value_or(UINT64_MAX);
-  QuestionReader reader(path.string(), gold, offsets, source.isWholeFile() ? limit : UINT64_MAX,
-                        bad);
-  if (isJsonLines(text))
-    reader.readLines(text);
-  else if (!isBlank(text))
-    reader.readDocument(parseJson(text, path.string()));
+  QuestionReader reader(gold, offsets, source.isWholeFile() ? limit : UINT64_MAX, bad);
+  Table table(source);
+  reader.read(table, source.options);
   std::vector<Question> questions = std::move(reader.questions);
   source.select(questions);
   questions.resize(std::min<uint64_t>(questions.size(), limit));

@@ -1,8 +1,8 @@
-// Reads questions from nested SQuAD JSON or from flat rows, in JSON or JSON Lines.
+// Reads questions from nested SQuAD JSON or from a table of flat rows.
 #pragma once
 
 #include "runtime/data/BadExamples.h"
-#include "runtime/data/DataFile.h"
+#include "runtime/data/DataSource.h"
 
 #include <memory>
 

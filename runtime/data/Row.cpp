@@ -1,27 +1,41 @@
 // Checked access to a row's fields.
 #include "runtime/data/Row.h"
 
-#include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
+#include "runtime/data/Cells.h"
 
 namespace kiln {
 
-Json parseRow(const Line &line) {
-  if (line.tooLong)
-    throw badInput("the line is longer than the limit of {} MiB", maxLineBytes >> 20);
-  // The JSON library would take a zero byte for the end of the line.
-  if (line.text.find('\0') != std::string::npos)
-    throw badInput("not valid JSON: the line holds a zero byte");
+Error lineTooLong() {
+  return badInput("the line is longer than the limit of {} MiB", maxLineBytes >> 20);
+}
+
+Json parseRow(std::string_view text) {
+  // The JSON library would take a zero byte for the end of the text.
+  if (text.find('\0') != std::string::npos)
+    throw badInput("not valid JSON: the row holds a zero byte");
   Json row;
   try {
-    row = parseJson(line.text, "");
+    row = parseJson(text, "");
   } catch (const Error &error) {
+    requireDecoded(text, "the row");
     std::string_view message = error.what();
-    throw badInput("{}; each line must be one JSON object in UTF-8",
+    throw badInput("{}; each row must be one JSON object, without NaN",
                    message.substr(message.find(": ") + 2));
   }
   requireObject(row);
   return row;
+}
+
+Json parseLine(const Line &line) {
+  if (line.tooLong)
+    throw lineTooLong();
+  return parseRow(line.text);
+}
+
+bool isJsonObject(std::string_view text) {
+  return trimmed(text).starts_with("{") && text.find(':') != std::string::npos &&
+         Json::accept(text);
 }
 
 void requireObject(const Json &row) {
@@ -53,8 +67,10 @@ const Json &listOf(const Json &row, const char *key) {
   return field;
 }
 
-std::string quoteJson(std::string_view text) {
-  return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+std::string quoteJson(std::string_view text) { return idJson(text); }
+
+std::string idJson(const Json &id) {
+  return escapeControls(id.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
 std::string realJson(double value) { return Json(value).dump(); }

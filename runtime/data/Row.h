@@ -1,14 +1,20 @@
 // A row of input, which is a JSON object. Errors here say what is wrong; the caller adds where.
 #pragma once
 
+#include "runtime/base/Error.h"
 #include "runtime/data/LineReader.h"
 
 #include <nlohmann/json_fwd.hpp>
 
 namespace kiln {
 
-/// The object on a line.
-nlohmann::json parseRow(const Line &line);
+/// The object that `text` spells.
+nlohmann::json parseRow(std::string_view text);
+nlohmann::json parseLine(const Line &line);
+
+bool isJsonObject(std::string_view text);
+
+Error lineTooLong();
 
 void requireObject(const nlohmann::json &row);
 
@@ -23,6 +29,9 @@ const nlohmann::json &listOf(const nlohmann::json &row, const char *key);
 
 /// `text` as a JSON string.
 std::string quoteJson(std::string_view text);
+
+/// A row's `id` as JSON.
+std::string idJson(const nlohmann::json &id);
 
 /// `value` as a JSON number that readers take for a real one: 1.0, not 1.
 std::string realJson(double value);

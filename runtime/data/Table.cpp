@@ -1,10 +1,11 @@
-// Tells the kinds of table apart, and names the cells of each row.
+// Tells the formats apart by a file's name and its first line, and samples the first rows.
 #include "runtime/data/Table.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/data/Cells.h"
-#include "runtime/data/DataFile.h"
 #include "runtime/data/Row.h"
+
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -22,163 +23,140 @@ const Json &TableRow::at(const std::string &column) const {
   return absent;
 }
 
-Table::Table(const std::filesystem::path &path, std::vector<std::string> expected)
-    : file(path.string()), text(readDataFile(path)) {
+bool isJsonName(const std::filesystem::path &path) {
   std::string extension = extensionOf(path);
-  std::string_view start = trimmed(text).substr(0, 1);
-  bool isDelimited = extension == ".csv" || extension == ".tsv";
-  if (isJsonName(path) || (!isDelimited && start == "[") || trimmed(text).starts_with("{\"")) {
-    openJson();
-  } else {
-    expected.insert(expected.end(),
-                    {"text", "sentence", "sentence1", "sentence2", "label", "labels", "id", "idx"});
-    layout = findLayout(text, extension == ".csv" ? ',' : '\t', expected);
-    records.emplace(text, layout.dialect);
-    for (size_t i = 0; i < layout.leadingRecords; ++i)
-      records->next();
-  }
+  return extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+}
+
+bool isCsvName(const std::filesystem::path &path) {
+  return extensionOf(path) == ".csv" || extensionOf(path) == ".tsv";
+}
+
+bool holdsJson(const DataSource &source, LineReader &text) {
+  if (isJsonName(source.file))
+    return true;
+  if (source.options.delimiter || source.options.header)
+    return false;
+  std::string_view line = trimmed(text.peekLine());
+  if (isCsvName(source.file) || extensionOf(source.file) == ".txt")
+    return isJsonObject(line);
+  if (line.starts_with('['))
+    return line.size() == 1 || trimmed(line.substr(1)).starts_with('{');
+  // A sentence may start with a brace, as in "{laughs} that was great".
+  bool isProse = line.find_first_of("\"':") > line.find('}') && !line.ends_with('}');
+  return line.starts_with('{') && !isProse;
+}
+
+static std::unique_ptr<TableFormat> openText(const DataSource &source, LineReader text) {
+  if (holdsJson(source, text))
+    return openJson(std::move(text));
+  return openCsv(std::move(text), extensionOf(source.file) == ".csv" ? ',' : '\t', source.options);
+}
+
+static std::unique_ptr<TableFormat> openHeld(const DataSource &source, LineReader text) {
+  // A pipe's size shows only once it has been read.
+  text.isRegularFile() ? text.requireHoldable() : void(text.peekAll());
+  return openText(source, std::move(text));
+}
+
+static Table &&requireRows(Table &&table) {
+  if (table.sample().empty())
+    throw badInput("'{}' holds no row of data", table.name());
+  if (const TableRow &first = table.sample().front();
+      table.columns().names().empty() && !first.fault.empty())
+    throw badInput("{}: {}", table.placeOf(first.line), first.fault);
+  return std::move(table);
+}
+
+Table::Table(const DataSource &source)
+    : Table(isColumnar(source)
+                ? requireRows({source.file, openColumnar(source, /*isHeld=*/true), true})
+                : Table(source, LineReader(source.file, source.options.encoding))) {}
+
+Table::Table(const DataSource &source, LineReader text)
+    : Table(requireRows({source.file, openHeld(source, std::move(text)), true})) {}
+
+Table Table::openInput(const DataSource &source, const std::string &lineField) {
+  if (isColumnar(source))
+    return {source.file, openColumnar(source, /*isHeld=*/false), true};
+  LineReader text(source.file, source.options.encoding);
+  std::string name = text.name(), extension = extensionOf(source.file);
+  const DataOptions &options = source.options;
+  bool isFile = text.isRegularFile(), isJson = holdsJson(source, text);
+  // A document has to be read to its end, which a pipe between two programs may never reach.
+  bool mayBeDocument = isJson && isFile && extension != ".jsonl" && extension != ".ndjson";
+  bool namesColumns = isFile && !options.textColumns.empty();
+  if (mayBeDocument ||
+      (!isJson && (isCsvName(source.file) || options.delimiter || options.header || namesColumns)))
+    return {name, openText(source, std::move(text)), true};
+  if (isJson || lineField.empty() || !options.textColumns.empty())
+    return {name, openJsonLines(std::move(text)), isFile};
+  return {name, openPlainLines(std::move(text), lineField), false};
+}
+
+Table::Table(std::string name, std::unique_ptr<TableFormat> opened, bool takesSample)
+    : file(std::move(name)), format(std::move(opened)), sampledColumns("'" + file + "'") {
   constexpr size_t sampledRows = 100;
-  while (ahead.size() < sampledRows)
-    if (std::optional<TableRow> row = scan())
-      ahead.push_back(std::move(*row));
-    else
+  while (takesSample && ahead.size() < sampledRows) {
+    std::optional<TableRow> row = format->next(/*wait=*/true);
+    if (!row)
       break;
+    for (auto cell = row->cells.begin(); !hasFixedColumns() && cell != row->cells.end(); ++cell)
+      sampledColumns.merge(cell.key());
+    ahead.push_back(std::move(*row));
+  }
+  idColumn = columns().find({"id", "idx"});
+}
+
+std::vector<std::string> Table::classNamesOf(const std::string &column) const {
+  auto found = format->classNames.find(column);
+  return found == format->classNames.end() ? std::vector<std::string>() : found->second;
+}
+
+void Table::useAll() { std::ranges::for_each(std::exchange(format->remarks, {}), inform); }
+
+void Table::use(std::span<const std::pair<std::string, std::string>> roles) {
+  useAll();
+  std::vector<std::string> uses, used, unused;
+  for (const auto &[role, column] : roles) {
+    uses.push_back(fmt::format("{} is column '{}'", role, column));
+    used.push_back(column);
+  }
+  if (idColumn)
+    used.push_back(*idColumn);
+  std::ranges::copy_if(columns().names(), std::back_inserter(unused), [&](const auto &column) {
+    return !column.empty() && std::ranges::count(used, column) == 0;
+  });
+  inform(fmt::format("'{}'{}: {}{}{}", file, columns().areNamed() ? "" : " has no header",
+                     fmt::join(uses, ", "),
+                     unused.empty() ? "" : "; not used: ", quoteNames(unused)));
+  if (format->restartWith(used))
+    ahead.clear();
+}
+
+void Table::useFields(std::vector<std::pair<std::string, std::string>> fields) {
+  for (auto &[field, column] : fields)
+    field = fmt::format("`{}`", field);
+  use(fields);
+}
+
+std::optional<TableRow> Table::next(bool wait) {
   if (ahead.empty())
-    throw badInput("'{}' holds no row of data", file);
-  for (const TableRow &row : ahead)
-    for (auto cell = row.cells.begin(); !records && cell != row.cells.end(); ++cell)
-      if (std::ranges::none_of(columns(), [&](auto &name) { return sameName(name, cell.key()); }))
-        layout.columns.push_back(cell.key());
-  if (columns().empty() && !ahead.front().fault.empty())
-    throw badInput("{}: {}", placeOf(ahead.front()), ahead.front().fault);
-  idColumn = find({{"id", "idx"}});
-}
-
-void Table::openJson() {
-  if (isJsonLines(text) || isBlank(text)) {
-    unreadLines = text;
-    return;
-  }
-  document = parseJson(text, file);
-  if (document.is_object() && document.contains("data") && document["data"].is_array())
-    document = Json(std::move(document["data"]));
-  else if (!document.is_array())
-    document = Json::array({std::move(document)});
-}
-
-std::optional<TableRow> Table::scanRecord() {
-  std::optional<Record> record;
-  auto repeatsHeader = [&] {
-    return hasHeader() && columns().size() > 1 &&
-           std::ranges::equal(record->cells, columns(), sameName);
-  };
-  do
-    record = records->next();
-  while (record && repeatsHeader());
-  if (!record)
-    return std::nullopt;
-
-  TableRow row{record->line, Json::object()};
-  if (char separator = layout.dialect.separator; record->cells.size() > columns().size())
-    row.fault = fmt::format("the row has {} cells, but the table has {} columns; put quotes around "
-                            "a text that holds {}",
-                            record->cells.size(), columns().size(),
-                            separator == '\t' ? "a tab" : fmt::format("'{}'", separator));
-  if (record->hasOpenQuote && columns().size() > 1)
-    row.fault =
-        "a cell opens a quote that does not close at its end; write a quote inside a quoted "
-        "cell twice";
-  for (size_t i = 0; i < std::min(record->width, columns().size()); ++i) {
-    std::string_view cell = i < record->cells.size() ? record->cells[i] : std::string_view();
-    row.cells[columns()[i]] = layout.isPadded ? trimmed(cell) : cell;
-  }
-  return row;
-}
-
-std::optional<TableRow> Table::scanJsonLine() {
-  while (!unreadLines.empty()) {
-    std::string_view line = unreadLines.substr(0, unreadLines.find('\n'));
-    unreadLines.remove_prefix(std::min(line.size() + 1, unreadLines.size()));
-    TableRow row{++rowsScanned};
-    if (isBlank(line))
-      continue;
-    try {
-      row.cells = parseRow({row.line, std::string(line), line.size() > maxLineBytes});
-    } catch (const Error &error) {
-      row.fault = error.what();
-    }
-    return row;
-  }
-  return std::nullopt;
-}
-
-std::optional<TableRow> Table::scan() {
-  if (records)
-    return scanRecord();
-  if (document.is_null())
-    return scanJsonLine();
-  if (rowsScanned == document.size())
-    return std::nullopt;
-  Json &entry = document[rowsScanned++];
-  if (entry.is_object())
-    return TableRow{rowsScanned, std::move(entry)};
-  return TableRow{
-      rowsScanned, {}, fmt::format("expected a JSON object, found {}", entry.type_name())};
-}
-
-std::optional<TableRow> Table::next() {
-  if (ahead.empty())
-    return scan();
+    return format->next(wait);
   TableRow row = std::move(ahead.front());
   ahead.pop_front();
   return row;
 }
 
-std::optional<std::string> Table::find(std::span<const std::string> names) const {
-  for (const std::string &name : names) {
-    if (std::ranges::count(columns(), name) == 1)
-      return name;
-    auto matches = [&](const std::string &column) { return sameName(column, name); };
-    if (std::ranges::count_if(columns(), matches) > 1)
-      throw badInput("'{}' has several columns named '{}'; rename all but one", file, name);
-    if (auto found = std::ranges::find_if(columns(), matches); found != columns().end())
-      return *found;
-  }
-  return std::nullopt;
-}
-
-std::string Table::require(const std::string &name, std::string_view flag) const {
-  if (std::optional<std::string> column = find({&name, 1}))
-    return *column;
-  throw badInput("'{}' has no column '{}', which {} names; {}", file, name, flag,
-                 describeColumns());
-}
-
-std::string Table::describeColumns() const {
-  constexpr size_t shown = 30;
-  std::string list;
-  for (size_t i = 0; i < std::min(columns().size(), shown); ++i)
-    list += fmt::format("{}'{:.60}'", i ? ", " : "", columns()[i]);
-  return fmt::format("{}its columns are {}{}", hasHeader() ? "" : "it has no header, so ", list,
-                     columns().size() > shown ? " and more" : "");
-}
-
-std::string Table::placeOf(const TableRow &row) const {
-  return document.is_null() ? fmt::format("{}:{}", file, row.line)
-                            : fmt::format("{}: [{}]", file, row.line - 1);
+std::string Table::placeOf(uint64_t line) const {
+  return format->arrayName ? fmt::format("{}: {}[{}]", file, *format->arrayName, line - 1)
+                           : fmt::format("{}:{}", file, line);
 }
 
 std::string Table::idOf(const TableRow &row) const {
   if (!idColumn || !row.cells.contains(*idColumn))
     return "";
-  return row.cells[*idColumn].dump(-1, ' ', false, Json::error_handler_t::replace);
-}
-
-double Table::fractionRead() const {
-  if (!document.is_null())
-    return static_cast<double>(rowsScanned) / static_cast<double>(document.size());
-  size_t left = records ? records->bytesLeft() : unreadLines.size();
-  return 1 - static_cast<double>(left) / static_cast<double>(text.size());
+  return idJson(row.cells[*idColumn]);
 }
 
 } // namespace kiln

@@ -1,73 +1,76 @@
-// Gives the rows of a CSV, TSV, JSON or JSON Lines file, each as an object of named cells.
+// The one reader of rows, for training, evaluation and --input. Whatever the format, it gives each
+// row as an object of named cells.
 #pragma once
 
-#include "runtime/base/Json.h"
-#include "runtime/data/TableLayout.h"
+#include "runtime/data/TableFormat.h"
 
 #include <deque>
-#include <filesystem>
 
 namespace kiln {
 
-struct TableRow {
-  /// Its line or, in a JSON document, its number, from 1.
-  uint64_t line = 0;
-  Json cells;
-  /// Why the row cannot be read, or empty.
-  std::string fault;
-
-  /// The cell, or null. Throws the row's fault.
-  const Json &at(const std::string &column) const;
-};
-
 class Table {
 public:
-  /// `expected` are names that mark a header, beside the usual ones.
-  Table(const std::filesystem::path &path, std::vector<std::string> expected);
-  Table(const Table &) = delete;
-  Table &operator=(const Table &) = delete;
+  /// A data set, which its reader will hold in memory.
+  explicit Table(const DataSource &source);
+  /// The same, from a text file that is open already.
+  Table(const DataSource &source, LineReader text);
 
+  /// The rows of --input, of which there may be any number. Text that is neither JSON nor named as
+  /// a table has a row on each line, with the one cell `lineField`; if that is empty, it is JSON.
+  static Table openInput(const DataSource &source, const std::string &lineField);
+
+  /// For errors: the path, or "standard input".
   const std::string &name() const { return file; }
-  const std::vector<std::string> &columns() const { return layout.columns; }
-  bool hasHeader() const { return layout.hasHeader; }
 
-  /// The first of `names` that is a column, as the table spells it. Throws if it is there twice.
-  std::optional<std::string> find(std::span<const std::string> names) const;
+  /// Whether all rows have the same columns. Otherwise `columns` has the fields of the sample.
+  bool hasFixedColumns() const { return format->columns.has_value(); }
+  const Columns &columns() const { return format->columns ? *format->columns : sampledColumns; }
+  /// Whether each row is one line of JSON or of plain text.
+  bool hasLines() const { return !hasFixedColumns() && !format->arrayName; }
 
-  /// The column of this name. Otherwise the error lists the columns, for `flag`.
-  std::string require(const std::string &name, std::string_view flag) const;
+  /// Those that the data's features declare for a column, or none.
+  std::vector<std::string> classNamesOf(const std::string &column) const;
 
-  /// For errors: "its columns are 'a' and 'b'".
-  std::string describeColumns() const;
-
-  /// The first rows that `next` has yet to give.
+  /// The first rows. An input that arrives through a pipe has none.
   const std::deque<TableRow> &sample() const { return ahead; }
 
-  std::optional<TableRow> next();
+  /// Tells the user which column serves for what, as in {"the text", "body"}, and which are unused.
+  /// Later rows may lack all other cells but their id. Call it before `next`.
+  void use(std::span<const std::pair<std::string, std::string>> roles);
+  /// The same, where the first of each pair is a task's field, such as `text`.
+  void useFields(std::vector<std::pair<std::string, std::string>> fields);
+  /// Tells the user only how the file was read.
+  void useAll();
 
-  /// "file:line".
-  std::string placeOf(const TableRow &row) const;
+  /// Nothing at the end or, unless `wait`, while no whole row has arrived.
+  std::optional<TableRow> next(bool wait = true);
+
+  /// "file:line", or "file: [index]".
+  std::string placeOf(uint64_t line) const;
 
   /// The row's `id` or `idx` as JSON, or empty.
   std::string idOf(const TableRow &row) const;
 
-  double fractionRead() const;
+  /// The share of the input that has been read, if it is known.
+  std::optional<double> fractionRead() const { return format->fractionRead(); }
 
 private:
-  void openJson();
-  std::optional<TableRow> scan();
-  std::optional<TableRow> scanRecord();
-  std::optional<TableRow> scanJsonLine();
+  Table(std::string name, std::unique_ptr<TableFormat> format, bool takesSample);
 
-  std::string file, text;
-  TableLayout layout;
+  std::string file;
+  std::unique_ptr<TableFormat> format;
+  Columns sampledColumns;
   std::optional<std::string> idColumn;
   std::deque<TableRow> ahead;
-  /// The rows come from `records`, or else from `document`, or else from `unreadLines`.
-  std::optional<RecordScanner> records;
-  Json document;
-  std::string_view unreadLines;
-  uint64_t rowsScanned = 0;
 };
+
+/// Whether the file is named *.json, *.jsonl or *.ndjson.
+bool isJsonName(const std::filesystem::path &path);
+
+/// Whether the file is named *.csv or *.tsv.
+bool isCsvName(const std::filesystem::path &path);
+
+/// Whether a text file's name or first line marks it as JSON.
+bool holdsJson(const DataSource &source, LineReader &text);
 
 } // namespace kiln

@@ -1,9 +1,8 @@
-// Finds the separator and the header of a table that may have a title above it, or no header.
+// Finds the delimiter and the header of a table that may have a title above it, or no header.
 #pragma once
 
-#include "runtime/data/Records.h"
-
-#include <span>
+#include "runtime/data/CsvReader.h"
+#include "runtime/data/DataOptions.h"
 
 namespace kiln {
 
@@ -12,14 +11,17 @@ struct TableLayout {
   /// The header's names, or "1", "2" and so on where there is none.
   std::vector<std::string> columns;
   bool hasHeader = true;
-  /// Spaces follow the header's separators, so those around any cell are no part of it.
+  /// Spaces follow the header's delimiters, so those around any cell are no part of it.
   bool isPadded = false;
-  /// The records above the first row of data.
-  size_t leadingRecords = 0;
+  /// The lines above the table that are not blank.
+  std::vector<Record> titles;
+  /// The first line that is neither a title nor the header.
+  uint64_t firstLine = 1;
 };
 
-/// `usual` is the separator that the file's name suggests. A record that holds one of `names`, in
-/// any case, is the header.
-TableLayout findLayout(std::string_view text, char usual, std::span<const std::string> names);
+/// `usual` is the delimiter that the file's name suggests. Where two readings are plausible, the
+/// error names the flag that decides.
+TableLayout findLayout(std::string_view text, const std::string &file, char usual,
+                       const DataOptions &options);
 
 } // namespace kiln

@@ -2,8 +2,7 @@
 #pragma once
 
 #include "runtime/data/BadExamples.h"
-#include "runtime/data/Columns.h"
-#include "runtime/data/DataFile.h"
+#include "runtime/data/DataSource.h"
 
 namespace kiln {
 
@@ -18,8 +17,9 @@ struct TaggedSentence {
   std::vector<std::string> tags;
 };
 
+using TaggedSentences = LabelledData<TaggedSentence>;
+
 /// The source's good examples, of which there is at least one.
-std::vector<TaggedSentence> readTaggedSentences(const DataSource &source, const ColumnNames &names,
-                                                bool labelled, BadExamples &bad);
+TaggedSentences readTaggedSentences(const DataSource &source, bool labelled, BadExamples &bad);
 
 } // namespace kiln

@@ -2,25 +2,43 @@
 #include "runtime/data/Tickets.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/PartialFile.h"
-#include "runtime/data/RowSource.h"
+#include "runtime/data/Row.h"
+#include "runtime/pef/Checksum.h"
 
 namespace kiln {
 
-std::string idOfRow(const Json &row) { return row.contains("id") ? row["id"].dump() : ""; }
+std::string idOfRow(const Json &row) { return row.contains("id") ? idJson(row["id"]) : ""; }
 
-Tickets::Tickets(const std::filesystem::path &input, const InputShape &shape,
-                 const std::filesystem::path &output)
-    : reader(RowSource::open(input, shape)) {
-  if (!output.empty() && (reader->reads(output) || reader->reads(partialPathOf(output))))
-    throw badInput("writing '{}' would destroy the input; choose another --output",
-                   output.string());
+Tickets::Tickets(const std::filesystem::path &input, InputKind kind, const DataOptions &options)
+    : reader(InputRows::open(input, kind, options)), medium(mediumOf(kind)) {}
+
+uint64_t Tickets::hashOf(const InputRow &row) const {
+  std::vector<uint8_t> packed = Json::to_msgpack(row.fields);
+  uint64_t hash = pef::checksum(std::as_bytes(std::span(packed))) + !row.error.empty();
+  if (medium && row.error.empty() && row.fields.contains(fieldOfMedium(*medium)))
+    hash += pef::checksumOfFile(textOf(row.fields, fieldOfMedium(*medium))).value_or(0);
+  return hash;
 }
 
-Tickets::~Tickets() = default;
+void Tickets::resume(const PartialFile &output,
+                     const std::function<std::string(uint64_t)> &earlierError) {
+  hashesRows = true;
+  for (uint64_t index = 0; index < output.keptRows(); ++index) {
+    std::optional<InputRow> row = reader->next(/*wait=*/true);
+    if (!row || !output.answers(index, hashOf(*row)))
+      throw badInput("row {} of '{}' is no answer to the same row of '{}'; give the input of the "
+                     "earlier run, or start afresh without --resume",
+                     index + 1, output.partialPath().string(), reader->name());
+    if (std::string error = earlierError(index); !error.empty())
+      noteBad({.line = row->line, .error = std::move(error)});
+  }
+  if (output.keptRows() > 0)
+    inform(fmt::format("resuming after the {} rows of '{}'", output.keptRows(),
+                       output.partialPath().string()));
+}
 
 void Tickets::showProgress() {
-  fractionSkipped = reader->fractionRead().value_or(0);
+  fractionSkipped = std::min(reader->fractionRead().value_or(0), 0.999);
   progress.emplace("lines");
 }
 
@@ -29,11 +47,13 @@ std::optional<Ticket> Tickets::next(bool wait, const Accept &accept) {
   if (!row)
     return std::nullopt;
   Ticket ticket{row->line, idOfRow(row->fields), row->error};
+  if (hashesRows)
+    ticket.hash = hashOf(*row);
   if (std::optional<double> fraction = reader->fractionRead())
     ticket.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
   try {
     if (row->error.empty())
-      accept(row->fields, fmt::format("{}:{}", reader->name(), row->line));
+      accept(row->fields, reader->placeOf(row->line));
   } catch (const Error &error) {
     if (error.status() != ExitStatus::BadInput)
       throw;
@@ -57,8 +77,9 @@ void Tickets::close(const Ticket &ticket) {
 void Tickets::finish(std::string_view mark) {
   progress.reset();
   if (badLines > 0)
-    throw badInput("{}:{}: {} ({} bad {} in all; the output has {} for each)", reader->name(),
-                   firstBad.line, firstBad.error, badLines, badLines == 1 ? "line" : "lines", mark);
+    throw badInput("{}: {} ({} bad {} in all; the output has {} for each)",
+                   reader->placeOf(firstBad.line), firstBad.error, badLines,
+                   badLines == 1 ? "line" : "lines", mark);
 }
 
 } // namespace kiln

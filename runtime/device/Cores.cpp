@@ -31,25 +31,44 @@ static std::optional<int> quotaOf(const std::filesystem::path &group, bool isVer
   return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, 1 << 20));
 }
 
-std::optional<int> cgroupCores(const std::filesystem::path &root) {
-  std::optional<int> tightest;
+/// The least of the limits that `limitOf` finds in this process's groups and their ancestors.
+template <typename T>
+static std::optional<T>
+tightestLimit(const std::filesystem::path &root, const std::string &controller,
+              std::optional<T> (*limitOf)(const std::filesystem::path &group, bool isVersion2)) {
+  std::optional<T> tightest;
   std::ifstream memberships(root / "proc/self/cgroup");
   std::string number, controllers, group;
   while (std::getline(memberships, number, ':') && std::getline(memberships, controllers, ':') &&
          std::getline(memberships, group)) {
     bool isVersion2 = controllers.empty();
-    if (!isVersion2 && ("," + controllers + ",").find(",cpu,") == std::string::npos)
+    if (!isVersion2 && ("," + controllers + ",").find("," + controller + ",") == std::string::npos)
       continue;
-    std::filesystem::path mount = root / "sys/fs/cgroup" / (isVersion2 ? "" : "cpu");
+    std::filesystem::path mount = root / "sys/fs/cgroup" / (isVersion2 ? "" : controller);
     // A container may see its own group at the mount point, so the walk ends there.
     for (auto path = std::filesystem::path(group).relative_path();; path = path.parent_path()) {
-      if (std::optional<int> quota = quotaOf(mount / path, isVersion2))
-        tightest = std::min(*quota, tightest.value_or(*quota));
+      if (std::optional<T> limit = limitOf(mount / path, isVersion2))
+        tightest = std::min(*limit, tightest.value_or(*limit));
       if (path.empty())
         break;
     }
   }
   return tightest;
+}
+
+std::optional<int> cgroupCores(const std::filesystem::path &root) {
+  return tightestLimit(root, "cpu", quotaOf);
+}
+
+static std::optional<uint64_t> memoryLimitOf(const std::filesystem::path &group, bool isVersion2) {
+  // No limit is spelt "max" in version 2, and as about 2^63 in version 1.
+  uint64_t bytes = 0;
+  std::ifstream(group / (isVersion2 ? "memory.max" : "memory.limit_in_bytes")) >> bytes;
+  return bytes > 0 && bytes < uint64_t{1} << 62 ? std::optional(bytes) : std::nullopt;
+}
+
+std::optional<uint64_t> cgroupMemory(const std::filesystem::path &root) {
+  return tightestLimit(root, "memory", memoryLimitOf);
 }
 
 int availableCores() {

@@ -1,6 +1,7 @@
-// How many cores this process may use.
+// How many cores, and how much memory, this process may use.
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <optional>
 
@@ -12,5 +13,8 @@ int availableCores();
 /// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, rounded up
 /// to whole cores. `root` is the folder that holds `proc` and `sys`.
 std::optional<int> cgroupCores(const std::filesystem::path &root = "/");
+
+/// The tightest limit on memory among the same groups, in bytes.
+std::optional<uint64_t> cgroupMemory(const std::filesystem::path &root = "/");
 
 } // namespace kiln

@@ -2,7 +2,7 @@
 #include "runtime/hub/HubCache.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/hub/BlobHash.h"
 
 #include <algorithm>
@@ -20,8 +20,16 @@ bool staysInFolder(std::string_view name) {
 
 bool isCommitHash(std::string_view text) { return isHexadecimal(text, 40); }
 
-HubCache::HubCache(const fs::path &cacheDir, const std::string &repository) {
-  std::string name = "models--" + repository;
+bool isInHubCache(const fs::path &path) {
+  auto entersRepository = [](const std::string &part, const std::string &next) {
+    return (part.starts_with("models--") || part.starts_with("datasets--")) &&
+           (next == "blobs" || next == "snapshots");
+  };
+  return std::adjacent_find(path.begin(), path.end(), entersRepository) != path.end();
+}
+
+HubCache::HubCache(const fs::path &cacheDir, const std::string &repository, bool isDataset) {
+  std::string name = (isDataset ? "datasets--" : "models--") + repository;
   if (size_t slash = name.find('/'); slash != std::string::npos)
     name.replace(slash, 1, "--");
   folder = cacheDir / name;

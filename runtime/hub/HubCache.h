@@ -1,4 +1,4 @@
-// One model's part of the cache that Kiln shares with `huggingface_hub`.
+// One repository's part of the cache that Kiln shares with `huggingface_hub`.
 #pragma once
 
 #include "runtime/hub/Listing.h"
@@ -16,9 +16,12 @@ bool staysInFolder(std::string_view name);
 /// Whether `text` is 40 lower-case hexadecimal digits.
 bool isCommitHash(std::string_view text);
 
+/// Whether a resolved path lies among the downloads of a repository in any such cache.
+bool isInHubCache(const std::filesystem::path &path);
+
 class HubCache {
 public:
-  HubCache(const std::filesystem::path &cacheDir, const std::string &repository);
+  HubCache(const std::filesystem::path &cacheDir, const std::string &repository, bool isDataset);
 
   /// The commit at which a branch or tag was last seen.
   std::optional<std::string> commitOf(const std::string &revision) const;

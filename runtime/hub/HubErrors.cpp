@@ -24,15 +24,15 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
   std::string advice = options.token.empty() ? "give a token with --token or HF_TOKEN"
                                              : "check that the token has access";
   if (code == "GatedRepo")
-    return badInput("the model '{}' is gated: accept its terms at {}/{} and {}", name,
-                    options.endpoint, name, advice);
+    return badInput("the {} '{}' is gated: accept its terms at {} and {}", noun(), name, pageUrl(),
+                    advice);
   if (code == "RevisionNotFound")
-    return badInput("the model '{}' has no revision '{}'; check --revision", name,
+    return badInput("the {} '{}' has no revision '{}'; check --revision", noun(), name,
                     options.revision);
   if (response.status == 401 || response.status == 403 || response.status == 404)
-    return badInput("'{}' is neither a folder nor a model that {} offers (HTTP status {} for {}); "
-                    "check the name, and for a private model {}",
-                    name, options.endpoint, response.status, file, advice);
+    return badInput("'{}' is neither a folder nor a {} that {} offers (HTTP status {} for {}); "
+                    "check the name, and for a private one {}",
+                    name, noun(), options.endpoint, response.status, file, advice);
   return failure("{}, and the hub at {} is out of reach: {}; {}, or {}", describeUnknown(file),
                  options.endpoint, response.describe(),
                  response.isBusy() ? "try again later" : "check the network", describeLocalWay());
@@ -40,10 +40,10 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
 
 void HubRepository::throwMissing(const std::string &file) const {
   if (!commit)
-    throw badInput("'{}' is not a folder, and {} has no such model with a {} at revision '{}'; "
+    throw badInput("'{}' is not a folder, and {} has no such {} with a {} at revision '{}'; "
                    "check the name",
-                   name, options.endpoint, file, options.revision);
-  throw badInput("the model '{}' has no {} at revision '{}'", name, file, options.revision);
+                   name, options.endpoint, noun(), file, options.revision);
+  throw badInput("the {} '{}' has no {} at revision '{}'", noun(), name, file, options.revision);
 }
 
 } // namespace kiln

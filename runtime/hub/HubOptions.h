@@ -11,6 +11,8 @@ struct HubOptions {
   /// Reads the variables that `huggingface_hub` reads. The flags override them.
   static HubOptions fromEnvironment(const HubFlags &flags = {});
 
+  /// Whether a name is that of a data set, and not of a model.
+  bool isDataset = false;
   std::string revision = "main";
   /// The directory inside the repository or the local directory that holds the model, or empty.
   std::string subfolder;

@@ -26,7 +26,8 @@ static bool saysAbsent(const HttpResponse &response) {
 }
 
 HubRepository::HubRepository(const std::string &name, const HubOptions &options)
-    : name(name), options(options), cache(options.cacheDir, name), client(options) {
+    : name(name), options(options), cache(options.cacheDir, name, options.isDataset),
+      client(options) {
   if (!staysInFolder(options.revision))
     throw badInput("--revision '{}' is not a branch, a tag or a commit", options.revision);
   if (isCommitHash(options.revision))
@@ -50,8 +51,12 @@ void HubRepository::settleOn(const std::optional<std::string> &found) {
 void HubRepository::fetchListing() {
   if (!commit || listing || options.offline || std::exchange(hasAskedForListing, true))
     return;
-  listing = Listing::fetch(client, fmt::format("{}/api/models/{}/tree/{}?recursive=true",
-                                               options.endpoint, name, *commit));
+  listing = Listing::fetch(client,
+                           fmt::format("{}/api/{}/{}/tree/{}?recursive=true", options.endpoint,
+                                       options.isDataset ? "datasets" : "models", name, *commit),
+                           // A page has a thousand files. Past a few pages, asking for each of a
+                           // model's takes fewer requests.
+                           /*maxPages=*/options.isDataset ? 200 : 8);
   if (listing)
     cache.recordListing(*commit, *listing);
 }
@@ -65,8 +70,27 @@ bool HubRepository::isKnown(const std::string &file) const {
          (commit && cache.isKnownAbsent(*commit, file));
 }
 
+std::string HubRepository::pageUrl() const {
+  return fmt::format("{}/{}{}", options.endpoint, options.isDataset ? "datasets/" : "", name);
+}
+
+std::vector<std::string> HubRepository::listFiles() {
+  // Asking for any file settles the commit.
+  if (!commit)
+    find("README.md");
+  if (!commit)
+    throwMissing("README.md");
+  fetchListing();
+  if (!listing)
+    throw failure("cannot list the files of '{}' at {}, and the cache has no list; {}", name,
+                  options.endpoint,
+                  options.offline ? "run once without HF_HUB_OFFLINE and --local_files_only"
+                                  : "try again later, or give a local folder");
+  return listing->names();
+}
+
 std::string HubRepository::urlOf(const std::string &file) const {
-  return fmt::format("{}/{}/resolve/{}/{}", options.endpoint, name,
+  return fmt::format("{}/resolve/{}/{}", pageUrl(),
                      percentEncoded(commit.value_or(options.revision)), percentEncoded(file, "/"));
 }
 

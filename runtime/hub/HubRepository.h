@@ -1,4 +1,4 @@
-// A model on the hub at one revision, seen through the cache.
+// A model or a data set on the hub at one revision, seen through the cache.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -18,6 +18,7 @@ public:
 
   std::optional<std::filesystem::path> find(const std::string &file);
   bool contains(const std::string &file);
+  std::vector<std::string> listFiles();
 
   /// The error for a file that `find` did not find.
   [[noreturn]] void throwMissing(const std::string &file) const;
@@ -29,6 +30,8 @@ private:
   std::optional<HttpResponse> ask(const std::string &file);
   HttpResponse lookUp(const std::string &file);
   RemoteFile describe(const std::string &file, const HttpResponse &response) const;
+  const char *noun() const { return options.isDataset ? "data set" : "model"; }
+  std::string pageUrl() const;
   std::string urlOf(const std::string &file) const;
 
   void settleOn(const std::optional<std::string> &found);

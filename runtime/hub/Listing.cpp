@@ -29,9 +29,7 @@ static Json toCacheEntry(const Json &entry) {
   return cached;
 }
 
-std::optional<Listing> Listing::fetch(HttpClient &client, std::string url) try {
-  // A page has a thousand files. Past a few pages, asking for each file takes fewer requests.
-  constexpr int maxPages = 8;
+std::optional<Listing> Listing::fetch(HttpClient &client, std::string url, int maxPages) try {
   Listing listing;
   for (int pages = 0; !url.empty(); ++pages) {
     if (pages == maxPages)
@@ -68,6 +66,13 @@ std::optional<Listing> Listing::read(const std::filesystem::path &path) try {
 
 std::string Listing::toFileContents() const {
   return Json{{"format_version", 1}, {"files", files}}.dump(1);
+}
+
+std::vector<std::string> Listing::names() const {
+  std::vector<std::string> all;
+  for (const auto &file : files.items())
+    all.push_back(file.key());
+  return all;
 }
 
 std::string Listing::hashOf(const std::string &file) const {

@@ -9,17 +9,18 @@
 
 namespace kiln {
 
-/// A listing only saves requests, so one that cannot be had, read or written is no error.
+/// For a model a listing only saves requests, so here one that cannot be had is no error.
 class Listing {
 public:
   /// From the hub's `tree` route at `url`, with all its pages.
-  static std::optional<Listing> fetch(HttpClient &client, std::string url);
+  static std::optional<Listing> fetch(HttpClient &client, std::string url, int maxPages);
 
   /// These use the file that `snapshot_download` keeps in the cache.
   static std::optional<Listing> read(const std::filesystem::path &path);
   std::string toFileContents() const;
 
   bool contains(const std::string &file) const { return files.contains(file); }
+  std::vector<std::string> names() const;
 
   /// The LFS or Git hash of a file that is listed.
   std::string hashOf(const std::string &file) const;

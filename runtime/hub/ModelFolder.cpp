@@ -34,13 +34,14 @@ ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &o
       throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
     folder = folder.subfolder(options.subfolder);
   }
+  const char *noun = options.isDataset ? "data set" : "model";
   std::error_code absent;
   if (std::filesystem::is_directory(nameOrPath, absent))
     return folder;
   if (std::filesystem::exists(nameOrPath, absent))
-    throw badInput("the model '{}' is a file; give the folder that holds it", nameOrPath);
+    throw badInput("the {} '{}' is a file; give the folder that holds it", noun, nameOrPath);
   if (!isHubName(nameOrPath))
-    throw badInput("the model '{}' is neither a folder nor a hub name such as 'owner/model'",
+    throw badInput("the {} '{}' is neither a folder nor a hub name such as 'owner/name'", noun,
                    nameOrPath);
   folder.repository = std::make_shared<HubRepository>(nameOrPath, options);
   return folder;
@@ -86,6 +87,26 @@ std::filesystem::path ModelFolder::require(std::string_view fileName) const {
     repository->throwMissing(pathOf(fileName));
   throw badInput("the folder '{}' has no {}; give a folder that `save_pretrained` wrote", givenName,
                  pathOf(fileName));
+}
+
+std::optional<std::filesystem::path> ModelFolder::localPath() const {
+  return repository ? std::nullopt : std::optional(std::filesystem::path(givenName) / inside);
+}
+
+std::vector<std::string> ModelFolder::listFiles() const {
+  if (repository)
+    return repository->listFiles();
+  std::vector<std::string> files;
+  std::error_code ignored;
+  using Walk = std::filesystem::recursive_directory_iterator;
+  constexpr int maxDepth = 16;
+  for (Walk entry(givenName, std::filesystem::directory_options::follow_directory_symlink, ignored);
+       entry != Walk(); entry.increment(ignored))
+    if (entry->path().filename().native().starts_with('.') || entry.depth() > maxDepth)
+      entry.disable_recursion_pending();
+    else if (!entry->is_directory(ignored))
+      files.push_back(entry->path().lexically_relative(givenName));
+  return files;
 }
 
 bool ModelFolder::contains(std::string_view fileName) const {

@@ -1,4 +1,4 @@
-// The files of a model, whether it is a local folder or a name on the hub.
+// The files of a model or a data set, whether it is a local folder or a name on the hub.
 #pragma once
 
 #include "runtime/hub/HubOptions.h"
@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln {
 
@@ -27,6 +28,10 @@ public:
   /// As given to `open`.
   const std::string &name() const { return givenName; }
   bool isLocal() const { return !repository; }
+  std::optional<std::filesystem::path> localPath() const;
+
+  /// The paths of all files, from the top of the repository or the local directory.
+  std::vector<std::string> listFiles() const;
 
   /// The local path of a file such as "config.json", or nothing if the model has no such file.
   /// Throws if the hub cannot be asked and the cache does not know.

@@ -8,15 +8,20 @@ find_library(PNG_SHARED png16 REQUIRED)
 set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
 find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
 find_path(PNG_INCLUDE_DIR png.h REQUIRED)
-# Only the headers: these libraries are loaded when the first recording is read.
-find_path(SNDFILE_INCLUDE_DIR sndfile.h REQUIRED)
+# Only the header: the library is loaded when the first recording needs it.
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
 
 kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
              $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
-                           ${SNDFILE_INCLUDE_DIR} ${SOXR_INCLUDE_DIR})
+                           ${SOXR_INCLUDE_DIR})
 
-# Where this build's own sound libraries are, for systems that have none.
-get_filename_component(sound_libraries ${SNDFILE_INCLUDE_DIR}/../lib ABSOLUTE)
-target_compile_definitions(KilnMedia PRIVATE KILN_SOUND_LIBRARIES="${sound_libraries}")
+# Where this build's own is, for systems that have none.
+get_filename_component(soxr_library ${SOXR_INCLUDE_DIR}/../lib/libsoxr.so.0 ABSOLUTE)
+target_compile_definitions(KilnMedia PRIVATE KILN_SOXR_LIBRARY="${soxr_library}")
+
+pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil)
+kiln_plugin(KilnMedia KilnAudioPlugin ffmpeg/Plugin.cpp PkgConfig::FFMPEG)
+string(REGEX MATCH "^[0-9]+" avformat_major ${FFMPEG_libavformat_VERSION})
+set(KILN_AVFORMAT_MAJOR ${avformat_major} CACHE INTERNAL "")
+target_compile_definitions(KilnMedia PRIVATE KILN_AVFORMAT_MAJOR="${avformat_major}")

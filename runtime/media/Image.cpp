@@ -2,8 +2,8 @@
 #include "runtime/media/Image.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
 #include "runtime/media/Decoders.h"
+#include "runtime/media/MediaFile.h"
 
 namespace kiln {
 
@@ -15,18 +15,18 @@ Image::Image(Extent extent) : size(extent) {
   pixels.resize(count * channels);
 }
 
-Image readImage(const std::filesystem::path &path) {
-  MappedFile file(path, "image");
-  std::string_view bytes(reinterpret_cast<const char *>(file.bytes().data()), file.bytes().size());
+Image readImage(const std::string &source) {
+  MediaFile file(source, "image");
+  std::string_view bytes = file.bytes();
   bool isJpeg = bytes.starts_with("\xFF\xD8\xFF");
   if (!isJpeg && !bytes.starts_with("\x89PNG"))
-    throw badInput("the image '{}' is {}", path.string(),
+    throw badInput("the image '{}' is {}", describeMedia(source),
                    bytes.empty() ? "empty" : "neither JPEG nor PNG; convert it to one of those");
   try {
     StoredImage stored = isJpeg ? decodeJpeg(bytes) : decodePng(bytes);
     return turnUpright(std::move(stored.image), stored.orientation);
   } catch (const Error &error) {
-    throw badInput("cannot read the image '{}': {}", path.string(), error.what());
+    throw badInput("cannot read the image '{}': {}", describeMedia(source), error.what());
   }
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <string>
 #include <vector>
 
 namespace kiln {
@@ -31,6 +31,6 @@ struct Image {
 };
 
 /// Decodes a JPEG or PNG file and turns it upright. Transparency is dropped.
-Image readImage(const std::filesystem::path &path);
+Image readImage(const std::string &source);
 
 } // namespace kiln

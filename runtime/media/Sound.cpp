@@ -2,10 +2,16 @@
 #include "runtime/media/Sound.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
-#include "runtime/media/SoundLibraries.h"
+#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
+#include "runtime/media/AudioPlugin.h"
+#include "runtime/media/JoinedAudio.h"
+#include "runtime/media/MediaFile.h"
+
+#include <soxr.h>
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <memory>
 #include <numeric>
@@ -14,7 +20,38 @@
 namespace kiln {
 namespace {
 
-constexpr size_t soundBlockFrames = 1 << 14;
+constexpr size_t soundBlockFrames = 1 << 12;
+
+const AudioPlugin &audioPlugin() {
+  static constexpr unsigned char image[] = {
+#include "KilnAudioPlugin.inc"
+  };
+  static const auto &plugin = *static_cast<const AudioPlugin *>(
+      loadPlugin(image, "reading audio needs FFmpeg's libraries",
+                 "install them (libavformat" KILN_AVFORMAT_MAJOR " on Debian)"));
+  return plugin;
+}
+
+/// libsoxr is what librosa resamples with. It is loaded on the first call.
+struct SoxrLibrary {
+  static const SoxrLibrary &get() {
+    static const SoxrLibrary functions = [] {
+      SharedLibrary library(std::array{"libsoxr.so.0", KILN_SOXR_LIBRARY},
+                            "changing a recording's rate needs libsoxr",
+                            "install it (libsoxr0 on Debian)");
+      SoxrLibrary loaded{};
+      library.load(loaded.create, "soxr_create");
+      library.load(loaded.process, "soxr_process");
+      library.load(loaded.destroy, "soxr_delete");
+      return loaded;
+    }();
+    return functions;
+  }
+
+  decltype(&soxr_create) create;
+  decltype(&soxr_process) process;
+  decltype(&soxr_delete) destroy;
+};
 
 class Resampler {
 public:
@@ -51,36 +88,45 @@ private:
   std::unique_ptr<soxr, void (*)(soxr_t)> state{nullptr, nullptr};
 };
 
-std::vector<float> decodeSound(const std::filesystem::path &path, uint32_t rate) {
-  const SndfileLibrary &library = SndfileLibrary::get();
-  SF_INFO info{};
-  std::unique_ptr<SNDFILE, int (*)(SNDFILE *)> file(library.open(path.c_str(), SFM_READ, &info),
-                                                    library.close);
-  if (!file)
-    throw badInput("it is damaged, or is not WAV, FLAC, Ogg or MP3 (libsndfile: {})",
-                   library.errorText(nullptr));
-  if (info.samplerate < 1000 || std::cmp_greater(info.samplerate, maxSamplingRate))
-    throw badInput("its rate is {} Hz, and the limits are 1000 and {}", info.samplerate,
-                   maxSamplingRate);
-  auto checkLength = [&](int64_t frames) {
-    if (frames > int64_t{maxSoundHours} * 3600 * info.samplerate)
+std::vector<float> decodeSound(std::string_view bytes, uint32_t rate) {
+  std::vector<float> samples;
+  std::optional<Resampler> resampler;
+  int fileRate = 0;
+  double seconds = 0;
+  auto expect = [&](double more) {
+    if (seconds + more > maxSoundHours * 3600)
       throw badInput("it is longer than the limit of {} hours; cut it into parts", maxSoundHours);
   };
-  if (info.frames != SF_COUNT_MAX)
-    checkLength(info.frames);
-
-  Resampler resampler(info.samplerate, rate);
-  std::vector<float> samples, block(soundBlockFrames * info.channels);
-  for (int64_t total = 0, count = 1; count > 0; checkLength(total += count)) {
-    count = std::max<int64_t>(library.read(file.get(), block.data(), soundBlockFrames), 0);
-    if (library.error(file.get()) != SF_ERR_NO_ERROR)
-      throw badInput("it is damaged (libsndfile: {})", library.errorText(file.get()));
-    for (int64_t frame = 0; frame < count; ++frame) {
-      auto first = block.begin() + frame * info.channels;
-      block[frame] = std::accumulate(first, first + info.channels, 0.0F) / info.channels;
+  auto append = [&](int blockRate, std::span<const float> block) {
+    if (blockRate < 1000 || std::cmp_greater(blockRate, maxSamplingRate))
+      throw badInput("its rate is {} Hz, and the limits are 1000 and {}", blockRate,
+                     maxSamplingRate);
+    if (std::exchange(fileRate, blockRate) != blockRate) {
+      if (resampler)
+        resampler->append({}, samples);
+      resampler.emplace(blockRate, rate);
     }
-    resampler.append(std::span(block).first(count), samples);
+    seconds += static_cast<double>(block.size()) / blockRate;
+    expect(0);
+    if (!block.empty())
+      resampler->append(block, samples);
+  };
+  const AudioPlugin &plugin = audioPlugin();
+  constexpr size_t maxJoinedFiles = 1 << 14;
+  for (size_t files = 0, size = 0; !bytes.empty(); bytes.remove_prefix(size)) {
+    if (++files > maxJoinedFiles)
+      throw badInput("it joins more than the limit of {} files", maxJoinedFiles);
+    size = firstAudioFileBytes(bytes);
+    try {
+      plugin.decode(bytes.substr(0, size), {expect, append});
+    } catch (const Error &) {
+      throw;
+    } catch (const std::runtime_error &error) {
+      throw badInput("{}", error.what());
+    }
   }
+  if (resampler)
+    resampler->append({}, samples);
   if (samples.empty())
     throw badInput("it holds no sound");
   if (!std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); }))
@@ -90,15 +136,15 @@ std::vector<float> decodeSound(const std::filesystem::path &path, uint32_t rate)
 
 } // namespace
 
-std::vector<float> readSound(const std::filesystem::path &path, uint32_t rate) {
-  // libsndfile would wait on a pipe, and take "-" for standard input.
-  if (MappedFile(path, "recording").bytes().empty())
-    throw badInput("the recording '{}' is empty", path.string());
+std::vector<float> readSound(const std::string &source, uint32_t rate) {
+  MediaFile file(source, "recording");
+  if (file.bytes().empty())
+    throw badInput("the recording '{}' is empty", describeMedia(source));
   try {
-    return decodeSound(std::filesystem::absolute(path), rate);
+    return decodeSound(file.bytes(), rate);
   } catch (const Error &error) {
-    throw Error(error.status(),
-                fmt::format("cannot read the recording '{}': {}", path.string(), error.what()));
+    throw Error(error.status(), fmt::format("cannot read the recording '{}': {}",
+                                            describeMedia(source), error.what()));
   }
 }
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <span>
+#include <string>
 #include <vector>
 
 namespace kiln {
@@ -12,9 +12,9 @@ namespace kiln {
 constexpr uint32_t maxSoundHours = 4;
 constexpr uint32_t maxSamplingRate = 768'000;
 
-/// WAV, FLAC, Ogg, MP3 and whatever else libsndfile knows. The channels are averaged. There is at
-/// least one sample, and all are finite.
-std::vector<float> readSound(const std::filesystem::path &path, uint32_t rate);
+/// All of the audio that a path or a data URL holds, or an error. The channels are averaged. There
+/// is at least one sample, and all are finite.
+std::vector<float> readSound(const std::string &source, uint32_t rate);
 
 /// Gives the samples a mean of zero and a variance of one, as Wav2Vec2's feature extractor does.
 void standardize(std::span<float> samples);

@@ -17,19 +17,29 @@
 #include <csignal>
 #include <cstring>
 #include <filesystem>
+#include <sstream>
 
 namespace kiln {
 namespace {
 
+/// MPICH's launcher, Hydra, if that is what `mpirun` on the path leads to.
+std::optional<std::string> findHydra() {
+  const char *variable = std::getenv("PATH");
+  std::istringstream path(variable ? variable : "");
+  std::error_code absent;
+  for (std::string directory; std::getline(path, directory, ':');)
+    if (auto program = std::filesystem::canonical(directory + "/mpirun", absent); !absent)
+      return program.extension() == ".hydra" ? std::optional(program.string()) : std::nullopt;
+  return std::nullopt;
+}
+
 std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> arguments) {
-  std::vector<std::string> words{"mpirun",
-                                 "--allow-run-as-root",
-                                 "--oversubscribe",
-                                 "--bind-to",
-                                 "none",
-                                 "-n",
-                                 std::to_string(ranks),
-                                 std::filesystem::read_symlink("/proc/self/exe")};
+  std::vector<std::string> words{"mpirun", "--allow-run-as-root", "--oversubscribe"};
+  // Hydra would start the ranks on all the machines of a batch job.
+  if (std::optional<std::string> hydra = findHydra())
+    words = {*hydra, "-launcher", "fork", "-hosts", "localhost"};
+  words.insert(words.end(), {"--bind-to", "none", "-n", std::to_string(ranks),
+                             std::filesystem::read_symlink("/proc/self/exe")});
   for (const std::string &argument : arguments) {
     // To `mpirun` a lone colon starts another program.
     if (argument == ":")
@@ -79,9 +89,10 @@ pid_t spawnDetached(std::vector<std::string> words, std::vector<std::string> set
   ::posix_spawnattr_destroy(&attributes);
   ::posix_spawn_file_actions_destroy(&actions);
   if (error != 0)
-    throw failure("an artifact for several ranks needs Open MPI, and `mpirun` cannot be started: "
-                  "{}; install it (openmpi-bin on Debian)",
-                  std::strerror(error));
+    throw failure(
+        "an artifact for several ranks needs Open MPI or MPICH, and `mpirun` cannot be started: "
+        "{}; install one (openmpi-bin or mpich on Debian)",
+        std::strerror(error));
   return process;
 }
 
@@ -141,9 +152,10 @@ public:
     for (ExitStatus known : {ExitStatus::Success, ExitStatus::BadInput, ExitStatus::Interrupted})
       if (code == static_cast<int>(known))
         return known;
-    if (code > 128)
+    // Open MPI adds 128 to the number of the signal that killed a rank, and Hydra does not.
+    if (code > 128 || (code > 2 && findHydra()))
       throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are unharmed",
-                    firstToEnd.value_or(0), ::strsignal(code - 128));
+                    firstToEnd.value_or(0), ::strsignal(code % 128));
     if (code == static_cast<int>(ExitStatus::Failure))
       throw failure("rank {} failed, so the job has ended", firstToEnd.value_or(0));
     throw failure("`mpirun` ended the job:\n{}", readLog());

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/collectives/Communicator.h"
-#include "runtime/mesh/OpenMpi.h"
+#include "runtime/mesh/MpiPlugin.h"
 #include "runtime/mesh/SharedSums.h"
 
 #include <deque>
@@ -15,7 +15,7 @@ namespace kiln {
 /// Every wait gives way to other processes, so ranks may outnumber cores.
 class MpiGroup final : public Communicator {
 public:
-  explicit MpiGroup(OpenMpi::Handle handle);
+  explicit MpiGroup(std::unique_ptr<MpiCommunicator> communicator);
 
   /// The ranks that give the same `color`, in their order here.
   MpiGroup split(int color) const;
@@ -47,12 +47,8 @@ public:
   bool isSignalled() const;
 
 private:
-  OpenMpi::Handle *newRequest() { return &requests.emplace_back(); }
-
-  const OpenMpi &mpi = OpenMpi::get();
-  OpenMpi::Handle handle;
-  int count = 0, place = 0;
-  std::vector<OpenMpi::Handle> requests;
+  std::unique_ptr<MpiCommunicator> mpi;
+  int count, place;
   /// Collectives that start, in this order, as earlier ones finish.
   std::deque<std::function<void()>> queued;
   std::optional<SharedSums> sharedSums;

@@ -12,13 +12,10 @@
 
 namespace kiln {
 
-ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
-  std::optional<LaunchedRank> launched = findLaunchedRank();
-  if (launched)
-    takeTether(launched->rank);
-  if (!launched || launched->rank == 0)
+/// Only rank 0 reads and prints, but for an error that another rank has alone.
+static ExitStatus runQuietly(int rank, const std::function<ExitStatus()> &body) {
+  if (rank == 0)
     return body();
-
   Descriptor errors(::dup(STDERR_FILENO)), nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
   for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     ::dup2(nowhere.get(), stream);
@@ -30,8 +27,17 @@ ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
     ::dup2(errors.get(), STDERR_FILENO);
     const auto *known = dynamic_cast<const Error *>(&error);
     throw Error(known ? known->status() : ExitStatus::Failure,
-                fmt::format("rank {}: {}", launched->rank, error.what()));
+                fmt::format("rank {}: {}", rank, error.what()));
   }
+}
+
+ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
+  std::optional<LaunchedRank> launched = findLaunchedRank();
+  // Whether a task of Slurm's is a rank shows only in the artifact.
+  if (!launched || launched->isSlurmTask)
+    return body();
+  takeTether(launched->rank);
+  return runQuietly(launched->rank, body);
 }
 
 static void requireRankCount(const Artifact &artifact, int launched) {
@@ -43,32 +49,37 @@ static void requireRankCount(const Artifact &artifact, int launched) {
         launched, artifact.path().string(), pef::spellMesh(program));
 }
 
+static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact, int ownRank) {
+  std::vector<Fingerprint> fingerprints{{"the artifact", artifact.fingerprint()}};
+  // Ranks that `kiln run` started have its command line and its files.
+  if (!std::getenv(tetherVariable))
+    std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));
+  World world(artifact.program(), fingerprints);
+  ExitStatus status = ExitStatus::Success;
+  if (ownRank == 0) {
+    status = command.lead(&world);
+    for (int rank = 1; rank < world.everyone().size(); ++rank)
+      world.everyone().send(rank, Message().put(LeaveOrder).bytes());
+  } else {
+    follow(artifact, command.resources, world);
+  }
+  world.leave();
+  return status;
+}
+
 ExitStatus runOnMesh(const MeshCommand &command) {
   std::optional<Artifact> artifact(command.artifact);
   int ranks = pef::rankCount(artifact->program());
   std::optional<LaunchedRank> launched = findLaunchedRank();
-  if (launched)
-    requireRankCount(*artifact, launched->ranks);
-  if (ranks == 1 || !launched) {
+  if (!launched || (ranks == 1 && (launched->isSlurmTask || launched->ranks == 1))) {
     artifact.reset();
     return ranks == 1 ? command.lead(nullptr) : launchRanks(ranks, command.arguments);
   }
-
-  std::vector<Fingerprint> fingerprints{{"the artifact", artifact->fingerprint()}};
-  // Ranks that `kiln run` started have its command line and its files.
-  if (!std::getenv(tetherVariable))
-    std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));
-  World world(artifact->program(), fingerprints);
-  ExitStatus status = ExitStatus::Success;
-  if (launched->rank == 0) {
-    status = command.lead(&world);
-    for (int rank = 1; rank < ranks; ++rank)
-      world.everyone().send(rank, Message().put(LeaveOrder).bytes());
-  } else {
-    follow(*artifact, command.resources, world);
-  }
-  world.leave();
-  return status;
+  auto join = [&] {
+    requireRankCount(*artifact, launched->ranks);
+    return joinWorld(command, *artifact, launched->rank);
+  };
+  return launched->isSlurmTask ? runQuietly(launched->rank, join) : join();
 }
 
 } // namespace kiln

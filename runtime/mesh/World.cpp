@@ -2,6 +2,7 @@
 #include "runtime/mesh/World.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Plugin.h"
 #include "runtime/device/Cores.h"
 #include "runtime/pef/Checksum.h"
 
@@ -12,17 +13,59 @@
 namespace kiln {
 
 std::optional<LaunchedRank> findLaunchedRank() {
-  for (auto [rankName, sizeName] : {std::pair{"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
-                                    std::pair{"SLURM_PROCID", "SLURM_STEP_NUM_TASKS"}}) {
-    const char *rank = std::getenv(rankName), *size = std::getenv(sizeName);
-    if (!rank || !size)
-      continue;
+  auto read = [](const char *rankName, const char *sizeName, MpiLibrary library, bool isSlurmTask) {
     auto number = [](const char *text) { return static_cast<int>(std::strtol(text, nullptr, 10)); };
-    // People work in a shell that `srun` gave them, as its one task.
-    if (number(size) > 1 || std::string_view(rankName).starts_with("OMPI"))
-      return LaunchedRank{number(rank), number(size)};
-  }
-  return std::nullopt;
+    const char *rank = std::getenv(rankName), *size = std::getenv(sizeName);
+    return rank && size
+               ? std::optional(LaunchedRank{number(rank), number(size), library, isSlurmTask})
+               : std::nullopt;
+  };
+  using enum MpiLibrary;
+  // Either `mpirun` may itself run inside a Slurm job, so their own variables come first.
+  if (auto launched = read("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE", OpenMpi, false))
+    return launched;
+  std::optional<LaunchedRank> task =
+      read("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", std::getenv("PMI_RANK") ? Mpich : OpenMpi, true);
+  if (!task || std::getenv("MPI_LOCALRANKID"))
+    return read("PMI_RANK", "PMI_SIZE", Mpich, false);
+  // People work in a shell that `srun` gave them, as its one task.
+  return task->ranks > 1 ? task : std::nullopt;
+}
+
+static std::span<const unsigned char> imageOfPlugin([[maybe_unused]] MpiLibrary library) {
+#ifdef KILN_HAS_OPEN_MPI
+  static constexpr unsigned char openMpi[] = {
+#include "KilnOpenMpiPlugin.inc"
+  };
+  if (library == MpiLibrary::OpenMpi)
+    return openMpi;
+#endif
+#ifdef KILN_HAS_MPICH
+  static constexpr unsigned char mpich[] = {
+#include "KilnMpichPlugin.inc"
+  };
+  if (library == MpiLibrary::Mpich)
+    return mpich;
+#endif
+  return {};
+}
+
+static const MpiPlugin &mpiPlugin() {
+  static const MpiPlugin &plugin = []() -> const MpiPlugin & {
+    MpiLibrary library = findLaunchedRank()->library;
+    auto [name, package] = library == MpiLibrary::OpenMpi ? std::pair("Open MPI", "openmpi-bin")
+                                                          : std::pair("MPICH", "mpich");
+    if (imageOfPlugin(library).empty())
+      throw failure("the launcher is for {0}, but this Kiln was built without it; use another "
+                    "launcher, or build Kiln where {0} has its headers",
+                    name);
+    // Open MPI's components are libraries of their own, which look for its symbols globally.
+    return *static_cast<const MpiPlugin *>(loadPlugin(
+        imageOfPlugin(library), fmt::format("an artifact for several ranks needs {}", name),
+        fmt::format("install it ({} on Debian), or add its folder to LD_LIBRARY_PATH", package),
+        SharedLibrary::Global));
+  }();
+  return plugin;
 }
 
 /// A rank that is wrong says so itself, while the others wait for it.
@@ -38,12 +81,10 @@ static void requireFingerprints(MpiGroup &all, std::span<const Fingerprint> fing
 }
 
 static MpiGroup joinAll(std::span<const Fingerprint> fingerprints) {
-  const OpenMpi &mpi = OpenMpi::get();
-  int provided = 0;
-  mpi.initThread(nullptr, nullptr, OpenMpi::threadsFunneled, &provided);
-  MpiGroup all(mpi.world);
+  MpiGroup all(mpiPlugin().initialize());
   if (all.size() != findLaunchedRank()->ranks)
-    throw failure("Open MPI sees {} of the {} ranks that were started; give `srun` --mpi=pmix",
+    throw failure("MPI sees {} of the {} ranks that were started; give `srun` --mpi=pmix for Open "
+                  "MPI, or --mpi=pmi2 for MPICH",
                   all.size(), findLaunchedRank()->ranks);
   requireFingerprints(all, fingerprints);
   return all;
@@ -75,6 +116,6 @@ World::World(const pef::ProgramT &program, std::span<const Fingerprint> fingerpr
       group->shareMemory();
 }
 
-void World::leave() { OpenMpi::get().finalize(); }
+void World::leave() { mpiPlugin().finalize(); }
 
 } // namespace kiln

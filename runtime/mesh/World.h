@@ -9,10 +9,16 @@
 
 namespace kiln {
 
-/// What `mpirun` or `srun` says of this process.
+enum class MpiLibrary { OpenMpi, Mpich };
+
+/// What `mpirun`, `mpiexec` or `srun` says of this process.
 struct LaunchedRank {
   int rank;
   int ranks;
+  /// The one that speaks the launcher's protocol.
+  MpiLibrary library;
+  /// `srun` also starts tasks that have nothing to do with each other.
+  bool isSlurmTask;
 };
 
 /// Nothing for a process that was started alone.

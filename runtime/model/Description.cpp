@@ -2,7 +2,7 @@
 #include "runtime/model/Description.h"
 
 #include "runtime/config/ConfigObject.h"
-#include "runtime/data/TrainingLabels.h"
+#include "runtime/data/Columns.h"
 #include "runtime/model/CheckpointParameters.h"
 
 #include <fmt/ranges.h>
@@ -97,7 +97,7 @@ spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> to
   if (readsText(model))
     rows.emplace_back("text", spellTextInput(program, tokenizer));
   if (!model.labels.empty())
-    rows.emplace_back("labels", listLabels(model.labels));
+    rows.emplace_back("labels", quoteNames(model.labels));
   if (model.score_function != pef::ScoreFunction::ByProblem)
     rows.emplace_back("scores", fmt::format("{} of the logits",
                                             pef::EnumNameScoreFunction(model.score_function)));

@@ -97,7 +97,7 @@ static void verifySegmentTable(const pef::ProgramT &program, std::span<const std
 }
 
 Artifact::Artifact(std::filesystem::path path)
-    : location(std::move(path)), mapping(location, "artifact") {
+    : location(std::move(path)), mapping(location, "artifact", /*watches=*/true) {
   pef::Header header = readHeader(mapping.bytes(), location);
   version = header.formatVersion;
   programChecksum = header.programChecksum;
@@ -126,6 +126,13 @@ std::span<const std::byte> Artifact::verified(const pef::SegmentT &segment) cons
   std::span<const std::byte> bytes = mapping.bytes().subspan(segment.offset, segment.size);
   verify(segment, pef::checksum(bytes));
   return bytes;
+}
+
+void Artifact::requireUnchanged() const {
+  if (mapping.hasChanged())
+    throw failure("artifact '{}' was written over while it was in use; run the command again, and "
+                  "replace an artifact with `mv`, not `cp`",
+                  location.string());
 }
 
 void Artifact::verifySegments() const {

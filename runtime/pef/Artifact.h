@@ -25,6 +25,12 @@ public:
   uint64_t fingerprint() const { return programChecksum; }
   const pef::ProgramT &program() const { return *contents; }
 
+  /// Copies the file into memory, so that writing over it changes nothing here. Call it before
+  /// asking for any segment.
+  void detach() { mapping.detach(); }
+  /// Throws if the file has been written over, as `cp` does, since the weights are mapped from it.
+  void requireUnchanged() const;
+
   /// The ELF image.
   std::span<const std::byte> code() const;
 

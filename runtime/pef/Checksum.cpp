@@ -1,9 +1,13 @@
 // Hashes chunks on several threads, as fast as memory delivers them.
 #include "runtime/pef/Checksum.h"
 
+#include "runtime/base/Files.h"
+
 #define XXH_INLINE_ALL
 #include <sys/mman.h>
 #include <xxhash.h>
+
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
@@ -52,6 +56,14 @@ uint64_t checksum(std::span<const std::byte> bytes, int threads,
     hashChunks();
   }
   return xxh3(std::as_bytes(std::span(hashes)));
+}
+
+std::optional<uint64_t> checksumOfFile(const std::filesystem::path &path, int threads) {
+  if (std::error_code ignored;
+      !std::filesystem::is_regular_file(path, ignored) || ::access(path.c_str(), R_OK) != 0)
+    return std::nullopt;
+  MappedFile file(path, "input");
+  return checksum(file.bytes(), threads, std::bind_front(&MappedFile::release, &file));
 }
 
 } // namespace kiln::pef

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 
 namespace kiln::pef {
@@ -14,5 +16,8 @@ constexpr size_t checksumChunkBytes = size_t{2} << 20;
 /// call `done` with each chunk that they have read.
 uint64_t checksum(std::span<const std::byte> bytes, int threads = 1,
                   const std::function<void(std::span<const std::byte>)> &done = nullptr);
+
+/// That of a regular file's contents, which do not stay in memory. Nothing for any other path.
+std::optional<uint64_t> checksumOfFile(const std::filesystem::path &path, int threads = 1);
 
 } // namespace kiln::pef

@@ -109,9 +109,11 @@ private:
     considerSwitch("Pack the weights", "layout", "row_major", "packed",
                    "Copying row-major weights in every task takes",
                    within("layout", R"("row_major")", secondsAboveReach));
-    considerSwitch("Fuse query, key and value", "fuse_qkv", false, true,
-                   "Three narrow matmuls in place of one lose",
-                   within("fuse_qkv", "false", secondsAboveReach));
+    // The compiler fuses the projections only of an attention that is fused.
+    if (modulesWith("attention", R"("unfused")").empty())
+      considerSwitch("Fuse query, key and value", "fuse_qkv", false, true,
+                     "Three narrow matmuls in place of one lose",
+                     within("fuse_qkv", "false", secondsAboveReach));
     considerSwitch("Fuse epilogues", "fuse_epilogue", false, true,
                    "Bias, activation and residual as passes of their own take",
                    [](const Booking &booking) {
@@ -195,7 +197,7 @@ private:
     size_t enough = std::max<size_t>(rows, program.model->max_seq_length);
     if (!trains || enough >= budget)
       return;
-    uint64_t needed = liveActivations(program, shapeOfCall(program, findings.samples));
+    uint64_t needed = plannedArena(program, enough);
     uint64_t spare = program.arena_bytes - std::min(needed, program.arena_bytes);
     if (spare > findings.peakBytes / 20)
       found.push_back({"Plan memory for this batch",

@@ -4,7 +4,7 @@
 #include "runtime/profile/StepPlan.h"
 
 #include <cmath>
-#include <set>
+#include <map>
 
 namespace kiln {
 
@@ -52,14 +52,9 @@ GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
   return time;
 }
 
-uint64_t GpuModel::peakOf(std::span<const CallShape> calls) const {
-  MemoryParts parts = plannedGpuMemory(program);
-  if (pef::isCuda(program))
-    return parts.total();
-  parts.activations = 0;
-  for (const CallShape &call : std::set(calls.begin(), calls.end()))
-    parts.activations =
-        std::max(parts.activations, gpuStreams(program) * liveActivations(program, call));
+uint64_t GpuModel::peakAt(size_t tokenBudget) const {
+  MemoryParts parts = plannedGpuMemory(plan);
+  parts.activations = gpuStreams(program) * plannedArena(plan, tokenBudget);
   return parts.total();
 }
 
@@ -87,15 +82,14 @@ Forecast GpuModel::predict(std::span<const SampleShape> samples, uint32_t replic
                 .tokenBudget = std::max(std::min(tokens, gpuTokenBudget), least)};
   if (pef::isCuda(program))
     step.tokenBudget = least = limitsOf(program).rows;
-  std::vector<CallShape> calls;
   for (;; step.tokenBudget = std::max(step.tokenBudget * 3 / 4, least)) {
-    calls = planStep(program, samples, /*streams=*/1, step.tokenBudget);
-    step.peakBytes = peakOf(calls);
+    step.peakBytes = peakAt(step.tokenBudget);
     step.fits = step.peakBytes <= gpu.memoryBytes;
     if (step.fits || step.tokenBudget == least)
       break;
   }
 
+  std::vector<CallShape> calls = planStep(program, samples, /*streams=*/1, step.tokenBudget);
   std::map<CallShape, CallTime> known;
   for (const CallShape &call : calls) {
     if (!known.contains(call))
@@ -110,9 +104,9 @@ Forecast GpuModel::predict(std::span<const SampleShape> samples, uint32_t replic
 }
 
 size_t GpuModel::largestBatch(SampleShape sample) const {
-  auto others = static_cast<double>(persistentMemory(program).total() + gpuRuntimeBytes);
+  auto others = static_cast<double>(persistentMemory(plan).total() + gpuRuntimeBytes);
   double room = static_cast<double>(gpu.memoryBytes) - others;
-  return largestCall(program, sample, room / static_cast<double>(gpuStreams(program)));
+  return largestCall(plan, sample, room / static_cast<double>(gpuStreams(program)));
 }
 
 } // namespace kiln

@@ -11,8 +11,10 @@ namespace kiln {
 /// were found in fp16.
 class GpuModel {
 public:
-  /// The arguments must outlive this.
-  GpuModel(const pef::ProgramT &program, const GpuSpec &gpu) : program(program), gpu(gpu) {}
+  /// Times come from the launches of `program`, and memory from `plan`. The arguments must outlive
+  /// this.
+  GpuModel(const pef::ProgramT &program, const pef::ProgramT &plan, const GpuSpec &gpu)
+      : program(program), plan(plan), gpu(gpu) {}
 
   std::string precision() const { return gpu.roofs.flops.contains("bf16") ? "bf16" : "fp16"; }
 
@@ -28,10 +30,10 @@ private:
   };
 
   CallTime timeOf(const CallShape &call) const;
-  uint64_t peakOf(std::span<const CallShape> calls) const;
+  uint64_t peakAt(size_t tokenBudget) const;
   double exposedCommunication(uint32_t replicas, double backwardSeconds) const;
 
-  const pef::ProgramT &program;
+  const pef::ProgramT &program, &plan;
   const GpuSpec &gpu;
 };
 

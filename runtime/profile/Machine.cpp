@@ -42,8 +42,7 @@ void forgetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
 /// The machine's, or its container's limit.
 static uint64_t usableMemory() {
-  uint64_t total = systemBytes("/proc/meminfo", "MemTotal"), limit = 0;
-  return std::ifstream("/sys/fs/cgroup/memory.max") >> limit ? std::min(total, limit) : total;
+  return std::min(systemBytes("/proc/meminfo", "MemTotal"), cgroupMemory().value_or(UINT64_MAX));
 }
 
 static uint64_t anonymousPageBytes() {

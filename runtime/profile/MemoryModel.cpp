@@ -4,6 +4,7 @@
 #include "runtime/pef/Format.h"
 #include "runtime/profile/StepPlan.h"
 
+#include <cmath>
 #include <map>
 #include <numeric>
 #include <set>
@@ -82,29 +83,57 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
   return total;
 }
 
-uint64_t liveActivations(const pef::ProgramT &program, const CallShape &call) {
-  std::vector<double> changes(program.entry_points[call.entry]->launches.size() + 1);
-  for (const auto &[index, lifetime] : lifetimesIn(program, call)) {
-    const pef::BufferT &buffer = *program.buffers[index];
-    double bytes = bytesInCall(program, buffer, call);
-    // A greater budget has more windows, not larger ones.
-    if (buffer.space >= 0 && program.spaces[buffer.space]->parent >= 0)
-      bytes = std::min(bytes, static_cast<double>(buffer.size));
-    changes[lifetime.first] += bytes;
-    changes[lifetime.second + 1] -= bytes;
+/// The bound of each row space in a compile with this token budget.
+static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t tokenBudget) {
+  // As the pass window-loss has them.
+  constexpr int64_t leastWindowRows = 512, maxWindows = 16;
+  auto ownBudget = static_cast<int64_t>(limitsOf(program).rows);
+  std::vector<int64_t> bounds;
+  for (const auto &space : program.spaces) {
+    bool isFixed = space->name == "sequences" || space->name == "steps" ||
+                   space->name == pef::lastCallSpace || space->name.starts_with("check_");
+    int64_t window = std::max(leastWindowRows, (tokenBudget + maxWindows - 1) / maxWindows);
+    bounds.push_back(space->parent >= 0 ? std::min(window, tokenBudget)
+                     : isFixed          ? space->bound
+                                        : space->bound * tokenBudget / ownBudget);
   }
-  std::partial_sum(changes.begin(), changes.end(), changes.begin());
-  return static_cast<uint64_t>(std::ranges::max(changes));
+  return bounds;
+}
+
+/// The most that is live at once, in any entry point, with every row space full.
+static double liveBytesAt(const pef::ProgramT &program, size_t tokenBudget) {
+  CallShape call{.rows = boundsAt(program, static_cast<int64_t>(tokenBudget))};
+  double most = 1;
+  for (; call.entry < program.entry_points.size(); ++call.entry) {
+    std::vector<double> changes(program.entry_points[call.entry]->launches.size() + 1);
+    for (const auto &[index, lifetime] : lifetimesIn(program, call)) {
+      double bytes = bytesInCall(program, *program.buffers[index], call);
+      changes[lifetime.first] += bytes;
+      changes[lifetime.second + 1] -= bytes;
+    }
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    most = std::max(most, std::ranges::max(changes));
+  }
+  return most;
+}
+
+uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget) {
+  // The artifact's own plan shows how much the gaps between buffers add.
+  double overhead =
+      static_cast<double>(program.arena_bytes) / liveBytesAt(program, limitsOf(program).rows);
+  return std::llround(overhead * liveBytesAt(program, tokenBudget));
 }
 
 size_t largestCall(const pef::ProgramT &program, SampleShape sample, double room) {
   // The greatest token budget that can be compiled.
   constexpr size_t mostTokens = 1 << 20;
+  // The gaps between buffers change with their sizes, by a few percent of the arena.
+  room *= 0.96;
   size_t fitting = 0, failing = mostTokens / sample.tokens + 1;
   while (failing - fitting > 1) {
-    std::vector<SampleShape> samples((fitting + failing) / 2, sample);
-    auto needed = static_cast<double>(liveActivations(program, shapeOfCall(program, samples)));
-    (needed <= room ? fitting : failing) = samples.size();
+    size_t count = (fitting + failing) / 2;
+    size_t budget = std::max<size_t>(count * sample.tokens, program.model->max_seq_length);
+    (static_cast<double>(plannedArena(program, budget)) <= room ? fitting : failing) = count;
   }
   return fitting;
 }

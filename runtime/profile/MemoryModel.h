@@ -28,10 +28,11 @@ MemoryParts persistentMemory(const pef::ProgramT &program);
 uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallShape> calls,
                              size_t threads, uint64_t pageBytes);
 
-/// The arena that a compile for just this call would need: the most that is live at once.
-uint64_t liveActivations(const pef::ProgramT &program, const CallShape &call);
+/// The arena that a compile with this token budget would plan. It serves every entry point, and so
+/// may be set by one that a step never calls, such as the `forward` that gives all logits.
+uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget);
 
-/// The most such samples whose `liveActivations` in one call stay within `room`.
+/// The most such samples whose tokens make a budget for which `plannedArena` stays within `room`.
 size_t largestCall(const pef::ProgramT &program, SampleShape sample, double room);
 
 } // namespace kiln

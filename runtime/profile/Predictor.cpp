@@ -23,7 +23,8 @@ Prediction Predictor::predict(std::string_view device, BatchChoice batch, uint32
                         .sequenceLength = meanLength(samples)};
   prediction.step = device == hostDevice
                         ? host->predict(samples, devices, table.hostNetworkBytes)
-                        : GpuModel(program, table.gpu(device)).predict(samples, devices);
+                        : GpuModel(program, gpuPlan(table.gpu(device)), table.gpu(device))
+                              .predict(samples, devices);
   prediction.samplesPerSecond =
       static_cast<double>(batch.size * devices * program.data_ranks) / prediction.step.stepSeconds;
   return prediction;
@@ -36,7 +37,7 @@ DeviceOutlook Predictor::outlook(std::string_view device) const {
     outlook = {std::string(device), "", host->memoryBytes(), host->largestBatch(median), true};
   } else {
     const GpuSpec &gpu = table.gpu(device);
-    GpuModel model(program, gpu);
+    GpuModel model(program, gpuPlan(gpu), gpu);
     outlook = {gpu.name, model.precision(), gpu.memoryBytes, model.largestBatch(median),
                gpu.isCalibrated};
   }

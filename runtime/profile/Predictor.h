@@ -47,10 +47,14 @@ struct PricedRun {
 
 class Predictor {
 public:
+  /// Gives the program whose memory a GPU would hold.
+  using GpuPlan = std::function<const pef::ProgramT &(const GpuSpec &)>;
+
   /// `host` is null unless a processor was measured. The arguments must outlive this.
-  Predictor(const pef::ProgramT &program, const Workload &workload, const DeviceTable &table,
-            const HostModel *host)
-      : program(program), workload(workload), table(table), host(host) {}
+  Predictor(const pef::ProgramT &program, GpuPlan gpuPlan, const Workload &workload,
+            const DeviceTable &table, const HostModel *host)
+      : program(program), gpuPlan(std::move(gpuPlan)), workload(workload), table(table),
+        host(host) {}
 
   /// All that can be predicted for: the host first, if it was measured.
   std::vector<std::string> deviceNames() const;
@@ -62,6 +66,7 @@ public:
 
 private:
   const pef::ProgramT &program;
+  GpuPlan gpuPlan;
   const Workload &workload;
   const DeviceTable &table;
   const HostModel *host;

@@ -38,6 +38,10 @@ Profile::Profile(const ProfileOptions &options)
   requireWork(program(), artifact.path().string());
   requireMatchingFlags(program(), options.run);
   checkQuestions(options);
+  for (bool hasBf16 : {false, true})
+    if (options.compileForGpu && !pef::isCuda(program()))
+      gpuPlans[hasBf16] =
+          std::async(std::launch::deferred, options.compileForGpu, std::cref(artifact), hasBf16);
   if (options.measure.steps == 0)
     unfed = Workload::synthetic(program(), options.run, 1);
   else
@@ -117,7 +121,12 @@ void Profile::measure(const ProfileOptions &options) {
 }
 
 Predictor Profile::predictor() const {
-  return {program(), workload(), table, findings && findings->model ? &*findings->model : nullptr};
+  auto gpuPlan = [this](const GpuSpec &gpu) -> const pef::ProgramT & {
+    auto plan = gpuPlans.find(gpu.roofs.flops.contains("bf16"));
+    return plan != gpuPlans.end() && plan->second.get() ? plan->second.get()->program() : program();
+  };
+  return {program(), gpuPlan, workload(), table,
+          findings && findings->model ? &*findings->model : nullptr};
 }
 
 void Profile::predict(const ProfileOptions &options) {

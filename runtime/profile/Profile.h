@@ -5,6 +5,8 @@
 #include "runtime/profile/Predictor.h"
 #include "runtime/profile/Subject.h"
 
+#include <future>
+
 namespace kiln {
 
 /// The predictions are those of every batch, device and count together. An empty list stands for
@@ -21,6 +23,9 @@ struct ProfileOptions {
   /// The run to price, and where.
   std::optional<double> samples;
   std::vector<std::string> instances;
+  /// Gives the artifact of a CPU as it would be for a GPU, or null. It is called at most once for
+  /// GPUs that have bf16, and once for those that do not.
+  std::function<std::unique_ptr<Artifact>(const Artifact &, bool hasBf16)> compileForGpu;
 };
 
 class Profile {
@@ -47,6 +52,8 @@ private:
   void measure(const ProfileOptions &options);
   void predict(const ProfileOptions &options);
 
+  /// By whether the GPU has bf16. Each is deferred until such a GPU is asked about.
+  std::map<bool, std::shared_future<std::unique_ptr<Artifact>>> gpuPlans;
   std::optional<Subject> subject, baselineSubject;
   /// The workload of a profile without steps.
   std::optional<Workload> unfed;

@@ -3,9 +3,10 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/base/SplitMix.h"
-#include "runtime/data/RowSource.h"
+#include "runtime/data/InputRows.h"
 #include "runtime/data/Tickets.h"
 #include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/DataSources.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
 
@@ -93,7 +94,7 @@ Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &opt
 }
 
 bool Workload::isGiven(const RunOptions &options) {
-  return !options.input.empty() || !options.trainFile.empty() || !options.dataDir.empty();
+  return !options.input.empty() || options.hasTrainingData();
 }
 
 static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &options, size_t most) {
@@ -105,9 +106,9 @@ static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &opti
   return examples;
 }
 
-static std::vector<Example> sampleInput(Task &task, const InputShape &shape,
-                                        const RunOptions &options, size_t most) {
-  Tickets tickets(options.input, shape, /*output=*/"");
+static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOptions &options,
+                                        size_t most) {
+  Tickets tickets(options.input, kind, options.data);
   std::vector<Example> examples;
   auto accept = [&](const Json &row, std::string_view where) {
     for (Sequence &sequence : task.prepare(row, where).sequences)
@@ -118,8 +119,8 @@ static std::vector<Example> sampleInput(Task &task, const InputShape &shape,
     if (!ticket)
       break;
     if (!ticket->error.empty() && !options.skipBadExamples)
-      throw badInput("{}:{}: {}; mend the line, or give --skip_bad_examples",
-                     tickets.source().name(), ticket->line, ticket->error);
+      throw badInput("{}: {}; mend the line, or give --skip_bad_examples",
+                     tickets.source().placeOf(ticket->line), ticket->error);
   }
   task.endRows(tickets.source().name());
   return examples;
@@ -130,7 +131,7 @@ Workload Workload::of(LoadedModel &model, const RunOptions &options, size_t coun
   if (!isGiven(options))
     return synthetic(program, options, count);
   bool trains = pef::isTraining(program);
-  if (trains ? !options.input.empty() : !options.trainFile.empty() || !options.dataDir.empty())
+  if (trains ? !options.input.empty() : options.hasTrainingData())
     throw badInput("{} is profiled on {}, or without it on synthetic input",
                    trains ? "training" : "inference",
                    trains ? "--train_file or --data_dir" : "--input");
@@ -142,9 +143,8 @@ Workload Workload::of(LoadedModel &model, const RunOptions &options, size_t coun
   std::unique_ptr<Task> task = kind.create(model, options);
   size_t most = model.feed().signals() ? count : std::max(count, pooledTexts);
   if (trains)
-    return {sampleTrainingSet(*task, options, most),
-            options.trainFile.empty() ? options.dataDir : options.trainFile};
-  return {sampleInput(*task, {kind.input, options.columns}, options, most), options.input};
+    return {sampleTrainingSet(*task, options, most), trainingSource(*task, options).file};
+  return {sampleInput(*task, kind.input, options, most), options.input};
 }
 
 std::vector<const Example *> Workload::choose(size_t size) const {

@@ -10,13 +10,12 @@ namespace kiln {
 
 ExitStatus serve(const RunOptions &run, ServeOptions options) {
   HttpServer server(options.host, options.port, options.maxBodySize);
-  if (options.mediaDir.empty() && server.isLoopback())
-    options.mediaDir = ".";
   if (options.apiKey.empty() && !server.isLoopback())
     warn(fmt::format("anyone who can reach {} may use it; set KILN_API_KEY", server.url()));
   Service service(run, std::move(options));
   int number = server.run(std::bind_front(&Service::handle, &service), [&] {
     inform(fmt::format("serving '{}' at {}", run.artifact.string(), server.url()));
+    dropUnreadMessages();
   });
   return number == SIGTERM ? ExitStatus::Success : ExitStatus::Interrupted;
 }

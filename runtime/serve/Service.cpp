@@ -1,8 +1,8 @@
 // A request is checked for its key, its route, its body and room in the queue, in that order.
 #include "runtime/serve/Service.h"
 
-#include "runtime/api/InlineMedia.h"
 #include "runtime/data/Row.h"
+#include "runtime/media/MediaFile.h"
 
 namespace kiln {
 
@@ -57,7 +57,7 @@ private:
 
 Service::Service(const RunOptions &run, ServeOptions given)
     : options(std::move(given)), shared(run), description(shared.describe()),
-      medium(mediumOf(findTask(description["task"].get<std::string>()).input)) {
+      medium(mediumOf(shared.inputKind())) {
   if (!options.mediaDir.empty() && medium) {
     if (std::error_code absent; !std::filesystem::is_directory(options.mediaDir, absent))
       throw badInput("--media_dir '{}' is not a folder", options.mediaDir.string());
@@ -81,7 +81,8 @@ bool Service::isAuthorized(std::string_view header) const {
   return difference == 0;
 }
 
-void Service::confineMedium(Json &row) const {
+void Service::confineMedium(InputRow &given) const {
+  Json &row = given.fields;
   const char *field = fieldOfMedium(*medium);
   if (!row.contains(field) || !row[field].is_string() || isDataUrl(textOf(row, field)))
     return;
@@ -91,9 +92,11 @@ void Service::confineMedium(Json &row) const {
   std::filesystem::path path = std::filesystem::canonical(options.mediaDir / name, absent);
   if (options.mediaDir.empty() || absent ||
       *path.lexically_relative(options.mediaDir).begin() == "..")
-    throw badInput("{:.200} is no file in the server's --media_dir; send the file as a data URL",
-                   quoteJson(name));
-  row[field] = path.string();
+    given.error =
+        fmt::format("{:.200} is no file in the server's --media_dir; send the file as a data URL",
+                    quoteJson(name));
+  else
+    row[field] = path.string();
 }
 
 void Service::submit(Translation translation, const Exchange &exchange) {
@@ -108,7 +111,7 @@ void Service::submit(Translation translation, const Exchange &exchange) {
     return exchange.refuse(HttpStatus::TooManyRequests, "the queue is full; try again later",
                            {{"Retry-After", "1"}});
   if (medium)
-    for (Json &row : translation.order.rows)
+    for (InputRow &row : translation.order.rows)
       confineMedium(row);
 
   using Clock = std::chrono::steady_clock;
@@ -151,9 +154,9 @@ void Service::handle(const ServerRequest &request, const Respond &respond) {
     return exchange.send({HttpStatus::Ok, metrics.render(queuedRows, shared.batchCount()),
                           "text/plain; version=0.0.4"});
   exchange.attempt([&] {
-    Json body = parseJson(request.body, "the body");
-    submit(route == predictRoute ? translateRows(std::move(body))
-                                 : translateEmbeddings(std::move(body), description),
+    submit(route == predictRoute
+               ? translateRows(readOrder(request.body, "the body", shared.inputKind()))
+               : translateEmbeddings(parseJson(request.body, "the body"), description),
            exchange);
   });
 }

@@ -22,8 +22,9 @@ private:
   class Exchange;
 
   bool isAuthorized(std::string_view header) const;
-  /// Makes the path in a row, if it has one, that of a file in --media_dir.
-  void confineMedium(Json &row) const;
+  /// Makes the path in a row, if it has one, that of a file in --media_dir. Any other path
+  /// becomes the row's error.
+  void confineMedium(InputRow &row) const;
   void submit(Translation translation, const Exchange &exchange);
 
   ServeOptions options;

@@ -8,9 +8,9 @@
 
 namespace kiln {
 
-Translation translateRows(Json body) {
-  bool isArray = body.is_array();
-  return {{rowsOf(std::move(body))},
+Translation translateRows(RowOrder order) {
+  bool isArray = order.isArray;
+  return {std::move(order),
           [isArray](std::span<const RowReply> replies) { return joinReplies(replies, isArray); }};
 }
 
@@ -38,6 +38,12 @@ Translation translateEmbeddings(Json body, const Json &model) {
     throw badInput("embeddings need an artifact for feature-extraction with pooling; this one "
                    "answers at /predict");
   fieldOf(body, "input");
+  for (const auto &[key, value] : body.items())
+    if (!value.is_null() &&
+        std::ranges::count(std::array{"input", "model", "dimensions", "encoding_format", "user"},
+                           key) == 0)
+      throw badInput("'{:.80}' is no parameter of this route, and Kiln cannot follow it; remove it",
+                     key);
   if (const Json &size = body["dimensions"]; !size.is_null() && size != model["dimensions"])
     throw badInput("'dimensions' must be {}, the size of this model's vectors, or be left out",
                    model["dimensions"].dump());
@@ -45,13 +51,13 @@ Translation translateEmbeddings(Json body, const Json &model) {
   if (!format.is_null() && format != "float" && format != "base64")
     throw badInput(R"('encoding_format' must be "float" or "base64")");
 
-  RowOrder order{rowsOf(std::move(body["input"]))};
-  order.wantsOutputs = true;
-  if (order.rows.empty() || !std::ranges::all_of(order.rows, &Json::is_string))
+  Json inputs = body["input"].is_array() ? std::move(body["input"]) : Json::array({body["input"]});
+  if (inputs.empty() || !std::ranges::all_of(inputs, &Json::is_string))
     throw badInput("'input' must be a string or a list of strings; token ids would be another "
                    "tokenizer's");
-  for (Json &row : order.rows)
-    row = Json::object({{"text", std::move(row)}});
+  RowOrder order{.wantsOutputs = true};
+  for (Json &text : inputs)
+    order.rows.push_back({order.rows.size() + 1, Json::object({{"text", std::move(text)}})});
   return {std::move(order), std::bind_front(renderEmbeddings, model["source"].get<std::string>(),
                                             format == "base64")};
 }

@@ -12,7 +12,7 @@ struct Translation {
 };
 
 /// For /predict: a row, or an array of rows.
-Translation translateRows(Json body);
+Translation translateRows(RowOrder order);
 
 /// For /v1/embeddings, as OpenAI's API has it. `model` is from SharedModel::describe.
 Translation translateEmbeddings(Json body, const Json &model);

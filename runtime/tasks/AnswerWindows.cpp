@@ -24,18 +24,16 @@ std::vector<int32_t> locateAnswer(const Window &window, std::span<const GoldAnsw
   return {start, stop};
 }
 
-void AnswerWindows::add(Question question, size_t windows) {
-  questions.push_back(std::move(question));
-  firstWindows.push_back(size() + windows);
+void AnswerWindows::add(Windows windows, std::vector<GoldAnswer> answers) {
+  firstWindows.push_back(size() + windows.size());
+  questions.emplace_back(std::move(windows), std::move(answers));
 }
 
 Example AnswerWindows::example(size_t index, uint64_t, uint64_t) const {
   size_t owner = std::ranges::upper_bound(firstWindows, index) - firstWindows.begin() - 1;
-  const Question &question = questions[owner];
-  Windows windows =
-      cutIntoWindows(tokenizer, question.question, *question.context, maxLength, stride);
-  const Window &window = windows.list[index - firstWindows[owner]];
-  return {sequenceOf(window.encoding), locateAnswer(window, question.answers)};
+  const auto &[windows, answers] = questions[owner];
+  Window window = windows[index - firstWindows[owner]];
+  return {sequenceOf(window.encoding), locateAnswer(window, answers)};
 }
 
 } // namespace kiln

@@ -11,23 +11,17 @@ namespace kiln {
 /// whole, or for none, both are that of the window's first token.
 std::vector<int32_t> locateAnswer(const Window &window, std::span<const GoldAnswer> answers);
 
-/// Keeps only the questions' text, and cuts a window out when it is asked for.
+/// Keeps the tokens of each context once, and cuts a window out when it is asked for.
 class AnswerWindows final : public TrainingSet {
 public:
-  /// `tokenizer` must outlive the set.
-  AnswerWindows(const Tokenizer &tokenizer, uint32_t maxLength, uint32_t stride)
-      : tokenizer(tokenizer), maxLength(maxLength), stride(stride) {}
-
-  /// Adds a question that has this many windows, and whose answers are at their offsets.
-  void add(Question question, size_t windows);
+  /// Adds a question whose answers are at their offsets.
+  void add(Windows windows, std::vector<GoldAnswer> answers);
 
   size_t size() const override { return firstWindows.back(); }
   Example example(size_t index, uint64_t epoch, uint64_t seed) const override;
 
 private:
-  const Tokenizer &tokenizer;
-  uint32_t maxLength, stride;
-  std::vector<Question> questions;
+  std::vector<std::pair<Windows, std::vector<GoldAnswer>>> questions;
   /// The index of each question's first window, and then the number of windows.
   std::vector<size_t> firstWindows = {0};
 };

@@ -3,15 +3,38 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/checkpoint/LabelNames.h"
+#include "runtime/data/Columns.h"
+#include "runtime/data/Dataset.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Task.h"
 
+#include <fmt/ranges.h>
+
 namespace kiln {
 
+std::string compileCommandWithData(const pef::ProgramT &program, const RunOptions &options,
+                                   bool keepsLabelCount) {
+  auto given = [](const std::string &value) {
+    return value.empty() ? std::nullopt : std::optional(value);
+  };
+  const DataOptions &data = options.data;
+  std::vector<FlagChange> changes{
+      {"train_file", given(options.trainFile)},
+      {"dataset_name", given(options.dataset.name)},
+      {"dataset_config_name", given(options.dataset.config)},
+      {"text_column_names", given(fmt::format("{}", fmt::join(data.textColumns, ",")))},
+      {"label_column_name", given(data.labelColumn)},
+      {"encoding", given(data.encoding)},
+      {"delimiter", given(data.delimiter ? std::string(1, *data.delimiter) : "")},
+      {"header", given(data.header ? fmt::format("{}", *data.header) : "")}};
+  if (!keepsLabelCount)
+    changes.push_back({"num_labels", std::nullopt});
+  return compileCommand(program, changes);
+}
+
 static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
-                              const RunOptions &options) {
-  LabelSet found = findTask(program.model->task)
-                       .readLabels(options.trainFile, options.columns, options.skipBadExamples);
+                              const DataSource &source, const RunOptions &options) {
+  LabelSet found = findTask(program.model->task).readLabels(source, options.skipBadExamples);
   bool hasOtherProblem =
       found.problem == LabelSet::Regression ||
       (found.problem == LabelSet::MultiLabel && classes.problem != multiLabelProblem);
@@ -19,14 +42,12 @@ static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
   if (hasOtherProblem || (!isCovered && found.names.size() != classes.names.size()))
     throw badInput(
         "the labels of '{}' ({}) do not suit the {} classes of '{}'; compile it with\n  {}",
-        options.trainFile.string(), found.names.empty() ? "scores" : listLabels(found.names),
-        classes.names.size(), options.artifact.string(),
-        compileCommand(program,
-                       {{"num_labels", std::nullopt}, {"train_file", options.trainFile.string()}}));
+        source.file.string(), found.names.empty() ? "scores" : quoteNames(found.names),
+        classes.names.size(), options.artifact.string(), compileCommandWithData(program, options));
   if (found.names.size() == classes.names.size() &&
       (!isCovered || arePlaceholders(classes.names))) {
     classes.names = std::move(found.names);
-    inform(fmt::format("the labels are {}", listLabels(classes.names)));
+    inform(fmt::format("the labels are {}", quoteNames(classes.names)));
   }
 }
 
@@ -36,9 +57,11 @@ Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &described
   if (classes.names.empty())
     return classes;
   bool areSettled = classes.names == program.model->labels && !arePlaceholders(classes.names);
-  if (!areSettled && pef::isTraining(program) && !options.trainFile.empty() &&
-      classes.names.size() > 1 && classes.problem != regressionProblem)
-    takeFromTrainFile(classes, program, options);
+  if (!areSettled && pef::isTraining(program) && classes.names.size() > 1 &&
+      classes.problem != regressionProblem)
+    if (auto source =
+            findTrainingData(options.trainFile, options.dataset, options.data, options.hub))
+      takeFromTrainFile(classes, program, *source, options);
   return classes;
 }
 

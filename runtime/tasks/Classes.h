@@ -18,4 +18,8 @@ struct Classes {
 Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &described,
                       const RunOptions &options);
 
+/// The artifact's compile command, with this run's training data and the flags that read it.
+std::string compileCommandWithData(const pef::ProgramT &program, const RunOptions &options,
+                                   bool keepsLabelCount = false);
+
 } // namespace kiln

@@ -20,7 +20,7 @@ static Classifier::Problem problemOf(const Classes &classes) {
 }
 
 Classifier::Classifier(Classes given, std::optional<uint32_t> topK)
-    : classes(std::move(given)), index(classes.names), kind(problemOf(classes)), topK(topK) {}
+    : classes(std::move(given)), kind(problemOf(classes)), topK(topK) {}
 
 static pef::ScoreFunction scoreFunctionOf(const Classes &classes) {
   using enum pef::ScoreFunction;
@@ -73,7 +73,19 @@ Request Classifier::ask(Sequence sequence) const {
   return {{std::move(sequence)}, [this](Outputs logits) { return fieldsOf(logits.front()); }};
 }
 
-Verdict Classifier::readLabels(std::span<const std::string> cells, bool areFlags) const {
+std::function<Verdict(const LabelledText &)>
+Classifier::labelReader(const LabelledTexts &data) const {
+  return [this, index = LabelIndex(classes.names, data.classNames), areTargets = holdTargets(data),
+          declared = data.classNames](const LabelledText &example) {
+    // A lone output is the probability of the second of two classes.
+    if (classes.names.size() == 1 && declared.size() == 2 && example.labels.size() == 1)
+      return Verdict{{}, {static_cast<float>(example.labels[0] == spellLabel(declared[1]))}};
+    return readLabels(example.labels, index, areTargets);
+  };
+}
+
+Verdict Classifier::readLabels(std::span<const std::string> cells, const LabelIndex &index,
+                               bool areTargets) const {
   size_t count = classes.names.size();
   if (kind == OneClass && cells.size() != 1)
     throw badInput("the example has {} labels, but the model gives one class; for several, compile "
@@ -84,7 +96,7 @@ Verdict Classifier::readLabels(std::span<const std::string> cells, bool areFlags
 
   Verdict verdict;
   bool isLoneProbability = count == 1 && cells.size() == 1 && cells.front() != classes.names[0];
-  if (kind == SeveralClasses && !areFlags && !isLoneProbability) {
+  if (kind == SeveralClasses && !areTargets && !isLoneProbability) {
     verdict.targets.resize(count);
     for (const std::string &cell : cells)
       verdict.targets[index.classOf(cell)] = 1;
@@ -95,7 +107,9 @@ Verdict Classifier::readLabels(std::span<const std::string> cells, bool areFlags
   for (const std::string &cell : cells) {
     float target = verdict.targets.emplace_back(static_cast<float>(scoreOfLabel(cell)));
     if (!std::isfinite(target) || (kind == SeveralClasses && (target < 0 || target > 1)))
-      throw badInput("the label {:.80} is out of range", cell);
+      throw badInput("the label {:.80} is out of range; for scores outside 0 to 1, compile with "
+                     "this file as --train_file",
+                     cell);
   }
   return verdict;
 }

@@ -24,16 +24,17 @@ public:
   /// Asks for the sequence's `label`, `score` and `logits`. The classifier must outlive the result.
   Request ask(Sequence sequence) const;
 
-  /// What an example's label cells say. With `areFlags` they hold a 0 or 1 for each class. Throws
-  /// for labels that the model cannot have.
-  Verdict readLabels(std::span<const std::string> cells, bool areFlags = false) const;
+  /// Reads the labels of each of `data`'s examples. It throws for those that the model cannot have.
+  /// The classifier must outlive the result.
+  std::function<Verdict(const LabelledText &)> labelReader(const LabelledTexts &data) const;
 
 private:
+  Verdict readLabels(std::span<const std::string> cells, const LabelIndex &index,
+                     bool areTargets) const;
   std::vector<float> scoresOf(std::span<const float> logits) const;
   std::string fieldsOf(std::span<const float> logits) const;
 
   Classes classes;
-  LabelIndex index;
   Problem kind;
   std::optional<uint32_t> topK;
 };

@@ -3,6 +3,7 @@
 
 #include "runtime/base/Files.h"
 #include "runtime/base/Json.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/data/BadExamples.h"
 #include "runtime/data/LineExchange.h"
 #include "runtime/tasks/DataSources.h"
@@ -155,9 +156,7 @@ HeldOutSets::HeldOutSets(Task &task, LoadedModel &model, const RunOptions &optio
   if (options.doEval)
     passes.emplace_back("eval", task, validationSource(task, options), model, options);
   if (options.doPredict)
-    passes.emplace_back("predict", task,
-                        DataSource{.file = options.testFile, .limit = options.maxPredictSamples},
-                        model, options);
+    passes.emplace_back("predict", task, testSource(task, options), model, options);
 }
 
 HeldOutSets::~HeldOutSets() = default;
@@ -178,6 +177,9 @@ Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
   for (Pass &pass : passes)
     results.update(reuseEvaluation && &pass == &passes.front() ? pass.lastResults()
                                                                : pass.run(model));
+  // Training has its own copy of the weights.
+  if (!pef::isTraining(model.program()))
+    model.artifact().requireUnchanged();
   if (!folder.empty()) {
     InterruptDelay delay;
     for (const Pass &pass : passes)
@@ -190,6 +192,7 @@ Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
 
 std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &options) {
   DataSource source = trainingSource(task, options);
+  task.checkTrainingData(source);
   BadExamples bad(options.skipBadExamples);
   std::unique_ptr<TrainingSet> set = task.readExamples(source, bad);
   set->skipped = bad.count();

@@ -1,14 +1,27 @@
-// Holds out the start of the training file where no other file validates.
+// Holds out a part of the training file where no other file validates.
 #include "runtime/tasks/DataSources.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/data/Dataset.h"
 
 namespace kiln {
 
-/// The file of a flag, else the task's file in --data_dir, else nothing.
-static std::filesystem::path chooseFile(const std::filesystem::path &given, std::string_view name,
-                                        const RunOptions &options) {
-  return !given.empty() || name.empty() || options.dataDir.empty() ? given : options.dataDir / name;
+/// The file of a flag, else the split of --dataset_name, else the task's file in --data_dir.
+static std::optional<DataSource> findSource(Split split, const Task &task,
+                                            const RunOptions &options) {
+  const std::filesystem::path &given = split == Split::Train        ? options.trainFile
+                                       : split == Split::Validation ? options.validationFile
+                                                                    : options.testFile;
+  std::string_view usual = split == Split::Train        ? task.trainFile()
+                           : split == Split::Validation ? task.validationFile()
+                                                        : "";
+  if (!given.empty())
+    return DataSource{given, options.data};
+  if (!options.dataset.name.empty())
+    return Dataset(options.dataset, options.hub).open(split, options.data);
+  if (!usual.empty() && !options.dataDir.empty())
+    return DataSource{options.dataDir / usual, options.data};
+  return std::nullopt;
 }
 
 /// A corpus is split even for a run that does not evaluate, as `run_mlm.py` does, so that a later
@@ -19,19 +32,33 @@ static uint32_t heldOutPercentage(const Task &task, const RunOptions &options) {
     throw badInput("--validation_split_percentage must be below 100");
   if (!options.validationFile.empty())
     return 0;
-  bool splitsByDefault = (options.doEval || task.isJudgedByLoss()) &&
-                         chooseFile("", task.validationFile(), options).empty();
+  bool hasValidation = options.dataset.name.empty()
+                           ? findSource(Split::Validation, task, options).has_value()
+                           : Dataset(options.dataset, options.hub).has(Split::Validation);
+  bool splitsByDefault = (options.doEval || task.isJudgedByLoss()) && !hasValidation;
   return options.validationSplitPercentage.value_or(splitsByDefault ? defaultPercentage : 0);
 }
 
+static DataSource partOf(DataSource source, uint32_t from, uint32_t to,
+                         std::optional<uint64_t> limit, const Task &task,
+                         const RunOptions &options) {
+  source.fromPercent = from;
+  source.toPercent = to;
+  source.isShuffled =
+      !source.isWholeFile() && !task.holdsOutFirstRows() && !options.holdsOutFirstRows;
+  source.limit = limit;
+  return source;
+}
+
 DataSource trainingSource(const Task &task, const RunOptions &options) {
-  std::filesystem::path file = chooseFile(options.trainFile, task.trainFile(), options);
-  if (file.empty())
-    throw badInput("--do_train needs --train_file{}",
-                   task.trainFile().empty() ? "" : " or --data_dir");
+  std::optional<DataSource> source = findSource(Split::Train, task, options);
+  if (!source)
+    throw badInput("--do_train needs --train_file{} or --dataset_name",
+                   task.trainFile().empty() ? "" : ", --data_dir");
   if (options.maxTrainSamples == 0U)
     throw badInput("--max_train_samples must be at least 1");
-  return {file, heldOutPercentage(task, options), 100, options.maxTrainSamples};
+  return partOf(*source, heldOutPercentage(task, options), 100, options.maxTrainSamples, task,
+                options);
 }
 
 DataSource validationSource(const Task &task, const RunOptions &options) {
@@ -40,14 +67,22 @@ DataSource validationSource(const Task &task, const RunOptions &options) {
   if (options.maxEvalSamples == 0U)
     throw badInput("--max_eval_samples must be at least 1");
   uint32_t heldOut = heldOutPercentage(task, options);
-  std::filesystem::path file =
-      heldOut > 0 ? chooseFile(options.trainFile, task.trainFile(), options)
-                  : chooseFile(options.validationFile, task.validationFile(), options);
-  if (file.empty())
+  std::optional<DataSource> source =
+      findSource(heldOut > 0 ? Split::Train : Split::Validation, task, options);
+  if (!source)
     throw badInput("--do_eval needs {}--validation_file, or --train_file with a "
                    "--validation_split_percentage above 0",
                    task.validationFile().empty() ? "" : "--data_dir or ");
-  return {file, 0, heldOut > 0 ? heldOut : 100, options.maxEvalSamples};
+  DataSource part =
+      partOf(*source, 0, heldOut > 0 ? heldOut : 100, options.maxEvalSamples, task, options);
+  if (heldOut > 0)
+    inform(fmt::format("validating on {}", part.describe()));
+  return part;
+}
+
+DataSource testSource(const Task &task, const RunOptions &options) {
+  return partOf(*findSource(Split::Test, task, options), 0, 100, options.maxPredictSamples, task,
+                options);
 }
 
 } // namespace kiln

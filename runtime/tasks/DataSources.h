@@ -1,4 +1,4 @@
-// Which part of which file the flags choose for training and for validation.
+// Which part of which file the flags choose for training, for validation and for prediction.
 #pragma once
 
 #include "runtime/tasks/Task.h"
@@ -8,5 +8,7 @@ namespace kiln {
 DataSource trainingSource(const Task &task, const RunOptions &options);
 
 DataSource validationSource(const Task &task, const RunOptions &options);
+
+DataSource testSource(const Task &task, const RunOptions &options);
 
 } // namespace kiln

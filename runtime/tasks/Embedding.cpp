@@ -51,8 +51,7 @@ private:
 class TextEmbedding final : public Task {
 public:
   TextEmbedding(const LoadedModel &model, const RunOptions &options)
-      : model(model), encoder(model), prompt(choosePrompt(model, options)),
-        columns(options.columns) {}
+      : model(model), encoder(model), prompt(choosePrompt(model, options)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
@@ -64,8 +63,8 @@ public:
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
     if (!labelled)
-      return prepareTexts(*this, source, columns, bad);
-    std::vector<LabelledText> texts = readLabelledTexts(source, columns, labelled, bad);
+      return prepareTexts(*this, source, bad);
+    std::vector<LabelledText> texts = readLabelledTexts(source, labelled, bad).examples;
     if (!texts.front().pair || !model.forward().isPooled())
       throw badInput(
           "--do_eval compares the pooled embeddings of two texts with their score, but {}",
@@ -105,7 +104,6 @@ private:
   const LoadedModel &model;
   TextEncoder encoder;
   std::string prompt;
-  ColumnNames columns;
 };
 
 } // namespace

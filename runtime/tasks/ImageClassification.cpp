@@ -2,7 +2,7 @@
 // memory, so each is read when it is needed.
 #include "runtime/tasks/ImageClassification.h"
 
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/data/LabelledImages.h"
 #include "runtime/data/LineExchange.h"
 #include "runtime/data/Row.h"
@@ -112,7 +112,7 @@ private:
 class ImageClassification final : public Task {
 public:
   ImageClassification(const LoadedModel &model, const RunOptions &options)
-      : reader(model), classifier(model.classes(), options.topK), columns(options.columns),
+      : reader(model), classifier(model.classes(), options.topK),
         isForTraining(pef::isTraining(model.program())) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
@@ -139,8 +139,9 @@ public:
 private:
   std::vector<Picture> list(const DataSource &source, bool labelled, BadExamples &bad,
                             bool checksPictures, size_t keptBytes) const {
-    std::vector<LabelledText> entries = readLabelledImages(source, columns, labelled, bad);
-    bool areFlags = labelled && countLabelFlags(entries).has_value();
+    LabelledTexts data = readLabelledImages(source, labelled, bad);
+    std::vector<LabelledText> &entries = data.examples;
+    auto readLabels = classifier.labelReader(data);
     std::vector<Picture> pictures;
     Progress progress("pictures", entries.size());
     for (LabelledText &entry : entries) {
@@ -148,7 +149,7 @@ private:
       Picture picture{std::move(entry.id), std::move(entry.text)};
       auto check = [&] {
         if (labelled)
-          picture.verdict = classifier.readLabels(entry.labels, areFlags);
+          picture.verdict = readLabels(entry);
         if (checksPictures)
           picture.fitted = reader.read(picture.path);
       };
@@ -166,7 +167,6 @@ private:
 
   PictureReader reader;
   Classifier classifier;
-  ColumnNames columns;
   bool isForTraining;
 };
 

@@ -2,8 +2,9 @@
 #include "runtime/tasks/LanguageModelling.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/data/Corpus.h"
+#include "runtime/data/ImpliedTask.h"
 #include "runtime/data/Row.h"
-#include "runtime/data/Texts.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Blocks.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -19,7 +20,7 @@ public:
   LanguageModelling(const LoadedModel &model, const RunOptions &run)
       : model(model), tokenizer(model.tokenizer()), compiled(*model.program().model),
         options(run.corpus), length(options.blockSize.value_or(model.maxSeqLength())),
-        encoder(model), filler(model, run), columns(run.columns) {
+        encoder(model), filler(model, run), run(run) {
     if (!run.input.empty() || run.doPredict)
       requireAnswers();
     if (length > model.maxSeqLength())
@@ -45,15 +46,27 @@ public:
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
 
   std::unique_ptr<DataSet> read(const DataSource &source, bool, BadExamples &bad) override {
-    return prepareTexts(*this, source, columns, bad);
+    return prepareTexts(*this, source, bad);
   }
 
   bool isJudgedByLoss() const override { return true; }
+  bool holdsOutFirstRows() const override { return true; }
+
+  void checkTrainingData(const DataSource &source) const override {
+    if (!run.taskName.empty() || pef::findSetting(model.program().provenance->flags, "task_name"))
+      return;
+    if (std::optional<std::string> implied = findImpliedTask(source))
+      throw badInput(
+          "'{}' has labels for {}, but the artifact is for {}, which would ignore them. To "
+          "train on its texts alone, give --task_name {}. To learn its labels, compile with\n  {}",
+          source.file.string(), *implied, compiled.task, compiled.task,
+          compileCommandWithData(model.program(), run));
+  }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
     auto cut = options.lineByLine ? Blocks::lineByLine : Blocks::joining;
     Blocks blocks =
-        cut(readTexts(source, bad), tokenizer, length, source.limit.value_or(UINT64_MAX));
+        cut(readCorpus(source, bad), tokenizer, length, source.limit.value_or(UINT64_MAX));
     if (blocks.size() == 0 && options.lineByLine)
       throw badInput("{} holds no text", source.describe());
     if (blocks.size() == 0)
@@ -93,7 +106,7 @@ private:
   uint32_t length;
   TextEncoder encoder;
   MaskFiller filler;
-  ColumnNames columns;
+  const RunOptions &run;
   std::optional<Masking> masking;
 };
 

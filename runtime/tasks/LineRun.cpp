@@ -4,7 +4,9 @@
 #include "runtime/data/Cells.h"
 #include "runtime/data/LineExchange.h"
 #include "runtime/data/MatrixWriter.h"
-#include "runtime/data/RowSource.h"
+#include "runtime/device/Cores.h"
+#include "runtime/hub/SourceRecord.h"
+#include "runtime/pef/Checksum.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
 
@@ -16,6 +18,10 @@ namespace kiln {
 using Reply = std::function<void(const Ticket &, const Request &, Outputs)>;
 
 static void answerRows(Task &task, Tickets &tickets, LoadedModel &model, const Reply &reply) {
+  Reply checked = [&](const Ticket &ticket, const Request &request, Outputs outputs) {
+    model.artifact().requireUnchanged();
+    reply(ticket, request, outputs);
+  };
   task.run(model, [&](bool wait) -> std::optional<Job> {
     Request request;
     std::optional<Ticket> ticket = tickets.next(
@@ -24,83 +30,60 @@ static void answerRows(Task &task, Tickets &tickets, LoadedModel &model, const R
       return std::nullopt;
     std::vector<Sequence> sequences = std::move(request.sequences);
     return Job{std::move(sequences),
-               std::bind_front(std::cref(reply), *ticket, std::move(request))};
+               std::bind_front(std::cref(checked), *ticket, std::move(request))};
   });
   task.endRows(tickets.source().name());
 }
 
-/// Whether the model gives this vector for the row, but for rounding.
-static bool reproduces(Task &task, Forward &forward, const Json &row, std::span<const float> kept) {
-  double error = 0, size = 0;
-  std::optional<Job> job = Job{task.prepare(row, "").sequences, [&](Outputs outputs) {
-                                 for (size_t i = 0; i < kept.size(); ++i) {
-                                   error += std::pow(outputs[0][i] - kept[i], 2);
-                                   size += std::pow(kept[i], 2);
-                                 }
-                               }};
-  forward.run([&](bool) { return std::exchange(job, std::nullopt); });
-  constexpr double squaredRounding = 1e-3;
-  return error <= squaredRounding * size;
+static JobIdentity identifyJob(const LoadedModel &model, const RunOptions &options) {
+  JobIdentity identity{
+      {"another artifact", model.artifact().fingerprint()},
+      {"other flags", pef::checksum(std::as_bytes(std::span(options.answerFlags)))}};
+  std::vector<uint64_t> bound;
+  if (options.hub.record)
+    for (const auto &[name, path] : options.hub.record->files)
+      bound.push_back(pef::checksumOfFile(path, availableCores()).value_or(0));
+  identity["another checkpoint or tokenizer"] = pef::checksum(std::as_bytes(std::span(bound)));
+  if (std::optional<uint64_t> input = pef::checksumOfFile(options.input, availableCores()))
+    identity["another input"] = *input;
+  return identity;
 }
 
-/// A matrix holds no ids, so its last vector is computed again to show that it is this input's.
-static void skipKeptRows(Task &task, Tickets &tickets, Forward &forward,
-                         const MatrixWriter &matrix) {
-  auto foreign = [&] {
-    return badInput(
-        "'{}' does not hold the embeddings of '{}'; give the input, artifact and --prompt "
-        "of the earlier run, or start afresh without --resume",
-        matrix.partialPath().string(), tickets.source().name());
-  };
-  Json lastRow;
-  std::vector<float> lastVector;
-  matrix.forEachKeptRow([&](std::span<const float> kept) {
-    std::optional<InputRow> row = tickets.source().next(/*wait=*/true);
-    if (!row || (!row->error.empty() && !std::isnan(kept.front())))
-      throw foreign();
-    if (std::isnan(kept.front()))
-      return tickets.noteBad({.line = row->line, .error = "the earlier run could not use it"});
-    lastRow = std::move(row->fields);
-    lastVector.assign(kept.begin(), kept.end());
-  });
-  if (!lastVector.empty() &&
-      (!lastRow["text"].is_string() || !reproduces(task, forward, lastRow, lastVector)))
-    throw foreign();
-  if (matrix.rows() > 0)
-    inform(fmt::format("resuming after the {} rows of '{}'", matrix.rows(),
-                       matrix.partialPath().string()));
-}
-
-static void writeMatrix(Task &task, const InputShape &shape, LoadedModel &model,
-                        const RunOptions &options) {
-  Forward &forward = model.forward();
-  if (!model.program().model->embedding || !forward.isPooled())
-    throw badInput("a .npy --output holds one embedding for each line, which needs an artifact for "
-                   "feature-extraction with pooling; name a .jsonl file instead");
-  Tickets tickets(options.input, shape, options.output);
-  MatrixWriter matrix(options.output, forward.outputWidth(), options.resume);
-  skipKeptRows(task, tickets, forward, matrix);
+static void writeMatrix(Task &task, Tickets &tickets, LoadedModel &model,
+                        const OutputRequest &output) {
+  size_t width = model.forward().outputWidth();
+  MatrixWriter matrix(output, width);
+  if (const std::optional<PartialFile> &file = matrix.partialFile())
+    tickets.resume(*file, [&](uint64_t row) {
+      return matrix.isKeptRowMissing(row) ? "the earlier run could not use it" : "";
+    });
   tickets.showProgress();
 
-  const std::vector<float> missing(forward.outputWidth(), NAN);
+  const std::vector<float> missing(width, NAN);
   answerRows(task, tickets, model, [&](const Ticket &ticket, const Request &, Outputs outputs) {
     constexpr uint64_t maxWarnings = 10;
     if (ticket.error.empty())
       requireFinite(outputs.front());
     else if (tickets.badCount() < maxWarnings)
-      warn(fmt::format("{}:{}: {}", tickets.source().name(), ticket.line, ticket.error));
-    matrix.write(ticket.error.empty() ? outputs.front() : missing);
+      warn(fmt::format("{}: {}", tickets.source().placeOf(ticket.line), ticket.error));
+    matrix.write(ticket.error.empty() ? outputs.front() : missing, ticket.hash);
     tickets.close(ticket);
   });
   matrix.commit();
   tickets.finish("a row of NaN");
 }
 
-void runLines(Task &task, const InputShape &shape, LoadedModel &model, const RunOptions &options) {
-  if (extensionOf(options.output) == ".npy")
-    return writeMatrix(task, shape, model, options);
-  LineExchange lines(options.input, options.output, options.resume, shape);
-  answerRows(task, lines.tickets(), model,
+void runLines(Task &task, InputKind kind, LoadedModel &model, const RunOptions &options) {
+  bool isMatrix = extensionOf(options.output) == ".npy";
+  if (isMatrix && (!model.program().model->embedding || !model.forward().isPooled()))
+    throw badInput("a .npy --output holds one embedding for each line, which needs an artifact for "
+                   "feature-extraction with pooling; name a .jsonl file instead");
+  Tickets tickets(options.input, kind, options.data);
+  OutputRequest output{options.output, options.resume, [&] { return identifyJob(model, options); }};
+  if (isMatrix)
+    return writeMatrix(task, tickets, model, output);
+  LineExchange lines(tickets, output);
+  answerRows(task, tickets, model,
              [&](const Ticket &ticket, const Request &request, Outputs outputs) {
                lines.reply(ticket, request.answer ? request.answer(outputs) : "");
              });

@@ -42,10 +42,8 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   bool hearsSpeech = model.task == "automatic-speech-recognition";
   refuse(options.speech.numBeams.has_value(), "--num_beams", hearsSpeech);
   refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", hearsSpeech);
-  bool readsTable = !model.labels.empty() || model.embedding;
-  bool fillsMasks = model.task == "fill-mask" && (!options.input.empty() || options.doPredict);
-  refuse(!options.columns.text.empty(), "--text_column_names", readsTable || fillsMasks);
-  refuse(!options.columns.label.empty(), "--label_column_name", readsTable);
+  refuse(!options.data.labelColumn.empty(), "--label_column_name",
+         !model.labels.empty() || model.embedding);
 }
 
 /// Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
@@ -69,7 +67,7 @@ static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &
 }
 
 LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
-    : ranks(artifact, options.resources, options.world) {
+    : file(artifact), ranks(artifact, options.resources, options.world) {
   // Damage should show now, also in a file that only saving the model would read.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)

@@ -18,6 +18,7 @@ public:
   LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer);
 
   const pef::ProgramT &program() const { return ranks.program(); }
+  const Artifact &artifact() const { return file; }
   Team &team() { return ranks; }
   /// The artifact's description, with what a bound checkpoint changes in it.
   const pef::ModelT &description() const { return described; }
@@ -53,6 +54,7 @@ private:
   void loadWeights(const RunOptions &options, bool ignoresMismatchedSizes);
   void redrawParameters(uint64_t seed);
 
+  const Artifact &file;
   Team ranks;
   std::optional<ModelDirectory> boundCheckpoint;
   pef::ModelT described;

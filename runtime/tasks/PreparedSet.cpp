@@ -1,8 +1,8 @@
 // Keeps the requests of a data set, and their latest answers.
 #include "runtime/tasks/PreparedSet.h"
 
-#include "runtime/base/Files.h"
 #include "runtime/base/Json.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/data/LineExchange.h"
 
 namespace kiln {
@@ -27,10 +27,9 @@ void PreparedSet::writeDetails(const std::filesystem::path &folder) const {
   writeFile(folder / "eval_predictions.json", text + "\n]\n");
 }
 
-std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source,
-                                      const ColumnNames &columns, BadExamples &bad) {
+std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad) {
   auto set = std::make_unique<PreparedSet>();
-  for (LabelledText &text : readLabelledTexts(source, columns, /*labelled=*/false, bad)) {
+  for (LabelledText &text : readLabelledTexts(source, /*labelled=*/false, bad).examples) {
     Json row = {{"text", std::move(text.text)}, {"text_pair", text.pair.value_or("")}};
     bad.passes(text.where, [&] { set->add(text.id, task.prepare(row, text.where)); });
   }

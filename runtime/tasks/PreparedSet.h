@@ -31,7 +31,6 @@ private:
 };
 
 /// The texts of a table, each as the task would take it on a line.
-std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source,
-                                      const ColumnNames &columns, BadExamples &bad);
+std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad);
 
 } // namespace kiln

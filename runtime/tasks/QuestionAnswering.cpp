@@ -2,6 +2,7 @@
 #include "runtime/tasks/QuestionAnswering.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/data/Row.h"
 #include "runtime/tasks/AnswerWindows.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -50,6 +51,8 @@ public:
     return ask(question, std::make_shared<std::string>(textOf(row, "context")), where, nullptr);
   }
 
+  bool holdsOutFirstRows() const override { return true; }
+
   std::string_view trainFile() const override {
     return allowsNoAnswer() ? "train-v2.0.json" : "train-v1.1.json";
   }
@@ -61,14 +64,15 @@ public:
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled, BadExamples &bad) override;
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
-    auto set =
-        std::make_unique<AnswerWindows>(model.tokenizer(), model.maxSeqLength(), options.docStride);
+    auto set = std::make_unique<AnswerWindows>();
     for (Question &question : readQuestions(source, goldAnswers(), bad, AnswerOffsets::Checked)) {
       std::string where =
           fmt::format("{}: id {:.80}", source.file.string(), quoteJson(question.id));
       bad.passes(where, [&] {
-        size_t count = ask(question.question, question.context, where, nullptr).sequences.size();
-        set->add(std::move(question), count);
+        Windows windows = cut(question.question, question.context, where);
+        for (size_t index = 0; index < windows.size(); ++index)
+          model.feed().check(sequenceOf(windows[index].encoding));
+        set->add(std::move(windows), std::move(question.answers));
       });
     }
     if (set->size() == 0)
@@ -81,20 +85,14 @@ public:
   /// The choice is also left in `kept`, unless that is null.
   Request ask(std::string_view question, std::shared_ptr<const std::string> context,
               std::string_view where, std::optional<SpanChoice> *kept) {
-    Windows windows = cutIntoWindows(model.tokenizer(), question, *context, model.maxSeqLength(),
-                                     options.docStride);
-    constexpr uint64_t maxWarnings = 10;
-    if (windows.droppedQuestionTokens > 0 && ++truncatedQuestions <= maxWarnings)
-      warn(fmt::format("{}: the question is too long for a window of {} tokens, so its {} {} "
-                       "tokens are truncated",
-                       where, model.maxSeqLength(),
-                       model.tokenizer().truncationSide() == Side::Right ? "last" : "first",
-                       windows.droppedQuestionTokens));
+    Windows windows = cut(question, context, where);
     Request request;
-    for (const Window &window : windows.list)
-      model.feed().check(request.sequences.emplace_back(sequenceOf(window.encoding)));
+    std::vector<Window> list;
+    for (size_t index = 0; index < windows.size(); ++index)
+      model.feed().check(
+          request.sequences.emplace_back(sequenceOf(list.emplace_back(windows[index]).encoding)));
     request.answer = [this, kept, context = std::move(context),
-                      list = std::move(windows.list)](Outputs logits) {
+                      list = std::move(list)](Outputs logits) {
       SpanChoice choice = pipeline.isOn ? choosePipelineSpans(list, logits, *context, options,
                                                               pipeline.alignToWords)
                                         : chooseSpans(list, logits, options);
@@ -106,6 +104,25 @@ public:
   }
 
 private:
+  /// Neighbouring questions often have one context, which is then tokenized once.
+  Windows cut(std::string_view question, const std::shared_ptr<const std::string> &context,
+              std::string_view where) {
+    uint32_t length = model.maxSeqLength();
+    if (context != lastContext && (!lastContext || *context != *lastContext))
+      lastTokens =
+          tokenizeContext(model.tokenizer(), question, *context, length, options.docStride);
+    lastContext = context;
+    Windows windows(model.tokenizer(), question, lastTokens, length, options.docStride);
+    constexpr uint64_t maxWarnings = 10;
+    if (windows.droppedQuestionTokens() > 0 && ++truncatedQuestions <= maxWarnings)
+      warn(fmt::format("{}: the question is too long for a window of {} tokens, so its {} {} "
+                       "tokens are truncated",
+                       where, length,
+                       model.tokenizer().truncationSide() == Side::Right ? "last" : "first",
+                       windows.droppedQuestionTokens()));
+    return windows;
+  }
+
   GoldAnswers goldAnswers() const {
     return allowsNoAnswer() ? GoldAnswers::PossiblyNone : GoldAnswers::AtLeastOne;
   }
@@ -126,6 +143,8 @@ private:
   PipelineOptions pipeline;
   uint32_t topK;
   uint64_t truncatedQuestions = 0;
+  std::shared_ptr<const std::string> lastContext;
+  ContextTokens lastTokens;
 };
 
 class QuestionSet final : public DataSet {

@@ -31,10 +31,11 @@ static void checkKindOfInput(const RunOptions &options) {
   needs(!options.output.empty(), "--output", lines, "--input; data sets have --output_dir");
   needs(options.resume, "--resume", lines, "--input and --output");
   needs(options.topK.has_value(), "--top_k", lines || options.doPredict, "--input or --do_predict");
-  needs(options.doEval, "--do_eval",
-        !options.dataDir.empty() || !options.validationFile.empty() || !options.trainFile.empty(),
-        "--data_dir or --validation_file");
-  needs(options.doPredict, "--do_predict", !options.testFile.empty(), "--test_file");
+  needs(options.doEval, "--do_eval", options.hasTrainingData() || !options.validationFile.empty(),
+        "--data_dir or --validation_file, or --dataset_name");
+  needs(options.doPredict, "--do_predict",
+        !options.testFile.empty() || !options.dataset.name.empty(),
+        "--test_file or --dataset_name");
   needs(options.doPredict, "--do_predict", !options.outputDir.empty(), "--output_dir");
   if (options.maxEvalSamples == 0U || options.maxPredictSamples == 0U)
     throw badInput("--max_eval_samples and --max_predict_samples must be at least 1");
@@ -53,13 +54,14 @@ static void warnOfIdleFlags(const RunOptions &options) {
   idle(!options.testFile.empty(), "--test_file", options.doPredict, "--do_predict");
   idle(options.maxPredictSamples.has_value(), "--max_predict_samples", options.doPredict,
        "--do_predict");
+  idle(!options.dataset.name.empty(), "--dataset_name", dataSets, "--do_eval or --do_predict");
   idle(!options.outputDir.empty(), "--output_dir", dataSets, "--do_eval or --do_predict");
   idle(options.skipBadExamples, "--skip_bad_examples", dataSets, "--do_eval or --do_predict");
 }
 
 static void runDataSets(Task &task, LoadedModel &model, const RunOptions &options) {
   Json results = HeldOutSets(task, model, options).runAndWrite();
-  LineWriter("-", /*resume=*/false).write(results.dump(4));
+  LineWriter().write(results.dump(4));
 }
 
 ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels) {
@@ -85,7 +87,7 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   else if (tensors)
     runTensors(*tensors, model, options);
   else if (!options.input.empty())
-    runLines(*kind.create(model, options), {kind.input, options.columns}, model, options);
+    runLines(*kind.create(model, options), kind.input, model, options);
   else
     runDataSets(*kind.create(model, options), model, options);
   return ExitStatus::Success;

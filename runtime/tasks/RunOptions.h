@@ -1,7 +1,7 @@
 // What `kiln run` is asked to do. A field is its flag's name in camel case.
 #pragma once
 
-#include "runtime/data/Columns.h"
+#include "runtime/data/DataOptions.h"
 #include "runtime/hub/HubFlags.h"
 #include "runtime/mesh/Resources.h"
 
@@ -79,12 +79,12 @@ struct RunOptions {
   /// False to tokenize as `transformers` does, without sentence-transformers' prompt and settings.
   bool sentenceSettings = true;
 
-  /// --text_column_names and --label_column_name.
-  ColumnNames columns;
+  DataOptions data;
 
   // Data sets.
   bool doEval = false;
   bool doPredict = false;
+  DatasetName dataset;
   std::filesystem::path dataDir;
   std::filesystem::path trainFile;
   std::filesystem::path validationFile;
@@ -92,6 +92,8 @@ struct RunOptions {
   std::filesystem::path outputDir;
   bool skipBadExamples = false;
   std::optional<uint32_t> validationSplitPercentage;
+  /// The run resumes a checkpoint whose validation set was the start of the training file.
+  bool holdsOutFirstRows = false;
   std::optional<uint64_t> maxTrainSamples;
   std::optional<uint64_t> maxEvalSamples;
   std::optional<uint64_t> maxPredictSamples;
@@ -102,6 +104,8 @@ struct RunOptions {
   std::filesystem::path output;
   std::optional<uint32_t> topK;
   bool resume = false;
+  /// The flags that may change an answer, in one spelling. A resumed run must have the same.
+  std::string answerFlags;
 
   // Tensors.
   std::filesystem::path inputTensors;
@@ -113,6 +117,10 @@ struct RunOptions {
   CorpusOptions corpus;
   SpeechOptions speech;
   PipelineOptions pipeline;
+
+  bool hasTrainingData() const {
+    return !trainFile.empty() || !dataDir.empty() || !dataset.name.empty();
+  }
 };
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/data/Row.h"
 #include "runtime/media/FeatureExtractors.h"
+#include "runtime/media/MediaFile.h"
 #include "runtime/media/Sound.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -43,8 +44,13 @@ public:
   }
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
-    const std::string &path = textOf(row, "audio");
-    std::vector<float> samples = readSound(path, extractor.rate);
+    for (const char *field : {"language", "task"})
+      if (row.contains(field))
+        throw badInput("the row has '{}', which is for Whisper; remove it, or name the column of "
+                       "audio with --text_column_names",
+                       field);
+    std::string path = describeMedia(textOf(row, "audio"));
+    std::vector<float> samples = readSound(textOf(row, "audio"), extractor.rate);
     size_t frames = layout.tokensOf(samples.size());
     if (frames > maxFrames && !chunking && !cutsUnasked)
       throw badInput("the audio '{}' has {} frames, and max_seq_length is {}. Cut it into chunks "

@@ -2,6 +2,7 @@
 // ends are.
 #include "runtime/tasks/TaggedSet.h"
 
+#include "runtime/data/Cells.h"
 #include "runtime/tasks/Scores.h"
 
 #include <set>
@@ -37,6 +38,18 @@ void countEntities(std::span<const std::string_view> predicted,
   hits.actual += static_cast<double>(missed.size());
 }
 
+TaggedSet::TaggedSet(std::vector<std::string> names)
+    : tags(std::move(names)),
+      areNamed(!areUnnamed(tags) &&
+               !std::ranges::all_of(tags, [](auto &tag) { return parseNumber(tag).has_value(); })) {
+}
+
+std::vector<std::string> TaggedSet::metricNames() const {
+  if (!areNamed)
+    return {"loss", "accuracy"};
+  return {"loss", "accuracy", "precision", "recall", "f1"};
+}
+
 void TaggedSet::addSentence(std::string id, Request request, std::vector<int32_t> labels) {
   add(std::move(id), std::move(request));
   sentences.push_back({std::move(labels)});
@@ -66,6 +79,8 @@ std::vector<Metric> TaggedSet::metrics() const {
       right += sentence.predicted[word] == sentence.actual[word];
   }
   words = std::max(words, 1.0);
+  if (!areNamed)
+    return {{"loss", loss / words}, {"accuracy", right / words}};
   return {{"loss", loss / words},
           {"accuracy", right / words},
           {"precision", entities.precision()},

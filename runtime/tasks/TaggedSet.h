@@ -13,15 +13,15 @@ void countEntities(std::span<const std::string_view> predicted,
 
 class TaggedSet final : public PreparedSet {
 public:
-  explicit TaggedSet(std::vector<std::string> tags) : tags(std::move(tags)) {}
+  /// Tags that are only numbers do not say which of them is "O", so they give no metric of
+  /// entities.
+  explicit TaggedSet(std::vector<std::string> tags);
 
   /// `labels` has one for each token of the request's sequence.
   void addSentence(std::string id, Request request, std::vector<int32_t> labels);
 
   std::vector<Metric> metrics() const override;
-  std::vector<std::string> metricNames() const override {
-    return {"loss", "accuracy", "precision", "recall", "f1"};
-  }
+  std::vector<std::string> metricNames() const override;
 
 private:
   struct Sentence {
@@ -34,6 +34,7 @@ private:
   void observe(size_t example, Outputs outputs) override;
 
   std::vector<std::string> tags;
+  bool areNamed;
   std::vector<Sentence> sentences;
 };
 

@@ -31,8 +31,8 @@ Aggregation aggregationNamed(std::string_view name) {
 class Tagging final : public Task {
 public:
   Tagging(const LoadedModel &model, const RunOptions &options)
-      : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names), index(tags),
-        aggregation(aggregationNamed(options.aggregationStrategy)), columns(options.columns),
+      : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names),
+        aggregation(aggregationNamed(options.aggregationStrategy)),
         ignoredTags(options.pipeline.ignoreLabels) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
@@ -46,12 +46,15 @@ public:
 
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
-    auto set = std::make_unique<TaggedSet>(tags);
-    for (const TaggedSentence &sentence : readTaggedSentences(source, columns, labelled, bad))
+    TaggedSentences data = readTaggedSentences(source, labelled, bad);
+    LabelIndex index(tags, data.classNames);
+    bool takesNames = areUnnamed(tags) && data.classNames.size() == tags.size();
+    auto set = std::make_unique<TaggedSet>(takesNames ? data.classNames : tags);
+    for (const TaggedSentence &sentence : data.examples)
       bad.passes(sentence.where, [&] {
         Encoding encoding = encodeWords(sentence.words);
         std::vector<int32_t> labels =
-            labelled ? labelTokens(sentence, encoding) : std::vector<int32_t>();
+            labelled ? labelTokens(sentence, encoding, index) : std::vector<int32_t>();
         std::string text = fmt::format("{}", fmt::join(sentence.words, " "));
         set->addSentence(sentence.id, ask(text, encoding), std::move(labels));
       });
@@ -61,10 +64,12 @@ public:
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
     std::vector<Example> examples;
-    for (const TaggedSentence &sentence : readTaggedSentences(source, columns, true, bad))
+    TaggedSentences data = readTaggedSentences(source, /*labelled=*/true, bad);
+    LabelIndex index(tags, data.classNames);
+    for (const TaggedSentence &sentence : data.examples)
       bad.passes(sentence.where, [&] {
         Encoding encoding = encodeWords(sentence.words);
-        examples.push_back({encoder.check(encoding), labelTokens(sentence, encoding)});
+        examples.push_back({encoder.check(encoding), labelTokens(sentence, encoding, index)});
       });
     endRows(source.describe());
     if (examples.empty())
@@ -87,7 +92,8 @@ private:
     return encoding;
   }
 
-  std::vector<int32_t> labelTokens(const TaggedSentence &sentence, const Encoding &encoding) const {
+  static std::vector<int32_t> labelTokens(const TaggedSentence &sentence, const Encoding &encoding,
+                                          const LabelIndex &index) {
     std::vector<int32_t> ofWords, labels;
     ofWords.reserve(sentence.tags.size());
     for (const std::string &tag : sentence.tags)
@@ -123,9 +129,7 @@ private:
   const Tokenizer &tokenizer;
   TextEncoder encoder;
   std::vector<std::string> tags;
-  LabelIndex index;
   Aggregation aggregation;
-  ColumnNames columns;
   std::vector<std::string> ignoredTags;
 };
 

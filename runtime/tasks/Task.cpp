@@ -2,7 +2,6 @@
 #include "runtime/tasks/Task.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/LabelledImages.h"
 #include "runtime/tasks/Embedding.h"
 #include "runtime/tasks/ImageClassification.h"
 #include "runtime/tasks/LanguageModelling.h"

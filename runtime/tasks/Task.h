@@ -1,8 +1,7 @@
 // What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
 #pragma once
 
-#include "runtime/data/DataFile.h"
-#include "runtime/data/InputShape.h"
+#include "runtime/data/DataSource.h"
 #include "runtime/data/TrainingLabels.h"
 #include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Job.h"
@@ -66,6 +65,13 @@ public:
   /// The names of the files in --data_dir, or nothing if the task has none.
   virtual std::string_view trainFile() const { return ""; }
   virtual std::string_view validationFile() const { return ""; }
+
+  /// Whether a validation set that is held out is the file's start, and not a draw. Neighbouring
+  /// rows of a corpus, or questions on one context, must stay on one side.
+  virtual bool holdsOutFirstRows() const { return false; }
+
+  /// Throws if the file is meant for another task.
+  virtual void checkTrainingData(const DataSource &) const {}
 
   /// Examples to answer.
   virtual std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,

@@ -81,6 +81,7 @@ void runTensors(const TensorSet &inputs, LoadedModel &model, const RunOptions &o
   std::vector<Tensor> headers(outputs.size());
   std::ranges::transform(outputs, headers.begin(), &FloatTensor::view);
   headers.insert(headers.end(), more.headers.begin(), more.headers.end());
+  model.artifact().requireUnchanged();
   InterruptDelay delay;
   SafetensorsWriter file(options.outputTensors, headers);
   for (const FloatTensor &output : outputs)

@@ -14,7 +14,7 @@ class TextClassification final : public Task {
 public:
   TextClassification(const LoadedModel &model, const RunOptions &options)
       : encoder(model), classifier(model.classes(), options.topK),
-        prompt(choosePrompt(model, options)), columns(options.columns) {}
+        prompt(choosePrompt(model, options)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
@@ -26,7 +26,7 @@ public:
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
     if (!labelled)
-      return prepareTexts(*this, source, columns, bad);
+      return prepareTexts(*this, source, bad);
     auto set = std::make_unique<ClassifiedSet>(classifier);
     forEachExample(source, bad, std::bind_front(&ClassifiedSet::addExample, set.get()));
     return set;
@@ -44,11 +44,11 @@ public:
 private:
   void forEachExample(const DataSource &source, BadExamples &bad,
                       const std::function<void(std::string id, Example)> &visit) {
-    std::vector<LabelledText> texts = readLabelledTexts(source, columns, /*labelled=*/true, bad);
-    bool areFlags = countLabelFlags(texts).has_value();
-    for (const LabelledText &text : texts)
+    LabelledTexts data = readLabelledTexts(source, /*labelled=*/true, bad);
+    auto readLabels = classifier.labelReader(data);
+    for (const LabelledText &text : data.examples)
       bad.passes(text.where, [&] {
-        auto [labels, targets] = classifier.readLabels(text.labels, areFlags);
+        auto [labels, targets] = readLabels(text);
         Sequence sequence = encoder.encode(prompt + text.text, text.pair.value_or(""));
         visit(text.id, {std::move(sequence), std::move(labels), std::move(targets)});
       });
@@ -58,7 +58,6 @@ private:
   TextEncoder encoder;
   Classifier classifier;
   std::string prompt;
-  ColumnNames columns;
 };
 
 } // namespace

@@ -40,12 +40,13 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
     throw badInput("--do_lower_case is given, but the tokenizer of '{}' is cased; drop the flag",
                    folder.name());
 
-  LineExchange lines(options.input, options.output, /*resume=*/false);
+  Tickets tickets(options.input, InputKind::Texts, options.data);
+  LineExchange lines(tickets, {options.output});
   std::string fields;
   auto encode = [&](const Json &row, std::string_view) {
     fields = fieldsOfEncoding(encodeRow(tokenizer, row));
   };
-  while (std::optional<Ticket> ticket = lines.tickets().next(/*wait=*/true, encode))
+  while (std::optional<Ticket> ticket = tickets.next(/*wait=*/true, encode))
     lines.reply(*ticket, fields);
   lines.finish();
   return ExitStatus::Success;

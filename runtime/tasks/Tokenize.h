@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/base/Error.h"
+#include "runtime/data/DataOptions.h"
 #include "runtime/hub/HubFlags.h"
 
 #include <filesystem>
@@ -16,6 +17,7 @@ struct TokenizeOptions {
   HubFlags hub;
   /// "-" is standard input.
   std::filesystem::path input;
+  DataOptions data;
   std::filesystem::path output;
   /// Refuses a cased tokenizer.
   bool doLowerCase = false;

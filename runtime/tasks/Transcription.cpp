@@ -5,6 +5,7 @@
 
 #include "runtime/data/Row.h"
 #include "runtime/media/FeatureExtractors.h"
+#include "runtime/media/MediaFile.h"
 #include "runtime/media/Sound.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -69,7 +70,7 @@ public:
     if (recording->isTimed && !config.noTimestamps)
       throw badInput("the recording '{}' needs timestamps to join its windows, but the model's "
                      "generation_config.json has no no_timestamps_token_id",
-                     path);
+                     describeMedia(path));
     recording->prompt =
         config.promptFor(findText(row, "language"), findText(row, "task"), recording->isTimed);
     prepared = recording;

@@ -28,9 +28,8 @@ WindowPlan planWindows(size_t question, size_t context, size_t space, size_t str
 
 } // namespace
 
-Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view questionText,
-                       std::string_view contextText, uint32_t maxLength, uint32_t stride) {
-  std::vector<Token> question = tokenizer.tokenize(questionText);
+ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view questionText,
+                              std::string_view contextText, uint32_t maxLength, uint32_t stride) {
   size_t space = maxLength - tokenizer.pairOverhead();
   // A huge context is first counted in pieces, so that it can be refused before it fills memory.
   constexpr size_t pieceBytes = 1 << 20;
@@ -40,28 +39,40 @@ Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view questionText
     while (end < contextText.size() && isContinuationByte(contextText[end]))
       ++end;
     count += tokenizer.tokenize(contextText.substr(begin, end - begin)).size();
-    planWindows(question.size(), count, space, stride);
+    planWindows(tokenizer.tokenize(questionText).size(), count, space, stride);
     begin = end;
   }
+  return std::make_shared<std::vector<Token>>(tokenizer.tokenize(contextText));
+}
 
-  std::vector<Token> context = tokenizer.tokenize(contextText);
-  auto [kept, room, step] = planWindows(question.size(), context.size(), space, stride);
-  Windows windows{.droppedQuestionTokens = static_cast<uint32_t>(question.size() - kept)};
-  std::span<const Token> asked = tokenizer.truncate(question, kept);
-  bool startsWithQuestion = tokenizer.paddingSide() == Side::Right;
-  for (size_t passed = 0;; passed += step) {
-    size_t left = context.size() - passed;
-    std::span<const Token> rest = tokenizer.truncationSide() == Side::Right
-                                      ? std::span(context).last(left)
-                                      : std::span(context).first(left);
-    std::span<const Token> part = tokenizer.truncate(rest, room);
-    Encoding encoding =
-        startsWithQuestion ? tokenizer.encode(asked, part) : tokenizer.encode(part, asked);
-    uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
-    windows.list.push_back({std::move(encoding), start, static_cast<uint32_t>(part.size())});
-    if (left <= room)
-      return windows;
-  }
+Windows::Windows(const Tokenizer &tokenizer, std::string_view questionText, ContextTokens tokens,
+                 uint32_t maxLength, uint32_t stride)
+    : tokenizer(&tokenizer), context(std::move(tokens)) {
+  std::vector<Token> question = tokenizer.tokenize(questionText);
+  WindowPlan plan =
+      planWindows(question.size(), context->size(), maxLength - tokenizer.pairOverhead(), stride);
+  std::span<const Token> kept = tokenizer.truncate(question, plan.question);
+  asked.assign(kept.begin(), kept.end());
+  room = plan.room;
+  step = plan.step;
+  dropped = question.size() - plan.question;
+}
+
+size_t Windows::size() const {
+  return context->size() <= room ? 1 : 1 + (context->size() - room + step - 1) / step;
+}
+
+Window Windows::operator[](size_t index) const {
+  size_t left = context->size() - index * step;
+  std::span<const Token> rest = tokenizer->truncationSide() == Side::Right
+                                    ? std::span(*context).last(left)
+                                    : std::span(*context).first(left);
+  std::span<const Token> part = tokenizer->truncate(rest, room);
+  bool startsWithQuestion = tokenizer->paddingSide() == Side::Right;
+  Encoding encoding =
+      startsWithQuestion ? tokenizer->encode(asked, part) : tokenizer->encode(part, asked);
+  uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
+  return {std::move(encoding), start, static_cast<uint32_t>(part.size())};
 }
 
 Sequence sequenceOf(const Encoding &encoding) {

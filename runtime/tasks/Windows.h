@@ -19,20 +19,37 @@ struct Window {
   }
 };
 
-struct Windows {
-  /// At least one.
-  std::vector<Window> list;
-  uint32_t droppedQuestionTokens = 0;
-};
+/// A context's tokens, which all its questions share. Throws if it would need too many windows of
+/// `maxLength` tokens, before its tokens fill memory.
+using ContextTokens = std::shared_ptr<const std::vector<Token>>;
+ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view question,
+                              std::string_view context, uint32_t maxLength, uint32_t stride);
 
-/// The windows of `tokenizers` with truncation="only_second" and this stride. Where it would fail
-/// for want of room, the question keeps at most half a window, and if that is not enough, windows
-/// overlap by half. `maxLength` must exceed the template's tokens.
+/// The windows of `tokenizers` with truncation="only_second" and this stride, each cut when it is
+/// asked for. Where that library would fail for want of room, the question keeps at most half a
+/// window, and if that is not enough, windows overlap by half.
 ///
 /// A tokenizer that truncates on the left starts at the context's end. One that pads on the left
 /// has the context before the question, as in `run_qa.py`.
-Windows cutIntoWindows(const Tokenizer &tokenizer, std::string_view question,
-                       std::string_view context, uint32_t maxLength, uint32_t stride);
+class Windows {
+public:
+  /// `tokenizer` must outlive this, and `maxLength` must exceed its template's tokens.
+  Windows(const Tokenizer &tokenizer, std::string_view question, ContextTokens context,
+          uint32_t maxLength, uint32_t stride);
+
+  /// At least one.
+  size_t size() const;
+  Window operator[](size_t index) const;
+
+  size_t droppedQuestionTokens() const { return dropped; }
+
+private:
+  const Tokenizer *tokenizer;
+  std::vector<Token> asked;
+  ContextTokens context;
+  /// What a window has of the context, and how far apart windows start.
+  size_t room, step, dropped;
+};
 
 Sequence sequenceOf(const Encoding &encoding);
 

@@ -3,11 +3,14 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
+#include "runtime/base/OutputFile.h"
+#include "runtime/base/SplitMix.h"
 #include "runtime/checkpoint/LabelNames.h"
 #include "runtime/checkpoint/SafetensorsWriter.h"
 #include "runtime/model/Binding.h"
 #include "runtime/model/CheckpointParameters.h"
 #include "runtime/model/SentenceModules.h"
+#include "runtime/pef/Checksum.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/Step.h"
 
@@ -104,6 +107,19 @@ ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
                                     : Companions::load(artifact)) {
   if (model.feed().signals())
     tokenizer = collectProcessorFiles(model.processorFiles());
+}
+
+std::string ModelFiles::hashWeights() const {
+  // A sum depends neither on the order of the parameters nor on how they are cut into pieces.
+  uint64_t sum = 0;
+  for (const auto &parameter : team.program().parameters) {
+    uint64_t position = pef::checksum(std::as_bytes(std::span(parameter->name)));
+    readWhole(team, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
+      for (float element : piece)
+        sum += splitMix(std::bit_cast<uint32_t>(element), position++);
+    });
+  }
+  return fmt::format("{:016x}", sum);
 }
 
 uint64_t ModelFiles::modelBytes() const {

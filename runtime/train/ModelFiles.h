@@ -28,6 +28,9 @@ public:
   void loadModel(const std::filesystem::path &folder) const;
   void loadMoments(const std::filesystem::path &folder) const;
 
+  /// A hash of the weights as they are now, which is the same on any mesh.
+  std::string hashWeights() const;
+
   /// About how much each `save` writes.
   uint64_t modelBytes() const;
   uint64_t momentBytes() const;

@@ -2,6 +2,7 @@
 #include "runtime/train/OutputFolder.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/model/FileNames.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -55,6 +56,40 @@ std::vector<std::string> OutputFolder::names() const {
 }
 
 bool OutputFolder::isEmpty() const { return std::ranges::all_of(names(), isLeftover); }
+
+std::optional<std::string> OutputFolder::findModelOrResult() const {
+  for (const std::string &name : names())
+    if (isModelFileName(name) || isResultFileName(name))
+      return name;
+  return std::nullopt;
+}
+
+void OutputFolder::markStale(uint64_t step) {
+  std::error_code ignored;
+  auto mark = [&](const std::filesystem::path &path) {
+    stale[path] = std::filesystem::last_write_time(path, ignored);
+  };
+  for (const std::string &name : names())
+    if (isModelFileName(name) || isResultFileName(name))
+      mark(location / name);
+  for (uint64_t other : checkpointSteps())
+    if (other > step)
+      mark(checkpoint(other));
+  for (const auto &entry : std::filesystem::directory_iterator(location / "runs/kiln", ignored))
+    if (step == 0 && entry.path().filename().native().starts_with("events.out.tfevents."))
+      mark(entry.path());
+}
+
+void OutputFolder::removeStale(const std::function<bool(const std::string &)> &keeps) {
+  std::error_code ignored;
+  for (const auto &[path, written] : stale)
+    if (std::filesystem::last_write_time(path, ignored) == written &&
+        std::filesystem::exists(std::filesystem::symlink_status(path, ignored)) &&
+        !(keeps && keeps(path.filename()))) {
+      move(path, location / outgoingName);
+      removeTree(location / outgoingName);
+    }
+}
 
 void OutputFolder::removeLeftovers() const {
   for (const std::string &name : names())

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <optional>
 #include <vector>
 
 namespace kiln {
@@ -21,6 +23,16 @@ public:
 
   /// Whether it holds nothing but leftovers.
   bool isEmpty() const;
+
+  /// The name of a file that is part of a model or of a run's results, if it holds one.
+  std::optional<std::string> findModelOrResult() const;
+
+  /// Notes what an earlier run has left: its model, its results, its checkpoints after `step` and,
+  /// if that is zero, its TensorBoard events. They stay until this run has something to replace
+  /// them.
+  void markStale(uint64_t step);
+  /// Removes those that have not been written again since, but for the names that `keeps` accepts.
+  void removeStale(const std::function<bool(const std::string &name)> &keeps = nullptr);
 
   /// Removes what a run that was killed had begun to write.
   void removeLeftovers() const;
@@ -46,6 +58,8 @@ private:
 
   std::filesystem::path location;
   Descriptor descriptor;
+  /// Each with the time at which it was last written.
+  std::map<std::filesystem::path, std::filesystem::file_time_type> stale;
 };
 
 } // namespace kiln

@@ -9,7 +9,7 @@
 namespace kiln {
 
 static void settleTensorOptions(const RunOptions &run, TrainOptions &options) {
-  if (run.doEval || run.doPredict || !run.trainFile.empty() || !run.dataDir.empty())
+  if (run.doEval || run.doPredict || run.hasTrainingData())
     throw badInput("give only one kind of input: --input_tensors, or data sets");
   if (options.maxSteps < 0)
     throw badInput("--do_train with --input_tensors needs --max_steps");
@@ -24,13 +24,14 @@ void settleOptions(RunOptions &run, TrainOptions &options) {
       throw badInput("{} needs {}", flag, other);
   };
   bool tensors = !run.inputTensors.empty(), evaluates = options.evalStrategy != Strategy::No;
-  bool hasData = !run.trainFile.empty() || !run.dataDir.empty();
   if (!run.input.empty() || !run.output.empty() || run.resume)
     throw badInput("--input, --output and --resume are for answering lines. --do_train takes "
                    "--train_file, --output_dir and --resume_from_checkpoint");
-  needs(true, "--do_train", hasData || tensors, "--train_file, --data_dir or --input_tensors");
+  needs(true, "--do_train", run.hasTrainingData() || tensors,
+        "--train_file, --dataset_name, --data_dir or --input_tensors");
   needs(!run.outputTensors.empty(), "--output_tensors", tensors, "--input_tensors");
-  needs(run.doPredict, "--do_predict", !run.testFile.empty(), "--test_file");
+  needs(run.doPredict, "--do_predict", !run.testFile.empty() || !run.dataset.name.empty(),
+        "--test_file or --dataset_name");
   needs(run.topK.has_value(), "--top_k", run.doPredict, "--do_predict");
   needs(evaluates, "--eval_strategy or --eval_steps", !tensors, "a data set, not --input_tensors");
   needs(options.loadBestModelAtEnd, "--load_best_model_at_end",

@@ -10,8 +10,7 @@ namespace kiln {
 
 namespace fs = std::filesystem;
 
-std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
-                                             const TrainOptions &options) {
+std::optional<ResumePoint> claimOutputFolder(OutputFolder &output, const TrainOptions &options) {
   std::vector<uint64_t> steps = output.checkpointSteps();
   fs::path from = options.resumeFromLatest && !steps.empty()
                       ? output.checkpoint(steps.back())
@@ -20,22 +19,26 @@ std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
   if (!from.empty())
     point = {from, TrainerState::load(from)};
 
-  // A run that was killed before its first checkpoint may have left logs, but no model.
+  // A run that was killed before its first checkpoint may have left logs, but no model and no
+  // results.
   std::error_code ignored;
-  bool continuesHere =
-      point ? fs::equivalent(from / "..", output.path(), ignored)
-            : options.resumeFromLatest && !fs::exists(output.path() / ModelFiles::weightsName);
+  bool continuesHere = point ? fs::equivalent(from / "..", output.path(), ignored)
+                             : options.resumeFromLatest && !output.findModelOrResult();
   if (!options.overwriteOutputDir && !continuesHere && !output.isEmpty())
-    throw badInput("--output_dir '{}' is not empty; choose another, or give "
+    throw badInput("--output_dir '{}' is not empty{}; choose another, or give "
                    "--overwrite_output_dir{}",
                    output.path().string(),
+                   options.resumeFromLatest ? ", and holds no checkpoint to resume" : "",
                    steps.empty() || point ? "" : ", or --resume_from_checkpoint True to go on");
   output.removeLeftovers();
+  if (options.overwriteOutputDir)
+    output.markStale(point && continuesHere ? point->state.step : 0);
 
   if (options.resumeFromLatest && !point)
     inform(
         fmt::format("'{}' holds no checkpoint, so training starts afresh", output.path().string()));
-  if (!steps.empty() && steps.back() > (point ? point->state.step : 0))
+  if (!options.overwriteOutputDir && !steps.empty() &&
+      steps.back() > (point ? point->state.step : 0))
     warn(fmt::format("'{}' is from an earlier run, and --resume_from_checkpoint True will choose "
                      "it until this run has come as far",
                      output.checkpoint(steps.back()).string()));
@@ -68,6 +71,12 @@ TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const Mode
                      best.folder);
   }
   files.loadModel(point.folder);
+  // The model that the run was given may also be the checkpoint itself.
+  if (!state.startingWeights.empty() && state.startingWeights != fresh.startingWeights &&
+      files.hashWeights() != fresh.startingWeights)
+    throw badInput("cannot resume from '{}', whose run started from other weights; give the same "
+                   "artifact and --model_name_or_path, or train into another --output_dir",
+                   point.folder.string());
   files.loadMoments(point.folder);
   if (std::exchange(state.arithmetic, fresh.arithmetic) != fresh.arithmetic)
     warn(fmt::format("'{}' was trained with another artifact, so this run will not match an "

@@ -15,8 +15,7 @@ struct ResumePoint {
 
 /// Finds the checkpoint to resume, if any. Throws if the run would overwrite what it may not, and
 /// otherwise clears the folder of leftovers.
-std::optional<ResumePoint> claimOutputFolder(const OutputFolder &output,
-                                             const TrainOptions &options);
+std::optional<ResumePoint> claimOutputFolder(OutputFolder &output, const TrainOptions &options);
 
 /// How many times a rank's batch a step takes: once for each data rank, unless the run resumes
 /// one that had the same flags on another mesh.

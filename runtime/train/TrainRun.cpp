@@ -1,6 +1,8 @@
 // Gathers what the loop needs, the cheap checks first, and writes the results.
 #include "runtime/train/TrainRun.h"
 
+#include "runtime/base/OutputFile.h"
+#include "runtime/checkpoint/LabelNames.h"
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/data/LineWriter.h"
 #include "runtime/pef/CompileCommand.h"
@@ -20,16 +22,20 @@ namespace {
 
 class TrainingSession {
 public:
-  TrainingSession(const Artifact &artifact, const RunOptions &run, TrainOptions &options)
+  TrainingSession(const Artifact &artifact, RunOptions &run, TrainOptions &options)
       : artifact(artifact), run(run), options(options), output(run.outputDir),
         resumePoint(claimOutputFolder(output, options)),
-        model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {}
+        model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {
+    run.holdsOutFirstRows = resumePoint && !resumePoint->state.drawsHeldOutRows;
+  }
 
   Json trainOnDataSet() {
     std::unique_ptr<Task> task = findTask(model.program().model->task).create(model, run);
     HeldOutSets heldOut(*task, model, run);
     settleBestMetric(options, heldOut.metricNames());
     std::unique_ptr<TrainingSet> examples = readTrainingSet(*task, run);
+    if (!resumePoint)
+      requireChosenLoss(*examples);
     uint64_t batchSize = batchSizeOf(options, model.program());
     batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
                                   model.team().replicas());
@@ -43,6 +49,7 @@ public:
     };
     Json results = train(*examples, schedule, batchAfter, [&] { return heldOut.evaluate(); });
     results.update(heldOut.runAndWrite(/*reuseEvaluation=*/evaluatedFinalModel));
+    output.removeStale();
     return results;
   }
 
@@ -61,7 +68,8 @@ private:
              decltype(TrainingSetup::batchAfter) batchAfter, std::function<Json()> evaluate) {
     ModelFiles files(artifact, model);
     TrainerState state{.recipe = describeRecipe(options, schedule, examples, run.seed),
-                       .arithmetic = describeArithmetic()};
+                       .arithmetic = describeArithmetic(),
+                       .startingWeights = files.hashWeights()};
     if (resumePoint)
       state = resumeFrom(std::move(*resumePoint), state, files, options);
     state.batchRanks = batchRanks;
@@ -87,7 +95,29 @@ private:
       results["train_skipped_examples"] = examples.skipped;
     for (const char *name : {"train_results.json", "all_results.json"})
       writeFile(output.path() / name, results.dump(4) + "\n");
+    output.removeStale([&](const std::string &name) {
+      return name.starts_with("eval_") ? run.doEval : name.starts_with("predict") && run.doPredict;
+    });
     return results;
+  }
+
+  /// A lone output gets squared error from a compile that has seen no data. Labels of 0 and 1 are a
+  /// reranker's, which need another loss.
+  void requireChosenLoss(const TrainingSet &examples) const {
+    const pef::ProgramT &program = model.program();
+    auto wasGiven = [&](const char *flag) {
+      return pef::findSetting(program.provenance->flags, flag) != nullptr;
+    };
+    if (program.model->problem_type != regressionProblem || program.model->labels.size() != 1 ||
+        std::ranges::any_of(std::array{"train_file", "dataset_name", "config_overrides"}, wasGiven))
+      return;
+    for (size_t index = 0; index < examples.size(); ++index)
+      if (float target = examples.example(index, 0, 0).targets.front(); target != 0 && target != 1)
+        return;
+    throw badInput(
+        "the labels are all 0 or 1, which call for binary cross-entropy, but '{}' has squared "
+        "error. Let the compile see the data:\n  {}",
+        run.artifact.string(), compileCommandWithData(program, run, /*keepsLabelCount=*/true));
   }
 
   std::string describeArithmetic() const {
@@ -123,7 +153,7 @@ ExitStatus runTraining(RunOptions run, TrainOptions options) {
   settleOptions(run, options);
   TrainingSession session(artifact, run, options);
   Json results = run.inputTensors.empty() ? session.trainOnDataSet() : session.trainOnTensors();
-  LineWriter("-", /*resume=*/false).write(results.dump(4));
+  LineWriter().write(results.dump(4));
   return ExitStatus::Success;
 }
 

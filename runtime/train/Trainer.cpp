@@ -4,6 +4,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
+#include "runtime/model/FileNames.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/ModelFiles.h"
@@ -99,6 +100,12 @@ void Trainer::saveCheckpoint() {
       state.save(folder, setup.schedule);
     });
     checkpointIsCurrent = true;
+    // After the last step the model and the results are about to be replaced, with their modes
+    // kept.
+    setup.folder.removeStale([&](const std::string &name) {
+      return state.step == setup.schedule.totalSteps &&
+             (isModelFileName(name) || isResultFileName(name));
+    });
     inform(fmt::format("saved '{}'", setup.folder.checkpoint(state.step).string()));
   }
   setup.folder.pruneCheckpoints(setup.options.saveTotalLimit, state.step, state.best.step);

@@ -16,7 +16,7 @@ class OutputFolder;
 struct TrainingSetup {
   LoadedModel &model;
   const ModelFiles &files;
-  const OutputFolder &folder;
+  OutputFolder &folder;
   const TrainOptions &options;
   const Schedule &schedule;
   uint64_t seed;

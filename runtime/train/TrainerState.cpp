@@ -4,6 +4,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Examples.h"
 
@@ -55,6 +56,8 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("best_checkpoint", state.best.folder);
   visit("recipe", state.recipe);
   visit("arithmetic", state.arithmetic);
+  visit("starting_weights", state.startingWeights);
+  visit("draws_held_out_rows", state.drawsHeldOutRows);
 }
 
 void TrainerState::save(const std::filesystem::path &folder, const Schedule &schedule) const {
@@ -84,8 +87,10 @@ TrainerState TrainerState::load(const std::filesystem::path &folder) {
   if (own["version"] != stateVersion)
     throw badInput("'{}' has version {}, and this Kiln reads version {}; upgrade Kiln",
                    path.string(), own["version"].dump(), stateVersion);
-  // A checkpoint of one rank may leave this out.
+  // Version 1 may leave these out.
   own.emplace("batch_ranks", 1U);
+  own.emplace("starting_weights", "");
+  own.emplace("draws_held_out_rows", false);
   TrainerState state{.recipe = Json::object()};
   visitOwnFields(state, [&]<typename T>(const char *key, T &field) {
     require(own[key].type() == Json(field).type() ||

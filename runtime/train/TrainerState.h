@@ -41,6 +41,10 @@ struct TrainerState : StepCounts {
   Json recipe;
   /// Identifies the code and the micro-batches, on which rounding depends.
   std::string arithmetic;
+  /// A hash of the weights before the first step, or empty if the checkpoint has none.
+  std::string startingWeights;
+  /// Whether a validation set that is held out of a table is a draw, or else its first rows.
+  bool drawsHeldOutRows = true;
 
   /// Writes trainer_state.json, as the Trainer has it.
   void saveForTransformers(const std::filesystem::path &folder, const Schedule &schedule) const;

@@ -1,7 +1,11 @@
 """The Python package gives what the command line gives, bit for bit."""
 
 import gc
+import pickle
+import shutil
+import signal
 import threading
+import time
 import tomllib
 
 import numpy as np
@@ -118,3 +122,49 @@ def test_errors(package, model, tiny_bert, tmp_path):
         package.load(tmp_path / "a.pef")
     with pytest.raises(package.BadInputError, match="training=True"):
         package.Trainer(model)
+
+
+def test_a_nan_or_a_lone_surrogate_fails_its_row_alone(model):
+    good = {"question": "Who?", "context": "Ada."}
+    rows = [good | {"context": float("nan")}, good | {"question": "\ud800"}, good]
+    first, second, third = model.answer(rows)
+    assert (first["line"], second["line"], third) == (1, 2, model.answer(good))
+
+
+def test_an_interrupt_ends_a_long_call_and_drops_its_rows(package, tiny_artifact):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rows, model = [{"question": "Who?", "context": "a " * 5000}], package.load(tiny_artifact)
+    started = time.process_time()
+    expected = model.answer(rows)
+    one_row = time.process_time() - started
+    earlier = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.3)
+        with pytest.raises(KeyboardInterrupt):
+            model.answer(rows * 1000)
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+    assert model.answer(rows) == expected
+    # Processor time counts the rows that were run, however busy the machine is.
+    assert time.process_time() - started < 300 * one_row
+
+
+def test_a_model_can_be_pickled(package, tiny_artifact, tiny_training_artifact, tmp_path):
+    rows, path = random_questions(3), shutil.copy(tiny_artifact, tmp_path / "a.pef")
+    model = package.load(path, max_seq_length=48)
+    expected, pickled = model.answer(rows), pickle.dumps(model)
+    assert pickle.loads(pickled).answer(rows) == expected
+    pipeline = package.pipeline("question-answering", model)
+    asked = {"question": "Who?", "context": "Ada wrote it."}
+    assert pickle.loads(pickle.dumps(pipeline))(**asked) == pipeline(**asked)
+
+    shutil.copyfile(tiny_training_artifact, path)
+    assert model.answer(rows) == expected
+    with pytest.raises(package.BadInputError, match="no longer the artifact"):
+        pickle.loads(pickled)
+    trainer = package.Trainer(package.load(path))
+    trainer.step(LABELLED)
+    with pytest.raises(pickle.PicklingError, match="lose the training"):
+        pickle.dumps(trainer.model)

@@ -1,6 +1,8 @@
 """`kiln serve` answers as `kiln run` does, and keeps to its limits."""
 
 import base64
+import fcntl
+import shutil
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -157,8 +159,15 @@ def test_pictures_come_inline_or_from_the_media_folder(kiln, tmp_path):
     (folder / "link.png").symlink_to(tmp_path / "private.png")
     (answer,) = kiln.answer(artifact, [{"image": str(folder / "a.png")}])
     inline = "data:image/png;base64," + base64.b64encode((folder / "a.png").read_bytes()).decode()
-    for flags, cwd in [(("--media_dir", folder), None), ((), folder)]:
+    with serving(kiln, artifact, cwd=folder) as server:
+        assert server("/predict", {"image": inline}) == (200, answer)
+        for row in [{"image": "a.png"}, {"image": str(folder / "a.png")}, {"Path": "a.png"}]:
+            status, message = server("/predict", row)
+            assert (status, "--media_dir" in message["error"]) == (400, True)
+    for flags, cwd in [(("--media_dir", folder), None), (("--media_dir", "."), folder)]:
         with serving(kiln, artifact, *flags, cwd=cwd) as server:
+            status, (missing, found) = server("/predict", [{"image": "no.png"}, {"image": "a.png"}])
+            assert (status, missing["line"], found) == (200, 1, answer)
             for image in ["a.png", str(folder / "a.png"), inline]:
                 assert server("/predict", {"image": image}) == (200, answer)
             for image in ["../private.png", str(tmp_path / "private.png"), "link.png", "none.png"]:
@@ -169,3 +178,42 @@ def test_pictures_come_inline_or_from_the_media_folder(kiln, tmp_path):
                 "'data:...' is neither"
                 in server("/predict", {"image": "data:;base64,QQ"})[1]["error"]
             )
+
+
+def test_writing_over_the_artifact_changes_no_answer(kiln, tiny_artifact, tmp_path):
+    artifact = shutil.copy(tiny_artifact, tmp_path / "a.pef")
+    other = kiln.compile(save_checkpoint(random_model(seed=1), tmp_path / "m"), tmp_path / "b.pef")
+    with serving(kiln, artifact) as server:
+        before = server("/predict", ROWS)
+        shutil.copyfile(other, artifact)
+        assert server("/predict", ROWS) == before
+        artifact.write_bytes(b"")
+        assert server("/predict", ROWS) == before
+
+
+def test_it_goes_on_when_nobody_reads_its_messages(kiln, classifier_artifact):
+    with serving(kiln, classifier_artifact, "--max_seq_length", 4) as server:
+        fcntl.fcntl(server.process.stderr, fcntl.F_SETPIPE_SZ, 4096)
+        # Each gets a warning that its text was cut.
+        for _ in range(200):
+            connection = server.send("/predict", {"text": "a b c d e"})
+            connection.sock.settimeout(10)
+            assert receive(connection)[0] == 200
+
+
+def test_a_bad_value_or_a_setting_fails_its_row_alone(kiln, classifier_artifact):
+    bad = [{"text": float("nan")}, {"text": "\ud800"}, {"text": "a", "truncate": False}]
+    bad += [{"text": "a", "query": "b"}]
+    with serving(kiln, classifier_artifact) as server:
+        status, (*errors, pair) = server("/predict", [*bad, {"Sentence1": "a", "sentence2": "it"}])
+    assert (status, [error["line"] for error in errors]) == (200, [1, 2, 3, 4])
+    assert [pair["logits"]] == kiln.logits_of(classifier_artifact, [("a", "it")])
+
+
+def test_embeddings_refuse_a_parameter_that_they_cannot_follow(kiln, tmp_path):
+    model = save_checkpoint(random_model(task="feature-extraction", layers=1), tmp_path / "m")
+    with serving(kiln, kiln.compile(model, tmp_path / "a.pef", "-O0")) as server:
+        assert server("/v1/embeddings", {"input": "a", "model": "m", "user": "u"})[0] == 200
+        for key in ("prompt_name", "normalize", "truncate"):
+            status, body = server("/v1/embeddings", {"input": "a", key: False})
+            assert status == 400 and key in body["error"]["message"]

@@ -1,5 +1,6 @@
 """Input just past each limit of docs/limits.md is refused quickly, and in little memory."""
 
+import functools
 import json
 import shutil
 import struct
@@ -145,3 +146,74 @@ def test_hours(refuses, kiln, tmp_path):
     sound = write(tmp_path / "a.wav", header + struct.pack("<4sI", b"data", size), size + 44)
     artifact = kiln.compile(tmp_path, tmp_path / "a.pef")
     refuses("run", "-p", artifact, "--input", sound, saying="limit of 4 hours")
+
+
+@pytest.fixture
+def refuses_file(refuses, classifier_artifact):
+    def check(flag, path, saying):
+        kind = ["--do_eval"] if flag == "--validation_file" else []
+        refuses("run", "-p", classifier_artifact, *kind, flag, path, saying=saying)
+
+    return check
+
+
+TABLES = {
+    "record": (lambda: "text,label\na,1\n" + "a" * (16 * MIB + 1) + ",1\n", "limit of 16 MiB"),
+    "open_quote": (lambda: 'text\n"' + "a\n" * 9 * MIB, "never closes"),
+    "columns": (lambda: "text" + ",a" * 4 * MIB + "\nb\n", "limit of 65536 columns"),
+}
+
+
+@pytest.mark.parametrize("case", TABLES)
+def test_csv(refuses_file, tmp_path, case):
+    text, saying = TABLES[case]
+    refuses_file("--input", write(tmp_path / "a.csv", text()), saying)
+
+
+def test_a_csv_file(refuses_file, tmp_path):
+    refuses_file("--input", write(tmp_path / "a.csv", "text\n", 2048 * MIB + 1), "limit of 2 GiB")
+
+
+def test_parquet(refuses_file, tmp_path):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    path = tmp_path / "a.parquet"
+    pq.write_table(pa.table({"text": ["a" * (16 * MIB + 1)]}), path, compression="zstd")
+    refuses_file("--input", path, "limit of 16 MiB")
+
+    nested = pa.array([None], functools.reduce(lambda t, _: pa.list_(t), range(70), pa.int8()))
+    pq.write_table(pa.table({"text": ["a"], "deep": nested}), path)
+    refuses_file("--input", path, "nested")
+
+    rows = pa.table({"text": pa.nulls(MIB, pa.string()), "label": pa.nulls(MIB, pa.int8())})
+    with pq.ParquetWriter(path, rows.schema) as writer:
+        for _ in range(33):
+            writer.write_table(rows)
+    refuses_file("--validation_file", path, "limit of 33554432 rows")
+
+
+def test_an_arrow_batch(refuses_file, tmp_path):
+    import pyarrow as pa
+
+    path, text = tmp_path / "a.arrow", "a" * 54321
+    table, options = pa.table({"text": [text]}), pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(path, table.schema, options=options) as writer:
+        writer.write_table(table)
+    # A compressed buffer starts with the size that it unpacks to.
+    before, _, after = path.read_bytes().rpartition(struct.pack("<q", len(text)))
+    write(path, before + struct.pack("<q", 2048 * MIB + 1) + after)
+    refuses_file("--input", path, "limit of 2 GiB")
+
+
+CARDS = {
+    "depth": "a: " + "[" * MIB,
+    "aliases": "a0: &a0 [x]\n"
+    + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+}
+
+
+@pytest.mark.parametrize("case", CARDS)
+def test_a_card(refuses, classifier_artifact, tmp_path, case):
+    write(tmp_path / "README.md", f"---\n{CARDS[case]}\n---\n")
+    refuses("run", "-p", classifier_artifact, "--do_eval", "--dataset_name", ".", saying="limit")

@@ -128,4 +128,4 @@ def test_a_bad_recording_fails_its_own_line(kiln, tmp_path):
     assert "not numbers" in errors["nan.wav"]
     assert "limit of 4 hours" in errors["long.flac"]
     assert "damaged" in errors["cut.flac"]
-    assert "not WAV, FLAC, Ogg or MP3" in errors["other.m4a"]
+    assert "not WAV, FLAC, Ogg, MP3, M4A" in errors["other.m4a"]

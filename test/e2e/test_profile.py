@@ -170,6 +170,49 @@ def test_the_calibration_on_large_predicts_base(kiln, tmp_path, size, hidden, la
     assert predicted == pytest.approx(PUBLISHED[size], rel=tolerance)
 
 
+def test_the_v100_is_calibrated_and_has_no_price(kiln, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "bert"}')
+    flags = ("--task_name", "squad", "--no-weights", "-O1", "-b", 32, "-o", tmp_path / "a.pef")
+    kiln("compile", "--inference", "--config_name", tmp_path, *flags)
+    flags = ("--steps", 0, "--predict-device", "V100", "--predict-samples", 9, "--json", "-")
+    result = json.loads(kiln("profile", tmp_path / "a.pef", *flags).stdout)
+    # FasterTransformer's published time for BERT-base at 32 x 384 in fp16.
+    assert result["predictions"][0]["step_ms"] == pytest.approx(40.2, rel=0.01)
+    assert "V100" not in {cost["device"] for cost in result["costs"]}
+
+
+@pytest.mark.parametrize(
+    ("device", "width", "flags"),
+    [
+        ("host", 32, ["--task_name", "causal-lm"]),
+        ("T4", 32, ["--task_name", "causal-lm"]),
+        ("L4", 512, ["--task_name", "squad"]),
+        ("T4", 512, ["--task_name", "squad", "--gradient_checkpointing"]),
+    ],
+)
+def test_the_largest_batch_is_what_the_compile_for_that_device_plans(
+    kiln, tmp_path, device, width, flags
+):
+    config = {"model_type": "roberta", "hidden_size": width, "num_attention_heads": width // 32}
+    config |= {"num_hidden_layers": 2, "intermediate_size": 4 * width}
+    config |= {"max_position_embeddings": 514, "is_decoder": "causal-lm" in flags}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    artifact, budget = tmp_path / "a.pef", tmp_path / "budget.json"
+    command = ("compile", "--config_name", tmp_path, "--max_seq_length", 512, "-b", 1, *flags)
+    kiln(*command, "-o", artifact)
+    asked = ("--steps", int(device == "host"), "--predict-device", device, "--json", "-")
+    (outlook,) = json.loads(kiln("profile", artifact, *asked).stdout)["devices"]
+
+    tokens = 512 * outlook["largest_batch"]
+    budget.write_text(json.dumps({"version": 1, "compiler": {"token_budget": tokens}}))
+    gpus = {"T4": ["--target", "cuda:sm_75", "--fp16"], "L4": ["--target", "cuda:sm_89", "--bf16"]}
+    target = gpus.get(device, [])
+    kiln(*command, *target, "--no-weights", "--decisions", budget, "-o", artifact)
+    planned = json.loads(kiln("inspect", artifact, "--json").stdout)["memory"]["total_bytes"]
+    # What is left is the device's own context, and less than one more sample.
+    assert 0.9 * outlook["memory_bytes"] < planned <= outlook["memory_bytes"]
+
+
 @pytest.fixture
 def table(repository):
     return json.loads((repository / "runtime/profile/devices.json").read_text())
@@ -179,7 +222,7 @@ def test_scaling_prices_and_memory(profile, tiny_training_artifact, table, tmp_p
     gpu = table["devices"][0] | {"name": "Mine", "per_machine": 2, "network_gb_per_s": 0.01}
     table["devices"] = [
         gpu,
-        gpu | {"name": "Cramped", "memory_gib": 0.51},
+        gpu | {"name": "Cramped", "memory_gib": 0.54},
         gpu | {"name": "None", "memory_gib": 0.1},
     ]
     table["instances"] = [

@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from harness.answers import random_questions, write_lines
+from harness.interrupts import kill_after
 
 ROWS = random_questions(40, longest=300)
 LINES = [json.dumps(row, ensure_ascii=False) for row in ROWS]
@@ -60,12 +61,16 @@ def test_a_pipe_gets_each_answer_at_once(start, expected):
     assert process.wait() == 0
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be"])
-def test_text_as_windows_saves_it(kiln, tiny_artifact, expected, encoding):
+@pytest.mark.parametrize(
+    ("encoding", "flags"),
+    [("utf-8-sig", []), ("utf-16", []), ("utf-32", []), ("utf-16-be", ["--encoding", "UTF-16BE"])],
+)
+def test_text_as_windows_saves_it(kiln, tiny_artifact, expected, encoding, flags):
     text = "\r\n\r\n".join(LINES[:4]).encode(encoding)
-    assert (
-        parse(kiln("run", "-p", tiny_artifact, "--input", "-", input=text).stdout) == expected[:4]
-    )
+    command = ("run", "-p", tiny_artifact, "--input", "-")
+    assert parse(kiln(*command, *flags, input=text).stdout) == expected[:4]
+    if flags:
+        kiln.fails(*command, input=text, saying="--encoding")
 
 
 def test_bad_lines_keep_their_place(kiln, tiny_artifact, expected):
@@ -111,18 +116,19 @@ def test_top_k(kiln, tiny_artifact, expected):
 def test_resume(kiln, tiny_artifact, expected, tmp_path):
     output, partial = tmp_path / "out.jsonl", tmp_path / "out.jsonl.partial"
     kept = [{**line, "answer": "from the first run"} for line in expected[:7]]
-    partial.write_text(write_lines(partial, kept).read_text() + '{"id": "q7", "ans')
     command = ("run", "-p", tiny_artifact, "--output", output, "--resume", "--input")
+    kill_after(kiln, command[:-2], ROWS[:8], lambda: partial.read_text().count("\n") == 8)
+    partial.write_text(write_lines(partial, kept).read_text() + '{"id": "q7", "ans')
 
-    kiln.fails(*command, write_lines(tmp_path / "other.jsonl", ROWS[1:]), saying="partial:1")
+    kiln.fails(*command, write_lines(tmp_path / "other.jsonl", ROWS[1:]), saying="row 1 of")
     kiln(*command, write_lines(tmp_path / "in.jsonl", ROWS))
     assert parse(output.read_text(encoding="utf-8")) == kept + expected[7:]
-    assert not partial.exists()
+    assert list(tmp_path.glob("*.partial*")) == []
 
 
 def test_output_may_not_replace_the_input(kiln, tiny_artifact, tmp_path):
     file = write_lines(tmp_path / "in.jsonl", ROWS[:1])
-    kiln.fails("run", "-p", tiny_artifact, "--input", file, "--output", file, saying="destroy")
+    kiln.fails("run", "-p", tiny_artifact, "--input", file, "--output", file, saying="overwrite")
     assert parse(file.read_text()) == ROWS[:1]
 
 
@@ -133,7 +139,7 @@ def test_interrupt_leaves_only_the_partial_file(start, tmp_path):
     assert b"truncated" in process.stderr.readline()
     process.send_signal(signal.SIGINT)
     assert process.wait() == 130
-    assert [path.name for path in tmp_path.iterdir()] == ["out.jsonl.partial"]
+    assert {p.name for p in tmp_path.iterdir()} == {"out.jsonl.partial", "out.jsonl.partial.job"}
 
 
 def test_a_closed_pipe_is_an_error_and_no_signal(start):

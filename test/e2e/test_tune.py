@@ -70,3 +70,17 @@ def test_an_interrupt_keeps_what_was_found(kiln, flags, tmp_path, monkeypatch):
 def test_refusals(kiln, flags, tmp_path, more, saying):
     kiln.fails("tune", *flags, *more.split(), saying=saying, cwd=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["bad.json"]
+
+
+def test_the_projections_are_fused_only_after_the_attention(kiln, tiny_bert, tmp_path):
+    def advice(*decisions):
+        artifact = kiln.compile(tiny_bert, tmp_path / "a.pef", "--decisions", *decisions)
+        found = json.loads(kiln("profile", artifact, "--steps", 3, "--json", "-").stdout)["advice"]
+        return {item["title"]: item.get("decisions") for item in found}
+
+    first = advice("unfused.json")
+    assert "Fuse query, key and value" not in first
+    (tmp_path / "next.json").write_text(json.dumps(first["Fuse attention"]))
+    assert "Fuse query, key and value" in advice(
+        "unfused.json", "--decisions", tmp_path / "next.json"
+    )

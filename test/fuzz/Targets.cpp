@@ -3,15 +3,20 @@
 #include "compiler/decisions/DecisionFile.h"
 #include "runtime/base/Base64.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/MemoryFile.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/checkpoint/SafetensorsFile.h"
 #include "runtime/checkpoint/TorchFile.h"
+#include "runtime/data/Corpus.h"
+#include "runtime/data/Dataset.h"
+#include "runtime/data/Features.h"
+#include "runtime/data/ImpliedTask.h"
+#include "runtime/data/InputRows.h"
 #include "runtime/data/LabelledTexts.h"
+#include "runtime/data/Labels.h"
 #include "runtime/data/Questions.h"
-#include "runtime/data/RowSource.h"
 #include "runtime/data/TaggedSentences.h"
-#include "runtime/data/Texts.h"
 #include "runtime/hub/HubCache.h"
+#include "runtime/media/JoinedAudio.h"
 #include "runtime/model/Binding.h"
 #include "runtime/model/CheckpointParameters.h"
 #include "runtime/model/Companions.h"
@@ -24,6 +29,8 @@
 #include "runtime/tasks/Forward.h"
 #include "runtime/text/CtcVocabulary.h"
 #include "runtime/text/Utf8.h"
+
+#include <sys/mman.h>
 
 #include <cstdlib>
 #include <cstring>
@@ -46,6 +53,17 @@ void require(bool holds, const char *property) {
   if (!holds)
     throw std::logic_error(property);
 }
+
+/// Gives bytes a path.
+class MemoryFile {
+public:
+  explicit MemoryFile(std::string_view bytes) { writeAll(descriptor.get(), bytes, "memory"); }
+
+  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor.get()); }
+
+private:
+  Descriptor descriptor{::memfd_create("input", MFD_CLOEXEC)};
+};
 
 /// The input is a header and a program. The checksum is mended and the segments are zeros, so that
 /// a change reaches the verifier and what relies on it.
@@ -115,8 +133,7 @@ NamedFiles splitFiles(std::string_view input) {
   return named;
 }
 
-/// The files are a model's directory, which is described and bound as each task would have it.
-void fuzzModel(std::string_view input) {
+std::filesystem::path writeDirectory(std::string_view input) {
   std::filesystem::path home =
       std::filesystem::temp_directory_path() / fmt::format("kiln-fuzz-{}", ::getpid());
   std::filesystem::remove_all(home);
@@ -127,6 +144,23 @@ void fuzzModel(std::string_view input) {
     std::filesystem::create_directories((home / name).parent_path(), ignored);
     std::ofstream(home / name, std::ios::binary) << contents;
   }
+  std::filesystem::create_directories(home);
+  return home;
+}
+
+/// The files are a data set's directory, with its card.
+void fuzzDataset(std::string_view input) {
+  std::filesystem::path home = writeDirectory(input);
+  BadExamples bad(/*skip=*/true);
+  tolerateBadInput([&] { readCorpus({home / "train"}, bad); });
+  for (const char *config : {"", "a"})
+    for (Split split : {Split::Train, Split::Validation, Split::Test})
+      tolerateBadInput([&] { Dataset({home, config}, {.cacheDir = home}).open(split, {}); });
+}
+
+/// The files are a model's directory, which is described and bound as each task would have it.
+void fuzzModel(std::string_view input) {
+  std::filesystem::path home = writeDirectory(input);
   ModelDirectory directory = ModelDirectory::open(home, {.cacheDir = home, .offline = true});
   tolerateBadInput([&] { readEmbedding(directory, {}); });
 
@@ -192,29 +226,65 @@ private:
   MemoryFile file;
 };
 
-/// The first byte chooses the extension.
+/// The first byte chooses the extension, and its upper bits choose the flags.
 void fuzzTables(std::string_view input) {
-  constexpr std::array extensions{".csv", ".tsv", ".json", ".jsonl", ".conll", ".txt"};
+  constexpr std::array extensions{".csv", ".tsv", ".json", ".jsonl", ".conll", ".txt", "", ".csv"};
   if (input.empty())
     return;
-  NamedFile file(extensions[static_cast<unsigned char>(input[0]) % extensions.size()],
-                 input.substr(1));
+  auto choice = static_cast<unsigned char>(input[0]);
+  NamedFile file(extensions[choice % extensions.size()], input.substr(1));
   DataSource source{file.path};
+  if (choice & 8)
+    source.options.header = (choice & 16) != 0;
+  if (choice & 32)
+    source.options.delimiter = ';';
+  if (choice & 64)
+    source.options.textColumns = {"2"};
+  if (choice & 128)
+    source.options.encoding = "Shift_JIS";
   BadExamples bad(/*skip=*/true);
+  tolerateBadInput([&] { findImpliedTask(source); });
   tolerateBadInput([&] {
-    for (const LabelledText &example : readLabelledTexts(source, {}, /*labelled=*/true, bad))
+    LabelledTexts data = readLabelledTexts(source, /*labelled=*/true, bad);
+    for (const LabelledText &example : data.examples)
       require(isValidUtf8(example.text), "a text is UTF-8");
+    labelsOf(data, "input");
   });
+  tolerateBadInput([&] { readLabelledTexts(source, /*labelled=*/false, bad, Medium::Image); });
   tolerateBadInput([&] {
-    for (const TaggedSentence &one : readTaggedSentences(source, {}, /*labelled=*/true, bad))
+    for (const TaggedSentence &one : readTaggedSentences(source, /*labelled=*/true, bad).examples)
       require(!one.words.empty() && one.words.size() == one.tags.size(), "each word has a tag");
   });
   tolerateBadInput(
       [&] { readQuestions(source, GoldAnswers::PossiblyNone, bad, AnswerOffsets::Checked); });
-  tolerateBadInput([&] { readTexts(source, bad); });
-  std::unique_ptr<RowSource> rows = RowSource::open(file.path, {InputKind::Texts});
-  while (std::optional<InputRow> row = rows->next(/*wait=*/true))
-    require(!row->error.empty() || !row->fields.dump().empty(), "a good row can be echoed");
+  tolerateBadInput([&] { readCorpus(source, bad); });
+  for (InputKind kind : {InputKind::Texts, InputKind::Questions, InputKind::Sounds})
+    tolerateBadInput([&] {
+      std::unique_ptr<InputRows> rows = InputRows::open(file.path, kind, source.options);
+      while (std::optional<InputRow> row = rows->next(/*wait=*/true))
+        require(!row->error.empty() || !row->fields.dump().empty(), "a good row can be echoed");
+    });
+}
+
+/// The rows of a request: the parts of an array must be those that the JSON library finds.
+void fuzzRows(std::string_view input) {
+  std::optional<std::vector<std::string_view>> parts = splitJson(input);
+  Json whole = parseJson(input, "input");
+  if (!whole.is_array() || input.find('\0') != input.npos || input.starts_with('\xEF'))
+    return;
+  require(parts && parts->size() == whole.size(), "each element is one part");
+  for (size_t index = 0; index < whole.size(); ++index) {
+    require(parseJson((*parts)[index], "part") == whole[index], "a part is its element");
+    findClassNames(whole[index]);
+    nameFields(whole[index], static_cast<InputKind>(index % 4));
+  }
+}
+
+void fuzzJoinedAudio(std::string_view input) {
+  for (size_t size = 0; !input.empty(); input.remove_prefix(size)) {
+    size = firstAudioFileBytes(input);
+    require(size > 0 && size <= input.size(), "each part has some of the bytes");
+  }
 }
 
 void fuzzBase64(std::string_view input) {
@@ -230,7 +300,9 @@ Target chosenTarget() {
       {"artifact", fuzzArtifact},   {"safetensors", fuzzSafetensors},
       {"pickle", fuzzPickle},       {"decisions", fuzzDecisions},
       {"tokenizer", fuzzTokenizer}, {"tables", fuzzTables},
-      {"base64", fuzzBase64},       {"model", fuzzModel}};
+      {"base64", fuzzBase64},       {"rows", fuzzRows},
+      {"audio", fuzzJoinedAudio},   {"dataset", fuzzDataset},
+      {"model", fuzzModel}};
   const char *name = std::getenv("KILN_FUZZ_TARGET");
   if (!name || !targets.contains(name))
     throw failure("KILN_FUZZ_TARGET must name a target of " __FILE__);

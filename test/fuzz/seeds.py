@@ -160,16 +160,48 @@ def tables():
     yield lines + f"{json.dumps(row)}\n\n{json.dumps(row | {'id': 2})}\n".encode()
     yield conll + b"-DOCSTART- -X- O\n\nAda\tB-PER\nwrote\tO\n\nit O\n"
     yield text + TEXT.encode()
+    yield csv + b',review,label\n0,"a\n""b",[0.25 0.75]\n1,"",[1 0]\n2, "c" ,[0 1]\n'
+    yield conll + b"# id = 1\nword\ttag\tx\n1\tAda\tB-PER\n1-2\tx\t_\n2\t#\tO\n\n# N O\n"
+    yield bytes([8 + 32 + 64 + 128]) + "1;映画;0\n2;b.wav;1\n".encode("shift_jis")
+    yield document + json.dumps({"data": [{"Text": "a", "label": float("nan")}, row]}).encode()
+
+
+def rows():
+    names = {"_type": "ClassLabel", "names": ["a", "b"]}
+    features = {"label": names, "tags": {"_type": "List", "feature": names}, "old": [names]}
+    yield json.dumps([{"Sentence 1": 'a"],', "sentence2": "\\"}, features, {"path": "a"}]).encode()
+
+
+def audio():
+    page = b"OggS\0\2" + bytes(21) + b"OggS\0\0" + bytes(21)
+    riff, tag = b"RIFF\x08\0\0\0WAVEdata", b"ID3\4\0\0\0\0\0\2ab" + b"\xff" * 200
+    yield from (2 * part for part in [page, riff, tag, b"fLaC\0\0\0\x22" + bytes(34)])
+
+
+def dataset():
+    card = """---
+configs:
+- config_name: default
+  data_files:
+  - {split: train, path: &files "data/**/train-*"}
+  - {split: validation, path: [*files, dev.csv]}
+dataset_info:
+  features:
+  - name: label
+    dtype: {class_label: {names: {'0': neg, '1': pos}}}
+---
+"""
+    state = json.dumps({"_data_files": [{"filename": "data-0.arrow"}]})
+    yield f"@@README.md@@{card}@@data/train-0.parquet@@PAR1@@dev.csv@@text".encode()
+    yield f"@@train/state.json@@{state}@@train/data-0.arrow@@x@@a/test/cat/1.png@@".encode()
 
 
 def base64():
     yield b"S2lsbg==\r\n"
 
 
-TARGETS = {
-    make.__name__: make
-    for make in [artifact, safetensors, pickle, decisions, model, tokenizer, tables, base64]
-}
+MAKERS = [artifact, safetensors, pickle, decisions, model, tokenizer, base64]
+TARGETS = {make.__name__: make for make in [*MAKERS, tables, rows, audio, dataset]}
 
 
 def write_seeds(target, folder):

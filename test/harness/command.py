@@ -58,3 +58,14 @@ class Kiln:
         lines = "".join(json.dumps(request) + "\n" for request in requests)
         process = self("run", "-p", artifact, "--input", "-", *flags, input=lines, **options)
         return [json.loads(line) for line in process.stdout.split("\n") if line]
+
+    def logits(self, artifact, path, *flags, **options):
+        """A classifier's logits for each row of a file."""
+        lines = self("run", "-p", artifact, "--input", path, *flags, **options).stdout
+        return [json.loads(line)["logits"] for line in lines.splitlines()]
+
+    def logits_of(self, artifact, texts):
+        """The same for texts or pairs, sent as JSON Lines."""
+        pairs = [[text] if isinstance(text, str) else text for text in texts]
+        rows = [dict(zip(["text", "text_pair"], pair, strict=False)) for pair in pairs]
+        return [answer["logits"] for answer in self.answer(artifact, rows)]

@@ -25,7 +25,7 @@ def git_hash(contents):
 
 
 def is_lfs(name):
-    return name.endswith(".safetensors")
+    return name.endswith((".safetensors", ".parquet"))
 
 
 class Hub:

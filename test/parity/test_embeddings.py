@@ -14,6 +14,7 @@ from trainee import slow
 
 from harness.answers import write_lines
 from harness.checkpoints import random_model, save_checkpoint
+from harness.interrupts import kill_after
 from harness.texts import varied_texts, write_table
 
 TEXTS = ["", "a " * 40, *varied_texts(30)]
@@ -159,10 +160,13 @@ def test_similarity_is_scored(kiln, folder, artifact, tmp_path):
         assert found[f"eval_{name}"] == pytest.approx(measure(cosines, scores).statistic, abs=1e-3)
 
 
+WITH_A_BAD_ROW = [*ROWS[:2], {"txet": "a"}, *ROWS[2:]]
+
+
 @pytest.fixture
 def matrix_job(kiln, artifact, tmp_path):
     """A command whose third line is bad, its output, and the bytes of that output."""
-    lines = write_lines(tmp_path / "in.jsonl", [*ROWS[:2], {"txet": "a"}, *ROWS[2:]])
+    lines = write_lines(tmp_path / "in.jsonl", WITH_A_BAD_ROW)
     output = tmp_path / "out.npy"
     command = ("run", "-p", artifact, "--input", lines, "--output", output)
     kiln.fails(*command, saying=["in.jsonl:3", "a row of NaN"])
@@ -175,27 +179,27 @@ def test_a_matrix_holds_the_lines_and_nan_for_bad_ones(kiln, artifact, matrix_jo
     assert (np.delete(matrix, 2, axis=0) == embed(kiln, artifact)).all()
 
 
-def cut_short(output, whole, size):
+def cut_short(kiln, command, output, size):
     """Leaves what a run that was killed after `size` bytes would have."""
+    whole, partial = output.stat().st_size, output.with_suffix(".npy.partial")
     output.unlink()
-    begun = whole[:128].replace(b"(33, 21), }", b"(0, 21), } ") + whole[128:]
-    assert begun != whole
-    output.with_suffix(".npy.partial").write_bytes(begun[:size])
+    kill_after(kiln, command, WITH_A_BAD_ROW, lambda: partial.stat().st_size == whole)
+    partial.write_bytes(partial.read_bytes()[:size])
 
 
 @pytest.mark.parametrize("size", [0, 50, 128, 128 + 84 * 3, 128 + 84 * 20 + 7, 128 + 84 * 33])
 def test_resume_gives_the_same_bytes(kiln, matrix_job, size):
     command, output, whole = matrix_job
-    cut_short(output, whole, size)
+    cut_short(kiln, command, output, size)
     kiln.fails(*command, "--resume", saying="1 bad line")
     assert output.read_bytes() == whole and not output.with_suffix(".npy.partial").exists()
 
 
 def test_resume_refuses_the_matrix_of_another_job(kiln, matrix_job, tmp_path):
-    command, output, whole = matrix_job
-    cut_short(output, whole, 128 + 84 * 20)
+    command, output, _ = matrix_job
+    cut_short(kiln, command, output, 128 + 84 * 20)
     kept = output.with_suffix(".npy.partial").read_bytes()
     for rows in (ROWS[:5], ROWS):
         other = write_lines(tmp_path / "other.jsonl", rows)
-        kiln.fails(*command, "--resume", "--input", other, saying="does not hold the embeddings")
+        kiln.fails(*command, "--resume", "--input", other, saying="no answer to the same row")
     assert output.with_suffix(".npy.partial").read_bytes() == kept

@@ -3,6 +3,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
+#include "runtime/data/Table.h"
 
 #include <algorithm>
 #include <array>
@@ -91,18 +92,64 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("per_device_eval_batch_size", options.evalBatchSize);
 }
 
-std::vector<std::string> textColumnNames(const CommandLine &line) {
-  std::optional<std::string> list = line.get<std::string>("text_column_names");
-  std::vector<std::string_view> names =
-      list ? splitAt(*list, ',') : std::vector<std::string_view>();
-  return {names.begin(), names.end()};
+/// Scripts give one set of flags to every command, so a command with no data takes these too.
+static void refuseIdleDataFlags(const CommandLine &line) {
+  bool hasFile = false, hasText = false, hasDelimited = false;
+  for (const char *flag :
+       {"input", "train_file", "validation_file", "test_file", "calibration_file"})
+    if (std::optional<std::string> path = line.get<std::string>(flag)) {
+      hasFile = true;
+      hasText |= !isColumnar({*path});
+      hasDelimited |= !isColumnar({*path}) && !isJsonName(*path);
+    }
+  for (auto [flag, isUsed] :
+       {std::pair{"encoding", hasText}, {"delimiter", hasDelimited}, {"header", hasDelimited}})
+    if (line.find(flag) && hasFile && !isUsed && !line.find("dataset_name") &&
+        !line.find("data_dir"))
+      throw badInput("{} has no meaning for the format of these data files; drop the flag",
+                     dashed(flag));
+}
+
+DataOptions dataOptionsFrom(const CommandLine &line) {
+  refuseIdleDataFlags(line);
+  DataOptions options;
+  std::string names = line.get<std::string>("text_column_names").value_or("");
+  for (std::string_view name : splitAt(names, ','))
+    options.textColumns.emplace_back(name);
+  if (options.textColumns.size() > 2)
+    throw badInput("--text_column_names takes one column or a pair, not {}",
+                   options.textColumns.size());
+  line.read("label_column_name", options.labelColumn);
+  line.read("encoding", options.encoding);
+  line.read("header", options.header);
+  if (std::optional<std::string> delimiter = line.get<std::string>("delimiter")) {
+    if (delimiter == "tab" || delimiter == "\\t")
+      delimiter = "\t";
+    if (delimiter->size() != 1 || delimiter->find_first_of("\"\r\n") == 0)
+      throw badInput(
+          "--delimiter takes one ASCII character other than a quote, or `tab`, not '{:.80}'",
+          *delimiter);
+    options.delimiter = delimiter->front();
+  }
+  return options;
+}
+
+DatasetName datasetNameFrom(const CommandLine &line) {
+  DatasetName dataset;
+  line.read("dataset_name", dataset.name);
+  line.read("dataset_config_name", dataset.config);
+  if (dataset.name.empty() && !dataset.config.empty())
+    throw badInput("--dataset_config_name needs --dataset_name");
+  if (!dataset.name.empty() && line.find("data_dir"))
+    throw badInput("--dataset_name and --data_dir both name the data; give only one of them");
+  return dataset;
 }
 
 static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
   line.read("num_labels", options.numLabels);
   line.read("train_file", options.trainFile);
-  options.textColumnNames = textColumnNames(line);
-  line.read("label_column_name", options.labelColumnName);
+  options.dataset = datasetNameFrom(line);
+  options.data = dataOptionsFrom(line);
   line.read("skip_bad_examples", options.skipBadExamples);
   line.read("pooling", options.pooling);
   line.read("normalize", options.normalize);

@@ -27,7 +27,7 @@ std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line);
 /// The artifact that --pef and --output_folder name.
 std::optional<std::filesystem::path> namedArtifact(const CommandLine &line);
 
-/// --text_column_names, cut at its commas.
-std::vector<std::string> textColumnNames(const CommandLine &line);
+DataOptions dataOptionsFrom(const CommandLine &line);
+DatasetName datasetNameFrom(const CommandLine &line);
 
 } // namespace kiln

@@ -19,6 +19,7 @@ constexpr FlagType wholeFrom(double least, double most = 1e9) {
 constexpr unsigned inBoth = InCompile | InRun;
 constexpr unsigned compiledIn = InCompile | FixedByCompile;
 constexpr unsigned inAllLoading = inBoth | InVerify | InTokenize | InServe | InProfile;
+constexpr unsigned inReading = inBoth | InProfile | InTokenize;
 constexpr unsigned inMeasuring = InProfile | InTune;
 
 // clang-format off
@@ -81,7 +82,7 @@ constexpr Flag kilnFlagTable[] = {
 
     {"threads", wholeFrom(1, 4096), InRun | InServe | inMeasuring | InVerify, "Default: one for each core"},
     {"device", wholeFrom(0, 4095), InRun | InServe | inMeasuring | InVerify, "The GPU, or a mesh's first one; default: 0"},
-    {"input", aFile, InRun | InTokenize | inMeasuring, "JSON Lines to read; - is standard input"},
+    {"input", aFile, InRun | InTokenize | inMeasuring, "The rows to read; - is standard input"},
     {"output", aFile, InRun | InTokenize, "Where the lines go, or a .npy; default: standard output"},
     {"resume", onOff, InRun, "Continue the --output of a run that was cut short"},
     {"top_k", wholeFrom(1), InRun | InServe, "Add this many ranked alternatives to each line"},
@@ -95,12 +96,17 @@ constexpr Flag kilnFlagTable[] = {
     {"do_eval", onOff, InRun, "Score the validation set"},
     {"do_predict", onOff, InRun, "Predict on the test set"},
     {"data_dir", aFolder, InRun | inMeasuring, "The folder of SQuAD's files"},
+    {"dataset_name", aName, inBoth | InProfile, "A data set with splits: a hub name or a folder"},
+    {"dataset_config_name", aName, inBoth | InProfile, "One of that data set's configs"},
     {"train_file", aFile, inBoth | InProfile, "The training set, which gives a classifier its labels"},
     {"validation_file", aFile, InRun, "The validation set"},
     {"test_file", aFile, InRun, "The test set"},
-    {"text_column_names,text_column_name", {FlagType::Text, "A[,B]"}, inBoth | InProfile,
+    {"text_column_names,text_column_name", {FlagType::Text, "A[,B]"}, inReading,
      "A table's column of texts, or two for a pair"},
     {"label_column_name", aName, inBoth | InProfile, "A table's column of labels"},
+    {"encoding", aName, inReading, "That of text files without a byte-order mark; default UTF-8"},
+    {"delimiter", {FlagType::Text, "CHAR"}, inReading, "What separates a table's cells, such as ';' or tab"},
+    {"header", onOff, inReading, "true or false: whether a table's first row names its columns"},
     {"output_dir", aFolder, InRun, "Receives the metrics, predictions and trained model"},
     {"skip_bad_examples", onOff, inBoth | InProfile, "Drop and count bad examples instead of stopping"},
     {"max_eval_samples", wholeFrom(1), InRun, "Score only the first N examples"},
@@ -141,7 +147,7 @@ constexpr Flag kilnFlagTable[] = {
 
     {"do_train", onOff, InRun, "Fine-tune the model"},
     {"max_train_samples", wholeFrom(1), InTraining | inMeasuring, "Train only on the first N examples"},
-    {"overwrite_output_dir", onOff, InTraining, "Train into a folder that is not empty"},
+    {"overwrite_output_dir", onOff, InTraining, "Replace the run that --output_dir holds"},
     {"num_train_epochs", anAmount, InTraining, "Default 3; may be a fraction"},
     {"max_steps", wholeFrom(-1), InTraining, "Overrides --num_train_epochs"},
     {"gradient_accumulation_steps", wholeFrom(1), InTraining, "The batches of a step; default 1"},
@@ -174,7 +180,7 @@ constexpr Flag kilnFlagTable[] = {
     {"api_key", {FlagType::Text, "KEY"}, InServe, "The bearer token; default: KILN_API_KEY"},
     {"max_body_size", {FlagType::Bytes, "SIZE"}, InServe, "A larger body gets 413; default 4MiB"},
     {"max_queue", wholeFrom(1), InServe, "With more rows waiting a request gets 429; default 2048"},
-    {"media_dir", aFolder, InServe, "The folder of the pictures or recordings that rows may name"},
+    {"media_dir", aFolder, InServe, "The folder of the pictures or recordings that rows may name; default: none"},
 
     {"mac_v2", onOff, Compatibility},
     {"module_name", aName, Compatibility},

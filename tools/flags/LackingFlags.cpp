@@ -39,7 +39,7 @@ constexpr std::string_view essentialSwitches =
     "no_average_tokens_across_devices streaming tf32 trust_remote_code";
 
 constexpr std::string_view essentialValues =
-    "data_seed dataset_config_name dataset_name deepspeed "
+    "data_seed deepspeed "
     "fsdp_config lr_scheduler_kwargs max_query_length neftune_noise_alpha "
     "optim_args optim_target_modules parallelism_config";
 

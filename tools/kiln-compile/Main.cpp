@@ -3,6 +3,7 @@
 #include "compiler/pipeline/Compile.h"
 #include "runtime/base/Error.h"
 #include "tools/flags/CompileFlags.h"
+#include "tools/flags/FileUse.h"
 
 #include <csignal>
 #include <cstdlib>
@@ -18,6 +19,7 @@ int main(int argc, char **argv) {
       return ExitStatus::Success;
     }
     CompileOptions options = compileOptionsFrom(line);
+    refuseOverlappingFiles(line, Command::Compile);
     line.reportIdleFlags();
     if (options.artifactCache.empty())
       compile(options);

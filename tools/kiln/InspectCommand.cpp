@@ -1,4 +1,5 @@
 // `kiln inspect`: chooses a report on an artifact and writes it.
+#include "runtime/base/OutputFile.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/ArtifactReports.h"
 #include "tools/kiln/Commands.h"
@@ -12,8 +13,6 @@ ExitStatus inspectCommand(const CommandLine &line) {
   std::optional<std::string> dump = line.get<std::string>("dump_decisions");
   if (dump == "-" && (line.isOn("json") || line.isOn("explain")))
     throw badInput("--dump_decisions - takes standard output for itself; give it a file");
-  if (std::error_code error; dump && std::filesystem::equivalent(*dump, artifact.path(), error))
-    throw badInput("--dump_decisions would overwrite the artifact '{}'; give another file", *dump);
 
   if (dump == "-")
     printResult(dumpDecisions(artifact.program()));

@@ -3,7 +3,7 @@
 #include "runtime/mesh/Ranks.h"
 #include "runtime/pef/Format.h"
 #include "runtime/tasks/Interrupts.h"
-#include "tools/flags/CommandLine.h"
+#include "tools/flags/FileUse.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/CompilerProcess.h"
 
@@ -37,7 +37,8 @@ Example:
 `kiln COMMAND --help` lists a command's flags, and `kiln --version` prints the version.
 )";
 
-void printResult(std::string_view text) {
+void printResult(std::string_view result) {
+  std::string text = escapeControls(result);
   bool written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   if (!written && errno != EPIPE)
@@ -92,6 +93,9 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
     printResult(helpFor(command));
     return ExitStatus::Success;
   }
+  // The compiler checks its own files.
+  if (command != Command::Compile)
+    refuseOverlappingFiles(line, command);
   switch (command) {
   case Command::Compile:
     becomeCompiler(words.subspan(1));

@@ -2,7 +2,6 @@
 // they must be the same, though each machine may keep its files in another place.
 #include "tools/kiln/MeshCommand.h"
 
-#include "runtime/base/Files.h"
 #include "runtime/pef/Checksum.h"
 #include "tools/flags/CommandLine.h"
 
@@ -31,8 +30,8 @@ static uint64_t checksumOfText(std::string_view text) {
 /// Of a folder: the contents of its own files, and the names and sizes of those beneath.
 static uint64_t checksumOfData(const fs::path &path) {
   std::error_code ignored;
-  if (fs::is_regular_file(path, ignored))
-    return pef::checksum(MappedFile(path, "data file").bytes());
+  if (std::optional<uint64_t> checksum = pef::checksumOfFile(path))
+    return *checksum;
   uint64_t sum = 0;
   for (fs::recursive_directory_iterator walk(path, ignored); walk != fs::end(walk);
        walk.increment(ignored))

@@ -1,10 +1,12 @@
 // Turns the flags of `kiln profile` into its options, and writes the reports that they ask for.
+#include "runtime/base/OutputFile.h"
 #include "runtime/cuda/Gpu.h"
 #include "runtime/device/Processor.h"
 #include "runtime/profile/Reports.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/GpuPlan.h"
 #include "tools/kiln/MeshCommand.h"
 
 #include <charconv>
@@ -61,6 +63,7 @@ static ProfileOptions profileOptionsFrom(const CommandLine &line) {
   line.read("overhead", options.measure.withUntimed);
   line.read("baseline", options.baseline);
   readPredictionFlags(line, options);
+  options.compileForGpu = compileGpuPlan;
 
   Artifact artifact(options.run.artifact);
   line.read("b", options.batchSize);
@@ -84,15 +87,6 @@ class ReportFile {
 public:
   ReportFile(const CommandLine &line, std::string_view flag)
       : path(line.get<std::string>(flag).value_or("")) {
-    std::error_code ignored;
-    for (const char *other :
-         {"p", "baseline", "input", "train_file", "device_table", "json", "html", "trace"})
-      if (auto taken = line.get<std::string>(other);
-          taken && other != flag &&
-          (*taken == path ? !isStandardOutput() || std::string_view(other) != "input"
-                          : std::filesystem::equivalent(*taken, path, ignored)))
-        throw badInput("{} and {} both name '{}'; give another file", dashed(flag), dashed(other),
-                       path);
     if (!path.empty() && !isStandardOutput())
       file.emplace(path);
   }

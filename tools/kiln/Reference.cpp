@@ -25,13 +25,14 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
     flags.push_back("--seed=" + seed.dump());
   for (std::string_view name :
        {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
-        "revision", "subfolder", "cache_dir", "task_name", "max_seq_length",
-        "ignore_mismatched_sizes", "pooling", "normalize", "target"})
+        "revision", "subfolder", "cache_dir", "max_seq_length", "ignore_mismatched_sizes",
+        "pooling", "normalize", "target"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
 
   // These come from the artifact, since the file that gave the labels may be gone.
   const pef::ModelT &model = *artifact.program().model;
+  flags.push_back("--task_name=" + model.task);
   if (!model.labels.empty())
     flags.push_back(fmt::format("--num_labels={}", model.labels.size()));
   if (!model.problem_type.empty())

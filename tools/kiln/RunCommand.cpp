@@ -1,4 +1,5 @@
 // Turns the flags of `kiln run` and `kiln tokenize` into the runtime's options.
+#include "runtime/hub/SourceRecord.h"
 #include "runtime/tasks/Run.h"
 #include "runtime/tasks/Tokenize.h"
 #include "runtime/train/Gradients.h"
@@ -34,8 +35,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("seed", options.seed);
   options.hasSeed = line.find("seed") != nullptr;
   line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
-  options.columns.text = textColumnNames(line);
-  line.read("label_column_name", options.columns.label);
+  options.data = dataOptionsFrom(line);
+  options.dataset = datasetNameFrom(line);
 
   line.read("do_eval", options.doEval);
   line.read("do_predict", options.doPredict);
@@ -67,6 +68,26 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   return options;
 }
 
+/// All but those that name files, whose contents count instead, and those that change no answer.
+static std::string spellAnswerFlags(const CommandLine &line) {
+  constexpr std::array others{"p",
+                              "input",
+                              "output",
+                              "resume",
+                              "threads",
+                              "device",
+                              "model_name_or_path",
+                              "tokenizer_name",
+                              "cache_dir"};
+  Json given = Json::object();
+  for (const Flag &flag : kilnFlags())
+    if (const Json *value = line.find(flag.name()); value && flag.hasRole(InRun) &&
+                                                    !flag.hasRole(OutputPath | HubAccess) &&
+                                                    std::ranges::count(others, flag.name()) == 0)
+      given[flag.name()] = *value;
+  return given.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
 static ExitStatus leadRun(const CommandLine &line, const RunOptions &options) {
   if (line.find("p") && (line.find("pef") || line.find("output_folder")))
     warn("-p names the artifact, so --pef and --output_folder have no effect");
@@ -79,6 +100,8 @@ static ExitStatus leadRun(const CommandLine &line, const RunOptions &options) {
 
 ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words) {
   RunOptions options = runOptionsFrom(line);
+  options.answerFlags = spellAnswerFlags(line);
+  options.hub.record = std::make_shared<SourceRecord>();
   std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
   options.artifact = named ? *named : artifactPath(line);
   return runAsRanks(options.artifact, line, words, [&](World *world) {
@@ -93,6 +116,7 @@ ExitStatus tokenizeCommand(const CommandLine &line) {
   options.hub = hubFlagsFrom(line);
   line.read("input", options.input);
   line.read("output", options.output);
+  options.data = dataOptionsFrom(line);
   line.read("do_lower_case", options.doLowerCase);
   return runTokenize(options);
 }

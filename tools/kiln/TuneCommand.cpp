@@ -1,4 +1,5 @@
 // Turns the flags of `kiln tune` into its options, and writes the file.
+#include "runtime/base/OutputFile.h"
 #include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
@@ -37,8 +38,10 @@ static TuneOptions tuneOptionsFrom(const CommandLine &line) {
   // Each trial's artifact holds the weights and the tokenizer.
   options.run.modelNameOrPath = options.run.tokenizerName = "";
   // In inference the training set only gives the compile its labels.
-  if (line.isOn("inference"))
+  if (line.isOn("inference")) {
     options.run.trainFile.clear();
+    options.run.dataset = {};
+  }
   for (const std::string &name : listOfFlag(line, "allow_precision"))
     options.precisions.push_back(findFlag("precision", Command::Tune)->read(name));
   if (std::ranges::count(options.precisions, "auto") > 0)
@@ -53,11 +56,6 @@ static std::optional<std::string> tunedFilePath(const CommandLine &line) {
     throw badInput(
         "`kiln tune` writes a decision file, not an artifact; name it with -o FILE.json, "
         "and give it to `kiln compile` with --decisions");
-  for (const std::string &start :
-       line.get<std::vector<std::string>>("decisions").value_or(std::vector<std::string>()))
-    if (std::error_code ignored; path && std::filesystem::equivalent(*path, start, ignored))
-      throw badInput("-o would overwrite '{}', on which the result builds; give another file",
-                     start);
   return path == "-" ? std::nullopt : path;
 }
 

@@ -2,6 +2,7 @@
 // most gains.
 #include "tools/kiln/Tuner.h"
 
+#include "runtime/base/OutputFile.h"
 #include "runtime/pef/Shares.h"
 #include "runtime/profile/Profile.h"
 #include "tools/kiln/CompilerProcess.h"

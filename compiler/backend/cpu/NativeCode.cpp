@@ -3,6 +3,7 @@
 
 #include "compiler/backend/loops/LlvmSteps.h"
 #include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 
 #include "lld/Common/Driver.h"
 #include "llvm/Object/ELFObjectFile.h"

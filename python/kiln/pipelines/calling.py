@@ -12,7 +12,7 @@ from kiln.model import Model, Row
 # Turns a list of inputs into the list of their results.
 Runner = Callable[[list[Any]], list[Any]]
 
-# A list goes to Kiln in parts of this size, between which Python can take an interrupt.
+# A list goes to Kiln in parts of this size, which bounds the memory of its encoded images.
 PART = 256
 
 
@@ -69,6 +69,10 @@ class Pipeline(abc.ABC):
         self._keeps_length = keeps_length
         self._by_length: dict[int | None, Model] = {None: model, self.info["max_seq_length"]: model}
         self._settle({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle has the compiled models, but not the means to compile one for longer texts."""
+        return self.__dict__ | {"_rebuild": None}
 
     @abc.abstractmethod
     def runner(self, *_: Any, **parameters: Any) -> Runner:

@@ -1,6 +1,7 @@
 // Decoding text in any cut of its bytes, reading lines from a pipe, and wording progress.
 #include "runtime/data/LineReader.h"
-#include "runtime/base/Error.h"
+#include "ExpectError.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/base/Progress.h"
 
 #include <gmock/gmock.h>
@@ -13,40 +14,63 @@ using testing::Optional;
 
 namespace {
 
-std::string decodeInBlocks(std::string_view bytes, size_t blockSize) {
-  TextDecoder decoder("file");
+/// The lines of a pipe, each with its line feed, where every read gets `blockSize` bytes.
+std::string decodeInBlocks(std::string_view bytes, size_t blockSize,
+                           const std::string &encoding = "") {
+  int ends[2];
+  EXPECT_EQ(::pipe(ends), 0);
+  Descriptor readEnd(ends[0]), writeEnd(ends[1]);
+  LineReader reader(fmt::format("/dev/fd/{}", ends[0]), encoding);
   std::string text;
-  for (size_t first = 0; first < bytes.size(); first += blockSize)
-    decoder.decode(bytes.substr(first, blockSize), text);
-  decoder.decode("", text);
+  auto takeLines = [&](bool wait) {
+    while (std::optional<Line> line = reader.nextLine(wait))
+      text += line->text + '\n';
+  };
+  for (size_t first = 0; first < bytes.size(); first += blockSize) {
+    writeAll(ends[1], bytes.substr(first, blockSize), "pipe");
+    takeLines(/*wait=*/false);
+  }
+  writeEnd = Descriptor();
+  takeLines(/*wait=*/true);
   return text;
 }
 
-TEST(TextDecoder, GivesTheSameTextHoweverTheBytesArrive) {
-  for (std::string_view bytes : {"a😀\nb\n"sv,
-                                 "\xEF\xBB\xBF"
-                                 "a😀\r\nb\r"sv,
-                                 "\xFF\xFE"
-                                 "a\0\x3D\xD8\x00\xDE\r\0\n\0b\0\n\0"sv,
-                                 "\0a\xD8\x3D\xDE\x00\0\n\0b\0\n"sv})
+TEST(LineReader, GivesTheSameTextHoweverTheBytesArrive) {
+  for (auto [bytes, encoding] : {std::pair{"a😀\nb\n"sv, ""},
+                                 {"\xEF\xBB\xBF"
+                                  "a😀\r\nb\r"sv,
+                                  ""},
+                                 {"\xEF\xBB\xBF"
+                                  "a😀\nb"sv,
+                                  "windows-1252"},
+                                 {"\xFF\xFE"
+                                  "a\0\x3D\xD8\x00\xDE\r\0\n\0b\0\n\0"sv,
+                                  ""},
+                                 {"\xFF\xFE\0\0"
+                                  "a\0\0\0\0\xF6\1\0\n\0\0\0b\0\0\0"sv,
+                                  ""},
+                                 {"\0a\xD8\x3D\xDE\x00\0\n\0b\0\n"sv, "UTF-16BE"}})
     for (size_t blockSize = 1; blockSize <= bytes.size(); ++blockSize)
-      EXPECT_EQ(decodeInBlocks(bytes, blockSize), "a😀\nb\n") << blockSize;
+      EXPECT_EQ(decodeInBlocks(bytes, blockSize, encoding), "a😀\nb\n") << blockSize;
 }
 
-TEST(TextDecoder, KeepsBrokenUtf16Invalid) {
-  EXPECT_EQ(decodeInBlocks("\xFF\xFE\x3D\xD8z\0y"sv, 3), "\xFFz\xFF");
+TEST(LineReader, KeepsBrokenTextInvalid) {
+  EXPECT_EQ(decodeInBlocks("\xFF\xFE\x3D\xD8z\0y"sv, 3), "\xFFz\xFF\n");
+  EXPECT_EQ(decodeInBlocks("\x80 caf\xE9\x81\nb", 2, "windows-1252"), "€ café\xFF\nb\n");
 }
 
-TEST(TextDecoder, RefusesOtherFormats) {
-  EXPECT_THROW(decodeInBlocks("\xFF\xFE\0\0a\0\0\0"sv, 1), Error);
-  EXPECT_THROW(decodeInBlocks("\x1F\x8B\x08\0"sv, 4), Error);
+TEST(LineReader, RefusesOtherFormatsAndUnknownEncodings) {
+  EXPECT_BAD_INPUT(decodeInBlocks("\x1F\x8B\x08\0"sv, 4), "gzip");
+  EXPECT_BAD_INPUT(decodeInBlocks("a\0b\0"sv, 4), "--encoding UTF-16LE");
+  EXPECT_BAD_INPUT(decodeInBlocks("text", 4, "klingon"), "iconv -l");
+  EXPECT_BAD_INPUT(decodeInBlocks("text", 4, "ASCII//IGNORE"), "iconv -l");
 }
 
 class LinesFromPipe : public testing::Test {
 protected:
   void SetUp() override {
     ASSERT_EQ(::pipe(ends), 0);
-    reader.emplace(fmt::format("/dev/fd/{}", ends[0]), /*limit=*/8);
+    reader.emplace(fmt::format("/dev/fd/{}", ends[0]), "", /*limit=*/8);
     ::close(ends[0]);
   }
   void send(std::string_view text) { ASSERT_GT(::write(ends[1], text.data(), text.size()), 0); }

@@ -1,7 +1,7 @@
 // The layouts of a question file, and where its errors point.
 #include "runtime/data/Questions.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 
 #include <gmock/gmock.h>
 #include <unistd.h>
@@ -63,7 +63,7 @@ TEST_F(QuestionFile, ErrorsNameThePlace) {
               HasSubstr("data[0].paragraphs[0].qas[0] (id 'x'): the field 'question' is missing"));
   EXPECT_THAT(errorOf(R"([{"question": "", "context": "", "answers": []}])"),
               HasSubstr("squad_v2"));
-  EXPECT_THAT(errorOf(" \n"), HasSubstr("no usable question"));
+  EXPECT_THAT(errorOf(" \n"), HasSubstr("holds no row of data"));
 }
 
 TEST_F(QuestionFile, ChecksOffsetsInCodePointsForTraining) {

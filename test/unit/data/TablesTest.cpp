@@ -1,8 +1,8 @@
 // Tables as people save them, their columns and labels, CoNLL, and the kinds of --input.
 #include "ExpectError.h"
 #include "ScratchFolder.h"
+#include "runtime/data/InputRows.h"
 #include "runtime/data/Labels.h"
-#include "runtime/data/RowSource.h"
 
 namespace kiln {
 namespace {
@@ -10,17 +10,17 @@ namespace {
 using testing::ElementsAre;
 using Strings = std::vector<std::string>;
 
-std::vector<LabelledText> examplesOf(const std::string &name, std::string_view contents,
-                                     const ColumnNames &names = {}) {
+LabelledTexts examplesOf(const std::string &name, std::string_view contents,
+                         const DataOptions &names = {}) {
   ScratchFolder folder;
   BadExamples bad(false);
-  return readLabelledTexts({folder.write(name, contents)}, names, true, bad);
+  return readLabelledTexts({folder.write(name, contents), names}, true, bad);
 }
 
 /// "text|pair=label" for each example.
-Strings tableOf(const std::string &name, std::string_view contents, const ColumnNames &names = {}) {
+Strings tableOf(const std::string &name, std::string_view contents, const DataOptions &names = {}) {
   Strings rows;
-  for (const LabelledText &example : examplesOf(name, contents, names))
+  for (const LabelledText &example : examplesOf(name, contents, names).examples)
     rows.push_back(example.text + (example.pair ? "|" + *example.pair : "") + "=" +
                    example.labels.at(0));
   return rows;
@@ -30,7 +30,8 @@ Strings sentencesOf(const std::string &name, std::string_view contents) {
   ScratchFolder folder;
   BadExamples bad(false);
   Strings sentences;
-  for (const auto &sentence : readTaggedSentences({folder.write(name, contents)}, {}, true, bad)) {
+  for (const auto &sentence :
+       readTaggedSentences({folder.write(name, contents)}, true, bad).examples) {
     sentences.emplace_back();
     for (size_t i = 0; i < sentence.words.size(); ++i)
       sentences.back() += sentence.words[i] + "/" + sentence.tags[i] + " ";
@@ -40,7 +41,7 @@ Strings sentencesOf(const std::string &name, std::string_view contents) {
 
 Strings inputOf(const std::filesystem::path &path, InputKind kind) {
   Strings rows;
-  auto source = RowSource::open(path, {kind});
+  auto source = InputRows::open(path, kind, {});
   while (std::optional<InputRow> row = source->next(true))
     rows.push_back(row->error.empty() ? row->fields.dump() : "bad");
   return rows;
@@ -89,7 +90,7 @@ TEST(Tables, ErrorsNameTheLineAndTheCause) {
   EXPECT_BAD_INPUT(tableOf("a.csv", "text,label\ncaf\xE9,1\n"), "save the file as UTF-8");
   EXPECT_BAD_INPUT(tableOf("a.csv", "text,label\na,1\nb,\n"), "a.csv:3: the label is empty");
   EXPECT_BAD_INPUT(tableOf("a.csv", "text,label\n"), "holds no row of data");
-  EXPECT_BAD_INPUT(tableOf("a.parquet", "PAR1...."), "from_parquet");
+  EXPECT_BAD_INPUT(tableOf("a.parquet", "PAR1...."), "as Parquet or Arrow");
 }
 
 TEST(Labels, TheValuesDecideTheProblem) {
@@ -125,7 +126,7 @@ TEST(TaggedSentences, EveryLayoutGivesTheSameSentences) {
   EXPECT_BAD_INPUT(sentencesOf("a.json", R"({"tokens": ["a"], "tags": []})"), "1 words, but 0");
 }
 
-TEST(RowSource, TakesTablesPlainTextAndFolders) {
+TEST(InputRows, TakesTablesPlainTextAndFolders) {
   ScratchFolder folder;
   EXPECT_THAT(inputOf(folder.write("a.csv", "id,sentence\n7,a\n8,b,c\n"), InputKind::Texts),
               ElementsAre(R"({"id":"7","text":"a"})", "bad"));
@@ -143,10 +144,10 @@ TEST(RowSource, TakesTablesPlainTextAndFolders) {
 }
 
 TEST(Tables, TakeATextColumnThatIsAllEmptyOnlyByName) {
-  std::string_view empty = "text,body,label\n,good,1\n,bad,0\n";
+  std::string_view empty = "text,remark,label\n,good,1\n,bad,0\n";
   EXPECT_BAD_INPUT(tableOf("a.csv", empty), "column 'text' is empty");
-  EXPECT_THAT(tableOf("a.csv", empty, {.text = {"text"}}), ElementsAre("=1", "=0"));
-  EXPECT_THAT(tableOf("a.csv", "text,body,label\n,good,1\nbad,,0\n"), ElementsAre("=1", "bad=0"));
+  EXPECT_THAT(tableOf("a.csv", empty, {.textColumns = {"text"}}), ElementsAre("=1", "=0"));
+  EXPECT_THAT(tableOf("a.csv", "text,remark,label\n,good,1\nbad,,0\n"), ElementsAre("=1", "bad=0"));
 }
 
 } // namespace

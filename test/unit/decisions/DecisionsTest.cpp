@@ -2,7 +2,7 @@
 #include "compiler/decisions/Decisions.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/pef/Program_generated.h"
 
 #include <gmock/gmock.h>

@@ -69,6 +69,21 @@ TEST(Cores, FollowTheTightestQuotaOfVersion2) {
   EXPECT_EQ(cgroupCores(root.path), 3);
 }
 
+TEST(Memory, FollowsTheTightestLimitOfEitherVersion) {
+  ScratchFolder root;
+  root.write("proc/self/cgroup", "0::/pod/box\n");
+  root.write("sys/fs/cgroup/pod/box/memory.max", "max\n");
+  EXPECT_EQ(cgroupMemory(root.path), std::nullopt);
+  root.write("sys/fs/cgroup/pod/memory.max", "4096000\n");
+  root.write("sys/fs/cgroup/memory.max", "8192000\n");
+  EXPECT_EQ(cgroupMemory(root.path), 4096000U);
+  root.write("proc/self/cgroup", "5:cpu:/other\n4:memory:/docker/1f\n");
+  root.write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+  EXPECT_EQ(cgroupMemory(root.path), std::nullopt);
+  root.write("sys/fs/cgroup/memory/docker/1f/memory.limit_in_bytes", "2048000\n");
+  EXPECT_EQ(cgroupMemory(root.path), 2048000U);
+}
+
 TEST(Cores, FollowAContainersQuotaOfVersion1) {
   ScratchFolder root;
   root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n");

@@ -2,6 +2,7 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "tools/flags/CompileFlags.h"
+#include "tools/flags/FileUse.h"
 
 #include <gmock/gmock.h>
 
@@ -19,6 +20,12 @@ CompileOptions compiled(const std::string &flags) {
 
 void expectRefused(const std::string &flags, const std::string &words) {
   EXPECT_THAT([&] { compiled(flags); }, testing::ThrowsMessage<Error>(testing::HasSubstr(words)));
+}
+
+TEST(Flags, EveryPathHasADeclaredUse) {
+  for (const Flag &flag : kilnFlags())
+    if (flag.type.placeholder == "FILE" || flag.type.placeholder == "DIR")
+      EXPECT_TRUE(declaresFileUse(flag.name())) << flag.name();
 }
 
 TEST(Flags, EveryNameIsDeclaredOnceForACommand) {

@@ -14,12 +14,24 @@ using testing::ElementsAre;
 
 namespace {
 
-Windows windowsOf(size_t questionTokens, size_t contextTokens, uint32_t length, uint32_t stride) {
+struct CutWindows {
+  std::vector<Window> list;
+  size_t droppedQuestionTokens;
+};
+
+CutWindows windowsOf(size_t questionTokens, size_t contextTokens, uint32_t length,
+                     uint32_t stride) {
   const TokenizerFile files[] = {
       {"vocab.txt", "[UNK]\n[CLS]\n[SEP]\n.\n"},
       {"tokenizer_config.json", R"({"tokenizer_class": "BertTokenizer"})"}};
-  return cutIntoWindows(Tokenizer(files, "test"), std::string(questionTokens, '.'),
-                        std::string(contextTokens, '.'), length, stride);
+  Tokenizer tokenizer(files, "test");
+  std::string question(questionTokens, '.'), context(contextTokens, '.');
+  Windows windows(tokenizer, question,
+                  tokenizeContext(tokenizer, question, context, length, stride), length, stride);
+  CutWindows cut{.droppedQuestionTokens = windows.droppedQuestionTokens()};
+  for (size_t index = 0; index < windows.size(); ++index)
+    cut.list.push_back(windows[index]);
+  return cut;
 }
 
 TEST(Windows, TruncateAQuestionOnlyWhenTheContextCannotAdvance) {

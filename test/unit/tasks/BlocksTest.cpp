@@ -73,11 +73,11 @@ TEST(Blocks, MaskEightyTenTenAndSpareSpecialTokens) {
 TEST(AnswerWindows, LabelOnlyWindowsThatHoldTheWholeAnswer) {
   Tokenizer tokenizer = tokenizerOfAAndB();
   // Three tokens come before the context, whose windows are its tokens 0-2, 2-4 and 4-5.
-  AnswerWindows set(tokenizer, 7, 1);
-  auto context = std::make_shared<std::string>("a a a b b a");
-  set.add({.question = "a", .context = context, .answers = {{"a b b", 4}}}, 3);
-  set.add({.question = "a", .context = context, .answers = {{"a", 10}}}, 3);
-  set.add({.question = "a", .context = context}, 3);
+  AnswerWindows set;
+  Windows windows(tokenizer, "a", tokenizeContext(tokenizer, "a", "a a a b b a", 7, 1), 7, 1);
+  set.add(windows, {{"a b b", 4}});
+  set.add(windows, {{"a", 10}});
+  set.add(windows, {});
   std::vector<int32_t> labels;
   for (size_t i = 0; i < set.size(); ++i)
     for (int32_t label : set.example(i, 0, 0).labels)

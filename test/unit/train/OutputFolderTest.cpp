@@ -2,6 +2,7 @@
 #include "runtime/train/OutputFolder.h"
 #include "ExpectError.h"
 #include "ScratchFolder.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/train/Start.h"
 
 namespace kiln {
@@ -70,7 +71,8 @@ TEST_F(OutputFolderTest, StateComesBackExactlyOrIsRefused) {
             std::tuple(5u, 0x1p14, 0.1 + 0.2));
 
   Json saved = parseJson(contentsOf(scratch.path / "kiln_state.json"), "it");
-  saved.erase("batch_ranks"); // The one key that has a default.
+  for (const char *withDefault : {"batch_ranks", "starting_weights", "draws_held_out_rows"})
+    saved.erase(withDefault);
   for (const auto &entry : saved.items()) {
     Json damaged = saved;
     damaged.erase(entry.key());

@@ -1,0 +1,51 @@
+// The artifact's own config stands for the checkpoint, which may be gone.
+#include "tools/kiln/GpuPlan.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/OutputFile.h"
+#include "tools/flags/Flag.h"
+#include "tools/kiln/CompilerProcess.h"
+#include "tools/kiln/RecordedSettings.h"
+#include "tools/kiln/TemporaryFolder.h"
+
+namespace kiln {
+
+static Json rulesThatShapeMemory(const pef::ProvenanceT &provenance) {
+  Json rules = Json::array();
+  for (const ModuleGroup &group : groupModules(provenance, /*byOrigin=*/false))
+    for (const char *key : {"freeze", "recompute"})
+      if (recordedValue(group.first->settings, key) == true)
+        rules.push_back({{"match", group.pattern}, {key, true}});
+  return rules;
+}
+
+std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16) try {
+  const pef::ProgramT &program = artifact.program();
+  const pef::ModelT &model = *program.model;
+  TemporaryFolder folder("kiln-profile");
+  std::string rules = folder.path + "/rules.json", path = folder.path + "/plan.pef";
+  writeFile(folder.path + "/config.json", artifact.file("config.json").value_or(""));
+  writeFile(rules,
+            Json{{"version", 1}, {"rules", rulesThatShapeMemory(*program.provenance)}}.dump());
+  std::vector<std::string> flags{"--config_name=" + folder.path,
+                                 "--task_name=" + model.task,
+                                 fmt::format("--max_seq_length={}", model.max_seq_length),
+                                 fmt::format("--inference={}", !pef::isTraining(program)),
+                                 "--decisions=" + rules,
+                                 hasBf16 ? "--target=cuda:sm_80" : "--target=cuda:sm_75",
+                                 hasBf16 ? "--bf16" : "--fp16",
+                                 "--no_weights",
+                                 "-o",
+                                 path};
+  for (const char *flag : {"pooling", "b", "per_device_eval_batch_size"})
+    if (Json value = recordedValue(program.provenance->flags, flag); !value.is_null())
+      flags.insert(flags.end(), {dashed(flag), wordsOf(value).front()});
+  if (callCompiler(flags, folder.path + "/messages") != 0)
+    throw failure("the compiler refuses this model for a GPU");
+  return std::make_unique<Artifact>(path);
+} catch (const Error &error) {
+  warn(fmt::format("a GPU's memory is estimated from the CPU's plan, since {}", error.what()));
+  return nullptr;
+}
+
+} // namespace kiln
