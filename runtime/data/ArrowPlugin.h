@@ -36,7 +36,7 @@ public:
 };
 
 struct ArrowLimits {
-  /// For the decoded pages and batches that are in memory at one time.
+  /// For the decoded pages and batches that are in memory at one time, of all open files.
   uint64_t bufferBytes;
   uint64_t rowBytes;
   int depth;

@@ -68,6 +68,10 @@ ParsedRecord parseRecord(std::string_view text, Dialect dialect, bool dropsSpace
 
 } // namespace
 
+std::string describeDelimiter(char delimiter) {
+  return delimiter == '\t' ? "a tab" : std::string{'\'', delimiter, '\''};
+}
+
 size_t Record::filled() const {
   return cells.rend() - std::ranges::find_if_not(cells.rbegin(), cells.rend(), isBlank);
 }
@@ -107,9 +111,19 @@ static bool joinsRows(std::string_view lines, const Record &record) {
   return lines.find('\n') + 1 < lines.size() && record.cells.size() > 1;
 }
 
+/// Whether the first of `lines` ends as a label does: in a number, or as another line of `text`.
+static bool endsInLabel(std::string_view lines, std::string_view text) {
+  std::string_view line = lines.substr(0, lines.find('\n') + 1);
+  std::string_view ending = line.substr(line.rfind('\t'));
+  return parseNumber(ending.substr(1, ending.size() - 2)) ||
+         text.find(ending) != text.rfind(ending);
+}
+
 bool hasPlainQuotes(std::string_view text) {
   // Two stray quotes can look like one quoted cell. Only a writer would quote the first cell of the
-  // file, double a quote, or protect a tab or a line feed in a way that leaves no full rows.
+  // file, double a quote, or protect a tab or a line feed in a way that leaves no full rows, or
+  // a row without its label.
+  const std::string_view whole = text;
   bool mayBeStray = false, isFromWriter = text.starts_with('"');
   for (size_t quote = 0; (quote = text.find('"')) != std::string_view::npos;) {
     text.remove_prefix(text.rfind('\n', quote) + 1);
@@ -118,7 +132,11 @@ bool hasPlainQuotes(std::string_view text) {
     if (record.quotes != Record::Regular)
       return true;
     size_t bytes = text.size() - reader.bytesLeft();
-    bool isJoined = joinsRows(text.substr(0, bytes), record);
+    std::string_view lines = text.substr(0, bytes);
+    bool isJoined = joinsRows(lines, record);
+    if (isJoined && !mayBeStray) // Once, since it searches the file.
+      isFromWriter |= !endsInLabel(lines, whole) &&
+                      endsInLabel(lines.substr(lines.rfind('\n', bytes - 2) + 1), whole);
     mayBeStray |= isJoined;
     for (const std::string &cell : record.cells)
       isFromWriter |= cell.find_first_of(isJoined ? "\"" : "\"\t\n") != std::string::npos;

@@ -20,6 +20,9 @@ struct Dialect {
   bool quoted = true;
 };
 
+/// For messages: "a tab", or "';'".
+std::string describeDelimiter(char delimiter);
+
 struct Record {
   enum Quotes {
     Regular,

@@ -225,20 +225,20 @@ TableLayout findLayout(std::string_view text, const std::string &file, char usua
 
   Reading best = read(Dialect::none);
   std::optional<char> rival;
-  // Texts seldom hold tabs, so a tab wins a tie.
+  // Texts seldom hold tabs, so a tab wins a tie unless the file's name speaks against it.
   for (char delimiter : {'\t', ',', ';', '|'}) {
     Reading other = read(delimiter);
     if (other.merit() > best.merit()) {
       best = std::move(other);
       rival.reset();
     } else if (other.merit() == best.merit() && best.merit().second > 0 &&
-               best.dialect.delimiter != '\t') {
+               (best.dialect.delimiter != '\t' || usual != '\t')) {
       rival = delimiter;
     }
   }
   if (rival)
-    throw badInput("'{}' splits into even rows at '{}' and at '{}'; choose one with --delimiter",
-                   file, best.dialect.delimiter, *rival);
+    throw badInput("'{}' splits into even rows at {} and at {}; choose one with --delimiter", file,
+                   describeDelimiter(best.dialect.delimiter), describeDelimiter(*rival));
   return best.layout(file);
 }
 

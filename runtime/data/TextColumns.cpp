@@ -25,12 +25,12 @@ public:
            std::ranges::all_of(cells, [](auto &cell) { return parseNumber(cell).has_value(); });
   }
 
-  /// Whether it numbers the rows. A few labels may count up by chance.
-  bool countsUp() const {
+  /// Whether it numbers the rows, of which there are at least `leastRows`.
+  bool countsUp(size_t leastRows) const {
     auto breaks = [](auto &cell, auto &next) {
       return *parseNumber(cell) + 1 != parseNumber(next);
     };
-    return cells.size() > 3 && isNumeric() &&
+    return cells.size() >= leastRows && isNumeric() &&
            std::ranges::adjacent_find(cells, breaks) == cells.end();
   }
 
@@ -84,17 +84,15 @@ std::optional<std::string> findLabelColumn(const Table &table, const DataOptions
     return columns.find({options.labelColumn});
   if (columns.areNamed() || columns.names().size() == 1)
     return columns.find({"label", "labels"});
-  std::vector<std::string> numeric, repeating;
+  std::vector<std::string> candidates;
   for (const std::string &column : columns.names()) {
     SampledColumn sampled(table, column);
-    if (std::ranges::count(options.textColumns, column) > 0 || sampled.countsUp())
-      continue;
-    if (sampled.isNumeric())
-      numeric.push_back(column);
-    else if (sampled.holdsClasses())
-      repeating.push_back(column);
+    // A few labels may count up by chance, but not in the place of pandas' index.
+    bool isId = sampled.countsUp(column == "1" && columns.names().size() > 2 ? 1 : 4);
+    if (std::ranges::count(options.textColumns, column) == 0 && !isId &&
+        (sampled.isNumeric() || sampled.holdsClasses()))
+      candidates.push_back(column);
   }
-  const std::vector<std::string> &candidates = numeric.empty() ? repeating : numeric;
   return candidates.size() == 1 ? std::optional(candidates.front()) : std::nullopt;
 }
 

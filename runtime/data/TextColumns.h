@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// The column that --label_column_name names, or a usual one. Without a header, it is the only
-/// column of numbers, or else the only one whose values repeat.
+/// column of numbers or of repeating names that does not number the rows.
 std::optional<std::string> findLabelColumn(const Table &table, const DataOptions &options);
 
 /// The same, where the error lists the columns if there is none.

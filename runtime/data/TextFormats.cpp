@@ -69,11 +69,10 @@ private:
     if (record.quotes > Record::Bare && names.size() > 1)
       throw badInput("a cell opens a quote that does not close at its end; write a quote inside a "
                      "quoted cell twice");
-    if (char delimiter = layout.dialect.delimiter; record.filled() > names.size())
+    if (record.filled() > names.size())
       throw badInput("the row has {} cells, but the table has {} columns; put quotes around a text "
                      "that holds {}, or give another --delimiter",
-                     record.filled(), names.size(),
-                     delimiter == '\t' ? "a tab" : fmt::format("'{}'", delimiter));
+                     record.filled(), names.size(), describeDelimiter(layout.dialect.delimiter));
     Json cells = Json::object();
     for (size_t i = 0; i < std::min(record.cells.size(), names.size()); ++i)
       cells[names[i]] =

@@ -10,11 +10,13 @@ find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
 find_path(PNG_INCLUDE_DIR png.h REQUIRED)
 # Only the header: the library is loaded when the first recording needs it.
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
+# Eigen has KissFFT as headers. conda-forge has no package of KissFFT itself.
+find_path(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED)
 
 kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
              $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
-                           ${SOXR_INCLUDE_DIR})
+                           ${SOXR_INCLUDE_DIR} ${EIGEN_INCLUDE_DIR})
 
 # Where this build's own is, for systems that have none.
 get_filename_component(soxr_library ${SOXR_INCLUDE_DIR}/../lib/libsoxr.so.0 ABSOLUTE)

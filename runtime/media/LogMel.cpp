@@ -1,6 +1,8 @@
 // Centred Hann windows with the ends mirrored, and Slaney's triangles of equal area up to 8 kHz.
 #include "runtime/media/LogMel.h"
 
+#include <unsupported/Eigen/FFT>
+
 #include <algorithm>
 #include <numbers>
 
@@ -15,7 +17,7 @@ static double hertzOfMels(double mels) {
   return mels < 15 ? mels * 200 / 3 : 1000 * std::pow(6.4, (mels - 15) / 27);
 }
 
-LogMel::LogMel(Settings settings) : settings(settings), fourier(settings.window) {
+LogMel::LogMel(Settings settings) : settings(settings) {
   for (size_t i = 0; i < settings.window; ++i)
     hann.push_back(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / settings.window));
   size_t lastBin = settings.window / 2;
@@ -47,23 +49,20 @@ std::vector<float> LogMel::compute(std::span<const float> samples, size_t leastF
 
   std::vector<float> features(frames * bands.size(), logOfSilence);
   size_t sounding = std::min(frames, (samples.size() + size / 2) / settings.hop + 1);
-  std::vector<Fourier::Complex> signal(size), spectrum(size);
-  // Two frames share a transform, as its real and its imaginary part.
-  for (size_t first = 0; first < sounding; first += 2) {
+  Eigen::FFT<double> fourier;
+  fourier.SetFlag(Eigen::FFT<double>::HalfSpectrum);
+  std::vector<double> signal(size);
+  std::vector<std::complex<double>> spectrum(size);
+  float *next = features.data();
+  for (size_t frame = 0; frame < sounding; ++frame) {
     for (size_t offset = 0; offset < size; ++offset)
-      signal[offset] = {sampleAt(first, offset), sampleAt(first + 1, offset)};
-    fourier.transform(signal, spectrum);
-    for (size_t frame = first; frame < std::min(first + 2, sounding); ++frame) {
-      float *feature = &features[frame * bands.size()];
-      for (const Band &band : bands) {
-        double power = 0;
-        for (size_t bin = band.first; double weight : band.weights) {
-          Fourier::Complex mirror = std::conj(spectrum[bin == 0 ? 0 : size - bin]);
-          Fourier::Complex twice = spectrum[bin++] + (frame == first ? mirror : -mirror);
-          power += weight * (twice.real() * twice.real() + twice.imag() * twice.imag()) / 4;
-        }
-        *feature++ = std::max(static_cast<float>(std::log10(power)), logOfSilence);
-      }
+      signal[offset] = sampleAt(frame, offset);
+    fourier.fwd(spectrum.data(), signal.data(), std::ssize(signal));
+    for (const Band &band : bands) {
+      double power = 0;
+      for (size_t bin = band.first; double weight : band.weights)
+        power += weight * std::norm(spectrum[bin++]);
+      *next++ = std::max(static_cast<float>(std::log10(power)), logOfSilence);
     }
   }
   float floor = std::ranges::max(features) - range;

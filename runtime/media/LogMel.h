@@ -1,9 +1,9 @@
 // Turns samples into Whisper's `input_features`: the logarithms of the power in mel bands.
 #pragma once
 
-#include "runtime/media/Fourier.h"
-
 #include <cstdint>
+#include <span>
+#include <vector>
 
 namespace kiln {
 
@@ -29,7 +29,6 @@ private:
   };
 
   Settings settings;
-  Fourier fourier;
   std::vector<double> hann;
   std::vector<Band> bands;
 };

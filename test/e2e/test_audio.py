@@ -1,4 +1,4 @@
-"""All of an audio file is read, or it is an error. A model with a frame for each 20 samples counts."""
+"""All of an audio file is read, or it is an error. The model has a frame for each 20 samples."""
 
 import json
 import re

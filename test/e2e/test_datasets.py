@@ -1,4 +1,4 @@
-"""Parquet, Arrow, `save_to_disk` directories and --dataset_name, with the names of their classes."""
+"""Parquet, Arrow, `save_to_disk` directories and --dataset_name, and the names of classes."""
 
 import json
 import random

@@ -51,7 +51,7 @@ COMPILING = (
     f"{BOUND} --inference --config_name config --train_file train.jsonl --decisions rules.json"
 )
 COMPILED = [*MODEL, "tokenizer/vocab.txt", "config/config.json", "train.jsonl", "rules.json"]
-# A command, the files that it reads, and its outputs. For a folder, the name of a file that it gets.
+# A command, the files that it reads, and its outputs. For a folder, a file that it gets.
 COMMANDS = {
     "compile": (
         f"compile {COMPILING} --precision int8 --calibration_file calibration.jsonl -o new.pef",
@@ -71,7 +71,8 @@ COMMANDS = {
         {"--output_tensors": ""},
     ),
     "predict": (
-        f"run -p a.pef {BOUND} --do_eval --validation_file dev.jsonl --do_predict --test_file test.jsonl",
+        f"run -p a.pef {BOUND} --do_eval --validation_file dev.jsonl"
+        " --do_predict --test_file test.jsonl",
         ["a.pef", *MODEL, "dev.jsonl", "test.jsonl"],
         {"--output_dir": "predictions.jsonl"},
     ),
@@ -92,7 +93,8 @@ COMMANDS = {
     ),
     "inspect": ("inspect a.pef", ["a.pef"], {"--dump_decisions": ""}),
     "profile": (
-        f"profile a.pef {BOUND} --steps 1 --input rows.jsonl --baseline baseline.pef --device_table devices.json",
+        f"profile a.pef {BOUND} --steps 1 --input rows.jsonl --baseline baseline.pef"
+        " --device_table devices.json",
         ["a.pef", *MODEL, "rows.jsonl", "baseline.pef", "devices.json"],
         {"--json": "", "--html": "", "--trace": ""},
     ),
@@ -164,7 +166,8 @@ def test_outputs_may_lie_beside_inputs(kiln, folder):
     for _ in range(2):
         for command in [
             "compile --inference -O0 --model_name_or_path model -o model/a.pef",
-            "run -p a.pef --model_name_or_path model --do_eval --validation_file dev.jsonl --output_dir model",
+            "run -p a.pef --model_name_or_path model --do_eval --dataset_name data"
+            " --output_dir model",
             "run -p a.pef --do_predict --test_file test.jsonl --output_dir .",
             "run -p a.pef --input data --output data/answers.jsonl",
         ]:

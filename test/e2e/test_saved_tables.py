@@ -106,7 +106,8 @@ def save_delimited(draw, columns, names):
 
     flags = {"--header": str(has_header), "--delimiter": delimiter, "--encoding": encoding}
     flags["--text_column_names"] = ",".join(map(spelt, names))
-    flags |= {"--label_column_name": spelt(name) for name in columns if name not in names}
+    for label in columns.keys() - names:
+        flags["--label_column_name"] = spelt(label)
     return "a.tsv" if delimiter == "\t" else "a.csv", text.encode(encoding), flags
 
 
@@ -139,7 +140,7 @@ def draw_table(seed):
 
 
 def run_settling(kiln, command, table):
-    """Gives the flag that an error names until there is no error. Returns the output and those flags."""
+    """Gives the flag that an error names, until there is none. Returns the output and flags."""
     given = {}
     while True:
         process = kiln(*command, *[f"{flag}={value}" for flag, value in given.items()], status=None)

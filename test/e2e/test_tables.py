@@ -1,4 +1,4 @@
-"""Each row of a user's table gets its own answer, or the run stops and names the flag that decides."""
+"""Each row of a user's table gets its own answer, or the run names the flag that decides."""
 
 import json
 

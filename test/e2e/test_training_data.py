@@ -21,7 +21,7 @@ def masked_lm(tmp_path_factory):
 
 @pytest.fixture
 def train(kiln, tmp_path):
-    """Compiles and takes one step that changes nothing. Returns the results and the saved config."""
+    """Compiles and takes one step that changes nothing. Returns the results and saved config."""
 
     def run(model, data, *flags, compile_flags=None, run_flags=()):
         artifact, output = tmp_path / "train.pef", tmp_path / "out"
@@ -55,7 +55,7 @@ def test_a_masked_lm_trains_on_labelled_rows_only_when_asked(kiln, train, masked
         tmp_path / "a.csv", ["text", "label"], [(t, i % 2) for i, t in enumerate(TEXTS)]
     )
     with pytest.raises(
-        AssertionError, match="(?s)has labels for text-classification.*kiln compile"
+        AssertionError, match=r"(?s)has labels for text-classification.*kiln compile"
     ):
         train(masked_lm, table, "--line_by_line", compile_flags=())
     assert not (tmp_path / "out/model.safetensors").exists()
@@ -102,7 +102,7 @@ def test_a_reranker_has_the_loss_of_sentence_transformers(train, tmp_path, sees_
     rows = zip(TEXTS[:4], TEXTS[4:], labels, strict=True)
     table = write_table(tmp_path / "a.csv", ["text", "text_pair", "label"], rows)
     if not sees_data:
-        with pytest.raises(AssertionError, match="(?s)binary cross-entropy.*--train_file"):
+        with pytest.raises(AssertionError, match=r"(?s)binary cross-entropy.*--train_file"):
             train(plain, table, compile_flags=())
     results, _ = (
         train(plain, table) if sees_data else train(tmp_path / "st", table, compile_flags=())
@@ -177,7 +177,8 @@ TAGS = ["O", "B-PER", "B-LOC"]
 CLEAN_CONLL = "#\tO\nada\tB-PER\nwrote\tO\n\nthe\tO\nengine\tB-LOC\n"
 CONLL = {
     "header": "word\ttag\n" + CLEAN_CONLL,
-    "hash as a word": "# SYM O\nada NN B-PER\nwrote VB O\n\n# a remark\nthe DT O\nengine NN B-LOC\n",
+    "hash as a word": "# SYM O\nada NN B-PER\nwrote VB O\n\n"
+    "# a remark\nthe DT O\nengine NN B-LOC\n",
     "numbered": "# sent_id = 1\n1\t#\tO\t-\tr\n2\tada\tB-PER\t-\tr\n3\twrote\tO\t-\t-\n\n"
     "1\tthe\tO\t-\t-\n2\tengine\tB-LOC\t-\tr\n",
     "extra column": "# O 0.5\nada B-PER 0.9\nwrote O 1\n\nthe O 1\nengine B-LOC 0.2\n",

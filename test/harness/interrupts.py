@@ -7,7 +7,7 @@ import time
 
 
 def kill_after(kiln, command, rows, is_written):
-    """Sends `rows` to `command` through a pipe that stays open, and kills it once `is_written()`."""
+    """Sends `rows` to `command` through an open pipe, and kills it once `is_written()`."""
     words = list(map(str, [kiln.path, *command, "--input", "-"]))
     with subprocess.Popen(words, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         process.stdin.write("".join(json.dumps(row) + "\n" for row in rows).encode())

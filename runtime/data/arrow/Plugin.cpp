@@ -125,12 +125,18 @@ void collectLeaves(const parquet::arrow::SchemaField &field, std::vector<int> &l
     collectLeaves(child, leaves);
 }
 
+/// It is never destroyed, since Arrow's I/O threads may free a buffer after its file is closed.
+arrow::MemoryPool &sharedPool(const ArrowLimits &limits) {
+  // Arrow's default allocator would keep what was freed.
+  static auto &pool = *new arrow::CappedMemoryPool(arrow::system_memory_pool(),
+                                                   static_cast<int64_t>(limits.bufferBytes));
+  return pool;
+}
+
 class File final : public ArrowFile {
 public:
   File(const std::string &path, const ArrowLimits &limits)
-      : limits(limits),
-        // Arrow's default allocator keeps what was freed, and starts a thread.
-        pool(arrow::system_memory_pool(), static_cast<int64_t>(limits.bufferBytes)),
+      : limits(limits), pool(sharedPool(limits)),
         input(valueOf(arrow::io::ReadableFile::Open(path, &pool))) {
     std::string start = valueOf(input->Read(6))->ToString();
     check(input->Seek(0));
@@ -239,7 +245,7 @@ private:
   }
 
   ArrowLimits limits;
-  arrow::CappedMemoryPool pool;
+  arrow::MemoryPool &pool;
   std::shared_ptr<arrow::io::ReadableFile> input;
   std::unique_ptr<parquet::arrow::FileReader> parquetFile;
   std::shared_ptr<arrow::ipc::RecordBatchFileReader> ipcFile;

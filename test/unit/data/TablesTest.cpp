@@ -72,6 +72,7 @@ TEST(Tables, QuotesProtectCellsUnlessTheyAreStray) {
   EXPECT_THAT(tableOf("a.tsv", "text\tlabel\n\"open\t1\nshut\"\t0\n\"both\"\t1\n"),
               ElementsAre("\"open=1", "shut\"=0", "\"both\"=1"));
   EXPECT_THAT(tableOf("a.tsv", "text\tlabel\n\"a \"\"b\"\"\"\t1\n"), ElementsAre("a \"b\"=1"));
+  EXPECT_THAT(tableOf("a.tsv", "text\tlabel\n\"a\tb\nc\"\t1\n"), ElementsAre("a\tb\nc=1"));
 }
 
 TEST(Tables, ColumnsAreFoundOrListed) {
