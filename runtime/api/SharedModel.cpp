@@ -95,8 +95,10 @@ std::vector<RowReply> SharedModel::await(Errand errand, const std::function<bool
   std::shared_ptr<std::atomic<bool>> isCancelled = errand.order.isCancelled;
   enqueue(std::move(errand));
   while (shouldStop && replies.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
-    if ((*isCancelled = shouldStop()))
+    if (shouldStop()) {
+      *isCancelled = true;
       throw Error(ExitStatus::Interrupted, "interrupted");
+    }
   return replies.get();
 }
 

@@ -23,8 +23,10 @@ static void scanStructure(std::string_view text, auto visit) {
     } else if (inString) {
       i += letter == '\\';
     } else if (int step = (letter == '[' || letter == '{') - (letter == ']' || letter == '}');
-               (step != 0 || letter == ',') && !visit(i, depth += step)) {
-      return;
+               step != 0 || letter == ',') {
+      depth += step;
+      if (!visit(i, depth))
+        return;
     }
   }
 }

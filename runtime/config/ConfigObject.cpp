@@ -3,6 +3,8 @@
 
 #include "runtime/config/KeyTable.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 namespace kiln {

@@ -68,9 +68,9 @@ public:
     ConllSample sample(file.peekAll(), options.delimiter);
     width = sample.width;
     hasHeader = options.header ? *options.header : inferHeader(sample);
-    std::vector<std::string> names;
-    for (size_t column = 0; column < (hasHeader ? sample.first.size() : width); ++column)
-      names.push_back(hasHeader ? std::string(sample.first[column]) : std::to_string(column + 1));
+    std::vector<std::string> names(hasHeader ? sample.first.size() : width);
+    for (size_t column = 0; column < names.size(); ++column)
+      names[column] = hasHeader ? std::string(sample.first[column]) : std::to_string(column + 1);
     if (hasHeader && sample.first.size() == width)
       sample.rows.erase(sample.rows.begin());
     Columns columns("'" + file.name() + "'", names, hasHeader);

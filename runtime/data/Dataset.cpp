@@ -148,6 +148,7 @@ void Dataset::chooseFilesByName(std::span<const std::string> files) {
         "load must be saved with `save_to_disk` first",
         name.name);
   std::vector<std::string> names;
+  names.reserve(byConfig.size());
   for (const auto &[config, own] : byConfig)
     names.push_back(config.empty() ? "default" : config);
   bool isDefault = name.config.empty() || name.config == "default";

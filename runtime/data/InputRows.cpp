@@ -31,9 +31,7 @@ FieldColumns textFields(std::span<const std::string> columns) {
 
 /// By the flag, or else by the usual names. A field that has no column is left out.
 FieldColumns findFields(const Columns &columns, InputKind kind, const DataOptions &options) {
-  std::vector<std::string> named;
-  for (const std::string &name : options.textColumns)
-    named.push_back(columns.require(name, "--text_column_names"));
+  std::vector<std::string> named = requireNamedColumns(columns, options);
   FieldColumns fields;
   auto add = [&](const char *field, const std::optional<std::string> &column) {
     if (column)
@@ -166,14 +164,14 @@ private:
     for (const auto &[field, column] : own.empty() ? fixed : own) {
       const Json &cell = row.at(column);
       bool isOptional = sameName(column, "text_pair") || field == "language" || field == "task";
-      if (isOptional && (cell.is_null() || (medium && cell == "")))
+      if (isOptional && (cell.is_null() || (medium && cell == Json(""))))
         continue;
+      bool isFile = medium && !isOptional;
       // Where each line is a request, its types are the task's to check.
-      if (table.hasLines() && !cell.is_null() && !(medium && !isOptional))
+      if (table.hasLines() && !cell.is_null() && !isFile)
         fields[field] = cell;
       else
-        fields[field] =
-            medium && !isOptional ? mediaOfCell(cell, column, table) : textOfCell(cell, column);
+        fields[field] = isFile ? mediaOfCell(cell, column, table) : textOfCell(cell, column);
     }
   }
 

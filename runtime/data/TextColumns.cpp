@@ -102,10 +102,15 @@ std::string requireLabelColumn(const Table &table, const DataOptions &options) {
   return table.columns().choose(options.labelColumn, "--label_column_name", "label", {});
 }
 
+std::vector<std::string> requireNamedColumns(const Columns &columns, const DataOptions &options) {
+  std::vector<std::string> named = options.textColumns;
+  for (std::string &name : named)
+    name = columns.require(name, "--text_column_names");
+  return named;
+}
+
 std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions &options) {
-  std::vector<std::string> texts;
-  for (const std::string &name : options.textColumns)
-    texts.push_back(table.columns().require(name, "--text_column_names"));
+  std::vector<std::string> texts = requireNamedColumns(table.columns(), options);
   if (!texts.empty())
     return texts;
   // A label may have a name such as `answer` or `subject`.

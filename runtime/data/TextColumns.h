@@ -13,6 +13,9 @@ std::optional<std::string> findLabelColumn(const Table &table, const DataOptions
 /// The same, where the error lists the columns if there is none.
 std::string requireLabelColumn(const Table &table, const DataOptions &options);
 
+/// Those of --text_column_names, as the table spells them.
+std::vector<std::string> requireNamedColumns(const Columns &columns, const DataOptions &options);
+
 /// One column or a pair: those of --text_column_names, the usual ones, or all that is left beside
 /// the label and the ids. Otherwise the error lists the columns.
 std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions &options);
