@@ -4,7 +4,10 @@ find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
 
-kiln_library(KilnData KilnBase KilnHub KilnPef KilnText ${CSV_LIBRARY} ${YAML_LIBRARY})
+# conda-forge's iconv is a library of its own.
+find_package(Iconv REQUIRED)
+
+kiln_library(KilnData KilnBase KilnHub KilnPef KilnText ${CSV_LIBRARY} ${YAML_LIBRARY} Iconv::Iconv)
 target_include_directories(KilnData SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${YAML_INCLUDE_DIR})
 
 # Arrow's libraries are those of its wheel, pyarrow, which need only the C and C++ libraries.
