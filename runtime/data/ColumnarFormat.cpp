@@ -11,6 +11,8 @@
 #include "runtime/hub/HubCache.h"
 
 #include <algorithm>
+#include <malloc.h>
+
 #include <fstream>
 
 namespace kiln {
@@ -198,6 +200,10 @@ bool isColumnar(const DataSource &source) {
 }
 
 std::unique_ptr<TableFormat> openColumnar(const DataSource &source, bool isHeld) {
+  // Left to itself, glibc raises this threshold, and each thread's arena then keeps the pages that
+  // Arrow has freed.
+  if (!isHeld)
+    ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
   return std::make_unique<ColumnarTable>(source, isHeld);
 }
 
