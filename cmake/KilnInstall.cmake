@@ -6,11 +6,10 @@ include(CMakePackageConfigHelpers)
 # kiln_component(<name> <package> <target> <argument of install(TARGETS)>...): begins a component.
 macro(kiln_component name package target)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${name})
-  # LLVM, and all libraries of a conda toolchain, lie outside the loader's own folders.
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
-                        INSTALL_RPATH $ORIGIN/../${CMAKE_INSTALL_LIBDIR}/kiln)
-  # Unlike RUNPATH, RPATH also serves a plug-in's search for Arrow.
-  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
+  # LLVM, and all libraries of a conda toolchain, lie outside the loader's own folders. A path that
+  # CMake has to change when it installs is padded with empty entries, which mean the current one.
+  set_target_properties(${target} PROPERTIES
+    INSTALL_RPATH $ORIGIN/../lib/kiln INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
   install(TARGETS ${target} ${ARGN})
   install(FILES LICENSE DESTINATION ${CMAKE_INSTALL_DATADIR}/doc/${package} RENAME copyright)
 endmacro()
@@ -24,7 +23,7 @@ write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMajor
 install(EXPORT Kiln NAMESPACE Kiln:: FILE KilnConfig.cmake DESTINATION ${package_folder})
 install(FILES ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake DESTINATION ${package_folder})
 
-install(FILES ${KILN_ARROW_LIBRARIES} DESTINATION ${CMAKE_INSTALL_LIBDIR}/kiln COMPONENT arrow)
+install(FILES ${KILN_ARROW_LIBRARIES} DESTINATION lib/kiln COMPONENT arrow)
 
 if(KILN_COMPILER)
   kiln_component(compiler kiln-compiler kiln-compile)

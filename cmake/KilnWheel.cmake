@@ -17,7 +17,6 @@ find_package(Python REQUIRED COMPONENTS Interpreter)
 set(packages ../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages)
 set_target_properties(kiln PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
                                       INSTALL_RPATH $ORIGIN/${packages}/pyarrow)
-target_link_options(kiln PRIVATE LINKER:--disable-new-dtags)
 install(TARGETS kiln DESTINATION ${SKBUILD_SCRIPTS_DIR})
 kiln_install_in_wheel(kiln-python kiln ..)
 if(KILN_COMPILER)

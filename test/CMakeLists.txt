@@ -1,3 +1,6 @@
+# Apache Arrow is there.
+set(CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR}/lib/kiln)
+
 add_subdirectory(unit)
 add_subdirectory(cuda)
 add_subdirectory(fuzz)

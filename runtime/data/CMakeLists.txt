@@ -22,5 +22,13 @@ target_compile_definitions(KilnData PRIVATE KILN_ARROW_VERSION="${arrow_version}
 
 kiln_plugin(KilnData KilnArrowPlugin arrow/Plugin.cpp ${arrow_libraries} nlohmann_json::nlohmann_json)
 target_include_directories(KilnArrowPlugin SYSTEM PRIVATE ${ARROW_DIR}/include)
-# The environment of a wheel's build is gone by the time that it runs.
-set_target_properties(KilnArrowPlugin PROPERTIES SKIP_BUILD_RPATH "${SKBUILD}")
+
+# The plug-in names no path of this machine. A program finds Arrow in lib/kiln/ of its prefix, or of
+# the build. Unlike RUNPATH, the program's RPATH also serves a plug-in.
+set_target_properties(KilnArrowPlugin PROPERTIES SKIP_BUILD_RPATH ON)
+target_link_options(KilnData INTERFACE LINKER:--disable-new-dtags)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kiln)
+foreach(library IN LISTS arrow_libraries)
+  cmake_path(GET library FILENAME name)
+  file(CREATE_LINK ${library} ${PROJECT_BINARY_DIR}/lib/kiln/${name} SYMBOLIC)
+endforeach()

@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -32,6 +34,21 @@ def test_the_c_example_builds_and_answers_on_eight_threads(
     rows = random_questions(8)
     lines = run(tmp_path / "answer", tiny_artifact, *map(json.dumps, rows)).splitlines()
     assert list(map(json.loads, lines)) == kiln.answer(tiny_artifact, rows)
+
+
+def test_no_program_looks_for_libraries_in_the_current_directory(kiln, prefix):
+    for folder in [Path(kiln.path).parent, prefix / "bin"]:
+        for name in ["kiln", "kiln-compile"]:
+            (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", folder / name))
+            assert all(path.startswith(("/", "$ORIGIN/")) for path in paths.split(":")), paths
+
+
+def test_the_installed_runtime_finds_arrow(prefix, classifier_artifact, tmp_path):
+    import pandas as pd
+
+    pd.DataFrame({"text": ["ada"]}).to_parquet(tmp_path / "a.parquet")
+    command = ("run", "-p", classifier_artifact, "--input", tmp_path / "a.parquet")
+    assert "label" in json.loads(Kiln(prefix / "bin/kiln")(*command).stdout)
 
 
 def test_the_installed_compiler_starts(prefix, tmp_path):

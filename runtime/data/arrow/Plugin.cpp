@@ -139,7 +139,6 @@ public:
       : limits(limits), pool(sharedPool(limits)),
         input(valueOf(arrow::io::ReadableFile::Open(path, &pool))) {
     std::string start = valueOf(input->Read(6))->ToString();
-    check(input->Seek(0));
     start.starts_with("PAR") ? openParquet() : openIpc(/*hasFooter=*/start == "ARROW1");
   }
 
@@ -190,7 +189,7 @@ public:
     if (std::optional<uint64_t> rows = rowCount())
       return share(rowsRead, *rows);
     return ipcFile ? share(batchesRead, ipcFile->num_record_batches())
-                   : share(input->Tell().ValueOr(0), input->GetSize().ValueOr(0));
+                   : share(stream->Tell().ValueOr(0), input->GetSize().ValueOr(0));
   }
 
 private:
@@ -216,10 +215,12 @@ private:
     options.memory_pool = &pool;
     options.use_threads = false;
     options.max_recursion_depth = limits.depth;
+    // The file itself would allocate any length that a message claims. This stops at its end.
+    stream = valueOf(arrow::io::RandomAccessFile::GetStream(input, 0, valueOf(input->GetSize())));
     if (hasFooter)
       ipcFile = valueOf(arrow::ipc::RecordBatchFileReader::Open(input, options));
     else
-      batches = valueOf(arrow::ipc::RecordBatchStreamReader::Open(input, options));
+      batches = valueOf(arrow::ipc::RecordBatchStreamReader::Open(stream, options));
     schema = ipcFile ? ipcFile->schema() : batches->schema();
   }
 
@@ -247,6 +248,7 @@ private:
   ArrowLimits limits;
   arrow::MemoryPool &pool;
   std::shared_ptr<arrow::io::ReadableFile> input;
+  std::shared_ptr<arrow::io::InputStream> stream;
   std::unique_ptr<parquet::arrow::FileReader> parquetFile;
   std::shared_ptr<arrow::ipc::RecordBatchFileReader> ipcFile;
   /// Of Parquet, or of an IPC stream.
