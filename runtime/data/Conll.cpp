@@ -71,7 +71,7 @@ public:
     std::vector<std::string> names(hasHeader ? sample.first.size() : width);
     for (size_t column = 0; column < names.size(); ++column)
       names[column] = hasHeader ? std::string(sample.first[column]) : std::to_string(column + 1);
-    if (hasHeader && sample.first.size() == width)
+    if (hasHeader && !sample.rows.empty() && sample.first.size() == width)
       sample.rows.erase(sample.rows.begin());
     Columns columns("'" + file.name() + "'", names, hasHeader);
 

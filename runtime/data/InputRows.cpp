@@ -6,6 +6,8 @@
 #include "runtime/data/Row.h"
 #include "runtime/data/TextColumns.h"
 
+#include <ranges>
+
 namespace kiln {
 namespace {
 
@@ -149,18 +151,25 @@ private:
                      ", or if it is data, name the columns to read with --text_column_names");
   }
 
-  void fill(Json &fields, TableRow &row) const {
+  /// Nearly every row has the keys of the one before, and so its fields too.
+  const FieldColumns &fieldsOfRow(const Json &row) {
+    if (!lastFields ||
+        !std::ranges::equal(row.get_ref<const Json::object_t &>() | std::views::keys, lastKeys)) {
+      Columns columns = columnsOfRow(row);
+      checkSettings(columns);
+      lastFields = findFields(columns, kind, options);
+      lastKeys.assign(columns.names().begin(), columns.names().end());
+    }
+    return *lastFields;
+  }
+
+  void fill(Json &fields, TableRow &row) {
     if (!row.fault.empty())
       throw badInput("{}", row.fault);
-    FieldColumns own;
-    if (!table.hasFixedColumns()) {
-      Columns columns = columnsOfRow(row.cells);
-      checkSettings(columns);
-      own = findFields(columns, kind, options);
-      // The task names the field that is missing, and those that are there.
-      if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
-        return fields.update(row.cells);
-    }
+    const FieldColumns &own = table.hasFixedColumns() ? fixed : fieldsOfRow(row.cells);
+    // The task names the field that is missing, and those that are there.
+    if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
+      return fields.update(row.cells);
     for (const auto &[field, column] : own.empty() ? fixed : own) {
       const Json &cell = row.at(column);
       bool isOptional = sameName(column, "text_pair") || field == "language" || field == "task";
@@ -180,6 +189,8 @@ private:
   DataOptions options;
   Table table;
   FieldColumns fixed;
+  std::vector<std::string> lastKeys;
+  std::optional<FieldColumns> lastFields;
 };
 
 /// A row's id is its file's path inside the folder.

@@ -223,6 +223,8 @@ def test_conll_that_leaves_a_choice(score):
         with pytest.raises(AssertionError, match=f"error: .*{flags[0]}"):
             score(contents)
         assert score(contents, *flags) == score(CLEAN_CONLL)
+    with pytest.raises(AssertionError, match="no usable example"):
+        score("# a remark alone\n", "--header", "true")
     with pytest.raises(AssertionError, match="one word in each row"):
         score("sentence_id,words,labels\n0,ada,B-PER\n0,wrote,O\n", name="a.csv")
 
