@@ -21,6 +21,10 @@ bool isMediaFile(const std::filesystem::path &path, Medium medium) {
   return !extension.empty() && extensions.find(extension + " ") != std::string_view::npos;
 }
 
+bool isMediaFile(const std::filesystem::path &path) {
+  return isMediaFile(path, Medium::Image) || isMediaFile(path, Medium::Sound);
+}
+
 bool isMediaFolder(const std::filesystem::path &path) {
   std::error_code absent;
   // `datasets` lets a folder of images describe them in a metadata.parquet.

@@ -39,6 +39,8 @@ std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder
 
 /// Whether its name marks a file as such.
 bool isMediaFile(const std::filesystem::path &path, Medium medium);
+/// The same, for either medium.
+bool isMediaFile(const std::filesystem::path &path);
 
 /// `path` as it is if that exists, and otherwise beside the file `list` that names it.
 std::filesystem::path locateListed(const std::filesystem::path &path,

@@ -4,7 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/data/Cells.h"
 #include "runtime/data/Row.h"
-#include "runtime/data/Table.h"
+#include "runtime/data/TextColumns.h"
 #include "runtime/text/Utf8.h"
 
 #include <cmath>
@@ -72,17 +72,16 @@ public:
 
   void read(Table &table, const DataOptions &options) {
     const Columns &columns = table.columns();
-    std::span<const std::string> named = options.textColumns;
-    if (named.size() == 1)
+    if (options.textColumns.size() == 1)
       throw badInput("--text_column_names takes two columns here: the question and the context");
     std::vector<std::pair<std::string, std::string>> fields;
     auto add = [&](const char *field, const std::optional<std::string> &column) {
       if (column)
         fields.emplace_back(field, *column);
     };
-    const char *flag = "--text_column_names";
-    add("question", named.empty() ? columns.find({"question"}) : columns.require(named[0], flag));
-    add("context", named.empty() ? columns.find({"context"}) : columns.require(named[1], flag));
+    std::vector<std::string> named = requireNamedColumns(columns, options);
+    add("question", named.empty() ? columns.find({"question"}) : named.front());
+    add("context", named.empty() ? columns.find({"context"}) : named.back());
     for (const char *field : {"answers", "answers.text", "answers.answer_start"})
       add(field, gold == GoldAnswers::Ignored ? std::nullopt : columns.find({field}));
     fields.empty() || columns.find({"paragraphs"}) ? table.useAll() : table.useFields(fields);

@@ -134,7 +134,7 @@ private:
       if (parseNumber(cell) ? from == records.size() || isNumeric(column, from)
                             : !isBlank(cell) && repeatsBelow(index, column, from))
         return true;
-      if (isMediaFile(cell, Medium::Image) || isMediaFile(cell, Medium::Sound))
+      if (isMediaFile(cell))
         return true;
     }
     return false;

@@ -103,10 +103,6 @@ void forEachFileBelow(const fs::path &directory, const std::function<void(const 
   });
 }
 
-bool isMediaName(const fs::path &file) {
-  return isMediaFile(file, Medium::Image) || isMediaFile(file, Medium::Sound);
-}
-
 class OverlapCheck {
 public:
   OverlapCheck(const CommandLine &line, Command command) : line(line), command(command) {}
@@ -216,7 +212,7 @@ private:
   void checkData(const std::string &flag, const fs::path &path) const {
     // Any row of a table may name an image or an audio file, and no output is one.
     for (const auto &[inode, output] : existing)
-      if (isMediaName(output.path) || isMediaName(resolvePath(output.path)))
+      if (isMediaFile(output.path) || isMediaFile(resolvePath(output.path)))
         throw badInput("{} would overwrite '{}', which {} may name; choose another place",
                        output.flag, output.path.string(), flag);
     if (existing.empty())
@@ -226,7 +222,7 @@ private:
       auto startsName = [&](std::string_view start) { return name.starts_with(start); };
       bool isSplit = std::ranges::any_of(std::array{"train", "val", "dev", "test"}, startsName) &&
                      !isResultFileName(name) && file.parent_path() != outputDirectory();
-      if (isColumnarName(file) || isMediaName(file) || isSplit || startsName("dataset_") ||
+      if (isColumnarName(file) || isMediaFile(file) || isSplit || startsName("dataset_") ||
           name == "state.json" || name == "README.md")
         checkInput(flag, file);
     });
