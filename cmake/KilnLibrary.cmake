@@ -28,6 +28,13 @@ function(kiln_library target)
   kiln_expose_headers(${target})
 endfunction()
 
+# kiln_add_sources(<target> <subdirectory>...): adds the sources of subdirectories to a library.
+function(kiln_add_sources target)
+  list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
+  target_sources(${target} PRIVATE ${sources})
+endfunction()
+
 # kiln_program(<target> [<dependency>...]): a program of the folder's sources, in build/bin.
 function(kiln_program target)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)

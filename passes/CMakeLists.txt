@@ -1,5 +1,4 @@
 kiln_library(KilnPasses KilnPlanDialect)
-file(GLOB stages CONFIGURE_DEPENDS */*.cpp)
-target_sources(KilnPasses PRIVATE ${stages})
+kiln_add_sources(KilnPasses graph sharding training kernel gpu plan)
 kiln_use_mlir(KilnPasses)
 kiln_tablegen(KilnPasses Passes.td Passes.h.inc -gen-pass-decls -name=Kiln)

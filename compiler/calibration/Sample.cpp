@@ -2,7 +2,7 @@
 #include "compiler/calibration/Sample.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/InputRows.h"
+#include "runtime/io/data/InputRows.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {

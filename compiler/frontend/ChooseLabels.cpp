@@ -2,12 +2,12 @@
 #include "compiler/frontend/ChooseLabels.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/LabelNames.h"
-#include "runtime/data/Cells.h"
-#include "runtime/data/Columns.h"
-#include "runtime/data/Dataset.h"
-#include "runtime/model/ModelConfig.h"
-#include "runtime/model/SentenceModules.h"
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/Columns.h"
+#include "runtime/io/data/Dataset.h"
+#include "runtime/io/model/ModelConfig.h"
+#include "runtime/io/model/SentenceModules.h"
 
 namespace kiln {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/frontend/Config.h"
-#include "runtime/data/TrainingLabels.h"
+#include "runtime/io/data/TrainingLabels.h"
 
 namespace kiln {
 

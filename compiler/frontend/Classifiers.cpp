@@ -1,7 +1,7 @@
 // The heads that score labels, for a whole sequence or for each of its tokens.
 #include "compiler/frontend/Heads.h"
 
-#include "runtime/checkpoint/LabelNames.h"
+#include "runtime/io/checkpoint/LabelNames.h"
 
 namespace kiln {
 

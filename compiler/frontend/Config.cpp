@@ -3,9 +3,9 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
-#include "runtime/checkpoint/LabelNames.h"
-#include "runtime/model/LoraConfig.h"
-#include "runtime/model/ModelConfig.h"
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/model/LoraConfig.h"
+#include "runtime/io/model/ModelConfig.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 
 #include "compiler/options/CompileOptions.h"
 #include "dialects/graph/Graph.h"
-#include "runtime/model/ModelDirectory.h"
+#include "runtime/io/model/ModelDirectory.h"
 #include "runtime/pef/Program.h"
 
 #include <set>

@@ -3,7 +3,7 @@
 #include "compiler/frontend/Heads.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/model/SentenceModules.h"
+#include "runtime/io/model/SentenceModules.h"
 
 namespace kiln {
 

@@ -1,10 +1,10 @@
 // The table of model families, and the description of a model.
 #include "compiler/frontend/Model.h"
 
-#include "runtime/model/Description.h"
-#include "runtime/model/ModelConfig.h"
-#include "runtime/model/SentenceModules.h"
-#include "runtime/model/StoredTensors.h"
+#include "runtime/io/model/Description.h"
+#include "runtime/io/model/ModelConfig.h"
+#include "runtime/io/model/SentenceModules.h"
+#include "runtime/io/model/StoredTensors.h"
 
 namespace kiln {
 

@@ -2,7 +2,7 @@
 #include "compiler/frontend/Heads.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/LabelledImages.h"
+#include "runtime/io/data/LabelledImages.h"
 
 namespace kiln {
 

@@ -2,9 +2,9 @@
 // other class may compute anything.
 #include "compiler/frontend/Tasks.h"
 
-#include "runtime/data/ImpliedTask.h"
-#include "runtime/model/SentenceModules.h"
-#include "runtime/model/StoredTensors.h"
+#include "runtime/io/data/ImpliedTask.h"
+#include "runtime/io/model/SentenceModules.h"
+#include "runtime/io/model/StoredTensors.h"
 
 namespace kiln {
 

@@ -2,8 +2,8 @@
 // decision file supplies the default.
 #pragma once
 
-#include "runtime/data/DataOptions.h"
-#include "runtime/hub/HubFlags.h"
+#include "runtime/io/data/DataOptions.h"
+#include "runtime/io/hub/HubFlags.h"
 
 #include <array>
 #include <cstdint>

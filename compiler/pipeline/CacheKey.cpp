@@ -6,9 +6,9 @@
 #include "compiler/pipeline/Sources.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
-#include "runtime/data/Cells.h"
-#include "runtime/data/InputRows.h"
 #include "runtime/device/Cores.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/InputRows.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Task.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/options/CompileOptions.h"
-#include "runtime/hub/SourceRecord.h"
+#include "runtime/io/hub/SourceRecord.h"
 
 namespace kiln {
 

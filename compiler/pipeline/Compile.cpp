@@ -12,8 +12,8 @@
 #include "runtime/base/Files.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/device/Device.h"
-#include "runtime/device/Processor.h"
 #include "runtime/device/Shards.h"
+#include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/tasks/ProcessorFiles.h"
 #include "runtime/tasks/Task.h"
 

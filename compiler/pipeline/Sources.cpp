@@ -1,11 +1,11 @@
 // Finds each file where `transformers` would look for it.
 #include "compiler/pipeline/Sources.h"
 
-#include "runtime/media/ProcessorConfig.h"
-#include "runtime/model/CheckpointParameters.h"
-#include "runtime/model/Companions.h"
-#include "runtime/model/Description.h"
-#include "runtime/model/ModelConfig.h"
+#include "runtime/io/media/ProcessorConfig.h"
+#include "runtime/io/model/CheckpointParameters.h"
+#include "runtime/io/model/Companions.h"
+#include "runtime/io/model/Description.h"
+#include "runtime/io/model/ModelConfig.h"
 
 namespace kiln {
 

@@ -4,7 +4,7 @@
 #include "compiler/frontend/Config.h"
 #include "compiler/options/CompileOptions.h"
 #include "runtime/device/ParameterSource.h"
-#include "runtime/model/ModelDirectory.h"
+#include "runtime/io/model/ModelDirectory.h"
 
 #include <map>
 

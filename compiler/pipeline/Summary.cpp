@@ -3,7 +3,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
-#include "runtime/model/Description.h"
+#include "runtime/io/model/Description.h"
 #include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Shares.h"
 

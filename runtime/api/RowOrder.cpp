@@ -1,8 +1,8 @@
 // Answers have the spelling of the lines of `kiln run`.
 #include "runtime/api/RowOrder.h"
 
-#include "runtime/data/LineExchange.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/LineExchange.h"
+#include "runtime/io/data/Row.h"
 
 namespace kiln {
 

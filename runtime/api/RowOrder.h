@@ -1,7 +1,7 @@
 // The rows that one caller wants answered, and what becomes of them.
 #pragma once
 
-#include "runtime/data/InputRows.h"
+#include "runtime/io/data/InputRows.h"
 
 #include <atomic>
 #include <functional>

@@ -3,7 +3,7 @@
 
 #include "runtime/api/Answerer.h"
 #include "runtime/base/Error.h"
-#include "runtime/media/FeatureExtractors.h"
+#include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/pef/Shares.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"

@@ -1,8 +1,8 @@
 // The seam between Device and Stream, which check their callers, and a kind of hardware.
 #pragma once
 
-#include "runtime/collectives/Communicator.h"
 #include "runtime/device/ThreadPool.h"
+#include "runtime/device/collectives/Communicator.h"
 #include "runtime/pef/Artifact.h"
 
 #include <memory>

@@ -1,1 +1,2 @@
-kiln_library(KilnDevice KilnCuda)
+kiln_library(KilnDevice KilnPef)
+kiln_add_sources(KilnDevice collectives cpu cuda)

@@ -3,9 +3,9 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Cores.h"
-#include "runtime/device/CpuBackend.h"
-#include "runtime/device/CudaBackend.h"
 #include "runtime/device/KernelTimes.h"
+#include "runtime/device/cpu/CpuBackend.h"
+#include "runtime/device/cuda/CudaBackend.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
 

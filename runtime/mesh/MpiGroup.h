@@ -1,7 +1,7 @@
 // A set of ranks that MPI connects.
 #pragma once
 
-#include "runtime/collectives/Communicator.h"
+#include "runtime/device/collectives/Communicator.h"
 #include "runtime/mesh/MpiPlugin.h"
 #include "runtime/mesh/SharedSums.h"
 

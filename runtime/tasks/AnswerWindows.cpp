@@ -1,7 +1,7 @@
 // Finds an answer among a window's tokens by their offsets.
 #include "runtime/tasks/AnswerWindows.h"
 
-#include "runtime/text/Utf8.h"
+#include "runtime/io/tokenizer/Utf8.h"
 
 namespace kiln {
 

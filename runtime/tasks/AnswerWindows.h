@@ -1,7 +1,7 @@
 // The training features of `run_qa.py`: every window of every question, with the answer's place.
 #pragma once
 
-#include "runtime/data/Questions.h"
+#include "runtime/io/data/Questions.h"
 #include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Windows.h"
 

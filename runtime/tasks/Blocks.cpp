@@ -2,7 +2,7 @@
 #include "runtime/tasks/Blocks.h"
 
 #include "runtime/base/SplitMix.h"
-#include "runtime/text/Tokenizer.h"
+#include "runtime/io/tokenizer/Tokenizer.h"
 
 namespace kiln {
 

@@ -1,1 +1,1 @@
-kiln_library(KilnTasks KilnBase KilnCheckpoint KilnData KilnMesh KilnHub KilnMedia KilnModel KilnPef KilnText)
+kiln_library(KilnTasks KilnBase KilnCheckpoint KilnData KilnMesh KilnHub KilnMedia KilnModel KilnPef KilnTokenizer)

@@ -2,9 +2,9 @@
 #include "runtime/tasks/Classes.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/LabelNames.h"
-#include "runtime/data/Columns.h"
-#include "runtime/data/Dataset.h"
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/data/Columns.h"
+#include "runtime/io/data/Dataset.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Task.h"
 

@@ -2,8 +2,8 @@
 #include "runtime/tasks/Classifier.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/LabelNames.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/tasks/Scores.h"
 
 #include <fmt/ranges.h>

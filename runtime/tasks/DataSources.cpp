@@ -2,7 +2,7 @@
 #include "runtime/tasks/DataSources.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Dataset.h"
+#include "runtime/io/data/Dataset.h"
 
 namespace kiln {
 

@@ -1,7 +1,7 @@
 // Padded tensors for a model with an encoder and a decoder.
 #pragma once
 
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 
 namespace kiln {
 

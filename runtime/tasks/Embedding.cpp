@@ -2,7 +2,7 @@
 #include "runtime/tasks/Embedding.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PreparedSet.h"
 #include "runtime/tasks/Scores.h"

@@ -1,8 +1,8 @@
 // Joins tokens into words, tags the words, and joins those into entities.
 #include "runtime/tasks/Entities.h"
 
+#include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/Scores.h"
-#include "runtime/text/Utf8.h"
 
 namespace kiln {
 namespace {

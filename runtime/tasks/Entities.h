@@ -1,7 +1,7 @@
 // Turns the logits of a text's tokens into entities, as the token-classification pipeline does.
 #pragma once
 
-#include "runtime/text/Tokenizer.h"
+#include "runtime/io/tokenizer/Tokenizer.h"
 
 namespace kiln {
 

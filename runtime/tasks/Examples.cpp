@@ -3,8 +3,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/SplitMix.h"
-#include "runtime/checkpoint/LabelNames.h"
 #include "runtime/device/Stream.h"
+#include "runtime/io/checkpoint/LabelNames.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {

@@ -1,7 +1,7 @@
 // Reads the settings where `from_pretrained` finds them, and builds prompts as `generate` does.
 #include "runtime/tasks/GenerationConfig.h"
 
-#include "runtime/text/Languages.h"
+#include "runtime/io/tokenizer/Languages.h"
 
 #include <algorithm>
 

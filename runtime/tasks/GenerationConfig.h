@@ -1,7 +1,7 @@
 // Whisper's generation config, with the defaults that the speech-recognition pipeline gives it.
 #pragma once
 
-#include "runtime/media/ProcessorConfig.h"
+#include "runtime/io/media/ProcessorConfig.h"
 
 #include <map>
 #include <span>

@@ -2,9 +2,9 @@
 #include "runtime/tasks/LanguageModelling.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Corpus.h"
-#include "runtime/data/ImpliedTask.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Corpus.h"
+#include "runtime/io/data/ImpliedTask.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Blocks.h"
 #include "runtime/tasks/LoadedModel.h"

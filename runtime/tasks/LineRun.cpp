@@ -1,11 +1,11 @@
 // Makes a job of each row, and writes what the job gives.
 #include "runtime/tasks/LineRun.h"
 
-#include "runtime/data/Cells.h"
-#include "runtime/data/LineExchange.h"
-#include "runtime/data/MatrixWriter.h"
 #include "runtime/device/Cores.h"
-#include "runtime/hub/SourceRecord.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/LineExchange.h"
+#include "runtime/io/data/MatrixWriter.h"
+#include "runtime/io/hub/SourceRecord.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"

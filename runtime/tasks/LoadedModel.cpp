@@ -1,14 +1,14 @@
 // Loads the weights and the tokenizer, and settles what a bound checkpoint may change.
 #include "runtime/tasks/LoadedModel.h"
 
+#include "runtime/io/model/Binding.h"
+#include "runtime/io/model/CheckpointParameters.h"
+#include "runtime/io/model/Description.h"
+#include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/mesh/WholeTensors.h"
-#include "runtime/model/Binding.h"
-#include "runtime/model/CheckpointParameters.h"
-#include "runtime/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/ProcessorFiles.h"
-#include "runtime/text/Utf8.h"
 
 #include <future>
 

@@ -1,7 +1,7 @@
 // A name that the compile was given is served from the artifact, and any other is opened.
 #include "runtime/tasks/ModelSources.h"
 
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Row.h"
 
 namespace kiln {
 

@@ -1,7 +1,7 @@
 // Decides between what an artifact embeds and what a run's flags name.
 #pragma once
 
-#include "runtime/model/ModelDirectory.h"
+#include "runtime/io/model/ModelDirectory.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/tasks/RunOptions.h"
 

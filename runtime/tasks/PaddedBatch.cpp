@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/SignalTensors.h"

@@ -1,6 +1,6 @@
 // Moves the labels of padded rows to the real tokens, as the losses of `transformers` read them.
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/Task.h"

@@ -1,9 +1,9 @@
 // Ranks every span of each window, and merges the best of all windows by their text.
 #include "runtime/tasks/PipelineSpans.h"
 
+#include "runtime/io/tokenizer/Unicode.h"
+#include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/Scores.h"
-#include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
 
 #include <map>
 

@@ -1,11 +1,11 @@
 // Reads the files just as the tasks will, and drops the results.
 #include "runtime/tasks/ProcessorFiles.h"
 
-#include "runtime/media/FeatureExtractors.h"
-#include "runtime/media/ImageProcessor.h"
+#include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/media/ImageProcessor.h"
+#include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/tasks/GenerationConfig.h"
 #include "runtime/tasks/SignalLayout.h"
-#include "runtime/text/CtcVocabulary.h"
 
 namespace kiln {
 

@@ -1,7 +1,7 @@
 // Checks the files that say how a model's images or audio are prepared, and its text is decoded.
 #pragma once
 
-#include "runtime/media/ProcessorConfig.h"
+#include "runtime/io/media/ProcessorConfig.h"
 #include "runtime/pef/Program.h"
 
 namespace kiln {

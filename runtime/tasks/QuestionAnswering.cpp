@@ -3,12 +3,12 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/AnswerWindows.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PipelineSpans.h"
 #include "runtime/tasks/SquadMetrics.h"
-#include "runtime/text/Utf8.h"
 
 #include <utility>
 

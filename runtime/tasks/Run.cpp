@@ -2,8 +2,8 @@
 #include "runtime/tasks/Run.h"
 
 #include "runtime/base/Json.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/data/LineWriter.h"
+#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LineRun.h"

@@ -1,8 +1,8 @@
 // What `kiln run` is asked to do. A field is its flag's name in camel case.
 #pragma once
 
-#include "runtime/data/DataOptions.h"
-#include "runtime/hub/HubFlags.h"
+#include "runtime/io/data/DataOptions.h"
+#include "runtime/io/hub/HubFlags.h"
 #include "runtime/mesh/Resources.h"
 
 #include <cstdint>

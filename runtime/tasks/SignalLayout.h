@@ -1,7 +1,7 @@
 // How a picture or a recording becomes the rows of a model that reads such a signal, not ids.
 #pragma once
 
-#include "runtime/media/Image.h"
+#include "runtime/io/media/Image.h"
 #include "runtime/pef/Program.h"
 #include "runtime/tasks/Sequence.h"
 

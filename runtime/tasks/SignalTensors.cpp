@@ -2,7 +2,7 @@
 #include "runtime/tasks/SignalTensors.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 
 #include <numeric>
 

@@ -1,14 +1,14 @@
 // Chooses the kind, and holds the one that reads a token off each frame: CTC.
 #include "runtime/tasks/Speech.h"
 
-#include "runtime/data/Row.h"
-#include "runtime/media/FeatureExtractors.h"
-#include "runtime/media/MediaFile.h"
-#include "runtime/media/Sound.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/media/MediaFile.h"
+#include "runtime/io/media/Sound.h"
+#include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Transcription.h"
-#include "runtime/text/CtcVocabulary.h"
 
 #include <cmath>
 

@@ -1,8 +1,8 @@
 // Normalises answers with Python's notions of case, word and space, and scores them.
 #include "runtime/tasks/SquadMetrics.h"
 
-#include "runtime/text/Unicode.h"
-#include "runtime/text/Utf8.h"
+#include "runtime/io/tokenizer/Unicode.h"
+#include "runtime/io/tokenizer/Utf8.h"
 
 namespace kiln {
 namespace {

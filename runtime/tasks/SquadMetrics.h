@@ -1,7 +1,7 @@
 // Exact match and F1, as the official SQuAD 1.1 and 2.0 scripts compute them.
 #pragma once
 
-#include "runtime/data/Questions.h"
+#include "runtime/io/data/Questions.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {

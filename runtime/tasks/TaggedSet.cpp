@@ -2,7 +2,7 @@
 // ends are.
 #include "runtime/tasks/TaggedSet.h"
 
-#include "runtime/data/Cells.h"
+#include "runtime/io/data/Cells.h"
 #include "runtime/tasks/Scores.h"
 
 #include <set>

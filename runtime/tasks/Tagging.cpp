@@ -3,13 +3,13 @@
 #include "runtime/tasks/Tagging.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/Entities.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/TaggedSet.h"
 #include "runtime/tasks/TextEncoder.h"
-#include "runtime/text/Utf8.h"
 
 #include <fmt/ranges.h>
 

@@ -1,8 +1,8 @@
 // What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
 #pragma once
 
-#include "runtime/data/DataSource.h"
-#include "runtime/data/TrainingLabels.h"
+#include "runtime/io/data/DataSource.h"
+#include "runtime/io/data/TrainingLabels.h"
 #include "runtime/tasks/Examples.h"
 #include "runtime/tasks/Job.h"
 #include "runtime/tasks/RunOptions.h"

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/DecoderTensors.h"
 #include "runtime/tasks/Interrupts.h"

@@ -1,7 +1,7 @@
 // Padded tensors in and out, as the model's `forward` has them.
 #pragma once
 
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/tasks/RunOptions.h"
 
 #include <functional>

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
-#include "runtime/data/Row.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Windows.h"
 

@@ -2,9 +2,9 @@
 #include "runtime/tasks/Tokenize.h"
 
 #include "runtime/base/Json.h"
-#include "runtime/data/LineExchange.h"
-#include "runtime/data/Row.h"
-#include "runtime/model/ModelDirectory.h"
+#include "runtime/io/data/LineExchange.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/model/ModelDirectory.h"
 #include "runtime/tasks/Interrupts.h"
 
 namespace kiln {

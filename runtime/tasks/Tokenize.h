@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/base/Error.h"
-#include "runtime/data/DataOptions.h"
-#include "runtime/hub/HubFlags.h"
+#include "runtime/io/data/DataOptions.h"
+#include "runtime/io/hub/HubFlags.h"
 
 #include <filesystem>
 #include <string>

@@ -1,8 +1,8 @@
 // Turns the tokens that Whisper chose into text.
 #pragma once
 
+#include "runtime/io/tokenizer/Tokenizer.h"
 #include "runtime/tasks/GenerationConfig.h"
-#include "runtime/text/Tokenizer.h"
 
 namespace kiln {
 

@@ -3,10 +3,10 @@
 // windows, the last timestamp of one says where the next starts.
 #include "runtime/tasks/Transcription.h"
 
-#include "runtime/data/Row.h"
-#include "runtime/media/FeatureExtractors.h"
-#include "runtime/media/MediaFile.h"
-#include "runtime/media/Sound.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/media/MediaFile.h"
+#include "runtime/io/media/Sound.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Search.h"

@@ -2,7 +2,7 @@
 #include "runtime/tasks/Windows.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/text/Utf8.h"
+#include "runtime/io/tokenizer/Utf8.h"
 
 #include <algorithm>
 

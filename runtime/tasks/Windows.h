@@ -1,8 +1,8 @@
 // Cuts a context into overlapping windows, each with the whole question beside it.
 #pragma once
 
+#include "runtime/io/tokenizer/Tokenizer.h"
 #include "runtime/tasks/Sequence.h"
-#include "runtime/text/Tokenizer.h"
 
 namespace kiln {
 

@@ -1,8 +1,8 @@
 // The gradients go to the file a piece at a time.
 #include "runtime/train/Gradients.h"
 
-#include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/SafetensorsWriter.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TensorRun.h"

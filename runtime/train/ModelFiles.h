@@ -1,9 +1,9 @@
 // Moves a team's weights and moments to and from the files of a Hugging Face folder.
 #pragma once
 
-#include "runtime/checkpoint/Tensor.h"
+#include "runtime/io/checkpoint/Tensor.h"
+#include "runtime/io/model/Companions.h"
 #include "runtime/mesh/WholeTensors.h"
-#include "runtime/model/Companions.h"
 
 #include <filesystem>
 

@@ -2,7 +2,7 @@
 #include "runtime/train/OutputFolder.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/model/FileNames.h"
+#include "runtime/io/model/FileNames.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -1,7 +1,7 @@
 // Training for a caller who has the loop, the data and the schedule.
 #pragma once
 
-#include "runtime/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/train/Step.h"
 
 #include <filesystem>

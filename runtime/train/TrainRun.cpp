@@ -2,9 +2,9 @@
 #include "runtime/train/TrainRun.h"
 
 #include "runtime/base/OutputFile.h"
-#include "runtime/checkpoint/LabelNames.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/data/LineWriter.h"
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/data/LineWriter.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Interrupts.h"

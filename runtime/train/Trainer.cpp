@@ -4,7 +4,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/model/FileNames.h"
+#include "runtime/io/model/FileNames.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/ModelFiles.h"

@@ -1,4 +1,3 @@
-find_package(fmt REQUIRED)
 find_package(GTest REQUIRED)
 add_subdirectory(interpreter)
 
@@ -21,7 +20,7 @@ if(NOT EXISTS ${KILN_CUDA_INCLUDE_DIR}/nccl.h)
 endif()
 add_subdirectory(standins)
 
-kiln_unit_tests(declarations KilnCuda)
+kiln_unit_tests(declarations KilnDevice)
 target_include_directories(kiln-test-declarations SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
 target_compile_definitions(kiln-test-declarations PRIVATE KILN_TOOLKIT="${KILN_CUDA_INCLUDE_DIR}/..")
 

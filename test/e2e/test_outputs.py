@@ -40,7 +40,7 @@ def site(kiln, tiny_classifier, classifier_artifact, repository, tmp_path_factor
     (folder / "data").mkdir()
     pd.DataFrame(ROWS).to_parquet(folder / "data/validation-0.parquet")
     (folder / "rules.json").write_text('{"version": 1}')
-    shutil.copy(repository / "runtime/profile/devices.json", folder)
+    shutil.copy(repository / "tools/profile/devices.json", folder)
     save_file({"input_ids": np.array([[2, 9, 3]])}, folder / "in.safetensors")
     return folder
 

@@ -215,7 +215,7 @@ def test_the_largest_batch_is_what_the_compile_for_that_device_plans(
 
 @pytest.fixture
 def table(repository):
-    return json.loads((repository / "runtime/profile/devices.json").read_text())
+    return json.loads((repository / "tools/profile/devices.json").read_text())
 
 
 def test_scaling_prices_and_memory(profile, tiny_training_artifact, table, tmp_path):

@@ -32,7 +32,7 @@ def browser(tmp_path_factory):
 def report(kiln, tiny_training_artifact, repository, tmp_path_factory):
     """The page, with markup in the names of the artifact and of a device."""
     folder = tmp_path_factory.mktemp("report")
-    table = (repository / "runtime/profile/devices.json").read_text()
+    table = (repository / "tools/profile/devices.json").read_text()
     (folder / "table.json").write_text(table.replace('"T4"', json.dumps(f"</script>{MARKUP}")))
     artifact = shutil.copy(tiny_training_artifact, folder / f"{MARKUP}.pef")
     flags = ("--device_table", folder / "table.json", "--baseline", artifact, "--steps", 2)

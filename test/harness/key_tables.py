@@ -1,4 +1,4 @@
-"""Reads the key tables of runtime/config/keys/, and derives keys from the reference's source."""
+"""Reads the key tables of runtime/io/config/keys/, and derives keys from the reference's source."""
 
 import ast
 import inspect
@@ -6,7 +6,7 @@ import json
 import textwrap
 from pathlib import Path
 
-DIRECTORY = Path(__file__).resolve().parents[2] / "runtime/config/keys"
+DIRECTORY = Path(__file__).resolve().parents[2] / "runtime/io/config/keys"
 
 
 def load_topic(topic):

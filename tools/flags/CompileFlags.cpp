@@ -3,7 +3,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
-#include "runtime/data/Table.h"
+#include "runtime/io/data/Table.h"
 
 #include <algorithm>
 #include <array>

@@ -4,12 +4,12 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/data/Cells.h"
-#include "runtime/data/MediaFolder.h"
-#include "runtime/data/PartialFile.h"
-#include "runtime/hub/HubCache.h"
-#include "runtime/model/FileNames.h"
-#include "runtime/model/ModelDirectory.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/PartialFile.h"
+#include "runtime/io/hub/HubCache.h"
+#include "runtime/io/model/FileNames.h"
+#include "runtime/io/model/ModelDirectory.h"
 #include "tools/flags/CompileFlags.h"
 
 #include <sys/stat.h>

@@ -2,8 +2,8 @@
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/device/Processor.h"
-#include "runtime/model/Description.h"
+#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/io/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Shares.h"

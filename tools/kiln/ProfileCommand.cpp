@@ -1,13 +1,13 @@
 // Turns the flags of `kiln profile` into its options, and writes the reports that they ask for.
 #include "runtime/base/OutputFile.h"
-#include "runtime/cuda/Gpu.h"
-#include "runtime/device/Processor.h"
-#include "runtime/profile/Reports.h"
+#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/device/cuda/Gpu.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/GpuPlan.h"
 #include "tools/kiln/MeshCommand.h"
+#include "tools/profile/Reports.h"
 
 #include <charconv>
 

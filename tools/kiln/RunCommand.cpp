@@ -1,5 +1,5 @@
 // Turns the flags of `kiln run` and `kiln tokenize` into the runtime's options.
-#include "runtime/hub/SourceRecord.h"
+#include "runtime/io/hub/SourceRecord.h"
 #include "runtime/tasks/Run.h"
 #include "runtime/tasks/Tokenize.h"
 #include "runtime/train/Gradients.h"

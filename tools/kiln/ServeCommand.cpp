@@ -1,8 +1,8 @@
 // Turns the flags of `kiln serve` into the server's options.
 #include "runtime/base/ByteSize.h"
-#include "runtime/serve/Serve.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"
+#include "tools/serve/Serve.h"
 
 #include <cstdlib>
 

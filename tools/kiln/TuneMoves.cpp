@@ -4,9 +4,9 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/pef/MemoryUse.h"
-#include "runtime/profile/Duel.h"
-#include "runtime/profile/StepPlan.h"
 #include "tools/kiln/RecordedSettings.h"
+#include "tools/profile/Duel.h"
+#include "tools/profile/StepPlan.h"
 
 #include <unistd.h>
 

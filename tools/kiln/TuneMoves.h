@@ -1,7 +1,7 @@
 // The changes that `kiln tune` may try, less those that the cost model rules out.
 #pragma once
 
-#include "runtime/profile/Advice.h"
+#include "tools/profile/Advice.h"
 
 namespace kiln {
 

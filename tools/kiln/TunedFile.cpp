@@ -1,7 +1,7 @@
 // Each gain is over the changes that were kept before it.
 #include "tools/kiln/TunedFile.h"
 
-#include "runtime/profile/Reports.h"
+#include "tools/profile/Reports.h"
 
 #include <fmt/ranges.h>
 

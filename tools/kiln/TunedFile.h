@@ -1,7 +1,7 @@
 // The decision file that `kiln tune` builds up, change by change.
 #pragma once
 
-#include "runtime/profile/Advice.h"
+#include "tools/profile/Advice.h"
 
 namespace kiln {
 

@@ -4,10 +4,10 @@
 
 #include "runtime/base/OutputFile.h"
 #include "runtime/pef/Shares.h"
-#include "runtime/profile/Profile.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/TuneMoves.h"
 #include "tools/kiln/VerifyCommand.h"
+#include "tools/profile/Profile.h"
 
 #include <fmt/ranges.h>
 

@@ -1,11 +1,11 @@
 // The search of `kiln tune`: a holder, and one challenger after another.
 #pragma once
 
-#include "runtime/profile/Duel.h"
-#include "runtime/profile/Stopwatch.h"
-#include "runtime/profile/Subject.h"
 #include "tools/kiln/TemporaryFolder.h"
 #include "tools/kiln/TunedFile.h"
+#include "tools/profile/Duel.h"
+#include "tools/profile/Stopwatch.h"
+#include "tools/profile/Subject.h"
 
 #include <set>
 

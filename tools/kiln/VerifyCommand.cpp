@@ -2,7 +2,7 @@
 // module whose outputs or gradients differ by more than rounding explains.
 #include "tools/kiln/VerifyCommand.h"
 
-#include "runtime/model/CheckpointParameters.h"
+#include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/train/Step.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"

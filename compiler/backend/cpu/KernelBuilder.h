@@ -12,7 +12,7 @@ using kernel::Expr;
 using loops::Lanes;
 using loops::Pointer;
 
-/// The function has the signature of runtime/device/KernelAbi.h.
+/// The function has the signature of runtime/device/cpu/KernelAbi.h.
 class KernelBuilder : public loops::LoopBuilder {
 public:
   /// Starts a function of the kernel's name at the end of `code`, for a processor that may have an

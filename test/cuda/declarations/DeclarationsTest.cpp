@@ -1,6 +1,6 @@
 // Holds the runtime's declarations to the toolkit's own headers and libraries.
-#include "runtime/cuda/BlasLibrary.h"
-#include "runtime/cuda/NcclLibrary.h"
+#include "runtime/device/cuda/BlasLibrary.h"
+#include "runtime/device/cuda/NcclLibrary.h"
 
 #include <cublasLt.h>
 #include <cudaTypedefs.h>

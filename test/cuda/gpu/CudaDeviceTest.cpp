@@ -1,8 +1,8 @@
 // The CUDA device under the stand-ins, on a program that is written by hand.
 #include "ExpectError.h"
 #include "SampleProgram.h"
-#include "runtime/device/Buckets.h"
 #include "runtime/device/Stream.h"
+#include "runtime/device/cuda/Buckets.h"
 
 #include <numeric>
 

@@ -1,7 +1,7 @@
 // The collectives of three processes, each with a stand-in GPU.
-#include "runtime/cuda/Gpu.h"
-#include "runtime/cuda/Memory.h"
-#include "runtime/cuda/NcclCommunicator.h"
+#include "runtime/device/cuda/Gpu.h"
+#include "runtime/device/cuda/Memory.h"
+#include "runtime/device/cuda/NcclCommunicator.h"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>

@@ -2,9 +2,9 @@
 #include "ExpectError.h"
 #include "SampleProgram.h"
 #include "ScratchFolder.h"
-#include "runtime/checkpoint/SafetensorsWriter.h"
-#include "runtime/model/Binding.h"
-#include "runtime/model/CheckpointParameters.h"
+#include "runtime/io/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/model/Binding.h"
+#include "runtime/io/model/CheckpointParameters.h"
 
 #include <cmath>
 

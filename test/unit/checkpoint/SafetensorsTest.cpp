@@ -1,8 +1,8 @@
 // Reading, converting and writing safetensors files.
 #include "ExpectError.h"
 #include "ScratchFolder.h"
-#include "runtime/checkpoint/SafetensorsFile.h"
-#include "runtime/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/SafetensorsWriter.h"
 
 #include <cmath>
 

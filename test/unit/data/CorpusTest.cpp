@@ -1,5 +1,5 @@
 // The layouts of a corpus, and the parts of a file.
-#include "runtime/data/Corpus.h"
+#include "runtime/io/data/Corpus.h"
 #include "ExpectError.h"
 #include "ScratchFolder.h"
 

@@ -1,5 +1,5 @@
 // Decoding text in any cut of its bytes, reading lines from a pipe, and wording progress.
-#include "runtime/data/LineReader.h"
+#include "runtime/io/data/LineReader.h"
 #include "ExpectError.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/base/Progress.h"

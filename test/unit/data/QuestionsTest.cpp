@@ -1,5 +1,5 @@
 // The layouts of a question file, and where its errors point.
-#include "runtime/data/Questions.h"
+#include "runtime/io/data/Questions.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 

@@ -1,8 +1,8 @@
 // Tables as people save them, their columns and labels, CoNLL, and the kinds of --input.
 #include "ExpectError.h"
 #include "ScratchFolder.h"
-#include "runtime/data/InputRows.h"
-#include "runtime/data/Labels.h"
+#include "runtime/io/data/InputRows.h"
+#include "runtime/io/data/Labels.h"
 
 namespace kiln {
 namespace {

@@ -3,8 +3,8 @@
 #include "SampleProgram.h"
 #include "ScratchFolder.h"
 #include "compiler/artifact/ArtifactWriter.h"
-#include "runtime/device/Processor.h"
 #include "runtime/device/Stream.h"
+#include "runtime/device/cpu/CpuFeatures.h"
 
 #include <elf.h>
 

@@ -1,8 +1,8 @@
 // The hub client against a hub and a file store on loopback.
-#include "runtime/hub/ModelFolder.h"
+#include "runtime/io/hub/ModelFolder.h"
 
-#include "runtime/hub/HttpClient.h"
-#include "runtime/hub/SourceRecord.h"
+#include "runtime/io/hub/HttpClient.h"
+#include "runtime/io/hub/SourceRecord.h"
 
 #include "ExpectError.h"
 #include "LoopbackServer.h"

@@ -1,8 +1,8 @@
 // The arithmetic of a profile, on figures that are given and not measured.
 #include "ScratchFolder.h"
-#include "runtime/profile/Duel.h"
-#include "runtime/profile/Energy.h"
-#include "runtime/profile/Measurement.h"
+#include "tools/profile/Duel.h"
+#include "tools/profile/Energy.h"
+#include "tools/profile/Measurement.h"
 
 #include <gtest/gtest.h>
 

@@ -4,8 +4,8 @@
 #include "ExpectError.h"
 #include "SampleProgram.h"
 #include "ScratchFolder.h"
-#include "runtime/device/Processor.h"
 #include "runtime/device/Stream.h"
+#include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/tasks/Forward.h"
 
 #include <set>

@@ -1,1 +1,0 @@
-kiln_library(KilnCuda KilnCollectives)

@@ -1,0 +1,66 @@
+// The part of cuBLASLt that Kiln uses.
+#pragma once
+
+#include "runtime/device/cuda/Driver.h"
+
+#include <array>
+
+namespace kiln::cuda {
+
+enum class BlasStatus : unsigned { Success = 0, NotSupported = 15 };
+enum class BlasType : unsigned { F32 = 0, F16 = 2, BF16 = 14 };
+enum class ComputeType : unsigned { F32 = 68, Tf32 = 77 };
+enum class OperationAttribute : unsigned { TransposeA = 3, TransposeB = 4, Epilogue = 7, Bias = 8 };
+enum class PreferenceAttribute : unsigned { MaxWorkspaceBytes = 1, ReductionSchemes = 3 };
+constexpr int32_t transposed = 1;
+constexpr uint32_t biasEpilogue = 4, reductionInComputeType = 2;
+
+struct BlasObject;
+struct OperationObject;
+struct LayoutObject;
+struct PreferenceObject;
+
+struct Algorithm {
+  std::array<uint64_t, 8> data;
+};
+
+struct Heuristic {
+  Algorithm algorithm;
+  size_t workspaceBytes;
+  BlasStatus status;
+  float waves;
+  std::array<int, 4> reserved;
+};
+
+#define KILN_BLAS_FUNCTIONS(X)                                                                     \
+  X(cublasLtCreate, BlasObject **)                                                                 \
+  X(cublasLtDestroy, BlasObject *)                                                                 \
+  X(cublasLtMatrixLayoutCreate, LayoutObject **, BlasType, uint64_t, uint64_t, int64_t)            \
+  X(cublasLtMatrixLayoutDestroy, LayoutObject *)                                                   \
+  X(cublasLtMatmulDescCreate, OperationObject **, ComputeType, BlasType)                           \
+  X(cublasLtMatmulDescDestroy, OperationObject *)                                                  \
+  X(cublasLtMatmulDescSetAttribute, OperationObject *, OperationAttribute, const void *, size_t)   \
+  X(cublasLtMatmulPreferenceCreate, PreferenceObject **)                                           \
+  X(cublasLtMatmulPreferenceDestroy, PreferenceObject *)                                           \
+  X(cublasLtMatmulPreferenceSetAttribute, PreferenceObject *, PreferenceAttribute, const void *,   \
+    size_t)                                                                                        \
+  X(cublasLtMatmulAlgoGetHeuristic, BlasObject *, OperationObject *, LayoutObject *,               \
+    LayoutObject *, LayoutObject *, LayoutObject *, PreferenceObject *, int, Heuristic *, int *)   \
+  X(cublasLtMatmul, BlasObject *, OperationObject *, const void *, const void *, LayoutObject *,   \
+    const void *, LayoutObject *, const void *, const void *, LayoutObject *, void *,              \
+    LayoutObject *, const Algorithm *, void *, size_t, StreamObject *)
+
+struct BlasLibrary {
+  const char *(*cublasLtGetStatusName)(BlasStatus) = nullptr;
+
+#define KILN_DECLARE(name, ...) Checked<BlasStatus, __VA_ARGS__> name;
+  KILN_BLAS_FUNCTIONS(KILN_DECLARE)
+#undef KILN_DECLARE
+};
+
+/// Loads the library on the first call.
+const BlasLibrary &blas();
+
+std::string describe(BlasStatus status);
+
+} // namespace kiln::cuda

@@ -1,0 +1,48 @@
+// Runs a program's PTX and matmuls on one NVIDIA GPU.
+#pragma once
+
+#include "runtime/device/Backend.h"
+#include "runtime/device/cuda/Gpu.h"
+#include "runtime/device/cuda/Kernels.h"
+#include "runtime/device/cuda/Memory.h"
+#include "runtime/device/cuda/NcclCommunicator.h"
+
+namespace kiln {
+
+class CudaBackend final : public Backend {
+public:
+  /// Checks the GPU, its memory and the libraries, and runs the program's self-check.
+  CudaBackend(const pef::ProgramT &program, std::span<const std::byte> code,
+              std::string_view source, const Peers *peers, int firstGpu);
+  ~CudaBackend() override { gpu.makeCurrent(); }
+
+  void mapWeights(const Artifact &artifact) override;
+  void reserveWeights() override;
+  std::span<const std::byte> weights() override;
+  void read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) override;
+  void write(const pef::BufferT &buffer, uint64_t offset,
+             std::span<const std::byte> bytes) override;
+  void clearState() override;
+  std::unique_ptr<Queue> makeQueue() override;
+
+private:
+  friend class CudaQueue;
+
+  /// Of a buffer in Weights or State storage.
+  cuda::Address addressOf(const pef::BufferT &buffer) const {
+    return (buffer.storage == pef::Storage::State ? state : ownWeights).address() + buffer.offset;
+  }
+
+  void checkAttention(std::string_view source);
+
+  cuda::Gpu gpu;
+  /// For the weights and the state, and for collectives.
+  cuda::CommandStream copies, transfers;
+  std::optional<cuda::Kernels> kernels;
+  cuda::DeviceMemory ownWeights, state;
+  /// What `weights` last gave.
+  std::vector<std::byte> fetchedWeights;
+  std::optional<cuda::NcclCommunicator> tensorRanks, dataRanks;
+};
+
+} // namespace kiln

@@ -1,0 +1,68 @@
+// One arena and one stream on a GPU, with pinned memory for the ports.
+#pragma once
+
+#include "runtime/device/cuda/CudaBackend.h"
+#include "runtime/device/cuda/Matmuls.h"
+
+#include <map>
+
+namespace kiln {
+
+class CudaQueue final : public Queue {
+public:
+  /// The GPU must be current.
+  explicit CudaQueue(CudaBackend &backend);
+  ~CudaQueue() override { backend.gpu.makeCurrent(); }
+
+  std::span<std::byte> port(size_t buffer) override;
+  void call(size_t entry, Parallelism) override;
+  void sendInputs(size_t entry) override;
+  void launch(size_t entry, size_t index, Parallelism) override;
+  void fetchOutputs(size_t entry) override;
+  std::span<const std::byte> buffer(size_t index) override;
+  void attach(size_t index, const std::byte *address) override;
+  void commitMemory() override { resume(); }
+  void releaseMemory() override;
+
+private:
+  /// What a Rows argument points to.
+  struct RowCounts {
+    int32_t count, filled;
+  };
+
+  /// An entry point's graphs for each bucket that it has met: none after the first call, and then
+  /// one for each stretch between collectives.
+  struct Recordings {
+    std::vector<size_t> spaces;
+    std::map<std::vector<int64_t>, std::vector<cuda::Graph>> graphs;
+  };
+
+  /// Makes the GPU current, and takes the arena if there is none.
+  void resume();
+  void uploadArgumentTables();
+  void sendRows();
+  std::vector<cuda::Graph> *graphsFor(size_t entry);
+  std::vector<uint64_t> argumentsOf(const pef::LaunchT &launch) const;
+  std::span<std::byte> portRows(const pef::PortT &port, std::span<const int64_t> rows);
+  void enqueue(const pef::LaunchT &launch);
+  void enqueueCollective(const pef::LaunchT &launch);
+  void enqueueMatmul(const pef::LaunchT &launch);
+
+  CudaBackend &backend;
+  std::optional<cuda::DeviceMemory> arena;
+  cuda::DeviceMemory rowCounts;
+  cuda::PinnedMemory stagedRowCounts;
+  std::vector<int64_t> filled;
+  std::vector<cuda::Address> addresses;
+  /// By buffer.
+  std::map<size_t, cuda::PinnedMemory> stagedPorts;
+  std::map<size_t, cuda::DeviceMemory> attached;
+  /// The arguments of each indirect launch.
+  std::map<const pef::LaunchT *, cuda::DeviceMemory> argumentTables;
+  std::vector<std::byte> lastBuffer;
+  cuda::Matmuls matmuls;
+  std::vector<Recordings> recordings;
+  cuda::CommandStream stream;
+};
+
+} // namespace kiln

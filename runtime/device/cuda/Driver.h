@@ -1,0 +1,104 @@
+// The part of the CUDA driver API that Kiln uses.
+#pragma once
+
+#include "runtime/device/cuda/Checked.h"
+
+#include <cstdint>
+
+namespace kiln::cuda {
+
+enum class Result : unsigned { Success = 0, OutOfMemory = 2, NoDevice = 100 };
+enum class DeviceAttribute : unsigned { CapabilityMajor = 75, CapabilityMinor = 76 };
+enum class FunctionAttribute : unsigned { MaxDynamicSharedBytes = 8 };
+enum class JitOption : unsigned { ErrorLog = 5, ErrorLogBytes = 6 };
+enum class CaptureMode : unsigned { ThreadLocal = 1 };
+enum class MemoryType : unsigned { Device = 2 };
+constexpr unsigned nonBlockingStream = 1, untimedEvent = 2;
+
+using Address = unsigned long long;
+
+struct ContextObject;
+struct ModuleObject;
+struct FunctionObject;
+struct StreamObject;
+struct EventObject;
+struct GraphObject;
+struct ExecutableObject;
+
+struct Copy2D {
+  struct Side {
+    size_t x, y;
+    MemoryType type;
+    void *host;
+    Address address;
+    void *array;
+    size_t pitch;
+  };
+
+  Side from, to;
+  size_t widthBytes, height;
+};
+
+/// Each function with the version of CUDA that gave it these parameters. The driver is asked for
+/// that version, since a later one may have others under the same name.
+#define KILN_DRIVER_FUNCTIONS(X)                                                                   \
+  X(cuInit, 2000, unsigned)                                                                        \
+  X(cuGetErrorString, 6000, Result, const char **)                                                 \
+  X(cuDeviceGetCount, 2000, int *)                                                                 \
+  X(cuDeviceGet, 2000, int *, int)                                                                 \
+  X(cuDeviceGetName, 2000, char *, int, int)                                                       \
+  X(cuDeviceGetAttribute, 2000, int *, DeviceAttribute, int)                                       \
+  X(cuDevicePrimaryCtxRetain, 7000, ContextObject **, int)                                         \
+  X(cuDevicePrimaryCtxRelease, 11000, int)                                                         \
+  X(cuCtxSetCurrent, 4000, ContextObject *)                                                        \
+  X(cuMemGetInfo, 3020, size_t *, size_t *)                                                        \
+  X(cuMemAlloc, 3020, Address *, size_t)                                                           \
+  X(cuMemFree, 3020, Address)                                                                      \
+  X(cuMemAllocHost, 3020, void **, size_t)                                                         \
+  X(cuMemFreeHost, 2000, void *)                                                                   \
+  X(cuMemcpyHtoDAsync, 3020, Address, const void *, size_t, StreamObject *)                        \
+  X(cuMemcpyDtoHAsync, 3020, void *, Address, size_t, StreamObject *)                              \
+  X(cuMemcpy2DAsync, 3020, const Copy2D *, StreamObject *)                                         \
+  X(cuMemsetD8Async, 3020, Address, unsigned char, size_t, StreamObject *)                         \
+  X(cuModuleLoadDataEx, 2010, ModuleObject **, const void *, unsigned, JitOption *, void **)       \
+  X(cuModuleUnload, 2000, ModuleObject *)                                                          \
+  X(cuModuleGetFunction, 2000, FunctionObject **, ModuleObject *, const char *)                    \
+  X(cuFuncSetAttribute, 9000, FunctionObject *, FunctionAttribute, int)                            \
+  X(cuLaunchKernel, 4000, FunctionObject *, unsigned, unsigned, unsigned, unsigned, unsigned,      \
+    unsigned, unsigned, StreamObject *, void **, void **)                                          \
+  X(cuStreamCreate, 2000, StreamObject **, unsigned)                                               \
+  X(cuStreamDestroy, 4000, StreamObject *)                                                         \
+  X(cuStreamSynchronize, 2000, StreamObject *)                                                     \
+  X(cuStreamWaitEvent, 3020, StreamObject *, EventObject *, unsigned)                              \
+  X(cuStreamBeginCapture, 10010, StreamObject *, CaptureMode)                                      \
+  X(cuStreamEndCapture, 10000, StreamObject *, GraphObject **)                                     \
+  X(cuEventCreate, 2000, EventObject **, unsigned)                                                 \
+  X(cuEventRecord, 2000, EventObject *, StreamObject *)                                            \
+  X(cuEventDestroy, 4000, EventObject *)                                                           \
+  X(cuGraphInstantiateWithFlags, 11040, ExecutableObject **, GraphObject *, unsigned long long)    \
+  X(cuGraphLaunch, 10000, ExecutableObject *, StreamObject *)                                      \
+  X(cuGraphDestroy, 10000, GraphObject *)                                                          \
+  X(cuGraphExecDestroy, 10000, ExecutableObject *)
+
+struct Driver {
+  /// The two that are found by their symbols. The second gives all the others.
+  using GetVersion = Checked<Result, int *>;
+  using GetProcAddress = Checked<Result, const char *, void **, int, uint64_t, unsigned *>;
+
+  /// 12040 for a driver of CUDA 12.4.
+  int version = 0;
+
+#define KILN_DECLARE(name, since, ...) Checked<Result, __VA_ARGS__> name;
+  KILN_DRIVER_FUNCTIONS(KILN_DECLARE)
+#undef KILN_DECLARE
+};
+
+/// Loads the driver on the first call. None, or an old one, is an error that says what to do.
+const Driver &driver();
+
+std::string describe(Result result);
+
+template <typename Object>
+using Owned = Owner<Object, Result>;
+
+} // namespace kiln::cuda

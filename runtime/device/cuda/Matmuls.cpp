@@ -1,0 +1,85 @@
+// cuBLASLt is column-major, so it sees each matrix transposed, and computes
+// resultᵀ = rhsᵀ · lhsᵀ: its A is the right operand and its B the left.
+#include "runtime/device/cuda/Matmuls.h"
+
+namespace kiln::cuda {
+
+static Owner<LayoutObject, BlasStatus> layoutOf(const Matrix &matrix) {
+  BlasType type = matrix.type == pef::ElementType::F16    ? BlasType::F16
+                  : matrix.type == pef::ElementType::BF16 ? BlasType::BF16
+                                                          : BlasType::F32;
+  return create(blas().cublasLtMatrixLayoutCreate, blas().cublasLtMatrixLayoutDestroy, type,
+                matrix.columns, matrix.rows, matrix.columns);
+}
+
+template <typename Value>
+static void setAttribute(OperationObject *operation, OperationAttribute attribute, Value value) {
+  blas().cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(value));
+}
+
+template <typename Value>
+static void setAttribute(PreferenceObject *preference, PreferenceAttribute attribute, Value value) {
+  blas().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(value));
+}
+
+Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const Product &product) const {
+  const pef::MatmulT &matmul = *kernel.matmul;
+  bool roundsToTf32 = matmul.tf32 && product.lhs.type == pef::ElementType::F32;
+  Plan plan = {create(blas().cublasLtMatmulDescCreate, blas().cublasLtMatmulDescDestroy,
+                      roundsToTf32 ? ComputeType::Tf32 : ComputeType::F32, BlasType::F32),
+               layoutOf(product.rhs), layoutOf(product.lhs), layoutOf(product.result)};
+  OperationObject *operation = plan.operation.get();
+  if (matmul.transpose_rhs)
+    setAttribute(operation, OperationAttribute::TransposeA, transposed);
+  if (matmul.transpose_lhs)
+    setAttribute(operation, OperationAttribute::TransposeB, transposed);
+  if (product.bias) {
+    setAttribute(operation, OperationAttribute::Epilogue, biasEpilogue);
+    // The heuristic reads the alignment from it.
+    setAttribute(operation, OperationAttribute::Bias, product.bias);
+  }
+
+  // The default preference assumes addresses aligned to 256 bytes, as every buffer's is.
+  auto preference =
+      create(blas().cublasLtMatmulPreferenceCreate, blas().cublasLtMatmulPreferenceDestroy);
+  setAttribute(preference.get(), PreferenceAttribute::MaxWorkspaceBytes, workspaceBytes);
+  if (product.result.type != pef::ElementType::F32)
+    setAttribute(preference.get(), PreferenceAttribute::ReductionSchemes, reductionInComputeType);
+  Heuristic best{};
+  int found = 0;
+  BlasStatus status = blas().cublasLtMatmulAlgoGetHeuristic.unchecked(
+      handle.get(), operation, plan.a.get(), plan.b.get(), plan.d.get(), plan.d.get(),
+      preference.get(), 1, &best, &found);
+  if (status != BlasStatus::Success && status != BlasStatus::NotSupported)
+    throw failure("cublasLtMatmulAlgoGetHeuristic failed: {}", describe(status));
+  if (status != BlasStatus::Success || found == 0 || best.status != BlasStatus::Success)
+    throw failure(
+        "cuBLASLt has no algorithm on this GPU for '{}', which multiplies {} into {} × {} "
+        "{}; compile with another --precision",
+        kernel.name, EnumNameElementType(product.lhs.type), product.result.rows,
+        product.result.columns, EnumNameElementType(product.result.type));
+  plan.algorithm = best.algorithm;
+  return plan;
+}
+
+void Matmuls::multiply(const pef::KernelT &kernel, const Product &product,
+                       const CommandStream &stream) {
+  const pef::MatmulT &matmul = *kernel.matmul;
+  const auto &[lhs, rhs, result, bias] = product;
+  Plan &plan = plans[{lhs.rows, lhs.columns, rhs.rows, rhs.columns, static_cast<uint64_t>(lhs.type),
+                      static_cast<uint64_t>(result.type), matmul.transpose_lhs,
+                      matmul.transpose_rhs, matmul.tf32, bias != 0}];
+  if (!plan.operation)
+    plan = makePlan(kernel, product);
+  if (bias)
+    setAttribute(plan.operation.get(), OperationAttribute::Bias, bias);
+
+  float alpha = 1, beta = matmul.accumulate ? 1 : 0;
+  auto at = [](Address address) { return reinterpret_cast<void *>(address); };
+  blas().cublasLtMatmul(handle.get(), plan.operation.get(), &alpha, at(rhs.address), plan.a.get(),
+                        at(lhs.address), plan.b.get(), &beta, at(result.address), plan.d.get(),
+                        at(result.address), plan.d.get(), &plan.algorithm, at(workspace.address()),
+                        workspaceBytes, stream.handle());
+}
+
+} // namespace kiln::cuda

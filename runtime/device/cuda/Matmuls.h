@@ -1,0 +1,47 @@
+// Multiplies row-major matrices with cuBLASLt, choosing the algorithm for each shape once.
+#pragma once
+
+#include "runtime/device/cuda/BlasLibrary.h"
+#include "runtime/device/cuda/CommandStream.h"
+#include "runtime/device/cuda/Memory.h"
+#include "runtime/pef/Program.h"
+
+#include <map>
+
+namespace kiln::cuda {
+
+struct Matrix {
+  Address address;
+  pef::ElementType type;
+  uint64_t rows, columns;
+};
+
+struct Product {
+  Matrix lhs, rhs, result;
+  /// Zero for none.
+  Address bias;
+};
+
+/// It serves one stream, since products that overlap cannot share a workspace.
+class Matmuls {
+public:
+  /// What NVIDIA advises for Hopper, and more than earlier GPUs want.
+  static constexpr uint64_t workspaceBytes = 32 << 20;
+
+  void multiply(const pef::KernelT &kernel, const Product &product, const CommandStream &stream);
+
+private:
+  struct Plan {
+    Owner<OperationObject, BlasStatus> operation;
+    Owner<LayoutObject, BlasStatus> a, b, d;
+    Algorithm algorithm;
+  };
+
+  Plan makePlan(const pef::KernelT &kernel, const Product &product) const;
+
+  Owner<BlasObject, BlasStatus> handle = create(blas().cublasLtCreate, blas().cublasLtDestroy);
+  DeviceMemory workspace{workspaceBytes};
+  std::map<std::array<uint64_t, 10>, Plan> plans;
+};
+
+} // namespace kiln::cuda

@@ -1,0 +1,41 @@
+// Memory on the current GPU, and memory on the host that it can reach by itself.
+#pragma once
+
+#include "runtime/device/cuda/Driver.h"
+
+#include <cstddef>
+
+namespace kiln::cuda {
+
+/// Aligned to 256 bytes, and not cleared.
+class DeviceMemory {
+public:
+  DeviceMemory() = default;
+  explicit DeviceMemory(uint64_t size);
+
+  Address address() const { return reinterpret_cast<Address>(memory.get()); }
+
+private:
+  struct Free {
+    void operator()(void *address) const { function(reinterpret_cast<Address>(address)); }
+    Result (*function)(Address);
+  };
+
+  std::unique_ptr<void, Free> memory;
+};
+
+/// Page-locked, so a copy of it runs in order with a stream's launches while the host goes on.
+class PinnedMemory {
+public:
+  PinnedMemory() = default;
+  /// Starts as zeros.
+  explicit PinnedMemory(uint64_t size);
+
+  std::span<std::byte> bytes() const { return {static_cast<std::byte *>(memory.get()), size}; }
+
+private:
+  Owned<void> memory;
+  uint64_t size = 0;
+};
+
+} // namespace kiln::cuda

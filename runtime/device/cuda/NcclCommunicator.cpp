@@ -1,0 +1,51 @@
+// Orders NCCL's collectives with a stream's launches by two events.
+#include "runtime/device/cuda/NcclCommunicator.h"
+
+namespace kiln::cuda {
+
+NcclCommunicator::NcclCommunicator(Communicator &host, const CommandStream &transfers)
+    : host(host), transfers(transfers) {
+  const NcclLibrary &library = nccl();
+  GroupId id{};
+  if (host.rank() == 0)
+    library.ncclGetUniqueId(&id);
+  host.broadcast(id.bytes);
+  // Every call has finished before the end, unless it failed, and then ncclCommDestroy would wait
+  // for ranks that may never come.
+  group = create(library.ncclCommInitRank, library.ncclCommAbort, host.size(), id, host.rank());
+}
+
+void NcclCommunicator::start(const std::function<void(StreamObject *)> &collective) {
+  launches->record(ready);
+  transfers.waitFor(ready);
+  collective(transfers.handle());
+  transfers.record(finished);
+}
+
+void NcclCommunicator::startAllReduce(const float *terms, float *sums, size_t count) {
+  start([&](StreamObject *stream) {
+    nccl().ncclAllReduce(terms, sums, count, NcclType::F32, Reduction::Sum, group.get(), stream);
+  });
+}
+
+void NcclCommunicator::startAllGather(const float *share, float *shares, size_t count) {
+  start([&](StreamObject *stream) {
+    nccl().ncclAllGather(share, shares, count, NcclType::F32, group.get(), stream);
+  });
+}
+
+void NcclCommunicator::startReduceScatter(const float *shares, float *share, size_t count) {
+  start([&](StreamObject *stream) {
+    nccl().ncclReduceScatter(shares, share, count, NcclType::F32, Reduction::Sum, group.get(),
+                             stream);
+  });
+}
+
+void NcclCommunicator::copyRows(const float *from, size_t fromStride, float *to, size_t toStride,
+                                size_t rows, size_t count) {
+  launches->copyRows(reinterpret_cast<Address>(to), toStride * sizeof(float),
+                     reinterpret_cast<Address>(from), fromStride * sizeof(float), rows,
+                     count * sizeof(float));
+}
+
+} // namespace kiln::cuda

@@ -1,0 +1,42 @@
+// Collectives on the memory of GPUs.
+#pragma once
+
+#include "runtime/device/collectives/Communicator.h"
+#include "runtime/device/cuda/CommandStream.h"
+#include "runtime/device/cuda/NcclLibrary.h"
+
+namespace kiln::cuda {
+
+/// A collective runs on a stream of its own, beside the launches between its start and its wait.
+/// Neither makes the host wait.
+class NcclCommunicator final : public Communicator {
+public:
+  /// All the ranks of `host` make theirs at once. A rank's communicators share `transfers`, since
+  /// NCCL may deadlock if two of them run in different orders on different GPUs.
+  NcclCommunicator(Communicator &host, const CommandStream &transfers);
+
+  /// Names the stream whose launches the next collectives lie among.
+  void follow(const CommandStream &stream) { launches = &stream; }
+
+  int size() const override { return host.size(); }
+  int rank() const override { return host.rank(); }
+  void startAllReduce(const float *terms, float *sums, size_t count) override;
+  void startAllGather(const float *share, float *shares, size_t count) override;
+  void startReduceScatter(const float *shares, float *share, size_t count) override;
+  void poll() override {}
+  void wait() override { launches->waitFor(finished); }
+  void copyRows(const float *from, size_t fromStride, float *to, size_t toStride, size_t rows,
+                size_t count) override;
+  void broadcast(std::span<std::byte> bytes) override { host.broadcast(bytes); }
+
+private:
+  void start(const std::function<void(StreamObject *)> &collective);
+
+  Communicator &host;
+  const CommandStream &transfers;
+  const CommandStream *launches = nullptr;
+  Event ready, finished;
+  Owner<GroupObject, NcclResult> group;
+};
+
+} // namespace kiln::cuda

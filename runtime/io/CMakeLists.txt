@@ -1,0 +1,7 @@
+add_subdirectory(config)
+add_subdirectory(hub)
+add_subdirectory(checkpoint)
+add_subdirectory(tokenizer)
+add_subdirectory(media)
+add_subdirectory(data)
+add_subdirectory(model)

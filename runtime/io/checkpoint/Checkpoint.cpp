@@ -1,0 +1,71 @@
+// Finds a folder's weight files in the order in which `transformers` looks for them.
+#include "runtime/io/checkpoint/Checkpoint.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
+
+namespace kiln {
+
+Checkpoint::Checkpoint(const ModelFolder &folder, const FileNames &names) {
+  for (std::string whole : names) {
+    if (folder.find(whole)) {
+      entriesByName = mapFile(folder, whole);
+      return;
+    }
+    if (std::optional<std::filesystem::path> index = folder.find(whole + ".index.json")) {
+      mapShards(folder, *index);
+      return;
+    }
+  }
+  folder.require(names.front());
+}
+
+bool Checkpoint::isIn(const ModelFolder &folder) {
+  return std::ranges::any_of(modelFiles, [&](const std::string &whole) {
+    return folder.contains(whole) || folder.contains(whole + ".index.json");
+  });
+}
+
+Checkpoint::Entries Checkpoint::mapFile(const ModelFolder &folder, const std::string &name) {
+  Entries entries;
+  if (name.ends_with(".bin")) {
+    const TorchFile &file = torchFiles.emplace_back(folder.require(name));
+    for (const Tensor &tensor : file.tensors())
+      entries[tensor.name] = {&tensor, file.fileOf(tensor)};
+  } else {
+    const SafetensorsFile &file = safetensorsFiles.emplace_back(folder.require(name), "checkpoint");
+    for (const Tensor &tensor : file.tensors())
+      entries[tensor.name] = {&tensor, &file.file()};
+  }
+  return entries;
+}
+
+void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath) {
+  Json index = parseJson(readFile(indexPath, "checkpoint index", SafetensorsFile::maxHeaderBytes),
+                         indexPath.string());
+  auto shards = index.find("weight_map");
+  if (shards == index.end() || !shards->is_object())
+    throw badInput("checkpoint index '{}' has no \"weight_map\" object", indexPath.string());
+  std::map<std::string, Entries> files;
+  for (const auto &[name, value] : shards->items()) {
+    if (!value.is_string())
+      throw badInput("checkpoint index '{}' gives no file name for tensor '{:.200}'",
+                     indexPath.string(), name);
+    auto shard = value.get<std::string>();
+    if (!files.contains(shard))
+      files[shard] = mapFile(folder, shard);
+    if (!files[shard].contains(name))
+      throw badInput("checkpoint index '{}' puts tensor '{:.200}' in {}, which lacks it",
+                     indexPath.string(), name, shard);
+    entriesByName[name] = files[shard][name];
+  }
+}
+
+std::string withoutWrappers(std::string name) {
+  constexpr std::string_view compiled = "_orig_mod.", distributed = "module.";
+  for (size_t place = 0; (place = name.find(compiled, place)) != name.npos;)
+    name.erase(place, compiled.size());
+  return name.starts_with(distributed) ? name.substr(distributed.size()) : name;
+}
+
+} // namespace kiln

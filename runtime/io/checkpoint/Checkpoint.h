@@ -1,0 +1,48 @@
+// The weights of a model folder: safetensors or PyTorch's own format, in one file or in shards.
+#pragma once
+
+#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/TorchFile.h"
+#include "runtime/io/hub/ModelFolder.h"
+
+#include <array>
+#include <map>
+
+namespace kiln {
+
+class Checkpoint {
+public:
+  struct Entry {
+    const Tensor *tensor;
+    /// Null for a tensor that is not mapped.
+    const MappedFile *file;
+  };
+  using Entries = std::map<std::string, Entry>;
+
+  /// The names of the files that may hold the weights, the preferred one first.
+  using FileNames = std::array<const char *, 2>;
+  static constexpr FileNames modelFiles = {"model.safetensors", "pytorch_model.bin"};
+  static constexpr FileNames adapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
+
+  /// Maps one of the files, or the shards that its index lists.
+  explicit Checkpoint(const ModelFolder &folder, const FileNames &names = modelFiles);
+
+  /// Whether the folder holds a model's weights.
+  static bool isIn(const ModelFolder &folder);
+
+  /// By their stored names.
+  const Entries &entries() const { return entriesByName; }
+
+private:
+  Entries mapFile(const ModelFolder &folder, const std::string &name);
+  void mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath);
+
+  std::deque<SafetensorsFile> safetensorsFiles;
+  std::deque<TorchFile> torchFiles;
+  Entries entriesByName;
+};
+
+/// A tensor's name without the parts that `torch.compile` and DistributedDataParallel add.
+std::string withoutWrappers(std::string name);
+
+} // namespace kiln

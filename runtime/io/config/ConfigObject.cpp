@@ -1,0 +1,104 @@
+// Checks an object's keys against its table, and words the errors about its values.
+#include "runtime/io/config/ConfigObject.h"
+
+#include "runtime/io/config/KeyTable.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+Json parsePythonJson(std::string_view text, std::string_view source) {
+  constexpr std::string_view constants[] = {"Infinity", "-Infinity", "NaN"};
+  std::string strict;
+  size_t copied = 0;
+  bool inString = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '"') {
+      inString = !inString;
+    } else if (inString) {
+      i += text[i] == '\\';
+    } else if (auto *constant = std::ranges::find_if(
+                   constants, [&](auto word) { return text.substr(i).starts_with(word); });
+               constant != std::end(constants)) {
+      strict +=
+          fmt::format(R"({}{{"__float__": "{}"}})", text.substr(copied, i - copied), *constant);
+      copied = i + constant->size();
+      i = copied - 1;
+    }
+  }
+  return parseJson(copied == 0 ? text : strict.append(text.substr(copied)), source);
+}
+
+static std::string spellValue(const Json &value) {
+  return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
+}
+
+ConfigObject::ConfigObject(Json given, std::string source, std::string_view tableName)
+    : values(std::move(given)), sourceName(std::move(source)), table(&KeyTable::get(tableName)) {
+  if (!values.is_object())
+    throw badInput("{} must hold a JSON object", sourceName);
+  for (const auto &[key, value] : values.items()) {
+    const KeyTable::Row &row = table->rowOf(key);
+    if (row.use != KeyTable::Use::Refused ||
+        std::find(row.accepted.begin(), row.accepted.end(), value) != row.accepted.end())
+      continue;
+    if (row.accepted.front().is_null())
+      throw refusal(key, "it to be absent or null: this setting is not supported");
+    std::vector<std::string> spellings;
+    for (const Json &accepted : row.accepted)
+      if (!accepted.is_null())
+        spellings.push_back(spellValue(accepted));
+    throw refusal(key,
+                  fmt::format("{}: no other value is supported", fmt::join(spellings, " or ")));
+  }
+}
+
+void ConfigObject::requireFollowed(std::string_view key) const {
+  if (table->rowOf(key).use != KeyTable::Use::Followed)
+    throw failure("internal error: the key table of {} does not list '{}' as followed", sourceName,
+                  key);
+}
+
+bool ConfigObject::isRestricted(std::string_view key) const {
+  return table->rowOf(key).use == KeyTable::Use::Refused;
+}
+
+bool ConfigObject::contains(std::string_view key) const {
+  requireFollowed(key);
+  return values.contains(key);
+}
+
+const Json &ConfigObject::at(std::string_view key) const {
+  static const Json null;
+  return contains(key) ? *values.find(key) : null;
+}
+
+int64_t ConfigObject::getSize(std::string_view key, std::optional<int64_t> fallback,
+                              int64_t limit) const {
+  int64_t size = find<int64_t>(key).value_or(fallback.value_or(0));
+  if (size < 1 || size > limit)
+    throw refusal(key, fmt::format("a whole number from 1 to {}", limit));
+  return size;
+}
+
+Error ConfigObject::refusal(std::string_view key, std::string_view wanted) const {
+  auto found = values.find(key);
+  std::string name = spellValue(key);
+  return badInput("{}: {:.80} is {:.120}, and Kiln needs {}", sourceName,
+                  name.substr(1, name.size() - 2),
+                  found == values.end() ? "missing" : spellValue(*found), wanted);
+}
+
+std::string_view ConfigObject::describeType(const Json &example) {
+  if (example.is_boolean())
+    return "true or false";
+  if (example.is_number())
+    return example.is_number_integer() ? "a whole number that is in range" : "a number";
+  if (example.is_string())
+    return "a string";
+  return example.is_array() ? "a list of the usual values" : "an object of the usual values";
+}
+
+} // namespace kiln

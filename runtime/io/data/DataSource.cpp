@@ -1,0 +1,26 @@
+// Names and measures a part of a file.
+#include "runtime/io/data/DataSource.h"
+
+#include "runtime/base/Error.h"
+
+#include <cmath>
+
+namespace kiln {
+
+std::string DataSource::describe() const {
+  if (isWholeFile())
+    return fmt::format("'{}'", file.string());
+  const char *part = isShuffled ? "a random" : fromPercent == 0 ? "the first" : "the last";
+  return fmt::format("{} {}% of '{}'", part, toPercent - fromPercent, file.string());
+}
+
+size_t DataSource::rowAt(uint32_t percent, size_t rows) {
+  return static_cast<size_t>(std::nearbyint(static_cast<double>(percent * rows) / 100));
+}
+
+void DataSource::requireExamples(size_t count) const {
+  if (count == 0)
+    throw badInput("{} holds no usable example", describe());
+}
+
+} // namespace kiln

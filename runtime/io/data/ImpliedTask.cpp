@@ -1,0 +1,87 @@
+// Looks at the columns and the first rows alone.
+#include "runtime/io/data/ImpliedTask.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/Conll.h"
+#include "runtime/io/data/Corpus.h"
+#include "runtime/io/data/TextColumns.h"
+
+#include <set>
+
+namespace kiln {
+
+/// Texts, paths and addresses all differ, which takes some rows to see. Labels repeat or are
+/// numbers.
+static bool mayHoldLabels(const Table &table, const std::string &column) {
+  constexpr size_t enoughRows = 20;
+  std::set<Json> values;
+  size_t count = 0;
+  for (const TableRow &row : table.sample()) {
+    if (!row.fault.empty())
+      continue;
+    const Json &cell = row.at(column);
+    if (cell.is_number() || (cell.is_string() && parseNumber(cell.get<std::string>())))
+      return true;
+    values.insert(cell);
+    ++count;
+  }
+  return count < enoughRows || 2 * values.size() <= count;
+}
+
+static std::optional<std::string> taskOfTable(const Table &table, const DataOptions &options) {
+  const Columns &columns = table.columns();
+  if (columns.find({"paragraphs"}) || (columns.find({"context"}) && columns.find({"answers"})))
+    return "squad";
+  std::optional<std::string> label = findLabelColumn(table, options);
+  if (columns.find({"tokens", "words"}) && (label || columns.find({"ner_tags", "tags"})))
+    return "token-classification";
+  if (columns.find({"ner_tags"}))
+    return "token-classification";
+  if (label || !options.labelColumn.empty())
+    return "text-classification";
+  for (const std::string &column : columns.names()) {
+    auto isNamed = std::bind_front(sameName, column);
+    if (columns.names().size() > 1 && !isIdColumnName(column) && !isTextColumnName(column) &&
+        std::ranges::none_of(options.textColumns, isNamed) && mayHoldLabels(table, column))
+      throw badInput("{} may hold labels; {}. To train a classifier, name their column with "
+                     "--label_column_name. To train the language model, give --task_name",
+                     columns.owner(), columns.describe());
+  }
+  return std::nullopt;
+}
+
+/// A text file is a table too if nearly all of its lines have a text and a label.
+static bool hasLabelledLines(const DataSource &source, LineReader text) try {
+  Table table(source, std::move(text));
+  std::optional<std::string> label = findLabelColumn(table, source.options);
+  auto hasLabel = [&](const TableRow &row) {
+    return row.fault.empty() && row.cells.contains(*label);
+  };
+  return label &&
+         10 * std::ranges::count_if(table.sample(), hasLabel) >= 9 * std::ssize(table.sample());
+} catch (const Error &) {
+  return false;
+}
+
+std::optional<std::string> findImpliedTask(const DataSource &source) {
+  if (isColumnar(source))
+    return taskOfTable(Table(source), source.options);
+  // Looking into a pipe would take the rows that training needs.
+  if (std::error_code ignored;
+      source.file == "-" || std::filesystem::is_other(source.file, ignored))
+    throw badInput("'{}' can be read only once, so Kiln cannot look for labels in it first; give "
+                   "--task_name",
+                   source.file.string());
+  LineReader text(source.file, source.options.encoding);
+  if (holdsJson(source, text))
+    return taskOfTable(Table(source, std::move(text)), source.options);
+  if (extensionOf(source.file).starts_with(".conll") || looksLikeConll(text))
+    return "token-classification";
+  if (isTableCorpus(source))
+    return taskOfTable(Table(source, std::move(text)), source.options);
+  return hasLabelledLines(source, std::move(text)) ? std::optional("text-classification")
+                                                   : std::nullopt;
+}
+
+} // namespace kiln

@@ -1,0 +1,246 @@
+// A table with fixed columns has one choice of them. A row of JSON has its own.
+#include "runtime/io/data/InputRows.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/data/TextColumns.h"
+
+#include <ranges>
+
+namespace kiln {
+namespace {
+
+/// Each field of the task, and the column that fills it.
+using FieldColumns = std::vector<std::pair<std::string, std::string>>;
+
+/// Other servers and libraries take these beside a text, and change their answer.
+void refuseSettings(const Columns &columns, std::string_view remedy) {
+  if (auto setting = columns.find({"prompt_name", "normalize", "normalize_embeddings", "dimensions",
+                                   "truncate", "truncate_dim", "truncation", "truncation_direction",
+                                   "max_length", "max_seq_length", "raw_scores", "top_k",
+                                   "parameters", "candidate_labels", "aggregation_strategy"}))
+    throw badInput("{} has '{}', a setting that Kiln cannot follow row by row; remove it{}",
+                   columns.owner(), *setting, remedy);
+}
+
+FieldColumns textFields(std::span<const std::string> columns) {
+  FieldColumns fields;
+  for (const std::string &column : columns)
+    fields.emplace_back(fields.empty() ? "text" : "text_pair", column);
+  return fields;
+}
+
+/// By the flag, or else by the usual names. A field that has no column is left out.
+FieldColumns findFields(const Columns &columns, InputKind kind, const DataOptions &options) {
+  std::vector<std::string> named = requireNamedColumns(columns, options);
+  FieldColumns fields;
+  auto add = [&](const char *field, const std::optional<std::string> &column) {
+    if (column)
+      fields.emplace_back(field, *column);
+  };
+  if (std::optional<Medium> medium = mediumOf(kind)) {
+    add(fieldOfMedium(*medium), findMediaColumn(columns, options, *medium));
+    for (const char *field : {"language", "task"})
+      add(field, medium == Medium::Sound && named.empty() ? columns.find({field}) : std::nullopt);
+  } else if (kind == InputKind::Questions) {
+    add("question", named.empty() ? columns.find({"question"}) : named.front());
+    add("context", named.empty() ? columns.find({"context"}) : named.back());
+  } else {
+    fields = textFields(named.empty() ? findUsualTextColumns(columns) : named);
+  }
+  return fields;
+}
+
+Columns columnsOfRow(const Json &row) {
+  std::vector<std::string> names;
+  for (const auto &member : row.items())
+    names.push_back(member.key());
+  return Columns("the row", names);
+}
+
+void renameMembers(Json &row, const FieldColumns &fields) {
+  Json renamed = Json::object();
+  for (const auto &[field, column] : fields)
+    renamed[field] = row[column];
+  row.update(renamed);
+}
+
+class TableInput final : public InputRows {
+public:
+  TableInput(const std::filesystem::path &path, InputKind kind, DataOptions given)
+      : kind(kind), medium(mediumOf(kind)), options(std::move(given)),
+        table(Table::openInput({path, options}, kind == InputKind::Questions ? ""
+                                                : medium ? fieldOfMedium(*medium)
+                                                         : "text")) {
+    if (kind == InputKind::Questions && options.textColumns.size() == 1)
+      throw badInput("--text_column_names takes two columns here: the question and the context");
+    if (table.hasFixedColumns() && !table.columns().names().empty())
+      chooseFixedColumns();
+    else
+      chooseOnlyField();
+    // A pipe has no sample. Its rows are requests, and nobody may be reading the messages.
+    if (FieldColumns fields = fixed.empty() ? fieldsOfSample() : fixed; !fields.empty())
+      table.useFields(fields);
+    table.useAll();
+  }
+
+  std::optional<InputRow> next(bool wait) override {
+    std::optional<TableRow> cells = table.next(wait);
+    if (!cells)
+      return std::nullopt;
+    InputRow row{cells->line, Json::object()};
+    if (std::string id = table.idOf(*cells); !id.empty())
+      row.fields["id"] = Json::parse(id);
+    else if (cells->cells.contains("id"))
+      row.fields["id"] = cells->cells["id"];
+    try {
+      fill(row.fields, *cells);
+    } catch (const Error &error) {
+      row.error = error.what();
+    }
+    return row;
+  }
+
+  std::string name() const override { return table.name(); }
+  std::string placeOf(uint64_t line) const override { return table.placeOf(line); }
+  std::optional<double> fractionRead() const override { return table.fractionRead(); }
+
+private:
+  void chooseFixedColumns() {
+    const Columns &columns = table.columns();
+    checkSettings(columns);
+    if (kind == InputKind::Texts) {
+      fixed = textFields(chooseTextColumns(table, options));
+      return;
+    }
+    if (medium)
+      requireMediaColumn(columns, options, *medium);
+    fixed = findFields(columns, kind, options);
+    if (!medium && fixed.size() < 2)
+      throw badInput("{} needs the columns 'question' and 'context'; {}. Name the two with "
+                     "--text_column_names",
+                     columns.owner(), columns.describe());
+  }
+
+  /// Rows of JSON in which no field has a usual name may have just one beside their label and id.
+  void chooseOnlyField() {
+    const Columns &columns = table.columns();
+    bool hasUsualName =
+        columns.find({"text", "sentence", "sentence1", "question1", "premise"}).has_value();
+    if (kind == InputKind::Texts && options.textColumns.empty() && !columns.names().empty() &&
+        !hasUsualName)
+      fixed = textFields(chooseTextColumns(table, options));
+  }
+
+  FieldColumns fieldsOfSample() const {
+    for (const TableRow &row : table.sample())
+      try {
+        if (FieldColumns fields = findFields(columnsOfRow(row.cells), kind, options);
+            !fields.empty())
+          return fields;
+      } catch (const Error &) {
+        continue; // The row reports this when its turn comes.
+      }
+    return {};
+  }
+
+  void checkSettings(const Columns &columns) const {
+    if (options.textColumns.empty())
+      refuseSettings(columns,
+                     ", or if it is data, name the columns to read with --text_column_names");
+  }
+
+  /// Nearly every row has the keys of the one before, and so its fields too.
+  const FieldColumns &fieldsOfRow(const Json &row) {
+    if (!lastFields ||
+        !std::ranges::equal(row.get_ref<const Json::object_t &>() | std::views::keys, lastKeys)) {
+      Columns columns = columnsOfRow(row);
+      checkSettings(columns);
+      lastFields = findFields(columns, kind, options);
+      lastKeys.assign(columns.names().begin(), columns.names().end());
+    }
+    return *lastFields;
+  }
+
+  void fill(Json &fields, TableRow &row) {
+    if (!row.fault.empty())
+      throw badInput("{}", row.fault);
+    const FieldColumns &own = table.hasFixedColumns() ? fixed : fieldsOfRow(row.cells);
+    // The task names the field that is missing, and those that are there.
+    if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
+      return fields.update(row.cells);
+    for (const auto &[field, column] : own.empty() ? fixed : own) {
+      const Json &cell = row.at(column);
+      bool isOptional = sameName(column, "text_pair") || field == "language" || field == "task";
+      if (isOptional && (cell.is_null() || (medium && cell == Json(""))))
+        continue;
+      bool isFile = medium && !isOptional;
+      // Where each line is a request, its types are the task's to check.
+      if (table.hasLines() && !cell.is_null() && !isFile)
+        fields[field] = cell;
+      else
+        fields[field] = isFile ? mediaOfCell(cell, column, table) : textOfCell(cell, column);
+    }
+  }
+
+  InputKind kind;
+  std::optional<Medium> medium;
+  DataOptions options;
+  Table table;
+  FieldColumns fixed;
+  std::vector<std::string> lastKeys;
+  std::optional<FieldColumns> lastFields;
+};
+
+/// A row's id is its file's path inside the folder.
+class MediaInput final : public InputRows {
+public:
+  MediaInput(const std::filesystem::path &path, Medium medium, bool isFolder)
+      : input(path), folder(isFolder ? path : path.parent_path()), medium(medium),
+        files(isFolder ? listMedia(path, medium) : std::vector{path.filename()}) {}
+
+  std::optional<InputRow> next(bool) override {
+    if (given == files.size())
+      return std::nullopt;
+    const std::filesystem::path &file = files[given++];
+    return InputRow{given,
+                    {{"id", Json::parse(quoteJson(file.string()))},
+                     {fieldOfMedium(medium), (folder / file).string()}}};
+  }
+
+  std::string name() const override { return input.string(); }
+  std::string placeOf(uint64_t line) const override { return fmt::format("{}:{}", name(), line); }
+
+  std::optional<double> fractionRead() const override {
+    return static_cast<double>(given) / static_cast<double>(files.size());
+  }
+
+private:
+  std::filesystem::path input, folder;
+  Medium medium;
+  std::vector<std::filesystem::path> files;
+  size_t given = 0;
+};
+
+} // namespace
+
+void nameFields(Json &row, InputKind kind) {
+  requireObject(row);
+  Columns columns = columnsOfRow(row);
+  refuseSettings(columns, "");
+  renameMembers(row, kind == InputKind::Texts
+                         ? textFields(findUsualTextColumns(
+                               columns, "remove it, or send a pair as `text` and `text_pair`"))
+                         : findFields(columns, kind, {}));
+}
+
+std::unique_ptr<InputRows> InputRows::open(const std::filesystem::path &path, InputKind kind,
+                                           const DataOptions &options) {
+  if (std::optional<Medium> medium = mediumOf(kind);
+      medium && (isMediaFolder(path) || isMediaFile(path, *medium)))
+    return std::make_unique<MediaInput>(path, *medium, isMediaFolder(path));
+  return std::make_unique<TableInput>(path, kind, options);
+}
+
+} // namespace kiln

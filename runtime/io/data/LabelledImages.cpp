@@ -1,0 +1,55 @@
+// A picture's class is the first folder of its path.
+#include "runtime/io/data/LabelledImages.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/SplitMix.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/tokenizer/Utf8.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace kiln {
+
+/// Sorted paths run through one class after another, so any part of them must be taken from a
+/// shuffle. It depends on the paths alone, so that every run holds out the same pictures.
+static void shuffleByName(std::vector<std::filesystem::path> &files) {
+  std::ranges::sort(files, {}, [](const std::filesystem::path &file) {
+    const std::string &name = file.native();
+    auto mix = [](uint64_t key, unsigned char letter) { return splitMix(key, letter); };
+    return std::accumulate(name.begin(), name.end(), uint64_t{0}, mix);
+  });
+}
+
+static std::vector<LabelledText> readClassFolders(DataSource source, bool labelled,
+                                                  BadExamples &bad) {
+  std::vector<std::filesystem::path> files = listMedia(source.file, Medium::Image);
+  if (!source.isWholeFile() || (source.limit && labelled))
+    shuffleByName(files);
+  std::vector<LabelledText> examples;
+  for (const std::filesystem::path &file : files) {
+    std::string path = source.file / file, folder = *file.begin();
+    if (labelled && folder == "train" && std::distance(file.begin(), file.end()) > 2)
+      throw badInput("'{}' holds splits, not classes; give '{}'", source.file.string(),
+                     (source.file / folder).string());
+    LabelledText example{quoteJson(file.string()), path, path};
+    auto readLabel = [&] {
+      if (!file.has_parent_path())
+        throw badInput("the picture is in no folder, whose name would be its class");
+      example.labels = {spellLabel(toValidUtf8(folder))};
+    };
+    if (!labelled || bad.passes(path, readLabel))
+      examples.push_back(std::move(example));
+  }
+  source.isShuffled = false;
+  source.selectExamples(examples);
+  return examples;
+}
+
+LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad) {
+  if (source.shards.empty() && isMediaFolder(source.file))
+    return {readClassFolders(source, labelled, bad)};
+  return readLabelledTexts(source, labelled, bad, Medium::Image);
+}
+
+} // namespace kiln

@@ -1,0 +1,72 @@
+// Checks each row's texts and labels.
+#include "runtime/io/data/LabelledTexts.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/Labels.h"
+#include "runtime/io/data/TextColumns.h"
+
+namespace kiln {
+
+static void readLabels(const Json &cell, const std::string &column, LabelledText &example) {
+  std::optional<std::vector<std::string>> list = listOfCell(cell, column);
+  example.hasLabelList = list.has_value();
+  example.labels = list ? std::move(*list) : std::vector{textOfCell(cell, column)};
+  for (std::string &label : example.labels)
+    label = spellLabel(label);
+}
+
+/// The columns were chosen from the first rows, and a later row of JSON may have others.
+static void refuseLateTexts(const TableRow &row, const Columns &sampled) {
+  for (const auto &member : row.cells.items())
+    if (isTextColumnName(member.key()) && !sampled.find({member.key()}))
+      throw badInput("the row has '{}', which the first rows lack, and it may be a text too; name "
+                     "the one or two that the model reads with --text_column_names",
+                     member.key());
+}
+
+LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
+                                std::optional<Medium> medium) {
+  Table table(source);
+  const DataOptions &options = source.options;
+  std::string label = labelled ? requireLabelColumn(table, options) : "";
+  std::vector<std::string> texts =
+      medium ? std::vector{requireMediaColumn(table.columns(), options, *medium)}
+             : chooseTextColumns(table, options);
+  std::vector<std::pair<std::string, std::string>> roles{
+      {medium ? "the file" : "the text", texts.front()}};
+  if (texts.size() == 2)
+    roles.emplace_back("the second text", texts.back());
+  if (labelled)
+    roles.emplace_back("the label", label);
+  table.use(roles);
+
+  LabelledTexts data{.classNames = table.classNamesOf(label)};
+  for (uint64_t index = 0; !source.isFilledBy(data.examples.size()); ++index) {
+    std::optional<TableRow> row = table.next();
+    if (!row)
+      break;
+    LabelledText example{table.idOf(*row), table.placeOf(row->line)};
+    if (example.id.empty())
+      example.id = std::to_string(index);
+    auto readCells = [&] {
+      const Json &first = row->at(texts.front());
+      example.text =
+          medium ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
+      if (const std::string &pair = texts.back(); texts.size() == 2)
+        example.pair = row->at(pair).is_null() && sameName(pair, "text_pair")
+                           ? ""
+                           : textOfCell(row->at(pair), pair);
+      if (!table.hasFixedColumns() && !medium && options.textColumns.empty())
+        refuseLateTexts(*row, table.columns());
+      if (labelled)
+        readLabels(row->at(label), label, example);
+    };
+    if (bad.passes(example.where, readCells))
+      data.examples.push_back(std::move(example));
+  }
+  source.selectExamples(data.examples);
+  return data;
+}
+
+} // namespace kiln

@@ -1,0 +1,76 @@
+// The header has one size for any shape, so it says "no rows" while the file grows and is
+// overwritten at the end.
+#include "runtime/io/data/MatrixWriter.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
+#include "runtime/base/OutputFile.h"
+
+#include <fcntl.h>
+
+#include <cmath>
+#include <cstring>
+
+namespace kiln {
+
+static constexpr size_t npyHeaderBytes = 128;
+
+/// Format 1.0: the magic, the version, the length of what follows, and a padded dictionary.
+static std::string npyHeader(uint64_t rows, size_t width) {
+  using namespace std::string_literals;
+  std::string header = "\x93NUMPY\x01\x00"s;
+  header += {static_cast<char>(npyHeaderBytes - header.size() - 2), 0};
+  header +=
+      fmt::format("{{'descr': '<f4', 'fortran_order': False, 'shape': ({}, {}), }}", rows, width);
+  header.resize(npyHeaderBytes - 1, ' ');
+  return header + '\n';
+}
+
+MatrixWriter::MatrixWriter(const OutputRequest &request, size_t width)
+    : path(request.path), width(width) {
+  if (isStream(path)) {
+    if (request.resume)
+      throw badInput("--resume continues a file, and '{}' is a pipe or a device", path.string());
+    stream = openStream(path);
+    waiting.reset(std::tmpfile());
+    if (!waiting)
+      throw failure("cannot make a temporary file: {}", std::strerror(errno));
+    return;
+  }
+  file.emplace(request, [&](std::string_view earlier, uint64_t maxRows) -> PartialFile::Kept {
+    size_t rowBytes = width * sizeof(float);
+    count =
+        std::min(maxRows, (std::max(earlier.size(), npyHeaderBytes) - npyHeaderBytes) / rowBytes);
+    return {count, count == 0 ? 0 : npyHeaderBytes + count * rowBytes};
+  });
+  if (count == 0)
+    file->append(npyHeader(0, width));
+  else
+    kept = Descriptor(::open(file->partialPath().c_str(), O_RDONLY | O_CLOEXEC));
+}
+
+bool MatrixWriter::isKeptRowMissing(uint64_t index) const {
+  float first = 0;
+  return ::pread(kept.get(), &first, sizeof first, npyHeaderBytes + index * width * sizeof first) >
+             0 &&
+         std::isnan(first);
+}
+
+void MatrixWriter::write(std::span<const float> row, uint64_t rowHash) {
+  std::string_view bytes(reinterpret_cast<const char *>(row.data()), row.size_bytes());
+  if (file)
+    file->appendRow(bytes, rowHash);
+  else
+    writeAll(::fileno(waiting.get()), bytes, "a temporary file");
+  ++count;
+}
+
+void MatrixWriter::commit() {
+  if (file)
+    return file->commit(npyHeader(count, width));
+  MappedFile rows(fmt::format("/proc/self/fd/{}", ::fileno(waiting.get())), "temporary file");
+  writeAll(stream.get(), npyHeader(count, width), path);
+  writeAll(stream.get(), rows.text(), path);
+}
+
+} // namespace kiln

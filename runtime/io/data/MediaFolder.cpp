@@ -1,0 +1,73 @@
+// Walks a folder, through links, to a bounded depth.
+#include "runtime/io/data/MediaFolder.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+
+#include <algorithm>
+
+namespace kiln {
+
+const char *fieldOfMedium(Medium medium) { return medium == Medium::Image ? "image" : "audio"; }
+
+bool isMediaFile(const std::filesystem::path &path, Medium medium) {
+  // Formats that Kiln does not decode are here too, so that they get an error and not silence.
+  std::string_view extensions =
+      medium == Medium::Image
+          ? ".jpg .jpeg .jfif .png .bmp .gif .webp .tif .tiff .heic .avif "
+          : ".wav .flac .ogg .oga .opus .mp3 .aif .aiff .au .m4a .aac .wma .webm "
+            ".mp4 .mka .mkv .mov .caf .amr .w64 .sph ";
+  std::string extension = extensionOf(path);
+  return !extension.empty() && extensions.find(extension + " ") != std::string_view::npos;
+}
+
+bool isMediaFile(const std::filesystem::path &path) {
+  return isMediaFile(path, Medium::Image) || isMediaFile(path, Medium::Sound);
+}
+
+bool isMediaFolder(const std::filesystem::path &path) {
+  std::error_code absent;
+  // `datasets` lets a folder of images describe them in a metadata.parquet.
+  auto isShard = [](const std::filesystem::path &file) {
+    return isColumnarName(file) && file.stem() != "metadata";
+  };
+  return path != "-" && std::filesystem::is_directory(path, absent) &&
+         std::ranges::none_of(std::filesystem::directory_iterator(path, absent), isShard);
+}
+
+std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder, Medium medium) {
+  namespace fs = std::filesystem;
+  constexpr int maxDepth = 16;
+  std::vector<fs::path> files;
+  try {
+    fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink);
+    for (; entry != fs::end(entry); ++entry) {
+      std::string name = entry->path().filename();
+      if (entry.depth() > maxDepth)
+        throw badInput("'{}' has folders more than {} deep; does a link lead back into it?",
+                       folder.string(), maxDepth);
+      if (name.starts_with('.') || name == "__MACOSX")
+        entry.disable_recursion_pending();
+      else if (isMediaFile(name, medium) && !entry->is_directory())
+        files.push_back(entry->path().lexically_relative(folder));
+    }
+  } catch (const fs::filesystem_error &error) {
+    throw badInput("cannot read the folder '{}': {}", folder.string(), error.code().message());
+  }
+  if (files.empty())
+    throw badInput("the folder '{}' holds no {}", folder.string(),
+                   medium == Medium::Image ? "JPEG or PNG file"
+                                           : "WAV, FLAC, MP3 or other audio file");
+  std::ranges::sort(files);
+  return files;
+}
+
+std::filesystem::path locateListed(const std::filesystem::path &path,
+                                   const std::filesystem::path &list) {
+  std::error_code absent;
+  std::filesystem::path beside = list.parent_path() / path;
+  return !std::filesystem::exists(path, absent) && std::filesystem::exists(beside, absent) ? beside
+                                                                                           : path;
+}
+
+} // namespace kiln

@@ -1,0 +1,78 @@
+// Checked access to a row's fields.
+#include "runtime/io/data/Row.h"
+
+#include "runtime/base/Json.h"
+#include "runtime/io/data/Cells.h"
+
+namespace kiln {
+
+Error lineTooLong() {
+  return badInput("the line is longer than the limit of {} MiB", maxLineBytes >> 20);
+}
+
+Json parseRow(std::string_view text) {
+  // The JSON library would take a zero byte for the end of the text.
+  if (text.find('\0') != std::string::npos)
+    throw badInput("not valid JSON: the row holds a zero byte");
+  Json row;
+  try {
+    row = parseJson(text, "");
+  } catch (const Error &error) {
+    requireDecoded(text, "the row");
+    std::string_view message = error.what();
+    throw badInput("{}; each row must be one JSON object, without NaN",
+                   message.substr(message.find(": ") + 2));
+  }
+  requireObject(row);
+  return row;
+}
+
+Json parseLine(const Line &line) {
+  if (line.tooLong)
+    throw lineTooLong();
+  return parseRow(line.text);
+}
+
+bool isJsonObject(std::string_view text) {
+  return trimmed(text).starts_with("{") && text.find(':') != std::string::npos &&
+         Json::accept(text);
+}
+
+void requireObject(const Json &row) {
+  if (!row.is_object())
+    throw badInput("expected a JSON object, found {}", row.type_name());
+}
+
+const Json &fieldOf(const Json &row, const char *key) {
+  requireObject(row);
+  if (auto found = row.find(key); found != row.end())
+    return *found;
+  std::string present;
+  for (auto field = row.begin(); field != row.end() && present.size() < 200; ++field)
+    present += fmt::format("{}{:.40}", present.empty() ? "" : ", ", field.key());
+  throw badInput("the field '{}' is missing (found: {})", key, row.empty() ? "none" : present);
+}
+
+const std::string &textOf(const Json &row, const char *key) {
+  const Json &field = fieldOf(row, key);
+  if (!field.is_string())
+    throw badInput("the field '{}' must be a string, not {}", key, field.type_name());
+  return field.get_ref<const std::string &>();
+}
+
+const Json &listOf(const Json &row, const char *key) {
+  const Json &field = fieldOf(row, key);
+  if (!field.is_array())
+    throw badInput("the field '{}' must be an array, not {}", key, field.type_name());
+  return field;
+}
+
+std::string quoteJson(std::string_view text) { return idJson(text); }
+
+std::string idJson(const Json &id) {
+  return escapeControls(id.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+std::string realJson(double value) { return Json(value).dump(); }
+
+} // namespace kiln

@@ -1,0 +1,39 @@
+// A row of input, which is a JSON object. Errors here say what is wrong; the caller adds where.
+#pragma once
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/LineReader.h"
+
+#include <nlohmann/json_fwd.hpp>
+
+namespace kiln {
+
+/// The object that `text` spells.
+nlohmann::json parseRow(std::string_view text);
+nlohmann::json parseLine(const Line &line);
+
+bool isJsonObject(std::string_view text);
+
+Error lineTooLong();
+
+void requireObject(const nlohmann::json &row);
+
+/// A field that must exist.
+const nlohmann::json &fieldOf(const nlohmann::json &row, const char *key);
+
+/// A field that must hold a string.
+const std::string &textOf(const nlohmann::json &row, const char *key);
+
+/// A field that must hold an array.
+const nlohmann::json &listOf(const nlohmann::json &row, const char *key);
+
+/// `text` as a JSON string.
+std::string quoteJson(std::string_view text);
+
+/// A row's `id` as JSON.
+std::string idJson(const nlohmann::json &id);
+
+/// `value` as a JSON number that readers take for a real one: 1.0, not 1.
+std::string realJson(double value);
+
+} // namespace kiln

@@ -1,0 +1,162 @@
+// Tells the formats apart by a file's name and its first line, and samples the first rows.
+#include "runtime/io/data/Table.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/Row.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+const Json &TableRow::at(const std::string &column) const {
+  static const Json absent;
+  if (!fault.empty())
+    throw badInput("{}", fault);
+  if (auto found = cells.find(column); found != cells.end())
+    return *found;
+  for (auto cell = cells.begin(); cell != cells.end(); ++cell)
+    if (sameName(cell.key(), column))
+      return *cell;
+  return absent;
+}
+
+bool isJsonName(const std::filesystem::path &path) {
+  std::string extension = extensionOf(path);
+  return extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
+}
+
+bool isCsvName(const std::filesystem::path &path) {
+  return extensionOf(path) == ".csv" || extensionOf(path) == ".tsv";
+}
+
+bool holdsJson(const DataSource &source, LineReader &text) {
+  if (isJsonName(source.file))
+    return true;
+  if (source.options.delimiter || source.options.header)
+    return false;
+  std::string_view line = trimmed(text.peekLine());
+  if (isCsvName(source.file) || extensionOf(source.file) == ".txt")
+    return isJsonObject(line);
+  if (line.starts_with('['))
+    return line.size() == 1 || trimmed(line.substr(1)).starts_with('{');
+  // A sentence may start with a brace, as in "{laughs} that was great".
+  bool isProse = line.find_first_of("\"':") > line.find('}') && !line.ends_with('}');
+  return line.starts_with('{') && !isProse;
+}
+
+static std::unique_ptr<TableFormat> openText(const DataSource &source, LineReader text) {
+  if (holdsJson(source, text))
+    return openJson(std::move(text));
+  return openCsv(std::move(text), extensionOf(source.file) == ".csv" ? ',' : '\t', source.options);
+}
+
+static std::unique_ptr<TableFormat> openHeld(const DataSource &source, LineReader text) {
+  // A pipe's size shows only once it has been read.
+  text.isRegularFile() ? text.requireHoldable() : void(text.peekAll());
+  return openText(source, std::move(text));
+}
+
+static Table &&requireRows(Table &&table) {
+  if (table.sample().empty())
+    throw badInput("'{}' holds no row of data", table.name());
+  if (const TableRow &first = table.sample().front();
+      table.columns().names().empty() && !first.fault.empty())
+    throw badInput("{}: {}", table.placeOf(first.line), first.fault);
+  return std::move(table);
+}
+
+Table::Table(const DataSource &source)
+    : Table(isColumnar(source)
+                ? requireRows({source.file, openColumnar(source, /*isHeld=*/true), true})
+                : Table(source, LineReader(source.file, source.options.encoding))) {}
+
+Table::Table(const DataSource &source, LineReader text)
+    : Table(requireRows({source.file, openHeld(source, std::move(text)), true})) {}
+
+Table Table::openInput(const DataSource &source, const std::string &lineField) {
+  if (isColumnar(source))
+    return {source.file, openColumnar(source, /*isHeld=*/false), true};
+  LineReader text(source.file, source.options.encoding);
+  std::string name = text.name(), extension = extensionOf(source.file);
+  const DataOptions &options = source.options;
+  bool isFile = text.isRegularFile(), isJson = holdsJson(source, text);
+  // A document has to be read to its end, which a pipe between two programs may never reach.
+  bool mayBeDocument = isJson && isFile && extension != ".jsonl" && extension != ".ndjson";
+  bool namesColumns = isFile && !options.textColumns.empty();
+  if (mayBeDocument ||
+      (!isJson && (isCsvName(source.file) || options.delimiter || options.header || namesColumns)))
+    return {name, openText(source, std::move(text)), true};
+  if (isJson || lineField.empty() || !options.textColumns.empty())
+    return {name, openJsonLines(std::move(text)), isFile};
+  return {name, openPlainLines(std::move(text), lineField), false};
+}
+
+Table::Table(std::string name, std::unique_ptr<TableFormat> opened, bool takesSample)
+    : file(std::move(name)), format(std::move(opened)), sampledColumns("'" + file + "'") {
+  constexpr size_t sampledRows = 100;
+  while (takesSample && ahead.size() < sampledRows) {
+    std::optional<TableRow> row = format->next(/*wait=*/true);
+    if (!row)
+      break;
+    for (auto cell = row->cells.begin(); !hasFixedColumns() && cell != row->cells.end(); ++cell)
+      sampledColumns.merge(cell.key());
+    ahead.push_back(std::move(*row));
+  }
+  idColumn = columns().find({"id", "idx"});
+}
+
+std::vector<std::string> Table::classNamesOf(const std::string &column) const {
+  auto found = format->classNames.find(column);
+  return found == format->classNames.end() ? std::vector<std::string>() : found->second;
+}
+
+void Table::useAll() { std::ranges::for_each(std::exchange(format->remarks, {}), inform); }
+
+void Table::use(std::span<const std::pair<std::string, std::string>> roles) {
+  useAll();
+  std::vector<std::string> uses, used, unused;
+  for (const auto &[role, column] : roles) {
+    uses.push_back(fmt::format("{} is column '{}'", role, column));
+    used.push_back(column);
+  }
+  if (idColumn)
+    used.push_back(*idColumn);
+  std::ranges::copy_if(columns().names(), std::back_inserter(unused), [&](const auto &column) {
+    return !column.empty() && std::ranges::count(used, column) == 0;
+  });
+  inform(fmt::format("'{}'{}: {}{}{}", file, columns().areNamed() ? "" : " has no header",
+                     fmt::join(uses, ", "),
+                     unused.empty() ? "" : "; not used: ", quoteNames(unused)));
+  if (format->restartWith(used))
+    ahead.clear();
+}
+
+void Table::useFields(std::vector<std::pair<std::string, std::string>> fields) {
+  for (auto &[field, column] : fields)
+    field = fmt::format("`{}`", field);
+  use(fields);
+}
+
+std::optional<TableRow> Table::next(bool wait) {
+  if (ahead.empty())
+    return format->next(wait);
+  TableRow row = std::move(ahead.front());
+  ahead.pop_front();
+  return row;
+}
+
+std::string Table::placeOf(uint64_t line) const {
+  return format->arrayName ? fmt::format("{}: {}[{}]", file, *format->arrayName, line - 1)
+                           : fmt::format("{}:{}", file, line);
+}
+
+std::string Table::idOf(const TableRow &row) const {
+  if (!idColumn || !row.cells.contains(*idColumn))
+    return "";
+  return idJson(row.cells[*idColumn]);
+}
+
+} // namespace kiln

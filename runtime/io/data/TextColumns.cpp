@@ -1,0 +1,159 @@
+// The flags decide, then the usual names, and then the values of the first rows.
+#include "runtime/io/data/TextColumns.h"
+
+#include "runtime/base/Base64.h"
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
+
+#include <algorithm>
+#include <set>
+
+namespace kiln {
+namespace {
+
+/// The cells of the sample in one column of a table without a header, which are all strings.
+class SampledColumn {
+public:
+  SampledColumn(const Table &table, const std::string &column) {
+    for (const TableRow &row : table.sample())
+      if (row.fault.empty() && !isBlank(row.cells.value(column, "")))
+        cells.push_back(row.cells[column]);
+  }
+
+  bool isNumeric() const {
+    return !cells.empty() &&
+           std::ranges::all_of(cells, [](auto &cell) { return parseNumber(cell).has_value(); });
+  }
+
+  /// Whether it numbers the rows, of which there are at least `leastRows`.
+  bool countsUp(size_t leastRows) const {
+    auto breaks = [](auto &cell, auto &next) {
+      return *parseNumber(cell) + 1 != parseNumber(next);
+    };
+    return cells.size() >= leastRows && isNumeric() &&
+           std::ranges::adjacent_find(cells, breaks) == cells.end();
+  }
+
+  /// Whether it holds a few names of classes. A query that repeats has more words.
+  bool holdsClasses() const {
+    auto isName = [](auto &cell) { return std::ranges::count(trimmed(cell), ' ') < 2; };
+    size_t distinct = std::set(cells.begin(), cells.end()).size();
+    return 3 * distinct <= 2 * cells.size() && !cells.empty() && std::ranges::all_of(cells, isName);
+  }
+
+private:
+  std::vector<std::string> cells;
+};
+
+void requireText(const Table &table, const std::string &column) {
+  auto isEmpty = [&](const TableRow &row) {
+    auto cell = row.cells.find(column);
+    return cell != row.cells.end() && cell->is_string() &&
+           trimmed(cell->get_ref<const std::string &>()).empty();
+  };
+  if (table.columns().names().size() > 1 && !table.sample().empty() &&
+      std::ranges::all_of(table.sample(), isEmpty))
+    throw badInput("'{}': column '{}' is empty in all of the first {} rows. Name the column that "
+                   "holds the text, even if it is this one, with --text_column_names",
+                   table.name(), column, table.sample().size());
+}
+
+std::vector<std::string> findRemainingColumns(const Table &table, const DataOptions &options) {
+  const Columns &columns = table.columns();
+  std::optional<std::string> label = findLabelColumn(table, options);
+  std::vector<std::string> others;
+  for (const std::string &column : columns.names())
+    if (column != label && !isIdColumnName(column) &&
+        (columns.areNamed() || columns.names().size() == 1 ||
+         !SampledColumn(table, column).isNumeric()))
+      others.push_back(column);
+  auto holdsClasses = [&](auto &column) { return SampledColumn(table, column).holdsClasses(); };
+  if (others.size() == 1 || (others.size() == 2 && label && !columns.areNamed() &&
+                             std::ranges::none_of(others, holdsClasses)))
+    return others;
+  throw badInput("cannot tell which column of '{}' holds the text; {}. Name it, or a pair, with "
+                 "--text_column_names",
+                 table.name(), columns.describe());
+}
+
+} // namespace
+
+std::optional<std::string> findLabelColumn(const Table &table, const DataOptions &options) {
+  const Columns &columns = table.columns();
+  if (!options.labelColumn.empty())
+    return columns.find({options.labelColumn});
+  if (columns.areNamed() || columns.names().size() == 1)
+    return columns.find({"label", "labels"});
+  std::vector<std::string> candidates;
+  for (const std::string &column : columns.names()) {
+    SampledColumn sampled(table, column);
+    // A few labels may count up by chance, but not in the place of pandas' index.
+    bool isId = sampled.countsUp(column == "1" && columns.names().size() > 2 ? 1 : 4);
+    if (std::ranges::count(options.textColumns, column) == 0 && !isId &&
+        (sampled.isNumeric() || sampled.holdsClasses()))
+      candidates.push_back(column);
+  }
+  return candidates.size() == 1 ? std::optional(candidates.front()) : std::nullopt;
+}
+
+std::string requireLabelColumn(const Table &table, const DataOptions &options) {
+  if (std::optional<std::string> label = findLabelColumn(table, options))
+    return *label;
+  return table.columns().choose(options.labelColumn, "--label_column_name", "label", {});
+}
+
+std::vector<std::string> requireNamedColumns(const Columns &columns, const DataOptions &options) {
+  std::vector<std::string> named = options.textColumns;
+  for (std::string &name : named)
+    name = columns.require(name, "--text_column_names");
+  return named;
+}
+
+std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions &options) {
+  std::vector<std::string> texts = requireNamedColumns(table.columns(), options);
+  if (!texts.empty())
+    return texts;
+  // A label may have a name such as `answer` or `subject`.
+  std::vector<std::string> names = table.columns().names();
+  if (std::optional<std::string> label = findLabelColumn(table, options))
+    std::erase(names, *label);
+  texts = findUsualTextColumns(Columns(table.columns().owner(), names));
+  if (texts.empty())
+    texts = findRemainingColumns(table, options);
+  for (const std::string &text : texts)
+    if (!sameName(text, "text_pair"))
+      requireText(table, text);
+  return texts;
+}
+
+std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,
+                                           Medium medium) {
+  if (options.textColumns.size() > 1)
+    throw badInput("--text_column_names takes one column for images or audio");
+  if (!options.textColumns.empty())
+    return columns.require(options.textColumns.front(), "--text_column_names");
+  std::string field = fieldOfMedium(medium);
+  if (!columns.areNamed())
+    return columns.find({"1"});
+  return columns.find({field, field + "_path", "path", "file", "file_name"});
+}
+
+std::string requireMediaColumn(const Columns &columns, const DataOptions &options, Medium medium) {
+  if (std::optional<std::string> column = findMediaColumn(columns, options, medium))
+    return *column;
+  throw badInput("{} needs a column '{}' with the files' paths; {}. Name another with "
+                 "--text_column_names",
+                 columns.owner(), fieldOfMedium(medium), columns.describe());
+}
+
+std::string mediaOfCell(const Json &cell, const std::string &column, const Table &table) {
+  // The features Image and Audio of `datasets` have the file's bytes, or else its path.
+  if (cell.contains("bytes") && !cell["bytes"].is_null())
+    return mediaOfCell(cell["bytes"], column, table);
+  if (cell.is_binary())
+    return "data:;base64," + encodeBase64(std::as_bytes(std::span(cell.get_binary())));
+  std::string path = textOfCell(cell.contains("path") ? cell["path"] : cell, column);
+  return path.starts_with("data:") ? path : locateListed(path, table.name()).string();
+}
+
+} // namespace kiln

@@ -1,0 +1,85 @@
+// Turns what a task throws for a row into that row's error.
+#include "runtime/io/data/Tickets.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/pef/Checksum.h"
+
+namespace kiln {
+
+std::string idOfRow(const Json &row) { return row.contains("id") ? idJson(row["id"]) : ""; }
+
+Tickets::Tickets(const std::filesystem::path &input, InputKind kind, const DataOptions &options)
+    : reader(InputRows::open(input, kind, options)), medium(mediumOf(kind)) {}
+
+uint64_t Tickets::hashOf(const InputRow &row) const {
+  std::vector<uint8_t> packed = Json::to_msgpack(row.fields);
+  uint64_t hash = pef::checksum(std::as_bytes(std::span(packed))) + !row.error.empty();
+  if (medium && row.error.empty() && row.fields.contains(fieldOfMedium(*medium)))
+    hash += pef::checksumOfFile(textOf(row.fields, fieldOfMedium(*medium))).value_or(0);
+  return hash;
+}
+
+void Tickets::resume(const PartialFile &output,
+                     const std::function<std::string(uint64_t)> &earlierError) {
+  hashesRows = true;
+  for (uint64_t index = 0; index < output.keptRows(); ++index) {
+    std::optional<InputRow> row = reader->next(/*wait=*/true);
+    if (!row || !output.answers(index, hashOf(*row)))
+      throw badInput("row {} of '{}' is no answer to the same row of '{}'; give the input of the "
+                     "earlier run, or start afresh without --resume",
+                     index + 1, output.partialPath().string(), reader->name());
+    if (std::string error = earlierError(index); !error.empty())
+      noteBad({.line = row->line, .error = std::move(error)});
+  }
+  if (output.keptRows() > 0)
+    inform(fmt::format("resuming after the {} rows of '{}'", output.keptRows(),
+                       output.partialPath().string()));
+}
+
+void Tickets::showProgress() {
+  fractionSkipped = std::min(reader->fractionRead().value_or(0), 0.999);
+  progress.emplace("lines");
+}
+
+std::optional<Ticket> Tickets::next(bool wait, const Accept &accept) {
+  std::optional<InputRow> row = reader->next(wait);
+  if (!row)
+    return std::nullopt;
+  Ticket ticket{row->line, idOfRow(row->fields), row->error};
+  if (hashesRows)
+    ticket.hash = hashOf(*row);
+  if (std::optional<double> fraction = reader->fractionRead())
+    ticket.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
+  try {
+    if (row->error.empty())
+      accept(row->fields, reader->placeOf(row->line));
+  } catch (const Error &error) {
+    if (error.status() != ExitStatus::BadInput)
+      throw;
+    ticket.error = error.what();
+  }
+  return ticket;
+}
+
+void Tickets::noteBad(const Ticket &ticket) {
+  if (badLines++ == 0)
+    firstBad = ticket;
+}
+
+void Tickets::close(const Ticket &ticket) {
+  if (!ticket.error.empty())
+    noteBad(ticket);
+  if (progress)
+    progress->advance(1, ticket.fractionRead);
+}
+
+void Tickets::finish(std::string_view mark) {
+  progress.reset();
+  if (badLines > 0)
+    throw badInput("{}: {} ({} bad {} in all; the output has {} for each)",
+                   reader->placeOf(firstBad.line), firstBad.error, badLines,
+                   badLines == 1 ? "line" : "lines", mark);
+}
+
+} // namespace kiln

@@ -1,0 +1,172 @@
+// Drives one libcurl handle.
+#include "runtime/io/hub/HttpClient.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/hub/CurlLibrary.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <optional>
+
+namespace kiln {
+namespace {
+
+/// What libcurl's callbacks work on. An exception must not pass through C, so it waits here.
+struct Exchange {
+  const HttpClient::Sink *sink;
+  HttpResponse response;
+  uint64_t position = 0;
+  std::exception_ptr error;
+
+  void takeHeader(const std::string &line) {
+    if (line.starts_with("HTTP/")) {
+      // A proxy's answer may come before the server's.
+      response = {.status = std::strtol(&line[std::min(line.find(' '), line.size())], nullptr, 10)};
+      return;
+    }
+    size_t colon = line.find(':');
+    if (colon == std::string::npos)
+      return;
+    std::string name = line.substr(0, colon), value = line.substr(colon + 1);
+    std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
+    value.erase(value.find_last_not_of(" \t\r\n") + 1).erase(0, value.find_first_not_of(" \t"));
+    if (name == "content-range" && response.status == 206 && value.starts_with("bytes "))
+      position = std::strtoull(&value[6], nullptr, 10);
+    response.headers[name] = value;
+  }
+
+  void takeBody(std::string_view bytes) {
+    if (!sink || (response.status != 200 && response.status != 206))
+      return;
+    (*sink)(position, bytes);
+    position += bytes.size();
+  }
+
+  template <bool IsHeader>
+  static size_t receive(char *data, size_t, size_t size, void *self) {
+    auto &exchange = *static_cast<Exchange *>(self);
+    try {
+      IsHeader ? exchange.takeHeader({data, size}) : exchange.takeBody({data, size});
+      return size;
+    } catch (...) {
+      exchange.error = std::current_exception();
+      return 0;
+    }
+  }
+};
+
+/// Whether `url` starts with the scheme and authority of `endpoint`, letter for letter.
+bool hasSameOrigin(std::string_view url, std::string_view endpoint) {
+  size_t separator = endpoint.find("://");
+  size_t authority = separator == std::string_view::npos ? 0 : separator + 3;
+  return url.starts_with(std::string(endpoint.substr(0, endpoint.find('/', authority))) + "/");
+}
+
+/// The seconds until a used-up quota is renewed, from `RateLimit: "api";r=0;t=55`.
+std::optional<uint32_t> secondsUntilReset(const HttpResponse &response) {
+  std::string limit = response.header("ratelimit");
+  std::erase(limit, ' ');
+  constexpr std::string_view usedUp = ";r=0;t=";
+  size_t at = limit.find(usedUp);
+  uint32_t seconds = 0;
+  if (response.status != 429 || at == std::string::npos ||
+      std::from_chars(&limit[at + usedUp.size()], &limit[limit.size()], seconds).ec != std::errc())
+    return std::nullopt;
+  return seconds;
+}
+
+} // namespace
+
+struct HttpClient::Session {
+  const CurlLibrary &curl = CurlLibrary::get();
+  std::unique_ptr<CURL, void (*)(CURL *)> handle{curl.easyInit(), curl.easyCleanup};
+  std::array<char, CURL_ERROR_SIZE> errorText{};
+
+  template <typename T>
+  void set(CURLoption option, T value) {
+    curl.easySetOption(handle.get(), option, value);
+  }
+};
+
+std::string HttpResponse::header(const std::string &name) const {
+  auto found = headers.find(name);
+  return found == headers.end() ? "" : found->second;
+}
+
+std::string HttpResponse::describe() const {
+  if (!fault.empty())
+    return fault;
+  if (retryAfter.count() == 0)
+    return fmt::format("HTTP status {}", status);
+  return fmt::format("HTTP status {} and a request to wait {} s", status, retryAfter.count());
+}
+
+HttpClient::HttpClient(const HubOptions &options) : options(options) {}
+
+HttpClient::~HttpClient() = default;
+
+HttpResponse HttpClient::head(const std::string &url) { return perform(url, 0, nullptr); }
+
+HttpResponse HttpClient::get(const std::string &url, uint64_t first, const Sink &sink) {
+  return perform(url, first, &sink);
+}
+
+HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const Sink *sink) {
+  if (!std::ranges::all_of(options.token, [](unsigned char c) { return std::isgraph(c); }))
+    throw badInput(
+        "the hub token holds a space or a control character; check --token and HF_TOKEN");
+  if (!url.starts_with("https://") && !url.starts_with("http://"))
+    return {.fault = fmt::format("'{}' is not an HTTP address", url)};
+  if (!session)
+    session = std::make_unique<Session>();
+  const CurlLibrary &curl = session->curl;
+  CURL *handle = session->handle.get();
+  curl.easyReset(handle);
+
+  Exchange exchange{sink};
+  std::string range = fmt::format("{}-", first);
+  std::string authorization = "Authorization: Bearer " + options.token;
+  curl_slist headers{authorization.data(), nullptr};
+  session->set(CURLOPT_URL, url.c_str());
+  session->set(CURLOPT_USERAGENT, KILN_USER_AGENT);
+  session->set(CURLOPT_NOBODY, sink ? 0L : 1L);
+  if (first > 0)
+    session->set(CURLOPT_RANGE, range.c_str());
+  if (!options.token.empty() && hasSameOrigin(url, options.endpoint))
+    session->set(CURLOPT_HTTPHEADER, &headers);
+  if (!options.certificateFile.empty())
+    session->set(CURLOPT_CAINFO, options.certificateFile.c_str());
+  if (!options.certificateFolder.empty())
+    session->set(CURLOPT_CAPATH, options.certificateFolder.c_str());
+  session->set(CURLOPT_NOSIGNAL, 1L);
+  session->set(CURLOPT_CONNECTTIMEOUT, std::min(options.lookupSeconds, 30L));
+  session->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
+  // libcurl takes no more than a short here.
+  session->set(CURLOPT_LOW_SPEED_TIME,
+               std::min(sink ? options.downloadSeconds : options.lookupSeconds, 32767L));
+  session->set(CURLOPT_BUFFERSIZE, 512L << 10);
+  session->set(CURLOPT_ERRORBUFFER, session->errorText.data());
+  session->set(CURLOPT_HEADERFUNCTION, &Exchange::receive<true>);
+  session->set(CURLOPT_HEADERDATA, &exchange);
+  session->set(CURLOPT_WRITEFUNCTION, &Exchange::receive<false>);
+  session->set(CURLOPT_WRITEDATA, &exchange);
+
+  CURLcode code = curl.easyPerform(handle);
+  if (exchange.error)
+    std::rethrow_exception(exchange.error);
+  HttpResponse response = std::move(exchange.response);
+  if (code != CURLE_OK)
+    response.fault = session->errorText[0] ? session->errorText.data() : curl.easyErrorText(code);
+  char *redirect = nullptr;
+  if (curl.easyGetInfo(handle, CURLINFO_REDIRECT_URL, &redirect) == CURLE_OK && redirect)
+    response.redirect = redirect;
+  curl_off_t retryAfter = 0;
+  curl.easyGetInfo(handle, CURLINFO_RETRY_AFTER, &retryAfter);
+  response.retryAfter = std::chrono::seconds(
+      secondsUntilReset(response).value_or(std::clamp<curl_off_t>(retryAfter, 0, UINT32_MAX)));
+  return response;
+}
+
+} // namespace kiln

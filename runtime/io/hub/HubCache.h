@@ -1,0 +1,51 @@
+// One repository's part of the cache that Kiln shares with `huggingface_hub`.
+#pragma once
+
+#include "runtime/io/hub/Listing.h"
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace kiln {
+
+/// Whether `name` is a relative path that cannot leave the folder it is joined to.
+bool staysInFolder(std::string_view name);
+
+/// Whether `text` is 40 lower-case hexadecimal digits.
+bool isCommitHash(std::string_view text);
+
+/// Whether a resolved path lies among the downloads of a repository in any such cache.
+bool isInHubCache(const std::filesystem::path &path);
+
+class HubCache {
+public:
+  HubCache(const std::filesystem::path &cacheDir, const std::string &repository, bool isDataset);
+
+  /// The commit at which a branch or tag was last seen.
+  std::optional<std::string> commitOf(const std::string &revision) const;
+  std::optional<std::filesystem::path> find(const std::string &commit, std::string_view file) const;
+  bool isKnownAbsent(const std::string &commit, std::string_view file) const;
+  std::optional<Listing> listingOf(const std::string &commit) const;
+
+  /// These only save later requests, so a cache that cannot be written is no error.
+  void recordCommit(const std::string &revision, const std::string &commit) const;
+  void recordAbsent(const std::string &commit, std::string_view file) const;
+  void recordListing(const std::string &commit, const Listing &listing) const;
+
+  std::filesystem::path snapshotOf(const std::string &commit) const {
+    return folder / "snapshots" / commit;
+  }
+  std::filesystem::path blobPath(const std::string &etag) const { return folder / "blobs" / etag; }
+  std::filesystem::path lockPath(const std::string &etag) const { return locks / (etag + ".lock"); }
+
+  /// Makes a blob a file of the commit's snapshot, and returns that file.
+  std::filesystem::path link(const std::string &commit, std::string_view file,
+                             const std::string &etag) const;
+
+private:
+  std::filesystem::path folder, locks;
+};
+
+} // namespace kiln

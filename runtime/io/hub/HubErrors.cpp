@@ -1,0 +1,49 @@
+// Says why a model's file cannot be had, and how to go on.
+#include "runtime/io/hub/HubRepository.h"
+
+namespace kiln {
+
+std::string HubRepository::describeUnknown(const std::string &file) const {
+  if (!commit || (listing && listing->contains(file)))
+    return fmt::format("'{}' is not a folder, the cache '{}' lacks its {}", name,
+                       options.cacheDir.string(), file);
+  return fmt::format("the cache '{}' does not say whether '{}' has a {}", options.cacheDir.string(),
+                     name, file);
+}
+
+std::string HubRepository::describeLocalWay() const {
+  std::error_code ignored;
+  if (!commit || listing || !std::filesystem::is_directory(cache.snapshotOf(*commit), ignored))
+    return "give a local folder";
+  return fmt::format("if the cached files are all that the model needs, give their folder '{}'",
+                     cache.snapshotOf(*commit).string());
+}
+
+Error HubRepository::refusal(const std::string &file, const HttpResponse &response) const {
+  std::string code = response.header("x-error-code");
+  std::string advice = options.token.empty() ? "give a token with --token or HF_TOKEN"
+                                             : "check that the token has access";
+  if (code == "GatedRepo")
+    return badInput("the {} '{}' is gated: accept its terms at {} and {}", noun(), name, pageUrl(),
+                    advice);
+  if (code == "RevisionNotFound")
+    return badInput("the {} '{}' has no revision '{}'; check --revision", noun(), name,
+                    options.revision);
+  if (response.status == 401 || response.status == 403 || response.status == 404)
+    return badInput("'{}' is neither a folder nor a {} that {} offers (HTTP status {} for {}); "
+                    "check the name, and for a private one {}",
+                    name, noun(), options.endpoint, response.status, file, advice);
+  return failure("{}, and the hub at {} is out of reach: {}; {}, or {}", describeUnknown(file),
+                 options.endpoint, response.describe(),
+                 response.isBusy() ? "try again later" : "check the network", describeLocalWay());
+}
+
+void HubRepository::throwMissing(const std::string &file) const {
+  if (!commit)
+    throw badInput("'{}' is not a folder, and {} has no such {} with a {} at revision '{}'; "
+                   "check the name",
+                   name, options.endpoint, noun(), file, options.revision);
+  throw badInput("the {} '{}' has no {} at revision '{}'", noun(), name, file, options.revision);
+}
+
+} // namespace kiln

@@ -1,0 +1,197 @@
+// The hub's protocol: a HEAD of <endpoint>/<name>/resolve/<revision>/<file> gives the commit, the
+// contents' tag and the size, and a GET gives the bytes.
+#include "runtime/io/hub/HubRepository.h"
+
+#include "runtime/io/hub/SourceRecord.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace kiln {
+
+static std::string percentEncoded(std::string_view text, std::string_view alsoPlain = "") {
+  std::string encoded;
+  for (unsigned char letter : text) {
+    bool isPlain = std::isalnum(letter) || std::string_view("-._~").find(letter) != text.npos ||
+                   alsoPlain.find(letter) != text.npos;
+    encoded += isPlain ? std::string(1, letter) : fmt::format("%{:02X}", letter);
+  }
+  return encoded;
+}
+
+/// A mirror may answer 404 without saying what is missing.
+static bool saysAbsent(const HttpResponse &response) {
+  std::string code = response.header("x-error-code");
+  return response.status == 404 && (code.empty() || code == "EntryNotFound");
+}
+
+HubRepository::HubRepository(const std::string &name, const HubOptions &options)
+    : name(name), options(options), cache(options.cacheDir, name, options.isDataset),
+      client(options) {
+  if (!staysInFolder(options.revision))
+    throw badInput("--revision '{}' is not a branch, a tag or a commit", options.revision);
+  if (isCommitHash(options.revision))
+    settleOn(options.revision);
+  else if (std::string key = name + '@' + options.revision;
+           options.record && options.record->commits.contains(key))
+    settleOn(options.record->commits[key]);
+  else if (options.offline)
+    settleOn(cache.commitOf(options.revision));
+}
+
+void HubRepository::settleOn(const std::optional<std::string> &found) {
+  if (!found || !isCommitHash(*found))
+    return;
+  commit = found;
+  listing = cache.listingOf(*found);
+  if (options.record)
+    options.record->commits[name + '@' + options.revision] = *found;
+}
+
+void HubRepository::fetchListing() {
+  if (!commit || listing || options.offline || std::exchange(hasAskedForListing, true))
+    return;
+  listing = Listing::fetch(client,
+                           fmt::format("{}/api/{}/{}/tree/{}?recursive=true", options.endpoint,
+                                       options.isDataset ? "datasets" : "models", name, *commit),
+                           // A page has a thousand files. Past a few pages, asking for each of a
+                           // model's takes fewer requests.
+                           /*maxPages=*/options.isDataset ? 200 : 8);
+  if (listing)
+    cache.recordListing(*commit, *listing);
+}
+
+std::optional<std::filesystem::path> HubRepository::cached(const std::string &file) const {
+  return commit ? cache.find(*commit, file) : std::nullopt;
+}
+
+bool HubRepository::isKnown(const std::string &file) const {
+  return cached(file) || absent.contains(file) || (listing && !listing->contains(file)) ||
+         (commit && cache.isKnownAbsent(*commit, file));
+}
+
+std::string HubRepository::pageUrl() const {
+  return fmt::format("{}/{}{}", options.endpoint, options.isDataset ? "datasets/" : "", name);
+}
+
+std::vector<std::string> HubRepository::listFiles() {
+  // Asking for any file settles the commit.
+  if (!commit)
+    find("README.md");
+  if (!commit)
+    throwMissing("README.md");
+  fetchListing();
+  if (!listing)
+    throw failure("cannot list the files of '{}' at {}, and the cache has no list; {}", name,
+                  options.endpoint,
+                  options.offline ? "run once without HF_HUB_OFFLINE and --local_files_only"
+                                  : "try again later, or give a local folder");
+  return listing->names();
+}
+
+std::string HubRepository::urlOf(const std::string &file) const {
+  return fmt::format("{}/resolve/{}/{}", pageUrl(),
+                     percentEncoded(commit.value_or(options.revision)), percentEncoded(file, "/"));
+}
+
+/// Follows redirects, as for a renamed model, up to the answer that describes the file.
+HttpResponse HubRepository::lookUp(const std::string &file) {
+  HttpResponse response = client.head(urlOf(file));
+  for (int hops = 0; !response.redirect.empty() && !response.headers.contains("x-linked-etag");) {
+    if (++hops > maxRedirects)
+      return {.fault = "it redirects without end"};
+    HttpResponse next = client.head(response.redirect);
+    next.headers.insert(response.headers.extract("x-repo-commit"));
+    response = std::move(next);
+  }
+  return response;
+}
+
+std::optional<HttpResponse> HubRepository::ask(const std::string &file) {
+  for (Backoff backoff(options);;) {
+    HttpResponse response = lookUp(file);
+    if (response.fault.empty() && (response.status < 400 || saysAbsent(response)))
+      return response;
+    if (!commit && response.header("x-error-code") != "RevisionNotFound") {
+      settleOn(cache.commitOf(options.revision));
+      if (commit)
+        warn(fmt::format("the hub did not serve '{}' ({}); using the cached commit {:.7}", name,
+                         response.describe(), *commit));
+      if (isKnown(file))
+        return std::nullopt;
+    }
+    // A hub that was never reached is not tried again, so that a lack of network shows at once.
+    bool isTransient = response.isBusy() || (hasAnswered && !response.fault.empty());
+    if (!isTransient || !backoff.wait(response))
+      throw refusal(file, response);
+  }
+}
+
+RemoteFile HubRepository::describe(const std::string &file, const HttpResponse &response) const {
+  bool isLinked = response.headers.contains("x-linked-etag");
+  std::string etag = response.header(isLinked ? "x-linked-etag" : "etag");
+  if (etag.starts_with("W/"))
+    etag.erase(0, 2);
+  std::erase(etag, '"');
+  // The tag and the commit become file names.
+  if (!commit || etag.empty() || etag.size() > 200 || etag[0] == '.' ||
+      percentEncoded(etag) != etag)
+    throw failure("{} does not answer as a model hub does (no valid ETag and X-Repo-Commit for "
+                  "{}); check HF_ENDPOINT and the proxy",
+                  options.endpoint, file);
+  RemoteFile remote{fmt::format("{} of '{}'", file, name), urlOf(file), etag,
+                    listing && listing->contains(file) ? listing->hashOf(file) : etag};
+  std::string size = response.header("x-linked-size");
+  if (size.empty() && response.redirect.empty())
+    size = response.header("content-length");
+  if (!size.empty())
+    remote.size = std::strtoull(size.c_str(), nullptr, 10);
+  return remote;
+}
+
+std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
+  if (!isKnown(file))
+    fetchListing();
+  if (isKnown(file))
+    return std::nullopt;
+  if (options.offline)
+    throw badInput("{}, and the hub may not be asked; run once without HF_HUB_OFFLINE and "
+                   "--local_files_only, or {}",
+                   describeUnknown(file), describeLocalWay());
+  std::optional<HttpResponse> response = ask(file);
+  if (!response)
+    return std::nullopt;
+  hasAnswered = true;
+  if (!commit)
+    settleOn(response->header("x-repo-commit"));
+  if (!saysAbsent(*response))
+    return cached(file) ? std::nullopt : std::optional(describe(file, *response));
+  if (listing && listing->contains(file))
+    throw failure("{} lists {} among the files of '{}', but does not serve it; check HF_ENDPOINT",
+                  options.endpoint, file, name);
+  absent.insert(file);
+  // Other programs trust the shared cache, so it records only what the hub itself said.
+  if (commit && response->headers.contains("x-error-code"))
+    cache.recordAbsent(*commit, file);
+  else
+    fetchListing();
+  return std::nullopt;
+}
+
+bool HubRepository::contains(const std::string &file) {
+  return (listing && listing->contains(file)) || locate(file) || cached(file);
+}
+
+std::optional<std::filesystem::path> HubRepository::find(const std::string &file) {
+  if (std::optional<RemoteFile> remote = locate(file)) {
+    download(client, Backoff(options), *remote, cache.blobPath(remote->etag),
+             cache.lockPath(remote->etag));
+    cache.link(*commit, file, remote->etag);
+  }
+  std::optional<std::filesystem::path> path = cached(file);
+  if (path)
+    cache.recordCommit(options.revision, *commit);
+  return path;
+}
+
+} // namespace kiln

@@ -1,0 +1,57 @@
+// A model or a data set on the hub at one revision, seen through the cache.
+#pragma once
+
+#include "runtime/base/Error.h"
+#include "runtime/io/hub/Download.h"
+#include "runtime/io/hub/HubCache.h"
+
+#include <set>
+
+namespace kiln {
+
+/// The first answer of the hub fixes the commit. From then on a cached file costs no request.
+/// A file is absent only if the hub says so, or once did. Where neither the hub nor the cache can
+/// tell, `find` and `contains` throw.
+class HubRepository {
+public:
+  HubRepository(const std::string &name, const HubOptions &options);
+
+  std::optional<std::filesystem::path> find(const std::string &file);
+  bool contains(const std::string &file);
+  std::vector<std::string> listFiles();
+
+  /// The error for a file that `find` did not find.
+  [[noreturn]] void throwMissing(const std::string &file) const;
+
+private:
+  /// Asks the hub about a file, unless the cache knows. Returns it if it must be downloaded.
+  std::optional<RemoteFile> locate(const std::string &file);
+  /// The hub's answer, or nothing if it failed and the cache knows.
+  std::optional<HttpResponse> ask(const std::string &file);
+  HttpResponse lookUp(const std::string &file);
+  RemoteFile describe(const std::string &file, const HttpResponse &response) const;
+  const char *noun() const { return options.isDataset ? "data set" : "model"; }
+  std::string pageUrl() const;
+  std::string urlOf(const std::string &file) const;
+
+  void settleOn(const std::optional<std::string> &found);
+  void fetchListing();
+  std::optional<std::filesystem::path> cached(const std::string &file) const;
+  /// Whether the file is cached or is proved to be absent.
+  bool isKnown(const std::string &file) const;
+
+  Error refusal(const std::string &file, const HttpResponse &response) const;
+  std::string describeUnknown(const std::string &file) const;
+  std::string describeLocalWay() const;
+
+  std::string name;
+  HubOptions options;
+  HubCache cache;
+  HttpClient client;
+  std::optional<std::string> commit;
+  std::optional<Listing> listing;
+  std::set<std::string> absent;
+  bool hasAnswered = false, hasAskedForListing = false;
+};
+
+} // namespace kiln

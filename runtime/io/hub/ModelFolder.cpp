@@ -1,0 +1,116 @@
+// Tells a folder from a hub name.
+#include "runtime/io/hub/ModelFolder.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/hub/HubRepository.h"
+#include "runtime/io/hub/SourceRecord.h"
+
+#include <algorithm>
+#include <cctype>
+
+namespace kiln {
+
+static bool isHubNamePart(std::string_view part) {
+  auto isWord = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
+  return !part.empty() && part.size() <= 96 && isWord(part.front()) && isWord(part.back()) &&
+         part.find("--") == part.npos && part.find("..") == part.npos &&
+         std::ranges::all_of(part, [&](char c) { return isWord(c) || c == '-' || c == '.'; });
+}
+
+/// "owner/model", or an old name without the owner.
+static bool isHubName(std::string_view name) {
+  size_t slash = name.find('/');
+  return isHubNamePart(name.substr(0, slash)) &&
+         (slash == name.npos || isHubNamePart(name.substr(slash + 1)));
+}
+
+ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &options) {
+  ModelFolder folder;
+  folder.givenName = nameOrPath;
+  folder.record = options.record;
+  folder.revision = options.revision;
+  if (!options.subfolder.empty()) {
+    if (!staysInFolder(options.subfolder))
+      throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
+    folder = folder.subfolder(options.subfolder);
+  }
+  const char *noun = options.isDataset ? "data set" : "model";
+  std::error_code absent;
+  if (std::filesystem::is_directory(nameOrPath, absent))
+    return folder;
+  if (std::filesystem::exists(nameOrPath, absent))
+    throw badInput("the {} '{}' is a file; give the folder that holds it", noun, nameOrPath);
+  if (!isHubName(nameOrPath))
+    throw badInput("the {} '{}' is neither a folder nor a hub name such as 'owner/name'", noun,
+                   nameOrPath);
+  folder.repository = std::make_shared<HubRepository>(nameOrPath, options);
+  return folder;
+}
+
+ModelFolder ModelFolder::subfolder(std::string_view name) const {
+  ModelFolder folder = *this;
+  if (!name.empty())
+    folder.inside.append(name).append("/");
+  return folder;
+}
+
+std::string ModelFolder::pathOf(std::string_view fileName) const {
+  std::string file = inside + std::string(fileName);
+  if (!staysInFolder(file))
+    throw badInput("the model '{}' names a file outside its folder: '{}'", givenName, file);
+  // A listing knows each file by one spelling.
+  return std::filesystem::path(file).lexically_normal();
+}
+
+std::optional<std::filesystem::path> ModelFolder::find(std::string_view fileName) const {
+  std::string file = pathOf(fileName);
+  std::optional<std::filesystem::path> path;
+  if (repository) {
+    path = repository->find(file);
+  } else {
+    // A dangling link, as an interrupted copy of a snapshot leaves, is no proof of absence.
+    std::filesystem::path local = std::filesystem::path(givenName) / file;
+    std::error_code ignored;
+    if (std::filesystem::symlink_status(local, ignored).type() !=
+        std::filesystem::file_type::not_found)
+      path = local;
+  }
+  if (path && record)
+    record->files[fmt::format("{}@{}/{}", givenName, revision, file)] = *path;
+  return path;
+}
+
+std::filesystem::path ModelFolder::require(std::string_view fileName) const {
+  if (std::optional<std::filesystem::path> path = find(fileName))
+    return *path;
+  if (repository)
+    repository->throwMissing(pathOf(fileName));
+  throw badInput("the folder '{}' has no {}; give a folder that `save_pretrained` wrote", givenName,
+                 pathOf(fileName));
+}
+
+std::optional<std::filesystem::path> ModelFolder::localPath() const {
+  return repository ? std::nullopt : std::optional(std::filesystem::path(givenName) / inside);
+}
+
+std::vector<std::string> ModelFolder::listFiles() const {
+  if (repository)
+    return repository->listFiles();
+  std::vector<std::string> files;
+  std::error_code ignored;
+  using Walk = std::filesystem::recursive_directory_iterator;
+  constexpr int maxDepth = 16;
+  for (Walk entry(givenName, std::filesystem::directory_options::follow_directory_symlink, ignored);
+       entry != Walk(); entry.increment(ignored))
+    if (entry->path().filename().native().starts_with('.') || entry.depth() > maxDepth)
+      entry.disable_recursion_pending();
+    else if (!entry->is_directory(ignored))
+      files.push_back(entry->path().lexically_relative(givenName));
+  return files;
+}
+
+bool ModelFolder::contains(std::string_view fileName) const {
+  return repository ? repository->contains(pathOf(fileName)) : find(fileName).has_value();
+}
+
+} // namespace kiln

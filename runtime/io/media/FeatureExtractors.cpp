@@ -1,0 +1,57 @@
+// Checks each extractor's class and sizes against the model.
+#include "runtime/io/media/FeatureExtractors.h"
+
+#include "runtime/io/media/Sound.h"
+
+namespace kiln {
+
+/// AutoFeatureExtractor takes the class from the extractor's config, or else from the model's.
+static ConfigObject readExtractorConfig(const ProcessorFileReader &read, std::string_view table,
+                                        const std::string &className) {
+  constexpr std::string_view key = "feature_extractor_type";
+  ConfigObject config = readProcessorConfig(read, ProcessorKind::Audio, table);
+  std::optional<ConfigObject> naming =
+      config.at(key).is_null() ? findConfigFile(read, "config.json", "processors.model_config")
+                               : config;
+  if (naming && naming->get(key, className) != className)
+    throw naming->refusal(key, className);
+  return config;
+}
+
+static uint32_t samplingRateOf(const ConfigObject &config) {
+  return config.getSize("sampling_rate", 16000, maxSamplingRate);
+}
+
+WaveformSettings readWav2Vec2Extractor(const ProcessorFileReader &read) {
+  ConfigObject config =
+      readExtractorConfig(read, "processors.wav2vec2", "Wav2Vec2FeatureExtractor");
+  if (config.get("feature_size", 1) != 1)
+    throw config.refusal("feature_size", "1");
+  return {samplingRateOf(config), readSwitch(config, "do_normalize", true)};
+}
+
+LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t bands,
+                                      size_t frames) {
+  constexpr int64_t maxSpan = 1 << 13;
+  ConfigObject config = readExtractorConfig(read, "processors.whisper", "WhisperFeatureExtractor");
+  if (config.get("feature_size", 80U) != bands)
+    throw config.refusal("feature_size", fmt::format("the model's num_mel_bins, {}", bands));
+  LogMel::Settings settings{samplingRateOf(config), bands,
+                            static_cast<uint32_t>(config.getSize("n_fft", 400, maxSpan)),
+                            static_cast<uint32_t>(config.getSize("hop_length", 160, maxSpan))};
+  if (settings.window % 2 != 0)
+    throw config.refusal("n_fft", "an even number");
+  uint64_t seconds = config.getSize("chunk_length", 30, 3600);
+  if (seconds * settings.rate != frames * settings.hop)
+    throw config.refusal("chunk_length", fmt::format("the seconds of the model's {} frames, at a "
+                                                     "hop_length of {} and a sampling_rate of {}",
+                                                     frames, settings.hop, settings.rate));
+  return settings;
+}
+
+uint32_t readSamplingRate(const ProcessorFileReader &read) {
+  return samplingRateOf(
+      readProcessorConfig(read, ProcessorKind::Audio, "processors.feature_extractor"));
+}
+
+} // namespace kiln

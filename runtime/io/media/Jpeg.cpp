@@ -1,0 +1,95 @@
+// JPEG through libjpeg-turbo, with the settings that Pillow has.
+#include "runtime/base/Error.h"
+#include "runtime/io/media/Decoders.h"
+
+#include <array>
+#include <cstdio>
+
+#include <jpeglib.h>
+// It needs the one above.
+#include <jerror.h>
+
+namespace kiln {
+namespace {
+
+class JpegDecoder : public jpeg_decompress_struct {
+public:
+  JpegDecoder() : jpeg_decompress_struct() {
+    err = jpeg_std_error(&errors);
+    errors.error_exit = throwMessage;
+    // Other warnings leave a picture that viewers show, but one that is cut short ends in grey.
+    errors.emit_message = [](j_common_ptr self, int) {
+      if (self->err->msg_code == JWRN_JPEG_EOF)
+        throwMessage(self);
+    };
+    jpeg_create_decompress(this);
+    watch.progress_monitor = limitScans;
+    progress = &watch;
+  }
+  JpegDecoder(const JpegDecoder &) = delete;
+  JpegDecoder &operator=(const JpegDecoder &) = delete;
+  ~JpegDecoder() { jpeg_destroy_decompress(this); }
+
+  Orientation findOrientation() const {
+    std::optional<Orientation> ofExif, ofXmp;
+    for (jpeg_saved_marker_ptr marker = marker_list; marker; marker = marker->next) {
+      std::string_view data(reinterpret_cast<const char *>(marker->data), marker->data_length);
+      if (data.starts_with("Exif") && !ofExif)
+        ofExif = orientationInExif(data);
+      else if (!ofXmp)
+        ofXmp = orientationInXmp(data);
+    }
+    return ofExif.value_or(ofXmp.value_or(upright));
+  }
+
+private:
+  [[noreturn]] static void throwMessage(j_common_ptr self) {
+    std::array<char, JMSG_LENGTH_MAX> message{};
+    self->err->format_message(self, message.data());
+    throw badInput("{}", message.data());
+  }
+
+  /// Each scan of a progressive file is a pass over the whole picture. Encoders write about ten.
+  static void limitScans(j_common_ptr self) {
+    constexpr int maxScans = 500;
+    if (reinterpret_cast<j_decompress_ptr>(self)->input_scan_number > maxScans)
+      throw badInput("it has more than the limit of {} scans", maxScans);
+  }
+
+  jpeg_error_mgr errors{};
+  jpeg_progress_mgr watch{};
+};
+
+/// Files store the inks inverted, as Photoshop began to. The rounding is Pillow's.
+void convertInks(const uint8_t *inks, uint8_t *rgb, size_t count) {
+  for (size_t pixel = 0; pixel < count; ++pixel, inks += 4) {
+    for (size_t channel = 0; channel < Image::channels; ++channel) {
+      int product = (255 - inks[channel]) * inks[3] + 128;
+      *rgb++ = inks[3] - ((product + (product >> 8)) >> 8);
+    }
+  }
+}
+
+} // namespace
+
+StoredImage decodeJpeg(std::string_view bytes) {
+  JpegDecoder jpeg;
+  jpeg_mem_src(&jpeg, reinterpret_cast<const unsigned char *>(bytes.data()), bytes.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xFFFF);
+  jpeg_read_header(&jpeg, TRUE);
+  StoredImage stored{Image({jpeg.image_width, jpeg.image_height}), jpeg.findOrientation()};
+
+  bool hasInks = jpeg.num_components == 4;
+  jpeg.out_color_space = hasInks ? JCS_CMYK : JCS_RGB;
+  jpeg_start_decompress(&jpeg);
+  std::vector<uint8_t> inks(size_t{jpeg.output_width} * 4);
+  for (size_t y = 0; y < jpeg.output_height; ++y) {
+    uint8_t *row = hasInks ? inks.data() : stored.image.at(0, y);
+    jpeg_read_scanlines(&jpeg, &row, 1);
+    if (hasInks)
+      convertInks(row, stored.image.at(0, y), jpeg.output_width);
+  }
+  return stored;
+}
+
+} // namespace kiln

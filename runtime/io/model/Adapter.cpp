@@ -1,0 +1,115 @@
+// Reads an adapter's tensors under PEFT's names, and merges its updates.
+#include "runtime/io/model/Adapter.h"
+
+#include "runtime/io/model/LoraConfig.h"
+
+#include <cmath>
+#include <numeric>
+
+namespace kiln {
+
+/// With `bias="all"`, PEFT stores each bias of a module in `modules_to_save` two more times: as the
+/// wrapper's copy, which the plain name overwrites on loading, and as the original, which never
+/// runs.
+static bool isSpareBias(std::string_view name) {
+  return name.ends_with("bias") && (name.find(".modules_to_save.") != name.npos ||
+                                    name.find(".original_module.") != name.npos);
+}
+
+Adapter::Adapter(const ModelFolder &directory, const ConfigObject &config)
+    : stored(directory, Checkpoint::adapterFiles) {
+  for (const auto &[name, entry] : stored.entries()) {
+    if (isFloatingPoint(entry.tensor->type) && !isSpareBias(name))
+      add(withoutWrappers(name), *entry.tensor);
+  }
+
+  LoraConfig lora(config);
+  for (auto &[name, change] : changesByName) {
+    if (!change.a && !change.b && !change.magnitude && !change.addend)
+      continue;
+    std::string module = name.substr(0, name.rfind('.'));
+    if (!change.addend && (!change.a || !change.b || change.a->shape.size() < 2))
+      throw badInput("the adapter '{}' lacks lora_A or lora_B of '{:.200}'", directory.name(),
+                     module);
+    if (change.a) {
+      auto bias = changesByName.find(module + ".bias");
+      lora.check(module, {change.a->shape.front(), change.magnitude != nullptr,
+                          bias != changesByName.end() && bias->second.addend});
+    }
+    change.scale = lora.getScale(module);
+  }
+}
+
+void Adapter::add(std::string name, const Tensor &tensor) {
+  struct Spelling {
+    std::string_view suffix, changed;
+    const Tensor *TensorChange::*part;
+  };
+  constexpr Spelling spellings[] = {
+      {".lora_A.weight", ".weight", &TensorChange::a},
+      {".lora_B.weight", ".weight", &TensorChange::b},
+      {".lora_B.bias", ".bias", &TensorChange::addend},
+      {".lora_embedding_A", ".weight", &TensorChange::a},
+      {".lora_embedding_B", ".weight", &TensorChange::b},
+      {".lora_magnitude_vector", ".weight", &TensorChange::magnitude},
+      {".lora_magnitude_vector.weight", ".weight", &TensorChange::magnitude},
+      {".base_layer.weight", ".weight", &TensorChange::replacement},
+      {".base_layer.bias", ".bias", &TensorChange::replacement},
+      {"", "", &TensorChange::replacement}};
+  if (constexpr std::string_view wrapper = "base_model.model."; name.starts_with(wrapper))
+    name.erase(0, wrapper.size());
+  const Spelling &spelling =
+      *std::ranges::find_if(spellings, [&](auto &one) { return name.ends_with(one.suffix); });
+  name.replace(name.size() - spelling.suffix.size(), name.npos, spelling.changed);
+  TensorChange &change = changesByName[name];
+  change.*spelling.part = &tensor;
+  change.isEmbedding |= spelling.suffix.starts_with(".lora_embedding");
+}
+
+bool TensorChange::fits(std::span<const int64_t> shape) const {
+  if (addend && !std::ranges::equal(addend->shape, shape))
+    return false;
+  if (!a)
+    return true;
+  // A convolution's A has the kernel's shape, and its B a kernel of one.
+  std::vector<int64_t> product = a->shape;
+  int64_t rank = std::exchange(product.front(), b->shape.empty() ? 0 : b->shape.front());
+  auto outputs = static_cast<size_t>(product.front());
+  if (isEmbedding)
+    std::ranges::reverse(product);
+  return std::ranges::equal(product, shape) && b->elementCount() == outputs * rank &&
+         (!magnitude || magnitude->elementCount() == outputs);
+}
+
+void TensorChange::merge(std::span<float> elements, ThreadPool &pool) const {
+  if (addend)
+    std::ranges::transform(elements, addend->toVector<float>(), elements.begin(),
+                           [&](float x, float y) { return static_cast<float>(x + scale * y); });
+  if (!a)
+    return;
+  std::vector<float> down = a->toVector<float>(), up = b->toVector<float>();
+  std::vector<float> norms = magnitude ? magnitude->toVector<float>() : std::vector<float>();
+  size_t rank = a->shape.front(), outputs = b->shape.front(), inputs = elements.size() / outputs;
+  size_t outputStride = isEmbedding ? 1 : inputs, inputStride = isEmbedding ? outputs : 1;
+  // Sixteen outputs fill a cache line of an embedding's row, so no two tasks write one line.
+  pool.forRanges(outputs, 16, [&](size_t begin, size_t end) {
+    std::vector<float> row(inputs);
+    for (size_t output = begin; output < end; ++output) {
+      std::ranges::fill(row, 0);
+      for (size_t k = 0; k < rank; ++k)
+        for (size_t input = 0; input < inputs; ++input)
+          row[input] += up[output * rank + k] * down[k * inputs + input];
+      float *weights = &elements[output * outputStride];
+      for (size_t input = 0; input < inputs; ++input)
+        row[input] = weights[input * inputStride] + static_cast<float>(scale) * row[input];
+      double factor = 1;
+      if (magnitude)
+        factor =
+            norms[output] / std::sqrt(std::inner_product(row.begin(), row.end(), row.begin(), 0.0));
+      for (size_t input = 0; input < inputs; ++input)
+        weights[input * inputStride] = static_cast<float>(factor * row[input]);
+    }
+  });
+}
+
+} // namespace kiln

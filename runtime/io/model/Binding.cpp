@@ -1,0 +1,125 @@
+// Describes a checkpoint as the compile would have, and compares each part with the artifact's.
+#include "runtime/io/model/Binding.h"
+
+#include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/model/Description.h"
+#include "runtime/io/model/ModelConfig.h"
+#include "runtime/io/model/SentenceModules.h"
+#include "runtime/pef/CompileCommand.h"
+
+namespace kiln {
+namespace {
+
+template <typename T>
+std::optional<T> findFlag(const pef::ProgramT &program, std::string_view name) {
+  const pef::SettingT *setting = pef::findSetting(program.provenance->flags, name);
+  return setting ? std::optional(parseJson(setting->value, "the artifact's flags").get<T>())
+                 : std::nullopt;
+}
+
+class Binder {
+public:
+  Binder(const pef::ProgramT &program, const ModelDirectory &checkpoint)
+      : program(program), compiled(*program.model), checkpoint(checkpoint),
+        config(readBoundConfig(program, checkpoint)) {}
+
+  pef::ModelT bind() const {
+    compareConfig();
+    pef::ModelT bound = compiled;
+    bound.text = std::make_unique<pef::TextInputT>(readTextInput(checkpoint, compiled.task));
+    if (compiled.embedding)
+      compareEmbedding(*compiled.embedding);
+    if (!compiled.labels.empty())
+      takeLabels(bound);
+    if (compiled.task == "text-classification")
+      bound.score_function = readScoreFunction(checkpoint, config);
+    return bound;
+  }
+
+private:
+  [[noreturn]] void refuse(std::string_view found, std::string_view wanted) const {
+    throw badInput("the checkpoint '{}' has {}, and the artifact was compiled for {}; compile one "
+                   "for this checkpoint with:\n  {}",
+                   checkpoint.name(), found, wanted,
+                   compileCommand(program, {{"model_name_or_path", checkpoint.name()},
+                                            {"config_name", std::nullopt},
+                                            {"revision", std::nullopt},
+                                            {"subfolder", std::nullopt}}));
+  }
+
+  /// An absent key has its default.
+  void compareKey(const std::string &key, const Json &value, bool isDefault) const {
+    auto found = config.json().find(key);
+    if (found == config.json().end() ? !isDefault : *found != value)
+      refuse(found == config.json().end() ? "no " + key
+                                          : fmt::format("{} {:.200}", key, found->dump()),
+             fmt::format("{} {}", key, value.dump()));
+  }
+
+  void compareConfig() const {
+    compareKey("model_type", compiled.family, /*isDefault=*/false);
+    for (const auto &setting : compiled.config)
+      compareKey(setting->key, parseJson(setting->value, "the artifact's config"),
+                 setting->origin == "default");
+  }
+
+  void compareEmbedding(const pef::EmbeddingT &wanted) const {
+    pef::EmbeddingT found = readEmbedding(checkpoint, {findFlag<std::string>(program, "pooling"),
+                                                       findFlag<bool>(program, "normalize")});
+    auto isSameStep = [](const auto &own, const auto &other) {
+      auto form = [](const pef::EmbeddingStepT &step) {
+        return std::tie(step.directory, step.inputs, step.outputs, step.has_bias);
+      };
+      return own->kind == other->kind &&
+             (own->kind == pef::StepKind::Normalize ||
+              (form(*own) == form(*other) &&
+               (own->activation.empty() || own->activation == other->activation)));
+    };
+    if (found.pooling != wanted.pooling ||
+        !std::ranges::equal(wanted.steps, found.steps, isSameStep))
+      refuse("the pooling " + spellEmbedding(found), spellEmbedding(wanted));
+  }
+
+  /// The code fixes the number of labels and the loss, but not the names.
+  void takeLabels(pef::ModelT &bound) const {
+    std::vector<std::string> names = readLabelNames(config.json(), config.source());
+    // A head of another size is refused or drawn afresh when the tensors are matched.
+    if (names.size() != compiled.labels.size())
+      return;
+    // A training file at the compile has decided what the checkpoint leaves open, and has
+    // overruled the checkpoint that the compile was given.
+    bool hadFile = findFlag<std::string>(program, "train_file").has_value();
+    if (hadFile && checkpoint.name() == compiled.source)
+      return;
+    if (!hadFile || !arePlaceholders(names))
+      bound.labels = std::move(names);
+    if (compiled.task == "token-classification")
+      return;
+    std::string problem = readProblemType(config.json(), config.source());
+    if (bound.labels.size() == 1 && problem == singleLabelProblem)
+      problem.clear();
+    if (!pef::isTraining(program))
+      bound.problem_type = problem;
+    else if (!hadFile && !problem.empty() && problem != compiled.problem_type)
+      refuse("problem_type " + problem, compiled.problem_type);
+  }
+
+  const pef::ProgramT &program;
+  const pef::ModelT &compiled;
+  const ModelDirectory &checkpoint;
+  ConfigObject config;
+};
+
+} // namespace
+
+ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint) {
+  std::string overrides = findFlag<std::string>(program, "config_overrides").value_or("");
+  return checkModelConfig(findModelConfig(checkpoint), parseConfigOverrides(overrides),
+                          program.model->family);
+}
+
+pef::ModelT bindDescription(const pef::ProgramT &program, const ModelDirectory &checkpoint) {
+  return Binder(program, checkpoint).bind();
+}
+
+} // namespace kiln

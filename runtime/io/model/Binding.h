@@ -1,0 +1,19 @@
+// Decides whether a checkpoint may be bound to an artifact that was compiled from another, by
+// comparing their descriptions.
+#pragma once
+
+#include "runtime/io/model/ModelDirectory.h"
+#include "runtime/pef/Program.h"
+
+namespace kiln {
+
+/// The checkpoint's config.json, after the compile's --config_overrides.
+ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint);
+
+/// The artifact's description, with the checkpoint's labels, score function, prompt and tokenizer
+/// settings. The compile's flags apply to this checkpoint too. Throws, with the compile command
+/// that would serve, if it differs in anything that the code fixes: the family, a key in
+/// Model.config, the pooling and the modules after it, or the loss.
+pef::ModelT bindDescription(const pef::ProgramT &program, const ModelDirectory &checkpoint);
+
+} // namespace kiln

@@ -1,0 +1,1 @@
+kiln_library(KilnModel KilnCheckpoint KilnConfig KilnData KilnTokenizer)

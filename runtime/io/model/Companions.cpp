@@ -1,0 +1,100 @@
+// Copies a sentence-transformers directory's own files into an artifact, and out again.
+#include "runtime/io/model/Companions.h"
+
+#include "runtime/io/hub/HubCache.h"
+#include "runtime/io/model/SentenceModules.h"
+#include "runtime/io/model/StoredTensors.h"
+
+#include <cstring>
+
+namespace kiln {
+
+static constexpr std::string_view fileSegments = "modules/", tensorSegments = "tensors/";
+
+static std::map<std::string, std::string> collectModuleFiles(const ModelDirectory &directory) {
+  constexpr uint64_t maxModuleBytes = uint64_t{1} << 30;
+  std::map<std::string, std::string> files;
+  auto collect = [&](const ModelFolder &home, const std::string &name, const std::string &copy) {
+    std::optional<std::filesystem::path> path = home.find(name);
+    if (path)
+      files[copy] = readFile(*path, "module file", maxModuleBytes);
+    return path.has_value();
+  };
+  collect(directory.root, sentenceModelConfigName, sentenceModelConfigName);
+  collect(directory.transformer, findTransformerConfig(directory), transformerConfigName);
+
+  Json listed = Json::array();
+  for (const ListedModule &module : directory.modules) {
+    auto collectOwn = [&](const char *name) {
+      return collect(directory.root, module.path + name, module.path + name);
+    };
+    listed.push_back(module.entry.json());
+    if (listed.size() == 1)
+      listed.back()["path"] = "";
+    else if (!module.path.empty() && collectOwn("/config.json") && module.type != "Pooling" &&
+             !collectOwn("/model.safetensors"))
+      collectOwn("/pytorch_model.bin");
+  }
+  files["modules.json"] = listed.dump(2) + "\n";
+  return files;
+}
+
+static std::string getPoolerName(const pef::ProgramT &program, std::string_view part) {
+  return fmt::format("{}.pooler.dense.{}", program.model->prefix, part);
+}
+
+Companions Companions::collect(const ModelDirectory &directory, const pef::ProgramT &program) {
+  SentenceModelKind kind = getSentenceModelKind(directory);
+  if (kind == SentenceModelKind::None ||
+      (kind == SentenceModelKind::CrossEncoder && program.model->task != "text-classification"))
+    return {};
+  Companions companions{collectModuleFiles(directory)};
+  if (!Checkpoint::isIn(directory.base))
+    return companions;
+  StoredTensors stored(directory, program.model->prefix);
+  for (const char *part : {"weight", "bias"}) {
+    std::string name = getPoolerName(program, part);
+    if (const Tensor *tensor = stored.find(name); tensor && !findNamed(program.parameters, name))
+      companions.tensors.push_back({name, tensor->shape, tensor->toVector<float>()});
+  }
+  return companions;
+}
+
+void Companions::store(std::map<std::string, std::string> &segments) const {
+  for (const auto &[path, contents] : files)
+    segments[std::string(fileSegments) + path] = contents;
+  for (const FloatTensor &tensor : tensors) {
+    std::span<const std::byte> bytes = tensor.view().bytes;
+    segments[std::string(tensorSegments) + tensor.name].assign(
+        reinterpret_cast<const char *>(bytes.data()), bytes.size());
+  }
+}
+
+Companions Companions::load(const Artifact &artifact) {
+  Companions companions;
+  for (const auto &segment : artifact.program().segments) {
+    if (!segment->name.starts_with(fileSegments))
+      continue;
+    std::string path = segment->name.substr(fileSegments.size());
+    if (!staysInFolder(path))
+      throw badInput("'{}' names a file outside the model's directory", artifact.path().string());
+    companions.files[path] = artifact.file(segment->name).value_or("");
+  }
+  // The bias gives the weight its number of rows.
+  int64_t rows = 0;
+  for (const char *part : {"bias", "weight"}) {
+    std::string name = getPoolerName(artifact.program(), part);
+    std::string_view bytes = artifact.file(std::string(tensorSegments) + name).value_or("");
+    auto count = static_cast<int64_t>(bytes.size() / sizeof(float));
+    if (count == 0)
+      break;
+    std::vector<int64_t> shape =
+        rows == 0 ? std::vector{rows = count} : std::vector{rows, count / rows};
+    std::vector<float> elements(*pef::elementCount(shape));
+    std::memcpy(elements.data(), bytes.data(), elements.size() * sizeof(float));
+    companions.tensors.push_back({name, std::move(shape), std::move(elements)});
+  }
+  return companions;
+}
+
+} // namespace kiln

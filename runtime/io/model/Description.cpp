@@ -1,0 +1,111 @@
+// Derives the length limit from a description, and puts a description into words.
+#include "runtime/io/model/Description.h"
+
+#include "runtime/io/config/ConfigObject.h"
+#include "runtime/io/data/Columns.h"
+#include "runtime/io/model/CheckpointParameters.h"
+
+#include <fmt/ranges.h>
+
+namespace kiln {
+
+bool readsText(const pef::ModelT &model) {
+  return model.task != "image-classification" && model.task != "automatic-speech-recognition";
+}
+
+Tokenizer loadTokenizer(const pef::ModelT &model, std::span<const TokenizerFile> files,
+                        std::string_view source) {
+  return {files, source, {model.text->tokenizer_arguments, model.text->lower_cases}};
+}
+
+void requireFittingVocabulary(const pef::ModelT &model, const Tokenizer &tokenizer,
+                              std::string_view source) {
+  for (uint32_t id = model.vocabulary_size; id < tokenizer.vocabularySize(); ++id)
+    if (!tokenizer.decode(std::array{static_cast<int32_t>(id)}, /*skipSpecial=*/true).empty())
+      throw badInput(
+          "the tokenizer of '{}' has {} ids, and the model's vocab_size is only {}. Give "
+          "the model's own tokenizer as --tokenizer_name, or save the model after "
+          "resize_token_embeddings()",
+          source, tokenizer.vocabularySize(), model.vocabulary_size);
+}
+
+std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
+                                        std::span<const TokenizerFile> tokenizer) {
+  return text.max_length > 0 ? text.max_length : readModelMaxLength(tokenizer);
+}
+
+uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,
+                          std::span<const TokenizerFile> tokenizer) {
+  uint32_t capacity = program.model->max_seq_length;
+  if (!readsText(*program.model) || pef::findSetting(program.provenance->flags, "max_seq_length"))
+    return capacity;
+  return std::min(capacity, findLengthLimit(text, tokenizer).value_or(capacity));
+}
+
+uint64_t countParameters(const pef::ProgramT &program) {
+  uint64_t count = 0;
+  for (const auto &parameter : program.parameters)
+    count += pef::elementCount(parameter->shape).value_or(0);
+  return count;
+}
+
+std::vector<std::string> listMissingParameters(const pef::ProgramT &program) {
+  std::vector<std::string> names;
+  for (const auto &parameter : program.parameters)
+    if (parameter->origin == pef::Origin::Missing)
+      names.push_back(parameter->name);
+  return names;
+}
+
+std::string spellEmbedding(const pef::EmbeddingT &embedding) {
+  std::string text = embedding.pooling;
+  for (const auto &step : embedding.steps) {
+    if (step->kind == pef::StepKind::Normalize)
+      text += ", normalised";
+    else
+      text += fmt::format(", {} from {} to {}{}{}{}", step->directory, step->inputs, step->outputs,
+                          step->has_bias ? "" : " without a bias",
+                          step->activation.empty() ? "" : ", ", step->activation);
+  }
+  return text;
+}
+
+static std::string spellTextInput(const pef::ProgramT &program,
+                                  std::span<const TokenizerFile> tokenizer) {
+  const pef::TextInputT &text = *program.model->text;
+  std::string words = fmt::format("cut at {} tokens", getDefaultLength(program, text, tokenizer));
+  if (!text.prompt.empty())
+    words += ", after the prompt " +
+             Json(text.prompt).dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (text.lower_cases)
+    words += ", in lower case";
+  if (!text.tokenizer_arguments.empty())
+    words += ", with the tokenizer's arguments " + text.tokenizer_arguments;
+  return words;
+}
+
+std::vector<std::pair<std::string, std::string>>
+spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer) {
+  const pef::ModelT &model = *program.model;
+  std::vector<std::pair<std::string, std::string>> rows = {
+      {"model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
+                            countParameters(program))}};
+  if (!model.adapter_base.empty())
+    rows.emplace_back("adapter", "LoRA, merged into " + model.adapter_base);
+  rows.emplace_back(
+      "task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
+  if (readsText(model))
+    rows.emplace_back("text", spellTextInput(program, tokenizer));
+  if (!model.labels.empty())
+    rows.emplace_back("labels", quoteNames(model.labels));
+  if (model.score_function != pef::ScoreFunction::ByProblem)
+    rows.emplace_back("scores", fmt::format("{} of the logits",
+                                            pef::EnumNameScoreFunction(model.score_function)));
+  if (model.embedding)
+    rows.emplace_back("pooling", spellEmbedding(*model.embedding));
+  if (std::vector<std::string> missing = listMissingParameters(program); !missing.empty())
+    rows.emplace_back("random", listNames(missing));
+  return rows;
+}
+
+} // namespace kiln

@@ -1,0 +1,118 @@
+// Gives config.json the meaning that `AutoConfig` and PEFT give it.
+#include "runtime/io/model/ModelConfig.h"
+
+#include "runtime/io/config/KeyTable.h"
+#include "runtime/io/model/Adapter.h"
+#include "runtime/io/model/SentenceModules.h"
+
+#include <algorithm>
+#include <ranges>
+
+namespace kiln {
+
+static std::string trimmed(std::string_view text) {
+  size_t first = text.find_first_not_of(" \t");
+  return first == text.npos
+             ? ""
+             : std::string(text.substr(first, text.find_last_not_of(" \t") + 1 - first));
+}
+
+Json parseConfigOverrides(std::string_view text) {
+  Json overrides = Json::object();
+  for (auto part : std::views::split(text, ',')) {
+    std::string_view assignment(part.begin(), part.end());
+    if (assignment.empty())
+      continue;
+    size_t sign = assignment.find('=');
+    if (sign == 0 || sign >= assignment.size() - 1)
+      throw badInput("--config_overrides: '{}' is not of the form key=value", assignment);
+    // Python's True and False are accepted, and whatever is not a JSON scalar is text.
+    std::string given = trimmed(assignment.substr(sign + 1)), lowered = given;
+    std::ranges::transform(given, lowered.begin(), [](unsigned char c) { return std::tolower(c); });
+    Json value = Json::parse(lowered, nullptr, /*allow_exceptions=*/false);
+    overrides[trimmed(assignment.substr(0, sign))] =
+        value.is_primitive() && !value.is_string() ? value : Json(given);
+  }
+  return overrides;
+}
+
+static void applyAdapter(Json &config, const ModelDirectory &directory) {
+  Adapter adapter(directory.transformer, *directory.adapter);
+  for (const auto &[name, change] : adapter.changes()) {
+    if (!change.replacement || change.replacement->shape.size() != 2)
+      continue;
+    int64_t rows = change.replacement->shape.front();
+    if (name == "classifier.weight" || name == "classifier.out_proj.weight")
+      config["num_labels"] = rows;
+    else if (name.ends_with("word_embeddings.weight") || name.ends_with("embed_tokens.weight"))
+      config["vocab_size"] = rows;
+  }
+}
+
+JsonFile findModelConfig(const ModelDirectory &directory) {
+  const ModelFolder &home = directory.adapter && !directory.transformer.contains("config.json")
+                                ? directory.base
+                                : directory.transformer;
+  JsonFile file = readJsonFile(home.require("config.json"));
+  if (directory.adapter && file.contents.is_object())
+    applyAdapter(file.contents, directory);
+  return file;
+}
+
+/// A key that `attribute_map` sends to another one replaces that one's value.
+static void resolveSynonyms(Json &config, std::string_view family) {
+  constexpr std::array<std::string_view, 3> synonyms[] = {
+      {"distilbert", "hidden_size", "dim"},
+      {"distilbert", "num_attention_heads", "n_heads"},
+      {"distilbert", "num_hidden_layers", "n_layers"},
+      {"whisper", "hidden_size", "d_model"},
+      {"whisper", "num_attention_heads", "encoder_attention_heads"},
+      {"whisper", "num_hidden_layers", "encoder_layers"},
+      {"whisper", "num_key_value_heads", "encoder_attention_heads"}};
+  for (auto [owner, synonym, key] : synonyms)
+    if (auto found = config.find(synonym); owner == family && found != config.end()) {
+      config[key] = *found;
+      config.erase(found);
+    }
+}
+
+ConfigObject checkModelConfig(JsonFile file, const Json &overrides, std::string_view usualFamily) {
+  Json &values = file.contents;
+  if (!values.is_object())
+    throw badInput("{}: a model's config must be a JSON object", file.path);
+  if (!usualFamily.empty())
+    values.emplace("model_type", usualFamily);
+  Json type = overrides.value("model_type", values.value("model_type", Json()));
+  std::string family = type.is_string() ? type.get<std::string>() : "";
+  resolveSynonyms(values, family);
+  values.update(overrides);
+  // The front end refuses a family that has no table, and lists those that it has.
+  std::string table = KeyTable::find("models." + family) ? "models." + family : "models.common";
+  return {std::move(values), file.path + (overrides.empty() ? "" : " with --config_overrides"),
+          table};
+}
+
+static pef::ScoreFunction readActivationClass(const ConfigObject &object, std::string_view key) {
+  std::string name = getTorchClassName(object.get<std::string>(key, ""));
+  for (pef::ScoreFunction function : pef::EnumValuesScoreFunction())
+    if (name == pef::EnumNameScoreFunction(function))
+      return function;
+  throw object.refusal(key, "Identity, Sigmoid, Tanh or Softmax from torch.nn");
+}
+
+pef::ScoreFunction readScoreFunction(const ModelDirectory &directory, const ConfigObject &config) {
+  // Each release of sentence-transformers has kept it in another place. The latest wins.
+  if (getSentenceModelKind(directory) == SentenceModelKind::CrossEncoder)
+    if (ConfigObject own = readSentenceModelConfig(directory); !own.at("activation_fn").is_null())
+      return readActivationClass(own, "activation_fn");
+  if (const Json &section = config.at("sentence_transformers"); !section.is_null()) {
+    ConfigObject nested(section, config.source() + ": sentence_transformers", "models.reranker");
+    if (!nested.at("activation_fn").is_null())
+      return readActivationClass(nested, "activation_fn");
+  }
+  constexpr const char *oldestKey = "sbert_ce_default_activation_function";
+  return config.at(oldestKey).is_null() ? pef::ScoreFunction::ByProblem
+                                        : readActivationClass(config, oldestKey);
+}
+
+} // namespace kiln

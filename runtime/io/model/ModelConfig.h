@@ -1,0 +1,25 @@
+// Reads config.json against the key table of its family.
+#pragma once
+
+#include "runtime/io/model/ModelDirectory.h"
+#include "runtime/pef/Program.h"
+
+namespace kiln {
+
+/// The values of --config_overrides, "a=1,b=relu", as a JSON object.
+Json parseConfigOverrides(std::string_view text);
+
+/// The model's config.json. An adapter's task and the sizes of the tensors that it replaces count
+/// as part of it, because PEFT saves no config that has them.
+JsonFile findModelConfig(const ModelDirectory &directory);
+
+/// Applies `overrides`, and throws for a key that the family's table refuses. The oldest configs
+/// name no `model_type`, and get `usualFamily`.
+ConfigObject checkModelConfig(JsonFile file, const Json &overrides,
+                              std::string_view usualFamily = "");
+
+/// The activation that sentence-transformers' CrossEncoder would apply to the logits, if the
+/// checkpoint names one.
+pef::ScoreFunction readScoreFunction(const ModelDirectory &directory, const ConfigObject &config);
+
+} // namespace kiln

@@ -1,0 +1,120 @@
+// Resolves a model's name as sentence-transformers, `transformers` and PEFT do, in that order.
+#include "runtime/io/model/ModelDirectory.h"
+
+#include "runtime/base/Files.h"
+#include "runtime/io/checkpoint/Checkpoint.h"
+
+namespace kiln {
+
+JsonFile readJsonFile(const std::filesystem::path &path) {
+  constexpr uint64_t maxConfigBytes = 16 << 20;
+  return {parsePythonJson(readFile(path, "config", maxConfigBytes), path.string()), path};
+}
+
+std::optional<JsonFile> readJsonFile(const ModelFolder &directory, const std::string &name) {
+  std::optional<std::filesystem::path> path = directory.find(name);
+  return path ? std::optional(readJsonFile(*path)) : std::nullopt;
+}
+
+ConfigObject readConfigFile(const ModelFolder &directory, const std::string &name,
+                            std::string_view table) {
+  JsonFile file = readJsonFile(directory, name).value_or(JsonFile{Json::object(), name});
+  return {std::move(file.contents), std::move(file.path), table};
+}
+
+static std::vector<ListedModule> listModules(const ModelFolder &root) {
+  constexpr size_t maxModules = 64;
+  std::vector<ListedModule> modules;
+  std::optional<JsonFile> file = readJsonFile(root, "modules.json");
+  if (!file)
+    return modules;
+  if (!file->contents.is_array() || file->contents.size() > maxModules)
+    throw badInput("{} must be a list of at most {} modules", file->path, maxModules);
+  for (const Json &item : file->contents) {
+    ConfigObject entry(item, fmt::format("{}, module {}", file->path, modules.size()),
+                       "sentence_transformers.module");
+    auto type = entry.get<std::string>("type", "");
+    if (type.starts_with("sentence_transformers."))
+      type.erase(0, type.rfind('.') + 1);
+    auto path = entry.get<std::string>("path", "");
+    modules.push_back({std::move(entry), std::move(type), std::move(path)});
+  }
+  return modules;
+}
+
+static std::optional<ConfigObject> readAdapterConfig(const ModelFolder &directory) {
+  std::optional<JsonFile> file = readJsonFile(directory, "adapter_config.json");
+  if (!file)
+    return std::nullopt;
+  // The other methods have other keys, which would be refused under misleading names.
+  if (Json method = file->contents.is_object() ? file->contents["peft_type"] : "LORA";
+      method != "LORA")
+    throw badInput(
+        "{}: peft_type is {:.80}, and Kiln merges only \"LORA\" adapters. Save the model "
+        "after PEFT's merge_and_unload()",
+        file->path, method.dump());
+  return ConfigObject(std::move(file->contents), file->path, "peft.LoraConfig");
+}
+
+/// As in `transformers`, only a local directory's own weights win over the base model that the
+/// adapter names. A repository on the hub that has both usually holds the merged weights.
+static ModelFolder openBase(const ModelFolder &directory, const ConfigObject &adapter,
+                            HubOptions hub) {
+  constexpr const char *key = "base_model_name_or_path";
+  auto name = adapter.get<std::string>(key, "");
+  if ((directory.isLocal() || name.empty()) && Checkpoint::isIn(directory))
+    return directory;
+  if (name.empty())
+    throw adapter.refusal(key, "the name of the base model, or its weights beside the adapter");
+  hub.revision = adapter.get<std::string>("revision", "main");
+  hub.subfolder.clear();
+  try {
+    ModelFolder base = ModelFolder::open(name, hub);
+    base.require("config.json");
+    if (base.contains("adapter_config.json"))
+      throw badInput("it holds an adapter too; merge that one first");
+    return base;
+  } catch (const Error &error) {
+    throw Error(error.status(),
+                fmt::format("{}: {} is {:.200}, which cannot be loaded: {}", adapter.source(), key,
+                            adapter.at(key).dump(), error.what()));
+  }
+}
+
+ModelDirectory ModelDirectory::open(const std::string &name, const HubOptions &hub) {
+  ModelFolder root = ModelFolder::open(name, hub);
+  std::vector<ListedModule> modules = listModules(root);
+  bool isInside = !modules.empty() && !modules.front().path.empty();
+  ModelFolder transformer = isInside ? root.subfolder(modules.front().path) : root;
+  std::optional<ConfigObject> adapter = readAdapterConfig(transformer);
+  ModelFolder base = adapter ? openBase(transformer, *adapter, hub) : transformer;
+  return {root, transformer, base, std::move(modules), std::move(adapter)};
+}
+
+static std::optional<std::string> readWhole(const ModelFolder &home, std::string_view name) {
+  constexpr uint64_t maxTokenizerBytes = 256 << 20;
+  std::optional<std::filesystem::path> path = home.find(name);
+  return path ? std::optional(readFile(*path, "tokenizer file", maxTokenizerBytes)) : std::nullopt;
+}
+
+std::vector<TokenizerFile> ModelDirectory::readTokenizerFiles() const {
+  auto collectIn = [&](const ModelFolder &home) {
+    return collectTokenizerFiles([&](std::string_view name) {
+      // The config chooses the tokenizer's class.
+      return name == "config.json" ? readProcessorFile(name) : readWhole(home, name);
+    });
+  };
+  std::vector<TokenizerFile> files = collectIn(transformer);
+  return files.empty() && adapter ? collectIn(base) : files;
+}
+
+std::optional<std::string> ModelDirectory::readProcessorFile(std::string_view name) const {
+  // The two files that may hold a processor's settings come from one place.
+  bool isOwn = !adapter || (name.ends_with("processor_config.json")
+                                ? transformer.contains("preprocessor_config.json") ||
+                                      transformer.contains("processor_config.json")
+                                : transformer.contains(name));
+  return readWhole(isOwn ? transformer : base, name);
+}
+
+} // namespace kiln

@@ -1,0 +1,57 @@
+// Finds the parts of a pretrained model. sentence-transformers may keep the transformer in a
+// subdirectory, and a PEFT adapter may keep the weights in another model altogether.
+#pragma once
+
+#include "runtime/io/config/ConfigObject.h"
+#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/tokenizer/Tokenizer.h"
+
+namespace kiln {
+
+/// An entry of sentence-transformers' modules.json.
+struct ListedModule {
+  ConfigObject entry;
+  /// "Pooling" for "sentence_transformers.models.Pooling". Another package's class keeps its name.
+  std::string type;
+  std::string path;
+};
+
+struct ModelDirectory {
+  /// `name` is a directory or a name on the hub.
+  static ModelDirectory open(const std::string &name, const HubOptions &hub);
+
+  const std::string &name() const { return root.name(); }
+
+  /// An adapter's own tokenizer, or else its base model's. None if there is no vocabulary.
+  std::vector<TokenizerFile> readTokenizerFiles() const;
+  /// A file of the processor, the generation settings or config.json, in the same order.
+  std::optional<std::string> readProcessorFile(std::string_view name) const;
+
+  /// Holds modules.json and the modules' directories.
+  ModelFolder root;
+  /// Holds the transformer's own files, or the adapter's.
+  ModelFolder transformer;
+  /// Holds the weights.
+  ModelFolder base;
+  /// Empty without a modules.json.
+  std::vector<ListedModule> modules;
+  /// adapter_config.json.
+  std::optional<ConfigObject> adapter;
+};
+
+struct JsonFile {
+  Json contents;
+  /// Names it in errors.
+  std::string path;
+};
+
+JsonFile readJsonFile(const std::filesystem::path &path);
+
+/// A JSON file of `directory`, if it exists.
+std::optional<JsonFile> readJsonFile(const ModelFolder &directory, const std::string &name);
+
+/// The same, checked against a key table. A file that is absent has no keys.
+ConfigObject readConfigFile(const ModelFolder &directory, const std::string &name,
+                            std::string_view table);
+
+} // namespace kiln

@@ -1,0 +1,227 @@
+// Reads the modules that modules.json lists, in the spellings of every release.
+#include "runtime/io/model/SentenceModules.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+namespace kiln {
+
+std::string getTorchClassName(const std::string &path) {
+  return path.starts_with("torch.") ? path.substr(path.rfind('.') + 1) : "";
+}
+
+ConfigObject readSentenceModelConfig(const ModelDirectory &directory) {
+  return readConfigFile(directory.root, sentenceModelConfigName, "sentence_transformers.model");
+}
+
+/// The first releases named the class after the model's family.
+static bool isTransformer(const ListedModule &module) {
+  constexpr std::string_view names[] = {"Transformer", "BERT",      "RoBERTa",
+                                        "DistilBERT",  "CamemBERT", "XLMRoBERTa"};
+  return std::ranges::count(names, module.type) > 0;
+}
+
+std::string findTransformerConfig(const ModelDirectory &directory) {
+  for (const char *family : {"bert", "roberta", "distilbert", "camembert", "xlm-roberta"})
+    if (std::string name = fmt::format("sentence_{}_config.json", family);
+        directory.transformer.contains(name))
+      return name;
+  return transformerConfigName;
+}
+
+SentenceModelKind getSentenceModelKind(const ModelDirectory &directory) {
+  using enum SentenceModelKind;
+  if (directory.modules.empty())
+    return None;
+  std::optional<JsonFile> file = readJsonFile(directory.root, sentenceModelConfigName);
+  Json type = file && file->contents.is_object() ? file->contents["model_type"] : Json();
+  if (type == "CrossEncoder")
+    return CrossEncoder;
+  bool pools = std::ranges::count(directory.modules, "Pooling", &ListedModule::type) > 0;
+  return pools && (type.is_null() || type == "SentenceTransformer") ? SentenceTransformer
+                                                                    : Unsupported;
+}
+
+static ConfigObject readModuleConfig(const ModelDirectory &directory, const ListedModule &module) {
+  if (module.path.empty())
+    throw module.entry.refusal("path", "the module's directory");
+  std::string name = module.path + "/config.json";
+  if ((module.type == "Pooling" || module.type == "Dense") && !directory.root.contains(name))
+    throw badInput("{} names {}, which the checkpoint lacks", module.entry.source(), name);
+  return readConfigFile(directory.root, name, "sentence_transformers." + module.type);
+}
+
+static std::string readPoolingMode(const ConfigObject &config) {
+  constexpr std::pair<const char *, const char *> switches[] = {
+      {"pooling_mode_cls_token", "cls"},
+      {"pooling_mode_max_tokens", "max"},
+      {"pooling_mode_mean_tokens", "mean"},
+      {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
+      {"pooling_mode_weightedmean_tokens", "weightedmean"},
+      {"pooling_mode_lasttoken", "lasttoken"}};
+  constexpr std::string_view supported[] = {"cls", "mean", "max", "mean_sqrt_len_tokens"};
+  const char *key = "pooling_mode";
+  auto modes = config.at(key).is_string() ? std::vector<std::string>{config.at(key)}
+                                          : config.get<std::vector<std::string>>(key, {});
+  if (modes.empty())
+    for (auto [olderKey, name] : switches)
+      if (config.get(olderKey, false)) {
+        key = olderKey;
+        modes.emplace_back(name);
+      }
+  if (modes.empty())
+    return "mean";
+  if (modes.size() > 1 || std::ranges::count(supported, modes.front()) == 0)
+    throw config.refusal(key, fmt::format("just one of the poolings {}. Choose it with --pooling",
+                                          fmt::join(supported, ", ")));
+  return modes.front();
+}
+
+static void readDense(const ConfigObject &config, pef::EmbeddingStepT &step) {
+  constexpr int64_t maxFeatures = 1 << 16;
+  constexpr std::string_view activations[] = {"Identity", "Tanh", "ReLU", "GELU", "SiLU"};
+  step.inputs = config.getSize("in_features", std::nullopt, maxFeatures);
+  step.outputs = config.getSize("out_features", std::nullopt, maxFeatures);
+  step.has_bias = config.get("bias", true);
+  step.activation =
+      getTorchClassName(config.get<std::string>("activation_function", "torch.nn.Tanh"));
+  if (std::ranges::count(activations, step.activation) == 0)
+    throw config.refusal("activation_function",
+                         fmt::format("one of {} from torch.nn", fmt::join(activations, ", ")));
+}
+
+static pef::EmbeddingStepT &addStep(pef::EmbeddingT &embedding, pef::StepKind kind,
+                                    const std::string &directory) {
+  pef::EmbeddingStepT &step = *embedding.steps.emplace_back(new pef::EmbeddingStepT);
+  step.kind = kind;
+  step.directory = directory;
+  return step;
+}
+
+static void readModules(const ModelDirectory &directory, const PoolingFlags &flags,
+                        pef::EmbeddingT &embedding) {
+  for (size_t index = 0; const ListedModule &module : directory.modules) {
+    bool isStep = module.type == "Dense" || module.type == "Normalize" || module.type == "Dropout";
+    if (!(index == 0 ? isTransformer(module) : index == 1 ? module.type == "Pooling" : isStep))
+      throw module.entry.refusal("type",
+                                 "a Transformer, then a Pooling, then only Dense and Normalize");
+    if (index++ == 0)
+      continue;
+    ConfigObject config = readModuleConfig(directory, module);
+    if (module.type == "Pooling" && !flags.pooling)
+      embedding.pooling = readPoolingMode(config);
+    else if (module.type == "Dense")
+      readDense(config, addStep(embedding, pef::StepKind::Dense, module.path));
+    else if (module.type == "Normalize")
+      addStep(embedding, pef::StepKind::Normalize, module.path);
+  }
+}
+
+pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlags &flags) {
+  pef::EmbeddingT embedding;
+  embedding.pooling = "mean";
+  SentenceModelKind kind = getSentenceModelKind(directory);
+  if (kind == SentenceModelKind::SentenceTransformer) {
+    readModules(directory, flags, embedding);
+  } else if (kind == SentenceModelKind::Unsupported && !flags.pooling) {
+    std::vector<std::string> types;
+    types.reserve(directory.modules.size());
+    for (const ListedModule &module : directory.modules)
+      types.push_back(module.type);
+    throw badInput("'{}': modules.json lists {:.200}, which is not a SentenceTransformer with a "
+                   "Pooling. To use its transformer alone, give --pooling or another --task_name",
+                   directory.name(), fmt::to_string(fmt::join(types, ", ")));
+  }
+
+  embedding.pooling = flags.pooling.value_or(embedding.pooling);
+  auto &steps = embedding.steps;
+  if (flags.pooling == "none")
+    steps.clear();
+  bool normalizes = !steps.empty() && steps.back()->kind == pef::StepKind::Normalize;
+  embedding.normalizes = flags.normalize.value_or(normalizes);
+  if (normalizes && !embedding.normalizes)
+    steps.pop_back();
+  if (!normalizes && embedding.normalizes)
+    addStep(embedding, pef::StepKind::Normalize, "normalize");
+  return embedding;
+}
+
+/// The object under the first of `keys` that the config has. An older name comes first, and wins.
+static ConfigObject readSection(const ConfigObject &config,
+                                std::initializer_list<const char *> keys, std::string_view table) {
+  for (const char *key : keys)
+    if (!config.at(key).is_null())
+      return {config.at(key), fmt::format("{}: {}", config.source(), key), table};
+  return {Json::object(), config.source(), table};
+}
+
+/// Refuses a Transformer module that runs another head, or hands on another output.
+static void requireUsualOutput(const ConfigObject &config, bool isCrossEncoder) {
+  Json modality = {{"method", "forward"},
+                   {"method_output_name", isCrossEncoder ? "logits" : "last_hidden_state"}};
+  const std::pair<const char *, Json> usual[] = {
+      {"transformer_task", isCrossEncoder ? "sequence-classification" : "feature-extraction"},
+      {"module_output_name", isCrossEncoder ? "scores" : "token_embeddings"},
+      {"modality_config", {{"text", modality}}}};
+  for (const auto &[key, value] : usual)
+    if (!config.at(key).is_null() && config.at(key) != value)
+      throw config.refusal(key, value.dump());
+  readSection(config, {"model_args", "model_kwargs"}, "sentence_transformers.model_kwargs");
+}
+
+static void readTokenizerSettings(const ConfigObject &config, bool isCrossEncoder,
+                                  pef::TextInputT &text) {
+  // Each of these limits replaces those before it.
+  auto readLimit = [&](const ConfigObject &object, const char *key) {
+    if (!object.at(key).is_null())
+      text.max_length = object.getSize(key, std::nullopt, INT32_MAX);
+  };
+  readLimit(config, "max_seq_length");
+  ConfigObject arguments = readSection(config, {"tokenizer_args", "processor_kwargs"},
+                                       "sentence_transformers.processor_kwargs");
+  readLimit(arguments, "model_max_length");
+  if (!isCrossEncoder)
+    readLimit(config, "document_length");
+  ConfigObject processing =
+      readSection(config, {"processing_kwargs"}, "sentence_transformers.processing_kwargs");
+  for (const char *key : {"text", "common"})
+    readLimit(readSection(processing, {key}, "sentence_transformers.text_kwargs"), "max_length");
+
+  Json passed = arguments.json();
+  passed.erase("model_max_length");
+  passed.erase("trust_remote_code");
+  text.tokenizer_arguments = passed.empty() ? "" : passed.dump();
+  text.lower_cases = config.get("do_lower_case", false);
+}
+
+static std::string readDefaultPrompt(const ConfigObject &config) {
+  std::optional<std::string> name = config.find<std::string>("default_prompt_name");
+  if (!name)
+    return "";
+  const Json &prompts = config.at("prompts");
+  if (!prompts.contains(*name) || !(prompts[*name].is_string() || prompts[*name].is_null()))
+    throw config.refusal("default_prompt_name", "the name of one of its prompts");
+  return prompts[*name].is_null() ? "" : prompts[*name].get<std::string>();
+}
+
+pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view task) {
+  pef::TextInputT text;
+  SentenceModelKind kind = getSentenceModelKind(directory);
+  bool isCrossEncoder = kind == SentenceModelKind::CrossEncoder && task == "text-classification";
+  if (!isCrossEncoder &&
+      (kind != SentenceModelKind::SentenceTransformer || task != "feature-extraction"))
+    return text;
+  const std::vector<ListedModule> &modules = directory.modules;
+  if (isCrossEncoder && (modules.size() > 1 || !isTransformer(modules.front())))
+    throw modules.back().entry.refusal("type", "a CrossEncoder to be one Transformer");
+
+  ConfigObject config = readConfigFile(directory.transformer, findTransformerConfig(directory),
+                                       "sentence_transformers.Transformer");
+  requireUsualOutput(config, isCrossEncoder);
+  readTokenizerSettings(config, isCrossEncoder, text);
+  text.prompt = readDefaultPrompt(readSentenceModelConfig(directory));
+  return text;
+}
+
+} // namespace kiln

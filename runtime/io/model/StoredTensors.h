@@ -1,0 +1,50 @@
+// Finds each parameter of a model among the tensors of its checkpoint and its adapter.
+#pragma once
+
+#include "runtime/io/model/Adapter.h"
+#include "runtime/io/model/ModelDirectory.h"
+#include "runtime/pef/Program.h"
+
+namespace kiln {
+
+class StoredTensors {
+public:
+  /// Where one parameter's value comes from.
+  struct Match {
+    /// Its tensor is null if nothing is stored.
+    Checkpoint::Entry entry{};
+    /// Null if no adapter changes it.
+    const TensorChange *change = nullptr;
+  };
+
+  /// `prefix` is the start of the base model's names ("bert"), which any name may have or lack.
+  StoredTensors(const ModelDirectory &directory, const std::string &prefix);
+
+  /// Adds the tensors of a sentence-transformers module, as "<subdirectory>/<name>".
+  void addSubdirectory(const std::string &subdirectory);
+
+  Match find(const pef::ParameterT &parameter) const;
+  /// A tensor of the base checkpoint, or null.
+  const Tensor *find(const std::string &name) const;
+
+  /// Whether the tensors that are tied to the parameter have different values after all.
+  bool breaksTie(const pef::ParameterT &parameter) const;
+
+  /// Throws for a tensor that none of `parameters` uses, inside a module that the model computes.
+  /// Such a tensor shows that the checkpoint is of another architecture.
+  void refuseUnused(const pef::Tables<pef::ParameterT> &parameters) const;
+
+private:
+  std::string keyOf(const std::string &name) const;
+  std::vector<std::string> keysOf(const pef::ParameterT &parameter) const;
+
+  ModelFolder root;
+  std::string prefix;
+  std::deque<Checkpoint> checkpoints;
+  std::optional<Adapter> adapter;
+  /// Both by `keyOf`.
+  Checkpoint::Entries entries;
+  std::map<std::string, const TensorChange *> changes;
+};
+
+} // namespace kiln

@@ -1,0 +1,27 @@
+// A set of code points, for the character classes of patterns.
+#pragma once
+
+#include "runtime/io/tokenizer/Unicode.h"
+
+namespace kiln {
+
+class CharacterSet {
+public:
+  CharacterSet() = default;
+  /// The ranges may overlap, and be in any order.
+  explicit CharacterSet(std::vector<CodeRange> ranges);
+
+  CharacterSet operator|(const CharacterSet &other) const;
+  CharacterSet operator~() const;
+
+  bool isAscii() const { return ranges.empty() || ranges.back().last < 0x80; }
+
+  /// As a character class of PCRE2.
+  std::string spell() const;
+
+private:
+  /// In order, with gaps between them.
+  std::vector<CodeRange> ranges;
+};
+
+} // namespace kiln

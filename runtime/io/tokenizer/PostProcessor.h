@@ -1,0 +1,52 @@
+// The last stage of encoding, which puts special tokens around one text or two, and trims offsets.
+#pragma once
+
+#include "runtime/io/tokenizer/Steps.h"
+#include "runtime/io/tokenizer/Tokenizer.h"
+
+#include <array>
+
+namespace kiln {
+
+class PostProcessor {
+public:
+  /// Without `hasTypes`, every token has type 0.
+  PostProcessor(std::span<const Step> steps, bool hasTypes);
+
+  Encoding encode(std::span<const Token> text) const;
+  Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
+
+  uint32_t singleOverhead() const { return single.size() - 1; }
+  uint32_t pairOverhead() const { return pair.size() - 2; }
+  /// Whether it reads the tokens' counts of spaces.
+  bool trimsOffsets() const { return !trims.empty(); }
+
+private:
+  struct Item {
+    enum Kind : uint8_t { Special, FirstText, SecondText };
+    Kind kind;
+    int32_t type;
+    int32_t id = 0;
+  };
+  using Template = std::vector<Item>;
+
+  /// Takes a token's spaces out of its offsets.
+  struct Trim {
+    /// One space stays where it may be the one that the pre-tokenizer put before the text.
+    bool keepsPrefixSpace;
+    /// Whether the first text and the second still start with a token of their own by then.
+    std::array<bool, 2> startsWithText;
+
+    void apply(std::span<Token> text, bool isSecond) const;
+  };
+
+  static Template readTemplate(const Step &step, std::string_view key, bool isPair);
+  void readFixedTemplates(const Step &step);
+  Encoding fill(const Template &items, std::span<const Token> first,
+                std::span<const Token> second) const;
+
+  Template single{{Item::FirstText, 0}}, pair{{Item::FirstText, 0}, {Item::SecondText, 1}};
+  std::vector<Trim> trims;
+};
+
+} // namespace kiln

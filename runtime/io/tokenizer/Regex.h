@@ -1,0 +1,35 @@
+// A pattern from one of a model's files, run by PCRE2.
+#pragma once
+
+#include "runtime/io/tokenizer/AlignedText.h"
+
+#include <memory>
+
+struct pcre2_real_code_8;
+
+namespace kiln {
+
+/// Safe to use from many threads at once.
+class Regex {
+public:
+  /// `tokenizers` runs its regular expressions on Oniguruma. PEFT uses Python's `re`, whose syntax
+  /// PCRE2 reads as it is.
+  enum class Syntax { Literal, Oniguruma, Python };
+
+  /// Throws the reason why the pattern cannot be run.
+  Regex(std::string_view pattern, Syntax syntax);
+
+  /// The matches from left to right. An empty one that touches the match before it is left out.
+  /// Throws if the search backtracks too much. `text` is valid UTF-8.
+  std::vector<ByteRange> findAll(std::string_view text) const;
+
+  /// Like Python's `re.fullmatch`. Throws if the search backtracks too much.
+  bool matchesWhole(std::string_view text) const;
+
+  bool mayMatchEmpty() const;
+
+private:
+  std::shared_ptr<pcre2_real_code_8> code;
+};
+
+} // namespace kiln

@@ -1,0 +1,181 @@
+// Runs the stages in order: added tokens, the normalizer, normalised added tokens, the
+// pre-tokenizer, the model, and the post-processor.
+#include "runtime/io/tokenizer/Tokenizer.h"
+
+#include "runtime/io/tokenizer/Detokenizer.h"
+#include "runtime/io/tokenizer/Normalizer.h"
+#include "runtime/io/tokenizer/PostProcessor.h"
+#include "runtime/io/tokenizer/SubwordModel.h"
+#include "runtime/io/tokenizer/TokenizerDescription.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace kiln {
+
+struct Tokenizer::Stages {
+  explicit Stages(TokenizerDescription described)
+      : description(std::move(described)),
+        normalizer(stepsOf(description.normalizer, "normalizer")),
+        preTokenizer(stepsOf(description.preTokenizer, "pre_tokenizer")),
+        wordPreTokenizer(stepsOf(description.wordPreTokenizer, "pre_tokenizer")),
+        model(SubwordModel::create({description.model, "model", description.vocabulary.path},
+                                   std::move(description.vocabulary.pieces),
+                                   std::exchange(description.vocabulary.merges, {}))),
+        postProcessor(stepsOf(description.postProcessor, "post_processor"), description.hasTypes),
+        decoder(stepsOf(description.decoder, "decoder"), !description.decoder.is_null()),
+        rawMatcher(description.splitsSpecialTokens),
+        normalizedMatcher(description.splitsSpecialTokens),
+        vocabularySize(model->vocabulary.idLimit()) {
+    for (AddedToken token : description.added.tokens()) {
+      if (token.normalized) {
+        AlignedText text(token.content, 0);
+        normalizer.normalize(text);
+        token.content = std::move(text.text);
+      }
+      vocabularySize = std::max<uint32_t>(vocabularySize, token.id + 1U);
+      addedSpellings[token.id] = token.content;
+      AddedTokenMatcher &matcher = token.normalized ? normalizedMatcher : rawMatcher;
+      matcher.add(std::move(token));
+    }
+  }
+
+  std::vector<Step> stepsOf(const Json &settings, std::string_view stage) const {
+    return readSteps(settings, stage, description.vocabulary.path);
+  }
+
+  /// Adds the tokens that `matcher` finds, and hands each stretch between them to `tokenizeRest`.
+  static void splitAtAdded(AlignedText text, const AddedTokenMatcher &matcher, TokenList &list,
+                           const auto &tokenizeRest) {
+    std::vector<AddedTokenMatcher::Stretch> stretches = matcher.split(text.text);
+    if (stretches.size() == 1 && !stretches.front().id)
+      return tokenizeRest(std::move(text));
+    for (auto [begin, end, id] : stretches) {
+      if (!id) {
+        tokenizeRest(text.slice({begin, end}));
+        continue;
+      }
+      list.add(*id, text, {begin, end}, /*isSpelt=*/false);
+      ++list.words;
+    }
+  }
+
+  void tokenize(std::string_view text, const PreTokenizer &splitter, TokenList &list) const {
+    list.spellings = postProcessor.trimsOffsets() ? &model->vocabulary : nullptr;
+    splitAtAdded({text, 0}, rawMatcher, list, [&](AlignedText raw) {
+      normalizer.normalize(raw);
+      splitAtAdded(std::move(raw), normalizedMatcher, list, [&](AlignedText normalized) {
+        model->tokenize(splitter.split(std::move(normalized)), list);
+      });
+    });
+  }
+
+  TokenizerDescription description;
+  Normalizer normalizer;
+  PreTokenizer preTokenizer, wordPreTokenizer;
+  std::unique_ptr<SubwordModel> model;
+  PostProcessor postProcessor;
+  Detokenizer decoder;
+  AddedTokenMatcher rawMatcher, normalizedMatcher;
+  /// A token that is matched after normalisation has its normalised spelling.
+  std::unordered_map<int32_t, std::string> addedSpellings;
+  uint32_t vocabularySize;
+};
+
+Tokenizer::Tokenizer(std::span<const TokenizerFile> files, std::string_view source,
+                     const TokenizerOverrides &overrides)
+    : stages(std::make_unique<Stages>(describeTokenizer({files, source}, overrides))) {}
+
+Tokenizer::Tokenizer(Tokenizer &&) noexcept = default;
+Tokenizer::~Tokenizer() = default;
+
+std::vector<Token> Tokenizer::tokenize(std::string_view text) const {
+  constexpr size_t usualTokenBytes = 4, maxReserved = 4096;
+  TokenList list;
+  list.tokens.reserve(std::min(text.size() / usualTokenBytes, maxReserved));
+  stages->tokenize(text, stages->preTokenizer, list);
+  return std::move(list.tokens);
+}
+
+std::vector<Token> Tokenizer::tokenizeWords(std::span<const std::string> words) const {
+  bool addsSpaces = !stages->description.wordPreTokenizer.is_null();
+  TokenList list;
+  for (int32_t word = 0; word < std::ssize(words); ++word) {
+    size_t first = list.tokens.size();
+    stages->tokenize(words[word], addsSpaces ? stages->wordPreTokenizer : stages->preTokenizer,
+                     list);
+    for (Token &token : std::span(list.tokens).subspan(first)) {
+      token.word = word;
+      // The space that was put before the word is not in its offsets, so it is not trimmed.
+      if (addsSpaces && token.begin == 0 && token.leadingSpaces == 1)
+        token.leadingSpaces = 0;
+    }
+  }
+  return std::move(list.tokens);
+}
+
+std::string Tokenizer::decode(std::span<const int32_t> ids, bool skipSpecial) const {
+  std::vector<std::string> spellings;
+  for (int32_t id : ids) {
+    std::string text = spelling(id);
+    const AddedToken *added = skipSpecial ? stages->description.added.find(text) : nullptr;
+    if (!text.empty() && !(added && added->special))
+      spellings.push_back(std::move(text));
+  }
+  std::string text = stages->decoder.join(std::move(spellings));
+  return stages->description.cleansUpSpaces ? cleanUpSpaces(std::move(text)) : text;
+}
+
+std::string Tokenizer::join(std::span<const std::string> spellings) const {
+  return stages->decoder.join({spellings.begin(), spellings.end()});
+}
+
+std::string Tokenizer::spelling(int32_t id) const {
+  if (auto added = stages->addedSpellings.find(id); added != stages->addedSpellings.end())
+    return added->second;
+  return std::string(stages->model->vocabulary.spellingOf(id));
+}
+
+std::optional<int32_t> Tokenizer::idOf(std::string_view spelling) const {
+  const AddedToken *added = stages->description.added.find(std::string(spelling));
+  return added ? added->id : stages->model->vocabulary.find(spelling);
+}
+
+std::span<const Token> Tokenizer::truncate(std::span<const Token> tokens, size_t count) const {
+  count = std::min(count, tokens.size());
+  return truncationSide() == Side::Right ? tokens.first(count) : tokens.last(count);
+}
+
+Encoding Tokenizer::encode(std::span<const Token> text) const {
+  return stages->postProcessor.encode(text);
+}
+
+Encoding Tokenizer::encode(std::span<const Token> first, std::span<const Token> second) const {
+  return stages->postProcessor.encode(first, second);
+}
+
+uint32_t Tokenizer::singleOverhead() const { return stages->postProcessor.singleOverhead(); }
+
+uint32_t Tokenizer::pairOverhead() const { return stages->postProcessor.pairOverhead(); }
+
+uint32_t Tokenizer::vocabularySize() const { return stages->vocabularySize; }
+
+std::optional<int32_t> Tokenizer::maskId() const {
+  const std::optional<std::string> &token = stages->description.maskToken;
+  return token ? idOf(*token) : std::nullopt;
+}
+
+std::optional<int32_t> Tokenizer::unknownId() const {
+  const std::optional<std::string> &token = stages->description.unknownToken;
+  return token ? idOf(*token) : std::nullopt;
+}
+
+Side Tokenizer::truncationSide() const { return stages->description.truncationSide; }
+
+Side Tokenizer::paddingSide() const { return stages->description.paddingSide; }
+
+bool Tokenizer::marksContinuations() const { return stages->model->marksContinuations(); }
+
+bool Tokenizer::lowerCases() const { return stages->normalizer.lowerCases(); }
+
+} // namespace kiln

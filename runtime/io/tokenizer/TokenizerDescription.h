@@ -1,0 +1,31 @@
+// A tokenizer as `AutoTokenizer` would leave it: its stages in the form of tokenizer.json, and the
+// settings around them.
+#pragma once
+
+#include "runtime/io/tokenizer/AddedVocabulary.h"
+
+namespace kiln {
+
+struct TokenizerDescription {
+  /// The vocabulary and merges of `model`, and the path that names all the stages in errors.
+  VocabularyFile vocabulary;
+  Json normalizer, preTokenizer, model, postProcessor, decoder;
+  /// The pre-tokenizer for text that is cut into words already, if it is another.
+  Json wordPreTokenizer;
+  /// The added tokens of tokenizer.json, if its stages are used.
+  Json storedTokens;
+  AddedVocabulary added;
+
+  std::optional<std::string> maskToken, unknownToken;
+  Side truncationSide = Side::Right, paddingSide = Side::Right;
+  bool hasTypes = false, splitsSpecialTokens = false;
+  /// Decoding takes out the spaces before punctuation.
+  bool cleansUpSpaces = false;
+};
+
+/// Most classes of `transformers` take only the vocabulary from tokenizer.json, and build their
+/// own stages from the config. The generic class takes the stages as they are written.
+TokenizerDescription describeTokenizer(const TokenizerSource &source,
+                                       const TokenizerOverrides &overrides);
+
+} // namespace kiln

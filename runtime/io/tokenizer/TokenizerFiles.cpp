@@ -1,0 +1,104 @@
+// Which of a checkpoint's files make its tokenizer, and its processor of pictures or sound.
+#include "runtime/io/tokenizer/Tokenizer.h"
+
+#include "runtime/io/config/ConfigObject.h"
+#include "runtime/io/tokenizer/ClassChoice.h"
+#include "runtime/io/tokenizer/TokenizerClasses.h"
+
+#include <algorithm>
+
+namespace kiln {
+
+/// config.json may decide the tokenizer's class, but does not travel with the tokenizer. So the
+/// class is written into tokenizer_config.json, whose other text stays as it is.
+static void recordClass(std::vector<TokenizerFile> &files, const TokenizerFileReader &read) {
+  auto file = std::ranges::find(files, "tokenizer_config.json", &TokenizerFile::name);
+  std::string text = file == files.end() ? "{}\n" : file->contents;
+  std::string modelText = read("config.json").value_or("{}");
+  Json config, model = parsePythonJson(modelText, "config.json");
+  try {
+    config = parsePythonJson(text, "");
+  } catch (const Error &) {
+    // Loading the tokenizer reports this, with the file's path.
+    return;
+  }
+  if (!config.is_object() || !model.is_object())
+    return;
+  Json named = config.value("tokenizer_class", Json()), chosen = chooseTokenizerClass(named, model);
+  // Without tokenizer.json the generic class has nothing to read, so it is better left unnamed.
+  if (chosen == named || (chosen == "PreTrainedTokenizerFast" && named.is_null() &&
+                          files.front().name != "tokenizer.json"))
+    return;
+  // Loading will refuse this class, and needs config.json to say where it came from. A CTC
+  // vocabulary has a reader of its own.
+  std::string name = chosen.is_string() ? chosen.get<std::string>() : "";
+  if (!TokenizerClass::find(name) && !name.starts_with("Wav2Vec2"))
+    return files.push_back({"config.json", std::move(modelText)});
+  // Of two equal keys, the last counts.
+  text.insert(
+      text.find_last_not_of(" \t\r\n", text.rfind('}') - 1) + 1,
+      fmt::format("{}\n  \"tokenizer_class\": {}", config.empty() ? "" : ",", chosen.dump()));
+  if (file == files.end())
+    files.push_back({"tokenizer_config.json", std::move(text)});
+  else
+    file->contents = std::move(text);
+}
+
+std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read) {
+  std::vector<TokenizerFile> files;
+  auto collect = [&](std::string_view name) {
+    std::optional<std::string> contents = read(name);
+    if (contents)
+      files.push_back({std::string(name), std::move(*contents)});
+    return contents.has_value();
+  };
+  if (!collect("tokenizer.json") && !collect("vocab.txt") && !collect("vocab.json") &&
+      !collect("sentencepiece.bpe.model"))
+    return files;
+  if (files.front().name == "vocab.json")
+    collect("merges.txt");
+  for (auto *name : {"tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"})
+    collect(name);
+  if (!files.front().contents.empty())
+    recordClass(files, read);
+  return files;
+}
+
+static std::string_view modelTypeOfVocabulary(const VocabularyFile &file) {
+  std::string_view first = file.pieces.vocabulary.spellingOf(0);
+  if (file.modelType == "WordPiece")
+    return first == "<s>" ? "mpnet" : "bert";
+  if (first == "<s>NOTUSED")
+    return "camembert";
+  if (file.stages && first != "<s>")
+    return {};
+  return file.modelType == "BPE" ? "roberta" : "xlm-roberta";
+}
+
+std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
+                                                      std::string_view source) {
+  auto collectFor = [&](const Json &modelType) {
+    std::string config = Json{{"model_type", modelType}}.dump();
+    return collectTokenizerFiles([&](std::string_view name) {
+      return name == "config.json" ? std::optional(config) : read(name);
+    });
+  };
+  std::vector<TokenizerFile> files = collectFor("");
+  TokenizerSource found{files, source};
+  bool isCtcVocabulary = found.find("vocab.json") && !found.find("merges.txt");
+  if (files.empty() || isCtcVocabulary ||
+      !found.parseObject("tokenizer_config.json")["tokenizer_class"].is_null())
+    return files;
+  std::string_view type = modelTypeOfVocabulary(readVocabularyFile(found));
+  return collectFor(type.empty() ? Json() : Json(type));
+}
+
+std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read) {
+  std::vector<TokenizerFile> files;
+  for (auto *name : {"preprocessor_config.json", "processor_config.json", "generation_config.json"})
+    if (std::optional<std::string> contents = read(name))
+      files.push_back({name, std::move(*contents)});
+  return files;
+}
+
+} // namespace kiln

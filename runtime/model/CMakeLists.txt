@@ -1,1 +1,0 @@
-kiln_library(KilnModel KilnCheckpoint KilnConfig KilnData KilnText)

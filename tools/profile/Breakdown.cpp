@@ -1,0 +1,130 @@
+// A fused launch is booked to its root: a matmul's module pays for the epilogue too.
+#include "tools/profile/Breakdown.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace kiln {
+
+Stage stageOf(const pef::EntryPointT &entry, const pef::LaunchT &launch) {
+  if (launch.collective)
+    return Stage::Communication;
+  if (entry.name == "update")
+    return Stage::Optimizer;
+  return launch.work->is_backward ? Stage::Backward : Stage::Forward;
+}
+
+Usage &Usage::operator+=(const Usage &other) {
+  std::ranges::transform(stageSeconds, other.stageSeconds, stageSeconds.begin(), std::plus());
+  flops += other.flops;
+  bytes += other.bytes;
+  launches += other.launches;
+  arithmeticSeconds += other.arithmeticSeconds;
+  roofSeconds += other.roofSeconds;
+  arithmeticBoundSeconds += other.arithmeticBoundSeconds;
+  return *this;
+}
+
+double Usage::seconds() const {
+  return std::accumulate(stageSeconds.begin(), stageSeconds.end(), 0.0);
+}
+
+const char *Usage::bound() const {
+  double waiting = secondsIn(Stage::Communication);
+  double memory = seconds() - waiting - arithmeticBoundSeconds;
+  if (waiting > std::max(memory, arithmeticBoundSeconds))
+    return "communication";
+  return arithmeticBoundSeconds > memory ? "arithmetic" : "memory";
+}
+
+std::vector<std::string> ownersOf(const pef::LaunchT &launch) {
+  auto count = launch.work ? launch.work->owners : std::ssize(launch.modules);
+  std::vector<std::string> owners(launch.modules.begin(), launch.modules.begin() + count);
+  // The loss, the global norm and the like belong to the model itself, whose path is empty.
+  if (owners.empty())
+    owners.emplace_back();
+  std::ranges::replace(owners, "", "(model)");
+  return owners;
+}
+
+/// `weight` times what one run of a launch took.
+static Usage usageOfLaunch(const pef::LaunchT &launch, Stage stage, const LaunchCost &cost,
+                           double seconds, const Roofs &roofs, double weight) {
+  Usage usage{.flops = weight * cost.flops, .launches = weight};
+  usage.stageSeconds[static_cast<size_t>(stage)] = weight * seconds;
+  if (launch.collective)
+    return usage;
+  auto timeAt = [](double amount, double rate) { return rate > 0 ? amount / rate : 0; };
+  usage.bytes = weight * cost.bytes();
+  usage.arithmeticSeconds = timeAt(usage.flops, roofs.flopsIn(precisionOf(launch)));
+  usage.roofSeconds = std::max(usage.arithmeticSeconds, timeAt(usage.bytes, roofs.bytes));
+  if (cost.flops > 0 && usage.roofSeconds == usage.arithmeticSeconds)
+    usage.arithmeticBoundSeconds = weight * seconds;
+  return usage;
+}
+
+std::vector<Booking> bookSteps(const pef::ProgramT &program, std::span<const TimedStep> steps,
+                               const Roofs &roofs) {
+  std::vector<const TimedCall *> calls;
+  std::vector<size_t> entries;
+  for (const TimedStep &step : steps)
+    for (const TimedCall &call : step.calls) {
+      calls.push_back(&call);
+      if (std::ranges::count(entries, call.shape.entry) == 0)
+        entries.push_back(call.shape.entry);
+    }
+
+  std::vector<Booking> bookings;
+  for (size_t entry : entries) {
+    const pef::EntryPointT &point = *program.entry_points[entry];
+    for (size_t index = 0; index < point.launches.size(); ++index) {
+      const pef::LaunchT &launch = *point.launches[index];
+      std::vector<std::string> owners = ownersOf(launch);
+      Stage stage = stageOf(point, launch);
+      double weight = 1.0 / static_cast<double>(steps.size() * owners.size());
+      Usage usage;
+      for (const TimedCall *call : calls)
+        if (call->shape.entry == entry && !isSkipped(launch, call->shape))
+          usage += usageOfLaunch(launch, stage, costOf(program, launch, call->shape),
+                                 call->seconds[index] * call->wallShare, roofs, weight);
+      for (size_t i = 0; usage.seconds() > 0 && i < owners.size(); ++i)
+        bookings.push_back({std::move(owners[i]), &launch, stage, usage});
+    }
+  }
+  return bookings;
+}
+
+Usage sumBookings(std::span<const Booking> bookings,
+                  const std::function<bool(const Booking &)> &counts) {
+  Usage sum;
+  for (const Booking &booking : bookings)
+    if (!counts || counts(booking))
+      sum += booking.usage;
+  return sum;
+}
+
+std::vector<BookingGroup> groupBookings(std::span<const Booking> bookings,
+                                        const std::function<std::string(const Booking &)> &keyOf) {
+  std::vector<BookingGroup> groups;
+  std::map<std::string, size_t> places;
+  for (const Booking &booking : bookings) {
+    auto [place, isNew] = places.emplace(keyOf(booking), groups.size());
+    if (isNew)
+      groups.push_back({place->first, &booking});
+    groups[place->second].usage += booking.usage;
+  }
+  return groups;
+}
+
+std::string foldLayers(std::string_view path) {
+  std::string pattern;
+  for (size_t start = 0; start <= path.size();) {
+    std::string_view part = path.substr(start, path.find('.', start) - start);
+    bool isNumber = !part.empty() && part.find_first_not_of("0123456789") == std::string_view::npos;
+    pattern.append(start > 0 ? "." : "").append(isNumber ? "*" : part);
+    start += part.size() + 1;
+  }
+  return pattern;
+}
+
+} // namespace kiln

@@ -1,0 +1,112 @@
+// A roofline for each launch, and a ring for the gradients. The constants are estimates.
+#include "tools/profile/GpuModel.h"
+
+#include "tools/profile/StepPlan.h"
+
+#include <cmath>
+#include <map>
+
+namespace kiln {
+
+/// The compiler's default for a GPU.
+static constexpr size_t gpuTokenBudget = 8192;
+/// From the end of one kernel in a graph until the next has filled the device.
+static constexpr double gpuLaunchSeconds = 4e-6;
+/// The share of a data sheet's bandwidth that a streaming kernel reaches.
+static constexpr double gpuBandwidthShare = 0.8;
+/// The context, the libraries' code, and cuBLASLt's workspace.
+static constexpr uint64_t gpuRuntimeBytes = 512 << 20;
+/// One hop of a ring within a machine, and between two.
+static constexpr double linkHopSeconds = 5e-6, networkHopSeconds = 30e-6;
+
+/// In inference a second stream keeps the device busy.
+static uint64_t gpuStreams(const pef::ProgramT &program) {
+  return pef::isTraining(program) ? 1 : 2;
+}
+
+MemoryParts plannedGpuMemory(const pef::ProgramT &program) {
+  MemoryParts parts = persistentMemory(program);
+  parts.activations = gpuStreams(program) * program.arena_bytes;
+  parts.runtime = gpuRuntimeBytes;
+  return parts;
+}
+
+GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
+  const pef::EntryPointT &entry = *program.entry_points[call.entry];
+  // A GPU's compile gathers the optimizer's many launches into a few.
+  double start = entry.name == "update" && !pef::isCuda(program) ? 0 : gpuLaunchSeconds;
+  double flopRate = gpu.roofs.flopsIn(precision()) * gpu.efficiency;
+  double byteRate = gpu.roofs.bytes * gpuBandwidthShare;
+  CallTime time;
+  for (const auto &launch : entry.launches) {
+    if (launch->collective || isSkipped(*launch, call))
+      continue;
+    LaunchCost cost = costOf(program, *launch, call, /*operandBytes=*/2);
+    // cuBLASLt reads activations as they lie. Packing a weight stands for rounding it.
+    if (kindOf(*launch) == pef::WorkKind::Pack && cost.weightBytes == 0)
+      continue;
+    double seconds = start + std::max(cost.flops / flopRate, cost.bytes() / byteRate);
+    time.seconds += seconds;
+    time.backwardSeconds += launch->work->is_backward ? seconds : 0;
+  }
+  return time;
+}
+
+uint64_t GpuModel::peakAt(size_t tokenBudget) const {
+  MemoryParts parts = plannedGpuMemory(plan);
+  parts.activations = gpuStreams(program) * plannedArena(plan, tokenBudget);
+  return parts.total();
+}
+
+/// The sums run behind the last call's backward pass, but for the embeddings', which come last.
+double GpuModel::exposedCommunication(uint32_t replicas, double backwardSeconds) const {
+  uint64_t largest = 0;
+  for (const auto &parameter : program.parameters)
+    if (parameter->gradient >= 0)
+      largest = std::max(largest, program.buffers[parameter->gradient]->size);
+  bool leavesMachine = replicas > gpu.perMachine;
+  double rate = leavesMachine ? std::min(gpu.linkBytes, gpu.networkBytes) : gpu.linkBytes;
+  auto secondsFor = [&](uint64_t bytes) {
+    return bytesAroundRing(static_cast<double>(bytes), replicas) / rate +
+           2.0 * (replicas - 1) * (leavesMachine ? networkHopSeconds : linkHopSeconds);
+  };
+  return std::max(secondsFor(persistentMemory(program).gradients) - backwardSeconds,
+                  secondsFor(largest));
+}
+
+Forecast GpuModel::predict(std::span<const SampleShape> samples, uint32_t replicas) const {
+  size_t tokens = std::lround(meanLength(samples) * std::ssize(samples));
+  size_t least = program.model->max_seq_length;
+  // As `memory_budget` would, lower the budget until the step fits.
+  Forecast step{.machines = (replicas + gpu.perMachine - 1) / gpu.perMachine,
+                .tokenBudget = std::max(std::min(tokens, gpuTokenBudget), least)};
+  if (pef::isCuda(program))
+    step.tokenBudget = least = limitsOf(program).rows;
+  for (;; step.tokenBudget = std::max(step.tokenBudget * 3 / 4, least)) {
+    step.peakBytes = peakAt(step.tokenBudget);
+    step.fits = step.peakBytes <= gpu.memoryBytes;
+    if (step.fits || step.tokenBudget == least)
+      break;
+  }
+
+  std::vector<CallShape> calls = planStep(program, samples, /*streams=*/1, step.tokenBudget);
+  std::map<CallShape, CallTime> known;
+  for (const CallShape &call : calls) {
+    if (!known.contains(call))
+      known[call] = timeOf(call);
+    step.stepSeconds += known[call].seconds;
+  }
+  if (pef::isTraining(program) && replicas > 1)
+    step.communicationSeconds =
+        exposedCommunication(replicas, known[calls[calls.size() - 2]].backwardSeconds);
+  step.stepSeconds += step.communicationSeconds;
+  return step;
+}
+
+size_t GpuModel::largestBatch(SampleShape sample) const {
+  auto others = static_cast<double>(persistentMemory(plan).total() + gpuRuntimeBytes);
+  double room = static_cast<double>(gpu.memoryBytes) - others;
+  return largestCall(plan, sample, room / static_cast<double>(gpuStreams(program)));
+}
+
+} // namespace kiln

@@ -1,0 +1,201 @@
+// Every object that holds figures has a `source`: "measured" or "predicted".
+#include "runtime/pef/Shares.h"
+#include "tools/profile/Comparison.h"
+#include "tools/profile/Reports.h"
+#include "tools/profile/StepPlan.h"
+
+namespace kiln {
+
+std::string spellJson(const OrderedJson &json, int indent) {
+  return json.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
+}
+
+template <typename T>
+static OrderedJson orNull(const std::optional<T> &value) {
+  return value ? OrderedJson(*value) : OrderedJson();
+}
+
+template <typename Items, typename Describe>
+static OrderedJson listOfJson(const Items &items, const Describe &describe) {
+  OrderedJson list = OrderedJson::array();
+  for (const auto &item : items)
+    list.push_back(describe(item));
+  return list;
+}
+
+static OrderedJson withUsage(OrderedJson json, const Usage &usage) {
+  json["ms"] = 1e3 * usage.seconds();
+  json["flops"] = std::llround(usage.flops);
+  json["bytes"] = std::llround(usage.bytes);
+  for (size_t stage = 0; stage < stageNames.size(); ++stage)
+    json[std::string(stageNames[stage]) + "_ms"] = 1e3 * usage.stageSeconds[stage];
+  json["share_of_peak"] = usage.roofSeconds > 0 ? OrderedJson(usage.shareOfPeak()) : OrderedJson();
+  json["bound"] = usage.bound();
+  json["arithmetic_bound_ms"] = 1e3 * usage.arithmeticBoundSeconds;
+  return json;
+}
+
+static OrderedJson machineAsJson(const Findings &findings) {
+  const Machine &machine = findings.machine;
+  return {{"name", machine.name},
+          {"threads", machine.threads},
+          {"memory_bytes", machine.memoryBytes},
+          {"peak_flops", machine.roofs.flops},
+          {"peak_bytes_per_second", machine.roofs.bytes},
+          {"source", findings.model ? "measured" : "device table"}};
+}
+
+static OrderedJson memoryAsJson(const Findings &findings) {
+  const MemoryParts &parts = findings.memory;
+  return {{"weights", parts.weights},
+          {"gradients", parts.gradients},
+          {"optimizer", parts.optimizer},
+          {"caches", parts.caches},
+          {"activations", parts.activations},
+          {"runtime", parts.runtime},
+          {"source", findings.model ? "measured" : "predicted"}};
+}
+
+/// The launches of one kernel in one module of every layer.
+static OrderedJson operationsAsJson(const Findings &findings) {
+  auto kernelOf = [&](const Booking &booking) {
+    return booking.launch->collective ? "collective"
+                                      : findings.program.kernels[booking.launch->kernel]->name;
+  };
+  auto keyOf = [&](const Booking &booking) {
+    return fmt::format("{} {} {}", foldLayers(booking.module), fmt::underlying(booking.stage),
+                       kernelOf(booking));
+  };
+  constexpr std::array kindNames{"rows", "matmul", "attention", "pack"};
+  return listOfJson(groupBookings(findings.bookings, keyOf), [&](const BookingGroup &group) {
+    const Booking &first = *group.first;
+    return withUsage({{"name", foldLayers(first.module)},
+                      {"stage", stageNames[fmt::underlying(first.stage)]},
+                      {"kind", kindNames[fmt::underlying(kindOf(*first.launch))]},
+                      {"kernel", kernelOf(first)},
+                      {"precision", precisionOf(*first.launch)},
+                      {"launches", group.usage.launches}},
+                     group.usage);
+  });
+}
+
+static OrderedJson findingsAsJson(const Findings &findings) {
+  const Measurement &measurement = findings.measurement;
+  double step = measurement.stepSeconds;
+  OrderedJson energy;
+  if (measurement.joules)
+    energy = {{"joules_per_step", *measurement.joules},
+              {"watts", *measurement.joules / step},
+              {"counters", measurement.energySource},
+              {"source", "measured"}};
+  return {{"source", "measured"},
+          {"samples_per_second", findings.samplesPerSecond()},
+          {"step_ms", 1e3 * step},
+          {"peak_memory_bytes", findings.peakBytes},
+          {"steps", measurement.count},
+          {"fastest_step_ms", 1e3 * measurement.fastest},
+          {"slowest_step_ms", 1e3 * measurement.slowest},
+          {"overhead", orNull(measurement.overhead)},
+          {"share_of_peak_flops", findings.total.arithmeticSeconds / step},
+          {"memory", memoryAsJson(findings)},
+          {"energy", energy},
+          {"machine", machineAsJson(findings)},
+          {"total", withUsage({}, findings.total)},
+          {"modules", listOfJson(groupBookings(findings.bookings, &Booking::module),
+                                 [](const BookingGroup &group) {
+                                   return withUsage({{"name", group.key}}, group.usage);
+                                 })},
+          {"operations", operationsAsJson(findings)}};
+}
+
+static OrderedJson baselineAsJson(const Findings &baseline, const Findings &findings) {
+  Comparison comparison(baseline, findings);
+  return {{"artifact", baseline.path},
+          {"source", "measured"},
+          {"samples_per_second", baseline.samplesPerSecond()},
+          {"step_ms", 1e3 * baseline.measurement.stepSeconds},
+          {"peak_memory_bytes", baseline.peakBytes},
+          {"speedup", comparison.speedup},
+          {"changed_share", comparison.changedShare},
+          {"modules", listOfJson(comparison.modules, [](const ModuleChange &change) {
+             return OrderedJson{{"name", change.module},
+                                {"baseline_ms", 1e3 * change.before.seconds()},
+                                {"ms", 1e3 * change.after.seconds()},
+                                {"other_work", change.isOtherWork}};
+           })}};
+}
+
+OrderedJson predictionAsJson(const Prediction &prediction) {
+  const Forecast &step = prediction.step;
+  return {{"device", prediction.device},
+          {"devices", prediction.devices},
+          {"machines", step.machines},
+          {"batch_size", prediction.batchSize},
+          {"sequence_length", prediction.sequenceLength},
+          {"samples_per_second", prediction.samplesPerSecond},
+          {"step_ms", 1e3 * step.stepSeconds},
+          {"communication_ms", 1e3 * step.communicationSeconds},
+          {"peak_memory_bytes", step.peakBytes},
+          {"token_budget", step.tokenBudget},
+          {"fits", step.fits},
+          {"source", "predicted"}};
+}
+
+OrderedJson outlookAsJson(const DeviceOutlook &outlook) {
+  return {{"name", outlook.name},
+          {"precision", outlook.precision.empty() ? OrderedJson() : OrderedJson(outlook.precision)},
+          {"memory_bytes", outlook.memoryBytes},
+          {"largest_batch", orNull(outlook.largestBatch)},
+          {"calibrated", outlook.isCalibrated},
+          {"source", "predicted"}};
+}
+
+static OrderedJson priceAsJson(const PricedRun &run) {
+  OrderedJson json{{"instance", run.instance.name},
+                   {"samples", run.samples},
+                   {"seconds", run.seconds()},
+                   {"usd", run.dollars()},
+                   {"usd_per_hour", run.instance.dollarsPerHour},
+                   {"price_date", run.instance.date}};
+  json.update(predictionAsJson(run.prediction));
+  return json;
+}
+
+static OrderedJson adviceAsJson(const Advice &advice) {
+  OrderedJson decisions;
+  if (!advice.decisions.is_null()) {
+    decisions["version"] = 1;
+    decisions.update(advice.decisions);
+  }
+  constexpr std::array effects{"none", "rounding", "training"};
+  return {{"title", advice.title},   {"reason", advice.reason},
+          {"saving", advice.saving}, {"changes", effects[advice.effect]},
+          {"decisions", decisions},  {"command", advice.command},
+          {"source", "predicted"}};
+}
+
+OrderedJson profileAsJson(const Profile &profile) {
+  const pef::ProgramT &program = profile.program();
+  OrderedJson json{{"artifact", profile.artifact.path().string()},
+                   {"model", program.model->source},
+                   {"architecture", program.model->architecture},
+                   {"task", program.model->task},
+                   {"phase", pef::isTraining(program) ? "train" : "inference"},
+                   {"target", program.target->name},
+                   {"ranks", pef::rankCount(program)},
+                   {"token_budget", limitsOf(program).rows},
+                   {"input", profile.workload().source()},
+                   {"batch_size", profile.batchSize},
+                   {"sequence_length", meanLength(profile.workload().shapes(profile.batchSize))}};
+  if (profile.findings)
+    json.update(findingsAsJson(*profile.findings));
+  if (profile.baseline)
+    json["baseline"] = baselineAsJson(*profile.baseline, *profile.findings);
+  json["predictions"] = listOfJson(profile.predictions, predictionAsJson);
+  json["devices"] = listOfJson(profile.outlooks, outlookAsJson);
+  json["costs"] = listOfJson(profile.prices, priceAsJson);
+  json["advice"] = listOfJson(profile.advice, adviceAsJson);
+  return json;
+}
+
+} // namespace kiln

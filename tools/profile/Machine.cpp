@@ -1,0 +1,108 @@
+// Probes memory a cache line at a time, and reads the rest from /proc and /sys.
+#include "tools/profile/Machine.h"
+
+#include "runtime/device/Cores.h"
+#include "runtime/device/Pages.h"
+#include "runtime/device/ThreadPool.h"
+#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/Format.h"
+#include "tools/profile/Peak.h"
+#include "tools/profile/Stopwatch.h"
+
+#include <fstream>
+
+namespace kiln {
+
+double Roofs::flopsIn(const std::string &precision) const {
+  auto found = flops.find(flops.contains(precision) ? precision : "fp32");
+  return found == flops.end() ? 0 : found->second;
+}
+
+double Machine::readRate(int own, int busy) const {
+  return own * std::min(readByOne, readByAll / busy);
+}
+
+/// What follows the colon on the first line that starts with `key`.
+static std::string systemField(const char *path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);)
+    if (size_t start = line.find_first_not_of(": \t", line.find(':'));
+        line.starts_with(key) && start != std::string::npos)
+      return line.substr(start);
+  return "";
+}
+
+static uint64_t systemBytes(const char *path, std::string_view key) {
+  return std::strtoull(systemField(path, key).c_str(), nullptr, 10) << 10;
+}
+
+uint64_t residentBytes() { return systemBytes("/proc/self/status", "VmRSS"); }
+uint64_t peakResidentBytes() { return systemBytes("/proc/self/status", "VmHWM"); }
+void forgetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
+
+/// The machine's, or its container's limit.
+static uint64_t usableMemory() {
+  return std::min(systemBytes("/proc/meminfo", "MemTotal"), cgroupMemory().value_or(UINT64_MAX));
+}
+
+static uint64_t anonymousPageBytes() {
+  std::string modes;
+  std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);
+  return modes.empty() || modes.ends_with("[never]") ? systemPageBytes() : pef::hugePageBytes;
+}
+
+/// The best rate of several passes, in bytes that cross the bus. Each thread walks a few stretches
+/// side by side, as a kernel does with its operands.
+static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
+  constexpr size_t wordsPerLine = 8, stretches = 4, passes = 4;
+  auto *words = reinterpret_cast<volatile uint64_t *>(memory.data());
+  size_t length = memory.bytes().size() / sizeof(uint64_t) / pool.size() / stretches;
+  double best = 0;
+  for (size_t pass = 0; pass < passes; ++pass) {
+    Stopwatch watch;
+    pool.runOnAll([=](int thread) {
+      for (size_t word = 0; word < length; word += wordsPerLine)
+        for (size_t stretch = 0; stretch < stretches; ++stretch) {
+          volatile uint64_t &place = words[(thread * stretches + stretch) * length + word];
+          if (uint64_t value = place; writes)
+            place = value + 1;
+        }
+    });
+    best = std::max(best, (writes ? 2 : 1) * memory.bytes().size() / watch.seconds());
+  }
+  return best;
+}
+
+void raisePeak(Machine &machine) {
+  constexpr int trials = 12;
+  ThreadPool pool(machine.threads);
+  for (const auto &[precision, rate] : measurePeak(pool, trials))
+    machine.roofs.flops[precision] = std::max(machine.roofs.flops[precision], rate);
+}
+
+Machine measureMachine(int threads, uint64_t modelBytes) {
+  constexpr uint64_t leastProbe = 64 << 20, greatestProbe = 512 << 20;
+  Machine machine{.name = systemField("/proc/cpuinfo", "model name"),
+                  .cores = availableCores(),
+                  .threads = threads,
+                  .memoryBytes = usableMemory(),
+                  .pageBytes = anonymousPageBytes()};
+  if (machine.name.empty())
+    machine.name = hostArchitecture();
+  raisePeak(machine);
+  Pages memory(std::clamp(modelBytes, leastProbe, greatestProbe));
+  {
+    ThreadPool own(threads);
+    machine.roofs.bytes = probeMemory(memory, own, /*writes=*/true);
+  }
+  auto readWith = [&](int count) {
+    ThreadPool pool(count);
+    return probeMemory(memory, pool, /*writes=*/false);
+  };
+  machine.readByOne = readWith(1);
+  machine.readByAll = readWith(machine.cores);
+  machine.roofs.bytes = std::max(machine.roofs.bytes, machine.readRate(threads, threads));
+  return machine;
+}
+
+} // namespace kiln

@@ -1,0 +1,117 @@
+// A disturbance lengthens single steps, so the slowest quarter is dropped, and the fastest with it.
+#include "tools/profile/Measurement.h"
+
+#include "runtime/base/Progress.h"
+#include "tools/profile/Energy.h"
+#include "tools/profile/Stopwatch.h"
+#include "tools/profile/Subject.h"
+
+#include <numeric>
+
+namespace kiln {
+
+double medianOf(std::vector<double> values) {
+  std::ranges::sort(values);
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double Measurement::timedSeconds() const {
+  double sum = 0;
+  for (const TimedStep &step : typicalSteps)
+    sum += step.seconds;
+  return sum / static_cast<double>(typicalSteps.size());
+}
+
+Measurement summariseSteps(std::vector<TimedStep> steps) {
+  std::ranges::sort(steps, {}, &TimedStep::seconds);
+  auto dropped = (std::ssize(steps) + 1) / 4;
+  Measurement measurement{
+      .count = steps.size(), .fastest = steps.front().seconds, .slowest = steps.back().seconds};
+  measurement.typicalSteps.assign(std::move_iterator(steps.begin() + dropped),
+                                  std::move_iterator(steps.end() - dropped));
+  measurement.stepSeconds = measurement.timedSeconds();
+  return measurement;
+}
+
+namespace {
+
+/// One subject's steps so far.
+class StepSeries {
+public:
+  StepSeries(Subject &subject, bool withUntimed)
+      : subject(subject), onGpu(pef::isCuda(subject.program())), withUntimed(withUntimed || onGpu),
+        meter(onGpu) {}
+
+  void takeTurn() {
+    bool untimedFirst = timed.size() % 2 == 1;
+    if (withUntimed && untimedFirst)
+      takeUntimed();
+    meter.take();
+    timed.push_back(subject.timeStep());
+    if (!withUntimed)
+      joules.push_back(meter.take());
+    else if (!untimedFirst)
+      takeUntimed();
+  }
+
+  Measurement finish() {
+    std::vector<double> ratios(untimed.size());
+    for (size_t i = 0; i < ratios.size(); ++i)
+      ratios[i] = timed[i].seconds / untimed[i];
+    Measurement measurement = summariseSteps(std::move(timed));
+    if (withUntimed)
+      measurement.overhead = medianOf(ratios) - 1;
+    if (onGpu)
+      measurement.stepSeconds = medianOf(untimed);
+    // The counters move in jumps, which only a mean evens out.
+    if (measurement.energySource = meter.source(); !meter.source().empty())
+      measurement.joules =
+          std::accumulate(joules.begin(), joules.end(), 0.0) / static_cast<double>(joules.size());
+    return measurement;
+  }
+
+private:
+  void takeUntimed() {
+    meter.take();
+    untimed.push_back(subject.runStep());
+    joules.push_back(meter.take());
+  }
+
+  Subject &subject;
+  bool onGpu, withUntimed;
+  EnergyMeter meter;
+  std::vector<TimedStep> timed;
+  std::vector<double> untimed, joules;
+};
+
+bool wantsAnotherRound(size_t done, double seconds, const MeasureOptions &options) {
+  constexpr size_t leastSteps = 3, mostSteps = 200;
+  constexpr double enoughSeconds = 3, patienceSeconds = 30;
+  if (options.steps)
+    return done < *options.steps;
+  return done < mostSteps && seconds < (done < leastSteps ? patienceSeconds : enoughSeconds);
+}
+
+} // namespace
+
+std::vector<Measurement> measureSteps(std::span<Subject *const> subjects,
+                                      const MeasureOptions &options) {
+  std::vector<StepSeries> series;
+  for (Subject *subject : subjects)
+    series.emplace_back(*subject, options.withUntimed);
+  Progress progress("steps", options.steps);
+  Stopwatch watch;
+  for (size_t done = 0; wantsAnotherRound(done, watch.seconds(), options); ++done) {
+    for (size_t i = 0; i < series.size(); ++i) {
+      if (series.size() > 1)
+        subjects[i]->rewarm();
+      series[i].takeTurn();
+    }
+    progress.advance();
+  }
+  std::vector<Measurement> measurements;
+  std::ranges::transform(series, std::back_inserter(measurements), &StepSeries::finish);
+  return measurements;
+}
+
+} // namespace kiln

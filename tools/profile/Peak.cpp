@@ -1,0 +1,107 @@
+// Times multiply-add loops that never leave the registers.
+#include "tools/profile/Peak.h"
+
+#include "runtime/device/ThreadPool.h"
+#include "runtime/device/cpu/CpuFeatures.h"
+
+#include <chrono>
+#include <cstdint>
+#include <numeric>
+#include <vector>
+
+namespace kiln {
+namespace {
+
+// Independent sums: more than latency times ports (at most 6 x 2), and few enough for 16 registers.
+constexpr int peakChains = 14;
+constexpr int64_t peakSteps = 2'000'000;
+
+template <int Lanes>
+using PeakVector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
+
+// The loop is written as assembly, so that the compiler can neither fold it nor choose another
+// instruction.
+// NOLINTBEGIN(bugprone-macro-parentheses): `asm` takes a bare string.
+#define KILN_PEAK_LOOP(LANES, INSTRUCTION, REGISTER)                                               \
+  PeakVector<LANES> sums[peakChains] = {}, factor = {};                                            \
+  for (int64_t step = 0; step < peakSteps; ++step)                                                 \
+  _Pragma("unroll") for (auto &sum : sums) asm volatile(INSTRUCTION : "+" REGISTER(sum) :          \
+                                                        REGISTER(factor))
+// NOLINTEND(bugprone-macro-parentheses)
+
+struct PeakLoop {
+  const char *precision;
+  /// What the processor must have, or null.
+  const char *feature;
+  void (*run)();
+  int operationsPerInstruction;
+};
+
+#ifdef __x86_64__
+[[gnu::target("avx512bf16")]] void loopBf16() { KILN_PEAK_LOOP(16, "vdpbf16ps %1, %1, %0", "v"); }
+[[gnu::target("avx512f")]] void loopAvx512() { KILN_PEAK_LOOP(16, "vfmadd231ps %1, %1, %0", "v"); }
+[[gnu::target("avx,fma")]] void loopAvx2() { KILN_PEAK_LOOP(8, "vfmadd231ps %1, %1, %0", "x"); }
+[[gnu::target("avx512vnni")]] void loopVnni() { KILN_PEAK_LOOP(16, "vpdpbusd %1, %1, %0", "v"); }
+[[gnu::target("avxvnni")]] void loopAvxVnni() {
+  KILN_PEAK_LOOP(8, "%{vex%} vpdpbusd %1, %1, %0", "x");
+}
+
+/// Four registers of sums, each a product of the same two. It takes a sixteenth as many steps.
+#define KILN_AMX_LOOP(INSTRUCTION)                                                                 \
+  alignas(64) uint8_t shapes[64] = {1};                                                            \
+  for (int tile = 0; tile < 6; ++tile)                                                             \
+    shapes[16 + 2 * tile] = 64, shapes[48 + tile] = 16;                                            \
+  asm volatile("ldtilecfg %0" : : "m"(shapes));                                                    \
+  for (int64_t step = 0; step < peakSteps * peakChains / 4 / 16; ++step)                           \
+    asm volatile(".irp sums, 0, 1, 2, 3\n" INSTRUCTION " %tmm4, %tmm5, %tmm\\sums\n.endr");        \
+  asm volatile("tilerelease")
+
+/// Of a precision's loops, the first that the processor can execute counts.
+constexpr PeakLoop peakLoops[] = {
+    {"fp32", "avx512f", loopAvx512, 32},
+    {"fp32", "fma", loopAvx2, 16},
+    {"fp32", nullptr, [] { KILN_PEAK_LOOP(4, "mulps %1, %0; addps %1, %0", "x"); }, 8},
+    {"bf16", "amx-bf16", [] { KILN_AMX_LOOP("tdpbf16ps"); }, 1024},
+    {"bf16", "avx512bf16", loopBf16, 64},
+    {"int8", "amx-int8", [] { KILN_AMX_LOOP("tdpbssd"); }, 2048},
+    {"int8", "avx512vnni", loopVnni, 128},
+    {"int8", "avxvnni", loopAvxVnni, 64},
+};
+#else
+constexpr PeakLoop peakLoops[] = {
+    {"fp32", nullptr, [] { KILN_PEAK_LOOP(4, "fmla %0.4s, %1.4s, %1.4s", "w"); }, 8},
+    {"int8", "dotprod",
+     [] { KILN_PEAK_LOOP(4, ".arch_extension dotprod\nsdot %0.4s, %1.16b, %1.16b", "w"); }, 32},
+};
+#endif
+
+/// Each thread's best trial, since a disturbance can only lower the figure. All run at once, so
+/// that cores that share an execution unit or a power limit show it.
+double rateOfLoop(const PeakLoop &loop, ThreadPool &pool, int trials) {
+  std::vector<double> best(pool.size());
+  for (int trial = 0; trial < trials; ++trial)
+    pool.runOnAll([&](int thread) {
+      auto start = std::chrono::steady_clock::now();
+      loop.run();
+      std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+      double operations = 1.0 * peakSteps * peakChains * loop.operationsPerInstruction;
+      best[thread] = std::max(best[thread], operations / time.count());
+    });
+  return std::accumulate(best.begin(), best.end(), 0.0);
+}
+
+} // namespace
+
+std::map<std::string, double> measurePeak(ThreadPool &pool, int trials) {
+  std::map<std::string, double> rates;
+  for (const PeakLoop &loop : peakLoops)
+    if (!rates.contains(loop.precision) && (!loop.feature || hostHasFeature(loop.feature)))
+      rates[loop.precision] = rateOfLoop(loop, pool, trials);
+  // Where the dot product of bf16 is the slower way, such values are widened and multiplied as
+  // fp32.
+  if (rates.contains("bf16"))
+    rates["bf16"] = std::max(rates["bf16"], rates["fp32"]);
+  return rates;
+}
+
+} // namespace kiln

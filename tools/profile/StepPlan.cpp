@@ -1,0 +1,158 @@
+// Hands the runtime's own batching sequences that have a length and nothing else.
+#include "tools/profile/StepPlan.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/Backend.h"
+#include "runtime/pef/Shares.h"
+#include "runtime/tasks/Decoder.h"
+#include "runtime/tasks/Packing.h"
+#include "runtime/tasks/Scheduler.h"
+
+#include <map>
+#include <mutex>
+
+namespace kiln {
+
+size_t decodedTokens(const pef::ProgramT &program) {
+  // About what half a minute of speech takes.
+  constexpr size_t typical = 64;
+  return std::min(typical, cacheRoomOf(program).positions);
+}
+
+static size_t requireEntry(const pef::ProgramT &program, std::string_view name) {
+  if (std::optional<size_t> index = pef::indexOf(program.entry_points, name))
+    return *index;
+  throw badInput("the artifact has no entry point '{}'; compile it again", name);
+}
+
+size_t mainEntryOf(const pef::ProgramT &program) {
+  if (pef::isTraining(program))
+    return requireEntry(program, "accumulate");
+  return requireEntry(program,
+                      pef::findNamed(program.entry_points, "predict") ? "predict" : "forward");
+}
+
+BatchLimits limitsOf(const pef::ProgramT &program) {
+  return Feed(program, program.entry_points[mainEntryOf(program)]->name).limits();
+}
+
+/// Past its parent's bound a window grows, which stands for the further windows of a greater
+/// budget.
+static void fillWindows(const pef::ProgramT &program, std::vector<int64_t> &rows) {
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const pef::RowSpaceT &window = *program.spaces[i];
+    if (window.parent < 0)
+      continue;
+    int64_t all = rows[window.parent], bound = std::max(program.spaces[window.parent]->bound, 1U);
+    rows[i] = std::clamp<int64_t>(std::min(all, bound) - window.first_row, 0, window.bound) *
+              std::max(all, bound) / bound;
+  }
+}
+
+CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape> samples) {
+  bool isPadded = !pef::findNamed(program.spaces, "tokens");
+  int64_t longest = std::ranges::max(samples, {}, &SampleShape::tokens).tokens;
+  int64_t tokens = 0, labelled = 0;
+  CallShape call{.entry = mainEntryOf(program)};
+  for (const SampleShape &sample : samples) {
+    int64_t length = isPadded ? longest : static_cast<int64_t>(sample.tokens);
+    tokens += length;
+    labelled += static_cast<int64_t>(sample.labelled);
+    call.pairs += length * length;
+  }
+  const std::map<std::string_view, int64_t> named{{"sequences", std::ssize(samples)},
+                                                  {"steps", std::ssize(samples)},
+                                                  {"tokens", tokens},
+                                                  {"positions", tokens},
+                                                  {"labelled", labelled},
+                                                  {pef::lastCallSpace, 0}};
+  // Any other space holds the frames of one recording.
+  for (const auto &space : program.spaces)
+    call.rows.push_back(named.contains(space->name)
+                            ? named.at(space->name)
+                            : space->bound * tokens / std::max(program.model->max_seq_length, 1U));
+  fillWindows(program, call.rows);
+  return call;
+}
+
+static Sequence blankOf(const SampleShape &sample) {
+  return {.ids = std::vector<int32_t>(sample.tokens)};
+}
+
+static std::vector<CallShape> planTraining(const pef::ProgramT &program,
+                                           std::span<const SampleShape> samples,
+                                           const BatchLimits &limits) {
+  std::vector<Sequence> blanks(samples.size());
+  std::vector<const Sequence *> batch;
+  std::ranges::transform(samples, blanks.begin(), blankOf);
+  std::ranges::transform(blanks, std::back_inserter(batch), [](auto &blank) { return &blank; });
+  std::vector<CallShape> calls;
+  std::vector<Packing> packings = packBatch(batch, limits, /*replicas=*/1);
+  for (const std::vector<size_t> &members : packings.front()) {
+    std::vector<SampleShape> own;
+    std::ranges::transform(members, std::back_inserter(own), [&](size_t i) { return samples[i]; });
+    calls.push_back(shapeOfCall(program, own));
+  }
+  if (std::optional<size_t> last = pef::indexOf(program.spaces, pef::lastCallSpace))
+    calls.back().rows[*last] = 1;
+  calls.push_back({requireEntry(program, "update"), calls.back().rows});
+  return calls;
+}
+
+static std::vector<CallShape> planInference(const pef::ProgramT &program,
+                                            std::span<const SampleShape> samples,
+                                            const BatchLimits &limits, size_t streams) {
+  // Threads claim the sequences in order but may arrive here in any, so each carries its number.
+  int32_t next = 0;
+  auto source = [&](bool) -> std::optional<Job> {
+    if (next == std::ssize(samples))
+      return std::nullopt;
+    Sequence blank = blankOf(samples[next]);
+    blank.ids.front() = next++;
+    return Job{{std::move(blank)}, [](Outputs) {}};
+  };
+  std::mutex mutex;
+  std::map<size_t, CallShape> byFirst;
+  auto record = [&](const MicroBatch &batch, int, Parallelism parallelism) {
+    size_t first = batch.sequences.front()->ids.front(), count = batch.sequences.size();
+    std::scoped_lock lock(mutex);
+    byFirst[first] = shapeOfCall(program, samples.subspan(first, count));
+    byFirst[first].isShared = parallelism == Parallelism::Pool;
+    return std::vector<std::vector<float>>(count);
+  };
+  ThreadPool pool(static_cast<int>(streams));
+  scheduleJobs(source, record, limits, pool);
+
+  std::vector<CallShape> calls;
+  calls.reserve(byFirst.size());
+  for (auto &[first, call] : byFirst)
+    calls.push_back(std::move(call));
+  return calls;
+}
+
+static std::vector<CallShape> planDecoding(const pef::ProgramT &program,
+                                           std::span<const SampleShape> samples,
+                                           const BatchLimits &limits, size_t streams) {
+  std::vector<CallShape> calls;
+  size_t slots = std::max<size_t>(cacheRoomOf(program).slots, 1);
+  for (size_t first = 0; first < samples.size(); first += slots) {
+    std::span round = samples.subspan(first, std::min(slots, samples.size() - first));
+    std::ranges::move(planInference(program, round, limits, streams), std::back_inserter(calls));
+    calls.insert(calls.end(), round.size(),
+                 {requireEntry(program, "remember"), shapeOfCall(program, round.first(1)).rows});
+    calls.insert(calls.end(), decodedTokens(program),
+                 {requireEntry(program, "decode_step"), shapeOfCall(program, round).rows});
+  }
+  return calls;
+}
+
+std::vector<CallShape> planStep(const pef::ProgramT &program, std::span<const SampleShape> samples,
+                                size_t streams, size_t tokenBudget) {
+  BatchLimits limits = limitsOf(program);
+  limits.rows = tokenBudget;
+  if (pef::isTraining(program))
+    return planTraining(program, samples, limits);
+  return (hasDecoder(program) ? planDecoding : planInference)(program, samples, limits, streams);
+}
+
+} // namespace kiln

@@ -1,0 +1,101 @@
+// Steps go through the code that `kiln run` uses.
+#include "tools/profile/Subject.h"
+
+#include "runtime/device/Pages.h"
+#include "runtime/tasks/Decoder.h"
+#include "runtime/train/Step.h"
+#include "tools/profile/Machine.h"
+#include "tools/profile/StepPlan.h"
+#include "tools/profile/Stopwatch.h"
+
+namespace kiln {
+
+static uint64_t startWatchingMemory() {
+  forgetPeakResident();
+  return residentBytes();
+}
+
+static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
+  requireWork(artifact.program(), artifact.path().string());
+  requireMatchingFlags(artifact.program(), options);
+  return artifact;
+}
+
+/// A long run meets most rows of the table of tokens, which the loader leaves on the disk.
+static void pageIn(std::span<const std::byte> bytes) {
+  for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page) [[maybe_unused]]
+    std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
+}
+
+Subject::Subject(const RunOptions &given, std::optional<size_t> batchSize, const Workload *workload)
+    : residentBefore(startWatchingMemory()), options(given), file(options.artifact),
+      size(profiledBatchSize(program(), batchSize)),
+      model(profilable(file, options), options,
+            /*withTokenizer=*/!workload && Workload::isGiven(options)),
+      samples(workload ? *workload : Workload::of(model, options, size)),
+      batch(samples.batch(size * team().replicas())) {
+  for (const Example &example : batch)
+    model.feed().check(example.sequence);
+  if (pef::isTraining(program()))
+    team().commitMemory();
+  else if (!pef::isCuda(program()))
+    pageIn(team().device().weights());
+  runStep();
+  added = std::max(peakResidentBytes(), residentBefore) - residentBefore;
+}
+
+void Subject::train() {
+  Stepper stepper(team());
+  stepper.accumulate(batch, {options.seed, updates}, /*scale=*/1);
+  stepper.update({}, /*learningRate=*/0, ++updates, /*scale=*/1);
+}
+
+void Subject::infer() {
+  auto next = batch.begin();
+  model.forward().run([&](bool) -> std::optional<Job> {
+    if (next == batch.end())
+      return std::nullopt;
+    return Job{{next++->sequence}, [](Outputs) {}};
+  });
+}
+
+void Subject::decode() {
+  Decoder decoder(model);
+  for (size_t first = 0; first < batch.size(); first += decoder.slots()) {
+    std::vector<Sequence> windows;
+    for (size_t i = first; i < std::min(batch.size(), first + decoder.slots()); ++i)
+      windows.push_back(batch[i].sequence);
+    const std::vector<std::vector<int32_t>> tokens(windows.size(), {0});
+    decoder.start(std::move(windows));
+    for (size_t left = decodedTokens(program()); left > 0; --left)
+      decoder.extend(tokens);
+  }
+}
+
+void Subject::takeStep() {
+  if (pef::isTraining(program()))
+    train();
+  else if (hasDecoder(program()))
+    decode();
+  else
+    infer();
+}
+
+double Subject::runStep() {
+  Stopwatch watch;
+  takeStep();
+  return lastSeconds = watch.seconds();
+}
+
+TimedStep Subject::timeStep() {
+  return recordStep(team().device(), [this] { takeStep(); });
+}
+
+void Subject::rewarm() {
+  // Filling the last cache takes a millisecond or so, which a longer step does not feel.
+  constexpr double shortStep = 0.1;
+  if (lastSeconds < shortStep)
+    runStep();
+}
+
+} // namespace kiln

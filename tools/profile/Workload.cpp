@@ -1,0 +1,176 @@
+// Keeps a bounded pool of samples, from which a batch of any size can be drawn.
+#include "tools/profile/Workload.h"
+
+#include "runtime/base/Json.h"
+#include "runtime/base/SplitMix.h"
+#include "runtime/io/data/InputRows.h"
+#include "runtime/io/data/Tickets.h"
+#include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/DataSources.h"
+#include "runtime/tasks/Decoder.h"
+#include "runtime/tasks/LoadedModel.h"
+
+#include <random>
+
+namespace kiln {
+
+/// Enough to know how the lengths are spread.
+static constexpr size_t pooledTexts = 1024;
+
+double meanLength(std::span<const SampleShape> samples) {
+  size_t tokens = 0;
+  for (const SampleShape &sample : samples)
+    tokens += sample.tokens;
+  return static_cast<double>(tokens) / static_cast<double>(samples.size());
+}
+
+size_t profiledBatchSize(const pef::ProgramT &program, std::optional<size_t> given) {
+  const char *own =
+      pef::isTraining(program) ? "per_device_train_batch_size" : "per_device_eval_batch_size";
+  for (const char *flag : {own, "b"})
+    if (const pef::SettingT *setting = pef::findSetting(program.provenance->flags, flag))
+      if (Json size = parseJson(setting->value, flag); !given && size.is_number_unsigned())
+        given = size.get<size_t>();
+  size_t size = given.value_or(8);
+  if (size == 0 || size > maxProfiledBatch)
+    throw badInput("a batch of {} cannot be profiled; give -b from 1 to {}", size,
+                   maxProfiledBatch);
+  return size;
+}
+
+Workload::Workload(std::vector<Example> examples, std::string origin)
+    : pool(std::move(examples)), origin(std::move(origin)) {
+  if (pool.empty())
+    throw badInput("'{}' holds nothing to profile", this->origin);
+  std::ranges::sort(pool, {}, [](const Example &example) { return example.sequence.ids.size(); });
+}
+
+static void labelAtRandom(Example &example, const pef::ModelT &model, double maskedShare,
+                          const std::function<int32_t(uint64_t)> &below) {
+  size_t length = example.sequence.ids.size();
+  uint32_t classes = classCountOf(model);
+  LabelKind kind = labelKindOf(model);
+  if (kind == LabelKind::Span)
+    example.labels = {below(length), below(length)};
+  if (kind == LabelKind::Class)
+    example.labels = {below(classes)};
+  if (kind == LabelKind::Targets)
+    example.targets.assign(classes, 1);
+  if (kind != LabelKind::Token)
+    return;
+  size_t labelled = length - (findTask(model.task).predictsNextToken ? 1 : 0);
+  if (model.task == "fill-mask")
+    labelled = static_cast<size_t>(std::ceil(static_cast<double>(length) * maskedShare));
+  example.labels.assign(length, ignoredLabel);
+  for (size_t i = 0; i < labelled; ++i)
+    example.labels[i * length / labelled] = below(classes);
+}
+
+Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &options,
+                             size_t count) {
+  const pef::ModelT &model = *program.model;
+  size_t length = options.maxSeqLength.value_or(model.max_seq_length);
+  std::optional<SignalLayout> layout = SignalLayout::of(model);
+  std::mt19937_64 random(options.seed);
+  auto below = [&](uint64_t limit) {
+    return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
+  };
+  std::vector<Example> examples(count);
+  for (Example &example : examples) {
+    if (layout) {
+      std::vector<float> signal(*pef::elementCount(layout->shapeFor(length)));
+      std::ranges::generate(signal, [&] { return static_cast<float>(below(2001) - 1000) / 1000; });
+      example.sequence = layout->sequenceOf(std::move(signal));
+    } else {
+      example.sequence.ids.resize(length);
+      std::ranges::generate(example.sequence.ids, [&] { return below(model.vocabulary_size); });
+    }
+    if (pef::isTraining(program))
+      labelAtRandom(example, model, options.corpus.mlmProbability, below);
+    else if (!layout)
+      example.sequence.wanted = {static_cast<int32_t>(length) - 1};
+  }
+  return {std::move(examples), "synthetic"};
+}
+
+bool Workload::isGiven(const RunOptions &options) {
+  return !options.input.empty() || options.hasTrainingData();
+}
+
+static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &options, size_t most) {
+  std::unique_ptr<TrainingSet> set = readTrainingSet(task, options);
+  size_t count = std::min(most, set->size());
+  std::vector<Example> examples;
+  while (examples.size() < count)
+    examples.push_back(set->example(examples.size() * set->size() / count, 0, options.seed));
+  return examples;
+}
+
+static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOptions &options,
+                                        size_t most) {
+  Tickets tickets(options.input, kind, options.data);
+  std::vector<Example> examples;
+  auto accept = [&](const Json &row, std::string_view where) {
+    for (Sequence &sequence : task.prepare(row, where).sequences)
+      examples.push_back({std::move(sequence)});
+  };
+  while (examples.size() < most) {
+    std::optional<Ticket> ticket = tickets.next(/*wait=*/true, accept);
+    if (!ticket)
+      break;
+    if (!ticket->error.empty() && !options.skipBadExamples)
+      throw badInput("{}: {}; mend the line, or give --skip_bad_examples",
+                     tickets.source().placeOf(ticket->line), ticket->error);
+  }
+  task.endRows(tickets.source().name());
+  return examples;
+}
+
+Workload Workload::of(LoadedModel &model, const RunOptions &options, size_t count) {
+  const pef::ProgramT &program = model.program();
+  if (!isGiven(options))
+    return synthetic(program, options, count);
+  bool trains = pef::isTraining(program);
+  if (trains ? !options.input.empty() : options.hasTrainingData())
+    throw badInput("{} is profiled on {}, or without it on synthetic input",
+                   trains ? "training" : "inference",
+                   trains ? "--train_file or --data_dir" : "--input");
+  if (hasDecoder(program))
+    throw badInput("a decoder is profiled on synthetic windows, which cost what real ones do; drop "
+                   "--input");
+
+  TaskKind kind = findTask(program.model->task);
+  std::unique_ptr<Task> task = kind.create(model, options);
+  size_t most = model.feed().signals() ? count : std::max(count, pooledTexts);
+  if (trains)
+    return {sampleTrainingSet(*task, options, most), trainingSource(*task, options).file};
+  return {sampleInput(*task, kind.input, options, most), options.input};
+}
+
+std::vector<const Example *> Workload::choose(size_t size) const {
+  std::vector<const Example *> chosen;
+  for (size_t i = 0; i < size; ++i) {
+    chosen.push_back(&pool[(2 * i + 1) * pool.size() / (2 * size)]);
+    std::swap(chosen.back(), chosen[splitMix(size, i) % chosen.size()]);
+  }
+  return chosen;
+}
+
+std::vector<Example> Workload::batch(size_t size) const {
+  std::vector<Example> examples;
+  for (const Example *example : choose(size))
+    examples.push_back(*example);
+  return examples;
+}
+
+std::vector<SampleShape> Workload::shapes(size_t size, std::optional<size_t> tokens) const {
+  std::vector<SampleShape> all;
+  for (const Example *example : choose(size)) {
+    size_t own = example->sequence.ids.size(), length = tokens.value_or(own);
+    size_t labels = example->labels.size() - std::ranges::count(example->labels, ignoredLabel);
+    all.push_back({length, (labels * length + own - 1) / own + example->sequence.wanted.size()});
+  }
+  return all;
+}
+
+} // namespace kiln

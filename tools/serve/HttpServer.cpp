@@ -1,0 +1,180 @@
+// Only the loop's thread calls libevent. Other threads leave responses in a mailbox and wake it.
+#include "tools/serve/HttpServer.h"
+
+#include "runtime/base/Error.h"
+#include "tools/serve/Listener.h"
+
+#include <event2/buffer.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
+#include <sys/eventfd.h>
+
+#include <csignal>
+#include <mutex>
+#include <set>
+#include <thread>
+
+namespace kiln {
+namespace {
+
+template <typename Object>
+using EventOwner = std::unique_ptr<Object, void (*)(Object *)>;
+
+template <typename Object>
+Object *made(Object *object) {
+  if (!object)
+    throw failure("cannot set up the server: the system lacks memory or file descriptors");
+  return object;
+}
+
+ServerRequest readRequest(evhttp_request *request) {
+  evhttp_cmd_type method = evhttp_request_get_command(request);
+  const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+  const char *key = evhttp_find_header(evhttp_request_get_input_headers(request), "Authorization");
+  evbuffer *input = evhttp_request_get_input_buffer(request);
+  std::string body(evbuffer_get_length(input), '\0');
+  evbuffer_remove(input, body.data(), body.size());
+  return {method & (EVHTTP_REQ_GET | EVHTTP_REQ_HEAD) ? ServerRequest::Get
+          : method == EVHTTP_REQ_POST                 ? ServerRequest::Post
+                                                      : ServerRequest::Other,
+          path ? path : "", key ? key : "", std::move(body)};
+}
+
+/// If the client has left, this only frees the request.
+void sendResponse(evhttp_request *request, const ServerResponse &response, bool closes) {
+  evkeyvalq *headers = evhttp_request_get_output_headers(request);
+  evhttp_add_header(headers, "Content-Type", response.contentType);
+  evhttp_add_header(headers, "X-Content-Type-Options", "nosniff");
+  for (auto [name, value] : response.headers)
+    evhttp_add_header(headers, name, value);
+  if (closes)
+    evhttp_add_header(headers, "Connection", "close");
+  if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+    evbuffer_add(evhttp_request_get_output_buffer(request), response.body.data(),
+                 response.body.size());
+  // The library has no name of its own for this one.
+  const char *reason =
+      response.status == HttpStatus::TooManyRequests ? "Too Many Requests" : nullptr;
+  evhttp_send_reply(request, static_cast<int>(response.status), reason, nullptr);
+}
+
+} // namespace
+
+class HttpServer::Loop {
+public:
+  Loop(Listener given, uint64_t maxBodyBytes) : listener(std::move(given)) {
+    evhttp_set_max_body_size(http.get(), static_cast<ev_ssize_t>(maxBodyBytes));
+    evhttp_set_max_headers_size(http.get(), maxHeaderBytes);
+    evhttp_set_timeout(http.get(), idleSeconds);
+    // A client that is still sending would get a reset in place of its 413.
+    evhttp_set_flags(http.get(), EVHTTP_SERVER_LINGERING_CLOSE);
+    evhttp_set_gencb(
+        http.get(), [](evhttp_request *request, void *self) { of(self).take(request); }, this);
+    socket = made(evhttp_accept_socket_with_handle(http.get(), listener.socket.release()));
+    // Without descriptors `accept` fails at once and for ever, until some connection ends.
+    evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(socket), [](auto *, void *) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    });
+  }
+
+  int run(Handler given, const std::function<void()> &onReady) {
+    handler = std::move(given);
+    auto onSignal = [](int number, short, void *self) { of(self).drain(number); };
+    std::array watches{
+        watch(bell.get(), EV_READ, [](int, short, void *self) { of(self).emptyMailbox(); }),
+        watch(SIGTERM, EV_SIGNAL, onSignal), watch(SIGINT, EV_SIGNAL, onSignal)};
+    onReady();
+    while (stopSignal == 0 || unanswered > 0 || !busyConnections.empty())
+      if (event_base_loop(base.get(), EVLOOP_ONCE) != 0)
+        throw failure("the server's event loop failed");
+    return stopSignal;
+  }
+
+  /// Its socket has passed to the library.
+  Listener listener;
+
+private:
+  static Loop &of(void *self) { return *static_cast<Loop *>(self); }
+
+  EventOwner<event> watch(int source, short kind, event_callback_fn callback) {
+    EventOwner<event> watcher(
+        made(event_new(base.get(), source, kind | EV_PERSIST, callback, this)), event_free);
+    if (event_add(watcher.get(), nullptr) != 0)
+      throw failure("cannot set up the server's event loop");
+    return watcher;
+  }
+
+  void take(evhttp_request *request) {
+    evhttp_connection *connection = evhttp_request_get_connection(request);
+    busyConnections.insert(connection);
+    evhttp_connection_set_closecb(
+        connection, [](auto *closed, void *self) { of(self).busyConnections.erase(closed); }, this);
+    evhttp_request_set_on_complete_cb(
+        request,
+        [](evhttp_request *sent, void *self) {
+          of(self).busyConnections.erase(evhttp_request_get_connection(sent));
+        },
+        this);
+    if (stopSignal != 0)
+      return sendResponse(request,
+                          {HttpStatus::Unavailable, R"({"error": "the server is stopping"})"},
+                          /*closes=*/true);
+    ++unanswered;
+    handler(readRequest(request), [this, request](ServerResponse response) {
+      std::scoped_lock lock(mutex);
+      mailbox.emplace_back(request, std::move(response));
+      ::eventfd_write(bell.get(), 1);
+    });
+  }
+
+  void emptyMailbox() {
+    eventfd_t rings = 0;
+    ::eventfd_read(bell.get(), &rings);
+    std::unique_lock lock(mutex);
+    auto letters = std::exchange(mailbox, {});
+    lock.unlock();
+    for (const auto &[request, response] : letters)
+      sendResponse(request, response, /*closes=*/stopSignal != 0);
+    unanswered -= letters.size();
+  }
+
+  void drain(int number) {
+    if (stopSignal != 0) {
+      inform("interrupted");
+      std::_Exit(static_cast<int>(ExitStatus::Interrupted));
+    }
+    stopSignal = number;
+    evhttp_del_accept_socket(http.get(), socket);
+    inform(fmt::format("stopping after the {} request(s) under way", unanswered));
+  }
+
+  Handler handler;
+  int stopSignal = 0;
+  /// The requests that the handler holds, and the connections whose response is not yet all sent.
+  size_t unanswered = 0;
+  std::set<evhttp_connection *> busyConnections;
+
+  std::mutex mutex;
+  std::vector<std::pair<evhttp_request *, ServerResponse>> mailbox;
+  Descriptor bell{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+
+  EventOwner<event_base> base{made(event_base_new()), event_base_free};
+  EventOwner<evhttp> http{made(evhttp_new(base.get())), evhttp_free};
+  evhttp_bound_socket *socket;
+};
+
+HttpServer::HttpServer(const std::string &host, uint16_t port, uint64_t maxBodyBytes)
+    : loop(std::make_unique<Loop>(listenOn(host, port), maxBodyBytes)) {}
+
+HttpServer::~HttpServer() = default;
+
+const std::string &HttpServer::url() const { return loop->listener.url; }
+
+bool HttpServer::isLoopback() const { return loop->listener.isLoopback; }
+
+int HttpServer::run(Handler handler, const std::function<void()> &onReady) {
+  return loop->run(std::move(handler), onReady);
+}
+
+} // namespace kiln

@@ -1,0 +1,164 @@
+// A request is checked for its key, its route, its body and room in the queue, in that order.
+#include "tools/serve/Service.h"
+
+#include "runtime/io/data/Row.h"
+#include "runtime/io/media/MediaFile.h"
+
+namespace kiln {
+
+static constexpr std::string_view predictRoute = "/predict", embeddingsRoute = "/v1/embeddings",
+                                  healthRoute = "/health", metricsRoute = "/metrics",
+                                  unknownRoute = "other";
+
+/// The way back to one request's client.
+class Service::Exchange {
+public:
+  Exchange(std::string_view path, Respond respond, Metrics &metrics)
+      : respond(std::move(respond)), metrics(metrics) {
+    for (std::string_view known : {predictRoute, embeddingsRoute, healthRoute, metricsRoute})
+      if (path == known)
+        route = known;
+  }
+
+  void send(ServerResponse response) const {
+    metrics.countResponse(route, response.status);
+    respond(std::move(response));
+  }
+
+  void refuse(HttpStatus status, std::string_view message,
+              decltype(ServerResponse::headers) headers = {}) const {
+    std::string error = quoteJson(message);
+    if (route == embeddingsRoute)
+      error = fmt::format(R"({{"message": {}, "type": "{}", "param": null, "code": null}})", error,
+                          status == HttpStatus::InternalError ? "server_error"
+                                                              : "invalid_request_error");
+    send({.status = status, .body = R"({"error": )" + error + "}", .headers = std::move(headers)});
+  }
+
+  /// Answers with what `work` throws.
+  void attempt(const std::function<void()> &work) const {
+    try {
+      work();
+    } catch (const std::exception &error) {
+      const auto *known = dynamic_cast<const Error *>(&error);
+      if (known && known->status() == ExitStatus::BadInput)
+        return refuse(HttpStatus::BadRequest, error.what());
+      warn(fmt::format("{} failed: {}", route, error.what()));
+      refuse(HttpStatus::InternalError, error.what());
+    }
+  }
+
+  std::string_view route = unknownRoute;
+
+private:
+  Respond respond;
+  Metrics &metrics;
+};
+
+Service::Service(const RunOptions &run, ServeOptions given)
+    : options(std::move(given)), shared(run), description(shared.describe()),
+      medium(mediumOf(shared.inputKind())) {
+  if (!options.mediaDir.empty() && medium) {
+    if (std::error_code absent; !std::filesystem::is_directory(options.mediaDir, absent))
+      throw badInput("--media_dir '{}' is not a folder", options.mediaDir.string());
+    options.mediaDir = std::filesystem::canonical(options.mediaDir);
+  }
+  // An empty order loads the tokenizer and checks the flags.
+  shared.answer({});
+}
+
+bool Service::isAuthorized(std::string_view header) const {
+  constexpr std::string_view scheme = "Bearer ";
+  if (options.apiKey.empty())
+    return true;
+  if (!header.starts_with(scheme) && !header.starts_with("bearer "))
+    return false;
+  // The time taken must not tell how much of a guess is right.
+  std::string_view key = options.apiKey, guess = header.substr(scheme.size());
+  size_t difference = key.size() ^ guess.size();
+  for (size_t i = 0; i < guess.size(); ++i)
+    difference |= static_cast<unsigned char>(guess[i] ^ key[i % key.size()]);
+  return difference == 0;
+}
+
+void Service::confineMedium(InputRow &given) const {
+  Json &row = given.fields;
+  const char *field = fieldOfMedium(*medium);
+  if (!row.contains(field) || !row[field].is_string() || isDataUrl(textOf(row, field)))
+    return;
+  const std::string &name = textOf(row, field);
+  // A missing file gets the same answer as one outside, so that clients learn nothing of those.
+  std::error_code absent;
+  std::filesystem::path path = std::filesystem::canonical(options.mediaDir / name, absent);
+  if (options.mediaDir.empty() || absent ||
+      *path.lexically_relative(options.mediaDir).begin() == "..")
+    given.error =
+        fmt::format("{:.200} is no file in the server's --media_dir; send the file as a data URL",
+                    quoteJson(name));
+  else
+    row[field] = path.string();
+}
+
+void Service::submit(Translation translation, const Exchange &exchange) {
+  uint64_t rows = translation.order.rows.size();
+  if (rows > options.maxQueue)
+    return exchange.refuse(HttpStatus::ContentTooLarge,
+                           fmt::format("the request has {} rows, and the limit is {} (--max_queue)",
+                                       rows, options.maxQueue));
+  // A request without rows takes a place too.
+  uint64_t places = std::max<uint64_t>(rows, 1);
+  if (queuedRows + places > options.maxQueue)
+    return exchange.refuse(HttpStatus::TooManyRequests, "the queue is full; try again later",
+                           {{"Retry-After", "1"}});
+  if (medium)
+    for (InputRow &row : translation.order.rows)
+      confineMedium(row);
+
+  using Clock = std::chrono::steady_clock;
+  auto deliver = [=, this, render = std::move(translation.render), start = Clock::now()](
+                     const std::vector<RowReply> &replies, const std::exception_ptr &error) {
+    queuedRows -= places;
+    exchange.attempt([&] {
+      if (error)
+        std::rethrow_exception(error);
+      std::string body = render(replies);
+      uint64_t tokens = 0;
+      for (const RowReply &reply : replies)
+        tokens += reply.tokens;
+      metrics.countWork(rows, tokens, std::chrono::duration<double>(Clock::now() - start).count());
+      exchange.send({HttpStatus::Ok, std::move(body)});
+    });
+  };
+  queuedRows += places;
+  shared.submit(std::move(translation.order), std::move(deliver));
+}
+
+void Service::handle(const ServerRequest &request, const Respond &respond) {
+  Exchange exchange(request.path, respond, metrics);
+  std::string_view route = exchange.route;
+  bool takesBody = route == predictRoute || route == embeddingsRoute;
+  if (route != healthRoute && !isAuthorized(request.authorization))
+    return exchange.refuse(HttpStatus::Unauthorized,
+                           "give the server's key in the header `Authorization: Bearer KEY`",
+                           {{"WWW-Authenticate", "Bearer"}});
+  if (route == unknownRoute)
+    return exchange.refuse(HttpStatus::NotFound,
+                           "the routes are /predict, /v1/embeddings, /health and /metrics");
+  if (const char *method = takesBody ? "POST" : "GET";
+      request.method != (takesBody ? ServerRequest::Post : ServerRequest::Get))
+    return exchange.refuse(HttpStatus::MethodNotAllowed, fmt::format("{} takes {}", route, method),
+                           {{"Allow", method}});
+  if (route == healthRoute)
+    return exchange.send({HttpStatus::Ok, R"({"status": "ok"})"});
+  if (route == metricsRoute)
+    return exchange.send({HttpStatus::Ok, metrics.render(queuedRows, shared.batchCount()),
+                          "text/plain; version=0.0.4"});
+  exchange.attempt([&] {
+    submit(route == predictRoute
+               ? translateRows(readOrder(request.body, "the body", shared.inputKind()))
+               : translateEmbeddings(parseJson(request.body, "the body"), description),
+           exchange);
+  });
+}
+
+} // namespace kiln
