@@ -3,7 +3,7 @@
 
 #include "compiler/pipeline/KernelWork.h"
 #include "dialects/graph/Annotations.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

@@ -5,7 +5,7 @@
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 #include "runtime/base/Error.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include "mlir/Pass/PassManager.h"
 

@@ -5,7 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/pef/MemoryUse.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 namespace kiln {
 

@@ -4,7 +4,7 @@
 
 #include "runtime/api/JsonOptions.h"
 #include "runtime/base/Error.h"
-#include "runtime/io/data/Tickets.h"
+#include "runtime/io/data/RowTracker.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
 

@@ -4,7 +4,7 @@
 #include "runtime/api/Answerer.h"
 #include "runtime/base/Error.h"
 #include "runtime/io/media/FeatureExtractors.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
 

@@ -2,7 +2,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/device/Pages.h"
 #include "runtime/device/Stream.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <map>
 

@@ -1,7 +1,7 @@
 // A share is a range of columns in each of the stretches that span the split dimension.
 #include "runtime/device/Shards.h"
 
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <algorithm>
 

@@ -2,7 +2,7 @@
 // could save. What it prints is shown only if it fails to start them.
 #include "runtime/mesh/Launcher.h"
 
-#include "runtime/mesh/Tether.h"
+#include "runtime/mesh/LauncherSocket.h"
 
 #include <fcntl.h>
 #include <poll.h>

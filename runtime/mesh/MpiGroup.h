@@ -3,7 +3,7 @@
 
 #include "runtime/device/collectives/Communicator.h"
 #include "runtime/mesh/MpiPlugin.h"
-#include "runtime/mesh/SharedSums.h"
+#include "runtime/mesh/SharedMemoryAllReduce.h"
 
 #include <deque>
 #include <functional>

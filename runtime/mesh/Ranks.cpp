@@ -2,9 +2,9 @@
 #include "runtime/mesh/Ranks.h"
 
 #include "runtime/mesh/Launcher.h"
-#include "runtime/mesh/Member.h"
-#include "runtime/mesh/Tether.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/mesh/RankWorker.h"
+#include "runtime/mesh/LauncherSocket.h"
+#include "runtime/pef/Sharding.h"
 
 #include <fcntl.h>
 

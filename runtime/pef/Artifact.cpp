@@ -5,7 +5,7 @@
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 // Checks that a program's tables agree with each other, so that no later code has to.
 #include "runtime/base/Error.h"
 #include "runtime/pef/Format.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <algorithm>
 

@@ -3,9 +3,9 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 #include "runtime/pef/MemoryUse.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Packing.h"
 #include "runtime/tasks/Scheduler.h"
 

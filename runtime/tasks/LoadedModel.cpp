@@ -5,7 +5,7 @@
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/io/tokenizer/Utf8.h"
-#include "runtime/mesh/WholeTensors.h"
+#include "runtime/mesh/FullTensors.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/ProcessorFiles.h"

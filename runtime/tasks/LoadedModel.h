@@ -1,7 +1,7 @@
 // An artifact made ready to run, with the weights and the tokenizer that the flags choose.
 #pragma once
 
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 #include "runtime/tasks/Classes.h"
 #include "runtime/tasks/Forward.h"
 #include "runtime/tasks/ModelSources.h"

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 #include "runtime/tasks/Interrupts.h"
 
 #include <numeric>

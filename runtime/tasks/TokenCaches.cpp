@@ -1,7 +1,7 @@
 // Each cache is a row-major matrix in the device's state, with a row for each token.
 #include "runtime/tasks/TokenCaches.h"
 
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 
 #include <algorithm>
 

@@ -6,7 +6,7 @@
 #include "runtime/io/data/Row.h"
 #include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/io/media/MediaFile.h"
-#include "runtime/io/media/Sound.h"
+#include "runtime/io/media/Audio.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Search.h"

@@ -3,7 +3,7 @@
 
 #include "runtime/io/checkpoint/Tensor.h"
 #include "runtime/io/model/Companions.h"
-#include "runtime/mesh/WholeTensors.h"
+#include "runtime/mesh/FullTensors.h"
 
 #include <filesystem>
 

@@ -4,7 +4,7 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/train/ModelFiles.h"
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 
 namespace kiln {
 

@@ -1,8 +1,8 @@
 // Calls "accumulate" once for each micro-batch, and "update" with the step's scalars.
 #include "runtime/train/Step.h"
 
-#include "runtime/mesh/WholeTensors.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/mesh/FullTensors.h"
+#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/Packing.h"
 

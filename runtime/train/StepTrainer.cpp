@@ -7,7 +7,7 @@
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/train/ModelFiles.h"
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 
 #include <cmath>
 

@@ -12,7 +12,7 @@
 #include "runtime/tasks/PaddedBatch.h"
 #include "runtime/train/Gradients.h"
 #include "runtime/train/ModelFiles.h"
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 #include "runtime/train/SettleOptions.h"
 #include "runtime/train/Start.h"
 #include "runtime/train/Trainer.h"

@@ -8,7 +8,7 @@
 #include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/train/ModelFiles.h"
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 
 #include <cmath>
 

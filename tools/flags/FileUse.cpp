@@ -5,7 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/Cells.h"
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/PartialFile.h"
 #include "runtime/io/hub/HubCache.h"
 #include "runtime/io/model/FileNames.h"

@@ -6,7 +6,7 @@
 #include "runtime/io/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/MemoryUse.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/ModelSources.h"
 #include "tools/kiln/MeshReports.h"
 #include "tools/kiln/RecordedSettings.h"

@@ -2,7 +2,7 @@
 // the largest gradient of its module, whose terms have the same size.
 #include "tools/kiln/GradientCheck.h"
 
-#include "runtime/mesh/WholeTensors.h"
+#include "runtime/mesh/FullTensors.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/train/Step.h"
 

@@ -2,7 +2,7 @@
 #include "tools/kiln/MeshReports.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <fmt/ranges.h>
 

@@ -1,7 +1,7 @@
 // Runs a text model on synthetic sequences and shows each module's output as it is written.
 #pragma once
 
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 #include "runtime/tasks/Sequence.h"
 
 namespace kiln {

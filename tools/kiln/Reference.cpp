@@ -6,7 +6,7 @@
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"
-#include "tools/kiln/TemporaryFolder.h"
+#include "runtime/base/TemporaryDirectory.h"
 
 namespace kiln {
 

@@ -5,7 +5,7 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/pef/MemoryUse.h"
 #include "tools/kiln/RecordedSettings.h"
-#include "tools/profile/Duel.h"
+#include "tools/profile/PairedTiming.h"
 #include "tools/profile/StepPlan.h"
 
 #include <unistd.h>

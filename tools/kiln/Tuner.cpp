@@ -3,7 +3,7 @@
 #include "tools/kiln/Tuner.h"
 
 #include "runtime/base/OutputFile.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/TuneMoves.h"
 #include "tools/kiln/VerifyCommand.h"

@@ -1,9 +1,9 @@
 // The search of `kiln tune`: a holder, and one challenger after another.
 #pragma once
 
-#include "tools/kiln/TemporaryFolder.h"
+#include "runtime/base/TemporaryDirectory.h"
 #include "tools/kiln/TunedFile.h"
-#include "tools/profile/Duel.h"
+#include "tools/profile/PairedTiming.h"
 #include "tools/profile/Stopwatch.h"
 #include "tools/profile/Subject.h"
 

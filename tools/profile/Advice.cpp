@@ -3,7 +3,7 @@
 #include "tools/profile/Advice.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/StepPlan.h"
 
 #include <fmt/format.h>

@@ -1,7 +1,7 @@
 // The formulas, their fit, and the sum over a step's calls on the threads that make them.
 #include "tools/profile/HostModel.h"
 
-#include "runtime/mesh/SharedSums.h"
+#include "runtime/mesh/SharedMemoryAllReduce.h"
 #include "runtime/tasks/Forward.h"
 #include "tools/profile/StepPlan.h"
 

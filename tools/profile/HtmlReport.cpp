@@ -1,5 +1,5 @@
 // The page is fixed, and a profile reaches it only as JSON, which its script puts into text nodes.
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/report/Assets.h"
 

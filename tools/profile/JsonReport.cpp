@@ -1,5 +1,5 @@
 // Every object that holds figures has a `source`: "measured" or "predicted".
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/Comparison.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/StepPlan.h"

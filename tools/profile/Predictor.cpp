@@ -1,7 +1,7 @@
 // Chooses the model of a device, and turns its step into rates.
 #include "tools/profile/Predictor.h"
 
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/StepPlan.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include "runtime/device/Cores.h"
 #include "runtime/mesh/World.h"
 #include "runtime/pef/CompileCommand.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/Energy.h"
 #include "tools/profile/report/Assets.h"
 

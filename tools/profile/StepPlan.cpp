@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Backend.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/Packing.h"
 #include "runtime/tasks/Scheduler.h"

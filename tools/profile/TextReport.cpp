@@ -1,6 +1,6 @@
 // Keeps to what fits a screen: layers are summed, and small modules are left to the JSON.
 #include "runtime/base/ByteSize.h"
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 #include "tools/profile/Comparison.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/TextTable.h"

@@ -4,7 +4,7 @@
 #include "runtime/base/Json.h"
 #include "runtime/base/SplitMix.h"
 #include "runtime/io/data/InputRows.h"
-#include "runtime/io/data/Tickets.h"
+#include "runtime/io/data/RowTracker.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/DataSources.h"
 #include "runtime/tasks/Decoder.h"

@@ -2,7 +2,7 @@
 // or its last share is padded, they pass through a third buffer that the compiler has planned.
 #include "runtime/device/collectives/Exchange.h"
 
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <algorithm>
 #include <utility>

@@ -3,7 +3,7 @@
 
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/checkpoint/TorchFile.h"
-#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/hub/RepositoryFiles.h"
 
 #include <array>
 #include <map>

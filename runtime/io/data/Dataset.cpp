@@ -6,7 +6,7 @@
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/DatasetCard.h"
 #include "runtime/io/data/Features.h"
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/Table.h"
 
 #include <fnmatch.h>

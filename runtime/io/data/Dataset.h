@@ -3,7 +3,7 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/io/data/DataSource.h"
-#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/hub/RepositoryFiles.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 
 #include <memory>
 

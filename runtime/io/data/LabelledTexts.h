@@ -3,7 +3,7 @@
 
 #include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/DataSource.h"
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/LineWriter.h"
-#include "runtime/io/data/Tickets.h"
+#include "runtime/io/data/RowTracker.h"
 
 namespace kiln {
 

@@ -5,7 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/Columns.h"
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 
 #include <algorithm>
 #include <map>

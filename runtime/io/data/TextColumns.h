@@ -1,7 +1,7 @@
 // Chooses the columns of a table that hold its texts, its labels, or its images or audio.
 #pragma once
 
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/Table.h"
 
 namespace kiln {

@@ -1,7 +1,7 @@
 // Checks each extractor's class and sizes against the model.
 #include "runtime/io/media/FeatureExtractors.h"
 
-#include "runtime/io/media/Sound.h"
+#include "runtime/io/media/Audio.h"
 
 namespace kiln {
 

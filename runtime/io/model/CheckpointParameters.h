@@ -1,7 +1,7 @@
 // The values of a program's parameters, from a checkpoint with its adapter merged in.
 #pragma once
 
-#include "runtime/io/checkpoint/FreshParameters.h"
+#include "runtime/io/checkpoint/RandomParameters.h"
 #include "runtime/io/model/StoredTensors.h"
 
 namespace kiln {

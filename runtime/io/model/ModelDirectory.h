@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/io/config/ConfigObject.h"
-#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/hub/RepositoryFiles.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
 
 namespace kiln {

@@ -1,7 +1,7 @@
 // Matching parameters to checkpoints, and drawing them afresh.
 #include "ExpectError.h"
 #include "SampleProgram.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/io/checkpoint/SafetensorsWriter.h"
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"

@@ -1,6 +1,6 @@
 // Reading, converting and writing safetensors files.
 #include "ExpectError.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/checkpoint/SafetensorsWriter.h"
 

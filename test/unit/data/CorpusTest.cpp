@@ -1,7 +1,7 @@
 // The layouts of a corpus, and the parts of a file.
 #include "runtime/io/data/Corpus.h"
 #include "ExpectError.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 
 namespace kiln {
 namespace {

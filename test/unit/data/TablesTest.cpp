@@ -1,6 +1,6 @@
 // Tables as people save them, their columns and labels, CoNLL, and the kinds of --input.
 #include "ExpectError.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/data/Labels.h"
 

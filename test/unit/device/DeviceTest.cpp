@@ -1,7 +1,7 @@
 // Loading a code image, binding weights and calling entry points.
 #include "ExpectError.h"
 #include "SampleProgram.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "compiler/artifact/ArtifactWriter.h"
 #include "runtime/device/Stream.h"
 #include "runtime/device/cpu/CpuFeatures.h"

@@ -2,7 +2,7 @@
 #include "runtime/device/ThreadPool.h"
 
 #include "ExpectError.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/device/Cores.h"
 
 #include <latch>

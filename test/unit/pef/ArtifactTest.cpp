@@ -3,7 +3,7 @@
 
 #include "ExpectError.h"
 #include "SampleProgram.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "compiler/artifact/ArtifactWriter.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/Format.h"

@@ -1,6 +1,6 @@
 // The arithmetic of a profile, on figures that are given and not measured.
-#include "ScratchFolder.h"
-#include "tools/profile/Duel.h"
+#include "ScratchDirectory.h"
+#include "tools/profile/PairedTiming.h"
 #include "tools/profile/Energy.h"
 #include "tools/profile/Measurement.h"
 

@@ -3,7 +3,7 @@
 #include "runtime/tasks/Examples.h"
 #include "ExpectError.h"
 #include "SampleProgram.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/device/Stream.h"
 #include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/tasks/Forward.h"

@@ -1,5 +1,5 @@
 // Turns what a task throws for a row into that row's error.
-#include "runtime/io/data/Tickets.h"
+#include "runtime/io/data/RowTracker.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"

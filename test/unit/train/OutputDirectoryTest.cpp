@@ -1,7 +1,7 @@
 // Checkpoints on the disk: writing, pruning, leftovers, space and saved state.
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 #include "ExpectError.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/train/Start.h"
 

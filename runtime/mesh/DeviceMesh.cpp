@@ -1,8 +1,8 @@
 // A replica gets all its calls in one message and answers in one, so that it never waits for rank 0
 // in between.
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 
-#include "runtime/mesh/Dealing.h"
+#include "runtime/mesh/ShardDistribution.h"
 #include "runtime/mesh/World.h"
 
 #include <csignal>

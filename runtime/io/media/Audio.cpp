@@ -1,5 +1,5 @@
 // Decodes, mixes down and resamples a block at a time, so that only the result is ever whole.
-#include "runtime/io/media/Sound.h"
+#include "runtime/io/media/Audio.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Plugin.h"

@@ -1,5 +1,5 @@
 // The sizes of shares, and the check that a collective's buffers have them.
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 #include <fmt/format.h>
 

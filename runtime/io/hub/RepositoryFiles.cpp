@@ -1,5 +1,5 @@
 // Tells a folder from a hub name.
-#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/hub/HubRepository.h"

@@ -1,6 +1,6 @@
 // The estimate is Hodges and Lehmann's and the interval Wilcoxon's, which a few disturbed steps do
 // not move.
-#include "tools/profile/Duel.h"
+#include "tools/profile/PairedTiming.h"
 
 #include "runtime/tasks/Interrupts.h"
 #include "tools/profile/Measurement.h"

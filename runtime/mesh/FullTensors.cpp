@@ -1,7 +1,7 @@
 // Finds the ranks that hold each piece: first along the tensor axis, then along the data axis.
-#include "runtime/mesh/WholeTensors.h"
+#include "runtime/mesh/FullTensors.h"
 
-#include "runtime/pef/Shares.h"
+#include "runtime/pef/Sharding.h"
 
 namespace kiln {
 namespace {

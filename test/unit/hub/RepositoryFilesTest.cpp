@@ -1,12 +1,12 @@
 // The hub client against a hub and a file store on loopback.
-#include "runtime/io/hub/ModelFolder.h"
+#include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/io/hub/HttpClient.h"
 #include "runtime/io/hub/SourceRecord.h"
 
 #include "ExpectError.h"
 #include "LoopbackServer.h"
-#include "ScratchFolder.h"
+#include "ScratchDirectory.h"
 
 #include <future>
 

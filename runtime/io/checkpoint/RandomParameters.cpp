@@ -1,5 +1,5 @@
 // Draws normal values by the Box-Muller transform of a counter-based generator.
-#include "runtime/io/checkpoint/FreshParameters.h"
+#include "runtime/io/checkpoint/RandomParameters.h"
 
 #include "runtime/base/SplitMix.h"
 

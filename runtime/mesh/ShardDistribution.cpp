@@ -1,5 +1,5 @@
 // Rank 0 sends each share once, to the first replica, and the data axis spreads it from there.
-#include "runtime/mesh/Dealing.h"
+#include "runtime/mesh/ShardDistribution.h"
 
 #include "runtime/device/Shards.h"
 #include "runtime/mesh/World.h"

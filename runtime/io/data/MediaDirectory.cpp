@@ -1,5 +1,5 @@
 // Walks a folder, through links, to a bounded depth.
-#include "runtime/io/data/MediaFolder.h"
+#include "runtime/io/data/MediaDirectory.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"

@@ -1,5 +1,5 @@
 // A slot is free again once every rank has summed the piece that it held.
-#include "runtime/mesh/SharedSums.h"
+#include "runtime/mesh/SharedMemoryAllReduce.h"
 
 #include <algorithm>
 #include <functional>

@@ -1,5 +1,5 @@
 // A Unix socket with a name that the kernel chooses, which leaves no file behind.
-#include "runtime/mesh/Tether.h"
+#include "runtime/mesh/LauncherSocket.h"
 
 #include "runtime/base/Error.h"
 

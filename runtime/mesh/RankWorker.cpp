@@ -1,7 +1,7 @@
 // Ships ports as they lie in memory, so a new kind of input needs nothing here.
-#include "runtime/mesh/Member.h"
+#include "runtime/mesh/RankWorker.h"
 
-#include "runtime/mesh/Dealing.h"
+#include "runtime/mesh/ShardDistribution.h"
 #include "runtime/mesh/World.h"
 
 #include <csignal>

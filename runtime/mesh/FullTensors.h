@@ -2,7 +2,7 @@
 // mesh. They pass through rank 0 a few megabytes at a time.
 #pragma once
 
-#include "runtime/mesh/Team.h"
+#include "runtime/mesh/DeviceMesh.h"
 
 namespace kiln {
 

@@ -1,7 +1,7 @@
 // All the ranks of a job as one device, for the code on rank 0. A lone process is a team of one.
 #pragma once
 
-#include "runtime/mesh/Member.h"
+#include "runtime/mesh/RankWorker.h"
 
 namespace kiln {
 

@@ -1,5 +1,5 @@
 // Changes the folder by renaming alone, so that a kill at any moment leaves only leftovers.
-#include "runtime/train/OutputFolder.h"
+#include "runtime/train/OutputDirectory.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/model/FileNames.h"
