@@ -1,4 +1,4 @@
-# `cpack` in the build folder makes a Debian package of each component, in packages/.
+# `cpack` in the build directory makes a Debian package of each component, in packages/.
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_DIRECTORY ${PROJECT_BINARY_DIR}/packages)
 set(CPACK_PACKAGE_NAME kiln)

@@ -6,7 +6,7 @@ include(CMakePackageConfigHelpers)
 # kiln_component(<name> <package> <target> <argument of install(TARGETS)>...): begins a component.
 macro(kiln_component name package target)
   set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME ${name})
-  # LLVM, and all libraries of a conda toolchain, lie outside the loader's own folders. A path that
+  # LLVM, and all libraries of a conda toolchain, lie outside the loader's own directories. A path that
   # CMake has to change when it installs is padded with empty entries, which mean the current one.
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH $ORIGIN/../lib/kiln INSTALL_RPATH_USE_LINK_PATH ON BUILD_WITH_INSTALL_RPATH ON)
@@ -18,10 +18,10 @@ kiln_component(runtime kiln-runtime kiln)
 
 kiln_component(library libkiln libkiln EXPORT Kiln INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES runtime/api/kiln.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/kiln)
-set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/Kiln)
+set(package_directory ${CMAKE_INSTALL_LIBDIR}/cmake/Kiln)
 write_basic_package_version_file(KilnConfigVersion.cmake COMPATIBILITY SameMajorVersion)
-install(EXPORT Kiln NAMESPACE Kiln:: FILE KilnConfig.cmake DESTINATION ${package_folder})
-install(FILES ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake DESTINATION ${package_folder})
+install(EXPORT Kiln NAMESPACE Kiln:: FILE KilnConfig.cmake DESTINATION ${package_directory})
+install(FILES ${PROJECT_BINARY_DIR}/KilnConfigVersion.cmake DESTINATION ${package_directory})
 
 install(FILES ${KILN_ARROW_LIBRARIES} DESTINATION lib/kiln COMPONENT arrow)
 

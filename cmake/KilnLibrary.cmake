@@ -1,17 +1,17 @@
-# Turns a folder into a library.
+# Turns a directory into a library.
 
 # Headers that TableGen and flatc write, under the same paths as their sources.
 set(KILN_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 
-# Lets `target` and its dependants include the current folder by its path from the project's root.
-# The include root holds a link to this folder alone, so including a library that is not a declared
+# Lets `target` and its dependants include the current directory by its path from the project's root.
+# The include root holds a link to this directory alone, so including a library that is not a declared
 # dependency fails to build.
 function(kiln_expose_headers target)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  file(RELATIVE_PATH directory ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(root ${PROJECT_BINARY_DIR}/include/${target})
-  get_filename_component(parent ${root}/${folder} DIRECTORY)
+  get_filename_component(parent ${root}/${directory} DIRECTORY)
   file(MAKE_DIRECTORY ${parent})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${directory} SYMBOLIC)
   get_target_property(type ${target} TYPE)
   if(type STREQUAL INTERFACE_LIBRARY)
     target_include_directories(${target} INTERFACE ${root})
@@ -20,7 +20,7 @@ function(kiln_expose_headers target)
   endif()
 endfunction()
 
-# kiln_library(<target> [<dependency>...]): a static library of the folder's sources.
+# kiln_library(<target> [<dependency>...]): a static library of the directory's sources.
 function(kiln_library target)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(${target} STATIC ${sources})
@@ -35,7 +35,7 @@ function(kiln_add_sources target)
   target_sources(${target} PRIVATE ${sources})
 endfunction()
 
-# kiln_program(<target> [<dependency>...]): a program of the folder's sources, in build/bin.
+# kiln_program(<target> [<dependency>...]): a program of the directory's sources, in build/bin.
 function(kiln_program target)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_executable(${target} ${sources})

@@ -34,12 +34,12 @@ function(kiln_use_mlir target)
 endfunction()
 
 # kiln_tablegen(<target> <source.td> <output> <generator flag>...): a file that the target and its
-# dependants include by the current folder's path.
+# dependants include by the current directory's path.
 function(kiln_tablegen target source output)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  file(RELATIVE_PATH directory ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set(root ${KILN_GENERATED_DIR}/${target})
-  set(path ${root}/${folder}/${output})
-  file(MAKE_DIRECTORY ${root}/${folder})
+  set(path ${root}/${directory}/${output})
+  file(MAKE_DIRECTORY ${root}/${directory})
   list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
   add_custom_command(
     OUTPUT ${path}

@@ -2,13 +2,13 @@
 # without Python. The libraries that the compiler and the module link go into kiln/lib.
 # Arrow's libraries are found in the package pyarrow, if that is installed.
 
-# kiln_install_in_wheel(<target> <folder> <the way from there to site-packages>)
-function(kiln_install_in_wheel target folder packages)
+# kiln_install_in_wheel(<target> <directory> <the way from there to site-packages>)
+function(kiln_install_in_wheel target directory packages)
   # Unlike RUNPATH, RPATH also serves the libraries that those libraries need.
   set_target_properties(${target} PROPERTIES
     INSTALL_RPATH "$ORIGIN/${packages}/kiln/lib;$ORIGIN/${packages}/pyarrow")
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-  install(TARGETS ${target} DESTINATION ${folder})
+  install(TARGETS ${target} DESTINATION ${directory})
   install(CODE "set(binary $<TARGET_FILE:${target}>)")
   install(SCRIPT cmake/BundleLibraries.cmake)
 endfunction()

@@ -3,9 +3,9 @@
 #
 #   examples/four_commands.sh bert-large-uncased ~/data/squad --max_steps 3 --max_eval_samples 64
 #
-# The folder holds train-v1.1.json and dev-v1.1.json. Further flags go to all four commands, and
+# The directory holds train-v1.1.json and dev-v1.1.json. Further flags go to all four commands, and
 # override the ones here. KILN names the program (default: this tree's, else the one on the PATH),
-# and OUT the folder for everything that is written (default: out).
+# and OUT the directory for everything that is written (default: out).
 set -euo pipefail
 
 if (($# < 2)) || [[ $1 == -* || $2 == -* ]]; then

@@ -119,12 +119,12 @@ public:
     return nb::make_tuple(result.number, result.loss, result.gradNorm);
   }
 
-  void saveModel(const Path &folder) { call(kilnSaveModel, model, folder.c_str()); }
+  void saveModel(const Path &directory) { call(kilnSaveModel, model, directory.c_str()); }
 
   template <auto Function>
-  uint64_t moveCheckpoint(const Path &folder) {
+  uint64_t moveCheckpoint(const Path &directory) {
     uint64_t steps = 0;
-    call(Function, model, folder.c_str(), &steps);
+    call(Function, model, directory.c_str(), &steps);
     return steps;
   }
 

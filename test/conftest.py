@@ -42,7 +42,7 @@ def kiln():
 
 @pytest.fixture(scope="session")
 def tiny_bert(tmp_path_factory):
-    """A checkpoint folder: a random BERT for question answering, with an uncased vocabulary."""
+    """A checkpoint directory: a random BERT for question answering, with an uncased vocabulary."""
     return save_checkpoint(random_model("bert"), tmp_path_factory.mktemp("tiny_bert"))
 
 
@@ -60,9 +60,9 @@ def tiny_artifact(kiln, tiny_bert, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_classifier(tmp_path_factory):
-    """A checkpoint folder: a small random BERT with the labels `neg` and `pos`."""
-    folder = tmp_path_factory.mktemp("tiny_classifier")
-    return save_small_model(folder, "text-classification", id2label={0: "neg", 1: "pos"})
+    """A checkpoint directory: a small random BERT with the labels `neg` and `pos`."""
+    directory = tmp_path_factory.mktemp("tiny_classifier")
+    return save_small_model(directory, "text-classification", id2label={0: "neg", 1: "pos"})
 
 
 @pytest.fixture(scope="session")
@@ -73,17 +73,17 @@ def classifier_artifact(kiln, tiny_classifier, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def kiln_data():
-    """The folder of public data sets that $KILN_DATA names. Skips the test without it."""
+    """The directory of public data sets that $KILN_DATA names. Skips the test without it."""
     if not os.environ.get("KILN_DATA"):
         pytest.skip("KILN_DATA is not set")
-    folder = Path(os.environ["KILN_DATA"]).absolute()
-    assert folder.is_dir(), f"KILN_DATA names {folder}, which is not a folder"
-    return folder
+    directory = Path(os.environ["KILN_DATA"]).absolute()
+    assert directory.is_dir(), f"KILN_DATA names {directory}, which is not a directory"
+    return directory
 
 
 @pytest.fixture(scope="session")
 def hub_model():
-    """hub_model(name, weights=True): its folder in the hub cache. Skips when out of reach."""
+    """hub_model(name, weights=True): its directory in the hub cache. Skips when out of reach."""
     import httpx2
     import huggingface_hub
 
@@ -93,25 +93,25 @@ def hub_model():
         files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
         files += ["model.safetensors"] if weights else []
         try:
-            folder = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
+            directory = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
         except (OSError, httpx2.TransportError) as error:
             return f"{name} is out of reach ({type(error).__name__})"
-        if weights and not (folder / "model.safetensors").exists():
+        if weights and not (directory / "model.safetensors").exists():
             return f"{name} is out of reach, and its weights are not in the cache"
-        return folder
+        return directory
 
-    def folder_or_skip(name, weights=True):
+    def directory_or_skip(name, weights=True):
         found = download(name, weights)
         if isinstance(found, str):
             pytest.skip(found)
         return found
 
-    return folder_or_skip
+    return directory_or_skip
 
 
 @pytest.fixture(scope="session")
 def squad_model(hub_model):
-    """The folder of the DistilBERT checkpoint that was fine-tuned on SQuAD."""
+    """The directory of the DistilBERT checkpoint that was fine-tuned on SQuAD."""
     return hub_model("distilbert/distilbert-base-cased-distilled-squad")
 
 
@@ -133,8 +133,8 @@ def tiny_training_artifact(kiln, tiny_bert, tmp_path_factory):
 def training_command(tiny_training_artifact, tmp_path_factory):
     """The arguments that train tiny_bert on 30 questions, 8 steps to an epoch, with 12 more to
     evaluate. Later flags override these."""
-    folder = tmp_path_factory.mktemp("questions")
-    train = write_lines(folder / "train.jsonl", labelled_questions(30))
-    validation = write_lines(folder / "dev.jsonl", labelled_questions(12, seed=1))
+    directory = tmp_path_factory.mktemp("questions")
+    train = write_lines(directory / "train.jsonl", labelled_questions(30))
+    validation = write_lines(directory / "dev.jsonl", labelled_questions(12, seed=1))
     data = ("--train_file", train, "--validation_file", validation)
     return ("run", "-p", tiny_training_artifact, "--do_train", *data, "--learning_rate", 1e-3)

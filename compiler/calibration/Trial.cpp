@@ -58,7 +58,7 @@ std::optional<LinearInput> Trial::findInput(const pef::LaunchT &launch) {
   if (buffer.type != pef::ElementType::F32 || buffer.space < 0)
     return std::nullopt;
 
-  Stream &stream = model.team().stream();
+  Stream &stream = model.mesh().stream();
   LinearInput input{.channels = static_cast<size_t>(buffer.shape.front())};
   input.elements = {reinterpret_cast<const float *>(stream.buffer(index).data()),
                     stream.rows()[buffer.space] * input.channels};
@@ -73,7 +73,7 @@ std::vector<float> Trial::run(std::span<const Sequence> sequences,
   constexpr const char *name = "forward";
   const pef::EntryPointT &entry = *pef::findNamed(artifact.program().entry_points, name);
   Feed feed(artifact.program(), name);
-  Stream &stream = model.team().stream();
+  Stream &stream = model.mesh().stream();
   std::vector<float> outputs;
   while (!sequences.empty()) {
     MicroBatch batch;

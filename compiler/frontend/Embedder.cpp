@@ -1,4 +1,4 @@
-// The head that makes one vector of a text: pooling, then a sentence-transformers folder's own
+// The head that makes one vector of a text: pooling, then a sentence-transformers directory's own
 // modules.
 #include "compiler/frontend/Heads.h"
 

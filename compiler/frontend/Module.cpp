@@ -29,7 +29,7 @@ Module Module::base(StringRef name) const {
 
 Module Module::storedApart(StringRef name) const {
   Module child = base(name);
-  child.folder = child.path;
+  child.directory = child.path;
   return child;
 }
 
@@ -55,8 +55,8 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
                                  pef::Initializer initializer) const {
   pef::ParameterT parameter;
   parameter.name = (*this)[name].path;
-  if (!folder.empty())
-    parameter.name[folder.size()] = '/';
+  if (!directory.empty())
+    parameter.name[directory.size()] = '/';
   if (!formerPath.empty())
     parameter.stored_names = {formerPath + "." + name.str()};
   parameter.shape = std::move(shape);
@@ -140,14 +140,14 @@ graph::DropoutOp Module::createDropout(Value input, double rate) const {
     b.getOutline().idleModules.push_back(path);
     return nullptr;
   }
-  Value noise = builder().getTokenInput("noise");
-  if (graph::getRows(noise.getType()) != graph::getRows(input.getType()))
-    noise = firstRows(noise);
+  Value rngKeys = builder().getTokenInput("rng_keys");
+  if (graph::getRows(rngKeys.getType()) != graph::getRows(input.getType()))
+    rngKeys = firstRows(rngKeys);
   // The key is an operand, so that layers share their code and not their masks. Nor does a module
   // that is called twice repeat its mask.
   uint64_t hash = llvm::xxh3_64bits(path) + b.countUse(path);
   Value key = arith::ConstantIntOp::create(b, static_cast<int32_t>(hash), 32);
-  return graph::DropoutOp::create(b, input, noise, key, b.getF32FloatAttr(rate));
+  return graph::DropoutOp::create(b, input, rngKeys, key, b.getF32FloatAttr(rate));
 }
 
 Value Module::dropout(Value input, double rate) const {

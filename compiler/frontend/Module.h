@@ -42,7 +42,7 @@ public:
   Module operator[](llvm::StringRef name) const;
   /// The child that holds the pretrained encoder.
   Module base(llvm::StringRef name) const;
-  /// A pretrained child whose tensors lie in a folder of that name inside the checkpoint.
+  /// A pretrained child whose tensors lie in a directory of that name inside the checkpoint.
   Module storedApart(llvm::StringRef name) const;
   /// A child that is one of the layers that --ckpt_ratio counts.
   Module layer(int64_t index) const;
@@ -93,8 +93,8 @@ private:
 
   GraphBuilder &b;
   std::string path, formerPath;
-  /// The start of `path` that is a folder of the checkpoint, or empty.
-  std::string folder;
+  /// The start of `path` that is a directory of the checkpoint, or empty.
+  std::string directory;
   bool isInHead = true;
 };
 

@@ -32,8 +32,8 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
     b.place(dropout, site);
     weights = dropout;
   }
-  return b.placeOutput(graph::MixOp::create(builder(), value.getType(), weights, value, spans,
-                                            heads, b.getF32FloatAttr(1), /*transposed=*/nullptr),
+  return b.placeOutput(graph::PvOp::create(builder(), value.getType(), weights, value, spans, heads,
+                                           b.getF32FloatAttr(1), /*transposed=*/nullptr),
                        site);
 }
 

@@ -1,4 +1,4 @@
-// ViT, and DeiT, which adds a second learnt token. The runtime gives each patch of the picture a
+// ViT, and DeiT, which adds a second learnt token. The runtime gives each patch of the image a
 // row, after a row for each learnt token.
 #include "compiler/frontend/Encoder.h"
 

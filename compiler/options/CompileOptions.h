@@ -82,7 +82,7 @@ struct CompileOptions {
   /// For tests: a file that stands in for the hand-written kernels. Empty otherwise.
   std::string tileModel;
 
-  /// From -o, or from --pef and --output-folder. Its folder may not exist yet.
+  /// From -o, or from --pef and --output-folder. Its directory may not exist yet.
   std::filesystem::path output;
   /// In place of `output`: the cache that chooses the artifact's name.
   std::filesystem::path artifactCache;

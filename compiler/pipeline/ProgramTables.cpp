@@ -111,7 +111,7 @@ private:
       if (global.getSplit())
         parameter.split_dimension = *global.getSplit();
       parameter.first_element = first;
-      first += ShapedType::getNumElements(pef::shareShape(program, parameter));
+      first += ShapedType::getNumElements(pef::shardShape(program, parameter));
     }
   }
 

@@ -27,7 +27,7 @@ void Session::check(LogicalResult result) const {
 }
 
 void Session::dump(ModuleOp module, StringRef stage) {
-  if (!dumpFolder)
+  if (!dumpDirectory)
     return;
   std::string text;
   llvm::raw_string_ostream stream(text);
@@ -36,8 +36,8 @@ void Session::dump(ModuleOp module, StringRef stage) {
 }
 
 void Session::dump(std::string_view text, std::string_view fileName) {
-  if (dumpFolder)
-    writeFile(*dumpFolder / fmt::format("{:02}-{}", dumps++, fileName), text);
+  if (dumpDirectory)
+    writeFile(*dumpDirectory / fmt::format("{:02}-{}", dumps++, fileName), text);
 }
 
 } // namespace kiln

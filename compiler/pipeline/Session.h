@@ -18,9 +18,9 @@ public:
   /// Throws the first diagnostic if `result` is a failure.
   void check(mlir::LogicalResult result) const;
 
-  /// From now on `dump` writes into this folder.
-  void dumpInto(std::filesystem::path folder) { dumpFolder = std::move(folder); }
-  /// Writes the IR after a stage as the next numbered file, if there is a folder for it.
+  /// From now on `dump` writes into this directory.
+  void dumpInto(std::filesystem::path directory) { dumpDirectory = std::move(directory); }
+  /// Writes the IR after a stage as the next numbered file, if there is a directory for it.
   void dump(mlir::ModuleOp module, llvm::StringRef stage);
   void dump(std::string_view text, std::string_view fileName);
 
@@ -28,7 +28,7 @@ private:
   mlir::MLIRContext context;
   mlir::ScopedDiagnosticHandler handler;
   std::string firstError;
-  std::optional<std::filesystem::path> dumpFolder;
+  std::optional<std::filesystem::path> dumpDirectory;
   int dumps = 0;
 };
 

@@ -15,7 +15,7 @@ static bool isConfigFile(const std::string &name) {
   return std::filesystem::is_regular_file(name, ignored);
 }
 
-static std::string getFolderName(const CompileOptions &options) {
+static std::string getDirectoryName(const CompileOptions &options) {
   if (options.modelNameOrPath)
     return *options.modelNameOrPath;
   if (isConfigFile(*options.configName))
@@ -25,7 +25,7 @@ static std::string getFolderName(const CompileOptions &options) {
 
 Sources::Sources(const CompileOptions &options)
     : options(options), hub(HubOptions::fromEnvironment(options.hub)),
-      directory(ModelDirectory::open(getFolderName(options), hub)) {
+      directory(ModelDirectory::open(getDirectoryName(options), hub)) {
   std::string name = options.tokenizerName.value_or(directory.name());
   tokenizerFiles =
       (name == directory.name() ? directory : ModelDirectory::open(name, hub)).readTokenizerFiles();
@@ -89,12 +89,12 @@ std::unique_ptr<ParameterSource> Sources::openParameters(pef::ProgramT &program)
   if (!options.modelNameOrPath) {
     for (const auto &parameter : program.parameters)
       parameter->origin = pef::Origin::Fresh;
-    return std::make_unique<FreshParameters>(options.seed);
+    return std::make_unique<RandomParameters>(options.seed);
   }
   auto parameters = std::make_unique<CheckpointParameters>(
       program, directory, MatchOptions{options.seed, options.ignoreMismatchedSizes});
   for (const auto &parameter : program.parameters)
-    if (llvm::is_contained(parameters->drawnNames(), parameter->name))
+    if (llvm::is_contained(parameters->initializedNames(), parameter->name))
       parameter->origin = pef::Origin::Missing;
   return parameters;
 }

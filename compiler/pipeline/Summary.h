@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The artifact, what it needs of a processor and its memory plan on standard output, and remarks
+/// The artifact, what it needs of a CPU and its memory plan on standard output, and remarks
 /// on the precision on standard error.
 void printSummary(const CompileOptions &options, const pef::ProgramT &program,
                   std::span<const TokenizerFile> tokenizer, uint64_t fileBytes,

@@ -64,8 +64,8 @@ double ScoresOp::getFlops() { return getProductFlops(*this, getHeads()); }
 
 void ScoresOp::differentiate(Backward &b) {
   auto mix = [&](Value rows, bool transposed) {
-    return MixOp::create(b, rows.getType(), b.getGradient(), rows, getSpans(), getHeads(),
-                         getScale(), transposed);
+    return PvOp::create(b, rows.getType(), b.getGradient(), rows, getSpans(), getHeads(),
+                        getScale(), transposed);
   };
   b.add(getQuery(), mix(getKey(), /*transposed=*/false));
   b.add(getKey(), mix(getQuery(), /*transposed=*/true));
@@ -83,27 +83,27 @@ void SoftmaxOp::differentiate(Backward &b) {
   b.add(getInput(), SoftmaxGradOp::create(b, b.getGradient(), getResult()));
 }
 
-LogicalResult MixOp::verify() {
+LogicalResult PvOp::verify() {
   return success(succeeded(verifyScores(*this, getWeights(), getHeads())) &&
                  succeeded(verifyHeadRows(*this, {getValue(), getResult()}, getHeads())));
 }
 
-MutableArrayRef<OpOperand> MixOp::getNarrowableOperands() { return getValueMutable(); }
+MutableArrayRef<OpOperand> PvOp::getNarrowableOperands() { return getValueMutable(); }
 
-double MixOp::getFlops() { return getProductFlops(*this, getHeads()); }
+double PvOp::getFlops() { return getProductFlops(*this, getHeads()); }
 
 /// What the gradient of a hidden key's weight holds does not matter, since that weight is zero.
-void MixOp::differentiate(Backward &b) {
+void PvOp::differentiate(Backward &b) {
   assert(!getTransposed() && "only gradients are transposed");
-  b.add(getValue(), MixOp::create(b, getValue().getType(), getWeights(), b.getGradient(),
-                                  getSpans(), getHeads(), getScale(), /*transposed=*/true));
+  b.add(getValue(), PvOp::create(b, getValue().getType(), getWeights(), b.getGradient(), getSpans(),
+                                 getHeads(), getScale(), /*transposed=*/true));
   b.add(getWeights(), ScoresOp::create(b, getWeights().getType(), b.getGradient(), getValue(),
                                        getSpans(), /*mask=*/nullptr, getHeads(), getScale()));
 }
 
-SmallVector<Factor> MixOp::getFactors() { return getHeadFactors(*this, getHeads()); }
+SmallVector<Factor> PvOp::getFactors() { return getHeadFactors(*this, getHeads()); }
 
-SmallVector<Value> MixOp::partition(Partition &b) { return {cloneWithOwnHeads<MixOp>(b)}; }
+SmallVector<Value> PvOp::partition(Partition &b) { return {cloneWithOwnHeads<PvOp>(b)}; }
 
 LogicalResult AttentionOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
@@ -118,7 +118,7 @@ double AttentionOp::getFlops() { return 2 * getProductFlops(*this, getHeads()); 
 void AttentionOp::differentiate(Backward &b) {
   assert(!getBias() && "a biased attention stays unfused where it is trained");
   auto op = AttentionGradOp::create(b, getProjections().getTypes(), b.getGradient(),
-                                    getProjections(), getSpans(), getMask(), getNoise(), getKey(),
+                                    getProjections(), getSpans(), getMask(), getRngKeys(), getKey(),
                                     getHeads(), getScaleAttr(), getRateAttr());
   for (auto [projection, gradient] : llvm::zip_equal(getProjections(), op.getGradients()))
     b.add(projection, gradient);
@@ -131,10 +131,10 @@ SmallVector<Factor> AttentionOp::getFactors() {
 
 SmallVector<Value> AttentionOp::partition(Partition &b) {
   int64_t weights = getHeads().getCount() / b.getRanks() * getHeads().getLength();
-  Value noise = getNoise() ? getShareNoise(b, getNoise(), getKey(), weights) : nullptr;
+  Value rngKeys = getRngKeys() ? getShardRngKeys(b, getRngKeys(), getKey(), weights) : nullptr;
   auto local = cloneWithOwnHeads<AttentionOp>(b);
-  if (noise)
-    local.getNoiseMutable().assign(noise);
+  if (rngKeys)
+    local.getRngKeysMutable().assign(rngKeys);
   return {local};
 }
 

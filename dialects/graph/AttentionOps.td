@@ -35,7 +35,7 @@ def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Graph_HasGradient, Graph_HasFac
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient, Graph_HasPartition]> {
+def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition]> {
   let summary = "result[row, head] = scale · Σ weights[row, head, j] · value[j-th row, head]";
   let description = [{
     When `transposed`, each sequence's square of weights is transposed first.
@@ -51,18 +51,18 @@ def Graph_MixOp : Graph_HeadsOp<"mix", [Graph_HasGradient, Graph_HasPartition]> 
 }
 
 // `projections` holds the queries, the keys and the values: three tensors, or one with the three
-// side by side. `noise`, `key` and `rate` are those of a dropout on the weights, if there is one.
+// side by side. `rng_keys`, `key` and `rate` are those of a dropout on the weights, if there is one.
 class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string leadingFormat,
                     dag trailing = (ins), string trailingFormat = "">
     : Graph_HeadsOp<mnemonic, !listconcat(traits, [AttrSizedOperandSegments, Graph_Masked])> {
   let arguments = !con(leading, (ins Variadic<Graph_StoredRows>:$projections, Graph_Spans:$spans,
                                      Optional<Graph_RowIntegers>:$mask,
-                                     Optional<Graph_RowIntegers>:$noise, Optional<I32>:$key,
+                                     Optional<Graph_RowIntegers>:$rng_keys, Optional<I32>:$key,
                                      Graph_HeadsAttr:$heads, F32Attr:$scale,
                                      OptionalAttr<F32Attr>:$rate), trailing);
   let assemblyFormat = leadingFormat # [{
     $projections `within` $spans (`mask` $mask^)? `heads` $heads `scale` $scale
-    (`dropout` $noise^ `,` $key `rate` $rate)?
+    (`dropout` $rng_keys^ `,` $key `rate` $rate)?
   }] # trailingFormat # " attr-dict `:` functional-type(operands, results)";
 }
 

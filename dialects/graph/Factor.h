@@ -50,13 +50,13 @@ public:
 };
 
 /// The type of each of `ranks` equal shares of a dimension, which cover it.
-mlir::RankedTensorType getShareType(mlir::Type whole, int64_t dimension, int64_t ranks);
+mlir::RankedTensorType getShardType(mlir::Type whole, int64_t dimension, int64_t ranks);
 
 /// The factor of an op that works element by element on its first `operands` operands.
 llvm::SmallVector<Factor> getElementwiseFactors(mlir::Operation *op, size_t operands);
 
-/// The noise that gives this rank's share of a row the dropout mask that it has in the whole row.
-mlir::Value getShareNoise(Partition &builder, mlir::Value noise, mlir::Value key,
-                          int64_t elementsPerShare);
+/// The RNG key that gives this rank's share of a row the dropout mask that it has in the whole row.
+mlir::Value getShardRngKeys(Partition &builder, mlir::Value rngKeys, mlir::Value key,
+                            int64_t elementsPerShare);
 
 } // namespace kiln::graph

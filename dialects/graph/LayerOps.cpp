@@ -29,7 +29,7 @@ SmallVector<Factor> GatherOp::getFactors() {
 SmallVector<Value> GatherOp::partition(Partition &b) {
   if (b.getFactor().result != Factor::summed)
     return b.cloneLocally()->getResults();
-  return {GatherShareOp::create(b, getType(), b.getLocal(getTableMutable()), getIndices(),
+  return {GatherShardOp::create(b, getType(), b.getLocal(getTableMutable()), getIndices(),
                                 b.getRank(), getPaddingRowAttr())};
 }
 
@@ -89,14 +89,14 @@ SmallVector<Factor> DropoutOp::getFactors() { return getElementwiseFactors(*this
 
 SmallVector<Value> DropoutOp::partition(Partition &b) {
   int64_t elements = ShapedType::getNumElements(b.getLocalType().getShape().drop_front());
-  Value noise = getShareNoise(b, getNoise(), getKey(), elements);
+  Value rngKeys = getShardRngKeys(b, getRngKeys(), getKey(), elements);
   auto local = cast<DropoutOp>(b.cloneLocally());
-  local.getNoiseMutable().set(noise);
+  local.getRngKeysMutable().set(rngKeys);
   return {local};
 }
 
 void DropoutOp::differentiate(Backward &b) {
-  b.add(getInput(), DropoutOp::create(b, b.getGradient(), getNoise(), getKey(), getRateAttr()));
+  b.add(getInput(), DropoutOp::create(b, b.getGradient(), getRngKeys(), getKey(), getRateAttr()));
 }
 
 } // namespace kiln::graph

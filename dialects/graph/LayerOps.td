@@ -66,13 +66,13 @@ def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
                                                 AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes a share `rate` of the elements, and scales the others up to make up for it";
   let description = [{
-    An element's fate is a hash of its row's `noise`, the op's `key` and its place in the row. So no
+    An element's fate is a hash of its row's `rng_keys`, the op's `key` and its place in the row. So no
     mask is stored, and every op that is given the same three sees the same mask.
   }];
-  let arguments = (ins Graph_RowsOf<[F32], [2, 3]>:$input, Graph_RowIntegers:$noise, I32:$key,
+  let arguments = (ins Graph_RowsOf<[F32], [2, 3]>:$input, Graph_RowIntegers:$rng_keys, I32:$key,
                        F32Attr:$rate);
   let results = (outs Graph_RowsOf<[F32], [2, 3]>:$result);
-  let assemblyFormat = "operands `rate` $rate attr-dict `:` type($input) `,` type($noise)";
+  let assemblyFormat = "operands `rate` $rate attr-dict `:` type($input) `,` type($rng_keys)";
 }
 
 def Graph_CastOp : Graph_Op<"cast", [Pure, SameOperandsAndResultShape]> {

@@ -11,7 +11,7 @@ static RankedTensorType withExtent(RankedTensorType type, int64_t dimension, int
   return RankedTensorType::get(shape, type.getElementType(), type.getEncoding());
 }
 
-RankedTensorType getShareType(Type whole, int64_t dimension, int64_t ranks) {
+RankedTensorType getShardType(Type whole, int64_t dimension, int64_t ranks) {
   auto type = cast<RankedTensorType>(whole);
   return withExtent(type, dimension, llvm::divideCeilSigned(type.getDimSize(dimension), ranks));
 }
@@ -23,8 +23,8 @@ SmallVector<Factor> getElementwiseFactors(Operation *op, size_t operands) {
   return {{SmallVector<int, 4>(operands, 1), 1, type.getDimSize(1)}};
 }
 
-Value getShareNoise(Partition &b, Value noise, Value key, int64_t elementsPerShare) {
-  return SkipNoiseOp::create(b, noise, key, b.getRank(), elementsPerShare);
+Value getShardRngKeys(Partition &b, Value rngKeys, Value key, int64_t elementsPerShare) {
+  return AdvanceRngOp::create(b, rngKeys, key, b.getRank(), elementsPerShare);
 }
 
 static LogicalResult verifyShare(Operation *op, RankedTensorType whole, RankedTensorType share,
@@ -37,11 +37,11 @@ static LogicalResult verifyShare(Operation *op, RankedTensorType whole, RankedTe
   return success();
 }
 
-LogicalResult ShareOp::verify() {
+LogicalResult AllSliceOp::verify() {
   return verifyShare(*this, getInput().getType(), getType(), getDimension());
 }
 
-void ShareOp::differentiate(Backward &b) {
+void AllSliceOp::differentiate(Backward &b) {
   Axis axis = getRank().getDefiningOp<RankOp>().getAxis();
   b.add(getInput(),
         AllGatherOp::create(b, getInput().getType(), b.getGradient(), axis, getDimension()));
@@ -73,8 +73,8 @@ LogicalResult AllGatherOp::verify() {
 }
 
 void AllGatherOp::differentiate(Backward &b) {
-  b.add(getInput(), ShareOp::create(b, getInput().getType(), b.getGradient(),
-                                    RankOp::create(b, getAxis()), getDimension()));
+  b.add(getInput(), AllSliceOp::create(b, getInput().getType(), b.getGradient(),
+                                       RankOp::create(b, getAxis()), getDimension()));
 }
 
 LogicalResult ReduceScatterOp::verify() {

@@ -12,7 +12,7 @@ def Graph_RankOp : Graph_Op<"rank", [Pure]> {
   let assemblyFormat = "$axis attr-dict";
 }
 
-def Graph_ShareOp : Graph_Op<"share", [Pure, Graph_HasGradient]> {
+def Graph_AllSliceOp : Graph_Op<"all_slice", [Pure, Graph_HasGradient]> {
   let summary = "The `rank`-th stretch of a dimension, with zeros past the input's end";
   let arguments = (ins Graph_Floats:$input, I32:$rank, I64Attr:$dimension);
   let results = (outs Graph_Floats:$result);
@@ -73,9 +73,9 @@ def Graph_ReduceScatterOp : Graph_ResizingOp<"reduce_scatter"> {
   let summary = "This rank's share of the sum over the ranks";
 }
 
-def Graph_SkipNoiseOp : Graph_Op<"skip_noise", [Pure, AllTypesMatch<["noise", "result"]>]> {
-  let summary = "The noise whose dropout mask under `key` is the old one from place rank · count on";
-  let arguments = (ins Graph_RowIntegers:$noise, I32:$key, I32:$rank, I64Attr:$count);
+def Graph_AdvanceRngOp : Graph_Op<"advance_rng", [Pure, AllTypesMatch<["rng_keys", "result"]>]> {
+  let summary = "The RNG key whose dropout mask under `key` is the old one from place rank · count on";
+  let arguments = (ins Graph_RowIntegers:$rng_keys, I32:$key, I32:$rank, I64Attr:$count);
   let results = (outs Graph_RowIntegers:$result);
   let assemblyFormat = "operands `by` $count attr-dict `:` type($result)";
 }

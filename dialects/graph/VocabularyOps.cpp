@@ -5,10 +5,10 @@ using namespace mlir;
 
 namespace kiln::graph {
 
-MutableArrayRef<OpOperand> GatherShareOp::getNarrowableOperands() { return getTableMutable(); }
+MutableArrayRef<OpOperand> GatherShardOp::getNarrowableOperands() { return getTableMutable(); }
 
-void GatherShareOp::differentiate(Backward &b) {
-  Value indices = ShareIndicesOp::create(b, getIndices(), getRank(),
+void GatherShardOp::differentiate(Backward &b) {
+  Value indices = ShardIndicesOp::create(b, getIndices(), getRank(),
                                          getTable().getType().getDimSize(0), getPaddingRowAttr());
   b.addRows(getTable(), indices, b.getGradient(), b.getI64IntegerAttr(-1));
 }

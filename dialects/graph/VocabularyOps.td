@@ -2,7 +2,7 @@
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-def Graph_GatherShareOp : Graph_Op<"gather_share", [Pure, Graph_HasGradient,
+def Graph_GatherShardOp : Graph_Op<"gather_shard", [Pure, Graph_HasGradient,
                                                     DeclareOpInterfaceMethods<Graph_Narrowable>]> {
   let summary = "A gather from a share of a table. The rows that other ranks have are zeros";
   let arguments = (ins Graph_Matrix:$table, Graph_RowIntegers:$indices, I32:$rank,
@@ -13,7 +13,7 @@ def Graph_GatherShareOp : Graph_Op<"gather_share", [Pure, Graph_HasGradient,
   }];
 }
 
-def Graph_ShareIndicesOp : Graph_Op<"share_indices", [Pure, AllTypesMatch<["indices", "result"]>]> {
+def Graph_ShardIndicesOp : Graph_Op<"shard_indices", [Pure, AllTypesMatch<["indices", "result"]>]> {
   let summary = "Each index's place in a share of `count` rows, or -1 if it is outside or `skipped`";
   let arguments = (ins Graph_RowIntegers:$indices, I32:$rank, I64Attr:$count,
                        OptionalAttr<I64Attr>:$skipped);

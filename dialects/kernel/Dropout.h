@@ -6,10 +6,10 @@
 namespace kiln::kernel {
 
 /// What dropout multiplies an element by: zero or 1 / (1 - rate). The three are 32-bit integers:
-/// the row's noise, the op's key, and the element's place in its row.
-Expr getDropoutFactor(Expr noise, Expr key, Expr place, double rate);
+/// the row's RNG key, the op's key, and the element's place in its row.
+Expr getDropoutFactor(Expr rngKeys, Expr key, Expr place, double rate);
 
-/// The noise whose factor at each place is that of `noise` at `places` further on.
-Expr skipNoise(Expr noise, Expr key, Expr places);
+/// The RNG key whose factor at each place is that of `rngKeys` at `places` further on.
+Expr advanceRng(Expr rngKeys, Expr key, Expr places);
 
 } // namespace kiln::kernel

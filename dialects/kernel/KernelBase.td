@@ -48,7 +48,7 @@ def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
 }
 
 def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
-  let summary = "What the passes know of a processor. The module holds it as `kernel.target`";
+  let summary = "What the passes know of a CPU. The module holds it as `kernel.target`";
   let description = [{
     All the tiles sum `tile_columns` columns, which are two or four vectors of `lanes`. The first
     multiplies f32. `l2` is one core's cache, in bytes.

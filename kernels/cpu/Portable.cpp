@@ -1,4 +1,4 @@
-// 4 x 8 tiles for any processor with sixteen 128-bit registers.
+// 4 x 8 tiles for any CPU with sixteen 128-bit registers.
 #include "kernels/cpu/Tile.h"
 
 namespace kiln::tile {

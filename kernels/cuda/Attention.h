@@ -13,9 +13,9 @@ struct Attention {
   /// Null, or [rows, heads, length] terms that are added to the scaled scores.
   const float *bias;
   /// Null without dropout.
-  const int *noise;
+  const int *rngKeys;
   /// Generated from the formula that every other dropout uses.
-  float (*dropout)(int noise, int key, int place);
+  float (*dropout)(int rngKeys, int key, int place);
   int dropoutKey;
   /// The start of the block's shared memory.
   Word shared;
@@ -51,9 +51,9 @@ struct Strip : Head {
   }
 
   float dropout(int query, int key) const {
-    if (!attention.noise)
+    if (!attention.rngKeys)
       return 1;
-    return attention.dropout(attention.noise[first + clamp(query)], attention.dropoutKey,
+    return attention.dropout(attention.rngKeys[first + clamp(query)], attention.dropoutKey,
                              blockY() * all.length + key);
   }
 

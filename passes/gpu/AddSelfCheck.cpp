@@ -43,15 +43,15 @@ public:
       return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, nullptr, heads, factor);
     };
     auto mix = [&](Value weights, Value rows, FloatAttr factor, bool transposed) -> Value {
-      return graph::MixOp::create(b, wide, weights, rows, spans, heads, factor,
-                                  transposed ? b.getUnitAttr() : nullptr);
+      return graph::PvOp::create(b, wide, weights, rows, spans, heads, factor,
+                                 transposed ? b.getUnitAttr() : nullptr);
     };
     Type narrow = getRowsOf(heads.getSize(), element);
     std::array given{invent(narrow), invent(narrow), invent(narrow)};
     auto [query, key, value] = given;
 
     Value weights = graph::SoftmaxOp::create(b, score(query, key, scale));
-    compare(graph::AttentionOp::create(b, wide, given, spans, /*mask=*/nullptr, /*noise=*/nullptr,
+    compare(graph::AttentionOp::create(b, wide, given, spans, /*mask=*/nullptr, /*rngKeys=*/nullptr,
                                        /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
                                        /*bias=*/nullptr),
             mix(weights, value, one, false), element);
@@ -60,7 +60,7 @@ public:
     Value gradient = invent(wide);
     auto fused =
         graph::AttentionGradOp::create(b, SmallVector<Type>(3, wide), gradient, given, spans,
-                                       /*mask=*/nullptr, /*noise=*/nullptr,
+                                       /*mask=*/nullptr, /*rngKeys=*/nullptr,
                                        /*key=*/nullptr, heads, scale, /*rate=*/nullptr);
     Value slopes = graph::SoftmaxGradOp::create(b, score(gradient, value, one), weights);
     compare(fused.getResult(0), mix(slopes, key, scale, false), element);

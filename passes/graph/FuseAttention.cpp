@@ -19,7 +19,7 @@ Op getSoleProducer(Value value) {
   return value.hasOneUse() ? value.getDefiningOp<Op>() : nullptr;
 }
 
-void fuseAttention(graph::MixOp mix) {
+void fuseAttention(graph::PvOp mix) {
   graph::DecisionsAttr decisions = graph::getDecisions(mix);
   auto dropout = getSoleProducer<graph::DropoutOp>(mix.getWeights());
   auto softmax = getSoleProducer<graph::SoftmaxOp>(dropout ? dropout.getInput() : mix.getWeights());
@@ -38,10 +38,10 @@ void fuseAttention(graph::MixOp mix) {
   auto attention = graph::AttentionOp::create(
       builder, mix.getLoc(), mix.getType(),
       ValueRange{scores.getQuery(), scores.getKey(), mix.getValue()}, scores.getSpans(),
-      scores.getMask(), /*noise=*/nullptr, /*key=*/nullptr, scores.getHeads(),
+      scores.getMask(), /*rngKeys=*/nullptr, /*key=*/nullptr, scores.getHeads(),
       scores.getScaleAttr(), /*rate=*/nullptr, biased ? biased.getRhs() : Value());
   if (dropout) {
-    attention.getNoiseMutable().assign(dropout.getNoise());
+    attention.getRngKeysMutable().assign(dropout.getRngKeys());
     attention.getKeyMutable().assign(dropout.getKey());
     attention.setRateAttr(dropout.getRateAttr());
   }

@@ -37,7 +37,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
 
   /// Whether the bias stands for none. A tensor rank has a share of it.
   static bool isAbsent(Value bias) {
-    if (auto share = bias.getDefiningOp<graph::ShareOp>())
+    if (auto share = bias.getDefiningOp<graph::AllSliceOp>())
       bias = share.getInput();
     return bias.getDefiningOp<graph::ZerosOp>() != nullptr;
   }

@@ -66,7 +66,7 @@ static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
 }
 
 static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
-  return mapElements(b, op.getType(), {op.getInput(), op.getNoise()}, [&](ArrayRef<Expr> x) {
+  return mapElements(b, op.getType(), {op.getInput(), op.getRngKeys()}, [&](ArrayRef<Expr> x) {
     Expr place = getLoopIndex(b, 1).convert(b.getI32Type());
     if (op.getType().getRank() == 3) {
       place = place * op.getType().getDimSize(2);

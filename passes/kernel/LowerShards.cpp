@@ -17,7 +17,7 @@ static Expr getWholeIndex(ImplicitLocOpBuilder &b, RankedTensorType share, int64
          Expr(b, rank).convert(b.getIndexType()) * share.getDimSize(dimension);
 }
 
-static Value lowerShare(ImplicitLocOpBuilder &b, graph::ShareOp op) {
+static Value lowerShare(ImplicitLocOpBuilder &b, graph::AllSliceOp op) {
   int64_t split = op.getDimension(), extent = op.getInput().getType().getDimSize(split);
   return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
     SmallVector<Expr> place;
@@ -35,15 +35,15 @@ static Value lowerOnce(ImplicitLocOpBuilder &b, graph::OnceOp op) {
   });
 }
 
-static Value lowerSkipNoise(ImplicitLocOpBuilder &b, graph::SkipNoiseOp op) {
-  return mapElements(b, op.getType(), {op.getNoise()}, [&](ArrayRef<Expr> x) {
-    return kernel::skipNoise(x[0], {b, op.getKey()}, Expr(b, op.getRank()) * op.getCount());
+static Value lowerAdvanceRng(ImplicitLocOpBuilder &b, graph::AdvanceRngOp op) {
+  return mapElements(b, op.getType(), {op.getRngKeys()}, [&](ArrayRef<Expr> x) {
+    return kernel::advanceRng(x[0], {b, op.getKey()}, Expr(b, op.getRank()) * op.getCount());
   });
 }
 
 static Expr isWithin(Expr index, int64_t count) { return (-1 < index) & (index < count); }
 
-static Value lowerGatherShare(ImplicitLocOpBuilder &b, graph::GatherShareOp op) {
+static Value lowerGatherShard(ImplicitLocOpBuilder &b, graph::GatherShardOp op) {
   int64_t rows = op.getTable().getType().getDimSize(0);
   return mapElements(b, op.getType(), {op.getIndices()}, [&](ArrayRef<Expr> x) {
     Expr row = x[0] - Expr(b, op.getRank()) * rows;
@@ -52,7 +52,7 @@ static Value lowerGatherShare(ImplicitLocOpBuilder &b, graph::GatherShareOp op) 
   });
 }
 
-static Value lowerShareIndices(ImplicitLocOpBuilder &b, graph::ShareIndicesOp op) {
+static Value lowerShardIndices(ImplicitLocOpBuilder &b, graph::ShardIndicesOp op) {
   return mapElements(b, op.getType(), {op.getIndices()}, [&](ArrayRef<Expr> x) {
     Expr row = x[0] - Expr(b, op.getRank()) * op.getCount();
     row = select(isWithin(row, op.getCount()), row, -1);
@@ -100,12 +100,12 @@ static Value lowerMergeClassesGrad(ImplicitLocOpBuilder &b, graph::MergeClassesG
   });
 }
 
-void addShareLowerings(RewritePatternSet &patterns) {
+void addShardLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerShare);
   addLowering(patterns, lowerOnce);
-  addLowering(patterns, lowerSkipNoise);
-  addLowering(patterns, lowerGatherShare);
-  addLowering(patterns, lowerShareIndices);
+  addLowering(patterns, lowerAdvanceRng);
+  addLowering(patterns, lowerGatherShard);
+  addLowering(patterns, lowerShardIndices);
   addLowering(patterns, lowerMergeClasses);
   addLowering(patterns, lowerMergeClassesGrad);
 }

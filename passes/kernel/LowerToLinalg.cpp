@@ -25,7 +25,7 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     addLossLowerings(patterns);
     addSignalLowerings(patterns);
     addCacheLowerings(patterns);
-    addShareLowerings(patterns);
+    addShardLowerings(patterns);
     addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));
   }

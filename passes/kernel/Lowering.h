@@ -41,7 +41,7 @@ void addPoolingLowerings(mlir::RewritePatternSet &patterns);
 void addLossLowerings(mlir::RewritePatternSet &patterns);
 void addSignalLowerings(mlir::RewritePatternSet &patterns);
 void addCacheLowerings(mlir::RewritePatternSet &patterns);
-void addShareLowerings(mlir::RewritePatternSet &patterns);
+void addShardLowerings(mlir::RewritePatternSet &patterns);
 void addOptimizerLowerings(mlir::RewritePatternSet &patterns);
 
 } // namespace kiln

@@ -36,7 +36,7 @@ void splitParameters(ModuleOp module, int64_t ranks) {
     if (dimensions.size() != 1 || dimensions[0] < 0)
       continue;
     parameter.setSplit(dimensions[0]);
-    parameter.setType(graph::getShareType(parameter.getType(), dimensions[0], ranks));
+    parameter.setType(graph::getShardType(parameter.getType(), dimensions[0], ranks));
   }
 }
 
@@ -75,14 +75,14 @@ public:
       return local = graph::FanOutOp::create(*this, whole);
     if (dimension == graph::Factor::summed)
       return local = graph::OnceOp::create(*this, whole, rank);
-    return local =
-               graph::ShareOp::create(*this, graph::getShareType(whole.getType(), dimension, ranks),
-                                      whole, rank, dimension);
+    return local = graph::AllSliceOp::create(*this,
+                                             graph::getShardType(whole.getType(), dimension, ranks),
+                                             whole, rank, dimension);
   }
 
   RankedTensorType getLocalType() const override {
     auto type = cast<RankedTensorType>(current->getResult(0).getType());
-    return factor.result < 0 ? type : graph::getShareType(type, factor.result, ranks);
+    return factor.result < 0 ? type : graph::getShardType(type, factor.result, ranks);
   }
 
   Operation *cloneLocally() override {

@@ -14,7 +14,7 @@ namespace kiln {
 
 namespace {
 
-void scatterSum(graph::ShareOp share) {
+void scatterSum(graph::AllSliceOp share) {
   auto sum = share.getInput().getDefiningOp<graph::AllReduceOp>();
   if (!sum || !sum->hasOneUse() || sum.getAxis() != graph::Axis::Tensor)
     return;

@@ -89,8 +89,8 @@ private:
     }
     Value rank = graph::RankOp::create(b, graph::Axis::Data);
     auto share = [&](Value whole) -> Value {
-      return graph::ShareOp::create(b, graph::getShareType(type, 0, mesh.getData()), whole, rank,
-                                    0);
+      return graph::AllSliceOp::create(b, graph::getShardType(type, 0, mesh.getData()), whole, rank,
+                                       0);
     };
     Value weight = share(read(parameter));
     weight = updateMoments(parameter, weight, share(read(state)), factor).getNewWeight();

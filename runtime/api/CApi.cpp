@@ -230,16 +230,17 @@ KilnStatus kilnDifferentiate(KilnModel *model, const KilnTensor *batch, size_t c
   });
 }
 
-KilnStatus kilnSaveModel(KilnModel *model, const char *folder) {
+KilnStatus kilnSaveModel(KilnModel *model, const char *directory) {
   return guarded([&] {
-    withTrainer(model, [&](StepTrainer &trainer) { trainer.saveModel(given(folder, "folder")); });
+    withTrainer(model,
+                [&](StepTrainer &trainer) { trainer.saveModel(given(directory, "directory")); });
   });
 }
 
-KilnStatus kilnSaveCheckpoint(KilnModel *model, const char *folder, uint64_t *steps) {
+KilnStatus kilnSaveCheckpoint(KilnModel *model, const char *directory, uint64_t *steps) {
   return guarded([&] {
     withTrainer(model, [&](StepTrainer &trainer) {
-      trainer.saveCheckpoint(given(folder, "folder"));
+      trainer.saveCheckpoint(given(directory, "directory"));
       if (steps)
         *steps = trainer.stepsTaken();
     });

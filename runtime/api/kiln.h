@@ -134,12 +134,12 @@ KilnStatus kilnStep(KilnModel *model, const KilnTensor *batch, size_t count, con
 KilnStatus kilnDifferentiate(KilnModel *model, const KilnTensor *batch, size_t count,
                              KilnOutputs **outputs);
 
-/* Writes the weights, the config and the tokenizer as a Hugging Face folder. */
-KilnStatus kilnSaveModel(KilnModel *model, const char *folder);
+/* Writes the weights, the config and the tokenizer as a Hugging Face directory. */
+KilnStatus kilnSaveModel(KilnModel *model, const char *directory);
 
-/* Writes those and the optimizer's state as `folder`/checkpoint-N, whole or not at all. `steps`,
+/* Writes those and the optimizer's state as `directory`/checkpoint-N, whole or not at all. `steps`,
  * which may be null, receives N. */
-KilnStatus kilnSaveCheckpoint(KilnModel *model, const char *folder, uint64_t *steps);
+KilnStatus kilnSaveCheckpoint(KilnModel *model, const char *directory, uint64_t *steps);
 
 /* Goes on from such a checkpoint-N, to the same bits as if training had not stopped. After a
  * failure the model may hold a part of the checkpoint. */

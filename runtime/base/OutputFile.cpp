@@ -64,7 +64,7 @@ Descriptor openStream(const fs::path &path) {
 fs::path prepareDestination(const fs::path &path) {
   std::error_code ignored; // A directory that cannot be made shows in the error of `open`.
   if (fs::is_directory(path, ignored) || !path.has_filename())
-    throw badInput("cannot write '{}': it is a folder", path.string());
+    throw badInput("cannot write '{}': it is a directory", path.string());
   // A rename would need only the directory's permission.
   if (::access(path.c_str(), W_OK) != 0 && errno == EACCES)
     throw cannotOpen(path);

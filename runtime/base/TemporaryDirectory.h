@@ -1,4 +1,4 @@
-// A folder under TMPDIR that goes with its owner.
+// A directory under TMPDIR that goes with its owner.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -10,16 +10,16 @@
 
 namespace kiln {
 
-class TemporaryFolder {
+class TemporaryDirectory {
 public:
-  explicit TemporaryFolder(const std::string &prefix)
+  explicit TemporaryDirectory(const std::string &prefix)
       : path(std::filesystem::temp_directory_path() / (prefix + "-XXXXXX")) {
     if (!::mkdtemp(path.data()))
-      throw failure("cannot make the folder '{}': {}; set TMPDIR", path, std::strerror(errno));
+      throw failure("cannot make the directory '{}': {}; set TMPDIR", path, std::strerror(errno));
   }
-  TemporaryFolder(const TemporaryFolder &) = delete;
-  TemporaryFolder &operator=(const TemporaryFolder &) = delete;
-  ~TemporaryFolder() {
+  TemporaryDirectory(const TemporaryDirectory &) = delete;
+  TemporaryDirectory &operator=(const TemporaryDirectory &) = delete;
+  ~TemporaryDirectory() {
     std::error_code ignored;
     std::filesystem::remove_all(path, ignored);
   }

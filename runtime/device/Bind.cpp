@@ -19,7 +19,7 @@ public:
     if (address)
       return address;
     auto countOf = [&](const pef::ParameterT *parameter) {
-      return *pef::elementCount(pef::shareShape(device.program(), *parameter));
+      return *pef::elementCount(pef::shardShape(device.program(), *parameter));
     };
     if (parameters.size() == 1 && countOf(parameters[0]) * sizeof(float) == size)
       if (const float *elements = source.borrow(*parameters[0]))

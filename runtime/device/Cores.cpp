@@ -11,7 +11,7 @@
 namespace kiln {
 
 static int affinityCores() {
-  std::array<cpu_set_t, 8> mask{}; // 8192 processors, the most that Linux supports.
+  std::array<cpu_set_t, 8> mask{}; // 8192 CPUs, the most that Linux supports.
   if (::sched_getaffinity(0, sizeof mask, mask.data()) != 0)
     return 1;
   return CPU_COUNT_S(sizeof mask, mask.data());

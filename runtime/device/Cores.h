@@ -7,11 +7,11 @@
 
 namespace kiln {
 
-/// The processors in the affinity mask, or the cgroup's quota if that is fewer.
+/// The CPUs in the affinity mask, or the cgroup's quota if that is fewer.
 int availableCores();
 
 /// The tightest CPU quota of this process's cgroup (version 1 or 2) and its ancestors, rounded up
-/// to whole cores. `root` is the folder that holds `proc` and `sys`.
+/// to whole cores. `root` is the directory that holds `proc` and `sys`.
 std::optional<int> cgroupCores(const std::filesystem::path &root = "/");
 
 /// The tightest limit on memory among the same groups, in bytes.

@@ -1,4 +1,4 @@
-// A program that is ready to execute, on the processor or on a GPU: the code, weights, state and
+// A program that is ready to execute, on the CPU or on a GPU: the code, weights, state and
 // threads that its streams share.
 #pragma once
 

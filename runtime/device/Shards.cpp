@@ -13,7 +13,7 @@ public:
   SharesOf(ParameterSource &whole, uint32_t tensorRank) : whole(whole), tensorRank(tensorRank) {}
 
   void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override {
-    WholeParameter(whole, parameter, pool).copyShare(tensorRank, share);
+    WholeParameter(whole, parameter, pool).copyShard(tensorRank, share);
   }
 
 private:
@@ -33,15 +33,15 @@ WholeParameter::WholeParameter(ParameterSource &source, const pef::ParameterT &p
   elements = copy.data();
 }
 
-void WholeParameter::copyShare(uint64_t tensorRank, std::span<float> share) const {
+void WholeParameter::copyShard(uint64_t tensorRank, std::span<float> share) const {
   int32_t split = parameter.split_dimension;
   auto [stretches, length] = pef::splitExtents(parameter.shape, std::max(split, 0));
-  uint64_t shareLength = share.size() / stretches;
-  uint64_t first = split < 0 ? 0 : std::min(tensorRank * shareLength, length);
-  uint64_t count = std::min(shareLength, length - first);
+  uint64_t shardLength = share.size() / stretches;
+  uint64_t first = split < 0 ? 0 : std::min(tensorRank * shardLength, length);
+  uint64_t count = std::min(shardLength, length - first);
   for (uint64_t i = 0; i < stretches; ++i) {
-    float *end = std::copy_n(elements + i * length + first, count, &share[i * shareLength]);
-    std::fill_n(end, shareLength - count, 0);
+    float *end = std::copy_n(elements + i * length + first, count, &share[i * shardLength]);
+    std::fill_n(end, shardLength - count, 0);
   }
 }
 

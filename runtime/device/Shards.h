@@ -13,7 +13,7 @@ public:
   WholeParameter &operator=(const WholeParameter &) = delete;
   ~WholeParameter() { source.release(parameter); }
 
-  void copyShare(uint64_t tensorRank, std::span<float> share) const;
+  void copyShard(uint64_t tensorRank, std::span<float> share) const;
 
 private:
   ParameterSource &source;

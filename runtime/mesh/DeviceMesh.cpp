@@ -9,22 +9,22 @@
 
 namespace kiln {
 
-void Team::tellOthers(const Message &order) {
+void DeviceMesh::tellOthers(const Message &order) {
   for (int rank = 1; world && rank < world->everyone().size(); ++rank)
     world->everyone().send(rank, order.bytes());
 }
 
-void Team::tellAll(const Message &order) {
+void DeviceMesh::tellAll(const Message &order) {
   tellOthers(order);
   own.carryOut(order);
 }
 
-void Team::bind(ParameterSource &source) {
+void DeviceMesh::bind(ParameterSource &source) {
   if (isAlone())
     return device().bind(source);
   tellOthers(Message().put(BindOrder));
-  Dealer dealer(source, *world);
-  device().bind(dealer);
+  ShardSender sender(source, *world);
+  device().bind(sender);
 }
 
 static Message callOrder(size_t entry, bool wantsReply, const Message &inputs) {
@@ -37,22 +37,22 @@ static size_t findEntry(const pef::ProgramT &program, std::string_view name) {
   throw badInput("the artifact has no entry point '{}'", name);
 }
 
-void Team::sendCalls(size_t replica, size_t entry, const Message &inputs) {
+void DeviceMesh::sendCalls(size_t replica, size_t entry, const Message &inputs) {
   for (size_t place = 0; place < program().tensor_ranks; ++place)
     if (auto rank = static_cast<int>(replica * program().tensor_ranks + place); rank > 0)
       world->everyone().send(rank, callOrder(entry, place == 0, inputs).bytes());
 }
 
-void Team::mirror(std::string_view entry) {
+void DeviceMesh::mirror(std::string_view entry) {
   size_t index = findEntry(program(), entry);
   Message inputs;
   own.putInputs(*program().entry_points[index], inputs);
   sendCalls(0, index, inputs);
 }
 
-void Team::call(std::string_view entry, std::span<const TeamCall> calls) {
+void DeviceMesh::call(std::string_view entry, std::span<const MeshCall> calls) {
   if (isAlone()) {
-    for (const TeamCall &one : calls) {
+    for (const MeshCall &one : calls) {
       one.write(stream());
       stream().call(entry, Parallelism::Pool);
       one.read([&](std::string_view port) { return stream().output<float>(entry, port); });
@@ -66,7 +66,7 @@ void Team::call(std::string_view entry, std::span<const TeamCall> calls) {
   const pef::EntryPointT &point = *program().entry_points[index];
   // No order leaves before all are written, since writing may throw.
   std::vector<Message> messages(replicas());
-  for (const TeamCall &one : calls) {
+  for (const MeshCall &one : calls) {
     one.write(stream());
     own.putInputs(point, messages[one.replica]);
   }
@@ -77,7 +77,7 @@ void Team::call(std::string_view entry, std::span<const TeamCall> calls) {
     messages[replica] = Message(world->everyone().receive(replica * program().tensor_ranks));
 
   std::vector<std::span<const float>> outputs(point.outputs.size());
-  for (const TeamCall &one : calls) {
+  for (const MeshCall &one : calls) {
     for (std::span<const float> &output : outputs)
       output = messages[one.replica].takeAll<float>();
     one.read([&](std::string_view port) {
@@ -88,7 +88,7 @@ void Team::call(std::string_view entry, std::span<const TeamCall> calls) {
   }
 }
 
-void Team::read(int rank, size_t buffer, size_t first, std::span<float> elements) {
+void DeviceMesh::read(int rank, size_t buffer, size_t first, std::span<float> elements) {
   if (rank == 0)
     return device().read(buffer, first, elements);
   world->everyone().send(
@@ -97,7 +97,7 @@ void Team::read(int rank, size_t buffer, size_t first, std::span<float> elements
   std::ranges::copy(reply.takeAll<float>(), elements.begin());
 }
 
-void Team::write(int rank, size_t buffer, size_t first, std::span<const float> elements) {
+void DeviceMesh::write(int rank, size_t buffer, size_t first, std::span<const float> elements) {
   if (rank == 0)
     return device().write(buffer, first, elements);
   world->everyone().send(rank,

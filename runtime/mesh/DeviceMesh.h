@@ -1,4 +1,4 @@
-// All the ranks of a job as one device, for the code on rank 0. A lone process is a team of one.
+// All the ranks of a job as one device, for the code on rank 0. A lone process is a mesh of one.
 #pragma once
 
 #include "runtime/mesh/RankWorker.h"
@@ -9,7 +9,7 @@ namespace kiln {
 using CallOutputs = std::function<std::span<const float>(std::string_view port)>;
 
 /// One call of an entry point.
-struct TeamCall {
+struct MeshCall {
   /// A replica is the tensor ranks at one place on the data axis. They make the call together.
   size_t replica;
   /// Sets the row counts and the inputs.
@@ -17,10 +17,10 @@ struct TeamCall {
   std::function<void(const CallOutputs &)> read;
 };
 
-class Team {
+class DeviceMesh {
 public:
   /// `world` is null in a job of one rank. It and the artifact must outlive this.
-  Team(const Artifact &artifact, const Resources &resources, World *world)
+  DeviceMesh(const Artifact &artifact, const Resources &resources, World *world)
       : world(world), own(artifact, resources, world), loadedProgram(artifact.program()) {}
 
   const pef::ProgramT &program() const { return loadedProgram; }
@@ -40,7 +40,7 @@ public:
 
   /// Makes the calls. Replicas work side by side, each in the order given, and the outputs are read
   /// in that order too.
-  void call(std::string_view entry, std::span<const TeamCall> calls);
+  void call(std::string_view entry, std::span<const MeshCall> calls);
 
   /// Has the first replica's other ranks make the call whose inputs `stream()` holds. The caller
   /// must then make it too.
@@ -57,7 +57,7 @@ private:
   void sendCalls(size_t replica, size_t entry, const Message &inputs);
 
   World *world;
-  Member own;
+  RankWorker own;
   const pef::ProgramT &loadedProgram;
 };
 

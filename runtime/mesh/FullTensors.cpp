@@ -14,13 +14,13 @@ struct Piece {
 
 class SplitTensor {
 public:
-  SplitTensor(Team &team, const pef::ParameterT &parameter, ParameterRole role)
-      : team(team), program(team.program()), parameter(parameter), buffer(parameter.*role),
+  SplitTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role)
+      : mesh(mesh), program(mesh.program()), parameter(parameter), buffer(parameter.*role),
         isMoment(role == &pef::ParameterT::first_moment ||
                  role == &pef::ParameterT::second_moment) {
     size_t split = std::max(parameter.split_dimension, 0);
     std::tie(stretches, length) = pef::splitExtents(parameter.shape, split);
-    shareLength = pef::splitExtents(pef::shareShape(program, parameter), split).second;
+    shardLength = pef::splitExtents(pef::shardShape(program, parameter), split).second;
   }
 
   /// `visit` also gets memory for the piece, and the piece's first element in the tensor.
@@ -41,20 +41,20 @@ public:
     bool isSplit = parameter.split_dimension >= 0;
     std::vector<float> local;
     for (uint64_t rank = 0; rank < (isSplit || isWrite ? program.tensor_ranks : 1); ++rank) {
-      uint64_t start = isSplit ? rank * shareLength : 0;
+      uint64_t start = isSplit ? rank * shardLength : 0;
       uint64_t begin = std::max(piece.firstColumn, start);
-      uint64_t end = std::min(piece.firstColumn + piece.columns, start + shareLength);
+      uint64_t end = std::min(piece.firstColumn + piece.columns, start + shardLength);
       if (begin >= end)
         continue;
-      local.assign((piece.stretches - 1) * shareLength + (end - begin), 0);
+      local.assign((piece.stretches - 1) * shardLength + (end - begin), 0);
       auto inPiece = [&](uint64_t i) {
         return &elements[i * piece.columns + (begin - piece.firstColumn)];
       };
       for (uint64_t i = 0; isWrite && i < piece.stretches; ++i)
-        std::copy_n(inPiece(i), end - begin, &local[i * shareLength]);
-      transferLocal(rank, piece.firstStretch * shareLength + (begin - start), local, isWrite);
+        std::copy_n(inPiece(i), end - begin, &local[i * shardLength]);
+      transferLocal(rank, piece.firstStretch * shardLength + (begin - start), local, isWrite);
       for (uint64_t i = 0; !isWrite && i < piece.stretches; ++i)
-        std::copy_n(&local[i * shareLength], end - begin, inPiece(i));
+        std::copy_n(&local[i * shardLength], end - begin, inPiece(i));
     }
   }
 
@@ -65,7 +65,7 @@ private:
     bool isDivided = isMoment && pef::hasShardedMoments(program, parameter);
     uint64_t held = program.buffers[buffer]->size / sizeof(float);
     first += parameter.first_element;
-    for (uint64_t replica = 0; replica < (isDivided || isWrite ? team.replicas() : 1); ++replica) {
+    for (uint64_t replica = 0; replica < (isDivided || isWrite ? mesh.replicas() : 1); ++replica) {
       uint64_t start = isDivided ? replica * held : 0;
       uint64_t begin = std::max(first, start),
                end = std::min(first + elements.size(), start + held);
@@ -74,34 +74,34 @@ private:
       auto rank = static_cast<int>(replica * program.tensor_ranks + tensorRank);
       std::span<float> part = elements.subspan(begin - first, end - begin);
       if (isWrite)
-        team.write(rank, buffer, begin - start, part);
+        mesh.write(rank, buffer, begin - start, part);
       else
-        team.read(rank, buffer, begin - start, part);
+        mesh.read(rank, buffer, begin - start, part);
     }
   }
 
-  Team &team;
+  DeviceMesh &mesh;
   const pef::ProgramT &program;
   const pef::ParameterT &parameter;
   size_t buffer;
   bool isMoment;
-  uint64_t stretches = 0, length = 0, shareLength = 0;
+  uint64_t stretches = 0, length = 0, shardLength = 0;
 };
 
 } // namespace
 
-void readWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
-               const std::function<void(std::span<float>)> &consume) {
-  SplitTensor tensor(team, parameter, role);
+void readFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
+                    const std::function<void(std::span<float>)> &consume) {
+  SplitTensor tensor(mesh, parameter, role);
   tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t) {
     tensor.transfer(piece, elements, /*isWrite=*/false);
     consume(elements);
   });
 }
 
-void writeWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
-                const std::function<void(std::span<float>, size_t)> &produce) {
-  SplitTensor tensor(team, parameter, role);
+void writeFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
+                     const std::function<void(std::span<float>, size_t)> &produce) {
+  SplitTensor tensor(mesh, parameter, role);
   tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t first) {
     produce(elements, first);
     tensor.transfer(piece, elements, /*isWrite=*/true);

@@ -10,11 +10,11 @@ namespace kiln {
 using ParameterRole = int32_t pef::ParameterT::*;
 
 /// Calls `consume` with all the tensor's elements, piece by piece in row-major order.
-void readWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
-               const std::function<void(std::span<float>)> &consume);
+void readFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
+                    const std::function<void(std::span<float>)> &consume);
 
 /// Sets them. `produce` fills each piece, and is told its first element.
-void writeWhole(Team &team, const pef::ParameterT &parameter, ParameterRole role,
-                const std::function<void(std::span<float>, size_t first)> &produce);
+void writeFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
+                     const std::function<void(std::span<float>, size_t first)> &produce);
 
 } // namespace kiln

@@ -51,8 +51,8 @@ std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> a
 }
 
 /// The user's own settings come first, and so win.
-std::vector<std::string> mpirunEnvironment(const TetherPost &post) {
-  std::vector<std::string> settings{fmt::format("{}={}", tetherVariable, post.name())};
+std::vector<std::string> mpirunEnvironment(const LauncherListener &post) {
+  std::vector<std::string> settings{fmt::format("{}={}", launcherVariable, post.name())};
   // Inside a Slurm job, `mpirun` would spread the ranks over all its machines.
   for (char **setting = environ; *setting; ++setting)
     if (!std::string_view(*setting).starts_with("SLURM_"))
@@ -111,7 +111,7 @@ Descriptor divertSignals() {
 /// epoll keeps: `poll` would show them all alike to a launcher that is late to look.
 class Departures {
 public:
-  void watch(const TetheredRank &rank) const {
+  void watch(const ConnectedRank &rank) const {
     epoll_event event{EPOLLIN, {.u32 = static_cast<uint32_t>(rank.rank)}};
     ::epoll_ctl(queue.get(), EPOLL_CTL_ADD, rank.socket.get(), &event);
   }
@@ -167,7 +167,7 @@ private:
     ::poll(sources.data(), sources.size(), -1);
 
     if (sources[1].revents)
-      if (std::optional<TetheredRank> rank = post.accept())
+      if (std::optional<ConnectedRank> rank = post.accept())
         departures.watch(ranks.emplace_back(std::move(*rank)));
     signalfd_siginfo signal{};
     if (sources[0].revents && ::read(signals.get(), &signal, sizeof signal) > 0 &&
@@ -177,7 +177,7 @@ private:
 
   /// The first interrupt may have reached rank 0 by itself too, and must not count as a second.
   void interrupt() {
-    auto leader = std::ranges::find(ranks, 0, &TetheredRank::rank);
+    auto leader = std::ranges::find(ranks, 0, &ConnectedRank::rank);
     if (leader != ranks.end() && !departures.first() && ++interrupts == 1) {
       ::kill(leader->process, SIGUSR1);
       return;
@@ -195,10 +195,10 @@ private:
 
   Descriptor signals = divertSignals();
   Descriptor log{::memfd_create("mpirun", MFD_CLOEXEC)};
-  TetherPost post;
+  LauncherListener post;
   int count;
   pid_t mpirun;
-  std::vector<TetheredRank> ranks;
+  std::vector<ConnectedRank> ranks;
   Departures departures;
   int interrupts = 0;
   bool wasCutShort = false;

@@ -41,7 +41,7 @@ Descriptor openSocket() { return Descriptor(::socket(AF_UNIX, SOCK_SEQPACKET | S
 
 } // namespace
 
-TetherPost::TetherPost() : listener(openSocket()) {
+LauncherListener::LauncherListener() : listener(openSocket()) {
   sockaddr_un address{.sun_family = AF_UNIX};
   auto *generic = reinterpret_cast<sockaddr *>(&address);
   socklen_t size = sizeof address;
@@ -51,7 +51,7 @@ TetherPost::TetherPost() : listener(openSocket()) {
   socketName.assign(address.sun_path + 1, size - nameOffset);
 }
 
-std::optional<TetheredRank> TetherPost::accept() const {
+std::optional<ConnectedRank> LauncherListener::accept() const {
   Descriptor socket(::accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
   ucred peer{};
   socklen_t size = sizeof peer;
@@ -67,11 +67,11 @@ std::optional<TetheredRank> TetherPost::accept() const {
   std::memcpy(CMSG_DATA(rights), streams.data(), sizeof streams);
   if (::sendmsg(socket.get(), &message.header, MSG_NOSIGNAL) != 1)
     return std::nullopt;
-  return TetheredRank{std::move(socket), rank, peer.pid};
+  return ConnectedRank{std::move(socket), rank, peer.pid};
 }
 
-void takeTether(int rank) {
-  const char *name = std::getenv(tetherVariable);
+void connectToLauncher(int rank) {
+  const char *name = std::getenv(launcherVariable);
   if (!name)
     return;
   sockaddr_un address{.sun_family = AF_UNIX};

@@ -14,25 +14,25 @@
 namespace kiln {
 
 /// The variable that tells a rank the socket's name.
-constexpr const char *tetherVariable = "KILN_LAUNCHER";
+constexpr const char *launcherVariable = "KILN_LAUNCHER";
 
-struct TetheredRank {
+struct ConnectedRank {
   Descriptor socket;
   int rank;
   pid_t process;
 };
 
 /// The launcher's end.
-class TetherPost {
+class LauncherListener {
 public:
-  TetherPost();
+  LauncherListener();
 
   const std::string &name() const { return socketName; }
   /// Readable when a rank is waiting.
   int descriptor() const { return listener.get(); }
 
   /// Gives that rank this process's streams. Nothing if it is another user's, or has gone.
-  std::optional<TetheredRank> accept() const;
+  std::optional<ConnectedRank> accept() const;
 
 private:
   Descriptor listener;
@@ -41,6 +41,6 @@ private:
 
 /// The rank's end, if `kiln run` started it: takes the streams, and from now on dies with the
 /// launcher.
-void takeTether(int rank);
+void connectToLauncher(int rank);
 
 } // namespace kiln

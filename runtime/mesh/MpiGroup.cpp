@@ -39,8 +39,8 @@ MpiGroup MpiGroup::split(int color) const { return MpiGroup(mpi->split(color)); 
 MpiGroup MpiGroup::neighbours() const { return MpiGroup(mpi->splitByMachine()); }
 
 void MpiGroup::shareMemory() {
-  using Ring = SharedSums::Ring;
-  if (count < 2 || count > SharedSums::maxRanks || neighbours().size() != count)
+  using Ring = SharedMemoryAllReduce::Ring;
+  if (count < 2 || count > SharedMemoryAllReduce::maxRanks || neighbours().size() != count)
     return;
   // The window lasts as long as the process, and has one offset in its page on every rank.
   size_t needed = count * sizeof(Ring);

@@ -51,7 +51,7 @@ private:
   int count, place;
   /// Collectives that start, in this order, as earlier ones finish.
   std::deque<std::function<void()>> queued;
-  std::optional<SharedSums> sharedSums;
+  std::optional<SharedMemoryAllReduce> sharedSums;
 };
 
 } // namespace kiln

@@ -8,14 +8,14 @@
 
 namespace kiln {
 
-Member::Member(const Artifact &artifact, const Resources &resources, World *world)
+RankWorker::RankWorker(const Artifact &artifact, const Resources &resources, World *world)
     : artifact(artifact), world(world),
       ownDevice(artifact, resources.threads == 0 && world ? world->cores() : resources.threads,
                 world ? &world->peers() : nullptr, resources.gpu) {}
 
-Stream &Member::stream() { return ownStream ? *ownStream : ownStream.emplace(ownDevice); }
+Stream &RankWorker::stream() { return ownStream ? *ownStream : ownStream.emplace(ownDevice); }
 
-void Member::putInputs(const pef::EntryPointT &entry, Message &order) {
+void RankWorker::putInputs(const pef::EntryPointT &entry, Message &order) {
   const pef::ProgramT &program = artifact.program();
   for (size_t space = 0; space < program.spaces.size(); ++space)
     if (program.spaces[space]->parent < 0)
@@ -24,7 +24,7 @@ void Member::putInputs(const pef::EntryPointT &entry, Message &order) {
     order.putAll<std::byte>(stream().bytesOf(*port));
 }
 
-std::optional<Message> Member::call(Message &order) {
+std::optional<Message> RankWorker::call(Message &order) {
   const pef::ProgramT &program = artifact.program();
   const pef::EntryPointT &entry = *program.entry_points.at(order.take());
   std::optional<Message> reply;
@@ -43,7 +43,7 @@ std::optional<Message> Member::call(Message &order) {
   return reply;
 }
 
-std::optional<Message> Member::carryOut(Message order) {
+std::optional<Message> RankWorker::carryOut(Message order) {
   switch (order.take()) {
   case CallOrder:
     return call(order);
@@ -62,7 +62,7 @@ std::optional<Message> Member::carryOut(Message order) {
     ownDevice.mapWeights(artifact);
     break;
   case BindOrder: {
-    DealtShares shares(*world);
+    ShardReceiver shares(*world);
     ownDevice.bind(shares);
     break;
   }
@@ -87,7 +87,7 @@ static volatile std::sig_atomic_t followerIsInterrupted = 0;
 void follow(const Artifact &artifact, const Resources &resources, World &world) {
   for (int number : {SIGINT, SIGTERM, SIGUSR1})
     std::signal(number, [](int) { followerIsInterrupted = 1; });
-  Member member(artifact, resources, &world);
+  RankWorker member(artifact, resources, &world);
   MpiGroup &everyone = world.everyone();
   const Message leave = Message().put(LeaveOrder);
   for (;;) {

@@ -29,10 +29,10 @@ enum Order : uint64_t {
   LeaveOrder,
 };
 
-class Member {
+class RankWorker {
 public:
   /// `world` is null in a job of one rank. It and the artifact must outlive this.
-  Member(const Artifact &artifact, const Resources &resources, World *world);
+  RankWorker(const Artifact &artifact, const Resources &resources, World *world);
 
   Device &device() { return ownDevice; }
   /// Made when first used, for which the device must have its weights.

@@ -2,8 +2,8 @@
 #include "runtime/mesh/Ranks.h"
 
 #include "runtime/mesh/Launcher.h"
-#include "runtime/mesh/RankWorker.h"
 #include "runtime/mesh/LauncherSocket.h"
+#include "runtime/mesh/RankWorker.h"
 #include "runtime/pef/Sharding.h"
 
 #include <fcntl.h>
@@ -36,7 +36,7 @@ ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
   // Whether a task of Slurm's is a rank shows only in the artifact.
   if (!launched || launched->isSlurmTask)
     return body();
-  takeTether(launched->rank);
+  connectToLauncher(launched->rank);
   return runQuietly(launched->rank, body);
 }
 
@@ -52,7 +52,7 @@ static void requireRankCount(const Artifact &artifact, int launched) {
 static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact, int ownRank) {
   std::vector<Fingerprint> fingerprints{{"the artifact", artifact.fingerprint()}};
   // Ranks that `kiln run` started have its command line and its files.
-  if (!std::getenv(tetherVariable))
+  if (!std::getenv(launcherVariable))
     std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));
   World world(artifact.program(), fingerprints);
   ExitStatus status = ExitStatus::Success;

@@ -8,17 +8,17 @@
 
 namespace kiln {
 
-void Dealer::read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) {
+void ShardSender::read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) {
   WholeParameter all(whole, parameter, pool);
   for (int rank = world.peers().tensor.size() - 1; rank >= 0; --rank) {
-    all.copyShare(rank, share);
+    all.copyShard(rank, share);
     if (rank > 0)
       world.everyone().send(rank, std::as_bytes(share));
   }
   world.peers().data.broadcast(std::as_writable_bytes(share));
 }
 
-void DealtShares::read(const pef::ParameterT &, std::span<float> share, ThreadPool &) {
+void ShardReceiver::read(const pef::ParameterT &, std::span<float> share, ThreadPool &) {
   std::span<std::byte> bytes = std::as_writable_bytes(share);
   if (world.peers().data.rank() == 0)
     std::ranges::copy(world.everyone().receive(0), bytes.begin());

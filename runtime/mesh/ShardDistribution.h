@@ -7,10 +7,10 @@ namespace kiln {
 
 class World;
 
-/// The source on rank 0, which alone opens the checkpoint, while the others bind DealtShares.
-class Dealer : public ParameterSource {
+/// The source on rank 0, which alone opens the checkpoint, while the others bind ShardReceiver.
+class ShardSender : public ParameterSource {
 public:
-  Dealer(ParameterSource &whole, World &world) : whole(whole), world(world) {}
+  ShardSender(ParameterSource &whole, World &world) : whole(whole), world(world) {}
 
   void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override;
 
@@ -19,9 +19,9 @@ private:
   World &world;
 };
 
-class DealtShares : public ParameterSource {
+class ShardReceiver : public ParameterSource {
 public:
-  explicit DealtShares(World &world) : world(world) {}
+  explicit ShardReceiver(World &world) : world(world) {}
 
   void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override;
 

@@ -6,12 +6,12 @@
 
 namespace kiln {
 
-void SharedSums::start(const float *terms, float *sums, size_t count) {
+void SharedMemoryAllReduce::start(const float *terms, float *sums, size_t count) {
   for (size_t first = 0; first < count; first += Ring::slotElements)
     pieces.push_back({terms + first, sums + first, std::min(Ring::slotElements, count - first)});
 }
 
-bool SharedSums::publishNext() {
+bool SharedMemoryAllReduce::publishNext() {
   uint64_t number = own.published;
   if (number - own.summed == pieces.size() ||
       std::ranges::any_of(rings, [&](Ring &ring) { return ring.summed + Ring::slots <= number; }))
@@ -22,7 +22,7 @@ bool SharedSums::publishNext() {
   return true;
 }
 
-bool SharedSums::sumNext() {
+bool SharedMemoryAllReduce::sumNext() {
   uint64_t number = own.summed;
   if (std::ranges::any_of(rings, [&](Ring &ring) { return ring.published <= number; }))
     return false;
@@ -38,7 +38,7 @@ bool SharedSums::sumNext() {
   return true;
 }
 
-bool SharedSums::advance() {
+bool SharedMemoryAllReduce::advance() {
   while (publishNext() || sumNext()) {
   }
   return pieces.empty();

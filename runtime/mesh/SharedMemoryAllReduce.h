@@ -11,7 +11,7 @@ namespace kiln {
 
 /// Each rank copies its terms into a ring of its own, and later adds up all the rings. Neither step
 /// needs another rank to take part at that moment, so one that is a little late holds nobody up.
-class SharedSums {
+class SharedMemoryAllReduce {
 public:
   /// Each rank reads every ring, which with more ranks costs more than MPI's algorithms do.
   static constexpr int maxRanks = 4;
@@ -27,7 +27,7 @@ public:
   };
 
   /// One ring for each rank, all zeros at first.
-  SharedSums(std::span<Ring> rings, int rank) : rings(rings), own(rings[rank]) {}
+  SharedMemoryAllReduce(std::span<Ring> rings, int rank) : rings(rings), own(rings[rank]) {}
 
   /// `terms` may be `sums`. Every rank gets the same bits.
   void start(const float *terms, float *sums, size_t count);

@@ -62,7 +62,7 @@ static const MpiPlugin &mpiPlugin() {
     // Open MPI's components are libraries of their own, which look for its symbols globally.
     return *static_cast<const MpiPlugin *>(loadPlugin(
         imageOfPlugin(library), fmt::format("an artifact for several ranks needs {}", name),
-        fmt::format("install it ({} on Debian), or add its folder to LD_LIBRARY_PATH", package),
+        fmt::format("install it ({} on Debian), or add its directory to LD_LIBRARY_PATH", package),
         SharedLibrary::Global));
   }();
   return plugin;

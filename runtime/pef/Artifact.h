@@ -12,7 +12,7 @@
 namespace kiln {
 
 /// A mapped .pef. Opening verifies the header and the program, but reads no segment and asks
-/// nothing of the processor. A segment is verified each time that it is asked for, so keep the
+/// nothing of the CPU. A segment is verified each time that it is asked for, so keep the
 /// result, which lives as long as the Artifact. Any thread may call any method.
 class Artifact {
 public:

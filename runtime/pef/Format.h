@@ -22,7 +22,7 @@ struct Header {
 };
 static_assert(sizeof(Header) == 32);
 
-/// The largest base page of the supported processors.
+/// The largest base page of the supported CPUs.
 constexpr uint64_t segmentAlignment = uint64_t{64} << 10;
 constexpr uint64_t hugePageBytes = uint64_t{2} << 20;
 

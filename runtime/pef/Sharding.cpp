@@ -13,7 +13,7 @@ std::string spellMesh(const ProgramT &program) {
                      program.shards_optimizer ? ", with a sharded optimizer" : "");
 }
 
-std::vector<int64_t> shareShape(const ProgramT &program, const ParameterT &parameter) {
+std::vector<int64_t> shardShape(const ProgramT &program, const ParameterT &parameter) {
   std::vector<int64_t> shape = parameter.shape;
   if (int32_t split = parameter.split_dimension; split >= 0)
     shape[split] = (shape[split] + program.tensor_ranks - 1) / program.tensor_ranks;

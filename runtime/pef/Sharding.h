@@ -25,7 +25,7 @@ inline uint32_t rankCount(const ProgramT &program, MeshAxis axis) {
 std::string spellMesh(const ProgramT &program);
 
 /// The shape of what one tensor rank has of a parameter. Zeros fill the last shares.
-std::vector<int64_t> shareShape(const ProgramT &program, const ParameterT &parameter);
+std::vector<int64_t> shardShape(const ProgramT &program, const ParameterT &parameter);
 
 /// The products of a shape's extents before `dimension`, and from it on.
 std::pair<uint64_t, uint64_t> splitExtents(const std::vector<int64_t> &shape, size_t dimension);

@@ -131,7 +131,7 @@ private:
     check(elementCount(parameter.shape) && parameter.split_dimension >= -1 &&
               parameter.split_dimension < std::ssize(parameter.shape),
           "has an impossible shape");
-    uint64_t count = *elementCount(shareShape(program, parameter));
+    uint64_t count = *elementCount(shardShape(program, parameter));
     check(fitsWithin(parameter.first_element, count, buffer.size / sizeof(float)),
           "lies outside its buffer");
     check(parameter.initializer <= Initializer::MAX, "has an unknown initializer");

@@ -1,5 +1,5 @@
 // XXH3 compiled for AVX2. It includes nothing else, since the linker could choose this file's copy
-// of an inline function for processors without AVX2.
+// of an inline function for CPUs without AVX2.
 #ifdef __x86_64__
 #define XXH_INLINE_ALL
 #include <xxhash.h>

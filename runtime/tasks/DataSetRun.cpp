@@ -21,11 +21,11 @@ namespace {
 
 std::string resultsText(const Json &results) { return results.dump(4) + "\n"; }
 
-void prepareOutputFolder(const std::filesystem::path &folder) {
+void prepareOutputDirectory(const std::filesystem::path &directory) {
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error || ::access(folder.c_str(), W_OK | X_OK) != 0)
-    throw badInput("cannot write to --output_dir '{}': {}", folder.string(),
+  std::filesystem::create_directories(directory, error);
+  if (error || ::access(directory.c_str(), W_OK | X_OK) != 0)
+    throw badInput("cannot write to --output_dir '{}': {}", directory.string(),
                    error ? error.message() : std::strerror(errno));
 }
 
@@ -61,7 +61,7 @@ public:
     auto start = std::chrono::steady_clock::now();
     BadExamples bad = badWhenRead;
     results = Json::object();
-    uint64_t count = byLoss ? measureLoss(model.team()) : answer(model.forward(), bad);
+    uint64_t count = byLoss ? measureLoss(model.mesh()) : answer(model.forward(), bad);
     std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
     record("samples", count);
     record("runtime", elapsed.count());
@@ -84,12 +84,12 @@ public:
     return names;
   }
 
-  void write(const std::filesystem::path &folder) const {
+  void write(const std::filesystem::path &directory) const {
     if (!isEval())
-      writeFile(folder / "predictions.jsonl", lines);
+      writeFile(directory / "predictions.jsonl", lines);
     else if (examples)
-      examples->writeDetails(folder);
-    writeFile(folder / (name + "_results.json"), resultsText(results));
+      examples->writeDetails(directory);
+    writeFile(directory / (name + "_results.json"), resultsText(results));
   }
 
 private:
@@ -102,8 +102,8 @@ private:
       record(key, key.ends_with("total") ? Json(std::llround(value)) : Json(value));
   }
 
-  uint64_t measureLoss(Team &team) {
-    record(byLoss->run(team));
+  uint64_t measureLoss(DeviceMesh &mesh) {
+    record(byLoss->run(mesh));
     results["perplexity"] = std::exp(results["eval_loss"].get<double>());
     return byLoss->size();
   }
@@ -168,11 +168,11 @@ std::vector<std::string> HeldOutSets::metricNames() const {
 }
 
 Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
-  const std::filesystem::path &folder = options.outputDir;
+  const std::filesystem::path &directory = options.outputDir;
   Json all, results = Json::object();
-  if (!folder.empty()) {
-    prepareOutputFolder(folder);
-    all = earlierResults(folder / "all_results.json", options);
+  if (!directory.empty()) {
+    prepareOutputDirectory(directory);
+    all = earlierResults(directory / "all_results.json", options);
   }
   for (Pass &pass : passes)
     results.update(reuseEvaluation && &pass == &passes.front() ? pass.lastResults()
@@ -180,12 +180,12 @@ Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
   // Training has its own copy of the weights.
   if (!pef::isTraining(model.program()))
     model.artifact().requireUnchanged();
-  if (!folder.empty()) {
+  if (!directory.empty()) {
     InterruptDelay delay;
     for (const Pass &pass : passes)
-      pass.write(folder);
+      pass.write(directory);
     all.update(results);
-    writeFile(folder / "all_results.json", resultsText(all));
+    writeFile(directory / "all_results.json", resultsText(all));
   }
   return results;
 }

@@ -11,7 +11,7 @@ std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &optio
 
 /// The sets of --do_eval and --do_predict, of which there may be none. They are read at once, and
 /// run as often as wanted, with the weights that the model then has. Between its calls the caller
-/// may use `model.team()`.
+/// may use `model.mesh()`.
 class HeldOutSets {
 public:
   /// The arguments must outlive this.

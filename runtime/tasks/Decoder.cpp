@@ -32,7 +32,7 @@ CacheRoom cacheRoomOf(const pef::ProgramT &program) {
 }
 
 Decoder::Decoder(LoadedModel &model)
-    : model(model), caches(model.team()), frames(model.program().model->positions) {
+    : model(model), caches(model.mesh()), frames(model.program().model->positions) {
   const pef::ProgramT &program = model.program();
   const pef::RowSpaceT *steps = pef::findNamed(program.spaces, "steps");
   maxSteps = steps ? steps->bound : 0;
@@ -48,7 +48,7 @@ std::vector<std::vector<float>> Decoder::start(std::vector<Sequence> inputs) {
   std::optional<Job> job = Job{
       std::move(inputs), [&](Outputs outputs) { states.assign(outputs.begin(), outputs.end()); }};
   model.forward().run([&](bool) { return std::exchange(job, std::nullopt); });
-  model.team().clearState();
+  model.mesh().clearState();
   lengths.assign(states.size(), 0);
   for (size_t slot = 0; slot < states.size(); ++slot)
     remember(slot, states[slot]);
@@ -56,19 +56,19 @@ std::vector<std::vector<float>> Decoder::start(std::vector<Sequence> inputs) {
 }
 
 void Decoder::remember(size_t slot, std::span<const float> states) {
-  Stream &stream = model.team().stream();
+  Stream &stream = model.mesh().stream();
   stream.setRows(model.feed().limits().padded ? "positions" : "tokens",
                  static_cast<int64_t>(frames));
   std::span<float> port = stream.input<float>(rememberEntry, "encoder_states");
   std::copy_n(states.begin(), std::min(states.size(), port.size()), port.begin());
   std::span<int32_t> rows = stream.input<int32_t>(rememberEntry, "cache_rows");
   std::iota(rows.begin(), rows.end(), slot * frames);
-  model.team().mirror(rememberEntry);
+  model.mesh().mirror(rememberEntry);
   stream.call(rememberEntry, Parallelism::Pool);
 }
 
 std::span<const float> Decoder::call(std::span<const Step> steps) {
-  Stream &stream = model.team().stream();
+  Stream &stream = model.mesh().stream();
   stream.setRows("steps", std::ssize(steps));
   auto fill = [&](std::string_view name, size_t width, auto valueOf) {
     std::span<int32_t> port = stream.input<int32_t>(stepEntry, name);
@@ -81,7 +81,7 @@ std::span<const float> Decoder::call(std::span<const Step> steps) {
   fill("token_spans", 2,
        [](Step step, size_t end) { return step.firstRow + end * (step.position + 1); });
   fill("frame_spans", 2, [&](Step step, size_t end) { return (step.slot + end) * frames; });
-  model.team().mirror(stepEntry);
+  model.mesh().mirror(stepEntry);
   stream.call(stepEntry, Parallelism::Pool);
   std::span<const float> logits = stream.output<float>(stepEntry, "logits");
   if (logits.size() != steps.size() * model.program().model->vocabulary_size)

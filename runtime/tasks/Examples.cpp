@@ -82,7 +82,7 @@ static void fillPort(Stream &stream, std::string_view entry, std::string_view na
 }
 
 void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t> members,
-                         LabelWeights weights, NoiseKey noise, Stream &stream) const {
+                         LabelWeights weights, RngKey rngKey, Stream &stream) const {
   MicroBatch micro;
   for (size_t member : members) {
     check(batch[member]);
@@ -91,7 +91,7 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   std::vector<size_t> firstRows = tokens.write(micro, stream);
 
   // The mixing of the seed comes first, so that neighbouring seeds and steps share no key.
-  uint64_t stepKey = splitMix(splitMix(noise.seed, 'n'), noise.step);
+  uint64_t stepKey = splitMix(splitMix(rngKey.seed, 'n'), rngKey.step);
   std::vector<int32_t> keys;
   LabelColumns columns;
   for (size_t i = 0; i < members.size(); ++i) {
@@ -115,7 +115,7 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   }
 
   tokens.listRows(columns.rows, stream);
-  fillPort(stream, entry, "noise", keys);
+  fillPort(stream, entry, "rng_keys", keys);
   fillPort(stream, entry, "labels", columns.labels);
   fillPort(stream, entry, "label_weights", columns.weights);
   fillPort(stream, entry, "targets", columns.targets);

@@ -65,7 +65,7 @@ public:
 using LabelWeights = std::array<float, 2>;
 
 /// With an example's index in its batch, all that its dropout depends on.
-struct NoiseKey {
+struct RngKey {
   uint64_t seed = 0, step = 0;
 };
 
@@ -87,7 +87,7 @@ public:
   /// Checks the examples of `batch` that `members` lists, which must fit `limits()`, and sets the
   /// stream's row counts and inputs to them.
   void write(std::span<const Example> batch, std::span<const size_t> members, LabelWeights weights,
-             NoiseKey noise, Stream &stream) const;
+             RngKey rngKey, Stream &stream) const;
 
 private:
   Feed tokens;

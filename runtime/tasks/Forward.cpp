@@ -22,10 +22,10 @@ size_t streamCount(const pef::ProgramT &program, size_t threads) {
   return pef::memoryUse(program, threads) <= budget ? threads : 1;
 }
 
-Forward::Forward(Team &team, std::string entryName)
-    : team(team), entry(std::move(entryName)), inputs(team.program(), entry),
-      streams(streamCount(team.program(), team.device().pool().size())) {
-  const pef::ProgramT &program = team.program();
+Forward::Forward(DeviceMesh &mesh, std::string entryName)
+    : mesh(mesh), entry(std::move(entryName)), inputs(mesh.program(), entry),
+      streams(streamCount(mesh.program(), mesh.device().pool().size())) {
+  const pef::ProgramT &program = mesh.program();
   const auto &outputs = pef::findNamed(program.entry_points, entry)->outputs;
   if (outputs.empty())
     throw badInput("the artifact's entry point '{}' has no output; compile it again", entry);
@@ -53,8 +53,8 @@ Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size
 
 Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism) {
   if (thread > 0 && !streams[thread])
-    streams[thread] = std::make_unique<Stream>(team.device());
-  Stream &stream = thread > 0 ? *streams[thread] : team.stream();
+    streams[thread] = std::make_unique<Stream>(mesh.device());
+  Stream &stream = thread > 0 ? *streams[thread] : mesh.stream();
   std::vector<size_t> firstRows = inputs.write(batch, stream);
   stream.call(entry, parallelism);
   ++batches;
@@ -63,8 +63,8 @@ Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallel
 
 Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
   Rows outputs(batch.sequences.size());
-  std::vector<Packing> packings = packBatch(batch.sequences, inputs.limits(), team.replicas());
-  std::vector<TeamCall> calls;
+  std::vector<Packing> packings = packBatch(batch.sequences, inputs.limits(), mesh.replicas());
+  std::vector<MeshCall> calls;
   for (size_t replica = 0; replica < packings.size(); ++replica)
     for (const std::vector<size_t> &members : packings[replica]) {
       MicroBatch part;
@@ -79,19 +79,19 @@ Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
                            outputs[members[i]] = std::move(rows[i]);
                        }});
     }
-  team.call(entry, calls);
+  mesh.call(entry, calls);
   return outputs;
 }
 
 void Forward::run(const JobSource &source) {
-  ThreadPool &pool = team.device().pool();
-  if (team.isAlone())
+  ThreadPool &pool = mesh.device().pool();
+  if (mesh.isAlone())
     return scheduleJobs(source, std::bind_front(&Forward::runOnThread, this), inputs.limits(), pool,
                         streams.size() > 1);
   // The scheduler hands over a call's worth for every replica at once.
   BatchLimits round = inputs.limits();
-  round.sequences *= team.replicas();
-  round.rows *= team.replicas();
+  round.sequences *= mesh.replicas();
+  round.rows *= mesh.replicas();
   scheduleJobs(
       source, [this](const MicroBatch &batch, int, Parallelism) { return runOnReplicas(batch); },
       round, pool, /*memoryPerThread=*/false);

@@ -1,4 +1,4 @@
-// Runs jobs through the entry point "forward" or "predict" of a team's program.
+// Runs jobs through the entry point "forward" or "predict" of a mesh's program.
 #pragma once
 
 #include "runtime/tasks/Feed.h"
@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-class Team;
+class DeviceMesh;
 enum class Parallelism;
 
 /// A stream for each thread, or one for them all: in a training program, which plans for no more,
@@ -18,8 +18,8 @@ size_t streamCount(const pef::ProgramT &program, size_t threads);
 
 class Forward {
 public:
-  /// `team` must have its weights, and outlive this.
-  Forward(Team &team, std::string entry);
+  /// `mesh` must have its weights, and outlive this.
+  Forward(DeviceMesh &mesh, std::string entry);
   ~Forward();
 
   const std::string &entryPoint() const { return entry; }
@@ -45,14 +45,14 @@ private:
   Rows runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism);
   Rows runOnReplicas(const MicroBatch &batch);
 
-  Team &team;
+  DeviceMesh &mesh;
   std::string entry;
   Feed inputs;
   std::string outputPort;
   size_t width;
   bool pooled;
   std::atomic<uint64_t> batches = 0;
-  /// For each thread, made when first used. The first thread has the team's.
+  /// For each thread, made when first used. The first thread has the mesh's.
   std::vector<std::unique_ptr<Stream>> streams;
 };
 

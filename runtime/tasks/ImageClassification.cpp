@@ -1,4 +1,4 @@
-// From the paths of pictures to a classifier's sequences. A set of pictures can be far larger than
+// From the paths of images to a classifier's sequences. A set of images can be far larger than
 // memory, so each is read when it is needed.
 #include "runtime/tasks/ImageClassification.h"
 
@@ -14,9 +14,9 @@
 namespace kiln {
 namespace {
 
-class PictureReader {
+class ImageReader {
 public:
-  explicit PictureReader(const LoadedModel &model)
+  explicit ImageReader(const LoadedModel &model)
       : layout(model.feed().requireSignals()),
         processor(model.processorFiles(), model.program().model->family, layout.imageSize()) {}
 
@@ -30,7 +30,7 @@ private:
   ImageProcessor processor;
 };
 
-struct Picture {
+struct ImageExample {
   /// As JSON.
   std::string id;
   std::string path;
@@ -39,36 +39,36 @@ struct Picture {
   std::optional<Image> fitted;
 };
 
-class PictureExamples final : public TrainingSet {
+class ImageExamples final : public TrainingSet {
 public:
-  PictureExamples(const PictureReader &reader, std::vector<Picture> pictures)
-      : reader(reader), pictures(std::move(pictures)) {}
+  ImageExamples(const ImageReader &reader, std::vector<ImageExample> examples)
+      : reader(reader), examples(std::move(examples)) {}
 
-  size_t size() const override { return pictures.size(); }
+  size_t size() const override { return examples.size(); }
 
   Example example(size_t index, uint64_t, uint64_t) const override {
-    const Picture &picture = pictures[index];
-    return {reader.encode(picture.fitted ? *picture.fitted : reader.read(picture.path)),
-            picture.verdict.labels, picture.verdict.targets};
+    const ImageExample &example = examples[index];
+    return {reader.encode(example.fitted ? *example.fitted : reader.read(example.path)),
+            example.verdict.labels, example.verdict.targets};
   }
 
 private:
-  const PictureReader &reader;
-  std::vector<Picture> pictures;
+  const ImageReader &reader;
+  std::vector<ImageExample> examples;
 };
 
-class PictureSet final : public DataSet {
+class ImageSet final : public DataSet {
 public:
-  PictureSet(const PictureReader &reader, const Classifier &classifier, std::vector<Picture> list)
-      : reader(reader), classifier(classifier), pictures(std::move(list)), logits(pictures.size()),
-        answers(pictures.size()) {}
+  ImageSet(const ImageReader &reader, const Classifier &classifier, std::vector<ImageExample> list)
+      : reader(reader), classifier(classifier), examples(std::move(list)), logits(examples.size()),
+        answers(examples.size()) {}
 
-  size_t size() const override { return pictures.size(); }
-  std::string idOf(size_t example) const override { return pictures[example].id; }
+  size_t size() const override { return examples.size(); }
+  std::string idOf(size_t example) const override { return examples[example].id; }
 
   Request prepare(size_t example, std::string_view) override {
     logits[example].clear();
-    Request request = classifier.ask(reader.encode(reader.read(pictures[example].path)));
+    Request request = classifier.ask(reader.encode(reader.read(examples[example].path)));
     request.answer = [this, example, answer = std::move(request.answer)](Outputs outputs) {
       logits[example] = outputs.front();
       return answers[example] = answer(outputs);
@@ -82,7 +82,7 @@ public:
     for (size_t i = 0; i < size(); ++i) {
       if (logits[i].empty())
         continue;
-      verdicts.push_back(pictures[i].verdict);
+      verdicts.push_back(examples[i].verdict);
       answered.push_back(logits[i]);
     }
     return classMetrics(classifier.problem(), verdicts, answered);
@@ -92,19 +92,19 @@ public:
     return classMetricNames(classifier.problem());
   }
 
-  void writeDetails(const std::filesystem::path &folder) const override {
+  void writeDetails(const std::filesystem::path &directory) const override {
     std::string text;
     for (size_t i = 0; i < size(); ++i)
       if (!logits[i].empty())
         text += fmt::format("{}\n    {}", text.empty() ? "[" : ",", replyLine(idOf(i), answers[i]));
-    writeFile(folder / "eval_predictions.json", text + "\n]\n");
+    writeFile(directory / "eval_predictions.json", text + "\n]\n");
   }
 
 private:
-  const PictureReader &reader;
+  const ImageReader &reader;
   const Classifier &classifier;
-  std::vector<Picture> pictures;
-  /// Empty for a picture that was skipped.
+  std::vector<ImageExample> examples;
+  /// Empty for an image that was skipped.
   std::vector<std::vector<float>> logits;
   std::vector<std::string> answers;
 };
@@ -122,50 +122,51 @@ public:
   std::string_view trainFile() const override { return "train"; }
   std::string_view validationFile() const override { return "validation"; }
 
-  /// A bad picture must not stop a run after hours of training, so then all are read at once.
+  /// A bad example must not stop a run after hours of training, so then all are read at once.
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
-    std::vector<Picture> pictures = list(source, labelled, bad, isForTraining, /*keptBytes=*/0);
-    return std::make_unique<PictureSet>(reader, classifier, std::move(pictures));
+    std::vector<ImageExample> examples =
+        list(source, labelled, bad, isForTraining, /*keptBytes=*/0);
+    return std::make_unique<ImageSet>(reader, classifier, std::move(examples));
   }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
-    // About 7,000 pictures of 224 x 224. The others are decoded again in each epoch.
+    // About 7,000 images of 224 x 224. The others are decoded again in each epoch.
     constexpr size_t keptBytes = size_t{1} << 30;
-    return std::make_unique<PictureExamples>(
-        reader, list(source, /*labelled=*/true, bad, /*checksPictures=*/true, keptBytes));
+    return std::make_unique<ImageExamples>(
+        reader, list(source, /*labelled=*/true, bad, /*checksImages=*/true, keptBytes));
   }
 
 private:
-  std::vector<Picture> list(const DataSource &source, bool labelled, BadExamples &bad,
-                            bool checksPictures, size_t keptBytes) const {
+  std::vector<ImageExample> list(const DataSource &source, bool labelled, BadExamples &bad,
+                                 bool checksImages, size_t keptBytes) const {
     LabelledTexts data = readLabelledImages(source, labelled, bad);
     std::vector<LabelledText> &entries = data.examples;
     auto readLabels = classifier.labelReader(data);
-    std::vector<Picture> pictures;
-    Progress progress("pictures", entries.size());
+    std::vector<ImageExample> examples;
+    Progress progress("images", entries.size());
     for (LabelledText &entry : entries) {
       InterruptDelay::throwIfInterrupted();
-      Picture picture{std::move(entry.id), std::move(entry.text)};
+      ImageExample example{std::move(entry.id), std::move(entry.text)};
       auto check = [&] {
         if (labelled)
-          picture.verdict = readLabels(entry);
-        if (checksPictures)
-          picture.fitted = reader.read(picture.path);
+          example.verdict = readLabels(entry);
+        if (checksImages)
+          example.fitted = reader.read(example.path);
       };
       progress.advance();
       if (!bad.passes(entry.where, check))
         continue;
-      if (picture.fitted && (pictures.size() + 1) * picture.fitted->pixels.size() > keptBytes)
-        picture.fitted.reset();
-      pictures.push_back(std::move(picture));
+      if (example.fitted && (examples.size() + 1) * example.fitted->pixels.size() > keptBytes)
+        example.fitted.reset();
+      examples.push_back(std::move(example));
     }
-    if (pictures.empty())
+    if (examples.empty())
       throw badInput("{} holds no usable example", source.describe());
-    return pictures;
+    return examples;
   }
 
-  PictureReader reader;
+  ImageReader reader;
   Classifier classifier;
   bool isForTraining;
 };

@@ -1,4 +1,4 @@
-// Classifies pictures.
+// Classifies images.
 #pragma once
 
 #include "runtime/tasks/Task.h"

@@ -15,24 +15,24 @@
 
 namespace kiln {
 
-using Reply = std::function<void(const Ticket &, const Request &, Outputs)>;
+using Reply = std::function<void(const PendingRow &, const Request &, Outputs)>;
 
-static void answerRows(Task &task, Tickets &tickets, LoadedModel &model, const Reply &reply) {
-  Reply checked = [&](const Ticket &ticket, const Request &request, Outputs outputs) {
+static void answerRows(Task &task, RowTracker &tracker, LoadedModel &model, const Reply &reply) {
+  Reply checked = [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
     model.artifact().requireUnchanged();
-    reply(ticket, request, outputs);
+    reply(pendingRow, request, outputs);
   };
   task.run(model, [&](bool wait) -> std::optional<Job> {
     Request request;
-    std::optional<Ticket> ticket = tickets.next(
+    std::optional<PendingRow> pendingRow = tracker.next(
         wait, [&](const auto &row, std::string_view where) { request = task.prepare(row, where); });
-    if (!ticket)
+    if (!pendingRow)
       return std::nullopt;
     std::vector<Sequence> sequences = std::move(request.sequences);
     return Job{std::move(sequences),
-               std::bind_front(std::cref(checked), *ticket, std::move(request))};
+               std::bind_front(std::cref(checked), *pendingRow, std::move(request))};
   });
-  task.endRows(tickets.source().name());
+  task.endRows(tracker.source().name());
 }
 
 static JobIdentity identifyJob(const LoadedModel &model, const RunOptions &options) {
@@ -49,28 +49,29 @@ static JobIdentity identifyJob(const LoadedModel &model, const RunOptions &optio
   return identity;
 }
 
-static void writeMatrix(Task &task, Tickets &tickets, LoadedModel &model,
+static void writeMatrix(Task &task, RowTracker &tracker, LoadedModel &model,
                         const OutputRequest &output) {
   size_t width = model.forward().outputWidth();
   MatrixWriter matrix(output, width);
   if (const std::optional<PartialFile> &file = matrix.partialFile())
-    tickets.resume(*file, [&](uint64_t row) {
+    tracker.resume(*file, [&](uint64_t row) {
       return matrix.isKeptRowMissing(row) ? "the earlier run could not use it" : "";
     });
-  tickets.showProgress();
+  tracker.showProgress();
 
   const std::vector<float> missing(width, NAN);
-  answerRows(task, tickets, model, [&](const Ticket &ticket, const Request &, Outputs outputs) {
-    constexpr uint64_t maxWarnings = 10;
-    if (ticket.error.empty())
-      requireFinite(outputs.front());
-    else if (tickets.badCount() < maxWarnings)
-      warn(fmt::format("{}: {}", tickets.source().placeOf(ticket.line), ticket.error));
-    matrix.write(ticket.error.empty() ? outputs.front() : missing, ticket.hash);
-    tickets.close(ticket);
-  });
+  answerRows(
+      task, tracker, model, [&](const PendingRow &pendingRow, const Request &, Outputs outputs) {
+        constexpr uint64_t maxWarnings = 10;
+        if (pendingRow.error.empty())
+          requireFinite(outputs.front());
+        else if (tracker.badCount() < maxWarnings)
+          warn(fmt::format("{}: {}", tracker.source().placeOf(pendingRow.line), pendingRow.error));
+        matrix.write(pendingRow.error.empty() ? outputs.front() : missing, pendingRow.hash);
+        tracker.close(pendingRow);
+      });
   matrix.commit();
-  tickets.finish("a row of NaN");
+  tracker.finish("a row of NaN");
 }
 
 void runLines(Task &task, InputKind kind, LoadedModel &model, const RunOptions &options) {
@@ -78,14 +79,14 @@ void runLines(Task &task, InputKind kind, LoadedModel &model, const RunOptions &
   if (isMatrix && (!model.program().model->embedding || !model.forward().isPooled()))
     throw badInput("a .npy --output holds one embedding for each line, which needs an artifact for "
                    "feature-extraction with pooling; name a .jsonl file instead");
-  Tickets tickets(options.input, kind, options.data);
+  RowTracker tracker(options.input, kind, options.data);
   OutputRequest output{options.output, options.resume, [&] { return identifyJob(model, options); }};
   if (isMatrix)
-    return writeMatrix(task, tickets, model, output);
-  LineExchange lines(tickets, output);
-  answerRows(task, tickets, model,
-             [&](const Ticket &ticket, const Request &request, Outputs outputs) {
-               lines.reply(ticket, request.answer ? request.answer(outputs) : "");
+    return writeMatrix(task, tracker, model, output);
+  LineExchange lines(tracker, output);
+  answerRows(task, tracker, model,
+             [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
+               lines.reply(pendingRow, request.answer ? request.answer(outputs) : "");
              });
   lines.finish();
 }

@@ -46,7 +46,7 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
          !model.labels.empty() || model.embedding);
 }
 
-/// Pictures have no tokens, and a model that scores frames has a vocabulary of another kind.
+/// Images have no tokens, and a model that scores frames has a vocabulary of another kind.
 static bool hasTokenizer(const pef::ProgramT &program) {
   return !SignalLayout::of(*program.model) || hasDecoder(program);
 }
@@ -113,7 +113,7 @@ void LoadedModel::loadWeights(const RunOptions &options, bool ignoresMismatchedS
     CheckpointParameters parameters(program(), *boundCheckpoint,
                                     {options.seed, ignoresMismatchedSizes});
     ranks.bind(parameters);
-    randomParameters = parameters.drawnNames();
+    randomParameters = parameters.initializedNames();
     return;
   }
   ranks.mapWeights();
@@ -124,16 +124,16 @@ void LoadedModel::loadWeights(const RunOptions &options, bool ignoresMismatchedS
 
 /// What the compile drew, and this run will train, starts from the run's own seed.
 void LoadedModel::redrawParameters(uint64_t seed) {
-  FreshParameters fresh(seed);
+  RandomParameters fresh(seed);
   for (const auto &parameter : program().parameters) {
     if (parameter->origin == pef::Origin::Checkpoint || parameter->gradient < 0)
       continue;
     std::vector<float> elements(*pef::elementCount(parameter->shape));
     fresh.read(*parameter, elements, ranks.device().pool());
-    writeWhole(ranks, *parameter, &pef::ParameterT::master,
-               [&](std::span<float> piece, size_t first) {
-                 std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
-               });
+    writeFullTensor(
+        ranks, *parameter, &pef::ParameterT::master, [&](std::span<float> piece, size_t first) {
+          std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
+        });
   }
 }
 

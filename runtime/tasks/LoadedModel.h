@@ -19,7 +19,7 @@ public:
 
   const pef::ProgramT &program() const { return ranks.program(); }
   const Artifact &artifact() const { return file; }
-  Team &team() { return ranks; }
+  DeviceMesh &mesh() { return ranks; }
   /// The artifact's description, with what a bound checkpoint changes in it.
   const pef::ModelT &description() const { return described; }
   /// The checkpoint that was bound, unless the weights are the artifact's.
@@ -55,7 +55,7 @@ private:
   void redrawParameters(uint64_t seed);
 
   const Artifact &file;
-  Team ranks;
+  DeviceMesh ranks;
   std::optional<ModelDirectory> boundCheckpoint;
   pef::ModelT described;
   NamedTokenizerFiles tokenizerSource;

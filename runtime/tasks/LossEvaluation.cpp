@@ -37,7 +37,7 @@ std::vector<Example> LossEvaluation::takeMicroBatch(size_t first) const {
   return batch;
 }
 
-std::vector<Metric> LossEvaluation::run(Team &team) const {
+std::vector<Metric> LossEvaluation::run(DeviceMesh &mesh) const {
   Progress progress("examples", size());
   double loss = 0, correct = 0;
   auto addUp = [&](const CallOutputs &output) {
@@ -47,8 +47,8 @@ std::vector<Metric> LossEvaluation::run(Team &team) const {
   for (size_t next = 0; next < size();) {
     InterruptDelay::throwIfInterrupted();
     size_t first = next;
-    std::vector<TeamCall> calls;
-    while (calls.size() < team.replicas() && next < size()) {
+    std::vector<MeshCall> calls;
+    while (calls.size() < mesh.replicas() && next < size()) {
       std::vector<Example> batch = takeMicroBatch(next);
       next += batch.size();
       auto write = [this, batch = std::move(batch)](Stream &stream) {
@@ -58,7 +58,7 @@ std::vector<Metric> LossEvaluation::run(Team &team) const {
       };
       calls.push_back({calls.size(), std::move(write), addUp});
     }
-    team.call(evaluateEntry, calls);
+    mesh.call(evaluateEntry, calls);
     progress.advance(next - first);
   }
   auto count = static_cast<double>(labels);

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-class Team;
+class DeviceMesh;
 
 class LossEvaluation {
 public:
@@ -18,7 +18,7 @@ public:
   size_t size() const { return examples->size(); }
 
   /// `loss` and `accuracy`, both as means over all the labels.
-  std::vector<Metric> run(Team &team) const;
+  std::vector<Metric> run(DeviceMesh &mesh) const;
 
 private:
   /// The examples from `first` on that fit one call.

@@ -20,11 +20,11 @@ Request PreparedSet::prepare(size_t example, std::string_view) {
           }};
 }
 
-void PreparedSet::writeDetails(const std::filesystem::path &folder) const {
+void PreparedSet::writeDetails(const std::filesystem::path &directory) const {
   std::string text;
   for (size_t i = 0; i < size(); ++i)
     text += fmt::format("{}\n    {}", i > 0 ? "," : "[", replyLine(ids[i], answers[i]));
-  writeFile(folder / "eval_predictions.json", text + "\n]\n");
+  writeFile(directory / "eval_predictions.json", text + "\n]\n");
 }
 
 std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad) {

@@ -19,7 +19,7 @@ public:
   std::vector<Metric> metrics() const override { return {}; }
   std::vector<std::string> metricNames() const override { return {}; }
   /// Writes eval_predictions.json: a list of the lines that answer the examples.
-  void writeDetails(const std::filesystem::path &folder) const final;
+  void writeDetails(const std::filesystem::path &directory) const final;
 
 protected:
   /// Sees the outputs of each example, before its request answers.

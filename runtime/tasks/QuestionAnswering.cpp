@@ -184,11 +184,13 @@ public:
     return names;
   }
 
-  void writeDetails(const std::filesystem::path &folder) const override {
-    writeById(folder / "eval_predictions.json", [&](size_t i) { return quoteJson(answerTo(i)); });
-    writeById(folder / "eval_nbest_predictions.json", [&](size_t i) { return rankedSpansOf(i); });
+  void writeDetails(const std::filesystem::path &directory) const override {
+    writeById(directory / "eval_predictions.json",
+              [&](size_t i) { return quoteJson(answerTo(i)); });
+    writeById(directory / "eval_nbest_predictions.json",
+              [&](size_t i) { return rankedSpansOf(i); });
     if (task.allowsNoAnswer())
-      writeById(folder / "eval_null_odds.json",
+      writeById(directory / "eval_null_odds.json",
                 [&](size_t i) { return realJson(choices[i]->nullOdds); });
   }
 

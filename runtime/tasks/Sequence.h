@@ -18,7 +18,7 @@ struct Sequence {
   std::vector<int32_t> columns;
   /// The tokens to predict, for an entry point that predicts only some.
   std::vector<int32_t> wanted;
-  /// The picture or the sound, for a model that reads one. Its ids are then zeros.
+  /// The image or the sound, for a model that reads one. Its ids are then zeros.
   std::vector<float> signal;
 };
 

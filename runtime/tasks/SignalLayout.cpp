@@ -85,7 +85,7 @@ Sequence SignalLayout::sequenceOf(std::vector<float> signal) const {
   return {.ids = std::vector<int32_t>(tokensOf(signal.size())), .signal = std::move(signal)};
 }
 
-void SignalLayout::writePatches(std::span<const float> picture, std::span<float> rows) const {
+void SignalLayout::writePatches(std::span<const float> pixels, std::span<float> rows) const {
   size_t down = image[0] / patch[0], across = image[1] / patch[1];
   size_t width = channels * patch[0] * patch[1];
   if (rows.size() != positions * width || positions < down * across)
@@ -95,7 +95,7 @@ void SignalLayout::writePatches(std::span<const float> picture, std::span<float>
     for (size_t channel = 0; channel < channels; ++channel)
       for (size_t line = 0; line < patch[0]; ++line) {
         size_t y = channel * image[0] + index / across * patch[0] + line;
-        next = std::copy_n(&picture[y * image[1] + index % across * patch[1]], patch[1], next);
+        next = std::copy_n(&pixels[y * image[1] + index % across * patch[1]], patch[1], next);
       }
 }
 

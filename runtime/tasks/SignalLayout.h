@@ -1,4 +1,4 @@
-// How a picture or a recording becomes the rows of a model that reads such a signal, not ids.
+// How an image or a recording becomes the rows of a model that reads such a signal, not ids.
 #pragma once
 
 #include "runtime/io/media/Image.h"
@@ -15,7 +15,7 @@ class Stream;
 class SignalLayout {
 public:
   enum Kind {
-    /// The signal is a picture's channels in turn. Each patch is a row, after the learnt tokens'.
+    /// The signal is an image's channels in turn. Each patch is a row, after the learnt tokens'.
     Patches,
     /// The signal is samples, of which convolutions make fewer and fewer rows.
     Samples,
@@ -45,13 +45,13 @@ public:
   void write(std::span<const Sequence *const> batch, std::string_view entry, Stream &stream) const;
 
 private:
-  void writePatches(std::span<const float> picture, std::span<float> rows) const;
+  void writePatches(std::span<const float> pixels, std::span<float> rows) const;
   std::vector<size_t> rowsOfConvolutions(size_t samples) const;
 
   Kind form = Patches;
   /// The rows of any signal but samples.
   size_t positions = 0;
-  /// Of a picture, or of a frame.
+  /// Of a pixels, or of a frame.
   size_t channels = 0;
   /// Height and width.
   std::vector<size_t> image, patch;

@@ -2,9 +2,9 @@
 #include "runtime/tasks/Speech.h"
 
 #include "runtime/io/data/Row.h"
+#include "runtime/io/media/Audio.h"
 #include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/io/media/MediaFile.h"
-#include "runtime/io/media/Audio.h"
 #include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/LoadedModel.h"
@@ -15,8 +15,9 @@
 namespace kiln {
 
 static Error speechHasNoDataSets() {
-  return badInput("speech recognition has no --do_eval or --do_predict; give --input a folder of "
-                  "recordings, or a table or lines of their paths");
+  return badInput(
+      "speech recognition has no --do_eval or --do_predict; give --input a directory of "
+      "recordings, or a table or lines of their paths");
 }
 
 std::unique_ptr<DataSet> SpeechTask::read(const DataSource &, bool, BadExamples &) {

@@ -43,7 +43,7 @@ public:
   /// The names that `metrics` will give once all are answered.
   virtual std::vector<std::string> metricNames() const = 0;
   /// Writes the task's own `eval_*.json` files.
-  virtual void writeDetails(const std::filesystem::path &folder) const = 0;
+  virtual void writeDetails(const std::filesystem::path &directory) const = 0;
 };
 
 class Task {

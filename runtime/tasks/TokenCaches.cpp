@@ -7,8 +7,8 @@
 
 namespace kiln {
 
-TokenCaches::TokenCaches(Team &team) : team(team) {
-  const pef::ProgramT &program = team.program();
+TokenCaches::TokenCaches(DeviceMesh &mesh) : mesh(mesh) {
+  const pef::ProgramT &program = mesh.program();
   for (size_t index = 0; index < program.buffers.size(); ++index) {
     const pef::BufferT &buffer = *program.buffers[index];
     bool holdsTokens = buffer.name.ends_with(".self_attn.key_cache") ||
@@ -26,7 +26,7 @@ TokenCaches::TokenCaches(Team &team) : team(team) {
 TokenCaches::Row TokenCaches::read(size_t index) const {
   auto row = std::make_shared<std::vector<float>>(rowWidth);
   for (auto [rank, buffer, offset, width] : caches)
-    team.read(rank, buffer, index * width, std::span(*row).subspan(offset, width));
+    mesh.read(rank, buffer, index * width, std::span(*row).subspan(offset, width));
   return row;
 }
 
@@ -37,7 +37,7 @@ void TokenCaches::write(std::span<const Row> rows) {
     for (size_t i = 0; i < rows.size(); ++i)
       if (rows[i])
         std::copy_n(rows[i]->data() + offset, width, matrix.data() + i * width);
-    team.write(rank, buffer, 0, matrix);
+    mesh.write(rank, buffer, 0, matrix);
   }
 }
 

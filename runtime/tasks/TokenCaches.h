@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-class Team;
+class DeviceMesh;
 
 class TokenCaches {
 public:
@@ -15,8 +15,8 @@ public:
   /// share their rows.
   using Row = std::shared_ptr<const std::vector<float>>;
 
-  /// `team` must outlive this.
-  explicit TokenCaches(Team &team);
+  /// `mesh` must outlive this.
+  explicit TokenCaches(DeviceMesh &mesh);
 
   Row read(size_t index) const;
   /// Overwrites the first rows of the caches. A null row stands for zeros.
@@ -30,7 +30,7 @@ private:
     size_t offset, width;
   };
 
-  Team &team;
+  DeviceMesh &mesh;
   std::vector<Cache> caches;
   size_t rowWidth = 0;
 };

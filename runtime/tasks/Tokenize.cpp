@@ -33,21 +33,21 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
   handleSignals();
   if (options.tokenizerName.empty() || options.input.empty())
     throw badInput("`kiln tokenize` needs --tokenizer_name and --input");
-  ModelDirectory folder =
+  ModelDirectory directory =
       ModelDirectory::open(options.tokenizerName, HubOptions::fromEnvironment(options.hub));
-  Tokenizer tokenizer(folder.readTokenizerFiles(), folder.name());
+  Tokenizer tokenizer(directory.readTokenizerFiles(), directory.name());
   if (options.doLowerCase && !tokenizer.lowerCases())
     throw badInput("--do_lower_case is given, but the tokenizer of '{}' is cased; drop the flag",
-                   folder.name());
+                   directory.name());
 
-  Tickets tickets(options.input, InputKind::Texts, options.data);
-  LineExchange lines(tickets, {options.output});
+  RowTracker tracker(options.input, InputKind::Texts, options.data);
+  LineExchange lines(tracker, {options.output});
   std::string fields;
   auto encode = [&](const Json &row, std::string_view) {
     fields = fieldsOfEncoding(encodeRow(tokenizer, row));
   };
-  while (std::optional<Ticket> ticket = tickets.next(/*wait=*/true, encode))
-    lines.reply(*ticket, fields);
+  while (std::optional<PendingRow> pendingRow = tracker.next(/*wait=*/true, encode))
+    lines.reply(*pendingRow, fields);
   lines.finish();
   return ExitStatus::Success;
 }

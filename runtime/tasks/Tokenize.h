@@ -12,7 +12,7 @@ namespace kiln {
 
 /// An empty string or path stands for a flag that was not given.
 struct TokenizeOptions {
-  /// A folder or a hub name.
+  /// A directory or a hub name.
   std::string tokenizerName;
   HubFlags hub;
   /// "-" is standard input.

@@ -63,11 +63,11 @@ uint32_t crc32c(std::string_view bytes) {
   return ~crc;
 }
 
-// TensorBoard reads a folder's files in the order of their names.
-EventFile::EventFile(const std::filesystem::path &folder, uint64_t firstStep)
-    : path(folder / fmt::format("events.out.tfevents.{:.6f}.kiln", unixSeconds())) {
-  std::error_code ignored; // A folder that cannot be made shows in the first write.
-  std::filesystem::create_directories(folder, ignored);
+// TensorBoard reads a directory's files in the order of their names.
+EventFile::EventFile(const std::filesystem::path &directory, uint64_t firstStep)
+    : path(directory / fmt::format("events.out.tfevents.{:.6f}.kiln", unixSeconds())) {
+  std::error_code ignored; // A directory that cannot be made shows in the first write.
+  std::filesystem::create_directories(directory, ignored);
   file.open(path, std::ios::binary);
   addEvent(0, protoField(FileVersion, "brain.Event:2"));
   addEvent(firstStep, protoField(SessionLog, protoField(SessionStatus, sessionStart)));

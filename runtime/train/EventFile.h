@@ -8,11 +8,11 @@
 
 namespace kiln {
 
-/// A new file in a run's folder. It grows by whole records, so TensorBoard can follow it.
+/// A new file in a run's directory. It grows by whole records, so TensorBoard can follow it.
 class EventFile {
 public:
-  /// TensorBoard will drop what the folder's earlier files say of `firstStep` and later steps.
-  EventFile(const std::filesystem::path &folder, uint64_t firstStep);
+  /// TensorBoard will drop what the directory's earlier files say of `firstStep` and later steps.
+  EventFile(const std::filesystem::path &directory, uint64_t firstStep);
 
   void addScalar(std::string_view tag, uint64_t step, float value);
 

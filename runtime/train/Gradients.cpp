@@ -13,12 +13,12 @@ namespace kiln {
 
 void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const RunOptions &options) {
   std::vector<Example> batch = readLabelledTensors(inputs, options.inputTensors.string(), model);
-  auto [loss, scale] = Stepper(model.team()).differentiate(batch, options.seed);
+  auto [loss, scale] = Stepper(model.mesh()).differentiate(batch, options.seed);
   constexpr ParameterRole role = &pef::ParameterT::gradient;
   FurtherTensors further{describeParameters(model.program(), role, "grad.")};
   further.headers.push_back({"loss", DataType::F32});
   further.write = [&](SafetensorsWriter &file) {
-    writeParameters(model.team(), role, file, [&](const pef::ParameterT &, std::span<float> piece) {
+    writeParameters(model.mesh(), role, file, [&](const pef::ParameterT &, std::span<float> piece) {
       for (float &element : piece)
         element /= static_cast<float>(scale);
     });

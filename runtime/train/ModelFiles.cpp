@@ -32,11 +32,11 @@ std::vector<Tensor> describeParameters(const pef::ProgramT &program, ParameterRo
 }
 
 void writeParameters(
-    Team &team, ParameterRole role, SafetensorsWriter &file,
+    DeviceMesh &mesh, ParameterRole role, SafetensorsWriter &file,
     const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect) {
-  for (const auto &parameter : team.program().parameters)
+  for (const auto &parameter : mesh.program().parameters)
     if (*parameter.*role >= 0)
-      readWhole(team, *parameter, role, [&](std::span<float> piece) {
+      readFullTensor(mesh, *parameter, role, [&](std::span<float> piece) {
         if (inspect)
           inspect(*parameter, piece);
         file.write(std::as_bytes(piece));
@@ -48,9 +48,9 @@ static std::vector<std::string> storedNamesOf(const pef::ParameterT &parameter) 
 }
 
 /// The tensors of the saved model, under the names that `save_pretrained` writes.
-static std::vector<Tensor> modelTensors(const Team &team, const Companions &companions) {
+static std::vector<Tensor> modelTensors(const DeviceMesh &mesh, const Companions &companions) {
   std::vector<Tensor> tensors;
-  for (const auto &parameter : team.program().parameters)
+  for (const auto &parameter : mesh.program().parameters)
     for (const std::string &name : storedNamesOf(*parameter))
       tensors.push_back({name, DataType::F32, parameter->shape});
   for (const FloatTensor &tensor : companions.tensors)
@@ -58,10 +58,10 @@ static std::vector<Tensor> modelTensors(const Team &team, const Companions &comp
   return tensors;
 }
 
-static std::vector<Tensor> momentTensors(const Team &team) {
+static std::vector<Tensor> momentTensors(const DeviceMesh &mesh) {
   std::vector<Tensor> tensors;
   for (auto [role, prefix] : moments)
-    std::ranges::move(describeParameters(team.program(), role, prefix),
+    std::ranges::move(describeParameters(mesh.program(), role, prefix),
                       std::back_inserter(tensors));
   return tensors;
 }
@@ -102,8 +102,8 @@ static std::string trainedConfig(const Artifact &artifact, const LoadedModel &mo
 }
 
 ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
-    : team(model.team()), config(trainedConfig(artifact, model)), tokenizer(model.tokenizerFiles()),
-      companions(model.checkpoint() ? Companions::collect(*model.checkpoint(), team.program())
+    : mesh(model.mesh()), config(trainedConfig(artifact, model)), tokenizer(model.tokenizerFiles()),
+      companions(model.checkpoint() ? Companions::collect(*model.checkpoint(), mesh.program())
                                     : Companions::load(artifact)) {
   if (model.feed().signals())
     tokenizer = collectProcessorFiles(model.processorFiles());
@@ -112,9 +112,9 @@ ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
 std::string ModelFiles::hashWeights() const {
   // A sum depends neither on the order of the parameters nor on how they are cut into pieces.
   uint64_t sum = 0;
-  for (const auto &parameter : team.program().parameters) {
+  for (const auto &parameter : mesh.program().parameters) {
     uint64_t position = pef::checksum(std::as_bytes(std::span(parameter->name)));
-    readWhole(team, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
+    readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
       for (float element : piece)
         sum += splitMix(std::bit_cast<uint32_t>(element), position++);
     });
@@ -123,7 +123,7 @@ std::string ModelFiles::hashWeights() const {
 }
 
 uint64_t ModelFiles::modelBytes() const {
-  uint64_t bytes = config.size() + bytesIn(modelTensors(team, companions));
+  uint64_t bytes = config.size() + bytesIn(modelTensors(mesh, companions));
   for (const auto &[path, contents] : companions.files)
     bytes += contents.size();
   for (const TokenizerFile &file : tokenizer)
@@ -131,32 +131,32 @@ uint64_t ModelFiles::modelBytes() const {
   return bytes;
 }
 
-uint64_t ModelFiles::momentBytes() const { return bytesIn(momentTensors(team)); }
+uint64_t ModelFiles::momentBytes() const { return bytesIn(momentTensors(mesh)); }
 
 /// Another model's tokenizer.json would win over this one's vocab.txt.
-static void removeTokenizerFiles(const std::filesystem::path &folder,
+static void removeTokenizerFiles(const std::filesystem::path &directory,
                                  std::span<const TokenizerFile> kept) {
   collectTokenizerFiles([&](std::string_view name) -> std::optional<std::string> {
     if (std::ranges::count(kept, name, &TokenizerFile::name) > 0)
       return "";
     std::error_code ignored;
-    std::filesystem::remove(folder / name, ignored);
+    std::filesystem::remove(directory / name, ignored);
     return std::nullopt;
   });
 }
 
 /// Any of these, left by another model, would change what the directory computes.
-static void removeWrapperConfigs(const std::filesystem::path &folder) {
+static void removeWrapperConfigs(const std::filesystem::path &directory) {
   std::error_code ignored;
   for (const char *name :
        {"adapter_config.json", "modules.json", sentenceModelConfigName, transformerConfigName})
-    std::filesystem::remove(folder / name, ignored);
+    std::filesystem::remove(directory / name, ignored);
 }
 
 void ModelFiles::writeWeights(SafetensorsWriter &file) const {
-  for (const auto &parameter : team.program().parameters)
+  for (const auto &parameter : mesh.program().parameters)
     for (const std::string &name : storedNamesOf(*parameter))
-      readWhole(team, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
+      readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
         if (!allFinite(piece))
           throw badInput("'{}' holds values that are not finite, so the model is not saved; lower "
                          "--learning_rate or raise --adam_epsilon",
@@ -167,56 +167,56 @@ void ModelFiles::writeWeights(SafetensorsWriter &file) const {
     file.write(tensor.view().bytes);
 }
 
-void ModelFiles::saveModel(const std::filesystem::path &folder) const {
+void ModelFiles::saveModel(const std::filesystem::path &directory) const {
   // The large file is the one that may not fit, so it is complete before anything is replaced.
-  SafetensorsWriter weights(folder / weightsName, modelTensors(team, companions));
+  SafetensorsWriter weights(directory / weightsName, modelTensors(mesh, companions));
   writeWeights(weights);
-  writeFile(folder / "config.json", config);
+  writeFile(directory / "config.json", config);
   if (!tokenizer.empty())
-    removeTokenizerFiles(folder, tokenizer);
+    removeTokenizerFiles(directory, tokenizer);
   for (const TokenizerFile &file : tokenizer)
-    writeFile(folder / file.name, file.contents);
-  removeWrapperConfigs(folder);
+    writeFile(directory / file.name, file.contents);
+  removeWrapperConfigs(directory);
   for (const auto &[path, contents] : companions.files)
-    writeFile(folder / path, contents);
+    writeFile(directory / path, contents);
   weights.commit();
 }
 
-void ModelFiles::saveMoments(const std::filesystem::path &folder) const {
-  SafetensorsWriter file(folder / momentsName, momentTensors(team));
+void ModelFiles::saveMoments(const std::filesystem::path &directory) const {
+  SafetensorsWriter file(directory / momentsName, momentTensors(mesh));
   for (auto [role, prefix] : moments)
-    writeParameters(team, role, file);
+    writeParameters(mesh, role, file);
   file.commit();
 }
 
-void ModelFiles::loadModel(const std::filesystem::path &folder) const {
-  ModelDirectory checkpoint = ModelDirectory::open(folder.string(), {});
-  bindDescription(team.program(), checkpoint);
-  CheckpointParameters parameters(team.program(), checkpoint, {});
-  team.bind(parameters);
+void ModelFiles::loadModel(const std::filesystem::path &directory) const {
+  ModelDirectory checkpoint = ModelDirectory::open(directory.string(), {});
+  bindDescription(mesh.program(), checkpoint);
+  CheckpointParameters parameters(mesh.program(), checkpoint, {});
+  mesh.bind(parameters);
 }
 
-void ModelFiles::loadMoments(const std::filesystem::path &folder) const {
-  SafetensorsFile file(folder / momentsName, "optimizer state");
+void ModelFiles::loadMoments(const std::filesystem::path &directory) const {
+  SafetensorsFile file(directory / momentsName, "optimizer state");
   auto mismatch = [&](std::string_view what) {
     return badInput("'{}' does not suit this artifact: {}. Resume with the artifact that it was "
                     "trained with, or with one that freezes the same modules",
-                    (folder / momentsName).string(), what);
+                    (directory / momentsName).string(), what);
   };
   for (auto [role, prefix] : moments)
-    for (const auto &parameter : team.program().parameters) {
+    for (const auto &parameter : mesh.program().parameters) {
       if (*parameter.*role < 0)
         continue;
       std::string name = std::string(prefix) + parameter->name;
       const Tensor *stored = file.find(name);
       if (!stored || stored->type != DataType::F32 || stored->shape != parameter->shape)
         throw mismatch(fmt::format("it has no F32 {} '{}'", shapeText(parameter->shape), name));
-      writeWhole(team, *parameter, role, [&](std::span<float> piece, size_t first) {
+      writeFullTensor(mesh, *parameter, role, [&](std::span<float> piece, size_t first) {
         file.file().copyOut(stored->bytes.subspan(first * sizeof(float), piece.size_bytes()),
                             std::as_writable_bytes(piece).data());
       });
     }
-  if (file.tensors().size() != momentTensors(team).size())
+  if (file.tensors().size() != momentTensors(mesh).size())
     throw mismatch("it has moments of further parameters");
 }
 

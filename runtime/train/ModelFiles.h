@@ -1,4 +1,4 @@
-// Moves a team's weights and moments to and from the files of a Hugging Face folder.
+// Moves a mesh's weights and moments to and from the files of a Hugging Face directory.
 #pragma once
 
 #include "runtime/io/checkpoint/Tensor.h"
@@ -22,11 +22,11 @@ public:
 
   /// Writes config.json, the tokenizer, any modules of sentence-transformers and, last, the
   /// weights, which must be finite.
-  void saveModel(const std::filesystem::path &folder) const;
-  void saveMoments(const std::filesystem::path &folder) const;
+  void saveModel(const std::filesystem::path &directory) const;
+  void saveMoments(const std::filesystem::path &directory) const;
 
-  void loadModel(const std::filesystem::path &folder) const;
-  void loadMoments(const std::filesystem::path &folder) const;
+  void loadModel(const std::filesystem::path &directory) const;
+  void loadMoments(const std::filesystem::path &directory) const;
 
   /// A hash of the weights as they are now, which is the same on any mesh.
   std::string hashWeights() const;
@@ -38,7 +38,7 @@ public:
 private:
   void writeWeights(SafetensorsWriter &file) const;
 
-  Team &team;
+  DeviceMesh &mesh;
   std::string config;
   std::vector<TokenizerFile> tokenizer;
   Companions companions;
@@ -51,7 +51,7 @@ std::vector<Tensor> describeParameters(const pef::ProgramT &program, ParameterRo
 
 /// Writes those tensors' elements. `inspect` sees each piece first, and may change it.
 void writeParameters(
-    Team &team, ParameterRole role, SafetensorsWriter &file,
+    DeviceMesh &mesh, ParameterRole role, SafetensorsWriter &file,
     const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect = nullptr);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Changes the folder by renaming alone, so that a kill at any moment leaves only leftovers.
+// Changes the directory by renaming alone, so that a kill at any moment leaves only leftovers.
 #include "runtime/train/OutputDirectory.h"
 
 #include "runtime/base/Error.h"
@@ -18,7 +18,7 @@ namespace kiln {
 /// Where a checkpoint is written, and where one waits to be removed.
 static constexpr std::string_view incomingName = ".kiln-incoming", outgoingName = ".kiln-outgoing";
 
-/// Those two folders, and an AtomicFile's `<name>.<extension>.<process>.tmp`.
+/// Those two directories, and an AtomicFile's `<name>.<extension>.<process>.tmp`.
 static bool isLeftover(const std::filesystem::path &name) {
   std::string process = name.stem().extension(), type = name.stem().stem().extension();
   return name == incomingName || name == outgoingName ||
@@ -34,7 +34,7 @@ static void removeTree(const std::filesystem::path &path) {
     warn(fmt::format("cannot remove '{}': {}", path.string(), error.message()));
 }
 
-OutputFolder::OutputFolder(std::filesystem::path path) : location(std::move(path)) {
+OutputDirectory::OutputDirectory(std::filesystem::path path) : location(std::move(path)) {
   std::error_code error;
   std::filesystem::create_directories(location, error);
   if (error || ::access(location.c_str(), R_OK | W_OK | X_OK) != 0)
@@ -44,27 +44,27 @@ OutputFolder::OutputFolder(std::filesystem::path path) : location(std::move(path
   // A file system that has no locks gives another error, and goes unguarded.
   if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw badInput(
-        "another run is training in --output_dir '{}'; stop it, or choose another folder",
+        "another run is training in --output_dir '{}'; stop it, or choose another directory",
         location.string());
 }
 
-std::vector<std::string> OutputFolder::names() const {
+std::vector<std::string> OutputDirectory::names() const {
   std::vector<std::string> all;
   for (const auto &entry : std::filesystem::directory_iterator(location))
     all.push_back(entry.path().filename());
   return all;
 }
 
-bool OutputFolder::isEmpty() const { return std::ranges::all_of(names(), isLeftover); }
+bool OutputDirectory::isEmpty() const { return std::ranges::all_of(names(), isLeftover); }
 
-std::optional<std::string> OutputFolder::findModelOrResult() const {
+std::optional<std::string> OutputDirectory::findModelOrResult() const {
   for (const std::string &name : names())
     if (isModelFileName(name) || isResultFileName(name))
       return name;
   return std::nullopt;
 }
 
-void OutputFolder::markStale(uint64_t step) {
+void OutputDirectory::markStale(uint64_t step) {
   std::error_code ignored;
   auto mark = [&](const std::filesystem::path &path) {
     stale[path] = std::filesystem::last_write_time(path, ignored);
@@ -80,7 +80,7 @@ void OutputFolder::markStale(uint64_t step) {
       mark(entry.path());
 }
 
-void OutputFolder::removeStale(const std::function<bool(const std::string &)> &keeps) {
+void OutputDirectory::removeStale(const std::function<bool(const std::string &)> &keeps) {
   std::error_code ignored;
   for (const auto &[path, written] : stale)
     if (std::filesystem::last_write_time(path, ignored) == written &&
@@ -91,20 +91,20 @@ void OutputFolder::removeStale(const std::function<bool(const std::string &)> &k
     }
 }
 
-void OutputFolder::removeLeftovers() const {
+void OutputDirectory::removeLeftovers() const {
   for (const std::string &name : names())
     if (isLeftover(name))
       removeTree(location / name);
 }
 
-uint64_t OutputFolder::freeBytes() const {
+uint64_t OutputDirectory::freeBytes() const {
   std::error_code ignored;
   std::filesystem::space_info space = std::filesystem::space(location, ignored);
   // Some network file systems report no size at all.
   return space.capacity == 0 ? UINT64_MAX : space.available;
 }
 
-std::vector<uint64_t> OutputFolder::checkpointSteps() const {
+std::vector<uint64_t> OutputDirectory::checkpointSteps() const {
   std::vector<uint64_t> steps;
   for (const std::string &name : names()) {
     uint64_t step = 0;
@@ -116,7 +116,8 @@ std::vector<uint64_t> OutputFolder::checkpointSteps() const {
   return steps;
 }
 
-void OutputFolder::move(const std::filesystem::path &from, const std::filesystem::path &to) const {
+void OutputDirectory::move(const std::filesystem::path &from,
+                           const std::filesystem::path &to) const {
   if (::rename(from.c_str(), to.c_str()) != 0)
     throw failure("cannot rename '{}' to '{}': {}", from.string(), to.string(),
                   std::strerror(errno));
@@ -124,7 +125,7 @@ void OutputFolder::move(const std::filesystem::path &from, const std::filesystem
   ::fsync(descriptor.get());
 }
 
-void OutputFolder::writeCheckpoint(
+void OutputDirectory::writeCheckpoint(
     uint64_t step, const std::function<void(const std::filesystem::path &)> &fill) const {
   std::filesystem::path incoming = location / incomingName, outgoing = location / outgoingName;
   try {
@@ -143,7 +144,7 @@ void OutputFolder::writeCheckpoint(
   removeTree(outgoing);
 }
 
-void OutputFolder::pruneCheckpoints(uint64_t limit, uint64_t newest, uint64_t best) const {
+void OutputDirectory::pruneCheckpoints(uint64_t limit, uint64_t newest, uint64_t best) const {
   std::vector<uint64_t> steps = checkpointSteps();
   std::erase_if(steps, [&](uint64_t step) { return step > newest; });
   size_t left = steps.size();

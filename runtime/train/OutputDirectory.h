@@ -12,12 +12,12 @@
 
 namespace kiln {
 
-/// A folder named checkpoint-N is always whole: it gets that name after it is written, and loses it
-/// before it is removed.
-class OutputFolder {
+/// A directory named checkpoint-N is always whole: it gets that name after it is written, and loses
+/// it before it is removed.
+class OutputDirectory {
 public:
-  /// Makes the folder, and keeps other runs out of it for as long as this lives.
-  explicit OutputFolder(std::filesystem::path path);
+  /// Makes the directory, and keeps other runs out of it for as long as this lives.
+  explicit OutputDirectory(std::filesystem::path path);
 
   const std::filesystem::path &path() const { return location; }
 
@@ -44,7 +44,7 @@ public:
   std::filesystem::path checkpoint(uint64_t step) const { return location / checkpointName(step); }
   static std::string checkpointName(uint64_t step) { return "checkpoint-" + std::to_string(step); }
 
-  /// Calls `fill` with an empty folder, which then becomes the step's checkpoint.
+  /// Calls `fill` with an empty directory, which then becomes the step's checkpoint.
   void writeCheckpoint(uint64_t step,
                        const std::function<void(const std::filesystem::path &)> &fill) const;
 

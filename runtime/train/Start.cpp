@@ -10,7 +10,8 @@ namespace kiln {
 
 namespace fs = std::filesystem;
 
-std::optional<ResumePoint> claimOutputFolder(OutputFolder &output, const TrainOptions &options) {
+std::optional<ResumePoint> claimOutputDirectory(OutputDirectory &output,
+                                                const TrainOptions &options) {
   std::vector<uint64_t> steps = output.checkpointSteps();
   fs::path from = options.resumeFromLatest && !steps.empty()
                       ? output.checkpoint(steps.back())
@@ -53,45 +54,45 @@ uint64_t chooseBatchRanks(const std::optional<ResumePoint> &point, uint64_t exam
   if (point->state.recipe.value(globalBatchKey, Json()) != earlier)
     return dataRanks;
   inform(fmt::format("'{}' was trained on another mesh, so each step keeps its {} examples",
-                     point->folder.string(), earlier));
+                     point->directory.string(), earlier));
   return point->state.batchRanks;
 }
 
 TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
                         const TrainOptions &options) {
   TrainerState &state = point.state;
-  requireSameRecipe(state.recipe, fresh.recipe, point.folder);
+  requireSameRecipe(state.recipe, fresh.recipe, point.directory);
   if (BestCheckpoint &best = state.best; best.step > 0) {
     // The checkpoints may have been moved together.
-    fs::path beside = (point.folder / ".." / OutputFolder::checkpointName(best.step));
+    fs::path beside = (point.directory / ".." / OutputDirectory::checkpointName(best.step));
     if (beside = beside.lexically_normal(); fs::is_directory(beside))
-      best.folder = beside;
-    if (options.loadBestModelAtEnd && !fs::is_directory(best.folder))
+      best.directory = beside;
+    if (options.loadBestModelAtEnd && !fs::is_directory(best.directory))
       throw badInput("--load_best_model_at_end needs '{}', the best checkpoint so far; put it back",
-                     best.folder);
+                     best.directory);
   }
-  files.loadModel(point.folder);
+  files.loadModel(point.directory);
   // The model that the run was given may also be the checkpoint itself.
   if (!state.startingWeights.empty() && state.startingWeights != fresh.startingWeights &&
       files.hashWeights() != fresh.startingWeights)
     throw badInput("cannot resume from '{}', whose run started from other weights; give the same "
                    "artifact and --model_name_or_path, or train into another --output_dir",
-                   point.folder.string());
-  files.loadMoments(point.folder);
+                   point.directory.string());
+  files.loadMoments(point.directory);
   if (std::exchange(state.arithmetic, fresh.arithmetic) != fresh.arithmetic)
     warn(fmt::format("'{}' was trained with another artifact, so this run will not match an "
                      "unbroken one bit for bit",
-                     point.folder.string()));
-  inform(fmt::format("resuming from '{}'", point.folder.string()));
+                     point.directory.string()));
+  inform(fmt::format("resuming from '{}'", point.directory.string()));
   return std::move(state);
 }
 
-void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const fs::path &folder) {
+void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const fs::path &directory) {
   uint64_t least = use.model + (use.checkpoints > 0 ? use.checkpoint : 0);
   if (freeBytes < least)
     throw badInput("the disk of --output_dir '{}' has {} free, and {} {}; make room, or choose "
-                   "another folder",
-                   folder.string(), approximateByteSize(freeBytes),
+                   "another directory",
+                   directory.string(), approximateByteSize(freeBytes),
                    use.checkpoints > 0 ? "the model and one checkpoint take" : "the model takes",
                    approximateByteSize(least));
   if (uint64_t fitting = (freeBytes - use.model) / use.checkpoint; fitting < use.checkpoints)
@@ -99,7 +100,7 @@ void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const fs::path &fo
         "the disk of --output_dir '{}' has room for {} of the {} checkpoints that this "
         "run will hold at once, at {} each; make room, lower --save_total_limit or "
         "raise --save_steps",
-        folder.string(), fitting, use.checkpoints, approximateByteSize(use.checkpoint)));
+        directory.string(), fitting, use.checkpoints, approximateByteSize(use.checkpoint)));
 }
 
 } // namespace kiln

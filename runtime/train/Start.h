@@ -6,16 +6,17 @@
 namespace kiln {
 
 class ModelFiles;
-class OutputFolder;
+class OutputDirectory;
 
 struct ResumePoint {
-  std::filesystem::path folder;
+  std::filesystem::path directory;
   TrainerState state;
 };
 
 /// Finds the checkpoint to resume, if any. Throws if the run would overwrite what it may not, and
-/// otherwise clears the folder of leftovers.
-std::optional<ResumePoint> claimOutputFolder(OutputFolder &output, const TrainOptions &options);
+/// otherwise clears the directory of leftovers.
+std::optional<ResumePoint> claimOutputDirectory(OutputDirectory &output,
+                                                const TrainOptions &options);
 
 /// How many times a rank's batch a step takes: once for each data rank, unless the run resumes
 /// one that had the same flags on another mesh.
@@ -34,6 +35,7 @@ struct DiskUse {
 };
 
 /// Throws unless `freeBytes` hold the model and one checkpoint, and warns unless they hold all.
-void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const std::filesystem::path &folder);
+void requireDiskSpace(const DiskUse &use, uint64_t freeBytes,
+                      const std::filesystem::path &directory);
 
 } // namespace kiln

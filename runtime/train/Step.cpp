@@ -27,9 +27,9 @@ bool allFinite(std::span<const float> elements) {
   return finite == elements.size();
 }
 
-Stepper::Stepper(Team &team)
-    : team(team), feed(team.program(), accumulateEntry),
-      scalesLoss(needsLossScaling(team.program())) {}
+Stepper::Stepper(DeviceMesh &mesh)
+    : mesh(mesh), feed(mesh.program(), accumulateEntry),
+      scalesLoss(needsLossScaling(mesh.program())) {}
 
 StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam,
                          double learningRate, uint64_t seed, StepCounts &counts) {
@@ -55,15 +55,15 @@ StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam
   return {loss, norm};
 }
 
-double Stepper::accumulate(std::span<const Example> batch, NoiseKey noise, double scale) {
+double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double scale) {
   std::vector<const Sequence *> sequences(batch.size());
   std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
-  std::vector<Packing> packings = packBatch(sequences, feed.limits(), team.replicas());
+  std::vector<Packing> packings = packBatch(sequences, feed.limits(), mesh.replicas());
   LabelWeights weights = feed.weigh(batch, scale);
 
   double loss = 0;
   auto addLoss = [&](const CallOutputs &output) { loss += output("loss").front(); };
-  std::vector<TeamCall> calls;
+  std::vector<MeshCall> calls;
   for (size_t replica = 0; replica < packings.size(); ++replica) {
     Packing &packing = packings[replica];
     // The last call sums the gradients over the replicas, so one without examples makes it too.
@@ -72,14 +72,14 @@ double Stepper::accumulate(std::span<const Example> batch, NoiseKey noise, doubl
     for (const std::vector<size_t> &members : packing) {
       auto write = [&, isLast = &members == &packing.back()](Stream &stream) {
         InterruptDelay::throwIfInterrupted();
-        feed.write(batch, members, weights, noise, stream);
-        if (team.replicas() > 1)
+        feed.write(batch, members, weights, rngKey, stream);
+        if (mesh.replicas() > 1)
           stream.setRows(pef::lastCallSpace, isLast);
       };
       calls.push_back({replica, write, addLoss});
     }
   }
-  team.call(accumulateEntry, calls);
+  mesh.call(accumulateEntry, calls);
   return loss / scale;
 }
 
@@ -101,10 +101,10 @@ double Stepper::update(const AdamOptions &adam, double learningRate, uint64_t nu
   };
   double norm = 0;
   auto readNorm = [&](const CallOutputs &output) { norm = output("gradient_norm").front(); };
-  std::vector<TeamCall> calls;
-  while (calls.size() < team.replicas())
+  std::vector<MeshCall> calls;
+  while (calls.size() < mesh.replicas())
     calls.push_back({calls.size(), write, readNorm});
-  team.call(updateEntry, calls);
+  mesh.call(updateEntry, calls);
   return norm;
 }
 
@@ -113,10 +113,10 @@ void Stepper::discardGradients() { update({}, 0, 1, NAN); }
 
 bool Stepper::gradientsAreFinite() {
   bool finite = true;
-  for (const auto &parameter : team.program().parameters)
+  for (const auto &parameter : mesh.program().parameters)
     if (finite && parameter->gradient >= 0)
-      readWhole(team, *parameter, &pef::ParameterT::gradient,
-                [&](std::span<float> piece) { finite &= allFinite(piece); });
+      readFullTensor(mesh, *parameter, &pef::ParameterT::gradient,
+                     [&](std::span<float> piece) { finite &= allFinite(piece); });
   return finite;
 }
 

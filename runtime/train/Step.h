@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-class Team;
+class DeviceMesh;
 
 /// Whether any module computes in fp16, so that the loss must be scaled.
 bool needsLossScaling(const pef::ProgramT &program);
@@ -20,17 +20,17 @@ struct StepResult {
 
 class Stepper {
 public:
-  /// `team` must outlive this.
-  explicit Stepper(Team &team);
+  /// `mesh` must outlive this.
+  explicit Stepper(DeviceMesh &mesh);
 
   /// Takes a whole step and advances `counts`. Throws for a value that is not finite, unless a
   /// lower loss scale may cure it; the weights and the moments are then as they were.
   StepResult step(std::span<const Example> batch, const AdamOptions &adam, double learningRate,
                   uint64_t seed, StepCounts &counts);
 
-  /// Adds `scale` times the gradient of the batch's mean loss to the team's gradients, which must
+  /// Adds `scale` times the gradient of the batch's mean loss to the mesh's gradients, which must
   /// be zero, and returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
-  double accumulate(std::span<const Example> batch, NoiseKey noise, double scale);
+  double accumulate(std::span<const Example> batch, RngKey rngKey, double scale);
 
   /// Takes AdamW step number `number`, counted from 1, and zeroes the gradients. Returns their
   /// unscaled norm before clipping; if that is not finite, no weight or moment has changed.
@@ -41,18 +41,18 @@ public:
 
   struct ScaledGradients {
     double loss;
-    /// The team's gradients are this many times the true ones.
+    /// The mesh's gradients are this many times the true ones.
     double scale;
   };
 
-  /// Makes the team's gradients, which must be zero, those of the batch's mean loss with the
+  /// Makes the mesh's gradients, which must be zero, those of the batch's mean loss with the
   /// dropout of a run's first step.
   ScaledGradients differentiate(std::span<const Example> batch, uint64_t seed);
 
 private:
   bool gradientsAreFinite();
 
-  Team &team;
+  DeviceMesh &mesh;
   LabelledFeed feed;
   bool scalesLoss;
 };

@@ -16,7 +16,7 @@ namespace kiln {
 static constexpr const char *stepCountsName = "kiln_steps.json";
 
 StepTrainer::StepTrainer(const Artifact &artifact, LoadedModel &model, uint64_t seed)
-    : artifact(artifact), model(model), seed(seed), stepper(model.team()) {}
+    : artifact(artifact), model(model), seed(seed), stepper(model.mesh()) {}
 
 static void checkSettings(const AdamOptions &adam, double learningRate) {
   for (double amount : {learningRate, adam.epsilon, adam.weightDecay, adam.maxGradNorm})
@@ -46,27 +46,28 @@ std::vector<FloatTensor> StepTrainer::differentiate(const TensorSet &batch,
     if (parameter->gradient < 0)
       continue;
     tensors.push_back({"grad." + parameter->name, parameter->shape});
-    readWhole(model.team(), *parameter, &pef::ParameterT::gradient, [&](std::span<float> piece) {
-      for (float element : piece)
-        tensors.back().elements.push_back(element / static_cast<float>(scale));
-    });
+    readFullTensor(model.mesh(), *parameter, &pef::ParameterT::gradient,
+                   [&](std::span<float> piece) {
+                     for (float element : piece)
+                       tensors.back().elements.push_back(element / static_cast<float>(scale));
+                   });
   }
   stepper.discardGradients();
   return tensors;
 }
 
-void StepTrainer::saveModel(const std::filesystem::path &folder) {
-  ModelFiles(artifact, model).saveModel(folder);
+void StepTrainer::saveModel(const std::filesystem::path &directory) {
+  ModelFiles(artifact, model).saveModel(directory);
 }
 
-void StepTrainer::saveCheckpoint(const std::filesystem::path &folder) {
+void StepTrainer::saveCheckpoint(const std::filesystem::path &directory) {
   Json state = {{"seed", seed},
                 {"step", counts.step},
                 {"updates", counts.updates},
                 {"loss_scale", counts.lossScale.factor},
                 {"finite_steps", counts.lossScale.finiteSteps}};
   ModelFiles files(artifact, model);
-  OutputFolder output(folder);
+  OutputDirectory output(directory);
   output.removeLeftovers();
   output.writeCheckpoint(counts.step, [&](const std::filesystem::path &checkpoint) {
     files.saveModel(checkpoint);

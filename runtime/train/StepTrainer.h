@@ -25,11 +25,11 @@ public:
   /// `loss` and `grad.<name>`, with the dropout of a first step. It updates nothing.
   std::vector<FloatTensor> differentiate(const TensorSet &batch, const std::string &source);
 
-  /// Writes a Hugging Face folder.
-  void saveModel(const std::filesystem::path &folder);
+  /// Writes a Hugging Face directory.
+  void saveModel(const std::filesystem::path &directory);
 
-  /// Writes `folder`/checkpoint-N, whole or not at all, with all that `resume` needs.
-  void saveCheckpoint(const std::filesystem::path &folder);
+  /// Writes `directory`/checkpoint-N, whole or not at all, with all that `resume` needs.
+  void saveCheckpoint(const std::filesystem::path &directory);
   void resume(const std::filesystem::path &checkpoint);
 
 private:

@@ -10,7 +10,7 @@ namespace kiln {
 TrainLog::TrainLog(TrainerState &state, const Schedule &schedule,
                    const std::filesystem::path &outputDir, bool toTensorboard)
     : state(state), schedule(schedule) {
-  // A resumed run shares the folder of the one before it, which makes one curve of the two.
+  // A resumed run shares the directory of the one before it, which makes one curve of the two.
   if (toTensorboard)
     events.emplace(outputDir / "runs" / "kiln", state.step + 1);
 }

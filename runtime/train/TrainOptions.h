@@ -55,7 +55,7 @@ struct TrainOptions {
 
   /// --resume_from_checkpoint True.
   bool resumeFromLatest = false;
-  /// --resume_from_checkpoint with a folder.
+  /// --resume_from_checkpoint with a directory.
   std::string resumeFromCheckpoint;
   bool overwriteOutputDir = false;
 };

@@ -24,7 +24,7 @@ class TrainingSession {
 public:
   TrainingSession(const Artifact &artifact, RunOptions &run, TrainOptions &options)
       : artifact(artifact), run(run), options(options), output(run.outputDir),
-        resumePoint(claimOutputFolder(output, options)),
+        resumePoint(claimOutputDirectory(output, options)),
         model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {
     run.holdsOutFirstRows = resumePoint && !resumePoint->state.drawsHeldOutRows;
   }
@@ -38,7 +38,7 @@ public:
       requireChosenLoss(*examples);
     uint64_t batchSize = batchSizeOf(options, model.program());
     batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
-                                  model.team().replicas());
+                                  model.mesh().replicas());
     Schedule schedule(options, examples->size(), batchSize * batchRanks);
     Shuffle shuffle(schedule, run.seed);
     auto batchAfter = [&](uint64_t steps) {
@@ -84,7 +84,7 @@ private:
                        schedule.examples, std::min(schedule.globalBatchSize, schedule.examples),
                        schedule.totalSteps, schedule.epochsAfter(schedule.totalSteps)));
 
-    model.team().commitMemory();
+    model.mesh().commitMemory();
     InterruptDelay delay;
     Trainer trainer({model, files, output, options, schedule, run.seed, std::move(batchAfter),
                      std::move(evaluate)},
@@ -132,7 +132,7 @@ private:
   const Artifact &artifact;
   const RunOptions &run;
   TrainOptions &options;
-  OutputFolder output;
+  OutputDirectory output;
   std::optional<ResumePoint> resumePoint;
   LoadedModel model;
   uint64_t batchRanks = 1;

@@ -15,8 +15,8 @@
 namespace kiln {
 
 Trainer::Trainer(TrainingSetup given, TrainerState start)
-    : setup(std::move(given)), state(std::move(start)), stepper(setup.model.team()),
-      log(state, setup.schedule, setup.folder.path(), setup.options.reportToTensorboard),
+    : setup(std::move(given)), state(std::move(start)), stepper(setup.model.mesh()),
+      log(state, setup.schedule, setup.directory.path(), setup.options.reportToTensorboard),
       firstStep(state.step) {}
 
 Json Trainer::train() {
@@ -28,7 +28,7 @@ Json Trainer::train() {
     if (error.status() == ExitStatus::Interrupted)
       runReportingErrors([&] {
         saveCheckpoint();
-        if (std::filesystem::exists(setup.folder.checkpoint(state.step)))
+        if (std::filesystem::exists(setup.directory.checkpoint(state.step)))
           inform("to go on, repeat the command with --resume_from_checkpoint True");
         return error.status();
       });
@@ -89,39 +89,39 @@ void Trainer::noteScore(const Json &scores) {
   bool greaterIsBetter = setup.options.greaterIsBetter.value_or(true);
   bool isBetter = greaterIsBetter ? score > state.best.metric : score < state.best.metric;
   if (std::isfinite(score) && (state.best.step == 0 || isBetter))
-    state.best = {state.step, score, setup.folder.checkpoint(state.step)};
+    state.best = {state.step, score, setup.directory.checkpoint(state.step)};
 }
 
 void Trainer::saveCheckpoint() {
   if (!checkpointIsCurrent) {
-    setup.folder.writeCheckpoint(state.step, [&](const std::filesystem::path &folder) {
-      setup.files.saveModel(folder);
-      setup.files.saveMoments(folder);
-      state.save(folder, setup.schedule);
+    setup.directory.writeCheckpoint(state.step, [&](const std::filesystem::path &directory) {
+      setup.files.saveModel(directory);
+      setup.files.saveMoments(directory);
+      state.save(directory, setup.schedule);
     });
     checkpointIsCurrent = true;
     // After the last step the model and the results are about to be replaced, with their modes
     // kept.
-    setup.folder.removeStale([&](const std::string &name) {
+    setup.directory.removeStale([&](const std::string &name) {
       return state.step == setup.schedule.totalSteps &&
              (isModelFileName(name) || isResultFileName(name));
     });
-    inform(fmt::format("saved '{}'", setup.folder.checkpoint(state.step).string()));
+    inform(fmt::format("saved '{}'", setup.directory.checkpoint(state.step).string()));
   }
-  setup.folder.pruneCheckpoints(setup.options.saveTotalLimit, state.step, state.best.step);
+  setup.directory.pruneCheckpoints(setup.options.saveTotalLimit, state.step, state.best.step);
 }
 
 Json Trainer::finish(double seconds) {
   if (state.updates == 0)
     warn("every step overflowed fp16 and was skipped, so the weights are as they were; take more "
          "steps, or compile with --bf16");
-  setup.model.team().clearState();
+  setup.model.mesh().clearState();
   if (const BestCheckpoint &best = state.best;
       setup.options.loadBestModelAtEnd && best.step > 0 && best.step != state.step) {
-    inform(fmt::format("loading the best model, '{}', whose {} is {:.6g}", best.folder,
+    inform(fmt::format("loading the best model, '{}', whose {} is {:.6g}", best.directory,
                        setup.options.metricForBestModel, best.metric));
-    setup.model.team().releaseMemory();
-    setup.files.loadModel(best.folder);
+    setup.model.mesh().releaseMemory();
+    setup.files.loadModel(best.directory);
     evaluationIsCurrent = false;
   }
   Json results = {{"train_loss", state.loss.value()},
@@ -131,8 +131,8 @@ Json Trainer::finish(double seconds) {
   log.record(results);
   results["epoch"] = setup.schedule.epochsAfter(state.step);
   results["train_samples"] = setup.schedule.examples;
-  setup.files.saveModel(setup.folder.path());
-  state.saveForTransformers(setup.folder.path(), setup.schedule);
+  setup.files.saveModel(setup.directory.path());
+  state.saveForTransformers(setup.directory.path(), setup.schedule);
   return results;
 }
 

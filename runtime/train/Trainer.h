@@ -10,13 +10,13 @@ namespace kiln {
 
 class LoadedModel;
 class ModelFiles;
-class OutputFolder;
+class OutputDirectory;
 
 /// What a run works with, all of which must outlive its Trainer.
 struct TrainingSetup {
   LoadedModel &model;
   const ModelFiles &files;
-  OutputFolder &folder;
+  OutputDirectory &directory;
   const TrainOptions &options;
   const Schedule &schedule;
   uint64_t seed;

@@ -21,13 +21,13 @@ static void writeState(const std::filesystem::path &path, const Json &state) {
   writeFile(path, state.dump(2, ' ', false, Json::error_handler_t::replace) + "\n");
 }
 
-void TrainerState::saveForTransformers(const std::filesystem::path &folder,
+void TrainerState::saveForTransformers(const std::filesystem::path &directory,
                                        const Schedule &schedule) const {
   auto ifBest = [&](const Json &value) { return best.step > 0 ? value : Json(); };
-  writeState(folder / trainerStateName,
+  writeState(directory / trainerStateName,
              {{"best_global_step", ifBest(best.step)},
               {"best_metric", ifBest(best.metric)},
-              {"best_model_checkpoint", ifBest(best.folder)},
+              {"best_model_checkpoint", ifBest(best.directory)},
               {"epoch", schedule.epochsAfter(step)},
               {"eval_steps", schedule.evaluation.period},
               {"global_step", step},
@@ -53,27 +53,27 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("unlogged_loss_steps", state.lossSinceLog.steps);
   visit("best_step", state.best.step);
   visit("best_metric", state.best.metric);
-  visit("best_checkpoint", state.best.folder);
+  visit("best_checkpoint", state.best.directory);
   visit("recipe", state.recipe);
   visit("arithmetic", state.arithmetic);
   visit("starting_weights", state.startingWeights);
   visit("draws_held_out_rows", state.drawsHeldOutRows);
 }
 
-void TrainerState::save(const std::filesystem::path &folder, const Schedule &schedule) const {
-  saveForTransformers(folder, schedule);
+void TrainerState::save(const std::filesystem::path &directory, const Schedule &schedule) const {
+  saveForTransformers(directory, schedule);
   Json own = {{"version", stateVersion}};
   visitOwnFields(*this, [&](const char *key, const auto &field) { own[key] = field; });
-  writeState(folder / ownStateName, own);
+  writeState(directory / ownStateName, own);
 }
 
-TrainerState TrainerState::load(const std::filesystem::path &folder) {
-  std::filesystem::path path = folder / ownStateName;
+TrainerState TrainerState::load(const std::filesystem::path &directory) {
+  std::filesystem::path path = directory / ownStateName;
   if (std::error_code ignored; !std::filesystem::exists(path, ignored))
     throw badInput(
-        "cannot resume from '{}', which has no {}; give a checkpoint-N folder of Kiln's, "
+        "cannot resume from '{}', which has no {}; give a checkpoint-N directory of Kiln's, "
         "or start a new run from a model's weights with --model_name_or_path",
-        folder.string(), ownStateName);
+        directory.string(), ownStateName);
   auto read = [&] { return parseJson(readFile(path, "checkpoint", maxStateBytes), path.string()); };
   auto require = [&](bool holds, std::string_view key) {
     if (!holds)
@@ -102,7 +102,7 @@ TrainerState TrainerState::load(const std::filesystem::path &folder) {
   require(state.updates <= state.step, "updates");
   require(state.lossScale.factor >= LossScale::leastFactor, "loss_scale");
 
-  path = folder / trainerStateName;
+  path = directory / trainerStateName;
   Json trainer = read();
   require(trainer.is_object() && trainer["log_history"].is_array(), "log_history");
   state.logHistory = std::move(trainer["log_history"]);
@@ -141,7 +141,8 @@ Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
           {"training examples", describeExamples(examples)}};
 }
 
-void requireSameRecipe(const Json &saved, const Json &given, const std::filesystem::path &folder) {
+void requireSameRecipe(const Json &saved, const Json &given,
+                       const std::filesystem::path &directory) {
   std::string differences;
   for (const auto &entry : given.items())
     if (Json earlier = saved.value(entry.key(), Json()); earlier != entry.value())
@@ -150,7 +151,7 @@ void requireSameRecipe(const Json &saved, const Json &given, const std::filesyst
   if (!differences.empty())
     throw badInput("cannot resume from '{}', whose run had other flags or data:{}\nGive the same "
                    "ones, or start a new run from its weights with --model_name_or_path",
-                   folder.string(), differences);
+                   directory.string(), differences);
 }
 
 } // namespace kiln

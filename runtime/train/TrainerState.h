@@ -26,7 +26,7 @@ struct BestCheckpoint {
   /// Zero while there is none.
   uint64_t step = 0;
   double metric = 0;
-  std::string folder;
+  std::string directory;
 };
 
 struct TrainerState : StepCounts {
@@ -47,10 +47,10 @@ struct TrainerState : StepCounts {
   bool drawsHeldOutRows = true;
 
   /// Writes trainer_state.json, as the Trainer has it.
-  void saveForTransformers(const std::filesystem::path &folder, const Schedule &schedule) const;
+  void saveForTransformers(const std::filesystem::path &directory, const Schedule &schedule) const;
   /// Writes that and kiln_state.json.
-  void save(const std::filesystem::path &folder, const Schedule &schedule) const;
-  static TrainerState load(const std::filesystem::path &folder);
+  void save(const std::filesystem::path &directory, const Schedule &schedule) const;
+  static TrainerState load(const std::filesystem::path &directory);
 };
 
 /// The recipe's name for the examples of a step, over all ranks.
@@ -61,6 +61,7 @@ Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
                     const TrainingSet &examples, uint64_t seed);
 
 /// Throws with the differences, if there are any.
-void requireSameRecipe(const Json &saved, const Json &given, const std::filesystem::path &folder);
+void requireSameRecipe(const Json &saved, const Json &given,
+                       const std::filesystem::path &directory);
 
 } // namespace kiln

@@ -11,13 +11,13 @@ from harness.hub import serving_hub
 @pytest.fixture(scope="session")
 def package(kiln, tmp_path_factory):
     """What `import kiln` gives."""
-    folder = kiln.path.parents[1] / "python"
-    assert list(folder.glob("kiln/_native*.so")), (
-        f"{folder} is missing: build with -DKILN_PYTHON=ON"
+    directory = kiln.path.parents[1] / "python"
+    assert list(directory.glob("kiln/_native*.so")), (
+        f"{directory} is missing: build with -DKILN_PYTHON=ON"
     )
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KILN_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr(sys, "path", [str(folder), *sys.path])
+        patch.setattr(sys, "path", [str(directory), *sys.path])
         yield importlib.import_module("kiln")
 
 

@@ -26,42 +26,42 @@ def overwrite_unnoticed(path, contents):
 
 
 def test_contents_and_flags_decide(package, tiny_bert, other_bert, tmp_path):
-    folder = shutil.copytree(tiny_bert, tmp_path / "model")
-    first = package.compile(folder)
+    directory = shutil.copytree(tiny_bert, tmp_path / "model")
+    first = package.compile(directory)
     made = first.path.stat().st_mtime_ns
-    (folder / "notes.txt").write_text("The compiler does not read this.")
-    os.utime(folder / "config.json")
-    assert package.compile(folder).path.stat().st_mtime_ns == made
-    assert package.compile(folder, max_seq_length=99).info["max_seq_length"] == 99
+    (directory / "notes.txt").write_text("The compiler does not read this.")
+    os.utime(directory / "config.json")
+    assert package.compile(directory).path.stat().st_mtime_ns == made
+    assert package.compile(directory, max_seq_length=99).info["max_seq_length"] == 99
 
     weights = "model.safetensors"
-    overwrite_unnoticed(folder / weights, (other_bert / weights).read_bytes())
+    overwrite_unnoticed(directory / weights, (other_bert / weights).read_bytes())
     expected = package.load(first, model_name_or_path=other_bert).answer(ROWS)
-    second = package.compile(folder)
+    second = package.compile(directory)
     assert second.answer(ROWS) == expected != first.answer(ROWS)
-    vocabulary = folder / "vocab.txt"
+    vocabulary = directory / "vocab.txt"
     overwrite_unnoticed(vocabulary, vocabulary.read_bytes().replace(b"\nada\n", b"\neve\n"))
-    assert package.compile(folder).path != second.path
+    assert package.compile(directory).path != second.path
 
 
 def test_the_files_of_flags_count(package, tmp_path):
-    folder = save_checkpoint(random_model(layers=1), tmp_path / "model")
+    directory = save_checkpoint(random_model(layers=1), tmp_path / "model")
     rules = tmp_path / "rules.json"
     rules.write_text(json.dumps({"version": 1, "compiler": {"token_budget": 600}}))
-    first = package.compile(folder, decisions=rules)
+    first = package.compile(directory, decisions=rules)
     overwrite_unnoticed(rules, rules.read_bytes().replace(b"600", b"700"))
-    assert package.compile(folder, decisions=rules).path != first.path
+    assert package.compile(directory, decisions=rules).path != first.path
 
     sample = write_lines(tmp_path / "sample.jsonl", [{"question": "who", "context": "ada wrote"}])
     flags = {"precision": "int8", "calibration_file": sample}
     try:
-        first = package.compile(folder, **flags)
+        first = package.compile(directory, **flags)
     except package.BadInputError as error:
         if "faster in int8" not in str(error):
             raise
         pytest.skip("this CPU has no int8 instructions")
     overwrite_unnoticed(sample, sample.read_bytes().replace(b"ada", b"eve"))
-    assert package.compile(folder, **flags).path != first.path
+    assert package.compile(directory, **flags).path != first.path
 
 
 def test_it_follows_the_hub_and_works_offline(package, hub, other_bert, monkeypatch):

@@ -24,14 +24,16 @@ def tokenize(kiln, hub):
 
 def test_an_uncached_file_is_not_absent(kiln, hub, tmp_path):
     """Without its `modules.json` this model would pool by the mean."""
-    folder = save_checkpoint(random_model(task="feature-extraction", layers=1), tmp_path / "model")
+    directory = save_checkpoint(
+        random_model(task="feature-extraction", layers=1), tmp_path / "model"
+    )
     modules = [("", "Transformer"), ("1_Pooling", "Pooling")]
     modules = [{"path": p, "type": f"sentence_transformers.models.{t}"} for p, t in modules]
-    (folder / "modules.json").write_text(json.dumps(modules))
-    (folder / "1_Pooling").mkdir()
+    (directory / "modules.json").write_text(json.dumps(modules))
+    (directory / "1_Pooling").mkdir()
     pooling = {"embedding_dimension": 72, "pooling_mode": "cls"}
-    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling))
-    hub.publish(folder)
+    (directory / "1_Pooling/config.json").write_text(json.dumps(pooling))
+    hub.publish(directory)
     hub.lists = False
     command = "compile", "--inference", "--model_name_or_path", hub.name, "-o", tmp_path / "a.pef"
     kiln(*command)
@@ -120,14 +122,14 @@ def test_variables_in_paths(tokenize, tmp_path):
 
 
 def test_subfolder(package, kiln, hub, tiny_bert, tiny_artifact, tmp_path):
-    folder = save_checkpoint(random_model(seed=1), tmp_path / "model")
-    shutil.copytree(tiny_bert, folder / "inner/best")
-    hub.publish(folder)
+    directory = save_checkpoint(random_model(seed=1), tmp_path / "model")
+    shutil.copytree(tiny_bert, directory / "inner/best")
+    hub.publish(directory)
     expected, inner = kiln.answer(tiny_artifact, ROWS), ("--subfolder", "inner/best")
     artifact = kiln.compile(hub.name, tmp_path / "a.pef", *inner)
     assert kiln.answer(artifact, ROWS) == expected
     kiln("verify", "-p", artifact)
-    bound = package.load(artifact, model_name_or_path=folder, subfolder="inner/best")
+    bound = package.load(artifact, model_name_or_path=directory, subfolder="inner/best")
     assert bound.answer(ROWS) == expected
     assert (
         kiln.answer(artifact, ROWS, "--model_name_or_path", hub.name, "--subfolder", ".")

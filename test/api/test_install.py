@@ -19,9 +19,9 @@ def run(*command, **options):
 @pytest.fixture(scope="module")
 def prefix(kiln, tmp_path_factory):
     """An installation that has been moved."""
-    folder = tmp_path_factory.mktemp("installed")
-    run("cmake", "--install", kiln.path.parents[1], "--prefix", folder / "first")
-    return (folder / "first").rename(folder / "moved")
+    directory = tmp_path_factory.mktemp("installed")
+    run("cmake", "--install", kiln.path.parents[1], "--prefix", directory / "first")
+    return (directory / "first").rename(directory / "moved")
 
 
 def test_the_c_example_builds_and_answers_on_eight_threads(
@@ -37,9 +37,9 @@ def test_the_c_example_builds_and_answers_on_eight_threads(
 
 
 def test_no_program_looks_for_libraries_in_the_current_directory(kiln, prefix):
-    for folder in [Path(kiln.path).parent, prefix / "bin"]:
+    for directory in [Path(kiln.path).parent, prefix / "bin"]:
         for name in ["kiln", "kiln-compile"]:
-            (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", folder / name))
+            (paths,) = re.findall(r"path: \[(.*)\]", run("readelf", "--dynamic", directory / name))
             assert all(path.startswith(("/", "$ORIGIN/")) for path in paths.split(":")), paths
 
 

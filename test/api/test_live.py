@@ -236,13 +236,15 @@ def test_wrappers(package):
 def test_sentence_transformers(package, tmp_path):
     import sentence_transformers
 
-    folder = str(save_checkpoint(random_model(task="text-classification", num_labels=1), tmp_path))
-    embedder = sentence_transformers.SentenceTransformer(folder)
+    directory = str(
+        save_checkpoint(random_model(task="text-classification", num_labels=1), tmp_path)
+    )
+    embedder = sentence_transformers.SentenceTransformer(directory)
     embedder.max_seq_length = 6
     found = package.compile(embedder).answer({"text": "ada wrote the first program"})["embedding"]
     expected = embedder.encode("ada wrote the first program")
     np.testing.assert_allclose(found, expected, atol=FP32_TOLERANCE)
-    reranker = sentence_transformers.CrossEncoder(folder)
+    reranker = sentence_transformers.CrossEncoder(directory)
     found = package.compile(reranker).answer({"text": "who", "text_pair": "ada"})["score"]
     assert found == pytest.approx(reranker.predict(("who", "ada")), abs=FP32_TOLERANCE)
     for module in embedder, reranker:

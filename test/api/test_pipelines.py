@@ -10,7 +10,7 @@ from oracle import FP32_TOLERANCE
 
 from harness.answers import random_questions
 from harness.checkpoints import random_model, save_checkpoint
-from harness.signals import RATE, picture, save_vit, save_wav2vec2, save_whisper, sound
+from harness.signals import RATE, random_image, save_vit, save_wav2vec2, save_whisper, sound
 from harness.texts import assert_same, varied_texts
 
 TEXTS = varied_texts(6)
@@ -38,8 +38,8 @@ def compare(package):
     return make
 
 
-def text_model(folder, task, **settings):
-    return save_checkpoint(random_model(task=task, layers=1, **settings), folder)
+def text_model(directory, task, **settings):
+    return save_checkpoint(random_model(task=task, layers=1, **settings), directory)
 
 
 def test_text_classification(package, compare, tmp_path):
@@ -87,9 +87,9 @@ def test_feature_extraction(compare, tmp_path):
 def test_image_classification(compare, tmp_path):
     save_vit(tmp_path, num_labels=7, num_hidden_layers=1)
     call = compare("image-classification", tmp_path)
-    picture(40, 30).save(tmp_path / "a.jpg")
+    random_image(40, 30).save(tmp_path / "a.jpg")
     call(str(tmp_path / "a.jpg"))
-    call([picture(33, 50), picture(28, 21).convert("L")], top_k=2)
+    call([random_image(33, 50), random_image(28, 21).convert("L")], top_k=2)
 
 
 @pytest.mark.full

@@ -13,7 +13,7 @@ import pytest
 from harness.answers import random_questions
 from harness.checkpoints import random_model, save_checkpoint
 from harness.server import receive, serving
-from harness.signals import picture, save_vit
+from harness.signals import random_image, save_vit
 
 ROWS = random_questions(64, longest=10)
 # Many windows, so that the model is busy for far longer than a request takes to arrive.
@@ -150,25 +150,27 @@ def test_the_openai_client_gets_embeddings_with_its_key(kiln, tmp_path):
         assert [server(path)[0] for path in ["/health", "/metrics", "/other"]] == [200, 401, 401]
 
 
-def test_pictures_come_inline_or_from_the_media_folder(kiln, tmp_path):
+def test_images_come_inline_or_from_the_media_directory(kiln, tmp_path):
     save_vit(tmp_path, num_hidden_layers=1)
-    artifact, folder = kiln.compile(tmp_path, tmp_path / "vit.pef"), tmp_path / "media"
-    folder.mkdir()
-    for path in [folder / "a.png", tmp_path / "private.png"]:
-        picture(30, 30).save(path)
-    (folder / "link.png").symlink_to(tmp_path / "private.png")
-    (answer,) = kiln.answer(artifact, [{"image": str(folder / "a.png")}])
-    inline = "data:image/png;base64," + base64.b64encode((folder / "a.png").read_bytes()).decode()
-    with serving(kiln, artifact, cwd=folder) as server:
+    artifact, directory = kiln.compile(tmp_path, tmp_path / "vit.pef"), tmp_path / "media"
+    directory.mkdir()
+    for path in [directory / "a.png", tmp_path / "private.png"]:
+        random_image(30, 30).save(path)
+    (directory / "link.png").symlink_to(tmp_path / "private.png")
+    (answer,) = kiln.answer(artifact, [{"image": str(directory / "a.png")}])
+    inline = (
+        "data:image/png;base64," + base64.b64encode((directory / "a.png").read_bytes()).decode()
+    )
+    with serving(kiln, artifact, cwd=directory) as server:
         assert server("/predict", {"image": inline}) == (200, answer)
-        for row in [{"image": "a.png"}, {"image": str(folder / "a.png")}, {"Path": "a.png"}]:
+        for row in [{"image": "a.png"}, {"image": str(directory / "a.png")}, {"Path": "a.png"}]:
             status, message = server("/predict", row)
             assert (status, "--media_dir" in message["error"]) == (400, True)
-    for flags, cwd in [(("--media_dir", folder), None), (("--media_dir", "."), folder)]:
+    for flags, cwd in [(("--media_dir", directory), None), (("--media_dir", "."), directory)]:
         with serving(kiln, artifact, *flags, cwd=cwd) as server:
             status, (missing, found) = server("/predict", [{"image": "no.png"}, {"image": "a.png"}])
             assert (status, missing["line"], found) == (200, 1, answer)
-            for image in ["a.png", str(folder / "a.png"), inline]:
+            for image in ["a.png", str(directory / "a.png"), inline]:
                 assert server("/predict", {"image": image}) == (200, answer)
             for image in ["../private.png", str(tmp_path / "private.png"), "link.png", "none.png"]:
                 status, message = server("/predict", {"image": image})

@@ -1,4 +1,4 @@
-"""Each test of this folder that takes `backend` runs on every back end."""
+"""Each test of this directory that takes `backend` runs on every back end."""
 
 import pytest
 

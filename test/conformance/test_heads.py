@@ -42,7 +42,9 @@ def test_embeddings(backend, kiln, tmp_path, pooling):
     flags = ("--pooling", pooling, "--normalize")
     texts = [{"text": "who wrote the first program " * count} for count in (1, 9, 0)]
     found = backend.answer(subject.compile("--inference", *flags), texts)
-    right = kiln.answer(kiln.compile(subject.folder, tmp_path / "reference", "-O0", *flags), texts)
+    right = kiln.answer(
+        kiln.compile(subject.directory, tmp_path / "reference", "-O0", *flags), texts
+    )
     for line, right_line in zip(found, right, strict=True):
         assert line["embedding"] == pytest.approx(right_line["embedding"], abs=1e-5)
 
@@ -79,7 +81,7 @@ def test_dropout_has_the_same_masks_everywhere_and_under_recomputation(backend, 
     artifacts = subject.compile(), subject.compile("--gradient_checkpointing")
     stored, recomputed = (checks.run_gradients(backend, a, tensors, tmp_path) for a in artifacts)
 
-    model = ("--model_name_or_path", subject.folder, "--max_seq_length", LENGTH)
+    model = ("--model_name_or_path", subject.directory, "--max_seq_length", LENGTH)
     kiln("compile", *model, "-O1", "-o", tmp_path / "reference")
     right = checks.run_gradients(kiln, tmp_path / "reference", tensors, tmp_path)
     without = losses.torch_gradients(subject.model, tensors)

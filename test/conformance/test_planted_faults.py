@@ -74,15 +74,15 @@ FAULTS = {
 
 def build_kernels(kiln, repository, scratch, file, right, wrong):
     """The bitcode of kernels/cuda with one change, from the compiler and flags of the build."""
-    folder = shutil.copytree(repository / "kernels/cuda", scratch / "kernels/cuda")
-    source = (folder / file).read_text()
+    directory = shutil.copytree(repository / "kernels/cuda", scratch / "kernels/cuda")
+    source = (directory / file).read_text()
     assert source.count(right) == 1
-    (folder / file).write_text(source.replace(right, wrong))
+    (directory / file).write_text(source.replace(right, wrong))
     cache = (kiln.path.parent.parent / "CMakeCache.txt").read_text()
     clang = re.search(r"^KILN_CLANG:FILEPATH=(.*)", cache, re.MULTILINE)[1]
-    flags = (f"@{folder}/compile_flags.txt", "-I", scratch, "-emit-llvm", "-c")
+    flags = (f"@{directory}/compile_flags.txt", "-I", scratch, "-emit-llvm", "-c")
     subprocess.run(
-        [clang, *flags, folder / "Kernels.cpp", "-o", scratch / "kernels.bc"], check=True
+        [clang, *flags, directory / "Kernels.cpp", "-o", scratch / "kernels.bc"], check=True
     )
     return scratch / "kernels.bc"
 

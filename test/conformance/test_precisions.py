@@ -68,7 +68,7 @@ def test_inference_and_binding(backend, tmp_path, family, precision):
     tensors = checks.FEW_TOKENS.tensors(subject.model.config)
     embedded, bound = (
         run_tensors(backend, artifact, tensors, tmp_path, *flags)["logits"]
-        for flags in [(), ("--model_name_or_path", subject.folder)]
+        for flags in [(), ("--model_name_or_path", subject.directory)]
     )
     assert (embedded == bound).all()
 

@@ -30,9 +30,9 @@ def wav(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def artifact(kiln, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wav2vec2")
-    save_wav2vec2(folder, num_hidden_layers=1)
-    return kiln.compile(folder, folder / "a.pef", "-O1", "--max_seq_length", 100)
+    directory = tmp_path_factory.mktemp("wav2vec2")
+    save_wav2vec2(directory, num_hidden_layers=1)
+    return kiln.compile(directory, directory / "a.pef", "-O1", "--max_seq_length", 100)
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from harness.answers import write_lines
 from harness.directories import compile_directory, save_small_model
 from harness.hub import serving_hub
 from harness.resources import measure
-from harness.signals import picture, save_vit, save_wav2vec2, sound, write_sound
+from harness.signals import random_image, save_vit, save_wav2vec2, sound, write_sound
 from harness.texts import varied_texts, write_table
 from harness.training import labelled_questions, read_json
 
@@ -42,16 +42,16 @@ def expected(kiln, classifier_artifact, tmp_path_factory):
     return scores(kiln, classifier_artifact, "--validation_file", table)
 
 
-def save_shards(data, folder):
-    folder.mkdir()
+def save_shards(data, directory):
+    directory.mkdir()
     for index in range(12):
-        data.shard(12, index).to_parquet(folder / f"part-{index}.parquet")
-    (folder / "_SUCCESS").touch()
+        data.shard(12, index).to_parquet(directory / f"part-{index}.parquet")
+    (directory / "_SUCCESS").touch()
 
 
-def save_with_a_cache(data, folder):
-    data.save_to_disk(folder, num_shards=3)
-    shutil.copy(next(folder.glob("*.arrow")), folder / "cache-1.arrow")
+def save_with_a_cache(data, directory):
+    data.save_to_disk(directory, num_shards=3)
+    shutil.copy(next(directory.glob("*.arrow")), directory / "cache-1.arrow")
 
 
 def save_with_pyarrow(data, path, **options):
@@ -137,9 +137,9 @@ def test_tags_are_named_by_the_features(kiln, tmp_path, is_named):
     data.to_parquet(tmp_path / "a.parquet")
     rows = [{"tokens": w, "ner_tags": t} for w, t in zip(words, tags, strict=True)]
 
-    def artifact(folder, **labels):
+    def artifact(directory, **labels):
         return compile_directory(
-            kiln, save_small_model(tmp_path / folder, "token-classification", **labels), "-O0"
+            kiln, save_small_model(tmp_path / directory, "token-classification", **labels), "-O0"
         )
 
     named = artifact("named", id2label=dict(enumerate(own if is_named else declared)))
@@ -170,7 +170,7 @@ def test_images_and_audio_inside_a_table(kiln, tmp_path):
 
     save_vit(tmp_path / "image", num_hidden_layers=1)
     save_wav2vec2(tmp_path / "audio", num_hidden_layers=1)
-    picture(30, 30).save(tmp_path / "image.png")
+    random_image(30, 30).save(tmp_path / "image.png")
     write_sound(tmp_path / "audio.wav", sound(0.1))
     for file in (tmp_path / "image.png", tmp_path / "audio.wav"):
         artifact = compile_directory(kiln, tmp_path / file.stem, "-O0")
@@ -269,8 +269,8 @@ def hub(tmp_path):
 
 def test_a_hub_data_set_with_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
     repository = tmp_path / "repository"
-    for folder in ("one", "two"):
-        (repository / folder).mkdir(parents=True)
+    for directory in ("one", "two"):
+        (repository / directory).mkdir(parents=True)
     (repository / "README.md").write_text(CARD)
     for name in ("one/learn-0.parquet", "two/all.parquet"):
         labelled(texts=TEXTS[:3]).to_parquet(repository / name)
@@ -300,11 +300,11 @@ def test_a_hub_data_set_with_a_card(kiln, classifier_artifact, expected, hub, tm
 
 
 def test_a_hub_data_set_without_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
-    folder = tmp_path / "repository/data"
-    folder.mkdir(parents=True)
-    labelled(texts=TEXTS[:3]).to_parquet(folder / "train-00000-of-00001.parquet")
-    labelled().to_parquet(folder / "validation-00000-of-00001.parquet")
-    hub.publish(folder.parent)
+    directory = tmp_path / "repository/data"
+    directory.mkdir(parents=True)
+    labelled(texts=TEXTS[:3]).to_parquet(directory / "train-00000-of-00001.parquet")
+    labelled().to_parquet(directory / "validation-00000-of-00001.parquet")
+    hub.publish(directory.parent)
     for _ in range(2):
         assert (
             scores(kiln, classifier_artifact, "--dataset_name", hub.name, env=hub.env) == expected
@@ -314,7 +314,7 @@ def test_a_hub_data_set_without_a_card(kiln, classifier_artifact, expected, hub,
 
     hub.intercept = lambda request: (404, {"X-Error-Code": "RepoNotFound"})
     command = ("run", "-p", classifier_artifact, "--do_eval", "--dataset_name", "ada/none")
-    kiln.fails(*command, env=hub.env, saying="neither a folder nor a data set")
+    kiln.fails(*command, env=hub.env, saying="neither a directory nor a data set")
 
 
 def test_sst2_as_parquet(kiln, kiln_data, hub_model, tmp_path):

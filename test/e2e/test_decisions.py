@@ -6,9 +6,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
-FOLDER = Path(__file__).resolve().parents[2] / "human_decisions"
-SHIPPED = sorted((FOLDER / "compiler_configs").glob("*.json"))
-SCHEMA = json.loads((FOLDER / "schema.json").read_text())
+DIRECTORY = Path(__file__).resolve().parents[2] / "human_decisions"
+SHIPPED = sorted((DIRECTORY / "compiler_configs").glob("*.json"))
+SCHEMA = json.loads((DIRECTORY / "schema.json").read_text())
 LAYER = "bert.encoder.layer"
 
 

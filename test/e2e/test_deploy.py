@@ -13,7 +13,7 @@ REQUEST = {"question": "Who wrote it?", "context": "Ada wrote it in 1843."}
 
 @pytest.fixture
 def alone(kiln, tmp_path):
-    """A copy of `kiln` in a folder of its own."""
+    """A copy of `kiln` in a directory of its own."""
     (tmp_path / "site").mkdir()
     return Kiln(shutil.copy(kiln.path, tmp_path / "site"))
 

@@ -54,7 +54,7 @@ def test_a_machine_that_cannot_serve(kiln, artifact, machine, settings, saying, 
 @pytest.mark.parametrize(("driver", "advice"), [(13000, "CUDA 12 or 13"), (12040, "CUDA 12, the")])
 def test_no_cublas(kiln, artifact, machine, tmp_path, driver, advice):
     gpu = machine(driver=driver)
-    shutil.copy(gpu.folder / "libcuda.so.1", tmp_path)
+    shutil.copy(gpu.directory / "libcuda.so.1", tmp_path)
     for version in (12, 13):
         (tmp_path / f"libcublasLt.so.{version}").touch()
     env = gpu.env | {"LD_LIBRARY_PATH": tmp_path}

@@ -35,13 +35,15 @@ def mpi(request, tmp_path):
 @pytest.fixture(scope="module")
 def undropped(kiln, tmp_path_factory):
     """A model without dropout, compiled for training on one rank and on two meshes of two."""
-    folder = tmp_path_factory.mktemp("undropped")
+    directory = tmp_path_factory.mktemp("undropped")
     settings = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-    model = save_checkpoint(random_model(heads=4, layers=1, **settings), folder / "model")
+    model = save_checkpoint(random_model(heads=4, layers=1, **settings), directory / "model")
     meshes = {"one": (), "tensor": ("--n-chips", 2), "data": ("-ws", 2, "--shard-optimizer")}
     for name, flags in meshes.items():
-        kiln("compile", "--model_name_or_path", model, "-O1", *flags, "-o", folder / f"{name}.pef")
-    return {name: folder / f"{name}.pef" for name in meshes}
+        kiln(
+            "compile", "--model_name_or_path", model, "-O1", *flags, "-o", directory / f"{name}.pef"
+        )
+    return {name: directory / f"{name}.pef" for name in meshes}
 
 
 def launch(*command):

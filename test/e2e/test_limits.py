@@ -87,12 +87,12 @@ FILES = {
 @pytest.mark.parametrize("case", FILES)
 def test_checkpoint_files(refuses, tiny_artifact, tiny_bert, tmp_path, case):
     name, contents, size, saying = FILES[case]
-    folder = shutil.copytree(tiny_bert, tmp_path / "model")
+    directory = shutil.copytree(tiny_bert, tmp_path / "model")
     if "model" in name:
-        (folder / "model.safetensors").unlink()
-    write(folder / name, contents, size)
+        (directory / "model.safetensors").unlink()
+    write(directory / name, contents, size)
     refuses(
-        "run", "-p", tiny_artifact, "--model_name_or_path", folder, "--input", "-", saying=saying
+        "run", "-p", tiny_artifact, "--model_name_or_path", directory, "--input", "-", saying=saying
     )
 
 

@@ -1,4 +1,4 @@
-"""Pictures and recordings as users give them: in folders, damaged, and for fine-tuning."""
+"""Images and recordings as users give them: in directories, damaged, and for fine-tuning."""
 
 import json
 import struct
@@ -7,31 +7,33 @@ import zlib
 import numpy as np
 import pytest
 
-from harness.signals import picture, run_tensors, save_vit, save_wav2vec2, sound
+from harness.signals import random_image, run_tensors, save_vit, save_wav2vec2, sound
 
 COLOURS = {"blue": (0, 0, 255), "green leaves": (0, 255, 0), "red": (255, 0, 0)}
 
 
 @pytest.fixture(scope="module")
 def vit(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("vit")
-    save_vit(folder, num_hidden_layers=1, hidden_dropout_prob=0.1)
-    return folder
+    directory = tmp_path_factory.mktemp("vit")
+    save_vit(directory, num_hidden_layers=1, hidden_dropout_prob=0.1)
+    return directory
 
 
 @pytest.fixture(scope="module")
 def classes(tmp_path_factory):
-    """A folder for each of COLOURS, with ten tinted pictures."""
+    """A directory for each of COLOURS, with ten tinted images."""
     from PIL import Image
 
-    folder = tmp_path_factory.mktemp("classes")
+    directory = tmp_path_factory.mktemp("classes")
     for name, colour in COLOURS.items():
-        (folder / name).mkdir()
+        (directory / name).mkdir()
         for seed in range(10):
-            tinted = Image.blend(picture(30, 40, seed), Image.new("RGB", (30, 40), colour), 0.5)
-            tinted.save(folder / name / f"{seed}.{'JPG' if seed % 2 else 'png'}")
-    (folder / "red" / ".DS_Store").write_text("")
-    return folder
+            tinted = Image.blend(
+                random_image(30, 40, seed), Image.new("RGB", (30, 40), colour), 0.5
+            )
+            tinted.save(directory / name / f"{seed}.{'JPG' if seed % 2 else 'png'}")
+    (directory / "red" / ".DS_Store").write_text("")
+    return directory
 
 
 @pytest.fixture(scope="module")
@@ -42,13 +44,13 @@ def trainable(kiln, vit, classes, tmp_path_factory):
     return artifact
 
 
-def errors_of(kiln, artifact, folder):
+def errors_of(kiln, artifact, directory):
     """Each file's error, or None."""
-    lines = kiln.fails("run", "-p", artifact, "--input", folder).stdout.splitlines()
+    lines = kiln.fails("run", "-p", artifact, "--input", directory).stdout.splitlines()
     return {answer["id"]: answer.get("error") for answer in map(json.loads, lines)}
 
 
-def test_fine_tuning_from_a_folder_per_class(kiln, trainable, classes, tmp_path):
+def test_fine_tuning_from_a_directory_per_class(kiln, trainable, classes, tmp_path):
     import transformers
 
     data = ("--train_file", classes, "--validation_split_percentage", 30, "--output_dir", tmp_path)
@@ -66,11 +68,11 @@ def test_fine_tuning_from_a_folder_per_class(kiln, trainable, classes, tmp_path)
         assert best["score"] == pytest.approx(answer["score"], abs=1e-4)
 
 
-def test_a_bad_picture_fails_its_own_line(kiln, vit, trainable, tmp_path_factory, tmp_path):
+def test_a_bad_image_fails_its_own_line(kiln, vit, trainable, tmp_path_factory, tmp_path):
     from PIL import Image
 
     for name in ["good.png", "cut.png", "cut.jpg", "other.gif"]:
-        picture(90, 90).save(tmp_path / name)
+        random_image(90, 90).save(tmp_path / name)
     for name in ["cut.png", "cut.jpg"]:
         (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:1500])
     (tmp_path / "empty.jpg").write_bytes(b"")
@@ -97,7 +99,7 @@ def test_a_bad_picture_fails_its_own_line(kiln, vit, trainable, tmp_path_factory
     assert (results["eval_samples"], results["eval_skipped_examples"]) == (1, 2)
 
 
-def test_what_does_not_suit_a_picture_is_refused(kiln, vit, trainable, tiny_bert, tmp_path):
+def test_what_does_not_suit_an_image_is_refused(kiln, vit, trainable, tiny_bert, tmp_path):
     compile_ = ("compile", "--inference", "-o", tmp_path / "a.pef", "--model_name_or_path")
     kiln.fails(*compile_, vit, "--task_name", "fill-mask", saying="only image-classification")
     kiln.fails(*compile_, vit, "--max_seq_length", 9, saying="always has 13")

@@ -17,7 +17,7 @@ from harness.answers import write_lines
 from harness.checkpoints import random_model, save_checkpoint
 from harness.directories import add_adapter, compile_directory, load_model, save_small_model
 from harness.interrupts import kill_after
-from harness.signals import picture, save_vit
+from harness.signals import random_image, save_vit
 from harness.texts import varied_texts
 from harness.training import checkpoint_steps, read_json, weights
 
@@ -26,23 +26,23 @@ ROWS = [{"text": text, "label": n % 2} for n, text in enumerate(varied_texts(12)
 
 @pytest.fixture(scope="module")
 def site(kiln, tiny_classifier, classifier_artifact, repository, tmp_path_factory):
-    """A folder with an input of every kind."""
+    """A directory with an input of every kind."""
     import pandas as pd
 
-    folder = tmp_path_factory.mktemp("site")
+    directory = tmp_path_factory.mktemp("site")
     for name in ("model", "tokenizer", "config"):
-        shutil.copytree(tiny_classifier, folder / name)
+        shutil.copytree(tiny_classifier, directory / name)
     for name in ("a.pef", "baseline.pef"):
-        shutil.copy(classifier_artifact, folder / name)
-    kiln("compile", "--model_name_or_path", tiny_classifier, "-O0", "-o", folder / "train.pef")
+        shutil.copy(classifier_artifact, directory / name)
+    kiln("compile", "--model_name_or_path", tiny_classifier, "-O0", "-o", directory / "train.pef")
     for name in ("rows", "train", "dev", "test", "calibration"):
-        write_lines(folder / f"{name}.jsonl", ROWS)
-    (folder / "data").mkdir()
-    pd.DataFrame(ROWS).to_parquet(folder / "data/validation-0.parquet")
-    (folder / "rules.json").write_text('{"version": 1}')
-    shutil.copy(repository / "tools/profile/devices.json", folder)
-    save_file({"input_ids": np.array([[2, 9, 3]])}, folder / "in.safetensors")
-    return folder
+        write_lines(directory / f"{name}.jsonl", ROWS)
+    (directory / "data").mkdir()
+    pd.DataFrame(ROWS).to_parquet(directory / "data/validation-0.parquet")
+    (directory / "rules.json").write_text('{"version": 1}')
+    shutil.copy(repository / "tools/profile/devices.json", directory)
+    save_file({"input_ids": np.array([[2, 9, 3]])}, directory / "in.safetensors")
+    return directory
 
 
 MODEL = ["model/model.safetensors", "model/config.json", "model/vocab.txt"]
@@ -51,7 +51,7 @@ COMPILING = (
     f"{BOUND} --inference --config_name config --train_file train.jsonl --decisions rules.json"
 )
 COMPILED = [*MODEL, "tokenizer/vocab.txt", "config/config.json", "train.jsonl", "rules.json"]
-# A command, the files that it reads, and its outputs. For a folder, a file that it gets.
+# A command, the files that it reads, and its outputs. For a directory, a file that it gets.
 COMMANDS = {
     "compile": (
         f"compile {COMPILING} --precision int8 --calibration_file calibration.jsonl -o new.pef",
@@ -106,26 +106,26 @@ COMMANDS = {
 }
 
 
-def contents_of(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def contents_of(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
 
 
 @pytest.mark.parametrize("case", COMMANDS)
 def test_no_output_changes_a_byte_of_an_input(kiln, site, tmp_path, case):
     command, inputs, outputs = COMMANDS[case]
-    folder = shutil.copytree(site, tmp_path / "site")
-    before = contents_of(folder)
+    directory = shutil.copytree(site, tmp_path / "site")
+    before = contents_of(directory)
     ways = itertools.product(inputs, outputs.items(), [None, os.symlink, os.link])
     for number, (name, (flag, inside), link) in enumerate(ways):
-        output = folder / name
+        output = directory / name
         if link:
             output = tmp_path / str(number) / "output"
             (output / inside).parent.mkdir(parents=True)
-            link(folder / name, output / inside)
+            link(directory / name, output / inside)
         elif inside:
             continue
-        kiln.fails(*command.split(), flag, output, cwd=folder, saying="would overwrite")
-        assert contents_of(folder) == before, (name, flag, link)
+        kiln.fails(*command.split(), flag, output, cwd=directory, saying="would overwrite")
+        assert contents_of(directory) == before, (name, flag, link)
 
 
 def test_every_command_that_writes_is_tried(kiln):
@@ -135,16 +135,16 @@ def test_every_command_that_writes_is_tried(kiln):
 
 
 @pytest.fixture
-def folder(site, tmp_path):
+def directory(site, tmp_path):
     return shutil.copytree(site, tmp_path / "site")
 
 
-def test_inputs_that_lie_where_outputs_go(kiln, folder):
-    (folder / "out/checkpoint-1").mkdir(parents=True)
+def test_inputs_that_lie_where_outputs_go(kiln, directory):
+    (directory / "out/checkpoint-1").mkdir(parents=True)
     for name in ("out/predictions.jsonl", "rows.jsonl.partial", "out/checkpoint-1/train.jsonl"):
-        shutil.copy(folder / "rows.jsonl", folder / name)
-    shutil.copy(folder / "rules.json", folder / "new.int8.json")
-    before, training = contents_of(folder), "run -p train.pef --do_train --overwrite_output_dir"
+        shutil.copy(directory / "rows.jsonl", directory / name)
+    shutil.copy(directory / "rules.json", directory / "new.int8.json")
+    before, training = contents_of(directory), "run -p train.pef --do_train --overwrite_output_dir"
     for command in [
         "run -p a.pef --do_predict --test_file out/predictions.jsonl --output_dir out",
         "run -p a.pef --input rows.jsonl.partial --output rows.jsonl",
@@ -153,16 +153,16 @@ def test_inputs_that_lie_where_outputs_go(kiln, folder):
         f"{training} --train_file train.jsonl --model_name_or_path model --output_dir model/.",
         f"{COMMANDS['compile'][0]} --decisions new.int8.json",
     ]:
-        kiln.fails(*command.split(), cwd=folder, saying="would")
-    with (folder / "rows.jsonl").open("a+") as rows:
+        kiln.fails(*command.split(), cwd=directory, saying="would")
+    with (directory / "rows.jsonl").open("a+") as rows:
         for streams in [{"stdout": rows}, {"stdin": rows}]:
             files = ["rows.jsonl"] if "stdout" in streams else ["-", "--output", "rows.jsonl"]
             command = [kiln.path, "run", "-p", "a.pef", "--input", *files]
-            assert subprocess.run(command, cwd=folder, timeout=60, **streams).returncode == 2
-    assert contents_of(folder) == before
+            assert subprocess.run(command, cwd=directory, timeout=60, **streams).returncode == 2
+    assert contents_of(directory) == before
 
 
-def test_outputs_may_lie_beside_inputs(kiln, folder):
+def test_outputs_may_lie_beside_inputs(kiln, directory):
     for _ in range(2):
         for command in [
             "compile --inference -O0 --model_name_or_path model -o model/a.pef",
@@ -171,27 +171,33 @@ def test_outputs_may_lie_beside_inputs(kiln, folder):
             "run -p a.pef --do_predict --test_file test.jsonl --output_dir .",
             "run -p a.pef --input data --output data/answers.jsonl",
         ]:
-            kiln(*command.split(), cwd=folder)
+            kiln(*command.split(), cwd=directory)
 
 
-def test_files_that_an_input_names(kiln, folder, tmp_path):
-    add_adapter(load_model(folder / "model", "text-classification")).save_pretrained(
-        folder / "adapter"
+def test_files_that_an_input_names(kiln, directory, tmp_path):
+    add_adapter(load_model(directory / "model", "text-classification")).save_pretrained(
+        directory / "adapter"
     )
     save_vit(tmp_path / "vit", num_hidden_layers=1)
-    picture(30, 30).save(folder / "cat.png")
-    (folder / "images.csv").write_text("image\ncat.png\n")
-    cached = folder / "hub/models--a--b/blobs/1f"
+    random_image(30, 30).save(directory / "cat.png")
+    (directory / "images.csv").write_text("image\ncat.png\n")
+    cached = directory / "hub/models--a--b/blobs/1f"
     cached.parent.mkdir(parents=True)
     cached.write_text("weights")
-    (folder / "link").symlink_to(cached)
-    vit, before = compile_directory(kiln, tmp_path / "vit", "-O0"), contents_of(folder)
-    kiln.fails("run", "-p", vit, "--input", "images.csv", "--output", "cat.png", cwd=folder)
+    (directory / "link").symlink_to(cached)
+    vit, before = compile_directory(kiln, tmp_path / "vit", "-O0"), contents_of(directory)
+    kiln.fails("run", "-p", vit, "--input", "images.csv", "--output", "cat.png", cwd=directory)
     for output in ("model/model.safetensors", "link"):
         kiln.fails(
-            "compile", "--model_name_or_path", "adapter", "-o", output, cwd=folder, saying="would"
+            "compile",
+            "--model_name_or_path",
+            "adapter",
+            "-o",
+            output,
+            cwd=directory,
+            saying="would",
         )
-    assert contents_of(folder) == before
+    assert contents_of(directory) == before
 
 
 @pytest.fixture(scope="module")
@@ -273,17 +279,17 @@ def test_a_resume_sees_a_change_anywhere_in_a_file(kiln, classifier_artifact, tm
     kiln.fails(*command, "--resume", saying="cannot tell which run")
 
 
-def test_a_run_stops_if_its_artifact_is_written_over(kiln, folder, tmp_path):
+def test_a_run_stops_if_its_artifact_is_written_over(kiln, directory, tmp_path):
     other = compile_directory(
         kiln, save_small_model(tmp_path / "m", "text-classification", seed=1), "-O1"
     )
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen(
-        [kiln.path, "run", "-p", folder / "a.pef", "--input", "-"], text=True, **pipes
+        [kiln.path, "run", "-p", directory / "a.pef", "--input", "-"], text=True, **pipes
     ) as job:
         print(json.dumps(ROWS[0]), file=job.stdin, flush=True)
         assert "logits" in job.stdout.readline()
-        with (folder / "a.pef").open("r+b") as file:
+        with (directory / "a.pef").open("r+b") as file:
             file.write(other.read_bytes())
         answers, messages = job.communicate(json.dumps(ROWS[0]))
     assert (job.returncode, answers) == (1, "") and "written over" in messages

@@ -301,7 +301,7 @@ def test_an_older_artifact_gets_the_command_that_serves(kiln, repository, tmp_pa
         (save_whisper, ["--inference"], "proj_out"),
     ],
 )
-def test_pictures_and_speech(kiln, profile, tmp_path, save, flags, module):
+def test_images_and_speech(kiln, profile, tmp_path, save, flags, module):
     save(tmp_path)
     kiln("compile", "--model_name_or_path", tmp_path, *flags, "-O1", "-o", tmp_path / "a.pef")
     asked = (

@@ -31,13 +31,13 @@ def browser(tmp_path_factory):
 @pytest.fixture(scope="module")
 def report(kiln, tiny_training_artifact, repository, tmp_path_factory):
     """The page, with markup in the names of the artifact and of a device."""
-    folder = tmp_path_factory.mktemp("report")
+    directory = tmp_path_factory.mktemp("report")
     table = (repository / "tools/profile/devices.json").read_text()
-    (folder / "table.json").write_text(table.replace('"T4"', json.dumps(f"</script>{MARKUP}")))
-    artifact = shutil.copy(tiny_training_artifact, folder / f"{MARKUP}.pef")
-    flags = ("--device_table", folder / "table.json", "--baseline", artifact, "--steps", 2)
-    kiln("profile", artifact, *flags, "--html", folder / "report.html")
-    return folder / "report.html"
+    (directory / "table.json").write_text(table.replace('"T4"', json.dumps(f"</script>{MARKUP}")))
+    artifact = shutil.copy(tiny_training_artifact, directory / f"{MARKUP}.pef")
+    flags = ("--device_table", directory / "table.json", "--baseline", artifact, "--steps", 2)
+    kiln("profile", artifact, *flags, "--html", directory / "report.html")
+    return directory / "report.html"
 
 
 def data_of(page):

@@ -44,17 +44,17 @@ def pair(compiled):
 
 @pytest.fixture(scope="module")
 def training(training_command, pair):
-    """The arguments that train on two ranks, less the output folder."""
+    """The arguments that train on two ranks, less the output directory."""
     return (*training_command, *FLAGS, "-p", pair, "--save_steps", 10)
 
 
 @pytest.fixture(scope="module")
 def unbroken(kiln, training, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    process = kiln(*training, "--output_dir", folder)
+    directory = tmp_path_factory.mktemp("unbroken")
+    process = kiln(*training, "--output_dir", directory)
     assert process.stderr.count("training on") == 1
     assert "train_loss" in json.loads(process.stdout)
-    return folder
+    return directory
 
 
 @pytest.mark.parametrize("victim", [0, 1, "launcher"])
@@ -223,15 +223,15 @@ def two_hosts(tmp_path):
 
 
 def test_two_hosts_over_tcp(kiln, training, unbroken, two_hosts, tmp_path):
-    folder = tmp_path / "out"
-    command = (*two_hosts, kiln.path, *training, *RESUME, "--output_dir", folder)
+    directory = tmp_path / "out"
+    command = (*two_hosts, kiln.path, *training, *RESUME, "--output_dir", directory)
     with start(*command) as job:
         assert read_until(job, "saved")
-        ranks = [process_of_rank(rank, folder) for rank in (0, 1)]
+        ranks = [process_of_rank(rank, directory) for rank in (0, 1)]
         assert len({os.stat(f"/proc/{pid}/ns/net").st_ino for pid in ranks}) == 2  # noqa: PTH116
         os.kill(ranks[1], signal.SIGKILL)
-        finish(job, folder)
-    assert job.returncode != 0 and checkpoint_steps(folder)[-1] < STEPS
+        finish(job, directory)
+    assert job.returncode != 0 and checkpoint_steps(directory)[-1] < STEPS
     with start(*command) as job:
         assert "resuming from" in job.stderr.read()
-    assert job.returncode == 0 and weights(folder) == weights(unbroken)
+    assert job.returncode == 0 and weights(directory) == weights(unbroken)

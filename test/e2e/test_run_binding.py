@@ -14,8 +14,8 @@ ROWS = random_questions(6)
 @pytest.fixture(scope="module")
 def tuned(kiln, tmp_path_factory):
     """A checkpoint with other weights than tiny_bert, and the answers of its own artifact."""
-    folder = save_checkpoint(random_model("bert", seed=1), tmp_path_factory.mktemp("tuned"))
-    return folder, kiln.answer(kiln.compile(folder, folder / "own.pef"), ROWS)
+    directory = save_checkpoint(random_model("bert", seed=1), tmp_path_factory.mktemp("tuned"))
+    return directory, kiln.answer(kiln.compile(directory, directory / "own.pef"), ROWS)
 
 
 @pytest.fixture
@@ -27,19 +27,19 @@ def cased(tiny_bert, tmp_path):
 
 
 def test_binds_another_checkpoint(kiln, tiny_artifact, tuned):
-    folder, expected = tuned
+    directory, expected = tuned
     assert kiln.answer(tiny_artifact, ROWS) != expected
-    assert kiln.answer(tiny_artifact, ROWS, "--model_name_or_path", folder) == expected
+    assert kiln.answer(tiny_artifact, ROWS, "--model_name_or_path", directory) == expected
 
 
-def test_the_folder_of_the_compile_may_change_or_go(kiln, tiny_bert, tuned, tmp_path):
-    folder = shutil.copytree(tiny_bert, tmp_path / "model")
-    artifact = kiln.compile(folder, tmp_path / "a.pef")
+def test_the_directory_of_the_compile_may_change_or_go(kiln, tiny_bert, tuned, tmp_path):
+    directory = shutil.copytree(tiny_bert, tmp_path / "model")
+    artifact = kiln.compile(directory, tmp_path / "a.pef")
     original = kiln.answer(artifact, ROWS)
-    shutil.copy(tuned[0] / "model.safetensors", folder)
-    assert kiln.answer(artifact, ROWS, "--model_name_or_path", folder) == tuned[1]
-    shutil.rmtree(folder)
-    names = ("--model_name_or_path", folder, "--tokenizer_name", folder)
+    shutil.copy(tuned[0] / "model.safetensors", directory)
+    assert kiln.answer(artifact, ROWS, "--model_name_or_path", directory) == tuned[1]
+    shutil.rmtree(directory)
+    names = ("--model_name_or_path", directory, "--tokenizer_name", directory)
     assert kiln.answer(artifact, ROWS, *names) == original
 
 

@@ -10,11 +10,11 @@ from harness import answers
 WINDOWS = ("--max_seq_length", 64, "--doc_stride", 16)
 
 
-def evaluate(kiln, artifact, file, folder, *flags):
+def evaluate(kiln, artifact, file, directory, *flags):
     """Returns the result files by name."""
-    data = ("--do_eval", "--validation_file", file, "--output_dir", folder)
+    data = ("--do_eval", "--validation_file", file, "--output_dir", directory)
     printed = kiln("run", "-p", artifact, *data, *flags).stdout
-    files = {path.stem: json.loads(path.read_text()) for path in folder.glob("*.json")}
+    files = {path.stem: json.loads(path.read_text()) for path in directory.glob("*.json")}
     assert json.loads(printed) == files["eval_results"]
     return files
 

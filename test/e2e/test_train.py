@@ -12,12 +12,12 @@ from harness.training import checkpoint_steps, labelled_questions, logged, read_
 
 @pytest.fixture(scope="module")
 def trained(kiln, training_command, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained")
+    directory = tmp_path_factory.mktemp("trained")
     flags = "--num_train_epochs 14.3 --logging_steps 10 --eval_steps 50 --save_steps 25"
     flags += " --save_total_limit 2 --report_to tensorboard"
-    process = kiln(*training_command, *flags.split(), "--output_dir", folder)
-    assert json.loads(process.stdout) == read_json(folder / "all_results.json")
-    return folder
+    process = kiln(*training_command, *flags.split(), "--output_dir", directory)
+    assert json.loads(process.stdout) == read_json(directory / "all_results.json")
+    return directory
 
 
 def test_it_learns_and_writes_the_trainers_files(trained):
@@ -113,16 +113,24 @@ def test_steps_on_tensors_begin_with_the_reported_gradient(kiln, tiny_training_a
     assert other["loss"] != outputs["loss"]
     assert np.array_equal(other["start_logits"], outputs["start_logits"])
 
-    folder = tmp_path / "out"
+    directory = tmp_path / "out"
     flags = ["--do_train", "--max_steps", 6, "--logging_steps", 1, "--learning_rate", 1e-3]
     after = run_tensors(
-        kiln, tiny_training_artifact, inputs, tmp_path, *flags, "--seed", 5, "--output_dir", folder
+        kiln,
+        tiny_training_artifact,
+        inputs,
+        tmp_path,
+        *flags,
+        "--seed",
+        5,
+        "--output_dir",
+        directory,
     )
     gradients = {k.removeprefix("grad."): v for k, v in outputs.items() if k.startswith("grad.")}
-    assert gradients.keys() == load_file(folder / "model.safetensors").keys()
+    assert gradients.keys() == load_file(directory / "model.safetensors").keys()
     norm = np.linalg.norm(np.concatenate([g.ravel() for g in gradients.values()]).astype(float))
-    assert logged(folder, "loss")[1] == outputs["loss"] > after["loss"]
-    assert logged(folder, "grad_norm")[1] == pytest.approx(norm, rel=1e-5)
+    assert logged(directory, "loss")[1] == outputs["loss"] > after["loss"]
+    assert logged(directory, "grad_norm")[1] == pytest.approx(norm, rel=1e-5)
 
 
 def test_the_four_commands(kiln, tiny_bert, tmp_path):

@@ -40,22 +40,22 @@ def test_an_inference_artifact(kiln, training_command, tiny_artifact, tiny_bert)
 
 
 def test_a_checkpoint_with_other_dropout(kiln, training_command, tiny_bert, tmp_path):
-    folder = shutil.copytree(tiny_bert, tmp_path / "other")
-    config = read_json(folder / "config.json") | {"hidden_dropout_prob": 0.37}
-    (folder / "config.json").write_text(json.dumps(config))
-    flags = ("--model_name_or_path", folder, "--output_dir", tmp_path / "out")
+    directory = shutil.copytree(tiny_bert, tmp_path / "other")
+    config = read_json(directory / "config.json") | {"hidden_dropout_prob": 0.37}
+    (directory / "config.json").write_text(json.dumps(config))
+    flags = ("--model_name_or_path", directory, "--output_dir", tmp_path / "out")
     kiln.fails(*training_command, *flags, saying=["hidden_dropout_prob", "kiln compile"])
 
 
-def test_a_folder_that_is_not_empty(kiln, training_command, tiny_bert, tmp_path):
-    folder = shutil.copytree(tiny_bert, tmp_path / "out")
-    (folder / "tokenizer.json").write_text("of another model")
-    command = (*training_command, "--max_steps", 1, "--output_dir", folder)
+def test_a_directory_that_is_not_empty(kiln, training_command, tiny_bert, tmp_path):
+    directory = shutil.copytree(tiny_bert, tmp_path / "out")
+    (directory / "tokenizer.json").write_text("of another model")
+    command = (*training_command, "--max_steps", 1, "--output_dir", directory)
     kiln.fails(*command, saying="--overwrite_output_dir")
     kiln.fails(*command, "--resume_from_checkpoint", "True", saying="--overwrite_output_dir")
-    assert weights(folder) == weights(tiny_bert)
+    assert weights(directory) == weights(tiny_bert)
     kiln(*command, "--overwrite_output_dir")
-    assert weights(folder) != weights(tiny_bert) and not (folder / "tokenizer.json").exists()
+    assert weights(directory) != weights(tiny_bert) and not (directory / "tokenizer.json").exists()
 
 
 def test_a_loss_that_is_not_finite(kiln, training_command, tmp_path):

@@ -29,19 +29,19 @@ def read_until(process, words):
     return any(words in line for line in process.stderr)
 
 
-def assert_same_run(folder, unbroken):
+def assert_same_run(directory, unbroken):
     for name in ["model.safetensors", "checkpoint-100/optimizer.safetensors"]:
-        assert (folder / name).read_bytes() == (unbroken / name).read_bytes()
+        assert (directory / name).read_bytes() == (unbroken / name).read_bytes()
     for key in ["loss", "grad_norm", "learning_rate", "train_loss"]:
-        assert logged(folder, key) == logged(unbroken, key)
+        assert logged(directory, key) == logged(unbroken, key)
 
 
 @pytest.fixture(scope="module")
 def unbroken(kiln, training_command, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    flags = ("--save_steps", 35, "--eval_steps", 2, "--output_dir", folder)
+    directory = tmp_path_factory.mktemp("unbroken")
+    flags = ("--save_steps", 35, "--eval_steps", 2, "--output_dir", directory)
     kiln(*training_command, *FLAGS, *flags)
-    return folder
+    return directory
 
 
 def kill_at_random(process, incoming, draw):
@@ -59,10 +59,10 @@ def kill_at_random(process, incoming, draw):
 def test_twenty_kills(kiln, training_command, unbroken, tmp_path):
     from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-    folder = tmp_path / "out"
-    incoming = folder / ".kiln-incoming"
+    directory = tmp_path / "out"
+    incoming = directory / ".kiln-incoming"
     flags = ("--save_steps", 2, "--save_total_limit", 2, "--report_to", "tensorboard")
-    command = (*training_command, *FLAGS, *RESUME, *flags, "--output_dir", folder)
+    command = (*training_command, *FLAGS, *RESUME, *flags, "--output_dir", directory)
     whole = {path.name for path in (unbroken / "checkpoint-35").iterdir()}
     draw = random.Random(0)
     kills = kills_while_saving = 0
@@ -73,19 +73,19 @@ def test_twenty_kills(kiln, training_command, unbroken, tmp_path):
         assert process.returncode in (0, -signal.SIGKILL)
         kills += process.returncode != 0
         kills_while_saving += incoming.exists()
-        for checkpoint in folder.glob("checkpoint-*"):
+        for checkpoint in directory.glob("checkpoint-*"):
             assert {path.name for path in checkpoint.iterdir()} == whole
         # On a busy machine the kills may come late, and the run may get to its end.
-        if (folder / "checkpoint-100").exists():
+        if (directory / "checkpoint-100").exists():
             kiln(*command)
-            assert_same_run(folder, unbroken)
-            shutil.rmtree(folder)
+            assert_same_run(directory, unbroken)
+            shutil.rmtree(directory)
 
     kiln(*command)
-    assert_same_run(folder, unbroken)
-    assert checkpoint_steps(folder) == [98, 100]
-    assert not [*folder.glob(".*"), *folder.rglob("*.tmp")]
-    events = EventAccumulator(str(folder / "runs/kiln")).Reload()
+    assert_same_run(directory, unbroken)
+    assert checkpoint_steps(directory) == [98, 100]
+    assert not [*directory.glob(".*"), *directory.rglob("*.tmp")]
+    events = EventAccumulator(str(directory / "runs/kiln")).Reload()
     assert [event.step for event in events.Scalars("train/loss")] == list(range(3, 100, 3))
 
 

@@ -188,8 +188,8 @@ CONLL = {
 
 @pytest.fixture(scope="module")
 def tagger(kiln, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("tagger") / "m"
-    model = save_small_model(folder, "token-classification", id2label=dict(enumerate(TAGS)))
+    directory = tmp_path_factory.mktemp("tagger") / "m"
+    model = save_small_model(directory, "token-classification", id2label=dict(enumerate(TAGS)))
     return compile_directory(kiln, model, "-O0")
 
 

@@ -1,4 +1,4 @@
-"""`kiln tune`: its file, its limits and its refusals. tools/dev/profile-check measures its gains."""
+"""`kiln tune`: its file, its limits and its refusals. `profile-check` measures its gains."""
 
 import json
 import signal

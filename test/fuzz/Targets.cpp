@@ -138,7 +138,7 @@ std::filesystem::path writeDirectory(std::string_view input) {
       std::filesystem::temp_directory_path() / fmt::format("kiln-fuzz-{}", ::getpid());
   std::filesystem::remove_all(home);
   for (const auto &[name, contents] : splitFiles(input)) {
-    if (!staysInFolder(name) || name.find('\0') != name.npos)
+    if (!staysInDirectory(name) || name.find('\0') != name.npos)
       continue;
     std::error_code ignored; // A name that no file can have stands for no file.
     std::filesystem::create_directories((home / name).parent_path(), ignored);

@@ -1,4 +1,4 @@
-"""seeds.py FOLDER: writes small good inputs for each target of Targets.cpp, a folder for each."""
+"""seeds.py DIRECTORY: writes small valid inputs, in a directory for each target of Targets.cpp."""
 
 import io
 import json
@@ -204,11 +204,11 @@ MAKERS = [artifact, safetensors, pickle, decisions, model, tokenizer, base64]
 TARGETS = {make.__name__: make for make in [*MAKERS, tables, rows, audio, dataset]}
 
 
-def write_seeds(target, folder):
-    folder.mkdir(parents=True, exist_ok=True)
+def write_seeds(target, directory):
+    directory.mkdir(parents=True, exist_ok=True)
     paths = []
     for number, seed in enumerate(TARGETS[target]()):
-        paths.append(folder / f"seed-{number}")
+        paths.append(directory / f"seed-{number}")
         paths[-1].write_bytes(seed)
     return paths
 

@@ -37,10 +37,10 @@ def write_lines(path, rows):
     return path
 
 
-def run_tensors(kiln, artifact, inputs, folder, *flags):
+def run_tensors(kiln, artifact, inputs, directory, *flags):
     from safetensors.numpy import load_file, save_file
 
-    files = folder / "in.safetensors", folder / "out.safetensors"
+    files = directory / "in.safetensors", directory / "out.safetensors"
     save_file(inputs, files[0])
     kiln("run", "-p", artifact, "--input_tensors", files[0], "--output_tensors", files[1], *flags)
     return load_file(files[1])
@@ -60,14 +60,14 @@ def padded_windows(tokenizer, rows, length, stride):
     )
 
 
-def windows_with_logits(kiln, artifact, checkpoint, rows, folder, length, stride):
+def windows_with_logits(kiln, artifact, checkpoint, rows, directory, length, stride):
     """For each row, a list of (context offsets by token, start logits, end logits)."""
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
     batch = padded_windows(tokenizer, rows, length, stride)
     names = ("input_ids", "token_type_ids", "attention_mask")
-    logits = run_tensors(kiln, artifact, {name: batch[name] for name in names}, folder)
+    logits = run_tensors(kiln, artifact, {name: batch[name] for name in names}, directory)
     windows = [[] for _ in rows]
     for index, row in enumerate(batch["overflow_to_sample_mapping"]):
         real = batch["attention_mask"][index].sum()

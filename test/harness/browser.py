@@ -14,13 +14,13 @@ KEY_CODES = {"Tab": 9, "Enter": 13, "ArrowRight": 39, "ArrowDown": 40}
 class Browser:
     """One page, with no network. Skips the test if Chromium is not installed."""
 
-    def __init__(self, folder):
+    def __init__(self, directory):
         program = shutil.which("chromium") or shutil.which("chromium-browser")
         if not program:
             pytest.skip("Chromium is not installed")
         flags = ["--headless", "--no-sandbox", "--disable-gpu", "--remote-debugging-pipe"]
         flags += ["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"]
-        flags += ["--hide-scrollbars", f"--user-data-dir={folder}", "about:blank"]
+        flags += ["--hide-scrollbars", f"--user-data-dir={directory}", "about:blank"]
         # It reads commands from descriptor 3 and answers on 4.
         shell = ["sh", "-c", 'exec "$@" 3<&0 4>&1 >/dev/null 2>&1', "sh"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}

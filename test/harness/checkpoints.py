@@ -65,16 +65,16 @@ def random_model(
     return model.eval()
 
 
-def write_tokenizer(folder, family="bert"):
+def write_tokenizer(directory, family="bert"):
     """Writes an uncased WordPiece tokenizer of VOCABULARY, in the older form: no tokenizer.json."""
-    (folder / "vocab.txt").write_text("".join(token + "\n" for token in VOCABULARY))
+    (directory / "vocab.txt").write_text("".join(token + "\n" for token in VOCABULARY))
     tokenizer = "DistilBertTokenizer" if family == "distilbert" else "BertTokenizer"
     settings = {"tokenizer_class": tokenizer, "do_lower_case": True, "model_max_length": 512}
-    (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    (directory / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
-def save_checkpoint(model, folder, **options):
-    """Saves `model` and a tokenizer as a Hugging Face folder, and returns the folder."""
-    model.save_pretrained(folder, **options)
-    write_tokenizer(folder, model.config.model_type)
-    return folder
+def save_checkpoint(model, directory, **options):
+    """Saves `model` and a tokenizer as a Hugging Face directory, and returns the directory."""
+    model.save_pretrained(directory, **options)
+    write_tokenizer(directory, model.config.model_type)
+    return directory

@@ -1,4 +1,4 @@
-"""A model hub on a loopback port, which serves folders and records what it is asked."""
+"""A model hub on a loopback port, which serves directories and records what it is asked."""
 
 import contextlib
 import hashlib
@@ -41,10 +41,12 @@ class Hub:
         self.damaged = set()
         self.intercept = lambda request: None
 
-    def publish(self, folder):
-        """Makes the folder's files the newest commit."""
+    def publish(self, directory):
+        """Makes the directory's files the newest commit."""
         files = {
-            str(f.relative_to(folder)): f.read_bytes() for f in folder.rglob("*") if f.is_file()
+            str(f.relative_to(directory)): f.read_bytes()
+            for f in directory.rglob("*")
+            if f.is_file()
         }
         self.head = git_hash(b"%d" % len(self.commits))
         self.commits[self.head] = files

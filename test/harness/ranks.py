@@ -23,10 +23,10 @@ def read_until(process, words):
 def processes_naming(path):
     """The environment of each live process that has `path` in its arguments, by process id."""
     found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
+    for directory in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
-            if str(path).encode() in (folder / "cmdline").read_bytes():
-                found[int(folder.name)] = (folder / "environ").read_bytes().split(b"\0")
+            if str(path).encode() in (directory / "cmdline").read_bytes():
+                found[int(directory.name)] = (directory / "environ").read_bytes().split(b"\0")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Random checkpoints for images and sound, and pictures and recordings to give them."""
+"""Random checkpoints for images and sound, and images and recordings to give them."""
 
 import json
 import re
@@ -37,20 +37,20 @@ def randomize(model, seed=0):
     return model.eval()
 
 
-def save_vit(folder, architecture="ViTForImageClassification", processor=None, **settings):
-    """A classifier of pictures, 21 x 28 unless `settings` differ. Returns the model."""
+def save_vit(directory, architecture="ViTForImageClassification", processor=None, **settings):
+    """A classifier of images, 21 x 28 unless `settings` differ. Returns the model."""
     import transformers
 
     kind = getattr(transformers, architecture)
     settings = {**SIZES, "image_size": [21, 28], "patch_size": 7, "num_labels": 5, **settings}
     model = randomize(kind(kind.config_class(**settings, attn_implementation="eager")))
-    model.save_pretrained(folder)
+    model.save_pretrained(directory)
     processor = processor or {"size": {"height": 21, "width": 28}, "do_center_crop": False}
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
+    (directory / "preprocessor_config.json").write_text(json.dumps(processor))
     return model
 
 
-def save_wav2vec2(folder, **settings):
+def save_wav2vec2(directory, **settings):
     """A CTC model with a frame for each 20 samples. Returns the model and its processor."""
     import transformers
 
@@ -59,15 +59,15 @@ def save_wav2vec2(folder, **settings):
     settings = {**SIZES, **convs, **places, "vocab_size": len(LETTERS), **settings}
     config = transformers.Wav2Vec2Config(**settings, attn_implementation="eager")
     model = randomize(transformers.Wav2Vec2ForCTC(config))
-    model.save_pretrained(folder)
-    (folder / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(LETTERS)}))
-    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(folder / "vocab.json"))
+    model.save_pretrained(directory)
+    (directory / "vocab.json").write_text(json.dumps({token: i for i, token in enumerate(LETTERS)}))
+    tokenizer = transformers.Wav2Vec2CTCTokenizer(str(directory / "vocab.json"))
     processor = transformers.Wav2Vec2Processor(transformers.Wav2Vec2FeatureExtractor(), tokenizer)
-    processor.save_pretrained(folder)
+    processor.save_pretrained(directory)
     return model, processor
 
 
-def save_whisper(folder, **settings):
+def save_whisper(directory, **settings):
     """Returns the model and its processor. `settings` go to its config."""
     import tokenizers
     import torch
@@ -110,7 +110,7 @@ def save_whisper(folder, **settings):
         max_initial_timestamp_index=10,
         **ids,
     )
-    model.save_pretrained(folder)
+    model.save_pretrained(directory)
     alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
     specials = [f"<|{name}|>" for name in WHISPER_TOKENS]
     vocabulary = {token: i for i, token in enumerate(alphabet + specials)}
@@ -119,7 +119,7 @@ def save_whisper(folder, **settings):
         feature_size=config.num_mel_bins, chunk_length=2
     )
     processor = transformers.WhisperProcessor(extractor, tokenizer)
-    processor.save_pretrained(folder)
+    processor.save_pretrained(directory)
     return model, processor
 
 
@@ -137,7 +137,7 @@ def write_sound(path, samples, rate=RATE, **options):
     return {"audio": str(path)}
 
 
-def picture(width, height, seed=0):
+def random_image(width, height, seed=0):
     """Noise on a gradient, so that a wrong filter and a wrong turn both show."""
     from PIL import Image
 
@@ -156,8 +156,8 @@ def sound(seconds, rate=RATE, seed=0):
 
 def run_tensors(kiln, artifact, tensors, *flags, **options):
     """The tensors that `kiln run` writes for these."""
-    with tempfile.TemporaryDirectory() as folder:
-        given, written = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+    with tempfile.TemporaryDirectory() as directory:
+        given, written = Path(directory, "in.safetensors"), Path(directory, "out.safetensors")
         safetensors.numpy.save_file({k: np.ascontiguousarray(v) for k, v in tensors.items()}, given)
         files = ("--input_tensors", given, "--output_tensors", written)
         kiln("run", "-p", artifact, *files, *flags, **options)

@@ -15,12 +15,12 @@ class StandIns:
     """
 
     def __init__(self, kiln, log, **settings):
-        self.folder = kiln.path.parent.parent / "test/cuda/lib"
-        if not (self.folder / "libcuda.so.1").exists():
+        self.directory = kiln.path.parent.parent / "test/cuda/lib"
+        if not (self.directory / "libcuda.so.1").exists():
             pytest.skip("the stand-in libraries need the CUDA toolkit")
         self.log = Path(log)
         self.log.write_text("")
-        self.env = {"LD_LIBRARY_PATH": self.folder, "KILN_STANDIN_LOG": self.log}
+        self.env = {"LD_LIBRARY_PATH": self.directory, "KILN_STANDIN_LOG": self.log}
         self.env |= {f"KILN_STANDIN_{name.upper()}": value for name, value in settings.items()}
 
     def events(self, kind):

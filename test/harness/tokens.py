@@ -21,21 +21,23 @@ TRAPS = [
 LETTERS = "éÉeEßσςΣıİ中文한ᄒ\u1161\u11ab😀\u0301\u0307\u0323\U0001d165\U0001d16d\U0001d158"
 
 
-def assert_agree(kiln, folder, rows):
+def assert_agree(kiln, directory, rows):
     import transformers
 
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(directory)
     backend = tokenizer.backend_tokenizer
     backend.no_padding()
     backend.no_truncation()
-    assert_encodes_as(kiln, folder, backend, rows, "token_type_ids" in tokenizer.model_input_names)
+    assert_encodes_as(
+        kiln, directory, backend, rows, "token_type_ids" in tokenizer.model_input_names
+    )
 
 
-def assert_encodes_as(kiln, folder, tokenizer, rows, has_types=True):
+def assert_encodes_as(kiln, directory, tokenizer, rows, has_types=True):
     """`tokenizer` is a `tokenizers.Tokenizer`. A model that is given no token types takes zeros."""
     keys = ("text", "text_pair")
     lines = "".join(json.dumps(dict(zip(keys, row, strict=False))) + "\n" for row in rows)
-    output = kiln("tokenize", "--tokenizer_name", folder, "--input", "-", input=lines).stdout
+    output = kiln("tokenize", "--tokenizer_name", directory, "--input", "-", input=lines).stdout
     for row, line in zip(rows, output.splitlines(), strict=True):
         expected = tokenizer.encode(*row)
         assert json.loads(line) == {

@@ -28,15 +28,15 @@ def read_json(path):
     return json.loads(path.read_text())
 
 
-def logged(folder, key):
-    """The values of `key` in a folder's log history, by step."""
-    history = read_json(folder / "trainer_state.json")["log_history"]
+def logged(directory, key):
+    """The values of `key` in a directory's log history, by step."""
+    history = read_json(directory / "trainer_state.json")["log_history"]
     return {entry["step"]: entry[key] for entry in history if key in entry}
 
 
-def weights(folder):
-    return (folder / "model.safetensors").read_bytes()
+def weights(directory):
+    return (directory / "model.safetensors").read_bytes()
 
 
-def checkpoint_steps(folder):
-    return sorted(int(path.name.partition("-")[2]) for path in folder.glob("checkpoint-*"))
+def checkpoint_steps(directory):
+    return sorted(int(path.name.partition("-")[2]) for path in directory.glob("checkpoint-*"))

@@ -12,7 +12,7 @@ config.test_source_root = str(Path(__file__).parent)
 config.environment["PATH"] = os.pathsep.join(
     [config.kiln_bin, config.llvm_bin, config.llvm_libexec, os.environ["PATH"]]
 )
-# Each compiles a two-layer BERT, and leaves only its own IR in the test's folder.
+# Each compiles a two-layer BERT, and leaves only its own IR in the test's directory.
 compile_command = (
     f"rm -rf %t && kiln compile --config_name {config.test_source_root}/bert.json"
     " --target x86-64-v3 --no-weights -o %t.pef --dump-ir %t"

@@ -55,12 +55,12 @@ class Subject:
         settings = FAMILIES[family] | HEADS[head] | dict.fromkeys(keys, dropout) | settings
         self.task = settings["task"]
         self.model = random_model(family, **settings)
-        self.folder = save_checkpoint(self.model, scratch / "model")
+        self.directory = save_checkpoint(self.model, scratch / "model")
         self.compile = functools.cache(self._compile)
 
     def _compile(self, *flags):
         artifact = self.scratch / f"{len(list(self.scratch.glob('*.pef')))}.pef"
-        model = ("--model_name_or_path", self.folder, "--max_seq_length", LENGTH)
+        model = ("--model_name_or_path", self.directory, "--max_seq_length", LENGTH)
         self.kiln("compile", *model, "-o", artifact, *flags)
         return artifact
 

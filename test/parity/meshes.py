@@ -24,23 +24,23 @@ def mesh_flags(tensor, data):
 class Sharer:
     """Dropout is on, since a mesh must not change its masks."""
 
-    def __init__(self, kiln, folder, task, **settings):
-        self.kiln, self.scratch, self.task = kiln, folder, task
+    def __init__(self, kiln, directory, task, **settings):
+        self.kiln, self.scratch, self.task = kiln, directory, task
         sizes = {"heads": 6, "inner": 132, "type_vocab_size": 6, "max_position_embeddings": LENGTH}
         self.model = random_model(task=task, **sizes | settings)
-        self.folder = save_checkpoint(self.model, folder / "model")
+        self.directory = save_checkpoint(self.model, directory / "model")
         self.alone = self.compile()
         self.expected = self.outputs(self.alone)
 
-    def new_folder(self):
+    def new_directory(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def compile(self, *flags, decisions=None):
-        folder = self.new_folder()
-        (folder / "decisions.json").write_text(json.dumps(decisions or {}))
-        files = ("--decisions", folder / "decisions.json", "-o", folder / "model.pef")
-        self.kiln("compile", "--model_name_or_path", self.folder, "-O1", *files, *flags)
-        return folder / "model.pef"
+        directory = self.new_directory()
+        (directory / "decisions.json").write_text(json.dumps(decisions or {}))
+        files = ("--decisions", directory / "decisions.json", "-o", directory / "model.pef")
+        self.kiln("compile", "--model_name_or_path", self.directory, "-O1", *files, *flags)
+        return directory / "model.pef"
 
     def tensors(self):
         """Rows of unequal lengths and label counts, with the padding id among their tokens."""
@@ -58,21 +58,21 @@ class Sharer:
 
     def outputs(self, artifact, *flags):
         """The logits, the loss and every gradient."""
-        return run_tensors(self.kiln, artifact, self.tensors(), self.new_folder(), *flags)
+        return run_tensors(self.kiln, artifact, self.tensors(), self.new_directory(), *flags)
 
     def assert_outputs(self, artifact, *flags):
         assert_same_tensors(self.outputs(artifact, *flags), self.expected)
 
     def train(self, artifact, *flags):
         """Each step's loss and gradient norm, the evaluation, and the saved weights."""
-        folder = self.new_folder()
-        output = ("--output_dir", folder, "--logging_steps", 1, "--save_strategy", "no")
+        directory = self.new_directory()
+        output = ("--output_dir", directory, "--logging_steps", 1, "--save_strategy", "no")
         self.kiln("run", "-p", artifact, "--do_train", "--do_eval", *output, *flags)
-        history = json.loads((folder / "trainer_state.json").read_text())["log_history"]
+        history = json.loads((directory / "trainer_state.json").read_text())["log_history"]
         log = [line[key] for line in history if "loss" in line for key in ("loss", "grad_norm")]
-        scores = json.loads((folder / "eval_results.json").read_text())
+        scores = json.loads((directory / "eval_results.json").read_text())
         scores = {k: v for k, v in scores.items() if "runtime" not in k and "second" not in k}
-        return log, scores, load_file(folder / "model.safetensors")
+        return log, scores, load_file(directory / "model.safetensors")
 
 
 def assert_same_tensors(found, expected):

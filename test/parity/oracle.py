@@ -56,8 +56,8 @@ LONG = Batch(["1" * 512, "0" * 211 + "1" * 301])
 
 def kiln_logits(kiln, artifact, tensors, *flags):
     """Start and end logits as [2, batch, length], through `kiln run`."""
-    with tempfile.TemporaryDirectory() as folder:
-        given, written = Path(folder, "in.safetensors"), Path(folder, "out.safetensors")
+    with tempfile.TemporaryDirectory() as directory:
+        given, written = Path(directory, "in.safetensors"), Path(directory, "out.safetensors")
         safetensors.numpy.save_file({k: np.ascontiguousarray(v) for k, v in tensors.items()}, given)
         kiln("run", "-p", artifact, "--input_tensors", given, "--output_tensors", written, *flags)
         outputs = safetensors.numpy.load_file(written)
@@ -82,12 +82,12 @@ def distance(a, b):
 
 
 class Oracle:
-    """A checkpoint folder as `transformers` loads it."""
+    """A checkpoint directory as `transformers` loads it."""
 
-    def __init__(self, kiln, folder, dtype=torch.float32):
-        self.kiln, self.folder = kiln, folder
+    def __init__(self, kiln, directory, dtype=torch.float32):
+        self.kiln, self.directory = kiln, directory
         self.model = transformers.AutoModelForQuestionAnswering.from_pretrained(
-            folder, dtype=dtype, attn_implementation="eager"
+            directory, dtype=dtype, attn_implementation="eager"
         )
         self.expected = functools.cache(self._expected)
         self.compile = functools.cache(self._compile)
@@ -96,10 +96,10 @@ class Oracle:
         return torch_logits(self.model, batch.tensors(self.model.config), autocast)
 
     def _compile(self, *flags):
-        """Compiles beside the folder, for sequences as long as the model allows."""
-        artifact = Path(tempfile.mkdtemp(dir=self.folder.parent)) / "model.pef"
+        """Compiles beside the directory, for sequences as long as the model allows."""
+        artifact = Path(tempfile.mkdtemp(dir=self.directory.parent)) / "model.pef"
         length = ("--max_seq_length", self.model.config.max_position_embeddings)
-        return self.kiln.compile(self.folder, artifact, *length, *flags)
+        return self.kiln.compile(self.directory, artifact, *length, *flags)
 
     def run(self, artifact, batch, *flags):
         return kiln_logits(self.kiln, artifact, batch.tensors(self.model.config), *flags)

@@ -15,21 +15,28 @@ WEIGHTS = "model.safetensors"
 
 
 @pytest.fixture
-def folder(bert, tmp_path):
-    return shutil.copytree(bert.folder, tmp_path / "model")
+def directory(bert, tmp_path):
+    return shutil.copytree(bert.directory, tmp_path / "model")
 
 
-def rewrite(folder, change):
-    save_file(change(load_file(folder / WEIGHTS)), folder / "new", {"format": "pt"})
-    (folder / "new").replace(folder / WEIGHTS)
+def rewrite(directory, change):
+    save_file(change(load_file(directory / WEIGHTS)), directory / "new", {"format": "pt"})
+    (directory / "new").replace(directory / WEIGHTS)
 
 
-def compile_command(folder):
-    return "compile", "--inference", "--model_name_or_path", folder, "-o", folder / "model.pef"
+def compile_command(directory):
+    return (
+        "compile",
+        "--inference",
+        "--model_name_or_path",
+        directory,
+        "-o",
+        directory / "model.pef",
+    )
 
 
-def assert_same_model(kiln, bert, folder):
-    artifact = kiln.compile(folder, folder / "model.pef", "--max_seq_length", 512)
+def assert_same_model(kiln, bert, directory):
+    artifact = kiln.compile(directory, directory / "model.pef", "--max_seq_length", 512)
     np.testing.assert_array_equal(bert.run(artifact, SHORT), bert.run(bert.compile(), SHORT))
 
 
@@ -53,53 +60,53 @@ def with_extras(tensors):
 
 
 @pytest.mark.parametrize("change", [with_old_names, without_prefix, with_extras])
-def test_names(kiln, bert, folder, change):
-    rewrite(folder, change)
-    assert_same_model(kiln, bert, folder)
+def test_names(kiln, bert, directory, change):
+    rewrite(directory, change)
+    assert_same_model(kiln, bert, directory)
 
 
-def test_unaligned_data(kiln, bert, folder):
-    whole = save(load_file(folder / WEIGHTS))
+def test_unaligned_data(kiln, bert, directory):
+    whole = save(load_file(directory / WEIGHTS))
     length = int.from_bytes(whole[:8], "little")
     header, data = whole[8 : 8 + length] + b" ", whole[8 + length :]
     assert len(header) % 2 == 1
-    (folder / WEIGHTS).write_bytes(len(header).to_bytes(8, "little") + header + data)
-    assert_same_model(kiln, bert, folder)
+    (directory / WEIGHTS).write_bytes(len(header).to_bytes(8, "little") + header + data)
+    assert_same_model(kiln, bert, directory)
 
 
 def test_shards(kiln, bert, tmp_path):
-    folder = save_checkpoint(bert.model, tmp_path / "sharded", max_shard_size="200KB")
-    index = json.loads((folder / "model.safetensors.index.json").read_text())
+    directory = save_checkpoint(bert.model, tmp_path / "sharded", max_shard_size="200KB")
+    index = json.loads((directory / "model.safetensors.index.json").read_text())
     assert len(set(index["weight_map"].values())) > 2
-    assert_same_model(kiln, bert, folder)
+    assert_same_model(kiln, bert, directory)
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)
-def test_16_bit_storage(kiln, folder, dtype):
-    rewrite(folder, lambda tensors: {name: tensor.to(dtype) for name, tensor in tensors.items()})
-    oracle = Oracle(kiln, folder)
+def test_16_bit_storage(kiln, directory, dtype):
+    rewrite(directory, lambda tensors: {name: tensor.to(dtype) for name, tensor in tensors.items()})
+    oracle = Oracle(kiln, directory)
     oracle.assert_fp32(oracle.compile())
 
 
-def test_a_missing_head_is_drawn_with_a_warning(kiln, bert, folder):
-    rewrite(folder, lambda tensors: {k: v for k, v in tensors.items() if "qa_outputs" not in k})
-    messages = kiln(*compile_command(folder)).stderr
+def test_a_missing_head_is_drawn_with_a_warning(kiln, bert, directory):
+    rewrite(directory, lambda tensors: {k: v for k, v in tensors.items() if "qa_outputs" not in k})
+    messages = kiln(*compile_command(directory)).stderr
     assert "warning" in messages
     assert "qa_outputs" in messages
     # 72 normalised values against weights of deviation 0.02.
-    assert 0.05 < bert.run(folder / "model.pef", SHORT)[:, SHORT.mask == 1].std() < 0.5
+    assert 0.05 < bert.run(directory / "model.pef", SHORT)[:, SHORT.mask == 1].std() < 0.5
 
 
-def test_any_other_missing_tensor_is_an_error(kiln, folder):
+def test_any_other_missing_tensor_is_an_error(kiln, directory):
     name = "bert.encoder.layer.1.output.dense.bias"
-    rewrite(folder, lambda tensors: {k: v for k, v in tensors.items() if k != name})
-    kiln.fails(*compile_command(folder), saying=name)
+    rewrite(directory, lambda tensors: {k: v for k, v in tensors.items() if k != name})
+    kiln.fails(*compile_command(directory), saying=name)
 
 
 @pytest.mark.parametrize(
     ("name", "shape"),
     [("qa_outputs.weight", (3, 72)), ("bert.encoder.layer.0.output.dense.weight", (136, 72))],
 )
-def test_a_wrong_shape_is_an_error(kiln, folder, name, shape):
-    rewrite(folder, lambda tensors: tensors | {name: torch.ones(shape)})
-    kiln.fails(*compile_command(folder), saying=name)
+def test_a_wrong_shape_is_an_error(kiln, directory, name, shape):
+    rewrite(directory, lambda tensors: tensors | {name: torch.ones(shape)})
+    kiln.fails(*compile_command(directory), saying=name)

@@ -59,7 +59,7 @@ def test_the_same_inputs_give_the_same_bytes(kiln, tiny_bert, tiny_artifact, tmp
 
 def test_fresh_weights_follow_the_seed(kiln, bert, tmp_path):
     def fresh(name, seed):
-        model = ("--config_name", bert.folder, "--tokenizer_name", bert.folder)
+        model = ("--config_name", bert.directory, "--tokenizer_name", bert.directory)
         kiln("compile", "--inference", *model, "--seed", seed, "-o", tmp_path / name)
         return tmp_path / name
 

@@ -46,7 +46,7 @@ def test_finite_differences(trainee_for, tmp_path, head, flags):
     artifact, tensors = trainee.compile(*flags), trainee.tensors(of_lengths([103, 9, 30]))
     loss, gradients = trainee.gradients(artifact, tensors)
     assert trainee.gradients(artifact, tensors, "--seed", 1)[0] != pytest.approx(loss, rel=1e-4)
-    moved = shutil.copytree(trainee.folder, tmp_path / "moved")
+    moved = shutil.copytree(trainee.directory, tmp_path / "moved")
 
     def loss_with(name, step):
         weights = trainee.weights | {name: trainee.weights[name] + step}

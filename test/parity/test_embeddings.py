@@ -23,7 +23,7 @@ ROWS = [{"text": text} for text in TEXTS]
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    """A folder that sentence-transformers did not write."""
+    """A directory that sentence-transformers did not write."""
     model = random_model(task="feature-extraction", layers=1)
     return save_checkpoint(model, tmp_path_factory.mktemp("encoder"))
 
@@ -34,7 +34,7 @@ def sentence_model(encoder, pooling="mean", after=(), length=512, **settings):
 
 
 @pytest.fixture(scope="module")
-def folder(encoder, tmp_path_factory):
+def directory(encoder, tmp_path_factory):
     torch.manual_seed(0)
     plain = modules.Dense(37, 21, bias=False, activation_function=torch.nn.Identity())
     after = [modules.Dense(72, 37), plain, modules.Normalize()]
@@ -45,8 +45,8 @@ def folder(encoder, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def artifact(kiln, folder, tmp_path_factory):
-    return kiln.compile(folder, tmp_path_factory.mktemp("embedder") / "a.pef")
+def artifact(kiln, directory, tmp_path_factory):
+    return kiln.compile(directory, tmp_path_factory.mktemp("embedder") / "a.pef")
 
 
 def embed(kiln, artifact, *flags):
@@ -54,14 +54,14 @@ def embed(kiln, artifact, *flags):
 
 
 @pytest.mark.parametrize("prompt", [None, "", "who "])
-def test_modules_length_and_prompt_of_a_folder(kiln, folder, artifact, prompt):
-    expected = SentenceTransformer(str(folder)).encode(TEXTS, prompt=prompt)
+def test_modules_length_and_prompt_of_a_directory(kiln, directory, artifact, prompt):
+    expected = SentenceTransformer(str(directory)).encode(TEXTS, prompt=prompt)
     found = embed(kiln, artifact, *([] if prompt is None else ["--prompt", prompt]))
     assert found.shape == expected.shape and distance(found, expected) <= FP32_TOLERANCE
 
 
-def test_dense_modules_are_bound_too(kiln, folder, artifact):
-    assert (embed(kiln, artifact, "--model_name_or_path", folder) == embed(kiln, artifact)).all()
+def test_dense_modules_are_bound_too(kiln, directory, artifact):
+    assert (embed(kiln, artifact, "--model_name_or_path", directory) == embed(kiln, artifact)).all()
 
 
 @pytest.mark.parametrize(
@@ -73,11 +73,11 @@ def test_dense_modules_are_bound_too(kiln, folder, artifact):
         ]
     ],
 )
-def test_the_older_spelling_of_a_folder(kiln, encoder, tmp_path, pooling, level):
-    folder = shutil.copytree(encoder, tmp_path / "model")
+def test_the_older_spelling_of_a_directory(kiln, encoder, tmp_path, pooling, level):
+    directory = shutil.copytree(encoder, tmp_path / "model")
     listed = [("", "Transformer"), ("1_Pooling", "Pooling")]
     key = {"cls": "cls_token", "max": "max_tokens", "mean": "mean_tokens"}.get(pooling, pooling)
-    (folder / "1_Pooling").mkdir()
+    (directory / "1_Pooling").mkdir()
     for name, contents in {
         "modules.json": [
             {"idx": i, "name": str(i), "path": path, "type": f"sentence_transformers.models.{kind}"}
@@ -87,13 +87,13 @@ def test_the_older_spelling_of_a_folder(kiln, encoder, tmp_path, pooling, level)
         "sentence_bert_config.json": {"max_seq_length": 33, "do_lower_case": True},
         "tokenizer_config.json": {"tokenizer_class": "BertTokenizer", "do_lower_case": False},
     }.items():
-        (folder / name).write_text(json.dumps(contents))
-    found = embed(kiln, kiln.compile(folder, tmp_path / "a.pef", level))
-    assert distance(found, SentenceTransformer(str(folder)).encode(TEXTS)) <= FP32_TOLERANCE
+        (directory / name).write_text(json.dumps(contents))
+    found = embed(kiln, kiln.compile(directory, tmp_path / "a.pef", level))
+    assert distance(found, SentenceTransformer(str(directory)).encode(TEXTS)) <= FP32_TOLERANCE
 
 
 @pytest.mark.full
-def test_flags_choose_the_pooling(kiln, encoder, folder, tmp_path):
+def test_flags_choose_the_pooling(kiln, encoder, directory, tmp_path):
     def compiled(source, *flags):
         return kiln.compile(source, tmp_path / "a.pef", *flags)
 
@@ -104,13 +104,13 @@ def test_flags_choose_the_pooling(kiln, encoder, folder, tmp_path):
     assert distance(found, expected) <= FP32_TOLERANCE
     assert "embedding" in kiln("verify", "-p", tmp_path / "a.pef").stdout
 
-    model = SentenceTransformer(str(folder))
+    model = SentenceTransformer(str(directory))
     del model[-1]
-    found = embed(kiln, compiled(folder, "--normalize", "False"))
+    found = embed(kiln, compiled(directory, "--normalize", "False"))
     assert distance(found, model.encode(TEXTS)) <= FP32_TOLERANCE
 
     tokens = model.encode(TEXTS, output_value="token_embeddings")
-    lines = kiln.answer(compiled(folder, "--pooling", "none"), ROWS)
+    lines = kiln.answer(compiled(directory, "--pooling", "none"), ROWS)
     for line, right in zip(lines, tokens, strict=True):
         assert distance(np.array(line["embedding"]), right.numpy()) <= FP32_TOLERANCE
     command = ("run", "-p", tmp_path / "a.pef", "--input", "-", "--output", tmp_path / "a.npy")
@@ -134,8 +134,8 @@ def test_flags_choose_the_pooling(kiln, encoder, folder, tmp_path):
         ("config_sentence_transformers.json", {"default_prompt_name": "x"}, "default_prompt_name"),
     ],
 )
-def test_an_unsupported_module_is_named(kiln, folder, tmp_path, file, change, saying):
-    copy = shutil.copytree(folder, tmp_path / "model")
+def test_an_unsupported_module_is_named(kiln, directory, tmp_path, file, change, saying):
+    copy = shutil.copytree(directory, tmp_path / "model")
     (copy / file).write_text(json.dumps(json.loads((copy / file).read_text()) | change))
     command = ("compile", "--inference", "--model_name_or_path", copy, "-o", tmp_path / "a.pef")
     kiln.fails(*command, saying=saying)
@@ -149,11 +149,11 @@ def test_flags_that_contradict_the_artifact(kiln, artifact):
     kiln.fails(*command, "--top_k", 2, saying="--top_k")
 
 
-def test_similarity_is_scored(kiln, folder, artifact, tmp_path):
+def test_similarity_is_scored(kiln, directory, artifact, tmp_path):
     first, second, scores = varied_texts(30), varied_texts(30, seed=1), np.arange(30) % 11 / 2
     rows = zip(first, second, scores, strict=True)
     file = write_table(tmp_path / "a.csv", ["sentence1", "sentence2", "label"], rows)
-    model = SentenceTransformer(str(folder))
+    model = SentenceTransformer(str(directory))
     cosines = (model.encode(first).astype(float) * model.encode(second)).sum(1)
     found = json.loads(kiln("run", "-p", artifact, "--do_eval", "--validation_file", file).stdout)
     for name, measure in [("pearson", scipy.stats.pearsonr), ("spearmanr", scipy.stats.spearmanr)]:

@@ -19,7 +19,7 @@ TEXTS = corpus.random_texts(1100)
 
 
 def tokenizer_of(trainee):
-    return transformers.AutoTokenizer.from_pretrained(trainee.folder)
+    return transformers.AutoTokenizer.from_pretrained(trainee.directory)
 
 
 def assert_trains_on(trainee, rows, *flags, length=64, stride=16):

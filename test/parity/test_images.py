@@ -11,21 +11,21 @@ import transformers
 from oracle import FP32_TOLERANCE, distance
 from PIL import Image
 
-from harness.signals import attention_operands, picture, run_tensors, run_torch, save_vit
+from harness.signals import attention_operands, random_image, run_tensors, run_torch, save_vit
 
 PIXELS = {"pixel_values": np.random.default_rng(0).standard_normal((7, 3, 21, 28), np.float32)}
 
 
 @pytest.fixture(scope="module")
 def vit(kiln, tmp_path_factory):
-    """A folder, its model and its artifact."""
-    folder = tmp_path_factory.mktemp("vit")
-    return folder, save_vit(folder), kiln.compile(folder, folder / "a.pef")
+    """A directory, its model and its artifact."""
+    directory = tmp_path_factory.mktemp("vit")
+    return directory, save_vit(directory), kiln.compile(directory, directory / "a.pef")
 
 
-def assert_files_agree(kiln, artifact, folder, model, paths, *flags):
+def assert_files_agree(kiln, artifact, directory, model, paths, *flags):
     """One byte of one pixel moves these logits by more than the tolerance."""
-    processor = transformers.AutoImageProcessor.from_pretrained(folder, backend="pil")
+    processor = transformers.AutoImageProcessor.from_pretrained(directory, backend="pil")
     answers = kiln.answer(artifact, [{"image": str(path)} for path in paths], *flags)
     for path, answer in zip(paths, answers, strict=True):
         pixels = processor(transformers.image_utils.load_image(str(path)), return_tensors="np")
@@ -83,11 +83,11 @@ def test_projections_without_biases_are_fused(kiln, tmp_path, flags):
     assert_gradients(kiln, tmp_path / "a.pef", model)
 
 
-def write_pictures(folder):
+def write_images(directory):
     """Every colour mode, coding and orientation, at sizes above and below the model's."""
-    base = picture(61, 45)
+    base = random_image(61, 45)
     clear = base.copy()
-    clear.putalpha(picture(61, 45, seed=1).convert("L"))
+    clear.putalpha(random_image(61, 45, seed=1).convert("L"))
     files = {f"{mode}.png": (base.convert(mode), {}) for mode in ["1", "L", "P", "RGB"]}
     files |= {f"{mode}.png": (clear.convert(mode), {}) for mode in ["LA", "RGBA"]}
     files["clear.png"] = (base.quantize(13), {"transparency": 2, "bits": 4})
@@ -103,16 +103,16 @@ def write_pictures(folder):
             {"exif": exif},
         )
     for size in [(1, 1), (9, 13), (28, 21), (28, 90), (701, 333)]:
-        files[f"{size}.png"] = (picture(*size), {})
+        files[f"{size}.png"] = (random_image(*size), {})
     for name, (image, options) in files.items():
-        image.save(folder / name, **options)
-    return [folder / name for name in files]
+        image.save(directory / name, **options)
+    return [directory / name for name in files]
 
 
 @pytest.mark.filterwarnings("ignore:Palette images")
 def test_every_kind_of_file(kiln, vit, tmp_path):
-    folder, model, artifact = vit
-    assert_files_agree(kiln, artifact, folder, model, write_pictures(tmp_path))
+    directory, model, artifact = vit
+    assert_files_agree(kiln, artifact, directory, model, write_images(tmp_path))
 
 
 @pytest.mark.parametrize(
@@ -138,11 +138,11 @@ def test_every_kind_of_file(kiln, vit, tmp_path):
 )
 def test_a_bound_checkpoint_brings_its_processor(kiln, vit, tmp_path, processor):
     original, model, artifact = vit
-    folder = shutil.copytree(original, tmp_path / "model")
+    directory = shutil.copytree(original, tmp_path / "model")
     processor = {**processor, "crop_size": {"height": 21, "width": 28}}
-    (folder / "preprocessor_config.json").write_text(json.dumps(processor))
-    paths = write_pictures(tmp_path)[-4:]
-    assert_files_agree(kiln, artifact, folder, model, paths, "--model_name_or_path", folder)
+    (directory / "preprocessor_config.json").write_text(json.dumps(processor))
+    paths = write_images(tmp_path)[-4:]
+    assert_files_agree(kiln, artifact, directory, model, paths, "--model_name_or_path", directory)
 
 
 @pytest.mark.full

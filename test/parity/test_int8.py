@@ -23,9 +23,9 @@ def assert_int8(oracle, artifact, *flags, model=None, smoothing=None, narrow_sum
     assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise
 
 
-def decide(folder, *rules):
-    (folder / "rules.json").write_text(json.dumps({"version": 1, "rules": rules}))
-    return "--decisions", folder / "rules.json"
+def decide(directory, *rules):
+    (directory / "rules.json").write_text(json.dumps({"version": 1, "rules": rules}))
+    return "--decisions", directory / "rules.json"
 
 
 @pytest.mark.parametrize(
@@ -107,7 +107,7 @@ def test_two_tensor_ranks(kiln, oracle_for):
 )
 def test_refusals(kiln, bert, tmp_path, flags, rule, saying):
     rules = decide(tmp_path, {"match": "**.layer.0.intermediate", **rule}) if rule else ()
-    command = ("compile", "--inference", "--model_name_or_path", bert.folder, *AVX2)
+    command = ("compile", "--inference", "--model_name_or_path", bert.directory, *AVX2)
     kiln.fails(*command, "-o", tmp_path / "out/a.pef", *flags, *rules, saying=saying)
     assert not list(tmp_path.glob("out/*"))
 
@@ -145,7 +145,7 @@ def test_calibration(kiln, tmp_path):
     ],
 )
 def test_auto(kiln, bert, tmp_path, flags, chosen):
-    model = ("--model_name_or_path", bert.folder, "--no-weights", "-o", tmp_path / "a.pef")
+    model = ("--model_name_or_path", bert.directory, "--no-weights", "-o", tmp_path / "a.pef")
     kiln("compile", *model, "--precision", "auto", *flags)
     modules = json.loads(kiln("inspect", tmp_path / "a.pef", "--json").stdout)["modules"]
     used = {m["settings"]["precision"]["value"] for m in modules if "precision" in m["settings"]}

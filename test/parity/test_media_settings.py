@@ -11,7 +11,7 @@ from oracle import FP32_TOLERANCE
 from harness.signals import (
     WHISPER_IDS,
     edit_json,
-    picture,
+    random_image,
     run_tensors,
     save_vit,
     save_wav2vec2,
@@ -158,7 +158,7 @@ CROP = {"do_center_crop": True, "crop_size": {"height": 21, "width": 28}}
 def test_an_image_setting_is_followed(kiln, checkpoints, tmp_path, changes):
     vit, path = checkpoints("vit"), str(tmp_path / "a.png")
     copy = vit.changed(tmp_path, changes)
-    picture(70, 41).save(path)
+    random_image(70, 41).save(path)
     best = transformers.pipeline("image-classification", str(copy))(path, function_to_apply="none")
     [answer] = kiln.answer(vit.artifact, [{"image": path}], "--model_name_or_path", copy)
     assert answer["label"] == best[0]["label"]

@@ -90,7 +90,14 @@ def test_lines_keep_their_order_and_weights_can_be_bound(kiln, sharer_for):
     questions = [
         {key: row[key] for key in ("id", "question", "context")} for row in random_questions(150)
     ]
-    flags = ("--model_name_or_path", sharer.folder, "--doc_stride", 4, "--max_seq_length", LENGTH)
+    flags = (
+        "--model_name_or_path",
+        sharer.directory,
+        "--doc_stride",
+        4,
+        "--max_seq_length",
+        LENGTH,
+    )
     expected = kiln.answer(sharer.alone, questions, *flags)
     for line in expected:
         line["score"] = pytest.approx(line["score"], abs=1e-4)

@@ -77,9 +77,11 @@ def test_large_scores_and_activations_stay_finite(kiln, tmp_path):
     ],
 )
 def test_an_unsupported_field_is_named(kiln, tiny_bert, tmp_path, key, value):
-    folder = shutil.copytree(tiny_bert, tmp_path / "model")
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps({**config, key: value}))
+    directory = shutil.copytree(tiny_bert, tmp_path / "model")
+    config = json.loads((directory / "config.json").read_text())
+    (directory / "config.json").write_text(json.dumps({**config, key: value}))
     artifact = tmp_path / "model.pef"
-    kiln.fails("compile", "--inference", "--model_name_or_path", folder, "-o", artifact, saying=key)
+    kiln.fails(
+        "compile", "--inference", "--model_name_or_path", directory, "-o", artifact, saying=key
+    )
     assert not artifact.exists()

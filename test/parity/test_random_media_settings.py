@@ -11,7 +11,7 @@ from harness.signals import (
     RATE,
     WHISPER_IDS,
     edit_json,
-    picture,
+    random_image,
     save_vit,
     save_wav2vec2,
     save_whisper,
@@ -143,7 +143,7 @@ def assert_same_classes(kiln, artifact, directory):
     pipeline = transformers.pipeline("image-classification", str(directory))
     for size in [(61, 40), (17, 33)]:
         path = str(directory / "image.png")
-        picture(*size).save(path)
+        random_image(*size).save(path)
         [best], [answer] = pipeline(path, top_k=1), kiln.answer(artifact, [{"image": path}])
         assert answer["label"] == best["label"]
         assert answer["score"] == pytest.approx(best["score"], abs=FP32_TOLERANCE)

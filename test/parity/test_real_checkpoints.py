@@ -52,7 +52,7 @@ def texts(kiln_data):
 
 @pytest.fixture
 def compiled(kiln, hub_model, tmp_path):
-    """compiled(name): the checkpoint's folder, and its artifact."""
+    """compiled(name): the checkpoint's directory, and its artifact."""
 
     def compile_model(name):
         return hub_model(name), kiln.compile(hub_model(name), tmp_path / "model.pef")
@@ -76,18 +76,20 @@ def test_stsb(kiln, compiled, kiln_data):
 
 
 def test_entities(kiln, compiled, texts):
-    folder, artifact = compiled("dslim/bert-base-NER")
-    pipeline = transformers.pipeline("token-classification", folder, aggregation_strategy="simple")
+    directory, artifact = compiled("dslim/bert-base-NER")
+    pipeline = transformers.pipeline(
+        "token-classification", directory, aggregation_strategy="simple"
+    )
     expected = [{"entities": entities} for entities in pipeline(texts)]
     assert sum(len(line["entities"]) for line in expected) > 50
     assert_same(kiln.answer(artifact, [{"text": text} for text in texts]), expected, FP32_TOLERANCE)
 
 
 def test_reranker(kiln, compiled, texts):
-    folder, artifact = compiled("cross-encoder/ms-marco-MiniLM-L6-v2")
+    directory, artifact = compiled("cross-encoder/ms-marco-MiniLM-L6-v2")
     pairs = list(zip(texts, texts[:50] + texts[:50], strict=True))
     # Its config names the identity as its activation, so a score is the logit.
-    scores = CrossEncoder(str(folder)).predict(pairs, batch_size=1).tolist()
+    scores = CrossEncoder(str(directory)).predict(pairs, batch_size=1).tolist()
     expected = [{"label": "LABEL_0", "score": score, "logits": [score]} for score in scores]
     rows = [{"text": text, "text_pair": pair} for text, pair in pairs]
     assert_same(kiln.answer(artifact, rows), expected, FP32_TOLERANCE)
@@ -95,11 +97,11 @@ def test_reranker(kiln, compiled, texts):
 
 @pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
 def test_masks(kiln, compiled, texts, name):
-    folder, artifact = compiled(name)
+    directory, artifact = compiled(name)
     masked = [f"{text[: len(text) // 2]} <mask> {text[len(text) // 2 :]}" for text in texts]
     expected = [
         {"predictions": [{key: p[key] for key in ("token", "token_str", "score")} for p in ranked]}
-        for ranked in transformers.pipeline("fill-mask", folder)(masked)
+        for ranked in transformers.pipeline("fill-mask", directory)(masked)
     ]
     assert_same(kiln.answer(artifact, [{"text": t} for t in masked]), expected, FP32_TOLERANCE)
 
@@ -107,11 +109,11 @@ def test_masks(kiln, compiled, texts, name):
 def test_mpnet_embeddings(kiln, compiled, texts):
     from sentence_transformers import SentenceTransformer
 
-    folder, artifact = compiled("sentence-transformers/all-mpnet-base-v2")
-    # The last is longer than the folder's limit of 384 tokens.
+    directory, artifact = compiled("sentence-transformers/all-mpnet-base-v2")
+    # The last is longer than the directory's limit of 384 tokens.
     texts = [*texts, " ".join(texts)]
     found = [line["embedding"] for line in kiln.answer(artifact, [{"text": t} for t in texts])]
-    expected = SentenceTransformer(str(folder)).encode(texts, batch_size=1)
+    expected = SentenceTransformer(str(directory)).encode(texts, batch_size=1)
     # The elements of a unit vector are a hundred times smaller than logits.
     assert distance(np.array(found), expected) <= FP32_TOLERANCE / 100
 

@@ -29,7 +29,7 @@ from harness.directories import (
     save_small_model,
     sentence_transformer,
 )
-from harness.signals import picture, save_vit
+from harness.signals import random_image, save_vit
 from harness.texts import write_table
 from harness.training import labelled_questions
 
@@ -49,7 +49,7 @@ def write_examples(task, directory):
     if task == "image-classification":
         for index in range(2):
             (directory / "images" / str(index)).mkdir(parents=True, exist_ok=True)
-            picture(28, 21, seed=index).save(directory / "images" / str(index) / "a.png")
+            random_image(28, 21, seed=index).save(directory / "images" / str(index) / "a.png")
         return directory / "images"
     if task == "squad":
         return write_lines(directory / "a.jsonl", labelled_questions(2))

@@ -23,24 +23,29 @@ pytestmark = pytest.mark.full
 
 @pytest.fixture(scope="module", params=["vit", "wav2vec2", "whisper"])
 def case(request, tmp_path_factory):
-    """A folder, its model, inputs for it, and flags for its compile."""
-    folder, random = tmp_path_factory.mktemp(request.param), np.random.default_rng(0)
+    """A directory, its model, inputs for it, and flags for its compile."""
+    directory, random = tmp_path_factory.mktemp(request.param), np.random.default_rng(0)
     if request.param == "vit":
         pixels = random.standard_normal((3, 3, 21, 28), np.float32)
-        return folder, save_vit(folder), {"pixel_values": pixels}, ()
+        return directory, save_vit(directory), {"pixel_values": pixels}, ()
     if request.param == "wav2vec2":
         samples = random.standard_normal((2, 777), np.float32)
-        return folder, save_wav2vec2(folder)[0], {"input_values": samples}, ("--max_seq_length", 50)
+        return (
+            directory,
+            save_wav2vec2(directory)[0],
+            {"input_values": samples},
+            ("--max_seq_length", 50),
+        )
     tensors = {
         "input_features": random.standard_normal((3, 17, 200), np.float32),
         "decoder_input_ids": random.integers(256, size=(3, 3)),
     }
-    return folder, save_whisper(folder)[0], tensors, ("-b", 2)
+    return directory, save_whisper(directory)[0], tensors, ("-b", 2)
 
 
 def error_of(kiln, case, artifact, *flags, **options):
-    folder, model, tensors, own_flags = case
-    kiln.compile(folder, artifact, *own_flags, *flags)
+    directory, model, tensors, own_flags = case
+    kiln.compile(directory, artifact, *own_flags, *flags)
     logits = run_tensors(kiln, artifact, tensors, **options)["logits"]
     return distance(logits, run_torch(model, tensors).logits.numpy())
 

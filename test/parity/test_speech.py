@@ -27,16 +27,18 @@ STABLE = {"do_stable_layer_norm": True, "feat_extract_norm": "layer", "conv_bias
 @pytest.fixture(scope="module")
 def wav2vec2(kiln, tmp_path_factory):
     """A model, its processor, and its artifact for 300 frames."""
-    folder = tmp_path_factory.mktemp("wav2vec2")
-    return *save_wav2vec2(folder), kiln.compile(folder, folder / "a.pef", "--max_seq_length", 300)
+    directory = tmp_path_factory.mktemp("wav2vec2")
+    return *save_wav2vec2(directory), kiln.compile(
+        directory, directory / "a.pef", "--max_seq_length", 300
+    )
 
 
 @pytest.fixture(scope="module")
 def whisper(kiln, tmp_path_factory):
     """A model, its processor, and its artifact with three slots."""
-    folder = tmp_path_factory.mktemp("whisper")
-    flags = ("-b", 3, "--dump-ir", folder / "ir")
-    return *save_whisper(folder), kiln.compile(folder, folder / "a.pef", *flags)
+    directory = tmp_path_factory.mktemp("whisper")
+    flags = ("-b", 3, "--dump-ir", directory / "ir")
+    return *save_whisper(directory), kiln.compile(directory, directory / "a.pef", *flags)
 
 
 def pipeline_of(model, processor):

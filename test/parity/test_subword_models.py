@@ -23,23 +23,23 @@ PIECES += ["'s", "'ll", "'T", " the", "ing", "2024", "½", "ｶﾞ", "㍿", "\r\
 CORPUS = [text for row in mixed_rows(PIECES[7:], 300) for text in row]
 
 
-def write_config(folder, tokenizer_class, **config):
+def write_config(directory, tokenizer_class, **config):
     config = {"tokenizer_class": tokenizer_class, **config}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
+    (directory / "tokenizer_config.json").write_text(json.dumps(config))
+    return directory
 
 
-def write_byte_pairs(folder):
+def write_byte_pairs(directory):
     import tokenizers
 
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
     tokenizer.train_from_iterator(CORPUS, 900, 1, False, specials)
-    tokenizer.save_model(str(folder))
-    return folder
+    tokenizer.save_model(str(directory))
+    return directory
 
 
-def write_sentencepiece(folder):
+def write_sentencepiece(directory):
     import sentencepiece
 
     model = io.BytesIO()
@@ -52,18 +52,18 @@ def write_sentencepiece(folder):
         num_threads=1,
         minloglevel=2,
     )
-    (folder / "sentencepiece.bpe.model").write_bytes(model.getvalue())
-    return folder
+    (directory / "sentencepiece.bpe.model").write_bytes(model.getvalue())
+    return directory
 
 
-def assert_agree_in_every_form(kiln, folder):
+def assert_agree_in_every_form(kiln, directory):
     """The older files; then tokenizer.json, under its own class and under the generic one."""
     import transformers
 
     rows = mixed_rows(PIECES, 400)
-    assert_agree(kiln, folder, rows)
-    saved = folder / "saved"
-    transformers.AutoTokenizer.from_pretrained(folder).save_pretrained(saved)
+    assert_agree(kiln, directory, rows)
+    saved = directory / "saved"
+    transformers.AutoTokenizer.from_pretrained(directory).save_pretrained(saved)
     assert_agree(kiln, saved, rows)
     generic = {"tokenizer_class": "PreTrainedTokenizerFast"}
     edit_json(saved / "tokenizer_config.json", lambda config: config.update(generic))
@@ -128,10 +128,12 @@ def test_gpt2(kiln, tmp_path, config):
 
 
 def test_the_prefix_of_whisper(kiln, hub_model, tmp_path):
-    folder = shutil.copytree(hub_model("openai/whisper-tiny", weights=False), tmp_path / "whisper")
+    directory = shutil.copytree(
+        hub_model("openai/whisper-tiny", weights=False), tmp_path / "whisper"
+    )
     prefix = {"language": "French", "task": "translate", "predict_timestamps": True}
-    edit_json(folder / "tokenizer_config.json", lambda config: config.update(prefix))
-    assert_agree(kiln, folder, mixed_rows(PIECES, 20))
+    edit_json(directory / "tokenizer_config.json", lambda config: config.update(prefix))
+    assert_agree(kiln, directory, mixed_rows(PIECES, 20))
 
 
 def test_a_very_long_word(kiln, tmp_path):

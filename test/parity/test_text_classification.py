@@ -22,10 +22,10 @@ LENGTH = 24
 TASK = ("--task_name", "text-classification")
 
 
-def save_classifier(folder, names=NAMES, **settings):
+def save_classifier(directory, names=NAMES, **settings):
     labels = {"id2label": dict(enumerate(names))}
     model = random_model(task="text-classification", layers=1, **labels, **settings)
-    return save_checkpoint(model, folder)
+    return save_checkpoint(model, directory)
 
 
 @pytest.fixture(scope="module")
@@ -38,18 +38,18 @@ def artifact(kiln, checkpoint):
     return kiln.compile(checkpoint, checkpoint / "a.pef", "--max_seq_length", LENGTH)
 
 
-def torch_logits(folder, rows):
-    model = transformers.AutoModelForSequenceClassification.from_pretrained(folder)
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+def torch_logits(directory, rows):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(directory)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(directory)
     cut = {"truncation": True, "max_length": LENGTH, "return_tensors": "pt"}
     with torch.inference_mode():
         return torch.cat([model(**tokenizer(**row, **cut)).logits for row in rows])
 
 
-def assert_pipeline(kiln, artifact, folder, rows, *flags):
-    pipeline = transformers.pipeline("text-classification", folder)
+def assert_pipeline(kiln, artifact, directory, rows, *flags):
+    pipeline = transformers.pipeline("text-classification", directory)
     found = kiln.answer(artifact, rows, "--top_k", 2, *flags)
-    for row, line, logits in zip(rows, found, torch_logits(folder, rows), strict=True):
+    for row, line, logits in zip(rows, found, torch_logits(directory, rows), strict=True):
         ranked = pipeline(row, top_k=2, truncation=True, max_length=LENGTH)
         expected = ranked[0] | {"logits": logits.tolist(), "alternatives": ranked}
         if pipeline.model.config.problem_type == "multi_label_classification":
@@ -119,15 +119,15 @@ def test_an_unknown_label_is_a_bad_example(kiln, artifact, tmp_path):
 
 @pytest.mark.parametrize("as_flags", [False, True])
 def test_several_labels_from_a_bound_checkpoint(kiln, artifact, tmp_path, as_flags):
-    folder = save_classifier(tmp_path / "m", seed=2, problem_type="multi_label_classification")
-    rows, bound = [{"text": text} for text in varied_texts(20)], ("--model_name_or_path", folder)
-    assert_pipeline(kiln, artifact, folder, rows[:4], *bound)
+    directory = save_classifier(tmp_path / "m", seed=2, problem_type="multi_label_classification")
+    rows, bound = [{"text": text} for text in varied_texts(20)], ("--model_name_or_path", directory)
+    assert_pipeline(kiln, artifact, directory, rows[:4], *bound)
     targets = np.random.default_rng(0).integers(2, size=(20, 3))
     cells = (
         targets.tolist() if as_flags else [[NAMES[c] for c in np.flatnonzero(t)] for t in targets]
     )
     labelled = [row | {"labels": cell} for row, cell in zip(rows, cells, strict=True)]
-    logits = torch_logits(folder, rows)
+    logits = torch_logits(directory, rows)
     expected = {
         "loss": torch.nn.BCEWithLogitsLoss()(logits, torch.tensor(targets).float()).item(),
         "accuracy": sklearn.metrics.accuracy_score(targets, logits > 0),
@@ -146,9 +146,9 @@ def test_reranking_and_regression(kiln, tmp_path):
     rows = [{"text": text, "text_pair": pair} for text, pair in pairs]
     assert_pipeline(kiln, artifact, reranker, rows[:4])
 
-    folder = save_classifier(tmp_path / "scorer", ["LABEL_0"], problem_type="regression")
-    assert_pipeline(kiln, artifact, folder, rows[:4], "--model_name_or_path", folder)
-    scores, logits = np.arange(20) % 7 / 2, torch_logits(folder, rows)[:, 0].numpy()
+    directory = save_classifier(tmp_path / "scorer", ["LABEL_0"], problem_type="regression")
+    assert_pipeline(kiln, artifact, directory, rows[:4], "--model_name_or_path", directory)
+    scores, logits = np.arange(20) % 7 / 2, torch_logits(directory, rows)[:, 0].numpy()
     table = [(*pair, score) for pair, score in zip(pairs, scores, strict=True)]
     file = write_table(tmp_path / "a.csv", ["sentence1", "sentence2", "label"], table)
     error = sklearn.metrics.mean_squared_error(scores, logits)
@@ -220,14 +220,14 @@ def test_compile_takes_labels_from_the_file(kiln, checkpoint, tmp_path, cells, l
 
 
 def test_another_number_of_labels(kiln, checkpoint, tmp_path):
-    folder = shutil.copytree(checkpoint, tmp_path / "m", ignore=shutil.ignore_patterns("*.pef"))
+    directory = shutil.copytree(checkpoint, tmp_path / "m", ignore=shutil.ignore_patterns("*.pef"))
     file = write_table(tmp_path / "a.csv", ["text", "label"], [("a", "yes"), ("b", "no")])
-    model = ("--model_name_or_path", folder)
+    model = ("--model_name_or_path", directory)
     command = ("compile", "--inference", *model, "--train_file", file, "-o", tmp_path / "a.pef")
     kiln.fails(*command, saying=["classifier.weight", "--ignore_mismatched_sizes"])
     kiln.fails(*command, "--num_labels", 4, saying=["--num_labels is 4", "'no', 'yes'"])
     assert "newly initialised" in kiln(*command, "--ignore_mismatched_sizes").stderr
-    # The flag holds when the same folder is bound again, so only the random head is at fault.
+    # The flag holds when the same directory is bound again, so only the random head is at fault.
     for binding in [(), model]:
         kiln.fails("run", "-p", tmp_path / "a.pef", "--input", "-", *binding, saying="noise")
     file.unlink()

@@ -26,10 +26,10 @@ ARM = ["NeonF32", "NeonI8", "NeonDotI8"]
 
 @pytest.fixture
 def status_of(kiln):
-    folder = kiln.path.parent.parent / "test/tiles"
+    directory = kiln.path.parent.parent / "test/tiles"
 
     def run(program, tile, *emulator):
-        return subprocess.run([*emulator, folder / program, tile]).returncode
+        return subprocess.run([*emulator, directory / program, tile]).returncode
 
     return run
 

@@ -27,15 +27,17 @@ def random_tagger(family="bert", **settings):
 
 @pytest.fixture(scope="module")
 def tagger(kiln, tmp_path_factory):
-    """A folder, and its artifact."""
-    folder = save_checkpoint(random_tagger(), tmp_path_factory.mktemp("tagger"))
-    return folder, kiln.compile(folder, folder / "a.pef")
+    """A directory, and its artifact."""
+    directory = save_checkpoint(random_tagger(), tmp_path_factory.mktemp("tagger"))
+    return directory, kiln.compile(directory, directory / "a.pef")
 
 
 @pytest.mark.parametrize("strategy", ["none", "simple", "first", "average", "max"])
 def test_entities(kiln, tagger, strategy):
-    folder, artifact = tagger
-    pipeline = transformers.pipeline("token-classification", folder, aggregation_strategy=strategy)
+    directory, artifact = tagger
+    pipeline = transformers.pipeline(
+        "token-classification", directory, aggregation_strategy=strategy
+    )
     texts = [" ", *varied_texts(20)]
     flags = [] if strategy == "simple" else ["--aggregation_strategy", strategy]
     found = kiln.answer(artifact, [{"text": text} for text in texts], *flags)
@@ -51,9 +53,9 @@ def write_conll(path, sentences):
 
 
 def test_a_word_is_scored_at_its_first_token(kiln, tagger, tmp_path):
-    folder, artifact = tagger
-    model = transformers.AutoModelForTokenClassification.from_pretrained(folder)
-    tokenizer, draw = transformers.AutoTokenizer.from_pretrained(folder), random.Random(0)
+    directory, artifact = tagger
+    model = transformers.AutoModelForTokenClassification.from_pretrained(directory)
+    tokenizer, draw = transformers.AutoTokenizer.from_pretrained(directory), random.Random(0)
     sentences = [[(w, draw.choice(TAGS)) for w in text.split()] for text in varied_texts(20)]
     logits, labels = [], []
     for sentence in sentences:
@@ -113,9 +115,9 @@ def test_fine_tuning_on_conll(kiln, tmp_path):
 
 @pytest.mark.parametrize("level", ["-O2", pytest.param("-O0", marks=pytest.mark.full)])
 def test_masks_are_filled(kiln, tmp_path, level):
-    folder = save_checkpoint(random_model(task="fill-mask", layers=1), tmp_path / "model")
-    artifact = kiln.compile(folder, tmp_path / "a.pef", level)
-    pipeline = transformers.pipeline("fill-mask", folder)
+    directory = save_checkpoint(random_model(task="fill-mask", layers=1), tmp_path / "model")
+    artifact = kiln.compile(directory, tmp_path / "a.pef", level)
+    pipeline = transformers.pipeline("fill-mask", directory)
 
     def predictions(ranked):
         if isinstance(ranked, dict):

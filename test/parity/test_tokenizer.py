@@ -11,13 +11,13 @@ from harness.tokens import LETTERS, assert_agree, edit_json, mixed_rows
 HUB_MODELS = ["distilbert/distilbert-base-cased-distilled-squad", "google-bert/bert-base-uncased"]
 
 
-def write_vocabulary(folder, letters=LETTERS, **config):
+def write_vocabulary(directory, letters=LETTERS, **config):
     tokens = [*VOCABULARY, *(p + c for c in string.ascii_uppercase + letters for p in ("", "##"))]
     text = "".join(token + "\n" for token in dict.fromkeys(tokens))
-    (folder / "vocab.txt").write_text(text, encoding="utf-8")
+    (directory / "vocab.txt").write_text(text, encoding="utf-8")
     config = {"tokenizer_class": "BertTokenizer", **config}
-    (folder / "tokenizer_config.json").write_text(json.dumps(config))
-    return folder
+    (directory / "tokenizer_config.json").write_text(json.dumps(config))
+    return directory
 
 
 @pytest.mark.parametrize(
@@ -62,12 +62,12 @@ def test_added_tokens_in_tokenizer_json(kiln, tmp_path, tokenizer_class):
     tokenizer.add_tokens(added)
     tokenizer.backend_tokenizer.enable_truncation(5)
     tokenizer.backend_tokenizer.enable_padding(length=7)
-    folder = tmp_path / "saved"
-    tokenizer.save_pretrained(folder)
+    directory = tmp_path / "saved"
+    tokenizer.save_pretrained(directory)
     # BERT's class takes its casing from here, and the generic class from tokenizer.json.
     settings = {"tokenizer_class": tokenizer_class, "do_lower_case": False}
-    edit_json(folder / "tokenizer_config.json", lambda config: config.update(settings))
-    assert_agree(kiln, folder, mixed_rows([*map(str, added), "word", "cafe au"]))
+    edit_json(directory / "tokenizer_config.json", lambda config: config.update(settings))
+    assert_agree(kiln, directory, mixed_rows([*map(str, added), "word", "cafe au"]))
 
 
 def test_added_tokens_in_older_files(kiln, tmp_path):

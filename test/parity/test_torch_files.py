@@ -11,7 +11,7 @@ REQUEST = [{"question": "who wrote it", "context": "ada wrote the first program 
 
 
 @pytest.fixture
-def folder(tiny_bert, tmp_path):
+def directory(tiny_bert, tmp_path):
     """tiny_bert without its weights."""
     return shutil.copytree(tiny_bert, tmp_path / "model", ignore=lambda *_: ["model.safetensors"])
 
@@ -38,42 +38,42 @@ def as_views(weights):
 
 @pytest.mark.parametrize("zipped", [True, False], ids=["zip", "legacy"])
 @pytest.mark.parametrize("form", ["plain", "views", "shards", "protocol 4"])
-def test_every_form_binds_the_same(kiln, tiny_artifact, folder, weights, zipped, form):
+def test_every_form_binds_the_same(kiln, tiny_artifact, directory, weights, zipped, form):
     import torch
 
     options = {"_use_new_zipfile_serialization": zipped}
     options["pickle_protocol"] = 4 if form == "protocol 4" else 2
     files = {name: f"part{i % 2}.bin" for i, name in enumerate(weights)}
     if form == "shards":
-        (folder / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": files}))
+        (directory / "pytorch_model.bin.index.json").write_text(json.dumps({"weight_map": files}))
         for file in set(files.values()):
             torch.save(
-                {k: v for k, v in weights.items() if files[k] == file}, folder / file, **options
+                {k: v for k, v in weights.items() if files[k] == file}, directory / file, **options
             )
     else:
         saved = as_views(weights) if form == "views" else weights
-        torch.save(saved, folder / "pytorch_model.bin", **options)
-    bound = kiln.answer(tiny_artifact, REQUEST, "--model_name_or_path", folder)
+        torch.save(saved, directory / "pytorch_model.bin", **options)
+    bound = kiln.answer(tiny_artifact, REQUEST, "--model_name_or_path", directory)
     assert bound == kiln.answer(tiny_artifact, REQUEST)
 
 
-def test_a_state_dict_compiles(kiln, tiny_bert, tiny_artifact, folder):
+def test_a_state_dict_compiles(kiln, tiny_bert, tiny_artifact, directory):
     import torch
     import transformers
 
     model = transformers.AutoModelForQuestionAnswering.from_pretrained(tiny_bert)
-    torch.save(model.double().state_dict(), folder / "pytorch_model.bin")
-    artifact = kiln.compile(folder, folder / "a.pef")
+    torch.save(model.double().state_dict(), directory / "pytorch_model.bin")
+    artifact = kiln.compile(directory, directory / "a.pef")
     assert kiln.answer(artifact, REQUEST) == kiln.answer(tiny_artifact, REQUEST)
 
 
-def test_what_is_not_weights_is_refused(kiln, tiny_artifact, folder, weights):
+def test_what_is_not_weights_is_refused(kiln, tiny_artifact, directory, weights):
     import torch
 
-    path, marker = folder / "pytorch_model.bin", folder / "marker"
+    path, marker = directory / "pytorch_model.bin", directory / "marker"
 
     def refused(saying):
-        flags = ("--model_name_or_path", folder, "--input", "-")
+        flags = ("--model_name_or_path", directory, "--input", "-")
         kiln.fails("run", "-p", tiny_artifact, *flags, saying=saying)
 
     class Touch:

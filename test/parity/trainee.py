@@ -44,14 +44,14 @@ def usually(*chosen, among):
 
 
 class Trainee:
-    def __init__(self, kiln, head, dropout, folder):
-        self.kiln, self.scratch = kiln, folder
+    def __init__(self, kiln, head, dropout, directory):
+        self.kiln, self.scratch = kiln, directory
         settings = HEADS[head]
         self.task = settings.get("task", "squad")
         hidden, attention = DROPOUT_KEYS[settings.get("family", "bert")]
         rates = dict.fromkeys(hidden, HIDDEN_DROPOUT * dropout)
         self.model = random_model(**settings, **rates, **{attention: ATTENTION_DROPOUT * dropout})
-        self.folder = save_checkpoint(self.model, folder / "model")
+        self.directory = save_checkpoint(self.model, directory / "model")
         self.weights = losses.weights_of(self.model)
         self.expected = functools.cache(self._expected)
         self.expected_steps = functools.cache(
@@ -59,7 +59,7 @@ class Trainee:
         )
         self._compiled = functools.cache(self._compile)
 
-    def new_folder(self):
+    def new_directory(self):
         return Path(tempfile.mkdtemp(dir=self.scratch))
 
     def compile(self, *flags, **decisions):
@@ -67,12 +67,12 @@ class Trainee:
         return self._compiled(flags, json.dumps({"version": 1, **decisions}))
 
     def _compile(self, flags, decisions):
-        folder = self.new_folder()
-        (folder / "decisions.json").write_text(decisions)
-        model = ("--model_name_or_path", self.folder, "--max_seq_length", 512)
-        files = ("--decisions", folder / "decisions.json", "-o", folder / "model.pef")
+        directory = self.new_directory()
+        (directory / "decisions.json").write_text(decisions)
+        model = ("--model_name_or_path", self.directory, "--max_seq_length", 512)
+        files = ("--decisions", directory / "decisions.json", "-o", directory / "model.pef")
         self.kiln("compile", *model, *files, *flags)
-        return folder / "model.pef"
+        return directory / "model.pef"
 
     def tensors(self, batch=RAGGED, labelled=0.4):
         """Inputs and labels. Some real tokens have the padding id, and some labels do."""
@@ -105,17 +105,17 @@ class Trainee:
 
     def train(self, artifact, *flags):
         """The results, each step's loss and gradient norm, and the saved weights."""
-        folder = self.new_folder()
-        output = ("--output_dir", folder, "--logging_steps", 1, "--save_strategy", "no")
+        directory = self.new_directory()
+        output = ("--output_dir", directory, "--logging_steps", 1, "--save_strategy", "no")
         self.kiln("run", "-p", artifact, "--do_train", *output, *flags)
-        history = json.loads((folder / "trainer_state.json").read_text())["log_history"]
+        history = json.loads((directory / "trainer_state.json").read_text())["log_history"]
         log = np.array([(line["loss"], line["grad_norm"]) for line in history if "loss" in line])
-        results = json.loads((folder / "all_results.json").read_text())
-        return results, log, load_file(folder / "model.safetensors")
+        results = json.loads((directory / "all_results.json").read_text())
+        return results, log, load_file(directory / "model.safetensors")
 
     def take_steps(self, artifact, *flags):
         """The log and the weights after the steps of `losses.torch_steps`."""
-        file = self.new_folder() / "batch.safetensors"
+        file = self.new_directory() / "batch.safetensors"
         save_file(self.tensors(), file)
         steps = ("--max_steps", losses.STEPS, *losses.STEP_FLAGS)
         return self.train(artifact, "--input_tensors", file, *steps, *flags)[1:]

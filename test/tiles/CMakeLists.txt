@@ -1,4 +1,4 @@
-# The tiles that few processors can execute, on a model of their instructions. `kiln compile
+# The tiles that few CPUs can execute, on a model of their instructions. `kiln compile
 # --tile_model` links Model.o in their place.
 set(model ${CMAKE_CURRENT_BINARY_DIR}/Model.o)
 kiln_freestanding(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Model.cpp -I${CMAKE_CURRENT_SOURCE_DIR}

@@ -1,5 +1,5 @@
 // A scalar model of the x86 intrinsics that the register tiles use, written from the instructions'
-// definitions. With this folder on the include path, the tiles run on any processor.
+// definitions. With this directory on the include path, the tiles run on any CPU.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 #pragma once
 

@@ -1,15 +1,15 @@
 find_package(GTest REQUIRED)
 
-# kiln_unit_tests(<folder> <dependency>...): one test program of the sources in <folder>.
-function(kiln_unit_tests folder)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  set(target kiln-test-${folder})
+# kiln_unit_tests(<directory> <dependency>...): one test program of the sources in <directory>.
+function(kiln_unit_tests directory)
+  file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cpp)
+  set(target kiln-test-${directory})
   add_executable(${target} ${sources})
   target_link_libraries(${target} PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
   # Test bodies run once, so optimising them costs more time than it saves.
   target_compile_options(${target} PRIVATE -O0)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/unit)
-  add_test(NAME ${folder} COMMAND ${target})
+  add_test(NAME ${directory} COMMAND ${target})
 endfunction()
 
 add_subdirectory(fixtures)

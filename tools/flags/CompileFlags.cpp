@@ -27,16 +27,16 @@ std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
 
 std::optional<std::filesystem::path> namedArtifact(const CommandLine &line) {
   std::optional<std::string> name = line.get<std::string>("pef");
-  std::optional<std::string> folder = line.get<std::string>("output_folder");
-  if (!name && folder)
-    throw badInput("--output_folder needs --pef NAME, the artifact's name in that folder");
+  std::optional<std::string> directory = line.get<std::string>("output_folder");
+  if (!name && directory)
+    throw badInput("--output_folder needs --pef NAME, the artifact's name in that directory");
   if (!name)
     return std::nullopt;
   if (name->find('/') != std::string::npos || name == "." || name == "..")
     throw badInput("--pef takes a name, not the path '{}'; `compile` takes a path with -o, and "
                    "`run` with -p",
                    *name);
-  return std::filesystem::path(folder.value_or("")) / *name / (*name + ".pef");
+  return std::filesystem::path(directory.value_or("")) / *name / (*name + ".pef");
 }
 
 static std::filesystem::path artifactToWrite(const CommandLine &line) {
@@ -46,7 +46,7 @@ static std::filesystem::path artifactToWrite(const CommandLine &line) {
     throw badInput("give either -o FILE or --pef NAME, to say where the artifact goes");
   std::filesystem::path output = named ? *named : std::filesystem::path(*path);
   if (std::error_code error; !output.has_filename() || std::filesystem::is_directory(output, error))
-    throw badInput("'{}' is a folder; give the artifact a file name", output.string());
+    throw badInput("'{}' is a directory; give the artifact a file name", output.string());
   return output;
 }
 
@@ -76,7 +76,7 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("config_name", options.configName);
   if (!options.modelNameOrPath && !options.configName)
-    throw badInput("give --model_name_or_path, a checkpoint's folder or hub name, or "
+    throw badInput("give --model_name_or_path, a checkpoint's directory or hub name, or "
                    "--config_name for fresh weights");
   line.read("config_overrides", options.configOverrides);
   line.read("tokenizer_name", options.tokenizerName);

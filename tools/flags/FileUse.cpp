@@ -205,7 +205,7 @@ private:
     std::optional<Inode> inode = inodeOf(path);
     if (auto found = inode ? existing.find(*inode) : existing.end(); found != existing.end())
       throw badInput(
-          "{} would overwrite or remove '{}', which {} reads; give another file or folder",
+          "{} would overwrite or remove '{}', which {} reads; give another file or directory",
           found->second.flag, path.string(), flag);
   }
 
@@ -255,7 +255,7 @@ private:
     try {
       ModelDirectory model =
           ModelDirectory::open(path, HubOptions::fromEnvironment(hubFlagsFrom(line)));
-      for (const ModelFolder &part : {model.root, model.transformer, model.base})
+      for (const RepositoryFiles &part : {model.root, model.transformer, model.base})
         directories.push_back(part.localPath().value_or(path));
       for (const ListedModule &module : model.modules)
         directories.push_back(*model.root.subfolder(module.path).localPath());

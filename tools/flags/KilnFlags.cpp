@@ -7,7 +7,7 @@ namespace {
 constexpr FlagType onOff{FlagType::Switch};
 constexpr FlagType aName{FlagType::Text, "NAME"};
 constexpr FlagType aFile{FlagType::Text, "FILE"};
-constexpr FlagType aFolder{FlagType::Text, "DIR"};
+constexpr FlagType aDirectory{FlagType::Text, "DIR"};
 constexpr FlagType aShare{FlagType::Real, "R", 0, 1};
 constexpr FlagType anAmount{FlagType::Real, "X", 0, 1e9};
 constexpr FlagType aStrategy{FlagType::Choice, "no|steps|epoch"};
@@ -27,13 +27,13 @@ constexpr Flag kilnFlagTable[] = {
     {"p", aFile, InRun | InServe | InProfile | InInspect | InVerify, "The artifact"},
     {"inference", onOff, compiledIn, "The artifact is for inference, not training"},
 
-    {"model_name_or_path", aName, inBoth | InServe | InProfile | InVerify, "The checkpoint: a folder or a hub name"},
+    {"model_name_or_path", aName, inBoth | InServe | InProfile | InVerify, "The checkpoint: a directory or a hub name"},
     {"config_name", aName, compiledIn, "An architecture with fresh weights, drawn from --seed"},
     {"config_overrides", {FlagType::Text, "K=V,..."}, compiledIn, "Changes to the model's config"},
     {"tokenizer_name", aName, inBoth | InServe | InProfile | InTokenize, "The tokenizer, if not the model's"},
     {"revision,model_revision", aName, inAllLoading, "A branch, tag or commit on the hub"},
-    {"subfolder", aFolder, inAllLoading, "The model's directory inside its repository or folder"},
-    {"cache_dir", aFolder, inAllLoading, "The hub cache, in place of HF_HUB_CACHE"},
+    {"subfolder", aDirectory, inAllLoading, "The model's directory inside its repository or directory"},
+    {"cache_dir", aDirectory, inAllLoading, "The hub cache, in place of HF_HUB_CACHE"},
     {"token", {FlagType::Text, "TOKEN"}, inAllLoading | HubAccess,
      "For the hub: a token, True for the stored one, or False for none"},
     {"local_files_only", onOff, inAllLoading | HubAccess, "Use the hub cache and make no request"},
@@ -47,8 +47,8 @@ constexpr Flag kilnFlagTable[] = {
     {"ignore_mismatched_sizes", onOff, inBoth | InProfile, "Draw afresh a tensor whose shape differs"},
     {"num_labels", wholeFrom(1, 1 << 20), compiledIn, "A classifier's outputs; 1 is regression"},
     {"pooling", {FlagType::Choice, "mean|cls|max|none"}, compiledIn,
-     "For embeddings: mean, cls, max or none; default: the folder's, else mean"},
-    {"normalize", onOff, compiledIn, "Give embeddings a length of one; default: as the folder says"},
+     "For embeddings: mean, cls, max or none; default: the directory's, else mean"},
+    {"normalize", onOff, compiledIn, "Give embeddings a length of one; default: as the directory says"},
     {"seed", wholeFrom(0, 0xffffffff), inBoth | InVerify | InProfile, "Seeds all that is random; default 42"},
     {"b,batch_size", wholeFrom(1), InCompile | InTraining | InProfile, "Both batch sizes; default 8"},
     {"per_device_train_batch_size", wholeFrom(1), InCompile | InTraining | InProfile, "Overrides -b"},
@@ -59,7 +59,7 @@ constexpr Flag kilnFlagTable[] = {
     {"calibration_file", aFile, InCompile, "Typical inputs, on which int8 is smoothed and checked"},
     {"bf16", onOff, compiledIn, "The same as --precision bf16"},
     {"fp16", onOff, compiledIn, "The same as --precision fp16"},
-    {"target", aName, compiledIn, "host (default), generic, x86-64-v3, an LLVM processor, cuda:sm_80"},
+    {"target", aName, compiledIn, "host (default), generic, x86-64-v3, an LLVM CPU, cuda:sm_80"},
     {"O", wholeFrom(0, 3), compiledIn, "The optimisation level, 0 to 3; default 2"},
     {"decisions,mac_human_decision", {FlagType::Repeated, "FILE"}, compiledIn,
      "A decision file, or a shipped one's name; may repeat"},
@@ -75,10 +75,10 @@ constexpr Flag kilnFlagTable[] = {
 
     {"o", aFile, InCompile | OutputPath | InTune, "The file to write"},
     {"pef,pef_name", aName, inBoth | OutputPath, "The artifact is DIR/NAME/NAME.pef"},
-    {"output_folder", aFolder, inBoth | OutputPath, "The DIR of --pef; default: this folder"},
-    {"artifact_cache", aFolder, InCompile | OutputPath, ""},
-    {"scratch_dir", aFolder, InCompile | OutputPath, ""},
-    {"dump_ir", aFolder, InCompile | OutputPath, "Write the IR after each stage"},
+    {"output_folder", aDirectory, inBoth | OutputPath, "The DIR of --pef; default: this directory"},
+    {"artifact_cache", aDirectory, InCompile | OutputPath, ""},
+    {"scratch_dir", aDirectory, InCompile | OutputPath, ""},
+    {"dump_ir", aDirectory, InCompile | OutputPath, "Write the IR after each stage"},
 
     {"threads", wholeFrom(1, 4096), InRun | InServe | inMeasuring | InVerify, "Default: one for each core"},
     {"device", wholeFrom(0, 4095), InRun | InServe | inMeasuring | InVerify, "The GPU, or a mesh's first one; default: 0"},
@@ -95,8 +95,8 @@ constexpr Flag kilnFlagTable[] = {
     {"output_tensors", aFile, InRun, "Where its outputs go, as safetensors"},
     {"do_eval", onOff, InRun, "Score the validation set"},
     {"do_predict", onOff, InRun, "Predict on the test set"},
-    {"data_dir", aFolder, InRun | inMeasuring, "The folder of SQuAD's files"},
-    {"dataset_name", aName, inBoth | InProfile, "A data set with splits: a hub name or a folder"},
+    {"data_dir", aDirectory, InRun | inMeasuring, "The directory of SQuAD's files"},
+    {"dataset_name", aName, inBoth | InProfile, "A data set with splits: a hub name or a directory"},
     {"dataset_config_name", aName, inBoth | InProfile, "One of that data set's configs"},
     {"train_file", aFile, inBoth | InProfile, "The training set, which gives a classifier its labels"},
     {"validation_file", aFile, InRun, "The validation set"},
@@ -107,7 +107,7 @@ constexpr Flag kilnFlagTable[] = {
     {"encoding", aName, inReading, "That of text files without a byte-order mark; default UTF-8"},
     {"delimiter", {FlagType::Text, "CHAR"}, inReading, "What separates a table's cells, such as ';' or tab"},
     {"header", onOff, inReading, "true or false: whether a table's first row names its columns"},
-    {"output_dir", aFolder, InRun, "Receives the metrics, predictions and trained model"},
+    {"output_dir", aDirectory, InRun, "Receives the metrics, predictions and trained model"},
     {"skip_bad_examples", onOff, inBoth | InProfile, "Drop and count bad examples instead of stopping"},
     {"max_eval_samples", wholeFrom(1), InRun, "Score only the first N examples"},
     {"max_predict_samples", wholeFrom(1), InRun, "Predict only on the first N examples"},
@@ -173,14 +173,14 @@ constexpr Flag kilnFlagTable[] = {
     {"load_best_model_at_end", onOff, InTraining, "End with the best checkpoint's weights"},
     {"metric_for_best_model", aName, InTraining, "Default: loss, or f1 for questions"},
     {"greater_is_better", onOff, InTraining, "Default: True, but for loss, mse and perplexity"},
-    {"resume_from_checkpoint", aFolder, InTraining, "A checkpoint, or True for the latest"},
+    {"resume_from_checkpoint", aDirectory, InTraining, "A checkpoint, or True for the latest"},
 
     {"host", aName, InServe, "The address to listen on; default 127.0.0.1"},
     {"port", wholeFrom(0, 65535), InServe, "Default 8000; 0 takes a free one"},
     {"api_key", {FlagType::Text, "KEY"}, InServe, "The bearer token; default: KILN_API_KEY"},
     {"max_body_size", {FlagType::Bytes, "SIZE"}, InServe, "A larger body gets 413; default 4MiB"},
     {"max_queue", wholeFrom(1), InServe, "With more rows waiting a request gets 429; default 2048"},
-    {"media_dir", aFolder, InServe, "The folder of the pictures or recordings that rows may name; default: none"},
+    {"media_dir", aDirectory, InServe, "The directory of the images or recordings that rows may name; default: none"},
 
     {"mac_v2", onOff, Compatibility},
     {"module_name", aName, Compatibility},

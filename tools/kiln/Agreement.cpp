@@ -19,8 +19,8 @@ static bool precisionAgrees(const std::string &name, const pef::ProvenanceT &pro
          precisionsIn(provenance) == std::set{name};
 }
 
-/// Decision files are known by their names, since the folders may differ between machines.
-static Json withoutFolders(Json paths) {
+/// Decision files are known by their names, since the directories may differ between machines.
+static Json withoutDirectories(Json paths) {
   for (Json &path : paths)
     if (path.is_string())
       path = std::filesystem::path(path.get<std::string>()).stem().string();
@@ -53,7 +53,7 @@ static bool flagAgrees(std::string_view name, const Json &value, const pef::Prog
     return value == program.target->name || (value == "host" && compiled.is_null());
   if (name == "config_name")
     return value == program.model->source;
-  return name == "decisions" && withoutFolders(value) == withoutFolders(compiled);
+  return name == "decisions" && withoutDirectories(value) == withoutDirectories(compiled);
 }
 
 void requireAgreement(const CommandLine &line, const std::filesystem::path &path) {

@@ -20,7 +20,7 @@ static std::string compilerPath() {
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("kiln-compile");
   if (!std::filesystem::exists(path))
     throw failure("this command needs the compiler, but '{}' is missing; put kiln-compile in the "
-                  "same folder as kiln",
+                  "same directory as kiln",
                   path.string());
   return path;
 }

@@ -3,10 +3,10 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
+#include "runtime/base/TemporaryDirectory.h"
 #include "tools/flags/Flag.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"
-#include "runtime/base/TemporaryDirectory.h"
 
 namespace kiln {
 
@@ -22,12 +22,12 @@ static Json rulesThatShapeMemory(const pef::ProvenanceT &provenance) {
 std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16) try {
   const pef::ProgramT &program = artifact.program();
   const pef::ModelT &model = *program.model;
-  TemporaryFolder folder("kiln-profile");
-  std::string rules = folder.path + "/rules.json", path = folder.path + "/plan.pef";
-  writeFile(folder.path + "/config.json", artifact.file("config.json").value_or(""));
+  TemporaryDirectory directory("kiln-profile");
+  std::string rules = directory.path + "/rules.json", path = directory.path + "/plan.pef";
+  writeFile(directory.path + "/config.json", artifact.file("config.json").value_or(""));
   writeFile(rules,
             Json{{"version", 1}, {"rules", rulesThatShapeMemory(*program.provenance)}}.dump());
-  std::vector<std::string> flags{"--config_name=" + folder.path,
+  std::vector<std::string> flags{"--config_name=" + directory.path,
                                  "--task_name=" + model.task,
                                  fmt::format("--max_seq_length={}", model.max_seq_length),
                                  fmt::format("--inference={}", !pef::isTraining(program)),
@@ -40,7 +40,7 @@ std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16)
   for (const char *flag : {"pooling", "b", "per_device_eval_batch_size"})
     if (Json value = recordedValue(program.provenance->flags, flag); !value.is_null())
       flags.insert(flags.end(), {dashed(flag), wordsOf(value).front()});
-  if (callCompiler(flags, folder.path + "/messages") != 0)
+  if (callCompiler(flags, directory.path + "/messages") != 0)
     throw failure("the compiler refuses this model for a GPU");
   return std::make_unique<Artifact>(path);
 } catch (const Error &error) {

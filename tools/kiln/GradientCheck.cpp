@@ -34,14 +34,15 @@ static std::vector<Example> labelProbes(const pef::ModelT &model,
   return examples;
 }
 
-static std::vector<float> readGradient(Team &team, const pef::ParameterT &parameter) {
+static std::vector<float> readGradient(DeviceMesh &mesh, const pef::ParameterT &parameter) {
   std::vector<float> all;
-  readWhole(team, parameter, &pef::ParameterT::gradient,
-            [&](std::span<float> piece) { all.insert(all.end(), piece.begin(), piece.end()); });
+  readFullTensor(mesh, parameter, &pef::ParameterT::gradient, [&](std::span<float> piece) {
+    all.insert(all.end(), piece.begin(), piece.end());
+  });
   return all;
 }
 
-std::vector<GradientDifference> compareGradients(Team &tested, Team &reference,
+std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh &reference,
                                                  std::span<const ProbeBatch> batches,
                                                  uint64_t seed) {
   std::vector<Example> examples = labelProbes(*tested.program().model, batches, seed);

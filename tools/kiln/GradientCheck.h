@@ -14,7 +14,8 @@ struct GradientDifference {
 
 /// Labels the sequences from `seed` and differentiates both programs on them as one batch, with the
 /// same dropout. Gives the modules that `tested` trains, in the order of the backward pass.
-std::vector<GradientDifference>
-compareGradients(Team &tested, Team &reference, std::span<const ProbeBatch> batches, uint64_t seed);
+std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh &reference,
+                                                 std::span<const ProbeBatch> batches,
+                                                 uint64_t seed);
 
 } // namespace kiln

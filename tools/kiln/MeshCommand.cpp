@@ -27,7 +27,7 @@ static uint64_t checksumOfText(std::string_view text) {
   return pef::checksum(std::as_bytes(std::span(text)));
 }
 
-/// Of a folder: the contents of its own files, and the names and sizes of those beneath.
+/// Of a directory: the contents of its own files, and the names and sizes of those beneath.
 static uint64_t checksumOfData(const fs::path &path) {
   std::error_code ignored;
   if (std::optional<uint64_t> checksum = pef::checksumOfFile(path))

@@ -15,7 +15,7 @@ Json describeMesh(const pef::ProgramT &program) {
       divided.push_back({{"name", parameter->name},
                          {"shape", parameter->shape},
                          {"dimension", parameter->split_dimension},
-                         {"share", pef::shareShape(program, *parameter)}});
+                         {"share", pef::shardShape(program, *parameter)}});
   return {{"tensor", program.tensor_ranks},
           {"data", program.data_ranks},
           {"shard_optimizer", program.shards_optimizer},
@@ -52,7 +52,7 @@ static std::string explainParameter(const pef::ProgramT &program,
   text += parameter.split_dimension < 0
               ? "replicated"
               : fmt::format("dimension {} sharded, {} on each rank", parameter.split_dimension,
-                            pef::shareShape(program, parameter));
+                            pef::shardShape(program, parameter));
   bool dividesMoments = parameter.gradient >= 0 && pef::hasShardedMoments(program, parameter);
   return text + (dividesMoments ? "; moments sharded over data\n" : "\n");
 }

@@ -88,14 +88,14 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
 }
 
 /// The modules of "predict" are those of "forward", so it shows its ports alone.
-static void traceEntry(Team &team, const pef::EntryPointT &entry, const ProbeBatch &batch,
+static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const ProbeBatch &batch,
                        const std::function<void(ModuleOutput)> &visit) {
-  const pef::ProgramT &program = team.program();
+  const pef::ProgramT &program = mesh.program();
   bool isForward = entry.name == "forward";
   MicroBatch micro;
   for (const Sequence &sequence : batch)
     micro.add(sequence);
-  Stream &stream = team.stream();
+  Stream &stream = mesh.stream();
   std::vector<size_t> starts = Feed(program, entry.name).write(micro, stream);
 
   auto show = [&](size_t index, const std::string &name, size_t launches) {
@@ -118,7 +118,7 @@ static void traceEntry(Team &team, const pef::EntryPointT &entry, const ProbeBat
   // The arena keeps nothing between calls, so the first launch to use a buffer writes it. What a
   // collective writes is there once it has been waited for.
   std::set<int64_t> written;
-  team.mirror(entry.name);
+  mesh.mirror(entry.name);
   stream.call(entry.name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
     if (const auto &collective = entry.launches[launch]->collective;
         collective && !collective->is_wait)
@@ -136,14 +136,14 @@ static void traceEntry(Team &team, const pef::EntryPointT &entry, const ProbeBat
     show(port->buffer, (isForward ? "" : entry.name + "'s ") + port->name, entry.launches.size());
 }
 
-void traceForward(Team &team, const ProbeBatch &batch,
+void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit) {
-  const pef::ProgramT &program = team.program();
+  const pef::ProgramT &program = mesh.program();
   if (!pef::findNamed(program.entry_points, "forward"))
     throw badInput("the artifact has no \"forward\" entry point to verify");
   for (const char *name : {"forward", "predict"})
     if (const pef::EntryPointT *entry = pef::findNamed(program.entry_points, name))
-      traceEntry(team, *entry, batch, visit);
+      traceEntry(mesh, *entry, batch, visit);
 }
 
 } // namespace kiln

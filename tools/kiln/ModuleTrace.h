@@ -26,7 +26,7 @@ struct ModuleOutput {
 
 /// Calls "forward" and gives `visit` each named f32 or bf16 buffer after the launch that writes it,
 /// and then the output ports, and those of "predict".
-void traceForward(Team &team, const ProbeBatch &batch,
+void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit);
 
 } // namespace kiln

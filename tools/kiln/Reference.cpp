@@ -1,12 +1,13 @@
-// Repeats an artifact's compile in a temporary folder, with the flags that define the model alone.
+// Repeats an artifact's compile in a temporary directory, with the flags that define the model
+// alone.
 #include "tools/kiln/Reference.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/TemporaryDirectory.h"
 #include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"
-#include "runtime/base/TemporaryDirectory.h"
 
 namespace kiln {
 
@@ -46,8 +47,8 @@ std::unique_ptr<Artifact> compileReference(const Artifact &artifact, const Comma
   inform("compiling the reference, at -O0 in fp32");
   // An interrupt must not leave a copy of the weights behind.
   InterruptDelay delay;
-  TemporaryFolder folder("kiln-verify");
-  std::string path = folder.path + "/reference.pef";
+  TemporaryDirectory directory("kiln-verify");
+  std::string path = directory.path + "/reference.pef";
   std::vector<std::string> flags = referenceFlags(artifact, line);
   flags.insert(flags.end(), {"-o", path});
   auto status = static_cast<ExitStatus>(callCompiler(flags));

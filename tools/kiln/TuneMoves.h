@@ -18,7 +18,7 @@ using TileGroup = std::vector<std::string>;
 /// Those whose matmuls are far enough from the peak, and long enough, for a tile to matter.
 std::vector<TileGroup> tileGroups(const Findings &findings);
 
-/// The tiles that fit this processor's second-level cache, those with the least traffic first.
+/// The tiles that fit this CPU's second-level cache, those with the least traffic first.
 std::vector<OrderedJson> candidateTiles();
 
 Advice tileMove(std::span<const TileGroup> groups, const OrderedJson &tile);

@@ -42,8 +42,8 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
 
 std::optional<std::string> Tuner::compile(const TunedFile &decisions) {
   bool isStart = compiles == 0;
-  std::string path = fmt::format("{}/{}.pef", folder.path, compiles++);
-  std::string rules = folder.path + "/trial.json", messages = folder.path + "/messages";
+  std::string path = fmt::format("{}/{}.pef", directory.path, compiles++);
+  std::string rules = directory.path + "/trial.json", messages = directory.path + "/messages";
   std::vector<std::string> flags = options.compileFlags;
   flags.insert(flags.end(), options.hubAccessFlags.begin(), options.hubAccessFlags.end());
   flags.insert(flags.end(), {"-o", path});
@@ -84,16 +84,16 @@ bool Tuner::hasTimeForTrial() const {
 }
 
 bool Tuner::attempt(const Advice &move,
-                    const std::function<void(const Duel &, const Subject &)> &onLoss) {
+                    const std::function<void(const PairedTiming &, const Subject &)> &onLoss) {
   inform(fmt::format("{:.0f} s: {}", clock.seconds(), move.title));
   std::optional<std::string> path = compile(file.with(move.decisions, "on trial"));
   if (!path)
     return false;
   std::unique_ptr<Subject> challenger = load(*path);
-  Duel duel(*holder, *challenger, duelShare * options.seconds);
+  PairedTiming duel(*holder, *challenger, duelShare * options.seconds);
   std::optional<std::string> fault;
   if (duel.gain.isWin())
-    fault = findDisagreement(challenger->team(), holder->team(), options.run.seed);
+    fault = findDisagreement(challenger->mesh(), holder->mesh(), options.run.seed);
   bool wins = duel.gain.isWin() && !fault;
   inform(fmt::format("  {}: {}", describeGain(duel.gain), wins ? "kept" : "dropped"));
   if (fault)
@@ -132,7 +132,7 @@ void Tuner::searchTiles() {
     std::vector<TileGroup> groups = tileGroups(*findings), winners;
     if (groups.empty() || losses == patience || !hasTimeForTrial())
       return;
-    auto findWinners = [&](const Duel &duel, const Subject &challenger) {
+    auto findWinners = [&](const PairedTiming &duel, const Subject &challenger) {
       std::ranges::copy_if(groups, std::back_inserter(winners), [&](const TileGroup &group) {
         Gain gain = duel.gainIn([&](const TimedStep &step, bool isChallenger) {
           const pef::ProgramT &program = (isChallenger ? challenger : *holder).program();
@@ -158,7 +158,7 @@ void Tuner::confirm() {
   findings.reset();
   holder.reset();
   holder = load(path);
-  Duel duel(*load(startPath), *holder, 2 * duelShare * options.seconds);
+  PairedTiming duel(*load(startPath), *holder, 2 * duelShare * options.seconds);
   if (!duel.gain.isWin()) {
     inform("together the changes did not win again: " + describeGain(duel.gain));
     file = {};

@@ -41,14 +41,14 @@ private:
   bool hasTimeForTrial() const;
   /// Keeps the move if it wins and agrees with the holder. `onLoss` sees any other measured duel.
   bool attempt(const Advice &move,
-               const std::function<void(const Duel &, const Subject &)> &onLoss = nullptr);
+               const std::function<void(const PairedTiming &, const Subject &)> &onLoss = nullptr);
   void attemptAll(const std::function<std::vector<Advice>()> &propose);
   void searchTiles();
   void confirm();
 
   Stopwatch clock;
   TuneOptions options;
-  TemporaryFolder folder{"kiln-tune"};
+  TemporaryDirectory directory{"kiln-tune"};
   size_t compiles = 0;
   double compileSeconds = 0;
   std::string startPath;

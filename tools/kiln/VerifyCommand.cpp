@@ -78,7 +78,7 @@ static double relativeError(const ModuleOutput &actual, const ModuleOutput &refe
 }
 
 /// The outputs that both programs write, in the order in which `tested` writes them.
-static std::vector<OutputDifference> compareOutputs(Team &tested, Team &reference,
+static std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &reference,
                                                     std::span<const ProbeBatch> batches) {
   std::map<size_t, OutputDifference> byOrder;
   for (const ProbeBatch &batch : batches) {
@@ -100,7 +100,8 @@ static std::vector<OutputDifference> compareOutputs(Team &tested, Team &referenc
   return differences;
 }
 
-std::optional<std::string> findDisagreement(Team &tested, Team &reference, uint64_t seed) {
+std::optional<std::string> findDisagreement(DeviceMesh &tested, DeviceMesh &reference,
+                                            uint64_t seed) {
   const pef::ProgramT &program = tested.program();
   std::vector<ProbeBatch> batches = probeBatches(program, reference.program(), seed);
   for (const auto &[name, launches, error] : compareOutputs(tested, reference, batches))
@@ -118,9 +119,9 @@ std::optional<std::string> findDisagreement(Team &tested, Team &reference, uint6
 }
 
 /// An artifact without weights gets those that its reference was compiled with.
-static void loadTestedWeights(Team &team, const Artifact &artifact, const CommandLine &line) {
+static void loadTestedWeights(DeviceMesh &mesh, const Artifact &artifact, const CommandLine &line) {
   if (artifact.hasWeights())
-    return team.mapWeights();
+    return mesh.mapWeights();
   const pef::ProgramT &program = artifact.program();
   MatchOptions match;
   if (Json seed = recordedValue(program.provenance->flags, "seed"); seed.is_number_unsigned())
@@ -129,17 +130,17 @@ static void loadTestedWeights(Team &team, const Artifact &artifact, const Comman
       recordedValue(program.provenance->flags, "ignore_mismatched_sizes") == true;
   auto flag = [&](std::string_view name) { return givenOrRecorded(name, line, artifact); };
   if (flag("model_name_or_path").empty()) {
-    FreshParameters parameters(match.seed);
-    return team.bind(parameters);
+    RandomParameters parameters(match.seed);
+    return mesh.bind(parameters);
   }
   HubFlags hub = hubFlagsFrom(line);
   hub.revision = flag("revision");
   hub.subfolder = flag("subfolder");
   hub.cacheDir = flag("cache_dir");
-  ModelDirectory folder =
+  ModelDirectory directory =
       ModelDirectory::open(flag("model_name_or_path"), HubOptions::fromEnvironment(hub));
-  CheckpointParameters parameters(program, folder, match);
-  team.bind(parameters);
+  CheckpointParameters parameters(program, directory, match);
+  mesh.bind(parameters);
 }
 
 /// Both programs get the same ids, which generated code does not check.
@@ -160,8 +161,9 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
 }
 
 /// Returns the report on gradients that agree.
-static std::string verifyGradients(const Artifact &artifact, Team &tested, Team &reference,
-                                   std::span<const ProbeBatch> batches, uint64_t seed) {
+static std::string verifyGradients(const Artifact &artifact, DeviceMesh &tested,
+                                   DeviceMesh &reference, std::span<const ProbeBatch> batches,
+                                   uint64_t seed) {
   std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
   if (differences.empty())
     throw failure("'{}' has no gradient that the reference has too", artifact.path().string());
@@ -178,11 +180,11 @@ static std::string verifyGradients(const Artifact &artifact, Team &tested, Team 
 
 static ExitStatus leadVerification(const CommandLine &line, World *world) {
   Artifact artifact(artifactPath(line));
-  Team tested(artifact, resourcesFrom(line), world);
+  DeviceMesh tested(artifact, resourcesFrom(line), world);
   std::unique_ptr<Artifact> plain = compileReference(artifact, line);
   requireSameModel(artifact, *plain);
   loadTestedWeights(tested, artifact, line);
-  Team reference(*plain, resourcesFrom(line), /*world=*/nullptr);
+  DeviceMesh reference(*plain, resourcesFrom(line), /*world=*/nullptr);
   reference.mapWeights();
 
   uint64_t seed = line.get<uint64_t>("seed").value_or(42);

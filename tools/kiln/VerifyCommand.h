@@ -7,10 +7,11 @@
 
 namespace kiln {
 
-class Team;
+class DeviceMesh;
 
 /// The first output or gradient in which `tested` differs by more than its rounding explains, with
 /// the error. The teams' gradients must be zero, and are left so.
-std::optional<std::string> findDisagreement(Team &tested, Team &reference, uint64_t seed);
+std::optional<std::string> findDisagreement(DeviceMesh &tested, DeviceMesh &reference,
+                                            uint64_t seed);
 
 } // namespace kiln

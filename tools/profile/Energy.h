@@ -1,4 +1,4 @@
-// The energy counters of the processor's packages (RAPL) and of NVIDIA's GPUs (NVML).
+// The energy counters of the CPU's packages (RAPL) and of NVIDIA's GPUs (NVML).
 #pragma once
 
 #include <filesystem>

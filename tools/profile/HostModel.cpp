@@ -12,7 +12,7 @@ namespace kiln {
 /// What waking the other threads and waiting for the last of them adds to a shared launch.
 static constexpr double sharingSeconds = 0.7e-6;
 /// The passes of one core over memory for each byte that Open MPI sends within a machine, and for
-/// each that SharedSums takes in its place.
+/// each that SharedMemoryAllReduce takes in its place.
 static constexpr double passesPerByteSent = 9.5, passesPerByteShared = 3;
 /// What Open MPI's libraries and buffers add to a rank.
 static constexpr uint64_t mpiResidentBytes = 16 << 20;
@@ -113,7 +113,7 @@ Forecast HostModel::forecast(std::span<const SampleShape> samples, Cores cores, 
                              size_t tokenBudget) const {
   std::vector<CallShape> calls = planStep(program, samples, streams, tokenBudget);
   uint64_t activations = residentActivations(program, calls, cores.own, machine.pageBytes);
-  // A profile holds its pictures or recordings twice: as a workload, and as a batch.
+  // A profile holds its images or recordings twice: as a workload, and as a batch.
   if (std::optional<SignalLayout> layout = SignalLayout::of(*program.model))
     for (const SampleShape &sample : samples)
       activations += 2 * sizeof(float) * *pef::elementCount(layout->shapeFor(sample.tokens));
@@ -142,7 +142,7 @@ Forecast HostModel::predict(std::span<const SampleShape> samples, uint32_t repli
   step.machines = (replicas + neighbours - 1) / neighbours;
   // The cores that compute also do the sending, so none of it is hidden.
   double sent = bytesAroundRing(static_cast<double>(measuredMemory.gradients), replicas);
-  bool sharesMemory = step.machines == 1 && replicas <= SharedSums::maxRanks;
+  bool sharesMemory = step.machines == 1 && replicas <= SharedMemoryAllReduce::maxRanks;
   double passes = sharesMemory ? passesPerByteShared : passesPerByteSent;
   step.communicationSeconds = sent * passes / machine.readRate(1, cores.busy) +
                               (step.machines > 1 ? sent / networkBytes : 0);

@@ -1,4 +1,4 @@
-// Predicts other steps on the processor that one step was measured on.
+// Predicts other steps on the CPU that one step was measured on.
 #pragma once
 
 #include "tools/profile/Forecast.h"

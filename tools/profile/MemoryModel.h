@@ -23,7 +23,7 @@ struct MemoryParts {
 /// The parts that do not depend on the batch.
 MemoryParts persistentMemory(const pef::ProgramT &program);
 
-/// The arenas, scratch memory and outputs that these calls make resident on a processor. Training
+/// The arenas, scratch memory and outputs that these calls make resident on a CPU. Training
 /// takes its whole arena at the start, and inference takes pages as it touches them.
 uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallShape> calls,
                              size_t threads, uint64_t pageBytes);

@@ -23,7 +23,7 @@ Gain Gain::between(std::span<const double> before, std::span<const double> after
   return {medianOf(means), means[dropped], means[means.size() - 1 - dropped]};
 }
 
-Duel::Duel(Subject &holder, Subject &challenger, double seconds) {
+PairedTiming::PairedTiming(Subject &holder, Subject &challenger, double seconds) {
   constexpr size_t mostPairs = 200;
   auto takeTurn = [](Subject &subject, std::vector<TimedStep> &steps) {
     InterruptDelay::throwIfInterrupted();
@@ -42,7 +42,7 @@ Duel::Duel(Subject &holder, Subject &challenger, double seconds) {
   }
 }
 
-Gain Duel::gainIn(const std::function<double(const TimedStep &, bool)> &measure) const {
+Gain PairedTiming::gainIn(const std::function<double(const TimedStep &, bool)> &measure) const {
   std::vector<double> before, after;
   for (size_t i = 0; i < holderSteps.size(); ++i) {
     before.push_back(measure(holderSteps[i], false));

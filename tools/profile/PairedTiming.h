@@ -27,9 +27,9 @@ struct Gain {
 /// The fewest pairs whose agreeing is not chance.
 constexpr size_t leastDuelPairs = 6;
 
-struct Duel {
+struct PairedTiming {
   /// The subjects take turns until the outcome is clear, or for about `seconds`.
-  Duel(Subject &holder, Subject &challenger, double seconds);
+  PairedTiming(Subject &holder, Subject &challenger, double seconds);
 
   /// Of whatever time `measure` takes from a step of the holder, or with true of the challenger.
   Gain gainIn(const std::function<double(const TimedStep &, bool)> &measure) const;

@@ -31,7 +31,7 @@ using PeakVector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
 
 struct PeakLoop {
   const char *precision;
-  /// What the processor must have, or null.
+  /// What the CPU must have, or null.
   const char *feature;
   void (*run)();
   int operationsPerInstruction;
@@ -56,7 +56,7 @@ struct PeakLoop {
     asm volatile(".irp sums, 0, 1, 2, 3\n" INSTRUCTION " %tmm4, %tmm5, %tmm\\sums\n.endr");        \
   asm volatile("tilerelease")
 
-/// Of a precision's loops, the first that the processor can execute counts.
+/// Of a precision's loops, the first that the CPU can execute counts.
 constexpr PeakLoop peakLoops[] = {
     {"fp32", "avx512f", loopAvx512, 32},
     {"fp32", "fma", loopAvx2, 16},

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// The name of the measured processor among the devices.
+/// The name of the measured CPU among the devices.
 constexpr std::string_view hostDevice = "host";
 
 struct BatchChoice {
@@ -50,7 +50,7 @@ public:
   /// Gives the program whose memory a GPU would hold.
   using GpuPlan = std::function<const pef::ProgramT &(const GpuSpec &)>;
 
-  /// `host` is null unless a processor was measured. The arguments must outlive this.
+  /// `host` is null unless a CPU was measured. The arguments must outlive this.
   Predictor(const pef::ProgramT &program, GpuPlan gpuPlan, const Workload &workload,
             const DeviceTable &table, const HostModel *host)
       : program(program), gpuPlan(std::move(gpuPlan)), workload(workload), table(table),

@@ -53,7 +53,7 @@ void Profile::checkQuestions(const ProfileOptions &options) const {
   bool measures = options.measure.steps != 0, asksForGpus = options.samples || !measures;
   for (const std::string &name : options.devices) {
     if (name == hostDevice && (!measures || pef::isCuda(program())))
-      throw badInput("--predict_device host needs steps that are measured on this processor");
+      throw badInput("--predict_device host needs steps that are measured on this CPU");
     if (name != hostDevice && name != "all")
       table.gpu(name);
     asksForGpus |= name != hostDevice;

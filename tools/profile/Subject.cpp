@@ -33,19 +33,19 @@ Subject::Subject(const RunOptions &given, std::optional<size_t> batchSize, const
       model(profilable(file, options), options,
             /*withTokenizer=*/!workload && Workload::isGiven(options)),
       samples(workload ? *workload : Workload::of(model, options, size)),
-      batch(samples.batch(size * team().replicas())) {
+      batch(samples.batch(size * mesh().replicas())) {
   for (const Example &example : batch)
     model.feed().check(example.sequence);
   if (pef::isTraining(program()))
-    team().commitMemory();
+    mesh().commitMemory();
   else if (!pef::isCuda(program()))
-    pageIn(team().device().weights());
+    pageIn(mesh().device().weights());
   runStep();
   added = std::max(peakResidentBytes(), residentBefore) - residentBefore;
 }
 
 void Subject::train() {
-  Stepper stepper(team());
+  Stepper stepper(mesh());
   stepper.accumulate(batch, {options.seed, updates}, /*scale=*/1);
   stepper.update({}, /*learningRate=*/0, ++updates, /*scale=*/1);
 }
@@ -88,7 +88,7 @@ double Subject::runStep() {
 }
 
 TimedStep Subject::timeStep() {
-  return recordStep(team().device(), [this] { takeStep(); });
+  return recordStep(mesh().device(), [this] { takeStep(); });
 }
 
 void Subject::rewarm() {

@@ -17,7 +17,7 @@ public:
 
   const Artifact &artifact() const { return file; }
   const pef::ProgramT &program() const { return file.program(); }
-  Team &team() { return model.team(); }
+  DeviceMesh &mesh() { return model.mesh(); }
   const Workload &workload() const { return samples; }
   size_t batchSize() const { return size; }
 

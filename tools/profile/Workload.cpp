@@ -108,21 +108,21 @@ static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &opti
 
 static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOptions &options,
                                         size_t most) {
-  Tickets tickets(options.input, kind, options.data);
+  RowTracker tracker(options.input, kind, options.data);
   std::vector<Example> examples;
   auto accept = [&](const Json &row, std::string_view where) {
     for (Sequence &sequence : task.prepare(row, where).sequences)
       examples.push_back({std::move(sequence)});
   };
   while (examples.size() < most) {
-    std::optional<Ticket> ticket = tickets.next(/*wait=*/true, accept);
-    if (!ticket)
+    std::optional<PendingRow> pendingRow = tracker.next(/*wait=*/true, accept);
+    if (!pendingRow)
       break;
-    if (!ticket->error.empty() && !options.skipBadExamples)
+    if (!pendingRow->error.empty() && !options.skipBadExamples)
       throw badInput("{}: {}; mend the line, or give --skip_bad_examples",
-                     tickets.source().placeOf(ticket->line), ticket->error);
+                     tracker.source().placeOf(pendingRow->line), pendingRow->error);
   }
-  task.endRows(tickets.source().name());
+  task.endRows(tracker.source().name());
   return examples;
 }
 

@@ -15,7 +15,7 @@ struct ServeOptions {
   uint64_t maxBodySize = 4 << 20;
   /// In rows, waiting or running.
   uint64_t maxQueue = 2048;
-  /// The folder of the files that rows may name. If it is empty, they may name none.
+  /// The directory of the files that rows may name. If it is empty, they may name none.
   std::filesystem::path mediaDir;
 };
 

@@ -60,7 +60,7 @@ Service::Service(const RunOptions &run, ServeOptions given)
       medium(mediumOf(shared.inputKind())) {
   if (!options.mediaDir.empty() && medium) {
     if (std::error_code absent; !std::filesystem::is_directory(options.mediaDir, absent))
-      throw badInput("--media_dir '{}' is not a folder", options.mediaDir.string());
+      throw badInput("--media_dir '{}' is not a directory", options.mediaDir.string());
     options.mediaDir = std::filesystem::canonical(options.mediaDir);
   }
   // An empty order loads the tokenizer and checks the flags.

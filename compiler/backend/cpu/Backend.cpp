@@ -20,7 +20,7 @@ KernelCode emitKernels(ModuleOp plan, const Target &processor) {
   for (auto source : plan.getOps<plan::KernelOp>()) {
     KernelBuilder builder(source, *code.module, processor.has("avx512bf16"));
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
-        .Case<linalg::GenericOp, kernel::MatmulOp, kernel::PackOp, graph::ScoresOp, graph::MixOp,
+        .Case<linalg::GenericOp, kernel::MatmulOp, kernel::PackOp, graph::ScoresOp, graph::PvOp,
               graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(
             [&](auto root) { emit(builder, root); })
         .DefaultUnreachable("every root of a dispatch has an emitter");

@@ -18,7 +18,7 @@ public:
   ScoreRow(KernelBuilder &builder, const HeadTask &task, Op op, Range strip, Expr offset)
       : b(builder), task(task), op(op), row(strip.first + offset),
         end(roundUp(task.getVisibleKeys(strip.first + strip.count), b.getVectorWidth())),
-        noise(op.getNoise() ? task.loadRowValue(op.getNoise(), row) : 0) {}
+        rngKeys(op.getRngKeys() ? task.loadRowValue(op.getRngKeys(), row) : 0) {}
 
   /// Adds the bias in the units of the products, which are scaled later.
   void addBias(Pointer scores) {
@@ -83,10 +83,10 @@ private:
 
   /// The mask that graph.dropout would give to the whole tensor of weights.
   Expr getDropoutFactor(const Lanes &keys) {
-    if (!op.getNoise())
+    if (!op.getRngKeys())
       return 1.0;
     Expr first = (task.getHead() * op.getHeads().getLength()).convert(b.getI32Type());
-    return kernel::getDropoutFactor(noise, b.getScalar(op.getKey()), keys.columns + first,
+    return kernel::getDropoutFactor(rngKeys, b.getScalar(op.getKey()), keys.columns + first,
                                     op.getRate()->convertToDouble());
   }
 
@@ -95,7 +95,7 @@ private:
   Op op;
   Expr row;
   Expr end;
-  Expr noise;
+  Expr rngKeys;
 };
 
 /// The gradient of one head's keys or values, which every strip of queries adds to.

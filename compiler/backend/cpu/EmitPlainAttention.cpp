@@ -26,7 +26,7 @@ void emit(KernelBuilder &b, graph::ScoresOp root) {
       });
 }
 
-void emit(KernelBuilder &b, graph::MixOp root) {
+void emit(KernelBuilder &b, graph::PvOp root) {
   HeadTask::forEach(
       b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, b.getF32Type(),
       [&](HeadTask &task) {

@@ -11,7 +11,7 @@ void emit(KernelBuilder &builder, mlir::linalg::GenericOp root);
 void emit(KernelBuilder &builder, kernel::MatmulOp root);
 void emit(KernelBuilder &builder, kernel::PackOp root);
 void emit(KernelBuilder &builder, graph::ScoresOp root);
-void emit(KernelBuilder &builder, graph::MixOp root);
+void emit(KernelBuilder &builder, graph::PvOp root);
 void emit(KernelBuilder &builder, graph::AttentionOp root);
 void emit(KernelBuilder &builder, graph::AttentionGradOp root);
 void emit(KernelBuilder &builder, graph::ScatterAddOp root);

@@ -58,8 +58,8 @@ OwningOpRef<ModuleOp> emitKernels(ModuleOp plan, pef::ProgramT &program) {
   for (auto source : plan.getOps<plan::KernelOp>()) {
     StageList list(source, device);
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
-        .Case<linalg::GenericOp, kernel::DispatchOp, kernel::MatmulOp, graph::ScoresOp,
-              graph::MixOp, graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(
+        .Case<linalg::GenericOp, kernel::DispatchOp, kernel::MatmulOp, graph::ScoresOp, graph::PvOp,
+              graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(
             [&](auto root) { emit(list, root); })
         .DefaultUnreachable("every root of a dispatch has an emitter");
     kernels.push_back({std::move(list.stages), plan::getRowSpaces(plan::getSignature(source))});

@@ -43,7 +43,7 @@ void emit(StageList &stages, graph::ScoresOp root) {
   });
 }
 
-void emit(StageList &stages, graph::MixOp root) {
+void emit(StageList &stages, graph::PvOp root) {
   stages.add("", squareThreads, [&](KernelBuilder &b) {
     b.clearFiller(root);
     withHeads(b, root, /*mask=*/nullptr)
@@ -58,7 +58,7 @@ void emit(StageList &stages, graph::MixOp root) {
   });
 }
 
-/// The address of a function from noise, key and place to the dropout's factor.
+/// The address of a function from RNG key, key and place to the dropout's factor.
 static Value defineDropout(KernelBuilder &kernel, double rate) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.getDevice());
   Type i32 = b.getI32Type();
@@ -87,8 +87,8 @@ static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef 
   stages.add(suffix, attentionThreads, [&](KernelBuilder &b) {
     DeviceCall call = withHeads(b, op, op.getMask());
     addProjections(call, llvm::to_vector(op.getProjections()), heads);
-    call.addTensor(bias).addTensor(op.getNoise());
-    if (op.getNoise())
+    call.addTensor(bias).addTensor(op.getRngKeys());
+    if (op.getRngKeys())
       call.addAddress(defineDropout(b, op.getRate()->convertToDouble()))
           .addInt(b.getScalar(op.getKey()));
     else

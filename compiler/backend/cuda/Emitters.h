@@ -26,7 +26,7 @@ void emit(StageList &stages, mlir::linalg::GenericOp root);
 void emit(StageList &stages, kernel::DispatchOp root);
 void emit(StageList &stages, kernel::MatmulOp root);
 void emit(StageList &stages, graph::ScoresOp root);
-void emit(StageList &stages, graph::MixOp root);
+void emit(StageList &stages, graph::PvOp root);
 void emit(StageList &stages, graph::AttentionOp root);
 void emit(StageList &stages, graph::AttentionGradOp root);
 void emit(StageList &stages, graph::ScatterAddOp root);

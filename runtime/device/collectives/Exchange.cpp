@@ -19,7 +19,7 @@ struct Operand {
 };
 
 /// Calls `copy` with each rank's columns in the whole and its place among the staged shares.
-void forEachShare(const Operand &whole, const Operand &share, float *staged, int ranks, auto copy) {
+void forEachShard(const Operand &whole, const Operand &share, float *staged, int ranks, auto copy) {
   for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < whole.length;
        ++rank, first += share.length)
     copy(whole.data + first, staged + rank * share.count(),
@@ -31,7 +31,7 @@ void allGather(const Operand &share, const Operand &whole, float *staged, bool i
   if (!isWait)
     return ranks.startAllGather(share.data, staged ? staged : whole.data, share.count());
   if (staged)
-    forEachShare(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
+    forEachShard(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
       ranks.copyRows(own, share.length, columns, whole.length, share.stretches, count);
     });
 }
@@ -39,7 +39,7 @@ void allGather(const Operand &share, const Operand &whole, float *staged, bool i
 void startReduceScatter(const Operand &whole, const Operand &share, float *staged,
                         Communicator &ranks) {
   if (staged)
-    forEachShare(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
+    forEachShard(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
       ranks.copyRows(columns, whole.length, own, share.length, share.stretches, count);
     });
   ranks.startReduceScatter(staged ? staged : whole.data, share.data, share.count());

@@ -1,4 +1,4 @@
-// Loads a program's code, once the processor is known to support it.
+// Loads a program's code, once the CPU is known to support it.
 #include "runtime/device/cpu/CpuBackend.h"
 
 #include "runtime/base/Error.h"
@@ -13,7 +13,7 @@ static CodeImage loadCode(const pef::ProgramT &program, std::span<const std::byt
   for (const std::string &feature : missingFeatures(*program.target))
     missing += (missing.empty() ? "" : ", ") + feature;
   if (!missing.empty())
-    throw badInput("{} is for the target '{}', and this machine's processor lacks {}; compile it "
+    throw badInput("{} is for the target '{}', and this machine's CPU lacks {}; compile it "
                    "on this machine with:\n  {}",
                    source, program.target->name, missing,
                    compileCommand(program, {{"target", "host"}}));

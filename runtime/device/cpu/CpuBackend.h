@@ -8,7 +8,7 @@ namespace kiln {
 
 class CpuBackend final : public Backend {
 public:
-  /// A processor that cannot run the code gets the compile command that would serve.
+  /// A CPU that cannot run the code gets the compile command that would serve.
   CpuBackend(const pef::ProgramT &program, std::span<const std::byte> code, std::string_view source,
              const Peers *peers, ThreadPool &pool);
 

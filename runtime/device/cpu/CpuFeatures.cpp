@@ -1,4 +1,4 @@
-// Asks the processor for its features, and the operating system whether it supports them.
+// Asks the CPU for its features, and the operating system whether it supports them.
 #include "runtime/device/cpu/CpuFeatures.h"
 
 #include <algorithm>
@@ -48,7 +48,7 @@ constexpr auto x86Features = std::to_array<X86Feature>({
 });
 
 #ifdef __x86_64__
-/// All zeros for a leaf that the processor lacks.
+/// All zeros for a leaf that the CPU lacks.
 std::array<uint32_t, 4> cpuid(uint32_t leaf, uint32_t subleaf) {
   std::array<uint32_t, 4> words{};
   __get_cpuid_count(leaf, subleaf, &words[Eax], &words[Ebx], &words[Ecx], &words[Edx]);

@@ -1,4 +1,4 @@
-// What this machine's processor can execute.
+// What this machine's CPU can execute.
 #pragma once
 
 #include "runtime/pef/Program.h"
@@ -15,11 +15,11 @@ std::string_view hostArchitecture();
 /// Every feature that Target.features may list, as LLVM spells them.
 std::vector<std::string_view> knownFeatures();
 
-/// Whether the processor has the feature and the operating system saves its registers.
+/// Whether the CPU has the feature and the operating system saves its registers.
 bool hostHasFeature(std::string_view feature);
 
 /// What `target` needs and this machine lacks: its architecture, or else some of its features. A
-/// GPU's target asks nothing of the processor.
+/// GPU's target asks nothing of the CPU.
 std::vector<std::string> missingFeatures(const pef::TargetT &target);
 
 } // namespace kiln

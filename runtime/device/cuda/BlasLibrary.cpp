@@ -11,7 +11,7 @@ static BlasLibrary loadBlas() {
   SharedLibrary library(
       std::span(names).last(takes13 ? 2 : 1), "this artifact needs cuBLASLt",
       fmt::format("install the toolkit of CUDA {} or its cuBLAS package, and add the library's "
-                  "folder to LD_LIBRARY_PATH",
+                  "directory to LD_LIBRARY_PATH",
                   takes13 ? "12 or 13" : "12, the newest that this driver serves,"));
   BlasLibrary loaded;
   library.load(loaded.cublasLtGetStatusName, "cublasLtGetStatusName");

@@ -32,7 +32,7 @@ static void requireCapability(const cuda::Gpu &gpu, const pef::ProgramT &program
   std::string target = capability >= 80 ? "cuda:sm_80" : isServed ? "cuda:sm_75" : "host";
   throw badInput("{} is for the target '{}', and {} is older, sm_{}; {}compile it with:\n  {}",
                  source, program.target->name, gpu.name(), capability,
-                 isServed ? "" : "Kiln needs sm_75 or later, so to run on the processor, ",
+                 isServed ? "" : "Kiln needs sm_75 or later, so to run on the CPU, ",
                  compileCommand(program, {{"target", target}}));
 }
 

@@ -13,13 +13,13 @@ static constexpr int oldestDriverVersion = 12000;
 static Driver loadDriver() {
   SharedLibrary library(std::array{"libcuda.so.1"}, "this artifact needs NVIDIA's driver",
                         "install the driver (in a container, pass --gpus all), or compile "
-                        "with --target host to run on the processor");
+                        "with --target host to run on the CPU");
   Driver loaded;
   Driver::GetVersion getVersion;
   getVersion.load("cuDriverGetVersion", library.find("cuDriverGetVersion"));
   if (getVersion.unchecked(&loaded.version) != Result::Success)
     throw failure("the libcuda.so.1 that was loaded is not a working driver, and may be the "
-                  "toolkit's stub; take its folder out of LD_LIBRARY_PATH");
+                  "toolkit's stub; take its directory out of LD_LIBRARY_PATH");
   if (loaded.version < oldestDriverVersion)
     throw failure("NVIDIA's driver on this machine is for CUDA {}.{}, and Kiln needs 12.0; upgrade "
                   "the driver to release 525 or later",

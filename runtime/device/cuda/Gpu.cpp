@@ -15,7 +15,7 @@ int gpuCount() {
     driver().cuDeviceGetCount(&count);
   if (count == 0)
     throw failure("NVIDIA's driver finds no GPU; check nvidia-smi and CUDA_VISIBLE_DEVICES, or "
-                  "compile with --target host to run on the processor");
+                  "compile with --target host to run on the CPU");
   return count;
 }
 

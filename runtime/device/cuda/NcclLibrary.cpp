@@ -7,7 +7,7 @@ namespace kiln::cuda {
 
 static NcclLibrary loadNccl() {
   SharedLibrary library(std::array{"libnccl.so.2"}, "this artifact needs NCCL for its several GPUs",
-                        "install NCCL 2, and add its folder to LD_LIBRARY_PATH");
+                        "install NCCL 2, and add its directory to LD_LIBRARY_PATH");
   NcclLibrary loaded;
   library.load(loaded.ncclGetErrorString, "ncclGetErrorString");
 #define KILN_LOAD(name, ...) loaded.name.load(#name, library.find(#name));

@@ -1,4 +1,4 @@
-// Finds a folder's weight files in the order in which `transformers` looks for them.
+// Finds a directory's weight files in the order in which `transformers` looks for them.
 #include "runtime/io/checkpoint/Checkpoint.h"
 
 #include "runtime/base/Error.h"
@@ -6,41 +6,43 @@
 
 namespace kiln {
 
-Checkpoint::Checkpoint(const ModelFolder &folder, const FileNames &names) {
+Checkpoint::Checkpoint(const RepositoryFiles &directory, const FileNames &names) {
   for (std::string whole : names) {
-    if (folder.find(whole)) {
-      entriesByName = mapFile(folder, whole);
+    if (directory.find(whole)) {
+      entriesByName = mapFile(directory, whole);
       return;
     }
-    if (std::optional<std::filesystem::path> index = folder.find(whole + ".index.json")) {
-      mapShards(folder, *index);
+    if (std::optional<std::filesystem::path> index = directory.find(whole + ".index.json")) {
+      mapShards(directory, *index);
       return;
     }
   }
-  folder.require(names.front());
+  directory.require(names.front());
 }
 
-bool Checkpoint::isIn(const ModelFolder &folder) {
+bool Checkpoint::isIn(const RepositoryFiles &directory) {
   return std::ranges::any_of(modelFiles, [&](const std::string &whole) {
-    return folder.contains(whole) || folder.contains(whole + ".index.json");
+    return directory.contains(whole) || directory.contains(whole + ".index.json");
   });
 }
 
-Checkpoint::Entries Checkpoint::mapFile(const ModelFolder &folder, const std::string &name) {
+Checkpoint::Entries Checkpoint::mapFile(const RepositoryFiles &directory, const std::string &name) {
   Entries entries;
   if (name.ends_with(".bin")) {
-    const TorchFile &file = torchFiles.emplace_back(folder.require(name));
+    const TorchFile &file = torchFiles.emplace_back(directory.require(name));
     for (const Tensor &tensor : file.tensors())
       entries[tensor.name] = {&tensor, file.fileOf(tensor)};
   } else {
-    const SafetensorsFile &file = safetensorsFiles.emplace_back(folder.require(name), "checkpoint");
+    const SafetensorsFile &file =
+        safetensorsFiles.emplace_back(directory.require(name), "checkpoint");
     for (const Tensor &tensor : file.tensors())
       entries[tensor.name] = {&tensor, &file.file()};
   }
   return entries;
 }
 
-void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath) {
+void Checkpoint::mapShards(const RepositoryFiles &directory,
+                           const std::filesystem::path &indexPath) {
   Json index = parseJson(readFile(indexPath, "checkpoint index", SafetensorsFile::maxHeaderBytes),
                          indexPath.string());
   auto shards = index.find("weight_map");
@@ -53,7 +55,7 @@ void Checkpoint::mapShards(const ModelFolder &folder, const std::filesystem::pat
                      indexPath.string(), name);
     auto shard = value.get<std::string>();
     if (!files.contains(shard))
-      files[shard] = mapFile(folder, shard);
+      files[shard] = mapFile(directory, shard);
     if (!files[shard].contains(name))
       throw badInput("checkpoint index '{}' puts tensor '{:.200}' in {}, which lacks it",
                      indexPath.string(), name, shard);

@@ -1,4 +1,4 @@
-// The weights of a model folder: safetensors or PyTorch's own format, in one file or in shards.
+// The weights of a model directory: safetensors or PyTorch's own format, in one file or in shards.
 #pragma once
 
 #include "runtime/io/checkpoint/SafetensorsFile.h"
@@ -25,17 +25,17 @@ public:
   static constexpr FileNames adapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
 
   /// Maps one of the files, or the shards that its index lists.
-  explicit Checkpoint(const ModelFolder &folder, const FileNames &names = modelFiles);
+  explicit Checkpoint(const RepositoryFiles &directory, const FileNames &names = modelFiles);
 
-  /// Whether the folder holds a model's weights.
-  static bool isIn(const ModelFolder &folder);
+  /// Whether the directory holds a model's weights.
+  static bool isIn(const RepositoryFiles &directory);
 
   /// By their stored names.
   const Entries &entries() const { return entriesByName; }
 
 private:
-  Entries mapFile(const ModelFolder &folder, const std::string &name);
-  void mapShards(const ModelFolder &folder, const std::filesystem::path &indexPath);
+  Entries mapFile(const RepositoryFiles &directory, const std::string &name);
+  void mapShards(const RepositoryFiles &directory, const std::filesystem::path &indexPath);
 
   std::deque<SafetensorsFile> safetensorsFiles;
   std::deque<TorchFile> torchFiles;

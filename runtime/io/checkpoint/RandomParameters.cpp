@@ -32,8 +32,8 @@ static void fillSinusoids(std::span<float> elements, size_t width) {
   }
 }
 
-void FreshParameters::read(const pef::ParameterT &parameter, std::span<float> elements,
-                           ThreadPool &pool) {
+void RandomParameters::read(const pef::ParameterT &parameter, std::span<float> elements,
+                            ThreadPool &pool) {
   if (parameter.initializer == pef::Initializer::Sinusoids)
     return fillSinusoids(elements, parameter.shape.back());
   if (parameter.initializer != pef::Initializer::Normal) {

@@ -6,9 +6,9 @@
 namespace kiln {
 
 /// An element depends only on the seed, the parameter's name and its position in the parameter.
-class FreshParameters : public ParameterSource {
+class RandomParameters : public ParameterSource {
 public:
-  explicit FreshParameters(uint64_t seed) : seed(seed) {}
+  explicit RandomParameters(uint64_t seed) : seed(seed) {}
 
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
 

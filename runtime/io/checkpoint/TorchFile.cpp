@@ -77,7 +77,7 @@ public:
   }
 
 private:
-  /// Gives the pickle. All names start with one folder's.
+  /// Gives the pickle. All names start with one directory's.
   std::string_view openZip(std::string_view bytes) {
     std::string_view pickle;
     for (auto [path, contents] : listZipArchive(bytes, source)) {

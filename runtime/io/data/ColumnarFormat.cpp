@@ -48,7 +48,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
     Json state = parseJson(readFile(path, "data set's state", maxLineBytes), path.string());
     for (const Json &entry : state.contains("_data_files") ? state["_data_files"] : Json()) {
       Json name = entry.contains("filename") ? entry["filename"] : Json();
-      if (!name.is_string() || !staysInFolder(name.get<std::string>()))
+      if (!name.is_string() || !staysInDirectory(name.get<std::string>()))
         throw badInput("'{}' names a file that is not in its directory", path.string());
       shards.push_back(directory / name.get<std::string>());
     }
@@ -59,7 +59,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
         continue;
       if (entry.is_directory(ignored))
         throw badInput(
-            "cannot read '{}' as one table, since it holds the folder '{}'; give a file, "
+            "cannot read '{}' as one table, since it holds the directory '{}'; give a file, "
             "or give a data set with splits as --dataset_name",
             directory.string(), name);
       if (isColumnarName(name))
@@ -76,7 +76,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
                      directory.string());
   }
   if (shards.empty())
-    throw badInput("cannot read '{}': it is a folder with no Parquet or Arrow file; give a file",
+    throw badInput("cannot read '{}': it is a directory with no Parquet or Arrow file; give a file",
                    directory.string());
   return shards;
 }

@@ -24,13 +24,13 @@ constexpr std::array<std::array<std::string_view, 4>, 3> splitNames{
      {"validation", "valid", "dev", "val"},
      {"test", "testing", "eval", "evaluation"}}};
 
-ModelFolder openDatasetFolder(const std::string &name, HubFlags hub) {
+RepositoryFiles openDatasetDirectory(const std::string &name, HubFlags hub) {
   hub.revision = hub.subfolder = "";
   HubOptions options = HubOptions::fromEnvironment(hub);
   options.isDataset = true;
   // The record is of a model's files.
   options.record = nullptr;
-  return ModelFolder::open(name, options);
+  return RepositoryFiles::open(name, options);
 }
 
 /// A card may give one item where it could give a list.
@@ -81,12 +81,12 @@ bool isDataName(const fs::path &file) {
 } // namespace
 
 Dataset::Dataset(const DatasetName &given, HubFlags hub)
-    : name(given), folder(openDatasetFolder(given.name, std::move(hub))) {
-  std::vector<std::string> files = folder.listFiles();
+    : name(given), repository(openDatasetDirectory(given.name, std::move(hub))) {
+  std::vector<std::string> files = repository.listFiles();
   std::erase_if(files, [](const std::string &file) { return !isDataName(file); });
   std::ranges::sort(files, isNaturallyBefore);
   Json card;
-  if (std::optional<fs::path> readme = folder.find("README.md"))
+  if (std::optional<fs::path> readme = repository.find("README.md"))
     card = readDatasetCard(readFile(*readme, "data set's card", maxLineBytes), readme->string());
 
   if (Json configs = asList(memberOf(card, "configs"));
@@ -191,10 +191,10 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
                      splitName, name.name, quoteNames(std::vector(stems.begin(), stems.end())),
                      splitName);
     for (const std::string &file : files)
-      source.shards.push_back(folder.require(file));
+      source.shards.push_back(repository.require(file));
     return source;
   }
-  if (folder.isLocal() && isMediaFile(files.front(), Medium::Image)) {
+  if (repository.isLocal() && isMediaFile(files.front(), Medium::Image)) {
     fs::path directory = name.name;
     for (const fs::path &part : fs::path(files.front()).parent_path())
       if (directory /= part; !splitNamedIn(part).empty())
@@ -205,7 +205,7 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
     throw badInput("the split '{}' of '{}' has the files {}, and Kiln joins only Parquet and Arrow "
                    "files; give one with --{}_file",
                    splitName, name.name, quoteNames(files), splitName);
-  return {folder.require(files.front()), options};
+  return {repository.require(files.front()), options};
 }
 
 std::optional<DataSource> findTrainingData(const fs::path &trainFile, const DatasetName &dataset,

@@ -26,7 +26,7 @@ private:
   std::vector<std::string> filesOf(Split split) const;
 
   DatasetName name;
-  ModelFolder folder;
+  RepositoryFiles repository;
   /// The files of each split, under the name that the data set gives it.
   std::map<std::string, std::vector<std::string>> splits;
   ClassNames classNames;

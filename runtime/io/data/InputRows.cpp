@@ -193,12 +193,12 @@ private:
   std::optional<FieldColumns> lastFields;
 };
 
-/// A row's id is its file's path inside the folder.
+/// A row's id is its file's path inside the directory.
 class MediaInput final : public InputRows {
 public:
-  MediaInput(const std::filesystem::path &path, Medium medium, bool isFolder)
-      : input(path), folder(isFolder ? path : path.parent_path()), medium(medium),
-        files(isFolder ? listMedia(path, medium) : std::vector{path.filename()}) {}
+  MediaInput(const std::filesystem::path &path, Medium medium, bool isDirectory)
+      : input(path), directory(isDirectory ? path : path.parent_path()), medium(medium),
+        files(isDirectory ? listMedia(path, medium) : std::vector{path.filename()}) {}
 
   std::optional<InputRow> next(bool) override {
     if (given == files.size())
@@ -206,7 +206,7 @@ public:
     const std::filesystem::path &file = files[given++];
     return InputRow{given,
                     {{"id", Json::parse(quoteJson(file.string()))},
-                     {fieldOfMedium(medium), (folder / file).string()}}};
+                     {fieldOfMedium(medium), (directory / file).string()}}};
   }
 
   std::string name() const override { return input.string(); }
@@ -217,7 +217,7 @@ public:
   }
 
 private:
-  std::filesystem::path input, folder;
+  std::filesystem::path input, directory;
   Medium medium;
   std::vector<std::filesystem::path> files;
   size_t given = 0;
@@ -238,8 +238,8 @@ void nameFields(Json &row, InputKind kind) {
 std::unique_ptr<InputRows> InputRows::open(const std::filesystem::path &path, InputKind kind,
                                            const DataOptions &options) {
   if (std::optional<Medium> medium = mediumOf(kind);
-      medium && (isMediaFolder(path) || isMediaFile(path, *medium)))
-    return std::make_unique<MediaInput>(path, *medium, isMediaFolder(path));
+      medium && (isMediaDirectory(path) || isMediaFile(path, *medium)))
+    return std::make_unique<MediaInput>(path, *medium, isMediaDirectory(path));
   return std::make_unique<TableInput>(path, kind, options);
 }
 

@@ -1,4 +1,4 @@
-// A picture's class is the first folder of its path.
+// An image's class is the first directory of its path.
 #include "runtime/io/data/LabelledImages.h"
 
 #include "runtime/base/Error.h"
@@ -12,7 +12,7 @@
 namespace kiln {
 
 /// Sorted paths run through one class after another, so any part of them must be taken from a
-/// shuffle. It depends on the paths alone, so that every run holds out the same pictures.
+/// shuffle. It depends on the paths alone, so that every run holds out the same images.
 static void shuffleByName(std::vector<std::filesystem::path> &files) {
   std::ranges::sort(files, {}, [](const std::filesystem::path &file) {
     const std::string &name = file.native();
@@ -21,22 +21,22 @@ static void shuffleByName(std::vector<std::filesystem::path> &files) {
   });
 }
 
-static std::vector<LabelledText> readClassFolders(DataSource source, bool labelled,
-                                                  BadExamples &bad) {
+static std::vector<LabelledText> readClassDirectories(DataSource source, bool labelled,
+                                                      BadExamples &bad) {
   std::vector<std::filesystem::path> files = listMedia(source.file, Medium::Image);
   if (!source.isWholeFile() || (source.limit && labelled))
     shuffleByName(files);
   std::vector<LabelledText> examples;
   for (const std::filesystem::path &file : files) {
-    std::string path = source.file / file, folder = *file.begin();
-    if (labelled && folder == "train" && std::distance(file.begin(), file.end()) > 2)
+    std::string path = source.file / file, directory = *file.begin();
+    if (labelled && directory == "train" && std::distance(file.begin(), file.end()) > 2)
       throw badInput("'{}' holds splits, not classes; give '{}'", source.file.string(),
-                     (source.file / folder).string());
+                     (source.file / directory).string());
     LabelledText example{quoteJson(file.string()), path, path};
     auto readLabel = [&] {
       if (!file.has_parent_path())
-        throw badInput("the picture is in no folder, whose name would be its class");
-      example.labels = {spellLabel(toValidUtf8(folder))};
+        throw badInput("the image is in no directory, whose name would be its class");
+      example.labels = {spellLabel(toValidUtf8(directory))};
     };
     if (!labelled || bad.passes(path, readLabel))
       examples.push_back(std::move(example));
@@ -47,8 +47,8 @@ static std::vector<LabelledText> readClassFolders(DataSource source, bool labell
 }
 
 LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad) {
-  if (source.shards.empty() && isMediaFolder(source.file))
-    return {readClassFolders(source, labelled, bad)};
+  if (source.shards.empty() && isMediaDirectory(source.file))
+    return {readClassDirectories(source, labelled, bad)};
   return readLabelledTexts(source, labelled, bad, Medium::Image);
 }
 

@@ -1,4 +1,4 @@
-// Reads the examples of image classification: a folder for each class, or a table of paths.
+// Reads the examples of image classification: a directory for each class, or a table of paths.
 #pragma once
 
 #include "runtime/io/data/Labels.h"

@@ -16,7 +16,7 @@ std::string errorLine(std::string_view id, uint64_t line, std::string_view error
   return replyLine(id, fmt::format(R"("line": {}, "error": {})", line, quoteJson(error)));
 }
 
-LineExchange::LineExchange(Tickets &rows, const OutputRequest &output)
+LineExchange::LineExchange(RowTracker &rows, const OutputRequest &output)
     : rows(rows), writer(output) {
   if (const std::optional<PartialFile> &file = writer.partialFile()) {
     LineReader earlier(file->partialPath(), "", SIZE_MAX);
@@ -34,11 +34,12 @@ LineExchange::LineExchange(Tickets &rows, const OutputRequest &output)
     rows.showProgress();
 }
 
-void LineExchange::reply(const Ticket &ticket, std::string_view fields) {
-  writer.write(ticket.error.empty() ? replyLine(ticket.id, fields)
-                                    : errorLine(ticket.id, ticket.line, ticket.error),
-               ticket.hash);
-  rows.close(ticket);
+void LineExchange::reply(const PendingRow &pendingRow, std::string_view fields) {
+  writer.write(pendingRow.error.empty()
+                   ? replyLine(pendingRow.id, fields)
+                   : errorLine(pendingRow.id, pendingRow.line, pendingRow.error),
+               pendingRow.hash);
+  rows.close(pendingRow);
 }
 
 void LineExchange::finish() {

@@ -17,17 +17,17 @@ class LineExchange {
 public:
   /// With `resume`, skips the input that the partial output already answers. `rows` must outlive
   /// this.
-  LineExchange(Tickets &rows, const OutputRequest &output);
+  LineExchange(RowTracker &rows, const OutputRequest &output);
 
-  /// Writes `fields`, which are the members of a JSON object, or the ticket's error. Call it once
-  /// for each ticket, in order.
-  void reply(const Ticket &ticket, std::string_view fields);
+  /// Writes `fields`, which are the members of a JSON object, or the pendingRow's error. Call it
+  /// once for each pendingRow, in order.
+  void reply(const PendingRow &pendingRow, std::string_view fields);
 
   /// Completes the output, and then throws if any line was bad.
   void finish();
 
 private:
-  Tickets &rows;
+  RowTracker &rows;
   LineWriter writer;
 };
 

@@ -24,7 +24,7 @@ LineReader::LineReader(const std::filesystem::path &path, std::string encoding, 
   if (descriptor.get() < 0 || ::fstat(descriptor.get(), &status) != 0)
     throw badInput("cannot open '{}': {}", source, std::strerror(errno));
   if (S_ISDIR(status.st_mode))
-    throw badInput("cannot read '{}': it is a folder; give a file", source);
+    throw badInput("cannot read '{}': it is a directory; give a file", source);
   if (S_ISREG(status.st_mode))
     fileBytes = status.st_size;
 }

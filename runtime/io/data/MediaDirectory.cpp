@@ -1,4 +1,4 @@
-// Walks a folder, through links, to a bounded depth.
+// Walks a directory, through links, to a bounded depth.
 #include "runtime/io/data/MediaDirectory.h"
 
 #include "runtime/base/Error.h"
@@ -25,9 +25,9 @@ bool isMediaFile(const std::filesystem::path &path) {
   return isMediaFile(path, Medium::Image) || isMediaFile(path, Medium::Sound);
 }
 
-bool isMediaFolder(const std::filesystem::path &path) {
+bool isMediaDirectory(const std::filesystem::path &path) {
   std::error_code absent;
-  // `datasets` lets a folder of images describe them in a metadata.parquet.
+  // `datasets` lets a directory of images describe them in a metadata.parquet.
   auto isShard = [](const std::filesystem::path &file) {
     return isColumnarName(file) && file.stem() != "metadata";
   };
@@ -35,27 +35,30 @@ bool isMediaFolder(const std::filesystem::path &path) {
          std::ranges::none_of(std::filesystem::directory_iterator(path, absent), isShard);
 }
 
-std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder, Medium medium) {
+std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory,
+                                             Medium medium) {
   namespace fs = std::filesystem;
   constexpr int maxDepth = 16;
   std::vector<fs::path> files;
   try {
-    fs::recursive_directory_iterator entry(folder, fs::directory_options::follow_directory_symlink);
+    fs::recursive_directory_iterator entry(directory,
+                                           fs::directory_options::follow_directory_symlink);
     for (; entry != fs::end(entry); ++entry) {
       std::string name = entry->path().filename();
       if (entry.depth() > maxDepth)
-        throw badInput("'{}' has folders more than {} deep; does a link lead back into it?",
-                       folder.string(), maxDepth);
+        throw badInput("'{}' has directories more than {} deep; does a link lead back into it?",
+                       directory.string(), maxDepth);
       if (name.starts_with('.') || name == "__MACOSX")
         entry.disable_recursion_pending();
       else if (isMediaFile(name, medium) && !entry->is_directory())
-        files.push_back(entry->path().lexically_relative(folder));
+        files.push_back(entry->path().lexically_relative(directory));
     }
   } catch (const fs::filesystem_error &error) {
-    throw badInput("cannot read the folder '{}': {}", folder.string(), error.code().message());
+    throw badInput("cannot read the directory '{}': {}", directory.string(),
+                   error.code().message());
   }
   if (files.empty())
-    throw badInput("the folder '{}' holds no {}", folder.string(),
+    throw badInput("the directory '{}' holds no {}", directory.string(),
                    medium == Medium::Image ? "JPEG or PNG file"
                                            : "WAV, FLAC, MP3 or other audio file");
   std::ranges::sort(files);

@@ -28,14 +28,14 @@ inline std::optional<Medium> mediumOf(InputKind kind) {
 }
 
 /// Whether it is a directory, and holds no Parquet or Arrow file, which would make it a table.
-bool isMediaFolder(const std::filesystem::path &path);
+bool isMediaDirectory(const std::filesystem::path &path);
 
 /// "image" or "audio": the field of a row that holds such a file's path.
 const char *fieldOfMedium(Medium medium);
 
-/// The files at any depth whose names mark them as such, sorted, and relative to `folder`. Hidden
-/// files and folders are left out. Throws if there is none.
-std::vector<std::filesystem::path> listMedia(const std::filesystem::path &folder, Medium medium);
+/// The files at any depth whose names mark them as such, sorted, and relative to `directory`.
+/// Hidden files and directories are left out. Throws if there is none.
+std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory, Medium medium);
 
 /// Whether its name marks a file as such.
 bool isMediaFile(const std::filesystem::path &path, Medium medium);

@@ -9,10 +9,11 @@ namespace kiln {
 
 std::string idOfRow(const Json &row) { return row.contains("id") ? idJson(row["id"]) : ""; }
 
-Tickets::Tickets(const std::filesystem::path &input, InputKind kind, const DataOptions &options)
+RowTracker::RowTracker(const std::filesystem::path &input, InputKind kind,
+                       const DataOptions &options)
     : reader(InputRows::open(input, kind, options)), medium(mediumOf(kind)) {}
 
-uint64_t Tickets::hashOf(const InputRow &row) const {
+uint64_t RowTracker::hashOf(const InputRow &row) const {
   std::vector<uint8_t> packed = Json::to_msgpack(row.fields);
   uint64_t hash = pef::checksum(std::as_bytes(std::span(packed))) + !row.error.empty();
   if (medium && row.error.empty() && row.fields.contains(fieldOfMedium(*medium)))
@@ -20,8 +21,8 @@ uint64_t Tickets::hashOf(const InputRow &row) const {
   return hash;
 }
 
-void Tickets::resume(const PartialFile &output,
-                     const std::function<std::string(uint64_t)> &earlierError) {
+void RowTracker::resume(const PartialFile &output,
+                        const std::function<std::string(uint64_t)> &earlierError) {
   hashesRows = true;
   for (uint64_t index = 0; index < output.keptRows(); ++index) {
     std::optional<InputRow> row = reader->next(/*wait=*/true);
@@ -37,44 +38,44 @@ void Tickets::resume(const PartialFile &output,
                        output.partialPath().string()));
 }
 
-void Tickets::showProgress() {
+void RowTracker::showProgress() {
   fractionSkipped = std::min(reader->fractionRead().value_or(0), 0.999);
   progress.emplace("lines");
 }
 
-std::optional<Ticket> Tickets::next(bool wait, const Accept &accept) {
+std::optional<PendingRow> RowTracker::next(bool wait, const Accept &accept) {
   std::optional<InputRow> row = reader->next(wait);
   if (!row)
     return std::nullopt;
-  Ticket ticket{row->line, idOfRow(row->fields), row->error};
+  PendingRow pendingRow{row->line, idOfRow(row->fields), row->error};
   if (hashesRows)
-    ticket.hash = hashOf(*row);
+    pendingRow.hash = hashOf(*row);
   if (std::optional<double> fraction = reader->fractionRead())
-    ticket.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
+    pendingRow.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
   try {
     if (row->error.empty())
       accept(row->fields, reader->placeOf(row->line));
   } catch (const Error &error) {
     if (error.status() != ExitStatus::BadInput)
       throw;
-    ticket.error = error.what();
+    pendingRow.error = error.what();
   }
-  return ticket;
+  return pendingRow;
 }
 
-void Tickets::noteBad(const Ticket &ticket) {
+void RowTracker::noteBad(const PendingRow &pendingRow) {
   if (badLines++ == 0)
-    firstBad = ticket;
+    firstBad = pendingRow;
 }
 
-void Tickets::close(const Ticket &ticket) {
-  if (!ticket.error.empty())
-    noteBad(ticket);
+void RowTracker::close(const PendingRow &pendingRow) {
+  if (!pendingRow.error.empty())
+    noteBad(pendingRow);
   if (progress)
-    progress->advance(1, ticket.fractionRead);
+    progress->advance(1, pendingRow.fractionRead);
 }
 
-void Tickets::finish(std::string_view mark) {
+void RowTracker::finish(std::string_view mark) {
   progress.reset();
   if (badLines > 0)
     throw badInput("{}: {} ({} bad {} in all; the output has {} for each)",

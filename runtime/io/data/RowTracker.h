@@ -11,7 +11,7 @@
 namespace kiln {
 
 /// What the reply to a line needs to know of it.
-struct Ticket {
+struct PendingRow {
   uint64_t line = 0;
   /// The row's `id` as JSON, or empty.
   std::string id;
@@ -25,16 +25,16 @@ struct Ticket {
 /// As JSON, or empty.
 std::string idOfRow(const nlohmann::json &row);
 
-class Tickets {
+class RowTracker {
 public:
   /// Takes a row and, for warnings, its place ("file:line"). It throws a BadInput for a bad row.
   using Accept = std::function<void(const nlohmann::json &row, std::string_view where)>;
 
-  Tickets(const std::filesystem::path &input, InputKind kind, const DataOptions &options);
+  RowTracker(const std::filesystem::path &input, InputKind kind, const DataOptions &options);
 
   InputRows &source() { return *reader; }
 
-  /// Gives later tickets their hashes, and skips the rows that `output` answers already. Throws
+  /// Gives later tracker their hashes, and skips the rows that `output` answers already. Throws
   /// unless they are the rows that it was written for. `earlierError` gives a kept row's, or "".
   void resume(const PartialFile &output, const std::function<std::string(uint64_t)> &earlierError);
 
@@ -42,10 +42,10 @@ public:
   void showProgress();
 
   /// Gives the next row to `accept`. Nothing when InputRows::next gives nothing.
-  std::optional<Ticket> next(bool wait, const Accept &accept);
+  std::optional<PendingRow> next(bool wait, const Accept &accept);
 
   /// Counts a row as answered.
-  void close(const Ticket &ticket);
+  void close(const PendingRow &pendingRow);
   uint64_t badCount() const { return badLines; }
 
   /// Throws if any row was bad, saying that the output has a `mark` for each.
@@ -53,7 +53,7 @@ public:
 
 private:
   uint64_t hashOf(const InputRow &row) const;
-  void noteBad(const Ticket &ticket);
+  void noteBad(const PendingRow &pendingRow);
 
   std::unique_ptr<InputRows> reader;
   std::optional<Medium> medium;
@@ -61,7 +61,7 @@ private:
   std::optional<Progress> progress;
   double fractionSkipped = 0;
   uint64_t badLines = 0;
-  Ticket firstBad;
+  PendingRow firstBad;
 };
 
 } // namespace kiln

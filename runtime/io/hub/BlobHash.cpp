@@ -17,7 +17,7 @@ struct CryptoLibrary {
   CryptoLibrary() {
     SharedLibrary library(std::array{"libcrypto.so.3", "libcrypto.so.1.1", KILN_CRYPTO_LIBRARY},
                           "checking a download needs OpenSSL's libcrypto",
-                          "install it (libssl3 on Debian), or give a local folder");
+                          "install it (libssl3 on Debian), or give a local directory");
     library.load(sha1, "EVP_sha1");
     library.load(sha256, "EVP_sha256");
     library.load(create, "EVP_MD_CTX_new");

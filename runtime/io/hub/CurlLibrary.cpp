@@ -10,7 +10,7 @@ namespace kiln {
 static CurlLibrary loadCurl() {
   SharedLibrary library(std::array{"libcurl.so.4", "libcurl-gnutls.so.4", KILN_CURL_LIBRARY},
                         "the hub needs libcurl",
-                        "install it (libcurl4 on Debian), or give a local folder");
+                        "install it (libcurl4 on Debian), or give a local directory");
   CurlLibrary curl{};
   library.load(curl.easyInit, "curl_easy_init");
   library.load(curl.easyReset, "curl_easy_reset");

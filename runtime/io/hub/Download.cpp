@@ -21,7 +21,7 @@ constexpr uint64_t megabyte = 1'000'000;
 class CacheFile {
 public:
   explicit CacheFile(std::filesystem::path location) : path(std::move(location)) {
-    std::error_code ignored; // A folder that cannot be made shows in the error of `open`.
+    std::error_code ignored; // A directory that cannot be made shows in the error of `open`.
     std::filesystem::create_directories(path.parent_path(), ignored);
     descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor < 0)

@@ -138,8 +138,8 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
     session->set(CURLOPT_HTTPHEADER, &headers);
   if (!options.certificateFile.empty())
     session->set(CURLOPT_CAINFO, options.certificateFile.c_str());
-  if (!options.certificateFolder.empty())
-    session->set(CURLOPT_CAPATH, options.certificateFolder.c_str());
+  if (!options.certificateDirectory.empty())
+    session->set(CURLOPT_CAPATH, options.certificateDirectory.c_str());
   session->set(CURLOPT_NOSIGNAL, 1L);
   session->set(CURLOPT_CONNECTTIMEOUT, std::min(options.lookupSeconds, 30L));
   session->set(CURLOPT_LOW_SPEED_LIMIT, 1L);

@@ -12,7 +12,7 @@ namespace kiln {
 
 namespace fs = std::filesystem;
 
-bool staysInFolder(std::string_view name) {
+bool staysInDirectory(std::string_view name) {
   fs::path path(name);
   return !name.empty() && name.find('\0') == std::string_view::npos && path.is_relative() &&
          std::ranges::none_of(path, [](const fs::path &part) { return part == ".."; });
@@ -32,13 +32,13 @@ HubCache::HubCache(const fs::path &cacheDir, const std::string &repository, bool
   std::string name = (isDataset ? "datasets--" : "models--") + repository;
   if (size_t slash = name.find('/'); slash != std::string::npos)
     name.replace(slash, 1, "--");
-  folder = cacheDir / name;
+  directory = cacheDir / name;
   locks = cacheDir / ".locks" / name;
 }
 
 std::optional<std::string> HubCache::commitOf(const std::string &revision) const {
   std::string commit;
-  std::ifstream(folder / "refs" / revision) >> commit;
+  std::ifstream(directory / "refs" / revision) >> commit;
   return isCommitHash(commit) ? std::optional(commit) : std::nullopt;
 }
 
@@ -50,11 +50,11 @@ std::optional<fs::path> HubCache::find(const std::string &commit, std::string_vi
 
 bool HubCache::isKnownAbsent(const std::string &commit, std::string_view file) const {
   std::error_code absent;
-  return fs::is_regular_file(folder / ".no_exist" / commit / file, absent);
+  return fs::is_regular_file(directory / ".no_exist" / commit / file, absent);
 }
 
 std::optional<Listing> HubCache::listingOf(const std::string &commit) const {
-  return Listing::read(folder / "trees" / (commit + ".json"));
+  return Listing::read(directory / "trees" / (commit + ".json"));
 }
 
 static bool tryWriteFile(const fs::path &path, std::string_view text) {
@@ -68,15 +68,15 @@ static bool tryWriteFile(const fs::path &path, std::string_view text) {
 
 void HubCache::recordCommit(const std::string &revision, const std::string &commit) const {
   if (revision != commit && commitOf(revision) != commit)
-    tryWriteFile(folder / "refs" / revision, commit);
+    tryWriteFile(directory / "refs" / revision, commit);
 }
 
 void HubCache::recordAbsent(const std::string &commit, std::string_view file) const {
-  tryWriteFile(folder / ".no_exist" / commit / file, "");
+  tryWriteFile(directory / ".no_exist" / commit / file, "");
 }
 
 void HubCache::recordListing(const std::string &commit, const Listing &listing) const {
-  tryWriteFile(folder / "trees" / (commit + ".json"), listing.toFileContents());
+  tryWriteFile(directory / "trees" / (commit + ".json"), listing.toFileContents());
 }
 
 fs::path HubCache::link(const std::string &commit, std::string_view file,

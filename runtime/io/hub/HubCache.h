@@ -10,8 +10,8 @@
 
 namespace kiln {
 
-/// Whether `name` is a relative path that cannot leave the folder it is joined to.
-bool staysInFolder(std::string_view name);
+/// Whether `name` is a relative path that cannot leave the directory it is joined to.
+bool staysInDirectory(std::string_view name);
 
 /// Whether `text` is 40 lower-case hexadecimal digits.
 bool isCommitHash(std::string_view text);
@@ -35,9 +35,11 @@ public:
   void recordListing(const std::string &commit, const Listing &listing) const;
 
   std::filesystem::path snapshotOf(const std::string &commit) const {
-    return folder / "snapshots" / commit;
+    return directory / "snapshots" / commit;
   }
-  std::filesystem::path blobPath(const std::string &etag) const { return folder / "blobs" / etag; }
+  std::filesystem::path blobPath(const std::string &etag) const {
+    return directory / "blobs" / etag;
+  }
   std::filesystem::path lockPath(const std::string &etag) const { return locks / (etag + ".lock"); }
 
   /// Makes a blob a file of the commit's snapshot, and returns that file.
@@ -45,7 +47,7 @@ public:
                              const std::string &etag) const;
 
 private:
-  std::filesystem::path folder, locks;
+  std::filesystem::path directory, locks;
 };
 
 } // namespace kiln

@@ -5,7 +5,7 @@ namespace kiln {
 
 std::string HubRepository::describeUnknown(const std::string &file) const {
   if (!commit || (listing && listing->contains(file)))
-    return fmt::format("'{}' is not a folder, the cache '{}' lacks its {}", name,
+    return fmt::format("'{}' is not a directory, the cache '{}' lacks its {}", name,
                        options.cacheDir.string(), file);
   return fmt::format("the cache '{}' does not say whether '{}' has a {}", options.cacheDir.string(),
                      name, file);
@@ -14,8 +14,8 @@ std::string HubRepository::describeUnknown(const std::string &file) const {
 std::string HubRepository::describeLocalWay() const {
   std::error_code ignored;
   if (!commit || listing || !std::filesystem::is_directory(cache.snapshotOf(*commit), ignored))
-    return "give a local folder";
-  return fmt::format("if the cached files are all that the model needs, give their folder '{}'",
+    return "give a local directory";
+  return fmt::format("if the cached files are all that the model needs, give their directory '{}'",
                      cache.snapshotOf(*commit).string());
 }
 
@@ -30,7 +30,7 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
     return badInput("the {} '{}' has no revision '{}'; check --revision", noun(), name,
                     options.revision);
   if (response.status == 401 || response.status == 403 || response.status == 404)
-    return badInput("'{}' is neither a folder nor a {} that {} offers (HTTP status {} for {}); "
+    return badInput("'{}' is neither a directory nor a {} that {} offers (HTTP status {} for {}); "
                     "check the name, and for a private one {}",
                     name, noun(), options.endpoint, response.status, file, advice);
   return failure("{}, and the hub at {} is out of reach: {}; {}, or {}", describeUnknown(file),
@@ -40,7 +40,7 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
 
 void HubRepository::throwMissing(const std::string &file) const {
   if (!commit)
-    throw badInput("'{}' is not a folder, and {} has no such {} with a {} at revision '{}'; "
+    throw badInput("'{}' is not a directory, and {} has no such {} with a {} at revision '{}'; "
                    "check the name",
                    name, options.endpoint, noun(), file, options.revision);
   throw badInput("the {} '{}' has no {} at revision '{}'", noun(), name, file, options.revision);

@@ -107,7 +107,7 @@ HubOptions HubOptions::fromEnvironment(const HubFlags &flags) {
   options.offline =
       flags.localFilesOnly || isTrue(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
   options.certificateFile = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
-  options.certificateFolder = variable({"SSL_CERT_DIR"});
+  options.certificateDirectory = variable({"SSL_CERT_DIR"});
   options.lookupSeconds = seconds("HF_HUB_ETAG_TIMEOUT", options.lookupSeconds);
   options.downloadSeconds = seconds("HF_HUB_DOWNLOAD_TIMEOUT", options.downloadSeconds);
   return options;

@@ -21,8 +21,8 @@ struct HubOptions {
   /// Sent to the endpoint's scheme, host and port alone, and never part of a message.
   std::string token;
   bool offline = false;
-  /// A file and a folder of trusted certificates, in place of the system's.
-  std::string certificateFile, certificateFolder;
+  /// A file and a directory of trusted certificates, in place of the system's.
+  std::string certificateFile, certificateDirectory;
   /// How long the hub may stay silent in a look-up and in a download.
   long lookupSeconds = 10, downloadSeconds = 30;
   /// The wait before the first retry of a request.

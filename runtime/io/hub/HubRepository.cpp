@@ -28,7 +28,7 @@ static bool saysAbsent(const HttpResponse &response) {
 HubRepository::HubRepository(const std::string &name, const HubOptions &options)
     : name(name), options(options), cache(options.cacheDir, name, options.isDataset),
       client(options) {
-  if (!staysInFolder(options.revision))
+  if (!staysInDirectory(options.revision))
     throw badInput("--revision '{}' is not a branch, a tag or a commit", options.revision);
   if (isCommitHash(options.revision))
     settleOn(options.revision);
@@ -85,7 +85,7 @@ std::vector<std::string> HubRepository::listFiles() {
     throw failure("cannot list the files of '{}' at {}, and the cache has no list; {}", name,
                   options.endpoint,
                   options.offline ? "run once without HF_HUB_OFFLINE and --local_files_only"
-                                  : "try again later, or give a local folder");
+                                  : "try again later, or give a local directory");
   return listing->names();
 }
 

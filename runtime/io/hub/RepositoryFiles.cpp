@@ -1,4 +1,4 @@
-// Tells a folder from a hub name.
+// Tells a directory from a hub name.
 #include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/base/Error.h"
@@ -24,45 +24,45 @@ static bool isHubName(std::string_view name) {
          (slash == name.npos || isHubNamePart(name.substr(slash + 1)));
 }
 
-ModelFolder ModelFolder::open(const std::string &nameOrPath, const HubOptions &options) {
-  ModelFolder folder;
-  folder.givenName = nameOrPath;
-  folder.record = options.record;
-  folder.revision = options.revision;
+RepositoryFiles RepositoryFiles::open(const std::string &nameOrPath, const HubOptions &options) {
+  RepositoryFiles directory;
+  directory.givenName = nameOrPath;
+  directory.record = options.record;
+  directory.revision = options.revision;
   if (!options.subfolder.empty()) {
-    if (!staysInFolder(options.subfolder))
+    if (!staysInDirectory(options.subfolder))
       throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
-    folder = folder.subfolder(options.subfolder);
+    directory = directory.subfolder(options.subfolder);
   }
   const char *noun = options.isDataset ? "data set" : "model";
   std::error_code absent;
   if (std::filesystem::is_directory(nameOrPath, absent))
-    return folder;
+    return directory;
   if (std::filesystem::exists(nameOrPath, absent))
-    throw badInput("the {} '{}' is a file; give the folder that holds it", noun, nameOrPath);
+    throw badInput("the {} '{}' is a file; give the directory that holds it", noun, nameOrPath);
   if (!isHubName(nameOrPath))
-    throw badInput("the {} '{}' is neither a folder nor a hub name such as 'owner/name'", noun,
+    throw badInput("the {} '{}' is neither a directory nor a hub name such as 'owner/name'", noun,
                    nameOrPath);
-  folder.repository = std::make_shared<HubRepository>(nameOrPath, options);
-  return folder;
+  directory.repository = std::make_shared<HubRepository>(nameOrPath, options);
+  return directory;
 }
 
-ModelFolder ModelFolder::subfolder(std::string_view name) const {
-  ModelFolder folder = *this;
+RepositoryFiles RepositoryFiles::subfolder(std::string_view name) const {
+  RepositoryFiles directory = *this;
   if (!name.empty())
-    folder.inside.append(name).append("/");
-  return folder;
+    directory.inside.append(name).append("/");
+  return directory;
 }
 
-std::string ModelFolder::pathOf(std::string_view fileName) const {
+std::string RepositoryFiles::pathOf(std::string_view fileName) const {
   std::string file = inside + std::string(fileName);
-  if (!staysInFolder(file))
-    throw badInput("the model '{}' names a file outside its folder: '{}'", givenName, file);
+  if (!staysInDirectory(file))
+    throw badInput("the model '{}' names a file outside its directory: '{}'", givenName, file);
   // A listing knows each file by one spelling.
   return std::filesystem::path(file).lexically_normal();
 }
 
-std::optional<std::filesystem::path> ModelFolder::find(std::string_view fileName) const {
+std::optional<std::filesystem::path> RepositoryFiles::find(std::string_view fileName) const {
   std::string file = pathOf(fileName);
   std::optional<std::filesystem::path> path;
   if (repository) {
@@ -80,20 +80,20 @@ std::optional<std::filesystem::path> ModelFolder::find(std::string_view fileName
   return path;
 }
 
-std::filesystem::path ModelFolder::require(std::string_view fileName) const {
+std::filesystem::path RepositoryFiles::require(std::string_view fileName) const {
   if (std::optional<std::filesystem::path> path = find(fileName))
     return *path;
   if (repository)
     repository->throwMissing(pathOf(fileName));
-  throw badInput("the folder '{}' has no {}; give a folder that `save_pretrained` wrote", givenName,
-                 pathOf(fileName));
+  throw badInput("the directory '{}' has no {}; give a directory that `save_pretrained` wrote",
+                 givenName, pathOf(fileName));
 }
 
-std::optional<std::filesystem::path> ModelFolder::localPath() const {
+std::optional<std::filesystem::path> RepositoryFiles::localPath() const {
   return repository ? std::nullopt : std::optional(std::filesystem::path(givenName) / inside);
 }
 
-std::vector<std::string> ModelFolder::listFiles() const {
+std::vector<std::string> RepositoryFiles::listFiles() const {
   if (repository)
     return repository->listFiles();
   std::vector<std::string> files;
@@ -109,7 +109,7 @@ std::vector<std::string> ModelFolder::listFiles() const {
   return files;
 }
 
-bool ModelFolder::contains(std::string_view fileName) const {
+bool RepositoryFiles::contains(std::string_view fileName) const {
   return repository ? repository->contains(pathOf(fileName)) : find(fileName).has_value();
 }
 

@@ -1,4 +1,4 @@
-// The files of a model or a data set, whether it is a local folder or a name on the hub.
+// The files of a model or a data set, whether it is a local directory or a name on the hub.
 #pragma once
 
 #include "runtime/io/hub/HubOptions.h"
@@ -16,14 +16,14 @@ class HubRepository;
 
 /// Hub files are downloaded when first asked for, all from one commit. Copies share one connection,
 /// and one thread at a time may use them.
-class ModelFolder {
+class RepositoryFiles {
 public:
-  /// An existing folder wins over a hub name. Opening makes no request. The result stands for
+  /// An existing directory wins over a hub name. Opening makes no request. The result stands for
   /// `options.subfolder`, if there is one.
-  static ModelFolder open(const std::string &nameOrPath, const HubOptions &options);
+  static RepositoryFiles open(const std::string &nameOrPath, const HubOptions &options);
 
-  /// A folder inside this one, such as that of a sentence-transformers module.
-  ModelFolder subfolder(std::string_view name) const;
+  /// A directory inside this one, such as that of a sentence-transformers module.
+  RepositoryFiles subfolder(std::string_view name) const;
 
   /// As given to `open`.
   const std::string &name() const { return givenName; }

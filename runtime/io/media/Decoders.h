@@ -1,4 +1,4 @@
-// The decoders of pictures. Their errors say what is wrong; the caller adds where.
+// The decoders of images. Their errors say what is wrong; the caller adds where.
 #pragma once
 
 #include "runtime/io/media/Orientation.h"

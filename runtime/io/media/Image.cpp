@@ -1,4 +1,4 @@
-// Knows a picture's format by its first bytes.
+// Knows an image's format by its first bytes.
 #include "runtime/io/media/Image.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// A picture in 8-bit RGB, read as `transformers` reads it with Pillow.
+// An image in 8-bit RGB, read as `transformers` reads it with Pillow.
 #pragma once
 
 #include <cstdint>

@@ -1,4 +1,4 @@
-// Turns a picture into `pixel_values`, as the image processors of ViT and DeiT do.
+// Turns an image into `pixel_values`, as the image processors of ViT and DeiT do.
 #pragma once
 
 #include "runtime/io/media/ProcessorConfig.h"

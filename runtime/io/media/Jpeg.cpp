@@ -17,7 +17,7 @@ public:
   JpegDecoder() : jpeg_decompress_struct() {
     err = jpeg_std_error(&errors);
     errors.error_exit = throwMessage;
-    // Other warnings leave a picture that viewers show, but one that is cut short ends in grey.
+    // Other warnings leave an image that viewers show, but one that is cut short ends in grey.
     errors.emit_message = [](j_common_ptr self, int) {
       if (self->err->msg_code == JWRN_JPEG_EOF)
         throwMessage(self);
@@ -49,7 +49,7 @@ private:
     throw badInput("{}", message.data());
   }
 
-  /// Each scan of a progressive file is a pass over the whole picture. Encoders write about ten.
+  /// Each scan of a progressive file is a pass over the whole image. Encoders write about ten.
   static void limitScans(j_common_ptr self) {
     constexpr int maxScans = 500;
     if (reinterpret_cast<j_decompress_ptr>(self)->input_scan_number > maxScans)

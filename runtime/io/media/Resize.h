@@ -1,4 +1,4 @@
-// Scales and crops a picture to the same bytes as Pillow does.
+// Scales and crops an image to the same bytes as Pillow does.
 #pragma once
 
 #include "runtime/io/media/Image.h"
@@ -8,10 +8,10 @@ namespace kiln {
 /// Numbered as Pillow's `Resampling`.
 enum class Filter { Lanczos = 1, Bilinear = 2, Bicubic = 3, Box = 4, Hamming = 5 };
 
-/// The filter widens as the picture shrinks, which keeps fine detail from aliasing.
+/// The filter widens as the image shrinks, which keeps fine detail from aliasing.
 Image resize(Image image, Extent size, Filter filter);
 
-/// Black where `size` passes the picture.
+/// Black where `size` passes the image.
 Image cropCentre(const Image &image, Extent size);
 
 } // namespace kiln

@@ -16,7 +16,7 @@ static bool isSpareBias(std::string_view name) {
                                     name.find(".original_module.") != name.npos);
 }
 
-Adapter::Adapter(const ModelFolder &directory, const ConfigObject &config)
+Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
     : stored(directory, Checkpoint::adapterFiles) {
   for (const auto &[name, entry] : stored.entries()) {
     if (isFloatingPoint(entry.tensor->type) && !isSpareBias(name))

@@ -29,7 +29,7 @@ struct TensorChange {
 class Adapter {
 public:
   /// Throws if the stored tensors contradict the config, since PEFT would not apply them.
-  Adapter(const ModelFolder &directory, const ConfigObject &config);
+  Adapter(const RepositoryFiles &directory, const ConfigObject &config);
 
   /// By the name of W in the base model.
   const std::map<std::string, TensorChange> &changes() const { return changesByName; }

@@ -21,7 +21,7 @@ public:
                        const MatchOptions &options);
 
   /// The names of the parameters that the checkpoint does not give.
-  const std::vector<std::string> &drawnNames() const { return drawn; }
+  const std::vector<std::string> &initializedNames() const { return drawn; }
 
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
   const float *borrow(const pef::ParameterT &parameter) override;
@@ -29,7 +29,7 @@ public:
 
 private:
   StoredTensors stored;
-  FreshParameters fresh;
+  RandomParameters fresh;
   /// By parameter name. A parameter that is not here is drawn afresh.
   std::map<std::string, StoredTensors::Match> matches;
   std::vector<std::string> drawn;

@@ -14,7 +14,8 @@ static constexpr std::string_view fileSegments = "modules/", tensorSegments = "t
 static std::map<std::string, std::string> collectModuleFiles(const ModelDirectory &directory) {
   constexpr uint64_t maxModuleBytes = uint64_t{1} << 30;
   std::map<std::string, std::string> files;
-  auto collect = [&](const ModelFolder &home, const std::string &name, const std::string &copy) {
+  auto collect = [&](const RepositoryFiles &home, const std::string &name,
+                     const std::string &copy) {
     std::optional<std::filesystem::path> path = home.find(name);
     if (path)
       files[copy] = readFile(*path, "module file", maxModuleBytes);
@@ -76,7 +77,7 @@ Companions Companions::load(const Artifact &artifact) {
     if (!segment->name.starts_with(fileSegments))
       continue;
     std::string path = segment->name.substr(fileSegments.size());
-    if (!staysInFolder(path))
+    if (!staysInDirectory(path))
       throw badInput("'{}' names a file outside the model's directory", artifact.path().string());
     companions.files[path] = artifact.file(segment->name).value_or("");
   }

@@ -50,9 +50,9 @@ static void applyAdapter(Json &config, const ModelDirectory &directory) {
 }
 
 JsonFile findModelConfig(const ModelDirectory &directory) {
-  const ModelFolder &home = directory.adapter && !directory.transformer.contains("config.json")
-                                ? directory.base
-                                : directory.transformer;
+  const RepositoryFiles &home = directory.adapter && !directory.transformer.contains("config.json")
+                                    ? directory.base
+                                    : directory.transformer;
   JsonFile file = readJsonFile(home.require("config.json"));
   if (directory.adapter && file.contents.is_object())
     applyAdapter(file.contents, directory);

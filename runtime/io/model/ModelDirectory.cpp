@@ -11,18 +11,18 @@ JsonFile readJsonFile(const std::filesystem::path &path) {
   return {parsePythonJson(readFile(path, "config", maxConfigBytes), path.string()), path};
 }
 
-std::optional<JsonFile> readJsonFile(const ModelFolder &directory, const std::string &name) {
+std::optional<JsonFile> readJsonFile(const RepositoryFiles &directory, const std::string &name) {
   std::optional<std::filesystem::path> path = directory.find(name);
   return path ? std::optional(readJsonFile(*path)) : std::nullopt;
 }
 
-ConfigObject readConfigFile(const ModelFolder &directory, const std::string &name,
+ConfigObject readConfigFile(const RepositoryFiles &directory, const std::string &name,
                             std::string_view table) {
   JsonFile file = readJsonFile(directory, name).value_or(JsonFile{Json::object(), name});
   return {std::move(file.contents), std::move(file.path), table};
 }
 
-static std::vector<ListedModule> listModules(const ModelFolder &root) {
+static std::vector<ListedModule> listModules(const RepositoryFiles &root) {
   constexpr size_t maxModules = 64;
   std::vector<ListedModule> modules;
   std::optional<JsonFile> file = readJsonFile(root, "modules.json");
@@ -42,7 +42,7 @@ static std::vector<ListedModule> listModules(const ModelFolder &root) {
   return modules;
 }
 
-static std::optional<ConfigObject> readAdapterConfig(const ModelFolder &directory) {
+static std::optional<ConfigObject> readAdapterConfig(const RepositoryFiles &directory) {
   std::optional<JsonFile> file = readJsonFile(directory, "adapter_config.json");
   if (!file)
     return std::nullopt;
@@ -58,8 +58,8 @@ static std::optional<ConfigObject> readAdapterConfig(const ModelFolder &director
 
 /// As in `transformers`, only a local directory's own weights win over the base model that the
 /// adapter names. A repository on the hub that has both usually holds the merged weights.
-static ModelFolder openBase(const ModelFolder &directory, const ConfigObject &adapter,
-                            HubOptions hub) {
+static RepositoryFiles openBase(const RepositoryFiles &directory, const ConfigObject &adapter,
+                                HubOptions hub) {
   constexpr const char *key = "base_model_name_or_path";
   auto name = adapter.get<std::string>(key, "");
   if ((directory.isLocal() || name.empty()) && Checkpoint::isIn(directory))
@@ -69,7 +69,7 @@ static ModelFolder openBase(const ModelFolder &directory, const ConfigObject &ad
   hub.revision = adapter.get<std::string>("revision", "main");
   hub.subfolder.clear();
   try {
-    ModelFolder base = ModelFolder::open(name, hub);
+    RepositoryFiles base = RepositoryFiles::open(name, hub);
     base.require("config.json");
     if (base.contains("adapter_config.json"))
       throw badInput("it holds an adapter too; merge that one first");
@@ -82,26 +82,27 @@ static ModelFolder openBase(const ModelFolder &directory, const ConfigObject &ad
 }
 
 ModelDirectory ModelDirectory::open(const std::string &name, const HubOptions &hub) {
-  ModelFolder root = ModelFolder::open(name, hub);
+  RepositoryFiles root = RepositoryFiles::open(name, hub);
   std::vector<ListedModule> modules = listModules(root);
   bool isInside = !modules.empty() && !modules.front().path.empty();
-  ModelFolder transformer = isInside ? root.subfolder(modules.front().path) : root;
+  RepositoryFiles transformer = isInside ? root.subfolder(modules.front().path) : root;
   std::optional<ConfigObject> adapter = readAdapterConfig(transformer);
-  ModelFolder base = adapter ? openBase(transformer, *adapter, hub) : transformer;
+  RepositoryFiles base = adapter ? openBase(transformer, *adapter, hub) : transformer;
   return {root, transformer, base, std::move(modules), std::move(adapter)};
 }
 
-static std::optional<std::string> readWhole(const ModelFolder &home, std::string_view name) {
+static std::optional<std::string> readFullTensor(const RepositoryFiles &home,
+                                                 std::string_view name) {
   constexpr uint64_t maxTokenizerBytes = 256 << 20;
   std::optional<std::filesystem::path> path = home.find(name);
   return path ? std::optional(readFile(*path, "tokenizer file", maxTokenizerBytes)) : std::nullopt;
 }
 
 std::vector<TokenizerFile> ModelDirectory::readTokenizerFiles() const {
-  auto collectIn = [&](const ModelFolder &home) {
+  auto collectIn = [&](const RepositoryFiles &home) {
     return collectTokenizerFiles([&](std::string_view name) {
       // The config chooses the tokenizer's class.
-      return name == "config.json" ? readProcessorFile(name) : readWhole(home, name);
+      return name == "config.json" ? readProcessorFile(name) : readFullTensor(home, name);
     });
   };
   std::vector<TokenizerFile> files = collectIn(transformer);
@@ -114,7 +115,7 @@ std::optional<std::string> ModelDirectory::readProcessorFile(std::string_view na
                                 ? transformer.contains("preprocessor_config.json") ||
                                       transformer.contains("processor_config.json")
                                 : transformer.contains(name));
-  return readWhole(isOwn ? transformer : base, name);
+  return readFullTensor(isOwn ? transformer : base, name);
 }
 
 } // namespace kiln

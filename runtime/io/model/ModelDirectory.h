@@ -28,11 +28,11 @@ struct ModelDirectory {
   std::optional<std::string> readProcessorFile(std::string_view name) const;
 
   /// Holds modules.json and the modules' directories.
-  ModelFolder root;
+  RepositoryFiles root;
   /// Holds the transformer's own files, or the adapter's.
-  ModelFolder transformer;
+  RepositoryFiles transformer;
   /// Holds the weights.
-  ModelFolder base;
+  RepositoryFiles base;
   /// Empty without a modules.json.
   std::vector<ListedModule> modules;
   /// adapter_config.json.
@@ -48,10 +48,10 @@ struct JsonFile {
 JsonFile readJsonFile(const std::filesystem::path &path);
 
 /// A JSON file of `directory`, if it exists.
-std::optional<JsonFile> readJsonFile(const ModelFolder &directory, const std::string &name);
+std::optional<JsonFile> readJsonFile(const RepositoryFiles &directory, const std::string &name);
 
 /// The same, checked against a key table. A file that is absent has no keys.
-ConfigObject readConfigFile(const ModelFolder &directory, const std::string &name,
+ConfigObject readConfigFile(const RepositoryFiles &directory, const std::string &name,
                             std::string_view table);
 
 } // namespace kiln

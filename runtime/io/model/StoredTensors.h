@@ -38,7 +38,7 @@ private:
   std::string keyOf(const std::string &name) const;
   std::vector<std::string> keysOf(const pef::ParameterT &parameter) const;
 
-  ModelFolder root;
+  RepositoryFiles root;
   std::string prefix;
   std::deque<Checkpoint> checkpoints;
   std::optional<Adapter> adapter;

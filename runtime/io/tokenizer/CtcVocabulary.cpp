@@ -25,7 +25,8 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
   Json settings = found.parseObject("tokenizer_config.json"),
        tokens = found.parseObject("vocab.json");
   if (tokens.empty())
-    throw badInput("'{}' has no vocab.json; name a folder that has with --tokenizer_name", source);
+    throw badInput("'{}' has no vocab.json; name a directory that has with --tokenizer_name",
+                   source);
   // Two older files count only where the config does not list the added tokens.
   bool listsAddedTokens = settings.contains("added_tokens_decoder");
   if (!listsAddedTokens)

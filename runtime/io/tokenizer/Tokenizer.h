@@ -33,10 +33,10 @@ struct Encoding {
   uint32_t firstStart = 0, secondStart = 0;
 };
 
-/// The contents of a tokenizer's file, given its name in a checkpoint folder, if it exists.
+/// The contents of a tokenizer's file, given its name in a checkpoint directory, if it exists.
 using TokenizerFileReader = std::function<std::optional<std::string>(std::string_view name)>;
 
-/// A file's name in a checkpoint folder, and its contents.
+/// A file's name in a checkpoint directory, and its contents.
 struct TokenizerFile {
   std::string name;
   std::string contents;
@@ -55,7 +55,7 @@ std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader 
 /// The config's `model_max_length`, or the older `max_len`, unless that stands for no limit.
 std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files);
 
-/// The files that say how a picture or a recording is prepared, and how a transcript is searched.
+/// The files that say how an image or a recording is prepared, and how a transcript is searched.
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
 
 /// What sentence-transformers changes in the tokenizer that it loads.
@@ -69,7 +69,7 @@ struct TokenizerOverrides {
 /// Safe to use from many threads at once.
 class Tokenizer {
 public:
-  /// `source` names the folder, hub model or artifact in errors.
+  /// `source` names the directory, hub model or artifact in errors.
   Tokenizer(std::span<const TokenizerFile> files, std::string_view source,
             const TokenizerOverrides &overrides = {});
   Tokenizer(Tokenizer &&) noexcept;

@@ -1,4 +1,4 @@
-// Which of a checkpoint's files make its tokenizer, and its processor of pictures or sound.
+// Which of a checkpoint's files make its tokenizer, and its processor of images or sound.
 #include "runtime/io/tokenizer/Tokenizer.h"
 
 #include "runtime/io/config/ConfigObject.h"

@@ -8,7 +8,7 @@
 // CHECK-LABEL: @self_check
 // CHECK: graph.softmax
 // CHECK-DAG: graph.attention {{.*}} heads <count = 1, size = 64, length = 70>
-// CHECK-DAG: graph.mix
+// CHECK-DAG: graph.pv
 // CHECK-NOT: graph.attention
 // CHECK: graph.output "error"
 graph.entry @forward {

@@ -9,7 +9,7 @@
 // CHECK-LABEL: @fused
 // CHECK-NOT: graph.scores
 // CHECK: graph.attention %0, %1, %2 within %3
-// CHECK-NOT: graph.mix
+// CHECK-NOT: graph.pv
 graph.entry @fused {
   %q = graph.input "q" : !rows
   %k = graph.input "k" : !rows
@@ -17,7 +17,7 @@ graph.entry @fused {
   %s = graph.input "s" : !spans
   %0 = graph.scores %q, %k within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
   %1 = graph.softmax %0 : !scores
-  %2 = graph.mix %1, %v within %s heads #heads : (!scores, !rows, !spans) -> !rows
+  %2 = graph.pv %1, %v within %s heads #heads : (!scores, !rows, !spans) -> !rows
   graph.output "y", %2 : !rows
 }
 
@@ -28,7 +28,7 @@ graph.entry @weights_are_read {
   %s = graph.input "s" : !spans
   %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
   %1 = graph.softmax %0 : !scores
-  %2 = graph.mix %1, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
+  %2 = graph.pv %1, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
   graph.output "y", %2 : !rows
   graph.output "weights", %1 : !scores
 }
@@ -42,6 +42,6 @@ graph.entry @biased {
   %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
   %1 = graph.add %0, %b : !scores
   %2 = graph.softmax %1 : !scores
-  %3 = graph.mix %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
+  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
   graph.output "y", %3 : !rows
 }

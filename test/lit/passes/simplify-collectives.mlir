@@ -8,14 +8,14 @@
 // CHECK: %[[X:.*]] = graph.input
 // CHECK-NEXT: graph.reduce_scatter %[[X]] over tensor along 1
 // WHOLE: graph.all_reduce
-// WHOLE-NEXT: graph.share
+// WHOLE-NEXT: graph.all_slice
 module attributes {graph.mesh = #graph.mesh<tensor = 2>} {
   graph.entry @forward {
     %rank = graph.rank tensor
     %x = graph.input "x" : !whole
     %term = graph.fan_out %x : !whole
     %sum = graph.all_reduce %term over tensor : !whole to !whole
-    %share = graph.share %rank of %sum along 1 : !whole to !half
+    %share = graph.all_slice %rank of %sum along 1 : !whole to !half
     graph.output "out", %share : !half
     graph.output "other", %x : !whole
   }

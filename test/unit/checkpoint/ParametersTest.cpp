@@ -32,7 +32,7 @@ protected:
     tensors.reserve(values.size());
     for (const auto &[name, value] : values)
       tensors.push_back({name, DataType::F32, {1}, std::as_bytes(std::span(&value, 1))});
-    writeSafetensors(folder.path / file, tensors);
+    writeSafetensors(directory.path / file, tensors);
   }
 
   std::vector<float> load(const MatchOptions &options = {}) const {
@@ -43,8 +43,8 @@ protected:
     return values;
   }
 
-  ScratchFolder folder;
-  ModelDirectory model = ModelDirectory::open(folder.path, {});
+  ScratchDirectory directory;
+  ModelDirectory model = ModelDirectory::open(directory.path, {});
   pef::ProgramT program = sampleProgram();
 };
 
@@ -70,7 +70,7 @@ TEST_F(ParametersTest, DrawsOnlyAMissingHead) {
   EXPECT_BAD_INPUT(load(), "lacks 'qa_outputs.weight'");
   head.in_head = true;
   testing::internal::CaptureStderr();
-  EXPECT_EQ(load({.seed = 7}), elementsOf(FreshParameters(7), head));
+  EXPECT_EQ(load({.seed = 7}), elementsOf(RandomParameters(7), head));
   EXPECT_THAT(testing::internal::GetCapturedStderr(),
               testing::ContainsRegex("warning: .*qa_outputs.weight.*seed 7"));
 }
@@ -87,13 +87,13 @@ TEST_F(ParametersTest, ReadsShards) {
   addParameter(program, "b", {1});
   save({{"a", 1}}, "one");
   auto index = [&](const std::string &shardOfB) {
-    folder.write("model.safetensors.index.json",
-                 R"({"weight_map": {"a": "one", "b": )" + shardOfB + "}}");
+    directory.write("model.safetensors.index.json",
+                    R"({"weight_map": {"a": "one", "b": )" + shardOfB + "}}");
     return load();
   };
   EXPECT_BAD_INPUT(index(R"("two")"), "has no two");
   EXPECT_BAD_INPUT(index(R"("one")"), "puts tensor 'b' in one, which lacks it");
-  EXPECT_BAD_INPUT(index(R"("../two")"), "outside its folder");
+  EXPECT_BAD_INPUT(index(R"("../two")"), "outside its directory");
   EXPECT_BAD_INPUT(index("2"), "no file name");
   save({{"b", 2}}, "two");
   EXPECT_THAT(index(R"("two")"), ElementsAre(1, 2));
@@ -101,7 +101,7 @@ TEST_F(ParametersTest, ReadsShards) {
 
 TEST_F(ParametersTest, SaysWhichWeightsFileItNeeds) {
   EXPECT_BAD_INPUT(Checkpoint{model.base}, "has no model.safetensors");
-  folder.write("pytorch_model.bin", "PK");
+  directory.write("pytorch_model.bin", "PK");
   EXPECT_BAD_INPUT(Checkpoint{model.base}, "is not what `torch.save` writes");
 }
 
@@ -113,7 +113,7 @@ TEST_F(ParametersTest, LendsOnlyAlignedFp32WithSlackAfterIt) {
                                  {"unaligned", DataType::F32, {2000}, bytes},
                                  {"wide", DataType::F16, {3999}, bytes.subspan(2)},
                                  {"last", DataType::F32, {2000}, bytes}};
-  writeSafetensors(folder.path / "model.safetensors", tensors);
+  writeSafetensors(directory.path / "model.safetensors", tensors);
   for (const Tensor &tensor : tensors)
     addParameter(program, tensor.name, tensor.shape);
   CheckpointParameters source(program, model, {});
@@ -130,13 +130,13 @@ TEST_F(ParametersTest, RebindsOnlyToAMatchingConfig) {
   addSetting(program.provenance->flags, "config_overrides", R"("num_hidden_layers=2")");
   addSetting(program.provenance->flags, "config_name", R"("untrained")");
   auto check = [&](const char *config) {
-    folder.write("config.json", config);
+    directory.write("config.json", config);
     bindDescription(program, model);
   };
   EXPECT_NO_THROW(check(R"({"hidden_size": 72.0, "num_hidden_layers": 12, "other": 1})"));
   EXPECT_BAD_INPUT(check(R"({"hidden_size": 72, "layer_norm_eps": 1e-5})"), "layer_norm_eps 1e-05");
   EXPECT_BAD_INPUT(check(R"({"model_type": "roberta"})"), "compiled for model_type \"bert\"");
-  EXPECT_BAD_INPUT(check("{}"), "=2 --model_name_or_path " + folder.path.string());
+  EXPECT_BAD_INPUT(check("{}"), "=2 --model_name_or_path " + directory.path.string());
   EXPECT_BAD_INPUT(check("[]"), "must be a JSON object");
 }
 
@@ -144,7 +144,7 @@ TEST_F(ParametersTest, FreshValuesAreNormalAndDependOnSeedAndNameAlone) {
   pef::ParameterT &table = addParameter(program, "table", {1001, 101});
   table.initializer = pef::Initializer::Normal;
   table.deviation = 0.02f;
-  std::vector<float> values = elementsOf(FreshParameters(1), table);
+  std::vector<float> values = elementsOf(RandomParameters(1), table);
   double count = values.size(), mean = 0, square = 0, fourth = 0, neighbours = 0, previous = 0;
   for (float value : values) {
     double z = value / 0.02;
@@ -159,14 +159,14 @@ TEST_F(ParametersTest, FreshValuesAreNormalAndDependOnSeedAndNameAlone) {
   EXPECT_NEAR(square, 1, 5 * std::sqrt(2 / count));
   EXPECT_NEAR(fourth, 3, 5 * std::sqrt(96 / count));
 
-  EXPECT_NE(elementsOf(FreshParameters(2), table)[0], values[0]);
+  EXPECT_NE(elementsOf(RandomParameters(2), table)[0], values[0]);
   table.zero_row = 1;
   std::fill_n(values.begin() + 101, 101, 0);
-  EXPECT_TRUE(elementsOf(FreshParameters(1), table, 3) == values);
+  EXPECT_TRUE(elementsOf(RandomParameters(1), table, 3) == values);
   table.name = "other";
-  EXPECT_NE(elementsOf(FreshParameters(1), table)[0], values[0]);
+  EXPECT_NE(elementsOf(RandomParameters(1), table)[0], values[0]);
   table.initializer = pef::Initializer::Ones;
-  EXPECT_THAT(elementsOf(FreshParameters(1), table), testing::Each(1));
+  EXPECT_THAT(elementsOf(RandomParameters(1), table), testing::Each(1));
 }
 
 } // namespace

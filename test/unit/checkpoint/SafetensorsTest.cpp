@@ -37,13 +37,13 @@ TEST(Tensor, NarrowsIntegersOnlyWithoutLoss) {
 }
 
 TEST(Safetensors, ReadsWhatWasWrittenAtAnyAlignment) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   std::vector<float> values = {1, 2, 3, 4, 5, 6};
   std::vector<Tensor> tensors = {{"z\"odd", DataType::U8, {}, asBytes("\7")},
                                  {"empty", DataType::I64, {0, 3}},
                                  {"a", DataType::F32, {2, 3}, std::as_bytes(std::span(values))}};
-  writeSafetensors(folder.path / "t", tensors);
-  SafetensorsFile file(folder.path / "t", "tensors");
+  writeSafetensors(directory.path / "t", tensors);
+  SafetensorsFile file(directory.path / "t", "tensors");
   EXPECT_EQ(file.tensors().size(), 3u);
   EXPECT_THAT(file.find("a")->shape, ElementsAre(2, 3));
   EXPECT_EQ(file.find("a")->toVector<float>(), values);
@@ -52,20 +52,20 @@ TEST(Safetensors, ReadsWhatWasWrittenAtAnyAlignment) {
 }
 
 TEST(Safetensors, AnUnfinishedFileNeverAppears) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   {
-    SafetensorsWriter writer(folder.path / "t", std::vector<Tensor>{{"a", DataType::U8, {3}}});
+    SafetensorsWriter writer(directory.path / "t", std::vector<Tensor>{{"a", DataType::U8, {3}}});
     writer.write(asBytes("12"));
     EXPECT_FAILURE(writer.write(asBytes("34")), "more data");
     EXPECT_FAILURE(writer.commit(), "lacks 1 bytes");
   }
-  EXPECT_TRUE(is_empty(folder.path));
+  EXPECT_TRUE(is_empty(directory.path));
 }
 
 TEST(Safetensors, NamesWhatIsWrong) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   auto open = [&](const std::string &bytes) {
-    SafetensorsFile(folder.write("t", bytes), "tensors");
+    SafetensorsFile(directory.write("t", bytes), "tensors");
   };
   auto framed = [](const std::string &header, uint64_t size) {
     return std::string(reinterpret_cast<const char *>(&size), sizeof size) + header;

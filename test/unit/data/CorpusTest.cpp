@@ -10,9 +10,9 @@ using testing::ElementsAre;
 
 std::vector<std::string> textsOf(const std::string &name, std::string_view contents,
                                  bool skip = false) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   BadExamples bad(skip);
-  return readCorpus({folder.write(name, contents)}, bad);
+  return readCorpus({directory.write(name, contents)}, bad);
 }
 
 TEST(Texts, EveryLayoutGivesTheSameTexts) {

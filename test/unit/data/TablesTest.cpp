@@ -12,9 +12,9 @@ using Strings = std::vector<std::string>;
 
 LabelledTexts examplesOf(const std::string &name, std::string_view contents,
                          const DataOptions &names = {}) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   BadExamples bad(false);
-  return readLabelledTexts({folder.write(name, contents), names}, true, bad);
+  return readLabelledTexts({directory.write(name, contents), names}, true, bad);
 }
 
 /// "text|pair=label" for each example.
@@ -27,11 +27,11 @@ Strings tableOf(const std::string &name, std::string_view contents, const DataOp
 }
 
 Strings sentencesOf(const std::string &name, std::string_view contents) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   BadExamples bad(false);
   Strings sentences;
   for (const auto &sentence :
-       readTaggedSentences({folder.write(name, contents)}, true, bad).examples) {
+       readTaggedSentences({directory.write(name, contents)}, true, bad).examples) {
     sentences.emplace_back();
     for (size_t i = 0; i < sentence.words.size(); ++i)
       sentences.back() += sentence.words[i] + "/" + sentence.tags[i] + " ";
@@ -127,21 +127,21 @@ TEST(TaggedSentences, EveryLayoutGivesTheSameSentences) {
   EXPECT_BAD_INPUT(sentencesOf("a.json", R"({"tokens": ["a"], "tags": []})"), "1 words, but 0");
 }
 
-TEST(InputRows, TakesTablesPlainTextAndFolders) {
-  ScratchFolder folder;
-  EXPECT_THAT(inputOf(folder.write("a.csv", "id,sentence\n7,a\n8,b,c\n"), InputKind::Texts),
+TEST(InputRows, TakesTablesPlainTextAndDirectories) {
+  ScratchDirectory directory;
+  EXPECT_THAT(inputOf(directory.write("a.csv", "id,sentence\n7,a\n8,b,c\n"), InputKind::Texts),
               ElementsAre(R"({"id":"7","text":"a"})", "bad"));
-  EXPECT_THAT(inputOf(folder.write("one.csv", "text\na, b\n"), InputKind::Texts),
+  EXPECT_THAT(inputOf(directory.write("one.csv", "text\na, b\n"), InputKind::Texts),
               ElementsAre(R"({"text":"a, b"})"));
-  EXPECT_THAT(inputOf(folder.write("a.txt", "a\n\n{b\n\xFF"), InputKind::Texts),
+  EXPECT_THAT(inputOf(directory.write("a.txt", "a\n\n{b\n\xFF"), InputKind::Texts),
               ElementsAre(R"({"text":"a"})", R"({"text":"{b"})", "bad"));
-  std::string picture = folder.write("cats/1.JPG", "");
-  folder.write(".hidden/2.png", "");
-  EXPECT_THAT(inputOf(folder.path, InputKind::Images),
-              ElementsAre(R"({"id":"cats/1.JPG","image":")" + picture + "\"}"));
-  EXPECT_THAT(inputOf(folder.write("list.csv", "file_name\ncats/1.JPG\n"), InputKind::Images),
-              ElementsAre(R"({"image":")" + picture + "\"}"));
-  EXPECT_BAD_INPUT(inputOf(folder.path, InputKind::Sounds), "holds no WAV");
+  std::string image = directory.write("cats/1.JPG", "");
+  directory.write(".hidden/2.png", "");
+  EXPECT_THAT(inputOf(directory.path, InputKind::Images),
+              ElementsAre(R"({"id":"cats/1.JPG","image":")" + image + "\"}"));
+  EXPECT_THAT(inputOf(directory.write("list.csv", "file_name\ncats/1.JPG\n"), InputKind::Images),
+              ElementsAre(R"({"image":")" + image + "\"}"));
+  EXPECT_BAD_INPUT(inputOf(directory.path, InputKind::Sounds), "holds no WAV");
 }
 
 TEST(Tables, TakeATextColumnThatIsAllEmptyOnlyByName) {

@@ -78,11 +78,11 @@ TEST(DecisionFile, HasLimits) {
 }
 
 TEST(DecisionFile, ShippedFilesAreEmbeddedAsTheyAre) {
-  std::filesystem::path folder = KILN_SOURCE_DIR "/human_decisions/compiler_configs";
+  std::filesystem::path directory = KILN_SOURCE_DIR "/human_decisions/compiler_configs";
   EXPECT_EQ(std::ssize(shippedDecisionFiles()),
-            std::distance(std::filesystem::directory_iterator(folder), {}));
+            std::distance(std::filesystem::directory_iterator(directory), {}));
   for (const auto &[name, text] : shippedDecisionFiles()) {
-    EXPECT_EQ(text, readFile(folder / name, "shipped file", maxDecisionFileBytes));
+    EXPECT_EQ(text, readFile(directory / name, "shipped file", maxDecisionFileBytes));
     EXPECT_NO_THROW(DecisionFile::open(std::string(name)));
   }
 }

@@ -84,11 +84,11 @@ TEST_F(DeviceTest, BindCopiesStackedTensorsAndBorrowsOthersUntilTheirLastLaunch)
 }
 
 TEST_F(DeviceTest, RunsFromAFileWithTheWeightsThatBindMade) {
-  ScratchFolder folder;
+  ScratchDirectory directory;
   Device compiling(program, asBytes(image), 1);
   compiling.bind(source);
-  writeArtifact(folder.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
-  Artifact artifact(folder.path / "a.pef");
+  writeArtifact(directory.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
+  Artifact artifact(directory.path / "a.pef");
   Device device(artifact, 2);
   EXPECT_FAILURE(Stream{device}, "before its device had weights");
   device.mapWeights(artifact);
@@ -122,12 +122,12 @@ TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
   for (int64_t written : {3, 7})
     append(update.launches).arguments = {{Buffer, written}, {Buffer, written}, {Buffer, 9},
                                          {Constant, 4},     {Constant, 1},     {Constant, 2}};
-  ScratchFolder folder;
+  ScratchDirectory directory;
   Device compiling(program, asBytes(image), 1);
   compiling.bind(source);
-  writeArtifact(folder.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
+  writeArtifact(directory.path / "a.pef", program, {asBytes(image), {compiling.weights()}});
 
-  Artifact artifact(folder.path / "a.pef");
+  Artifact artifact(directory.path / "a.pef");
   Device device(artifact, 2);
   device.mapWeights(artifact);
   for (float rate : {2, 3}) {
@@ -196,7 +196,7 @@ TEST_F(DeviceTest, AProcessorThatLacksAFeatureGetsTheCompileCommand) {
 }
 
 #ifdef __x86_64__
-TEST(Processor, AgreesWithTheCompilersRuntime) {
+TEST(Cpu, AgreesWithTheCompilersRuntime) {
 #define EXPECT_AGREES(name) EXPECT_EQ(hostHasFeature(name), !!__builtin_cpu_supports(name)) << name
   EXPECT_AGREES("sse4.2");
   EXPECT_AGREES("avx2");

@@ -59,7 +59,7 @@ TEST(Cores, SizeThePool) {
 }
 
 TEST(Cores, FollowTheTightestQuotaOfVersion2) {
-  ScratchFolder root;
+  ScratchDirectory root;
   EXPECT_EQ(cgroupCores(root.path), std::nullopt);
   root.write("proc/self/cgroup", "0::/pod/box\n");
   root.write("sys/fs/cgroup/pod/box/cpu.max", "max 100000\n");
@@ -70,7 +70,7 @@ TEST(Cores, FollowTheTightestQuotaOfVersion2) {
 }
 
 TEST(Memory, FollowsTheTightestLimitOfEitherVersion) {
-  ScratchFolder root;
+  ScratchDirectory root;
   root.write("proc/self/cgroup", "0::/pod/box\n");
   root.write("sys/fs/cgroup/pod/box/memory.max", "max\n");
   EXPECT_EQ(cgroupMemory(root.path), std::nullopt);
@@ -85,7 +85,7 @@ TEST(Memory, FollowsTheTightestLimitOfEitherVersion) {
 }
 
 TEST(Cores, FollowAContainersQuotaOfVersion1) {
-  ScratchFolder root;
+  ScratchDirectory root;
   root.write("proc/self/cgroup", "5:cpuset:/other\n4:cpu,cpuacct:/docker/1f\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
   root.write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "-1\n");

@@ -56,8 +56,8 @@ protected:
             stallsOnResume ? 0 : breakAfter};
   }
 
-  ModelFolder open(const std::string &name = "ada/model") const {
-    return ModelFolder::open(name, options);
+  RepositoryFiles open(const std::string &name = "ada/model") const {
+    return RepositoryFiles::open(name, options);
   }
 
   std::string commit = std::string(40, 'a'), etag = "W/\"c0ffee\"", weights = "0123456789";
@@ -66,7 +66,7 @@ protected:
   std::optional<Reply> refusal;
   size_t breakAfter = std::string::npos;
   bool honoursRanges = true, stallsOnResume = false;
-  ScratchFolder cache;
+  ScratchDirectory cache;
   std::filesystem::path root = cache.path / "models--ada--model";
   HubOptions options;
   LoopbackServer store{[this](const Request &request) { return serveStore(request); }};
@@ -75,7 +75,7 @@ protected:
 
 TEST_F(HubTest, FillsTheSharedCacheAndThenAsksOnce) {
   for (size_t requests : {6, 1}) {
-    ModelFolder model = open();
+    RepositoryFiles model = open();
     EXPECT_EQ(model.require("config.json"), root / "snapshots" / commit / "config.json");
     EXPECT_EQ(contentsOf(model.require("weights")), weights);
     EXPECT_EQ(model.find("vocab.txt"), std::nullopt);
@@ -150,7 +150,7 @@ TEST_F(HubTest, OneListingAnswersForEveryAbsentFile) {
   pages = {{200, {{"Link", "<" + hub.url() + R"(/api/?cursor=2>; rel="next")"}}, page("weights")},
            {200, {}, page("config.json")}};
   for (size_t requests : {4, 0}) {
-    ModelFolder model = open();
+    RepositoryFiles model = open();
     model.require("config.json");
     for (const char *file : {"modules.json", "vocab.txt", "1_Pooling/config.json"})
       EXPECT_EQ(model.find(file), std::nullopt);
@@ -164,7 +164,7 @@ TEST_F(HubTest, OneListingAnswersForEveryAbsentFile) {
 TEST_F(HubTest, ADamagedListingProvesNothing) {
   for (const char *body : {"[]", "{}", "<html>", R"([{"type": "file"}])"}) {
     pages = {{200, {}, body}};
-    ModelFolder model = open();
+    RepositoryFiles model = open();
     model.require("config.json");
     EXPECT_TRUE(model.contains("weights")) << body;
     cache.write("models--ada--model/trees/" + commit + ".json", body);
@@ -201,7 +201,7 @@ TEST_F(HubTest, TwoClientsDownloadOnce) {
 TEST_F(HubTest, UsesTheCacheWithoutTheNetwork) {
   open().require("config.json");
   refusal = Reply{0};
-  ModelFolder model = open();
+  RepositoryFiles model = open();
   EXPECT_EQ(contentsOf(model.require("config.json")), "{}");
   EXPECT_FAILURE(model.require("weights"), "out of reach");
   EXPECT_FAILURE(model.find("modules.json"), "does not say whether");
@@ -215,7 +215,7 @@ TEST_F(HubTest, UsesTheCacheWithoutTheNetwork) {
 }
 
 TEST_F(HubTest, AnOutageHalfWayIsNotAMissingFile) {
-  ModelFolder model = open();
+  RepositoryFiles model = open();
   model.require("config.json");
   refusal = Reply{503};
   EXPECT_FAILURE(model.find("vocab.txt"), "HTTP status 503");
@@ -228,7 +228,7 @@ TEST_F(HubTest, ExplainsRefusals) {
   EXPECT_BAD_INPUT(open().find("config.json"), "is gated");
   EXPECT_EQ(hub.takeRequests().at(0).target, "/ada/model/resolve/refs%2Fpr%2F1/config.json");
   refusal = Reply{401, {{"X-Error-Code", "RepoNotFound"}}};
-  EXPECT_BAD_INPUT(open().find("config.json"), "neither a folder nor a model");
+  EXPECT_BAD_INPUT(open().find("config.json"), "neither a directory nor a model");
   refusal = Reply{404, {{"X-Error-Code", "RevisionNotFound"}}};
   EXPECT_BAD_INPUT(open().find("config.json"), "no revision 'refs/pr/1'");
   refusal = Reply{404};
@@ -239,9 +239,9 @@ TEST_F(HubTest, ExplainsRefusals) {
 }
 
 TEST_F(HubTest, TextStaysOutOfPathsAndHeaders) {
-  EXPECT_BAD_INPUT(open("./no/folder"), "neither a folder nor a hub name");
+  EXPECT_BAD_INPUT(open("./no/directory"), "neither a directory nor a hub name");
   EXPECT_BAD_INPUT(open(cache.write("file", "")), "is a file");
-  EXPECT_BAD_INPUT(open().find("../config.json"), "outside its folder");
+  EXPECT_BAD_INPUT(open().find("../config.json"), "outside its directory");
   etag = "\"../../escape\"";
   EXPECT_FAILURE(open().find("config.json"), "no valid ETag");
   options.token = "a\r\nX-Other: b";

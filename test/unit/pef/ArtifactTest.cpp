@@ -22,7 +22,7 @@ protected:
   }
 
   void loadAll(const std::string &bytes) const {
-    Artifact artifact(folder.write("copy.pef", bytes));
+    Artifact artifact(directory.write("copy.pef", bytes));
     artifact.code();
     artifact.weights(2);
     artifact.file("vocab.txt");
@@ -43,8 +43,8 @@ protected:
     return bytes;
   }
 
-  ScratchFolder folder;
-  std::filesystem::path path = folder.path / "a.pef";
+  ScratchDirectory directory;
+  std::filesystem::path path = directory.path / "a.pef";
   pef::ProgramT program = sampleProgram();
   ArtifactSegments segments{
       asBytes("code"), {asBytes("sixteen bytes...")}, {{"vocab.txt", "[PAD]"}}};
@@ -82,7 +82,7 @@ TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
   for (uint64_t place : {size_t{0}, pef::checksumChunkBytes, weights.size() - 1}) {
     std::string damaged = bytes;
     damaged[offset + place] ^= 1;
-    Artifact artifact(folder.write("damaged.pef", damaged));
+    Artifact artifact(directory.write("damaged.pef", damaged));
     EXPECT_BAD_INPUT(artifact.weights(2), "checksum of its Weights segment");
   }
 }
@@ -111,7 +111,7 @@ TEST_F(ArtifactTest, NoByteCanChangeUnnoticed) {
 
 TEST_F(ArtifactTest, NamesWhatIsWrongWithAFile) {
   std::string bytes = write();
-  EXPECT_BAD_INPUT(Artifact(folder.path / "none.pef"), "cannot open artifact");
+  EXPECT_BAD_INPUT(Artifact(directory.path / "none.pef"), "cannot open artifact");
   EXPECT_BAD_INPUT(loadAll(""), "is not a Kiln artifact");
   EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 12)), "ends within its header");
   EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 70000)), "has 70000 bytes");
@@ -140,7 +140,7 @@ TEST_F(ArtifactTest, RefusesAMisalignedVector) {
 TEST_F(ArtifactTest, AnInvalidProgramLeavesNoFile) {
   program.weights_bytes = 32;
   EXPECT_FAILURE(write(), "plans 32 bytes");
-  EXPECT_TRUE(std::filesystem::is_empty(folder.path));
+  EXPECT_TRUE(std::filesystem::is_empty(directory.path));
 }
 
 } // namespace

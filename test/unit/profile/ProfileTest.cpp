@@ -1,8 +1,8 @@
 // The arithmetic of a profile, on figures that are given and not measured.
 #include "ScratchDirectory.h"
-#include "tools/profile/PairedTiming.h"
 #include "tools/profile/Energy.h"
 #include "tools/profile/Measurement.h"
+#include "tools/profile/PairedTiming.h"
 
 #include <gtest/gtest.h>
 
@@ -41,7 +41,7 @@ TEST(Gain, NoiseAndTriflesAreNoWins) {
 }
 
 TEST(Energy, PackagesAreSummedOnceAndMayWrap) {
-  ScratchFolder root;
+  ScratchDirectory root;
   auto set = [&](const std::string &zone, std::string_view name, std::string_view microjoules) {
     root.write(zone + "/name", name);
     root.write(zone + "/energy_uj", microjoules);

@@ -28,7 +28,7 @@ protected:
     for (const char *space : {"sequences", rowSpace, "labelled"})
       append(program.spaces) = {{}, space, 10};
     append(program.entry_points).name = "accumulate";
-    for (const char *name : {"input_ids", "noise", "sequence_ids"})
+    for (const char *name : {"input_ids", "rng_keys", "sequence_ids"})
       addPort(name, rowSpace);
     addPort("labels", labelSpace);
     addPort("label_weights", labelSpace).type = pef::ElementType::F32;
@@ -49,8 +49,8 @@ protected:
     return buffer;
   }
 
-  void write(const std::vector<size_t> &members, NoiseKey noise = {}) {
-    feed->write(batch, members, feed->weigh(batch, 12), noise, *stream);
+  void write(const std::vector<size_t> &members, RngKey rngKey = {}) {
+    feed->write(batch, members, feed->weigh(batch, 12), rngKey, *stream);
   }
 
   template <typename T = int32_t>
@@ -109,15 +109,15 @@ TEST_F(LabelledFeedTest, ChecksEveryIndex) {
 TEST_F(LabelledFeedTest, KeysNoiseByExampleAndNotByRow) {
   build("fill-mask", "tokens", "labelled");
   write({0, 1, 2}, {1, 2});
-  std::vector<int32_t> together = port("noise");
+  std::vector<int32_t> together = port("rng_keys");
   write({2}, {1, 2});
-  EXPECT_THAT(port("noise"), ElementsAre(together[4], together[5]));
+  EXPECT_THAT(port("rng_keys"), ElementsAre(together[4], together[5]));
 
   std::set<int32_t> seen;
-  for (NoiseKey key : {NoiseKey{1, 2}, {2, 1}, {1, 3}, {2, 2}}) {
+  for (RngKey key : {RngKey{1, 2}, {2, 1}, {1, 3}, {2, 2}}) {
     write({0, 1, 2}, key);
-    for (int32_t noise : port("noise"))
-      EXPECT_TRUE(seen.insert(noise).second);
+    for (int32_t rngKey : port("rng_keys"))
+      EXPECT_TRUE(seen.insert(rngKey).second);
   }
 }
 

@@ -10,25 +10,26 @@ namespace {
 
 using testing::ElementsAre;
 
-class OutputFolderTest : public testing::Test {
+class OutputDirectoryTest : public testing::Test {
 protected:
   void save(uint64_t step, std::string_view text = "") {
-    output.writeCheckpoint(step, [&](const auto &folder) { writeFile(folder / "file", text); });
+    output.writeCheckpoint(step,
+                           [&](const auto &directory) { writeFile(directory / "file", text); });
   }
 
   long entries() const {
     return std::ranges::distance(std::filesystem::directory_iterator(scratch.path));
   }
 
-  ScratchFolder scratch;
-  OutputFolder output{scratch.path};
+  ScratchDirectory scratch;
+  OutputDirectory output{scratch.path};
 };
 
-TEST_F(OutputFolderTest, AFailedSaveLeavesTheOldCheckpointAndNothingElse) {
+TEST_F(OutputDirectoryTest, AFailedSaveLeavesTheOldCheckpointAndNothingElse) {
   save(3, "first");
   save(3, "second");
-  auto fail = [](const auto &folder) {
-    writeFile(folder / "file", "third");
+  auto fail = [](const auto &directory) {
+    writeFile(directory / "file", "third");
     throw failure("no space");
   };
   EXPECT_FAILURE(output.writeCheckpoint(3, fail), "checkpoint-3': no space");
@@ -36,7 +37,7 @@ TEST_F(OutputFolderTest, AFailedSaveLeavesTheOldCheckpointAndNothingElse) {
   EXPECT_EQ(entries(), 1);
 }
 
-TEST_F(OutputFolderTest, PruningSparesTheBestTheNewestAndWhatIsNotItsOwn) {
+TEST_F(OutputDirectoryTest, PruningSparesTheBestTheNewestAndWhatIsNotItsOwn) {
   for (uint64_t step : {2, 9, 10, 11, 500})
     save(step);
   scratch.write("checkpoint-01/file", "");
@@ -49,18 +50,18 @@ TEST_F(OutputFolderTest, PruningSparesTheBestTheNewestAndWhatIsNotItsOwn) {
   EXPECT_EQ(entries(), 5);
 }
 
-TEST_F(OutputFolderTest, OnlyItsOwnLeftoversAreRemoved) {
+TEST_F(OutputDirectoryTest, OnlyItsOwnLeftoversAreRemoved) {
   scratch.write(".kiln-incoming/file", "");
   scratch.write("model.safetensors.123.tmp", "");
   EXPECT_TRUE(output.isEmpty());
   scratch.write("notes.1.tmp", "");
-  EXPECT_BAD_INPUT(claimOutputFolder(output, {}), "--overwrite_output_dir");
-  EXPECT_FALSE(claimOutputFolder(output, {.overwriteOutputDir = true}));
+  EXPECT_BAD_INPUT(claimOutputDirectory(output, {}), "--overwrite_output_dir");
+  EXPECT_FALSE(claimOutputDirectory(output, {.overwriteOutputDir = true}));
   EXPECT_EQ(entries(), 1);
-  EXPECT_BAD_INPUT(OutputFolder{scratch.path}, "another run is training");
+  EXPECT_BAD_INPUT(OutputDirectory{scratch.path}, "another run is training");
 }
 
-TEST_F(OutputFolderTest, StateComesBackExactlyOrIsRefused) {
+TEST_F(OutputDirectoryTest, StateComesBackExactlyOrIsRefused) {
   Schedule schedule({}, 10, 1);
   TrainerState state{{.step = 7, .updates = 5, .lossScale = {0x1p14, 3}}};
   state.loss = {0.1 + 0.2, 7};
