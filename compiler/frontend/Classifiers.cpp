@@ -24,7 +24,7 @@ Head classifySequences(ChosenLabels labels, std::function<Value(const Module &ro
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate");
+    b.startEntry("accumulate", graph::EntryRole::Accumulate);
     graph::OutputOp::create(b, "loss", getSequenceLoss(b, score(Module(b)), problem));
   };
   return {build, std::move(labels)};
@@ -50,7 +50,7 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config, const Compile
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate");
+    b.startEntry("accumulate", graph::EntryRole::Accumulate);
     Value logits = score(Module(b));
     Value tags = b.getTokenInput("labels");
     Value weights = b.getTokenInput("label_weights", b.getF32Type());

@@ -18,13 +18,13 @@ GraphBuilder::GraphBuilder(MLIRContext *context, GraphOptions options, double in
   context->loadDialect<graph::GraphDialect>();
 }
 
-void GraphBuilder::startEntry(StringRef name) {
+void GraphBuilder::startEntry(StringRef name, graph::EntryRole role) {
   setLoc(getUnknownLoc());
   setInsertionPointToEnd(graph.module->getBody());
-  createBlock(&graph::EntryOp::create(*this, name).getRegion());
+  createBlock(&graph::EntryOp::create(*this, name, role).getRegion());
   values.clear();
   uses.clear();
-  dropoutIsOn = name == "accumulate";
+  dropoutIsOn = role == graph::EntryRole::Accumulate;
 }
 
 Value GraphBuilder::getInput(StringRef port, RankedTensorType type) {

@@ -29,8 +29,8 @@ class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   GraphBuilder(mlir::MLIRContext *context, GraphOptions options, double initializerRange);
 
-  /// Ops go into this entry point from now on. Dropout acts in "accumulate" alone.
-  void startEntry(llvm::StringRef name);
+  /// Starts the entry point that receives the following ops. Only the role Accumulate has dropout.
+  void startEntry(llvm::StringRef name, graph::EntryRole role = graph::EntryRole::Forward);
   ModelGraph finish() { return std::move(graph); }
 
   bool isForTraining() const { return options.phase == Phase::Train; }

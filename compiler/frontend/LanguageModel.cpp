@@ -28,7 +28,7 @@ static void buildLanguageModel(GraphBuilder &b, const Encoder &encoder) {
   graph::OutputOp::create(b, "correct", evaluation.getCorrect());
   if (!b.isForTraining())
     return;
-  b.startEntry("accumulate");
+  b.startEntry("accumulate", graph::EntryRole::Accumulate);
   graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
 }
 

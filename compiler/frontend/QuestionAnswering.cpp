@@ -30,7 +30,7 @@ Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
     graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate");
+    b.startEntry("accumulate", graph::EntryRole::Accumulate);
     graph::OutputOp::create(b, "loss", getSpanLoss(b, scoreSpans(Module(b), encoder)));
   };
   return {.build = build, .defaultLength = 384};

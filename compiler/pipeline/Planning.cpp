@@ -31,7 +31,7 @@ PlannedModel planModel(Session &session, const Model &model, const Target &targe
 PlannedModel extractBinding(const PlannedModel &model, const Target &host) {
   mlir::ModuleOp module = model.plan.module.get().clone();
   for (auto entry : llvm::make_early_inc_range(module.getOps<plan::EntryOp>()))
-    if (entry.getSymName() != "bind")
+    if (graph::getEntryRole(entry) != graph::EntryRole::Bind)
       entry.erase();
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>()))
     if (kernel.symbolKnownUseEmpty(module))

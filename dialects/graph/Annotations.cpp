@@ -10,6 +10,7 @@ static constexpr StringLiteral backwardName = "graph.backward";
 static constexpr StringLiteral labelName = "graph.label";
 static constexpr StringLiteral factorName = "graph.factor";
 static constexpr StringLiteral meshName = "graph.mesh";
+static constexpr StringLiteral entryRoleName = "graph.role";
 
 SmallVector<StringRef> getModulePaths(Location location) {
   SetVector<StringRef> paths;
@@ -76,6 +77,18 @@ void setLabel(Operation *op, StringAttr label) {
     op->setAttr(labelName, label);
   else
     op->removeAttr(labelName);
+}
+
+EntryRole getEntryRole(Operation *entry) {
+  auto role = entry->getAttrOfType<EntryRoleAttr>(entryRoleName);
+  return role ? role.getValue() : EntryRole::Forward;
+}
+
+void setEntryRole(Operation *entry, EntryRole role) {
+  if (role == EntryRole::Forward)
+    entry->removeAttr(entryRoleName);
+  else
+    entry->setAttr(entryRoleName, EntryRoleAttr::get(entry->getContext(), role));
 }
 
 bool isBackward(Operation *op) { return op->hasAttr(backwardName); }

@@ -27,6 +27,10 @@ void setMesh(mlir::ModuleOp module, MeshAttr mesh);
 mlir::StringAttr getLabel(mlir::Operation *op);
 void setLabel(mlir::Operation *op, mlir::StringAttr label);
 
+/// The role of an entry point that has been lowered from a `graph.entry`.
+EntryRole getEntryRole(mlir::Operation *entry);
+void setEntryRole(mlir::Operation *entry, EntryRole role);
+
 /// Whether differentiation made the op.
 bool isBackward(mlir::Operation *op);
 void markBackward(mlir::Operation *op);

@@ -128,6 +128,15 @@ def Graph_Role : I32EnumAttr<"Role", "what a state is to a parameter in training
   let cppNamespace = "::kiln::graph";
 }
 
+def Graph_EntryRole : I32EnumAttr<"EntryRole", "what an entry point is for", [
+    I32EnumAttrCase<"Forward", 0, "forward">,
+    I32EnumAttrCase<"Accumulate", 1, "accumulate">,
+    I32EnumAttrCase<"Update", 2, "update">,
+    I32EnumAttrCase<"Bind", 3, "bind">,
+    I32EnumAttrCase<"SelfCheck", 4, "self_check">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
 def Graph_Differentiable : OpInterface<"Differentiable"> {
   let cppNamespace = "::kiln::graph";
   let description = "An op with a gradient rule.";

@@ -1,9 +1,26 @@
-// Checks that reads and writes name a parameter or state of their own type.
+// Verifies entry points, and the reads and writes of parameters and states.
 #include "dialects/graph/Graph.h"
 
 using namespace mlir;
 
 namespace kiln::graph {
+
+EntryOp EntryOp::find(ModuleOp module, EntryRole role) {
+  for (EntryOp entry : module.getOps<EntryOp>())
+    if (entry.getRole() == role)
+      return entry;
+  return nullptr;
+}
+
+LogicalResult EntryOp::verify() {
+  auto module = (*this)->getParentOfType<ModuleOp>();
+  if (!module || getRole() == EntryRole::Forward)
+    return success();
+  if (EntryOp first = find(module, getRole()); first && first != *this)
+    return emitOpError() << "repeats the role '" << stringifyEntryRole(getRole()) << "' of @"
+                         << first.getSymName();
+  return success();
+}
 
 static LogicalResult verifyGlobalUse(Operation *op, FlatSymbolRefAttr name, Type type,
                                      SymbolTableCollection &symbols) {

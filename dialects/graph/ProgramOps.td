@@ -4,9 +4,34 @@ include "mlir/IR/SymbolInterfaces.td"
 
 def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
   let summary = "A straight-line function that the runtime calls by name";
-  let arguments = (ins SymbolNameAttr:$sym_name);
+  let description = [{
+    The role tells passes what the entry point is for, so that none depends on its name. A module
+    may have any number of `forward` entry points, and at most one with each other role.
+
+    | Role | The entry point |
+    | --- | --- |
+    | `forward` | evaluates the model without dropout. This is the default |
+    | `accumulate` | computes the training loss and, after `differentiate`, accumulates gradients |
+    | `update` | takes an optimizer step |
+    | `bind` | converts a checkpoint's tensors to the form that the other entry points read |
+    | `self_check` | tests a GPU's fused attention kernels |
+
+    ```mlir
+    graph.entry @accumulate role accumulate {
+      ...
+      graph.output "loss", %loss : tensor<f32>
+    }
+    ```
+  }];
+  let arguments = (ins SymbolNameAttr:$sym_name,
+                       DefaultValuedAttr<Graph_EntryRole, "EntryRole::Forward">:$role);
   let regions = (region SizedRegion<1>:$region);
-  let assemblyFormat = "$sym_name attr-dict-with-keyword $region";
+  let assemblyFormat = "$sym_name (`role` $role^)? attr-dict-with-keyword $region";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The module's first entry point with this role, or null.
+    static EntryOp find(::mlir::ModuleOp module, EntryRole role);
+  }];
 }
 
 def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {

@@ -27,7 +27,8 @@ class SelfCheck {
 public:
   explicit SelfCheck(ModuleOp module) : b(module.getLoc(), module) {
     b.setInsertionPointToEnd(module.getBody());
-    b.createBlock(&graph::EntryOp::create(b, "self_check").getRegion());
+    b.createBlock(
+        &graph::EntryOp::create(b, "self_check", graph::EntryRole::SelfCheck).getRegion());
     auto sequences = graph::RowsAttr::get(b.getContext(), "check_sequences", 2);
     spans = mapElements(b, graph::getRowsType(sequences, 2, b.getI32Type()), {}, [&](auto) {
       Expr edge = getLoopIndex(b, 0) + getLoopIndex(b, 1);

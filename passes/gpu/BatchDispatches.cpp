@@ -91,7 +91,7 @@ void moveSinksLast(Block &body) {
 
 struct BatchDispatches : impl::BatchDispatchesBase<BatchDispatches> {
   void runOnOperation() override {
-    auto entry = getOperation().lookupSymbol<graph::EntryOp>("update");
+    auto entry = graph::EntryOp::find(getOperation(), graph::EntryRole::Update);
     if (!entry)
       return;
     moveSinksLast(*entry.getBody());

@@ -27,7 +27,7 @@ void fuseAttention(graph::PvOp mix) {
       !mix.getScale().isExactlyValue(1))
     return;
   auto biased = getSoleProducer<graph::AddOp>(softmax.getInput());
-  if (biased && mix->getParentOfType<graph::EntryOp>().getSymName() == "accumulate")
+  if (biased && mix->getParentOfType<graph::EntryOp>().getRole() == graph::EntryRole::Accumulate)
     return;
   auto scores = getSoleProducer<graph::ScoresOp>(biased ? biased.getLhs() : softmax.getInput());
   if (!scores || scores.getSpans() != mix.getSpans() || scores.getHeads() != mix.getHeads() ||

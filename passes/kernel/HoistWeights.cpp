@@ -47,7 +47,7 @@ public:
   WeightHoister(ModuleOp module, bool keepMasters)
       : symbols(module), bind(module.getLoc(), module), keepMasters(keepMasters) {
     bind.setInsertionPointToEnd(module.getBody());
-    auto entry = graph::EntryOp::create(bind, "bind");
+    auto entry = graph::EntryOp::create(bind, "bind", graph::EntryRole::Bind);
     bind.createBlock(&entry.getRegion());
   }
 

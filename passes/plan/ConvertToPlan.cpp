@@ -25,6 +25,7 @@ public:
       : builder(entry.getLoc(), entry), kernels(kernels),
         converted(plan::EntryOp::create(builder, entry.getSymName(), IntegerAttr())),
         idleWithout(findIdleWindows(entry)) {
+    graph::setEntryRole(converted, entry.getRole());
     builder.createBlock(&converted.getRegion());
   }
 
@@ -182,7 +183,7 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
     // A state without a role is a form of a weight, unless calls update it, as they do a cache.
     DenseSet<StringRef> updated;
     getOperation().walk([&](graph::WriteOp write) {
-      if (write->getParentOfType<graph::EntryOp>().getSymName() != "bind")
+      if (write->getParentOfType<graph::EntryOp>().getRole() != graph::EntryRole::Bind)
         updated.insert(write.getGlobal());
     });
     for (Operation &op : llvm::make_early_inc_range(*getOperation().getBody())) {

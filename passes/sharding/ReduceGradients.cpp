@@ -29,7 +29,7 @@ struct ReduceGradients : impl::ReduceGradientsBase<ReduceGradients> {
   using Base::Base;
 
   void runOnOperation() override {
-    auto entry = getOperation().lookupSymbol<graph::EntryOp>("accumulate");
+    auto entry = graph::EntryOp::find(getOperation(), graph::EntryRole::Accumulate);
     if (!entry || graph::getMesh(entry).getData() == 1)
       return;
     auto writes = llvm::to_vector(entry.getOps<graph::WriteOp>());

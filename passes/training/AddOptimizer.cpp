@@ -36,7 +36,7 @@ public:
   void build() {
     if (trained.empty())
       return;
-    b.createBlock(&graph::EntryOp::create(b, "update").getRegion());
+    b.createBlock(&graph::EntryOp::create(b, "update", graph::EntryRole::Update).getRegion());
     Value factor = clip();
     for (auto [parameter, gradient] : trained)
       step(parameter, gradient, factor);

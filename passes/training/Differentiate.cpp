@@ -146,7 +146,7 @@ private:
 struct Differentiate : impl::DifferentiateBase<Differentiate> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    auto entry = symbols.lookup<graph::EntryOp>("accumulate");
+    auto entry = graph::EntryOp::find(getOperation(), graph::EntryRole::Accumulate);
     if (entry && failed(Differentiator(entry, symbols).run()))
       return signalPassFailure();
     eraseDeadOps(getOperation());

@@ -31,7 +31,7 @@ graph.parameter @frozen ["frozen"] : !b
 // UPDATE: %[[DECAY:.*]] = graph.input "weight_decay"
 // UPDATE: graph.adamw {{.*}}, %[[DECAY]] : (tensor<8x8xf32>
 // UPDATE-NOT: %[[DECAY]]
-graph.entry @accumulate {
+graph.entry @accumulate role accumulate {
   %i = graph.input "ids" : !ids
   %lw = graph.input "label_weights" : !weights
   %w = graph.read @tied : !w

@@ -10,7 +10,7 @@
 // CHECK: %[[G:.*]] = graph.activation_grad silu %{{.*}} at %[[KEPT]]
 // CHECK-NEXT: %[[AGAIN:.*]] = graph.activation relu %[[X]]
 // CHECK-NEXT: graph.activation_grad gelu %[[G]] at %[[AGAIN]]
-graph.entry @accumulate {
+graph.entry @accumulate role accumulate {
   %x = graph.input "x" : !rows
   %0 = graph.activation relu %x {graph.decisions = #first} : !rows
   %1 = graph.activation gelu %0 {graph.decisions = #first} : !rows

@@ -14,7 +14,7 @@ module attributes {graph.mesh = #graph.mesh<data = 2>} {
   graph.state @a : !g
   graph.state @b : !g
   graph.state @c : !g
-  graph.entry @accumulate {
+  graph.entry @accumulate role accumulate {
     %c = graph.zeros : !g
     %b = graph.zeros : !g
     %a = graph.zeros : !g

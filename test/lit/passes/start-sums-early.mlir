@@ -12,7 +12,7 @@
 module attributes {graph.mesh = #graph.mesh<tensor = 2>} {
   graph.parameter @w ["w"] : !w
   graph.parameter @b ["b"] : !b
-  graph.entry @accumulate {
+  graph.entry @accumulate role accumulate {
     %x = graph.input "x" : !rows
     %labels = graph.input "labels" : tensor<?xi32, #tokens>
     %weights = graph.input "weights" : tensor<?xf32, #tokens>

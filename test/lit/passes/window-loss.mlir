@@ -23,7 +23,7 @@
 // PLAN: plan.launch @[[KERNEL:matmul_5000_8]]({{.*}} {skip_if_empty = #labelled_window}
 // PLAN: plan.launch @[[KERNEL]]({{.*}} {skip_if_empty = #labelled_window1}
 graph.parameter @w ["w"] : !w
-graph.entry @accumulate {
+graph.entry @accumulate role accumulate {
   %x = graph.input "x" : !rows
   %l = graph.input "labels" : !ids
   %lw = graph.input "label_weights" : !weights
