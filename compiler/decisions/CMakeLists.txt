@@ -1,4 +1,4 @@
-# The shipped decision files become a list of {name, text} that ShippedFiles.cpp includes.
+# The shipped decision files become a list of {name, text} that DecisionFile.cpp includes.
 file(GLOB shipped CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/human_decisions/compiler_configs/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${shipped})
 set(entries "")

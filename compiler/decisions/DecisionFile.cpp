@@ -1,7 +1,6 @@
 // Finds a decision file and reads its sections and rules against the tables of settings.
 #include "compiler/decisions/DecisionFile.h"
 
-#include "compiler/decisions/ShippedFiles.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/Spelling.h"
 
@@ -11,6 +10,13 @@
 #include <array>
 
 namespace kiln {
+
+std::span<const ShippedFile> shippedDecisionFiles() {
+  static constexpr ShippedFile files[] = {
+#include "ShippedFiles.inc"
+  };
+  return files;
+}
 
 template <typename Owner>
 static Statement<Owner> readStatement(std::span<const Setting<Owner>> table,

@@ -4,6 +4,9 @@
 #include "compiler/decisions/Pattern.h"
 #include "compiler/decisions/Settings.h"
 
+#include <span>
+#include <string_view>
+
 namespace kiln {
 
 constexpr uint64_t maxDecisionFileBytes = 1 << 20;
@@ -36,5 +39,12 @@ struct DecisionFile {
   /// Reads the file at `path` or, if there is none, the shipped file of that name.
   static DecisionFile open(const std::string &path);
 };
+
+struct ShippedFile {
+  std::string_view name;
+  std::string_view text;
+};
+
+std::span<const ShippedFile> shippedDecisionFiles();
 
 } // namespace kiln

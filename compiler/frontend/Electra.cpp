@@ -1,5 +1,5 @@
 // ELECTRA, as `transformers` defines ElectraModel: BERT's layers on embeddings of their own width.
-#include "compiler/frontend/BertLayers.h"
+#include "compiler/frontend/Bert.h"
 #include "compiler/frontend/RobertaHeads.h"
 
 namespace kiln {

@@ -1,6 +1,6 @@
 // RoBERTa, as `transformers` defines RobertaModel: BERT's layers, with positions that start after
 // the padding id. XLM-RoBERTa and CamemBERT differ from it in their tokenizers alone.
-#include "compiler/frontend/BertLayers.h"
+#include "compiler/frontend/Bert.h"
 #include "compiler/frontend/RobertaHeads.h"
 
 namespace kiln {

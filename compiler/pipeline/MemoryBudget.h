@@ -1,7 +1,7 @@
 // Makes a run fit the user's `memory_budget`.
 #pragma once
 
-#include "compiler/pipeline/Planning.h"
+#include "compiler/pipeline/Pipeline.h"
 
 namespace kiln {
 

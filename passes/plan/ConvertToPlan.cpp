@@ -2,9 +2,8 @@
 // their code.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
-#include "passes/plan/IdleWindows.h"
 #include "passes/plan/KernelTable.h"
-#include "passes/plan/Waits.h"
+#include "passes/plan/Schedule.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/IR/IRMapping.h"

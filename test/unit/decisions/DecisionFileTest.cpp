@@ -1,7 +1,6 @@
 // The reader's errors, and the schema and files that ship with it.
 #include "compiler/decisions/DecisionFile.h"
 
-#include "compiler/decisions/ShippedFiles.h"
 #include "runtime/base/Files.h"
 
 #include <gmock/gmock.h>

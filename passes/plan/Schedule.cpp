@@ -1,6 +1,6 @@
 // An empty window costs its matmuls nothing, but packing their weights and adding nothing to a
 // gradient would still take a pass over memory each.
-#include "passes/plan/IdleWindows.h"
+#include "passes/plan/Schedule.h"
 
 using namespace mlir;
 
@@ -40,6 +40,26 @@ WindowMap findIdleWindows(graph::EntryOp entry) {
       idle[&op] = reasons[0];
   }
   return idle;
+}
+
+static bool holdsArena(Operation *op) {
+  return isa<plan::CollectiveOp>(op) && llvm::any_of(op->getOperands(), [](Value buffer) {
+           return buffer.getDefiningOp<plan::AllocOp>();
+         });
+}
+
+static bool mustEndBefore(plan::CollectiveOp start, Operation *step) {
+  auto isResult = [&](Value buffer) { return llvm::is_contained(start.getOutputs(), buffer); };
+  return llvm::any_of(step->getOperands(), isResult) || (holdsArena(start) && holdsArena(step));
+}
+
+void insertWaits(plan::EntryOp entry) {
+  Block *body = entry.getBody();
+  for (plan::CollectiveOp start : llvm::to_vector(entry.getOps<plan::CollectiveOp>())) {
+    auto position = std::find_if(std::next(start->getIterator()), body->end(),
+                                 [&](Operation &step) { return mustEndBefore(start, &step); });
+    cast<plan::CollectiveOp>(OpBuilder(body, position).clone(*start)).setWait(true);
+  }
 }
 
 } // namespace kiln
