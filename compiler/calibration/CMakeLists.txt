@@ -1,1 +1,1 @@
-kiln_library(KilnCalibration KilnOptions KilnTasks)
+kiln_library(KilnCalibration KilnDecisions KilnTasks)

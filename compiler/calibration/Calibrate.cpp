@@ -36,16 +36,15 @@ struct Choices {
 
 class Calibration {
 public:
-  Calibration(const CompileOptions &options, Precision wider, const ArtifactBuilder &build,
+  Calibration(const CalibrationSettings &settings, Precision wider, const TrialBuilder &build,
               Trial &reference, std::vector<Sequence> inputs)
-      : options(options), wider(wider), build(build), sample(std::move(inputs)),
+      : settings(settings), wider(wider), build(build), sample(std::move(inputs)),
         right(reference.run(sample)), profiles(profileInputs(reference, sample)) {}
 
   std::string search() {
     double plainError = measurePlain(), error = plainError;
     Choices best;
-    // A rank of a layer that is sharded by row has only some of the channels.
-    if (options.tensorRanks.value_or(1) == 1)
+    if (settings.allowSmoothing)
       if (double smoothed = measure({.smooths = true}); smoothed < error) {
         best.smooths = true;
         error = smoothed;
@@ -64,7 +63,7 @@ public:
 private:
   /// Also drops the profiles of the modules that are never int8.
   double measurePlain() {
-    Trial trial(options, Precision::Int8, "", build);
+    Trial trial(build(Precision::Int8, ""), settings.format);
     std::vector<std::string> quantized = trial.listInt8Modules();
     std::erase_if(profiles, [&](const InputProfile &profile) {
       return profile.modules.empty() || std::ranges::count(quantized, profile.modules[0]) == 0;
@@ -73,7 +72,7 @@ private:
   }
 
   double measure(Choices choices) {
-    Trial trial(options, Precision::Int8, describe(choices, "A trial"), build);
+    Trial trial(build(Precision::Int8, describe(choices, "A trial")), settings.format);
     return report(fmt::format("{}{} of {} inputs kept wide", choices.smooths ? "smoothed, " : "",
                               choices.widened, profiles.size()),
                   trial);
@@ -113,9 +112,9 @@ private:
                        Json(description).dump(), rules);
   }
 
-  const CompileOptions &options;
+  const CalibrationSettings &settings;
   Precision wider;
-  const ArtifactBuilder &build;
+  const TrialBuilder &build;
   std::vector<Sequence> sample;
   std::vector<float> right;
   std::vector<InputProfile> profiles;
@@ -123,15 +122,14 @@ private:
 
 } // namespace
 
-std::optional<std::string> calibrate(const CompileOptions &options, Precision wider,
-                                     const ArtifactBuilder &build) {
-  auto reference = std::make_unique<Trial>(options, Precision::Fp32, "", build);
-  std::vector<Sequence> sample = options.calibrationFile
-                                     ? readSample(*reference, *options.calibrationFile)
-                                     : makeStockSample(*reference);
+std::optional<std::string> calibrate(const CalibrationSettings &settings, Precision wider,
+                                     const TrialBuilder &build) {
+  auto reference = std::make_unique<Trial>(build(Precision::Fp32, ""), settings.format);
+  std::vector<Sequence> sample =
+      settings.file ? readSample(*reference, *settings.file) : makeStockSample(*reference);
   if (sample.empty())
     return std::nullopt;
-  Calibration calibration(options, wider, build, *reference, std::move(sample));
+  Calibration calibration(settings, wider, build, *reference, std::move(sample));
   reference.reset();
   return calibration.search();
 }

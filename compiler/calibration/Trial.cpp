@@ -1,29 +1,14 @@
-// The file lies beside the user's output, where there is room for one, until it is mapped.
+// Runs a trial artifact, and observes the inputs of its matmuls.
 #include "compiler/calibration/Trial.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Stream.h"
 
-#include <unistd.h>
-
 namespace kiln {
 
-static RunOptions buildTrial(CompileOptions options, Precision precision, std::string decisions,
-                             const ArtifactBuilder &build) {
-  options.precision = precision;
-  options.calibratedDecisions = std::move(decisions);
-  options.decisionFiles.clear();
-  options.optLevel = options.tensorRanks = options.dataRanks = std::nullopt;
-  options.shardOptimizer.reset();
-  options.memoryBudget.reset();
-  options.dumpIr.reset();
-  options.target = "host";
-  options.tileModel.clear();
-  options.embedWeights = true;
-  options.output += fmt::format(".trial-{}", ::getpid());
-  build(options);
-  RunOptions run{.artifact = options.output};
-  run.data = options.data;
+static RunOptions getTrialOptions(const std::filesystem::path &path, const DataOptions &format) {
+  RunOptions run{.artifact = path};
+  run.data = format;
   return run;
 }
 
@@ -33,10 +18,8 @@ static Artifact openAndRemove(const std::filesystem::path &path) {
   return artifact;
 }
 
-Trial::Trial(CompileOptions options, Precision precision, std::string decisions,
-             const ArtifactBuilder &build)
-    : runOptions(buildTrial(std::move(options), precision, std::move(decisions), build)),
-      artifact(openAndRemove(runOptions.artifact)),
+Trial::Trial(const std::filesystem::path &path, const DataOptions &format)
+    : runOptions(getTrialOptions(path, format)), artifact(openAndRemove(path)),
       model(artifact, runOptions, /*withTokenizer=*/true) {}
 
 std::vector<std::string> Trial::listInt8Modules() const {

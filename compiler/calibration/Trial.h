@@ -1,13 +1,14 @@
 // An artifact that is compiled only to be measured.
 #pragma once
 
-#include "compiler/options/CompileOptions.h"
+#include "compiler/decisions/Decisions.h"
 #include "runtime/tasks/LoadedModel.h"
 
 namespace kiln {
 
-/// Writes the artifact that the options describe, and prints nothing.
-using ArtifactBuilder = std::function<void(const CompileOptions &)>;
+/// Compiles the model for this machine and a single process, and returns the artifact's path. All
+/// decisions are the defaults, except for the precision and the given text of a decision file.
+using TrialBuilder = std::function<std::filesystem::path(Precision, std::string decisions)>;
 
 /// The rows that a launch is about to multiply.
 struct LinearInput {
@@ -19,10 +20,8 @@ struct LinearInput {
 
 class Trial {
 public:
-  /// The user's model for this machine and one process, with default decisions but for the
-  /// precision and the text of a decision file.
-  Trial(CompileOptions options, Precision precision, std::string decisions,
-        const ArtifactBuilder &build);
+  /// Loads the artifact and deletes its file. `format` says how to read a file of samples.
+  Trial(const std::filesystem::path &path, const DataOptions &format);
 
   LoadedModel &getModel() { return model; }
   const RunOptions &getRunOptions() const { return runOptions; }

@@ -9,6 +9,6 @@ foreach(path IN LISTS shipped)
 endforeach()
 file(CONFIGURE OUTPUT ${KILN_GENERATED_DIR}/decisions/ShippedFiles.inc CONTENT "@entries@" @ONLY)
 
-kiln_library(KilnDecisions KilnOptions KilnSchema)
+kiln_library(KilnDecisions KilnBase KilnSchema)
 target_include_directories(KilnDecisions PRIVATE ${KILN_GENERATED_DIR}/decisions)
 target_compile_definitions(KilnDecisions PRIVATE KILN_VERSION="${PROJECT_VERSION}")

@@ -2,13 +2,12 @@
 #include "compiler/decisions/Decisions.h"
 
 #include "compiler/decisions/DecisionFile.h"
+#include "runtime/pef/Program_generated.h"
 
 #include <fmt/ranges.h>
 
 #include <algorithm>
 #include <set>
-
-#include "runtime/pef/Program_generated.h"
 
 namespace kiln {
 
@@ -30,17 +29,17 @@ static void checkTrainingSettings(const DecisionRule &rule, Phase phase) {
                      rule.phase ? "in" : "to");
 }
 
-DecisionFiles::DecisionFiles(CompileOptions given) : options(std::move(given)) {
-  if (!options.calibratedDecisions.empty())
-    files.push_back(DecisionFile::parse(options.calibratedDecisions, "calibration"));
-  for (const std::string &path : options.decisionFiles) {
+DecisionFiles::DecisionFiles(DecisionSettings given) : settings(std::move(given)) {
+  if (!settings.calibrated.empty())
+    files.push_back(DecisionFile::parse(settings.calibrated, "calibration"));
+  for (const std::string &path : settings.files) {
     files.push_back(DecisionFile::open(path));
     for (const DecisionRule &rule : files.back().rules)
-      checkTrainingSettings(rule, options.phase);
+      checkTrainingSettings(rule, settings.phase);
   }
-  if (options.phase == Phase::Inference && (options.ckptRatio || options.gradientCheckpointing))
+  if (settings.phase == Phase::Inference && (settings.ckptRatio || settings.gradientCheckpointing))
     warn(fmt::format("{} has no effect on an inference compile",
-                     options.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"));
+                     settings.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"));
 }
 
 DecisionFiles::~DecisionFiles() = default;
@@ -102,7 +101,7 @@ Decisions DecisionFiles::resolve(const ModelOutline &outline) const {
   Decisions decisions;
   // Row by row, because a default may depend on what a file says of an earlier row.
   for (const auto &setting : programSettings()) {
-    setting.assignDefault(decisions.program, {options, outline, decisions.program});
+    setting.assignDefault(decisions.program, {settings, outline, decisions.program});
     for (const DecisionFile &file : files)
       for (const auto &statement : file.statements)
         if (statement.setting == &setting)
@@ -116,14 +115,14 @@ Decisions DecisionFiles::resolve(const ModelOutline &outline) const {
     modules.push_back(site.path);
     OpDecisions &op = decisions.ops.emplace_back(OpDecisions{site});
     for (const auto &setting : opSettings())
-      if (setting.appliesTo(site.kind) && (!setting.trainingOnly || options.phase == Phase::Train))
-        setting.assignDefault(op, {options, outline, decisions.program, site.path});
+      if (setting.appliesTo(site.kind) && (!setting.trainingOnly || settings.phase == Phase::Train))
+        setting.assignDefault(op, {settings, outline, decisions.program, site.path});
   }
 
   for (const DecisionFile &file : files)
     for (const DecisionRule &rule : file.rules) {
       checkNamesModule(rule, modules);
-      if (!rule.phase || rule.phase == options.phase)
+      if (!rule.phase || rule.phase == settings.phase)
         applyRule(rule, decisions);
     }
   return decisions;
@@ -148,12 +147,9 @@ static RecordedSettings recordSettings(std::span<const Setting<Owner>> table, co
   return list;
 }
 
-std::unique_ptr<pef::ProvenanceT> recordProvenance(const CompileOptions &options,
-                                                   const Decisions &decisions) {
+std::unique_ptr<pef::ProvenanceT> recordProvenance(const Decisions &decisions) {
   auto provenance = std::make_unique<pef::ProvenanceT>();
   provenance->kiln_version = KILN_VERSION;
-  for (const GivenFlag &flag : options.givenFlags)
-    recordSetting(provenance->flags, flag.name, flag.value, "");
   provenance->settings = recordSettings(programSettings(), decisions.program);
   for (const OpDecisions &op : decisions.ops) {
     auto &module = *provenance->modules.emplace_back(std::make_unique<pef::ModuleSettingsT>());

@@ -1,22 +1,30 @@
-// The settings of one compile, resolved from defaults, flags and decision files.
+// The decisions of one compile, resolved from defaults, flags and decision files.
 //
-//   DecisionFiles files(options);                     // before any slow work
+//   DecisionFiles files(settings);                    // before any slow work
 //   Decisions decisions = files.resolve(outline);
-//   decisions.at(path, OpKind::Linear).tile.settle(chosen, "the target");
-//   program.provenance = recordProvenance(options, decisions);
+//   decisions.at(path, OpKind::Linear).tile.resolve(chosen, "the target");
+//   program.provenance = recordProvenance(decisions);
 #pragma once
 
-#include "compiler/options/CompileOptions.h"
-
+#include <array>
+#include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 namespace kiln {
 
 namespace pef {
 struct ProvenanceT;
 } // namespace pef
+
+enum class Phase { Train, Inference };
+
+enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
+inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8"};
 
 enum class OpKind { Embedding, Linear, LayerNorm, Attention, Activation, Dropout, Add, Loss };
 
@@ -35,7 +43,7 @@ struct Decision {
 
   /// Records what the compiler did: a value that it chose, or what took the place of a default
   /// that could not take effect. A stated decision keeps its origin.
-  void settle(T actual, std::string_view reason) {
+  void resolve(T actual, std::string_view reason) {
     value = std::move(actual);
     if (!stated)
       origin = reason;
@@ -119,26 +127,44 @@ struct ModelOutline {
   std::vector<std::string> idleModules;
 };
 
+/// The sources of a compile's decisions: flags set the defaults, and files override them.
+struct DecisionSettings {
+  Phase phase = Phase::Train;
+  std::optional<Precision> precision;
+  /// The flag behind `precision`, which is recorded as its origin.
+  std::string precisionFlag;
+  std::optional<int64_t> optLevel;
+  std::optional<double> ckptRatio;
+  bool gradientCheckpointing = false;
+  std::optional<uint64_t> memoryBudget;
+  std::optional<int64_t> tensorRanks;
+  std::optional<int64_t> dataRanks;
+  std::optional<bool> shardOptimizer;
+  /// The text of the decision file that calibration wrote. It applies before the user's files.
+  std::string calibrated;
+  /// Paths, or the names of shipped files, in the order in which they apply.
+  std::vector<std::string> files;
+};
+
 struct DecisionFile;
 
 /// The decision files of a compile.
 class DecisionFiles {
 public:
-  /// Reads the files that `options` names, and reports all that is wrong whatever the model.
-  explicit DecisionFiles(CompileOptions options);
+  /// Reads the files that `settings` names, and reports all that is wrong whatever the model.
+  explicit DecisionFiles(DecisionSettings settings);
   ~DecisionFiles();
 
   /// Throws for a rule that has no effect on this model.
   Decisions resolve(const ModelOutline &outline) const;
 
 private:
-  CompileOptions options;
+  DecisionSettings settings;
   std::vector<DecisionFile> files;
 };
 
-/// `inspect --dump-decisions` states every value recorded here, so first settle each default that
+/// `inspect --dump-decisions` states every value recorded here, so first resolve each default that
 /// would be an error if a rule stated it.
-std::unique_ptr<pef::ProvenanceT> recordProvenance(const CompileOptions &options,
-                                                   const Decisions &decisions);
+std::unique_ptr<pef::ProvenanceT> recordProvenance(const Decisions &decisions);
 
 } // namespace kiln

@@ -49,39 +49,39 @@ static auto whenOptimising(T fast, T plain) {
 }
 
 template <typename T>
-static auto byFlag(std::optional<T> CompileOptions::*given, const char *flag, T otherwise) {
+static auto byFlag(std::optional<T> DecisionSettings::*given, const char *flag, T otherwise) {
   return [=](const DefaultSources &from) {
-    const std::optional<T> &value = from.options.*given;
+    const std::optional<T> &value = from.flags.*given;
     return Decision<T>{value.value_or(otherwise), value ? flag : "default"};
   };
 }
 
 static Decision<int64_t> optLevelByFlag(const DefaultSources &from) {
-  if (std::optional<int64_t> level = from.options.optLevel)
+  if (std::optional<int64_t> level = from.flags.optLevel)
     return {*level, fmt::format("-O{}", *level)};
   return {2, "default"};
 }
 
 static Decision<std::optional<uint64_t>> memoryBudgetByFlag(const DefaultSources &from) {
-  return {from.options.memoryBudget, from.options.memoryBudget ? "--memory_budget" : "default"};
+  return {from.flags.memoryBudget, from.flags.memoryBudget ? "--memory_budget" : "default"};
 }
 
 static Decision<Precision> precisionByFlag(const DefaultSources &from) {
-  if (from.options.precision)
-    return {*from.options.precision, from.options.precisionFlag};
+  if (from.flags.precision)
+    return {*from.flags.precision, from.flags.precisionFlag};
   return {Precision::Fp32, "default"};
 }
 
 static Decision<bool> recomputeByFlag(const DefaultSources &from) {
-  const CompileOptions &options = from.options;
-  if (!options.ckptRatio && !options.gradientCheckpointing)
+  const DecisionSettings &flags = from.flags;
+  if (!flags.ckptRatio && !flags.gradientCheckpointing)
     return {false, "default"};
   std::span<const std::string> layers = from.outline.layers;
-  layers = layers.first(static_cast<size_t>(layers.size() * options.ckptRatio.value_or(1)));
+  layers = layers.first(static_cast<size_t>(layers.size() * flags.ckptRatio.value_or(1)));
   bool inLayers = std::ranges::any_of(layers, [&](const std::string &layer) {
     return from.path == layer || from.path.starts_with(layer + '.');
   });
-  return {inLayers, options.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"};
+  return {inLayers, flags.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"};
 }
 
 std::span<const Setting<ProgramDecisions>> programSettings() {
@@ -96,11 +96,11 @@ std::span<const Setting<ProgramDecisions>> programSettings() {
       settingRow("compiler.memory_budget", &Program::memoryBudget, byteSizeFormat(),
                  memoryBudgetByFlag),
       settingRow("mesh.tensor", &Program::tensorRanks, ranks,
-                 byFlag(&CompileOptions::tensorRanks, "--tensor-parallel", int64_t{1})),
+                 byFlag(&DecisionSettings::tensorRanks, "--tensor-parallel", int64_t{1})),
       settingRow("mesh.data", &Program::dataRanks, ranks,
-                 byFlag(&CompileOptions::dataRanks, "--world-size", int64_t{1})),
+                 byFlag(&DecisionSettings::dataRanks, "--world-size", int64_t{1})),
       settingRow("mesh.shard_optimizer", &Program::shardOptimizer, switchFormat(),
-                 byFlag(&CompileOptions::shardOptimizer, "--shard-optimizer", false)),
+                 byFlag(&DecisionSettings::shardOptimizer, "--shard-optimizer", false)),
   };
   return table;
 }

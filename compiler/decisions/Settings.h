@@ -10,7 +10,7 @@ namespace kiln {
 
 /// What a default may depend on.
 struct DefaultSources {
-  const CompileOptions &options;
+  const DecisionSettings &flags;
   const ModelOutline &outline;
   /// Holds the settings of the rows above, with what the files say of them.
   const ProgramDecisions &program;

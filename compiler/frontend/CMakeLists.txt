@@ -1,2 +1,2 @@
-kiln_library(KilnFrontend KilnGraphDialect KilnDecisions KilnModel KilnData KilnPef)
+kiln_library(KilnFrontend KilnGraphDialect KilnDecisions KilnModel KilnPef)
 kiln_use_mlir(KilnFrontend)

@@ -18,8 +18,8 @@ static Value getSequenceLoss(GraphBuilder &b, Value logits, const std::string &p
   return m.penalty(problem == regressionProblem ? Squared : Logistic, logits, targets, weights);
 }
 
-Head classifySequences(ChosenLabels labels, std::function<Value(const Module &root)> score) {
-  auto build = [score = std::move(score), problem = labels.problem](GraphBuilder &b) {
+Head classifySequences(const std::string &problem, std::function<Value(const Module &root)> score) {
+  auto build = [score = std::move(score), problem](GraphBuilder &b) {
     b.startEntry("forward");
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
@@ -27,20 +27,20 @@ Head classifySequences(ChosenLabels labels, std::function<Value(const Module &ro
     b.startEntry("accumulate", graph::EntryRole::Accumulate);
     graph::OutputOp::create(b, "loss", getSequenceLoss(b, score(Module(b)), problem));
   };
-  return {build, std::move(labels)};
+  return {build};
 }
 
-Head defineTextClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
-  ChosenLabels labels = chooseLabels(config, options, readLabelsOfTexts);
-  ClassifierForm form{std::ssize(labels.names), encoder.sequenceDropout(config)};
-  return classifySequences(std::move(labels), [encoder, form](const Module &root) {
+Head defineTextClassifier(const Encoder &encoder, Config &config,
+                          const FrontendSettings &settings) {
+  ClassifierForm form{std::ssize(settings.labels.names), encoder.sequenceDropout(config)};
+  return classifySequences(settings.labels.problem, [encoder, form](const Module &root) {
     return encoder.classify(root, root[encoder.prefix].firstRows(encoder.encodeUnder(root)), form);
   });
 }
 
-Head defineTokenClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
-  ChosenLabels labels = chooseTags(config, options);
-  ClassifierForm form{std::ssize(labels.names), encoder.tokenDropout(config)};
+Head defineTokenClassifier(const Encoder &encoder, Config &config,
+                           const FrontendSettings &settings) {
+  ClassifierForm form{std::ssize(settings.labels.names), encoder.tokenDropout(config)};
   auto score = [encoder, form](const Module &root) {
     Value hidden = root["dropout"].dropout(encoder.encodeUnder(root), form.dropout);
     return root["classifier"].linear(hidden, form.labels);
@@ -57,7 +57,7 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config, const Compile
     auto loss = Module(b)["classifier"].crossEntropy(logits, tags, weights);
     graph::OutputOp::create(b, "loss", loss.getLoss());
   };
-  return {build, std::move(labels)};
+  return {build};
 }
 
 } // namespace kiln

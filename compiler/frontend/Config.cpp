@@ -16,10 +16,11 @@ static std::set<std::string> listKeys(const Json &object) {
   return keys;
 }
 
-Config::Config(JsonFile file, ModelDirectory directory, const CompileOptions &options)
-    : directory(std::move(directory)), phase(options.phase),
-      overrides(parseConfigOverrides(options.configOverrides)), knownKeys(listKeys(file.contents)),
-      object(checkModelConfig(std::move(file), overrides)), written(object.json()) {}
+Config::Config(JsonFile file, ModelDirectory directory, const std::string &overrideText,
+               Phase phase)
+    : directory(std::move(directory)), phase(phase), overrides(parseConfigOverrides(overrideText)),
+      knownKeys(listKeys(file.contents)), object(checkModelConfig(std::move(file), overrides)),
+      written(object.json()) {}
 
 void Config::checkOverrides() const {
   for (const std::string &key : listKeys(overrides))

@@ -1,7 +1,7 @@
 // A model's config.json, with the user's overrides.
 #pragma once
 
-#include "compiler/options/CompileOptions.h"
+#include "compiler/decisions/Decisions.h"
 #include "dialects/graph/Graph.h"
 #include "runtime/io/model/ModelDirectory.h"
 #include "runtime/pef/Program.h"
@@ -14,8 +14,8 @@ namespace kiln {
 /// Each getter takes the default of `transformers`, and throws for a value that is out of range.
 class Config {
 public:
-  /// Applies --config_overrides to `file`. `directory` holds the model's other files.
-  Config(JsonFile file, ModelDirectory directory, const CompileOptions &options);
+  /// Applies the text of --config_overrides to `file`. `directory` holds the model's other files.
+  Config(JsonFile file, ModelDirectory directory, const std::string &overrideText, Phase phase);
 
   // These shape the code, so a checkpoint that is bound to it later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);

@@ -35,12 +35,12 @@ static Value applyStep(const Module &root, Value x, const pef::EmbeddingStepT &s
   return x;
 }
 
-Head defineEmbedder(const Encoder &encoder, Config &config, const CompileOptions &options) {
-  if (options.phase == Phase::Train)
+Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings) {
+  if (settings.phase == Phase::Train)
     throw badInput("feature-extraction has no loss to train with. Add --inference, or give the "
                    "--task_name of a head");
   Head head;
-  head.embedding = readEmbedding(config.getDirectory(), {options.pooling, options.normalize});
+  head.embedding = readEmbedding(config.getDirectory(), {settings.pooling, settings.normalize});
   head.build = [encoder, embedding = *head.embedding](GraphBuilder &b) {
     // The bare model is the encoder itself, so its modules have no prefix.
     Module root = Module(b).base("");

@@ -59,6 +59,16 @@ struct Encoder {
   int64_t getLongestSequence() const { return positions - (uncountedId + 1); }
 };
 
+/// A model before it has a head: its config, and the encoder that its family defines from it.
+struct Backbone {
+  Config config;
+  /// The config's `model_type`.
+  std::string family;
+  Encoder encoder;
+  /// The checkpoint's class name without the family's name, such as "ForMaskedLM".
+  std::string classSuffix;
+};
+
 Encoder defineBert(Config &config);
 Encoder defineDeit(Config &config);
 Encoder defineDistilBert(Config &config);

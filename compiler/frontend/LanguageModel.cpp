@@ -33,7 +33,7 @@ static void buildLanguageModel(GraphBuilder &b, const Encoder &encoder) {
 }
 
 Head defineMaskedLm(const Encoder &encoder, Config & /*config*/,
-                    const CompileOptions & /*options*/) {
+                    const FrontendSettings & /*settings*/) {
   return {[encoder](GraphBuilder &b) {
     buildLanguageModel(b, encoder);
     // A line wants the vocabulary's scores at its masks alone.
@@ -46,7 +46,7 @@ Head defineMaskedLm(const Encoder &encoder, Config & /*config*/,
 }
 
 Head defineCausalLm(const Encoder &encoder, Config & /*config*/,
-                    const CompileOptions & /*options*/) {
+                    const FrontendSettings & /*settings*/) {
   if (!encoder.isCausal)
     throw badInput("{} has no causal form. Use --task_name fill-mask", encoder.className);
   if (!*encoder.isCausal)

@@ -29,7 +29,8 @@ static constexpr ModelFamily families[] = {
     {"whisper", "Whisper", defineWhisper},
 };
 
-static Encoder defineEncoder(const std::string &modelType, Config &config) {
+Backbone defineBackbone(Config config) {
+  std::string modelType = config.getModelType();
   const ModelFamily *family = std::ranges::find(families, modelType, &ModelFamily::modelType);
   if (family == std::end(families)) {
     std::string architecture = config.getArchitecture();
@@ -40,37 +41,34 @@ static Encoder defineEncoder(const std::string &modelType, Config &config) {
   }
   Encoder encoder = family->define(config);
   encoder.className = family->className;
-  return encoder;
+
+  // Old checkpoints mix the families' names, as in a camembert that is a RobertaForMaskedLM.
+  std::string architecture = config.getArchitecture();
+  llvm::StringRef suffix = architecture;
+  for (const ModelFamily &any : families)
+    if (suffix.consume_front(any.className))
+      break;
+  return {std::move(config), std::move(modelType), std::move(encoder), suffix.str()};
 }
 
-static void refuseFlagsOfOtherHeads(const Head &head, const CompiledTask &task,
-                                    const CompileOptions &options) {
-  auto refuse = [&](bool isIdle, const char *flag, const char *owner) {
-    if (isIdle)
-      throw badInput("{} is for {}, and the task is {}. Drop the flag, or give --task_name", flag,
-                     owner, task.name.str());
-  };
-  refuse(options.numLabels && head.labels.names.empty(), "--num_labels", "classification");
-  refuse(options.pooling && !head.embedding, "--pooling", "feature-extraction");
-  refuse(options.normalize == true && !head.embedding, "--normalize", "feature-extraction");
-}
-
-Model::Model(Config givenConfig, std::span<const TokenizerFile> tokenizer,
-             const CompileOptions &options)
-    : config(std::move(givenConfig)), family(config.getModelType()),
-      encoder(defineEncoder(family, config)),
-      task(&chooseTask(options, config, encoder,
-                       llvm::map_to_vector(families, std::mem_fn(&ModelFamily::className)))),
-      head(task->define(encoder, config, options)),
-      text(readTextInput(config.getDirectory(), task->name)), phase(options.phase),
+Model::Model(Backbone backbone, const CompiledTask &chosenTask,
+             std::span<const TokenizerFile> tokenizer, const FrontendSettings &settings)
+    : config(std::move(backbone.config)), family(std::move(backbone.family)),
+      encoder(std::move(backbone.encoder)), task(&chosenTask), labels(settings.labels),
+      head(task->define(encoder, config, settings)),
+      text(readTextInput(config.getDirectory(), task->name)), phase(settings.phase),
       initializerRange(config.getInitializerRange()), tiesWeights(config.tiesWeights()) {
-  // No memory is planned for the tokens that a sentence-transformers directory would cut.
+  if (task->labelUnit != LabelUnit::None)
+    config.setLabels(labels.names, labels.problem);
+  // A sentence-transformers model truncates its input, so no memory is planned beyond its limit.
   int64_t length = std::min(head.defaultLength, encoder.getLongestSequence());
   if (head.embedding && !config.getDirectory().modules.empty())
     length = std::min<int64_t>(length, findLengthLimit(text, tokenizer).value_or(length));
-  maxSeqLength = options.maxSeqLength.value_or(length);
+  maxSeqLength = settings.maxSeqLength.value_or(length);
   config.checkOverrides();
-  refuseFlagsOfOtherHeads(head, *task, options);
+  if (!head.embedding && (settings.pooling || settings.normalize == true))
+    refuseFlagOfOtherTask(settings.pooling ? "--pooling" : "--normalize", "feature-extraction",
+                          *task);
   if (encoder.isLengthFixed && maxSeqLength != encoder.positions)
     throw badInput(
         "--max_seq_length is {}, but this model's input always has {} rows. Drop the flag",
@@ -82,7 +80,7 @@ Model::Model(Config givenConfig, std::span<const TokenizerFile> tokenizer,
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ModelGraph graph = buildGraph(&context, maxSeqLength, /*decide=*/nullptr);
   outline = std::move(graph.outline);
-  if (options.modelNameOrPath && options.embedWeights && breaksTies(graph.parameters)) {
+  if (settings.embedsCheckpoint && breaksTies(graph.parameters)) {
     tiesWeights = false;
     config.untieWeights();
   }
@@ -121,8 +119,8 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
   model->token_types = encoder.tokenTypes;
   model->positions = encoder.positions;
   model->uncounted_id = encoder.uncountedId;
-  model->labels = head.labels.names;
-  model->problem_type = head.labels.problem;
+  model->labels = labels.names;
+  model->problem_type = labels.problem;
   if (head.embedding)
     model->embedding = std::make_unique<pef::EmbeddingT>(*head.embedding);
   model->text = std::make_unique<pef::TextInputT>(text);

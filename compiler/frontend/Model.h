@@ -1,14 +1,19 @@
-// The front end: a config and a task make a model, which builds its graph.
+// The front end: a backbone and a task make a model, which builds its graph. It reads the
+// model's own files and no data.
 #pragma once
 
 #include "compiler/frontend/Tasks.h"
 
 namespace kiln {
 
+/// Defines the encoder of the config's family. Throws for a family that Kiln does not compile.
+Backbone defineBackbone(Config config);
+
 class Model {
 public:
-  /// Throws for a family, task or length that cannot be compiled.
-  Model(Config config, std::span<const TokenizerFile> tokenizer, const CompileOptions &options);
+  /// Puts the task's head on the backbone. Throws for settings that do not suit them.
+  Model(Backbone backbone, const CompiledTask &chosenTask, std::span<const TokenizerFile> tokenizer,
+        const FrontendSettings &settings);
 
   Phase getPhase() const { return phase; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }
@@ -32,6 +37,7 @@ private:
   std::string family;
   Encoder encoder;
   const CompiledTask *task;
+  ClassLabels labels;
   Head head;
   pef::TextInputT text;
   Phase phase;

@@ -24,7 +24,7 @@ static Value getSpanLoss(GraphBuilder &b, Value logits) {
 }
 
 Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
-                             const CompileOptions & /*options*/) {
+                             const FrontendSettings & /*settings*/) {
   auto build = [encoder](GraphBuilder &b) {
     b.startEntry("forward");
     graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));

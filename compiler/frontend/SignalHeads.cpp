@@ -2,7 +2,6 @@
 #include "compiler/frontend/Heads.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/io/data/LabelledImages.h"
 
 namespace kiln {
 
@@ -16,13 +15,13 @@ static Value scoreWithTeacher(const Module &root, const Encoder &encoder, int64_
   return graph::AverageOp::create(root["classifier"].builder(), own, taught);
 }
 
-Head defineImageClassifier(const Encoder &encoder, Config &config, const CompileOptions &options) {
-  ChosenLabels labels = chooseLabels(config, options, readLabelsOfImages);
+Head defineImageClassifier(const Encoder &encoder, Config &config,
+                           const FrontendSettings &settings) {
   // That pair has no loss, so training gives such a checkpoint the plain head.
   bool hasTeacher = config.getArchitecture() == "DeiTForImageClassificationWithTeacher" &&
-                    options.phase == Phase::Inference;
-  int64_t count = std::ssize(labels.names);
-  return classifySequences(std::move(labels), [=](const Module &root) {
+                    settings.phase == Phase::Inference;
+  int64_t count = std::ssize(settings.labels.names);
+  return classifySequences(settings.labels.problem, [=](const Module &root) {
     if (hasTeacher)
       return scoreWithTeacher(root, encoder, count);
     return root["classifier"].linear(root[encoder.prefix].firstRows(encoder.encodeUnder(root)),
@@ -30,13 +29,14 @@ Head defineImageClassifier(const Encoder &encoder, Config &config, const Compile
   });
 }
 
-Head defineRecognizer(const Encoder &encoder, Config & /*config*/, const CompileOptions &options) {
-  if (options.phase == Phase::Train)
+Head defineRecognizer(const Encoder &encoder, Config & /*config*/,
+                      const FrontendSettings &settings) {
+  if (settings.phase == Phase::Train)
     throw badInput("Kiln does not train models of speech. Add --inference");
   // Half a minute, at the fifty frames a second that both families have.
   constexpr int64_t defaultFrames = 1500;
   return {.build = [recognize = encoder.recognize,
-                    batch = options.evalBatchSize](GraphBuilder &b) { recognize(b, batch); },
+                    batch = settings.decodeBatchSize](GraphBuilder &b) { recognize(b, batch); },
           .defaultLength = encoder.isLengthFixed ? encoder.positions : defaultFrames};
 }
 

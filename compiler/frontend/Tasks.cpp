@@ -2,7 +2,6 @@
 // other class may compute anything.
 #include "compiler/frontend/Tasks.h"
 
-#include "runtime/io/data/ImpliedTask.h"
 #include "runtime/io/model/SentenceModules.h"
 #include "runtime/io/model/StoredTensors.h"
 
@@ -12,13 +11,13 @@ namespace kiln {
 static constexpr CompiledTask tasks[] = {
     {"squad", "ForQuestionAnswering", defineQuestionAnswering},
     {"squad_v2", "ForQuestionAnswering", defineQuestionAnswering},
-    {"text-classification", "ForSequenceClassification", defineTextClassifier},
-    {"token-classification", "ForTokenClassification", defineTokenClassifier},
+    {"text-classification", "ForSequenceClassification", defineTextClassifier, LabelUnit::Text},
+    {"token-classification", "ForTokenClassification", defineTokenClassifier, LabelUnit::Word},
     {"fill-mask", "ForMaskedLM", defineMaskedLm},
     {"causal-lm", "", defineCausalLm},
     {"feature-extraction", "Model", defineEmbedder},
-    {"image-classification", "", defineImageClassifier, false},
-    {"automatic-speech-recognition", "", defineRecognizer, false},
+    {"image-classification", "", defineImageClassifier, LabelUnit::Image, false},
+    {"automatic-speech-recognition", "", defineRecognizer, LabelUnit::None, false},
 };
 
 std::string CompiledTask::getSuffix(const Encoder &encoder) const {
@@ -31,7 +30,7 @@ static std::string listTasks() {
   return llvm::join(llvm::map_range(tasks, std::mem_fn(&CompiledTask::name)), ", ");
 }
 
-static const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder) {
+const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder) {
   if (!encoder.soleTask.empty() && name != encoder.soleTask)
     throw badInput("--task_name is {}, but Kiln compiles only {} for {}", name, encoder.soleTask,
                    encoder.className);
@@ -71,38 +70,40 @@ static bool storesTunedHead(const ModelDirectory &directory, const Encoder &enco
       [&](const char *name) { return stored.find(name) != nullptr; });
 }
 
-const CompiledTask &chooseTask(const CompileOptions &options, Config &config,
-                               const Encoder &encoder, llvm::ArrayRef<llvm::StringRef> classNames) {
-  std::string architecture = config.getArchitecture();
-  if (options.taskName)
-    return getNamedTask(*options.taskName, encoder);
-  // Old checkpoints mix the families' names, as in a camembert that is a RobertaForMaskedLM.
-  llvm::StringRef suffix = architecture;
-  for (llvm::StringRef className : classNames)
-    if (suffix.consume_front(className))
-      break;
-  const CompiledTask *task = findTaskOfSuffix(suffix, encoder);
+/// Whether the task's head is learnt from labelled data. `task` may be null.
+static bool isSupervised(const CompiledTask *task) {
+  return task && (task->name == "squad" || task->labelUnit != LabelUnit::None);
+}
 
+bool isPretrainedOnly(const Backbone &backbone) {
+  return backbone.encoder.soleTask.empty() &&
+         !isSupervised(findTaskOfSuffix(backbone.classSuffix, backbone.encoder)) &&
+         getSentenceModelKind(backbone.config.getDirectory()) == SentenceModelKind::None;
+}
+
+const CompiledTask &getSavedTask(Backbone &backbone) {
+  Config &config = backbone.config;
+  const Encoder &encoder = backbone.encoder;
+  const CompiledTask *task = findTaskOfSuffix(backbone.classSuffix, encoder);
   const ModelDirectory &directory = config.getDirectory();
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::CrossEncoder)
     return getNamedTask("text-classification", encoder);
-  bool mayBeTuned = task && (task->name == "squad" || task->name.ends_with("-classification"));
-  if (kind != SentenceModelKind::None && !(mayBeTuned && storesTunedHead(directory, encoder)))
+  if (kind != SentenceModelKind::None &&
+      !(isSupervised(task) && storesTunedHead(directory, encoder)))
     return getNamedTask("feature-extraction", encoder);
-  if (std::optional<DataSource> data =
-          encoder.soleTask.empty() && !mayBeTuned ? findTrainingData(options) : std::nullopt)
-    if (std::optional<std::string> implied = findImpliedTask(*data)) {
-      inform(fmt::format("'{}' has labels, so the task is {}", data->file.string(), *implied));
-      return getNamedTask(*implied, encoder);
-    }
   if (task)
     return *task;
   throw badInput(
       "{}: architectures is '{:.80}', which names no task that Kiln compiles. To use the "
       "encoder under another head, give --task_name{}",
-      config.getObject().source(), architecture,
+      config.getObject().source(), config.getArchitecture(),
       encoder.soleTask.empty() ? ", one of " + listTasks() : " " + encoder.soleTask);
+}
+
+void refuseFlagOfOtherTask(llvm::StringRef flag, llvm::StringRef owner, const CompiledTask &task) {
+  throw badInput("{} is for {}, and the task is {}. Drop the flag, or give --task_name", flag.str(),
+                 owner.str(), task.name.str());
 }
 
 } // namespace kiln

@@ -1,11 +1,12 @@
-// What the user asked of `kiln compile`. A field is optional where the model, the target or a
-// decision file supplies the default.
+// The flags of `kiln compile`, as the flag parser hands them to the driver. No stage of the
+// compiler sees this struct: the driver resolves it into each stage's own settings
+// (CompileSettings.h). A field is optional where the model, the target or a decision file supplies
+// the default.
 #pragma once
 
 #include "runtime/io/data/DataOptions.h"
 #include "runtime/io/hub/HubFlags.h"
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <optional>
@@ -14,12 +15,14 @@
 
 namespace kiln {
 
-enum class Phase { Train, Inference };
+struct PrecisionRequest {
+  /// The name of a precision, such as "bf16", or "auto".
+  std::string name;
+  /// The flag that asked for it: "--precision", "--bf16" or "--fp16".
+  std::string flag;
+};
 
-enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
-inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8"};
-
-/// A flag as an artifact remembers it.
+/// A flag as an artifact records it.
 struct GivenFlag {
   /// The canonical name, without dashes: "max_seq_length".
   std::string name;
@@ -28,7 +31,7 @@ struct GivenFlag {
 };
 
 struct CompileOptions {
-  Phase phase = Phase::Train;
+  bool inference = false;
 
   // The model. At least one of the first two is given.
   std::optional<std::string> modelNameOrPath;
@@ -44,7 +47,6 @@ struct CompileOptions {
   std::optional<bool> doLowerCase;
   bool ignoreMismatchedSizes = false;
   uint64_t seed = 42;
-  int64_t trainBatchSize = 8;
   int64_t evalBatchSize = 8;
 
   // A classifier's labels.
@@ -59,15 +61,9 @@ struct CompileOptions {
   std::optional<std::string> pooling;
   std::optional<bool> normalize;
 
-  // The defaults of decisions. Passes read the resolved Decisions instead.
-  std::optional<Precision> precision;
-  /// The flag that gave `precision`: "--precision", "--bf16" or "--fp16".
-  std::string precisionFlag;
-  /// --precision auto, which leaves `precision` to the compiler.
-  bool choosesPrecision = false;
+  // The defaults of decisions.
+  std::optional<PrecisionRequest> precision;
   std::optional<std::filesystem::path> calibrationFile;
-  /// What calibration decided, as the text of a decision file that comes before the user's.
-  std::string calibratedDecisions;
   std::optional<int64_t> optLevel;
   std::optional<double> ckptRatio;
   bool gradientCheckpointing = false;
@@ -79,14 +75,14 @@ struct CompileOptions {
   std::vector<std::string> decisionFiles;
 
   std::string target = "host";
-  /// For tests: a file that stands in for the hand-written kernels. Empty otherwise.
+  /// For tests: a file that replaces the hand-written kernels. Empty otherwise.
   std::string tileModel;
 
   /// From -o, or from --pef and --output-folder. Its directory may not exist yet.
   std::filesystem::path output;
-  /// In place of `output`: the cache that chooses the artifact's name.
+  /// Given instead of `output`: a cache directory, in which a hash names the artifact.
   std::filesystem::path artifactCache;
-  /// A temporary directory of the caller's, whose name is no part of the cache's key.
+  /// The caller's temporary directory, whose path is left out of the cache key.
   std::string scratchDir;
   bool embedWeights = true;
   std::optional<std::filesystem::path> dumpIr;

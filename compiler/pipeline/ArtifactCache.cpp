@@ -1,23 +1,17 @@
-// An entry is <key>.pef, which appears whole or not at all, and <key>.lock.
+// An entry is the file <key>.pef, which is written atomically, and its lock file <key>.lock. The
+// key covers the model's description, the flags, the compiler, the CPU, the hub's commits and the
+// contents of each file. Sizes and modification times do not prove that a file is unchanged, so
+// they are not used.
 #include "compiler/pipeline/ArtifactCache.h"
 
 #include "compiler/pipeline/Compile.h"
 #include "runtime/base/Error.h"
-#include "runtime/pef/Artifact.h"
-
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
-#include <cstring>
-
-#include "compiler/frontend/Model.h"
-#include "compiler/pipeline/Sources.h"
 #include "runtime/base/Files.h"
 #include "runtime/device/Cores.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/hub/SourceRecord.h"
+#include "runtime/pef/Artifact.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Task.h"
 
@@ -26,15 +20,22 @@
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/TargetParser/Host.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+#include <cstring>
 #include <set>
 
 namespace kiln {
+namespace {
 
+/// Everything that determines the contents of an artifact, gathered without compiling it.
 class CacheKey {
 public:
-  /// Resolves the model's files as a compile does, and throws what that would. `options.hub.record`
-  /// must be set, and then keeps a compile with these options to the same commits.
-  explicit CacheKey(const CompileOptions &options);
+  /// Resolves the model's files as a compile does, and throws what that would. `sources.hub.record`
+  /// must be set. It then pins a compile with these settings to the same commits.
+  explicit CacheKey(const CompileSettings &settings);
 
   /// 32 hexadecimal digits. Each call reads the files again.
   std::string digest() const;
@@ -43,41 +44,43 @@ private:
   void addFact(std::string_view fact);
   void addFile(std::string_view role, const std::filesystem::path &path);
   void addMachine();
-  void addDataFiles(const CompileOptions &options, std::string_view task);
+  void addDataFiles(const CompileSettings &settings, std::string_view task);
 
   std::string scratchDir;
   std::string facts;
   std::vector<std::filesystem::path> files;
 };
 
+} // namespace
+
 /// Asks for the config, the tokenizer and the weights, so that the record has their files.
-static std::unique_ptr<pef::ModelT> resolveSources(const CompileOptions &options) {
-  Sources sources(options);
-  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
+static std::unique_ptr<pef::ModelT> resolveSources(const CompileSettings &settings) {
+  Sources sources(settings.sources);
+  Model model = defineModel(sources, settings);
   pef::ProgramT program;
   program.model = model.describe(sources.getName());
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
   for (const pef::ParameterT &parameter : graph.parameters)
     program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
-  sources.collectFiles(program);
-  if (options.embedWeights || options.calibrationFile || options.choosesPrecision)
+  sources.collectFiles(program, model.getPhase());
+  if (settings.output.embedWeights || settings.calibration)
     sources.openParameters(program);
   return std::move(program.model);
 }
 
-CacheKey::CacheKey(const CompileOptions &options) : scratchDir(options.scratchDir) {
-  std::unique_ptr<pef::ModelT> model = resolveSources(options);
+CacheKey::CacheKey(const CompileSettings &settings) : scratchDir(settings.cache->scratchDir) {
+  std::unique_ptr<pef::ModelT> model = resolveSources(settings);
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(pef::Model::Pack(builder, model.get()));
   addFact({reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()});
-  for (const GivenFlag &flag : options.givenFlags)
+  for (const GivenFlag &flag : settings.output.givenFlags)
     addFact(fmt::format("--{}={}", flag.name, flag.value));
-  for (const auto &[repository, commit] : options.hub.record->commits)
+  for (const auto &[repository, commit] : settings.sources.hub.record->commits)
     addFact(fmt::format("{} {}", repository, commit));
-  for (const auto &[name, path] : options.hub.record->files)
+  for (const auto &[name, path] : settings.sources.hub.record->files)
     addFile(name, path);
-  addDataFiles(options, model->task);
+  addDataFiles(settings, model->task);
   addMachine();
 }
 
@@ -103,18 +106,19 @@ void CacheKey::addFile(std::string_view role, const std::filesystem::path &path)
   files.push_back(path);
 }
 
-void CacheKey::addDataFiles(const CompileOptions &options, std::string_view task) {
-  addFile("config", options.configName.value_or(""));
-  addFile("training", options.trainFile);
-  addFile("kernels", options.tileModel);
-  for (const std::string &path : options.decisionFiles)
+void CacheKey::addDataFiles(const CompileSettings &settings, std::string_view task) {
+  addFile("config", settings.sources.configName.value_or(""));
+  addFile("training", settings.trainingData.file);
+  addFile("kernels", settings.target.standInFile);
+  for (const std::string &path : settings.decisions.files)
     addFile(path, path);
-  if (!options.calibrationFile)
+  if (!settings.calibration || !settings.calibration->file)
     return;
-  addFile("calibration", *options.calibrationFile);
+  const std::filesystem::path &sample = *settings.calibration->file;
+  addFile("calibration", sample);
   std::error_code ignored;
   std::set<std::filesystem::path> shards;
-  for (const auto &entry : std::filesystem::directory_iterator(*options.calibrationFile, ignored))
+  for (const auto &entry : std::filesystem::directory_iterator(sample, ignored))
     if (isColumnarName(entry.path()))
       shards.insert(entry.path());
   for (const std::filesystem::path &shard : shards)
@@ -124,7 +128,7 @@ void CacheKey::addDataFiles(const CompileOptions &options, std::string_view task
   if (!medium)
     return;
   const char *field = fieldOfMedium(*medium);
-  std::unique_ptr<InputRows> rows = InputRows::open(*options.calibrationFile, input, options.data);
+  std::unique_ptr<InputRows> rows = InputRows::open(sample, input, settings.calibration->format);
   while (std::optional<InputRow> row = rows->next(/*wait=*/true))
     if (row->error.empty() && row->fields.contains(field))
       addFile(field, row->fields[field].get<std::string>());
@@ -175,24 +179,25 @@ static Descriptor lockCacheEntry(std::filesystem::path path) {
   return lock;
 }
 
-std::filesystem::path compileIntoCache(CompileOptions options) {
-  options.hub.record = std::make_shared<SourceRecord>();
-  CacheKey key(options);
+std::filesystem::path compileIntoCache(CompileSettings settings) {
+  settings.trainingData.hub.record = settings.sources.hub.record = std::make_shared<SourceRecord>();
+  CacheKey key(settings);
   std::string digest = key.digest();
-  options.output = options.artifactCache / (digest + ".pef");
-  // Only a compile writes the IR.
-  auto isHit = [&] { return !options.dumpIr && isIntactArtifact(options.output); };
+  std::filesystem::path entry = settings.cache->directory / (digest + ".pef");
+  settings.output.path = entry;
+  // --dump-ir needs a real compile, so it never hits the cache.
+  auto isHit = [&] { return !settings.output.dumpIr && isIntactArtifact(entry); };
   if (isHit())
-    return options.output;
-  Descriptor lock = lockCacheEntry(options.output);
+    return entry;
+  Descriptor lock = lockCacheEntry(entry);
   if (isHit())
-    return options.output;
-  compile(options);
+    return entry;
+  compile(std::move(settings));
   if (key.digest() != digest) {
-    std::filesystem::remove(options.output);
+    std::filesystem::remove(entry);
     throw failure("a file changed while the model was compiled from it; try again");
   }
-  return options.output;
+  return entry;
 }
 
 } // namespace kiln

@@ -1,12 +1,12 @@
-// A directory of artifacts, each named by a hash of all that went into it.
+// A directory of artifacts, each named by a hash of everything that it was compiled from.
 #pragma once
 
-#include "compiler/options/CompileOptions.h"
+#include "compiler/pipeline/CompileSettings.h"
 
 namespace kiln {
 
-/// The artifact for these options in `options.artifactCache`. It is compiled if it is missing or
-/// damaged, by one of the processes that want it while the others wait.
-std::filesystem::path compileIntoCache(CompileOptions options);
+/// Returns the cached artifact for these settings, and compiles it first if it is missing or
+/// damaged. If several processes want it, one compiles while the others wait.
+std::filesystem::path compileIntoCache(CompileSettings settings);
 
 } // namespace kiln

@@ -2,11 +2,9 @@
 #include "compiler/pipeline/Compile.h"
 
 #include "compiler/artifact/ArtifactWriter.h"
-#include "compiler/calibration/Calibrate.h"
 #include "compiler/pipeline/MemoryBudget.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "compiler/pipeline/SettleMesh.h"
-#include "compiler/pipeline/Sources.h"
 #include "compiler/pipeline/Summary.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
@@ -17,52 +15,80 @@
 #include "runtime/tasks/ProcessorFiles.h"
 #include "runtime/tasks/Task.h"
 
+#include <unistd.h>
+
 namespace kiln {
 
-static std::unique_ptr<Target> createTarget(const CompileOptions &options) {
+static std::unique_ptr<Target> createTarget(const TargetSettings &settings) {
   std::string standIn;
-  if (!options.tileModel.empty())
-    standIn = readFile(options.tileModel, "tile model", 1 << 24);
-  auto create = options.target.starts_with("cuda") ? createCudaTarget : createCpuTarget;
-  return create(options.target, std::move(standIn));
+  if (!settings.standInFile.empty())
+    standIn = readFile(settings.standInFile, "tile model", 1 << 24);
+  auto create = settings.name.starts_with("cuda") ? createCudaTarget : createCpuTarget;
+  return create(settings.name, std::move(standIn));
+}
+
+Model defineModel(const Sources &sources, const CompileSettings &settings) {
+  FrontendSettings frontend = settings.frontend;
+  const TrainingDataSettings &data = settings.trainingData;
+  Backbone backbone = defineBackbone(sources.readConfig(frontend.phase));
+  if (!frontend.taskName && isPretrainedOnly(backbone))
+    frontend.taskName = findTaskInData(data);
+  const CompiledTask &task = frontend.taskName ? getNamedTask(*frontend.taskName, backbone.encoder)
+                                               : getSavedTask(backbone);
+  frontend.labels = chooseLabels(task.labelUnit, backbone.config, frontend.phase, data);
+
+  Model model(std::move(backbone), task, sources.getTokenizerFiles(), frontend);
+  if (data.numLabels && task.labelUnit == LabelUnit::None)
+    refuseFlagOfOtherTask("--num_labels", "classification", task);
+  return model;
+}
+
+static void recordFlags(pef::ProvenanceT &provenance, llvm::ArrayRef<GivenFlag> flags) {
+  for (const GivenFlag &flag : flags) {
+    pef::SettingT &setting = *provenance.flags.emplace_back(std::make_unique<pef::SettingT>());
+    setting.key = flag.name;
+    setting.value = flag.value;
+  }
 }
 
 static std::span<const std::byte> asBytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
-static void buildArtifact(const CompileOptions &options, bool printsSummary) {
-  DecisionFiles decisionFiles(options);
-  std::unique_ptr<Target> target = createTarget(options);
+static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
+  const OutputSettings &output = settings.output;
+  DecisionFiles decisionFiles(settings.decisions);
+  std::unique_ptr<Target> target = createTarget(settings.target);
 
-  Sources sources(options);
-  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
+  Sources sources(settings.sources);
+  Model model = defineModel(sources, settings);
   Decisions decisions = decisionFiles.resolve(model.getOutline());
   settleMesh(decisions, model);
   reconcileDecisions(decisions, *target, model);
   fitMemoryBudget(model, *target, decisions);
 
   Session session;
-  if (options.dumpIr)
-    session.dumpInto(*options.dumpIr);
+  if (output.dumpIr)
+    session.dumpInto(*output.dumpIr);
   PlannedModel planned = planModel(session, model, *target, decisions);
   auto describe = [&](pef::ProgramT &program) {
     program.model = model.describe(sources.getName());
-    program.provenance = recordProvenance(options, decisions);
+    program.provenance = recordProvenance(decisions);
+    recordFlags(*program.provenance, output.givenFlags);
   };
   pef::ProgramT &program = planned.program;
   describe(program);
-  ArtifactSegments segments{.files = sources.collectFiles(program)};
+  ArtifactSegments segments{.files = sources.collectFiles(program, model.getPhase())};
   segments.files["config.json"] = model.getConfigText();
   auto readEmbedded = [&](std::string_view name) {
     auto file = segments.files.find(std::string(name));
     return file == segments.files.end() ? std::nullopt : std::optional(file->second);
   };
   // A fresh architecture may be meant for tensors alone, at another size than its processor's.
-  if (options.modelNameOrPath)
+  if (settings.sources.modelNameOrPath)
     checkProcessorFiles(*program.model, readEmbedded, /*checksTokenizer=*/true);
   std::unique_ptr<ParameterSource> parameters =
-      options.embedWeights ? sources.openParameters(program) : nullptr;
+      output.embedWeights ? sources.openParameters(program) : nullptr;
   std::string image =
       target->generateCode(session, *planned.loops, program, decisions.program.optLevel.value);
   segments.code = asBytes(image);
@@ -84,52 +110,69 @@ static void buildArtifact(const CompileOptions &options, bool printsSummary) {
   if (device)
     segments.weights = shards.emplace(*device, *parameters).weights();
 
-  uint64_t fileBytes = writeArtifact(options.output, program, segments);
-  if (printsSummary)
-    printSummary(options, program, sources.getTokenizerFiles(), fileBytes, decisions, *target);
+  uint64_t fileBytes = writeArtifact(output.path, program, segments);
+  if (!printsSummary)
+    return;
+  adviseOnPrecision(*target, decisions, /*wasChosen=*/settings.decisions.precision.has_value());
+  printSummary(output.path, fileBytes, program, sources.getTokenizerFiles(), model.getPhase(),
+               decisions);
 }
 
-/// Whether there is text to try int8 on, without a calibration file.
-static bool hasTokenizer(const CompileOptions &options) {
-  Sources sources(options);
-  Model model(sources.readConfig(), sources.getTokenizerFiles(), options);
+/// Whether the model takes text, so that int8 can be tried on the built-in sentences.
+static bool takesText(const CompileSettings &settings) {
+  Sources sources(settings.sources);
+  Model model = defineModel(sources, settings);
   std::unique_ptr<pef::ModelT> described = model.describe(sources.getName());
   InputKind input = findTask(described->task).input;
   return (input == InputKind::Questions || input == InputKind::Texts) &&
          !sources.getTokenizerFiles().empty();
 }
 
-/// Carries out --precision auto and --calibration_file.
-static CompileOptions settlePrecision(CompileOptions options) {
-  // A mistake in these should not wait for the trials.
-  DecisionFiles checked(options);
-  std::unique_ptr<Target> target = createTarget(options);
-  bool suitsInt8 = options.phase == Phase::Inference && target->isFasterInInt8();
-  if (options.calibrationFile && !suitsInt8)
+/// Compiles one of calibration's trials beside the output, where there is room for an artifact.
+static std::filesystem::path buildTrial(CompileSettings trial, Precision precision,
+                                        std::string decisions) {
+  trial.decisions = {.phase = Phase::Inference,
+                     .precision = precision,
+                     .precisionFlag = trial.decisions.precisionFlag,
+                     .calibrated = std::move(decisions)};
+  trial.frontend.embedsCheckpoint = trial.sources.modelNameOrPath.has_value();
+  trial.target = {};
+  trial.output.path += fmt::format(".trial-{}", ::getpid());
+  trial.output.embedWeights = true;
+  trial.output.dumpIr.reset();
+  buildArtifact(trial, /*printsSummary=*/false);
+  return trial.output.path;
+}
+
+/// Carries out --precision auto and --calibration_file, by amending the decisions' settings.
+static void resolvePrecision(CompileSettings &settings) {
+  // Errors in the decision files and the target are reported before the slow trials.
+  DecisionFiles checked(settings.decisions);
+  std::unique_ptr<Target> target = createTarget(settings.target);
+  bool hasFile = settings.calibration->file.has_value();
+  bool suitsInt8 = settings.decisions.phase == Phase::Inference && target->isFasterInInt8();
+  if (hasFile && !suitsInt8)
     throw badInput("--calibration_file is for --inference on a CPU that is faster in int8");
 
   Precision wider = target->getFastestFloat();
   std::optional<std::string> decisions;
-  if (suitsInt8 && (options.calibrationFile || hasTokenizer(options)))
-    decisions = calibrate(options, wider, [](const CompileOptions &trial) {
-      buildArtifact(trial, /*printsSummary=*/false);
-    });
+  if (suitsInt8 && (hasFile || takesText(settings)))
+    decisions = calibrate(*settings.calibration, wider, std::bind_front(buildTrial, settings));
   if (suitsInt8 && !decisions)
     inform("int8 may be faster, but its accuracy cannot be checked without --calibration_file");
-  options.precision = decisions ? Precision::Int8 : wider;
-  options.calibratedDecisions = decisions.value_or("");
-  return options;
+  settings.decisions.precision = decisions ? Precision::Int8 : wider;
+  settings.decisions.calibrated = decisions.value_or("");
 }
 
-void compile(const CompileOptions &given) {
-  bool isSettled = !given.choosesPrecision && !given.calibrationFile;
-  CompileOptions options = isSettled ? given : settlePrecision(given);
+void compile(CompileSettings settings) {
+  if (settings.calibration)
+    resolvePrecision(settings);
   // A stream may be standard output, and has no directory for the calibration's decisions.
-  bool isFile = !isStream(options.output);
-  buildArtifact(options, /*printsSummary=*/isFile || options.output == "/dev/null");
-  if (options.calibrationFile && isFile) {
-    std::filesystem::path path = options.output;
-    writeFile(path.replace_extension(".int8.json"), options.calibratedDecisions);
+  std::filesystem::path path = settings.output.path;
+  bool isFile = !isStream(path);
+  buildArtifact(settings, /*printsSummary=*/isFile || path == "/dev/null");
+  if (settings.calibration && settings.calibration->file && isFile) {
+    writeFile(path.replace_extension(".int8.json"), settings.decisions.calibrated);
     fmt::print("  int8    {} holds the calibration's decisions\n", path.string());
   }
 }

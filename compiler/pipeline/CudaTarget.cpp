@@ -116,7 +116,7 @@ private:
     if (decision.stated)
       throw badInput("{}: {} cannot be honoured for {} on the target {}, because {}",
                      decision.origin, key, op.site.path, name, reason);
-    decision.settle(actual, reason);
+    decision.resolve(actual, reason);
   }
 
   /// Why an attention cannot be fused, or nothing.

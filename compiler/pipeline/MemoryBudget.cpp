@@ -12,7 +12,7 @@ static Decisions withRecomputation(Decisions decisions, const ModelOutline &outl
                                    size_t layers) {
   for (OpDecisions &op : decisions.ops)
     if (findLayer(outline, op.site.path) < layers && !op.recompute.stated && !op.recompute.value)
-      op.recompute.settle(true, "memory_budget");
+      op.recompute.resolve(true, "memory_budget");
   return decisions;
 }
 
@@ -28,7 +28,7 @@ void fitMemoryBudget(const Model &model, const Target &target, Decisions &decisi
   Decision<std::optional<int64_t>> &tokens = decisions.program.tokenBudget;
   uint64_t needed = measure(decisions);
   while (needed > *limit.value && !tokens.stated && *tokens.value > model.getMaxSeqLength()) {
-    tokens.settle(std::max(*tokens.value * 3 / 4, model.getMaxSeqLength()), "memory_budget");
+    tokens.resolve(std::max(*tokens.value * 3 / 4, model.getMaxSeqLength()), "memory_budget");
     needed = measure(decisions);
   }
   if (needed <= *limit.value)

@@ -1,14 +1,13 @@
 // Runs the passes one by one, so that the IR can be dumped after each.
 #include "compiler/pipeline/Pipeline.h"
 
-#include "passes/Passes.h"
-
-#include "mlir/Pass/PassManager.h"
-
 #include "compiler/pipeline/ProgramTables.h"
 #include "compiler/pipeline/Reconcile.h"
 #include "dialects/graph/Annotations.h"
 #include "dialects/plan/Plan.h"
+#include "passes/Passes.h"
+
+#include "mlir/Pass/PassManager.h"
 
 namespace kiln {
 

@@ -74,7 +74,7 @@ static void reconcileQkvFusion(llvm::MutableArrayRef<OpDecisions> projections,
       throw badInput("{}: fuse_qkv cannot be honoured for {}, because {}", op.fuseQkv.origin,
                      op.site.path, obstacle);
     if (op.fuseQkv.value)
-      op.fuseQkv.settle(false, obstacle);
+      op.fuseQkv.resolve(false, obstacle);
   }
 }
 
@@ -88,7 +88,7 @@ static void keepCachedProjectionsApart(Decisions &decisions) {
     auto [owner, name] = llvm::StringRef(op.site.path).rsplit('.');
     if (op.fuseQkv.value && llvm::is_contained({"q_proj", "k_proj", "v_proj"}, name) &&
         !attentions.contains(owner))
-      op.fuseQkv.settle(false, "its attention reads keys and values from a cache");
+      op.fuseQkv.resolve(false, "its attention reads keys and values from a cache");
   }
 }
 
@@ -98,7 +98,7 @@ static void keepUnfused(OpDecisions &op, std::string_view obstacle) {
   if (op.attention.stated)
     throw badInput("{}: fused attention cannot be honoured for {}, because {}", op.attention.origin,
                    op.site.path, obstacle);
-  op.attention.settle(AttentionForm::Unfused, obstacle);
+  op.attention.resolve(AttentionForm::Unfused, obstacle);
 }
 
 /// A look-up has no arithmetic to speed up, and training keeps its table in fp32 in any case.
@@ -106,7 +106,7 @@ static void keepEmbeddingsWide(Decisions &decisions) {
   for (OpDecisions &op : decisions.ops)
     if (op.site.kind == OpKind::Embedding && !op.precision.stated &&
         (op.precision.value == Precision::Bf16 || op.precision.value == Precision::Fp16))
-      op.precision.settle(Precision::Fp32, "embeddings are trained in fp32, as under autocast");
+      op.precision.resolve(Precision::Fp32, "embeddings are trained in fp32, as under autocast");
 }
 
 void reconcileDecisions(Decisions &decisions, const Target &target, const Model &model) {
@@ -131,8 +131,8 @@ void reconcileDecisions(Decisions &decisions, const Target &target, const Model 
 
   Decision<std::optional<int64_t>> &budget = decisions.program.tokenBudget;
   if (!budget.value)
-    budget.settle(std::max(target.getDefaultTokenBudget(model.getPhase()), maxSeqLength),
-                  "default");
+    budget.resolve(std::max(target.getDefaultTokenBudget(model.getPhase()), maxSeqLength),
+                   "default");
   if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
     throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "
                    "(--max_seq_length) to {}",

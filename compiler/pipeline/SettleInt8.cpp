@@ -44,9 +44,9 @@ void settleInt8(Decisions &decisions, const Model &model, Precision wider) {
                      "with --inference",
                      op.precision.origin);
     if (op.site.kind != OpKind::Linear)
-      op.precision.settle(wider, "only linear ops are int8");
+      op.precision.resolve(wider, "only linear ops are int8");
     else if (!op.precision.stated && findLayer(outline, op.site.path) == outline.layers.size())
-      op.precision.settle(wider, "only the layers are int8");
+      op.precision.resolve(wider, "only the layers are int8");
   }
 
   auto smoothed = llvm::make_filter_range(

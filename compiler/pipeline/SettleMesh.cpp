@@ -22,7 +22,7 @@ static void checkRanks(ProgramDecisions &program, Phase phase) {
   if (optimizer.value && (phase == Phase::Inference || program.dataRanks.value == 1)) {
     warn(fmt::format("{}: sharding the optimizer has no effect {}", optimizer.origin,
                      phase == Phase::Inference ? "on inference" : "with one data rank"));
-    optimizer.settle(false, optimizer.origin);
+    optimizer.resolve(false, optimizer.origin);
   }
 }
 
@@ -110,7 +110,7 @@ void settleMesh(Decisions &decisions, const Model &model) {
   propagate(module, decisions, usualPlan);
   forEachUndecided([&](Operation *op, Decision<Sharding> &shard) {
     if (graph::Shard chosen = graph::getDecisions(op).getShard(); chosen != graph::Shard::Free)
-      shard.settle(static_cast<Sharding>(chosen), usualPlan ? "the usual plan" : "propagation");
+      shard.resolve(static_cast<Sharding>(chosen), usualPlan ? "the usual plan" : "propagation");
   });
 }
 

@@ -15,37 +15,37 @@ static bool isConfigFile(const std::string &name) {
   return std::filesystem::is_regular_file(name, ignored);
 }
 
-static std::string getDirectoryName(const CompileOptions &options) {
-  if (options.modelNameOrPath)
-    return *options.modelNameOrPath;
-  if (isConfigFile(*options.configName))
-    return std::filesystem::absolute(*options.configName).parent_path();
-  return *options.configName;
+static std::string getDirectoryName(const SourceSettings &settings) {
+  if (settings.modelNameOrPath)
+    return *settings.modelNameOrPath;
+  if (isConfigFile(*settings.configName))
+    return std::filesystem::absolute(*settings.configName).parent_path();
+  return *settings.configName;
 }
 
-Sources::Sources(const CompileOptions &options)
-    : options(options), hub(HubOptions::fromEnvironment(options.hub)),
-      directory(ModelDirectory::open(getDirectoryName(options), hub)) {
-  std::string name = options.tokenizerName.value_or(directory.name());
+Sources::Sources(SourceSettings given)
+    : settings(std::move(given)), hub(HubOptions::fromEnvironment(settings.hub)),
+      directory(ModelDirectory::open(getDirectoryName(settings), hub)) {
+  std::string name = settings.tokenizerName.value_or(directory.name());
   tokenizerFiles =
       (name == directory.name() ? directory : ModelDirectory::open(name, hub)).readTokenizerFiles();
 }
 
 std::string Sources::getName() const {
-  return options.modelNameOrPath ? *options.modelNameOrPath : *options.configName;
+  return settings.modelNameOrPath ? *settings.modelNameOrPath : *settings.configName;
 }
 
-Config Sources::readConfig() const {
-  std::string name = options.configName.value_or(directory.name());
+Config Sources::readConfig(Phase phase) const {
+  std::string name = settings.configName.value_or(directory.name());
   if (isConfigFile(name))
-    return {readJsonFile(name), directory, options};
+    return {readJsonFile(name), directory, settings.configOverrides, phase};
   return {findModelConfig(name == directory.name() ? directory : ModelDirectory::open(name, hub)),
-          directory, options};
+          directory, settings.configOverrides, phase};
 }
 
 void Sources::checkTokenizer(const pef::ModelT &model) const {
-  std::string name = options.tokenizerName.value_or(directory.name());
-  if (tokenizerFiles.empty() && options.tokenizerName)
+  std::string name = settings.tokenizerName.value_or(directory.name());
+  if (tokenizerFiles.empty() && settings.tokenizerName)
     throw badInput(
         "--tokenizer_name '{}' has neither tokenizer.json nor vocab.txt, nor another vocabulary",
         name);
@@ -55,16 +55,17 @@ void Sources::checkTokenizer(const pef::ModelT &model) const {
 
   Tokenizer tokenizer = loadTokenizer(model, tokenizerFiles, name);
   requireFittingVocabulary(model, tokenizer, name);
-  if (options.doLowerCase && *options.doLowerCase != tokenizer.lowerCases())
+  if (settings.doLowerCase && *settings.doLowerCase != tokenizer.lowerCases())
     throw badInput(
         "--do_lower_case contradicts the tokenizer of '{}', which is {}. Leave the flag out", name,
         tokenizer.lowerCases() ? "uncased" : "cased");
 }
 
-std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &program) const {
+std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &program,
+                                                         Phase phase) const {
   const pef::ModelT &model = *program.model;
   bool readsImages = model.task == "image-classification";
-  if (readsImages && options.tokenizerName)
+  if (readsImages && settings.tokenizerName)
     throw badInput("--tokenizer_name is for text, and the task is {}. Drop the flag", model.task);
   std::vector<TokenizerFile> files = readsImages ? std::vector<TokenizerFile>() : tokenizerFiles;
   if (readsText(model)) {
@@ -80,19 +81,19 @@ std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &pr
   std::map<std::string, std::string> contents;
   for (TokenizerFile &file : files)
     contents[file.name] = std::move(file.contents);
-  if (options.phase == Phase::Train)
+  if (phase == Phase::Train)
     Companions::collect(directory, program).store(contents);
   return contents;
 }
 
 std::unique_ptr<ParameterSource> Sources::openParameters(pef::ProgramT &program) const {
-  if (!options.modelNameOrPath) {
+  if (!settings.modelNameOrPath) {
     for (const auto &parameter : program.parameters)
       parameter->origin = pef::Origin::Fresh;
-    return std::make_unique<RandomParameters>(options.seed);
+    return std::make_unique<RandomParameters>(settings.seed);
   }
   auto parameters = std::make_unique<CheckpointParameters>(
-      program, directory, MatchOptions{options.seed, options.ignoreMismatchedSizes});
+      program, directory, MatchOptions{settings.seed, settings.ignoreMismatchedSizes});
   for (const auto &parameter : program.parameters)
     if (llvm::is_contained(parameters->initializedNames(), parameter->name))
       parameter->origin = pef::Origin::Missing;

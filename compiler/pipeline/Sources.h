@@ -2,26 +2,40 @@
 #pragma once
 
 #include "compiler/frontend/Config.h"
-#include "compiler/options/CompileOptions.h"
 #include "runtime/device/ParameterSource.h"
+#include "runtime/io/hub/HubFlags.h"
 #include "runtime/io/model/ModelDirectory.h"
 
 #include <map>
 
 namespace kiln {
 
+struct SourceSettings {
+  /// At least one of these two is given. With only a config, the weights are randomly initialized.
+  std::optional<std::string> modelNameOrPath;
+  std::optional<std::string> configName;
+  std::string configOverrides;
+  std::optional<std::string> tokenizerName;
+  /// The user's claim that the tokenizer is uncased, which is checked.
+  std::optional<bool> doLowerCase;
+  HubFlags hub;
+  bool ignoreMismatchedSizes = false;
+  /// Seeds the parameters that are randomly initialized.
+  uint64_t seed = 0;
+};
+
 class Sources {
 public:
-  explicit Sources(const CompileOptions &options);
+  explicit Sources(SourceSettings given);
 
   /// The checkpoint's name, or else the config's.
   std::string getName() const;
-  Config readConfig() const;
+  Config readConfig(Phase phase) const;
   /// None if the model has no tokenizer.
   const std::vector<TokenizerFile> &getTokenizerFiles() const { return tokenizerFiles; }
 
   /// The files that the artifact embeds, by name, checked against the flags and the model.
-  std::map<std::string, std::string> collectFiles(const pef::ProgramT &program) const;
+  std::map<std::string, std::string> collectFiles(const pef::ProgramT &program, Phase phase) const;
 
   /// The checkpoint's tensors, or fresh ones if there is only a config. Notes in `program` which
   /// parameters are drawn.
@@ -30,7 +44,7 @@ public:
 private:
   void checkTokenizer(const pef::ModelT &model) const;
 
-  const CompileOptions &options;
+  SourceSettings settings;
   HubOptions hub;
   /// The checkpoint, or else the directory of the config.
   ModelDirectory directory;

@@ -9,12 +9,11 @@
 
 namespace kiln {
 
-static void printMemory(const CompileOptions &options, const pef::ProgramT &program,
-                        const Decisions &decisions) {
+static void printMemory(Phase phase, const pef::ProgramT &program, const Decisions &decisions) {
   std::string weights = approximateByteSize(program.weights_bytes);
   std::string arena = approximateByteSize(program.arena_bytes);
   int64_t tokens = *decisions.program.tokenBudget.value;
-  if (options.phase == Phase::Inference) {
+  if (phase == Phase::Inference) {
     fmt::print("  memory  {} of weights, and {} for each stream of {} tokens\n", weights, arena,
                tokens);
     return;
@@ -29,17 +28,19 @@ static void printMemory(const CompileOptions &options, const pef::ProgramT &prog
              tokens, llvm::count_if(decisions.ops, isRecomputed));
 }
 
-void printSummary(const CompileOptions &options, const pef::ProgramT &program,
-                  std::span<const TokenizerFile> tokenizer, uint64_t fileBytes,
-                  const Decisions &decisions, const Target &target) {
+void adviseOnPrecision(const Target &target, const Decisions &decisions, bool wasChosen) {
   auto isUsed = [&](Precision precision) {
     return llvm::any_of(decisions.ops,
                         [&](const OpDecisions &op) { return op.precision.value == precision; });
   };
-  target.remarkOnPrecision(isUsed, options.precision.has_value());
-  fmt::print("{}: {} for {}, {}\n", escapeControls(options.output.string()),
-             program.model->architecture, options.phase == Phase::Train ? "training" : "inference",
-             approximateByteSize(fileBytes));
+  target.remarkOnPrecision(isUsed, wasChosen);
+}
+
+void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
+                  const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer,
+                  Phase phase, const Decisions &decisions) {
+  fmt::print("{}: {} for {}, {}\n", escapeControls(path.string()), program.model->architecture,
+             phase == Phase::Train ? "training" : "inference", approximateByteSize(fileBytes));
   for (const auto &[label, text] : spellDescription(program, tokenizer))
     fmt::print("  {:<7} {}\n", label, escapeControls(text));
   const pef::TargetT &needs = *program.target;
@@ -47,7 +48,7 @@ void printSummary(const CompileOptions &options, const pef::ProgramT &program,
              needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
   if (pef::rankCount(program) > 1)
     fmt::print("  mesh    {}; the memory is each rank's\n", pef::spellMesh(program));
-  printMemory(options, program, decisions);
+  printMemory(phase, program, decisions);
 }
 
 } // namespace kiln

@@ -7,10 +7,13 @@
 
 namespace kiln {
 
-/// The artifact, what it needs of a CPU and its memory plan on standard output, and remarks
-/// on the precision on standard error.
-void printSummary(const CompileOptions &options, const pef::ProgramT &program,
-                  std::span<const TokenizerFile> tokenizer, uint64_t fileBytes,
-                  const Decisions &decisions, const Target &target);
+/// Tells the user, on standard error, where a precision is slow on the target or another would be
+/// faster. `wasChosen` says that a flag chose the precision.
+void adviseOnPrecision(const Target &target, const Decisions &decisions, bool wasChosen);
+
+/// Prints the artifact's model, the CPU features that it needs and its memory plan.
+void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
+                  const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer,
+                  Phase phase, const Decisions &decisions);
 
 } // namespace kiln

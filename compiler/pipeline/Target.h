@@ -8,6 +8,13 @@
 
 namespace kiln {
 
+struct TargetSettings {
+  /// A value of --target.
+  std::string name = "host";
+  /// For tests: an object file or bitcode that replaces the hand-written kernels. Otherwise empty.
+  std::string standInFile;
+};
+
 using PassRunner = llvm::function_ref<void(std::unique_ptr<mlir::Pass>)>;
 
 class Target {

@@ -5,9 +5,6 @@
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Table.h"
 
-#include <algorithm>
-#include <array>
-
 namespace kiln {
 
 std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line) {
@@ -86,9 +83,7 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("do_lower_case", options.doLowerCase);
   line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
   line.read("seed", options.seed);
-  line.read("b", options.trainBatchSize);
   line.read("b", options.evalBatchSize);
-  line.read("per_device_train_batch_size", options.trainBatchSize);
   line.read("per_device_eval_batch_size", options.evalBatchSize);
 }
 
@@ -156,15 +151,10 @@ static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
 }
 
 static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
-  if (std::optional<PrecisionRequest> request = requestedPrecision(line)) {
-    options.choosesPrecision = request->name == "auto";
-    if (!options.choosesPrecision)
-      options.precision = static_cast<Precision>(std::ranges::find(precisionNames, request->name) -
-                                                 precisionNames.begin());
-    options.precisionFlag = request->flag;
-  }
+  options.precision = requestedPrecision(line);
   line.read("calibration_file", options.calibrationFile);
-  if (options.calibrationFile && !options.choosesPrecision && options.precision != Precision::Int8)
+  std::string precision = options.precision ? options.precision->name : "";
+  if (options.calibrationFile && precision != "int8" && precision != "auto")
     throw badInput("--calibration_file needs --precision int8 or auto");
   line.read("O", options.optLevel);
   line.read("ckpt_ratio", options.ckptRatio);
@@ -191,7 +181,7 @@ static void readMeshFlags(const CommandLine &line, CompileOptions &options) {
 
 CompileOptions compileOptionsFrom(const CommandLine &line) {
   CompileOptions options;
-  options.phase = line.isOn("inference") ? Phase::Inference : Phase::Train;
+  options.inference = line.isOn("inference");
   readModelFlags(line, options);
   readHeadFlags(line, options);
   readDecisionFlags(line, options);

@@ -14,13 +14,6 @@ HubFlags hubFlagsFrom(const CommandLine &line);
 /// The flags that a compiler needs to reach the hub as this command does, and no artifact records.
 std::vector<std::string> hubAccessWords(const CommandLine &line);
 
-struct PrecisionRequest {
-  /// "bf16".
-  std::string name;
-  /// "--precision" or "--bf16".
-  std::string flag;
-};
-
 /// What --precision, --bf16 and --fp16 ask for together.
 std::optional<PrecisionRequest> requestedPrecision(const CommandLine &line);
 

@@ -1,4 +1,5 @@
-// The program behind `kiln compile`, apart from `kiln` so that running an artifact needs no LLVM.
+// The program behind `kiln compile`, kept separate from `kiln` so that running an artifact needs no
+// LLVM.
 #include "compiler/pipeline/ArtifactCache.h"
 #include "compiler/pipeline/Compile.h"
 #include "runtime/base/Error.h"
@@ -21,10 +22,11 @@ int main(int argc, char **argv) {
     CompileOptions options = compileOptionsFrom(line);
     refuseOverlappingFiles(line, Command::Compile);
     line.reportIdleFlags();
-    if (options.artifactCache.empty())
-      compile(options);
+    CompileSettings settings = resolveSettings(options);
+    if (settings.cache)
+      fmt::print("{}\n", compileIntoCache(std::move(settings)).string());
     else
-      fmt::print("{}\n", compileIntoCache(options).string());
+      compile(std::move(settings));
     return ExitStatus::Success;
   });
 }

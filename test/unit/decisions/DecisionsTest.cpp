@@ -36,26 +36,26 @@ protected:
     written.push_back(
         fmt::format("{}kiln-{}-{}.json", testing::TempDir(), getpid(), written.size()));
     writeFile(written.back(), text);
-    return options.decisionFiles.emplace_back(written.back());
+    return settings.files.emplace_back(written.back());
   }
 
-  Decisions resolve() { return DecisionFiles(options).resolve(outline); }
+  Decisions resolve() { return DecisionFiles(settings).resolve(outline); }
 
   void expectRuleError(std::string_view rule, const std::string &words) {
-    options.decisionFiles.clear();
+    settings.files.clear();
     std::string path = addFile(fmt::format("{{\"rules\": [\n{}]}}", rule));
     EXPECT_THAT([&] { resolve(); },
                 testing::ThrowsMessage<Error>(testing::HasSubstr(path + ":2: " + words)));
   }
 
-  CompileOptions options{.phase = Phase::Inference};
+  DecisionSettings settings{.phase = Phase::Inference};
   ModelOutline outline;
   std::vector<std::string> written;
 };
 
 TEST_F(Resolution, EverythingIsOnByDefaultAndOffAtLevelZero) {
   for (std::optional<int64_t> level : {std::optional<int64_t>(), {0}, {1}, {3}}) {
-    options.optLevel = level;
+    settings.optLevel = level;
     bool on = level != 0;
     Decisions decisions = resolve();
     const OpDecisions &head = decisions.at("head", Linear);
@@ -73,8 +73,8 @@ TEST_F(Resolution, EverythingIsOnByDefaultAndOffAtLevelZero) {
 }
 
 TEST_F(Resolution, FilesOverrideFlagsAndLaterRulesOverrideEarlierOnes) {
-  options.precision = Precision::Bf16;
-  options.precisionFlag = "--bf16";
+  settings.precision = Precision::Bf16;
+  settings.precisionFlag = "--bf16";
   addFile(R"({"rules": [{"match": "m.layer", "precision": "fp16"}]})");
   std::string last = addFile(R"({"rules": [
       {"match": "m.layer.1", "op": "linear", "precision": "fp32", "tile": {"rows": 48}}]})");
@@ -92,7 +92,7 @@ TEST_F(Resolution, FilesOverrideFlagsAndLaterRulesOverrideEarlierOnes) {
 }
 
 TEST_F(Resolution, ALevelInAFileSetsDefaultsButStatesNone) {
-  options.optLevel = 3;
+  settings.optLevel = 3;
   std::string path =
       addFile(R"({"compiler": {"unpad": true, "opt_level": 0, "memory_budget": "1.5GiB"}})");
   ProgramDecisions program = resolve().program;
@@ -119,7 +119,7 @@ TEST_F(Resolution, ARuleForTheOtherPhaseIsSkipped) {
   addFile(R"({"rules": [{"match": "head", "phase": "train", "freeze": true, "precision": "bf16"},
                         {"match": "m.dropout", "phase": "train", "recompute": true}]})");
   EXPECT_EQ(resolve().at("head", Linear).precision.value, Precision::Fp32);
-  options.phase = Phase::Train;
+  settings.phase = Phase::Train;
   outline.sites.push_back({"m.dropout", Dropout});
   EXPECT_TRUE(resolve().at("head", Linear).freeze.value);
 }
@@ -128,25 +128,25 @@ TEST_F(Resolution, FlagsRecomputeTheFirstLayersInTraining) {
   auto recomputed = [&] {
     return std::ranges::count_if(resolve().ops, [](const auto &op) { return op.recompute.value; });
   };
-  options.ckptRatio = 0.7;
+  settings.ckptRatio = 0.7;
   EXPECT_EQ(recomputed(), 0);
-  options.phase = Phase::Train;
+  settings.phase = Phase::Train;
   EXPECT_EQ(recomputed(), 6);
   EXPECT_FALSE(resolve().at("m.layer.10.norm", LayerNorm).recompute.value);
-  options.ckptRatio.reset();
-  options.gradientCheckpointing = true;
+  settings.ckptRatio.reset();
+  settings.gradientCheckpointing = true;
   EXPECT_EQ(recomputed(), 9);
 }
 
 TEST_F(Resolution, ProvenanceHoldsWhatApplies) {
-  options.decisionFiles = {"faster_compile.json"};
+  settings.files = {"faster_compile.json"};
   Decisions decisions = resolve();
-  decisions.at("head", Linear).tile.settle({.depth = 64}, "the target");
-  auto provenance = recordProvenance(options, decisions);
-  auto spelt = [](const auto &settings) {
+  decisions.at("head", Linear).tile.resolve({.depth = 64}, "the target");
+  auto provenance = recordProvenance(decisions);
+  auto spelt = [](const auto &recorded) {
     std::vector<std::string> lines;
-    lines.reserve(settings.size());
-    for (const auto &setting : settings)
+    lines.reserve(recorded.size());
+    for (const auto &setting : recorded)
       lines.push_back(fmt::format("{}={} {}", setting->key, setting->value, setting->origin));
     return lines;
   };

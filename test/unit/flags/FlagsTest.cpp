@@ -44,9 +44,9 @@ TEST(Flags, SpellingsAreEquivalent) {
   for (const char *flags : {"-O1", "-O 1", "-O=1", "-O3 -O1"})
     EXPECT_EQ(compiled(flags).optLevel, 1) << flags;
   for (const char *flags : {"--inference", "--inference True", "--inference=true -O1"})
-    EXPECT_EQ(compiled(flags).phase, Phase::Inference) << flags;
+    EXPECT_TRUE(compiled(flags).inference) << flags;
   for (const char *flags : {"", "--inference False", "--inference --inference=0"})
-    EXPECT_EQ(compiled(flags).phase, Phase::Train) << flags;
+    EXPECT_FALSE(compiled(flags).inference) << flags;
   EXPECT_EQ(compiled("--task_name question-answering").taskName, "squad");
 }
 
@@ -97,9 +97,8 @@ TEST(Flags, TheRecordIsCanonicalAndHasNoOutputPaths) {
                                            "per_device_eval_batch_size=4", "bf16=true",
                                            R"(decisions=["a","b"])", R"(memory_budget="512MiB")"));
   EXPECT_EQ(options.output, "out/n/n.pef");
-  EXPECT_EQ(options.precision, Precision::Bf16);
-  EXPECT_EQ(options.precisionFlag, "--bf16");
-  EXPECT_EQ(options.trainBatchSize, 32);
+  EXPECT_EQ(options.precision->name, "bf16");
+  EXPECT_EQ(options.precision->flag, "--bf16");
   EXPECT_EQ(options.evalBatchSize, 4);
 }
 

@@ -1,33 +1,46 @@
-// A checkpoint's labels stay if they serve the training file, so that its head keeps its meaning.
-#include "compiler/frontend/ChooseLabels.h"
+// Reads the labels of the training data. A checkpoint keeps its own labels if they cover the
+// data's, so that its trained head keeps its meaning.
+#include "compiler/pipeline/TrainingData.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/checkpoint/LabelNames.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/data/Dataset.h"
+#include "runtime/io/data/ImpliedTask.h"
+#include "runtime/io/data/LabelledImages.h"
+#include "runtime/io/data/TrainingLabels.h"
 #include "runtime/io/model/ModelConfig.h"
 #include "runtime/io/model/SentenceModules.h"
 
 namespace kiln {
 
-static std::vector<std::string> getGivenNames(Config &config, const CompileOptions &options) {
+static std::vector<std::string> getGivenNames(Config &config,
+                                              const TrainingDataSettings &settings) {
   std::vector<std::string> names = config.getLabels();
-  size_t count = options.numLabels.value_or(names.size());
+  size_t count = settings.numLabels.value_or(names.size());
   return count == names.size() ? names : placeholderLabels(count);
 }
 
-std::optional<DataSource> findTrainingData(const CompileOptions &options) {
-  return findTrainingData(options.trainFile, options.dataset, options.data, options.hub);
+static std::optional<DataSource> openTrainingData(const TrainingDataSettings &settings) {
+  return findTrainingData(settings.file, settings.dataset, settings.format, settings.hub);
+}
+
+std::optional<std::string> findTaskInData(const TrainingDataSettings &settings) {
+  std::optional<DataSource> data = openTrainingData(settings);
+  std::optional<std::string> task = data ? findImpliedTask(*data) : std::nullopt;
+  if (task)
+    inform(fmt::format("'{}' has labels, so the task is {}", data->file.string(), *task));
+  return task;
 }
 
 /// The classes of a model that has the `given` ones, for a training file with those in `found`.
 static std::vector<std::string> mergeNames(std::vector<std::string> given,
                                            std::vector<std::string> found, const DataSource &source,
-                                           const CompileOptions &options) {
-  bool isCountFixed = options.numLabels || found.size() == given.size();
-  bool keepsNames = !arePlaceholders(given) && (isCountFixed || !options.ignoreMismatchedSizes);
-  bool needsSpareClasses = options.numLabels && found.size() != given.size();
+                                           const TrainingDataSettings &settings) {
+  bool isCountFixed = settings.numLabels || found.size() == given.size();
+  bool keepsNames = !arePlaceholders(given) && (isCountFixed || !settings.ignoreMismatchedSizes);
+  bool needsSpareClasses = settings.numLabels && found.size() != given.size();
   if ((keepsNames || needsSpareClasses) && coversLabels(given, found))
     return given;
   if (needsSpareClasses)
@@ -39,19 +52,19 @@ static std::vector<std::string> mergeNames(std::vector<std::string> given,
   return found;
 }
 
-static void takeFromFile(ChosenLabels &labels, const CompileOptions &options,
+static void takeFromFile(ClassLabels &labels, const TrainingDataSettings &settings,
                          const DataSource &source, LabelSet found) {
   bool isRegression = labels.problem == regressionProblem;
   // Each list holds the targets themselves.
   if (isRegression && found.problem == LabelSet::MultiLabel)
     return;
   if (found.problem == LabelSet::Regression && !found.names.empty()) {
-    labels = {mergeNames(std::move(labels.names), std::move(found.names), source, options),
+    labels = {mergeNames(std::move(labels.names), std::move(found.names), source, settings),
               regressionProblem};
     return;
   }
   bool wantsScore =
-      options.numLabels ? options.numLabels == 1 : isRegression || labels.names.size() == 1;
+      settings.numLabels ? settings.numLabels == 1 : isRegression || labels.names.size() == 1;
   bool areNumbers =
       llvm::all_of(found.names, [](auto &name) { return parseNumber(name).has_value(); });
   bool areTwoClasses = found.problem == LabelSet::SingleLabel && found.names.size() == 2 &&
@@ -60,18 +73,18 @@ static void takeFromFile(ChosenLabels &labels, const CompileOptions &options,
       (wantsScore && found.problem == LabelSet::SingleLabel && (areNumbers || areTwoClasses))) {
     // A reranker's one output is a logit, which sentence-transformers trains with binary
     // cross-entropy. The scores of a new head are regression, wherever they lie.
-    bool isReranker = labels.names.size() == 1 && !options.numLabels;
+    bool isReranker = labels.names.size() == 1 && !settings.numLabels;
     bool isLogit = !isRegression && (areTwoClasses || (isReranker && found.areProbabilities));
-    if (options.numLabels.value_or(1) != 1)
+    if (settings.numLabels.value_or(1) != 1)
       throw badInput("--num_labels is {}, but the labels of '{}' are scores; drop the flag",
-                     *options.numLabels, source.file.string());
+                     *settings.numLabels, source.file.string());
     if (labels.names.size() != 1)
       labels.names = placeholderLabels(1);
     labels.problem =
         isLogit || labels.problem == multiLabelProblem ? multiLabelProblem : regressionProblem;
     return;
   }
-  labels.names = mergeNames(std::move(labels.names), std::move(found.names), source, options);
+  labels.names = mergeNames(std::move(labels.names), std::move(found.names), source, settings);
   bool areSeveral = found.problem == LabelSet::MultiLabel || labels.problem == multiLabelProblem;
   labels.problem = areSeveral ? multiLabelProblem : singleLabelProblem;
 }
@@ -83,32 +96,46 @@ static bool isCrossEncoder(Config &config) {
              pef::ScoreFunction::ByProblem;
 }
 
-ChosenLabels chooseLabels(Config &config, const CompileOptions &options, LabelReader read) {
-  ChosenLabels labels{getGivenNames(config, options), config.getProblemType()};
-  if (std::optional<DataSource> source = findTrainingData(options)) {
-    takeFromFile(labels, options, *source, read(*source, options.skipBadExamples));
+static ClassLabels chooseSequenceLabels(Config &config, Phase phase,
+                                        const TrainingDataSettings &settings, LabelReader read) {
+  ClassLabels labels{getGivenNames(config, settings), config.getProblemType()};
+  if (std::optional<DataSource> source = openTrainingData(settings)) {
+    takeFromFile(labels, settings, *source, read(*source, settings.skipBadExamples));
     inform(fmt::format("{} with the labels {}", labels.problem, quoteNames(labels.names)));
   }
   // One class is no choice, so the Trainer too takes a lone output for a score.
   if (labels.names.size() == 1 && labels.problem == singleLabelProblem)
     labels.problem.clear();
-  if (labels.problem.empty() && options.phase == Phase::Train)
+  if (labels.problem.empty() && phase == Phase::Train)
     labels.problem = labels.names.size() > 1  ? singleLabelProblem
                      : isCrossEncoder(config) ? multiLabelProblem
                                               : regressionProblem;
-  config.setLabels(labels.names, labels.problem);
   return labels;
 }
 
-ChosenLabels chooseTags(Config &config, const CompileOptions &options) {
-  std::vector<std::string> names = getGivenNames(config, options);
-  if (std::optional<DataSource> source = findTrainingData(options)) {
-    names = mergeNames(std::move(names), readLabelsOfWords(*source, options.skipBadExamples).names,
-                       *source, options);
+static ClassLabels chooseTags(Config &config, const TrainingDataSettings &settings) {
+  std::vector<std::string> names = getGivenNames(config, settings);
+  if (std::optional<DataSource> source = openTrainingData(settings)) {
+    names = mergeNames(std::move(names), readLabelsOfWords(*source, settings.skipBadExamples).names,
+                       *source, settings);
     inform(fmt::format("the labels are {}", quoteNames(names)));
   }
-  config.setLabels(names, "");
   return {names};
+}
+
+ClassLabels chooseLabels(LabelUnit unit, Config &config, Phase phase,
+                         const TrainingDataSettings &settings) {
+  switch (unit) {
+  case LabelUnit::None:
+    return {};
+  case LabelUnit::Text:
+    return chooseSequenceLabels(config, phase, settings, readLabelsOfTexts);
+  case LabelUnit::Image:
+    return chooseSequenceLabels(config, phase, settings, readLabelsOfImages);
+  case LabelUnit::Word:
+    return chooseTags(config, settings);
+  }
+  llvm_unreachable("unknown label unit");
 }
 
 } // namespace kiln

@@ -1,0 +1,45 @@
+// The settings of every stage of a compile. Only the driver sees them together, and it hands each
+// stage its own.
+#pragma once
+
+#include "compiler/calibration/Calibrate.h"
+#include "compiler/options/CompileOptions.h"
+#include "compiler/pipeline/Sources.h"
+#include "compiler/pipeline/Target.h"
+#include "compiler/pipeline/TrainingData.h"
+
+namespace kiln {
+
+struct OutputSettings {
+  /// The artifact to write. Its directory may not exist yet.
+  std::filesystem::path path;
+  bool embedWeights = true;
+  /// A directory that receives the IR after each stage.
+  std::optional<std::filesystem::path> dumpIr;
+  /// Recorded in the artifact, for `kiln inspect`.
+  std::vector<GivenFlag> givenFlags;
+};
+
+struct CacheSettings {
+  std::filesystem::path directory;
+  /// The caller's temporary directory, whose path is left out of the cache key.
+  std::string scratchDir;
+};
+
+struct CompileSettings {
+  SourceSettings sources;
+  TrainingDataSettings trainingData;
+  FrontendSettings frontend;
+  DecisionSettings decisions;
+  /// Present if the compiler is to choose the precision, or to calibrate int8.
+  std::optional<CalibrationSettings> calibration;
+  TargetSettings target;
+  OutputSettings output;
+  /// Present if a cache chooses the output's path.
+  std::optional<CacheSettings> cache;
+};
+
+/// Distributes the flags among the stages. It reads no file.
+CompileSettings resolveSettings(const CompileOptions &options);
+
+} // namespace kiln
