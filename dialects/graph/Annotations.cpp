@@ -25,7 +25,8 @@ SmallVector<StringRef> getModulePaths(Location location) {
 DecisionsAttr getDecisions(Operation *op) {
   if (auto decisions = op->getAttrOfType<DecisionsAttr>(decisionsName))
     return decisions;
-  return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*fuse_attention=*/true,
+  return DecisionsAttr::get(op->getContext(), /*precision=*/{}, /*precision_is_default=*/false,
+                            /*fuse_attention=*/true,
                             /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
                             /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
                             /*recompute=*/0, /*freeze=*/false, Shard::Replicate, /*smoothing=*/{});
@@ -37,13 +38,31 @@ void setDecisions(Operation *op, DecisionsAttr decisions) {
     op->setAttr(decisionsName, decisions);
 }
 
+/// A copy of `old` with new values for the parameters that passes may change.
+static DecisionsAttr amend(DecisionsAttr old, Type precision, bool precisionIsDefault, Shard shard,
+                           DenseI64ArrayAttr smoothing) {
+  return DecisionsAttr::get(old.getContext(), precision, precisionIsDefault, old.getFuseAttention(),
+                            old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
+                            old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
+                            old.getRecompute(), old.getFreeze(), shard, smoothing);
+}
+
 void setShard(Operation *op, Shard shard) {
   DecisionsAttr old = getDecisions(op);
-  setDecisions(op,
-               DecisionsAttr::get(op->getContext(), old.getPrecision(), old.getFuseAttention(),
-                                  old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
-                                  old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
-                                  old.getRecompute(), old.getFreeze(), shard, old.getSmoothing()));
+  setDecisions(
+      op, amend(old, old.getPrecision(), old.getPrecisionIsDefault(), shard, old.getSmoothing()));
+}
+
+void setPrecision(Operation *op, Type precision) {
+  DecisionsAttr old = getDecisions(op);
+  setDecisions(
+      op, amend(old, precision, /*precisionIsDefault=*/false, old.getShard(), old.getSmoothing()));
+}
+
+void clearSmoothing(Operation *op) {
+  DecisionsAttr old = getDecisions(op);
+  setDecisions(op, amend(old, old.getPrecision(), old.getPrecisionIsDefault(), old.getShard(),
+                         /*smoothing=*/nullptr));
 }
 
 std::optional<size_t> getChosenFactor(Operation *op) {

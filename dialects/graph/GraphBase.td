@@ -12,9 +12,9 @@ def Graph_Dialect : Dialect {
   let cppNamespace = "::kiln::graph";
   let summary = "A model as named tensor operations";
   let description = [{
-    Says what is computed and nothing about how. An activation is a tensor whose first dimension
-    is a row space, so the same ops serve a padded batch and a ragged one. Each op's location is
-    its module path, which decisions, errors and profiles all use.
+    The graph dialect says what a model computes, and not how. An activation is a tensor whose
+    first dimension is a row space, so the same ops serve a padded batch and a ragged one. An op's
+    location is its PyTorch module path, by which decisions, errors and profiles refer to it.
   }];
   let dependentDialects = ["::mlir::arith::ArithDialect"];
   let useDefaultAttributePrinterParser = 1;
@@ -30,9 +30,16 @@ class Graph_Attr<string name, string keyword> : AttrDef<Graph_Dialect, name> {
 def Graph_RowsAttr : Graph_Attr<"Rows", "rows"> {
   let summary = "The row space of a tensor's first, dynamic dimension";
   let description = [{
-    All tensors of one space have the same number of rows, which is known at run time and is at
-    most `bound`. A window has the rows of the space of its name from `first` on, as many as exist
-    and fit its own bound.
+    All tensors in one row space have the same number of rows. That number is known only at run
+    time and is at most `bound`, for which memory is planned.
+
+    With `from N` the space is a window onto the space of the same name: it has that space's rows
+    from index N on, up to its own bound.
+
+    ```mlir
+    tensor<?x768xf32, #graph.rows<"tokens", 1024>>
+    tensor<?x768xf32, #graph.rows<"tokens", 512 from 512>>
+    ```
   }];
   let parameters = (ins StringRefParameter<>:$name, "int64_t":$bound,
                         DefaultValuedParameter<"int64_t", "-1">:$first);
@@ -46,7 +53,15 @@ def Graph_RowsAttr : Graph_Attr<"Rows", "rows"> {
 }
 
 def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
-  let summary = "The geometry of an attention: `count` heads of `size` over at most `length` keys";
+  let summary = "The shape of a multi-head attention";
+  let description = [{
+    There are `count` heads of `size` features, and a query attends to at most `length` keys. With
+    `causal`, it does not attend to keys that come after it.
+
+    ```mlir
+    #graph.heads<count = 12, size = 64, length = 512>
+    ```
+  }];
   let parameters = (ins "int64_t":$count, "int64_t":$size, "int64_t":$length,
                         DefaultValuedParameter<"bool", "false">:$causal);
   let extraClassDeclaration = [{
@@ -55,7 +70,15 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
 }
 
 def Graph_MeshAttr : Graph_Attr<"Mesh", "mesh"> {
-  let summary = "The ranks that share each layer, and each batch. The module holds it as `graph.mesh`";
+  let summary = "The numbers of tensor-parallel and data-parallel ranks";
+  let description = [{
+    The module holds it as `graph.mesh`. With `shard_optimizer`, each data-parallel rank keeps only
+    its own shard of the optimizer's moments.
+
+    ```mlir
+    module attributes {graph.mesh = #graph.mesh<tensor = 2, data = 4>} { ... }
+    ```
+  }];
   let parameters = (ins DefaultValuedParameter<"int64_t", "1">:$tensor,
                         DefaultValuedParameter<"int64_t", "1">:$data,
                         DefaultValuedParameter<"bool", "false">:$shard_optimizer);
@@ -67,7 +90,7 @@ def Graph_Axis : I32EnumAttr<"Axis", "an axis of the mesh", [
   let cppNamespace = "::kiln::graph";
 }
 
-def Graph_Shard : I32EnumAttr<"Shard", "how the tensor ranks divide an op's weight", [
+def Graph_Shard : I32EnumAttr<"Shard", "how an op's weight is sharded", [
     I32EnumAttrCase<"Replicate", 0, "replicate">,
     I32EnumAttrCase<"Column", 1, "column">,
     I32EnumAttrCase<"Row", 2, "row">,
@@ -77,14 +100,24 @@ def Graph_Shard : I32EnumAttr<"Shard", "how the tensor ranks divide an op's weig
 }
 
 def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
-  let summary = "What the user's flags and decision files chose for one op";
+  let summary = "What the user's flags and decision files request for one op";
   let description = [{
-    `precision` is absent for fp32. A tile size of zero leaves the choice to the target. Ops with
-    the same `recompute`, unless it is zero, are recomputed together from their common inputs. A
-    `shard` that is free is left to propagation. `smoothing` lists pairs of an input channel and a
-    factor.
+    An op holds it as `graph.decisions`. The pass that acts on a parameter reports what took effect
+    as a remark in the category `decision`.
+
+    - `precision` is absent for fp32. `precision_is_default` says that it comes from a flag for the
+      whole model, and not from a rule, so `resolve-precision` may keep a sensitive op wider.
+    - A tile size of zero leaves the choice to the target.
+    - Ops with the same nonzero `recompute` are recomputed together from their common inputs.
+    - `shard = free` leaves the choice to `propagate-sharding`.
+    - `smoothing` is a flat list of pairs, each an input channel and its factor.
+
+    ```mlir
+    #graph.decisions<precision = bf16, fuse_qkv = false, shard = column>
+    ```
   }];
   let parameters = (ins OptionalParameter<"::mlir::Type">:$precision,
+                        DefaultValuedParameter<"bool", "false">:$precision_is_default,
                         DefaultValuedParameter<"bool", "true">:$fuse_attention,
                         DefaultValuedParameter<"bool", "true">:$fuse_qkv,
                         DefaultValuedParameter<"bool", "true">:$fuse_epilogue,
@@ -107,20 +140,20 @@ def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
   let cppNamespace = "::kiln::graph";
 }
 
-def Graph_Pooling : I32EnumAttr<"Pooling", "how a sequence's rows become one", [
+def Graph_Pooling : I32EnumAttr<"Pooling", "how a sequence's rows are pooled into one", [
     I32EnumAttrCase<"Mean", 0, "mean">,
     I32EnumAttrCase<"MeanSqrtLength", 1, "mean_sqrt_length">,
     I32EnumAttrCase<"Max", 2, "max">]> {
   let cppNamespace = "::kiln::graph";
 }
 
-def Graph_Penalty : I32EnumAttr<"Penalty", "what a logit costs, given its target", [
+def Graph_Penalty : I32EnumAttr<"Penalty", "an elementwise loss of a logit and its target", [
     I32EnumAttrCase<"Squared", 0, "squared">,
     I32EnumAttrCase<"Logistic", 1, "logistic">]> {
   let cppNamespace = "::kiln::graph";
 }
 
-def Graph_Role : I32EnumAttr<"Role", "what a state is to a parameter in training", [
+def Graph_Role : I32EnumAttr<"Role", "what a training state holds for its parameter", [
     I32EnumAttrCase<"Master", 0, "master">,
     I32EnumAttrCase<"Gradient", 1, "gradient">,
     I32EnumAttrCase<"FirstMoment", 2, "first_moment">,
@@ -139,44 +172,61 @@ def Graph_EntryRole : I32EnumAttr<"EntryRole", "what an entry point is for", [
 
 def Graph_Differentiable : OpInterface<"Differentiable"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op with a gradient rule.";
+  let description = [{
+    An op with a gradient rule, which the `differentiate` pass applies.
+  }];
   let methods = [
-    InterfaceMethod<"Builds the operands' gradients from the result's. Unneeded ones are erased.",
+    InterfaceMethod<"Builds the operands' gradients from the result's. Unused ones are erased.",
                     "void", "differentiate", (ins "::kiln::graph::Backward &":$backward)>];
 }
 
 def Graph_Loss : OpInterface<"Loss"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op whose first result is what training lowers. Differentiation starts here.";
+  let description = [{
+    An op whose first result is a loss that training minimizes. Differentiation starts from it.
+  }];
 }
 
 def Graph_Masked : OpInterface<"Masked"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op that looks at other rows of a sequence, and skips those that a mask hides.";
-  let methods = [InterfaceMethod<"The optional mask.", "::mlir::MutableOperandRange",
-                                 "getMaskMutable">];
+  let description = [{
+    An op that reads other rows of the same sequence, and skips those that a mask hides. The
+    `unpad` pass removes the mask together with the padding.
+  }];
+  let methods = [InterfaceMethod<"Returns the optional mask operand.",
+                                 "::mlir::MutableOperandRange", "getMaskMutable">];
 }
 
 def Graph_RowWise : OpInterface<"RowWise"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op that computes each row from the same row of its operands alone.";
+  let description = [{
+    An op that computes each row of its result from the same row of its operands. The `prune-rows`
+    pass may therefore run it on a subset of the rows.
+  }];
 }
 
 def Graph_Narrowable : OpInterface<"Narrowable"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op that follows the `precision` decision. Its sums and results stay fp32.";
+  let description = [{
+    An op that follows the `precision` decision: `apply-precision` may round some of its operands
+    to 16 bits. Its accumulators and results stay fp32.
+  }];
   let methods = [
-    InterfaceMethod<"The operands that may be stored in 16 bits.",
+    InterfaceMethod<"Returns the operands that may be stored in 16 bits.",
                     "::llvm::MutableArrayRef<::mlir::OpOperand>", "getNarrowableOperands">];
 }
 
 def Graph_Shardable : OpInterface<"Shardable"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op whose work the tensor ranks can share. Any other runs whole on each.";
+  let description = [{
+    An op that can be sharded over the tensor-parallel ranks. Each of its factors is one way to do
+    so, and lists the dimensions of the operands and the result that are split together. An op
+    without this interface is replicated on every rank.
+  }];
   let methods = [
-    InterfaceMethod<"The ways of sharing it.", "::llvm::SmallVector<::kiln::graph::Factor>",
-                    "getFactors">,
-    InterfaceMethod<"Builds one rank's part, and returns what that rank has of the results.",
+    InterfaceMethod<"Returns the factors along which the op can be sharded.",
+                    "::llvm::SmallVector<::kiln::graph::Factor>", "getFactors">,
+    InterfaceMethod<"Builds one rank's part of the op, and returns that rank's local results.",
                     "::llvm::SmallVector<::mlir::Value>", "partition",
                     (ins "::kiln::graph::Partition &":$builder), [{}],
                     [{ return builder.cloneLocally()->getResults(); }]>];
@@ -184,21 +234,26 @@ def Graph_Shardable : OpInterface<"Shardable"> {
 
 def Graph_Collective : OpInterface<"Collective"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op that all the ranks along an axis run together. It is in no dispatch.";
-  let methods = [InterfaceMethod<"That axis.", "::kiln::graph::Axis", "getAxis">];
+  let description = [{
+    An op that all ranks along one axis of the mesh execute together. The runtime performs it, so
+    it is never part of a dispatch.
+  }];
+  let methods = [InterfaceMethod<"Returns that axis.", "::kiln::graph::Axis", "getAxis">];
 }
 
 def Graph_Costed : OpInterface<"Costed"> {
   let cppNamespace = "::kiln::graph";
-  let description = "An op whose arithmetic outweighs its memory traffic.";
+  let description = [{
+    A compute-bound op. Its FLOP count is stored in the artifact, for profiles and predictions.
+  }];
   let methods = [
-    InterfaceMethod<"Floating-point operations with every row space at its bound.",
+    InterfaceMethod<"Returns the FLOP count when every row space is at its bound.",
                     "double", "getFlops">];
 }
 
 defvar Graph_HasGradient = DeclareOpInterfaceMethods<Graph_Differentiable>;
 defvar Graph_HasFactors = DeclareOpInterfaceMethods<Graph_Shardable>;
-// For an op that changes more than its shapes when it is shared.
+// For an op that needs more than smaller shapes when it is sharded.
 defvar Graph_HasPartition = DeclareOpInterfaceMethods<Graph_Shardable, ["partition"]>;
 
 def Graph_HasRows : CPred<"::kiln::graph::getRows($_self) != nullptr">;

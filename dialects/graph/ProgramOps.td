@@ -1,4 +1,4 @@
-// The frame of a program: entry points, their ports, and the tensors that outlive a call.
+// The structure of a program: entry points, their ports, and the tensors that outlive a call.
 include "dialects/graph/GraphBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 
@@ -35,19 +35,36 @@ def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBl
 }
 
 def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
-  let summary = "The checkpoint's tensors `parts`, stacked along the first dimension";
-  let description = "With `split`, each part is this tensor rank's share of that dimension.";
+  let summary = "A weight that is read from the checkpoint";
+  let description = [{
+    Its value is the checkpoint's tensors `parts`, concatenated along the first dimension. With
+    `split`, each part is this tensor-parallel rank's shard along that dimension. `reshaped` says
+    that the checkpoint stores the elements in another shape, so the weight cannot be sharded.
+
+    ```mlir
+    graph.parameter @qkv ["query.weight", "key.weight", "value.weight"] : tensor<2304x768xf32>
+    ```
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
-                       StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split);
-  let assemblyFormat = "$sym_name $parts (`split` $split^)? attr-dict `:` $type";
+                       StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split, UnitAttr:$reshaped);
+  let assemblyFormat =
+      "$sym_name $parts (`split` $split^)? (`reshaped` $reshaped^)? attr-dict `:` $type";
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::RankedTensorType":$type,
                                  "::mlir::ArrayAttr":$parts), [{
-    build($_builder, $_state, name, type, parts, /*split=*/nullptr);
+    build($_builder, $_state, name, type, parts, /*split=*/nullptr, /*reshaped=*/false);
   }]>];
 }
 
 def Graph_StateOp : Graph_Op<"state", [Symbol]> {
-  let summary = "A tensor that entry points share. One with a `role` plays it for the tensors `parts`";
+  let summary = "A tensor that keeps its value between calls";
+  let description = [{
+    A state with a `role` belongs to the checkpoint's tensors `parts` in training. One without is
+    a converted weight that `bind` writes, or a key-value cache.
+
+    ```mlir
+    graph.state @w.gradient gradient of ["w"] : tensor<768x768xf32>
+    ```
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<AnyRankedTensor>:$type,
                        OptionalAttr<Graph_Role>:$role, OptionalAttr<StrArrayAttr>:$parts);
   let assemblyFormat = "$sym_name ($role^ `of` $parts)? attr-dict `:` $type";
@@ -55,19 +72,40 @@ def Graph_StateOp : Graph_Op<"state", [Symbol]> {
 
 def Graph_ReadOp : Graph_Op<"read", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The value of a parameter or state when the entry point is called";
+  let description = [{
+    A `graph.write` in the same entry point does not affect it, so entry points are pure dataflow.
+
+    ```mlir
+    %w = graph.read @w : tensor<768x768xf32>
+    ```
+  }];
   let arguments = (ins FlatSymbolRefAttr:$global);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$global attr-dict `:` type($result)";
 }
 
 def Graph_WriteOp : Graph_Op<"write", [DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
-  let summary = "The value of a parameter or state when the entry point returns";
+  let summary = "Sets the value that a parameter or state has when the entry point returns";
+  let description = [{
+    The op that computes the value stores it directly in the global, so nothing is copied.
+
+    ```mlir
+    graph.write @w.gradient, %sum : tensor<768x768xf32>
+    ```
+  }];
   let arguments = (ins FlatSymbolRefAttr:$global, AnyRankedTensor:$value);
   let assemblyFormat = "$global `,` $value attr-dict `:` type($value)";
 }
 
 def Graph_InputOp : Graph_Op<"input", [Pure]> {
   let summary = "A tensor that the runtime fills before the call";
+  let description = [{
+    The runtime finds it by the name `port`.
+
+    ```mlir
+    %ids = graph.input "input_ids" : tensor<?xi32, #tokens>
+    ```
+  }];
   let arguments = (ins StrAttr:$port);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$port attr-dict `:` type($result)";
@@ -75,6 +113,13 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
 
 def Graph_OutputOp : Graph_Op<"output"> {
   let summary = "A tensor that the runtime reads after the call";
+  let description = [{
+    The runtime finds it by the name `port`.
+
+    ```mlir
+    graph.output "logits", %logits : tensor<?x2xf32, #tokens>
+    ```
+  }];
   let arguments = (ins StrAttr:$port, AnyRankedTensor:$value);
   let assemblyFormat = "$port `,` $value attr-dict `:` type($value)";
 }
