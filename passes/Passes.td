@@ -1,114 +1,428 @@
-// Kiln's passes, in the order in which the pipeline runs them.
+// Kiln's passes, in the order in which the pipeline runs them. The examples leave out types and
+// attributes that do not matter. A pass that "reports" a decision does so through DecisionReport.h.
 include "mlir/Pass/PassBase.td"
 
+def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
+  let summary = "Chooses each op's final precision";
+  let description = [{
+    Only linear ops and convolutions have an int8 form, so other ops fall back to the target's
+    fastest float. A precision that is only a default is also withheld where it costs accuracy and
+    saves no time: int8 outside the transformer layers, and 16 bits for embeddings in training.
+    Reports `precision` and `smoothing`.
+
+    ```mlir
+    %0 = graph.gather %table[%ids] {graph.decisions = #graph.decisions<precision = i8>}
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = graph.gather %table[%ids]
+    ```
+  }];
+  let options = [
+    Option<"hasFastBf16", "fast-bf16", "bool", "false",
+           "Fall back from int8 to bf16 instead of fp32">,
+    ListOption<"layers", "layers", "std::string",
+               "The module paths of the transformer layers">];
+}
+
 def FuseAttention : Pass<"fuse-attention", "::mlir::ModuleOp"> {
-  let summary = "Rewrites scores, softmax and mix as one attention op";
+  let summary = "Fuses Q·Kᵀ, softmax, dropout and P·V into one attention op";
+  let description = [{
+    The fused op never materializes the matrix of scores. Reports `attention`. A module stays
+    unfused, in all entry points, if the options rule it out or if training needs the gradient of
+    its bias.
+
+    ```mlir
+    %0 = graph.scores %q, %k within %spans heads #heads scale 0.125
+    %1 = graph.softmax %0
+    %2 = graph.pv %1, %v within %spans heads #heads
+    ```
+
+    becomes
+
+    ```mlir
+    %2 = graph.attention %q, %k, %v within %spans heads #heads scale 0.125
+    ```
+  }];
+  let options = [
+    Option<"missingFeature", "missing-feature", "std::string", "",
+           "What the target lacks, if it has no fused kernels at all">,
+    Option<"only16Bit", "only-16-bit", "bool", "false",
+           "The fused kernels take only bf16 and fp16">,
+    ListOption<"headSizes", "head-sizes", "int64_t",
+               "The head sizes that the fused kernels take, if not all">];
 }
 
 def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
-  let summary = "Moves a program from padded positions to real tokens, and drops its masks";
+  let summary = "Computes real tokens instead of padded positions";
+  let description = [{
+    Replaces the row space `positions` by `tokens`, and drops the attention masks. Every op that
+    reads other rows already ignores the padded ones, so the real rows keep their values.
+
+    ```mlir
+    %0 = graph.attention %qkv within %spans mask %mask ... -> tensor<?x768xf32, #positions>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = graph.attention %qkv within %spans ... -> tensor<?x768xf32, #tokens>
+    ```
+  }];
 }
 
 def PruneRows : Pass<"prune-rows", "::mlir::ModuleOp"> {
   let summary = "Computes only the rows that a loss or a selection reads";
+  let description = [{
+    Hoists a selection of rows above the row-wise ops that only it uses. For a cross-entropy it
+    selects the rows that have a label.
+
+    ```mlir
+    %0 = graph.linear %x, %w, %b : ... -> tensor<?x768xf32, #tokens>
+    %1 = graph.gather %0[%first] : ... -> tensor<?x768xf32, #sequences>
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = graph.gather %x[%first] : ... -> tensor<?x768xf32, #sequences>
+    %1 = graph.linear %0, %w, %b : ... -> tensor<?x768xf32, #sequences>
+    ```
+  }];
 }
 
 def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {
-  let summary = "Takes a vocabulary's logits and their loss a window of rows at a time";
+  let summary = "Computes a vocabulary's logits and their loss in chunks of rows";
+  let description = [{
+    The logits of a whole micro-batch can outweigh all other activations. This pass unrolls the
+    projection and its cross-entropy over windows of the row space and adds up the losses, so that
+    only one window's logits are live at a time.
+  }];
 }
 
 def PropagateSharding : Pass<"propagate-sharding", "::mlir::ModuleOp"> {
-  let summary = "Spreads the `shard` decisions, choosing the factor that each op is shared along";
-  let options = [Option<"usualPlan", "usual-plan", "bool", "false",
-                        "Start from the usual plan wherever no decision says otherwise">];
+  let summary = "Chooses the factor along which each op is sharded";
+  let description = [{
+    Starts from the `shard` decisions, and propagates them to neighbouring ops wherever that saves a
+    collective. Each sharded op gets the index of its factor as `graph.factor`. Reports `shard` for
+    each free weight that it shards, and fails if a size does not divide among the ranks.
+
+    ```mlir
+    %0 = graph.linear %x, %w1, %b1 {shard = column}
+    %1 = graph.activation gelu %0
+    %2 = graph.linear %1, %w2, %b2 {shard = free}
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = graph.linear %x, %w1, %b1 {shard = column, graph.factor = 0}
+    %1 = graph.activation gelu %0 {graph.factor = 0}
+    %2 = graph.linear %1, %w2, %b2 {shard = row, graph.factor = 1}
+    ```
+  }];
+  let options = [
+    Option<"usualPlan", "usual-plan", "bool", "false",
+           "Start free weights from Megatron-LM's plan">];
 }
 
 def Partition : Pass<"partition", "::mlir::ModuleOp"> {
-  let summary = "Rewrites the model as one tensor rank's share of it, with collectives between";
+  let summary = "Rewrites the model as the program of one tensor-parallel rank";
+  let description = [{
+    Each op with a chosen factor works on its shard, and collectives are inserted where a producer
+    and a consumer disagree. A parameter is stored sharded if all its users want the same shard.
+
+    ```mlir
+    %2 = graph.linear %1, %w, %b {graph.factor = 1} : (tensor<?x8xf32>, tensor<4x8xf32>, ...)
+    ```
+
+    becomes
+
+    ```mlir
+    %part = graph.linear %1, %w, %b_once : (tensor<?x4xf32>, tensor<4x4xf32>, ...)
+    %2 = graph.all_reduce %part over tensor
+    ```
+  }];
 }
 
 def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
-  let summary = "Computes an attention's three projections with one linear op on stacked parameters";
+  let summary = "Computes an attention's query, key and value with one linear op";
+  let description = [{
+    Stacks the three weights into one parameter, so the input is read once. The attention must be
+    fused, and the three ops must have the same input and the same decisions. Reports `fuse_qkv`.
+
+    ```mlir
+    %q = graph.linear %x, %wq, %bq
+    %k = graph.linear %x, %wk, %bk
+    %v = graph.linear %x, %wv, %bv
+    %0 = graph.attention %q, %k, %v within %spans
+    ```
+
+    becomes
+
+    ```mlir
+    %qkv = graph.linear %x, %wqkv, %bqkv
+    %0 = graph.attention %qkv within %spans
+    ```
+  }];
 }
 
 def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
-  let summary = "Makes `accumulate` add the gradient of its losses to a state for each parameter";
+  let summary = "Adds the backward pass to the entry point with the role `accumulate`";
+  let description = [{
+    Applies each op's gradient rule in reverse mode, as soon as the gradient of its result is
+    complete. Each parameter that is not frozen gets a `gradient` state, to which every call adds.
+  }];
 }
 
 def SimplifyCollectives : Pass<"simplify-collectives", "::mlir::ModuleOp"> {
-  let summary = "Drops fan_out, starts sums early, and makes a reduce_scatter of a share of one";
+  let summary = "Removes, merges and hoists the collectives of tensor parallelism";
+  let description = [{
+    Removes `fan_out`, which only matters to differentiation. Starts the all-reduce of an input's
+    gradient before the weight's gradient is computed, so that the two overlap. Turns an all-reduce
+    of which only one shard is used into a reduce-scatter.
+
+    ```mlir
+    %0 = graph.all_reduce %x over tensor
+    %1 = graph.all_slice %rank of %0 along 1
+    ```
+
+    becomes
+
+    ```mlir
+    %1 = graph.reduce_scatter %x over tensor along 1
+    ```
+  }];
 }
 
 def ReduceGradients : Pass<"reduce-gradients", "::mlir::ModuleOp"> {
-  let summary = "Sums the gradients over the data ranks, a bucket at a time";
-  let options = [Option<"bucketBytes", "bucket-bytes", "int64_t", "16 << 20",
-                        "Enough that a network's latency is lost in the transfer">];
+  let summary = "All-reduces the gradients over the data-parallel ranks, in buckets";
+  let description = [{
+    A bucket's all-reduce starts as soon as its last gradient is complete, and overlaps with the
+    rest of the backward pass. It runs only in the last micro-batch of a step.
+  }];
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "16 << 20",
+           "The size of a bucket: enough to amortize a network's latency">];
 }
 
 def AddOptimizer : Pass<"add-optimizer", "::mlir::ModuleOp"> {
-  let summary = "Adds `update`, which clips the gradients and takes a step of AdamW";
+  let summary = "Adds the entry point `update`, which clips the gradients and applies AdamW";
+  let description = [{
+    Declares two moments for each parameter that has a gradient. With a sharded optimizer, each
+    data-parallel rank updates its own rows of a matrix, and an all-gather distributes the result.
+  }];
 }
 
 def Recompute : Pass<"recompute", "::mlir::ModuleOp"> {
-  let summary = "Computes chosen activations again in the backward instead of keeping them";
+  let summary = "Recomputes activations in the backward pass instead of keeping them";
+  let description = [{
+    This is activation checkpointing. Forward ops with the same `recompute` group are cloned before
+    their first backward use, so only the group's inputs stay live. The clones round as the
+    originals do and see the same dropout masks, so no result changes.
+  }];
 }
 
 def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
-  let summary = "Rounds the operands of each op to the precision decided for it";
+  let summary = "Rounds the operands of each op to its 16-bit precision";
+  let description = [{
+    An activation is rounded once, next to its producer. Accumulators, norms and the residual stream
+    stay fp32, as under PyTorch's autocast.
+
+    ```mlir
+    %0 = graph.linear %x, %w, %b {graph.decisions = #graph.decisions<precision = bf16>}
+    ```
+
+    becomes
+
+    ```mlir
+    %x16 = graph.cast %x : tensor<?x8xf32> to tensor<?x8xbf16>
+    %w16 = graph.cast %w : tensor<8x8xf32> to tensor<8x8xbf16>
+    %0 = graph.linear %x16, %w16, %b
+    ```
+  }];
 }
 
 def AddSelfCheck : Pass<"add-self-check", "::mlir::ModuleOp"> {
-  let summary = "Adds `self_check`, which compares fused attention with its plain form";
+  let summary = "Adds the entry point `self_check`, which tests fused attention on a GPU";
+  let description = [{
+    For each head size and precision in the program, it computes a fused and an unfused attention on
+    generated inputs. The output `error` is their worst relative difference, in units of the
+    tolerance.
+  }];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
-  let summary = "Rewrites layers as matmuls and `linalg.generic` ops";
+  let summary = "Lowers layers to matmuls and `linalg.generic` ops";
+  let description = [{
+    Attention and collectives are left as they are. Each new op inherits the location and the
+    decisions of the layer that it comes from.
+
+    ```mlir
+    %0 = graph.linear %x, %w, %b
+    ```
+
+    becomes
+
+    ```mlir
+    %xw = kernel.matmul %x, %w transposed
+    %0 = linalg.generic ins(%xw, %b) { arith.addf }
+    ```
+  }];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def QuantizeMatmuls : Pass<"quantize-matmuls", "::mlir::ModuleOp"> {
-  let summary = "Rewrites each matmul that is decided to be int8 as a product of bytes, and scales";
+  let summary = "Rewrites each int8 matmul as quantization, an integer matmul and rescaling";
+  let description = [{
+    Activations are quantized dynamically and asymmetrically for each token, and weights
+    symmetrically for each output channel. Reports a `smoothing` that sharding rules out.
+
+    ```mlir
+    %0 = kernel.matmul %x, %w transposed {graph.decisions = #graph.decisions<precision = i8>}
+    ```
+
+    becomes
+
+    ```mlir
+    %x8 = linalg.generic ins(%x, ...) -> tensor<?x8xi8>
+    %w8 = linalg.generic ins(%w, ...) -> tensor<8x8xi8>
+    %acc = kernel.matmul %x8, %w8 transposed
+    %0 = linalg.generic ins(%acc, %zero_points, %w_sums, %x_scales, %w_scales)
+    ```
+  }];
 }
 
 def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
-  let summary = "Blocks each matmul for the target's caches and packs its right operand";
-  let options = [Option<"transient", "transient", "bool", "false",
-                        "Panels are made on every call, so they take the tile's own type">];
+  let summary = "Blocks each matmul for a CPU's caches and packs its right operand";
+  let description = [{
+    The `tile` decision overrides the block sizes, and `layout` says whether to pack. The module
+    must have a `kernel.target`.
+
+    ```mlir
+    %0 = kernel.matmul %x, %w transposed
+    ```
+
+    becomes
+
+    ```mlir
+    %panels = kernel.pack %w transposed
+    %0 = kernel.matmul %x, %panels blocking <...>
+    ```
+  }];
+  let options = [
+    Option<"transient", "transient", "bool", "false",
+           "Weights are packed on every call, so pack them in the microkernel's element type">];
 }
 
 def FoldEpilogues : Pass<"fold-epilogues", "::mlir::ModuleOp"> {
-  let summary = "Marks the steps that a GPU's matmul or attention does as it stores its result";
+  let summary = "Marks the ops that a GPU's matmul or attention performs as its epilogue";
+  let description = [{
+    A library GEMM can add a bias, round its result, or accumulate into a gradient. This pass marks
+    such ops for `form-dispatches`, and stores the result of a 16-bit matmul in 16 bits.
+  }];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
-  let summary = "Moves all work on parameters alone into the entry point `bind`";
-  let options = [Option<"keepMasters", "keep-masters", "bool", "false",
-                        "Parameters change, so `bind` only copies them">];
+  let summary = "Moves all computation on parameters alone into the entry point `bind`";
+  let description = [{
+    `bind` runs once for each checkpoint, and leaves the rounded, quantized or packed weights in
+    states. The other entry points read those states, so no weight is a constant in the code.
+
+    ```mlir
+    graph.entry @forward {
+      %w = graph.read @w
+      %panels = kernel.pack %w
+    }
+    ```
+
+    becomes
+
+    ```mlir
+    graph.entry @forward {
+      %panels = graph.read @w.bound
+    }
+    graph.entry @bind role bind {
+      %w = graph.read @w
+      %panels = kernel.pack %w
+      graph.write @w.bound, %panels
+    }
+    ```
+  }];
+  let options = [
+    Option<"keepMasters", "keep-masters", "bool", "false",
+           "Training changes the parameters, so `bind` only copies them">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
-  let summary = "Groups ops into launches: epilogues join their matmul, row ops join each other";
-  let options = [Option<"fuseRows", "fuse-rows", "bool", "true",
-                        "Let `linalg.generic` ops share a launch with each other">,
-                 Option<"foldedOnly", "folded-only", "bool", "false",
-                        "Let only what `fold-epilogues` marked join a matmul or an attention">];
+  let summary = "Groups ops into dispatches, each of which becomes one launch";
+  let description = [{
+    Elementwise ops fuse into the matmul that produces their input, as its epilogue. Row-wise ops on
+    the same rows fuse with each other.
+
+    ```mlir
+    %0 = kernel.matmul %x, %w
+    %1 = linalg.generic ins(%0, %b)
+    ```
+
+    becomes
+
+    ```mlir
+    %1 = kernel.dispatch(%x, %w, %b) {
+      %0 = kernel.matmul ...
+      %sum = linalg.generic ...
+      kernel.yield %sum
+    }
+    ```
+  }];
+  let options = [
+    Option<"fuseRows", "fuse-rows", "bool", "true",
+           "Fuse `linalg.generic` ops with each other">,
+    Option<"foldedOnly", "folded-only", "bool", "false",
+           "Fuse only the ops that `fold-epilogues` marked into a matmul or an attention">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
 def BatchDispatches : Pass<"batch-dispatches", "::mlir::ModuleOp"> {
-  let summary = "Makes one dispatch of the optimizer's dispatches that do not depend on each other";
+  let summary = "Fuses the optimizer's independent dispatches horizontally";
+  let description = [{
+    The entry point with the role `update` has a few dispatches for each parameter, and most are too
+    small to fill a GPU. Those that do not depend on each other become the members of one dispatch.
+  }];
 }
 
 def ConvertToPlan : Pass<"convert-to-plan", "::mlir::ModuleOp"> {
-  let summary = "Gives each tensor a buffer, and makes one kernel of equal dispatches";
+  let summary = "Assigns a buffer to each tensor, and outlines dispatches as kernels";
+  let description = [{
+    Equal dispatches share one kernel, so equal layers share their code. Each collective becomes a
+    start and a wait, and the wait is placed as late as possible.
+
+    ```mlir
+    %1 = kernel.dispatch(%x, %w) { ... }
+    ```
+
+    becomes
+
+    ```mlir
+    %1 = plan.alloc
+    plan.launch @matmul_768(%x, %w) -> (%1)
+    ```
+  }];
   let dependentDialects = ["::kiln::plan::PlanDialect"];
 }
 
 def PlanMemory : Pass<"plan-memory", "::mlir::ModuleOp"> {
-  let summary = "Gives each buffer an offset, sharing memory between those never live together";
-  let options = [Option<"alignment", "alignment", "int64_t", "64",
-                        "What each offset is a multiple of: a cache line or more">];
+  let summary = "Assigns an offset to each buffer";
+  let description = [{
+    Globals are laid out one after another. In an entry point's arena the largest buffers are placed
+    first, each at the lowest offset that is free for its whole live range.
+  }];
+  let options = [
+    Option<"alignment", "alignment", "int64_t", "64",
+           "The alignment of every offset, in bytes">];
 }

@@ -19,6 +19,13 @@ OpDecisions &Decisions::at(std::string_view path, OpKind kind) {
   return *found;
 }
 
+size_t ModelOutline::findLayer(std::string_view path) const {
+  auto contains = [&](const std::string &layer) {
+    return path == layer || path.starts_with(layer + '.');
+  };
+  return std::ranges::find_if(layers, contains) - layers.begin();
+}
+
 static void checkTrainingSettings(const DecisionRule &rule, Phase phase) {
   if (rule.phase.value_or(phase) == Phase::Train)
     return;
@@ -142,7 +149,7 @@ template <typename Owner>
 static RecordedSettings recordSettings(std::span<const Setting<Owner>> table, const Owner &owner) {
   RecordedSettings list;
   for (const Setting<Owner> &setting : table)
-    if (Decision<Json> decision = setting.write(owner); !decision.origin.empty())
+    if (Decision<Json> decision = setting.write(owner); decision.applies())
       recordSetting(list, setting.name, decision.value.dump(), decision.origin);
   return list;
 }

@@ -36,17 +36,18 @@ std::optional<OpKind> opKindNamed(std::string_view name);
 template <typename T>
 struct Decision {
   T value{};
-  /// "default", a flag such as "-O0", or "file:line".
+  /// "default", a flag such as "-O0", "file:line", or the compiler's reason for its own choice.
   std::string origin;
   /// A decision file names this very setting, so failing to honour it is an error at `origin`.
   bool stated = false;
 
-  /// Records what the compiler did: a value that it chose, or what took the place of a default
-  /// that could not take effect. A stated decision keeps its origin.
+  /// Whether the op has this setting in this phase.
+  bool applies() const { return !origin.empty(); }
+
+  /// Records a value that the compiler chose, with the reason as its origin.
   void resolve(T actual, std::string_view reason) {
     value = std::move(actual);
-    if (!stated)
-      origin = reason;
+    origin = reason;
   }
 };
 
@@ -125,6 +126,9 @@ struct ModelOutline {
   /// Modules with no op in this phase, such as dropout in inference. A rule for the other phase
   /// may name them.
   std::vector<std::string> idleModules;
+
+  /// The index of the layer that contains a module, or the number of layers if none does.
+  size_t findLayer(std::string_view path) const;
 };
 
 /// The sources of a compile's decisions: flags set the defaults, and files override them.
@@ -163,8 +167,8 @@ private:
   std::vector<DecisionFile> files;
 };
 
-/// `inspect --dump-decisions` states every value recorded here, so first resolve each default that
-/// would be an error if a rule stated it.
+/// Converts decisions to the form that an artifact stores. They must be those that took effect,
+/// because `inspect --dump-decisions` writes a file that states every one of them.
 std::unique_ptr<pef::ProvenanceT> recordProvenance(const Decisions &decisions);
 
 } // namespace kiln

@@ -21,6 +21,10 @@ static Setting<Owner> settingRow(const std::string &name, Decision<T> Owner::*me
                 Decision<T> decision{format.read(json), json.where(), /*stated=*/true};
                 return [=](Owner &owner) { owner.*member = decision; };
               },
+          .resolve =
+              [=](Owner &owner, const Json &value, std::string_view reason) {
+                (owner.*member).resolve(format.read({.key = name, .value = value}), reason);
+              },
           .write =
               [=](const Owner &owner) {
                 const Decision<T> &decision = owner.*member;
@@ -76,12 +80,9 @@ static Decision<bool> recomputeByFlag(const DefaultSources &from) {
   const DecisionSettings &flags = from.flags;
   if (!flags.ckptRatio && !flags.gradientCheckpointing)
     return {false, "default"};
-  std::span<const std::string> layers = from.outline.layers;
-  layers = layers.first(static_cast<size_t>(layers.size() * flags.ckptRatio.value_or(1)));
-  bool inLayers = std::ranges::any_of(layers, [&](const std::string &layer) {
-    return from.path == layer || from.path.starts_with(layer + '.');
-  });
-  return {inLayers, flags.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"};
+  auto layers = static_cast<size_t>(from.outline.layers.size() * flags.ckptRatio.value_or(1));
+  return {from.outline.findLayer(from.path) < layers,
+          flags.ckptRatio ? "--ckpt_ratio" : "--gradient_checkpointing"};
 }
 
 std::span<const Setting<ProgramDecisions>> programSettings() {

@@ -31,6 +31,8 @@ struct Setting {
   std::function<void(Owner &, const DefaultSources &)> assignDefault;
   /// Checks a value in a file, and returns the function that states it.
   std::function<std::function<void(Owner &)>(const LocatedJson &)> read;
+  /// Records a value that the compiler chose, and its reason.
+  std::function<void(Owner &, const Json &, std::string_view reason)> resolve;
   std::function<Decision<Json>(const Owner &)> write;
 
   bool appliesTo(OpKind kind) const {

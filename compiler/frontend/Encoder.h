@@ -47,7 +47,6 @@ struct Encoder {
   int64_t uncountedId = -1;
   /// Whether a token sees only those before it. Absent if the family has no such form.
   std::optional<bool> isCausal;
-  bool hasAttentionBias = false;
 
   /// The rate of a dropout before the question-answering head, if the family has one.
   std::optional<double> spanDropout;

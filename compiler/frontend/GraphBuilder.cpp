@@ -59,9 +59,10 @@ Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> vie
   if (!symbols.lookup(parameter.name)) {
     OpBuilder detached(getContext());
     auto firstEntry = *graph.module->getOps<graph::EntryOp>().begin();
-    symbols.insert(graph::ParameterOp::create(detached, getLoc(), parameter.name, type,
-                                              getStrArrayAttr({parameter.name})),
-                   firstEntry->getIterator());
+    auto declaration = graph::ParameterOp::create(detached, getLoc(), parameter.name, type,
+                                                  getStrArrayAttr({parameter.name}));
+    declaration.setReshaped(type.getShape() != ArrayRef(parameter.shape));
+    symbols.insert(declaration, firstEntry->getIterator());
     graph.parameters.push_back(parameter);
   }
   Value &value = values[parameter.name];

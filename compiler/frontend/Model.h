@@ -17,7 +17,6 @@ public:
 
   Phase getPhase() const { return phase; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }
-  bool hasAttentionBias() const { return encoder.hasAttentionBias; }
   /// The places that decisions can name.
   const ModelOutline &getOutline() const { return outline; }
   /// The config with the user's overrides, as JSON.

@@ -80,7 +80,6 @@ Encoder defineMpNet(Config &config) {
           .vocabulary = mpNet.vocabulary,
           .positions = mpNet.positions,
           .uncountedId = MpNet::paddingId,
-          .hasAttentionBias = true,
           .sequenceDropout = headDropout,
           .tokenDropout = headDropout};
 }

@@ -2,9 +2,7 @@
 #include "compiler/pipeline/Compile.h"
 
 #include "compiler/artifact/ArtifactWriter.h"
-#include "compiler/pipeline/MemoryBudget.h"
-#include "compiler/pipeline/Reconcile.h"
-#include "compiler/pipeline/SettleMesh.h"
+#include "compiler/pipeline/Requests.h"
 #include "compiler/pipeline/Summary.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
@@ -62,15 +60,15 @@ static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
 
   Sources sources(settings.sources);
   Model model = defineModel(sources, settings);
-  Decisions decisions = decisionFiles.resolve(model.getOutline());
-  settleMesh(decisions, model);
-  reconcileDecisions(decisions, *target, model);
-  fitMemoryBudget(model, *target, decisions);
+  Decisions requests = decisionFiles.resolve(model.getOutline());
+  checkRequests(requests, model, *target);
+  fitMemoryBudget(requests, model, *target);
 
   Session session;
   if (output.dumpIr)
     session.dumpInto(*output.dumpIr);
-  PlannedModel planned = planModel(session, model, *target, decisions);
+  PlannedModel planned = planModel(session, model, *target, requests);
+  const Decisions &decisions = planned.decisions;
   auto describe = [&](pef::ProgramT &program) {
     program.model = model.describe(sources.getName());
     program.provenance = recordProvenance(decisions);

@@ -1,6 +1,7 @@
 // The driver: what `kiln compile` does.
 #pragma once
 
+#include "compiler/frontend/Model.h"
 #include "compiler/pipeline/CompileSettings.h"
 
 namespace kiln {

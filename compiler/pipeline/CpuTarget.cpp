@@ -2,9 +2,9 @@
 #include "compiler/backend/cpu/Backend.h"
 #include "compiler/backend/cpu/NativeCode.h"
 #include "compiler/backend/loops/LlvmSteps.h"
-#include "compiler/pipeline/SettleInt8.h"
 #include "compiler/pipeline/Target.h"
 #include "passes/Passes.h"
+#include "runtime/base/Error.h"
 
 namespace kiln {
 namespace {
@@ -29,10 +29,24 @@ public:
     processor.tiles = tiles;
   }
 
-  void reconcile(Decisions &decisions, const Model &model) const override {
-    settleInt8(decisions, model, getFastestFloat());
-    for (const OpDecisions &op : decisions.ops)
-      check(op);
+  void checkRequest(OpDecisions &op, Phase phase) const override {
+    if (op.precision.value == Precision::Int8 && phase == Phase::Train)
+      throw badInput("{}: int8 is for inference. Train in fp32 or bf16, then compile the result "
+                     "with --inference",
+                     op.precision.origin);
+    if (op.precision.value == Precision::Tf32)
+      throw badInput("{}: only GPUs have tf32. Use fp32 or bf16, or --target cuda:sm_80",
+                     op.precision.origin);
+    if (op.precision.value == Precision::Fp16 && !processor.supportsFp16())
+      throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
+                     op.precision.origin, processor.name);
+    auto checkMultiple = [&](std::string_view key, std::optional<int64_t> size, int64_t unit) {
+      if (size.value_or(0) % unit != 0)
+        throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
+                       op.tile.origin, key, unit, processor.name, *size);
+    };
+    checkMultiple("columns", op.tile.value.columns, processor.tiles.columns);
+    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::leastDepthUnit);
   }
 
   Precision getFastestFloat() const override {
@@ -107,22 +121,6 @@ public:
 
 private:
   bool multipliesBf16() const { return processor.tiles.find(cpu::TileElement::Bf16) != nullptr; }
-
-  void check(const OpDecisions &op) const {
-    if (op.precision.value == Precision::Tf32)
-      throw badInput("{}: only GPUs have tf32. Use fp32 or bf16, or --target cuda:sm_80",
-                     op.precision.origin);
-    if (op.precision.value == Precision::Fp16 && !processor.supportsFp16())
-      throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
-                     op.precision.origin, processor.name);
-    auto checkMultiple = [&](std::string_view key, std::optional<int64_t> size, int64_t unit) {
-      if (size.value_or(0) % unit != 0)
-        throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
-                       op.tile.origin, key, unit, processor.name, *size);
-    };
-    checkMultiple("columns", op.tile.value.columns, processor.tiles.columns);
-    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::leastDepthUnit);
-  }
 
   cpu::Target processor;
   std::string tileModel;

@@ -2,7 +2,6 @@
 #include "compiler/backend/cuda/Backend.h"
 #include "compiler/backend/cuda/Ptx.h"
 #include "compiler/pipeline/Target.h"
-#include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 #include "runtime/base/Error.h"
 
@@ -14,17 +13,8 @@ namespace {
 constexpr std::array capabilities{75, 80, 86, 89, 90};
 /// The first with bf16, TensorFloat-32 and asynchronous copies.
 constexpr int ampere = 80;
-
-/// The size of each attention's heads, by module path.
-llvm::StringMap<int64_t> findHeadSizes(const Model &model) {
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  llvm::StringMap<int64_t> sizes;
-  ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
-  graph.module->walk([&](graph::ScoresOp op) {
-    sizes[graph::getModulePaths(op.getLoc()).front()] = op.getHeads().getSize();
-  });
-  return sizes;
-}
+constexpr std::array<int64_t, 3> fusedHeadSizes{32, 64, 128};
+static_assert(std::ranges::all_of(fusedHeadSizes, cuda::canFuseHeads));
 
 class CudaTarget : public Target {
 public:
@@ -32,27 +22,25 @@ public:
       : capability(capability), name(fmt::format("cuda:sm_{}", capability)),
         standIn(std::move(standIn)) {}
 
-  void reconcile(Decisions &decisions, const Model &model) const override {
-    llvm::StringMap<int64_t> headSizes = findHeadSizes(model);
-    for (OpDecisions &op : decisions.ops) {
-      Precision precision = op.precision.value;
-      if (capability < ampere && (precision == Precision::Bf16 || precision == Precision::Tf32))
-        throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
-                       "cuda:sm_80",
-                       op.precision.origin, name);
-      if (precision == Precision::Int8 || !op.smoothing.value.empty())
-        throw badInput(
-            "{}: only CPUs have int8 and its smoothing. Use fp16 or bf16 on the target {}",
-            op.smoothing.stated ? op.smoothing.origin : op.precision.origin, name);
-      if (op.site.kind == OpKind::Linear) {
-        withdraw(op, op.layout, "layout", WeightLayout::RowMajor, "cuBLASLt reads plain rows");
-        withdraw(op, op.tile, "tile", CacheTile(), "cuBLASLt chooses its own tiles");
-      }
-      if (op.site.kind == OpKind::Attention)
-        if (std::string obstacle = findObstacle(precision, headSizes.at(op.site.path));
-            !obstacle.empty())
-          withdraw(op, op.attention, "attention", AttentionForm::Unfused, obstacle);
+  void checkRequest(OpDecisions &op, Phase /*phase*/) const override {
+    Precision precision = op.precision.value;
+    if (capability < ampere && (precision == Precision::Bf16 || precision == Precision::Tf32))
+      throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
+                     "cuda:sm_80",
+                     op.precision.origin, name);
+    if (precision == Precision::Int8 || !op.smoothing.value.empty())
+      throw badInput("{}: only CPUs have int8 and its smoothing. Use fp16 or bf16 on the target {}",
+                     op.smoothing.stated ? op.smoothing.origin : op.precision.origin, name);
+    if (op.site.kind == OpKind::Linear) {
+      require(op, op.layout, "layout", WeightLayout::RowMajor, "cuBLASLt reads plain rows");
+      require(op, op.tile, "tile", CacheTile(), "cuBLASLt chooses its own tiles");
     }
+  }
+
+  FuseAttentionOptions getFusedAttentionLimits() const override {
+    return {.missingFeature = capability < ampere ? "sm_80" : "",
+            .only16Bit = true,
+            .headSizes = llvm::to_vector(fusedHeadSizes)};
   }
 
   Precision getFastestFloat() const override {
@@ -107,27 +95,16 @@ public:
   }
 
 private:
-  /// Gives a setting the only value that can take effect.
+  /// Gives a setting the only value that this target has. Throws if a file states another.
   template <typename T>
-  void withdraw(const OpDecisions &op, Decision<T> &decision, std::string_view key, T actual,
-                std::string_view reason) const {
+  void require(const OpDecisions &op, Decision<T> &decision, std::string_view key, T actual,
+               std::string_view reason) const {
     if (decision.value == actual)
       return;
     if (decision.stated)
       throw badInput("{}: {} cannot be honoured for {} on the target {}, because {}",
                      decision.origin, key, op.site.path, name, reason);
     decision.resolve(actual, reason);
-  }
-
-  /// Why an attention cannot be fused, or nothing.
-  std::string findObstacle(Precision precision, int64_t headSize) const {
-    if (capability < ampere)
-      return "fused attention needs sm_80";
-    if (precision != Precision::Bf16 && precision != Precision::Fp16)
-      return "fused attention needs bf16 or fp16";
-    if (!cuda::canFuseHeads(headSize))
-      return fmt::format("fused attention needs heads of 32, 64 or 128, not {}", headSize);
-    return {};
   }
 
   int capability;

@@ -1,8 +1,9 @@
-// Runs the passes one by one, so that the IR can be dumped after each.
+// The order of the passes. They run one at a time, so that the IR can be dumped and their reports
+// can be read after each.
 #include "compiler/pipeline/Pipeline.h"
 
+#include "compiler/pipeline/PassDecisions.h"
 #include "compiler/pipeline/ProgramTables.h"
-#include "compiler/pipeline/Reconcile.h"
 #include "dialects/graph/Annotations.h"
 #include "dialects/plan/Plan.h"
 #include "passes/Passes.h"
@@ -11,36 +12,51 @@
 
 namespace kiln {
 
-static void lowerToPlan(Session &session, mlir::ModuleOp module, const Target &target, Phase phase,
-                        const ProgramDecisions &decisions) {
+/// The usual plan applies unless a decision file gives both the mesh and `shard` rules.
+static bool followsUsualPlan(const Decisions &decisions) {
+  return !decisions.program.tensorRanks.stated ||
+         llvm::none_of(decisions.ops, [](const OpDecisions &op) { return op.shard.stated; });
+}
+
+/// Lowers a graph to a plan with every offset assigned, and amends `decisions` as the passes
+/// report.
+static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &model,
+                        const Target &target, Decisions &decisions) {
   auto run = [&](std::unique_ptr<mlir::Pass> pass) {
     std::string name = pass->getArgument().str();
     mlir::PassManager manager(session.getContext());
     manager.addPass(std::move(pass));
-    session.check(manager.run(module));
+    mlir::LogicalResult result = manager.run(module);
+    // A pass that fails because of a request has reported that, and it is the user's error.
+    for (const DecisionReport &report : session.takeReports())
+      recordReport(report, decisions);
+    session.check(result);
     session.dump(module, name);
   };
 
-  bool isTraining = phase == Phase::Train;
-  bool sharesLayers = decisions.tensorRanks.value > 1;
+  const ProgramDecisions &program = decisions.program;
+  bool isTraining = model.getPhase() == Phase::Train;
+  bool isTensorParallel = program.tensorRanks.value > 1;
   session.dump(module, "frontend");
-  run(createFuseAttention());
-  if (decisions.unpad.value)
+  run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
+                              .layers = llvm::to_vector(model.getOutline().layers)}));
+  run(createFuseAttention(target.getFusedAttentionLimits()));
+  if (program.unpad.value)
     run(createUnpad());
-  if (decisions.prune.value) {
+  if (program.prune.value) {
     run(createPruneRows());
     run(createWindowLoss());
   }
-  if (sharesLayers) {
-    run(createPropagateSharding());
+  if (isTensorParallel) {
+    run(createPropagateSharding({.usualPlan = followsUsualPlan(decisions)}));
     run(createPartition());
   }
   run(createFuseQkv());
   if (isTraining)
     run(createDifferentiate());
-  if (sharesLayers)
+  if (isTensorParallel)
     run(createSimplifyCollectives());
-  if (isTraining && decisions.dataRanks.value > 1)
+  if (isTraining && program.dataRanks.value > 1)
     run(createReduceGradients());
   if (isTraining) {
     run(createAddOptimizer());
@@ -48,28 +64,30 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Target &t
   }
   run(createApplyPrecision());
 
-  target.formDispatches(module, run, phase, decisions);
+  target.formDispatches(module, run, model.getPhase(), program);
   run(createConvertToPlan());
   run(createPlanMemory({.alignment = target.getBufferAlignment()}));
 }
 
-static PlannedModel emitAndTabulate(ModelGraph plan, const Target &target) {
+static PlannedModel emitAndTabulate(ModelGraph plan, Decisions decisions, const Target &target) {
   pef::ProgramT program = tabulatePlan(*plan.module, plan.parameters);
   mlir::OwningOpRef<mlir::ModuleOp> loops = target.emitKernels(*plan.module, program);
-  return {std::move(plan), std::move(loops), std::move(program)};
+  return {std::move(plan), std::move(loops), std::move(program), std::move(decisions)};
 }
 
 PlannedModel planModel(Session &session, const Model &model, const Target &target,
-                       Decisions &decisions) {
+                       const Decisions &requests) {
+  Decisions decisions = requests;
   mlir::MLIRContext *context = session.getContext();
   ModelGraph graph =
       model.buildGraph(context, *decisions.program.tokenBudget.value, [&](const OpSite &site) {
-        return toAttribute(context, decisions.at(site.path, site.kind), model.getOutline());
+        return toAttribute(context, decisions.at(site.path, site.kind), decisions.program,
+                           model.getOutline());
       });
   mlir::ModuleOp module = *graph.module;
   graph::setMesh(module, toAttribute(context, decisions.program));
-  lowerToPlan(session, module, target, model.getPhase(), decisions.program);
-  return emitAndTabulate(std::move(graph), target);
+  lowerToPlan(session, module, model, target, decisions);
+  return emitAndTabulate(std::move(graph), std::move(decisions), target);
 }
 
 PlannedModel extractBinding(const PlannedModel &model, const Target &host) {
@@ -80,7 +98,7 @@ PlannedModel extractBinding(const PlannedModel &model, const Target &host) {
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>()))
     if (kernel.symbolKnownUseEmpty(module))
       kernel.erase();
-  return emitAndTabulate({module, model.plan.parameters}, host);
+  return emitAndTabulate({module, model.plan.parameters}, model.decisions, host);
 }
 
 } // namespace kiln

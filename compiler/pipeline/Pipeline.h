@@ -1,6 +1,7 @@
-// Takes a model as far as its plan and the loops of its kernels.
+// Lowers a model to its plan and the loops of its kernels.
 #pragma once
 
+#include "compiler/frontend/Model.h"
 #include "compiler/pipeline/Target.h"
 
 namespace kiln {
@@ -11,13 +12,15 @@ struct PlannedModel {
   mlir::OwningOpRef<mlir::ModuleOp> loops;
   /// The plan's tables. Kernels have no address yet.
   pef::ProgramT program;
+  /// The decisions that took effect: the requests, amended by the passes' reports.
+  Decisions decisions;
 };
 
-/// Lowers the model as decided.
+/// Runs the front end and all passes. Throws for a stated request that a pass cannot honour.
 PlannedModel planModel(Session &session, const Model &model, const Target &target,
-                       Decisions &decisions);
+                       const Decisions &requests);
 
-/// The part of a model that makes its weights: `bind` and the kernels that it launches.
+/// The part of a model that converts its weights: `bind` and the kernels that it launches.
 PlannedModel extractBinding(const PlannedModel &model, const Target &host);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Words diagnostics for the user, and dumps IR.
+// Turns diagnostics into errors for the user, and dumps IR.
 #include "compiler/pipeline/Session.h"
 
 #include "dialects/graph/Annotations.h"
@@ -18,10 +18,11 @@ Session::Session()
         firstError = (paths.empty() ? "" : paths[0].str() + ": ") + diagnostic.str();
       }) {
   context.loadDialect<plan::PlanDialect>();
+  check(collectDecisionReports(context, reports));
 }
 
 void Session::check(LogicalResult result) const {
-  // All that a user can get wrong is refused before the passes run.
+  // A user's mistake is caught before the passes run, or arrives as a decision report.
   if (failed(result))
     throw kiln::failure("a fault in the compiler, which --dump-ir helps to report: {}", firstError);
 }

@@ -1,11 +1,14 @@
 // The MLIR context of one compile, and the one place where its diagnostics become errors.
 #pragma once
 
+#include "passes/DecisionReport.h"
+
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/Diagnostics.h"
 
 #include <filesystem>
 #include <optional>
+#include <utility>
 
 namespace kiln {
 
@@ -18,6 +21,9 @@ public:
   /// Throws the first diagnostic if `result` is a failure.
   void check(mlir::LogicalResult result) const;
 
+  /// The decision reports of the passes that have run since the last call.
+  std::vector<DecisionReport> takeReports() { return std::exchange(reports, {}); }
+
   /// From now on `dump` writes into this directory.
   void dumpInto(std::filesystem::path directory) { dumpDirectory = std::move(directory); }
   /// Writes the IR after a stage as the next numbered file, if there is a directory for it.
@@ -25,6 +31,7 @@ public:
   void dump(std::string_view text, std::string_view fileName);
 
 private:
+  std::vector<DecisionReport> reports;
   mlir::MLIRContext context;
   mlir::ScopedDiagnosticHandler handler;
   std::string firstError;

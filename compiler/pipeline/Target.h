@@ -1,10 +1,10 @@
 // All that a compile does differently for a CPU and for a GPU.
 #pragma once
 
-#include "compiler/frontend/Model.h"
+#include "compiler/decisions/Decisions.h"
 #include "compiler/pipeline/Session.h"
-
-#include "mlir/Pass/Pass.h"
+#include "passes/Passes.h"
+#include "runtime/pef/Program.h"
 
 namespace kiln {
 
@@ -21,8 +21,10 @@ class Target {
 public:
   virtual ~Target() = default;
 
-  /// Throws for a stated decision that the target cannot honour, and settles each such default.
-  virtual void reconcile(Decisions &decisions, const Model &model) const = 0;
+  /// Throws for a request that the target has no means to honour, and resolves each such default.
+  virtual void checkRequest(OpDecisions &op, Phase phase) const = 0;
+  /// What the target's fused attention kernels cannot do.
+  virtual FuseAttentionOptions getFusedAttentionLimits() const { return {}; }
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
   /// The fastest floating-point precision that the target computes natively.
   virtual Precision getFastestFloat() const = 0;

@@ -1,8 +1,11 @@
-// Rewrites mix(softmax(scores(query, key)), value), with or without a bias on the scores and a
-// dropout on the weights, as one op that never writes the scores.
+// Rewrites softmax(Q·Kᵀ)·V as one op that never materializes the scores. The scores may have a
+// bias, and the probabilities a dropout.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
+#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
+
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 
@@ -13,31 +16,39 @@ namespace kiln {
 
 namespace {
 
+/// The ops of an attention as the front end writes it. `biased` and `dropout` may be null.
+struct UnfusedAttention {
+  graph::ScoresOp scores;
+  graph::AddOp biased;
+  graph::DropoutOp dropout;
+  graph::PvOp pv;
+};
+
 /// The producer of a value that has no other use.
 template <typename Op>
 Op getSoleProducer(Value value) {
   return value.hasOneUse() ? value.getDefiningOp<Op>() : nullptr;
 }
 
-void fuseAttention(graph::PvOp mix) {
-  graph::DecisionsAttr decisions = graph::getDecisions(mix);
-  auto dropout = getSoleProducer<graph::DropoutOp>(mix.getWeights());
-  auto softmax = getSoleProducer<graph::SoftmaxOp>(dropout ? dropout.getInput() : mix.getWeights());
-  if (!softmax || !decisions.getFuseAttention() || mix.getTransposed() ||
-      !mix.getScale().isExactlyValue(1))
-    return;
+std::optional<UnfusedAttention> matchAttention(graph::PvOp pv) {
+  auto dropout = getSoleProducer<graph::DropoutOp>(pv.getWeights());
+  auto softmax = getSoleProducer<graph::SoftmaxOp>(dropout ? dropout.getInput() : pv.getWeights());
+  if (!softmax || pv.getTransposed() || !pv.getScale().isExactlyValue(1))
+    return std::nullopt;
   auto biased = getSoleProducer<graph::AddOp>(softmax.getInput());
-  if (biased && mix->getParentOfType<graph::EntryOp>().getRole() == graph::EntryRole::Accumulate)
-    return;
   auto scores = getSoleProducer<graph::ScoresOp>(biased ? biased.getLhs() : softmax.getInput());
-  if (!scores || scores.getSpans() != mix.getSpans() || scores.getHeads() != mix.getHeads() ||
-      graph::getDecisions(scores) != decisions)
-    return;
+  if (!scores || scores.getSpans() != pv.getSpans() || scores.getHeads() != pv.getHeads() ||
+      graph::getDecisions(scores) != graph::getDecisions(pv))
+    return std::nullopt;
+  return UnfusedAttention{scores, biased, dropout, pv};
+}
 
-  OpBuilder builder(mix);
+void fuseAttention(UnfusedAttention parts) {
+  auto [scores, biased, dropout, pv] = parts;
+  OpBuilder builder(pv);
   auto attention = graph::AttentionOp::create(
-      builder, mix.getLoc(), mix.getType(),
-      ValueRange{scores.getQuery(), scores.getKey(), mix.getValue()}, scores.getSpans(),
+      builder, pv.getLoc(), pv.getType(),
+      ValueRange{scores.getQuery(), scores.getKey(), pv.getValue()}, scores.getSpans(),
       scores.getMask(), /*rngKeys=*/nullptr, /*key=*/nullptr, scores.getHeads(),
       scores.getScaleAttr(), /*rate=*/nullptr, biased ? biased.getRhs() : Value());
   if (dropout) {
@@ -45,14 +56,61 @@ void fuseAttention(graph::PvOp mix) {
     attention.getKeyMutable().assign(dropout.getKey());
     attention.setRateAttr(dropout.getRateAttr());
   }
-  attention->setDiscardableAttrs(mix->getDiscardableAttrDictionary());
-  mix.replaceAllUsesWith(attention.getResult());
+  attention->setDiscardableAttrs(pv->getDiscardableAttrDictionary());
+  pv.replaceAllUsesWith(attention.getResult());
 }
 
-struct FuseAttention : impl::FuseAttentionBase<FuseAttention> {
+/// "32, 64 or 128".
+std::string spellAlternatives(ArrayRef<int64_t> numbers) {
+  std::string others = llvm::join(llvm::map_range(numbers.drop_back(), llvm::itostr), ", ");
+  return others + (others.empty() ? "" : " or ") + llvm::itostr(numbers.back());
+}
+
+class FuseAttention : public impl::FuseAttentionBase<FuseAttention> {
+public:
+  using Base::Base;
+
+private:
+  /// A module is fused in all entry points or in none, so that evaluation rounds as training does.
   void runOnOperation() override {
-    getOperation().walk(fuseAttention);
+    llvm::MapVector<Location, SmallVector<graph::PvOp>> modules;
+    getOperation().walk([&](graph::PvOp pv) {
+      if (graph::getDecisions(pv).getFuseAttention())
+        modules[pv.getLoc()].push_back(pv);
+    });
+    for (ArrayRef<graph::PvOp> instances : llvm::make_second_range(modules))
+      fuseModule(instances);
     eraseDeadOps(getOperation());
+  }
+
+  void fuseModule(ArrayRef<graph::PvOp> instances) const {
+    for (graph::PvOp pv : instances)
+      if (std::string obstacle = findObstacle(pv); !obstacle.empty())
+        return reportDeclined(pv, "attention", "unfused", obstacle);
+    reportApplied(instances.front(), "attention", "fused");
+    for (graph::PvOp pv : instances)
+      fuseAttention(*matchAttention(pv));
+  }
+
+  /// Why the attention that ends in `pv` cannot be fused, or an empty string.
+  std::string findObstacle(graph::PvOp pv) const {
+    if (!missingFeature.empty())
+      return "fused attention needs " + missingFeature.getValue();
+    if (only16Bit &&
+        !isa_and_present<BFloat16Type, Float16Type>(graph::getDecisions(pv).getPrecision()))
+      return "fused attention needs bf16 or fp16";
+    if (int64_t size = pv.getHeads().getSize();
+        !headSizes.empty() && !llvm::is_contained(headSizes, size))
+      return "fused attention needs heads of " + spellAlternatives(llvm::to_vector(headSizes)) +
+             ", not " + llvm::itostr(size);
+    std::optional<UnfusedAttention> parts = matchAttention(pv);
+    if (!parts)
+      return "it is not a plain softmax attention, or its intermediate values have other uses";
+    // The fused op's gradient rule does not cover the bias.
+    if (parts->biased &&
+        pv->getParentOfType<graph::EntryOp>().getRole() == graph::EntryRole::Accumulate)
+      return "its bias by distance is trained";
+    return "";
   }
 };
 

@@ -3,6 +3,7 @@
 // Whisper's keys do, are the biases concatenated.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
+#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
 
 using namespace mlir;
@@ -14,12 +15,61 @@ namespace kiln {
 
 namespace {
 
+/// The linear op that computes `value`, looking through what `partition` puts after it, or null.
+graph::LinearOp findProjection(Value value) {
+  Operation *op = value.getDefiningOp();
+  while (isa<graph::AllSliceOp, graph::Collective>(op))
+    op = op->getOperand(0).getDefiningOp();
+  return dyn_cast<graph::LinearOp>(op);
+}
+
+/// The linear ops behind `values` that ask to be fused.
+SmallVector<graph::LinearOp> findFusionRequests(ValueRange values) {
+  return llvm::filter_to_vector(
+      llvm::map_range(values, findProjection),
+      [](graph::LinearOp linear) { return linear && graph::getDecisions(linear).getFuseQkv(); });
+}
+
+void declineFusion(ValueRange projections, StringRef obstacle) {
+  for (graph::LinearOp linear : findFusionRequests(projections))
+    reportDeclined(linear, "fuse_qkv", "false", obstacle);
+}
+
+/// Reports on the projections that feed anything other than a fused attention.
+void reportSeparateProjections(Operation *op) {
+  constexpr StringLiteral unfused = "its attention is unfused";
+  // With a cache, the keys and values may come from other rows or other calls than the queries. The
+  // setting does not apply there, so a rule that asks for it everywhere is not an error.
+  auto reportCached = [](Value projection) {
+    for (graph::LinearOp linear : findFusionRequests(projection))
+      reportApplied(linear, "fuse_qkv", "false",
+                    "its attention reads keys and values from a cache");
+  };
+  if (auto scores = dyn_cast<graph::ScoresOp>(op))
+    declineFusion({scores.getQuery(), scores.getKey()}, unfused);
+  else if (auto pv = dyn_cast<graph::PvOp>(op))
+    declineFusion(pv.getValue(), unfused);
+  else if (auto cached = dyn_cast<graph::CachedAttentionOp>(op))
+    reportCached(cached.getQuery());
+  else if (auto store = dyn_cast<graph::ScatterAddOp>(op);
+           store && llvm::any_of(op->getUsers(), llvm::IsaPred<graph::WriteOp>))
+    reportCached(store.getRows());
+}
+
 class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     SetVector<Operation *> stacked;
+    getOperation().walk(reportSeparateProjections);
     getOperation().walk([&](graph::AttentionOp attention) {
-      SmallVector<graph::LinearOp> linears = findProjections(attention, symbols);
+      ValueRange projections = attention.getProjections();
+      if (projections.size() != 3)
+        return;
+      if (StringRef obstacle = findObstacle(projections, symbols); !obstacle.empty())
+        return declineFusion(projections, obstacle);
+      SmallVector<graph::LinearOp> linears = findFusionRequests(projections);
+      for (graph::LinearOp linear : linears)
+        reportApplied(linear, "fuse_qkv", "true");
       if (!linears.empty())
         fuse(attention, linears, symbols, stacked);
     });
@@ -42,22 +92,25 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     return bias.getDefiningOp<graph::ZerosOp>() != nullptr;
   }
 
-  /// The three linear ops behind an attention, or none if they cannot be fused.
-  static SmallVector<graph::LinearOp> findProjections(graph::AttentionOp attention,
-                                                      SymbolTable &symbols) {
-    auto linears = llvm::map_to_vector(attention.getProjections(), [](Value projection) {
-      return projection.getDefiningOp<graph::LinearOp>();
-    });
-    auto isFusable = [&](graph::LinearOp linear) {
-      return linear && linear->hasOneUse() && linear.getInput() == linears[0].getInput() &&
-             graph::getDecisions(linear) == graph::getDecisions(linears[0]) &&
-             graph::getDecisions(linear).getFuseQkv() &&
-             getOwnParameter(linear.getWeight(), symbols) &&
-             (isAbsent(linear.getBias()) || getOwnParameter(linear.getBias(), symbols));
-    };
-    if (linears.size() != 3 || !llvm::all_of(linears, isFusable))
-      linears.clear();
-    return linears;
+  /// Why the query, key and value cannot come from one linear op, or an empty string.
+  static StringRef findObstacle(ValueRange projections, SymbolTable &symbols) {
+    auto linears = llvm::map_to_vector(projections, findProjection);
+    if (llvm::is_contained(linears, graph::LinearOp()))
+      return "its query, key and value do not all come from linear ops";
+    if (!llvm::all_equal(llvm::map_to_vector(linears, graph::getDecisions)))
+      return "the decisions for its query, key and value differ";
+    if (graph::getDecisions(linears[0]).getShard() == graph::Shard::Row)
+      return "its query, key and value are sharded by row";
+    for (auto [linear, projection] : llvm::zip_equal(linears, projections)) {
+      if (projection != linear.getResult())
+        return "its query, key and value are not sharded as its heads are";
+      if (linear.getInput() != linears[0].getInput())
+        return "its query, key and value have different inputs";
+      if (!linear->hasOneUse() || !getOwnParameter(linear.getWeight(), symbols) ||
+          !(isAbsent(linear.getBias()) || getOwnParameter(linear.getBias(), symbols)))
+        return "other ops use its projections or their parameters";
+    }
+    return "";
   }
 
   static void fuse(graph::AttentionOp attention, ArrayRef<graph::LinearOp> linears,

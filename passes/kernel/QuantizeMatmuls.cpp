@@ -3,6 +3,7 @@
 // All of it is `linalg` on rows: the weight's part moves into `bind`, and the activation's joins
 // its producer if that owns whole rows.
 #include "dialects/graph/Annotations.h"
+#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
 #include "passes/kernel/Generics.h"
 
@@ -108,6 +109,21 @@ Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_
   });
 }
 
+/// Fails if the matmul has no int8 form, and drops a smoothing that cannot be applied.
+LogicalResult checkQuantizable(kernel::MatmulOp op) {
+  if (op.getTransposeLhs() || !op.getTransposeRhs() ||
+      op.getRhs().getType().getDimSize(1) > maxIntegerDepth)
+    return reportRejected(op, "precision",
+                          "int8 only multiplies rows by a weight of up to 65536 inputs");
+  // Such a rank has only some of the input channels, and not at the indices that the user gave.
+  graph::DecisionsAttr decisions = graph::getDecisions(op);
+  if (decisions.getSmoothing() && decisions.getShard() == graph::Shard::Row) {
+    reportDeclined(op, "smoothing", "none", "it is sharded by row");
+    graph::clearSmoothing(op);
+  }
+  return success();
+}
+
 class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
   void runOnOperation() override {
     // Query, key and value read the same tokens.
@@ -115,11 +131,8 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
     getOperation().walk([&](kernel::MatmulOp op) {
       if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
         return;
-      if (op.getTransposeLhs() || !op.getTransposeRhs() ||
-          op.getRhs().getType().getDimSize(1) > maxIntegerDepth) {
-        op.emitOpError("can be int8 only as rows times a weight of up to 65536 inputs");
+      if (failed(checkQuantizable(op)))
         return signalPassFailure();
-      }
       quantize(op, known[{op.getLhs(), graph::getDecisions(op).getSmoothing()}]);
     });
   }

@@ -4,7 +4,10 @@
 // arrives split, and a producer that is free takes the one on which its only user wants it. Either
 // saves a collective. Any choice gives the right result, since `partition` mends what disagrees.
 #include "dialects/graph/Annotations.h"
+#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
+
+#include "llvm/Support/FormatVariadic.h"
 
 using namespace mlir;
 
@@ -69,8 +72,10 @@ private:
   bool divides(const Factor &factor) const { return factor.count % ranks == 0; }
 
   LogicalResult refuse(Operation *cause, const Factor &factor) const {
-    return cause->emitError() << "its " << factor.count << " " << factor.unit
-                              << " do not divide among " << ranks << " ranks";
+    return reportRejected(
+        cause, "shard",
+        llvm::formatv("its {0} {1} do not divide among {2} ranks", factor.count, factor.unit, ranks)
+            .str());
   }
 
   LogicalResult obey(Operation *op, Shard shard) {
@@ -144,19 +149,74 @@ private:
   DenseMap<Value, Split> splits;
 };
 
-struct PropagateSharding : impl::PropagateShardingBase<PropagateSharding> {
+/// Chooses every op's factor from scratch.
+LogicalResult propagateFactors(ModuleOp module) {
+  module.walk([](Operation *op) { graph::setChosenFactor(op, std::nullopt); });
+  Propagator propagator(graph::getMesh(module).getTensor());
+  auto visit = [&](Operation *op) -> WalkResult { return propagator.visit(op); };
+  return failure(module.walk(visit).wasInterrupted());
+}
+
+bool readsReshapedParameter(Operation *op, SymbolTable &symbols) {
+  return llvm::any_of(op->getOperands(), [&](Value operand) {
+    auto read = operand.getDefiningOp<graph::ReadOp>();
+    auto parameter = read ? symbols.lookup<graph::ParameterOp>(read.getGlobal()) : nullptr;
+    return parameter && parameter.getReshaped();
+  });
+}
+
+/// Replicates the op if its weight cannot be sharded. Shards are cut from the checkpoint's tensor,
+/// so that tensor must have the shape that the op sees.
+void replicateIfUnshardable(Operation *op, SymbolTable &symbols) {
+  Shard shard = graph::getDecisions(op).getShard();
+  if (shard == Shard::Replicate || (ownsWeight(op) && !readsReshapedParameter(op, symbols)))
+    return;
+  if (shard != Shard::Free && ownsWeight(op))
+    reportDeclined(op, "shard", "replicate", "it is not stored as a matrix");
+  else if (shard != Shard::Free)
+    reportApplied(op, "shard", "replicate", "convolutions and bias tables are not sharded");
+  graph::setShard(op, Shard::Replicate);
+}
+
+class PropagateSharding : public impl::PropagateShardingBase<PropagateSharding> {
+public:
   using Base::Base;
 
+private:
+  /// The factors come from a last propagation in which no weight is free. They then depend only on
+  /// the reported decisions, so a file that states those gives the same program.
   void runOnOperation() override {
-    if (usualPlan)
-      getOperation().walk([](Operation *op) {
-        if (ownsWeight(op) && getShard(op) == Shard::Free)
-          graph::setShard(op, getUsualShard(op));
-      });
-    Propagator propagator(graph::getMesh(getOperation()).getTensor());
-    auto visit = [&](Operation *op) -> WalkResult { return propagator.visit(op); };
-    if (getOperation().walk(visit).wasInterrupted())
+    SymbolTable symbols(getOperation());
+    SmallVector<Operation *> free;
+    getOperation().walk([&](Operation *op) {
+      replicateIfUnshardable(op, symbols);
+      if (graph::getDecisions(op).getShard() == Shard::Free)
+        free.push_back(op);
+    });
+    if (failed(chooseShards(free)) || failed(propagateFactors(getOperation())))
       signalPassFailure();
+  }
+
+  /// Gives each free weight a `shard`, which is the same in every entry point.
+  LogicalResult chooseShards(ArrayRef<Operation *> free) {
+    if (usualPlan)
+      for (Operation *op : free)
+        graph::setShard(op, getUsualShard(op));
+    if (failed(propagateFactors(getOperation())))
+      return failure();
+
+    DenseMap<Location, Shard> chosen;
+    for (Operation *op : free)
+      if (getShard(op) != Shard::Free)
+        chosen[op->getLoc()] = getShard(op);
+    for (Operation *op : free) {
+      Shard shard = chosen.lookup_or(op->getLoc(), Shard::Replicate);
+      graph::setShard(op, shard);
+      if (shard != Shard::Replicate)
+        reportApplied(op, "shard", stringifyShard(shard),
+                      usualPlan ? "the usual plan" : "propagation");
+    }
+    return success();
   }
 };
 

@@ -83,6 +83,23 @@ def test_training_keeps_embeddings_in_fp32_unless_a_rule_narrows_them(kiln, tiny
     assert setting(description, "qa_outputs", "linear", "precision")["value"] == "bf16"
 
 
+def test_what_a_pass_declined_is_dumped_and_compiles_to_the_same_plan(kiln, tiny_bert, tmp_path):
+    def compile_to_plan(name, *flags):
+        ir = tmp_path / name
+        kiln.compile(tiny_bert, tmp_path / f"{name}.pef", "--no-weights", "--dump-ir", ir, *flags)
+        (plan,) = ir.glob("*-plan-memory.mlir")
+        return plan.read_text()
+
+    rules = write_rules(tmp_path / "a.json", {"match": "**.0.**.key", "layout": "row_major"})
+    plan = compile_to_plan("a", "--tensor-parallel", 2, "--decisions", rules)
+    query = setting(
+        described(kiln, tmp_path / "a.pef"), f"{LAYER}.0.attention.self.query", "linear", "fuse_qkv"
+    )
+    assert query == {"value": False, "origin": "the decisions for its query, key and value differ"}
+    kiln("inspect", tmp_path / "a.pef", "--dump-decisions", tmp_path / "all.json")
+    assert compile_to_plan("b", "--decisions", tmp_path / "all.json") == plan
+
+
 @pytest.mark.parametrize(
     ("rule", "saying"),
     [

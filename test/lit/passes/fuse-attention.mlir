@@ -1,4 +1,13 @@
 // RUN: kiln-opt %s --fuse-attention | FileCheck %s
+// RUN: kiln-opt %s --fuse-attention --remarks-filter=decision 2>&1 >/dev/null | FileCheck %s --check-prefix=REPORT
+// RUN: kiln-opt %s --fuse-attention=head-sizes=32,64 --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=SIZES
+
+// REPORT: [Passed] attention {{.*}}Value=fused
+// REPORT: [Missed] attention {{.*}}its intermediate values have other uses{{.*}}Value=unfused
+// REPORT: [Passed] attention {{.*}}Value=fused
+// REPORT: [Missed] attention {{.*}}its bias by distance is trained{{.*}}Value=unfused
+// SIZES: [Missed] attention {{.*}}fused attention needs heads of 32 or 64, not 4
+// SIZES-NOT: graph.attention
 
 #tokens = #graph.rows<"tokens", 64>
 #heads = #graph.heads<count = 2, size = 4, length = 16>
@@ -43,5 +52,29 @@ graph.entry @biased {
   %1 = graph.add %0, %b : !scores
   %2 = graph.softmax %1 : !scores
   %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
+  graph.output "y", %3 : !rows
+}
+
+// Training needs the gradient of the bias, so the module stays unfused in both entry points.
+// CHECK-LABEL: @evaluate
+// CHECK-NOT: graph.attention
+graph.entry @evaluate {
+  %x = graph.input "x" : !rows
+  %s = graph.input "s" : !spans
+  %b = graph.input "b" : !scores
+  %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
+  %1 = graph.add %0, %b : !scores
+  %2 = graph.softmax %1 : !scores
+  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("trained")
+  graph.output "y", %3 : !rows
+}
+graph.entry @train role accumulate {
+  %x = graph.input "x" : !rows
+  %s = graph.input "s" : !spans
+  %b = graph.input "b" : !scores
+  %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
+  %1 = graph.add %0, %b : !scores
+  %2 = graph.softmax %1 : !scores
+  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("trained")
   graph.output "y", %3 : !rows
 }

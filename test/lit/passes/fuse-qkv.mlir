@@ -1,6 +1,6 @@
 // RUN: kiln-opt %s --fuse-qkv | FileCheck %s
 // A value that is projected from another input keeps all three apart.
-// RUN: sed 's/x, %%wv/y, %%wv/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=APART
+// RUN: sed 's/x, %%wv/y, %%wv/' %s | kiln-opt --fuse-qkv --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=APART
 // Where the keys have no bias, the weights are still stacked.
 // RUN: sed 's/graph.read @bk/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=SOME
 // RUN: sed 's/graph.read @b[qkv]/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=NONE
@@ -15,6 +15,8 @@
 // CHECK-NEXT: graph.entry
 // CHECK: %[[QKV:.*]] = graph.linear {{.*}} -> tensor<?x24xf32, #tokens>
 // CHECK-NEXT: graph.attention %[[QKV]] within
+// APART-COUNT-3: [Missed] fuse_qkv {{.*}}have different inputs{{.*}}Value=false
+// APART: graph.entry
 // APART-COUNT-3: graph.linear
 // SOME: %[[BIAS:.*]] = graph.concat {{.*}} -> tensor<24xf32>
 // SOME-NEXT: graph.linear {{.*}}, %[[BIAS]] : {{.*}} -> tensor<?x24xf32, #tokens>

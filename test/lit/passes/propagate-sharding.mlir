@@ -1,4 +1,5 @@
 // RUN: kiln-opt %s --propagate-sharding | FileCheck %s
+// RUN: kiln-opt %s --propagate-sharding --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=REPORT
 // RUN: sed 's/shard = column/shard = replicate/' %s | kiln-opt --propagate-sharding | FileCheck %s --check-prefix=NONE
 // RUN: sed 's/tensor = 2/tensor = 3/' %s | not kiln-opt --propagate-sharding 2>&1 | FileCheck %s --check-prefix=ODD
 
@@ -9,6 +10,7 @@
 // CHECK: graph.linear {{.*}}shard = column>, graph.factor = 0
 // CHECK: graph.activation {{.*}}graph.factor = 0
 // CHECK: graph.linear {{.*}}shard = row>, graph.factor = 1
+// REPORT: [Passed] shard {{.*}}Reason=propagation{{.*}}Value=row
 // NONE-NOT: graph.factor
 // ODD: its 8 outputs do not divide among 3 ranks
 module attributes {graph.mesh = #graph.mesh<tensor = 2>} {

@@ -1,0 +1,96 @@
+// Checks requests against the mesh and the target, and searches for a plan that fits in memory.
+#include "compiler/pipeline/Requests.h"
+
+#include "runtime/base/ByteSize.h"
+#include "runtime/base/Error.h"
+#include "runtime/pef/MemoryUse.h"
+#include "runtime/pef/Sharding.h"
+
+namespace kiln {
+
+static void checkMesh(Decisions &decisions, Phase phase) {
+  ProgramDecisions &program = decisions.program;
+  int64_t ranks = program.tensorRanks.value * program.dataRanks.value;
+  if (ranks > pef::maxRanks)
+    throw badInput("{}: the mesh has {} ranks, and the limit is {}", program.dataRanks.origin,
+                   ranks, pef::maxRanks);
+  Decision<bool> &optimizer = program.shardOptimizer;
+  if (optimizer.value && (phase == Phase::Inference || program.dataRanks.value == 1)) {
+    warn(fmt::format("{}: sharding the optimizer has no effect {}", optimizer.origin,
+                     phase == Phase::Inference ? "on inference" : "with one data rank"));
+    optimizer.value = false;
+  }
+  for (const OpDecisions &op : decisions.ops)
+    if (program.tensorRanks.value == 1 && op.shard.value != Sharding::Replicate)
+      throw badInput(R"({}: {} cannot be sharded on one rank. Add --tensor-parallel N, or "mesh": )"
+                     R"({{"tensor": N}})",
+                     op.shard.origin, op.site.path);
+}
+
+static void resolveTokenBudget(Decision<std::optional<int64_t>> &budget, const Model &model,
+                               const Target &target) {
+  constexpr int64_t maxTokenBudget = 1 << 20;
+  int64_t maxSeqLength = model.getMaxSeqLength();
+  if (!budget.value)
+    budget.resolve(std::max(target.getDefaultTokenBudget(model.getPhase()), maxSeqLength),
+                   "default");
+  if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
+    throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "
+                   "(--max_seq_length) to {}",
+                   budget.origin, *budget.value, maxSeqLength, maxTokenBudget);
+}
+
+void checkRequests(Decisions &decisions, const Model &model, const Target &target) {
+  Phase phase = model.getPhase();
+  checkMesh(decisions, phase);
+  for (OpDecisions &op : decisions.ops)
+    target.checkRequest(op, phase);
+  auto isTrained = [](const OpDecisions &op) { return op.freeze.applies() && !op.freeze.value; };
+  if (phase == Phase::Train && llvm::none_of(decisions.ops, isTrained))
+    throw badInput("{}: every parameter is frozen, so nothing could be trained",
+                   decisions.ops[0].freeze.origin);
+  resolveTokenBudget(decisions.program.tokenBudget, model, target);
+}
+
+static Decisions withRecomputation(Decisions decisions, const ModelOutline &outline,
+                                   size_t layers) {
+  for (OpDecisions &op : decisions.ops)
+    if (outline.findLayer(op.site.path) < layers && !op.recompute.stated && !op.recompute.value)
+      op.recompute.resolve(true, "memory_budget");
+  return decisions;
+}
+
+// Each candidate is lowered to a plan, so the figure that is compared with the budget is exact.
+void fitMemoryBudget(Decisions &decisions, const Model &model, const Target &target) {
+  const Decision<std::optional<uint64_t>> limit = decisions.program.memoryBudget;
+  if (!limit.value)
+    return;
+  Session session;
+  auto measure = [&](const Decisions &candidate) {
+    return pef::memoryUse(planModel(session, model, target, candidate).program, 1);
+  };
+
+  Decision<std::optional<int64_t>> &tokens = decisions.program.tokenBudget;
+  uint64_t needed = measure(decisions);
+  while (needed > *limit.value && !tokens.stated && *tokens.value > model.getMaxSeqLength()) {
+    tokens.resolve(std::max(*tokens.value * 3 / 4, model.getMaxSeqLength()), "memory_budget");
+    needed = measure(decisions);
+  }
+  if (needed <= *limit.value)
+    return;
+
+  const ModelOutline &outline = model.getOutline();
+  size_t layers = model.getPhase() == Phase::Train ? outline.layers.size() : 0;
+  needed = std::min(needed, measure(withRecomputation(decisions, outline, layers)));
+  if (needed > *limit.value)
+    throw badInput("{}: the memory budget of {} cannot be met. The smallest that can{} is {}MiB",
+                   limit.origin, spellByteSize(*limit.value),
+                   tokens.stated ? ", with this token_budget," : "",
+                   llvm::divideCeil(needed, 1 << 20));
+  size_t fewest = *llvm::partition_point(llvm::seq<size_t>(1, layers), [&](size_t count) {
+    return measure(withRecomputation(decisions, outline, count)) > *limit.value;
+  });
+  decisions = withRecomputation(decisions, outline, fewest);
+}
+
+} // namespace kiln

@@ -1,0 +1,110 @@
+// Turns the precision that is requested for each op into the one that it will have.
+#include "dialects/graph/Annotations.h"
+#include "passes/DecisionReport.h"
+#include "passes/Passes.h"
+
+using namespace mlir;
+
+namespace kiln {
+
+#define GEN_PASS_DEF_RESOLVEPRECISION
+#include "passes/Passes.h.inc"
+
+namespace {
+
+/// As a decision file spells it. A null type stands for fp32.
+StringRef getPrecisionName(Type precision) {
+  if (!precision)
+    return "fp32";
+  if (precision.isBF16())
+    return "bf16";
+  if (precision.isF16())
+    return "fp16";
+  return precision.isTF32() ? "tf32" : "int8";
+}
+
+/// Why the op's input cannot be smoothed, or an empty string.
+std::string findSmoothingObstacle(Operation *op, ArrayRef<int64_t> pairs) {
+  if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
+    return "its precision is not int8";
+  auto linear = dyn_cast<graph::LinearOp>(op);
+  if (!linear)
+    return "it is a convolution";
+  int64_t channels = linear.getWeight().getType().getDimSize(1);
+  for (size_t i = 0; i < pairs.size(); i += 2)
+    if (pairs[i] >= channels)
+      return "its input has only the channels 0 to " + std::to_string(channels - 1);
+  return "";
+}
+
+void resolveSmoothing(Operation *op) {
+  DenseI64ArrayAttr pairs = graph::getDecisions(op).getSmoothing();
+  if (!pairs)
+    return;
+  if (std::string obstacle = findSmoothingObstacle(op, pairs); !obstacle.empty()) {
+    reportDeclined(op, "smoothing", "none", obstacle);
+    graph::clearSmoothing(op);
+  }
+}
+
+class ResolvePrecision : public impl::ResolvePrecisionBase<ResolvePrecision> {
+public:
+  using Base::Base;
+
+private:
+  struct Choice {
+    Type precision;
+    /// Empty if `precision` is the requested one.
+    StringRef reason;
+  };
+
+  void runOnOperation() override {
+    bool isTraining = graph::EntryOp::find(getOperation(), graph::EntryRole::Accumulate) != nullptr;
+    getOperation().walk([&](Operation *op) {
+      if (graph::getDecisions(op).getPrecision())
+        resolve(op, isTraining);
+      resolveSmoothing(op);
+    });
+  }
+
+  void resolve(Operation *op, bool isTraining) const {
+    Choice choice = choose(op, isTraining);
+    // A bias table is the only op of its module, and has no 16-bit form.
+    bool isBiasTable = isa<graph::BucketBiasOp>(op);
+    if (isBiasTable && choice.precision)
+      choice = {nullptr, "a bias table is always fp32"};
+    graph::setPrecision(op, choice.precision);
+    // Other ops, such as an attention's softmax, only carry their module's precision along.
+    if (isBiasTable || isa<graph::Narrowable>(op))
+      reportApplied(op, "precision", getPrecisionName(choice.precision), choice.reason);
+  }
+
+  Choice choose(Operation *op, bool isTraining) const {
+    graph::DecisionsAttr decisions = graph::getDecisions(op);
+    Type requested = decisions.getPrecision();
+    if (isa<IntegerType>(requested)) {
+      Type fallback = hasFastBf16 ? BFloat16Type::get(op->getContext()) : Type();
+      if (!isa<graph::LinearOp, graph::ConvOp>(op))
+        return {fallback, "only linear ops are int8"};
+      // A head has little arithmetic to speed up, and no later layer to average its errors out.
+      if (decisions.getPrecisionIsDefault() && !isInLayer(op))
+        return {fallback, "only the layers are int8"};
+    }
+    // A lookup has no arithmetic to speed up, and training keeps its table in fp32 in any case.
+    if (isTraining && decisions.getPrecisionIsDefault() &&
+        isa<graph::GatherOp, graph::BucketBiasOp>(op) && isa<BFloat16Type, Float16Type>(requested))
+      return {nullptr, "embeddings are trained in fp32, as under autocast"};
+    return {requested};
+  }
+
+  bool isInLayer(Operation *op) const {
+    return llvm::any_of(graph::getModulePaths(op->getLoc()), [&](StringRef path) {
+      return llvm::any_of(layers, [&](const std::string &layer) {
+        return path == layer || path.starts_with(layer + ".");
+      });
+    });
+  }
+};
+
+} // namespace
+} // namespace kiln
