@@ -5,7 +5,8 @@
 
 namespace kiln {
 
-/// Declares the state that plays `role` for a parameter, beside it, and by default of its type.
+/// Declares a parameter's state with this role, right after the parameter. Its type defaults to the
+/// parameter's.
 graph::StateOp declareState(mlir::SymbolTable &symbols, graph::ParameterOp parameter,
                             graph::Role role, mlir::RankedTensorType type = nullptr);
 

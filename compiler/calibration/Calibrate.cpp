@@ -1,5 +1,5 @@
-// Statistics of the activations propose, and the model's outputs decide: each step is compiled, run
-// and compared with fp32.
+// Searches for int8 decisions. Activation statistics rank the candidates, and each candidate is
+// then compiled, run, and judged by comparing its outputs with those of fp32.
 #include "compiler/calibration/Calibrate.h"
 
 #include "compiler/calibration/Channels.h"
@@ -13,24 +13,24 @@
 namespace kiln {
 namespace {
 
-/// The checkpoints of docs/benchmarks.md have errors of up to 4.8 % in plain int8, and keep over 99
-/// % of their scores.
+/// The checkpoints of docs/benchmarks.md have errors of up to 4.8 % in plain int8, and keep over
+/// 99 % of their scores.
 constexpr double maxOutputError = 0.05;
 
-/// The root mean square of the errors, over the deviation of the right values.
-double findRelativeError(std::span<const float> found, std::span<const float> right) {
-  double mean = std::accumulate(right.begin(), right.end(), 0.0) / right.size();
+/// The root-mean-square error, divided by the standard deviation of the expected values.
+double findRelativeError(std::span<const float> found, std::span<const float> expected) {
+  double mean = std::accumulate(expected.begin(), expected.end(), 0.0) / expected.size();
   double errors = 0, deviations = 0;
-  for (size_t i = 0; i < right.size(); ++i) {
-    errors += std::pow(found[i] - right[i], 2);
-    deviations += std::pow(right[i] - mean, 2);
+  for (size_t i = 0; i < expected.size(); ++i) {
+    errors += std::pow(found[i] - expected[i], 2);
+    deviations += std::pow(expected[i] - mean, 2);
   }
   return errors == 0 ? 0 : std::sqrt(errors / deviations);
 }
 
 struct Choices {
   bool smooths = false;
-  /// How many inputs stay wide, from the noisiest on.
+  /// How many of the noisiest inputs stay in floating point.
   size_t widened = 0;
 };
 
@@ -39,7 +39,7 @@ public:
   Calibration(const CalibrationSettings &settings, Precision wider, const TrialBuilder &build,
               Trial &reference, std::vector<Sequence> inputs)
       : settings(settings), wider(wider), build(build), sample(std::move(inputs)),
-        right(reference.run(sample)), profiles(profileInputs(reference, sample)) {}
+        expected(reference.run(sample)), profiles(profileInputs(reference, sample)) {}
 
   std::string search() {
     double plainError = measurePlain(), error = plainError;
@@ -79,12 +79,12 @@ private:
   }
 
   double report(std::string_view what, Trial &trial) const {
-    double error = findRelativeError(trial.run(sample), right);
+    double error = findRelativeError(trial.run(sample), expected);
     inform(fmt::format("calibrating: {}: an error of {:.1f} %", what, 100 * error));
     return error;
   }
 
-  /// One rule on each line.
+  /// Writes the choices as a decision file, with one rule on each line.
   std::string describe(Choices choices, const std::string &description) const {
     auto noise = choices.smooths ? &InputProfile::smoothedNoise : &InputProfile::noise;
     std::string rules;
@@ -116,7 +116,7 @@ private:
   Precision wider;
   const TrialBuilder &build;
   std::vector<Sequence> sample;
-  std::vector<float> right;
+  std::vector<float> expected;
   std::vector<InputProfile> profiles;
 };
 

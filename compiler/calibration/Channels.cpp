@@ -1,5 +1,5 @@
-// A token's step is set by its widest channels. A first run finds those, and a second measures the
-// steps with them and without.
+// A token's quantization step is set by its largest channels. A first run over the sample finds
+// those outliers, and a second measures the step with and without smoothing them.
 #include "compiler/calibration/Channels.h"
 
 #include <cmath>
@@ -11,7 +11,7 @@ namespace {
 class InputStatistics {
 public:
   explicit InputStatistics(const LinearInput &input)
-      : profile{input.modules}, squares(input.channels), shares(input.channels, 1) {}
+      : profile{input.modules}, squares(input.channels), reciprocals(input.channels, 1) {}
 
   const std::vector<std::string> &modules() const { return profile.modules; }
 
@@ -20,7 +20,8 @@ public:
       squares[i % input.channels] += std::pow(input.elements[i], 2);
   }
 
-  /// The weight takes the square root of a channel's excess, so both operands bear half of it.
+  /// The factor is the square root of how far a channel's magnitude exceeds the median. That splits
+  /// the excess evenly between activation and weight, as in SmoothQuant with α = 0.5.
   void chooseSmoothing() {
     constexpr size_t maxChannels = 16;
     constexpr double maxFactor = 1024;
@@ -32,7 +33,7 @@ public:
     for (size_t channel : std::span(order).first(std::min(maxChannels, order.size())))
       if (double factor = std::pow(squares[channel] / typical, 0.25); factor >= 2) {
         profile.smoothing[channel] = static_cast<int>(std::lround(std::min(factor, maxFactor)));
-        shares[channel] = 1.0F / static_cast<float>(profile.smoothing[channel]);
+        reciprocals[channel] = 1.0F / static_cast<float>(profile.smoothing[channel]);
       }
   }
 
@@ -43,8 +44,8 @@ public:
         float value = input.elements[first + channel];
         low = std::min(low, value);
         high = std::max(high, value);
-        smoothedLow = std::min(smoothedLow, value * shares[channel]);
-        smoothedHigh = std::max(smoothedHigh, value * shares[channel]);
+        smoothedLow = std::min(smoothedLow, value * reciprocals[channel]);
+        smoothedHigh = std::max(smoothedHigh, value * reciprocals[channel]);
       }
       profile.noise += std::pow(high - low, 2);
       profile.smoothedNoise += std::pow(smoothedHigh - smoothedLow, 2);
@@ -61,7 +62,7 @@ public:
 private:
   InputProfile profile;
   std::vector<double> squares;
-  std::vector<float> shares;
+  std::vector<float> reciprocals;
   /// The median of `squares`.
   double typical = 0;
 };

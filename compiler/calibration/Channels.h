@@ -1,4 +1,4 @@
-// What the inputs of the linear ops look like, channel by channel.
+// Per-channel statistics of the inputs of the linear ops.
 #pragma once
 
 #include "compiler/calibration/Trial.h"
@@ -12,7 +12,7 @@ struct InputProfile {
   std::vector<std::string> modules;
   /// The outlier channels, each with the factor that should move to the weight.
   std::map<size_t, int> smoothing;
-  /// The noise of quantising, relative to a typical channel: as it is, and once smoothed.
+  /// The quantization noise relative to the median channel, without and with smoothing.
   double noise = 0, smoothedNoise = 0;
 };
 

@@ -8,7 +8,7 @@
 namespace kiln {
 
 std::vector<Sequence> readSample(Trial &trial, const std::filesystem::path &file) {
-  // Outliers show in every sequence, and each trial runs them all.
+  // A small sample suffices, because outliers appear in every sequence. Each trial runs all of it.
   constexpr size_t enoughTokens = 4096, maxRows = 1024;
   TaskKind kind = findTask(trial.getModel().program().model->task);
   std::unique_ptr<Task> task = kind.create(trial.getModel(), trial.getRunOptions());
@@ -66,7 +66,7 @@ std::vector<Sequence> makeStockSample(Trial &trial) {
         sample.push_back(std::move(sequence));
     }
   } catch (const Error &) {
-    // Such as a task that needs a mask to fill.
+    // The task cannot use plain sentences. For example, fill-mask needs a mask token.
     return {};
   }
   return sample;

@@ -28,7 +28,8 @@ public:
   /// The paths of the linear ops whose precision is int8.
   std::vector<std::string> listInt8Modules() const;
 
-  /// The outputs of "forward", end to end. `observe` sees each fp32 input of a linear op.
+  /// Returns the outputs of "forward" for all sequences, concatenated. `observe` sees each fp32
+  /// input of a linear op.
   std::vector<float> run(std::span<const Sequence> sequences,
                          const std::function<void(const LinearInput &)> &observe = nullptr);
 

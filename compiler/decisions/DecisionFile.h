@@ -22,7 +22,7 @@ struct Statement {
 
 struct DecisionRule {
   Pattern match;
-  /// The place of `match`.
+  /// The "file:line" of `match`.
   std::string where;
   std::optional<OpKind> op;
   std::optional<Phase> phase;
@@ -45,6 +45,7 @@ struct ShippedFile {
   std::string_view text;
 };
 
+/// The files of human_decisions/compiler_configs, which the build embeds in the compiler.
 std::span<const ShippedFile> shippedDecisionFiles();
 
 } // namespace kiln

@@ -123,8 +123,8 @@ struct ModelOutline {
   std::vector<OpSite> sites;
   /// The paths of the layers that --ckpt_ratio counts, first to last.
   std::vector<std::string> layers;
-  /// Modules with no op in this phase, such as dropout in inference. A rule for the other phase
-  /// may name them.
+  /// Modules with no op in this phase, such as dropout in inference. A rule for the other phase may
+  /// name them.
   std::vector<std::string> idleModules;
 
   /// The index of the layer that contains a module, or the number of layers if none does.
@@ -155,7 +155,8 @@ struct DecisionFile;
 /// The decision files of a compile.
 class DecisionFiles {
 public:
-  /// Reads the files that `settings` names, and reports all that is wrong whatever the model.
+  /// Reads the files that `settings` names, and throws for any error that does not depend on the
+  /// model.
   explicit DecisionFiles(DecisionSettings settings);
   ~DecisionFiles();
 

@@ -149,16 +149,16 @@ std::string Pattern::nearestCovering(std::span<const std::string> paths) const {
     if (std::ranges::any_of(paths, [&](const std::string &path) { return pattern.covers(path); }))
       candidates.push_back(text);
   };
-  // The usual slips are a missing start and one misspelt part.
+  // The usual mistakes are a missing start and one misspelt part.
   consider("**." + source);
   std::vector<std::string_view> parts = splitOutsideBraces(source, '.');
-  // Past any real path's depth, the search would cost much and mend nothing.
-  constexpr size_t deepestMended = 12;
-  for (size_t i = 0; i < parts.size() && parts.size() <= deepestMended; ++i) {
-    std::vector<std::string_view> mended = parts;
+  // No real path has more parts than this, so searching a longer pattern would be slow and futile.
+  constexpr size_t maxCorrectedParts = 12;
+  for (size_t i = 0; i < parts.size() && parts.size() <= maxCorrectedParts; ++i) {
+    std::vector<std::string_view> corrected = parts;
     for (std::string_view name : names) {
-      mended[i] = name;
-      consider(fmt::format("{}", fmt::join(mended, ".")));
+      corrected[i] = name;
+      consider(fmt::format("{}", fmt::join(corrected, ".")));
     }
   }
   return nearestSpelling(source, candidates);

@@ -31,7 +31,7 @@ private:
     uint64_t last;
   };
 
-  /// Consumes a stretch of a path in which every part ends with a dot.
+  /// Matches a span of a path. Every part of that path, including the last, ends with a dot.
   struct Step {
     enum { Alternatives, OnePart, AnyParts } kind = Alternatives;
     std::vector<std::string> words;

@@ -113,7 +113,7 @@ std::span<const Setting<OpDecisions>> opSettings() {
       settingRow("precision", &Op::precision,
                  choiceFormat<Precision>({precisionNames.begin(), precisionNames.end()}),
                  precisionByFlag, {Embedding, Linear, Attention}),
-      // Without an origin it is not recorded.
+      // Its default has no origin, so it is recorded only where a rule states it.
       settingRow("smoothing", &Op::smoothing, smoothingFormat(),
                  [](const DefaultSources &) { return Decision<Smoothing>(); }, {Linear}),
       settingRow("attention", &Op::attention, choiceFormat<AttentionForm>({"fused", "unfused"}),

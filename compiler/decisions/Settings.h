@@ -12,7 +12,7 @@ namespace kiln {
 struct DefaultSources {
   const DecisionSettings &flags;
   const ModelOutline &outline;
-  /// Holds the settings of the rows above, with what the files say of them.
+  /// The settings of the table's earlier rows, already overridden by the files.
   const ProgramDecisions &program;
   /// Empty for a setting of the program.
   std::string_view path;
@@ -29,7 +29,7 @@ struct Setting {
   Json schema;
 
   std::function<void(Owner &, const DefaultSources &)> assignDefault;
-  /// Checks a value in a file, and returns the function that states it.
+  /// Checks a value in a file, and returns a function that assigns it as a stated decision.
   std::function<std::function<void(Owner &)>(const LocatedJson &)> read;
   /// Records a value that the compiler chose, and its reason.
   std::function<void(Owner &, const Json &, std::string_view reason)> resolve;

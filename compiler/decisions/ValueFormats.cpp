@@ -14,10 +14,10 @@ ValueFormat<bool> switchFormat() {
   return {&LocatedJson::boolean, [](bool value) { return Json(value); }, {{"type", "boolean"}}};
 }
 
-ValueFormat<int64_t> integerFormat(int64_t least, int64_t most) {
-  return {[=](const LocatedJson &json) { return json.integer(least, most); },
+ValueFormat<int64_t> integerFormat(int64_t min, int64_t max) {
+  return {[=](const LocatedJson &json) { return json.integer(min, max); },
           [](int64_t value) { return Json(value); },
-          {{"type", "integer"}, {"minimum", least}, {"maximum", most}}};
+          {{"type", "integer"}, {"minimum", min}, {"maximum", max}}};
 }
 
 ValueFormat<std::optional<int64_t>> tokenCountFormat() {
@@ -66,7 +66,7 @@ ValueFormat<CacheTile> tileFormat() {
 }
 
 ValueFormat<Smoothing> smoothingFormat() {
-  // Each channel is a step of generated code.
+  // Each channel adds a comparison to the generated code.
   constexpr size_t maxChannels = 256;
   ValueFormat<int64_t> factor = integerFormat(1, 1 << 10);
   return {[=](const LocatedJson &json) {

@@ -15,7 +15,7 @@ struct ValueFormat {
 };
 
 ValueFormat<bool> switchFormat();
-ValueFormat<int64_t> integerFormat(int64_t least, int64_t most);
+ValueFormat<int64_t> integerFormat(int64_t min, int64_t max);
 ValueFormat<std::optional<int64_t>> tokenCountFormat();
 ValueFormat<std::optional<uint64_t>> byteSizeFormat();
 ValueFormat<CacheTile> tileFormat();

@@ -13,9 +13,10 @@ struct BertDefaults {
 struct BertLayers {
   BertLayers(Config &config, const BertDefaults &defaults);
 
-  /// The sum of the three look-ups, each as wide as `words`, normalised.
+  /// The layer norm of the sum of the word, token type and position embeddings, each as wide as
+  /// `words`.
   Value embed(const Module &m, const EmbeddingTable &words, int64_t paddingPosition = -1) const;
-  /// All the layers.
+  /// Applies all the transformer layers.
   Value transform(const Module &m, Value x) const;
 
   /// What the heads need to know of these layers. The family adds the rest.

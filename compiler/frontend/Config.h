@@ -17,9 +17,9 @@ public:
   /// Applies the text of --config_overrides to `file`. `directory` holds the model's other files.
   Config(JsonFile file, ModelDirectory directory, const std::string &overrideText, Phase phase);
 
-  // These shape the code, so a checkpoint that is bound to it later must agree on them.
+  // These values affect the generated code, so a checkpoint that is bound later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
-  /// A list of `count` sizes, for which one number may stand. With a count of zero, any few.
+  /// A list of `count` sizes, or one number that is repeated. A `count` of zero allows any length.
   std::vector<int64_t> getSizes(const std::string &key, const Json &fallback, size_t count,
                                 int64_t limit);
   /// One of `choices`, of which the first is the default.
@@ -33,14 +33,14 @@ public:
   int64_t getHeads(const std::string &key, int64_t fallback, int64_t width);
   /// Refuses any value but this one, which other keys imply.
   void require(const std::string &key, const Json &supported);
-  /// A dropout's rate, which shapes the code of training alone.
+  /// A dropout's rate, which affects the code only in training.
   double getRate(const std::string &key, double fallback);
   /// The same for a key whose default is null, which stands for `otherwise`.
   double getOptionalRate(const std::string &key, double otherwise);
-  /// The embedding's padding row, or -1. It too shapes training alone.
+  /// The embedding's padding row, or -1. It too matters only in training.
   int64_t getPaddingId(int64_t vocabulary);
 
-  // These do not.
+  // These values do not affect the generated code.
   double getInitializerRange();
   bool getInitializerSwitch(const std::string &key);
 

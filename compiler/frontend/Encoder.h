@@ -23,7 +23,7 @@ struct Encoder {
   std::function<Value(const Module &root, Value hidden)> predictTokens;
   /// Builds its head that scores the labels from each sequence's first row.
   std::function<Value(const Module &root, Value first, ClassifierForm)> classify;
-  /// Builds all the entry points of a model of speech, for batches of this size.
+  /// Builds all the entry points of a speech model, for batches of this size.
   std::function<void(GraphBuilder &, int64_t batchSize)> recognize;
   /// The path of the last layer of `predictTokens`.
   std::string decoderPath;
@@ -36,14 +36,14 @@ struct Encoder {
   std::string causalSuffix = "ForCausalLM";
   /// The one task of a family that does not read text, and the end of its class's name.
   std::string soleTask, soleSuffix;
-  /// Every input has a row for each of the positions.
+  /// Whether every input has exactly `positions` rows.
   bool isLengthFixed = false;
   int64_t vocabulary = 0;
   /// Zero if the model has no token types.
   int64_t tokenTypes = 0;
   int64_t positions = 0;
-  /// Positions count the tokens that are not this id, from this id plus one. With -1 they are
-  /// columns.
+  /// As in RoBERTa, position ids skip the tokens with this id, and start from this id plus one.
+  /// With -1, a token's position is its index.
   int64_t uncountedId = -1;
   /// Whether a token sees only those before it. Absent if the family has no such form.
   std::optional<bool> isCausal;

@@ -7,8 +7,8 @@ using namespace mlir;
 
 namespace kiln {
 
-/// Bounds the tensors that have a whole sequence's length for each sequence. Only batches of a
-/// handful of tokens a sequence reach it before the token budget.
+/// Limits the memory of tensors that hold a maximum-length row for each sequence. A micro-batch
+/// reaches this limit before its token budget only if its sequences have just a few tokens each.
 static constexpr int64_t maxSequences = 256;
 
 GraphBuilder::GraphBuilder(MLIRContext *context, GraphOptions options, double initializerRange)

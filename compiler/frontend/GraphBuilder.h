@@ -52,7 +52,7 @@ public:
   /// The rows for which the caller wants a prediction.
   mlir::Value getLabelledRows();
 
-  /// How often the current entry point has asked this of `path` before.
+  /// Counts a use of the module `path`, and returns the number of earlier uses in this entry point.
   int countUse(llvm::StringRef path) { return uses[path]++; }
 
   /// The value of a parameter, which is declared when first read. `view` is another shape for the
@@ -61,9 +61,9 @@ public:
   /// A parameter that has been declared.
   pef::ParameterT &getParameter(llvm::StringRef name);
 
-  /// Gives an op its site's decisions.
+  /// Adds the site to the outline, and gives the op that site's decisions.
   void place(mlir::Operation *op, const OpSite &site);
-  /// The same for the op whose result is the site's output.
+  /// The same, and also labels the op's result as the site's output.
   mlir::Value placeOutput(mlir::Operation *op, const OpSite &site);
 
 private:

@@ -29,8 +29,8 @@ struct FrontendSettings {
 };
 
 struct Head {
-  /// Builds the model's entry points: "forward" as `transformers` has it; "predict", if a line's
-  /// answer needs something else; and for training "accumulate", whose loss the passes
+  /// Builds the model's entry points: "forward" as `transformers` has it; "predict", if answering a
+  /// request needs other outputs; and for training "accumulate", whose loss the passes
   /// differentiate.
   std::function<void(GraphBuilder &)> build;
   std::optional<pef::EmbeddingT> embedding;

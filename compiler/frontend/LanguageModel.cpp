@@ -36,7 +36,7 @@ Head defineMaskedLm(const Encoder &encoder, Config & /*config*/,
                     const FrontendSettings & /*settings*/) {
   return {[encoder](GraphBuilder &b) {
     buildLanguageModel(b, encoder);
-    // A line wants the vocabulary's scores at its masks alone.
+    // A request needs the vocabulary's logits only at its mask tokens.
     b.startEntry("predict");
     Module root(b);
     Value hidden = encoder.encodeUnder(root);

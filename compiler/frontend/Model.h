@@ -1,5 +1,5 @@
-// The front end: a backbone and a task make a model, which builds its graph. It reads the
-// model's own files and no data.
+// The front end: a backbone and a task make a model, which builds its graph. It reads the model's
+// own files and no data.
 #pragma once
 
 #include "compiler/frontend/Tasks.h"
@@ -26,7 +26,7 @@ public:
   ModelGraph buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                         std::function<graph::DecisionsAttr(const OpSite &)> decide) const;
 
-  /// What the artifact says of it.
+  /// The description that the artifact stores.
   std::unique_ptr<pef::ModelT> describe(std::string source) const;
 
 private:

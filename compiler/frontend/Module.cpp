@@ -1,4 +1,4 @@
-// Builds the graph ops of the layers that take each row by itself.
+// Builds the graph ops of the layers that work on each row independently.
 #include "compiler/frontend/Module.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -109,7 +109,8 @@ Value Module::tiedLinear(Value input, StringRef embedding, const Module &biasOwn
   Value weight = tiedWeight(embedding);
   int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
   pef::ParameterT bias = describe("bias", {features}, pef::Initializer::Zeros);
-  // Untied, `transformers` 5 adds the layer's own bias and 4 its owner's, so both are stored.
+  // In an untied model, `transformers` 5 uses the layer's own bias and version 4 uses its owner's,
+  // so the bias is saved under both names.
   if (std::string owned = biasOwner["bias"].path; owned != bias.name && b.tiesWeights())
     bias.aliases = {std::exchange(bias.name, owned)};
   else if (owned != bias.name)
@@ -143,8 +144,8 @@ graph::DropoutOp Module::createDropout(Value input, double rate) const {
   Value rngKeys = builder().getTokenInput("rng_keys");
   if (graph::getRows(rngKeys.getType()) != graph::getRows(input.getType()))
     rngKeys = firstRows(rngKeys);
-  // The key is an operand, so that layers share their code and not their masks. Nor does a module
-  // that is called twice repeat its mask.
+  // The dropout's key is an operand, so that layers can use one kernel and still get different
+  // masks. The use count gives a module that is called twice a different mask each time.
   uint64_t hash = llvm::xxh3_64bits(path) + b.countUse(path);
   Value key = arith::ConstantIntOp::create(b, static_cast<int32_t>(hash), 32);
   return graph::DropoutOp::create(b, input, rngKeys, key, b.getF32FloatAttr(rate));

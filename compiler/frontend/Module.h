@@ -9,13 +9,13 @@ using mlir::Value;
 
 /// The number of features that each row has.
 int64_t getWidth(Value rows);
-/// fp32 features for each row of `model`.
+/// The type with these fp32 features for each row of `model`.
 mlir::RankedTensorType withFeatures(Value model, llvm::ArrayRef<int64_t> features);
 
 struct EmbeddingTable {
   int64_t rows = 0;
   int64_t width = 0;
-  /// Starts as zeros and gets no gradient, or is -1.
+  /// The row that is initialized to zeros and gets no gradient, or -1 for none.
   int64_t paddingRow = -1;
   pef::Initializer initializer = pef::Initializer::Normal;
 };
@@ -29,7 +29,7 @@ struct SelfAttention {
 /// A bias on attention's scores that is learnt for each head and each bucket of distances.
 struct DistanceBuckets {
   int64_t heads = 0;
-  /// The least distance of each bucket after the first, in either direction.
+  /// The smallest distance in each bucket after the first, in either direction.
   std::vector<int32_t> limits;
 };
 
@@ -69,7 +69,7 @@ public:
   Value activation(Value input, graph::Activation function) const;
   Value dropout(Value input, double rate) const;
   Value add(Value lhs, Value rhs) const;
-  /// As the model is written: scores, softmax, dropout and mix, over the padded batch.
+  /// As the model is written: Q·Kᵀ, softmax, dropout and P·V, over the padded batch.
   Value attention(Value query, Value key, Value value, const SelfAttention &form,
                   Value bias = nullptr) const;
   Value distanceBias(const DistanceBuckets &form) const;
@@ -86,7 +86,7 @@ public:
   Value penalty(graph::Penalty function, Value logits, Value targets, Value weights) const;
 
 private:
-  /// Null where no dropout acts.
+  /// Returns null if dropout is off or its rate is zero.
   graph::DropoutOp createDropout(Value input, double rate) const;
   pef::ParameterT describe(llvm::StringRef name, std::vector<int64_t> shape,
                            pef::Initializer initializer) const;

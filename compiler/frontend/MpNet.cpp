@@ -1,4 +1,4 @@
-// MPNet, as `transformers` defines MPNetModel. All its layers share one bias by distance.
+// MPNet, as `transformers` defines MPNetModel. All its layers use one relative position bias.
 #include "compiler/frontend/RobertaHeads.h"
 
 #include "runtime/base/Error.h"
@@ -7,7 +7,7 @@ namespace kiln {
 namespace {
 
 struct MpNet {
-  /// Whatever the config says.
+  /// `transformers` hard-codes this id, whatever the config says.
   static constexpr int64_t paddingId = 1;
 
   explicit MpNet(Config &config)

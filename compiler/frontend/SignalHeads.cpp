@@ -1,4 +1,4 @@
-// The heads of the families that read images or sound.
+// The heads of the families that read images or audio.
 #include "compiler/frontend/Heads.h"
 
 #include "runtime/base/Error.h"
@@ -17,7 +17,7 @@ static Value scoreWithTeacher(const Module &root, const Encoder &encoder, int64_
 
 Head defineImageClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings) {
-  // That pair has no loss, so training gives such a checkpoint the plain head.
+  // `transformers` defines no loss for the pair of classifiers, so training uses the plain head.
   bool hasTeacher = config.getArchitecture() == "DeiTForImageClassificationWithTeacher" &&
                     settings.phase == Phase::Inference;
   int64_t count = std::ssize(settings.labels.names);
@@ -33,7 +33,7 @@ Head defineRecognizer(const Encoder &encoder, Config & /*config*/,
                       const FrontendSettings &settings) {
   if (settings.phase == Phase::Train)
     throw badInput("Kiln does not train models of speech. Add --inference");
-  // Half a minute, at the fifty frames a second that both families have.
+  // This is 30 seconds, since both speech families have 50 frames a second.
   constexpr int64_t defaultFrames = 1500;
   return {.build = [recognize = encoder.recognize,
                     batch = settings.decodeBatchSize](GraphBuilder &b) { recognize(b, batch); },

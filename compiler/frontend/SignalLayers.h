@@ -1,4 +1,4 @@
-// The layers that models of sound add to those of Module. One call takes one recording.
+// The layers that audio models need besides those of Module. One call processes one audio clip.
 #pragma once
 
 #include "compiler/frontend/Module.h"
@@ -7,15 +7,17 @@ namespace kiln {
 
 struct Convolution {
   int64_t channels = 0, taps = 1, stride = 1;
-  /// On either side. The port `padded_rows` then gives the number of the input's rows.
+  /// The zero padding on each side. With padding, the port `padded_rows` gives the input's row
+  /// count.
   int64_t padding = 0;
   int64_t groups = 1;
   bool hasBias = true;
-  /// The weight is stored as a direction and a length for each tap.
+  /// As with PyTorch's weight_norm, the weight is stored as a direction, and a magnitude for each
+  /// tap.
   bool hasWeightNorm = false;
 };
 
-/// A row space of the recording's own, such as its samples.
+/// A row space that is specific to audio, such as a clip's samples.
 graph::RowsAttr getSignalRows(GraphBuilder &b, llvm::StringRef name, int64_t bound);
 
 /// Conv1d, whose result has the rows `rows`.
@@ -30,7 +32,7 @@ Value attendWithProjections(const Module &m, Value x, int64_t heads, bool keysHa
 /// The keys and values that an attention keeps between calls, in `rows` rows that start as zeros.
 class KeyValueCache {
 public:
-  /// As they are when the current entry point is called.
+  /// Reads the cache as it is when the current entry point is called.
   KeyValueCache(const Module &m, int64_t rows, int64_t width);
 
   /// Fills the rows at `indices`, which must be unused.

@@ -44,7 +44,7 @@ const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder
 
 /// Null if the end of a class's name, such as "ForCTC", names no task of this family.
 static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encoder &encoder) {
-  // A pretrained image encoder is there to be given a classifier.
+  // A pretrained image encoder is normally fine-tuned as a classifier, so that is its task.
   constexpr llvm::StringRef imageSuffixes[] = {"ForMaskedImageModeling",
                                                "ForImageClassificationWithTeacher"};
   if (!encoder.soleTask.empty()) {
@@ -61,8 +61,8 @@ static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encode
   return task == std::end(tasks) ? nullptr : task;
 }
 
-/// sentence-transformers saves a bare encoder, under a config that may still name the head of its
-/// past. A directory that really holds such a head was fine-tuned afterwards.
+/// sentence-transformers saves a bare encoder, but its config may still name the head of the
+/// original model. If the directory really holds that head's weights, it was fine-tuned afterwards.
 static bool storesTunedHead(const ModelDirectory &directory, const Encoder &encoder) {
   StoredTensors stored(directory, encoder.prefix);
   return llvm::any_of(

@@ -1,5 +1,5 @@
-// ViT, and DeiT, which adds a second learnt token. The runtime gives each patch of the image a
-// row, after a row for each learnt token.
+// ViT, and DeiT, which adds a second learnt token. The runtime gives each patch of the image a row,
+// after a row for each learnt token.
 #include "compiler/frontend/Encoder.h"
 
 #include "runtime/base/Error.h"
@@ -64,7 +64,7 @@ struct Vit {
   Value embed(const Module &m) const {
     Value x = project(m["patch_embeddings.projection"]);
     for (auto [position, name] : llvm::enumerate(learntTokens)) {
-      // All of an image's ids are zero.
+      // An image's `input_ids` are all zero, so this broadcasts the token to every row.
       Value token = lookUp(m, name, 1, "input_ids");
       GraphBuilder &b = m.builder();
       x = graph::WhereOp::create(b, b.getTokenInput("position_ids"), position, token, x);

@@ -1,6 +1,6 @@
-// WhisperForConditionalGeneration, as three entry points. "forward" encodes a window of sound,
+// WhisperForConditionalGeneration, as three entry points. "forward" encodes a window of audio,
 // "remember" puts the result's keys and values in the decoder's caches, and "decode_step" scores
-// what follows a few new tokens. The caches have a slot for each recording of a batch.
+// what follows a few new tokens. The caches have a slot for each audio clip of a batch.
 #include "compiler/frontend/Encoder.h"
 #include "compiler/frontend/SignalLayers.h"
 
@@ -117,7 +117,8 @@ struct Whisper {
   static constexpr double epsilon = 1e-5;
   /// A step takes a whole prompt: the start, the language, the task and "no timestamps".
   static constexpr int64_t tokensPerStep = 4;
-  /// With more recordings, reading their caches outweighs the weights that they share.
+  /// With more clips, reading their caches takes longer than reading the weights, so batching gains
+  /// little.
   static constexpr int64_t maxSlots = 32;
   static constexpr int64_t maxKeys = 1 << 13;
   int64_t vocabulary, bands, hidden;

@@ -53,7 +53,8 @@ private:
 
 } // namespace
 
-/// Asks for the config, the tokenizer and the weights, so that the record has their files.
+/// Opens the config, the tokenizer and the weights, so that the source record lists their files.
+/// Returns the model's description.
 static std::unique_ptr<pef::ModelT> resolveSources(const CompileSettings &settings) {
   Sources sources(settings.sources);
   Model model = defineModel(sources, settings);
@@ -92,8 +93,9 @@ void CacheKey::addFact(std::string_view fact) {
 }
 
 void CacheKey::addFile(std::string_view role, const std::filesystem::path &path) {
-  // A shipped decision file has no path, and a directory of classes gives only its labels, which
-  // the description holds. The compile reports a file that is missing.
+  // Only regular files are hashed. A shipped decision file is part of the compiler, a directory of
+  // images contributes only its labels, which the description holds, and the compile itself reports
+  // a missing file.
   std::error_code ignored;
   std::filesystem::file_status status = std::filesystem::status(path, ignored);
   if (std::filesystem::is_other(status) || path == "-")
@@ -166,9 +168,10 @@ static bool isIntactArtifact(const std::filesystem::path &path) try {
   return false;
 }
 
-/// Holds the lock until the result is destroyed. A file system without locks goes on without one.
+/// Holds the lock until the result is destroyed. If the file system has no locks, the compile goes
+/// on without one.
 static Descriptor lockCacheEntry(std::filesystem::path path) {
-  std::error_code ignored; // A directory that cannot be made shows in the error of `open`.
+  std::error_code ignored; // If the directory cannot be created, `open` reports it.
   std::filesystem::create_directories(path.parent_path(), ignored);
   path.replace_extension(".lock");
   Descriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));

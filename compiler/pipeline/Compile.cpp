@@ -20,7 +20,7 @@ namespace kiln {
 static std::unique_ptr<Target> createTarget(const TargetSettings &settings) {
   std::string standIn;
   if (!settings.standInFile.empty())
-    standIn = readFile(settings.standInFile, "tile model", 1 << 24);
+    standIn = readFile(settings.standInFile, "microkernel model", 1 << 24);
   auto create = settings.name.starts_with("cuda") ? createCudaTarget : createCpuTarget;
   return create(settings.name, std::move(standIn));
 }
@@ -82,7 +82,8 @@ static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
     auto file = segments.files.find(std::string(name));
     return file == segments.files.end() ? std::nullopt : std::optional(file->second);
   };
-  // A fresh architecture may be meant for tensors alone, at another size than its processor's.
+  // A randomly initialized model may be meant only for tensor input, with a size that differs from
+  // its preprocessor's, so only a checkpoint is checked.
   if (settings.sources.modelNameOrPath)
     checkProcessorFiles(*program.model, readEmbedded, /*checksTokenizer=*/true);
   std::unique_ptr<ParameterSource> parameters =
@@ -91,8 +92,8 @@ static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
       target->generateCode(session, *planned.loops, program, decisions.program.optLevel.value);
   segments.code = asBytes(image);
 
-  // The program's own `bind` makes the weights. If this processor cannot execute the image, `bind`
-  // is compiled for it too, with the target's layouts.
+  // The weights are converted by running the program's own `bind`. If this machine cannot execute
+  // the target's code, `bind` is compiled a second time for the host, with the target's layouts.
   std::optional<PlannedModel> binding;
   std::optional<Device> device;
   if (parameters && !pef::isCuda(program) && missingFeatures(*program.target).empty()) {

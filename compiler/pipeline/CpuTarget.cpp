@@ -1,4 +1,4 @@
-// The steps of a compile for a processor.
+// The steps of a compile that are specific to a CPU.
 #include "compiler/backend/cpu/Backend.h"
 #include "compiler/backend/cpu/NativeCode.h"
 #include "compiler/backend/loops/LlvmSteps.h"
@@ -9,24 +9,25 @@
 namespace kiln {
 namespace {
 
-/// Enough rows to hide the reading of the weights, and few enough that a core's activations stay
-/// in its share of the last cache.
+/// Enough rows to amortize loading the weights, and few enough that a core's activations stay in
+/// its part of the last-level cache.
 constexpr int64_t inferenceTokenBudget = 1024;
-/// Enough rows to hide packing the weights twice and adding to their gradients.
+/// Enough rows to amortize packing the weights twice and adding to their gradients.
 constexpr int64_t trainingTokenBudget = 2048;
 
 class CpuTarget : public Target {
 public:
   CpuTarget(llvm::StringRef name, std::string standIn)
-      : processor(cpu::Target::named(name)), tileModel(std::move(standIn)) {
-    if (tileModel.empty())
+      : cpuTarget(cpu::Target::named(name)), standInObject(std::move(standIn)) {
+    if (standInObject.empty())
       return;
-    // The target's loops and layouts around other tiles, in code that this machine can execute.
-    cpu::TileSet tiles = processor.tiles;
+    // Keep the target's loops and layouts, but call the stand-in microkernels and generate code
+    // that this machine can execute.
+    cpu::TileSet tiles = cpuTarget.tiles;
     for (cpu::Tile &tile : tiles.tiles)
-      tile.objectFile = llvm::arrayRefFromStringRef(tileModel);
-    processor = cpu::Target::named("host");
-    processor.tiles = tiles;
+      tile.objectFile = llvm::arrayRefFromStringRef(standInObject);
+    cpuTarget = cpu::Target::named("host");
+    cpuTarget.tiles = tiles;
   }
 
   void checkRequest(OpDecisions &op, Phase phase) const override {
@@ -37,15 +38,15 @@ public:
     if (op.precision.value == Precision::Tf32)
       throw badInput("{}: only GPUs have tf32. Use fp32 or bf16, or --target cuda:sm_80",
                      op.precision.origin);
-    if (op.precision.value == Precision::Fp16 && !processor.supportsFp16())
+    if (op.precision.value == Precision::Fp16 && !cpuTarget.supportsFp16())
       throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
-                     op.precision.origin, processor.name);
+                     op.precision.origin, cpuTarget.name);
     auto checkMultiple = [&](std::string_view key, std::optional<int64_t> size, int64_t unit) {
       if (size.value_or(0) % unit != 0)
         throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
-                       op.tile.origin, key, unit, processor.name, *size);
+                       op.tile.origin, key, unit, cpuTarget.name, *size);
     };
-    checkMultiple("columns", op.tile.value.columns, processor.tiles.columns);
+    checkMultiple("columns", op.tile.value.columns, cpuTarget.tiles.columns);
     checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::leastDepthUnit);
   }
 
@@ -53,9 +54,9 @@ public:
     return multipliesBf16() ? Precision::Bf16 : Precision::Fp32;
   }
 
-  /// Plain vector arithmetic takes longer over bytes than over floats.
+  /// Without a dot-product instruction, int8 is slower than fp32.
   bool isFasterInInt8() const override {
-    return processor.tiles.find(cpu::TileElement::I8)->group > 1;
+    return cpuTarget.tiles.find(cpu::TileElement::I8)->group > 1;
   }
 
   int64_t getDefaultTokenBudget(Phase phase) const override {
@@ -64,7 +65,7 @@ public:
 
   void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,
                       const ProgramDecisions &decisions) const override {
-    module->setAttr(kernel::TargetAttr::attributeName, processor.describe(module.getContext()));
+    module->setAttr(kernel::TargetAttr::attributeName, cpuTarget.describe(module.getContext()));
     run(createLowerToLinalg());
     if (phase == Phase::Inference)
       run(createQuantizeMatmuls());
@@ -77,10 +78,10 @@ public:
 
   mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
                                                 pef::ProgramT &program) const override {
-    // A GPU's `bind` has no layouts of its own.
+    // A GPU program's `bind`, which is compiled for the host, has no CPU target yet.
     if (!kernel::TargetAttr::lookup(plan))
-      plan->setAttr(kernel::TargetAttr::attributeName, processor.describe(plan.getContext()));
-    cpu::KernelCode code = cpu::emitKernels(plan, processor);
+      plan->setAttr(kernel::TargetAttr::attributeName, cpuTarget.describe(plan.getContext()));
+    cpu::KernelCode code = cpu::emitKernels(plan, cpuTarget);
     program.scratch_bytes = code.scratchBytes;
     return std::move(code.module);
   }
@@ -90,13 +91,13 @@ public:
     session.dump(code, "cpu-loops");
     session.check(loops::lowerToLlvm(code));
     session.dump(code, "llvm");
-    cpu::Image image = cpu::compileImage(code, processor, optLevel);
+    cpu::Image image = cpu::compileImage(code, cpuTarget, optLevel);
 
     for (std::unique_ptr<pef::KernelT> &kernel : program.kernels)
       kernel->address = image.addresses.at(kernel->name);
     program.target = std::make_unique<pef::TargetT>();
-    program.target->name = processor.name;
-    program.target->architecture = processor.architecture;
+    program.target->name = cpuTarget.name;
+    program.target->architecture = cpuTarget.architecture;
     program.target->features = std::move(image.features);
     return std::move(image.bytes);
   }
@@ -106,7 +107,7 @@ public:
     auto remarkEmulated = [&](std::string_view name) {
       inform(fmt::format(
           "{0} has no fast {1} arithmetic: values are stored in {1} and computed in fp32",
-          processor.name, name));
+          cpuTarget.name, name));
     };
     if (isUsed(Precision::Fp16))
       remarkEmulated("fp16");
@@ -114,16 +115,16 @@ public:
       remarkEmulated("bf16");
     if (isUsed(Precision::Int8) && !isFasterInInt8())
       inform(fmt::format("{} has no int8 dot product: int8 saves memory but not time",
-                         processor.name));
+                         cpuTarget.name));
     if (!isUsed(Precision::Bf16) && multipliesBf16() && !wasChosen)
-      inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", processor.name));
+      inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", cpuTarget.name));
   }
 
 private:
-  bool multipliesBf16() const { return processor.tiles.find(cpu::TileElement::Bf16) != nullptr; }
+  bool multipliesBf16() const { return cpuTarget.tiles.find(cpu::TileElement::Bf16) != nullptr; }
 
-  cpu::Target processor;
-  std::string tileModel;
+  cpu::Target cpuTarget;
+  std::string standInObject;
 };
 
 } // namespace

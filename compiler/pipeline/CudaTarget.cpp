@@ -1,4 +1,4 @@
-// The steps of a compile for an NVIDIA GPU.
+// The steps of a compile that are specific to an NVIDIA GPU.
 #include "compiler/backend/cuda/Backend.h"
 #include "compiler/backend/cuda/Ptx.h"
 #include "compiler/pipeline/Target.h"
@@ -11,7 +11,7 @@ namespace kiln {
 namespace {
 
 constexpr std::array capabilities{75, 80, 86, 89, 90};
-/// The first with bf16, TensorFloat-32 and asynchronous copies.
+/// The first compute capability with bf16, TensorFloat-32 and asynchronous copies.
 constexpr int ampere = 80;
 constexpr std::array<int64_t, 3> fusedHeadSizes{32, 64, 128};
 static_assert(std::ranges::all_of(fusedHeadSizes, cuda::canFuseHeads));

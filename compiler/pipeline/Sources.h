@@ -37,8 +37,8 @@ public:
   /// The files that the artifact embeds, by name, checked against the flags and the model.
   std::map<std::string, std::string> collectFiles(const pef::ProgramT &program, Phase phase) const;
 
-  /// The checkpoint's tensors, or fresh ones if there is only a config. Notes in `program` which
-  /// parameters are drawn.
+  /// The checkpoint's tensors, or random ones if there is only a config. Records in `program` which
+  /// parameters are randomly initialized.
   std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const;
 
 private:

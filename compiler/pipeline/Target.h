@@ -1,4 +1,4 @@
-// All that a compile does differently for a CPU and for a GPU.
+// Everything that a compile does differently for a CPU and for a GPU.
 #pragma once
 
 #include "compiler/decisions/Decisions.h"
@@ -30,16 +30,17 @@ public:
   virtual Precision getFastestFloat() const = 0;
   virtual bool isFasterInInt8() const { return false; }
 
-  /// Takes a graph whose precision is settled to dispatches.
+  /// Runs the target's passes, which lower a graph to dispatches after `apply-precision`.
   virtual void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,
                               const ProgramDecisions &decisions) const = 0;
-  /// What each buffer's offset is a multiple of.
+  /// The alignment of every buffer's offset, in bytes.
   virtual int64_t getBufferAlignment() const = 0;
 
   /// Builds the loops of a plan's kernels, and adds the memory that they need to its tables.
   virtual mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
                                                         pef::ProgramT &program) const = 0;
-  /// Compiles those loops into the Code segment, and records in the program what that needs.
+  /// Compiles those loops into the Code segment, and records in the program the target that it
+  /// requires.
   virtual std::string generateCode(Session &session, mlir::ModuleOp loops, pef::ProgramT &program,
                                    int optLevel) const = 0;
 

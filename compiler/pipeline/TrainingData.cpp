@@ -34,7 +34,7 @@ std::optional<std::string> findTaskInData(const TrainingDataSettings &settings) 
   return task;
 }
 
-/// The classes of a model that has the `given` ones, for a training file with those in `found`.
+/// Chooses between the model's class names, `given`, and those `found` in the training data.
 static std::vector<std::string> mergeNames(std::vector<std::string> given,
                                            std::vector<std::string> found, const DataSource &source,
                                            const TrainingDataSettings &settings) {
@@ -55,7 +55,7 @@ static std::vector<std::string> mergeNames(std::vector<std::string> given,
 static void takeFromFile(ClassLabels &labels, const TrainingDataSettings &settings,
                          const DataSource &source, LabelSet found) {
   bool isRegression = labels.problem == regressionProblem;
-  // Each list holds the targets themselves.
+  // For a regression model, a list in the data holds the targets and names no classes.
   if (isRegression && found.problem == LabelSet::MultiLabel)
     return;
   if (found.problem == LabelSet::Regression && !found.names.empty()) {
@@ -72,7 +72,8 @@ static void takeFromFile(ClassLabels &labels, const TrainingDataSettings &settin
   if (found.problem == LabelSet::Regression ||
       (wantsScore && found.problem == LabelSet::SingleLabel && (areNumbers || areTwoClasses))) {
     // A reranker's one output is a logit, which sentence-transformers trains with binary
-    // cross-entropy. The scores of a new head are regression, wherever they lie.
+    // cross-entropy. A new head treats scores as regression targets, even if they all lie from 0 to
+    // 1.
     bool isReranker = labels.names.size() == 1 && !settings.numLabels;
     bool isLogit = !isRegression && (areTwoClasses || (isReranker && found.areProbabilities));
     if (settings.numLabels.value_or(1) != 1)
@@ -89,7 +90,8 @@ static void takeFromFile(ClassLabels &labels, const TrainingDataSettings &settin
   labels.problem = areSeveral ? multiLabelProblem : singleLabelProblem;
 }
 
-/// Whether sentence-transformers saved it, which would train it with binary cross-entropy.
+/// Whether the model is a sentence-transformers cross-encoder, which is trained with binary
+/// cross-entropy.
 static bool isCrossEncoder(Config &config) {
   return getSentenceModelKind(config.getDirectory()) == SentenceModelKind::CrossEncoder ||
          readScoreFunction(config.getDirectory(), config.getObject()) !=
@@ -103,7 +105,7 @@ static ClassLabels chooseSequenceLabels(Config &config, Phase phase,
     takeFromFile(labels, settings, *source, read(*source, settings.skipBadExamples));
     inform(fmt::format("{} with the labels {}", labels.problem, quoteNames(labels.names)));
   }
-  // One class is no choice, so the Trainer too takes a lone output for a score.
+  // A softmax over one class is constant, so a single output is a score, as it is for the Trainer.
   if (labels.names.size() == 1 && labels.problem == singleLabelProblem)
     labels.problem.clear();
   if (labels.problem.empty() && phase == Phase::Train)

@@ -1,5 +1,6 @@
 // Adds the entry point `self_check`, which a GPU runs before it trusts the fused attention kernels.
-// It computes each kind of attention that the program has, fused and plain, on data of its own.
+// It computes each kind of attention that the program has, both fused and unfused, on generated
+// data.
 #include "passes/Passes.h"
 #include "passes/kernel/Generics.h"
 
@@ -17,11 +18,11 @@ namespace kiln {
 
 namespace {
 
-/// Two sequences. The first takes a second tile of keys, and neither fills its last.
+/// The check has two sequences. The first spans two tiles of keys, and each ends in a partial tile.
 constexpr int64_t firstLength = 70, checkedRows = 81;
-/// The weights and the result are each rounded once, by at most half a unit of the last place. A
-/// misplaced element gives an error the size of the result.
-constexpr double allowedUnits = 2;
+/// The tolerance, in units in the last place. The probabilities and the result are each rounded
+/// once, by at most half a unit, whereas a misplaced element gives an error as large as the result.
+constexpr double allowedUlps = 2;
 
 class SelfCheck {
 public:
@@ -43,30 +44,30 @@ public:
     auto score = [&](Value lhs, Value rhs, FloatAttr factor) -> Value {
       return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, nullptr, heads, factor);
     };
-    auto mix = [&](Value weights, Value rows, FloatAttr factor, bool transposed) -> Value {
-      return graph::PvOp::create(b, wide, weights, rows, spans, heads, factor,
+    auto pv = [&](Value probabilities, Value rows, FloatAttr factor, bool transposed) -> Value {
+      return graph::PvOp::create(b, wide, probabilities, rows, spans, heads, factor,
                                  transposed ? b.getUnitAttr() : nullptr);
     };
     Type narrow = getRowsOf(heads.getSize(), element);
-    std::array given{invent(narrow), invent(narrow), invent(narrow)};
+    std::array given{generateInput(narrow), generateInput(narrow), generateInput(narrow)};
     auto [query, key, value] = given;
 
-    Value weights = graph::SoftmaxOp::create(b, score(query, key, scale));
+    Value probabilities = graph::SoftmaxOp::create(b, score(query, key, scale));
     compare(graph::AttentionOp::create(b, wide, given, spans, /*mask=*/nullptr, /*rngKeys=*/nullptr,
                                        /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
                                        /*bias=*/nullptr),
-            mix(weights, value, one, false), element);
+            pv(probabilities, value, one, false), element);
     if (!withGradient)
       return;
-    Value gradient = invent(wide);
+    Value gradient = generateInput(wide);
     auto fused =
         graph::AttentionGradOp::create(b, SmallVector<Type>(3, wide), gradient, given, spans,
                                        /*mask=*/nullptr, /*rngKeys=*/nullptr,
                                        /*key=*/nullptr, heads, scale, /*rate=*/nullptr);
-    Value slopes = graph::SoftmaxGradOp::create(b, score(gradient, value, one), weights);
-    compare(fused.getResult(0), mix(slopes, key, scale, false), element);
-    compare(fused.getResult(1), mix(slopes, query, scale, true), element);
-    compare(fused.getResult(2), mix(weights, gradient, one, true), element);
+    Value dScores = graph::SoftmaxGradOp::create(b, score(gradient, value, one), probabilities);
+    compare(fused.getResult(0), pv(dScores, key, scale, false), element);
+    compare(fused.getResult(1), pv(dScores, query, scale, true), element);
+    compare(fused.getResult(2), pv(probabilities, gradient, one, true), element);
   }
 
   void finish() { graph::OutputOp::create(b, "error", worst); }
@@ -77,9 +78,9 @@ private:
     return graph::getRowsType(rows, features, element);
   }
 
-  /// Scattered values from -2 to 2, which every 16-bit format holds exactly.
-  Value invent(Type type) {
-    Value seed = arith::ConstantIntOp::create(b, ++invented, 32);
+  /// Pseudorandom values from -2 to 2, which every 16-bit format holds exactly.
+  Value generateInput(Type type) {
+    Value seed = arith::ConstantIntOp::create(b, ++generatedInputs, 32);
     return mapElements(b, type, {}, [&](auto) {
       Expr place = (getLoopIndex(b, 0) * 128 + getLoopIndex(b, 1)).convert(b.getI32Type());
       Expr bits = (place * 16 + Expr(b, seed)) * 0x2545f491;
@@ -88,12 +89,12 @@ private:
     });
   }
 
-  void compare(Value fused, Value plain, FloatType element) {
+  void compare(Value fused, Value unfused, FloatType element) {
     auto square = [](Expr x) { return x * x; };
-    Value size = sumAll(b, sumAlongRows(b, {plain}, [&](auto x) { return square(x[0]); }));
+    Value size = sumAll(b, sumAlongRows(b, {unfused}, [&](auto x) { return square(x[0]); }));
     Value difference =
-        sumAll(b, sumAlongRows(b, {fused, plain}, [&](auto x) { return square(x[0] - x[1]); }));
-    double allowed = std::ldexp(allowedUnits, 1 - static_cast<int>(element.getFPMantissaWidth()));
+        sumAll(b, sumAlongRows(b, {fused, unfused}, [&](auto x) { return square(x[0] - x[1]); }));
+    double allowed = std::ldexp(allowedUlps, 1 - static_cast<int>(element.getFPMantissaWidth()));
     Value error = mapElements(b, size.getType(), {difference, size},
                               [&](auto x) { return sqrt(x[0] / x[1]) / allowed; });
     if (worst)
@@ -104,7 +105,7 @@ private:
 
   ImplicitLocOpBuilder b;
   Value spans, worst;
-  int64_t invented = 0;
+  int64_t generatedInputs = 0;
 };
 
 struct AddSelfCheck : impl::AddSelfCheckBase<AddSelfCheck> {

@@ -16,7 +16,8 @@ namespace {
 
 using Members = SmallVector<kernel::DispatchOp>;
 
-/// A member's blocks must be known beforehand, and must need no second launch.
+/// A member needs a static number of thread blocks, and cannot be a column reduction, which takes a
+/// second launch.
 bool canBatch(kernel::DispatchOp op) {
   auto root = dyn_cast<linalg::GenericOp>(kernel::getRoot(*op.getBody()));
   return root && kernel::getSweep(root) != kernel::Sweep::DownColumns &&
@@ -24,8 +25,9 @@ bool canBatch(kernel::DispatchOp op) {
          llvm::none_of(op.getResultTypes(), graph::getRows);
 }
 
-/// Puts each dispatch in the first batch after those that make its inputs, and those that read
-/// what it overwrites: an operand, or the global that a result is written to.
+/// Puts each dispatch in the earliest batch that comes after the producers of its inputs, and after
+/// the readers of anything that it overwrites: an operand, or the global that a result is written
+/// to.
 std::vector<Members> sortIntoBatches(ArrayRef<kernel::DispatchOp> run) {
   std::vector<Members> batches;
   DenseMap<Operation *, size_t> endOf;
@@ -81,7 +83,7 @@ void createBatch(const Members &members, Operation *position) {
   kernel::YieldOp::create(builder, batch.getLoc(), outputs);
 }
 
-/// Ops that only hand a result over can wait until the end.
+/// Moves outputs and writes to the end, so that they do not interrupt a run of dispatches.
 void moveSinksLast(Block &body) {
   auto sinks = llvm::filter_to_vector(llvm::make_pointer_range(body),
                                       llvm::IsaPred<graph::OutputOp, graph::WriteOp>);

@@ -1,6 +1,7 @@
-// On a GPU a matmul is a library's call, whose epilogue can only add a bias, round, or add to a
-// gradient. All else waits for the next launch, so a product of 16-bit operands is stored in 16
-// bits, as under PyTorch's autocast. Fused attention rounds its results likewise.
+// On a GPU a matmul is a cuBLASLt call, whose epilogue can only add a bias, round, or accumulate
+// into a gradient. Anything else runs in the next launch, so the result goes through memory. A
+// matmul of 16-bit operands therefore stores it in 16 bits, as under PyTorch's autocast, and so
+// does fused attention.
 #include "dialects/graph/Annotations.h"
 #include "dialects/kernel/Folding.h"
 #include "passes/Passes.h"
@@ -21,7 +22,7 @@ namespace {
 void markFolded(Operation *op) { op->setAttr(kernel::foldedMark, UnitAttr::get(op->getContext())); }
 
 /// The only user of a value, if that is a `linalg.generic` with the value as its first input.
-linalg::GenericOp getSoleStep(Value value) {
+linalg::GenericOp getSoleConsumer(Value value) {
   bool isFirst = value.hasOneUse() && value.use_begin()->getOperandNumber() == 0;
   return isFirst ? dyn_cast<linalg::GenericOp>(*value.user_begin()) : nullptr;
 }
@@ -74,35 +75,35 @@ void narrow(Value value, Type element) {
 
 void foldIntoMatmul(kernel::MatmulOp matmul) {
   Type element = getElementTypeOrSelf(matmul.getLhs());
-  linalg::GenericOp step = getSoleStep(matmul);
-  if (step && kernel::accumulates(step))
-    return markFolded(step);
-  if (!step || !kernel::addsBias(step))
+  linalg::GenericOp consumer = getSoleConsumer(matmul);
+  if (consumer && kernel::accumulates(consumer))
+    return markFolded(consumer);
+  if (!consumer || !kernel::addsBias(consumer))
     return narrow(matmul, element);
 
-  // The launch that reads the sum can add the bias for nothing, and without rounding it.
-  Value biased = step.getResult(0);
+  // If another launch reads the result anyway, it can add the bias at no cost and in fp32.
+  Value biased = consumer.getResult(0);
   auto next = biased.hasOneUse() ? dyn_cast<linalg::GenericOp>(*biased.user_begin()) : nullptr;
   if (next && !kernel::roundsTo(next, element))
     return narrow(matmul, element);
 
-  markFolded(step);
+  markFolded(consumer);
   if (!canNarrow(biased, element))
     return;
-  // The library wants the bias in the type of the result.
-  OpOperand &bias = *step.getDpsInputOperand(1);
+  // cuBLASLt requires the bias to have the result's type.
+  OpOperand &bias = *consumer.getDpsInputOperand(1);
   readNarrowed(bias, createRounding({matmul.getLoc(), matmul}, bias.get(), element));
   narrow(biased, element);
 }
 
 struct FoldEpilogues : impl::FoldEpiloguesBase<FoldEpilogues> {
   void runOnOperation() override {
-    SmallVector<Operation *> products;
+    SmallVector<Operation *> roots;
     getOperation().walk([&](Operation *op) {
       if (isa<kernel::MatmulOp, graph::AttentionOp, graph::AttentionGradOp>(op))
-        products.push_back(op);
+        roots.push_back(op);
     });
-    for (Operation *op : products) {
+    for (Operation *op : roots) {
       graph::DecisionsAttr decisions = graph::getDecisions(op);
       if (auto matmul = dyn_cast<kernel::MatmulOp>(op)) {
         if (isa_and_present<FloatTF32Type>(decisions.getPrecision()))

@@ -1,5 +1,5 @@
-// Rounds the operands of each op to the precision decided for it. Sums, norms and the residual
-// stream stay fp32, as under PyTorch's autocast.
+// Rounds the operands of each op to the precision decided for it. Accumulators, norms and the
+// residual stream stay fp32, as under PyTorch's autocast.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 
@@ -12,8 +12,8 @@ namespace kiln {
 
 namespace {
 
-/// An activation is rounded once, next to its producer, whose launch the cast can then join. A
-/// weight is rounded at each use, so that no copy of it outlives that use.
+/// An activation is rounded once, next to its producer, so that the cast can fuse into that launch.
+/// A weight is rounded at each use, so that no copy of it outlives that use.
 Value getNarrowed(OpOperand &operand, Type element) {
   Value value = operand.get();
   auto wide = cast<RankedTensorType>(value.getType());
@@ -32,13 +32,14 @@ Value getNarrowed(OpOperand &operand, Type element) {
 struct ApplyPrecision : impl::ApplyPrecisionBase<ApplyPrecision> {
   void runOnOperation() override {
     getOperation().walk([](graph::Narrowable op) {
-      // The matmul itself rounds to TensorFloat-32, and `quantize-matmuls` makes integers.
+      // tf32 needs no cast because the matmul rounds its operands, and `quantize-matmuls` handles
+      // int8.
       if (Type precision = graph::getDecisions(op).getPrecision();
           isa_and_present<BFloat16Type, Float16Type>(precision))
         for (OpOperand &operand : op.getNarrowableOperands())
           operand.set(getNarrowed(operand, precision));
     });
-    // Where only the rounded value is used, it is the module's output.
+    // If only the rounded value is used, the fp32 one is never stored, so the cast takes its label.
     getOperation().walk([](graph::CastOp narrowed) {
       if (narrowed.getInput().hasOneUse())
         graph::setLabel(narrowed, graph::getLabel(narrowed.getInput().getDefiningOp()));

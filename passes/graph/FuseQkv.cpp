@@ -1,6 +1,6 @@
-// Computes an attention's three projections with one linear op, so that the input is read once.
-// The parameters are stacked where they are stored. Only where some of the three lack a bias, as
-// Whisper's keys do, are the biases concatenated.
+// Computes an attention's three projections with one linear op, so that the input is read once. The
+// three parameters are replaced by one stacked parameter. If only some projections have a bias, as
+// in Whisper, a `concat` op builds the stacked bias instead.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/DecisionReport.h"
@@ -85,10 +85,10 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
                                      : nullptr;
   }
 
-  /// Whether the bias stands for none. A tensor rank has a share of it.
+  /// Whether the bias is the zeros that stand in for a missing one, or a shard of them.
   static bool isAbsent(Value bias) {
-    if (auto share = bias.getDefiningOp<graph::AllSliceOp>())
-      bias = share.getInput();
+    if (auto shard = bias.getDefiningOp<graph::AllSliceOp>())
+      bias = shard.getInput();
     return bias.getDefiningOp<graph::ZerosOp>() != nullptr;
   }
 
@@ -148,7 +148,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     attention.getProjectionsMutable().assign(fused.getResult());
   }
 
-  /// Entry points that compute the same layer share its stack.
+  /// Entry points that compute the same layer use the same stacked parameter.
   static graph::ParameterOp getOrCreateStack(MutableArrayRef<graph::ParameterOp> parameters,
                                              Location location, SymbolTable &symbols) {
     graph::ParameterOp first = parameters[0];

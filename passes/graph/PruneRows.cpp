@@ -1,7 +1,7 @@
 // Computes only the rows that are read: those that a gather selects, such as [CLS], and those that
-// have a label. From the reader backwards, each op that works row by row and whose result nothing
-// else needs moves to the row space of those rows. In BERT that is the head and all of the last
-// layer after its attention.
+// have a label. Working backwards from the reader, each row-wise op whose result has no other use
+// moves to the row space of the selected rows. In BERT that is the head and all of the last layer
+// after its attention.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 
@@ -14,7 +14,8 @@ namespace kiln {
 
 namespace {
 
-/// The reader, and what serves it alone: row-wise ops, and those that `alsoMoves` accepts.
+/// The reader and the ops that only it depends on, as far back as they are row-wise or accepted by
+/// `alsoMoves`.
 SetVector<Operation *> findPrunable(Operation *reader, function_ref<bool(Operation *)> alsoMoves) {
   SetVector<Operation *> prunable;
   prunable.insert(reader);
@@ -25,7 +26,7 @@ SetVector<Operation *> findPrunable(Operation *reader, function_ref<bool(Operati
   return prunable;
 }
 
-/// Makes the ops, which are listed from last to first, compute the rows at `indices` alone.
+/// Makes the ops, which are listed from last to first, compute only the rows at `indices`.
 void moveToRows(const SetVector<Operation *> &ops, Value indices) {
   graph::RowsAttr rows = graph::getRows(indices.getType());
   DenseMap<Value, Value> selections;
@@ -48,7 +49,8 @@ void moveToRows(const SetVector<Operation *> &ops, Value indices) {
   }
 }
 
-/// Moves a value's definition, and those that it needs, before `position` if they come after it.
+/// Hoists a value's definition and its dependencies above `position`, unless they are there
+/// already.
 void defineBefore(Value value, Operation *position) {
   Operation *definition = value.getDefiningOp();
   if (definition->isBeforeInBlock(position))

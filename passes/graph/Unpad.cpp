@@ -1,5 +1,5 @@
-// Stops computing padding. The ops that look at other rows hide the padded ones with a
-// mask, so the real rows keep their values when the padded ones cease to exist.
+// Removes the padding from a program. Every op that reads other rows already masks out the padded
+// ones, so dropping those rows does not change the real ones.
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
 

@@ -1,4 +1,4 @@
-// Takes a projection onto a vocabulary, with its loss, one window of rows at a time. Since
+// Computes a projection onto a vocabulary and its loss one window of rows at a time. Since
 // differentiation places each loss's backward right after it, one window's logits are dead before
 // the next one's exist, and nothing is computed twice.
 #include "dialects/graph/Annotations.h"
@@ -16,23 +16,23 @@ namespace kiln {
 
 namespace {
 
-/// Enough rows that packing the vocabulary's weights and adding to their gradient cost a few
-/// percent.
-constexpr int64_t leastWindowRows = 512;
+/// Each window packs the vocabulary's weights and adds to their gradient. With this many rows, that
+/// overhead is a few percent.
+constexpr int64_t minWindowRows = 512;
 /// Each window has launches of its own, so a large token budget gets larger windows.
 constexpr int64_t maxWindows = 16;
-/// Fewer classes take no more memory than a layer's other activations.
-constexpr int64_t leastClasses = 4096;
+/// With fewer classes, the logits take no more memory than a layer's other activations.
+constexpr int64_t minClasses = 4096;
 
 void windowLoss(graph::CrossEntropyOp loss) {
   auto linear = loss.getLogits().getDefiningOp<graph::LinearOp>();
   graph::RowsAttr all = graph::getRows(loss.getLogits().getType());
-  if (!linear || !linear->hasOneUse() || linear.getType().getDimSize(1) < leastClasses ||
-      all.getBound() <= leastWindowRows)
+  if (!linear || !linear->hasOneUse() || linear.getType().getDimSize(1) < minClasses ||
+      all.getBound() <= minWindowRows)
     return;
 
   ImplicitLocOpBuilder b(loss.getLoc(), loss);
-  int64_t rows = std::max(leastWindowRows, llvm::divideCeilSigned(all.getBound(), maxWindows));
+  int64_t rows = std::max(minWindowRows, llvm::divideCeilSigned(all.getBound(), maxWindows));
   SmallVector<Value> totals;
   for (int64_t first = 0; first < all.getBound(); first += rows) {
     auto window = graph::RowsAttr::get(b.getContext(), all.getName(), rows, first);

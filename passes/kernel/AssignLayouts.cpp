@@ -1,5 +1,5 @@
 // Blocks each matmul for the target's caches, and packs its right operand into the panels that the
-// register tile reads.
+// microkernel reads.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 
@@ -14,44 +14,45 @@ namespace kiln {
 
 namespace {
 
-/// The least multiple of `unit` that cuts `extent` into as few blocks as `limit` does.
+/// The smallest multiple of `unit` that divides `extent` into as few blocks as `limit` would, so
+/// that the blocks are balanced.
 int64_t getEvenBlock(int64_t extent, int64_t limit, int64_t unit) {
   int64_t blocks = llvm::divideCeil(extent, std::max(limit / unit, int64_t{1}) * unit);
   return llvm::alignTo(llvm::divideCeil(extent, blocks), unit);
 }
 
-/// The tiles of a task's rows pass one panel of the right operand after another. Both stream from
-/// L2, which costs less than the turns that would keep a panel in L1. A panel takes up to a fifth
-/// of L2, and the rows and the sums that wait for another turn three tenths each.
+/// A task multiplies its block of rows by one panel of the right operand after another. Both
+/// operands stream from L2, which is cheaper than the extra K blocks that it would take to keep a
+/// panel in L1. A panel may use a fifth of L2. The block of rows may use three tenths, and so may
+/// the accumulators that are kept between K blocks.
 kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr target) {
-  // With fewer, a panel is used up before the next one has arrived.
-  constexpr int64_t leastRows = 48;
-  // Beyond this, reading the weights is hidden, and more rows only crowd the cache.
-  constexpr int64_t mostRows = 256;
-  kernel::TileAttr tile = target.getTile(getElementTypeOrSelf(matmul.getLhs()));
+  // With fewer rows, the microkernel finishes a panel before the next one has been prefetched.
+  constexpr int64_t minRows = 48;
+  // This many rows hide the time to load the weights, and more would only crowd the cache.
+  constexpr int64_t maxRows = 256;
+  kernel::TileAttr microkernel = target.getTile(getElementTypeOrSelf(matmul.getLhs()));
   graph::DecisionsAttr decisions = graph::getDecisions(matmul);
   SmallVector<int64_t> shape = graph::getBoundShape(matmul.getType());
-  int64_t wholeDepth = graph::getBoundShape(matmul.getLhs().getType())[matmul.getDepthDimension()];
+  int64_t k = graph::getBoundShape(matmul.getLhs().getType())[matmul.getDepthDimension()];
   int64_t width = target.getTileColumns();
-  int64_t stepBytes = width * tile.getElement().getIntOrFloatBitWidth() / 8;
-  int64_t lhsBytes = tile.getLhsElement().getIntOrFloatBitWidth() / 8;
-  int64_t room = target.getL2() * 3 / 10;
+  int64_t panelBytesPerK = width * microkernel.getElement().getIntOrFloatBitWidth() / 8;
+  int64_t lhsBytes = microkernel.getLhsElement().getIntOrFloatBitWidth() / 8;
+  int64_t cacheBudget = target.getL2() * 3 / 10;
 
   auto choose = [](int64_t decided, int64_t extent, int64_t limit, int64_t unit) -> int64_t {
     return decided ? llvm::alignTo(std::min(decided, extent), unit)
                    : getEvenBlock(extent, limit, unit);
   };
-  int64_t depth =
-      choose(decisions.getTileDepth(), wholeDepth,
-             std::min(target.getL2() / 5 / stepBytes, room / leastRows / lhsBytes),
-             std::max(tile.getDepthUnit(), decisions.getTileDepth() ? 1 : target.getLanes()));
+  int64_t kBlock = choose(
+      decisions.getTileDepth(), k,
+      std::min(target.getL2() / 5 / panelBytesPerK, cacheBudget / minRows / lhsBytes),
+      std::max(microkernel.getDepthUnit(), decisions.getTileDepth() ? 1 : target.getLanes()));
   int64_t rows =
-      choose(decisions.getTileRows(), shape[0], std::min(room / depth / lhsBytes, mostRows),
-             decisions.getTileRows() ? 1 : tile.getRows());
-  int64_t mostColumns =
-      depth < wholeDepth ? room / rows / int64_t{sizeof(float)} : shape[1] + width;
-  int64_t columns = choose(decisions.getTileColumns(), shape[1], mostColumns, width);
-  return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, depth);
+      choose(decisions.getTileRows(), shape[0], std::min(cacheBudget / kBlock / lhsBytes, maxRows),
+             decisions.getTileRows() ? 1 : microkernel.getRows());
+  int64_t maxColumns = kBlock < k ? cacheBudget / rows / int64_t{sizeof(float)} : shape[1] + width;
+  int64_t columns = choose(decisions.getTileColumns(), shape[1], maxColumns, width);
+  return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, kBlock);
 }
 
 void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool transient) {
@@ -59,11 +60,11 @@ void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool t
   SmallVector<int64_t> shape(source.getShape());
   if (matmul.getTransposeRhs())
     std::swap(shape[0], shape[1]);
-  kernel::TileAttr tile = target.getTile(source.getElementType());
-  Type element = transient ? tile.getElement() : source.getElementType();
+  kernel::TileAttr microkernel = target.getTile(source.getElementType());
+  Type element = transient ? microkernel.getElement() : source.getElementType();
   auto panels =
-      kernel::PanelsAttr::get(matmul.getContext(), target.getTileColumns(), tile.getGroup(),
-                              tile.getDepthUnit(), graph::getRows(source));
+      kernel::PanelsAttr::get(matmul.getContext(), target.getTileColumns(), microkernel.getGroup(),
+                              microkernel.getDepthUnit(), graph::getRows(source));
   ImplicitLocOpBuilder builder(matmul.getLoc(), matmul);
   matmul.getRhsMutable().set(kernel::PackOp::create(builder,
                                                     RankedTensorType::get(shape, element, panels),

@@ -1,5 +1,6 @@
-// Groups ops into launches. An op may join only the latest group that it depends on, so all else
-// that it needs is ready before that group starts, and groups run in the order of their roots.
+// Groups ops into dispatches, each of which becomes one launch. A group's first op is its root, and
+// groups run in the order of their roots. An op may join only the last group that it depends on,
+// which guarantees that its other inputs are ready before that group starts.
 #include "dialects/graph/Annotations.h"
 #include "dialects/kernel/Folding.h"
 #include "dialects/kernel/Sweep.h"
@@ -21,7 +22,7 @@ namespace {
 
 using Group = SetVector<Operation *>;
 
-/// Ops that name a value and compute nothing.
+/// Whether the op only names a value, and so needs no launch.
 bool isSource(Operation *op) {
   return isa<graph::InputOp, graph::ReadOp, graph::RankOp, kernel::InitOp, arith::ConstantOp>(op);
 }
@@ -57,7 +58,7 @@ bool readsInPlace(linalg::GenericOp op, const Group &group) {
          });
 }
 
-/// Whether the op can run on each piece of the root's result as that piece is finished.
+/// Whether the op can run on each tile of the root's result as soon as that tile is complete.
 bool isEpilogueOf(linalg::GenericOp op, Operation *root) {
   RankedTensorType loops = kernel::getLoopType(op);
   auto result = cast<RankedTensorType>(root->getResult(0).getType());
@@ -71,7 +72,7 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
   RankedTensorType rootLoops = kernel::getLoopType(root);
   int64_t rowRank = kernel::getRowRank(root);
   bool isPerRow = loops.getRank() == rowRank && kernel::getSweep(op) == kernel::Sweep::Elementwise;
-  // A launch with no rows has one task, so it takes on nothing but scalars.
+  // A launch without rows runs as a single task, so only scalar ops may join it.
   if (rowRank == 0)
     return isPerRow;
   return kernel::getSweep(op) != kernel::Sweep::DownColumns &&
@@ -80,8 +81,8 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
          loops.getEncoding() == rootLoops.getEncoding();
 }
 
-/// The op that gathers a matmul's left operand for it alone, as the unfolding of a convolution
-/// does. The matmul copies that operand in any case, and can gather it as it does so.
+/// The op that gathers a matmul's left operand and has no other user, such as a convolution's
+/// im2col. The matmul copies that operand in any case, so it can gather while it copies.
 Operation *findPrologue(Operation *op) {
   auto matmul = dyn_cast<kernel::MatmulOp>(op);
   if (!matmul || matmul.getTransposeLhs() || !graph::getDecisions(op).getFuseEpilogue())
@@ -110,8 +111,8 @@ void createDispatch(const Group &group, Operation *position) {
     for (Value input : getInputs(op))
       if (!isInside(input.getDefiningOp()) && !input.getDefiningOp<kernel::InitOp>())
         inputs.insert(input);
-    // Attention's backward writes all three gradients, also those that only frozen layers would
-    // use.
+    // Attention's backward always writes all three gradients, even if a frozen layer leaves one
+    // unused.
     for (Value result : op->getResults())
       if (!llvm::all_of(result.getUsers(), isInside) ||
           (result.use_empty() && isa<graph::AttentionGradOp>(op)))
@@ -198,8 +199,8 @@ private:
                                                                 : sharesRows(generic, root);
   }
 
-  /// Neighbours on one row space share a launch even if neither needs the other, as the look-ups
-  /// of an embedding do: their common consumer can then join both.
+  /// Adjacent ops on the same row space are fused even if they are independent, as an embedding's
+  /// lookups are. Their common consumer can then join the same launch.
   bool isSibling(Operation *op, const Group &group) const {
     auto root = dyn_cast<linalg::GenericOp>(group[0]);
     return root && graph::getRows(root->getResult(0).getType()) && canJoin(op, group);

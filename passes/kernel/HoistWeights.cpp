@@ -20,7 +20,7 @@ namespace kiln {
 
 namespace {
 
-/// The op's operands, and the values that its body takes from outside.
+/// The op's operands, and the values that its body captures.
 SetVector<Value> getAllInputs(Operation *op) {
   SetVector<Value> inputs(llvm::from_range, op->getOperands());
   getUsedValuesDefinedAbove(op->getRegions(), inputs);
@@ -64,7 +64,7 @@ public:
   }
 
 private:
-  /// The first of the parameters from which alone the op computes its result, or null.
+  /// If the op's result depends only on parameters, the first of them. Otherwise null.
   graph::ParameterOp findSource(Operation *op) {
     if (auto read = dyn_cast<graph::ReadOp>(op))
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
@@ -80,7 +80,8 @@ private:
                : nullptr;
   }
 
-  /// A table of constants goes with the parameter that it is applied to.
+  /// A constant table, such as smoothing factors, is hoisted with the parameter that it is applied
+  /// to.
   graph::ParameterOp findOwnerOfTable(Operation *op) {
     if (!isa<linalg::GenericOp>(op) || graph::getRows(op->getResult(0).getType()))
       return nullptr;
@@ -101,7 +102,7 @@ private:
     }
   }
 
-  /// The state in which `bind` leaves this form of a parameter.
+  /// The state in which `bind` stores this converted weight. Equal conversions use one state.
   graph::StateOp getState(Value weight) {
     graph::ParameterOp parameter = sources.lookup(weight);
     for (auto [form, state] : states[parameter])

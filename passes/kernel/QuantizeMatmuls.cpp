@@ -1,7 +1,7 @@
-// Multiplies bytes where a matmul is decided to be int8. Each row of either operand gets a scale of
-// its own, so nothing needs calibration, and a token's result does not depend on its neighbours.
-// All of it is `linalg` on rows: the weight's part moves into `bind`, and the activation's joins
-// its producer if that owns whole rows.
+// Quantizes the matmuls whose precision is int8. Each row of either operand gets its own scale, so
+// no calibration is needed, and a token's result does not depend on the other tokens. Quantization
+// is written as row-wise `linalg` ops. Later passes hoist the weight's ops into `bind`, and fuse
+// the activation's into their producer if that computes whole rows.
 #include "dialects/graph/Annotations.h"
 #include "passes/DecisionReport.h"
 #include "passes/Passes.h"
@@ -19,21 +19,22 @@ namespace {
 /// Adding this rounds to an integer, and leaves that integer in the low bits.
 constexpr double integerRounder = 0x1.8p23;
 /// Keeps the reciprocal of a row of zeros finite.
-constexpr double leastRange = 1e-30;
-/// The greatest depth at which a sum of 255 · 127 still fits 32 bits.
-constexpr int64_t maxIntegerDepth = 1 << 16;
+constexpr double minRange = 1e-30;
+/// The largest K for which a sum of K terms of 255 · 127 still fits a 32-bit accumulator.
+constexpr int64_t maxInt8K = 1 << 16;
 
-/// Row r is scales[r] · (bytes[r] - zeros[r]).
+/// Row r is scales[r] · (bytes[r] - zeroPoints[r]).
 struct QuantizedTokens {
-  Value bytes, scales, zeros;
+  Value bytes, scales, zeroPoints;
 };
 
-/// Row r is scales[r] · bytes[r], and its bytes add up to totals[r].
+/// Row r is scales[r] · bytes[r], and its bytes add up to rowSums[r].
 struct QuantizedWeight {
-  Value bytes, scales, totals;
+  Value bytes, scales, rowSums;
 };
 
-/// The low byte of `input` · reciprocal + offset, where `offsets` include the rounder.
+/// Computes the low byte of input / scale + offset. `offsets` must include `integerRounder`, or be
+/// null.
 Value toBytes(ImplicitLocOpBuilder &b, Value input, Value scales, Value offsets) {
   auto type = cast<RankedTensorType>(input.getType());
   Value reciprocals =
@@ -48,39 +49,41 @@ Value toBytes(ImplicitLocOpBuilder &b, Value input, Value scales, Value offsets)
                      });
 }
 
-/// A token's range need not lie around zero: after GELU, a symmetric one would waste half the
-/// bytes. The range takes 254 of the 255 steps, so that zero can be a whole number of them.
+/// Quantizes asymmetrically, because after GELU a symmetric range would waste half of the values.
+/// The range spans 254 of the 255 steps, which leaves room to round the zero point to an integer.
 QuantizedTokens quantizeTokens(ImplicitLocOpBuilder &b, Value input, bool areUnsigned) {
   Value above = maxAlongRows(b, {input}, itself);
   Value below = maxAlongRows(b, {input}, [](ArrayRef<Expr> x) { return 0.0 - x[0]; });
   Type perRow = above.getType();
   Value scales = mapElements(b, perRow, {above, below}, [](ArrayRef<Expr> x) {
-    return max(max(x[0], 0.0) + max(x[1], 0.0), leastRange) * (1.0 / 254);
+    return max(max(x[0], 0.0) + max(x[1], 0.0), minRange) * (1.0 / 254);
   });
   Value offsets = mapElements(b, perRow, {below, scales}, [&](ArrayRef<Expr> x) {
     return max(x[0], 0.0) / x[1] + 0.5 + (areUnsigned ? integerRounder : integerRounder - 128);
   });
-  Value zeros =
+  Value zeroPoints =
       mapElements(b, perRow, {offsets}, [](ArrayRef<Expr> x) { return x[0] - integerRounder; });
-  return {toBytes(b, input, scales, offsets), scales, zeros};
+  return {toBytes(b, input, scales, offsets), scales, zeroPoints};
 }
 
-Value findPeaks(ImplicitLocOpBuilder &b, Value weight) {
+Value findAbsMax(ImplicitLocOpBuilder &b, Value weight) {
   return maxAlongRows(b, {weight}, [](ArrayRef<Expr> x) { return max(x[0], 0.0 - x[0]); });
 }
 
-/// For each row, the most that the values of one sign add up to in a set of four that a tile sums
-/// in 16 bits. Large weights seldom meet, so this costs fewer bits than a bound on each would.
-Value findNarrowPeaks(ImplicitLocOpBuilder &b, Value weight) {
+/// Without VNNI the microkernel adds four products at a time in 16 bits, which must not saturate.
+/// For each row, this finds the largest sum of same-signed weights in any such set of four. Large
+/// weights are seldom in the same set, so bounding the sum loses less precision than bounding each
+/// weight.
+Value findMaxSetSums(ImplicitLocOpBuilder &b, Value weight) {
   auto type = cast<RankedTensorType>(weight.getType());
-  int64_t depth = type.getDimSize(1), sets = 2 * llvm::divideCeil(depth, 8);
+  int64_t k = type.getDimSize(1), sets = 2 * llvm::divideCeil(k, 8);
   Access loops = loopsOver(b, type.clone({type.getDimSize(0), sets}));
   return maxAlongRows(b, {loops}, [&](ArrayRef<Expr>) {
     Expr set = getLoopIndex(b, 1), above = 0.0, below = 0.0;
     for (int64_t offset : {0, 1, 4, 5}) {
       Expr step = set / 2 * 8 + set % 2 * 2 + offset;
-      Expr value = readElement(b, weight, {getLoopIndex(b, 0), min(step, depth - 1)});
-      value = select(step < depth, value, 0.0);
+      Expr value = readElement(b, weight, {getLoopIndex(b, 0), min(step, k - 1)});
+      value = select(step < k, value, 0.0);
       above = above + max(value, 0.0);
       below = below - min(value, 0.0);
     }
@@ -88,12 +91,12 @@ Value findNarrowPeaks(ImplicitLocOpBuilder &b, Value weight) {
   });
 }
 
-QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight, bool forNarrowSums) {
-  Value peaks = forNarrowSums ? findNarrowPeaks(b, weight) : findPeaks(b, weight);
+QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight, bool has16BitAccumulators) {
+  Value ranges = has16BitAccumulators ? findMaxSetSums(b, weight) : findAbsMax(b, weight);
   // Rounding adds at most 2 to a set of four, which must stay within 128.
-  double steps = forNarrowSums ? 126 : 127;
-  Value scales = mapElements(b, peaks.getType(), {peaks},
-                             [&](ArrayRef<Expr> x) { return max(x[0], leastRange) * (1 / steps); });
+  double steps = has16BitAccumulators ? 126 : 127;
+  Value scales = mapElements(b, ranges.getType(), {ranges},
+                             [&](ArrayRef<Expr> x) { return max(x[0], minRange) * (1 / steps); });
   Value bytes = toBytes(b, weight, scales, /*offsets=*/nullptr);
   return {bytes, scales,
           sumAlongRows(b, {bytes}, [&](ArrayRef<Expr> x) { return x[0].convert(b.getF32Type()); })};
@@ -102,17 +105,18 @@ QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight, bool forNa
 /// For each input channel, the reciprocal of its factor.
 Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_t channels) {
   return mapElements(b, RankedTensorType::get(channels, b.getF32Type()), {}, [&](ArrayRef<Expr>) {
-    Expr channel = getLoopIndex(b, 0), share = 1.0;
+    Expr channel = getLoopIndex(b, 0), reciprocal = 1.0;
     for (size_t i = 0; i < pairs.size(); i += 2)
-      share = select(equal(channel, pairs[i]), 1.0 / static_cast<double>(pairs[i + 1]), share);
-    return share;
+      reciprocal =
+          select(equal(channel, pairs[i]), 1.0 / static_cast<double>(pairs[i + 1]), reciprocal);
+    return reciprocal;
   });
 }
 
 /// Fails if the matmul has no int8 form, and drops a smoothing that cannot be applied.
 LogicalResult checkQuantizable(kernel::MatmulOp op) {
   if (op.getTransposeLhs() || !op.getTransposeRhs() ||
-      op.getRhs().getType().getDimSize(1) > maxIntegerDepth)
+      op.getRhs().getType().getDimSize(1) > maxInt8K)
     return reportRejected(op, "precision",
                           "int8 only multiplies rows by a weight of up to 65536 inputs");
   // Such a rank has only some of the input channels, and not at the indices that the user gave.
@@ -126,7 +130,7 @@ LogicalResult checkQuantizable(kernel::MatmulOp op) {
 
 class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
   void runOnOperation() override {
-    // Query, key and value read the same tokens.
+    // Matmuls with the same input, such as query, key and value, quantize it only once.
     DenseMap<std::pair<Value, Attribute>, QuantizedTokens> known;
     getOperation().walk([&](kernel::MatmulOp op) {
       if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
@@ -141,29 +145,30 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     graph::DecisionsAttr decisions = graph::getDecisions(op);
     auto target = kernel::TargetAttr::lookup(op);
-    kernel::TileAttr tile = target ? target.getTile(b.getI8Type()) : nullptr;
-    bool areUnsigned = tile && tile.getUnsignedLhs();
+    kernel::TileAttr microkernel = target ? target.getTile(b.getI8Type()) : nullptr;
+    bool areUnsigned = microkernel && microkernel.getUnsignedLhs();
 
     // Smoothing moves a factor from a channel of the input to that column of the weight.
     Value input = op.getLhs(), weight = op.getRhs();
     if (DenseI64ArrayAttr pairs = decisions.getSmoothing()) {
-      Access shares = perColumn(tabulateSmoothing(b, pairs, op.getRhs().getType().getDimSize(1)));
-      weight = mapElements(b, weight.getType(), {weight, shares},
+      Access reciprocals =
+          perColumn(tabulateSmoothing(b, pairs, op.getRhs().getType().getDimSize(1)));
+      weight = mapElements(b, weight.getType(), {weight, reciprocals},
                            [](ArrayRef<Expr> x) { return x[0] / x[1]; });
-      input = mapElements(b, input.getType(), {input, shares},
+      input = mapElements(b, input.getType(), {input, reciprocals},
                           [](ArrayRef<Expr> x) { return x[0] * x[1]; });
     }
-    QuantizedWeight columns = quantizeWeight(b, weight, tile && tile.getNarrowSums());
+    QuantizedWeight columns = quantizeWeight(b, weight, microkernel && microkernel.getNarrowSums());
     if (!tokens.bytes)
       tokens = quantizeTokens(b, input, areUnsigned);
 
-    auto product =
+    auto accumulators =
         kernel::MatmulOp::create(b, op.getType(), tokens.bytes, columns.bytes,
                                  /*transpose_lhs=*/false, /*transpose_rhs=*/true, {}, areUnsigned);
-    graph::setDecisions(product, decisions);
+    graph::setDecisions(accumulators, decisions);
     op.replaceAllUsesWith(
         mapElements(b, op.getType(),
-                    {product, tokens.zeros, perColumn(columns.totals), tokens.scales,
+                    {accumulators, tokens.zeroPoints, perColumn(columns.rowSums), tokens.scales,
                      perColumn(columns.scales)},
                     [](ArrayRef<Expr> x) { return fma(0.0 - x[1], x[2], x[0]) * (x[3] * x[4]); }));
     op.erase();

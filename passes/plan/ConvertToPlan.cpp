@@ -1,4 +1,4 @@
-// Gives each tensor a buffer, and makes one kernel of equal dispatches, so that equal layers share
+// Gives each tensor a buffer, and makes one kernel of equal dispatches, so that equal layers shard
 // their code.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
@@ -23,7 +23,7 @@ public:
   EntryConverter(graph::EntryOp entry, KernelTable &kernels)
       : builder(entry.getLoc(), entry), kernels(kernels),
         converted(plan::EntryOp::create(builder, entry.getSymName(), IntegerAttr())),
-        idleWithout(findIdleWindows(entry)) {
+        skipIfEmpty(findSkippableDispatches(entry)) {
     graph::setEntryRole(converted, entry.getRole());
     builder.createBlock(&converted.getRegion());
   }
@@ -102,7 +102,7 @@ private:
       if (failed(placeResult(op, result)))
         return failure();
     plan::LaunchOp::create(builder, kernels.intern(op, converted).getSymName(),
-                           lookUp(op.getInputs()), lookUp(op.getOutputs()), idleWithout.lookup(op));
+                           lookUp(op.getInputs()), lookUp(op.getOutputs()), skipIfEmpty.lookup(op));
     return success();
   }
 
@@ -117,27 +117,28 @@ private:
     if (auto sum = dyn_cast<graph::AllReduceOp>(*op))
       start.setSkipIfEmptyAttr(sum.getSkipIfEmptyAttr());
     else if (auto gather = dyn_cast<graph::AllGatherOp>(*op))
-      describeShares(start, gather.getType(), gather.getInput().getType(), gather.getDimension());
+      describeShards(start, gather.getType(), gather.getInput().getType(), gather.getDimension());
     else if (auto scatter = dyn_cast<graph::ReduceScatterOp>(*op))
-      describeShares(start, scatter.getInput().getType(), scatter.getType(),
+      describeShards(start, scatter.getInput().getType(), scatter.getType(),
                      scatter.getDimension());
     return success();
   }
 
-  /// Adds a buffer for all the shares, unless the whole tensor is just that.
-  void describeShares(plan::CollectiveOp start, RankedTensorType whole, RankedTensorType share,
+  /// Adds a staging buffer with one row for each rank's shard, unless the whole tensor already has
+  /// that layout.
+  void describeShards(plan::CollectiveOp start, RankedTensorType whole, RankedTensorType shard,
                       int64_t dimension) {
     start.setDimension(dimension);
     graph::MeshAttr mesh = graph::getMesh(start);
     int64_t ranks = start.getAxis() == graph::Axis::Tensor ? mesh.getTensor() : mesh.getData();
-    if (dimension == 0 && whole.getDimSize(0) == ranks * share.getDimSize(0))
+    if (dimension == 0 && whole.getDimSize(0) == ranks * shard.getDimSize(0))
       return;
     OpBuilder::InsertionGuard guard(builder);
     builder.setInsertionPoint(start);
-    int64_t elements = ShapedType::getNumElements(graph::getBoundShape(share));
-    auto shares = RankedTensorType::get({ranks, elements}, share.getElementType());
+    int64_t elements = ShapedType::getNumElements(graph::getBoundShape(shard));
+    auto shards = RankedTensorType::get({ranks, elements}, shard.getElementType());
     start.getOutputsMutable().append(
-        allocate(plan::BufferType::get(builder.getContext(), shares)).getResult());
+        allocate(plan::BufferType::get(builder.getContext(), shards)).getResult());
   }
 
   /// Places a result in the global that it is written to, if there is one.
@@ -148,8 +149,8 @@ private:
     return write != result.user_end();
   }
 
-  /// A result lies in the operand that it updates, or in the global that it is written to, or else
-  /// in a new buffer.
+  /// A result is placed in the operand that it updates in place, or in the global that it is
+  /// written to, or else in a new buffer.
   LogicalResult placeResult(kernel::DispatchOp op, OpResult result) {
     Block &body = *op.getBody();
     if (BlockArgument argument = kernel::getOverwrittenArgument(body, result.getResultNumber())) {
@@ -171,7 +172,7 @@ private:
   ImplicitLocOpBuilder builder;
   KernelTable &kernels;
   plan::EntryOp converted;
-  DenseMap<Operation *, graph::RowsAttr> idleWithout;
+  DenseMap<Operation *, graph::RowsAttr> skipIfEmpty;
   IRMapping buffers;
 };
 
@@ -179,7 +180,8 @@ struct ConvertToPlan : impl::ConvertToPlanBase<ConvertToPlan> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     KernelTable kernels(symbols);
-    // A state without a role is a form of a weight, unless calls update it, as they do a cache.
+    // A state without a role is a converted weight if only `bind` writes it. Otherwise it is
+    // mutable, like a key-value cache.
     DenseSet<StringRef> updated;
     getOperation().walk([&](graph::WriteOp write) {
       if (write->getParentOfType<graph::EntryOp>().getRole() != graph::EntryRole::Bind)

@@ -21,24 +21,24 @@ KernelTable::KernelTable(SymbolTable &symbols) : symbols(symbols) {
 
 plan::KernelOp KernelTable::intern(kernel::DispatchOp dispatch, Operation *position) {
   OpBuilder detached(dispatch.getContext());
-  OwningOpRef<plan::KernelOp> fresh =
+  OwningOpRef<plan::KernelOp> outlined =
       plan::KernelOp::create(detached, dispatch.getLoc(), getKernelName(dispatch));
-  fresh->getRegion().takeBody(dispatch.getRegion());
-  auto shapesCode = [](NamedAttribute attribute) {
+  outlined->getRegion().takeBody(dispatch.getRegion());
+  auto affectsCode = [](NamedAttribute attribute) {
     return attribute.getName().strref().starts_with("kernel.");
   };
-  for (Operation &op : *fresh->getBody())
-    op.setDiscardableAttrs(llvm::filter_to_vector(op.getDiscardableAttrs(), shapesCode));
-  windows.recursivelyReplaceElementsIn(*fresh, /*replaceAttrs=*/false, /*replaceLocs=*/false,
+  for (Operation &op : *outlined->getBody())
+    op.setDiscardableAttrs(llvm::filter_to_vector(op.getDiscardableAttrs(), affectsCode));
+  windows.recursivelyReplaceElementsIn(*outlined, /*replaceAttrs=*/false, /*replaceLocs=*/false,
                                        /*replaceTypes=*/true);
 
-  auto &candidates = kernels[detached.getTupleType(plan::getSignature(*fresh))];
+  auto &candidates = kernels[detached.getTupleType(plan::getSignature(*outlined))];
   for (plan::KernelOp candidate : candidates)
-    if (OperationEquivalence::isRegionEquivalentTo(&candidate.getRegion(), &fresh->getRegion(),
+    if (OperationEquivalence::isRegionEquivalentTo(&candidate.getRegion(), &outlined->getRegion(),
                                                    OperationEquivalence::IgnoreLocations))
       return candidate;
-  symbols.insert(*fresh, position->getIterator());
-  return candidates.emplace_back(fresh.release());
+  symbols.insert(*outlined, position->getIterator());
+  return candidates.emplace_back(outlined.release());
 }
 
 } // namespace kiln

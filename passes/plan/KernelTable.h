@@ -1,4 +1,4 @@
-// The kernels of a module, each distinct from the others.
+// Deduplicates the kernels of a module.
 #pragma once
 
 #include "dialects/plan/Plan.h"
@@ -9,14 +9,14 @@ class KernelTable {
 public:
   explicit KernelTable(mlir::SymbolTable &symbols);
 
-  /// The kernel that does the dispatch's work. A new one goes before `position`. The dispatch loses
-  /// its body.
+  /// Returns the kernel that does the dispatch's work, and inserts it before `position` if it is
+  /// new. This consumes the dispatch's body.
   plan::KernelOp intern(kernel::DispatchOp dispatch, mlir::Operation *position);
 
 private:
   mlir::SymbolTable &symbols;
   mlir::AttrTypeReplacer windows;
-  /// By signature.
+  /// The kernels so far, by signature.
   llvm::DenseMap<mlir::Type, llvm::SmallVector<plan::KernelOp>> kernels;
 };
 

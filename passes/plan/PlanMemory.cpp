@@ -1,5 +1,5 @@
-// Gives each buffer an offset. Globals lie one after another. In an arena the largest buffers are
-// placed first, each at the lowest offset that no buffer live at the same time takes.
+// Gives each buffer an offset. Globals are laid out one after another. In an arena the largest
+// buffers are placed first, each at the lowest offset that is free for its whole live range.
 #include "passes/Passes.h"
 
 using namespace mlir;
@@ -11,8 +11,8 @@ namespace kiln {
 
 namespace {
 
-/// A buffer is live from one launch to another, both included.
-struct Tenancy {
+/// A buffer with the indices of the first and the last launch during which it is live.
+struct LiveRange {
   plan::AllocOp buffer;
   int64_t size = 0;
   int64_t first = std::numeric_limits<int64_t>::max();
@@ -20,47 +20,47 @@ struct Tenancy {
   int64_t offset = 0;
 };
 
-std::vector<Tenancy> findTenancies(plan::EntryOp entry, int64_t alignment) {
+std::vector<LiveRange> findLiveRanges(plan::EntryOp entry, int64_t alignment) {
   DenseMap<Operation *, int64_t> times;
   for (Operation &op : *entry.getBody())
     if (isa<plan::LaunchOp, plan::CollectiveOp>(op))
       times.try_emplace(&op, times.size());
 
-  std::vector<Tenancy> tenancies;
+  std::vector<LiveRange> ranges;
   for (plan::AllocOp buffer : entry.getOps<plan::AllocOp>()) {
-    Tenancy &tenancy = tenancies.emplace_back(Tenancy{buffer});
-    tenancy.size = llvm::alignTo(buffer.getByteSize(), alignment);
+    LiveRange &range = ranges.emplace_back(LiveRange{buffer});
+    range.size = llvm::alignTo(buffer.getByteSize(), alignment);
     for (Operation *launch : buffer->getUsers()) {
-      tenancy.first = std::min(tenancy.first, times[launch]);
-      tenancy.last = std::max(tenancy.last, times[launch]);
+      range.first = std::min(range.first, times[launch]);
+      range.last = std::max(range.last, times[launch]);
     }
     if (buffer.getInput())
-      tenancy.first = 0;
+      range.first = 0;
     if (buffer.isPort())
-      tenancy.last = times.size();
+      range.last = times.size();
   }
-  return tenancies;
+  return ranges;
 }
 
 void planArena(plan::EntryOp entry, int64_t alignment) {
-  std::vector<Tenancy> tenancies = findTenancies(entry, alignment);
-  llvm::sort(tenancies, [](const Tenancy &a, const Tenancy &b) {
+  std::vector<LiveRange> ranges = findLiveRanges(entry, alignment);
+  llvm::sort(ranges, [](const LiveRange &a, const LiveRange &b) {
     return a.size != b.size ? a.size > b.size : a.buffer->isBeforeInBlock(b.buffer);
   });
 
-  std::vector<const Tenancy *> placed; // In order of offset.
+  std::vector<const LiveRange *> placed; // In order of offset.
   int64_t arena = 0;
-  for (Tenancy &tenancy : tenancies) {
-    for (const Tenancy *other : placed) {
-      if (other->last < tenancy.first || tenancy.last < other->first)
+  for (LiveRange &range : ranges) {
+    for (const LiveRange *other : placed) {
+      if (other->last < range.first || range.last < other->first)
         continue;
-      if (tenancy.offset + tenancy.size <= other->offset)
+      if (range.offset + range.size <= other->offset)
         break;
-      tenancy.offset = std::max(tenancy.offset, other->offset + other->size);
+      range.offset = std::max(range.offset, other->offset + other->size);
     }
-    placed.insert(std::ranges::upper_bound(placed, tenancy.offset, {}, &Tenancy::offset), &tenancy);
-    tenancy.buffer.setOffset(tenancy.offset);
-    arena = std::max(arena, tenancy.offset + tenancy.size);
+    placed.insert(std::ranges::upper_bound(placed, range.offset, {}, &LiveRange::offset), &range);
+    range.buffer.setOffset(range.offset);
+    arena = std::max(arena, range.offset + range.size);
   }
   entry.setArena(arena);
 }

@@ -1,5 +1,5 @@
-// An empty window costs its matmuls nothing, but packing their weights and adding nothing to a
-// gradient would still take a pass over memory each.
+// Finds skippable launches, and places waits. A matmul on an empty window costs nothing, but
+// packing its weight and adding zero to its gradient would each still take a pass over memory.
 #include "passes/plan/Schedule.h"
 
 using namespace mlir;
@@ -13,33 +13,34 @@ static graph::RowsAttr getWindow(Type type) {
   return rows && rows.isWindow() ? rows : nullptr;
 }
 
-/// The window without whose rows the result does not matter, or null.
-static graph::RowsAttr getReasonFor(OpResult result, const WindowMap &idle) {
+/// The window whose being empty makes this result unnecessary, or null.
+static graph::RowsAttr findGuardingWindow(OpResult result, const WindowMap &skippable) {
   if (graph::RowsAttr window = getWindow(result.getType()))
     return window;
-  // Whatever updates a tensor in place from a window's rows adds a term for each.
+  // An in-place update from a window adds one term for each row, so an empty window changes
+  // nothing.
   auto dispatch = cast<kernel::DispatchOp>(result.getOwner());
   if (kernel::getOverwrittenArgument(*dispatch.getBody(), result.getResultNumber())) {
     auto windows = llvm::map_to_vector(dispatch.getOperandTypes(), getWindow);
     llvm::erase(windows, nullptr);
     return windows.empty() ? nullptr : windows[0];
   }
-  auto reasons =
-      llvm::map_to_vector(result.getUsers(), [&](Operation *user) { return idle.lookup(user); });
-  return !reasons.empty() && llvm::all_equal(reasons) ? reasons[0] : nullptr;
+  auto guards = llvm::map_to_vector(result.getUsers(),
+                                    [&](Operation *user) { return skippable.lookup(user); });
+  return !guards.empty() && llvm::all_equal(guards) ? guards[0] : nullptr;
 }
 
-WindowMap findIdleWindows(graph::EntryOp entry) {
-  WindowMap idle;
+WindowMap findSkippableDispatches(graph::EntryOp entry) {
+  WindowMap skippable;
   for (Operation &op : llvm::reverse(*entry.getBody())) {
     if (!isa<kernel::DispatchOp>(op))
       continue;
-    auto reasons = llvm::map_to_vector(op.getResults(),
-                                       [&](OpResult result) { return getReasonFor(result, idle); });
-    if (!reasons.empty() && llvm::all_equal(reasons))
-      idle[&op] = reasons[0];
+    auto guards = llvm::map_to_vector(
+        op.getResults(), [&](OpResult result) { return findGuardingWindow(result, skippable); });
+    if (!guards.empty() && llvm::all_equal(guards))
+      skippable[&op] = guards[0];
   }
-  return idle;
+  return skippable;
 }
 
 static bool holdsArena(Operation *op) {
@@ -48,6 +49,8 @@ static bool holdsArena(Operation *op) {
          });
 }
 
+/// A collective may stay in flight until its result is used. One that holds arena memory must also
+/// end before the next such one starts, so that a series of them needs the memory of only two.
 static bool mustEndBefore(plan::CollectiveOp start, Operation *step) {
   auto isResult = [&](Value buffer) { return llvm::is_contained(start.getOutputs(), buffer); };
   return llvm::any_of(step->getOperands(), isResult) || (holdsArena(start) && holdsArena(step));

@@ -1,14 +1,16 @@
-// Ends the collectives of an entry point.
+// Decides when an entry point's steps run: which launches can be skipped, and where collectives are
+// waited for.
 #pragma once
 
 #include "dialects/plan/Plan.h"
 
 namespace kiln {
 
-/// For each dispatch that has no effect while some window is empty, that window.
-llvm::DenseMap<mlir::Operation *, graph::RowsAttr> findIdleWindows(graph::EntryOp entry);
+/// Maps each dispatch that has no effect while some window is empty to that window.
+llvm::DenseMap<mlir::Operation *, graph::RowsAttr> findSkippableDispatches(graph::EntryOp entry);
 
-/// Gives each collective its wait, as late as can be, so that launches run while it travels.
+/// Inserts each collective's wait as late as possible, so that communication overlaps with
+/// launches.
 void insertWaits(plan::EntryOp entry);
 
 } // namespace kiln

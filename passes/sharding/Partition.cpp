@@ -1,6 +1,6 @@
-// Turns the model into the program of one tensor rank. Each op that has a chosen factor works on
-// its share, and a collective makes its result whole again. A user that wants the same share takes
-// it directly, which leaves the collective dead.
+// Turns the model into the program of one tensor-parallel rank. Each op that has a chosen factor
+// works on its shard, and a collective then rebuilds the whole result. A user that wants the same
+// shard takes it directly, and if all users do, the collective is dead and is erased.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -21,7 +21,7 @@ std::optional<graph::Factor> findFactor(Operation *op) {
   return cast<graph::Shardable>(op).getFactors()[*index];
 }
 
-/// A parameter is stored split if all its users want the same share, and otherwise whole.
+/// A parameter is stored sharded if all its users want the same shard. Otherwise it is replicated.
 void splitParameters(ModuleOp module, int64_t ranks) {
   llvm::StringMap<SetVector<int>> wanted;
   module.walk([&](graph::ReadOp read) {
@@ -53,7 +53,7 @@ public:
       setInsertionPoint(op);
       setLoc(op->getLoc());
       if (auto read = dyn_cast<graph::ReadOp>(op))
-        readShare(read);
+        readShard(read);
       else if (std::optional<graph::Factor> chosen = findFactor(op))
         partition(op, *chosen);
     }
@@ -95,18 +95,18 @@ public:
   }
 
 private:
-  Value gather(Value share, int dimension, Type type) {
-    Value whole = graph::AllGatherOp::create(*this, type, share, graph::Axis::Tensor, dimension);
-    locals[{whole, dimension}] = share;
+  Value gather(Value shard, int dimension, Type type) {
+    Value whole = graph::AllGatherOp::create(*this, type, shard, graph::Axis::Tensor, dimension);
+    locals[{whole, dimension}] = shard;
     return whole;
   }
 
-  void readShare(graph::ReadOp read) {
+  void readShard(graph::ReadOp read) {
     auto parameter = symbols.lookup<graph::ParameterOp>(read.getGlobal());
     if (!parameter || !parameter.getSplit())
       return;
-    Value share = graph::ReadOp::create(*this, parameter.getType(), read.getGlobal());
-    read.replaceAllUsesWith(gather(share, *parameter.getSplit(), read.getType()));
+    Value shard = graph::ReadOp::create(*this, parameter.getType(), read.getGlobal());
+    read.replaceAllUsesWith(gather(shard, *parameter.getSplit(), read.getType()));
   }
 
   void partition(Operation *op, const graph::Factor &chosen) {
@@ -134,7 +134,7 @@ private:
   Value rank;
   Operation *current = nullptr;
   graph::Factor factor{};
-  /// What this rank has of each whole tensor, for each way of dividing it.
+  /// This rank's local value for each whole tensor and each dimension along which it is sharded.
   DenseMap<std::pair<Value, int>, Value> locals;
 };
 

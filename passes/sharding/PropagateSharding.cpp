@@ -1,8 +1,9 @@
-// Chooses for each op the factor along which the tensor ranks share its work, if any.
+// Chooses for each op the factor along which it is sharded over the tensor-parallel ranks, if any.
 //
-// A `shard` decision chooses for its op. An op that is free takes the factor on which an operand
-// arrives split, and a producer that is free takes the one on which its only user wants it. Either
-// saves a collective. Any choice gives the right result, since `partition` mends what disagrees.
+// A `shard` decision fixes the factor of its op. From there sharding propagates forwards, where a
+// free op takes the factor along which an operand is already sharded, and backwards, where a free
+// producer takes the factor that its only user wants. Either step saves a collective. Every choice
+// gives correct results, because `partition` inserts collectives wherever two ops disagree.
 #include "dialects/graph/Annotations.h"
 #include "passes/DecisionReport.h"
 #include "passes/Passes.h"
@@ -26,7 +27,7 @@ SmallVector<Factor> getFactors(Operation *op) {
   return shardable ? shardable.getFactors() : SmallVector<Factor>();
 }
 
-/// Whether the op is one that `shard` decisions are for: it has a weight to split.
+/// Whether the op has a weight that a `shard` decision can split.
 bool ownsWeight(Operation *op) {
   return llvm::any_of(getFactors(op), [](auto &factor) { return factor.decision.has_value(); });
 }
@@ -35,8 +36,9 @@ Shard getShard(Operation *op) {
   return ownsWeight(op) ? graph::getDecisions(op).getShard() : Shard::Free;
 }
 
-/// Megatron-LM's plan, found by shape so that it serves every family: the table of tokens by
-/// vocabulary, and by column the projections into heads and into a wide activation.
+/// Megatron-LM's plan: the token embedding is sharded by vocabulary, and the projections into
+/// attention heads and into a wider activation by column. It goes by the graph's structure and not
+/// by names, so it serves every family.
 Shard getUsualShard(Operation *op) {
   if (auto gather = dyn_cast<graph::GatherOp>(op)) {
     auto indices = gather.getIndices().getDefiningOp<graph::InputOp>();
@@ -59,11 +61,11 @@ public:
   LogicalResult visit(Operation *op) {
     if (graph::getChosenFactor(op) || getShard(op) == Shard::Replicate)
       return success();
-    return getShard(op) == Shard::Free ? follow(op) : obey(op, getShard(op));
+    return getShard(op) == Shard::Free ? followOperands(op) : applyDecision(op, getShard(op));
   }
 
 private:
-  /// How a tensor arrives, and the op whose decision is behind that.
+  /// The dimension along which a tensor is sharded, and the op whose decision caused that.
   struct Split {
     int dimension;
     Operation *cause;
@@ -78,7 +80,7 @@ private:
             .str());
   }
 
-  LogicalResult obey(Operation *op, Shard shard) {
+  LogicalResult applyDecision(Operation *op, Shard shard) {
     for (auto [index, factor] : llvm::enumerate(getFactors(op))) {
       if (shard == Shard::Vocab ? !factor.mayPad : factor.decision != shard)
         continue;
@@ -89,7 +91,7 @@ private:
     return success();
   }
 
-  LogicalResult follow(Operation *op) {
+  LogicalResult followOperands(Operation *op) {
     for (auto [index, factor] : llvm::enumerate(getFactors(op))) {
       for (auto [position, operand] : llvm::enumerate(op->getOperands())) {
         auto found = splits.find(operand);
@@ -100,7 +102,8 @@ private:
           choose(op, index, cause);
           return success();
         }
-        // Gathering the operand would be right, but would undo all that the decision asks for.
+        // An all-gather of the operand would be correct, but would defeat the purpose of the
+        // decision.
         if (getShard(cause) != Shard::Vocab)
           return refuse(cause, factor);
       }
@@ -108,7 +111,8 @@ private:
     return success();
   }
 
-  /// The factor with which the value's producer would give it split, with no collective anywhere.
+  /// The factor with which the value's free producer would shard it along `dimension`, if that
+  /// needs no collective further up.
   std::optional<size_t> findFreeFactor(Value value, int dimension) const {
     Operation *op = value.getDefiningOp();
     if (!value.hasOneUse() || graph::getChosenFactor(op) || getShard(op) != Shard::Free)
@@ -137,7 +141,7 @@ private:
     for (auto [operand, dimension] : llvm::zip(op->getOperands(), factor.operands)) {
       if (dimension < 0)
         continue;
-      // This is how a tied weight's second user learns of the first.
+      // Recording a weight's sharding lets the other users of a tied weight follow it.
       if (operand.getDefiningOp<graph::ReadOp>())
         splits.try_emplace(operand, Split{dimension, cause});
       else if (std::optional<size_t> free = findFreeFactor(operand, dimension))

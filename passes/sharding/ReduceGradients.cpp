@@ -1,5 +1,6 @@
-// Sums the gradients over the data ranks, in the last `accumulate` of a step. A bucket starts as
-// soon as the backward has finished its gradients, and travels while the earlier layers' are made.
+// All-reduces the gradients over the data-parallel ranks, in the last micro-batch of a step. A
+// bucket starts as soon as its gradients are complete, and overlaps with the backward of the
+// earlier layers.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 

@@ -1,6 +1,7 @@
-// Tidies what partitioning and differentiation leave: a fan_out has done its work once it has a
-// gradient, a rank that wants only its share of a sum need not receive the rest, and a sum can
-// travel while other work goes on.
+// Simplifies the collectives that partitioning and differentiation leave. A fan_out is an identity
+// that only matters for its gradient rule, so it is removed. An all-reduce of which each rank uses
+// only its own shard becomes a reduce-scatter. Other all-reduces start early, to overlap with
+// computation.
 #include "dialects/graph/Annotations.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
@@ -14,32 +15,33 @@ namespace kiln {
 
 namespace {
 
-void scatterSum(graph::AllSliceOp share) {
-  auto sum = share.getInput().getDefiningOp<graph::AllReduceOp>();
+void formReduceScatter(graph::AllSliceOp shard) {
+  auto sum = shard.getInput().getDefiningOp<graph::AllReduceOp>();
   if (!sum || !sum->hasOneUse() || sum.getAxis() != graph::Axis::Tensor)
     return;
-  int64_t dimension = share.getDimension(), ranks = graph::getMesh(share).getTensor();
-  if (share.getInput().getType().getDimSize(dimension) % ranks != 0)
+  int64_t dimension = shard.getDimension(), ranks = graph::getMesh(shard).getTensor();
+  if (shard.getInput().getType().getDimSize(dimension) % ranks != 0)
     return;
   ImplicitLocOpBuilder b(sum.getLoc(), sum);
-  auto scatter = graph::ReduceScatterOp::create(b, share.getType(), sum.getInputs()[0],
+  auto scatter = graph::ReduceScatterOp::create(b, shard.getType(), sum.getInputs()[0],
                                                 sum.getAxis(), dimension);
   scatter->setDiscardableAttrs(sum->getDiscardableAttrDictionary());
   graph::setLabel(scatter, nullptr);
-  share.replaceAllUsesWith(scatter.getResult());
+  shard.replaceAllUsesWith(scatter.getResult());
 }
 
-/// Starts the sum of a layer's input gradient before the gradients of that layer's parameters.
+/// Moves a layer's input gradient and its all-reduce ahead of the gradients of that layer's
+/// parameters.
 void startEarly(graph::AllReduceOp sum) {
-  auto product = sum.getInputs()[0].getDefiningOp<graph::MatmulOp>();
-  if (!product || !graph::isBackward(product))
+  auto matmul = sum.getInputs()[0].getDefiningOp<graph::MatmulOp>();
+  if (!matmul || !graph::isBackward(matmul))
     return;
   auto mayFollow = [&](Operation *op) {
-    return op->getLoc() == product.getLoc() && !llvm::is_contained(op->getUsers(), product);
+    return op->getLoc() == matmul.getLoc() && !llvm::is_contained(op->getUsers(), matmul);
   };
-  while (mayFollow(product->getPrevNode()))
-    product->moveBefore(product->getPrevNode());
-  sum->moveAfter(product);
+  while (mayFollow(matmul->getPrevNode()))
+    matmul->moveBefore(matmul->getPrevNode());
+  sum->moveAfter(matmul);
 }
 
 struct SimplifyCollectives : impl::SimplifyCollectivesBase<SimplifyCollectives> {
@@ -49,7 +51,7 @@ struct SimplifyCollectives : impl::SimplifyCollectivesBase<SimplifyCollectives> 
       op.erase();
     });
     getOperation().walk(startEarly);
-    getOperation().walk(scatterSum);
+    getOperation().walk(formReduceScatter);
     eraseDeadOps(getOperation());
   }
 };

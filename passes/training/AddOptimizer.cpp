@@ -1,6 +1,6 @@
-// Adds the entry point `update`: clipping by the global norm, then AdamW on each parameter that
-// has a gradient. With a sharded optimizer, each data rank updates its own rows of each matrix, and
-// keeps the moments of those alone.
+// Adds the entry point `update`: clipping by the global norm, then AdamW on each parameter that has
+// a gradient. With a sharded optimizer, each data-parallel rank updates its own rows of each
+// matrix, and keeps only their moments.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 #include "passes/States.h"
@@ -16,7 +16,7 @@ namespace kiln {
 
 namespace {
 
-/// The Trainer of `transformers` exempts biases and norms from weight decay, and knows them by
+/// The Trainer of `transformers` exempts biases and norms from weight decay, and recognizes them by
 /// name. So MPNet's `relative_attention_bias.weight` is exempt, though it is a matrix.
 bool decays(graph::ParameterOp parameter) {
   llvm::Regex exempt(R"(bias|layernorm|rmsnorm|(^|[._])norm($|\.))", llvm::Regex::IgnoreCase);
@@ -61,17 +61,18 @@ private:
       b.setLoc(pair.first.getLoc());
       return graph::SumSquaresOp::create(b, read(pair.second), scale);
     });
-    // Of the parameters that every tensor rank has, and of those that they divide. Adding from the
-    // last leaves the others' launches independent of each other.
-    Value total, shares;
+    // Replicated and sharded parameters are summed separately, because only the second sum needs an
+    // all-reduce. Adding in reverse order lets every addition fuse into the last launch, which
+    // keeps the other launches independent of each other.
+    Value total, sharded;
     auto addTo = [&](Value &sum, Value term) {
       sum = sum ? graph::AddOp::create(b, sum, term) : term;
     };
     b.setLoc(b.getUnknownLoc());
     for (size_t i = trained.size(); i-- > 0;)
-      addTo(trained[i].first.getSplit() ? shares : total, squares[i]);
-    if (shares)
-      addTo(total, graph::AllReduceOp::sum(b, shares));
+      addTo(trained[i].first.getSplit() ? sharded : total, squares[i]);
+    if (sharded)
+      addTo(total, graph::AllReduceOp::sum(b, sharded));
     auto clipped = graph::ClipOp::create(b, total, input("max_norm"), scale);
     graph::OutputOp::create(b, "gradient_norm", clipped.getNorm());
     return clipped.getFactor();
@@ -88,12 +89,12 @@ private:
       return;
     }
     Value rank = graph::RankOp::create(b, graph::Axis::Data);
-    auto share = [&](Value whole) -> Value {
+    auto shard = [&](Value whole) -> Value {
       return graph::AllSliceOp::create(b, graph::getShardType(type, 0, mesh.getData()), whole, rank,
                                        0);
     };
-    Value weight = share(read(parameter));
-    weight = updateMoments(parameter, weight, share(read(state)), factor).getNewWeight();
+    Value weight = shard(read(parameter));
+    weight = updateMoments(parameter, weight, shard(read(state)), factor).getNewWeight();
     graph::WriteOp::create(b, parameter.getSymName(),
                            graph::AllGatherOp::create(b, type, weight, graph::Axis::Data, 0));
     graph::WriteOp::create(b, state.getSymName(), graph::ZerosOp::create(b, type));

@@ -1,6 +1,7 @@
 // Reverse-mode differentiation of the losses in the entry point `accumulate`. An op's backward is
-// built as soon as all its users' are, so the backward of a loss that has a branch to itself comes
-// right after that loss. Parameters' gradients are added in place to states.
+// built as soon as the backward of all its users has been. So if some ops feed only one loss, as in
+// a loss window, their backward comes right after that loss. The gradients of parameters are
+// accumulated in place, in states.
 #include "dialects/graph/Annotations.h"
 #include "dialects/graph/Backward.h"
 #include "passes/DeadOps.h"
@@ -60,7 +61,8 @@ public:
   void addRows(Value operand, Value indices, Value rows, IntegerAttr skippedRow) override {
     if (!active.contains(operand))
       return;
-    // A gradient that other terms have reached may be another value's too, and must not change.
+    // Scattering works in place. A gradient built from other terms may also be another value's
+    // gradient, so it must not be overwritten.
     Value sum = getSum(operand);
     if (sum && !states.contains(operand) && scatters.lookup(operand) != sum) {
       Value zeros = graph::ZerosOp::create(*this, operand.getType());
@@ -77,7 +79,8 @@ private:
     return llvm::any_of(op->getOperands(), [&](Value operand) { return active.contains(operand); });
   }
 
-  /// Those that depend on a parameter that is trained. A tied one is frozen if any user freezes it.
+  /// A value is active if it depends on a trained parameter. A tied parameter is frozen if any of
+  /// its users freezes it.
   void findActiveValues() {
     auto freezes = [](Operation *user) { return graph::getDecisions(user).getFreeze(); };
     for (auto [position, op] : llvm::enumerate(body)) {
@@ -117,7 +120,8 @@ private:
     }
   }
 
-  /// The terms of a value's gradient so far. A parameter's begin with those of earlier calls.
+  /// The sum of a value's gradient terms so far. For a parameter it starts from the gradient that
+  /// earlier micro-batches accumulated.
   Value getSum(Value value) {
     auto read = value.getDefiningOp<graph::ReadOp>();
     if (read && !states.contains(value)) {
@@ -138,7 +142,7 @@ private:
   std::priority_queue<size_t> ready;
   Operation *current = nullptr;
   DenseMap<Value, Value> gradients;
-  /// The latest result of scattering into memory that is the value's own.
+  /// For each value, the last scatter into a buffer that no other gradient uses.
   DenseMap<Value, Value> scatters;
   llvm::MapVector<Value, graph::StateOp> states;
 };

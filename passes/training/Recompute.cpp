@@ -1,6 +1,6 @@
 // Trades memory for time: the backward of a group of ops computes their results again from the
-// group's inputs, so that only those stay live since the forward. The copies round exactly as the
-// originals do, and see the same dropout masks.
+// group's inputs, so that only those inputs stay live from the forward pass. The copies round
+// exactly as the originals do, and see the same dropout masks.
 #include "dialects/graph/Annotations.h"
 #include "passes/Passes.h"
 
@@ -17,7 +17,7 @@ namespace {
 
 int64_t getRecomputeGroup(Operation *op) { return graph::getDecisions(op).getRecompute(); }
 
-/// A result that leaves its group is kept, as the next group's input.
+/// A result that is used outside its group is kept, because it is another group's input.
 bool isRecomputed(Operation *op) {
   int64_t group = getRecomputeGroup(op);
   return group != 0 && !graph::isBackward(op) && llvm::all_of(op->getUsers(), [&](Operation *user) {

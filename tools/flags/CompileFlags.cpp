@@ -1,4 +1,4 @@
-// Checks how the flags of a compile combine, and records those that shape the artifact.
+// Checks how the flags of a compile combine, and records those that affect the artifact.
 #include "tools/flags/CompileFlags.h"
 
 #include "runtime/base/ByteSize.h"
@@ -74,7 +74,7 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("config_name", options.configName);
   if (!options.modelNameOrPath && !options.configName)
     throw badInput("give --model_name_or_path, a checkpoint's directory or hub name, or "
-                   "--config_name for fresh weights");
+                   "--config_name for randomly initialized weights");
   line.read("config_overrides", options.configOverrides);
   line.read("tokenizer_name", options.tokenizerName);
   options.hub = hubFlagsFrom(line);
@@ -87,7 +87,8 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("per_device_eval_batch_size", options.evalBatchSize);
 }
 
-/// Scripts give one set of flags to every command, so a command with no data takes these too.
+/// Refuses format flags that no given data file can use. A command without data files accepts them,
+/// because scripts pass the same flags to every command.
 static void refuseIdleDataFlags(const CommandLine &line) {
   bool hasFile = false, hasText = false, hasDelimited = false;
   for (const char *flag :

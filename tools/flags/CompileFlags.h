@@ -11,7 +11,8 @@ CompileOptions compileOptionsFrom(const CommandLine &line);
 /// --revision, --subfolder, --cache_dir, --token and --local_files_only.
 HubFlags hubFlagsFrom(const CommandLine &line);
 
-/// The flags that a compiler needs to reach the hub as this command does, and no artifact records.
+/// The arguments that give `kiln-compile` the same access to the hub as this command has. An
+/// artifact never records them.
 std::vector<std::string> hubAccessWords(const CommandLine &line);
 
 /// What --precision, --bf16 and --fp16 ask for together.

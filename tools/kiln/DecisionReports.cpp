@@ -1,5 +1,5 @@
 // Writes `inspect --explain` and `inspect --dump-decisions` from the artifact's record alone, so
-// that both show settings which this build of `kiln` has never heard of.
+// that both also show settings that this build of `kiln` does not know.
 #include "tools/kiln/DecisionReports.h"
 
 #include "tools/kiln/RecordedSettings.h"
@@ -62,7 +62,7 @@ std::string dumpDecisions(const pef::ProgramT &program) {
     parts.push_back(fmt::format("\"{}\": {{ {} }}", section, fmt::join(members, ", ")));
   }
 
-  // A rule covers all beneath its module, so outer modules must come before inner ones.
+  // A rule covers everything beneath its module, so outer modules must come before inner ones.
   std::vector<ModuleGroup> groups = groupModules(provenance, /*byOrigin=*/false);
   std::ranges::sort(groups, {}, [](const ModuleGroup &group) {
     const pef::ModuleSettingsT &module = *group.first;

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// The program's and each module's settings, with the flag, line or default behind each.
+/// The settings that took effect for the program and for each module. Each has its origin: a flag,
+/// a line of a file, the default, or the reason that a pass reported.
 std::string explainDecisions(const pef::ProvenanceT &provenance);
 
 /// A decision file that states every setting.

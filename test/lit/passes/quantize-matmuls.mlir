@@ -5,7 +5,7 @@
 !x = tensor<?x8xf32, #tokens>
 !w = tensor<8x8xf32>
 
-// Two products share the bytes of their input. The third was not decided to be int8.
+// Two int8 matmuls quantize their common input once. The third matmul stays fp32.
 // CHECK: %[[X:.*]] = graph.input "x"
 // CHECK: kernel.matmul %[[BYTES:[0-9]+]], {{.*}} (tensor<?x8xi8, #tokens>, tensor<8x8xi8>)
 // CHECK: kernel.matmul %[[BYTES]], {{.*}} (tensor<?x8xi8, #tokens>, tensor<8x8xi8>)
@@ -20,7 +20,7 @@ graph.entry @forward {
 
 // -----
 
-// For a tile with narrow sums, a row of twelve weights is measured as four sets.
+// For a microkernel with 16-bit accumulators, a row of twelve weights is measured as four sets.
 // CHECK-LABEL: narrow_sums = true
 // CHECK: kernel.init : tensor<8x4xf32>
 // CHECK-COUNT-4: tensor.extract
