@@ -6,68 +6,90 @@
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/Format.h"
 
+#include <algorithm>
 #include <thread>
 
 namespace kiln {
+namespace {
 
-static flatbuffers::DetachedBuffer packProgram(const pef::ProgramT &program) {
+/// Bytes that the file holds once, and the segments that refer to them.
+struct Payload {
+  std::span<const std::byte> bytes;
+  std::vector<pef::SegmentT *> segments;
+};
+
+} // namespace
+
+static flatbuffers::DetachedBuffer packContents(std::span<const Variant> variants) {
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(pef::Program::Pack(builder, &program));
+  std::vector<flatbuffers::Offset<pef::Program>> programs;
+  programs.reserve(variants.size());
+  for (const Variant &variant : variants)
+    programs.push_back(pef::Program::Pack(builder, &variant.program));
+  builder.Finish(pef::CreateContentsDirect(builder, &programs));
   if (builder.GetSize() > pef::maxProgramBytes)
     throw badInput("the program is larger than the limit of {} bytes", pef::maxProgramBytes);
   return builder.Release();
 }
 
-/// Gives each segment its offset, and returns where the last one ends.
-static uint64_t placeSegments(pef::ProgramT &program) {
-  // A field that is zero takes no room. Any other offset gives the FlatBuffer its final size.
-  for (auto &segment : program.segments)
-    segment->offset = 1;
-  uint64_t end = sizeof(pef::Header) + packProgram(program).size();
-  for (auto &segment : program.segments) {
-    bool isHuge = segment->kind == pef::SegmentKind::Weights && segment->size >= pef::hugePageBytes;
-    segment->offset = pef::alignUp(end, isHuge ? pef::hugePageBytes : pef::segmentAlignment);
-    end = segment->offset + segment->size;
-  }
-  return end;
-}
-
-uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program,
-                       const ArtifactSegments &segments) {
-  pef::verifyProgram(program, "the compiled program");
-  for (std::span<const std::byte> weights : segments.weights)
-    if (weights.size() != program.weights_bytes)
-      throw failure("the program plans {} bytes of weights but was given {}", program.weights_bytes,
-                    weights.size());
-
-  if (program.model->uncounted_id >= 0)
-    program.required_features.emplace_back(pef::countedPositionsFeature);
-
-  if (const pef::TextInputT *text = program.model->text.get();
-      program.model->score_function != pef::ScoreFunction::ByProblem ||
-      (text && (!text->prompt.empty() || text->lower_cases || !text->tokenizer_arguments.empty())))
-    program.required_features.emplace_back(pef::textSettingsFeature);
-
+/// Fills the variant's segment table, and adds to `payloads` the bytes that they do not yet hold.
+static void listSegments(const Variant &variant, std::vector<Payload> &payloads) {
+  pef::ProgramT &program = variant.program;
   program.segments.clear();
-  std::vector<std::span<const std::byte>> payloads;
   auto add = [&](pef::SegmentKind kind, const std::string &name, std::span<const std::byte> bytes) {
     pef::SegmentT &segment = *program.segments.emplace_back(std::make_unique<pef::SegmentT>());
     segment.kind = kind;
     segment.name = name;
     segment.size = bytes.size();
     segment.checksum = pef::checksum(bytes, static_cast<int>(std::thread::hardware_concurrency()));
-    payloads.push_back(bytes);
+    auto equal = std::ranges::find_if(payloads, [&](const Payload &payload) {
+      return payload.segments.front()->checksum == segment.checksum &&
+             std::ranges::equal(payload.bytes, bytes);
+    });
+    (equal == payloads.end() ? payloads.emplace_back(Payload{bytes}) : *equal)
+        .segments.push_back(&segment);
   };
-  add(pef::SegmentKind::Code, "", segments.code);
-  for (const auto &[name, text] : segments.files)
+  add(pef::SegmentKind::Code, "", variant.segments.code);
+  for (const auto &[name, text] : variant.segments.files)
     add(pef::SegmentKind::File, name, std::as_bytes(std::span(text)));
-  for (uint32_t rank = 0; rank < segments.weights.size(); ++rank) {
-    add(pef::SegmentKind::Weights, "", segments.weights[rank]);
-    program.segments.back()->rank = rank;
+  for (uint32_t rank = 0; std::span<const std::byte> weights : variant.segments.weights) {
+    if (weights.size() != program.weights_bytes)
+      throw failure("the program plans {} bytes of weights but was given {}", program.weights_bytes,
+                    weights.size());
+    add(pef::SegmentKind::Weights, "", weights);
+    program.segments.back()->rank = rank++;
   }
+}
 
-  uint64_t fileBytes = placeSegments(program) + pef::readableSlack;
-  flatbuffers::DetachedBuffer packed = packProgram(program);
+/// Gives each segment its offset, and returns where the last one ends.
+static uint64_t placeSegments(std::span<const Variant> variants,
+                              std::span<const Payload> payloads) {
+  auto place = [](const Payload &payload, uint64_t offset) {
+    for (pef::SegmentT *segment : payload.segments)
+      segment->offset = offset;
+  };
+  // FlatBuffers omits a field that is zero, so any other offset gives the buffer its final size.
+  for (const Payload &payload : payloads)
+    place(payload, 1);
+  uint64_t end = sizeof(pef::Header) + packContents(variants).size();
+  for (const Payload &payload : payloads) {
+    bool isHuge = payload.segments.front()->kind == pef::SegmentKind::Weights &&
+                  payload.bytes.size() >= pef::hugePageBytes;
+    uint64_t offset = pef::alignUp(end, isHuge ? pef::hugePageBytes : pef::segmentAlignment);
+    place(payload, offset);
+    end = offset + payload.bytes.size();
+  }
+  return end;
+}
+
+uint64_t writeArtifact(const std::filesystem::path &path, std::span<const Variant> variants) {
+  std::vector<Payload> payloads;
+  for (const Variant &variant : variants) {
+    pef::verifyProgram(variant.program, "the compiled program");
+    listSegments(variant, payloads);
+  }
+  uint64_t fileBytes = placeSegments(variants, payloads) + pef::readableSlack;
+  flatbuffers::DetachedBuffer packed = packContents(variants);
   auto flatBuffer = std::as_bytes(std::span(packed.data(), packed.size()));
   pef::Header header{pef::fileMagic, pef::currentFormatVersion,
                      static_cast<uint32_t>(flatBuffer.size()), fileBytes,
@@ -82,8 +104,8 @@ uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program
   };
   writeAt(0, std::as_bytes(std::span(&header, 1)));
   writeAt(sizeof header, flatBuffer);
-  for (size_t i = 0; i < payloads.size(); ++i)
-    writeAt(program.segments[i]->offset, payloads[i]);
+  for (const Payload &payload : payloads)
+    writeAt(payload.segments.front()->offset, payload.bytes);
   writeAt(fileBytes, {});
   file.commit();
   return fileBytes;

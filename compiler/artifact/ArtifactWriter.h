@@ -3,6 +3,7 @@
 
 #include "runtime/pef/Program.h"
 
+#include <array>
 #include <filesystem>
 #include <map>
 #include <span>
@@ -19,9 +20,19 @@ struct ArtifactSegments {
   std::map<std::string, std::string> files;
 };
 
-/// Verifies `program`, replaces its segment table, and writes the file whole or not at all. The
-/// same inputs give the same bytes. Returns the size of the file.
-uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program,
-                       const ArtifactSegments &segments);
+/// A model compiled for one target.
+struct Variant {
+  pef::ProgramT &program;
+  const ArtifactSegments &segments;
+};
+
+/// Verifies each program, replaces its segment table, and writes the file atomically. Equal
+/// segments are stored once, and the same inputs give the same bytes. Returns the size of the file.
+uint64_t writeArtifact(const std::filesystem::path &path, std::span<const Variant> variants);
+
+inline uint64_t writeArtifact(const std::filesystem::path &path, pef::ProgramT &program,
+                              const ArtifactSegments &segments) {
+  return writeArtifact(path, std::array{Variant{program, segments}});
+}
 
 } // namespace kiln

@@ -7,7 +7,8 @@
 namespace kiln {
 
 static RunOptions getTrialOptions(const std::filesystem::path &path, const DataOptions &format) {
-  RunOptions run{.artifact = path};
+  RunOptions run;
+  run.artifact = path;
   run.data = format;
   return run;
 }
@@ -53,9 +54,9 @@ std::optional<LinearInput> Trial::findInput(const pef::LaunchT &launch) {
 
 std::vector<float> Trial::run(std::span<const Sequence> sequences,
                               const std::function<void(const LinearInput &)> &observe) {
-  constexpr const char *name = "forward";
-  const pef::EntryPointT &entry = *pef::findNamed(artifact.program().entry_points, name);
-  Feed feed(artifact.program(), name);
+  constexpr pef::EntryRole role = pef::EntryRole::Forward;
+  const pef::EntryPointT &entry = *pef::findRole(artifact.program().entry_points, role);
+  Feed feed(artifact.program(), role);
   Stream &stream = model.mesh().stream();
   std::vector<float> outputs;
   while (!sequences.empty()) {
@@ -66,11 +67,11 @@ std::vector<float> Trial::run(std::span<const Sequence> sequences,
       batch.add(sequences.front());
     feed.write(batch, stream);
     // No launch overwrites its own operands, so they are still there when it has ended.
-    stream.call(name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    stream.call(role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
       if (std::optional<LinearInput> input = findInput(*entry.launches[launch]); input && observe)
         observe(*input);
     });
-    std::span<const float> rows = stream.output<float>(name, entry.outputs.front()->name);
+    std::span<const float> rows = stream.output<float>(role, entry.outputs.front()->role);
     outputs.insert(outputs.end(), rows.begin(), rows.end());
   }
   return outputs;

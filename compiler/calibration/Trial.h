@@ -2,7 +2,7 @@
 #pragma once
 
 #include "compiler/decisions/Decisions.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 
@@ -23,7 +23,7 @@ public:
   /// Loads the artifact and deletes its file. `format` says how to read a file of samples.
   Trial(const std::filesystem::path &path, const DataOptions &format);
 
-  LoadedModel &getModel() { return model; }
+  TaskModel &getModel() { return model; }
   const RunOptions &getRunOptions() const { return runOptions; }
   /// The paths of the linear ops whose precision is int8.
   std::vector<std::string> listInt8Modules() const;
@@ -38,7 +38,7 @@ private:
 
   RunOptions runOptions;
   Artifact artifact;
-  LoadedModel model;
+  TaskModel model;
 };
 
 } // namespace kiln

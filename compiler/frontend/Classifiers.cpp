@@ -20,14 +20,16 @@ static Value getSequenceLoss(GraphBuilder &b, Value logits, const std::string &p
 
 Head classifySequences(const std::string &problem, std::function<Value(const Module &root)> score) {
   auto build = [score = std::move(score), problem](GraphBuilder &b) {
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate", graph::EntryRole::Accumulate);
+    b.startEntry(graph::EntryRole::Accumulate);
     graph::OutputOp::create(b, "loss", getSequenceLoss(b, score(Module(b)), problem));
   };
-  return {build};
+  bool hasTargets = problem == regressionProblem || problem == multiLabelProblem;
+  return {.build = build,
+          .labelKind = hasTargets ? pef::LabelKind::Targets : pef::LabelKind::Class};
 }
 
 Head defineTextClassifier(const Encoder &encoder, Config &config,
@@ -46,18 +48,18 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config,
     return root["classifier"].linear(hidden, form.labels);
   };
   auto build = [score](GraphBuilder &b) {
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate", graph::EntryRole::Accumulate);
+    b.startEntry(graph::EntryRole::Accumulate);
     Value logits = score(Module(b));
     Value tags = b.getTokenInput("labels");
     Value weights = b.getTokenInput("label_weights", b.getF32Type());
     auto loss = Module(b)["classifier"].crossEntropy(logits, tags, weights);
     graph::OutputOp::create(b, "loss", loss.getLoss());
   };
-  return {build};
+  return {.build = build, .labelKind = pef::LabelKind::Token};
 }
 
 } // namespace kiln

@@ -44,10 +44,10 @@ Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettin
   head.build = [encoder, embedding = *head.embedding](GraphBuilder &b) {
     // The bare model is the encoder itself, so its modules have no prefix.
     Module root = Module(b).base("");
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "last_hidden_state", encoder.encode(root));
 
-    b.startEntry("predict");
+    b.startEntry(graph::EntryRole::Predict);
     Value x = encoder.encode(root);
     if (embedding.pooling != "none")
       x = poolSequences(root["pooling"], x, embedding.pooling);

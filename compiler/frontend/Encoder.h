@@ -36,6 +36,8 @@ struct Encoder {
   std::string causalSuffix = "ForCausalLM";
   /// The one task of a family that does not read text, and the end of its class's name.
   std::string soleTask, soleSuffix;
+  /// The input of a family that reads images or audio.
+  std::optional<pef::SignalInputT> signal;
   /// Whether every input has exactly `positions` rows.
   bool isLengthFixed = false;
   int64_t vocabulary = 0;
@@ -55,7 +57,8 @@ struct Encoder {
 
   /// The hidden states of a model with a head, which holds the encoder under `prefix`.
   Value encodeUnder(const Module &root) const { return encode(root.base(prefix)); }
-  int64_t getLongestSequence() const { return positions - (uncountedId + 1); }
+  int64_t getFirstPosition() const { return uncountedId + 1; }
+  int64_t getLongestSequence() const { return positions - getFirstPosition(); }
 };
 
 /// A model before it has a head: its config, and the encoder that its family defines from it.

@@ -18,10 +18,10 @@ GraphBuilder::GraphBuilder(MLIRContext *context, GraphOptions options, double in
   context->loadDialect<graph::GraphDialect>();
 }
 
-void GraphBuilder::startEntry(StringRef name, graph::EntryRole role) {
+void GraphBuilder::startEntry(graph::EntryRole role) {
   setLoc(getUnknownLoc());
   setInsertionPointToEnd(graph.module->getBody());
-  createBlock(&graph::EntryOp::create(*this, name, role).getRegion());
+  createBlock(&graph::EntryOp::create(*this, stringifyEntryRole(role), role).getRegion());
   values.clear();
   uses.clear();
   dropoutIsOn = role == graph::EntryRole::Accumulate;
@@ -54,6 +54,18 @@ Value GraphBuilder::getLabelledRows() {
   return getInput("labelled_rows", labelled, {}, getI32Type());
 }
 
+Value GraphBuilder::getRowCount(graph::RowsAttr rows) {
+  std::string &counted = graph.interface.countedSpace;
+  assert(counted.empty() || rows.getName() == counted);
+  counted = rows.getName();
+  return getInput("row_count", RankedTensorType::get({}, getI32Type()));
+}
+
+graph::RowsAttr GraphBuilder::defineRows(StringRef name, int64_t bound, pef::RowCount count) {
+  graph.interface.rowCounts[name] = count;
+  return graph::RowsAttr::get(getContext(), name, bound);
+}
+
 Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> view) {
   auto type = RankedTensorType::get(view.empty() ? ArrayRef(parameter.shape) : view, getF32Type());
   if (!symbols.lookup(parameter.name)) {
@@ -63,7 +75,7 @@ Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> vie
                                                   getStrArrayAttr({parameter.name}));
     declaration.setReshaped(type.getShape() != ArrayRef(parameter.shape));
     symbols.insert(declaration, firstEntry->getIterator());
-    graph.parameters.push_back(parameter);
+    graph.interface.parameters.push_back(parameter);
   }
   Value &value = values[parameter.name];
   if (!value)
@@ -72,7 +84,7 @@ Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> vie
 }
 
 pef::ParameterT &GraphBuilder::getParameter(StringRef name) {
-  return *std::ranges::find(graph.parameters, name.str(), &pef::ParameterT::name);
+  return *std::ranges::find(graph.interface.parameters, name.str(), &pef::ParameterT::name);
 }
 
 void GraphBuilder::place(Operation *op, const OpSite &site) {

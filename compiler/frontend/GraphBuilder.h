@@ -18,10 +18,26 @@ struct GraphOptions {
   std::function<graph::DecisionsAttr(const OpSite &)> decide;
 };
 
-struct ModelGraph {
-  mlir::OwningOpRef<mlir::ModuleOp> module;
+/// A key-value cache, whose buffers are still known by the names of their states.
+struct NamedCache {
+  std::string keys, values;
+  pef::CacheT table;
+};
+
+/// What the artifact must state about a graph, and its IR does not hold.
+struct GraphInterface {
   /// Their buffers are not yet assigned.
   std::vector<pef::ParameterT> parameters;
+  /// The formulas of the row spaces that a family defines for itself.
+  llvm::StringMap<pef::RowCount> rowCounts;
+  /// The row space whose count the port `row_count` holds.
+  std::string countedSpace;
+  std::vector<NamedCache> caches;
+};
+
+struct ModelGraph {
+  mlir::OwningOpRef<mlir::ModuleOp> module;
+  GraphInterface interface;
   ModelOutline outline;
 };
 
@@ -30,7 +46,7 @@ public:
   GraphBuilder(mlir::MLIRContext *context, GraphOptions options, double initializerRange);
 
   /// Starts the entry point that receives the following ops. Only the role Accumulate has dropout.
-  void startEntry(llvm::StringRef name, graph::EntryRole role = graph::EntryRole::Forward);
+  void startEntry(graph::EntryRole role);
   ModelGraph finish() { return std::move(graph); }
 
   bool isForTraining() const { return options.phase == Phase::Train; }
@@ -40,6 +56,11 @@ public:
   double getInitializerRange() const { return initializerRange; }
   ModelOutline &getOutline() { return graph.outline; }
 
+  /// Defines a row space besides those of the tokens and the sequences.
+  graph::RowsAttr defineRows(llvm::StringRef name, int64_t bound, pef::RowCount count);
+  void addCache(NamedCache cache) { graph.interface.caches.push_back(std::move(cache)); }
+
+  /// A port's name gives it its role in the artifact, as pef::roleNamed has it.
   mlir::Value getInput(llvm::StringRef port, mlir::RankedTensorType type);
   /// The input of this name, with a value for each position of the padded batch: an integer, unless
   /// `element` says otherwise.
@@ -51,6 +72,8 @@ public:
   mlir::Value getSpans() { return getSequenceInput("sequence_spans", {2}); }
   /// The rows for which the caller wants a prediction.
   mlir::Value getLabelledRows();
+  /// The current count of a row space, as a scalar. A model may ask for only one space's.
+  mlir::Value getRowCount(graph::RowsAttr rows);
 
   /// Counts a use of the module `path`, and returns the number of earlier uses in this entry point.
   int countUse(llvm::StringRef path) { return uses[path]++; }

@@ -36,6 +36,9 @@ struct Head {
   std::optional<pef::EmbeddingT> embedding;
   /// The default of --max_seq_length, unless the encoder takes less.
   int64_t defaultLength = maxPositions;
+  /// What the head's loss takes, whether or not this compile builds the loss.
+  pef::LabelKind labelKind = pef::LabelKind::None;
+  bool shiftsLabels = false;
 };
 
 Head defineQuestionAnswering(const Encoder &encoder, Config &config,

@@ -19,30 +19,31 @@ static graph::CrossEntropyOp getTokenLoss(GraphBuilder &b, const Encoder &encode
 }
 
 static void buildLanguageModel(GraphBuilder &b, const Encoder &encoder) {
-  b.startEntry("forward");
+  b.startEntry(graph::EntryRole::Forward);
   graph::OutputOp::create(b, "logits", scoreTokens(b, encoder));
 
-  b.startEntry("evaluate");
+  b.startEntry(graph::EntryRole::Evaluate);
   graph::CrossEntropyOp evaluation = getTokenLoss(b, encoder);
   graph::OutputOp::create(b, "loss", evaluation.getLoss());
   graph::OutputOp::create(b, "correct", evaluation.getCorrect());
   if (!b.isForTraining())
     return;
-  b.startEntry("accumulate", graph::EntryRole::Accumulate);
+  b.startEntry(graph::EntryRole::Accumulate);
   graph::OutputOp::create(b, "loss", getTokenLoss(b, encoder).getLoss());
 }
 
 Head defineMaskedLm(const Encoder &encoder, Config & /*config*/,
                     const FrontendSettings & /*settings*/) {
-  return {[encoder](GraphBuilder &b) {
+  auto build = [encoder](GraphBuilder &b) {
     buildLanguageModel(b, encoder);
     // A request needs the vocabulary's logits only at its mask tokens.
-    b.startEntry("predict");
+    b.startEntry(graph::EntryRole::Predict);
     Module root(b);
     Value hidden = encoder.encodeUnder(root);
     hidden = root[encoder.prefix].select(hidden, b.getLabelledRows());
     graph::OutputOp::create(b, "logits", encoder.predictTokens(root, hidden));
-  }};
+  };
+  return {.build = build, .labelKind = pef::LabelKind::Token};
 }
 
 Head defineCausalLm(const Encoder &encoder, Config & /*config*/,
@@ -52,7 +53,9 @@ Head defineCausalLm(const Encoder &encoder, Config & /*config*/,
   if (!*encoder.isCausal)
     warn("is_decoder is false, so each token sees the one that it must predict. For a causal model "
          "add --config_overrides is_decoder=true");
-  return {[encoder](GraphBuilder &b) { buildLanguageModel(b, encoder); }};
+  return {.build = [encoder](GraphBuilder &b) { buildLanguageModel(b, encoder); },
+          .labelKind = pef::LabelKind::Token,
+          .shiftsLabels = true};
 }
 
 } // namespace kiln

@@ -80,7 +80,7 @@ Model::Model(Backbone backbone, const CompiledTask &chosenTask,
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ModelGraph graph = buildGraph(&context, maxSeqLength, /*decide=*/nullptr);
   outline = std::move(graph.outline);
-  if (settings.embedsCheckpoint && breaksTies(graph.parameters)) {
+  if (settings.embedsCheckpoint && breaksTies(graph.interface.parameters)) {
     tiesWeights = false;
     config.untieWeights();
   }
@@ -119,6 +119,11 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
   model->token_types = encoder.tokenTypes;
   model->positions = encoder.positions;
   model->uncounted_id = encoder.uncountedId;
+  model->first_position = encoder.getFirstPosition();
+  if (encoder.signal)
+    model->signal = std::make_unique<pef::SignalInputT>(*encoder.signal);
+  model->label_kind = head.labelKind;
+  model->shifts_labels = head.shiftsLabels;
   model->labels = labels.names;
   model->problem_type = labels.problem;
   if (head.embedding)

@@ -26,14 +26,14 @@ static Value getSpanLoss(GraphBuilder &b, Value logits) {
 Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
                              const FrontendSettings & /*settings*/) {
   auto build = [encoder](GraphBuilder &b) {
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", scoreSpans(Module(b), encoder));
     if (!b.isForTraining())
       return;
-    b.startEntry("accumulate", graph::EntryRole::Accumulate);
+    b.startEntry(graph::EntryRole::Accumulate);
     graph::OutputOp::create(b, "loss", getSpanLoss(b, scoreSpans(Module(b), encoder)));
   };
-  return {.build = build, .defaultLength = 384};
+  return {.build = build, .defaultLength = 384, .labelKind = pef::LabelKind::Span};
 }
 
 } // namespace kiln

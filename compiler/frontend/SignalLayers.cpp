@@ -7,10 +7,6 @@ using namespace mlir;
 
 namespace kiln {
 
-graph::RowsAttr getSignalRows(GraphBuilder &b, StringRef name, int64_t bound) {
-  return graph::RowsAttr::get(b.getContext(), name, bound);
-}
-
 Value convolve(const Module &m, Value input, const Convolution &form, graph::RowsAttr rows) {
   using enum pef::Initializer;
   GraphBuilder &b = m.builder();
@@ -26,7 +22,7 @@ Value convolve(const Module &m, Value input, const Convolution &form, graph::Row
           ? m.parameter("bias", {form.channels}, Zeros)
           : graph::ZerosOp::create(b, RankedTensorType::get(form.channels, b.getF32Type()));
   if (form.padding > 0)
-    length = b.getInput("padded_rows", RankedTensorType::get({}, b.getI32Type()));
+    length = b.getRowCount(graph::getRows(input.getType()));
   auto op =
       graph::ConvOp::create(b, graph::getRowsType(rows, form.channels, b.getF32Type()), input,
                             weight, bias, gain, length, form.stride, form.padding, form.groups);
@@ -48,21 +44,24 @@ Value attendWithProjections(const Module &m, Value x, int64_t heads, bool keysHa
   return m["out_proj"].linear(m.attention(query, key, value, {heads}), getWidth(x));
 }
 
-static Value readCache(const Module &m, int64_t rows, int64_t width) {
+KeyValueCache::KeyValueCache(const Module &m, const Shape &shape) : m(m) {
   GraphBuilder &b = m.builder();
-  auto type = RankedTensorType::get({rows, width}, b.getF32Type());
+  auto type = RankedTensorType::get({shape.slots * shape.positions, shape.width}, b.getF32Type());
+  NamedCache cache{m["key_cache"].getPath(), m["value_cache"].getPath()};
   Operation *entry = b.getInsertionBlock()->getParentOp();
-  if (!SymbolTable::lookupSymbolIn(entry->getParentOp(), m.getPath())) {
-    auto front = OpBuilder::atBlockBegin(entry->getBlock());
-    graph::StateOp::create(front, b.getLoc(), m.getPath(), type, /*role=*/nullptr,
-                           /*parts=*/nullptr);
+  if (!SymbolTable::lookupSymbolIn(entry->getParentOp(), cache.keys)) {
+    for (const std::string &name : {cache.keys, cache.values}) {
+      auto front = OpBuilder::atBlockBegin(entry->getBlock());
+      graph::StateOp::create(front, b.getLoc(), name, type, /*role=*/nullptr, /*parts=*/nullptr);
+    }
+    cache.table.kind = shape.kind;
+    cache.table.slots = shape.slots;
+    cache.table.positions = shape.positions;
+    b.addCache(cache);
   }
-  return graph::ReadOp::create(b, type, m.getPath());
+  keys = graph::ReadOp::create(b, type, cache.keys);
+  values = graph::ReadOp::create(b, type, cache.values);
 }
-
-KeyValueCache::KeyValueCache(const Module &m, int64_t rows, int64_t width)
-    : m(m), keys(readCache(m["key_cache"], rows, width)),
-      values(readCache(m["value_cache"], rows, width)) {}
 
 void KeyValueCache::store(Value indices, Value newKeys, Value newValues) {
   GraphBuilder &b = m.builder();

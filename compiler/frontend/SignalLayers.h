@@ -7,8 +7,7 @@ namespace kiln {
 
 struct Convolution {
   int64_t channels = 0, taps = 1, stride = 1;
-  /// The zero padding on each side. With padding, the port `padded_rows` gives the input's row
-  /// count.
+  /// The zero padding on each side.
   int64_t padding = 0;
   int64_t groups = 1;
   bool hasBias = true;
@@ -16,9 +15,6 @@ struct Convolution {
   /// tap.
   bool hasWeightNorm = false;
 };
-
-/// A row space that is specific to audio, such as a clip's samples.
-graph::RowsAttr getSignalRows(GraphBuilder &b, llvm::StringRef name, int64_t bound);
 
 /// Conv1d, whose result has the rows `rows`.
 Value convolve(const Module &m, Value input, const Convolution &form, graph::RowsAttr rows);
@@ -29,11 +25,17 @@ Value normalizeChannels(const Module &m, Value input, double epsilon);
 /// Self-attention under the names that BART gave it: q_proj, k_proj, v_proj and out_proj.
 Value attendWithProjections(const Module &m, Value x, int64_t heads, bool keysHaveBias = true);
 
-/// The keys and values that an attention keeps between calls, in `rows` rows that start as zeros.
+/// The keys and values that an attention keeps between calls. They start as zeros.
 class KeyValueCache {
 public:
+  /// Each input of a batch owns one slot.
+  struct Shape {
+    pef::CacheKind kind;
+    int64_t slots, positions, width;
+  };
+
   /// Reads the cache as it is when the current entry point is called.
-  KeyValueCache(const Module &m, int64_t rows, int64_t width);
+  KeyValueCache(const Module &m, const Shape &shape);
 
   /// Fills the rows at `indices`, which must be unused.
   void store(Value indices, Value newKeys, Value newValues);

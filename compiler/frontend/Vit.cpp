@@ -119,6 +119,11 @@ Encoder describeVit(const Vit &vit, std::string prefix) {
   encoder.vocabulary = 1;
   encoder.positions = vit.getPositions();
   encoder.isLengthFixed = true;
+  pef::SignalInputT &signal = encoder.signal.emplace();
+  signal.kind = pef::SignalKind::Image;
+  signal.channels = Vit::channels;
+  signal.image_size.assign(vit.image.begin(), vit.image.end());
+  signal.patch_size.assign(vit.patch.begin(), vit.patch.end());
   return encoder;
 }
 

@@ -33,6 +33,14 @@ struct Wav2Vec2 {
                   .hasWeightNorm = true};
   }
 
+  /// The number of rows after the first `layers` convolutions.
+  pef::RowCount countRowsAfter(size_t layers) const {
+    pef::RowCount count(pef::InputSize::SignalFrames, 0, 1);
+    for (const Convolution &conv : llvm::ArrayRef(convs).take_front(layers))
+      count = pef::convolve(count, conv.taps, conv.stride);
+    return count;
+  }
+
   /// The rows before each convolution, and those after the last.
   std::vector<graph::RowsAttr> getRowSpaces(GraphBuilder &b) const {
     constexpr int64_t maxSamples = 1 << 26;
@@ -43,7 +51,8 @@ struct Wav2Vec2 {
       if (bound > maxSamples)
         throw badInput("{} frames take more than the limit of {} samples. Lower --max_seq_length",
                        b.getMaxSeqLength(), maxSamples);
-      spaces.insert(spaces.begin(), getSignalRows(b, "signal" + std::to_string(index), bound));
+      spaces.insert(spaces.begin(),
+                    b.defineRows("signal" + std::to_string(index), bound, countRowsAfter(index)));
     }
     return spaces;
   }
@@ -90,7 +99,7 @@ struct Wav2Vec2 {
   }
 
   void operator()(GraphBuilder &b, int64_t /*batchSize*/) const {
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     Module root(b), m = root.base("wav2vec2");
     Value x = extractFeatures(m["feature_extractor"]);
     x = m["feature_projection.layer_norm"].layerNorm(x, epsilon);
@@ -116,6 +125,12 @@ Encoder defineWav2Vec2(Config &config) {
   encoder.soleSuffix = "ForCTC";
   encoder.vocabulary = model.vocabulary;
   encoder.positions = maxPositions;
+  pef::RowCount tokens = model.countRowsAfter(model.convs.size());
+  pef::SignalInputT &signal = encoder.signal.emplace();
+  signal.kind = pef::SignalKind::Waveform;
+  signal.channels = 1;
+  signal.stride = tokens.divisor();
+  signal.receptive_field = tokens.divisor() - tokens.offset();
   return encoder;
 }
 

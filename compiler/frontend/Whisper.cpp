@@ -1,5 +1,5 @@
 // WhisperForConditionalGeneration, as three entry points. "forward" encodes a window of audio,
-// "remember" puts the result's keys and values in the decoder's caches, and "decode_step" scores
+// "fill_caches" puts the result's keys and values in the decoder's caches, and "decode_step" scores
 // what follows a few new tokens. The caches have a slot for each audio clip of a batch.
 #include "compiler/frontend/Encoder.h"
 #include "compiler/frontend/SignalLayers.h"
@@ -36,12 +36,14 @@ struct Whisper {
 
   Value encode(const Module &m) const {
     GraphBuilder &b = m.builder();
-    graph::RowsAttr frames = getSignalRows(b, "signal0", 2 * encoder.positions);
+    graph::RowsAttr frames =
+        b.defineRows("signal0", stride * encoder.positions, {pef::InputSize::SignalFrames, 0, 1});
     graph::RowsAttr rows = graph::getRows(b.getTokenInput("position_ids").getType());
     Value x = b.getInput("signal", graph::getRowsType(frames, bands, b.getF32Type()));
     x = convolve(m["conv1"], x, {.channels = hidden, .taps = 3, .padding = 1}, frames);
     x = m["conv1"].activation(x, graph::Activation::Gelu);
-    x = convolve(m["conv2"], x, {.channels = hidden, .taps = 3, .stride = 2, .padding = 1}, rows);
+    x = convolve(m["conv2"], x, {.channels = hidden, .taps = 3, .stride = stride, .padding = 1},
+                 rows);
     x = m["conv2"].activation(x, graph::Activation::Gelu);
     x = m.add(x, m["embed_positions"].embedding("position_ids", {encoder.positions, hidden}));
     for (int64_t index = 0; index < encoder.layers; ++index) {
@@ -58,20 +60,22 @@ struct Whisper {
     cache.store(cacheRows, keys, m["v_proj"].linear(x, hidden));
   }
 
-  void remember(const Module &m, int64_t slots) const {
+  void fillCaches(const Module &m, int64_t slots) const {
     GraphBuilder &b = m.builder();
     Value cacheRows = b.getTokenInput("cache_rows");
     Value states = b.getInput("encoder_states", withFeatures(cacheRows, hidden));
     for (int64_t index = 0; index < decoder.layers; ++index) {
       Module attention = m["layers"].layer(index)["encoder_attn"];
-      KeyValueCache cache(attention, slots * encoder.positions, hidden);
+      KeyValueCache cache(attention,
+                          {pef::CacheKind::CrossAttention, slots, encoder.positions, hidden});
       store(attention, cache, states, cacheRows);
     }
   }
 
   Value decodeStep(const Module &root, const Module &m, int64_t slots) const {
     GraphBuilder &b = m.builder();
-    graph::RowsAttr steps = getSignalRows(b, "steps", slots * tokensPerStep);
+    graph::RowsAttr steps =
+        b.defineRows("steps", slots * tokensPerStep, {pef::InputSize::DecoderSteps, 0, 1});
     auto input = [&](llvm::StringRef port, llvm::ArrayRef<int64_t> features = {}) {
       return b.getInput(port, graph::getRowsType(steps, features, b.getI32Type()));
     };
@@ -82,8 +86,10 @@ struct Whisper {
       Module layer = m["layers"].layer(index);
       auto attend = [&](const std::string &name, const Stack &seen, llvm::StringRef spans) {
         Value y = layer[name + "_layer_norm"].layerNorm(x, epsilon);
-        KeyValueCache cache(layer[name], slots * seen.positions, hidden);
-        if (&seen == &decoder)
+        bool isSelf = &seen == &decoder;
+        auto kind = isSelf ? pef::CacheKind::SelfAttention : pef::CacheKind::CrossAttention;
+        KeyValueCache cache(layer[name], {kind, slots, seen.positions, hidden});
+        if (isSelf)
           store(layer[name], cache, y, input("cache_rows"));
         y = layer[name]["q_proj"].linear(y, hidden);
         y = cache.attend(y, input(spans, 2), decoder.heads, seen.positions);
@@ -106,15 +112,17 @@ struct Whisper {
   void operator()(GraphBuilder &b, int64_t batchSize) const {
     int64_t slots = std::min(batchSize, maxSlots);
     Module root(b), m = root.base("model");
-    b.startEntry("forward");
+    b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "encoder_last_hidden_state", encode(m["encoder"]));
-    b.startEntry("remember");
-    remember(m["decoder"], slots);
-    b.startEntry("decode_step");
+    b.startEntry(graph::EntryRole::FillCaches);
+    fillCaches(m["decoder"], slots);
+    b.startEntry(graph::EntryRole::DecodeStep);
     graph::OutputOp::create(b, "logits", decodeStep(root, m["decoder"], slots));
   }
 
   static constexpr double epsilon = 1e-5;
+  /// The spectrogram's frames for each of the encoder's positions.
+  static constexpr int64_t stride = 2;
   /// A step takes a whole prompt: the start, the language, the task and "no timestamps".
   static constexpr int64_t tokensPerStep = 4;
   /// With more clips, reading their caches takes longer than reading the weights, so batching gains
@@ -136,6 +144,10 @@ Encoder defineWhisper(Config &config) {
   encoder.vocabulary = model.vocabulary;
   encoder.positions = model.encoder.positions;
   encoder.isLengthFixed = true;
+  pef::SignalInputT &signal = encoder.signal.emplace();
+  signal.kind = pef::SignalKind::Spectrogram;
+  signal.channels = model.bands;
+  signal.stride = signal.receptive_field = Whisper::stride;
   return encoder;
 }
 

@@ -47,6 +47,7 @@ struct CompileOptions {
   std::optional<bool> doLowerCase;
   bool ignoreMismatchedSizes = false;
   uint64_t seed = 42;
+  int64_t trainBatchSize = 8;
   int64_t evalBatchSize = 8;
 
   // A classifier's labels.

@@ -62,7 +62,7 @@ static std::unique_ptr<pef::ModelT> resolveSources(const CompileSettings &settin
   program.model = model.describe(sources.getName());
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
-  for (const pef::ParameterT &parameter : graph.parameters)
+  for (const pef::ParameterT &parameter : graph.interface.parameters)
     program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
   sources.collectFiles(program, model.getPhase());
   if (settings.output.embedWeights || settings.calibration)

@@ -9,8 +9,8 @@
 #include "runtime/base/OutputFile.h"
 #include "runtime/device/Device.h"
 #include "runtime/device/Shards.h"
-#include "runtime/device/cpu/CpuFeatures.h"
-#include "runtime/tasks/ProcessorFiles.h"
+#include "runtime/io/model/ProcessorFiles.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/tasks/Task.h"
 
 #include <unistd.h>
@@ -39,6 +39,36 @@ Model defineModel(const Sources &sources, const CompileSettings &settings) {
   if (data.numLabels && task.labelUnit == LabelUnit::None)
     refuseFlagOfOtherTask("--num_labels", "classification", task);
   return model;
+}
+
+static std::unique_ptr<pef::SourcesT> describeSources(const CompileSettings &settings) {
+  const SourceSettings &given = settings.sources;
+  auto sources = std::make_unique<pef::SourcesT>();
+  sources->checkpoint = given.modelNameOrPath.value_or("");
+  sources->tokenizer = given.tokenizerName.value_or("");
+  sources->revision = given.hub.revision;
+  sources->subfolder = given.hub.subfolder;
+  sources->config_overrides = given.configOverrides;
+  sources->ignores_mismatched_sizes = given.ignoreMismatchedSizes;
+  sources->pooling = settings.frontend.pooling.value_or("");
+  sources->normalize = settings.frontend.normalize;
+  sources->overrides_task = settings.frontend.taskName.has_value();
+  sources->overrides_length = settings.frontend.maxSeqLength.has_value();
+  sources->has_training_data =
+      !settings.trainingData.file.empty() || !settings.trainingData.dataset.name.empty();
+  return sources;
+}
+
+/// States what a run needs to know of the settings and the decisions.
+static void describeRun(pef::ProgramT &program, const CompileSettings &settings,
+                        const Decisions &decisions) {
+  program.sources = describeSources(settings);
+  program.train_batch_size = settings.output.trainBatchSize;
+  program.eval_batch_size = settings.output.evalBatchSize;
+  program.memory_budget = decisions.program.memoryBudget.value.value_or(0);
+  auto isFp16 = [](const OpDecisions &op) { return op.precision.value == Precision::Fp16; };
+  if (pef::isTraining(program) && llvm::any_of(decisions.ops, isFp16))
+    program.loss_scaling = pef::LossScaling::Dynamic;
 }
 
 static void recordFlags(pef::ProvenanceT &provenance, llvm::ArrayRef<GivenFlag> flags) {
@@ -71,6 +101,7 @@ static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
   const Decisions &decisions = planned.decisions;
   auto describe = [&](pef::ProgramT &program) {
     program.model = model.describe(sources.getName());
+    describeRun(program, settings, decisions);
     program.provenance = recordProvenance(decisions);
     recordFlags(*program.provenance, output.givenFlags);
   };

@@ -58,6 +58,8 @@ CompileSettings resolveSettings(const CompileOptions &options) {
   settings.output = {.path = options.output,
                      .embedWeights = options.embedWeights,
                      .dumpIr = options.dumpIr,
+                     .trainBatchSize = options.trainBatchSize,
+                     .evalBatchSize = options.evalBatchSize,
                      .givenFlags = options.givenFlags};
   if (!options.artifactCache.empty())
     settings.cache = {.directory = options.artifactCache, .scratchDir = options.scratchDir};

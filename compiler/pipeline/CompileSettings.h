@@ -16,6 +16,8 @@ struct OutputSettings {
   bool embedWeights = true;
   /// A directory that receives the IR after each stage.
   std::optional<std::filesystem::path> dumpIr;
+  /// The batch sizes of a run that gives none.
+  int64_t trainBatchSize = 8, evalBatchSize = 8;
   /// Recorded in the artifact, for `kiln inspect`.
   std::vector<GivenFlag> givenFlags;
 };

@@ -70,7 +70,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
 }
 
 static PlannedModel emitAndTabulate(ModelGraph plan, Decisions decisions, const Target &target) {
-  pef::ProgramT program = tabulatePlan(*plan.module, plan.parameters);
+  pef::ProgramT program = tabulatePlan(*plan.module, plan.interface);
   mlir::OwningOpRef<mlir::ModuleOp> loops = target.emitKernels(*plan.module, program);
   return {std::move(plan), std::move(loops), std::move(program), std::move(decisions)};
 }
@@ -98,7 +98,7 @@ PlannedModel extractBinding(const PlannedModel &model, const Target &host) {
   for (auto kernel : llvm::make_early_inc_range(module.getOps<plan::KernelOp>()))
     if (kernel.symbolKnownUseEmpty(module))
       kernel.erase();
-  return emitAndTabulate({module, model.plan.parameters}, model.decisions, host);
+  return emitAndTabulate({module, model.plan.interface}, model.decisions, host);
 }
 
 } // namespace kiln

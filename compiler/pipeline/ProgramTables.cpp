@@ -6,6 +6,7 @@
 #include "runtime/pef/Sharding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
+#include "llvm/ADT/StringSwitch.h"
 
 using namespace mlir;
 
@@ -27,13 +28,24 @@ pef::ElementType toElementType(Type element) {
   return element.isF32() ? pef::ElementType::F32 : pef::ElementType::I32;
 }
 
+/// The row spaces that every front end and the passes share.
+pef::InputSize getStandardInputSize(StringRef space) {
+  return llvm::StringSwitch<pef::InputSize>(space)
+      .Case("sequences", pef::InputSize::Sequences)
+      .Case("tokens", pef::InputSize::Tokens)
+      .Case("positions", pef::InputSize::PaddedTokens)
+      .Case("labelled", pef::InputSize::LabelledTokens)
+      .Case("last_call", pef::InputSize::IsLastMicroBatch)
+      .Default(pef::InputSize::None);
+}
+
 class Tabulator {
 public:
-  Tabulator(ArrayRef<pef::ParameterT> parameters, graph::MeshAttr mesh) {
+  Tabulator(const GraphInterface &interface, graph::MeshAttr mesh) : interface(interface) {
     program.tensor_ranks = mesh.getTensor();
     program.data_ranks = mesh.getData();
     program.shards_optimizer = mesh.getShardOptimizer();
-    for (const pef::ParameterT &parameter : parameters) {
+    for (const pef::ParameterT &parameter : interface.parameters) {
       program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
       parameterNamed[parameter.name] = program.parameters.back().get();
     }
@@ -64,6 +76,7 @@ public:
   void add(plan::EntryOp op) {
     pef::EntryPointT &entry = appendTable(program.entry_points);
     entry.name = op.getSymName();
+    entry.role = static_cast<pef::EntryRole>(graph::getEntryRole(op));
     program.arena_bytes = std::max(program.arena_bytes, *op.getArena());
     llvm::StringMap<int> labelCounts;
     for (plan::AllocOp alloc : op.getOps<plan::AllocOp>()) {
@@ -85,9 +98,33 @@ public:
     }
   }
 
+  void add(const NamedCache &named) {
+    pef::CacheT &cache = appendTable(program.caches) = named.table;
+    cache.keys = globals.at(named.keys);
+    cache.values = globals.at(named.values);
+  }
+
+  /// Call this last, when all row spaces are known.
+  void linkRowCountPorts() {
+    // The pass `unpad` may have replaced the padded space that the front end named.
+    std::optional<size_t> counted = interface.countedSpace == "positions"
+                                        ? pef::findTokenSpace(program)
+                                        : findSpaceNamed(interface.countedSpace);
+    for (const auto &entry : program.entry_points)
+      if (std::optional<size_t> port = pef::indexOf(entry->inputs, pef::PortRole::RowCount))
+        entry->inputs[*port]->counted_space = static_cast<int32_t>(*counted);
+  }
+
   pef::ProgramT program;
 
 private:
+  std::optional<size_t> findSpaceNamed(StringRef name) const {
+    for (auto [index, space] : llvm::enumerate(program.spaces))
+      if (space->name == name)
+        return index;
+    return std::nullopt;
+  }
+
   static void addPort(pef::Tables<pef::PortT> &ports, std::optional<StringRef> name,
                       uint32_t buffer) {
     if (!name)
@@ -95,6 +132,7 @@ private:
     pef::PortT &port = appendTable(ports);
     port.name = *name;
     port.buffer = buffer;
+    port.role = pef::roleNamed<pef::PortRole>(*name);
   }
 
   void assignParts(plan::GlobalOp global, int32_t buffer) {
@@ -123,9 +161,14 @@ private:
     space.bound = rows.getBound();
     if (rows.isWindow()) {
       // A window's rows are gathered from its parent's, so the parent is already known.
-      space.parent = *pef::indexOf(program.spaces, space.name);
+      space.parent = static_cast<int32_t>(*findSpaceNamed(space.name));
       space.first_row = rows.getFirst();
       space.name += "@" + std::to_string(space.first_row);
+    } else if (auto own = interface.rowCounts.find(space.name); own != interface.rowCounts.end()) {
+      space.count = std::make_unique<pef::RowCount>(own->second);
+    } else if (pef::InputSize size = getStandardInputSize(space.name);
+               size != pef::InputSize::None) {
+      space.count = std::make_unique<pef::RowCount>(size, /*offset=*/0, /*divisor=*/1);
     }
     return spaces[rows] = program.spaces.size() - 1;
   }
@@ -188,6 +231,7 @@ private:
     launch.collective->dimension = op.getDimension();
   }
 
+  const GraphInterface &interface;
   llvm::StringMap<pef::ParameterT *> parameterNamed;
   llvm::StringMap<uint32_t> globals;
   /// Each kernel's index and work.
@@ -198,22 +242,20 @@ private:
 
 } // namespace
 
-pef::ProgramT tabulatePlan(ModuleOp plan, ArrayRef<pef::ParameterT> parameters) {
-  Tabulator tabulator(parameters, graph::getMesh(plan));
+pef::ProgramT tabulatePlan(ModuleOp plan, const GraphInterface &interface) {
+  Tabulator tabulator(interface, graph::getMesh(plan));
   for (auto global : plan.getOps<plan::GlobalOp>())
     tabulator.add(global);
   for (auto kernel : plan.getOps<plan::KernelOp>())
     tabulator.add(kernel);
   for (auto entry : plan.getOps<plan::EntryOp>())
     tabulator.add(entry);
+  for (const NamedCache &cache : interface.caches)
+    tabulator.add(cache);
+  tabulator.linkRowCountPorts();
   auto hasMaster = [](const auto &parameter) { return parameter->master >= 0; };
-  if (tabulator.program.state_bytes != 0)
-    tabulator.program.required_features.emplace_back(
-        llvm::any_of(tabulator.program.parameters, hasMaster) ? pef::trainingFeature
-                                                              : pef::cacheFeature);
-  if (llvm::any_of(tabulator.program.buffers,
-                   [](const auto &buffer) { return buffer->type == pef::ElementType::I8; }))
-    tabulator.program.required_features.emplace_back(pef::int8Feature);
+  if (llvm::any_of(tabulator.program.parameters, hasMaster))
+    tabulator.program.required_features.emplace_back(pef::trainingFeature);
   if (pef::rankCount(tabulator.program) > 1)
     tabulator.program.required_features.emplace_back(pef::meshFeature);
   return std::move(tabulator.program);

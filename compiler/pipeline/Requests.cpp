@@ -3,7 +3,6 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
-#include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Sharding.h"
 
 namespace kiln {

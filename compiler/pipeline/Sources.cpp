@@ -89,7 +89,7 @@ std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &pr
 std::unique_ptr<ParameterSource> Sources::openParameters(pef::ProgramT &program) const {
   if (!settings.modelNameOrPath) {
     for (const auto &parameter : program.parameters)
-      parameter->origin = pef::Origin::Fresh;
+      parameter->origin = pef::Origin::Config;
     return std::make_unique<RandomParameters>(settings.seed);
   }
   auto parameters = std::make_unique<CheckpointParameters>(

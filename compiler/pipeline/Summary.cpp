@@ -4,7 +4,6 @@
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/io/model/Description.h"
-#include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Sharding.h"
 
 namespace kiln {

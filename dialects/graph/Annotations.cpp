@@ -100,11 +100,11 @@ void setLabel(Operation *op, StringAttr label) {
 
 EntryRole getEntryRole(Operation *entry) {
   auto role = entry->getAttrOfType<EntryRoleAttr>(entryRoleName);
-  return role ? role.getValue() : EntryRole::Forward;
+  return role ? role.getValue() : EntryRole::None;
 }
 
 void setEntryRole(Operation *entry, EntryRole role) {
-  if (role == EntryRole::Forward)
+  if (role == EntryRole::None)
     entry->removeAttr(entryRoleName);
   else
     entry->setAttr(entryRoleName, EntryRoleAttr::get(entry->getContext(), role));

@@ -161,12 +161,18 @@ def Graph_Role : I32EnumAttr<"Role", "what a training state holds for its parame
   let cppNamespace = "::kiln::graph";
 }
 
+// In the order of pef::EntryRole, which describes each.
 def Graph_EntryRole : I32EnumAttr<"EntryRole", "what an entry point is for", [
-    I32EnumAttrCase<"Forward", 0, "forward">,
-    I32EnumAttrCase<"Accumulate", 1, "accumulate">,
-    I32EnumAttrCase<"Update", 2, "update">,
-    I32EnumAttrCase<"Bind", 3, "bind">,
-    I32EnumAttrCase<"SelfCheck", 4, "self_check">]> {
+    I32EnumAttrCase<"None", 0, "none">,
+    I32EnumAttrCase<"Forward", 1, "forward">,
+    I32EnumAttrCase<"Predict", 2, "predict">,
+    I32EnumAttrCase<"Accumulate", 3, "accumulate">,
+    I32EnumAttrCase<"Evaluate", 4, "evaluate">,
+    I32EnumAttrCase<"Update", 5, "update">,
+    I32EnumAttrCase<"Bind", 6, "bind">,
+    I32EnumAttrCase<"FillCaches", 7, "fill_caches">,
+    I32EnumAttrCase<"DecodeStep", 8, "decode_step">,
+    I32EnumAttrCase<"SelfCheck", 9, "self_check">]> {
   let cppNamespace = "::kiln::graph";
 }
 

@@ -14,7 +14,7 @@ EntryOp EntryOp::find(ModuleOp module, EntryRole role) {
 
 LogicalResult EntryOp::verify() {
   auto module = (*this)->getParentOfType<ModuleOp>();
-  if (!module || getRole() == EntryRole::Forward)
+  if (!module || getRole() == EntryRole::None)
     return success();
   if (EntryOp first = find(module, getRole()); first && first != *this)
     return emitOpError() << "repeats the role '" << stringifyEntryRole(getRole()) << "' of @"

@@ -3,18 +3,11 @@ include "dialects/graph/GraphBase.td"
 include "mlir/IR/SymbolInterfaces.td"
 
 def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
-  let summary = "A straight-line function that the runtime calls by name";
+  let summary = "A straight-line function that the runtime calls";
   let description = [{
-    The role tells passes what the entry point is for, so that none depends on its name. A module
-    may have any number of `forward` entry points, and at most one with each other role.
-
-    | Role | The entry point |
-    | --- | --- |
-    | `forward` | evaluates the model without dropout. This is the default |
-    | `accumulate` | computes the training loss and, after `differentiate`, accumulates gradients |
-    | `update` | takes an optimizer step |
-    | `bind` | converts a checkpoint's tensors to the form that the other entry points read |
-    | `self_check` | tests a GPU's fused attention kernels |
+    The role tells the passes and the runtime what the entry point is for, so that neither depends
+    on its name. No two entry points of a module have the same role, unless it is `none`, which is
+    the default. [The artifact](../artifact.md#entry-points) describes each role.
 
     ```mlir
     graph.entry @accumulate role accumulate {
@@ -24,7 +17,7 @@ def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBl
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name,
-                       DefaultValuedAttr<Graph_EntryRole, "EntryRole::Forward">:$role);
+                       DefaultValuedAttr<Graph_EntryRole, "EntryRole::None">:$role);
   let regions = (region SizedRegion<1>:$region);
   let assemblyFormat = "$sym_name (`role` $role^)? attr-dict-with-keyword $region";
   let hasVerifier = 1;

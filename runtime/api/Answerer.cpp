@@ -5,12 +5,12 @@
 #include "runtime/api/JsonOptions.h"
 #include "runtime/base/Error.h"
 #include "runtime/io/data/RowTracker.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
+#include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 
-Answerer::Answerer(LoadedModel &model, RunOptions defaults, Json given)
+Answerer::Answerer(TaskModel &model, RunOptions defaults, Json given)
     : model(model), givenOptions(std::move(given)), options(std::move(defaults)),
       kind(findTask(model.program().model->task)) {
   readAnswerOptions(givenOptions, kind.name, options);

@@ -11,7 +11,7 @@ namespace kiln {
 class Answerer {
 public:
   /// `given` overrides `defaults`. The model must outlive this.
-  Answerer(LoadedModel &model, RunOptions defaults, Json given);
+  Answerer(TaskModel &model, RunOptions defaults, Json given);
 
   const Json &given() const { return givenOptions; }
 
@@ -34,7 +34,7 @@ private:
   Job takeRow();
   void finishRow(size_t index, const Request &request, Outputs outputs);
 
-  LoadedModel &model;
+  TaskModel &model;
   const Json givenOptions;
   RunOptions options;
   TaskKind kind;

@@ -5,7 +5,7 @@
 #include "runtime/api/SharedModel.h"
 #include "runtime/base/Error.h"
 #include "runtime/pef/CompileCommand.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TensorRun.h"
 #include "runtime/train/StepTrainer.h"
 
@@ -120,7 +120,7 @@ void withTrainer(KilnModel *model, const std::function<void(StepTrainer &)> &wor
     throw badInput("'{}' is for inference; compile an artifact for training with\n  {}",
                    artifact.path().string(),
                    compileCommand(artifact.program(), {{"inference", std::nullopt}}));
-  shared.withModel([&](LoadedModel &loaded) {
+  shared.withModel([&](TaskModel &loaded) {
     work(model->trainer ? *model->trainer
                         : model->trainer.emplace(artifact, loaded, shared.options().seed));
   });
@@ -135,7 +135,8 @@ const char *kilnLastError() { return lastError.data(); }
 KilnStatus kilnLoad(const char *path, const char *options, KilnModel **model) {
   return guarded([&] {
     KilnModel *&result = cleared(model, "model");
-    RunOptions run{.artifact = given(path, "path")};
+    RunOptions run;
+    run.artifact = given(path, "path");
     readLoadOptions(optionsFrom(options), run);
     result = new KilnModel(std::move(run));
   });
@@ -177,7 +178,7 @@ KilnStatus kilnRun(KilnModel *model, const KilnTensor *inputs, size_t count,
     KilnOutputs *&result = cleared(outputs, "outputs");
     TensorSet tensors = viewOf(inputs, count);
     warnOfIgnoredLabels(tensors, callersTensors);
-    given(model, "model")->shared.withModel([&](LoadedModel &loaded) {
+    given(model, "model")->shared.withModel([&](TaskModel &loaded) {
       result = new KilnOutputs(computeTensors(tensors, callersTensors, loaded));
     });
   });

@@ -6,7 +6,7 @@
 #include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <unistd.h>
 
@@ -24,8 +24,7 @@ SharedModel::SharedModel(RunOptions options)
   file->detach();
   requireMatchingFlags(file->program(), defaults);
   // A caller who has only tensors needs no tokenizer, and the artifact may have none.
-  model = std::make_unique<LoadedModel>(*file, defaults, /*withTokenizer=*/false);
-  requireSuitableOutput(*model, defaults);
+  model = std::make_unique<TaskModel>(*file, defaults, /*withTokenizer=*/false);
   worker = std::jthread(&SharedModel::serve, this);
 }
 
@@ -106,7 +105,7 @@ std::vector<RowReply> SharedModel::answer(RowOrder order, const std::function<bo
   return await({std::move(order)}, shouldStop);
 }
 
-void SharedModel::withModel(const std::function<void(LoadedModel &)> &work) {
+void SharedModel::withModel(const std::function<void(TaskModel &)> &work) {
   await({.work = &work});
 }
 

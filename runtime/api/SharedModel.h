@@ -17,7 +17,7 @@ namespace kiln {
 
 class Answerer;
 class Artifact;
-class LoadedModel;
+class TaskModel;
 
 class SharedModel {
 public:
@@ -44,14 +44,14 @@ public:
   std::vector<RowReply> answer(RowOrder order, const std::function<bool()> &shouldStop = nullptr);
 
   /// Waits until `work` has had the model to itself, and throws what it threw.
-  void withModel(const std::function<void(LoadedModel &)> &work);
+  void withModel(const std::function<void(TaskModel &)> &work);
 
 private:
   /// An order, or else `work`.
   struct Errand {
     RowOrder order;
     Delivery deliver;
-    const std::function<void(LoadedModel &)> *work = nullptr;
+    const std::function<void(TaskModel &)> *work = nullptr;
   };
 
   void enqueue(Errand errand);
@@ -66,7 +66,7 @@ private:
   const RunOptions defaults;
   const int process;
   std::unique_ptr<Artifact> file;
-  std::unique_ptr<LoadedModel> model;
+  std::unique_ptr<TaskModel> model;
   /// For the options of the last order.
   std::unique_ptr<Answerer> answerer;
 

@@ -56,7 +56,7 @@ std::vector<size_t> checkpointBuffersOf(const pef::LaunchT &launch, const pef::P
 
 void Device::bind(ParameterSource &source) {
   const pef::ProgramT &program = backend->program;
-  std::optional<size_t> entry = pef::indexOf(program.entry_points, "bind");
+  std::optional<size_t> entry = pef::indexOf(program.entry_points, pef::EntryRole::Bind);
   if (!entry)
     throw badInput("the artifact has no 'bind' entry point, so it cannot take other weights");
   const pef::Tables<pef::LaunchT> &launches = program.entry_points[*entry]->launches;

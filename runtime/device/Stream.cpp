@@ -1,4 +1,4 @@
-// Finds row spaces, entry points and ports by name, and times launches.
+// Evaluates row counts, finds ports by their roles, and times launches.
 #include "runtime/device/Stream.h"
 
 #include "runtime/base/Error.h"
@@ -14,44 +14,44 @@ Stream::Stream(Device &device) : device(device) {
   queue = device.backend->makeQueue();
 }
 
-void Stream::setRows(std::string_view space, int64_t count) {
+void Stream::setSize(pef::InputSize input, int64_t size) {
   const pef::Tables<pef::RowSpaceT> &spaces = device.program().spaces;
-  std::optional<size_t> index = pef::indexOf(spaces, space);
-  if (!index || spaces[*index]->parent >= 0)
-    throw badInput("the artifact has no row space '{}'", space);
-  int64_t bound = spaces[*index]->bound;
-  if (count < 0 || count > bound)
-    throw badInput("{} {} do not fit in one call: the artifact takes {}", count, space, bound);
-  queue->setRows(*index, count);
   for (size_t i = 0; i < spaces.size(); ++i)
-    if (const pef::RowSpaceT &window = *spaces[i]; std::cmp_equal(window.parent, *index))
+    if (spaces[i]->count && spaces[i]->count->input() == input)
+      setRows(i, pef::evaluate(*spaces[i]->count, size));
+}
+
+void Stream::setRows(size_t space, int64_t count) {
+  const pef::Tables<pef::RowSpaceT> &spaces = device.program().spaces;
+  if (int64_t bound = spaces[space]->bound; count < 0 || count > bound)
+    throw badInput("{} {} do not fit in one call: the artifact takes {}", count,
+                   spaces[space]->name, bound);
+  queue->setRows(space, count);
+  for (size_t i = 0; i < spaces.size(); ++i)
+    if (const pef::RowSpaceT &window = *spaces[i]; std::cmp_equal(window.parent, space))
       queue->setRows(i, std::clamp<int64_t>(count - window.first_row, 0, window.bound));
 }
 
-float Stream::scalar(std::string_view entry, std::string_view port) const {
+float Stream::scalar(pef::EntryRole entry, pef::PortRole port) const {
   std::span<const float> values = output<float>(entry, port);
   if (values.size() != 1)
-    throw badInput("the artifact's port '{}' is not a scalar", port);
+    throw badInput("the artifact's port '{}' is not a scalar", pef::nameOf(port));
   return values.front();
 }
 
-size_t Stream::entryIndex(std::string_view entry) const {
-  if (std::optional<size_t> index = pef::indexOf(device.program().entry_points, entry))
-    return *index;
-  throw badInput("the artifact has no entry point '{}'", entry);
-}
-
-std::span<std::byte> Stream::portBytes(std::string_view entry, std::string_view name, bool isInput,
+std::span<std::byte> Stream::portBytes(pef::EntryRole entry, pef::PortRole role, bool isInput,
                                        pef::ElementType type) const {
-  const pef::EntryPointT &point = *device.program().entry_points[entryIndex(entry)];
-  const pef::PortT *port = pef::findNamed(isInput ? point.inputs : point.outputs, name);
+  const pef::ProgramT &program = device.program();
+  const pef::EntryPointT &point = *program.entry_points[pef::requireEntry(program, entry)];
+  const pef::PortT *port = pef::findRole(isInput ? point.inputs : point.outputs, role);
   if (!port && isInput)
     return {};
   if (!port)
-    throw badInput("the artifact's entry point '{}' has no output '{}'", entry, name);
-  const pef::BufferT &buffer = *device.program().buffers[port->buffer];
+    throw badInput("the artifact's entry point '{}' has no output '{}'", point.name,
+                   pef::nameOf(role));
+  const pef::BufferT &buffer = *program.buffers[port->buffer];
   if (buffer.type != type)
-    throw badInput("the artifact's port '{}' holds {}, not {}", name,
+    throw badInput("the artifact's port '{}' holds {}, not {}", port->name,
                    EnumNameElementType(buffer.type), EnumNameElementType(type));
   return bytesOf(*port);
 }
@@ -72,20 +72,19 @@ void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
     device.kernelTimes->add(planned.kernel, std::chrono::steady_clock::now() - start);
 }
 
-void Stream::call(std::string_view entry, Parallelism parallelism, const Observer &observer) {
-  size_t index = entryIndex(entry);
+void Stream::call(size_t entry, Parallelism parallelism, const Observer &observer) {
   if (!observer && device.watcher)
-    return call(entry, parallelism, device.watcher(*this, index, parallelism));
+    return call(entry, parallelism, device.watcher(*this, entry, parallelism));
   if (!observer && !device.kernelTimes)
-    return queue->call(index, parallelism);
-  queue->sendInputs(index);
-  for (size_t i = 0; i < device.program().entry_points[index]->launches.size(); ++i) {
+    return queue->call(entry, parallelism);
+  queue->sendInputs(entry);
+  for (size_t i = 0; i < device.program().entry_points[entry]->launches.size(); ++i) {
     auto start = std::chrono::steady_clock::now();
-    launch(index, i, parallelism);
+    launch(entry, i, parallelism);
     if (observer)
       observer(i, std::chrono::steady_clock::now() - start);
   }
-  queue->fetchOutputs(index);
+  queue->fetchOutputs(entry);
 }
 
 } // namespace kiln

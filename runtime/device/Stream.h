@@ -4,7 +4,6 @@
 #include "runtime/device/Device.h"
 
 #include <span>
-#include <string_view>
 #include <type_traits>
 
 namespace kiln {
@@ -18,40 +17,51 @@ public:
 
   explicit Stream(Device &device);
 
-  /// Sets the number of rows in a space, at most its bound, and so in its windows. It starts at
-  /// zero.
-  void setRows(std::string_view space, int64_t count);
+  /// Sets the count of every row space whose formula reads this input size. Throws for a count past
+  /// its bound. All counts start at zero.
+  void setSize(pef::InputSize input, int64_t size);
+
+  /// Sets the count of Program.spaces[space] directly, and with it those of its windows.
+  void setRows(size_t space, int64_t count);
 
   /// The count of each of Program.spaces.
   std::span<const int64_t> rows() const { return queue->rows(); }
 
-  /// The current rows of a port, as `input` and `output` give them.
+  /// The current rows of any port, whether or not it has a role.
   std::span<std::byte> bytesOf(const pef::PortT &port) const;
 
   /// The current rows of an input port, or an empty span if the entry point has no such port.
   /// T is float or int32_t.
   template <typename T>
-  std::span<T> input(std::string_view entry, std::string_view port) {
+  std::span<T> input(pef::EntryRole entry, pef::PortRole port) {
     return typed<T>(portBytes(entry, port, /*isInput=*/true, elementTypeOf<T>()));
   }
 
   /// Sets a scalar input port, if the entry point has it.
-  void setScalar(std::string_view entry, std::string_view port, float value) {
+  void setScalar(pef::EntryRole entry, pef::PortRole port, float value) {
     std::ranges::fill(input<float>(entry, port), value);
   }
 
   /// The value of a scalar output port, which must exist.
-  float scalar(std::string_view entry, std::string_view port) const;
+  float scalar(pef::EntryRole entry, pef::PortRole port) const;
 
   /// The current rows of an output port, which must exist.
   template <typename T>
-  std::span<const T> output(std::string_view entry, std::string_view port) const {
+  std::span<const T> output(pef::EntryRole entry, pef::PortRole port) const {
     return typed<const T>(portBytes(entry, port, /*isInput=*/false, elementTypeOf<T>()));
+  }
+
+  template <typename T>
+  std::span<const T> output(const pef::PortT &port) const {
+    return typed<const T>(bytesOf(port));
   }
 
   /// Runs the entry point's launches in order, to their end. A CPU flushes denormals to zero, and
   /// allocates nothing.
-  void call(std::string_view entry, Parallelism parallelism, const Observer &observer = nullptr);
+  void call(size_t entry, Parallelism parallelism, const Observer &observer = nullptr);
+  void call(pef::EntryRole entry, Parallelism parallelism, const Observer &observer = nullptr) {
+    call(pef::requireEntry(device.program(), entry), parallelism, observer);
+  }
 
   /// Runs one launch, for a caller that has work to do between them, or skips it if it depends on a
   /// row space that is empty.
@@ -83,8 +93,7 @@ private:
     return {reinterpret_cast<T *>(bytes.data()), bytes.size() / sizeof(T)};
   }
 
-  size_t entryIndex(std::string_view entry) const;
-  std::span<std::byte> portBytes(std::string_view entry, std::string_view port, bool isInput,
+  std::span<std::byte> portBytes(pef::EntryRole entry, pef::PortRole role, bool isInput,
                                  pef::ElementType type) const;
 
   Device &device;

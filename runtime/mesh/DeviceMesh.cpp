@@ -31,38 +31,32 @@ static Message callOrder(size_t entry, bool wantsReply, const Message &inputs) {
   return std::move(Message().put(CallOrder).put(entry).put(wantsReply).append(inputs.bytes()));
 }
 
-static size_t findEntry(const pef::ProgramT &program, std::string_view name) {
-  if (std::optional<size_t> index = pef::indexOf(program.entry_points, name))
-    return *index;
-  throw badInput("the artifact has no entry point '{}'", name);
-}
-
 void DeviceMesh::sendCalls(size_t replica, size_t entry, const Message &inputs) {
   for (size_t place = 0; place < program().tensor_ranks; ++place)
     if (auto rank = static_cast<int>(replica * program().tensor_ranks + place); rank > 0)
       world->everyone().send(rank, callOrder(entry, place == 0, inputs).bytes());
 }
 
-void DeviceMesh::mirror(std::string_view entry) {
-  size_t index = findEntry(program(), entry);
+void DeviceMesh::mirror(pef::EntryRole entry) {
+  size_t index = pef::requireEntry(program(), entry);
   Message inputs;
   own.putInputs(*program().entry_points[index], inputs);
   sendCalls(0, index, inputs);
 }
 
-void DeviceMesh::call(std::string_view entry, std::span<const MeshCall> calls) {
+void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
   if (isAlone()) {
     for (const MeshCall &one : calls) {
       one.write(stream());
       stream().call(entry, Parallelism::Pool);
-      one.read([&](std::string_view port) { return stream().output<float>(entry, port); });
+      one.read([&](pef::PortRole port) { return stream().output<float>(entry, port); });
     }
     return;
   }
 
   if (world->everyone().isSignalled())
     std::raise(SIGUSR1);
-  size_t index = findEntry(program(), entry);
+  size_t index = pef::requireEntry(program(), entry);
   const pef::EntryPointT &point = *program().entry_points[index];
   // No order leaves before all are written, since writing may throw.
   std::vector<Message> messages(replicas());
@@ -80,10 +74,11 @@ void DeviceMesh::call(std::string_view entry, std::span<const MeshCall> calls) {
   for (const MeshCall &one : calls) {
     for (std::span<const float> &output : outputs)
       output = messages[one.replica].takeAll<float>();
-    one.read([&](std::string_view port) {
+    one.read([&](pef::PortRole port) {
       if (std::optional<size_t> found = pef::indexOf(point.outputs, port))
         return outputs[*found];
-      throw badInput("the artifact's entry point '{}' has no output '{}'", entry, port);
+      throw badInput("the artifact's entry point '{}' has no output '{}'", point.name,
+                     pef::nameOf(port));
     });
   }
 }

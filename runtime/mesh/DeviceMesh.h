@@ -6,7 +6,7 @@
 namespace kiln {
 
 /// The current rows of each output port of a call that has returned.
-using CallOutputs = std::function<std::span<const float>(std::string_view port)>;
+using CallOutputs = std::function<std::span<const float>(pef::PortRole port)>;
 
 /// One call of an entry point.
 struct MeshCall {
@@ -40,11 +40,11 @@ public:
 
   /// Makes the calls. Replicas work side by side, each in the order given, and the outputs are read
   /// in that order too.
-  void call(std::string_view entry, std::span<const MeshCall> calls);
+  void call(pef::EntryRole entry, std::span<const MeshCall> calls);
 
   /// Has the first replica's other ranks make the call whose inputs `stream()` holds. The caller
   /// must then make it too.
-  void mirror(std::string_view entry);
+  void mirror(pef::EntryRole entry);
 
   /// Reads or writes elements of a Weights or State buffer on one rank.
   void read(int rank, size_t buffer, size_t first, std::span<float> elements);

@@ -26,19 +26,20 @@ void RankWorker::putInputs(const pef::EntryPointT &entry, Message &order) {
 
 std::optional<Message> RankWorker::call(Message &order) {
   const pef::ProgramT &program = artifact.program();
-  const pef::EntryPointT &entry = *program.entry_points.at(order.take());
+  size_t index = order.take();
+  const pef::EntryPointT &entry = *program.entry_points.at(index);
   std::optional<Message> reply;
   if (order.take())
     reply.emplace();
   while (!order.isAtEnd()) {
-    for (const auto &space : program.spaces)
-      if (space->parent < 0)
-        stream().setRows(space->name, static_cast<int64_t>(order.take()));
+    for (size_t space = 0; space < program.spaces.size(); ++space)
+      if (program.spaces[space]->parent < 0)
+        stream().setRows(space, static_cast<int64_t>(order.take()));
     for (const auto &port : entry.inputs)
       std::ranges::copy(order.takeAll<std::byte>(), stream().bytesOf(*port).begin());
-    stream().call(entry.name, Parallelism::Pool);
+    stream().call(index, Parallelism::Pool);
     for (size_t i = 0; reply && i < entry.outputs.size(); ++i)
-      reply->putAll(stream().output<float>(entry.name, entry.outputs[i]->name));
+      reply->putAll(stream().output<float>(*entry.outputs[i]));
   }
   return reply;
 }

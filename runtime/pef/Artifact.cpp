@@ -4,6 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Format.h"
 #include "runtime/pef/Sharding.h"
 
@@ -11,12 +12,12 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 
 namespace kiln {
 
-static constexpr std::array knownFeatures{
-    pef::trainingFeature, pef::cudaFeature, pef::countedPositionsFeature, pef::meshFeature,
-    pef::cacheFeature,    pef::int8Feature, pef::textSettingsFeature};
+static constexpr std::array supportedFeatures{pef::trainingFeature, pef::cudaFeature,
+                                              pef::meshFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);
@@ -43,8 +44,8 @@ static pef::Header readHeader(std::span<const std::byte> bytes, const std::files
   return header;
 }
 
-/// The library's verifier holds a vector to the alignment of its length, and not of its elements.
-static bool areVectorsAligned(const pef::Program &program) {
+/// FlatBuffers' verifier checks the alignment of a vector's length, but not that of its elements.
+static bool areVectorsAligned(const pef::Program *program) {
   auto isAligned = [](const auto *vector) {
     return !vector || vector->size() == 0 || reinterpret_cast<uintptr_t>(vector->Data()) % 8 == 0;
   };
@@ -56,20 +57,34 @@ static bool areVectorsAligned(const pef::Program &program) {
     return isAligned(launch->arguments()) &&
            (!launch->work() || isAligned(launch->work()->lookups()));
   };
-  return holdsForAll(program.buffers(), hasAlignedShape) &&
-         holdsForAll(program.parameters(), hasAlignedShape) &&
-         holdsForAll(program.entry_points(), [&](const pef::EntryPoint *entry) {
+  return holdsForAll(program->buffers(), hasAlignedShape) &&
+         holdsForAll(program->parameters(), hasAlignedShape) &&
+         holdsForAll(program->entry_points(), [&](const pef::EntryPoint *entry) {
            return holdsForAll(entry->launches(), isLaunchAligned);
          });
 }
 
-static std::unique_ptr<pef::ProgramT> unpackProgram(std::span<const std::byte> bytes,
-                                                    const std::filesystem::path &path) {
+/// The root table of format 1 is its only variant.
+static pef::Tables<pef::ProgramT> unpackVariants(std::span<const std::byte> bytes, uint32_t version,
+                                                 const std::filesystem::path &path) {
   const auto *data = reinterpret_cast<const uint8_t *>(bytes.data());
   flatbuffers::Verifier verifier(data, bytes.size());
-  if (!pef::VerifyProgramBuffer(verifier) || !areVectorsAligned(*pef::GetProgram(data)))
+  std::vector<const pef::Program *> programs;
+  if (version == 1 && verifier.VerifyBuffer<pef::Program>())
+    programs.push_back(flatbuffers::GetRoot<pef::Program>(data));
+  else if (version > 1 && pef::VerifyContentsBuffer(verifier))
+    if (const auto *list = pef::GetContents(data)->variants())
+      programs.assign(list->begin(), list->end());
+  if (programs.empty() || !std::ranges::all_of(programs, areVectorsAligned))
     throw damaged(path, "its program is not a well-formed FlatBuffer");
-  return std::unique_ptr<pef::ProgramT>(pef::GetProgram(data)->UnPack());
+
+  pef::Tables<pef::ProgramT> variants;
+  variants.reserve(programs.size());
+  for (const pef::Program *program : programs)
+    variants.emplace_back(program->UnPack());
+  if (version == 1)
+    pef::upgradeFormat1(*variants.front());
+  return variants;
 }
 
 static bool isAllZero(std::span<const std::byte> bytes) {
@@ -77,23 +92,37 @@ static bool isAllZero(std::span<const std::byte> bytes) {
                            std::memcmp(bytes.data(), bytes.data() + 1, bytes.size() - 1) == 0);
 }
 
-/// Checks that the segments follow `end` in order, with only zeros between and after them.
-static void verifySegmentTable(const pef::ProgramT &program, std::span<const std::byte> bytes,
-                               uint64_t end, const std::filesystem::path &path) {
-  bool paddingIsZero = true;
-  for (const auto &segment : program.segments) {
-    if (segment->offset < end || segment->offset % pef::segmentAlignment != 0 ||
-        !pef::fitsWithin(segment->offset, segment->size, bytes.size()))
-      throw damaged(path, fmt::format("the segment at byte {} is out of place", segment->offset));
+static void verifyVariant(const pef::ProgramT &program, const std::filesystem::path &path) {
+  for (const std::string &feature : program.required_features)
+    if (std::ranges::count(supportedFeatures, feature) == 0)
+      throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
+                     path.string(), feature);
+  pef::verifyProgram(program, fmt::format("artifact '{}'", path.string()));
+  if (!pef::findSegment(program, pef::SegmentKind::Code))
+    throw damaged(path, "it has no Code segment");
+  for (const auto &segment : program.segments)
     if (segment->kind == pef::SegmentKind::Weights && segment->size != program.weights_bytes)
       throw damaged(path, "its Weights segment does not have the planned size");
-    paddingIsZero &= isAllZero(bytes.subspan(end, segment->offset - end));
-    end = segment->offset + segment->size;
+}
+
+/// Checks that the segments lie after `end` without overlap, with only zeros around them.
+static void verifySegmentTable(const pef::Tables<pef::ProgramT> &variants,
+                               std::span<const std::byte> bytes, uint64_t end,
+                               const std::filesystem::path &path) {
+  std::set<std::pair<uint64_t, uint64_t>> ranges;
+  for (const auto &variant : variants)
+    for (const auto &segment : variant->segments)
+      ranges.emplace(segment->offset, segment->size);
+  bool paddingIsZero = true;
+  for (auto [offset, size] : ranges) {
+    if (offset < end || offset % pef::segmentAlignment != 0 ||
+        !pef::fitsWithin(offset, size, bytes.size()))
+      throw damaged(path, fmt::format("the segment at byte {} is out of place", offset));
+    paddingIsZero &= isAllZero(bytes.subspan(end, offset - end));
+    end = offset + size;
   }
   if (bytes.size() - end != pef::readableSlack || !paddingIsZero || !isAllZero(bytes.subspan(end)))
     throw damaged(path, "the padding around its segments has changed");
-  if (!pef::findSegment(program, pef::SegmentKind::Code))
-    throw damaged(path, "it has no Code segment");
 }
 
 Artifact::Artifact(std::filesystem::path path)
@@ -105,14 +134,13 @@ Artifact::Artifact(std::filesystem::path path)
       mapping.bytes().subspan(sizeof header, header.programBytes);
   if (pef::checksum(flatBuffer) != header.programChecksum)
     throw damaged(location, "the checksum of its program does not match");
-  contents = unpackProgram(flatBuffer, location);
-  for (const std::string &feature : contents->required_features)
-    if (std::ranges::count(knownFeatures, feature) == 0)
-      throw badInput("artifact '{}' needs the feature '{}', which this Kiln lacks; upgrade Kiln",
-                     location.string(), feature);
-  pef::verifyProgram(*contents, fmt::format("artifact '{}'", location.string()));
-  verifySegmentTable(*contents, mapping.bytes(), sizeof header + flatBuffer.size(), location);
-  pef::upgradeDescription(*contents);
+  pef::Tables<pef::ProgramT> variants = unpackVariants(flatBuffer, version, location);
+  for (const auto &variant : variants)
+    verifyVariant(*variant, location);
+  verifySegmentTable(variants, mapping.bytes(), sizeof header + flatBuffer.size(), location);
+  // If this CPU can run none, the last variant needs the least, so its error is the most useful.
+  auto canRun = [](const auto &variant) { return missingFeatures(*variant->target).empty(); };
+  contents = std::move(*std::find_if(variants.begin(), variants.end() - 1, canRun));
 }
 
 void Artifact::verify(const pef::SegmentT &segment, uint64_t checksum) const {
@@ -155,7 +183,7 @@ const pef::SegmentT &Artifact::weightsSegment(uint32_t rank) const {
                  location.string(), compileCommand(*contents, {{"no_weights", std::nullopt}}));
 }
 
-/// The table of tokens, of which a run may read only a few rows, or an empty span.
+/// The word embeddings, of which a run may read only a few rows, or an empty span.
 static std::span<const std::byte> findTokenTable(const pef::ProgramT &program,
                                                  std::span<const std::byte> weights) {
   for (const auto &buffer : program.buffers)

@@ -11,9 +11,10 @@
 
 namespace kiln {
 
-/// A mapped .pef. Opening verifies the header and the program, but reads no segment and asks
-/// nothing of the CPU. A segment is verified each time that it is asked for, so keep the
-/// result, which lives as long as the Artifact. Any thread may call any method.
+/// A mapped .pef. Opening verifies the header and the tables and chooses a variant, but reads no
+/// segment, and succeeds even if this CPU cannot run the code. A segment is verified each time that
+/// it is asked for, so keep the result, which lives as long as the Artifact. Any thread may call
+/// any method.
 class Artifact {
 public:
   explicit Artifact(std::filesystem::path path);
@@ -23,6 +24,7 @@ public:
   uint32_t formatVersion() const { return version; }
   /// Covers the whole file, since the program holds each segment's checksum.
   uint64_t fingerprint() const { return programChecksum; }
+  /// The first variant that this CPU can run, or else the last.
   const pef::ProgramT &program() const { return *contents; }
 
   /// Copies the file into memory, so that writing over it changes nothing here. Call it before
@@ -38,7 +40,7 @@ public:
   bool hasWeights() const;
 
   /// A tensor rank's Weights segment, verified by `threads` threads. All of it is paged in but the
-  /// table of tokens.
+  /// word embeddings.
   std::span<const std::byte> weights(int threads, uint32_t rank = 0) const;
 
   /// Copies and verifies the Weights segment, and keeps none of the file's pages.

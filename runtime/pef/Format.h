@@ -10,7 +10,7 @@ namespace kiln::pef {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::array<char, 8> fileMagic = {'\x89', 'K', 'I', 'L', 'N', 'P', 'E', 'F'};
-constexpr uint32_t currentFormatVersion = 1;
+constexpr uint32_t currentFormatVersion = 2;
 
 /// The start of the file. The FlatBuffer follows at once.
 struct Header {

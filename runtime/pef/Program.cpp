@@ -1,9 +1,70 @@
 // Look-ups and sizes in a program.
 #include "runtime/pef/Program.h"
 
+#include "runtime/base/Error.h"
+
 #include <algorithm>
+#include <cctype>
 
 namespace kiln::pef {
+
+size_t requireEntry(const ProgramT &program, EntryRole role) {
+  if (std::optional<size_t> index = indexOf(program.entry_points, role))
+    return *index;
+  throw badInput("the artifact has no '{}' entry point; compile it again", nameOf(role));
+}
+
+static std::string toSnakeCase(std::string_view camelCase) {
+  std::string name;
+  for (unsigned char letter : camelCase) {
+    if (std::isupper(letter) && !name.empty())
+      name += '_';
+    name += static_cast<char>(std::tolower(letter));
+  }
+  return name;
+}
+
+std::string nameOf(EntryRole role) { return toSnakeCase(EnumNameEntryRole(role)); }
+std::string nameOf(PortRole role) { return toSnakeCase(EnumNamePortRole(role)); }
+
+InputSize inputSizeOf(const RowSpaceT &space) {
+  return space.count ? space.count->input() : InputSize::None;
+}
+
+std::optional<size_t> findSpace(const ProgramT &program, InputSize input) {
+  for (size_t i = 0; i < program.spaces.size(); ++i)
+    if (inputSizeOf(*program.spaces[i]) == input)
+      return i;
+  return std::nullopt;
+}
+
+bool isPadded(const ProgramT &program) { return !findSpace(program, InputSize::Tokens); }
+
+std::optional<size_t> findTokenSpace(const ProgramT &program) {
+  return findSpace(program, isPadded(program) ? InputSize::PaddedTokens : InputSize::Tokens);
+}
+
+int64_t evaluate(const RowCount &count, int64_t inputSize) {
+  return std::max<int64_t>(inputSize + count.offset(), 0) / count.divisor();
+}
+
+RowCount convolve(const RowCount &count, int64_t kernelSize, int64_t stride) {
+  // floor((floor(x / d) + b) / s) equals floor((x + b * d) / (d * s)).
+  return {count.input(),
+          static_cast<int32_t>(count.offset() + (stride - kernelSize) * count.divisor()),
+          static_cast<uint32_t>(count.divisor() * stride)};
+}
+
+int64_t framesFor(const SignalInputT &signal, uint64_t tokens) {
+  return static_cast<int64_t>((tokens - 1) * signal.stride + signal.receptive_field);
+}
+
+const CacheT *findCache(const ProgramT &program, CacheKind kind) {
+  for (const auto &cache : program.caches)
+    if (cache->kind == kind)
+      return cache.get();
+  return nullptr;
+}
 
 const SettingT *findSetting(const Tables<SettingT> &settings, std::string_view key) {
   for (const auto &setting : settings)
@@ -27,7 +88,16 @@ bool isCuda(const ProgramT &program) {
   return std::ranges::count(program.required_features, cudaFeature) > 0;
 }
 
-uint32_t longestSequence(const ModelT &model) { return model.positions - (model.uncounted_id + 1); }
+uint32_t longestSequence(const ModelT &model) { return model.positions - model.first_position; }
+
+uint32_t classCountOf(const ModelT &model) {
+  return model.labels.empty() ? model.vocabulary_size : model.labels.size();
+}
+
+uint64_t memoryUse(const ProgramT &program, uint64_t streams) {
+  return runtimeAllowance + program.weights_bytes + program.state_bytes +
+         streams * (program.arena_bytes + program.scratch_bytes);
+}
 
 uint64_t elementBytes(ElementType type) {
   if (type == ElementType::I8)

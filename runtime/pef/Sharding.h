@@ -9,9 +9,6 @@ namespace kiln::pef {
 constexpr std::string_view meshFeature = "mesh";
 constexpr uint32_t maxRanks = 1 << 16;
 
-/// The row space that has a row in the last `accumulate` of a step, and none in the others.
-constexpr std::string_view lastCallSpace = "last_call";
-
 /// Rank r has the place r % tensor_ranks on the tensor axis and r / tensor_ranks on the data axis.
 inline int rankCount(const ProgramT &program) {
   return static_cast<int>(program.tensor_ranks * program.data_ranks);

@@ -4,6 +4,8 @@
 #include "runtime/pef/Sharding.h"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 namespace kiln::pef {
 namespace {
@@ -16,15 +18,19 @@ public:
   void verify() const {
     require(program.target && program.model && program.provenance, "the program", "",
             "lacks its target, model or provenance");
+    require(program.sources && program.model->text, "the program", "",
+            "lacks its sources or its text settings");
     require(!program.target->architecture.empty(), "the target", "", "has no architecture");
     require(isCuda(program) == (program.target->architecture == cudaFeature), "the target", "",
             "disagrees with the required features");
     require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
                 program.state_bytes <= maxStorageBytes && program.scratch_bytes <= maxScratchBytes,
             "the program", "", "plans more memory than the format's limits");
-    bool hasCaches = std::ranges::count(program.required_features, cacheFeature) > 0;
-    require(program.state_bytes == 0 || isTraining(program) || hasCaches, "the program", "",
-            "has state but is not for training");
+    require(program.state_bytes == 0 || isTraining(program) || !program.caches.empty(),
+            "the program", "", "has state but is not for training");
+    require(program.loss_scaling <= LossScaling::MAX && program.train_batch_size > 0 &&
+                program.eval_batch_size > 0,
+            "the program", "", "has an unknown loss scaling or a batch size of zero");
     uint64_t ranks = uint64_t{program.tensor_ranks} * program.data_ranks;
     require(ranks > 0 && ranks <= maxRanks &&
                 (ranks > 1) == (std::ranges::count(program.required_features, meshFeature) > 0),
@@ -37,6 +43,11 @@ public:
       verify(*entry);
     for (const auto &parameter : program.parameters)
       verify(*parameter);
+    for (const auto &cache : program.caches)
+      verify(*cache);
+    verify(*program.model);
+    require(areRolesValid(program.entry_points), "the program", "",
+            "has an entry point whose role is unknown or repeated");
   }
 
 private:
@@ -56,6 +67,52 @@ private:
     require(space.parent == -1 || (indexes(space.parent, program.spaces) &&
                                    program.spaces[space.parent]->parent == -1),
             "row space", space.name, "is a window on no row space, or on another window");
+    require(!space.count || (space.parent == -1 && space.count->divisor() > 0 &&
+                             space.count->input() <= InputSize::MAX),
+            "row space", space.name, "has an impossible formula for its count");
+  }
+
+  template <typename T>
+  static bool areRolesValid(const Tables<T> &tables) {
+    using Role = decltype(T::role);
+    std::set<Role> seen;
+    return std::ranges::all_of(tables, [&](const auto &table) {
+      return table->role == Role::None ||
+             (table->role <= Role::MAX && seen.insert(table->role).second);
+    });
+  }
+
+  void verify(const CacheT &cache) const {
+    auto isCacheBuffer = [&](uint32_t index) {
+      if (!indexes(index, program.buffers))
+        return false;
+      const BufferT &buffer = *program.buffers[index];
+      return buffer.storage == Storage::State && buffer.type == ElementType::F32 &&
+             buffer.shape.size() == 2 &&
+             std::cmp_equal(buffer.shape[0], uint64_t{cache.slots} * cache.positions);
+    };
+    require(cache.kind <= CacheKind::MAX && cache.slots > 0 && cache.positions > 0 &&
+                cache.slots == program.caches.front()->slots &&
+                cache.positions == findCache(program, cache.kind)->positions &&
+                isCacheBuffer(cache.keys) && isCacheBuffer(cache.values),
+            "a cache", "", "does not match its buffers or the other caches");
+  }
+
+  void verify(const ModelT &model) const {
+    require(model.label_kind <= LabelKind::MAX && model.first_position <= model.positions,
+            "the model", "", "has an unknown kind of label or an impossible first position");
+    if (!model.signal)
+      return;
+    const SignalInputT &signal = *model.signal;
+    auto isSize = [](uint32_t size) { return size > 0 && size <= 1 << 16; };
+    auto isArea = [&](const std::vector<uint32_t> &sizes) {
+      return sizes.size() == 2 && std::ranges::all_of(sizes, isSize);
+    };
+    require(signal.kind <= SignalKind::MAX && isSize(signal.channels) &&
+                (signal.kind == SignalKind::Image
+                     ? isArea(signal.image_size) && isArea(signal.patch_size)
+                     : signal.stride > 0 && signal.receptive_field > 0),
+            "the model", "", "has an impossible image or audio input");
   }
 
   void verify(const BufferT &buffer) const {
@@ -79,6 +136,8 @@ private:
     require(indexes(port.buffer, program.buffers), "port", port.name, "names no buffer");
     const BufferT &buffer = *program.buffers[port.buffer];
     require(buffer.storage == Storage::Arena, "port", port.name, "is not in the arena");
+    require(port.role != PortRole::RowCount || indexes(port.counted_space, program.spaces), "port",
+            port.name, "counts no row space");
     uint64_t rows = buffer.space < 0 ? 1 : program.spaces[buffer.space]->bound;
     uint64_t rowBytes = *elementCount(buffer.shape) * elementBytes(buffer.type);
     require(rows == 0 || rowBytes <= buffer.size / rows, "port", port.name,
@@ -89,9 +148,11 @@ private:
     auto check = [&](bool holds, std::string_view fault) {
       require(holds, "entry point", entry.name, fault);
     };
-    for (const Tables<PortT> *ports : {&entry.inputs, &entry.outputs})
+    for (const Tables<PortT> *ports : {&entry.inputs, &entry.outputs}) {
+      check(areRolesValid(*ports), "has a port whose role is unknown or repeated");
       for (const auto &port : *ports)
         verify(*port);
+    }
     for (const auto &launch : entry.launches) {
       check(launch->collective || indexes(launch->kernel, program.kernels),
             "launches a kernel that does not exist");
@@ -104,7 +165,7 @@ private:
         if (argument.kind() == ArgumentKind::Buffer)
           check(indexes(argument.value(), program.buffers), "passes an unknown buffer");
       }
-      check(!launch->work || isSound(*launch->work, *launch), "has a launch of impossible work");
+      check(!launch->work || isValid(*launch->work, *launch), "has a launch of impossible work");
       if (launch->collective) {
         std::string_view fault = findCollectiveFault(program, *launch);
         check(fault.empty(), fault);
@@ -112,7 +173,7 @@ private:
     }
   }
 
-  bool isSound(const WorkT &work, const LaunchT &launch) const {
+  bool isValid(const WorkT &work, const LaunchT &launch) const {
     auto isSpaceOrNone = [&](int space) { return space == -1 || indexes(space, program.spaces); };
     return work.kind <= WorkKind::MAX && isSpaceOrNone(work.space) &&
            work.owners <= launch.modules.size() &&

@@ -1,8 +1,8 @@
 // What every classifier of whole sequences does with its labels and its logits, whatever its input.
 #pragma once
 
-#include "runtime/tasks/Classes.h"
 #include "runtime/tasks/PreparedSet.h"
+#include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 

@@ -2,14 +2,14 @@
 #include "runtime/tasks/DataSetRun.h"
 
 #include "runtime/base/Files.h"
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Json.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/LineExchange.h"
 #include "runtime/tasks/DataSources.h"
-#include "runtime/tasks/Interrupts.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/LossEvaluation.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <unistd.h>
 
@@ -47,7 +47,7 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
 /// One data set on its way through the model: "eval", which has labels, or "predict".
 class HeldOutSets::Pass {
 public:
-  Pass(std::string name, Task &task, DataSource from, const LoadedModel &model,
+  Pass(std::string name, Task &task, DataSource from, const TaskModel &model,
        const RunOptions &options)
       : name(std::move(name)), source(std::move(from)), badWhenRead(options.skipBadExamples) {
     if (isEval() && task.isJudgedByLoss())
@@ -57,7 +57,7 @@ public:
       examples = task.read(source, isEval(), badWhenRead);
   }
 
-  const Json &run(LoadedModel &model) {
+  const Json &run(TaskModel &model) {
     auto start = std::chrono::steady_clock::now();
     BadExamples bad = badWhenRead;
     results = Json::object();
@@ -151,7 +151,7 @@ private:
   Json results;
 };
 
-HeldOutSets::HeldOutSets(Task &task, LoadedModel &model, const RunOptions &options)
+HeldOutSets::HeldOutSets(Task &task, TaskModel &model, const RunOptions &options)
     : model(model), options(options) {
   if (options.doEval)
     passes.emplace_back("eval", task, validationSource(task, options), model, options);

@@ -15,7 +15,7 @@ std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &optio
 class HeldOutSets {
 public:
   /// The arguments must outlive this.
-  HeldOutSets(Task &task, LoadedModel &model, const RunOptions &options);
+  HeldOutSets(Task &task, TaskModel &model, const RunOptions &options);
   ~HeldOutSets();
 
   /// Runs the validation set, which --do_eval must have asked for. Gives the object of
@@ -33,7 +33,7 @@ public:
 private:
   class Pass;
 
-  LoadedModel &model;
+  TaskModel &model;
   const RunOptions &options;
   std::vector<Pass> passes;
 };

@@ -11,36 +11,61 @@
 
 namespace kiln {
 
-static constexpr const char *rememberEntry = "remember", *stepEntry = "decode_step";
+static constexpr pef::EntryRole fillEntry = pef::EntryRole::FillCaches;
+static constexpr pef::EntryRole stepEntry = pef::EntryRole::DecodeStep;
 
 bool hasDecoder(const pef::ProgramT &program) {
-  return pef::findNamed(program.entry_points, stepEntry) != nullptr;
+  return pef::findRole(program.entry_points, stepEntry) != nullptr;
 }
 
-/// The rows of the caches of an attention with this name, or zero.
-static size_t rowsOfCache(const pef::ProgramT &program, std::string_view attention) {
-  for (const auto &buffer : program.buffers)
-    if (buffer->storage == pef::Storage::State && !buffer->shape.empty() &&
-        buffer->name.ends_with(fmt::format(".{}.key_cache", attention)))
-      return buffer->shape.front();
-  return 0;
+const pef::CacheT &requireCache(const pef::ProgramT &program, pef::CacheKind kind) {
+  if (const pef::CacheT *cache = pef::findCache(program, kind))
+    return *cache;
+  throw badInput("the artifact's decoder has no caches; compile it again");
 }
 
-CacheRoom cacheRoomOf(const pef::ProgramT &program) {
-  size_t slots = rowsOfCache(program, "encoder_attn") / std::max(program.model->positions, 1U);
-  return {slots, rowsOfCache(program, "self_attn") / std::max<size_t>(slots, 1)};
+TokenCaches::TokenCaches(DeviceMesh &mesh) : mesh(mesh) {
+  const pef::ProgramT &program = mesh.program();
+  for (const auto &cache : program.caches) {
+    if (cache->kind != pef::CacheKind::SelfAttention)
+      continue;
+    for (uint32_t buffer : {cache->keys, cache->values})
+      for (uint32_t rank = 0; rank < program.tensor_ranks; ++rank) {
+        auto width = static_cast<size_t>(program.buffers[buffer]->shape.back());
+        caches.push_back({static_cast<int>(rank), buffer, rowWidth, width});
+        rowWidth += width;
+      }
+  }
 }
 
-Decoder::Decoder(LoadedModel &model)
-    : model(model), caches(model.mesh()), frames(model.program().model->positions) {
+TokenCaches::Row TokenCaches::read(size_t index) const {
+  auto row = std::make_shared<std::vector<float>>(rowWidth);
+  for (auto [rank, buffer, offset, width] : caches)
+    mesh.read(rank, buffer, index * width, std::span(*row).subspan(offset, width));
+  return row;
+}
+
+void TokenCaches::write(std::span<const Row> rows) {
+  std::vector<float> matrix;
+  for (auto [rank, buffer, offset, width] : caches) {
+    matrix.assign(rows.size() * width, 0);
+    for (size_t i = 0; i < rows.size(); ++i)
+      if (rows[i])
+        std::copy_n(rows[i]->data() + offset, width, matrix.data() + i * width);
+    mesh.write(rank, buffer, 0, matrix);
+  }
+}
+
+Decoder::Decoder(LoadedModel &model) : model(model), caches(model.mesh()) {
   const pef::ProgramT &program = model.program();
-  const pef::RowSpaceT *steps = pef::findNamed(program.spaces, "steps");
-  maxSteps = steps ? steps->bound : 0;
-  CacheRoom room = cacheRoomOf(program);
-  maxSlots = room.slots;
-  maxTokens = room.positions;
-  if (maxSteps == 0 || maxSlots == 0 || maxTokens == 0)
-    throw badInput("the artifact's decoder has no caches; compile it again");
+  const pef::CacheT &tokens = requireCache(program, pef::CacheKind::SelfAttention);
+  maxSlots = tokens.slots;
+  maxTokens = tokens.positions;
+  frames = requireCache(program, pef::CacheKind::CrossAttention).positions;
+  std::optional<size_t> steps = pef::findSpace(program, pef::InputSize::DecoderSteps);
+  maxSteps = steps ? program.spaces[*steps]->bound : 0;
+  if (maxSteps == 0)
+    throw badInput("the artifact's decoder has no rows for new tokens; compile it again");
 }
 
 std::vector<std::vector<float>> Decoder::start(std::vector<Sequence> inputs) {
@@ -51,39 +76,41 @@ std::vector<std::vector<float>> Decoder::start(std::vector<Sequence> inputs) {
   model.mesh().clearState();
   lengths.assign(states.size(), 0);
   for (size_t slot = 0; slot < states.size(); ++slot)
-    remember(slot, states[slot]);
+    fillCaches(slot, states[slot]);
   return states;
 }
 
-void Decoder::remember(size_t slot, std::span<const float> states) {
+void Decoder::fillCaches(size_t slot, std::span<const float> states) {
   Stream &stream = model.mesh().stream();
-  stream.setRows(model.feed().limits().padded ? "positions" : "tokens",
-                 static_cast<int64_t>(frames));
-  std::span<float> port = stream.input<float>(rememberEntry, "encoder_states");
+  for (pef::InputSize input : {pef::InputSize::Tokens, pef::InputSize::PaddedTokens})
+    stream.setSize(input, static_cast<int64_t>(frames));
+  std::span<float> port = stream.input<float>(fillEntry, pef::PortRole::EncoderStates);
   std::copy_n(states.begin(), std::min(states.size(), port.size()), port.begin());
-  std::span<int32_t> rows = stream.input<int32_t>(rememberEntry, "cache_rows");
+  std::span<int32_t> rows = stream.input<int32_t>(fillEntry, pef::PortRole::CacheRows);
   std::iota(rows.begin(), rows.end(), slot * frames);
-  model.mesh().mirror(rememberEntry);
-  stream.call(rememberEntry, Parallelism::Pool);
+  model.mesh().mirror(fillEntry);
+  stream.call(fillEntry, Parallelism::Pool);
 }
 
 std::span<const float> Decoder::call(std::span<const Step> steps) {
   Stream &stream = model.mesh().stream();
-  stream.setRows("steps", std::ssize(steps));
-  auto fill = [&](std::string_view name, size_t width, auto valueOf) {
-    std::span<int32_t> port = stream.input<int32_t>(stepEntry, name);
+  stream.setSize(pef::InputSize::DecoderSteps, std::ssize(steps));
+  auto fill = [&](pef::PortRole role, size_t width, auto valueOf) {
+    std::span<int32_t> port = stream.input<int32_t>(stepEntry, role);
     for (size_t i = 0; i < std::min(port.size(), steps.size() * width); ++i)
       port[i] = static_cast<int32_t>(valueOf(steps[i / width], i % width));
   };
-  fill("input_ids", 1, [](Step step, size_t) { return step.token; });
-  fill("position_ids", 1, [](Step step, size_t) { return step.position; });
-  fill("cache_rows", 1, [](Step step, size_t) { return step.firstRow + step.position; });
-  fill("token_spans", 2,
+  fill(pef::PortRole::InputIds, 1, [](Step step, size_t) { return step.token; });
+  fill(pef::PortRole::PositionIds, 1, [](Step step, size_t) { return step.position; });
+  fill(pef::PortRole::CacheRows, 1,
+       [](Step step, size_t) { return step.firstRow + step.position; });
+  fill(pef::PortRole::TokenSpans, 2,
        [](Step step, size_t end) { return step.firstRow + end * (step.position + 1); });
-  fill("frame_spans", 2, [&](Step step, size_t end) { return (step.slot + end) * frames; });
+  fill(pef::PortRole::FrameSpans, 2,
+       [&](Step step, size_t end) { return (step.slot + end) * frames; });
   model.mesh().mirror(stepEntry);
   stream.call(stepEntry, Parallelism::Pool);
-  std::span<const float> logits = stream.output<float>(stepEntry, "logits");
+  std::span<const float> logits = stream.output<float>(stepEntry, pef::PortRole::Logits);
   if (logits.size() != steps.size() * model.program().model->vocabulary_size)
     throw badInput("the artifact's decoder does not suit its vocabulary; compile it again");
   return logits;

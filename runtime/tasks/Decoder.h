@@ -1,24 +1,47 @@
-// Calls the entry points of a model that decodes token by token, and keeps its caches' places.
+// Calls the entry points of a model that decodes token by token, and manages its key-value caches.
 #pragma once
 
 #include "runtime/pef/Program.h"
 #include "runtime/tasks/Job.h"
-#include "runtime/tasks/TokenCaches.h"
+
+#include <memory>
 
 namespace kiln {
 
+class DeviceMesh;
 class LoadedModel;
 
 bool hasDecoder(const pef::ProgramT &program);
 
-/// What a decoder's caches hold.
-struct CacheRoom {
-  size_t slots;
-  /// The tokens of one slot.
-  size_t positions;
-};
+/// The first cache of this kind. Throws if the program has none.
+const pef::CacheT &requireCache(const pef::ProgramT &program, pef::CacheKind kind);
 
-CacheRoom cacheRoomOf(const pef::ProgramT &program);
+/// Copies rows of a decoder's self-attention caches between the device and the host.
+class TokenCaches {
+public:
+  /// One token's keys and values, in all layers and on all tensor ranks. Branches that start alike
+  /// share their rows.
+  using Row = std::shared_ptr<const std::vector<float>>;
+
+  /// `mesh` must outlive this.
+  explicit TokenCaches(DeviceMesh &mesh);
+
+  Row read(size_t index) const;
+  /// Overwrites the first rows of the caches. A null row stands for zeros.
+  void write(std::span<const Row> rows);
+
+private:
+  struct Cache {
+    int rank;
+    size_t buffer;
+    /// Its part of a Row.
+    size_t offset, width;
+  };
+
+  DeviceMesh &mesh;
+  std::vector<Cache> caches;
+  size_t rowWidth = 0;
+};
 
 /// A batch of inputs, each in a slot of the device's caches. A device serves one at a time.
 class Decoder {
@@ -67,7 +90,7 @@ private:
     int32_t token, position;
   };
 
-  void remember(size_t slot, std::span<const float> states);
+  void fillCaches(size_t slot, std::span<const float> states);
   /// Throws unless a sequence of `length` tokens can take this one.
   void checkStep(size_t length, int32_t token) const;
   /// The logits of each step in turn.

@@ -1,12 +1,12 @@
-// Embeds lines, and scores a model by how well its cosines follow the labels of pairs.
-#include "runtime/tasks/Embedding.h"
-
+// Feature extraction: a vector for each text. Embeds lines, and scores a model by how well its
+// cosines follow the labels of pairs.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PreparedSet.h"
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/Statistics.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 
 #include <fmt/ranges.h>
@@ -50,7 +50,7 @@ private:
 
 class TextEmbedding final : public Task {
 public:
-  TextEmbedding(const LoadedModel &model, const RunOptions &options)
+  TextEmbedding(const TaskModel &model, const RunOptions &options)
       : model(model), encoder(model), prompt(choosePrompt(model, options)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
@@ -101,14 +101,14 @@ private:
     return fmt::format(R"("embedding": [{}])", fmt::join(tokens, ", "));
   }
 
-  const LoadedModel &model;
+  const TaskModel &model;
   TextEncoder encoder;
   std::string prompt;
 };
 
 } // namespace
 
-std::unique_ptr<Task> createEmbedding(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createEmbedding(const TaskModel &model, const RunOptions &options) {
   if (!model.program().model->embedding)
     throw badInput("the artifact does not say how it pools; compile it again");
   return std::make_unique<TextEmbedding>(model, options);

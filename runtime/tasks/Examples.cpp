@@ -4,25 +4,12 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/SplitMix.h"
 #include "runtime/device/Stream.h"
-#include "runtime/io/checkpoint/LabelNames.h"
-#include "runtime/tasks/Task.h"
 
 namespace kiln {
 
-LabelKind labelKindOf(const pef::ModelT &model) {
-  LabelKind kind = findTask(model.task).labels;
-  bool hasTargets =
-      model.problem_type == regressionProblem || model.problem_type == multiLabelProblem;
-  return kind == LabelKind::Class && hasTargets ? LabelKind::Targets : kind;
-}
-
-uint32_t classCountOf(const pef::ModelT &model) {
-  return model.labels.empty() ? model.vocabulary_size : model.labels.size();
-}
-
-LabelledFeed::LabelledFeed(const pef::ProgramT &program, std::string entryName)
-    : tokens(program, entryName), entry(std::move(entryName)), kind(labelKindOf(*program.model)),
-      classes(classCountOf(*program.model)) {}
+LabelledFeed::LabelledFeed(const pef::ProgramT &program, pef::EntryRole entry)
+    : tokens(program, entry), entry(entry), kind(program.model->label_kind),
+      classes(pef::classCountOf(*program.model)) {}
 
 void LabelledFeed::check(const Example &example) const {
   tokens.check(example.sequence);
@@ -50,10 +37,10 @@ LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) c
     for (size_t i = 0; i < example.labels.size(); ++i)
       counts[i % terms] += example.labels[i] != ignoredLabel;
   }
-  auto share = [&](uint64_t count) {
+  auto weight = [&](uint64_t count) {
     return count ? static_cast<float>(scale / static_cast<double>(terms * count)) : 0;
   };
-  return {share(counts[0]), share(counts[1])};
+  return {weight(counts[0]), weight(counts[1])};
 }
 
 namespace {
@@ -73,11 +60,12 @@ struct LabelColumns {
 } // namespace
 
 template <typename T>
-static void fillPort(Stream &stream, std::string_view entry, std::string_view name,
+static void fillPort(Stream &stream, pef::EntryRole entry, pef::PortRole role,
                      const std::vector<T> &values) {
-  std::span<T> port = stream.input<T>(entry, name);
+  std::span<T> port = stream.input<T>(entry, role);
   if (!port.empty() && port.size() != values.size())
-    throw badInput("the artifact's port '{}' does not suit its task; compile it again", name);
+    throw badInput("the artifact's port '{}' does not suit its task; compile it again",
+                   pef::nameOf(role));
   std::copy_n(values.begin(), port.size(), port.begin());
 }
 
@@ -115,10 +103,10 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   }
 
   tokens.listRows(columns.rows, stream);
-  fillPort(stream, entry, "rng_keys", keys);
-  fillPort(stream, entry, "labels", columns.labels);
-  fillPort(stream, entry, "label_weights", columns.weights);
-  fillPort(stream, entry, "targets", columns.targets);
+  fillPort(stream, entry, pef::PortRole::RngKeys, keys);
+  fillPort(stream, entry, pef::PortRole::Labels, columns.labels);
+  fillPort(stream, entry, pef::PortRole::LabelWeights, columns.weights);
+  fillPort(stream, entry, pef::PortRole::Targets, columns.targets);
 }
 
 } // namespace kiln

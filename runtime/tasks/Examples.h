@@ -10,23 +10,7 @@ namespace kiln {
 /// A label that adds nothing to the loss.
 constexpr int32_t ignoredLabel = -100;
 
-enum class LabelKind {
-  /// Two labels: the indices of the answer's first and last token.
-  Span,
-  /// A label for each token: the class that it must predict.
-  Token,
-  /// One label: the sequence's class.
-  Class,
-  /// No label, but a target for each logit: in regression, and where several classes may hold.
-  Targets,
-  /// The task has no loss.
-  None,
-};
-
-LabelKind labelKindOf(const pef::ModelT &model);
-
-/// The labels of a classifier, or else the tokens of the vocabulary.
-uint32_t classCountOf(const pef::ModelT &model);
+using pef::LabelKind;
 
 struct Example {
   Sequence sequence;
@@ -34,7 +18,7 @@ struct Example {
   std::vector<float> targets;
 };
 
-/// What a training loop draws from: windows of questions, or blocks of text.
+/// What a training loop samples from, such as windows of questions, or blocks of text.
 class TrainingSet {
 public:
   virtual ~TrainingSet() = default;
@@ -64,16 +48,16 @@ public:
 /// The weight of a span's start and of its end. Any other label or target has the first.
 using LabelWeights = std::array<float, 2>;
 
-/// With an example's index in its batch, all that its dropout depends on.
+/// Dropout depends only on this key and on the example's index in its batch.
 struct RngKey {
   uint64_t seed = 0, step = 0;
 };
 
-/// Feeds the entry point "accumulate" or "evaluate".
+/// Feeds the Accumulate or the Evaluate entry point.
 class LabelledFeed {
 public:
   /// `program` must outlive the feed.
-  LabelledFeed(const pef::ProgramT &program, std::string entry);
+  LabelledFeed(const pef::ProgramT &program, pef::EntryRole entry);
 
   const BatchLimits &limits() const { return tokens.limits(); }
 
@@ -91,7 +75,7 @@ public:
 
 private:
   Feed tokens;
-  std::string entry;
+  pef::EntryRole entry;
   LabelKind kind;
   uint32_t classes;
 };

@@ -8,28 +8,38 @@
 
 namespace kiln {
 
+using pef::InputSize, pef::PortRole;
+
 std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids) {
   std::vector<int32_t> positions;
   positions.reserve(ids.size());
-  for (int32_t last = model.uncounted_id; int32_t id : ids)
-    positions.push_back(id >= 0 && id == model.uncounted_id ? id : ++last);
+  auto first = static_cast<int32_t>(model.first_position);
+  for (int32_t next = first; int32_t id : ids)
+    positions.push_back(id >= 0 && id == model.uncounted_id ? first - 1 : next++);
   return positions;
 }
 
-Feed::Feed(const pef::ProgramT &program, std::string entryName)
-    : model(*program.model), entry(std::move(entryName)), layout(SignalLayout::of(model)) {
-  bounds.padded = !pef::findNamed(program.spaces, "tokens");
-  const auto *entryPoint = pef::findNamed(program.entry_points, entry);
-  const auto *sequences = pef::findNamed(program.spaces, "sequences");
-  const auto *rows = pef::findNamed(program.spaces, rowSpace());
-  if (!entryPoint || !sequences || !rows || sequences->bound == 0 ||
-      rows->bound < model.max_seq_length)
+Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
+    : model(*program.model), entry(entry), layout(SignalLayout::of(model)) {
+  bounds.padded = pef::isPadded(program);
+  const pef::EntryPointT *point = pef::findRole(program.entry_points, entry);
+  auto boundOf = [&](std::optional<size_t> space) {
+    return space ? program.spaces[*space]->bound : 0;
+  };
+  bounds.sequences = boundOf(pef::findSpace(program, InputSize::Sequences));
+  bounds.rows = boundOf(pef::findTokenSpace(program));
+  if (!point || bounds.sequences == 0 || bounds.rows < std::max(model.max_seq_length, 1U))
     throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
-                   entry);
-  bounds.sequences = layout && layout->kind() != SignalLayout::Patches ? 1 : sequences->bound;
-  bounds.rows = rows->bound;
-  hasTypes = pef::findNamed(entryPoint->inputs, "token_type_ids") != nullptr;
-  hasRowList = pef::findNamed(entryPoint->inputs, "labelled_rows") != nullptr;
+                   pef::nameOf(entry));
+  if (const pef::PortT *port = pef::findRole(point->inputs, PortRole::None))
+    throw badInput(
+        "the artifact's input '{}' has no role, so it cannot be computed from a sequence",
+        port->name);
+  if (layout && layout->kind() != pef::SignalKind::Image)
+    bounds.sequences = 1;
+  hasTypes = pef::findRole(point->inputs, PortRole::TokenTypeIds) != nullptr;
+  hasRowList = pef::findRole(point->inputs, PortRole::LabelledRows) != nullptr;
+  countPort = pef::findRole(point->inputs, PortRole::RowCount);
 }
 
 const SignalLayout &Feed::requireSignals() const {
@@ -61,36 +71,40 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
   std::vector<size_t> firstRows = {0};
   for (const Sequence *sequence : batch.sequences)
     firstRows.push_back(firstRows.back() + (bounds.padded ? batch.longest : sequence->ids.size()));
-  stream.setRows("sequences", count);
-  stream.setRows(rowSpace(), firstRows.back());
+  stream.setSize(InputSize::Sequences, static_cast<int64_t>(count));
+  stream.setSize(InputSize::Tokens, static_cast<int64_t>(batch.tokens));
+  stream.setSize(InputSize::PaddedTokens, static_cast<int64_t>(count * batch.longest));
   if (layout)
     layout->write(batch.sequences, entry, stream);
+  if (countPort)
+    std::ranges::fill(stream.input<int32_t>(entry, PortRole::RowCount),
+                      stream.rows()[countPort->counted_space]);
 
-  auto fill = [&](std::string_view name, auto writeTokens) {
-    std::span<int32_t> port = stream.input<int32_t>(entry, name);
+  auto fill = [&](PortRole role, auto writeTokens) {
+    std::span<int32_t> port = stream.input<int32_t>(entry, role);
     std::ranges::fill(port, 0);
     for (size_t i = 0; i < count && !port.empty(); ++i)
       writeTokens(*batch.sequences[i], port.subspan(firstRows[i], batch.sequences[i]->ids.size()));
   };
-  fill("input_ids",
+  fill(PortRole::InputIds,
        [](auto &sequence, auto rows) { std::ranges::copy(sequence.ids, rows.begin()); });
-  fill("token_type_ids",
+  fill(PortRole::TokenTypeIds,
        [](auto &sequence, auto rows) { std::ranges::copy(sequence.types, rows.begin()); });
-  fill("position_ids", [&](auto &sequence, auto rows) {
+  fill(PortRole::PositionIds, [&](auto &sequence, auto rows) {
     std::ranges::copy(sequence.positions.empty() ? defaultPositions(model, sequence.ids)
                                                  : sequence.positions,
                       rows.begin());
   });
-  fill("columns", [](auto &sequence, auto rows) {
+  fill(PortRole::Columns, [](auto &sequence, auto rows) {
     std::iota(rows.begin(), rows.end(), 0);
     std::ranges::copy(sequence.columns, rows.begin());
   });
-  fill("attention_mask", [](auto &, auto rows) { std::ranges::fill(rows, 1); });
+  fill(PortRole::AttentionMask, [](auto &, auto rows) { std::ranges::fill(rows, 1); });
 
-  std::span<int32_t> owners = stream.input<int32_t>(entry, "sequence_ids");
+  std::span<int32_t> owners = stream.input<int32_t>(entry, PortRole::SequenceIds);
   for (size_t i = 0; i < count && !owners.empty(); ++i)
     std::ranges::fill(owners.subspan(firstRows[i], firstRows[i + 1] - firstRows[i]), i);
-  std::span<int32_t> spans = stream.input<int32_t>(entry, "sequence_spans");
+  std::span<int32_t> spans = stream.input<int32_t>(entry, PortRole::SequenceSpans);
   for (size_t i = 0; i < spans.size(); ++i)
     spans[i] = firstRows[i / 2 + i % 2];
   firstRows.pop_back();
@@ -106,8 +120,8 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
 void Feed::listRows(std::span<const int32_t> rows, Stream &stream) const {
   if (!hasRowList)
     return;
-  stream.setRows("labelled", std::ssize(rows));
-  std::span<int32_t> port = stream.input<int32_t>(entry, "labelled_rows");
+  stream.setSize(InputSize::LabelledTokens, std::ssize(rows));
+  std::span<int32_t> port = stream.input<int32_t>(entry, PortRole::LabelledRows);
   std::copy_n(rows.begin(), std::min(rows.size(), port.size()), port.begin());
 }
 

@@ -5,7 +5,6 @@
 #include "runtime/tasks/SignalLayout.h"
 
 #include <span>
-#include <string>
 
 namespace kiln {
 
@@ -17,8 +16,9 @@ std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const 
 class Feed {
 public:
   /// `program` must outlive the feed.
-  Feed(const pef::ProgramT &program, std::string entry);
+  Feed(const pef::ProgramT &program, pef::EntryRole entry);
 
+  pef::EntryRole entryPoint() const { return entry; }
   const BatchLimits &limits() const { return bounds; }
   bool readsTokenTypes() const { return hasTypes; }
   /// Nothing for a model of text.
@@ -38,13 +38,13 @@ public:
   void listRows(std::span<const int32_t> rows, Stream &stream) const;
 
 private:
-  const char *rowSpace() const { return bounds.padded ? "positions" : "tokens"; }
-
   const pef::ModelT &model;
-  std::string entry;
+  pef::EntryRole entry;
   std::optional<SignalLayout> layout;
   BatchLimits bounds{};
   bool hasTypes, hasRowList;
+  /// The port that holds a row count, or null.
+  const pef::PortT *countPort;
 };
 
 } // namespace kiln

@@ -1,10 +1,8 @@
 // Joins the scheduler, the feed and the streams.
 #include "runtime/tasks/Forward.h"
 
-#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/mesh/DeviceMesh.h"
-#include "runtime/pef/MemoryUse.h"
 #include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Packing.h"
 #include "runtime/tasks/Scheduler.h"
@@ -14,25 +12,24 @@ namespace kiln {
 size_t streamCount(const pef::ProgramT &program, size_t threads) {
   if (pef::rankCount(program) > 1 || pef::isTraining(program))
     return 1;
-  const auto *recorded = pef::findSetting(program.provenance->settings, "compiler.memory_budget");
-  if (!recorded || !recorded->value.starts_with('"'))
-    return threads;
-  std::string_view quoted = recorded->value;
-  uint64_t budget = parseByteSize(quoted.substr(1, quoted.size() - 2)).value_or(0);
-  return pef::memoryUse(program, threads) <= budget ? threads : 1;
+  bool fits =
+      program.memory_budget == 0 || pef::memoryUse(program, threads) <= program.memory_budget;
+  return fits ? threads : 1;
 }
 
-Forward::Forward(DeviceMesh &mesh, std::string entryName)
-    : mesh(mesh), entry(std::move(entryName)), inputs(mesh.program(), entry),
+Forward::Forward(DeviceMesh &mesh, pef::EntryRole entry)
+    : mesh(mesh), entry(entry), inputs(mesh.program(), entry),
       streams(streamCount(mesh.program(), mesh.device().pool().size())) {
   const pef::ProgramT &program = mesh.program();
-  const auto &outputs = pef::findNamed(program.entry_points, entry)->outputs;
+  const auto &outputs = pef::findRole(program.entry_points, entry)->outputs;
   if (outputs.empty())
-    throw badInput("the artifact's entry point '{}' has no output; compile it again", entry);
-  outputPort = outputs.front()->name;
+    throw badInput("the artifact's entry point '{}' has no output; compile it again",
+                   pef::nameOf(entry));
+  outputPort = outputs.front()->role;
   const pef::BufferT &output = *program.buffers[outputs.front()->buffer];
   width = pef::elementCount(output.shape).value_or(0);
-  pooled = output.space >= 0 && program.spaces[output.space]->name == "sequences";
+  pooled = output.space >= 0 &&
+           pef::inputSizeOf(*program.spaces[output.space]) == pef::InputSize::Sequences;
 }
 
 Forward::~Forward() = default;

@@ -1,4 +1,4 @@
-// Runs jobs through the entry point "forward" or "predict" of a mesh's program.
+// Runs jobs through a program's Forward or Predict entry point.
 #pragma once
 
 #include "runtime/tasks/Feed.h"
@@ -12,19 +12,19 @@ namespace kiln {
 class DeviceMesh;
 enum class Parallelism;
 
-/// A stream for each thread, or one for them all: in a training program, which plans for no more,
-/// on a mesh, and where more would pass the recorded memory budget.
+/// The streams that a run uses: one for each thread in inference, but only one in training, on
+/// several ranks, or where more would exceed the program's memory budget.
 size_t streamCount(const pef::ProgramT &program, size_t threads);
 
 class Forward {
 public:
   /// `mesh` must have its weights, and outlive this.
-  Forward(DeviceMesh &mesh, std::string entry);
+  Forward(DeviceMesh &mesh, pef::EntryRole entry);
   ~Forward();
 
-  const std::string &entryPoint() const { return entry; }
   const Feed &feed() const { return inputs; }
 
+  pef::PortRole outputRole() const { return outputPort; }
   /// The values that the output has for each row.
   size_t outputWidth() const { return width; }
   /// Whether it has one row for each sequence. Otherwise it has one for each token, or for each
@@ -46,9 +46,9 @@ private:
   Rows runOnReplicas(const MicroBatch &batch);
 
   DeviceMesh &mesh;
-  std::string entry;
+  pef::EntryRole entry;
   Feed inputs;
-  std::string outputPort;
+  pef::PortRole outputPort;
   size_t width;
   bool pooled;
   std::atomic<uint64_t> batches = 0;

@@ -1,22 +1,21 @@
-// From the paths of images to a classifier's sequences. A set of images can be far larger than
-// memory, so each is read when it is needed.
-#include "runtime/tasks/ImageClassification.h"
-
+// Classifies images. From the paths of images to a classifier's sequences. A set of images can be
+// far larger than memory, so each is read when it is needed.
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/LabelledImages.h"
 #include "runtime/io/data/LineExchange.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/media/ImageProcessor.h"
 #include "runtime/tasks/Classifier.h"
-#include "runtime/tasks/Interrupts.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 namespace {
 
 class ImageReader {
 public:
-  explicit ImageReader(const LoadedModel &model)
+  explicit ImageReader(const TaskModel &model)
       : layout(model.feed().requireSignals()),
         processor(model.processorFiles(), model.program().model->family, layout.imageSize()) {}
 
@@ -111,7 +110,7 @@ private:
 
 class ImageClassification final : public Task {
 public:
-  ImageClassification(const LoadedModel &model, const RunOptions &options)
+  ImageClassification(const TaskModel &model, const RunOptions &options)
       : reader(model), classifier(model.classes(), options.topK),
         isForTraining(pef::isTraining(model.program())) {}
 
@@ -173,8 +172,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createImageClassification(const LoadedModel &model,
-                                                const RunOptions &options) {
+std::unique_ptr<Task> createImageClassification(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<ImageClassification>(model, options);
 }
 

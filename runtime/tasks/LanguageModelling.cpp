@@ -1,15 +1,15 @@
-// Checks the flags of a corpus against the model, and turns its file into labelled blocks.
-#include "runtime/tasks/LanguageModelling.h"
-
+// Masked and causal language models, which train and are judged on a corpus. Checks the flags of a
+// corpus against the model, and turns its file into labelled blocks.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Corpus.h"
 #include "runtime/io/data/ImpliedTask.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Blocks.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/MaskFilling.h"
 #include "runtime/tasks/PreparedSet.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 
 namespace kiln {
@@ -17,7 +17,7 @@ namespace {
 
 class LanguageModelling final : public Task {
 public:
-  LanguageModelling(const LoadedModel &model, const RunOptions &run)
+  LanguageModelling(const TaskModel &model, const RunOptions &run)
       : model(model), tokenizer(model.tokenizer()), compiled(*model.program().model),
         options(run.corpus), length(options.blockSize.value_or(model.maxSeqLength())),
         encoder(model), filler(model, run), run(run) {
@@ -34,7 +34,7 @@ public:
       throw badInput("the tokenizer has {} tokens, but the model knows only {}; name the model's "
                      "own with --tokenizer_name",
                      tokenizer.vocabularySize(), compiled.vocabulary_size);
-    if (!findTask(compiled.task).predictsNextToken)
+    if (!compiled.shifts_labels)
       masking = chooseMasking();
   }
 
@@ -53,7 +53,7 @@ public:
   bool holdsOutFirstRows() const override { return true; }
 
   void checkTrainingData(const DataSource &source) const override {
-    if (!run.taskName.empty() || pef::findSetting(model.program().provenance->flags, "task_name"))
+    if (!run.taskName.empty() || model.program().sources->overrides_task)
       return;
     if (std::optional<std::string> implied = findImpliedTask(source))
       throw badInput(
@@ -77,7 +77,7 @@ public:
   }
 
   void requireAnswers() const override {
-    if (findTask(compiled.task).predictsNextToken)
+    if (compiled.shifts_labels)
       throw badInput("there is no --input or --do_predict for {}; use --do_eval for the loss, or "
                      "--input_tensors for logits",
                      compiled.task);
@@ -99,7 +99,7 @@ private:
     return {options.mlmProbability, *maskId, tokenizer.vocabularySize()};
   }
 
-  const LoadedModel &model;
+  const TaskModel &model;
   const Tokenizer &tokenizer;
   const pef::ModelT &compiled;
   CorpusOptions options;
@@ -112,7 +112,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createLanguageModelling(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createLanguageModelling(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<LanguageModelling>(model, options);
 }
 

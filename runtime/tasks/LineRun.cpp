@@ -7,8 +7,8 @@
 #include "runtime/io/data/MatrixWriter.h"
 #include "runtime/io/hub/SourceRecord.h"
 #include "runtime/pef/Checksum.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <cmath>
 #include <utility>
@@ -17,7 +17,7 @@ namespace kiln {
 
 using Reply = std::function<void(const PendingRow &, const Request &, Outputs)>;
 
-static void answerRows(Task &task, RowTracker &tracker, LoadedModel &model, const Reply &reply) {
+static void answerRows(Task &task, RowTracker &tracker, TaskModel &model, const Reply &reply) {
   Reply checked = [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
     model.artifact().requireUnchanged();
     reply(pendingRow, request, outputs);
@@ -35,7 +35,7 @@ static void answerRows(Task &task, RowTracker &tracker, LoadedModel &model, cons
   task.endRows(tracker.source().name());
 }
 
-static JobIdentity identifyJob(const LoadedModel &model, const RunOptions &options) {
+static JobIdentity identifyJob(const TaskModel &model, const RunOptions &options) {
   JobIdentity identity{
       {"another artifact", model.artifact().fingerprint()},
       {"other flags", pef::checksum(std::as_bytes(std::span(options.answerFlags)))}};
@@ -49,7 +49,7 @@ static JobIdentity identifyJob(const LoadedModel &model, const RunOptions &optio
   return identity;
 }
 
-static void writeMatrix(Task &task, RowTracker &tracker, LoadedModel &model,
+static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
                         const OutputRequest &output) {
   size_t width = model.forward().outputWidth();
   MatrixWriter matrix(output, width);
@@ -74,7 +74,7 @@ static void writeMatrix(Task &task, RowTracker &tracker, LoadedModel &model,
   tracker.finish("a row of NaN");
 }
 
-void runLines(Task &task, InputKind kind, LoadedModel &model, const RunOptions &options) {
+void runLines(Task &task, InputKind kind, TaskModel &model, const RunOptions &options) {
   bool isMatrix = extensionOf(options.output) == ".npy";
   if (isMatrix && (!model.program().model->embedding || !model.forward().isPooled()))
     throw badInput("a .npy --output holds one embedding for each line, which needs an artifact for "

@@ -6,6 +6,6 @@
 namespace kiln {
 
 /// An --output named *.npy gets a matrix, and any other gets lines.
-void runLines(Task &task, InputKind kind, LoadedModel &model, const RunOptions &options);
+void runLines(Task &task, InputKind kind, TaskModel &model, const RunOptions &options);
 
 } // namespace kiln

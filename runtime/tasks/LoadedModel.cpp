@@ -1,54 +1,21 @@
-// Loads the weights and the tokenizer, and settles what a bound checkpoint may change.
+// Loads the weights and the tokenizer, and resolves what a bound checkpoint may change.
 #include "runtime/tasks/LoadedModel.h"
 
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/Description.h"
-#include "runtime/io/tokenizer/Utf8.h"
+#include "runtime/io/model/ProcessorFiles.h"
 #include "runtime/mesh/FullTensors.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/ProcessorFiles.h"
 
 #include <future>
 
 namespace kiln {
 
-void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options) {
-  const pef::ModelT &model = *program.model;
-  if (!options.taskName.empty() && options.taskName != model.task)
-    throw badInput("--task_name is {}, but '{}' was compiled for {}; compile it with\n  {}",
-                   options.taskName, options.artifact.string(), model.task,
-                   compileCommand(program, {{"task_name", options.taskName}}));
-  uint32_t length = options.maxSeqLength.value_or(0);
-  if (length > longestSequence(model))
-    throw badInput("--max_seq_length is {}, but the model has only {} positions", length,
-                   longestSequence(model));
-  if (length > model.max_seq_length)
-    throw badInput("--max_seq_length is {}, but '{}' takes at most {}; compile it with\n  {}",
-                   length, options.artifact.string(), model.max_seq_length,
-                   compileCommand(program, {{"max_seq_length", std::to_string(length)}}));
-
-  auto refuse = [&](bool given, const char *flag, bool used) {
-    if (given && !used)
-      throw badInput("{} has no meaning for {}, the task of '{}'; drop the flag", flag, model.task,
-                     options.artifact.string());
-  };
-  bool tags = model.task == "token-classification";
-  refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
-  refuse(options.prompt.has_value(), "--prompt",
-         model.embedding || model.task == "text-classification");
-  refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
-  bool hearsSpeech = model.task == "automatic-speech-recognition";
-  refuse(options.speech.numBeams.has_value(), "--num_beams", hearsSpeech);
-  refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", hearsSpeech);
-  refuse(!options.data.labelColumn.empty(), "--label_column_name",
-         !model.labels.empty() || model.embedding);
-}
-
 /// Images have no tokens, and a model that scores frames has a vocabulary of another kind.
 static bool hasTokenizer(const pef::ProgramT &program) {
-  return !SignalLayout::of(*program.model) || hasDecoder(program);
+  return !program.model->signal || hasDecoder(program);
 }
 
 /// An embedder plans memory only for its own directory's limit, which another's may exceed.
@@ -59,14 +26,14 @@ static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &
   uint32_t wanted =
       std::min(longest, findLengthLimit(*described.text, tokenizer.files).value_or(longest));
   if (described.embedding && wanted > described.max_seq_length &&
-      !pef::findSetting(program.provenance->flags, "max_seq_length"))
+      !program.sources->overrides_length)
     throw badInput("the checkpoint '{}' cuts a text at {} tokens, and the artifact takes at most "
                    "{}; give --max_seq_length {}, or compile one for this checkpoint with:\n  {}",
                    checkpoint, wanted, described.max_seq_length, described.max_seq_length,
                    compileCommand(program, {{"model_name_or_path", checkpoint}}));
 }
 
-LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
+LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
     : file(artifact), ranks(artifact, options.resources, options.world) {
   // Damage should show now, also in a file that only saving the model would read.
   for (const auto &segment : program().segments)
@@ -80,22 +47,21 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
     checkProcessorFiles(described, readProcessorFile, /*checksTokenizer=*/false);
   if (!options.sentenceSettings)
     *described.text = {};
-  if (described.task != "image-classification")
+  if (!described.signal || described.signal->kind != pef::SignalKind::Image)
     tokenizerSource = sources.findTokenizer();
   if (boundCheckpoint && !options.maxSeqLength)
     requireRoomForText(program(), described, tokenizerSource, boundCheckpoint->name());
   rowLength = options.maxSeqLength.value_or(described.max_seq_length);
   textLength = options.maxSeqLength.value_or(
       getDefaultLength(program(), *described.text, tokenizerSource.files));
-  chosenClasses = chooseClasses(program(), described, options);
 
   withTokenizer &= hasTokenizer(program());
   std::future<void> tokenizer;
   if (withTokenizer)
     tokenizer = std::async(std::launch::async, &LoadedModel::loadTokenizer, this);
   loadWeights(options, sources.ignoresMismatchedSizes());
-  bool predicts = options.inputTensors.empty() && pef::findNamed(program().entry_points, "predict");
-  entry.emplace(ranks, predicts ? "predict" : "forward");
+  bool predicts = pef::findRole(program().entry_points, pef::EntryRole::Predict) != nullptr;
+  entry.emplace(ranks, predicts ? pef::EntryRole::Predict : pef::EntryRole::Forward);
 
   if (withTokenizer)
     tokenizer.get();
@@ -108,7 +74,7 @@ LoadedModel::LoadedModel(const Artifact &artifact, const RunOptions &options, bo
                                    {"tokenizer_name", std::nullopt}}));
 }
 
-void LoadedModel::loadWeights(const RunOptions &options, bool ignoresMismatchedSizes) {
+void LoadedModel::loadWeights(const LoadOptions &options, bool ignoresMismatchedSizes) {
   if (boundCheckpoint) {
     CheckpointParameters parameters(program(), *boundCheckpoint,
                                     {options.seed, ignoresMismatchedSizes});
@@ -119,17 +85,18 @@ void LoadedModel::loadWeights(const RunOptions &options, bool ignoresMismatchedS
   ranks.mapWeights();
   randomParameters = listMissingParameters(program());
   if (options.hasSeed)
-    redrawParameters(options.seed);
+    reinitializeParameters(options.seed);
 }
 
-/// What the compile drew, and this run will train, starts from the run's own seed.
-void LoadedModel::redrawParameters(uint64_t seed) {
-  RandomParameters fresh(seed);
+/// A parameter that the compile initialized randomly, and that this run will train, starts from the
+/// run's own seed.
+void LoadedModel::reinitializeParameters(uint64_t seed) {
+  RandomParameters random(seed);
   for (const auto &parameter : program().parameters) {
     if (parameter->origin == pef::Origin::Checkpoint || parameter->gradient < 0)
       continue;
     std::vector<float> elements(*pef::elementCount(parameter->shape));
-    fresh.read(*parameter, elements, ranks.device().pool());
+    random.read(*parameter, elements, ranks.device().pool());
     writeFullTensor(
         ranks, *parameter, &pef::ParameterT::master, [&](std::span<float> piece, size_t first) {
           std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
@@ -156,19 +123,9 @@ void LoadedModel::loadTokenizer() {
 }
 
 Forward &LoadedModel::plainForward() {
-  if (entry->entryPoint() == "forward")
+  if (feed().entryPoint() == pef::EntryRole::Forward)
     return *entry;
-  return plainEntry ? *plainEntry : plainEntry.emplace(ranks, "forward");
-}
-
-std::string choosePrompt(const LoadedModel &model, const RunOptions &options) {
-  if (options.prompt && !isValidUtf8(*options.prompt))
-    throw badInput("--prompt is not UTF-8 text");
-  const pef::ModelT &described = model.description();
-  if (options.prompt && !described.embedding && described.text->prompt.empty())
-    throw badInput("--prompt has no meaning for a classifier that has no prompt of its own; drop "
-                   "the flag");
-  return options.prompt.value_or(described.text->prompt);
+  return plainEntry ? *plainEntry : plainEntry.emplace(ranks, pef::EntryRole::Forward);
 }
 
 } // namespace kiln

@@ -2,20 +2,16 @@
 #pragma once
 
 #include "runtime/mesh/DeviceMesh.h"
-#include "runtime/tasks/Classes.h"
 #include "runtime/tasks/Forward.h"
+#include "runtime/tasks/LoadOptions.h"
 #include "runtime/tasks/ModelSources.h"
-#include "runtime/tasks/RunOptions.h"
 
 namespace kiln {
-
-/// Throws, with the compile command that would serve, for a flag that contradicts the artifact.
-void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options);
 
 class LoadedModel {
 public:
   /// The arguments must outlive the model. The tokenizer loads while the weights do.
-  LoadedModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer);
+  LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer);
 
   const pef::ProgramT &program() const { return ranks.program(); }
   const Artifact &artifact() const { return file; }
@@ -27,17 +23,15 @@ public:
   /// The files that the tokenizer comes from, whether or not it was loaded.
   const std::vector<TokenizerFile> &tokenizerFiles() const { return tokenizerSource.files; }
 
-  /// For a model of images or sound: its processor's files and config.json.
+  /// For a model of images or audio: its processor's files and config.json.
   const TokenizerFileReader &processorFiles() const { return readProcessorFile; }
   /// For a model that was made without its tokenizer. A second call does nothing.
   void loadTokenizer();
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
-  /// Those of a classifier.
-  const Classes &classes() const { return chosenClasses; }
-  /// Runs "predict" if the artifact has it and the input is not tensors, and otherwise "forward".
+  /// Runs the Predict entry point if the artifact has one, and otherwise Forward.
   Forward &forward() { return *entry; }
   const Forward &forward() const { return *entry; }
-  /// Runs "forward", which gives what the model's `forward` in `transformers` does.
+  /// Runs Forward, which gives what the model's `forward` in `transformers` does.
   Forward &plainForward();
   const Feed &feed() const { return entry->feed(); }
   /// Where a text is cut: at --max_seq_length, or else at the checkpoint's own limit.
@@ -51,8 +45,8 @@ public:
   void noteTraining() { randomParameters.clear(); }
 
 private:
-  void loadWeights(const RunOptions &options, bool ignoresMismatchedSizes);
-  void redrawParameters(uint64_t seed);
+  void loadWeights(const LoadOptions &options, bool ignoresMismatchedSizes);
+  void reinitializeParameters(uint64_t seed);
 
   const Artifact &file;
   DeviceMesh ranks;
@@ -62,13 +56,9 @@ private:
   TokenizerFileReader readProcessorFile;
   uint32_t textLength, rowLength;
   std::vector<std::string> randomParameters;
-  Classes chosenClasses;
   std::optional<Tokenizer> loadedTokenizer;
-  /// The second is made on demand, where the first runs "predict".
+  /// The second is made on demand, where the first runs Predict.
   std::optional<Forward> entry, plainEntry;
 };
-
-/// --prompt, or else the model's default prompt.
-std::string choosePrompt(const LoadedModel &model, const RunOptions &options);
 
 } // namespace kiln

@@ -2,19 +2,17 @@
 #include "runtime/tasks/LossEvaluation.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Progress.h"
 #include "runtime/mesh/DeviceMesh.h"
-#include "runtime/tasks/Interrupts.h"
 
 #include <numeric>
 
 namespace kiln {
 
-static constexpr const char *evaluateEntry = "evaluate";
-
 LossEvaluation::LossEvaluation(const pef::ProgramT &program, std::unique_ptr<TrainingSet> set,
                                uint64_t seed, std::string_view source)
-    : feed(program, evaluateEntry), examples(std::move(set)), seed(seed) {
+    : feed(program, pef::EntryRole::Evaluate), examples(std::move(set)), seed(seed) {
   for (size_t i = 0; i < size(); ++i)
     labels += std::ranges::count_if(examples->example(i, 0, seed).labels,
                                     [](int32_t label) { return label != ignoredLabel; });
@@ -41,8 +39,8 @@ std::vector<Metric> LossEvaluation::run(DeviceMesh &mesh) const {
   Progress progress("examples", size());
   double loss = 0, correct = 0;
   auto addUp = [&](const CallOutputs &output) {
-    loss += output("loss").front();
-    correct += output("correct").front();
+    loss += output(pef::PortRole::Loss).front();
+    correct += output(pef::PortRole::Correct).front();
   };
   for (size_t next = 0; next < size();) {
     InterruptDelay::throwIfInterrupted();
@@ -58,7 +56,7 @@ std::vector<Metric> LossEvaluation::run(DeviceMesh &mesh) const {
       };
       calls.push_back({calls.size(), std::move(write), addUp});
     }
-    mesh.call(evaluateEntry, calls);
+    mesh.call(pef::EntryRole::Evaluate, calls);
     progress.advance(next - first);
   }
   auto count = static_cast<double>(labels);

@@ -1,4 +1,4 @@
-// Judges a language model on labelled examples, through the "evaluate" entry point.
+// Measures a language model's loss and accuracy through its Evaluate entry point.
 #pragma once
 
 #include "runtime/tasks/Examples.h"

@@ -3,8 +3,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <fmt/ranges.h>
 
@@ -22,7 +22,7 @@ static int32_t findTarget(const Tokenizer &tokenizer, const std::string &target)
   return tokens.front().id;
 }
 
-MaskFiller::MaskFiller(const LoadedModel &model, const RunOptions &options)
+MaskFiller::MaskFiller(const TaskModel &model, const RunOptions &options)
     : model(model), count(options.topK.value_or(5)), spellsSequences(options.pipeline.isOn) {
   for (const std::string &target : options.pipeline.targets)
     if (int32_t id = findTarget(model.tokenizer(), target); std::ranges::count(targets, id) == 0)

@@ -8,7 +8,7 @@ namespace kiln {
 class MaskFiller {
 public:
   /// The model must outlive the filler.
-  MaskFiller(const LoadedModel &model, const RunOptions &options);
+  MaskFiller(const TaskModel &model, const RunOptions &options);
 
   /// The model must have a mask token, and the filler must outlive the result.
   Request ask(Sequence sequence) const;
@@ -17,7 +17,7 @@ private:
   std::string rankTokens(std::span<const float> logits, const Sequence &sequence,
                          size_t mask) const;
 
-  const LoadedModel &model;
+  const TaskModel &model;
   size_t count;
   bool spellsSequences;
   /// The tokens that compete, or none for all.

@@ -1,7 +1,7 @@
 // A name that the compile was given is served from the artifact, and any other is opened.
 #include "runtime/tasks/ModelSources.h"
 
-#include "runtime/io/data/Row.h"
+#include "runtime/base/Error.h"
 
 namespace kiln {
 
@@ -9,20 +9,25 @@ std::vector<TokenizerFile> readTokenizerFiles(const Artifact &artifact) {
   auto read = [&](std::string_view name) {
     return std::optional<std::string>(artifact.file(name));
   };
-  if (pef::findSetting(artifact.program().provenance->flags, "tokenizer_name"))
+  if (!artifact.program().sources->tokenizer.empty())
     return collectTokenizerFilesApart(read, artifact.path().string());
   return collectTokenizerFiles(read);
 }
 
-ModelSources::ModelSources(const Artifact &artifact, const RunOptions &options)
-    : artifact(artifact), options(options) {
+/// Whether a run's flag is absent or has the value that the compile had.
+static bool agrees(std::string_view compiled, std::string_view given) {
+  return given.empty() || given == compiled;
+}
+
+ModelSources::ModelSources(const Artifact &artifact, const LoadOptions &options)
+    : artifact(artifact), compiled(*artifact.program().sources), options(options) {
   const std::string &name = options.modelNameOrPath;
-  if (!name.empty() && !(artifact.hasWeights() && isEmbedded("model_name_or_path", name)))
+  if (!name.empty() && !(artifact.hasWeights() && isEmbedded(compiled.checkpoint, name)))
     toBind = open(name);
-  bool isMain = options.hub.revision == "main" && !compileFlag("revision");
+  bool isMain = options.hub.revision == "main" && compiled.revision.empty();
   if (name.empty() && options.tokenizerName.empty() &&
-      !((isMain || agrees("revision", options.hub.revision)) &&
-        agrees("subfolder", options.hub.subfolder)))
+      !((isMain || agrees(compiled.revision, options.hub.revision)) &&
+        agrees(compiled.subfolder, options.hub.subfolder)))
     throw badInput("'{}' was compiled with another --revision or --subfolder; to bind that "
                    "checkpoint, give --model_name_or_path too",
                    artifact.path().string());
@@ -30,12 +35,12 @@ ModelSources::ModelSources(const Artifact &artifact, const RunOptions &options)
 
 NamedTokenizerFiles ModelSources::findTokenizer() const {
   std::vector<TokenizerFile> embedded = readTokenizerFiles(artifact);
-  bool compiledApart = compileFlag("tokenizer_name") != nullptr;
+  bool compiledApart = !compiled.tokenizer.empty();
   if (const std::string &name = options.tokenizerName; !name.empty()) {
     if (embedded.empty() ||
-        !isEmbedded(compiledApart ? "tokenizer_name" : "model_name_or_path", name))
+        !isEmbedded(compiledApart ? compiled.tokenizer : compiled.checkpoint, name))
       return {open(name).readTokenizerFiles(), name};
-  } else if (toBind && !(compiledApart && wasCompiledWith("model_name_or_path", toBind->name()))) {
+  } else if (toBind && !(compiledApart && toBind->name() == compiled.checkpoint)) {
     if (std::vector<TokenizerFile> files = toBind->readTokenizerFiles(); !files.empty())
       return {std::move(files), toBind->name()};
   }
@@ -57,32 +62,20 @@ std::optional<std::string> ModelSources::readProcessorFile(std::string_view name
 }
 
 bool ModelSources::ignoresMismatchedSizes() const {
-  const pef::SettingT *flag = compileFlag("ignore_mismatched_sizes");
-  return options.ignoreMismatchedSizes || (toBind && flag && flag->value == "true" &&
-                                           wasCompiledWith("model_name_or_path", toBind->name()));
+  return options.ignoreMismatchedSizes ||
+         (toBind && compiled.ignores_mismatched_sizes && toBind->name() == compiled.checkpoint);
 }
 
 ModelDirectory ModelSources::open(const std::string &name) const {
   return ModelDirectory::open(name, HubOptions::fromEnvironment(options.hub));
 }
 
-const pef::SettingT *ModelSources::compileFlag(std::string_view flag) const {
-  return pef::findSetting(artifact.program().provenance->flags, flag);
-}
-
-bool ModelSources::wasCompiledWith(std::string_view flag, std::string_view value) const {
-  return compileFlag(flag) && compileFlag(flag)->value == quoteJson(value);
-}
-
-bool ModelSources::agrees(std::string_view flag, std::string_view value) const {
-  return value.empty() || wasCompiledWith(flag, value);
-}
-
 /// A local directory may have changed since the compile.
-bool ModelSources::isEmbedded(std::string_view flag, const std::string &name) const {
+bool ModelSources::isEmbedded(std::string_view compiledName, const std::string &name) const {
   std::error_code ignored;
-  return wasCompiledWith(flag, name) && !std::filesystem::is_directory(name, ignored) &&
-         agrees("revision", options.hub.revision) && agrees("subfolder", options.hub.subfolder);
+  return name == compiledName && !std::filesystem::is_directory(name, ignored) &&
+         agrees(compiled.revision, options.hub.revision) &&
+         agrees(compiled.subfolder, options.hub.subfolder);
 }
 
 } // namespace kiln

@@ -3,7 +3,7 @@
 
 #include "runtime/io/model/ModelDirectory.h"
 #include "runtime/pef/Artifact.h"
-#include "runtime/tasks/RunOptions.h"
+#include "runtime/tasks/LoadOptions.h"
 
 namespace kiln {
 
@@ -21,7 +21,7 @@ std::vector<TokenizerFile> readTokenizerFiles(const Artifact &artifact);
 class ModelSources {
 public:
   /// The arguments must outlive this.
-  ModelSources(const Artifact &artifact, const RunOptions &options);
+  ModelSources(const Artifact &artifact, const LoadOptions &options);
 
   /// The checkpoint to bind, unless the artifact already embeds it.
   const std::optional<ModelDirectory> &checkpoint() const { return toBind; }
@@ -36,13 +36,11 @@ public:
 
 private:
   ModelDirectory open(const std::string &name) const;
-  const pef::SettingT *compileFlag(std::string_view flag) const;
-  bool wasCompiledWith(std::string_view flag, std::string_view value) const;
-  bool agrees(std::string_view flag, std::string_view value) const;
-  bool isEmbedded(std::string_view flag, const std::string &name) const;
+  bool isEmbedded(std::string_view compiledName, const std::string &name) const;
 
   const Artifact &artifact;
-  const RunOptions &options;
+  const pef::SourcesT &compiled;
+  const LoadOptions &options;
   std::optional<ModelDirectory> toBind;
 };
 

@@ -7,7 +7,6 @@
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/SignalTensors.h"
-#include "runtime/tasks/Task.h"
 
 namespace kiln {
 
@@ -85,7 +84,8 @@ Sequence PaddedBatch::unpad(size_t index) const {
     row.columns.push_back(static_cast<int32_t>(column));
   }
   checkLength(row.columns.size());
-  bool headReadsFirstColumn = findTask(model.program().model->task).labels == LabelKind::Class;
+  LabelKind labels = model.program().model->label_kind;
+  bool headReadsFirstColumn = labels == LabelKind::Class || labels == LabelKind::Targets;
   if (headReadsFirstColumn && !row.columns.empty() && row.columns.front() > 0)
     throw badInput("attention_mask hides the first column, which the classifier's head reads; pad "
                    "on the right");

@@ -3,7 +3,6 @@
 #include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
-#include "runtime/tasks/Task.h"
 
 #include <cmath>
 #include <utility>
@@ -15,8 +14,8 @@ class PaddedLabels {
 public:
   PaddedLabels(const TensorSet &inputs, const std::string &source, const LoadedModel &model)
       : inputs(inputs), source(source), batch(inputs, source, model),
-        task(findTask(model.program().model->task)), kind(labelKindOf(*model.program().model)),
-        classes(classCountOf(*model.program().model)) {
+        compiled(*model.program().model), kind(compiled.label_kind),
+        classes(pef::classCountOf(compiled)) {
     std::vector<int64_t> column = {batch.shape[0], 1}, list = {batch.shape[0]};
     std::vector<int64_t> table = {batch.shape[0], classes};
     if (kind == LabelKind::Token)
@@ -30,7 +29,8 @@ public:
     for (std::string_view name : labelTensorNames)
       if (const Tensor *tensor = inputs.find(name);
           tensor && std::ranges::count(tensors, tensor) == 0)
-        throw badInput("'{}' has {}, which a model for {} does not take", source, name, task.name);
+        throw badInput("'{}' has {}, which a model for {} does not take", source, name,
+                       compiled.task);
   }
 
   std::vector<Example> read() {
@@ -66,7 +66,8 @@ private:
                         const std::vector<int64_t> &otherShape) const {
     const Tensor *tensor = inputs.find(name);
     if (!tensor)
-      throw badInput("'{}' has no tensor {}, which the loss of {} needs", source, name, task.name);
+      throw badInput("'{}' has no tensor {}, which the loss of {} needs", source, name,
+                     compiled.task);
     if (tensor->shape != shape && tensor->shape != otherShape)
       throw badInput("'{}': {} has the shape {}, but must have {}", source, name,
                      shapeText(tensor->shape), shapeText(shape));
@@ -113,7 +114,7 @@ private:
         throw badInput("'{}', row {}: labels holds {}, which is out of range: labels are 0 to {}, "
                        "or {} to be ignored",
                        source, row, label, classes - 1, ignoredLabel);
-    if (task.predictsNextToken) {
+    if (compiled.shifts_labels) {
       given.erase(given.begin());
       given.push_back(ignoredLabel);
     }
@@ -125,7 +126,7 @@ private:
         rest != given.end())
       throw badInput("'{}', row {}: labels holds {} in column {}, which a masked position would "
                      "predict; set it to {}",
-                     source, row, *rest, rest - given.begin() + task.predictsNextToken,
+                     source, row, *rest, rest - given.begin() + compiled.shifts_labels,
                      ignoredLabel);
     return labels;
   }
@@ -133,7 +134,7 @@ private:
   const TensorSet &inputs;
   const std::string &source;
   PaddedBatch batch;
-  TaskKind task;
+  const pef::ModelT &compiled;
   LabelKind kind;
   int64_t classes;
   std::vector<const Tensor *> tensors;

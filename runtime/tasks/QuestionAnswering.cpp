@@ -1,14 +1,14 @@
-// From a question and its context to windows, and from their logits to answers and result files.
-#include "runtime/tasks/QuestionAnswering.h"
-
+// Extractive question answering, with or without the choice of "no answer". From a question and its
+// context to windows, and from their logits to answers and result files.
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/AnswerWindows.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PipelineSpans.h"
 #include "runtime/tasks/SquadMetrics.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <utility>
 
@@ -27,7 +27,7 @@ std::string fieldsOfSpan(const Span &span, std::string_view context) {
 
 class QuestionAnswering final : public Task {
 public:
-  QuestionAnswering(const LoadedModel &model, const RunOptions &run)
+  QuestionAnswering(const TaskModel &model, const RunOptions &run)
       : model(model), options(run.answers), pipeline(run.pipeline), topK(run.topK.value_or(0)) {
     options.version2WithNegative |= !pipeline.isOn && model.program().model->task == "squad_v2";
     if (options.nBestSize == 0 || options.maxAnswerLength == 0 || run.topK == 0U)
@@ -138,7 +138,7 @@ private:
     return fields + "]";
   }
 
-  const LoadedModel &model;
+  const TaskModel &model;
   AnswerOptions options;
   PipelineOptions pipeline;
   uint32_t topK;
@@ -237,7 +237,7 @@ std::unique_ptr<DataSet> QuestionAnswering::read(const DataSource &source, bool 
 
 } // namespace
 
-std::unique_ptr<Task> createQuestionAnswering(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createQuestionAnswering(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<QuestionAnswering>(model, options);
 }
 

@@ -1,14 +1,14 @@
 // Checks how the flags of `kiln run` combine, and starts the kind of run that they ask for.
 #include "runtime/tasks/Run.h"
 
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Json.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
-#include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/LineRun.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TensorRun.h"
 
 namespace kiln {
@@ -59,7 +59,7 @@ static void warnOfIdleFlags(const RunOptions &options) {
   idle(options.skipBadExamples, "--skip_bad_examples", dataSets, "--do_eval or --do_predict");
 }
 
-static void runDataSets(Task &task, LoadedModel &model, const RunOptions &options) {
+static void runDataSets(Task &task, TaskModel &model, const RunOptions &options) {
   Json results = HeldOutSets(task, model, options).runAndWrite();
   LineWriter().write(results.dump(4));
 }
@@ -75,8 +75,7 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   std::optional<SafetensorsFile> tensors;
   if (!options.inputTensors.empty())
     tensors.emplace(options.inputTensors, "input tensors");
-  LoadedModel model(artifact, options, /*withTokenizer=*/!tensors);
-  requireSuitableOutput(model, options);
+  TaskModel model(artifact, options, /*withTokenizer=*/!tensors);
   // Evaluating a training artifact gives the baseline that training starts from.
   bool isBaseline = pef::isTraining(model.program()) && options.doEval && !options.doPredict;
   if (!tensors && !isBaseline)
@@ -85,7 +84,7 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   if (tensors && pef::isTraining(model.program()) && holdsLabels(*tensors))
     withLabels(*tensors, model, options);
   else if (tensors)
-    runTensors(*tensors, model, options);
+    runTensors(*tensors, model, {options.inputTensors, options.outputTensors});
   else if (!options.input.empty())
     runLines(*kind.create(model, options), kind.input, model, options);
   else

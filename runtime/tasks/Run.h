@@ -6,11 +6,11 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 class SafetensorsFile;
 
 /// What a training artifact does with tensors that hold labels.
-using LabelledTensorRun = void (*)(const SafetensorsFile &, LoadedModel &, const RunOptions &);
+using LabelledTensorRun = void (*)(const SafetensorsFile &, TaskModel &, const RunOptions &);
 
 /// Runs an artifact on the one kind of input that `options` gives: data sets, lines or tensors.
 /// Checks how the options combine with each other and with the artifact. Handles SIGINT, SIGTERM

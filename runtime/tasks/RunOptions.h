@@ -2,8 +2,7 @@
 #pragma once
 
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/io/hub/HubFlags.h"
-#include "runtime/mesh/Resources.h"
+#include "runtime/tasks/LoadOptions.h"
 
 #include <cstdint>
 #include <filesystem>
@@ -11,8 +10,6 @@
 #include <string>
 
 namespace kiln {
-
-class World;
 
 /// How questions are cut into windows and how answers are chosen.
 struct AnswerOptions {
@@ -57,27 +54,9 @@ struct PipelineOptions {
 };
 
 /// An empty string or path, and an absent value, stand for a flag that was not given.
-struct RunOptions {
-  /// -p
-  std::filesystem::path artifact;
-  Resources resources;
-  /// The other ranks, if the artifact is for several.
-  World *world = nullptr;
-
-  // What may differ from the compile, or must agree with it.
-  std::string modelNameOrPath;
-  std::string tokenizerName;
-  HubFlags hub;
-  /// The canonical spelling, such as "squad" or "fill-mask".
+struct RunOptions : LoadOptions {
+  /// The canonical name, such as "squad" or "fill-mask". It must be the artifact's task.
   std::string taskName;
-  std::optional<uint32_t> maxSeqLength;
-  bool doLowerCase = false;
-  /// Also draws what the checkpoint lacks. Unless it is given, the compile's draw stays.
-  uint64_t seed = 42;
-  bool hasSeed = false;
-  bool ignoreMismatchedSizes = false;
-  /// False to tokenize as `transformers` does, without sentence-transformers' prompt and settings.
-  bool sentenceSettings = true;
 
   DataOptions data;
 

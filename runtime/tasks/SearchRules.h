@@ -1,7 +1,7 @@
 // Which tokens may follow in the text of one of Whisper's windows, and how long the text may be.
 #pragma once
 
-#include "runtime/tasks/GenerationConfig.h"
+#include "runtime/io/model/GenerationConfig.h"
 
 namespace kiln {
 

@@ -1,4 +1,4 @@
-// How an image or a recording becomes the rows of a model that reads such a signal, not ids.
+// Lays out an image or audio as the rows of a model that reads such a signal, and not token ids.
 #pragma once
 
 #include "runtime/io/media/Image.h"
@@ -14,48 +14,33 @@ class Stream;
 
 class SignalLayout {
 public:
-  enum Kind {
-    /// The signal is an image's channels in turn. Each patch is a row, after the learnt tokens'.
-    Patches,
-    /// The signal is samples, of which convolutions make fewer and fewer rows.
-    Samples,
-    /// The signal is a window of frames, each with all its bands. Two frames make a row.
-    Bands,
-  };
-
   /// Nothing for a model of text.
   static std::optional<SignalLayout> of(const pef::ModelT &model);
 
-  Kind kind() const { return form; }
-  /// The signal's name and, with `tokens` rows, the shape of one, in the model's `forward`.
+  pef::SignalKind kind() const { return signal.kind; }
+  /// The name of the signal's argument in the model's `forward`.
   const char *tensorName() const;
+  /// The shape of that argument, without its batch dimension, for a sequence of `tokens` tokens.
   std::vector<int64_t> shapeFor(size_t tokens) const;
-  Extent imageSize() const {
-    return {static_cast<uint32_t>(image.at(1)), static_cast<uint32_t>(image.at(0))};
-  }
+  Extent imageSize() const { return {signal.image_size.at(1), signal.image_size.at(0)}; }
 
-  /// The rows that a signal of this many values gives. Zero if it is too short, or of a wrong size.
+  /// The tokens that a signal of this many values gives. Zero if it is too short or has the wrong
+  /// size.
   size_t tokensOf(size_t values) const;
-  /// The samples from the start of one row to that of the next.
-  size_t hop() const;
+  /// The audio frames from the start of one token to the start of the next.
+  size_t hop() const { return signal.stride; }
 
-  Sequence sequenceOf(std::vector<float> signal) const;
+  Sequence sequenceOf(std::vector<float> values) const;
 
-  /// Sets the signal's own row counts and inputs. A batch of recordings has one.
-  void write(std::span<const Sequence *const> batch, std::string_view entry, Stream &stream) const;
+  /// Sets the signal's own row counts and inputs. A batch of audio has one sequence.
+  void write(std::span<const Sequence *const> batch, pef::EntryRole entry, Stream &stream) const;
 
 private:
   void writePatches(std::span<const float> pixels, std::span<float> rows) const;
-  std::vector<size_t> rowsOfConvolutions(size_t samples) const;
 
-  Kind form = Patches;
-  /// The rows of any signal but samples.
+  pef::SignalInputT signal;
+  /// The tokens of an image or a spectrogram.
   size_t positions = 0;
-  /// Of a pixels, or of a frame.
-  size_t channels = 0;
-  /// Height and width.
-  std::vector<size_t> image, patch;
-  std::vector<size_t> taps, strides;
 };
 
 } // namespace kiln

@@ -12,9 +12,9 @@ std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout 
                                     const std::string &source) {
   // Whisper's `forward` takes a mask too, and does not read it.
   std::vector<std::string_view> names = {layout.tensorName(), "labels"};
-  if (layout.kind() != SignalLayout::Patches)
+  if (layout.kind() != pef::SignalKind::Image)
     names.emplace_back("attention_mask");
-  if (layout.kind() == SignalLayout::Bands)
+  if (layout.kind() == pef::SignalKind::Spectrogram)
     names.emplace_back("decoder_input_ids");
   for (const Tensor &tensor : inputs.tensors())
     if (std::ranges::count(names, tensor.name) == 0)
@@ -26,11 +26,12 @@ std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout 
 
   std::vector<int64_t> wanted = layout.shapeFor(1), shape = signals->shape;
   wanted.insert(wanted.begin(), shape.front());
-  bool isSound = layout.kind() == SignalLayout::Samples;
-  if (isSound ? shape.size() != 2 || shape[1] < wanted[1] : shape != wanted)
+  bool isWaveform = layout.kind() == pef::SignalKind::Waveform;
+  if (isWaveform ? shape.size() != 2 || shape[1] < wanted[1] : shape != wanted)
     throw badInput("'{}': {} has the shape {}, but must have {}{}", source, names.front(),
-                   shapeText(shape), shapeText(wanted), isSound ? " or longer rows" : "");
-  if (const Tensor *mask = inputs.find("attention_mask"); isSound && mask && mask->shape != shape)
+                   shapeText(shape), shapeText(wanted), isWaveform ? " or longer rows" : "");
+  if (const Tensor *mask = inputs.find("attention_mask");
+      isWaveform && mask && mask->shape != shape)
     throw badInput("'{}': attention_mask has the shape {}, but input_values has {}", source,
                    shapeText(mask->shape), shapeText(shape));
   return {shape[0], static_cast<int64_t>(layout.tokensOf(signals->elementCount() / shape[0]))};
@@ -51,9 +52,9 @@ Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t 
   std::vector<float> signal(signals.elementCount() / signals.shape[0]);
   signals.read(signal, row * signal.size());
   if (const Tensor *mask = inputs.find("attention_mask");
-      mask && layout.kind() == SignalLayout::Samples)
+      mask && layout.kind() == pef::SignalKind::Waveform)
     signal = withoutMasked(signal, *mask, row);
-  if (layout.kind() == SignalLayout::Bands) {
+  if (layout.kind() == pef::SignalKind::Spectrogram) {
     size_t bands = signals.shape[1], frames = signals.shape[2];
     std::vector<float> byBand = signal;
     for (size_t i = 0; i < signal.size(); ++i)

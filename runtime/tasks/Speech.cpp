@@ -7,7 +7,7 @@
 #include "runtime/io/media/MediaFile.h"
 #include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/Transcription.h"
 
 #include <cmath>
@@ -32,7 +32,7 @@ namespace {
 
 class FrameRecognition final : public SpeechTask {
 public:
-  FrameRecognition(const LoadedModel &model, const RunOptions &options)
+  FrameRecognition(const TaskModel &model, const RunOptions &options)
       : layout(model.feed().requireSignals()), maxFrames(model.maxSeqLength()),
         width(model.forward().outputWidth()),
         extractor(readWav2Vec2Extractor(model.processorFiles())),
@@ -147,7 +147,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createSpeechRecognition(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createSpeechRecognition(const TaskModel &model, const RunOptions &options) {
   if (options.topK)
     throw badInput("--top_k has no meaning for speech recognition; drop the flag");
   if (hasDecoder(model.program()))

@@ -12,6 +12,4 @@ public:
   std::unique_ptr<TrainingSet> readExamples(const DataSource &, BadExamples &) final;
 };
 
-std::unique_ptr<Task> createSpeechRecognition(const LoadedModel &model, const RunOptions &options);
-
 } // namespace kiln

@@ -1,14 +1,13 @@
-// Lines hold raw text. Data sets hold words, of which each has its tag on its first token, as in
-// `run_ner.py`.
-#include "runtime/tasks/Tagging.h"
-
+// Token classification: a tag for each word, and the entities that the tags make. Lines hold raw
+// text. Data sets hold words, of which each has its tag on its first token, as in `run_ner.py`.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/Entities.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/TaggedSet.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 
 #include <fmt/ranges.h>
@@ -30,7 +29,7 @@ Aggregation aggregationNamed(std::string_view name) {
 
 class Tagging final : public Task {
 public:
-  Tagging(const LoadedModel &model, const RunOptions &options)
+  Tagging(const TaskModel &model, const RunOptions &options)
       : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names),
         aggregation(aggregationNamed(options.aggregationStrategy)),
         ignoredTags(options.pipeline.ignoreLabels) {}
@@ -135,7 +134,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createTagging(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createTagging(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<Tagging>(model, options);
 }
 

@@ -14,7 +14,7 @@
 namespace kiln {
 
 class BadExamples;
-class LoadedModel;
+class TaskModel;
 
 struct Request {
   std::vector<Sequence> sequences;
@@ -57,7 +57,7 @@ public:
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
   /// Runs the jobs of the rows that `prepare` took. One call of the model answers most tasks.
-  virtual void run(LoadedModel &model, const JobSource &source);
+  virtual void run(TaskModel &model, const JobSource &source);
 
   /// Warns of what befell the rows since the last call, such as truncation. `source` names them.
   virtual void endRows(std::string_view /*source*/) {}
@@ -88,20 +88,22 @@ public:
 struct TaskKind {
   std::string_view name;
   /// The model and the options must outlive the task.
-  std::unique_ptr<Task> (*create)(const LoadedModel &, const RunOptions &);
-  /// The output tensors: one for each of a row's values, or one that holds them all.
-  std::vector<std::string> outputTensors;
-  LabelKind labels;
+  std::unique_ptr<Task> (*create)(const TaskModel &, const RunOptions &);
   InputKind input = InputKind::Texts;
   /// Finds a classifier's labels in its training file.
   LabelReader readLabels = nullptr;
-  bool predictsNextToken = false;
 };
 
 /// The task with this canonical name.
 TaskKind findTask(std::string_view name);
 
-/// Throws unless the model gives as many values for a row as its task reads.
-void requireSuitableOutput(const LoadedModel &model, const RunOptions &options);
+// The tasks. Each is defined in a subdirectory, and has a row in the table of Task.cpp.
+std::unique_ptr<Task> createQuestionAnswering(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createTextClassification(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createImageClassification(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createTagging(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createLanguageModelling(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createEmbedding(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createSpeechRecognition(const TaskModel &, const RunOptions &);
 
 } // namespace kiln

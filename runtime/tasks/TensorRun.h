@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/io/checkpoint/TensorSet.h"
-#include "runtime/tasks/RunOptions.h"
 
+#include <filesystem>
 #include <functional>
 
 namespace kiln {
@@ -23,8 +23,12 @@ struct FurtherTensors {
   std::function<void(SafetensorsWriter &)> write;
 };
 
+struct TensorFiles {
+  std::filesystem::path input, output;
+};
+
 /// `kiln run --input_tensors`. `more` are written with the logits.
-void runTensors(const TensorSet &inputs, LoadedModel &model, const RunOptions &options,
+void runTensors(const TensorSet &inputs, LoadedModel &model, const TensorFiles &files,
                 const FurtherTensors &more = {});
 
 } // namespace kiln

@@ -1,10 +1,10 @@
-// From lines and tables of texts to a classifier's sequences.
-#include "runtime/tasks/TextClassification.h"
-
+// Classes or scores for a text or a pair of texts. From lines and tables of texts to a classifier's
+// sequences.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/Classifier.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/Task.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 
 namespace kiln {
@@ -12,7 +12,7 @@ namespace {
 
 class TextClassification final : public Task {
 public:
-  TextClassification(const LoadedModel &model, const RunOptions &options)
+  TextClassification(const TaskModel &model, const RunOptions &options)
       : encoder(model), classifier(model.classes(), options.topK),
         prompt(choosePrompt(model, options)) {}
 
@@ -62,8 +62,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createTextClassification(const LoadedModel &model,
-                                               const RunOptions &options) {
+std::unique_ptr<Task> createTextClassification(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<TextClassification>(model, options);
 }
 

@@ -4,8 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/io/data/Row.h"
-#include "runtime/tasks/LoadedModel.h"
-#include "runtime/tasks/Windows.h"
+#include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 
@@ -14,7 +13,7 @@ std::string_view pairOf(const Json &row) {
   return pair == row.end() || pair->is_null() ? std::string_view() : textOf(row, "text_pair");
 }
 
-TextEncoder::TextEncoder(const LoadedModel &model) : model(model) {
+TextEncoder::TextEncoder(const TaskModel &model) : model(model) {
   uint32_t overhead = model.tokenizer().singleOverhead();
   if (model.maxSeqLength() <= overhead)
     throw badInput("--max_seq_length {} leaves no room for a text; give at least {}",

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 
 /// A row's `text_pair`. As in the pipelines, an empty one is none.
 std::string_view pairOf(const nlohmann::json &row);
@@ -16,7 +16,7 @@ std::string_view pairOf(const nlohmann::json &row);
 class TextEncoder {
 public:
   /// `model` must outlive the encoder.
-  explicit TextEncoder(const LoadedModel &model);
+  explicit TextEncoder(const TaskModel &model);
 
   /// A pair is cut as truncation="longest_first" cuts it. An empty `pair` is none.
   Sequence encode(std::string_view text, std::string_view pair = "");
@@ -34,7 +34,7 @@ private:
   Encoding fitPair(std::span<const Token> first, std::span<const Token> second);
   void count(bool isTruncated);
 
-  const LoadedModel &model;
+  const TaskModel &model;
   uint64_t texts = 0, truncated = 0;
 };
 

@@ -1,11 +1,11 @@
 // Prints the encoding of each line.
 #include "runtime/tasks/Tokenize.h"
 
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Json.h"
 #include "runtime/io/data/LineExchange.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/model/ModelDirectory.h"
-#include "runtime/tasks/Interrupts.h"
 
 namespace kiln {
 

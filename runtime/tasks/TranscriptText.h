@@ -1,8 +1,8 @@
 // Turns the tokens that Whisper chose into text.
 #pragma once
 
+#include "runtime/io/model/GenerationConfig.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
-#include "runtime/tasks/GenerationConfig.h"
 
 namespace kiln {
 

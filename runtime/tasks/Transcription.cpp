@@ -4,13 +4,13 @@
 #include "runtime/tasks/Transcription.h"
 
 #include "runtime/io/data/Row.h"
+#include "runtime/io/media/Audio.h"
 #include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/io/media/MediaFile.h"
-#include "runtime/io/media/Audio.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/Search.h"
 #include "runtime/tasks/Speech.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TranscriptText.h"
 
 #include <deque>
@@ -45,7 +45,7 @@ constexpr uint32_t pipelineBeams = 5;
 
 class Transcription final : public SpeechTask {
 public:
-  Transcription(const LoadedModel &model, const RunOptions &options)
+  Transcription(const TaskModel &model, const RunOptions &options)
       : tokenizer(model.tokenizer()), layout(model.feed().requireSignals()),
         windowFrames(layout.shapeFor(1).back()),
         settings(
@@ -77,7 +77,7 @@ public:
     return {{}, [this, recording](Outputs) { return fieldsOf(*recording); }};
   }
 
-  void run(LoadedModel &model, const JobSource &source) override {
+  void run(TaskModel &model, const JobSource &source) override {
     Decoder decoder(model);
     // A bad line has a job and no recording.
     std::deque<std::pair<Job, std::shared_ptr<Recording>>> jobs;
@@ -178,7 +178,7 @@ private:
 
 } // namespace
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model, const RunOptions &options) {
+std::unique_ptr<Task> createTranscription(const TaskModel &model, const RunOptions &options) {
   return std::make_unique<Transcription>(model, options);
 }
 

@@ -5,6 +5,6 @@
 
 namespace kiln {
 
-std::unique_ptr<Task> createTranscription(const LoadedModel &model, const RunOptions &options);
+std::unique_ptr<Task> createTranscription(const TaskModel &model, const RunOptions &options);
 
 } // namespace kiln

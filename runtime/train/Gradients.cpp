@@ -3,15 +3,15 @@
 
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/checkpoint/SafetensorsWriter.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TensorRun.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/Step.h"
 
 namespace kiln {
 
-void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const RunOptions &options) {
+void writeGradients(const SafetensorsFile &inputs, TaskModel &model, const RunOptions &options) {
   std::vector<Example> batch = readLabelledTensors(inputs, options.inputTensors.string(), model);
   auto [loss, scale] = Stepper(model.mesh()).differentiate(batch, options.seed);
   constexpr ParameterRole role = &pef::ParameterT::gradient;
@@ -25,7 +25,7 @@ void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const Run
     auto rounded = static_cast<float>(loss);
     file.write(std::as_bytes(std::span(&rounded, 1)));
   };
-  runTensors(inputs, model, options, further);
+  runTensors(inputs, model, {options.inputTensors, options.outputTensors}, further);
 }
 
 } // namespace kiln

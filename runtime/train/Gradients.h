@@ -5,11 +5,11 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 class SafetensorsFile;
 
 /// Writes the logits, `loss` and `grad.<name>` to --output_tensors, and updates nothing. The
 /// model's gradients must be zero.
-void writeGradients(const SafetensorsFile &inputs, LoadedModel &model, const RunOptions &options);
+void writeGradients(const SafetensorsFile &inputs, TaskModel &model, const RunOptions &options);
 
 } // namespace kiln

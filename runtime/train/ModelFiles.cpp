@@ -11,7 +11,7 @@
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/SentenceModules.h"
 #include "runtime/pef/Checksum.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/train/Step.h"
 
 namespace kiln {
@@ -74,7 +74,7 @@ static uint64_t bytesIn(std::span<const Tensor> tensors) {
 }
 
 /// A bound checkpoint's own config agrees with the artifact's in all that shapes the code.
-static Json chooseConfig(const Artifact &artifact, const LoadedModel &model) {
+static Json chooseConfig(const Artifact &artifact, const TaskModel &model) {
   Json compiled = parseJson(artifact.file("config.json").value_or("null"), "the artifact's config");
   if (!compiled.is_object())
     throw badInput("'{}' holds no config.json to save with the model; compile it again",
@@ -88,7 +88,7 @@ static Json chooseConfig(const Artifact &artifact, const LoadedModel &model) {
   return bound;
 }
 
-static std::string trainedConfig(const Artifact &artifact, const LoadedModel &model) {
+static std::string trainedConfig(const Artifact &artifact, const TaskModel &model) {
   Json config = chooseConfig(artifact, model);
   const Classes &classes = model.classes();
   config["architectures"] = {artifact.program().model->architecture};
@@ -101,7 +101,7 @@ static std::string trainedConfig(const Artifact &artifact, const LoadedModel &mo
   return config.dump(2) + "\n";
 }
 
-ModelFiles::ModelFiles(const Artifact &artifact, LoadedModel &model)
+ModelFiles::ModelFiles(const Artifact &artifact, TaskModel &model)
     : mesh(model.mesh()), config(trainedConfig(artifact, model)), tokenizer(model.tokenizerFiles()),
       companions(model.checkpoint() ? Companions::collect(*model.checkpoint(), mesh.program())
                                     : Companions::load(artifact)) {

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 class SafetensorsWriter;
 
 /// The files are the same whatever the mesh.
@@ -18,7 +18,7 @@ public:
   static constexpr const char *weightsName = "model.safetensors";
 
   /// The arguments must outlive this.
-  ModelFiles(const Artifact &artifact, LoadedModel &model);
+  ModelFiles(const Artifact &artifact, TaskModel &model);
 
   /// Writes config.json, the tokenizer, any modules of sentence-transformers and, last, the
   /// weights, which must be finite.

@@ -82,14 +82,4 @@ void settleBestMetric(TrainOptions &options, std::span<const std::string> metric
         !name.ends_with("loss") && !name.ends_with("mse") && !name.ends_with("perplexity");
 }
 
-uint64_t batchSizeOf(const TrainOptions &options, const pef::ProgramT &program) {
-  if (options.perDeviceTrainBatchSize)
-    return *options.perDeviceTrainBatchSize;
-  for (const char *flag : {"per_device_train_batch_size", "b"})
-    if (const pef::SettingT *setting = pef::findSetting(program.provenance->flags, flag))
-      if (Json size = parseJson(setting->value, flag); size.is_number_unsigned() && size > 0)
-        return size.get<uint32_t>();
-  return 8;
-}
-
 } // namespace kiln

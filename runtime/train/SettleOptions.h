@@ -1,7 +1,6 @@
 // Checks how the flags of `--do_train` combine, and fills in the defaults that depend on others.
 #pragma once
 
-#include "runtime/pef/Program.h"
 #include "runtime/tasks/RunOptions.h"
 #include "runtime/train/TrainOptions.h"
 
@@ -14,8 +13,5 @@ void settleOptions(RunOptions &run, TrainOptions &options);
 /// Makes `metricForBestModel` one of `metrics`, the keys of an evaluation, unless no checkpoint is
 /// to be called best.
 void settleBestMetric(TrainOptions &options, std::span<const std::string> metrics);
-
-/// The flag's value, or else the compile's.
-uint64_t batchSizeOf(const TrainOptions &options, const pef::ProgramT &program);
 
 } // namespace kiln

@@ -1,23 +1,13 @@
-// Calls "accumulate" once for each micro-batch, and "update" with the step's scalars.
+// Calls the Accumulate entry point once for each micro-batch, and Update with the step's scalars.
 #include "runtime/train/Step.h"
 
+#include "runtime/base/Interrupts.h"
 #include "runtime/mesh/FullTensors.h"
-#include "runtime/pef/Sharding.h"
-#include "runtime/tasks/Interrupts.h"
 #include "runtime/tasks/Packing.h"
 
 #include <cmath>
 
 namespace kiln {
-
-static constexpr const char *accumulateEntry = "accumulate", *updateEntry = "update";
-
-bool needsLossScaling(const pef::ProgramT &program) {
-  return std::ranges::any_of(program.provenance->modules, [](const auto &module) {
-    const pef::SettingT *precision = pef::findSetting(module->settings, "precision");
-    return precision && precision->value == R"("fp16")";
-  });
-}
 
 bool allFinite(std::span<const float> elements) {
   // A loop without an early exit is vectorised.
@@ -28,8 +18,8 @@ bool allFinite(std::span<const float> elements) {
 }
 
 Stepper::Stepper(DeviceMesh &mesh)
-    : mesh(mesh), feed(mesh.program(), accumulateEntry),
-      scalesLoss(needsLossScaling(mesh.program())) {}
+    : mesh(mesh), feed(mesh.program(), pef::EntryRole::Accumulate),
+      scalesLoss(mesh.program().loss_scaling == pef::LossScaling::Dynamic) {}
 
 StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam,
                          double learningRate, uint64_t seed, StepCounts &counts) {
@@ -62,7 +52,7 @@ double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double
   LabelWeights weights = feed.weigh(batch, scale);
 
   double loss = 0;
-  auto addLoss = [&](const CallOutputs &output) { loss += output("loss").front(); };
+  auto addLoss = [&](const CallOutputs &output) { loss += output(pef::PortRole::Loss).front(); };
   std::vector<MeshCall> calls;
   for (size_t replica = 0; replica < packings.size(); ++replica) {
     Packing &packing = packings[replica];
@@ -73,38 +63,39 @@ double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double
       auto write = [&, isLast = &members == &packing.back()](Stream &stream) {
         InterruptDelay::throwIfInterrupted();
         feed.write(batch, members, weights, rngKey, stream);
-        if (mesh.replicas() > 1)
-          stream.setRows(pef::lastCallSpace, isLast);
+        stream.setSize(pef::InputSize::IsLastMicroBatch, isLast);
       };
       calls.push_back({replica, write, addLoss});
     }
   }
-  mesh.call(accumulateEntry, calls);
+  mesh.call(pef::EntryRole::Accumulate, calls);
   return loss / scale;
 }
 
 double Stepper::update(const AdamOptions &adam, double learningRate, uint64_t number,
                        double scale) {
   auto write = [&](Stream &stream) {
-    auto set = [&](std::string_view port, double value) {
-      stream.setScalar(updateEntry, port, static_cast<float>(value));
+    auto set = [&](pef::PortRole port, double value) {
+      stream.setScalar(pef::EntryRole::Update, port, static_cast<float>(value));
     };
-    set("learning_rate", learningRate);
-    set("beta1", adam.beta1);
-    set("beta2", adam.beta2);
-    set("epsilon", adam.epsilon);
-    set("weight_decay", adam.weightDecay);
-    set("correction1", 1 - std::pow(adam.beta1, number));
-    set("correction2", 1 - std::pow(adam.beta2, number));
-    set("max_norm", adam.maxGradNorm);
-    set("gradient_scale", 1 / scale);
+    set(pef::PortRole::LearningRate, learningRate);
+    set(pef::PortRole::Beta1, adam.beta1);
+    set(pef::PortRole::Beta2, adam.beta2);
+    set(pef::PortRole::Epsilon, adam.epsilon);
+    set(pef::PortRole::WeightDecay, adam.weightDecay);
+    set(pef::PortRole::Correction1, 1 - std::pow(adam.beta1, number));
+    set(pef::PortRole::Correction2, 1 - std::pow(adam.beta2, number));
+    set(pef::PortRole::MaxNorm, adam.maxGradNorm);
+    set(pef::PortRole::GradientScale, 1 / scale);
   };
   double norm = 0;
-  auto readNorm = [&](const CallOutputs &output) { norm = output("gradient_norm").front(); };
+  auto readNorm = [&](const CallOutputs &output) {
+    norm = output(pef::PortRole::GradientNorm).front();
+  };
   std::vector<MeshCall> calls;
   while (calls.size() < mesh.replicas())
     calls.push_back({calls.size(), write, readNorm});
-  mesh.call(updateEntry, calls);
+  mesh.call(pef::EntryRole::Update, calls);
   return norm;
 }
 

@@ -9,9 +9,6 @@ namespace kiln {
 
 class DeviceMesh;
 
-/// Whether any module computes in fp16, so that the loss must be scaled.
-bool needsLossScaling(const pef::ProgramT &program);
-
 struct StepResult {
   double loss;
   /// Before clipping. It is not finite if the step overflowed fp16, and so changed no weight.

@@ -4,8 +4,8 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"
 
@@ -15,7 +15,7 @@ namespace kiln {
 
 static constexpr const char *stepCountsName = "kiln_steps.json";
 
-StepTrainer::StepTrainer(const Artifact &artifact, LoadedModel &model, uint64_t seed)
+StepTrainer::StepTrainer(const Artifact &artifact, TaskModel &model, uint64_t seed)
     : artifact(artifact), model(model), seed(seed), stepper(model.mesh()) {}
 
 static void checkSettings(const AdamOptions &adam, double learningRate) {

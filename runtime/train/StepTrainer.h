@@ -9,12 +9,12 @@
 namespace kiln {
 
 class Artifact;
-class LoadedModel;
+class TaskModel;
 
 class StepTrainer {
 public:
   /// The artifact must be for training. It and the model must outlive this.
-  StepTrainer(const Artifact &artifact, LoadedModel &model, uint64_t seed);
+  StepTrainer(const Artifact &artifact, TaskModel &model, uint64_t seed);
 
   uint64_t stepsTaken() const { return counts.step; }
 
@@ -34,7 +34,7 @@ public:
 
 private:
   const Artifact &artifact;
-  LoadedModel &model;
+  TaskModel &model;
   uint64_t seed;
   Stepper stepper;
   StepCounts counts;

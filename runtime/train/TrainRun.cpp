@@ -1,15 +1,15 @@
 // Gathers what the loop needs, the cheap checks first, and writes the results.
 #include "runtime/train/TrainRun.h"
 
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/checkpoint/LabelNames.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/data/LineWriter.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/DataSetRun.h"
-#include "runtime/tasks/Interrupts.h"
-#include "runtime/tasks/LoadedModel.h"
 #include "runtime/tasks/PaddedBatch.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/train/Gradients.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"
@@ -36,7 +36,7 @@ public:
     std::unique_ptr<TrainingSet> examples = readTrainingSet(*task, run);
     if (!resumePoint)
       requireChosenLoss(*examples);
-    uint64_t batchSize = batchSizeOf(options, model.program());
+    uint64_t batchSize = options.perDeviceTrainBatchSize.value_or(model.program().train_batch_size);
     batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
                                   model.mesh().replicas());
     Schedule schedule(options, examples->size(), batchSize * batchRanks);
@@ -101,15 +101,12 @@ private:
     return results;
   }
 
-  /// A lone output gets squared error from a compile that has seen no data. Labels of 0 and 1 are a
-  /// reranker's, which need another loss.
+  /// A compile that has seen no data gives a single logit the squared error. If all labels are 0 or
+  /// 1, the model is a reranker, which needs binary cross-entropy instead.
   void requireChosenLoss(const TrainingSet &examples) const {
     const pef::ProgramT &program = model.program();
-    auto wasGiven = [&](const char *flag) {
-      return pef::findSetting(program.provenance->flags, flag) != nullptr;
-    };
     if (program.model->problem_type != regressionProblem || program.model->labels.size() != 1 ||
-        std::ranges::any_of(std::array{"train_file", "dataset_name", "config_overrides"}, wasGiven))
+        program.sources->has_training_data || !program.sources->config_overrides.empty())
       return;
     for (size_t index = 0; index < examples.size(); ++index)
       if (float target = examples.example(index, 0, 0).targets.front(); target != 0 && target != 1)
@@ -134,7 +131,7 @@ private:
   TrainOptions &options;
   OutputDirectory output;
   std::optional<ResumePoint> resumePoint;
-  LoadedModel model;
+  TaskModel model;
   uint64_t batchRanks = 1;
   bool evaluatedFinalModel = false;
 };

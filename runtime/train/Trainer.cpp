@@ -3,10 +3,10 @@
 #include "runtime/train/Trainer.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Progress.h"
 #include "runtime/io/model/FileNames.h"
-#include "runtime/tasks/Interrupts.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"
 

@@ -8,13 +8,13 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 class ModelFiles;
 class OutputDirectory;
 
 /// What a run works with, all of which must outlive its Trainer.
 struct TrainingSetup {
-  LoadedModel &model;
+  TaskModel &model;
   const ModelFiles &files;
   OutputDirectory &directory;
   const TrainOptions &options;

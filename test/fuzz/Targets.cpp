@@ -166,6 +166,7 @@ void fuzzModel(std::string_view input) {
 
   pef::ProgramT program;
   program.provenance = std::make_unique<pef::ProvenanceT>();
+  program.sources = std::make_unique<pef::SourcesT>();
   program.model = std::make_unique<pef::ModelT>();
   program.model->family = program.model->prefix = "bert";
   program.model->labels = {"a", "b"};

@@ -105,7 +105,7 @@ def test_a_deleted_row_is_noticed(table, key):
 
 
 def test_the_pipelines_defaults_are_those_that_kiln_has():
-    """See runtime/tasks/GenerationConfig.cpp."""
+    """See runtime/io/model/GenerationConfig.cpp."""
     defaults = transformers.AutomaticSpeechRecognitionPipeline._default_generation_config
     found = {key: value for key, value in defaults.to_diff_dict().items() if "version" not in key}
     assert found == {"num_beams": 5, "max_new_tokens": 256}

@@ -83,7 +83,9 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("do_lower_case", options.doLowerCase);
   line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
   line.read("seed", options.seed);
+  line.read("b", options.trainBatchSize);
   line.read("b", options.evalBatchSize);
+  line.read("per_device_train_batch_size", options.trainBatchSize);
   line.read("per_device_eval_batch_size", options.evalBatchSize);
 }
 

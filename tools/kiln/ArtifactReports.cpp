@@ -2,10 +2,9 @@
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
-#include "runtime/pef/MemoryUse.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Sharding.h"
 #include "runtime/tasks/ModelSources.h"
 #include "tools/kiln/MeshReports.h"
@@ -36,7 +35,10 @@ static Json describePorts(const pef::ProgramT &program, const pef::Tables<pef::P
   Json list = Json::array();
   for (const auto &port : ports) {
     Json buffer = describeBuffer(program, *program.buffers[port->buffer]);
-    list.push_back({{"name", port->name}, {"type", buffer["type"]}, {"shape", buffer["shape"]}});
+    list.push_back({{"name", port->name},
+                    {"role", pef::nameOf(port->role)},
+                    {"type", buffer["type"]},
+                    {"shape", buffer["shape"]}});
   }
   return list;
 }
@@ -50,6 +52,7 @@ static Json describeEntryPoint(const pef::ProgramT &program, const pef::EntryPoi
                           {"flops", launch->cost ? launch->cost->flops() : 0},
                           {"bytes", launch->cost ? launch->cost->bytes() : 0}});
   return {{"name", entry.name},
+          {"role", pef::nameOf(entry.role)},
           {"inputs", describePorts(program, entry.inputs)},
           {"outputs", describePorts(program, entry.outputs)},
           {"launches", launches},

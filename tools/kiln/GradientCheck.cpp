@@ -15,8 +15,8 @@ static std::vector<Example> labelProbes(const pef::ModelT &model,
                                         std::span<const ProbeBatch> batches, uint64_t seed) {
   std::mt19937_64 random(seed);
   auto below = [&](uint64_t limit) { return static_cast<int32_t>(random() % limit); };
-  LabelKind kind = labelKindOf(model);
-  uint32_t classes = classCountOf(model);
+  LabelKind kind = model.label_kind;
+  uint32_t classes = pef::classCountOf(model);
   std::vector<Example> examples;
   for (const ProbeBatch &batch : batches)
     for (const Sequence &sequence : batch) {

@@ -1,8 +1,8 @@
 // The `kiln` program: finds the command and hands it the rest of the command line.
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/Spelling.h"
 #include "runtime/mesh/Ranks.h"
 #include "runtime/pef/Format.h"
-#include "runtime/tasks/Interrupts.h"
 #include "tools/flags/FileUse.h"
 #include "tools/kiln/Commands.h"
 #include "tools/kiln/CompilerProcess.h"

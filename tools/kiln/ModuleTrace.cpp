@@ -11,14 +11,6 @@
 
 namespace kiln {
 
-static bool isPadded(const pef::ProgramT &program) {
-  return pef::findNamed(program.spaces, "positions") != nullptr;
-}
-
-static std::string_view tokenSpace(const pef::ProgramT &program) {
-  return isPadded(program) ? "positions" : "tokens";
-}
-
 /// Each sequence's first row, and then the number of rows.
 static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
   size_t longest = 0;
@@ -26,15 +18,13 @@ static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBa
     longest = std::max(longest, sequence.ids.size());
   std::vector<size_t> rows{0};
   for (const Sequence &sequence : batch)
-    rows.push_back(rows.back() + (isPadded(program) ? longest : sequence.ids.size()));
+    rows.push_back(rows.back() + (pef::isPadded(program) ? longest : sequence.ids.size()));
   return rows;
 }
 
 static bool fitsOneCall(const pef::ProgramT &program, const ProbeBatch &batch) {
-  const pef::RowSpaceT *sequences = pef::findNamed(program.spaces, "sequences");
-  const pef::RowSpaceT *tokens = pef::findNamed(program.spaces, tokenSpace(program));
-  return sequences && tokens && batch.size() <= Feed(program, "forward").limits().sequences &&
-         firstRows(program, batch).back() <= tokens->bound;
+  BatchLimits limits = Feed(program, pef::EntryRole::Forward).limits();
+  return batch.size() <= limits.sequences && firstRows(program, batch).back() <= limits.rows;
 }
 
 std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
@@ -91,12 +81,12 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
 static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const ProbeBatch &batch,
                        const std::function<void(ModuleOutput)> &visit) {
   const pef::ProgramT &program = mesh.program();
-  bool isForward = entry.name == "forward";
+  bool isForward = entry.role == pef::EntryRole::Forward;
   MicroBatch micro;
   for (const Sequence &sequence : batch)
     micro.add(sequence);
   Stream &stream = mesh.stream();
-  std::vector<size_t> starts = Feed(program, entry.name).write(micro, stream);
+  std::vector<size_t> starts = Feed(program, entry.role).write(micro, stream);
 
   auto show = [&](size_t index, const std::string &name, size_t launches) {
     const pef::BufferT &buffer = *program.buffers[index];
@@ -104,7 +94,7 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
     if (!isReal || buffer.space < 0)
       return;
     // In any other space a probe has one row: its own, or that of the one token that it wants.
-    bool hasTokens = program.spaces[buffer.space]->name == tokenSpace(program);
+    bool hasTokens = pef::findTokenSpace(program) == buffer.space;
     size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
     ModuleOutput output{name, buffer.shape, launches};
     for (size_t s = 0; s < batch.size(); ++s) {
@@ -118,8 +108,8 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
   // The arena keeps nothing between calls, so the first launch to use a buffer writes it. What a
   // collective writes is there once it has been waited for.
   std::set<int64_t> written;
-  mesh.mirror(entry.name);
-  stream.call(entry.name, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+  mesh.mirror(entry.role);
+  stream.call(entry.role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
     if (const auto &collective = entry.launches[launch]->collective;
         collective && !collective->is_wait)
       return;
@@ -133,16 +123,16 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
     }
   });
   for (const auto &port : entry.outputs)
-    show(port->buffer, (isForward ? "" : entry.name + "'s ") + port->name, entry.launches.size());
+    show(port->buffer, (isForward ? "" : pef::nameOf(entry.role) + "'s ") + pef::nameOf(port->role),
+         entry.launches.size());
 }
 
 void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit) {
   const pef::ProgramT &program = mesh.program();
-  if (!pef::findNamed(program.entry_points, "forward"))
-    throw badInput("the artifact has no \"forward\" entry point to verify");
-  for (const char *name : {"forward", "predict"})
-    if (const pef::EntryPointT *entry = pef::findNamed(program.entry_points, name))
+  pef::requireEntry(program, pef::EntryRole::Forward);
+  for (pef::EntryRole role : {pef::EntryRole::Forward, pef::EntryRole::Predict})
+    if (const pef::EntryPointT *entry = pef::findRole(program.entry_points, role))
       traceEntry(mesh, *entry, batch, visit);
 }
 

@@ -1,7 +1,7 @@
 // Turns the flags of `kiln profile` into its options, and writes the reports that they ask for.
 #include "runtime/base/OutputFile.h"
-#include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/device/cuda/Gpu.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"

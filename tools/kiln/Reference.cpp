@@ -3,8 +3,8 @@
 #include "tools/kiln/Reference.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/TemporaryDirectory.h"
-#include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/CompilerProcess.h"
 #include "tools/kiln/RecordedSettings.h"

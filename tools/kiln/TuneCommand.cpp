@@ -1,6 +1,6 @@
 // Turns the flags of `kiln tune` into its options, and writes the file.
+#include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/tasks/Interrupts.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Commands.h"

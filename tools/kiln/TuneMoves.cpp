@@ -3,7 +3,6 @@
 #include "tools/kiln/TuneMoves.h"
 
 #include "runtime/base/ByteSize.h"
-#include "runtime/pef/MemoryUse.h"
 #include "tools/kiln/RecordedSettings.h"
 #include "tools/profile/PairedTiming.h"
 #include "tools/profile/StepPlan.h"

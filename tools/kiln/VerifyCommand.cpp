@@ -47,8 +47,8 @@ static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
 }
 
 static double gradientTolerance(const pef::ProgramT &program) {
-  return roundingTolerance(program,
-                           pef::findNamed(program.entry_points, "accumulate")->launches.size());
+  size_t entry = pef::requireEntry(program, pef::EntryRole::Accumulate);
+  return roundingTolerance(program, program.entry_points[entry]->launches.size());
 }
 
 static std::string describeError(double error, double tolerance) {

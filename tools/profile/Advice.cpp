@@ -141,16 +141,16 @@ private:
            unreached, compilerSetting("opt_level", 2)});
 
     double real = meanLength(findings.samples) * std::ssize(findings.samples), computed = 0;
-    if (std::optional<size_t> space = pef::indexOf(program.spaces, "positions"))
+    if (pef::isPadded(program))
       for (const TimedCall &call : findings.measurement.medianStep().calls)
         if (call.shape.entry == mainEntryOf(program))
-          computed += static_cast<double>(call.shape.rows[*space]);
+          computed += static_cast<double>(call.shape.rows[*pef::findTokenSpace(program)]);
     if (double padding = 1 - real / std::max(real, computed); isSetTo("compiler.unpad", "false"))
       add({"Skip the padding", fmt::format("{} of the rows are padding.", percent(padding)),
            padding, compilerSetting("unpad", true)});
 
     // A head that reads every token leaves nothing to prune.
-    LabelKind labels = labelKindOf(*program.model);
+    LabelKind labels = program.model->label_kind;
     if (isSetTo("compiler.prune", "false") &&
         (labels == LabelKind::Class || labels == LabelKind::Targets ||
          (trains && program.model->task == "fill-mask"))) {
@@ -272,8 +272,7 @@ size_t rowsOfBatch(const Findings &findings) {
   BatchLimits limits = limitsOf(program);
   std::span samples =
       std::span(findings.samples).first(std::min(findings.samples.size(), limits.sequences));
-  size_t space = *pef::indexOf(program.spaces, limits.padded ? "positions" : "tokens");
-  return shapeOfCall(program, samples).rows[space];
+  return shapeOfCall(program, samples).rows[*pef::findTokenSpace(program)];
 }
 
 Advice adviseOnPrecision(const Findings &findings, const std::string &precision) {

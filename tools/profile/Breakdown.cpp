@@ -9,7 +9,7 @@ namespace kiln {
 Stage stageOf(const pef::EntryPointT &entry, const pef::LaunchT &launch) {
   if (launch.collective)
     return Stage::Communication;
-  if (entry.name == "update")
+  if (entry.role == pef::EntryRole::Update)
     return Stage::Optimizer;
   return launch.work->is_backward ? Stage::Backward : Stage::Forward;
 }

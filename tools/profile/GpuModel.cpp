@@ -34,7 +34,8 @@ MemoryParts plannedGpuMemory(const pef::ProgramT &program) {
 GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
   const pef::EntryPointT &entry = *program.entry_points[call.entry];
   // A GPU's compile gathers the optimizer's many launches into a few.
-  double start = entry.name == "update" && !pef::isCuda(program) ? 0 : gpuLaunchSeconds;
+  double start =
+      entry.role == pef::EntryRole::Update && !pef::isCuda(program) ? 0 : gpuLaunchSeconds;
   double flopRate = gpu.roofs.flopsIn(precision()) * gpu.efficiency;
   double byteRate = gpu.roofs.bytes * gpuBandwidthShare;
   CallTime time;

@@ -4,7 +4,7 @@
 #include "runtime/device/Cores.h"
 #include "runtime/device/Pages.h"
 #include "runtime/device/ThreadPool.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Format.h"
 #include "tools/profile/Peak.h"
 #include "tools/profile/Stopwatch.h"

@@ -90,8 +90,10 @@ static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t token
   auto ownBudget = static_cast<int64_t>(limitsOf(program).rows);
   std::vector<int64_t> bounds;
   for (const auto &space : program.spaces) {
-    bool isFixed = space->name == "sequences" || space->name == "steps" ||
-                   space->name == pef::lastCallSpace || space->name.starts_with("check_");
+    using enum pef::InputSize;
+    pef::InputSize input = pef::inputSizeOf(*space);
+    bool isFixed =
+        input == None || input == Sequences || input == DecoderSteps || input == IsLastMicroBatch;
     int64_t window = std::max(leastWindowRows, (tokenBudget + maxWindows - 1) / maxWindows);
     bounds.push_back(space->parent >= 0 ? std::min(window, tokenBudget)
                      : isFixed          ? space->bound

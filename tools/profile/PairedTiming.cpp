@@ -2,7 +2,7 @@
 // not move.
 #include "tools/profile/PairedTiming.h"
 
-#include "runtime/tasks/Interrupts.h"
+#include "runtime/base/Interrupts.h"
 #include "tools/profile/Measurement.h"
 #include "tools/profile/Stopwatch.h"
 #include "tools/profile/Subject.h"

@@ -2,7 +2,7 @@
 #include "tools/profile/Peak.h"
 
 #include "runtime/device/ThreadPool.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 
 #include <chrono>
 #include <cstdint>

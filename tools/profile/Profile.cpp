@@ -75,7 +75,7 @@ void Profile::checkQuestions(const ProfileOptions &options) const {
 
   std::optional<SignalLayout> layout = SignalLayout::of(*program().model);
   size_t longest = program().model->max_seq_length;
-  size_t shortest = layout && layout->kind() != SignalLayout::Samples ? longest : 1;
+  size_t shortest = layout && layout->kind() != pef::SignalKind::Waveform ? longest : 1;
   for (const BatchChoice &batch : options.batches)
     if (batch.tokens && (*batch.tokens < shortest || *batch.tokens > longest))
       throw badInput("--predict_batch asks for {} tokens, but '{}' takes {} to {}", *batch.tokens,

@@ -3,7 +3,6 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Backend.h"
-#include "runtime/pef/Sharding.h"
 #include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/Packing.h"
 #include "runtime/tasks/Scheduler.h"
@@ -16,24 +15,18 @@ namespace kiln {
 size_t decodedTokens(const pef::ProgramT &program) {
   // About what half a minute of speech takes.
   constexpr size_t typical = 64;
-  return std::min(typical, cacheRoomOf(program).positions);
-}
-
-static size_t requireEntry(const pef::ProgramT &program, std::string_view name) {
-  if (std::optional<size_t> index = pef::indexOf(program.entry_points, name))
-    return *index;
-  throw badInput("the artifact has no entry point '{}'; compile it again", name);
+  return std::min(typical, size_t{requireCache(program, pef::CacheKind::SelfAttention).positions});
 }
 
 size_t mainEntryOf(const pef::ProgramT &program) {
   if (pef::isTraining(program))
-    return requireEntry(program, "accumulate");
-  return requireEntry(program,
-                      pef::findNamed(program.entry_points, "predict") ? "predict" : "forward");
+    return pef::requireEntry(program, pef::EntryRole::Accumulate);
+  std::optional<size_t> predict = pef::indexOf(program.entry_points, pef::EntryRole::Predict);
+  return predict ? *predict : pef::requireEntry(program, pef::EntryRole::Forward);
 }
 
 BatchLimits limitsOf(const pef::ProgramT &program) {
-  return Feed(program, program.entry_points[mainEntryOf(program)]->name).limits();
+  return Feed(program, program.entry_points[mainEntryOf(program)]->role).limits();
 }
 
 /// Past its parent's bound a window grows, which stands for the further windows of a greater
@@ -50,7 +43,7 @@ static void fillWindows(const pef::ProgramT &program, std::vector<int64_t> &rows
 }
 
 CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape> samples) {
-  bool isPadded = !pef::findNamed(program.spaces, "tokens");
+  bool isPadded = pef::isPadded(program);
   int64_t longest = std::ranges::max(samples, {}, &SampleShape::tokens).tokens;
   int64_t tokens = 0, labelled = 0;
   CallShape call{.entry = mainEntryOf(program)};
@@ -60,17 +53,17 @@ CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape>
     labelled += static_cast<int64_t>(sample.labelled);
     call.pairs += length * length;
   }
-  const std::map<std::string_view, int64_t> named{{"sequences", std::ssize(samples)},
-                                                  {"steps", std::ssize(samples)},
-                                                  {"tokens", tokens},
-                                                  {"positions", tokens},
-                                                  {"labelled", labelled},
-                                                  {pef::lastCallSpace, 0}};
-  // Any other space holds the frames of one recording.
+  using enum pef::InputSize;
+  std::map<pef::InputSize, int64_t> sizes{{Sequences, std::ssize(samples)},
+                                          {DecoderSteps, std::ssize(samples)},
+                                          {Tokens, tokens},
+                                          {PaddedTokens, tokens},
+                                          {LabelledTokens, labelled}};
+  if (const pef::SignalInputT *signal = program.model->signal.get())
+    sizes[SignalFrames] = pef::framesFor(*signal, tokens);
   for (const auto &space : program.spaces)
-    call.rows.push_back(named.contains(space->name)
-                            ? named.at(space->name)
-                            : space->bound * tokens / std::max(program.model->max_seq_length, 1U));
+    call.rows.push_back(space->count ? pef::evaluate(*space->count, sizes[space->count->input()])
+                                     : 0);
   fillWindows(program, call.rows);
   return call;
 }
@@ -93,9 +86,10 @@ static std::vector<CallShape> planTraining(const pef::ProgramT &program,
     std::ranges::transform(members, std::back_inserter(own), [&](size_t i) { return samples[i]; });
     calls.push_back(shapeOfCall(program, own));
   }
-  if (std::optional<size_t> last = pef::indexOf(program.spaces, pef::lastCallSpace))
-    calls.back().rows[*last] = 1;
-  calls.push_back({requireEntry(program, "update"), calls.back().rows});
+  for (size_t space = 0; space < program.spaces.size(); ++space)
+    if (pef::inputSizeOf(*program.spaces[space]) == pef::InputSize::IsLastMicroBatch)
+      calls.back().rows[space] = 1;
+  calls.push_back({pef::requireEntry(program, pef::EntryRole::Update), calls.back().rows});
   return calls;
 }
 
@@ -134,14 +128,16 @@ static std::vector<CallShape> planDecoding(const pef::ProgramT &program,
                                            std::span<const SampleShape> samples,
                                            const BatchLimits &limits, size_t streams) {
   std::vector<CallShape> calls;
-  size_t slots = std::max<size_t>(cacheRoomOf(program).slots, 1);
+  size_t slots = requireCache(program, pef::CacheKind::SelfAttention).slots;
   for (size_t first = 0; first < samples.size(); first += slots) {
     std::span round = samples.subspan(first, std::min(slots, samples.size() - first));
     std::ranges::move(planInference(program, round, limits, streams), std::back_inserter(calls));
     calls.insert(calls.end(), round.size(),
-                 {requireEntry(program, "remember"), shapeOfCall(program, round.first(1)).rows});
-    calls.insert(calls.end(), decodedTokens(program),
-                 {requireEntry(program, "decode_step"), shapeOfCall(program, round).rows});
+                 {pef::requireEntry(program, pef::EntryRole::FillCaches),
+                  shapeOfCall(program, round.first(1)).rows});
+    calls.insert(
+        calls.end(), decodedTokens(program),
+        {pef::requireEntry(program, pef::EntryRole::DecodeStep), shapeOfCall(program, round).rows});
   }
   return calls;
 }

@@ -1,7 +1,7 @@
 // An artifact that is loaded and warm, and takes the same step again and again.
 #pragma once
 
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 #include "tools/profile/Timeline.h"
 #include "tools/profile/Workload.h"
 
@@ -41,7 +41,7 @@ private:
   RunOptions options;
   Artifact file;
   size_t size;
-  LoadedModel model;
+  TaskModel model;
   Workload samples;
   std::vector<Example> batch;
   uint64_t updates = 0, added = 0;

@@ -13,7 +13,7 @@ namespace kiln {
 namespace {
 
 int64_t pairsInCall(const Stream &stream, const pef::EntryPointT &entry) {
-  const pef::PortT *port = pef::findNamed(entry.inputs, "sequence_spans");
+  const pef::PortT *port = pef::findRole(entry.inputs, pef::PortRole::SequenceSpans);
   std::span<std::byte> bytes = port ? stream.bytesOf(*port) : std::span<std::byte>();
   std::span spans(reinterpret_cast<const int32_t *>(bytes.data()), bytes.size() / sizeof(int32_t));
   int64_t pairs = 0;

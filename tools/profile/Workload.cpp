@@ -8,7 +8,7 @@
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/DataSources.h"
 #include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <random>
 
@@ -25,13 +25,8 @@ double meanLength(std::span<const SampleShape> samples) {
 }
 
 size_t profiledBatchSize(const pef::ProgramT &program, std::optional<size_t> given) {
-  const char *own =
-      pef::isTraining(program) ? "per_device_train_batch_size" : "per_device_eval_batch_size";
-  for (const char *flag : {own, "b"})
-    if (const pef::SettingT *setting = pef::findSetting(program.provenance->flags, flag))
-      if (Json size = parseJson(setting->value, flag); !given && size.is_number_unsigned())
-        given = size.get<size_t>();
-  size_t size = given.value_or(8);
+  size_t size =
+      given.value_or(pef::isTraining(program) ? program.train_batch_size : program.eval_batch_size);
   if (size == 0 || size > maxProfiledBatch)
     throw badInput("a batch of {} cannot be profiled; give -b from 1 to {}", size,
                    maxProfiledBatch);
@@ -48,8 +43,8 @@ Workload::Workload(std::vector<Example> examples, std::string origin)
 static void labelAtRandom(Example &example, const pef::ModelT &model, double maskedShare,
                           const std::function<int32_t(uint64_t)> &below) {
   size_t length = example.sequence.ids.size();
-  uint32_t classes = classCountOf(model);
-  LabelKind kind = labelKindOf(model);
+  uint32_t classes = pef::classCountOf(model);
+  LabelKind kind = model.label_kind;
   if (kind == LabelKind::Span)
     example.labels = {below(length), below(length)};
   if (kind == LabelKind::Class)
@@ -58,7 +53,7 @@ static void labelAtRandom(Example &example, const pef::ModelT &model, double mas
     example.targets.assign(classes, 1);
   if (kind != LabelKind::Token)
     return;
-  size_t labelled = length - (findTask(model.task).predictsNextToken ? 1 : 0);
+  size_t labelled = length - (model.shifts_labels ? 1 : 0);
   if (model.task == "fill-mask")
     labelled = static_cast<size_t>(std::ceil(static_cast<double>(length) * maskedShare));
   example.labels.assign(length, ignoredLabel);
@@ -126,7 +121,7 @@ static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOpt
   return examples;
 }
 
-Workload Workload::of(LoadedModel &model, const RunOptions &options, size_t count) {
+Workload Workload::of(TaskModel &model, const RunOptions &options, size_t count) {
   const pef::ProgramT &program = model.program();
   if (!isGiven(options))
     return synthetic(program, options, count);

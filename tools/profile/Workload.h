@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-class LoadedModel;
+class TaskModel;
 
 constexpr size_t maxProfiledBatch = 4096;
 
@@ -28,7 +28,7 @@ public:
   static Workload synthetic(const pef::ProgramT &program, const RunOptions &options, size_t count);
 
   /// Samples of --input for inference, or of the training set. Without either they are synthetic.
-  static Workload of(LoadedModel &model, const RunOptions &options, size_t count);
+  static Workload of(TaskModel &model, const RunOptions &options, size_t count);
 
   static bool isGiven(const RunOptions &options);
 

@@ -4,7 +4,7 @@
 #include "compiler/backend/cpu/TileTable.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 
 #include "llvm/TargetParser/AArch64TargetParser.h"
 #include "llvm/TargetParser/Host.h"

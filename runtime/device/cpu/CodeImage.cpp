@@ -2,7 +2,7 @@
 #include "runtime/device/cpu/CodeImage.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Format.h"
 
 #include <elf.h>

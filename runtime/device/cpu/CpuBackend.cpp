@@ -2,8 +2,8 @@
 #include "runtime/device/cpu/CpuBackend.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/device/cpu/CpuFeatures.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/CpuFeatures.h"
 
 namespace kiln {
 

@@ -73,10 +73,11 @@ CudaBackend::CudaBackend(const pef::ProgramT &program, std::span<const std::byte
 }
 
 void CudaBackend::checkAttention(std::string_view source) {
-  std::optional<size_t> entry = pef::indexOf(program.entry_points, "self_check");
+  std::optional<size_t> entry = pef::indexOf(program.entry_points, pef::EntryRole::SelfCheck);
   if (!entry)
     return;
-  const pef::PortT *port = pef::findNamed(program.entry_points[*entry]->outputs, "error");
+  const pef::PortT *port =
+      pef::findRole(program.entry_points[*entry]->outputs, pef::PortRole::Error);
   if (!port || program.buffers[port->buffer]->size < sizeof(float))
     throw badInput("{} is not valid: its self-check has no result; compile it again", source);
   std::unique_ptr<Queue> queue = makeQueue();

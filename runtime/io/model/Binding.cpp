@@ -10,13 +10,6 @@
 namespace kiln {
 namespace {
 
-template <typename T>
-std::optional<T> findFlag(const pef::ProgramT &program, std::string_view name) {
-  const pef::SettingT *setting = pef::findSetting(program.provenance->flags, name);
-  return setting ? std::optional(parseJson(setting->value, "the artifact's flags").get<T>())
-                 : std::nullopt;
-}
-
 class Binder {
 public:
   Binder(const pef::ProgramT &program, const ModelDirectory &checkpoint)
@@ -64,8 +57,11 @@ private:
   }
 
   void compareEmbedding(const pef::EmbeddingT &wanted) const {
-    pef::EmbeddingT found = readEmbedding(checkpoint, {findFlag<std::string>(program, "pooling"),
-                                                       findFlag<bool>(program, "normalize")});
+    const pef::SourcesT &sources = *program.sources;
+    PoolingFlags overrides{.normalize = sources.normalize};
+    if (!sources.pooling.empty())
+      overrides.pooling = sources.pooling;
+    pef::EmbeddingT found = readEmbedding(checkpoint, overrides);
     auto isSameStep = [](const auto &own, const auto &other) {
       auto form = [](const pef::EmbeddingStepT &step) {
         return std::tie(step.directory, step.inputs, step.outputs, step.has_bias);
@@ -83,15 +79,15 @@ private:
   /// The code fixes the number of labels and the loss, but not the names.
   void takeLabels(pef::ModelT &bound) const {
     std::vector<std::string> names = readLabelNames(config.json(), config.source());
-    // A head of another size is refused or drawn afresh when the tensors are matched.
+    // A head of another size is refused or initialized randomly when the tensors are matched.
     if (names.size() != compiled.labels.size())
       return;
-    // A training file at the compile has decided what the checkpoint leaves open, and has
-    // overruled the checkpoint that the compile was given.
-    bool hadFile = findFlag<std::string>(program, "train_file").has_value();
-    if (hadFile && checkpoint.name() == compiled.source)
+    // Labels that the compile found in training data replace those of its own checkpoint, and the
+    // placeholders of any other.
+    bool sawData = program.sources->has_training_data;
+    if (sawData && checkpoint.name() == compiled.source)
       return;
-    if (!hadFile || !arePlaceholders(names))
+    if (!sawData || !arePlaceholders(names))
       bound.labels = std::move(names);
     if (compiled.task == "token-classification")
       return;
@@ -100,7 +96,7 @@ private:
       problem.clear();
     if (!pef::isTraining(program))
       bound.problem_type = problem;
-    else if (!hadFile && !problem.empty() && problem != compiled.problem_type)
+    else if (!sawData && !problem.empty() && problem != compiled.problem_type)
       refuse("problem_type " + problem, compiled.problem_type);
   }
 
@@ -113,8 +109,8 @@ private:
 } // namespace
 
 ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint) {
-  std::string overrides = findFlag<std::string>(program, "config_overrides").value_or("");
-  return checkModelConfig(findModelConfig(checkpoint), parseConfigOverrides(overrides),
+  return checkModelConfig(findModelConfig(checkpoint),
+                          parseConfigOverrides(program.sources->config_overrides),
                           program.model->family);
 }
 

@@ -1,1 +1,1 @@
-kiln_library(KilnModel KilnCheckpoint KilnConfig KilnData KilnTokenizer)
+kiln_library(KilnModel KilnCheckpoint KilnConfig KilnData KilnMedia KilnTokenizer)

@@ -9,9 +9,7 @@
 
 namespace kiln {
 
-bool readsText(const pef::ModelT &model) {
-  return model.task != "image-classification" && model.task != "automatic-speech-recognition";
-}
+bool readsText(const pef::ModelT &model) { return !model.signal; }
 
 Tokenizer loadTokenizer(const pef::ModelT &model, std::span<const TokenizerFile> files,
                         std::string_view source) {
@@ -37,7 +35,7 @@ std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
 uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,
                           std::span<const TokenizerFile> tokenizer) {
   uint32_t capacity = program.model->max_seq_length;
-  if (!readsText(*program.model) || pef::findSetting(program.provenance->flags, "max_seq_length"))
+  if (!readsText(*program.model) || program.sources->overrides_length)
     return capacity;
   return std::min(capacity, findLengthLimit(text, tokenizer).value_or(capacity));
 }

@@ -38,15 +38,12 @@ pef::ProgramT gpuProgram() {
   using enum pef::Storage;
   constexpr auto buffer = pef::ArgumentKind::Buffer;
   constexpr auto f32 = pef::ElementType::F32;
-  pef::ProgramT program;
+  pef::ProgramT program = emptyProgram({{}, "cuda:sm_80", "cuda", {}, 80});
   program.required_features = {"cuda", "training"};
-  program.target = std::make_unique<pef::TargetT>(pef::TargetT{{}, "cuda:sm_80", "cuda", {}, 80});
-  program.model = std::make_unique<pef::ModelT>();
-  program.provenance = std::make_unique<pef::ProvenanceT>();
   program.arena_bytes = 4096;
   program.weights_bytes = 256;
   program.state_bytes = 512;
-  append(program.spaces) = {{}, "tokens", 40};
+  addSpace(program, "tokens", 40, pef::InputSize::Tokens);
   append(program.buffers) = {{}, "x", Arena, 0, 320, f32, 0, {2}};
   append(program.buffers) = {{}, "y", Arena, 1024, 480, f32, 0, {3}};
   append(program.buffers) = {{}, "count", Arena, 2048, 4, f32};
@@ -68,12 +65,14 @@ pef::ProgramT gpuProgram() {
         std::make_unique<pef::MatmulT>(pef::MatmulT{{}, isGradient, false, isGradient});
   pef::EntryPointT &bind = append(program.entry_points);
   bind.name = "bind";
+  bind.role = pef::EntryRole::Bind;
   addLaunch(bind, 0, {{buffer, Master}, {buffer, Stored}});
   pef::EntryPointT &forward = append(program.entry_points);
   forward.name = "forward";
-  append(forward.inputs) = {{}, "x", Inputs};
-  append(forward.outputs) = {{}, "y", Outputs};
-  append(forward.outputs) = {{}, "count", Count};
+  forward.role = forwardEntry;
+  append(forward.inputs) = {{}, "x", Inputs, xPort};
+  append(forward.outputs) = {{}, "y", Outputs, yPort};
+  append(forward.outputs) = {{}, "count", Count, pef::PortRole::Loss};
   addLaunch(forward, 1, {{buffer, Count}, {pef::ArgumentKind::Rows, 0}});
   addLaunch(forward, 2, {{buffer, Inputs}, {buffer, Master}, {buffer, Outputs}});
   addLaunch(forward, 3, {{buffer, Inputs}, {buffer, Outputs}, {buffer, Gradient}});
@@ -92,11 +91,11 @@ protected:
 
   /// Every row of x is {1, 10}.
   static void runForward(Stream &stream, int64_t rows, const Stream::Observer &observer = nullptr) {
-    stream.setRows("tokens", rows);
-    std::span<float> x = stream.input<float>("forward", "x");
+    stream.setSize(pef::InputSize::Tokens, rows);
+    std::span<float> x = stream.input<float>(forwardEntry, xPort);
     for (size_t i = 0; i < x.size(); ++i)
       x[i] = i % 2 ? 10 : 1;
-    stream.call("forward", Parallelism::Pool, observer);
+    stream.call(forwardEntry, Parallelism::Pool, observer);
   }
 
   std::array<float, 6> gradient() {
@@ -115,8 +114,8 @@ TEST_F(CudaDeviceTest, AGraphServesEveryCountOfItsBucketAndFillerAddsNothing) {
   float total = 0;
   for (int64_t rows : {16, 9, 3, 40, 33, 0, 35, 1}) {
     runForward(stream, rows);
-    EXPECT_EQ(stream.scalar("forward", "count"), rows);
-    std::span<const float> y = stream.output<float>("forward", "y");
+    EXPECT_EQ(stream.scalar(forwardEntry, pef::PortRole::Loss), rows);
+    std::span<const float> y = stream.output<float>(forwardEntry, yPort);
     ASSERT_EQ(y.size(), 3 * rows);
     for (size_t i = 0; i < y.size(); ++i)
       EXPECT_EQ(y[i], 41 + i % 3 * 11);
@@ -138,7 +137,7 @@ TEST_F(CudaDeviceTest, StreamsOnOtherThreadsSeeWrittenWeights) {
     Stream stream(device);
     for (int call = 0; call < 3; ++call)
       runForward(stream, 1 + thread);
-    EXPECT_THAT(stream.output<float>("forward", "y").last(3), ElementsAre(1, 2, 3));
+    EXPECT_THAT(stream.output<float>(forwardEntry, yPort).last(3), ElementsAre(1, 2, 3));
   });
 }
 
@@ -155,8 +154,8 @@ TEST_F(CudaDeviceTest, AnObserverSeesEachLaunchsResult) {
 TEST(CudaDevice, TheSelfCheckPassesUpToOne) {
   pef::ProgramT program = gpuProgram();
   pef::EntryPointT &check = append(program.entry_points);
-  check.name = "self_check";
-  append(check.outputs) = {{}, "error", Count};
+  check.role = pef::EntryRole::SelfCheck;
+  append(check.outputs) = {{}, "error", Count, pef::PortRole::Error};
   append(check.launches) = *program.entry_points[1]->launches[0];
   EXPECT_FAILURE(Device(program, std::as_bytes(std::span(samplePtx)), 1),
                  R"("attention": "unfused")");
@@ -170,7 +169,7 @@ TEST(CudaDevice, CodeThatTheDriverRefusesGetsItsLog) {
 
 TEST(Buckets, HoldTheirCountsWithLittleFillerAndWindowsFollow) {
   pef::ProgramT program;
-  append(program.spaces) = {{}, "tokens", 5000};
+  addSpace(program, "tokens", 5000, pef::InputSize::Tokens);
   append(program.spaces) = {{}, "window", 512, 0, 4608};
   std::set<std::vector<int64_t>> buckets;
   for (int64_t count = 0; count <= 5000; ++count) {

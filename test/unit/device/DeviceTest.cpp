@@ -4,7 +4,7 @@
 #include "ScratchDirectory.h"
 #include "compiler/artifact/ArtifactWriter.h"
 #include "runtime/device/Stream.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 
 #include <elf.h>
 
@@ -44,11 +44,11 @@ protected:
   }
 
   static void expectForward(Stream &stream, int rows, Parallelism parallelism) {
-    stream.setRows("tokens", rows);
-    std::span<float> x = stream.input<float>("forward", "x");
+    stream.setSize(pef::InputSize::Tokens, rows);
+    std::span<float> x = stream.input<float>(forwardEntry, xPort);
     std::iota(x.begin(), x.end(), static_cast<float>(rows));
-    stream.call("forward", parallelism);
-    std::span<const float> y = stream.output<float>("forward", "y");
+    stream.call(forwardEntry, parallelism);
+    std::span<const float> y = stream.output<float>(forwardEntry, yPort);
     ASSERT_EQ(std::ssize(y), rows);
     for (int i = 0; i < rows; ++i)
       ASSERT_EQ(y[i], (rows + i) * (i % 4 + 1) * (i % 4 + 1) + 100) << "row " << i;
@@ -104,12 +104,11 @@ TEST_F(DeviceTest, AWindowFollowsItsParentAndAnEmptyOneSkipsItsLaunch) {
   device.bind(source);
   Stream stream(device);
   for (auto [tokens, expected] : {std::pair{2, 0u}, {4, 0u}, {5, 1u}, {9, 3u}}) {
-    stream.setRows("tokens", tokens);
-    stream.call("forward", Parallelism::Pool);
-    EXPECT_EQ(stream.output<float>("forward", "y").size(), expected);
+    stream.setSize(pef::InputSize::Tokens, tokens);
+    stream.call(forwardEntry, Parallelism::Pool);
+    EXPECT_EQ(stream.output<float>(forwardEntry, yPort).size(), expected);
     EXPECT_EQ(*reinterpret_cast<const float *>(stream.buffer(2).data()), expected ? 100 : 0);
   }
-  EXPECT_BAD_INPUT(stream.setRows("window", 1), "no row space 'window'");
 }
 
 TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
@@ -117,8 +116,8 @@ TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
   program = trainingProgram(std::move(program));
   append(program.buffers) = {{}, "scalar", pef::Storage::Arena, 0, 4};
   pef::EntryPointT &update = append(program.entry_points);
-  update.name = "update";
-  append(update.inputs) = append(update.outputs) = {{}, "rate", 9};
+  update.role = pef::EntryRole::Update;
+  append(update.inputs) = append(update.outputs) = {{}, "rate", 9, pef::PortRole::LearningRate};
   for (int64_t written : {3, 7})
     append(update.launches).arguments = {{Buffer, written}, {Buffer, written}, {Buffer, 9},
                                          {Constant, 4},     {Constant, 1},     {Constant, 2}};
@@ -132,9 +131,9 @@ TEST_F(DeviceTest, TrainingWritesItsOwnWeightsAndAStateThatOutlastsStreams) {
   device.mapWeights(artifact);
   for (float rate : {2, 3}) {
     Stream stream(device);
-    stream.setScalar("update", "rate", rate);
-    stream.call("update", Parallelism::Pool);
-    EXPECT_EQ(stream.scalar("update", "rate"), rate);
+    stream.setScalar(pef::EntryRole::Update, pef::PortRole::LearningRate, rate);
+    stream.call(pef::EntryRole::Update, Parallelism::Pool);
+    EXPECT_EQ(stream.scalar(pef::EntryRole::Update, pef::PortRole::LearningRate), rate);
   }
   const pef::ParameterT &b = *program.parameters[1], &c = *program.parameters[2];
   auto elements = [&](const pef::ParameterT &parameter, int32_t buffer) {
@@ -153,11 +152,12 @@ TEST_F(DeviceTest, ObserverSeesEachLaunchAndDenormalsAreFlushedOnlyInKernels) {
   Device device(program, asBytes(image), 2);
   device.bind(source);
   Stream stream(device);
-  stream.setRows("tokens", 2);
+  stream.setSize(pef::InputSize::Tokens, 2);
   volatile float denormal = 1e-40f;
-  std::ranges::copy(std::array<float, 2>{denormal, 5}, stream.input<float>("forward", "x").begin());
+  std::ranges::copy(std::array<float, 2>{denormal, 5},
+                    stream.input<float>(forwardEntry, xPort).begin());
   std::vector<float> seen;
-  stream.call("forward", Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+  stream.call(forwardEntry, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
     const auto *written = reinterpret_cast<const float *>(stream.buffer(launch + 1).data());
     seen.insert(seen.end(), written, written + 2);
   });
@@ -177,13 +177,13 @@ TEST_F(DeviceTest, RefusesWhatTheProgramLacks) {
   Device device(program, asBytes(image), 1);
   device.bind(source);
   Stream stream(device);
-  EXPECT_BAD_INPUT(stream.setRows("tokens", 1001), "the artifact takes 1000");
-  EXPECT_BAD_INPUT(stream.setRows("frames", 1), "no row space 'frames'");
-  EXPECT_BAD_INPUT(stream.call("update", Parallelism::Pool), "no entry point 'update'");
-  EXPECT_BAD_INPUT(stream.input<int32_t>("forward", "x"), "holds F32, not I32");
-  EXPECT_BAD_INPUT(stream.output<float>("forward", "z"), "no output 'z'");
-  stream.setRows("tokens", 1);
-  EXPECT_TRUE(stream.input<int32_t>("forward", "token_type_ids").empty());
+  EXPECT_BAD_INPUT(stream.setSize(pef::InputSize::Tokens, 1001), "the artifact takes 1000");
+  EXPECT_BAD_INPUT(stream.call(pef::EntryRole::Update, Parallelism::Pool),
+                   "no 'update' entry point");
+  EXPECT_BAD_INPUT(stream.input<int32_t>(forwardEntry, xPort), "holds F32, not I32");
+  EXPECT_BAD_INPUT(stream.output<float>(forwardEntry, pef::PortRole::Loss), "no output 'loss'");
+  stream.setSize(pef::InputSize::Tokens, 1);
+  EXPECT_TRUE(stream.input<int32_t>(forwardEntry, pef::PortRole::TokenTypeIds).empty());
 }
 
 TEST_F(DeviceTest, AProcessorThatLacksAFeatureGetsTheCompileCommand) {

@@ -6,6 +6,7 @@
 #include "ScratchDirectory.h"
 #include "compiler/artifact/ArtifactWriter.h"
 #include "runtime/pef/Checksum.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Format.h"
 
 #include <cstring>
@@ -31,7 +32,8 @@ protected:
   /// Puts the edited `program` into `bytes` with a right checksum, as a faulty compiler would.
   std::string withProgram(std::string bytes, void (*damage)(uint8_t *) = nullptr) const {
     flatbuffers::FlatBufferBuilder builder;
-    builder.Finish(pef::Program::Pack(builder, &program));
+    std::vector variants{pef::Program::Pack(builder, &program)};
+    builder.Finish(pef::CreateContentsDirect(builder, &variants));
     if (damage)
       damage(builder.GetBufferPointer());
     auto &header = *reinterpret_cast<pef::Header *>(bytes.data());
@@ -50,13 +52,13 @@ protected:
       asBytes("code"), {asBytes("sixteen bytes...")}, {{"vocab.txt", "[PAD]"}}};
 };
 
-void expectSample(const Artifact &artifact) {
-  EXPECT_EQ(artifact.formatVersion(), 1u);
+void expectSample(const Artifact &artifact, uint32_t version = pef::currentFormatVersion) {
+  EXPECT_EQ(artifact.formatVersion(), version);
   EXPECT_TRUE(std::ranges::equal(artifact.code(), asBytes("code")));
   EXPECT_TRUE(std::ranges::equal(artifact.weights(1), asBytes("sixteen bytes...")));
   EXPECT_EQ(artifact.file("vocab.txt"), "[PAD]");
   EXPECT_EQ(artifact.file("merges.txt"), std::nullopt);
-  EXPECT_EQ(pef::findNamed(artifact.program().entry_points, "forward")->launches.size(), 2u);
+  EXPECT_EQ(pef::findRole(artifact.program().entry_points, forwardEntry)->launches.size(), 2u);
   EXPECT_EQ(artifact.program().parameters[1]->first_element, 2u);
 }
 
@@ -66,8 +68,25 @@ TEST_F(ArtifactTest, ReadsWhatWasWrittenAndWritesTheSameBytesAgain) {
   EXPECT_TRUE(first == write());
 }
 
-TEST_F(ArtifactTest, ReadsFormatVersion1) {
-  expectSample(Artifact(KILN_TEST_FIXTURES "/version1.pef"));
+TEST_F(ArtifactTest, ReadsEveryFormatVersion) {
+  for (uint32_t version = 1; version <= pef::currentFormatVersion; ++version)
+    expectSample(Artifact(fmt::format(KILN_TEST_FIXTURES "/version{}.pef", version)), version);
+}
+
+TEST_F(ArtifactTest, TakesTheFirstVariantThatThisCpuRunsAndStoresEqualSegmentsOnce) {
+  pef::ProgramT foreign = sampleProgram("riscv64"), spare = sampleProgram("riscv64");
+  program.target->architecture = hostArchitecture();
+  spare.target->name = "spare";
+  ArtifactSegments other = segments;
+  other.code = asBytes("other code");
+  uint64_t alone = writeArtifact(path, program, segments);
+  std::array<Variant, 3> variants{{{foreign, other}, {program, segments}, {spare, other}}};
+  EXPECT_EQ(writeArtifact(path, variants), alone + pef::segmentAlignment);
+  expectSample(Artifact(path));
+
+  program.target->architecture = "riscv64";
+  writeArtifact(path, variants);
+  EXPECT_EQ(Artifact(path).program().target->name, "spare");
 }
 
 TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
@@ -115,7 +134,7 @@ TEST_F(ArtifactTest, NamesWhatIsWrongWithAFile) {
   EXPECT_BAD_INPUT(loadAll(""), "is not a Kiln artifact");
   EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 12)), "ends within its header");
   EXPECT_BAD_INPUT(loadAll(bytes.substr(0, 70000)), "has 70000 bytes");
-  EXPECT_BAD_INPUT(loadAll(std::string(bytes).replace(8, 1, "\2")), "format version 2");
+  EXPECT_BAD_INPUT(loadAll(std::string(bytes).replace(8, 1, "\3")), "format version 3");
   program.segments[1]->size = UINT64_MAX;
   EXPECT_BAD_INPUT(loadAll(withProgram(bytes)), "out of place");
   program.model.reset();
@@ -129,8 +148,8 @@ TEST_F(ArtifactTest, RefusesAMisalignedVector) {
   // Four bytes on, the first element reads as the length of a vector that is still in bounds.
   program.buffers.front()->shape = {1, 1};
   auto shift = [](uint8_t *data) {
-    const auto *buffer =
-        reinterpret_cast<const flatbuffers::Table *>(pef::GetProgram(data)->buffers()->Get(0));
+    const auto *buffer = reinterpret_cast<const flatbuffers::Table *>(
+        pef::GetContents(data)->variants()->Get(0)->buffers()->Get(0));
     uint8_t *field = data + (buffer->GetAddressOf(pef::Buffer::VT_SHAPE) - data);
     flatbuffers::WriteScalar(field, flatbuffers::ReadScalar<uint32_t>(field) + 4);
   };

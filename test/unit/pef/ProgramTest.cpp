@@ -45,6 +45,41 @@ TEST(Verifier, ChecksWindowsAndTrainingState) {
   EXPECT_REFUSED(p = trainingProgram(); p.buffers[6]->size = 12, "out of place");
 }
 
+TEST(Verifier, ChecksRolesFormulasAndCaches) {
+  EXPECT_REFUSED(p.sources.reset(), "lacks its sources");
+  EXPECT_REFUSED(p.entry_points[1]->role = forwardEntry, "role is unknown or repeated");
+  EXPECT_REFUSED(p.entry_points[0]->inputs[0]->role = pef::PortRole(200), "role is unknown");
+  EXPECT_REFUSED(p.entry_points[0]->inputs[0]->role = pef::PortRole::RowCount, "counts no row");
+  EXPECT_REFUSED(p.spaces[0]->count = std::make_unique<pef::RowCount>(), "impossible formula");
+  EXPECT_REFUSED(p.model->first_position = 1, "impossible first position");
+  EXPECT_REFUSED(p.model->signal = std::make_unique<pef::SignalInputT>(), "image or audio");
+  auto addCache = [](pef::ProgramT &program) -> pef::CacheT & {
+    program.state_bytes = 48;
+    append(program.buffers) = {{}, "",    pef::Storage::State, 0, 48, pef::ElementType::F32,
+                               -1, {6, 2}};
+    return append(program.caches) = {{}, pef::CacheKind::SelfAttention, 6, 6, 2, 3};
+  };
+  pef::ProgramT decoder = sampleProgram();
+  addCache(decoder);
+  EXPECT_NO_THROW(pef::verifyProgram(decoder, "it"));
+  EXPECT_REFUSED(addCache(p).positions = 4, "does not match its buffers");
+  EXPECT_REFUSED(addCache(p).values = 0, "does not match its buffers");
+}
+
+TEST(RowCount, FoldsAChainOfConvolutions) {
+  // A stride may be larger than its kernel.
+  constexpr std::array<std::pair<int64_t, int64_t>, 4> layers{{{10, 5}, {3, 2}, {2, 4}, {2, 2}}};
+  for (int64_t samples = 0; samples < 500; ++samples) {
+    pef::RowCount count(pef::InputSize::SignalFrames, 0, 1);
+    int64_t rows = samples;
+    for (auto [kernel, stride] : layers) {
+      rows = rows < kernel ? 0 : (rows - kernel) / stride + 1;
+      count = pef::convolve(count, kernel, stride);
+      ASSERT_EQ(pef::evaluate(count, samples), rows) << samples << " samples";
+    }
+  }
+}
+
 /// Its last launch sums `x` into `y` over two tensor ranks.
 static pef::ProgramT meshProgram() {
   pef::ProgramT program = sampleProgram();

@@ -5,7 +5,7 @@
 #include "SampleProgram.h"
 #include "ScratchDirectory.h"
 #include "runtime/device/Stream.h"
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/tasks/Forward.h"
 
 #include <set>
@@ -18,16 +18,14 @@ using testing::ElementsAre;
 class LabelledFeedTest : public testing::Test {
 protected:
   /// `labelSpace` is that of the labels, and may be `rowSpace`.
-  void build(const char *task, const char *rowSpace, std::string_view labelSpace) {
-    program.target = std::make_unique<pef::TargetT>(
-        pef::TargetT{{}, "generic", std::string(hostArchitecture())});
-    program.provenance = std::make_unique<pef::ProvenanceT>();
-    program.model = std::make_unique<pef::ModelT>();
-    program.model->task = task;
+  void build(LabelKind labels, const char *rowSpace, std::string_view labelSpace) {
+    using enum pef::InputSize;
+    program.model->label_kind = labels;
     program.model->max_seq_length = program.model->vocabulary_size = 10;
-    for (const char *space : {"sequences", rowSpace, "labelled"})
-      append(program.spaces) = {{}, space, 10};
-    append(program.entry_points).name = "accumulate";
+    addSpace(program, "sequences", 10, Sequences);
+    addSpace(program, rowSpace, 10, std::string_view(rowSpace) == "tokens" ? Tokens : PaddedTokens);
+    addSpace(program, "labelled", 10, LabelledTokens);
+    append(program.entry_points).role = pef::EntryRole::Accumulate;
     for (const char *name : {"input_ids", "rng_keys", "sequence_ids"})
       addPort(name, rowSpace);
     addPort("labels", labelSpace);
@@ -36,14 +34,15 @@ protected:
       addPort("labelled_rows", labelSpace);
     device.emplace(program, asBytes(contentsOf(KILN_TEST_IMAGE)), 1);
     stream.emplace(*device);
-    feed.emplace(program, "accumulate");
+    feed.emplace(program, pef::EntryRole::Accumulate);
   }
 
   pef::BufferT &addPort(const char *name, std::string_view space) {
-    append(program.entry_points[0]->inputs) = {{}, name, uint32_t(program.buffers.size())};
+    append(program.entry_points[0]->inputs) = {
+        {}, name, uint32_t(program.buffers.size()), pef::roleNamed<pef::PortRole>(name)};
     pef::BufferT &buffer = append(program.buffers);
     buffer = {{}, name, pef::Storage::Arena, program.arena_bytes, 128, pef::ElementType::I32};
-    buffer.space = int(pef::indexOf(program.spaces, space).value_or(0));
+    buffer.space = space == "sequences" ? 0 : space == "labelled" ? 2 : 1;
     buffer.shape.assign(space == "sequences", 2);
     program.arena_bytes += buffer.size;
     return buffer;
@@ -55,20 +54,21 @@ protected:
 
   template <typename T = int32_t>
   std::vector<T> port(std::string_view name) {
-    std::span<T> values = stream->input<T>("accumulate", name);
+    std::span<T> values =
+        stream->input<T>(pef::EntryRole::Accumulate, pef::roleNamed<pef::PortRole>(name));
     return {values.begin(), values.end()};
   }
 
   std::vector<Example> batch = {
       {{{1, 2, 3}}, {7, ignoredLabel, 8}}, {{{4}}, {ignoredLabel}}, {{{5, 6}}, {ignoredLabel, 9}}};
-  pef::ProgramT program;
+  pef::ProgramT program = emptyProgram({{}, "generic", std::string(hostArchitecture())});
   std::optional<Device> device;
   std::optional<Stream> stream;
   std::optional<LabelledFeed> feed;
 };
 
 TEST_F(LabelledFeedTest, ListsLabelledRows) {
-  build("fill-mask", "tokens", "labelled");
+  build(LabelKind::Token, "tokens", "labelled");
   write({2, 0});
   EXPECT_THAT(port("sequence_ids"), ElementsAre(0, 0, 1, 1, 1));
   EXPECT_THAT(port("labelled_rows"), ElementsAre(1, 2, 4));
@@ -79,7 +79,7 @@ TEST_F(LabelledFeedTest, ListsLabelledRows) {
 }
 
 TEST_F(LabelledFeedTest, GivesPaddingNoWeight) {
-  build("causal-lm", "positions", "positions");
+  build(LabelKind::Token, "positions", "positions");
   write({2, 0});
   EXPECT_THAT(port("sequence_ids"), ElementsAre(0, 0, 0, 1, 1, 1));
   EXPECT_THAT(port("labels"), ElementsAre(0, 9, 0, 7, 0, 8));
@@ -87,7 +87,7 @@ TEST_F(LabelledFeedTest, GivesPaddingNoWeight) {
 }
 
 TEST_F(LabelledFeedTest, AveragesStartsAndEndsApart) {
-  build("squad", "tokens", "sequences");
+  build(LabelKind::Span, "tokens", "sequences");
   batch[0].labels = {1, 2};
   batch[1].labels = {0, 0};
   batch[2].labels = {1, ignoredLabel};
@@ -99,15 +99,15 @@ TEST_F(LabelledFeedTest, AveragesStartsAndEndsApart) {
 }
 
 TEST_F(LabelledFeedTest, ChecksEveryIndex) {
-  build("fill-mask", "tokens", "labelled");
+  build(LabelKind::Token, "tokens", "labelled");
   EXPECT_BAD_INPUT(feed->check({{{1}}, {10}}), "the label 10");
   EXPECT_BAD_INPUT(feed->check({{{1}}, {-1}}), "the label -1");
   EXPECT_BAD_INPUT(feed->check({{{1}}, {1, 1}}), "2 labels");
   EXPECT_BAD_INPUT(feed->check({{{10}}, {1}}), "input_ids holds 10");
 }
 
-TEST_F(LabelledFeedTest, KeysNoiseByExampleAndNotByRow) {
-  build("fill-mask", "tokens", "labelled");
+TEST_F(LabelledFeedTest, KeysDropoutByExampleAndNotByRow) {
+  build(LabelKind::Token, "tokens", "labelled");
   write({0, 1, 2}, {1, 2});
   std::vector<int32_t> together = port("rng_keys");
   write({2}, {1, 2});
@@ -121,13 +121,17 @@ TEST_F(LabelledFeedTest, KeysNoiseByExampleAndNotByRow) {
   }
 }
 
+TEST_F(LabelledFeedTest, RefusesAnInputThatItCannotCompute) {
+  build(LabelKind::Token, "tokens", "labelled");
+  addPort("my_own_tensor", "tokens");
+  EXPECT_BAD_INPUT(Feed(program, pef::EntryRole::Accumulate), "'my_own_tensor' has no role");
+}
+
 TEST(StreamCount, KeepsToTheMemoryBudget) {
   pef::ProgramT program = sampleProgram();
   program.arena_bytes = 100 << 20;
   EXPECT_EQ(streamCount(program, 4), 4U);
-  addSetting(program.provenance->settings, "compiler.memory_budget", "null");
-  EXPECT_EQ(streamCount(program, 4), 4U);
-  program.provenance->settings[0]->value = R"("400MiB")";
+  program.memory_budget = 400 << 20;
   EXPECT_EQ(streamCount(program, 3), 3U);
   EXPECT_EQ(streamCount(program, 4), 1U);
   program.required_features.emplace_back(pef::trainingFeature);

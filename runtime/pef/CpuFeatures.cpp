@@ -1,5 +1,5 @@
 // Asks the CPU for its features, and the operating system whether it supports them.
-#include "runtime/device/cpu/CpuFeatures.h"
+#include "runtime/pef/CpuFeatures.h"
 
 #include <algorithm>
 #include <array>

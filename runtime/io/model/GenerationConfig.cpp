@@ -1,5 +1,5 @@
 // Reads the settings where `from_pretrained` finds them, and builds prompts as `generate` does.
-#include "runtime/tasks/GenerationConfig.h"
+#include "runtime/io/model/GenerationConfig.h"
 
 #include "runtime/io/tokenizer/Languages.h"
 

@@ -1,5 +1,5 @@
 // The signal handler, whose state is global because a handler can reach no other.
-#include "runtime/tasks/Interrupts.h"
+#include "runtime/base/Interrupts.h"
 
 #include "runtime/base/Error.h"
 
