@@ -1,6 +1,8 @@
 add_subdirectory(flags)
 add_subdirectory(serve)
 add_subdirectory(profile)
+add_subdirectory(verify)
+add_subdirectory(tune)
 add_subdirectory(kiln)
 if(KILN_COMPILER)
   add_subdirectory(kiln-compile)

@@ -4,9 +4,9 @@
 #include "runtime/api/JsonOptions.h"
 #include "runtime/api/SharedModel.h"
 #include "runtime/base/Error.h"
+#include "runtime/engine/TensorRun.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/TaskModel.h"
-#include "runtime/tasks/TensorRun.h"
 #include "runtime/train/StepTrainer.h"
 
 #include <cstring>

@@ -3,9 +3,9 @@
 
 #include "runtime/api/Answerer.h"
 #include "runtime/base/Error.h"
+#include "runtime/engine/Decoder.h"
 #include "runtime/io/media/FeatureExtractors.h"
 #include "runtime/pef/Sharding.h"
-#include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/TaskModel.h"
 
 #include <unistd.h>

@@ -1,1 +1,2 @@
-kiln_library(KilnTasks KilnBase KilnCheckpoint KilnData KilnMesh KilnHub KilnMedia KilnModel KilnPef KilnTokenizer)
+kiln_library(KilnTasks KilnEngine)
+kiln_add_sources(KilnTasks classification embedding lm qa speech tagging)

@@ -1,7 +1,7 @@
 // The data sets that the flags of `kiln run` name: for training, `--do_eval` and `--do_predict`.
 #pragma once
 
-#include "runtime/tasks/Examples.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {

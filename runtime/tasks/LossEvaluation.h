@@ -1,7 +1,7 @@
 // Measures a language model's loss and accuracy through its Evaluate entry point.
 #pragma once
 
-#include "runtime/tasks/Examples.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/tasks/Task.h"
 
 namespace kiln {

@@ -3,13 +3,13 @@
 
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/Json.h"
+#include "runtime/engine/PaddedBatch.h"
+#include "runtime/engine/TensorRun.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/data/LineWriter.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/LineRun.h"
-#include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TaskModel.h"
-#include "runtime/tasks/TensorRun.h"
 
 namespace kiln {
 

@@ -1,8 +1,8 @@
 // What `kiln run` is asked to do. A field is its flag's name in camel case.
 #pragma once
 
+#include "runtime/engine/LoadOptions.h"
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/tasks/LoadOptions.h"
 
 #include <cstdint>
 #include <filesystem>

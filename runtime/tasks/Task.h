@@ -1,10 +1,10 @@
 // What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
 #pragma once
 
+#include "runtime/engine/Examples.h"
+#include "runtime/engine/Job.h"
 #include "runtime/io/data/DataSource.h"
 #include "runtime/io/data/TrainingLabels.h"
-#include "runtime/tasks/Examples.h"
-#include "runtime/tasks/Job.h"
 #include "runtime/tasks/RunOptions.h"
 
 #include <nlohmann/json_fwd.hpp>

@@ -2,7 +2,7 @@
 // classes.
 #pragma once
 
-#include "runtime/tasks/LoadedModel.h"
+#include "runtime/engine/LoadedModel.h"
 #include "runtime/tasks/RunOptions.h"
 
 namespace kiln {

@@ -1,8 +1,8 @@
 // Makes one sequence of a text or a pair, cut to the model's length.
 #pragma once
 
+#include "runtime/engine/Sequence.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
-#include "runtime/tasks/Sequence.h"
 
 #include <nlohmann/json_fwd.hpp>
 

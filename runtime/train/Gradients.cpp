@@ -1,11 +1,11 @@
 // The gradients go to the file a piece at a time.
 #include "runtime/train/Gradients.h"
 
+#include "runtime/engine/PaddedBatch.h"
+#include "runtime/engine/TensorRun.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/checkpoint/SafetensorsWriter.h"
-#include "runtime/tasks/PaddedBatch.h"
 #include "runtime/tasks/TaskModel.h"
-#include "runtime/tasks/TensorRun.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/Step.h"
 

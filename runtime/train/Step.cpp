@@ -2,8 +2,8 @@
 #include "runtime/train/Step.h"
 
 #include "runtime/base/Interrupts.h"
+#include "runtime/engine/Packing.h"
 #include "runtime/mesh/FullTensors.h"
-#include "runtime/tasks/Packing.h"
 
 #include <cmath>
 

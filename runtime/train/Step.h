@@ -1,7 +1,7 @@
 // The two halves of an optimizer step: the gradients of a global batch, and the update.
 #pragma once
 
-#include "runtime/tasks/Examples.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/train/StepCounts.h"
 #include "runtime/train/TrainOptions.h"
 

@@ -4,7 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/tasks/PaddedBatch.h"
+#include "runtime/engine/PaddedBatch.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"

@@ -5,8 +5,8 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/OutputFile.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/pef/Checksum.h"
-#include "runtime/tasks/Examples.h"
 
 #include <cmath>
 

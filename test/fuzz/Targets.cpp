@@ -4,6 +4,8 @@
 #include "runtime/base/Base64.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
+#include "runtime/engine/Examples.h"
+#include "runtime/engine/Forward.h"
 #include "runtime/io/checkpoint/SafetensorsFile.h"
 #include "runtime/io/checkpoint/TorchFile.h"
 #include "runtime/io/data/Corpus.h"
@@ -27,8 +29,6 @@
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
-#include "runtime/tasks/Examples.h"
-#include "runtime/tasks/Forward.h"
 
 #include <sys/mman.h>
 

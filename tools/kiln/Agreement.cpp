@@ -4,8 +4,8 @@
 #include "runtime/base/Error.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/Provenance.h"
 #include "tools/flags/CompileFlags.h"
-#include "tools/kiln/RecordedSettings.h"
 
 #include <fmt/ranges.h>
 

@@ -2,13 +2,13 @@
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"
+#include "runtime/engine/ModelSources.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/CpuFeatures.h"
+#include "runtime/pef/Provenance.h"
 #include "runtime/pef/Sharding.h"
-#include "runtime/tasks/ModelSources.h"
 #include "tools/kiln/MeshReports.h"
-#include "tools/kiln/RecordedSettings.h"
 
 #include <fmt/ranges.h>
 

@@ -2,7 +2,7 @@
 // that both also show settings that this build of `kiln` does not know.
 #include "tools/kiln/DecisionReports.h"
 
-#include "tools/kiln/RecordedSettings.h"
+#include "runtime/pef/Provenance.h"
 
 #include <fmt/ranges.h>
 

@@ -4,9 +4,9 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/base/TemporaryDirectory.h"
+#include "runtime/pef/Provenance.h"
+#include "tools/flags/CompilerProcess.h"
 #include "tools/flags/Flag.h"
-#include "tools/kiln/CompilerProcess.h"
-#include "tools/kiln/RecordedSettings.h"
 
 namespace kiln {
 

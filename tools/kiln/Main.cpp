@@ -3,9 +3,9 @@
 #include "runtime/base/Spelling.h"
 #include "runtime/mesh/Ranks.h"
 #include "runtime/pef/Format.h"
+#include "tools/flags/CompilerProcess.h"
 #include "tools/flags/FileUse.h"
 #include "tools/kiln/Commands.h"
-#include "tools/kiln/CompilerProcess.h"
 
 #include <algorithm>
 #include <array>

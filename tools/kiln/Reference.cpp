@@ -5,9 +5,9 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/TemporaryDirectory.h"
+#include "runtime/pef/Provenance.h"
 #include "tools/flags/CompileFlags.h"
-#include "tools/kiln/CompilerProcess.h"
-#include "tools/kiln/RecordedSettings.h"
+#include "tools/flags/CompilerProcess.h"
 
 namespace kiln {
 

@@ -1,11 +1,11 @@
 // Turns the flags of `kiln tune` into its options, and writes the file.
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
+#include "runtime/pef/Provenance.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Commands.h"
-#include "tools/kiln/RecordedSettings.h"
-#include "tools/kiln/Tuner.h"
+#include "tools/tune/Tuner.h"
 
 #include <charconv>
 

@@ -1,122 +1,16 @@
 // `kiln verify`: runs an artifact and its reference on the same sequences, and finds the first
 // module whose outputs or gradients differ by more than rounding explains.
-#include "tools/kiln/VerifyCommand.h"
-
 #include "runtime/io/model/CheckpointParameters.h"
-#include "runtime/train/Step.h"
+#include "runtime/pef/Provenance.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
 #include "tools/kiln/Commands.h"
-#include "tools/kiln/GradientCheck.h"
 #include "tools/kiln/MeshCommand.h"
-#include "tools/kiln/ModuleTrace.h"
-#include "tools/kiln/RecordedSettings.h"
 #include "tools/kiln/Reference.h"
-
-#include <cmath>
+#include "tools/verify/Comparison.h"
+#include "tools/verify/GradientCheck.h"
 
 namespace kiln {
-namespace {
-
-struct OutputDifference {
-  std::string name;
-  size_t launches = 0;
-  double error = 0;
-};
-
-} // namespace
-
-/// The relative error that rounding explains after `launches` launches. A launch rounds its
-/// operands to the narrowest precision, and each term of its longest sum to fp32. Independent
-/// roundings add as squares, and the margin covers a model's amplifying them.
-static double roundingTolerance(const pef::ProgramT &program, size_t launches) {
-  constexpr double margin = 4;
-  constexpr double fp32Rounding = 0x1p-24;
-  std::set<std::string> used = precisionsIn(*program.provenance);
-  bool hasElevenBits = used.contains("fp16") || used.contains("tf32");
-  // In int8, half a step of a range of about eight deviations.
-  double operand = used.contains("int8")   ? 0x1p-6
-                   : used.contains("bf16") ? 0x1p-8
-                   : hasElevenBits         ? 0x1p-11
-                                           : fp32Rounding;
-  int64_t longestSum = program.model->max_seq_length;
-  for (const auto &parameter : program.parameters)
-    if (!parameter->shape.empty())
-      longestSum = std::max(longestSum, parameter->shape.back());
-  return margin * (operand + fp32Rounding * std::sqrt(longestSum)) * std::sqrt(launches);
-}
-
-static double gradientTolerance(const pef::ProgramT &program) {
-  size_t entry = pef::requireEntry(program, pef::EntryRole::Accumulate);
-  return roundingTolerance(program, program.entry_points[entry]->launches.size());
-}
-
-static std::string describeError(double error, double tolerance) {
-  return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", error, tolerance);
-}
-
-/// The worst sequence's root-mean-square error, over the root mean square of the whole reference.
-/// Infinite if a value is not finite.
-static double relativeError(const ModuleOutput &actual, const ModuleOutput &reference) {
-  double worst = 0;
-  double squares = 0;
-  size_t count = 0;
-  for (size_t s = 0; s < reference.sequences.size(); ++s) {
-    const std::vector<float> &wanted = reference.sequences[s];
-    double errors = 0;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      double error = static_cast<double>(actual.sequences[s][i]) - wanted[i];
-      errors += error * error;
-      squares += static_cast<double>(wanted[i]) * wanted[i];
-    }
-    if (!std::isfinite(errors))
-      return INFINITY;
-    worst = std::max(worst, errors / wanted.size());
-    count += wanted.size();
-  }
-  return worst == 0 ? 0 : std::sqrt(worst / (squares / count));
-}
-
-/// The outputs that both programs write, in the order in which `tested` writes them.
-static std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &reference,
-                                                    std::span<const ProbeBatch> batches) {
-  std::map<size_t, OutputDifference> byOrder;
-  for (const ProbeBatch &batch : batches) {
-    std::vector<ModuleOutput> outputs;
-    traceForward(tested, batch, [&](ModuleOutput output) { outputs.push_back(std::move(output)); });
-    traceForward(reference, batch, [&](const ModuleOutput &wanted) {
-      auto actual = std::ranges::find(outputs, wanted.name, &ModuleOutput::name);
-      if (actual == outputs.end() || actual->shape != wanted.shape)
-        return;
-      OutputDifference &difference = byOrder[actual - outputs.begin()];
-      difference = {actual->name, actual->launches,
-                    std::max(difference.error, relativeError(*actual, wanted))};
-    });
-  }
-  std::vector<OutputDifference> differences;
-  differences.reserve(byOrder.size());
-  for (const auto &entry : byOrder)
-    differences.push_back(entry.second);
-  return differences;
-}
-
-std::optional<std::string> findDisagreement(DeviceMesh &tested, DeviceMesh &reference,
-                                            uint64_t seed) {
-  const pef::ProgramT &program = tested.program();
-  std::vector<ProbeBatch> batches = probeBatches(program, reference.program(), seed);
-  for (const auto &[name, launches, error] : compareOutputs(tested, reference, batches))
-    if (double tolerance = roundingTolerance(program, launches); error > tolerance)
-      return fmt::format("{}, with {}", name, describeError(error, tolerance));
-  if (!pef::isTraining(program))
-    return std::nullopt;
-  std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
-  Stepper(tested).discardGradients();
-  Stepper(reference).discardGradients();
-  for (const auto &[module, error] : differences)
-    if (double tolerance = gradientTolerance(program); error > tolerance)
-      return fmt::format("the gradients of {}, with {}", module, describeError(error, tolerance));
-  return std::nullopt;
-}
 
 /// An artifact without weights gets those that its reference was compiled with.
 static void loadTestedWeights(DeviceMesh &mesh, const Artifact &artifact, const CommandLine &line) {

@@ -1,8 +1,8 @@
 // The formulas, their fit, and the sum over a step's calls on the threads that make them.
 #include "tools/profile/HostModel.h"
 
+#include "runtime/engine/Forward.h"
 #include "runtime/mesh/SharedMemoryAllReduce.h"
-#include "runtime/tasks/Forward.h"
 #include "tools/profile/StepPlan.h"
 
 #include <cmath>

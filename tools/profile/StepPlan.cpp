@@ -3,9 +3,9 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Backend.h"
-#include "runtime/tasks/Decoder.h"
-#include "runtime/tasks/Packing.h"
-#include "runtime/tasks/Scheduler.h"
+#include "runtime/engine/Decoder.h"
+#include "runtime/engine/Packing.h"
+#include "runtime/engine/Scheduler.h"
 
 #include <map>
 #include <mutex>

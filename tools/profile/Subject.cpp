@@ -2,7 +2,7 @@
 #include "tools/profile/Subject.h"
 
 #include "runtime/device/Pages.h"
-#include "runtime/tasks/Decoder.h"
+#include "runtime/engine/Decoder.h"
 #include "runtime/train/Step.h"
 #include "tools/profile/Machine.h"
 #include "tools/profile/StepPlan.h"

@@ -3,11 +3,11 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/base/SplitMix.h"
+#include "runtime/engine/Decoder.h"
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/data/RowTracker.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/DataSources.h"
-#include "runtime/tasks/Decoder.h"
 #include "runtime/tasks/TaskModel.h"
 
 #include <random>

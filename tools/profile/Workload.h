@@ -1,7 +1,7 @@
 // The samples that a profile feeds a model: synthetic ones, or some of the user's.
 #pragma once
 
-#include "runtime/tasks/Examples.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/tasks/RunOptions.h"
 
 namespace kiln {

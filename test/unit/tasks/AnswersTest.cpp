@@ -1,8 +1,8 @@
 // The corners of windows, span choice and metrics. Their agreement with a reference on real logits
 // is tested in test/e2e.
 #include "runtime/base/Error.h"
-#include "runtime/tasks/SpanChoice.h"
-#include "runtime/tasks/SquadMetrics.h"
+#include "runtime/tasks/qa/SpanChoice.h"
+#include "runtime/tasks/qa/SquadMetrics.h"
 
 #include <gmock/gmock.h>
 

@@ -1,6 +1,6 @@
 // Grouping and masking of text, and the place of an answer in its windows.
-#include "runtime/tasks/Blocks.h"
-#include "runtime/tasks/AnswerWindows.h"
+#include "runtime/tasks/lm/Blocks.h"
+#include "runtime/tasks/qa/AnswerWindows.h"
 
 #include <gmock/gmock.h>
 

@@ -1,5 +1,5 @@
 // Entities are counted as the CoNLL script counts them.
-#include "runtime/tasks/TaggedSet.h"
+#include "runtime/tasks/tagging/TaggedSet.h"
 
 #include <gmock/gmock.h>
 

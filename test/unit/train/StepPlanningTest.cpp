@@ -1,6 +1,6 @@
 // Schedules, shuffling, packing and loss scaling.
 #include "ExpectError.h"
-#include "runtime/tasks/Packing.h"
+#include "runtime/engine/Packing.h"
 #include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
 

@@ -1,0 +1,1 @@
+kiln_library(KilnEngine KilnMesh KilnModel)

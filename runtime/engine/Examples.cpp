@@ -1,0 +1,112 @@
+// Weighs labels, and writes them and the dropout keys beside the tokens.
+#include "runtime/engine/Examples.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/SplitMix.h"
+#include "runtime/device/Stream.h"
+
+namespace kiln {
+
+LabelledFeed::LabelledFeed(const pef::ProgramT &program, pef::EntryRole entry)
+    : tokens(program, entry), entry(entry), kind(program.model->label_kind),
+      classes(pef::classCountOf(*program.model)) {}
+
+void LabelledFeed::check(const Example &example) const {
+  tokens.check(example.sequence);
+  size_t length = example.sequence.ids.size();
+  size_t count = kind == LabelKind::Span    ? 2
+                 : kind == LabelKind::Class ? 1
+                 : kind == LabelKind::Token ? length
+                                            : classes;
+  size_t given = kind == LabelKind::Targets ? example.targets.size() : example.labels.size();
+  if (given != count)
+    throw badInput("the example has {} labels, but needs {}", given, count);
+  size_t limit = kind == LabelKind::Span ? length : classes;
+  for (int32_t label : example.labels)
+    if (label != ignoredLabel && static_cast<uint32_t>(label) >= limit)
+      throw badInput("the label {} is out of range: labels are 0 to {}, or {} to be ignored", label,
+                     limit - 1, ignoredLabel);
+}
+
+LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) const {
+  // A span's loss is half the mean over the starts and half the mean over the ends.
+  size_t terms = kind == LabelKind::Span ? 2 : 1;
+  std::array<uint64_t, 2> counts{};
+  for (const Example &example : batch) {
+    counts[0] += example.targets.size();
+    for (size_t i = 0; i < example.labels.size(); ++i)
+      counts[i % terms] += example.labels[i] != ignoredLabel;
+  }
+  auto weight = [&](uint64_t count) {
+    return count ? static_cast<float>(scale / static_cast<double>(terms * count)) : 0;
+  };
+  return {weight(counts[0]), weight(counts[1])};
+}
+
+namespace {
+
+/// The contents of the ports of labels.
+struct LabelColumns {
+  std::vector<int32_t> labels, rows;
+  std::vector<float> targets, weights;
+
+  void add(int32_t label, float weight, size_t row) {
+    labels.push_back(label == ignoredLabel ? 0 : label);
+    weights.push_back(label == ignoredLabel ? 0 : weight);
+    rows.push_back(static_cast<int32_t>(row));
+  }
+};
+
+} // namespace
+
+template <typename T>
+static void fillPort(Stream &stream, pef::EntryRole entry, pef::PortRole role,
+                     const std::vector<T> &values) {
+  std::span<T> port = stream.input<T>(entry, role);
+  if (!port.empty() && port.size() != values.size())
+    throw badInput("the artifact's port '{}' does not suit its task; compile it again",
+                   pef::nameOf(role));
+  std::copy_n(values.begin(), port.size(), port.begin());
+}
+
+void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t> members,
+                         LabelWeights weights, RngKey rngKey, Stream &stream) const {
+  MicroBatch micro;
+  for (size_t member : members) {
+    check(batch[member]);
+    micro.add(batch[member].sequence);
+  }
+  std::vector<size_t> firstRows = tokens.write(micro, stream);
+
+  // The mixing of the seed comes first, so that neighbouring seeds and steps share no key.
+  uint64_t stepKey = splitMix(splitMix(rngKey.seed, 'n'), rngKey.step);
+  std::vector<int32_t> keys;
+  LabelColumns columns;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const Example &example = batch[members[i]];
+    size_t length = example.sequence.ids.size();
+    uint64_t exampleKey = splitMix(stepKey, members[i]);
+    for (size_t token = 0; token < (limits().padded ? micro.longest : length); ++token) {
+      keys.push_back(static_cast<int32_t>(splitMix(exampleKey, token)));
+      if (kind != LabelKind::Token)
+        continue;
+      int32_t label = token < length ? example.labels[token] : ignoredLabel;
+      if (label != ignoredLabel || !tokens.listsRows())
+        columns.add(label, weights[0], firstRows[i] + token);
+    }
+    for (size_t term = 0; kind != LabelKind::Token && term < example.labels.size(); ++term)
+      columns.add(example.labels[term], weights[term], firstRows[i]);
+    for (float target : example.targets) {
+      columns.targets.push_back(target);
+      columns.weights.push_back(weights[0]);
+    }
+  }
+
+  tokens.listRows(columns.rows, stream);
+  fillPort(stream, entry, pef::PortRole::RngKeys, keys);
+  fillPort(stream, entry, pef::PortRole::Labels, columns.labels);
+  fillPort(stream, entry, pef::PortRole::LabelWeights, columns.weights);
+  fillPort(stream, entry, pef::PortRole::Targets, columns.targets);
+}
+
+} // namespace kiln

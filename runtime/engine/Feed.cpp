@@ -1,0 +1,128 @@
+// Lays sequences out as rows: back to back, or padded on the right to the longest.
+#include "runtime/engine/Feed.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/device/Stream.h"
+
+#include <numeric>
+
+namespace kiln {
+
+using pef::InputSize, pef::PortRole;
+
+std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids) {
+  std::vector<int32_t> positions;
+  positions.reserve(ids.size());
+  auto first = static_cast<int32_t>(model.first_position);
+  for (int32_t next = first; int32_t id : ids)
+    positions.push_back(id >= 0 && id == model.uncounted_id ? first - 1 : next++);
+  return positions;
+}
+
+Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
+    : model(*program.model), entry(entry), layout(SignalLayout::of(model)) {
+  bounds.padded = pef::isPadded(program);
+  const pef::EntryPointT *point = pef::findRole(program.entry_points, entry);
+  auto boundOf = [&](std::optional<size_t> space) {
+    return space ? program.spaces[*space]->bound : 0;
+  };
+  bounds.sequences = boundOf(pef::findSpace(program, InputSize::Sequences));
+  bounds.rows = boundOf(pef::findTokenSpace(program));
+  if (!point || bounds.sequences == 0 || bounds.rows < std::max(model.max_seq_length, 1U))
+    throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
+                   pef::nameOf(entry));
+  if (const pef::PortT *port = pef::findRole(point->inputs, PortRole::None))
+    throw badInput(
+        "the artifact's input '{}' has no role, so it cannot be computed from a sequence",
+        port->name);
+  if (layout && layout->kind() != pef::SignalKind::Image)
+    bounds.sequences = 1;
+  hasTypes = pef::findRole(point->inputs, PortRole::TokenTypeIds) != nullptr;
+  hasRowList = pef::findRole(point->inputs, PortRole::LabelledRows) != nullptr;
+  countPort = pef::findRole(point->inputs, PortRole::RowCount);
+}
+
+const SignalLayout &Feed::requireSignals() const {
+  if (!layout)
+    throw badInput(
+        "the artifact's model reads text, which does not suit its task; compile it again");
+  return *layout;
+}
+
+static void checkIndices(std::span<const int32_t> indices, uint32_t limit, const char *name) {
+  for (int32_t index : indices)
+    if (static_cast<uint32_t>(index) >= limit)
+      throw badInput("{} holds {}, but the model knows only 0 to {}", name, index,
+                     static_cast<int64_t>(limit) - 1);
+}
+
+void Feed::check(const Sequence &sequence) const {
+  if (sequence.ids.empty() || sequence.ids.size() > model.max_seq_length)
+    throw badInput("the sequence has {} tokens, but the artifact takes 1 to {}",
+                   sequence.ids.size(), model.max_seq_length);
+  checkIndices(sequence.ids, model.vocabulary_size, "input_ids");
+  checkIndices(sequence.positions, model.positions, "position_ids");
+  if (hasTypes)
+    checkIndices(sequence.types, model.token_types, "token_type_ids");
+}
+
+std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
+  size_t count = batch.sequences.size();
+  std::vector<size_t> firstRows = {0};
+  for (const Sequence *sequence : batch.sequences)
+    firstRows.push_back(firstRows.back() + (bounds.padded ? batch.longest : sequence->ids.size()));
+  stream.setSize(InputSize::Sequences, static_cast<int64_t>(count));
+  stream.setSize(InputSize::Tokens, static_cast<int64_t>(batch.tokens));
+  stream.setSize(InputSize::PaddedTokens, static_cast<int64_t>(count * batch.longest));
+  if (layout)
+    layout->write(batch.sequences, entry, stream);
+  if (countPort)
+    std::ranges::fill(stream.input<int32_t>(entry, PortRole::RowCount),
+                      stream.rows()[countPort->counted_space]);
+
+  auto fill = [&](PortRole role, auto writeTokens) {
+    std::span<int32_t> port = stream.input<int32_t>(entry, role);
+    std::ranges::fill(port, 0);
+    for (size_t i = 0; i < count && !port.empty(); ++i)
+      writeTokens(*batch.sequences[i], port.subspan(firstRows[i], batch.sequences[i]->ids.size()));
+  };
+  fill(PortRole::InputIds,
+       [](auto &sequence, auto rows) { std::ranges::copy(sequence.ids, rows.begin()); });
+  fill(PortRole::TokenTypeIds,
+       [](auto &sequence, auto rows) { std::ranges::copy(sequence.types, rows.begin()); });
+  fill(PortRole::PositionIds, [&](auto &sequence, auto rows) {
+    std::ranges::copy(sequence.positions.empty() ? defaultPositions(model, sequence.ids)
+                                                 : sequence.positions,
+                      rows.begin());
+  });
+  fill(PortRole::Columns, [](auto &sequence, auto rows) {
+    std::iota(rows.begin(), rows.end(), 0);
+    std::ranges::copy(sequence.columns, rows.begin());
+  });
+  fill(PortRole::AttentionMask, [](auto &, auto rows) { std::ranges::fill(rows, 1); });
+
+  std::span<int32_t> owners = stream.input<int32_t>(entry, PortRole::SequenceIds);
+  for (size_t i = 0; i < count && !owners.empty(); ++i)
+    std::ranges::fill(owners.subspan(firstRows[i], firstRows[i + 1] - firstRows[i]), i);
+  std::span<int32_t> spans = stream.input<int32_t>(entry, PortRole::SequenceSpans);
+  for (size_t i = 0; i < spans.size(); ++i)
+    spans[i] = firstRows[i / 2 + i % 2];
+  firstRows.pop_back();
+
+  std::vector<int32_t> wanted;
+  for (size_t i = 0; i < count; ++i)
+    for (int32_t token : batch.sequences[i]->wanted)
+      wanted.push_back(static_cast<int32_t>(firstRows[i]) + token);
+  listRows(wanted, stream);
+  return firstRows;
+}
+
+void Feed::listRows(std::span<const int32_t> rows, Stream &stream) const {
+  if (!hasRowList)
+    return;
+  stream.setSize(InputSize::LabelledTokens, std::ssize(rows));
+  std::span<int32_t> port = stream.input<int32_t>(entry, PortRole::LabelledRows);
+  std::copy_n(rows.begin(), std::min(rows.size(), port.size()), port.begin());
+}
+
+} // namespace kiln

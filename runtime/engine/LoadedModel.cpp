@@ -1,0 +1,131 @@
+// Loads the weights and the tokenizer, and resolves what a bound checkpoint may change.
+#include "runtime/engine/LoadedModel.h"
+
+#include "runtime/engine/Decoder.h"
+#include "runtime/io/model/Binding.h"
+#include "runtime/io/model/CheckpointParameters.h"
+#include "runtime/io/model/Description.h"
+#include "runtime/io/model/ProcessorFiles.h"
+#include "runtime/mesh/FullTensors.h"
+#include "runtime/pef/CompileCommand.h"
+
+#include <future>
+
+namespace kiln {
+
+/// Images have no tokens, and a model that scores frames has a vocabulary of another kind.
+static bool hasTokenizer(const pef::ProgramT &program) {
+  return !program.model->signal || hasDecoder(program);
+}
+
+/// An embedder plans memory only for its own directory's limit, which another's may exceed.
+static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &described,
+                               const NamedTokenizerFiles &tokenizer,
+                               const std::string &checkpoint) {
+  uint32_t longest = longestSequence(described);
+  uint32_t wanted =
+      std::min(longest, findLengthLimit(*described.text, tokenizer.files).value_or(longest));
+  if (described.embedding && wanted > described.max_seq_length &&
+      !program.sources->overrides_length)
+    throw badInput("the checkpoint '{}' cuts a text at {} tokens, and the artifact takes at most "
+                   "{}; give --max_seq_length {}, or compile one for this checkpoint with:\n  {}",
+                   checkpoint, wanted, described.max_seq_length, described.max_seq_length,
+                   compileCommand(program, {{"model_name_or_path", checkpoint}}));
+}
+
+LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
+    : file(artifact), ranks(artifact, options.resources, options.world) {
+  // Damage should show now, also in a file that only saving the model would read.
+  for (const auto &segment : program().segments)
+    if (segment->kind == pef::SegmentKind::File)
+      artifact.file(segment->name);
+  ModelSources sources(artifact, options);
+  boundCheckpoint = sources.checkpoint();
+  readProcessorFile = std::bind_front(&ModelSources::readProcessorFile, sources);
+  described = boundCheckpoint ? bindDescription(program(), *boundCheckpoint) : *program().model;
+  if (boundCheckpoint)
+    checkProcessorFiles(described, readProcessorFile, /*checksTokenizer=*/false);
+  if (!options.sentenceSettings)
+    *described.text = {};
+  if (!described.signal || described.signal->kind != pef::SignalKind::Image)
+    tokenizerSource = sources.findTokenizer();
+  if (boundCheckpoint && !options.maxSeqLength)
+    requireRoomForText(program(), described, tokenizerSource, boundCheckpoint->name());
+  rowLength = options.maxSeqLength.value_or(described.max_seq_length);
+  textLength = options.maxSeqLength.value_or(
+      getDefaultLength(program(), *described.text, tokenizerSource.files));
+
+  withTokenizer &= hasTokenizer(program());
+  std::future<void> tokenizer;
+  if (withTokenizer)
+    tokenizer = std::async(std::launch::async, &LoadedModel::loadTokenizer, this);
+  loadWeights(options, sources.ignoresMismatchedSizes());
+  bool predicts = pef::findRole(program().entry_points, pef::EntryRole::Predict) != nullptr;
+  entry.emplace(ranks, predicts ? pef::EntryRole::Predict : pef::EntryRole::Forward);
+
+  if (withTokenizer)
+    tokenizer.get();
+  if (withTokenizer && options.doLowerCase && !loadedTokenizer->lowerCases())
+    throw badInput(
+        "--do_lower_case is given, but the tokenizer is cased; drop the flag, or compile "
+        "an uncased checkpoint with\n  {}",
+        compileCommand(program(), {{"model_name_or_path", "UNCASED_CHECKPOINT"},
+                                   {"config_name", std::nullopt},
+                                   {"tokenizer_name", std::nullopt}}));
+}
+
+void LoadedModel::loadWeights(const LoadOptions &options, bool ignoresMismatchedSizes) {
+  if (boundCheckpoint) {
+    CheckpointParameters parameters(program(), *boundCheckpoint,
+                                    {options.seed, ignoresMismatchedSizes});
+    ranks.bind(parameters);
+    randomParameters = parameters.initializedNames();
+    return;
+  }
+  ranks.mapWeights();
+  randomParameters = listMissingParameters(program());
+  if (options.hasSeed)
+    reinitializeParameters(options.seed);
+}
+
+/// A parameter that the compile initialized randomly, and that this run will train, starts from the
+/// run's own seed.
+void LoadedModel::reinitializeParameters(uint64_t seed) {
+  RandomParameters random(seed);
+  for (const auto &parameter : program().parameters) {
+    if (parameter->origin == pef::Origin::Checkpoint || parameter->gradient < 0)
+      continue;
+    std::vector<float> elements(*pef::elementCount(parameter->shape));
+    random.read(*parameter, elements, ranks.device().pool());
+    writeFullTensor(
+        ranks, *parameter, &pef::ParameterT::master, [&](std::span<float> piece, size_t first) {
+          std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
+        });
+  }
+}
+
+void LoadedModel::requireTrainedWeights() const {
+  if (!randomParameters.empty())
+    throw badInput("the checkpoint '{}' does not give {}, so the model's answers would be noise. "
+                   "Train it, or give a checkpoint that was trained for {} as --model_name_or_path",
+                   boundCheckpoint ? boundCheckpoint->name() : described.source,
+                   listNames(randomParameters), described.task);
+}
+
+void LoadedModel::loadTokenizer() {
+  if (loadedTokenizer || !hasTokenizer(program()))
+    return;
+  Tokenizer tokenizer =
+      kiln::loadTokenizer(described, tokenizerSource.files, tokenizerSource.source);
+  if (!tokenizerSource.isEmbedded && readsText(described))
+    requireFittingVocabulary(described, tokenizer, tokenizerSource.source);
+  loadedTokenizer.emplace(std::move(tokenizer));
+}
+
+Forward &LoadedModel::plainForward() {
+  if (feed().entryPoint() == pef::EntryRole::Forward)
+    return *entry;
+  return plainEntry ? *plainEntry : plainEntry.emplace(ranks, pef::EntryRole::Forward);
+}
+
+} // namespace kiln

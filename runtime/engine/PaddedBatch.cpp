@@ -1,0 +1,112 @@
+// Drops the masked positions of each row, and keeps the others' position ids.
+#include "runtime/engine/PaddedBatch.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/base/Spelling.h"
+#include "runtime/engine/LoadedModel.h"
+#include "runtime/engine/SignalTensors.h"
+#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/pef/CompileCommand.h"
+
+namespace kiln {
+
+PaddedBatch::PaddedBatch(const TensorSet &inputs, std::string source, const LoadedModel &model)
+    : inputs(inputs), source(std::move(source)), model(model) {
+  if (model.feed().signals()) {
+    shape = measureSignals(inputs, *model.feed().signals(), this->source);
+    return;
+  }
+  checkNames();
+  const Tensor *ids = inputs.find("input_ids");
+  if (!ids)
+    throw badInput("'{}' has no tensor input_ids", this->source);
+  shape = ids->shape;
+  if (shape.size() != 2 || ids->bytes.empty())
+    throw badInput("'{}': input_ids has the shape {}, but must be [batch, length] and not empty",
+                   this->source, shapeText(shape));
+  for (const char *name : {"attention_mask", "token_type_ids", "position_ids"})
+    if (const Tensor *tensor = inputs.find(name);
+        tensor && tensor->shape != shape && tensor->shape != std::vector<int64_t>{1, shape[1]})
+      throw badInput("'{}': {} has the shape {}, but input_ids has {}", this->source, name,
+                     shapeText(tensor->shape), shapeText(shape));
+}
+
+Sequence PaddedBatch::row(size_t index) const {
+  try {
+    if (!model.feed().signals())
+      return unpad(index);
+    Sequence sequence = readSignal(inputs, *model.feed().signals(), index);
+    checkLength(sequence.ids.size());
+    return sequence;
+  } catch (const Error &error) {
+    throw badInput("'{}', row {}: {}", source, index, error.what());
+  }
+}
+
+void PaddedBatch::checkNames() const {
+  std::vector<std::string> known = {"input_ids", "attention_mask", "token_type_ids",
+                                    "position_ids"};
+  known.insert(known.end(), labelTensorNames.begin(), labelTensorNames.end());
+  for (const Tensor &tensor : inputs.tensors()) {
+    const std::string &name = tensor.name;
+    if (name == "token_type_ids" && !model.feed().readsTokenTypes())
+      warn(fmt::format("'{}': {} is ignored, since the model has no token types", source, name));
+    else if (std::ranges::count(known, name) == 0)
+      throw badInput("'{}': the model has no input '{:.80}'; did you mean '{}'?", source, name,
+                     nearestSpelling(name.substr(0, 80), known));
+  }
+}
+
+std::vector<int32_t> PaddedBatch::valuesOf(std::string_view name, size_t index) const {
+  const Tensor *tensor = inputs.find(name);
+  std::vector<int32_t> values(tensor ? shape[1] : 0);
+  if (tensor)
+    tensor->read(values, tensor->shape[0] == 1 ? 0 : index * shape[1]);
+  return values;
+}
+
+Sequence PaddedBatch::unpad(size_t index) const {
+  std::vector<int32_t> ids = valuesOf("input_ids", index);
+  std::vector<int32_t> mask = valuesOf("attention_mask", index);
+  std::vector<int32_t> types = valuesOf("token_type_ids", index);
+  std::vector<int32_t> positions = valuesOf("position_ids", index);
+  if (positions.empty())
+    positions = defaultPositions(*model.program().model, ids);
+  Sequence row;
+  for (size_t column = 0; column < ids.size(); ++column) {
+    if (!mask.empty() && mask[column] == 0)
+      continue;
+    if (!mask.empty() && mask[column] != 1)
+      throw badInput("attention_mask holds {}, but may hold only 0 and 1", mask[column]);
+    row.ids.push_back(ids[column]);
+    row.types.push_back(types.empty() ? 0 : types[column]);
+    row.positions.push_back(positions[column]);
+    row.columns.push_back(static_cast<int32_t>(column));
+  }
+  checkLength(row.columns.size());
+  LabelKind labels = model.program().model->label_kind;
+  bool headReadsFirstColumn = labels == LabelKind::Class || labels == LabelKind::Targets;
+  if (headReadsFirstColumn && !row.columns.empty() && row.columns.front() > 0)
+    throw badInput("attention_mask hides the first column, which the classifier's head reads; pad "
+                   "on the right");
+  if (!row.columns.empty())
+    model.feed().check(row);
+  return row;
+}
+
+void PaddedBatch::checkLength(size_t length) const {
+  const pef::ModelT &compiled = *model.program().model;
+  if (length > longestSequence(compiled))
+    throw badInput("input_ids has {} unmasked tokens, but the model has only {} positions", length,
+                   longestSequence(compiled));
+  if (length > compiled.max_seq_length)
+    throw badInput("input_ids has {} unmasked tokens, but the artifact takes at most {}; compile "
+                   "it with\n  {}",
+                   length, compiled.max_seq_length,
+                   compileCommand(model.program(), {{"max_seq_length", std::to_string(length)}}));
+  if (length > model.maxRowLength())
+    throw badInput("input_ids has {} unmasked tokens, but --max_seq_length is {}", length,
+                   model.maxRowLength());
+}
+
+} // namespace kiln

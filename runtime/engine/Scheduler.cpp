@@ -1,0 +1,179 @@
+// The queue of sequences, and the two ways of draining it.
+#include "runtime/engine/Scheduler.h"
+
+#include "runtime/device/Stream.h"
+
+#include <condition_variable>
+#include <deque>
+#include <mutex>
+
+namespace kiln {
+namespace {
+
+class Scheduler {
+public:
+  Scheduler(const JobSource &source, const BatchRunner &runner, const BatchLimits &limits,
+            ThreadPool &pool, size_t threads)
+      : source(source), runner(runner), limits(limits), pool(pool), threads(threads) {}
+
+  void run() {
+    while (!queue.empty() || admit(source(/*wait=*/true))) {
+      readAhead();
+      if (isPlenty())
+        pool.runOnAll([this](int thread) { workAlone(thread); });
+      else if (!queue.empty())
+        workTogether();
+    }
+  }
+
+private:
+  struct OpenJob {
+    Job job;
+    std::vector<std::vector<float>> outputs;
+    size_t unfinished;
+  };
+
+  struct Slot {
+    OpenJob *owner;
+    size_t index;
+
+    const Sequence &sequence() const { return owner->job.sequences[index]; }
+  };
+
+  struct Claim {
+    MicroBatch batch;
+    std::vector<Slot> slots;
+  };
+
+  /// Threads that work alone end up to one sequence apart, and sharing launches costs about an
+  /// eighth of the time. So working alone wins from about four sequences for each thread.
+  bool isPlenty() const {
+    return threads > 1 && (queue.size() >= 4 * threads || queuedTokens >= threads * limits.rows);
+  }
+
+  bool admit(std::optional<Job> job) {
+    if (!job) {
+      ranDry = true;
+      return false;
+    }
+    isLive |= ranDry;
+    size_t count = job->sequences.size();
+    jobs.push_back({std::move(*job), std::vector<std::vector<float>>(count), count});
+    for (size_t index = 0; index < count; ++index) {
+      queue.push_back({&jobs.back(), index});
+      queuedTokens += queue.back().sequence().ids.size();
+    }
+    finishJobs();
+    return true;
+  }
+
+  /// Queues a full micro-batch for each thread, if that much is ready. The limit on jobs stops
+  /// those without sequences, or those that a slow thread holds up, from piling up.
+  void readAhead() {
+    size_t maxSequences = threads * limits.sequences;
+    while (queuedTokens < threads * limits.rows && queue.size() < maxSequences &&
+           jobs.size() < 4 * maxSequences + 1024 && admit(source(/*wait=*/false))) {
+    }
+  }
+
+  /// The tokens for a thread that works alone. That is a full call until the input runs low. At its
+  /// end, the calls shrink to single sequences, and all threads end together. Live input has no
+  /// such end, and often comes in reply to answers, so a share stays queued for the time that
+  /// takes.
+  size_t getShare() const {
+    // A smaller call waits for its weights.
+    constexpr size_t leastTokens = 96;
+    return isLive ? std::max(queuedTokens / (threads + 1), leastTokens) : queuedTokens / threads;
+  }
+
+  /// Takes the next sequences: at least one, and about `tokens` if a call holds that many.
+  Claim claim(size_t tokens) {
+    Claim taken;
+    do {
+      taken.batch.add(queue.front().sequence());
+      taken.slots.push_back(queue.front());
+      queue.pop_front();
+    } while (!queue.empty() && taken.batch.hasRoomFor(queue.front().sequence(), limits) &&
+             taken.batch.tokens + queue.front().sequence().ids.size() / 2 < tokens);
+    queuedTokens -= taken.batch.tokens;
+    return taken;
+  }
+
+  void complete(const Claim &taken, std::vector<std::vector<float>> outputs) {
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      auto [owner, index] = taken.slots[i];
+      owner->outputs[index] = std::move(outputs[i]);
+      --owner->unfinished;
+    }
+    finishJobs();
+  }
+
+  void finishJobs() {
+    for (; !jobs.empty() && jobs.front().unfinished == 0; jobs.pop_front())
+      jobs.front().job.finish(jobs.front().outputs);
+  }
+
+  void workTogether() {
+    Claim taken = claim(limits.rows);
+    complete(taken, runner(taken.batch, 0, Parallelism::Pool));
+  }
+
+  /// Returns when no thread has work. Until then an idle thread sleeps, since input may yet come.
+  void workAlone(int thread) {
+    std::unique_lock lock(mutex);
+    try {
+      while (!failed) {
+        readAhead();
+        if (queue.empty() && busyThreads == 0)
+          break;
+        if (queue.empty()) {
+          changed.wait(lock);
+          continue;
+        }
+        Claim taken = claim(getShare());
+        ++busyThreads;
+        lock.unlock();
+        changed.notify_all();
+        auto outputs = runner(taken.batch, thread, Parallelism::CallingThread);
+        lock.lock();
+        --busyThreads;
+        if (!failed)
+          complete(taken, std::move(outputs));
+      }
+    } catch (...) {
+      if (!lock)
+        lock.lock();
+      failed = true;
+      changed.notify_all();
+      throw;
+    }
+    changed.notify_all();
+  }
+
+  const JobSource &source;
+  const BatchRunner &runner;
+  const BatchLimits &limits;
+  ThreadPool &pool;
+  /// Those that can work alone.
+  const size_t threads;
+
+  /// Guards all that follows, and the source, while threads work alone.
+  std::mutex mutex;
+  std::condition_variable changed;
+  /// In the order of the input. A deque keeps its elements in place, as slots need.
+  std::deque<OpenJob> jobs;
+  std::deque<Slot> queue;
+  size_t queuedTokens = 0, busyThreads = 0;
+  /// Input is live once it has come after there was none.
+  bool ranDry = false, isLive = false;
+  bool failed = false;
+};
+
+} // namespace
+
+void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
+                  ThreadPool &pool, bool memoryPerThread) {
+  Scheduler(source, run, limits, pool, memoryPerThread ? pool.size() : 1).run();
+}
+
+} // namespace kiln

@@ -1,0 +1,24 @@
+// Packs the sequences of jobs into micro-batches and spreads them over the cores.
+//
+// With plenty of work each thread runs micro-batches of its own, which needs no barrier and shares
+// no cache line. With little work the thread that read it shares each launch with the pool at once.
+// Threads read and finish jobs between their own calls, so there is no other thread and no timer.
+#pragma once
+
+#include "runtime/engine/Job.h"
+
+namespace kiln {
+
+class ThreadPool;
+enum class Parallelism;
+
+/// Runs a micro-batch in the working memory of `thread`, and returns each sequence's output.
+using BatchRunner =
+    std::function<std::vector<std::vector<float>>(const MicroBatch &, int thread, Parallelism)>;
+
+/// Runs and finishes all the jobs of `source`, holding a bounded number at a time. Without
+/// `memoryPerThread`, every call is thread 0's and is shared with the pool.
+void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
+                  ThreadPool &pool, bool memoryPerThread = true);
+
+} // namespace kiln

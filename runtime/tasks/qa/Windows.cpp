@@ -1,0 +1,85 @@
+// Shares a window's room between question and context.
+#include "runtime/tasks/qa/Windows.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/io/tokenizer/Utf8.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+/// In tokens: what is kept of the question, what a window has of the context, and how far apart
+/// windows start.
+struct WindowPlan {
+  size_t question, room, step;
+};
+
+WindowPlan planWindows(size_t question, size_t context, size_t space, size_t stride) {
+  if (question + context > space && question + stride >= space)
+    question = std::min(question, space - std::min(context, space - space / 2));
+  size_t room = space - question, step = room - (stride < room ? stride : room / 2);
+  if (context > room + (maxWindows - 1) * step)
+    throw badInput("the context needs more than the limit of {} windows; split it, or lower "
+                   "--doc_stride",
+                   maxWindows);
+  return {question, room, step};
+}
+
+} // namespace
+
+ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view questionText,
+                              std::string_view contextText, uint32_t maxLength, uint32_t stride) {
+  size_t space = maxLength - tokenizer.pairOverhead();
+  // A huge context is first counted in pieces, so that it can be refused before it fills memory.
+  constexpr size_t pieceBytes = 1 << 20;
+  for (size_t begin = 0, count = 0;
+       contextText.size() > pieceBytes && begin < contextText.size();) {
+    size_t end = begin + pieceBytes;
+    while (end < contextText.size() && isContinuationByte(contextText[end]))
+      ++end;
+    count += tokenizer.tokenize(contextText.substr(begin, end - begin)).size();
+    planWindows(tokenizer.tokenize(questionText).size(), count, space, stride);
+    begin = end;
+  }
+  return std::make_shared<std::vector<Token>>(tokenizer.tokenize(contextText));
+}
+
+Windows::Windows(const Tokenizer &tokenizer, std::string_view questionText, ContextTokens tokens,
+                 uint32_t maxLength, uint32_t stride)
+    : tokenizer(&tokenizer), context(std::move(tokens)) {
+  std::vector<Token> question = tokenizer.tokenize(questionText);
+  WindowPlan plan =
+      planWindows(question.size(), context->size(), maxLength - tokenizer.pairOverhead(), stride);
+  std::span<const Token> kept = tokenizer.truncate(question, plan.question);
+  asked.assign(kept.begin(), kept.end());
+  room = plan.room;
+  step = plan.step;
+  dropped = question.size() - plan.question;
+}
+
+size_t Windows::size() const {
+  return context->size() <= room ? 1 : 1 + (context->size() - room + step - 1) / step;
+}
+
+Window Windows::operator[](size_t index) const {
+  size_t left = context->size() - index * step;
+  std::span<const Token> rest = tokenizer->truncationSide() == Side::Right
+                                    ? std::span(*context).last(left)
+                                    : std::span(*context).first(left);
+  std::span<const Token> part = tokenizer->truncate(rest, room);
+  bool startsWithQuestion = tokenizer->paddingSide() == Side::Right;
+  Encoding encoding =
+      startsWithQuestion ? tokenizer->encode(asked, part) : tokenizer->encode(part, asked);
+  uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
+  return {std::move(encoding), start, static_cast<uint32_t>(part.size())};
+}
+
+Sequence sequenceOf(const Encoding &encoding) {
+  Sequence sequence{.types = encoding.types};
+  for (const Token &token : encoding.tokens)
+    sequence.ids.push_back(token.id);
+  return sequence;
+}
+
+} // namespace kiln

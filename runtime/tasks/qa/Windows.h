@@ -1,0 +1,56 @@
+// Cuts a context into overlapping windows, each with the whole question beside it.
+#pragma once
+
+#include "runtime/engine/Sequence.h"
+#include "runtime/io/tokenizer/Tokenizer.h"
+
+namespace kiln {
+
+/// About four million tokens at the default settings.
+constexpr size_t maxWindows = 16384;
+
+struct Window {
+  /// The offsets of the context's tokens refer to the context.
+  Encoding encoding;
+  uint32_t contextStart, contextTokens;
+
+  bool isContext(uint32_t token) const {
+    return token >= contextStart && token < contextStart + contextTokens;
+  }
+};
+
+/// A context's tokens, which all its questions share. Throws if it would need too many windows of
+/// `maxLength` tokens, before its tokens fill memory.
+using ContextTokens = std::shared_ptr<const std::vector<Token>>;
+ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view question,
+                              std::string_view context, uint32_t maxLength, uint32_t stride);
+
+/// The windows of `tokenizers` with truncation="only_second" and this stride, each cut when it is
+/// asked for. Where that library would fail for want of room, the question keeps at most half a
+/// window, and if that is not enough, windows overlap by half.
+///
+/// A tokenizer that truncates on the left starts at the context's end. One that pads on the left
+/// has the context before the question, as in `run_qa.py`.
+class Windows {
+public:
+  /// `tokenizer` must outlive this, and `maxLength` must exceed its template's tokens.
+  Windows(const Tokenizer &tokenizer, std::string_view question, ContextTokens context,
+          uint32_t maxLength, uint32_t stride);
+
+  /// At least one.
+  size_t size() const;
+  Window operator[](size_t index) const;
+
+  size_t droppedQuestionTokens() const { return dropped; }
+
+private:
+  const Tokenizer *tokenizer;
+  std::vector<Token> asked;
+  ContextTokens context;
+  /// What a window has of the context, and how far apart windows start.
+  size_t room, step, dropped;
+};
+
+Sequence sequenceOf(const Encoding &encoding);
+
+} // namespace kiln

@@ -1,0 +1,186 @@
+// The searches of `generate` in `transformers`. All slots take each step together, so that a step
+// reads the decoder's weights once.
+#include "runtime/tasks/speech/Search.h"
+
+#include "runtime/engine/Decoder.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+/// Inserts into a list that is sorted from the best score down, and keeps its `count` best.
+template <typename Scored>
+void keepBest(std::vector<Scored> &best, size_t count, Scored item) {
+  best.insert(std::ranges::upper_bound(best, item.score, std::greater(), &Scored::score),
+              std::move(item));
+  if (best.size() > count)
+    best.pop_back();
+}
+
+void takeLogSoftmax(std::span<float> logits) {
+  float peak = std::ranges::max(logits);
+  double total = 0;
+  for (float logit : logits)
+    total += std::exp(logit - peak);
+  auto logTotal = static_cast<float>(std::log(total));
+  for (float &logit : logits)
+    logit = logit - peak - logTotal;
+}
+
+/// The beam search of one slot.
+class BeamSearch {
+public:
+  struct Beam {
+    /// The sum of its tokens' log-probabilities.
+    float score;
+    std::vector<int32_t> text;
+    Decoder::Branch branch;
+    /// Of what follows the text.
+    std::vector<float> logits;
+  };
+
+  BeamSearch(const BeamSettings &settings, const SearchRules &rules, Beam prompt)
+      : settings(settings), rules(rules) {
+    if (rules.maxTokens() > 0)
+      running.push_back(std::move(prompt));
+  }
+
+  /// Makes the beams one token longer, and returns them for the decoder to score that token. None
+  /// are left once the search is over.
+  std::span<Beam> step() {
+    std::vector<Candidate> candidates = findCandidates();
+    std::vector<Beam> parents = std::exchange(running, {});
+    ++length;
+    for (size_t rank = 0; rank < candidates.size(); ++rank) {
+      auto [score, parent, token] = candidates[rank];
+      std::vector<int32_t> text = parents[parent].text;
+      if (token != rules.endToken())
+        text.push_back(token);
+      bool ends = token == rules.endToken() || length == rules.maxTokens();
+      if (ends && rank < settings.count)
+        keepBest(finished, settings.count, {penalized(score, length), std::move(text)});
+      else if (!ends && running.size() < settings.count)
+        running.push_back({score, std::move(text), parents[parent].branch});
+    }
+    if (!running.empty() && !mayImprove())
+      running.clear();
+    return running;
+  }
+
+  std::vector<int32_t> bestText() const {
+    return finished.empty() ? std::vector<int32_t>() : finished.front().text;
+  }
+
+private:
+  struct Candidate {
+    float score;
+    size_t parent;
+    int32_t token;
+  };
+
+  struct Hypothesis {
+    float score;
+    std::vector<int32_t> text;
+  };
+
+  /// Twice as many as there are beams, so that enough go on even if every beam may end here.
+  std::vector<Candidate> findCandidates() {
+    size_t count = 2 * size_t{settings.count};
+    std::vector<Candidate> best;
+    float threshold = -INFINITY;
+    for (size_t parent = 0; parent < running.size(); ++parent) {
+      Beam &beam = running[parent];
+      takeLogSoftmax(beam.logits);
+      rules.apply(beam.logits, beam.text);
+      for (int32_t token = 0; token < std::ssize(beam.logits); ++token) {
+        if (float score = beam.score + beam.logits[token]; score > threshold) {
+          keepBest(best, count, {score, parent, token});
+          threshold = best.size() == count ? best.back().score : threshold;
+        }
+      }
+    }
+    return best;
+  }
+
+  float penalized(float score, size_t tokens) const {
+    return score / static_cast<float>(std::pow(tokens, settings.lengthPenalty));
+  }
+
+  bool mayImprove() const {
+    using enum BeamSettings::EarlyStopping;
+    if (finished.size() < settings.count)
+      return true;
+    bool gainsByLength = settings.earlyStopping == Never && settings.lengthPenalty > 0;
+    float bound = penalized(running.front().score, gainsByLength ? rules.maxTokens() : length);
+    return settings.earlyStopping != Always && bound > finished.back().score;
+  }
+
+  const BeamSettings &settings;
+  const SearchRules &rules;
+  /// Both are sorted from the best score down.
+  std::vector<Beam> running;
+  std::vector<Hypothesis> finished;
+  size_t length = 0;
+};
+
+std::vector<std::vector<int32_t>> searchWithBeams(Decoder &decoder, const BeamSettings &settings,
+                                                  std::span<const SearchRules> rules,
+                                                  std::vector<std::vector<float>> logits) {
+  std::vector<BeamSearch> searches;
+  searches.reserve(rules.size());
+  for (size_t slot = 0; slot < rules.size(); ++slot)
+    searches.emplace_back(settings, rules[slot],
+                          BeamSearch::Beam{0, {}, decoder.branchOf(slot), std::move(logits[slot])});
+  std::vector<Decoder::Continuation> continuations;
+  do {
+    continuations.clear();
+    for (BeamSearch &search : searches)
+      for (BeamSearch::Beam &beam : search.step())
+        continuations.push_back({beam.branch, beam.text.back(), beam.logits});
+    decoder.extendBranches(continuations);
+  } while (!continuations.empty());
+
+  std::vector<std::vector<int32_t>> texts(searches.size());
+  std::ranges::transform(searches, texts.begin(), &BeamSearch::bestText);
+  return texts;
+}
+
+std::vector<std::vector<int32_t>> searchGreedily(Decoder &decoder,
+                                                 std::span<const SearchRules> rules,
+                                                 std::vector<std::vector<float>> logits) {
+  std::vector<std::vector<int32_t>> texts(rules.size());
+  for (bool isOpen = true; std::exchange(isOpen, false);) {
+    std::vector<std::vector<int32_t>> news(rules.size());
+    for (size_t slot = 0; slot < rules.size(); ++slot) {
+      // A slot that got no token in the last step has no logits, and is done.
+      std::vector<float> &scores = logits[slot];
+      if (scores.empty() || rules[slot].maxTokens() == 0)
+        continue;
+      rules[slot].apply(scores, texts[slot]);
+      auto token = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
+      if (token == rules[slot].endToken())
+        continue;
+      texts[slot].push_back(token);
+      if (texts[slot].size() < rules[slot].maxTokens()) {
+        news[slot] = {token};
+        isOpen = true;
+      }
+    }
+    logits = decoder.extend(news);
+  }
+  return texts;
+}
+
+} // namespace
+
+std::vector<std::vector<int32_t>> searchTexts(Decoder &decoder, const BeamSettings &beams,
+                                              std::span<const SearchRules> rules,
+                                              std::vector<std::vector<float>> logits) {
+  return beams.count == 1 ? searchGreedily(decoder, rules, std::move(logits))
+                          : searchWithBeams(decoder, beams, rules, std::move(logits));
+}
+
+} // namespace kiln

@@ -1,0 +1,185 @@
+// Works in rounds. Each takes the next window of up to a batch of recordings, and decodes them side
+// by side, so that a step reads the decoder's weights once for all. In a recording of several
+// windows, the last timestamp of one says where the next starts.
+#include "runtime/tasks/speech/Transcription.h"
+
+#include "runtime/engine/Decoder.h"
+#include "runtime/io/data/Row.h"
+#include "runtime/io/media/Audio.h"
+#include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/media/MediaFile.h"
+#include "runtime/tasks/TaskModel.h"
+#include "runtime/tasks/speech/Search.h"
+#include "runtime/tasks/speech/Speech.h"
+#include "runtime/tasks/speech/TranscriptText.h"
+
+#include <deque>
+#include <utility>
+
+namespace kiln {
+namespace {
+
+/// A row of the encoder, and so a step of the timestamps, spans this many frames.
+constexpr size_t framesPerRow = 2;
+
+struct Recording {
+  /// The bands of each frame in turn.
+  std::vector<float> features;
+  size_t frames = 0, nextFrame = 0, nextWindow = 0;
+  bool isTimed = false;
+  TranscriptPrompt prompt;
+  /// With their timestamps.
+  std::vector<int32_t> tokens;
+
+  bool isDone() const { return nextFrame >= frames; }
+};
+
+std::optional<std::string> findText(const nlohmann::json &row, const char *key) {
+  if (!row.contains(key) || row[key].is_null())
+    return std::nullopt;
+  return textOf(row, key);
+}
+
+/// The pipeline's default. That of `generate` is the greedy search.
+constexpr uint32_t pipelineBeams = 5;
+
+class Transcription final : public SpeechTask {
+public:
+  Transcription(const TaskModel &model, const RunOptions &options)
+      : tokenizer(model.tokenizer()), layout(model.feed().requireSignals()),
+        windowFrames(layout.shapeFor(1).back()),
+        settings(
+            readWhisperExtractor(model.processorFiles(), layout.shapeFor(1).front(), windowFrames)),
+        mel(settings), config(model.processorFiles(), model.program().model->vocabulary_size,
+                              options.pipeline.isOn ? pipelineBeams : 1) {
+    if (options.speech.chunkLengthS != 0)
+      throw badInput(
+          "chunk_length_s is for Wav2Vec2. Whisper takes audio of any length without it");
+    config.beams.count = options.speech.numBeams.value_or(config.beams.count);
+    if (config.beams.count < 1 || config.beams.count > BeamSettings::maxCount)
+      throw badInput("num_beams is {}, and must be from 1 to {}", config.beams.count,
+                     BeamSettings::maxCount);
+  }
+
+  Request prepare(const nlohmann::json &row, std::string_view) override {
+    auto recording = std::make_shared<Recording>();
+    const std::string &path = textOf(row, "audio");
+    recording->features = mel.compute(readSound(path, settings.rate), windowFrames);
+    recording->frames = recording->features.size() / settings.bands;
+    recording->isTimed = recording->frames > windowFrames || config.alwaysTimed;
+    if (recording->isTimed && !config.noTimestamps)
+      throw badInput("the recording '{}' needs timestamps to join its windows, but the model's "
+                     "generation_config.json has no no_timestamps_token_id",
+                     describeMedia(path));
+    recording->prompt =
+        config.promptFor(findText(row, "language"), findText(row, "task"), recording->isTimed);
+    prepared = recording;
+    return {{}, [this, recording](Outputs) { return fieldsOf(*recording); }};
+  }
+
+  void run(TaskModel &model, const JobSource &source) override {
+    Decoder decoder(model);
+    // A bad line has a job and no recording.
+    std::deque<std::pair<Job, std::shared_ptr<Recording>>> jobs;
+    std::vector<Recording *> open;
+    auto admit = [&](std::optional<Job> job) {
+      if (job && prepared)
+        open.push_back(prepared.get());
+      if (job)
+        jobs.emplace_back(std::move(*job), std::exchange(prepared, nullptr));
+      return job.has_value();
+    };
+    constexpr size_t maxWaitingJobs = 1024;
+    while (!jobs.empty() || admit(source(/*wait=*/true))) {
+      while (open.size() < decoder.slots() && jobs.size() < maxWaitingJobs &&
+             admit(source(/*wait=*/false))) {
+      }
+      if (!open.empty())
+        transcribeWindows(decoder, open);
+      std::erase_if(open, std::mem_fn(&Recording::isDone));
+      for (; !jobs.empty() && (!jobs[0].second || jobs[0].second->isDone()); jobs.pop_front())
+        jobs.front().first.finish({});
+    }
+  }
+
+private:
+  std::string fieldsOf(const Recording &recording) const {
+    const std::vector<int32_t> &prompt = recording.prompt.tokens;
+    std::string text = quoteJson(decodeTranscript(recording.tokens, tokenizer, config));
+    std::string code = prompt.empty() ? "" : config.codeOf(prompt.front());
+    return fmt::format(R"("text": {}{})", text,
+                       code.empty() ? "" : R"(, "language": )" + quoteJson(code));
+  }
+
+  Sequence nextWindow(const Recording &recording) const {
+    std::span rest = std::span(recording.features).subspan(recording.nextFrame * settings.bands);
+    std::vector<float> window(windowFrames * settings.bands);
+    std::copy_n(rest.begin(), std::min(rest.size(), window.size()), window.begin());
+    return layout.sequenceOf(std::move(window));
+  }
+
+  void transcribeWindows(Decoder &decoder, std::span<Recording *const> batch) const {
+    std::vector<Sequence> windows;
+    for (const Recording *recording : batch)
+      windows.push_back(nextWindow(*recording));
+    decoder.start(std::move(windows));
+    std::vector<std::vector<int32_t>> prompts(batch.size(), {config.start});
+    std::vector<std::vector<float>> logits = decoder.extend(prompts);
+
+    std::vector<SearchRules> rules;
+    for (size_t slot = 0; slot < batch.size(); ++slot) {
+      Recording &recording = *batch[slot];
+      std::vector<int32_t> &prompt = recording.prompt.tokens;
+      if (std::exchange(recording.prompt.detectsLanguage, false))
+        prompt.insert(prompt.begin(), config.likeliestLanguage(logits[slot]));
+      prompts[slot] = prompt;
+      SearchRules::Window window{recording.nextWindow++, 1 + prompt.size(), recording.isTimed};
+      rules.emplace_back(config, window, decoder.positions());
+    }
+    std::vector<std::vector<float>> prompted = decoder.extend(prompts);
+    for (size_t slot = 0; slot < batch.size(); ++slot)
+      if (!prompts[slot].empty())
+        logits[slot] = std::move(prompted[slot]);
+
+    std::vector<std::vector<int32_t>> texts =
+        searchTexts(decoder, config.beams, rules, std::move(logits));
+    for (size_t slot = 0; slot < batch.size(); ++slot)
+      advance(*batch[slot], texts[slot]);
+  }
+
+  /// Two timestamps in a row end a segment. What follows the last such pair was cut off by the end
+  /// of the window, unless a timestamp closes it, and the next window hears it again.
+  void advance(Recording &recording, std::span<const int32_t> text) const {
+    auto isTime = [&](int32_t token) { return token >= config.firstTimestamp(); };
+    auto pair = std::adjacent_find(text.rbegin(), text.rend(), [&](int32_t second, int32_t first) {
+      return isTime(first) && isTime(second);
+    });
+    size_t frames = windowFrames;
+    if (pair != text.rend() && (pair == text.rbegin() || !isTime(text.back())) &&
+        pair[1] > config.firstTimestamp()) {
+      frames = (pair[1] - config.firstTimestamp()) * framesPerRow;
+      text = text.first(text.rend() - pair);
+    }
+    recording.tokens.insert(recording.tokens.end(), text.begin(), text.end());
+    recording.nextFrame += frames;
+    if (recording.isDone())
+      recording.features = std::vector<float>();
+  }
+
+  const Tokenizer &tokenizer;
+  const SignalLayout &layout;
+  size_t windowFrames;
+  LogMel::Settings settings;
+  LogMel mel;
+  GenerationConfig config;
+  /// The recording of the row that was last prepared, until its job is taken.
+  std::shared_ptr<Recording> prepared;
+};
+
+} // namespace
+
+std::unique_ptr<Task> createTranscription(const TaskModel &model, const RunOptions &options) {
+  return std::make_unique<Transcription>(model, options);
+}
+
+} // namespace kiln

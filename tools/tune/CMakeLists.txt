@@ -1,0 +1,1 @@
+kiln_library(KilnTune KilnFlags KilnProfile KilnVerify)

@@ -1,0 +1,139 @@
+// Feeds a program's ports in either row space, and reads its buffers from a launch observer.
+#include "tools/verify/ModuleTrace.h"
+
+#include "runtime/base/Error.h"
+#include "runtime/engine/Feed.h"
+
+#include <bit>
+#include <cstring>
+#include <random>
+#include <set>
+
+namespace kiln {
+
+/// Each sequence's first row, and then the number of rows.
+static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
+  size_t longest = 0;
+  for (const Sequence &sequence : batch)
+    longest = std::max(longest, sequence.ids.size());
+  std::vector<size_t> rows{0};
+  for (const Sequence &sequence : batch)
+    rows.push_back(rows.back() + (pef::isPadded(program) ? longest : sequence.ids.size()));
+  return rows;
+}
+
+static bool fitsOneCall(const pef::ProgramT &program, const ProbeBatch &batch) {
+  BatchLimits limits = Feed(program, pef::EntryRole::Forward).limits();
+  return batch.size() <= limits.sequences && firstRows(program, batch).back() <= limits.rows;
+}
+
+std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
+                                     uint64_t seed) {
+  const pef::ModelT &model = *first.model;
+  std::mt19937_64 random(seed);
+  auto below = [&](uint64_t limit) {
+    return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
+  };
+  std::optional<SignalLayout> layout = SignalLayout::of(model);
+  auto draw = [&](size_t length) {
+    if (layout) {
+      std::vector<int64_t> shape = layout->shapeFor(std::min<size_t>(length, model.max_seq_length));
+      std::vector<float> signal(*pef::elementCount(shape));
+      std::ranges::generate(signal, [&] { return static_cast<float>(below(2001) - 1000) / 1000; });
+      return layout->sequenceOf(std::move(signal));
+    }
+    Sequence sequence{.wanted = {0}};
+    for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
+      sequence.ids.push_back(below(model.vocabulary_size));
+      sequence.types.push_back(below(model.token_types));
+    }
+    return sequence;
+  };
+
+  // Lengths that leave remainders in every tile. The longest runs alone, to spare the padding.
+  std::vector<ProbeBatch> batches(1);
+  for (size_t length : {33, 1, 7, 2 + below(96)}) {
+    ProbeBatch &batch = batches.back();
+    batch.push_back(draw(length));
+    if (batch.size() > 1 && !(fitsOneCall(first, batch) && fitsOneCall(second, batch))) {
+      ProbeBatch next{batch.back()};
+      batch.pop_back();
+      batches.push_back(next);
+    }
+  }
+  batches.push_back({draw(model.max_seq_length)});
+  return batches;
+}
+
+static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef::ElementType type) {
+  size_t width = pef::elementBytes(type);
+  std::vector<float> elements(bytes.size() / width);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    // A bf16 is the upper half of an f32.
+    uint32_t bits = 0;
+    std::memcpy(&bits, &bytes[i * width], width);
+    elements[i] = std::bit_cast<float>(bits << (32 - 8 * width));
+  }
+  return elements;
+}
+
+/// The modules of "predict" are those of "forward", so it shows its ports alone.
+static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const ProbeBatch &batch,
+                       const std::function<void(ModuleOutput)> &visit) {
+  const pef::ProgramT &program = mesh.program();
+  bool isForward = entry.role == pef::EntryRole::Forward;
+  MicroBatch micro;
+  for (const Sequence &sequence : batch)
+    micro.add(sequence);
+  Stream &stream = mesh.stream();
+  std::vector<size_t> starts = Feed(program, entry.role).write(micro, stream);
+
+  auto show = [&](size_t index, const std::string &name, size_t launches) {
+    const pef::BufferT &buffer = *program.buffers[index];
+    bool isReal = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
+    if (!isReal || buffer.space < 0)
+      return;
+    // In any other space a probe has one row: its own, or that of the one token that it wants.
+    bool hasTokens = pef::findTokenSpace(program) == buffer.space;
+    size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
+    ModuleOutput output{name, buffer.shape, launches};
+    for (size_t s = 0; s < batch.size(); ++s) {
+      size_t first = hasTokens ? starts[s] : s, count = hasTokens ? batch[s].ids.size() : 1;
+      output.sequences.push_back(widenedElements(
+          stream.buffer(index).subspan(first * rowBytes, count * rowBytes), buffer.type));
+    }
+    visit(std::move(output));
+  };
+
+  // The arena keeps nothing between calls, so the first launch to use a buffer writes it. What a
+  // collective writes is there once it has been waited for.
+  std::set<int64_t> written;
+  mesh.mirror(entry.role);
+  stream.call(entry.role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    if (const auto &collective = entry.launches[launch]->collective;
+        collective && !collective->is_wait)
+      return;
+    for (const pef::Argument &argument : entry.launches[launch]->arguments) {
+      if (argument.kind() != pef::ArgumentKind::Buffer || !written.insert(argument.value()).second)
+        continue;
+      const pef::BufferT &buffer = *program.buffers[argument.value()];
+      if (isForward && buffer.storage == pef::Storage::Arena &&
+          buffer.name.find(':') != std::string::npos)
+        show(argument.value(), buffer.name, launch + 1);
+    }
+  });
+  for (const auto &port : entry.outputs)
+    show(port->buffer, (isForward ? "" : pef::nameOf(entry.role) + "'s ") + pef::nameOf(port->role),
+         entry.launches.size());
+}
+
+void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,
+                  const std::function<void(ModuleOutput)> &visit) {
+  const pef::ProgramT &program = mesh.program();
+  pef::requireEntry(program, pef::EntryRole::Forward);
+  for (pef::EntryRole role : {pef::EntryRole::Forward, pef::EntryRole::Predict})
+    if (const pef::EntryPointT *entry = pef::findRole(program.entry_points, role))
+      traceEntry(mesh, *entry, batch, visit);
+}
+
+} // namespace kiln
