@@ -8,6 +8,13 @@
 
 namespace kiln {
 
+Sequence sequenceOf(const Encoding &encoding) {
+  Sequence sequence{.types = encoding.types};
+  for (const Token &token : encoding.tokens)
+    sequence.ids.push_back(token.id);
+  return sequence;
+}
+
 std::string_view pairOf(const Json &row) {
   auto pair = row.find("text_pair");
   return pair == row.end() || pair->is_null() ? std::string_view() : textOf(row, "text_pair");

@@ -10,6 +10,8 @@ namespace kiln {
 
 class TaskModel;
 
+Sequence sequenceOf(const Encoding &encoding);
+
 /// A row's `text_pair`. As in the pipelines, an empty one is none.
 std::string_view pairOf(const nlohmann::json &row);
 

@@ -84,8 +84,9 @@ void fuzzArtifact(std::string_view input) {
   compileCommand(program);
   streamCount(program, 2);
   longestSequence(*program.model);
-  tolerateBadInput([&] { Feed(program, "forward").check({.ids = {0, 1}}); });
-  tolerateBadInput([&] { LabelledFeed(program, "accumulate").check({{.ids = {0, 1}}, {0, 1}}); });
+  tolerateBadInput([&] { Feed(program, pef::EntryRole::Forward).check({.ids = {0, 1}}); });
+  tolerateBadInput(
+      [&] { LabelledFeed(program, pef::EntryRole::Accumulate).check({{.ids = {0, 1}}, {0, 1}}); });
   tolerateBadInput([&] { artifact.weights(1); });
   artifact.code();
 }

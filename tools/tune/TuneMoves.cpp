@@ -3,6 +3,7 @@
 #include "tools/tune/TuneMoves.h"
 
 #include "runtime/base/ByteSize.h"
+#include "runtime/base/Error.h"
 #include "runtime/pef/Provenance.h"
 #include "tools/profile/PairedTiming.h"
 #include "tools/profile/StepPlan.h"

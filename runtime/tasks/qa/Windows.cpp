@@ -75,11 +75,4 @@ Window Windows::operator[](size_t index) const {
   return {std::move(encoding), start, static_cast<uint32_t>(part.size())};
 }
 
-Sequence sequenceOf(const Encoding &encoding) {
-  Sequence sequence{.types = encoding.types};
-  for (const Token &token : encoding.tokens)
-    sequence.ids.push_back(token.id);
-  return sequence;
-}
-
 } // namespace kiln

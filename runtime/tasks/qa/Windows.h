@@ -1,8 +1,8 @@
 // Cuts a context into overlapping windows, each with the whole question beside it.
 #pragma once
 
-#include "runtime/engine/Sequence.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
+#include "runtime/tasks/TextEncoder.h"
 
 namespace kiln {
 
@@ -50,7 +50,5 @@ private:
   /// What a window has of the context, and how far apart windows start.
   size_t room, step, dropped;
 };
-
-Sequence sequenceOf(const Encoding &encoding);
 
 } // namespace kiln

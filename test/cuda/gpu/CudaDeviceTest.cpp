@@ -170,7 +170,7 @@ TEST(CudaDevice, CodeThatTheDriverRefusesGetsItsLog) {
 TEST(Buckets, HoldTheirCountsWithLittleFillerAndWindowsFollow) {
   pef::ProgramT program;
   addSpace(program, "tokens", 5000, pef::InputSize::Tokens);
-  append(program.spaces) = {{}, "window", 512, 0, 4608};
+  addWindow(program, 512, 4608);
   std::set<std::vector<int64_t>> buckets;
   for (int64_t count = 0; count <= 5000; ++count) {
     int64_t inWindow = std::max<int64_t>(count - 4608, 0);

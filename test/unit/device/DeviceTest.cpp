@@ -73,6 +73,21 @@ TEST_F(DeviceTest, GivesTheSameRowsHoweverItIsThreaded) {
   }
 }
 
+TEST_F(DeviceTest, RunsAnEntryPointWhosePortsHaveNoRoles) {
+  pef::EntryPointT &entry = *program.entry_points[0];
+  entry.role = pef::EntryRole::None;
+  entry.inputs[0]->role = entry.outputs[0]->role = pef::PortRole::None;
+  program.spaces[0]->count.reset();
+  Device device(program, asBytes(image), 1);
+  device.bind(source);
+  Stream stream(device);
+  stream.setRows(0, 2);
+  std::array<float, 2> x{3, 5};
+  std::ranges::copy(std::as_bytes(std::span(x)), stream.bytesOf(*entry.inputs[0]).begin());
+  stream.call(size_t{0}, Parallelism::Pool);
+  EXPECT_THAT(stream.output<float>(*entry.outputs[0]), ElementsAre(103, 120));
+}
+
 TEST_F(DeviceTest, BindCopiesStackedTensorsAndBorrowsOthersUntilTheirLastLaunch) {
   auto &launches = program.entry_points[1]->launches;
   launches.insert(launches.begin(), std::make_unique<pef::LaunchT>(*launches[0]));
@@ -97,7 +112,7 @@ TEST_F(DeviceTest, RunsFromAFileWithTheWeightsThatBindMade) {
 }
 
 TEST_F(DeviceTest, AWindowFollowsItsParentAndAnEmptyOneSkipsItsLaunch) {
-  append(program.spaces) = {{}, "window", 3, 0, 4};
+  addWindow(program, 3, 4);
   program.buffers[2]->space = 1;
   program.entry_points[0]->launches[1]->skip_if_empty = 1;
   Device device(program, asBytes(image), 1);
