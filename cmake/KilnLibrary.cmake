@@ -3,6 +3,12 @@
 # Headers that TableGen and flatc write, under the same paths as their sources.
 set(KILN_GENERATED_DIR ${PROJECT_BINARY_DIR}/generated)
 
+# Runs before any library is compiled.
+add_custom_target(kiln-include-order
+  COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR}
+          -P ${CMAKE_CURRENT_LIST_DIR}/CheckIncludeOrder.cmake
+  COMMENT "Checking the include order")
+
 # Lets `target` and its dependants include the current directory by its path from the project's root.
 # The include root holds a link to this directory alone, so including a library that is not a declared
 # dependency fails to build.
@@ -25,6 +31,7 @@ function(kiln_library target)
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   add_library(${target} STATIC ${sources})
   target_link_libraries(${target} PUBLIC ${ARGN})
+  add_dependencies(${target} kiln-include-order)
   kiln_expose_headers(${target})
 endfunction()
 
