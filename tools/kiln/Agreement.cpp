@@ -13,7 +13,7 @@
 
 namespace kiln {
 
-static bool precisionAgrees(const std::string &name, const pef::ProvenanceT &provenance) {
+static bool precisionMatches(const std::string &name, const pef::ProvenanceT &provenance) {
   return recordedValue(provenance.flags, "precision") == name ||
          recordedValue(provenance.flags, name) == true ||
          precisionsIn(provenance) == std::set{name};
@@ -27,7 +27,8 @@ static Json withoutDirectories(Json paths) {
   return paths;
 }
 
-static bool flagAgrees(std::string_view name, const Json &value, const pef::ProgramT &program) {
+static bool flagMatchesArtifact(std::string_view name, const Json &value,
+                                const pef::ProgramT &program) {
   const pef::ProvenanceT &provenance = *program.provenance;
   const pef::EmbeddingT *embedding = program.model->embedding.get();
   if (name == "pooling")
@@ -56,7 +57,7 @@ static bool flagAgrees(std::string_view name, const Json &value, const pef::Prog
   return name == "decisions" && withoutDirectories(value) == withoutDirectories(compiled);
 }
 
-void requireAgreement(const CommandLine &line, const std::filesystem::path &path) {
+void rejectConflictingFlags(const CommandLine &line, const std::filesystem::path &path) {
   std::vector<const Flag *> fixed;
   for (const Flag &flag : kilnFlags())
     if (flag.hasRole(FixedByCompile) && line.find(flag.name()))
@@ -66,28 +67,28 @@ void requireAgreement(const CommandLine &line, const std::filesystem::path &path
 
   Artifact artifact(path);
   const pef::ProgramT &program = artifact.program();
-  std::vector<std::string> contradicting;
+  std::vector<std::string> conflicting;
   std::vector<FlagChange> changes;
   std::optional<PrecisionRequest> precision = requestedPrecision(line);
-  if (precision && !precisionAgrees(precision->name, *program.provenance)) {
-    contradicting.push_back(precision->flag);
+  if (precision && !precisionMatches(precision->name, *program.provenance)) {
+    conflicting.push_back(precision->flag);
     changes = {{"bf16"}, {"fp16"}, {"precision", precision->name}};
   }
   for (const Flag *flag : fixed) {
     std::string name(flag->name());
     const Json &value = *line.find(name);
     bool isPrecision = name == "precision" || (value == true && (name == "bf16" || name == "fp16"));
-    if (isPrecision || flagAgrees(name, value, program))
+    if (isPrecision || flagMatchesArtifact(name, value, program))
       continue;
-    contradicting.push_back(dashed(name));
+    conflicting.push_back(dashed(name));
     bool isOffByDefault = value == false && name != "normalize";
     for (const std::string &word : wordsOf(value))
       changes.push_back({name, isOffByDefault ? std::nullopt : std::optional(word)});
   }
-  if (!contradicting.empty())
+  if (!conflicting.empty())
     throw badInput(
         "'{}' was compiled in a way that contradicts {}. Drop that, or compile again:\n  {}",
-        path.string(), fmt::join(contradicting, " and "), compileCommand(program, changes));
+        path.string(), fmt::join(conflicting, " and "), compileCommand(program, changes));
 }
 
 } // namespace kiln

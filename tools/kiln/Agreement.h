@@ -8,6 +8,6 @@ namespace kiln {
 class CommandLine;
 
 /// Throws, with the compile command that would serve, if such a flag contradicts the artifact.
-void requireAgreement(const CommandLine &line, const std::filesystem::path &artifact);
+void rejectConflictingFlags(const CommandLine &line, const std::filesystem::path &artifact);
 
 } // namespace kiln

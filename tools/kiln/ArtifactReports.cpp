@@ -131,7 +131,7 @@ Json describeArtifact(const Artifact &artifact) {
   return json;
 }
 
-std::string summariseArtifact(const Artifact &artifact) {
+std::string summarizeArtifact(const Artifact &artifact) {
   const pef::ProgramT &program = artifact.program();
   const pef::TargetT &target = *program.target;
   std::string text;

@@ -8,6 +8,6 @@ namespace kiln {
 
 Json describeArtifact(const Artifact &artifact);
 
-std::string summariseArtifact(const Artifact &artifact);
+std::string summarizeArtifact(const Artifact &artifact);
 
 } // namespace kiln

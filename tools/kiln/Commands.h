@@ -13,12 +13,12 @@ class CommandLine;
 struct RunOptions;
 
 // A command that may have to start other ranks also takes the words that follow the program's name.
-ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words);
+ExitStatus runCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus inspectCommand(const CommandLine &line);
-ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words);
+ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus tokenizeCommand(const CommandLine &line);
 ExitStatus serveCommand(const CommandLine &line);
-ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> words);
+ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus tuneCommand(const CommandLine &line);
 
 /// All of `run`'s options but the artifact.

@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-static Json rulesThatShapeMemory(const pef::ProvenanceT &provenance) {
+static Json memoryAffectingRules(const pef::ProvenanceT &provenance) {
   Json rules = Json::array();
   for (const ModuleGroup &group : groupModules(provenance, /*byOrigin=*/false))
     for (const char *key : {"freeze", "recompute"})
@@ -26,7 +26,7 @@ std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16)
   std::string rules = directory.path + "/rules.json", path = directory.path + "/plan.pef";
   writeFile(directory.path + "/config.json", artifact.file("config.json").value_or(""));
   writeFile(rules,
-            Json{{"version", 1}, {"rules", rulesThatShapeMemory(*program.provenance)}}.dump());
+            Json{{"version", 1}, {"rules", memoryAffectingRules(*program.provenance)}}.dump());
   std::vector<std::string> flags{"--config_name=" + directory.path,
                                  "--task_name=" + model.task,
                                  fmt::format("--max_seq_length={}", model.max_seq_length),

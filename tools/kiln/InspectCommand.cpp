@@ -26,7 +26,7 @@ ExitStatus inspectCommand(const CommandLine &line) {
   else if (line.isOn("explain"))
     printResult(explainDecisions(*artifact.program().provenance) + explainMesh(artifact.program()));
   else if (!dump)
-    printResult(summariseArtifact(artifact));
+    printResult(summarizeArtifact(artifact));
   return ExitStatus::Success;
 }
 

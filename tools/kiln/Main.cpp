@@ -51,44 +51,44 @@ std::filesystem::path artifactPath(const CommandLine &line) {
   throw badInput("give the artifact with -p FILE; `kiln compile` makes one");
 }
 
-static Command commandNamed(const std::string &word) {
+static Command commandNamed(const std::string &name) {
   using enum Command;
-  if (word == "test")
+  if (name == "test")
     return Verify;
-  if (word == "measure-performance")
+  if (name == "measure-performance")
     return Profile;
   std::vector<std::string> names;
   for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune})
-    if (names.emplace_back(nameOf(command)) == word)
+    if (names.emplace_back(nameOf(command)) == name)
       return command;
-  if (word.starts_with('-'))
-    throw badInput("a command must come before the flag {}; see `kiln --help`", word);
-  throw badInput("unknown command '{}'; did you mean '{}'? See `kiln --help`", word,
-                 nearestSpelling(word, names));
+  if (name.starts_with('-'))
+    throw badInput("a command must come before the flag {}; see `kiln --help`", name);
+  throw badInput("unknown command '{}'; did you mean '{}'? See `kiln --help`", name,
+                 nearestSpelling(name, names));
 }
 
 /// Whether the command may be one rank of several.
-static bool runsOnMesh(std::span<const std::string> words) {
+static bool runsOnMesh(std::span<const std::string> args) {
   constexpr std::array names{"run", "verify", "test", "profile", "measure-performance"};
-  return !words.empty() && std::ranges::count(names, words[0]) > 0;
+  return !args.empty() && std::ranges::count(names, args[0]) > 0;
 }
 
-static ExitStatus dispatchCommand(std::span<const std::string> words) {
-  if (words.empty())
+static ExitStatus dispatchCommand(std::span<const std::string> args) {
+  if (args.empty())
     throw badInput("no command was given\n\n{}", overview);
-  if (words[0] == "--version") {
+  if (args[0] == "--version") {
     printResult(fmt::format("kiln " KILN_VERSION "\nartifact format {}\nLLVM " KILN_LLVM_VERSION
                             "\n",
                             pef::currentFormatVersion));
     return ExitStatus::Success;
   }
-  if (words[0] == "--help" || words[0] == "-h" || words[0] == "help") {
-    printResult(words.size() > 1 ? helpFor(commandNamed(words[1])) : std::string(overview));
+  if (args[0] == "--help" || args[0] == "-h" || args[0] == "help") {
+    printResult(args.size() > 1 ? helpFor(commandNamed(args[1])) : std::string(overview));
     return ExitStatus::Success;
   }
 
-  Command command = commandNamed(words[0]);
-  CommandLine line(command, words.subspan(1));
+  Command command = commandNamed(args[0]);
+  CommandLine line(command, args.subspan(1));
   if (line.wantsHelp()) {
     printResult(helpFor(command));
     return ExitStatus::Success;
@@ -98,19 +98,19 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
     refuseOverlappingFiles(line, command);
   switch (command) {
   case Command::Compile:
-    becomeCompiler(words.subspan(1));
+    becomeCompiler(args.subspan(1));
   case Command::Run:
-    return runCommand(line, words);
+    return runCommand(line, args);
   case Command::Inspect:
     return inspectCommand(line);
   case Command::Verify:
-    return verifyCommand(line, words);
+    return verifyCommand(line, args);
   case Command::Tokenize:
     return tokenizeCommand(line);
   case Command::Serve:
     return serveCommand(line);
   case Command::Profile:
-    return profileCommand(line, words);
+    return profileCommand(line, args);
   case Command::Tune:
     return tuneCommand(line);
   }
@@ -121,8 +121,8 @@ static ExitStatus dispatchCommand(std::span<const std::string> words) {
 
 int main(int argc, char **argv) {
   kiln::handleSignals();
-  std::vector<std::string> words(argv + 1, argv + argc);
-  auto body = [&] { return kiln::dispatchCommand(words); };
+  std::vector<std::string> args(argv + 1, argv + argc);
+  auto body = [&] { return kiln::dispatchCommand(args); };
   return kiln::runReportingErrors(
-      [&] { return kiln::runsOnMesh(words) ? kiln::withRankOutput(body) : body(); });
+      [&] { return kiln::runsOnMesh(args) ? kiln::withRankOutput(body) : body(); });
 }

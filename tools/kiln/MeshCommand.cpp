@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 static constexpr std::array<std::string_view, 5> dataFlags{
     "train_file", "validation_file", "test_file", "data_dir", "input_tensors"};
-static constexpr std::array<std::string_view, 6> flagsOfOneMachine{
+static constexpr std::array<std::string_view, 6> perMachineFlags{
     "p", "output_folder", "threads", "device", "token", "local_files_only"};
 
 Resources resourcesFrom(const CommandLine &line) {
@@ -45,7 +45,7 @@ static uint64_t checksumOfData(const fs::path &path) {
 static std::vector<Fingerprint> fingerprintsOf(const CommandLine &line) {
   std::vector<Fingerprint> fingerprints;
   for (const Flag &flag : kilnFlags()) {
-    if (std::ranges::count(flagsOfOneMachine, flag.name()) > 0)
+    if (std::ranges::count(perMachineFlags, flag.name()) > 0)
       continue;
     Fingerprint &fingerprint = fingerprints.emplace_back(Fingerprint{dashed(flag.name())});
     if (const Json *value = line.find(flag.name()))
@@ -58,9 +58,10 @@ static std::vector<Fingerprint> fingerprintsOf(const CommandLine &line) {
 }
 
 ExitStatus runAsRanks(const fs::path &artifact, const CommandLine &line,
-                      std::span<const std::string> words, std::function<ExitStatus(World *)> lead) {
-  return runOnMesh({artifact, resourcesFrom(line), words, [&] { return fingerprintsOf(line); },
-                    std::move(lead)});
+                      std::span<const std::string> args,
+                      std::function<ExitStatus(World *)> onRankZero) {
+  return runOnMesh({artifact, resourcesFrom(line), args, [&] { return fingerprintsOf(line); },
+                    std::move(onRankZero)});
 }
 
 } // namespace kiln

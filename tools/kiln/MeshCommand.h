@@ -9,8 +9,10 @@ class CommandLine;
 
 Resources resourcesFrom(const CommandLine &line);
 
-/// Runs `lead` on rank 0 of the ranks that the artifact is for, and first starts them if need be.
+/// Runs `onRankZero` on rank 0 of the ranks that the artifact is for, and first starts them if need
+/// be.
 ExitStatus runAsRanks(const std::filesystem::path &artifact, const CommandLine &line,
-                      std::span<const std::string> words, std::function<ExitStatus(World *)> lead);
+                      std::span<const std::string> args,
+                      std::function<ExitStatus(World *)> onRankZero);
 
 } // namespace kiln

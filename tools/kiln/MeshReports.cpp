@@ -9,17 +9,17 @@
 namespace kiln {
 
 Json describeMesh(const pef::ProgramT &program) {
-  Json divided = Json::array();
+  Json sharded = Json::array();
   for (const auto &parameter : program.parameters)
     if (parameter->split_dimension >= 0)
-      divided.push_back({{"name", parameter->name},
+      sharded.push_back({{"name", parameter->name},
                          {"shape", parameter->shape},
                          {"dimension", parameter->split_dimension},
                          {"share", pef::shardShape(program, *parameter)}});
   return {{"tensor", program.tensor_ranks},
           {"data", program.data_ranks},
           {"shard_optimizer", program.shards_optimizer},
-          {"sharded_parameters", divided}};
+          {"sharded_parameters", sharded}};
 }
 
 /// Of the whole tensors.
@@ -53,8 +53,8 @@ static std::string explainParameter(const pef::ProgramT &program,
               ? "replicated"
               : fmt::format("dimension {} sharded, {} on each rank", parameter.split_dimension,
                             pef::shardShape(program, parameter));
-  bool dividesMoments = parameter.gradient >= 0 && pef::hasShardedMoments(program, parameter);
-  return text + (dividesMoments ? "; moments sharded over data\n" : "\n");
+  bool shardsMoments = parameter.gradient >= 0 && pef::hasShardedMoments(program, parameter);
+  return text + (shardsMoments ? "; moments sharded over data\n" : "\n");
 }
 
 static std::string explainCollectives(const pef::ProgramT &program, const pef::EntryPointT &entry) {

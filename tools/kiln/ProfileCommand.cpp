@@ -14,34 +14,34 @@
 namespace kiln {
 
 std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view flag) {
-  constexpr size_t mostItems = 64;
+  constexpr size_t maxItems = 64;
   std::string text = line.get<std::string>(flag).value_or("");
   std::vector<std::string_view> items = splitAt(text, ',');
-  if (items.size() > mostItems || std::ranges::count(items, "") > 0)
-    throw badInput("{} takes up to {} values between commas, not '{:.80}'", dashed(flag), mostItems,
+  if (items.size() > maxItems || std::ranges::count(items, "") > 0)
+    throw badInput("{} takes up to {} values between commas, not '{:.80}'", dashed(flag), maxItems,
                    text);
   return {items.begin(), items.end()};
 }
 
-static size_t countIn(std::string_view text, std::string_view flag, size_t most) {
+static size_t parseCount(std::string_view text, std::string_view flag, size_t max) {
   size_t count = 0;
   auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size() || count < 1 || count > most)
-    throw badInput("{} takes whole numbers from 1 to {}, not '{:.80}'", dashed(flag), most, text);
+  if (error != std::errc() || end != text.data() + text.size() || count < 1 || count > max)
+    throw badInput("{} takes whole numbers from 1 to {}, not '{:.80}'", dashed(flag), max, text);
   return count;
 }
 
 static void readPredictionFlags(const CommandLine &line, ProfileOptions &options) {
-  constexpr size_t mostDevices = 4096, mostTokens = 1 << 20;
+  constexpr size_t maxDevices = 4096, maxTokens = 1 << 20;
   for (const std::string &item : listOfFlag(line, "predict_batch")) {
     size_t cross = item.find('x');
     BatchChoice &batch = options.batches.emplace_back();
-    batch.size = countIn(item.substr(0, cross), "predict_batch", maxProfiledBatch);
+    batch.size = parseCount(item.substr(0, cross), "predict_batch", maxProfiledBatch);
     if (cross != std::string::npos)
-      batch.tokens = countIn(item.substr(cross + 1), "predict_batch", mostTokens);
+      batch.tokens = parseCount(item.substr(cross + 1), "predict_batch", maxTokens);
   }
   for (const std::string &item : listOfFlag(line, "predict_devices"))
-    options.deviceCounts.push_back(countIn(item, "predict_devices", mostDevices));
+    options.deviceCounts.push_back(parseCount(item, "predict_devices", maxDevices));
   options.devices = listOfFlag(line, "predict_device");
   options.instances = listOfFlag(line, "predict_instance");
   line.read("predict_samples", options.samples);
@@ -109,23 +109,24 @@ private:
 
 } // namespace
 
-static ExitStatus leadProfile(const CommandLine &line, World *world) {
+static ExitStatus profileOnRankZero(const CommandLine &line, World *world) {
   ProfileOptions options = profileOptionsFrom(line);
   options.run.world = world;
-  requireAgreement(line, options.run.artifact);
+  rejectConflictingFlags(line, options.run.artifact);
   line.reportIdleFlags();
   ReportFile json(line, "json"), html(line, "html"), trace(line, "trace");
   Profile profile(options);
   if (!json.isStandardOutput() && !html.isStandardOutput() && !trace.isStandardOutput())
     printResult(profileAsText(profile));
-  json.write([&] { return spellJson(profileAsJson(profile), 2) + '\n'; });
+  json.write([&] { return formatJson(profileAsJson(profile), 2) + '\n'; });
   html.write([&] { return profileAsHtml(profile); });
-  trace.write([&] { return profileAsTrace(*profile.findings); });
+  trace.write([&] { return profileAsTrace(*profile.result); });
   return ExitStatus::Success;
 }
 
-ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> words) {
-  return runAsRanks(artifactPath(line), line, words, std::bind_front(leadProfile, std::cref(line)));
+ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> args) {
+  return runAsRanks(artifactPath(line), line, args,
+                    std::bind_front(profileOnRankZero, std::cref(line)));
 }
 
 } // namespace kiln

@@ -69,44 +69,44 @@ RunOptions runOptionsFrom(const CommandLine &line) {
 }
 
 /// All but those that name files, whose contents count instead, and those that change no answer.
-static std::string spellAnswerFlags(const CommandLine &line) {
-  constexpr std::array others{"p",
-                              "input",
-                              "output",
-                              "resume",
-                              "threads",
-                              "device",
-                              "model_name_or_path",
-                              "tokenizer_name",
-                              "cache_dir"};
+static std::string serializeOutputAffectingFlags(const CommandLine &line) {
+  constexpr std::array excluded{"p",
+                                "input",
+                                "output",
+                                "resume",
+                                "threads",
+                                "device",
+                                "model_name_or_path",
+                                "tokenizer_name",
+                                "cache_dir"};
   Json given = Json::object();
   for (const Flag &flag : kilnFlags())
     if (const Json *value = line.find(flag.name()); value && flag.hasRole(InRun) &&
                                                     !flag.hasRole(OutputPath | HubAccess) &&
-                                                    std::ranges::count(others, flag.name()) == 0)
+                                                    std::ranges::count(excluded, flag.name()) == 0)
       given[flag.name()] = *value;
   return given.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
-static ExitStatus leadRun(const CommandLine &line, const RunOptions &options) {
+static ExitStatus runOnRankZero(const CommandLine &line, const RunOptions &options) {
   if (line.find("p") && (line.find("pef") || line.find("output_folder")))
     warn("-p names the artifact, so --pef and --output_folder have no effect");
-  requireAgreement(line, options.artifact);
+  rejectConflictingFlags(line, options.artifact);
   line.reportIdleFlags();
   if (line.isOn("do_train"))
     return runTraining(options, trainOptionsFrom(line));
   return runInference(options, writeGradients);
 }
 
-ExitStatus runCommand(const CommandLine &line, std::span<const std::string> words) {
+ExitStatus runCommand(const CommandLine &line, std::span<const std::string> args) {
   RunOptions options = runOptionsFrom(line);
-  options.answerFlags = spellAnswerFlags(line);
+  options.answerFlags = serializeOutputAffectingFlags(line);
   options.hub.record = std::make_shared<SourceRecord>();
   std::optional<std::filesystem::path> named = line.find("p") ? std::nullopt : namedArtifact(line);
   options.artifact = named ? *named : artifactPath(line);
-  return runAsRanks(options.artifact, line, words, [&](World *world) {
+  return runAsRanks(options.artifact, line, args, [&](World *world) {
     options.world = world;
-    return leadRun(line, options);
+    return runOnRankZero(line, options);
   });
 }
 

@@ -27,7 +27,7 @@ static void readOptimizerFlags(const CommandLine &line, TrainOptions &options) {
   line.read("max_grad_norm", options.adam.maxGradNorm);
 }
 
-static void readChoreFlags(const CommandLine &line, TrainOptions &options) {
+static void readLogEvalAndSaveFlags(const CommandLine &line, TrainOptions &options) {
   readStrategy(line, "logging_strategy", options.loggingStrategy);
   line.read("logging_steps", options.loggingSteps);
   line.read("logging_first_step", options.loggingFirstStep);
@@ -59,7 +59,7 @@ TrainOptions trainOptionsFrom(const CommandLine &line) {
   line.read("num_train_epochs", options.numTrainEpochs);
   line.read("max_steps", options.maxSteps);
   readOptimizerFlags(line, options);
-  readChoreFlags(line, options);
+  readLogEvalAndSaveFlags(line, options);
 
   std::string resume = line.get<std::string>("resume_from_checkpoint").value_or("False");
   options.resumeFromLatest = resume == "True" || resume == "true";

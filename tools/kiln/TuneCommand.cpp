@@ -76,10 +76,10 @@ ExitStatus tuneCommand(const CommandLine &line) {
       throw;
   }
   if (!output) {
-    printResult(tuner.result());
+    printResult(tuner.decisionFile());
     return ExitStatus::Success;
   }
-  output->write(tuner.result());
+  output->write(tuner.decisionFile());
   output->commit();
   inform(fmt::format("wrote '{0}'; compile with the same flags and --decisions {0}",
                      *line.get<std::string>("o")));

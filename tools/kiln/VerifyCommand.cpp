@@ -72,17 +72,18 @@ static std::string verifyGradients(const Artifact &artifact, DeviceMesh &tested,
                      differences.size(), worst->module, describeError(worst->error, tolerance));
 }
 
-static ExitStatus leadVerification(const CommandLine &line, World *world) {
+static ExitStatus verifyOnRankZero(const CommandLine &line, World *world) {
   Artifact artifact(artifactPath(line));
   DeviceMesh tested(artifact, resourcesFrom(line), world);
-  std::unique_ptr<Artifact> plain = compileReference(artifact, line);
-  requireSameModel(artifact, *plain);
+  std::unique_ptr<Artifact> referenceArtifact = compileReference(artifact, line);
+  requireSameModel(artifact, *referenceArtifact);
   loadTestedWeights(tested, artifact, line);
-  DeviceMesh reference(*plain, resourcesFrom(line), /*world=*/nullptr);
+  DeviceMesh reference(*referenceArtifact, resourcesFrom(line), /*world=*/nullptr);
   reference.mapWeights();
 
   uint64_t seed = line.get<uint64_t>("seed").value_or(42);
-  std::vector<ProbeBatch> batches = probeBatches(artifact.program(), plain->program(), seed);
+  std::vector<ProbeBatch> batches =
+      probeBatches(artifact.program(), referenceArtifact->program(), seed);
   std::vector<OutputDifference> differences = compareOutputs(tested, reference, batches);
   if (differences.empty())
     throw failure("'{}' has no output that the reference has too", artifact.path().string());
@@ -105,9 +106,9 @@ static ExitStatus leadVerification(const CommandLine &line, World *world) {
   return ExitStatus::Success;
 }
 
-ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> words) {
-  return runAsRanks(artifactPath(line), line, words,
-                    std::bind_front(leadVerification, std::cref(line)));
+ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> args) {
+  return runAsRanks(artifactPath(line), line, args,
+                    std::bind_front(verifyOnRankZero, std::cref(line)));
 }
 
 } // namespace kiln

@@ -16,14 +16,14 @@ namespace {
 using pef::WorkKind;
 
 /// The share of the peak that well-blocked matmuls reach.
-constexpr double reachableShare = 0.9;
+constexpr double achievablePeakFraction = 0.9;
 
-std::string percent(double share) { return fmt::format("{:.0f} %", 100 * share); }
+std::string percent(double fraction) { return fmt::format("{:.0f} %", 100 * fraction); }
 
-std::function<bool(const Booking &)> ofKind(WorkKind kind) {
-  return [=](const Booking &booking) {
-    return !booking.launch->collective && kindOf(*booking.launch) == kind &&
-           booking.stage != Stage::Optimizer;
+std::function<bool(const Attribution &)> ofKind(WorkKind kind) {
+  return [=](const Attribution &attribution) {
+    return !attribution.launch->collective && kindOf(*attribution.launch) == kind &&
+           attribution.stage != Stage::Optimizer;
   };
 }
 
@@ -31,10 +31,10 @@ OrderedJson compilerSetting(const char *key, const OrderedJson &value) {
   return {{"compiler", {{key, value}}}};
 }
 
-class Adviser {
+class Advisor {
 public:
-  Adviser(const Findings &findings, double leastSaving)
-      : findings(findings), program(findings.program), leastSaving(leastSaving),
+  Advisor(const ProfileResult &result, double minSaving)
+      : result(result), program(result.program), minSaving(minSaving),
         trains(pef::isTraining(program)) {
     considerSwitches();
     considerProgramSettings();
@@ -49,7 +49,7 @@ public:
 
 private:
   void add(Advice advice) {
-    if (advice.saving >= leastSaving)
+    if (advice.saving >= minSaving)
       found.push_back(std::move(advice));
   }
 
@@ -71,10 +71,10 @@ private:
 
   void considerSwitch(const char *title, const std::string &key, const OrderedJson &slow,
                       const OrderedJson &fast, std::string_view cause,
-                      const std::function<double(const Booking &)> &lostSeconds) {
+                      const std::function<double(const Attribution &)> &lostSeconds) {
     std::set<std::string> paths = modulesWith(key, slow.dump()), patterns;
     for (const std::string &path : paths)
-      patterns.insert(path.empty() ? "**" : foldLayers(path));
+      patterns.insert(path.empty() ? "**" : wildcardLayers(path));
     auto hasSetting = [&](const auto &module) {
       return pef::findSetting(module->settings, key) != nullptr;
     };
@@ -83,46 +83,47 @@ private:
         }))
       patterns = {"**"};
     double lost = 0;
-    for (const Booking &booking : findings.bookings)
-      lost += lostSeconds(booking);
-    double saving = paths.empty() ? 0 : lost / findings.total.seconds();
+    for (const Attribution &attribution : result.attributions)
+      lost += lostSeconds(attribution);
+    double saving = paths.empty() ? 0 : lost / result.total.seconds();
     add({title, fmt::format("{} up to {} of the step.", cause, percent(saving)), saving,
-         rulesSetting(std::vector(patterns.begin(), patterns.end()), key, fast)});
+         rulesWithSetting(std::vector(patterns.begin(), patterns.end()), key, fast)});
   }
 
-  static double secondsAboveReach(const Booking &booking) {
-    return std::max(booking.usage.seconds() - booking.usage.arithmeticSeconds / reachableShare,
+  static double secondsAboveAchievable(const Attribution &attribution) {
+    return std::max(attribution.usage.seconds() -
+                        attribution.usage.arithmeticSeconds / achievablePeakFraction,
                     0.0);
   }
 
   void considerSwitches() {
     auto within = [&](const char *key, const char *value, auto lostSeconds) {
-      return [=, paths = modulesWith(key, value)](const Booking &booking) {
-        return booking.stage != Stage::Optimizer && paths.contains(booking.module)
-                   ? lostSeconds(booking)
+      return [=, paths = modulesWith(key, value)](const Attribution &attribution) {
+        return attribution.stage != Stage::Optimizer && paths.contains(attribution.module)
+                   ? lostSeconds(attribution)
                    : 0.0;
       };
     };
     considerSwitch("Fuse attention", "attention", "unfused", "fused",
                    "Writing and reading the matrix of scores takes",
-                   within("attention", R"("unfused")", secondsAboveReach));
+                   within("attention", R"("unfused")", secondsAboveAchievable));
     considerSwitch("Pack the weights", "layout", "row_major", "packed",
                    "Copying row-major weights in every task takes",
-                   within("layout", R"("row_major")", secondsAboveReach));
+                   within("layout", R"("row_major")", secondsAboveAchievable));
     // The compiler fuses the projections only of an attention that is fused.
     if (modulesWith("attention", R"("unfused")").empty())
       considerSwitch("Fuse query, key and value", "fuse_qkv", false, true,
                      "Three narrow matmuls in place of one lose",
-                     within("fuse_qkv", "false", secondsAboveReach));
+                     within("fuse_qkv", "false", secondsAboveAchievable));
     considerSwitch("Fuse epilogues", "fuse_epilogue", false, true,
                    "Bias, activation and residual as passes of their own take",
-                   [](const Booking &booking) {
-                     return ofKind(WorkKind::Rows)(booking) ? booking.usage.seconds() : 0;
+                   [](const Attribution &attribution) {
+                     return ofKind(WorkKind::Rows)(attribution) ? attribution.usage.seconds() : 0;
                    });
     considerSwitch("Keep activations, if memory allows", "recompute", true, false,
                    "Running layers forward a second time takes",
-                   within("recompute", "true", [](const Booking &booking) {
-                     return booking.usage.secondsIn(Stage::Forward);
+                   within("recompute", "true", [](const Attribution &attribution) {
+                     return attribution.usage.secondsIn(Stage::Forward);
                    }));
   }
 
@@ -132,17 +133,17 @@ private:
   }
 
   void considerProgramSettings() {
-    double unreached = 1 - findings.total.arithmeticSeconds / findings.total.seconds();
+    double belowPeak = 1 - result.total.arithmeticSeconds / result.total.seconds();
     if (isSetTo("compiler.opt_level", "0"))
       add({"Optimise",
            fmt::format("Level 0 turns off all that is optional, and {} of the step is not "
                        "arithmetic at the peak.",
-                       percent(unreached)),
-           unreached, compilerSetting("opt_level", 2)});
+                       percent(belowPeak)),
+           belowPeak, compilerSetting("opt_level", 2)});
 
-    double real = meanLength(findings.samples) * std::ssize(findings.samples), computed = 0;
+    double real = meanLength(result.samples) * std::ssize(result.samples), computed = 0;
     if (pef::isPadded(program))
-      for (const TimedCall &call : findings.measurement.medianStep().calls)
+      for (const TimedCall &call : result.measurement.medianStep().calls)
         if (call.shape.entry == mainEntryOf(program))
           computed += static_cast<double>(call.shape.rows[*pef::findTokenSpace(program)]);
     if (double padding = 1 - real / std::max(real, computed); isSetTo("compiler.unpad", "false"))
@@ -154,52 +155,52 @@ private:
     if (isSetTo("compiler.prune", "false") &&
         (labels == LabelKind::Class || labels == LabelKind::Targets ||
          (trains && program.model->task == "fill-mask"))) {
-      double share = shareOfLastLayerAndHead();
+      double fraction = fractionInLastLayerAndHead();
       add({"Skip rows that nothing reads",
-           fmt::format("The last layer and the head take {} of the step.", percent(share)), share,
-           compilerSetting("prune", true)});
+           fmt::format("The last layer and the head take {} of the step.", percent(fraction)),
+           fraction, compilerSetting("prune", true)});
     }
   }
 
-  double shareOfLastLayerAndHead() const {
+  double fractionInLastLayerAndHead() const {
     std::set<std::string> modules;
-    for (const Booking &booking : findings.bookings) {
-      if (booking.stage == Stage::Forward && kindOf(*booking.launch) == WorkKind::Attention)
+    for (const Attribution &attribution : result.attributions) {
+      if (attribution.stage == Stage::Forward && kindOf(*attribution.launch) == WorkKind::Attention)
         modules.clear();
-      else if (booking.stage == Stage::Forward)
-        modules.insert(booking.module);
+      else if (attribution.stage == Stage::Forward)
+        modules.insert(attribution.module);
     }
-    return findings.shareOf([&](const Booking &booking) {
-      return booking.stage != Stage::Optimizer && modules.contains(booking.module);
+    return result.fractionOf([&](const Attribution &attribution) {
+      return attribution.stage != Stage::Optimizer && modules.contains(attribution.module);
     });
   }
 
   void considerPrecisions() {
-    for (const auto &[precision, rate] : findings.machine.roofs.flops) {
-      Advice advice = adviseOnPrecision(findings, precision);
+    for (const auto &[precision, rate] : result.machine.peaks.flops) {
+      Advice advice = adviseOnPrecision(result, precision);
       // Integers can cost accuracy, which the compiler checks if it is asked by flags.
       if (precision.starts_with("int")) {
         advice.decisions = nullptr;
         advice.command = fmt::format("--precision {} --calibration_file FILE", precision);
       }
       // A GPU's table has both 16-bit rates, and bf16 needs no loss scaling.
-      bool isTwin = precision == "fp16" && findings.machine.roofs.flops.contains("bf16");
-      if (!isTwin && (!trains || advice.command.empty()))
+      bool isRedundantFp16 = precision == "fp16" && result.machine.peaks.flops.contains("bf16");
+      if (!isRedundantFp16 && (!trains || advice.command.empty()))
         add(std::move(advice));
     }
   }
 
   void considerTokenBudget() {
-    size_t budget = limitsOf(program).rows, rows = rowsOfBatch(findings);
-    if (findings.model && rows > budget)
-      add(adviseOnTokenBudget(findings, std::min(rows, 4 * budget)));
+    size_t budget = limitsOf(program).rows, rows = rowsOfBatch(result);
+    if (result.model && rows > budget)
+      add(adviseOnTokenBudget(result, std::min(rows, 4 * budget)));
     // Training takes the whole arena, however little of it a batch fills.
     size_t enough = std::max<size_t>(rows, program.model->max_seq_length);
     if (!trains || enough >= budget)
       return;
     uint64_t needed = plannedArena(program, enough);
     uint64_t spare = program.arena_bytes - std::min(needed, program.arena_bytes);
-    if (spare > findings.peakBytes / 20)
+    if (spare > result.peakBytes / 20)
       found.push_back({"Plan memory for this batch",
                        fmt::format("The batch fills {} of {} planned rows, so about {} of "
                                    "activations lie idle.",
@@ -209,19 +210,19 @@ private:
 
   void considerBatch() {
     constexpr size_t factor = 4;
-    size_t size = factor * findings.samples.size();
-    if (!findings.model || size > maxProfiledBatch)
+    size_t size = factor * result.samples.size();
+    if (!result.model || size > maxProfiledBatch)
       return;
     std::vector<SampleShape> larger;
     for (size_t i = 0; i < factor; ++i)
-      larger.insert(larger.end(), findings.samples.begin(), findings.samples.end());
+      larger.insert(larger.end(), result.samples.begin(), result.samples.end());
     double gain =
-        factor * findings.measurement.stepSeconds / findings.model->predict(larger).stepSeconds;
+        factor * result.measurement.stepSeconds / result.model->predict(larger).stepSeconds;
     add({"Take a larger batch",
          fmt::format("A batch of {} is predicted to give {} more samples a second.", size,
                      percent(gain - 1)),
          1 - 1 / gain, nullptr, fmt::format("-b {}", size),
-         trains ? Advice::OtherTraining : Advice::SameResults});
+         trains ? Advice::ChangesTraining : Advice::SameResults});
   }
 
   void considerEmbeddings() {
@@ -230,75 +231,76 @@ private:
       if (const pef::SettingT *freeze = pef::findSetting(module->settings, "freeze");
           trains && module->op == "embedding" && freeze && freeze->value == "false")
         tables.insert(module->path);
-    double share = findings.shareOf([&](const Booking &booking) {
-      return booking.stage != Stage::Forward && tables.contains(booking.module);
+    double fraction = result.fractionOf([&](const Attribution &attribution) {
+      return attribution.stage != Stage::Forward && tables.contains(attribution.module);
     });
     std::vector<std::string> all{"**"};
-    OrderedJson decisions = rulesSetting(all, "freeze", true);
+    OrderedJson decisions = rulesWithSetting(all, "freeze", true);
     decisions["rules"][0]["op"] = "embedding";
     add({"Freeze the embeddings, if the task allows",
-         fmt::format("Updating every row of their tables takes {} of the step.", percent(share)),
-         share, decisions, "", Advice::OtherTraining});
+         fmt::format("Updating every row of their tables takes {} of the step.", percent(fraction)),
+         fraction, decisions, "", Advice::ChangesTraining});
   }
 
   void considerTiles() {
-    constexpr double poorShare = 0.7;
-    Usage matmuls = sumBookings(findings.bookings, ofKind(WorkKind::Matmul));
-    if (findings.model && pef::rankCount(program) == 1 && matmuls.shareOfPeak() < poorShare)
+    constexpr double lowPeakFraction = 0.7;
+    Usage matmuls = sumUsage(result.attributions, ofKind(WorkKind::Matmul));
+    if (result.model && pef::rankCount(program) == 1 && matmuls.fractionOfPeak() < lowPeakFraction)
       add({"Tune the tiles",
-           fmt::format("Matmuls reach {} of the peak.", percent(matmuls.shareOfPeak())),
-           (matmuls.seconds() - matmuls.roofSeconds / reachableShare) / findings.total.seconds(),
+           fmt::format("Matmuls reach {} of the peak.", percent(matmuls.fractionOfPeak())),
+           (matmuls.seconds() - matmuls.rooflineSeconds / achievablePeakFraction) /
+               result.total.seconds(),
            nullptr, "kiln tune"});
   }
 
-  const Findings &findings;
+  const ProfileResult &result;
   const pef::ProgramT &program;
-  double leastSaving;
+  double minSaving;
   bool trains;
 };
 
 } // namespace
 
-OrderedJson rulesSetting(std::span<const std::string> patterns, const std::string &key,
-                         const OrderedJson &value) {
+OrderedJson rulesWithSetting(std::span<const std::string> patterns, const std::string &key,
+                             const OrderedJson &value) {
   OrderedJson rules = OrderedJson::array();
   for (const std::string &pattern : patterns)
     rules.push_back({{"match", pattern}, {key, value}});
   return {{"rules", rules}};
 }
 
-size_t rowsOfBatch(const Findings &findings) {
-  const pef::ProgramT &program = findings.program;
+size_t rowsOfBatch(const ProfileResult &result) {
+  const pef::ProgramT &program = result.program;
   BatchLimits limits = limitsOf(program);
   std::span samples =
-      std::span(findings.samples).first(std::min(findings.samples.size(), limits.sequences));
+      std::span(result.samples).first(std::min(result.samples.size(), limits.sequences));
   return shapeOfCall(program, samples).rows[*pef::findTokenSpace(program)];
 }
 
-Advice adviseOnPrecision(const Findings &findings, const std::string &precision) {
-  const Roofs &roofs = findings.machine.roofs;
+Advice adviseOnPrecision(const ProfileResult &result, const std::string &precision) {
+  const RooflinePeaks &peaks = result.machine.peaks;
   double saved = 0, affected = 0;
-  for (const Booking &booking : findings.bookings)
-    if (double now = roofs.flopsIn(precisionOf(*booking.launch));
-        kindOf(*booking.launch) == WorkKind::Matmul && now < roofs.flopsIn(precision)) {
-      affected += booking.usage.seconds();
-      saved += booking.usage.seconds() * (1 - now / roofs.flopsIn(precision));
+  for (const Attribution &attribution : result.attributions)
+    if (double now = peaks.flopsIn(precisionOf(*attribution.launch));
+        kindOf(*attribution.launch) == WorkKind::Matmul && now < peaks.flopsIn(precision)) {
+      affected += attribution.usage.seconds();
+      saved += attribution.usage.seconds() * (1 - now / peaks.flopsIn(precision));
     }
   std::vector<std::string> all{"**"};
   return {"Multiply in " + precision,
           fmt::format("Matmuls in a slower precision take {} of the step, and in {} the peak is "
                       "{:.0f} GFLOP/s.",
-                      percent(affected / findings.total.seconds()), precision,
-                      roofs.flopsIn(precision) / 1e9),
-          saved / findings.total.seconds(),
-          rulesSetting(all, "precision", precision),
+                      percent(affected / result.total.seconds()), precision,
+                      peaks.flopsIn(precision) / 1e9),
+          saved / result.total.seconds(),
+          rulesWithSetting(all, "precision", precision),
           "",
-          Advice::OtherRounding};
+          Advice::ChangesRounding};
 }
 
-Advice adviseOnTokenBudget(const Findings &findings, size_t tokenBudget) {
-  double seconds = findings.model->predictWithBudget(findings.samples, tokenBudget).stepSeconds;
-  double saving = 1 - seconds / findings.measurement.stepSeconds;
+Advice adviseOnTokenBudget(const ProfileResult &result, size_t tokenBudget) {
+  double seconds = result.model->predictWithBudget(result.samples, tokenBudget).stepSeconds;
+  double saving = 1 - seconds / result.measurement.stepSeconds;
   return {fmt::format("Take {} tokens at a time", tokenBudget),
           fmt::format("Every micro-batch reads all the weights, and fewer of them are predicted to "
                       "save {} of the step, for more memory.",
@@ -306,8 +308,8 @@ Advice adviseOnTokenBudget(const Findings &findings, size_t tokenBudget) {
           saving, compilerSetting("token_budget", tokenBudget)};
 }
 
-std::vector<Advice> adviseOn(const Findings &findings, double leastSaving) {
-  std::vector<Advice> advice = Adviser(findings, leastSaving).found;
+std::vector<Advice> adviseOn(const ProfileResult &result, double minSaving) {
+  std::vector<Advice> advice = Advisor(result, minSaving).found;
   std::ranges::sort(advice, std::greater(), &Advice::saving);
   return advice;
 }

@@ -13,8 +13,8 @@ struct Advice {
   enum Effect {
     /// Results stay the same, but for the order of sums.
     SameResults,
-    OtherRounding,
-    OtherTraining,
+    ChangesRounding,
+    ChangesTraining,
   };
 
   std::string title;
@@ -30,19 +30,19 @@ struct Advice {
 };
 
 /// The greatest saving first. Less than the default is within the noise of most machines.
-std::vector<Advice> adviseOn(const Findings &findings, double leastSaving = 0.02);
+std::vector<Advice> adviseOn(const ProfileResult &result, double minSaving = 0.02);
 
 /// To compute the products in this precision, whether or not that looks faster.
-Advice adviseOnPrecision(const Findings &findings, const std::string &precision);
+Advice adviseOnPrecision(const ProfileResult &result, const std::string &precision);
 
 /// To compile with this token budget. Its saving is predicted, and may be negative.
-Advice adviseOnTokenBudget(const Findings &findings, size_t tokenBudget);
+Advice adviseOnTokenBudget(const ProfileResult &result, size_t tokenBudget);
 
 /// `{"rules": [...]}`, with a rule that gives each pattern the setting.
-OrderedJson rulesSetting(std::span<const std::string> patterns, const std::string &key,
-                         const OrderedJson &value);
+OrderedJson rulesWithSetting(std::span<const std::string> patterns, const std::string &key,
+                             const OrderedJson &value);
 
 /// The rows of the measured batch, had it been one call.
-size_t rowsOfBatch(const Findings &findings);
+size_t rowsOfBatch(const ProfileResult &result);
 
 } // namespace kiln

@@ -20,7 +20,7 @@ Usage &Usage::operator+=(const Usage &other) {
   bytes += other.bytes;
   launches += other.launches;
   arithmeticSeconds += other.arithmeticSeconds;
-  roofSeconds += other.roofSeconds;
+  rooflineSeconds += other.rooflineSeconds;
   arithmeticBoundSeconds += other.arithmeticBoundSeconds;
   return *this;
 }
@@ -49,22 +49,23 @@ std::vector<std::string> ownersOf(const pef::LaunchT &launch) {
 
 /// `weight` times what one run of a launch took.
 static Usage usageOfLaunch(const pef::LaunchT &launch, Stage stage, const LaunchCost &cost,
-                           double seconds, const Roofs &roofs, double weight) {
+                           double seconds, const RooflinePeaks &peaks, double weight) {
   Usage usage{.flops = weight * cost.flops, .launches = weight};
   usage.stageSeconds[static_cast<size_t>(stage)] = weight * seconds;
   if (launch.collective)
     return usage;
   auto timeAt = [](double amount, double rate) { return rate > 0 ? amount / rate : 0; };
   usage.bytes = weight * cost.bytes();
-  usage.arithmeticSeconds = timeAt(usage.flops, roofs.flopsIn(precisionOf(launch)));
-  usage.roofSeconds = std::max(usage.arithmeticSeconds, timeAt(usage.bytes, roofs.bytes));
-  if (cost.flops > 0 && usage.roofSeconds == usage.arithmeticSeconds)
+  usage.arithmeticSeconds = timeAt(usage.flops, peaks.flopsIn(precisionOf(launch)));
+  usage.rooflineSeconds = std::max(usage.arithmeticSeconds, timeAt(usage.bytes, peaks.bytes));
+  if (cost.flops > 0 && usage.rooflineSeconds == usage.arithmeticSeconds)
     usage.arithmeticBoundSeconds = weight * seconds;
   return usage;
 }
 
-std::vector<Booking> bookSteps(const pef::ProgramT &program, std::span<const TimedStep> steps,
-                               const Roofs &roofs) {
+std::vector<Attribution> attributeSteps(const pef::ProgramT &program,
+                                        std::span<const TimedStep> steps,
+                                        const RooflinePeaks &peaks) {
   std::vector<const TimedCall *> calls;
   std::vector<size_t> entries;
   for (const TimedStep &step : steps)
@@ -74,7 +75,7 @@ std::vector<Booking> bookSteps(const pef::ProgramT &program, std::span<const Tim
         entries.push_back(call.shape.entry);
     }
 
-  std::vector<Booking> bookings;
+  std::vector<Attribution> attributions;
   for (size_t entry : entries) {
     const pef::EntryPointT &point = *program.entry_points[entry];
     for (size_t index = 0; index < point.launches.size(); ++index) {
@@ -86,37 +87,38 @@ std::vector<Booking> bookSteps(const pef::ProgramT &program, std::span<const Tim
       for (const TimedCall *call : calls)
         if (call->shape.entry == entry && !isSkipped(launch, call->shape))
           usage += usageOfLaunch(launch, stage, costOf(program, launch, call->shape),
-                                 call->seconds[index] * call->wallShare, roofs, weight);
+                                 call->seconds[index] * call->wallFraction, peaks, weight);
       for (size_t i = 0; usage.seconds() > 0 && i < owners.size(); ++i)
-        bookings.push_back({std::move(owners[i]), &launch, stage, usage});
+        attributions.push_back({std::move(owners[i]), &launch, stage, usage});
     }
   }
-  return bookings;
+  return attributions;
 }
 
-Usage sumBookings(std::span<const Booking> bookings,
-                  const std::function<bool(const Booking &)> &counts) {
+Usage sumUsage(std::span<const Attribution> attributions,
+               const std::function<bool(const Attribution &)> &filter) {
   Usage sum;
-  for (const Booking &booking : bookings)
-    if (!counts || counts(booking))
-      sum += booking.usage;
+  for (const Attribution &attribution : attributions)
+    if (!filter || filter(attribution))
+      sum += attribution.usage;
   return sum;
 }
 
-std::vector<BookingGroup> groupBookings(std::span<const Booking> bookings,
-                                        const std::function<std::string(const Booking &)> &keyOf) {
-  std::vector<BookingGroup> groups;
-  std::map<std::string, size_t> places;
-  for (const Booking &booking : bookings) {
-    auto [place, isNew] = places.emplace(keyOf(booking), groups.size());
+std::vector<AttributionGroup>
+groupAttributions(std::span<const Attribution> attributions,
+                  const std::function<std::string(const Attribution &)> &keyOf) {
+  std::vector<AttributionGroup> groups;
+  std::map<std::string, size_t> indices;
+  for (const Attribution &attribution : attributions) {
+    auto [index, isNew] = indices.emplace(keyOf(attribution), groups.size());
     if (isNew)
-      groups.push_back({place->first, &booking});
-    groups[place->second].usage += booking.usage;
+      groups.push_back({index->first, &attribution});
+    groups[index->second].usage += attribution.usage;
   }
   return groups;
 }
 
-std::string foldLayers(std::string_view path) {
+std::string wildcardLayers(std::string_view path) {
   std::string pattern;
   for (size_t start = 0; start <= path.size();) {
     std::string_view part = path.substr(start, path.find('.', start) - start);

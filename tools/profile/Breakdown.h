@@ -23,7 +23,7 @@ struct Usage {
   /// The least that the arithmetic could take.
   double arithmeticSeconds = 0;
   /// The least that each launch could take under the higher of its two roofs.
-  double roofSeconds = 0;
+  double rooflineSeconds = 0;
   /// The time in launches whose higher roof is arithmetic.
   double arithmeticBoundSeconds = 0;
 
@@ -32,13 +32,13 @@ struct Usage {
   double seconds() const;
   double secondsIn(Stage stage) const { return stageSeconds[static_cast<size_t>(stage)]; }
   /// Above one, the caches have served what was counted as memory traffic.
-  double shareOfPeak() const { return roofSeconds / seconds(); }
+  double fractionOfPeak() const { return rooflineSeconds / seconds(); }
   /// What most of the time waits for: "arithmetic", "memory" or "communication".
   const char *bound() const;
 };
 
 /// One module's part of one launch of the plan.
-struct Booking {
+struct Attribution {
   std::string module;
   const pef::LaunchT *launch;
   Stage stage;
@@ -46,26 +46,28 @@ struct Booking {
 };
 
 /// In the order of the program, as means over the steps.
-std::vector<Booking> bookSteps(const pef::ProgramT &program, std::span<const TimedStep> steps,
-                               const Roofs &roofs);
+std::vector<Attribution> attributeSteps(const pef::ProgramT &program,
+                                        std::span<const TimedStep> steps,
+                                        const RooflinePeaks &peaks);
 
 /// The modules among which a launch's time is divided.
 std::vector<std::string> ownersOf(const pef::LaunchT &launch);
 
-Usage sumBookings(std::span<const Booking> bookings,
-                  const std::function<bool(const Booking &)> &counts = nullptr);
+Usage sumUsage(std::span<const Attribution> attributions,
+               const std::function<bool(const Attribution &)> &filter = nullptr);
 
-struct BookingGroup {
+struct AttributionGroup {
   std::string key;
-  const Booking *first;
+  const Attribution *first;
   Usage usage;
 };
 
 /// In the order of their first bookings.
-std::vector<BookingGroup> groupBookings(std::span<const Booking> bookings,
-                                        const std::function<std::string(const Booking &)> &keyOf);
+std::vector<AttributionGroup>
+groupAttributions(std::span<const Attribution> attributions,
+                  const std::function<std::string(const Attribution &)> &keyOf);
 
 /// A pattern for the module in every layer: "bert.encoder.layer.*.output".
-std::string foldLayers(std::string_view path);
+std::string wildcardLayers(std::string_view path);
 
 } // namespace kiln

@@ -5,22 +5,22 @@
 
 namespace kiln {
 
-Comparison::Comparison(const Findings &baseline, const Findings &findings)
-    : speedup(baseline.measurement.stepSeconds / findings.measurement.stepSeconds) {
+BaselineComparison::BaselineComparison(const ProfileResult &baseline, const ProfileResult &result)
+    : speedup(baseline.measurement.stepSeconds / result.measurement.stepSeconds) {
   std::map<std::string, ModuleChange> byName;
-  for (const Booking &booking : baseline.bookings)
-    byName[foldLayers(booking.module)].before += booking.usage;
-  for (const Booking &booking : findings.bookings)
-    byName[foldLayers(booking.module)].after += booking.usage;
+  for (const Attribution &attribution : baseline.attributions)
+    byName[wildcardLayers(attribution.module)].before += attribution.usage;
+  for (const Attribution &attribution : result.attributions)
+    byName[wildcardLayers(attribution.module)].after += attribution.usage;
   for (auto &[name, change] : byName) {
     auto differs = [&](double Usage::*field) {
       return std::abs(change.before.*field - change.after.*field) > 1e-3 * change.before.*field;
     };
     change.module = name;
-    change.isOtherWork =
+    change.workDiffers =
         differs(&Usage::launches) || differs(&Usage::flops) || differs(&Usage::bytes);
-    if (change.isOtherWork)
-      changedShare += change.before.seconds() / baseline.total.seconds();
+    if (change.workDiffers)
+      changedFraction += change.before.seconds() / baseline.total.seconds();
     modules.push_back(std::move(change));
   }
   std::ranges::sort(modules, std::greater(), [](const ModuleChange &change) {

@@ -11,18 +11,18 @@ struct ModuleChange {
   Usage before, after;
   /// Whether it launches, computes or moves something else. If not, a difference is noise, or the
   /// effect of other tiles or of what its neighbours leave in the caches.
-  bool isOtherWork;
+  bool workDiffers;
 };
 
-struct Comparison {
-  Comparison(const Findings &baseline, const Findings &findings);
+struct BaselineComparison {
+  BaselineComparison(const ProfileResult &baseline, const ProfileResult &result);
 
   /// The greatest difference first.
   std::vector<ModuleChange> modules;
   /// The baseline's step over the other's.
   double speedup;
   /// The share of the baseline's step in modules whose work differs, which limits the speed-up.
-  double changedShare = 0;
+  double changedFraction = 0;
 };
 
 } // namespace kiln

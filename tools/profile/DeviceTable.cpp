@@ -18,31 +18,31 @@ constexpr size_t maxTableEntries = 256;
 /// An object that must have exactly the given keys.
 class TableEntry {
 public:
-  TableEntry(const Json &object, std::string place, const std::vector<std::string> &keys)
-      : object(object), place(std::move(place)) {
+  TableEntry(const Json &object, std::string location, const std::vector<std::string> &keys)
+      : object(object), location(std::move(location)) {
     if (!object.is_object())
-      throw badInput("{} must be an object with {}", this->place, fmt::join(keys, ", "));
+      throw badInput("{} must be an object with {}", this->location, fmt::join(keys, ", "));
     for (const auto &member : object.items())
       if (std::ranges::count(keys, member.key()) == 0)
-        throw badInput("{} has the unknown key \"{:.80}\"; did you mean \"{}\"?", this->place,
+        throw badInput("{} has the unknown key \"{:.80}\"; did you mean \"{}\"?", this->location,
                        member.key(), nearestSpelling(member.key().substr(0, 80), keys));
     for (const std::string &key : keys)
       require(object.contains(key), key, "given");
   }
 
-  void require(bool holds, std::string_view key, std::string_view wanted) const {
-    if (!holds)
-      throw badInput("{}: \"{}\" must be {}", place, key, wanted);
+  void require(bool condition, std::string_view key, std::string_view expected) const {
+    if (!condition)
+      throw badInput("{}: \"{}\" must be {}", location, key, expected);
   }
 
-  double amount(const char *key, double most = 1e6) const { return amount(object[key], key, most); }
+  double number(const char *key, double max = 1e6) const { return number(object[key], key, max); }
 
   uint32_t count(const char *key) const {
     require(object[key].is_number_unsigned(), key, "a whole number");
-    return static_cast<uint32_t>(amount(key, 1024));
+    return static_cast<uint32_t>(number(key, 1024));
   }
 
-  bool truth(const char *key) const {
+  bool boolean(const char *key) const {
     require(object[key].is_boolean(), key, "true or false");
     return object[key];
   }
@@ -55,8 +55,8 @@ public:
   /// Flags list names between commas.
   std::string name(const char *key) const {
     std::string value = text(key);
-    auto isOdd = [](unsigned char c) { return c < ' ' || c == ','; };
-    require(value.size() <= 80 && std::ranges::none_of(value, isOdd), key,
+    auto isForbidden = [](unsigned char c) { return c < ' ' || c == ','; };
+    require(value.size() <= 80 && std::ranges::none_of(value, isForbidden), key,
             "at most 80 bytes, with no comma or control character");
     return value;
   }
@@ -67,7 +67,7 @@ public:
             R"(an object with "bf16" or "fp16")");
     std::map<std::string, double> found;
     for (const auto &member : all.items())
-      found[member.key()] = 1e12 * amount(member.value(), key, 1e6);
+      found[member.key()] = 1e12 * number(member.value(), key, 1e6);
     return found;
   }
 
@@ -76,19 +76,19 @@ public:
     require(object[key].is_array() && object[key].size() <= maxTableEntries, key,
             fmt::format("a list of at most {}", maxTableEntries));
     for (size_t i = 0; i < object[key].size(); ++i)
-      visit({object[key][i], fmt::format("{}: {}[{}]", place, key, i), keys});
+      visit({object[key][i], fmt::format("{}: {}[{}]", location, key, i), keys});
   }
 
 private:
-  double amount(const Json &value, const char *key, double most) const {
-    constexpr double least = 1e-3;
-    require(value.is_number() && value >= least && value <= most, key,
-            fmt::format("a number from {} to {}", least, most));
+  double number(const Json &value, const char *key, double max) const {
+    constexpr double min = 1e-3;
+    require(value.is_number() && value >= min && value <= max, key,
+            fmt::format("a number from {} to {}", min, max));
     return value;
   }
 
   const Json &object;
-  std::string place;
+  std::string location;
 };
 
 std::string inLowerCase(std::string_view text) {
@@ -127,7 +127,7 @@ DeviceTable DeviceTable::parse(std::string_view text, std::string_view source) {
   Json json = parseJson(text, source);
   TableEntry root(json, std::string(source),
                   {"sources", "host_network_gb_per_s", "devices", "instances"});
-  DeviceTable table{.hostNetworkBytes = 1e9 * root.amount("host_network_gb_per_s")};
+  DeviceTable table{.hostNetworkBytes = 1e9 * root.number("host_network_gb_per_s")};
   std::set<std::string> taken{"host", "all"};
   auto newName = [&](const TableEntry &entry) {
     entry.require(taken.insert(inLowerCase(entry.name("name"))).second, "name",
@@ -140,20 +140,20 @@ DeviceTable DeviceTable::parse(std::string_view text, std::string_view source) {
                [&](const TableEntry &entry) {
                  table.gpus.push_back(
                      {newName(entry),
-                      static_cast<uint64_t>(entry.amount("memory_gib") * 0x1p30),
-                      {entry.rates("tflops"), 1e9 * entry.amount("memory_gb_per_s")},
-                      entry.amount("efficiency", 1),
-                      entry.truth("calibrated"),
+                      static_cast<uint64_t>(entry.number("memory_gib") * 0x1p30),
+                      {entry.rates("tflops"), 1e9 * entry.number("memory_gb_per_s")},
+                      entry.number("efficiency", 1),
+                      entry.boolean("calibrated"),
                       entry.count("per_machine"),
-                      1e9 * entry.amount("link_gb_per_s"),
-                      1e9 * entry.amount("network_gb_per_s")});
+                      1e9 * entry.number("link_gb_per_s"),
+                      1e9 * entry.number("network_gb_per_s")});
                });
   root.forEach("instances", {"name", "device", "devices", "usd_per_hour", "date"},
                [&](const TableEntry &entry) {
                  entry.require(std::ranges::count(table.gpus, entry.name("device"), &GpuSpec::name),
                                "device", "the name of one of the devices");
                  table.instances.push_back({newName(entry), entry.name("device"),
-                                            entry.count("devices"), entry.amount("usd_per_hour"),
+                                            entry.count("devices"), entry.number("usd_per_hour"),
                                             entry.name("date")});
                });
   return table;
@@ -167,7 +167,7 @@ const CloudInstance &DeviceTable::instance(std::string_view name) const {
   return entryNamed(instances, name, "instance");
 }
 
-const GpuSpec *DeviceTable::recognise(std::string_view productName) const {
+const GpuSpec *DeviceTable::recognize(std::string_view productName) const {
   const GpuSpec *best = nullptr;
   for (const GpuSpec &spec : gpus)
     if (std::ranges::includes(wordsOfName(productName), wordsOfName(spec.name)) &&

@@ -13,7 +13,7 @@ struct GpuSpec {
   std::string name;
   uint64_t memoryBytes;
   /// As its data sheet gives them.
-  Roofs roofs;
+  RooflinePeaks peaks;
   /// The share of the arithmetic roof that products reach.
   double efficiency;
   /// Whether that share comes from a published time on this very device.
@@ -45,7 +45,7 @@ struct DeviceTable {
   const CloudInstance &instance(std::string_view name) const;
 
   /// The one that a driver's name for a GPU stands for, or null.
-  const GpuSpec *recognise(std::string_view productName) const;
+  const GpuSpec *recognize(std::string_view productName) const;
 };
 
 } // namespace kiln

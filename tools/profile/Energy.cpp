@@ -14,7 +14,7 @@ namespace {
 /// Each function returns zero for success.
 struct Nvml {
   int (*deviceAt)(unsigned index, void **device);
-  int (*nameOf)(void *device, char *name, unsigned room);
+  int (*nameOf)(void *device, char *name, unsigned capacity);
   int (*millijoulesOf)(void *device, unsigned long long *total);
 
   static std::optional<Nvml> load() {

@@ -6,12 +6,12 @@
 
 namespace kiln {
 
-Findings::Findings(const Subject &subject, const Machine &machine, Measurement given,
-                   uint64_t residentPeak)
-    : program(subject.program()), path(subject.artifact().path()), machine(machine),
-      samples(subject.workload().shapes(subject.batchSize())), measurement(std::move(given)),
-      bookings(bookSteps(program, measurement.typicalSteps, machine.roofs)),
-      total(sumBookings(bookings)), peakBytes(residentPeak) {
+ProfileResult::ProfileResult(const StepRunner &runner, const Machine &machine, Measurement given,
+                             uint64_t residentPeak)
+    : program(runner.program()), path(runner.artifact().path()), machine(machine),
+      samples(runner.workload().shapes(runner.batchSize())), measurement(std::move(given)),
+      attributions(attributeSteps(program, measurement.typicalSteps, machine.peaks)),
+      total(sumUsage(attributions)), peakBytes(residentPeak) {
   if (pef::isCuda(program)) {
     memory = plannedGpuMemory(program);
     peakBytes = memory.total();
@@ -20,12 +20,12 @@ Findings::Findings(const Subject &subject, const Machine &machine, Measurement g
   }
 }
 
-double Findings::samplesPerSecond() const {
+double ProfileResult::samplesPerSecond() const {
   return static_cast<double>(samples.size() * program.data_ranks) / measurement.stepSeconds;
 }
 
-double Findings::shareOf(const std::function<bool(const Booking &)> &counts) const {
-  return sumBookings(bookings, counts).seconds() / total.seconds();
+double ProfileResult::fractionOf(const std::function<bool(const Attribution &)> &filter) const {
+  return sumUsage(attributions, filter).seconds() / total.seconds();
 }
 
 } // namespace kiln

@@ -6,29 +6,29 @@
 
 namespace kiln {
 
-class Subject;
+class StepRunner;
 
 /// The subject must outlive it.
-struct Findings {
+struct ProfileResult {
   /// `residentPeak` is the process's, or what it would have been with this subject alone.
-  Findings(const Subject &subject, const Machine &machine, Measurement measurement,
-           uint64_t residentPeak);
+  ProfileResult(const StepRunner &runner, const Machine &machine, Measurement measurement,
+                uint64_t residentPeak);
 
   double samplesPerSecond() const;
   /// The share of the step that some launches take.
-  double shareOf(const std::function<bool(const Booking &)> &counts) const;
+  double fractionOf(const std::function<bool(const Attribution &)> &filter) const;
 
   const pef::ProgramT &program;
   std::string path;
   Machine machine;
   std::vector<SampleShape> samples;
   Measurement measurement;
-  std::vector<Booking> bookings;
+  std::vector<Attribution> attributions;
   Usage total;
   /// Absent on a GPU.
   std::optional<HostModel> model;
   /// A GPU's come from the plan.
-  MemoryParts memory;
+  MemoryBreakdown memory;
   uint64_t peakBytes;
 };
 

@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-struct Forecast {
+struct StepEstimate {
   double stepSeconds = 0;
   /// The part of the step that waits for the other replicas' gradients.
   double communicationSeconds = 0;
@@ -19,7 +19,7 @@ struct Forecast {
 };
 
 /// What each of `ranks` sends to sum `bytes` around a ring.
-inline double bytesAroundRing(double bytes, uint32_t ranks) {
+inline double ringAllReduceBytes(double bytes, uint32_t ranks) {
   return 2 * bytes * (ranks - 1) / ranks;
 }
 

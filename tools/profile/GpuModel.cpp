@@ -13,7 +13,7 @@ static constexpr size_t gpuTokenBudget = 8192;
 /// From the end of one kernel in a graph until the next has filled the device.
 static constexpr double gpuLaunchSeconds = 4e-6;
 /// The share of a data sheet's bandwidth that a streaming kernel reaches.
-static constexpr double gpuBandwidthShare = 0.8;
+static constexpr double gpuBandwidthEfficiency = 0.8;
 /// The context, the libraries' code, and cuBLASLt's workspace.
 static constexpr uint64_t gpuRuntimeBytes = 512 << 20;
 /// One hop of a ring within a machine, and between two.
@@ -24,8 +24,8 @@ static uint64_t gpuStreams(const pef::ProgramT &program) {
   return pef::isTraining(program) ? 1 : 2;
 }
 
-MemoryParts plannedGpuMemory(const pef::ProgramT &program) {
-  MemoryParts parts = persistentMemory(program);
+MemoryBreakdown plannedGpuMemory(const pef::ProgramT &program) {
+  MemoryBreakdown parts = persistentMemory(program);
   parts.activations = gpuStreams(program) * program.arena_bytes;
   parts.runtime = gpuRuntimeBytes;
   return parts;
@@ -36,8 +36,8 @@ GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
   // A GPU's compile gathers the optimizer's many launches into a few.
   double start =
       entry.role == pef::EntryRole::Update && !pef::isCuda(program) ? 0 : gpuLaunchSeconds;
-  double flopRate = gpu.roofs.flopsIn(precision()) * gpu.efficiency;
-  double byteRate = gpu.roofs.bytes * gpuBandwidthShare;
+  double flopRate = gpu.peaks.flopsIn(precision()) * gpu.efficiency;
+  double byteRate = gpu.peaks.bytes * gpuBandwidthEfficiency;
   CallTime time;
   for (const auto &launch : entry.launches) {
     if (launch->collective || isSkipped(*launch, call))
@@ -54,7 +54,7 @@ GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
 }
 
 uint64_t GpuModel::peakAt(size_t tokenBudget) const {
-  MemoryParts parts = plannedGpuMemory(plan);
+  MemoryBreakdown parts = plannedGpuMemory(plan);
   parts.activations = gpuStreams(program) * plannedArena(plan, tokenBudget);
   return parts.total();
 }
@@ -68,46 +68,46 @@ double GpuModel::exposedCommunication(uint32_t replicas, double backwardSeconds)
   bool leavesMachine = replicas > gpu.perMachine;
   double rate = leavesMachine ? std::min(gpu.linkBytes, gpu.networkBytes) : gpu.linkBytes;
   auto secondsFor = [&](uint64_t bytes) {
-    return bytesAroundRing(static_cast<double>(bytes), replicas) / rate +
+    return ringAllReduceBytes(static_cast<double>(bytes), replicas) / rate +
            2.0 * (replicas - 1) * (leavesMachine ? networkHopSeconds : linkHopSeconds);
   };
   return std::max(secondsFor(persistentMemory(program).gradients) - backwardSeconds,
                   secondsFor(largest));
 }
 
-Forecast GpuModel::predict(std::span<const SampleShape> samples, uint32_t replicas) const {
+StepEstimate GpuModel::predict(std::span<const SampleShape> samples, uint32_t replicas) const {
   size_t tokens = std::lround(meanLength(samples) * std::ssize(samples));
-  size_t least = program.model->max_seq_length;
+  size_t minBudget = program.model->max_seq_length;
   // As `memory_budget` would, lower the budget until the step fits.
-  Forecast step{.machines = (replicas + gpu.perMachine - 1) / gpu.perMachine,
-                .tokenBudget = std::max(std::min(tokens, gpuTokenBudget), least)};
+  StepEstimate step{.machines = (replicas + gpu.perMachine - 1) / gpu.perMachine,
+                    .tokenBudget = std::max(std::min(tokens, gpuTokenBudget), minBudget)};
   if (pef::isCuda(program))
-    step.tokenBudget = least = limitsOf(program).rows;
-  for (;; step.tokenBudget = std::max(step.tokenBudget * 3 / 4, least)) {
+    step.tokenBudget = minBudget = limitsOf(program).rows;
+  for (;; step.tokenBudget = std::max(step.tokenBudget * 3 / 4, minBudget)) {
     step.peakBytes = peakAt(step.tokenBudget);
     step.fits = step.peakBytes <= gpu.memoryBytes;
-    if (step.fits || step.tokenBudget == least)
+    if (step.fits || step.tokenBudget == minBudget)
       break;
   }
 
   std::vector<CallShape> calls = planStep(program, samples, /*streams=*/1, step.tokenBudget);
-  std::map<CallShape, CallTime> known;
+  std::map<CallShape, CallTime> cache;
   for (const CallShape &call : calls) {
-    if (!known.contains(call))
-      known[call] = timeOf(call);
-    step.stepSeconds += known[call].seconds;
+    if (!cache.contains(call))
+      cache[call] = timeOf(call);
+    step.stepSeconds += cache[call].seconds;
   }
   if (pef::isTraining(program) && replicas > 1)
     step.communicationSeconds =
-        exposedCommunication(replicas, known[calls[calls.size() - 2]].backwardSeconds);
+        exposedCommunication(replicas, cache[calls[calls.size() - 2]].backwardSeconds);
   step.stepSeconds += step.communicationSeconds;
   return step;
 }
 
 size_t GpuModel::largestBatch(SampleShape sample) const {
   auto others = static_cast<double>(persistentMemory(plan).total() + gpuRuntimeBytes);
-  double room = static_cast<double>(gpu.memoryBytes) - others;
-  return largestCall(plan, sample, room / static_cast<double>(gpuStreams(program)));
+  double available = static_cast<double>(gpu.memoryBytes) - others;
+  return largestCall(plan, sample, available / static_cast<double>(gpuStreams(program)));
 }
 
 } // namespace kiln

@@ -16,10 +16,10 @@ public:
   GpuModel(const pef::ProgramT &program, const pef::ProgramT &plan, const GpuSpec &gpu)
       : program(program), plan(plan), gpu(gpu) {}
 
-  std::string precision() const { return gpu.roofs.flops.contains("bf16") ? "bf16" : "fp16"; }
+  std::string precision() const { return gpu.peaks.flops.contains("bf16") ? "bf16" : "fp16"; }
 
   /// For replicas that each take `samples`.
-  Forecast predict(std::span<const SampleShape> samples, uint32_t replicas) const;
+  StepEstimate predict(std::span<const SampleShape> samples, uint32_t replicas) const;
 
   /// The most samples that the device's memory would hold in one call.
   size_t largestBatch(SampleShape sample) const;
@@ -38,6 +38,6 @@ private:
 };
 
 /// What an artifact for a GPU takes of it.
-MemoryParts plannedGpuMemory(const pef::ProgramT &program);
+MemoryBreakdown plannedGpuMemory(const pef::ProgramT &program);
 
 } // namespace kiln

@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// What waking the other threads and waiting for the last of them adds to a shared launch.
-static constexpr double sharingSeconds = 0.7e-6;
+static constexpr double forkJoinSeconds = 0.7e-6;
 /// The passes of one core over memory for each byte that Open MPI sends within a machine, and for
 /// each that SharedMemoryAllReduce takes in its place.
 static constexpr double passesPerByteSent = 9.5, passesPerByteShared = 3;
@@ -22,7 +22,7 @@ HostModel::HostModel(const pef::ProgramT &program, Machine given, const Measurem
     : program(program), machine(std::move(given)), fits(program.kernels.size() + 2),
       measuredMemory(persistentMemory(program)) {
   fitKernels(measurement);
-  Forecast own = predict(samples);
+  StepEstimate own = predict(samples);
   stepScale = measurement.stepSeconds / own.stepSeconds;
   measuredMemory.activations = own.peakBytes - measuredMemory.total();
   measuredMemory.runtime = peakBytes - std::min(peakBytes, own.peakBytes);
@@ -32,76 +32,77 @@ size_t HostModel::fitIndexOf(const pef::LaunchT &launch) const {
   return launch.collective ? program.kernels.size() + launch.collective->is_wait : launch.kernel;
 }
 
-double HostModel::secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &cost, bool isShared,
-                                  Cores cores, KernelFit fit) const {
-  int threads = isShared ? cores.own : 1;
-  double peak = machine.roofs.flopsIn(precisionOf(launch)) * threads / machine.threads;
+double HostModel::secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &cost,
+                                  bool usesAllThreads, Cores cores, KernelFit fit) const {
+  int threads = usesAllThreads ? cores.own : 1;
+  double peak = machine.peaks.flopsIn(precisionOf(launch)) * threads / machine.threads;
   double arithmetic = cost.flops / peak;
-  double rate = machine.readRate(threads, cores.busy);
+  double rate = machine.readBandwidth(threads, cores.busy);
   double seconds = arithmetic + cost.bytes() / rate;
   // A matmul fetches the next panel of weights while it multiplies, which hides the shorter of the
   // two in part. It meets a gradient only in its epilogue.
   if (kindOf(launch) == pef::WorkKind::Matmul)
     seconds =
         std::hypot(fit.slowdown * arithmetic, cost.weightBytes / rate) + cost.stateBytes / rate;
-  return fit.scale * (seconds + (threads > 1 ? sharingSeconds : 0));
+  return fit.scale * (seconds + (threads > 1 ? forkJoinSeconds : 0));
 }
 
 void HostModel::fitKernels(const Measurement &measurement) {
-  std::map<CallShape, std::vector<const TimedCall *>> alike;
+  std::map<CallShape, std::vector<const TimedCall *>> callsByShape;
   for (const TimedStep &step : measurement.typicalSteps)
     for (const TimedCall &call : step.calls)
-      alike[call.shape].push_back(&call);
+      callsByShape[call.shape].push_back(&call);
 
   struct Observation {
     const pef::LaunchT *launch;
     LaunchCost cost;
-    bool isShared;
+    bool usesAllThreads;
     double count;
   };
   std::vector<std::vector<Observation>> observed(fits.size());
   std::vector<double> measured(fits.size());
-  for (const auto &[shape, calls] : alike) {
+  for (const auto &[shape, calls] : callsByShape) {
     const pef::Tables<pef::LaunchT> &launches = program.entry_points[shape.entry]->launches;
     for (size_t i = 0; i < launches.size(); ++i) {
       const pef::LaunchT &launch = *launches[i];
       if (isSkipped(launch, shape))
         continue;
       observed[fitIndexOf(launch)].push_back({&launch, costOf(program, launch, shape),
-                                              shape.isShared, static_cast<double>(calls.size())});
+                                              shape.usesAllThreads,
+                                              static_cast<double>(calls.size())});
       for (const TimedCall *call : calls)
         measured[fitIndexOf(launch)] += call->seconds[i];
     }
   }
 
   for (size_t kernel = 0; kernel < fits.size(); ++kernel) {
-    auto modelled = [&](double slowdown) {
+    auto modeled = [&](double slowdown) {
       double sum = 0;
-      for (const auto &[launch, cost, isShared, count] : observed[kernel])
-        sum += count * secondsOfLaunch(*launch, cost, isShared, {machine.threads, machine.threads},
-                                       {slowdown});
+      for (const auto &[launch, cost, usesAllThreads, count] : observed[kernel])
+        sum += count * secondsOfLaunch(*launch, cost, usesAllThreads,
+                                       {machine.threads, machine.threads}, {slowdown});
       return sum;
     };
-    double least = 1, most = 1024;
-    while (most / least > 1.001) {
-      double middle = std::sqrt(least * most);
-      (modelled(middle) < measured[kernel] ? least : most) = middle;
+    double low = 1, high = 1024;
+    while (high / low > 1.001) {
+      double middle = std::sqrt(low * high);
+      (modeled(middle) < measured[kernel] ? low : high) = middle;
     }
-    if (modelled(least) > 0)
-      fits[kernel] = {least, measured[kernel] / modelled(least)};
+    if (modeled(low) > 0)
+      fits[kernel] = {low, measured[kernel] / modeled(low)};
   }
 }
 
 double HostModel::secondsOfCalls(std::span<const CallShape> calls, Cores cores) const {
-  std::map<CallShape, double> known;
+  std::map<CallShape, double> cache;
   std::vector<double> freeAt(cores.own);
   for (const CallShape &call : calls) {
-    auto [seconds, isNew] = known.emplace(call, 0);
+    auto [seconds, isNew] = cache.emplace(call, 0);
     for (const auto &launch : program.entry_points[call.entry]->launches)
       if (isNew && !isSkipped(*launch, call))
-        seconds->second += secondsOfLaunch(*launch, costOf(program, *launch, call), call.isShared,
-                                           cores, fits[fitIndexOf(*launch)]);
-    if (call.isShared)
+        seconds->second += secondsOfLaunch(*launch, costOf(program, *launch, call),
+                                           call.usesAllThreads, cores, fits[fitIndexOf(*launch)]);
+    if (call.usesAllThreads)
       std::ranges::fill(freeAt, std::ranges::max(freeAt) + seconds->second);
     else
       *std::ranges::min_element(freeAt) += seconds->second;
@@ -109,8 +110,8 @@ double HostModel::secondsOfCalls(std::span<const CallShape> calls, Cores cores) 
   return std::ranges::max(freeAt);
 }
 
-Forecast HostModel::forecast(std::span<const SampleShape> samples, Cores cores, size_t streams,
-                             size_t tokenBudget) const {
+StepEstimate HostModel::estimateStep(std::span<const SampleShape> samples, Cores cores,
+                                     size_t streams, size_t tokenBudget) const {
   std::vector<CallShape> calls = planStep(program, samples, streams, tokenBudget);
   uint64_t activations = residentActivations(program, calls, cores.own, machine.pageBytes);
   // A profile holds its images or recordings twice: as a workload, and as a batch.
@@ -124,27 +125,27 @@ Forecast HostModel::forecast(std::span<const SampleShape> samples, Cores cores, 
           .tokenBudget = tokenBudget};
 }
 
-Forecast HostModel::predictWithBudget(std::span<const SampleShape> samples,
-                                      size_t tokenBudget) const {
-  return forecast(samples, {machine.threads, machine.threads},
-                  streamCount(program, machine.threads), tokenBudget);
+StepEstimate HostModel::predictWithBudget(std::span<const SampleShape> samples,
+                                          size_t tokenBudget) const {
+  return estimateStep(samples, {machine.threads, machine.threads},
+                      streamCount(program, machine.threads), tokenBudget);
 }
 
-Forecast HostModel::predict(std::span<const SampleShape> samples, uint32_t replicas,
-                            double networkBytes) const {
+StepEstimate HostModel::predict(std::span<const SampleShape> samples, uint32_t replicas,
+                                double networkBytes) const {
   if (replicas == 1)
     return predictWithBudget(samples, limitsOf(program).rows);
-  auto neighbours = std::min<uint32_t>(replicas, machine.cores);
-  int threads = std::min(machine.threads, machine.cores / static_cast<int>(neighbours));
-  Cores cores{threads, threads * static_cast<int>(neighbours)};
-  Forecast step = forecast(samples, cores, /*streams=*/1, limitsOf(program).rows);
+  auto ranksPerMachine = std::min<uint32_t>(replicas, machine.cores);
+  int threads = std::min(machine.threads, machine.cores / static_cast<int>(ranksPerMachine));
+  Cores cores{threads, threads * static_cast<int>(ranksPerMachine)};
+  StepEstimate step = estimateStep(samples, cores, /*streams=*/1, limitsOf(program).rows);
   step.peakBytes += mpiResidentBytes;
-  step.machines = (replicas + neighbours - 1) / neighbours;
+  step.machines = (replicas + ranksPerMachine - 1) / ranksPerMachine;
   // The cores that compute also do the sending, so none of it is hidden.
-  double sent = bytesAroundRing(static_cast<double>(measuredMemory.gradients), replicas);
+  double sent = ringAllReduceBytes(static_cast<double>(measuredMemory.gradients), replicas);
   bool sharesMemory = step.machines == 1 && replicas <= SharedMemoryAllReduce::maxRanks;
   double passes = sharesMemory ? passesPerByteShared : passesPerByteSent;
-  step.communicationSeconds = sent * passes / machine.readRate(1, cores.busy) +
+  step.communicationSeconds = sent * passes / machine.readBandwidth(1, cores.busy) +
                               (step.machines > 1 ? sent / networkBytes : 0);
   step.stepSeconds += step.communicationSeconds;
   return step;

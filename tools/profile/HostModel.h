@@ -18,16 +18,16 @@ public:
             std::span<const SampleShape> samples, uint64_t peakBytes);
 
   /// Of the measured step.
-  const MemoryParts &memory() const { return measuredMemory; }
+  const MemoryBreakdown &memory() const { return measuredMemory; }
   uint64_t memoryBytes() const { return machine.memoryBytes; }
 
   /// For replicas that each take `samples`. They divide the cores as `kiln run` would, down to one
   /// each, and then take further machines like this one, which exchange `networkBytes` a second.
-  Forecast predict(std::span<const SampleShape> samples, uint32_t replicas = 1,
-                   double networkBytes = 0) const;
+  StepEstimate predict(std::span<const SampleShape> samples, uint32_t replicas = 1,
+                       double networkBytes = 0) const;
 
   /// For one replica, had it been compiled with another budget.
-  Forecast predictWithBudget(std::span<const SampleShape> samples, size_t tokenBudget) const;
+  StepEstimate predictWithBudget(std::span<const SampleShape> samples, size_t tokenBudget) const;
 
   /// The most samples that the machine's memory would hold in one call.
   size_t largestBatch(SampleShape sample) const;
@@ -47,18 +47,18 @@ private:
 
   size_t fitIndexOf(const pef::LaunchT &launch) const;
   void fitKernels(const Measurement &measurement);
-  double secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &cost, bool isShared,
+  double secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &cost, bool usesAllThreads,
                          Cores cores, KernelFit fit) const;
   double secondsOfCalls(std::span<const CallShape> calls, Cores cores) const;
-  Forecast forecast(std::span<const SampleShape> samples, Cores cores, size_t streams,
-                    size_t tokenBudget) const;
+  StepEstimate estimateStep(std::span<const SampleShape> samples, Cores cores, size_t streams,
+                            size_t tokenBudget) const;
 
   const pef::ProgramT &program;
   Machine machine;
   std::vector<KernelFit> fits;
   /// The measured step over the model's, for the time between launches.
   double stepScale = 1;
-  MemoryParts measuredMemory;
+  MemoryBreakdown measuredMemory;
 };
 
 } // namespace kiln

@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// All that the page's controls can choose.
-static OrderedJson choicesOfPage(const Profile &profile) {
+static OrderedJson pageChoices(const Profile &profile) {
   std::set<size_t> batches{1, 2, 4, 8, 16, 32, 64, 128, 256, profile.batchSize};
   std::set<uint32_t> counts{1};
   OrderedJson instances = OrderedJson::array(), devices = instances, grid = instances;
@@ -25,7 +25,7 @@ static OrderedJson choicesOfPage(const Profile &profile) {
   }
   Predictor predictor = profile.predictor();
   for (const std::string &device : predictor.deviceNames()) {
-    devices.push_back(outlookAsJson(predictor.outlook(device)));
+    devices.push_back(capacityAsJson(predictor.capacity(device)));
     for (size_t batch : batches)
       for (uint32_t count : counts)
         grid.push_back(predictionAsJson(predictor.predict(device, {batch}, count)));
@@ -34,7 +34,7 @@ static OrderedJson choicesOfPage(const Profile &profile) {
 }
 
 /// Only a '<' can end a script element or start a comment in it.
-static std::string safeInScript(std::string_view json) {
+static std::string escapeForScript(std::string_view json) {
   std::string safe;
   for (char c : json)
     c == '<' ? safe.append("\\u003c") : safe.append(1, c);
@@ -43,7 +43,7 @@ static std::string safeInScript(std::string_view json) {
 
 std::string profileAsHtml(const Profile &profile) {
   OrderedJson data = profileAsJson(profile);
-  data["choices"] = choicesOfPage(profile);
+  data["choices"] = pageChoices(profile);
   std::string page;
   std::string_view rest = reportPage();
   auto fill = [&](std::string_view mark, std::string_view text) {
@@ -51,7 +51,7 @@ std::string profileAsHtml(const Profile &profile) {
     rest.remove_prefix(rest.find(mark) + mark.size());
   };
   fill("@STYLE@", reportStyle());
-  fill("@DATA@", safeInScript(spellJson(data)));
+  fill("@DATA@", escapeForScript(formatJson(data)));
   fill("@SCRIPT@", reportScript());
   return page.append(rest);
 }

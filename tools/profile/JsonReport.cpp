@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-std::string spellJson(const OrderedJson &json, int indent) {
+std::string formatJson(const OrderedJson &json, int indent) {
   return json.dump(indent, ' ', false, OrderedJson::error_handler_t::replace);
 }
 
@@ -29,58 +29,61 @@ static OrderedJson withUsage(OrderedJson json, const Usage &usage) {
   json["bytes"] = std::llround(usage.bytes);
   for (size_t stage = 0; stage < stageNames.size(); ++stage)
     json[std::string(stageNames[stage]) + "_ms"] = 1e3 * usage.stageSeconds[stage];
-  json["share_of_peak"] = usage.roofSeconds > 0 ? OrderedJson(usage.shareOfPeak()) : OrderedJson();
+  json["share_of_peak"] =
+      usage.rooflineSeconds > 0 ? OrderedJson(usage.fractionOfPeak()) : OrderedJson();
   json["bound"] = usage.bound();
   json["arithmetic_bound_ms"] = 1e3 * usage.arithmeticBoundSeconds;
   return json;
 }
 
-static OrderedJson machineAsJson(const Findings &findings) {
-  const Machine &machine = findings.machine;
+static OrderedJson machineAsJson(const ProfileResult &result) {
+  const Machine &machine = result.machine;
   return {{"name", machine.name},
           {"threads", machine.threads},
           {"memory_bytes", machine.memoryBytes},
-          {"peak_flops", machine.roofs.flops},
-          {"peak_bytes_per_second", machine.roofs.bytes},
-          {"source", findings.model ? "measured" : "device table"}};
+          {"peak_flops", machine.peaks.flops},
+          {"peak_bytes_per_second", machine.peaks.bytes},
+          {"source", result.model ? "measured" : "device table"}};
 }
 
-static OrderedJson memoryAsJson(const Findings &findings) {
-  const MemoryParts &parts = findings.memory;
+static OrderedJson memoryAsJson(const ProfileResult &result) {
+  const MemoryBreakdown &parts = result.memory;
   return {{"weights", parts.weights},
           {"gradients", parts.gradients},
           {"optimizer", parts.optimizer},
           {"caches", parts.caches},
           {"activations", parts.activations},
           {"runtime", parts.runtime},
-          {"source", findings.model ? "measured" : "predicted"}};
+          {"source", result.model ? "measured" : "predicted"}};
 }
 
 /// The launches of one kernel in one module of every layer.
-static OrderedJson operationsAsJson(const Findings &findings) {
-  auto kernelOf = [&](const Booking &booking) {
-    return booking.launch->collective ? "collective"
-                                      : findings.program.kernels[booking.launch->kernel]->name;
+static OrderedJson operationsAsJson(const ProfileResult &result) {
+  auto kernelOf = [&](const Attribution &attribution) {
+    return attribution.launch->collective
+               ? "collective"
+               : result.program.kernels[attribution.launch->kernel]->name;
   };
-  auto keyOf = [&](const Booking &booking) {
-    return fmt::format("{} {} {}", foldLayers(booking.module), fmt::underlying(booking.stage),
-                       kernelOf(booking));
+  auto keyOf = [&](const Attribution &attribution) {
+    return fmt::format("{} {} {}", wildcardLayers(attribution.module),
+                       fmt::underlying(attribution.stage), kernelOf(attribution));
   };
   constexpr std::array kindNames{"rows", "matmul", "attention", "pack"};
-  return listOfJson(groupBookings(findings.bookings, keyOf), [&](const BookingGroup &group) {
-    const Booking &first = *group.first;
-    return withUsage({{"name", foldLayers(first.module)},
-                      {"stage", stageNames[fmt::underlying(first.stage)]},
-                      {"kind", kindNames[fmt::underlying(kindOf(*first.launch))]},
-                      {"kernel", kernelOf(first)},
-                      {"precision", precisionOf(*first.launch)},
-                      {"launches", group.usage.launches}},
-                     group.usage);
-  });
+  return listOfJson(groupAttributions(result.attributions, keyOf),
+                    [&](const AttributionGroup &group) {
+                      const Attribution &first = *group.first;
+                      return withUsage({{"name", wildcardLayers(first.module)},
+                                        {"stage", stageNames[fmt::underlying(first.stage)]},
+                                        {"kind", kindNames[fmt::underlying(kindOf(*first.launch))]},
+                                        {"kernel", kernelOf(first)},
+                                        {"precision", precisionOf(*first.launch)},
+                                        {"launches", group.usage.launches}},
+                                       group.usage);
+                    });
 }
 
-static OrderedJson findingsAsJson(const Findings &findings) {
-  const Measurement &measurement = findings.measurement;
+static OrderedJson resultAsJson(const ProfileResult &result) {
+  const Measurement &measurement = result.measurement;
   double step = measurement.stepSeconds;
   OrderedJson energy;
   if (measurement.joules)
@@ -89,44 +92,44 @@ static OrderedJson findingsAsJson(const Findings &findings) {
               {"counters", measurement.energySource},
               {"source", "measured"}};
   return {{"source", "measured"},
-          {"samples_per_second", findings.samplesPerSecond()},
+          {"samples_per_second", result.samplesPerSecond()},
           {"step_ms", 1e3 * step},
-          {"peak_memory_bytes", findings.peakBytes},
+          {"peak_memory_bytes", result.peakBytes},
           {"steps", measurement.count},
           {"fastest_step_ms", 1e3 * measurement.fastest},
           {"slowest_step_ms", 1e3 * measurement.slowest},
           {"overhead", orNull(measurement.overhead)},
-          {"share_of_peak_flops", findings.total.arithmeticSeconds / step},
-          {"memory", memoryAsJson(findings)},
+          {"share_of_peak_flops", result.total.arithmeticSeconds / step},
+          {"memory", memoryAsJson(result)},
           {"energy", energy},
-          {"machine", machineAsJson(findings)},
-          {"total", withUsage({}, findings.total)},
-          {"modules", listOfJson(groupBookings(findings.bookings, &Booking::module),
-                                 [](const BookingGroup &group) {
+          {"machine", machineAsJson(result)},
+          {"total", withUsage({}, result.total)},
+          {"modules", listOfJson(groupAttributions(result.attributions, &Attribution::module),
+                                 [](const AttributionGroup &group) {
                                    return withUsage({{"name", group.key}}, group.usage);
                                  })},
-          {"operations", operationsAsJson(findings)}};
+          {"operations", operationsAsJson(result)}};
 }
 
-static OrderedJson baselineAsJson(const Findings &baseline, const Findings &findings) {
-  Comparison comparison(baseline, findings);
+static OrderedJson baselineAsJson(const ProfileResult &baseline, const ProfileResult &result) {
+  BaselineComparison comparison(baseline, result);
   return {{"artifact", baseline.path},
           {"source", "measured"},
           {"samples_per_second", baseline.samplesPerSecond()},
           {"step_ms", 1e3 * baseline.measurement.stepSeconds},
           {"peak_memory_bytes", baseline.peakBytes},
           {"speedup", comparison.speedup},
-          {"changed_share", comparison.changedShare},
+          {"changed_share", comparison.changedFraction},
           {"modules", listOfJson(comparison.modules, [](const ModuleChange &change) {
              return OrderedJson{{"name", change.module},
                                 {"baseline_ms", 1e3 * change.before.seconds()},
                                 {"ms", 1e3 * change.after.seconds()},
-                                {"other_work", change.isOtherWork}};
+                                {"other_work", change.workDiffers}};
            })}};
 }
 
 OrderedJson predictionAsJson(const Prediction &prediction) {
-  const Forecast &step = prediction.step;
+  const StepEstimate &step = prediction.step;
   return {{"device", prediction.device},
           {"devices", prediction.devices},
           {"machines", step.machines},
@@ -141,13 +144,14 @@ OrderedJson predictionAsJson(const Prediction &prediction) {
           {"source", "predicted"}};
 }
 
-OrderedJson outlookAsJson(const DeviceOutlook &outlook) {
-  return {{"name", outlook.name},
-          {"precision", outlook.precision.empty() ? OrderedJson() : OrderedJson(outlook.precision)},
-          {"memory_bytes", outlook.memoryBytes},
-          {"largest_batch", orNull(outlook.largestBatch)},
-          {"calibrated", outlook.isCalibrated},
-          {"source", "predicted"}};
+OrderedJson capacityAsJson(const DeviceCapacity &capacity) {
+  return {
+      {"name", capacity.name},
+      {"precision", capacity.precision.empty() ? OrderedJson() : OrderedJson(capacity.precision)},
+      {"memory_bytes", capacity.memoryBytes},
+      {"largest_batch", orNull(capacity.largestBatch)},
+      {"calibrated", capacity.isCalibrated},
+      {"source", "predicted"}};
 }
 
 static OrderedJson priceAsJson(const PricedRun &run) {
@@ -187,12 +191,12 @@ OrderedJson profileAsJson(const Profile &profile) {
                    {"input", profile.workload().source()},
                    {"batch_size", profile.batchSize},
                    {"sequence_length", meanLength(profile.workload().shapes(profile.batchSize))}};
-  if (profile.findings)
-    json.update(findingsAsJson(*profile.findings));
+  if (profile.result)
+    json.update(resultAsJson(*profile.result));
   if (profile.baseline)
-    json["baseline"] = baselineAsJson(*profile.baseline, *profile.findings);
+    json["baseline"] = baselineAsJson(*profile.baseline, *profile.result);
   json["predictions"] = listOfJson(profile.predictions, predictionAsJson);
-  json["devices"] = listOfJson(profile.outlooks, outlookAsJson);
+  json["devices"] = listOfJson(profile.capacities, capacityAsJson);
   json["costs"] = listOfJson(profile.prices, priceAsJson);
   json["advice"] = listOfJson(profile.advice, adviceAsJson);
   return json;

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-void requireWork(const pef::ProgramT &program, std::string_view source) {
+void requireLaunchCosts(const pef::ProgramT &program, std::string_view source) {
   for (const auto &entry : program.entry_points)
     for (const auto &launch : entry->launches)
       if (!launch->collective && !(launch->work && launch->cost))
@@ -34,13 +34,13 @@ static double boundOfSpace(const pef::ProgramT &program, int32_t space) {
   return space < 0 ? 1 : std::max(program.spaces[space]->bound, 1U);
 }
 
-static double fullness(const pef::ProgramT &program, int32_t space, const CallShape &call) {
+static double fillFraction(const pef::ProgramT &program, int32_t space, const CallShape &call) {
   return space < 0 ? 1 : static_cast<double>(call.rows[space]) / boundOfSpace(program, space);
 }
 
 double bytesInCall(const pef::ProgramT &program, const pef::BufferT &buffer,
                    const CallShape &call) {
-  return static_cast<double>(buffer.size) * fullness(program, buffer.space, call);
+  return static_cast<double>(buffer.size) * fillFraction(program, buffer.space, call);
 }
 
 static double flopsInCall(const pef::ProgramT &program, const pef::LaunchT &launch,
@@ -49,7 +49,7 @@ static double flopsInCall(const pef::ProgramT &program, const pef::LaunchT &laun
     return 0;
   const pef::WorkT &work = *launch.work;
   if (work.keys == 0)
-    return launch.cost->flops() * fullness(program, work.space, call);
+    return launch.cost->flops() * fillFraction(program, work.space, call);
   double pairs = static_cast<double>(call.pairs) * (work.is_causal ? 0.5 : 1);
   return launch.cost->flops() * pairs / (boundOfSpace(program, work.space) * work.keys);
 }
@@ -70,7 +70,8 @@ LaunchCost costOf(const pef::ProgramT &program, const pef::LaunchT &launch, cons
     const pef::BufferT &buffer = *program.buffers[launch.arguments[i].value()];
     double bytes = bytesInCall(program, buffer, call);
     if (const pef::Lookup *lookup = findLookup(launch, i)) {
-      cost.rowBytes += std::min(bytes, lookup->bytes() * fullness(program, lookup->space(), call));
+      cost.rowBytes +=
+          std::min(bytes, lookup->bytes() * fillFraction(program, lookup->space(), call));
     } else if (buffer.storage == pef::Storage::State) {
       cost.stateBytes += bytes;
     } else {

@@ -13,7 +13,7 @@ struct CallShape {
   /// The pairs of a query and a key: the sum of the squares of the sequences' lengths.
   int64_t pairs = 0;
   /// Whether all threads share each launch. Otherwise others make calls of their own meanwhile.
-  bool isShared = true;
+  bool usesAllThreads = true;
 
   auto operator<=>(const CallShape &) const = default;
 };
@@ -32,7 +32,7 @@ struct LaunchCost {
 };
 
 /// Throws, with the command that would serve, for a file that does not say what its launches do.
-void requireWork(const pef::ProgramT &program, std::string_view source);
+void requireLaunchCosts(const pef::ProgramT &program, std::string_view source);
 
 bool isSkipped(const pef::LaunchT &launch, const CallShape &call);
 

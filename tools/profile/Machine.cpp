@@ -13,13 +13,13 @@
 
 namespace kiln {
 
-double Roofs::flopsIn(const std::string &precision) const {
+double RooflinePeaks::flopsIn(const std::string &precision) const {
   auto found = flops.find(flops.contains(precision) ? precision : "fp32");
   return found == flops.end() ? 0 : found->second;
 }
 
-double Machine::readRate(int own, int busy) const {
-  return own * std::min(readByOne, readByAll / busy);
+double Machine::readBandwidth(int own, int busy) const {
+  return own * std::min(singleCoreBandwidth, allCoreBandwidth / busy);
 }
 
 /// What follows the colon on the first line that starts with `key`.
@@ -38,7 +38,7 @@ static uint64_t systemBytes(const char *path, std::string_view key) {
 
 uint64_t residentBytes() { return systemBytes("/proc/self/status", "VmRSS"); }
 uint64_t peakResidentBytes() { return systemBytes("/proc/self/status", "VmHWM"); }
-void forgetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
+void resetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
 /// The machine's, or its container's limit.
 static uint64_t usableMemory() {
@@ -54,16 +54,16 @@ static uint64_t anonymousPageBytes() {
 /// The best rate of several passes, in bytes that cross the bus. Each thread walks a few stretches
 /// side by side, as a kernel does with its operands.
 static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
-  constexpr size_t wordsPerLine = 8, stretches = 4, passes = 4;
+  constexpr size_t wordsPerLine = 8, ranges = 4, passes = 4;
   auto *words = reinterpret_cast<volatile uint64_t *>(memory.data());
-  size_t length = memory.bytes().size() / sizeof(uint64_t) / pool.size() / stretches;
+  size_t length = memory.bytes().size() / sizeof(uint64_t) / pool.size() / ranges;
   double best = 0;
   for (size_t pass = 0; pass < passes; ++pass) {
     Stopwatch watch;
     pool.runOnAll([=](int thread) {
       for (size_t word = 0; word < length; word += wordsPerLine)
-        for (size_t stretch = 0; stretch < stretches; ++stretch) {
-          volatile uint64_t &place = words[(thread * stretches + stretch) * length + word];
+        for (size_t range = 0; range < ranges; ++range) {
+          volatile uint64_t &place = words[(thread * ranges + range) * length + word];
           if (uint64_t value = place; writes)
             place = value + 1;
         }
@@ -73,15 +73,15 @@ static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
   return best;
 }
 
-void raisePeak(Machine &machine) {
+void remeasurePeakFlops(Machine &machine) {
   constexpr int trials = 12;
   ThreadPool pool(machine.threads);
   for (const auto &[precision, rate] : measurePeak(pool, trials))
-    machine.roofs.flops[precision] = std::max(machine.roofs.flops[precision], rate);
+    machine.peaks.flops[precision] = std::max(machine.peaks.flops[precision], rate);
 }
 
 Machine measureMachine(int threads, uint64_t modelBytes) {
-  constexpr uint64_t leastProbe = 64 << 20, greatestProbe = 512 << 20;
+  constexpr uint64_t minProbeBytes = 64 << 20, maxProbeBytes = 512 << 20;
   Machine machine{.name = systemField("/proc/cpuinfo", "model name"),
                   .cores = availableCores(),
                   .threads = threads,
@@ -89,19 +89,19 @@ Machine measureMachine(int threads, uint64_t modelBytes) {
                   .pageBytes = anonymousPageBytes()};
   if (machine.name.empty())
     machine.name = hostArchitecture();
-  raisePeak(machine);
-  Pages memory(std::clamp(modelBytes, leastProbe, greatestProbe));
+  remeasurePeakFlops(machine);
+  Pages memory(std::clamp(modelBytes, minProbeBytes, maxProbeBytes));
   {
     ThreadPool own(threads);
-    machine.roofs.bytes = probeMemory(memory, own, /*writes=*/true);
+    machine.peaks.bytes = probeMemory(memory, own, /*writes=*/true);
   }
   auto readWith = [&](int count) {
     ThreadPool pool(count);
     return probeMemory(memory, pool, /*writes=*/false);
   };
-  machine.readByOne = readWith(1);
-  machine.readByAll = readWith(machine.cores);
-  machine.roofs.bytes = std::max(machine.roofs.bytes, machine.readRate(threads, threads));
+  machine.singleCoreBandwidth = readWith(1);
+  machine.allCoreBandwidth = readWith(machine.cores);
+  machine.peaks.bytes = std::max(machine.peaks.bytes, machine.readBandwidth(threads, threads));
   return machine;
 }
 

@@ -8,7 +8,7 @@
 namespace kiln {
 
 /// The two lines of a roofline, each a second. Zero stands for one that is not known.
-struct Roofs {
+struct RooflinePeaks {
   std::map<std::string, double> flops;
   double bytes = 0;
 
@@ -24,12 +24,12 @@ struct Machine {
   uint64_t memoryBytes = 0;
   /// The unit in which large anonymous memory becomes resident.
   uint64_t pageBytes = 0;
-  Roofs roofs;
+  RooflinePeaks peaks;
   /// The bytes a second that one core reads when it is alone, and that all cores read together.
-  double readByOne = 0, readByAll = 0;
+  double singleCoreBandwidth = 0, allCoreBandwidth = 0;
 
   /// What `own` threads read a second while `busy` are reading, those included.
-  double readRate(int own, int busy) const;
+  double readBandwidth(int own, int busy) const;
 };
 
 /// Takes about half a second. Memory is probed over as many bytes as a model streams, within
@@ -38,12 +38,12 @@ Machine measureMachine(int threads, uint64_t modelBytes);
 
 /// Measures the arithmetic again and keeps the better figure, since other work on the machine may
 /// have lasted through the first measurement.
-void raisePeak(Machine &machine);
+void remeasurePeakFlops(Machine &machine);
 
 uint64_t residentBytes();
 
-/// The most that was resident since `forgetPeakResident`.
+/// The most that was resident since `resetPeakResident`.
 uint64_t peakResidentBytes();
-void forgetPeakResident();
+void resetPeakResident();
 
 } // namespace kiln

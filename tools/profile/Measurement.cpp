@@ -22,7 +22,7 @@ double Measurement::timedSeconds() const {
   return sum / static_cast<double>(typicalSteps.size());
 }
 
-Measurement summariseSteps(std::vector<TimedStep> steps) {
+Measurement summarizeSteps(std::vector<TimedStep> steps) {
   std::ranges::sort(steps, {}, &TimedStep::seconds);
   auto dropped = (std::ssize(steps) + 1) / 4;
   Measurement measurement{
@@ -38,16 +38,16 @@ namespace {
 /// One subject's steps so far.
 class StepSeries {
 public:
-  StepSeries(Subject &subject, bool withUntimed)
-      : subject(subject), onGpu(pef::isCuda(subject.program())), withUntimed(withUntimed || onGpu),
+  StepSeries(StepRunner &runner, bool withUntimed)
+      : runner(runner), onGpu(pef::isCuda(runner.program())), withUntimed(withUntimed || onGpu),
         meter(onGpu) {}
 
-  void takeTurn() {
+  void runOnce() {
     bool untimedFirst = timed.size() % 2 == 1;
     if (withUntimed && untimedFirst)
       takeUntimed();
     meter.take();
-    timed.push_back(subject.timeStep());
+    timed.push_back(runner.timeStep());
     if (!withUntimed)
       joules.push_back(meter.take());
     else if (!untimedFirst)
@@ -58,7 +58,7 @@ public:
     std::vector<double> ratios(untimed.size());
     for (size_t i = 0; i < ratios.size(); ++i)
       ratios[i] = timed[i].seconds / untimed[i];
-    Measurement measurement = summariseSteps(std::move(timed));
+    Measurement measurement = summarizeSteps(std::move(timed));
     if (withUntimed)
       measurement.overhead = medianOf(ratios) - 1;
     if (onGpu)
@@ -73,11 +73,11 @@ public:
 private:
   void takeUntimed() {
     meter.take();
-    untimed.push_back(subject.runStep());
+    untimed.push_back(runner.runStep());
     joules.push_back(meter.take());
   }
 
-  Subject &subject;
+  StepRunner &runner;
   bool onGpu, withUntimed;
   EnergyMeter meter;
   std::vector<TimedStep> timed;
@@ -85,27 +85,27 @@ private:
 };
 
 bool wantsAnotherRound(size_t done, double seconds, const MeasureOptions &options) {
-  constexpr size_t leastSteps = 3, mostSteps = 200;
-  constexpr double enoughSeconds = 3, patienceSeconds = 30;
+  constexpr size_t minSteps = 3, maxSteps = 200;
+  constexpr double targetSeconds = 3, timeoutSeconds = 30;
   if (options.steps)
     return done < *options.steps;
-  return done < mostSteps && seconds < (done < leastSteps ? patienceSeconds : enoughSeconds);
+  return done < maxSteps && seconds < (done < minSteps ? timeoutSeconds : targetSeconds);
 }
 
 } // namespace
 
-std::vector<Measurement> measureSteps(std::span<Subject *const> subjects,
+std::vector<Measurement> measureSteps(std::span<StepRunner *const> runners,
                                       const MeasureOptions &options) {
   std::vector<StepSeries> series;
-  for (Subject *subject : subjects)
-    series.emplace_back(*subject, options.withUntimed);
+  for (StepRunner *runner : runners)
+    series.emplace_back(*runner, options.withUntimed);
   Progress progress("steps", options.steps);
   Stopwatch watch;
   for (size_t done = 0; wantsAnotherRound(done, watch.seconds(), options); ++done) {
     for (size_t i = 0; i < series.size(); ++i) {
       if (series.size() > 1)
-        subjects[i]->rewarm();
-      series[i].takeTurn();
+        runners[i]->rewarm();
+      series[i].runOnce();
     }
     progress.advance();
   }

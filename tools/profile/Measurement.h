@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-class Subject;
+class StepRunner;
 
 struct MeasureOptions {
   /// Without a number, those that take a few seconds, and at least three unless they are long.
@@ -38,10 +38,10 @@ struct Measurement {
 double medianOf(std::vector<double> values);
 
 /// Keeps the typical steps of those given, of which there must be one.
-Measurement summariseSteps(std::vector<TimedStep> steps);
+Measurement summarizeSteps(std::vector<TimedStep> steps);
 
 /// The subjects take turns, so that a machine whose speed drifts treats them alike.
-std::vector<Measurement> measureSteps(std::span<Subject *const> subjects,
+std::vector<Measurement> measureSteps(std::span<StepRunner *const> runners,
                                       const MeasureOptions &options);
 
 } // namespace kiln

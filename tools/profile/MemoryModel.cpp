@@ -11,8 +11,8 @@
 
 namespace kiln {
 
-MemoryParts persistentMemory(const pef::ProgramT &program) {
-  MemoryParts parts{.weights = program.weights_bytes};
+MemoryBreakdown persistentMemory(const pef::ProgramT &program) {
+  MemoryBreakdown parts{.weights = program.weights_bytes};
   std::set<int32_t> gradients;
   for (const auto &parameter : program.parameters)
     if (parameter->gradient >= 0 && gradients.insert(parameter->gradient).second)
@@ -37,17 +37,17 @@ static std::map<int64_t, std::pair<size_t, size_t>> lifetimesIn(const pef::Progr
 
 static uint64_t touchedBytes(const pef::ProgramT &program, const std::set<CallShape> &calls,
                              uint64_t pageBytes) {
-  std::vector<std::pair<uint64_t, uint64_t>> stretches;
+  std::vector<std::pair<uint64_t, uint64_t>> ranges;
   for (const CallShape &call : calls)
     for (const auto &[index, lifetime] : lifetimesIn(program, call)) {
       const pef::BufferT &buffer = *program.buffers[index];
       if (auto bytes = static_cast<uint64_t>(bytesInCall(program, buffer, call)); bytes > 0)
-        stretches.emplace_back(buffer.offset / pageBytes * pageBytes,
-                               pef::alignUp(buffer.offset + bytes, pageBytes));
+        ranges.emplace_back(buffer.offset / pageBytes * pageBytes,
+                            pef::alignUp(buffer.offset + bytes, pageBytes));
     }
-  std::ranges::sort(stretches);
+  std::ranges::sort(ranges);
   uint64_t total = 0, reached = 0;
-  for (auto [begin, end] : stretches) {
+  for (auto [begin, end] : ranges) {
     total += std::max(end, reached) - std::max(begin, reached);
     reached = std::max(end, reached);
   }
@@ -56,11 +56,11 @@ static uint64_t touchedBytes(const pef::ProgramT &program, const std::set<CallSh
 
 /// The runtime copies each call's outputs out of the arena.
 static uint64_t outputBytes(const pef::ProgramT &program, const std::set<CallShape> &calls) {
-  double most = 0;
+  double peak = 0;
   for (const CallShape &call : calls)
     for (const auto &port : program.entry_points[call.entry]->outputs)
-      most = std::max(most, bytesInCall(program, *program.buffers[port->buffer], call));
-  return static_cast<uint64_t>(most);
+      peak = std::max(peak, bytesInCall(program, *program.buffers[port->buffer], call));
+  return static_cast<uint64_t>(peak);
 }
 
 uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallShape> calls,
@@ -69,15 +69,15 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
     return program.arena_bytes + threads * program.scratch_bytes;
   // A thread's first call is its largest. Thread 0 also makes those that are shared.
   std::map<size_t, std::set<CallShape>> streams;
-  size_t alone = 0;
+  size_t singleThreadedCalls = 0;
   for (const CallShape &call : calls)
-    streams[call.isShared ? 0 : alone++ % threads].insert(call);
+    streams[call.usesAllThreads ? 0 : singleThreadedCalls++ % threads].insert(call);
   auto pageOf = [&](uint64_t bytes) { return bytes < pef::hugePageBytes ? 4096 : pageBytes; };
   uint64_t total = 0;
   for (const auto &[thread, own] : streams) {
-    bool shares = std::ranges::any_of(own, &CallShape::isShared);
+    bool usesPool = std::ranges::any_of(own, &CallShape::usesAllThreads);
     total += touchedBytes(program, own, pageOf(program.arena_bytes)) + outputBytes(program, own) +
-             pef::alignUp((shares ? threads : 1) * program.scratch_bytes,
+             pef::alignUp((usesPool ? threads : 1) * program.scratch_bytes,
                           pageOf(threads * program.scratch_bytes));
   }
   return total;
@@ -86,7 +86,7 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
 /// The bound of each row space in a compile with this token budget.
 static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t tokenBudget) {
   // As the pass window-loss has them.
-  constexpr int64_t leastWindowRows = 512, maxWindows = 16;
+  constexpr int64_t minWindowRows = 512, maxWindows = 16;
   auto ownBudget = static_cast<int64_t>(limitsOf(program).rows);
   std::vector<int64_t> bounds;
   for (const auto &space : program.spaces) {
@@ -94,7 +94,7 @@ static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t token
     pef::InputSize input = pef::inputSizeOf(*space);
     bool isFixed =
         input == None || input == Sequences || input == DecoderSteps || input == IsLastMicroBatch;
-    int64_t window = std::max(leastWindowRows, (tokenBudget + maxWindows - 1) / maxWindows);
+    int64_t window = std::max(minWindowRows, (tokenBudget + maxWindows - 1) / maxWindows);
     bounds.push_back(space->parent >= 0 ? std::min(window, tokenBudget)
                      : isFixed          ? space->bound
                                         : space->bound * tokenBudget / ownBudget);
@@ -105,7 +105,7 @@ static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t token
 /// The most that is live at once, in any entry point, with every row space full.
 static double liveBytesAt(const pef::ProgramT &program, size_t tokenBudget) {
   CallShape call{.rows = boundsAt(program, static_cast<int64_t>(tokenBudget))};
-  double most = 1;
+  double peak = 1;
   for (; call.entry < program.entry_points.size(); ++call.entry) {
     std::vector<double> changes(program.entry_points[call.entry]->launches.size() + 1);
     for (const auto &[index, lifetime] : lifetimesIn(program, call)) {
@@ -114,9 +114,9 @@ static double liveBytesAt(const pef::ProgramT &program, size_t tokenBudget) {
       changes[lifetime.second + 1] -= bytes;
     }
     std::partial_sum(changes.begin(), changes.end(), changes.begin());
-    most = std::max(most, std::ranges::max(changes));
+    peak = std::max(peak, std::ranges::max(changes));
   }
-  return most;
+  return peak;
 }
 
 uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget) {
@@ -126,16 +126,17 @@ uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget) {
   return std::llround(overhead * liveBytesAt(program, tokenBudget));
 }
 
-size_t largestCall(const pef::ProgramT &program, SampleShape sample, double room) {
+size_t largestCall(const pef::ProgramT &program, SampleShape sample, double availableBytes) {
   // The greatest token budget that can be compiled.
-  constexpr size_t mostTokens = 1 << 20;
+  constexpr size_t maxTokens = 1 << 20;
   // The gaps between buffers change with their sizes, by a few percent of the arena.
-  room *= 0.96;
-  size_t fitting = 0, failing = mostTokens / sample.tokens + 1;
+  availableBytes *= 0.96;
+  size_t fitting = 0, failing = maxTokens / sample.tokens + 1;
   while (failing - fitting > 1) {
     size_t count = (fitting + failing) / 2;
     size_t budget = std::max<size_t>(count * sample.tokens, program.model->max_seq_length);
-    (static_cast<double>(plannedArena(program, budget)) <= room ? fitting : failing) = count;
+    (static_cast<double>(plannedArena(program, budget)) <= availableBytes ? fitting : failing) =
+        count;
   }
   return fitting;
 }

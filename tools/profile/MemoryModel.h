@@ -7,7 +7,7 @@
 namespace kiln {
 
 /// In bytes.
-struct MemoryParts {
+struct MemoryBreakdown {
   uint64_t weights = 0, gradients = 0, optimizer = 0;
   /// A decoder's keys and values.
   uint64_t caches = 0;
@@ -21,7 +21,7 @@ struct MemoryParts {
 };
 
 /// The parts that do not depend on the batch.
-MemoryParts persistentMemory(const pef::ProgramT &program);
+MemoryBreakdown persistentMemory(const pef::ProgramT &program);
 
 /// The arenas, scratch memory and outputs that these calls make resident on a CPU. Training
 /// takes its whole arena at the start, and inference takes pages as it touches them.
@@ -32,7 +32,8 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
 /// may be set by one that a step never calls, such as the `forward` that gives all logits.
 uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget);
 
-/// The most such samples whose tokens make a budget for which `plannedArena` stays within `room`.
-size_t largestCall(const pef::ProgramT &program, SampleShape sample, double room);
+/// The most such samples whose tokens make a budget for which `plannedArena` stays within
+/// `availableBytes`.
+size_t largestCall(const pef::ProgramT &program, SampleShape sample, double availableBytes);
 
 } // namespace kiln

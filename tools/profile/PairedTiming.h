@@ -7,35 +7,35 @@
 
 namespace kiln {
 
-class Subject;
+class StepRunner;
 
 /// How much more work a second gives: 0.1 is a tenth.
-struct Gain {
+struct ThroughputGain {
   double estimate = 0;
   /// An interval that holds the truth nineteen times in twenty.
   double low = 0, high = 0;
 
   /// From times that were taken in pairs, of which there must be one.
-  static Gain between(std::span<const double> before, std::span<const double> after);
+  static ThroughputGain between(std::span<const double> before, std::span<const double> after);
 
   /// Two loads of one artifact differ by up to about this, with the pages that they happen to get.
-  static constexpr double leastReal = 0.01;
+  static constexpr double noiseFloor = 0.01;
 
-  bool isWin() const { return low > 0 && estimate >= leastReal; }
+  bool isSignificant() const { return low > 0 && estimate >= noiseFloor; }
 };
 
 /// The fewest pairs whose agreeing is not chance.
-constexpr size_t leastDuelPairs = 6;
+constexpr size_t minTimingPairs = 6;
 
 struct PairedTiming {
   /// The subjects take turns until the outcome is clear, or for about `seconds`.
-  PairedTiming(Subject &holder, Subject &challenger, double seconds);
+  PairedTiming(StepRunner &baseline, StepRunner &candidate, double seconds);
 
   /// Of whatever time `measure` takes from a step of the holder, or with true of the challenger.
-  Gain gainIn(const std::function<double(const TimedStep &, bool)> &measure) const;
+  ThroughputGain gainIn(const std::function<double(const TimedStep &, bool)> &measure) const;
 
-  std::vector<TimedStep> holderSteps, challengerSteps;
-  Gain gain;
+  std::vector<TimedStep> baselineSteps, candidateSteps;
+  ThroughputGain gain;
 };
 
 } // namespace kiln

@@ -23,10 +23,10 @@ using PeakVector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
 // instruction.
 // NOLINTBEGIN(bugprone-macro-parentheses): `asm` takes a bare string.
 #define KILN_PEAK_LOOP(LANES, INSTRUCTION, REGISTER)                                               \
-  PeakVector<LANES> sums[peakChains] = {}, factor = {};                                            \
+  PeakVector<LANES> accumulators[peakChains] = {}, factor = {};                                    \
   for (int64_t step = 0; step < peakSteps; ++step)                                                 \
-  _Pragma("unroll") for (auto &sum : sums) asm volatile(INSTRUCTION : "+" REGISTER(sum) :          \
-                                                        REGISTER(factor))
+  _Pragma("unroll") for (auto &accumulator : accumulators) asm volatile(                           \
+      INSTRUCTION : "+" REGISTER(accumulator) : REGISTER(factor))
 // NOLINTEND(bugprone-macro-parentheses)
 
 struct PeakLoop {

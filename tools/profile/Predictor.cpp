@@ -30,20 +30,20 @@ Prediction Predictor::predict(std::string_view device, BatchChoice batch, uint32
   return prediction;
 }
 
-DeviceOutlook Predictor::outlook(std::string_view device) const {
+DeviceCapacity Predictor::capacity(std::string_view device) const {
   SampleShape median = workload.shapes(1).front();
-  DeviceOutlook outlook;
+  DeviceCapacity capacity;
   if (device == hostDevice) {
-    outlook = {std::string(device), "", host->memoryBytes(), host->largestBatch(median), true};
+    capacity = {std::string(device), "", host->memoryBytes(), host->largestBatch(median), true};
   } else {
     const GpuSpec &gpu = table.gpu(device);
     GpuModel model(program, gpuPlan(gpu), gpu);
-    outlook = {gpu.name, model.precision(), gpu.memoryBytes, model.largestBatch(median),
-               gpu.isCalibrated};
+    capacity = {gpu.name, model.precision(), gpu.memoryBytes, model.largestBatch(median),
+                gpu.isCalibrated};
   }
   if (limitsOf(program).sequences == 1)
-    outlook.largestBatch.reset();
-  return outlook;
+    capacity.largestBatch.reset();
+  return capacity;
 }
 
 PricedRun Predictor::price(const CloudInstance &instance, BatchChoice batch, double samples) const {

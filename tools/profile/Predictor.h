@@ -22,11 +22,11 @@ struct Prediction {
   size_t batchSize;
   /// The mean.
   double sequenceLength;
-  Forecast step;
+  StepEstimate step;
   double samplesPerSecond;
 };
 
-struct DeviceOutlook {
+struct DeviceCapacity {
   std::string name;
   /// Empty for the artifact's own.
   std::string precision;
@@ -61,7 +61,7 @@ public:
 
   /// A device is `hostDevice`, or one of the table's.
   Prediction predict(std::string_view device, BatchChoice batch, uint32_t devices) const;
-  DeviceOutlook outlook(std::string_view device) const;
+  DeviceCapacity capacity(std::string_view device) const;
   PricedRun price(const CloudInstance &instance, BatchChoice batch, double samples) const;
 
 private:

@@ -21,10 +21,10 @@ Machine machineFor(const pef::ProgramT &program, const RunOptions &options,
                    const DeviceTable &table) {
   if (pef::isCuda(program)) {
     std::string name = firstGpuName();
-    const GpuSpec *gpu = table.recognise(name);
+    const GpuSpec *gpu = table.recognize(name);
     return {.name = name.empty() ? "a GPU" : name,
             .memoryBytes = gpu ? gpu->memoryBytes : 0,
-            .roofs = gpu ? gpu->roofs : Roofs()};
+            .peaks = gpu ? gpu->peaks : RooflinePeaks()};
   }
   int threads = options.resources.threads;
   if (threads == 0)
@@ -35,21 +35,21 @@ Machine machineFor(const pef::ProgramT &program, const RunOptions &options,
 Profile::Profile(const ProfileOptions &options)
     : artifact(options.run.artifact), batchSize(profiledBatchSize(program(), options.batchSize)),
       table(loadDeviceTable(options.deviceTable)) {
-  requireWork(program(), artifact.path().string());
+  requireLaunchCosts(program(), artifact.path().string());
   requireMatchingFlags(program(), options.run);
-  checkQuestions(options);
+  validateOptions(options);
   for (bool hasBf16 : {false, true})
     if (options.compileForGpu && !pef::isCuda(program()))
       gpuPlans[hasBf16] =
           std::async(std::launch::deferred, options.compileForGpu, std::cref(artifact), hasBf16);
   if (options.measure.steps == 0)
-    unfed = Workload::synthetic(program(), options.run, 1);
+    predictionOnlyWorkload = Workload::synthetic(program(), options.run, 1);
   else
     measure(options);
   predict(options);
 }
 
-void Profile::checkQuestions(const ProfileOptions &options) const {
+void Profile::validateOptions(const ProfileOptions &options) const {
   bool measures = options.measure.steps != 0, asksForGpus = options.samples || !measures;
   for (const std::string &name : options.devices) {
     if (name == hostDevice && (!measures || pef::isCuda(program())))
@@ -106,27 +106,27 @@ void Profile::measure(const ProfileOptions &options) {
 
   Machine machine = machineFor(program(), options.run, table);
   uint64_t atStart = residentBytes();
-  std::vector<Subject *> subjects{&subject.emplace(options.run, batchSize)};
+  std::vector<StepRunner *> runners{&runner.emplace(options.run, batchSize)};
   if (!options.baseline.empty())
-    subjects.push_back(&baselineSubject.emplace(other, batchSize, &subject->workload()));
-  std::vector<Measurement> measurements = measureSteps(subjects, options.measure);
-  uint64_t peak = baselineSubject ? atStart + subject->addedBytes() : peakResidentBytes();
+    runners.push_back(&baselineRunner.emplace(other, batchSize, &runner->workload()));
+  std::vector<Measurement> measurements = measureSteps(runners, options.measure);
+  uint64_t peak = baselineRunner ? atStart + runner->addedBytes() : peakResidentBytes();
   if (!pef::isCuda(program()))
-    raisePeak(machine);
-  findings.emplace(*subject, machine, std::move(measurements.front()), peak);
-  if (baselineSubject)
-    baseline.emplace(*baselineSubject, machine, std::move(measurements.back()),
-                     atStart + baselineSubject->addedBytes());
-  advice = adviseOn(*findings);
+    remeasurePeakFlops(machine);
+  result.emplace(*runner, machine, std::move(measurements.front()), peak);
+  if (baselineRunner)
+    baseline.emplace(*baselineRunner, machine, std::move(measurements.back()),
+                     atStart + baselineRunner->addedBytes());
+  advice = adviseOn(*result);
 }
 
 Predictor Profile::predictor() const {
   auto gpuPlan = [this](const GpuSpec &gpu) -> const pef::ProgramT & {
-    auto plan = gpuPlans.find(gpu.roofs.flops.contains("bf16"));
+    auto plan = gpuPlans.find(gpu.peaks.flops.contains("bf16"));
     return plan != gpuPlans.end() && plan->second.get() ? plan->second.get()->program() : program();
   };
   return {program(), gpuPlan, workload(), table,
-          findings && findings->model ? &*findings->model : nullptr};
+          result && result->model ? &*result->model : nullptr};
 }
 
 void Profile::predict(const ProfileOptions &options) {
@@ -143,12 +143,12 @@ void Profile::predict(const ProfileOptions &options) {
       std::ranges::copy(predictor.deviceNames(), std::back_inserter(devices));
     else
       devices.push_back(name == hostDevice ? name : table.gpu(name).name);
-  if (devices.empty() && (!options.batches.empty() || !options.deviceCounts.empty() || !findings))
-    devices = findings && findings->model ? std::vector{std::string(hostDevice)}
-                                          : predictor.deviceNames();
+  if (devices.empty() && (!options.batches.empty() || !options.deviceCounts.empty() || !result))
+    devices =
+        result && result->model ? std::vector{std::string(hostDevice)} : predictor.deviceNames();
 
   for (const std::string &device : devices) {
-    outlooks.push_back(predictor.outlook(device));
+    capacities.push_back(predictor.capacity(device));
     for (uint32_t count : counts)
       for (const BatchChoice &batch : batches)
         predictions.push_back(predictor.predict(device, batch, count));

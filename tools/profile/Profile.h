@@ -34,29 +34,29 @@ public:
   explicit Profile(const ProfileOptions &options);
 
   const pef::ProgramT &program() const { return artifact.program(); }
-  const Workload &workload() const { return subject ? subject->workload() : *unfed; }
+  const Workload &workload() const { return runner ? runner->workload() : *predictionOnlyWorkload; }
   Predictor predictor() const;
 
   Artifact artifact;
   size_t batchSize;
   DeviceTable table;
-  std::optional<Findings> findings, baseline;
+  std::optional<ProfileResult> result, baseline;
   std::vector<Advice> advice;
   std::vector<Prediction> predictions;
   /// Of the devices that were predicted for.
-  std::vector<DeviceOutlook> outlooks;
+  std::vector<DeviceCapacity> capacities;
   std::vector<PricedRun> prices;
 
 private:
-  void checkQuestions(const ProfileOptions &options) const;
+  void validateOptions(const ProfileOptions &options) const;
   void measure(const ProfileOptions &options);
   void predict(const ProfileOptions &options);
 
   /// By whether the GPU has bf16. Each is deferred until such a GPU is asked about.
   std::map<bool, std::shared_future<std::unique_ptr<Artifact>>> gpuPlans;
-  std::optional<Subject> subject, baselineSubject;
+  std::optional<StepRunner> runner, baselineRunner;
   /// The workload of a profile without steps.
-  std::optional<Workload> unfed;
+  std::optional<Workload> predictionOnlyWorkload;
 };
 
 /// The limits of what runs the program. A GPU's are the table's, if it has that GPU.

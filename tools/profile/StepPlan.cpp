@@ -68,17 +68,18 @@ CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape>
   return call;
 }
 
-static Sequence blankOf(const SampleShape &sample) {
+static Sequence placeholderFor(const SampleShape &sample) {
   return {.ids = std::vector<int32_t>(sample.tokens)};
 }
 
 static std::vector<CallShape> planTraining(const pef::ProgramT &program,
                                            std::span<const SampleShape> samples,
                                            const BatchLimits &limits) {
-  std::vector<Sequence> blanks(samples.size());
+  std::vector<Sequence> placeholders(samples.size());
   std::vector<const Sequence *> batch;
-  std::ranges::transform(samples, blanks.begin(), blankOf);
-  std::ranges::transform(blanks, std::back_inserter(batch), [](auto &blank) { return &blank; });
+  std::ranges::transform(samples, placeholders.begin(), placeholderFor);
+  std::ranges::transform(placeholders, std::back_inserter(batch),
+                         [](auto &placeholder) { return &placeholder; });
   std::vector<CallShape> calls;
   std::vector<Packing> packings = packBatch(batch, limits, /*replicas=*/1);
   for (const std::vector<size_t> &members : packings.front()) {
@@ -101,9 +102,9 @@ static std::vector<CallShape> planInference(const pef::ProgramT &program,
   auto source = [&](bool) -> std::optional<Job> {
     if (next == std::ssize(samples))
       return std::nullopt;
-    Sequence blank = blankOf(samples[next]);
-    blank.ids.front() = next++;
-    return Job{{std::move(blank)}, [](Outputs) {}};
+    Sequence placeholder = placeholderFor(samples[next]);
+    placeholder.ids.front() = next++;
+    return Job{{std::move(placeholder)}, [](Outputs) {}};
   };
   std::mutex mutex;
   std::map<size_t, CallShape> byFirst;
@@ -111,7 +112,7 @@ static std::vector<CallShape> planInference(const pef::ProgramT &program,
     size_t first = batch.sequences.front()->ids.front(), count = batch.sequences.size();
     std::scoped_lock lock(mutex);
     byFirst[first] = shapeOfCall(program, samples.subspan(first, count));
-    byFirst[first].isShared = parallelism == Parallelism::Pool;
+    byFirst[first].usesAllThreads = parallelism == Parallelism::Pool;
     return std::vector<std::vector<float>>(count);
   };
   ThreadPool pool(static_cast<int>(streams));

@@ -11,12 +11,12 @@
 namespace kiln {
 
 static uint64_t startWatchingMemory() {
-  forgetPeakResident();
+  resetPeakResident();
   return residentBytes();
 }
 
 static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
-  requireWork(artifact.program(), artifact.path().string());
+  requireLaunchCosts(artifact.program(), artifact.path().string());
   requireMatchingFlags(artifact.program(), options);
   return artifact;
 }
@@ -27,7 +27,8 @@ static void pageIn(std::span<const std::byte> bytes) {
     std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
 }
 
-Subject::Subject(const RunOptions &given, std::optional<size_t> batchSize, const Workload *workload)
+StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
+                       const Workload *workload)
     : residentBefore(startWatchingMemory()), options(given), file(options.artifact),
       size(profiledBatchSize(program(), batchSize)),
       model(profilable(file, options), options,
@@ -44,13 +45,13 @@ Subject::Subject(const RunOptions &given, std::optional<size_t> batchSize, const
   added = std::max(peakResidentBytes(), residentBefore) - residentBefore;
 }
 
-void Subject::train() {
+void StepRunner::train() {
   Stepper stepper(mesh());
   stepper.accumulate(batch, {options.seed, updates}, /*scale=*/1);
   stepper.update({}, /*learningRate=*/0, ++updates, /*scale=*/1);
 }
 
-void Subject::infer() {
+void StepRunner::infer() {
   auto next = batch.begin();
   model.forward().run([&](bool) -> std::optional<Job> {
     if (next == batch.end())
@@ -59,7 +60,7 @@ void Subject::infer() {
   });
 }
 
-void Subject::decode() {
+void StepRunner::decode() {
   Decoder decoder(model);
   for (size_t first = 0; first < batch.size(); first += decoder.slots()) {
     std::vector<Sequence> windows;
@@ -72,7 +73,7 @@ void Subject::decode() {
   }
 }
 
-void Subject::takeStep() {
+void StepRunner::takeStep() {
   if (pef::isTraining(program()))
     train();
   else if (hasDecoder(program()))
@@ -81,17 +82,17 @@ void Subject::takeStep() {
     infer();
 }
 
-double Subject::runStep() {
+double StepRunner::runStep() {
   Stopwatch watch;
   takeStep();
   return lastSeconds = watch.seconds();
 }
 
-TimedStep Subject::timeStep() {
+TimedStep StepRunner::timeStep() {
   return recordStep(mesh().device(), [this] { takeStep(); });
 }
 
-void Subject::rewarm() {
+void StepRunner::rewarm() {
   // Filling the last cache takes a millisecond or so, which a longer step does not feel.
   constexpr double shortStep = 0.1;
   if (lastSeconds < shortStep)

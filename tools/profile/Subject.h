@@ -9,11 +9,11 @@ namespace kiln {
 
 /// In training a step is a batch's gradients and the update, at a learning rate of zero. In
 /// inference it is a batch that arrives at once, from its tokens to its outputs.
-class Subject {
+class StepRunner {
 public:
   /// The batch size is each replica's. Without a workload, the options choose one.
-  Subject(const RunOptions &options, std::optional<size_t> batchSize,
-          const Workload *workload = nullptr);
+  StepRunner(const RunOptions &options, std::optional<size_t> batchSize,
+             const Workload *workload = nullptr);
 
   const Artifact &artifact() const { return file; }
   const pef::ProgramT &program() const { return file.program(); }

@@ -10,21 +10,23 @@
 namespace kiln {
 
 /// The least share of the step that gets a line.
-static constexpr double leastShownShare = 0.005;
+static constexpr double minShownFraction = 0.005;
 
 /// Three digits, or all before the point.
-static std::string figure(double value) {
+static std::string formatNumber(double value) {
   return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
 
-static std::string milliseconds(double seconds) { return seconds > 0 ? figure(1e3 * seconds) : ""; }
+static std::string milliseconds(double seconds) {
+  return seconds > 0 ? formatNumber(1e3 * seconds) : "";
+}
 
-static std::string percentage(double share) { return fmt::format("{:.1f} %", 100 * share); }
+static std::string percentage(double fraction) { return fmt::format("{:.1f} %", 100 * fraction); }
 
 static std::string duration(double seconds) {
   if (seconds < 120)
-    return figure(seconds) + " s";
-  return seconds < 7200 ? figure(seconds / 60) + " min" : figure(seconds / 3600) + " h";
+    return formatNumber(seconds) + " s";
+  return seconds < 7200 ? formatNumber(seconds / 60) + " min" : formatNumber(seconds / 3600) + " h";
 }
 
 static std::string describeWork(const Profile &profile) {
@@ -39,8 +41,8 @@ static std::string describeWork(const Profile &profile) {
          '\n';
 }
 
-static std::string describeMemory(const Findings &findings) {
-  const MemoryParts &memory = findings.memory;
+static std::string describeMemory(const ProfileResult &result) {
+  const MemoryBreakdown &memory = result.memory;
   std::vector<std::string> parts;
   for (auto [name, bytes] : {std::pair{"weights", memory.weights},
                              {"gradients", memory.gradients},
@@ -50,41 +52,41 @@ static std::string describeMemory(const Findings &findings) {
                              {"runtime", memory.runtime}})
     if (bytes > 0)
       parts.push_back(fmt::format("{} {}", name, approximateByteSize(bytes)));
-  return fmt::format("{}{}: {}", approximateByteSize(findings.peakBytes),
-                     findings.model ? "" : " (predicted)", fmt::join(parts, ", "));
+  return fmt::format("{}{}: {}", approximateByteSize(result.peakBytes),
+                     result.model ? "" : " (predicted)", fmt::join(parts, ", "));
 }
 
-static std::string describeStep(const Findings &findings) {
-  const Measurement &measurement = findings.measurement;
-  const Machine &machine = findings.machine;
+static std::string describeStep(const ProfileResult &result) {
+  const Measurement &measurement = result.measurement;
+  const Machine &machine = result.machine;
   std::string text =
       fmt::format("\nMeasured on {}{}\n", printable(machine.name),
-                  findings.model ? fmt::format(", {} thread(s)", machine.threads) : "");
+                  result.model ? fmt::format(", {} thread(s)", machine.threads) : "");
   auto add = [&](std::string_view name, const std::string &value) {
     text += fmt::format("  {:12}{}\n", name, value);
   };
-  add("throughput", figure(findings.samplesPerSecond()) + " samples/s");
+  add("throughput", formatNumber(result.samplesPerSecond()) + " samples/s");
   add("step", fmt::format("{} ms; {} step(s) took from {} to {}",
                           milliseconds(measurement.stepSeconds), measurement.count,
                           milliseconds(measurement.fastest), milliseconds(measurement.slowest)));
   if (measurement.overhead)
     add("overhead", fmt::format("timing changes a step by {:+.1f} %", 100 * *measurement.overhead));
   std::vector<std::string> peaks;
-  peaks.reserve(machine.roofs.flops.size());
-  for (const auto &[precision, rate] : machine.roofs.flops)
-    peaks.push_back(fmt::format("{} in {}", figure(rate / 1e9), precision));
+  peaks.reserve(machine.peaks.flops.size());
+  for (const auto &[precision, rate] : machine.peaks.flops)
+    peaks.push_back(fmt::format("{} in {}", formatNumber(rate / 1e9), precision));
   if (!peaks.empty()) {
     add("arithmetic",
         fmt::format("{} GFLOP/s, {} of the peak",
-                    figure(findings.total.flops / measurement.stepSeconds / 1e9),
-                    percentage(findings.total.arithmeticSeconds / measurement.stepSeconds)));
+                    formatNumber(result.total.flops / measurement.stepSeconds / 1e9),
+                    percentage(result.total.arithmeticSeconds / measurement.stepSeconds)));
     add("peaks", fmt::format("GFLOP/s: {}; memory: {} GB/s", fmt::join(peaks, ", "),
-                             figure(machine.roofs.bytes / 1e9)));
+                             formatNumber(machine.peaks.bytes / 1e9)));
   }
-  add("memory", describeMemory(findings));
+  add("memory", describeMemory(result));
   if (measurement.joules)
-    add("energy", fmt::format("{} J a step, {} W ({})", figure(*measurement.joules),
-                              figure(*measurement.joules / measurement.stepSeconds),
+    add("energy", fmt::format("{} J a step, {} W ({})", formatNumber(*measurement.joules),
+                              formatNumber(*measurement.joules / measurement.stepSeconds),
                               measurement.energySource));
   return text;
 }
@@ -114,14 +116,15 @@ static std::vector<std::string> cellsOf(std::string name, const Usage &usage, do
   std::vector<std::string> cells{std::move(name), milliseconds(usage.seconds()),
                                  percentage(usage.seconds() / step)};
   std::ranges::transform(usage.stageSeconds, std::back_inserter(cells), milliseconds);
-  cells.push_back(usage.roofSeconds > 0 ? fmt::format("{:.0f} %", 100 * usage.shareOfPeak()) : "");
+  cells.push_back(usage.rooflineSeconds > 0 ? fmt::format("{:.0f} %", 100 * usage.fractionOfPeak())
+                                            : "");
   cells.emplace_back(usage.bound());
   return cells;
 }
 
 static void addModuleRows(TextTable &table, const ModuleNode &parent, size_t depth, double step) {
   for (const ModuleNode &child : parent.children) {
-    if (child.usage.seconds() < leastShownShare * step)
+    if (child.usage.seconds() < minShownFraction * step)
       continue;
     // A module that only holds another shares its line.
     std::string name = std::string(2 * depth, ' ') + child.name;
@@ -133,11 +136,11 @@ static void addModuleRows(TextTable &table, const ModuleNode &parent, size_t dep
   }
 }
 
-static std::string describeModules(const Findings &findings) {
+static std::string describeModules(const ProfileResult &result) {
   ModuleNode root;
-  for (const Booking &booking : findings.bookings)
-    root.add(foldLayers(booking.module), booking.usage);
-  double step = findings.measurement.timedSeconds();
+  for (const Attribution &attribution : result.attributions)
+    root.add(wildcardLayers(attribution.module), attribution.usage);
+  double step = result.measurement.timedSeconds();
   TextTable table(
       {"<module", "ms", "step", "forward", "backward", "optimizer", "comm.", "peak", "<bound"});
   table.add(cellsOf("all modules", root.usage, step));
@@ -145,52 +148,54 @@ static std::string describeModules(const Findings &findings) {
   return "\nTime by module, measured\n" + table.text();
 }
 
-static std::string describeKernels(const Findings &findings) {
-  constexpr size_t mostShown = 10;
-  std::vector<BookingGroup> groups = groupBookings(findings.bookings, [&](const Booking &booking) {
-    return booking.launch->collective ? EnumNameCollectiveKind(booking.launch->collective->kind)
-                                      : findings.program.kernels[booking.launch->kernel]->name;
-  });
+static std::string describeKernels(const ProfileResult &result) {
+  constexpr size_t maxShown = 10;
+  std::vector<AttributionGroup> groups =
+      groupAttributions(result.attributions, [&](const Attribution &attribution) {
+        return attribution.launch->collective
+                   ? EnumNameCollectiveKind(attribution.launch->collective->kind)
+                   : result.program.kernels[attribution.launch->kernel]->name;
+      });
   std::ranges::sort(groups, std::greater(), [](auto &group) { return group.usage.seconds(); });
   TextTable table({"<kernel", "ms", "step", "GFLOP/s", "GB/s", "<first in"});
   for (const auto &[name, first, usage] :
-       std::span(groups).first(std::min(mostShown, groups.size()))) {
+       std::span(groups).first(std::min(maxShown, groups.size()))) {
     auto rate = [&](double amount) {
-      return amount > 0 ? figure(amount / usage.seconds() / 1e9) : "";
+      return amount > 0 ? formatNumber(amount / usage.seconds() / 1e9) : "";
     };
     table.add({name, milliseconds(usage.seconds()),
-               percentage(usage.seconds() / findings.measurement.timedSeconds()), rate(usage.flops),
+               percentage(usage.seconds() / result.measurement.timedSeconds()), rate(usage.flops),
                rate(usage.bytes),
-               fmt::format("{}, {}", foldLayers(first->module),
+               fmt::format("{}, {}", wildcardLayers(first->module),
                            stageNames[fmt::underlying(first->stage)])});
   }
   return "\nSlowest kernels, measured\n" + table.text();
 }
 
-static std::string describeBaseline(const Findings &baseline, const Findings &findings) {
-  Comparison comparison(baseline, findings);
+static std::string describeBaseline(const ProfileResult &baseline, const ProfileResult &result) {
+  BaselineComparison comparison(baseline, result);
   TextTable table({"<module", "baseline ms", "ms", "change", "<work"});
-  for (const auto &[module, before, after, isOtherWork] : comparison.modules)
+  for (const auto &[module, before, after, workDiffers] : comparison.modules)
     if (double change = after.seconds() - before.seconds();
-        std::abs(change) >= leastShownShare / 5 * baseline.total.seconds())
-      table.add({module, figure(1e3 * before.seconds()), figure(1e3 * after.seconds()),
-                 (change < 0 ? "-" : "+") + figure(1e3 * std::abs(change)),
-                 isOtherWork ? "differs" : "same"});
+        std::abs(change) >= minShownFraction / 5 * baseline.total.seconds())
+      table.add({module, formatNumber(1e3 * before.seconds()), formatNumber(1e3 * after.seconds()),
+                 (change < 0 ? "-" : "+") + formatNumber(1e3 * std::abs(change)),
+                 workDiffers ? "differs" : "same"});
   std::string text = fmt::format(
       "\nAgainst {}, measured in turns\n  {:.2f} times its speed: a step of {} ms for its {}, and "
       "{} "
       "for its {}\n",
-      printable(baseline.path), comparison.speedup, milliseconds(findings.measurement.stepSeconds),
-      milliseconds(baseline.measurement.stepSeconds), approximateByteSize(findings.peakBytes),
+      printable(baseline.path), comparison.speedup, milliseconds(result.measurement.stepSeconds),
+      milliseconds(baseline.measurement.stepSeconds), approximateByteSize(result.peakBytes),
       approximateByteSize(baseline.peakBytes));
-  if (double share = comparison.changedShare; share > 0 && share < 0.99)
+  if (double fraction = comparison.changedFraction; fraction > 0 && fraction < 0.99)
     text += fmt::format("  The modules whose work differs took {} of its step, so even at no cost "
                         "they would give {:.2f} times\n",
-                        percentage(share), 1 / (1 - share));
+                        percentage(fraction), 1 / (1 - fraction));
   return text + table.text();
 }
 
-static std::string spellBatch(const Prediction &prediction) {
+static std::string formatBatch(const Prediction &prediction) {
   return fmt::format("{} x {:.0f}", prediction.batchSize, prediction.sequenceLength);
 }
 
@@ -198,17 +203,17 @@ static std::string describePredictions(const Profile &profile) {
   TextTable table({"<device", "devices", "batch", "samples/s", "step ms", "comm. ms", "memory",
                    "token budget", "<"});
   for (const Prediction &prediction : profile.predictions) {
-    const Forecast &step = prediction.step;
-    table.add({prediction.device, std::to_string(prediction.devices), spellBatch(prediction),
-               figure(prediction.samplesPerSecond), milliseconds(step.stepSeconds),
+    const StepEstimate &step = prediction.step;
+    table.add({prediction.device, std::to_string(prediction.devices), formatBatch(prediction),
+               formatNumber(prediction.samplesPerSecond), milliseconds(step.stepSeconds),
                milliseconds(step.communicationSeconds), approximateByteSize(step.peakBytes),
                std::to_string(step.tokenBudget), step.fits ? "" : "does not fit"});
   }
   TextTable limits({"<device", "<precision", "memory", "largest batch in one call", "<"});
-  for (const DeviceOutlook &outlook : profile.outlooks)
-    limits.add({outlook.name, outlook.precision, approximateByteSize(outlook.memoryBytes),
-                outlook.largestBatch ? std::to_string(*outlook.largestBatch) : "",
-                outlook.isCalibrated ? "" : "not calibrated"});
+  for (const DeviceCapacity &capacity : profile.capacities)
+    limits.add({capacity.name, capacity.precision, approximateByteSize(capacity.memoryBytes),
+                capacity.largestBatch ? std::to_string(*capacity.largestBatch) : "",
+                capacity.isCalibrated ? "" : "not calibrated"});
   return "\nPredicted, with the batch and the memory for each device\n" + table.text() + '\n' +
          limits.text();
 }
@@ -217,8 +222,8 @@ static std::string describePrices(std::span<const PricedRun> prices) {
   TextTable table({"<instance", "<devices", "batch", "time", "USD", "USD/h", "<as of", "<"});
   for (const PricedRun &run : prices)
     table.add({run.instance.name, fmt::format("{} x {}", run.instance.devices, run.instance.device),
-               spellBatch(run.prediction), duration(run.seconds()),
-               fmt::format("{:.3f}", run.dollars()), figure(run.instance.dollarsPerHour),
+               formatBatch(run.prediction), duration(run.seconds()),
+               fmt::format("{:.3f}", run.dollars()), formatNumber(run.instance.dollarsPerHour),
                run.instance.date, run.prediction.step.fits ? "" : "does not fit"});
   return fmt::format("\nPredicted for {:.0f} samples\n{}", prices.front().samples, table.text());
 }
@@ -227,16 +232,16 @@ static std::string describeAdvice(std::span<const Advice> all) {
   std::string text = "\nAdvice, with predicted gains\n";
   for (const Advice &advice : all)
     text += fmt::format("  {}. {}\n    {}\n", advice.title, advice.reason,
-                        advice.decisions.is_null() ? advice.command : spellJson(advice.decisions));
+                        advice.decisions.is_null() ? advice.command : formatJson(advice.decisions));
   return text;
 }
 
 std::string profileAsText(const Profile &profile) {
   std::string text = describeWork(profile);
-  if (const std::optional<Findings> &findings = profile.findings)
-    text += describeStep(*findings) + describeModules(*findings) + describeKernels(*findings);
+  if (const std::optional<ProfileResult> &result = profile.result)
+    text += describeStep(*result) + describeModules(*result) + describeKernels(*result);
   if (profile.baseline)
-    text += describeBaseline(*profile.baseline, *profile.findings);
+    text += describeBaseline(*profile.baseline, *profile.result);
   if (!profile.predictions.empty())
     text += describePredictions(profile);
   if (!profile.prices.empty())

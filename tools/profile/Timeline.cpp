@@ -43,9 +43,9 @@ private:
                     pairsInCall(stream, point),
                     parallelism == Parallelism::Pool};
     std::scoped_lock lock(mutex);
-    size_t lane = lanes.emplace(&stream, lanes.size()).first->second;
-    calls.push_back(
-        {std::move(shape), lane, watch.seconds(), std::vector<float>(point.launches.size())});
+    size_t streamIndex = streamIndices.emplace(&stream, streamIndices.size()).first->second;
+    calls.push_back({std::move(shape), streamIndex, watch.seconds(),
+                     std::vector<float>(point.launches.size())});
     return [seconds = calls.back().seconds.data()](size_t launch, std::chrono::nanoseconds time) {
       seconds[launch] = std::chrono::duration<float>(time).count();
     };
@@ -53,7 +53,7 @@ private:
 
   Device &device;
   std::mutex mutex;
-  std::map<const Stream *, size_t> lanes;
+  std::map<const Stream *, size_t> streamIndices;
   std::deque<TimedCall> calls;
   Stopwatch watch;
 };
@@ -62,7 +62,7 @@ private:
 
 double TimedCall::end() const { return std::accumulate(seconds.begin(), seconds.end(), start); }
 
-void shareWallTime(std::vector<TimedCall> &calls) {
+void apportionWallTime(std::vector<TimedCall> &calls) {
   std::map<double, int> changes;
   for (const TimedCall &call : calls) {
     ++changes[call.start];
@@ -79,14 +79,14 @@ void shareWallTime(std::vector<TimedCall> &calls) {
   }
   for (TimedCall &call : calls)
     if (double end = call.end(); end > call.start)
-      call.wallShare = (charged[end] - charged[call.start]) / (end - call.start);
+      call.wallFraction = (charged[end] - charged[call.start]) / (end - call.start);
 }
 
 TimedStep recordStep(Device &device, const std::function<void()> &step) {
   CallRecorder recorder(device);
   step();
   TimedStep timed = recorder.finish();
-  shareWallTime(timed.calls);
+  apportionWallTime(timed.calls);
   return timed;
 }
 

@@ -12,13 +12,13 @@ class Device;
 struct TimedCall {
   CallShape shape;
   /// The stream that made it, numbered in order of appearance.
-  size_t lane;
+  size_t streamIndex;
   /// From the start of the step.
   double start;
   /// Of each launch.
   std::vector<float> seconds;
   /// While n calls run side by side, each is charged an nth of the time. This is the mean share.
-  double wallShare = 1;
+  double wallFraction = 1;
 
   double end() const;
 };
@@ -31,7 +31,7 @@ struct TimedStep {
 /// Runs `step`, and times the calls that it makes on the device.
 TimedStep recordStep(Device &device, const std::function<void()> &step);
 
-/// Sets each call's `wallShare`.
-void shareWallTime(std::vector<TimedCall> &calls);
+/// Sets each call's `wallFraction`.
+void apportionWallTime(std::vector<TimedCall> &calls);
 
 } // namespace kiln

@@ -5,27 +5,27 @@
 
 namespace kiln {
 
-std::string profileAsTrace(const Findings &findings) {
-  const pef::ProgramT &program = findings.program;
+std::string profileAsTrace(const ProfileResult &result) {
+  const pef::ProgramT &program = result.program;
   std::vector<std::string> events;
-  for (const TimedCall &call : findings.measurement.medianStep().calls) {
+  for (const TimedCall &call : result.measurement.medianStep().calls) {
     auto add = [&](const std::string &name, const char *category, double start, double seconds,
                    const OrderedJson &arguments) {
-      events.push_back(spellJson({{"name", name},
-                                  {"cat", category},
-                                  {"ph", "X"},
-                                  {"pid", 0},
-                                  {"tid", call.lane},
-                                  {"ts", 1e6 * start},
-                                  {"dur", 1e6 * seconds},
-                                  {"args", arguments}}));
+      events.push_back(formatJson({{"name", name},
+                                   {"cat", category},
+                                   {"ph", "X"},
+                                   {"pid", 0},
+                                   {"tid", call.streamIndex},
+                                   {"ts", 1e6 * start},
+                                   {"dur", 1e6 * seconds},
+                                   {"args", arguments}}));
     };
     const pef::EntryPointT &entry = *program.entry_points[call.shape.entry];
     OrderedJson rows;
     for (size_t space = 0; space < program.spaces.size(); ++space)
       rows[program.spaces[space]->name] = call.shape.rows[space];
     add(entry.name, "call", call.start, call.end() - call.start,
-        {{"rows", rows}, {"shared", call.shape.isShared}});
+        {{"rows", rows}, {"shared", call.shape.usesAllThreads}});
 
     double start = call.start;
     for (size_t i = 0; i < entry.launches.size(); start += call.seconds[i++]) {

@@ -40,25 +40,25 @@ Workload::Workload(std::vector<Example> examples, std::string origin)
   std::ranges::sort(pool, {}, [](const Example &example) { return example.sequence.ids.size(); });
 }
 
-static void labelAtRandom(Example &example, const pef::ModelT &model, double maskedShare,
-                          const std::function<int32_t(uint64_t)> &below) {
+static void assignRandomLabels(Example &example, const pef::ModelT &model, double maskProbability,
+                               const std::function<int32_t(uint64_t)> &randomBelow) {
   size_t length = example.sequence.ids.size();
   uint32_t classes = pef::classCountOf(model);
   LabelKind kind = model.label_kind;
   if (kind == LabelKind::Span)
-    example.labels = {below(length), below(length)};
+    example.labels = {randomBelow(length), randomBelow(length)};
   if (kind == LabelKind::Class)
-    example.labels = {below(classes)};
+    example.labels = {randomBelow(classes)};
   if (kind == LabelKind::Targets)
     example.targets.assign(classes, 1);
   if (kind != LabelKind::Token)
     return;
   size_t labelled = length - (model.shifts_labels ? 1 : 0);
   if (model.task == "fill-mask")
-    labelled = static_cast<size_t>(std::ceil(static_cast<double>(length) * maskedShare));
+    labelled = static_cast<size_t>(std::ceil(static_cast<double>(length) * maskProbability));
   example.labels.assign(length, ignoredLabel);
   for (size_t i = 0; i < labelled; ++i)
-    example.labels[i * length / labelled] = below(classes);
+    example.labels[i * length / labelled] = randomBelow(classes);
 }
 
 Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &options,
@@ -67,21 +67,23 @@ Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &opt
   size_t length = options.maxSeqLength.value_or(model.max_seq_length);
   std::optional<SignalLayout> layout = SignalLayout::of(model);
   std::mt19937_64 random(options.seed);
-  auto below = [&](uint64_t limit) {
+  auto randomBelow = [&](uint64_t limit) {
     return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
   };
   std::vector<Example> examples(count);
   for (Example &example : examples) {
     if (layout) {
       std::vector<float> signal(*pef::elementCount(layout->shapeFor(length)));
-      std::ranges::generate(signal, [&] { return static_cast<float>(below(2001) - 1000) / 1000; });
+      std::ranges::generate(signal,
+                            [&] { return static_cast<float>(randomBelow(2001) - 1000) / 1000; });
       example.sequence = layout->sequenceOf(std::move(signal));
     } else {
       example.sequence.ids.resize(length);
-      std::ranges::generate(example.sequence.ids, [&] { return below(model.vocabulary_size); });
+      std::ranges::generate(example.sequence.ids,
+                            [&] { return randomBelow(model.vocabulary_size); });
     }
     if (pef::isTraining(program))
-      labelAtRandom(example, model, options.corpus.mlmProbability, below);
+      assignRandomLabels(example, model, options.corpus.mlmProbability, randomBelow);
     else if (!layout)
       example.sequence.wanted = {static_cast<int32_t>(length) - 1};
   }
@@ -92,9 +94,10 @@ bool Workload::isGiven(const RunOptions &options) {
   return !options.input.empty() || options.hasTrainingData();
 }
 
-static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &options, size_t most) {
+static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &options,
+                                              size_t maxCount) {
   std::unique_ptr<TrainingSet> set = readTrainingSet(task, options);
-  size_t count = std::min(most, set->size());
+  size_t count = std::min(maxCount, set->size());
   std::vector<Example> examples;
   while (examples.size() < count)
     examples.push_back(set->example(examples.size() * set->size() / count, 0, options.seed));
@@ -102,14 +105,14 @@ static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &opti
 }
 
 static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOptions &options,
-                                        size_t most) {
+                                        size_t maxCount) {
   RowTracker tracker(options.input, kind, options.data);
   std::vector<Example> examples;
   auto accept = [&](const Json &row, std::string_view where) {
     for (Sequence &sequence : task.prepare(row, where).sequences)
       examples.push_back({std::move(sequence)});
   };
-  while (examples.size() < most) {
+  while (examples.size() < maxCount) {
     std::optional<PendingRow> pendingRow = tracker.next(/*wait=*/true, accept);
     if (!pendingRow)
       break;
@@ -136,10 +139,10 @@ Workload Workload::of(TaskModel &model, const RunOptions &options, size_t count)
 
   TaskKind kind = findTask(program.model->task);
   std::unique_ptr<Task> task = kind.create(model, options);
-  size_t most = model.feed().signals() ? count : std::max(count, pooledTexts);
+  size_t maxCount = model.feed().signals() ? count : std::max(count, pooledTexts);
   if (trains)
-    return {sampleTrainingSet(*task, options, most), trainingSource(*task, options).file};
-  return {sampleInput(*task, kind.input, options, most), options.input};
+    return {sampleTrainingSet(*task, options, maxCount), trainingSource(*task, options).file};
+  return {sampleInput(*task, kind.input, options, maxCount), options.input};
 }
 
 std::vector<const Example *> Workload::choose(size_t size) const {

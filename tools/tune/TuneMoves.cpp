@@ -14,94 +14,95 @@ namespace kiln {
 
 /// What a token budget saves once `memory_budget` has been met. The compiler recomputes layers to
 /// meet it, which only training can.
-static double savingWithinMemory(const Findings &findings, const Advice &move) {
-  const pef::ProgramT &program = findings.program;
+static double savingWithinMemory(const ProfileResult &result, const Advice &change) {
+  const pef::ProgramT &program = result.program;
   Json limit = recordedValue(program.provenance->settings, "compiler.memory_budget");
   OrderedJson::json_pointer tokens("/compiler/token_budget");
-  if (!limit.is_string() || !move.decisions.contains(tokens))
-    return move.saving;
+  if (!limit.is_string() || !change.decisions.contains(tokens))
+    return change.saving;
   auto arena = static_cast<double>(program.arena_bytes);
-  double needed = arena * move.decisions[tokens].get<double>() / limitsOf(program).rows;
-  double room = static_cast<double>(parseByteSize(limit.get<std::string>()).value_or(0)) -
-                static_cast<double>(pef::memoryUse(program, 1)) + arena;
-  if (needed <= room)
-    return move.saving;
-  double forward = findings.total.secondsIn(Stage::Forward) / findings.total.seconds();
-  return pef::isTraining(program) ? move.saving - forward * (1 - room / needed) : 0;
+  double needed = arena * change.decisions[tokens].get<double>() / limitsOf(program).rows;
+  double available = static_cast<double>(parseByteSize(limit.get<std::string>()).value_or(0)) -
+                     static_cast<double>(pef::memoryUse(program, 1)) + arena;
+  if (needed <= available)
+    return change.saving;
+  double forward = result.total.secondsIn(Stage::Forward) / result.total.seconds();
+  return pef::isTraining(program) ? change.saving - forward * (1 - available / needed) : 0;
 }
 
-std::vector<Advice> advisedMoves(const Findings &findings,
-                                 std::span<const std::string> precisions) {
-  std::vector<Advice> moves = adviseOn(findings, Gain::leastReal);
-  std::erase_if(moves, [](const Advice &move) {
-    return move.decisions.is_null() || move.effect != Advice::SameResults;
+std::vector<Advice> advisedChanges(const ProfileResult &result,
+                                   std::span<const std::string> precisions) {
+  std::vector<Advice> changes = adviseOn(result, ThroughputGain::noiseFloor);
+  std::erase_if(changes, [](const Advice &change) {
+    return change.decisions.is_null() || change.effect != Advice::SameResults;
   });
-  if (size_t twice = 2 * limitsOf(findings.program).rows;
-      findings.model && twice < rowsOfBatch(findings))
-    moves.push_back(adviseOnTokenBudget(findings, twice));
-  std::erase_if(moves, [&](const Advice &move) {
-    return savingWithinMemory(findings, move) < Gain::leastReal;
+  if (size_t twice = 2 * limitsOf(result.program).rows; result.model && twice < rowsOfBatch(result))
+    changes.push_back(adviseOnTokenBudget(result, twice));
+  std::erase_if(changes, [&](const Advice &change) {
+    return savingWithinMemory(result, change) < ThroughputGain::noiseFloor;
   });
   // Even without arithmetic of its own, a narrower precision halves the traffic.
   for (const std::string &precision : precisions)
-    if (precisionsIn(*findings.program.provenance) != std::set{precision})
-      moves.push_back(adviseOnPrecision(findings, precision));
-  std::ranges::sort(moves, std::greater(), &Advice::saving);
-  return moves;
+    if (precisionsIn(*result.program.provenance) != std::set{precision})
+      changes.push_back(adviseOnPrecision(result, precision));
+  std::ranges::sort(changes, std::greater(), &Advice::saving);
+  return changes;
 }
 
-std::vector<Advice> speculativeMoves(const Findings &findings) {
-  const pef::ProgramT &program = findings.program;
-  std::vector<Advice> moves;
-  if (!findings.model)
-    return moves;
+std::vector<Advice> speculativeChanges(const ProfileResult &result) {
+  const pef::ProgramT &program = result.program;
+  std::vector<Advice> changes;
+  if (!result.model)
+    return changes;
   // Fewer rows keep the activations in the caches, and may spare recomputation.
-  size_t rows = std::min(rowsOfBatch(findings), limitsOf(program).rows);
+  size_t rows = std::min(rowsOfBatch(result), limitsOf(program).rows);
   for (size_t budget = rows / 2;
        budget >= std::max<size_t>(program.model->max_seq_length, rows / 8); budget /= 2) {
-    Advice move = adviseOnTokenBudget(findings, budget);
-    if (double unreached = 1 - findings.total.shareOfPeak(); move.saving > -unreached / 4)
-      moves.push_back(std::move(move));
+    Advice change = adviseOnTokenBudget(result, budget);
+    if (double belowPeak = 1 - result.total.fractionOfPeak(); change.saving > -belowPeak / 4)
+      changes.push_back(std::move(change));
   }
   // Training packs a weight for each use, which few rows do not repay.
   constexpr double heavyPacking = 0.1;
   const std::vector<std::string> all{"**"};
-  if (findings.shareOf([](const Booking &booking) {
-        return kindOf(*booking.launch) == pef::WorkKind::Pack;
+  if (result.fractionOf([](const Attribution &attribution) {
+        return kindOf(*attribution.launch) == pef::WorkKind::Pack;
       }) > heavyPacking)
-    moves.push_back(
-        {"Leave the weights unpacked", "", 0, rulesSetting(all, "layout", "row_major")});
-  return moves;
+    changes.push_back(
+        {"Leave the weights unpacked", "", 0, rulesWithSetting(all, "layout", "row_major")});
+  return changes;
 }
 
-static bool isInGroup(const Booking &booking, const TileGroup &group) {
-  return kindOf(*booking.launch) == pef::WorkKind::Matmul &&
-         std::ranges::count(group, foldLayers(booking.module)) > 0;
+static bool isInGroup(const Attribution &attribution, const ShapeGroup &group) {
+  return kindOf(*attribution.launch) == pef::WorkKind::Matmul &&
+         std::ranges::count(group, wildcardLayers(attribution.module)) > 0;
 }
 
-double secondsInGroup(std::span<const Booking> bookings, const TileGroup &group) {
-  return sumBookings(bookings, [&](auto &booking) { return isInGroup(booking, group); }).seconds();
+double secondsInGroup(std::span<const Attribution> attributions, const ShapeGroup &group) {
+  return sumUsage(attributions, [&](auto &attribution) { return isInGroup(attribution, group); })
+      .seconds();
 }
 
-std::vector<TileGroup> tileGroups(const Findings &findings) {
-  const pef::ProgramT &program = findings.program;
+std::vector<ShapeGroup> shapeGroupsToTune(const ProfileResult &result) {
+  const pef::ProgramT &program = result.program;
   std::map<std::vector<int64_t>, std::set<std::string>> byShape;
   for (const auto &module : program.provenance->modules)
-    if (findings.model && pef::findSetting(module->settings, "tile")) {
+    if (result.model && pef::findSetting(module->settings, "tile")) {
       const pef::ParameterT *weight = pef::findNamed(program.parameters, module->path + ".weight");
-      byShape[weight ? weight->shape : std::vector<int64_t>()].insert(foldLayers(module->path));
+      byShape[weight ? weight->shape : std::vector<int64_t>()].insert(wildcardLayers(module->path));
     }
-  std::vector<TileGroup> groups;
+  std::vector<ShapeGroup> groups;
   for (const auto &[shape, patterns] : byShape) {
-    TileGroup group(patterns.begin(), patterns.end());
-    Usage usage = sumBookings(findings.bookings, [&](auto &one) { return isInGroup(one, group); });
-    if (usage.seconds() - usage.roofSeconds >= Gain::leastReal * findings.total.seconds())
+    ShapeGroup group(patterns.begin(), patterns.end());
+    Usage usage = sumUsage(result.attributions, [&](auto &one) { return isInGroup(one, group); });
+    if (usage.seconds() - usage.rooflineSeconds >=
+        ThroughputGain::noiseFloor * result.total.seconds())
       groups.push_back(std::move(group));
   }
   return groups;
 }
 
-std::vector<OrderedJson> candidateTiles() {
+std::vector<OrderedJson> candidateBlockSizes() {
   constexpr long assumedCache = 512 << 10, panelWidth = 64;
   long cache = std::max(::sysconf(_SC_LEVEL2_CACHE_SIZE), 0L);
   std::multimap<double, OrderedJson> byTraffic;
@@ -111,24 +112,24 @@ std::vector<OrderedJson> candidateTiles() {
       for (int depth : {128, 256, 384, 768}) {
         // A task holds its rows, its sums, and two panels of weights. For each multiply-add it
         // fetches weights and copies rows from far away, and passes over its sums nearby.
-        long held = 4 * (long{rows} * (depth + columns) + 2 * panelWidth * depth);
-        if (held <= (cache ? cache : assumedCache))
+        long workingSet = 4 * (long{rows} * (depth + columns) + 2 * panelWidth * depth);
+        if (workingSet <= (cache ? cache : assumedCache))
           byTraffic.emplace(1.0 / rows + 2.0 / columns + 0.5 / depth,
                             OrderedJson{{"rows", rows}, {"columns", columns}, {"depth", depth}});
       }
-  std::vector<OrderedJson> tiles;
-  for (auto &[traffic, tile] : byTraffic)
-    tiles.push_back(std::move(tile));
-  return tiles;
+  std::vector<OrderedJson> candidates;
+  for (auto &[traffic, blockSizes] : byTraffic)
+    candidates.push_back(std::move(blockSizes));
+  return candidates;
 }
 
-Advice tileMove(std::span<const TileGroup> groups, const OrderedJson &tile) {
+Advice blockSizeChange(std::span<const ShapeGroup> groups, const OrderedJson &blockSizes) {
   std::vector<std::string> patterns;
-  for (const TileGroup &group : groups)
+  for (const ShapeGroup &group : groups)
     patterns.insert(patterns.end(), group.begin(), group.end());
-  return {fmt::format("Tile {} x {} x {} for {} shape(s) of weights", tile["rows"].dump(),
-                      tile["columns"].dump(), tile["depth"].dump(), groups.size()),
-          "", 0, rulesSetting(patterns, "tile", tile)};
+  return {fmt::format("Tile {} x {} x {} for {} shape(s) of weights", blockSizes["rows"].dump(),
+                      blockSizes["columns"].dump(), blockSizes["depth"].dump(), groups.size()),
+          "", 0, rulesWithSetting(patterns, "tile", blockSizes)};
 }
 
 } // namespace kiln

@@ -38,10 +38,10 @@ TunedFile TunedFile::with(const OrderedJson &decisions, const std::string &why) 
 
 static std::string spacedJson(const OrderedJson &json) {
   if (!json.is_object() || json.empty())
-    return spellJson(json);
+    return formatJson(json);
   std::vector<std::string> members;
   for (const auto &member : json.items())
-    members.push_back(fmt::format("{}: {}", spellJson(member.key()), spacedJson(member.value())));
+    members.push_back(fmt::format("{}: {}", formatJson(member.key()), spacedJson(member.value())));
   return fmt::format("{{ {} }}", fmt::join(members, ", "));
 }
 
@@ -53,7 +53,7 @@ std::string TunedFile::text(const std::string &description) const {
     lines += fmt::format("\n    {}{}", spacedJson(rule), &rule == &rules.back() ? "\n  " : ",");
   return fmt::format(
       "{{\n  \"version\": 1,\n  \"description\": {},\n  \"compiler\": {},\n  \"rules\": [{}]\n}}\n",
-      spellJson(whole), spacedJson(compiler), lines);
+      formatJson(whole), spacedJson(compiler), lines);
 }
 
 } // namespace kiln

@@ -14,9 +14,9 @@
 namespace kiln {
 
 /// The share of the budget after which a close duel ends. The last one gets twice that.
-static constexpr double duelShare = 1.0 / 30;
+static constexpr double timingBudgetFraction = 1.0 / 30;
 
-static std::string describeGain(const Gain &gain) {
+static std::string describeGain(const ThroughputGain &gain) {
   return fmt::format("{:+.1f} % throughput ({:+.1f} to {:+.1f})", 100 * gain.estimate,
                      100 * gain.low, 100 * gain.high);
 }
@@ -29,15 +29,17 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
                    "mesh, with --threads for one rank's cores, and compile the mesh with the file",
                    pef::spellMesh(start.program()));
   machine = machineFor(start.program(), options.run, loadDeviceTable(""));
-  holder = load(startPath);
-  workload = holder->workload();
-  batchSize = holder->batchSize();
+  incumbent = load(startPath);
+  workload = incumbent->workload();
+  batchSize = incumbent->batchSize();
   if (!pef::isCuda(start.program()))
-    raisePeak(machine);
-  findings.emplace(*holder, machine, measureSteps(std::array{holder.get()}, {.steps = 2}).front(),
-                   holder->addedBytes());
+    remeasurePeakFlops(machine);
+  incumbentProfile.emplace(*incumbent, machine,
+                           measureSteps(std::array{incumbent.get()}, {.steps = 2}).front(),
+                           incumbent->addedBytes());
   inform(fmt::format("the start takes {:.1f} ms a step, at {:.0f} % of the peak",
-                     1e3 * findings->measurement.stepSeconds, 100 * findings->total.shareOfPeak()));
+                     1e3 * incumbentProfile->measurement.stepSeconds,
+                     100 * incumbentProfile->total.fractionOfPeak()));
 }
 
 std::optional<std::string> Tuner::compile(const TunedFile &decisions) {
@@ -69,55 +71,56 @@ std::optional<std::string> Tuner::compile(const TunedFile &decisions) {
   return std::nullopt;
 }
 
-std::unique_ptr<Subject> Tuner::load(const std::string &path) const {
+std::unique_ptr<StepRunner> Tuner::load(const std::string &path) const {
   RunOptions run = options.run;
   run.artifact = path;
-  return std::make_unique<Subject>(run, std::nullopt, workload ? &*workload : nullptr);
+  return std::make_unique<StepRunner>(run, std::nullopt, workload ? &*workload : nullptr);
 }
 
 bool Tuner::hasTimeForTrial() const {
   // Loading and checking take about as long as some steps and a compile.
-  double leastDuel = (2 * leastDuelPairs + 4) * findings->measurement.stepSeconds;
-  double trial = 2 * compileSeconds + std::max(leastDuel, duelShare * options.seconds);
-  double confirmation = std::max(leastDuel, 2 * duelShare * options.seconds);
+  double minTimingSeconds = (2 * minTimingPairs + 4) * incumbentProfile->measurement.stepSeconds;
+  double trial =
+      2 * compileSeconds + std::max(minTimingSeconds, timingBudgetFraction * options.seconds);
+  double confirmation = std::max(minTimingSeconds, 2 * timingBudgetFraction * options.seconds);
   return clock.seconds() + trial + confirmation <= options.seconds;
 }
 
-bool Tuner::attempt(const Advice &move,
-                    const std::function<void(const PairedTiming &, const Subject &)> &onLoss) {
-  inform(fmt::format("{:.0f} s: {}", clock.seconds(), move.title));
-  std::optional<std::string> path = compile(file.with(move.decisions, "on trial"));
+bool Tuner::attempt(const Advice &change,
+                    const std::function<void(const PairedTiming &, const StepRunner &)> &onLoss) {
+  inform(fmt::format("{:.0f} s: {}", clock.seconds(), change.title));
+  std::optional<std::string> path = compile(file.with(change.decisions, "on trial"));
   if (!path)
     return false;
-  std::unique_ptr<Subject> challenger = load(*path);
-  PairedTiming duel(*holder, *challenger, duelShare * options.seconds);
-  std::optional<std::string> fault;
-  if (duel.gain.isWin())
-    fault = findDisagreement(challenger->mesh(), holder->mesh(), options.run.seed);
-  bool wins = duel.gain.isWin() && !fault;
-  inform(fmt::format("  {}: {}", describeGain(duel.gain), wins ? "kept" : "dropped"));
-  if (fault)
-    warn("that change gave other results, first at " + *fault);
+  std::unique_ptr<StepRunner> candidate = load(*path);
+  PairedTiming timing(*incumbent, *candidate, timingBudgetFraction * options.seconds);
+  std::optional<std::string> mismatch;
+  if (timing.gain.isSignificant())
+    mismatch = findMismatch(candidate->mesh(), incumbent->mesh(), options.run.seed);
+  bool wins = timing.gain.isSignificant() && !mismatch;
+  inform(fmt::format("  {}: {}", describeGain(timing.gain), wins ? "kept" : "dropped"));
+  if (mismatch)
+    warn("that change gave other results, first at " + *mismatch);
   else if (!wins && onLoss)
-    onLoss(duel, *challenger);
+    onLoss(timing, *candidate);
   if (wins) {
-    file = file.with(move.decisions, "measured " + describeGain(duel.gain));
-    findings.emplace(*challenger, machine, summariseSteps(duel.challengerSteps),
-                     challenger->addedBytes());
-    std::swap(holder, challenger);
+    file = file.with(change.decisions, "measured " + describeGain(timing.gain));
+    incumbentProfile.emplace(*candidate, machine, summarizeSteps(timing.candidateSteps),
+                             candidate->addedBytes());
+    std::swap(incumbent, candidate);
   }
-  if (challenger->artifact().path() != startPath)
-    std::filesystem::remove(challenger->artifact().path());
+  if (candidate->artifact().path() != startPath)
+    std::filesystem::remove(candidate->artifact().path());
   return wins;
 }
 
 /// A win changes the profile, and so what is worth trying.
 void Tuner::attemptAll(const std::function<std::vector<Advice>()> &propose) {
   while (hasTimeForTrial()) {
-    std::vector<Advice> moves = propose();
-    auto isNew = [&](const Advice &move) { return tried.insert(move.decisions.dump()).second; };
-    auto next = std::ranges::find_if(moves, isNew);
-    if (next == moves.end())
+    std::vector<Advice> changes = propose();
+    auto isNew = [&](const Advice &change) { return tried.insert(change.decisions.dump()).second; };
+    auto next = std::ranges::find_if(changes, isNew);
+    if (next == changes.end())
       return;
     attempt(*next);
   }
@@ -125,72 +128,73 @@ void Tuner::attemptAll(const std::function<std::vector<Advice>()> &propose) {
 
 /// One trial gives all groups a tile, and times each by itself. If the whole does not win, the
 /// groups that did get a trial of their own.
-void Tuner::searchTiles() {
+void Tuner::searchBlockSizes() {
   constexpr size_t patience = 4;
   size_t losses = 0;
-  for (const OrderedJson &tile : candidateTiles()) {
-    std::vector<TileGroup> groups = tileGroups(*findings), winners;
+  for (const OrderedJson &blockSizes : candidateBlockSizes()) {
+    std::vector<ShapeGroup> groups = shapeGroupsToTune(*incumbentProfile), winners;
     if (groups.empty() || losses == patience || !hasTimeForTrial())
       return;
-    auto findWinners = [&](const PairedTiming &duel, const Subject &challenger) {
-      std::ranges::copy_if(groups, std::back_inserter(winners), [&](const TileGroup &group) {
-        Gain gain = duel.gainIn([&](const TimedStep &step, bool isChallenger) {
-          const pef::ProgramT &program = (isChallenger ? challenger : *holder).program();
-          return secondsInGroup(bookSteps(program, {&step, 1}, machine.roofs), group);
+    auto findWinners = [&](const PairedTiming &timing, const StepRunner &candidate) {
+      std::ranges::copy_if(groups, std::back_inserter(winners), [&](const ShapeGroup &group) {
+        ThroughputGain gain = timing.gainIn([&](const TimedStep &step, bool isCandidate) {
+          const pef::ProgramT &program = (isCandidate ? candidate : *incumbent).program();
+          return secondsInGroup(attributeSteps(program, {&step, 1}, machine.peaks), group);
         });
-        double share = secondsInGroup(findings->bookings, group) / findings->total.seconds();
-        return gain.isWin() && gain.estimate * share >= Gain::leastReal / 2;
+        double fraction = secondsInGroup(incumbentProfile->attributions, group) /
+                          incumbentProfile->total.seconds();
+        return gain.isSignificant() && gain.estimate * fraction >= ThroughputGain::noiseFloor / 2;
       });
     };
-    bool wins = attempt(tileMove(groups, tile), findWinners);
+    bool wins = attempt(blockSizeChange(groups, blockSizes), findWinners);
     if (!winners.empty() && winners.size() < groups.size() && hasTimeForTrial())
-      wins = attempt(tileMove(winners, tile));
+      wins = attempt(blockSizeChange(winners, blockSizes));
     losses = wins ? 0 : losses + 1;
   }
 }
 
 /// The best of many trials has had some luck, so both sides are loaded and measured afresh.
 void Tuner::confirm() {
-  verdict = fmt::format("none of {} trial(s) was faster than the flags alone", compiles - 1);
+  summary = fmt::format("none of {} trial(s) was faster than the flags alone", compiles - 1);
   if (file.isEmpty())
     return;
-  std::string path = holder->artifact().path();
-  findings.reset();
-  holder.reset();
-  holder = load(path);
-  PairedTiming duel(*load(startPath), *holder, 2 * duelShare * options.seconds);
-  if (!duel.gain.isWin()) {
-    inform("together the changes did not win again: " + describeGain(duel.gain));
+  std::string path = incumbent->artifact().path();
+  incumbentProfile.reset();
+  incumbent.reset();
+  incumbent = load(path);
+  PairedTiming timing(*load(startPath), *incumbent, 2 * timingBudgetFraction * options.seconds);
+  if (!timing.gain.isSignificant()) {
+    inform("together the changes did not win again: " + describeGain(timing.gain));
     file = {};
     return;
   }
-  verdict =
-      fmt::format("a step took {:.1f} ms for {:.1f}, measured {}",
-                  1e3 * summariseSteps(duel.challengerSteps).stepSeconds,
-                  1e3 * summariseSteps(duel.holderSteps).stepSeconds, describeGain(duel.gain));
+  summary = fmt::format("a step took {:.1f} ms for {:.1f}, measured {}",
+                        1e3 * summarizeSteps(timing.candidateSteps).stepSeconds,
+                        1e3 * summarizeSteps(timing.baselineSteps).stepSeconds,
+                        describeGain(timing.gain));
 }
 
 void Tuner::search() {
   if (!hasTimeForTrial())
     warn("--time_budget leaves no time for a trial; give more, or a smaller batch with -b");
-  auto advised = [&] { return advisedMoves(*findings, options.precisions); };
+  auto advised = [&] { return advisedChanges(*incumbentProfile, options.precisions); };
   attemptAll(advised);
-  searchTiles();
+  searchBlockSizes();
   // Bad tiles hide small gains, and make others look large.
   if (!file.isEmpty())
     tried.clear();
   attemptAll(advised);
-  attemptAll([&] { return speculativeMoves(*findings); });
+  attemptAll([&] { return speculativeChanges(*incumbentProfile); });
   confirm();
-  inform(verdict);
+  inform(summary);
 }
 
-std::string Tuner::result() const {
+std::string Tuner::decisionFile() const {
   return file.text(
       fmt::format("Tuned on {} with {} thread(s), for a batch of {} x {:.0f} tokens ({}) "
                   "and the flags {}: {}",
                   machine.name, machine.threads, batchSize, meanLength(workload->shapes(batchSize)),
-                  workload->source(), fmt::join(options.compileFlags, " "), verdict));
+                  workload->source(), fmt::join(options.compileFlags, " "), summary));
 }
 
 } // namespace kiln

@@ -31,19 +31,20 @@ public:
   void search();
 
   /// The decision file so far.
-  std::string result() const;
+  std::string decisionFile() const;
 
 private:
   /// Nothing if the compiler refuses the decisions.
   std::optional<std::string> compile(const TunedFile &decisions);
-  std::unique_ptr<Subject> load(const std::string &path) const;
+  std::unique_ptr<StepRunner> load(const std::string &path) const;
 
   bool hasTimeForTrial() const;
   /// Keeps the move if it wins and agrees with the holder. `onLoss` sees any other measured duel.
-  bool attempt(const Advice &move,
-               const std::function<void(const PairedTiming &, const Subject &)> &onLoss = nullptr);
+  bool
+  attempt(const Advice &change,
+          const std::function<void(const PairedTiming &, const StepRunner &)> &onLoss = nullptr);
   void attemptAll(const std::function<std::vector<Advice>()> &propose);
-  void searchTiles();
+  void searchBlockSizes();
   void confirm();
 
   Stopwatch clock;
@@ -55,11 +56,11 @@ private:
   Machine machine;
   std::optional<Workload> workload;
   size_t batchSize = 0;
-  std::unique_ptr<Subject> holder;
-  std::optional<Findings> findings;
+  std::unique_ptr<StepRunner> incumbent;
+  std::optional<ProfileResult> incumbentProfile;
   TunedFile file;
   std::set<std::string> tried;
-  std::string verdict = "the search was cut short, so its changes were not measured together";
+  std::string summary = "the search was cut short, so its changes were not measured together";
 };
 
 } // namespace kiln

@@ -23,11 +23,11 @@ double roundingTolerance(const pef::ProgramT &program, size_t launches) {
                    : used.contains("bf16") ? 0x1p-8
                    : hasElevenBits         ? 0x1p-11
                                            : fp32Rounding;
-  int64_t longestSum = program.model->max_seq_length;
+  int64_t longestReduction = program.model->max_seq_length;
   for (const auto &parameter : program.parameters)
     if (!parameter->shape.empty())
-      longestSum = std::max(longestSum, parameter->shape.back());
-  return margin * (operand + fp32Rounding * std::sqrt(longestSum)) * std::sqrt(launches);
+      longestReduction = std::max(longestReduction, parameter->shape.back());
+  return margin * (operand + fp32Rounding * std::sqrt(longestReduction)) * std::sqrt(launches);
 }
 
 double gradientTolerance(const pef::ProgramT &program) {
@@ -46,17 +46,17 @@ static double relativeError(const ModuleOutput &actual, const ModuleOutput &refe
   double squares = 0;
   size_t count = 0;
   for (size_t s = 0; s < reference.sequences.size(); ++s) {
-    const std::vector<float> &wanted = reference.sequences[s];
+    const std::vector<float> &expected = reference.sequences[s];
     double errors = 0;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      double error = static_cast<double>(actual.sequences[s][i]) - wanted[i];
+    for (size_t i = 0; i < expected.size(); ++i) {
+      double error = static_cast<double>(actual.sequences[s][i]) - expected[i];
       errors += error * error;
-      squares += static_cast<double>(wanted[i]) * wanted[i];
+      squares += static_cast<double>(expected[i]) * expected[i];
     }
     if (!std::isfinite(errors))
       return INFINITY;
-    worst = std::max(worst, errors / wanted.size());
-    count += wanted.size();
+    worst = std::max(worst, errors / expected.size());
+    count += expected.size();
   }
   return worst == 0 ? 0 : std::sqrt(worst / (squares / count));
 }
@@ -67,13 +67,13 @@ std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &ref
   for (const ProbeBatch &batch : batches) {
     std::vector<ModuleOutput> outputs;
     traceForward(tested, batch, [&](ModuleOutput output) { outputs.push_back(std::move(output)); });
-    traceForward(reference, batch, [&](const ModuleOutput &wanted) {
-      auto actual = std::ranges::find(outputs, wanted.name, &ModuleOutput::name);
-      if (actual == outputs.end() || actual->shape != wanted.shape)
+    traceForward(reference, batch, [&](const ModuleOutput &expected) {
+      auto actual = std::ranges::find(outputs, expected.name, &ModuleOutput::name);
+      if (actual == outputs.end() || actual->shape != expected.shape)
         return;
       OutputDifference &difference = byOrder[actual - outputs.begin()];
       difference = {actual->name, actual->launches,
-                    std::max(difference.error, relativeError(*actual, wanted))};
+                    std::max(difference.error, relativeError(*actual, expected))};
     });
   }
   std::vector<OutputDifference> differences;
@@ -83,8 +83,7 @@ std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &ref
   return differences;
 }
 
-std::optional<std::string> findDisagreement(DeviceMesh &tested, DeviceMesh &reference,
-                                            uint64_t seed) {
+std::optional<std::string> findMismatch(DeviceMesh &tested, DeviceMesh &reference, uint64_t seed) {
   const pef::ProgramT &program = tested.program();
   std::vector<ProbeBatch> batches = probeBatches(program, reference.program(), seed);
   for (const auto &[name, launches, error] : compareOutputs(tested, reference, batches))

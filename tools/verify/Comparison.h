@@ -26,7 +26,6 @@ std::string describeError(double error, double tolerance);
 
 /// Describes the first output or gradient in which `tested` differs by more than rounding explains.
 /// The gradients of both programs must be zero, and are zero again afterwards.
-std::optional<std::string> findDisagreement(DeviceMesh &tested, DeviceMesh &reference,
-                                            uint64_t seed);
+std::optional<std::string> findMismatch(DeviceMesh &tested, DeviceMesh &reference, uint64_t seed);
 
 } // namespace kiln

@@ -14,7 +14,7 @@ namespace kiln {
 static std::vector<Example> labelProbes(const pef::ModelT &model,
                                         std::span<const ProbeBatch> batches, uint64_t seed) {
   std::mt19937_64 random(seed);
-  auto below = [&](uint64_t limit) { return static_cast<int32_t>(random() % limit); };
+  auto randomBelow = [&](uint64_t limit) { return static_cast<int32_t>(random() % limit); };
   LabelKind kind = model.label_kind;
   uint32_t classes = pef::classCountOf(model);
   std::vector<Example> examples;
@@ -23,13 +23,13 @@ static std::vector<Example> labelProbes(const pef::ModelT &model,
       Example &example = examples.emplace_back(Example{sequence});
       size_t length = sequence.ids.size();
       if (kind == LabelKind::Span)
-        example.labels = {below(length), below(length)};
+        example.labels = {randomBelow(length), randomBelow(length)};
       if (kind == LabelKind::Class)
-        example.labels = {below(classes)};
+        example.labels = {randomBelow(classes)};
       while (kind == LabelKind::Token && example.labels.size() < length)
-        example.labels.push_back(below(2) ? below(classes) : ignoredLabel);
+        example.labels.push_back(randomBelow(2) ? randomBelow(classes) : ignoredLabel);
       while (kind == LabelKind::Targets && example.targets.size() < classes)
-        example.targets.push_back(static_cast<float>(below(2)));
+        example.targets.push_back(static_cast<float>(randomBelow(2)));
     }
   return examples;
 }
@@ -56,23 +56,24 @@ std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh 
   };
   std::vector<Squares> modules;
   for (const auto &parameter : tested.program().parameters) {
-    const pef::ParameterT *plain = pef::findNamed(reference.program().parameters, parameter->name);
-    if (parameter->gradient < 0 || !plain || plain->gradient < 0 ||
-        plain->shape != parameter->shape)
+    const pef::ParameterT *referenceParameter =
+        pef::findNamed(reference.program().parameters, parameter->name);
+    if (parameter->gradient < 0 || !referenceParameter || referenceParameter->gradient < 0 ||
+        referenceParameter->shape != parameter->shape)
       continue;
     std::vector<float> actual = readGradient(tested, *parameter);
-    std::vector<float> wanted = readGradient(reference, *plain);
+    std::vector<float> expected = readGradient(reference, *referenceParameter);
     double error = 0, size = 0;
-    for (size_t i = 0; i < wanted.size(); ++i) {
-      error += std::pow(actual[i] / testedScale - wanted[i], 2);
-      size += double{wanted[i]} * wanted[i];
+    for (size_t i = 0; i < expected.size(); ++i) {
+      error += std::pow(actual[i] / testedScale - expected[i], 2);
+      size += double{expected[i]} * expected[i];
     }
     std::string path = parameter->name.substr(0, parameter->name.rfind('.'));
     auto found = std::ranges::find(modules, path, &Squares::module);
     Squares &squares = found != modules.end() ? *found : modules.emplace_back(Squares{path});
     squares.error =
-        std::isfinite(error) ? std::max(squares.error, error / wanted.size()) : INFINITY;
-    squares.size = std::max(squares.size, size / wanted.size());
+        std::isfinite(error) ? std::max(squares.error, error / expected.size()) : INFINITY;
+    squares.size = std::max(squares.size, size / expected.size());
   }
 
   std::vector<GradientDifference> differences;

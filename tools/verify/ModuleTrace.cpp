@@ -31,37 +31,38 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
                                      uint64_t seed) {
   const pef::ModelT &model = *first.model;
   std::mt19937_64 random(seed);
-  auto below = [&](uint64_t limit) {
+  auto randomBelow = [&](uint64_t limit) {
     return static_cast<int32_t>(random() % std::max<uint64_t>(limit, 1));
   };
   std::optional<SignalLayout> layout = SignalLayout::of(model);
-  auto draw = [&](size_t length) {
+  auto randomSequence = [&](size_t length) {
     if (layout) {
       std::vector<int64_t> shape = layout->shapeFor(std::min<size_t>(length, model.max_seq_length));
       std::vector<float> signal(*pef::elementCount(shape));
-      std::ranges::generate(signal, [&] { return static_cast<float>(below(2001) - 1000) / 1000; });
+      std::ranges::generate(signal,
+                            [&] { return static_cast<float>(randomBelow(2001) - 1000) / 1000; });
       return layout->sequenceOf(std::move(signal));
     }
     Sequence sequence{.wanted = {0}};
     for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
-      sequence.ids.push_back(below(model.vocabulary_size));
-      sequence.types.push_back(below(model.token_types));
+      sequence.ids.push_back(randomBelow(model.vocabulary_size));
+      sequence.types.push_back(randomBelow(model.token_types));
     }
     return sequence;
   };
 
   // Lengths that leave remainders in every tile. The longest runs alone, to spare the padding.
   std::vector<ProbeBatch> batches(1);
-  for (size_t length : {33, 1, 7, 2 + below(96)}) {
+  for (size_t length : {33, 1, 7, 2 + randomBelow(96)}) {
     ProbeBatch &batch = batches.back();
-    batch.push_back(draw(length));
+    batch.push_back(randomSequence(length));
     if (batch.size() > 1 && !(fitsOneCall(first, batch) && fitsOneCall(second, batch))) {
       ProbeBatch next{batch.back()};
       batch.pop_back();
       batches.push_back(next);
     }
   }
-  batches.push_back({draw(model.max_seq_length)});
+  batches.push_back({randomSequence(model.max_seq_length)});
   return batches;
 }
 
@@ -88,10 +89,10 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
   Stream &stream = mesh.stream();
   std::vector<size_t> starts = Feed(program, entry.role).write(micro, stream);
 
-  auto show = [&](size_t index, const std::string &name, size_t launches) {
+  auto report = [&](size_t index, const std::string &name, size_t launches) {
     const pef::BufferT &buffer = *program.buffers[index];
-    bool isReal = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
-    if (!isReal || buffer.space < 0)
+    bool isFloat = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
+    if (!isFloat || buffer.space < 0)
       return;
     // In any other space a probe has one row: its own, or that of the one token that it wants.
     bool hasTokens = pef::findTokenSpace(program) == buffer.space;
@@ -119,12 +120,13 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
       const pef::BufferT &buffer = *program.buffers[argument.value()];
       if (isForward && buffer.storage == pef::Storage::Arena &&
           buffer.name.find(':') != std::string::npos)
-        show(argument.value(), buffer.name, launch + 1);
+        report(argument.value(), buffer.name, launch + 1);
     }
   });
   for (const auto &port : entry.outputs)
-    show(port->buffer, (isForward ? "" : pef::nameOf(entry.role) + "'s ") + pef::nameOf(port->role),
-         entry.launches.size());
+    report(port->buffer,
+           (isForward ? "" : pef::nameOf(entry.role) + "'s ") + pef::nameOf(port->role),
+           entry.launches.size());
 }
 
 void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,

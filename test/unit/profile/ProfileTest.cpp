@@ -9,35 +9,35 @@
 namespace kiln {
 namespace {
 
-TEST(Timeline, CallsSideBySideShareTheirTime) {
+TEST(Timeline, ConcurrentCallsSplitWallTime) {
   // Both run from 0 to 2, the second alone until 4, and a third after a gap.
   std::vector<TimedCall> calls{{{}, 0, 0, {1, 1}}, {{}, 1, 0, {4}}, {{}, 0, 5, {1}}};
-  shareWallTime(calls);
-  EXPECT_DOUBLE_EQ(calls[0].wallShare, 0.5);
-  EXPECT_DOUBLE_EQ(calls[1].wallShare, 0.75);
-  EXPECT_DOUBLE_EQ(calls[2].wallShare, 1);
+  apportionWallTime(calls);
+  EXPECT_DOUBLE_EQ(calls[0].wallFraction, 0.5);
+  EXPECT_DOUBLE_EQ(calls[1].wallFraction, 0.75);
+  EXPECT_DOUBLE_EQ(calls[2].wallFraction, 1);
 }
 
-TEST(Measurement, ADisturbedStepDoesNotCount) {
-  Measurement measurement = summariseSteps({{3}, {50}, {1}, {2}});
+TEST(Measurement, OutlierStepsAreDropped) {
+  Measurement measurement = summarizeSteps({{3}, {50}, {1}, {2}});
   EXPECT_DOUBLE_EQ(measurement.stepSeconds, 2.5);
   EXPECT_EQ(measurement.slowest, 50);
-  EXPECT_EQ(summariseSteps({{7}}).stepSeconds, 7);
+  EXPECT_EQ(summarizeSteps({{7}}).stepSeconds, 7);
 }
 
-TEST(Gain, DriftAndAnOutlierDoNotHideAWin) {
+TEST(ThroughputGain, SignificantDespiteDriftAndAnOutlier) {
   std::vector<double> before{11, 22, 33, 44, 11, 22, 33, 44, 11, 22, 33, 5};
   std::vector<double> after{10, 20, 30, 40, 10, 20, 30, 40, 10, 20, 30, 40};
-  EXPECT_NEAR(Gain::between(before, after).estimate, 0.1, 1e-9);
-  EXPECT_TRUE(Gain::between(before, after).isWin());
-  EXPECT_FALSE(Gain::between(after, before).isWin());
+  EXPECT_NEAR(ThroughputGain::between(before, after).estimate, 0.1, 1e-9);
+  EXPECT_TRUE(ThroughputGain::between(before, after).isSignificant());
+  EXPECT_FALSE(ThroughputGain::between(after, before).isSignificant());
 }
 
-TEST(Gain, NoiseAndTriflesAreNoWins) {
+TEST(ThroughputGain, NoiseAndTinyGainsAreNotSignificant) {
   std::vector<double> steady(6, 100), noisy{80, 104, 90, 107, 85, 95}, barelyLess(6, 99.5);
-  EXPECT_GT(Gain::between(steady, noisy).estimate, 0.05);
-  EXPECT_FALSE(Gain::between(steady, noisy).isWin());
-  EXPECT_FALSE(Gain::between(steady, barelyLess).isWin());
+  EXPECT_GT(ThroughputGain::between(steady, noisy).estimate, 0.05);
+  EXPECT_FALSE(ThroughputGain::between(steady, noisy).isSignificant());
+  EXPECT_FALSE(ThroughputGain::between(steady, barelyLess).isSignificant());
 }
 
 TEST(Energy, PackagesAreSummedOnceAndMayWrap) {

@@ -21,7 +21,7 @@ function scaleOf({ ticks, isLog }, from, to) {
 }
 
 class Chart {
-  /** An axis is {title, ticks, isLog, spell}. */
+  /** An axis is {title, ticks, isLog, format}. */
   constructor(description, x, y, { width = 520, height = 290 } = {}) {
     this.box = { left: 52, right: width - 18, top: 28, bottom: height - 42 };
     const { left, right, top, bottom } = this.box;
@@ -34,10 +34,10 @@ class Chart {
         onkeydown: (event) => this.onKey(event), onblur: () => this.show(-1) },
       y.ticks.map((tick) => [
         svg("line", { class: "grid", x1: left, x2: right, y1: this.y(tick), y2: this.y(tick) }),
-        svg("text", { x: left - 8, y: this.y(tick) + 4, "text-anchor": "end" }, (y.spell ?? compact)(tick))]),
+        svg("text", { x: left - 8, y: this.y(tick) + 4, "text-anchor": "end" }, (y.format ?? compact)(tick))]),
       x.ticks.map((tick) => [
         svg("line", { class: "grid", x1: this.x(tick), x2: this.x(tick), y1: bottom, y2: bottom + 5 }),
-        svg("text", { x: this.x(tick), y: bottom + 19, "text-anchor": "middle" }, (x.spell ?? compact)(tick))]),
+        svg("text", { x: this.x(tick), y: bottom + 19, "text-anchor": "middle" }, (x.format ?? compact)(tick))]),
       svg("text", { x: 0, y: 11, "font-weight": 600 }, y.title),
       svg("text", { x: (left + right) / 2, y: height - 3, "text-anchor": "middle", "font-weight": 600 }, x.title));
   }

@@ -16,15 +16,15 @@ const svg = (tag, attributes = {}, ...children) =>
   fillElement(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 const sum = (items, of) => items.reduce((total, item) => total + of(item), 0);
-const greatest = (items, of) => items.reduce((best, item) => (of(item) > of(best) ? item : best));
-const colour = (index) => `var(--c${index})`;
+const maxBy = (items, of) => items.reduce((best, item) => (of(item) > of(best) ? item : best));
+const color = (index) => `var(--c${index})`;
 
 const number = (value) =>
   value.toLocaleString("en-US", value >= 100 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 });
 const compact = (value) => value.toLocaleString("en-US", { notation: "compact", maximumSignificantDigits: 3 });
 const fixed = (value, digits) =>
   value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
-const percent = (share, digits = 0) => `${fixed(100 * share, digits)}\u00a0%`;
+const percent = (fraction, digits = 0) => `${fixed(100 * fraction, digits)}\u00a0%`;
 const millis = (ms) => fixed(ms, ms >= 99.95 ? 0 : ms >= 9.995 ? 1 : 2);
 const dollars = (amount) => `$${amount < 0.1 ? number(+amount.toPrecision(2)) : fixed(amount, amount < 100 ? 2 : 0)}`;
 
@@ -56,17 +56,17 @@ function table(headings, body) {
 }
 const cell = (content, kind) => html("td", { class: kind }, content);
 
-/** Parts are {value, colour}. */
-function stackedBar(parts, share = 1) {
+/** Parts are {value, color}. */
+function stackedBar(parts, fraction = 1) {
   const whole = sum(parts, (part) => part.value);
-  return html("div", { class: "stack", style: { width: `${100 * share}%` } },
+  return html("div", { class: "stack", style: { width: `${100 * fraction}%` } },
     parts.filter((part) => part.value > 0).map((part) =>
-      html("span", { style: { flex: part.value / whole, background: part.colour } })));
+      html("span", { style: { flex: part.value / whole, background: part.color } })));
 }
 
-/** Entries are {name, colour}, and perhaps a text. */
+/** Entries are {name, color}, and perhaps a text. */
 function legend(entries) {
   return html("ul", { class: "legend" }, entries.map((entry) =>
-    html("li", {}, html("span", { class: "swatch", style: { background: entry.colour } }),
+    html("li", {}, html("span", { class: "swatch", style: { background: entry.color } }),
       entry.name, entry.text && [" ", html("b", {}, entry.text)])));
 }

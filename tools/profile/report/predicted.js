@@ -10,7 +10,7 @@ const predictionsWith = (profile, fields) =>
 
 const powersOfTwo = (last) => Array.from({ length: Math.ceil(Math.log2(last)) + 1 }, (_, i) => 2 ** i);
 
-function batchChart(profile, choice, rows, { title, valueOf, spell }) {
+function batchChart(profile, choice, rows, { title, valueOf, format }) {
   const isMeasuredDevice = choice.device.name === "host";
   const values = [...rows, ...(isMeasuredDevice ? [profile] : [])].map(valueOf);
   const chart = new Chart(`${title} for each batch size`,
@@ -19,11 +19,11 @@ function batchChart(profile, choice, rows, { title, valueOf, spell }) {
   chart.line(rows.map((row) => [row.batch_size, valueOf(row)]), PREDICTED, "5 4");
   for (const row of rows) {
     const isMeasured = isMeasuredDevice && row.batch_size === profile.batch_size, shown = isMeasured ? profile : row;
-    chart.dot(row.batch_size, valueOf(shown), `Batch ${row.batch_size}: ${spell(shown)}, ${shown.source}`,
+    chart.dot(row.batch_size, valueOf(shown), `Batch ${row.batch_size}: ${format(shown)}, ${shown.source}`,
       { tint: `var(--${shown.source})`, isHollow: !isMeasured, radius: row.batch_size === choice.batch ? 7 : isMeasured ? 5 : 3.5 });
   }
   const chosen = rows.find((row) => row.batch_size === choice.batch);
-  chart.label(chosen.batch_size, valueOf(chosen), spell(chosen), 12);
+  chart.label(chosen.batch_size, valueOf(chosen), format(chosen), 12);
   if (isMeasuredDevice) chart.label(profile.batch_size, valueOf(profile), "measured", 11);
   return chart.element;
 }
@@ -32,7 +32,7 @@ function batchSection(profile, choice) {
   const { device } = choice;
   const rows = predictionsWith(profile, { device: device.name, devices: profile.ranks });
   const chosen = rows.find((row) => row.batch_size === choice.batch);
-  const best = greatest(rows, (row) => row.samples_per_second).samples_per_second;
+  const best = maxBy(rows, (row) => row.samples_per_second).samples_per_second;
   const enough = rows.find((row) => row.samples_per_second >= 0.97 * best);
   const unit = rows.at(-1).peak_memory_bytes >= 2 ** 30 ? ["GiB", 2 ** 30] : ["MiB", 2 ** 20];
   return section("batch", "Would a larger batch help?", "predicted",
@@ -43,9 +43,9 @@ function batchSection(profile, choice) {
           strong(`${percent(enough.samples_per_second / chosen.samples_per_second - 1)} more`), ", and larger ones add little."]],
     html("div", { class: "pair" },
       batchChart(profile, choice, rows, { title: "Samples a second", valueOf: (row) => row.samples_per_second,
-        spell: (row) => `${number(row.samples_per_second)}/s` }),
+        format: (row) => `${number(row.samples_per_second)}/s` }),
       batchChart(profile, choice, rows, { title: `Peak memory, ${unit[0]}`, valueOf: (row) => row.peak_memory_bytes / unit[1],
-        spell: (row) => byteSize(row.peak_memory_bytes) })),
+        format: (row) => byteSize(row.peak_memory_bytes) })),
     note(device.largest_batch !== null &&
       `The largest batch that fits ${byteSize(device.memory_bytes)} in one piece is ${number(device.largest_batch)}. `,
       "Larger ones run as micro-batches. ",
@@ -60,12 +60,12 @@ function costChart(runs, notable) {
   const chart = new Chart("Price against time for each instance",
     { title: `Time, ${unit}`, ticks: ticksOver(Math.min(...times) / size / 1.3, (1.2 * Math.max(...times)) / size, true), isLog: true },
     { title: "Price, US dollars", ticks: ticksOver(Math.min(...costs) / 1.1, Math.max(...costs), true), isLog: true }, { height: 430 });
-  const front = runs.filter((run) => !runs.some((other) => other.usd < run.usd && other.seconds < run.seconds));
-  chart.line(front.sort((a, b) => a.seconds - b.seconds).map((run) => [run.seconds / size, run.usd]), PREDICTED, "5 4");
+  const paretoFront = runs.filter((run) => !runs.some((other) => other.usd < run.usd && other.seconds < run.seconds));
+  chart.line(paretoFront.sort((a, b) => a.seconds - b.seconds).map((run) => [run.seconds / size, run.usd]), PREDICTED, "5 4");
   for (const run of runs)
-    chart.dot(run.seconds / size, run.usd, `${run.name}, ${run.holds}\n${dollars(run.usd)} in ${duration(run.seconds)}`,
-      { tint: front.includes(run) ? PREDICTED : "var(--soft)", isHollow: true, radius: notable.includes(run) ? 6 : 4 });
-  for (const run of new Set([...notable, ...front, ...runs])) chart.label(run.seconds / size, run.usd, run.holds);
+    chart.dot(run.seconds / size, run.usd, `${run.name}, ${run.gpus}\n${dollars(run.usd)} in ${duration(run.seconds)}`,
+      { tint: paretoFront.includes(run) ? PREDICTED : "var(--soft)", isHollow: true, radius: notable.includes(run) ? 6 : 4 });
+  for (const run of new Set([...notable, ...paretoFront, ...runs])) chart.label(run.seconds / size, run.usd, run.gpus);
   return chart.element;
 }
 
@@ -75,18 +75,18 @@ function costSection(profile, choice) {
     const seconds = choice.samples / row.samples_per_second;
     const isCalibrated = profile.choices.devices.find((device) => device.name === instance.device).calibrated;
     return { ...instance, seconds, fits: row.fits, usd: (seconds / 3600) * instance.usd_per_hour,
-      holds: `${instance.devices} × ${instance.device}${isCalibrated ? "" : "*"}` };
+      gpus: `${instance.devices} × ${instance.device}${isCalibrated ? "" : "*"}` };
   }).filter((run) => run.fits).sort((a, b) => a.usd - b.usd);
   const question = "Which GPU is cheapest?";
   if (runs.length === 0) return section("cost", question, "predicted", "The model fits no instance of the device table.");
-  const cheapest = runs[0], fastest = greatest(runs, (run) => -run.seconds);
+  const cheapest = runs[0], fastest = maxBy(runs, (run) => -run.seconds);
   const dates = [...new Set(runs.map((run) => run.date))].sort();
   const rows = runs.map((run) => html("tr", { class: run === cheapest ? "best" : undefined },
-    cell(run.name, "left"), cell(run.holds, "left"), cell(dollars(run.usd_per_hour), "soft"),
+    cell(run.name, "left"), cell(run.gpus, "left"), cell(dollars(run.usd_per_hour), "soft"),
     cell(duration(run.seconds)), cell(dollars(run.usd))));
   return section("cost", question, "predicted",
     [`For ${number(choice.samples)} samples at a batch of ${choice.batch} on each device, the cheapest is `,
-      strong(cheapest.name), ` (${cheapest.holds}): `, strong(dollars(cheapest.usd)), ` in ${duration(cheapest.seconds)}.`,
+      strong(cheapest.name), ` (${cheapest.gpus}): `, strong(dollars(cheapest.usd)), ` in ${duration(cheapest.seconds)}.`,
       fastest !== cheapest && [" The fastest is ", strong(fastest.name), `: ${dollars(fastest.usd)} in ${duration(fastest.seconds)}.`]],
     html("div", { class: "pair" }, costChart(runs, [cheapest, fastest]),
       table(["<Instance", "<Devices", "An hour", "Time", "Price"], html("tbody", {}, rows))),
@@ -98,15 +98,15 @@ function costSection(profile, choice) {
 function scalingOf(profile, device, batch) {
   const all = predictionsWith(profile, { device: device.name, batch_size: batch });
   const rows = all.map((row) => ({ ...row, speedup: row.samples_per_second / all[0].samples_per_second }));
-  const firstPoor = rows.findIndex((row) => row.speedup < 0.8 * row.devices);
-  return { device, rows, paying: (firstPoor < 0 ? rows.at(-1) : rows[firstPoor - 1]).devices };
+  const firstInefficient = rows.findIndex((row) => row.speedup < 0.8 * row.devices);
+  return { device, rows, maxEfficient: (firstInefficient < 0 ? rows.at(-1) : rows[firstInefficient - 1]).devices };
 }
 
 function scalingChart(curves, chosen) {
   const most = chosen.rows.at(-1).devices, floor = 0.5, height = (row) => Math.max(row.speedup, floor);
   const chart = new Chart("The speed-up over one device, for each number of devices",
     { title: "Devices", ticks: powersOfTwo(most), isLog: true },
-    { title: "Speed-up", ticks: [floor, ...powersOfTwo(most)], isLog: true, spell: (tick) => `${tick}×` }, { height: 310 });
+    { title: "Speed-up", ticks: [floor, ...powersOfTwo(most)], isLog: true, format: (tick) => `${tick}×` }, { height: 310 });
   for (const { rows } of curves) chart.line(rows.map((row) => [row.devices, height(row)]), "var(--rule)");
   chart.line(chosen.rows.map((row) => [row.devices, height(row)]), PREDICTED, "5 4");
   for (const row of chosen.rows)
@@ -114,8 +114,8 @@ function scalingChart(curves, chosen) {
       `${row.devices} on ${row.machines} machine(s): ${number(row.samples_per_second)} samples/s\n` +
         `${percent(row.communication_ms / row.step_ms)} of a step waits for the others`,
       { tint: PREDICTED, isHollow: true });
-  const labelled = chosen.rows.at(-3);
-  chart.label(labelled.devices, height(labelled) / 1.3, deviceName(chosen.device));
+  const labeled = chosen.rows.at(-3);
+  chart.label(labeled.devices, height(labeled) / 1.3, deviceName(chosen.device));
   return chart.element;
 }
 
@@ -123,9 +123,9 @@ function scalingSection(profile, choice) {
   const curves = profile.choices.devices.map((device) => scalingOf(profile, device, choice.batch));
   const chosen = curves.find((curve) => curve.device === choice.device);
   const gpus = curves.filter((curve) => curve.device.name !== "host" && curve.rows[0].fits);
-  const reach = (paying) => [strong(paying === 1 ? "not even 2" : `up to ${paying}`), " of ",
-    gpus.filter((curve) => curve.paying === paying).map((curve) => curve.device.name).join(", ")];
-  const reaches = [...new Set(gpus.map((curve) => curve.paying))].sort((a, b) => b - a);
+  const reach = (maxEfficient) => [strong(maxEfficient === 1 ? "not even 2" : `up to ${maxEfficient}`), " of ",
+    gpus.filter((curve) => curve.maxEfficient === maxEfficient).map((curve) => curve.device.name).join(", ")];
+  const reaches = [...new Set(gpus.map((curve) => curve.maxEfficient))].sort((a, b) => b - a);
   const body = curves.map(({ device, rows }) => html("tr", { class: device === choice.device ? "best" : undefined },
     cell(deviceName(device), "left"), cell(number(rows[0].samples_per_second)),
     rows.slice(1).map((row) => html("td",
@@ -133,7 +133,7 @@ function scalingSection(profile, choice) {
       `${number(+row.speedup.toPrecision(2))}×`))));
   return section("scaling", "Do more GPUs pay?", "predicted",
     [`With a batch of ${choice.batch} on each, these keep 80 % of linear speed: `,
-      reaches.flatMap((paying, i) => [i > 0 && "; ", ...reach(paying)]), reaches.length ? "." : "none."],
+      reaches.flatMap((maxEfficient, i) => [i > 0 && "; ", ...reach(maxEfficient)]), reaches.length ? "." : "none."],
     html("div", { class: "pair" }, scalingChart(curves, chosen),
       table(["<Device", "Samples/s", ...chosen.rows.slice(1).map((row) => `${row.devices}`)], html("tbody", {}, body))),
     note("Data parallelism: one device's throughput, and the speed-up on more. ",
