@@ -1,4 +1,5 @@
-// A flag agrees with an artifact if the compile had the same flag, or came to the same result.
+// A flag matches an artifact if the compile was given the same flag, or arrived at the same value
+// without it.
 #include "tools/kiln/Agreement.h"
 
 #include "runtime/base/Error.h"
@@ -19,7 +20,7 @@ static bool precisionMatches(const std::string &name, const pef::ProvenanceT &pr
          precisionsIn(provenance) == std::set{name};
 }
 
-/// Decision files are known by their names, since the directories may differ between machines.
+/// Decision files are compared by name, because their directories may differ between machines.
 static Json withoutDirectories(Json paths) {
   for (Json &path : paths)
     if (path.is_string())

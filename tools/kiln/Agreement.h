@@ -1,4 +1,4 @@
-// Checks the flags of `kiln run` that a compile has already fixed.
+// Rejects run-time flags that conflict with what was fixed when the artifact was compiled.
 #pragma once
 
 #include <filesystem>
@@ -7,7 +7,8 @@ namespace kiln {
 
 class CommandLine;
 
-/// Throws, with the compile command that would serve, if such a flag contradicts the artifact.
+/// Throws if a flag conflicts with the artifact. The error includes the compile command that would
+/// produce a matching artifact.
 void rejectConflictingFlags(const CommandLine &line, const std::filesystem::path &artifact);
 
 } // namespace kiln

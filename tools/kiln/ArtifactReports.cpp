@@ -1,4 +1,5 @@
-// Writes what `kiln inspect` prints. The JSON's fields are only ever added to.
+// `kiln inspect`: describes an artifact's model, target, entry points and memory plan, as text or
+// as JSON. JSON fields may be added, but are never renamed or removed.
 #include "tools/kiln/ArtifactReports.h"
 
 #include "runtime/base/ByteSize.h"

@@ -1,4 +1,4 @@
-// The bodies of the commands of `kiln`.
+// The subcommands of `kiln`, and the flag parsing and output functions that they share.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -12,7 +12,8 @@ namespace kiln {
 class CommandLine;
 struct RunOptions;
 
-// A command that may have to start other ranks also takes the words that follow the program's name.
+// Commands that may have to launch other ranks also take `args`, the command line after the program
+// name.
 ExitStatus runCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus inspectCommand(const CommandLine &line);
 ExitStatus verifyCommand(const CommandLine &line, std::span<const std::string> args);
@@ -21,16 +22,16 @@ ExitStatus serveCommand(const CommandLine &line);
 ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus tuneCommand(const CommandLine &line);
 
-/// All of `run`'s options but the artifact.
+/// Reads every option of `kiln run` except the artifact path.
 RunOptions runOptionsFrom(const CommandLine &line);
 
-/// A flag's values between commas.
+/// Splits a flag's comma-separated value.
 std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view flag);
 
-/// The value of -p, which must be given.
+/// Returns the value of -p, and throws if it is missing.
 std::filesystem::path artifactPath(const CommandLine &line);
 
-/// Writes to standard output. A failure is an error, unless the reader has merely left.
+/// Writes to standard output. Throws on any write error except a closed pipe.
 void printResult(std::string_view text);
 
 } // namespace kiln

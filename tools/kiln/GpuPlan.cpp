@@ -1,4 +1,4 @@
-// The artifact's own config stands for the checkpoint, which may be gone.
+// The config stored in the artifact replaces the checkpoint, which may no longer exist.
 #include "tools/kiln/GpuPlan.h"
 
 #include "runtime/base/Error.h"

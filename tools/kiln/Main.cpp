@@ -1,4 +1,4 @@
-// The `kiln` program: finds the command and hands it the rest of the command line.
+// The entry point of `kiln`: parses the command line and dispatches to the subcommand.
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/Spelling.h"
 #include "runtime/mesh/Ranks.h"
@@ -67,7 +67,7 @@ static Command commandNamed(const std::string &name) {
                  nearestSpelling(name, names));
 }
 
-/// Whether the command may be one rank of several.
+/// Whether the command can run as one rank of a mesh.
 static bool runsOnMesh(std::span<const std::string> args) {
   constexpr std::array names{"run", "verify", "test", "profile", "measure-performance"};
   return !args.empty() && std::ranges::count(names, args[0]) > 0;
@@ -93,7 +93,7 @@ static ExitStatus dispatchCommand(std::span<const std::string> args) {
     printResult(helpFor(command));
     return ExitStatus::Success;
   }
-  // The compiler checks its own files.
+  // The compiler process checks its own input and output paths.
   if (command != Command::Compile)
     refuseOverlappingFiles(line, command);
   switch (command) {

@@ -1,5 +1,5 @@
-// Only rank 0 acts on the flags and reads the data. So that no other rank's are ignored in silence,
-// they must be the same, though each machine may keep its files in another place.
+// Only rank 0 acts on the flags and reads the data. All ranks must have the same flags and data, so
+// that a difference is not silently ignored. File paths may differ between machines.
 #include "tools/kiln/MeshCommand.h"
 
 #include "runtime/pef/Checksum.h"
@@ -27,7 +27,8 @@ static uint64_t checksumOfText(std::string_view text) {
   return pef::checksum(std::as_bytes(std::span(text)));
 }
 
-/// Of a directory: the contents of its own files, and the names and sizes of those beneath.
+/// For a directory, this covers the contents of its top-level files, and the names and sizes of the
+/// files in its subdirectories.
 static uint64_t checksumOfData(const fs::path &path) {
   std::error_code ignored;
   if (std::optional<uint64_t> checksum = pef::checksumOfFile(path))

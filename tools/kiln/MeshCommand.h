@@ -1,4 +1,4 @@
-// What `run`, `verify` and `profile` need in order to be one rank of several.
+// Lets `kiln run`, `kiln verify` and `kiln profile` run as one rank of a mesh.
 #pragma once
 
 #include "runtime/mesh/Ranks.h"
@@ -9,8 +9,8 @@ class CommandLine;
 
 Resources resourcesFrom(const CommandLine &line);
 
-/// Runs `onRankZero` on rank 0 of the ranks that the artifact is for, and first starts them if need
-/// be.
+/// Launches the ranks that the artifact was compiled for, if necessary, and runs `onRankZero` on
+/// rank 0.
 ExitStatus runAsRanks(const std::filesystem::path &artifact, const CommandLine &line,
                       std::span<const std::string> args,
                       std::function<ExitStatus(World *)> onRankZero);

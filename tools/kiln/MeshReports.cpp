@@ -1,4 +1,4 @@
-// Sizes are those of a call with every row space full.
+// All sizes are upper bounds: they assume a call that fills every row space.
 #include "tools/kiln/MeshReports.h"
 
 #include "runtime/base/ByteSize.h"
@@ -22,7 +22,7 @@ Json describeMesh(const pef::ProgramT &program) {
           {"sharded_parameters", sharded}};
 }
 
-/// Of the whole tensors.
+/// The size of the full, unsharded tensors that a collective operates on.
 static uint64_t bytesExchanged(const pef::ProgramT &program, const pef::LaunchT &launch) {
   auto sizeOf = [&](size_t i) { return program.buffers[launch.arguments[i].value()]->size; };
   if (launch.collective->kind != pef::CollectiveKind::AllReduce)

@@ -1,4 +1,4 @@
-// What `kiln inspect` says of a mesh: how each tensor is divided, and what the ranks exchange.
+// The mesh sections of `kiln inspect`: how each tensor is sharded, and which collectives run.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -6,13 +6,13 @@
 
 namespace kiln {
 
-/// The ranks along each axis, and the parameters that are divided.
+/// The number of ranks on each mesh axis, and the sharded parameters.
 Json describeMesh(const pef::ProgramT &program);
 
 /// The collectives that the entry point starts, in order.
 Json describeCollectives(const pef::ProgramT &program, const pef::EntryPointT &entry);
 
-/// Both as text, or nothing for one rank.
+/// The sharding and the collectives as text. Empty for a single rank.
 std::string explainMesh(const pef::ProgramT &program);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Turns the flags of `kiln profile` into its options, and writes the reports that they ask for.
+// `kiln profile`: parses the flags, runs the profiler and writes the requested reports.
 #include "runtime/base/OutputFile.h"
 #include "runtime/device/cuda/Gpu.h"
 #include "runtime/pef/CpuFeatures.h"
@@ -82,7 +82,8 @@ static ProfileOptions profileOptionsFrom(const CommandLine &line) {
 
 namespace {
 
-/// Where a flag sends a report. It is opened at once, so that a bad path costs no measurement.
+/// The output file of one report. It is opened up front, so that a bad path fails before anything
+/// is measured.
 class ReportFile {
 public:
   ReportFile(const CommandLine &line, std::string_view flag)

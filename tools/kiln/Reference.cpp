@@ -21,7 +21,8 @@ std::string givenOrRecorded(std::string_view flag, const CommandLine &line,
 static std::vector<std::string> referenceFlags(const Artifact &artifact, const CommandLine &line) {
   std::vector<std::string> flags = hubAccessWords(line);
   flags.emplace_back("-O0");
-  // The --seed of `verify` draws its sequences; the compile's drew the weights.
+  // The weights were initialized from the compile's seed. The --seed of `verify` only generates the
+  // test inputs.
   if (Json seed = recordedValue(artifact.program().provenance->flags, "seed"); !seed.is_null())
     flags.push_back("--seed=" + seed.dump());
   for (std::string_view name :
@@ -31,7 +32,8 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
 
-  // These come from the artifact, since the file that gave the labels may be gone.
+  // The task and labels come from the artifact, because the data file that defined them may no
+  // longer exist.
   const pef::ModelT &model = *artifact.program().model;
   flags.push_back("--task_name=" + model.task);
   if (!model.labels.empty())

@@ -1,4 +1,5 @@
-// Turns the flags of `kiln run` and `kiln tokenize` into the runtime's options.
+// `kiln run` and `kiln tokenize`: converts their flags, including those of Hugging Face's Trainer,
+// into the runtime's options. CommandLine has already validated each value by itself.
 #include "runtime/io/hub/SourceRecord.h"
 #include "runtime/tasks/Run.h"
 #include "runtime/tasks/Tokenize.h"
@@ -68,7 +69,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   return options;
 }
 
-/// All but those that name files, whose contents count instead, and those that change no answer.
+/// Serializes the flags that affect the results. Flags that name files are left out, because the
+/// files' contents are compared instead.
 static std::string serializeOutputAffectingFlags(const CommandLine &line) {
   constexpr std::array excluded{"p",
                                 "input",

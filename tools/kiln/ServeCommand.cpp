@@ -1,4 +1,4 @@
-// Turns the flags of `kiln serve` into the server's options.
+// `kiln serve`: converts its flags into the server's options.
 #include "runtime/base/ByteSize.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/kiln/Commands.h"

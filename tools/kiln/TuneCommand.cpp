@@ -1,4 +1,4 @@
-// Turns the flags of `kiln tune` into its options, and writes the file.
+// `kiln tune`: parses the flags, runs the autotuner and writes the decision file.
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/pef/Provenance.h"
@@ -35,9 +35,9 @@ static TuneOptions tuneOptionsFrom(const CommandLine &line) {
       for (const std::string &word : wordsOf(*value))
         options.compileFlags.push_back(fmt::format("{}={}", dashed(flag.name()), word));
   options.hubAccessFlags = hubAccessWords(line);
-  // Each trial's artifact holds the weights and the tokenizer.
+  // Each trial's artifact already contains the weights and the tokenizer.
   options.run.modelNameOrPath = options.run.tokenizerName = "";
-  // In inference the training set only gives the compile its labels.
+  // For inference, the training set is only used at compile time, to find the labels.
   if (line.isOn("inference")) {
     options.run.trainFile.clear();
     options.run.dataset = {};
@@ -66,7 +66,8 @@ ExitStatus tuneCommand(const CommandLine &line) {
     output.emplace(*path);
   line.reportIdleFlags();
 
-  // An interrupt keeps what has been found, and leaves no copy of the weights behind.
+  // After an interrupt, still write the results so far and delete the temporary copies of the
+  // weights.
   InterruptDelay delay;
   Tuner tuner(std::move(options));
   try {

@@ -1,5 +1,5 @@
-// `kiln verify`: runs an artifact and its reference on the same sequences, and finds the first
-// module whose outputs or gradients differ by more than rounding explains.
+// `kiln verify`: runs an artifact and an unoptimized reference build on the same inputs, and
+// reports the first module whose outputs or gradients differ by more than rounding error.
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/pef/Provenance.h"
 #include "tools/flags/CommandLine.h"
@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-/// An artifact without weights gets those that its reference was compiled with.
+/// An artifact compiled without weights loads the same weights as the reference.
 static void loadTestedWeights(DeviceMesh &mesh, const Artifact &artifact, const CommandLine &line) {
   if (artifact.hasWeights())
     return mesh.mapWeights();
@@ -37,7 +37,7 @@ static void loadTestedWeights(DeviceMesh &mesh, const Artifact &artifact, const 
   mesh.bind(parameters);
 }
 
-/// Both programs get the same ids, which generated code does not check.
+/// Both programs get the same token ids, and generated code does not bounds-check them.
 static void requireSameModel(const Artifact &artifact, const Artifact &reference) {
   const pef::ModelT &model = *artifact.program().model;
   const pef::ModelT &other = *reference.program().model;
@@ -54,7 +54,7 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
                    other.source, artifact.path().string());
 }
 
-/// Returns the report on gradients that agree.
+/// Throws if the gradients differ, and otherwise returns the report.
 static std::string verifyGradients(const Artifact &artifact, DeviceMesh &tested,
                                    DeviceMesh &reference, std::span<const ProbeBatch> batches,
                                    uint64_t seed) {

@@ -1,5 +1,5 @@
-// Each adviser looks for one cause. A saving is the time of the launches that the change would
-// shorten, less what they must still take.
+// Each `consider` method looks for one cause of lost time. The estimated saving is the time of the
+// affected launches, minus the minimum time that they would still need.
 #include "tools/profile/Advice.h"
 
 #include "runtime/base/ByteSize.h"
@@ -15,7 +15,7 @@ namespace {
 
 using pef::WorkKind;
 
-/// The share of the peak that well-blocked matmuls reach.
+/// The fraction of peak FLOP/s that a well-blocked matmul achieves.
 constexpr double achievablePeakFraction = 0.9;
 
 std::string percent(double fraction) { return fmt::format("{:.0f} %", 100 * fraction); }
@@ -53,7 +53,7 @@ private:
       found.push_back(std::move(advice));
   }
 
-  /// The modules for which a user's flag or rule has chosen this value, or the level 0 has.
+  /// The modules that have this value because of a user's flag or rule, or because of -O0.
   std::set<std::string> modulesWith(std::string_view key, std::string_view value) const {
     std::set<std::string> paths;
     for (const auto &module : program.provenance->modules) {
@@ -64,7 +64,8 @@ private:
     return paths;
   }
 
-  /// Where the compiler had no choice, the origin is its reason, which names no flag or file.
+  /// If the compiler had no choice, the origin holds its reason instead of a flag ("-") or a file
+  /// and line (":").
   static bool wasForced(const pef::SettingT &setting) {
     return setting.origin.find_first_of("-:") == std::string::npos;
   }
@@ -110,7 +111,7 @@ private:
     considerSwitch("Pack the weights", "layout", "row_major", "packed",
                    "Copying row-major weights in every task takes",
                    within("layout", R"("row_major")", secondsAboveAchievable));
-    // The compiler fuses the projections only of an attention that is fused.
+    // The compiler fuses the Q, K and V projections only if the attention is fused.
     if (modulesWith("attention", R"("unfused")").empty())
       considerSwitch("Fuse query, key and value", "fuse_qkv", false, true,
                      "Three narrow matmuls in place of one lose",
@@ -178,12 +179,14 @@ private:
   void considerPrecisions() {
     for (const auto &[precision, rate] : result.machine.peaks.flops) {
       Advice advice = adviseOnPrecision(result, precision);
-      // Integers can cost accuracy, which the compiler checks if it is asked by flags.
+      // Integer precisions can reduce accuracy. Suggest the flags, because with them the compiler
+      // checks it.
       if (precision.starts_with("int")) {
         advice.decisions = nullptr;
         advice.command = fmt::format("--precision {} --calibration_file FILE", precision);
       }
-      // A GPU's table has both 16-bit rates, and bf16 needs no loss scaling.
+      // If the device table lists both 16-bit precisions, suggest only bf16, which needs no loss
+      // scaling.
       bool isRedundantFp16 = precision == "fp16" && result.machine.peaks.flops.contains("bf16");
       if (!isRedundantFp16 && (!trains || advice.command.empty()))
         add(std::move(advice));
@@ -194,7 +197,7 @@ private:
     size_t budget = limitsOf(program).rows, rows = rowsOfBatch(result);
     if (result.model && rows > budget)
       add(adviseOnTokenBudget(result, std::min(rows, 4 * budget)));
-    // Training takes the whole arena, however little of it a batch fills.
+    // Training commits the whole arena, even if the batch uses only part of it.
     size_t enough = std::max<size_t>(rows, program.model->max_seq_length);
     if (!trains || enough >= budget)
       return;

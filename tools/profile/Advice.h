@@ -1,4 +1,4 @@
-// Changes that a profile's figures speak for, each with the decisions or the flag that makes it.
+// Derives tuning advice from a profile. Each item has the decision file or flag that applies it.
 #pragma once
 
 #include "tools/profile/Findings.h"
@@ -11,38 +11,39 @@ using OrderedJson = nlohmann::ordered_json;
 
 struct Advice {
   enum Effect {
-    /// Results stay the same, but for the order of sums.
+    /// The results are the same, except for the order of summation.
     SameResults,
     ChangesRounding,
     ChangesTraining,
   };
 
   std::string title;
-  /// The figures behind it.
+  /// The measurements that support the advice.
   std::string reason;
-  /// The most that it could save, as a share of the step. Zero for advice about memory.
+  /// An upper bound on the saving, as a fraction of the step time. Zero for advice about memory.
   double saving = 0;
-  /// A decision file without its version, or null.
+  /// The contents of a decision file, without its "version" key. May be null.
   OrderedJson decisions;
-  /// What to type, if no decision does it.
+  /// The flags or command to use if there is no decision for this change.
   std::string command;
   Effect effect = SameResults;
 };
 
-/// The greatest saving first. Less than the default is within the noise of most machines.
+/// Returns the advice in order of decreasing saving. A saving below the default threshold is within
+/// the timing noise of most machines.
 std::vector<Advice> adviseOn(const ProfileResult &result, double minSaving = 0.02);
 
-/// To compute the products in this precision, whether or not that looks faster.
+/// Proposes running the matmuls in `precision`, even if that is not expected to be faster.
 Advice adviseOnPrecision(const ProfileResult &result, const std::string &precision);
 
-/// To compile with this token budget. Its saving is predicted, and may be negative.
+/// Proposes compiling with `tokenBudget`. The predicted saving may be negative.
 Advice adviseOnTokenBudget(const ProfileResult &result, size_t tokenBudget);
 
-/// `{"rules": [...]}`, with a rule that gives each pattern the setting.
+/// Returns `{"rules": [...]}`, with one rule per pattern that sets `key` to `value`.
 OrderedJson rulesWithSetting(std::span<const std::string> patterns, const std::string &key,
                              const OrderedJson &value);
 
-/// The rows of the measured batch, had it been one call.
+/// The number of token rows that the measured batch would have as a single call.
 size_t rowsOfBatch(const ProfileResult &result);
 
 } // namespace kiln

@@ -1,4 +1,5 @@
-// A fused launch is booked to its root: a matmul's module pays for the epilogue too.
+// A fused launch is attributed to its root op, so a matmul's module is also charged for the
+// epilogue.
 #include "tools/profile/Breakdown.h"
 
 #include <algorithm>
@@ -40,14 +41,15 @@ const char *Usage::bound() const {
 std::vector<std::string> ownersOf(const pef::LaunchT &launch) {
   auto count = launch.work ? launch.work->owners : std::ssize(launch.modules);
   std::vector<std::string> owners(launch.modules.begin(), launch.modules.begin() + count);
-  // The loss, the global norm and the like belong to the model itself, whose path is empty.
+  // The loss, the global gradient norm and similar ops belong to the root module, whose path is
+  // empty.
   if (owners.empty())
     owners.emplace_back();
   std::ranges::replace(owners, "", "(model)");
   return owners;
 }
 
-/// `weight` times what one run of a launch took.
+/// The usage of one execution of a launch, scaled by `weight`.
 static Usage usageOfLaunch(const pef::LaunchT &launch, Stage stage, const LaunchCost &cost,
                            double seconds, const RooflinePeaks &peaks, double weight) {
   Usage usage{.flops = weight * cost.flops, .launches = weight};

@@ -1,4 +1,4 @@
-// Books the time of measured steps to modules, and sums it in the ways that reports need.
+// Attributes measured launch times to modules, and aggregates them for the reports.
 #pragma once
 
 #include "tools/profile/Machine.h"
@@ -15,29 +15,31 @@ constexpr std::array stageNames{"forward", "backward", "optimizer", "communicati
 
 Stage stageOf(const pef::EntryPointT &entry, const pef::LaunchT &launch);
 
-/// What some launches take in one step.
+/// The time, FLOPs and memory traffic of a set of launches in one step.
 struct Usage {
-  /// By Stage. Calls that run side by side share the time, so that all add up to the step.
+  /// Indexed by Stage. Concurrent calls split the wall time, so that the totals add up to the step
+  /// time.
   std::array<double, stageNames.size()> stageSeconds{};
   double flops = 0, bytes = 0, launches = 0;
-  /// The least that the arithmetic could take.
+  /// The time that the FLOPs would take at the peak compute rate.
   double arithmeticSeconds = 0;
-  /// The least that each launch could take under the higher of its two roofs.
+  /// The roofline time: for each launch, the longer of its times at peak compute and at peak
+  /// bandwidth.
   double rooflineSeconds = 0;
-  /// The time in launches whose higher roof is arithmetic.
+  /// The measured time of the compute-bound launches.
   double arithmeticBoundSeconds = 0;
 
   Usage &operator+=(const Usage &other);
 
   double seconds() const;
   double secondsIn(Stage stage) const { return stageSeconds[static_cast<size_t>(stage)]; }
-  /// Above one, the caches have served what was counted as memory traffic.
+  /// This exceeds one if caches served some of what was counted as memory traffic.
   double fractionOfPeak() const { return rooflineSeconds / seconds(); }
-  /// What most of the time waits for: "arithmetic", "memory" or "communication".
+  /// The dominant bottleneck: "arithmetic", "memory" or "communication".
   const char *bound() const;
 };
 
-/// One module's part of one launch of the plan.
+/// The part of one launch that is attributed to one module.
 struct Attribution {
   std::string module;
   const pef::LaunchT *launch;
@@ -45,7 +47,7 @@ struct Attribution {
   Usage usage;
 };
 
-/// In the order of the program, as means over the steps.
+/// Returns the attributions in program order, averaged over the steps.
 std::vector<Attribution> attributeSteps(const pef::ProgramT &program,
                                         std::span<const TimedStep> steps,
                                         const RooflinePeaks &peaks);
@@ -62,12 +64,12 @@ struct AttributionGroup {
   Usage usage;
 };
 
-/// In the order of their first bookings.
+/// Returns the groups in order of first appearance.
 std::vector<AttributionGroup>
 groupAttributions(std::span<const Attribution> attributions,
                   const std::function<std::string(const Attribution &)> &keyOf);
 
-/// A pattern for the module in every layer: "bert.encoder.layer.*.output".
+/// Replaces each layer index in a module path with a wildcard, as in "bert.encoder.layer.*.output".
 std::string wildcardLayers(std::string_view path);
 
 } // namespace kiln

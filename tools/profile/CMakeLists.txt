@@ -1,4 +1,4 @@
-# The device table and the parts of the page become the bytes that report/Assets.cpp includes.
+# Convert the device table and the HTML report's files into byte arrays for report/Assets.cpp.
 set(root ${KILN_GENERATED_DIR}/profile)
 file(MAKE_DIRECTORY ${root}/report)
 foreach(asset devices.json report/page.html report/style.css report/elements.js report/charts.js
@@ -10,7 +10,7 @@ foreach(asset devices.json report/page.html report/style.css report/elements.js 
     DEPENDS ${asset})
   list(APPEND embedded ${root}/${asset}.inc)
 endforeach()
-# A library of their own, so that editing the page compiles nothing else.
+# They are a separate library, so that editing the page recompiles nothing else.
 add_library(KilnProfileAssets STATIC report/Assets.cpp ${embedded})
 target_include_directories(KilnProfileAssets PRIVATE ${root})
 

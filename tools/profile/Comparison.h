@@ -6,22 +6,23 @@
 namespace kiln {
 
 struct ModuleChange {
-  /// With its layers folded.
+  /// The module path, with a wildcard for the layer index.
   std::string module;
   Usage before, after;
-  /// Whether it launches, computes or moves something else. If not, a difference is noise, or the
-  /// effect of other tiles or of what its neighbours leave in the caches.
+  /// Whether the launch count, FLOPs or bytes differ. If not, a change in time is due to noise, to
+  /// different cache blocking, or to what neighboring launches leave in the caches.
   bool workDiffers;
 };
 
 struct BaselineComparison {
   BaselineComparison(const ProfileResult &baseline, const ProfileResult &result);
 
-  /// The greatest difference first.
+  /// Sorted by decreasing absolute change in time.
   std::vector<ModuleChange> modules;
-  /// The baseline's step over the other's.
+  /// The baseline's step time divided by that of the profiled artifact.
   double speedup;
-  /// The share of the baseline's step in modules whose work differs, which limits the speed-up.
+  /// The fraction of the baseline's step spent in modules whose work differs. By Amdahl's law, this
+  /// limits the speed-up.
   double changedFraction = 0;
 };
 

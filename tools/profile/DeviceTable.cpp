@@ -1,4 +1,4 @@
-// Reads the table strictly, since a misspelt key would leave a wrong figure in a price.
+// Parsing is strict, because a misspelled key would otherwise silently produce a wrong cost.
 #include "tools/profile/DeviceTable.h"
 
 #include "runtime/base/Error.h"
@@ -15,7 +15,7 @@ namespace {
 
 constexpr size_t maxTableEntries = 256;
 
-/// An object that must have exactly the given keys.
+/// A JSON object that must have exactly the given keys.
 class TableEntry {
 public:
   TableEntry(const Json &object, std::string location, const std::vector<std::string> &keys)
@@ -52,7 +52,7 @@ public:
     return object[key];
   }
 
-  /// Flags list names between commas.
+  /// A name cannot contain a comma, because flags take comma-separated lists of names.
   std::string name(const char *key) const {
     std::string value = text(key);
     auto isForbidden = [](unsigned char c) { return c < ' ' || c == ','; };
@@ -109,7 +109,7 @@ const Entry &entryNamed(const std::vector<Entry> &entries, std::string_view name
                  kind, name, nearestSpelling(name.substr(0, 80), names), fmt::join(names, ", "));
 }
 
-/// Of letters and digits, in lower case.
+/// Splits a name into lowercase alphanumeric words.
 std::set<std::string> wordsOfName(std::string_view name) {
   std::set<std::string> words;
   std::string word;

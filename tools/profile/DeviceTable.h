@@ -1,4 +1,4 @@
-// The GPUs that can be predicted for, and the cloud instances that hold them.
+// The device table (devices.json): GPU specifications and cloud instance prices for predictions.
 #pragma once
 
 #include "tools/profile/Machine.h"
@@ -8,17 +8,18 @@
 
 namespace kiln {
 
-/// Rates are a second.
+/// All rates are per second.
 struct GpuSpec {
   std::string name;
   uint64_t memoryBytes;
-  /// As its data sheet gives them.
+  /// The nominal peaks from the data sheet.
   RooflinePeaks peaks;
-  /// The share of the arithmetic roof that products reach.
+  /// The fraction of peak FLOP/s that matmuls achieve.
   double efficiency;
-  /// Whether that share comes from a published time on this very device.
+  /// Whether `efficiency` was fitted to a published time for this device.
   bool isCalibrated;
-  /// The devices of one machine, and what each sends in a ring within it, and across machines.
+  /// The number of GPUs per machine, and each GPU's ring bandwidth within a machine and between
+  /// machines.
   uint32_t perMachine;
   double linkBytes, networkBytes;
 };
@@ -27,24 +28,24 @@ struct CloudInstance {
   std::string name, device;
   uint32_t devices;
   double dollarsPerHour;
-  /// Of the price.
+  /// When the price was collected.
   std::string date;
 };
 
 struct DeviceTable {
   std::vector<GpuSpec> gpus;
   std::vector<CloudInstance> instances;
-  /// What a machine without a GPU sends to another.
+  /// The network bandwidth between CPU-only machines, in bytes per second.
   double hostNetworkBytes;
 
   /// `source` names the text in errors.
   static DeviceTable parse(std::string_view text, std::string_view source);
 
-  /// These ignore case, and throw with the nearest name.
+  /// Lookups are case-insensitive. An unknown name throws an error that suggests the nearest one.
   const GpuSpec &gpu(std::string_view name) const;
   const CloudInstance &instance(std::string_view name) const;
 
-  /// The one that a driver's name for a GPU stands for, or null.
+  /// Returns the entry that matches a GPU name reported by the driver, or null.
   const GpuSpec *recognize(std::string_view productName) const;
 };
 

@@ -50,7 +50,8 @@ EnergyMeter::EnergyMeter(bool withGpus, const std::filesystem::path &powercap) {
   take();
 }
 
-/// A package's zones lie beside it, and are part of its count. So is its twin in "intel-rapl-mmio".
+/// Only package zones are counted. Their subzones, which are listed in the same directory, and
+/// their duplicates under "intel-rapl-mmio" would count the same energy twice.
 void EnergyMeter::addPackages(const std::filesystem::path &powercap) {
   std::error_code ignored;
   for (const auto &zone : std::filesystem::directory_iterator(powercap, ignored)) {

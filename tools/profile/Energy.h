@@ -8,18 +8,18 @@
 
 namespace kiln {
 
-/// The counters cover whole packages and GPUs, and so all that else runs on them.
+/// The counters cover whole CPU packages and GPUs, so they include other processes.
 class EnergyMeter {
 public:
-  /// Takes the counters that this user may read, of which there may be none.
+  /// Uses every counter that this user may read. There may be none.
   explicit EnergyMeter(bool withGpus,
                        const std::filesystem::path &powercap = "/sys/class/powercap");
 
   /// "RAPL", "NVML", both, or empty.
   const std::string &source() const { return names; }
 
-  /// The joules since the last call. A package's counter wraps after some minutes, and may do so
-  /// once between two calls.
+  /// Returns the joules used since the last call. A package counter wraps after a few minutes, and
+  /// one wrap between calls is handled.
   double take();
 
 private:
@@ -35,7 +35,7 @@ private:
   std::string names;
 };
 
-/// As in "NVIDIA A100-SXM4-40GB", or empty without NVML.
+/// Returns a name such as "NVIDIA A100-SXM4-40GB", or an empty string if NVML is unavailable.
 std::string firstGpuName();
 
 } // namespace kiln

@@ -1,4 +1,5 @@
-// Books a measurement and fits the model to it.
+// Builds a ProfileResult from measured steps. A comparison matches modules by path, because no
+// compiler decision changes a module's path.
 #include "tools/profile/Findings.h"
 
 #include "tools/profile/GpuModel.h"

@@ -1,4 +1,4 @@
-// All that is known of one measured artifact.
+// The measured profile of one artifact, and its module-by-module comparison with a baseline.
 #pragma once
 
 #include "tools/profile/Breakdown.h"
@@ -8,14 +8,15 @@ namespace kiln {
 
 class StepRunner;
 
-/// The subject must outlive it.
+/// The StepRunner must outlive this object.
 struct ProfileResult {
-  /// `residentPeak` is the process's, or what it would have been with this subject alone.
+  /// `residentPeak` is the peak resident set size that the process has, or would have with only
+  /// this artifact loaded.
   ProfileResult(const StepRunner &runner, const Machine &machine, Measurement measurement,
                 uint64_t residentPeak);
 
   double samplesPerSecond() const;
-  /// The share of the step that some launches take.
+  /// The fraction of the step time spent in the launches that `filter` accepts.
   double fractionOf(const std::function<bool(const Attribution &)> &filter) const;
 
   const pef::ProgramT &program;
@@ -25,9 +26,9 @@ struct ProfileResult {
   Measurement measurement;
   std::vector<Attribution> attributions;
   Usage total;
-  /// Absent on a GPU.
+  /// The fitted CPU cost model. Absent on a GPU.
   std::optional<HostModel> model;
-  /// A GPU's come from the plan.
+  /// On a GPU, the memory figures come from the memory plan and are not measured.
   MemoryBreakdown memory;
   uint64_t peakBytes;
 };

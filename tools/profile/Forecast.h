@@ -8,17 +8,17 @@ namespace kiln {
 
 struct StepEstimate {
   double stepSeconds = 0;
-  /// The part of the step that waits for the other replicas' gradients.
+  /// The part of the step spent waiting for the gradient all-reduce.
   double communicationSeconds = 0;
-  /// Of each device.
+  /// The peak memory per device.
   uint64_t peakBytes = 0;
   bool fits = true;
   uint32_t machines = 1;
-  /// The `token_budget` for which it holds.
+  /// The `token_budget` that the estimate assumes.
   size_t tokenBudget = 0;
 };
 
-/// What each of `ranks` sends to sum `bytes` around a ring.
+/// The bytes that each rank sends in a ring all-reduce of `bytes`.
 inline double ringAllReduceBytes(double bytes, uint32_t ranks) {
   return 2 * bytes * (ranks - 1) / ranks;
 }

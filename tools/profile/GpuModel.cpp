@@ -1,4 +1,5 @@
-// A roofline for each launch, and a ring for the gradients. The constants are estimates.
+// Uses a roofline model for each launch and a ring all-reduce model for the gradients. The
+// constants are estimates, not measurements.
 #include "tools/profile/GpuModel.h"
 
 #include "tools/profile/StepPlan.h"
@@ -8,18 +9,18 @@
 
 namespace kiln {
 
-/// The compiler's default for a GPU.
+/// The compiler's default token budget for a GPU.
 static constexpr size_t gpuTokenBudget = 8192;
-/// From the end of one kernel in a graph until the next has filled the device.
+/// The time from the end of one kernel in a CUDA graph until the next one fills the device.
 static constexpr double gpuLaunchSeconds = 4e-6;
-/// The share of a data sheet's bandwidth that a streaming kernel reaches.
+/// The fraction of the data sheet's memory bandwidth that a streaming kernel achieves.
 static constexpr double gpuBandwidthEfficiency = 0.8;
-/// The context, the libraries' code, and cuBLASLt's workspace.
+/// Memory for the CUDA context, library code and the cuBLASLt workspace.
 static constexpr uint64_t gpuRuntimeBytes = 512 << 20;
-/// One hop of a ring within a machine, and between two.
+/// The latency of one ring hop within a machine, and between machines.
 static constexpr double linkHopSeconds = 5e-6, networkHopSeconds = 30e-6;
 
-/// In inference a second stream keeps the device busy.
+/// Inference uses a second stream to keep the device busy.
 static uint64_t gpuStreams(const pef::ProgramT &program) {
   return pef::isTraining(program) ? 1 : 2;
 }
@@ -33,7 +34,8 @@ MemoryBreakdown plannedGpuMemory(const pef::ProgramT &program) {
 
 GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
   const pef::EntryPointT &entry = *program.entry_points[call.entry];
-  // A GPU's compile gathers the optimizer's many launches into a few.
+  // Compiling for a GPU merges the optimizer's many launches into a few, so a CPU artifact's
+  // optimizer launches get no launch overhead.
   double start =
       entry.role == pef::EntryRole::Update && !pef::isCuda(program) ? 0 : gpuLaunchSeconds;
   double flopRate = gpu.peaks.flopsIn(precision()) * gpu.efficiency;
@@ -43,7 +45,8 @@ GpuModel::CallTime GpuModel::timeOf(const CallShape &call) const {
     if (launch->collective || isSkipped(*launch, call))
       continue;
     LaunchCost cost = costOf(program, *launch, call, /*operandBytes=*/2);
-    // cuBLASLt reads activations as they lie. Packing a weight stands for rounding it.
+    // cuBLASLt reads activations without packing them. Packing a weight is still counted, because
+    // it models the conversion to 16 bits.
     if (kindOf(*launch) == pef::WorkKind::Pack && cost.weightBytes == 0)
       continue;
     double seconds = start + std::max(cost.flops / flopRate, cost.bytes() / byteRate);
@@ -59,7 +62,8 @@ uint64_t GpuModel::peakAt(size_t tokenBudget) const {
   return parts.total();
 }
 
-/// The sums run behind the last call's backward pass, but for the embeddings', which come last.
+/// The gradient all-reduces overlap with the last call's backward pass, except for that of the
+/// embeddings, whose gradient is computed last.
 double GpuModel::exposedCommunication(uint32_t replicas, double backwardSeconds) const {
   uint64_t largest = 0;
   for (const auto &parameter : program.parameters)

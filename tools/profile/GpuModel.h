@@ -1,4 +1,5 @@
-// Predicts a step on a GPU from the plan and the device table alone.
+// Predicts the time and memory of a step on a GPU, using only the compiled program and the device
+// table.
 #pragma once
 
 #include "tools/profile/DeviceTable.h"
@@ -7,21 +8,21 @@
 
 namespace kiln {
 
-/// Products are taken to be in 16 bits, whatever the artifact has, since the table's efficiencies
-/// were found in fp16.
+/// Matmuls are assumed to run in 16 bits regardless of the artifact's precision, because the
+/// table's efficiencies were calibrated in fp16.
 class GpuModel {
 public:
   /// Times come from the launches of `program`, and memory from `plan`. The arguments must outlive
-  /// this.
+  /// this object.
   GpuModel(const pef::ProgramT &program, const pef::ProgramT &plan, const GpuSpec &gpu)
       : program(program), plan(plan), gpu(gpu) {}
 
   std::string precision() const { return gpu.peaks.flops.contains("bf16") ? "bf16" : "fp16"; }
 
-  /// For replicas that each take `samples`.
+  /// Predicts a data-parallel step in which each replica processes `samples`.
   StepEstimate predict(std::span<const SampleShape> samples, uint32_t replicas) const;
 
-  /// The most samples that the device's memory would hold in one call.
+  /// The largest number of samples that fit in device memory as a single call.
   size_t largestBatch(SampleShape sample) const;
 
 private:
@@ -37,7 +38,7 @@ private:
   const GpuSpec &gpu;
 };
 
-/// What an artifact for a GPU takes of it.
+/// The device memory that a GPU artifact needs, according to its memory plan.
 MemoryBreakdown plannedGpuMemory(const pef::ProgramT &program);
 
 } // namespace kiln

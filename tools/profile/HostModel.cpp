@@ -1,4 +1,5 @@
-// The formulas, their fit, and the sum over a step's calls on the threads that make them.
+// Defines the time formula for a launch, fits it to the measured step, and simulates how a step's
+// calls are scheduled on the threads.
 #include "tools/profile/HostModel.h"
 
 #include "runtime/engine/Forward.h"
@@ -9,12 +10,12 @@
 
 namespace kiln {
 
-/// What waking the other threads and waiting for the last of them adds to a shared launch.
+/// The overhead of a multithreaded launch: waking the other threads and waiting for the last one.
 static constexpr double forkJoinSeconds = 0.7e-6;
-/// The passes of one core over memory for each byte that Open MPI sends within a machine, and for
-/// each that SharedMemoryAllReduce takes in its place.
+/// The cost of sending one byte within a machine, in single-core passes over memory: with Open MPI,
+/// and with SharedMemoryAllReduce.
 static constexpr double passesPerByteSent = 9.5, passesPerByteShared = 3;
-/// What Open MPI's libraries and buffers add to a rank.
+/// The resident memory that Open MPI's libraries and buffers add to each rank.
 static constexpr uint64_t mpiResidentBytes = 16 << 20;
 
 HostModel::HostModel(const pef::ProgramT &program, Machine given, const Measurement &measurement,
@@ -39,8 +40,8 @@ double HostModel::secondsOfLaunch(const pef::LaunchT &launch, const LaunchCost &
   double arithmetic = cost.flops / peak;
   double rate = machine.readBandwidth(threads, cores.busy);
   double seconds = arithmetic + cost.bytes() / rate;
-  // A matmul fetches the next panel of weights while it multiplies, which hides the shorter of the
-  // two in part. It meets a gradient only in its epilogue.
+  // A matmul prefetches the next weight panel while it multiplies, so compute and weight traffic
+  // partly overlap. Gradients are only accessed in the epilogue, which does not overlap.
   if (kindOf(launch) == pef::WorkKind::Matmul)
     seconds =
         std::hypot(fit.slowdown * arithmetic, cost.weightBytes / rate) + cost.stateBytes / rate;
@@ -114,7 +115,8 @@ StepEstimate HostModel::estimateStep(std::span<const SampleShape> samples, Cores
                                      size_t streams, size_t tokenBudget) const {
   std::vector<CallShape> calls = planStep(program, samples, streams, tokenBudget);
   uint64_t activations = residentActivations(program, calls, cores.own, machine.pageBytes);
-  // A profile holds its images or recordings twice: as a workload, and as a batch.
+  // The profiler keeps two copies of each image or audio input: one in the workload and one in the
+  // batch.
   if (std::optional<SignalLayout> layout = SignalLayout::of(*program.model))
     for (const SampleShape &sample : samples)
       activations += 2 * sizeof(float) * *pef::elementCount(layout->shapeFor(sample.tokens));
@@ -141,7 +143,7 @@ StepEstimate HostModel::predict(std::span<const SampleShape> samples, uint32_t r
   StepEstimate step = estimateStep(samples, cores, /*streams=*/1, limitsOf(program).rows);
   step.peakBytes += mpiResidentBytes;
   step.machines = (replicas + ranksPerMachine - 1) / ranksPerMachine;
-  // The cores that compute also do the sending, so none of it is hidden.
+  // Communication runs on the compute cores, so none of it overlaps with computation.
   double sent = ringAllReduceBytes(static_cast<double>(measuredMemory.gradients), replicas);
   bool sharesMemory = step.machines == 1 && replicas <= SharedMemoryAllReduce::maxRanks;
   double passes = sharesMemory ? passesPerByteShared : passesPerByteSent;

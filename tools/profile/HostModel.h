@@ -1,4 +1,5 @@
-// Predicts other steps on the CPU that one step was measured on.
+// A CPU cost model that is fitted to one measured step, and predicts other batch sizes and replica
+// counts on the same machine.
 #pragma once
 
 #include "tools/profile/Forecast.h"
@@ -8,40 +9,41 @@
 
 namespace kiln {
 
-/// Each kernel has a formula in its FLOPs and bytes and the machine's roofs, with one unknown that
-/// the measurement settles.
+/// A kernel's time is a function of its FLOPs, its bytes and the machine's roofline peaks, with one
+/// free parameter that is fitted to the measurement.
 class HostModel {
 public:
-  /// `samples` are the measured batch, in which the process reached `peakBytes`. The program must
-  /// outlive this.
+  /// `samples` is the measured batch, and `peakBytes` is the process's peak memory while running
+  /// it. The program must outlive this object.
   HostModel(const pef::ProgramT &program, Machine machine, const Measurement &measurement,
             std::span<const SampleShape> samples, uint64_t peakBytes);
 
-  /// Of the measured step.
+  /// The memory breakdown of the measured step.
   const MemoryBreakdown &memory() const { return measuredMemory; }
   uint64_t memoryBytes() const { return machine.memoryBytes; }
 
-  /// For replicas that each take `samples`. They divide the cores as `kiln run` would, down to one
-  /// each, and then take further machines like this one, which exchange `networkBytes` a second.
+  /// Predicts a data-parallel step in which each replica processes `samples`. The replicas divide
+  /// the cores as under `kiln run`, down to one core each. Further replicas use more machines of
+  /// the same kind, connected at `networkBytes` per second.
   StepEstimate predict(std::span<const SampleShape> samples, uint32_t replicas = 1,
                        double networkBytes = 0) const;
 
-  /// For one replica, had it been compiled with another budget.
+  /// Predicts a step on one replica, as if the program had been compiled with `tokenBudget`.
   StepEstimate predictWithBudget(std::span<const SampleShape> samples, size_t tokenBudget) const;
 
-  /// The most samples that the machine's memory would hold in one call.
+  /// The largest number of samples that fit in the machine's memory as a single call.
   size_t largestBatch(SampleShape sample) const;
 
 private:
-  /// A rank's threads, and those of all the ranks on its machine.
+  /// The thread count of one rank, and of all ranks on its machine.
   struct Cores {
     int own, busy;
   };
 
   struct KernelFit {
-    /// How many times longer a matmul's arithmetic takes than at the peak.
+    /// The ratio of a matmul's compute time to its time at peak FLOP/s.
     double slowdown = 1;
-    /// The measured time over the formula's.
+    /// The ratio of the measured time to the formula's time.
     double scale = 1;
   };
 
@@ -56,7 +58,8 @@ private:
   const pef::ProgramT &program;
   Machine machine;
   std::vector<KernelFit> fits;
-  /// The measured step over the model's, for the time between launches.
+  /// The ratio of the measured step time to the modeled one. It accounts for the time between
+  /// launches.
   double stepScale = 1;
   MemoryBreakdown measuredMemory;
 };

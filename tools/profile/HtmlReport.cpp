@@ -1,4 +1,5 @@
-// The page is fixed, and a profile reaches it only as JSON, which its script puts into text nodes.
+// Writes the HTML report. The page is a fixed template. Profile data enters it only as JSON, which
+// the script inserts as text nodes, so names cannot inject markup.
 #include "runtime/pef/Sharding.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/report/Assets.h"
@@ -7,7 +8,7 @@
 
 namespace kiln {
 
-/// All that the page's controls can choose.
+/// Precomputes a prediction for every setting of the page's controls.
 static OrderedJson pageChoices(const Profile &profile) {
   std::set<size_t> batches{1, 2, 4, 8, 16, 32, 64, 128, 256, profile.batchSize};
   std::set<uint32_t> counts{1};

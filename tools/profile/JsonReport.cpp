@@ -1,4 +1,4 @@
-// Every object that holds figures has a `source`: "measured" or "predicted".
+// Writes the JSON report. Every object with figures has a `source` of "measured" or "predicted".
 #include "runtime/pef/Sharding.h"
 #include "tools/profile/Comparison.h"
 #include "tools/profile/Reports.h"
@@ -57,7 +57,7 @@ static OrderedJson memoryAsJson(const ProfileResult &result) {
           {"source", result.model ? "measured" : "predicted"}};
 }
 
-/// The launches of one kernel in one module of every layer.
+/// Lists one entry per kernel, module and stage, summed over the layers.
 static OrderedJson operationsAsJson(const ProfileResult &result) {
   auto kernelOf = [&](const Attribution &attribution) {
     return attribution.launch->collective

@@ -1,4 +1,5 @@
-// An artifact records costs for full row spaces. These scale them.
+// An artifact records each launch's cost for full row spaces. These functions scale it to the rows
+// of an actual call.
 #include "tools/profile/LaunchCost.h"
 
 #include "runtime/base/Error.h"

@@ -1,37 +1,40 @@
-// The arithmetic and the traffic of a launch, for the rows that one call has.
+// Computes the FLOPs and memory traffic of a kernel launch in a given call.
 #pragma once
 
 #include "runtime/pef/Program.h"
 
 namespace kiln {
 
-/// All that the cost of a call depends on.
+/// The parameters that determine the cost of one call to an entry point.
 struct CallShape {
   size_t entry = 0;
-  /// Of each row space. In a prediction for a greater token budget they pass the bounds.
+  /// The row count of each row space. These may exceed the compiled bounds when predicting for a
+  /// larger token budget.
   std::vector<int64_t> rows;
-  /// The pairs of a query and a key: the sum of the squares of the sequences' lengths.
+  /// The number of query-key pairs, which is the sum of the squared sequence lengths.
   int64_t pairs = 0;
-  /// Whether all threads share each launch. Otherwise others make calls of their own meanwhile.
+  /// Whether each launch runs on all threads. If not, the call runs on one thread while the other
+  /// threads run their own calls.
   bool usesAllThreads = true;
 
   auto operator<=>(const CallShape &) const = default;
 };
 
-/// Each byte counts once for reading and once for writing, as if caches kept nothing for later.
+/// Every byte read or written is counted, as if nothing stayed in cache between launches.
 struct LaunchCost {
   double flops = 0;
-  /// What grows with the input.
+  /// Traffic that scales with the input, such as activations.
   double rowBytes = 0;
   /// Weights, and their packed forms.
   double weightBytes = 0;
-  /// Gradients and moments.
+  /// Gradients and optimizer moments.
   double stateBytes = 0;
 
   double bytes() const { return rowBytes + weightBytes + stateBytes; }
 };
 
-/// Throws, with the command that would serve, for a file that does not say what its launches do.
+/// Throws if the artifact is too old to record the cost of its launches. The error includes the
+/// command to recompile it.
 void requireLaunchCosts(const pef::ProgramT &program, std::string_view source);
 
 bool isSkipped(const pef::LaunchT &launch, const CallShape &call);
@@ -39,12 +42,12 @@ bool isSkipped(const pef::LaunchT &launch, const CallShape &call);
 /// A collective counts as Rows.
 pef::WorkKind kindOf(const pef::LaunchT &launch);
 
-/// Of the launch's products, or empty.
+/// The precision of the launch's matmuls, or an empty string.
 std::string precisionOf(const pef::LaunchT &launch);
 
 double bytesInCall(const pef::ProgramT &program, const pef::BufferT &buffer, const CallShape &call);
 
-/// With `operandBytes`, the elements of a product's operands are counted at that size.
+/// If `operandBytes` is given, matmul operands are counted at that many bytes per element.
 LaunchCost costOf(const pef::ProgramT &program, const pef::LaunchT &launch, const CallShape &call,
                   std::optional<double> operandBytes = std::nullopt);
 

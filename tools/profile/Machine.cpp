@@ -1,4 +1,5 @@
-// Probes memory a cache line at a time, and reads the rest from /proc and /sys.
+// Measures memory bandwidth by touching one word per cache line. Everything else is read from /proc
+// and /sys.
 #include "tools/profile/Machine.h"
 
 #include "runtime/device/Cores.h"
@@ -22,7 +23,7 @@ double Machine::readBandwidth(int own, int busy) const {
   return own * std::min(singleCoreBandwidth, allCoreBandwidth / busy);
 }
 
-/// What follows the colon on the first line that starts with `key`.
+/// Returns the text after the colon on the first line that starts with `key`.
 static std::string systemField(const char *path, std::string_view key) {
   std::ifstream file(path);
   for (std::string line; std::getline(file, line);)
@@ -40,7 +41,7 @@ uint64_t residentBytes() { return systemBytes("/proc/self/status", "VmRSS"); }
 uint64_t peakResidentBytes() { return systemBytes("/proc/self/status", "VmHWM"); }
 void resetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
-/// The machine's, or its container's limit.
+/// The machine's physical memory, or the container's limit if that is lower.
 static uint64_t usableMemory() {
   return std::min(systemBytes("/proc/meminfo", "MemTotal"), cgroupMemory().value_or(UINT64_MAX));
 }
@@ -51,8 +52,8 @@ static uint64_t anonymousPageBytes() {
   return modes.empty() || modes.ends_with("[never]") ? systemPageBytes() : pef::hugePageBytes;
 }
 
-/// The best rate of several passes, in bytes that cross the bus. Each thread walks a few stretches
-/// side by side, as a kernel does with its operands.
+/// Returns the best bandwidth over several passes, counting the bytes that cross the memory bus.
+/// Each thread streams through several ranges at once, as a kernel does with its operands.
 static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
   constexpr size_t wordsPerLine = 8, ranges = 4, passes = 4;
   auto *words = reinterpret_cast<volatile uint64_t *>(memory.data());

@@ -1,4 +1,4 @@
-// The limits of the machine that a profile runs on, and this process's share of its memory.
+// Measures the roofline peaks of the current machine, and this process's resident memory.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// The two lines of a roofline, each a second. Zero stands for one that is not known.
+/// Peak FLOP/s for each precision, and peak memory bandwidth in bytes per second. Zero means
+/// unknown.
 struct RooflinePeaks {
   std::map<std::string, double> flops;
   double bytes = 0;
@@ -19,30 +20,30 @@ struct RooflinePeaks {
 struct Machine {
   std::string name;
   int cores = 1;
-  /// Those that the roofs are for.
+  /// The thread count at which `peaks` were measured.
   int threads = 1;
   uint64_t memoryBytes = 0;
-  /// The unit in which large anonymous memory becomes resident.
+  /// The page size with which large anonymous mappings become resident.
   uint64_t pageBytes = 0;
   RooflinePeaks peaks;
-  /// The bytes a second that one core reads when it is alone, and that all cores read together.
+  /// Read bandwidth in bytes per second, of one core alone and of all cores together.
   double singleCoreBandwidth = 0, allCoreBandwidth = 0;
 
-  /// What `own` threads read a second while `busy` are reading, those included.
+  /// The read bandwidth of `own` threads while `busy` threads in total are reading.
   double readBandwidth(int own, int busy) const;
 };
 
-/// Takes about half a second. Memory is probed over as many bytes as a model streams, within
-/// limits, so that caches help the probe as much as they help the model.
+/// Takes about half a second. The bandwidth probe covers `modelBytes`, within limits, so that
+/// caches help it as much as they help the model.
 Machine measureMachine(int threads, uint64_t modelBytes);
 
-/// Measures the arithmetic again and keeps the better figure, since other work on the machine may
-/// have lasted through the first measurement.
+/// Measures peak FLOP/s again and keeps the higher value, because other load on the machine may
+/// have lowered the first measurement.
 void remeasurePeakFlops(Machine &machine);
 
 uint64_t residentBytes();
 
-/// The most that was resident since `resetPeakResident`.
+/// The peak resident set size since the last call to `resetPeakResident`.
 uint64_t peakResidentBytes();
 void resetPeakResident();
 

@@ -1,4 +1,5 @@
-// A disturbance lengthens single steps, so the slowest quarter is dropped, and the fastest with it.
+// The step time is an interquartile mean, because other load on the machine makes individual steps
+// slow. Recording a call takes a lock once, and its launches then write to that call's own record.
 #include "tools/profile/Measurement.h"
 
 #include "runtime/base/Progress.h"
@@ -35,7 +36,7 @@ Measurement summarizeSteps(std::vector<TimedStep> steps) {
 
 namespace {
 
-/// One subject's steps so far.
+/// Collects the steps of one StepRunner.
 class StepSeries {
 public:
   StepSeries(StepRunner &runner, bool withUntimed)
@@ -63,7 +64,7 @@ public:
       measurement.overhead = medianOf(ratios) - 1;
     if (onGpu)
       measurement.stepSeconds = medianOf(untimed);
-    // The counters move in jumps, which only a mean evens out.
+    // Energy counters update in coarse increments, so use the mean instead of the median.
     if (measurement.energySource = meter.source(); !meter.source().empty())
       measurement.joules =
           std::accumulate(joules.begin(), joules.end(), 0.0) / static_cast<double>(joules.size());

@@ -1,4 +1,4 @@
-// Times many steps of one subject, or of several in turn.
+// Records the time of every launch in a step, and summarizes repeated steps into one measurement.
 #pragma once
 
 #include "tools/profile/Timeline.h"
@@ -11,36 +11,37 @@ namespace kiln {
 class StepRunner;
 
 struct MeasureOptions {
-  /// Without a number, those that take a few seconds, and at least three unless they are long.
+  /// By default, steps run for a few seconds. There are at least three, unless they are very slow.
   std::optional<size_t> steps;
-  /// Whether steps without timing alternate with the timed ones.
+  /// Whether to alternate timed and untimed steps, to measure the profiling overhead.
   bool withUntimed = false;
 };
 
 struct Measurement {
-  /// The middle half by time, from which all times are taken. The shortest is first.
+  /// The middle half of the steps by time, in ascending order. All reported times come from these.
   std::vector<TimedStep> typicalSteps;
-  /// All the timed steps: their number, and the least and the greatest time.
+  /// The count, minimum and maximum over all timed steps.
   size_t count = 0;
   double fastest = 0, slowest = 0;
-  /// The share that timing adds to a step, by the median of neighbouring pairs.
+  /// The relative overhead of timing, as the median over adjacent pairs of timed and untimed steps.
   std::optional<double> overhead;
-  /// On a GPU that of an untimed step, since timing makes the host wait for every launch.
+  /// On a GPU this comes from untimed steps, because timing synchronizes the host after every
+  /// launch.
   double stepSeconds = 0;
   std::optional<double> joules;
   std::string energySource;
 
   const TimedStep &medianStep() const { return typicalSteps[typicalSteps.size() / 2]; }
-  /// The mean of the typical steps.
+  /// The mean time of `typicalSteps`.
   double timedSeconds() const;
 };
 
 double medianOf(std::vector<double> values);
 
-/// Keeps the typical steps of those given, of which there must be one.
+/// Keeps the middle half of `steps` by time. There must be at least one step.
 Measurement summarizeSteps(std::vector<TimedStep> steps);
 
-/// The subjects take turns, so that a machine whose speed drifts treats them alike.
+/// Interleaves the steps of the runners, so that drift in the machine's speed affects them equally.
 std::vector<Measurement> measureSteps(std::span<StepRunner *const> runners,
                                       const MeasureOptions &options);
 

@@ -1,4 +1,4 @@
-// Follows buffers through their offsets and lifetimes.
+// Estimates memory use from the offsets and lifetimes of the buffers in the memory plan.
 #include "tools/profile/MemoryModel.h"
 
 #include "runtime/pef/Format.h"
@@ -67,7 +67,7 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
                              size_t threads, uint64_t pageBytes) {
   if (pef::isTraining(program))
     return program.arena_bytes + threads * program.scratch_bytes;
-  // A thread's first call is its largest. Thread 0 also makes those that are shared.
+  // A thread's first call is its largest. Multithreaded calls use the stream of thread 0.
   std::map<size_t, std::set<CallShape>> streams;
   size_t singleThreadedCalls = 0;
   for (const CallShape &call : calls)
@@ -85,7 +85,7 @@ uint64_t residentActivations(const pef::ProgramT &program, std::span<const CallS
 
 /// The bound of each row space in a compile with this token budget.
 static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t tokenBudget) {
-  // As the pass window-loss has them.
+  // These must match the constants of the window-loss pass.
   constexpr int64_t minWindowRows = 512, maxWindows = 16;
   auto ownBudget = static_cast<int64_t>(limitsOf(program).rows);
   std::vector<int64_t> bounds;
@@ -102,7 +102,7 @@ static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t token
   return bounds;
 }
 
-/// The most that is live at once, in any entry point, with every row space full.
+/// The peak live bytes over all entry points, with every row space full.
 static double liveBytesAt(const pef::ProgramT &program, size_t tokenBudget) {
   CallShape call{.rows = boundsAt(program, static_cast<int64_t>(tokenBudget))};
   double peak = 1;
@@ -120,16 +120,17 @@ static double liveBytesAt(const pef::ProgramT &program, size_t tokenBudget) {
 }
 
 uint64_t plannedArena(const pef::ProgramT &program, size_t tokenBudget) {
-  // The artifact's own plan shows how much the gaps between buffers add.
+  // Scale by the fragmentation of the artifact's own memory plan.
   double overhead =
       static_cast<double>(program.arena_bytes) / liveBytesAt(program, limitsOf(program).rows);
   return std::llround(overhead * liveBytesAt(program, tokenBudget));
 }
 
 size_t largestCall(const pef::ProgramT &program, SampleShape sample, double availableBytes) {
-  // The greatest token budget that can be compiled.
+  // The largest token budget that the compiler accepts.
   constexpr size_t maxTokens = 1 << 20;
-  // The gaps between buffers change with their sizes, by a few percent of the arena.
+  // Leave a margin, because fragmentation varies with the buffer sizes by a few percent of the
+  // arena.
   availableBytes *= 0.96;
   size_t fitting = 0, failing = maxTokens / sample.tokens + 1;
   while (failing - fitting > 1) {

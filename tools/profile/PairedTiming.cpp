@@ -1,5 +1,5 @@
-// The estimate is Hodges and Lehmann's and the interval Wilcoxon's, which a few disturbed steps do
-// not move.
+// Uses the Hodges-Lehmann estimator and the Wilcoxon signed-rank confidence interval, which are
+// both robust to a few outlier steps.
 #include "tools/profile/PairedTiming.h"
 
 #include "runtime/base/Interrupts.h"

@@ -1,4 +1,5 @@
-// Decides whether one artifact is faster than another, on a machine whose speed drifts.
+// A/B comparison of two artifacts. Their steps are timed in pairs, which cancels drift in the
+// machine's speed.
 #pragma once
 
 #include "tools/profile/Timeline.h"
@@ -9,29 +10,31 @@ namespace kiln {
 
 class StepRunner;
 
-/// How much more work a second gives: 0.1 is a tenth.
+/// A relative increase in throughput: 0.1 means 10 % more samples per second.
 struct ThroughputGain {
   double estimate = 0;
-  /// An interval that holds the truth nineteen times in twenty.
+  /// The 95 % confidence interval.
   double low = 0, high = 0;
 
-  /// From times that were taken in pairs, of which there must be one.
+  /// Estimates the gain from paired times. There must be at least one pair.
   static ThroughputGain between(std::span<const double> before, std::span<const double> after);
 
-  /// Two loads of one artifact differ by up to about this, with the pages that they happen to get.
+  /// Two loads of the same artifact can differ by about this much, depending on the physical pages
+  /// that they get.
   static constexpr double noiseFloor = 0.01;
 
   bool isSignificant() const { return low > 0 && estimate >= noiseFloor; }
 };
 
-/// The fewest pairs whose agreeing is not chance.
+/// Minimum number of paired runs for a significant sign test.
 constexpr size_t minTimingPairs = 6;
 
 struct PairedTiming {
-  /// The subjects take turns until the outcome is clear, or for about `seconds`.
+  /// Alternates between the two runners until the result is conclusive, or for about `seconds`.
   PairedTiming(StepRunner &baseline, StepRunner &candidate, double seconds);
 
-  /// Of whatever time `measure` takes from a step of the holder, or with true of the challenger.
+  /// The gain in the time that `measure` extracts from each step. Its second argument is true for
+  /// the candidate's steps and false for the baseline's.
   ThroughputGain gainIn(const std::function<double(const TimedStep &, bool)> &measure) const;
 
   std::vector<TimedStep> baselineSteps, candidateSteps;

@@ -1,4 +1,4 @@
-// Times multiply-add loops that never leave the registers.
+// Times multiply-add loops whose operands stay in registers.
 #include "tools/profile/Peak.h"
 
 #include "runtime/device/ThreadPool.h"
@@ -12,7 +12,8 @@
 namespace kiln {
 namespace {
 
-// Independent sums: more than latency times ports (at most 6 x 2), and few enough for 16 registers.
+// The number of independent accumulators. It must exceed latency times ports (at most 6 x 2), and
+// fit in 16 registers.
 constexpr int peakChains = 14;
 constexpr int64_t peakSteps = 2'000'000;
 
@@ -31,7 +32,7 @@ using PeakVector [[gnu::vector_size(Lanes * sizeof(float))]] = float;
 
 struct PeakLoop {
   const char *precision;
-  /// What the CPU must have, or null.
+  /// The CPU feature that the loop requires, or null.
   const char *feature;
   void (*run)();
   int operationsPerInstruction;
@@ -46,7 +47,8 @@ struct PeakLoop {
   KILN_PEAK_LOOP(8, "%{vex%} vpdpbusd %1, %1, %0", "x");
 }
 
-/// Four registers of sums, each a product of the same two. It takes a sixteenth as many steps.
+/// Accumulates the product of the same two AMX registers into four others. It executes 1/16 as many
+/// instructions as the other loops.
 #define KILN_AMX_LOOP(INSTRUCTION)                                                                 \
   alignas(64) uint8_t shapes[64] = {1};                                                            \
   for (int tile = 0; tile < 6; ++tile)                                                             \
@@ -56,7 +58,7 @@ struct PeakLoop {
     asm volatile(".irp sums, 0, 1, 2, 3\n" INSTRUCTION " %tmm4, %tmm5, %tmm\\sums\n.endr");        \
   asm volatile("tilerelease")
 
-/// Of a precision's loops, the first that the CPU can execute counts.
+/// For each precision, the first loop that the CPU supports is used.
 constexpr PeakLoop peakLoops[] = {
     {"fp32", "avx512f", loopAvx512, 32},
     {"fp32", "fma", loopAvx2, 16},
@@ -75,8 +77,8 @@ constexpr PeakLoop peakLoops[] = {
 };
 #endif
 
-/// Each thread's best trial, since a disturbance can only lower the figure. All run at once, so
-/// that cores that share an execution unit or a power limit show it.
+/// Sums each thread's best trial, because interference can only lower the rate. All threads run at
+/// once, so the result reflects shared execution units and power limits.
 double rateOfLoop(const PeakLoop &loop, ThreadPool &pool, int trials) {
   std::vector<double> best(pool.size());
   for (int trial = 0; trial < trials; ++trial)
@@ -97,8 +99,8 @@ std::map<std::string, double> measurePeak(ThreadPool &pool, int trials) {
   for (const PeakLoop &loop : peakLoops)
     if (!rates.contains(loop.precision) && (!loop.feature || hostHasFeature(loop.feature)))
       rates[loop.precision] = rateOfLoop(loop, pool, trials);
-  // Where the dot product of bf16 is the slower way, such values are widened and multiplied as
-  // fp32.
+  // If the bf16 dot-product instruction is slower than fp32, the kernels convert bf16 to fp32
+  // instead.
   if (rates.contains("bf16"))
     rates["bf16"] = std::max(rates["bf16"], rates["fp32"]);
   return rates;

@@ -1,4 +1,4 @@
-// The most arithmetic that this CPU can do.
+// Measures the CPU's peak compute rate.
 #pragma once
 
 #include <map>
@@ -8,8 +8,8 @@ namespace kiln {
 
 class ThreadPool;
 
-/// Operations a second on all the pool's threads, for each precision that the CPU multiplies
-/// natively. Each of the `trials` takes some milliseconds for each.
+/// Returns operations per second over all the pool's threads, for each precision that the CPU
+/// supports natively. Each trial takes a few milliseconds per precision.
 std::map<std::string, double> measurePeak(ThreadPool &pool, int trials);
 
 } // namespace kiln

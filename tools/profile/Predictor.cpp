@@ -1,4 +1,4 @@
-// Chooses the model of a device, and turns its step into rates.
+// Selects the CPU or GPU cost model for a device, and converts its step time into throughput.
 #include "tools/profile/Predictor.h"
 
 #include "runtime/pef/Sharding.h"

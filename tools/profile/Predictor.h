@@ -1,4 +1,4 @@
-// Answers what another batch, device or number of replicas would give, and what it would cost.
+// Predicts throughput, memory and cost for other batch sizes, devices and replica counts.
 #pragma once
 
 #include "tools/profile/GpuModel.h"
@@ -6,13 +6,13 @@
 
 namespace kiln {
 
-/// The name of the measured CPU among the devices.
+/// The device name that refers to the measured CPU.
 constexpr std::string_view hostDevice = "host";
 
 struct BatchChoice {
-  /// For each replica.
+  /// The batch size per replica.
   size_t size;
-  /// Of every sample, in place of the workload's lengths.
+  /// If set, every sample has this length instead of its length in the workload.
   std::optional<size_t> tokens;
 };
 
@@ -20,7 +20,7 @@ struct Prediction {
   std::string device;
   uint32_t devices;
   size_t batchSize;
-  /// The mean.
+  /// The mean length of the samples.
   double sequenceLength;
   StepEstimate step;
   double samplesPerSecond;
@@ -28,10 +28,10 @@ struct Prediction {
 
 struct DeviceCapacity {
   std::string name;
-  /// Empty for the artifact's own.
+  /// Empty if the prediction uses the artifact's own precision.
   std::string precision;
   uint64_t memoryBytes;
-  /// The most samples that fit in one call. None where a call takes one recording anyway.
+  /// The largest batch that fits in one call. Absent if a call always takes a single audio input.
   std::optional<size_t> largestBatch;
   bool isCalibrated;
 };
@@ -47,19 +47,20 @@ struct PricedRun {
 
 class Predictor {
 public:
-  /// Gives the program whose memory a GPU would hold.
+  /// Returns the program whose memory plan applies to the given GPU.
   using GpuPlan = std::function<const pef::ProgramT &(const GpuSpec &)>;
 
-  /// `host` is null unless a CPU was measured. The arguments must outlive this.
+  /// `host` is null unless the steps were measured on a CPU. The arguments must outlive this
+  /// object.
   Predictor(const pef::ProgramT &program, GpuPlan gpuPlan, const Workload &workload,
             const DeviceTable &table, const HostModel *host)
       : program(program), gpuPlan(std::move(gpuPlan)), workload(workload), table(table),
         host(host) {}
 
-  /// All that can be predicted for: the host first, if it was measured.
+  /// The devices that can be predicted. The host comes first, if it was measured.
   std::vector<std::string> deviceNames() const;
 
-  /// A device is `hostDevice`, or one of the table's.
+  /// `device` is `hostDevice` or a name from the device table.
   Prediction predict(std::string_view device, BatchChoice batch, uint32_t devices) const;
   DeviceCapacity capacity(std::string_view device) const;
   PricedRun price(const CloudInstance &instance, BatchChoice batch, double samples) const;

@@ -1,4 +1,5 @@
-// Measures the machine, then the artifact, and then predicts.
+// Measures the machine's peaks, times the artifact's steps, and then makes the requested
+// predictions.
 #include "tools/profile/Profile.h"
 
 #include "runtime/device/Cores.h"

@@ -1,4 +1,4 @@
-// The body of `kiln profile`: what it is asked, and what it finds.
+// The top level of `kiln profile`: its options, measurements and predictions.
 #pragma once
 
 #include "tools/profile/Advice.h"
@@ -9,28 +9,28 @@
 
 namespace kiln {
 
-/// The predictions are those of every batch, device and count together. An empty list stands for
-/// the measured one, unless all three are empty.
+/// Every combination of `batches`, `devices` and `deviceCounts` is predicted. An empty list
+/// defaults to the measured value. If all three are empty, a measured profile makes no predictions.
 struct ProfileOptions {
   RunOptions run;
   std::optional<size_t> batchSize;
-  /// Zero steps leave the artifact unloaded.
+  /// With zero steps, the artifact is not loaded for execution.
   MeasureOptions measure;
   std::filesystem::path baseline, deviceTable;
   std::vector<BatchChoice> batches;
   std::vector<std::string> devices;
   std::vector<uint32_t> deviceCounts;
-  /// The run to price, and where.
+  /// The number of samples to estimate a cost for, and the cloud instances to consider.
   std::optional<double> samples;
   std::vector<std::string> instances;
-  /// Gives the artifact of a CPU as it would be for a GPU, or null. It is called at most once for
-  /// GPUs that have bf16, and once for those that do not.
+  /// Recompiles a CPU artifact for a GPU, or returns null. It is called at most once for each value
+  /// of `hasBf16`.
   std::function<std::unique_ptr<Artifact>(const Artifact &, bool hasBf16)> compileForGpu;
 };
 
 class Profile {
 public:
-  /// Refuses what it can before it measures.
+  /// Validates the options as far as possible before it measures anything.
   explicit Profile(const ProfileOptions &options);
 
   const pef::ProgramT &program() const { return artifact.program(); }
@@ -43,7 +43,7 @@ public:
   std::optional<ProfileResult> result, baseline;
   std::vector<Advice> advice;
   std::vector<Prediction> predictions;
-  /// Of the devices that were predicted for.
+  /// One entry for each predicted device.
   std::vector<DeviceCapacity> capacities;
   std::vector<PricedRun> prices;
 
@@ -52,14 +52,15 @@ private:
   void measure(const ProfileOptions &options);
   void predict(const ProfileOptions &options);
 
-  /// By whether the GPU has bf16. Each is deferred until such a GPU is asked about.
+  /// Keyed by whether the GPU supports bf16. Each is compiled on first use.
   std::map<bool, std::shared_future<std::unique_ptr<Artifact>>> gpuPlans;
   std::optional<StepRunner> runner, baselineRunner;
-  /// The workload of a profile without steps.
+  /// Used only if no steps are measured.
   std::optional<Workload> predictionOnlyWorkload;
 };
 
-/// The limits of what runs the program. A GPU's are the table's, if it has that GPU.
+/// Describes the device that runs the program. A GPU's peaks come from the device table, if it is
+/// listed there.
 Machine machineFor(const pef::ProgramT &program, const RunOptions &options,
                    const DeviceTable &table);
 

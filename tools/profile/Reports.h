@@ -1,4 +1,4 @@
-// The forms in which a profile is written.
+// The output formats of `kiln profile`: text, JSON, Chrome trace and HTML.
 #pragma once
 
 #include "tools/profile/Profile.h"
@@ -16,10 +16,10 @@ OrderedJson capacityAsJson(const DeviceCapacity &capacity);
 /// The median step, in Chrome's trace format.
 std::string profileAsTrace(const ProfileResult &result);
 
-/// One page that needs nothing else, with predictions for all that its controls can choose.
+/// A self-contained page, with predictions for every setting of its controls.
 std::string profileAsHtml(const Profile &profile);
 
-/// Bytes that are not UTF-8 are replaced. A negative indent gives one line.
+/// Serializes JSON, replacing invalid UTF-8. A negative indent gives a single line.
 std::string formatJson(const OrderedJson &json, int indent = -1);
 
 } // namespace kiln

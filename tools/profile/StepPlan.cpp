@@ -1,4 +1,4 @@
-// Hands the runtime's own batching sequences that have a length and nothing else.
+// Runs the runtime's own batching code on placeholder sequences that have only a length.
 #include "tools/profile/StepPlan.h"
 
 #include "runtime/base/Error.h"
@@ -13,7 +13,7 @@
 namespace kiln {
 
 size_t decodedTokens(const pef::ProgramT &program) {
-  // About what half a minute of speech takes.
+  // This is roughly the token count of 30 seconds of speech.
   constexpr size_t typical = 64;
   return std::min(typical, size_t{requireCache(program, pef::CacheKind::SelfAttention).positions});
 }
@@ -29,8 +29,8 @@ BatchLimits limitsOf(const pef::ProgramT &program) {
   return Feed(program, program.entry_points[mainEntryOf(program)]->role).limits();
 }
 
-/// Past its parent's bound a window grows, which stands for the further windows of a greater
-/// budget.
+/// If the rows exceed the parent's bound, each window is scaled up. This models the additional
+/// windows that a larger token budget would have.
 static void fillWindows(const pef::ProgramT &program, std::vector<int64_t> &rows) {
   for (size_t i = 0; i < rows.size(); ++i) {
     const pef::RowSpaceT &window = *program.spaces[i];
@@ -97,7 +97,8 @@ static std::vector<CallShape> planTraining(const pef::ProgramT &program,
 static std::vector<CallShape> planInference(const pef::ProgramT &program,
                                             std::span<const SampleShape> samples,
                                             const BatchLimits &limits, size_t streams) {
-  // Threads claim the sequences in order but may arrive here in any, so each carries its number.
+  // Threads claim sequences in order but may finish in any order, so each sequence carries its
+  // index as its first token id.
   int32_t next = 0;
   auto source = [&](bool) -> std::optional<Job> {
     if (next == std::ssize(samples))

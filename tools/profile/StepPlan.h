@@ -1,4 +1,5 @@
-// The calls that a step would make, found without making them.
+// Works out which entry point calls a step would make, without running them. The CPU and GPU cost
+// models turn those calls into a StepEstimate.
 #pragma once
 
 #include "tools/profile/LaunchCost.h"
@@ -6,20 +7,20 @@
 
 namespace kiln {
 
-/// The tokens that a profile has a decoder write for each window.
+/// The number of tokens that the profiler decodes for each audio window.
 size_t decodedTokens(const pef::ProgramT &program);
 
 /// The entry point that takes a step's sequences.
 size_t mainEntryOf(const pef::ProgramT &program);
 
-/// What one call of that entry point can hold.
+/// The batch limits of one call to the main entry point.
 BatchLimits limitsOf(const pef::ProgramT &program);
 
-/// A call of that entry point with all these samples, whatever its limits.
+/// The shape of one call to the main entry point with all of `samples`, ignoring the batch limits.
 CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape> samples);
 
-/// The calls of one rank's step, in the order in which they start. They come from the packing and
-/// the scheduler that `kiln run` uses, for as many `streams` and as if `tokenBudget` were compiled.
+/// Returns the calls of one rank's step, in start order. It uses the same packing and scheduler as
+/// `kiln run`, with `streams` streams and as if the program had been compiled with `tokenBudget`.
 std::vector<CallShape> planStep(const pef::ProgramT &program, std::span<const SampleShape> samples,
                                 size_t streams, size_t tokenBudget);
 

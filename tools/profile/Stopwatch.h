@@ -1,4 +1,4 @@
-// Wall-clock time in seconds.
+// Measures elapsed wall-clock time.
 #pragma once
 
 #include <chrono>
@@ -7,7 +7,7 @@ namespace kiln {
 
 class Stopwatch {
 public:
-  /// Since it was made.
+  /// The time since construction.
   double seconds() const { return std::chrono::duration<double>(Clock::now() - start).count(); }
 
 private:

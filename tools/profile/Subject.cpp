@@ -1,4 +1,4 @@
-// Steps go through the code that `kiln run` uses.
+// Steps run through the same code as `kiln run`.
 #include "tools/profile/Subject.h"
 
 #include "runtime/device/Pages.h"
@@ -21,7 +21,8 @@ static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
   return artifact;
 }
 
-/// A long run meets most rows of the table of tokens, which the loader leaves on the disk.
+/// The loader leaves the token embedding table on disk, but a long run touches most of its rows.
+/// Paging it in makes the measured memory representative.
 static void pageIn(std::span<const std::byte> bytes) {
   for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page) [[maybe_unused]]
     std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
@@ -93,7 +94,8 @@ TimedStep StepRunner::timeStep() {
 }
 
 void StepRunner::rewarm() {
-  // Filling the last cache takes a millisecond or so, which a longer step does not feel.
+  // Refilling the last-level cache takes about a millisecond, which is negligible for a longer
+  // step.
   constexpr double shortStep = 0.1;
   if (lastSeconds < shortStep)
     runStep();

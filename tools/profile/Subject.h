@@ -1,4 +1,4 @@
-// An artifact that is loaded and warm, and takes the same step again and again.
+// Loads and warms up an artifact, and then runs the same step repeatedly for timing.
 #pragma once
 
 #include "runtime/tasks/TaskModel.h"
@@ -7,11 +7,11 @@
 
 namespace kiln {
 
-/// In training a step is a batch's gradients and the update, at a learning rate of zero. In
-/// inference it is a batch that arrives at once, from its tokens to its outputs.
+/// A training step computes one batch's gradients and runs the optimizer with a learning rate of
+/// zero. An inference step runs one batch that arrives all at once, from tokens to output tensors.
 class StepRunner {
 public:
-  /// The batch size is each replica's. Without a workload, the options choose one.
+  /// `batchSize` is per replica. If `workload` is null, one is built from `options`.
   StepRunner(const RunOptions &options, std::optional<size_t> batchSize,
              const Workload *workload = nullptr);
 
@@ -21,14 +21,15 @@ public:
   const Workload &workload() const { return samples; }
   size_t batchSize() const { return size; }
 
-  /// The most that loading and the first step added to the process's resident memory.
+  /// How much loading and the first step increased the process's peak resident memory.
   uint64_t addedBytes() const { return added; }
 
-  /// Returns its seconds.
+  /// Runs a step without timing its launches, and returns its duration in seconds.
   double runStep();
   TimedStep timeStep();
 
-  /// Makes up for another subject's having run: a short step is taken once, to refill the caches.
+  /// Refills the CPU caches after another runner has run, by running one extra step if steps are
+  /// short.
   void rewarm();
 
 private:

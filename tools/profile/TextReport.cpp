@@ -1,4 +1,5 @@
-// Keeps to what fits a screen: layers are summed, and small modules are left to the JSON.
+// Writes the text report. To fit on a screen, it sums over layers and leaves small modules to the
+// JSON report.
 #include "runtime/base/ByteSize.h"
 #include "runtime/pef/Sharding.h"
 #include "tools/profile/Comparison.h"
@@ -9,10 +10,10 @@
 
 namespace kiln {
 
-/// The least share of the step that gets a line.
+/// Modules below this fraction of the step time are not listed.
 static constexpr double minShownFraction = 0.005;
 
-/// Three digits, or all before the point.
+/// Formats with about three significant digits, but never drops digits before the decimal point.
 static std::string formatNumber(double value) {
   return fmt::format("{:.{}f}", value, value >= 99.95 ? 0 : value >= 9.995 ? 1 : 2);
 }
@@ -126,7 +127,7 @@ static void addModuleRows(TextTable &table, const ModuleNode &parent, size_t dep
   for (const ModuleNode &child : parent.children) {
     if (child.usage.seconds() < minShownFraction * step)
       continue;
-    // A module that only holds another shares its line.
+    // A module with only one child is shown on the same line as that child.
     std::string name = std::string(2 * depth, ' ') + child.name;
     const ModuleNode *node = &child;
     while (node->children.size() == 1 && node->children[0].usage.launches == node->usage.launches)

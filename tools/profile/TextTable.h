@@ -6,12 +6,12 @@
 
 namespace kiln {
 
-/// With a question mark for each control character, so that a name cannot steer a terminal.
+/// Replaces control characters with '?', so that a name cannot inject terminal escape sequences.
 std::string printable(std::string text);
 
 class TextTable {
 public:
-  /// A heading that starts with '<' has its column on the left, and any other on the right.
+  /// A column is left-aligned if its heading starts with '<', and right-aligned otherwise.
   explicit TextTable(std::vector<std::string> headings);
 
   void add(std::vector<std::string> cells);

@@ -68,7 +68,8 @@ void apportionWallTime(std::vector<TimedCall> &calls) {
     ++changes[call.start];
     --changes[call.end()];
   }
-  // What a call that had run since the beginning would have been charged at each moment.
+  // For each event time, the cumulative wall time charged to a call that had been running from the
+  // start.
   std::map<double, double> charged;
   double total = 0, before = 0;
   int running = 0;

@@ -11,13 +11,14 @@ class Device;
 
 struct TimedCall {
   CallShape shape;
-  /// The stream that made it, numbered in order of appearance.
+  /// The stream that made the call. Streams are numbered in order of first use.
   size_t streamIndex;
-  /// From the start of the step.
+  /// Seconds since the start of the step.
   double start;
-  /// Of each launch.
+  /// The duration of each launch.
   std::vector<float> seconds;
-  /// While n calls run side by side, each is charged an nth of the time. This is the mean share.
+  /// While n calls run concurrently, each is charged 1/n of the wall time. This is that fraction,
+  /// averaged over the call.
   double wallFraction = 1;
 
   double end() const;

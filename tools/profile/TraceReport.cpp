@@ -1,4 +1,5 @@
-// A row for each stream, on which launches nest within their calls.
+// Writes the Chrome trace. Each stream is one track, on which launches are nested inside their
+// calls.
 #include "tools/profile/Reports.h"
 
 #include <fmt/ranges.h>

@@ -1,4 +1,4 @@
-// Keeps a bounded pool of samples, from which a batch of any size can be drawn.
+// Keeps a bounded pool of samples, from which batches of any size are built.
 #include "tools/profile/Workload.h"
 
 #include "runtime/base/Json.h"
@@ -14,7 +14,7 @@
 
 namespace kiln {
 
-/// Enough to know how the lengths are spread.
+/// This many samples are enough to estimate the distribution of lengths.
 static constexpr size_t pooledTexts = 1024;
 
 double meanLength(std::span<const SampleShape> samples) {

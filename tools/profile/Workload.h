@@ -1,4 +1,4 @@
-// The samples that a profile feeds a model: synthetic ones, or some of the user's.
+// The input samples for profiling, which are either synthetic or taken from the user's data.
 #pragma once
 
 #include "runtime/engine/Examples.h"
@@ -10,35 +10,38 @@ class TaskModel;
 
 constexpr size_t maxProfiledBatch = 4096;
 
-/// All that the cost of a sample depends on.
+/// The parameters that determine the cost of one sample.
 struct SampleShape {
   size_t tokens;
-  /// The rows that have a label or, in inference, that are asked for.
+  /// The number of rows that have a label or, in inference, whose output is requested.
   size_t labelled;
 };
 
 double meanLength(std::span<const SampleShape> samples);
 
-/// The option's, else the compile's, else 8.
+/// Returns `given` if it is set, and otherwise the batch size given at compile time, whose default
+/// is 8.
 size_t profiledBatchSize(const pef::ProgramT &program, std::optional<size_t> given);
 
 class Workload {
 public:
-  /// `count` samples of random tokens or noise, as long as the options allow.
+  /// Generates `count` samples of random tokens, pixels or audio, at the maximum length that the
+  /// options allow.
   static Workload synthetic(const pef::ProgramT &program, const RunOptions &options, size_t count);
 
-  /// Samples of --input for inference, or of the training set. Without either they are synthetic.
+  /// Takes samples from --input for inference, or from the training set. If neither is given, the
+  /// samples are synthetic.
   static Workload of(TaskModel &model, const RunOptions &options, size_t count);
 
   static bool isGiven(const RunOptions &options);
 
-  /// "synthetic", or the file.
+  /// The input file's name, or "synthetic".
   const std::string &source() const { return origin; }
 
-  /// Samples whose lengths are evenly spaced quantiles, in no order.
+  /// Returns samples at evenly spaced quantiles of length, in shuffled order.
   std::vector<Example> batch(size_t size) const;
 
-  /// Of `batch(size)`, or with `tokens` of such samples at that length.
+  /// The shapes of `batch(size)`. If `tokens` is set, every sample is scaled to that length.
   std::vector<SampleShape> shapes(size_t size, std::optional<size_t> tokens = std::nullopt) const;
 
 private:
@@ -46,7 +49,7 @@ private:
 
   std::vector<const Example *> choose(size_t size) const;
 
-  /// By length.
+  /// Sorted by length.
   std::vector<Example> pool;
   std::string origin;
 };

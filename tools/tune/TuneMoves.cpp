@@ -1,5 +1,5 @@
-// A compile and a measurement take seconds, so a change is tried only if the profile shows time
-// that it could save, and the plan shows that it can fit.
+// Each trial takes seconds to compile and measure. A change is therefore proposed only if the
+// profile shows time that it could save, and the memory plan shows that it can fit.
 #include "tools/tune/TuneMoves.h"
 
 #include "runtime/base/ByteSize.h"
@@ -12,8 +12,9 @@
 
 namespace kiln {
 
-/// What a token budget saves once `memory_budget` has been met. The compiler recomputes layers to
-/// meet it, which only training can.
+/// The saving of a new token budget, net of the recomputation needed to stay within
+/// `memory_budget`. Only training can recompute, so in inference a budget that does not fit saves
+/// nothing.
 static double savingWithinMemory(const ProfileResult &result, const Advice &change) {
   const pef::ProgramT &program = result.program;
   Json limit = recordedValue(program.provenance->settings, "compiler.memory_budget");
@@ -41,7 +42,8 @@ std::vector<Advice> advisedChanges(const ProfileResult &result,
   std::erase_if(changes, [&](const Advice &change) {
     return savingWithinMemory(result, change) < ThroughputGain::noiseFloor;
   });
-  // Even without arithmetic of its own, a narrower precision halves the traffic.
+  // A narrower precision halves the memory traffic even if the CPU has no native instructions for
+  // it.
   for (const std::string &precision : precisions)
     if (precisionsIn(*result.program.provenance) != std::set{precision})
       changes.push_back(adviseOnPrecision(result, precision));
@@ -54,7 +56,7 @@ std::vector<Advice> speculativeChanges(const ProfileResult &result) {
   std::vector<Advice> changes;
   if (!result.model)
     return changes;
-  // Fewer rows keep the activations in the caches, and may spare recomputation.
+  // Fewer rows per call keep the activations in cache, and may avoid recomputation.
   size_t rows = std::min(rowsOfBatch(result), limitsOf(program).rows);
   for (size_t budget = rows / 2;
        budget >= std::max<size_t>(program.model->max_seq_length, rows / 8); budget /= 2) {
@@ -62,7 +64,7 @@ std::vector<Advice> speculativeChanges(const ProfileResult &result) {
     if (double belowPeak = 1 - result.total.fractionOfPeak(); change.saving > -belowPeak / 4)
       changes.push_back(std::move(change));
   }
-  // Training packs a weight for each use, which few rows do not repay.
+  // Training repacks a weight for each use, which does not pay off with few rows.
   constexpr double heavyPacking = 0.1;
   const std::vector<std::string> all{"**"};
   if (result.fractionOf([](const Attribution &attribution) {
@@ -106,12 +108,13 @@ std::vector<OrderedJson> candidateBlockSizes() {
   constexpr long assumedCache = 512 << 10, panelWidth = 64;
   long cache = std::max(::sysconf(_SC_LEVEL2_CACHE_SIZE), 0L);
   std::multimap<double, OrderedJson> byTraffic;
-  // Every target's register tile divides these.
+  // These sizes are multiples of every target's microkernel shape.
   for (int rows : {48, 96, 144, 192, 288, 384})
     for (int columns : {192, 384, 768, 1536})
       for (int depth : {128, 256, 384, 768}) {
-        // A task holds its rows, its sums, and two panels of weights. For each multiply-add it
-        // fetches weights and copies rows from far away, and passes over its sums nearby.
+        // A task's working set is its input rows, its accumulators and two weight panels. The
+        // traffic per multiply-add comes from fetching weights and copying input rows from memory,
+        // and from passes over the accumulators in cache.
         long workingSet = 4 * (long{rows} * (depth + columns) + 2 * panelWidth * depth);
         if (workingSet <= (cache ? cache : assumedCache))
           byTraffic.emplace(1.0 / rows + 2.0 / columns + 0.5 / depth,

@@ -1,30 +1,32 @@
-// The changes that `kiln tune` may try, less those that the cost model rules out.
+// The search space of `kiln tune`: the candidate changes that the cost model does not rule out.
 #pragma once
 
 #include "tools/profile/Advice.h"
 
 namespace kiln {
 
-/// The profile's advice that keeps results, and the allowed precisions, the most promising first.
+/// The profiler's advice that does not change results, plus the allowed precisions, in order of
+/// decreasing predicted saving.
 std::vector<Advice> advisedChanges(const ProfileResult &result,
                                    std::span<const std::string> precisions);
 
-/// Changes whose gain lies in the caches, which the model does not follow.
+/// Changes that might improve cache use, which the cost model does not capture.
 std::vector<Advice> speculativeChanges(const ProfileResult &result);
 
-/// The patterns of linear layers whose weights have one shape. Giving them one tile keeps query,
-/// key and value fusable.
+/// The module patterns of all linear layers with the same weight shape. They get the same cache
+/// block sizes, so that the query, key and value projections can still be fused.
 using ShapeGroup = std::vector<std::string>;
 
-/// Those whose matmuls are far enough from the peak, and long enough, for a tile to matter.
+/// The groups whose matmuls lose enough time against the roofline for cache blocking to matter.
 std::vector<ShapeGroup> shapeGroupsToTune(const ProfileResult &result);
 
-/// The tiles that fit this CPU's second-level cache, those with the least traffic first.
+/// The values of the `tile` decision that fit this CPU's L2 cache, in order of increasing memory
+/// traffic.
 std::vector<OrderedJson> candidateBlockSizes();
 
 Advice blockSizeChange(std::span<const ShapeGroup> groups, const OrderedJson &blockSizes);
 
-/// The time of the group's matmuls.
+/// The total time of the group's matmuls.
 double secondsInGroup(std::span<const Attribution> attributions, const ShapeGroup &group);
 
 } // namespace kiln

@@ -7,13 +7,14 @@ namespace kiln {
 
 class TunedFile {
 public:
-  /// This file, and then `decisions`, whose rules get `why`. A setting of the compiler has no place
-  /// for one, so its reason goes into the description.
+  /// Returns a copy with `decisions` appended, and `why` set on each new rule. Compiler settings
+  /// have no "why" key, so their reasons go into the description. Each gain in a `why` is relative
+  /// to the changes that were kept before it.
   TunedFile with(const OrderedJson &decisions, const std::string &why) const;
 
   bool isEmpty() const { return compiler.empty() && rules.empty(); }
 
-  /// A rule to a line.
+  /// Formats the file with one rule per line.
   std::string text(const std::string &description) const;
 
 private:

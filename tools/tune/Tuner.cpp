@@ -1,5 +1,5 @@
-// Every gain is measured against the holder in turns, since the machine's speed drifts by more than
-// most gains.
+// Each candidate is timed in alternation with the incumbent, because the machine's speed drifts by
+// more than most gains.
 #include "tools/tune/Tuner.h"
 
 #include "runtime/base/OutputFile.h"
@@ -13,7 +13,8 @@
 
 namespace kiln {
 
-/// The share of the budget after which a close duel ends. The last one gets twice that.
+/// The fraction of the time budget after which an inconclusive A/B comparison stops. The final
+/// confirmation gets twice as much.
 static constexpr double timingBudgetFraction = 1.0 / 30;
 
 static std::string describeGain(const ThroughputGain &gain) {
@@ -78,7 +79,7 @@ std::unique_ptr<StepRunner> Tuner::load(const std::string &path) const {
 }
 
 bool Tuner::hasTimeForTrial() const {
-  // Loading and checking take about as long as some steps and a compile.
+  // Loading and verifying a candidate take about as long as a few steps plus one compile.
   double minTimingSeconds = (2 * minTimingPairs + 4) * incumbentProfile->measurement.stepSeconds;
   double trial =
       2 * compileSeconds + std::max(minTimingSeconds, timingBudgetFraction * options.seconds);
@@ -114,7 +115,7 @@ bool Tuner::attempt(const Advice &change,
   return wins;
 }
 
-/// A win changes the profile, and so what is worth trying.
+/// The proposals are recomputed for each trial, because an accepted change alters the profile.
 void Tuner::attemptAll(const std::function<std::vector<Advice>()> &propose) {
   while (hasTimeForTrial()) {
     std::vector<Advice> changes = propose();
@@ -126,8 +127,8 @@ void Tuner::attemptAll(const std::function<std::vector<Advice>()> &propose) {
   }
 }
 
-/// One trial gives all groups a tile, and times each by itself. If the whole does not win, the
-/// groups that did get a trial of their own.
+/// Each trial applies one set of block sizes to all groups, and times each group separately. If the
+/// trial is not faster overall, the groups that were faster get a trial of their own.
 void Tuner::searchBlockSizes() {
   constexpr size_t patience = 4;
   size_t losses = 0;
@@ -153,7 +154,8 @@ void Tuner::searchBlockSizes() {
   }
 }
 
-/// The best of many trials has had some luck, so both sides are loaded and measured afresh.
+/// The best of many trials is biased upward, so the starting and final artifacts are reloaded and
+/// compared again.
 void Tuner::confirm() {
   summary = fmt::format("none of {} trial(s) was faster than the flags alone", compiles - 1);
   if (file.isEmpty())
@@ -180,7 +182,7 @@ void Tuner::search() {
   auto advised = [&] { return advisedChanges(*incumbentProfile, options.precisions); };
   attemptAll(advised);
   searchBlockSizes();
-  // Bad tiles hide small gains, and make others look large.
+  // Poor block sizes hide small gains and exaggerate others, so retry the earlier changes.
   if (!file.isEmpty())
     tried.clear();
   attemptAll(advised);

@@ -1,4 +1,5 @@
-// The search of `kiln tune`: a holder, and one challenger after another.
+// The autotuner behind `kiln tune`. It compares one candidate at a time with the incumbent, the
+// best artifact so far, and collects the accepted changes in a decision file.
 #pragma once
 
 #include "runtime/base/TemporaryDirectory.h"
@@ -12,11 +13,11 @@
 namespace kiln {
 
 struct TuneOptions {
-  /// All but the output. What they compile is the starting point.
+  /// The compile flags, without the output path. They define the starting point of the search.
   std::vector<std::string> compileFlags;
-  /// These go to the compiler too, but into no report.
+  /// These are also passed to the compiler, but never appear in the output.
   std::vector<std::string> hubAccessFlags;
-  /// The input and the resources.
+  /// The input data and the compute resources.
   RunOptions run;
   double seconds;
   std::vector<std::string> precisions;
@@ -27,19 +28,21 @@ public:
   /// Compiles and measures the starting point.
   explicit Tuner(TuneOptions options);
 
-  /// Tries changes while there is time, and then keeps them only if together they win again.
+  /// Tries changes until the time budget runs out. It keeps them only if a final comparison
+  /// confirms their combined gain.
   void search();
 
   /// The decision file so far.
   std::string decisionFile() const;
 
 private:
-  /// Nothing if the compiler refuses the decisions.
+  /// Returns the artifact's path, or nothing if the compiler rejects the decisions.
   std::optional<std::string> compile(const TunedFile &decisions);
   std::unique_ptr<StepRunner> load(const std::string &path) const;
 
   bool hasTimeForTrial() const;
-  /// Keeps the move if it wins and agrees with the holder. `onLoss` sees any other measured duel.
+  /// Keeps the change if it is significantly faster and its results match the incumbent's. Calls
+  /// `onLoss` if the candidate was timed but was not faster.
   bool
   attempt(const Advice &change,
           const std::function<void(const PairedTiming &, const StepRunner &)> &onLoss = nullptr);

@@ -10,15 +10,15 @@
 
 namespace kiln {
 
-/// A launch rounds its operands to the narrowest precision, and each term of its longest sum to
-/// fp32. Independent rounding errors add in quadrature, and the margin allows for a model that
-/// amplifies them.
+/// Each launch rounds its operands to the narrowest precision in use, and each term of its longest
+/// reduction to fp32. Independent rounding errors add in quadrature. The margin allows for a model
+/// that amplifies them.
 double roundingTolerance(const pef::ProgramT &program, size_t launches) {
   constexpr double margin = 4;
   constexpr double fp32Rounding = 0x1p-24;
   std::set<std::string> used = precisionsIn(*program.provenance);
   bool hasElevenBits = used.contains("fp16") || used.contains("tf32");
-  // In int8, half a step of a range of about eight deviations.
+  // For int8, this is half a quantization step over a range of about eight standard deviations.
   double operand = used.contains("int8")   ? 0x1p-6
                    : used.contains("bf16") ? 0x1p-8
                    : hasElevenBits         ? 0x1p-11
@@ -39,8 +39,8 @@ std::string describeError(double error, double tolerance) {
   return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", error, tolerance);
 }
 
-/// The worst sequence's root-mean-square error, over the root mean square of the whole reference.
-/// Infinite if a value is not finite.
+/// The largest per-sequence RMS error, divided by the RMS of the whole reference output. Infinite
+/// if any value is not finite.
 static double relativeError(const ModuleOutput &actual, const ModuleOutput &reference) {
   double worst = 0;
   double squares = 0;

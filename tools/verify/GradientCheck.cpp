@@ -49,7 +49,9 @@ std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh 
   double testedScale = Stepper(tested).differentiate(examples, seed).scale;
   Stepper(reference).differentiate(examples, seed);
 
-  // The greatest mean squares among each module's parameters.
+  // The largest mean squared error and mean squared gradient among a module's parameters. Some
+  // gradients, such as that of the key bias, are zero except for rounding. An error is therefore
+  // measured against the module's largest gradient, whose terms have the same magnitude.
   struct Squares {
     std::string module;
     double error = 0, size = 0;

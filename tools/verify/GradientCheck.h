@@ -12,8 +12,9 @@ struct GradientDifference {
   double error;
 };
 
-/// Labels the sequences from `seed` and differentiates both programs on them as one batch, with the
-/// same dropout. Gives the modules that `tested` trains, in the order of the backward pass.
+/// Generates random labels from `seed`, and runs the backward pass of both programs on all
+/// sequences as one batch, with the same dropout masks. Returns the modules that `tested` trains,
+/// in backward order.
 std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh &reference,
                                                  std::span<const ProbeBatch> batches,
                                                  uint64_t seed);

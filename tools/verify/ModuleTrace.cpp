@@ -1,4 +1,5 @@
-// Feeds a program's ports in either row space, and reads its buffers from a launch observer.
+// Writes the inputs in padded or unpadded layout, and reads intermediate buffers from a launch
+// observer.
 #include "tools/verify/ModuleTrace.h"
 
 #include "runtime/base/Error.h"
@@ -11,7 +12,7 @@
 
 namespace kiln {
 
-/// Each sequence's first row, and then the number of rows.
+/// The first row of each sequence, followed by the total row count.
 static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
   size_t longest = 0;
   for (const Sequence &sequence : batch)
@@ -51,7 +52,8 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
     return sequence;
   };
 
-  // Lengths that leave remainders in every tile. The longest runs alone, to spare the padding.
+  // These lengths exercise the remainder paths of every microkernel and cache block. The longest
+  // sequence runs alone, so that the others are not padded to its length.
   std::vector<ProbeBatch> batches(1);
   for (size_t length : {33, 1, 7, 2 + randomBelow(96)}) {
     ProbeBatch &batch = batches.back();
@@ -78,7 +80,7 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
   return elements;
 }
 
-/// The modules of "predict" are those of "forward", so it shows its ports alone.
+/// "predict" has the same modules as "forward", so only its output ports are reported.
 static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const ProbeBatch &batch,
                        const std::function<void(ModuleOutput)> &visit) {
   const pef::ProgramT &program = mesh.program();
@@ -94,7 +96,8 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
     bool isFloat = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
     if (!isFloat || buffer.space < 0)
       return;
-    // In any other space a probe has one row: its own, or that of the one token that it wants.
+    // Outside the token space, each sequence has one row: a per-sequence value, or its one
+    // requested token.
     bool hasTokens = pef::findTokenSpace(program) == buffer.space;
     size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
     ModuleOutput output{name, buffer.shape, launches};
@@ -106,8 +109,8 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
     visit(std::move(output));
   };
 
-  // The arena keeps nothing between calls, so the first launch to use a buffer writes it. What a
-  // collective writes is there once it has been waited for.
+  // The arena keeps nothing between calls, so the first launch that uses a buffer is the one that
+  // writes it. A collective's output is valid only after its wait.
   std::set<int64_t> written;
   mesh.mirror(entry.role);
   stream.call(entry.role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {

@@ -1,4 +1,4 @@
-// The arithmetic of a profile, on figures that are given and not measured.
+// Tests the profiler's statistics on fixed inputs, so that nothing depends on real timings.
 #include "ScratchDirectory.h"
 #include "tools/profile/Energy.h"
 #include "tools/profile/Measurement.h"
@@ -10,7 +10,8 @@ namespace kiln {
 namespace {
 
 TEST(Timeline, ConcurrentCallsSplitWallTime) {
-  // Both run from 0 to 2, the second alone until 4, and a third after a gap.
+  // The first two calls overlap from 0 to 2, the second runs alone until 4, and the third follows a
+  // gap.
   std::vector<TimedCall> calls{{{}, 0, 0, {1, 1}}, {{}, 1, 0, {4}}, {{}, 0, 5, {1}}};
   apportionWallTime(calls);
   EXPECT_DOUBLE_EQ(calls[0].wallFraction, 0.5);

@@ -1,5 +1,5 @@
-// Prints the processor's peak on every core that this process may use, as JSON: the billions of
-// operations a second for each precision that the processor computes.
+// Prints the CPU's peak compute rate as JSON, in GFLOP/s for each precision that it supports. It
+// uses every core that this process may use.
 #include "tools/profile/Peak.h"
 
 #include "runtime/device/ThreadPool.h"
@@ -7,7 +7,7 @@
 #include <cstdio>
 
 int main() {
-  // About a second for each precision.
+  // This takes about a second per precision.
   constexpr int trials = 200;
   kiln::ThreadPool pool;
   const char *separator = "{";

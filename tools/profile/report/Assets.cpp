@@ -1,4 +1,4 @@
-// Holds the bytes that CMakeLists.txt writes.
+// Embeds the asset files, which CMakeLists.txt converts into byte arrays.
 #include "Assets.h"
 
 namespace kiln {

@@ -5,10 +5,10 @@
 
 namespace kiln {
 
-/// devices.json
+/// The contents of devices.json.
 std::string_view builtInDeviceTable();
 
-/// With the marks @STYLE@, @DATA@ and @SCRIPT@, in that order.
+/// The page template contains the placeholders @STYLE@, @DATA@ and @SCRIPT@, in that order.
 std::string_view reportPage();
 std::string_view reportStyle();
 std::string_view reportScript();

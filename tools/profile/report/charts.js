@@ -1,6 +1,6 @@
-// Plots in SVG. A chart is one stop for the Tab key, and the arrow keys walk through its points.
+// Draws SVG charts. Each chart is one tab stop, and the arrow keys move through its points.
 
-/** Round values that cover [low, high]: powers of ten, or steps of 1, 2 or 5 from zero. */
+/** Returns round tick values that cover [low, high]: powers of ten, or steps of 1, 2 or 5 from zero. */
 function ticksOver(low, high, isLog) {
   if (isLog) {
     const first = Math.floor(Math.log10(low)), last = Math.max(Math.ceil(Math.log10(high)), first + 1);
@@ -47,7 +47,7 @@ class Chart {
     this.element.append(svg("polyline", { points, style: { stroke }, "stroke-dasharray": dashes }));
   }
 
-  /** A hollow dot is a prediction. */
+  /** A hollow dot marks a prediction. */
   dot(x, y, tip, { tint, radius = 4, isHollow = false, opacity = 1 }) {
     const index = this.points.length, cx = this.x(x), cy = this.y(y);
     const circle = svg("circle",
@@ -59,7 +59,7 @@ class Chart {
     this.element.append(circle);
   }
 
-  /** Beside the point, where it covers no dot or earlier label, or else nowhere. */
+  /** Places a label next to the point, or omits it if it would cover a dot or an earlier label. */
   label(x, y, text, gap = 9) {
     const width = 6.3 * text.length, height = 13, { left, right, top, bottom } = this.box;
     const corners = [[-width / 2, -gap - height], [-width / 2, gap], [gap, -height / 2], [-gap - width, -height / 2],

@@ -1,4 +1,4 @@
-// Builds elements and spells numbers. Strings only ever become text nodes or attribute values.
+// Builds DOM elements and formats numbers. Strings only ever become text nodes or attribute values.
 
 function fillElement(element, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -28,7 +28,7 @@ const percent = (fraction, digits = 0) => `${fixed(100 * fraction, digits)}\u00a
 const millis = (ms) => fixed(ms, ms >= 99.95 ? 0 : ms >= 9.995 ? 1 : 2);
 const dollars = (amount) => `$${amount < 0.1 ? number(+amount.toPrecision(2)) : fixed(amount, amount < 100 ? 2 : 0)}`;
 
-/** In the largest of the [name, size] units that the value reaches. */
+/** Formats a value in the largest of the [name, size] units that the value reaches. */
 function inUnits(value, units) {
   const [name, size] = units.findLast(([, size]) => value >= size) ?? units[0];
   return `${number(value / size)}\u00a0${name}`;
@@ -40,14 +40,14 @@ const badge = (source) => html("span", { class: `badge ${source}` }, source);
 const strong = (text) => html("strong", {}, text);
 const note = (...text) => html("p", { class: "note" }, text);
 
-/** A question as its heading, the answer in a sentence, and the evidence. */
+/** A section has a question as its heading, a one-sentence answer, and the supporting data. */
 function section(id, question, source, answer, ...evidence) {
   return html("section", { id, "aria-label": question },
     html("div", { class: "title" }, html("h2", {}, question), badge(source)),
     html("p", { class: "answer" }, answer), evidence);
 }
 
-/** A heading that starts with "<" has its column on the left. */
+/** A column is left-aligned if its heading starts with "<". */
 function table(headings, body) {
   const heading = (text) =>
     html("th", { scope: "col", class: text[0] === "<" ? "left" : undefined }, text.replace("<", ""));
@@ -56,7 +56,7 @@ function table(headings, body) {
 }
 const cell = (content, kind) => html("td", { class: kind }, content);
 
-/** Parts are {value, color}. */
+/** Each part is {value, color}. */
 function stackedBar(parts, fraction = 1) {
   const whole = sum(parts, (part) => part.value);
   return html("div", { class: "stack", style: { width: `${100 * fraction}%` } },
@@ -64,7 +64,7 @@ function stackedBar(parts, fraction = 1) {
       html("span", { style: { flex: part.value / whole, background: part.color } })));
 }
 
-/** Entries are {name, color}, and perhaps a text. */
+/** Each entry is {name, color}, with an optional text. */
 function legend(entries) {
   return html("ul", { class: "legend" }, entries.map((entry) =>
     html("li", {}, html("span", { class: "swatch", style: { background: entry.color } }),

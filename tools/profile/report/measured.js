@@ -1,4 +1,4 @@
-// The parts of the page that show the measured step, and the advice that follows from it.
+// The report sections for the measured step, and the tuning advice derived from it.
 
 const STAGES = ["forward", "backward", "optimizer", "communication"];
 
@@ -35,7 +35,7 @@ function headerOf(profile) {
     note(facts.filter(Boolean).join(" · ")), machine && statCardsOf(profile));
 }
 
-/** Each node sums the modules beneath it. A module that only holds another shares its node. */
+/** Each node sums the modules beneath it. A module with only one child is merged with that child. */
 function moduleTree(modules, mergesLayers) {
   const newNode = (name, path) => ({ name, path, modules: [], children: new Map() });
   const root = newNode("", "");

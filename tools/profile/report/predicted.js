@@ -1,10 +1,11 @@
-// The parts of the page that follow its controls. Every prediction was made by `kiln profile`.
+// The report sections that respond to the page's controls. `kiln profile` precomputes all
+// predictions.
 
 const PREDICTED = "var(--predicted)";
 
 const deviceName = (device) => (device.name === "host" ? "this machine" : device.name);
 
-/** The predictions that have all these fields. */
+/** Returns the predictions that match all the given fields. */
 const predictionsWith = (profile, fields) =>
   profile.choices.grid.filter((row) => Object.entries(fields).every(([key, value]) => row[key] === value));
 
@@ -94,7 +95,7 @@ function costSection(profile, choice) {
       "hardware. * No published time was at hand for this device, so its efficiency is an estimate."));
 }
 
-/** A device's predictions for each count, with the speed-up over one. */
+/** A device's predictions for each replica count, with the speed-up over a single device. */
 function scalingOf(profile, device, batch) {
   const all = predictionsWith(profile, { device: device.name, batch_size: batch });
   const rows = all.map((row) => ({ ...row, speedup: row.samples_per_second / all[0].samples_per_second }));
