@@ -70,7 +70,7 @@ def test_dumping_never_overwrites_the_artifact(kiln, tiny_artifact, tmp_path):
     assert copy.read_bytes() == tiny_artifact.read_bytes()
 
 
-def test_a_file_that_is_no_artifact(kiln, tmp_path):
+def test_a_file_that_is_not_an_artifact(kiln, tmp_path):
     (tmp_path / "text.pef").write_text("no artifact")
     for name in ["text.pef", "missing.pef"]:
         kiln.fails("inspect", tmp_path / name, saying=name)

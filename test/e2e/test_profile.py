@@ -1,4 +1,4 @@
-"""`kiln profile`: what it counts, books and predicts. No test depends on how fast a step is."""
+"""`kiln profile`: its FLOP counts, time attribution and predictions. No test depends on speed."""
 
 import json
 import shutil
@@ -12,7 +12,7 @@ from harness.signals import save_vit, save_wav2vec2, save_whisper
 from harness.standins import StandIns
 from harness.training import labelled_questions
 
-# Of tiny_bert.
+# The dimensions of tiny_bert.
 HIDDEN, INNER, LAYERS = 72, 136, 2
 STAGES = ("forward", "backward", "optimizer", "communication")
 
@@ -42,7 +42,7 @@ def assert_adds_up(result):
         assert sum(module[f"{stage}_ms"] for stage in STAGES) == pytest.approx(module["ms"])
 
 
-@pytest.mark.parametrize("batch", [1, 40], ids=["shared launches", "a stream for each thread"])
+@pytest.mark.parametrize("batch", [1, 40], ids=["multithreaded launches", "one stream per thread"])
 def test_inference_counts_real_work(profile, tiny_artifact, batch):
     result = profile(tiny_artifact, "-b", batch, "--max_seq_length", 50, "--threads", 2)
     assert_adds_up(result)
@@ -87,10 +87,10 @@ def test_the_table_the_trace_and_the_alias(kiln, tiny_training_artifact, tmp_pat
         assert words in table
     events = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert [e["name"] for e in events if e["cat"] == "call"] == ["accumulate", "update"]
-    booked = json.loads((tmp_path / "p.json").read_text())["total"]
+    attributed = json.loads((tmp_path / "p.json").read_text())["total"]
     for stage in STAGES:
         traced = sum(event["dur"] for event in events if event["cat"] == stage)
-        assert traced / 1e3 == pytest.approx(booked[f"{stage}_ms"], rel=1e-4)
+        assert traced / 1e3 == pytest.approx(attributed[f"{stage}_ms"], rel=1e-4)
 
 
 def test_real_input(kiln, profile, tiny_bert, tiny_artifact, tiny_training_artifact, tmp_path):
@@ -123,15 +123,15 @@ def test_baseline_and_advice(kiln, profile, tiny_bert, tiny_artifact, tmp_path):
     assert all(".attention.self" in name for name in differing)
     assert 0 < baseline["changed_share"] < 1
 
-    # Every rule that is advised compiles, and this one undoes the decision.
+    # Every suggested rule compiles, and "Fuse attention" overrides the unfused rule.
     advised = [advice for advice in result["advice"] if advice["decisions"]]
     assert "Fuse attention" in [advice["title"] for advice in advised]
     flags = list(start)
     for i, advice in enumerate(advised):
         (tmp_path / f"{i}.json").write_text(json.dumps(advice["decisions"]))
         flags += ["--decisions", tmp_path / f"{i}.json"] if advice["changes"] == "none" else []
-    mended = kiln.compile(tiny_bert, tmp_path / "mended.pef", *flags)
-    assert "unfused" not in kiln("inspect", mended, "--explain").stdout
+    fixed = kiln.compile(tiny_bert, tmp_path / "fixed.pef", *flags)
+    assert "unfused" not in kiln("inspect", fixed, "--explain").stdout
 
 
 def test_predictions_on_this_machine(profile, tiny_training_artifact):
@@ -201,16 +201,16 @@ def test_the_largest_batch_is_what_the_compile_for_that_device_plans(
     command = ("compile", "--config_name", tmp_path, "--max_seq_length", 512, "-b", 1, *flags)
     kiln(*command, "-o", artifact)
     asked = ("--steps", int(device == "host"), "--predict-device", device, "--json", "-")
-    (outlook,) = json.loads(kiln("profile", artifact, *asked).stdout)["devices"]
+    (capacity,) = json.loads(kiln("profile", artifact, *asked).stdout)["devices"]
 
-    tokens = 512 * outlook["largest_batch"]
+    tokens = 512 * capacity["largest_batch"]
     budget.write_text(json.dumps({"version": 1, "compiler": {"token_budget": tokens}}))
     gpus = {"T4": ["--target", "cuda:sm_75", "--fp16"], "L4": ["--target", "cuda:sm_89", "--bf16"]}
     target = gpus.get(device, [])
     kiln(*command, *target, "--no-weights", "--decisions", budget, "-o", artifact)
     planned = json.loads(kiln("inspect", artifact, "--json").stdout)["memory"]["total_bytes"]
-    # What is left is the device's own context, and less than one more sample.
-    assert 0.9 * outlook["memory_bytes"] < planned <= outlook["memory_bytes"]
+    # The unused memory is the device's own context, plus less than one more sample.
+    assert 0.9 * capacity["memory_bytes"] < planned <= capacity["memory_bytes"]
 
 
 @pytest.fixture
@@ -253,7 +253,7 @@ def test_scaling_prices_and_memory(profile, tiny_training_artifact, table, tmp_p
         ({"efficency": 1}, 'devices[0] has the unknown key "efficency"; did you mean "efficiency"'),
         ({"efficiency": 65}, '"efficiency" must be a number from 0.001 to 1'),
         ({"tflops": {"fp32": 8}}, '"bf16" or "fp16"'),
-        ({"name": "V100"}, "unlike the other names"),
+        ({"name": "V100"}, "must be unique"),
         ({"name": "T5"}, 'instances[0]: "device" must be the name'),
     ],
 )
@@ -267,7 +267,7 @@ def test_a_bad_device_table(kiln, tiny_artifact, table, tmp_path, change, saying
     ("flags", "saying"),
     [
         ("--predict-device A1000", "did you mean 'A100'"),
-        ("--predict-batch 1,,2", "between commas"),
+        ("--predict-batch 1,,2", "comma-separated"),
         ("--predict-batch 0", "from 1 to 4096"),
         ("--predict-batch 1x999", "takes 1 to 384"),
         ("--predict-instance g5.xlarge", "needs --predict_samples"),
@@ -280,14 +280,14 @@ def test_a_bad_device_table(kiln, tiny_artifact, table, tmp_path, change, saying
         ("--baseline train.pef", "task and phase"),
     ],
 )
-def test_refusals(kiln, tiny_artifact, tiny_training_artifact, tmp_path, flags, saying):
+def test_invalid_flags(kiln, tiny_artifact, tiny_training_artifact, tmp_path, flags, saying):
     shutil.copy(tiny_artifact, tmp_path / "a.pef")
     shutil.copy(tiny_training_artifact, tmp_path / "train.pef")
     assert kiln.fails("profile", "a.pef", *flags.split(), saying=saying, cwd=tmp_path).stdout == ""
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.pef", "train.pef"]
 
 
-def test_an_older_artifact_gets_the_command_that_serves(kiln, repository, tmp_path):
+def test_an_older_artifact_gets_a_recompile_command(kiln, repository, tmp_path):
     shutil.unpack_archive(repository / "test/compatibility/format1.tar.gz", tmp_path)
     kiln.fails("profile", tmp_path / "inference.pef", saying=["earlier release", "kiln compile"])
 
@@ -380,12 +380,12 @@ def test_a_gpus_name_and_energy_come_from_nvml(kiln, profile, tiny_bert, tmp_pat
     artifact = kiln.compile(tiny_bert, tmp_path / "a.pef", *flags)
     result = profile(artifact, "--steps", 1, "--html", tmp_path / "a.html", env=env)
     assert result["machine"]["peak_bytes_per_second"] == 2000e9
-    # Each of the two devices has moved by two readings. A processor's counters may add to that.
+    # Each of the two devices advances by two readings. CPU energy counters may add to that.
     assert "NVML" in result["energy"]["counters"] and result["energy"]["joules_per_step"] >= 2
 
 
 @pytest.mark.full
-def test_int8_is_held_to_its_own_peak(kiln, profile, tiny_bert, tmp_path):
+def test_int8_is_measured_against_its_own_peak(kiln, profile, tiny_bert, tmp_path):
     result = profile(kiln.compile(tiny_bert, tmp_path / "a.pef", "--precision", "int8"), "-b", 1)
     assert result["total"]["flops"] == forward_flops([384])
     assert "int8" in {one["precision"] for one in result["operations"] if one["kind"] == "matmul"}

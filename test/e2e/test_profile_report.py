@@ -1,4 +1,4 @@
-"""The page of `kiln profile --html`, in headless Chromium."""
+"""Tests the HTML report of `kiln profile --html` in headless Chromium."""
 
 import json
 import re
@@ -14,7 +14,7 @@ QUESTIONS = [
     "What limits it?",
     "Would a larger batch help?",
     "Which GPU is cheapest?",
-    "Do more GPUs pay?",
+    "How well does it scale?",
     "What is worth changing?",
 ]
 HEADINGS = "[...document.querySelectorAll('h2')].map((heading) => heading.textContent)"
@@ -30,7 +30,7 @@ def browser(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def report(kiln, tiny_training_artifact, repository, tmp_path_factory):
-    """The page, with markup in the names of the artifact and of a device."""
+    """A report whose artifact name and one device name contain HTML markup."""
     directory = tmp_path_factory.mktemp("report")
     table = (repository / "tools/profile/devices.json").read_text()
     (directory / "table.json").write_text(table.replace('"T4"', json.dumps(f"</script>{MARKUP}")))

@@ -1,4 +1,4 @@
-"""`kiln tune`: its file, its limits and its refusals. `profile-check` measures its gains."""
+"""`kiln tune`: its output file, time budget and errors. `profile-check` measures its gains."""
 
 import json
 import signal
@@ -7,7 +7,7 @@ import pytest
 
 from harness import ranks
 
-# So slow that any machine shows the gain of another tile.
+# These block sizes are so slow that other sizes are measurably faster on any machine.
 BAD_TILE = {"match": "**", "tile": {"rows": 1, "depth": 8}}
 
 
@@ -50,7 +50,7 @@ def test_an_interrupt_keeps_what_was_found(kiln, flags, tmp_path, monkeypatch):
     assert process.returncode == 130
     assert list(scratch.iterdir()) == []
     decisions = json.loads(tuned.read_text())
-    assert "cut short" in decisions["description"] and "measured +" in tuned.read_text()
+    assert "was interrupted" in decisions["description"] and "measured +" in tuned.read_text()
     kiln("compile", *flags, "--decisions", tuned, "-o", tmp_path / "a.pef")
 
 
@@ -67,7 +67,7 @@ def test_an_interrupt_keeps_what_was_found(kiln, flags, tmp_path, monkeypatch):
         pytest.param("-ws 2", "measures one rank", marks=pytest.mark.full),
     ],
 )
-def test_refusals(kiln, flags, tmp_path, more, saying):
+def test_invalid_flags(kiln, flags, tmp_path, more, saying):
     kiln.fails("tune", *flags, *more.split(), saying=saying, cwd=tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["bad.json"]
 

@@ -1,4 +1,4 @@
-"""`kiln verify`: it passes sound artifacts, and finds the module in which a fault is planted."""
+"""`kiln verify`: it accepts correct artifacts, and finds the module with an injected fault."""
 
 import re
 import shutil
@@ -13,7 +13,7 @@ def scale_tensor(checkpoint, name, factor):
     save_file(tensors, checkpoint / "model.safetensors")
 
 
-def test_a_sound_artifact_passes_and_nothing_is_left_behind(kiln, tiny_artifact, tmp_path):
+def test_a_correct_artifact_passes_and_nothing_is_left_behind(kiln, tiny_artifact, tmp_path):
     report = kiln("verify", "-p", tiny_artifact, env={"TMPDIR": tmp_path}).stdout
     # At least the two norms of each of the two layers, and the logits.
     assert int(re.search(r"agrees with the reference in all (\d+) outputs", report)[1]) >= 5
@@ -31,7 +31,7 @@ def test_other_builds_pass(kiln, tiny_distilbert, tmp_path, flags):
     assert "agrees" in kiln("verify", "-p", artifact).stdout
 
 
-def test_fresh_weights_are_drawn_again_from_the_compiles_seed(kiln, tiny_bert, tmp_path):
+def test_random_weights_are_reproduced_from_the_compile_seed(kiln, tiny_bert, tmp_path):
     artifact = tmp_path / "a.pef"
     kiln("compile", "--inference", "--config_name", tiny_bert, "--seed", 7, "-o", artifact)
     assert "agrees" in kiln("verify", "-p", artifact, "--seed", 8).stdout
@@ -59,7 +59,7 @@ def test_a_checkpoint_that_has_moved(kiln, tiny_bert, tiny_distilbert, tmp_path)
     shutil.rmtree(checkpoint)
     verify = ["verify", "-p", artifact]
     kiln.fails(*verify, saying="--model_name_or_path", env={"HF_HUB_OFFLINE": "1"})
-    kiln.fails(*verify, "--model_name_or_path", tiny_distilbert, saying="another config")
+    kiln.fails(*verify, "--model_name_or_path", tiny_distilbert, saying="different config")
     assert "agrees" in kiln(*verify, "--model_name_or_path", tiny_bert).stdout
 
 
@@ -84,7 +84,7 @@ def test_a_training_artifact_has_its_gradients_compared(kiln, tiny_bert, tmp_pat
 def test_a_fault_that_only_gradients_show(kiln, tiny_bert, tmp_path):
     checkpoint = shutil.copytree(tiny_bert, tmp_path / "model")
     kiln("compile", "--model_name_or_path", checkpoint, "-o", tmp_path / "a.pef")
-    # The scores stay as they were, bit for bit.
+    # Scaling the query up and the key down leaves the attention scores bit-identical.
     attention = "bert.encoder.layer.1.attention.self"
     for part in ("weight", "bias"):
         scale_tensor(checkpoint, f"{attention}.query.{part}", 2)

@@ -87,9 +87,10 @@ void rejectConflictingFlags(const CommandLine &line, const std::filesystem::path
       changes.push_back({name, isOffByDefault ? std::nullopt : std::optional(word)});
   }
   if (!conflicting.empty())
-    throw badInput(
-        "'{}' was compiled in a way that contradicts {}. Drop that, or compile again:\n  {}",
-        path.string(), fmt::join(conflicting, " and "), compileCommand(program, changes));
+    throw badInput("'{}' was compiled in a way that contradicts {}. Change the command line, or "
+                   "recompile with:\n  {}",
+                   path.string(), fmt::join(conflicting, " and "),
+                   compileCommand(program, changes));
 }
 
 } // namespace kiln

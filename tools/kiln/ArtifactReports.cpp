@@ -152,7 +152,7 @@ std::string summarizeArtifact(const Artifact &artifact) {
   if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
     row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
   if (pef::rankCount(program) > 1)
-    row("mesh", pef::spellMesh(program) + "; the sizes below are each rank's");
+    row("mesh", pef::spellMesh(program) + "; the sizes below are per rank");
 
   for (const auto &entry : program.entry_points) {
     row("entry point", fmt::format("{}, {} launches", entry->name, entry->launches.size()));
@@ -166,7 +166,7 @@ std::string summarizeArtifact(const Artifact &artifact) {
   row("weights", approximateByteSize(program.weights_bytes) +
                      (artifact.hasWeights() ? "" : ", bound from a checkpoint at run time"));
   if (pef::isTraining(program))
-    row("state", approximateByteSize(program.state_bytes) + " of gradients and moments");
+    row("state", approximateByteSize(program.state_bytes) + " of gradients and optimizer moments");
   std::vector<std::string> bounds;
   for (const auto &space : program.spaces)
     if (space->parent < 0)
@@ -174,7 +174,7 @@ std::string summarizeArtifact(const Artifact &artifact) {
   row("arena", fmt::format("{} for each stream, planned for {}",
                            approximateByteSize(program.arena_bytes), fmt::join(bounds, " and ")));
   row("scratch", approximateByteSize(program.scratch_bytes) + " for each thread");
-  row("memory", approximateByteSize(pef::memoryUse(program, 1)) + " in all, with one stream");
+  row("memory", approximateByteSize(pef::memoryUse(program, 1)) + " in total, with one stream");
   return text;
 }
 

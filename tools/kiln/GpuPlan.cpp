@@ -41,10 +41,10 @@ std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16)
     if (Json value = recordedValue(program.provenance->flags, flag); !value.is_null())
       flags.insert(flags.end(), {dashed(flag), wordsOf(value).front()});
   if (callCompiler(flags, directory.path + "/messages") != 0)
-    throw failure("the compiler refuses this model for a GPU");
+    throw failure("the model failed to compile for a GPU");
   return std::make_unique<Artifact>(path);
 } catch (const Error &error) {
-  warn(fmt::format("a GPU's memory is estimated from the CPU's plan, since {}", error.what()));
+  warn(fmt::format("estimating GPU memory from the CPU memory plan, because {}", error.what()));
   return nullptr;
 }
 

@@ -12,7 +12,8 @@ ExitStatus inspectCommand(const CommandLine &line) {
   Artifact artifact(artifactPath(line));
   std::optional<std::string> dump = line.get<std::string>("dump_decisions");
   if (dump == "-" && (line.isOn("json") || line.isOn("explain")))
-    throw badInput("--dump_decisions - takes standard output for itself; give it a file");
+    throw badInput(
+        "--dump_decisions - cannot share standard output with --json or --explain; give it a file");
 
   if (dump == "-")
     printResult(dumpDecisions(artifact.program()));

@@ -25,9 +25,9 @@ Commands:
   run        Run an artifact on lines, a data set or tensors
   serve      Answer requests over HTTP
   inspect    Describe an artifact and the decisions behind it
-  verify     Compare an artifact with an unoptimised fp32 build (alias: test)
-  profile    Measure where time and memory go, and predict (alias: measure-performance)
-  tune       Search for faster decisions, and write them as a file
+  verify     Compare an artifact with an unoptimized fp32 build (alias: test)
+  profile    Measure and predict time and memory use (alias: measure-performance)
+  tune       Autotune compiler decisions and write a decision file
   tokenize   Turn lines of text into token ids and offsets
 
 Example:

@@ -18,7 +18,7 @@ std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view fl
   std::string text = line.get<std::string>(flag).value_or("");
   std::vector<std::string_view> items = splitAt(text, ',');
   if (items.size() > maxItems || std::ranges::count(items, "") > 0)
-    throw badInput("{} takes up to {} values between commas, not '{:.80}'", dashed(flag), maxItems,
+    throw badInput("{} takes up to {} comma-separated values, not '{:.80}'", dashed(flag), maxItems,
                    text);
   return {items.begin(), items.end()};
 }
@@ -27,7 +27,7 @@ static size_t parseCount(std::string_view text, std::string_view flag, size_t ma
   size_t count = 0;
   auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
   if (error != std::errc() || end != text.data() + text.size() || count < 1 || count > max)
-    throw badInput("{} takes whole numbers from 1 to {}, not '{:.80}'", dashed(flag), max, text);
+    throw badInput("{} takes integers from 1 to {}, not '{:.80}'", dashed(flag), max, text);
   return count;
 }
 

@@ -57,8 +57,8 @@ std::unique_ptr<Artifact> compileReference(const Artifact &artifact, const Comma
   if (status == ExitStatus::Interrupted)
     throw Error(status, "interrupted");
   if (status == ExitStatus::BadInput)
-    throw badInput("cannot compile the reference. If the checkpoint has moved, say where it is "
-                   "with --model_name_or_path");
+    throw badInput("cannot compile the reference. If the checkpoint has moved, give its new "
+                   "location with --model_name_or_path");
   if (status != ExitStatus::Success)
     throw failure("cannot compile the reference");
   return std::make_unique<Artifact>(path);

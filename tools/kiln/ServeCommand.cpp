@@ -19,7 +19,7 @@ ExitStatus serveCommand(const CommandLine &line) {
   const char *key = std::getenv("KILN_API_KEY");
   options.apiKey = line.get<std::string>("api_key").value_or(key ? key : "");
   if (key && options.apiKey.empty())
-    throw badInput("KILN_API_KEY is empty; give it a key, or unset it to let anyone in");
+    throw badInput("KILN_API_KEY is empty; set it to a key, or unset it to disable authentication");
   RunOptions run = runOptionsFrom(line);
   run.artifact = artifactPath(line);
   return serve(run, std::move(options));

@@ -45,7 +45,7 @@ static TuneOptions tuneOptionsFrom(const CommandLine &line) {
   for (const std::string &name : listOfFlag(line, "allow_precision"))
     options.precisions.push_back(findFlag("precision", Command::Tune)->read(name));
   if (std::ranges::count(options.precisions, "auto") > 0)
-    throw badInput("--allow_precision takes the precisions themselves, such as bf16,int8; to start "
+    throw badInput("--allow_precision takes explicit precisions, such as bf16,int8; to start "
                    "from the compiler's choice, give --precision auto");
   return options;
 }

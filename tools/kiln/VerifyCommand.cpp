@@ -49,9 +49,10 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
   };
   if (limits(model) != limits(other) ||
       !std::ranges::equal(model.config, other.config, sameSetting))
-    throw badInput("'{}' has another config than the model in '{}'; give that model with "
-                   "--model_name_or_path",
-                   other.source, artifact.path().string());
+    throw badInput(
+        "'{}' has a different config from the model in '{}'; give the original model with "
+        "--model_name_or_path",
+        other.source, artifact.path().string());
 }
 
 /// Throws if the gradients differ, and otherwise returns the report.
@@ -60,7 +61,7 @@ static std::string verifyGradients(const Artifact &artifact, DeviceMesh &tested,
                                    uint64_t seed) {
   std::vector<GradientDifference> differences = compareGradients(tested, reference, batches, seed);
   if (differences.empty())
-    throw failure("'{}' has no gradient that the reference has too", artifact.path().string());
+    throw failure("'{}' has no gradients in common with the reference", artifact.path().string());
   double tolerance = gradientTolerance(artifact.program());
   for (const auto &[module, error] : differences)
     if (error > tolerance)
@@ -86,7 +87,7 @@ static ExitStatus verifyOnRankZero(const CommandLine &line, World *world) {
       probeBatches(artifact.program(), referenceArtifact->program(), seed);
   std::vector<OutputDifference> differences = compareOutputs(tested, reference, batches);
   if (differences.empty())
-    throw failure("'{}' has no output that the reference has too", artifact.path().string());
+    throw failure("'{}' has no outputs in common with the reference", artifact.path().string());
 
   auto measure = [&](const OutputDifference &difference) {
     return describeError(difference.error,

@@ -106,23 +106,23 @@ private:
       };
     };
     considerSwitch("Fuse attention", "attention", "unfused", "fused",
-                   "Writing and reading the matrix of scores takes",
+                   "Writing and reading the attention score matrix takes",
                    within("attention", R"("unfused")", secondsAboveAchievable));
     considerSwitch("Pack the weights", "layout", "row_major", "packed",
-                   "Copying row-major weights in every task takes",
+                   "Repacking row-major weights in every matmul task takes",
                    within("layout", R"("row_major")", secondsAboveAchievable));
     // The compiler fuses the Q, K and V projections only if the attention is fused.
     if (modulesWith("attention", R"("unfused")").empty())
       considerSwitch("Fuse query, key and value", "fuse_qkv", false, true,
-                     "Three narrow matmuls in place of one lose",
+                     "Running three narrow matmuls instead of one costs",
                      within("fuse_qkv", "false", secondsAboveAchievable));
     considerSwitch("Fuse epilogues", "fuse_epilogue", false, true,
-                   "Bias, activation and residual as passes of their own take",
+                   "Separate kernels for bias, activation and residual take",
                    [](const Attribution &attribution) {
                      return ofKind(WorkKind::Rows)(attribution) ? attribution.usage.seconds() : 0;
                    });
-    considerSwitch("Keep activations, if memory allows", "recompute", true, false,
-                   "Running layers forward a second time takes",
+    considerSwitch("Disable activation recomputation, if memory allows", "recompute", true, false,
+                   "Recomputing the forward pass takes",
                    within("recompute", "true", [](const Attribution &attribution) {
                      return attribution.usage.secondsIn(Stage::Forward);
                    }));
@@ -136,9 +136,9 @@ private:
   void considerProgramSettings() {
     double belowPeak = 1 - result.total.arithmeticSeconds / result.total.seconds();
     if (isSetTo("compiler.opt_level", "0"))
-      add({"Optimise",
-           fmt::format("Level 0 turns off all that is optional, and {} of the step is not "
-                       "arithmetic at the peak.",
+      add({"Enable optimizations",
+           fmt::format("-O0 disables all optional optimizations, and {} of the step is in excess "
+                       "of the time at peak FLOP/s.",
                        percent(belowPeak)),
            belowPeak, compilerSetting("opt_level", 2)});
 
@@ -157,7 +157,7 @@ private:
         (labels == LabelKind::Class || labels == LabelKind::Targets ||
          (trains && program.model->task == "fill-mask"))) {
       double fraction = fractionInLastLayerAndHead();
-      add({"Skip rows that nothing reads",
+      add({"Prune unused rows",
            fmt::format("The last layer and the head take {} of the step.", percent(fraction)),
            fraction, compilerSetting("prune", true)});
     }
@@ -204,9 +204,9 @@ private:
     uint64_t needed = plannedArena(program, enough);
     uint64_t spare = program.arena_bytes - std::min(needed, program.arena_bytes);
     if (spare > result.peakBytes / 20)
-      found.push_back({"Plan memory for this batch",
+      found.push_back({"Lower the token budget to fit this batch",
                        fmt::format("The batch fills {} of {} planned rows, so about {} of "
-                                   "activations lie idle.",
+                                   "activation memory is unused.",
                                    rows, budget, approximateByteSize(spare)),
                        0, compilerSetting("token_budget", enough)});
   }
@@ -221,8 +221,8 @@ private:
       larger.insert(larger.end(), result.samples.begin(), result.samples.end());
     double gain =
         factor * result.measurement.stepSeconds / result.model->predict(larger).stepSeconds;
-    add({"Take a larger batch",
-         fmt::format("A batch of {} is predicted to give {} more samples a second.", size,
+    add({"Use a larger batch",
+         fmt::format("A batch of {} is predicted to give {} more samples per second.", size,
                      percent(gain - 1)),
          1 - 1 / gain, nullptr, fmt::format("-b {}", size),
          trains ? Advice::ChangesTraining : Advice::SameResults});
@@ -241,7 +241,8 @@ private:
     OrderedJson decisions = rulesWithSetting(all, "freeze", true);
     decisions["rules"][0]["op"] = "embedding";
     add({"Freeze the embeddings, if the task allows",
-         fmt::format("Updating every row of their tables takes {} of the step.", percent(fraction)),
+         fmt::format("Updating every row of the embedding tables takes {} of the step.",
+                     percent(fraction)),
          fraction, decisions, "", Advice::ChangesTraining});
   }
 
@@ -249,7 +250,7 @@ private:
     constexpr double lowPeakFraction = 0.7;
     Usage matmuls = sumUsage(result.attributions, ofKind(WorkKind::Matmul));
     if (result.model && pef::rankCount(program) == 1 && matmuls.fractionOfPeak() < lowPeakFraction)
-      add({"Tune the tiles",
+      add({"Tune the cache block sizes",
            fmt::format("Matmuls reach {} of the peak.", percent(matmuls.fractionOfPeak())),
            (matmuls.seconds() - matmuls.rooflineSeconds / achievablePeakFraction) /
                result.total.seconds(),
@@ -290,7 +291,7 @@ Advice adviseOnPrecision(const ProfileResult &result, const std::string &precisi
       saved += attribution.usage.seconds() * (1 - now / peaks.flopsIn(precision));
     }
   std::vector<std::string> all{"**"};
-  return {"Multiply in " + precision,
+  return {"Run matmuls in " + precision,
           fmt::format("Matmuls in a slower precision take {} of the step, and in {} the peak is "
                       "{:.0f} GFLOP/s.",
                       percent(affected / result.total.seconds()), precision,
@@ -304,9 +305,9 @@ Advice adviseOnPrecision(const ProfileResult &result, const std::string &precisi
 Advice adviseOnTokenBudget(const ProfileResult &result, size_t tokenBudget) {
   double seconds = result.model->predictWithBudget(result.samples, tokenBudget).stepSeconds;
   double saving = 1 - seconds / result.measurement.stepSeconds;
-  return {fmt::format("Take {} tokens at a time", tokenBudget),
-          fmt::format("Every micro-batch reads all the weights, and fewer of them are predicted to "
-                      "save {} of the step, for more memory.",
+  return {fmt::format("Set the token budget to {}", tokenBudget),
+          fmt::format("Every micro-batch reads all the weights. Using fewer, larger micro-batches "
+                      "is predicted to save {} of the step, but needs more memory.",
                       percent(saving)),
           saving, compilerSetting("token_budget", tokenBudget)};
 }

@@ -38,7 +38,7 @@ public:
   double number(const char *key, double max = 1e6) const { return number(object[key], key, max); }
 
   uint32_t count(const char *key) const {
-    require(object[key].is_number_unsigned(), key, "a whole number");
+    require(object[key].is_number_unsigned(), key, "a positive integer");
     return static_cast<uint32_t>(number(key, 1024));
   }
 
@@ -48,7 +48,8 @@ public:
   }
 
   std::string text(const char *key) const {
-    require(object[key].is_string() && !object[key].get<std::string>().empty(), key, "a text");
+    require(object[key].is_string() && !object[key].get<std::string>().empty(), key,
+            "a non-empty string");
     return object[key];
   }
 
@@ -105,7 +106,7 @@ const Entry &entryNamed(const std::vector<Entry> &entries, std::string_view name
     if (inLowerCase(names.emplace_back(entry.name)) == inLowerCase(name))
       return entry;
   throw badInput("the device table has no {} '{:.80}'; did you mean '{}'? It has {}, and "
-                 "--device_table gives another",
+                 "--device_table selects a different table",
                  kind, name, nearestSpelling(name.substr(0, 80), names), fmt::join(names, ", "));
 }
 
@@ -131,7 +132,7 @@ DeviceTable DeviceTable::parse(std::string_view text, std::string_view source) {
   std::set<std::string> taken{"host", "all"};
   auto newName = [&](const TableEntry &entry) {
     entry.require(taken.insert(inLowerCase(entry.name("name"))).second, "name",
-                  "unlike the other names, and neither host nor all");
+                  "unique, and neither host nor all");
     return entry.name("name");
   };
   root.forEach("devices",

@@ -14,8 +14,8 @@ void requireLaunchCosts(const pef::ProgramT &program, std::string_view source) {
   for (const auto &entry : program.entry_points)
     for (const auto &launch : entry->launches)
       if (!launch->collective && !(launch->work && launch->cost))
-        throw badInput("'{}' is from an earlier release, which recorded too little for a profile; "
-                       "compile it again with\n  {}",
+        throw badInput("'{}' is from an earlier release, which did not record the launch costs "
+                       "that profiling needs; recompile it with\n  {}",
                        source, compileCommand(program));
 }
 

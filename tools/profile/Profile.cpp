@@ -62,7 +62,8 @@ void Profile::validateOptions(const ProfileOptions &options) const {
   for (const std::string &name : options.instances)
     table.instance(name);
   if (!options.instances.empty() && !options.samples)
-    throw badInput("--predict_instance needs --predict_samples N, the size of the run to price");
+    throw badInput("--predict_instance needs --predict_samples N, the number of samples to "
+                   "estimate the cost of");
   if (!measures && (!options.baseline.empty() || Workload::isGiven(options.run)))
     throw badInput("a baseline and real input need measured steps, and this profile has none");
   if (pef::rankCount(program()) > 1 && (asksForGpus || !options.deviceCounts.empty()))
@@ -95,7 +96,7 @@ static void requireComparable(const Artifact &artifact, const Artifact &baseline
                    "run on the same kind of device",
                    baseline.path().string(), artifact.path().string());
   if (pef::rankCount(first) > 1 || pef::rankCount(second) > 1)
-    throw badInput("--baseline compares artifacts of one rank; profile each mesh by itself");
+    throw badInput("--baseline compares artifacts of one rank; profile each mesh separately");
 }
 
 void Profile::measure(const ProfileOptions &options) {

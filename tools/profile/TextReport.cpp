@@ -86,7 +86,7 @@ static std::string describeStep(const ProfileResult &result) {
   }
   add("memory", describeMemory(result));
   if (measurement.joules)
-    add("energy", fmt::format("{} J a step, {} W ({})", formatNumber(*measurement.joules),
+    add("energy", fmt::format("{} J per step, {} W ({})", formatNumber(*measurement.joules),
                               formatNumber(*measurement.joules / measurement.stepSeconds),
                               measurement.energySource));
   return text;
@@ -183,15 +183,14 @@ static std::string describeBaseline(const ProfileResult &baseline, const Profile
                  (change < 0 ? "-" : "+") + formatNumber(1e3 * std::abs(change)),
                  workDiffers ? "differs" : "same"});
   std::string text = fmt::format(
-      "\nAgainst {}, measured in turns\n  {:.2f} times its speed: a step of {} ms for its {}, and "
-      "{} "
-      "for its {}\n",
+      "\nCompared with {}, measured in alternating steps\n  speed-up {:.2f}x: step {} ms (baseline "
+      "{} ms), memory {} (baseline {})\n",
       printable(baseline.path), comparison.speedup, milliseconds(result.measurement.stepSeconds),
       milliseconds(baseline.measurement.stepSeconds), approximateByteSize(result.peakBytes),
       approximateByteSize(baseline.peakBytes));
   if (double fraction = comparison.changedFraction; fraction > 0 && fraction < 0.99)
-    text += fmt::format("  The modules whose work differs took {} of its step, so even at no cost "
-                        "they would give {:.2f} times\n",
+    text += fmt::format("  The modules whose work differs took {} of the baseline's step, which "
+                        "limits the speed-up to {:.2f}x\n",
                         percentage(fraction), 1 / (1 - fraction));
   return text + table.text();
 }
@@ -215,8 +214,7 @@ static std::string describePredictions(const Profile &profile) {
     limits.add({capacity.name, capacity.precision, approximateByteSize(capacity.memoryBytes),
                 capacity.largestBatch ? std::to_string(*capacity.largestBatch) : "",
                 capacity.isCalibrated ? "" : "not calibrated"});
-  return "\nPredicted, with the batch and the memory for each device\n" + table.text() + '\n' +
-         limits.text();
+  return "\nPredicted (batch and memory are per device)\n" + table.text() + '\n' + limits.text();
 }
 
 static std::string describePrices(std::span<const PricedRun> prices) {

@@ -36,7 +36,7 @@ size_t profiledBatchSize(const pef::ProgramT &program, std::optional<size_t> giv
 Workload::Workload(std::vector<Example> examples, std::string origin)
     : pool(std::move(examples)), origin(std::move(origin)) {
   if (pool.empty())
-    throw badInput("'{}' holds nothing to profile", this->origin);
+    throw badInput("'{}' has no samples to profile", this->origin);
   std::ranges::sort(pool, {}, [](const Example &example) { return example.sequence.ids.size(); });
 }
 
@@ -117,7 +117,7 @@ static std::vector<Example> sampleInput(Task &task, InputKind kind, const RunOpt
     if (!pendingRow)
       break;
     if (!pendingRow->error.empty() && !options.skipBadExamples)
-      throw badInput("{}: {}; mend the line, or give --skip_bad_examples",
+      throw badInput("{}: {}; fix the line, or give --skip_bad_examples",
                      tracker.source().placeOf(pendingRow->line), pendingRow->error);
   }
   task.endRows(tracker.source().name());
@@ -130,11 +130,12 @@ Workload Workload::of(TaskModel &model, const RunOptions &options, size_t count)
     return synthetic(program, options, count);
   bool trains = pef::isTraining(program);
   if (trains ? !options.input.empty() : options.hasTrainingData())
-    throw badInput("{} is profiled on {}, or without it on synthetic input",
+    throw badInput("{} is profiled on {}, or by default on synthetic input",
                    trains ? "training" : "inference",
                    trains ? "--train_file or --data_dir" : "--input");
   if (hasDecoder(program))
-    throw badInput("a decoder is profiled on synthetic windows, which cost what real ones do; drop "
+    throw badInput("a decoder is profiled on synthetic audio windows, which cost the same as real "
+                   "ones; remove "
                    "--input");
 
   TaskKind kind = findTask(program.model->task);

@@ -130,8 +130,9 @@ Advice blockSizeChange(std::span<const ShapeGroup> groups, const OrderedJson &bl
   std::vector<std::string> patterns;
   for (const ShapeGroup &group : groups)
     patterns.insert(patterns.end(), group.begin(), group.end());
-  return {fmt::format("Tile {} x {} x {} for {} shape(s) of weights", blockSizes["rows"].dump(),
-                      blockSizes["columns"].dump(), blockSizes["depth"].dump(), groups.size()),
+  return {fmt::format("Use cache blocks of {} x {} x {} for {} weight shape(s)",
+                      blockSizes["rows"].dump(), blockSizes["columns"].dump(),
+                      blockSizes["depth"].dump(), groups.size()),
           "", 0, rulesWithSetting(patterns, "tile", blockSizes)};
 }
 

@@ -28,7 +28,8 @@ TunedFile TunedFile::with(const OrderedJson &decisions, const std::string &why) 
              std::ranges::all_of(keysOfRule(old), [&](auto &key) { return rule.contains(key); });
     };
     if (auto old = std::ranges::find_if(file.rules, isReplaced); old != file.rules.end()) {
-      rule["why"] = fmt::format("{} over a value that {}", why, (*old)["why"].get<std::string>());
+      rule["why"] = fmt::format("{}, relative to an earlier value that {}", why,
+                                (*old)["why"].get<std::string>());
       file.rules.erase(old);
     }
     file.rules.push_back(std::move(rule));

@@ -26,9 +26,10 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
   startPath = *compile(file);
   Artifact start(startPath);
   if (pef::rankCount(start.program()) > 1)
-    throw badInput("`kiln tune` measures one rank, and these flags ask for {}; tune without the "
-                   "mesh, with --threads for one rank's cores, and compile the mesh with the file",
-                   pef::spellMesh(start.program()));
+    throw badInput(
+        "`kiln tune` measures one rank, and these flags ask for {}; tune without the mesh flags "
+        "and with --threads set to one rank's cores, then compile for the mesh with the tuned file",
+        pef::spellMesh(start.program()));
   machine = machineFor(start.program(), options.run, loadDeviceTable(""));
   incumbent = load(startPath);
   workload = incumbent->workload();
@@ -38,7 +39,7 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
   incumbentProfile.emplace(*incumbent, machine,
                            measureSteps(std::array{incumbent.get()}, {.steps = 2}).front(),
                            incumbent->addedBytes());
-  inform(fmt::format("the start takes {:.1f} ms a step, at {:.0f} % of the peak",
+  inform(fmt::format("the starting point takes {:.1f} ms per step, at {:.0f} % of the peak",
                      1e3 * incumbentProfile->measurement.stepSeconds,
                      100 * incumbentProfile->total.fractionOfPeak()));
 }
@@ -67,7 +68,7 @@ std::optional<std::string> Tuner::compile(const TunedFile &decisions) {
   constexpr std::string_view mark = "kiln: error: ";
   if (size_t start = reason.rfind(mark); start != std::string::npos)
     reason = reason.substr(start + mark.size(), reason.find('\n', start) - start - mark.size());
-  inform("  the compiler refuses: " +
+  inform("  rejected by the compiler: " +
          reason.substr(reason.starts_with(rules) ? reason.find(' ', rules.size()) + 1 : 0));
   return std::nullopt;
 }
@@ -101,7 +102,7 @@ bool Tuner::attempt(const Advice &change,
   bool wins = timing.gain.isSignificant() && !mismatch;
   inform(fmt::format("  {}: {}", describeGain(timing.gain), wins ? "kept" : "dropped"));
   if (mismatch)
-    warn("that change gave other results, first at " + *mismatch);
+    warn("that change altered the results, first at " + *mismatch);
   else if (!wins && onLoss)
     onLoss(timing, *candidate);
   if (wins) {
@@ -157,7 +158,7 @@ void Tuner::searchBlockSizes() {
 /// The best of many trials is biased upward, so the starting and final artifacts are reloaded and
 /// compared again.
 void Tuner::confirm() {
-  summary = fmt::format("none of {} trial(s) was faster than the flags alone", compiles - 1);
+  summary = fmt::format("none of {} trial(s) was faster than the starting point", compiles - 1);
   if (file.isEmpty())
     return;
   std::string path = incumbent->artifact().path();
@@ -166,11 +167,11 @@ void Tuner::confirm() {
   incumbent = load(path);
   PairedTiming timing(*load(startPath), *incumbent, 2 * timingBudgetFraction * options.seconds);
   if (!timing.gain.isSignificant()) {
-    inform("together the changes did not win again: " + describeGain(timing.gain));
+    inform("the combined speed-up was not reproducible: " + describeGain(timing.gain));
     file = {};
     return;
   }
-  summary = fmt::format("a step took {:.1f} ms for {:.1f}, measured {}",
+  summary = fmt::format("a step took {:.1f} ms, down from {:.1f} ms, measured {}",
                         1e3 * summarizeSteps(timing.candidateSteps).stepSeconds,
                         1e3 * summarizeSteps(timing.baselineSteps).stepSeconds,
                         describeGain(timing.gain));

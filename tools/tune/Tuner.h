@@ -63,7 +63,7 @@ private:
   std::optional<ProfileResult> incumbentProfile;
   TunedFile file;
   std::set<std::string> tried;
-  std::string summary = "the search was cut short, so its changes were not measured together";
+  std::string summary = "the search was interrupted, so its changes were not measured together";
 };
 
 } // namespace kiln

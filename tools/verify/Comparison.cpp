@@ -36,7 +36,7 @@ double gradientTolerance(const pef::ProgramT &program) {
 }
 
 std::string describeError(double error, double tolerance) {
-  return fmt::format("a relative error of {:.1e}, where {:.1e} is allowed", error, tolerance);
+  return fmt::format("a relative error of {:.1e} (tolerance {:.1e})", error, tolerance);
 }
 
 /// The largest per-sequence RMS error, divided by the RMS of the whole reference output. Infinite

@@ -13,13 +13,13 @@ function statCardsOf(profile) {
   const range = `${millis(profile.fastest_step_ms)} to ${millis(profile.slowest_step_ms)} ms`;
   return html("div", { class: "stats" },
     statCard("Throughput", `${number(profile.samples_per_second)}\u00a0samples/s`,
-      `${number(profile.samples_per_second * profile.sequence_length)} tokens a second`),
+      `${number(profile.samples_per_second * profile.sequence_length)} tokens per second`),
     statCard("Step", duration(profile.step_ms / 1e3), profile.steps > 1 && `${profile.steps} timed, from ${range}`),
     statCard("Peak memory", byteSize(profile.peak_memory_bytes),
       machine.memory_bytes > 0 && `of ${byteSize(machine.memory_bytes)}`, profile.memory.source),
     profile.share_of_peak_flops > 0 && statCard("Arithmetic", `${percent(profile.share_of_peak_flops)} of peak`,
       `${number(total.flops / profile.step_ms / 1e6)} GFLOP/s`),
-    energy && statCard("Energy", `${number(energy.joules_per_step)}\u00a0J a step`,
+    energy && statCard("Energy", `${number(energy.joules_per_step)}\u00a0J per step`,
       `${number(energy.watts)} W, by ${energy.counters}`));
 }
 
@@ -107,8 +107,8 @@ function timeSection(profile) {
   const entries = stages.map((stage) =>
     ({ ...stage, text: `${duration(stage.value / 1e3)} · ${percent(stage.value / profile.total.ms)}` }));
   return section("time", "Where does the time go?", "measured",
-    ["Matrix matmuls take ", strong(fractionOf("matmul")), " of a step and attention ", strong(fractionOf("attention")),
-      ". The costliest module is ", html("span", { class: "path" }, slowest), ", with ",
+    ["Matmuls take ", strong(fractionOf("matmul")), " of a step and attention ", strong(fractionOf("attention")),
+      ". The slowest module is ", html("span", { class: "path" }, slowest), ", with ",
       strong(percent(timeIn(slowest) / profile.total.ms)), "."],
     stackedBar(stages), html("div", { class: "options" }, legend(entries), modules.switch), modules.table);
 }
@@ -127,9 +127,9 @@ function memorySection(profile) {
   return section("memory", "Where does the memory go?", profile.memory.source,
     ["The largest part is the ", strong(largest.name), ", with ", strong(percent(largest.value / whole)),
       ` of ${byteSize(profile.peak_memory_bytes)}. Only the activations depend on the batch.`],
-    stackedBar(parts), html("p"), table(["<Part", "<Holds", "Size", "Share"], html("tbody", {}, rows)),
+    stackedBar(parts), html("p"), table(["<Part", "<Contents", "Size", "Of total"], html("tbody", {}, rows)),
     note(`A batch of more than ${number(profile.token_budget)} tokens runs as several micro-batches, ` +
-      "so memory stops growing there. The parts are those of the compiler's plan."));
+      "so memory stops growing there. The breakdown comes from the compiler's memory plan."));
 }
 
 function rooflineSection(profile) {
@@ -144,8 +144,8 @@ function rooflineSection(profile) {
   const xs = matmuls.map((one) => one.x), ys = matmuls.map((one) => one.y);
   const x = ticksOver(Math.min(...xs, top / slope / 4), Math.max(...xs, (2 * top) / slope), true);
   const y = ticksOver(Math.min(...ys, x[0] * slope), 1.3 * Math.max(top, ...ys), true);
-  const chart = new Chart("Each product's arithmetic rate against its intensity, under the machine's limits",
-    { title: "FLOPs for each byte", ticks: x, isLog: true }, { title: "GFLOP/s", ticks: y, isLog: true },
+  const chart = new Chart("Roofline plot: each matmul's GFLOP/s against its arithmetic intensity",
+    { title: "Arithmetic intensity, FLOPs per byte", ticks: x, isLog: true }, { title: "GFLOP/s", ticks: y, isLog: true },
     { width: 500, height: 250 });
   for (const precision of precisions) {
     const level = peaks[precision] / 1e9;
@@ -159,9 +159,9 @@ function rooflineSection(profile) {
       { tint: color(STAGES.indexOf(one.stage)), radius: 3 + 16 * Math.sqrt(one.ms / profile.total.ms), opacity: 0.75 });
   const stages = stagesOf(matmuls).filter((stage) => stage.value > 0);
   return section("roofline", "What limits it?", "measured",
-    [strong(percent(profile.total.arithmetic_bound_ms / profile.total.ms)), " of the time is bound by arithmetic. ",
-      "Over all, launches run at ", strong(percent(profile.total.share_of_peak)), " of what their limit allows."],
-    chart.element, legend([...stages, { name: "the area is the time", color: "none" }]));
+    [strong(percent(profile.total.arithmetic_bound_ms / profile.total.ms)), " of the time is compute-bound. ",
+      "Overall, kernels run at ", strong(percent(profile.total.share_of_peak)), " of their roofline limit."],
+    chart.element, legend([...stages, { name: "dot area shows time", color: "none" }]));
 }
 
 function baselineSection({ baseline, step_ms: step }) {
@@ -178,9 +178,9 @@ function baselineSection({ baseline, step_ms: step }) {
   const fraction = baseline.changed_share;
   return section("baseline", "Did the change help?", "measured",
     ["This artifact has ", strong(`${fixed(baseline.speedup, 2)} times`), ` the speed of ${baseline.artifact}: `,
-      `${millis(step)} ms a step for ${millis(baseline.step_ms)}. `,
+      `${millis(step)} ms per step, against ${millis(baseline.step_ms)} ms. `,
       fraction > 0 && fraction < 0.99 && `The modules whose work differs took ${percent(fraction)} of the baseline's step, ` +
-        `so even at no cost they would give ${fixed(1 / (1 - fraction), 2)} times.`],
+        `which limits the speed-up to ${fixed(1 / (1 - fraction), 2)} times.`],
     table(["<Module", "<Change", "Baseline ms", "ms", "Difference", "<Work"], html("tbody", {}, rows)));
 }
 
@@ -200,12 +200,12 @@ function snippet(text) {
 }
 
 function adviceSection(profile) {
-  const costs = { none: "", rounding: " Results will round differently.", training: " It changes what is learnt." };
+  const costs = { none: "", rounding: " Results will round differently.", training: " It changes the training result." };
   const format = (decisions) => JSON.stringify(decisions, null, 1).replace(/\n */g, " ");
   return section("advice", "What is worth changing?", "predicted",
-    profile.advice.length === 0 ? "Nothing in these figures promises to save 2 % of a step."
+    profile.advice.length === 0 ? "No change is predicted to save 2 % or more of a step."
       : ["Save a rule as a file and give it to ", html("code", {}, "kiln compile --decisions"), ", or let ",
-        html("code", {}, "kiln tune"), " measure those that keep the results."],
+        html("code", {}, "kiln tune"), " measure the ones that do not change results."],
     profile.advice.map((advice) => html("div", { class: "advice" },
       html("div", {},
         html("h3", {}, advice.title, advice.saving > 0 && html("span", {}, `saves up to ${percent(advice.saving)}`)),

@@ -43,16 +43,16 @@ function batchSection(profile, choice) {
         : [`A batch of ${enough.batch_size} gives `,
           strong(`${percent(enough.samples_per_second / chosen.samples_per_second - 1)} more`), ", and larger ones add little."]],
     html("div", { class: "pair" },
-      batchChart(profile, choice, rows, { title: "Samples a second", valueOf: (row) => row.samples_per_second,
+      batchChart(profile, choice, rows, { title: "Samples per second", valueOf: (row) => row.samples_per_second,
         format: (row) => `${number(row.samples_per_second)}/s` }),
       batchChart(profile, choice, rows, { title: `Peak memory, ${unit[0]}`, valueOf: (row) => row.peak_memory_bytes / unit[1],
         format: (row) => byteSize(row.peak_memory_bytes) })),
     note(device.largest_batch !== null &&
-      `The largest batch that fits ${byteSize(device.memory_bytes)} in one piece is ${number(device.largest_batch)}. `,
+      `The largest batch that fits ${byteSize(device.memory_bytes)} in a single call is ${number(device.largest_batch)}. `,
       "Larger ones run as micro-batches. ",
       device.name === "host" && profile.phase === "train" &&
-        `Training takes the memory for ${number(profile.token_budget)} tokens at the start, whatever the batch. `,
-      device.precision && `Products are taken to be in ${device.precision}.`));
+        `Training allocates memory for ${number(profile.token_budget)} tokens at the start, whatever the batch. `,
+      device.precision && `Matmuls are assumed to run in ${device.precision}.`));
 }
 
 function costChart(runs, notable) {
@@ -90,9 +90,9 @@ function costSection(profile, choice) {
       strong(cheapest.name), ` (${cheapest.gpus}): `, strong(dollars(cheapest.usd)), ` in ${duration(cheapest.seconds)}.`,
       fastest !== cheapest && [" The fastest is ", strong(fastest.name), `: ${dollars(fastest.usd)} in ${duration(fastest.seconds)}.`]],
     html("div", { class: "pair" }, costChart(runs, [cheapest, fastest]),
-      table(["<Instance", "<Devices", "An hour", "Time", "Price"], html("tbody", {}, rows))),
-    note(`Prices as of ${dates.join(", ")}. Speeds follow published times of a tuned engine in 16 bits, not Kiln's own on that `,
-      "hardware. * No published time was at hand for this device, so its efficiency is an estimate."));
+      table(["<Instance", "<Devices", "Per hour", "Time", "Price"], html("tbody", {}, rows))),
+    note(`Prices as of ${dates.join(", ")}. Speeds are calibrated to published 16-bit times of a tuned engine, not to Kiln on that `,
+      "hardware. * No published time was available for this device, so its efficiency is an estimate."));
 }
 
 /** A device's predictions for each replica count, with the speed-up over a single device. */
@@ -113,7 +113,7 @@ function scalingChart(curves, chosen) {
   for (const row of chosen.rows)
     chart.dot(row.devices, height(row),
       `${row.devices} on ${row.machines} machine(s): ${number(row.samples_per_second)} samples/s\n` +
-        `${percent(row.communication_ms / row.step_ms)} of a step waits for the others`,
+        `${percent(row.communication_ms / row.step_ms)} of a step is communication`,
       { tint: PREDICTED, isHollow: true });
   const labeled = chosen.rows.at(-3);
   chart.label(labeled.devices, height(labeled) / 1.3, deviceName(chosen.device));
@@ -132,13 +132,13 @@ function scalingSection(profile, choice) {
     rows.slice(1).map((row) => html("td",
       { style: { background: `color-mix(in srgb, ${PREDICTED} ${Math.round(30 * (row.speedup / row.devices) ** 2)}%, transparent)` } },
       `${number(+row.speedup.toPrecision(2))}×`))));
-  return section("scaling", "Do more GPUs pay?", "predicted",
-    [`With a batch of ${choice.batch} on each, these keep 80 % of linear speed: `,
+  return section("scaling", "How well does it scale?", "predicted",
+    [`With a batch of ${choice.batch} on each, these keep 80 % scaling efficiency: `,
       reaches.flatMap((maxEfficient, i) => [i > 0 && "; ", ...reach(maxEfficient)]), reaches.length ? "." : "none."],
     html("div", { class: "pair" }, scalingChart(curves, chosen),
       table(["<Device", "Samples/s", ...chosen.rows.slice(1).map((row) => `${row.devices}`)], html("tbody", {}, body))),
-    note("Data parallelism: one device's throughput, and the speed-up on more. ",
-      curves[0].device.name === "host" && "Ranks of this machine divide its cores, down to one each, and then take further machines like it."));
+    note("Data parallelism: the throughput of one device, and the speed-up with more devices. ",
+      curves[0].device.name === "host" && "Ranks divide this machine's cores, down to one each. Further ranks use more machines of the same kind."));
 }
 
 function predictedSections(profile) {
