@@ -1,17 +1,64 @@
 // `kiln profile`: parses the flags, runs the profiler and writes the requested reports.
+#include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
+#include "runtime/base/TemporaryDirectory.h"
 #include "runtime/device/cuda/Gpu.h"
+#include "runtime/pef/Artifact.h"
 #include "runtime/pef/CpuFeatures.h"
+#include "runtime/pef/Provenance.h"
 #include "tools/flags/CommandLine.h"
+#include "tools/flags/CompilerProcess.h"
+#include "tools/flags/Flag.h"
 #include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
-#include "tools/kiln/GpuPlan.h"
 #include "tools/kiln/MeshCommand.h"
 #include "tools/profile/Reports.h"
 
 #include <charconv>
 
 namespace kiln {
+
+static Json memoryAffectingRules(const pef::ProvenanceT &provenance) {
+  Json rules = Json::array();
+  for (const ModuleGroup &group : groupModules(provenance, /*byOrigin=*/false))
+    for (const char *key : {"freeze", "recompute"})
+      if (recordedValue(group.first->settings, key) == true)
+        rules.push_back({{"match", group.pattern}, {key, true}});
+  return rules;
+}
+
+/// Compiles the artifact's model for a GPU, in 16 bits and without weights, to get its memory plan.
+/// The same modules are frozen and recomputed. Warns and returns null if the compiler is missing or
+/// fails. A GPU without bf16 is older than sm_80, so it has no fused attention either. The config
+/// stored in the artifact replaces the checkpoint, which may no longer exist.
+static std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16) try {
+  const pef::ProgramT &program = artifact.program();
+  const pef::ModelT &model = *program.model;
+  TemporaryDirectory directory("kiln-profile");
+  std::string rules = directory.path + "/rules.json", path = directory.path + "/plan.pef";
+  writeFile(directory.path + "/config.json", artifact.file("config.json").value_or(""));
+  writeFile(rules,
+            Json{{"version", 1}, {"rules", memoryAffectingRules(*program.provenance)}}.dump());
+  std::vector<std::string> flags{"--config_name=" + directory.path,
+                                 "--task_name=" + model.task,
+                                 fmt::format("--max_seq_length={}", model.max_seq_length),
+                                 fmt::format("--inference={}", !pef::isTraining(program)),
+                                 "--decisions=" + rules,
+                                 hasBf16 ? "--target=cuda:sm_80" : "--target=cuda:sm_75",
+                                 hasBf16 ? "--bf16" : "--fp16",
+                                 "--no_weights",
+                                 "-o",
+                                 path};
+  for (const char *flag : {"pooling", "b", "per_device_eval_batch_size"})
+    if (Json value = recordedValue(program.provenance->flags, flag); !value.is_null())
+      flags.insert(flags.end(), {dashed(flag), wordsOf(value).front()});
+  if (callCompiler(flags, directory.path + "/messages") != 0)
+    throw failure("the model failed to compile for a GPU");
+  return std::make_unique<Artifact>(path);
+} catch (const Error &error) {
+  warn(fmt::format("estimating GPU memory from the CPU memory plan, because {}", error.what()));
+  return nullptr;
+}
 
 std::vector<std::string> listOfFlag(const CommandLine &line, std::string_view flag) {
   constexpr size_t maxItems = 64;

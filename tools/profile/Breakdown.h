@@ -2,7 +2,7 @@
 #pragma once
 
 #include "tools/profile/Machine.h"
-#include "tools/profile/Timeline.h"
+#include "tools/profile/Measurement.h"
 
 #include <array>
 #include <span>

@@ -2,8 +2,6 @@
 // constants are estimates, not measurements.
 #include "tools/profile/GpuModel.h"
 
-#include "tools/profile/StepPlan.h"
-
 #include <cmath>
 #include <map>
 

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "tools/profile/DeviceTable.h"
-#include "tools/profile/Forecast.h"
 #include "tools/profile/MemoryModel.h"
+#include "tools/profile/StepPlan.h"
 
 namespace kiln {
 

@@ -4,7 +4,6 @@
 
 #include "runtime/engine/Forward.h"
 #include "runtime/mesh/SharedMemoryAllReduce.h"
-#include "tools/profile/StepPlan.h"
 
 #include <cmath>
 

@@ -2,10 +2,10 @@
 // counts on the same machine.
 #pragma once
 
-#include "tools/profile/Forecast.h"
 #include "tools/profile/Machine.h"
 #include "tools/profile/Measurement.h"
 #include "tools/profile/MemoryModel.h"
+#include "tools/profile/StepPlan.h"
 
 namespace kiln {
 

@@ -3,7 +3,6 @@
 #include "tools/profile/PairedTiming.h"
 
 #include "runtime/base/Interrupts.h"
-#include "tools/profile/Measurement.h"
 #include "tools/profile/Stopwatch.h"
 #include "tools/profile/Subject.h"
 

@@ -2,7 +2,7 @@
 // machine's speed.
 #pragma once
 
-#include "tools/profile/Timeline.h"
+#include "tools/profile/Measurement.h"
 
 #include <span>
 

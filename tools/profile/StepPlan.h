@@ -5,6 +5,9 @@
 #include "tools/profile/LaunchCost.h"
 #include "tools/profile/Workload.h"
 
+#include <cstddef>
+#include <cstdint>
+
 namespace kiln {
 
 /// The number of tokens that the profiler decodes for each audio window.
@@ -23,5 +26,22 @@ CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape>
 /// `kiln run`, with `streams` streams and as if the program had been compiled with `tokenBudget`.
 std::vector<CallShape> planStep(const pef::ProgramT &program, std::span<const SampleShape> samples,
                                 size_t streams, size_t tokenBudget);
+
+struct StepEstimate {
+  double stepSeconds = 0;
+  /// The part of the step spent waiting for the gradient all-reduce.
+  double communicationSeconds = 0;
+  /// The peak memory per device.
+  uint64_t peakBytes = 0;
+  bool fits = true;
+  uint32_t machines = 1;
+  /// The `token_budget` that the estimate assumes.
+  size_t tokenBudget = 0;
+};
+
+/// The bytes that each rank sends in a ring all-reduce of `bytes`.
+inline double ringAllReduceBytes(double bytes, uint32_t ranks) {
+  return 2 * bytes * (ranks - 1) / ranks;
+}
 
 } // namespace kiln

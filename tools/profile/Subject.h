@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/tasks/TaskModel.h"
-#include "tools/profile/Timeline.h"
+#include "tools/profile/Measurement.h"
 #include "tools/profile/Workload.h"
 
 namespace kiln {

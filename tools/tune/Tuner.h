@@ -3,14 +3,32 @@
 #pragma once
 
 #include "runtime/base/TemporaryDirectory.h"
+#include "tools/profile/Advice.h"
 #include "tools/profile/PairedTiming.h"
 #include "tools/profile/Stopwatch.h"
 #include "tools/profile/Subject.h"
-#include "tools/tune/TunedFile.h"
 
 #include <set>
 
 namespace kiln {
+
+class TunedFile {
+public:
+  /// Returns a copy with `decisions` appended, and `why` set on each new rule. Compiler settings
+  /// have no "why" key, so their reasons go into the description. Each gain in a `why` is relative
+  /// to the changes that were kept before it.
+  TunedFile with(const OrderedJson &decisions, const std::string &why) const;
+
+  bool isEmpty() const { return compiler.empty() && rules.empty(); }
+
+  /// Formats the file with one rule per line.
+  std::string text(const std::string &description) const;
+
+private:
+  OrderedJson compiler = OrderedJson::object();
+  std::map<std::string, std::string> reasons;
+  std::vector<OrderedJson> rules;
+};
 
 struct TuneOptions {
   /// The compile flags, without the output path. They define the starting point of the search.
