@@ -9,8 +9,8 @@
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompilerProcess.h"
 #include "tools/flags/Flag.h"
-#include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/FlagConflicts.h"
 #include "tools/kiln/MeshCommand.h"
 #include "tools/profile/Reports.h"
 

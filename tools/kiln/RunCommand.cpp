@@ -9,8 +9,8 @@
 #include "runtime/train/TrainRun.h"
 #include "tools/flags/CommandLine.h"
 #include "tools/flags/CompileFlags.h"
-#include "tools/kiln/Agreement.h"
 #include "tools/kiln/Commands.h"
+#include "tools/kiln/FlagConflicts.h"
 #include "tools/kiln/MeshCommand.h"
 
 namespace kiln {

@@ -1,7 +1,7 @@
 // Derives tuning advice from a profile. Each item has the decision file or flag that applies it.
 #pragma once
 
-#include "tools/profile/Findings.h"
+#include "tools/profile/ProfileResult.h"
 
 #include <nlohmann/json.hpp>
 

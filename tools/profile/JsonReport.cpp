@@ -1,6 +1,6 @@
 // Writes the JSON report. Every object with figures has a `source` of "measured" or "predicted".
 #include "runtime/pef/Sharding.h"
-#include "tools/profile/Findings.h"
+#include "tools/profile/ProfileResult.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/StepPlan.h"
 

@@ -5,8 +5,8 @@
 #include "runtime/base/Progress.h"
 #include "runtime/device/Stream.h"
 #include "tools/profile/Energy.h"
+#include "tools/profile/StepRunner.h"
 #include "tools/profile/Stopwatch.h"
-#include "tools/profile/Subject.h"
 
 #include <deque>
 #include <map>

@@ -3,8 +3,8 @@
 #include "tools/profile/PairedTiming.h"
 
 #include "runtime/base/Interrupts.h"
+#include "tools/profile/StepRunner.h"
 #include "tools/profile/Stopwatch.h"
-#include "tools/profile/Subject.h"
 
 #include <cmath>
 

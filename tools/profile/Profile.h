@@ -3,7 +3,7 @@
 
 #include "tools/profile/Advice.h"
 #include "tools/profile/Predictor.h"
-#include "tools/profile/Subject.h"
+#include "tools/profile/StepRunner.h"
 
 #include <future>
 

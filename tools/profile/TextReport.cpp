@@ -2,7 +2,7 @@
 // JSON report.
 #include "runtime/base/ByteSize.h"
 #include "runtime/pef/Sharding.h"
-#include "tools/profile/Findings.h"
+#include "tools/profile/ProfileResult.h"
 #include "tools/profile/Reports.h"
 #include "tools/profile/TextTable.h"
 

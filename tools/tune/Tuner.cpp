@@ -7,7 +7,7 @@
 #include "tools/flags/CompilerProcess.h"
 #include "tools/profile/Profile.h"
 #include "tools/profile/Reports.h"
-#include "tools/tune/TuneMoves.h"
+#include "tools/tune/SearchSpace.h"
 #include "tools/verify/Comparison.h"
 
 #include <fmt/ranges.h>

@@ -5,8 +5,8 @@
 #include "runtime/base/TemporaryDirectory.h"
 #include "tools/profile/Advice.h"
 #include "tools/profile/PairedTiming.h"
+#include "tools/profile/StepRunner.h"
 #include "tools/profile/Stopwatch.h"
-#include "tools/profile/Subject.h"
 
 #include <set>
 

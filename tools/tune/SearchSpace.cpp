@@ -1,6 +1,6 @@
 // Each trial takes seconds to compile and measure. A change is therefore proposed only if the
 // profile shows time that it could save, and the memory plan shows that it can fit.
-#include "tools/tune/TuneMoves.h"
+#include "tools/tune/SearchSpace.h"
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"

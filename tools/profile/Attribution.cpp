@@ -1,6 +1,6 @@
 // A fused launch is attributed to its root op, so a matmul's module is also charged for the
 // epilogue.
-#include "tools/profile/Breakdown.h"
+#include "tools/profile/Attribution.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,9 +1,9 @@
 // Builds a ProfileResult from measured steps. A comparison matches modules by path, because no
 // compiler decision changes a module's path.
-#include "tools/profile/Findings.h"
+#include "tools/profile/ProfileResult.h"
 
 #include "tools/profile/GpuModel.h"
-#include "tools/profile/Subject.h"
+#include "tools/profile/StepRunner.h"
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 // A flag matches an artifact if the compile was given the same flag, or arrived at the same value
 // without it.
-#include "tools/kiln/Agreement.h"
+#include "tools/kiln/FlagConflicts.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/pef/Artifact.h"

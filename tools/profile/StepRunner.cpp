@@ -1,5 +1,5 @@
 // Steps run through the same code as `kiln run`.
-#include "tools/profile/Subject.h"
+#include "tools/profile/StepRunner.h"
 
 #include "runtime/device/Pages.h"
 #include "runtime/engine/Decoder.h"

@@ -1,7 +1,7 @@
 // The measured profile of one artifact, and its module-by-module comparison with a baseline.
 #pragma once
 
-#include "tools/profile/Breakdown.h"
+#include "tools/profile/Attribution.h"
 #include "tools/profile/HostModel.h"
 
 namespace kiln {
