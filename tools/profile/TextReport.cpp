@@ -4,11 +4,70 @@
 #include "runtime/pef/Sharding.h"
 #include "tools/profile/ProfileResult.h"
 #include "tools/profile/Reports.h"
-#include "tools/profile/TextTable.h"
 
+#include <fmt/format.h>
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 namespace kiln {
+
+/// Replaces control characters with '?', so that a name cannot inject terminal escape sequences.
+static std::string printable(std::string text) {
+  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c == 0x7f; }, '?');
+  return text;
+}
+
+namespace {
+
+/// Lays out rows of text in aligned columns.
+class TextTable {
+public:
+  /// A column is left-aligned if its heading starts with '<', and right-aligned otherwise.
+  explicit TextTable(std::vector<std::string> headings);
+
+  void add(std::vector<std::string> cells);
+
+  /// A column whose cells are all empty is left out.
+  std::string text() const;
+
+private:
+  std::vector<bool> isLeft;
+  std::vector<std::vector<std::string>> rows;
+};
+
+} // namespace
+
+TextTable::TextTable(std::vector<std::string> headings) {
+  for (std::string &heading : headings) {
+    isLeft.push_back(heading.starts_with('<'));
+    heading.erase(0, isLeft.back() ? 1 : 0);
+  }
+  add(std::move(headings));
+}
+
+void TextTable::add(std::vector<std::string> cells) {
+  std::ranges::transform(cells, cells.begin(), printable);
+  cells.resize(isLeft.size());
+  rows.push_back(std::move(cells));
+}
+
+std::string TextTable::text() const {
+  std::vector<size_t> widths(isLeft.size());
+  for (size_t row = 1; row < rows.size(); ++row)
+    for (size_t i = 0; i < widths.size(); ++i)
+      if (!rows[row][i].empty())
+        widths[i] = std::max({widths[i], rows[row][i].size(), rows[0][i].size()});
+  std::string all;
+  for (const std::vector<std::string> &row : rows) {
+    std::string line;
+    for (size_t i = 0; i < widths.size(); ++i)
+      if (std::string padding(widths[i] - std::min(widths[i], row[i].size()), ' '); widths[i] > 0)
+        line += "  " + (isLeft[i] ? row[i] + padding : padding + row[i]);
+    all += line.substr(0, line.find_last_not_of(' ') + 1) + '\n';
+  }
+  return all;
+}
 
 /// Modules below this fraction of the step time are not listed.
 static constexpr double minShownFraction = 0.005;
