@@ -1,7 +1,7 @@
 """Compiles transformer models ahead of time, and runs and trains them without PyTorch."""
 
 from kiln import _native
-from kiln.compiling import compile
+from kiln.compilation import compile
 from kiln.errors import BadInputError, KilnError
 from kiln.model import Model, load
 from kiln.pipelines import Pipeline, pipeline

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from kiln.live import probes, stock_class
+from kiln.live import sample_inputs, stock_class
 from kiln.live.agreement import Results, norm, refusal, require_agreement
 from kiln.live.freezing import match_parameters
 from kiln.live.reference import WithoutDropout, call
@@ -20,7 +20,7 @@ def _output(module: Any, outputs: Mapping[str, Any], name: str) -> Any:
     return outputs[name]
 
 
-def _stock_dropout_rates(model: Any, inputs: probes.Batch) -> list[float]:
+def _stock_dropout_rates(model: Any, inputs: sample_inputs.Batch) -> list[float]:
     """Those of a new model with the same config, from which Kiln takes its rates too."""
     kind = stock_class(model)
     if kind.__name__.endswith("PreTrainedModel"):
@@ -38,10 +38,10 @@ def _stock_dropout_rates(model: Any, inputs: probes.Batch) -> list[float]:
 
 def check_outputs(artifact: Model, module: Any, model: Any, training: bool) -> None:
     """`model` is the `transformers` model that `module` is or wraps."""
-    inputs = probes.inputs_for(module, model, artifact.info)
+    inputs = sample_inputs.inputs_for(module, model, artifact.info)
     outputs = artifact(**inputs)
     # Kiln's outputs are zero at padded positions.
-    real = inputs["attention_mask"] == 1 if probes.has_token_outputs(artifact.info) else None
+    real = inputs["attention_mask"] == 1 if sample_inputs.has_token_outputs(artifact.info) else None
 
     def comparable(arrays: Results, mode: bool) -> Results:
         return {
@@ -70,7 +70,9 @@ def check_outputs(artifact: Model, module: Any, model: Any, training: bool) -> N
 
 def check_gradients(artifact: Model, module: Any) -> None:
     """`artifact` is for training, without dropout."""
-    batch = probes.with_labels(probes.inputs_for(module, module, artifact.info), artifact.info)
+    batch = sample_inputs.with_labels(
+        sample_inputs.inputs_for(module, module, artifact.info), artifact.info
+    )
     results = artifact.native.differentiate(batch)
     names = artifact.info["trainable_parameters"]
     gradients = {f"gradient of `{name}`": results[f"grad.{name}"] for name in names}
@@ -103,10 +105,10 @@ def check_gradients(artifact: Model, module: Any) -> None:
 def check_texts(artifact: Model, module: Any) -> None:
     """For the models of sentence-transformers, whose modules also tokenize and pool."""
     options = {"show_progress_bar": False, "device": "cpu"}
-    pairs = list(zip(reversed(probes.TEXTS), probes.TEXTS, strict=True))
+    pairs = list(zip(reversed(sample_inputs.TEXTS), sample_inputs.TEXTS, strict=True))
 
     def encode() -> Results:
-        return {"embedding": module.encode(probes.TEXTS, **options)}
+        return {"embedding": module.encode(sample_inputs.TEXTS, **options)}
 
     def predict() -> Results:
         scores = module.predict(pairs, **options)
@@ -120,7 +122,7 @@ def check_texts(artifact: Model, module: Any) -> None:
         rows = [{"text": first, "text_pair": second} for first, second in pairs]
         run, fields = predict, ["logits", "score"]
     else:
-        rows = [{"text": text} for text in probes.TEXTS]
+        rows = [{"text": text} for text in sample_inputs.TEXTS]
         run, fields = encode, ["embedding"]
     answers = artifact.answer(rows)
     for answer in answers:

@@ -10,7 +10,7 @@ import transformers
 
 from kiln.errors import BadInputError
 from kiln.live import stock_class
-from kiln.live.probes import TEXTS
+from kiln.live.sample_inputs import TEXTS
 
 # The parts that prepare each kind of input, by the attribute that holds them in a processor.
 PARTS_OF_INPUT = {

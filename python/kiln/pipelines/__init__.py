@@ -4,12 +4,12 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from kiln.compiling import Checkpoint, Saveable, Source
+from kiln.compilation import Checkpoint, Saveable, Source
 from kiln.errors import BadInputError
 from kiln.model import Model
-from kiln.pipelines.calling import Pipeline, require
-from kiln.pipelines.classes import ImageClassification, TextClassification
-from kiln.pipelines.questions import QuestionAnswering
+from kiln.pipelines.base import Pipeline, require
+from kiln.pipelines.classification import ImageClassification, TextClassification
+from kiln.pipelines.question_answering import QuestionAnswering
 from kiln.pipelines.speech import SpeechRecognition
 from kiln.pipelines.tokens import FeatureExtraction, FillMask, TokenClassification
 

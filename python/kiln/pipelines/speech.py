@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kiln.pipelines.calling import Pipeline, Runner, answers_to, require
+from kiln.pipelines.base import Pipeline, Runner, answers_to, require
 from kiln.pipelines.media import recording_for
 
 # The values of each setting that ask for what Kiln does.

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 from kiln.errors import BadInputError
 from kiln.model import Model
-from kiln.pipelines.calling import Pipeline, Runner, answers_to, require
+from kiln.pipelines.base import Pipeline, Runner, answers_to, require
 
 
 def _field_runner(model: Model, field: str, **options: Any) -> Runner:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmark.peers import read_config
+from benchmark.baselines import read_config
 
 # The width, the feed-forward's width and the number of layers, as each family names them.
 SIZES = [

@@ -17,8 +17,8 @@ import transformers
 from benchmark import report
 from benchmark.bench import BenchError
 from gpu_check.cases import TINY, Case, Plan
+from gpu_check.model_under_test import Subject, random_batch
 from gpu_check.parity import LENGTHS, STEPS, check_parity
-from gpu_check.subject import Subject, random_batch
 from gpu_check.timing import time_subject
 
 BUNDLE = Path(__file__).resolve().parent.parent

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from benchmark.bench import BenchError
-from gpu_check.subject import MAX_NORM, Batch, Subject, random_batch
+from gpu_check.model_under_test import MAX_NORM, Batch, Subject, random_batch
 
 # Errors are shares of a tensor's norm. Two layers, forward and backward, put a few dozen roundings
 # in a row, whose errors add as squares, so sixteen units of rounding leave room. In fp32 the long

@@ -11,7 +11,7 @@ import torch
 from benchmark.bench import say
 from benchmark.report import Entry, Table
 from gpu_check.cases import TINY, Model
-from gpu_check.subject import MAX_NORM, Batch, Subject, random_batch
+from gpu_check.model_under_test import MAX_NORM, Batch, Subject, random_batch
 
 TARGETS = (1.3, 2.0)
 PEER_SIZES = {"infer": (32, 128), "train": (16, 32)}

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from benchmark import answering
 from benchmark.bench import BenchError, data_file
+from benchmark.inference import question_answering
 
 IGNORED = -100
 MASKED_SHARE = 0.15
@@ -54,7 +54,7 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
         for paragraph in article["paragraphs"]
         for question in paragraph["qas"]
     ]
-    groups = answering.split_into_windows(answering.load_tokenizer(model), rows)
+    groups = question_answering.split_into_windows(question_answering.load_tokenizer(model), rows)
     pairs = [(row, group[0]) for row, group in zip(rows, groups, strict=True) if len(group) == 1]
     pairs.sort(key=lambda pair: len(pair[1]))
     chosen = [pairs[(2 * i + 1) * len(pairs) // (2 * count)] for i in range(count)]
@@ -67,7 +67,7 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
         return window.char_to_token(position, 1) or 0
 
     for _, window in chosen:
-        window.pad(answering.MAX_LENGTH)
+        window.pad(question_answering.MAX_LENGTH)
     columns = {
         "input_ids": [window.ids for _, window in chosen],
         "token_type_ids": [window.type_ids for _, window in chosen],

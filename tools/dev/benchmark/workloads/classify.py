@@ -1,8 +1,8 @@
 """Throughput on SST-2's development set, from text to labels."""
 
 from benchmark.bench import Bench, data_file
+from benchmark.inference.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 from benchmark.report import Table
-from benchmark.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 
 PRECISIONS = ("fp32", "bf16", "int8")
 TARGETS = (1.3, 1.5)

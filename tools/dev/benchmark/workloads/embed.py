@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.answering import Answer
 from benchmark.bench import Bench, data_file, execute
+from benchmark.inference.question_answering import Answer
+from benchmark.inference.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 from benchmark.report import Table
-from benchmark.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
 
 PRECISIONS = ("fp32", "bf16", "int8")
 TARGETS, INT8_TARGETS = (1.2, 1.4), (1.2, 1.5)

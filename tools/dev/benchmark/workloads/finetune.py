@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, hub_model
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.race import BERT_BASE, Workload, run_race
+from benchmark.training.step import BERT_BASE, Workload, run_race
 
 MEMORY_TARGET = 0.5
 

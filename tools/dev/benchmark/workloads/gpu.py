@@ -9,8 +9,8 @@ import torch
 from benchmark.bench import Bench, BenchError, execute, say
 from benchmark.report import Table
 from gpu_check.cases import BASE, LARGE, SMALL, Case
+from gpu_check.model_under_test import Subject
 from gpu_check.parity import check_parity
-from gpu_check.subject import Subject
 from gpu_check.timing import time_subject
 
 

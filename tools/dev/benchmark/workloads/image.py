@@ -1,10 +1,10 @@
 """Throughput on 32 photographs, from PNG files to ImageNet's classes."""
 
+from benchmark.baselines import read_config
 from benchmark.bench import Bench, data_file
-from benchmark.contest import Contest
 from benchmark.flops import encoder_flops
-from benchmark.peers import read_config
-from benchmark.race import Race, Screening
+from benchmark.inference.task import Contest
+from benchmark.inference.throughput import Race, Screening
 from benchmark.report import Table
 
 TARGETS = (1.15, 1.3)
@@ -13,7 +13,7 @@ AS_WRITTEN_BATCH = 8
 
 class Photographs(Contest):
     MODEL = "google/vit-base-patch16-224"
-    SERVE = "benchmark.serve_media"
+    SERVE = "benchmark.inference.serve_media"
 
 
 def run(bench: Bench) -> list[Table]:

@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from benchmark.bench import Bench, say
-from benchmark.contest import Contest
 from benchmark.flops import encoder_flops
+from benchmark.inference.task import Contest
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 

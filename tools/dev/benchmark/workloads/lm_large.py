@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, data_file
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.race import Workload, run_race
+from benchmark.training.step import Workload, run_race
 
 
 def run(bench: Bench) -> list[Table]:

@@ -5,7 +5,7 @@ import sys
 
 from benchmark.bench import Bench, BenchError, execute, say
 from benchmark.report import Entry, Table
-from benchmark.training.race import AGREEMENT, Race
+from benchmark.training.step import AGREEMENT, Race
 from benchmark.workloads import finetune
 
 TARGETS = (1.7, 1.85)

@@ -6,18 +6,18 @@ from pathlib import Path
 
 import soundfile
 
-from benchmark.answering import Answer
 from benchmark.bench import Bench, data_file
-from benchmark.contest import Contest
 from benchmark.flops import wav2vec2_flops, whisper_flops
-from benchmark.race import Race, Screening
+from benchmark.inference.question_answering import Answer
+from benchmark.inference.task import Contest
+from benchmark.inference.throughput import Race, Screening
 from benchmark.report import Table
 
 TARGETS = (1.1, 1.3)
 
 
 class Recordings(Contest):
-    SERVE = "benchmark.serve_media"
+    SERVE = "benchmark.inference.serve_media"
 
     def agrees(self, given: Answer, right: Answer, tolerance: float) -> bool:
         """Letter for letter in fp32."""

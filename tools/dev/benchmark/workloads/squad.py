@@ -4,11 +4,11 @@ import json
 from contextlib import closing
 from typing import Any
 
-from benchmark.answering import Request, load_tokenizer, split_into_windows
 from benchmark.bench import Bench, data_file
-from benchmark.contest import EAGER, Contest
 from benchmark.flops import encoder_flops
-from benchmark.race import Race, Screening
+from benchmark.inference.question_answering import Request, load_tokenizer, split_into_windows
+from benchmark.inference.task import EAGER, Contest
+from benchmark.inference.throughput import Race, Screening
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 

@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from benchmark.bench import Bench, say
-from benchmark.contest import EAGER, Contest
+from benchmark.inference.task import EAGER, Contest
 from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.peers import Array, Forward, Inputs, Setup, Transcribe, load_checkpoint, read_config
+from benchmark.baselines import (
+    Array,
+    Forward,
+    Inputs,
+    Setup,
+    Transcribe,
+    load_checkpoint,
+    read_config,
+)
 
 NAME = "CTranslate2"
 PRECISIONS = ("fp32", "int8")

@@ -1,15 +1,15 @@
 """What the workloads on short texts share."""
 
-from benchmark.contest import Contest
 from benchmark.flops import encoder_flops
-from benchmark.race import Race, Screening
-from benchmark.serve_texts import load_tokenizer
+from benchmark.inference.serve_texts import load_tokenizer
+from benchmark.inference.task import Contest
+from benchmark.inference.throughput import Race, Screening
 
 AS_WRITTEN_BATCH = 32
 
 
 class TextContest(Contest):
-    SERVE = "benchmark.serve_texts"
+    SERVE = "benchmark.inference.serve_texts"
 
 
 class TextRace(Race):

@@ -7,7 +7,7 @@ import numpy as np
 
 from kiln.errors import BadInputError
 from kiln.model import Row
-from kiln.pipelines.calling import Pipeline, Runner, answers_to, require
+from kiln.pipelines.base import Pipeline, Runner, answers_to, require
 from kiln.pipelines.media import picture_for
 
 Ranking = list[dict[str, Any]]

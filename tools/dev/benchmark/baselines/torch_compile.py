@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from benchmark.peers import Forward, Setup, Transcribe, torch_eager
+from benchmark.baselines import Forward, Setup, Transcribe, torch_eager
 
 NAME = "torch.compile"
 PRECISIONS = torch_eager.PRECISIONS

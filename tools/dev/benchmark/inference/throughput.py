@@ -7,9 +7,9 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from benchmark import machine
-from benchmark.answering import Request
 from benchmark.bench import BenchError, say
-from benchmark.contest import EAGER, Contest
+from benchmark.inference.question_answering import Request
+from benchmark.inference.task import EAGER, Contest
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 

@@ -45,7 +45,12 @@ class Workload:
 class Race:
     def __init__(self, bench: Bench, workload: Workload) -> None:
         self.bench, self.workload = bench, workload
-        saving = ["-m", "benchmark.training.checkpoint", workload.source, workload.architecture]
+        saving = [
+            "-m",
+            "benchmark.training.save_checkpoint",
+            workload.source,
+            workload.architecture,
+        ]
         key = (saving, (workload.source / "config.json").read_text(), machine.version("torch"))
         self.model = cached("model", key, lambda to: execute([sys.executable, *saving, to]))
         self.batch = workload.make_batch(self.model, workload.examples // (4 if bench.quick else 1))

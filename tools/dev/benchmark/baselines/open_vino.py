@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.peers import Array, Forward, Inputs, Setup
+from benchmark.baselines import Array, Forward, Inputs, Setup
 
 NAME = "OpenVINO"
 PRECISIONS = ("fp32", "bf16", "int8")

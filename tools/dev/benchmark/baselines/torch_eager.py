@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from benchmark.peers import Array, Forward, Inputs, Setup, Transcribe, load_checkpoint
+from benchmark.baselines import Array, Forward, Inputs, Setup, Transcribe, load_checkpoint
 
 NAME = "PyTorch"
 PRECISIONS = ("fp32", "bf16")

@@ -33,7 +33,7 @@ class Setup(NamedTuple):
     precision: str
     streams: int
     threads_per_stream: int
-    # Which of the model's exported graphs; see benchmark/graphs.py.
+    # Which of the model's exported graphs; see benchmark/inference/onnx_graphs.py.
     graph: str = "model"
 
 

@@ -8,12 +8,12 @@ import json
 import sys
 from pathlib import Path
 
-from benchmark.peers import Setup
-from benchmark.serve import pad
-from benchmark.serve_texts import load_tokenizer
+from benchmark.baselines import Setup
+from benchmark.inference.serve import pad
+from benchmark.inference.serve_texts import load_tokenizer
 
 if __name__ == "__main__":
-    peer = importlib.import_module(f"benchmark.peers.{sys.argv[1]}")
+    peer = importlib.import_module(f"benchmark.baselines.{sys.argv[1]}")
     model, folder, *requests = map(Path, sys.argv[2:])
     if requests:
         tokenizer, rows = load_tokenizer(model), json.loads(requests[0].read_text())

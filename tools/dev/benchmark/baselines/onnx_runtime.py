@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from benchmark.peers import Forward, Inputs, Setup
+from benchmark.baselines import Forward, Inputs, Setup
 
 NAME = "ONNX Runtime"
 PRECISIONS = ("fp32", "int8")
@@ -25,7 +25,7 @@ def export(model: Path, folder: Path) -> None:
     """Writes each graph as PyTorch exports it, with its attention fused, and optimised."""
     from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
-    from benchmark.graphs import export_graph, graphs_of
+    from benchmark.inference.onnx_graphs import export_graph, graphs_of
 
     for name, graph in graphs_of(model).items():
         program = export_graph(graph, folder / f"{name}.onnx")

@@ -10,11 +10,11 @@ import soundfile
 from PIL import Image
 from tokenizers import Tokenizer
 
-from benchmark import whisper
-from benchmark.answering import Answer, Request
-from benchmark.peers import Array, Setup, read_config
-from benchmark.serve import Streams, serve
-from benchmark.serve_texts import name_classes
+from benchmark.baselines import Array, Setup, read_config
+from benchmark.inference import whisper
+from benchmark.inference.question_answering import Answer, Request
+from benchmark.inference.serve import Streams, serve
+from benchmark.inference.serve_texts import name_classes
 
 
 class MediaPipeline:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import torch
 
-from benchmark.peers import load_checkpoint, read_config
+from benchmark.baselines import load_checkpoint, read_config
 
 
 class Graph(NamedTuple):

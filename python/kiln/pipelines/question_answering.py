@@ -5,7 +5,7 @@ from typing import Any
 
 from kiln.errors import BadInputError
 from kiln.model import Row
-from kiln.pipelines.calling import Pipeline, Runner, answers_to
+from kiln.pipelines.base import Pipeline, Runner, answers_to
 
 FIELDS = "score", "start", "end", "answer"
 

@@ -15,9 +15,9 @@ from typing import Any
 
 import numpy as np
 
-from benchmark import answering
-from benchmark.answering import Answer, Request
-from benchmark.peers import Array, Forward, Inputs, Setup
+from benchmark.baselines import Array, Forward, Inputs, Setup
+from benchmark.inference import question_answering
+from benchmark.inference.question_answering import Answer, Request
 
 
 def pad(windows: list[Any], least_width: int = 0) -> Inputs:
@@ -63,16 +63,20 @@ class Batcher:
 class Pipeline:
     def __init__(self, peer: Any, setup: Setup) -> None:
         self.batcher = Batcher(peer.load(setup), setup)
-        self.tokenizer = answering.load_tokenizer(setup.model)
+        self.tokenizer = question_answering.load_tokenizer(setup.model)
 
     def answer(
         self, requests: list[Request], batch_size: int = 1, as_written: bool = False
     ) -> list[Answer]:
-        groups = answering.split_into_windows(self.tokenizer, requests)
+        groups = question_answering.split_into_windows(self.tokenizer, requests)
         windows = [window for group in groups for window in group]
-        logits = iter(self.batcher.run(windows, batch_size, as_written * answering.MAX_LENGTH))
+        logits = iter(
+            self.batcher.run(windows, batch_size, as_written * question_answering.MAX_LENGTH)
+        )
         return [
-            answering.choose_answer(request["context"], group, [next(logits) for _ in group])
+            question_answering.choose_answer(
+                request["context"], group, [next(logits) for _ in group]
+            )
             for request, group in zip(requests, groups, strict=True)
         ]
 
@@ -84,7 +88,7 @@ def serve(make_pipeline: Callable[[Any, Setup], Any]) -> None:
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     setup = Setup(Path(model), Path(export), precision, int(streams), int(threads))
-    pipeline = make_pipeline(importlib.import_module(f"benchmark.peers.{peer}"), setup)
+    pipeline = make_pipeline(importlib.import_module(f"benchmark.baselines.{peer}"), setup)
     for line in sys.stdin:
         job = json.loads(line)
         reply = pipeline.answer(**job) if "requests" in job else pipeline.answer([job])[0]

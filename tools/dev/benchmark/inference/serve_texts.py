@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from tokenizers import BertWordPieceTokenizer, Tokenizer
 
-from benchmark.answering import Answer, Request
-from benchmark.peers import Array, Setup, read_config
-from benchmark.serve import Batcher, serve
+from benchmark.baselines import Array, Setup, read_config
+from benchmark.inference.question_answering import Answer, Request
+from benchmark.inference.serve import Batcher, serve
 
 # The least of the two models' limits, which no text of their data sets comes near.
 MAX_LENGTH = 256

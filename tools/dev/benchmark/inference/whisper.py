@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmark.peers import Array, Setup, read_config
+from benchmark.baselines import Array, Setup, read_config
 
 
 class LogMel:
@@ -31,7 +31,7 @@ class LogMel:
 
 
 class GreedySearch:
-    """Runs the two graphs of benchmark/graphs.py."""
+    """Runs the two graphs of benchmark/inference/onnx_graphs.py."""
 
     def __init__(self, peer: Any, setup: Setup) -> None:
         self.encode = peer.load(setup._replace(graph="encoder"))

@@ -14,14 +14,14 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from benchmark import machine, peers
-from benchmark.answering import Answer, Request, load_tokenizer
+from benchmark import baselines, machine
 from benchmark.bench import Bench, BenchError, cached, execute, hub_model
+from benchmark.inference.question_answering import Answer, Request, load_tokenizer
 from benchmark.report import Entry
 from benchmark.server import Server
 
 EAGER = "torch_eager"
-EXPORT = (sys.executable, "-m", "benchmark.export")
+EXPORT = (sys.executable, "-m", "benchmark.inference.export")
 
 # How far a score may lie from the oracle's, and the share of answers that may differ all the same,
 # since rounding can reorder spans that nearly tie.
@@ -38,7 +38,7 @@ FILLER = (
 class Contest:
     MODEL = "distilbert/distilbert-base-cased-distilled-squad"
     # The module of a peer's process.
-    SERVE = "benchmark.serve"
+    SERVE = "benchmark.inference.serve"
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
@@ -49,8 +49,8 @@ class Contest:
         # Cached files hold for one model, one processor and one set of versions.
         self.key = (str(self.model), machine.processor(), *map(machine.version, machine.PACKAGES))
         self.modules = {
-            found.name: importlib.import_module(f"benchmark.peers.{found.name}")
-            for found in pkgutil.iter_modules(peers.__path__)
+            found.name: importlib.import_module(f"benchmark.baselines.{found.name}")
+            for found in pkgutil.iter_modules(baselines.__path__)
         }
 
     def peers(self, compiling: bool = True) -> dict[str, Entry]:
@@ -60,7 +60,7 @@ class Contest:
             for peer, module in self.modules.items()
             if self.bench.precision in module.PRECISIONS
             and (compiling or peer != "torch_compile")
-            and peers.read_config(self.model)["model_type"] not in getattr(module, "LACKS", ())
+            and baselines.read_config(self.model)["model_type"] not in getattr(module, "LACKS", ())
         }
 
     def command(self, contestant: str, streams: int = 1, precision: str = "") -> list[object]:

@@ -1,0 +1,1 @@
+"""What the inference workloads share: the tasks, their timing, and the baselines' processes."""
