@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 from benchmark import machine
 from benchmark.bench import BenchError, say
+from benchmark.flops import encoder_flops
 from benchmark.inference.question_answering import Request
+from benchmark.inference.serve_texts import load_tokenizer
 from benchmark.inference.task import EAGER, Contest
 from benchmark.report import Entry, Table
 from benchmark.server import Server
@@ -17,6 +19,7 @@ from benchmark.server import Server
 FINALISTS = (3, 2)
 CALIBRATION_REQUESTS = 64
 SHORT_JOB_SECONDS = 5
+AS_WRITTEN_BATCH = 32
 
 # One pass over all the requests, which returns requests per second.
 Pass = Callable[[], float]
@@ -158,3 +161,16 @@ class Race:
             "only the closest ran full rounds."
         )
         return table
+
+
+class TextContest(Contest):
+    SERVE = "benchmark.inference.serve_texts"
+
+
+class TextRace(Race):
+    def __init__(self, contest: TextContest, texts: list[str], reads_one_row: bool) -> None:
+        lengths = map(len, load_tokenizer(contest.model).encode_batch(texts))
+        flops = [encoder_flops(contest.model, length, reads_one_row) for length in lengths]
+        quick = contest.bench.quick
+        screening = Screening(16, [8], [32]) if quick else Screening(64, [8, 16, 32], [32, 64])
+        super().__init__(contest, [{"text": text} for text in texts], flops, screening)

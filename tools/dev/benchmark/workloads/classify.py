@@ -1,7 +1,7 @@
 """Throughput on SST-2's development set, from text to labels."""
 
 from benchmark.bench import Bench, data_file
-from benchmark.inference.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
+from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextContest, TextRace
 from benchmark.report import Table
 
 PRECISIONS = ("fp32", "bf16", "int8")

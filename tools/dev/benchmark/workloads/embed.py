@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmark.bench import Bench, data_file, execute
 from benchmark.inference.question_answering import Answer
-from benchmark.inference.text_race import AS_WRITTEN_BATCH, TextContest, TextRace
+from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextContest, TextRace
 from benchmark.report import Table
 
 PRECISIONS = ("fp32", "bf16", "int8")
