@@ -1,4 +1,4 @@
-"""From a checkpoint, or a model in memory, to an artifact."""
+"""`kiln.compile`: turns a checkpoint or a model in memory into an artifact."""
 
 import os
 import shutil
@@ -21,7 +21,7 @@ HUB_FLAGS = "revision", "model_revision", "subfolder", "cache_dir", "token", "lo
 class Saveable(Protocol):
     """A model, tokenizer or processor of `transformers`."""
 
-    def save_pretrained(self, folder: str, /) -> object: ...
+    def save_pretrained(self, directory: str, /) -> object: ...
 
 
 Source = StrPath | Saveable
@@ -32,13 +32,13 @@ def _is_live(source: object) -> bool:
 
 
 def _remove(directory: Path, owner: int) -> None:
-    """The child of a fork leaves its parent's directory alone."""
+    """Only the process that made the directory removes it, and not a forked child."""
     if os.getpid() == owner:
         shutil.rmtree(directory, ignore_errors=True)
 
 
 class Checkpoint:
-    """A model as the compiler reads it. Objects in memory are saved once, as they are now."""
+    """A model's files and flags for the compiler. Objects in memory are saved at construction."""
 
     def __init__(
         self,
@@ -84,7 +84,7 @@ class Checkpoint:
             preprocessors.save(part, directory)
 
     def compile(self, output: StrPath | None = None, **more: Any) -> Model:
-        """The first compile of a model in memory is checked against it."""
+        """For a model in memory, the first compile is checked against that model's outputs."""
         flags = {name: value for name, value in (self._flags | more).items() if value is not None}
         flags["scratch_dir"] = self._scratch
         if output is None:
@@ -109,7 +109,7 @@ def compile(
     token: str | bool | None = None,
     **flags: Any,
 ) -> Model:
-    """Compiles a hub name, a folder or a `transformers` model. `flags` are `kiln compile`'s.
+    """Compiles a hub name, a directory or a `transformers` model. `flags` are `kiln compile`'s.
 
     Without `output` the artifact goes to a cache, and is compiled only if it is not there. A model
     in memory gets the tokenizer or processor of the checkpoint that it came from, unless one is

@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 
 from kiln.errors import BadInputError, KilnError
 
-ERROR_MARK = "kiln: error: "
+ERROR_PREFIX = "kiln: error: "
 
 Flags = Mapping[str, Any]
 
@@ -40,24 +40,26 @@ def run(flags: Flags, *, quiet: bool = False) -> Path:
     Raises the compiler's error, and passes its warnings on to standard error unless `quiet`.
     """
     environment = dict(os.environ)
-    # Any user of the machine can read a command line.
+    # The token goes in the environment, because any user of the machine can read a command line.
     if isinstance(token := flags.get("token"), str):
         environment["HF_TOKEN"] = token
         flags = {**flags, "token": bool(token)}
-    words = [
+    arguments = [
         f"{'-' if len(name) == 1 else '--'}{name}={item}"
         for name, value in flags.items()
         for item in values_of(value)
     ]
     with tempfile.TemporaryFile() as summary:
-        _execute(words, environment, summary.fileno(), quiet)
+        _execute(arguments, environment, summary.fileno(), quiet)
         summary.seek(0)
         return Path(flags.get("o") or os.fsdecode(summary.read().splitlines()[-1]))
 
 
-def _execute(words: list[str], environment: Mapping[str, str], output: int, quiet: bool) -> None:
+def _execute(
+    arguments: list[str], environment: Mapping[str, str], output: int, quiet: bool
+) -> None:
     with subprocess.Popen(
-        [program(), *words],
+        [program(), *arguments],
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.PIPE,
@@ -66,11 +68,11 @@ def _execute(words: list[str], environment: Mapping[str, str], output: int, quie
         errors="replace",
     ) as process:
         message = ""
-        # The cache's key and the compile read the same files, and warn of the same things.
+        # Computing the cache key and compiling read the same files, so warnings come twice.
         shown: set[str] = set()
         try:
             for line in process.stderr or ():
-                if message or line.startswith(ERROR_MARK):
+                if message or line.startswith(ERROR_PREFIX):
                     message += line
                 elif line not in shown and not (quiet and line.startswith("kiln: ")):
                     shown.add(line)
@@ -80,10 +82,10 @@ def _execute(words: list[str], environment: Mapping[str, str], output: int, quie
             raise
     if process.returncode != 0:
         kind = BadInputError if process.returncode == 2 else KilnError
-        reason = message.removeprefix(ERROR_MARK).rstrip()
+        reason = message.removeprefix(ERROR_PREFIX).rstrip()
         raise kind(reason or f"the compiler ended with status {process.returncode}")
 
 
 def main() -> NoReturn:
-    """The script `kiln-compile` of a wheel, which `kiln` finds beside itself."""
+    """The entry point of the wheel's `kiln-compile` script, which `kiln` looks for."""
     os.execv(program(), ["kiln-compile", *sys.argv[1:]])

@@ -2,7 +2,7 @@
 
 
 class KilnError(RuntimeError):
-    """Any failure of Kiln's. By itself, a fault of the machine or the network."""
+    """The base of Kiln's errors. Raised directly for a fault of the machine or the network."""
 
 
 class BadInputError(KilnError, ValueError):

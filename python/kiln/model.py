@@ -33,7 +33,7 @@ def _json(value: object) -> str:
 
 
 def as_tensors(inputs: Mapping[str, Any]) -> dict[str, object]:
-    """Leaves whatever speaks DLPack as it is, and makes arrays of lists."""
+    """Passes objects that support DLPack through, and converts the others to NumPy arrays."""
     return {
         name: value if hasattr(value, "__dlpack__") else np.asarray(value)
         for name, value in inputs.items()
@@ -42,13 +42,13 @@ def as_tensors(inputs: Mapping[str, Any]) -> dict[str, object]:
 
 
 def _read_header(path: Path) -> bytes:
-    """The start of an artifact has a checksum of all the rest."""
+    """The header identifies an artifact, since it holds a checksum of the rest."""
     with path.open("rb") as file:
         return file.read(HEADER_BYTES)
 
 
 class _OpenFile:
-    """Keeps a file readable after another has taken its name."""
+    """Keeps a file readable after another file has been renamed over it."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -64,11 +64,11 @@ class _OpenFile:
 
 
 class Model:
-    """Any number of threads may share one, and the rows that they send together share batches.
+    """A compiled model. It is thread-safe, and batches the rows of concurrent calls together.
 
-    It is loaded when first used, so an artifact for another machine is a Model too. It also serves
-    as the artifact's path. It stays the same model if a later compile writes to that path. A
-    pickle holds its path and options, so that another process can load the same artifact.
+    The artifact is loaded on first use, so a Model can also stand for one that was compiled for
+    another machine. A Model is path-like, and stays the same model if a later compile replaces its
+    file. A pickle holds the path and options, so that another process can load the same artifact.
     """
 
     def __init__(self, path: StrPath, **options: Any) -> None:
@@ -107,17 +107,17 @@ class Model:
     def answer(self, rows: Row | Iterable[Row], /, **options: Any) -> Any:
         """Answers rows as `kiln run --input` answers lines, with its flags as options.
 
-        A lone bad row raises. Among several, it gets a dictionary with an "error" in its place.
+        A single bad row raises. In a list, a bad row gets a dictionary with the key "error".
         """
         given = rows if isinstance(rows, Mapping | str) else list(rows)
         return json.loads(self.native.answer(_json(given), _json(options)))
 
     def __call__(self, /, **inputs: Any) -> Outputs:
-        """Runs padded tensors, named as the model's `forward` in `transformers` has them."""
+        """Runs padded tensors, named like the arguments of the `transformers` model's `forward`."""
         return self.native.run(as_tensors(inputs))
 
     def close(self) -> None:
-        """Frees the memory and the threads, and forgets any training. A later use loads it anew."""
+        """Frees the memory and the threads, and forgets any training. A later use reloads it."""
         with self._lock:
             self._loaded = None
             self.is_trained = False

@@ -1,4 +1,4 @@
-"""Optimizer steps for a caller who has the loop, the data and the schedule."""
+"""Optimizer steps for a training loop that the caller writes."""
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
@@ -10,7 +10,7 @@ from kiln.model import Model, Outputs, StrPath, as_tensors
 
 
 class Step(NamedTuple):
-    """`grad_norm` is from before clipping. It is not finite if fp16 overflowed and so skipped."""
+    """`grad_norm` is taken before clipping. It is not finite if fp16 overflow skipped the step."""
 
     number: int
     loss: float
@@ -19,7 +19,7 @@ class Step(NamedTuple):
 
 @dataclass
 class Trainer:
-    """AdamW on a model's own weights, so calling the model shows what it has learnt.
+    """Runs AdamW on a model's weights in place, so later calls of the model use the new weights.
 
     The settings have the names and defaults of `TrainingArguments`, and may change between steps.
     """
@@ -38,7 +38,7 @@ class Trainer:
             raise BadInputError(f"'{self.model.path}' is for inference; compile with training=True")
 
     def step(self, batch: Mapping[str, Any], *, learning_rate: float | None = None) -> Step:
-        """One step on padded tensors with labels. Kiln cuts a batch of any size to fit."""
+        """One step on padded tensors with labels. A large batch is split into micro-batches."""
         rate = self.learning_rate if learning_rate is None else learning_rate
         adam = self.adam_beta1, self.adam_beta2, self.adam_epsilon
         settings = rate, *adam, self.weight_decay, self.max_grad_norm
@@ -47,11 +47,11 @@ class Trainer:
         return step
 
     def gradients(self, batch: Mapping[str, Any]) -> Outputs:
-        """`loss` and `grad.<parameter name>`. It updates nothing."""
+        """Returns `loss` and `grad.<parameter name>`, without updating the weights."""
         return self.model.native.differentiate(as_tensors(batch))
 
     def save_model(self, folder: StrPath) -> None:
-        """Writes a folder that `transformers` and `kiln.compile` load."""
+        """Writes a directory that `transformers` and `kiln.compile` load."""
         self.model.native.save_model(Path(folder))
 
     def save_checkpoint(self, folder: StrPath) -> Path:
@@ -59,7 +59,7 @@ class Trainer:
         return Path(folder, f"checkpoint-{self.model.native.save_checkpoint(Path(folder))}")
 
     def resume(self, checkpoint: StrPath) -> int:
-        """Goes on from such a checkpoint, and returns the steps that it had taken."""
+        """Loads a checkpoint that `save_checkpoint` wrote, and returns its number of steps."""
         steps = self.model.native.resume(Path(checkpoint))
         self.model.is_trained = True
         return steps

@@ -1,4 +1,4 @@
-"""Compares an fp32 artifact with a module, and raises if they compute different functions."""
+"""Compares an fp32 artifact with a PyTorch module, and raises unless they agree up to rounding."""
 
 import copy
 import functools
@@ -17,15 +17,15 @@ from kiln.model import Model
 Results = Mapping[str, Any]
 
 # The relative error of an fp32 sum of 4096 terms, with the margin of 4 that `kiln verify` has.
-ROUNDING = 4 * 2**-24 * 4096**0.5
-# A model may amplify that. How much shows when its weights move by a unit in the last place, which
-# is less than the rounding of their sums by about this factor.
-MARGIN = 16
-# An error of bf16's size or more is a difference, however sensitive the model is.
-LIMIT = 2**-8
+ROUNDING_ERROR = 4 * 2**-24 * 4096**0.5
+# A model may amplify rounding errors. Perturbing its weights by one ulp measures by how much, and
+# the rounding error of a sum is about this many times as large as that perturbation.
+PERTURBATION_FACTOR = 16
+# An error as large as bf16's rounding is a real difference, however sensitive the model is.
+MAX_ERROR = 2**-8
 
 
-def refusal(module: Any, difference: str) -> BadInputError:
+def mismatch_error(module: Any, difference: str) -> BadInputError:
     return BadInputError(
         f"this {type(module).__name__} computes something other than the model that its config and "
         f"weights define, which is what Kiln compiles: {difference}. Look for a hook, a replaced "
@@ -42,43 +42,50 @@ def _evaluate(module: Any, run: Callable[[], Results], perturbation: float = 0) 
         torch.default_generator.manual_seed(0)
         for parameter in module.parameters() if perturbation else ():
             parameter.addcmul_(parameter, torch.randn_like(parameter), value=perturbation)
-        # A module that draws noise draws the same in both runs, so it is not taken for rounding.
+        # A module that uses the RNG gets the same numbers in both runs, so that is not mistaken for
+        # sensitivity to rounding.
         torch.default_generator.manual_seed(0)
         return run()
 
 
 def require_agreement(
-    module: Any, found: Results, run: Callable[[], Results], least_scale: float = 0
+    module: Any, found: Results, run: Callable[[], Results], min_scale: float = 0
 ) -> None:
-    """`run` gives the module's results, named for a message. `found` has the artifact's.
+    """Raises unless the artifact's results, `found`, match those that `run` gets from the module.
 
-    An error is relative to the norm of its result, or to `least_scale` if that is greater.
+    The keys name the results in messages. An error is relative to the norm of its result, or to
+    `min_scale` if that is greater.
     """
     expected, perturbed = _evaluate(module, run), None
-    for name, theirs in expected.items():
-        ours = found[name]
-        if np.shape(ours) != np.shape(theirs):
-            raise refusal(module, f"its {name} has shape {np.shape(theirs)}, not {np.shape(ours)}")
-        scale = max(norm(ours), least_scale) or 1
-        error = norm(np.subtract(ours, theirs)) / scale
-        if error <= ROUNDING:
+    for name, reference in expected.items():
+        actual = found[name]
+        if np.shape(actual) != np.shape(reference):
+            raise mismatch_error(
+                module, f"its {name} has shape {np.shape(reference)}, not {np.shape(actual)}"
+            )
+        scale = max(norm(actual), min_scale) or 1
+        error = norm(np.subtract(actual, reference)) / scale
+        if error <= ROUNDING_ERROR:
             continue
         perturbed = perturbed or _evaluate(module, run, perturbation=2**-23)
-        allowed = min(LIMIT, ROUNDING + MARGIN * norm(perturbed[name] - theirs) / scale)
+        allowed = min(
+            MAX_ERROR,
+            ROUNDING_ERROR + PERTURBATION_FACTOR * norm(perturbed[name] - reference) / scale,
+        )
         if not error <= allowed:
-            raise refusal(
+            raise mismatch_error(
                 module, f"its {name} differs by {error:.1e}, where rounding explains {allowed:.1e}"
             )
 
 
 def _output(module: Any, outputs: Mapping[str, Any], name: str) -> Any:
     if not isinstance(outputs.get(name), torch.Tensor):
-        raise refusal(module, f"it returns no `{name}`")
+        raise mismatch_error(module, f"it returns no `{name}`")
     return outputs[name]
 
 
 def _stock_dropout_rates(model: Any, inputs: sample_inputs.Batch) -> list[float]:
-    """Those of a new model with the same config, from which Kiln takes its rates too."""
+    """The dropout rates of a new model with the same config. Kiln compiles these rates."""
     kind = stock_class(model)
     if kind.__name__.endswith("PreTrainedModel"):
         kind = type(model)
@@ -110,15 +117,17 @@ def check_outputs(artifact: Model, module: Any, model: Any, training: bool) -> N
 
     def run(mode: bool) -> Results:
         with WithoutDropout() as dropout:
-            theirs = call(module.train(mode), inputs, list(outputs))
+            reference = call(module.train(mode), inputs, list(outputs))
         rates = _stock_dropout_rates(model, inputs) if mode else []
         if dropout.rates != rates:
-            raise refusal(
+            raise mismatch_error(
                 module,
                 f"it applies dropout {len(dropout.rates)} times at the rates "
                 f"{sorted(set(dropout.rates))}, and not {len(rates)} times at {sorted(set(rates))}",
             )
-        arrays = {name: _output(module, theirs, name).detach().float().numpy() for name in outputs}
+        arrays = {
+            name: _output(module, reference, name).detach().float().numpy() for name in outputs
+        }
         return comparable(arrays, mode)
 
     for mode in [False, True] if training else [False]:
@@ -126,7 +135,7 @@ def check_outputs(artifact: Model, module: Any, model: Any, training: bool) -> N
 
 
 def check_gradients(artifact: Model, module: Any) -> None:
-    """`artifact` is for training, without dropout."""
+    """`artifact` must be compiled for training, without dropout."""
     batch = sample_inputs.with_labels(
         sample_inputs.inputs_for(module, module, artifact.info), artifact.info
     )
@@ -145,7 +154,7 @@ def check_gradients(artifact: Model, module: Any) -> None:
         known = set(trained.values())
         for name, parameter in module.named_parameters():
             if parameter not in known and parameter.grad is not None and parameter.grad.any():
-                raise refusal(module, f"it also trains `{name}`")
+                raise mismatch_error(module, f"it also trains `{name}`")
         return {
             f"gradient of `{name}`": (torch.zeros_like(p) if p.grad is None else p.grad).numpy()
             for name, p in trained.items()
@@ -153,10 +162,10 @@ def check_gradients(artifact: Model, module: Any) -> None:
         }
 
     found = {"`loss`": results["loss"].reshape(())}
-    require_agreement(module, found, lambda: {"`loss`": loss().numpy()}, least_scale=1)
-    # A gradient may be zero but for rounding, as that of the keys' bias is.
+    require_agreement(module, found, lambda: {"`loss`": loss().numpy()}, min_scale=1)
+    # Some gradients are zero up to rounding, such as that of the attention keys' bias.
     typical = norm([norm(gradient) for gradient in gradients.values()]) / len(gradients) ** 0.5
-    require_agreement(module, gradients, differentiate, least_scale=typical)
+    require_agreement(module, gradients, differentiate, min_scale=typical)
 
 
 def check_texts(artifact: Model, module: Any) -> None:
@@ -170,7 +179,7 @@ def check_texts(artifact: Model, module: Any) -> None:
     def predict() -> Results:
         scores = module.predict(pairs, **options)
         logits = module.predict(pairs, activation_fn=torch.nn.Identity(), **options)
-        # Of several classes, an answer scores the best one alone.
+        # With several classes, Kiln's `score` covers only the best one, so logits are compared.
         return (
             {"logits": logits[:, None], "score": scores} if logits.ndim == 1 else {"logits": logits}
         )
@@ -184,5 +193,5 @@ def check_texts(artifact: Model, module: Any) -> None:
     answers = artifact.answer(rows)
     for answer in answers:
         if fields[0] not in answer:
-            raise refusal(module, answer.get("error", f"the artifact gives no {fields[0]}"))
+            raise mismatch_error(module, answer.get("error", f"the artifact gives no {fields[0]}"))
     require_agreement(module, {name: [a.get(name) for a in answers] for name in fields}, run)

@@ -11,20 +11,20 @@ from kiln.model import Model
 
 
 def match_parameters(artifact: Model, model: Any) -> dict[str, Any]:
-    """The model's parameter for each that the artifact trains, but for those of a new head."""
+    """Maps each trainable parameter of the artifact to the model's. A new head has no match."""
     own = {plain_name(name): p for name, p in model.named_parameters(remove_duplicate=False)}
     if model.base_model is model:
         own = {f"{model.base_model_prefix}.{name}": p for name, p in own.items()}
     return {
-        name: own[spelling]
+        name: own[alias]
         for name, aliases in artifact.info["trainable_parameters"].items()
-        for spelling in [*aliases, name]
-        if spelling in own
+        for alias in [*aliases, name]
+        if alias in own
     }
 
 
 def _rules(names: list[str], frozen: set[str]) -> list[dict[str, Any]]:
-    """A rule covers all that lies beneath its module, so parents come before their children."""
+    """A rule also covers its module's submodules, so parents must come before their children."""
     modules = {name.rpartition(".")[0]: name in frozen for name in names}
     return [{"match": path, "freeze": modules[path]} for path in sorted(modules)]
 
@@ -32,7 +32,7 @@ def _rules(names: list[str], frozen: set[str]) -> list[dict[str, Any]]:
 def write_decisions(model: Any, path: Path, compile_with: Callable[[Path | None], Model]) -> bool:
     """Writes rules that freeze exactly the model's frozen parameters, if it needs any.
 
-    `compile_with` gives a training artifact for a decision file, which shows what the rules did.
+    `compile_with` compiles a training artifact with a decision file, to check the rules' effect.
     """
     if all(parameter.requires_grad for parameter in model.parameters()):
         return False

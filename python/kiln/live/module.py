@@ -1,4 +1,4 @@
-"""Compiles a module in memory, and hands the artifact over only if it computes the same."""
+"""Compiles a module in memory, and returns the artifact only if their outputs agree."""
 
 import contextlib
 import copy
@@ -18,27 +18,27 @@ from kiln.live.reference import preserved
 from kiln.live.unwrapping import has_adapters, plain_name, with_adapters_merged, without_wrappers
 from kiln.model import Model
 
-# How the names of the classes that have each text task's head end.
-HEADS: dict[str, tuple[str, ...]] = {
+# For each text task, the suffixes of the `transformers` classes that have its head.
+HEAD_SUFFIXES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["squad", "squad_v2", "question-answering"], ("ForQuestionAnswering",)),
     **dict.fromkeys(["fill-mask", "mlm"], ("ForMaskedLM",)),
     **dict.fromkeys(["causal-lm", "clm"], ("ForCausalLM", "LMHeadModel")),
     "text-classification": ("ForSequenceClassification",),
     "token-classification": ("ForTokenClassification",),
 }
-# The one task of each other kind of input.
-SIGNAL_MODELS = {
+# For images and audio, the auto class of the only task that each kind of input has.
+MEDIA_AUTO_CLASSES = {
     "pixel_values": "AutoModelForImageClassification",
     "input_values": "AutoModelForCTC",
     "input_features": "AutoModelForSpeechSeq2Seq",
 }
-# With no other flags an artifact is in fp32 for this machine, and is the module's own function.
+# With only these flags, an artifact is fp32 for this machine and can be checked directly.
 PLAIN_FLAGS = {"model_name_or_path", "tokenizer_name", "task_name", "inference", "max_seq_length"}
 PLAIN_FLAGS |= {"b", "batch_size", "seed", "o", "artifact_cache", "scratch_dir"}
 
 
 def _transformers_model(module: Any) -> Any:
-    """The one that `module` is, or that PEFT or sentence-transformers wraps."""
+    """Finds the `transformers` model: `module` itself, or the one that it wraps."""
     for submodule in module.modules():
         if isinstance(submodule, transformers.PreTrainedModel):
             return submodule
@@ -66,7 +66,7 @@ def _save(module: Any, directory: Path) -> None:
 
 @contextlib.contextmanager
 def _staged(output: Path) -> Iterator[Path]:
-    """A path that replaces `output` unless the body raises."""
+    """Yields a temporary path, and moves it to `output` unless the body raises."""
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".kiln-", dir=output.parent) as directory:
@@ -77,7 +77,7 @@ def _staged(output: Path) -> Iterator[Path]:
 
 
 class LiveModule:
-    """Saves the module in `root`. `scratch` lies around it, and takes the check's own files."""
+    """Saves a module in `root` and compiles it. `scratch` holds `root` and the check's files."""
 
     def __init__(self, module: Any, scratch: Path, root: Path, hub: compiler.Flags) -> None:
         self.model: Any = None
@@ -107,7 +107,7 @@ class LiveModule:
         return preprocessors.load_missing(self.model, given, has_tokenizer, self.hub)
 
     def compile(self, flags: compiler.Flags) -> Path:
-        """Where the artifact itself cannot be compared, an fp32 compile for this machine is."""
+        """If the artifact cannot be checked directly, an fp32 proxy for this machine is checked."""
         training = str(flags.get("inference", False)).lower() in ("false", "0")
         if training and has_adapters(self.module):
             raise BadInputError(
@@ -117,23 +117,23 @@ class LiveModule:
         is_plain = flags.keys() <= PLAIN_FLAGS | self.hub.keys()
         if is_plain and not training and self._has_head(flags):
             return self._compile_and_check(flags)
-        self._check_stand_in(flags, training)
+        self._check_proxy(flags, training)
         path = self.scratch / "requires_grad.json"
         if training and freezing.write_decisions(
-            self.model, path, lambda rules: self._for_training(flags, decisions=rules)
+            self.model, path, lambda rules: self._compile_training_proxy(flags, decisions=rules)
         ):
             flags = {**flags, "decisions": [path, *compiler.values_of(flags.get("decisions"))]}
         return compiler.run(flags)
 
     def _has_head(self, flags: compiler.Flags) -> bool:
-        """Whether the task is the module's own. For another, Kiln takes its base model alone."""
+        """Whether the module has the task's head. If not, Kiln uses only its base model."""
         task, name = flags.get("task_name"), stock_class(self.model).__name__
         is_bare = self.model.base_model is self.model
-        if self.model.main_input_name in SIGNAL_MODELS:
+        if self.model.main_input_name in MEDIA_AUTO_CLASSES:
             return not is_bare
         if task is None or (name.endswith("PreTrainedModel") and not is_bare):
             return True
-        return name.endswith(HEADS[task]) if task in HEADS else is_bare
+        return name.endswith(HEAD_SUFFIXES[task]) if task in HEAD_SUFFIXES else is_bare
 
     def _check(self, artifact: Model, training: bool = False) -> None:
         with artifact:
@@ -151,36 +151,36 @@ class LiveModule:
             self._check(Model(compiler.run({**flags, "o": staged})))
         return Path(flags["o"])
 
-    def _stand_in(self, flags: compiler.Flags, **more: Any) -> Model:
-        """A compile of the saved module in fp32 for this machine, cached if the artifact is."""
+    def _compile_proxy(self, flags: compiler.Flags, **more: Any) -> Model:
+        """Compiles the saved module in fp32 for this machine. It is cached if the artifact is."""
         given = {"model_name_or_path": self.root, "inference": True, "O": 1, **self.hub}
         given["artifact_cache"] = flags.get("artifact_cache", self.scratch / "cache")
         return Model(compiler.run(given | {"scratch_dir": self.scratch} | more, quiet=True))
 
     @staticmethod
     def _head_flags(flags: compiler.Flags) -> dict[str, Any]:
-        # Without leave to draw a new head, `num_labels` describes the one that the module has.
+        # Without `ignore_mismatched_sizes`, `num_labels` must describe the module's existing head.
         labels = None if flags.get("ignore_mismatched_sizes") else flags.get("num_labels")
         return {"task_name": flags.get("task_name"), "num_labels": labels}
 
-    def _for_training(self, flags: compiler.Flags, **more: Any) -> Model:
-        """Without dropout, whose masks PyTorch would draw differently."""
+    def _compile_training_proxy(self, flags: compiler.Flags, **more: Any) -> Model:
+        """Dropout is turned off, because PyTorch would draw other masks."""
         config = self.model.config.to_dict()
         overrides = ",".join(f"{key}=0" for key in config if "dropout" in key and config[key])
         more |= {"config_overrides": overrides or None, "ignore_mismatched_sizes": True}
-        return self._stand_in(flags, inference=False, **self._head_flags(flags), **more)
+        return self._compile_proxy(flags, inference=False, **self._head_flags(flags), **more)
 
-    def _check_stand_in(self, flags: compiler.Flags, training: bool) -> None:
+    def _check_proxy(self, flags: compiler.Flags, training: bool) -> None:
         if _is_sentence_model(self.module):
-            self._check(self._stand_in(flags))
+            self._check(self._compile_proxy(flags))
             if training:
                 self._check_base_model(flags, training)
         elif not self._has_head(flags):
             self._check_base_model(flags, training)
         elif not training:
-            self._check(self._stand_in(flags, **self._head_flags(flags)))
+            self._check(self._compile_proxy(flags, **self._head_flags(flags)))
         else:
-            with self._for_training(flags) as artifact:
+            with self._compile_training_proxy(flags) as artifact:
                 checks.check_outputs(artifact, self.module, self.model, training)
                 if any(parameter.requires_grad for parameter in self.module.parameters()):
                     checks.check_gradients(artifact, self.module)
@@ -188,17 +188,17 @@ class LiveModule:
     def _check_base_model(self, flags: compiler.Flags, training: bool) -> None:
         base = self.model.base_model
         more: dict[str, Any]
-        if base.main_input_name not in SIGNAL_MODELS:
-            subject, more = base, {"task_name": "feature-extraction"}
+        if base.main_input_name not in MEDIA_AUTO_CLASSES:
+            checked, more = base, {"task_name": "feature-extraction"}
         else:
-            # These families have no task without a head, so the check lends them one.
+            # These families have no task without a head, so the check adds a random one.
             with torch.random.fork_rng(devices=[]):
                 torch.default_generator.manual_seed(0)
-                loader = getattr(transformers, SIGNAL_MODELS[base.main_input_name])
-                subject = loader.from_config(copy.deepcopy(base.config))
-            setattr(subject, subject.base_model_prefix, base)
-            subject.tie_weights()
-            _save(subject, self.scratch / "with_head")
+                loader = getattr(transformers, MEDIA_AUTO_CLASSES[base.main_input_name])
+                checked = loader.from_config(copy.deepcopy(base.config))
+            setattr(checked, checked.base_model_prefix, base)
+            checked.tie_weights()
+            _save(checked, self.scratch / "with_head")
             more = {"model_name_or_path": self.scratch / "with_head", "subfolder": None}
-        with self._stand_in(flags, **more) as artifact:
-            checks.check_outputs(artifact, subject, subject, training)
+        with self._compile_proxy(flags, **more) as artifact:
+            checks.check_outputs(artifact, checked, checked, training)

@@ -1,4 +1,4 @@
-"""Saves tokenizers and processors, and checks that the files hold all that they do."""
+"""Saves tokenizers and processors, and checks that the saved files reproduce their results."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -47,7 +47,7 @@ def _parts_of(preprocessor: Any) -> dict[str, Any]:
 def load_missing(
     model: Any, given: Sequence[Any], has_tokenizer: bool, hub: Mapping[str, Any]
 ) -> list[Any]:
-    """The parts that were not given, from the checkpoint and commit that the model came from."""
+    """Loads the preprocessors that were not given, from the model's own checkpoint and commit."""
     origin = model.name_or_path
     covered = {kind for part in given for kind in _parts_of(part)}
     covered |= {"tokenizer"} if has_tokenizer else set()
@@ -92,7 +92,7 @@ def _is_same(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
 
 
 def save(preprocessor: Any, directory: Path) -> None:
-    """Kiln follows the files, so an object that does more than they say is an error."""
+    """Kiln reads only the saved files, so it is an error if the object behaves differently."""
     parts = _parts_of(preprocessor)
     preprocessor.save_pretrained(str(directory))
     if "tokenizer" in parts:

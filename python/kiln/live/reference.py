@@ -1,4 +1,4 @@
-"""Runs a module as the reference: in fp32, on the CPU, and without leaving a trace on it."""
+"""Runs a module as the reference: in fp32, on the CPU, and without modifying it."""
 
 import contextlib
 import sys
@@ -49,7 +49,7 @@ def _fp32_copy(tensor: Any) -> Any:
 
 @contextlib.contextmanager
 def in_fp32(module: Any) -> Iterator[None]:
-    """The module holds copies of its tensors meanwhile, which also take the gradients."""
+    """Swaps fp32 CPU copies in for the module's tensors. The copies also receive the gradients."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(preserved(module))
         stack.enter_context(torch.inference_mode(False))
@@ -119,7 +119,7 @@ def reporting_failure(module: Any) -> Iterator[None]:
 
 
 def call(module: Any, batch: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
-    """The module's outputs. `names` are for those of a `forward` that returns no dictionary."""
+    """The module's outputs. `names` are their keys if `forward` returns no dictionary."""
     result = module(**{name: torch.tensor(array) for name, array in batch.items()})
     if isinstance(result, Mapping):
         return dict(result)

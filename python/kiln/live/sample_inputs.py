@@ -53,7 +53,7 @@ def inputs_for(module: Any, model: Any, info: Mapping[str, Any]) -> Batch:
             sides = np.broadcast_to(config.image_size, 2)
             return {"pixel_values": signal(2, config.num_channels, *sides)}
         case "input_values":
-            # Padding changes Wav2Vec2's results, and Kiln runs each recording by itself.
+            # Padding changes Wav2Vec2's results, and Kiln runs each clip by itself.
             return {"input_values": signal(2, length * math.prod(config.conv_stride))}
         case "input_features":
             tokens = min(length, config.max_target_positions)

@@ -15,7 +15,7 @@ from kiln.pipelines.tokens import FeatureExtraction, FillMask, TokenClassificati
 
 __all__ = ["Pipeline", "pipeline"]
 
-KINDS: dict[str, type[Pipeline]] = {
+PIPELINE_CLASSES: dict[str, type[Pipeline]] = {
     "automatic-speech-recognition": SpeechRecognition,
     "feature-extraction": FeatureExtraction,
     "fill-mask": FillMask,
@@ -35,8 +35,10 @@ PRECISIONS = {"auto": None, "float32": None, "bfloat16": "bf16", "float16": "fp1
 
 
 def _canonical(task: str) -> str:
-    if ALIASES.get(task, task) not in KINDS:
-        raise BadInputError(f"Kiln has no pipeline for {task!r}; it has {', '.join(KINDS)}")
+    if ALIASES.get(task, task) not in PIPELINE_CLASSES:
+        raise BadInputError(
+            f"Kiln has no pipeline for {task!r}; it has {', '.join(PIPELINE_CLASSES)}"
+        )
     return ALIASES.get(task, task)
 
 
@@ -111,32 +113,32 @@ def pipeline(
         **(compile_flags or {}),
     }
     options = model.options if isinstance(model, Model) else {}
-    asked = {name: n for name, n in [("threads", threads), ("device", gpu)] if n is not None}
+    run_options = {name: n for name, n in [("threads", threads), ("device", gpu)] if n is not None}
 
     if isinstance(model, Model) or str(model).endswith(".pef"):
         assert isinstance(model, str | os.PathLike)
         given = {"tokenizer": tokenizer, "processor": processors or None, **flags, "token": None}
-        if idle := [name for name, value in given.items() if value is not None]:
-            raise BadInputError(f"the model is compiled already, so {idle[0]} can have no effect")
-        if asked or not isinstance(model, Model):
-            model = Model(model, **options | asked)
+        if unused := [name for name, value in given.items() if value is not None]:
+            raise BadInputError(f"the model is compiled already, so {unused[0]} can have no effect")
+        if run_options or not isinstance(model, Model):
+            model = Model(model, **options | run_options)
         compiled = _canonical(model.info["task"])
         if task is not None and task != compiled:
             raise BadInputError(f"'{model.path}' is for {compiled}, not for {task}")
-        return KINDS[compiled](compiled, model, None, parameters)
+        return PIPELINE_CLASSES[compiled](compiled, model, None, parameters)
 
     if gpu is not None:
         flags.setdefault("target", "cuda:sm_80")
     if model is None:
-        model = KINDS[str(task)].default_model
+        model = PIPELINE_CLASSES[str(task)].default_model
     checkpoint = Checkpoint(model, tokenizer, processors, {"inference": True, **flags})
     task = task or _canonical(checkpoint.compile().info["task"])
-    kind = KINDS[task]
+    kind = PIPELINE_CLASSES[task]
     defaults = {name: value for name, value in kind.flags.items() if name not in flags}
 
     def build(**more: Any) -> Model:
         artifact = checkpoint.compile(task_name=task, **defaults, **more)
         # The pipelines of `transformers` read none of the files of sentence-transformers.
-        return Model(artifact, sentence_settings=False, **asked)
+        return Model(artifact, sentence_settings=False, **run_options)
 
     return kind(task, build(), build, parameters, keeps_length="max_seq_length" in flags)

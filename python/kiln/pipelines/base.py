@@ -1,4 +1,4 @@
-"""What all pipelines share: default parameters, and one input or many."""
+"""The base class of the pipelines, which handles default parameters and batches of inputs."""
 
 import abc
 import itertools
@@ -12,12 +12,12 @@ from kiln.model import Model, Row
 # Turns a list of inputs into the list of their results.
 Runner = Callable[[list[Any]], list[Any]]
 
-# A list goes to Kiln in parts of this size, which bounds the memory of its encoded images.
-PART = 256
+# A list goes to Kiln in chunks of this size, which bounds the memory of its encoded images.
+CHUNK_SIZE = 256
 
 
 def require(name: str, value: object, *supported: object) -> None:
-    """Refuses a value of a parameter that Kiln cannot honour."""
+    """Raises unless a parameter has one of the values that Kiln supports."""
     if value not in supported:
         choices = " or ".join(map(repr, supported))
         raise BadInputError(f"Kiln's pipelines take {name} only as {choices}, not as {value!r}")
@@ -32,14 +32,14 @@ def answers_to(model: Model, rows: Iterable[Row], **options: Any) -> list[dict[s
     return answers
 
 
-def _parts(inputs: Iterable[Any], size: int) -> Iterator[list[Any]]:
+def _chunks(inputs: Iterable[Any], size: int) -> Iterator[list[Any]]:
     rest = iter(inputs)
-    while part := list(itertools.islice(rest, size)):
-        yield part
+    while chunk := list(itertools.islice(rest, size)):
+        yield chunk
 
 
 def _is_stream(inputs: object) -> bool:
-    """A generator or a data set, but no array, which is one picture or recording."""
+    """True for a generator or a data set. An array is one image or audio clip, not a stream."""
     if isinstance(inputs, str | bytes | Mapping | os.PathLike) or hasattr(inputs, "__dlpack__"):
         return False
     return hasattr(inputs, "__iter__") or hasattr(inputs, "__getitem__")
@@ -49,7 +49,7 @@ class Pipeline(abc.ABC):
     """One input gets one result, a list a list, and a generator or a data set an iterator."""
 
     default_model: ClassVar[str]
-    # For the compiler.
+    # Default flags for the compiler.
     flags: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(
@@ -68,18 +68,18 @@ class Pipeline(abc.ABC):
         self._defaults = defaults
         self._keeps_length = keeps_length
         self._by_length: dict[int | None, Model] = {None: model, self.info["max_seq_length"]: model}
-        self._settle({})
+        self._resolve_parameters({})
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickle has the compiled models, but not the means to compile one for longer texts."""
+        """A pickled pipeline keeps its compiled models, but cannot compile one for longer texts."""
         return self.__dict__ | {"_rebuild": None}
 
     @abc.abstractmethod
     def runner(self, *_: Any, **parameters: Any) -> Runner:
-        """Checks the parameters of a call."""
+        """Checks the parameters of a call, and returns the function that runs it."""
 
     def model_for(self, length: int | None) -> Model:
-        """The model that cuts its sequences at this many tokens."""
+        """The model that truncates its sequences to this many tokens."""
         if length is not None and length not in self._by_length:
             if self._rebuild and length > self.info["compiled_length"]:
                 self._by_length[length] = self._rebuild(max_seq_length=length)
@@ -88,19 +88,19 @@ class Pipeline(abc.ABC):
                 self._by_length[length] = Model(self.model, **options)
         return self._by_length[length]
 
-    def truncating(
+    def model_for_truncation(
         self, truncation: object = None, max_length: int | None = None, padding: object = None
     ) -> Model:
         """The model for these arguments of a tokenizer. Kiln never computes padding."""
         require("truncation", truncation, None, False, True, "longest_first")
-        cuts = truncation or (truncation is None and not padding)
-        if cuts and max_length is not None:
+        truncates = truncation or (truncation is None and not padding)
+        if truncates and max_length is not None:
             return self.model_for(max_length)
         if self._keeps_length:
             return self.model
         return self.model_for(self.info["model_max_length" if truncation else "positions"])
 
-    def _settle(self, given: Mapping[str, Any]) -> tuple[Runner, int]:
+    def _resolve_parameters(self, given: Mapping[str, Any]) -> tuple[Runner, int]:
         parameters = {**self._defaults, **given}
         # Neither changes a result, and Kiln packs batches and starts threads by itself.
         parameters.pop("num_workers", None)
@@ -108,10 +108,10 @@ class Pipeline(abc.ABC):
         return self.runner(**parameters), batch_size
 
     def __call__(self, inputs: Any, **parameters: Any) -> Any:
-        run, batch_size = self._settle(parameters)
+        run, batch_size = self._resolve_parameters(parameters)
         if isinstance(inputs, list | tuple):
-            return [result for part in _parts(inputs, PART) for result in run(part)]
+            return [result for chunk in _chunks(inputs, CHUNK_SIZE) for result in run(chunk)]
         if _is_stream(inputs):
             # A generator may wait for one result before it gives its next input.
-            return (result for part in _parts(inputs, batch_size) for result in run(part))
+            return (result for chunk in _chunks(inputs, batch_size) for result in run(chunk))
         return run([inputs])[0]

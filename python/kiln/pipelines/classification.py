@@ -1,4 +1,4 @@
-"""The pipelines that rank the classes of a text or a picture."""
+"""The pipelines that classify texts and images."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -8,18 +8,20 @@ import numpy as np
 from kiln.errors import BadInputError
 from kiln.model import Row
 from kiln.pipelines.base import Pipeline, Runner, answers_to, require
-from kiln.pipelines.media import picture_for
+from kiln.pipelines.media import image_source
 
 Ranking = list[dict[str, Any]]
 
 
 def _ranker(info: Mapping[str, Any], function: object) -> Callable[[Row], Ranking]:
-    """From an answer to its classes, best first."""
+    """Returns a function that lists an answer's classes with their scores, best first."""
     if function is None and info["problem_type"] == "regression":
         function = "none"
     elif function is None:
-        apart = info["problem_type"] == "multi_label_classification" or len(info["labels"]) == 1
-        function = "sigmoid" if apart else "softmax"
+        independent = (
+            info["problem_type"] == "multi_label_classification" or len(info["labels"]) == 1
+        )
+        function = "sigmoid" if independent else "softmax"
     name = str(getattr(function, "value", function)).lower()
     require("function_to_apply", name, "softmax", "sigmoid", "none")
 
@@ -52,7 +54,7 @@ class TextClassification(Pipeline):
     def runner(
         self, *, top_k: int | str | None = "", function_to_apply: object = None, **tokenizing: Any
     ) -> Runner:
-        model, rank = self.truncating(**tokenizing), _ranker(self.info, function_to_apply)
+        model, rank = self.model_for_truncation(**tokenizing), _ranker(self.info, function_to_apply)
         # Without a top_k the result is the best class, and not a list of one.
         chosen = 0 if isinstance(top_k, str) else slice(top_k)
         return lambda texts: [rank(a)[chosen] for a in answers_to(model, map(_text_row, texts))]
@@ -74,8 +76,8 @@ class ImageClassification(Pipeline):
     ) -> Runner:
         rank = _ranker(self.info, function_to_apply)
 
-        def run(pictures: list[Any]) -> list[Ranking]:
-            rows = ({"image": picture_for(picture, timeout)} for picture in pictures)
+        def run(images: list[Any]) -> list[Ranking]:
+            rows = ({"image": image_source(image, timeout)} for image in images)
             return [rank(answer)[: top_k or 5] for answer in answers_to(self.model, rows)]
 
         return run

@@ -1,4 +1,4 @@
-"""Turns pictures and recordings, in the forms that pipelines take, into paths or data URLs."""
+"""Turns images and audio, in the forms that pipelines take, into paths or data URLs."""
 
 import base64
 import io
@@ -27,15 +27,15 @@ def _locate(source: str | bytes | os.PathLike[str], timeout: float | None) -> st
     return os.fspath(source)
 
 
-def picture_for(picture: Any, timeout: float | None) -> str:
+def image_source(image: Any, timeout: float | None) -> str:
     """Takes a path, a URL, a file's bytes or a Pillow image."""
-    if isinstance(picture, str | bytes | os.PathLike):
-        return _locate(picture, timeout)
-    if not hasattr(picture, "getexif"):
-        raise BadInputError(f"a picture is a path, a URL or a Pillow image, not {type(picture)}")
+    if isinstance(image, str | bytes | os.PathLike):
+        return _locate(image, timeout)
+    if not hasattr(image, "getexif"):
+        raise BadInputError(f"an image is a path, a URL or a Pillow image, not {type(image)}")
     from PIL import ImageOps
 
-    upright = ImageOps.exif_transpose(picture).convert("RGB")
+    upright = ImageOps.exif_transpose(image).convert("RGB")
     upright.info.clear()
     file = io.BytesIO()
     upright.save(file, "PNG", compress_level=0)
@@ -49,22 +49,20 @@ def _wav(samples: bytes, rate: int) -> bytes:
     return struct.pack("<4sI", b"RIFF", len(body)) + body
 
 
-def recording_for(recording: Any, model_rate: int) -> str:
-    """Takes a path, a URL, a file's bytes, samples at the model's rate, or samples with theirs."""
-    if isinstance(recording, str | bytes | os.PathLike):
-        return _locate(recording, None)
+def audio_source(audio: Any, model_rate: int) -> str:
+    """Takes a path, a URL, a file's bytes, samples at the model's rate, or a dictionary."""
+    if isinstance(audio, str | bytes | os.PathLike):
+        return _locate(audio, None)
     rate = model_rate
-    if isinstance(recording, Mapping):
-        if "sampling_rate" not in recording or not recording.keys() & {"raw", "array"}:
-            raise BadInputError(
-                'a recording\'s dictionary needs "sampling_rate", and "raw" or "array"'
-            )
-        if recording.get("stride") is not None:
-            raise BadInputError('Kiln\'s pipelines take no "stride" in a recording')
-        rate, recording = recording["sampling_rate"], recording.get("raw", recording.get("array"))
-    samples = np.asarray(recording, dtype="<f4")
+    if isinstance(audio, Mapping):
+        if "sampling_rate" not in audio or not audio.keys() & {"raw", "array"}:
+            raise BadInputError('an audio dictionary needs "sampling_rate", and "raw" or "array"')
+        if audio.get("stride") is not None:
+            raise BadInputError('Kiln\'s pipelines take no "stride" with audio')
+        rate, audio = audio["sampling_rate"], audio.get("raw", audio.get("array"))
+    samples = np.asarray(audio, dtype="<f4")
     if samples.ndim == 2:
         samples = samples.mean(axis=int(np.argmin(samples.shape)))
     if samples.ndim != 1:
-        raise BadInputError(f"a recording has one or two dimensions, not the shape {samples.shape}")
+        raise BadInputError(f"audio has one or two dimensions, not the shape {samples.shape}")
     return _data_url(_wav(samples.tobytes(), int(rate)))

@@ -40,7 +40,7 @@ class QuestionAnswering(Pipeline):
         max_seq_len: int | None = None,
         handle_impossible_answer: bool = False,
         align_to_words: bool = True,
-        # These two change no result there either, with a fast tokenizer.
+        # With a fast tokenizer, these two have no effect in `transformers` either.
         max_question_len: int | None = None,
         padding: object = None,
     ) -> Runner:

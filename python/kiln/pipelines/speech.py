@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from kiln.pipelines.base import Pipeline, Runner, answers_to, require
-from kiln.pipelines.media import recording_for
+from kiln.pipelines.media import audio_source
 
-# The values of each setting that ask for what Kiln does.
-NEUTRAL: dict[str, tuple[object, ...]] = {
+# For each generation setting, the values that match what Kiln does anyway.
+SUPPORTED_VALUES: dict[str, tuple[object, ...]] = {
     "do_sample": (False,),
     "temperature": (0,),
     "task": ("transcribe",),
@@ -25,16 +25,16 @@ class SpeechRecognition(Pipeline):
         settings = {**(generate_kwargs or {}), **parameters}
         options = {name: settings.pop(name, None) for name in ("num_beams", "chunk_length_s")}
         options["pipeline"] = True
-        asked = ("language", "task") if self.info["family"] == "whisper" else ()
-        prompt = {name: settings.pop(name, None) for name in asked}
+        prompt_keys = ("language", "task") if self.info["family"] == "whisper" else ()
+        prompt = {name: settings.pop(name, None) for name in prompt_keys}
         for name, value in settings.items():
-            require(name, value, None, *NEUTRAL.get(name, ()))
+            require(name, value, None, *SUPPORTED_VALUES.get(name, ()))
         # Raises for a bad option, and for a model that has no feature extractor.
         self.model.answer([], **options)
         rate = self.info["sampling_rate"]
 
-        def run(recordings: list[Any]) -> list[dict[str, str]]:
-            rows = ({"audio": recording_for(r, rate), **prompt} for r in recordings)
+        def run(clips: list[Any]) -> list[dict[str, str]]:
+            rows = ({"audio": audio_source(clip, rate), **prompt} for clip in clips)
             return [{"text": answer["text"]} for answer in answers_to(self.model, rows, **options)]
 
         return run

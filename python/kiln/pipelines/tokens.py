@@ -47,7 +47,7 @@ class FillMask(Pipeline):
     ) -> Runner:
         if targets is not None and len(targets) == 0:
             raise BadInputError("`targets` is empty")
-        model = self.truncating(**tokenizer_kwargs or {})
+        model = self.model_for_truncation(**tokenizer_kwargs or {})
         targets = [targets] if isinstance(targets, str) else targets
         return _field_runner(model, "predictions", pipeline=True, top_k=top_k, targets=targets)
 
@@ -70,7 +70,7 @@ class FeatureExtraction(Pipeline):
         require("an artifact's pooling", self.info["pooling"], "none")
         tokenizing = {"truncation": truncation, **(tokenize_kwargs or {})}
         require("padding", tokenizing.get("padding"), None, False, True, "longest", "do_not_pad")
-        run = _field_runner(self.truncating(**tokenizing), "embedding", prompt="")
+        run = _field_runner(self.model_for_truncation(**tokenizing), "embedding", prompt="")
         if not return_tensors:
             return lambda texts: [[states] for states in run(texts)]
         import torch
