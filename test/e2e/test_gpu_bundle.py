@@ -1,4 +1,4 @@
-"""The bundle of tools/gpu-check, unpacked elsewhere and run under the stand-ins."""
+"""Builds the bundle of tools/gpu-check, unpacks it, and runs it on the stand-in CUDA libraries."""
 
 import json
 import os

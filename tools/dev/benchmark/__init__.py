@@ -1,1 +1,1 @@
-"""The benchmark that tools/bench runs: a file per workload, and a file per peer."""
+"""The benchmarks that tools/bench runs: one file for each workload and for each baseline."""

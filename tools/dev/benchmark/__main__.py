@@ -1,4 +1,4 @@
-"""Measures Kiln and its peers side by side, prints tables and writes JSON."""
+"""Benchmarks Kiln against other frameworks, prints tables and writes JSON."""
 
 import argparse
 import importlib
@@ -10,20 +10,22 @@ import tempfile
 from pathlib import Path
 
 from benchmark import chart, machine, report, workloads
-from benchmark.bench import Bench, BenchError, say
+from benchmark.bench import Bench, BenchError, log_progress
 
 
 def parse_arguments() -> argparse.Namespace:
     names = [module.name.replace("_", "-") for module in pkgutil.iter_modules(workloads.__path__)]
     parser = argparse.ArgumentParser(prog="tools/bench", description=__doc__)
     parser.add_argument("workloads", nargs="*", metavar="WORKLOAD", help=", ".join(names))
-    parser.add_argument("--quick", action="store_true", help="one round on less work")
+    parser.add_argument("--quick", action="store_true", help="one round on a smaller input")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: 3, and 2 in lm-large")
-    parser.add_argument("--no-script", action="store_true", help="leave out the scripts as written")
+    parser.add_argument(
+        "--no-script", action="store_true", help="leave out the untuned PyTorch scripts"
+    )
     parser.add_argument(
         "--precision",
         choices=["fp32", "bf16", "int8"],
-        help="default: each that the processor computes",
+        help="default: each that the CPU supports",
     )
     parser.add_argument(
         "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
@@ -41,7 +43,7 @@ def parse_arguments() -> argparse.Namespace:
     if arguments.rounds is not None and arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not arguments.json.parent.is_dir():
-        parser.error(f"--json: the folder {arguments.json.parent} does not exist")
+        parser.error(f"--json: the directory {arguments.json.parent} does not exist")
     if "gpu" in arguments.workloads:
         if len(arguments.workloads) > 1 or arguments.precision == "fp32":
             parser.error("the workload 'gpu' runs alone, in bf16")
@@ -54,7 +56,7 @@ def print_chart(files: list[Path]) -> None:
     try:
         documents = [json.loads(file.read_text()) for file in files]
         if len({document["machine"]["processor"] for document in documents}) > 1:
-            raise BenchError("--chart: these results come from different processors")
+            raise BenchError("--chart: these results come from different CPUs")
         print(chart.draw(documents), end="")
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise BenchError(f"--chart needs files that tools/bench wrote: {error!r}") from error
@@ -69,8 +71,8 @@ def main() -> int:
     description = machine.describe(programs)
     peaks = description["peak_gflops"]
     print(report.format_machine(description), flush=True)
-    computed = ["fp32", *({"bf16"} & peaks.keys()), "int8"]
-    precisions = [arguments.precision] if arguments.precision else computed
+    supported = ["fp32", *({"bf16"} & peaks.keys()), "int8"]
+    precisions = [arguments.precision] if arguments.precision else supported
 
     rounds = arguments.rounds or (1 if arguments.quick else None)
 
@@ -89,7 +91,7 @@ def main() -> int:
             for name in arguments.workloads:
                 module = importlib.import_module(f"benchmark.workloads.{name.replace('-', '_')}")
                 if precision not in getattr(module, "PRECISIONS", ("fp32", "bf16")):
-                    say(f"{name} has no {precision} form")
+                    log_progress(f"{name} has no {precision} form")
                     continue
                 for table in module.run(bench):
                     tables.append(table)
@@ -97,7 +99,7 @@ def main() -> int:
                 results = [report.as_json(table) for table in tables]
                 document = {"machine": description, "quick": arguments.quick, "results": results}
                 arguments.json.write_text(json.dumps(document, indent=2) + "\n")
-    return 0 if all(table.ratio("peer") for table in tables) else 1
+    return 0 if all(table.speedup("peer") for table in tables) else 1
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a workload is given: Kiln, the precision, the data, and a cache for slow preparations."""
+"""What every workload needs: the run's settings, models, data, subprocesses and a disk cache."""
 
 import hashlib
 import os
@@ -11,15 +11,15 @@ from pathlib import Path
 
 
 class BenchError(Exception):
-    """A contestant failed, or something that the benchmark needs is missing."""
+    """Kiln or a baseline failed, or something that the benchmark needs is missing."""
 
 
-def say(message: str) -> None:
+def log_progress(message: str) -> None:
     print(message, file=sys.stderr, flush=True)
 
 
-def failure(messages: str, status: int) -> BenchError:
-    """The error of a process that ended badly: its last words."""
+def process_error(messages: str, status: int) -> BenchError:
+    """The error for a failed process, with the last line of its standard error."""
     return BenchError(messages.strip().rpartition("\n")[2][:200] or f"exit status {status}")
 
 
@@ -30,22 +30,22 @@ def execute(command: Sequence[object]) -> str:
     except OSError as error:
         raise BenchError(f"cannot run {command[0]}: {error.strerror}") from error
     if process.returncode:
-        raise failure(process.stderr, process.returncode)
+        raise process_error(process.stderr, process.returncode)
     return process.stdout
 
 
 def cached(name: str, key: object, fill: Callable[[Path], object]) -> Path:
-    """A folder that `fill` writes once for each `key`, and that later runs find again."""
+    """Returns the cache directory for `key`, and calls `fill` to write it if it is missing."""
     root = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "kiln" / "bench"
-    folder = root / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
-    if not folder.exists():
-        say(f"Preparing {folder}")
-        partial = folder.with_suffix(".partial")
+    directory = root / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+    if not directory.exists():
+        log_progress(f"Preparing {directory}")
+        partial = directory.with_suffix(".partial")
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
         fill(partial)
-        partial.rename(folder)
-    return folder
+        partial.rename(directory)
+    return directory
 
 
 def hub_model(name: str) -> Path:
@@ -62,14 +62,16 @@ def hub_model(name: str) -> Path:
 
 
 def data_file(name: str) -> Path:
-    folder = os.environ.get("KILN_DATA")
-    if not folder or not Path(folder, name).is_file():
-        raise BenchError(f"set KILN_DATA to a folder that holds {name}")
-    return Path(folder, name)
+    directory = os.environ.get("KILN_DATA")
+    if not directory or not Path(directory, name).is_file():
+        raise BenchError(f"set KILN_DATA to a directory that holds {name}")
+    return Path(directory, name)
 
 
 @dataclass(frozen=True)
 class Bench:
+    """The settings of one run in one precision."""
+
     programs: Path
     scratch: Path
     precision: str
@@ -77,7 +79,7 @@ class Bench:
     quick: bool
     # From --rounds or --quick.
     chosen_rounds: int | None
-    # Whether to time the script as written too, which in training is the slowest part.
+    # Whether to time the untuned PyTorch script too, which is the slowest part in training.
     times_script: bool
 
     @property

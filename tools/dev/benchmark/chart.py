@@ -23,15 +23,15 @@ def text(x: float, y: float, words: str, kind: str = "", anchor: str = "start") 
     return f"<text {place}>{html.escape(words)}</text>"
 
 
-def contestants(table: dict[str, Any]) -> list[dict[str, Any]]:
-    """Kiln and the peers that ran full rounds, the fastest first."""
+def charted_entries(table: dict[str, Any]) -> list[dict[str, Any]]:
+    """Kiln and the baselines that ran full rounds, the fastest first."""
     entries = [e for e in table["entries"] if e["rounds"] and e["figure"]]
     entries = [entry for entry in entries if entry["role"] != "as written"]
     return sorted(entries, key=lambda entry: -entry["figure"])
 
 
 def draw_group(table: dict[str, Any], left: float, top: float, width: float) -> list[str]:
-    entries = contestants(table)
+    entries = charted_entries(table)
     title = f"{table['workload']}, {table['precision']}"
     parts = [
         text(left, top + 12, title, "title"),
@@ -50,18 +50,18 @@ def draw_group(table: dict[str, Any], left: float, top: float, width: float) -> 
 
 
 def draw(documents: list[Any]) -> str:
-    """Takes what `tools/bench` wrote, on one machine. Tables of times are left out."""
+    """Takes the JSON that `tools/bench` wrote on one machine. Only throughputs are drawn."""
     machine = documents[0]["machine"]
     tables = [table for document in documents for table in document["results"]]
-    tables = [table for table in tables if table["unit"].endswith("/s") and contestants(table)]
+    tables = [table for table in tables if table["unit"].endswith("/s") and charted_entries(table)]
     width = (WIDTH - 2 * MARGIN * COLUMNS) / COLUMNS
     parts, top = [], HEADER
     for first in range(0, len(tables), COLUMNS):
         row = tables[first : first + COLUMNS]
         for column, table in enumerate(row):
             parts += draw_group(table, MARGIN + column * WIDTH / COLUMNS, top, width)
-        top += TITLE_HEIGHT + BAR_HEIGHT * max(len(contestants(table)) for table in row) + GAP
-    heading = "Kiln beside its fastest peers, each at its own best. Longer is faster."
+        top += TITLE_HEIGHT + BAR_HEIGHT * max(len(charted_entries(table)) for table in row) + GAP
+    heading = "Kiln and the fastest baselines, each in its best configuration. Longer is faster."
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {WIDTH} {top}" role="img">',

@@ -1,10 +1,10 @@
-"""The useful arithmetic of a model: its matrix products and attention, on the rows that count."""
+"""Counts a model's useful FLOPs: those of matmuls and attention, without padding."""
 
 from pathlib import Path
 
 from benchmark.baselines import read_config
 
-# The width, the feed-forward's width and the number of layers, as each family names them.
+# Each family's config keys for the hidden size, the feed-forward size and the number of layers.
 SIZES = [
     ("hidden_size", "intermediate_size", "num_hidden_layers"),
     ("dim", "hidden_dim", "n_layers"),
@@ -12,32 +12,34 @@ SIZES = [
 ]
 
 
-def encoder_flops(model: Path, rows: int, reads_one_row: bool = False) -> int:
-    """With `reads_one_row`, the last layer's useful work is that which [CLS] needs."""
+def encoder_flops(model: Path, rows: int, cls_only: bool = False) -> int:
+    """With `cls_only`, the last layer counts only the work that the [CLS] token needs."""
     config = read_config(model)
     width, inner, layers = (config[key] for key in next(k for k in SIZES if k[0] in config))
 
     def layer_flops(queries: int) -> int:
         return int(4 * width * (rows * width + queries * (width + inner + rows)))
 
-    return int((layers - 1) * layer_flops(rows) + layer_flops(1 if reads_one_row else rows))
+    return int((layers - 1) * layer_flops(rows) + layer_flops(1 if cls_only else rows))
 
 
 def wav2vec2_flops(model: Path, samples: int) -> int:
     config = read_config(model)
     flops, rows, inputs, width = 0, samples, 1, config["hidden_size"]
     convolutions = (config[f"conv_{key}"] for key in ("dim", "kernel", "stride"))
-    for outputs, taps, stride in zip(*convolutions, strict=True):
-        rows = (rows - taps) // stride + 1
-        flops += 2 * rows * taps * inputs * outputs
+    for outputs, kernel, stride in zip(*convolutions, strict=True):
+        rows = (rows - kernel) // stride + 1
+        flops += 2 * rows * kernel * inputs * outputs
         inputs = outputs
-    places = config["num_conv_pos_embeddings"] * width // config["num_conv_pos_embedding_groups"]
-    flops += 2 * rows * width * (inputs + places + config["vocab_size"])
+    positional = (
+        config["num_conv_pos_embeddings"] * width // config["num_conv_pos_embedding_groups"]
+    )
+    flops += 2 * rows * width * (inputs + positional + config["vocab_size"])
     return int(flops + encoder_flops(model, rows))
 
 
 def whisper_flops(model: Path) -> int:
-    """One window's encoder and its keys and values. The decoder's steps add a few per cent."""
+    """One window's encoder and cross-attention keys and values. Decoding adds a few per cent."""
     config = read_config(model)
     rows, width = config["max_source_positions"], config["d_model"]
     others = 6 * config["num_mel_bins"] + (3 + 2 * config["decoder_layers"]) * width

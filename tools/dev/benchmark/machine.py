@@ -1,4 +1,4 @@
-"""Describes the processor and the software that a measurement was taken with."""
+"""Describes the CPU and the software that a measurement was taken with."""
 
 import json
 import os
@@ -16,7 +16,7 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def processor() -> str:
+def cpu_name() -> str:
     lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
     fields = {key.strip(): value.strip() for key, _, value in lines}
     if "model name" not in fields:
@@ -36,7 +36,7 @@ def version(package: str) -> str:
 
 def describe(programs: Path) -> dict[str, Any]:
     return {
-        "processor": processor(),
+        "processor": cpu_name(),
         "cores": cores(),
         "peak_gflops": json.loads(execute([programs / "kiln-peak"])),
         "versions": {

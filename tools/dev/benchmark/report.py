@@ -7,24 +7,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from benchmark.bench import BenchError, say
+from benchmark.bench import BenchError, log_progress
 
+# In the JSON, "peer" is a tuned baseline and "as written" is the usual, untuned PyTorch script.
 Role = Literal["kiln", "peer", "as written"]
 
-# Nothing passes the peak, so these shares of it meet the first and second targets too.
-PEAK_SHARES = (0.85, 0.92)
+# No program can exceed the CPU's peak, so reaching these fractions of it also counts as meeting the
+# first and the second speed-up target.
+PEAK_FRACTIONS = (0.85, 0.92)
 MEMORY = "peak MiB"
 
 
 @dataclass
 class Entry:
-    """One contestant's line of a table."""
+    """One row of a table: Kiln's measurements, or a baseline's."""
 
     name: str
     role: Role
     configuration: str = ""
     rounds: list[float] = field(default_factory=list)
-    # A figure from part of the work, for a contestant that has no full round.
+    # Extrapolated from part of the input, for a baseline that ran no full round.
     estimate: float | None = None
     details: dict[str, float] = field(default_factory=dict)
     failure: str | None = None
@@ -37,12 +39,12 @@ class Entry:
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
-        """A contestant that fails or disagrees is listed as failed, and the others go on."""
+        """Records a BenchError as this entry's failure, so that the other entries can go on."""
         try:
             yield
         except BenchError as error:
             self.failure = str(error)
-            say(f"{self.name} failed: {error}")
+            log_progress(f"{self.name} failed: {error}")
 
 
 @dataclass
@@ -64,13 +66,13 @@ class Table:
         entries = [entry for entry in self.entries if entry.role == role and entry.figure]
         return max(entries, key=lambda e: (bool(e.rounds), self.speed(e)), default=None)
 
-    def ratio(self, role: Role) -> float | None:
-        """Kiln's speed over that of the best contestant in `role`."""
+    def speedup(self, role: Role) -> float | None:
+        """Kiln's speed-up over the fastest entry with `role`."""
         kiln, other = self.best("kiln"), self.best(role)
         return self.speed(kiln) / self.speed(other) if kiln and other else None
 
     def add_rates(self, flops: float, peak_gflops: float | None) -> None:
-        """`flops` is the useful work in one of what the unit counts, or in one timed request."""
+        """Adds GFLOP/s to each entry. `flops` is the useful work of one item or request."""
         for entry in self.entries:
             per_second = self.speed(entry) * (1000 if self.unit == "ms" else 1)
             entry.details["GFLOP/s"] = per_second * flops / 1e9
@@ -82,23 +84,23 @@ class Table:
             ratio = kiln.details[MEMORY] / other.details[MEMORY]
             verdict = "met" if ratio <= target else "MISSED"
             self.notes.append(
-                f"Kiln's memory over {whose}: {ratio:.2f}. Target: {target:g} {verdict}."
+                f"Kiln's memory relative to {whose}: {ratio:.2f}. Target: {target:g} {verdict}."
             )
 
     def targets_met(self) -> list[bool]:
         kiln = self.best("kiln")
-        share = kiln.details.get("share of peak", 0) if kiln else 0
+        fraction = kiln.details.get("share of peak", 0) if kiln else 0
         return [
-            (self.ratio("peer") or 0) >= target or share >= enough
-            for target, enough in zip(self.targets, PEAK_SHARES, strict=True)
+            (self.speedup("peer") or 0) >= target or fraction >= enough
+            for target, enough in zip(self.targets, PEAK_FRACTIONS, strict=True)
         ]
 
 
 def as_json(table: Table) -> dict[str, Any]:
     return dataclasses.asdict(table) | {
         "entries": [dataclasses.asdict(e) | {"figure": e.figure} for e in table.entries],
-        "over_best_peer": table.ratio("peer"),
-        "over_as_written": table.ratio("as written"),
+        "over_best_peer": table.speedup("peer"),
+        "over_as_written": table.speedup("as written"),
         "targets_met": table.targets_met(),
     }
 
@@ -124,12 +126,14 @@ def format_table(table: Table) -> str:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
 
-    if (peer := table.best("peer")) and (ratio := table.ratio("peer")):
+    if (baseline := table.best("peer")) and (ratio := table.speedup("peer")):
         verdicts = ", ".join(
             f"{target:g} {'met' if met else 'MISSED'}"
             for target, met in zip(table.targets, table.targets_met(), strict=True)
         )
-        lines.append(f"Kiln over the best peer ({peer.name}): {ratio:.2f}. Targets: {verdicts}.")
-    if ratio := table.ratio("as written"):
-        lines.append(f"Kiln over the script as written: {ratio:.2f}.")
+        lines.append(
+            f"Speed-up over the best baseline ({baseline.name}): {ratio:.2f}. Targets: {verdicts}."
+        )
+    if ratio := table.speedup("as written"):
+        lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
     return "\n".join(["", f"== {table.workload}, {table.precision}", *lines, *table.notes])

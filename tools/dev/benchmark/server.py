@@ -1,4 +1,4 @@
-"""A contestant in a process of its own, which answers each line of JSON with another."""
+"""Runs Kiln or a baseline as a subprocess that answers each line of JSON with another."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmark.bench import failure
+from benchmark.bench import process_error
 
 
 class Server:
@@ -40,12 +40,12 @@ class Server:
         if not reply:
             status = self.process.wait()
             self.messages.seek(0)
-            raise failure(self.messages.read(), status)
+            raise process_error(self.messages.read(), status)
         return json.loads(reply), seconds
 
     @contextlib.contextmanager
-    def turn(self) -> Iterator[None]:
-        """Between turns the process is stopped, so that its idle threads cannot spin."""
+    def running(self) -> Iterator[None]:
+        """Resumes the process, and suspends it afterwards so that its idle threads cannot spin."""
         self.process.send_signal(signal.SIGCONT)
         try:
             yield

@@ -1,4 +1,4 @@
-"""Prints how many tests passed, failed and were skipped in a folder of JUnit files."""
+"""Prints how many tests passed, failed and were skipped in a directory of JUnit files."""
 
 import sys
 from collections import Counter
@@ -15,9 +15,9 @@ def outcome(case: ElementTree.Element) -> str:
     return "passed"
 
 
-def main(folder: Path) -> None:
+def main(directory: Path) -> None:
     counts: Counter[str] = Counter()
-    for report in sorted(folder.glob("*.xml")):
+    for report in sorted(directory.glob("*.xml")):
         for case in ElementTree.parse(report).iter("testcase"):
             counts[outcome(case)] += 1
             if outcome(case) == "skipped":

@@ -1,4 +1,4 @@
-"""Runs clang-tidy on as few translation units of build/ as hold every new C++ file.
+"""Runs clang-tidy on the fewest translation units of build/ that cover every new C++ file.
 
 Most of clang-tidy's time goes on headers, so a unity build, where a library is one unit, is checked
 many times faster than its files would be one by one.
@@ -86,7 +86,7 @@ def bitcode_units() -> list[Unit]:
 
 
 def cover(files: set[Path], units: list[Unit]) -> tuple[list[Unit], set[Path]]:
-    """Returns units that hold `files`, the fullest first, and the files that none holds."""
+    """Greedily picks units that include `files`. Also returns the files that no unit includes."""
     chosen: list[Unit] = []
     left = set(files)
     while True:

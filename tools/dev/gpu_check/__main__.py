@@ -17,9 +17,9 @@ import transformers
 from benchmark import report
 from benchmark.bench import BenchError
 from gpu_check.cases import TINY, Case, Plan
-from gpu_check.model_under_test import Subject, random_batch
+from gpu_check.model_under_test import ModelUnderTest, random_batch
 from gpu_check.parity import LENGTHS, STEPS, check_parity
-from gpu_check.timing import time_subject
+from gpu_check.timing import time_model
 
 BUNDLE = Path(__file__).resolve().parent.parent
 STAGES = ("parity", "sanitizer", "timing")
@@ -27,18 +27,20 @@ SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 @contextmanager
-def subject_of(case: Case, *wrapper: str) -> Iterator[Subject]:
+def prepare(case: Case, *wrapper: str) -> Iterator[ModelUnderTest]:
     # PyTorch's wheels bring cuBLASLt, which a machine without the toolkit has nowhere else.
     wheels = Path(torch.__file__).parent.parent.glob("nvidia/*/lib")
-    folders = [BUNDLE / "lib", os.environ.get("LD_LIBRARY_PATH"), *wheels]
-    libraries = f"LD_LIBRARY_PATH={':'.join(str(folder) for folder in folders if folder)}"
-    with tempfile.TemporaryDirectory() as folder:
+    directories = [BUNDLE / "lib", os.environ.get("LD_LIBRARY_PATH"), *wheels]
+    libraries = (
+        f"LD_LIBRARY_PATH={':'.join(str(directory) for directory in directories if directory)}"
+    )
+    with tempfile.TemporaryDirectory() as directory:
         kiln = ["env", libraries, *wrapper, BUNDLE / "kiln"]
-        yield Subject(case, kiln, BUNDLE / "artifacts" / f"{case.name}.pef", Path(folder))
+        yield ModelUnderTest(case, kiln, BUNDLE / "artifacts" / f"{case.name}.pef", Path(directory))
 
 
-def train_briefly(subject: Subject) -> str:
-    subject.train(subject.save(random_batch(subject.case.model, LENGTHS, labelled=True)), STEPS)
+def train_briefly(tested: ModelUnderTest) -> str:
+    tested.train(tested.save(random_batch(tested.case.model, LENGTHS, labelled=True)), STEPS)
     return "no error"
 
 
@@ -48,18 +50,18 @@ class Session:
         self.checks: list[dict[str, str]] = []
         self.tables: list[dict[str, Any]] = []
 
-    def note(self, status: str, name: str, detail: str) -> None:
+    def record(self, status: str, name: str, detail: str) -> None:
         self.checks.append({"name": name, "status": status, "detail": detail})
         print(f"{status:7} {name}: {detail}", flush=True)
 
     def attempt(
-        self, name: str, case: Case, check: Callable[[Subject], str], *wrapper: str
+        self, name: str, case: Case, check: Callable[[ModelUnderTest], str], *wrapper: str
     ) -> None:
         try:
-            with subject_of(case, *wrapper) as subject:
-                self.note("passed", f"{name} {case.name}", check(subject))
+            with prepare(case, *wrapper) as tested:
+                self.record("passed", f"{name} {case.name}", check(tested))
         except BenchError as error:
-            self.note("FAILED", f"{name} {case.name}", str(error))
+            self.record("FAILED", f"{name} {case.name}", str(error))
 
     def parity(self) -> None:
         for case in self.plan.parity():
@@ -69,8 +71,8 @@ class Session:
         path = f"{os.environ.get('PATH', '')}:/usr/local/cuda/bin"
         program = shutil.which("compute-sanitizer", path=path)
         if self.rehearsal or not program or not self.plan.sanitized():
-            self.note(
-                "skipped", "compute-sanitizer", "it needs a GPU, the toolkit and a whole bundle"
+            self.record(
+                "skipped", "compute-sanitizer", "it needs a GPU, the toolkit and a full bundle"
             )
             for case in self.plan.sanitized():
                 self.attempt("dropout", case, train_briefly)
@@ -83,29 +85,33 @@ class Session:
 
     def timing(self) -> None:
         if any(check["status"] == "FAILED" for check in self.checks):
-            self.note("skipped", "timing", "a wrong answer has no time")
+            self.record("skipped", "timing", "an earlier check failed")
             return
         for case in self.plan.timed(self.rehearsal):
             self.attempt("timing", case, self.time)
 
-    def time(self, subject: Subject) -> str:
-        is_real = subject.case.model != TINY
-        table = time_subject(subject, rounds=3 if is_real else 1)
+    def time(self, tested: ModelUnderTest) -> str:
+        is_real = tested.case.model != TINY
+        table = time_model(tested, rounds=3 if is_real else 1)
         if failure := table.entries[0].failure:
             raise BenchError(failure)
         if is_real:
             self.tables.append(report.as_json(table))
-        return report.format_table(table) if is_real else "rehearsed, so no figure is given"
+        return (
+            report.format_table(table)
+            if is_real
+            else "ran on the stand-ins, so no time is reported"
+        )
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="check", description=__doc__)
     parser.add_argument("--only", choices=STAGES, action="append", help="may repeat; default: all")
     parser.add_argument("--json", type=Path, default=Path("gpu-check.json"), metavar="FILE")
-    parser.add_argument("--rehearse", action="store_true", help="for the stand-ins: time nothing")
+    parser.add_argument("--rehearse", action="store_true", help="run on the stand-ins, untimed")
     arguments = parser.parse_args()
     if not arguments.json.parent.is_dir():
-        parser.error(f"--json: the folder {arguments.json.parent} does not exist")
+        parser.error(f"--json: the directory {arguments.json.parent} does not exist")
     if not arguments.rehearse and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; it must be a build for CUDA")
     transformers.logging.disable_progress_bar()

@@ -1,4 +1,4 @@
-"""The models and artifacts of the bundle. Packing imports this, so it needs no library."""
+"""The models and artifacts of the bundle. `pack` imports this, so it must not need PyTorch."""
 
 import json
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ class Model:
     vocabulary: int
     length: int
 
-    def write_config(self, folder: Path) -> Path:
+    def write_config(self, directory: Path) -> Path:
         config = {
             "model_type": "bert",
             "architectures": ["BertForQuestionAnswering"],
@@ -29,16 +29,16 @@ class Model:
             "intermediate_size": self.inner,
             "vocab_size": self.vocabulary,
         }
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / "config.json").write_text(json.dumps(config))
-        return folder
+        directory.mkdir(parents=True, exist_ok=True)
+        (directory / "config.json").write_text(json.dumps(config))
+        return directory
 
 
 # One for each head size of fused attention, long enough for several blocks of keys.
 SMALL = [Model(f"head{size}", 2 * size, 2, 2, 136, 211, 200) for size in (32, 64, 128)]
 BASE = Model("bert-base", 768, 12, 12, 3072, 30522, 384)
 LARGE = Model("bert-large", 1024, 16, 24, 4096, 30522, 384)
-# Stands in for those two where nothing is really timed.
+# Replaces those two when the timing code is only being tested.
 TINY = Model("tiny", 32, 1, 1, 40, 211, 24)
 
 
@@ -47,44 +47,52 @@ class Case:
     model: Model
     precision: str
     # "exact" trains without dropout, "train" with it, and "infer" does not train.
-    use: str
+    mode: str
 
     @property
     def name(self) -> str:
-        return f"{self.model.name}-{self.precision}-{self.use}"
+        return f"{self.model.name}-{self.precision}-{self.mode}"
 
     def compile_flags(self, config: Path, target: str) -> list[object]:
-        use = {"exact": ["--config_overrides", NO_DROPOUT], "train": [], "infer": ["--inference"]}
+        modes = {"exact": ["--config_overrides", NO_DROPOUT], "train": [], "infer": ["--inference"]}
         sizes = ["--max_seq_length", self.model.length, "-b", 32]
         code = ["--target", target, "--precision", self.precision, "--no-weights"]
-        return ["--config_name", config, *use[self.use], *sizes, *code]
+        return ["--config_name", config, *modes[self.mode], *sizes, *code]
 
 
 @dataclass(frozen=True)
 class Plan:
-    """What a bundle holds. A brief one has one small model, and times none but the tiny one."""
+    """What a bundle holds. A brief one checks one small model and times only TINY."""
 
     target: str
     brief: bool
 
     @property
-    def narrow(self) -> list[str]:
-        """The precisions of 16 bits that the target has, with the usual one first."""
+    def half_precisions(self) -> list[str]:
+        """The 16-bit precisions that the target supports, with the usual one first."""
         return ["fp16"] if self.target == "cuda:sm_75" else ["bf16", "fp16"]
 
     def parity(self) -> list[Case]:
         if self.brief:
-            return [Case(SMALL[0], self.narrow[0], "exact")]
-        wide = ["fp32"] if self.target == "cuda:sm_75" else ["fp32", "tf32"]
-        cases = [Case(SMALL[0], precision, "exact") for precision in wide]
-        return cases + [Case(m, precision, "exact") for m in SMALL for precision in self.narrow]
+            return [Case(SMALL[0], self.half_precisions[0], "exact")]
+        full_precisions = ["fp32"] if self.target == "cuda:sm_75" else ["fp32", "tf32"]
+        cases = [Case(SMALL[0], precision, "exact") for precision in full_precisions]
+        return cases + [
+            Case(m, precision, "exact") for m in SMALL for precision in self.half_precisions
+        ]
 
     def sanitized(self) -> list[Case]:
-        return [] if self.brief else [Case(model, self.narrow[0], "train") for model in SMALL]
+        return (
+            [] if self.brief else [Case(model, self.half_precisions[0], "train") for model in SMALL]
+        )
 
     def timed(self, rehearsal: bool) -> list[Case]:
         models = [TINY] if rehearsal or self.brief else [BASE, LARGE]
-        return [Case(model, self.narrow[0], use) for model in models for use in ("infer", "train")]
+        return [
+            Case(model, self.half_precisions[0], mode)
+            for model in models
+            for mode in ("infer", "train")
+        ]
 
     def cases(self) -> list[Case]:
         cases = [*self.parity(), *self.sanitized(), *self.timed(True), *self.timed(False)]

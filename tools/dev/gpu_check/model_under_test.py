@@ -32,48 +32,48 @@ def random_batch(model: Model, lengths: Sequence[int], labelled: bool) -> Batch:
     return batch
 
 
-def random_network(case: Case, folder: Path) -> Any:
-    config = transformers.AutoConfig.from_pretrained(case.model.write_config(folder))
-    if case.use == "exact":
+def random_torch_model(case: Case, directory: Path) -> Any:
+    config = transformers.AutoConfig.from_pretrained(case.model.write_config(directory))
+    if case.mode == "exact":
         config.hidden_dropout_prob = config.attention_probs_dropout_prob = 0.0
     torch.manual_seed(0)
-    network = transformers.BertForQuestionAnswering(config)
+    torch_model = transformers.BertForQuestionAnswering(config)
     # The model's own zero biases and small weights would hide mistakes.
-    for name, parameter in network.named_parameters():
-        if case.use == "exact" and parameter.ndim == 1:
+    for name, parameter in torch_model.named_parameters():
+        if case.mode == "exact" and parameter.ndim == 1:
             parameter.data += 0.3 * torch.randn_like(parameter)
-        elif case.use == "exact" and "embeddings" not in name:
+        elif case.mode == "exact" and "embeddings" not in name:
             parameter.data.normal_(0, parameter.shape[1] ** -0.5)
-    return network
+    return torch_model
 
 
-class Subject:
-    def __init__(self, case: Case, kiln: Sequence[object], artifact: Path, folder: Path) -> None:
-        """`kiln` is the start of the command. `folder` is for this subject's files."""
-        self.case, self.kiln, self.artifact, self.folder = case, kiln, artifact, folder
-        self.network = random_network(case, folder / "model")
-        self.network.save_pretrained(folder / "model")
+class ModelUnderTest:
+    def __init__(self, case: Case, kiln: Sequence[object], artifact: Path, directory: Path) -> None:
+        """`kiln` is the command up to its first argument. `directory` takes scratch files."""
+        self.case, self.kiln, self.artifact, self.directory = case, kiln, artifact, directory
+        self.torch_model = random_torch_model(case, directory / "model")
+        self.torch_model.save_pretrained(directory / "model")
 
     def save(self, batch: Batch, name: str = "inputs") -> Path:
-        file = self.folder / f"{name}.safetensors"
+        file = self.directory / f"{name}.safetensors"
         save_file({key: tensor.contiguous() for key, tensor in batch.items()}, file)
         return file
 
     def run(self, inputs: Path, *flags: object) -> None:
-        files = ["-p", self.artifact, "--model_name_or_path", self.folder / "model"]
+        files = ["-p", self.artifact, "--model_name_or_path", self.directory / "model"]
         command = [*self.kiln, "run", *files, "--input_tensors", inputs, *flags]
         process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
         if process.returncode:
             raise BenchError(f"{process.stdout[:2000]}{process.stderr[-2000:]}".strip())
 
     def outputs(self, inputs: Path) -> Batch:
-        self.run(inputs, "--output_tensors", self.folder / "outputs.safetensors")
-        return dict(load_file(self.folder / "outputs.safetensors"))
+        self.run(inputs, "--output_tensors", self.directory / "outputs.safetensors")
+        return dict(load_file(self.directory / "outputs.safetensors"))
 
     def train(self, inputs: Path, steps: int, *flags: object) -> list[dict[str, float]]:
         """The log of `steps` steps on one batch, which ends with the results."""
-        output = ["--output_dir", self.folder / "trained", "--overwrite_output_dir"]
+        output = ["--output_dir", self.directory / "trained", "--overwrite_output_dir"]
         schedule = ["--max_steps", steps, "--lr_scheduler_type", "constant"]
         self.run(inputs, "--do_train", *output, *schedule, "--save_strategy", "no", *flags)
-        state = json.loads((self.folder / "trained/trainer_state.json").read_text())
+        state = json.loads((self.directory / "trained/trainer_state.json").read_text())
         return list(state["log_history"])

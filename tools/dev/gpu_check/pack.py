@@ -11,51 +11,51 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from benchmark.bench import BenchError, execute, say
+from benchmark.bench import BenchError, execute, log_progress
 from gpu_check.cases import Plan
 
 MAX_BYTES = 64 << 20
 TOOLS = Path(__file__).resolve().parent.parent
-# The machine's own must serve, since NVIDIA's libraries share them.
+# These are not bundled, because NVIDIA's libraries need the GPU machine's own versions.
 SYSTEM_LIBRARIES = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
 
-def copy_runtime(kiln: Path, folder: Path) -> None:
-    shutil.copy(kiln, folder)
-    (folder / "lib").mkdir()
+def copy_runtime(kiln: Path, directory: Path) -> None:
+    shutil.copy(kiln, directory)
+    (directory / "lib").mkdir()
     for name, path in re.findall(r"(\S+) => (/\S+)", execute(["ldd", kiln])):
         if not SYSTEM_LIBRARIES.match(name) and "ld-linux" not in name:
-            shutil.copy(path, folder / "lib" / name)
+            shutil.copy(path, directory / "lib" / name)
 
 
-def copy_scripts(folder: Path) -> None:
-    shutil.copy(TOOLS / "gpu_check/check", folder)
+def copy_scripts(directory: Path) -> None:
+    shutil.copy(TOOLS / "gpu_check/check", directory)
     left_out = shutil.ignore_patterns("__pycache__", "pack.py", "check")
-    shutil.copytree(TOOLS / "gpu_check", folder / "gpu_check", ignore=left_out)
-    (folder / "benchmark").mkdir()
+    shutil.copytree(TOOLS / "gpu_check", directory / "gpu_check", ignore=left_out)
+    (directory / "benchmark").mkdir()
     for name in ("__init__.py", "bench.py", "report.py"):
-        shutil.copy(TOOLS / "benchmark" / name, folder / "benchmark")
+        shutil.copy(TOOLS / "benchmark" / name, directory / "benchmark")
 
 
 def pack(kiln: Path, plan: Plan, output: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch, "kiln-gpu-check")
-        (folder / "artifacts").mkdir(parents=True)
-        copy_runtime(kiln, folder)
-        copy_scripts(folder)
-        (folder / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
+        directory = Path(scratch, "kiln-gpu-check")
+        (directory / "artifacts").mkdir(parents=True)
+        copy_runtime(kiln, directory)
+        copy_scripts(directory)
+        (directory / "plan.json").write_text(json.dumps(dataclasses.asdict(plan)))
         for case in plan.cases():
-            say(f"Compiling {case.name}")
+            log_progress(f"Compiling {case.name}")
             flags = case.compile_flags(case.model.write_config(Path(scratch, "model")), plan.target)
-            execute([kiln, "compile", *flags, "-o", folder / "artifacts" / f"{case.name}.pef"])
-        size = sum(path.stat().st_size for path in folder.rglob("*"))
+            execute([kiln, "compile", *flags, "-o", directory / "artifacts" / f"{case.name}.pef"])
+        size = sum(path.stat().st_size for path in directory.rglob("*"))
         if size >= MAX_BYTES:
             raise BenchError(f"the bundle has {size >> 20} MiB, and may have {MAX_BYTES >> 20}")
         with tarfile.open(Path(scratch, "bundle"), "w:gz", compresslevel=6) as archive:
-            archive.add(folder, folder.name)
+            archive.add(directory, directory.name)
         shutil.move(Path(scratch, "bundle"), output)
     print(f"Wrote {output}: {output.stat().st_size / 2**20:.1f} MiB, {size / 2**20:.1f} unpacked.")
-    print(f"On a machine with a GPU: tar xf {output.name} && {folder.name}/check")
+    print(f"On a machine with a GPU: tar xf {output.name} && {directory.name}/check")
 
 
 def main() -> None:
@@ -70,7 +70,7 @@ def main() -> None:
     if not arguments.target.startswith("cuda:"):
         parser.error("--target must be a GPU's, such as cuda:sm_90")
     if not arguments.o.parent.is_dir() or arguments.o.is_dir():
-        parser.error(f"-o: {arguments.o} is not a file in a folder that exists")
+        parser.error(f"-o: {arguments.o} is not a file in an existing directory")
     kiln = Path(os.environ["KILN_BIN"], "kiln").resolve()
     pack(kiln, Plan(arguments.target, arguments.brief), arguments.o)
 

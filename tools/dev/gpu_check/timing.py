@@ -1,4 +1,4 @@
-"""Times Kiln beside PyTorch on sequences of SQuAD's shape, from ids on the host to results."""
+"""Times Kiln and PyTorch on sequences with SQuAD's lengths, including host-device copies."""
 
 import math
 import statistics
@@ -8,13 +8,13 @@ from typing import Any
 
 import torch
 
-from benchmark.bench import say
+from benchmark.bench import log_progress
 from benchmark.report import Entry, Table
 from gpu_check.cases import TINY, Model
-from gpu_check.model_under_test import MAX_NORM, Batch, Subject, random_batch
+from gpu_check.model_under_test import MAX_NORM, Batch, ModelUnderTest, random_batch
 
 TARGETS = (1.3, 2.0)
-PEER_SIZES = {"infer": (32, 128), "train": (16, 32)}
+BASELINE_BATCH_SIZES = {"infer": (32, 128), "train": (16, 32)}
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
 
@@ -27,13 +27,13 @@ def lengths_for(model: Model, count: int) -> list[int]:
 
 
 def flops(model: Model, lengths: list[int]) -> float:
-    """Of the forward pass on the mean sequence."""
+    """The mean FLOPs of one sequence's forward pass."""
     width, rest = model.hidden, 4 * model.hidden + 2 * model.inner
     return model.layers * statistics.fmean(2 * n * width * (rest + 2 * n) for n in lengths)
 
 
 def split(batch: Batch, size: int, as_written: bool) -> list[Batch]:
-    """As written, in order and padded to the limit. Otherwise sorted, and padded to the longest."""
+    """Sorted batches padded to their longest row, or `as_written`, unsorted and fully padded."""
     lengths = batch["attention_mask"].sum(1)
     order = torch.arange(len(lengths)) if as_written else lengths.argsort(descending=True)
     parts = []
@@ -52,26 +52,28 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 class Timing:
-    """A Kiln figure is the difference of a long run and a short one, which leaves out loading."""
+    """Kiln's time is that of a long run minus that of a short one, which leaves out loading."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.subject, model = subject, subject.case.model
-        self.trains = subject.case.use == "train"
+    def __init__(self, tested: ModelUnderTest) -> None:
+        self.tested, model = tested, tested.case.model
+        self.trains = tested.case.mode == "train"
         self.count = 2 if model == TINY else 32 if self.trains else 1024
         # Several seconds of Kiln's work on the fastest GPUs, and a tenth as much of PyTorch's.
         self.repeats = 2 if model == TINY else 200 if self.trains else 24
         self.lengths = lengths_for(model, self.count)
         self.batch = random_batch(model, self.lengths, self.trains)
-        self.type = torch.bfloat16 if subject.case.precision == "bf16" else torch.float16
-        self.network = subject.network.to(DEVICE, torch.float32 if self.trains else self.type)
-        self.network.train(self.trains)
+        self.type = torch.bfloat16 if tested.case.precision == "bf16" else torch.float16
+        self.torch_model = tested.torch_model.to(
+            DEVICE, torch.float32 if self.trains else self.type
+        )
+        self.torch_model.train(self.trains)
 
     def kiln_seconds(self, repeats: int) -> float:
         if self.trains:
-            return self.subject.train(self.subject.save(self.batch), repeats)[-1]["train_runtime"]
-        inputs = self.subject.save({n: t.repeat(repeats, 1) for n, t in self.batch.items()})
-        output = self.subject.folder / "outputs.safetensors"
-        return seconds(lambda: self.subject.run(inputs, "--output_tensors", output))
+            return self.tested.train(self.tested.save(self.batch), repeats)[-1]["train_runtime"]
+        inputs = self.tested.save({n: t.repeat(repeats, 1) for n, t in self.batch.items()})
+        output = self.tested.directory / "outputs.safetensors"
+        return seconds(lambda: self.tested.run(inputs, "--output_tensors", output))
 
     def kiln_rate(self) -> float:
         short = 3
@@ -83,36 +85,37 @@ class Timing:
             inputs = {name: tensor.to(DEVICE, non_blocking=True) for name, tensor in part.items()}
             if self.trains:
                 with torch.autocast(DEVICE, self.type):
-                    loss = self.network(**inputs).loss * len(part["input_ids"]) / self.count
+                    loss = self.torch_model(**inputs).loss * len(part["input_ids"]) / self.count
                 loss.backward()
             else:
                 with torch.inference_mode():
-                    output = self.network(**inputs)
+                    output = self.torch_model(**inputs)
                     torch.stack([output.start_logits, output.end_logits]).float().cpu()
         if self.trains:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), MAX_NORM)
+            torch.nn.utils.clip_grad_norm_(self.torch_model.parameters(), MAX_NORM)
             optimizer.step()
             optimizer.zero_grad()
 
     def torch_rate(self, size: int, as_written: bool) -> float:
         parts, repeats = split(self.batch, size, as_written), max(self.repeats // 10, 1)
         optimizer = self.trains and torch.optim.AdamW(
-            self.network.parameters(), 5e-5, weight_decay=0, fused=not as_written
+            self.torch_model.parameters(), 5e-5, weight_decay=0, fused=not as_written
         )
         times = [seconds(lambda: self.torch_pass(parts, optimizer)) for _ in range(1 + repeats)]
         return self.count * repeats / sum(times[1:])
 
 
-def time_subject(subject: Subject, rounds: int) -> Table:
-    timing, case = Timing(subject), subject.case
+def time_model(tested: ModelUnderTest, rounds: int) -> Table:
+    timing, case = Timing(tested), tested.case
     name = f"gpu {'finetune' if timing.trains else 'squad'}, {case.model.name}"
     kiln = Entry("Kiln", "kiln")
     others = [(Entry("PyTorch as written", "as written", "padded batches of 32"), 32)]
     others += [
-        (Entry("PyTorch", "peer", f"sorted batches of {n}"), n) for n in PEER_SIZES[case.use]
+        (Entry("PyTorch", "peer", f"sorted batches of {n}"), n)
+        for n in BASELINE_BATCH_SIZES[case.mode]
     ]
     for number in range(rounds):
-        say(f"{name}: round {number + 1}")
+        log_progress(f"{name}: round {number + 1}")
         if DEVICE == "cuda":
             torch.cuda.empty_cache()
         with kiln.attempt():
@@ -126,6 +129,6 @@ def time_subject(subject: Subject, rounds: int) -> Table:
     table = Table(name, case.precision, "sequences/s", TARGETS, entries)
     table.add_rates(flops(case.model, timing.lengths) * (3 if timing.trains else 1), None)
     table.notes.append(
-        f"Random weights and tokens, {statistics.fmean(timing.lengths):.0f} a sequence."
+        f"Random weights and tokens, {statistics.fmean(timing.lengths):.0f} tokens per sequence."
     )
     return table

@@ -1,1 +1,1 @@
-"""Holds `kiln profile` and `kiln tune` to real measurements."""
+"""Checks `kiln profile` and `kiln tune` against measurements."""

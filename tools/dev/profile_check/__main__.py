@@ -1,4 +1,4 @@
-"""Holds `kiln profile` and `kiln tune` to real measurements. Run it on a quiet machine."""
+"""Checks `kiln profile` and `kiln tune` against measurements. Run it on a quiet machine."""
 
 import argparse
 import sys
@@ -21,14 +21,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="tools/dev/profile-check", description=__doc__)
     parser.add_argument("check", choices=CHECKS)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--keep", type=Path, help="a folder that keeps the artifacts between runs")
-    parser.add_argument("--only", default="", help="take the cases whose names hold this")
+    parser.add_argument("--keep", type=Path, help="keep the artifacts in this directory")
+    parser.add_argument("--only", default="", help="run the cases whose names contain this")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder = arguments.keep or Path(scratch)
-        folder.mkdir(parents=True, exist_ok=True)
-        holds = CHECKS[arguments.check](Kiln(folder), arguments.rounds, arguments.only)
-    return 0 if holds else 1
+        directory = arguments.keep or Path(scratch)
+        directory.mkdir(parents=True, exist_ok=True)
+        passed = CHECKS[arguments.check](Kiln(directory), arguments.rounds, arguments.only)
+    return 0 if passed else 1
 
 
 if __name__ == "__main__":

@@ -14,8 +14,8 @@ ROBERTA = "FacebookAI/roberta-base"
 
 
 class Kiln:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, directory: Path) -> None:
+        self.directory = directory
         self.path = Path(os.environ.get("KILN_BIN", ROOT / "build/bin")) / "kiln"
 
     def __call__(self, flags: str) -> str:
@@ -23,7 +23,7 @@ class Kiln:
         return subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
 
     def compile(self, flags: str) -> Path:
-        artifact = self.folder / f"{hashlib.sha256(flags.encode()).hexdigest()[:12]}.pef"
+        artifact = self.directory / f"{hashlib.sha256(flags.encode()).hexdigest()[:12]}.pef"
         if not artifact.exists():
             self(f"compile {flags} -o {artifact}")
         return artifact

@@ -20,7 +20,7 @@ MESH_CASES = {
     "MiniLM, training": (f"{MINILM} {CLASSIFIER}", "8x128"),
     "DistilBERT, training": (DISTILBERT, "4x128"),
 }
-SECONDS_A_RUN = 1.0
+SECONDS_PER_RUN = 1.0
 
 
 def batch_flags(batch: str) -> str:
@@ -29,23 +29,25 @@ def batch_flags(batch: str) -> str:
 
 
 def steps_for(prediction: dict[str, Any]) -> int:
-    return max(2, round(SECONDS_A_RUN * 1e3 / float(prediction["step_ms"])))
+    return max(2, round(SECONDS_PER_RUN * 1e3 / float(prediction["step_ms"])))
 
 
-def judge(name: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]], limit: float) -> bool:
-    """Each pair is a round's prediction and measurement."""
+def report_errors(
+    name: str, pairs: list[tuple[dict[str, Any], dict[str, Any]]], limit: float
+) -> bool:
+    """Prints the errors of each round's (prediction, measurement). Returns whether they pass."""
     speed, memory = "samples_per_second", "peak_memory_bytes"
     # Other work on the machine only ever slows a round, so the verdict takes each side's best.
     best = max(p[speed] for p, _ in pairs) / max(m[speed] for _, m in pairs) - 1
     typical = median(p[speed] / m[speed] - 1 for p, m in pairs)
     worst_memory = max((p[memory] / m[memory] - 1 for p, m in pairs), key=abs)
-    holds = bool(abs(best) <= limit and abs(worst_memory) <= 0.05)
+    passed = bool(abs(best) <= limit and abs(worst_memory) <= 0.05)
     print(
         f"{name:44} throughput {best:+6.1%} (median of the rounds {typical:+.1%}), "
-        f"memory {worst_memory:+.1%}{'' if holds else '  MISSED'}",
+        f"memory {worst_memory:+.1%}{'' if passed else '  MISSED'}",
         flush=True,
     )
-    return holds
+    return passed
 
 
 def check_batches(kiln: Kiln, rounds: int, only: str) -> bool:
@@ -62,7 +64,7 @@ def check_batches(kiln: Kiln, rounds: int, only: str) -> bool:
             for batch, predicted in zip(pairs, profile["predictions"], strict=True):
                 flags = f"{batch_flags(batch)} --steps {steps_for(predicted)}"
                 pairs[batch].append((predicted, kiln.profile(artifact, flags)))
-        verdicts += [judge(f"{name}, {base} -> {b}", pairs[b], 0.10) for b in pairs]
+        verdicts += [report_errors(f"{name}, {base} -> {b}", pairs[b], 0.10) for b in pairs]
     return all(verdicts)
 
 
@@ -71,15 +73,15 @@ def check_ranks(kiln: Kiln, rounds: int, only: str) -> bool:
     for name, (flags, batch) in MESH_CASES.items():
         if only not in name:
             continue
-        alone = kiln.compile(f"--model_name_or_path {flags}")
+        one_rank = kiln.compile(f"--model_name_or_path {flags}")
         mesh = kiln.compile(f"--model_name_or_path {flags} --data-parallel -ws 2")
         pairs = []
         for _ in range(rounds):
             (predicted,) = kiln.profile(
-                alone, f"{batch_flags(batch)} --steps 3 --predict-devices 2"
+                one_rank, f"{batch_flags(batch)} --steps 3 --predict-devices 2"
             )["predictions"]
             pairs.append((predicted, kiln.profile(mesh, f"{batch_flags(batch)} --steps 3")))
-        verdicts.append(judge(f"{name}, {batch}, two ranks", pairs, 0.15))
+        verdicts.append(report_errors(f"{name}, {batch}, two ranks", pairs, 0.15))
     return all(verdicts)
 
 
@@ -91,10 +93,10 @@ def check_overhead(kiln: Kiln, rounds: int, only: str) -> bool:
         artifact = kiln.compile(f"--model_name_or_path {flags}")
         for batch, steps in (("1x32", 10 * rounds), (base, rounds)):
             profile = kiln.profile(artifact, f"{batch_flags(batch)} --overhead --steps {steps}")
-            booked = sum(module["ms"] for module in profile["modules"]) / profile["step_ms"]
-            verdicts.append(abs(booked - 1) <= 0.03 and profile["overhead"] <= 0.03)
+            attributed = sum(module["ms"] for module in profile["modules"]) / profile["step_ms"]
+            verdicts.append(abs(attributed - 1) <= 0.03 and profile["overhead"] <= 0.03)
             print(
-                f"{name + ', ' + batch:36} modules {booked:.2%} of the step, "
+                f"{name + ', ' + batch:36} modules {attributed:.2%} of the step, "
                 f"overhead {profile['overhead']:+.1%}{'' if verdicts[-1] else '  MISSED'}",
                 flush=True,
             )

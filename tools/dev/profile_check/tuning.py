@@ -22,12 +22,12 @@ BAD_DECISIONS = {
 
 
 def check_tuning(kiln: Kiln, rounds: int, only: str) -> bool:
-    bad, tuned = kiln.folder / "bad.json", kiln.folder / "tuned.json"
+    bad, tuned = kiln.directory / "bad.json", kiln.directory / "tuned.json"
     bad.write_text(json.dumps(BAD_DECISIONS))
     defaults = kiln.compile(FLAGS)
 
-    def speed_over_defaults(flags: str) -> float:
-        artifact = kiln.folder / "tuned.pef"
+    def speedup_over_defaults(flags: str) -> float:
+        artifact = kiln.directory / "tuned.pef"
         kiln(f"compile {flags} -o {artifact}")
         profile = kiln.profile(artifact, f"--baseline {defaults} --steps {6 * rounds}")
         return float(profile["baseline"]["speedup"])
@@ -39,7 +39,7 @@ def check_tuning(kiln: Kiln, rounds: int, only: str) -> bool:
         start = time.monotonic()
         kiln(f"tune {flags} --time_budget 5m -o {tuned}")
         seconds = time.monotonic() - start
-        speed = speed_over_defaults(f"{flags} --decisions {tuned}")
+        speed = speedup_over_defaults(f"{flags} --decisions {tuned}")
         verdicts.append(speed >= 0.97 and seconds <= 300)
         print(
             f"{tuned.read_text()}from the {name}, in {seconds:.0f} s: {speed:.3f} times the "

@@ -1,10 +1,12 @@
-"""The peers. Each file here is one, imports its library only when called, and defines:
+"""The frameworks that Kiln is compared with, one in each file.
+
+A file imports its library only when it is called, and defines:
 
 NAME, PRECISIONS
-EXPORT       None, or the module whose `export(model, folder)` converts a checkpoint for it
+EXPORT       None, or the module whose `export(model, directory)` converts a checkpoint for it
 load         takes a Setup, and returns a Forward that `streams` threads may call at once
-LACKS        optional: the model types that it cannot run
-quantize     optional: takes a Setup and some inputs, and adds an int8 form to the exported folder
+UNSUPPORTED  optional: the model types that it cannot run
+quantize     optional: takes a Setup and sample inputs, and adds an int8 model to the export
 transcriber  optional: takes a Setup, and returns its own Transcribe for Whisper
 """
 
@@ -16,14 +18,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-# A benchmark reports to nobody.
+# Turns the libraries' telemetry off.
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", ORT_DISABLE_TELEMETRY="1")
 
 Array = NDArray[Any]
 Inputs = dict[str, Array]
 # From the arguments of the model's `forward` to its outputs.
 Forward = Callable[[Inputs], list[Array]]
-# From Whisper's features to the tokens of each recording, by greedy search in its own language.
+# From Whisper's features to the tokens of each clip, by greedy search with language detection.
 Transcribe = Callable[[Array], list[list[int]]]
 
 
@@ -42,7 +44,7 @@ def read_config(model: Path, name: str = "config.json") -> Any:
 
 
 def load_checkpoint(model: Path, **options: Any) -> Any:
-    """As the class that its config names."""
+    """Loads the model as the class that its config names."""
     import transformers
 
     name = read_config(model)["architectures"][0]

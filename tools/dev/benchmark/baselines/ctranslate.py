@@ -1,4 +1,4 @@
-"""CTranslate2. Of a model of text it runs the encoder, and the head is a line of NumPy."""
+"""CTranslate2. For a text model it runs only the encoder, and NumPy computes the head."""
 
 import json
 import sys
@@ -20,26 +20,26 @@ from benchmark.baselines import (
 NAME = "CTranslate2"
 PRECISIONS = ("fp32", "int8")
 EXPORT = "ctranslate"
-LACKS = ("vit",)
+UNSUPPORTED = ("vit",)
 
 
-def export(model: Path, folder: Path) -> None:
+def export(model: Path, directory: Path) -> None:
     from ctranslate2.converters import TransformersConverter
 
-    TransformersConverter(str(model)).convert(str(folder / "encoder"))
+    TransformersConverter(str(model)).convert(str(directory / "encoder"))
     if read_config(model)["model_type"] in ("wav2vec2", "whisper"):
         return
-    whole = load_checkpoint(model).requires_grad_(False)
-    head = {name: tensor for name, tensor in whole.named_parameters() if name.count(".") == 1}
-    np.savez(folder / "head.npz", **head)
+    torch_model = load_checkpoint(model).requires_grad_(False)
+    head = {name: tensor for name, tensor in torch_model.named_parameters() if name.count(".") == 1}
+    np.savez(directory / "head.npz", **head)
     # The converter does not carry DistilBERT's epsilon over.
-    config = folder / "encoder/config.json"
-    epsilon = {"layer_norm_epsilon": whole.base_model.embeddings.LayerNorm.eps}
+    config = directory / "encoder/config.json"
+    epsilon = {"layer_norm_epsilon": torch_model.base_model.embeddings.LayerNorm.eps}
     config.write_text(json.dumps(json.loads(config.read_text()) | epsilon))
 
 
-def start() -> Any:
-    # Its converters import these where they are installed, which a deployment would not pay for.
+def import_library() -> Any:
+    # Its converters import these if they are installed. A deployment would not pay for that.
     for name in {"torch", "transformers"} - sys.modules.keys():
         sys.modules[name] = None  # type: ignore[assignment]
     import ctranslate2
@@ -57,22 +57,24 @@ def open_as(kind: Any, setup: Setup) -> Any:
 
 
 def transcriber(setup: Setup) -> Transcribe:
-    library = start()
+    library = import_library()
     whisper = open_as(library.models.Whisper, setup)
 
     def transcribe(features: Array) -> list[list[int]]:
-        heard = whisper.encode(library.StorageView.from_array(features))
+        encoded = whisper.encode(library.StorageView.from_array(features))
         prompts = [
             ["<|startoftranscript|>", ranked[0][0], "<|transcribe|>", "<|notimestamps|>"]
-            for ranked in whisper.detect_language(heard)
+            for ranked in whisper.detect_language(encoded)
         ]
-        return [result.sequences_ids[0] for result in whisper.generate(heard, prompts, beam_size=1)]
+        return [
+            result.sequences_ids[0] for result in whisper.generate(encoded, prompts, beam_size=1)
+        ]
 
     return transcribe
 
 
 def load(setup: Setup) -> Forward:
-    library = start()
+    library = import_library()
     if read_config(setup.model)["model_type"] == "wav2vec2":
         model, view = open_as(library.models.Wav2Vec2, setup), library.StorageView.from_array
         return lambda inputs: [np.array(model.encode(view(inputs["input_values"][:, None])))]

@@ -21,22 +21,22 @@ def save_optimised(source: Path, path: Path) -> None:
     onnxruntime.InferenceSession(source, options)
 
 
-def export(model: Path, folder: Path) -> None:
+def export(model: Path, directory: Path) -> None:
     """Writes each graph as PyTorch exports it, with its attention fused, and optimised."""
     from onnxscript.rewriter.ort_fusions import optimize_for_ort
 
     from benchmark.inference.onnx_graphs import export_graph, graphs_of
 
     for name, graph in graphs_of(model).items():
-        program = export_graph(graph, folder / f"{name}.onnx")
+        program = export_graph(graph, directory / f"{name}.onnx")
         # A session does not fuse attention by itself.
         program.model, _ = optimize_for_ort(program.model)
-        program.save(folder / f"{name}-fused.onnx")
-        save_optimised(folder / f"{name}-fused.onnx", folder / f"{name}-fp32.onnx")
+        program.save(directory / f"{name}-fused.onnx")
+        save_optimised(directory / f"{name}-fused.onnx", directory / f"{name}-fp32.onnx")
 
 
 def quantize(setup: Setup, _: list[Inputs]) -> None:
-    """Weights for each output channel, and activations as they come."""
+    """Dynamic quantization, with a weight scale for each output channel."""
     import onnx
     from onnxruntime.quantization import QuantType, quantize_dynamic
 

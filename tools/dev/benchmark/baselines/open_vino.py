@@ -14,7 +14,7 @@ PRECISIONS = ("fp32", "bf16", "int8")
 EXPORT = "onnx_runtime"
 
 
-def start() -> Any:
+def import_library() -> Any:
     # Importing OpenVINO reports usage over the network, unless this package is missing.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino
@@ -24,8 +24,8 @@ def start() -> Any:
 
 def quantize(setup: Setup, samples: list[Inputs]) -> None:
     """NNCF's static quantization for transformers, calibrated on the workload's own inputs."""
-    os.environ["NNCF_CI"] = "1"  # Its switch for reporting usage.
-    openvino = start()
+    os.environ["NNCF_CI"] = "1"  # Turns its telemetry off.
+    openvino = import_library()
     import nncf
 
     model = nncf.quantize(
@@ -43,14 +43,14 @@ def load(setup: Setup) -> Forward:
         "PERFORMANCE_HINT": "THROUGHPUT" if setup.streams > 1 else "LATENCY",
         "NUM_STREAMS": str(setup.streams),
         "INFERENCE_NUM_THREADS": setup.streams * setup.threads_per_stream,
-        # It would otherwise leave out the logical cores that the other contestants use.
+        # It would otherwise leave out the logical cores that Kiln and the other baselines use.
         "ENABLE_HYPER_THREADING": True,
     }
-    # Around int8 it chooses the fastest floats, as Kiln does.
+    # With int8 it picks the fastest float type for the other ops, as Kiln does.
     if setup.precision != "int8":
         settings["INFERENCE_PRECISION_HINT"] = {"fp32": "f32", "bf16": "bf16"}[setup.precision]
     name = "int8.xml" if setup.precision == "int8" else f"{setup.graph}.onnx"
-    openvino = start()
+    openvino = import_library()
     model = openvino.Core().compile_model(setup.export / name, "CPU", settings)
     # The first tensor sets up tables, and two threads that do so at once deadlock.
     openvino.Tensor(np.zeros(1, np.float32), shared_memory=True)

@@ -23,7 +23,7 @@ def load(setup: Setup) -> Forward:
 
 
 def transcriber(setup: Setup) -> Transcribe:
-    """The encoder is compiled, which has nearly all the arithmetic."""
+    """Only the encoder is compiled, since it has nearly all the FLOPs."""
     model = load_model(setup)
     model.model.encoder.compile(dynamic=True)
     return torch_eager.transcriber_of(model)

@@ -23,7 +23,7 @@ def forward_of(model: Any) -> Forward:
     def forward(inputs: Inputs) -> list[Array]:
         tensors = {name: torch.from_numpy(array) for name, array in inputs.items()}
         tensors = {n: t.to(model.dtype) if t.is_floating_point() else t for n, t in tensors.items()}
-        # A lone unpadded window needs no mask, and attention is faster without one.
+        # A single unpadded sequence needs no mask, and attention is faster without one.
         if (mask := inputs.get("attention_mask")) is not None and len(mask) == 1 and mask.all():
             tensors["attention_mask"] = None
         with torch.inference_mode():
@@ -38,8 +38,8 @@ def transcriber_of(model: Any) -> Transcribe:
     def transcribe(features: Array) -> list[list[int]]:
         with torch.inference_mode():
             # Given features, `generate` would encode them twice: for the language, and the text.
-            heard = model.model.encoder(torch.from_numpy(features).to(model.dtype))
-            return list(model.generate(encoder_outputs=heard, num_beams=1).tolist())
+            encoded = model.model.encoder(torch.from_numpy(features).to(model.dtype))
+            return list(model.generate(encoder_outputs=encoded, num_beams=1).tolist())
 
     return transcribe
 

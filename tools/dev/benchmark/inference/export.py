@@ -1,6 +1,6 @@
-"""Converts a checkpoint for a peer, in a process of its own: export.py PEER MODEL FOLDER.
+"""Converts a checkpoint for a baseline. The arguments are BASELINE MODEL DIRECTORY.
 
-With a fourth argument, a JSON file of requests, it adds the peer's int8 form to that folder.
+With a fourth argument, a JSON file of requests, it adds the baseline's int8 model to the directory.
 """
 
 import importlib
@@ -13,11 +13,11 @@ from benchmark.inference.serve import pad
 from benchmark.inference.serve_texts import load_tokenizer
 
 if __name__ == "__main__":
-    peer = importlib.import_module(f"benchmark.baselines.{sys.argv[1]}")
-    model, folder, *requests = map(Path, sys.argv[2:])
+    baseline = importlib.import_module(f"benchmark.baselines.{sys.argv[1]}")
+    model, directory, *requests = map(Path, sys.argv[2:])
     if requests:
         tokenizer, rows = load_tokenizer(model), json.loads(requests[0].read_text())
         samples = [pad([tokenizer.encode(*row.values())]) for row in rows]
-        peer.quantize(Setup(model, folder, "int8", 1, 1), samples)
+        baseline.quantize(Setup(model, directory, "int8", 1, 1), samples)
     else:
-        peer.export(model, folder)
+        baseline.export(model, directory)

@@ -1,4 +1,4 @@
-"""A checkpoint as the graphs that are exported to ONNX: one, or Whisper's encoder and decoder."""
+"""Exports a checkpoint to ONNX: as one graph, or as Whisper's encoder and decoder step."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,7 +20,7 @@ def split_heads(attention: Any, rows: Any) -> Any:
 
 
 class WhisperEncoder(torch.nn.Module):  # type: ignore[misc]
-    """Gives the keys, transposed, and the values of each of the decoder's cross-attentions."""
+    """Returns the transposed keys and the values for each cross-attention of the decoder."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -28,16 +28,16 @@ class WhisperEncoder(torch.nn.Module):  # type: ignore[misc]
 
     def forward(self, features: Any) -> list[Any]:
         states = self.model.encoder(features).last_hidden_state
-        heard = []
+        cross_kv = []
         for layer in self.model.decoder.layers:
             cross = layer.encoder_attn
-            heard += [split_heads(cross, cross.k_proj(states)).mT.contiguous()]
-            heard += [split_heads(cross, cross.v_proj(states)).contiguous()]
-        return heard
+            cross_kv += [split_heads(cross, cross.k_proj(states)).mT.contiguous()]
+            cross_kv += [split_heads(cross, cross.v_proj(states)).contiguous()]
+        return cross_kv
 
 
 class WhisperStep(torch.nn.Module):  # type: ignore[misc]
-    """Takes one token of each recording. Gives the logits, then each `past` with it added."""
+    """Decodes one token of each clip. Returns the logits and the extended `past` caches."""
 
     def __init__(self, model: Any) -> None:
         super().__init__()
@@ -46,19 +46,19 @@ class WhisperStep(torch.nn.Module):  # type: ignore[misc]
     @staticmethod
     def attend(attention: Any, rows: Any, keys: Any, values: Any) -> Any:
         queries = split_heads(attention, attention.q_proj(rows)) * attention.scaling
-        mixed = (queries @ keys).softmax(-1) @ values
-        return attention.out_proj(mixed.transpose(1, 2).flatten(2))
+        context = (queries @ keys).softmax(-1) @ values
+        return attention.out_proj(context.transpose(1, 2).flatten(2))
 
     def forward(self, tokens: Any, position: Any, **caches: Any) -> list[Any]:
         x = self.decoder.embed_tokens(tokens) + self.decoder.embed_positions.weight[position]
         past: list[Any] = []
         for layer in self.decoder.layers:
             own, y = layer.self_attn, layer.self_attn_layer_norm(x)
-            heard = caches[f"heard{len(past)}"], caches[f"heard{len(past) + 1}"]
+            cross_kv = caches[f"cross{len(past)}"], caches[f"cross{len(past) + 1}"]
             for project in (own.k_proj, own.v_proj):
                 past += [torch.cat([caches[f"past{len(past)}"], split_heads(own, project(y))], 2)]
             x = x + self.attend(own, y, past[-2].mT, past[-1])
-            x = x + self.attend(layer.encoder_attn, layer.encoder_attn_layer_norm(x), *heard)
+            x = x + self.attend(layer.encoder_attn, layer.encoder_attn_layer_norm(x), *cross_kv)
             x = x + layer.fc2(layer.activation_fn(layer.fc1(layer.final_layer_norm(x))))
         return [self.head(self.decoder.layer_norm(x))[:, 0], *past]
 
@@ -66,16 +66,16 @@ class WhisperStep(torch.nn.Module):  # type: ignore[misc]
 def whisper_graphs(model: Any) -> dict[str, Graph]:
     config, encoder = model.config, WhisperEncoder(model).eval()
     features = torch.zeros(2, config.num_mel_bins, 2 * config.max_source_positions)
-    heard = {f"heard{index}": tensor for index, tensor in enumerate(encoder(features))}
+    cross_kv = {f"cross{index}": tensor for index, tensor in enumerate(encoder(features))}
     heads = config.decoder_attention_heads
     past = {
-        f"past{i}": torch.zeros(2, heads, 3, config.d_model // heads) for i in range(len(heard))
+        f"past{i}": torch.zeros(2, heads, 3, config.d_model // heads) for i in range(len(cross_kv))
     }
     step = {
         "tokens": torch.ones(2, 1, dtype=torch.int64),
         "position": torch.ones(1, dtype=torch.int64),
         **past,
-        **heard,
+        **cross_kv,
     }
     dynamic = {name: {0: "batch"} for name in step}
     dynamic |= {"position": {}} | {name: {0: "batch", 2: "length"} for name in past}
@@ -85,10 +85,10 @@ def whisper_graphs(model: Any) -> dict[str, Graph]:
     }
 
 
-def graphs_of(folder: Path) -> dict[str, Graph]:
-    family = read_config(folder)["model_type"]
+def graphs_of(directory: Path) -> dict[str, Graph]:
+    family = read_config(directory)["model_type"]
     # With a mask, the default attention is exported with guards against NaN, which cost time.
-    model = load_checkpoint(folder, attn_implementation="eager").requires_grad_(False)
+    model = load_checkpoint(directory, attn_implementation="eager").requires_grad_(False)
     if family == "whisper":
         return whisper_graphs(model)
     if family == "vit":

@@ -1,4 +1,4 @@
-"""The work around a peer's model that Kiln does too: text to windows, and logits to answers."""
+"""Pre- and post-processing for the baselines: text to windows, and logits to answers."""
 
 from pathlib import Path
 from typing import Any
@@ -21,14 +21,14 @@ def load_tokenizer(model: Path) -> Any:
 
 
 def split_into_windows(tokenizer: Any, requests: list[Request]) -> list[list[Any]]:
-    """Each request's encodings."""
+    """The overlapping windows of each request, as encodings."""
     pairs = [(request["question"].lstrip(), request["context"]) for request in requests]
     encodings = tokenizer.encode_batch(pairs) if len(pairs) > 1 else [tokenizer.encode(*pairs[0])]
     return [[encoding, *encoding.overflowing] for encoding in encodings]
 
 
 def choose_answer(context: str, windows: list[Any], logits: list[NDArray[np.float32]]) -> Answer:
-    """The best span of all windows, with its share of the softmax over the n best."""
+    """The best span of all windows, scored by a softmax over the n best."""
     candidates = []
     for window, values in zip(windows, logits, strict=True):
         in_context = np.array([part == 1 for part in window.sequence_ids])

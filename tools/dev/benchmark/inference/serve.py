@@ -1,7 +1,7 @@
-"""A peer's process: answers questions, one line of JSON for another, as `kiln run --input -` does.
+"""A baseline's process for question answering. Like `kiln run --input -`, it serves JSON Lines.
 
 A line with `requests`, `batch_size` and `as_written` is a whole job, and gets a list of answers.
-This file imports no more than a deployment would, since `start` counts its imports.
+This file imports no more than a deployment would, because the workload `start` times its imports.
 """
 
 import importlib
@@ -20,8 +20,8 @@ from benchmark.inference import question_answering
 from benchmark.inference.question_answering import Answer, Request
 
 
-def pad(windows: list[Any], least_width: int = 0) -> Inputs:
-    ids = np.zeros((len(windows), max(least_width, *map(len, windows))), np.int64)
+def pad(windows: list[Any], min_width: int = 0) -> Inputs:
+    ids = np.zeros((len(windows), max(min_width, *map(len, windows))), np.int64)
     mask = np.zeros_like(ids)
     for row, window in enumerate(windows):
         ids[row, : len(window)] = window.ids
@@ -46,9 +46,9 @@ class Batcher:
     def __init__(self, forward: Forward, setup: Setup) -> None:
         self.forward, self.streams = forward, Streams(setup)
 
-    def run_batch(self, windows: list[Any], least_width: int) -> Array:
-        """Start and end logits come side by side."""
-        outputs = self.forward(pad(windows, least_width))
+    def run_batch(self, windows: list[Any], min_width: int) -> Array:
+        """Start and end logits are stacked in the last dimension."""
+        outputs = self.forward(pad(windows, min_width))
         return np.stack(outputs, -1) if len(outputs) > 1 else outputs[0]
 
     def run(self, encodings: list[Any], batch_size: int, padded_to: int = 0) -> list[Array]:
@@ -61,8 +61,8 @@ class Batcher:
 
 
 class Pipeline:
-    def __init__(self, peer: Any, setup: Setup) -> None:
-        self.batcher = Batcher(peer.load(setup), setup)
+    def __init__(self, baseline: Any, setup: Setup) -> None:
+        self.batcher = Batcher(baseline.load(setup), setup)
         self.tokenizer = question_answering.load_tokenizer(setup.model)
 
     def answer(
@@ -82,13 +82,13 @@ class Pipeline:
 
 
 def serve(make_pipeline: Callable[[Any, Setup], Any]) -> None:
-    """`make_pipeline` takes the peer's module."""
-    peer, model, export, precision, streams, threads = sys.argv[1:]
-    # What the libraries print must not pass for an answer.
+    """`make_pipeline` takes the baseline's module."""
+    baseline, model, export, precision, streams, threads = sys.argv[1:]
+    # What the libraries print must not be mistaken for a reply.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     setup = Setup(Path(model), Path(export), precision, int(streams), int(threads))
-    pipeline = make_pipeline(importlib.import_module(f"benchmark.baselines.{peer}"), setup)
+    pipeline = make_pipeline(importlib.import_module(f"benchmark.baselines.{baseline}"), setup)
     for line in sys.stdin:
         job = json.loads(line)
         reply = pipeline.answer(**job) if "requests" in job else pipeline.answer([job])[0]

@@ -1,4 +1,4 @@
-"""A peer's process for a model of pictures or of speech. See serve.py."""
+"""A baseline's process for image classification and speech recognition. See serve.py."""
 
 import functools
 import itertools
@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from benchmark.baselines import Array, Setup, read_config
 from benchmark.inference.question_answering import Answer, Request
 from benchmark.inference.serve import Streams, serve
-from benchmark.inference.serve_texts import name_classes
+from benchmark.inference.serve_texts import top_labels
 
 
 class MediaPipeline:
@@ -47,53 +47,53 @@ class MediaPipeline:
         return [answers[path] for path in paths]
 
 
-class Pictures(MediaPipeline):
+class ImageClassifier(MediaPipeline):
     TASK = "image-classification"
 
-    def __init__(self, peer: Any, setup: Setup) -> None:
+    def __init__(self, baseline: Any, setup: Setup) -> None:
         super().__init__(setup)
-        self.forward, self.config = peer.load(setup), read_config(setup.model)
+        self.forward, self.config = baseline.load(setup), read_config(setup.model)
 
     def run_batch(self, paths: list[str]) -> list[Answer]:
         size = (self.config["image_size"],) * 2
-        pictures = [Image.open(path).convert("RGB").resize(size, Image.BILINEAR) for path in paths]
-        planes = np.stack(pictures).transpose(0, 3, 1, 2).astype(np.float32, order="C")
+        images = [Image.open(path).convert("RGB").resize(size, Image.BILINEAR) for path in paths]
+        planes = np.stack(images).transpose(0, 3, 1, 2).astype(np.float32, order="C")
         [logits] = self.forward({"pixel_values": planes / 127.5 - 1})
-        return name_classes(logits, self.config)
+        return top_labels(logits, self.config)
 
     def run_script(self, paths: list[str], batch_size: int) -> list[Answer]:
         return [ranked[0] for ranked in self.script(paths, batch_size=batch_size)]
 
 
-def read_sound(path: str) -> Array:
+def read_audio(path: str) -> Array:
     samples: Array = soundfile.read(path, dtype="float32")[0]
     return samples
 
 
-class Frames(MediaPipeline):
+class CtcRecognizer(MediaPipeline):
     """Wav2Vec2, whose base model has no mask: padding would change its answers."""
 
     TASK = "automatic-speech-recognition"
 
-    def __init__(self, peer: Any, setup: Setup) -> None:
+    def __init__(self, baseline: Any, setup: Setup) -> None:
         super().__init__(setup)
-        self.forward = peer.load(setup)
+        self.forward = baseline.load(setup)
         tokens = read_config(setup.model, "vocab.json")
         self.letters = {number: token.replace("|", " ") for token, number in tokens.items()}
 
     def run_batch(self, paths: list[str]) -> list[Answer]:
-        [samples] = map(read_sound, paths)
+        [samples] = map(read_audio, paths)
         samples = (samples - samples.mean()) / np.sqrt(samples.var() + 1e-7)
         best = self.forward({"input_values": samples[None]})[0][0].argmax(1)
         letters = (self.letters[number] for number, _ in itertools.groupby(best) if number)
         return [{"text": "".join(letters).strip()}]
 
     def run_script(self, paths: list[str], batch_size: int) -> list[Answer]:
-        return [self.script(read_sound(path)) for path in paths]
+        return [self.script(read_audio(path)) for path in paths]
 
 
 class LogMel:
-    """Like Kiln, it transforms only the frames that have sound."""
+    """Whisper's log-mel features. Like Kiln, it skips the FFT of frames that are only padding."""
 
     def __init__(self, model: Path) -> None:
         config = read_config(model, "preprocessor_config.json")
@@ -104,8 +104,8 @@ class LogMel:
 
     def __call__(self, samples: Array) -> Array:
         padded = np.pad(np.pad(samples, (0, self.size)), (self.size // 2, 0), "reflect")
-        pieces = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.hop]
-        power = np.abs(np.fft.rfft(pieces[: self.frames] * self.window)) ** 2
+        frames = np.lib.stride_tricks.sliding_window_view(padded, self.size)[:: self.hop]
+        power = np.abs(np.fft.rfft(frames[: self.frames] * self.window)) ** 2
         features = np.full((len(self.filters), self.frames), -10, np.float32)
         # einsum stays on this thread; a matmul would wake BLAS threads that then spin.
         bands = np.einsum("bf,tf->bt", self.filters, power)
@@ -115,63 +115,65 @@ class LogMel:
 
 
 class GreedySearch:
-    """Runs the two graphs of benchmark/inference/onnx_graphs.py."""
+    """Decodes with the two graphs of onnx_graphs.py, for baselines that lack their own search."""
 
-    def __init__(self, peer: Any, setup: Setup) -> None:
-        self.encode = peer.load(setup._replace(graph="encoder"))
-        self.step = peer.load(setup._replace(graph="decoder"))
-        self.rules = read_config(setup.model, "generation_config.json")
+    def __init__(self, baseline: Any, setup: Setup) -> None:
+        self.encode = baseline.load(setup._replace(graph="encoder"))
+        self.step = baseline.load(setup._replace(graph="decoder"))
+        self.config = read_config(setup.model, "generation_config.json")
 
     def __call__(self, features: Array) -> list[list[int]]:
-        rules, count = self.rules, len(features)
-        heard = {f"heard{i}": array for i, array in enumerate(self.encode({"features": features}))}
-        _, heads, _, size = heard["heard1"].shape
-        past = [np.zeros((count, heads, 0, size), np.float32)] * len(heard)
+        config, count = self.config, len(features)
+        cross_kv = {
+            f"cross{i}": array for i, array in enumerate(self.encode({"features": features}))
+        }
+        _, heads, _, size = cross_kv["cross1"].shape
+        past = [np.zeros((count, heads, 0, size), np.float32)] * len(cross_kv)
 
         def extend(tokens: Any) -> Array:
             nonlocal past
             column = np.broadcast_to(tokens, count)[:, None].copy()
             inputs = {"tokens": column, "position": np.array([past[0].shape[2]])}
             inputs |= {f"past{i}": array for i, array in enumerate(past)}
-            outputs: list[Array] = self.step(inputs | heard)
+            outputs: list[Array] = self.step(inputs | cross_kv)
             past = outputs[1:]
             return outputs[0]
 
-        languages = np.array(list(rules["lang_to_id"].values()))
-        extend(languages[extend(rules["decoder_start_token_id"])[:, languages].argmax(1)])
-        extend(rules["task_to_id"]["transcribe"])
-        logits = extend(rules["no_timestamps_token_id"])
-        logits[:, rules["begin_suppress_tokens"]] = -np.inf
-        end, columns = rules["eos_token_id"], [np.zeros(count, np.int64)]
+        languages = np.array(list(config["lang_to_id"].values()))
+        extend(languages[extend(config["decoder_start_token_id"])[:, languages].argmax(1)])
+        extend(config["task_to_id"]["transcribe"])
+        logits = extend(config["no_timestamps_token_id"])
+        logits[:, config["begin_suppress_tokens"]] = -np.inf
+        end, columns = config["eos_token_id"], [np.zeros(count, np.int64)]
         while True:
-            logits[:, rules["suppress_tokens"]] = -np.inf
+            logits[:, config["suppress_tokens"]] = -np.inf
             columns.append(np.where(columns[-1] == end, end, logits.argmax(1)))
-            if (columns[-1] == end).all() or past[0].shape[2] + 1 == rules["max_length"]:
+            if (columns[-1] == end).all() or past[0].shape[2] + 1 == config["max_length"]:
                 return list(np.stack(columns[1:], 1).tolist())
             logits = extend(columns[-1])
 
 
-class Transcripts(MediaPipeline):
+class WhisperRecognizer(MediaPipeline):
     TASK = "automatic-speech-recognition"
 
-    def __init__(self, peer: Any, setup: Setup) -> None:
+    def __init__(self, baseline: Any, setup: Setup) -> None:
         super().__init__(setup)
-        own = getattr(peer, "transcriber", None)
-        self.transcribe = own(setup) if own else GreedySearch(peer, setup)
+        own = getattr(baseline, "transcriber", None)
+        self.transcribe = own(setup) if own else GreedySearch(baseline, setup)
         self.tokenizer = Tokenizer.from_file(str(setup.model / "tokenizer.json"))
         self.features = LogMel(setup.model)
 
     def run_batch(self, paths: list[str]) -> list[Answer]:
-        texts = self.transcribe(np.stack([self.features(read_sound(path)) for path in paths]))
+        texts = self.transcribe(np.stack([self.features(read_audio(path)) for path in paths]))
         return [{"text": self.tokenizer.decode(tokens)} for tokens in texts]
 
     def run_script(self, paths: list[str], batch_size: int) -> list[Answer]:
-        return [self.script(read_sound(path), generate_kwargs={"num_beams": 1}) for path in paths]
+        return [self.script(read_audio(path), generate_kwargs={"num_beams": 1}) for path in paths]
 
 
-def pipeline_for(peer: Any, setup: Setup) -> Any:
-    kinds = {"vit": Pictures, "wav2vec2": Frames, "whisper": Transcripts}
-    return kinds[read_config(setup.model)["model_type"]](peer, setup)
+def pipeline_for(baseline: Any, setup: Setup) -> Any:
+    kinds = {"vit": ImageClassifier, "wav2vec2": CtcRecognizer, "whisper": WhisperRecognizer}
+    return kinds[read_config(setup.model)["model_type"]](baseline, setup)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A peer's process for a model that classifies or embeds texts. See serve.py."""
+"""A baseline's process for text classification and embeddings. See serve.py."""
 
 import functools
 from pathlib import Path
@@ -11,7 +11,7 @@ from benchmark.baselines import Array, Setup, read_config
 from benchmark.inference.question_answering import Answer, Request
 from benchmark.inference.serve import Batcher, serve
 
-# The least of the two models' limits, which no text of their data sets comes near.
+# The lower of the two models' length limits. No text of their data sets comes near it.
 MAX_LENGTH = 256
 
 
@@ -25,7 +25,7 @@ def load_tokenizer(model: Path) -> Any:
     return tokenizer
 
 
-def name_classes(logits: Array, config: Any) -> list[Answer]:
+def top_labels(logits: Array, config: Any) -> list[Answer]:
     scores = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
     return [
         {"label": config["id2label"][str(best)], "score": float(score)}
@@ -34,8 +34,8 @@ def name_classes(logits: Array, config: Any) -> list[Answer]:
 
 
 class TextPipeline:
-    def __init__(self, peer: Any, setup: Setup) -> None:
-        self.setup, self.batcher = setup, Batcher(peer.load(setup), setup)
+    def __init__(self, baseline: Any, setup: Setup) -> None:
+        self.setup, self.batcher = setup, Batcher(baseline.load(setup), setup)
         self.tokenizer = load_tokenizer(setup.model)
 
 
@@ -54,7 +54,7 @@ class Classifier(TextPipeline):
         if as_written:
             return list(self.script(texts, batch_size=batch_size))
         logits = np.stack(self.batcher.run(self.tokenizer.encode_batch(texts), batch_size))
-        return name_classes(logits, read_config(self.setup.model))
+        return top_labels(logits, read_config(self.setup.model))
 
 
 class Embedder(TextPipeline):
@@ -73,7 +73,7 @@ class Embedder(TextPipeline):
         return vectors
 
     def answer(self, requests: list[Request], batch_size: int = 1, as_written: bool = False) -> str:
-        """Gives the path of a matrix, since printing the numbers would take a share of the time."""
+        """Returns the path of a .npy file, since printing the numbers would distort the time."""
         texts = [request["text"] for request in requests]
         embed = self.script.encode if as_written else self.embed
         path = self.setup.export / "embeddings.npy"
@@ -81,8 +81,8 @@ class Embedder(TextPipeline):
         return str(path)
 
 
-def pipeline_for(peer: Any, setup: Setup) -> TextPipeline:
-    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(peer, setup)
+def pipeline_for(baseline: Any, setup: Setup) -> TextPipeline:
+    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(baseline, setup)
 
 
 if __name__ == "__main__":

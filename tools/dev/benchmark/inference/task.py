@@ -1,5 +1,4 @@
-"""What the workloads on one model share: the contestants and the oracle. A Contest answers
-questions, and its subclasses do other tasks."""
+"""Runs one model in Kiln and in each baseline, and checks their answers against PyTorch's."""
 
 import importlib
 import inspect
@@ -23,11 +22,11 @@ from benchmark.server import Server
 EAGER = "torch_eager"
 EXPORT = (sys.executable, "-m", "benchmark.inference.export")
 
-# How far a score may lie from the oracle's, and the share of answers that may differ all the same,
-# since rounding can reorder spans that nearly tie.
-AGREEMENT = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05), "int8": (0.4, 0.25)}
+# For each precision: the absolute tolerance of a score, and the fraction of answers that may differ
+# from the reference anyway, because rounding can reorder spans that nearly tie.
+TOLERANCES = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05), "int8": (0.4, 0.25)}
 
-# The answer stands in the opening alone, so that no two spans tie.
+# The answer occurs only in the opening, so that no two spans tie.
 OPENING = "The potter lit the kiln at dawn and fed it with pine until the bricks began to glow. "
 FILLER = (
     "Soon the glaze had melted, and her apprentice sealed the door with wet clay. "
@@ -35,74 +34,77 @@ FILLER = (
 )
 
 
-class Contest:
+class InferenceTask:
+    """Question answering. Subclasses replace the model and the comparison for other tasks."""
+
     MODEL = "distilbert/distilbert-base-cased-distilled-squad"
-    # The module of a peer's process.
+    # The module that a baseline's process runs.
     SERVE = "benchmark.inference.serve"
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.model = hub_model(self.MODEL)
         self.artifact = bench.compile(self.model, "--inference")
-        # For a peer whose int8 needs calibration. Kiln gets none.
+        # Inputs for a baseline whose int8 needs calibration. Kiln is not calibrated.
         self.calibration: list[Request] = []
-        # Cached files hold for one model, one processor and one set of versions.
-        self.key = (str(self.model), machine.processor(), *map(machine.version, machine.PACKAGES))
+        # Cached files are valid for one model, one CPU and one set of package versions.
+        self.key = (str(self.model), machine.cpu_name(), *map(machine.version, machine.PACKAGES))
         self.modules = {
             found.name: importlib.import_module(f"benchmark.baselines.{found.name}")
             for found in pkgutil.iter_modules(baselines.__path__)
         }
 
-    def peers(self, compiling: bool = True) -> dict[str, Entry]:
-        """A new entry for each peer that has the precision. torch.compile takes long to start."""
+    def baseline_entries(self, with_torch_compile: bool = True) -> dict[str, Entry]:
+        """A new entry for each baseline that supports this model and precision."""
         return {
-            peer: Entry(module.NAME, "peer")
-            for peer, module in self.modules.items()
+            baseline: Entry(module.NAME, "peer")
+            for baseline, module in self.modules.items()
             if self.bench.precision in module.PRECISIONS
-            and (compiling or peer != "torch_compile")
-            and baselines.read_config(self.model)["model_type"] not in getattr(module, "LACKS", ())
+            and (with_torch_compile or baseline != "torch_compile")
+            and baselines.read_config(self.model)["model_type"]
+            not in getattr(module, "UNSUPPORTED", ())
         }
 
-    def command(self, contestant: str, streams: int = 1, precision: str = "") -> list[object]:
-        """Serves lines with "kiln" or with a peer, whose cores are divided among `streams`."""
-        if contestant == "kiln":
+    def command(self, name: str, streams: int = 1, precision: str = "") -> list[object]:
+        """The command that serves lines with "kiln" or a baseline, which has `streams` streams."""
+        if name == "kiln":
             return self.bench.kiln("run", "-p", self.artifact, "--input", "-")
         precision = precision or self.bench.precision
-        folder = self.export(contestant)
-        if precision == "int8" and hasattr(self.modules[contestant], "quantize"):
-            folder = self.quantize(contestant, folder)
+        directory = self.export(name)
+        if precision == "int8" and hasattr(self.modules[name], "quantize"):
+            directory = self.quantize(name, directory)
         setup = (precision, streams, machine.cores() // streams)
-        return [sys.executable, "-m", self.SERVE, contestant, self.model, folder, *setup]
+        return [sys.executable, "-m", self.SERVE, name, self.model, directory, *setup]
 
-    def export(self, peer: str) -> Path:
-        if not (exporter := self.modules[peer].EXPORT):
-            return cached(peer, self.key, lambda _: None)
+    def export(self, baseline: str) -> Path:
+        if not (exporter := self.modules[baseline].EXPORT):
+            return cached(baseline, self.key, lambda _: None)
         key = (self.key, inspect.getsource(self.modules[exporter].export))
         return cached(exporter, key, lambda to: execute([*EXPORT, exporter, self.model, to]))
 
-    def quantize(self, peer: str, exported: Path) -> Path:
-        def fill(folder: Path) -> None:
-            shutil.copytree(exported, folder, dirs_exist_ok=True, copy_function=os.link)
-            (folder / "requests.json").write_text(json.dumps(self.calibration))
-            execute([*EXPORT, peer, self.model, folder, folder / "requests.json"])
+    def quantize(self, baseline: str, exported: Path) -> Path:
+        def fill(directory: Path) -> None:
+            shutil.copytree(exported, directory, dirs_exist_ok=True, copy_function=os.link)
+            (directory / "requests.json").write_text(json.dumps(self.calibration))
+            execute([*EXPORT, baseline, self.model, directory, directory / "requests.json"])
 
-        source = inspect.getsource(self.modules[peer].quantize)
-        return cached(f"{peer}-int8", (str(exported), source, self.calibration), fill)
+        source = inspect.getsource(self.modules[baseline].quantize)
+        return cached(f"{baseline}-int8", (str(exported), source, self.calibration), fill)
 
-    def oracle(self, requests: list[Request]) -> list[Answer]:
+    def reference_answers(self, requests: list[Request]) -> list[Answer]:
         """PyTorch's answers in fp32, with each window run alone."""
 
-        def compute(folder: Path) -> None:
+        def compute(directory: Path) -> None:
             with closing(Server(self.command(EAGER, machine.cores(), "fp32"))) as server:
                 reply, _ = server.ask({"requests": requests})
-            (folder / "answers.json").write_text(json.dumps(self.answers_in(reply)))
+            (directory / "answers.json").write_text(json.dumps(self.answers_in(reply)))
 
-        folder = cached("oracle", (self.key, requests), compute)
-        answers: list[Answer] = json.loads((folder / "answers.json").read_text())
+        directory = cached("reference", (self.key, requests), compute)
+        answers: list[Answer] = json.loads((directory / "answers.json").read_text())
         return answers
 
     def answers_in(self, reply: Any) -> list[Answer]:
-        """Those of a peer's reply to a whole job."""
+        """The answers in a baseline's reply to a whole job."""
         return list(reply)
 
     def kiln_job(self, lines: Path) -> tuple[list[Answer], float]:
@@ -120,17 +122,17 @@ class Contest:
             for key, value in right.items()
         )
 
-    def compare(self, answers: list[Answer], expected: list[Answer]) -> None:
-        """Raises unless `answers` agree with the oracle's."""
+    def check_answers(self, answers: list[Answer], expected: list[Answer]) -> None:
+        """Raises unless `answers` agree with the reference answers."""
         if len(answers) != len(expected):
             raise BenchError(f"{len(answers)} answers to {len(expected)} requests")
-        tolerance, share = AGREEMENT[self.bench.precision]
+        tolerance, fraction = TOLERANCES[self.bench.precision]
         wrong = [
             (given, right)
             for given, right in zip(answers, expected, strict=True)
             if right.keys() - given.keys() or not self.agrees(given, right, tolerance)
         ]
-        if len(wrong) > round(share * len(expected)):
+        if len(wrong) > round(fraction * len(expected)):
             example = f"{wrong[0][0]!s:.200} for {wrong[0][1]!s:.200}"
             raise BenchError(f"{len(wrong)} answers differ, such as {example}")
 

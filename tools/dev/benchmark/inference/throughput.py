@@ -1,4 +1,4 @@
-"""A race for throughput: each peer is screened for its best set-up, and the closest meet Kiln."""
+"""Measures throughput: tunes each baseline on a sample, then times the fastest against Kiln."""
 
 import json
 from collections.abc import Callable
@@ -7,25 +7,27 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from benchmark import machine
-from benchmark.bench import BenchError, say
+from benchmark.bench import BenchError, log_progress
 from benchmark.flops import encoder_flops
 from benchmark.inference.question_answering import Request
 from benchmark.inference.serve_texts import load_tokenizer
-from benchmark.inference.task import EAGER, Contest
+from benchmark.inference.task import EAGER, InferenceTask
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
-# How many peers run in the first full round, and in each later one: the best so far.
-FINALISTS = (3, 2)
+# How many of the fastest baselines run in the first full round, and in each later one.
+BASELINES_PER_ROUND = (3, 2)
 CALIBRATION_REQUESTS = 64
 SHORT_JOB_SECONDS = 5
 AS_WRITTEN_BATCH = 32
 
-# One pass over all the requests, which returns requests per second.
-Pass = Callable[[], float]
+# Runs all the requests once, and returns requests per second.
+TimedPass = Callable[[], float]
 
 
-class Screening(NamedTuple):
+class SearchSpace(NamedTuple):
+    """The configurations that each baseline tries, and the size of the sample for that."""
+
     requests_per_core: int
     # The batch sizes to try with a stream per core, and with all cores on each operation.
     stream_batches: list[int]
@@ -38,118 +40,130 @@ class Candidate(NamedTuple):
     batch_size: int
 
 
-class Race:
+class Throughput:
     def __init__(
-        self, contest: Contest, requests: list[Request], flops: list[int], screening: Screening
+        self,
+        task: InferenceTask,
+        requests: list[Request],
+        flops: list[int],
+        search_space: SearchSpace,
     ) -> None:
         """`flops` is the useful work of each request."""
-        self.bench, self.contest, self.screening = contest.bench, contest, screening
+        self.bench, self.task, self.search_space = task.bench, task, search_space
         self.requests, self.flops = requests, flops
-        self.expected = contest.oracle(requests)
-        contest.calibration = requests[:: max(len(requests) // CALIBRATION_REQUESTS, 1)]
-        self.everything = list(range(len(requests)))
-        # Requests of like length, so that their batches hold as little padding as a full pass's.
-        count = min(screening.requests_per_core * machine.cores(), len(requests))
+        self.expected = task.reference_answers(requests)
+        task.calibration = requests[:: max(len(requests) // CALIBRATION_REQUESTS, 1)]
+        self.all_indices = list(range(len(requests)))
+        # Requests of similar length, so that their batches have as little padding as a full pass.
+        count = min(search_space.requests_per_core * machine.cores(), len(requests))
         first = (len(requests) - count) // 2
-        self.sample = sorted(self.everything, key=flops.__getitem__)[first : first + count]
+        self.sample = sorted(self.all_indices, key=flops.__getitem__)[first : first + count]
 
     def seconds(self, server: Server, chosen: list[int], **options: object) -> float:
-        with server.turn():
+        with server.running():
             job = {"requests": [self.requests[i] for i in chosen], **options}
             reply, seconds = server.ask(job)
-        self.contest.compare(self.contest.answers_in(reply), [self.expected[i] for i in chosen])
+        self.task.check_answers(self.task.answers_in(reply), [self.expected[i] for i in chosen])
         return seconds
 
     def rate(self, server: Server, chosen: list[int], batch_size: int) -> float:
-        """Requests per second, scaled by FLOPs from the chosen requests to all."""
-        share = sum(self.flops[i] for i in chosen) / sum(self.flops)
-        return share * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
+        """Requests per second, extrapolated by FLOPs from the chosen requests to all."""
+        fraction = sum(self.flops[i] for i in chosen) / sum(self.flops)
+        return fraction * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
 
-    def warm(self, peer: str, stack: ExitStack) -> list[Candidate]:
-        """Starts the peer with a stream per core, and with all cores on each operation."""
-        search = {machine.cores(): self.screening.stream_batches, 1: self.screening.shared_batches}
+    def warm_up(self, baseline: str, stack: ExitStack) -> list[Candidate]:
+        """Starts the baseline with a stream per core, and with all cores on each operation."""
+        search = {
+            machine.cores(): self.search_space.stream_batches,
+            1: self.search_space.shared_batches,
+        }
         candidates = []
         for streams, sizes in search.items():
-            server = stack.enter_context(closing(Server(self.contest.command(peer, streams))))
+            server = stack.enter_context(closing(Server(self.task.command(baseline, streams))))
             try:
                 # torch.compile compiles anew for a batch of more than one.
                 for size in {min(size, 2) for size in sizes}:
                     self.seconds(server, self.sample[-size * streams :], batch_size=size)
                 candidates += [Candidate(server, streams, size) for size in sizes]
             except BenchError as error:
-                # One set-up that fails does not rule out the other.
-                say(f"{peer} failed with {streams} streams: {error}")
+                # If one threading configuration fails, the other may still work.
+                log_progress(f"{baseline} failed with {streams} streams: {error}")
                 if streams == 1 and not candidates:
                     raise
         return candidates
 
-    def warm_all(self, entries: dict[str, Entry], stack: ExitStack) -> dict[str, list[Candidate]]:
-        """Nothing is timed yet, so the peers start side by side. They share their exports."""
+    def warm_up_all(
+        self, entries: dict[str, Entry], stack: ExitStack
+    ) -> dict[str, list[Candidate]]:
+        """Starts the baselines in parallel, after making the exports that they share."""
         candidates = {}
-        for peer, entry in entries.items():
+        for baseline, entry in entries.items():
             with entry.attempt():
-                self.contest.command(peer)
+                self.task.command(baseline)
 
-        def attempt(peer: str) -> None:
-            with entries[peer].attempt():
-                candidates[peer] = self.warm(peer, stack)
+        def attempt(baseline: str) -> None:
+            with entries[baseline].attempt():
+                candidates[baseline] = self.warm_up(baseline, stack)
 
         with ThreadPoolExecutor(machine.cores()) as pool:
             list(
-                pool.map(attempt, [peer for peer in reversed(entries) if not entries[peer].failure])
+                pool.map(
+                    attempt,
+                    [baseline for baseline in reversed(entries) if not entries[baseline].failure],
+                )
             )
         return candidates
 
-    def screen(self, candidates: list[Candidate], entry: Entry) -> Pass:
-        """Finds the peer's best configuration on the sample."""
+    def tune(self, candidates: list[Candidate], entry: Entry) -> TimedPass:
+        """Finds the baseline's best configuration on the sample."""
         rates = {c: self.rate(c.server, self.sample, c.batch_size) for c in candidates}
         (server, streams, size), entry.estimate = max(rates.items(), key=lambda trial: trial[1])
         threads = "a stream per core" if streams > 1 else "all cores on each operation"
         entry.configuration = f"{threads}, sorted batches of {size}"
-        return lambda: self.rate(server, self.everything, size)
+        return lambda: self.rate(server, self.all_indices, size)
 
     def kiln(self) -> float:
         lines = self.bench.scratch / "requests.jsonl"
         lines.write_text("".join(json.dumps(request) + "\n" for request in self.requests))
-        # A short job is timed on its second run, as the peers are warm too. A virtual machine may
-        # take longer to get idle memory back from its host than such a job takes.
-        answers, seconds = self.contest.kiln_job(lines)
+        # A short job is timed on its second run, since the baselines are warm too. A virtual
+        # machine can take longer than the whole job to get idle memory back from its host.
+        answers, seconds = self.task.kiln_job(lines)
         if seconds < SHORT_JOB_SECONDS:
-            answers, seconds = self.contest.kiln_job(lines)
-        self.contest.compare(answers, self.expected)
+            answers, seconds = self.task.kiln_job(lines)
+        self.task.check_answers(answers, self.expected)
         return len(self.requests) / seconds
 
     def as_written(self, name: str, batch_size: int) -> list[Entry]:
-        """One pass of the usual script, which has no int8."""
+        """Times one pass of the usual, untuned script, which has no int8 form."""
         if self.bench.precision == "int8" or not self.bench.times_script:
             return []
         script = Entry(name, "as written", f"batches of {batch_size}")
         options = {"batch_size": batch_size, "as_written": True}
-        with script.attempt(), closing(Server(self.contest.command(EAGER))) as server:
-            self.seconds(server, self.everything[:2], **options)
-            seconds = self.seconds(server, self.everything, **options)
+        with script.attempt(), closing(Server(self.task.command(EAGER))) as server:
+            self.seconds(server, self.all_indices[:2], **options)
+            seconds = self.seconds(server, self.all_indices, **options)
             script.rounds.append(len(self.requests) / seconds)
         return [script]
 
     def run(
         self, workload: str, unit: str, targets: tuple[float, float], script: list[Entry]
     ) -> Table:
-        """`unit` is what a request is, in the plural. `script` has the entry as written, if any."""
+        """`unit` names the requests, such as "texts". `script` is the result of `as_written`."""
         with ExitStack() as stack:
-            entries = self.contest.peers(compiling=not self.bench.quick)
-            passes: dict[str, Pass] = {}
-            say(f"{workload}: starting the peers")
-            for peer, candidates in self.warm_all(entries, stack).items():
-                say(f"{workload}: screening {entries[peer].name}")
-                with entries[peer].attempt():
-                    passes[peer] = self.screen(candidates, entries[peer])
+            entries = self.task.baseline_entries(with_torch_compile=not self.bench.quick)
+            passes: dict[str, TimedPass] = {}
+            log_progress(f"{workload}: starting the baselines")
+            for baseline, candidates in self.warm_up_all(entries, stack).items():
+                log_progress(f"{workload}: tuning {entries[baseline].name}")
+                with entries[baseline].attempt():
+                    passes[baseline] = self.tune(candidates, entries[baseline])
 
             ranking = list(passes)
             entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), self.kiln
             for round_number in range(self.bench.rounds):
-                ranking.sort(key=lambda peer: entries[peer].figure or 0, reverse=True)
-                for name in ["kiln", *ranking[: FINALISTS[round_number > 0]]]:
-                    say(f"{workload}: round {round_number + 1}, {entries[name].name}")
+                ranking.sort(key=lambda baseline: entries[baseline].figure or 0, reverse=True)
+                for name in ["kiln", *ranking[: BASELINES_PER_ROUND[round_number > 0]]]:
+                    log_progress(f"{workload}: round {round_number + 1}, {entries[name].name}")
                     with entries[name].attempt():
                         entries[name].rounds.append(passes[name]())
 
@@ -157,20 +171,22 @@ class Race:
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
         table.add_rates(sum(self.flops) / len(self.flops), self.bench.peak_gflops)
         table.notes.append(
-            f"{len(self.requests)} {unit}. Peers were screened on {len(self.sample)} of them, and "
-            "only the closest ran full rounds."
+            f"{len(self.requests)} {unit}. Baselines were tuned on {len(self.sample)} of them, "
+            "and only the fastest ran full rounds."
         )
         return table
 
 
-class TextContest(Contest):
+class TextTask(InferenceTask):
     SERVE = "benchmark.inference.serve_texts"
 
 
-class TextRace(Race):
-    def __init__(self, contest: TextContest, texts: list[str], reads_one_row: bool) -> None:
-        lengths = map(len, load_tokenizer(contest.model).encode_batch(texts))
-        flops = [encoder_flops(contest.model, length, reads_one_row) for length in lengths]
-        quick = contest.bench.quick
-        screening = Screening(16, [8], [32]) if quick else Screening(64, [8, 16, 32], [32, 64])
-        super().__init__(contest, [{"text": text} for text in texts], flops, screening)
+class TextThroughput(Throughput):
+    def __init__(self, task: TextTask, texts: list[str], cls_only: bool) -> None:
+        lengths = map(len, load_tokenizer(task.model).encode_batch(texts))
+        flops = [encoder_flops(task.model, length, cls_only) for length in lengths]
+        quick = task.bench.quick
+        search_space = (
+            SearchSpace(16, [8], [32]) if quick else SearchSpace(64, [8, 16, 32], [32, 64])
+        )
+        super().__init__(task, [{"text": text} for text in texts], flops, search_space)

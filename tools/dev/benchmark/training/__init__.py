@@ -1,1 +1,1 @@
-"""What the training workloads share: their batches, PyTorch's process, and the race itself."""
+"""What the training workloads share: their batches, PyTorch's processes, and the timing."""

@@ -13,7 +13,7 @@ from benchmark.bench import BenchError, data_file
 from benchmark.inference import question_answering
 
 IGNORED = -100
-MASKED_SHARE = 0.15
+MLM_PROBABILITY = 0.15
 
 Tensors = dict[str, NDArray[np.int64]]
 
@@ -21,14 +21,14 @@ Tensors = dict[str, NDArray[np.int64]]
 @dataclass(frozen=True)
 class Batch:
     tensors: Tensors
-    # Make Kiln's training set exactly these examples.
+    # The flags of `kiln run` that make its training set exactly these examples.
     flags: list[object]
 
     def __len__(self) -> int:
         return len(self.tensors["input_ids"])
 
-    def corner(self, rows: int, columns: int) -> Tensors:
-        """A small batch without padding, whose labels stay within it."""
+    def crop(self, rows: int, columns: int) -> Tensors:
+        """The first rows and columns, with answer positions clamped to lie inside."""
         return {
             name: np.minimum(value[:rows], columns - 1)
             if value.ndim == 1
@@ -37,7 +37,7 @@ class Batch:
         }
 
     def flops(self, config: dict[str, Any], labelled_rows: int) -> float:
-        """Three times the forward pass, on real tokens and the rows that a vocabulary scores."""
+        """Three times the forward FLOPs, without padding, and with the LM head on labelled rows."""
         width, inner = config["hidden_size"], config["intermediate_size"]
         lengths = self.tensors["attention_mask"].sum(1)
         layer = (2 * lengths * width * (4 * width + 2 * inner + 2 * lengths)).sum()
@@ -79,7 +79,7 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
 
 
 def blocks(model: Path, count: int, length: int, masked: bool) -> Batch:
-    """The first blocks of WikiText-2's validation part, as `run_mlm.py` and `run_clm.py` group."""
+    """The first blocks of WikiText-2's validation set, grouped as in `run_mlm.py`."""
     file = data_file("wikitext2/valid.txt")
     tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
     lines = tokenizer.encode_batch(file.read_text().split("\n")[:1000])
@@ -90,12 +90,12 @@ def blocks(model: Path, count: int, length: int, masked: bool) -> Batch:
     labels = ids
     if masked:
         random = np.random.default_rng(0)
-        chosen = (random.random(ids.shape) < MASKED_SHARE) & (special == 0)
+        chosen = (random.random(ids.shape) < MLM_PROBABILITY) & (special == 0)
         labels = np.where(chosen, ids, IGNORED)
         others = random.integers(tokenizer.get_vocab_size(), size=ids.shape)
-        fate = random.random(ids.shape)
-        ids = np.where(chosen & (fate < 0.9), others, ids)
-        ids[chosen & (fate < 0.8)] = tokenizer.token_to_id("[MASK]")
+        draw = random.random(ids.shape)
+        ids = np.where(chosen & (draw < 0.9), others, ids)
+        ids[chosen & (draw < 0.8)] = tokenizer.token_to_id("[MASK]")
     tensors = {"input_ids": ids, "attention_mask": np.ones_like(ids), "labels": labels}
-    whole = ["--validation_split_percentage", 0, "--max_train_samples", count]
-    return Batch({n: value.copy() for n, value in tensors.items()}, ["--train_file", file, *whole])
+    limits = ["--validation_split_percentage", 0, "--max_train_samples", count]
+    return Batch({n: value.copy() for n, value in tensors.items()}, ["--train_file", file, *limits])

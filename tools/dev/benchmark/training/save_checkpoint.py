@@ -1,4 +1,4 @@
-"""Saves a model with its task's head and its tokenizer, so that all contestants start alike."""
+"""Saves a model with its head and tokenizer, so that Kiln and PyTorch start from equal weights."""
 
 import sys
 from pathlib import Path
@@ -7,15 +7,15 @@ import torch
 import transformers
 
 
-def main(source: str, architecture: str, folder: str) -> None:
+def main(source: str, architecture: str, directory: str) -> None:
     torch.manual_seed(0)
     model_class = getattr(transformers, architecture)
     if Path(source, "model.safetensors").exists():
         model = model_class.from_pretrained(source)
     else:
         model = model_class(transformers.AutoConfig.from_pretrained(source))
-    model.save_pretrained(folder)
-    transformers.AutoTokenizer.from_pretrained(source).save_pretrained(folder)
+    model.save_pretrained(directory)
+    transformers.AutoTokenizer.from_pretrained(source).save_pretrained(directory)
 
 
 if __name__ == "__main__":

@@ -15,15 +15,15 @@ from typing import Any
 from safetensors.numpy import save_file
 
 from benchmark import machine
-from benchmark.bench import Bench, BenchError, cached, execute, failure, say
+from benchmark.bench import Bench, BenchError, cached, execute, log_progress, process_error
 from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 from benchmark.training.batches import IGNORED, Batch, Tensors
 
 BERT_BASE = "google-bert/bert-base-uncased"
-# How far the losses and gradient norms of two steps may lie from the oracle's, as a share. Adam's
-# first step has the same size for the smallest gradient, and so magnifies rounding.
-AGREEMENT = {"fp32": 2e-3, "bf16": 0.1}
+# The relative tolerance for the losses and gradient norms of two steps. Adam's first update has the
+# same size however small a gradient is, so it magnifies rounding errors.
+TOLERANCES = {"fp32": 2e-3, "bf16": 0.1}
 NO_DROPOUT = "hidden_dropout_prob=0.0,attention_probs_dropout_prob=0.0"
 
 
@@ -37,12 +37,12 @@ class Workload:
     # Takes the checkpoint and the number of examples.
     make_batch: Callable[[Path, int], Batch]
     as_written_size: int
-    # The sizes of micro-batch that the peer tries. The last is that of the sample it tries them on.
+    # The micro-batch sizes that PyTorch tries. The last is also the size of the sample they run on.
     sizes: tuple[int, ...]
     rounds: int = 3
 
 
-class Race:
+class StepBenchmark:
     def __init__(self, bench: Bench, workload: Workload) -> None:
         self.bench, self.workload = bench, workload
         saving = [
@@ -54,8 +54,8 @@ class Race:
         key = (saving, (workload.source / "config.json").read_text(), machine.version("torch"))
         self.model = cached("model", key, lambda to: execute([sys.executable, *saving, to]))
         self.batch = workload.make_batch(self.model, workload.examples // (4 if bench.quick else 1))
-        self.whole = self.save("whole", self.batch.tensors)
-        self.small = self.save("small", self.batch.corner(2, 32))
+        self.full_batch = self.save("whole", self.batch.tensors)
+        self.small_batch = self.save("small", self.batch.crop(2, 32))
 
     def save(self, name: str, tensors: Tensors) -> str:
         save_file(tensors, self.bench.scratch / f"{name}.safetensors")
@@ -66,27 +66,29 @@ class Race:
         return closing(Server([*trainer, self.model, entry.role, machine.cores()]))
 
     def ask(self, server: Server, file: str, size: int, **options: object) -> dict[str, float]:
-        with server.turn():
+        with server.running():
             job = {"file": file, "size": size, "precision": self.bench.precision} | options
             reply: dict[str, float] = server.ask(job)[0]
         return reply
 
-    def screen(self, server: Server) -> int:
-        """The peer's best size of micro-batch. Trials on a sample are scaled by padded tokens."""
+    def tune(self, server: Server) -> int:
+        """PyTorch's fastest micro-batch size. Times on a sample are scaled by padded tokens."""
         sizes = [size for size in self.workload.sizes if size <= len(self.batch)]
         middle = slice((len(self.batch) - sizes[-1]) // 2, (len(self.batch) + sizes[-1]) // 2)
         sample = self.save("sample", {n: t[middle] for n, t in self.batch.tensors.items()})
         lengths = sorted(self.batch.tensors["attention_mask"].sum(1), reverse=True)
-        own = sorted(self.batch.tensors["attention_mask"][middle].sum(1), reverse=True)
+        sample_lengths = sorted(self.batch.tensors["attention_mask"][middle].sum(1), reverse=True)
 
         def estimate(size: int) -> float:
             seconds = self.ask(server, sample, size, update=False)["seconds"]
-            return float(seconds * sum(lengths[::size]) / sum(own[::size]))
+            return float(seconds * sum(lengths[::size]) / sum(sample_lengths[::size]))
 
         return min(sizes, key=estimate)
 
     def time_torch(self, server: Server, entry: Entry, size: int) -> None:
-        self.record(entry, self.ask(server, self.whole, size)["seconds"], server.peak_memory_mib())
+        self.record(
+            entry, self.ask(server, self.full_batch, size)["seconds"], server.peak_memory_mib()
+        )
 
     def record(self, entry: Entry, seconds: float, memory: float) -> None:
         entry.rounds.append(len(self.batch) / seconds)
@@ -98,8 +100,8 @@ class Race:
 
     def train(self, artifact: Path, *flags: object) -> tuple[Any, list[Any], float]:
         """Kiln's results, its log, and the peak memory of its whole process in MiB."""
-        with tempfile.TemporaryDirectory(dir=self.bench.scratch) as folder:
-            output = ("--output_dir", folder, "--save_strategy", "no", "--logging_steps", 1)
+        with tempfile.TemporaryDirectory(dir=self.bench.scratch) as directory:
+            output = ("--output_dir", directory, "--save_strategy", "no", "--logging_steps", 1)
             steady = ("--do_train", "--lr_scheduler_type", "constant")
             command = map(str, self.bench.kiln("run", "-p", artifact, *steady, *output, *flags))
             pipes: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
@@ -109,19 +111,21 @@ class Race:
                 # The peak counts from the fork, so it is never below this script's few hundred MiB.
                 _, status, usage = os.wait4(process.pid, 0)
             if status:
-                raise failure(messages, os.waitstatus_to_exitcode(status))
-            results = json.loads(Path(folder, "train_results.json").read_text())
-            log = json.loads(Path(folder, "trainer_state.json").read_text())["log_history"]
+                raise process_error(messages, os.waitstatus_to_exitcode(status))
+            results = json.loads(Path(directory, "train_results.json").read_text())
+            log = json.loads(Path(directory, "trainer_state.json").read_text())["log_history"]
         return results, log, usage.ru_maxrss / 1024
 
-    def compare(self, expected: list[dict[str, float]]) -> None:
-        """Raises unless Kiln's steps on the small batch are the oracle's."""
+    def check_losses(self, expected: list[dict[str, float]]) -> None:
+        """Raises unless Kiln's steps on the small batch match PyTorch's in fp32."""
         artifact = self.compile("--config_overrides", NO_DROPOUT)
-        log = self.train(artifact, "--input_tensors", self.small, "--max_steps", len(expected))[1]
+        log = self.train(
+            artifact, "--input_tensors", self.small_batch, "--max_steps", len(expected)
+        )[1]
         for step, right in enumerate(expected):
             for key in ("loss", "grad_norm"):
                 found = log[step][key]
-                if not math.isclose(found, right[key], rel_tol=AGREEMENT[self.bench.precision]):
+                if not math.isclose(found, right[key], rel_tol=TOLERANCES[self.bench.precision]):
                     raise BenchError(f"{key} of step {step + 1} is {found}, not {right[key]}")
 
     def time_kiln(self, artifact: Path, entry: Entry) -> None:
@@ -137,41 +141,41 @@ class Race:
         return self.batch.flops(json.loads((self.model / "config.json").read_text()), rows)
 
 
-def run_race(bench: Bench, workload: Workload) -> Table:
-    race = Race(bench, workload)
-    kiln, peer = Entry("Kiln", "kiln"), Entry("PyTorch", "peer")
+def measure_step(bench: Bench, workload: Workload) -> Table:
+    training = StepBenchmark(bench, workload)
+    kiln, baseline = Entry("Kiln", "kiln"), Entry("PyTorch", "peer")
     script = Entry("PyTorch as written", "as written")
     script.configuration = f"padded micro-batches of {workload.as_written_size}"
 
-    with peer.attempt(), race.start(peer) as server:
-        say(f"{workload.name}: comparing losses")
+    with baseline.attempt(), training.start(baseline) as server:
+        log_progress(f"{workload.name}: comparing losses")
         exact = {"dropout": False, "precision": "fp32"}
-        expected = [race.ask(server, race.small, 2, **exact) for _ in range(2)]
+        expected = [training.ask(server, training.small_batch, 2, **exact) for _ in range(2)]
         with kiln.attempt():
-            race.compare(expected)
-            artifact = race.compile()
-        say(f"{workload.name}: screening {peer.name}")
-        race.ask(server, race.small, 2, update=False)
-        size = race.screen(server)
-        peer.configuration = f"sorted micro-batches of {size}, fused AdamW"
+            training.check_losses(expected)
+            artifact = training.compile()
+        log_progress(f"{workload.name}: tuning {baseline.name}")
+        training.ask(server, training.small_batch, 2, update=False)
+        size = training.tune(server)
+        baseline.configuration = f"sorted micro-batches of {size}, fused AdamW"
         for round_number in range(bench.chosen_rounds or workload.rounds):
-            say(f"{workload.name}: round {round_number + 1}")
+            log_progress(f"{workload.name}: round {round_number + 1}")
             if not kiln.failure:
                 with kiln.attempt():
-                    race.time_kiln(artifact, kiln)
-            race.time_torch(server, peer, size)
-    entries = [kiln, peer]
+                    training.time_kiln(artifact, kiln)
+            training.time_torch(server, baseline, size)
+    entries = [kiln, baseline]
     if bench.times_script:
         entries.append(script)
-        say(f"{workload.name}: {script.name}")
-        with script.attempt(), race.start(script) as server:
-            race.ask(server, race.small, 2)
-            race.time_torch(server, script, workload.as_written_size)
+        log_progress(f"{workload.name}: {script.name}")
+        with script.attempt(), training.start(script) as server:
+            training.ask(server, training.small_batch, 2)
+            training.time_torch(server, script, workload.as_written_size)
 
     table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
-    table.add_rates(race.flops() / len(race.batch), bench.peak_gflops)
-    tokens = race.batch.tensors["attention_mask"].sum()
+    table.add_rates(training.flops() / len(training.batch), bench.peak_gflops)
+    tokens = training.batch.tensors["attention_mask"].sum()
     table.notes.append(
-        f"A round is one step on {len(race.batch)} sequences of {tokens} tokens in all."
+        f"A round is one step on {len(training.batch)} sequences of {tokens} tokens in all."
     )
     return table

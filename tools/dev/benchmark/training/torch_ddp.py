@@ -17,8 +17,8 @@ RANKS, MICRO_BATCH = 2, 2
 
 def take_step(trainer: Trainer, model: Any, file: str, rank: int, precision: str) -> None:
     batch = load_file(file)
-    own = batch["attention_mask"].sum(1).argsort()[rank::RANKS]
-    parts = trainer.micro_batches({name: t[own] for name, t in batch.items()}, MICRO_BATCH)
+    shard = batch["attention_mask"].sum(1).argsort()[rank::RANKS]
+    parts = trainer.micro_batches({name: t[shard] for name, t in batch.items()}, MICRO_BATCH)
     for part in parts:
         with contextlib.nullcontext() if part is parts[-1] else model.no_sync():
             with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
@@ -30,10 +30,10 @@ def take_step(trainer: Trainer, model: Any, file: str, rank: int, precision: str
     torch.distributed.barrier()
 
 
-def work(rank: int, store: Path, folder: str, warm_up: str, file: str, precision: str) -> None:
+def work(rank: int, store: Path, directory: str, warm_up: str, file: str, precision: str) -> None:
     torch.set_num_threads(1)
     torch.distributed.init_process_group("gloo", store.as_uri(), world_size=RANKS, rank=rank)
-    trainer = Trainer(folder, as_written=False)
+    trainer = Trainer(directory, as_written=False)
     model = torch.nn.parallel.DistributedDataParallel(
         trainer.model.train(), gradient_as_bucket_view=True
     )

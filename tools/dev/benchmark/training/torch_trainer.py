@@ -1,4 +1,4 @@
-"""PyTorch's process: trains on a file of padded tensors, one line of JSON for another."""
+"""PyTorch's process: each line of JSON names a file of padded tensors to train on."""
 
 import json
 import os
@@ -18,9 +18,9 @@ RATE, MAX_NORM = 5e-5, 1.0
 
 
 class Trainer:
-    def __init__(self, folder: str, as_written: bool) -> None:
-        architecture = transformers.AutoConfig.from_pretrained(folder).architectures[0]
-        self.model = getattr(transformers, architecture).from_pretrained(folder)
+    def __init__(self, directory: str, as_written: bool) -> None:
+        architecture = transformers.AutoConfig.from_pretrained(directory).architectures[0]
+        self.model = getattr(transformers, architecture).from_pretrained(directory)
         self.as_written = as_written
         self.optimizer = torch.optim.AdamW(
             self.model.parameters(), RATE, weight_decay=0, fused=not as_written
@@ -45,7 +45,7 @@ class Trainer:
         """One optimizer step or, without `update`, only its forward and backward passes."""
         batch = load_file(file)
         self.model.train(dropout)
-        # Starts the count of peak memory anew, so that earlier trials stay out of it.
+        # Resets the peak resident memory, so that earlier trials do not count.
         Path("/proc/self/clear_refs").write_text("5")
 
         def labels_in(part: dict[str, Any]) -> int:
@@ -54,9 +54,9 @@ class Trainer:
         start, loss, norm = time.perf_counter(), 0.0, 0.0
         for part in self.micro_batches(batch, size):
             with torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16"):
-                share = self.model(**part).loss * (labels_in(part) / labels_in(batch))
-            share.backward()
-            loss += share.item()
+                part_loss = self.model(**part).loss * (labels_in(part) / labels_in(batch))
+            part_loss.backward()
+            loss += part_loss.item()
         if update:
             norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), MAX_NORM).item()
             self.optimizer.step()
@@ -64,12 +64,12 @@ class Trainer:
         return {"loss": loss, "grad_norm": norm, "seconds": time.perf_counter() - start}
 
 
-def main(folder: str, role: str, threads: str) -> None:
-    # What the libraries print must not pass for an answer.
+def main(directory: str, role: str, threads: str) -> None:
+    # What the libraries print must not be mistaken for a reply.
     replies = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     torch.set_num_threads(int(threads))
-    trainer = Trainer(folder, as_written=role == "as written")
+    trainer = Trainer(directory, as_written=role == "as written")
     for line in sys.stdin:
         print(json.dumps(trainer.run(**json.loads(line))), file=replies, flush=True)
 

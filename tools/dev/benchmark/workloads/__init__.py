@@ -1,4 +1,4 @@
-"""The workloads. Each file here is one, and defines `run(bench) -> list[Table]`.
+"""The workloads, one in each file. A file defines `run(bench) -> list[Table]`.
 
-It may list its PRECISIONS, which are otherwise fp32 and bf16.
+It may also define PRECISIONS, which defaults to fp32 and bf16.
 """

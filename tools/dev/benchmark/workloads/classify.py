@@ -1,26 +1,26 @@
 """Throughput on SST-2's development set, from text to labels."""
 
 from benchmark.bench import Bench, data_file
-from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextContest, TextRace
+from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextTask, TextThroughput
 from benchmark.report import Table
 
 PRECISIONS = ("fp32", "bf16", "int8")
 TARGETS = (1.3, 1.5)
 
 
-class Sentiment(TextContest):
+class TextClassification(TextTask):
     MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
 def run(bench: Bench) -> list[Table]:
     rows = data_file("sst2/dev.tsv").read_text().splitlines()[1:]
     texts = [row.partition("\t")[0] for row in rows][:: 20 if bench.quick else 1]
-    race = TextRace(Sentiment(bench), texts, reads_one_row=True)
+    throughput = TextThroughput(TextClassification(bench), texts, cls_only=True)
     return [
-        race.run(
+        throughput.run(
             "classify",
             "texts",
             TARGETS,
-            race.as_written("The pipeline as written", AS_WRITTEN_BATCH),
+            throughput.as_written("The pipeline as written", AS_WRITTEN_BATCH),
         )
     ]

@@ -10,14 +10,14 @@ import numpy as np
 
 from benchmark.bench import Bench, data_file, execute
 from benchmark.inference.question_answering import Answer
-from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextContest, TextRace
+from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextTask, TextThroughput
 from benchmark.report import Table
 
 PRECISIONS = ("fp32", "bf16", "int8")
 TARGETS, INT8_TARGETS = (1.2, 1.4), (1.2, 1.5)
 
 
-class Sentences(TextContest):
+class SentenceEmbedding(TextTask):
     MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 
     def answers_in(self, reply: Any) -> list[Answer]:
@@ -37,7 +37,7 @@ class Sentences(TextContest):
 def run(bench: Bench) -> list[Table]:
     with data_file("stsb/dev.csv").open(newline="") as file:
         texts = [text for row in csv.reader(file) for text in row[:2]][:: 20 if bench.quick else 1]
-    race = TextRace(Sentences(bench), texts, reads_one_row=False)
+    throughput = TextThroughput(SentenceEmbedding(bench), texts, cls_only=False)
     targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
-    script = race.as_written("sentence-transformers", AS_WRITTEN_BATCH)
-    return [race.run("embed", "texts", targets, script)]
+    script = throughput.as_written("sentence-transformers", AS_WRITTEN_BATCH)
+    return [throughput.run("embed", "texts", targets, script)]

@@ -3,12 +3,12 @@
 from benchmark.bench import Bench, hub_model
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.step import BERT_BASE, Workload, run_race
+from benchmark.training.step import BERT_BASE, Workload, measure_step
 
 MEMORY_TARGET = 0.5
 
 
-def describe(bench: Bench) -> Workload:
+def workload(bench: Bench) -> Workload:
     return Workload(
         name="finetune",
         source=hub_model(BERT_BASE),
@@ -22,6 +22,6 @@ def describe(bench: Bench) -> Workload:
 
 
 def run(bench: Bench) -> list[Table]:
-    table = run_race(bench, describe(bench))
+    table = measure_step(bench, workload(bench))
     table.compare_memory("as written", "the script's", MEMORY_TARGET)
     return [table]

@@ -7,46 +7,49 @@ from dataclasses import replace
 
 import numpy as np
 
-from benchmark.bench import Bench, say
+from benchmark.bench import Bench, log_progress
 from benchmark.flops import encoder_flops
-from benchmark.inference.task import Contest
+from benchmark.inference.task import InferenceTask
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
 TARGETS = (1.2, 1.4)
-# Tokens in a request, and the requests of a round: about a second of each on two cores.
+# The requests in a round for each length in tokens: about a second's worth on two cores.
 REPEATS = {32: 40, 128: 12, 384: 5}
 
 
 def run(bench: Bench) -> list[Table]:
-    contest = Contest(bench)
-    requests = {tokens: contest.request_of(tokens) for tokens in REPEATS}
-    expected = dict(zip(requests, contest.oracle(list(requests.values())), strict=True))
-    entries = {"kiln": Entry("Kiln", "kiln"), **contest.peers(compiling=not bench.quick)}
+    task = InferenceTask(bench)
+    requests = {tokens: task.request_of(tokens) for tokens in REPEATS}
+    expected = dict(zip(requests, task.reference_answers(list(requests.values())), strict=True))
+    entries = {
+        "kiln": Entry("Kiln", "kiln"),
+        **task.baseline_entries(with_torch_compile=not bench.quick),
+    }
     rounds: dict[tuple[str, int], list[list[float]]] = defaultdict(list)
 
     def milliseconds(server: Server, tokens: int, repeats: int) -> list[float]:
         replies = [server.ask(requests[tokens]) for _ in range(repeats)]
-        contest.compare([answer for answer, _ in replies], [expected[tokens]] * repeats)
+        task.check_answers([answer for answer, _ in replies], [expected[tokens]] * repeats)
         return [1000 * seconds for _, seconds in replies]
 
     with ExitStack() as stack:
         servers = {}
         for name, entry in entries.items():
-            say(f"latency: warming up {entry.name}")
+            log_progress(f"latency: warming up {entry.name}")
             with entry.attempt():
-                servers[name] = stack.enter_context(closing(Server(contest.command(name))))
-                with servers[name].turn():
+                servers[name] = stack.enter_context(closing(Server(task.command(name))))
+                with servers[name].running():
                     for tokens in REPEATS:
                         milliseconds(servers[name], tokens, 1)
         for round_number in range(bench.rounds):
-            say(f"latency: round {round_number + 1}")
+            log_progress(f"latency: round {round_number + 1}")
             for name, server in servers.items():
                 if entries[name].failure:
                     continue
-                with entries[name].attempt(), server.turn():
+                with entries[name].attempt(), server.running():
                     for tokens, repeats in REPEATS.items():
-                        # The first request meets the caches as the last turn left them.
+                        # The first request is dropped, because it finds the CPU's caches cold.
                         rounds[name, tokens].append(milliseconds(server, tokens, repeats + 1)[1:])
 
     def summary(name: str, tokens: int) -> Entry:
@@ -66,5 +69,5 @@ def run(bench: Bench) -> list[Table]:
         for tokens, repeats in REPEATS.items()
     ]
     for tokens, table in zip(REPEATS, tables, strict=True):
-        table.add_rates(encoder_flops(contest.model, tokens), bench.peak_gflops)
+        table.add_rates(encoder_flops(task.model, tokens), bench.peak_gflops)
     return tables

@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, data_file
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.step import Workload, run_race
+from benchmark.training.step import Workload, measure_step
 
 
 def run(bench: Bench) -> list[Table]:
@@ -19,4 +19,4 @@ def run(bench: Bench) -> list[Table]:
         # A third would take the workload past ten minutes on two cores.
         rounds=2,
     )
-    return [run_race(bench, workload)]
+    return [measure_step(bench, workload)]

@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, hub_model
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.step import BERT_BASE, Workload, run_race
+from benchmark.training.step import BERT_BASE, Workload, measure_step
 
 
 def run(bench: Bench) -> list[Table]:
@@ -17,4 +17,4 @@ def run(bench: Bench) -> list[Table]:
         as_written_size=16,
         sizes=(2, 4, 8, 16),
     )
-    return [run_race(bench, workload)]
+    return [measure_step(bench, workload)]

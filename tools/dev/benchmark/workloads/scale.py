@@ -1,15 +1,15 @@
-"""`finetune` on two ranks of one core each, by data and by tensor, against one such rank."""
+"""`finetune` with data and tensor parallelism on two ranks of one core, against one such rank."""
 
 import math
 import sys
 
-from benchmark.bench import Bench, BenchError, execute, say
+from benchmark.bench import Bench, BenchError, execute, log_progress
 from benchmark.report import Entry, Table
-from benchmark.training.step import AGREEMENT, Race
+from benchmark.training.step import TOLERANCES, StepBenchmark
 from benchmark.workloads import finetune
 
 TARGETS = (1.7, 1.85)
-# Each contestant's flags, and its replicas.
+# The compile flags of each mesh, and its number of data-parallel replicas.
 MESHES: dict[str, tuple[tuple[object, ...], int]] = {
     "one Kiln rank": ((), 1),
     "Kiln by data": (("--data-parallel", "-ws", 2), 2),
@@ -17,53 +17,61 @@ MESHES: dict[str, tuple[tuple[object, ...], int]] = {
 }
 
 
-def time_meshes(race: Race, entries: dict[str, Entry]) -> None:
-    """A mesh drops what one rank drops, so the timed steps themselves must agree."""
+def time_meshes(training: StepBenchmark, entries: dict[str, Entry]) -> None:
+    """Every mesh has the same dropout masks, so the timed steps' losses must agree."""
     artifacts = {}
     for name, (flags, _) in MESHES.items():
-        artifacts[name] = race.compile(*flags).rename(race.bench.scratch / f"{name}.pef")
-    for round_number in range(race.bench.rounds):
-        say(f"scale: round {round_number + 1}")
+        artifacts[name] = training.compile(*flags).rename(training.bench.scratch / f"{name}.pef")
+    for round_number in range(training.bench.rounds):
+        log_progress(f"scale: round {round_number + 1}")
         first: dict[str, float] = {}
         for name, (_, replicas) in MESHES.items():
             with entries[name].attempt():
-                step = ("--per_device_train_batch_size", len(race.batch) // replicas)
-                flags = (*race.batch.flags, *step, "--max_steps", 1, "--threads", 1)
-                results, log, _ = race.train(artifacts[name], *flags)
+                step = ("--per_device_train_batch_size", len(training.batch) // replicas)
+                flags = (*training.batch.flags, *step, "--max_steps", 1, "--threads", 1)
+                results, log, _ = training.train(artifacts[name], *flags)
                 first = first or log[0]
                 for key in ("loss", "grad_norm"):
                     if not math.isclose(
-                        log[0][key], first[key], rel_tol=AGREEMENT[race.bench.precision]
+                        log[0][key], first[key], rel_tol=TOLERANCES[training.bench.precision]
                     ):
                         raise BenchError(f"{key} is {log[0][key]}, not {first[key]}")
-                entries[name].rounds.append(len(race.batch) / results["train_runtime"])
+                entries[name].rounds.append(len(training.batch) / results["train_runtime"])
 
 
-def time_ddp(race: Race) -> Entry:
+def time_ddp(training: StepBenchmark) -> Entry:
     ddp = Entry("PyTorch DDP", "as written", "sorted micro-batches of 2, fused AdamW")
-    say(f"scale: {ddp.name}")
+    log_progress(f"scale: {ddp.name}")
     with ddp.attempt():
         program = [sys.executable, "-m", "benchmark.training.torch_ddp"]
-        seconds = execute([*program, race.model, race.small, race.whole, race.bench.precision])
-        ddp.rounds.append(len(race.batch) / float(seconds.split()[-1]))
+        seconds = execute(
+            [
+                *program,
+                training.model,
+                training.small_batch,
+                training.full_batch,
+                training.bench.precision,
+            ]
+        )
+        ddp.rounds.append(len(training.batch) / float(seconds.split()[-1]))
     return ddp
 
 
 def run(bench: Bench) -> list[Table]:
-    race = Race(bench, finetune.describe(bench))
+    training = StepBenchmark(bench, finetune.workload(bench))
     entries = {
         name: Entry(name, "kiln" if flags else "peer") for name, (flags, _) in MESHES.items()
     }
-    time_meshes(race, entries)
-    script = [time_ddp(race)] if bench.times_script else []
-    alone, *pairs = entries.values()
+    time_meshes(training, entries)
+    script = [time_ddp(training)] if bench.times_script else []
+    one_rank, *pairs = entries.values()
     return [
         Table(
             pair.name.replace("Kiln", "scale"),
             bench.precision,
             "sequences/s",
             TARGETS,
-            [pair, alone, *script],
+            [pair, one_rank, *script],
         )
         for pair in pairs
     ]

@@ -9,45 +9,45 @@ import soundfile
 from benchmark.bench import Bench, data_file
 from benchmark.flops import wav2vec2_flops, whisper_flops
 from benchmark.inference.question_answering import Answer
-from benchmark.inference.task import Contest
-from benchmark.inference.throughput import Race, Screening
+from benchmark.inference.task import InferenceTask
+from benchmark.inference.throughput import SearchSpace, Throughput
 from benchmark.report import Table
 
 TARGETS = (1.1, 1.3)
 
 
-class Recordings(Contest):
+class SpeechRecognition(InferenceTask):
     SERVE = "benchmark.inference.serve_media"
 
     def agrees(self, given: Answer, right: Answer, tolerance: float) -> bool:
-        """Letter for letter in fp32."""
-        likeness = difflib.SequenceMatcher(None, given["text"], right["text"]).ratio()
-        return likeness >= (1 if self.bench.precision == "fp32" else 1 - tolerance)
+        """In fp32 the transcripts must be identical."""
+        similarity = difflib.SequenceMatcher(None, given["text"], right["text"]).ratio()
+        return similarity >= (1 if self.bench.precision == "fp32" else 1 - tolerance)
 
 
-class Wav2Vec2(Recordings):
+class Wav2Vec2(SpeechRecognition):
     MODEL = "facebook/wav2vec2-base-960h"
 
 
-class Whisper(Recordings):
+class Whisper(SpeechRecognition):
     MODEL = "openai/whisper-tiny"
 
 
-def run_race(
-    contest: Recordings, flops_of: Callable[[Path, int], int], screening: Screening
+def measure(
+    task: SpeechRecognition, flops_of: Callable[[Path, int], int], search_space: SearchSpace
 ) -> Table:
     paths = sorted(data_file("speech/transcripts.txt").parent.glob("*.flac"))
-    sounds = [soundfile.info(path) for path in paths]
-    flops = [flops_of(contest.model, sound.frames) for sound in sounds]
-    race = Race(contest, [{"audio": str(path)} for path in paths], flops, screening)
-    script = race.as_written("The pipeline as written", 1)
-    table = race.run(f"speech, {type(contest).__name__}", "clips", TARGETS, script)
-    table.notes.append(f"They last {sum(sound.duration for sound in sounds):.1f} s in all.")
+    clips = [soundfile.info(path) for path in paths]
+    flops = [flops_of(task.model, clip.frames) for clip in clips]
+    throughput = Throughput(task, [{"audio": str(path)} for path in paths], flops, search_space)
+    script = throughput.as_written("The pipeline as written", 1)
+    table = throughput.run(f"speech, {type(task).__name__}", "clips", TARGETS, script)
+    table.notes.append(f"They last {sum(clip.duration for clip in clips):.1f} s in all.")
     return table
 
 
 def run(bench: Bench) -> list[Table]:
     return [
-        run_race(Wav2Vec2(bench), wav2vec2_flops, Screening(4, [1], [1])),
-        run_race(Whisper(bench), lambda model, _: whisper_flops(model), Screening(4, [1, 2], [4])),
+        measure(Wav2Vec2(bench), wav2vec2_flops, SearchSpace(4, [1], [1])),
+        measure(Whisper(bench), lambda model, _: whisper_flops(model), SearchSpace(4, [1, 2], [4])),
     ]

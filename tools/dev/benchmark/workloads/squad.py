@@ -7,8 +7,8 @@ from typing import Any
 from benchmark.bench import Bench, data_file
 from benchmark.flops import encoder_flops
 from benchmark.inference.question_answering import Request, load_tokenizer, split_into_windows
-from benchmark.inference.task import EAGER, Contest
-from benchmark.inference.throughput import Race, Screening
+from benchmark.inference.task import EAGER, InferenceTask
+from benchmark.inference.throughput import SearchSpace, Throughput
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
@@ -27,29 +27,29 @@ def read_questions(step: int) -> list[Request]:
     ][::step]
 
 
-def as_written(race: Race, windows: list[list[Any]]) -> float:
-    """Every padded window costs the same, so one batch stands for all."""
-    chosen = [i for i in race.everything if len(windows[i]) == 1][:AS_WRITTEN_BATCH]
-    with closing(Server(race.contest.command(EAGER))) as server:
-        race.seconds(server, chosen[:2], batch_size=AS_WRITTEN_BATCH, as_written=True)
-        seconds = race.seconds(server, chosen, batch_size=AS_WRITTEN_BATCH, as_written=True)
-    return len(race.requests) / (seconds / len(chosen) * sum(map(len, windows)))
+def as_written(throughput: Throughput, windows: list[list[Any]]) -> float:
+    """Every padded window costs the same, so the time of one batch is extrapolated."""
+    chosen = [i for i in throughput.all_indices if len(windows[i]) == 1][:AS_WRITTEN_BATCH]
+    with closing(Server(throughput.task.command(EAGER))) as server:
+        throughput.seconds(server, chosen[:2], batch_size=AS_WRITTEN_BATCH, as_written=True)
+        seconds = throughput.seconds(server, chosen, batch_size=AS_WRITTEN_BATCH, as_written=True)
+    return len(throughput.requests) / (seconds / len(chosen) * sum(map(len, windows)))
 
 
 def run(bench: Bench) -> list[Table]:
     requests = read_questions(400 if bench.quick else 40)
-    contest = Contest(bench)
-    windows = split_into_windows(load_tokenizer(contest.model), requests)
-    flops = [sum(encoder_flops(contest.model, len(w)) for w in group) for group in windows]
-    screening = Screening(4, [1], [4]) if bench.quick else Screening(8, [1, 2, 4], [2, 8])
-    race = Race(contest, requests, flops, screening)
+    task = InferenceTask(bench)
+    windows = split_into_windows(load_tokenizer(task.model), requests)
+    flops = [sum(encoder_flops(task.model, len(w)) for w in group) for group in windows]
+    search_space = SearchSpace(4, [1], [4]) if bench.quick else SearchSpace(8, [1, 2, 4], [2, 8])
+    throughput = Throughput(task, requests, flops, search_space)
 
     scripts = []
     if bench.precision != "int8" and bench.times_script:
         scripts = [Entry("PyTorch as written", "as written", "batches of 32, padded to 384")]
         with scripts[0].attempt():
-            scripts[0].estimate = as_written(race, windows)
+            scripts[0].estimate = as_written(throughput, windows)
     targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
-    table = race.run("squad", "questions", targets, scripts)
-    table.notes.append("An estimate is scaled from the screening or, as written, from one batch.")
+    table = throughput.run("squad", "questions", targets, scripts)
+    table.notes.append("Estimates are extrapolated from the tuning sample, or from one batch.")
     return [table]

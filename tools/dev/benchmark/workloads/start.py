@@ -1,10 +1,10 @@
-"""A new process to its first answer, with files cached, and its peak resident memory."""
+"""The time from starting a process to its first answer, and its peak resident memory."""
 
 import time
 from contextlib import closing
 
-from benchmark.bench import Bench, say
-from benchmark.inference.task import EAGER, Contest
+from benchmark.bench import Bench, log_progress
+from benchmark.inference.task import EAGER, InferenceTask
 from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 
@@ -13,32 +13,32 @@ TOKENS = 32
 
 
 def run(bench: Bench) -> list[Table]:
-    contest = Contest(bench)
-    request = contest.request_of(TOKENS)
-    expected = contest.oracle([request])
-    entries = {"kiln": Entry("Kiln", "kiln"), **contest.peers(compiling=False)}
+    task = InferenceTask(bench)
+    request = task.request_of(TOKENS)
+    expected = task.reference_answers([request])
+    entries = {"kiln": Entry("Kiln", "kiln"), **task.baseline_entries(with_torch_compile=False)}
     entries[EAGER].role = "as written"
 
-    # Round 0 fills the page cache and the peers' own caches.
+    # Round 0 fills the page cache and the baselines' own caches.
     for round_number in range(bench.rounds + 1):
-        say(f"start: round {round_number}")
+        log_progress(f"start: round {round_number}")
         for name, entry in entries.items():
             if entry.failure:
                 continue
             with entry.attempt():
-                command = contest.command(name)
+                command = task.command(name)
                 start = time.perf_counter()
                 with closing(Server(command)) as server:
                     answer, _ = server.ask(request)
                     seconds = time.perf_counter() - start
                     memory = server.peak_memory_mib()
-                contest.compare([answer], expected)
+                task.check_answers([answer], expected)
                 if round_number:
                     entry.rounds.append(1000 * seconds)
                     entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
 
     table = Table("start", bench.precision, "ms", TARGETS, list(entries.values()))
-    table.compare_memory("peer", "that peer's", 1)
+    table.compare_memory("peer", "that baseline's", 1)
     table.notes.append(
         f"One request of {TOKENS} tokens. torch.compile only adds to PyTorch's time."
     )
