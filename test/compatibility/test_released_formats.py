@@ -1,14 +1,20 @@
-"""Artifacts, checkpoints and decision files of every released format still open, whole."""
+"""Artifacts, checkpoints and decision files of every released format give the release's results.
+
+make_fixture.py writes the archives, and describes what they hold.
+"""
 
 import json
 import platform
 import shutil
+import tarfile
 from pathlib import Path
 
 import pytest
 from oracle import FP32_TOLERANCE
+from safetensors.numpy import load_file
 
 ARCHIVES = sorted(Path(__file__).parent.glob("format*.tar.gz"))
+MODEL_ARCHIVES = sorted(Path(__file__).parent.glob("format*-models.tar.xz"))
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code is x86-64's")
 
@@ -17,6 +23,24 @@ pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="the code
 def stored(request, tmp_path):
     shutil.unpack_archive(request.param, tmp_path)
     return tmp_path
+
+
+def stored_models():
+    for path in MODEL_ARCHIVES:
+        with tarfile.open(path) as archive:
+            names = [name for name in archive.getnames() if "/" not in name]
+        yield from (pytest.param((path, name), id=f"{path.name}-{name}") for name in names)
+
+
+@pytest.fixture(params=list(stored_models()))
+def stored_model(request, kiln, tmp_path):
+    """One model's directory. Skips the test if this CPU cannot run its artifact."""
+    archive, name = request.param
+    shutil.unpack_archive(archive, tmp_path)
+    description = json.loads(kiln("inspect", tmp_path / name / "model.pef", "--json").stdout)
+    if missing := description["target"]["missing_features"]:
+        pytest.skip(f"this CPU lacks {missing}")
+    return tmp_path / name
 
 
 def read_lines(path):
@@ -57,3 +81,47 @@ def test_training_resumes_to_the_same_bits(kiln, stored):
     kiln("run", "-p", "training.pef", "--do_train", *data, *steps, *folders, cwd=stored)
     resumed, unbroken = (stored / name / "model.safetensors" for name in ("resumed", "trained"))
     assert resumed.read_bytes() == unbroken.read_bytes()
+
+
+def read_result(path, score):
+    """A result file as a value to compare. `score` is applied to each score of an answer."""
+    if path.suffix == ".safetensors":
+        return {name: (t.dtype, t.shape, t.tobytes()) for name, t in load_file(path).items()}
+    if path.name == "trainer_state.json":
+        history = json.loads(path.read_text())["log_history"]
+        # A step that overflowed has no gradient norm.
+        return [(line["loss"], line.get("grad_norm")) for line in history if "loss" in line]
+
+    def with_scores(fields):
+        return {key: score(value) if key == "score" else value for key, value in fields.items()}
+
+    return [json.loads(line, object_hook=with_scores) for line in path.read_text().splitlines()]
+
+
+def test_each_kind_of_model_gives_the_same_bits(kiln, stored_model):
+    """Only scores are approximate: the runtime computes them, with the C library's `exp`."""
+    for name, arguments in json.loads((stored_model / "commands.json").read_text()).items():
+        output = stored_model / "out"
+        output.mkdir()
+        kiln("run", "-p", "model.pef", *arguments, cwd=stored_model)
+        results = sorted((stored_model / "expected" / name).iterdir())
+        assert results
+        for path in results:
+            expected = read_result(path, lambda score: pytest.approx(score, rel=FP32_TOLERANCE))
+            assert read_result(output / path.name, float) == expected, f"{name}: {path.name}"
+        shutil.rmtree(output)
+
+
+def test_each_kind_of_model_is_explained_and_profiled(kiln, stored_model):
+    artifact = stored_model / "model.pef"
+    assert "precision=" in kiln("inspect", artifact, "--explain").stdout
+    assert json.loads(kiln("inspect", artifact, "--dump-decisions", "-").stdout)["rules"]
+    profile = kiln("profile", "-p", artifact, "--steps", 1, "--json", "-").stdout
+    assert json.loads(profile)["total"]["flops"] > 0
+
+
+def test_each_format_has_both_archives():
+    assert ARCHIVES
+    assert [path.name.replace("-models.tar.xz", ".tar.gz") for path in MODEL_ARCHIVES] == [
+        path.name for path in ARCHIVES
+    ]
