@@ -12,14 +12,14 @@ static constexpr std::string_view base64Digits =
 std::string encodeBase64(std::span<const std::byte> bytes) {
   std::string text;
   text.reserve((bytes.size() + 2) / 3 * 4);
-  uint32_t bits = 0, held = 0;
+  uint32_t bits = 0, bitCount = 0;
   for (std::byte byte : bytes) {
     bits = bits << 8 | std::to_integer<uint32_t>(byte);
-    for (held += 8; held >= 6; held -= 6)
-      text += base64Digits[bits >> (held - 6) & 63];
+    for (bitCount += 8; bitCount >= 6; bitCount -= 6)
+      text += base64Digits[bits >> (bitCount - 6) & 63];
   }
-  if (held > 0)
-    text += base64Digits[bits << (6 - held) & 63];
+  if (bitCount > 0)
+    text += base64Digits[bits << (6 - bitCount) & 63];
   return text.append(-text.size() % 4, '=');
 }
 
@@ -31,18 +31,18 @@ std::optional<std::string> decodeBase64(std::string_view text) {
     return table;
   }();
   std::string bytes;
-  uint32_t bits = 0, held = 0;
+  uint32_t bits = 0, bitCount = 0;
   for (unsigned char letter : text.substr(0, text.find_last_not_of("=\r\n") + 1)) {
     if (letter == '\r' || letter == '\n')
       continue;
     if (values[letter] == std::string_view::npos)
       return std::nullopt;
     bits = bits << 6 | values[letter];
-    held += 6;
-    if (held >= 8)
-      bytes += static_cast<char>(bits >> (held -= 8));
+    bitCount += 6;
+    if (bitCount >= 8)
+      bytes += static_cast<char>(bits >> (bitCount -= 8));
   }
-  if (held == 6)
+  if (bitCount == 6)
     return std::nullopt;
   return bytes;
 }

@@ -1,4 +1,4 @@
-// Base64, as RFC 4648 has it.
+// Base64 encoding and decoding (RFC 4648).
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace kiln {
 
 std::string encodeBase64(std::span<const std::byte> bytes);
 
-/// Nothing for other text. The padding is optional, and line ends are skipped.
+/// Returns nullopt if `text` is not Base64. Padding is optional, and line breaks are skipped.
 std::optional<std::string> decodeBase64(std::string_view text);
 
 } // namespace kiln

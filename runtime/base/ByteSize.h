@@ -1,4 +1,4 @@
-// Amounts of memory as people write them.
+// Parses and formats memory sizes such as "8GiB".
 #pragma once
 
 #include <cstdint>
@@ -8,13 +8,14 @@
 
 namespace kiln {
 
-/// Reads "8GiB", "1.5 GB" or "4096". Nothing unless the amount is between a byte and an exbibyte.
+/// Parses "8GiB", "1.5 GB" or "4096". Returns nullopt unless the size is between 1 B and 1 EiB.
 std::optional<uint64_t> parseByteSize(std::string_view text);
 
-/// The shortest spelling in binary units that parseByteSize reads back exactly: "1536MiB".
+/// Formats a size in the largest binary unit that divides it, so that it round-trips through
+/// parseByteSize: "1536MiB".
 std::string spellByteSize(uint64_t bytes);
 
-/// For people to read: "1.5 GiB".
+/// Formats a rounded size for messages: "1.5 GiB".
 std::string approximateByteSize(uint64_t bytes);
 
 } // namespace kiln

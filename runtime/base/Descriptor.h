@@ -1,4 +1,4 @@
-// A file descriptor that is closed with its owner.
+// An RAII wrapper for a POSIX file descriptor.
 #pragma once
 
 #include <unistd.h>
@@ -21,7 +21,7 @@ public:
   }
 
   int get() const { return number; }
-  /// Leaves it open for the rest of the process's life.
+  /// Gives up ownership without closing the descriptor.
   int release() { return std::exchange(number, -1); }
 
 private:

@@ -17,7 +17,7 @@ std::string escapeControls(std::string_view text) {
   escaped.reserve(text.size());
   for (size_t i = 0; i < text.size(); ++i) {
     auto byte = static_cast<unsigned char>(text[i]);
-    // In UTF-8 the controls U+0080 to U+009F are 0xC2 and then their own number.
+    // UTF-8 encodes the control characters U+0080 to U+009F as 0xC2 followed by the code point.
     if (byte == 0xC2 && i + 1 < text.size() && (text[i + 1] & 0xE0) == 0x80)
       escaped += fmt::format("\\u{:04x}", static_cast<unsigned char>(text[++i]));
     else if ((byte < ' ' && byte != '\n' && byte != '\t') || byte == 0x7F)
@@ -28,7 +28,7 @@ std::string escapeControls(std::string_view text) {
   return escaped;
 }
 
-/// This belongs to standard error, of which a process has one.
+/// This is global because it is a property of standard error, which the whole process shares.
 static std::atomic<bool> dropsMessages = false;
 
 void dropUnreadMessages() { dropsMessages = true; }
@@ -38,7 +38,7 @@ static void printMessage(std::string_view kind, std::string_view message) {
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
   if (dropsMessages) {
-    // A pipe that reports room takes PIPE_BUF bytes without waiting.
+    // A pipe that polls as writable accepts PIPE_BUF bytes without blocking.
     line.resize(std::min<size_t>(line.size(), PIPE_BUF - 1));
     if (pollfd request{STDERR_FILENO, POLLOUT, 0}; ::poll(&request, 1, 0) != 1)
       return;

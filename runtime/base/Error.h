@@ -1,4 +1,4 @@
-// The one way in which the runtime fails, and the one place that tells the user.
+// The runtime's only exception type, and the functions that print errors and warnings.
 #pragma once
 
 #include <fmt/format.h>
@@ -24,23 +24,23 @@ private:
   ExitStatus exitStatus;
 };
 
-/// A fault in the user's flags or files.
+/// An error in the user's flags or files (exit status 2).
 template <typename... Args>
 Error badInput(fmt::format_string<Args...> format, Args &&...args) {
   return {ExitStatus::BadInput, fmt::format(format, std::forward<Args>(args)...)};
 }
 
-/// A fault of the machine or the network.
+/// An error in the environment, such as the machine or the network (exit status 1).
 template <typename... Args>
 Error failure(fmt::format_string<Args...> format, Args &&...args) {
   return {ExitStatus::Failure, fmt::format(format, std::forward<Args>(args)...)};
 }
 
-/// Spells control characters as JSON does, such as \u001b, so that a terminal shows them and does
-/// not obey them. Tabs and line feeds stay.
+/// Escapes control characters as JSON does, such as \u001b, so that a terminal displays them
+/// instead of interpreting them. Tabs and line feeds are kept.
 std::string escapeControls(std::string_view text);
 
-/// From now on a message is dropped if standard error has no room for it, and never waits.
+/// Makes all later messages non-blocking: a message is dropped if standard error is full.
 void dropUnreadMessages();
 
 /// Prints `kiln: warning: <message>` on standard error.

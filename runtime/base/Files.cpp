@@ -1,4 +1,4 @@
-// File access on POSIX descriptors, so that every error carries the system's reason.
+// Uses POSIX calls instead of streams, so that every error can include strerror(errno).
 #include "runtime/base/Files.h"
 
 #include "runtime/base/Error.h"
@@ -48,7 +48,8 @@ static int64_t modificationTime(const struct stat &status) {
   return status.st_mtim.tv_sec * 1'000'000'000ULL + status.st_mtim.tv_nsec;
 }
 
-MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role, bool watches) {
+MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role,
+                       bool trackChanges) {
   // Opening a named pipe would otherwise wait for a writer.
   Descriptor file = openToRead(path, role, O_NONBLOCK);
   struct stat status{};
@@ -61,13 +62,13 @@ MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role,
     throw failure("cannot map {} '{}': {}", role, path.string(), std::strerror(errno));
   mapping = {static_cast<const std::byte *>(address), static_cast<size_t>(status.st_size)};
   changeTime = modificationTime(status);
-  if (watches)
-    watched = std::move(file);
+  if (trackChanges)
+    trackedFile = std::move(file);
 }
 
 bool MappedFile::hasChanged() const {
   struct stat status{};
-  return watched.get() >= 0 && ::fstat(watched.get(), &status) == 0 &&
+  return trackedFile.get() >= 0 && ::fstat(trackedFile.get(), &status) == 0 &&
          modificationTime(status) != changeTime;
 }
 
@@ -75,7 +76,7 @@ MappedFile::MappedFile(MappedFile &&other) noexcept { *this = std::move(other); 
 
 MappedFile &MappedFile::operator=(MappedFile &&other) noexcept {
   std::swap(mapping, other.mapping);
-  std::swap(watched, other.watched);
+  std::swap(trackedFile, other.trackedFile);
   std::swap(changeTime, other.changeTime);
   std::swap(isDetached, other.isDetached);
   return *this;
@@ -97,7 +98,7 @@ void MappedFile::detach() {
   ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
   mapping = {static_cast<const std::byte *>(copy), mapping.size()};
   isDetached = true;
-  watched = Descriptor();
+  trackedFile = Descriptor();
 }
 
 void MappedFile::release(std::span<const std::byte> range) const {
@@ -110,9 +111,9 @@ void MappedFile::release(std::span<const std::byte> range) const {
 }
 
 void MappedFile::copyOut(std::span<const std::byte> range, std::byte *destination) const {
-  constexpr size_t pieceBytes = 8 << 20;
-  for (size_t first = 0; first < range.size(); first += pieceBytes) {
-    size_t size = std::min(pieceBytes, range.size() - first);
+  constexpr size_t chunkBytes = 8 << 20;
+  for (size_t first = 0; first < range.size(); first += chunkBytes) {
+    size_t size = std::min(chunkBytes, range.size() - first);
     std::memcpy(destination + first, range.data() + first, size);
     release(range.first(first + size));
   }

@@ -12,13 +12,13 @@
 
 namespace kiln {
 
-/// The contents of a file of at most `limit` bytes. `role` names it in errors ("decision file").
+/// Reads a file of at most `limit` bytes. `role` describes it in errors, such as "decision file".
 std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit);
 
 /// A regular file mapped read-only.
 class MappedFile {
 public:
-  MappedFile(const std::filesystem::path &path, std::string_view role, bool watches = false);
+  MappedFile(const std::filesystem::path &path, std::string_view role, bool trackChanges = false);
   MappedFile(MappedFile &&other) noexcept;
   MappedFile &operator=(MappedFile &&other) noexcept;
   ~MappedFile();
@@ -29,24 +29,24 @@ public:
     return {reinterpret_cast<const char *>(mapping.data()), mapping.size()};
   }
 
-  /// Copies the bytes into this process's own memory, where a write to the file cannot reach them.
-  /// Earlier views of them become invalid.
+  /// Copies the bytes into anonymous memory, so that later writes to the file do not affect them.
+  /// This invalidates earlier views of the bytes.
   void detach();
 
-  /// Whether the file has been written to since it was mapped, which changes the bytes here too. It
-  /// needs `watches`.
+  /// Whether the file was modified after it was mapped, which changes the mapped bytes too.
+  /// Requires `trackChanges`.
   bool hasChanged() const;
 
-  /// Takes the pages inside `range` out of this process's memory. They stay readable.
+  /// Drops the pages inside `range` from the resident set (MADV_DONTNEED). They stay readable.
   void release(std::span<const std::byte> range) const;
 
-  /// Copies `range` a piece at a time, releasing each, so that it is never in memory twice.
+  /// Copies `range` in chunks and releases each one, so that the data is never resident twice.
   void copyOut(std::span<const std::byte> range, std::byte *destination) const;
 
 private:
   std::span<const std::byte> mapping;
-  /// Open only with `watches`, and until the bytes are detached.
-  Descriptor watched;
+  /// Open only with `trackChanges`, and only until `detach`.
+  Descriptor trackedFile;
   int64_t changeTime = 0;
   bool isDetached = false;
 };

@@ -1,5 +1,5 @@
-// The compiled part of fmt 9, of which Debian has no static archive. With it the linker drops
-// libfmt, and the programs need only the C and C++ libraries.
+// The compiled part of fmt 9, for which Debian ships no static archive. With these definitions the
+// linker drops libfmt, so the programs depend only on the C and C++ standard libraries.
 #include <fmt/format.h>
 
 #if FMT_VERSION / 10000 == 9 && !defined(FMT_HEADER_ONLY)

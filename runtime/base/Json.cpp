@@ -11,8 +11,8 @@ static size_t lineAt(std::string_view text, size_t offset) {
   return 1 + std::ranges::count(text.substr(0, offset), '\n');
 }
 
-/// Calls `visit` with the offset of each bracket and comma outside the strings, and the depth after
-/// it, for as long as it returns true.
+/// Calls `visit` with the offset of each bracket and comma outside strings, and the nesting depth
+/// after it. Stops when `visit` returns false.
 static void scanStructure(std::string_view text, auto visit) {
   int64_t depth = 0;
   bool inString = false;
@@ -67,8 +67,8 @@ std::optional<std::vector<std::string_view>> splitJson(std::string_view text) {
   return isClosed ? std::optional(std::move(parts)) : std::nullopt;
 }
 
-/// The library's message after its "[json.exception...] parse error at ...: " preamble, without
-/// the input that it quotes, which may be long or not text.
+/// Strips the "[json.exception...] parse error at ...: " prefix from the library's message, and
+/// also the input that it quotes, which may be long or binary.
 static std::string_view reasonOf(const Json::exception &error) {
   std::string_view message = error.what();
   size_t colon = message.find(": ");

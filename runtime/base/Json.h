@@ -13,11 +13,12 @@ using Json = nlohmann::json;
 
 constexpr int maxJsonDepth = 64;
 
-/// Parses `text`, which `source` names in errors. Refuses nesting past maxJsonDepth.
+/// Parses `text`. `source` names it in errors. Throws if it is nested deeper than maxJsonDepth.
 Json parseJson(std::string_view text, std::string_view source);
 
-/// The unparsed elements of an array, or members of an object, so that a fault in one of them need
-/// not fail the others. Nothing unless `text` is one such value with balanced brackets.
+/// Splits an array into its elements, or an object into its members, without parsing them, so that
+/// one malformed item does not fail the others. Returns nullopt unless `text` is a single array or
+/// object with balanced brackets.
 std::optional<std::vector<std::string_view>> splitJson(std::string_view text);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Takes values out of users' JSON. The library's own `get` casts any number to any integer.
+// nlohmann::json's own `get` silently casts any number to any integer type.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -10,7 +10,8 @@
 
 namespace kiln {
 
-/// As `json.get<T>()`, but an integer must be whole and in range, among ids too.
+/// Like `json.get<T>()`, but throws if a number does not fit an integer type exactly. This also
+/// covers the elements of a vector or map of ids.
 template <typename T>
 T exactly(const Json &json) {
   if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {

@@ -1,4 +1,4 @@
-// A new file is made beside the one that it replaces, so that a rename can put it in place.
+// The temporary file is created in the destination's directory, so that `rename` is atomic.
 #include "runtime/base/OutputFile.h"
 
 #include "runtime/base/Error.h"
@@ -14,7 +14,7 @@ namespace kiln {
 
 namespace fs = std::filesystem;
 
-/// As many as Linux follows.
+/// Linux's own limit on symbolic links in one path.
 static constexpr int maxLinks = 40;
 
 static Error cannotOpen(const fs::path &path) {
@@ -62,10 +62,10 @@ Descriptor openStream(const fs::path &path) {
 }
 
 fs::path prepareDestination(const fs::path &path) {
-  std::error_code ignored; // A directory that cannot be made shows in the error of `open`.
+  std::error_code ignored; // If the directory cannot be created, `open` reports it.
   if (fs::is_directory(path, ignored) || !path.has_filename())
     throw badInput("cannot write '{}': it is a directory", path.string());
-  // A rename would need only the directory's permission.
+  // `rename` checks only the directory's permissions, so it would replace a read-only file.
   if (::access(path.c_str(), W_OK) != 0 && errno == EACCES)
     throw cannotOpen(path);
   fs::path destination = followLinks(path);
@@ -77,7 +77,7 @@ void inheritPermissions(const Descriptor &file, const fs::path &replaced) {
   struct stat old{};
   if (::stat(replaced.c_str(), &old) != 0)
     return;
-  // The rights of a group that cannot be kept must not pass to another.
+  // If the group cannot be preserved, its permissions must not go to a different group.
   bool keepsGroup = ::fchown(file.get(), old.st_uid, old.st_gid) == 0 ||
                     ::fchown(file.get(), static_cast<uid_t>(-1), old.st_gid) == 0;
   ::fchmod(file.get(), old.st_mode & (keepsGroup ? 0777 : 0707));
@@ -90,7 +90,7 @@ AtomicFile::AtomicFile(fs::path target) : path(std::move(target)) {
   }
   destination = prepareDestination(path);
   temporary = fmt::format("{}.{}.tmp", destination.string(), ::getpid());
-  // A file without a name vanishes with the process, however that ends. Naming it needs /proc.
+  // An unnamed file disappears even if the process is killed. Linking it later requires /proc.
   if (::access("/proc/self/fd", X_OK) == 0)
     descriptor = Descriptor(
         ::open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));

@@ -1,4 +1,4 @@
-// Writing files that appear whole or not at all, in the place and with the mode of the old ones.
+// Writes files atomically. A file that is replaced keeps its symbolic links and its permissions.
 #pragma once
 
 #include "runtime/base/Descriptor.h"
@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// Writes all of `bytes`, waiting where it must. `name` stands for the descriptor in errors.
+/// Writes all of `bytes`, blocking if necessary. `name` identifies the descriptor in errors.
 void writeAll(int descriptor, std::string_view bytes, const std::filesystem::path &name);
 
 /// Whether the path leads to a pipe, a device or an inherited descriptor such as /dev/stdout. Those
@@ -19,17 +19,17 @@ bool isStream(const std::filesystem::path &path);
 
 Descriptor openStream(const std::filesystem::path &path);
 
-/// The end of a chain of symbolic links, which need not exist.
+/// Returns the final target of a chain of symbolic links. The target need not exist.
 std::filesystem::path followLinks(std::filesystem::path path);
 
-/// The regular file that writing to `path` replaces or creates. Makes its directory, and throws if
-/// the path is a directory or a read-only file.
+/// Returns the regular file that writing to `path` replaces or creates, and creates its parent
+/// directories. Throws if the path is a directory or a read-only file.
 std::filesystem::path prepareDestination(const std::filesystem::path &path);
 
-/// Gives a new file the mode and, where that is allowed, the owner of the one that it will replace.
+/// Copies the mode and, if permitted, the owner of `replaced` to the new file.
 void inheritPermissions(const Descriptor &file, const std::filesystem::path &replaced);
 
-/// A file that is written under no name, or a temporary one, and takes its own on `commit`. A
+/// Writes to an unnamed (O_TMPFILE) or temporary file, which `commit` renames to the destination. A
 /// stream is written directly.
 class AtomicFile {
 public:
@@ -45,7 +45,7 @@ public:
   void commit();
 
 private:
-  /// The last two are empty for a stream.
+  /// `destination` and `temporary` are empty for a stream.
   std::filesystem::path path, destination, temporary;
   Descriptor descriptor;
   bool isUnnamed = false;

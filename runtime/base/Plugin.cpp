@@ -1,4 +1,4 @@
-// Gives the image a path, as an anonymous file.
+// dlopen needs a path, so the plugin's binary is first written to a memfd.
 #include "runtime/base/Plugin.h"
 
 #include "runtime/base/Error.h"
@@ -17,12 +17,13 @@ const void *loadPlugin(std::span<const unsigned char> image, std::string_view ne
   Descriptor file(::memfd_create("kiln-plugin", MFD_CLOEXEC));
   if (file.get() < 0)
     throw failure("{}, which cannot be loaded: {}", need, std::strerror(errno));
-  writeAll(file.get(), {reinterpret_cast<const char *>(image.data()), image.size()}, "a plug-in");
-  // A debugger opens the same path, and to it /proc/self would be its own.
+  writeAll(file.get(), {reinterpret_cast<const char *>(image.data()), image.size()}, "a plugin");
+  // Resolve /proc/self: a debugger opens the same path, and there it would mean the debugger.
   std::string path =
       std::filesystem::weakly_canonical("/proc/self/fd") / std::to_string(file.get());
   SharedLibrary library(std::array{path.c_str()}, need, std::move(advice), scope);
-  // The dynamic loader knows a library by its path, so no later plug-in may get this number.
+  // The dynamic loader identifies a library by its path, so the descriptor is leaked to keep a
+  // later plugin from reusing its number.
   file.release();
   return library.find("kilnPlugin");
 }

@@ -1,5 +1,5 @@
-// A plug-in is a small shared library that links a large one, such as Arrow or FFmpeg. The runtime
-// carries the plug-in's image, so it needs no search path, and loads it when it is first needed.
+// A plugin is a small shared library that links against a large one, such as Arrow or FFmpeg. Its
+// binary is embedded in the runtime, so it needs no search path, and it is loaded on first use.
 #pragma once
 
 #include "runtime/base/SharedLibrary.h"
@@ -10,12 +10,13 @@
 
 namespace kiln {
 
-/// The address of the plug-in's `kilnPlugin`. It stays loaded until the process ends. An error
-/// starts with `need`, such as "Parquet needs Apache Arrow", and ends with `advice`.
+/// Loads a plugin from its embedded `image` and returns the address of its `kilnPlugin`. It is
+/// never unloaded. An error starts with `need`, such as "Parquet needs Apache Arrow", and ends with
+/// `advice`.
 const void *loadPlugin(std::span<const unsigned char> image, std::string_view need,
                        std::string advice, SharedLibrary::Scope scope = SharedLibrary::Local);
 
 } // namespace kiln
 
-/// In a plug-in, defines the one object that it exports.
+/// In a plugin, defines the one object that it exports.
 #define KILN_PLUGIN(Type) extern "C" [[gnu::visibility("default")]] const Type kilnPlugin

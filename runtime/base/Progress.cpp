@@ -1,4 +1,4 @@
-// Paces and words the progress line.
+// Formats the progress line and limits how often it is printed.
 #include "runtime/base/Progress.h"
 
 #include "runtime/base/Error.h"
@@ -49,11 +49,11 @@ void Progress::advance(uint64_t count, std::optional<double> fraction) {
   nextReport = now + std::chrono::milliseconds(terminal ? 200 : 30'000);
   std::string text = describeProgress(
       unit, done, total, fraction, std::chrono::duration<double>(now - start).count(), doneEarlier);
-  if (!remark.empty())
-    text += ", " + remark;
+  if (!postfix.empty())
+    text += ", " + postfix;
   if (!terminal)
     return inform(text);
-  // The cursor waits at the start of the line, so that a message takes the line's place.
+  // Leave the cursor at the start of the line, so that the next message overwrites it.
   std::fputs(fmt::format("kiln: {}\033[K\r", text).c_str(), stderr);
   lineIsOpen = true;
 }

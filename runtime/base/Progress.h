@@ -1,4 +1,4 @@
-// Tells the user on standard error how fast a long job goes and when it will end.
+// Reports the rate and the estimated remaining time of a long job on standard error.
 #pragma once
 
 #include <chrono>
@@ -9,27 +9,28 @@
 
 namespace kiln {
 
-/// Silent for the first seconds. Then a terminal gets one line that is rewritten, and a log gets a
-/// new line now and then. For one thread at a time.
+/// Prints nothing for the first few seconds. After that it redraws one line on a terminal, or
+/// appends a line periodically to a log. Not thread-safe.
 class Progress {
 public:
-  /// `unit` is a plural, such as "questions". `doneEarlier` counts towards the total, not the rate.
+  /// `unit` is a plural noun, such as "questions". `doneEarlier` is work from a resumed run, which
+  /// counts towards the total but not the rate.
   explicit Progress(std::string unit, std::optional<uint64_t> total = std::nullopt,
                     uint64_t doneEarlier = 0);
   Progress(const Progress &) = delete;
   Progress &operator=(const Progress &) = delete;
   ~Progress();
 
-  /// Counts work that is done. Without a total, the time left comes from `fraction` of the whole.
+  /// Records finished work. Without a total, the remaining time is estimated from `fraction`.
   void advance(uint64_t count = 1, std::optional<double> fraction = std::nullopt);
 
-  /// Adds a remark, such as the loss, to the lines to come.
-  void annotate(std::string text) { remark = std::move(text); }
+  /// Sets a suffix, such as the current loss, for the following lines.
+  void annotate(std::string text) { postfix = std::move(text); }
 
 private:
   using Clock = std::chrono::steady_clock;
 
-  std::string unit, remark;
+  std::string unit, postfix;
   std::optional<uint64_t> total;
   uint64_t doneEarlier, done;
   bool terminal, lineIsOpen = false;

@@ -1,4 +1,4 @@
-// Errors carry the dynamic loader's own reason.
+// Wraps dlopen and dlsym. Errors include the text of dlerror().
 #include "runtime/base/SharedLibrary.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,5 @@
-// Loads a library when it is first needed, so that no other run needs it or pays for loading it.
+// Loads shared libraries with dlopen on first use, so that runs that do not use a library neither
+// depend on it nor pay for loading it.
 #pragma once
 
 #include <span>
@@ -13,12 +14,12 @@ public:
   /// Whether libraries that are loaded later see its symbols.
   enum Scope { Local, Global };
 
-  /// Takes the first of `names` that loads. An error starts with `need`, such as "the hub needs
-  /// libcurl", and ends with `advice`.
+  /// Opens the first of `names` that can be loaded. An error starts with `need`, such as "the hub
+  /// needs libcurl", and ends with `advice`.
   SharedLibrary(std::span<const char *const> names, std::string_view need, std::string advice,
                 Scope scope = Local);
 
-  /// A symbol that must be there.
+  /// Returns the address of a symbol. Throws if it is missing.
   void *find(const char *name) const;
 
   template <typename Pointer>

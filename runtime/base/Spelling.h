@@ -1,4 +1,4 @@
-// Finds what a user most likely meant to type.
+// Finds the closest valid name for a "did you mean" suggestion.
 #pragma once
 
 #include <span>
@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The candidate at the least edit distance from `word`, or "" if there are no candidates.
+/// Returns the candidate with the smallest edit distance to `word`, or "" if there are none.
 std::string nearestSpelling(std::string_view word, std::span<const std::string> candidates);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// A directory under TMPDIR that goes with its owner.
+// A directory under TMPDIR that is removed on destruction.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -15,7 +15,7 @@ public:
   explicit TemporaryDirectory(const std::string &prefix)
       : path(std::filesystem::temp_directory_path() / (prefix + "-XXXXXX")) {
     if (!::mkdtemp(path.data()))
-      throw failure("cannot make the directory '{}': {}; set TMPDIR", path, std::strerror(errno));
+      throw failure("cannot create the directory '{}': {}; set TMPDIR", path, std::strerror(errno));
   }
   TemporaryDirectory(const TemporaryDirectory &) = delete;
   TemporaryDirectory &operator=(const TemporaryDirectory &) = delete;

@@ -73,17 +73,17 @@ def test_all_of_a_file_is_read(seconds_in, wav, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", FORMS)
-def test_joined_files_are_read_whole_or_refused(seconds_in, wav, tmp_path, name):
+def test_concatenated_files_are_read_whole_or_refused(seconds_in, wav, tmp_path, name):
     path = tmp_path / name
     path.write_bytes(2 * encode(wav, path, *FORMS[name]))
     if name.endswith((".m4a", ".mp4")):
-        with pytest.raises(AssertionError, match="cannot read the recording"):
+        with pytest.raises(AssertionError, match="cannot read the audio file"):
             seconds_in(path)
     else:
         assert seconds_in(path) == pytest.approx(2 * SECONDS, abs=0.4)
 
 
-def test_joined_files_may_differ_in_rate_and_codec(seconds_in, wav, tmp_path):
+def test_concatenated_files_may_differ_in_rate_and_codec(seconds_in, wav, tmp_path):
     for first, second in [("a.mp3", "b.mp3"), ("a.ogg", "b.opus")]:
         parts = (
             encode(wav, tmp_path / first, "-ar", "22050"),
@@ -94,11 +94,11 @@ def test_joined_files_may_differ_in_rate_and_codec(seconds_in, wav, tmp_path):
 
 
 @pytest.mark.parametrize("name", ["tagged.mp3", "a.flac", "a.wav", "a.m4a", "a.webm"])
-def test_a_file_that_is_cut_short_is_an_error(kiln, artifact, wav, tmp_path, name):
+def test_a_file_that_is_truncated_is_an_error(kiln, artifact, wav, tmp_path, name):
     whole = encode(wav, tmp_path / name, *FORMS[name])
     (tmp_path / name).write_bytes(whole[: len(whole) * 2 // 3])
     kiln.fails(
-        "run", "-p", artifact, "--input", tmp_path / name, saying="cannot read the recording"
+        "run", "-p", artifact, "--input", tmp_path / name, saying="cannot read the audio file"
     )
 
 

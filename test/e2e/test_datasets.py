@@ -257,7 +257,7 @@ dataset_info:
           '0': pos
           '1': neg
 ---
-# A data set
+# A dataset
 """
 
 
@@ -267,7 +267,7 @@ def hub(tmp_path):
         yield server
 
 
-def test_a_hub_data_set_with_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
+def test_a_hub_dataset_with_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
     repository = tmp_path / "repository"
     for directory in ("one", "two"):
         (repository / directory).mkdir(parents=True)
@@ -299,7 +299,7 @@ def test_a_hub_data_set_with_a_card(kiln, classifier_artifact, expected, hub, tm
     kiln.fails(*command, *data, *predicting, env=hub.env, saying="no split 'test'")
 
 
-def test_a_hub_data_set_without_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
+def test_a_hub_dataset_without_a_card(kiln, classifier_artifact, expected, hub, tmp_path):
     directory = tmp_path / "repository/data"
     directory.mkdir(parents=True)
     labelled(texts=TEXTS[:3]).to_parquet(directory / "train-00000-of-00001.parquet")
@@ -314,7 +314,7 @@ def test_a_hub_data_set_without_a_card(kiln, classifier_artifact, expected, hub,
 
     hub.intercept = lambda request: (404, {"X-Error-Code": "RepoNotFound"})
     command = ("run", "-p", classifier_artifact, "--do_eval", "--dataset_name", "ada/none")
-    kiln.fails(*command, env=hub.env, saying="neither a directory nor a data set")
+    kiln.fails(*command, env=hub.env, saying="neither a directory nor a dataset")
 
 
 def test_sst2_as_parquet(kiln, kiln_data, hub_model, tmp_path):

@@ -1,4 +1,4 @@
-"""Images and recordings as users give them: in directories, damaged, and for fine-tuning."""
+"""Images and audio files as users give them: in directories, damaged, and for fine-tuning."""
 
 import json
 import struct
@@ -84,7 +84,7 @@ def test_a_bad_image_fails_its_own_line(kiln, vit, trainable, tmp_path_factory, 
 
     errors = errors_of(kiln, kiln.compile(vit, tmp_path_factory.mktemp("vit") / "a.pef"), tmp_path)
     assert errors["good.png"] is None
-    assert "cut short" in errors["cut.png"]
+    assert "truncated" in errors["cut.png"]
     assert "Premature end" in errors["cut.jpg"]
     assert "16-bit grey" in errors["deep.png"]
     assert "is empty" in errors["empty.jpg"]
@@ -108,7 +108,7 @@ def test_what_does_not_suit_an_image_is_refused(kiln, vit, trainable, tiny_bert,
         run_tensors(kiln, trainable, {"pixel_values": np.zeros((1, 3, 28, 21), np.float32)})
 
 
-def test_a_bad_recording_fails_its_own_line(kiln, tmp_path):
+def test_a_bad_audio_file_fails_its_own_line(kiln, tmp_path):
     import soundfile
 
     save_wav2vec2(tmp_path / "model", num_hidden_layers=1)
@@ -126,8 +126,8 @@ def test_a_bad_recording_fails_its_own_line(kiln, tmp_path):
     errors = errors_of(kiln, artifact, tmp_path)
     assert errors["good.flac"] is None
     assert "needs at least 30" in errors["short.wav"]
-    assert "holds no sound" in errors["none.wav"]
-    assert "not numbers" in errors["nan.wav"]
+    assert "contains no audio" in errors["none.wav"]
+    assert "NaN or infinite" in errors["nan.wav"]
     assert "limit of 4 hours" in errors["long.flac"]
     assert "damaged" in errors["cut.flac"]
     assert "not WAV, FLAC, Ogg, MP3, M4A" in errors["other.m4a"]

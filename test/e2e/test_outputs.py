@@ -257,7 +257,7 @@ def test_a_resume_proves_that_it_is_the_same_job(kiln, embedder, tmp_path, name)
     kill_after(kiln, command, ROWS[:5], lambda: partial.stat().st_size > len(whole) / 4)
     kept = partial.read_bytes()
     for change, saying in [
-        (("--input", others), "no answer to the same row"),
+        (("--input", others), "not produced from the same row"),
         (("-p", compile_directory(kiln, model, "-O0")), "another artifact"),
         (("--model_name_or_path", model), "another checkpoint"),
         (("--max_seq_length", 100), "other flags"),

@@ -1,4 +1,4 @@
-"""Tables that pandas, `csv` and `datasets` write, in the forms that people save, drawn from seeds.
+"""Tables that pandas, `csv` and `datasets` write, in the forms that people save, generated from seeds.
 
 Each gives the answers of the clean rows, or an error that names the flag which then does.
 """
@@ -46,7 +46,7 @@ class SavedTable:
     flags: dict
 
 
-def draw_columns(draw):
+def random_columns(draw):
     def text():
         pieces = draw.choices(PIECES if is_hard else WORDS, k=draw.randint(1, 6))
         return " ".join([draw.choice(WORDS), *pieces, draw.choice(WORDS)])
@@ -131,15 +131,15 @@ def save_structured(draw, columns, names):
     return name, file.getvalue(), {"--text_column_names": ",".join(names)}
 
 
-def draw_table(seed):
+def random_table(seed):
     draw = random.Random(seed)
-    columns, names, texts, classes = draw_columns(draw)
+    columns, names, texts, classes = random_columns(draw)
     save = save_delimited if draw.random() < 0.75 else save_structured
     name, contents, flags = save(draw, columns, names)
     return SavedTable(name, contents, texts, classes, flags)
 
 
-def run_settling(kiln, command, table):
+def run_with_suggested_flags(kiln, command, table):
     """Gives the flag that an error names, until there is none. Returns the output and flags."""
     given = {}
     while True:
@@ -163,7 +163,7 @@ def test_a_saved_table_gives_the_clean_answers(kiln, classifier_artifact, tmp_pa
     datasets.disable_progress_bars()
     needed_flags = 0
     for seed in seeds:
-        table = draw_table(seed)
+        table = random_table(seed)
         path = tmp_path / table.name
         path.write_bytes(table.contents)
         expected, run = (
@@ -171,14 +171,14 @@ def test_a_saved_table_gives_the_clean_answers(kiln, classifier_artifact, tmp_pa
             ("run", "-p", classifier_artifact),
         )
 
-        lines, given = run_settling(kiln, (*run, "--input", path), table)
+        lines, given = run_with_suggested_flags(kiln, (*run, "--input", path), table)
         assert [json.loads(line)["logits"] for line in lines.splitlines()] == expected, (
             seed,
             table,
         )
         needed_flags += bool(given)
         if table.classes:
-            results, _ = run_settling(kiln, (*run, "--do_eval", "--validation_file", path), table)
+            results, _ = run_with_suggested_flags(kiln, (*run, "--do_eval", "--validation_file", path), table)
             right = [int(b > a) == c for (a, b), c in zip(expected, table.classes, strict=True)]
             found = json.loads(results)
             assert found["eval_samples"] == len(right), (seed, table)

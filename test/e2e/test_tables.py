@@ -61,7 +61,7 @@ def test_a_table_is_read_whole(kiln, classifier_artifact, table, case):
     assert found == kiln.logits_of(classifier_artifact, texts)
 
 
-# The file, the flag that the error names, the flags that settle it, and then its texts.
+# The file, the flag that the error names, the flags that resolve it, and then its texts.
 AMBIGUOUS = {
     "short first row": ("a.csv", f"{A}\n{B},0\n{C},1\n{D},1\n", "--header", NO_HEADER, REVIEWS),
     "rare label": (
@@ -127,7 +127,7 @@ def test_a_quote_that_never_closes(kiln, classifier_artifact, table):
     kiln.fails("run", "-p", classifier_artifact, "--input", path, saying="a.csv:4: a cell opens")
 
 
-def test_json_after_a_line_that_is_none_is_not_classified(kiln, classifier_artifact, table):
+def test_json_after_a_line_that_is_not_json_is_not_classified(kiln, classifier_artifact, table):
     path = table("a.log", f'rows\n{{"text": "{A}"}}\n')
     kiln.fails("run", "-p", classifier_artifact, "--input", path, saying="a.log:2")
 

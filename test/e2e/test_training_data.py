@@ -130,7 +130,7 @@ def sorted_table(tmp_path):
     return write_table(tmp_path / "sorted.csv", ["text", "label"], rows)
 
 
-def test_the_held_out_rows_are_a_draw(kiln, classifier_artifact, sorted_table, tmp_path):
+def test_the_held_out_rows_are_a_random_sample(kiln, classifier_artifact, sorted_table, tmp_path):
     def held_out(*flags):
         data = ("--train_file", sorted_table, "--output_dir", tmp_path)
         kiln("run", "-p", classifier_artifact, "--do_eval", *data, *flags)

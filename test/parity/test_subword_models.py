@@ -168,7 +168,7 @@ def test_every_character(kiln, hub_model, name):
 
 @pytest.mark.full
 @pytest.mark.parametrize("name", HUB_MODELS[:3])
-def test_data_sets(kiln, hub_model, kiln_data, name):
+def test_datasets(kiln, hub_model, kiln_data, name):
     texts = []
     for path in sorted(kiln_data.glob("*/*")):
         if path.suffix in {".tsv", ".csv", ".txt", ".conll"}:

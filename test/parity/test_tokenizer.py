@@ -91,7 +91,7 @@ def test_hub_tokenizer(kiln, hub_model, name):
 @pytest.mark.parametrize(
     "file", ["squad/dev-v1.1.json", "xquad/xquad.de.json", "xquad/xquad.zh.json"]
 )
-def test_data_set(kiln, hub_model, kiln_data, name, file):
+def test_dataset(kiln, hub_model, kiln_data, name, file):
     rows = []
     for article in json.loads((kiln_data / file).read_text(encoding="utf-8"))["data"]:
         for paragraph in article["paragraphs"]:

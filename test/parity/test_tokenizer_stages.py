@@ -35,7 +35,7 @@ def save(tokenizer, directory):
     return directory
 
 
-def draw_tokenizer(draw, character_map):
+def random_tokenizer(draw, character_map):
     normalizer = stages.draw_normalizer(draw, character_map)
     splitter = stages.draw_pre_tokenizer(draw)
     texts = [text for row in ROWS for text in row]
@@ -53,7 +53,7 @@ def draw_tokenizer(draw, character_map):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_random_stages(kiln, tmp_path, character_map, seed):
-    tokenizer = draw_tokenizer(random.Random(seed), character_map)
+    tokenizer = random_tokenizer(random.Random(seed), character_map)
     assert_encodes_as(kiln, save(tokenizer, tmp_path), tokenizer, ROWS)
 
 
@@ -66,7 +66,7 @@ def test_random_decoders(kiln, tmp_path, character_map):
     artifact = kiln.compile(checkpoint, tmp_path / "a.pef", "--max_seq_length", 512)
     for seed in range(40):
         draw = random.Random(seed)
-        tokenizer = draw_tokenizer(draw, character_map)
+        tokenizer = random_tokenizer(draw, character_map)
         tokenizer.decoder, tokenizer.post_processor = stages.draw_decoder(draw), None
         rows, words = [], []
         for text in (row[0] for row in ROWS):
@@ -83,7 +83,7 @@ def test_random_decoders(kiln, tmp_path, character_map):
         assert [line["entities"][0]["word"] for line in found] == words, seed
 
 
-def spell_everything():
+def byte_tokenizer():
     """A tokenizer whose ids are the bytes of the normalised text, with each word's end marked."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     tokens = ["[UNK]", *alphabet, *(character + "</w>" for character in alphabet)]
@@ -103,7 +103,7 @@ def around_every_character(form):
 @pytest.mark.full
 @pytest.mark.parametrize("name", ["NFC", "NFD", "NFKC", "NFKD", "Nmt", "StripAccents", "Lowercase"])
 def test_normalizers_on_every_character(kiln, tmp_path, name):
-    tokenizer = spell_everything()
+    tokenizer = byte_tokenizer()
     tokenizer.normalizer = getattr(normalizers, name)()
     rows = around_every_character(lambda c: f"a{c}\u0323 {unicodedata.normalize('NFD', c)} 가{c}")
     assert_encodes_as(kiln, save(tokenizer, tmp_path), tokenizer, rows)
@@ -129,7 +129,7 @@ SPLITTERS = {pattern: pre_tokenizers.Split(Regex(pattern), "contiguous") for pat
 @pytest.mark.full
 @pytest.mark.parametrize("name", SPLITTERS)
 def test_pre_tokenizers_on_every_character(kiln, tmp_path, name):
-    tokenizer = spell_everything()
+    tokenizer = byte_tokenizer()
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([SPLITTERS[name], tokenizer.pre_tokenizer])
     rows = around_every_character(lambda c: f"a{c}1")
     assert_encodes_as(kiln, save(tokenizer, tmp_path), tokenizer, rows)
@@ -140,7 +140,7 @@ def split_at(pattern):
 
 
 def save_with(directory, stage, settings):
-    save(spell_everything(), directory)
+    save(byte_tokenizer(), directory)
     edit_json(directory / "tokenizer.json", lambda stored: stored.update({stage: settings}))
     return ("tokenize", "--tokenizer_name", directory, "--input", "-")
 
@@ -174,6 +174,6 @@ def test_work_on_one_text_is_bounded(kiln, tmp_path):
 
 
 def test_a_match_that_needs_a_deep_stack(kiln, tmp_path):
-    tokenizer = spell_everything()
+    tokenizer = byte_tokenizer()
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex("(?:ab|c)+"), "isolated")
     assert_encodes_as(kiln, save(tokenizer, tmp_path), tokenizer, [("abc" * 20_000 + "d",)])

@@ -24,7 +24,7 @@ def weights(tiny_bert):
 
 
 def as_views(weights):
-    """The same values: vectors as stretches of one storage, and matrices column by column."""
+    """The same values: vectors as slices of one storage, and matrices column by column."""
     import torch
 
     vectors = {name: tensor for name, tensor in weights.items() if tensor.dim() == 1}
@@ -84,7 +84,7 @@ def test_what_is_not_weights_is_refused(kiln, tiny_artifact, directory, weights)
     refused("open', but Kiln reads plain tensors and runs no code")
     assert not marker.exists()
     torch.save({"state_dict": weights}, path)
-    refused("no dictionary of tensors")
+    refused("not a dictionary of tensors")
     path.write_bytes(pickle.dumps([1, 2]))
     refused("is not what `torch.save` writes")
     for zipped in [False, True]:
@@ -92,7 +92,7 @@ def test_what_is_not_weights_is_refused(kiln, tiny_artifact, directory, weights)
         whole = path.read_bytes()
         for size in [0, 30, 3000, len(whole) - 100]:
             path.write_bytes(whole[:size])
-            refused("cut short")
+            refused("truncated")
 
     path.write_bytes(whole)
     with zipfile.ZipFile(path) as archive:

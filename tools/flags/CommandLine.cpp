@@ -12,20 +12,19 @@
 
 namespace kiln {
 
-static void checkLackingFlag(const Flag &flag, const Json &value) {
+static void checkUnsupportedFlag(const Flag &flag, const Json &value) {
   std::vector<std::string_view> neutral = splitAt(flag.neutral, '|');
   for (std::string_view text : neutral)
     if (flag.read(std::string(text)) == value)
       return;
   if (flag.name() == "dataset_name")
-    throw badInput(
-        "Kiln reads files, so it lacks --dataset_name. Export the data set with\n  python "
-        "-c 'import datasets; [rows.to_json(split + \".jsonl\") for split, rows in "
-        "datasets.load_dataset({}).items()]'\nand give --train_file train.jsonl "
-        "--validation_file validation.jsonl",
-        value.dump(-1, ' ', true, Json::error_handler_t::replace));
-  throw badInput("this release of Kiln lacks {}, and ignoring it would change the results; "
-                 "remove it{}{}",
+    throw badInput("Kiln reads files, so it does not support --dataset_name. Export the dataset "
+                   "with\n  python -c 'import datasets; [rows.to_json(split + \".jsonl\") for "
+                   "split, rows in datasets.load_dataset({}).items()]'\nand give --train_file "
+                   "train.jsonl --validation_file validation.jsonl",
+                   value.dump(-1, ' ', true, Json::error_handler_t::replace));
+  throw badInput("this release of Kiln does not support {}, and ignoring it would change the "
+                 "results; remove it{}{}",
                  dashed(flag.name()), neutral.empty() ? "" : " or give it ",
                  fmt::join(neutral, " or "));
 }
@@ -35,10 +34,11 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
   if (helpWanted)
     return;
 
-  // Declaring a flag costs time in proportion to those before it, so only the given ones are.
-  RespeltWords respelt = respell(command, words);
+  // Declaring a flag in CLI11 takes time linear in the number declared so far, so declare only the
+  // given ones.
+  RespeltWords normalized = respell(command, words);
   CLI::App parser;
-  for (const Flag *flag : respelt.flags) {
+  for (const Flag *flag : normalized.flags) {
     auto store = [this, flag](const std::string &text) {
       if (flag->type.kind == FlagType::Repeated || flag->type.kind == FlagType::List)
         values[flag].push_back(flag->read(text));
@@ -50,8 +50,8 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
   std::vector<std::string> operands;
   parser.add_option("operands", operands);
   try {
-    std::ranges::reverse(respelt.words);
-    parser.parse(respelt.words);
+    std::ranges::reverse(normalized.words);
+    parser.parse(normalized.words);
   } catch (const CLI::Error &error) {
     throw badInput("{}; see `kiln {} --help`", error.what(), nameOf(command));
   }
@@ -63,7 +63,7 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
       throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
   for (const auto &[flag, value] : values)
     if (flag->hasRole(LackingEssential))
-      checkLackingFlag(*flag, value);
+      checkUnsupportedFlag(*flag, value);
 }
 
 const Json *CommandLine::find(std::string_view name) const {
@@ -75,19 +75,20 @@ const Json *CommandLine::find(std::string_view name) const {
 }
 
 void CommandLine::reportIdleFlags() const {
-  std::vector<std::string> idle;
+  std::vector<std::string> unused;
   for (const auto &[flag, value] : values) {
     bool needsTraining = command == Command::Run && flag->hasRole(InTraining) && !isOn("do_train");
     if (flag->hasRole(LackingHarmless))
-      warn(fmt::format("Kiln lacks {}, which does not change results", dashed(flag->name())));
+      warn(fmt::format("Kiln does not support {}, which does not change results",
+                       dashed(flag->name())));
     else if (needsTraining || (!flag->actsIn(command) && !flag->isLacking()))
-      idle.push_back(dashed(flag->name()));
+      unused.push_back(dashed(flag->name()));
   }
-  if (!idle.empty())
-    inform(fmt::format("no effect on this {}: {}", nameOf(command), fmt::join(idle, " ")));
+  if (!unused.empty())
+    inform(fmt::format("no effect on this {}: {}", nameOf(command), fmt::join(unused, " ")));
 }
 
-/// `words` under a heading, in lines of at most 100 columns.
+/// Formats `words` under a heading, wrapped at 100 columns.
 static std::string helpParagraph(std::string_view heading, std::span<const std::string> words) {
   std::string text = fmt::format("{}\n ", heading);
   for (const std::string &word : words) {
@@ -98,17 +99,17 @@ static std::string helpParagraph(std::string_view heading, std::span<const std::
   return text + "\n\n";
 }
 
-/// For tests and for the Python package.
+/// Internal flags are used only by tests and by the Python package.
 static bool isInternal(const Flag &flag) { return flag.help.empty() && flag.hasRole(InCompile); }
 
 static std::string compatibilityHelp(Command command) {
-  std::vector<std::string> idle;
+  std::vector<std::string> unused;
   for (const Flag &flag : kilnFlags())
     if (flag.isAcceptedBy(command) && !flag.actsIn(command) && !isInternal(flag))
-      idle.push_back(dashed(flag.name()));
-  if (idle.empty())
+      unused.push_back(dashed(flag.name()));
+  if (unused.empty())
     return "";
-  return helpParagraph("Accepted for compatibility, with no effect on this command:", idle) +
+  return helpParagraph("Accepted for compatibility, with no effect on this command:", unused) +
          "Any other flag of the Trainer is an error if it would change results, else a warning.\n";
 }
 
@@ -116,7 +117,7 @@ std::string helpFor(Command command) {
   constexpr std::array summaries{
       "Compiles a checkpoint into an artifact.\n\n"
       "  kiln compile --inference --model_name_or_path MODEL -o qa.pef\n",
-      "Runs an artifact on lines, a data set or tensors.\n\n"
+      "Runs an artifact on lines, a dataset or tensors.\n\n"
       "  kiln run -p qa.pef --input questions.jsonl\n"
       "  kiln run -p qa.pef --do_eval --data_dir squad --output_dir results\n"
       "  kiln run -p train.pef --do_train --data_dir squad --output_dir trained\n",
@@ -152,7 +153,7 @@ std::string helpFor(Command command) {
     if (command == Command::Run && flag.hasRole(InTraining))
       option->group("With --do_train");
     if ((command == Command::Run || command == Command::Profile) && flag.hasRole(FixedByCompile))
-      option->group("Fixed by the compile, and checked against the artifact");
+      option->group("Fixed at compile time, and checked against the artifact");
   }
   return app.help() + compatibilityHelp(command) +
          "In a flag, - and _ are the same, and a switch takes an optional True or False.\n";

@@ -1,4 +1,4 @@
-// The flags given to one command, with their values read and checked.
+// The flags given to one command, with their values parsed and validated.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -11,10 +11,11 @@ namespace kiln {
 
 class CommandLine {
 public:
-  /// `words` follow the command's name. Of a flag that is given twice, the last value counts.
+  /// `words` are the arguments after the command's name. If a flag is repeated, the last value
+  /// wins.
   CommandLine(Command command, std::span<const std::string> words);
 
-  /// If so, no other word has been read.
+  /// If true, no other argument has been parsed.
   bool wantsHelp() const { return helpWanted; }
 
   /// The flag's value, or null if it was not given. `name` is canonical.
@@ -39,7 +40,7 @@ public:
       field = get<T>(name);
   }
 
-  /// Tells the user of the flags that will have no effect.
+  /// Warns about the given flags that have no effect.
   void reportIdleFlags() const;
 
 private:

@@ -1,5 +1,5 @@
-// A flag stands for a set of files. Files that exist are compared by their inodes, and outputs that
-// do not exist yet by their resolved paths.
+// Each flag expands to a set of files. Existing files are compared by inode, and outputs that do
+// not exist yet by resolved path.
 #include "tools/flags/FileUse.h"
 
 #include "runtime/base/Error.h"
@@ -28,11 +28,11 @@ enum class Use {
   /// The files of a model in a directory, or a config file.
   ReadsModel,
   WritesFile,
-  /// The file, and those that let it be resumed.
+  /// The file, and the partial files that make it resumable.
   WritesLines,
   WritesResults,
   WritesDump,
-  /// Kiln names the files there itself, or only looks for what a request names.
+  /// Kiln chooses the file names there itself, or only reads the files that a request names.
   None,
 };
 
@@ -73,7 +73,7 @@ constexpr std::pair<std::string_view, Use> fileUses[] = {
 
 using Inode = std::pair<dev_t, ino_t>;
 
-/// Only a regular file can be destroyed. A terminal may well be read and written.
+/// Only regular files are checked. It is fine to read from and write to the same terminal.
 std::optional<Inode> inodeOf(const fs::path &path) {
   struct stat status{};
   if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode))
@@ -165,7 +165,8 @@ private:
       addOutput(flag, fs::path(path).replace_extension(".int8.json"));
   }
 
-  /// Training replaces or removes a model and its checkpoints too, but for the one that it resumes.
+  /// Training also replaces or removes a saved model and its checkpoints, except the one that it
+  /// resumes.
   void addResults(const std::string &flag, const fs::path &directory) {
     bool trains = line.isOn("do_train");
     std::string resumed = line.get<std::string>("resume_from_checkpoint").value_or("");
@@ -210,7 +211,8 @@ private:
   }
 
   void checkData(const std::string &flag, const fs::path &path) const {
-    // Any row of a table may name an image or an audio file, and no output is one.
+    // Any row of a table may refer to an image or audio file, so no output may overwrite such a
+    // file.
     for (const auto &[inode, output] : existing)
       if (isMediaFile(output.path) || isMediaFile(resolvePath(output.path)))
         throw badInput("{} would overwrite '{}', which {} may name; choose another place",
@@ -236,7 +238,7 @@ private:
         if (isModelFileName(entry.filename()) || flag == "--resume_from_checkpoint")
           checkInput(flag, entry);
       });
-      // A new file of such a name would make it another model.
+      // Adding a file with such a name would change the model.
       std::error_code ignored;
       for (const auto &[resolved, output] : outputs)
         if (isModelFileName(resolved.filename()) &&
@@ -246,7 +248,7 @@ private:
     }
   }
 
-  /// Its own, those of its modules, and that of an adapter's base model.
+  /// Returns the directories of the model itself, of its modules, and of an adapter's base model.
   std::vector<fs::path> findModelDirectories(const fs::path &path, const std::string &flag) const {
     std::vector<fs::path> directories{path};
     if (std::error_code ignored;

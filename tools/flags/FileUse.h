@@ -1,4 +1,5 @@
-// What each command reads and writes, and the one check that no output destroys an input.
+// Declares the files that each command reads and writes, and checks that no output overwrites an
+// input.
 #pragma once
 
 #include "tools/flags/CommandLine.h"
@@ -9,7 +10,7 @@ namespace kiln {
 /// name or link. Every command calls this before it writes anything.
 void refuseOverlappingFiles(const CommandLine &line, Command command);
 
-/// Whether the check knows what a command does with this flag's path.
+/// Whether the check knows how commands use this flag's path.
 bool declaresFileUse(std::string_view flag);
 
 } // namespace kiln

@@ -61,7 +61,7 @@ bool Flag::isAcceptedBy(Command command) const {
          (sharesFlags && (hasRole(InCompile | InRun | InTraining | Compatibility) || isLacking()));
 }
 
-/// The spellings are those of the argument parser of `transformers`.
+/// Accepts the same words as HfArgumentParser in `transformers`.
 std::optional<bool> truthOf(std::string_view word) {
   std::string lower(word);
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
@@ -78,10 +78,10 @@ template <typename Number>
 static Json readFlagNumber(const Flag &flag, const std::string &text, std::string_view noun) {
   Number number{};
   auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  bool inRange = number >= flag.type.least && number <= flag.type.most;
+  bool inRange = number >= flag.type.minimum && number <= flag.type.maximum;
   if (error != std::errc() || end != text.data() + text.size() || !inRange)
     throw badInput("{} takes {} from {} to {}, not '{}'", dashed(flag.name()), noun,
-                   flag.type.least, flag.type.most, text);
+                   flag.type.minimum, flag.type.maximum, text);
   return number;
 }
 

@@ -1,4 +1,4 @@
-// The description of a flag, and the tables that hold them all.
+// The definition of a command-line flag, and the tables of all flags.
 #pragma once
 
 #include <nlohmann/json_fwd.hpp>
@@ -25,21 +25,22 @@ enum FlagRole : unsigned {
   InTokenize = 1 << 4,
   /// In `run --do_train`.
   InTraining = 1 << 5,
-  /// The compile fixes it, and `run` checks that the artifact agrees.
+  /// It is fixed at compile time, and `run` checks that the artifact agrees.
   FixedByCompile = 1 << 6,
-  /// An artifact does not remember it.
+  /// It is not recorded in the artifact.
   OutputPath = 1 << 7,
   /// Accepted by `compile` and `run` with no effect.
   Compatibility = 1 << 8,
-  /// Kiln lacks it and results are the same without it: a warning.
+  /// Unsupported, but ignoring it does not change results, so it gives a warning.
   LackingHarmless = 1 << 9,
-  /// Kiln lacks it: an error, unless the value asks for what Kiln does anyway.
+  /// Unsupported, so it gives an error unless the value matches what Kiln does anyway.
   LackingEssential = 1 << 10,
   InProfile = 1 << 11,
-  /// In `tune`, which also hands on all that shapes an artifact.
+  /// In `tune`, which also forwards every flag that affects the artifact.
   InTune = 1 << 12,
   InServe = 1 << 15,
-  /// Says how to reach the hub, and may be a secret. No artifact, report or message holds it.
+  /// Controls access to the hub, and may be a secret. It never appears in an artifact, report or
+  /// message.
   HubAccess = 1 << 16,
 };
 
@@ -56,20 +57,22 @@ struct FlagType {
     Bytes,
     Choice,
   } kind;
-  /// What stands for the value in the help. For a Choice, the values, as in "a|b|alias=a".
+  /// The value's metavar in the help. For a Choice, the allowed values, as in "a|b|alias=a".
   std::string_view placeholder;
-  double least = 0;
-  double most = 0;
+  double minimum = 0;
+  double maximum = 0;
 };
 
 struct Flag {
-  /// The canonical name and then its aliases, between commas, without dashes and with '_' for '-'.
+  /// The canonical name followed by its aliases, comma-separated, without leading dashes and with
+  /// '_' for '-'.
   std::string_view names;
   FlagType type;
   unsigned roles;
   /// Empty for a hidden flag.
   std::string_view help;
-  /// For LackingEssential, the values that change nothing, between bars.
+  /// For UnsupportedEssential, the values that are accepted because they have no effect, separated
+  /// by '|'.
   std::string_view neutral;
 
   std::string_view name() const { return names.substr(0, names.find(',')); }
@@ -78,26 +81,26 @@ struct Flag {
   bool actsIn(Command command) const;
   bool isAcceptedBy(Command command) const;
 
-  /// The value that `text` spells, or an error that names the flag.
+  /// Parses a value for this flag, or throws an error that names the flag.
   nlohmann::json read(const std::string &text) const;
 };
 
-/// "-b" or "--seed".
+/// Adds the leading dashes: "-b" or "--seed".
 std::string dashed(std::string_view name);
 
 std::vector<std::string_view> splitAt(std::string_view text, char separator);
 
-/// What `word` means as the value of a switch, if it is one.
+/// Parses the value of a boolean flag. Returns nullopt if `word` is not one.
 std::optional<bool> truthOf(std::string_view word);
 
 std::span<const Flag> kilnFlags();
 
-/// The flags of the Trainer, of its example scripts and of Kiln's interface that this release
-/// lacks.
+/// The flags of the Trainer, of its example scripts and of Kiln's interface that this release does
+/// not support.
 std::span<const Flag> lackingFlags();
 
-/// The flag with this name or alias, or null. Of two with one name, it is the one that `command`
-/// accepts.
+/// Returns the flag with this name or alias, or null. If two flags share a name, returns the one
+/// that `command` accepts.
 const Flag *findFlag(std::string_view name, Command command);
 
 } // namespace kiln

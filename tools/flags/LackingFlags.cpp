@@ -1,5 +1,5 @@
-// The flags that scripts written for `transformers` 4 and 5 may pass and that Kiln lacks, sorted by
-// whether results would be the same without them.
+// The flags that scripts written for `transformers` 4 and 5 may pass and that Kiln does not
+// support, grouped by whether ignoring them would change results.
 #include "tools/flags/Flag.h"
 
 namespace kiln {

@@ -1,5 +1,5 @@
-// Applies the spelling rules that CLI11 lacks: '-' equals '_', and a switch takes the next word
-// only if that is a truth value.
+// CLI11 cannot express two of the syntax rules: '-' equals '_' in a name, and a boolean flag
+// consumes the next argument only if that is a boolean. So the arguments are normalized first.
 #include "tools/flags/Respelling.h"
 
 #include "runtime/base/Error.h"
@@ -24,7 +24,7 @@ static Error unknownFlag(Command command, std::string_view typed, std::string_vi
       if (flag.isAcceptedBy(command))
         for (std::string_view alias : splitAt(flag.names, ','))
           names.emplace_back(alias);
-  // Python's parsers accept the start of a name, so scripts hold such flags.
+  // argparse accepts a prefix of a flag's name, so existing scripts may contain one.
   auto completed = std::ranges::find_if(names, [&](const std::string &candidate) {
     return name.size() > 2 && candidate.starts_with(name);
   });

@@ -1,4 +1,4 @@
-// Rewrites a command line in the one spelling that the parser knows.
+// Rewrites a command line into the canonical form that the parser expects.
 #pragma once
 
 #include "tools/flags/Flag.h"
@@ -8,12 +8,12 @@
 namespace kiln {
 
 struct RespeltWords {
-  /// Each flag by its canonical name and followed by one value, a switch too.
+  /// Each flag has its canonical name and is followed by exactly one value, even a boolean flag.
   std::vector<std::string> words;
   std::set<const Flag *> flags;
 };
 
-/// Throws for a flag that `command` does not accept, or that lacks its value.
+/// Throws for a flag that `command` does not accept, or whose value is missing.
 RespeltWords respell(Command command, std::span<const std::string> words);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-# Linked statically where the archives exist, so that `kiln` starts sooner and travels alone.
+# Linked statically where the archives exist, so that `kiln` starts faster and is self-contained.
 find_library(EVENT_CORE_LIBRARY NAMES libevent_core.a event_core REQUIRED)
 find_library(EVENT_EXTRA_LIBRARY NAMES libevent_extra.a event_extra REQUIRED)
 find_path(EVENT_INCLUDE_DIR event2/http.h REQUIRED)

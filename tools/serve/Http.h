@@ -1,4 +1,4 @@
-// A request and its response, apart from the library that carries them.
+// Requests and responses are plain structs, independent of libevent.
 #pragma once
 
 #include <functional>
@@ -20,7 +20,7 @@ enum class HttpStatus {
 };
 
 struct ServerRequest {
-  /// A HEAD is given as a GET.
+  /// HEAD is reported as Get.
   enum Method { Get, Post, Other } method;
   std::string path, authorization, body;
 };

@@ -1,4 +1,5 @@
-// Only the loop's thread calls libevent. Other threads leave responses in a mailbox and wake it.
+// Only the event loop's thread calls libevent. Other threads queue their responses and wake it
+// through an eventfd.
 #include "tools/serve/HttpServer.h"
 
 #include "runtime/base/Error.h"
@@ -22,9 +23,9 @@ template <typename Object>
 using EventOwner = std::unique_ptr<Object, void (*)(Object *)>;
 
 template <typename Object>
-Object *made(Object *object) {
+Object *checkAllocated(Object *object) {
   if (!object)
-    throw failure("cannot set up the server: the system lacks memory or file descriptors");
+    throw failure("cannot set up the server: the system is out of memory or file descriptors");
   return object;
 }
 
@@ -41,7 +42,7 @@ ServerRequest readRequest(evhttp_request *request) {
           path ? path : "", key ? key : "", std::move(body)};
 }
 
-/// If the client has left, this only frees the request.
+/// If the client has disconnected, this only frees the request.
 void sendResponse(evhttp_request *request, const ServerResponse &response, bool closes) {
   evkeyvalq *headers = evhttp_request_get_output_headers(request);
   evhttp_add_header(headers, "Content-Type", response.contentType);
@@ -53,7 +54,7 @@ void sendResponse(evhttp_request *request, const ServerResponse &response, bool 
   if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
     evbuffer_add(evhttp_request_get_output_buffer(request), response.body.data(),
                  response.body.size());
-  // The library has no name of its own for this one.
+  // libevent has no reason phrase for status 429.
   const char *reason =
       response.status == HttpStatus::TooManyRequests ? "Too Many Requests" : nullptr;
   evhttp_send_reply(request, static_cast<int>(response.status), reason, nullptr);
@@ -67,12 +68,14 @@ public:
     evhttp_set_max_body_size(http.get(), static_cast<ev_ssize_t>(maxBodyBytes));
     evhttp_set_max_headers_size(http.get(), maxHeaderBytes);
     evhttp_set_timeout(http.get(), idleSeconds);
-    // A client that is still sending would get a reset in place of its 413.
+    // Otherwise a client that is still sending would get a connection reset instead of the 413.
     evhttp_set_flags(http.get(), EVHTTP_SERVER_LINGERING_CLOSE);
     evhttp_set_gencb(
-        http.get(), [](evhttp_request *request, void *self) { of(self).take(request); }, this);
-    socket = made(evhttp_accept_socket_with_handle(http.get(), listener.socket.release()));
-    // Without descriptors `accept` fails at once and for ever, until some connection ends.
+        http.get(), [](evhttp_request *request, void *self) { of(self).onRequest(request); }, this);
+    socket =
+        checkAllocated(evhttp_accept_socket_with_handle(http.get(), listener.socket.release()));
+    // When descriptors run out, `accept` fails immediately until a connection closes, so avoid
+    // spinning.
     evconnlistener_set_error_cb(evhttp_bound_socket_get_listener(socket), [](auto *, void *) {
       std::this_thread::sleep_for(std::chrono::milliseconds(5));
     });
@@ -81,9 +84,9 @@ public:
   int run(Handler given, const std::function<void()> &onReady) {
     handler = std::move(given);
     auto onSignal = [](int number, short, void *self) { of(self).drain(number); };
-    std::array watches{
-        watch(bell.get(), EV_READ, [](int, short, void *self) { of(self).emptyMailbox(); }),
-        watch(SIGTERM, EV_SIGNAL, onSignal), watch(SIGINT, EV_SIGNAL, onSignal)};
+    std::array watches{watch(wakeup.get(), EV_READ,
+                             [](int, short, void *self) { of(self).sendQueuedResponses(); }),
+                       watch(SIGTERM, EV_SIGNAL, onSignal), watch(SIGINT, EV_SIGNAL, onSignal)};
     onReady();
     while (stopSignal == 0 || unanswered > 0 || !busyConnections.empty())
       if (event_base_loop(base.get(), EVLOOP_ONCE) != 0)
@@ -91,7 +94,7 @@ public:
     return stopSignal;
   }
 
-  /// Its socket has passed to the library.
+  /// Its socket is owned by libevent.
   Listener listener;
 
 private:
@@ -99,13 +102,14 @@ private:
 
   EventOwner<event> watch(int source, short kind, event_callback_fn callback) {
     EventOwner<event> watcher(
-        made(event_new(base.get(), source, kind | EV_PERSIST, callback, this)), event_free);
+        checkAllocated(event_new(base.get(), source, kind | EV_PERSIST, callback, this)),
+        event_free);
     if (event_add(watcher.get(), nullptr) != 0)
       throw failure("cannot set up the server's event loop");
     return watcher;
   }
 
-  void take(evhttp_request *request) {
+  void onRequest(evhttp_request *request) {
     evhttp_connection *connection = evhttp_request_get_connection(request);
     busyConnections.insert(connection);
     evhttp_connection_set_closecb(
@@ -123,20 +127,20 @@ private:
     ++unanswered;
     handler(readRequest(request), [this, request](ServerResponse response) {
       std::scoped_lock lock(mutex);
-      mailbox.emplace_back(request, std::move(response));
-      ::eventfd_write(bell.get(), 1);
+      responseQueue.emplace_back(request, std::move(response));
+      ::eventfd_write(wakeup.get(), 1);
     });
   }
 
-  void emptyMailbox() {
-    eventfd_t rings = 0;
-    ::eventfd_read(bell.get(), &rings);
+  void sendQueuedResponses() {
+    eventfd_t wakeups = 0;
+    ::eventfd_read(wakeup.get(), &wakeups);
     std::unique_lock lock(mutex);
-    auto letters = std::exchange(mailbox, {});
+    auto responses = std::exchange(responseQueue, {});
     lock.unlock();
-    for (const auto &[request, response] : letters)
+    for (const auto &[request, response] : responses)
       sendResponse(request, response, /*closes=*/stopSignal != 0);
-    unanswered -= letters.size();
+    unanswered -= responses.size();
   }
 
   void drain(int number) {
@@ -151,16 +155,17 @@ private:
 
   Handler handler;
   int stopSignal = 0;
-  /// The requests that the handler holds, and the connections whose response is not yet all sent.
+  /// The requests that the handler has not answered, and the connections whose response is not
+  /// fully sent.
   size_t unanswered = 0;
   std::set<evhttp_connection *> busyConnections;
 
   std::mutex mutex;
-  std::vector<std::pair<evhttp_request *, ServerResponse>> mailbox;
-  Descriptor bell{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  std::vector<std::pair<evhttp_request *, ServerResponse>> responseQueue;
+  Descriptor wakeup{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 
-  EventOwner<event_base> base{made(event_base_new()), event_base_free};
-  EventOwner<evhttp> http{made(evhttp_new(base.get())), evhttp_free};
+  EventOwner<event_base> base{checkAllocated(event_base_new()), event_base_free};
+  EventOwner<evhttp> http{checkAllocated(evhttp_new(base.get())), evhttp_free};
   evhttp_bound_socket *socket;
 };
 

@@ -11,13 +11,14 @@ namespace kiln {
 class HttpServer {
 public:
   static constexpr int maxHeaderBytes = 16 << 10;
-  /// A connection that is silent for this long, and waits for no response, is closed.
+  /// A connection that is idle for this long, with no response pending, is closed.
   static constexpr int idleSeconds = 60;
 
   /// It must neither throw nor block.
   using Handler = std::function<void(ServerRequest, Respond)>;
 
-  /// Starts to listen. Port zero takes a free one. A larger body gets 413, and is not kept.
+  /// Starts listening. Port zero picks a free port. A body over `maxBodyBytes` gets 413 and is
+  /// discarded.
   HttpServer(const std::string &host, uint16_t port, uint64_t maxBodyBytes);
   ~HttpServer();
 
@@ -25,9 +26,9 @@ public:
   const std::string &url() const;
   bool isLoopback() const;
 
-  /// Serves until SIGINT or SIGTERM, and returns that signal once every request that had arrived is
-  /// answered. Meanwhile it takes no connection, and a further request gets 503. A second signal
-  /// ends the process. `onReady` is called when signals have this effect.
+  /// Serves until SIGINT or SIGTERM, then drains the requests in flight and returns the signal's
+  /// number. While draining it accepts no connections, and new requests get 503. A second signal
+  /// ends the process. `onReady` is called once the signal handlers are installed.
   int run(Handler handler, const std::function<void()> &onReady);
 
 private:

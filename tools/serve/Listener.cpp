@@ -1,4 +1,4 @@
-// Binds to the first address of a name.
+// Binds to the first address that `host` resolves to.
 #include "tools/serve/Listener.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// A TCP socket that listens.
+// A listening TCP socket.
 #pragma once
 
 #include "runtime/base/Descriptor.h"
@@ -9,9 +9,9 @@
 namespace kiln {
 
 struct Listener {
-  /// It does not block.
+  /// Non-blocking.
   Descriptor socket;
-  /// With the address and the port that it really has.
+  /// Has the address and the port that were actually bound.
   std::string url;
   bool isLoopback;
 };

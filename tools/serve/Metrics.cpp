@@ -1,4 +1,4 @@
-// Each family has its help, its type and then its samples.
+// Each metric family is written as its HELP line, its TYPE line and its samples.
 #include "tools/serve/Metrics.h"
 
 #include <fmt/format.h>

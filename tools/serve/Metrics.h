@@ -1,4 +1,4 @@
-// What the server counts, in the text format of Prometheus.
+// The server's metrics, in the Prometheus text format.
 #pragma once
 
 #include "tools/serve/Http.h"
@@ -10,13 +10,13 @@
 
 namespace kiln {
 
-/// Any thread may call any method.
+/// Thread-safe.
 class Metrics {
 public:
   /// `route` is one of a few constants, never a client's text.
   void countResponse(std::string_view route, HttpStatus status);
 
-  /// For a request that the model has answered.
+  /// Records a request that the model has answered.
   void countWork(uint64_t rows, uint64_t tokens, double seconds);
 
   std::string render(uint64_t queuedRows, uint64_t batches) const;
@@ -27,7 +27,7 @@ private:
 
   mutable std::mutex mutex;
   std::map<std::pair<std::string_view, HttpStatus>, uint64_t> responses;
-  /// The requests that took at most each bucket's time.
+  /// Cumulative histogram: the number of requests that took at most each bucket's time.
   std::array<uint64_t, bucketSeconds.size()> buckets{};
   uint64_t timed = 0, rows = 0, tokens = 0;
   double seconds = 0;

@@ -1,4 +1,4 @@
-// Takes the port before the model, so that a port in use is reported at once.
+// `serve` binds the port before it loads the model, so that a port in use is reported at once.
 #include "tools/serve/Serve.h"
 
 #include "tools/serve/HttpServer.h"

@@ -1,4 +1,4 @@
-// The body of `kiln serve`.
+// The implementation of `kiln serve`.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -6,16 +6,16 @@
 
 namespace kiln {
 
-/// A field is its flag's name in camel case.
+/// Each field is named after its flag.
 struct ServeOptions {
   std::string host = "127.0.0.1";
   uint16_t port = 8000;
-  /// Empty lets anyone in.
+  /// If empty, no authentication is required.
   std::string apiKey;
   uint64_t maxBodySize = 4 << 20;
-  /// In rows, waiting or running.
+  /// The maximum number of rows that are waiting or running.
   uint64_t maxQueue = 2048;
-  /// The directory of the files that rows may name. If it is empty, they may name none.
+  /// The directory of the files that rows may refer to. If empty, rows may not refer to files.
   std::filesystem::path mediaDir;
 };
 

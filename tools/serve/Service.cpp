@@ -1,4 +1,4 @@
-// A request is checked for its key, its route, its body and room in the queue, in that order.
+// A request is checked for its API key, its route, its body and room in the queue, in that order.
 #include "tools/serve/Service.h"
 
 #include "runtime/io/data/Row.h"
@@ -10,10 +10,10 @@ static constexpr std::string_view predictRoute = "/predict", embeddingsRoute = "
                                   healthRoute = "/health", metricsRoute = "/metrics",
                                   unknownRoute = "other";
 
-/// The way back to one request's client.
-class Service::Exchange {
+/// Sends the response to one request, and counts it in the metrics.
+class Service::Responder {
 public:
-  Exchange(std::string_view path, Respond respond, Metrics &metrics)
+  Responder(std::string_view path, Respond respond, Metrics &metrics)
       : respond(std::move(respond)), metrics(metrics) {
     for (std::string_view known : {predictRoute, embeddingsRoute, healthRoute, metricsRoute})
       if (path == known)
@@ -25,8 +25,8 @@ public:
     respond(std::move(response));
   }
 
-  void refuse(HttpStatus status, std::string_view message,
-              decltype(ServerResponse::headers) headers = {}) const {
+  void sendError(HttpStatus status, std::string_view message,
+                 decltype(ServerResponse::headers) headers = {}) const {
     std::string error = quoteJson(message);
     if (route == embeddingsRoute)
       error = fmt::format(R"({{"message": {}, "type": "{}", "param": null, "code": null}})", error,
@@ -35,16 +35,16 @@ public:
     send({.status = status, .body = R"({"error": )" + error + "}", .headers = std::move(headers)});
   }
 
-  /// Answers with what `work` throws.
-  void attempt(const std::function<void()> &work) const {
+  /// Runs `work`, and turns an exception into an error response.
+  void catchErrors(const std::function<void()> &work) const {
     try {
       work();
     } catch (const std::exception &error) {
       const auto *known = dynamic_cast<const Error *>(&error);
       if (known && known->status() == ExitStatus::BadInput)
-        return refuse(HttpStatus::BadRequest, error.what());
+        return sendError(HttpStatus::BadRequest, error.what());
       warn(fmt::format("{} failed: {}", route, error.what()));
-      refuse(HttpStatus::InternalError, error.what());
+      sendError(HttpStatus::InternalError, error.what());
     }
   }
 
@@ -63,7 +63,7 @@ Service::Service(const RunOptions &run, ServeOptions given)
       throw badInput("--media_dir '{}' is not a directory", options.mediaDir.string());
     options.mediaDir = std::filesystem::canonical(options.mediaDir);
   }
-  // An empty order loads the tokenizer and checks the flags.
+  // An empty request loads the tokenizer and validates the flags.
   shared.answer({});
 }
 
@@ -73,7 +73,7 @@ bool Service::isAuthorized(std::string_view header) const {
     return true;
   if (!header.starts_with(scheme) && !header.starts_with("bearer "))
     return false;
-  // The time taken must not tell how much of a guess is right.
+  // Compare in constant time, so that timing does not reveal how much of a guess is right.
   std::string_view key = options.apiKey, guess = header.substr(scheme.size());
   size_t difference = key.size() ^ guess.size();
   for (size_t i = 0; i < guess.size(); ++i)
@@ -81,44 +81,46 @@ bool Service::isAuthorized(std::string_view header) const {
   return difference == 0;
 }
 
-void Service::confineMedium(InputRow &given) const {
+void Service::resolveMediaPath(InputRow &given) const {
   Json &row = given.fields;
   const char *field = fieldOfMedium(*medium);
   if (!row.contains(field) || !row[field].is_string() || isDataUrl(textOf(row, field)))
     return;
   const std::string &name = textOf(row, field);
-  // A missing file gets the same answer as one outside, so that clients learn nothing of those.
+  // A missing file gets the same error as one outside the directory, so that clients cannot probe
+  // for files.
   std::error_code absent;
   std::filesystem::path path = std::filesystem::canonical(options.mediaDir / name, absent);
   if (options.mediaDir.empty() || absent ||
       *path.lexically_relative(options.mediaDir).begin() == "..")
-    given.error =
-        fmt::format("{:.200} is no file in the server's --media_dir; send the file as a data URL",
-                    quoteJson(name));
+    given.error = fmt::format(
+        "{:.200} is not a file in the server's --media_dir; send the file as a data URL",
+        quoteJson(name));
   else
     row[field] = path.string();
 }
 
-void Service::submit(Translation translation, const Exchange &exchange) {
-  uint64_t rows = translation.order.rows.size();
+void Service::submit(Translation parsed, const Responder &responder) {
+  uint64_t rows = parsed.order.rows.size();
   if (rows > options.maxQueue)
-    return exchange.refuse(HttpStatus::ContentTooLarge,
-                           fmt::format("the request has {} rows, and the limit is {} (--max_queue)",
-                                       rows, options.maxQueue));
-  // A request without rows takes a place too.
-  uint64_t places = std::max<uint64_t>(rows, 1);
-  if (queuedRows + places > options.maxQueue)
-    return exchange.refuse(HttpStatus::TooManyRequests, "the queue is full; try again later",
-                           {{"Retry-After", "1"}});
+    return responder.sendError(
+        HttpStatus::ContentTooLarge,
+        fmt::format("the request has {} rows, and the limit is {} (--max_queue)", rows,
+                    options.maxQueue));
+  // A request without rows still takes one slot in the queue.
+  uint64_t slots = std::max<uint64_t>(rows, 1);
+  if (queuedRows + slots > options.maxQueue)
+    return responder.sendError(HttpStatus::TooManyRequests, "the queue is full; try again later",
+                               {{"Retry-After", "1"}});
   if (medium)
-    for (InputRow &row : translation.order.rows)
-      confineMedium(row);
+    for (InputRow &row : parsed.order.rows)
+      resolveMediaPath(row);
 
   using Clock = std::chrono::steady_clock;
-  auto deliver = [=, this, render = std::move(translation.render), start = Clock::now()](
+  auto deliver = [=, this, render = std::move(parsed.render), start = Clock::now()](
                      const std::vector<RowReply> &replies, const std::exception_ptr &error) {
-    queuedRows -= places;
-    exchange.attempt([&] {
+    queuedRows -= slots;
+    responder.catchErrors([&] {
       if (error)
         std::rethrow_exception(error);
       std::string body = render(replies);
@@ -126,38 +128,38 @@ void Service::submit(Translation translation, const Exchange &exchange) {
       for (const RowReply &reply : replies)
         tokens += reply.tokens;
       metrics.countWork(rows, tokens, std::chrono::duration<double>(Clock::now() - start).count());
-      exchange.send({HttpStatus::Ok, std::move(body)});
+      responder.send({HttpStatus::Ok, std::move(body)});
     });
   };
-  queuedRows += places;
-  shared.submit(std::move(translation.order), std::move(deliver));
+  queuedRows += slots;
+  shared.submit(std::move(parsed.order), std::move(deliver));
 }
 
 void Service::handle(const ServerRequest &request, const Respond &respond) {
-  Exchange exchange(request.path, respond, metrics);
-  std::string_view route = exchange.route;
+  Responder responder(request.path, respond, metrics);
+  std::string_view route = responder.route;
   bool takesBody = route == predictRoute || route == embeddingsRoute;
   if (route != healthRoute && !isAuthorized(request.authorization))
-    return exchange.refuse(HttpStatus::Unauthorized,
-                           "give the server's key in the header `Authorization: Bearer KEY`",
-                           {{"WWW-Authenticate", "Bearer"}});
+    return responder.sendError(HttpStatus::Unauthorized,
+                               "give the server's key in the header `Authorization: Bearer KEY`",
+                               {{"WWW-Authenticate", "Bearer"}});
   if (route == unknownRoute)
-    return exchange.refuse(HttpStatus::NotFound,
-                           "the routes are /predict, /v1/embeddings, /health and /metrics");
+    return responder.sendError(HttpStatus::NotFound,
+                               "the routes are /predict, /v1/embeddings, /health and /metrics");
   if (const char *method = takesBody ? "POST" : "GET";
       request.method != (takesBody ? ServerRequest::Post : ServerRequest::Get))
-    return exchange.refuse(HttpStatus::MethodNotAllowed, fmt::format("{} takes {}", route, method),
-                           {{"Allow", method}});
+    return responder.sendError(HttpStatus::MethodNotAllowed,
+                               fmt::format("{} takes {}", route, method), {{"Allow", method}});
   if (route == healthRoute)
-    return exchange.send({HttpStatus::Ok, R"({"status": "ok"})"});
+    return responder.send({HttpStatus::Ok, R"({"status": "ok"})"});
   if (route == metricsRoute)
-    return exchange.send({HttpStatus::Ok, metrics.render(queuedRows, shared.batchCount()),
-                          "text/plain; version=0.0.4"});
-  exchange.attempt([&] {
+    return responder.send({HttpStatus::Ok, metrics.render(queuedRows, shared.batchCount()),
+                           "text/plain; version=0.0.4"});
+  responder.catchErrors([&] {
     submit(route == predictRoute
                ? translateRows(readOrder(request.body, "the body", shared.inputKind()))
                : translateEmbeddings(parseJson(request.body, "the body"), description),
-           exchange);
+           responder);
   });
 }
 

@@ -1,4 +1,4 @@
-// The routes of `kiln serve`, and what a request must pass to reach the model.
+// Implements the routes of `kiln serve`, and validates requests before they reach the model.
 #pragma once
 
 #include "runtime/api/SharedModel.h"
@@ -15,22 +15,22 @@ public:
   /// Throws unless the artifact can answer rows with these options.
   Service(const RunOptions &run, ServeOptions options);
 
-  /// For one thread. It neither throws nor waits for the model.
+  /// Call it from one thread only. It neither throws nor waits for the model.
   void handle(const ServerRequest &request, const Respond &respond);
 
 private:
-  class Exchange;
+  class Responder;
 
   bool isAuthorized(std::string_view header) const;
-  /// Makes the path in a row, if it has one, that of a file in --media_dir. Any other path
+  /// Resolves the row's image or audio path, if it has one, inside --media_dir. A path outside it
   /// becomes the row's error.
-  void confineMedium(InputRow &row) const;
-  void submit(Translation translation, const Exchange &exchange);
+  void resolveMediaPath(InputRow &row) const;
+  void submit(Translation parsed, const Responder &responder);
 
   ServeOptions options;
   Metrics metrics;
   std::atomic<uint64_t> queuedRows = 0;
-  /// Its thread uses the members above.
+  /// Declared after the members above, because its thread uses them.
   SharedModel shared;
   const Json description;
   const std::optional<Medium> medium;

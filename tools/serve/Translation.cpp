@@ -1,4 +1,4 @@
-// Reads the two kinds of request, and spells their answers.
+// Parses the requests of /predict and /v1/embeddings, and formats their responses.
 #include "tools/serve/Translation.h"
 
 #include "runtime/base/Base64.h"
@@ -42,8 +42,7 @@ Translation translateEmbeddings(Json body, const Json &model) {
     if (!value.is_null() &&
         std::ranges::count(std::array{"input", "model", "dimensions", "encoding_format", "user"},
                            key) == 0)
-      throw badInput("'{:.80}' is no parameter of this route, and Kiln cannot follow it; remove it",
-                     key);
+      throw badInput("'{:.80}' is not a supported parameter of this route; remove it", key);
   if (const Json &size = body["dimensions"]; !size.is_null() && size != model["dimensions"])
     throw badInput("'dimensions' must be {}, the size of this model's vectors, or be left out",
                    model["dimensions"].dump());
@@ -53,8 +52,8 @@ Translation translateEmbeddings(Json body, const Json &model) {
 
   Json inputs = body["input"].is_array() ? std::move(body["input"]) : Json::array({body["input"]});
   if (inputs.empty() || !std::ranges::all_of(inputs, &Json::is_string))
-    throw badInput("'input' must be a string or a list of strings; token ids would be another "
-                   "tokenizer's");
+    throw badInput("'input' must be a string or a list of strings; token ids are not accepted, "
+                   "since they may come from another tokenizer");
   RowOrder order{.wantsOutputs = true};
   for (Json &text : inputs)
     order.rows.push_back({order.rows.size() + 1, Json::object({{"text", std::move(text)}})});

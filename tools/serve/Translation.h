@@ -1,4 +1,4 @@
-// How a route's body becomes an order, and the order's replies a body.
+// Parses the body of a request into rows for the model, and renders the replies as a response body.
 #pragma once
 
 #include "runtime/api/RowOrder.h"
@@ -7,14 +7,14 @@ namespace kiln {
 
 struct Translation {
   RowOrder order;
-  /// Throws a BadInput where bad rows fail the request.
+  /// Throws BadInput on routes where a bad row fails the whole request.
   std::function<std::string(std::span<const RowReply>)> render;
 };
 
 /// For /predict: a row, or an array of rows.
 Translation translateRows(RowOrder order);
 
-/// For /v1/embeddings, as OpenAI's API has it. `model` is from SharedModel::describe.
+/// For /v1/embeddings, which follows OpenAI's API. `model` comes from SharedModel::describe.
 Translation translateEmbeddings(Json body, const Json &model);
 
 } // namespace kiln

@@ -7,12 +7,12 @@
 namespace kiln {
 
 Checkpoint::Checkpoint(const RepositoryFiles &directory, const FileNames &names) {
-  for (std::string whole : names) {
-    if (directory.find(whole)) {
-      entriesByName = mapFile(directory, whole);
+  for (std::string fileName : names) {
+    if (directory.find(fileName)) {
+      entriesByName = mapFile(directory, fileName);
       return;
     }
-    if (std::optional<std::filesystem::path> index = directory.find(whole + ".index.json")) {
+    if (std::optional<std::filesystem::path> index = directory.find(fileName + ".index.json")) {
       mapShards(directory, *index);
       return;
     }
@@ -21,8 +21,8 @@ Checkpoint::Checkpoint(const RepositoryFiles &directory, const FileNames &names)
 }
 
 bool Checkpoint::isIn(const RepositoryFiles &directory) {
-  return std::ranges::any_of(modelFiles, [&](const std::string &whole) {
-    return directory.contains(whole) || directory.contains(whole + ".index.json");
+  return std::ranges::any_of(modelFiles, [&](const std::string &fileName) {
+    return directory.contains(fileName) || directory.contains(fileName + ".index.json");
   });
 }
 
@@ -57,7 +57,7 @@ void Checkpoint::mapShards(const RepositoryFiles &directory,
     if (!files.contains(shard))
       files[shard] = mapFile(directory, shard);
     if (!files[shard].contains(name))
-      throw badInput("checkpoint index '{}' puts tensor '{:.200}' in {}, which lacks it",
+      throw badInput("checkpoint index '{}' puts tensor '{:.200}' in {}, which does not contain it",
                      indexPath.string(), name, shard);
     entriesByName[name] = files[shard][name];
   }

@@ -19,7 +19,7 @@ public:
   };
   using Entries = std::map<std::string, Entry>;
 
-  /// The names of the files that may hold the weights, the preferred one first.
+  /// The names of the files that may hold the weights, in order of preference.
   using FileNames = std::array<const char *, 2>;
   static constexpr FileNames modelFiles = {"model.safetensors", "pytorch_model.bin"};
   static constexpr FileNames adapterFiles = {"adapter_model.safetensors", "adapter_model.bin"};
@@ -30,7 +30,7 @@ public:
   /// Whether the directory holds a model's weights.
   static bool isIn(const RepositoryFiles &directory);
 
-  /// By their stored names.
+  /// The tensors, by their names in the checkpoint.
   const Entries &entries() const { return entriesByName; }
 
 private:
@@ -42,7 +42,7 @@ private:
   Entries entriesByName;
 };
 
-/// A tensor's name without the parts that `torch.compile` and DistributedDataParallel add.
+/// Removes the prefixes that `torch.compile` and DistributedDataParallel add to a tensor's name.
 std::string withoutWrappers(std::string name);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The stack machine of pickle's binary protocols, 2 to 5, with the opcodes that data needs.
+// Implements the stack machine of pickle protocols 2 to 5, but only the opcodes that data needs.
 #include "runtime/io/checkpoint/Pickle.h"
 
 #include "runtime/base/Error.h"
@@ -14,7 +14,7 @@ void PickleReader::fail(std::string_view reason) const {
 
 std::string_view PickleReader::take(uint64_t size) {
   if (size > rest.size())
-    fail("it is cut short");
+    fail("it is truncated");
   std::string_view bytes = rest.substr(0, size);
   rest.remove_prefix(size);
   return bytes;
@@ -45,13 +45,13 @@ PickleValue &PickleReader::push(PickleValue value) {
 
 PickleValue &PickleReader::top() {
   if (stack.empty())
-    fail("its pickle uses a value that it has not made");
+    fail("its pickle refers to a value that does not exist");
   return *stack.back();
 }
 
 std::vector<const PickleValue *> PickleReader::pop(size_t count) {
   if (count > stack.size())
-    fail("its pickle uses a value that it has not made");
+    fail("its pickle refers to a value that does not exist");
   std::vector<const PickleValue *> values(stack.end() - count, stack.end());
   stack.resize(stack.size() - count);
   return values;
@@ -60,7 +60,7 @@ std::vector<const PickleValue *> PickleReader::pop(size_t count) {
 /// The number of values above the last mark.
 size_t PickleReader::popMark() {
   if (marks.empty() || marks.back() > stack.size())
-    fail("its pickle ends a list that it has not begun");
+    fail("its pickle has no matching MARK opcode");
   size_t count = stack.size() - marks.back();
   marks.pop_back();
   return count;
@@ -160,7 +160,7 @@ bool PickleReader::runObject(char opcode) {
     push({.kind = PickleValue::Call, .text = call[0]->text, .items = call[1]->items});
     return true;
   }
-  case 'b': // BUILD sets attributes, of which weights have none that matter.
+  case 'b': // BUILD sets attributes, which do not matter for weights.
     pop(1);
     return true;
   case 'Q': // BINPERSID
@@ -177,7 +177,7 @@ bool PickleReader::runObject(char opcode) {
     if (auto found = memo.find(takeUnsigned(opcode == 'h' ? 1 : 4)); found != memo.end())
       stack.push_back(found->second);
     else
-      fail("its pickle uses a value that it has not made");
+      fail("its pickle refers to a value that does not exist");
     return true;
   default:
     return false;
@@ -194,7 +194,8 @@ const PickleValue &PickleReader::read() {
     if (opcode == protocol || opcode == frame)
       take(opcode == protocol ? 1 : 8);
     else if (!runLiteral(opcode) && !runContainer(opcode) && !runObject(opcode))
-      fail(fmt::format("its pickle has the opcode {:#04x}", static_cast<uint8_t>(opcode)));
+      fail(fmt::format("its pickle has the unsupported opcode {:#04x}",
+                       static_cast<uint8_t>(opcode)));
   }
   return top();
 }

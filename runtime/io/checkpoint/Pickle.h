@@ -13,19 +13,19 @@ namespace kiln {
 
 struct PickleValue {
   enum Kind : uint8_t {
-    /// None, a float, or a whole number that is too large.
+    /// None, a float, or an integer that does not fit in 64 bits.
     Other,
     Integer,
     Text,
     /// A tuple or a list.
     List,
-    /// `entries` has keys and values in turn.
+    /// `entries` alternates between keys and values.
     Dictionary,
     /// A function or a class: "module.name".
     Name,
     /// `text` names the function, `items` are its arguments, and `entries` were set on its result.
     Call,
-    /// What the writer stored elsewhere, which `items` describe.
+    /// A persistent id: `items` describe data that is stored outside the pickle.
     Reference,
   };
   Kind kind = Other;
@@ -36,20 +36,20 @@ struct PickleValue {
 
 class PickleReader {
 public:
-  /// The values and their items, all pickles together. A tensor takes about fifty, and each value
-  /// about a hundred bytes.
+  /// The limit on values and their items, summed over all pickles. A tensor takes about 50 values,
+  /// and each value about 100 bytes.
   static constexpr size_t maxValues = 1'000'000;
 
   /// `source` names the bytes in errors.
   PickleReader(std::string_view bytes, std::string source)
       : rest(bytes), source(std::move(source)) {}
 
-  /// The value of the next pickle, which lives as long as the reader. It may hold itself.
+  /// Parses the next pickle. The result lives as long as the reader, and may contain cycles.
   const PickleValue &read();
 
   std::string_view unread() const { return rest; }
 
-  /// Every value so far.
+  /// All values parsed so far.
   const std::deque<PickleValue> &values() const { return all; }
 
 private:

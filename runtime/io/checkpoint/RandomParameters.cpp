@@ -1,4 +1,4 @@
-// Draws normal values by the Box-Muller transform of a counter-based generator.
+// Samples normal values with the Box-Muller transform of a counter-based generator.
 #include "runtime/io/checkpoint/RandomParameters.h"
 
 #include "runtime/base/SplitMix.h"
@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// Draws the elements from `begin`, which is even, to `end`. One counter gives two of them.
-static void drawNormal(uint64_t key, float deviation, float *elements, size_t begin, size_t end) {
+/// Fills the elements from `begin`, which must be even, to `end`. Each counter yields two elements.
+static void fillNormal(uint64_t key, float deviation, float *elements, size_t begin, size_t end) {
   for (size_t i = begin; i < end; i += 2) {
     uint64_t bits = splitMix(key, i / 2);
     // The first is in (0, 1] and the second in [0, 1), both exact in a float.
@@ -44,7 +44,7 @@ void RandomParameters::read(const pef::ParameterT &parameter, std::span<float> e
   for (unsigned char letter : parameter.name)
     key = splitMix(key, letter);
   pool.forRanges(elements.size(), size_t{1} << 14, [&](size_t begin, size_t end) {
-    drawNormal(key, parameter.deviation, elements.data(), begin, end);
+    fillNormal(key, parameter.deviation, elements.data(), begin, end);
   });
   if (parameter.zero_row >= 0) {
     size_t rowSize = elements.size() / parameter.shape.front();

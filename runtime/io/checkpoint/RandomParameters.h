@@ -1,4 +1,4 @@
-// Weights drawn as the model's own initialiser draws them.
+// Randomly initializes weights with the same distributions as the model's own initializer.
 #pragma once
 
 #include "runtime/device/ParameterSource.h"

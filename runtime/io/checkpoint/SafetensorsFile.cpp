@@ -26,11 +26,11 @@ static std::string_view headerOf(std::span<const std::byte> bytes, const std::st
     throw badInput("{} is damaged: its header claims {} bytes, and the limit is {}", source, size,
                    SafetensorsFile::maxHeaderBytes);
   if (!pef::fitsWithin(sizeof size, size, bytes.size()))
-    throw badInput("{} is cut short within its header; copy or save it again", source);
+    throw badInput("{} is truncated within its header; copy or save it again", source);
   return asText(bytes.subspan(sizeof size, size));
 }
 
-/// The list of at most `limit` sizes under `key`.
+/// Returns the array of at most `limit` non-negative integers under `key`, or nullopt.
 static std::optional<std::vector<int64_t>> sizesAt(const Json &entry, const char *key,
                                                    size_t limit) {
   auto list = entry.find(key);
@@ -64,12 +64,12 @@ static Tensor parseTensor(const std::string &name, const Json &entry,
     throw badInput("{} is damaged: tensor '{:.200}' is {} {} but takes {} bytes", source, name,
                    nameOf(*type), shapeText(*shape), size);
   if (!pef::fitsWithin(begin, size, data.size()))
-    throw badInput("{} is cut short: tensor '{:.200}' passes its end; copy or save it again",
+    throw badInput("{} is truncated: tensor '{:.200}' extends past its end; copy or save it again",
                    source, name);
   return {name, *type, std::move(*shape), data.subspan(begin, size)};
 }
 
-/// The format demands that every byte of the data belong to one tensor.
+/// The format requires every byte of the data section to belong to exactly one tensor.
 static void requireExactCover(std::vector<Tensor> &tensors, std::span<const std::byte> data,
                               const std::string &source) {
   std::ranges::sort(tensors, {}, [](const Tensor &tensor) {
@@ -83,7 +83,7 @@ static void requireExactCover(std::vector<Tensor> &tensors, std::span<const std:
     end += tensor.bytes.size();
   }
   if (end != data.data() + data.size())
-    throw badInput("{} is damaged: it goes on after its last tensor", source);
+    throw badInput("{} is damaged: it has extra bytes after its last tensor", source);
 }
 
 SafetensorsFile::SafetensorsFile(const std::filesystem::path &path, std::string_view role)

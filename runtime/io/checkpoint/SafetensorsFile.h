@@ -12,7 +12,7 @@ public:
   static constexpr uint64_t maxHeaderBytes = 100'000'000;
   static constexpr size_t maxRank = 16;
 
-  /// `role` names the file in errors ("checkpoint", "input tensors").
+  /// `role` describes the file in errors, such as "checkpoint" or "input tensors".
   SafetensorsFile(const std::filesystem::path &path, std::string_view role);
 
   const MappedFile &file() const { return mapping; }

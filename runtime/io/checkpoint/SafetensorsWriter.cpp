@@ -11,7 +11,7 @@ namespace kiln {
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path &path,
                                      std::span<const Tensor> tensors)
     : file(path) {
-  // `transformers` refuses a checkpoint that does not say this.
+  // `transformers` rejects a checkpoint without this metadata.
   Json header = {{"__metadata__", {{"format", "pt"}}}};
   for (const Tensor &tensor : tensors) {
     std::optional<uint64_t> count = pef::elementCount(tensor.shape);
@@ -39,7 +39,7 @@ void SafetensorsWriter::write(std::span<const std::byte> bytes) {
 
 void SafetensorsWriter::commit() {
   if (remainingBytes != 0)
-    throw failure("a safetensors file still lacks {} bytes of data", remainingBytes);
+    throw failure("a safetensors file is still missing {} bytes of data", remainingBytes);
   file.commit();
 }
 

@@ -1,4 +1,4 @@
-// Writes safetensors files, a piece at a time.
+// Writes safetensors files incrementally.
 #pragma once
 
 #include "runtime/base/OutputFile.h"
@@ -6,13 +6,13 @@
 
 namespace kiln {
 
-/// The file appears on `commit`, or not at all.
+/// The write is atomic: the file appears only on `commit`.
 class SafetensorsWriter {
 public:
   /// Writes the header from the names, types and shapes of `tensors`, not from their bytes.
   SafetensorsWriter(const std::filesystem::path &path, std::span<const Tensor> tensors);
 
-  /// Appends data, in the order of the tensors, in pieces of any size.
+  /// Appends tensor data in chunks of any size, in the order of the tensors.
   void write(std::span<const std::byte> bytes);
 
   /// All the data must have been written.

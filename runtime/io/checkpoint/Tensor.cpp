@@ -74,7 +74,7 @@ void convertFrom(const Tensor &tensor, std::span<Out> out, size_t first, Decode 
 template <typename Out>
 void convert(const Tensor &tensor, std::span<Out> out, size_t first) {
   if (first > tensor.elementCount() || out.size() > tensor.elementCount() - first)
-    throw failure("a read passes the end of tensor '{}'", tensor.name);
+    throw failure("a read goes past the end of tensor '{}'", tensor.name);
   switch (tensor.type) {
   case DataType::F64:
     return convertFrom<double>(tensor, out, first);

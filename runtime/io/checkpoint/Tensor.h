@@ -13,13 +13,13 @@ namespace kiln {
 
 enum class DataType { F64, F32, F16, BF16, I64, I32, I16, I8, U64, U32, U16, U8, Bool };
 
-/// As safetensors spells it: "F32", "BOOL".
+/// The dtype's name in safetensors, such as "F32" or "BOOL".
 std::string_view nameOf(DataType type);
 std::optional<DataType> dataTypeNamed(std::string_view name);
 size_t bytesOf(DataType type);
 bool isFloatingPoint(DataType type);
 
-/// "[2, 384]".
+/// Formats a shape as "[2, 384]".
 std::string shapeText(std::span<const int64_t> shape);
 
 struct Tensor {
@@ -31,8 +31,8 @@ struct Tensor {
 
   size_t elementCount() const { return bytes.size() / bytesOf(type); }
 
-  /// Converts the elements from `first` on, as many as `out` holds. For an integer `out`, an
-  /// element that is not a whole number in its range is an error.
+  /// Converts `out.size()` elements, starting at index `first`. For an integer `out`, throws if an
+  /// element is fractional or out of range.
   void read(std::span<float> out, size_t first = 0) const;
   void read(std::span<int32_t> out, size_t first = 0) const;
   void read(std::span<int64_t> out, size_t first = 0) const;

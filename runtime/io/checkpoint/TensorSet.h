@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// It does not own the tensors' bytes.
+/// Tensors that can be looked up by name. It does not own their bytes, which may be in a mapped
+/// file or in the caller's memory.
 class TensorSet {
 public:
   explicit TensorSet(std::vector<Tensor> tensors = {}) { assign(std::move(tensors)); }
@@ -31,7 +32,7 @@ private:
   std::vector<Tensor> sorted;
 };
 
-/// A result, which owns its elements.
+/// An fp32 tensor that owns its elements, used for results.
 struct FloatTensor {
   std::string name;
   std::vector<int64_t> shape;

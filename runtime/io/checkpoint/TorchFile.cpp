@@ -1,5 +1,5 @@
 // A tensor is pickled as a call that rebuilds it from a storage, an offset, a shape and strides.
-// The storages lie in files of the archive or, in the older format, after the pickles.
+// The storages are members of the zip archive or, in the legacy format, follow the pickles.
 #include "runtime/io/checkpoint/TorchFile.h"
 
 #include "runtime/base/Error.h"
@@ -47,10 +47,11 @@ public:
         pickles(isZip ? openZip(bytes) : bytes, source) {
     if (bytes.starts_with("version https://git-lfs"))
       throw badInput("{} is a Git LFS pointer, not the file itself; run `git lfs pull`", source);
-    // The older format starts with a magic number, a version and a description of the machine.
+    // The legacy format starts with three pickles: a magic number, a version and system
+    // information.
     for (int i = 0; i < (isZip ? 1 : 4); ++i)
       root = &pickles.read();
-    refuseOtherObjects();
+    rejectNonTensorObjects();
     if (!isZip)
       readTrailingStorages();
   }
@@ -65,19 +66,19 @@ public:
         found.push_back(viewOf(root->entries[i]->text, value->items));
     }
     if (found.empty())
-      throw badInput("{} is no dictionary of tensors; save the model's `state_dict()` by itself",
+      throw badInput("{} is not a dictionary of tensors; save the model's `state_dict()` by itself",
                      source);
     return found;
   }
 
   void require(bool condition, std::string_view what) const {
     if (!condition)
-      throw badInput("{} is cut short or damaged at '{:.200}'; copy or save it again", source,
+      throw badInput("{} is truncated or damaged at '{:.200}'; copy or save it again", source,
                      what);
   }
 
 private:
-  /// Gives the pickle. All names start with one directory's.
+  /// Indexes the storages and returns data.pkl. All members are under one top-level directory.
   std::string_view openZip(std::string_view bytes) {
     std::string_view pickle;
     for (auto [path, contents] : listZipArchive(bytes, source)) {
@@ -92,7 +93,7 @@ private:
     return pickle;
   }
 
-  void refuseOtherObjects() const {
+  void rejectNonTensorObjects() const {
     for (const PickleValue &value : pickles.values())
       if (value.kind == PickleValue::Name && !typeOfStorage(value.text) &&
           !rebuildsTensor(value.text) && !rebuildsParameter(value.text) &&
@@ -110,7 +111,8 @@ private:
     return {*typeOfStorage(items[1]->text), items[2]->text};
   }
 
-  /// A list of keys, and then for each its number of elements and its bytes.
+  /// The legacy format ends with a pickled list of keys, followed by the element count and the
+  /// bytes of each storage.
   void readTrailingStorages() {
     std::map<std::string, size_t> elementBytes;
     for (const PickleValue &value : pickles.values())
@@ -161,7 +163,7 @@ private:
   const PickleValue *root = nullptr;
 };
 
-bool isRowMajor(const StridedTensor &view) {
+bool isContiguous(const StridedTensor &view) {
   int64_t expected = 1;
   for (size_t i = view.strides.size(); i-- > 0; expected *= view.storage.shape[i])
     if (view.storage.shape[i] > 1 && view.strides[i] != expected)
@@ -169,7 +171,7 @@ bool isRowMajor(const StridedTensor &view) {
   return true;
 }
 
-/// Copies the elements under the dimensions from `dimension` on, and moves `to` past them.
+/// Recursively copies the elements of dimensions `dimension` and up, and advances `to` past them.
 void gatherStrided(const StridedTensor &view, size_t dimension, int64_t offset, std::byte *&to) {
   size_t size = bytesOf(view.storage.type);
   if (dimension == view.strides.size())
@@ -185,17 +187,17 @@ TorchFile::TorchFile(const std::filesystem::path &path) : mapping(path, "checkpo
   std::span<const std::byte> bytes = mapping.bytes();
   TorchArchive archive({reinterpret_cast<const char *>(bytes.data()), bytes.size()},
                        fmt::format("checkpoint '{}'", path.string()));
-  // A stride of zero can make a tensor of any size from one element.
-  uint64_t roomForCopies = 4 * bytes.size() + (64 << 20);
+  // Limit the copies, because a stride of zero can expand one element to a tensor of any size.
+  uint64_t copyBudget = 4 * bytes.size() + (64 << 20);
   for (const StridedTensor &view : archive.tensors()) {
     Tensor &tensor = list.emplace_back(view.storage);
     size_t size = *pef::elementCount(tensor.shape) * bytesOf(tensor.type);
-    if (size == 0 || isRowMajor(view)) {
+    if (size == 0 || isContiguous(view)) {
       tensor.bytes = tensor.bytes.subspan(view.offset * bytesOf(tensor.type), size);
       continue;
     }
-    archive.require(size <= roomForCopies, tensor.name);
-    roomForCopies -= size;
+    archive.require(size <= copyBudget, tensor.name);
+    copyBudget -= size;
     std::byte *to = copies.emplace_back(size).data();
     gatherStrided(view, 0, view.offset, to);
     tensor.bytes = copies.back();

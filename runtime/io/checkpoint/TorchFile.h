@@ -1,4 +1,4 @@
-// Reads the tensors that `torch.save` wrote as a dictionary, in its zip format or its older one.
+// Reads a state dict that `torch.save` wrote, in either the zip format or the legacy format.
 #pragma once
 
 #include "runtime/base/Files.h"
@@ -15,7 +15,8 @@ public:
 
   const std::vector<Tensor> &tensors() const { return list; }
 
-  /// The mapping that holds the tensor. Null for one that was strided, and is a copy.
+  /// Returns the mapping that holds the tensor, or null if it was non-contiguous and has been
+  /// copied.
   const MappedFile *fileOf(const Tensor &tensor) const;
 
 private:

@@ -1,4 +1,4 @@
-// Walks the central directory, with ZIP64's wider fields. Offsets are those of the specification.
+// Walks the central directory, including ZIP64 fields. The offsets come from the zip specification.
 #include "runtime/io/checkpoint/ZipDirectory.h"
 
 #include "runtime/base/Error.h"
@@ -15,7 +15,7 @@ public:
 
   void require(bool condition) const {
     if (!condition)
-      throw badInput("{} is cut short or damaged as a zip archive; copy or save it again", source);
+      throw badInput("{} is truncated or damaged as a zip archive; copy or save it again", source);
   }
 
   std::string_view slice(uint64_t offset, uint64_t size) const {
@@ -38,13 +38,14 @@ public:
     end += tail;
     if (end < locatorSize || slice(end - locatorSize, 4) != "PK\6\7")
       return {number(end + 10, 2), number(end + 16, 4)};
-    uint64_t wideEnd = number(end - locatorSize + 8, 8);
-    require(slice(wideEnd, 4) == "PK\6\6");
-    return {number(wideEnd + 32, 8), number(wideEnd + 48, 8)};
+    uint64_t zip64End = number(end - locatorSize + 8, 8);
+    require(slice(zip64End, 4) == "PK\6\6");
+    return {number(zip64End + 32, 8), number(zip64End + 48, 8)};
   }
 
-  /// Replaces each field that is all ones by the next value of the extra data's ZIP64 part.
-  void widen(uint64_t extra, uint64_t size, std::initializer_list<uint64_t *> fields) const {
+  /// Replaces each field that is 0xFFFFFFFF with the next value of the ZIP64 extra field.
+  void readZip64Fields(uint64_t extra, uint64_t size,
+                       std::initializer_list<uint64_t *> fields) const {
     for (uint64_t part = extra; part + 4 <= extra + size; part += 4 + number(part + 2, 2)) {
       uint64_t next = part + 4;
       for (uint64_t *field : fields)
@@ -68,7 +69,7 @@ std::map<std::string_view, std::string_view> listZipArchive(std::string_view arc
     uint64_t nameSize = zip.number(entry + 28, 2), extraSize = zip.number(entry + 30, 2);
     uint64_t storedSize = zip.number(entry + 20, 4), size = zip.number(entry + 24, 4);
     uint64_t header = zip.number(entry + 42, 4);
-    zip.widen(entry + 46 + nameSize, extraSize, {&size, &storedSize, &header});
+    zip.readZip64Fields(entry + 46 + nameSize, extraSize, {&size, &storedSize, &header});
     if (zip.number(entry + 10, 2) != 0)
       throw badInput("{} has been compressed; load it and save it again with `torch.save`", source);
     zip.require(zip.slice(header, 4) == "PK\3\4");

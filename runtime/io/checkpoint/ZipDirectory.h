@@ -1,4 +1,4 @@
-// Finds the files of a zip archive that stores them uncompressed, so that they can stay mapped.
+// Lists the members of an uncompressed zip archive, so that they can be used in place in a mapping.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Views of `archive`, by name. `source` names it in errors.
+/// Returns views into `archive`, by member name. `source` names the archive in errors.
 std::map<std::string_view, std::string_view> listZipArchive(std::string_view archive,
                                                             std::string_view source);
 

@@ -1,4 +1,4 @@
-# Each file of keys/ becomes one row of the array that KeyTable.cpp includes.
+# Each file of keys/ becomes one row of the array that ConfigObject.cpp includes.
 file(GLOB topics CONFIGURE_DEPENDS keys/*.json)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${topics})
 set(rows "")

@@ -1,4 +1,4 @@
-// Checks an object's keys against its table, and words the errors about its values.
+// Validates an object's keys against its table, and formats errors about its values.
 #include "runtime/io/config/ConfigObject.h"
 
 #include "runtime/io/config/KeyTable.h"
@@ -31,7 +31,7 @@ Json parsePythonJson(std::string_view text, std::string_view source) {
   return parseJson(copied == 0 ? text : strict.append(text.substr(copied)), source);
 }
 
-static std::string spellValue(const Json &value) {
+static std::string formatConfigValue(const Json &value) {
   return value.dump(-1, ' ', /*ensure_ascii=*/true, Json::error_handler_t::replace);
 }
 
@@ -46,12 +46,12 @@ ConfigObject::ConfigObject(Json given, std::string source, std::string_view tabl
       continue;
     if (row.accepted.front().is_null())
       throw refusal(key, "it to be absent or null: this setting is not supported");
-    std::vector<std::string> spellings;
+    std::vector<std::string> formatted;
     for (const Json &accepted : row.accepted)
       if (!accepted.is_null())
-        spellings.push_back(spellValue(accepted));
+        formatted.push_back(formatConfigValue(accepted));
     throw refusal(key,
-                  fmt::format("{}: no other value is supported", fmt::join(spellings, " or ")));
+                  fmt::format("{}: no other value is supported", fmt::join(formatted, " or ")));
   }
 }
 
@@ -85,10 +85,10 @@ int64_t ConfigObject::getSize(std::string_view key, std::optional<int64_t> fallb
 
 Error ConfigObject::refusal(std::string_view key, std::string_view wanted) const {
   auto found = values.find(key);
-  std::string name = spellValue(key);
+  std::string name = formatConfigValue(key);
   return badInput("{}: {:.80} is {:.120}, and Kiln needs {}", sourceName,
                   name.substr(1, name.size() - 2),
-                  found == values.end() ? "missing" : spellValue(*found), wanted);
+                  found == values.end() ? "missing" : formatConfigValue(*found), wanted);
 }
 
 std::string_view ConfigObject::describeType(const Json &example) {

@@ -14,26 +14,26 @@ Json parsePythonJson(std::string_view text, std::string_view source);
 
 class KeyTable;
 
-/// Construction throws for a key that the table refuses. Only the keys that the table lists as
-/// followed can be read, so a reader cannot drift from its table.
+/// The constructor throws if the object has a key that the table refuses. Only keys that the table
+/// lists as "followed" can be read, which keeps the code and the table in sync.
 class ConfigObject {
 public:
   /// `source` names the file in errors. `table` is a name such as "models.bert".
   ConfigObject(Json values, std::string source, std::string_view table);
 
   const std::string &source() const { return sourceName; }
-  /// All keys, for writing the file again.
+  /// The whole object, for saving the file again.
   const Json &json() const { return values; }
 
-  /// Whether the table refuses the key at any but its usual values.
+  /// Whether the table accepts this key only with specific values.
   bool isRestricted(std::string_view key) const;
 
   /// Whether the key is present, even if it is null.
   bool contains(std::string_view key) const;
-  /// Null if the key is absent.
+  /// Returns JSON null if the key is absent.
   const Json &at(std::string_view key) const;
 
-  /// Nothing if the key is absent or null.
+  /// Returns nullopt if the key is absent or null.
   template <typename T>
   std::optional<T> find(std::string_view key) const {
     try {
@@ -48,10 +48,10 @@ public:
     return find<T>(key).value_or(fallback);
   }
 
-  /// A whole number from 1 to `limit`. Without a fallback the key must be present.
+  /// Reads an integer from 1 to `limit`. Without a fallback, the key is required.
   int64_t getSize(std::string_view key, std::optional<int64_t> fallback, int64_t limit) const;
 
-  /// The error "<source>: <key> is <value>, and Kiln needs <wanted>".
+  /// Returns the error "<source>: <key> is <value>, and Kiln needs <wanted>".
   Error refusal(std::string_view key, std::string_view wanted) const;
 
 private:

@@ -13,7 +13,7 @@ static constexpr std::pair<std::string_view, std::string_view> topicTexts[] = {
 
 KeyTable::KeyTable(const Json &topic, const std::string &name) { addRows(topic, name); }
 
-/// A table's own rows replace those of the tables that it extends.
+/// A table's own rows override those of the tables that it extends.
 void KeyTable::addRows(const Json &topic, const std::string &name) {
   const Json &table = topic.at(name);
   for (const Json &base : table.value("extends", Json::array()))
@@ -31,7 +31,7 @@ void KeyTable::addRows(const Json &topic, const std::string &name) {
 }
 
 const KeyTable *KeyTable::find(std::string_view name) {
-  // A table is built when it is first needed, since a run reads few and should start at once.
+  // Tables are built lazily to keep start-up fast, since a run uses only a few of them.
   static std::mutex mutex;
   static std::map<std::string_view, Json> topics;
   static std::map<std::string, KeyTable, std::less<>> tables;

@@ -1,5 +1,6 @@
-// Says what Kiln does with each key of a file that gives a model its meaning. The tables are the
-// JSON files in keys/, which docs/development.md describes.
+// A key table says, for each key of a model's config file, whether Kiln implements it ("followed"),
+// can ignore it ("harmless") or rejects it ("refused"). The tables are the JSON files in keys/,
+// which docs/development.md describes.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -15,16 +16,17 @@ public:
 
   struct Row {
     Use use;
-    /// For a refused key, the values at which it changes nothing.
+    /// For a refused key, the values that are accepted because they have no effect.
     Json accepted;
   };
 
-  /// "models.bert" is the table "bert" of keys/models.json. Null if there is none.
+  /// Looks up a name such as "models.bert", the table "bert" in keys/models.json. Returns null if
+  /// there is no such table.
   static const KeyTable *find(std::string_view name);
-  /// The same for a table that must exist.
+  /// Like `find`, but throws if the table does not exist.
   static const KeyTable &get(std::string_view name);
 
-  /// The key's own row, or else the row for unlisted keys.
+  /// Returns the key's row, or the default row for unlisted keys.
   const Row &rowOf(std::string_view key) const;
 
 private:

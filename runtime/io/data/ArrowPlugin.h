@@ -1,4 +1,4 @@
-// What the runtime asks of its plug-in on Apache Arrow. Failures are std::runtime_error.
+// The interface between the runtime and its Apache Arrow plugin, which throws std::runtime_error.
 #pragma once
 
 #include <nlohmann/json.hpp>
@@ -17,7 +17,7 @@ public:
   virtual std::vector<std::string> columns() const = 0;
   /// A value of the schema's metadata, or empty.
   virtual std::string metadata(const std::string &key) const = 0;
-  /// Known for Parquet alone.
+  /// Known only for Parquet.
   virtual std::optional<uint64_t> rowCount() const = 0;
 
   /// Chooses the columns that rows will have. Call it once, before `next`.
@@ -26,17 +26,17 @@ public:
   struct Row {
     /// An object. Lists are arrays, structs are objects, NaN is null, and dates are text.
     nlohmann::json cells;
-    /// About the memory that the cells take. Past the limit, they are incomplete.
+    /// The approximate memory use of the cells. If it exceeds the limit, the cells are incomplete.
     uint64_t bytes = 0;
   };
-  /// Nothing at the end.
+  /// Returns nullopt at the end of the file.
   virtual std::optional<Row> next() = 0;
 
   virtual double fractionRead() const = 0;
 };
 
 struct ArrowLimits {
-  /// For the decoded pages and batches that are in memory at one time, of all open files.
+  /// The limit on decoded pages and record batches in memory at one time, over all open files.
   uint64_t bufferBytes;
   uint64_t rowBytes;
   int depth;

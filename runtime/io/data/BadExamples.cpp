@@ -7,7 +7,7 @@ namespace kiln {
 
 void BadExamples::report(std::string_view where, std::string_view reason) {
   if (!skip)
-    throw badInput("{}: {}; mend the example, or drop it with --skip_bad_examples", where, reason);
+    throw badInput("{}: {}; fix the example, or drop it with --skip_bad_examples", where, reason);
   constexpr uint64_t maxWarnings = 10;
   if (++skipped <= maxWarnings)
     warn(fmt::format("{}: {}; skipped", where, reason));

@@ -1,4 +1,4 @@
-// What becomes of a data set's bad examples: the first stops the run, or all are dropped.
+// Handles a dataset's bad examples: either the first one stops the run, or all are skipped.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +11,10 @@ class BadExamples {
 public:
   explicit BadExamples(bool skip) : skip(skip) {}
 
-  /// Throws, or with --skip_bad_examples counts it and warns of the first few.
+  /// Throws, or with --skip_bad_examples counts the example and warns about the first few.
   void report(std::string_view where, std::string_view reason);
 
-  /// Whether `check` passes. What it throws is reported.
+  /// Runs `check`. If it throws, reports the error and returns false.
   bool passes(std::string_view where, const std::function<void()> &check);
 
   uint64_t count() const { return skipped; }

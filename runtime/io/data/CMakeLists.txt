@@ -1,4 +1,4 @@
-# Linked statically where the archives exist, so that `kiln` starts sooner and travels alone.
+# Linked statically where the archives exist, so that `kiln` starts faster and is self-contained.
 find_library(CSV_LIBRARY NAMES libcsv.a csv REQUIRED)
 find_path(CSV_INCLUDE_DIR csv.h REQUIRED)
 find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
@@ -10,8 +10,8 @@ find_package(Iconv REQUIRED)
 kiln_library(KilnData KilnBase KilnHub KilnPef KilnTokenizer ${CSV_LIBRARY} ${YAML_LIBRARY} Iconv::Iconv)
 target_include_directories(KilnData SYSTEM PRIVATE ${CSV_INCLUDE_DIR} ${YAML_INCLUDE_DIR})
 
-# Arrow's libraries are those of its wheel, pyarrow, which need only the C and C++ libraries.
-# tools/setup puts it in .arrow/, and pip puts it in the environment of a wheel's build.
+# Arrow's libraries come from the pyarrow wheel, and depend only on the C and C++ libraries.
+# tools/setup installs it in .arrow/, and pip installs it in a wheel's build environment.
 find_path(ARROW_DIR include/parquet/arrow/reader.h HINTS ${PROJECT_SOURCE_DIR}/.arrow
           PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES pyarrow REQUIRED)
 file(GLOB arrow_libraries ${ARROW_DIR}/libparquet.so.* ${ARROW_DIR}/libarrow.so.*)
@@ -23,8 +23,8 @@ target_compile_definitions(KilnData PRIVATE KILN_ARROW_VERSION="${arrow_version}
 kiln_plugin(KilnData KilnArrowPlugin arrow/Plugin.cpp ${arrow_libraries} nlohmann_json::nlohmann_json)
 target_include_directories(KilnArrowPlugin SYSTEM PRIVATE ${ARROW_DIR}/include)
 
-# The plug-in names no path of this machine. A program finds Arrow in lib/kiln/ of its prefix, or of
-# the build. Unlike RUNPATH, the program's RPATH also serves a plug-in.
+# The plugin embeds no path of this machine. A program finds Arrow in lib/kiln/ under its prefix or
+# the build directory. Unlike RUNPATH, the program's RPATH also applies to a plugin.
 set_target_properties(KilnArrowPlugin PROPERTIES SKIP_BUILD_RPATH ON)
 target_link_options(KilnData INTERFACE LINKER:--disable-new-dtags)
 file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib/kiln)

@@ -1,5 +1,5 @@
-// The tables that Apache Arrow reads: Parquet and Arrow files, alone, as shards, or in a directory
-// that `save_to_disk` wrote.
+// Reads tables with Apache Arrow: a Parquet or Arrow file, a set of shards, or a directory that
+// `save_to_disk` wrote.
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/Plugin.h"
@@ -20,10 +20,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A row may hold a recording, so it may be larger than a line of text.
+/// A row may embed an audio file, so its limit is higher than that of a line of text.
 constexpr ArrowLimits arrowLimits{maxDataFileBytes, /*rowBytes=*/256 << 20, maxJsonDepth};
-/// A few bytes of Parquet can stand for any number of rows. This many take 2 GiB at the least.
-constexpr uint64_t maxHeldRows = 1 << 25;
+/// A few bytes of Parquet can encode any number of rows. This many rows take at least 2 GiB.
+constexpr uint64_t maxInMemoryRows = 1 << 25;
 
 const ArrowPlugin &arrowPlugin() {
   static constexpr unsigned char image[] = {
@@ -43,9 +43,9 @@ std::vector<fs::path> listShards(const fs::path &directory) {
                    "--dataset_name",
                    directory.string());
   std::vector<fs::path> shards;
-  // The directory may also hold the caches of `map`, which are Arrow files too.
+  // The directory may also hold the cache files of `Dataset.map`, which are Arrow files too.
   if (fs::path path = directory / "state.json"; fs::exists(path, ignored)) {
-    Json state = parseJson(readFile(path, "data set's state", maxLineBytes), path.string());
+    Json state = parseJson(readFile(path, "dataset's state", maxLineBytes), path.string());
     for (const Json &entry : state.contains("_data_files") ? state["_data_files"] : Json()) {
       Json name = entry.contains("filename") ? entry["filename"] : Json();
       if (!name.is_string() || !staysInDirectory(name.get<std::string>()))
@@ -60,7 +60,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
       if (entry.is_directory(ignored))
         throw badInput(
             "cannot read '{}' as one table, since it holds the directory '{}'; give a file, "
-            "or give a data set with splits as --dataset_name",
+            "or give a dataset with splits as --dataset_name",
             directory.string(), name);
       if (isColumnarName(name))
         shards.push_back(entry.path());
@@ -83,9 +83,9 @@ std::vector<fs::path> listShards(const fs::path &directory) {
 
 class ColumnarTable final : public TableFormat {
 public:
-  ColumnarTable(const DataSource &source, bool isHeld)
-      : name(source.file), shards(source.shards), declared(source.classNames), isHeld(isHeld),
-        takesAll(!source.isFilledBy(maxHeldRows)) {
+  ColumnarTable(const DataSource &source, bool inMemory)
+      : name(source.file), shards(source.shards), declared(source.classNames), inMemory(inMemory),
+        readsAllRows(!source.isFilledBy(maxInMemoryRows)) {
     if (std::error_code ignored; shards.empty())
       shards = fs::is_directory(source.file, ignored) ? listShards(source.file)
                                                       : std::vector{source.file};
@@ -96,20 +96,20 @@ public:
     columns.emplace("'" + name + "'", selected);
     classNames = shardClassNames;
     arrayName = "";
-    guarded([&] { file->select(selected); });
+    translateErrors([&] { file->select(selected); });
   }
 
   std::optional<TableRow> next(bool) override {
     std::optional<ArrowFile::Row> read;
-    while (guarded([&] { read = file->next(); }), !read) {
+    while (translateErrors([&] { read = file->next(); }), !read) {
       if (shard + 1 == shards.size())
         return std::nullopt;
       ++shard;
       open();
-      guarded([&] { file->select(selected); });
+      translateErrors([&] { file->select(selected); });
     }
     TableRow row{++rows, std::move(read->cells)};
-    requireRoom(rows, bytes += read->bytes);
+    checkSizeLimits(rows, bytes += read->bytes);
     try {
       if (read->bytes > arrowLimits.rowBytes)
         throw badInput("the row is larger than the limit of {} MiB", arrowLimits.rowBytes >> 20);
@@ -130,18 +130,18 @@ public:
     std::erase_if(selected, [&](auto &column) { return std::ranges::count(wanted, column) == 0; });
     shard = rows = bytes = 0;
     open();
-    guarded([&] { file->select(selected); });
+    translateErrors([&] { file->select(selected); });
     return true;
   }
 
 private:
-  void guarded(const std::function<void()> &work) const {
+  void translateErrors(const std::function<void()> &work) const {
     try {
       work();
     } catch (const std::bad_alloc &) {
       throw;
     } catch (const std::exception &error) {
-      // That is how Arrow's pool words its refusal.
+      // This is the message of Arrow's CappedMemoryPool.
       if (std::string_view(error.what()).find("cap exceeded") != std::string_view::npos)
         throw badInput("'{}' has pages or batches that need more than the limit of {} GiB; save it "
                        "with smaller ones",
@@ -156,7 +156,7 @@ private:
     if (std::error_code ignored; fs::is_other(shards[shard], ignored))
       throw badInput("'{}' is a pipe or a device, but Parquet and Arrow need a regular file",
                      shards[shard].string());
-    guarded([&] {
+    translateErrors([&] {
       file = plugin.open(shards[shard], arrowLimits);
       std::string metadata = file->metadata("huggingface");
       Json stored = metadata.empty() ? Json() : parseJson(metadata, "its features");
@@ -164,21 +164,21 @@ private:
       shardClassNames = stored.contains(features) ? findClassNames(stored[features]) : ClassNames();
     });
     shardClassNames.insert(declared.begin(), declared.end());
-    if (takesAll)
-      requireRoom(rows + file->rowCount().value_or(0), bytes);
+    if (readsAllRows)
+      checkSizeLimits(rows + file->rowCount().value_or(0), bytes);
   }
 
-  void requireRoom(uint64_t rowCount, uint64_t byteCount) const {
-    if (isHeld && (rowCount > maxHeldRows || byteCount > maxDataFileBytes))
-      throw badInput("'{}' is larger than the limit of {} rows and {} GiB for a data set, which is "
+  void checkSizeLimits(uint64_t rowCount, uint64_t byteCount) const {
+    if (inMemory && (rowCount > maxInMemoryRows || byteCount > maxDataFileBytes))
+      throw badInput("'{}' is larger than the limit of {} rows and {} GiB for a dataset, which is "
                      "held in memory; take a part with --max_train_samples, or give it as --input",
-                     name, maxHeldRows, maxDataFileBytes >> 30);
+                     name, maxInMemoryRows, maxDataFileBytes >> 30);
   }
 
   std::string name;
   std::vector<fs::path> shards;
   ClassNames declared, shardClassNames;
-  bool isHeld, takesAll;
+  bool inMemory, readsAllRows;
   std::vector<std::string> selected;
   std::unique_ptr<ArrowFile> file;
   uint64_t shard = 0, rows = 0, bytes = 0;
@@ -192,19 +192,19 @@ bool isColumnar(const DataSource &source) {
     return true;
   if (source.file == "-" || !fs::is_regular_file(source.file, ignored))
     return source.file != "-" && fs::is_directory(source.file, ignored);
-  // The hub's cache holds such files under their hashes.
+  // The hub cache names blobs by their hash, without an extension, so check the magic bytes.
   std::string start(6, '\0');
   std::ifstream(source.file).read(start.data(), std::ssize(start));
   return start.starts_with("PAR1\x15") || start == "ARROW1" ||
          start.starts_with("\xFF\xFF\xFF\xFF");
 }
 
-std::unique_ptr<TableFormat> openColumnar(const DataSource &source, bool isHeld) {
-  // Left to itself, glibc raises this threshold, and each thread's arena then keeps the pages that
-  // Arrow has freed.
-  if (!isHeld)
+std::unique_ptr<TableFormat> openColumnar(const DataSource &source, bool inMemory) {
+  // By default glibc raises this threshold dynamically, and each thread's arena then retains the
+  // pages that Arrow has freed.
+  if (!inMemory)
     ::mallopt(M_MMAP_THRESHOLD, 128 << 10);
-  return std::make_unique<ColumnarTable>(source, isHeld);
+  return std::make_unique<ColumnarTable>(source, inMemory);
 }
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The lists of names here are those that docs/tables.md gives.
+// The lists of names here must match those in docs/tables.md.
 #include "runtime/io/data/Columns.h"
 
 #include "runtime/base/Error.h"
@@ -57,7 +57,7 @@ std::string Columns::describe() const {
   return fmt::format("{}its columns are {}", named ? "" : "it has no header, so ", quoteNames(all));
 }
 
-/// `words` has a space before and after each.
+/// Each word in `words` has a space before and after it.
 static bool isAmong(const std::string &folded, std::string_view words) {
   return !folded.empty() && words.find(' ' + folded + ' ') != std::string_view::npos;
 }

@@ -1,4 +1,5 @@
-// The names of a table's columns or of a row's fields, and what the usual ones mean.
+// The names of a table's columns or a row's fields, and the conventional names that Kiln
+// recognizes.
 #pragma once
 
 #include <map>
@@ -9,27 +10,30 @@
 
 namespace kiln {
 
-/// Names match as `sameName` has it.
+/// Names are compared with `sameName`.
 class Columns {
 public:
   /// `owner` names the table or the row in errors.
   explicit Columns(std::string owner, std::span<const std::string> names = {}, bool named = true);
 
-  /// Adds a name unless one that matches is there.
+  /// Adds a name unless it matches an existing one.
   void merge(const std::string &name);
 
   const std::string &owner() const { return subject; }
   const std::vector<std::string> &names() const { return all; }
-  /// False where the columns are numbered, for want of a header.
+  /// False if the table has no header, in which case the columns are numbered.
   bool areNamed() const { return named; }
 
-  /// The first of `wanted` that is a column, as the table spells it. Throws if it is there twice.
+  /// Returns the table's own name for the first of `wanted` that it has. Throws if it has that
+  /// column twice.
   std::optional<std::string> find(std::initializer_list<std::string_view> wanted) const;
 
-  /// The column that `flag` names. Otherwise the error lists the columns.
+  /// Returns the column `name`, which came from `flag`. Throws an error that lists the columns if
+  /// it is missing.
   std::string require(const std::string &name, std::string_view flag) const;
 
-  /// The column that `flag` names if `given` is not empty, and otherwise the first of `usual`.
+  /// Returns the column `given`, which came from `flag`, or if that is empty, the first match in
+  /// `usual`.
   std::string choose(const std::string &given, std::string_view flag, std::string_view content,
                      std::initializer_list<std::string_view> usual) const;
 
@@ -43,8 +47,8 @@ private:
   bool named;
 };
 
-/// The one or two columns whose names mark them as the model's texts, or none. Throws if the name
-/// of a further column suggests a text too, which would be dropped.
+/// Returns the one or two columns with conventional names for the model's text, or none. Throws if
+/// another column's name also suggests text, because that column would be silently dropped.
 std::vector<std::string> findUsualTextColumns(
     const Columns &columns,
     std::string_view remedy = "name the one or two that the model reads with --text_column_names");
@@ -52,13 +56,13 @@ std::vector<std::string> findUsualTextColumns(
 /// Whether such a column usually holds text for a model, as `title` or `query` does.
 bool isTextColumnName(std::string_view name);
 
-/// Whether such a column numbers or names the rows.
+/// Whether the name is that of an id or index column.
 bool isIdColumnName(std::string_view name);
 
 /// Whether a line that holds this name is likely to be a header.
 bool isUsualColumnName(std::string_view name);
 
-/// The first few, in quotes, for a message.
+/// Quotes and joins the first few names for a message.
 std::string quoteNames(std::span<const std::string> names);
 
 } // namespace kiln

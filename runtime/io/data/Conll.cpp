@@ -1,4 +1,4 @@
-// The many CoNLL layouts differ in their columns, so those are told from the first lines' values.
+// CoNLL variants differ in their columns, so the columns are inferred from the first lines.
 #include "runtime/io/data/Conll.h"
 
 #include "runtime/base/Error.h"
@@ -15,12 +15,13 @@ namespace {
 
 using Fields = std::vector<std::string_view>;
 
-/// As the schemes IOB1, IOB2, IOBES and BILOU spell their tags.
+/// Matches the tags of the IOB1, IOB2, IOBES and BILOU schemes.
 bool isSpanTag(std::string_view tag) {
   return tag == "O" || (tag.size() > 2 && tag.find_first_of("BIESLU") == 0 && tag[1] == '-');
 }
 
-/// The first lines that have the commonest number of fields, without those that may be comments.
+/// Samples the first lines. It keeps those with the most common number of fields, except possible
+/// comments.
 class ConllSample {
 public:
   ConllSample(std::string_view text, std::optional<char> delimiter) {
@@ -97,7 +98,7 @@ public:
       Fields fields = splitFields(line->text, options.delimiter);
       if (fields.empty() && !line->tooLong) {
         closeSentence();
-      } else if (isGood && !(open.words.empty() && isRemark(fields, *line)) &&
+      } else if (isGood && !(open.words.empty() && isComment(fields, *line)) &&
                  !std::exchange(hasHeader, false)) {
         std::string where = fmt::format("{}:{}", file.name(), line->number);
         if (open.where.empty())
@@ -123,9 +124,10 @@ private:
       return true;
     for (size_t column = 1; column < width && sample.first.size() == width; ++column)
       if (sample.rows.size() > 2 && sample.countIn(column, isSpanTag) + 1 == sample.rows.size())
-        throw badInput("cannot tell whether the first line of '{}' is a header or data, since "
-                       "'{:.80}' is no tag like the others; give --header true or --header false",
-                       file.name(), sample.first[column]);
+        throw badInput(
+            "cannot tell whether the first line of '{}' is a header or data, since '{:.80}' is not "
+            "a tag like the others; give --header true or --header false",
+            file.name(), sample.first[column]);
     return false;
   }
 
@@ -136,7 +138,7 @@ private:
     return std::ranges::find(columns.names(), *name) - columns.names().begin();
   }
 
-  /// A number serves with a header too.
+  /// A column number is accepted even if the file has a header.
   size_t requireColumn(const Columns &columns, const std::string &name, const char *flag) const {
     if (std::optional<double> number = parseNumber(name); number >= 1 && number <= width)
       return static_cast<size_t>(*number) - 1;
@@ -164,8 +166,9 @@ private:
                    width, file.name());
   }
 
-  /// The word "#" has as many fields as the other words, and a tag like theirs.
-  bool isRemark(const Fields &fields, const Line &line) const {
+  /// A line for the word "#" is not a comment. It has as many fields as other words, and a similar
+  /// tag.
+  bool isComment(const Fields &fields, const Line &line) const {
     if (fields.empty() || !fields[0].starts_with('#'))
       return !fields.empty() && fields[0] == "-DOCSTART-";
     if (fields.size() != width || line.text.find(" = ") != std::string::npos)
@@ -181,7 +184,7 @@ private:
     if (line.tooLong)
       throw lineTooLong();
     requireDecoded(line.text, "the line");
-    // CoNLL-U lists a contraction, as "1-2", before the words that it stands for.
+    // CoNLL-U lists a multiword token, numbered like "1-2", before the words that it contains.
     if (isNumbered && wordColumn > 0 && fields[0].find_first_of("-.") != std::string_view::npos &&
         fields[0].find_first_not_of("0123456789-.") == std::string_view::npos)
       return;
@@ -209,7 +212,7 @@ private:
   bool labelled;
   BadExamples &bad;
   size_t width = 0, wordColumn = 0, tagColumn = 0;
-  /// `hasHeader` is cleared once that line has been passed.
+  /// `hasHeader` is cleared once the header line has been skipped.
   bool hasHeader = false, isNumbered = false;
   std::set<std::string, std::less<>> sampledTags;
 

@@ -1,4 +1,4 @@
-// As in `run_mlm.py`, a table's texts are its column `text`, whatever other columns it has.
+// As in `run_mlm.py`, a table's texts come from its `text` column, whatever other columns it has.
 #include "runtime/io/data/Corpus.h"
 
 #include "runtime/base/Error.h"

@@ -6,11 +6,11 @@
 
 namespace kiln {
 
-/// Whether a corpus is a table, by its name, its format or the flags.
+/// Whether a corpus is a table, judging by its name, its format and the flags.
 bool isTableCorpus(const DataSource &source);
 
-/// In a text file each line is a text, even a blank one. The source's limit is left to the caller,
-/// since it counts examples.
+/// In a text file, every line is a text, even a blank one. The caller applies the source's limit,
+/// because that counts examples instead of texts.
 std::vector<std::string> readCorpus(const DataSource &source, BadExamples &bad);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Each record is parsed by itself, so that a stray quote spoils one line and swallows no others.
+// Each record is parsed separately, so that a stray quote corrupts only its own line.
 #include "runtime/io/data/CsvReader.h"
 
 #include "runtime/io/data/Cells.h"
@@ -21,7 +21,8 @@ struct ParsedRecord {
   bool isComplete = false;
 };
 
-/// The first record of `text`. With `dropsSpaces`, spaces may stand around a cell and its quotes.
+/// Parses the first record of `text`. With `dropsSpaces`, spaces around a cell and its quotes are
+/// ignored.
 ParsedRecord parseRecord(std::string_view text, Dialect dialect, bool dropsSpaces) {
   csv_parser parser{};
   csv_init(&parser, strictCsv);
@@ -103,7 +104,7 @@ std::optional<Record> CsvReader::next() {
   return std::move(parsed.record);
 }
 
-/// Whether a record of several lines is as well read as one full record on each of them.
+/// Whether a multi-line record could equally be read as one full record per line.
 static bool joinsRows(std::string_view lines, const Record &record) {
   for (auto line : std::views::split(lines.substr(0, lines.size() - 1), '\n'))
     if (std::ranges::count(line, '\t') + 1 != std::ssize(record.cells))
@@ -111,7 +112,8 @@ static bool joinsRows(std::string_view lines, const Record &record) {
   return lines.find('\n') + 1 < lines.size() && record.cells.size() > 1;
 }
 
-/// Whether the first of `lines` ends as a label does: in a number, or as another line of `text`.
+/// Whether the last cell of the first of `lines` looks like a label: it is a number, or another
+/// line of `text` ends in the same cell.
 static bool endsInLabel(std::string_view lines, std::string_view text) {
   std::string_view line = lines.substr(0, lines.find('\n') + 1);
   std::string_view ending = line.substr(line.rfind('\t'));
@@ -120,9 +122,9 @@ static bool endsInLabel(std::string_view lines, std::string_view text) {
 }
 
 bool hasPlainQuotes(std::string_view text) {
-  // Two stray quotes can look like one quoted cell. Only a writer would quote the first cell of the
-  // file, double a quote, or protect a tab or a line feed in a way that leaves no full rows, or
-  // a row without its label.
+  // Two stray quotes can look like one quoted cell. These are signs of real quoting by a CSV
+  // writer: the file's first cell is quoted; a quote is doubled; or a tab or line feed is quoted,
+  // and reading it literally would give incomplete rows or a row without its label.
   const std::string_view whole = text;
   bool mayBeStray = false, isFromWriter = text.starts_with('"');
   for (size_t quote = 0; (quote = text.find('"')) != std::string_view::npos;) {
@@ -134,7 +136,7 @@ bool hasPlainQuotes(std::string_view text) {
     size_t bytes = text.size() - reader.bytesLeft();
     std::string_view lines = text.substr(0, bytes);
     bool isJoined = joinsRows(lines, record);
-    if (isJoined && !mayBeStray) // Once, since it searches the file.
+    if (isJoined && !mayBeStray) // Only once, because it searches the whole file.
       isFromWriter |= !endsInLabel(lines, whole) &&
                       endsInLabel(lines.substr(lines.rfind('\n', bytes - 2) + 1), whole);
     mayBeStray |= isJoined;

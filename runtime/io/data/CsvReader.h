@@ -1,4 +1,4 @@
-// Cuts CSV and its relatives into records of cells, with libcsv.
+// Parses CSV, TSV and similar formats into records, with libcsv.
 #pragma once
 
 #include <cstdint>
@@ -12,11 +12,12 @@ namespace kiln {
 constexpr size_t maxColumns = 1 << 16;
 
 struct Dialect {
-  /// Stands for a table of one column. LineReader leaves no carriage return in a text.
+  /// The delimiter of a single-column table. It never matches, because LineReader removes carriage
+  /// returns.
   static constexpr char none = '\r';
 
   char delimiter = ',';
-  /// Whether quotes around a cell protect it. GLUE's TSV files hold them as plain characters.
+  /// Whether cells can be quoted. GLUE's TSV files use quotes as ordinary characters.
   bool quoted = true;
 };
 
@@ -26,24 +27,26 @@ std::string describeDelimiter(char delimiter);
 struct Record {
   enum Quotes {
     Regular,
-    /// A cell holds a quote that a CSV writer would have protected, as in `5" disk`.
+    /// An unquoted cell contains a quote, as in `5" disk`.
     Bare,
-    /// A quoted cell goes on after its closing quote, as in `"Wow" I said`.
+    /// A quoted cell continues after its closing quote, as in `"Wow" I said`.
     ClosedEarly,
-    /// A quote is not closed on its line, nor properly on a later one.
+    /// A quote is not closed on its own line, nor correctly on a later one.
     Open,
   };
 
-  /// Its first line, from 1.
+  /// The number of the record's first line, from 1.
   uint64_t line = 0;
-  /// After ClosedEarly and Open, those of the one line, with quotes as plain characters.
+  /// For ClosedEarly and Open, these are the cells of the first line only, with quotes as ordinary
+  /// characters.
   std::vector<std::string> cells;
   Quotes quotes = Regular;
-  /// The record is `""`, which is how a writer keeps a lone empty cell from being a blank line.
+  /// The record is `""`, which is how CSV writers distinguish a single empty cell from a blank
+  /// line.
   bool isLoneEmptyCell = false;
   bool tooLong = false;
 
-  /// The number of cells without the blank ones at the end.
+  /// The number of cells, not counting trailing blank ones.
   size_t filled() const;
 };
 
@@ -63,7 +66,7 @@ private:
   uint64_t line = 1;
 };
 
-/// Whether tabs separate cells in which quotes are plain characters.
+/// Whether a tab-separated text uses quotes as ordinary characters (Python's QUOTE_NONE).
 bool hasPlainQuotes(std::string_view tabSeparated);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The flags that settle what a data file leaves open.
+// The flags that say how to read a data file when that cannot be inferred.
 #pragma once
 
 #include <optional>
@@ -7,9 +7,9 @@
 
 namespace kiln {
 
-/// An empty or absent value stands for a flag that was not given.
+/// An empty or absent value means that the flag was not given.
 struct DataOptions {
-  /// --text_column_names, cut at its commas.
+  /// --text_column_names, split at commas.
   std::vector<std::string> textColumns;
   /// --label_column_name.
   std::string labelColumn;

@@ -1,4 +1,4 @@
-// Names and measures a part of a file.
+// Describes and computes the selected slice of a file.
 #include "runtime/io/data/DataSource.h"
 
 #include "runtime/base/Error.h"

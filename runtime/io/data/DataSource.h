@@ -1,4 +1,4 @@
-// The files of a data set, how to read them, and the part of their rows that a run takes.
+// Describes a dataset's files, how to read them, and which of their rows a run uses.
 #pragma once
 
 #include "runtime/base/SplitMix.h"
@@ -9,25 +9,25 @@
 
 namespace kiln {
 
-/// For a file or a data set that is held in memory.
+/// The size limit for a file or dataset that is loaded into memory.
 constexpr uint64_t maxDataFileBytes = uint64_t(2) << 30;
 
 /// For each column of the type ClassLabel, the names of its classes.
 using ClassNames = std::map<std::string, std::vector<std::string>>;
 
 struct DataSource {
-  /// A file or a directory. With `shards`, it only names them in messages.
+  /// A file or a directory. If `shards` is set, this is only a name for messages.
   std::filesystem::path file;
   DataOptions options;
-  /// The Parquet or Arrow files of a split, and the classes that its data set's card declares.
+  /// The Parquet or Arrow files of a split, and the class names that the dataset card declares.
   std::vector<std::filesystem::path> shards;
   ClassNames classNames;
 
-  /// The rows between these percentages of the file's, each rounded as `datasets` does.
+  /// Selects the rows between these percentages, rounded like the split slices of `datasets`.
   uint32_t fromPercent = 0, toPercent = 100;
-  /// The percentages count in a fixed shuffle of the rows, since a file may be sorted by its label.
+  /// Applies the percentages to a fixed shuffle of the rows, because a file may be sorted by label.
   bool isShuffled = false;
-  /// The greatest number of examples.
+  /// The maximum number of examples.
   std::optional<uint64_t> limit;
 
   bool isWholeFile() const { return fromPercent == 0 && toPercent == 100; }
@@ -35,10 +35,10 @@ struct DataSource {
   /// For errors: "'a.txt'", or "the first 5% of 'a.txt'".
   std::string describe() const;
 
-  /// Drops the rows of the file that lie outside the part.
+  /// Drops the rows outside the selected slice.
   template <typename Row>
   void select(std::vector<Row> &rows) const {
-    // The seed is fixed, so that no later evaluation meets a row that was trained on.
+    // The seed is fixed, so that a later evaluation never sees a row that was trained on.
     for (size_t i = 1; isShuffled && i < rows.size(); ++i)
       std::swap(rows[i], rows[splitMix(/*key=*/0, i) % (i + 1)]);
     size_t first = rowAt(fromPercent, rows.size()), last = rowAt(toPercent, rows.size());
@@ -46,7 +46,7 @@ struct DataSource {
     rows.erase(rows.begin(), rows.begin() + first);
   }
 
-  /// Also applies the limit, and throws if no example is left.
+  /// Like `select`, but also applies the limit, and throws if no example is left.
   template <typename Row>
   void selectExamples(std::vector<Row> &rows) const {
     select(rows);
@@ -55,7 +55,7 @@ struct DataSource {
     requireExamples(rows.size());
   }
 
-  /// Whether the rows after the first `count` cannot be selected.
+  /// Whether `count` examples reach the limit, so that later rows need not be read.
   bool isFilledBy(size_t count) const { return isWholeFile() && limit && count >= *limit; }
 
 private:

@@ -1,4 +1,4 @@
-// As in `load_dataset`, the card says which files make a split, and otherwise their names do.
+// As in `load_dataset`, the dataset card assigns files to splits. Without one, the file names do.
 #include "runtime/io/data/Dataset.h"
 
 #include "runtime/base/Error.h"
@@ -28,7 +28,7 @@ RepositoryFiles openDatasetDirectory(const std::string &name, HubFlags hub) {
   hub.revision = hub.subfolder = "";
   HubOptions options = HubOptions::fromEnvironment(hub);
   options.isDataset = true;
-  // The record is of a model's files.
+  // The record is only for model files.
   options.record = nullptr;
   return RepositoryFiles::open(name, options);
 }
@@ -48,7 +48,7 @@ std::string configNameOf(const Json &config) {
 }
 
 bool matchesGlob(std::string pattern, const std::string &file) {
-  // `**` may also stand for no directory, and only then may a star cross a slash.
+  // `**/` also matches zero directories. `*` matches a slash only if the pattern contains `**`.
   bool crosses = pattern.find("**") != pattern.npos;
   if (size_t stars = pattern.find("**/"); stars != pattern.npos)
     pattern.erase(stars + 1, 2);
@@ -56,7 +56,7 @@ bool matchesGlob(std::string pattern, const std::string &file) {
   return ::fnmatch(plain.c_str(), file.c_str(), crosses ? 0 : FNM_PATHNAME) == 0;
 }
 
-/// The usual name of a split that is a word of `part`, as in "train-00000-of-00002", or empty.
+/// Returns the split name that occurs as a word in `part`, as in "train-00000-of-00002", or "".
 std::string splitNamedIn(const std::string &part) {
   constexpr std::string_view separators = "-._ 0123456789";
   for (size_t start = 0, end = 0; start < part.size(); start = end + 1) {
@@ -71,7 +71,7 @@ std::string splitNamedIn(const std::string &part) {
 
 bool isDataName(const fs::path &file) {
   std::string name = file.filename(), extension = extensionOf(file);
-  // These describe the data, or are what `map` has cached.
+  // These are metadata, or cache files of `Dataset.map`.
   if (name == "state.json" || name.starts_with("dataset_") || name.starts_with("cache-"))
     return false;
   return isColumnarName(file) || isJsonName(file) || isCsvName(file) || extension == ".txt" ||
@@ -87,7 +87,7 @@ Dataset::Dataset(const DatasetName &given, HubFlags hub)
   std::ranges::sort(files, isNaturallyBefore);
   Json card;
   if (std::optional<fs::path> readme = repository.find("README.md"))
-    card = readDatasetCard(readFile(*readme, "data set's card", maxLineBytes), readme->string());
+    card = readDatasetCard(readFile(*readme, "dataset's card", maxLineBytes), readme->string());
 
   if (Json configs = asList(memberOf(card, "configs"));
       std::ranges::any_of(configs, [](const Json &config) { return config.is_object(); }))
@@ -110,7 +110,7 @@ void Dataset::chooseDeclaredFiles(const Json &configs, std::span<const std::stri
   }
   auto chosen = std::ranges::find(names, name.config);
   if (chosen == names.end())
-    throw badInput("the data set '{}' has the configs {}; choose one with --dataset_config_name",
+    throw badInput("the dataset '{}' has the configs {}; choose one with --dataset_config_name",
                    name.name, quoteNames(names));
 
   const Json &config = configs[chosen - names.begin()];
@@ -144,7 +144,7 @@ void Dataset::chooseFilesByName(std::span<const std::string> files) {
     byConfig[""]["train"].assign(files.begin(), files.end());
   if (byConfig.empty())
     throw badInput(
-        "the data set '{}' has no Parquet file or other table. One that needs a script to "
+        "the dataset '{}' has no Parquet file or other table. One that needs a script to "
         "load must be saved with `save_to_disk` first",
         name.name);
   std::vector<std::string> names;
@@ -155,7 +155,7 @@ void Dataset::chooseFilesByName(std::span<const std::string> files) {
   auto chosen = isDefault && byConfig.size() == 1 ? byConfig.begin()
                                                   : byConfig.find(isDefault ? "" : name.config);
   if (chosen == byConfig.end())
-    throw badInput("the data set '{}' has the configs {}; choose one with --dataset_config_name",
+    throw badInput("the dataset '{}' has the configs {}; choose one with --dataset_config_name",
                    name.name, quoteNames(names));
   splits = std::move(chosen->second);
 }
@@ -173,13 +173,13 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
   for (const auto &[other, own] : splits)
     others.push_back(other);
   if (files.empty())
-    throw badInput("the data set '{}' has no split '{}'; it has {}. Give a file with --{}_file",
+    throw badInput("the dataset '{}' has no split '{}'; it has {}. Give a file with --{}_file",
                    name.name, splitName, others.empty() ? "none" : quoteNames(others), splitName);
 
   if (std::ranges::any_of(files, isColumnarName)) {
     std::erase_if(files, [](const std::string &file) { return !isColumnarName(file); });
     DataSource source{fs::path(name.name) / splitName, options, {}, classNames};
-    // The hub's shards are named after their split. Any other word is that of another split.
+    // The hub names shards after their split, so different prefixes mean different splits.
     std::set<std::string> stems;
     for (const std::string &file : files) {
       std::string stem = fs::path(file).stem();
@@ -202,8 +202,8 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
     return {name.name, options};
   }
   if (files.size() > 1)
-    throw badInput("the split '{}' of '{}' has the files {}, and Kiln joins only Parquet and Arrow "
-                   "files; give one with --{}_file",
+    throw badInput("the split '{}' of '{}' has the files {}, and Kiln concatenates only Parquet "
+                   "and Arrow files; give one with --{}_file",
                    splitName, name.name, quoteNames(files), splitName);
   return {repository.require(files.front()), options};
 }

@@ -1,4 +1,4 @@
-// What --dataset_name names: a data set with splits, on the hub or in a directory.
+// Resolves --dataset_name: a dataset with splits, on the hub or in a local directory.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -11,13 +11,13 @@ enum class Split { Train, Validation, Test };
 
 class Dataset {
 public:
-  /// Lists the files, and downloads only the card. The flags that choose a model's revision and
-  /// directory do not apply.
+  /// Lists the files and downloads only the dataset card. --revision and --subfolder apply to the
+  /// model, so they are ignored here.
   Dataset(const DatasetName &name, HubFlags hub);
 
   bool has(Split split) const { return !filesOf(split).empty(); }
 
-  /// Downloads the split. If there is none, the error lists those that there are.
+  /// Downloads the split. If it does not exist, throws an error that lists the available splits.
   DataSource open(Split split, const DataOptions &options) const;
 
 private:
@@ -27,12 +27,12 @@ private:
 
   DatasetName name;
   RepositoryFiles repository;
-  /// The files of each split, under the name that the data set gives it.
+  /// The files of each split, under the name that the dataset gives it.
   std::map<std::string, std::vector<std::string>> splits;
   ClassNames classNames;
 };
 
-/// `trainFile` if it is given, and otherwise the training split of `dataset`, if that is.
+/// Returns `trainFile` if it is given, or else the training split of `dataset` if that is given.
 std::optional<DataSource> findTrainingData(const std::filesystem::path &trainFile,
                                            const DatasetName &dataset, const DataOptions &options,
                                            const HubFlags &hub);

@@ -1,4 +1,4 @@
-// libyaml parses the block, and this makes JSON values of its nodes.
+// Parses the YAML header with libyaml, and converts its nodes to JSON values.
 #include "runtime/io/data/DatasetCard.h"
 
 #include "runtime/base/Error.h"
@@ -9,14 +9,14 @@
 
 namespace kiln {
 
-/// An alias repeats a node, so a short card could otherwise stand for any number of them.
+/// Limits the expanded size, because YAML aliases let a short card expand to any number of nodes.
 static constexpr uint64_t maxCardBytes = 64 << 20;
 
 static Json valueOfNode(yaml_document_t &document, int index, int depth, uint64_t &bytes) {
   const yaml_node_t &node = *yaml_document_get_node(&document, index);
   bytes += 2 * sizeof(Json) + (node.type == YAML_SCALAR_NODE ? node.data.scalar.length : 0);
   if (depth > maxJsonDepth || bytes > maxCardBytes)
-    throw badInput("it passes the limit of {} levels or {} MiB", maxJsonDepth, maxCardBytes >> 20);
+    throw badInput("it exceeds the limit of {} levels or {} MiB", maxJsonDepth, maxCardBytes >> 20);
   auto child = [&](int at) { return valueOfNode(document, at, depth + 1, bytes); };
   if (node.type == YAML_SCALAR_NODE)
     return std::string(reinterpret_cast<char *>(node.data.scalar.value), node.data.scalar.length);
@@ -31,7 +31,8 @@ static Json valueOfNode(yaml_document_t &document, int index, int depth, uint64_
   return value;
 }
 
-/// libyaml takes time that grows with the square of the depth, so that is checked as it goes.
+/// libyaml's running time is quadratic in the nesting depth, so the depth is checked in a streaming
+/// pass first.
 static void checkCardDepth(yaml_parser_t &parser) {
   yaml_event_t event;
   for (int depth = 0; yaml_parser_parse(&parser, &event) && event.type != YAML_NO_EVENT;) {

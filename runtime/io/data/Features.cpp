@@ -1,11 +1,11 @@
-// The two spellings of features differ in the keys that lead to a list's element.
+// Features in Arrow metadata and in a dataset card use different keys for a list's element type.
 #include "runtime/io/data/Features.h"
 
 #include "runtime/base/Error.h"
 
 namespace kiln {
 
-/// A card writes them as a map from "0", "1" and so on.
+/// A dataset card writes the names as a map with the keys "0", "1" and so on.
 static std::vector<std::string> readClassNames(const Json &names) {
   std::vector<std::string> list;
   for (size_t index = 0; index < names.size(); ++index) {
@@ -50,7 +50,8 @@ void nameClasses(Json &cell, const std::vector<std::string> &names) {
     return;
   auto number = cell.get<int64_t>();
   if (number < -1 || number >= std::ssize(names))
-    throw badInput("the class {} is none of the {} that the features name", number, names.size());
+    throw badInput("the class {} is not one of the {} that the features name", number,
+                   names.size());
   cell = number < 0 ? Json() : Json(names[number]);
 }
 

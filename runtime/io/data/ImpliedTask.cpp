@@ -1,4 +1,4 @@
-// Looks at the columns and the first rows alone.
+// Looks only at the column names and the first rows.
 #include "runtime/io/data/ImpliedTask.h"
 
 #include "runtime/base/Error.h"
@@ -11,8 +11,8 @@
 
 namespace kiln {
 
-/// Texts, paths and addresses all differ, which takes some rows to see. Labels repeat or are
-/// numbers.
+/// Labels are numbers or they repeat, whereas texts, paths and URLs are all distinct. Telling them
+/// apart takes a minimum number of rows.
 static bool mayHoldLabels(const Table &table, const std::string &column) {
   constexpr size_t enoughRows = 20;
   std::set<Json> values;
@@ -51,7 +51,7 @@ static std::optional<std::string> taskOfTable(const Table &table, const DataOpti
   return std::nullopt;
 }
 
-/// A text file is a table too if nearly all of its lines have a text and a label.
+/// A text file also counts as a table if nearly all of its lines have a text and a label.
 static bool hasLabelledLines(const DataSource &source, LineReader text) try {
   Table table(source, std::move(text));
   std::optional<std::string> label = findLabelColumn(table, source.options);
@@ -67,7 +67,7 @@ static bool hasLabelledLines(const DataSource &source, LineReader text) try {
 std::optional<std::string> findImpliedTask(const DataSource &source) {
   if (isColumnar(source))
     return taskOfTable(Table(source), source.options);
-  // Looking into a pipe would take the rows that training needs.
+  // Sampling a pipe would consume rows that training needs.
   if (std::error_code ignored;
       source.file == "-" || std::filesystem::is_other(source.file, ignored))
     throw badInput("'{}' can be read only once, so Kiln cannot look for labels in it first; give "

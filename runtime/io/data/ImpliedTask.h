@@ -1,12 +1,12 @@
-// The task that a training file's labels imply, for a checkpoint that has no head for labels.
+// Infers the task from a training file's labels, for a checkpoint that has no classification head.
 #pragma once
 
 #include "runtime/io/data/DataSource.h"
 
 namespace kiln {
 
-/// "text-classification", "token-classification" or "squad". Nothing for a corpus.
-/// Throws if a column may or may not hold labels.
+/// Returns "text-classification", "token-classification" or "squad", or nullopt for an unlabelled
+/// corpus. Throws if it is unclear whether a column holds labels.
 std::optional<std::string> findImpliedTask(const DataSource &source);
 
 } // namespace kiln

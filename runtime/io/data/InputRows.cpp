@@ -1,4 +1,4 @@
-// A table with fixed columns has one choice of them. A row of JSON has its own.
+// Columns are mapped to fields once for a table with fixed columns, and row by row for JSON.
 #include "runtime/io/data/InputRows.h"
 
 #include "runtime/base/Error.h"
@@ -14,13 +14,13 @@ namespace {
 /// Each field of the task, and the column that fills it.
 using FieldColumns = std::vector<std::pair<std::string, std::string>>;
 
-/// Other servers and libraries take these beside a text, and change their answer.
-void refuseSettings(const Columns &columns, std::string_view remedy) {
+/// Other servers and libraries accept these settings next to a text, and they change the result.
+void rejectPerRowSettings(const Columns &columns, std::string_view remedy) {
   if (auto setting = columns.find({"prompt_name", "normalize", "normalize_embeddings", "dimensions",
                                    "truncate", "truncate_dim", "truncation", "truncation_direction",
                                    "max_length", "max_seq_length", "raw_scores", "top_k",
                                    "parameters", "candidate_labels", "aggregation_strategy"}))
-    throw badInput("{} has '{}', a setting that Kiln cannot follow row by row; remove it{}",
+    throw badInput("{} has '{}', a setting that Kiln does not support per row; remove it{}",
                    columns.owner(), *setting, remedy);
 }
 
@@ -31,7 +31,7 @@ FieldColumns textFields(std::span<const std::string> columns) {
   return fields;
 }
 
-/// By the flag, or else by the usual names. A field that has no column is left out.
+/// Uses --text_column_names, or else the conventional names. A field without a column is left out.
 FieldColumns findFields(const Columns &columns, InputKind kind, const DataOptions &options) {
   std::vector<std::string> named = requireNamedColumns(columns, options);
   FieldColumns fields;
@@ -79,7 +79,8 @@ public:
       chooseFixedColumns();
     else
       chooseOnlyField();
-    // A pipe has no sample. Its rows are requests, and nobody may be reading the messages.
+    // A pipe has no sample, so nothing is printed: its rows are requests, and standard error may go
+    // unread.
     if (FieldColumns fields = fixed.empty() ? fieldsOfSample() : fixed; !fields.empty())
       table.useFields(fields);
     table.useAll();
@@ -123,7 +124,8 @@ private:
                      columns.owner(), columns.describe());
   }
 
-  /// Rows of JSON in which no field has a usual name may have just one beside their label and id.
+  /// If JSON rows have no field with a conventional name, use the only field besides the label and
+  /// the id.
   void chooseOnlyField() {
     const Columns &columns = table.columns();
     bool hasUsualName =
@@ -140,18 +142,18 @@ private:
             !fields.empty())
           return fields;
       } catch (const Error &) {
-        continue; // The row reports this when its turn comes.
+        continue; // The error is reported when this row is read.
       }
     return {};
   }
 
   void checkSettings(const Columns &columns) const {
     if (options.textColumns.empty())
-      refuseSettings(columns,
-                     ", or if it is data, name the columns to read with --text_column_names");
+      rejectPerRowSettings(columns,
+                           ", or if it is data, name the columns to read with --text_column_names");
   }
 
-  /// Nearly every row has the keys of the one before, and so its fields too.
+  /// Caches the mapping, because nearly every row has the same keys as the previous one.
   const FieldColumns &fieldsOfRow(const Json &row) {
     if (!lastFields ||
         !std::ranges::equal(row.get_ref<const Json::object_t &>() | std::views::keys, lastKeys)) {
@@ -167,7 +169,7 @@ private:
     if (!row.fault.empty())
       throw badInput("{}", row.fault);
     const FieldColumns &own = table.hasFixedColumns() ? fixed : fieldsOfRow(row.cells);
-    // The task names the field that is missing, and those that are there.
+    // Pass the row on unchanged. The task reports the missing field and lists the present ones.
     if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
       return fields.update(row.cells);
     for (const auto &[field, column] : own.empty() ? fixed : own) {
@@ -176,7 +178,7 @@ private:
       if (isOptional && (cell.is_null() || (medium && cell == Json(""))))
         continue;
       bool isFile = medium && !isOptional;
-      // Where each line is a request, its types are the task's to check.
+      // If each line is a request, the task checks the types itself.
       if (table.hasLines() && !cell.is_null() && !isFile)
         fields[field] = cell;
       else
@@ -228,7 +230,7 @@ private:
 void nameFields(Json &row, InputKind kind) {
   requireObject(row);
   Columns columns = columnsOfRow(row);
-  refuseSettings(columns, "");
+  rejectPerRowSettings(columns, "");
   renameMembers(row, kind == InputKind::Texts
                          ? textFields(findUsualTextColumns(
                                columns, "remove it, or send a pair as `text` and `text_pair`"))

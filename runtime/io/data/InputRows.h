@@ -1,4 +1,4 @@
-// Gives what --input names, and the rows of a request, as the fields that a task reads.
+// Reads the rows of --input or of a request, and maps their columns to the fields of a task.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -17,26 +17,27 @@ struct InputRow {
   std::string error;
 };
 
-/// Gives the members of a request's row the names of the task's fields. Throws for a member that
-/// looks like a further text or like a setting, since the task would ignore it.
+/// Renames the members of a request's row to the task's field names. Throws for a member that looks
+/// like another text or like a setting, because the task would silently ignore it.
 void nameFields(Json &row, InputKind kind);
 
 class InputRows {
 public:
   virtual ~InputRows() = default;
 
-  /// A table, plain text, or files of media. "-" is standard input. Says which columns it takes.
+  /// Opens a table, plain text, or image or audio files. "-" is standard input. Prints which
+  /// columns it uses.
   static std::unique_ptr<InputRows> open(const std::filesystem::path &path, InputKind kind,
                                          const DataOptions &options);
 
-  /// Nothing at the end of the input or, unless `wait`, while no whole row has arrived.
+  /// Returns nullopt at the end of the input. Without `wait`, also if no complete row has arrived.
   virtual std::optional<InputRow> next(bool wait) = 0;
 
   /// For errors: the path, or "standard input".
   virtual std::string name() const = 0;
   virtual std::string placeOf(uint64_t line) const = 0;
 
-  /// The share of the input that the rows so far make up, if it is known.
+  /// The fraction of the input that has been read, if it is known.
   virtual std::optional<double> fractionRead() const = 0;
 };
 

@@ -11,8 +11,8 @@
 
 namespace kiln {
 
-/// Sorted paths run through one class after another, so any part of them must be taken from a
-/// shuffle. It depends on the paths alone, so that every run holds out the same images.
+/// Sorted paths are grouped by class, so a subset must be taken from a shuffle. The shuffle depends
+/// only on the paths, so that every run holds out the same images.
 static void shuffleByName(std::vector<std::filesystem::path> &files) {
   std::ranges::sort(files, {}, [](const std::filesystem::path &file) {
     const std::string &name = file.native();
@@ -35,7 +35,7 @@ static std::vector<LabelledText> readClassDirectories(DataSource source, bool la
     LabelledText example{quoteJson(file.string()), path, path};
     auto readLabel = [&] {
       if (!file.has_parent_path())
-        throw badInput("the image is in no directory, whose name would be its class");
+        throw badInput("the image is not in a class directory");
       example.labels = {spellLabel(toValidUtf8(directory))};
     };
     if (!labelled || bad.passes(path, readLabel))

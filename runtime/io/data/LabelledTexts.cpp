@@ -16,8 +16,8 @@ static void readLabels(const Json &cell, const std::string &column, LabelledText
     label = spellLabel(label);
 }
 
-/// The columns were chosen from the first rows, and a later row of JSON may have others.
-static void refuseLateTexts(const TableRow &row, const Columns &sampled) {
+/// The columns were chosen from the first rows, but a later JSON row may have more fields.
+static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled) {
   for (const auto &member : row.cells.items())
     if (isTextColumnName(member.key()) && !sampled.find({member.key()}))
       throw badInput("the row has '{}', which the first rows lack, and it may be a text too; name "
@@ -58,7 +58,7 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
                            ? ""
                            : textOfCell(row->at(pair), pair);
       if (!table.hasFixedColumns() && !medium && options.textColumns.empty())
-        refuseLateTexts(*row, table.columns());
+        rejectUnseenTextFields(*row, table.columns());
       if (labelled)
         readLabels(row->at(label), label, example);
     };

@@ -1,4 +1,4 @@
-// Reads the examples of text classification from a table.
+// Reads the examples of text classification and image classification.
 #pragma once
 
 #include "runtime/io/data/BadExamples.h"
@@ -8,22 +8,22 @@
 namespace kiln {
 
 struct LabelledText {
-  /// As JSON: the row's own, or its index.
+  /// The row's id or else its index, as JSON.
   std::string id;
   /// "file:line", for messages.
   std::string where;
   std::string text;
   std::optional<std::string> pair;
-  /// Trimmed, with numbers in their shortest spelling ("1" for "1.0", "4.75" for "4,75"). One,
-  /// unless `hasLabelList`; none if labels were not asked for.
+  /// Trimmed, with numbers in their shortest form ("1" for "1.0", "4.75" for "4,75"). There is
+  /// exactly one unless `hasLabelList`, and none if labels were not requested.
   std::vector<std::string> labels;
   bool hasLabelList = false;
 };
 
 using LabelledTexts = LabelledData<LabelledText>;
 
-/// The source's good examples, of which there is at least one. With a `medium`, each text is the
-/// path or the data URL of such a file.
+/// Returns the source's valid examples, and throws if there are none. With a `modality`, each text
+/// is the path or data URL of an image or audio file.
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
                                 std::optional<Medium> medium = std::nullopt);
 

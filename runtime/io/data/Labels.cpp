@@ -1,4 +1,4 @@
-// Spells, collects and looks up labels.
+// Normalizes, collects and looks up labels.
 #include "runtime/io/data/Labels.h"
 
 #include "runtime/base/Error.h"
@@ -16,7 +16,7 @@ std::string spellLabel(std::string_view cell) {
   std::string_view label = trimmed(cell);
   if (label.empty())
     throw badInput("the label is empty");
-  // A code such as "007" or "1e5" keeps its spelling.
+  // A code such as "007" or "1e5" is kept as it is.
   std::optional<double> number = parseNumber(label);
   if (number &&
       (label.find_first_of(".,+") != std::string_view::npos || label.starts_with("\u2212")))
@@ -46,9 +46,9 @@ static LabelSet sortedClasses(const std::set<std::string> &labels, LabelSet::Pro
   if (std::ranges::all_of(labels, isNumeral))
     std::ranges::sort(set.names, {},
                       [](const std::string &name) { return std::pair(scoreOfLabel(name), name); });
-  std::map<std::string, std::string> spellings;
+  std::map<std::string, std::string> byLowerCase;
   for (const std::string &label : labels)
-    if (auto [other, isNew] = spellings.emplace(inLowerCase(label), label); !isNew)
+    if (auto [other, isNew] = byLowerCase.emplace(inLowerCase(label), label); !isNew)
       warn(fmt::format("{} has the labels '{}' and '{}', which become two classes", source,
                        other->second, label));
   return set;
@@ -61,16 +61,16 @@ static bool isProbability(const std::string &label) {
 
 bool holdTargets(const LabelledTexts &data) {
   size_t count = data.examples.front().labels.size();
-  bool hasFraction = false, areFlags = true;
+  bool hasFraction = false, allInUnitInterval = true;
   for (const LabelledText &example : data.examples) {
     if (!example.hasLabelList || example.labels.size() != count ||
         !std::ranges::all_of(example.labels, isNumeral))
       return false;
     hasFraction |= std::ranges::any_of(example.labels, isFraction);
-    areFlags &= std::ranges::all_of(example.labels, isProbability);
+    allInUnitInterval &= std::ranges::all_of(example.labels, isProbability);
   }
-  // A list of one whole number names a class.
-  return data.classNames.empty() && (hasFraction || (areFlags && count > 1));
+  // A list with a single integer is a class id.
+  return data.classNames.empty() && (hasFraction || (allInUnitInterval && count > 1));
 }
 
 static LabelSet declaredClasses(std::span<const std::string> declared, LabelSet::Problem problem,
@@ -97,7 +97,7 @@ LabelSet labelsOf(const LabelledTexts &data, std::string_view source) {
       set.names.push_back(std::to_string(set.names.size()));
     return set;
   }
-  // A stray word among scores is a bad example, and does not turn each score into a class.
+  // A stray word among scores is a bad example. It must not turn every score into a class.
   bool areScores = std::ranges::any_of(labels, isFraction) &&
                    2 * std::ranges::count_if(labels, isNumeral) > std::ssize(labels);
   if (areScores && hasLists)
@@ -151,11 +151,11 @@ LabelIndex::LabelIndex(std::vector<std::string> list, std::span<const std::strin
 }
 
 int32_t LabelIndex::classOf(const std::string &label) const {
-  for (const std::string &spelling : {label, inLowerCase(label)})
-    if (auto found = classes.find(spelling); found != classes.end())
+  for (const std::string &candidate : {label, inLowerCase(label)})
+    if (auto found = classes.find(candidate); found != classes.end())
       return found->second;
-  throw badInput("the label '{:.80}' is none of the model's {}, which are {}", label, names.size(),
-                 quoteNames(names));
+  throw badInput("the label '{:.80}' is not one of the model's {}, which are {}", label,
+                 names.size(), quoteNames(names));
 }
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The classes that a training file holds, and the class that a label of any file stands for.
+// Collects the set of labels from a training file, and maps labels to class ids.
 #pragma once
 
 #include "runtime/io/data/LabelledTexts.h"
@@ -9,44 +9,45 @@
 
 namespace kiln {
 
-/// Trimmed, and a number in its shortest spelling. Throws for a label that is blank.
+/// Trims a label, and converts a number to its shortest form. Throws if the label is blank.
 std::string spellLabel(std::string_view cell);
 
 struct LabelSet {
   enum Problem { SingleLabel, MultiLabel, Regression };
   Problem problem = SingleLabel;
-  /// As the data's features declare them, or else sorted, by value if all are numbers. A list of
-  /// targets has its indices here, and a lone score has none.
+  /// In the order that the dataset's features declare, or else sorted (numerically if all are
+  /// numbers). For lists of targets these are the indices, and for a single score this is empty.
   std::vector<std::string> names;
-  /// Whether the scores of regression all lie from 0 to 1.
+  /// Whether all regression targets are between 0 and 1.
   bool areProbabilities = false;
   /// Whether the names and their order come from the features.
   bool areDeclared = false;
 };
 
-/// Lists make several labels, and numbers that are not all whole make regression. `source` names
-/// the examples in errors.
+/// Lists of labels mean multi-label classification, and fractional numbers mean regression.
+/// `source` names the examples in errors.
 LabelSet labelsOf(const LabelledTexts &data, std::string_view source);
 LabelSet labelsOf(const TaggedSentences &data, std::string_view source);
 
-/// Whether each example's list has a target for each output, as [0, 1, 1] and [0.1, 0.9] do, and
-/// does not name classes.
+/// Whether each example's list has one target per output, like [0, 1, 1] or [0.1, 0.9], instead of
+/// naming classes.
 bool holdTargets(const LabelledTexts &data);
 
-/// Whether nobody has named these classes: they are LABEL_0, LABEL_1 and so on, or 0, 1 and so on.
+/// Whether the names are placeholders: LABEL_0, LABEL_1 and so on, or 0, 1 and so on.
 bool areUnnamed(std::span<const std::string> names);
 
-/// The target of regression. Throws for a label that is no number.
+/// Parses a regression target. Throws if the label is not a number.
 double scoreOfLabel(std::string_view label);
 
 class LabelIndex {
 public:
-  /// The model's labels, in order, and any that the data's features declare.
+  /// `names` are the model's labels in order. `declared` are those of the dataset's features, if
+  /// any.
   explicit LabelIndex(std::vector<std::string> names, std::span<const std::string> declared = {});
 
-  /// The class with this name, in any case. A declared class is found by its position if either
-  /// side is unnamed. Without any, a number is an index, unless the model's names are numbers. The
-  /// error lists the names.
+  /// Looks a class up by name, ignoring case. Declared classes are matched by position if either
+  /// side has placeholder names. Without declared classes, a number is an index unless the model's
+  /// names are numbers. The error lists the names.
   int32_t classOf(const std::string &label) const;
 
 private:

@@ -23,13 +23,13 @@ LineExchange::LineExchange(RowTracker &rows, const OutputRequest &output)
     rows.resume(*file, [&](uint64_t) -> std::string {
       Line line = earlier.nextLine().value_or(Line());
       if (!isJsonObject(line.text))
-        throw badInput("{}:{}: this line is damaged; start afresh without --resume", earlier.name(),
+        throw badInput("{}:{}: this line is damaged; start over without --resume", earlier.name(),
                        line.number);
       Json error = parseLine(line)["error"];
       return error.is_string() ? error.get<std::string>() : "";
     });
   }
-  // Between two pipes Kiln is a server, whose rate says nothing and whose messages may go unread.
+  // Between two pipes Kiln acts as a server, so a rate is meaningless and messages may go unread.
   if (!writer.isTerminal() && (writer.isRegularFile() || rows.source().fractionRead()))
     rows.showProgress();
 }

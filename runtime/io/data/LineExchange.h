@@ -1,4 +1,4 @@
-// Pairs each line of input with one line of output, whether the input is good or bad.
+// Writes one line of JSON output for each line of input, whether the input is valid or not.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -10,17 +10,17 @@ namespace kiln {
 /// `{"id": <id>, <fields>}`, where `id` is JSON, or empty for none.
 std::string replyLine(std::string_view id, std::string_view fields);
 
-/// What stands in the place of a bad line.
+/// The output line for a bad input line.
 std::string errorLine(std::string_view id, uint64_t line, std::string_view error);
 
 class LineExchange {
 public:
-  /// With `resume`, skips the input that the partial output already answers. `rows` must outlive
-  /// this.
+  /// With `resume`, skips the input rows that the partial output already covers. `rows` must
+  /// outlive this object.
   LineExchange(RowTracker &rows, const OutputRequest &output);
 
-  /// Writes `fields`, which are the members of a JSON object, or the pendingRow's error. Call it
-  /// once for each pendingRow, in order.
+  /// Writes `fields`, which are the members of a JSON object, or else the row's error. Call it once
+  /// for each pending row, in order.
   void reply(const PendingRow &pendingRow, std::string_view fields);
 
   /// Completes the output, and then throws if any line was bad.

@@ -1,4 +1,4 @@
-// Reads blocks, has iconv decode them, and cuts the text into lines.
+// Reads blocks, decodes them with iconv, and splits the text into lines.
 #include "runtime/io/data/LineReader.h"
 
 #include "runtime/base/Error.h"
@@ -53,7 +53,7 @@ void LineReader::chooseEncoding() {
                    source);
   if (encoding.empty())
     return;
-  // After a slash, iconv takes options that drop what it cannot decode.
+  // Reject suffixes such as //IGNORE, which make iconv drop what it cannot decode.
   bool isName = std::isalnum(encoding.front()) && encoding.find('/') == std::string::npos;
   iconv_t opened = isName ? ::iconv_open("UTF-8", encoding.c_str()) : nullptr;
   if (!opened || reinterpret_cast<intptr_t>(opened) == -1)
@@ -72,7 +72,7 @@ std::string LineReader::decode() {
     size_t unit = encoding.find("16") != encoding.npos ? 2 : encoding.starts_with("UTF-32") ? 4 : 1;
     in += std::min(unit, inLeft);
     inLeft -= std::min(unit, inLeft);
-    *out++ = '\xFF'; // This byte is never in UTF-8.
+    *out++ = '\xFF'; // This byte never occurs in UTF-8.
     --outLeft;
   }
   undecoded.erase(0, undecoded.size() - inLeft);
@@ -144,7 +144,7 @@ std::optional<Line> LineReader::next(bool wait) {
 }
 
 std::string_view LineReader::peekLine() {
-  // Both count from `lineStart`, which a read moves.
+  // Both offsets are relative to `lineStart`, because reading a block moves it.
   for (size_t start = 0, scanned = 0;; readBlock(/*wait=*/true)) {
     std::string_view unread = std::string_view(buffer).substr(lineStart);
     start = std::min(unread.find_first_not_of(" \t\n", start), unread.size());

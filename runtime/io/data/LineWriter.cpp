@@ -1,4 +1,4 @@
-// Tells a stream from a file that can grow under another name.
+// A stream is written directly, and a regular file through a PartialFile.
 #include "runtime/io/data/LineWriter.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,5 @@
-// Writes lines at once to a stream, or to a file F that grows as F.partial.
+// Writers for the results of a run: lines of text, and NumPy .npy matrices. A regular file F is
+// written as F.partial, so that the run can be resumed. Lines for a stream are written immediately.
 #pragma once
 
 #include "runtime/io/data/PartialFile.h"
@@ -10,16 +11,16 @@ namespace kiln {
 
 class LineWriter {
 public:
-  /// With `resume`, the whole lines of an earlier F.partial are kept.
+  /// With `resume`, the complete lines of an earlier F.partial are kept.
   explicit LineWriter(const OutputRequest &request = {});
 
   /// Absent for a stream.
   const std::optional<PartialFile> &partialFile() const { return file; }
 
-  /// Adds the line end. `rowHash` is that of the input row that the line answers.
+  /// Appends a line feed. `rowHash` is the hash of the corresponding input row.
   void write(std::string line, uint64_t rowHash = 0);
 
-  /// Gives the file its own name.
+  /// Renames F.partial to F.
   void commit();
 
   bool isRegularFile() const;
@@ -27,7 +28,7 @@ public:
 
 private:
   std::filesystem::path path;
-  /// One of the two.
+  /// Exactly one of these is open.
   std::optional<PartialFile> file;
   Descriptor stream;
 };

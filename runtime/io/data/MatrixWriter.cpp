@@ -1,5 +1,5 @@
-// The header has one size for any shape, so it says "no rows" while the file grows and is
-// overwritten at the end.
+// The .npy header has a fixed size, so it can declare zero rows at first and be overwritten at the
+// end.
 #include "runtime/io/data/MatrixWriter.h"
 
 #include "runtime/base/Error.h"
@@ -32,9 +32,9 @@ MatrixWriter::MatrixWriter(const OutputRequest &request, size_t width)
     if (request.resume)
       throw badInput("--resume continues a file, and '{}' is a pipe or a device", path.string());
     stream = openStream(path);
-    waiting.reset(std::tmpfile());
-    if (!waiting)
-      throw failure("cannot make a temporary file: {}", std::strerror(errno));
+    spool.reset(std::tmpfile());
+    if (!spool)
+      throw failure("cannot create a temporary file: {}", std::strerror(errno));
     return;
   }
   file.emplace(request, [&](std::string_view earlier, uint64_t maxRows) -> PartialFile::Kept {
@@ -61,14 +61,14 @@ void MatrixWriter::write(std::span<const float> row, uint64_t rowHash) {
   if (file)
     file->appendRow(bytes, rowHash);
   else
-    writeAll(::fileno(waiting.get()), bytes, "a temporary file");
+    writeAll(::fileno(spool.get()), bytes, "a temporary file");
   ++count;
 }
 
 void MatrixWriter::commit() {
   if (file)
     return file->commit(npyHeader(count, width));
-  MappedFile rows(fmt::format("/proc/self/fd/{}", ::fileno(waiting.get())), "temporary file");
+  MappedFile rows(fmt::format("/proc/self/fd/{}", ::fileno(spool.get())), "temporary file");
   writeAll(stream.get(), npyHeader(count, width), path);
   writeAll(stream.get(), rows.text(), path);
 }

@@ -1,4 +1,4 @@
-// Writes a matrix of fp32 a row at a time, in NumPy's .npy format.
+// Writes an fp32 matrix row by row, in NumPy's .npy format.
 #pragma once
 
 #include "runtime/io/data/PartialFile.h"
@@ -12,19 +12,19 @@ namespace kiln {
 
 class MatrixWriter {
 public:
-  /// With `resume`, the whole rows of an earlier F.partial are kept.
+  /// With `resume`, the complete rows of an earlier F.partial are kept.
   MatrixWriter(const OutputRequest &request, size_t width);
 
   /// Absent for a stream.
   const std::optional<PartialFile> &partialFile() const { return file; }
 
-  /// Whether a row that was kept is the NaN of a bad input row.
+  /// Whether a row kept from the earlier run is NaN, which marks a bad input row.
   bool isKeptRowMissing(uint64_t index) const;
 
-  /// `rowHash` is that of the input row.
+  /// `rowHash` is the hash of the corresponding input row.
   void write(std::span<const float> row, uint64_t rowHash);
 
-  /// States the number of rows, and gives the file its own name.
+  /// Writes the final row count into the header, and renames F.partial to F.
   void commit();
 
 private:
@@ -32,8 +32,9 @@ private:
   size_t width;
   uint64_t count = 0;
   std::optional<PartialFile> file;
-  /// The header has the number of rows, so those for a stream wait in a temporary file.
-  std::unique_ptr<std::FILE, int (*)(std::FILE *)> waiting{nullptr, std::fclose};
+  /// The header comes first and holds the row count, so rows for a stream are buffered in a
+  /// temporary file.
+  std::unique_ptr<std::FILE, int (*)(std::FILE *)> spool{nullptr, std::fclose};
   Descriptor stream, kept;
 };
 

@@ -1,4 +1,4 @@
-// Walks a directory, through links, to a bounded depth.
+// Walks a directory tree, following symbolic links up to a maximum depth.
 #include "runtime/io/data/MediaDirectory.h"
 
 #include "runtime/base/Error.h"
@@ -11,7 +11,8 @@ namespace kiln {
 const char *fieldOfMedium(Medium medium) { return medium == Medium::Image ? "image" : "audio"; }
 
 bool isMediaFile(const std::filesystem::path &path, Medium medium) {
-  // Formats that Kiln does not decode are here too, so that they get an error and not silence.
+  // Formats that Kiln cannot decode are listed too, so that they cause an error instead of being
+  // skipped.
   std::string_view extensions =
       medium == Medium::Image
           ? ".jpg .jpeg .jfif .png .bmp .gif .webp .tif .tiff .heic .avif "
@@ -27,7 +28,7 @@ bool isMediaFile(const std::filesystem::path &path) {
 
 bool isMediaDirectory(const std::filesystem::path &path) {
   std::error_code absent;
-  // `datasets` lets a directory of images describe them in a metadata.parquet.
+  // `datasets` allows a metadata.parquet in a directory of images.
   auto isShard = [](const std::filesystem::path &file) {
     return isColumnarName(file) && file.stem() != "metadata";
   };

@@ -1,4 +1,4 @@
-// The kinds of input, and the images or audio files in a directory.
+// Defines the kinds of input, and lists the image or audio files in a directory.
 #pragma once
 
 #include <filesystem>
@@ -9,7 +9,7 @@ namespace kiln {
 
 enum class Medium { Image, Sound };
 
-/// What a task reads of each row.
+/// The fields that a task reads from each row.
 enum class InputKind {
   /// `question` and `context`.
   Questions,
@@ -27,22 +27,23 @@ inline std::optional<Medium> mediumOf(InputKind kind) {
   return std::nullopt;
 }
 
-/// Whether it is a directory, and holds no Parquet or Arrow file, which would make it a table.
+/// Whether `path` is a directory without Parquet or Arrow files, which would make it a table.
 bool isMediaDirectory(const std::filesystem::path &path);
 
 /// "image" or "audio": the field of a row that holds such a file's path.
 const char *fieldOfMedium(Medium medium);
 
-/// The files at any depth whose names mark them as such, sorted, and relative to `directory`.
-/// Hidden files and directories are left out. Throws if there is none.
+/// Recursively lists the files with an extension of this modality, sorted and relative to
+/// `directory`. Hidden files and directories are skipped. Throws if there are none.
 std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory, Medium medium);
 
-/// Whether its name marks a file as such.
+/// Whether the file has an extension of this modality.
 bool isMediaFile(const std::filesystem::path &path, Medium medium);
-/// The same, for either medium.
+/// Whether the file has an image or audio extension.
 bool isMediaFile(const std::filesystem::path &path);
 
-/// `path` as it is if that exists, and otherwise beside the file `list` that names it.
+/// Returns `path` if it exists, and otherwise resolves it relative to the directory of `list`, the
+/// file that refers to it.
 std::filesystem::path locateListed(const std::filesystem::path &path,
                                    const std::filesystem::path &list);
 

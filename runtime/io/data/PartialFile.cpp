@@ -1,4 +1,4 @@
-// Opens, continues and renames the growing output. A row's hash is written before its answer.
+// Opens, resumes and renames the partial output. A row's hash is always written before its output.
 #include "runtime/io/data/PartialFile.h"
 
 #include "runtime/base/Error.h"
@@ -24,7 +24,7 @@ static Error cannotWrite(const std::filesystem::path &name) {
   return failure("cannot write '{}': {}", name.string(), std::strerror(errno));
 }
 
-static void cutToSize(const Descriptor &file, uint64_t bytes, const std::filesystem::path &name) {
+static void truncateTo(const Descriptor &file, uint64_t bytes, const std::filesystem::path &name) {
   if (::ftruncate(file.get(), bytes) != 0 || ::lseek(file.get(), 0, SEEK_END) < 0)
     throw cannotWrite(name);
 }
@@ -47,11 +47,11 @@ PartialFile::PartialFile(const OutputRequest &request, const Keep &keep)
   if (MappedFile earlier(partial, "partial output"); !earlier.text().empty() && request.resume)
     kept = keep(earlier.text(), requireSameJob(identity));
   else if (!earlier.text().empty())
-    warn(fmt::format("starting '{}' afresh; --resume would have continued it", partial.string()));
+    warn(fmt::format("overwriting '{}'; --resume would have continued it", partial.string()));
 
   job = open(jobPath);
-  cutToSize(descriptor, kept.bytes, partial);
-  cutToSize(job, kept.rows > 0 ? firstHash + kept.rows * sizeof(uint64_t) : 0, jobPath);
+  truncateTo(descriptor, kept.bytes, partial);
+  truncateTo(job, kept.rows > 0 ? firstHash + kept.rows * sizeof(uint64_t) : 0, jobPath);
   if (kept.rows == 0)
     writeAll(job.get(), Json(identity).dump() + '\n', jobPath);
 }
@@ -64,17 +64,17 @@ uint64_t PartialFile::requireSameJob(const JobIdentity &identity) {
   firstHash = text.substr(0, 4096).find('\n') + 1;
   Json earlier = Json::parse(text.substr(0, firstHash), nullptr, /*allow_exceptions=*/false);
   if (!earlier.is_object())
-    throw badInput("cannot tell which run wrote '{}', since '{}' is missing or damaged; start "
-                   "afresh without --resume",
+    throw badInput("cannot tell which run wrote '{}', since '{}' is missing or damaged; start over "
+                   "without --resume",
                    partial.string(), jobPath.string());
   std::vector<std::string> differences;
   for (const auto &[subject, hash] : identity)
     if (earlier.contains(subject) && earlier[subject] != hash)
       differences.push_back(subject);
   if (!differences.empty())
-    throw badInput("the run that wrote '{}' had {}; repeat its command, or start afresh without "
-                   "--resume",
-                   partial.string(), fmt::join(differences, " and "));
+    throw badInput(
+        "the run that wrote '{}' had {}; repeat its command, or start over without --resume",
+        partial.string(), fmt::join(differences, " and "));
   return (text.size() - firstHash) / sizeof(uint64_t);
 }
 

@@ -1,7 +1,8 @@
-// An output that grows as F.partial, so that a later run can continue it, and becomes F at the end.
+// A resumable output file. It is written as F.partial, and renamed to F when it is complete.
 //
-// F.partial.job proves which job that is. Its first line has the hashes of the artifact, the flags
-// and the input. A pipe cannot be hashed ahead, so the hash of each answered row follows.
+// F.partial.job identifies the job that wrote it. Its first line has the hashes of the artifact,
+// the flags and the input. A pipe cannot be hashed in advance, so the hash of each processed row
+// follows.
 #pragma once
 
 #include "runtime/base/Descriptor.h"
@@ -15,7 +16,8 @@
 
 namespace kiln {
 
-/// Hashes, each under the words that an error has for it, such as "another artifact".
+/// The hashes that identify a job. Each key describes a mismatch in errors, such as "another
+/// artifact".
 using JobIdentity = std::map<std::string, uint64_t>;
 
 struct OutputRequest {
@@ -26,7 +28,7 @@ struct OutputRequest {
   std::function<JobIdentity()> identify = [] { return JobIdentity(); };
 };
 
-/// F.partial and F.partial.job. They lie beside the file that `path` leads to.
+/// The paths of F.partial and F.partial.job, next to the file that `path` resolves to.
 std::array<std::filesystem::path, 2> partialPathsOf(const std::filesystem::path &path);
 
 class PartialFile {
@@ -34,7 +36,8 @@ public:
   struct Kept {
     uint64_t rows = 0, bytes = 0;
   };
-  /// Given what an earlier run left, its whole rows, up to `maxRows`.
+  /// Given the output of an earlier run, returns how much to keep: its complete rows, up to
+  /// `maxRows`.
   using Keep = std::function<Kept(std::string_view earlier, uint64_t maxRows)>;
 
   /// Locks the file against other runs. Without `resume` it starts empty.
@@ -46,17 +49,17 @@ public:
   const std::filesystem::path &partialPath() const { return partial; }
   uint64_t keptRows() const { return kept.rows; }
 
-  /// Whether kept row number `index` answers the input row with this hash.
+  /// Whether kept row number `index` was produced from the input row with this hash.
   bool answers(uint64_t index, uint64_t rowHash) const;
 
   void append(std::string_view bytes);
   void appendRow(std::string_view bytes, uint64_t rowHash);
 
-  /// Writes `start` over the first bytes, and gives the file its own name.
+  /// Overwrites the first bytes with `start`, and renames F.partial to F.
   void commit(std::string_view start = "");
 
 private:
-  /// Returns the number of rows that the job's file has hashes of.
+  /// Returns the number of row hashes in the job file.
   uint64_t requireSameJob(const JobIdentity &identity);
 
   /// `partial` is empty once it is renamed.

@@ -1,4 +1,4 @@
-// A row of the table is a question, or an article of SQuAD with many.
+// A row of the table is either one question or a SQuAD article with many.
 #include "runtime/io/data/Questions.h"
 
 #include "runtime/base/Error.h"
@@ -25,7 +25,7 @@ GoldAnswer toGoldAnswer(const Json &text, const Json &start) {
   return {text, static_cast<uint64_t>(std::min<double>(*offset, maxDataFileBytes))};
 }
 
-/// SQuAD has a list of objects, and `datasets` an object of lists, whose names may be flattened.
+/// SQuAD uses a list of objects. `datasets` uses an object of lists, which may be flattened.
 std::vector<GoldAnswer> goldAnswersOf(const Json &row) {
   std::vector<GoldAnswer> answers;
   bool flattened = row.contains("answers.text");

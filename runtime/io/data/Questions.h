@@ -15,7 +15,7 @@ struct GoldAnswer {
 };
 
 struct Question {
-  /// A number in the file is spelt out. Without an id, it is the example's index.
+  /// A numeric id is converted to a string. Without an id, this is the example's index.
   std::string id;
   bool idIsNumber = false;
   std::string question;
@@ -28,7 +28,7 @@ enum class GoldAnswers { Ignored, PossiblyNone, AtLeastOne };
 /// Training needs each answer's text at its offset. Evaluation compares only the text.
 enum class AnswerOffsets { Ignored, Checked };
 
-/// The source's good examples, whose ids differ.
+/// Returns the source's valid examples, which have distinct ids.
 std::vector<Question> readQuestions(const DataSource &source, GoldAnswers gold, BadExamples &bad,
                                     AnswerOffsets offsets = AnswerOffsets::Ignored);
 

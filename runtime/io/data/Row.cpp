@@ -11,7 +11,7 @@ Error lineTooLong() {
 }
 
 Json parseRow(std::string_view text) {
-  // The JSON library would take a zero byte for the end of the text.
+  // The JSON library would treat a zero byte as the end of the text.
   if (text.find('\0') != std::string::npos)
     throw badInput("not valid JSON: the row holds a zero byte");
   Json row;

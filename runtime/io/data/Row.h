@@ -1,4 +1,4 @@
-// A row of input, which is a JSON object. Errors here say what is wrong; the caller adds where.
+// Parses an input row, which is a JSON object. Errors say what is wrong, and the caller adds where.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// The object that `text` spells.
+/// Parses `text`, which must be a JSON object.
 nlohmann::json parseRow(std::string_view text);
 nlohmann::json parseLine(const Line &line);
 
@@ -33,7 +33,7 @@ std::string quoteJson(std::string_view text);
 /// A row's `id` as JSON.
 std::string idJson(const nlohmann::json &id);
 
-/// `value` as a JSON number that readers take for a real one: 1.0, not 1.
+/// Formats `value` as a JSON number that parses as floating point: 1.0, not 1.
 std::string realJson(double value);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Turns what a task throws for a row into that row's error.
+// An exception that a task throws for a row becomes that row's error.
 #include "runtime/io/data/RowTracker.h"
 
 #include "runtime/base/Error.h"
@@ -27,8 +27,8 @@ void RowTracker::resume(const PartialFile &output,
   for (uint64_t index = 0; index < output.keptRows(); ++index) {
     std::optional<InputRow> row = reader->next(/*wait=*/true);
     if (!row || !output.answers(index, hashOf(*row)))
-      throw badInput("row {} of '{}' is no answer to the same row of '{}'; give the input of the "
-                     "earlier run, or start afresh without --resume",
+      throw badInput("row {} of '{}' was not produced from the same row of '{}'; give the input of "
+                     "the earlier run, or start over without --resume",
                      index + 1, output.partialPath().string(), reader->name());
     if (std::string error = earlierError(index); !error.empty())
       noteBad({.line = row->line, .error = std::move(error)});

@@ -1,4 +1,4 @@
-// Hands out the rows of --input, and keeps count of those that are answered and those that are bad.
+// Iterates over the rows of --input, and tracks which are finished and which are bad.
 #pragma once
 
 #include "runtime/base/Progress.h"
@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// What the reply to a line needs to know of it.
+/// The information about an input row that is needed to write its output.
 struct PendingRow {
   uint64_t line = 0;
   /// The row's `id` as JSON, or empty.
@@ -18,33 +18,33 @@ struct PendingRow {
   /// Why the line is bad, or empty.
   std::string error;
   std::optional<double> fractionRead;
-  /// Of the row and of the file that it names. Zero unless the output can be resumed.
+  /// The hash of the row and of any file that it refers to. Zero unless the output can be resumed.
   uint64_t hash = 0;
 };
 
-/// As JSON, or empty.
+/// Returns the row's `id` as JSON, or "".
 std::string idOfRow(const nlohmann::json &row);
 
 class RowTracker {
 public:
-  /// Takes a row and, for warnings, its place ("file:line"). It throws a BadInput for a bad row.
+  /// Receives a row and its location ("file:line") for warnings. Throws BadInput for a bad row.
   using Accept = std::function<void(const nlohmann::json &row, std::string_view where)>;
 
   RowTracker(const std::filesystem::path &input, InputKind kind, const DataOptions &options);
 
   InputRows &source() { return *reader; }
 
-  /// Gives later tracker their hashes, and skips the rows that `output` answers already. Throws
-  /// unless they are the rows that it was written for. `earlierError` gives a kept row's, or "".
+  /// Turns on row hashing, and skips the rows that `output` already covers. Throws if they differ
+  /// from the rows that it was written for. `earlierError` returns a kept row's error, or "".
   void resume(const PartialFile &output, const std::function<std::string(uint64_t)> &earlierError);
 
-  /// Reports the progress through the rows that are still unread.
+  /// Starts reporting progress over the remaining rows.
   void showProgress();
 
-  /// Gives the next row to `accept`. Nothing when InputRows::next gives nothing.
+  /// Passes the next row to `accept`. Returns nullopt when InputRows::next does.
   std::optional<PendingRow> next(bool wait, const Accept &accept);
 
-  /// Counts a row as answered.
+  /// Marks a row as finished.
   void close(const PendingRow &pendingRow);
   uint64_t badCount() const { return badLines; }
 

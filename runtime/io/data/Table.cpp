@@ -1,4 +1,4 @@
-// Tells the formats apart by a file's name and its first line, and samples the first rows.
+// Detects the format from a file's name and first line, and samples the first rows.
 #include "runtime/io/data/Table.h"
 
 #include "runtime/base/Error.h"
@@ -53,8 +53,8 @@ static std::unique_ptr<TableFormat> openText(const DataSource &source, LineReade
   return openCsv(std::move(text), extensionOf(source.file) == ".csv" ? ',' : '\t', source.options);
 }
 
-static std::unique_ptr<TableFormat> openHeld(const DataSource &source, LineReader text) {
-  // A pipe's size shows only once it has been read.
+static std::unique_ptr<TableFormat> openInMemory(const DataSource &source, LineReader text) {
+  // A pipe's size is known only after it has been read.
   text.isRegularFile() ? text.requireHoldable() : void(text.peekAll());
   return openText(source, std::move(text));
 }
@@ -70,20 +70,20 @@ static Table &&requireRows(Table &&table) {
 
 Table::Table(const DataSource &source)
     : Table(isColumnar(source)
-                ? requireRows({source.file, openColumnar(source, /*isHeld=*/true), true})
+                ? requireRows({source.file, openColumnar(source, /*inMemory=*/true), true})
                 : Table(source, LineReader(source.file, source.options.encoding))) {}
 
 Table::Table(const DataSource &source, LineReader text)
-    : Table(requireRows({source.file, openHeld(source, std::move(text)), true})) {}
+    : Table(requireRows({source.file, openInMemory(source, std::move(text)), true})) {}
 
 Table Table::openInput(const DataSource &source, const std::string &lineField) {
   if (isColumnar(source))
-    return {source.file, openColumnar(source, /*isHeld=*/false), true};
+    return {source.file, openColumnar(source, /*inMemory=*/false), true};
   LineReader text(source.file, source.options.encoding);
   std::string name = text.name(), extension = extensionOf(source.file);
   const DataOptions &options = source.options;
   bool isFile = text.isRegularFile(), isJson = holdsJson(source, text);
-  // A document has to be read to its end, which a pipe between two programs may never reach.
+  // A JSON document must be read to its end, which a pipe between two programs may never reach.
   bool mayBeDocument = isJson && isFile && extension != ".jsonl" && extension != ".ndjson";
   bool namesColumns = isFile && !options.textColumns.empty();
   if (mayBeDocument ||
@@ -97,13 +97,13 @@ Table Table::openInput(const DataSource &source, const std::string &lineField) {
 Table::Table(std::string name, std::unique_ptr<TableFormat> opened, bool takesSample)
     : file(std::move(name)), format(std::move(opened)), sampledColumns("'" + file + "'") {
   constexpr size_t sampledRows = 100;
-  while (takesSample && ahead.size() < sampledRows) {
+  while (takesSample && lookahead.size() < sampledRows) {
     std::optional<TableRow> row = format->next(/*wait=*/true);
     if (!row)
       break;
     for (auto cell = row->cells.begin(); !hasFixedColumns() && cell != row->cells.end(); ++cell)
       sampledColumns.merge(cell.key());
-    ahead.push_back(std::move(*row));
+    lookahead.push_back(std::move(*row));
   }
   idColumn = columns().find({"id", "idx"});
 }
@@ -131,7 +131,7 @@ void Table::use(std::span<const std::pair<std::string, std::string>> roles) {
                      fmt::join(uses, ", "),
                      unused.empty() ? "" : "; not used: ", quoteNames(unused)));
   if (format->restartWith(used))
-    ahead.clear();
+    lookahead.clear();
 }
 
 void Table::useFields(std::vector<std::pair<std::string, std::string>> fields) {
@@ -141,10 +141,10 @@ void Table::useFields(std::vector<std::pair<std::string, std::string>> fields) {
 }
 
 std::optional<TableRow> Table::next(bool wait) {
-  if (ahead.empty())
+  if (lookahead.empty())
     return format->next(wait);
-  TableRow row = std::move(ahead.front());
-  ahead.pop_front();
+  TableRow row = std::move(lookahead.front());
+  lookahead.pop_front();
   return row;
 }
 

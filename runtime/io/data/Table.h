@@ -1,5 +1,5 @@
-// The one reader of rows, for training, evaluation and --input. Whatever the format, it gives each
-// row as an object of named cells.
+// Reads rows for training, evaluation and --input. Whatever the file format, each row is a JSON
+// object of named cells.
 #pragma once
 
 #include "runtime/io/data/TableFormat.h"
@@ -10,13 +10,14 @@ namespace kiln {
 
 class Table {
 public:
-  /// A data set, which its reader will hold in memory.
+  /// Opens a dataset that the caller will load into memory, so the size limits apply.
   explicit Table(const DataSource &source);
-  /// The same, from a text file that is open already.
+  /// The same, for a text file that is already open.
   Table(const DataSource &source, LineReader text);
 
-  /// The rows of --input, of which there may be any number. Text that is neither JSON nor named as
-  /// a table has a row on each line, with the one cell `lineField`; if that is empty, it is JSON.
+  /// Opens --input, which may have any number of rows. Text that is not JSON and has no table
+  /// extension gives one row per line, with the single cell `lineField`. If `lineField` is empty,
+  /// the text is read as JSON.
   static Table openInput(const DataSource &source, const std::string &lineField);
 
   /// For errors: the path, or "standard input".
@@ -28,21 +29,21 @@ public:
   /// Whether each row is one line of JSON or of plain text.
   bool hasLines() const { return !hasFixedColumns() && !format->arrayName; }
 
-  /// Those that the data's features declare for a column, or none.
+  /// The class names that the dataset's features declare for a column, if any.
   std::vector<std::string> classNamesOf(const std::string &column) const;
 
-  /// The first rows. An input that arrives through a pipe has none.
-  const std::deque<TableRow> &sample() const { return ahead; }
+  /// The first rows. Empty for an input that is streamed from a pipe.
+  const std::deque<TableRow> &sample() const { return lookahead; }
 
-  /// Tells the user which column serves for what, as in {"the text", "body"}, and which are unused.
-  /// Later rows may lack all other cells but their id. Call it before `next`.
+  /// Selects columns by role, as in {"the text", "body"}, and prints them and the unused ones.
+  /// Later rows may have only these cells and their id. Call it before `next`.
   void use(std::span<const std::pair<std::string, std::string>> roles);
-  /// The same, where the first of each pair is a task's field, such as `text`.
+  /// Like `use`, where each role is the name of a task's field, such as `text`.
   void useFields(std::vector<std::pair<std::string, std::string>> fields);
-  /// Tells the user only how the file was read.
+  /// Keeps all columns, and prints only the notes on how the file was read.
   void useAll();
 
-  /// Nothing at the end or, unless `wait`, while no whole row has arrived.
+  /// Returns nullopt at the end of the input. Without `wait`, also if no complete row has arrived.
   std::optional<TableRow> next(bool wait = true);
 
   /// "file:line", or "file: [index]".
@@ -51,7 +52,7 @@ public:
   /// The row's `id` or `idx` as JSON, or empty.
   std::string idOf(const TableRow &row) const;
 
-  /// The share of the input that has been read, if it is known.
+  /// The fraction of the input that has been read, if it is known.
   std::optional<double> fractionRead() const { return format->fractionRead(); }
 
 private:
@@ -61,7 +62,7 @@ private:
   std::unique_ptr<TableFormat> format;
   Columns sampledColumns;
   std::optional<std::string> idColumn;
-  std::deque<TableRow> ahead;
+  std::deque<TableRow> lookahead;
 };
 
 /// Whether the file is named *.json, *.jsonl or *.ndjson.

@@ -1,4 +1,4 @@
-// What each format of table provides. Table chooses among them.
+// Each file format implements TableFormat, and Table chooses among them.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -9,14 +9,14 @@
 namespace kiln {
 
 struct TableRow {
-  /// Its line or, where rows have no lines, its number, from 1.
+  /// The row's line number, or its position if the format has no lines. Both start at 1.
   uint64_t line = 0;
-  /// An object, unless there is a fault.
+  /// An object, unless there is an error.
   Json cells;
   /// Why the row cannot be read, or empty.
   std::string fault;
 
-  /// The cell, or null. Throws the row's fault.
+  /// Returns the cell, or JSON null if it is missing. Throws if the row has an error.
   const Json &at(const std::string &column) const;
 };
 
@@ -24,20 +24,20 @@ class TableFormat {
 public:
   virtual ~TableFormat() = default;
 
-  /// Nothing at the end or, unless `wait`, while no whole row has arrived.
+  /// Returns nullopt at the end of the input. Without `wait`, also if no complete row has arrived.
   virtual std::optional<TableRow> next(bool wait) = 0;
 
   virtual std::optional<double> fractionRead() const = 0;
 
-  /// A format that can skip columns starts again with these alone, and returns true.
+  /// A format that supports column projection restarts with only these columns, and returns true.
   virtual bool restartWith(std::span<const std::string> /*columns*/) { return false; }
 
   /// Absent where each row names its own fields.
   std::optional<Columns> columns;
   ClassNames classNames;
-  /// Set where rows have no lines. They are then named by an index, as in "data[0]" or "[0]".
+  /// Set if rows have no line numbers. Errors then name a row by index, as in "data[0]" or "[0]".
   std::optional<std::string> arrayName;
-  /// What the user should know of how the file was read, such as the titles that were skipped.
+  /// Notes for the user on how the file was read, such as title lines that were skipped.
   std::vector<std::string> remarks;
 };
 
@@ -55,7 +55,7 @@ std::unique_ptr<TableFormat> openPlainLines(LineReader text, std::string field);
 /// Whether the source is Parquet or Arrow: a file, a directory of them, or shards.
 bool isColumnar(const DataSource &source);
 
-/// With `isHeld`, the limits of a data set in memory apply.
-std::unique_ptr<TableFormat> openColumnar(const DataSource &source, bool isHeld);
+/// With `inMemory`, the size limits for an in-memory dataset apply.
+std::unique_ptr<TableFormat> openColumnar(const DataSource &source, bool inMemory);
 
 } // namespace kiln

@@ -1,5 +1,6 @@
-// Tries each delimiter on the first records. A header or its absence needs evidence: a column's
-// usual name, or a first cell that is of the same kind as those below it, or of another.
+// Tries each delimiter on the first records. Deciding for or against a header needs evidence: a
+// conventional column name, or a first cell whose type differs from, or matches, the cells below
+// it.
 #include "runtime/io/data/TableLayout.h"
 
 #include "runtime/base/Error.h"
@@ -15,10 +16,10 @@ namespace {
 
 constexpr size_t sampledRecords = 200, maxTitleRecords = 20;
 
-/// The first records of a file, as one delimiter cuts them.
-class Reading {
+/// The first records of a file, parsed with one candidate delimiter.
+class CandidateLayout {
 public:
-  Reading(std::string_view text, char delimiter, bool quoted, const DataOptions &options)
+  CandidateLayout(std::string_view text, char delimiter, bool quoted, const DataOptions &options)
       : dialect{delimiter, quoted}, options(&options) {
     CsvReader reader(text, dialect);
     std::map<size_t, size_t> widths;
@@ -34,19 +35,20 @@ public:
       records.push_back(std::move(*record));
     }
     for (auto [candidate, count] : widths)
-      if (count >= even)
-        std::tie(width, even) = std::pair(candidate, count);
+      if (count >= rowsAtWidth)
+        std::tie(width, rowsAtWidth) = std::pair(candidate, count);
     findFirstFullRecord();
     if (options.header != false)
       findNamedHeader();
   }
 
-  /// A header with more known names wins, and then the reading with more rows of one width.
-  std::pair<size_t, size_t> merit() const {
+  /// Ranks candidates by the number of known names in the header, then by the number of rows of
+  /// equal width.
+  std::pair<size_t, size_t> score() const {
     bool isTable = dialect.delimiter == Dialect::none || width > 1 ||
                    (header && records[*header].cells.size() > 1);
-    size_t evenRows = width > 1 && 2 * even > records.size() ? even : 0;
-    return isTable ? std::pair(knownNames, evenRows) : std::pair<size_t, size_t>();
+    size_t consistentRows = width > 1 && 2 * rowsAtWidth > records.size() ? rowsAtWidth : 0;
+    return isTable ? std::pair(knownNames, consistentRows) : std::pair<size_t, size_t>();
   }
 
   TableLayout layout(const std::string &file) const {
@@ -73,7 +75,7 @@ public:
   Dialect dialect;
 
 private:
-  /// A title fills one cell, or fewer than the rows do.
+  /// Distinguishes a row from a title, which fills one cell or fewer cells than the rows do.
   bool isFull(const Record &record) const {
     return record.cells.size() >= width && record.filled() >= std::min<size_t>(width, 2);
   }
@@ -86,7 +88,7 @@ private:
 
   bool isKnownName(const std::string &cell) const {
     auto isNamed = [&](const std::string &name) {
-      // A number names a column only where the user says that there is a header.
+      // A number counts as a column name only if the user says that there is a header.
       return !name.empty() && sameName(cell, name) && (options->header || !parseNumber(name));
     };
     return isUsualColumnName(cell) || isNamed(options->labelColumn) ||
@@ -108,7 +110,7 @@ private:
     }
   }
 
-  /// Whether a cell's value is in its column again, from record `from` on, in another kind of row.
+  /// Whether a cell's value occurs again in its column, from record `from` on, in a different row.
   bool repeatsBelow(size_t index, size_t column, size_t from) const {
     const std::vector<std::string> &cells = records[index].cells;
     return std::any_of(records.begin() + from, records.end(), [&](const Record &other) {
@@ -126,7 +128,7 @@ private:
     return balance > 0;
   }
 
-  /// Whether a record has a value such as those from record `from` on have.
+  /// Whether a record has a value that resembles those from record `from` on.
   bool looksLikeData(size_t index, size_t from) const {
     const std::vector<std::string> &cells = records[index].cells;
     for (size_t column = 0; column < cells.size(); ++column) {
@@ -140,7 +142,7 @@ private:
     return false;
   }
 
-  /// Whether a record has a word above numbers, or is the 0, 1, 2 that pandas gives as names.
+  /// Whether a record has a word above a numeric column, or has pandas' default names 0, 1, 2.
   bool looksLikeHeader(size_t index) const {
     const std::vector<std::string> &cells = records[index].cells;
     // pandas leaves the name of its index empty.
@@ -164,7 +166,7 @@ private:
                    file, records[firstFull].line, quoteNames(records[firstFull].cells));
   }
 
-  /// With no header below it, a short line is a title only if an empty line sets it apart.
+  /// Without a header, a short line counts as a title only if an empty line follows it.
   size_t firstRowWithoutHeader(const std::string &file) const {
     if (firstFull == 0)
       return 0;
@@ -205,7 +207,7 @@ private:
   const DataOptions *options;
   std::vector<Record> records;
   /// The commonest number of cells, and the number of records that have it.
-  size_t width = 0, even = 0;
+  size_t width = 0, rowsAtWidth = 0;
   size_t firstFull = 0;
   std::optional<size_t> header;
   size_t knownNames = 0;
@@ -218,27 +220,28 @@ TableLayout findLayout(std::string_view text, const std::string &file, char usua
   bool quotesTabs = !hasPlainQuotes(text);
   auto read = [&](char delimiter) {
     bool isTsv = delimiter == '\t' || (delimiter == Dialect::none && usual == '\t');
-    return Reading(text, delimiter, !isTsv || quotesTabs, options);
+    return CandidateLayout(text, delimiter, !isTsv || quotesTabs, options);
   };
   if (options.delimiter)
     return read(*options.delimiter).layout(file);
 
-  Reading best = read(Dialect::none);
-  std::optional<char> rival;
-  // Texts seldom hold tabs, so a tab wins a tie unless the file's name speaks against it.
+  CandidateLayout best = read(Dialect::none);
+  std::optional<char> tiedDelimiter;
+  // Texts rarely contain tabs, so a tab wins a tie unless the file's extension suggests otherwise.
   for (char delimiter : {'\t', ',', ';', '|'}) {
-    Reading other = read(delimiter);
-    if (other.merit() > best.merit()) {
+    CandidateLayout other = read(delimiter);
+    if (other.score() > best.score()) {
       best = std::move(other);
-      rival.reset();
-    } else if (other.merit() == best.merit() && best.merit().second > 0 &&
+      tiedDelimiter.reset();
+    } else if (other.score() == best.score() && best.score().second > 0 &&
                (best.dialect.delimiter != '\t' || usual != '\t')) {
-      rival = delimiter;
+      tiedDelimiter = delimiter;
     }
   }
-  if (rival)
-    throw badInput("'{}' splits into even rows at {} and at {}; choose one with --delimiter", file,
-                   describeDelimiter(best.dialect.delimiter), describeDelimiter(*rival));
+  if (tiedDelimiter)
+    throw badInput(
+        "'{}' splits into rows of equal width at {} and at {}; choose one with --delimiter", file,
+        describeDelimiter(best.dialect.delimiter), describeDelimiter(*tiedDelimiter));
   return best.layout(file);
 }
 

@@ -1,4 +1,5 @@
-// Finds the delimiter and the header of a table that may have a title above it, or no header.
+// Detects the delimiter and the header of a CSV file, like Python's csv.Sniffer. The file may have
+// title lines above the table, or no header.
 #pragma once
 
 #include "runtime/io/data/CsvReader.h"
@@ -11,7 +12,7 @@ struct TableLayout {
   /// The header's names, or "1", "2" and so on where there is none.
   std::vector<std::string> columns;
   bool hasHeader = true;
-  /// Spaces follow the header's delimiters, so those around any cell are no part of it.
+  /// The header has spaces around its delimiters, so spaces around every cell are stripped.
   bool isPadded = false;
   /// The lines above the table that are not blank.
   std::vector<Record> titles;
@@ -19,8 +20,8 @@ struct TableLayout {
   uint64_t firstLine = 1;
 };
 
-/// `usual` is the delimiter that the file's name suggests. Where two readings are plausible, the
-/// error names the flag that decides.
+/// `usual` is the delimiter that the file's extension suggests. If the layout is ambiguous, throws
+/// an error that names the flag to set.
 TableLayout findLayout(std::string_view text, const std::string &file, char usual,
                        const DataOptions &options);
 

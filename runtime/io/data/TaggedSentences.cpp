@@ -1,4 +1,4 @@
-// Tells CoNLL from a table, and reads the table's lists.
+// Detects whether the file is CoNLL or a table, and reads a table's lists.
 #include "runtime/io/data/TaggedSentences.h"
 
 #include "runtime/base/Error.h"
@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-/// A list, or a text whose items stand between spaces.
+/// Accepts a list, or a string of space-separated items.
 static std::vector<std::string> itemsOfCell(const Json &cell, const std::string &column) {
   if (std::optional<std::vector<std::string>> list = listOfCell(cell, column))
     return std::move(*list);
@@ -18,7 +18,7 @@ static std::vector<std::string> itemsOfCell(const Json &cell, const std::string 
   return {fields.begin(), fields.end()};
 }
 
-static void refuseRowsOfOneWord(const Table &table, const std::string &words) {
+static void rejectOneWordRows(const Table &table, const std::string &words) {
   auto isOneWord = [&](const TableRow &row) {
     const Json &cell = row.fault.empty() ? row.at(words) : row.cells;
     return cell.is_string() &&
@@ -36,7 +36,7 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
   std::string words = table.columns().choose(
       options.textColumns.empty() ? "" : options.textColumns.front(), "--text_column_names",
       "words", {"tokens", "words", "text", "sentence"});
-  refuseRowsOfOneWord(table, words);
+  rejectOneWordRows(table, words);
   std::vector<std::pair<std::string, std::string>> roles{{"the list of words", words}};
   std::string tags;
   if (labelled) {
@@ -72,7 +72,8 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
   return data;
 }
 
-/// CoNLL is often saved as *.tsv, even with a header. But it has one tag on a line, not a list.
+/// CoNLL is often saved as *.tsv, even with a header, but it has one tag per line instead of a
+/// list.
 static bool isTableOfSentences(const DataSource &source, LineReader &text) {
   if (holdsJson(source, text) || extensionOf(source.file) == ".csv")
     return true;

@@ -7,19 +7,19 @@
 namespace kiln {
 
 struct TaggedSentence {
-  /// As JSON: the row's own, or its index.
+  /// The row's id or else its index, as JSON.
   std::string id;
   /// "file:line", for messages.
   std::string where;
   /// At least one.
   std::vector<std::string> words;
-  /// One for each word, spelt as labels are; none if tags were not asked for.
+  /// One per word, normalized like labels. Empty if tags were not requested.
   std::vector<std::string> tags;
 };
 
 using TaggedSentences = LabelledData<TaggedSentence>;
 
-/// The source's good examples, of which there is at least one.
+/// Returns the source's valid examples, and throws if there are none.
 TaggedSentences readTaggedSentences(const DataSource &source, bool labelled, BadExamples &bad);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The flags decide, then the usual names, and then the values of the first rows.
+// The flags take precedence, then conventional column names, and then the values of the first rows.
 #include "runtime/io/data/TextColumns.h"
 
 #include "runtime/base/Base64.h"
@@ -25,16 +25,16 @@ public:
            std::ranges::all_of(cells, [](auto &cell) { return parseNumber(cell).has_value(); });
   }
 
-  /// Whether it numbers the rows, of which there are at least `leastRows`.
-  bool countsUp(size_t leastRows) const {
+  /// Whether the column is a row index, with at least `minRows` rows.
+  bool countsUp(size_t minRows) const {
     auto breaks = [](auto &cell, auto &next) {
       return *parseNumber(cell) + 1 != parseNumber(next);
     };
-    return cells.size() >= leastRows && isNumeric() &&
+    return cells.size() >= minRows && isNumeric() &&
            std::ranges::adjacent_find(cells, breaks) == cells.end();
   }
 
-  /// Whether it holds a few names of classes. A query that repeats has more words.
+  /// Whether the column holds a few short class names. A repeated query has more words than a name.
   bool holdsClasses() const {
     auto isName = [](auto &cell) { return std::ranges::count(trimmed(cell), ' ') < 2; };
     size_t distinct = std::set(cells.begin(), cells.end()).size();
@@ -87,7 +87,8 @@ std::optional<std::string> findLabelColumn(const Table &table, const DataOptions
   std::vector<std::string> candidates;
   for (const std::string &column : columns.names()) {
     SampledColumn sampled(table, column);
-    // A few labels may count up by chance, but not in the place of pandas' index.
+    // A few labels may be consecutive by chance, but not in the first column, where pandas puts its
+    // index.
     bool isId = sampled.countsUp(column == "1" && columns.names().size() > 2 ? 1 : 4);
     if (std::ranges::count(options.textColumns, column) == 0 && !isId &&
         (sampled.isNumeric() || sampled.holdsClasses()))
@@ -147,7 +148,7 @@ std::string requireMediaColumn(const Columns &columns, const DataOptions &option
 }
 
 std::string mediaOfCell(const Json &cell, const std::string &column, const Table &table) {
-  // The features Image and Audio of `datasets` have the file's bytes, or else its path.
+  // The Image and Audio features of `datasets` hold the file's bytes, or else its path.
   if (cell.contains("bytes") && !cell["bytes"].is_null())
     return mediaOfCell(cell["bytes"], column, table);
   if (cell.is_binary())

@@ -6,26 +6,29 @@
 
 namespace kiln {
 
-/// The column that --label_column_name names, or a usual one. Without a header, it is the only
-/// column of numbers or of repeating names that does not number the rows.
+/// Returns the column of --label_column_name, or one with a conventional name. Without a header,
+/// returns the only column of numbers or repeated names that is not a row index.
 std::optional<std::string> findLabelColumn(const Table &table, const DataOptions &options);
 
-/// The same, where the error lists the columns if there is none.
+/// Like `findLabelColumn`, but throws an error that lists the columns if there is none.
 std::string requireLabelColumn(const Table &table, const DataOptions &options);
 
-/// Those of --text_column_names, as the table spells them.
+/// Returns the table's own names for the columns of --text_column_names.
 std::vector<std::string> requireNamedColumns(const Columns &columns, const DataOptions &options);
 
-/// One column or a pair: those of --text_column_names, the usual ones, or all that is left beside
-/// the label and the ids. Otherwise the error lists the columns.
+/// Returns one column or a pair: those of --text_column_names, those with conventional names, or
+/// whatever remains besides the label and the ids. Otherwise throws an error that lists the
+/// columns.
 std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions &options);
 
-/// The column of --text_column_names, one with a usual name, or the first without a header.
+/// Returns the column of --text_column_names, one with a conventional name, or the first column if
+/// there is no header.
 std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,
                                            Medium medium);
 std::string requireMediaColumn(const Columns &columns, const DataOptions &options, Medium medium);
 
-/// A cell's path, located beside `table` if need be, or the file that it holds, as a data URL.
+/// Returns the cell's path, resolved relative to `table` if necessary, or its embedded file as a
+/// data URL.
 std::string mediaOfCell(const Json &cell, const std::string &column, const Table &table);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// The tables that are text: CSV and its relatives, JSON, and plain lines.
+// The text formats of tables: CSV and TSV, JSON, JSON Lines and plain lines.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/Row.h"
@@ -10,7 +10,7 @@
 namespace kiln {
 namespace {
 
-TableRow rowOrFault(uint64_t line, const std::function<Json()> &read) {
+TableRow rowOrError(uint64_t line, const std::function<Json()> &read) {
   try {
     return {line, read()};
   } catch (const Error &error) {
@@ -38,11 +38,12 @@ public:
     while (record && !isRow(*record));
     if (!record)
       return std::nullopt;
-    // With one column any line makes a row, so nothing shows where the rows start again.
+    // With one column, any line is a valid row, so there is no way to find where the next row
+    // starts.
     if (record->quotes == Record::Open && layout.columns.size() == 1)
-      throw badInput("{}:{}: a cell opens a quote that never closes; is the file cut short?",
+      throw badInput("{}:{}: a cell opens a quote that never closes; is the file truncated?",
                      file.name(), record->line);
-    return rowOrFault(record->line, [&] { return cellsOf(*record); });
+    return rowOrError(record->line, [&] { return cellsOf(*record); });
   }
 
   std::optional<double> fractionRead() const override {
@@ -95,7 +96,7 @@ public:
     std::optional<Line> line = text.next(wait);
     if (!line)
       return std::nullopt;
-    return rowOrFault(line->number, [&] { return parse(*line); });
+    return rowOrError(line->number, [&] { return parse(*line); });
   }
 
   std::optional<double> fractionRead() const override { return text.fractionRead(); }
@@ -115,20 +116,20 @@ public:
   }
 
   std::optional<TableRow> next(bool) override {
-    if (given == rows.size())
+    if (nextIndex == rows.size())
       return std::nullopt;
-    std::string_view row = rows[given++];
-    return rowOrFault(given, [&] { return parseRow(row); });
+    std::string_view row = rows[nextIndex++];
+    return rowOrError(nextIndex, [&] { return parseRow(row); });
   }
 
   std::optional<double> fractionRead() const override {
-    return static_cast<double>(given) / static_cast<double>(rows.size());
+    return static_cast<double>(nextIndex) / static_cast<double>(rows.size());
   }
 
 private:
   std::unique_ptr<LineReader> file;
   std::vector<std::string_view> rows;
-  size_t given = 0;
+  size_t nextIndex = 0;
 };
 
 /// The value of an object's member `"data": [{...}, ...]`, if it has one.
@@ -142,8 +143,8 @@ std::optional<std::string_view> findDataArray(std::span<const std::string_view> 
   return std::nullopt;
 }
 
-/// pandas writes a table as one object of columns unless it is told otherwise.
-void refuseColumnObject(std::string_view object, const std::string &file) {
+/// By default, pandas' `to_json` writes a table as one object of columns.
+void rejectColumnOrientedJson(std::string_view object, const std::string &file) {
   Json value = parseJson(object, file);
   if (!value.empty() && (std::ranges::all_of(value, &Json::is_object) ||
                          (value.contains("columns") && value.contains("data"))))
@@ -167,7 +168,7 @@ std::unique_ptr<TableFormat> openJson(LineReader text) {
   std::optional<std::vector<std::string_view>> parts = splitJson(first);
   bool isWholeLine = parts && first.starts_with('{') && !findDataArray(*parts);
   if (isWholeLine && Json::accept(first))
-    refuseColumnObject(first, text.name());
+    rejectColumnOrientedJson(first, text.name());
   if (first.empty() || isWholeLine)
     return openJsonLines(std::move(text));
 
@@ -175,7 +176,7 @@ std::unique_ptr<TableFormat> openJson(LineReader text) {
   std::string_view whole = file->peekAll(), document = trimmed(whole);
   parts = splitJson(document);
   if (!parts) {
-    // JSON Lines may start with a bad line. For anything else, the parser says what is wrong.
+    // JSON Lines may start with a bad line. For anything else, let the parser report the error.
     size_t lastLine = document.rfind('\n') + 1;
     if (lastLine == 0 || !isJsonObject(document.substr(lastLine)))
       parseJson(whole, file->name());
@@ -186,7 +187,7 @@ std::unique_ptr<TableFormat> openJson(LineReader text) {
   if (std::optional<std::string_view> array = findDataArray(*parts))
     if (std::optional<std::vector<std::string_view>> rows = splitJson(*array))
       return std::make_unique<JsonArrayTable>(std::move(file), std::move(*rows), "data");
-  refuseColumnObject(whole, file->name());
+  rejectColumnOrientedJson(whole, file->name());
   return std::make_unique<JsonArrayTable>(std::move(file), std::vector{document}, "");
 }
 
@@ -196,9 +197,8 @@ std::unique_ptr<TableFormat> openPlainLines(LineReader text, std::string field) 
     if (line.tooLong)
       throw lineTooLong();
     if (isJsonObject(line.text))
-      throw badInput(
-          "the line is a JSON object, but the first line is none, so the input was taken "
-          "for plain text; remove or mend the first line");
+      throw badInput("the line is a JSON object, but the first line is not, so the input was taken "
+                     "for plain text; remove or fix the first line");
     return {{field, textOfCell(line.text, field)}};
   });
   table->remarks = {fmt::format("{} is not JSON Lines, so each line is one `{}`", name, field)};

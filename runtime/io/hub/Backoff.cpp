@@ -1,4 +1,4 @@
-// Five retries, after 1, 2, 4, 8 and 8 seconds unless the server names the time.
+// Backoff retries five times, after 1, 2, 4, 8 and 8 seconds unless the server specifies a delay.
 #include "runtime/io/hub/Backoff.h"
 
 #include "runtime/base/Error.h"
@@ -16,7 +16,7 @@ bool Backoff::wait(const HttpResponse &response) {
   if (retries == maxRetries || response.retryAfter > longestWait)
     return false;
   std::chrono::milliseconds pause = first * (1 << std::min(retries++, maxDoublings));
-  // The server's count of seconds is rounded down.
+  // The server rounds its number of seconds down, so wait slightly longer.
   if (response.retryAfter.count() > 0)
     pause = response.retryAfter + first;
   inform(fmt::format("the hub failed with {}; retry {} of {} in {:g} s", response.describe(),

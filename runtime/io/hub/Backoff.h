@@ -1,20 +1,20 @@
-// When to repeat a request that failed, on the schedule of `huggingface_hub`.
+// Exponential backoff for failed requests, on the same schedule as `huggingface_hub`.
 #pragma once
 
 #include "runtime/io/hub/HttpClient.h"
 
 namespace kiln {
 
-/// The waits between the attempts at one request.
+/// Tracks the retries of one request.
 class Backoff {
 public:
   explicit Backoff(const HubOptions &options) : first(options.firstBackoff) {}
 
-  /// Waits for as long as `response` asks, or else twice as long as the last time. Returns false
-  /// at once if the retries are used up, or the server asks for too long a wait.
+  /// Sleeps for the time that `response` asks for, or else for twice the previous delay. Returns
+  /// false without sleeping if the retries are used up or the server asks for too long a delay.
   bool wait(const HttpResponse &response);
 
-  /// Starts the schedule again, after an attempt that made progress.
+  /// Restarts the schedule. Call it after an attempt that made progress.
   void reset() { retries = 0; }
 
 private:

@@ -1,4 +1,4 @@
-// Hashes with OpenSSL's libcrypto, which is loaded on demand as libcurl is.
+// Blobs are hashed with OpenSSL's libcrypto, which is loaded on demand like libcurl.
 #include "runtime/io/hub/BlobHash.h"
 
 #include "runtime/base/Error.h"
@@ -30,16 +30,16 @@ struct CryptoLibrary {
   /// The digest of `header` followed by the file, in hexadecimal.
   std::string digest(const EVP_MD *algorithm, std::string_view header,
                      const MappedFile &file) const {
-    constexpr size_t pieceBytes = 8 << 20;
+    constexpr size_t chunkBytes = 8 << 20;
     std::unique_ptr<EVP_MD_CTX, decltype(destroy)> context(create(), destroy);
     if (!context || !start(context.get(), algorithm))
       throw failure("OpenSSL cannot compute the hash of a download; check its configuration");
     update(context.get(), header.data(), header.size());
     for (std::span<const std::byte> rest = file.bytes(); !rest.empty();) {
-      std::span<const std::byte> piece = rest.first(std::min(rest.size(), pieceBytes));
-      update(context.get(), piece.data(), piece.size());
-      file.release(piece);
-      rest = rest.subspan(piece.size());
+      std::span<const std::byte> chunk = rest.first(std::min(rest.size(), chunkBytes));
+      update(context.get(), chunk.data(), chunk.size());
+      file.release(chunk);
+      rest = rest.subspan(chunk.size());
     }
     std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
     unsigned size = 0;

@@ -1,4 +1,4 @@
-// Checks a file's contents against the hash that names it on the hub.
+// Verifies a blob against the hash that the hub names it by.
 #pragma once
 
 #include <filesystem>
@@ -6,11 +6,11 @@
 
 namespace kiln {
 
-/// Whether `text` is so many lower-case hexadecimal digits.
+/// Whether `text` consists of exactly `digits` lower-case hexadecimal digits.
 bool isHexadecimal(std::string_view text, size_t digits);
 
-/// `hash` is the SHA-256 of a Git LFS file or the SHA-1 of a Git blob. Text of any other form, such
-/// as a mirror's own ETag, says nothing about the contents and contradicts none.
+/// `hash` is the SHA-256 of a Git LFS file or the SHA-1 of a Git blob. Any other string, such as a
+/// mirror's own ETag, cannot be verified and never counts as a mismatch.
 bool contradictsHash(const std::filesystem::path &file, std::string_view hash);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Finds libcurl under the names that distributions give it.
+// Distributions install libcurl under different names.
 #include "runtime/io/hub/CurlLibrary.h"
 
 #include "runtime/base/SharedLibrary.h"

@@ -1,4 +1,4 @@
-// The functions of libcurl. Linking it would load thirty libraries at every start of the program.
+// libcurl is loaded with dlopen, because linking it would load thirty libraries on every start.
 #pragma once
 
 #include <curl/curl.h>

@@ -1,4 +1,4 @@
-// Resumes with range requests, and gives up only after several attempts that gain nothing.
+// Resumes with range requests, and gives up only after several attempts that make no progress.
 #include "runtime/io/hub/Download.h"
 
 #include "runtime/base/Error.h"
@@ -17,11 +17,11 @@ namespace {
 
 constexpr uint64_t megabyte = 1'000'000;
 
-/// A file of the cache, opened for appending and made if need be.
+/// A file in the cache, opened for appending and created if necessary.
 class CacheFile {
 public:
   explicit CacheFile(std::filesystem::path location) : path(std::move(location)) {
-    std::error_code ignored; // A directory that cannot be made shows in the error of `open`.
+    std::error_code ignored; // If the directory cannot be created, `open` reports it.
     std::filesystem::create_directories(path.parent_path(), ignored);
     descriptor = ::open(path.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (descriptor < 0)
@@ -35,7 +35,7 @@ public:
 
   uint64_t size() const { return length; }
 
-  /// Holds the lock until destruction. A file system without locks goes on without one.
+  /// Holds the lock until destruction. On a file system without locks, it proceeds unlocked.
   void lock(std::string_view what) const {
     if (::flock(descriptor, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK)
       return;
@@ -74,7 +74,7 @@ private:
   uint64_t length = 0;
 };
 
-/// Fetches the rest of the file. If it is still not whole, returns the response that says why.
+/// Fetches the rest of the file. If the file is still incomplete, returns the failed response.
 std::optional<HttpResponse> attemptDownload(HttpClient &client, const RemoteFile &file,
                                             CacheFile &partial) {
   uint64_t wanted = file.size.value_or(partial.size()) - partial.size(), received = 0;
@@ -94,9 +94,9 @@ std::optional<HttpResponse> attemptDownload(HttpClient &client, const RemoteFile
   HttpResponse response = client.get(file.url, partial.size(), store);
   for (int hops = 0; !response.redirect.empty() && hops < maxRedirects; ++hops)
     response = client.get(response.redirect, partial.size(), store);
-  if (response.status == 416) { // The server refuses the range.
+  if (response.status == 416) { // Range Not Satisfiable.
     partial.truncate(0);
-    response.fault = "a refusal to resume";
+    response.fault = "a rejected range request";
   }
   if (!response.fault.empty() || (response.status != 200 && response.status != 206))
     return response;
@@ -137,7 +137,7 @@ void download(HttpClient &client, Backoff backoff, const RemoteFile &file,
   if (file.size > 10 * megabyte)
     inform(fmt::format("downloading {} ({} MB)", file.name, *file.size / megabyte));
 
-  // The damage may lie in what an earlier run left, so a second attempt starts from nothing.
+  // The corrupt bytes may come from an earlier run, so retry once from the beginning.
   for (int attempt = 0; attempt < 2; ++attempt) {
     completeDownload(client, backoff, file, partial);
     if (!contradictsHash(partialPath, file.hash))

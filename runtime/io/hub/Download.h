@@ -1,4 +1,5 @@
-// Downloads one file into the cache, through broken connections and beside other processes.
+// Downloads one file into the hub cache. It resumes after broken connections, and is safe when
+// other processes download the same file.
 #pragma once
 
 #include "runtime/io/hub/Backoff.h"
@@ -11,18 +12,19 @@ namespace kiln {
 constexpr int maxRedirects = 10;
 
 struct RemoteFile {
-  /// For messages.
+  /// Describes the file in messages.
   std::string name;
   std::string url;
-  /// Names the contents in the cache.
+  /// The blob's file name in the cache.
   std::string etag;
-  /// What the contents must hash to.
+  /// The expected hash of the contents.
   std::string hash;
   std::optional<uint64_t> size;
 };
 
-/// Makes `blob` exist, holding `lock`. What has arrived stays in `<blob>.incomplete`, from which
-/// this call's retries and later calls go on. It becomes the blob only if it has the right hash.
+/// Downloads `file` to `blob` while holding `lock`, unless the blob exists. Partial data is kept in
+/// `<blob>.incomplete`, from which retries and later calls resume. It is renamed to the blob only
+/// if its hash matches.
 void download(HttpClient &client, Backoff backoff, const RemoteFile &file,
               const std::filesystem::path &blob, const std::filesystem::path &lock);
 

@@ -13,16 +13,17 @@
 namespace kiln {
 namespace {
 
-/// What libcurl's callbacks work on. An exception must not pass through C, so it waits here.
-struct Exchange {
+/// The state of one transfer, for libcurl's callbacks. Exceptions must not unwind through C code,
+/// so they are stored here and rethrown afterwards.
+struct Transfer {
   const HttpClient::Sink *sink;
   HttpResponse response;
   uint64_t position = 0;
   std::exception_ptr error;
 
-  void takeHeader(const std::string &line) {
+  void onHeader(const std::string &line) {
     if (line.starts_with("HTTP/")) {
-      // A proxy's answer may come before the server's.
+      // A proxy's response may precede the server's.
       response = {.status = std::strtol(&line[std::min(line.find(' '), line.size())], nullptr, 10)};
       return;
     }
@@ -37,7 +38,7 @@ struct Exchange {
     response.headers[name] = value;
   }
 
-  void takeBody(std::string_view bytes) {
+  void onBody(std::string_view bytes) {
     if (!sink || (response.status != 200 && response.status != 206))
       return;
     (*sink)(position, bytes);
@@ -46,25 +47,25 @@ struct Exchange {
 
   template <bool IsHeader>
   static size_t receive(char *data, size_t, size_t size, void *self) {
-    auto &exchange = *static_cast<Exchange *>(self);
+    auto &transfer = *static_cast<Transfer *>(self);
     try {
-      IsHeader ? exchange.takeHeader({data, size}) : exchange.takeBody({data, size});
+      IsHeader ? transfer.onHeader({data, size}) : transfer.onBody({data, size});
       return size;
     } catch (...) {
-      exchange.error = std::current_exception();
+      transfer.error = std::current_exception();
       return 0;
     }
   }
 };
 
-/// Whether `url` starts with the scheme and authority of `endpoint`, letter for letter.
+/// Whether `url` starts with exactly the scheme and authority of `endpoint`.
 bool hasSameOrigin(std::string_view url, std::string_view endpoint) {
   size_t separator = endpoint.find("://");
   size_t authority = separator == std::string_view::npos ? 0 : separator + 3;
   return url.starts_with(std::string(endpoint.substr(0, endpoint.find('/', authority))) + "/");
 }
 
-/// The seconds until a used-up quota is renewed, from `RateLimit: "api";r=0;t=55`.
+/// Reads the seconds until an exhausted quota resets from `RateLimit: "api";r=0;t=55`.
 std::optional<uint32_t> secondsUntilReset(const HttpResponse &response) {
   std::string limit = response.header("ratelimit");
   std::erase(limit, ' ');
@@ -125,7 +126,7 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   CURL *handle = session->handle.get();
   curl.easyReset(handle);
 
-  Exchange exchange{sink};
+  Transfer transfer{sink};
   std::string range = fmt::format("{}-", first);
   std::string authorization = "Authorization: Bearer " + options.token;
   curl_slist headers{authorization.data(), nullptr};
@@ -143,20 +144,20 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   session->set(CURLOPT_NOSIGNAL, 1L);
   session->set(CURLOPT_CONNECTTIMEOUT, std::min(options.lookupSeconds, 30L));
   session->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
-  // libcurl takes no more than a short here.
+  // libcurl limits this option to the range of a short.
   session->set(CURLOPT_LOW_SPEED_TIME,
                std::min(sink ? options.downloadSeconds : options.lookupSeconds, 32767L));
   session->set(CURLOPT_BUFFERSIZE, 512L << 10);
   session->set(CURLOPT_ERRORBUFFER, session->errorText.data());
-  session->set(CURLOPT_HEADERFUNCTION, &Exchange::receive<true>);
-  session->set(CURLOPT_HEADERDATA, &exchange);
-  session->set(CURLOPT_WRITEFUNCTION, &Exchange::receive<false>);
-  session->set(CURLOPT_WRITEDATA, &exchange);
+  session->set(CURLOPT_HEADERFUNCTION, &Transfer::receive<true>);
+  session->set(CURLOPT_HEADERDATA, &transfer);
+  session->set(CURLOPT_WRITEFUNCTION, &Transfer::receive<false>);
+  session->set(CURLOPT_WRITEDATA, &transfer);
 
   CURLcode code = curl.easyPerform(handle);
-  if (exchange.error)
-    std::rethrow_exception(exchange.error);
-  HttpResponse response = std::move(exchange.response);
+  if (transfer.error)
+    std::rethrow_exception(transfer.error);
+  HttpResponse response = std::move(transfer.response);
   if (code != CURLE_OK)
     response.fault = session->errorText[0] ? session->errorText.data() : curl.easyErrorText(code);
   char *redirect = nullptr;

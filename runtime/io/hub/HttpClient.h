@@ -1,4 +1,4 @@
-// Single HTTP requests, through a libcurl that is loaded on demand.
+// Makes HTTP requests with libcurl, and retries them with exponential backoff.
 #pragma once
 
 #include "runtime/io/hub/HubOptions.h"
@@ -13,30 +13,30 @@
 namespace kiln {
 
 struct HttpResponse {
-  /// Zero if no answer came.
+  /// Zero if there was no response.
   long status = 0;
-  /// Why the exchange broke off, or empty if it ended well.
+  /// The transport error, or empty if the transfer completed.
   std::string fault;
-  /// With lower-case names.
+  /// The names are in lower case.
   std::map<std::string, std::string> headers;
   /// The absolute URL to which a redirect points.
   std::string redirect;
-  /// The wait that RateLimit or Retry-After asks for, or zero.
+  /// The delay that RateLimit or Retry-After asks for, or zero.
   std::chrono::seconds retryAfter{0};
 
   /// Empty if there is no such header.
   std::string header(const std::string &name) const;
   /// Whether the status says that the same request may succeed later.
   bool isBusy() const { return status == 408 || status == 429 || status >= 500; }
-  /// The fault or the status, for messages.
+  /// Formats the transport error or the status for a message.
   std::string describe() const;
 };
 
-/// Keeps its connections open and honours the proxy variables. It follows no redirect, and gives
-/// the token only to URLs under the endpoint's scheme, host and port.
+/// Reuses connections and honours the proxy environment variables. It does not follow redirects,
+/// and sends the token only to URLs with the endpoint's scheme, host and port.
 class HttpClient {
 public:
-  /// Takes each piece of a successful response's body, with its position in the whole resource.
+  /// Receives each chunk of a successful response's body, with its offset in the whole resource.
   using Sink = std::function<void(uint64_t position, std::string_view bytes)>;
 
   explicit HttpClient(const HubOptions &options);
@@ -44,7 +44,7 @@ public:
 
   HttpResponse head(const std::string &url);
 
-  /// Asks for the bytes from `first` on. A server may send them all instead.
+  /// Requests the bytes from offset `first` on. A server may ignore the range and send everything.
   HttpResponse get(const std::string &url, uint64_t first, const Sink &sink);
 
 private:

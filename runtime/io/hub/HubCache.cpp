@@ -1,4 +1,4 @@
-// The cache's layout, which docs/hub.md draws.
+// Implements the cache layout that docs/hub.md describes.
 #include "runtime/io/hub/HubCache.h"
 
 #include "runtime/base/Error.h"
@@ -88,7 +88,7 @@ fs::path HubCache::link(const std::string &commit, std::string_view file,
   if (!fs::exists(path, error))
     fs::remove(path, error);
   fs::create_symlink(blobPath(etag).lexically_relative(path.parent_path()), path, error);
-  // Some file systems have no links, and there the snapshot holds the file itself.
+  // On a file system without symbolic links, move the blob into the snapshot instead.
   if (error && error != std::errc::file_exists)
     fs::rename(blobPath(etag), path, error);
   if (!find(commit, file))

@@ -16,7 +16,7 @@ bool staysInDirectory(std::string_view name);
 /// Whether `text` is 40 lower-case hexadecimal digits.
 bool isCommitHash(std::string_view text);
 
-/// Whether a resolved path lies among the downloads of a repository in any such cache.
+/// Whether a resolved path is inside the blobs or snapshots of a repository in any hub cache.
 bool isInHubCache(const std::filesystem::path &path);
 
 class HubCache {
@@ -29,7 +29,7 @@ public:
   bool isKnownAbsent(const std::string &commit, std::string_view file) const;
   std::optional<Listing> listingOf(const std::string &commit) const;
 
-  /// These only save later requests, so a cache that cannot be written is no error.
+  /// These only save later requests, so they ignore errors, such as a read-only cache.
   void recordCommit(const std::string &revision, const std::string &commit) const;
   void recordAbsent(const std::string &commit, std::string_view file) const;
   void recordListing(const std::string &commit, const Listing &listing) const;
@@ -42,7 +42,7 @@ public:
   }
   std::filesystem::path lockPath(const std::string &etag) const { return locks / (etag + ".lock"); }
 
-  /// Makes a blob a file of the commit's snapshot, and returns that file.
+  /// Links a blob into the commit's snapshot, and returns the link's path.
   std::filesystem::path link(const std::string &commit, std::string_view file,
                              const std::string &etag) const;
 

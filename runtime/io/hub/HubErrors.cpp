@@ -1,11 +1,11 @@
-// Says why a model's file cannot be had, and how to go on.
+// The rest of this file formats the errors for a file that is unavailable, with advice.
 #include "runtime/io/hub/HubRepository.h"
 
 namespace kiln {
 
 std::string HubRepository::describeUnknown(const std::string &file) const {
   if (!commit || (listing && listing->contains(file)))
-    return fmt::format("'{}' is not a directory, the cache '{}' lacks its {}", name,
+    return fmt::format("'{}' is not a directory, the cache '{}' does not have its {}", name,
                        options.cacheDir.string(), file);
   return fmt::format("the cache '{}' does not say whether '{}' has a {}", options.cacheDir.string(),
                      name, file);
@@ -33,7 +33,7 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
     return badInput("'{}' is neither a directory nor a {} that {} offers (HTTP status {} for {}); "
                     "check the name, and for a private one {}",
                     name, noun(), options.endpoint, response.status, file, advice);
-  return failure("{}, and the hub at {} is out of reach: {}; {}, or {}", describeUnknown(file),
+  return failure("{}, and the hub at {} is unreachable: {}; {}, or {}", describeUnknown(file),
                  options.endpoint, response.describe(),
                  response.isBusy() ? "try again later" : "check the network", describeLocalWay());
 }

@@ -1,4 +1,4 @@
-// What the user said about the hub, on the command line or in a library's options.
+// The user's hub settings, from the command line or from the library's options.
 #pragma once
 
 #include <filesystem>
@@ -10,7 +10,7 @@ namespace kiln {
 
 struct SourceRecord;
 
-/// An empty string or path stands for a flag that was not given.
+/// An empty string or path means that the flag was not given.
 struct HubFlags {
   /// The token itself, true to require the stored one, or false to send none.
   using Token = std::variant<std::monostate, bool, std::string>;
@@ -20,7 +20,7 @@ struct HubFlags {
   std::filesystem::path cacheDir;
   Token token;
   bool localFilesOnly = false;
-  /// If set, it receives what the models that are opened with these flags resolve.
+  /// If set, records the files and commits that are resolved with these flags.
   std::shared_ptr<SourceRecord> record;
 };
 

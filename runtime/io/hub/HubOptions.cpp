@@ -1,4 +1,4 @@
-// Reads the environment with the precedence that `huggingface_hub` gives it.
+// Reads the environment variables with the same precedence as `huggingface_hub`.
 #include "runtime/io/hub/HubOptions.h"
 
 #include "runtime/base/Error.h"
@@ -21,7 +21,7 @@ static std::string variable(std::initializer_list<const char *> names, std::stri
   return fallback;
 }
 
-/// As Python's `expanduser`: "~" and "~name" at the start are home directories.
+/// Like Python's `expanduser`: a leading "~" or "~name" is a home directory.
 static std::string expandHome(const std::string &path) {
   if (!path.starts_with('~'))
     return path;
@@ -33,8 +33,8 @@ static std::string expandHome(const std::string &path) {
   return home.empty() ? path : home + path.substr(end);
 }
 
-/// As Python's `expandvars`: $NAME and ${NAME} are replaced if they are set. `wordexp` would also
-/// split words, match wildcards and drop the variables that are not set.
+/// Like Python's `expandvars`: $NAME and ${NAME} are replaced if they are set. `wordexp` is
+/// unsuitable because it also splits words, expands wildcards and drops unset variables.
 static std::string expandVariables(std::string path) {
   auto isWord = [](unsigned char letter) { return std::isalnum(letter) || letter == '_'; };
   for (size_t at = 0; (at = path.find('$', at)) != std::string::npos;) {

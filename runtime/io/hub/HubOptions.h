@@ -1,4 +1,4 @@
-// Where the hub and its cache are, and how to talk to it.
+// The location of the hub and of its cache, and the settings for requests.
 #pragma once
 
 #include "runtime/io/hub/HubFlags.h"
@@ -11,21 +11,21 @@ struct HubOptions {
   /// Reads the variables that `huggingface_hub` reads. The flags override them.
   static HubOptions fromEnvironment(const HubFlags &flags = {});
 
-  /// Whether a name is that of a data set, and not of a model.
+  /// Whether the repository is a dataset instead of a model.
   bool isDataset = false;
   std::string revision = "main";
   /// The directory inside the repository or the local directory that holds the model, or empty.
   std::string subfolder;
   std::filesystem::path cacheDir;
   std::string endpoint = "https://huggingface.co";
-  /// Sent to the endpoint's scheme, host and port alone, and never part of a message.
+  /// Sent only to the endpoint's scheme, host and port, and never included in a message.
   std::string token;
   bool offline = false;
-  /// A file and a directory of trusted certificates, in place of the system's.
+  /// A CA bundle and a CA directory that replace the system's.
   std::string certificateFile, certificateDirectory;
-  /// How long the hub may stay silent in a look-up and in a download.
+  /// The timeouts HF_HUB_ETAG_TIMEOUT and HF_HUB_DOWNLOAD_TIMEOUT.
   long lookupSeconds = 10, downloadSeconds = 30;
-  /// The wait before the first retry of a request.
+  /// The delay before the first retry of a request.
   std::chrono::milliseconds firstBackoff{1000};
   std::shared_ptr<SourceRecord> record;
 };

@@ -1,5 +1,5 @@
-// The hub's protocol: a HEAD of <endpoint>/<name>/resolve/<revision>/<file> gives the commit, the
-// contents' tag and the size, and a GET gives the bytes.
+// A HEAD of <endpoint>/<name>/resolve/<revision>/<file> returns the commit, the ETag and the size.
+// A GET of the same URL returns the contents.
 #include "runtime/io/hub/HubRepository.h"
 
 #include "runtime/io/hub/SourceRecord.h"
@@ -19,7 +19,7 @@ static std::string percentEncoded(std::string_view text, std::string_view alsoPl
   return encoded;
 }
 
-/// A mirror may answer 404 without saying what is missing.
+/// A mirror may return 404 without an X-Error-Code header.
 static bool saysAbsent(const HttpResponse &response) {
   std::string code = response.header("x-error-code");
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
@@ -54,8 +54,8 @@ void HubRepository::fetchListing() {
   listing = Listing::fetch(client,
                            fmt::format("{}/api/{}/{}/tree/{}?recursive=true", options.endpoint,
                                        options.isDataset ? "datasets" : "models", name, *commit),
-                           // A page has a thousand files. Past a few pages, asking for each of a
-                           // model's takes fewer requests.
+                           // A page lists 1000 files. Beyond a few pages, it takes fewer requests
+                           // to query a model's files one by one.
                            /*maxPages=*/options.isDataset ? 200 : 8);
   if (listing)
     cache.recordListing(*commit, *listing);
@@ -75,7 +75,7 @@ std::string HubRepository::pageUrl() const {
 }
 
 std::vector<std::string> HubRepository::listFiles() {
-  // Asking for any file settles the commit.
+  // A request for any file resolves the commit.
   if (!commit)
     find("README.md");
   if (!commit)
@@ -94,12 +94,12 @@ std::string HubRepository::urlOf(const std::string &file) const {
                      percentEncoded(commit.value_or(options.revision)), percentEncoded(file, "/"));
 }
 
-/// Follows redirects, as for a renamed model, up to the answer that describes the file.
+/// Follows redirects, such as that of a renamed model, up to the response that describes the file.
 HttpResponse HubRepository::lookUp(const std::string &file) {
   HttpResponse response = client.head(urlOf(file));
   for (int hops = 0; !response.redirect.empty() && !response.headers.contains("x-linked-etag");) {
     if (++hops > maxRedirects)
-      return {.fault = "it redirects without end"};
+      return {.fault = "too many redirects"};
     HttpResponse next = client.head(response.redirect);
     next.headers.insert(response.headers.extract("x-repo-commit"));
     response = std::move(next);
@@ -120,7 +120,7 @@ std::optional<HttpResponse> HubRepository::ask(const std::string &file) {
       if (isKnown(file))
         return std::nullopt;
     }
-    // A hub that was never reached is not tried again, so that a lack of network shows at once.
+    // Do not retry if the hub has never responded, so that a missing network is reported at once.
     bool isTransient = response.isBusy() || (hasAnswered && !response.fault.empty());
     if (!isTransient || !backoff.wait(response))
       throw refusal(file, response);
@@ -133,7 +133,7 @@ RemoteFile HubRepository::describe(const std::string &file, const HttpResponse &
   if (etag.starts_with("W/"))
     etag.erase(0, 2);
   std::erase(etag, '"');
-  // The tag and the commit become file names.
+  // Validate the ETag and the commit, because they become file names.
   if (!commit || etag.empty() || etag.size() > 200 || etag[0] == '.' ||
       percentEncoded(etag) != etag)
     throw failure("{} does not answer as a model hub does (no valid ETag and X-Repo-Commit for "
@@ -155,9 +155,9 @@ std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
   if (isKnown(file))
     return std::nullopt;
   if (options.offline)
-    throw badInput("{}, and the hub may not be asked; run once without HF_HUB_OFFLINE and "
-                   "--local_files_only, or {}",
-                   describeUnknown(file), describeLocalWay());
+    throw badInput(
+        "{}, and offline mode is on; run once without HF_HUB_OFFLINE and --local_files_only, or {}",
+        describeUnknown(file), describeLocalWay());
   std::optional<HttpResponse> response = ask(file);
   if (!response)
     return std::nullopt;
@@ -170,7 +170,7 @@ std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
     throw failure("{} lists {} among the files of '{}', but does not serve it; check HF_ENDPOINT",
                   options.endpoint, file, name);
   absent.insert(file);
-  // Other programs trust the shared cache, so it records only what the hub itself said.
+  // Other programs trust the shared cache, so record an absence only if the hub itself reported it.
   if (commit && response->headers.contains("x-error-code"))
     cache.recordAbsent(*commit, file);
   else

@@ -1,4 +1,4 @@
-// A model or a data set on the hub at one revision, seen through the cache.
+// A model or dataset repository on the hub at one revision, accessed through the cache.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -9,9 +9,9 @@
 
 namespace kiln {
 
-/// The first answer of the hub fixes the commit. From then on a cached file costs no request.
-/// A file is absent only if the hub says so, or once did. Where neither the hub nor the cache can
-/// tell, `find` and `contains` throw.
+/// The hub's first response resolves the revision to a commit. After that, a cached file needs no
+/// request. A file counts as absent only if the hub says so, now or in a cached response. If
+/// neither the hub nor the cache can tell, `find` and `contains` throw.
 class HubRepository {
 public:
   HubRepository(const std::string &name, const HubOptions &options);
@@ -20,24 +20,25 @@ public:
   bool contains(const std::string &file);
   std::vector<std::string> listFiles();
 
-  /// The error for a file that `find` did not find.
+  /// Throws the error for a file that `find` did not find.
   [[noreturn]] void throwMissing(const std::string &file) const;
 
 private:
-  /// Asks the hub about a file, unless the cache knows. Returns it if it must be downloaded.
+  /// Queries the hub about a file unless the cache can answer. Returns the file's metadata if it
+  /// must be downloaded.
   std::optional<RemoteFile> locate(const std::string &file);
-  /// The hub's answer, or nothing if it failed and the cache knows.
+  /// Sends a HEAD request with retries. Returns nullopt if it failed but the cache can answer.
   std::optional<HttpResponse> ask(const std::string &file);
   HttpResponse lookUp(const std::string &file);
   RemoteFile describe(const std::string &file, const HttpResponse &response) const;
-  const char *noun() const { return options.isDataset ? "data set" : "model"; }
+  const char *noun() const { return options.isDataset ? "dataset" : "model"; }
   std::string pageUrl() const;
   std::string urlOf(const std::string &file) const;
 
   void settleOn(const std::optional<std::string> &found);
   void fetchListing();
   std::optional<std::filesystem::path> cached(const std::string &file) const;
-  /// Whether the file is cached or is proved to be absent.
+  /// Whether the file is cached or known to be absent.
   bool isKnown(const std::string &file) const;
 
   Error refusal(const std::string &file, const HttpResponse &response) const;

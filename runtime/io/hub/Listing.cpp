@@ -1,4 +1,4 @@
-// Translates the hub's `tree` route into version 1 of the cache's `trees/<commit>.json`.
+// Converts responses of the hub's `tree` API to version 1 of the cache's `trees/<commit>.json`.
 #include "runtime/io/hub/Listing.h"
 
 #include "runtime/base/Error.h"

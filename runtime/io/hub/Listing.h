@@ -1,4 +1,4 @@
-// The list of a commit's files, which proves that any other file is absent.
+// The list of all files in a commit. Any file that is not listed is known to be absent.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -9,13 +9,13 @@
 
 namespace kiln {
 
-/// For a model a listing only saves requests, so here one that cannot be had is no error.
+/// For a model, a listing only saves requests, so failing to get one is not an error here.
 class Listing {
 public:
-  /// From the hub's `tree` route at `url`, with all its pages.
+  /// Fetches all pages of the hub's `tree` API at `url`.
   static std::optional<Listing> fetch(HttpClient &client, std::string url, int maxPages);
 
-  /// These use the file that `snapshot_download` keeps in the cache.
+  /// These read and write the file that `snapshot_download` keeps in the cache.
   static std::optional<Listing> read(const std::filesystem::path &path);
   std::string toFileContents() const;
 

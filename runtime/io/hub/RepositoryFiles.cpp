@@ -1,4 +1,4 @@
-// Tells a directory from a hub name.
+// Decides whether a name is a local directory or a hub repository, and dispatches on that.
 #include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/base/Error.h"
@@ -17,7 +17,7 @@ static bool isHubNamePart(std::string_view part) {
          std::ranges::all_of(part, [&](char c) { return isWord(c) || c == '-' || c == '.'; });
 }
 
-/// "owner/model", or an old name without the owner.
+/// Matches "owner/model", or a legacy name without the owner.
 static bool isHubName(std::string_view name) {
   size_t slash = name.find('/');
   return isHubNamePart(name.substr(0, slash)) &&
@@ -34,7 +34,7 @@ RepositoryFiles RepositoryFiles::open(const std::string &nameOrPath, const HubOp
       throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
     directory = directory.subfolder(options.subfolder);
   }
-  const char *noun = options.isDataset ? "data set" : "model";
+  const char *noun = options.isDataset ? "dataset" : "model";
   std::error_code absent;
   if (std::filesystem::is_directory(nameOrPath, absent))
     return directory;
@@ -50,15 +50,15 @@ RepositoryFiles RepositoryFiles::open(const std::string &nameOrPath, const HubOp
 RepositoryFiles RepositoryFiles::subfolder(std::string_view name) const {
   RepositoryFiles directory = *this;
   if (!name.empty())
-    directory.inside.append(name).append("/");
+    directory.prefix.append(name).append("/");
   return directory;
 }
 
 std::string RepositoryFiles::pathOf(std::string_view fileName) const {
-  std::string file = inside + std::string(fileName);
+  std::string file = prefix + std::string(fileName);
   if (!staysInDirectory(file))
     throw badInput("the model '{}' names a file outside its directory: '{}'", givenName, file);
-  // A listing knows each file by one spelling.
+  // A listing has only the normalized form of each path.
   return std::filesystem::path(file).lexically_normal();
 }
 
@@ -68,7 +68,7 @@ std::optional<std::filesystem::path> RepositoryFiles::find(std::string_view file
   if (repository) {
     path = repository->find(file);
   } else {
-    // A dangling link, as an interrupted copy of a snapshot leaves, is no proof of absence.
+    // A dangling link, which an interrupted copy of a snapshot can leave, does not count as absent.
     std::filesystem::path local = std::filesystem::path(givenName) / file;
     std::error_code ignored;
     if (std::filesystem::symlink_status(local, ignored).type() !=
@@ -90,7 +90,7 @@ std::filesystem::path RepositoryFiles::require(std::string_view fileName) const 
 }
 
 std::optional<std::filesystem::path> RepositoryFiles::localPath() const {
-  return repository ? std::nullopt : std::optional(std::filesystem::path(givenName) / inside);
+  return repository ? std::nullopt : std::optional(std::filesystem::path(givenName) / prefix);
 }
 
 std::vector<std::string> RepositoryFiles::listFiles() const {

@@ -1,4 +1,4 @@
-// The files of a model or a data set, whether it is a local directory or a name on the hub.
+// The files of a model or a dataset, whether it is a local directory or a name on the hub.
 #pragma once
 
 #include "runtime/io/hub/HubOptions.h"
@@ -14,15 +14,15 @@ namespace kiln {
 
 class HubRepository;
 
-/// Hub files are downloaded when first asked for, all from one commit. Copies share one connection,
-/// and one thread at a time may use them.
+/// Hub files are downloaded on first use, all from the same commit. Copies share one connection, so
+/// only one thread at a time may use them.
 class RepositoryFiles {
 public:
-  /// An existing directory wins over a hub name. Opening makes no request. The result stands for
-  /// `options.subfolder`, if there is one.
+  /// An existing directory takes precedence over a hub name. This makes no request. If
+  /// `options.subfolder` is set, the result refers to that subdirectory.
   static RepositoryFiles open(const std::string &nameOrPath, const HubOptions &options);
 
-  /// A directory inside this one, such as that of a sentence-transformers module.
+  /// A subdirectory, such as that of a sentence-transformers module.
   RepositoryFiles subfolder(std::string_view name) const;
 
   /// As given to `open`.
@@ -30,26 +30,26 @@ public:
   bool isLocal() const { return !repository; }
   std::optional<std::filesystem::path> localPath() const;
 
-  /// The paths of all files, from the top of the repository or the local directory.
+  /// The paths of all files, relative to the root of the repository or the local directory.
   std::vector<std::string> listFiles() const;
 
-  /// The local path of a file such as "config.json", or nothing if the model has no such file.
-  /// Throws if the hub cannot be asked and the cache does not know.
+  /// Returns the local path of a file such as "config.json", or nullopt if the model has no such
+  /// file. Throws if the hub is unavailable and the cache cannot tell.
   std::optional<std::filesystem::path> find(std::string_view fileName) const;
 
-  /// The same, where a missing file is an error.
+  /// Like `find`, but throws if the file is missing.
   std::filesystem::path require(std::string_view fileName) const;
 
   /// Whether the model has the file, without downloading it.
   bool contains(std::string_view fileName) const;
 
 private:
-  /// The path of a file from the top of the repository or the local directory.
+  /// The path of a file, relative to the root of the repository or the local directory.
   std::string pathOf(std::string_view fileName) const;
 
   std::string givenName;
-  /// Empty, or the subfolder with a slash after it.
-  std::string inside;
+  /// The subfolder with a trailing slash, or empty.
+  std::string prefix;
   std::shared_ptr<HubRepository> repository;
   std::shared_ptr<SourceRecord> record;
   std::string revision;

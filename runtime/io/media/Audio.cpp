@@ -1,4 +1,4 @@
-// Decodes, mixes down and resamples a block at a time, so that only the result is ever whole.
+// Decodes, downmixes and resamples block by block, so that only the result is held in full.
 #include "runtime/io/media/Audio.h"
 
 #include "runtime/base/Error.h"
@@ -20,7 +20,7 @@
 namespace kiln {
 namespace {
 
-constexpr size_t soundBlockFrames = 1 << 12;
+constexpr size_t audioBlockFrames = 1 << 12;
 
 const AudioPlugin &audioPlugin() {
   static constexpr unsigned char image[] = {
@@ -32,13 +32,12 @@ const AudioPlugin &audioPlugin() {
   return plugin;
 }
 
-/// libsoxr is what librosa resamples with. It is loaded on the first call.
+/// libsoxr is the resampler that librosa uses. It is loaded on the first call.
 struct SoxrLibrary {
   static const SoxrLibrary &get() {
     static const SoxrLibrary functions = [] {
       SharedLibrary library(std::array{"libsoxr.so.0", KILN_SOXR_LIBRARY},
-                            "changing a recording's rate needs libsoxr",
-                            "install it (libsoxr0 on Debian)");
+                            "resampling audio needs libsoxr", "install it (libsoxr0 on Debian)");
       SoxrLibrary loaded{};
       library.load(loaded.create, "soxr_create");
       library.load(loaded.process, "soxr_process");
@@ -62,25 +61,25 @@ public:
     const SoxrLibrary &library = SoxrLibrary::get();
     state = {library.create(from, to, 1, &error, nullptr, nullptr, nullptr), library.destroy};
     if (error)
-      throw badInput("cannot change its rate: {}", error);
+      throw badInput("cannot resample it: {}", error);
   }
 
-  /// An empty block marks the end.
+  /// An empty block flushes the resampler.
   void append(std::span<const float> block, std::vector<float> &samples) {
     if (!state) {
       samples.insert(samples.end(), block.begin(), block.end());
       return;
     }
     const float *input = block.empty() ? nullptr : block.data();
-    for (size_t made = soundBlockFrames; made == soundBlockFrames || !block.empty();) {
-      size_t taken = 0, before = samples.size();
-      samples.resize(before + soundBlockFrames);
+    for (size_t produced = audioBlockFrames; produced == audioBlockFrames || !block.empty();) {
+      size_t consumed = 0, before = samples.size();
+      samples.resize(before + audioBlockFrames);
       if (soxr_error_t error =
               SoxrLibrary::get().process(state.get(), input ? block.data() : nullptr, block.size(),
-                                         &taken, &samples[before], soundBlockFrames, &made))
-        throw badInput("cannot change its rate: {}", error);
-      samples.resize(before + made);
-      block = block.subspan(taken);
+                                         &consumed, &samples[before], audioBlockFrames, &produced))
+        throw badInput("cannot resample it: {}", error);
+      samples.resize(before + produced);
+      block = block.subspan(consumed);
     }
   }
 
@@ -88,18 +87,18 @@ private:
   std::unique_ptr<soxr, void (*)(soxr_t)> state{nullptr, nullptr};
 };
 
-std::vector<float> decodeSound(std::string_view bytes, uint32_t rate) {
+std::vector<float> decodeAndResample(std::string_view bytes, uint32_t rate) {
   std::vector<float> samples;
   std::optional<Resampler> resampler;
   int fileRate = 0;
   double seconds = 0;
-  auto expect = [&](double more) {
+  auto checkDuration = [&](double more) {
     if (seconds + more > maxSoundHours * 3600)
       throw badInput("it is longer than the limit of {} hours; cut it into parts", maxSoundHours);
   };
   auto append = [&](int blockRate, std::span<const float> block) {
     if (blockRate < 1000 || std::cmp_greater(blockRate, maxSamplingRate))
-      throw badInput("its rate is {} Hz, and the limits are 1000 and {}", blockRate,
+      throw badInput("its sampling rate is {} Hz, and the limits are 1000 and {}", blockRate,
                      maxSamplingRate);
     if (std::exchange(fileRate, blockRate) != blockRate) {
       if (resampler)
@@ -107,18 +106,18 @@ std::vector<float> decodeSound(std::string_view bytes, uint32_t rate) {
       resampler.emplace(blockRate, rate);
     }
     seconds += static_cast<double>(block.size()) / blockRate;
-    expect(0);
+    checkDuration(0);
     if (!block.empty())
       resampler->append(block, samples);
   };
   const AudioPlugin &plugin = audioPlugin();
-  constexpr size_t maxJoinedFiles = 1 << 14;
+  constexpr size_t maxConcatenatedFiles = 1 << 14;
   for (size_t files = 0, size = 0; !bytes.empty(); bytes.remove_prefix(size)) {
-    if (++files > maxJoinedFiles)
-      throw badInput("it joins more than the limit of {} files", maxJoinedFiles);
+    if (++files > maxConcatenatedFiles)
+      throw badInput("it concatenates more than the limit of {} files", maxConcatenatedFiles);
     size = firstAudioFileBytes(bytes);
     try {
-      plugin.decode(bytes.substr(0, size), {expect, append});
+      plugin.decode(bytes.substr(0, size), {checkDuration, append});
     } catch (const Error &) {
       throw;
     } catch (const std::runtime_error &error) {
@@ -128,22 +127,22 @@ std::vector<float> decodeSound(std::string_view bytes, uint32_t rate) {
   if (resampler)
     resampler->append({}, samples);
   if (samples.empty())
-    throw badInput("it holds no sound");
+    throw badInput("it contains no audio");
   if (!std::ranges::all_of(samples, [](float sample) { return std::isfinite(sample); }))
-    throw badInput("it holds samples that are not numbers");
+    throw badInput("it contains NaN or infinite samples");
   return samples;
 }
 
 } // namespace
 
 std::vector<float> readSound(const std::string &source, uint32_t rate) {
-  MediaFile file(source, "recording");
+  MediaFile file(source, "audio file");
   if (file.bytes().empty())
-    throw badInput("the recording '{}' is empty", describeMedia(source));
+    throw badInput("the audio file '{}' is empty", describeMedia(source));
   try {
-    return decodeSound(file.bytes(), rate);
+    return decodeAndResample(file.bytes(), rate);
   } catch (const Error &error) {
-    throw Error(error.status(), fmt::format("cannot read the recording '{}': {}",
+    throw Error(error.status(), fmt::format("cannot read the audio file '{}': {}",
                                             describeMedia(source), error.what()));
   }
 }

@@ -1,4 +1,4 @@
-// Reads a recording as one channel at a model's rate.
+// Loads an audio file as mono samples at a model's sampling rate.
 #pragma once
 
 #include <cstdint>
@@ -8,12 +8,12 @@
 
 namespace kiln {
 
-/// At 16 kHz the samples of such a recording take 0.9 GB.
+/// At 16 kHz, the samples of a file this long take 0.9 GB.
 constexpr uint32_t maxSoundHours = 4;
 constexpr uint32_t maxSamplingRate = 768'000;
 
-/// All of the audio that a path or a data URL holds, or an error. The channels are averaged. There
-/// is at least one sample, and all are finite.
+/// Decodes all of the audio at a path or in a data URL, and averages its channels. Throws instead
+/// of returning a part. The result has at least one sample, and all samples are finite.
 std::vector<float> readSound(const std::string &source, uint32_t rate);
 
 /// Gives the samples a mean of zero and a variance of one, as Wav2Vec2's feature extractor does.

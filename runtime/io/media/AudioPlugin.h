@@ -1,4 +1,4 @@
-// What the runtime asks of its plug-in on FFmpeg's libraries.
+// The interface between the runtime and its FFmpeg plugin.
 #pragma once
 
 #include <functional>
@@ -8,15 +8,15 @@
 namespace kiln {
 
 struct AudioSink {
-  /// Takes the length in seconds that a file declares, before any of it is decoded.
-  std::function<void(double seconds)> expect;
-  /// Takes the next samples, with their channels averaged.
+  /// Receives the duration that the file declares, before any of it is decoded.
+  std::function<void(double seconds)> checkDuration;
+  /// Receives the next samples, downmixed to mono.
   std::function<void(int rate, std::span<const float> samples)> append;
 };
 
 struct AudioPlugin {
-  /// Gives all of the first audio stream, or throws std::runtime_error. What the sink throws
-  /// passes.
+  /// Decodes the whole first audio stream, or throws std::runtime_error. Exceptions from the sink
+  /// propagate.
   void (*decode)(std::string_view file, const AudioSink &sink);
 };
 

@@ -1,4 +1,4 @@
-# Linked statically where the archives exist, so that `kiln` starts sooner and travels alone.
+# Linked statically where the archives exist, so that `kiln` starts faster and is self-contained.
 find_library(JPEG_ARCHIVE NAMES libjpeg.a jpeg REQUIRED)
 find_library(PNG_ARCHIVE NAMES libpng16.a png16 REQUIRED)
 find_library(ZLIB_ARCHIVE NAMES libz.a z REQUIRED)
@@ -8,7 +8,7 @@ find_library(PNG_SHARED png16 REQUIRED)
 set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
 find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
 find_path(PNG_INCLUDE_DIR png.h REQUIRED)
-# Only the header: the library is loaded when the first recording needs it.
+# Only the header: the library is loaded when an audio file first needs resampling.
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
 # Eigen has KissFFT as headers. conda-forge has no package of KissFFT itself.
 find_path(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED)
@@ -18,7 +18,7 @@ kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHAR
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
                            ${SOXR_INCLUDE_DIR} ${EIGEN_INCLUDE_DIR})
 
-# Where this build's own is, for systems that have none.
+# A fallback path to the library used in this build, for systems that have none.
 get_filename_component(soxr_library ${SOXR_INCLUDE_DIR}/../lib/libsoxr.so.0 ABSOLUTE)
 target_compile_definitions(KilnMedia PRIVATE KILN_SOXR_LIBRARY="${soxr_library}")
 

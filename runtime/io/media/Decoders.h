@@ -1,4 +1,4 @@
-// The decoders of images. Their errors say what is wrong; the caller adds where.
+// The decoders' errors say what is wrong, and readImage adds the file's name.
 #pragma once
 
 #include "runtime/io/media/Orientation.h"

@@ -10,11 +10,11 @@ static ConfigObject readExtractorConfig(const ProcessorFileReader &read, std::st
                                         const std::string &className) {
   constexpr std::string_view key = "feature_extractor_type";
   ConfigObject config = readProcessorConfig(read, ProcessorKind::Audio, table);
-  std::optional<ConfigObject> naming =
+  std::optional<ConfigObject> classConfig =
       config.at(key).is_null() ? findConfigFile(read, "config.json", "processors.model_config")
                                : config;
-  if (naming && naming->get(key, className) != className)
-    throw naming->refusal(key, className);
+  if (classConfig && classConfig->get(key, className) != className)
+    throw classConfig->refusal(key, className);
   return config;
 }
 
@@ -30,22 +30,24 @@ WaveformSettings readWav2Vec2Extractor(const ProcessorFileReader &read) {
   return {samplingRateOf(config), readSwitch(config, "do_normalize", true)};
 }
 
-LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t bands,
+LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t melBins,
                                       size_t frames) {
-  constexpr int64_t maxSpan = 1 << 13;
+  constexpr int64_t maxWindowSamples = 1 << 13;
   ConfigObject config = readExtractorConfig(read, "processors.whisper", "WhisperFeatureExtractor");
-  if (config.get("feature_size", 80U) != bands)
-    throw config.refusal("feature_size", fmt::format("the model's num_mel_bins, {}", bands));
-  LogMel::Settings settings{samplingRateOf(config), bands,
-                            static_cast<uint32_t>(config.getSize("n_fft", 400, maxSpan)),
-                            static_cast<uint32_t>(config.getSize("hop_length", 160, maxSpan))};
+  if (config.get("feature_size", 80U) != melBins)
+    throw config.refusal("feature_size", fmt::format("the model's num_mel_bins, {}", melBins));
+  LogMel::Settings settings{
+      samplingRateOf(config), melBins,
+      static_cast<uint32_t>(config.getSize("n_fft", 400, maxWindowSamples)),
+      static_cast<uint32_t>(config.getSize("hop_length", 160, maxWindowSamples))};
   if (settings.window % 2 != 0)
     throw config.refusal("n_fft", "an even number");
   uint64_t seconds = config.getSize("chunk_length", 30, 3600);
   if (seconds * settings.rate != frames * settings.hop)
-    throw config.refusal("chunk_length", fmt::format("the seconds of the model's {} frames, at a "
-                                                     "hop_length of {} and a sampling_rate of {}",
-                                                     frames, settings.hop, settings.rate));
+    throw config.refusal("chunk_length",
+                         fmt::format("the duration in seconds of the model's {} frames, at a "
+                                     "hop_length of {} and a sampling_rate of {}",
+                                     frames, settings.hop, settings.rate));
   return settings;
 }
 

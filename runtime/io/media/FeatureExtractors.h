@@ -1,5 +1,5 @@
-// The settings of the feature extractors of Wav2Vec2 and Whisper. Each function throws if the
-// model has none, or has one that Kiln cannot follow.
+// Reads the settings of the Wav2Vec2 and Whisper feature extractors. Each function throws if the
+// model has no feature extractor, or one that Kiln does not support.
 #pragma once
 
 #include "runtime/io/media/LogMel.h"
@@ -15,11 +15,11 @@ struct WaveformSettings {
 
 WaveformSettings readWav2Vec2Extractor(const ProcessorFileReader &read);
 
-/// The model takes windows of `frames` frames, each of `bands` bands.
-LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t bands,
+/// The model takes inputs of `frames` frames with `melBins` mel bins each.
+LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t melBins,
                                       size_t frames);
 
-/// Of either extractor.
+/// Works for either extractor.
 uint32_t readSamplingRate(const ProcessorFileReader &read);
 
 } // namespace kiln

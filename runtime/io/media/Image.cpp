@@ -1,4 +1,4 @@
-// Knows an image's format by its first bytes.
+// readImage detects the format from the file's magic bytes.
 #include "runtime/io/media/Image.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// An image in 8-bit RGB, read as `transformers` reads it with Pillow.
+// Loads an image as 8-bit RGB, with the same result as `transformers` gets from Pillow.
 #pragma once
 
 #include <cstdint>
@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Above any camera's, and 400 MB once decoded.
+/// More than any camera produces. An image this large takes 400 MB once decoded.
 constexpr uint64_t maxImagePixels = 1 << 27;
 
 struct Extent {
@@ -20,7 +20,7 @@ struct Image {
   static constexpr size_t channels = 3;
 
   Image() = default;
-  /// Black. Throws past the limit.
+  /// Creates a black image. Throws if it has more than maxImagePixels.
   explicit Image(Extent extent);
 
   uint8_t *at(size_t x, size_t y) { return &pixels[(y * size.width + x) * channels]; }
@@ -30,7 +30,7 @@ struct Image {
   std::vector<uint8_t> pixels;
 };
 
-/// Decodes a JPEG or PNG file and turns it upright. Transparency is dropped.
+/// Decodes a JPEG or PNG file and applies its EXIF orientation. The alpha channel is dropped.
 Image readImage(const std::string &source);
 
 } // namespace kiln

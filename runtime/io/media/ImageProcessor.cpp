@@ -1,31 +1,31 @@
-// Reads the processor's config in its old and new spellings.
+// Reads both the legacy and the current forms of the processor's config.
 #include "runtime/io/media/ImageProcessor.h"
 
 namespace kiln {
 
-/// Whether AutoImageProcessor picks DeiT's class, and not ViT's. It takes the name from the
-/// processor's config, or else from the model's, or else goes by the model's type.
+/// Whether AutoImageProcessor would pick DeiT's class instead of ViT's. It takes the class name
+/// from the processor's config, then from the model's config, and finally from the model type.
 static bool picksDeit(const ConfigObject &config, const ProcessorFileReader &read,
                       std::string_view family) {
-  std::optional<ConfigObject> naming = config;
+  std::optional<ConfigObject> classConfig = config;
   const char *key = "image_processor_type";
   if (config.at(key).is_null() && !config.at("feature_extractor_type").is_null())
     key = "feature_extractor_type";
   else if (config.at(key).is_null())
-    naming = findConfigFile(read, "config.json", "processors.model_config");
-  if (!naming || naming->at(key).is_null())
+    classConfig = findConfigFile(read, "config.json", "processors.model_config");
+  if (!classConfig || classConfig->at(key).is_null())
     return family == "deit";
 
-  auto name = naming->get<std::string>(key, "");
-  for (std::string maker : {"ViT", "DeiT"})
+  auto name = classConfig->get<std::string>(key, "");
+  for (std::string prefix : {"ViT", "DeiT"})
     for (const char *suffix :
          {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"})
-      if (name == maker + suffix)
-        return maker == "DeiT";
-  throw naming->refusal(key, "ViTImageProcessor or DeiTImageProcessor");
+      if (name == prefix + suffix)
+        return prefix == "DeiT";
+  throw classConfig->refusal(key, "ViTImageProcessor or DeiTImageProcessor");
 }
 
-/// A lone number is the side of a square if `isSquare`, and otherwise the shorter side.
+/// A single number is the side of a square if `isSquare`, and otherwise the shorter side.
 static Extent readExtent(const ConfigObject &config, const char *key, const Json &fallback,
                          bool isSquare) {
   constexpr uint32_t maxSide = 1 << 13;
@@ -54,8 +54,8 @@ static std::vector<float> readPerChannel(const ConfigObject &config, const char 
 }
 
 ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view family,
-                               Extent wanted)
-    : wanted(wanted) {
+                               Extent modelSize)
+    : modelSize(modelSize) {
   ConfigObject config = readProcessorConfig(read, ProcessorKind::Image, "processors.image");
   bool isDeit = picksDeit(config, read, family);
   auto square = [](int side) { return Json::array({side, side}); };
@@ -64,12 +64,12 @@ ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view
                         readSwitch(config, "default_to_square", true));
   if (readSwitch(config, "do_center_crop", isDeit))
     cropped = readExtent(config, "crop_size", isDeit ? square(224) : Json(), /*isSquare=*/true);
-  // Scaling the shorter side gives the model's size for images of the model's proportions.
-  bool mayFit = !cropped && scaled == Extent{std::min(wanted.width, wanted.height), 0};
-  if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != wanted && !mayFit)
+  // Resizing the shorter side gives the model's size for images with the model's aspect ratio.
+  bool mayFit = !cropped && scaled == Extent{std::min(modelSize.width, modelSize.height), 0};
+  if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != modelSize && !mayFit)
     throw config.refusal(
         cropped ? "crop_size" : "size",
-        fmt::format("the model's image_size, {} x {}", wanted.width, wanted.height));
+        fmt::format("the model's image_size, {} x {}", modelSize.width, modelSize.height));
   filter = static_cast<Filter>(config.get("resample", isDeit ? 3 : 2));
   if (filter < Filter::Lanczos || filter > Filter::Hamming)
     throw config.refusal("resample",
@@ -96,10 +96,10 @@ Extent ImageProcessor::scaledSize(Extent original) const {
   if (scaled->height > 0)
     return *scaled;
   auto [shorter, longer] = std::minmax(original.width, original.height);
-  auto stretched = static_cast<uint32_t>(
+  auto scaledLonger = static_cast<uint32_t>(
       std::min<uint64_t>(uint64_t{scaled->width} * longer / shorter, UINT32_MAX));
-  return original.width <= original.height ? Extent{scaled->width, stretched}
-                                           : Extent{stretched, scaled->width};
+  return original.width <= original.height ? Extent{scaled->width, scaledLonger}
+                                           : Extent{scaledLonger, scaled->width};
 }
 
 Image ImageProcessor::fit(Image image) const {
@@ -112,9 +112,9 @@ Image ImageProcessor::fit(Image image) const {
   }
   if (cropped)
     image = cropCentre(image, *cropped);
-  if (image.size != wanted)
+  if (image.size != modelSize)
     throw badInput("the model's processor leaves the image at {} x {}, but the model takes {} x {}",
-                   image.size.width, image.size.height, wanted.width, wanted.height);
+                   image.size.width, image.size.height, modelSize.width, modelSize.height);
   return image;
 }
 

@@ -10,21 +10,21 @@ namespace kiln {
 
 class ImageProcessor {
 public:
-  /// `family` is the model's type, whose processor gives the defaults unless the config names
-  /// another. `wanted` is the model's size.
-  ImageProcessor(const ProcessorFileReader &read, std::string_view family, Extent wanted);
+  /// `family` is the model type, which selects the default processor unless the config names
+  /// another. `modelSize` is the model's `image_size`.
+  ImageProcessor(const ProcessorFileReader &read, std::string_view family, Extent modelSize);
 
-  /// Resizes and crops. Throws if that does not give the model's size.
+  /// Resizes and crops. Throws if the result does not have the model's size.
   Image fit(Image image) const;
 
-  /// The values of each channel in turn, row by row.
+  /// Rescales and normalizes the pixels, and returns them in channels-first (CHW) order.
   std::vector<float> normalize(const Image &image) const;
 
 private:
   Extent scaledSize(Extent original) const;
 
-  Extent wanted;
-  /// A height of zero scales the shorter side to the width.
+  Extent modelSize;
+  /// A height of zero means `shortest_edge`: the shorter side is resized to the width.
   std::optional<Extent> scaled, cropped;
   Filter filter;
   std::array<std::array<float, 256>, Image::channels> valueOfByte;

@@ -1,5 +1,5 @@
-// Each format marks its start: an Ogg page with the flag for a beginning, a RIFF or FORM chunk, an
-// ID3v2 tag, or FLAC's magic with its first block's header.
+// Each format has a marker at the start of a file: an Ogg page with the beginning-of-stream flag, a
+// RIFF or FORM chunk, an ID3v2 tag, or FLAC's magic followed by its first block header.
 #include "runtime/io/media/JoinedAudio.h"
 
 #include "runtime/base/Error.h"
@@ -15,18 +15,18 @@ using namespace std::string_view_literals;
 static size_t firstOggBytes(std::string_view bytes) {
   // A file with several streams starts with one such page for each.
   size_t firstData = bytes.find("OggS\0\0"sv);
-  // The flag is followed by a position of zero.
+  // The flag is followed by a granule position of zero.
   return std::min(bytes.find("OggS\0\2\0\0\0\0\0\0\0\0"sv, firstData), bytes.size());
 }
 
-/// WAV and AIFF are each one chunk, whose length is little-endian in WAV alone.
+/// A WAV or AIFF file is a single chunk. Its length is little-endian in WAV and big-endian in AIFF.
 static size_t firstChunkBytes(std::string_view bytes) {
   uint32_t declared = 0;
   std::memcpy(&declared, &bytes[4], sizeof declared);
   if (!bytes.starts_with("RIFF"))
     declared = __builtin_bswap32(declared);
   size_t end = size_t{declared} + 8;
-  // A program that writes to a pipe declares no samples, or about 2 or 4 GiB of them.
+  // A program that writes to a pipe cannot know the size, so it declares 0, or about 2 or 4 GiB.
   constexpr size_t leastUnknown = 0x7F000000, longestHeader = 1 << 16;
   if (declared == 0 || declared >= leastUnknown ||
       (end < std::min(bytes.size(), longestHeader) &&
@@ -43,7 +43,7 @@ static size_t firstChunkBytes(std::string_view bytes) {
                                    [&](const char *mark) { return rest.starts_with(mark); });
   bool isPadding = rest.find_first_not_of('\0') == rest.npos;
   if (end > bytes.size() + slackBytes || (rest.size() > slackBytes && !isTag && !isPadding))
-    throw badInput("it is cut short or unfinished: it has {} bytes, and its header says {}",
+    throw badInput("it is truncated or unfinished: it has {} bytes, and its header says {}",
                    bytes.size(), end);
   return bytes.size();
 }
@@ -66,7 +66,7 @@ static size_t firstMpegBytes(std::string_view bytes) {
   size_t start = 0;
   while (start < bytes.size() && id3Bytes(bytes.substr(start)) > 0)
     start += id3Bytes(bytes.substr(start));
-  // A tag at the very end has no frames behind it.
+  // A tag at the very end is not followed by frames, so it does not start a file.
   for (size_t at = start; (at = bytes.find("ID3", at)) != bytes.npos; ++at)
     if (size_t tag = id3Bytes(bytes.substr(at)); tag > 0 && at + tag + 128 < bytes.size())
       return at;

@@ -1,13 +1,13 @@
-// Finds the parts of an audio file that is several files, one behind the other, as `cat` and stream
-// recorders make it. A demuxer would stop after the first, or stumble over the second's header.
+// Concatenated files are split before they are decoded.
 #pragma once
 
 #include <string_view>
 
 namespace kiln {
 
-/// The length of the first file in `bytes`, which is all of them unless another follows. Throws if
-/// that file declares another length than it has.
+/// Returns the size of the first file in `bytes`, which may be several audio files concatenated by
+/// `cat` or by a stream recorder. A demuxer would stop after the first file, or fail on the second
+/// one's header. Throws if the first file's declared size differs from its real size.
 size_t firstAudioFileBytes(std::string_view bytes);
 
 } // namespace kiln

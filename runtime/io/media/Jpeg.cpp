@@ -1,4 +1,4 @@
-// JPEG through libjpeg-turbo, with the settings that Pillow has.
+// Decodes JPEG with libjpeg-turbo, using the same settings as Pillow.
 #include "runtime/base/Error.h"
 #include "runtime/io/media/Decoders.h"
 
@@ -6,7 +6,7 @@
 #include <cstdio>
 
 #include <jpeglib.h>
-// It needs the one above.
+// jerror.h must come after jpeglib.h.
 #include <jerror.h>
 
 namespace kiln {
@@ -17,14 +17,14 @@ public:
   JpegDecoder() : jpeg_decompress_struct() {
     err = jpeg_std_error(&errors);
     errors.error_exit = throwMessage;
-    // Other warnings leave an image that viewers show, but one that is cut short ends in grey.
+    // Other warnings still leave a viewable image, but a truncated one would be filled with grey.
     errors.emit_message = [](j_common_ptr self, int) {
       if (self->err->msg_code == JWRN_JPEG_EOF)
         throwMessage(self);
     };
     jpeg_create_decompress(this);
-    watch.progress_monitor = limitScans;
-    progress = &watch;
+    monitor.progress_monitor = limitScans;
+    progress = &monitor;
   }
   JpegDecoder(const JpegDecoder &) = delete;
   JpegDecoder &operator=(const JpegDecoder &) = delete;
@@ -57,15 +57,15 @@ private:
   }
 
   jpeg_error_mgr errors{};
-  jpeg_progress_mgr watch{};
+  jpeg_progress_mgr monitor{};
 };
 
-/// Files store the inks inverted, as Photoshop began to. The rounding is Pillow's.
-void convertInks(const uint8_t *inks, uint8_t *rgb, size_t count) {
-  for (size_t pixel = 0; pixel < count; ++pixel, inks += 4) {
+/// JPEG files store CMYK inverted, following Photoshop. The rounding matches Pillow's.
+void convertCmykToRgb(const uint8_t *cmyk, uint8_t *rgb, size_t count) {
+  for (size_t pixel = 0; pixel < count; ++pixel, cmyk += 4) {
     for (size_t channel = 0; channel < Image::channels; ++channel) {
-      int product = (255 - inks[channel]) * inks[3] + 128;
-      *rgb++ = inks[3] - ((product + (product >> 8)) >> 8);
+      int product = (255 - cmyk[channel]) * cmyk[3] + 128;
+      *rgb++ = cmyk[3] - ((product + (product >> 8)) >> 8);
     }
   }
 }
@@ -79,15 +79,15 @@ StoredImage decodeJpeg(std::string_view bytes) {
   jpeg_read_header(&jpeg, TRUE);
   StoredImage stored{Image({jpeg.image_width, jpeg.image_height}), jpeg.findOrientation()};
 
-  bool hasInks = jpeg.num_components == 4;
-  jpeg.out_color_space = hasInks ? JCS_CMYK : JCS_RGB;
+  bool isCmyk = jpeg.num_components == 4;
+  jpeg.out_color_space = isCmyk ? JCS_CMYK : JCS_RGB;
   jpeg_start_decompress(&jpeg);
-  std::vector<uint8_t> inks(size_t{jpeg.output_width} * 4);
+  std::vector<uint8_t> cmyk(size_t{jpeg.output_width} * 4);
   for (size_t y = 0; y < jpeg.output_height; ++y) {
-    uint8_t *row = hasInks ? inks.data() : stored.image.at(0, y);
+    uint8_t *row = isCmyk ? cmyk.data() : stored.image.at(0, y);
     jpeg_read_scanlines(&jpeg, &row, 1);
-    if (hasInks)
-      convertInks(row, stored.image.at(0, y), jpeg.output_width);
+    if (isCmyk)
+      convertCmykToRgb(row, stored.image.at(0, y), jpeg.output_width);
   }
   return stored;
 }

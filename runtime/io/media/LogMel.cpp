@@ -1,4 +1,5 @@
-// Centred Hann windows with the ends mirrored, and Slaney's triangles of equal area up to 8 kHz.
+// The spectrogram uses centred Hann windows with reflect padding, and Slaney-normalized mel filters
+// up to 8 kHz.
 #include "runtime/io/media/LogMel.h"
 
 #include <unsupported/Eigen/FFT>
@@ -9,11 +10,11 @@
 namespace kiln {
 
 /// The scale is linear up to 1 kHz, which is 15 mels, and rises 27 mels for each factor of 6.4.
-static double melsOfHertz(double hertz) {
+static double hertzToMel(double hertz) {
   return hertz < 1000 ? hertz * 3 / 200 : 15 + 27 * std::log(hertz / 1000) / std::log(6.4);
 }
 
-static double hertzOfMels(double mels) {
+static double melToHertz(double mels) {
   return mels < 15 ? mels * 200 / 3 : 1000 * std::pow(6.4, (mels - 15) / 27);
 }
 
@@ -21,25 +22,25 @@ LogMel::LogMel(Settings settings) : settings(settings) {
   for (size_t i = 0; i < settings.window; ++i)
     hann.push_back(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / settings.window));
   size_t lastBin = settings.window / 2;
-  auto edge = [&](size_t i) { return hertzOfMels(melsOfHertz(8000) * i / (settings.bands + 1)); };
+  auto edge = [&](size_t i) { return melToHertz(hertzToMel(8000) * i / (settings.bands + 1)); };
   for (size_t i = 0; i < settings.bands; ++i) {
     double low = edge(i), peak = edge(i + 1), high = edge(i + 2);
-    Band &band = bands.emplace_back();
+    MelFilter &filter = bands.emplace_back();
     for (size_t bin = 0; bin <= lastBin; ++bin) {
       double hertz = 0.5 * settings.rate * bin / lastBin;
       if (hertz <= low)
-        band.first = bin + 1;
+        filter.first = bin + 1;
       else if (hertz < high)
-        band.weights.push_back(
+        filter.weights.push_back(
             std::min((hertz - low) / (peak - low), (high - hertz) / (high - peak)) * 2 /
             (high - low));
     }
   }
 }
 
-std::vector<float> LogMel::compute(std::span<const float> samples, size_t leastFrames) const {
+std::vector<float> LogMel::compute(std::span<const float> samples, size_t minFrames) const {
   constexpr float logOfSilence = -10, range = 8;
-  auto length = static_cast<int64_t>(std::max(samples.size(), leastFrames * settings.hop));
+  auto length = static_cast<int64_t>(std::max(samples.size(), minFrames * settings.hop));
   size_t frames = length / settings.hop, size = settings.window;
   auto sampleAt = [&](size_t frame, size_t offset) -> double {
     int64_t index = std::abs(static_cast<int64_t>(frame * settings.hop + offset - size / 2));
@@ -48,19 +49,19 @@ std::vector<float> LogMel::compute(std::span<const float> samples, size_t leastF
   };
 
   std::vector<float> features(frames * bands.size(), logOfSilence);
-  size_t sounding = std::min(frames, (samples.size() + size / 2) / settings.hop + 1);
-  Eigen::FFT<double> fourier;
-  fourier.SetFlag(Eigen::FFT<double>::HalfSpectrum);
+  size_t nonSilentFrames = std::min(frames, (samples.size() + size / 2) / settings.hop + 1);
+  Eigen::FFT<double> fft;
+  fft.SetFlag(Eigen::FFT<double>::HalfSpectrum);
   std::vector<double> signal(size);
   std::vector<std::complex<double>> spectrum(size);
   float *next = features.data();
-  for (size_t frame = 0; frame < sounding; ++frame) {
+  for (size_t frame = 0; frame < nonSilentFrames; ++frame) {
     for (size_t offset = 0; offset < size; ++offset)
       signal[offset] = sampleAt(frame, offset);
-    fourier.fwd(spectrum.data(), signal.data(), std::ssize(signal));
-    for (const Band &band : bands) {
+    fft.fwd(spectrum.data(), signal.data(), std::ssize(signal));
+    for (const MelFilter &filter : bands) {
       double power = 0;
-      for (size_t bin = band.first; double weight : band.weights)
+      for (size_t bin = filter.first; double weight : filter.weights)
         power += weight * std::norm(spectrum[bin++]);
       *next++ = std::max(static_cast<float>(std::log10(power)), logOfSilence);
     }

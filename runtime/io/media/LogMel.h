@@ -1,4 +1,4 @@
-// Turns samples into Whisper's `input_features`: the logarithms of the power in mel bands.
+// Computes Whisper's `input_features`, a log-mel spectrogram.
 #pragma once
 
 #include <cstdint>
@@ -11,26 +11,26 @@ class LogMel {
 public:
   struct Settings {
     uint32_t rate, bands;
-    /// The samples that a frame spans, and those between the centres of two.
+    /// `n_fft` and `hop_length`, in samples.
     uint32_t window, hop;
   };
 
   explicit LogMel(Settings settings);
 
-  /// The bands of each frame in turn. Silence follows the samples up to `leastFrames`, which must
-  /// span a window.
-  std::vector<float> compute(std::span<const float> samples, size_t leastFrames) const;
+  /// Returns a [frames, mel bins] matrix. The samples are zero-padded to `minFrames`, which must
+  /// cover at least one window.
+  std::vector<float> compute(std::span<const float> samples, size_t minFrames) const;
 
 private:
-  /// A triangle's weights for the bins from `first` on.
-  struct Band {
+  /// One triangular mel filter: its weights for the FFT bins from `first` on.
+  struct MelFilter {
     size_t first = 0;
     std::vector<double> weights;
   };
 
   Settings settings;
   std::vector<double> hann;
-  std::vector<Band> bands;
+  std::vector<MelFilter> bands;
 };
 
 } // namespace kiln

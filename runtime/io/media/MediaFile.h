@@ -1,4 +1,4 @@
-// The bytes of the image or audio file that a row names or carries.
+// The contents of an image or audio file that a row gives as a path or as a data URL.
 #pragma once
 
 #include "runtime/base/Files.h"
@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Whether a row carries the file itself, as "data:TYPE;base64,...".
+/// Whether `source` embeds the file itself, as "data:TYPE;base64,...".
 bool isDataUrl(std::string_view source);
 
 /// For messages: the path, or "data:...".
@@ -18,7 +18,7 @@ public:
   /// `source` is a path or a data URL. `role` names it in errors.
   MediaFile(const std::string &source, std::string_view role);
 
-  /// Their type is told from them alone.
+  /// The file's format is detected from these bytes, not from its name or MIME type.
   std::string_view bytes() const { return mapped ? mapped->text() : decoded; }
 
 private:

@@ -1,4 +1,4 @@
-// Finds one tag in the first directory of EXIF's TIFF structure, and mirrors and transposes.
+// Finds the orientation tag in the first IFD of the EXIF data, and flips and transposes to match.
 #include "runtime/io/media/Orientation.h"
 
 #include <algorithm>

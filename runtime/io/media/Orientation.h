@@ -1,4 +1,4 @@
-// Which way up a camera was held.
+// The orientation that a camera records in an image's metadata.
 #pragma once
 
 #include "runtime/io/media/Image.h"
@@ -12,7 +12,7 @@ namespace kiln {
 using Orientation = uint32_t;
 constexpr Orientation upright = 1;
 
-/// Nothing if the data lacks the tag or is damaged.
+/// These return nullopt if the metadata is damaged or has no orientation tag.
 std::optional<Orientation> orientationInExif(std::string_view exif);
 std::optional<Orientation> orientationInXmp(std::string_view xmp);
 

@@ -1,4 +1,4 @@
-// PNG through libpng. As in Pillow, gamma and colour profiles are not applied.
+// Decodes PNG with libpng. As in Pillow, gamma and colour profiles are not applied.
 #include "runtime/base/Error.h"
 #include "runtime/io/media/Decoders.h"
 
@@ -30,7 +30,7 @@ struct PngDecoder {
 void takePngBytes(png_structp png, png_bytep destination, size_t size) {
   auto &rest = *static_cast<std::string_view *>(png_get_io_ptr(png));
   if (size > rest.size())
-    throw badInput("the file is cut short");
+    throw badInput("the file is truncated");
   std::memcpy(destination, rest.data(), size);
   rest.remove_prefix(size);
 }

@@ -1,4 +1,4 @@
-// Looks where either version of `transformers` saves the settings.
+// Versions 4 and 5 of `transformers` save the settings in different files, so both are searched.
 #include "runtime/io/media/ProcessorConfig.h"
 
 namespace kiln {

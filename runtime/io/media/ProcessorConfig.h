@@ -1,4 +1,4 @@
-// Finds a checkpoint's settings for turning an image or audio into its model's input.
+// Finds a checkpoint's image processor or feature extractor config.
 #pragma once
 
 #include "runtime/io/config/ConfigObject.h"
@@ -7,10 +7,10 @@
 
 namespace kiln {
 
-/// The contents of a checkpoint's file, if it exists.
+/// Returns the contents of a checkpoint's file, or nullopt if it does not exist.
 using ProcessorFileReader = std::function<std::optional<std::string>(std::string_view name)>;
 
-/// One of the model's JSON files, read against a key table. Nothing if the file does not exist.
+/// Reads one of the model's JSON files against a key table. Returns nullopt if it does not exist.
 std::optional<ConfigObject> findConfigFile(const ProcessorFileReader &read, std::string_view name,
                                            std::string_view table);
 
@@ -18,12 +18,12 @@ enum class ProcessorKind { Image, Audio };
 
 bool hasProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind);
 
-/// That part of processor_config.json, or else preprocessor_config.json. Throws if there is
-/// neither.
+/// Reads the section for `kind` in processor_config.json, or else preprocessor_config.json. Throws
+/// if there is neither.
 ConfigObject readProcessorConfig(const ProcessorFileReader &read, ProcessorKind kind,
                                  std::string_view table);
 
-/// The fallback serves an absent key. Null turns the switch off, as None does in Python.
+/// Returns `fallback` if the key is absent. Null counts as false, as None does in Python.
 bool readSwitch(const ConfigObject &config, std::string_view key, bool fallback);
 
 } // namespace kiln

@@ -1,4 +1,5 @@
-// A separable filter in fixed point: along the rows and down the columns, rounded to bytes between.
+// Resizing is a separable fixed-point filter: a horizontal and a vertical pass, with rounding to
+// bytes in between.
 #include "runtime/io/media/Resize.h"
 
 #include <algorithm>
@@ -40,7 +41,7 @@ double evaluateFilter(Filter filter, double x) {
   return sinc(x) * sinc(x / 3);
 }
 
-/// The source pixels from `first` on that make one pixel of the result.
+/// The weights of the source pixels, from `first` on, that contribute to one output pixel.
 struct Taps {
   size_t first;
   std::vector<int32_t> weights;
@@ -103,7 +104,8 @@ Image resizeColumns(const Image &image, uint32_t height, Filter filter) {
 } // namespace
 
 Image resize(Image image, Extent size, Filter filter) {
-  // The order decides the rounding, so it is Pillow's: columns first where that spares much work.
+  // The order of the passes affects rounding, so it follows Pillow: the vertical pass comes first
+  // if that saves much work.
   int64_t fewerRows = int64_t{image.size.height} - size.height;
   if (fewerRows > 0 && fewerRows > 2 * (int64_t{image.size.width} - size.width))
     image = resizeColumns(image, size.height, filter);

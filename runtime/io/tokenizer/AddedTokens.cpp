@@ -34,8 +34,8 @@ const AddedToken *AddedTokenMatcher::longestAt(std::string_view text) const {
   return nullptr;
 }
 
-std::vector<AddedTokenMatcher::Stretch> AddedTokenMatcher::split(std::string_view text) const {
-  std::vector<Stretch> stretches;
+std::vector<AddedTokenMatcher::Segment> AddedTokenMatcher::split(std::string_view text) const {
+  std::vector<Segment> segments;
   size_t covered = 0;
   for (size_t position = 0; !isEmpty && position < text.size();) {
     const AddedToken *token = longestAt(text.substr(position));
@@ -51,17 +51,17 @@ std::vector<AddedTokenMatcher::Stretch> AddedTokenMatcher::split(std::string_vie
       begin = std::max(skipWhitespaceBackwards(text, begin, covered), covered);
     if (token->stripsRight)
       end = skipWhitespace(text, end);
-    // The token before it has taken all of it as whitespace.
+    // The previous token has already absorbed all of this one as whitespace.
     if (begin >= end)
       continue;
     if (covered < begin)
-      stretches.push_back({covered, begin, std::nullopt});
-    stretches.push_back({begin, end, token->id});
+      segments.push_back({covered, begin, std::nullopt});
+    segments.push_back({begin, end, token->id});
     covered = end;
   }
   if (covered < text.size())
-    stretches.push_back({covered, text.size(), std::nullopt});
-  return stretches;
+    segments.push_back({covered, text.size(), std::nullopt});
+  return segments;
 }
 
 } // namespace kiln

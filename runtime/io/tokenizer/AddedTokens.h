@@ -1,4 +1,4 @@
-// Finds the tokens, such as [MASK], that are taken whole before the subword model sees the text.
+// Added tokens, such as [MASK], are matched as a whole before the subword model sees the text.
 #pragma once
 
 #include <array>
@@ -13,31 +13,31 @@ namespace kiln {
 struct AddedToken {
   std::string content;
   int32_t id = 0;
-  /// It is looked for after normalisation, not before.
+  /// Matched against the normalized text instead of the raw text.
   bool normalized = false;
-  /// It does not match inside a word.
+  /// Never matches inside a word.
   bool singleWord = false;
-  /// It takes the whitespace before it, or after it.
+  /// `lstrip` and `rstrip`: the token absorbs the whitespace before it or after it.
   bool stripsLeft = false, stripsRight = false;
-  /// Decoding may leave it out.
+  /// `skip_special_tokens` omits it when decoding.
   bool special = false;
 };
 
 class AddedTokenMatcher {
 public:
-  /// Bytes of the text: an added token, or what lies between two.
-  struct Stretch {
+  /// A byte range of the text: an added token, or the text between two.
+  struct Segment {
     size_t begin, end;
     std::optional<int32_t> id;
   };
 
-  /// With `skipsSpecial`, a special token that is found stays part of the text.
+  /// With `skipsSpecial` (`split_special_tokens`), special tokens are treated as ordinary text.
   explicit AddedTokenMatcher(bool skipsSpecial) : skipsSpecial(skipsSpecial) {}
 
   void add(AddedToken token);
 
-  /// Cuts `text` at the leftmost, longest matches. No stretch is empty.
-  std::vector<Stretch> split(std::string_view text) const;
+  /// Splits `text` at the leftmost, longest matches. No segment is empty.
+  std::vector<Segment> split(std::string_view text) const;
 
 private:
   const AddedToken *longestAt(std::string_view text) const;

@@ -1,4 +1,4 @@
-// Adds tokens in the order in which a tokenizer's constructor does in `transformers`.
+// Tokens are added in the same order as in a `transformers` tokenizer's constructor.
 #include "runtime/io/tokenizer/AddedVocabulary.h"
 
 #include <set>

@@ -1,4 +1,4 @@
-// Numbers the tokens that are added to a model's vocabulary.
+// Assigns ids to the tokens that are added to a model's vocabulary.
 #pragma once
 
 #include "runtime/io/tokenizer/TokenizerConfig.h"
@@ -10,9 +10,9 @@ namespace kiln {
 class AddedVocabulary {
 public:
   AddedVocabulary() = default;
-  /// First the tokens of `storedList`, which is that of tokenizer.json if its stages are used, then
-  /// those that the config lists, and then its other special tokens. Each has its id in the model's
-  /// vocabulary, or the next free one, whatever id a list gives.
+  /// Adds the tokens of `storedList` (from tokenizer.json, if its pipeline is used), then those
+  /// that the config lists, and then the config's other special tokens. Each gets its id in the
+  /// model's vocabulary or else the next free id. The ids in the lists are ignored.
   AddedVocabulary(const Json &storedList, const TokenizerConfig &config,
                   const VocabularyFile &vocabulary);
 

@@ -1,4 +1,4 @@
-// Keeps origins in step with edits, by the rules that give `tokenizers` its offsets.
+// Updates origins with the same rules as `tokenizers`, so that the offsets match.
 #include "runtime/io/tokenizer/AlignedText.h"
 
 #include "runtime/base/Error.h"
@@ -26,7 +26,7 @@ void checkGrowth(size_t originalSize, size_t size) {
   // NFKD, then Metaspace, then ByteLevel make the worst character about 25 times as long.
   constexpr size_t maxGrowth = 64, allowance = 4096;
   if (size > maxGrowth * originalSize + allowance)
-    throw badInput("the tokenizer's stages lengthen the text past the limit of {} times its size",
+    throw badInput("the tokenizer's stages expand the text past the limit of {} times its size",
                    maxGrowth);
 }
 
@@ -63,7 +63,7 @@ void TextRewriter::commit() {
   target.origins = std::move(result.origins);
 }
 
-/// The next stretch that is not printable ASCII, with one printable character on either side.
+/// Finds the next run that is not printable ASCII, plus one printable character on either side.
 static ByteRange findSegment(std::string_view text, size_t from) {
   size_t end = skipPrintableAscii(text, from);
   if (end == text.size())
@@ -77,8 +77,8 @@ static ByteRange findSegment(std::string_view text, size_t from) {
 
 void transformSegments(AlignedText &aligned, const SegmentTransform &transform, bool touchesAscii) {
   std::string_view text = aligned.text;
-  // Characters that are dropped at the very start have no change to count them. That shifts every
-  // later origin, so the text is then one segment.
+  // Characters dropped at the very start have no Change that accounts for them. That shifts every
+  // later origin, so such a text is processed as one segment.
   bool isOneSegment = touchesAscii || (!text.empty() && !isPrintableAscii(text.front()));
   TextRewriter rewriter(aligned);
   std::vector<Change> changes;

@@ -1,4 +1,5 @@
-// Text that remembers where each of its characters came from, and the means to rewrite it.
+// Text that tracks the original offset of each character through edits, like NormalizedString in
+// `tokenizers`.
 #pragma once
 
 #include "runtime/io/tokenizer/Utf8.h"
@@ -30,11 +31,11 @@ struct AlignedText {
   size_t originalSize = 0;
 };
 
-/// Throws if a text may not grow so much. Steps that each lengthen it would otherwise make it grow
-/// exponentially.
+/// Throws if a text has grown too much. A chain of steps that each lengthen it could otherwise make
+/// it grow exponentially.
 void checkGrowth(size_t originalSize, size_t size);
 
-/// Edits a text from left to right. A text that gets no edit is not copied.
+/// Edits a text from left to right. A text without edits is not copied.
 class TextRewriter {
 public:
   explicit TextRewriter(AlignedText &target) : target(target) {}
@@ -69,8 +70,9 @@ void replaceCharacters(AlignedText &aligned, const auto &changes, const auto &re
   rewriter.commit();
 }
 
-/// A character of a rewritten text, and the number of old characters whose place it takes. It has
-/// the origin of the first of those, or if there are none, that of the last one taken before.
+/// A character of a rewritten text, and the number of old characters that it replaces. It inherits
+/// the origin of the first of those or, if there are none, of the last character replaced before
+/// it.
 struct Change {
   char32_t code;
   uint32_t consumed;
@@ -79,8 +81,8 @@ struct Change {
 /// Appends the new text of a segment, or returns false if the segment stays as it is.
 using SegmentTransform = std::function<bool(std::string_view segment, std::vector<Change> &)>;
 
-/// Runs a transform under which characters act on their neighbours. Printable ASCII that has only
-/// its like on both sides is skipped, unless `touchesAscii` is set.
+/// Runs a transform in which characters can affect their neighbours. Printable ASCII that is
+/// surrounded by printable ASCII is skipped, unless `touchesAscii` is set.
 void transformSegments(AlignedText &aligned, const SegmentTransform &transform,
                        bool touchesAscii = false);
 

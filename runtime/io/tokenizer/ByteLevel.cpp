@@ -10,18 +10,18 @@
 namespace kiln {
 namespace {
 
-enum class CharacterClass : uint8_t { Letter, Number, Space, Sign };
+enum class CharacterClass : uint8_t { Letter, Number, Space, Symbol };
 
 CharacterClass classOf(char32_t code) {
   char group = categoryOf(code).front();
   if (group == 'L' || group == 'N')
     return group == 'L' ? CharacterClass::Letter : CharacterClass::Number;
-  return isWhitespace(code) ? CharacterClass::Space : CharacterClass::Sign;
+  return isWhitespace(code) ? CharacterClass::Space : CharacterClass::Symbol;
 }
 
 constexpr std::array<CharacterClass, 128> asciiClasses = [] {
   std::array<CharacterClass, 128> classes;
-  classes.fill(CharacterClass::Sign);
+  classes.fill(CharacterClass::Symbol);
   for (char letter = 'a'; letter <= 'z'; ++letter)
     classes[letter] = classes[letter - 'a' + 'A'] = CharacterClass::Letter;
   for (char digit = '0'; digit <= '9'; ++digit)
@@ -36,7 +36,7 @@ CharacterClass readClass(std::string_view text, size_t &position) {
   return code < asciiClasses.size() ? asciiClasses[code] : classOf(code);
 }
 
-/// A byte that Latin-1 prints stands for itself, and the others take the codes from 256 on.
+/// Printable Latin-1 bytes map to themselves, and the others to the code points from 256 on.
 constexpr std::array<char32_t, 256> byteCharacters = [] {
   std::array<char32_t, 256> codes{};
   char32_t spare = 256;
@@ -62,12 +62,12 @@ size_t firstWordSize(std::string_view text) {
 }
 
 void spellBytes(AlignedText &text, std::span<ByteRange> words) {
-  std::string spelt(2 * text.text.size(), '\0');
-  std::vector<uint32_t> origins(spelt.size());
+  std::string encoded(2 * text.text.size(), '\0');
+  std::vector<uint32_t> origins(encoded.size());
   size_t position = 0, size = 0;
-  // Returns the new place of `end`. Every character is below U+0800, so it takes one byte or two.
-  auto spellUpTo = [&, bytes = text.text.data(), oldOrigins = text.origins.data(),
-                    out = spelt.data(), newOrigins = origins.data()](size_t end) {
+  // Returns the new offset of `end`. Every character is below U+0800, so it takes one byte or two.
+  auto encodeUpTo = [&, bytes = text.text.data(), oldOrigins = text.origins.data(),
+                     out = encoded.data(), newOrigins = origins.data()](size_t end) {
     for (; position < end; ++position) {
       char32_t code = byteCharacters[static_cast<uint8_t>(bytes[position])];
       if (code >= 0x80) {
@@ -81,11 +81,11 @@ void spellBytes(AlignedText &text, std::span<ByteRange> words) {
     return size;
   };
   for (ByteRange &word : words)
-    word = {spellUpTo(word.begin), spellUpTo(word.end)};
-  checkGrowth(text.originalSize, spellUpTo(text.text.size()));
-  spelt.resize(size);
+    word = {encodeUpTo(word.begin), encodeUpTo(word.end)};
+  checkGrowth(text.originalSize, encodeUpTo(text.text.size()));
+  encoded.resize(size);
   origins.resize(size);
-  text.text = std::move(spelt);
+  text.text = std::move(encoded);
   text.origins = std::move(origins);
 }
 

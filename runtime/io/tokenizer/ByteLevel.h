@@ -1,4 +1,5 @@
-// GPT-2's view of text: its pattern for words, and a printable character for each byte.
+// GPT-2's byte-level pre-tokenization: its regular expression for words, and its mapping of each
+// byte to a printable character (`bytes_to_unicode`).
 #pragma once
 
 #include "runtime/io/tokenizer/AlignedText.h"
@@ -7,14 +8,15 @@
 
 namespace kiln {
 
-/// The bytes of the word that starts `text`, which is not empty: an English contraction; letters,
-/// digits or signs, with one space before them; or whitespace.
+/// Returns the size in bytes of the first word of `text`, which must not be empty. A word is an
+/// English contraction; a run of letters, digits or symbols with an optional leading space; or
+/// whitespace.
 size_t firstWordSize(std::string_view text);
 
-/// Puts a printable character for each byte of the text, and moves `words` along.
+/// Replaces each byte of the text with its printable character, and updates the ranges in `words`.
 void spellBytes(AlignedText &text, std::span<ByteRange> words);
 
-/// Nothing if a character stands for no byte.
+/// The inverse mapping. Returns nullopt if a character is not in the byte-level alphabet.
 std::optional<std::string> bytesOfSpelling(std::string_view spelling);
 
 } // namespace kiln

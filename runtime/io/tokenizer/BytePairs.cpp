@@ -1,4 +1,4 @@
-// Merges through a heap, so that a word of any length takes n log n steps.
+// BPE applies its merges with a heap, so that a word of any length takes O(n log n) steps.
 #include "runtime/io/tokenizer/BytePairs.h"
 
 #include "runtime/base/SplitMix.h"
@@ -13,9 +13,9 @@ struct BytePairs::Scratch {
   struct Symbol {
     /// -1 once it has merged into the one before it.
     int32_t id;
-    /// Its bytes in the word.
+    /// Its byte range in the word.
     size_t begin, end;
-    /// Neighbours in `symbols`; one that is out of range is none.
+    /// Indices of its neighbours in `symbols`. An out-of-range index means that there is none.
     size_t previous, next;
   };
   /// A merge's index plus one in the upper half, and its left symbol in the lower.
@@ -37,7 +37,7 @@ BytePairs::BytePairs(const Step &settings, Vocabulary tokens, const MergeList &l
     dropsUnknown = false;
   }
   if (settings.get("byte_fallback", false)) {
-    // `tokenizers` would spell the bytes of the affixes too, and lose track of the offsets.
+    // `tokenizers` would also encode the affixes as bytes, which corrupts the offsets.
     if (!prefix.empty() || !suffix.empty())
       throw settings.refusal("byte_fallback", "false, since tokens have a prefix or a suffix");
     enableByteFallback();
@@ -111,9 +111,10 @@ int32_t BytePairs::findCharacter(std::string_view word, size_t begin, size_t &en
   return vocabulary.find(spelling).value_or(-1);
 }
 
-/// As in `tokenizers`, symbols lie end to end. So a dropped character shifts the offsets after it,
-/// and bytes that fall back pass the unknown characters just before them.
-void BytePairs::spellWord(std::string_view word, Scratch &scratch) const {
+/// As in `tokenizers`, symbols are laid out contiguously. So a dropped character shifts the offsets
+/// after it, and byte-fallback tokens come before the unknown characters that directly precede
+/// them.
+void BytePairs::splitIntoSymbols(std::string_view word, Scratch &scratch) const {
   std::vector<Scratch::Symbol> &symbols = scratch.symbols;
   symbols.clear();
   size_t covered = 0, unknownBytes = 0;
@@ -148,7 +149,7 @@ void BytePairs::tokenize(const SplitText &text, TokenList &list) const {
     if (whole && (ignoresMerges || mergesToItself[*whole].load(std::memory_order_relaxed))) {
       list.add(*whole, text, word);
     } else {
-      spellWord(text.view(word), scratch);
+      splitIntoSymbols(text.view(word), scratch);
       mergeSymbols(scratch);
       if (const auto &symbols = scratch.symbols; whole && !symbols.empty() &&
                                                  symbols.front().id == *whole &&

@@ -1,5 +1,5 @@
-// BPE, the subword model of RoBERTa and GPT-2: a word starts as characters, and neighbours merge in
-// the order in which the merges were learnt.
+// Byte-pair encoding, the subword model of RoBERTa and GPT-2. A word starts as characters, and
+// adjacent symbols are merged in the order in which the merges were learned.
 #pragma once
 
 #include "runtime/io/tokenizer/SubwordModel.h"
@@ -23,20 +23,21 @@ private:
 
   void readMerges(const Step &settings, const MergeList &list);
   size_t slotOf(int32_t left, int32_t right) const;
-  /// The id of the character at `begin` with its affixes, or -1. `end` moves past it.
+  /// Returns the id of the character at `begin`, with any prefix or suffix, or -1. Advances `end`
+  /// past it.
   int32_t findCharacter(std::string_view word, size_t begin, size_t &end) const;
-  void spellWord(std::string_view word, Scratch &scratch) const;
+  void splitIntoSymbols(std::string_view word, Scratch &scratch) const;
   void mergeSymbols(Scratch &scratch) const;
 
   std::vector<Merge> merges;
   /// Open addressing, at most half full: an index into `merges` plus one, or zero.
   std::vector<uint32_t> slots;
-  /// By id, whether the token's spelling has been seen to merge into that token. Most words are
-  /// such spellings, but some tokens cannot be reached by merging. Threads share this.
+  /// Caches, by id, whether merging the token's own text is known to give that token. Most words
+  /// are single tokens, but some tokens cannot be reached by merging. Shared between threads.
   mutable std::vector<std::atomic<bool>> mergesToItself;
-  /// The ids of the first code points, which hold the byte-level alphabet, or -1.
+  /// The ids of the lowest code points, which include the byte-level alphabet, or -1.
   std::array<int32_t, 0x144> characterIds;
-  /// What the spelling of a word's last token ends with.
+  /// `end_of_word_suffix`.
   std::string suffix;
   bool dropsUnknown = true, fusesUnknown, ignoresMerges;
 };

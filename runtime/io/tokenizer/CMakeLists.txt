@@ -1,4 +1,4 @@
-# Linked statically where the archive exists, so that `kiln` starts sooner and travels alone.
+# Linked statically where the archive exists, so that `kiln` starts faster and is self-contained.
 find_library(UTF8PROC_LIBRARY NAMES libutf8proc.a utf8proc REQUIRED)
 find_path(UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)

@@ -1,4 +1,4 @@
-// Applies the table as `tokenizers` does, which is not quite as SentencePiece does: to a whole
+// The charsmap is applied as in `tokenizers`, which differs slightly from SentencePiece: to a whole
 // grapheme if it is short, and otherwise to each character.
 #include "runtime/io/tokenizer/CharacterMap.h"
 
@@ -44,7 +44,8 @@ std::optional<std::string_view> CharacterMap::find(std::string_view text) const 
   return std::nullopt;
 }
 
-/// The new characters take the places of the old one by one, and the last takes all that are left.
+/// Aligns the new characters with the old ones one to one. The last one covers all remaining old
+/// characters.
 static void appendReplacement(std::string_view old, std::string_view replacement,
                               std::vector<Change> &changes) {
   size_t unplaced = countCodePoints(old);

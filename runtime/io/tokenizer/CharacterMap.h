@@ -1,4 +1,4 @@
-// SentencePiece's table of replacements, such as NFKC, as its trainer compiled it.
+// SentencePiece's `precompiled_charsmap`: a compiled table of replacements, such as NFKC.
 #pragma once
 
 #include "runtime/io/tokenizer/AlignedText.h"
@@ -9,21 +9,21 @@ namespace kiln {
 
 class CharacterMap {
 public:
-  /// `compiled` is the size of a double-array trie, the trie, and the replacements that it points
-  /// to. Nothing if it is too short for that.
+  /// `compiled` holds the size of a double-array trie, the trie, and the replacements that it
+  /// points to. Returns nullopt if it is too short for that.
   static std::optional<CharacterMap> parse(std::string_view compiled);
 
   void operator()(AlignedText &text) const;
 
 private:
-  /// The replacement of the shortest key that starts `text`.
+  /// Returns the replacement for the shortest key that is a prefix of `text`.
   std::optional<std::string_view> find(std::string_view text) const;
   bool replaceInSegment(std::string_view segment, std::vector<Change> &changes) const;
 
   std::vector<uint32_t> units;
   /// Each ends with a zero byte.
   std::string replacements;
-  /// Some printable ASCII character is a key.
+  /// Whether any printable ASCII character is a key.
   bool touchesAscii = false;
 };
 

@@ -1,4 +1,4 @@
-// Keeps a set as its fewest ranges.
+// A set is stored as a minimal list of ranges.
 #include "runtime/io/tokenizer/CharacterSet.h"
 
 #include <fmt/format.h>
@@ -35,14 +35,14 @@ CharacterSet CharacterSet::operator~() const {
   return gaps;
 }
 
-std::string CharacterSet::spell() const {
+std::string CharacterSet::toPcre2() const {
   // PCRE2 may try the ranges one by one, so the wide ones, such as the ideographs, come first.
   std::vector<CodeRange> widestFirst = ranges;
   std::ranges::sort(widestFirst, std::greater(),
                     [](CodeRange range) { return range.last - range.first; });
   std::string members;
   for (auto [first, last] : widestFirst) {
-    // A range cannot end at a surrogate, which no text holds.
+    // A range must not start or end at a surrogate, which valid text never contains.
     uint32_t from = isSurrogate(first) ? 0xE000 : first, to = isSurrogate(last) ? 0xD7FF : last;
     if (from == to)
       members += fmt::format("\\x{{{:X}}}", from);

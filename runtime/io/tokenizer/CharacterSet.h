@@ -16,11 +16,11 @@ public:
 
   bool isAscii() const { return ranges.empty() || ranges.back().last < 0x80; }
 
-  /// As a character class of PCRE2.
-  std::string spell() const;
+  /// Formats the set as a PCRE2 character class.
+  std::string toPcre2() const;
 
 private:
-  /// In order, with gaps between them.
+  /// Sorted, and neither overlapping nor adjacent.
   std::vector<CodeRange> ranges;
 };
 

@@ -1,4 +1,5 @@
-// The tables are the rows of `TOKENIZER_MAPPING_NAMES` that bear on the classes that Kiln follows.
+// These tables are the rows of `TOKENIZER_MAPPING_NAMES` that affect the classes that Kiln
+// supports.
 #include "runtime/io/tokenizer/ClassChoice.h"
 
 #include "runtime/io/tokenizer/TokenizerClasses.h"
@@ -8,12 +9,12 @@ namespace {
 
 struct ModelTypes {
   std::string_view className;
-  /// With a space around each.
+  /// Each type has a space before and after it.
   std::string_view types;
 };
 
-/// These model types have their class unless a config names another.
-constexpr ModelTypes usualClasses[] = {
+/// The default class of each model type, which a config can override.
+constexpr ModelTypes defaultClasses[] = {
     {"BertTokenizer",
      " align bark bert blip bros chinese_clip convbert distilbert electra ernie flava git "
      "grounding-dino layoutlm lxmert megatron-bert mm-grounding-dino mobilebert nezha "
@@ -29,8 +30,8 @@ constexpr ModelTypes usualClasses[] = {
     {"WhisperTokenizer", " whisper "},
     {"XLMRobertaTokenizer", " gte jina_embeddings_v3 metaclip_2 trocr xlm-roberta xmod "}};
 
-/// These have it whatever the configs name.
-constexpr ModelTypes imposedClasses[] = {
+/// These model types always get this class, whatever the configs say.
+constexpr ModelTypes forcedClasses[] = {
     {"PreTrainedTokenizerFast",
      " EvollaModel arctic aria beam bigbird_pegasus canary chatlm cohere_asr ernie4_5 "
      "ernie4_5_moe flex_olmo fuyu glm glm4 glm4_moe glm4_moe_lite glm4v glm4v_moe glm_image "
@@ -59,10 +60,10 @@ Json classOfType(std::span<const ModelTypes> table, const Json &type) {
 Json chooseTokenizerClass(const Json &named, const Json &modelConfig) {
   Json type = modelConfig.value("model_type", Json());
   for (const Json &choice :
-       {classOfType(imposedClasses, type), named, modelConfig.value("tokenizer_class", Json())})
+       {classOfType(forcedClasses, type), named, modelConfig.value("tokenizer_class", Json())})
     if (!choice.is_null())
       return choice;
-  return type.is_null() ? Json("PreTrainedTokenizerFast") : classOfType(usualClasses, type);
+  return type.is_null() ? Json("PreTrainedTokenizerFast") : classOfType(defaultClasses, type);
 }
 
 } // namespace kiln

@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-/// `named` is the class in tokenizer_config.json, or null, and `modelConfig` is config.json, or an
-/// empty object. Null if the model's type implies a class that Kiln does not know.
+/// `named` is the class in tokenizer_config.json, or null. `modelConfig` is config.json, or an
+/// empty object. Returns null if the model type implies a class that Kiln does not know.
 Json chooseTokenizerClass(const Json &named, const Json &modelConfig);
 
 } // namespace kiln

@@ -16,7 +16,7 @@ static std::string readCtcToken(const ConfigObject &config, std::string_view key
                                 const Json &token) {
   const Json &spelling = token.contains("content") ? token["content"] : token;
   if (!spelling.is_string() && !spelling.is_null())
-    throw config.refusal(key, "the spelling of a token");
+    throw config.refusal(key, "a token's text");
   return spelling.is_null() ? "" : spelling.get<std::string>();
 }
 
@@ -25,9 +25,9 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
   Json settings = found.parseObject("tokenizer_config.json"),
        tokens = found.parseObject("vocab.json");
   if (tokens.empty())
-    throw badInput("'{}' has no vocab.json; name a directory that has with --tokenizer_name",
+    throw badInput("'{}' has no vocab.json; give a directory that has one with --tokenizer_name",
                    source);
-  // Two older files count only where the config does not list the added tokens.
+  // The two legacy files are used only if the config does not list the added tokens.
   bool listsAddedTokens = settings.contains("added_tokens_decoder");
   if (!listsAddedTokens)
     settings.update(found.parseObject("special_tokens_map.json"));
@@ -40,9 +40,9 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
       throw config.refusal("target_lang", "a language of vocab.json");
     tokens = Json(tokens[*language]);
   }
-  addSpellings(tokens, found.pathOf("vocab.json"));
+  addTokens(tokens, found.pathOf("vocab.json"));
   if (!listsAddedTokens)
-    addSpellings(found.parseObject("added_tokens.json"), found.pathOf("added_tokens.json"));
+    addTokens(found.parseObject("added_tokens.json"), found.pathOf("added_tokens.json"));
   for (const auto &[number, token] : config.get("added_tokens_decoder", Json::object_t())) {
     int32_t id = 0;
     if (std::from_chars(number.data(), number.data() + number.size(), id).ec != std::errc())
@@ -61,8 +61,8 @@ void CtcVocabulary::readSettings(const ConfigObject &config) {
   blank = tokenOf("pad_token", "<pad>");
   unknown = tokenOf("unk_token", "<unk>");
   delimiter = tokenOf("word_delimiter_token", "|");
-  // On loading, version 5 of `transformers` forgets any other delimiter, and version 4 does not.
-  // A space gives the same text in both.
+  // Version 5 of `transformers` discards any other delimiter on loading, but version 4 keeps it. A
+  // space gives the same text in both.
   if (delimiter == " ")
     delimiter = "|";
   if (!delimiter.empty() && delimiter != "|")
@@ -72,7 +72,7 @@ void CtcVocabulary::readSettings(const ConfigObject &config) {
   cleansUpSpaces = config.get("clean_up_tokenization_spaces", false);
 }
 
-void CtcVocabulary::addSpellings(const Json &ids, std::string_view file) {
+void CtcVocabulary::addTokens(const Json &ids, std::string_view file) {
   for (const auto &[spelling, id] : ids.items()) {
     if (!id.is_number_unsigned() || id > INT32_MAX)
       throw badInput("{}: {:.80} is {:.80}, and Kiln needs a token id", file, spelling, id.dump());

@@ -1,4 +1,4 @@
-// Turns the best token of each frame into text, as Wav2Vec2's tokenizer does.
+// Greedy CTC decoding of per-frame token ids into text, as in Wav2Vec2CTCTokenizer.
 #pragma once
 
 #include "runtime/io/config/ConfigObject.h"
@@ -10,16 +10,16 @@ namespace kiln {
 
 class CtcVocabulary {
 public:
-  /// `source` names the files' home in errors.
+  /// `source` names the directory or artifact of the files in errors.
   CtcVocabulary(std::span<const TokenizerFile> files, std::string_view source);
 
-  /// A run of one token stands for it once, and the blank for nothing.
+  /// Collapses repeated tokens, and drops blanks.
   std::string decode(std::span<const int32_t> frames) const;
 
 private:
   void readSettings(const ConfigObject &config);
-  /// An id keeps the first spelling that it is given.
-  void addSpellings(const Json &ids, std::string_view file);
+  /// If an id occurs more than once, its first token wins.
+  void addTokens(const Json &ids, std::string_view file);
 
   std::map<int32_t, std::string> spellings;
   std::string blank, unknown, delimiter, space;

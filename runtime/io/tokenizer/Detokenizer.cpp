@@ -14,7 +14,7 @@ namespace kiln {
 
 using Spellings = Detokenizer::Spellings;
 
-/// `old` is not empty.
+/// `old` must not be empty.
 static void replaceAll(std::string &text, std::string_view old, std::string_view replacement) {
   for (size_t at = text.find(old); at != std::string::npos;
        at = text.find(old, at + replacement.size()))
@@ -28,7 +28,7 @@ std::string cleanUpSpaces(std::string text) {
   return text;
 }
 
-/// The decoders' own clean-up has one rule more than that of `transformers`.
+/// The `cleanup` option of the decoders has one more rule than the clean-up in `transformers`.
 static void cleanUpToken(std::string &token) {
   token = cleanUpSpaces(std::move(token));
   replaceAll(token, " do not", " don't");

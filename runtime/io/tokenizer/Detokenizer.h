@@ -1,4 +1,4 @@
-// The stage that tokenizer.json calls its decoder, which turns the spellings of tokens into text.
+// The `decoder` of tokenizer.json, which joins token strings into text.
 #pragma once
 
 #include "runtime/io/tokenizer/Steps.h"
@@ -19,7 +19,7 @@ private:
   std::string_view separator;
 };
 
-/// Takes out the spaces before punctuation and before English contractions.
+/// `clean_up_tokenization_spaces`: removes spaces before punctuation and English contractions.
 std::string cleanUpSpaces(std::string text);
 
 } // namespace kiln

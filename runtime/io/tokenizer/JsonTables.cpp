@@ -1,4 +1,5 @@
-// A scanner for just these shapes, which allocates nothing per token.
+// Parses the vocabulary and the merges in a tokenizer's JSON. The scanner handles only these
+// shapes, and allocates nothing per token.
 #include "runtime/io/tokenizer/JsonTables.h"
 
 #include "runtime/base/Json.h"
@@ -100,7 +101,7 @@ private:
     return error == std::errc();
   }
 
-  /// Appends it to `text`.
+  /// Parses a JSON string and appends it to `text`.
   bool scanString(std::string &text) {
     if (!consume('"'))
       return false;
@@ -129,7 +130,7 @@ private:
   std::string_view rest;
 };
 
-/// The key may also be a token, so each place that has it is tried.
+/// The key may also occur as a token, so every occurrence is tried.
 template <typename Table>
 std::optional<Table> extractTable(std::string &json, std::string_view key,
                                   std::optional<Table> (TableScanner::*scan)()) {

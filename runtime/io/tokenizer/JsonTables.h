@@ -1,17 +1,18 @@
-// Reads the large tables of a tokenizer's JSON, several times faster than a general parser would.
+// The large tables of a tokenizer's JSON have their own parser, which is several times faster than
+// a general one.
 #pragma once
 
 #include "runtime/io/tokenizer/Vocabulary.h"
 
 namespace kiln {
 
-/// Tokens, with a score for each id if they are Unigram's.
+/// A vocabulary, with a score for each id if the model is Unigram.
 struct Pieces {
   Vocabulary vocabulary;
   std::vector<double> scores;
 };
 
-/// The spellings of BPE's merges, in order.
+/// BPE's merges as pairs of strings, in priority order.
 struct MergeList {
   /// The left part starts at `offset`, and the right part follows it.
   struct Entry {
@@ -20,16 +21,16 @@ struct MergeList {
   std::string spellings;
   std::vector<Entry> entries;
 
-  /// Adds the merge "left right". Fails if there is no space.
+  /// Adds a merge written as "left right". Returns false if it has no space.
   bool addSpaced(std::string_view merge);
 };
 
-/// Reads the `"vocab"` of a tokenizer.json, `{token: id}` or `[[token, score]]`, and leaves it
-/// empty in `json`, so that a general parser has little left to do. Nothing if there is no such
+/// Parses the `"vocab"` of a tokenizer.json, `{token: id}` or `[[token, score]]`, and empties it in
+/// `json`, so that the general parser has little left to do. Returns nullopt if there is no such
 /// table.
 std::optional<Pieces> extractPieces(std::string &json);
 
-/// Likewise its `"merges"`: `["left right"]` or `[["left", "right"]]`.
+/// The same for `"merges"`: `["left right"]` or `[["left", "right"]]`.
 std::optional<MergeList> extractMerges(std::string &json);
 
 /// Reads a vocab.json: `{token: id}`.

@@ -1,11 +1,11 @@
-// The codes by which Whisper's tokens name languages.
+// Maps language names to the codes in Whisper's language tokens.
 #pragma once
 
 #include <string>
 
 namespace kiln {
 
-/// "fr" for "French". Any other text comes back in lower case.
+/// Returns "fr" for "French". Any other text is returned in lower case.
 std::string languageCode(std::string name);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Decomposes, orders the combining marks, and composes again, as Unicode's annex 15 lays down.
+// Unicode normalization decomposes, reorders the combining marks, and recomposes (UAX #15).
 #include "runtime/io/tokenizer/NormalForms.h"
 
 #include "runtime/io/tokenizer/Unicode.h"
@@ -27,7 +27,8 @@ static void orderMarks(std::span<Change> characters) {
   }
 }
 
-/// A character joins the last starter, unless one between them has the same or a higher class.
+/// A character composes with the last starter, unless a character between them has the same or a
+/// higher combining class.
 static void composeMarks(std::vector<Change> &characters) {
   size_t kept = 0;
   Change *starter = nullptr;

@@ -16,7 +16,8 @@ static void eraseCharacters(AlignedText &text, bool (*isErased)(char32_t)) {
   replaceCharacters(text, isErased, [](char32_t) { return std::u32string_view(); });
 }
 
-/// Erases what `isErased` holds for, and puts a space for what else `isSpace` holds for.
+/// Erases the characters that match `isErased`, and replaces the others that match `isSpace` with a
+/// space.
 static void cleanCharacters(AlignedText &text, bool (*isErased)(char32_t),
                             bool (*isSpace)(char32_t)) {
   replaceCharacters(
@@ -57,7 +58,8 @@ static void stripWhitespace(AlignedText &text, bool stripsLeft, bool stripsRight
 
 static auto buildReplace(const Step &step) {
   Regex pattern = step.getPattern();
-  // `tokenizers` gives text that is put at the very start an empty span, and later steps misalign.
+  // `tokenizers` gives an empty span to text inserted at the very start, which misaligns later
+  // steps.
   if (pattern.mayMatchEmpty())
     throw step.refusal("pattern", "one that cannot match an empty text");
   return [pattern, content = step.getString("content")](AlignedText &text) {

@@ -1,4 +1,4 @@
-// The last stage of encoding, which puts special tokens around one text or two, and trims offsets.
+// The last stage of encoding, which adds special tokens around a text or a pair, and trims offsets.
 #pragma once
 
 #include "runtime/io/tokenizer/Steps.h"
@@ -18,7 +18,7 @@ public:
 
   uint32_t singleOverhead() const { return single.size() - 1; }
   uint32_t pairOverhead() const { return pair.size() - 2; }
-  /// Whether it reads the tokens' counts of spaces.
+  /// Whether it needs the tokens' counts of leading and trailing spaces.
   bool trimsOffsets() const { return !trims.empty(); }
 
 private:
@@ -30,11 +30,12 @@ private:
   };
   using Template = std::vector<Item>;
 
-  /// Takes a token's spaces out of its offsets.
+  /// `trim_offsets`: excludes a token's spaces from its offsets.
   struct Trim {
-    /// One space stays where it may be the one that the pre-tokenizer put before the text.
+    /// Keeps one leading space, which may be the one that `add_prefix_space` added.
     bool keepsPrefixSpace;
-    /// Whether the first text and the second still start with a token of their own by then.
+    /// For each text, whether it still starts with its own token, not a special one, when this trim
+    /// runs.
     std::array<bool, 2> startsWithText;
 
     void apply(std::span<Token> text, bool isSecond) const;

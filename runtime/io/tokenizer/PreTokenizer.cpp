@@ -1,4 +1,4 @@
-// Each pre-tokenizer of `tokenizers` is one or more passes, which cut or rewrite every word so far.
+// Each pre-tokenizer of `tokenizers` becomes one or more passes that split or rewrite the words.
 #include "runtime/io/tokenizer/PreTokenizer.h"
 
 #include "runtime/io/tokenizer/ByteLevel.h"
@@ -23,9 +23,9 @@ PrependScheme readPrependScheme(const Step &metaspace) {
   return scheme;
 }
 
-/// Each character that `isDelimiter` holds for is a delimiter.
+/// Splits at every character that matches `isDelimiter`.
 static auto splitAtCharacters(auto isDelimiter, DelimiterBehavior behavior) {
-  // Most bytes of most texts are passed over by this table alone.
+  // This table is a fast path that skips most bytes without decoding them.
   std::array<bool, 256> mayStartDelimiter;
   for (char32_t byte = 0; byte < mayStartDelimiter.size(); ++byte)
     mayStartDelimiter[byte] = byte < 0x80 ? isDelimiter(byte) : byte >= 0xC0;
@@ -53,8 +53,8 @@ static auto splitAtCharacter(char32_t delimiter, DelimiterBehavior behavior) {
   return splitAtCharacters([=](char32_t code) { return code == delimiter; }, behavior);
 }
 
-/// Removes whitespace and isolates punctuation. It is the commonest pre-tokenizer, so it has a
-/// single pass of its own.
+/// Removes whitespace and isolates punctuation. This is the most common pre-tokenizer, so it has a
+/// dedicated single pass.
 static void splitLikeBert(SplitText &split) {
   std::string_view text = split.text;
   std::vector<ByteRange> words;
@@ -82,7 +82,8 @@ static void splitLikeBert(SplitText &split) {
   split.words = std::move(words);
 }
 
-/// Cuts each word into pieces whose bytes `firstSize` counts, given the rest of the word.
+/// Splits each word into pieces. Given the rest of the word, `firstSize` returns the next piece's
+/// size in bytes.
 static auto splitBySize(auto firstSize) {
   return [=](SplitText &split) {
     Splitter splitter(DelimiterBehavior::Isolated);
@@ -107,7 +108,8 @@ static auto splitAtPattern(const Step &step) {
   };
 }
 
-/// Puts `mark` for each space, and before the words that `scheme` names unless they start with it.
+/// Replaces each space with `mark`, and prepends `mark` to the words that `scheme` selects unless
+/// they already start with it.
 static void markSpaces(SplitText &split, std::string_view mark, PrependScheme scheme) {
   std::string_view text = split.text;
   size_t size = text.size() + (std::ranges::count(text, ' ') + split.words.size()) * mark.size();
@@ -147,7 +149,7 @@ static auto markSpacesWith(char32_t mark, PrependScheme scheme) {
   };
 }
 
-/// The bytes of the word characters, or of the other characters, that `text` starts with.
+/// Returns the size in bytes of the leading run of word characters, or of non-word characters.
 static size_t firstRunSize(std::string_view text) {
   size_t end = 0;
   bool isWord = isWordCharacter(readCodePoint(text, end));

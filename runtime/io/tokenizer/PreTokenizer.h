@@ -1,4 +1,4 @@
-// The stage of a tokenizer that cuts normalised text into words, which no token may span.
+// The stage of a tokenizer that splits normalized text into words. No token spans two words.
 #pragma once
 
 #include "runtime/io/tokenizer/Steps.h"
@@ -20,10 +20,11 @@ private:
   std::vector<std::function<void(SplitText &)>> passes;
 };
 
-/// Which words `Metaspace` puts its mark before, if they do not start with it.
+/// Which words `Metaspace` prepends its replacement character to, unless they already start with
+/// it.
 enum class PrependScheme { Always, First, Never };
 
-/// For the pre-tokenizer and the decoder of that name.
+/// Used by both the Metaspace pre-tokenizer and the Metaspace decoder.
 PrependScheme readPrependScheme(const Step &metaspace);
 
 } // namespace kiln

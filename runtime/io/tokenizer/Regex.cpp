@@ -1,4 +1,4 @@
-// Compiles a pattern to machine code where the system allows it, and bounds the work of a search.
+// JIT-compiles a pattern where the system allows it, and limits the work of a search.
 #include "runtime/io/tokenizer/Regex.h"
 
 #include "runtime/base/Error.h"
@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-/// For one match. Oniguruma gives up after ten million retries.
+/// The limits for one match. Oniguruma also gives up after ten million retries.
 static constexpr uint32_t maxMatchSteps = 10'000'000, maxMatchKibibytes = 64 << 10;
 
 static std::string describePcre2Error(int error) {
@@ -49,14 +49,15 @@ std::vector<ByteRange> Regex::findAll(std::string_view text) const {
   std::vector<ByteRange> matches;
   for (size_t from = 0; !text.empty();) {
     int status = search(from, 0);
-    // The machine code has a small stack, and the interpreter uses the heap.
+    // JIT code has a small stack, so fall back to the interpreter, which uses the heap.
     if (status == PCRE2_ERROR_JIT_STACKLIMIT)
       status = search(from, PCRE2_NO_JIT);
     if (status == PCRE2_ERROR_NOMATCH)
       break;
     if (status < 0)
-      throw badInput("a pattern of the tokenizer passes its limit of backtracking on this text: {}",
-                     describePcre2Error(status));
+      throw badInput(
+          "a pattern of the tokenizer exceeds its limit of backtracking on this text: {}",
+          describePcre2Error(status));
     const size_t *ends = pcre2_get_ovector_pointer(data.get());
     if (matches.empty() || matches.back().end < ends[1]) {
       matches.push_back({ends[0], ends[1]});

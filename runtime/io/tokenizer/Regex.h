@@ -1,4 +1,4 @@
-// A pattern from one of a model's files, run by PCRE2.
+// A regular expression from one of a model's files, run by PCRE2.
 #pragma once
 
 #include "runtime/io/tokenizer/AlignedText.h"
@@ -16,11 +16,11 @@ public:
   /// PCRE2 reads as it is.
   enum class Syntax { Literal, Oniguruma, Python };
 
-  /// Throws the reason why the pattern cannot be run.
+  /// Throws if the pattern is invalid or unsupported.
   Regex(std::string_view pattern, Syntax syntax);
 
-  /// The matches from left to right. An empty one that touches the match before it is left out.
-  /// Throws if the search backtracks too much. `text` is valid UTF-8.
+  /// Returns the matches from left to right, except an empty match right after another match.
+  /// Throws if the search backtracks too much. `text` must be valid UTF-8.
   std::vector<ByteRange> findAll(std::string_view text) const;
 
   /// Like Python's `re.fullmatch`. Throws if the search backtracks too much.

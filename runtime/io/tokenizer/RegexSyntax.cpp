@@ -1,5 +1,6 @@
-// Character classes are written out as ranges, so that they do not depend on the Unicode version of
-// the PCRE2 at hand. Only known constructs pass, since the two syntaxes give many another meaning.
+// Translates Oniguruma's syntax to PCRE2's. Character classes are expanded to ranges, so that they
+// do not depend on PCRE2's Unicode version. Only known constructs are accepted, because many have
+// different meanings in the two syntaxes.
 #include "runtime/io/tokenizer/RegexSyntax.h"
 
 #include "runtime/base/Error.h"
@@ -55,7 +56,7 @@ private:
     return inside;
   }
 
-  /// Up to the end of the pattern or of the group.
+  /// Reads up to the end of the pattern or of the current group.
   std::string readAlternatives(size_t depth) {
     std::string text;
     while (!rest.empty() && rest.front() != ')') {
@@ -80,14 +81,14 @@ private:
       if (consume(same))
         return std::string(same);
     if (consume("\\b"))
-      return fmt::format("(?(?<={0})(?!{0})|(?={0}))", wordCharacters(false).spell());
+      return fmt::format("(?(?<={0})(?!{0})|(?={0}))", wordCharacters(false).toPcre2());
     if (consume("["))
-      return readClass(depth + 1).spell();
+      return readClass(depth + 1).toPcre2();
     if (std::optional<CharacterSet> set = readClassEscape(false))
-      return set->spell();
+      return set->toPcre2();
     if (std::string_view("*+?{").find(rest.front()) != std::string_view::npos)
       throw unsupported(fmt::format("a '{}' that repeats nothing", rest.front()));
-    return spellLiteral(readCharacter());
+    return formatLiteral(readCharacter());
   }
 
   std::string readGroup(size_t depth) {
@@ -107,7 +108,7 @@ private:
     return opening + body + ")";
   }
 
-  /// In Oniguruma `{n,m}+` and `{n}?` are two repeats, and `{,m}` starts at zero.
+  /// In Oniguruma, `{n,m}+` and `{n}?` are two nested quantifiers, and `{,m}` means `{0,m}`.
   std::string readRepeats(std::string atom) {
     for (bool isRepeated = false;; isRepeated = true) {
       std::string repeat;
@@ -132,7 +133,7 @@ private:
     }
   }
 
-  /// After its '['.
+  /// Reads a character class whose '[' has been consumed.
   CharacterSet readClass(size_t depth) {
     if (depth > maxPatternDepth)
       throw unsupported("nesting this deep");
@@ -220,7 +221,7 @@ private:
   }
 
   /// Oniguruma also folds one character into two, such as "ß" into "ss". PCRE2 does not.
-  std::string spellLiteral(char32_t code) {
+  std::string formatLiteral(char32_t code) {
     constexpr std::string_view foldedPairs[] = {"ss", "st", "ff", "fi", "fl"};
     char letter = ignoresCase ? static_cast<char>(code | 0x20) : '\0';
     std::string pair{std::exchange(lastLetter, letter), letter};

@@ -18,8 +18,8 @@ static bool takeVarint(std::string_view &rest, uint64_t &value) {
   return false;
 }
 
-/// Calls `visit` with the number and the bytes of each field, for as long as it returns true. The
-/// bytes of a number are those of its varint.
+/// Calls `visit` with the number and the bytes of each field until it returns false. For an integer
+/// field, the bytes are the encoded varint.
 static bool forEachField(std::string_view message, const auto &visit) {
   enum WireType : uint8_t { Varint = 0, Fixed64 = 1, Sized = 2, Fixed32 = 5 };
   while (!message.empty()) {

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// Views of the file's bytes.
+/// The strings are views into the file's bytes.
 struct SentencePieceFile {
   struct Piece {
     std::string_view spelling;
@@ -16,11 +16,11 @@ struct SentencePieceFile {
     bool isControl = false;
   };
   std::vector<Piece> pieces;
-  /// For CharacterMap; empty if text is not normalised.
+  /// The `precompiled_charsmap`, or empty if text is not normalized.
   std::string_view characterMap;
 };
 
-/// Nothing for bytes that are no such file.
+/// Returns nullopt if `bytes` is not a SentencePiece model.
 std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Cuts words at delimiters, and treats the delimiters in one of the five ways of `tokenizers`.
+// Splits words at delimiters, with the five `SplitDelimiterBehavior`s of `tokenizers`.
 #pragma once
 
 #include "runtime/io/tokenizer/PreTokenizer.h"
@@ -9,7 +9,8 @@ namespace kiln {
 
 enum class DelimiterBehavior { Isolated, Removed, MergedWithPrevious, MergedWithNext, Contiguous };
 
-/// Takes a word as a run of pieces, each a delimiter or not, and makes new words of them.
+/// Receives a word as a sequence of pieces, each a delimiter or not, and builds new words from
+/// them.
 class Splitter {
 public:
   static constexpr size_t usualWordBytes = 4;
@@ -38,7 +39,7 @@ public:
     followsDelimiter = isDelimiter;
   }
 
-  /// The same, but an empty piece is left out.
+  /// Like `add`, but skips an empty piece.
   void addGap(size_t end, bool isDelimiter = false) {
     if (position < end)
       add(end, isDelimiter);

@@ -18,7 +18,7 @@ public:
   std::string getString(std::string_view key) const;
   std::string getNonEmptyString(std::string_view key) const;
   char32_t getCharacter(std::string_view key) const;
-  /// The key `pattern`: {"String": ...} or {"Regex": ...}.
+  /// Reads the key `pattern`, which is {"String": ...} or {"Regex": ...}.
   Regex getPattern() const;
 
   /// The index in `choices` of the key's value. The first choice is the default.

@@ -1,4 +1,4 @@
-// What the four models share, and the simplest of them.
+// The base class of the subword models, their factory, and the WordLevel model.
 #include "runtime/io/tokenizer/SubwordModel.h"
 
 #include "runtime/io/tokenizer/BytePairs.h"
@@ -15,7 +15,7 @@ void TokenList::countSpaces(std::string_view spelling) {
     char byte = spelling[position];
     if (isPrintableAscii(byte))
       return byte == ' ';
-    // The byte-level spelling of a space counts too.
+    // The byte-level character for a space counts too.
     return spelling.substr(position).starts_with("Ġ") ||
            isWhitespace(readCodePoint(spelling, position));
   };
@@ -28,7 +28,7 @@ void TokenList::countSpaces(std::string_view spelling) {
 
 int32_t SubwordModel::requireUnknownId() const {
   if (!unknownId)
-    throw badInput("{}: the vocabulary cannot spell this text, and has no unknown token", source);
+    throw badInput("{}: the vocabulary cannot encode this text, and has no unknown token", source);
   return *unknownId;
 }
 

@@ -1,4 +1,4 @@
-// The stage of a tokenizer that cuts each word into the tokens of a vocabulary.
+// The subword models, which split each word into vocabulary tokens: BPE, Unigram and WordPiece.
 #pragma once
 
 #include "runtime/io/tokenizer/JsonTables.h"
@@ -7,28 +7,29 @@
 
 namespace kiln {
 
-/// The tokens of one text so far.
+/// Accumulates the tokens of one text.
 struct TokenList {
   std::vector<Token> tokens;
   /// The number of words that are complete.
   int32_t words = 0;
-  /// Where the post-processor needs the spaces of each token's spelling, the spellings.
-  const Vocabulary *spellings = nullptr;
+  /// Set if the post-processor needs each token's leading and trailing spaces counted.
+  const Vocabulary *vocabularyForSpaces = nullptr;
 
-  /// Adds a token to the current word. Unless `isSpelt`, its spelling is the text itself.
+  /// Adds a token to the current word. Its text comes from the vocabulary if `inVocabulary`, and
+  /// otherwise from the input.
   void add(int32_t id, const AlignedText &text, ByteRange range, bool isSpelt = true) {
     tokens.push_back({id, text.origins[range.begin], text.origins[range.end - 1] + 1, words});
-    if (spellings)
-      countSpaces(isSpelt ? spellings->spellingOf(id) : text.view(range));
+    if (vocabularyForSpaces)
+      countSpaces(isSpelt ? vocabularyForSpaces->spellingOf(id) : text.view(range));
   }
 
-  /// For the last token.
+  /// Counts the leading and trailing spaces of the last token.
   void countSpaces(std::string_view spelling);
 };
 
 class SubwordModel {
 public:
-  /// `merges` is for BPE alone.
+  /// `merges` is used only by BPE.
   static std::unique_ptr<SubwordModel> create(const Step &settings, Pieces pieces,
                                               const MergeList &merges);
   virtual ~SubwordModel() = default;
@@ -46,12 +47,12 @@ protected:
   /// Many vocabularies have no unknown token, which is an error only once a text needs it.
   int32_t requireUnknownId() const;
 
-  /// Lets tokens such as "<0x41>" stand for the bytes of what the vocabulary lacks.
+  /// `byte_fallback`: encodes text that is not in the vocabulary as tokens such as "<0x41>".
   void enableByteFallback();
   bool canSpellBytes(std::string_view bytes) const;
   int32_t idOfByte(char byte) const { return byteIds[static_cast<uint8_t>(byte)]; }
 
-  /// What the spelling of a token that continues a word starts with.
+  /// `continuing_subword_prefix`.
   std::string prefix;
   std::optional<int32_t> unknownId;
 

@@ -34,7 +34,7 @@ struct Tokenizer::Stages {
         token.content = std::move(text.text);
       }
       vocabularySize = std::max<uint32_t>(vocabularySize, token.id + 1U);
-      addedSpellings[token.id] = token.content;
+      addedTokenTexts[token.id] = token.content;
       AddedTokenMatcher &matcher = token.normalized ? normalizedMatcher : rawMatcher;
       matcher.add(std::move(token));
     }
@@ -44,13 +44,13 @@ struct Tokenizer::Stages {
     return readSteps(settings, stage, description.vocabulary.path);
   }
 
-  /// Adds the tokens that `matcher` finds, and hands each stretch between them to `tokenizeRest`.
+  /// Adds the tokens that `matcher` finds, and passes each segment between them to `tokenizeRest`.
   static void splitAtAdded(AlignedText text, const AddedTokenMatcher &matcher, TokenList &list,
                            const auto &tokenizeRest) {
-    std::vector<AddedTokenMatcher::Stretch> stretches = matcher.split(text.text);
-    if (stretches.size() == 1 && !stretches.front().id)
+    std::vector<AddedTokenMatcher::Segment> segments = matcher.split(text.text);
+    if (segments.size() == 1 && !segments.front().id)
       return tokenizeRest(std::move(text));
-    for (auto [begin, end, id] : stretches) {
+    for (auto [begin, end, id] : segments) {
       if (!id) {
         tokenizeRest(text.slice({begin, end}));
         continue;
@@ -77,8 +77,8 @@ struct Tokenizer::Stages {
   PostProcessor postProcessor;
   Detokenizer decoder;
   AddedTokenMatcher rawMatcher, normalizedMatcher;
-  /// A token that is matched after normalisation has its normalised spelling.
-  std::unordered_map<int32_t, std::string> addedSpellings;
+  /// A token that is matched after normalization is stored in its normalized form.
+  std::unordered_map<int32_t, std::string> addedTokenTexts;
   uint32_t vocabularySize;
 };
 
@@ -106,7 +106,7 @@ std::vector<Token> Tokenizer::tokenizeWords(std::span<const std::string> words) 
                      list);
     for (Token &token : std::span(list.tokens).subspan(first)) {
       token.word = word;
-      // The space that was put before the word is not in its offsets, so it is not trimmed.
+      // The added prefix space is not part of the offsets, so it must not be trimmed from them.
       if (addsSpaces && token.begin == 0 && token.leadingSpaces == 1)
         token.leadingSpaces = 0;
     }
@@ -131,7 +131,7 @@ std::string Tokenizer::join(std::span<const std::string> spellings) const {
 }
 
 std::string Tokenizer::spelling(int32_t id) const {
-  if (auto added = stages->addedSpellings.find(id); added != stages->addedSpellings.end())
+  if (auto added = stages->addedTokenTexts.find(id); added != stages->addedTokenTexts.end())
     return added->second;
   return std::string(stages->model->vocabulary.spellingOf(id));
 }

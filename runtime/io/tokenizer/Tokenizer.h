@@ -1,4 +1,4 @@
-// Turns text into a model's token ids, as `AutoTokenizer` would set it up from the same files.
+// Turns text into a model's token ids, exactly as `AutoTokenizer` would from the same files.
 #pragma once
 
 #include <cstdint>
@@ -14,11 +14,11 @@ namespace kiln {
 
 struct Token {
   int32_t id = 0;
-  /// The code points of the text that it stands for; (0, 0) for the template's own tokens.
+  /// Its offsets in the text, in code points. (0, 0) for the template's special tokens.
   uint32_t begin = 0, end = 0;
-  /// The index of its word in its text; -1 for the template's own tokens.
+  /// The index of its word in its text. -1 for the template's special tokens.
   int32_t word = -1;
-  /// The spaces at the ends of its spelling, if the post-processor trims them from its offsets.
+  /// The token's leading and trailing spaces, if the post-processor trims them from its offsets.
   uint32_t leadingSpaces = 0, trailingSpaces = 0;
 };
 
@@ -33,7 +33,8 @@ struct Encoding {
   uint32_t firstStart = 0, secondStart = 0;
 };
 
-/// The contents of a tokenizer's file, given its name in a checkpoint directory, if it exists.
+/// Given a file name in a checkpoint directory, returns its contents, or nullopt if it does not
+/// exist.
 using TokenizerFileReader = std::function<std::optional<std::string>(std::string_view name)>;
 
 /// A file's name in a checkpoint directory, and its contents.
@@ -42,27 +43,28 @@ struct TokenizerFile {
   std::string contents;
 };
 
-/// The files that a tokenizer is made from, which is what an artifact must embed. Empty if there
-/// is no vocabulary. It asks for no file that it does not need. If config.json decides the class,
-/// the result's tokenizer_config.json names it.
+/// Returns the files that define a tokenizer, which an artifact must embed, or none if there is no
+/// vocabulary. It reads only the files that it needs. If config.json determines the tokenizer's
+/// class, the class is recorded in the returned tokenizer_config.json.
 std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read);
 
-/// The same for an artifact whose tokenizer came from another directory than its config.json. If
-/// its class was not recorded, which release 0.1 did not do, the vocabulary tells which it was.
+/// The same, for an artifact whose tokenizer and config.json came from different directories.
+/// Release 0.1 did not record the class, so in that case it is inferred from the vocabulary.
 std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
                                                       std::string_view source);
 
-/// The config's `model_max_length`, or the older `max_len`, unless that stands for no limit.
+/// Returns the config's `model_max_length` or the legacy `max_len`, or nullopt if that means no
+/// limit.
 std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files);
 
-/// The files that say how an image or a recording is prepared, and how a transcript is searched.
+/// Returns the configs of the image processor or feature extractor, and the generation config.
 std::vector<TokenizerFile> collectProcessorFiles(const TokenizerFileReader &read);
 
 /// What sentence-transformers changes in the tokenizer that it loads.
 struct TokenizerOverrides {
   /// A JSON object of keyword arguments for `AutoTokenizer.from_pretrained`. May be empty.
   std::string arguments;
-  /// Its `do_lower_case`, which puts a `Lowercase` before the normalizer.
+  /// Its `do_lower_case`, which prepends a `Lowercase` step to the normalizer.
   bool lowerCases = false;
 };
 
@@ -75,29 +77,29 @@ public:
   Tokenizer(Tokenizer &&) noexcept;
   ~Tokenizer();
 
-  /// The tokens of `text`, before the post-processor, which `encode` runs. `text` is UTF-8.
+  /// Tokenizes UTF-8 `text` without the post-processor, which `encode` applies.
   std::vector<Token> tokenize(std::string_view text) const;
 
-  /// The same for text that is cut into words already. A byte-level class that has
-  /// `add_prefix_space` acts as if it were set. Offsets count from the start of each word.
+  /// The same for text that is already split into words (`is_split_into_words`). A byte-level class
+  /// that has `add_prefix_space` acts as if it were set. Offsets are relative to each word.
   std::vector<Token> tokenizeWords(std::span<const std::string> words) const;
 
-  /// The text that tokens stand for. An id that no token has stands for none.
+  /// Converts ids to text. Ids that are not in the vocabulary are skipped.
   std::string decode(std::span<const int32_t> ids, bool skipSpecial = false) const;
-  /// The same from their spellings, without the clean-up that the config may ask for.
+  /// Like `convert_tokens_to_string`. It skips the clean-up that the config may ask for.
   std::string join(std::span<const std::string> spellings) const;
 
-  /// As the vocabulary has it, such as "##ing" or "Ġthe".
+  /// Returns the token's string in the vocabulary, such as "##ing" or "Ġthe".
   std::string spelling(int32_t id) const;
   std::optional<int32_t> idOf(std::string_view spelling) const;
 
-  /// At most `count` of the tokens. Those on the truncation side are dropped.
+  /// Keeps at most `count` tokens, dropping those on the truncation side.
   std::span<const Token> truncate(std::span<const Token> tokens, size_t count) const;
 
   Encoding encode(std::span<const Token> text) const;
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
-  /// The number of tokens that the template adds to one text, and to a pair.
+  /// The number of special tokens that the template adds to one text, and to a pair.
   uint32_t singleOverhead() const;
   uint32_t pairOverhead() const;
   /// One more than the greatest id.
@@ -107,7 +109,7 @@ public:
   Side truncationSide() const;
   Side paddingSide() const;
   bool lowerCases() const;
-  /// Whether a token's spelling tells that it continues a word, as WordPiece's "##" does.
+  /// Whether a token that continues a word has a prefix, such as WordPiece's "##".
   bool marksContinuations() const;
 
 private:

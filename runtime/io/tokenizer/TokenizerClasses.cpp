@@ -1,4 +1,5 @@
-// Each class writes its stages as tokenizer.json would list them, so that one pipeline runs all.
+// Each class describes its stages in the format of tokenizer.json, so one implementation runs them
+// all.
 #include "runtime/io/tokenizer/TokenizerClasses.h"
 
 #include "runtime/io/tokenizer/Languages.h"
@@ -11,14 +12,14 @@ namespace {
 using Config = TokenizerConfig;
 using Description = TokenizerDescription;
 
-std::string requireSpelling(const Config &config, std::string_view key) {
+std::string requireSpecialToken(const Config &config, std::string_view key) {
   if (std::optional<std::string> spelling = config.spellingOf(key))
     return *spelling;
   throw config->refusal(key, "a token");
 }
 
-/// A token and its id, as the post-processors list them.
-Json numberToken(const std::string &spelling, const Description &description) {
+/// Returns [token, id], the form that post-processors use.
+Json tokenWithId(const std::string &spelling, const Description &description) {
   const AddedToken *added = description.added.find(spelling);
   std::optional<int32_t> id =
       added ? added->id : description.vocabulary.pieces.vocabulary.find(spelling);
@@ -46,7 +47,8 @@ void describeWordPiece(const Config &config, Description &description) {
                             {"strip_accents", config->get("strip_accents", lowerCases)},
                             {"lowercase", lowerCases}};
   description.preTokenizer = {{"type", "BertPreTokenizer"}};
-  description.model = {{"type", "WordPiece"}, {"unk_token", requireSpelling(config, "unk_token")}};
+  description.model = {{"type", "WordPiece"},
+                       {"unk_token", requireSpecialToken(config, "unk_token")}};
   description.decoder = {{"type", "WordPiece"}, {"prefix", "##"}};
 }
 
@@ -58,7 +60,7 @@ void describeByteLevel(const Config &config, Description &description) {
   description.decoder = {{"type", "ByteLevel"}};
 }
 
-/// The caller has set the normalizer, which only the vocabulary's file knows.
+/// The caller sets the normalizer, which comes from the vocabulary file.
 void describeUnigram(const Config &config, Description &description, int32_t unknownId) {
   description.decoder = {
       {"type", "Metaspace"},
@@ -76,15 +78,15 @@ void describeXlmRoberta(const Config &config, Description &description) {
 
 void describeCamembert(const Config &config, Description &description) {
   const Vocabulary &vocabulary = description.vocabulary.pieces.vocabulary;
-  std::string unknown = requireSpelling(config, "unk_token");
+  std::string unknown = requireSpecialToken(config, "unk_token");
   describeUnigram(config, description, vocabulary.find(unknown).value_or(0));
 }
 
 Json surround(std::string_view type, std::string_view first, std::string_view last,
               const Config &config, const Description &description) {
   return {{"type", type},
-          {"cls", numberToken(requireSpelling(config, first), description)},
-          {"sep", numberToken(requireSpelling(config, last), description)}};
+          {"cls", tokenWithId(requireSpecialToken(config, first), description)},
+          {"sep", tokenWithId(requireSpecialToken(config, last), description)}};
 }
 
 Json bertTemplate(const Config &config, const Description &description) {
@@ -110,19 +112,20 @@ Json xlmRobertaTemplate(const Config &config, const Description &description) {
   return step;
 }
 
-/// Writes a `TemplateProcessing`, whose second text and all after it have type 1.
+/// Builds a `TemplateProcessing` in which the second text and everything after it have type id 1.
 class TemplateWriter {
 public:
   explicit TemplateWriter(const Description &description) : description(description) {}
 
   void addToken(const std::string &spelling) {
-    tokens[spelling] = {{"ids", Json::array({numberToken(spelling, description)[1]})}};
+    tokens[spelling] = {{"ids", Json::array({tokenWithId(spelling, description)[1]})}};
     pieces.push_back({{"SpecialToken", {{"id", spelling}, {"type_id", type}}}});
   }
   void addText() {
     pieces.push_back({{"Sequence", {{"id", type == 0 ? "A" : "B"}, {"type_id", type}}}});
   }
-  /// What follows belongs to the pair alone. `single` ends the template for one text.
+  /// Later pieces belong only to the pair template. `finished` is the complete template for one
+  /// text.
   void startSecond(const TemplateWriter &finished) {
     single = finished.pieces;
     tokens = finished.tokens;
@@ -142,7 +145,8 @@ private:
   int type = 0;
 };
 
-/// That of tokenizer.json, unless there is none or the arguments ask for a first or last token.
+/// Uses the post-processor of tokenizer.json, unless there is none or the arguments set
+/// `add_bos_token` or `add_eos_token`.
 Json storedTemplate(const Config &config, const Description &description) {
   const std::optional<ConfigObject> &stages = description.vocabulary.stages;
   if (stages && !stages->at("post_processor").is_null() && !config->contains("add_bos_token") &&
@@ -173,10 +177,10 @@ Json whisperTemplate(const Config &config, const Description &description) {
     pair.addToken("<|notimestamps|>");
   pair.addText();
   TemplateWriter single = pair;
-  single.addToken(requireSpelling(config, "eos_token"));
+  single.addToken(requireSpecialToken(config, "eos_token"));
   pair.startSecond(single);
   pair.addText();
-  pair.addToken(requireSpelling(config, "eos_token"));
+  pair.addToken(requireSpecialToken(config, "eos_token"));
   return pair.finish();
 }
 
@@ -225,7 +229,7 @@ Json gpt2Defaults() {
   return defaults;
 }
 
-/// This class has no constructor of its own, so tokenizer.json wins over BERT's stages.
+/// This class has no constructor of its own, so tokenizer.json takes precedence over BERT's stages.
 void describeConvBert(const Config &config, Description &description) {
   (description.vocabulary.stages ? copyStoredStages : describeWordPiece)(config, description);
 }

@@ -1,4 +1,4 @@
-// The tokenizer classes of `transformers` that Kiln follows, and the stages that each builds.
+// The tokenizer classes of `transformers` that Kiln supports, and the pipeline that each builds.
 #pragma once
 
 #include "runtime/io/tokenizer/TokenizerDescription.h"
@@ -6,16 +6,16 @@
 namespace kiln {
 
 struct TokenizerClass {
-  /// A spelling, or the key of a special token in the config.
+  /// A literal token, or the config key of a special token.
   struct FirstPiece {
     std::string_view name;
     double score = 0;
   };
 
-  /// Null for a class that Kiln does not follow.
+  /// Returns null for a class that Kiln does not support.
   static const TokenizerClass *find(std::string_view name);
 
-  /// Its names without "Fast", with a space around each.
+  /// Its names without "Fast", each with a space before and after it.
   std::string_view names;
   /// Its key table in keys/tokenizers.json.
   std::string_view table;
@@ -25,12 +25,12 @@ struct TokenizerClass {
   Json (*defaults)();
   /// Sets every stage but the post-processor.
   void (*describeStages)(const TokenizerConfig &, TokenizerDescription &);
-  /// The post-processor, once the added tokens have their ids.
+  /// Builds the post-processor. It runs after the added tokens have their ids.
   Json (*describeTemplate)(const TokenizerConfig &, const TokenizerDescription &);
-  /// A mask token that is given as a plain string takes the space before it.
+  /// Whether a mask token that is given as a plain string gets `lstrip`.
   bool maskStripsLeft = false;
-  /// For a class that reads a SentencePiece file: the tokens that take the place of the file's
-  /// first `replacedPieces`.
+  /// For a class that reads a SentencePiece file, these tokens replace the file's first
+  /// `replacedPieces` pieces.
   std::span<const FirstPiece> firstPieces;
   size_t replacedPieces = 0;
 };

@@ -1,4 +1,4 @@
-// Follows the precedence that `transformers` gives to each source.
+// Merges the sources with the same precedence as `transformers`.
 #include "runtime/io/tokenizer/TokenizerConfig.h"
 
 #include <algorithm>
@@ -80,10 +80,10 @@ static int64_t parseListedId(const Json &id, const std::string &source) {
   }
 }
 
-/// The lists of added_tokens.json and tokenizer.json, which count if the config has none.
-static std::map<int64_t, TokenEntry> readOlderLists(const ConfigObject &config,
-                                                    const TokenizerSource &source,
-                                                    const VocabularyFile &vocabulary) {
+/// Reads the lists in added_tokens.json and tokenizer.json, which are used if the config has none.
+static std::map<int64_t, TokenEntry> readLegacyLists(const ConfigObject &config,
+                                                     const TokenizerSource &source,
+                                                     const VocabularyFile &vocabulary) {
   std::set<std::string> specials;
   for (std::string_view key : usualTokenKeys)
     if (!config.at(key).is_null())
@@ -108,7 +108,8 @@ static std::map<int64_t, TokenEntry> readOlderLists(const ConfigObject &config,
   return listed;
 }
 
-/// The padding and truncation that tokenizer.json stores give their sides. The task sets the rest.
+/// Only the sides are taken from the padding and truncation in tokenizer.json. The task sets the
+/// rest.
 static void addStoredDefaults(Json &values, const ConfigObject &stages) {
   for (std::string key : {"truncation", "padding"}) {
     if (stages.at(key).is_null())
@@ -148,7 +149,7 @@ TokenizerConfig::TokenizerConfig(Json values, const TokenizerSource &source,
     constexpr std::string_view mapFile = "special_tokens_map.json";
     mergeSpecialTokensMap(values, {source.parseObject(mapFile), source.pathOf(mapFile), table},
                           arguments);
-    listed = readOlderLists({values, path, table}, source, vocabulary);
+    listed = readLegacyLists({values, path, table}, source, vocabulary);
   }
   for (auto &[id, entry] : listed)
     listedTokens.push_back(std::move(entry));

@@ -1,4 +1,5 @@
-// Finds the tokenizer's class, lets it write its stages, and reads the settings that all share.
+// Finds the tokenizer's class, has it describe its stages, and reads the settings common to all
+// classes.
 #include "runtime/io/tokenizer/TokenizerDescription.h"
 
 #include "runtime/base/Base64.h"
@@ -38,7 +39,8 @@ static const TokenizerClass &requireClass(const Json &file, const TokenizerSourc
   throw config.refusal("tokenizer_class", listed);
 }
 
-/// fairseq, where these models were trained, put its own tokens in place of the file's first.
+/// These models were trained with fairseq, which replaces the file's first pieces with its own
+/// tokens.
 static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind,
                               TokenizerConfig &config, TokenizerDescription &description) {
   std::optional<SentencePieceFile> file = parseSentencePieceFile(bytes);
@@ -74,7 +76,7 @@ static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind
         {"precompiled_charsmap", encodeBase64(std::as_bytes(std::span(file->characterMap)))}};
 }
 
-/// The steps of a normalizer, but not those of a sequence within a sequence.
+/// Returns the top-level steps of a normalizer, without expanding nested sequences.
 static std::span<const Json> outerSteps(const Json &normalizer) {
   if (normalizer.contains("normalizers") && normalizer["normalizers"].is_array())
     return normalizer["normalizers"].get_ref<const Json::array_t &>();
@@ -114,7 +116,7 @@ std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files)
 static void readSettings(const TokenizerConfig &config, TokenizerDescription &description) {
   description.maskToken = config.spellingOf("mask_token");
   description.unknownToken = config.spellingOf("unk_token");
-  // The tasks apply the limit, but a bad one is refused wherever the tokenizer is loaded.
+  // The tasks apply the limit, but an invalid one is rejected wherever the tokenizer is loaded.
   readMaxLength(config->json(), config->source());
   description.truncationSide = readSide(*config, "truncation_side");
   description.paddingSide = readSide(*config, "padding_side");

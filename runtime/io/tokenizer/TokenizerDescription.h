@@ -1,5 +1,5 @@
-// A tokenizer as `AutoTokenizer` would leave it: its stages in the form of tokenizer.json, and the
-// settings around them.
+// A tokenizer as `AutoTokenizer` would configure it: its stages in the format of tokenizer.json,
+// and its other settings.
 #pragma once
 
 #include "runtime/io/tokenizer/AddedVocabulary.h"
@@ -10,7 +10,7 @@ struct TokenizerDescription {
   /// The vocabulary and merges of `model`, and the path that names all the stages in errors.
   VocabularyFile vocabulary;
   Json normalizer, preTokenizer, model, postProcessor, decoder;
-  /// The pre-tokenizer for text that is cut into words already, if it is another.
+  /// The pre-tokenizer for text that is already split into words, if it differs.
   Json wordPreTokenizer;
   /// The added tokens of tokenizer.json, if its stages are used.
   Json storedTokens;
@@ -19,7 +19,7 @@ struct TokenizerDescription {
   std::optional<std::string> maskToken, unknownToken;
   Side truncationSide = Side::Right, paddingSide = Side::Right;
   bool hasTypes = false, splitsSpecialTokens = false;
-  /// Decoding takes out the spaces before punctuation.
+  /// `clean_up_tokenization_spaces`.
   bool cleansUpSpaces = false;
 };
 

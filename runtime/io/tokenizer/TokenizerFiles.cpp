@@ -1,4 +1,5 @@
-// Which of a checkpoint's files make its tokenizer, and its processor of images or sound.
+// Collects the files of a checkpoint that define its tokenizer, image processor or feature
+// extractor.
 #include "runtime/io/tokenizer/Tokenizer.h"
 
 #include "runtime/io/config/ConfigObject.h"
@@ -9,8 +10,8 @@
 
 namespace kiln {
 
-/// config.json may decide the tokenizer's class, but does not travel with the tokenizer. So the
-/// class is written into tokenizer_config.json, whose other text stays as it is.
+/// config.json may determine the tokenizer's class, but it is not saved with the tokenizer. So the
+/// class is inserted into tokenizer_config.json, whose other text stays unchanged.
 static void recordClass(std::vector<TokenizerFile> &files, const TokenizerFileReader &read) {
   auto file = std::ranges::find(files, "tokenizer_config.json", &TokenizerFile::name);
   std::string text = file == files.end() ? "{}\n" : file->contents;
@@ -25,16 +26,16 @@ static void recordClass(std::vector<TokenizerFile> &files, const TokenizerFileRe
   if (!config.is_object() || !model.is_object())
     return;
   Json named = config.value("tokenizer_class", Json()), chosen = chooseTokenizerClass(named, model);
-  // Without tokenizer.json the generic class has nothing to read, so it is better left unnamed.
+  // The generic class cannot load without tokenizer.json, so in that case the class is left unset.
   if (chosen == named || (chosen == "PreTrainedTokenizerFast" && named.is_null() &&
                           files.front().name != "tokenizer.json"))
     return;
-  // Loading will refuse this class, and needs config.json to say where it came from. A CTC
-  // vocabulary has a reader of its own.
+  // Loading will reject this class, and its error needs config.json to say where the class came
+  // from. A CTC vocabulary has its own reader.
   std::string name = chosen.is_string() ? chosen.get<std::string>() : "";
   if (!TokenizerClass::find(name) && !name.starts_with("Wav2Vec2"))
     return files.push_back({"config.json", std::move(modelText)});
-  // Of two equal keys, the last counts.
+  // If a JSON key occurs twice, the last one wins.
   text.insert(
       text.find_last_not_of(" \t\r\n", text.rfind('}') - 1) + 1,
       fmt::format("{}\n  \"tokenizer_class\": {}", config.empty() ? "" : ",", chosen.dump()));

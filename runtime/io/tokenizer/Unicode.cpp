@@ -1,5 +1,5 @@
-// Classes come from frozen tables and mappings from utf8proc, corrected so that token ids do not
-// depend on the Unicode version of the utf8proc at hand.
+// Character classes come from frozen tables. Mappings come from utf8proc, with corrections so that
+// token ids do not depend on its Unicode version.
 #include "runtime/io/tokenizer/Unicode.h"
 
 #include "runtime/base/Error.h"
@@ -30,7 +30,8 @@ constexpr CodeRange whitespaceRanges[] = {
 constexpr CodeRange enclosedLetterRanges[] = {
     {0x24B6, 0x24E9}, {0x1F130, 0x1F149}, {0x1F150, 0x1F169}, {0x1F170, 0x1F189}};
 
-/// The capitals of Unicode 16 and 17, each run with the lower case of its first.
+/// The upper-case letters added in Unicode 16 and 17. Each range has the lower case of its first
+/// letter.
 constexpr struct {
   CodeRange range;
   char32_t lower;
@@ -45,8 +46,8 @@ bool inRanges(std::span<const CodeRange> ranges, char32_t code) {
   return found != ranges.end() && found->first <= code;
 }
 
-/// Knows for each block of 256 characters where a table's ranges start. Most blocks have none or
-/// one, so that a look-up takes a few steps in place of a search.
+/// Indexes a table's ranges by blocks of 256 characters. Most blocks have at most one range, so a
+/// lookup takes a few steps instead of a full binary search.
 template <const auto &Ranges>
 bool inTable(char32_t code) {
   constexpr size_t blockSize = 256, blocks = std::end(Ranges)[-1].last / blockSize + 1;
@@ -185,7 +186,7 @@ int combiningClass(char32_t code) {
 bool isDecomposable(char32_t code) { return inTable<decomposableRanges>(code); }
 
 std::u32string decompose(char32_t code, bool isCompatible) {
-  std::array<utf8proc_int32_t, 18> parts; // Unicode promises no longer decomposition.
+  std::array<utf8proc_int32_t, 18> parts; // Unicode guarantees that no decomposition is longer.
   auto options =
       isCompatible ? utf8proc_option_t(UTF8PROC_DECOMPOSE | UTF8PROC_COMPAT) : UTF8PROC_DECOMPOSE;
   auto count = utf8proc_decompose_char(code, parts.data(), parts.size(), options, nullptr);

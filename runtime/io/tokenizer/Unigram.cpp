@@ -1,5 +1,5 @@
-// Viterbi's search over each word. Pieces are looked up by hash, since a trie of a quarter of a
-// million would take longer to build than most runs spend on text.
+// Unigram runs a Viterbi search over each word. Pieces are looked up by hash, because building a
+// trie of 250,000 pieces would take longer than most runs spend on tokenizing.
 #include "runtime/io/tokenizer/Unigram.h"
 
 #include <algorithm>
@@ -40,7 +40,7 @@ void Unigram::findBestPaths(std::string_view word, std::vector<Path> &paths) con
   }
 }
 
-/// From right to left, as the path is read.
+/// Appends tokens in reverse, because the best path is traced from right to left.
 void Unigram::appendUnknown(const SplitText &text, ByteRange range, TokenList &list) const {
   std::string_view bytes = text.view(range);
   if (std::optional<int32_t> id = vocabulary.find(bytes))
@@ -60,7 +60,7 @@ void Unigram::tokenize(const SplitText &text, TokenList &list) const {
     for (size_t end = word.size(), begin = 0; end > 0; end = begin) {
       int32_t id = paths[end].id;
       begin = paths[end].begin;
-      // Unknown characters in a row make one token.
+      // Consecutive unknown characters are fused into one token.
       while (id == unknownPiece && paths[begin].id == id)
         begin = paths[begin].begin;
       ByteRange range{word.begin + begin, word.begin + end};

@@ -1,4 +1,4 @@
-// SentencePiece's subword model: a word is cut into the pieces whose scores have the greatest sum.
+// SentencePiece's Unigram model, which splits a word into the pieces with the highest total score.
 #pragma once
 
 #include "runtime/io/tokenizer/SubwordModel.h"
@@ -12,7 +12,7 @@ public:
   void tokenize(const SplitText &text, TokenList &list) const override;
 
 private:
-  /// The best way to spell a word up to some byte.
+  /// The best segmentation of a word up to some byte.
   struct Path {
     double score = 0;
     /// Its last piece.
@@ -25,7 +25,7 @@ private:
 
   std::vector<double> scores;
   double unknownScore;
-  /// What a path has for an unknown character: the unknown token's id, if there is one.
+  /// The id that a path uses for an unknown character: that of the unknown token, if there is one.
   int32_t unknownPiece;
 };
 

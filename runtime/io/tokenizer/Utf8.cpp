@@ -24,7 +24,7 @@ bool isValidUtf8(std::string_view text) {
   return true;
 }
 
-/// The bytes at the start of `text` that some character begins with, and at least one.
+/// The size of the longest prefix of `text` that could start a valid character, and at least 1.
 static size_t brokenCharacterSize(std::string_view text) {
   size_t size = 1;
   for (; size < std::min<size_t>(text.size(), 3); ++size) {
@@ -50,7 +50,7 @@ std::string toValidUtf8(std::string_view bytes) {
 }
 
 size_t skipPrintableAscii(std::string_view text, size_t position) {
-  // A byte is printable if its top bit stays clear both when 1 is added and when ' ' is taken away.
+  // A byte is printable if its top bit stays clear both when 1 is added and when ' ' is subtracted.
   constexpr uint64_t ones = 0x0101010101010101;
   for (uint64_t bytes = 0; position + sizeof bytes <= text.size(); position += sizeof bytes) {
     std::memcpy(&bytes, text.data() + position, sizeof bytes);

@@ -1,4 +1,4 @@
-// Walks and builds UTF-8 text that is known to be valid, as all that a JSON parser gives is.
+// Decodes and encodes UTF-8. The text must be valid, as all strings from the JSON parser are.
 #pragma once
 
 #include <array>
@@ -11,7 +11,8 @@ namespace kiln {
 
 inline bool isContinuationByte(char byte) { return (byte & 0xC0) == 0x80; }
 
-/// The two functions here that take any bytes. The second puts U+FFFD for each broken character.
+/// Only these two functions accept invalid UTF-8. The second replaces each invalid sequence with
+/// U+FFFD.
 bool isValidUtf8(std::string_view text);
 std::string toValidUtf8(std::string_view bytes);
 
@@ -19,12 +20,13 @@ inline bool isPrintableAscii(char byte) { return byte >= ' ' && byte <= '~'; }
 
 char32_t readLongCodePoint(std::string_view text, size_t &position);
 
-/// The code point at `position`, which moves past it.
+/// Decodes the code point at `position`, and advances `position` past it.
 inline char32_t readCodePoint(std::string_view text, size_t &position) {
   auto lead = static_cast<uint8_t>(text[position]);
   if (lead < 0x80)
     return text[position++];
-  // Byte-level BPE spells all its text in characters of one byte or two.
+  // Two-byte characters have a fast path, because byte-level BPE uses only one- and two-byte
+  // characters.
   if (lead < 0xC2 || lead > 0xDF || position + 1 == text.size() ||
       !isContinuationByte(text[position + 1]))
     return readLongCodePoint(text, position);

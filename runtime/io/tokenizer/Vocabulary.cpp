@@ -33,8 +33,8 @@ Vocabulary::Vocabulary(std::string text, std::vector<Entry> list)
     distinct += tags[slot] == 0;
     tags[slot] = tagOf(hash);
     slots[slot] = index;
-    places.resize(std::max<size_t>(places.size(), entry.id + 1));
-    places[entry.id] = index + 1;
+    entryOfId.resize(std::max<size_t>(entryOfId.size(), entry.id + 1));
+    entryOfId[entry.id] = index + 1;
     longest = std::max<size_t>(longest, entry.size);
     if (entry.size >= startBytes) {
       uint32_t &bound = longestByStart[startOf(spellingOf(entry), longestByStart.size())];
@@ -63,9 +63,9 @@ std::optional<int32_t> Vocabulary::find(std::string_view spelling) const {
 }
 
 std::string_view Vocabulary::spellingOf(int32_t id) const {
-  if (static_cast<size_t>(id) >= places.size() || places[id] == 0)
+  if (static_cast<size_t>(id) >= entryOfId.size() || entryOfId[id] == 0)
     return {};
-  return spellingOf(entries[places[id] - 1]);
+  return spellingOf(entries[entryOfId[id] - 1]);
 }
 
 Vocabulary parseVocabularyLines(std::string text) {

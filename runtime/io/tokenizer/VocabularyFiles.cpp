@@ -1,4 +1,4 @@
-// tokenizer.json wins over the older files, as it does in `transformers`.
+// tokenizer.json takes precedence over the legacy files, as it does in `transformers`.
 #include "runtime/io/tokenizer/VocabularyFiles.h"
 
 #include "runtime/io/tokenizer/Steps.h"
@@ -23,7 +23,7 @@ Json TokenizerSource::parseObject(std::string_view file) const {
   return object;
 }
 
-/// Old files give their model no type.
+/// Old files do not give the model's type.
 static std::string inferModelType(const Json &model) {
   if (model.contains("merges"))
     return "BPE";
@@ -40,7 +40,7 @@ static VocabularyFile readTokenizerJson(const std::string &original, std::string
   try {
     stages = parseJson(text, path);
   } catch (const Error &) {
-    // The user sees the line numbers of the original.
+    // Parse the original again, so that the error has its line numbers.
     parseJson(original, path);
     throw;
   }

@@ -1,4 +1,4 @@
-// Reads the file that holds a tokenizer's vocabulary: tokenizer.json, or one of the older kinds.
+// Reads the file that holds a tokenizer's vocabulary: tokenizer.json, or one of the legacy formats.
 #pragma once
 
 #include "runtime/io/config/ConfigObject.h"
@@ -16,7 +16,7 @@ struct TokenizerSource {
   const std::string *find(std::string_view file) const;
   /// Names the file in errors.
   std::string pathOf(std::string_view file) const;
-  /// For the files that Python reads. One that does not exist is an empty object.
+  /// Parses a JSON file with Python's extensions. A missing file gives an empty object.
   Json parseObject(std::string_view file) const;
 };
 
@@ -24,10 +24,10 @@ struct VocabularyFile {
   std::string path;
   /// "WordPiece", "BPE", "Unigram" or "WordLevel".
   std::string modelType;
-  /// Still empty for a SentencePiece file, whose pieces each class numbers in its own way.
+  /// Empty for a SentencePiece file, because each tokenizer class numbers its pieces differently.
   Pieces pieces;
   MergeList merges;
-  /// tokenizer.json without its tables, if that is the file.
+  /// The contents of tokenizer.json without its vocabulary and merges, if that is the source.
   std::optional<ConfigObject> stages;
 };
 

@@ -1,4 +1,4 @@
-// Tries each piece at its greatest length first.
+// WordPiece tries the longest candidate for each piece first.
 #include "runtime/io/tokenizer/WordPiece.h"
 
 namespace kiln {
@@ -13,7 +13,8 @@ WordPiece::WordPiece(const Step &settings, Vocabulary tokens)
     throw badInput("{}: the vocabulary lacks the token '{:.80}'", settings.source(), unknown);
 }
 
-/// Fails, perhaps after some pieces, if the vocabulary cannot spell the word.
+/// Returns false if the vocabulary cannot encode the word. Some pieces may have been appended by
+/// then.
 bool WordPiece::appendPieces(const SplitText &text, ByteRange range, TokenList &list) const {
   std::string_view word = text.view(range);
   if (word.size() > maxWordLength && countCodePoints(word) > maxWordLength)

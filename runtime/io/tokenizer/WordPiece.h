@@ -1,4 +1,5 @@
-// BERT's subword model: a word is cut into the longest known pieces from left to right.
+// BERT's subword model, which greedily splits a word into the longest known pieces from left to
+// right.
 #pragma once
 
 #include "runtime/io/tokenizer/SubwordModel.h"
@@ -14,7 +15,7 @@ public:
 private:
   bool appendPieces(const SplitText &text, ByteRange word, TokenList &list) const;
 
-  /// A word of more code points is unknown.
+  /// A word with more code points than this becomes the unknown token.
   size_t maxWordLength;
 };
 

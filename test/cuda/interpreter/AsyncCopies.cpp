@@ -1,9 +1,10 @@
-// cp.async, which delivers its bytes as late as it may: at the wait that covers it.
+// Implements cp.async. The bytes arrive as late as PTX allows: at the wait that covers the copy.
 #include "test/cuda/interpreter/Decoder.h"
 
 namespace kiln::ptx {
 
-/// The operands are the destination, the source, and how many bytes are read rather than zeros.
+/// The operands are the destination, the source, and the number of bytes to read. The rest is
+/// zero-filled.
 static void startCopies(Warp &warp, const Instruction &self, Mask active) {
   ++warp.block.counts.asyncCopies;
   forEachLane(active, [&](int lane) {
@@ -25,7 +26,7 @@ static void commitCopies(Warp &warp, const Instruction &, Mask active) {
   forEachLane(active, [&](int lane) { ++warp.committedGroups[lane]; });
 }
 
-/// The mode is the number of the latest groups that stay pending.
+/// The mode is the number of most recent groups that may stay pending.
 static void awaitCopies(Warp &warp, const Instruction &self, Mask active) {
   std::erase_if(warp.copies, [&](const Warp::Copy &copy) {
     if (!(active >> copy.lane & 1) || copy.group + self.mode >= warp.committedGroups[copy.lane])

@@ -1,6 +1,6 @@
 kiln_library(KilnPtx fmt::fmt)
 set_target_properties(KilnPtx PROPERTIES POSITION_INDEPENDENT_CODE ON)
-# Optimised in every build. A product and a sum are two instructions, each with its rounding.
+# Optimised in every build. Contraction is off, because mul and add must each round.
 target_compile_options(KilnPtx PUBLIC -O2 -ffp-contract=off -fno-math-errno
                        PRIVATE -fno-unroll-loops -fno-semantic-interposition)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)

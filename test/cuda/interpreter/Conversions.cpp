@@ -1,4 +1,4 @@
-// The forms of cvt. Results that are real round to the nearest.
+// Implements the forms of cvt. Floating-point results round to nearest.
 #include "test/cuda/interpreter/Decoder.h"
 
 #include <algorithm>
@@ -6,14 +6,14 @@
 namespace kiln::ptx {
 namespace {
 
-/// An integer type's part of Instruction::mode: the source's is the low byte.
+/// Encodes an integer type in one byte of Instruction::mode. The source type uses the low byte.
 uint32_t describeInteger(const Type &type) { return type.bits | (type.kind == Kind::Signed) << 7; }
 
 uint64_t extendAs(uint32_t description, uint64_t value) {
   return extend(value, description & 0x7f, description & 0x80);
 }
 
-/// An integer's register may be wider than its type, so `compute` does not serve.
+/// An integer's register may be wider than its type, so Decoder::compute cannot be used.
 template <auto Convert>
 void convertLanes(Warp &warp, const Instruction &self, Mask active) {
   Lanes values;
@@ -77,7 +77,7 @@ void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
 }
 
 void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
-  // What is subnormal in f32 is zero in f16, with or without this.
+  // An f32 subnormal becomes zero in f16 with or without .ftz.
   if (to.name == "f16" || from.name == "f16")
     d.take("ftz");
   if (to.kind == Kind::BFloat || from.kind == Kind::BFloat)

@@ -1,4 +1,4 @@
-// Hands a statement to its rule, and checks the operands that the rule claims.
+// Dispatches a statement to its rule, and checks the operands that the rule consumes.
 #include "test/cuda/interpreter/Decoder.h"
 
 #include <algorithm>
@@ -27,7 +27,9 @@ Instruction Decoder::decode() {
   return instruction;
 }
 
-void Decoder::refuse() const { throw Fault("'{}' is not an instruction known here", mnemonic); }
+void Decoder::refuse() const {
+  throw Fault("'{}' is not an instruction that the interpreter supports", mnemonic);
+}
 
 bool Decoder::take(std::string_view modifier) {
   auto found = std::ranges::find(modifiers, modifier);

@@ -1,5 +1,5 @@
-// Turns one statement into an Instruction. Every modifier and operand must be claimed by the
-// opcode's rule, so nothing that the interpreter does not understand passes in silence.
+// Decodes one statement into an Instruction. The opcode's rule must consume every modifier and
+// operand, so nothing that the interpreter does not understand is silently ignored.
 #pragma once
 
 #include "test/cuda/interpreter/Fault.h"
@@ -11,7 +11,7 @@ namespace kiln::ptx {
 struct Operand {
   enum Form { Register, Constant, Address, Vector } form;
   Slot slot = noSlot;
-  /// A register's width, or that of an address's register. Zero suits any.
+  /// The width of the register, or of an address's register. Zero matches any width.
   int bits = 0;
   /// A literal's value, or an address's displacement.
   int64_t value = 0;
@@ -19,7 +19,8 @@ struct Operand {
   std::vector<Operand> members;
 };
 
-/// A last parameter of this type gives Instruction::mode to a function that `compute` applies.
+/// If the last parameter of a function passed to `compute` has this type, it receives
+/// Instruction::mode.
 enum class Mode : uint32_t {};
 
 class Decoder {
@@ -36,20 +37,21 @@ public:
   Type takeType();
   Space takeSpace();
 
-  /// These claim the next operand. A vector of `count` takes as many places in the instruction.
+  /// These consume the next operand. A vector of `count` registers takes `count` operand slots.
   void result(int bits, size_t count = 1, bool mayBeWider = false);
   void source(int bits, size_t count = 1, bool mayBeWider = false);
   void address(Space space, uint32_t accessBytes);
   uint64_t literal();
-  /// Adds a source that the statement does not spell.
+  /// Adds an implicit constant source operand.
   void constant(uint64_t value);
 
   bool hasOperand() const { return claimed < operands.size(); }
   Operand &nextOperand();
-  /// Makes two operands of a next one that is spelt a|b, and says whether it was.
+  /// If the next operand has the form a|b, splits it into two operands and returns true.
   bool splitPair();
 
-  /// Makes the instruction `function` of each lane's operands, which must have its types' widths.
+  /// Makes the instruction apply `Function` in each lane. The operands must have the widths of its
+  /// types.
   template <typename Function>
   void compute(Function, uint32_t mode = 0) {
     instruction.mode = mode;
@@ -97,7 +99,7 @@ private:
 
 Slot addConstant(Kernel &kernel, uint64_t value);
 
-/// The rules, a file each. Those that return a bool say whether the opcode was theirs.
+/// The decoding rules, one per file. Those that return bool say whether they handled the opcode.
 bool decodeMove(Decoder &decoder);
 bool decodeMemoryAccess(Decoder &decoder);
 bool decodeAsyncCopy(Decoder &decoder);
@@ -117,7 +119,7 @@ inline float flushed(float value, Mode mode) {
   return flushes && std::abs(value) < 0x1p-126F ? std::copysign(0.0F, value) : value;
 }
 
-/// The outcomes of a comparison for which setp's modifier holds, as bits that `holds` reads.
+/// Returns the comparison outcomes for which setp's modifier is true, as a bit mask for `holds`.
 uint32_t takeComparison(Decoder &decoder);
 
 template <typename T>

@@ -1,4 +1,4 @@
-// Gives each allocation a window of addresses that is never used again.
+// Gives each allocation its own address window, which is never reused.
 #include "test/cuda/interpreter/GlobalMemory.h"
 
 #include "test/cuda/interpreter/Fault.h"
@@ -23,7 +23,7 @@ GlobalMemory::Allocation::Allocation(uint64_t size) : size(size) {
 GlobalMemory::Allocation::~Allocation() { ::munmap(shadows, size * mappedPerByte); }
 
 uint64_t GlobalMemory::allocate(uint64_t size) {
-  // The host's own addresses have 47 bits.
+  // Start above the host's 47-bit address space.
   allocations.resize(std::max<size_t>(allocations.size(), 256));
   allocations.push_back(std::make_unique<Allocation>(size));
   inUse += size;

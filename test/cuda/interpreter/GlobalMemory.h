@@ -1,4 +1,4 @@
-// A device's memory, at addresses that the host cannot follow.
+// A device's global memory. Its addresses are not valid host pointers.
 #pragma once
 
 #include "test/cuda/interpreter/Races.h"
@@ -10,12 +10,14 @@
 
 namespace kiln::ptx {
 
-/// Fresh memory is full of this byte, which makes NaN of every real type and -1 of every integer.
+/// New memory is filled with this byte, which reads as NaN in every float type and -1 in every
+/// integer.
 constexpr int poison = 0xff;
 
 class GlobalMemory {
 public:
-  /// An address that is aligned to 256 bytes, as the driver promises, and to no more.
+  /// Returns an address that is aligned to 256 bytes, as the driver guarantees, but to no larger
+  /// power of two.
   uint64_t allocate(uint64_t size);
   void free(uint64_t address);
   uint64_t bytesInUse() const { return inUse; }
@@ -23,7 +25,7 @@ public:
   /// Throws unless the bytes lie within one allocation.
   void checkBounds(uint64_t address, uint64_t size) const;
 
-  /// Where the bytes really are, once their bounds are checked.
+  /// Checks the bounds, and returns the host pointer to the bytes.
   std::byte *at(uint64_t address, uint64_t size) {
     uint64_t index = address >> windowBits, offset = offsetOf(address);
     Allocation *allocation = index < allocations.size() ? allocations[index].get() : nullptr;
@@ -32,7 +34,7 @@ public:
     return allocations[index]->bytes + offset;
   }
 
-  /// The shadows from an address that `at` has accepted, one for each 2^shift bytes.
+  /// Returns the shadow state, one entry per 2^shift bytes, for an address that `at` has accepted.
   Shadow *shadowAt(uint64_t address, int shift) {
     return allocations[address >> windowBits]->shadows + (offsetOf(address) >> shift);
   }
@@ -41,7 +43,7 @@ public:
   Stamp nextTick() { return clock += tick; }
 
 private:
-  /// Pages are taken and poisoned as they are first reached.
+  /// Pages are committed and poisoned on first access.
   struct Allocation {
     explicit Allocation(uint64_t size);
     Allocation(const Allocation &) = delete;

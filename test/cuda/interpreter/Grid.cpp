@@ -1,4 +1,4 @@
-// Sets up each block in turn, and takes its warps from barrier to barrier.
+// Sets up each block in turn, and runs its warps from barrier to barrier.
 #include "test/cuda/interpreter/Grid.h"
 
 #include "test/cuda/interpreter/Fault.h"
@@ -10,7 +10,7 @@
 namespace kiln::ptx {
 namespace {
 
-/// The first slot of each special register of three dimensions, and the lane's.
+/// The first slot of each three-dimensional special register, and the slot of %laneid.
 enum SpecialSlot { ThreadIndex = 0, BlockSize = 3, BlockIndex = 6, GridSize = 9, LaneIndex = 12 };
 
 uint64_t volume(const Extent &extent) { return uint64_t{extent[0]} * extent[1] * extent[2]; }

@@ -1,4 +1,4 @@
-// Runs a kernel's blocks to their end.
+// Runs all blocks of a kernel launch to completion.
 #pragma once
 
 #include "test/cuda/interpreter/Warp.h"

@@ -64,7 +64,7 @@ static T shiftRight(T a, uint32_t n) {
   return n < widthOf<T> ? a >> n : a >> (widthOf<T> - 1) >> 1;
 }
 
-/// Division by zero has an unspecified result, and so has the one quotient that overflows.
+/// The results of division by zero and of the one overflowing quotient are unspecified.
 template <typename T>
 static T divide(T a, T b) {
   if (std::is_signed_v<T> && b == static_cast<T>(-1))

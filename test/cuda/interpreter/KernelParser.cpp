@@ -8,7 +8,8 @@
 namespace kiln::ptx {
 namespace {
 
-/// Gives a variable its offset in a memory of `size` bytes, which grows.
+/// Allocates a variable at the end of a memory of `size` bytes, grows `size`, and returns the
+/// offset.
 uint32_t place(const Variable &variable, uint32_t &size) {
   uint32_t offset = (size + variable.alignment - 1) / variable.alignment * variable.alignment;
   size = offset + variable.bytes;
@@ -24,7 +25,7 @@ public:
     kernel.name = tokens.next();
     for (const std::string_view &name : specialRegisters)
       scopes[0].names[name] = {Operand::Register, Slot(&name - specialRegisters.data())};
-    // Its value is known only once all static shared memory is.
+    // This is a placeholder. The offset is known only after all static shared memory is laid out.
     dynamicShared = addConstant(kernel, 0xd1a5'0000'0000'0000);
     parseSignature();
     parseScope();
@@ -67,7 +68,7 @@ private:
       else if (directive == ".reqntid")
         kernel.requiredBlock = extent;
       else if (directive != ".minnctapersm" && directive != ".maxnreg")
-        throw Fault("'{}' is not a directive known here", directive);
+        throw Fault("'{}' is not a supported directive", directive);
     }
   }
 

@@ -16,7 +16,7 @@ constexpr int warpLanes = 32;
 using Mask = uint32_t;
 constexpr Mask allLanes = ~Mask{0};
 
-/// A place in a warp's register file. Literals and addresses of variables have one too.
+/// An index into a warp's register file. Literals and addresses of variables have slots too.
 using Slot = uint32_t;
 constexpr Slot noSlot = ~Slot{0};
 
@@ -28,7 +28,7 @@ enum class Flow : uint8_t {
   Exit,
   /// Waits for the whole block.
   Barrier,
-  /// Waits for the lanes that its last operand names.
+  /// Waits for the lanes in the member mask, which is the last operand.
   Members,
   /// Needs all 32 lanes.
   WholeWarp,
@@ -49,7 +49,7 @@ struct Instruction {
   /// The size of an element that is loaded or stored.
   uint8_t bytes = 0;
   Slot guard = noSlot;
-  /// Whatever else `execute` needs of the modifiers, or a branch's target.
+  /// The modifiers that `execute` needs, or a branch's target.
   uint32_t mode = 0;
   int line = 0;
   /// The displacements of the address operands.
@@ -75,7 +75,7 @@ struct Kernel {
   /// From .maxntid, and from .reqntid or zeros.
   uint32_t maxThreads = 1024;
   std::array<uint32_t, 3> requiredBlock{};
-  /// The narrowest accesses, which are the units in which races are tracked.
+  /// The narrowest access sizes, which set the granularity of race detection.
   uint32_t globalGranule = 16, sharedGranule = 16;
   std::vector<Instruction> code;
   std::vector<std::pair<Slot, uint64_t>> constants;
@@ -93,7 +93,8 @@ struct Module {
 /// Throws a Fault for any directive, instruction or modifier that the interpreter cannot execute.
 Module parseModule(std::string_view text, GlobalMemory &memory);
 
-/// Lets registers that live within one basic block share slots, so that a warp's fit in the cache.
+/// Lets registers that are live within one basic block share slots, so that a warp's registers fit
+/// in the CPU cache.
 void compactRegisters(Kernel &kernel);
 
 } // namespace kiln::ptx

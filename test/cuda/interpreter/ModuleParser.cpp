@@ -30,7 +30,7 @@ Variable parseVariable(Tokens &tokens) {
   return variable;
 }
 
-/// The number that the digits of a word spell: 78 for "7.8".
+/// Parses only the digits of a word: 78 for "7.8".
 static int digitsOf(std::string_view word) {
   int value = 0;
   for (char c : word)
@@ -80,7 +80,7 @@ static Module parseDirectives(Tokens &tokens, GlobalMemory &memory) {
     } else if (word == ".file") {
       tokens.skipLine();
     } else if (word != ".visible" && word != ".extern" && word != ".weak") {
-      throw Fault("'{}' is not a directive known here", word);
+      throw Fault("'{}' is not a supported directive", word);
     }
   }
   return module;

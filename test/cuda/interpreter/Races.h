@@ -1,12 +1,12 @@
-// Finds accesses to one place, one of them a write, that no barrier orders.
+// Detects data races: two accesses to one location, at least one a write, that no barrier orders.
 #pragma once
 
 #include <cstdint>
 
 namespace kiln::ptx {
 
-/// When an access was made and by whom: a tick of the clock, three flags and a thread's index. The
-/// clock ticks when a launch or a block starts, and at each barrier.
+/// Identifies an access: a clock tick, three flags and a thread index. The clock ticks when a
+/// launch or a block starts, and at each barrier.
 using Stamp = uint64_t;
 constexpr Stamp severalLanes = 1 << 10, severalWarps = 1 << 11, inFlight = 1 << 12, tick = 1 << 13;
 
@@ -18,20 +18,20 @@ struct Shadow {
 enum class Access : uint8_t {
   Read,
   Write,
-  /// A write of the value that is there, which many threads may make at once.
+  /// A write that does not change the value, which many threads may make at once.
   Rewrite,
   Atomic,
-  /// The two ends of a cp.async, between which nothing may touch its destination.
+  /// The start and the end of a cp.async, between which nothing may touch its destination.
   StartCopy,
   FinishCopy,
 };
 
-/// What one thread knows to be over.
+/// Determines which earlier accesses happen before the current access of one thread.
 struct Viewpoint {
-  /// The start of the launch, or for shared memory of the block.
+  /// The start of the launch, or for shared memory, the start of the block.
   Stamp memoryStart;
   Stamp blockStart, lastBarrier, lastWarpBarrier;
-  /// The clock and the thread.
+  /// The current clock tick and thread index.
   Stamp now;
 
   void record(Shadow &shadow, Access access) const {

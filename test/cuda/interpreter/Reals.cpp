@@ -1,11 +1,11 @@
-// Arithmetic and comparisons on floating-point numbers, rounded to the nearest. An approximate
-// instruction gives the exact result, but for div and tanh, whose errors may matter.
+// Floating-point arithmetic and comparisons, rounded to nearest. Approximate instructions give the
+// exact result, except div and tanh, whose errors may matter.
 #include "test/cuda/interpreter/Decoder.h"
 
 namespace kiln::ptx {
 namespace {
 
-/// `First` once for each of a pack's types.
+/// Repeats `First` once for each type of a parameter pack.
 template <typename First, typename>
 using Repeated = First;
 
@@ -22,7 +22,7 @@ void computeNarrow(Decoder &d, bool isPair) {
     });
 }
 
-/// Applies an operation with an operand for each of `Each` to f32 or f64.
+/// Applies an operation to f32 or f64 values. It has one operand for each type in `Each`.
 template <typename... Each, typename Operation>
 void computeWide(Decoder &d, const Type &type, Operation) {
   if (type.name == "f32")
@@ -35,7 +35,7 @@ void computeWide(Decoder &d, const Type &type, Operation) {
     d.refuse();
 }
 
-/// The same for every real type.
+/// The same for every floating-point type.
 template <typename... Each, typename Operation>
 void computeReal(Decoder &d, const Type &type, Operation operation) {
   if (type.kind == Kind::BFloat)
@@ -46,7 +46,7 @@ void computeReal(Decoder &d, const Type &type, Operation operation) {
     computeWide<Each...>(d, type, operation);
 }
 
-/// The lesser, with -0 before +0. NaN loses unless it `propagates`.
+/// The minimum, with -0 less than +0. A NaN operand is ignored unless `propagates`.
 template <typename T>
 T lesser(T a, T b, bool propagates) {
   if (std::isnan(a) || std::isnan(b))

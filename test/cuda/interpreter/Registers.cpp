@@ -1,5 +1,5 @@
-// Shrinks a kernel's register file. Lanes share no values but through the instructions that read
-// another lane's operand, so a slot may be reused even while a warp has diverged.
+// Shrinks a kernel's register file. Lanes exchange values only through instructions that read
+// another lane's operand, so a slot can be reused even while a warp is diverged.
 #include "test/cuda/interpreter/Module.h"
 
 #include <span>

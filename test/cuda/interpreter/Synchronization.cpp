@@ -1,4 +1,4 @@
-// Barriers, the ends of a thread, and the instructions by which a warp's lanes exchange values.
+// Implements barriers, thread exit, and warp shuffles and votes.
 #include "test/cuda/interpreter/Decoder.h"
 
 namespace kiln::ptx {
@@ -6,7 +6,7 @@ namespace {
 
 enum ShuffleMode { Up, Down, Butterfly, Index };
 
-/// A value from a lane that takes no part is undefined, and so is poison here.
+/// A value from an inactive lane is undefined, so it is poisoned here.
 void shuffleLanes(Warp &warp, const Instruction &self, Mask active) {
   const Lanes &a = warp.operand(self, self.results), &b = warp.operand(self, self.results + 1),
               &c = warp.operand(self, self.results + 2);
@@ -43,11 +43,11 @@ void decodeShuffle(Decoder &d) {
 enum VoteMode { All, Any, Ballot };
 
 void voteInWarp(Warp &warp, const Instruction &self, Mask active) {
-  Mask ayes = 0;
-  forEachLane(active, [&](int lane) { ayes |= (warp.operand(self, 1)[lane] & 1) << lane; });
+  Mask trueLanes = 0;
+  forEachLane(active, [&](int lane) { trueLanes |= (warp.operand(self, 1)[lane] & 1) << lane; });
   Lanes values;
   for (int lane = 0; lane < warpLanes; ++lane) {
-    Mask voters = warp.operand(self, 2)[lane] & active, votes = ayes & voters;
+    Mask voters = warp.operand(self, 2)[lane] & active, votes = trueLanes & voters;
     values[lane] = self.mode == All ? votes == voters : self.mode == Any ? votes != 0 : votes;
   }
   warp.assign(self, 0, values, active);
@@ -75,7 +75,7 @@ void decodeBarrier(Decoder &d) {
   d.instruction.flow = Flow::Members;
   d.instruction.execute = [](Warp &warp, const Instruction &, Mask active) {
     if (active != warp.alive)
-      throw Fault("a barrier of part of a warp is not known here");
+      throw Fault("a barrier for part of a warp is not supported");
     warp.lastBarrier = warp.block.now = warp.block.global.nextTick();
   };
 }

@@ -52,7 +52,7 @@ static void loadFragments(Warp &warp, const Instruction &self, Mask) {
   uint16_t rows[warpLanes][8];
   for (int lane = 0; lane < 8 * self.results; ++lane) {
     uint64_t address = warp.operand(self, self.results)[lane] + self.offsets[0];
-    // Other lanes receive the row, so it is read in the name of two.
+    // Other lanes receive the row, so record a read by two lanes for race detection.
     warp.reach(lane ^ 1, self.space, address, 16, Access::Read);
     std::memcpy(rows[lane], warp.reach(lane, self.space, address, 16, Access::Read), 16);
   }

@@ -21,7 +21,7 @@ static size_t wordLength(std::string_view text) {
   return length;
 }
 
-/// The length up to and with `end`, or of all the text.
+/// The length up to and including `end`, or the length of the whole text.
 static size_t lengthThrough(std::string_view text, std::string_view end) {
   size_t position = text.find(end, 1);
   return position == std::string_view::npos ? text.size() : position + end.size();

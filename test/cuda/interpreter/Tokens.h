@@ -1,4 +1,4 @@
-// Cuts PTX text into words, strings and punctuation.
+// A lexer that splits PTX text into words, strings and punctuation.
 #pragma once
 
 #include <cstdint>

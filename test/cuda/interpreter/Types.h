@@ -14,7 +14,7 @@ enum class Kind : uint8_t { Predicate, Bits, Unsigned, Signed, Float, BFloat };
 struct Type {
   std::string_view name;
   Kind kind;
-  /// Of the whole register.
+  /// The width of the whole register.
   int bits;
   bool isPair = false;
 
@@ -38,7 +38,7 @@ inline const Type *findType(std::string_view name) {
   return nullptr;
 }
 
-/// The two formats of 16 bits. Narrowing rounds to the nearest, and ties to even.
+/// The two 16-bit float formats. Narrowing rounds to nearest, ties to even.
 struct Half {
   static float widen(uint16_t bits) { return std::bit_cast<_Float16>(bits); }
   static uint16_t narrow(float value) {
@@ -77,7 +77,7 @@ uint64_t toRegister(T value) {
     return static_cast<uint64_t>(value);
 }
 
-/// The low `bits` of a register as a number.
+/// Sign-extends or zero-extends the low `bits` of a register.
 inline uint64_t extend(uint64_t value, int bits, bool isSigned) {
   value <<= 64 - bits;
   return isSigned ? static_cast<int64_t>(value) >> (64 - bits) : value >> (64 - bits);

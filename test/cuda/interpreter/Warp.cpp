@@ -1,5 +1,5 @@
-// Executes a warp. Of lanes that have diverged, those at the earliest instruction go first, which
-// brings them together again where their paths meet.
+// Executes a warp. When lanes diverge, those at the earliest instruction run first, so that they
+// reconverge where their paths meet.
 #include "test/cuda/interpreter/Warp.h"
 
 #include "test/cuda/interpreter/Fault.h"
@@ -8,7 +8,7 @@
 
 namespace kiln::ptx {
 
-/// Between two barriers; a few seconds' worth.
+/// The limit between two barriers, which takes a few seconds to reach.
 static constexpr uint64_t maxBackwardBranches = 1 << 22;
 
 void Warp::schedule(Path path) {

@@ -9,7 +9,7 @@
 
 namespace kiln::ptx {
 
-/// One register of every lane.
+/// One register's value in every lane.
 struct alignas(64) Lanes : std::array<uint64_t, warpLanes> {};
 
 /// How many instructions whole warps have executed.
@@ -26,7 +26,7 @@ struct Block {
   Counts counts;
 };
 
-/// Where the generic address space shows another.
+/// The base of a state space's window in the generic address space.
 constexpr uint64_t windowOf(Space space) {
   return space > Space::Global ? static_cast<uint64_t>(space) << 60 : 0;
 }
@@ -38,7 +38,7 @@ void forEachLane(Mask lanes, Visit visit) {
 }
 
 struct Warp {
-  /// Lanes that stand at one instruction.
+  /// A group of lanes that are at the same instruction.
   struct Path {
     uint32_t next;
     Mask lanes;
@@ -56,7 +56,7 @@ struct Warp {
   /// Runs until all lanes have exited or reached a barrier.
   void run();
 
-  /// Checks an access for bounds, alignment and races, and says where the bytes are. A write gives
+  /// Checks an access for bounds, alignment and races, and returns the host pointer. A write passes
   /// the `value` that it will store.
   std::byte *reach(int lane, Space space, uint64_t address, uint32_t size, Access access,
                    const void *value = nullptr);

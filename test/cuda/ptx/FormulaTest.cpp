@@ -1,4 +1,5 @@
-// Runs each formula's PTX on random operands, and expects this machine's bits.
+// Runs each formula's PTX on random operands, and expects results that are bit-identical to the
+// host's.
 #include "Snippet.h"
 
 #include <cmath>
@@ -61,7 +62,7 @@ TEST(Formula, FlushesSubnormalsOnlyWhenAsked) {
             (Words{2, 0, 7}));
 }
 
-// This machine's compiler may lack the conversion, so the bits are given.
+// The host compiler may not have this conversion, so the expected bits are written out.
 TEST(Formula, RoundsTiesToEvenInBFloat) {
   EXPECT_EQ(
       runSnippet("cvt.rn.bf16x2.f32 %r0, 0f3F808000, 0fBF818000; st.global.b32 [%own], %r0;"

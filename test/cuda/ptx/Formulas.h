@@ -1,5 +1,5 @@
-// Formulas that clang compiles twice, to PTX and for this machine. So the interpreter meets what
-// LLVM emits, and its answers are compared with ones in which it had no part.
+// Formulas that clang compiles twice, to PTX and for the host. This tests the interpreter on the
+// PTX that LLVM really emits, against results that are computed independently.
 
 #ifdef __NVPTX__
 #define KILN_FORMULA(name, Result, Operand, ...)                                                   \

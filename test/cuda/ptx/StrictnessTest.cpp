@@ -1,4 +1,4 @@
-// What the interpreter refuses, each beside the nearest thing that it accepts.
+// Tests what the interpreter rejects, each case next to a similar one that it accepts.
 #include "Snippet.h"
 
 namespace kiln::ptx {

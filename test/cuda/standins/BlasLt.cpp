@@ -1,5 +1,6 @@
-// The stand-in for cuBLASLt. An algorithm serves only the product that it was chosen for, takes all
-// the workspace that it was offered, and wants every address aligned to 256 bytes.
+// The stand-in for cuBLASLt. It is strict: an algorithm is valid only for the matmul that it was
+// chosen for, uses all the workspace that it was offered, and needs every address aligned to 256
+// bytes.
 #include "test/cuda/standins/Product.h"
 
 #include <algorithm>
@@ -87,7 +88,7 @@ cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *operation,
   return serveBlas(__func__, [&](Machine &) {
     require((compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_FAST_TF32) &&
                 scale == CUDA_R_32F,
-            "only sums and scales in fp32 are known here");
+            "only fp32 accumulation and scales are supported");
     *operation = reinterpret_cast<cublasLtMatmulDesc_t>(new Operation{compute});
   });
 }
@@ -110,10 +111,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor,
     else if (attribute == CUBLASLT_MATMUL_DESC_BIAS_POINTER)
       setField(operation.bias, value, size);
     else
-      throw Fault("the attribute is not known here");
+      throw Fault("the attribute is not supported");
     require(operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT ||
                 operation.epilogue == CUBLASLT_EPILOGUE_BIAS,
-            "the only epilogue known here is the bias: the library's GELU is not BERT's");
+            "the only supported epilogue is the bias: the library's GELU is not BERT's");
   });
 }
 
@@ -135,7 +136,7 @@ cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t p
     else if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
       setField(objectOf<Preference>(preference).reductions, value, size);
     else
-      throw Fault("the attribute is not known here");
+      throw Fault("the attribute is not supported");
   });
 }
 
@@ -169,7 +170,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     Product product = productOf(machine, handle, operation, {aLayout, bLayout, cLayout, dLayout});
     cublasLtMatmulAlgo_t expected = algorithmFor(product, workspaceBytes);
     require(algorithm && std::ranges::equal(algorithm->data, expected.data),
-            "the algorithm was chosen for another product or workspace");
+            "the algorithm was chosen for another matmul or workspace");
     auto at = [](const void *pointer) { return reinterpret_cast<uint64_t>(pointer); };
     std::array addresses = {at(a), at(b), at(c), at(d)};
     require((at(a) | at(b) | at(c) | at(d) | at(workspace) | product.operation.bias) % 256 == 0,

@@ -87,8 +87,8 @@ CUresult cuCtxSetCurrent(CUcontext context) {
   return !context || context == &primaryContext ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
-/// Knows each function in one version, that of the real header's type. A request for another might
-/// get another signature from a real driver, and gets nothing here.
+/// Provides each function in one version only, the one whose type the real header declares. A real
+/// driver might return a different signature for another version, so such a request fails here.
 CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuuint64_t flags,
                           CUdriverProcAddressQueryResult *status) {
   struct Entry {

@@ -1,4 +1,4 @@
-// The driver's modules and launches, on the interpreter.
+// Implements the driver's modules and kernel launches with the PTX interpreter.
 #include "test/cuda/interpreter/Grid.h"
 #include "test/cuda/standins/Machine.h"
 
@@ -10,8 +10,8 @@
 using namespace kiln;
 using namespace kiln::standin;
 
-/// What a block may have without asking.
-static constexpr uint32_t plainSharedBytes = 48 << 10;
+/// The shared memory that a block can use without opting in.
+static constexpr uint32_t defaultSharedBytes = 48 << 10;
 
 struct CUfunc_st {
   const ptx::Kernel &kernel;
@@ -45,7 +45,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
       ptx::Module parsed = ptx::parseModule(static_cast<const char *>(image), machine.memory);
       require(parsed.target <= machine.capability, "the module needs sm_{}", parsed.target);
       for (const auto &[name, kernel] : parsed.kernels)
-        require(kernel.sharedBytes <= plainSharedBytes, "{} has too much shared memory", name);
+        require(kernel.sharedBytes <= defaultSharedBytes, "{} has too much shared memory", name);
       *module = new CUmod_st{std::move(parsed)};
     } catch (const Fault &fault) {
       std::snprintf(errorLog, errorLogBytes, "%s", fault.what());
@@ -69,7 +69,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
   return serve(__func__, [&](Machine &) {
     auto found = module->module.kernels.find(name);
     require(found != module->module.kernels.end(), "the module has no entry {}", name);
-    module->functions.push_back({found->second, plainSharedBytes - found->second.sharedBytes});
+    module->functions.push_back({found->second, defaultSharedBytes - found->second.sharedBytes});
     *function = &module->functions.back();
   });
 }
@@ -77,7 +77,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
   return serve(__func__, [&](Machine &machine) {
     require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-            "the attribute is not known here");
+            "the attribute is not supported");
     require(function->kernel.sharedBytes + value <= sharedBytesOf(machine.capability),
             "{} wants more shared memory than sm_{} has", function->kernel.name,
             machine.capability);

@@ -1,5 +1,5 @@
-// The driver's allocations and copies. A copy touches pinned memory when its stream gets to it, and
-// other host memory before the call returns.
+// The driver's allocations and copies. A copy accesses pinned memory when its stream executes it,
+// and pageable memory before the call returns.
 #include "test/cuda/standins/Machine.h"
 
 #include <map>
@@ -104,7 +104,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *description, CUstream stream) {
     CUDA_MEMCPY2D copy = *description;
     require(copy.srcMemoryType == CU_MEMORYTYPE_DEVICE &&
                 copy.dstMemoryType == CU_MEMORYTYPE_DEVICE,
-            "only copies within the device are known here");
+            "only copies within the device are supported");
     require(copy.srcPitch >= copy.srcXInBytes + copy.WidthInBytes &&
                 copy.dstPitch >= copy.dstXInBytes + copy.WidthInBytes,
             "a pitch is less than the width");

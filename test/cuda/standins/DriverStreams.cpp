@@ -28,7 +28,7 @@ static Timeline &uncaptured(Machine &machine, CUstream stream) {
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
   return serve(__func__, [&](Machine &machine) {
-    require(flags == CU_STREAM_NON_BLOCKING, "only non-blocking streams are known here");
+    require(flags == CU_STREAM_NON_BLOCKING, "only non-blocking streams are supported");
     *stream = new CUstream_st;
     machine.streams.emplace_back(*stream, (*stream)->timeline);
   });
@@ -48,7 +48,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   return serve(__func__, [&](Machine &) {
-    require(flags == CU_EVENT_DISABLE_TIMING, "only events without timing are known here");
+    require(flags == CU_EVENT_DISABLE_TIMING, "only events without timing are supported");
     *event = new CUevent_st;
   });
 }
@@ -66,7 +66,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return serve(__func__, [&](Machine &machine) {
-    require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are not known here");
+    require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are not supported");
     if (event->timeline)
       uncaptured(machine, stream).pending.emplace_back([recorded = *event] {
         recorded.timeline->runUntil(recorded.position);
@@ -95,7 +95,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags) {
   return serve(__func__, [&](Machine &machine) {
-    require(flags == 0, "the flags are not known here");
+    require(flags == 0, "the flags are not supported");
     *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->nodes)};
     machine.log(R"("kind": "capture")");
   });

@@ -1,4 +1,4 @@
-// The imaginary machine that the stand-in libraries share. It lives in the stand-in for libcuda.
+// The simulated machine that the stand-in libraries share. It lives in the stand-in for libcuda.
 #pragma once
 
 #include "test/cuda/interpreter/Fault.h"
@@ -16,8 +16,8 @@ namespace kiln::standin {
 using ptx::Fault;
 using Work = std::function<void()>;
 
-/// Work runs as late as it may: when the host, or a stream that is running, waits for it. So a
-/// missing synchronisation reads stale memory every time.
+/// A stream's queue. Work runs as late as possible, when the host or a running stream waits for it,
+/// so a missing synchronization always reads stale memory.
 struct Timeline {
   void runUntil(uint64_t position);
   void finish() { runUntil(end()); }
@@ -25,7 +25,7 @@ struct Timeline {
 
   std::deque<Work> pending;
   uint64_t done = 0;
-  /// Takes the work while the stream is being captured.
+  /// Receives the work while the stream is being captured into a graph.
   std::optional<std::vector<Work>> capture;
 };
 
@@ -52,7 +52,7 @@ struct Machine {
   bool isInitialised = false;
   /// The one device of this process, once its context is retained.
   int device = -1;
-  /// A fault in queued work spoils the context, as on a GPU.
+  /// A fault in queued work is a sticky error that invalidates the context, as on a GPU.
   bool isSpoilt = false;
 };
 
@@ -66,10 +66,11 @@ void require(bool holds, fmt::format_string<Args...> rule, Args &&...args) {
     throw Fault(rule, std::forward<Args>(args)...);
 }
 
-/// Runs the body of a call that needs a current context. A Fault is printed, and gives false.
+/// Runs the body of an API call that needs a current context. On a Fault, prints it and returns
+/// false.
 bool attempt(const char *function, const std::function<void(Machine &)> &body);
 
-/// The same for a call of the driver.
+/// The same for a driver API call, with a CUresult.
 CUresult serve(const char *function, const std::function<void(Machine &)> &body);
 
 } // namespace kiln::standin

@@ -1,5 +1,5 @@
-// The stand-in for NCCL, between the processes of one machine. They meet in a mapped file, whose
-// name is the unique id.
+// The stand-in for NCCL, between the processes of one machine. They communicate through a mapped
+// file, whose name is the unique id.
 #include "test/cuda/standins/Machine.h"
 
 #include <fcntl.h>
@@ -24,7 +24,7 @@ constexpr size_t chunkElements = 1 << 16;
 
 enum class Collective { AllReduce, AllGather, ReduceScatter };
 
-struct Seat {
+struct RankSlot {
   std::atomic<uint64_t> arrivals;
   std::atomic<pid_t> process;
   int device;
@@ -33,7 +33,7 @@ struct Seat {
   float chunk[chunkElements];
 };
 
-using Meeting = std::array<Seat, maxRanks>;
+using SharedSlots = std::array<RankSlot, maxRanks>;
 
 ncclResult_t serveNccl(const char *function, const std::function<void(Machine &)> &body) {
   return attempt(function, body) ? ncclSuccess : ncclInvalidUsage;
@@ -43,11 +43,11 @@ ncclResult_t serveNccl(const char *function, const std::function<void(Machine &)
 
 struct ncclComm {
   void barrier() const {
-    uint64_t round = ++seats[rank].arrivals;
+    uint64_t round = ++slots[rank].arrivals;
     auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
-    for (const Seat &seat : seats) {
-      while (seat.arrivals < round) {
-        require(seat.process == 0 || ::kill(seat.process, 0) == 0 || seat.arrivals >= round,
+    for (const RankSlot &slot : slots) {
+      while (slot.arrivals < round) {
+        require(slot.process == 0 || ::kill(slot.process, 0) == 0 || slot.arrivals >= round,
                 "another rank has ended");
         require(std::chrono::steady_clock::now() < deadline, "another rank never came");
         std::this_thread::sleep_for(std::chrono::microseconds(200));
@@ -55,19 +55,20 @@ struct ncclComm {
     }
   }
 
-  /// Shows `count` elements to all ranks, and calls `take(rank, index, element)` for all of theirs.
+  /// Publishes `count` elements to all ranks, and calls `take(rank, index, element)` for every
+  /// rank's elements.
   void exchange(Collective kind, const float *own, size_t count, auto take) const {
-    seats[rank].kind = kind;
-    seats[rank].count = count;
+    slots[rank].kind = kind;
+    slots[rank].count = count;
     for (size_t first = 0; first < count; first += chunkElements) {
       size_t size = std::min(chunkElements, count - first);
-      std::copy_n(own + first, size, seats[rank].chunk);
+      std::copy_n(own + first, size, slots[rank].chunk);
       barrier();
-      for (size_t other = 0; other < seats.size(); ++other) {
-        require(seats[other].kind == kind && seats[other].count == count,
+      for (size_t other = 0; other < slots.size(); ++other) {
+        require(slots[other].kind == kind && slots[other].count == count,
                 "the ranks have started different collectives");
         for (size_t i = 0; i < size; ++i)
-          take(other, first + i, seats[other].chunk[i]);
+          take(other, first + i, slots[other].chunk[i]);
       }
       barrier();
     }
@@ -79,14 +80,14 @@ struct ncclComm {
                       [&](size_t other, size_t i, float value) { to[other * count + i] = value; });
     bool scatters = kind == Collective::ReduceScatter;
     size_t first = scatters ? rank * count : 0;
-    exchange(kind, from, scatters ? count * seats.size() : count,
+    exchange(kind, from, scatters ? count * slots.size() : count,
              [&](size_t other, size_t i, float value) {
                if (i - first < count)
                  to[i - first] = other == 0 ? value : to[i - first] + value;
              });
   }
 
-  std::span<Seat> seats;
+  std::span<RankSlot> slots;
   int rank;
   uint64_t started = 0;
 };
@@ -95,20 +96,21 @@ static ncclResult_t startCollective(const char *name, Collective kind, const voi
                                     void *receive, size_t count, ncclDataType_t type,
                                     ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
   return serveNccl(name, [&](Machine &machine) {
-    require(type == ncclFloat32 && reduction == ncclSum, "only sums of fp32 are known here");
+    require(type == ncclFloat32 && reduction == ncclSum, "only sums of fp32 are supported");
     auto from = reinterpret_cast<uint64_t>(send), to = reinterpret_cast<uint64_t>(receive);
-    uint64_t share = count * sizeof(float), whole = share * group->seats.size();
-    uint64_t sent = kind == Collective::ReduceScatter ? whole : share;
-    uint64_t received = kind == Collective::AllGather ? whole : share;
+    uint64_t shardBytes = count * sizeof(float), whole = shardBytes * group->slots.size();
+    uint64_t sent = kind == Collective::ReduceScatter ? whole : shardBytes;
+    uint64_t received = kind == Collective::AllGather ? whole : shardBytes;
     bool isInPlace = (received > sent ? from - to : to - from) ==
-                     (kind == Collective::AllReduce ? 0 : group->rank * share);
+                     (kind == Collective::AllReduce ? 0 : group->rank * shardBytes);
     require(isInPlace || from + sent <= to || to + received <= from, "the buffers overlap");
     machine.enqueue(stream, [=, &machine] {
       group->run(kind, reinterpret_cast<float *>(machine.memory.at(from, sent)),
                  reinterpret_cast<float *>(machine.memory.at(to, received)), count);
       machine.log(fmt::format(R"("kind": "collective", "name": "{}", "count": {})", name, count));
     });
-    // Running early shows a start that does not wait for its operand, and late a missing wait.
+    // Alternate between running early, which exposes a collective that does not wait for its
+    // operand, and running late, which exposes a missing wait for its result.
     if (group->started++ % 2 == 0)
       machine.timelineOf(stream).finish();
   });
@@ -122,7 +124,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
     *id = {};
     path.copy(id->internal, sizeof(id->internal) - 1);
     int file = ::mkstemp(id->internal);
-    require(file >= 0 && ::ftruncate(file, sizeof(Meeting)) == 0, "cannot make {}", path);
+    require(file >= 0 && ::ftruncate(file, sizeof(SharedSlots)) == 0, "cannot make {}", path);
     ::close(file);
   });
 }
@@ -131,15 +133,16 @@ ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int
   return serveNccl(__func__, [&](Machine &machine) {
     require(rank >= 0 && rank < ranks && ranks <= maxRanks, "no rank {} of {}", rank, ranks);
     int file = ::open(id.internal, O_RDWR | O_CLOEXEC);
-    void *mapping = ::mmap(nullptr, sizeof(Meeting), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+    void *mapping =
+        ::mmap(nullptr, sizeof(SharedSlots), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
     require(mapping != MAP_FAILED, "the id is not one that ncclGetUniqueId made");
     ::close(file);
-    ncclComm joined = {std::span(*static_cast<Meeting *>(mapping)).first(ranks), rank};
-    joined.seats[rank].device = machine.device;
-    require(joined.seats[rank].process.exchange(::getpid()) == 0, "two ranks are number {}", rank);
+    ncclComm joined = {std::span(*static_cast<SharedSlots *>(mapping)).first(ranks), rank};
+    joined.slots[rank].device = machine.device;
+    require(joined.slots[rank].process.exchange(::getpid()) == 0, "two ranks are number {}", rank);
     joined.barrier();
     ::unlink(id.internal);
-    require(std::ranges::count(joined.seats, machine.device, &Seat::device) == 1,
+    require(std::ranges::count(joined.slots, machine.device, &RankSlot::device) == 1,
             "two ranks share a GPU");
     *group = new ncclComm(joined);
   });
@@ -147,7 +150,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int
 
 ncclResult_t ncclCommAbort(ncclComm_t group) {
   return serveNccl(__func__, [&](Machine &) {
-    ::munmap(group->seats.data(), sizeof(Meeting));
+    ::munmap(group->slots.data(), sizeof(SharedSlots));
     delete group;
   });
 }

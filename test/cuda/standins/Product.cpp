@@ -1,4 +1,4 @@
-// Multiplies plainly, with sums in fp32.
+// A naive matmul with fp32 accumulation.
 #include "test/cuda/standins/Product.h"
 
 #include "test/cuda/interpreter/Types.h"
@@ -18,7 +18,7 @@ void Product::check(int capability) const {
           "sm_{} has neither bf16 nor tf32", capability);
 }
 
-/// A matrix, or its transpose, in fp32 and with no gaps between its columns.
+/// Converts a matrix, or its transpose, to contiguous fp32.
 static std::vector<float> widened(ptx::GlobalMemory &memory, uint64_t address,
                                   const MatrixLayout &layout, bool transposes = false) {
   const std::byte *bytes = memory.at(address, layout.bytes());
@@ -56,16 +56,17 @@ void Product::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> address
     bias = widened(memory, operation.bias, {d.type, d.rows, 1, d.rows});
 
   std::byte *result = memory.at(addresses[3], d.bytes());
-  std::vector<float> sums;
+  std::vector<float> accumulators;
   for (uint64_t column = 0, rows = d.rows, terms = depth(); column < d.columns; ++column) {
-    sums.assign(rows, 0);
+    accumulators.assign(rows, 0);
     for (uint64_t k = 0; k < terms; ++k) {
       float factor = right[column * terms + k];
       for (uint64_t row = 0; row < rows; ++row)
-        sums[row] = std::fma(left[k * rows + row], factor, sums[row]);
+        accumulators[row] = std::fma(left[k * rows + row], factor, accumulators[row]);
     }
     for (uint64_t row = 0; row < rows; ++row) {
-      float value = alpha * sums[row] + (addend.empty() ? 0 : beta * addend[column * rows + row]) +
+      float value = alpha * accumulators[row] +
+                    (addend.empty() ? 0 : beta * addend[column * rows + row]) +
                     (bias.empty() ? 0 : bias[row]);
       uint64_t to = column * d.leading + row;
       if (d.type == CUDA_R_32F)

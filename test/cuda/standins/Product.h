@@ -1,4 +1,4 @@
-// A product as cuBLASLt describes it: D = alpha op(A) op(B) + beta C + bias, all column-major.
+// A matmul as cuBLASLt describes it: D = alpha op(A) op(B) + beta C + bias, all column-major.
 #pragma once
 
 #include "test/cuda/standins/Machine.h"

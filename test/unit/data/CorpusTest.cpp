@@ -1,4 +1,4 @@
-// The layouts of a corpus, and the parts of a file.
+// Tests the file layouts of a corpus, and slices of a file.
 #include "runtime/io/data/Corpus.h"
 #include "ExpectError.h"
 #include "ScratchDirectory.h"

@@ -1,4 +1,4 @@
-// Decoding text in any cut of its bytes, reading lines from a pipe, and wording progress.
+// Tests decoding text at any chunk boundary, reading lines from a pipe, and formatting progress.
 #include "runtime/io/data/LineReader.h"
 #include "ExpectError.h"
 #include "runtime/base/OutputFile.h"

@@ -1,4 +1,4 @@
-// An HTTP server on a loopback port, whose answers a test scripts.
+// An HTTP server on a loopback port, whose responses a test scripts.
 #pragma once
 
 #include <functional>
@@ -25,7 +25,7 @@ struct Reply {
 
 class LoopbackServer {
 public:
-  /// A reply with status 0 closes the connection without a word.
+  /// A reply with status 0 closes the connection without sending anything.
   explicit LoopbackServer(std::function<Reply(const Request &)> handler);
   ~LoopbackServer();
 

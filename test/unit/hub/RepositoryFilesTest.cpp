@@ -158,7 +158,7 @@ TEST_F(HubTest, OneListingAnswersForEveryAbsentFile) {
     EXPECT_EQ(hub.takeRequests().size(), requests);
     options.offline = true;
   }
-  EXPECT_BAD_INPUT(open().find("weights"), "lacks its weights");
+  EXPECT_BAD_INPUT(open().find("weights"), "does not have its weights");
 }
 
 TEST_F(HubTest, ADamagedListingProvesNothing) {
@@ -203,9 +203,9 @@ TEST_F(HubTest, UsesTheCacheWithoutTheNetwork) {
   refusal = Reply{0};
   RepositoryFiles model = open();
   EXPECT_EQ(contentsOf(model.require("config.json")), "{}");
-  EXPECT_FAILURE(model.require("weights"), "out of reach");
+  EXPECT_FAILURE(model.require("weights"), "unreachable");
   EXPECT_FAILURE(model.find("modules.json"), "does not say whether");
-  EXPECT_FAILURE(open("ada/other").find("config.json"), "out of reach");
+  EXPECT_FAILURE(open("ada/other").find("config.json"), "unreachable");
   hub.takeRequests();
   options.offline = true;
   EXPECT_EQ(contentsOf(open().require("config.json")), "{}");
@@ -234,7 +234,7 @@ TEST_F(HubTest, ExplainsRefusals) {
   refusal = Reply{404};
   EXPECT_BAD_INPUT(open().require("config.json"), "no such model");
   refusal = Reply{302, {{"Location", "/again"}}};
-  EXPECT_FAILURE(open().find("config.json"), "redirects without end");
+  EXPECT_FAILURE(open().find("config.json"), "too many redirects");
   EXPECT_TRUE(is_empty(cache.path));
 }
 

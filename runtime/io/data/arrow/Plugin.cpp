@@ -27,7 +27,7 @@ T valueOf(arrow::Result<T> result) {
   return std::move(result).ValueUnsafe();
 }
 
-/// Converts the cells of one row, until they pass the limit.
+/// Converts the cells of one row, and stops once they exceed the size limit.
 class CellReader {
 public:
   explicit CellReader(uint64_t limit) : limit(limit) {}
@@ -125,9 +125,10 @@ void collectLeaves(const parquet::arrow::SchemaField &field, std::vector<int> &l
     collectLeaves(child, leaves);
 }
 
-/// It is never destroyed, since Arrow's I/O threads may free a buffer after its file is closed.
+/// The pool is never destroyed, because Arrow's I/O threads may free a buffer after its file is
+/// closed.
 arrow::MemoryPool &sharedPool(const ArrowLimits &limits) {
-  // Arrow's default allocator would keep what was freed.
+  // Use the system allocator, because Arrow's default one retains freed memory.
   static auto &pool = *new arrow::CappedMemoryPool(arrow::system_memory_pool(),
                                                    static_cast<int64_t>(limits.bufferBytes));
   return pool;
@@ -185,11 +186,11 @@ public:
   }
 
   double fractionRead() const override {
-    auto share = [](double part, double whole) { return whole > 0 ? part / whole : 1; };
+    auto fraction = [](double part, double whole) { return whole > 0 ? part / whole : 1; };
     if (std::optional<uint64_t> rows = rowCount())
-      return share(rowsRead, *rows);
-    return ipcFile ? share(batchesRead, ipcFile->num_record_batches())
-                   : share(stream->Tell().ValueOr(0), input->GetSize().ValueOr(0));
+      return fraction(rowsRead, *rows);
+    return ipcFile ? fraction(batchesRead, ipcFile->num_record_batches())
+                   : fraction(stream->Tell().ValueOr(0), input->GetSize().ValueOr(0));
   }
 
 private:
@@ -215,7 +216,8 @@ private:
     options.memory_pool = &pool;
     options.use_threads = false;
     options.max_recursion_depth = limits.depth;
-    // The file itself would allocate any length that a message claims. This stops at its end.
+    // Reading from the file directly would allocate any length that a message claims. This stream
+    // is bounded by the file's size.
     stream = valueOf(arrow::io::RandomAccessFile::GetStream(input, 0, valueOf(input->GetSize())));
     if (hasFooter)
       ipcFile = valueOf(arrow::ipc::RecordBatchFileReader::Open(input, options));
@@ -233,10 +235,10 @@ private:
       batch = valueOf(ipcFile->ReadRecordBatch(batchesRead++));
     if (!batch) {
       if (rowCount().value_or(rowsRead) != rowsRead)
-        throw std::runtime_error("it has another number of rows than its footer says");
+        throw std::runtime_error("its number of rows differs from that in its footer");
       return false;
     }
-    // IPC holds offsets as they will be used, so they must be checked. Text is checked row by row.
+    // IPC offsets are used as stored, so they need full validation. UTF-8 is checked row by row.
     check(parquetFile ? batch->Validate() : batch->ValidateFull());
     for (const std::string &name : selected)
       arrays.push_back(batch->GetColumnByName(name));
@@ -251,7 +253,7 @@ private:
   std::shared_ptr<arrow::io::InputStream> stream;
   std::unique_ptr<parquet::arrow::FileReader> parquetFile;
   std::shared_ptr<arrow::ipc::RecordBatchFileReader> ipcFile;
-  /// Of Parquet, or of an IPC stream.
+  /// The reader for Parquet or for an IPC stream.
   std::shared_ptr<arrow::RecordBatchReader> batches;
   std::shared_ptr<arrow::Schema> schema;
   std::vector<std::string> selected;

@@ -1,5 +1,5 @@
-// Decodes audio with FFmpeg's libraries. They get only the bytes that they are handed and only
-// formats that hold their own samples, so a playlist cannot make them open a file or a URL.
+// Decodes audio with FFmpeg's libraries. They can read only the given bytes, and only formats that
+// contain their own samples, so a playlist cannot make them open a file or a URL.
 #include "runtime/base/Plugin.h"
 #include "runtime/io/media/AudioPlugin.h"
 
@@ -22,22 +22,22 @@ namespace {
 constexpr const char *allowedFormats = "aac,aiff,amr,asf,au,avr,caf,flac,iff,ircam,matroska,mov,"
                                        "mp3,nistsphere,ogg,pvf,sds,voc,w64,wav,wv,wve";
 
-/// FFmpeg passes over some damage with no more than a line in its log. While a thread decodes, this
-/// receives the first such line.
-thread_local std::string *loggedFault = nullptr;
+/// FFmpeg reports some corruption only in its log. While a thread is decoding, this receives the
+/// first such log line.
+thread_local std::string *loggedError = nullptr;
 
 void onLog(void *context, int level, const char *format, va_list arguments) {
-  // Another user of these libraries in the process keeps its messages.
-  if (!loggedFault)
+  // Forward the messages of any other user of FFmpeg in this process.
+  if (!loggedError)
     return av_log_default_callback(context, level, format, arguments);
   std::array<char, 200> line{};
   std::vsnprintf(line.data(), line.size(), format, arguments);
   std::string_view text = line.data();
-  // A tag that cannot be read loses no sample, but a second MP4 behind the first is skipped.
-  bool isOfTags = text.find("BOM") != text.npos || text.find(", skipped") != text.npos;
-  if (loggedFault->empty() &&
-      ((level <= AV_LOG_ERROR && !isOfTags) || text.starts_with("Found duplicated MOOV")))
-    *loggedFault = text.substr(0, text.find('\n'));
+  // An unreadable tag is harmless, but a duplicate MOOV means that a concatenated MP4 is skipped.
+  bool isAboutTags = text.find("BOM") != text.npos || text.find(", skipped") != text.npos;
+  if (loggedError->empty() &&
+      ((level <= AV_LOG_ERROR && !isAboutTags) || text.starts_with("Found duplicated MOOV")))
+    *loggedError = text.substr(0, text.find('\n'));
 }
 
 template <typename T, void (*Free)(T **)>
@@ -96,21 +96,21 @@ std::vector<float> averageChannels(const AVFrame &frame) {
 class AudioDecoder {
 public:
   AudioDecoder(std::string_view file, const AudioSink &sink) : file(file), sink(sink) {
-    loggedFault = &fault;
+    loggedError = &firstLoggedError;
   }
   AudioDecoder(const AudioDecoder &) = delete;
   AudioDecoder &operator=(const AudioDecoder &) = delete;
-  ~AudioDecoder() { loggedFault = nullptr; }
+  ~AudioDecoder() { loggedError = nullptr; }
 
   void run() {
     openContainer();
     const AVStream &stream = openStream();
-    // For these a length comes from the header, and is exact.
+    // For these formats, the duration comes from the header and is exact.
     double declared = stream.duration > 0 ? stream.duration * av_q2d(stream.time_base) : 0;
     bool isExact = std::ranges::count(
                        std::array<std::string_view, 3>{"flac", "mp3", "mov,mp4,m4a,3gp,3g2,mj2"},
                        container->iformat->name) > 0;
-    sink.expect(declared);
+    sink.checkDuration(declared);
     Owner<AVPacket, av_packet_free> packet(allocated(av_packet_alloc()));
     for (int status = 0; (status = av_read_frame(container.get(), packet.get())) != AVERROR_EOF;) {
       check(status);
@@ -122,17 +122,18 @@ public:
     // An encoder's delay and padding take less than this.
     constexpr double slackSeconds = 0.5;
     if (isExact && seconds + slackSeconds < declared)
-      throw std::runtime_error("it is cut short: it has " + std::to_string(std::lround(seconds)) +
+      throw std::runtime_error("it is truncated: it has " + std::to_string(std::lround(seconds)) +
                                " of its " + std::to_string(std::lround(declared)) + " seconds");
   }
 
 private:
   void check(int status, const std::string &what = "it is damaged") const {
-    if (status >= 0 && fault.empty())
+    if (status >= 0 && firstLoggedError.empty())
       return;
     std::array<char, AV_ERROR_MAX_STRING_SIZE> reason{};
     av_strerror(status, reason.data(), reason.size());
-    throw std::runtime_error(what + " (FFmpeg: " + (fault.empty() ? reason.data() : fault) + ")");
+    throw std::runtime_error(
+        what + " (FFmpeg: " + (firstLoggedError.empty() ? reason.data() : firstLoggedError) + ")");
   }
 
   static int read(void *self, uint8_t *buffer, int size) {
@@ -161,7 +162,7 @@ private:
     opened->protocol_whitelist = allocated(av_strdup("none"));
     int status = avformat_open_input(&opened, "", nullptr, nullptr);
     container.reset(opened);
-    check(status, "it is damaged, or is not WAV, FLAC, Ogg, MP3, M4A, WebM or a like format");
+    check(status, "it is damaged, or is not WAV, FLAC, Ogg, MP3, M4A, WebM or a similar format");
   }
 
   const AVStream &openStream() {
@@ -172,7 +173,7 @@ private:
       else
         stream->discard = AVDISCARD_ALL;
     if (!chosen)
-      throw std::runtime_error("it holds no sound");
+      throw std::runtime_error("it contains no audio");
     const AVCodec *kind = avcodec_find_decoder(chosen->codecpar->codec_id);
     if (!kind)
       throw std::runtime_error(std::string("FFmpeg has no decoder for its codec, ") +
@@ -200,7 +201,8 @@ private:
            (bytes.empty() || bytes.starts_with("APETAGEX") || bytes.starts_with("LYRICS"));
   }
 
-  /// FFmpeg cuts too much from the end of a Vorbis stream of one page, so that is cut here.
+  /// FFmpeg trims too much from the end of a single-page Vorbis stream, so the trimming is done
+  /// here.
   std::span<const float> withoutPadding(std::span<const float> samples) {
     const AVFrameSideData *side = av_frame_get_side_data(frame.get(), AV_FRAME_DATA_SKIP_SAMPLES);
     if (std::array<uint32_t, 2> skips{}; side && side->size >= sizeof skips) {
@@ -231,7 +233,7 @@ private:
   const AudioSink &sink;
   int64_t position = 0, vorbisSamplesLeft = 0;
   double seconds = 0;
-  std::string fault;
+  std::string firstLoggedError;
   Owner<AVIOContext, freeIo> io;
   Owner<AVFormatContext, avformat_close_input> container;
   Owner<AVCodecContext, avcodec_free_context> codec;
