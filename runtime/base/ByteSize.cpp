@@ -48,7 +48,7 @@ std::optional<uint64_t> parseByteSize(std::string_view text) {
   return std::nullopt;
 }
 
-std::string spellByteSize(uint64_t bytes) {
+std::string formatByteSize(uint64_t bytes) {
   const ByteUnit &unit = *std::ranges::find_if(
       binaryUnits, [&](const ByteUnit &candidate) { return bytes % candidate.bytes == 0; });
   return fmt::format("{}{}", bytes / unit.bytes, unit.name);

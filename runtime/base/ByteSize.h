@@ -13,7 +13,7 @@ std::optional<uint64_t> parseByteSize(std::string_view text);
 
 /// Formats a size in the largest binary unit that divides it, so that it round-trips through
 /// parseByteSize: "1536MiB".
-std::string spellByteSize(uint64_t bytes);
+std::string formatByteSize(uint64_t bytes);
 
 /// Formats a rounded size for messages: "1.5 GiB".
 std::string approximateByteSize(uint64_t bytes);

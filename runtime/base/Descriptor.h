@@ -7,15 +7,15 @@
 
 namespace kiln {
 
-class Descriptor {
+class FileDescriptor {
 public:
-  explicit Descriptor(int number = -1) : number(number) {}
-  Descriptor(Descriptor &&other) noexcept : number(other.release()) {}
-  Descriptor &operator=(Descriptor other) noexcept {
+  explicit FileDescriptor(int number = -1) : number(number) {}
+  FileDescriptor(FileDescriptor &&other) noexcept : number(other.release()) {}
+  FileDescriptor &operator=(FileDescriptor other) noexcept {
     std::swap(number, other.number);
     return *this;
   }
-  ~Descriptor() {
+  ~FileDescriptor() {
     if (number >= 0)
       ::close(number);
   }

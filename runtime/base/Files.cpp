@@ -15,15 +15,16 @@
 
 namespace kiln {
 
-static Descriptor openToRead(const std::filesystem::path &path, std::string_view role, int flags) {
-  Descriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags));
+static FileDescriptor openToRead(const std::filesystem::path &path, std::string_view role,
+                                 int flags) {
+  FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | flags));
   if (file.get() < 0)
     throw badInput("cannot open {} '{}': {}", role, path.string(), std::strerror(errno));
   return file;
 }
 
 std::string readFile(const std::filesystem::path &path, std::string_view role, uint64_t limit) {
-  Descriptor file = openToRead(path, role, 0);
+  FileDescriptor file = openToRead(path, role, 0);
   auto checkSize = [&](uint64_t size) {
     if (size > limit)
       throw badInput("{} '{}' is larger than the limit of {} bytes", role, path.string(), limit);
@@ -51,7 +52,7 @@ static int64_t modificationTime(const struct stat &status) {
 MappedFile::MappedFile(const std::filesystem::path &path, std::string_view role,
                        bool trackChanges) {
   // Opening a named pipe would otherwise wait for a writer.
-  Descriptor file = openToRead(path, role, O_NONBLOCK);
+  FileDescriptor file = openToRead(path, role, O_NONBLOCK);
   struct stat status{};
   if (::fstat(file.get(), &status) != 0 || !S_ISREG(status.st_mode))
     throw badInput("{} '{}' is not a regular file", role, path.string());
@@ -98,7 +99,7 @@ void MappedFile::detach() {
   ::munmap(const_cast<std::byte *>(mapping.data()), mapping.size());
   mapping = {static_cast<const std::byte *>(copy), mapping.size()};
   isDetached = true;
-  trackedFile = Descriptor();
+  trackedFile = FileDescriptor();
 }
 
 void MappedFile::release(std::span<const std::byte> range) const {

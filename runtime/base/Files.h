@@ -46,7 +46,7 @@ public:
 private:
   std::span<const std::byte> mapping;
   /// Open only with `trackChanges`, and only until `detach`.
-  Descriptor trackedFile;
+  FileDescriptor trackedFile;
   int64_t changeTime = 0;
   bool isDetached = false;
 };

@@ -54,8 +54,8 @@ bool isStream(const fs::path &path) {
   return fs::is_other(path, ignored) || namesDescriptor(followLinks(path));
 }
 
-Descriptor openStream(const fs::path &path) {
-  Descriptor stream(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
+FileDescriptor openStream(const fs::path &path) {
+  FileDescriptor stream(::open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
   if (stream.get() < 0)
     throw cannotOpen(path);
   return stream;
@@ -73,7 +73,7 @@ fs::path prepareDestination(const fs::path &path) {
   return destination;
 }
 
-void inheritPermissions(const Descriptor &file, const fs::path &replaced) {
+void inheritPermissions(const FileDescriptor &file, const fs::path &replaced) {
   struct stat old{};
   if (::stat(replaced.c_str(), &old) != 0)
     return;
@@ -92,12 +92,12 @@ AtomicFile::AtomicFile(fs::path target) : path(std::move(target)) {
   temporary = fmt::format("{}.{}.tmp", destination.string(), ::getpid());
   // An unnamed file disappears even if the process is killed. Linking it later requires /proc.
   if (::access("/proc/self/fd", X_OK) == 0)
-    descriptor = Descriptor(
+    descriptor = FileDescriptor(
         ::open((destination.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666));
   isUnnamed = descriptor.get() >= 0;
   if (!isUnnamed)
     descriptor =
-        Descriptor(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+        FileDescriptor(::open(temporary.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
   if (descriptor.get() < 0)
     throw cannotOpen(path);
   inheritPermissions(descriptor, destination);
@@ -118,7 +118,7 @@ void AtomicFile::commit() {
       (::fsync(descriptor.get()) != 0 || (isUnnamed && giveTemporaryName() != 0) ||
        ::rename(temporary.c_str(), destination.c_str()) != 0))
     throw failure("cannot write '{}': {}", path.string(), std::strerror(errno));
-  descriptor = Descriptor();
+  descriptor = FileDescriptor();
 }
 
 void writeFile(const fs::path &path, std::string_view text) {

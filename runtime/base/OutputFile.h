@@ -17,7 +17,7 @@ void writeAll(int descriptor, std::string_view bytes, const std::filesystem::pat
 /// are written directly, since a rename would replace them.
 bool isStream(const std::filesystem::path &path);
 
-Descriptor openStream(const std::filesystem::path &path);
+FileDescriptor openStream(const std::filesystem::path &path);
 
 /// Returns the final target of a chain of symbolic links. The target need not exist.
 std::filesystem::path followLinks(std::filesystem::path path);
@@ -27,7 +27,7 @@ std::filesystem::path followLinks(std::filesystem::path path);
 std::filesystem::path prepareDestination(const std::filesystem::path &path);
 
 /// Copies the mode and, if permitted, the owner of `replaced` to the new file.
-void inheritPermissions(const Descriptor &file, const std::filesystem::path &replaced);
+void inheritPermissions(const FileDescriptor &file, const std::filesystem::path &replaced);
 
 /// Writes to an unnamed (O_TMPFILE) or temporary file, which `commit` renames to the destination. A
 /// stream is written directly.
@@ -47,7 +47,7 @@ public:
 private:
   /// `destination` and `temporary` are empty for a stream.
   std::filesystem::path path, destination, temporary;
-  Descriptor descriptor;
+  FileDescriptor descriptor;
   bool isUnnamed = false;
 };
 

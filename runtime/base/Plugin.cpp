@@ -14,7 +14,7 @@ namespace kiln {
 
 const void *loadPlugin(std::span<const unsigned char> image, std::string_view need,
                        std::string advice, SharedLibrary::Scope scope) {
-  Descriptor file(::memfd_create("kiln-plugin", MFD_CLOEXEC));
+  FileDescriptor file(::memfd_create("kiln-plugin", MFD_CLOEXEC));
   if (file.get() < 0)
     throw failure("{}, which cannot be loaded: {}", need, std::strerror(errno));
   writeAll(file.get(), {reinterpret_cast<const char *>(image.data()), image.size()}, "a plugin");

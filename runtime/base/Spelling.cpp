@@ -21,7 +21,7 @@ static size_t editDistance(std::string_view from, std::string_view to) {
   return row.back();
 }
 
-std::string nearestSpelling(std::string_view word, std::span<const std::string> candidates) {
+std::string closestMatch(std::string_view word, std::span<const std::string> candidates) {
   // No valid name is this long, and the cost grows with the length.
   word = word.substr(0, 256);
   auto nearest = std::ranges::min_element(

@@ -8,6 +8,6 @@
 namespace kiln {
 
 /// Returns the candidate with the smallest edit distance to `word`, or "" if there are none.
-std::string nearestSpelling(std::string_view word, std::span<const std::string> candidates);
+std::string closestMatch(std::string_view word, std::span<const std::string> candidates);
 
 } // namespace kiln

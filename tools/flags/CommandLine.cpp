@@ -13,8 +13,8 @@
 namespace kiln {
 
 static void checkUnsupportedFlag(const Flag &flag, const Json &value) {
-  std::vector<std::string_view> neutral = splitAt(flag.neutral, '|');
-  for (std::string_view text : neutral)
+  std::vector<std::string_view> noOpValues = splitAt(flag.noOpValues, '|');
+  for (std::string_view text : noOpValues)
     if (flag.read(std::string(text)) == value)
       return;
   if (flag.name() == "dataset_name")
@@ -25,8 +25,8 @@ static void checkUnsupportedFlag(const Flag &flag, const Json &value) {
                    value.dump(-1, ' ', true, Json::error_handler_t::replace));
   throw badInput("this release of Kiln does not support {}, and ignoring it would change the "
                  "results; remove it{}{}",
-                 dashed(flag.name()), neutral.empty() ? "" : " or give it ",
-                 fmt::join(neutral, " or "));
+                 dashed(flag.name()), noOpValues.empty() ? "" : " or give it ",
+                 fmt::join(noOpValues, " or "));
 }
 
 CommandLine::CommandLine(Command command, std::span<const std::string> words) : command(command) {
@@ -36,7 +36,7 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
 
   // Declaring a flag in CLI11 takes time linear in the number declared so far, so declare only the
   // given ones.
-  RespeltWords normalized = respell(command, words);
+  NormalizedArguments normalized = normalizeArguments(command, words);
   CLI::App parser;
   for (const Flag *flag : normalized.flags) {
     auto store = [this, flag](const std::string &text) {
@@ -62,7 +62,7 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
     if (!takesArtifact || !values.emplace(findFlag("p", command), operand).second)
       throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
   for (const auto &[flag, value] : values)
-    if (flag->hasRole(LackingEssential))
+    if (flag->hasRole(UnsupportedEssential))
       checkUnsupportedFlag(*flag, value);
 }
 
@@ -74,14 +74,14 @@ const Json *CommandLine::find(std::string_view name) const {
   return found == values.end() ? nullptr : &found->second;
 }
 
-void CommandLine::reportIdleFlags() const {
+void CommandLine::reportUnusedFlags() const {
   std::vector<std::string> unused;
   for (const auto &[flag, value] : values) {
     bool needsTraining = command == Command::Run && flag->hasRole(InTraining) && !isOn("do_train");
-    if (flag->hasRole(LackingHarmless))
+    if (flag->hasRole(UnsupportedHarmless))
       warn(fmt::format("Kiln does not support {}, which does not change results",
                        dashed(flag->name())));
-    else if (needsTraining || (!flag->actsIn(command) && !flag->isLacking()))
+    else if (needsTraining || (!flag->actsIn(command) && !flag->isUnsupported()))
       unused.push_back(dashed(flag->name()));
   }
   if (!unused.empty())

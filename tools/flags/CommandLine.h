@@ -41,7 +41,7 @@ public:
   }
 
   /// Warns about the given flags that have no effect.
-  void reportIdleFlags() const;
+  void reportUnusedFlags() const;
 
 private:
   Command command;

@@ -275,7 +275,7 @@ private:
 
 } // namespace
 
-void refuseOverlappingFiles(const CommandLine &line, Command command) {
+void rejectOverlappingFiles(const CommandLine &line, Command command) {
   OverlapCheck(line, command).run();
 }
 

@@ -36,7 +36,7 @@ std::vector<std::string_view> splitAt(std::string_view text, char separator) {
 
 const Flag *findFlag(std::string_view name, Command command) {
   const Flag *found = nullptr;
-  for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
+  for (std::span<const Flag> table : {kilnFlags(), unsupportedFlags()})
     for (const Flag &flag : table)
       if (flag.names.find(name) != std::string_view::npos &&
           std::ranges::count(splitAt(flag.names, ','), name) != 0)
@@ -58,11 +58,12 @@ bool Flag::isAcceptedBy(Command command) const {
   using enum Command;
   bool sharesFlags = command == Compile || command == Run || command == Profile || command == Tune;
   return actsIn(command) ||
-         (sharesFlags && (hasRole(InCompile | InRun | InTraining | Compatibility) || isLacking()));
+         (sharesFlags &&
+          (hasRole(InCompile | InRun | InTraining | Compatibility) || isUnsupported()));
 }
 
 /// Accepts the same words as HfArgumentParser in `transformers`.
-std::optional<bool> truthOf(std::string_view word) {
+std::optional<bool> parseBoolFlag(std::string_view word) {
   std::string lower(word);
   std::ranges::transform(lower, lower.begin(), [](unsigned char c) { return std::tolower(c); });
   for (std::string_view yes : {"true", "t", "yes", "y", "1"})
@@ -94,13 +95,13 @@ static Json readFlagChoice(const Flag &flag, const std::string &text) {
     names.emplace_back(aliasAndName.front());
   }
   throw badInput("{} cannot be '{}'; did you mean '{}'? The values are {}", dashed(flag.name()),
-                 text, nearestSpelling(text, names), fmt::join(names, ", "));
+                 text, closestMatch(text, names), fmt::join(names, ", "));
 }
 
 Json Flag::read(const std::string &text) const {
   switch (type.kind) {
   case FlagType::Switch:
-    if (std::optional<bool> truth = truthOf(text))
+    if (std::optional<bool> truth = parseBoolFlag(text))
       return *truth;
     throw badInput("{} takes True, False or no value, not '{}'", dashed(name()), text);
   case FlagType::Integer:
@@ -109,13 +110,13 @@ Json Flag::read(const std::string &text) const {
     return readFlagNumber<double>(*this, text, "a number");
   case FlagType::Bytes:
     if (std::optional<uint64_t> bytes = parseByteSize(text))
-      return spellByteSize(*bytes);
+      return formatByteSize(*bytes);
     throw badInput("{} takes a size such as 8GiB or 500MB, not '{}'", dashed(name()), text);
   case FlagType::Choice:
     return readFlagChoice(*this, text);
   default:
     // An empty prompt turns a model's default one off.
-    if (text.empty() && !isLacking() && name() != "prompt")
+    if (text.empty() && !isUnsupported() && name() != "prompt")
       throw badInput("{} needs a value, but was given an empty one", dashed(name()));
     return text;
   }

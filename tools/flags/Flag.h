@@ -32,9 +32,9 @@ enum FlagRole : unsigned {
   /// Accepted by `compile` and `run` with no effect.
   Compatibility = 1 << 8,
   /// Unsupported, but ignoring it does not change results, so it gives a warning.
-  LackingHarmless = 1 << 9,
+  UnsupportedHarmless = 1 << 9,
   /// Unsupported, so it gives an error unless the value matches what Kiln does anyway.
-  LackingEssential = 1 << 10,
+  UnsupportedEssential = 1 << 10,
   InProfile = 1 << 11,
   /// In `tune`, which also forwards every flag that affects the artifact.
   InTune = 1 << 12,
@@ -73,11 +73,11 @@ struct Flag {
   std::string_view help;
   /// For UnsupportedEssential, the values that are accepted because they have no effect, separated
   /// by '|'.
-  std::string_view neutral;
+  std::string_view noOpValues;
 
   std::string_view name() const { return names.substr(0, names.find(',')); }
   bool hasRole(unsigned anyOf) const { return (roles & anyOf) != 0; }
-  bool isLacking() const { return hasRole(LackingHarmless | LackingEssential); }
+  bool isUnsupported() const { return hasRole(UnsupportedHarmless | UnsupportedEssential); }
   bool actsIn(Command command) const;
   bool isAcceptedBy(Command command) const;
 
@@ -91,13 +91,13 @@ std::string dashed(std::string_view name);
 std::vector<std::string_view> splitAt(std::string_view text, char separator);
 
 /// Parses the value of a boolean flag. Returns nullopt if `word` is not one.
-std::optional<bool> truthOf(std::string_view word);
+std::optional<bool> parseBoolFlag(std::string_view word);
 
 std::span<const Flag> kilnFlags();
 
 /// The flags of the Trainer, of its example scripts and of Kiln's interface that this release does
 /// not support.
-std::span<const Flag> lackingFlags();
+std::span<const Flag> unsupportedFlags();
 
 /// Returns the flag with this name or alias, or null. If two flags share a name, returns the one
 /// that `command` accepts.

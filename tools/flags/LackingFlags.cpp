@@ -47,26 +47,26 @@ constexpr std::string_view essentialLists = "fsdp label_names";
 
 } // namespace
 
-std::span<const Flag> lackingFlags() {
+std::span<const Flag> unsupportedFlags() {
   static const std::vector<Flag> table = [] {
     constexpr FlagType number{FlagType::Real, "", 0, 1e9};
     std::vector<Flag> flags{
-        {"average_tokens_across_devices", {FlagType::Switch}, LackingEssential, "", "True"},
-        {"label_smoothing_factor", number, LackingEssential, "", "0"},
-        {"optim", {FlagType::Text}, LackingEssential, "", "adamw_torch|adamw_torch_fused"},
-        {"train_sampling_strategy", {FlagType::Text}, LackingEssential, "", "random"},
+        {"average_tokens_across_devices", {FlagType::Switch}, UnsupportedEssential, "", "True"},
+        {"label_smoothing_factor", number, UnsupportedEssential, "", "0"},
+        {"optim", {FlagType::Text}, UnsupportedEssential, "", "adamw_torch|adamw_torch_fused"},
+        {"train_sampling_strategy", {FlagType::Text}, UnsupportedEssential, "", "random"},
     };
     auto add = [&](std::string_view names, FlagType::Kind kind, FlagRole role,
-                   std::string_view neutral = "") {
+                   std::string_view noOpValues = "") {
       for (std::string_view name : splitAt(names, ' '))
-        flags.push_back({name, {kind}, role, "", neutral});
+        flags.push_back({name, {kind}, role, "", noOpValues});
     };
-    add(harmlessSwitches, FlagType::Switch, LackingHarmless);
-    add(harmlessValues, FlagType::Text, LackingHarmless);
-    add(harmlessLists, FlagType::List, LackingHarmless);
-    add(essentialSwitches, FlagType::Switch, LackingEssential, "False");
-    add(essentialValues, FlagType::Text, LackingEssential);
-    add(essentialLists, FlagType::List, LackingEssential);
+    add(harmlessSwitches, FlagType::Switch, UnsupportedHarmless);
+    add(harmlessValues, FlagType::Text, UnsupportedHarmless);
+    add(harmlessLists, FlagType::List, UnsupportedHarmless);
+    add(essentialSwitches, FlagType::Switch, UnsupportedEssential, "False");
+    add(essentialValues, FlagType::Text, UnsupportedEssential);
+    add(essentialLists, FlagType::List, UnsupportedEssential);
     return flags;
   }();
   return table;

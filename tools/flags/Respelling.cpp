@@ -19,7 +19,7 @@ static bool looksLikeFlag(std::string_view word) {
 
 static Error unknownFlag(Command command, std::string_view typed, std::string_view name) {
   std::vector<std::string> names;
-  for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
+  for (std::span<const Flag> table : {kilnFlags(), unsupportedFlags()})
     for (const Flag &flag : table)
       if (flag.isAcceptedBy(command))
         for (std::string_view alias : splitAt(flag.names, ','))
@@ -30,7 +30,7 @@ static Error unknownFlag(Command command, std::string_view typed, std::string_vi
   });
   return badInput("`kiln {0}` has no flag {1}; did you mean {2}? See `kiln {0} --help`",
                   nameOf(command), typed,
-                  dashed(completed != names.end() ? *completed : nearestSpelling(name, names)));
+                  dashed(completed != names.end() ? *completed : closestMatch(name, names)));
 }
 
 /// The flag that `word` names, and the value attached to it: "--seed=1", "-O2".
@@ -53,8 +53,8 @@ static std::pair<const Flag *, std::optional<std::string>> splitFlagWord(Command
   return {flag, value};
 }
 
-RespeltWords respell(Command command, std::span<const std::string> words) {
-  RespeltWords result;
+NormalizedArguments normalizeArguments(Command command, std::span<const std::string> words) {
+  NormalizedArguments result;
   for (auto next = words.begin(); next != words.end();) {
     const std::string &word = *next++;
     if (word == "--") {
@@ -68,7 +68,7 @@ RespeltWords respell(Command command, std::span<const std::string> words) {
     auto [flag, value] = splitFlagWord(command, word);
     auto valueFollows = [&] { return next != words.end() && !looksLikeFlag(*next); };
     if (!value && flag->type.kind == FlagType::Switch)
-      value = valueFollows() && truthOf(*next).has_value() ? *next++ : "True";
+      value = valueFollows() && parseBoolFlag(*next).has_value() ? *next++ : "True";
     if (!value && !valueFollows())
       throw badInput("{} needs a value", word);
     result.flags.insert(flag);

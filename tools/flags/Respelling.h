@@ -7,13 +7,13 @@
 
 namespace kiln {
 
-struct RespeltWords {
+struct NormalizedArguments {
   /// Each flag has its canonical name and is followed by exactly one value, even a boolean flag.
   std::vector<std::string> words;
   std::set<const Flag *> flags;
 };
 
 /// Throws for a flag that `command` does not accept, or whose value is missing.
-RespeltWords respell(Command command, std::span<const std::string> words);
+NormalizedArguments normalizeArguments(Command command, std::span<const std::string> words);
 
 } // namespace kiln

@@ -162,7 +162,7 @@ private:
 
   std::mutex mutex;
   std::vector<std::pair<evhttp_request *, ServerResponse>> responseQueue;
-  Descriptor wakeup{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
+  FileDescriptor wakeup{::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)};
 
   EventOwner<event_base> base{checkAllocated(event_base_new()), event_base_free};
   EventOwner<evhttp> http{checkAllocated(evhttp_new(base.get())), evhttp_free};

@@ -20,7 +20,8 @@ Listener listenOn(const std::string &host, uint16_t port) {
     throw badInput("cannot find --host '{}': {}", host, ::gai_strerror(error));
   std::unique_ptr<addrinfo, void (*)(addrinfo *)> address(found, ::freeaddrinfo);
 
-  Descriptor socket(::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  FileDescriptor socket(
+      ::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   int on = 1;
   ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
   // Connections inherit this. Otherwise the end of a long response would wait for an ACK.

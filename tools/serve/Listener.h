@@ -10,7 +10,7 @@ namespace kiln {
 
 struct Listener {
   /// Non-blocking.
-  Descriptor socket;
+  FileDescriptor socket;
   /// Has the address and the port that were actually bound.
   std::string url;
   bool isLoopback;

@@ -57,8 +57,8 @@ private:
 
 Service::Service(const RunOptions &run, ServeOptions given)
     : options(std::move(given)), shared(run), description(shared.describe()),
-      medium(mediumOf(shared.inputKind())) {
-  if (!options.mediaDir.empty() && medium) {
+      modality(modalityOf(shared.inputKind())) {
+  if (!options.mediaDir.empty() && modality) {
     if (std::error_code absent; !std::filesystem::is_directory(options.mediaDir, absent))
       throw badInput("--media_dir '{}' is not a directory", options.mediaDir.string());
     options.mediaDir = std::filesystem::canonical(options.mediaDir);
@@ -83,7 +83,7 @@ bool Service::isAuthorized(std::string_view header) const {
 
 void Service::resolveMediaPath(InputRow &given) const {
   Json &row = given.fields;
-  const char *field = fieldOfMedium(*medium);
+  const char *field = fieldOfModality(*modality);
   if (!row.contains(field) || !row[field].is_string() || isDataUrl(textOf(row, field)))
     return;
   const std::string &name = textOf(row, field);
@@ -100,7 +100,7 @@ void Service::resolveMediaPath(InputRow &given) const {
     row[field] = path.string();
 }
 
-void Service::submit(Translation parsed, const Responder &responder) {
+void Service::submit(ParsedRequest parsed, const Responder &responder) {
   uint64_t rows = parsed.order.rows.size();
   if (rows > options.maxQueue)
     return responder.sendError(
@@ -112,7 +112,7 @@ void Service::submit(Translation parsed, const Responder &responder) {
   if (queuedRows + slots > options.maxQueue)
     return responder.sendError(HttpStatus::TooManyRequests, "the queue is full; try again later",
                                {{"Retry-After", "1"}});
-  if (medium)
+  if (modality)
     for (InputRow &row : parsed.order.rows)
       resolveMediaPath(row);
 
@@ -157,8 +157,8 @@ void Service::handle(const ServerRequest &request, const Respond &respond) {
                            "text/plain; version=0.0.4"});
   responder.catchErrors([&] {
     submit(route == predictRoute
-               ? translateRows(readOrder(request.body, "the body", shared.inputKind()))
-               : translateEmbeddings(parseJson(request.body, "the body"), description),
+               ? parsePredictRequest(readOrder(request.body, "the body", shared.inputKind()))
+               : parseEmbeddingsRequest(parseJson(request.body, "the body"), description),
            responder);
   });
 }

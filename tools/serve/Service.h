@@ -25,7 +25,7 @@ private:
   /// Resolves the row's image or audio path, if it has one, inside --media_dir. A path outside it
   /// becomes the row's error.
   void resolveMediaPath(InputRow &row) const;
-  void submit(Translation parsed, const Responder &responder);
+  void submit(ParsedRequest parsed, const Responder &responder);
 
   ServeOptions options;
   Metrics metrics;
@@ -33,7 +33,7 @@ private:
   /// Declared after the members above, because its thread uses them.
   SharedModel shared;
   const Json description;
-  const std::optional<Medium> medium;
+  const std::optional<Modality> modality;
 };
 
 } // namespace kiln

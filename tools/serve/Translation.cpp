@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-Translation translateRows(RowOrder order) {
+ParsedRequest parsePredictRequest(RowOrder order) {
   bool isArray = order.isArray;
   return {std::move(order),
           [isArray](std::span<const RowReply> replies) { return joinReplies(replies, isArray); }};
@@ -33,7 +33,7 @@ static std::string renderEmbeddings(const std::string &modelName, bool inBase64,
                      data, quoteJson(modelName), tokens);
 }
 
-Translation translateEmbeddings(Json body, const Json &model) {
+ParsedRequest parseEmbeddingsRequest(Json body, const Json &model) {
   if (model.value("pooling", "none") == "none")
     throw badInput("embeddings need an artifact for feature-extraction with pooling; this one "
                    "answers at /predict");

@@ -5,16 +5,16 @@
 
 namespace kiln {
 
-struct Translation {
+struct ParsedRequest {
   RowOrder order;
   /// Throws BadInput on routes where a bad row fails the whole request.
   std::function<std::string(std::span<const RowReply>)> render;
 };
 
 /// For /predict: a row, or an array of rows.
-Translation translateRows(RowOrder order);
+ParsedRequest parsePredictRequest(RowOrder order);
 
 /// For /v1/embeddings, which follows OpenAI's API. `model` comes from SharedModel::describe.
-Translation translateEmbeddings(Json body, const Json &model);
+ParsedRequest parseEmbeddingsRequest(Json body, const Json &model);
 
 } // namespace kiln

@@ -63,7 +63,7 @@ void Checkpoint::mapShards(const RepositoryFiles &directory,
   }
 }
 
-std::string withoutWrappers(std::string name) {
+std::string stripWrapperPrefixes(std::string name) {
   constexpr std::string_view compiled = "_orig_mod.", distributed = "module.";
   for (size_t place = 0; (place = name.find(compiled, place)) != name.npos;)
     name.erase(place, compiled.size());

@@ -43,6 +43,6 @@ private:
 };
 
 /// Removes the prefixes that `torch.compile` and DistributedDataParallel add to a tensor's name.
-std::string withoutWrappers(std::string name);
+std::string stripWrapperPrefixes(std::string name);
 
 } // namespace kiln

@@ -45,13 +45,13 @@ ConfigObject::ConfigObject(Json given, std::string source, std::string_view tabl
         std::find(row.accepted.begin(), row.accepted.end(), value) != row.accepted.end())
       continue;
     if (row.accepted.front().is_null())
-      throw refusal(key, "it to be absent or null: this setting is not supported");
+      throw invalidValue(key, "it to be absent or null: this setting is not supported");
     std::vector<std::string> formatted;
     for (const Json &accepted : row.accepted)
       if (!accepted.is_null())
         formatted.push_back(formatConfigValue(accepted));
-    throw refusal(key,
-                  fmt::format("{}: no other value is supported", fmt::join(formatted, " or ")));
+    throw invalidValue(
+        key, fmt::format("{}: no other value is supported", fmt::join(formatted, " or ")));
   }
 }
 
@@ -79,11 +79,11 @@ int64_t ConfigObject::getSize(std::string_view key, std::optional<int64_t> fallb
                               int64_t limit) const {
   int64_t size = find<int64_t>(key).value_or(fallback.value_or(0));
   if (size < 1 || size > limit)
-    throw refusal(key, fmt::format("a whole number from 1 to {}", limit));
+    throw invalidValue(key, fmt::format("a whole number from 1 to {}", limit));
   return size;
 }
 
-Error ConfigObject::refusal(std::string_view key, std::string_view wanted) const {
+Error ConfigObject::invalidValue(std::string_view key, std::string_view wanted) const {
   auto found = values.find(key);
   std::string name = formatConfigValue(key);
   return badInput("{}: {:.80} is {:.120}, and Kiln needs {}", sourceName,

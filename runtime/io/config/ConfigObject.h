@@ -39,7 +39,7 @@ public:
     try {
       return at(key).is_null() ? std::nullopt : std::optional(exactly<T>(at(key)));
     } catch (const Json::exception &) {
-      throw refusal(key, describeType(Json(T())));
+      throw invalidValue(key, describeType(Json(T())));
     }
   }
 
@@ -52,7 +52,7 @@ public:
   int64_t getSize(std::string_view key, std::optional<int64_t> fallback, int64_t limit) const;
 
   /// Returns the error "<source>: <key> is <value>, and Kiln needs <wanted>".
-  Error refusal(std::string_view key, std::string_view wanted) const;
+  Error invalidValue(std::string_view key, std::string_view wanted) const;
 
 private:
   static std::string_view describeType(const Json &example);

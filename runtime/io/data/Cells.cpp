@@ -31,7 +31,7 @@ bool isBlank(std::string_view text) {
   return text.find_first_not_of(" \t\n") == std::string_view::npos;
 }
 
-std::string foldName(std::string_view name) {
+std::string normalizeColumnName(std::string_view name) {
   std::string folded;
   for (unsigned char letter : trimmed(name))
     if (letter != ' ' && letter != '_' && letter != '-')
@@ -40,11 +40,11 @@ std::string foldName(std::string_view name) {
 }
 
 bool sameName(std::string_view left, std::string_view right) {
-  return foldName(left) == foldName(right);
+  return normalizeColumnName(left) == normalizeColumnName(right);
 }
 
 std::string extensionOf(const std::filesystem::path &path) {
-  return foldName(path.extension().string());
+  return normalizeColumnName(path.extension().string());
 }
 
 bool isColumnarName(const std::filesystem::path &path) {
@@ -56,7 +56,7 @@ bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem:
   return ::strverscmp(left.c_str(), right.c_str()) < 0;
 }
 
-void requireDecoded(std::string_view text, std::string_view subject) {
+void requireUtf8(std::string_view text, std::string_view subject) {
   if (!isValidUtf8(text))
     throw badInput("{} is not UTF-8 text; save the file as UTF-8, or name its encoding, such as "
                    "--encoding windows-1252",
@@ -93,7 +93,7 @@ std::string textOfCell(const Json &cell, std::string_view column) {
   if (text.size() > maxLineBytes)
     throw badInput("the column '{}' is longer than the limit of {} MiB", column,
                    maxLineBytes >> 20);
-  requireDecoded(text, fmt::format("the column '{}'", column));
+  requireUtf8(text, fmt::format("the column '{}'", column));
   return text;
 }
 

@@ -18,7 +18,7 @@ std::string_view trimmed(std::string_view text);
 bool isBlank(std::string_view text);
 
 /// Converts to lower case, and removes spaces, hyphens and underscores.
-std::string foldName(std::string_view name);
+std::string normalizeColumnName(std::string_view name);
 
 /// Compares names, ignoring ASCII case, spaces, hyphens and underscores.
 bool sameName(std::string_view left, std::string_view right);
@@ -34,7 +34,7 @@ bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem:
 
 /// Throws an error that suggests --encoding unless `text` is UTF-8. `subject` describes the text,
 /// such as "the line".
-void requireDecoded(std::string_view text, std::string_view subject);
+void requireUtf8(std::string_view text, std::string_view subject);
 
 /// Parses a finite number, with a decimal point or a decimal comma.
 std::optional<double> parseNumber(std::string_view text);

@@ -48,7 +48,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
     Json state = parseJson(readFile(path, "dataset's state", maxLineBytes), path.string());
     for (const Json &entry : state.contains("_data_files") ? state["_data_files"] : Json()) {
       Json name = entry.contains("filename") ? entry["filename"] : Json();
-      if (!name.is_string() || !staysInDirectory(name.get<std::string>()))
+      if (!name.is_string() || !isSafeRelativePath(name.get<std::string>()))
         throw badInput("'{}' names a file that is not in its directory", path.string());
       shards.push_back(directory / name.get<std::string>());
     }
@@ -85,7 +85,7 @@ class ColumnarTable final : public TableFormat {
 public:
   ColumnarTable(const DataSource &source, bool inMemory)
       : name(source.file), shards(source.shards), declared(source.classNames), inMemory(inMemory),
-        readsAllRows(!source.isFilledBy(maxInMemoryRows)) {
+        readsAllRows(!source.reachesLimit(maxInMemoryRows)) {
     if (std::error_code ignored; shards.empty())
       shards = fs::is_directory(source.file, ignored) ? listShards(source.file)
                                                       : std::vector{source.file};
@@ -115,9 +115,9 @@ public:
         throw badInput("the row is larger than the limit of {} MiB", arrowLimits.rowBytes >> 20);
       for (const auto &[column, names] : shardClassNames)
         if (auto cell = row.cells.find(column); cell != row.cells.end())
-          nameClasses(*cell, names);
+          replaceClassIdsWithNames(*cell, names);
     } catch (const Error &error) {
-      row.fault = error.what();
+      row.error = error.what();
     }
     return row;
   }
@@ -126,7 +126,7 @@ public:
     return (static_cast<double>(shard) + file->fractionRead()) / static_cast<double>(shards.size());
   }
 
-  bool restartWith(std::span<const std::string> wanted) override {
+  bool restartWithColumns(std::span<const std::string> wanted) override {
     std::erase_if(selected, [&](auto &column) { return std::ranges::count(wanted, column) == 0; });
     shard = rows = bytes = 0;
     open();

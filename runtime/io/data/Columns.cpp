@@ -11,11 +11,11 @@ namespace kiln {
 Columns::Columns(std::string owner, std::span<const std::string> names, bool named)
     : subject(std::move(owner)), all(names.begin(), names.end()), named(named) {
   for (size_t index = 0; index < all.size(); ++index)
-    byFoldedName.emplace(foldName(all[index]), index);
+    byFoldedName.emplace(normalizeColumnName(all[index]), index);
 }
 
 void Columns::merge(const std::string &name) {
-  if (std::string folded = foldName(name); !byFoldedName.contains(folded)) {
+  if (std::string folded = normalizeColumnName(name); !byFoldedName.contains(folded)) {
     byFoldedName.emplace(std::move(folded), all.size());
     all.push_back(name);
   }
@@ -23,7 +23,7 @@ void Columns::merge(const std::string &name) {
 
 std::optional<std::string> Columns::find(std::initializer_list<std::string_view> wanted) const {
   for (std::string_view name : wanted) {
-    auto [first, last] = byFoldedName.equal_range(foldName(name));
+    auto [first, last] = byFoldedName.equal_range(normalizeColumnName(name));
     if (std::count_if(first, last, [&](auto &entry) { return all[entry.second] == name; }) == 1)
       return std::string(name);
     if (std::distance(first, last) > 1)
@@ -67,23 +67,25 @@ bool isTextColumnName(std::string_view name) {
       " text textpair sentence question query premise hypothesis passage document context answer "
       "title headline subject body content abstract prompt response claim evidence ";
   // The two texts of a pair may be numbered or lettered.
-  std::string folded = foldName(name);
+  std::string folded = normalizeColumnName(name);
   return isAmong(folded, stems) || (folded.find_last_of("12ab") + 1 == folded.size() &&
                                     isAmong(folded.substr(0, folded.size() - 1), stems));
 }
 
 bool isIdColumnName(std::string_view name) {
-  return isBlank(name) || isAmong(foldName(name), " id idx index unnamed:0 indexlevel0 ");
+  return isBlank(name) ||
+         isAmong(normalizeColumnName(name), " id idx index unnamed:0 indexlevel0 ");
 }
 
-bool isUsualColumnName(std::string_view name) {
-  return isAmong(foldName(name),
+bool isConventionalColumnName(std::string_view name) {
+  return isAmong(normalizeColumnName(name),
                  " text textpair sentence sentence1 sentence2 question question1 question2 context "
                  "premise hypothesis query label labels id idx tokens words nertags tags image "
                  "imagepath audio audiopath path file filename ");
 }
 
-std::vector<std::string> findUsualTextColumns(const Columns &columns, std::string_view remedy) {
+std::vector<std::string> findConventionalTextColumns(const Columns &columns,
+                                                     std::string_view remedy) {
   constexpr std::pair<std::string_view, std::string_view> pairs[] = {{"text", "text_pair"},
                                                                      {"sentence1", "sentence2"},
                                                                      {"question", "sentence"},

@@ -49,7 +49,7 @@ private:
 
 /// Returns the one or two columns with conventional names for the model's text, or none. Throws if
 /// another column's name also suggests text, because that column would be silently dropped.
-std::vector<std::string> findUsualTextColumns(
+std::vector<std::string> findConventionalTextColumns(
     const Columns &columns,
     std::string_view remedy = "name the one or two that the model reads with --text_column_names");
 
@@ -60,7 +60,7 @@ bool isTextColumnName(std::string_view name);
 bool isIdColumnName(std::string_view name);
 
 /// Whether a line that holds this name is likely to be a header.
-bool isUsualColumnName(std::string_view name);
+bool isConventionalColumnName(std::string_view name);
 
 /// Quotes and joins the first few names for a message.
 std::string quoteNames(std::span<const std::string> names);

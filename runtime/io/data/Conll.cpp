@@ -183,7 +183,7 @@ private:
   void addWord(const Line &line, const Fields &fields) {
     if (line.tooLong)
       throw lineTooLong();
-    requireDecoded(line.text, "the line");
+    requireUtf8(line.text, "the line");
     // CoNLL-U lists a multiword token, numbered like "1-2", before the words that it contains.
     if (isNumbered && wordColumn > 0 && fields[0].find_first_of("-.") != std::string_view::npos &&
         fields[0].find_first_not_of("0123456789-.") == std::string_view::npos)
@@ -195,7 +195,7 @@ private:
       throw badInput("the line has {} fields, but most lines have {}", fields.size(), width);
     open.words.emplace_back(fields[wordColumn]);
     if (labelled)
-      open.tags.push_back(spellLabel(fields[tagColumn]));
+      open.tags.push_back(normalizeLabel(fields[tagColumn]));
   }
 
   void closeSentence() {

@@ -32,11 +32,12 @@ static std::vector<std::string> readCorpusTable(const DataSource &source, BadExa
 static std::vector<std::string> readCorpusLines(const DataSource &source, BadExamples &bad) {
   LineReader file(source.file, source.options.encoding);
   std::vector<std::string> texts;
-  for (file.requireHoldable(); std::optional<Line> line = file.nextLine(); file.requireHoldable())
+  for (file.requireFitsInMemory(); std::optional<Line> line = file.nextLine();
+       file.requireFitsInMemory())
     bad.passes(fmt::format("{}:{}", file.name(), line->number), [&] {
       if (line->tooLong)
         throw lineTooLong();
-      requireDecoded(line->text, "the line");
+      requireUtf8(line->text, "the line");
       if (line->text.find('\0') != std::string::npos)
         throw badInput("the line holds a zero byte, so it is not UTF-8 text; give --encoding");
       texts.push_back(std::move(line->text));

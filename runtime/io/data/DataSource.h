@@ -56,7 +56,7 @@ struct DataSource {
   }
 
   /// Whether `count` examples reach the limit, so that later rows need not be read.
-  bool isFilledBy(size_t count) const { return isWholeFile() && limit && count >= *limit; }
+  bool reachesLimit(size_t count) const { return isWholeFile() && limit && count >= *limit; }
 
 private:
   void requireExamples(size_t count) const;

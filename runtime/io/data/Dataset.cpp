@@ -75,7 +75,7 @@ bool isDataName(const fs::path &file) {
   if (name == "state.json" || name.starts_with("dataset_") || name.starts_with("cache-"))
     return false;
   return isColumnarName(file) || isJsonName(file) || isCsvName(file) || extension == ".txt" ||
-         extension.starts_with(".conll") || isMediaFile(file, Medium::Image);
+         extension.starts_with(".conll") || isMediaFile(file, Modality::Image);
 }
 
 } // namespace
@@ -194,7 +194,7 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
       source.shards.push_back(repository.require(file));
     return source;
   }
-  if (repository.isLocal() && isMediaFile(files.front(), Medium::Image)) {
+  if (repository.isLocal() && isMediaFile(files.front(), Modality::Image)) {
     fs::path directory = name.name;
     for (const fs::path &part : fs::path(files.front()).parent_path())
       if (directory /= part; !splitNamedIn(part).empty())

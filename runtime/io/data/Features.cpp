@@ -42,10 +42,10 @@ ClassNames findClassNames(const Json &features) {
   return found;
 }
 
-void nameClasses(Json &cell, const std::vector<std::string> &names) {
+void replaceClassIdsWithNames(Json &cell, const std::vector<std::string> &names) {
   if (cell.is_array())
     for (Json &item : cell)
-      nameClasses(item, names);
+      replaceClassIdsWithNames(item, names);
   if (!cell.is_number_integer())
     return;
   auto number = cell.get<int64_t>();

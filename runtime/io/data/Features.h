@@ -12,6 +12,6 @@ ClassNames findClassNames(const Json &features);
 
 /// Replaces each class id with its name, like `ClassLabel.int2str`. -1 means unlabelled, and
 /// becomes null.
-void nameClasses(Json &cell, const std::vector<std::string> &names);
+void replaceClassIdsWithNames(Json &cell, const std::vector<std::string> &names);
 
 } // namespace kiln

@@ -18,7 +18,7 @@ static bool mayHoldLabels(const Table &table, const std::string &column) {
   std::set<Json> values;
   size_t count = 0;
   for (const TableRow &row : table.sample()) {
-    if (!row.fault.empty())
+    if (!row.error.empty())
       continue;
     const Json &cell = row.at(column);
     if (cell.is_number() || (cell.is_string() && parseNumber(cell.get<std::string>())))
@@ -56,7 +56,7 @@ static bool hasLabelledLines(const DataSource &source, LineReader text) try {
   Table table(source, std::move(text));
   std::optional<std::string> label = findLabelColumn(table, source.options);
   auto hasLabel = [&](const TableRow &row) {
-    return row.fault.empty() && row.cells.contains(*label);
+    return row.error.empty() && row.cells.contains(*label);
   };
   return label &&
          10 * std::ranges::count_if(table.sample(), hasLabel) >= 9 * std::ssize(table.sample());
@@ -64,7 +64,7 @@ static bool hasLabelledLines(const DataSource &source, LineReader text) try {
   return false;
 }
 
-std::optional<std::string> findImpliedTask(const DataSource &source) {
+std::optional<std::string> inferTaskFromLabels(const DataSource &source) {
   if (isColumnar(source))
     return taskOfTable(Table(source), source.options);
   // Sampling a pipe would consume rows that training needs.

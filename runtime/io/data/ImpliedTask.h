@@ -7,6 +7,6 @@ namespace kiln {
 
 /// Returns "text-classification", "token-classification" or "squad", or nullopt for an unlabelled
 /// corpus. Throws if it is unclear whether a column holds labels.
-std::optional<std::string> findImpliedTask(const DataSource &source);
+std::optional<std::string> inferTaskFromLabels(const DataSource &source);
 
 } // namespace kiln

@@ -39,15 +39,16 @@ FieldColumns findFields(const Columns &columns, InputKind kind, const DataOption
     if (column)
       fields.emplace_back(field, *column);
   };
-  if (std::optional<Medium> medium = mediumOf(kind)) {
-    add(fieldOfMedium(*medium), findMediaColumn(columns, options, *medium));
+  if (std::optional<Modality> modality = modalityOf(kind)) {
+    add(fieldOfModality(*modality), findMediaColumn(columns, options, *modality));
     for (const char *field : {"language", "task"})
-      add(field, medium == Medium::Sound && named.empty() ? columns.find({field}) : std::nullopt);
+      add(field,
+          modality == Modality::Audio && named.empty() ? columns.find({field}) : std::nullopt);
   } else if (kind == InputKind::Questions) {
     add("question", named.empty() ? columns.find({"question"}) : named.front());
     add("context", named.empty() ? columns.find({"context"}) : named.back());
   } else {
-    fields = textFields(named.empty() ? findUsualTextColumns(columns) : named);
+    fields = textFields(named.empty() ? findConventionalTextColumns(columns) : named);
   }
   return fields;
 }
@@ -69,10 +70,10 @@ void renameMembers(Json &row, const FieldColumns &fields) {
 class TableInput final : public InputRows {
 public:
   TableInput(const std::filesystem::path &path, InputKind kind, DataOptions given)
-      : kind(kind), medium(mediumOf(kind)), options(std::move(given)),
+      : kind(kind), modality(modalityOf(kind)), options(std::move(given)),
         table(Table::openInput({path, options}, kind == InputKind::Questions ? ""
-                                                : medium ? fieldOfMedium(*medium)
-                                                         : "text")) {
+                                                : modality ? fieldOfModality(*modality)
+                                                           : "text")) {
     if (kind == InputKind::Questions && options.textColumns.size() == 1)
       throw badInput("--text_column_names takes two columns here: the question and the context");
     if (table.hasFixedColumns() && !table.columns().names().empty())
@@ -115,10 +116,10 @@ private:
       fixed = textFields(chooseTextColumns(table, options));
       return;
     }
-    if (medium)
-      requireMediaColumn(columns, options, *medium);
+    if (modality)
+      requireMediaColumn(columns, options, *modality);
     fixed = findFields(columns, kind, options);
-    if (!medium && fixed.size() < 2)
+    if (!modality && fixed.size() < 2)
       throw badInput("{} needs the columns 'question' and 'context'; {}. Name the two with "
                      "--text_column_names",
                      columns.owner(), columns.describe());
@@ -128,10 +129,10 @@ private:
   /// the id.
   void chooseOnlyField() {
     const Columns &columns = table.columns();
-    bool hasUsualName =
+    bool hasConventionalName =
         columns.find({"text", "sentence", "sentence1", "question1", "premise"}).has_value();
     if (kind == InputKind::Texts && options.textColumns.empty() && !columns.names().empty() &&
-        !hasUsualName)
+        !hasConventionalName)
       fixed = textFields(chooseTextColumns(table, options));
   }
 
@@ -166,8 +167,8 @@ private:
   }
 
   void fill(Json &fields, TableRow &row) {
-    if (!row.fault.empty())
-      throw badInput("{}", row.fault);
+    if (!row.error.empty())
+      throw badInput("{}", row.error);
     const FieldColumns &own = table.hasFixedColumns() ? fixed : fieldsOfRow(row.cells);
     // Pass the row on unchanged. The task reports the missing field and lists the present ones.
     if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
@@ -175,9 +176,9 @@ private:
     for (const auto &[field, column] : own.empty() ? fixed : own) {
       const Json &cell = row.at(column);
       bool isOptional = sameName(column, "text_pair") || field == "language" || field == "task";
-      if (isOptional && (cell.is_null() || (medium && cell == Json(""))))
+      if (isOptional && (cell.is_null() || (modality && cell == Json(""))))
         continue;
-      bool isFile = medium && !isOptional;
+      bool isFile = modality && !isOptional;
       // If each line is a request, the task checks the types itself.
       if (table.hasLines() && !cell.is_null() && !isFile)
         fields[field] = cell;
@@ -187,7 +188,7 @@ private:
   }
 
   InputKind kind;
-  std::optional<Medium> medium;
+  std::optional<Modality> modality;
   DataOptions options;
   Table table;
   FieldColumns fixed;
@@ -198,9 +199,9 @@ private:
 /// A row's id is its file's path inside the directory.
 class MediaInput final : public InputRows {
 public:
-  MediaInput(const std::filesystem::path &path, Medium medium, bool isDirectory)
-      : input(path), directory(isDirectory ? path : path.parent_path()), medium(medium),
-        files(isDirectory ? listMedia(path, medium) : std::vector{path.filename()}) {}
+  MediaInput(const std::filesystem::path &path, Modality modality, bool isDirectory)
+      : input(path), directory(isDirectory ? path : path.parent_path()), modality(modality),
+        files(isDirectory ? listMedia(path, modality) : std::vector{path.filename()}) {}
 
   std::optional<InputRow> next(bool) override {
     if (given == files.size())
@@ -208,7 +209,7 @@ public:
     const std::filesystem::path &file = files[given++];
     return InputRow{given,
                     {{"id", Json::parse(quoteJson(file.string()))},
-                     {fieldOfMedium(medium), (directory / file).string()}}};
+                     {fieldOfModality(modality), (directory / file).string()}}};
   }
 
   std::string name() const override { return input.string(); }
@@ -220,28 +221,28 @@ public:
 
 private:
   std::filesystem::path input, directory;
-  Medium medium;
+  Modality modality;
   std::vector<std::filesystem::path> files;
   size_t given = 0;
 };
 
 } // namespace
 
-void nameFields(Json &row, InputKind kind) {
+void renameToTaskFields(Json &row, InputKind kind) {
   requireObject(row);
   Columns columns = columnsOfRow(row);
   rejectPerRowSettings(columns, "");
   renameMembers(row, kind == InputKind::Texts
-                         ? textFields(findUsualTextColumns(
+                         ? textFields(findConventionalTextColumns(
                                columns, "remove it, or send a pair as `text` and `text_pair`"))
                          : findFields(columns, kind, {}));
 }
 
 std::unique_ptr<InputRows> InputRows::open(const std::filesystem::path &path, InputKind kind,
                                            const DataOptions &options) {
-  if (std::optional<Medium> medium = mediumOf(kind);
-      medium && (isMediaDirectory(path) || isMediaFile(path, *medium)))
-    return std::make_unique<MediaInput>(path, *medium, isMediaDirectory(path));
+  if (std::optional<Modality> modality = modalityOf(kind);
+      modality && (isMediaDirectory(path) || isMediaFile(path, *modality)))
+    return std::make_unique<MediaInput>(path, *modality, isMediaDirectory(path));
   return std::make_unique<TableInput>(path, kind, options);
 }
 

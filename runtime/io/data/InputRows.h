@@ -19,7 +19,7 @@ struct InputRow {
 
 /// Renames the members of a request's row to the task's field names. Throws for a member that looks
 /// like another text or like a setting, because the task would silently ignore it.
-void nameFields(Json &row, InputKind kind);
+void renameToTaskFields(Json &row, InputKind kind);
 
 class InputRows {
 public:

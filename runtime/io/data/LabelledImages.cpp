@@ -23,7 +23,7 @@ static void shuffleByName(std::vector<std::filesystem::path> &files) {
 
 static std::vector<LabelledText> readClassDirectories(DataSource source, bool labelled,
                                                       BadExamples &bad) {
-  std::vector<std::filesystem::path> files = listMedia(source.file, Medium::Image);
+  std::vector<std::filesystem::path> files = listMedia(source.file, Modality::Image);
   if (!source.isWholeFile() || (source.limit && labelled))
     shuffleByName(files);
   std::vector<LabelledText> examples;
@@ -36,7 +36,7 @@ static std::vector<LabelledText> readClassDirectories(DataSource source, bool la
     auto readLabel = [&] {
       if (!file.has_parent_path())
         throw badInput("the image is not in a class directory");
-      example.labels = {spellLabel(toValidUtf8(directory))};
+      example.labels = {normalizeLabel(toValidUtf8(directory))};
     };
     if (!labelled || bad.passes(path, readLabel))
       examples.push_back(std::move(example));
@@ -49,7 +49,7 @@ static std::vector<LabelledText> readClassDirectories(DataSource source, bool la
 LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad) {
   if (source.shards.empty() && isMediaDirectory(source.file))
     return {readClassDirectories(source, labelled, bad)};
-  return readLabelledTexts(source, labelled, bad, Medium::Image);
+  return readLabelledTexts(source, labelled, bad, Modality::Image);
 }
 
 } // namespace kiln

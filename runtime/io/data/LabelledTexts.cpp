@@ -13,7 +13,7 @@ static void readLabels(const Json &cell, const std::string &column, LabelledText
   example.hasLabelList = list.has_value();
   example.labels = list ? std::move(*list) : std::vector{textOfCell(cell, column)};
   for (std::string &label : example.labels)
-    label = spellLabel(label);
+    label = normalizeLabel(label);
 }
 
 /// The columns were chosen from the first rows, but a later JSON row may have more fields.
@@ -26,15 +26,15 @@ static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled) 
 }
 
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
-                                std::optional<Medium> medium) {
+                                std::optional<Modality> modality) {
   Table table(source);
   const DataOptions &options = source.options;
   std::string label = labelled ? requireLabelColumn(table, options) : "";
   std::vector<std::string> texts =
-      medium ? std::vector{requireMediaColumn(table.columns(), options, *medium)}
-             : chooseTextColumns(table, options);
+      modality ? std::vector{requireMediaColumn(table.columns(), options, *modality)}
+               : chooseTextColumns(table, options);
   std::vector<std::pair<std::string, std::string>> roles{
-      {medium ? "the file" : "the text", texts.front()}};
+      {modality ? "the file" : "the text", texts.front()}};
   if (texts.size() == 2)
     roles.emplace_back("the second text", texts.back());
   if (labelled)
@@ -42,7 +42,7 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
   table.use(roles);
 
   LabelledTexts data{.classNames = table.classNamesOf(label)};
-  for (uint64_t index = 0; !source.isFilledBy(data.examples.size()); ++index) {
+  for (uint64_t index = 0; !source.reachesLimit(data.examples.size()); ++index) {
     std::optional<TableRow> row = table.next();
     if (!row)
       break;
@@ -52,12 +52,12 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
     auto readCells = [&] {
       const Json &first = row->at(texts.front());
       example.text =
-          medium ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
+          modality ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
       if (const std::string &pair = texts.back(); texts.size() == 2)
         example.pair = row->at(pair).is_null() && sameName(pair, "text_pair")
                            ? ""
                            : textOfCell(row->at(pair), pair);
-      if (!table.hasFixedColumns() && !medium && options.textColumns.empty())
+      if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
         rejectUnseenTextFields(*row, table.columns());
       if (labelled)
         readLabels(row->at(label), label, example);

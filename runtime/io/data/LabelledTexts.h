@@ -25,6 +25,6 @@ using LabelledTexts = LabelledData<LabelledText>;
 /// Returns the source's valid examples, and throws if there are none. With a `modality`, each text
 /// is the path or data URL of an image or audio file.
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
-                                std::optional<Medium> medium = std::nullopt);
+                                std::optional<Modality> modality = std::nullopt);
 
 } // namespace kiln

@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-std::string spellLabel(std::string_view cell) {
+std::string normalizeLabel(std::string_view cell) {
   std::string_view label = trimmed(cell);
   if (label.empty())
     throw badInput("the label is empty");
@@ -59,7 +59,7 @@ static bool isProbability(const std::string &label) {
   return number >= 0 && number <= 1;
 }
 
-bool holdTargets(const LabelledTexts &data) {
+bool hasTargetVectors(const LabelledTexts &data) {
   size_t count = data.examples.front().labels.size();
   bool hasFraction = false, allInUnitInterval = true;
   for (const LabelledText &example : data.examples) {
@@ -91,7 +91,7 @@ LabelSet labelsOf(const LabelledTexts &data, std::string_view source) {
   for (const LabelledText &example : data.examples)
     labels.insert(example.labels.begin(), example.labels.end());
   bool areProbabilities = std::ranges::all_of(labels, isProbability);
-  if (holdTargets(data)) {
+  if (hasTargetVectors(data)) {
     LabelSet set{areProbabilities ? LabelSet::MultiLabel : LabelSet::Regression};
     while (set.names.size() < data.examples.front().labels.size())
       set.names.push_back(std::to_string(set.names.size()));
@@ -118,7 +118,7 @@ LabelSet labelsOf(const TaggedSentences &data, std::string_view source) {
   return sortedClasses(tags, LabelSet::SingleLabel, source);
 }
 
-bool areUnnamed(std::span<const std::string> names) {
+bool areUnnamedLabels(std::span<const std::string> names) {
   for (size_t index = 0; index < names.size(); ++index)
     if (std::string number = std::to_string(index);
         names[index] != number && names[index] != "LABEL_" + number)
@@ -134,10 +134,10 @@ double scoreOfLabel(std::string_view label) {
 
 LabelIndex::LabelIndex(std::vector<std::string> list, std::span<const std::string> declared)
     : names(std::move(list)) {
-  if (!declared.empty() && (areUnnamed(names) || areUnnamed(declared)) &&
+  if (!declared.empty() && (areUnnamedLabels(names) || areUnnamedLabels(declared)) &&
       !(std::ranges::all_of(names, isNumeral) && std::ranges::all_of(declared, isNumeral))) {
     for (size_t index = 0; index < std::min(names.size(), declared.size()); ++index)
-      classes.emplace(spellLabel(declared[index]), index);
+      classes.emplace(normalizeLabel(declared[index]), index);
     return;
   }
   for (int32_t index = 0; index < std::ssize(names); ++index)
@@ -147,7 +147,7 @@ LabelIndex::LabelIndex(std::vector<std::string> list, std::span<const std::strin
   bool takesIndices = declared.empty() && !std::ranges::all_of(names, isNumeral);
   for (int32_t index = 0; index < std::ssize(names); ++index)
     if (takesIndices || !isBlank(names[index]))
-      classes.emplace(takesIndices ? std::to_string(index) : spellLabel(names[index]), index);
+      classes.emplace(takesIndices ? std::to_string(index) : normalizeLabel(names[index]), index);
 }
 
 int32_t LabelIndex::classOf(const std::string &label) const {

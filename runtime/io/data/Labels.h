@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// Trims a label, and converts a number to its shortest form. Throws if the label is blank.
-std::string spellLabel(std::string_view cell);
+std::string normalizeLabel(std::string_view cell);
 
 struct LabelSet {
   enum Problem { SingleLabel, MultiLabel, Regression };
@@ -31,10 +31,10 @@ LabelSet labelsOf(const TaggedSentences &data, std::string_view source);
 
 /// Whether each example's list has one target per output, like [0, 1, 1] or [0.1, 0.9], instead of
 /// naming classes.
-bool holdTargets(const LabelledTexts &data);
+bool hasTargetVectors(const LabelledTexts &data);
 
 /// Whether the names are placeholders: LABEL_0, LABEL_1 and so on, or 0, 1 and so on.
-bool areUnnamed(std::span<const std::string> names);
+bool areUnnamedLabels(std::span<const std::string> names);
 
 /// Parses a regression target. Throws if the label is not a number.
 double scoreOfLabel(std::string_view label);

@@ -16,7 +16,7 @@ std::string errorLine(std::string_view id, uint64_t line, std::string_view error
   return replyLine(id, fmt::format(R"("line": {}, "error": {})", line, quoteJson(error)));
 }
 
-LineExchange::LineExchange(RowTracker &rows, const OutputRequest &output)
+ReplyWriter::ReplyWriter(RowTracker &rows, const OutputRequest &output)
     : rows(rows), writer(output) {
   if (const std::optional<PartialFile> &file = writer.partialFile()) {
     LineReader earlier(file->partialPath(), "", SIZE_MAX);
@@ -34,7 +34,7 @@ LineExchange::LineExchange(RowTracker &rows, const OutputRequest &output)
     rows.showProgress();
 }
 
-void LineExchange::reply(const PendingRow &pendingRow, std::string_view fields) {
+void ReplyWriter::reply(const PendingRow &pendingRow, std::string_view fields) {
   writer.write(pendingRow.error.empty()
                    ? replyLine(pendingRow.id, fields)
                    : errorLine(pendingRow.id, pendingRow.line, pendingRow.error),
@@ -42,7 +42,7 @@ void LineExchange::reply(const PendingRow &pendingRow, std::string_view fields) 
   rows.close(pendingRow);
 }
 
-void LineExchange::finish() {
+void ReplyWriter::finish() {
   writer.commit();
   rows.finish(R"(an "error")");
 }

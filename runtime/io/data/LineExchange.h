@@ -13,11 +13,11 @@ std::string replyLine(std::string_view id, std::string_view fields);
 /// The output line for a bad input line.
 std::string errorLine(std::string_view id, uint64_t line, std::string_view error);
 
-class LineExchange {
+class ReplyWriter {
 public:
   /// With `resume`, skips the input rows that the partial output already covers. `rows` must
   /// outlive this object.
-  LineExchange(RowTracker &rows, const OutputRequest &output);
+  ReplyWriter(RowTracker &rows, const OutputRequest &output);
 
   /// Writes `fields`, which are the members of a JSON object, or else the row's error. Call it once
   /// for each pending row, in order.

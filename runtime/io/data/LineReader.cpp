@@ -154,16 +154,16 @@ std::string_view LineReader::peekLine() {
   }
 }
 
-void LineReader::requireHoldable() const {
+void LineReader::requireFitsInMemory() const {
   if (fileBytes.value_or(bytesRead) > maxDataFileBytes)
     throw badInput("the data file '{}' is larger than the limit of {} GiB", source,
                    maxDataFileBytes >> 30);
 }
 
 std::string_view LineReader::peekAll() {
-  requireHoldable();
+  requireFitsInMemory();
   buffer.reserve(fileBytes.value_or(0) + 1);
-  for (; !ended; requireHoldable())
+  for (; !ended; requireFitsInMemory())
     readBlock(/*wait=*/true);
   return std::string_view(buffer).substr(lineStart);
 }

@@ -40,7 +40,7 @@ public:
   std::string_view peekAll();
 
   /// Throws if the file is too large to be held in memory.
-  void requireHoldable() const;
+  void requireFitsInMemory() const;
 
   /// For errors: the path, or "standard input".
   const std::string &name() const { return source; }
@@ -56,7 +56,7 @@ private:
 
   std::string source, encoding;
   size_t limit;
-  Descriptor descriptor;
+  FileDescriptor descriptor;
   std::optional<uint64_t> fileBytes;
   /// The iconv descriptor, or null for UTF-8.
   std::unique_ptr<void, int (*)(void *)> converter{nullptr, nullptr};

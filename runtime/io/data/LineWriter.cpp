@@ -24,7 +24,8 @@ LineWriter::LineWriter(const OutputRequest &request) : path(request.path) {
   }
   if (request.resume)
     throw badInput("--resume continues a file; name it with --output");
-  stream = isStandard ? Descriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) : openStream(path);
+  stream =
+      isStandard ? FileDescriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) : openStream(path);
   if (isStandard)
     path = "standard output";
 }

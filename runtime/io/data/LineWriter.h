@@ -30,7 +30,7 @@ private:
   std::filesystem::path path;
   /// Exactly one of these is open.
   std::optional<PartialFile> file;
-  Descriptor stream;
+  FileDescriptor stream;
 };
 
 } // namespace kiln

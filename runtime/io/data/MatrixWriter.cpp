@@ -26,7 +26,7 @@ static std::string npyHeader(uint64_t rows, size_t width) {
   return header + '\n';
 }
 
-MatrixWriter::MatrixWriter(const OutputRequest &request, size_t width)
+NpyWriter::NpyWriter(const OutputRequest &request, size_t width)
     : path(request.path), width(width) {
   if (isStream(path)) {
     if (request.resume)
@@ -46,17 +46,17 @@ MatrixWriter::MatrixWriter(const OutputRequest &request, size_t width)
   if (count == 0)
     file->append(npyHeader(0, width));
   else
-    kept = Descriptor(::open(file->partialPath().c_str(), O_RDONLY | O_CLOEXEC));
+    kept = FileDescriptor(::open(file->partialPath().c_str(), O_RDONLY | O_CLOEXEC));
 }
 
-bool MatrixWriter::isKeptRowMissing(uint64_t index) const {
+bool NpyWriter::isKeptRowMissing(uint64_t index) const {
   float first = 0;
   return ::pread(kept.get(), &first, sizeof first, npyHeaderBytes + index * width * sizeof first) >
              0 &&
          std::isnan(first);
 }
 
-void MatrixWriter::write(std::span<const float> row, uint64_t rowHash) {
+void NpyWriter::write(std::span<const float> row, uint64_t rowHash) {
   std::string_view bytes(reinterpret_cast<const char *>(row.data()), row.size_bytes());
   if (file)
     file->appendRow(bytes, rowHash);
@@ -65,7 +65,7 @@ void MatrixWriter::write(std::span<const float> row, uint64_t rowHash) {
   ++count;
 }
 
-void MatrixWriter::commit() {
+void NpyWriter::commit() {
   if (file)
     return file->commit(npyHeader(count, width));
   MappedFile rows(fmt::format("/proc/self/fd/{}", ::fileno(spool.get())), "temporary file");

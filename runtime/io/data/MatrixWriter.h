@@ -10,10 +10,10 @@
 
 namespace kiln {
 
-class MatrixWriter {
+class NpyWriter {
 public:
   /// With `resume`, the complete rows of an earlier F.partial are kept.
-  MatrixWriter(const OutputRequest &request, size_t width);
+  NpyWriter(const OutputRequest &request, size_t width);
 
   /// Absent for a stream.
   const std::optional<PartialFile> &partialFile() const { return file; }
@@ -35,7 +35,7 @@ private:
   /// The header comes first and holds the row count, so rows for a stream are buffered in a
   /// temporary file.
   std::unique_ptr<std::FILE, int (*)(std::FILE *)> spool{nullptr, std::fclose};
-  Descriptor stream, kept;
+  FileDescriptor stream, kept;
 };
 
 } // namespace kiln

@@ -8,13 +8,15 @@
 
 namespace kiln {
 
-const char *fieldOfMedium(Medium medium) { return medium == Medium::Image ? "image" : "audio"; }
+const char *fieldOfModality(Modality modality) {
+  return modality == Modality::Image ? "image" : "audio";
+}
 
-bool isMediaFile(const std::filesystem::path &path, Medium medium) {
+bool isMediaFile(const std::filesystem::path &path, Modality modality) {
   // Formats that Kiln cannot decode are listed too, so that they cause an error instead of being
   // skipped.
   std::string_view extensions =
-      medium == Medium::Image
+      modality == Modality::Image
           ? ".jpg .jpeg .jfif .png .bmp .gif .webp .tif .tiff .heic .avif "
           : ".wav .flac .ogg .oga .opus .mp3 .aif .aiff .au .m4a .aac .wma .webm "
             ".mp4 .mka .mkv .mov .caf .amr .w64 .sph ";
@@ -23,7 +25,7 @@ bool isMediaFile(const std::filesystem::path &path, Medium medium) {
 }
 
 bool isMediaFile(const std::filesystem::path &path) {
-  return isMediaFile(path, Medium::Image) || isMediaFile(path, Medium::Sound);
+  return isMediaFile(path, Modality::Image) || isMediaFile(path, Modality::Audio);
 }
 
 bool isMediaDirectory(const std::filesystem::path &path) {
@@ -37,7 +39,7 @@ bool isMediaDirectory(const std::filesystem::path &path) {
 }
 
 std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory,
-                                             Medium medium) {
+                                             Modality modality) {
   namespace fs = std::filesystem;
   constexpr int maxDepth = 16;
   std::vector<fs::path> files;
@@ -51,7 +53,7 @@ std::vector<std::filesystem::path> listMedia(const std::filesystem::path &direct
                        directory.string(), maxDepth);
       if (name.starts_with('.') || name == "__MACOSX")
         entry.disable_recursion_pending();
-      else if (isMediaFile(name, medium) && !entry->is_directory())
+      else if (isMediaFile(name, modality) && !entry->is_directory())
         files.push_back(entry->path().lexically_relative(directory));
     }
   } catch (const fs::filesystem_error &error) {
@@ -60,14 +62,14 @@ std::vector<std::filesystem::path> listMedia(const std::filesystem::path &direct
   }
   if (files.empty())
     throw badInput("the directory '{}' holds no {}", directory.string(),
-                   medium == Medium::Image ? "JPEG or PNG file"
-                                           : "WAV, FLAC, MP3 or other audio file");
+                   modality == Modality::Image ? "JPEG or PNG file"
+                                               : "WAV, FLAC, MP3 or other audio file");
   std::ranges::sort(files);
   return files;
 }
 
-std::filesystem::path locateListed(const std::filesystem::path &path,
-                                   const std::filesystem::path &list) {
+std::filesystem::path resolveListedPath(const std::filesystem::path &path,
+                                        const std::filesystem::path &list) {
   std::error_code absent;
   std::filesystem::path beside = list.parent_path() / path;
   return !std::filesystem::exists(path, absent) && std::filesystem::exists(beside, absent) ? beside

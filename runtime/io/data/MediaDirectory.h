@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-enum class Medium { Image, Sound };
+enum class Modality { Image, Audio };
 
 /// The fields that a task reads from each row.
 enum class InputKind {
@@ -18,12 +18,12 @@ enum class InputKind {
   /// `image`, a path or a data URL.
   Images,
   /// `audio`, a path or a data URL.
-  Sounds,
+  Audio,
 };
 
-inline std::optional<Medium> mediumOf(InputKind kind) {
-  if (kind == InputKind::Images || kind == InputKind::Sounds)
-    return kind == InputKind::Images ? Medium::Image : Medium::Sound;
+inline std::optional<Modality> modalityOf(InputKind kind) {
+  if (kind == InputKind::Images || kind == InputKind::Audio)
+    return kind == InputKind::Images ? Modality::Image : Modality::Audio;
   return std::nullopt;
 }
 
@@ -31,20 +31,21 @@ inline std::optional<Medium> mediumOf(InputKind kind) {
 bool isMediaDirectory(const std::filesystem::path &path);
 
 /// "image" or "audio": the field of a row that holds such a file's path.
-const char *fieldOfMedium(Medium medium);
+const char *fieldOfModality(Modality modality);
 
 /// Recursively lists the files with an extension of this modality, sorted and relative to
 /// `directory`. Hidden files and directories are skipped. Throws if there are none.
-std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory, Medium medium);
+std::vector<std::filesystem::path> listMedia(const std::filesystem::path &directory,
+                                             Modality modality);
 
 /// Whether the file has an extension of this modality.
-bool isMediaFile(const std::filesystem::path &path, Medium medium);
+bool isMediaFile(const std::filesystem::path &path, Modality modality);
 /// Whether the file has an image or audio extension.
 bool isMediaFile(const std::filesystem::path &path);
 
 /// Returns `path` if it exists, and otherwise resolves it relative to the directory of `list`, the
 /// file that refers to it.
-std::filesystem::path locateListed(const std::filesystem::path &path,
-                                   const std::filesystem::path &list);
+std::filesystem::path resolveListedPath(const std::filesystem::path &path,
+                                        const std::filesystem::path &list);
 
 } // namespace kiln

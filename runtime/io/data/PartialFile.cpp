@@ -24,7 +24,8 @@ static Error cannotWrite(const std::filesystem::path &name) {
   return failure("cannot write '{}': {}", name.string(), std::strerror(errno));
 }
 
-static void truncateTo(const Descriptor &file, uint64_t bytes, const std::filesystem::path &name) {
+static void truncateTo(const FileDescriptor &file, uint64_t bytes,
+                       const std::filesystem::path &name) {
   if (::ftruncate(file.get(), bytes) != 0 || ::lseek(file.get(), 0, SEEK_END) < 0)
     throw cannotWrite(name);
 }
@@ -33,7 +34,7 @@ PartialFile::PartialFile(const OutputRequest &request, const Keep &keep)
     : path(request.path), destination(prepareDestination(path)), partial(partialPathsOf(path)[0]),
       jobPath(partialPathsOf(path)[1]) {
   auto open = [&](const std::filesystem::path &name) {
-    Descriptor file(::open(name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
+    FileDescriptor file(::open(name.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666));
     if (file.get() < 0)
       throw badInput("cannot write '{}': {}", name.string(), std::strerror(errno));
     inheritPermissions(file, destination);

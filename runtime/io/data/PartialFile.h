@@ -64,7 +64,7 @@ private:
 
   /// `partial` is empty once it is renamed.
   std::filesystem::path path, destination, partial, jobPath;
-  Descriptor descriptor, job;
+  FileDescriptor descriptor, job;
   Kept kept;
   uint64_t firstHash = 0;
 };

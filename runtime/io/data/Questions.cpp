@@ -91,8 +91,8 @@ public:
       if (!row)
         break;
       std::string where = table.placeOf(row->line);
-      if (!row->fault.empty()) {
-        bad.report(where, row->fault);
+      if (!row->error.empty()) {
+        bad.report(where, row->error);
         continue;
       }
       for (const auto &[field, column] : fields)

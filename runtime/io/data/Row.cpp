@@ -18,7 +18,7 @@ Json parseRow(std::string_view text) {
   try {
     row = parseJson(text, "");
   } catch (const Error &error) {
-    requireDecoded(text, "the row");
+    requireUtf8(text, "the row");
     std::string_view message = error.what();
     throw badInput("{}; each row must be one JSON object, without NaN",
                    message.substr(message.find(": ") + 2));

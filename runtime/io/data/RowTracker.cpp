@@ -11,13 +11,13 @@ std::string idOfRow(const Json &row) { return row.contains("id") ? idJson(row["i
 
 RowTracker::RowTracker(const std::filesystem::path &input, InputKind kind,
                        const DataOptions &options)
-    : reader(InputRows::open(input, kind, options)), medium(mediumOf(kind)) {}
+    : reader(InputRows::open(input, kind, options)), modality(modalityOf(kind)) {}
 
 uint64_t RowTracker::hashOf(const InputRow &row) const {
   std::vector<uint8_t> packed = Json::to_msgpack(row.fields);
   uint64_t hash = pef::checksum(std::as_bytes(std::span(packed))) + !row.error.empty();
-  if (medium && row.error.empty() && row.fields.contains(fieldOfMedium(*medium)))
-    hash += pef::checksumOfFile(textOf(row.fields, fieldOfMedium(*medium))).value_or(0);
+  if (modality && row.error.empty() && row.fields.contains(fieldOfModality(*modality)))
+    hash += pef::checksumOfFile(textOf(row.fields, fieldOfModality(*modality))).value_or(0);
   return hash;
 }
 

@@ -56,7 +56,7 @@ private:
   void noteBad(const PendingRow &pendingRow);
 
   std::unique_ptr<InputRows> reader;
-  std::optional<Medium> medium;
+  std::optional<Modality> modality;
   bool hashesRows = false;
   std::optional<Progress> progress;
   double fractionSkipped = 0;

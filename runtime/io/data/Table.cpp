@@ -13,8 +13,8 @@ namespace kiln {
 
 const Json &TableRow::at(const std::string &column) const {
   static const Json absent;
-  if (!fault.empty())
-    throw badInput("{}", fault);
+  if (!error.empty())
+    throw badInput("{}", error);
   if (auto found = cells.find(column); found != cells.end())
     return *found;
   for (auto cell = cells.begin(); cell != cells.end(); ++cell)
@@ -55,7 +55,7 @@ static std::unique_ptr<TableFormat> openText(const DataSource &source, LineReade
 
 static std::unique_ptr<TableFormat> openInMemory(const DataSource &source, LineReader text) {
   // A pipe's size is known only after it has been read.
-  text.isRegularFile() ? text.requireHoldable() : void(text.peekAll());
+  text.isRegularFile() ? text.requireFitsInMemory() : void(text.peekAll());
   return openText(source, std::move(text));
 }
 
@@ -63,8 +63,8 @@ static Table &&requireRows(Table &&table) {
   if (table.sample().empty())
     throw badInput("'{}' holds no row of data", table.name());
   if (const TableRow &first = table.sample().front();
-      table.columns().names().empty() && !first.fault.empty())
-    throw badInput("{}: {}", table.placeOf(first.line), first.fault);
+      table.columns().names().empty() && !first.error.empty())
+    throw badInput("{}: {}", table.placeOf(first.line), first.error);
   return std::move(table);
 }
 
@@ -113,7 +113,7 @@ std::vector<std::string> Table::classNamesOf(const std::string &column) const {
   return found == format->classNames.end() ? std::vector<std::string>() : found->second;
 }
 
-void Table::useAll() { std::ranges::for_each(std::exchange(format->remarks, {}), inform); }
+void Table::useAll() { std::ranges::for_each(std::exchange(format->notes, {}), inform); }
 
 void Table::use(std::span<const std::pair<std::string, std::string>> roles) {
   useAll();
@@ -130,7 +130,7 @@ void Table::use(std::span<const std::pair<std::string, std::string>> roles) {
   inform(fmt::format("'{}'{}: {}{}{}", file, columns().areNamed() ? "" : " has no header",
                      fmt::join(uses, ", "),
                      unused.empty() ? "" : "; not used: ", quoteNames(unused)));
-  if (format->restartWith(used))
+  if (format->restartWithColumns(used))
     lookahead.clear();
 }
 

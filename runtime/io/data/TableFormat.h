@@ -14,7 +14,7 @@ struct TableRow {
   /// An object, unless there is an error.
   Json cells;
   /// Why the row cannot be read, or empty.
-  std::string fault;
+  std::string error;
 
   /// Returns the cell, or JSON null if it is missing. Throws if the row has an error.
   const Json &at(const std::string &column) const;
@@ -30,7 +30,7 @@ public:
   virtual std::optional<double> fractionRead() const = 0;
 
   /// A format that supports column projection restarts with only these columns, and returns true.
-  virtual bool restartWith(std::span<const std::string> /*columns*/) { return false; }
+  virtual bool restartWithColumns(std::span<const std::string> /*columns*/) { return false; }
 
   /// Absent where each row names its own fields.
   std::optional<Columns> columns;
@@ -38,7 +38,7 @@ public:
   /// Set if rows have no line numbers. Errors then name a row by index, as in "data[0]" or "[0]".
   std::optional<std::string> arrayName;
   /// Notes for the user on how the file was read, such as title lines that were skipped.
-  std::vector<std::string> remarks;
+  std::vector<std::string> notes;
 };
 
 /// `usual` is the delimiter that the file's name suggests.

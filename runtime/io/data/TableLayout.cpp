@@ -51,8 +51,8 @@ public:
     return isTable ? std::pair(knownNames, consistentRows) : std::pair<size_t, size_t>();
   }
 
-  TableLayout layout(const std::string &file) const {
-    TableLayout found{.dialect = dialect};
+  CsvLayout layout(const std::string &file) const {
+    CsvLayout found{.dialect = dialect};
     if (records.empty())
       return found;
     found.hasHeader = header || (options->header ? *options->header : inferHeader(file));
@@ -91,7 +91,7 @@ private:
       // A number counts as a column name only if the user says that there is a header.
       return !name.empty() && sameName(cell, name) && (options->header || !parseNumber(name));
     };
-    return isUsualColumnName(cell) || isNamed(options->labelColumn) ||
+    return isConventionalColumnName(cell) || isNamed(options->labelColumn) ||
            std::ranges::any_of(options->textColumns, isNamed);
   }
 
@@ -215,8 +215,8 @@ private:
 
 } // namespace
 
-TableLayout findLayout(std::string_view text, const std::string &file, char usual,
-                       const DataOptions &options) {
+CsvLayout sniffCsvLayout(std::string_view text, const std::string &file, char usual,
+                         const DataOptions &options) {
   bool quotesTabs = !hasPlainQuotes(text);
   auto read = [&](char delimiter) {
     bool isTsv = delimiter == '\t' || (delimiter == Dialect::none && usual == '\t');

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-struct TableLayout {
+struct CsvLayout {
   Dialect dialect;
   /// The header's names, or "1", "2" and so on where there is none.
   std::vector<std::string> columns;
@@ -22,7 +22,7 @@ struct TableLayout {
 
 /// `usual` is the delimiter that the file's extension suggests. If the layout is ambiguous, throws
 /// an error that names the flag to set.
-TableLayout findLayout(std::string_view text, const std::string &file, char usual,
-                       const DataOptions &options);
+CsvLayout sniffCsvLayout(std::string_view text, const std::string &file, char usual,
+                         const DataOptions &options);
 
 } // namespace kiln

@@ -20,7 +20,7 @@ static std::vector<std::string> itemsOfCell(const Json &cell, const std::string 
 
 static void rejectOneWordRows(const Table &table, const std::string &words) {
   auto isOneWord = [&](const TableRow &row) {
-    const Json &cell = row.fault.empty() ? row.at(words) : row.cells;
+    const Json &cell = row.error.empty() ? row.at(words) : row.cells;
     return cell.is_string() &&
            cell.get_ref<const std::string &>().find_first_of(" [") == std::string::npos;
   };
@@ -47,7 +47,7 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
   table.use(roles);
 
   TaggedSentences data{.classNames = table.classNamesOf(tags)};
-  for (uint64_t index = 0; !source.isFilledBy(data.examples.size()); ++index) {
+  for (uint64_t index = 0; !source.reachesLimit(data.examples.size()); ++index) {
     std::optional<TableRow> row = table.next();
     if (!row)
       break;
@@ -61,7 +61,7 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
       if (!labelled)
         return;
       for (const std::string &tag : itemsOfCell(row->at(tags), tags))
-        sentence.tags.push_back(spellLabel(tag));
+        sentence.tags.push_back(normalizeLabel(tag));
       if (sentence.tags.size() != sentence.words.size())
         throw badInput("the sentence has {} words, but {} tags", sentence.words.size(),
                        sentence.tags.size());
@@ -79,7 +79,7 @@ static bool isTableOfSentences(const DataSource &source, LineReader &text) {
     return true;
   std::vector<std::string_view> header = splitFields(text.peekLine(), '\t');
   return header.size() + (extensionOf(source.file) == ".tsv") > 1 &&
-         std::ranges::any_of(header, isUsualColumnName) && !looksLikeConll(text);
+         std::ranges::any_of(header, isConventionalColumnName) && !looksLikeConll(text);
 }
 
 TaggedSentences readTaggedSentences(const DataSource &source, bool labelled, BadExamples &bad) {

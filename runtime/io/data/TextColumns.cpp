@@ -16,7 +16,7 @@ class SampledColumn {
 public:
   SampledColumn(const Table &table, const std::string &column) {
     for (const TableRow &row : table.sample())
-      if (row.fault.empty() && !isBlank(row.cells.value(column, "")))
+      if (row.error.empty() && !isBlank(row.cells.value(column, "")))
         cells.push_back(row.cells[column]);
   }
 
@@ -118,7 +118,7 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
   std::vector<std::string> names = table.columns().names();
   if (std::optional<std::string> label = findLabelColumn(table, options))
     std::erase(names, *label);
-  texts = findUsualTextColumns(Columns(table.columns().owner(), names));
+  texts = findConventionalTextColumns(Columns(table.columns().owner(), names));
   if (texts.empty())
     texts = findRemainingColumns(table, options);
   for (const std::string &text : texts)
@@ -128,23 +128,24 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
 }
 
 std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,
-                                           Medium medium) {
+                                           Modality modality) {
   if (options.textColumns.size() > 1)
     throw badInput("--text_column_names takes one column for images or audio");
   if (!options.textColumns.empty())
     return columns.require(options.textColumns.front(), "--text_column_names");
-  std::string field = fieldOfMedium(medium);
+  std::string field = fieldOfModality(modality);
   if (!columns.areNamed())
     return columns.find({"1"});
   return columns.find({field, field + "_path", "path", "file", "file_name"});
 }
 
-std::string requireMediaColumn(const Columns &columns, const DataOptions &options, Medium medium) {
-  if (std::optional<std::string> column = findMediaColumn(columns, options, medium))
+std::string requireMediaColumn(const Columns &columns, const DataOptions &options,
+                               Modality modality) {
+  if (std::optional<std::string> column = findMediaColumn(columns, options, modality))
     return *column;
   throw badInput("{} needs a column '{}' with the files' paths; {}. Name another with "
                  "--text_column_names",
-                 columns.owner(), fieldOfMedium(medium), columns.describe());
+                 columns.owner(), fieldOfModality(modality), columns.describe());
 }
 
 std::string mediaOfCell(const Json &cell, const std::string &column, const Table &table) {
@@ -154,7 +155,7 @@ std::string mediaOfCell(const Json &cell, const std::string &column, const Table
   if (cell.is_binary())
     return "data:;base64," + encodeBase64(std::as_bytes(std::span(cell.get_binary())));
   std::string path = textOfCell(cell.contains("path") ? cell["path"] : cell, column);
-  return path.starts_with("data:") ? path : locateListed(path, table.name()).string();
+  return path.starts_with("data:") ? path : resolveListedPath(path, table.name()).string();
 }
 
 } // namespace kiln

@@ -24,8 +24,9 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
 /// Returns the column of --text_column_names, one with a conventional name, or the first column if
 /// there is no header.
 std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,
-                                           Medium medium);
-std::string requireMediaColumn(const Columns &columns, const DataOptions &options, Medium medium);
+                                           Modality modality);
+std::string requireMediaColumn(const Columns &columns, const DataOptions &options,
+                               Modality modality);
 
 /// Returns the cell's path, resolved relative to `table` if necessary, or its embedded file as a
 /// data URL.

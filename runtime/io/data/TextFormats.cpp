@@ -22,13 +22,13 @@ class CsvTable final : public TableFormat {
 public:
   CsvTable(LineReader source, char usual, const DataOptions &options)
       : file(std::move(source)), text(file.peekAll()),
-        layout(findLayout(text, file.name(), usual, options)), reader(text, layout.dialect) {
+        layout(sniffCsvLayout(text, file.name(), usual, options)), reader(text, layout.dialect) {
     if (layout.columns.size() > maxColumns)
       throw badInput("'{}' has more than the limit of {} columns", file.name(), maxColumns);
     columns.emplace(fmt::format("'{}'", file.name()), layout.columns, layout.hasHeader);
     for (const Record &title : layout.titles)
-      remarks.push_back(fmt::format("{}:{}: skipped the title {}", file.name(), title.line,
-                                    quoteNames(std::span(title.cells).first(title.filled()))));
+      notes.push_back(fmt::format("{}:{}: skipped the title {}", file.name(), title.line,
+                                  quoteNames(std::span(title.cells).first(title.filled()))));
   }
 
   std::optional<TableRow> next(bool) override {
@@ -83,7 +83,7 @@ private:
 
   LineReader file;
   std::string_view text;
-  TableLayout layout;
+  CsvLayout layout;
   CsvReader reader;
 };
 
@@ -201,7 +201,7 @@ std::unique_ptr<TableFormat> openPlainLines(LineReader text, std::string field) 
                      "for plain text; remove or fix the first line");
     return {{field, textOfCell(line.text, field)}};
   });
-  table->remarks = {fmt::format("{} is not JSON Lines, so each line is one `{}`", name, field)};
+  table->notes = {fmt::format("{} is not JSON Lines, so each line is one `{}`", name, field)};
   return table;
 }
 

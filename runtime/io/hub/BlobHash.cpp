@@ -61,7 +61,7 @@ bool isHexadecimal(std::string_view text, size_t digits) {
   return text.size() == digits && text.find_first_not_of("0123456789abcdef") == text.npos;
 }
 
-bool contradictsHash(const std::filesystem::path &file, std::string_view hash) {
+bool isHashMismatch(const std::filesystem::path &file, std::string_view hash) {
   bool isLfs = isHexadecimal(hash, 64);
   if (!isLfs && !isHexadecimal(hash, 40))
     return false;

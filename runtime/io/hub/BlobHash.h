@@ -11,6 +11,6 @@ bool isHexadecimal(std::string_view text, size_t digits);
 
 /// `hash` is the SHA-256 of a Git LFS file or the SHA-1 of a Git blob. Any other string, such as a
 /// mirror's own ETag, cannot be verified and never counts as a mismatch.
-bool contradictsHash(const std::filesystem::path &file, std::string_view hash);
+bool isHashMismatch(const std::filesystem::path &file, std::string_view hash);
 
 } // namespace kiln

@@ -96,12 +96,12 @@ std::optional<HttpResponse> attemptDownload(HttpClient &client, const RemoteFile
     response = client.get(response.redirect, partial.size(), store);
   if (response.status == 416) { // Range Not Satisfiable.
     partial.truncate(0);
-    response.fault = "a rejected range request";
+    response.error = "a rejected range request";
   }
-  if (!response.fault.empty() || (response.status != 200 && response.status != 206))
+  if (!response.error.empty() || (response.status != 200 && response.status != 206))
     return response;
   if (file.size && partial.size() != *file.size)
-    return HttpResponse{.fault = fmt::format("only {} of {} bytes", partial.size(), *file.size)};
+    return HttpResponse{.error = fmt::format("only {} of {} bytes", partial.size(), *file.size)};
   return std::nullopt;
 }
 
@@ -114,7 +114,7 @@ void completeDownload(HttpClient &client, Backoff backoff, const RemoteFile &fil
     if (partial.size() > furthest) {
       furthest = partial.size();
       backoff.reset();
-    } else if ((failed->fault.empty() && !failed->isBusy()) || !backoff.wait(*failed)) {
+    } else if ((failed->error.empty() && !failed->isRetryable()) || !backoff.wait(*failed)) {
       throw failure("cannot download {}: {}; run the command again to resume", file.name,
                     failed->describe());
     }
@@ -140,7 +140,7 @@ void download(HttpClient &client, Backoff backoff, const RemoteFile &file,
   // The corrupt bytes may come from an earlier run, so retry once from the beginning.
   for (int attempt = 0; attempt < 2; ++attempt) {
     completeDownload(client, backoff, file, partial);
-    if (!contradictsHash(partialPath, file.hash))
+    if (!isHashMismatch(partialPath, file.hash))
       return partial.commitAs(blob);
     partial.truncate(0);
   }

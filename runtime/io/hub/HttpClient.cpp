@@ -19,7 +19,7 @@ struct Transfer {
   const HttpClient::Sink *sink;
   HttpResponse response;
   uint64_t position = 0;
-  std::exception_ptr error;
+  std::exception_ptr exception;
 
   void onHeader(const std::string &line) {
     if (line.starts_with("HTTP/")) {
@@ -52,7 +52,7 @@ struct Transfer {
       IsHeader ? transfer.onHeader({data, size}) : transfer.onBody({data, size});
       return size;
     } catch (...) {
-      transfer.error = std::current_exception();
+      transfer.exception = std::current_exception();
       return 0;
     }
   }
@@ -97,8 +97,8 @@ std::string HttpResponse::header(const std::string &name) const {
 }
 
 std::string HttpResponse::describe() const {
-  if (!fault.empty())
-    return fault;
+  if (!error.empty())
+    return error;
   if (retryAfter.count() == 0)
     return fmt::format("HTTP status {}", status);
   return fmt::format("HTTP status {} and a request to wait {} s", status, retryAfter.count());
@@ -119,7 +119,7 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
     throw badInput(
         "the hub token holds a space or a control character; check --token and HF_TOKEN");
   if (!url.starts_with("https://") && !url.starts_with("http://"))
-    return {.fault = fmt::format("'{}' is not an HTTP address", url)};
+    return {.error = fmt::format("'{}' is not an HTTP address", url)};
   if (!session)
     session = std::make_unique<Session>();
   const CurlLibrary &curl = session->curl;
@@ -142,11 +142,12 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   if (!options.certificateDirectory.empty())
     session->set(CURLOPT_CAPATH, options.certificateDirectory.c_str());
   session->set(CURLOPT_NOSIGNAL, 1L);
-  session->set(CURLOPT_CONNECTTIMEOUT, std::min(options.lookupSeconds, 30L));
+  session->set(CURLOPT_CONNECTTIMEOUT, std::min(options.etagTimeoutSeconds, 30L));
   session->set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   // libcurl limits this option to the range of a short.
-  session->set(CURLOPT_LOW_SPEED_TIME,
-               std::min(sink ? options.downloadSeconds : options.lookupSeconds, 32767L));
+  session->set(
+      CURLOPT_LOW_SPEED_TIME,
+      std::min(sink ? options.downloadTimeoutSeconds : options.etagTimeoutSeconds, 32767L));
   session->set(CURLOPT_BUFFERSIZE, 512L << 10);
   session->set(CURLOPT_ERRORBUFFER, session->errorText.data());
   session->set(CURLOPT_HEADERFUNCTION, &Transfer::receive<true>);
@@ -155,11 +156,11 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   session->set(CURLOPT_WRITEDATA, &transfer);
 
   CURLcode code = curl.easyPerform(handle);
-  if (transfer.error)
-    std::rethrow_exception(transfer.error);
+  if (transfer.exception)
+    std::rethrow_exception(transfer.exception);
   HttpResponse response = std::move(transfer.response);
   if (code != CURLE_OK)
-    response.fault = session->errorText[0] ? session->errorText.data() : curl.easyErrorText(code);
+    response.error = session->errorText[0] ? session->errorText.data() : curl.easyErrorText(code);
   char *redirect = nullptr;
   if (curl.easyGetInfo(handle, CURLINFO_REDIRECT_URL, &redirect) == CURLE_OK && redirect)
     response.redirect = redirect;

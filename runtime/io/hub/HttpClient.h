@@ -16,7 +16,7 @@ struct HttpResponse {
   /// Zero if there was no response.
   long status = 0;
   /// The transport error, or empty if the transfer completed.
-  std::string fault;
+  std::string error;
   /// The names are in lower case.
   std::map<std::string, std::string> headers;
   /// The absolute URL to which a redirect points.
@@ -27,7 +27,7 @@ struct HttpResponse {
   /// Empty if there is no such header.
   std::string header(const std::string &name) const;
   /// Whether the status says that the same request may succeed later.
-  bool isBusy() const { return status == 408 || status == 429 || status >= 500; }
+  bool isRetryable() const { return status == 408 || status == 429 || status >= 500; }
   /// Formats the transport error or the status for a message.
   std::string describe() const;
 };

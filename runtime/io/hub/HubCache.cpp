@@ -12,7 +12,7 @@ namespace kiln {
 
 namespace fs = std::filesystem;
 
-bool staysInDirectory(std::string_view name) {
+bool isSafeRelativePath(std::string_view name) {
   fs::path path(name);
   return !name.empty() && name.find('\0') == std::string_view::npos && path.is_relative() &&
          std::ranges::none_of(path, [](const fs::path &part) { return part == ".."; });

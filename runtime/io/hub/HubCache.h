@@ -11,7 +11,7 @@
 namespace kiln {
 
 /// Whether `name` is a relative path that cannot leave the directory it is joined to.
-bool staysInDirectory(std::string_view name);
+bool isSafeRelativePath(std::string_view name);
 
 /// Whether `text` is 40 lower-case hexadecimal digits.
 bool isCommitHash(std::string_view text);

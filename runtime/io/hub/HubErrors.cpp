@@ -11,7 +11,7 @@ std::string HubRepository::describeUnknown(const std::string &file) const {
                      name, file);
 }
 
-std::string HubRepository::describeLocalWay() const {
+std::string HubRepository::suggestLocalDirectory() const {
   std::error_code ignored;
   if (!commit || listing || !std::filesystem::is_directory(cache.snapshotOf(*commit), ignored))
     return "give a local directory";
@@ -19,7 +19,7 @@ std::string HubRepository::describeLocalWay() const {
                      cache.snapshotOf(*commit).string());
 }
 
-Error HubRepository::refusal(const std::string &file, const HttpResponse &response) const {
+Error HubRepository::errorForResponse(const std::string &file, const HttpResponse &response) const {
   std::string code = response.header("x-error-code");
   std::string advice = options.token.empty() ? "give a token with --token or HF_TOKEN"
                                              : "check that the token has access";
@@ -35,7 +35,8 @@ Error HubRepository::refusal(const std::string &file, const HttpResponse &respon
                     name, noun(), options.endpoint, response.status, file, advice);
   return failure("{}, and the hub at {} is unreachable: {}; {}, or {}", describeUnknown(file),
                  options.endpoint, response.describe(),
-                 response.isBusy() ? "try again later" : "check the network", describeLocalWay());
+                 response.isRetryable() ? "try again later" : "check the network",
+                 suggestLocalDirectory());
 }
 
 void HubRepository::throwMissing(const std::string &file) const {

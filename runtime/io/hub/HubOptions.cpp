@@ -108,8 +108,9 @@ HubOptions HubOptions::fromEnvironment(const HubFlags &flags) {
       flags.localFilesOnly || isTrue(variable({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}));
   options.certificateFile = variable({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"});
   options.certificateDirectory = variable({"SSL_CERT_DIR"});
-  options.lookupSeconds = seconds("HF_HUB_ETAG_TIMEOUT", options.lookupSeconds);
-  options.downloadSeconds = seconds("HF_HUB_DOWNLOAD_TIMEOUT", options.downloadSeconds);
+  options.etagTimeoutSeconds = seconds("HF_HUB_ETAG_TIMEOUT", options.etagTimeoutSeconds);
+  options.downloadTimeoutSeconds =
+      seconds("HF_HUB_DOWNLOAD_TIMEOUT", options.downloadTimeoutSeconds);
   return options;
 }
 

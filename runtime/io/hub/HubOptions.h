@@ -24,7 +24,7 @@ struct HubOptions {
   /// A CA bundle and a CA directory that replace the system's.
   std::string certificateFile, certificateDirectory;
   /// The timeouts HF_HUB_ETAG_TIMEOUT and HF_HUB_DOWNLOAD_TIMEOUT.
-  long lookupSeconds = 10, downloadSeconds = 30;
+  long etagTimeoutSeconds = 10, downloadTimeoutSeconds = 30;
   /// The delay before the first retry of a request.
   std::chrono::milliseconds firstBackoff{1000};
   std::shared_ptr<SourceRecord> record;

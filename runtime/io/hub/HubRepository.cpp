@@ -20,7 +20,7 @@ static std::string percentEncoded(std::string_view text, std::string_view alsoPl
 }
 
 /// A mirror may return 404 without an X-Error-Code header.
-static bool saysAbsent(const HttpResponse &response) {
+static bool isEntryNotFound(const HttpResponse &response) {
   std::string code = response.header("x-error-code");
   return response.status == 404 && (code.empty() || code == "EntryNotFound");
 }
@@ -28,18 +28,18 @@ static bool saysAbsent(const HttpResponse &response) {
 HubRepository::HubRepository(const std::string &name, const HubOptions &options)
     : name(name), options(options), cache(options.cacheDir, name, options.isDataset),
       client(options) {
-  if (!staysInDirectory(options.revision))
+  if (!isSafeRelativePath(options.revision))
     throw badInput("--revision '{}' is not a branch, a tag or a commit", options.revision);
   if (isCommitHash(options.revision))
-    settleOn(options.revision);
+    resolveCommit(options.revision);
   else if (std::string key = name + '@' + options.revision;
            options.record && options.record->commits.contains(key))
-    settleOn(options.record->commits[key]);
+    resolveCommit(options.record->commits[key]);
   else if (options.offline)
-    settleOn(cache.commitOf(options.revision));
+    resolveCommit(cache.commitOf(options.revision));
 }
 
-void HubRepository::settleOn(const std::optional<std::string> &found) {
+void HubRepository::resolveCommit(const std::optional<std::string> &found) {
   if (!found || !isCommitHash(*found))
     return;
   commit = found;
@@ -49,7 +49,7 @@ void HubRepository::settleOn(const std::optional<std::string> &found) {
 }
 
 void HubRepository::fetchListing() {
-  if (!commit || listing || options.offline || std::exchange(hasAskedForListing, true))
+  if (!commit || listing || options.offline || std::exchange(hasRequestedListing, true))
     return;
   listing = Listing::fetch(client,
                            fmt::format("{}/api/{}/{}/tree/{}?recursive=true", options.endpoint,
@@ -95,11 +95,11 @@ std::string HubRepository::urlOf(const std::string &file) const {
 }
 
 /// Follows redirects, such as that of a renamed model, up to the response that describes the file.
-HttpResponse HubRepository::lookUp(const std::string &file) {
+HttpResponse HubRepository::headFollowingRedirects(const std::string &file) {
   HttpResponse response = client.head(urlOf(file));
   for (int hops = 0; !response.redirect.empty() && !response.headers.contains("x-linked-etag");) {
     if (++hops > maxRedirects)
-      return {.fault = "too many redirects"};
+      return {.error = "too many redirects"};
     HttpResponse next = client.head(response.redirect);
     next.headers.insert(response.headers.extract("x-repo-commit"));
     response = std::move(next);
@@ -107,13 +107,13 @@ HttpResponse HubRepository::lookUp(const std::string &file) {
   return response;
 }
 
-std::optional<HttpResponse> HubRepository::ask(const std::string &file) {
+std::optional<HttpResponse> HubRepository::headWithRetries(const std::string &file) {
   for (Backoff backoff(options);;) {
-    HttpResponse response = lookUp(file);
-    if (response.fault.empty() && (response.status < 400 || saysAbsent(response)))
+    HttpResponse response = headFollowingRedirects(file);
+    if (response.error.empty() && (response.status < 400 || isEntryNotFound(response)))
       return response;
     if (!commit && response.header("x-error-code") != "RevisionNotFound") {
-      settleOn(cache.commitOf(options.revision));
+      resolveCommit(cache.commitOf(options.revision));
       if (commit)
         warn(fmt::format("the hub did not serve '{}' ({}); using the cached commit {:.7}", name,
                          response.describe(), *commit));
@@ -121,9 +121,9 @@ std::optional<HttpResponse> HubRepository::ask(const std::string &file) {
         return std::nullopt;
     }
     // Do not retry if the hub has never responded, so that a missing network is reported at once.
-    bool isTransient = response.isBusy() || (hasAnswered && !response.fault.empty());
+    bool isTransient = response.isRetryable() || (hubHasResponded && !response.error.empty());
     if (!isTransient || !backoff.wait(response))
-      throw refusal(file, response);
+      throw errorForResponse(file, response);
   }
 }
 
@@ -157,14 +157,14 @@ std::optional<RemoteFile> HubRepository::locate(const std::string &file) {
   if (options.offline)
     throw badInput(
         "{}, and offline mode is on; run once without HF_HUB_OFFLINE and --local_files_only, or {}",
-        describeUnknown(file), describeLocalWay());
-  std::optional<HttpResponse> response = ask(file);
+        describeUnknown(file), suggestLocalDirectory());
+  std::optional<HttpResponse> response = headWithRetries(file);
   if (!response)
     return std::nullopt;
-  hasAnswered = true;
+  hubHasResponded = true;
   if (!commit)
-    settleOn(response->header("x-repo-commit"));
-  if (!saysAbsent(*response))
+    resolveCommit(response->header("x-repo-commit"));
+  if (!isEntryNotFound(*response))
     return cached(file) ? std::nullopt : std::optional(describe(file, *response));
   if (listing && listing->contains(file))
     throw failure("{} lists {} among the files of '{}', but does not serve it; check HF_ENDPOINT",

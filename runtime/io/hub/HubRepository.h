@@ -28,22 +28,22 @@ private:
   /// must be downloaded.
   std::optional<RemoteFile> locate(const std::string &file);
   /// Sends a HEAD request with retries. Returns nullopt if it failed but the cache can answer.
-  std::optional<HttpResponse> ask(const std::string &file);
-  HttpResponse lookUp(const std::string &file);
+  std::optional<HttpResponse> headWithRetries(const std::string &file);
+  HttpResponse headFollowingRedirects(const std::string &file);
   RemoteFile describe(const std::string &file, const HttpResponse &response) const;
   const char *noun() const { return options.isDataset ? "dataset" : "model"; }
   std::string pageUrl() const;
   std::string urlOf(const std::string &file) const;
 
-  void settleOn(const std::optional<std::string> &found);
+  void resolveCommit(const std::optional<std::string> &found);
   void fetchListing();
   std::optional<std::filesystem::path> cached(const std::string &file) const;
   /// Whether the file is cached or known to be absent.
   bool isKnown(const std::string &file) const;
 
-  Error refusal(const std::string &file, const HttpResponse &response) const;
+  Error errorForResponse(const std::string &file, const HttpResponse &response) const;
   std::string describeUnknown(const std::string &file) const;
-  std::string describeLocalWay() const;
+  std::string suggestLocalDirectory() const;
 
   std::string name;
   HubOptions options;
@@ -52,7 +52,7 @@ private:
   std::optional<std::string> commit;
   std::optional<Listing> listing;
   std::set<std::string> absent;
-  bool hasAnswered = false, hasAskedForListing = false;
+  bool hubHasResponded = false, hasRequestedListing = false;
 };
 
 } // namespace kiln

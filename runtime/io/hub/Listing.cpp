@@ -39,7 +39,7 @@ std::optional<Listing> Listing::fetch(HttpClient &client, std::string url, int m
       if (body.append(bytes).size() > maxListingBytes)
         throw failure("the listing is too long");
     });
-    if (response.status != 200 || !response.fault.empty())
+    if (response.status != 200 || !response.error.empty())
       return std::nullopt;
     for (const Json &entry : parseJson(body, "the listing").get<Json::array_t>())
       if (entry.at("type") == "file")

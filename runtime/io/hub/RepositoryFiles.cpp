@@ -30,7 +30,7 @@ RepositoryFiles RepositoryFiles::open(const std::string &nameOrPath, const HubOp
   directory.record = options.record;
   directory.revision = options.revision;
   if (!options.subfolder.empty()) {
-    if (!staysInDirectory(options.subfolder))
+    if (!isSafeRelativePath(options.subfolder))
       throw badInput("--subfolder '{}' is not a directory inside the model", options.subfolder);
     directory = directory.subfolder(options.subfolder);
   }
@@ -56,7 +56,7 @@ RepositoryFiles RepositoryFiles::subfolder(std::string_view name) const {
 
 std::string RepositoryFiles::pathOf(std::string_view fileName) const {
   std::string file = prefix + std::string(fileName);
-  if (!staysInDirectory(file))
+  if (!isSafeRelativePath(file))
     throw badInput("the model '{}' names a file outside its directory: '{}'", givenName, file);
   // A listing has only the normalized form of each path.
   return std::filesystem::path(file).lexically_normal();

@@ -93,8 +93,8 @@ std::vector<float> decodeAndResample(std::string_view bytes, uint32_t rate) {
   int fileRate = 0;
   double seconds = 0;
   auto checkDuration = [&](double more) {
-    if (seconds + more > maxSoundHours * 3600)
-      throw badInput("it is longer than the limit of {} hours; cut it into parts", maxSoundHours);
+    if (seconds + more > maxAudioHours * 3600)
+      throw badInput("it is longer than the limit of {} hours; cut it into parts", maxAudioHours);
   };
   auto append = [&](int blockRate, std::span<const float> block) {
     if (blockRate < 1000 || std::cmp_greater(blockRate, maxSamplingRate))
@@ -135,7 +135,7 @@ std::vector<float> decodeAndResample(std::string_view bytes, uint32_t rate) {
 
 } // namespace
 
-std::vector<float> readSound(const std::string &source, uint32_t rate) {
+std::vector<float> readAudio(const std::string &source, uint32_t rate) {
   MediaFile file(source, "audio file");
   if (file.bytes().empty())
     throw badInput("the audio file '{}' is empty", describeMedia(source));

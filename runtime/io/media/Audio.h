@@ -9,12 +9,12 @@
 namespace kiln {
 
 /// At 16 kHz, the samples of a file this long take 0.9 GB.
-constexpr uint32_t maxSoundHours = 4;
+constexpr uint32_t maxAudioHours = 4;
 constexpr uint32_t maxSamplingRate = 768'000;
 
 /// Decodes all of the audio at a path or in a data URL, and averages its channels. Throws instead
 /// of returning a part. The result has at least one sample, and all samples are finite.
-std::vector<float> readSound(const std::string &source, uint32_t rate);
+std::vector<float> readAudio(const std::string &source, uint32_t rate);
 
 /// Gives the samples a mean of zero and a variance of one, as Wav2Vec2's feature extractor does.
 void standardize(std::span<float> samples);

@@ -14,7 +14,7 @@ static ConfigObject readExtractorConfig(const ProcessorFileReader &read, std::st
       config.at(key).is_null() ? findConfigFile(read, "config.json", "processors.model_config")
                                : config;
   if (classConfig && classConfig->get(key, className) != className)
-    throw classConfig->refusal(key, className);
+    throw classConfig->invalidValue(key, className);
   return config;
 }
 
@@ -26,8 +26,8 @@ WaveformSettings readWav2Vec2Extractor(const ProcessorFileReader &read) {
   ConfigObject config =
       readExtractorConfig(read, "processors.wav2vec2", "Wav2Vec2FeatureExtractor");
   if (config.get("feature_size", 1) != 1)
-    throw config.refusal("feature_size", "1");
-  return {samplingRateOf(config), readSwitch(config, "do_normalize", true)};
+    throw config.invalidValue("feature_size", "1");
+  return {samplingRateOf(config), readBoolOption(config, "do_normalize", true)};
 }
 
 LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t melBins,
@@ -35,19 +35,19 @@ LogMel::Settings readWhisperExtractor(const ProcessorFileReader &read, uint32_t 
   constexpr int64_t maxWindowSamples = 1 << 13;
   ConfigObject config = readExtractorConfig(read, "processors.whisper", "WhisperFeatureExtractor");
   if (config.get("feature_size", 80U) != melBins)
-    throw config.refusal("feature_size", fmt::format("the model's num_mel_bins, {}", melBins));
+    throw config.invalidValue("feature_size", fmt::format("the model's num_mel_bins, {}", melBins));
   LogMel::Settings settings{
       samplingRateOf(config), melBins,
       static_cast<uint32_t>(config.getSize("n_fft", 400, maxWindowSamples)),
       static_cast<uint32_t>(config.getSize("hop_length", 160, maxWindowSamples))};
   if (settings.window % 2 != 0)
-    throw config.refusal("n_fft", "an even number");
+    throw config.invalidValue("n_fft", "an even number");
   uint64_t seconds = config.getSize("chunk_length", 30, 3600);
   if (seconds * settings.rate != frames * settings.hop)
-    throw config.refusal("chunk_length",
-                         fmt::format("the duration in seconds of the model's {} frames, at a "
-                                     "hop_length of {} and a sampling_rate of {}",
-                                     frames, settings.hop, settings.rate));
+    throw config.invalidValue("chunk_length",
+                              fmt::format("the duration in seconds of the model's {} frames, at a "
+                                          "hop_length of {} and a sampling_rate of {}",
+                                          frames, settings.hop, settings.rate));
   return settings;
 }
 

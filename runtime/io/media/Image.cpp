@@ -24,7 +24,7 @@ Image readImage(const std::string &source) {
                    bytes.empty() ? "empty" : "neither JPEG nor PNG; convert it to one of those");
   try {
     StoredImage stored = isJpeg ? decodeJpeg(bytes) : decodePng(bytes);
-    return turnUpright(std::move(stored.image), stored.orientation);
+    return applyOrientation(std::move(stored.image), stored.orientation);
   } catch (const Error &error) {
     throw badInput("cannot read the image '{}': {}", describeMedia(source), error.what());
   }

@@ -22,7 +22,7 @@ static bool picksDeit(const ConfigObject &config, const ProcessorFileReader &rea
          {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"})
       if (name == prefix + suffix)
         return prefix == "DeiT";
-  throw classConfig->refusal(key, "ViTImageProcessor or DeiTImageProcessor");
+  throw classConfig->invalidValue(key, "ViTImageProcessor or DeiTImageProcessor");
 }
 
 /// A single number is the side of a square if `isSquare`, and otherwise the shorter side.
@@ -32,7 +32,7 @@ static Extent readExtent(const ConfigObject &config, const char *key, const Json
   Json size = config.contains(key) ? config.at(key) : fallback;
   auto side = [&](const Json &value) {
     if (!value.is_number_integer() || value < 1 || value > maxSide)
-      throw config.refusal(key, fmt::format("a height and a width from 1 to {}", maxSide));
+      throw config.invalidValue(key, fmt::format("a height and a width from 1 to {}", maxSide));
     return value.get<uint32_t>();
   };
   if (size.is_array() && size.size() == 2)
@@ -49,7 +49,7 @@ static std::vector<float> readPerChannel(const ConfigObject &config, const char 
     return std::vector<float>(Image::channels, config.at(key).get<float>());
   auto values = config.get(key, std::vector<float>(Image::channels, 0.5));
   if (values.size() != Image::channels)
-    throw config.refusal(key, "a number for each of three channels");
+    throw config.invalidValue(key, "a number for each of three channels");
   return values;
 }
 
@@ -59,32 +59,32 @@ ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view
   ConfigObject config = readProcessorConfig(read, ProcessorKind::Image, "processors.image");
   bool isDeit = picksDeit(config, read, family);
   auto square = [](int side) { return Json::array({side, side}); };
-  if (readSwitch(config, "do_resize", true))
+  if (readBoolOption(config, "do_resize", true))
     scaled = readExtent(config, "size", square(isDeit ? 256 : 224),
-                        readSwitch(config, "default_to_square", true));
-  if (readSwitch(config, "do_center_crop", isDeit))
+                        readBoolOption(config, "default_to_square", true));
+  if (readBoolOption(config, "do_center_crop", isDeit))
     cropped = readExtent(config, "crop_size", isDeit ? square(224) : Json(), /*isSquare=*/true);
   // Resizing the shorter side gives the model's size for images with the model's aspect ratio.
   bool mayFit = !cropped && scaled == Extent{std::min(modelSize.width, modelSize.height), 0};
   if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != modelSize && !mayFit)
-    throw config.refusal(
+    throw config.invalidValue(
         cropped ? "crop_size" : "size",
         fmt::format("the model's image_size, {} x {}", modelSize.width, modelSize.height));
   filter = static_cast<Filter>(config.get("resample", isDeit ? 3 : 2));
   if (filter < Filter::Lanczos || filter > Filter::Hamming)
-    throw config.refusal("resample",
-                         "1 (Lanczos), 2 (bilinear), 3 (bicubic), 4 (box) or 5 (Hamming)");
+    throw config.invalidValue("resample",
+                              "1 (Lanczos), 2 (bilinear), 3 (bicubic), 4 (box) or 5 (Hamming)");
 
   double factor =
-      readSwitch(config, "do_rescale", true) ? config.get("rescale_factor", 1.0 / 255) : 1;
+      readBoolOption(config, "do_rescale", true) ? config.get("rescale_factor", 1.0 / 255) : 1;
   std::vector<float> mean(Image::channels, 0), deviation(Image::channels, 1);
-  if (readSwitch(config, "do_normalize", true)) {
+  if (readBoolOption(config, "do_normalize", true)) {
     mean = readPerChannel(config, "image_mean");
     deviation = readPerChannel(config, "image_std");
   }
   for (size_t channel = 0; channel < Image::channels; ++channel) {
     if (deviation[channel] == 0)
-      throw config.refusal("image_std", "numbers that are not zero");
+      throw config.invalidValue("image_std", "numbers that are not zero");
     for (size_t byte = 0; byte < 256; ++byte) {
       auto value = static_cast<float>(byte * factor);
       valueOfByte[channel][byte] = (value - mean[channel]) / deviation[channel];

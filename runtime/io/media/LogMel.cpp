@@ -22,10 +22,10 @@ LogMel::LogMel(Settings settings) : settings(settings) {
   for (size_t i = 0; i < settings.window; ++i)
     hann.push_back(0.5 - 0.5 * std::cos(2 * std::numbers::pi * i / settings.window));
   size_t lastBin = settings.window / 2;
-  auto edge = [&](size_t i) { return melToHertz(hertzToMel(8000) * i / (settings.bands + 1)); };
-  for (size_t i = 0; i < settings.bands; ++i) {
+  auto edge = [&](size_t i) { return melToHertz(hertzToMel(8000) * i / (settings.melBins + 1)); };
+  for (size_t i = 0; i < settings.melBins; ++i) {
     double low = edge(i), peak = edge(i + 1), high = edge(i + 2);
-    MelFilter &filter = bands.emplace_back();
+    MelFilter &filter = filters.emplace_back();
     for (size_t bin = 0; bin <= lastBin; ++bin) {
       double hertz = 0.5 * settings.rate * bin / lastBin;
       if (hertz <= low)
@@ -48,7 +48,7 @@ std::vector<float> LogMel::compute(std::span<const float> samples, size_t minFra
     return index < std::ssize(samples) ? samples[index] * hann[offset] : 0;
   };
 
-  std::vector<float> features(frames * bands.size(), logOfSilence);
+  std::vector<float> features(frames * filters.size(), logOfSilence);
   size_t nonSilentFrames = std::min(frames, (samples.size() + size / 2) / settings.hop + 1);
   Eigen::FFT<double> fft;
   fft.SetFlag(Eigen::FFT<double>::HalfSpectrum);
@@ -59,7 +59,7 @@ std::vector<float> LogMel::compute(std::span<const float> samples, size_t minFra
     for (size_t offset = 0; offset < size; ++offset)
       signal[offset] = sampleAt(frame, offset);
     fft.fwd(spectrum.data(), signal.data(), std::ssize(signal));
-    for (const MelFilter &filter : bands) {
+    for (const MelFilter &filter : filters) {
       double power = 0;
       for (size_t bin = filter.first; double weight : filter.weights)
         power += weight * std::norm(spectrum[bin++]);

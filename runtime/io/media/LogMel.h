@@ -10,7 +10,7 @@ namespace kiln {
 class LogMel {
 public:
   struct Settings {
-    uint32_t rate, bands;
+    uint32_t rate, melBins;
     /// `n_fft` and `hop_length`, in samples.
     uint32_t window, hop;
   };
@@ -30,7 +30,7 @@ private:
 
   Settings settings;
   std::vector<double> hann;
-  std::vector<MelFilter> bands;
+  std::vector<MelFilter> filters;
 };
 
 } // namespace kiln

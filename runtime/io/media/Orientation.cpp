@@ -30,7 +30,7 @@ std::optional<Orientation> orientationInXmp(std::string_view xmp) {
   return std::nullopt;
 }
 
-Image turnUpright(Image stored, Orientation orientation) {
+Image applyOrientation(Image stored, Orientation orientation) {
   if (orientation < 2 || orientation > 8)
     return stored;
   auto [width, height] = stored.size;

@@ -16,6 +16,6 @@ constexpr Orientation upright = 1;
 std::optional<Orientation> orientationInExif(std::string_view exif);
 std::optional<Orientation> orientationInXmp(std::string_view xmp);
 
-Image turnUpright(Image stored, Orientation orientation);
+Image applyOrientation(Image stored, Orientation orientation);
 
 } // namespace kiln

@@ -45,7 +45,7 @@ ConfigObject readProcessorConfig(const ProcessorFileReader &read, ProcessorKind 
   return std::move(*config);
 }
 
-bool readSwitch(const ConfigObject &config, std::string_view key, bool fallback) {
+bool readBoolOption(const ConfigObject &config, std::string_view key, bool fallback) {
   return config.contains(key) ? config.get(key, false) : fallback;
 }
 

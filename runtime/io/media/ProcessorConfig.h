@@ -24,6 +24,6 @@ ConfigObject readProcessorConfig(const ProcessorFileReader &read, ProcessorKind 
                                  std::string_view table);
 
 /// Returns `fallback` if the key is absent. Null counts as false, as None does in Python.
-bool readSwitch(const ConfigObject &config, std::string_view key, bool fallback);
+bool readBoolOption(const ConfigObject &config, std::string_view key, bool fallback);
 
 } // namespace kiln

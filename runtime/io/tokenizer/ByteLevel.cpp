@@ -61,7 +61,7 @@ size_t firstWordSize(std::string_view text) {
   return kind == CharacterClass::Space && end < text.size() && last > 0 ? last : end;
 }
 
-void spellBytes(AlignedText &text, std::span<ByteRange> words) {
+void encodeByteLevel(AlignedText &text, std::span<ByteRange> words) {
   std::string encoded(2 * text.text.size(), '\0');
   std::vector<uint32_t> origins(encoded.size());
   size_t position = 0, size = 0;
@@ -89,10 +89,10 @@ void spellBytes(AlignedText &text, std::span<ByteRange> words) {
   text.origins = std::move(origins);
 }
 
-std::optional<std::string> bytesOfSpelling(std::string_view spelling) {
+std::optional<std::string> decodeByteLevelToken(std::string_view tokenText) {
   std::string bytes;
-  for (size_t position = 0; position < spelling.size();) {
-    const auto *found = std::ranges::find(byteCharacters, readCodePoint(spelling, position));
+  for (size_t position = 0; position < tokenText.size();) {
+    const auto *found = std::ranges::find(byteCharacters, readCodePoint(tokenText, position));
     if (found == byteCharacters.end())
       return std::nullopt;
     bytes += static_cast<char>(found - byteCharacters.begin());

@@ -14,9 +14,9 @@ namespace kiln {
 size_t firstWordSize(std::string_view text);
 
 /// Replaces each byte of the text with its printable character, and updates the ranges in `words`.
-void spellBytes(AlignedText &text, std::span<ByteRange> words);
+void encodeByteLevel(AlignedText &text, std::span<ByteRange> words);
 
 /// The inverse mapping. Returns nullopt if a character is not in the byte-level alphabet.
-std::optional<std::string> bytesOfSpelling(std::string_view spelling);
+std::optional<std::string> decodeByteLevelToken(std::string_view tokenText);
 
 } // namespace kiln

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-struct BytePairs::Scratch {
+struct BpeModel::Scratch {
   struct Symbol {
     /// -1 once it has merged into the one before it.
     int32_t id;
@@ -25,21 +25,21 @@ struct BytePairs::Scratch {
   std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
 };
 
-BytePairs::BytePairs(const Step &settings, Vocabulary tokens, const MergeList &list)
+BpeModel::BpeModel(const Step &settings, Vocabulary tokens, const MergeList &list)
     : SubwordModel(settings, std::move(tokens)), slots(std::bit_ceil(2 * list.entries.size() + 1)),
       mergesToItself(vocabulary.idLimit()),
       suffix(settings.get<std::string>("end_of_word_suffix", "")),
       fusesUnknown(settings.get("fuse_unk", false)),
       ignoresMerges(settings.get("ignore_merges", false)) {
   prefix = settings.get<std::string>("continuing_subword_prefix", "");
-  if (std::optional<std::string> spelling = settings.find<std::string>("unk_token")) {
-    unknownId = vocabulary.find(*spelling);
+  if (std::optional<std::string> tokenText = settings.find<std::string>("unk_token")) {
+    unknownId = vocabulary.find(*tokenText);
     dropsUnknown = false;
   }
   if (settings.get("byte_fallback", false)) {
     // `tokenizers` would also encode the affixes as bytes, which corrupts the offsets.
     if (!prefix.empty() || !suffix.empty())
-      throw settings.refusal("byte_fallback", "false, since tokens have a prefix or a suffix");
+      throw settings.invalidValue("byte_fallback", "false, since tokens have a prefix or a suffix");
     enableByteFallback();
   }
   readMerges(settings, list);
@@ -47,17 +47,17 @@ BytePairs::BytePairs(const Step &settings, Vocabulary tokens, const MergeList &l
     characterIds[code] = vocabulary.find(EncodedCharacter(code).view()).value_or(-1);
 }
 
-void BytePairs::readMerges(const Step &settings, const MergeList &list) {
-  auto idOf = [&](std::string_view spelling) {
-    if (std::optional<int32_t> id = vocabulary.find(spelling))
+void BpeModel::readMerges(const Step &settings, const MergeList &list) {
+  auto idOf = [&](std::string_view tokenText) {
+    if (std::optional<int32_t> id = vocabulary.find(tokenText))
       return *id;
     throw badInput("{}: the vocabulary lacks the token '{:.80}', which a merge needs",
-                   settings.source(), spelling);
+                   settings.source(), tokenText);
   };
   merges.reserve(list.entries.size());
   std::string joined;
   for (auto [offset, leftSize, size] : list.entries) {
-    std::string_view whole = std::string_view(list.spellings).substr(offset, size);
+    std::string_view whole = std::string_view(list.tokenTexts).substr(offset, size);
     int32_t left = idOf(whole.substr(0, leftSize)), right = idOf(whole.substr(leftSize));
     if (!prefix.empty())
       whole = joined.assign(whole).erase(leftSize, prefix.size());
@@ -66,7 +66,7 @@ void BytePairs::readMerges(const Step &settings, const MergeList &list) {
   }
 }
 
-size_t BytePairs::slotOf(int32_t left, int32_t right) const {
+size_t BpeModel::slotOf(int32_t left, int32_t right) const {
   size_t mask = slots.size() - 1, slot = splitMix(left, right) & mask;
   while (slots[slot] &&
          (merges[slots[slot] - 1].left != left || merges[slots[slot] - 1].right != right))
@@ -74,7 +74,7 @@ size_t BytePairs::slotOf(int32_t left, int32_t right) const {
   return slot;
 }
 
-void BytePairs::mergeSymbols(Scratch &scratch) const {
+void BpeModel::mergeSymbols(Scratch &scratch) const {
   auto &[symbols, candidates] = scratch;
   auto propose = [&](size_t left) {
     if (left < symbols.size() && symbols[left].next < symbols.size())
@@ -101,20 +101,20 @@ void BytePairs::mergeSymbols(Scratch &scratch) const {
   }
 }
 
-int32_t BytePairs::findCharacter(std::string_view word, size_t begin, size_t &end) const {
+int32_t BpeModel::findCharacter(std::string_view word, size_t begin, size_t &end) const {
   char32_t code = readCodePoint(word, end);
   bool hasPrefix = !prefix.empty() && begin > 0, hasSuffix = !suffix.empty() && end == word.size();
   if (!hasPrefix && !hasSuffix && code < characterIds.size())
     return characterIds[code];
-  std::string spelling = hasPrefix ? prefix : "";
-  spelling.append(word.substr(begin, end - begin)).append(hasSuffix ? suffix : "");
-  return vocabulary.find(spelling).value_or(-1);
+  std::string tokenText = hasPrefix ? prefix : "";
+  tokenText.append(word.substr(begin, end - begin)).append(hasSuffix ? suffix : "");
+  return vocabulary.find(tokenText).value_or(-1);
 }
 
 /// As in `tokenizers`, symbols are laid out contiguously. So a dropped character shifts the offsets
 /// after it, and byte-fallback tokens come before the unknown characters that directly precede
 /// them.
-void BytePairs::splitIntoSymbols(std::string_view word, Scratch &scratch) const {
+void BpeModel::splitIntoSymbols(std::string_view word, Scratch &scratch) const {
   std::vector<Scratch::Symbol> &symbols = scratch.symbols;
   symbols.clear();
   size_t covered = 0, unknownBytes = 0;
@@ -130,7 +130,7 @@ void BytePairs::splitIntoSymbols(std::string_view word, Scratch &scratch) const 
     if (int32_t id = findCharacter(word, begin, end); id >= 0) {
       endUnknown();
       add(id, end - begin);
-    } else if (std::string_view bytes = word.substr(begin, end - begin); canSpellBytes(bytes)) {
+    } else if (std::string_view bytes = word.substr(begin, end - begin); hasByteTokens(bytes)) {
       for (char byte : bytes)
         add(idOfByte(byte), 1);
     } else if (!dropsUnknown) {
@@ -142,7 +142,7 @@ void BytePairs::splitIntoSymbols(std::string_view word, Scratch &scratch) const 
   endUnknown();
 }
 
-void BytePairs::tokenize(const SplitText &text, TokenList &list) const {
+void BpeModel::tokenize(const SplitText &text, TokenList &list) const {
   Scratch scratch;
   for (ByteRange word : text.words) {
     std::optional<int32_t> whole = vocabulary.find(text.view(word));

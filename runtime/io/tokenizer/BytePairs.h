@@ -9,9 +9,9 @@
 
 namespace kiln {
 
-class BytePairs final : public SubwordModel {
+class BpeModel final : public SubwordModel {
 public:
-  BytePairs(const Step &settings, Vocabulary vocabulary, const MergeList &merges);
+  BpeModel(const Step &settings, Vocabulary vocabulary, const MergeList &merges);
 
   void tokenize(const SplitText &text, TokenList &list) const override;
 

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-std::optional<CharacterMap> CharacterMap::parse(std::string_view compiled) {
+std::optional<PrecompiledCharsMap> PrecompiledCharsMap::parse(std::string_view compiled) {
   uint32_t size = 0;
   if (compiled.size() < sizeof size)
     return std::nullopt;
@@ -17,7 +17,7 @@ std::optional<CharacterMap> CharacterMap::parse(std::string_view compiled) {
   compiled.remove_prefix(sizeof size);
   if (size < sizeof(uint32_t) || size > compiled.size())
     return std::nullopt;
-  CharacterMap map;
+  PrecompiledCharsMap map;
   map.units.resize(size / sizeof(uint32_t));
   std::memcpy(map.units.data(), compiled.data(), map.units.size() * sizeof(uint32_t));
   map.replacements = compiled.substr(size);
@@ -28,7 +28,7 @@ std::optional<CharacterMap> CharacterMap::parse(std::string_view compiled) {
   return map;
 }
 
-std::optional<std::string_view> CharacterMap::find(std::string_view text) const {
+std::optional<std::string_view> PrecompiledCharsMap::find(std::string_view text) const {
   constexpr uint32_t labelBits = 0x800000FF, leafBit = 1 << 8, valueBits = 0x7FFFFFFF;
   auto offsetOf = [](uint32_t unit) { return (unit >> 10) << ((unit & 1 << 9) >> 6); };
   size_t node = offsetOf(units[0]);
@@ -55,7 +55,8 @@ static void appendReplacement(std::string_view old, std::string_view replacement
     changes.back().consumed += unplaced;
 }
 
-bool CharacterMap::replaceInSegment(std::string_view segment, std::vector<Change> &changes) const {
+bool PrecompiledCharsMap::replaceInSegment(std::string_view segment,
+                                           std::vector<Change> &changes) const {
   constexpr size_t longestWholeGrapheme = 5;
   bool isChanged = false;
   auto replace = [&](std::string_view old) {
@@ -78,8 +79,9 @@ bool CharacterMap::replaceInSegment(std::string_view segment, std::vector<Change
   return isChanged;
 }
 
-void CharacterMap::operator()(AlignedText &text) const {
-  transformSegments(text, std::bind_front(&CharacterMap::replaceInSegment, this), touchesAscii);
+void PrecompiledCharsMap::operator()(AlignedText &text) const {
+  transformSegments(text, std::bind_front(&PrecompiledCharsMap::replaceInSegment, this),
+                    touchesAscii);
 }
 
 } // namespace kiln

@@ -7,11 +7,11 @@
 
 namespace kiln {
 
-class CharacterMap {
+class PrecompiledCharsMap {
 public:
   /// `compiled` holds the size of a double-array trie, the trie, and the replacements that it
   /// points to. Returns nullopt if it is too short for that.
-  static std::optional<CharacterMap> parse(std::string_view compiled);
+  static std::optional<PrecompiledCharsMap> parse(std::string_view compiled);
 
   void operator()(AlignedText &text) const;
 

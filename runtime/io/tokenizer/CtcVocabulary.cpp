@@ -14,10 +14,10 @@ namespace kiln {
 /// tokenizer has no such token.
 static std::string readCtcToken(const ConfigObject &config, std::string_view key,
                                 const Json &token) {
-  const Json &spelling = token.contains("content") ? token["content"] : token;
-  if (!spelling.is_string() && !spelling.is_null())
-    throw config.refusal(key, "a token's text");
-  return spelling.is_null() ? "" : spelling.get<std::string>();
+  const Json &tokenText = token.contains("content") ? token["content"] : token;
+  if (!tokenText.is_string() && !tokenText.is_null())
+    throw config.invalidValue(key, "a token's text");
+  return tokenText.is_null() ? "" : tokenText.get<std::string>();
 }
 
 CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_view source) {
@@ -37,7 +37,7 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
 
   if (auto language = config.find<std::string>("target_lang")) {
     if (!tokens[*language].is_object())
-      throw config.refusal("target_lang", "a language of vocab.json");
+      throw config.invalidValue("target_lang", "a language of vocab.json");
     tokens = Json(tokens[*language]);
   }
   addTokens(tokens, found.pathOf("vocab.json"));
@@ -46,15 +46,15 @@ CtcVocabulary::CtcVocabulary(std::span<const TokenizerFile> files, std::string_v
   for (const auto &[number, token] : config.get("added_tokens_decoder", Json::object_t())) {
     int32_t id = 0;
     if (std::from_chars(number.data(), number.data() + number.size(), id).ec != std::errc())
-      throw config.refusal("added_tokens_decoder", "an object from ids to tokens");
-    spellings.emplace(id, readCtcToken(config, "added_tokens_decoder", token));
+      throw config.invalidValue("added_tokens_decoder", "an object from ids to tokens");
+    tokenTexts.emplace(id, readCtcToken(config, "added_tokens_decoder", token));
   }
 }
 
 void CtcVocabulary::readSettings(const ConfigObject &config) {
   if (auto name = config.find<std::string>("tokenizer_class");
       name && name != "Wav2Vec2CTCTokenizer" && name != "Wav2Vec2Tokenizer")
-    throw config.refusal("tokenizer_class", "Wav2Vec2CTCTokenizer");
+    throw config.invalidValue("tokenizer_class", "Wav2Vec2CTCTokenizer");
   auto tokenOf = [&](std::string_view key, const char *fallback) {
     return readCtcToken(config, key, config.contains(key) ? config.at(key) : Json(fallback));
   };
@@ -66,17 +66,17 @@ void CtcVocabulary::readSettings(const ConfigObject &config) {
   if (delimiter == " ")
     delimiter = "|";
   if (!delimiter.empty() && delimiter != "|")
-    throw config.refusal("word_delimiter_token", R"("|", here and in vocab.json)");
+    throw config.invalidValue("word_delimiter_token", R"("|", here and in vocab.json)");
   space = config.get<std::string>("replace_word_delimiter_char", " ");
   lowerCases = config.get("do_lower_case", false);
   cleansUpSpaces = config.get("clean_up_tokenization_spaces", false);
 }
 
 void CtcVocabulary::addTokens(const Json &ids, std::string_view file) {
-  for (const auto &[spelling, id] : ids.items()) {
+  for (const auto &[tokenText, id] : ids.items()) {
     if (!id.is_number_unsigned() || id > INT32_MAX)
-      throw badInput("{}: {:.80} is {:.80}, and Kiln needs a token id", file, spelling, id.dump());
-    spellings.emplace(id.get<int32_t>(), spelling);
+      throw badInput("{}: {:.80} is {:.80}, and Kiln needs a token id", file, tokenText, id.dump());
+    tokenTexts.emplace(id.get<int32_t>(), tokenText);
   }
 }
 
@@ -84,11 +84,11 @@ std::string CtcVocabulary::decode(std::span<const int32_t> frames) const {
   std::string text;
   std::string_view last = blank;
   for (int32_t id : frames) {
-    auto known = spellings.find(id);
-    std::string_view spelling = known == spellings.end() ? unknown : known->second;
-    if (spelling != last && spelling != blank)
-      text += spelling == delimiter ? space : spelling;
-    last = spelling;
+    auto known = tokenTexts.find(id);
+    std::string_view tokenText = known == tokenTexts.end() ? unknown : known->second;
+    if (tokenText != last && tokenText != blank)
+      text += tokenText == delimiter ? space : tokenText;
+    last = tokenText;
   }
   text.resize(skipWhitespaceBackwards(text, text.size(), 0));
   text.erase(0, skipWhitespace(text, 0));

@@ -21,7 +21,7 @@ private:
   /// If an id occurs more than once, its first token wins.
   void addTokens(const Json &ids, std::string_view file);
 
-  std::map<int32_t, std::string> spellings;
+  std::map<int32_t, std::string> tokenTexts;
   std::string blank, unknown, delimiter, space;
   bool lowerCases = false, cleansUpSpaces = false;
 };

@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-using Spellings = Detokenizer::Spellings;
+using TokenTexts = Detokenizer::TokenTexts;
 
 /// `old` must not be empty.
 static void replaceAll(std::string &text, std::string_view old, std::string_view replacement) {
@@ -34,18 +34,18 @@ static void cleanUpToken(std::string &token) {
   replaceAll(token, " do not", " don't");
 }
 
-static void fuseTokens(Spellings &tokens) { tokens = {fmt::to_string(fmt::join(tokens, ""))}; }
+static void fuseTokens(TokenTexts &tokens) { tokens = {fmt::to_string(fmt::join(tokens, ""))}; }
 
-static void decodeByteLevel(Spellings &tokens) {
+static void decodeByteLevel(TokenTexts &tokens) {
   std::string bytes;
   for (const std::string &token : tokens)
-    bytes += bytesOfSpelling(token).value_or(token);
+    bytes += decodeByteLevelToken(token).value_or(token);
   tokens = {toValidUtf8(bytes)};
 }
 
 /// A run of tokens such as "<0x41>" becomes its text, or a U+FFFD for each if it is not UTF-8.
-static void decodeByteFallback(Spellings &tokens) {
-  Spellings decoded;
+static void decodeByteFallback(TokenTexts &tokens) {
+  TokenTexts decoded;
   std::string bytes;
   auto endRun = [&] {
     if (!isValidUtf8(bytes))
@@ -70,7 +70,7 @@ static void decodeByteFallback(Spellings &tokens) {
 
 static auto decodeWordPiece(const Step &step) {
   return
-      [prefix = step.getString("prefix"), cleans = step.get("cleanup", true)](Spellings &tokens) {
+      [prefix = step.getString("prefix"), cleans = step.get("cleanup", true)](TokenTexts &tokens) {
         for (std::string &token : tokens) {
           bool isFirst = &token == tokens.data();
           if (!isFirst && token.starts_with(prefix))
@@ -85,14 +85,14 @@ static auto decodeWordPiece(const Step &step) {
 
 static auto decodeMetaspace(const Step &step) {
   return [mark = EncodedCharacter(step.getCharacter("replacement")),
-          wasPrepended = readPrependScheme(step) != PrependScheme::Never](Spellings &tokens) {
+          wasPrepended = readPrependScheme(step) != PrependScheme::Never](TokenTexts &tokens) {
     for (std::string &token : tokens)
       replaceAll(token, mark.view(), &token == tokens.data() && wasPrepended ? "" : " ");
   };
 }
 
 static auto decodeSuffixes(const Step &step) {
-  return [suffix = step.getNonEmptyString("suffix")](Spellings &tokens) {
+  return [suffix = step.getNonEmptyString("suffix")](TokenTexts &tokens) {
     for (std::string &token : tokens)
       replaceAll(token, suffix, &token == &tokens.back() ? "" : " ");
   };
@@ -101,7 +101,7 @@ static auto decodeSuffixes(const Step &step) {
 static auto decodeCtc(const Step &step) {
   return [blank = step.getNonEmptyString("pad_token"),
           delimiter = step.getNonEmptyString("word_delimiter_token"),
-          cleans = step.get("cleanup", true)](Spellings &tokens) {
+          cleans = step.get("cleanup", true)](TokenTexts &tokens) {
     tokens.erase(std::unique(tokens.begin(), tokens.end()), tokens.end());
     for (std::string &token : tokens) {
       replaceAll(token, blank, "");
@@ -117,7 +117,7 @@ static auto decodeCtc(const Step &step) {
 static auto stripTokens(const Step &step) {
   return [stripped = EncodedCharacter(step.getCharacter("content")),
           start = step.get<uint32_t>("start", 0),
-          stop = step.get<uint32_t>("stop", 0)](Spellings &tokens) {
+          stop = step.get<uint32_t>("stop", 0)](TokenTexts &tokens) {
     std::string_view character = stripped.view();
     for (std::string &token : tokens) {
       std::string_view rest = token;
@@ -131,7 +131,7 @@ static auto stripTokens(const Step &step) {
 }
 
 static auto replaceInTokens(const Step &step) {
-  return [pattern = step.getPattern(), content = step.getString("content")](Spellings &tokens) {
+  return [pattern = step.getPattern(), content = step.getString("content")](TokenTexts &tokens) {
     for (std::string &token : tokens) {
       AlignedText text(toValidUtf8(token), 0);
       TextRewriter rewriter(text);
@@ -172,7 +172,7 @@ Detokenizer::Detokenizer(std::span<const Step> steps, bool hasDecoder)
   }
 }
 
-std::string Detokenizer::join(Spellings tokens) const {
+std::string Detokenizer::join(TokenTexts tokens) const {
   auto sizeOf = [&] {
     return std::transform_reduce(tokens.begin(), tokens.end(), size_t{0}, std::plus(),
                                  [](const std::string &token) { return token.size(); });

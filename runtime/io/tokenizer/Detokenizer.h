@@ -7,15 +7,15 @@ namespace kiln {
 
 class Detokenizer {
 public:
-  using Spellings = std::vector<std::string>;
+  using TokenTexts = std::vector<std::string>;
 
   /// A tokenizer without a decoder puts spaces between the tokens.
   Detokenizer(std::span<const Step> steps, bool hasDecoder);
 
-  std::string join(Spellings tokens) const;
+  std::string join(TokenTexts tokens) const;
 
 private:
-  std::vector<std::function<void(Spellings &)>> passes;
+  std::vector<std::function<void(TokenTexts &)>> passes;
   std::string_view separator;
 };
 

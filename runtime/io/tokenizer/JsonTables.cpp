@@ -12,9 +12,9 @@ bool MergeList::addSpaced(std::string_view merge) {
   size_t space = merge.find(' ');
   if (space == std::string_view::npos)
     return false;
-  entries.push_back({static_cast<uint32_t>(spellings.size()), static_cast<uint32_t>(space),
+  entries.push_back({static_cast<uint32_t>(tokenTexts.size()), static_cast<uint32_t>(space),
                      static_cast<uint32_t>(merge.size() - 1)});
-  spellings.append(merge.substr(0, space)).append(merge.substr(space + 1));
+  tokenTexts.append(merge.substr(0, space)).append(merge.substr(space + 1));
   return true;
 }
 
@@ -25,13 +25,13 @@ public:
   explicit TableScanner(std::string_view text) : rest(text) {}
 
   std::optional<Pieces> scanPieces() {
-    std::string spellings;
+    std::string tokenTexts;
     std::vector<Vocabulary::Entry> entries;
     std::vector<double> scores;
     auto scanToken = [&] {
-      auto offset = static_cast<uint32_t>(spellings.size());
-      bool found = scanString(spellings);
-      entries.push_back({offset, static_cast<uint32_t>(spellings.size() - offset),
+      auto offset = static_cast<uint32_t>(tokenTexts.size());
+      bool found = scanString(tokenTexts);
+      entries.push_back({offset, static_cast<uint32_t>(tokenTexts.size() - offset),
                          static_cast<int32_t>(entries.size())});
       return found;
     };
@@ -45,7 +45,7 @@ public:
     };
     if (consume('{') ? !scanItems(scanNumbered, '}') : !consume('[') || !scanItems(scanScored, ']'))
       return std::nullopt;
-    return Pieces{{std::move(spellings), std::move(entries)}, std::move(scores)};
+    return Pieces{{std::move(tokenTexts), std::move(entries)}, std::move(scores)};
   }
 
   std::optional<MergeList> scanMerges() {
@@ -55,14 +55,14 @@ public:
       left.clear();
       if (!consume('['))
         return scanString(left) && list.addSpaced(left);
-      auto offset = static_cast<uint32_t>(list.spellings.size());
+      auto offset = static_cast<uint32_t>(list.tokenTexts.size());
       if (!scanString(left) || !consume(','))
         return false;
-      list.spellings += left;
-      if (!scanString(list.spellings))
+      list.tokenTexts += left;
+      if (!scanString(list.tokenTexts))
         return false;
       list.entries.push_back({offset, static_cast<uint32_t>(left.size()),
-                              static_cast<uint32_t>(list.spellings.size() - offset)});
+                              static_cast<uint32_t>(list.tokenTexts.size() - offset)});
       return consume(']');
     };
     if (!consume('[') || !(consume(']') || scanItems(scanMerge, ']')))

@@ -18,7 +18,7 @@ struct MergeList {
   struct Entry {
     uint32_t offset, leftSize, size;
   };
-  std::string spellings;
+  std::string tokenTexts;
   std::vector<Entry> entries;
 
   /// Adds a merge written as "left right". Returns false if it has no space.

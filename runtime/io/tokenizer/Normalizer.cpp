@@ -61,7 +61,7 @@ static auto buildReplace(const Step &step) {
   // `tokenizers` gives an empty span to text inserted at the very start, which misaligns later
   // steps.
   if (pattern.mayMatchEmpty())
-    throw step.refusal("pattern", "one that cannot match an empty text");
+    throw step.invalidValue("pattern", "one that cannot match an empty text");
   return [pattern, content = step.getString("content")](AlignedText &text) {
     TextRewriter rewriter(text);
     for (ByteRange match : pattern.findAll(text.text)) {
@@ -81,9 +81,10 @@ static auto buildPrepend(const Step &step) {
   };
 }
 
-static CharacterMap readCharacterMap(const Step &step) {
+static PrecompiledCharsMap readCharsMap(const Step &step) {
   std::optional<std::string> compiled = decodeBase64(step.getString("precompiled_charsmap"));
-  if (std::optional<CharacterMap> map = compiled ? CharacterMap::parse(*compiled) : std::nullopt)
+  if (std::optional<PrecompiledCharsMap> map =
+          compiled ? PrecompiledCharsMap::parse(*compiled) : std::nullopt)
     return std::move(*map);
   throw badInput("{}: precompiled_charsmap is damaged; download or save the tokenizer again",
                  step.source());
@@ -128,9 +129,9 @@ Normalizer::Normalizer(std::span<const Step> steps) {
     else if (type == "Prepend")
       passes.emplace_back(buildPrepend(step));
     else if (type == "Precompiled")
-      passes.emplace_back(readCharacterMap(step));
+      passes.emplace_back(readCharsMap(step));
     else if (type == "ByteLevel")
-      passes.emplace_back([](AlignedText &text) { spellBytes(text, {}); });
+      passes.emplace_back([](AlignedText &text) { encodeByteLevel(text, {}); });
     else
       throw unimplemented(step);
   }

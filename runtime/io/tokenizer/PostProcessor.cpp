@@ -35,14 +35,14 @@ PostProcessor::Template PostProcessor::readTemplate(const Step &step, std::strin
       for (const Json &id : token.at("ids"))
         items.push_back({Item::Special, type, readTokenId(id)});
       if (items.size() > maxItems)
-        throw step.refusal(key, fmt::format("at most the limit of {} tokens", maxItems));
+        throw step.invalidValue(key, fmt::format("at most the limit of {} tokens", maxItems));
     }
   } catch (const Json::exception &) {
-    throw step.refusal(key, "a list of texts and of tokens whose ids are in special_tokens");
+    throw step.invalidValue(key, "a list of texts and of tokens whose ids are in special_tokens");
   }
   if (std::ranges::count(items, Item::FirstText, &Item::kind) != 1 ||
       std::ranges::count(items, Item::SecondText, &Item::kind) != (isPair ? 1 : 0))
-    throw step.refusal(key, "a template that holds each text once");
+    throw step.invalidValue(key, "a template that holds each text once");
   return items;
 }
 
@@ -52,7 +52,7 @@ void PostProcessor::readFixedTemplates(const Step &step) {
     try {
       return readTokenId(step.at(key).at(1));
     } catch (const Json::exception &) {
-      throw step.refusal(key, "a token and its id");
+      throw step.invalidValue(key, "a token and its id");
     }
   };
   using enum Item::Kind;
@@ -74,7 +74,7 @@ PostProcessor::PostProcessor(std::span<const Step> steps, bool hasTypes) {
     if (type == "ByteLevel")
       continue;
     if (std::exchange(hasTemplate, true))
-      throw step.refusal("type", "at most one step that adds special tokens");
+      throw step.invalidValue("type", "at most one step that adds special tokens");
     if (type == "TemplateProcessing") {
       single = readTemplate(step, "single", false);
       pair = readTemplate(step, "pair", true);

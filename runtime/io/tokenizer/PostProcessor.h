@@ -16,8 +16,8 @@ public:
   Encoding encode(std::span<const Token> text) const;
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
-  uint32_t singleOverhead() const { return single.size() - 1; }
-  uint32_t pairOverhead() const { return pair.size() - 2; }
+  uint32_t numSpecialTokensSingle() const { return single.size() - 1; }
+  uint32_t numSpecialTokensPair() const { return pair.size() - 2; }
   /// Whether it needs the tokens' counts of leading and trailing spaces.
   bool trimsOffsets() const { return !trims.empty(); }
 

@@ -19,7 +19,7 @@ PrependScheme readPrependScheme(const Step &metaspace) {
   constexpr std::string_view names[] = {"always", "first", "never"};
   auto scheme = static_cast<PrependScheme>(metaspace.getChoice("prepend_scheme", names));
   if (!metaspace.get("add_prefix_space", true) && scheme != PrependScheme::Never)
-    throw metaspace.refusal("add_prefix_space", R"(true, unless prepend_scheme is "never")");
+    throw metaspace.invalidValue("add_prefix_space", R"(true, unless prepend_scheme is "never")");
   return scheme;
 }
 
@@ -173,8 +173,8 @@ PreTokenizer::PreTokenizer(std::span<const Step> steps) {
     } else if (type == "Punctuation") {
       passes.emplace_back(splitAtCharacters(isPunctuation, readBehavior(step)));
     } else if (type == "Digits") {
-      bool areApart = step.get("individual_digits", false);
-      passes.emplace_back(splitAtCharacters(isNumeric, areApart ? Isolated : Contiguous));
+      bool individualDigits = step.get("individual_digits", false);
+      passes.emplace_back(splitAtCharacters(isNumeric, individualDigits ? Isolated : Contiguous));
     } else if (type == "CharDelimiterSplit") {
       passes.emplace_back(splitAtCharacter(step.getCharacter("delimiter"), Removed));
     } else if (type == "Split") {
@@ -193,7 +193,7 @@ PreTokenizer::PreTokenizer(std::span<const Step> steps) {
         passes.emplace_back(markSpacesWith(' ', PrependScheme::Always));
       if (step.get("use_regex", true))
         passes.emplace_back(splitBySize(firstWordSize));
-      passes.emplace_back([](SplitText &split) { spellBytes(split, split.words); });
+      passes.emplace_back([](SplitText &split) { encodeByteLevel(split, split.words); });
     } else {
       throw unimplemented(step);
     }

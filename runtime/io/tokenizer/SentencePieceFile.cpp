@@ -43,12 +43,12 @@ static bool forEachField(std::string_view message, const auto &visit) {
 
 std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes) {
   constexpr uint64_t piecesField = 1, normalizerField = 3;
-  constexpr uint64_t spellingField = 1, scoreField = 2, typeField = 3, characterMapField = 2;
+  constexpr uint64_t textField = 1, scoreField = 2, typeField = 3, charsMapField = 2;
   constexpr std::string_view controlType = "\3";
   SentencePieceFile file;
   auto readPiece = [&](uint64_t field, std::string_view value) {
-    if (field == spellingField)
-      file.pieces.back().spelling = value;
+    if (field == textField)
+      file.pieces.back().tokenText = value;
     else if (field == scoreField && value.size() == sizeof(float))
       std::memcpy(&file.pieces.back().score, value.data(), value.size());
     else if (field == typeField)
@@ -56,8 +56,8 @@ std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes) 
     return true;
   };
   auto readNormalizer = [&](uint64_t field, std::string_view value) {
-    if (field == characterMapField)
-      file.characterMap = value;
+    if (field == charsMapField)
+      file.charsMap = value;
     return true;
   };
   bool isWhole = forEachField(bytes, [&](uint64_t field, std::string_view value) {

@@ -26,20 +26,20 @@ Step::Step(const Json &settings, std::string_view stage, std::string_view file)
 std::string Step::getString(std::string_view key) const {
   if (std::optional<std::string> text = find<std::string>(key))
     return std::move(*text);
-  throw refusal(key, "a string");
+  throw invalidValue(key, "a string");
 }
 
 std::string Step::getNonEmptyString(std::string_view key) const {
   std::string text = getString(key);
   if (text.empty())
-    throw refusal(key, "at least one character");
+    throw invalidValue(key, "at least one character");
   return text;
 }
 
 char32_t Step::getCharacter(std::string_view key) const {
   std::string text = getString(key);
   if (countCodePoints(text) != 1)
-    throw refusal(key, "one character");
+    throw invalidValue(key, "one character");
   size_t position = 0;
   return readCodePoint(text, position);
 }
@@ -47,19 +47,19 @@ char32_t Step::getCharacter(std::string_view key) const {
 Regex Step::getPattern() const {
   auto pattern = get<std::map<std::string, std::string>>("pattern", {});
   if (pattern.size() != 1 || !(pattern.contains("String") || pattern.contains("Regex")))
-    throw refusal("pattern", R"({"String": ...} or {"Regex": ...})");
+    throw invalidValue("pattern", R"({"String": ...} or {"Regex": ...})");
   try {
     return {pattern.begin()->second,
             pattern.contains("Regex") ? Regex::Syntax::Oniguruma : Regex::Syntax::Literal};
   } catch (const Error &error) {
-    throw refusal("pattern", fmt::format("another: {}", error.what()));
+    throw invalidValue("pattern", fmt::format("another: {}", error.what()));
   }
 }
 
 size_t Step::getChoice(std::string_view key, std::span<const std::string_view> choices) const {
   auto found = std::ranges::find(choices, get(key, std::string(choices.front())));
   if (found == choices.end())
-    throw refusal(key, fmt::format("one of {}", fmt::join(choices, ", ")));
+    throw invalidValue(key, fmt::format("one of {}", fmt::join(choices, ", ")));
   return found - choices.begin();
 }
 
@@ -78,7 +78,7 @@ static void appendSteps(const Json &settings, std::string_view stage, std::strin
                     : stage == "decoder"        ? "decoders"
                                                 : "normalizers";
   if (!step.at(key).is_array())
-    throw step.refusal(key, "a list");
+    throw step.invalidValue(key, "a list");
   for (const Json &member : step.at(key))
     appendSteps(member, stage, file, steps);
 }

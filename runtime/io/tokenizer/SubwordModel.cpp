@@ -10,19 +10,20 @@
 
 namespace kiln {
 
-void TokenList::countSpaces(std::string_view spelling) {
+void TokenList::countSpaces(std::string_view tokenText) {
   auto isSpaceAt = [&](size_t position) {
-    char byte = spelling[position];
+    char byte = tokenText[position];
     if (isPrintableAscii(byte))
       return byte == ' ';
     // The byte-level character for a space counts too.
-    return spelling.substr(position).starts_with("Ġ") ||
-           isWhitespace(readCodePoint(spelling, position));
+    return tokenText.substr(position).starts_with("Ġ") ||
+           isWhitespace(readCodePoint(tokenText, position));
   };
   Token &token = tokens.back();
-  for (size_t at = 0; at < spelling.size() && isSpaceAt(at); at = skipCodePoint(spelling, at))
+  for (size_t at = 0; at < tokenText.size() && isSpaceAt(at); at = skipCodePoint(tokenText, at))
     ++token.leadingSpaces;
-  for (size_t at = spelling.size(); at > 0 && isSpaceAt(at = skipCodePointBackwards(spelling, at));)
+  for (size_t at = tokenText.size();
+       at > 0 && isSpaceAt(at = skipCodePointBackwards(tokenText, at));)
     ++token.trailingSpaces;
 }
 
@@ -37,7 +38,7 @@ void SubwordModel::enableByteFallback() {
     byteIds.push_back(vocabulary.find(fmt::format("<0x{:02X}>", byte)).value_or(-1));
 }
 
-bool SubwordModel::canSpellBytes(std::string_view bytes) const {
+bool SubwordModel::hasByteTokens(std::string_view bytes) const {
   return !byteIds.empty() &&
          std::ranges::all_of(bytes, [&](char byte) { return idOfByte(byte) >= 0; });
 }
@@ -68,7 +69,7 @@ std::unique_ptr<SubwordModel> SubwordModel::create(const Step &settings, Pieces 
   if (type == "WordPiece")
     return std::make_unique<WordPiece>(settings, std::move(pieces.vocabulary));
   if (type == "BPE")
-    return std::make_unique<BytePairs>(settings, std::move(pieces.vocabulary), merges);
+    return std::make_unique<BpeModel>(settings, std::move(pieces.vocabulary), merges);
   if (type == "Unigram")
     return std::make_unique<Unigram>(settings, std::move(pieces));
   if (type == "WordLevel")

@@ -17,14 +17,14 @@ struct TokenList {
 
   /// Adds a token to the current word. Its text comes from the vocabulary if `inVocabulary`, and
   /// otherwise from the input.
-  void add(int32_t id, const AlignedText &text, ByteRange range, bool isSpelt = true) {
+  void add(int32_t id, const AlignedText &text, ByteRange range, bool inVocabulary = true) {
     tokens.push_back({id, text.origins[range.begin], text.origins[range.end - 1] + 1, words});
     if (vocabularyForSpaces)
-      countSpaces(isSpelt ? vocabularyForSpaces->spellingOf(id) : text.view(range));
+      countSpaces(inVocabulary ? vocabularyForSpaces->idToToken(id) : text.view(range));
   }
 
   /// Counts the leading and trailing spaces of the last token.
-  void countSpaces(std::string_view spelling);
+  void countSpaces(std::string_view tokenText);
 };
 
 class SubwordModel {
@@ -36,7 +36,7 @@ public:
 
   virtual void tokenize(const SplitText &text, TokenList &list) const = 0;
 
-  bool marksContinuations() const { return !prefix.empty(); }
+  bool hasContinuingSubwordPrefix() const { return !prefix.empty(); }
 
   const Vocabulary vocabulary;
 
@@ -49,7 +49,7 @@ protected:
 
   /// `byte_fallback`: encodes text that is not in the vocabulary as tokens such as "<0x41>".
   void enableByteFallback();
-  bool canSpellBytes(std::string_view bytes) const;
+  bool hasByteTokens(std::string_view bytes) const;
   int32_t idOfByte(char byte) const { return byteIds[static_cast<uint8_t>(byte)]; }
 
   /// `continuing_subword_prefix`.

@@ -55,13 +55,13 @@ struct Tokenizer::Stages {
         tokenizeRest(text.slice({begin, end}));
         continue;
       }
-      list.add(*id, text, {begin, end}, /*isSpelt=*/false);
+      list.add(*id, text, {begin, end}, /*inVocabulary=*/false);
       ++list.words;
     }
   }
 
   void tokenize(std::string_view text, const PreTokenizer &splitter, TokenList &list) const {
-    list.spellings = postProcessor.trimsOffsets() ? &model->vocabulary : nullptr;
+    list.tokenTexts = postProcessor.trimsOffsets() ? &model->vocabulary : nullptr;
     splitAtAdded({text, 0}, rawMatcher, list, [&](AlignedText raw) {
       normalizer.normalize(raw);
       splitAtAdded(std::move(raw), normalizedMatcher, list, [&](AlignedText normalized) {
@@ -115,30 +115,30 @@ std::vector<Token> Tokenizer::tokenizeWords(std::span<const std::string> words) 
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids, bool skipSpecial) const {
-  std::vector<std::string> spellings;
+  std::vector<std::string> tokenTexts;
   for (int32_t id : ids) {
-    std::string text = spelling(id);
+    std::string text = idToToken(id);
     const AddedToken *added = skipSpecial ? stages->description.added.find(text) : nullptr;
     if (!text.empty() && !(added && added->special))
-      spellings.push_back(std::move(text));
+      tokenTexts.push_back(std::move(text));
   }
-  std::string text = stages->decoder.join(std::move(spellings));
+  std::string text = stages->decoder.join(std::move(tokenTexts));
   return stages->description.cleansUpSpaces ? cleanUpSpaces(std::move(text)) : text;
 }
 
-std::string Tokenizer::join(std::span<const std::string> spellings) const {
-  return stages->decoder.join({spellings.begin(), spellings.end()});
+std::string Tokenizer::join(std::span<const std::string> tokenTexts) const {
+  return stages->decoder.join({tokenTexts.begin(), tokenTexts.end()});
 }
 
-std::string Tokenizer::spelling(int32_t id) const {
+std::string Tokenizer::idToToken(int32_t id) const {
   if (auto added = stages->addedTokenTexts.find(id); added != stages->addedTokenTexts.end())
     return added->second;
-  return std::string(stages->model->vocabulary.spellingOf(id));
+  return std::string(stages->model->vocabulary.idToToken(id));
 }
 
-std::optional<int32_t> Tokenizer::idOf(std::string_view spelling) const {
-  const AddedToken *added = stages->description.added.find(std::string(spelling));
-  return added ? added->id : stages->model->vocabulary.find(spelling);
+std::optional<int32_t> Tokenizer::tokenToId(std::string_view tokenText) const {
+  const AddedToken *added = stages->description.added.find(std::string(tokenText));
+  return added ? added->id : stages->model->vocabulary.find(tokenText);
 }
 
 std::span<const Token> Tokenizer::truncate(std::span<const Token> tokens, size_t count) const {
@@ -154,27 +154,33 @@ Encoding Tokenizer::encode(std::span<const Token> first, std::span<const Token> 
   return stages->postProcessor.encode(first, second);
 }
 
-uint32_t Tokenizer::singleOverhead() const { return stages->postProcessor.singleOverhead(); }
+uint32_t Tokenizer::numSpecialTokensSingle() const {
+  return stages->postProcessor.numSpecialTokensSingle();
+}
 
-uint32_t Tokenizer::pairOverhead() const { return stages->postProcessor.pairOverhead(); }
+uint32_t Tokenizer::numSpecialTokensPair() const {
+  return stages->postProcessor.numSpecialTokensPair();
+}
 
 uint32_t Tokenizer::vocabularySize() const { return stages->vocabularySize; }
 
 std::optional<int32_t> Tokenizer::maskId() const {
   const std::optional<std::string> &token = stages->description.maskToken;
-  return token ? idOf(*token) : std::nullopt;
+  return token ? tokenToId(*token) : std::nullopt;
 }
 
 std::optional<int32_t> Tokenizer::unknownId() const {
   const std::optional<std::string> &token = stages->description.unknownToken;
-  return token ? idOf(*token) : std::nullopt;
+  return token ? tokenToId(*token) : std::nullopt;
 }
 
 Side Tokenizer::truncationSide() const { return stages->description.truncationSide; }
 
 Side Tokenizer::paddingSide() const { return stages->description.paddingSide; }
 
-bool Tokenizer::marksContinuations() const { return stages->model->marksContinuations(); }
+bool Tokenizer::hasContinuingSubwordPrefix() const {
+  return stages->model->hasContinuingSubwordPrefix();
+}
 
 bool Tokenizer::lowerCases() const { return stages->normalizer.lowerCases(); }
 

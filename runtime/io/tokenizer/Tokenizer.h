@@ -50,8 +50,8 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
 
 /// The same, for an artifact whose tokenizer and config.json came from different directories.
 /// Release 0.1 did not record the class, so in that case it is inferred from the vocabulary.
-std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
-                                                      std::string_view source);
+std::vector<TokenizerFile> collectSeparateTokenizerFiles(const TokenizerFileReader &read,
+                                                         std::string_view source);
 
 /// Returns the config's `model_max_length` or the legacy `max_len`, or nullopt if that means no
 /// limit.
@@ -87,11 +87,11 @@ public:
   /// Converts ids to text. Ids that are not in the vocabulary are skipped.
   std::string decode(std::span<const int32_t> ids, bool skipSpecial = false) const;
   /// Like `convert_tokens_to_string`. It skips the clean-up that the config may ask for.
-  std::string join(std::span<const std::string> spellings) const;
+  std::string join(std::span<const std::string> tokenTexts) const;
 
   /// Returns the token's string in the vocabulary, such as "##ing" or "Ġthe".
-  std::string spelling(int32_t id) const;
-  std::optional<int32_t> idOf(std::string_view spelling) const;
+  std::string idToToken(int32_t id) const;
+  std::optional<int32_t> tokenToId(std::string_view tokenText) const;
 
   /// Keeps at most `count` tokens, dropping those on the truncation side.
   std::span<const Token> truncate(std::span<const Token> tokens, size_t count) const;
@@ -100,8 +100,8 @@ public:
   Encoding encode(std::span<const Token> first, std::span<const Token> second) const;
 
   /// The number of special tokens that the template adds to one text, and to a pair.
-  uint32_t singleOverhead() const;
-  uint32_t pairOverhead() const;
+  uint32_t numSpecialTokensSingle() const;
+  uint32_t numSpecialTokensPair() const;
   /// One more than the greatest id.
   uint32_t vocabularySize() const;
   std::optional<int32_t> maskId() const;
@@ -110,7 +110,7 @@ public:
   Side paddingSide() const;
   bool lowerCases() const;
   /// Whether a token that continues a word has a prefix, such as WordPiece's "##".
-  bool marksContinuations() const;
+  bool hasContinuingSubwordPrefix() const;
 
 private:
   struct Stages;

@@ -13,25 +13,26 @@ using Config = TokenizerConfig;
 using Description = TokenizerDescription;
 
 std::string requireSpecialToken(const Config &config, std::string_view key) {
-  if (std::optional<std::string> spelling = config.spellingOf(key))
-    return *spelling;
-  throw config->refusal(key, "a token");
+  if (std::optional<std::string> tokenText = config.specialToken(key))
+    return *tokenText;
+  throw config->invalidValue(key, "a token");
 }
 
 /// Returns [token, id], the form that post-processors use.
-Json tokenWithId(const std::string &spelling, const Description &description) {
-  const AddedToken *added = description.added.find(spelling);
+Json tokenWithId(const std::string &tokenText, const Description &description) {
+  const AddedToken *added = description.added.find(tokenText);
   std::optional<int32_t> id =
-      added ? added->id : description.vocabulary.pieces.vocabulary.find(spelling);
+      added ? added->id : description.vocabulary.pieces.vocabulary.find(tokenText);
   if (!id)
-    throw badInput("{} lacks the token '{:.80}'", description.vocabulary.path, spelling);
-  return Json::array({spelling, *id});
+    throw badInput("{} lacks the token '{:.80}'", description.vocabulary.path, tokenText);
+  return Json::array({tokenText, *id});
 }
 
 void copyStoredStages(const Config &config, Description &description) {
   if (!description.vocabulary.stages)
-    throw config->refusal("tokenizer_class", "the class that reads this vocabulary, since there is "
-                                             "no tokenizer.json");
+    throw config->invalidValue("tokenizer_class",
+                               "the class that reads this vocabulary, since there is "
+                               "no tokenizer.json");
   const ConfigObject &stages = *description.vocabulary.stages;
   description.normalizer = stages.at("normalizer");
   description.preTokenizer = stages.at("pre_tokenizer");
@@ -117,9 +118,9 @@ class TemplateWriter {
 public:
   explicit TemplateWriter(const Description &description) : description(description) {}
 
-  void addToken(const std::string &spelling) {
-    tokens[spelling] = {{"ids", Json::array({tokenWithId(spelling, description)[1]})}};
-    pieces.push_back({{"SpecialToken", {{"id", spelling}, {"type_id", type}}}});
+  void addToken(const std::string &tokenText) {
+    tokens[tokenText] = {{"ids", Json::array({tokenWithId(tokenText, description)[1]})}};
+    pieces.push_back({{"SpecialToken", {{"id", tokenText}, {"type_id", type}}}});
   }
   void addText() {
     pieces.push_back({{"Sequence", {{"id", type == 0 ? "A" : "B"}, {"type_id", type}}}});
@@ -154,10 +155,10 @@ Json storedTemplate(const Config &config, const Description &description) {
     return stages->at("post_processor");
   TemplateWriter writer(description);
   auto addSurroundedText = [&] {
-    if (auto first = config.spellingOf("bos_token"); first && config->get("add_bos_token", false))
+    if (auto first = config.specialToken("bos_token"); first && config->get("add_bos_token", false))
       writer.addToken(*first);
     writer.addText();
-    if (auto last = config.spellingOf("eos_token"); last && config->get("add_eos_token", false))
+    if (auto last = config.specialToken("eos_token"); last && config->get("add_eos_token", false))
       writer.addToken(*last);
   };
   addSurroundedText();

@@ -94,9 +94,9 @@ static std::map<int64_t, TokenEntry> readLegacyLists(const ConfigObject &config,
   std::map<int64_t, TokenEntry> listed;
   std::string path = source.pathOf("added_tokens.json");
   Json ids = source.parseObject("added_tokens.json");
-  for (const auto &[spelling, id] : ids.items()) {
-    TokenEntry entry(spelling, path);
-    entry.token.special = specials.contains(spelling);
+  for (const auto &[tokenText, id] : ids.items()) {
+    TokenEntry entry(tokenText, path);
+    entry.token.special = specials.contains(tokenText);
     entry.normalized = !entry.token.special;
     listed.insert_or_assign(parseListedId(id, path), std::move(entry));
   }
@@ -118,7 +118,7 @@ static void addStoredDefaults(Json &values, const ConfigObject &stages) {
                         "tokenizers." + key);
     auto direction = stored.get<std::string>("direction", "Right");
     if (direction != "Left" && direction != "Right")
-      throw stored.refusal("direction", "Left or Right");
+      throw stored.invalidValue("direction", "Left or Right");
     values.emplace(key + "_side", direction == "Left" ? "left" : "right");
     if (key == "padding")
       values.emplace("pad_token", stored.at("pad_token"));
@@ -175,7 +175,7 @@ TokenizerConfig::TokenizerConfig(Json values, const TokenizerSource &source,
     extraTokens.emplace_back(token, path);
 }
 
-std::optional<std::string> TokenizerConfig::spellingOf(std::string_view key) const {
+std::optional<std::string> TokenizerConfig::specialToken(std::string_view key) const {
   if (settings->at(key).is_null())
     return std::nullopt;
   return TokenEntry(settings->at(key), settings->source()).token.content;

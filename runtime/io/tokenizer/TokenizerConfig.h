@@ -33,7 +33,7 @@ public:
   const ConfigObject *operator->() const { return &*settings; }
 
   /// Returns the text of a special token such as "mask_token", if it is set.
-  std::optional<std::string> spellingOf(std::string_view key) const;
+  std::optional<std::string> specialToken(std::string_view key) const;
 
   /// The tokens of the files' lists, in the order of their ids.
   std::vector<TokenEntry> listedTokens;

@@ -29,14 +29,16 @@ static const TokenizerClass &requireClass(const Json &file, const TokenizerSourc
   ConfigObject config(std::move(choice), source.pathOf("tokenizer_config.json"),
                       "tokenizers.config");
   if (const Json &map = config.at("auto_map"); map.is_array() || map.contains("AutoTokenizer"))
-    throw config.refusal("auto_map", "it to name no tokenizer: Kiln cannot run a model's own code");
+    throw config.invalidValue("auto_map",
+                              "it to name no tokenizer: Kiln cannot run a model's own code");
   std::optional<std::string> name = config.find<std::string>("tokenizer_class");
   if (!name)
-    throw config.refusal("tokenizer_class", "a class such as \"BertTokenizer\", or a config.json "
-                                            "whose model_type implies one that it supports");
+    throw config.invalidValue("tokenizer_class",
+                              "a class such as \"BertTokenizer\", or a config.json "
+                              "whose model_type implies one that it supports");
   if (const TokenizerClass *found = TokenizerClass::find(*name))
     return *found;
-  throw config.refusal("tokenizer_class", listed);
+  throw config.invalidValue("tokenizer_class", listed);
 }
 
 /// These models were trained with fairseq, which replaces the file's first pieces with its own
@@ -48,32 +50,32 @@ static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind
     throw badInput("{} is damaged; download or save it again", description.vocabulary.path);
 
   Pieces &pieces = description.vocabulary.pieces;
-  std::string spellings;
+  std::string tokenTexts;
   std::vector<Vocabulary::Entry> entries;
-  auto add = [&](std::string_view spelling, double score) {
-    entries.push_back({static_cast<uint32_t>(spellings.size()),
-                       static_cast<uint32_t>(spelling.size()),
+  auto add = [&](std::string_view tokenText, double score) {
+    entries.push_back({static_cast<uint32_t>(tokenTexts.size()),
+                       static_cast<uint32_t>(tokenText.size()),
                        static_cast<int32_t>(entries.size())});
-    spellings += spelling;
+    tokenTexts += tokenText;
     pieces.scores.push_back(score);
   };
   for (auto [name, score] : kind.firstPieces)
-    add(name.ends_with("_token") ? config.spellingOf(name).value_or("") : name, score);
+    add(name.ends_with("_token") ? config.specialToken(name).value_or("") : name, score);
   for (const auto &piece : std::span(file->pieces).subspan(kind.replacedPieces))
-    add(piece.spelling, piece.score);
-  add(config.spellingOf("mask_token").value_or(""), 0);
-  pieces.vocabulary = {std::move(spellings), std::move(entries)};
+    add(piece.tokenText, piece.score);
+  add(config.specialToken("mask_token").value_or(""), 0);
+  pieces.vocabulary = {std::move(tokenTexts), std::move(entries)};
 
   if (!config->contains("extra_special_tokens")) {
     config.extraTokens.clear();
     for (const auto &piece : file->pieces)
       if (piece.isControl)
-        config.extraTokens.emplace_back(toValidUtf8(piece.spelling), description.vocabulary.path);
+        config.extraTokens.emplace_back(toValidUtf8(piece.tokenText), description.vocabulary.path);
   }
-  if (!file->characterMap.empty())
+  if (!file->charsMap.empty())
     description.normalizer = {
         {"type", "Precompiled"},
-        {"precompiled_charsmap", encodeBase64(std::as_bytes(std::span(file->characterMap)))}};
+        {"precompiled_charsmap", encodeBase64(std::as_bytes(std::span(file->charsMap)))}};
 }
 
 /// Returns the top-level steps of a normalizer, without expanding nested sequences.
@@ -93,7 +95,7 @@ static const Json *findOuterStep(const Json &normalizer, const char *type) {
 static Side readSide(const ConfigObject &config, std::string_view key) {
   auto side = config.get<std::string>(key, "right");
   if (side != "right" && side != "left")
-    throw config.refusal(key, R"("right" or "left")");
+    throw config.invalidValue(key, R"("right" or "left")");
   return side == "right" ? Side::Right : Side::Left;
 }
 
@@ -114,8 +116,8 @@ std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files)
 }
 
 static void readSettings(const TokenizerConfig &config, TokenizerDescription &description) {
-  description.maskToken = config.spellingOf("mask_token");
-  description.unknownToken = config.spellingOf("unk_token");
+  description.maskToken = config.specialToken("mask_token");
+  description.unknownToken = config.specialToken("unk_token");
   // The tasks apply the limit, but an invalid one is rejected wherever the tokenizer is loaded.
   readMaxLength(config->json(), config->source());
   description.truncationSide = readSide(*config, "truncation_side");
@@ -139,11 +141,12 @@ TokenizerDescription describeTokenizer(const TokenizerSource &source,
   TokenizerConfig config(std::move(file), source, vocabulary, overrides.arguments,
                          fmt::format("tokenizers.{}", kind.table), kind.defaults());
   if (!kind.modelType.empty() && kind.modelType != vocabulary.modelType)
-    throw config->refusal("tokenizer_class", fmt::format("a class for the {} model of {}",
-                                                         vocabulary.modelType, vocabulary.path));
+    throw config->invalidValue(
+        "tokenizer_class",
+        fmt::format("a class for the {} model of {}", vocabulary.modelType, vocabulary.path));
   for (TokenEntry &entry : config.namedTokens)
     entry.token.stripsLeft |= kind.maskStripsLeft && entry.isPlain &&
-                              entry.token.content == config.spellingOf("mask_token");
+                              entry.token.content == config.specialToken("mask_token");
 
   if (kind.modelType == "Unigram" && !vocabulary.stages)
     readSentencePiece(*source.find("sentencepiece.bpe.model"), kind, config, description);

@@ -66,7 +66,7 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
 }
 
 static std::string_view modelTypeOfVocabulary(const VocabularyFile &file) {
-  std::string_view first = file.pieces.vocabulary.spellingOf(0);
+  std::string_view first = file.pieces.vocabulary.idToToken(0);
   if (file.modelType == "WordPiece")
     return first == "<s>" ? "mpnet" : "bert";
   if (first == "<s>NOTUSED")
@@ -76,8 +76,8 @@ static std::string_view modelTypeOfVocabulary(const VocabularyFile &file) {
   return file.modelType == "BPE" ? "roberta" : "xlm-roberta";
 }
 
-std::vector<TokenizerFile> collectTokenizerFilesApart(const TokenizerFileReader &read,
-                                                      std::string_view source) {
+std::vector<TokenizerFile> collectSeparateTokenizerFiles(const TokenizerFileReader &read,
+                                                         std::string_view source) {
   auto collectFor = [&](const Json &modelType) {
     std::string config = Json{{"model_type", modelType}}.dump();
     return collectTokenizerFiles([&](std::string_view name) {

@@ -13,7 +13,7 @@ Unigram::Unigram(const Step &settings, Pieces pieces)
       unknownScore(std::ranges::min(scores) - unknownPenalty) {
   unknownId = settings.find<int32_t>("unk_id");
   if (unknownId && (*unknownId < 0 || *unknownId >= std::ssize(scores)))
-    throw settings.refusal("unk_id", "an id of the vocabulary");
+    throw settings.invalidValue("unk_id", "an id of the vocabulary");
   unknownPiece = unknownId.value_or(Vocabulary::maxId + 1);
   if (settings.get("byte_fallback", false))
     enableByteFallback();
@@ -28,7 +28,7 @@ void Unigram::findBestPaths(std::string_view word, std::vector<Path> &paths) con
       if (paths[end].id < 0 || score > paths[end].score)
         paths[end] = {score, begin, id};
     };
-    size_t last = std::min(word.size(), std::max(next, begin + vocabulary.longestSpelling()));
+    size_t last = std::min(word.size(), std::max(next, begin + vocabulary.maxTokenBytes()));
     for (size_t end = next; end <= last; ++end) {
       if (end < word.size() && isContinuationByte(word[end]))
         continue;
@@ -45,8 +45,8 @@ void Unigram::appendUnknown(const SplitText &text, ByteRange range, TokenList &l
   std::string_view bytes = text.view(range);
   if (std::optional<int32_t> id = vocabulary.find(bytes))
     list.add(*id, text, range);
-  else if (!canSpellBytes(bytes))
-    list.add(requireUnknownId(), text, range, /*isSpelt=*/false);
+  else if (!hasByteTokens(bytes))
+    list.add(requireUnknownId(), text, range, /*inVocabulary=*/false);
   else
     for (size_t index = bytes.size(); index > 0; --index)
       list.add(idOfByte(bytes[index - 1]), text, range);

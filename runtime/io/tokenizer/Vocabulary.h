@@ -21,13 +21,13 @@ public:
   };
 
   Vocabulary() = default;
-  /// `entries` point into `spellings`, and their ids are at most `maxId`.
-  Vocabulary(std::string spellings, std::vector<Entry> entries);
+  /// `entries` point into `tokenTexts`, and their ids are at most `maxId`.
+  Vocabulary(std::string tokenTexts, std::vector<Entry> entries);
 
-  std::optional<int32_t> find(std::string_view spelling) const;
+  std::optional<int32_t> find(std::string_view tokenText) const;
 
   /// Returns an empty string for an unused id.
-  std::string_view spellingOf(int32_t id) const;
+  std::string_view idToToken(int32_t id) const;
 
   /// One more than the greatest id.
   uint32_t idLimit() const { return entryOfId.size(); }
@@ -35,16 +35,16 @@ public:
   uint32_t size() const { return distinct; }
   /// An upper bound on the size of any token that is a prefix of `text`.
   size_t longestPrefixBound(std::string_view text) const;
-  size_t longestSpelling() const { return longest; }
+  size_t maxTokenBytes() const { return longest; }
 
 private:
-  std::string_view spellingOf(const Entry &entry) const {
-    return {spellings.data() + entry.offset, entry.size};
+  std::string_view textOf(const Entry &entry) const {
+    return {tokenTexts.data() + entry.offset, entry.size};
   }
   /// Returns the slot that holds the token, or else the empty slot at which the probe ends.
-  size_t slotOf(std::string_view spelling, uint64_t hash) const;
+  size_t slotOf(std::string_view tokenText, uint64_t hash) const;
 
-  std::string spellings;
+  std::string tokenTexts;
   std::vector<Entry> entries;
   /// Open addressing, at most half full: an index into `entries`.
   std::vector<uint32_t> slots = {0};

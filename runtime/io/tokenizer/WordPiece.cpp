@@ -21,16 +21,16 @@ bool WordPiece::appendPieces(const SplitText &text, ByteRange range, TokenList &
     return false;
   std::string continuation;
   for (size_t begin = 0, end = 0; begin < word.size(); begin = end) {
-    std::string_view spelling = word.substr(begin, vocabulary.longestSpelling());
+    std::string_view tokenText = word.substr(begin, vocabulary.maxTokenBytes());
     size_t marked = begin > 0 ? prefix.size() : 0;
     if (marked > 0)
-      spelling = continuation.assign(prefix).append(spelling);
-    spelling = spelling.substr(0, std::max(vocabulary.longestPrefixBound(spelling), marked));
-    end = begin + spelling.size() - marked;
+      tokenText = continuation.assign(prefix).append(tokenText);
+    tokenText = tokenText.substr(0, std::max(vocabulary.longestPrefixBound(tokenText), marked));
+    end = begin + tokenText.size() - marked;
     std::optional<int32_t> id;
-    for (; end > begin; --end, spelling.remove_suffix(1)) {
+    for (; end > begin; --end, tokenText.remove_suffix(1)) {
       if (end == word.size() || !isContinuationByte(word[end]))
-        id = vocabulary.find(spelling);
+        id = vocabulary.find(tokenText);
       if (id)
         break;
     }

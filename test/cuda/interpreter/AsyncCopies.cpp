@@ -16,8 +16,8 @@ static void startCopies(Warp &warp, const Instruction &self, Mask active) {
     uint64_t source = warp.operand(self, 1)[lane] + self.offsets[1];
     if (read > 0)
       std::memcpy(copy.bytes.data(),
-                  warp.reach(lane, Space::Global, source, copy.size, Access::Read), read);
-    warp.reach(lane, Space::Shared, copy.destination, copy.size, Access::StartCopy);
+                  warp.checkedAccess(lane, Space::Global, source, copy.size, Access::Read), read);
+    warp.checkedAccess(lane, Space::Shared, copy.destination, copy.size, Access::StartCopy);
     warp.copies.push_back(copy);
   });
 }
@@ -31,9 +31,9 @@ static void awaitCopies(Warp &warp, const Instruction &self, Mask active) {
   std::erase_if(warp.copies, [&](const Warp::Copy &copy) {
     if (!(active >> copy.lane & 1) || copy.group + self.mode >= warp.committedGroups[copy.lane])
       return false;
-    std::memcpy(
-        warp.reach(copy.lane, Space::Shared, copy.destination, copy.size, Access::FinishCopy),
-        copy.bytes.data(), copy.size);
+    std::memcpy(warp.checkedAccess(copy.lane, Space::Shared, copy.destination, copy.size,
+                                   Access::FinishCopy),
+                copy.bytes.data(), copy.size);
     return true;
   });
 }
@@ -47,7 +47,7 @@ static void decodeCopyStart(Decoder &d) {
   d.address(Space::Global, 16);
   uint32_t size = d.literal();
   if (size != 16 && (bypassesL1 || (size != 4 && size != 8)))
-    d.refuse();
+    d.unsupported();
   d.hasOperand() ? d.source(32) : d.constant(size);
   d.kernel.sharedGranule = std::min(d.kernel.sharedGranule, size);
   d.kernel.globalGranule = std::min(d.kernel.globalGranule, size);

@@ -27,7 +27,7 @@ uint64_t integerToInteger(uint64_t value, uint32_t mode) {
 }
 
 template <typename Real>
-uint64_t integerToReal(uint64_t value, uint32_t mode) {
+uint64_t integerToFloat(uint64_t value, uint32_t mode) {
   value = extendAs(mode, value);
   return toRegister(mode & 0x80 ? static_cast<Real>(static_cast<int64_t>(value))
                                 : static_cast<Real>(value));
@@ -45,7 +45,7 @@ Real roundToWhole(Real value, uint32_t rounding) {
 
 /// Saturates. NaN becomes zero, or the top bit alone where either type has 64 bits.
 template <typename Real>
-uint64_t realToInteger(uint64_t bits, uint32_t mode) {
+uint64_t floatToInteger(uint64_t bits, uint32_t mode) {
   Real source = fromRegister<Real>(bits);
   if constexpr (std::is_same_v<Real, float>)
     source = flushed(source, Mode{mode});
@@ -67,7 +67,7 @@ void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
   if (to.name == "f32" && !from.isPair)
     d.compute([](uint16_t a, Mode how) { return flushed(Format::widen(a), how); }, takeFlush(d));
   else if (from.name != "f32" || !d.take("rn"))
-    d.refuse();
+    d.unsupported();
   else if (to.isPair) // The first source goes to the upper half.
     d.compute([](float a, float b) -> uint32_t {
       return uint32_t{Format::narrow(a)} << 16 | Format::narrow(b);
@@ -76,7 +76,7 @@ void decodeNarrowConversion(Decoder &d, const Type &to, const Type &from) {
     d.compute([](float a) { return Format::narrow(a); });
 }
 
-void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
+void decodeFloatConversion(Decoder &d, const Type &to, const Type &from) {
   // An f32 subnormal becomes zero in f16 with or without .ftz.
   if (to.name == "f16" || from.name == "f16")
     d.take("ftz");
@@ -89,7 +89,7 @@ void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
   else if (to.bits < from.bits && d.take("rn"))
     d.compute([](double a, Mode how) { return flushed(a, how); }, takeFlush(d));
   else if (to.bits != 32 || from.bits != 32)
-    d.refuse();
+    d.unsupported();
   else if (d.take("sat"))
     d.compute([](float a, Mode how) { return a > 0 ? std::min(flushed(a, how), 1.0F) : 0; },
               takeFlush(d));
@@ -103,25 +103,25 @@ void decodeRealConversion(Decoder &d, const Type &to, const Type &from) {
 
 void decodeConversion(Decoder &d) {
   Type to = d.takeType(), from = d.takeType();
-  if (to.isReal() && from.isReal())
-    return decodeRealConversion(d, to, from);
-  d.result(to.bits, 1, /*mayBeWider=*/!to.isReal());
-  d.source(from.bits, 1, /*mayBeWider=*/!from.isReal());
+  if (to.isFloat() && from.isFloat())
+    return decodeFloatConversion(d, to, from);
+  d.result(to.bits, 1, /*mayBeWider=*/!to.isFloat());
+  d.source(from.bits, 1, /*mayBeWider=*/!from.isFloat());
   Instruction &self = d.instruction;
   self.mode = describeInteger(to) << 8 |
-              (from.isReal() ? takeIntegerRounding(d) | takeFlush(d) : describeInteger(from));
-  if (!to.isReal() && !from.isReal())
+              (from.isFloat() ? takeIntegerRounding(d) | takeFlush(d) : describeInteger(from));
+  if (!to.isFloat() && !from.isFloat())
     self.execute = convertLanes<integerToInteger>;
   else if (from.name == "f32")
-    self.execute = convertLanes<realToInteger<float>>;
+    self.execute = convertLanes<floatToInteger<float>>;
   else if (from.name == "f64")
-    self.execute = convertLanes<realToInteger<double>>;
+    self.execute = convertLanes<floatToInteger<double>>;
   else if (to.name == "f32" && d.take("rn"))
-    self.execute = convertLanes<integerToReal<float>>;
+    self.execute = convertLanes<integerToFloat<float>>;
   else if (to.name == "f64" && d.take("rn"))
-    self.execute = convertLanes<integerToReal<double>>;
+    self.execute = convertLanes<integerToFloat<double>>;
   else
-    d.refuse();
+    d.unsupported();
 }
 
 } // namespace kiln::ptx

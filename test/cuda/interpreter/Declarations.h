@@ -18,9 +18,9 @@ struct Variable {
 };
 
 /// Reads what follows a state space, as in ".align 16 .b8 tile[4096]".
-Variable parseVariable(Tokens &tokens);
+Variable parseVariable(Lexer &lexer);
 
 /// Reads what follows ".entry".
-Kernel parseKernel(Tokens &tokens, std::span<const Variable> moduleVariables);
+Kernel parseKernel(Lexer &lexer, std::span<const Variable> moduleVariables);
 
 } // namespace kiln::ptx

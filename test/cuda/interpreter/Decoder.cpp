@@ -20,14 +20,14 @@ Instruction Decoder::decode() {
   } else if (!decodeMove(*this) && !decodeMemoryAccess(*this) && !decodeAsyncCopy(*this) &&
              !decodeSynchronization(*this) && !decodeTensorCore(*this)) {
     Type type = takeType();
-    type.isReal() ? decodeReal(*this, type) : decodeInteger(*this, type);
+    type.isFloat() ? decodeFloat(*this, type) : decodeInteger(*this, type);
   }
   if (!modifiers.empty() || hasOperand())
-    refuse();
+    unsupported();
   return instruction;
 }
 
-void Decoder::refuse() const {
+void Decoder::unsupported() const {
   throw Fault("'{}' is not an instruction that the interpreter supports", mnemonic);
 }
 
@@ -49,7 +49,7 @@ int Decoder::takeOneOf(std::initializer_list<std::string_view> choices) {
 int Decoder::requireOneOf(std::initializer_list<std::string_view> choices) {
   int choice = takeOneOf(choices);
   if (choice < 0)
-    refuse();
+    unsupported();
   return choice;
 }
 
@@ -57,7 +57,7 @@ Type Decoder::takeType() {
   for (std::string_view modifier : modifiers)
     if (const Type *type = findType(modifier); type && take(modifier))
       return *type;
-  refuse();
+  unsupported();
 }
 
 Space Decoder::takeSpace() {
@@ -82,7 +82,7 @@ bool Decoder::splitPair() {
 
 void Decoder::append(Slot slot) {
   if (instruction.operandCount == instruction.operands.size())
-    refuse();
+    unsupported();
   instruction.operands[instruction.operandCount++] = slot;
 }
 

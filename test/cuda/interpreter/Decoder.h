@@ -58,7 +58,7 @@ public:
     bind<Function>(&Function::operator());
   }
 
-  [[noreturn]] void refuse() const;
+  [[noreturn]] void unsupported() const;
 
   Kernel &kernel;
   std::string_view opcode;
@@ -107,7 +107,7 @@ bool decodeSynchronization(Decoder &decoder);
 bool decodeTensorCore(Decoder &decoder);
 void decodeConversion(Decoder &decoder);
 void decodeInteger(Decoder &decoder, const Type &type);
-void decodeReal(Decoder &decoder, const Type &type);
+void decodeFloat(Decoder &decoder, const Type &type);
 
 /// The bit of a mode that makes `flushed` turn subnormal numbers to zero.
 constexpr uint32_t flushBit = 1 << 16;

@@ -114,7 +114,7 @@ static void decodeSigned(Decoder &d) {
         },
         d.requireOneOf({"clamp", "wrap"}));
   else
-    d.refuse();
+    d.unsupported();
 }
 
 static void decodeFunnelShift(Decoder &d) {
@@ -139,7 +139,7 @@ void decodeInteger(Decoder &d, const Type &type) {
   else if (type.bits == 64)
     isSigned ? decodeSigned<int64_t, __int128_t>(d) : decodeSigned<uint64_t, __uint128_t>(d);
   else if (type.bits != 1 || !decodeLogic<bool>(d))
-    d.refuse();
+    d.unsupported();
 }
 
 } // namespace kiln::ptx

@@ -18,11 +18,11 @@ uint32_t place(const Variable &variable, uint32_t &size) {
 
 class KernelParser {
 public:
-  KernelParser(Tokens &tokens, std::span<const Variable> moduleVariables)
-      : tokens(tokens), moduleVariables(moduleVariables) {}
+  KernelParser(Lexer &lexer, std::span<const Variable> moduleVariables)
+      : lexer(lexer), moduleVariables(moduleVariables) {}
 
   Kernel parse() {
-    kernel.name = tokens.next();
+    kernel.name = lexer.next();
     for (const std::string_view &name : specialRegisters)
       scopes[0].names[name] = {Operand::Register, Slot(&name - specialRegisters.data())};
     // This is a placeholder. The offset is known only after all static shared memory is laid out.
@@ -52,17 +52,17 @@ private:
   }
 
   void parseSignature() {
-    for (tokens.expect("("); !tokens.take(")"); tokens.take(",")) {
-      tokens.expect(".param");
-      Variable variable = parseVariable(tokens);
+    for (lexer.expect("("); !lexer.take(")"); lexer.take(",")) {
+      lexer.expect(".param");
+      Variable variable = parseVariable(lexer);
       kernel.parameters.push_back({place(variable, kernel.parameterBytes), variable.bytes});
       scopes[0].names[variable.name] = literal(kernel.parameters.back().offset);
     }
-    while (!tokens.take("{")) {
-      std::string_view directive = tokens.next();
-      std::array<uint32_t, 3> extent = {static_cast<uint32_t>(tokens.number()), 1, 1};
-      for (int axis = 1; axis < 3 && tokens.take(","); ++axis)
-        extent[axis] = tokens.number();
+    while (!lexer.take("{")) {
+      std::string_view directive = lexer.next();
+      std::array<uint32_t, 3> extent = {static_cast<uint32_t>(lexer.number()), 1, 1};
+      for (int axis = 1; axis < 3 && lexer.take(","); ++axis)
+        extent[axis] = lexer.number();
       if (directive == ".maxntid")
         kernel.maxThreads = extent[0] * extent[1] * extent[2];
       else if (directive == ".reqntid")
@@ -74,20 +74,20 @@ private:
 
   void parseScope() {
     scopes.emplace_back();
-    while (!tokens.take("}")) {
-      std::string_view word = tokens.next();
+    while (!lexer.take("}")) {
+      std::string_view word = lexer.next();
       if (word == "{") {
         parseScope();
       } else if (word == ".loc" || word == ".pragma") {
-        tokens.skipLine();
+        lexer.skipLine();
       } else if (word == ".reg") {
         parseRegisters();
       } else if (word == ".shared" || word == ".local") {
-        Variable variable = parseVariable(tokens);
+        Variable variable = parseVariable(lexer);
         scopes.back().names[variable.name] =
             literal(place(variable, word == ".local" ? kernel.localBytes : kernel.sharedBytes));
-        tokens.expect(";");
-      } else if (!tokens.take(":")) {
+        lexer.expect(";");
+      } else if (!lexer.take(":")) {
         parseStatement(word);
       } else if (!labels.emplace(word, kernel.code.size()).second) {
         throw Fault("the label {} is defined twice", word);
@@ -97,19 +97,19 @@ private:
   }
 
   void parseRegisters() {
-    const Type *type = findType(tokens.next().substr(1));
+    const Type *type = findType(lexer.next().substr(1));
     if (!type)
       throw Fault("a register has an unknown type");
     do {
-      std::string_view name = tokens.next();
-      if (tokens.take("<")) {
-        scopes.back().families[name] = {type->bits, tokens.number()};
-        tokens.expect(">");
+      std::string_view name = lexer.next();
+      if (lexer.take("<")) {
+        scopes.back().families[name] = {type->bits, lexer.number()};
+        lexer.expect(">");
       } else {
         scopes.back().names[name] = {Operand::Register, kernel.slots++, type->bits};
       }
-    } while (tokens.take(","));
-    tokens.expect(";");
+    } while (lexer.take(","));
+    lexer.expect(";");
   }
 
   Operand lookUp(std::string_view name) {
@@ -137,22 +137,22 @@ private:
   }
 
   Operand parseOperand() {
-    if (tokens.atNumber())
-      return literal(tokens.number());
-    if (tokens.take("[")) {
+    if (lexer.atNumber())
+      return literal(lexer.number());
+    if (lexer.take("[")) {
       Operand base = parseOperand();
-      int64_t displacement = tokens.take("+") || tokens.atNumber() ? tokens.number() : 0;
-      tokens.expect("]");
+      int64_t displacement = lexer.take("+") || lexer.atNumber() ? lexer.number() : 0;
+      lexer.expect("]");
       return {Operand::Address, base.slot, base.bits, displacement};
     }
     Operand vector = {Operand::Vector};
-    if (tokens.take("{")) {
-      for (; !tokens.take("}"); tokens.take(","))
+    if (lexer.take("{")) {
+      for (; !lexer.take("}"); lexer.take(","))
         vector.members.push_back(parseOperand());
       return vector;
     }
-    Operand first = lookUp(tokens.next());
-    if (!tokens.take("|"))
+    Operand first = lookUp(lexer.next());
+    if (!lexer.take("|"))
       return first;
     vector.members = {first, parseOperand()};
     return vector;
@@ -162,29 +162,29 @@ private:
     Operand guard = {Operand::Register};
     bool isNegated = false;
     if (mnemonic == "@") {
-      isNegated = tokens.take("!");
-      guard = lookUp(tokens.next());
+      isNegated = lexer.take("!");
+      guard = lookUp(lexer.next());
       if (guard.bits != 1)
         throw Fault("a guard is not a predicate");
-      mnemonic = tokens.next();
+      mnemonic = lexer.next();
     }
     Instruction instruction = {.flow = Flow::Branch};
     if (mnemonic == "bra" || mnemonic == "bra.uni") {
-      branches.emplace_back(kernel.code.size(), tokens.next());
-      tokens.expect(";");
+      branches.emplace_back(kernel.code.size(), lexer.next());
+      lexer.expect(";");
     } else {
       std::vector<Operand> operands;
-      for (; !tokens.take(";"); tokens.take(","))
+      for (; !lexer.take(";"); lexer.take(","))
         operands.push_back(parseOperand());
       instruction = Decoder(kernel, mnemonic, std::move(operands)).decode();
     }
     instruction.guard = guard.slot;
     instruction.negatesGuard = isNegated;
-    instruction.line = tokens.line();
+    instruction.line = lexer.line();
     kernel.code.push_back(instruction);
   }
 
-  Tokens &tokens;
+  Lexer &lexer;
   std::span<const Variable> moduleVariables;
   Kernel kernel;
   std::vector<Scope> scopes{1};
@@ -196,8 +196,8 @@ private:
 
 } // namespace
 
-Kernel parseKernel(Tokens &tokens, std::span<const Variable> moduleVariables) {
-  return KernelParser(tokens, moduleVariables).parse();
+Kernel parseKernel(Lexer &lexer, std::span<const Variable> moduleVariables) {
+  return KernelParser(lexer, moduleVariables).parse();
 }
 
 } // namespace kiln::ptx

@@ -13,7 +13,8 @@ void loadElements(Warp &warp, const Instruction &self, Mask active) {
   forEachLane(active, [&](int lane) {
     uint64_t address = addresses[lane] + self.offsets[0];
     if (!bytes || self.space != Space::Parameter || address != previous)
-      bytes = warp.reach(lane, self.space, address, self.results * sizeof(Element), Access::Read);
+      bytes = warp.checkedAccess(lane, self.space, address, self.results * sizeof(Element),
+                                 Access::Read);
     previous = address;
     for (int i = 0; i < self.results; ++i) {
       Element value;
@@ -31,7 +32,7 @@ void storeElements(Warp &warp, const Instruction &self, Mask active) {
     for (uint32_t i = 0; i < count; ++i)
       values[i] = warp.operand(self, i + 1)[lane];
     uint64_t address = warp.operand(self, 0)[lane] + self.offsets[0];
-    std::memcpy(warp.reach(lane, self.space, address, size, Access::Write, values.data()),
+    std::memcpy(warp.checkedAccess(lane, self.space, address, size, Access::Write, values.data()),
                 values.data(), size);
   });
 }
@@ -46,7 +47,7 @@ void decodeLoadOrStore(Decoder &d) {
   d.takeOneOf({"L2::64B", "L2::128B", "L2::256B"});
   uint32_t size = count * type.bits / 8;
   if (type.bits < 8 || size > 16)
-    d.refuse();
+    d.unsupported();
   int width = std::countr_zero(static_cast<unsigned>(type.bits / 8));
   if (d.opcode == "ld") {
     d.take("nc");
@@ -69,8 +70,8 @@ template <typename T>
 void updateAtomically(Warp &warp, const Instruction &self, Mask active) {
   forEachLane(active, [&](int lane) {
     uint64_t address = warp.operand(self, self.results)[lane] + self.offsets[0];
-    auto &place =
-        *reinterpret_cast<T *>(warp.reach(lane, self.space, address, sizeof(T), Access::Atomic));
+    auto &place = *reinterpret_cast<T *>(
+        warp.checkedAccess(lane, self.space, address, sizeof(T), Access::Atomic));
     T old = place, value = fromRegister<T>(warp.operand(self, self.results + 1)[lane]);
     place = self.mode == Add   ? old + value
             : self.mode == Min ? std::min(old, value)
@@ -100,7 +101,7 @@ void decodeAtomic(Decoder &d) {
   else if (type.name == "u64" || type.name == "b64")
     d.instruction.execute = updateAtomically<uint64_t>;
   else
-    d.refuse();
+    d.unsupported();
 }
 
 } // namespace

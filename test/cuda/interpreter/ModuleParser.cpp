@@ -6,14 +6,14 @@
 
 namespace kiln::ptx {
 
-Variable parseVariable(Tokens &tokens) {
+Variable parseVariable(Lexer &lexer) {
   Variable variable;
-  for (bool isPointer = false; tokens.peek().starts_with('.');) {
-    std::string_view word = tokens.next();
+  for (bool isPointer = false; lexer.peek().starts_with('.');) {
+    std::string_view word = lexer.next();
     if (const Type *type = findType(word.substr(1))) {
       variable.bytes = variable.elementBytes = type->bits / 8;
     } else if (word == ".align") {
-      uint32_t alignment = tokens.number();
+      uint32_t alignment = lexer.number();
       variable.alignment = isPointer ? 1 : alignment;
     } else if (word == ".ptr" || isPointer) {
       isPointer = true;
@@ -22,10 +22,10 @@ Variable parseVariable(Tokens &tokens) {
     }
   }
   variable.alignment = std::max(variable.alignment, variable.bytes);
-  variable.name = tokens.next();
-  if (tokens.take("[")) {
-    variable.bytes *= tokens.atNumber() ? tokens.number() : 0;
-    tokens.expect("]");
+  variable.name = lexer.next();
+  if (lexer.take("[")) {
+    variable.bytes *= lexer.atNumber() ? lexer.number() : 0;
+    lexer.expect("]");
   }
   return variable;
 }
@@ -38,47 +38,47 @@ static int digitsOf(std::string_view word) {
   return value;
 }
 
-static Variable parseGlobal(Tokens &tokens, GlobalMemory &memory) {
-  Variable variable = parseVariable(tokens);
+static Variable parseGlobal(Lexer &lexer, GlobalMemory &memory) {
+  Variable variable = parseVariable(lexer);
   variable.address = memory.allocate(variable.bytes);
   std::memset(memory.at(variable.address, variable.bytes), 0, variable.bytes);
-  if (tokens.take("=")) {
-    bool isList = tokens.take("{");
-    for (uint64_t next = variable.address; tokens.atNumber(); tokens.take(",")) {
-      uint64_t value = tokens.number();
+  if (lexer.take("=")) {
+    bool isList = lexer.take("{");
+    for (uint64_t next = variable.address; lexer.atNumber(); lexer.take(",")) {
+      uint64_t value = lexer.number();
       std::memcpy(memory.at(next, variable.elementBytes), &value, variable.elementBytes);
       next += variable.elementBytes;
     }
     if (isList)
-      tokens.expect("}");
+      lexer.expect("}");
   }
   return variable;
 }
 
-static Module parseDirectives(Tokens &tokens, GlobalMemory &memory) {
+static Module parseDirectives(Lexer &lexer, GlobalMemory &memory) {
   Module module;
-  tokens.expect(".version");
-  module.version = digitsOf(tokens.next());
-  tokens.expect(".target");
-  module.target = digitsOf(tokens.next());
-  tokens.expect(".address_size");
-  tokens.expect("64");
+  lexer.expect(".version");
+  module.version = digitsOf(lexer.next());
+  lexer.expect(".target");
+  module.target = digitsOf(lexer.next());
+  lexer.expect(".address_size");
+  lexer.expect("64");
   std::vector<Variable> variables;
-  while (!tokens.peek().empty()) {
-    std::string_view word = tokens.next();
+  while (!lexer.peek().empty()) {
+    std::string_view word = lexer.next();
     if (word == ".entry") {
-      Kernel kernel = parseKernel(tokens, variables);
+      Kernel kernel = parseKernel(lexer, variables);
       if (std::string name = kernel.name; !module.kernels.emplace(name, std::move(kernel)).second)
         throw Fault("the kernel {} is defined twice", name);
     } else if (word == ".shared") {
-      variables.push_back(parseVariable(tokens));
-      tokens.expect(";");
+      variables.push_back(parseVariable(lexer));
+      lexer.expect(";");
     } else if (word == ".global") {
-      variables.push_back(parseGlobal(tokens, memory));
+      variables.push_back(parseGlobal(lexer, memory));
       module.variables.push_back(variables.back().address);
-      tokens.expect(";");
+      lexer.expect(";");
     } else if (word == ".file") {
-      tokens.skipLine();
+      lexer.skipLine();
     } else if (word != ".visible" && word != ".extern" && word != ".weak") {
       throw Fault("'{}' is not a supported directive", word);
     }
@@ -87,11 +87,11 @@ static Module parseDirectives(Tokens &tokens, GlobalMemory &memory) {
 }
 
 Module parseModule(std::string_view text, GlobalMemory &memory) {
-  Tokens tokens(text);
+  Lexer lexer(text);
   try {
-    return parseDirectives(tokens, memory);
+    return parseDirectives(lexer, memory);
   } catch (const Fault &fault) {
-    throw Fault("line {}: {}", tokens.line(), fault.what());
+    throw Fault("line {}: {}", lexer.line(), fault.what());
   }
 }
 

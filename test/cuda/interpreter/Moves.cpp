@@ -27,7 +27,7 @@ static void decodeMov(Decoder &d) {
   size_t sources = std::max<size_t>(d.nextOperand().members.size(), 1);
   d.source(bits / sources, sources);
   if (results > 1 && sources > 1)
-    d.refuse();
+    d.unsupported();
   d.instruction.mode = bits / (results * sources);
   d.instruction.execute = sources > 1 ? packRegisters : unpackRegister;
 }
@@ -53,7 +53,7 @@ static void decodeCvta(Decoder &d) {
   bool leavesGeneric = d.take("to");
   Space space = d.takeSpace();
   if (space == Space::Generic || !d.take("u64"))
-    d.refuse();
+    d.unsupported();
   auto mode = static_cast<uint32_t>(space);
   if (leavesGeneric)
     d.compute([](uint64_t a, Mode from) { return a - windowOf(Space(from)); }, mode);

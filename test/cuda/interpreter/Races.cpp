@@ -5,7 +5,7 @@
 
 namespace kiln::ptx {
 
-void Viewpoint::report(Stamp earlier, const char *verb) const {
+void RaceChecker::report(Stamp earlier, const char *verb) const {
   uint64_t thread = now % severalLanes, other = earlier % severalLanes;
   if (earlier & inFlight)
     throw Fault("thread {} touches the destination of a cp.async that thread {} has not waited for",

@@ -27,7 +27,7 @@ enum class Access : uint8_t {
 };
 
 /// Determines which earlier accesses happen before the current access of one thread.
-struct Viewpoint {
+struct RaceChecker {
   /// The start of the launch, or for shared memory, the start of the block.
   Stamp memoryStart;
   Stamp blockStart, lastBarrier, lastWarpBarrier;

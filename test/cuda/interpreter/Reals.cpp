@@ -32,12 +32,12 @@ void computeWide(Decoder &d, const Type &type, Operation) {
   else if (type.name == "f64")
     d.compute([](Repeated<double, Each>... a) -> double { return Operation()(a...); });
   else
-    d.refuse();
+    d.unsupported();
 }
 
 /// The same for every floating-point type.
 template <typename... Each, typename Operation>
-void computeReal(Decoder &d, const Type &type, Operation operation) {
+void computeFloat(Decoder &d, const Type &type, Operation operation) {
   if (type.kind == Kind::BFloat)
     computeNarrow<BFloat, Operation, Each...>(d, type.isPair);
   else if (type.bits == 16 || type.isPair)
@@ -54,7 +54,7 @@ T lesser(T a, T b, bool propagates) {
   return a < b || (a == b && std::signbit(a)) ? a : b;
 }
 
-void decodeRealComparison(Decoder &d, const Type &type) {
+void decodeFloatComparison(Decoder &d, const Type &type) {
   uint32_t test = takeComparison(d);
   if (type.name == "f32")
     d.compute([](float a, float b, Mode m) { return holds(m, flushed(a, m), flushed(b, m)); },
@@ -66,7 +66,7 @@ void decodeRealComparison(Decoder &d, const Type &type) {
         [](uint16_t a, uint16_t b, Mode m) { return holds(m, Half::widen(a), Half::widen(b)); },
         test);
   else
-    d.refuse();
+    d.unsupported();
 }
 
 bool decodeFunction(Decoder &d, const Type &type) {
@@ -100,36 +100,36 @@ bool decodeFunction(Decoder &d, const Type &type) {
 
 } // namespace
 
-void decodeReal(Decoder &d, const Type &type) {
+void decodeFloat(Decoder &d, const Type &type) {
   std::string_view op = d.opcode;
   if (op == "add" || op == "sub" || op == "mul")
     d.take("rn");
   if (op == "add")
-    computeReal<int, int>(d, type, [](auto a, auto b) { return a + b; });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return a + b; });
   else if (op == "sub")
-    computeReal<int, int>(d, type, [](auto a, auto b) { return a - b; });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return a - b; });
   else if (op == "mul")
-    computeReal<int, int>(d, type, [](auto a, auto b) { return a * b; });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return a * b; });
   else if (op == "fma" && d.take("rn"))
-    computeReal<int, int, int>(d, type, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
+    computeFloat<int, int, int>(d, type, [](auto a, auto b, auto c) { return std::fma(a, b, c); });
   else if (op == "neg")
-    computeReal<int>(d, type, [](auto a) { return -a; });
+    computeFloat<int>(d, type, [](auto a) { return -a; });
   else if (op == "abs")
-    computeReal<int>(d, type, [](auto a) { return std::abs(a); });
+    computeFloat<int>(d, type, [](auto a) { return std::abs(a); });
   else if (op == "min" && d.take("NaN"))
-    computeReal<int, int>(d, type, [](auto a, auto b) { return lesser(a, b, true); });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return lesser(a, b, true); });
   else if (op == "max" && d.take("NaN"))
-    computeReal<int, int>(d, type, [](auto a, auto b) { return -lesser(-a, -b, true); });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return -lesser(-a, -b, true); });
   else if (op == "min")
-    computeReal<int, int>(d, type, [](auto a, auto b) { return lesser(a, b, false); });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return lesser(a, b, false); });
   else if (op == "max")
-    computeReal<int, int>(d, type, [](auto a, auto b) { return -lesser(-a, -b, false); });
+    computeFloat<int, int>(d, type, [](auto a, auto b) { return -lesser(-a, -b, false); });
   else if (op == "copysign") // The sign is the first operand's, unlike in C.
     computeWide<int, int>(d, type, [](auto a, auto b) { return std::copysign(b, a); });
   else if (op == "setp")
-    decodeRealComparison(d, type);
+    decodeFloatComparison(d, type);
   else if (!decodeFunction(d, type))
-    d.refuse();
+    d.unsupported();
 }
 
 } // namespace kiln::ptx

@@ -67,7 +67,7 @@ void decodeBarrier(Decoder &d) {
     d.take("cta");
     d.take("aligned");
     if (d.literal() != 0)
-      d.refuse();
+      d.unsupported();
     d.instruction.flow = Flow::Barrier;
     return;
   }

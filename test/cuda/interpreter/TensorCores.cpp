@@ -7,7 +7,7 @@ namespace kiln::ptx {
 /// The operands are D[4], A[4], B[2] and C[4].
 template <typename Format>
 static void multiplyFragments(Warp &warp, const Instruction &self, Mask) {
-  ++warp.block.counts.tensorProducts;
+  ++warp.block.counts.mmaInstructions;
   float a[16][16], b[16][8], c[16][8];
   for (int lane = 0; lane < warpLanes; ++lane) {
     for (int half = 0; half < 2; ++half) {
@@ -37,9 +37,9 @@ static void decodeMma(Decoder &d) {
   for (std::string_view modifier : {"m16n8k16", "row", "col"})
     d.requireOneOf({modifier});
   Type result = d.takeType(), a = d.takeType(), b = d.takeType(), addend = d.takeType();
-  if (result.name != "f32" || addend.name != "f32" || a.name != b.name || !a.isReal() ||
+  if (result.name != "f32" || addend.name != "f32" || a.name != b.name || !a.isFloat() ||
       a.bits != 16)
-    d.refuse();
+    d.unsupported();
   d.result(32, 4);
   for (size_t count : {4, 2, 4})
     d.source(32, count);
@@ -53,8 +53,8 @@ static void loadFragments(Warp &warp, const Instruction &self, Mask) {
   for (int lane = 0; lane < 8 * self.results; ++lane) {
     uint64_t address = warp.operand(self, self.results)[lane] + self.offsets[0];
     // Other lanes receive the row, so record a read by two lanes for race detection.
-    warp.reach(lane ^ 1, self.space, address, 16, Access::Read);
-    std::memcpy(rows[lane], warp.reach(lane, self.space, address, 16, Access::Read), 16);
+    warp.checkedAccess(lane ^ 1, self.space, address, 16, Access::Read);
+    std::memcpy(rows[lane], warp.checkedAccess(lane, self.space, address, 16, Access::Read), 16);
   }
   for (int i = 0; i < self.results; ++i) {
     for (int lane = 0; lane < warpLanes; ++lane) {
@@ -72,7 +72,7 @@ static void decodeLdmatrix(Decoder &d) {
     d.requireOneOf({modifier});
   Space space = d.takeSpace();
   if (space != Space::Generic && space != Space::Shared)
-    d.refuse();
+    d.unsupported();
   d.instruction.mode = d.take("trans");
   d.result(32, size_t{1} << d.requireOneOf({"x1", "x2", "x4"}));
   d.address(space, 16);

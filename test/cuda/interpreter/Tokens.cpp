@@ -27,12 +27,12 @@ static size_t lengthThrough(std::string_view text, std::string_view end) {
   return position == std::string_view::npos ? text.size() : position + end.size();
 }
 
-void Tokens::skip(size_t count) {
+void Lexer::skip(size_t count) {
   currentLine += std::count(rest.begin(), rest.begin() + count, '\n');
   rest.remove_prefix(count);
 }
 
-void Tokens::advance() {
+void Lexer::advance() {
   takenLine = currentLine;
   while (!rest.empty()) {
     if (std::isspace(static_cast<unsigned char>(rest[0])))
@@ -49,7 +49,7 @@ void Tokens::advance() {
   rest.remove_prefix(current.size());
 }
 
-std::string_view Tokens::next() {
+std::string_view Lexer::next() {
   std::string_view token = current;
   if (token.empty())
     throw Fault("the text ends early");
@@ -57,23 +57,23 @@ std::string_view Tokens::next() {
   return token;
 }
 
-bool Tokens::take(std::string_view token) {
+bool Lexer::take(std::string_view token) {
   if (current != token)
     return false;
   advance();
   return true;
 }
 
-void Tokens::expect(std::string_view token) {
+void Lexer::expect(std::string_view token) {
   if (!take(token))
     throw Fault("expected '{}', not '{}'", token, current);
 }
 
-bool Tokens::atNumber() const {
+bool Lexer::atNumber() const {
   return current == "-" || (!current.empty() && std::isdigit(current[0]));
 }
 
-uint64_t Tokens::number() {
+uint64_t Lexer::number() {
   if (take("-"))
     return -number();
   std::string_view token = next(), digits = token;
@@ -92,7 +92,7 @@ uint64_t Tokens::number() {
   return value;
 }
 
-void Tokens::skipLine() {
+void Lexer::skipLine() {
   for (int line = takenLine; currentLine == line && !current.empty();)
     advance();
 }

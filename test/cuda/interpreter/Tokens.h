@@ -7,9 +7,9 @@
 namespace kiln::ptx {
 
 /// A word keeps its dots, so "ld.global.f32", ".reg" and "%tid.x" are one token each.
-class Tokens {
+class Lexer {
 public:
-  explicit Tokens(std::string_view text) : rest(text) { advance(); }
+  explicit Lexer(std::string_view text) : rest(text) { advance(); }
 
   /// Empty at the end of the text.
   std::string_view peek() const { return current; }

@@ -18,7 +18,7 @@ struct Type {
   int bits;
   bool isPair = false;
 
-  bool isReal() const { return kind == Kind::Float || kind == Kind::BFloat; }
+  bool isFloat() const { return kind == Kind::Float || kind == Kind::BFloat; }
 };
 
 /// The type with this name, without its dot, or null.

@@ -105,8 +105,8 @@ static std::byte *within(std::span<std::byte> memory, uint64_t address, uint32_t
   return memory.data() + address;
 }
 
-std::byte *Warp::reach(int lane, Space space, uint64_t address, uint32_t size, Access access,
-                       const void *value) {
+std::byte *Warp::checkedAccess(int lane, Space space, uint64_t address, uint32_t size,
+                               Access access, const void *value) {
   if (space == Space::Generic) {
     space = static_cast<Space>(address >> 60);
     space = space > Space::Global && space <= Space::Parameter ? space : Space::Global;
@@ -130,8 +130,8 @@ std::byte *Warp::reach(int lane, Space space, uint64_t address, uint32_t size, A
                               : block.global.at(address, size);
   Shadow *shadows =
       isShared ? &block.sharedShadows[address >> shift] : block.global.shadowAt(address, shift);
-  Viewpoint view = {isShared ? block.start : block.launchStart, block.start, block.lastBarrier,
-                    lastBarrier, block.now + firstThread + lane};
+  RaceChecker view = {isShared ? block.start : block.launchStart, block.start, block.lastBarrier,
+                      lastBarrier, block.now + firstThread + lane};
   if (value && shadows[0].write >= view.memoryStart && std::memcmp(bytes, value, size) == 0)
     access = Access::Rewrite;
   for (uint32_t i = 0; i < size >> shift; ++i)

@@ -14,7 +14,7 @@ struct alignas(64) Lanes : std::array<uint64_t, warpLanes> {};
 
 /// How many instructions whole warps have executed.
 struct Counts {
-  uint64_t instructions = 0, tensorProducts = 0, asyncCopies = 0;
+  uint64_t instructions = 0, mmaInstructions = 0, asyncCopies = 0;
 };
 
 struct Block {
@@ -58,8 +58,8 @@ struct Warp {
 
   /// Checks an access for bounds, alignment and races, and returns the host pointer. A write passes
   /// the `value` that it will store.
-  std::byte *reach(int lane, Space space, uint64_t address, uint32_t size, Access access,
-                   const void *value = nullptr);
+  std::byte *checkedAccess(int lane, Space space, uint64_t address, uint32_t size, Access access,
+                           const void *value = nullptr);
 
   const Lanes &operand(const Instruction &instruction, int index) const {
     return registers[instruction.operands[index]];

@@ -36,7 +36,7 @@ TEST(Warp, Votes) {
 
 /// The usual idiom, on row-major A[16][16] and B[16][8] of small integers, whose sums are exact.
 template <typename Format>
-void checkProduct(std::string_view type) {
+void checkMatmul(std::string_view type) {
   auto a = [](int m, int k) { return (m * 5 + k * k) % 17 - 8; };
   auto b = [](int k, int n) { return (k * 3 + n * n * 2) % 13 - 6; };
   auto element = [&](int i) -> uint32_t {
@@ -66,8 +66,8 @@ void checkProduct(std::string_view type) {
 }
 
 TEST(Warp, MultipliesTheFragmentsThatLdmatrixLoads) {
-  checkProduct<Half>("f16");
-  checkProduct<BFloat>("bf16");
+  checkMatmul<Half>("f16");
+  checkMatmul<BFloat>("bf16");
 }
 
 TEST(Warp, TensorCoresNeedEveryLane) {

@@ -14,8 +14,8 @@ struct Preference {
   uint32_t reductions = CUBLASLT_REDUCTION_SCHEME_MASK;
 };
 
-cublasStatus_t serveBlas(const char *function, const std::function<void(Machine &)> &body) {
-  return attempt(function, body) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
+cublasStatus_t runBlasCall(const char *function, const std::function<void(Machine &)> &body) {
+  return runApiCall(function, body) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_INVALID_VALUE;
 }
 
 template <typename Object, typename Handle>
@@ -36,22 +36,22 @@ void setField(T &field, const void *value, size_t size) {
   std::memcpy(&field, value, size);
 }
 
-Product productOf(Machine &machine, cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
-                  std::array<cublasLtMatrixLayout_t, 4> layouts) {
+Matmul matmulOf(Machine &machine, cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                std::array<cublasLtMatrixLayout_t, 4> layouts) {
   require(handle, "the handle is null");
-  Product product = {objectOf<Operation>(operation), objectOf<MatrixLayout>(layouts[0]),
-                     objectOf<MatrixLayout>(layouts[1]), objectOf<MatrixLayout>(layouts[3])};
-  require(objectOf<MatrixLayout>(layouts[2]) == product.d, "C and D differ in layout");
-  require((product.operation.epilogue == CUBLASLT_EPILOGUE_BIAS) == (product.operation.bias != 0),
+  Matmul matmul = {objectOf<Operation>(operation), objectOf<MatrixLayout>(layouts[0]),
+                   objectOf<MatrixLayout>(layouts[1]), objectOf<MatrixLayout>(layouts[3])};
+  require(objectOf<MatrixLayout>(layouts[2]) == matmul.d, "C and D differ in layout");
+  require((matmul.operation.epilogue == CUBLASLT_EPILOGUE_BIAS) == (matmul.operation.bias != 0),
           "the epilogue and the bias pointer disagree");
-  product.check(machine.capability);
-  return product;
+  matmul.check(machine.capability);
+  return matmul;
 }
 
-cublasLtMatmulAlgo_t algorithmFor(const Product &product, uint64_t workspaceBytes) {
-  auto [compute, transposeA, transposeB, epilogue, bias] = product.operation;
-  return {{workspaceBytes, product.d.rows, product.d.columns, product.depth(), product.a.type,
-           product.d.type, compute, epilogue * 4 + transposeA * 2 + transposeB}};
+cublasLtMatmulAlgo_t algorithmFor(const Matmul &matmul, uint64_t workspaceBytes) {
+  auto [compute, transposeA, transposeB, epilogue, bias] = matmul.operation;
+  return {{workspaceBytes, matmul.d.rows, matmul.d.columns, matmul.depth(), matmul.a.type,
+           matmul.d.type, compute, epilogue * 4 + transposeA * 2 + transposeB}};
 }
 
 } // namespace
@@ -61,7 +61,7 @@ struct cublasLtContext {};
 const char *cublasLtGetStatusName(cublasStatus_t) { return "the stand-in refused the call"; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
-  return serveBlas(__func__, [&](Machine &) { *handle = new cublasLtContext; });
+  return runBlasCall(__func__, [&](Machine &) { *handle = new cublasLtContext; });
 }
 
 cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
@@ -70,7 +70,7 @@ cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
 
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, cudaDataType type,
                                           uint64_t rows, uint64_t columns, int64_t leading) {
-  return serveBlas(__func__, [&](Machine &) {
+  return runBlasCall(__func__, [&](Machine &) {
     require(type == CUDA_R_32F || type == CUDA_R_16F || type == CUDA_R_16BF, "an unknown type");
     require(rows > 0 && columns > 0 && leading >= static_cast<int64_t>(rows),
             "a matrix of {} × {} cannot have the leading dimension {}", rows, columns, leading);
@@ -85,7 +85,7 @@ cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *operation,
                                         cublasComputeType_t compute, cudaDataType_t scale) {
-  return serveBlas(__func__, [&](Machine &) {
+  return runBlasCall(__func__, [&](Machine &) {
     require((compute == CUBLAS_COMPUTE_32F || compute == CUBLAS_COMPUTE_32F_FAST_TF32) &&
                 scale == CUDA_R_32F,
             "only fp32 accumulation and scales are supported");
@@ -100,7 +100,7 @@ cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t operation) {
 cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor,
                                               cublasLtMatmulDescAttributes_t attribute,
                                               const void *value, size_t size) {
-  return serveBlas(__func__, [&](Machine &) {
+  return runBlasCall(__func__, [&](Machine &) {
     auto &operation = objectOf<Operation>(descriptor);
     if (attribute == CUBLASLT_MATMUL_DESC_TRANSA)
       setField(operation.transposeA, value, size);
@@ -130,7 +130,7 @@ cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t prefer
 cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
                                                     cublasLtMatmulPreferenceAttributes_t attribute,
                                                     const void *value, size_t size) {
-  return serveBlas(__func__, [&](Machine &) {
+  return runBlasCall(__func__, [&](Machine &) {
     if (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES)
       setField(objectOf<Preference>(preference).workspaceBytes, value, size);
     else if (attribute == CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK)
@@ -147,15 +147,15 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t *results,
                                               int *found) {
-  return serveBlas(__func__, [&](Machine &machine) {
-    Product product = productOf(machine, handle, operation, {a, b, c, d});
+  return runBlasCall(__func__, [&](Machine &machine) {
+    Matmul matmul = matmulOf(machine, handle, operation, {a, b, c, d});
     auto [workspaceBytes, reductions] = objectOf<Preference>(preference);
     require(wanted > 0, "no algorithm is asked for");
-    require(product.d.type == CUDA_R_32F || reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
+    require(matmul.d.type == CUDA_R_32F || reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
             "the preference lets partial sums be rounded to 16 bits");
     *found = setting("ALGORITHMS", 1);
     if (*found > 0)
-      results[0] = {algorithmFor(product, workspaceBytes), workspaceBytes, CUBLAS_STATUS_SUCCESS};
+      results[0] = {algorithmFor(matmul, workspaceBytes), workspaceBytes, CUBLAS_STATUS_SUCCESS};
     machine.log(R"("kind": "heuristic")");
   });
 }
@@ -166,29 +166,29 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const void *c, cublasLtMatrixLayout_t cLayout, void *d,
                               cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t *algorithm,
                               void *workspace, size_t workspaceBytes, cudaStream_t stream) {
-  return serveBlas(__func__, [&](Machine &machine) {
-    Product product = productOf(machine, handle, operation, {aLayout, bLayout, cLayout, dLayout});
-    cublasLtMatmulAlgo_t expected = algorithmFor(product, workspaceBytes);
+  return runBlasCall(__func__, [&](Machine &machine) {
+    Matmul matmul = matmulOf(machine, handle, operation, {aLayout, bLayout, cLayout, dLayout});
+    cublasLtMatmulAlgo_t expected = algorithmFor(matmul, workspaceBytes);
     require(algorithm && std::ranges::equal(algorithm->data, expected.data),
             "the algorithm was chosen for another matmul or workspace");
     auto at = [](const void *pointer) { return reinterpret_cast<uint64_t>(pointer); };
     std::array addresses = {at(a), at(b), at(c), at(d)};
-    require((at(a) | at(b) | at(c) | at(d) | at(workspace) | product.operation.bias) % 256 == 0,
+    require((at(a) | at(b) | at(c) | at(d) | at(workspace) | matmul.operation.bias) % 256 == 0,
             "an address is not aligned to 256 bytes");
-    for (auto [input, bytes] : {std::pair(at(a), product.a.bytes()), {at(b), product.b.bytes()}})
-      require(input + bytes <= at(d) || at(d) + product.d.bytes() <= input,
+    for (auto [input, bytes] : {std::pair(at(a), matmul.a.bytes()), {at(b), matmul.b.bytes()}})
+      require(input + bytes <= at(d) || at(d) + matmul.d.bytes() <= input,
               "the result overlaps an operand");
     machine.memory.checkBounds(at(workspace), workspaceBytes);
-    machine.enqueue(stream, [product, addresses, &machine,
+    machine.enqueue(stream, [matmul, addresses, &machine,
                              alpha = *static_cast<const float *>(alpha),
                              beta = *static_cast<const float *>(beta)] {
-      product.compute(machine.memory, addresses, alpha, beta);
+      matmul.compute(machine.memory, addresses, alpha, beta);
       machine.log(fmt::format(R"("kind": "matmul", "shape": [{}, {}, {}], "type": "{}")",
-                              product.d.columns, product.d.rows, product.depth(),
-                              product.a.type == CUDA_R_16F                      ? "fp16"
-                              : product.a.type == CUDA_R_16BF                   ? "bf16"
-                              : product.operation.compute == CUBLAS_COMPUTE_32F ? "fp32"
-                                                                                : "tf32"));
+                              matmul.d.columns, matmul.d.rows, matmul.depth(),
+                              matmul.a.type == CUDA_R_16F                      ? "fp16"
+                              : matmul.a.type == CUDA_R_16BF                   ? "bf16"
+                              : matmul.operation.compute == CUBLAS_COMPUTE_32F ? "fp32"
+                                                                               : "tf32"));
     });
   });
 }

@@ -40,7 +40,7 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
       return CUDA_ERROR_INVALID_VALUE;
   }
   bool isValid = true;
-  CUresult result = serve(__func__, [&](Machine &machine) {
+  CUresult result = runDriverCall(__func__, [&](Machine &machine) {
     try {
       ptx::Module parsed = ptx::parseModule(static_cast<const char *>(image), machine.memory);
       require(parsed.target <= machine.capability, "the module needs sm_{}", parsed.target);
@@ -56,9 +56,9 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
 }
 
 CUresult cuModuleUnload(CUmodule module) {
-  return serve(__func__, [&](Machine &machine) {
-    for (auto &[handle, timeline] : machine.streams)
-      timeline->finish();
+  return runDriverCall(__func__, [&](Machine &machine) {
+    for (auto &[handle, queue] : machine.streams)
+      queue->finish();
     for (uint64_t variable : module->module.variables)
       machine.memory.free(variable);
     delete module;
@@ -66,7 +66,7 @@ CUresult cuModuleUnload(CUmodule module) {
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
-  return serve(__func__, [&](Machine &) {
+  return runDriverCall(__func__, [&](Machine &) {
     auto found = module->module.kernels.find(name);
     require(found != module->module.kernels.end(), "the module has no entry {}", name);
     module->functions.push_back({found->second, defaultSharedBytes - found->second.sharedBytes});
@@ -75,7 +75,7 @@ CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *
 }
 
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     require(attribute == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
             "the attribute is not supported");
     require(function->kernel.sharedBytes + value <= sharedBytesOf(machine.capability),
@@ -102,7 +102,7 @@ static void checkGrid(const CUfunc_st &function, const ptx::Grid &grid) {
 CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, unsigned gridZ,
                         unsigned blockX, unsigned blockY, unsigned blockZ, unsigned sharedBytes,
                         CUstream stream, void **parameters, void **extra) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     const ptx::Kernel &kernel = function->kernel;
     ptx::Grid grid = {{gridX, gridY, gridZ}, {blockX, blockY, blockZ}, sharedBytes};
     checkGrid(*function, grid);
@@ -116,7 +116,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
       ptx::Counts counts = ptx::runGrid(kernel, grid, machine.memory);
       machine.log(fmt::format(R"("kind": "kernel", "name": "{}", "grid": {}, "instructions": {}, )"
                               R"("mma": {}, "async_copies": {})",
-                              kernel.name, grid.blocks, counts.instructions, counts.tensorProducts,
+                              kernel.name, grid.blocks, counts.instructions, counts.mmaInstructions,
                               counts.asyncCopies));
     });
   });

@@ -28,12 +28,12 @@ static void requireNoCapture() {
 
 static void finishAllStreams(Machine &machine) {
   requireNoCapture();
-  for (auto &[handle, timeline] : machine.streams)
-    timeline->finish();
+  for (auto &[handle, queue] : machine.streams)
+    queue->finish();
 }
 
 CUresult cuMemGetInfo(size_t *free, size_t *total) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     *total = machine.memoryBytes;
     *free = *total - std::min(*total, machine.memory.bytesInUse());
   });
@@ -41,7 +41,7 @@ CUresult cuMemGetInfo(size_t *free, size_t *total) {
 
 CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
   bool fits = true;
-  CUresult result = serve(__func__, [&](Machine &machine) {
+  CUresult result = runDriverCall(__func__, [&](Machine &machine) {
     requireNoCapture();
     require(size > 0, "the size is zero");
     fits = machine.memory.bytesInUse() + size <= machine.memoryBytes;
@@ -52,14 +52,14 @@ CUresult cuMemAlloc(CUdeviceptr *address, size_t size) {
 }
 
 CUresult cuMemFree(CUdeviceptr address) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     finishAllStreams(machine);
     machine.memory.free(address);
   });
 }
 
 CUresult cuMemAllocHost(void **address, size_t size) {
-  return serve(__func__, [&](Machine &) {
+  return runDriverCall(__func__, [&](Machine &) {
     requireNoCapture();
     require(size > 0, "the size is zero");
     std::vector<std::byte> block(size, std::byte{kiln::ptx::poison});
@@ -69,38 +69,38 @@ CUresult cuMemAllocHost(void **address, size_t size) {
 }
 
 CUresult cuMemFreeHost(void *address) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     finishAllStreams(machine);
     require(pinnedBlocks().erase(address) == 1, "the address is not that of pinned memory");
   });
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void *from, size_t size, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     machine.memory.at(to, size);
     machine.enqueue(stream,
                     [=, &machine] { std::memcpy(machine.memory.at(to, size), from, size); });
     if (!isPinned(from, size)) {
       requireNoCapture();
-      machine.timelineOf(stream).finish();
+      machine.queueOf(stream).finish();
     }
   });
 }
 
 CUresult cuMemcpyDtoHAsync(void *to, CUdeviceptr from, size_t size, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     machine.memory.at(from, size);
     machine.enqueue(stream,
                     [=, &machine] { std::memcpy(to, machine.memory.at(from, size), size); });
     if (!isPinned(to, size)) {
       requireNoCapture();
-      machine.timelineOf(stream).finish();
+      machine.queueOf(stream).finish();
     }
   });
 }
 
 CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *description, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     CUDA_MEMCPY2D copy = *description;
     require(copy.srcMemoryType == CU_MEMORYTYPE_DEVICE &&
                 copy.dstMemoryType == CU_MEMORYTYPE_DEVICE,
@@ -119,7 +119,7 @@ CUresult cuMemcpy2DAsync(const CUDA_MEMCPY2D *description, CUstream stream) {
 }
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t size, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     machine.enqueue(stream,
                     [=, &machine] { std::memset(machine.memory.at(to, size), value, size); });
   });

@@ -4,11 +4,11 @@
 using namespace kiln::standin;
 
 struct CUstream_st {
-  std::shared_ptr<Timeline> timeline = std::make_shared<Timeline>();
+  std::shared_ptr<StreamQueue> queue = std::make_shared<StreamQueue>();
 };
 
 struct CUevent_st {
-  std::shared_ptr<Timeline> timeline;
+  std::shared_ptr<StreamQueue> queue;
   uint64_t position = 0;
 };
 
@@ -20,62 +20,62 @@ struct CUgraphExec_st {
   std::shared_ptr<std::vector<Work>> nodes;
 };
 
-static Timeline &uncaptured(Machine &machine, CUstream stream) {
-  Timeline &timeline = machine.timelineOf(stream);
-  require(!timeline.capture, "the stream is being captured");
-  return timeline;
+static StreamQueue &uncaptured(Machine &machine, CUstream stream) {
+  StreamQueue &queue = machine.queueOf(stream);
+  require(!queue.capture, "the stream is being captured");
+  return queue;
 }
 
 CUresult cuStreamCreate(CUstream *stream, unsigned flags) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     require(flags == CU_STREAM_NON_BLOCKING, "only non-blocking streams are supported");
     *stream = new CUstream_st;
-    machine.streams.emplace_back(*stream, (*stream)->timeline);
+    machine.streams.emplace_back(*stream, (*stream)->queue);
   });
 }
 
 CUresult cuStreamDestroy(CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     uncaptured(machine, stream).finish();
-    std::erase(machine.streams, std::pair(stream, stream->timeline));
+    std::erase(machine.streams, std::pair(stream, stream->queue));
     delete stream;
   });
 }
 
 CUresult cuStreamSynchronize(CUstream stream) {
-  return serve(__func__, [&](Machine &machine) { uncaptured(machine, stream).finish(); });
+  return runDriverCall(__func__, [&](Machine &machine) { uncaptured(machine, stream).finish(); });
 }
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
-  return serve(__func__, [&](Machine &) {
+  return runDriverCall(__func__, [&](Machine &) {
     require(flags == CU_EVENT_DISABLE_TIMING, "only events without timing are supported");
     *event = new CUevent_st;
   });
 }
 
 CUresult cuEventDestroy(CUevent event) {
-  return serve(__func__, [&](Machine &) { delete event; });
+  return runDriverCall(__func__, [&](Machine &) { delete event; });
 }
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     event->position = uncaptured(machine, stream).end();
-    event->timeline = stream->timeline;
+    event->queue = stream->queue;
   });
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are not supported");
-    if (event->timeline)
+    if (event->queue)
       uncaptured(machine, stream).pending.emplace_back([recorded = *event] {
-        recorded.timeline->runUntil(recorded.position);
+        recorded.queue->runUntil(recorded.position);
       });
   });
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, "the mode would hinder other threads");
     uncaptured(machine, stream).capture.emplace();
     isCapturingOnThisThread() = true;
@@ -83,8 +83,8 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
-  return serve(__func__, [&](Machine &machine) {
-    std::optional<std::vector<Work>> &capture = machine.timelineOf(stream).capture;
+  return runDriverCall(__func__, [&](Machine &machine) {
+    std::optional<std::vector<Work>> &capture = machine.queueOf(stream).capture;
     require(capture && isCapturingOnThisThread(), "this thread is not capturing the stream");
     *graph = new CUgraph_st{std::move(*capture)};
     capture.reset();
@@ -94,7 +94,7 @@ CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
 
 CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
                                      unsigned long long flags) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     require(flags == 0, "the flags are not supported");
     *executable = new CUgraphExec_st{std::make_shared<std::vector<Work>>(graph->nodes)};
     machine.log(R"("kind": "capture")");
@@ -102,7 +102,7 @@ CUresult cuGraphInstantiateWithFlags(CUgraphExec *executable, CUgraph graph,
 }
 
 CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
-  return serve(__func__, [&](Machine &machine) {
+  return runDriverCall(__func__, [&](Machine &machine) {
     uncaptured(machine, stream).pending.emplace_back([nodes = executable->nodes, &machine] {
       machine.log(fmt::format(R"("kind": "graph", "nodes": {})", nodes->size()));
       for (const Work &node : *nodes)
@@ -112,9 +112,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
-  return serve(__func__, [&](Machine &) { delete graph; });
+  return runDriverCall(__func__, [&](Machine &) { delete graph; });
 }
 
 CUresult cuGraphExecDestroy(CUgraphExec executable) {
-  return serve(__func__, [&](Machine &) { delete executable; });
+  return runDriverCall(__func__, [&](Machine &) { delete executable; });
 }

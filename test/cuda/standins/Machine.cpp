@@ -26,7 +26,7 @@ bool &isCapturingOnThisThread() {
   return isCapturing;
 }
 
-void Timeline::runUntil(uint64_t position) {
+void StreamQueue::runUntil(uint64_t position) {
   while (done < position) {
     Work work = std::move(pending.front());
     pending.pop_front();
@@ -34,25 +34,25 @@ void Timeline::runUntil(uint64_t position) {
     try {
       work();
     } catch (const Fault &) {
-      Machine::get().isSpoilt = true;
+      Machine::get().hasStickyError = true;
       throw;
     }
   }
 }
 
-Timeline &Machine::timelineOf(CUstream stream) {
-  for (auto &[handle, timeline] : streams)
+StreamQueue &Machine::queueOf(CUstream stream) {
+  for (auto &[handle, queue] : streams)
     if (handle == stream)
-      return *timeline;
+      return *queue;
   throw Fault("the stream is the default one, or does not exist");
 }
 
 void Machine::enqueue(CUstream stream, Work work) {
-  Timeline &timeline = timelineOf(stream);
-  if (timeline.capture)
-    timeline.capture->push_back(std::move(work));
+  StreamQueue &queue = queueOf(stream);
+  if (queue.capture)
+    queue.capture->push_back(std::move(work));
   else
-    timeline.pending.push_back(std::move(work));
+    queue.pending.push_back(std::move(work));
 }
 
 void Machine::log(std::string_view line) const {
@@ -67,10 +67,10 @@ void Machine::log(std::string_view line) const {
   std::fflush(file);
 }
 
-bool attempt(const char *function, const std::function<void(Machine &)> &body) {
+bool runApiCall(const char *function, const std::function<void(Machine &)> &body) {
   Machine &machine = Machine::get();
   std::scoped_lock lock(machine.mutex);
-  if (machine.isSpoilt)
+  if (machine.hasStickyError)
     return false;
   try {
     require(currentContext() && machine.device >= 0, "no context is current on this thread");
@@ -82,10 +82,10 @@ bool attempt(const char *function, const std::function<void(Machine &)> &body) {
   }
 }
 
-CUresult serve(const char *function, const std::function<void(Machine &)> &body) {
-  if (attempt(function, body))
+CUresult runDriverCall(const char *function, const std::function<void(Machine &)> &body) {
+  if (runApiCall(function, body))
     return CUDA_SUCCESS;
-  return Machine::get().isSpoilt ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE;
+  return Machine::get().hasStickyError ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE;
 }
 
 } // namespace kiln::standin

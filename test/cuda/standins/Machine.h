@@ -18,7 +18,7 @@ using Work = std::function<void()>;
 
 /// A stream's queue. Work runs as late as possible, when the host or a running stream waits for it,
 /// so a missing synchronization always reads stale memory.
-struct Timeline {
+struct StreamQueue {
   void runUntil(uint64_t position);
   void finish() { runUntil(end()); }
   uint64_t end() const { return done + pending.size(); }
@@ -37,7 +37,7 @@ struct Machine {
 
   /// Adds work to a stream or to its capture.
   void enqueue(CUstream stream, Work work);
-  Timeline &timelineOf(CUstream stream);
+  StreamQueue &queueOf(CUstream stream);
 
   /// Appends a line to the file that KILN_STANDIN_LOG names.
   void log(std::string_view line) const;
@@ -48,12 +48,12 @@ struct Machine {
 
   std::recursive_mutex mutex;
   ptx::GlobalMemory memory;
-  std::vector<std::pair<CUstream, std::shared_ptr<Timeline>>> streams;
+  std::vector<std::pair<CUstream, std::shared_ptr<StreamQueue>>> streams;
   bool isInitialised = false;
   /// The one device of this process, once its context is retained.
   int device = -1;
   /// A fault in queued work is a sticky error that invalidates the context, as on a GPU.
-  bool isSpoilt = false;
+  bool hasStickyError = false;
 };
 
 /// The context that is current on this thread.
@@ -68,9 +68,9 @@ void require(bool holds, fmt::format_string<Args...> rule, Args &&...args) {
 
 /// Runs the body of an API call that needs a current context. On a Fault, prints it and returns
 /// false.
-bool attempt(const char *function, const std::function<void(Machine &)> &body);
+bool runApiCall(const char *function, const std::function<void(Machine &)> &body);
 
 /// The same for a driver API call, with a CUresult.
-CUresult serve(const char *function, const std::function<void(Machine &)> &body);
+CUresult runDriverCall(const char *function, const std::function<void(Machine &)> &body);
 
 } // namespace kiln::standin

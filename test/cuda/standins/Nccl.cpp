@@ -35,8 +35,8 @@ struct RankSlot {
 
 using SharedSlots = std::array<RankSlot, maxRanks>;
 
-ncclResult_t serveNccl(const char *function, const std::function<void(Machine &)> &body) {
-  return attempt(function, body) ? ncclSuccess : ncclInvalidUsage;
+ncclResult_t runNcclCall(const char *function, const std::function<void(Machine &)> &body) {
+  return runApiCall(function, body) ? ncclSuccess : ncclInvalidUsage;
 }
 
 } // namespace
@@ -95,7 +95,7 @@ struct ncclComm {
 static ncclResult_t startCollective(const char *name, Collective kind, const void *send,
                                     void *receive, size_t count, ncclDataType_t type,
                                     ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
-  return serveNccl(name, [&](Machine &machine) {
+  return runNcclCall(name, [&](Machine &machine) {
     require(type == ncclFloat32 && reduction == ncclSum, "only sums of fp32 are supported");
     auto from = reinterpret_cast<uint64_t>(send), to = reinterpret_cast<uint64_t>(receive);
     uint64_t shardBytes = count * sizeof(float), whole = shardBytes * group->slots.size();
@@ -112,14 +112,14 @@ static ncclResult_t startCollective(const char *name, Collective kind, const voi
     // Alternate between running early, which exposes a collective that does not wait for its
     // operand, and running late, which exposes a missing wait for its result.
     if (group->started++ % 2 == 0)
-      machine.timelineOf(stream).finish();
+      machine.queueOf(stream).finish();
   });
 }
 
 const char *ncclGetErrorString(ncclResult_t) { return "the stand-in refused the call"; }
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
-  return serveNccl(__func__, [&](Machine &) {
+  return runNcclCall(__func__, [&](Machine &) {
     std::string path = std::filesystem::temp_directory_path() / "kiln-nccl-XXXXXX";
     *id = {};
     path.copy(id->internal, sizeof(id->internal) - 1);
@@ -130,7 +130,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int rank) {
-  return serveNccl(__func__, [&](Machine &machine) {
+  return runNcclCall(__func__, [&](Machine &machine) {
     require(rank >= 0 && rank < ranks && ranks <= maxRanks, "no rank {} of {}", rank, ranks);
     int file = ::open(id.internal, O_RDWR | O_CLOEXEC);
     void *mapping =
@@ -149,7 +149,7 @@ ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t group) {
-  return serveNccl(__func__, [&](Machine &) {
+  return runNcclCall(__func__, [&](Machine &) {
     ::munmap(group->slots.data(), sizeof(SharedSlots));
     delete group;
   });

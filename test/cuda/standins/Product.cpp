@@ -5,7 +5,7 @@
 
 namespace kiln::standin {
 
-void Product::check(int capability) const {
+void Matmul::check(int capability) const {
   require((operation.transposeA ? a.columns : a.rows) == d.rows &&
               (operation.transposeB ? b.rows : b.columns) == d.columns &&
               (operation.transposeB ? b.columns : b.rows) == depth(),
@@ -42,8 +42,8 @@ static void roundToTf32(std::vector<float> &values) {
       value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
 }
 
-void Product::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresses, float alpha,
-                      float beta) const {
+void Matmul::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresses, float alpha,
+                     float beta) const {
   std::vector<float> left = widened(memory, addresses[0], a, operation.transposeA),
                      right = widened(memory, addresses[1], b, operation.transposeB), addend, bias;
   if (operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32) {

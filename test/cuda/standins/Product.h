@@ -23,7 +23,7 @@ struct Operation {
   uint64_t bias = 0;
 };
 
-struct Product {
+struct Matmul {
   Operation operation;
   MatrixLayout a, b, d;
 

@@ -19,7 +19,7 @@ std::string decodeInBlocks(std::string_view bytes, size_t blockSize,
                            const std::string &encoding = "") {
   int ends[2];
   EXPECT_EQ(::pipe(ends), 0);
-  Descriptor readEnd(ends[0]), writeEnd(ends[1]);
+  FileDescriptor readEnd(ends[0]), writeEnd(ends[1]);
   LineReader reader(fmt::format("/dev/fd/{}", ends[0]), encoding);
   std::string text;
   auto takeLines = [&](bool wait) {
@@ -30,7 +30,7 @@ std::string decodeInBlocks(std::string_view bytes, size_t blockSize,
     writeAll(ends[1], bytes.substr(first, blockSize), "pipe");
     takeLines(/*wait=*/false);
   }
-  writeEnd = Descriptor();
+  writeEnd = FileDescriptor();
   takeLines(/*wait=*/true);
   return text;
 }

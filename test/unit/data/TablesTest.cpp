@@ -141,7 +141,7 @@ TEST(InputRows, TakesTablesPlainTextAndDirectories) {
               ElementsAre(R"({"id":"cats/1.JPG","image":")" + image + "\"}"));
   EXPECT_THAT(inputOf(directory.write("list.csv", "file_name\ncats/1.JPG\n"), InputKind::Images),
               ElementsAre(R"({"image":")" + image + "\"}"));
-  EXPECT_BAD_INPUT(inputOf(directory.path, InputKind::Sounds), "holds no WAV");
+  EXPECT_BAD_INPUT(inputOf(directory.path, InputKind::Audio), "holds no WAV");
 }
 
 TEST(Tables, TakeATextColumnThatIsAllEmptyOnlyByName) {

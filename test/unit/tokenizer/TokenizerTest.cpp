@@ -80,14 +80,14 @@ TEST(Tokenizer, FillsThePairTemplate) {
   Encoding pair = tokenizer.encode(tokenizer.tokenize("!"), tokenizer.tokenize("cafes"));
   EXPECT_THAT(pair.types, ElementsAre(0, 0, 0, 1, 1, 1));
   EXPECT_EQ(pair.secondStart, 3U);
-  EXPECT_EQ(tokenizer.pairOverhead(), 3U);
+  EXPECT_EQ(tokenizer.numSpecialTokensPair(), 3U);
 }
 
 TEST(Tokenizer, DecodesWordPieces) {
   Tokenizer tokenizer = loadTokenizer({smallVocabulary});
   EXPECT_EQ(tokenizer.decode({{2, 4, 5, 6, 4, 99}}), "[CLS] cafes! cafe");
   EXPECT_EQ(tokenizer.decode({{2, 5, 3}}, /*skipSpecial=*/true), "##s");
-  EXPECT_EQ(tokenizer.spelling(5), "##s");
+  EXPECT_EQ(tokenizer.idToToken(5), "##s");
 }
 
 TEST(Tokenizer, NumbersAndDecodesByteLevelWords) {
@@ -132,7 +132,8 @@ TEST(Tokenizer, KnowsAnUnrecordedClassInAnArtifactByItsVocabulary) {
   auto read = [&](std::string_view name) {
     return embedded.contains(name) ? std::optional(embedded[name]) : std::nullopt;
   };
-  EXPECT_EQ(Tokenizer(collectTokenizerFilesApart(read, "a.pef"), "a.pef").pairOverhead(), 4U);
+  EXPECT_EQ(Tokenizer(collectSeparateTokenizerFiles(read, "a.pef"), "a.pef").numSpecialTokensPair(),
+            4U);
 }
 
 TEST(Tokenizer, NeverGivesATokenThatNoMergeReaches) {
