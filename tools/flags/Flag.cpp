@@ -2,9 +2,9 @@
 #include "tools/flags/Flag.h"
 
 #include "runtime/base/ByteSize.h"
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
-#include "runtime/base/Spelling.h"
 
 #include <fmt/ranges.h>
 

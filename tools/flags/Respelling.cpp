@@ -2,8 +2,8 @@
 // consumes the next argument only if that is a boolean. So the arguments are normalized first.
 #include "tools/flags/Respelling.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Spelling.h"
 
 #include <algorithm>
 #include <cctype>

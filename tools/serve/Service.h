@@ -3,8 +3,8 @@
 
 #include "runtime/api/SharedModel.h"
 #include "tools/serve/Metrics.h"
+#include "tools/serve/RequestParsing.h"
 #include "tools/serve/Serve.h"
-#include "tools/serve/Translation.h"
 
 #include <atomic>
 

@@ -3,8 +3,8 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"
+#include "runtime/io/data/ColumnSelection.h"
 #include "runtime/io/data/Row.h"
-#include "runtime/io/data/TextColumns.h"
 
 #include <ranges>
 

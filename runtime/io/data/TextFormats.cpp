@@ -1,9 +1,9 @@
 // The text formats of tables: CSV and TSV, JSON, JSON Lines and plain lines.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"
+#include "runtime/io/data/CsvLayout.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/data/TableFormat.h"
-#include "runtime/io/data/TableLayout.h"
 
 #include <fmt/ranges.h>
 

@@ -2,7 +2,7 @@
 // all.
 #include "runtime/io/tokenizer/TokenizerClasses.h"
 
-#include "runtime/io/tokenizer/Languages.h"
+#include "runtime/io/tokenizer/WhisperLanguages.h"
 
 #include <algorithm>
 

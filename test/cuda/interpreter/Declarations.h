@@ -1,8 +1,8 @@
 // The variables that a module or a kernel declares.
 #pragma once
 
+#include "test/cuda/interpreter/Lexer.h"
 #include "test/cuda/interpreter/Module.h"
-#include "test/cuda/interpreter/Tokens.h"
 
 #include <span>
 

@@ -1,7 +1,7 @@
 // The stand-in for cuBLASLt. It is strict: an algorithm is valid only for the matmul that it was
 // chosen for, uses all the workspace that it was offered, and needs every address aligned to 256
 // bytes.
-#include "test/cuda/standins/Product.h"
+#include "test/cuda/standins/Matmul.h"
 
 #include <algorithm>
 

@@ -14,7 +14,7 @@ kiln_stand_in(KilnStandInDriver libcuda.so.1
               Machine.cpp DriverDevices.cpp DriverKernels.cpp DriverMemory.cpp DriverStreams.cpp)
 kiln_expose_headers(KilnStandInDriver)
 target_link_libraries(KilnStandInDriver PUBLIC KilnPtx)
-kiln_stand_in(KilnStandInBlas libcublasLt.so.13 BlasLt.cpp Product.cpp)
+kiln_stand_in(KilnStandInBlas libcublasLt.so.13 BlasLt.cpp Matmul.cpp)
 kiln_stand_in(KilnStandInNccl libnccl.so.2 Nccl.cpp)
 target_link_libraries(KilnStandInBlas PRIVATE KilnStandInDriver)
 target_link_libraries(KilnStandInNccl PRIVATE KilnStandInDriver)

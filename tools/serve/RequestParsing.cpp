@@ -1,5 +1,5 @@
 // Parses the requests of /predict and /v1/embeddings, and formats their responses.
-#include "tools/serve/Translation.h"
+#include "tools/serve/RequestParsing.h"
 
 #include "runtime/base/Base64.h"
 #include "runtime/base/Error.h"

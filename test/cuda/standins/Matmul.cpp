@@ -1,5 +1,5 @@
 // A naive matmul with fp32 accumulation.
-#include "test/cuda/standins/Product.h"
+#include "test/cuda/standins/Matmul.h"
 
 #include "test/cuda/interpreter/Types.h"
 

@@ -1,5 +1,5 @@
 // The flags take precedence, then conventional column names, and then the values of the first rows.
-#include "runtime/io/data/TextColumns.h"
+#include "runtime/io/data/ColumnSelection.h"
 
 #include "runtime/base/Base64.h"
 #include "runtime/base/Error.h"

@@ -1,11 +1,11 @@
 // Looks only at the column names and the first rows.
-#include "runtime/io/data/ImpliedTask.h"
+#include "runtime/io/data/TaskInference.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"
+#include "runtime/io/data/ColumnSelection.h"
 #include "runtime/io/data/Conll.h"
 #include "runtime/io/data/Corpus.h"
-#include "runtime/io/data/TextColumns.h"
 
 #include <set>
 

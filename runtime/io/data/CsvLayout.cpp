@@ -1,7 +1,7 @@
 // Tries each delimiter on the first records. Deciding for or against a header needs evidence: a
 // conventional column name, or a first cell whose type differs from, or matches, the cells below
 // it.
-#include "runtime/io/data/TableLayout.h"
+#include "runtime/io/data/CsvLayout.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Cells.h"

@@ -1,5 +1,5 @@
 // Levenshtein distance over bytes.
-#include "runtime/base/Spelling.h"
+#include "runtime/base/EditDistance.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,5 +1,5 @@
 // The lexical rules of PTX.
-#include "test/cuda/interpreter/Tokens.h"
+#include "test/cuda/interpreter/Lexer.h"
 
 #include "test/cuda/interpreter/Fault.h"
 

@@ -1,5 +1,5 @@
 // Checkpoints that were fine-tuned on one language often record its English name.
-#include "runtime/io/tokenizer/Languages.h"
+#include "runtime/io/tokenizer/WhisperLanguages.h"
 
 #include <cctype>
 #include <string_view>
