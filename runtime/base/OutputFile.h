@@ -1,7 +1,7 @@
 // Writes files atomically. A file that is replaced keeps its symbolic links and its permissions.
 #pragma once
 
-#include "runtime/base/Descriptor.h"
+#include "runtime/base/Files.h"
 
 #include <cstddef>
 #include <filesystem>

@@ -3,21 +3,69 @@
 #include "tools/serve/HttpServer.h"
 
 #include "runtime/base/Error.h"
-#include "tools/serve/Listener.h"
+#include "runtime/base/Files.h"
 
+#include <array>
+#include <cerrno>
+#include <csignal>
+#include <cstdint>
+#include <cstring>
 #include <event2/buffer.h>
 #include <event2/event.h>
 #include <event2/http.h>
 #include <event2/listener.h>
-#include <sys/eventfd.h>
-
-#include <csignal>
+#include <memory>
 #include <mutex>
+#include <netdb.h>
+#include <netinet/tcp.h>
 #include <set>
+#include <string>
+#include <sys/eventfd.h>
 #include <thread>
 
 namespace kiln {
 namespace {
+
+/// A listening TCP socket.
+struct Listener {
+  /// Non-blocking.
+  FileDescriptor socket;
+  /// Has the address and the port that were actually bound.
+  std::string url;
+  bool isLoopback;
+};
+
+/// `host` is a name, or an IPv4 or IPv6 address.
+/// Binds to the first address that it resolves to.
+Listener listenOn(const std::string &host, uint16_t port) {
+  addrinfo hints{.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
+  addrinfo *found = nullptr;
+  if (int error = ::getaddrinfo(host.c_str(), std::to_string(port).c_str(), &hints, &found))
+    throw badInput("cannot find --host '{}': {}", host, ::gai_strerror(error));
+  std::unique_ptr<addrinfo, void (*)(addrinfo *)> address(found, ::freeaddrinfo);
+
+  FileDescriptor socket(
+      ::socket(address->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  int on = 1;
+  ::setsockopt(socket.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+  // Connections inherit this. Otherwise the end of a long response would wait for an ACK.
+  ::setsockopt(socket.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+  if (::bind(socket.get(), address->ai_addr, address->ai_addrlen) != 0 ||
+      ::listen(socket.get(), SOMAXCONN) != 0 ||
+      ::getsockname(socket.get(), address->ai_addr, &address->ai_addrlen) != 0)
+    throw failure("cannot listen on port {} of '{}': {}; give another --port or --host", port, host,
+                  std::strerror(errno));
+
+  std::array<char, NI_MAXHOST> digits{};
+  std::array<char, NI_MAXSERV> service{};
+  ::getnameinfo(address->ai_addr, address->ai_addrlen, digits.data(), digits.size(), service.data(),
+                service.size(), NI_NUMERICHOST | NI_NUMERICSERV);
+  std::string name = digits.data();
+  return {std::move(socket),
+          fmt::format("http://{}:{}", address->ai_family == AF_INET6 ? "[" + name + "]" : name,
+                      service.data()),
+          name.starts_with("127.") || name == "::1"};
+}
 
 template <typename Object>
 using EventOwner = std::unique_ptr<Object, void (*)(Object *)>;

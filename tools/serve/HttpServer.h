@@ -1,12 +1,43 @@
 // An HTTP/1.1 server on libevent. One thread serves all connections, and never waits for the model.
 #pragma once
 
-#include "tools/serve/Http.h"
-
 #include <cstdint>
+#include <functional>
 #include <memory>
+#include <string>
+#include <vector>
 
 namespace kiln {
+
+// Requests and responses are plain structs, independent of libevent.
+
+enum class HttpStatus {
+  Ok = 200,
+  BadRequest = 400,
+  Unauthorized = 401,
+  NotFound = 404,
+  MethodNotAllowed = 405,
+  ContentTooLarge = 413,
+  TooManyRequests = 429,
+  InternalError = 500,
+  Unavailable = 503,
+};
+
+struct ServerRequest {
+  /// HEAD is reported as Get.
+  enum Method { Get, Post, Other } method;
+  std::string path, authorization, body;
+};
+
+struct ServerResponse {
+  HttpStatus status = HttpStatus::Ok;
+  std::string body;
+  const char *contentType = "application/json";
+  std::vector<std::pair<const char *, const char *>> headers;
+};
+
+/// To be called once for each request, on any thread.
+using Respond = std::function<void(ServerResponse)>;
 
 class HttpServer {
 public:

@@ -1,7 +1,7 @@
 // The server's metrics, in the Prometheus text format.
 #pragma once
 
-#include "tools/serve/Http.h"
+#include "tools/serve/HttpServer.h"
 
 #include <array>
 #include <cstdint>

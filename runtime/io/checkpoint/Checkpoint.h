@@ -1,7 +1,7 @@
 // The weights of a model directory: safetensors or PyTorch's own format, in one file or in shards.
 #pragma once
 
-#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/checkpoint/TorchFile.h"
 #include "runtime/io/hub/RepositoryFiles.h"
 

@@ -1,6 +1,7 @@
-// A stored tensor, and its conversion to the types that programs read.
+// Stored tensors, their conversion to the types that programs read, and lookup by name.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -43,6 +44,40 @@ struct Tensor {
     read(std::span(elements));
     return elements;
   }
+};
+
+/// Tensors that can be looked up by name. It does not own their bytes, which may be in a mapped
+/// file or in the caller's memory.
+class TensorSet {
+public:
+  explicit TensorSet(std::vector<Tensor> tensors = {}) { assign(std::move(tensors)); }
+
+  /// Sorted by name.
+  const std::vector<Tensor> &tensors() const { return sorted; }
+
+  /// The tensor with this name, or null.
+  const Tensor *find(std::string_view name) const {
+    auto found = std::ranges::lower_bound(sorted, name, std::less(), &Tensor::name);
+    return found != sorted.end() && found->name == name ? &*found : nullptr;
+  }
+
+protected:
+  void assign(std::vector<Tensor> tensors) {
+    sorted = std::move(tensors);
+    std::ranges::sort(sorted, {}, &Tensor::name);
+  }
+
+private:
+  std::vector<Tensor> sorted;
+};
+
+/// An fp32 tensor that owns its elements, used for results.
+struct FloatTensor {
+  std::string name;
+  std::vector<int64_t> shape;
+  std::vector<float> elements;
+
+  Tensor view() const { return {name, DataType::F32, shape, std::as_bytes(std::span(elements))}; }
 };
 
 } // namespace kiln

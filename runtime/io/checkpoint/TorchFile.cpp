@@ -4,7 +4,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/checkpoint/Pickle.h"
-#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/checkpoint/ZipDirectory.h"
 #include "runtime/pef/Program.h"
 

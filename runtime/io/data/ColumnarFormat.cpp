@@ -2,12 +2,12 @@
 // `save_to_disk` wrote.
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
-#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
 #include "runtime/io/data/ArrowPlugin.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/CsvReader.h"
-#include "runtime/io/data/Features.h"
-#include "runtime/io/data/TableFormat.h"
+#include "runtime/io/data/DatasetCard.h"
+#include "runtime/io/data/Table.h"
 #include "runtime/io/hub/HubCache.h"
 
 #include <algorithm>

@@ -1,7 +1,6 @@
 // Reads the texts of a corpus: the lines of a text file, or a column of a table.
 #pragma once
 
-#include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/DataSource.h"
 
 namespace kiln {

@@ -1,4 +1,4 @@
-// Describes and computes the selected slice of a file.
+// Computes and describes the selected slice of a file, and reports its bad examples.
 #include "runtime/io/data/DataSource.h"
 
 #include "runtime/base/Error.h"
@@ -21,6 +21,24 @@ size_t DataSource::rowAt(uint32_t percent, size_t rows) {
 void DataSource::requireExamples(size_t count) const {
   if (count == 0)
     throw badInput("{} holds no usable example", describe());
+}
+
+void BadExamples::report(std::string_view where, std::string_view reason) {
+  if (!skip)
+    throw badInput("{}: {}; fix the example, or drop it with --skip_bad_examples", where, reason);
+  constexpr uint64_t maxWarnings = 10;
+  if (++skipped <= maxWarnings)
+    warn(fmt::format("{}: {}; skipped", where, reason));
+}
+
+bool BadExamples::passes(std::string_view where, const std::function<void()> &check) {
+  try {
+    check();
+    return true;
+  } catch (const Error &error) {
+    report(where, error.what());
+    return false;
+  }
 }
 
 } // namespace kiln

@@ -5,7 +5,6 @@
 #include "runtime/base/Files.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/DatasetCard.h"
-#include "runtime/io/data/Features.h"
 #include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/Table.h"
 

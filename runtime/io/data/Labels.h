@@ -1,7 +1,7 @@
 // Collects the set of labels from a training file, and maps labels to class ids.
 #pragma once
 
-#include "runtime/io/data/LabelledTexts.h"
+#include "runtime/io/data/LabelledExamples.h"
 #include "runtime/io/data/TaggedSentences.h"
 
 #include <map>
@@ -54,5 +54,16 @@ private:
   std::vector<std::string> names;
   std::map<std::string, int32_t> classes;
 };
+
+// These read a whole training file only to collect its labels.
+
+using LabelReader = LabelSet (*)(const DataSource &source, bool skipsBadExamples);
+
+LabelSet readLabelsOfTexts(const DataSource &source, bool skipsBadExamples);
+LabelSet readLabelsOfWords(const DataSource &source, bool skipsBadExamples);
+LabelSet readLabelsOfImages(const DataSource &source, bool skipsBadExamples);
+
+/// Whether each of `labels` maps to one of the model's `names`.
+bool coversLabels(const std::vector<std::string> &names, std::span<const std::string> labels);
 
 } // namespace kiln

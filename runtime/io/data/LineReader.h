@@ -1,7 +1,7 @@
 // Streams a text file or a pipe as lines of UTF-8.
 #pragma once
 
-#include "runtime/base/Descriptor.h"
+#include "runtime/base/Files.h"
 
 #include <cstdint>
 #include <filesystem>

@@ -5,7 +5,7 @@
 // follows.
 #pragma once
 
-#include "runtime/base/Descriptor.h"
+#include "runtime/base/Files.h"
 
 #include <array>
 #include <cstdint>

@@ -1,7 +1,6 @@
 // Reads questions from nested SQuAD JSON or from a table of flat rows.
 #pragma once
 
-#include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/DataSource.h"
 
 #include <memory>

@@ -1,7 +1,9 @@
-// An exception that a task throws for a row becomes that row's error.
+// Turns an exception that a task throws for a row into that row's error, reports it in the row's
+// place in the output, and resumes a partial output.
 #include "runtime/io/data/RowTracker.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Json.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/pef/Checksum.h"
 
@@ -81,6 +83,47 @@ void RowTracker::finish(std::string_view mark) {
     throw badInput("{}: {} ({} bad {} in all; the output has {} for each)",
                    reader->placeOf(firstBad.line), firstBad.error, badLines,
                    badLines == 1 ? "line" : "lines", mark);
+}
+
+std::string replyLine(std::string_view id, std::string_view fields) {
+  if (id.empty())
+    return fmt::format("{{{}}}", fields);
+  return fmt::format("{{\"id\": {}, {}}}", id, fields);
+}
+
+std::string errorLine(std::string_view id, uint64_t line, std::string_view error) {
+  return replyLine(id, fmt::format(R"("line": {}, "error": {})", line, quoteJson(error)));
+}
+
+ReplyWriter::ReplyWriter(RowTracker &rows, const OutputRequest &output)
+    : rows(rows), writer(output) {
+  if (const std::optional<PartialFile> &file = writer.partialFile()) {
+    LineReader earlier(file->partialPath(), "", SIZE_MAX);
+    rows.resume(*file, [&](uint64_t) -> std::string {
+      Line line = earlier.nextLine().value_or(Line());
+      if (!isJsonObject(line.text))
+        throw badInput("{}:{}: this line is damaged; start over without --resume", earlier.name(),
+                       line.number);
+      Json error = parseLine(line)["error"];
+      return error.is_string() ? error.get<std::string>() : "";
+    });
+  }
+  // Between two pipes Kiln acts as a server, so a rate is meaningless and messages may go unread.
+  if (!writer.isTerminal() && (writer.isRegularFile() || rows.source().fractionRead()))
+    rows.showProgress();
+}
+
+void ReplyWriter::reply(const PendingRow &pendingRow, std::string_view fields) {
+  writer.write(pendingRow.error.empty()
+                   ? replyLine(pendingRow.id, fields)
+                   : errorLine(pendingRow.id, pendingRow.line, pendingRow.error),
+               pendingRow.hash);
+  rows.close(pendingRow);
+}
+
+void ReplyWriter::finish() {
+  writer.commit();
+  rows.finish(R"(an "error")");
 }
 
 } // namespace kiln

@@ -1,7 +1,6 @@
 // Reads the examples of token classification: CoNLL, or a table with lists of words and of tags.
 #pragma once
 
-#include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/DataSource.h"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/CsvLayout.h"
 #include "runtime/io/data/Row.h"
-#include "runtime/io/data/TableFormat.h"
+#include "runtime/io/data/Table.h"
 
 #include <fmt/ranges.h>
 

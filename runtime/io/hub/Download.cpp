@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Progress.h"
-#include "runtime/io/hub/BlobHash.h"
+#include "runtime/io/hub/HubCache.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

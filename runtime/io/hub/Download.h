@@ -2,7 +2,7 @@
 // other processes download the same file.
 #pragma once
 
-#include "runtime/io/hub/Backoff.h"
+#include "runtime/io/hub/HttpClient.h"
 
 #include <filesystem>
 #include <optional>

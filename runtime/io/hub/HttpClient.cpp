@@ -1,17 +1,54 @@
-// Drives one libcurl handle.
+// Implements HttpClient on one libcurl handle, and the retry schedule.
 #include "runtime/io/hub/HttpClient.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/io/hub/CurlLibrary.h"
+#include "runtime/base/SharedLibrary.h"
 
 #include <algorithm>
 #include <array>
 #include <cctype>
 #include <charconv>
+#include <curl/curl.h>
 #include <optional>
+#include <poll.h>
 
 namespace kiln {
 namespace {
+
+/// libcurl is loaded with dlopen, because linking it would load thirty libraries on every start.
+struct CurlLibrary {
+  /// Loads the library on the first call.
+  static const CurlLibrary &get();
+
+  decltype(&curl_easy_init) easyInit;
+  decltype(&curl_easy_reset) easyReset;
+  decltype(&curl_easy_setopt) easySetOption;
+  decltype(&curl_easy_perform) easyPerform;
+  decltype(&curl_easy_getinfo) easyGetInfo;
+  decltype(&curl_easy_strerror) easyErrorText;
+  decltype(&curl_easy_cleanup) easyCleanup;
+};
+
+/// Distributions install libcurl under different names.
+CurlLibrary loadCurl() {
+  SharedLibrary library(std::array{"libcurl.so.4", "libcurl-gnutls.so.4", KILN_CURL_LIBRARY},
+                        "the hub needs libcurl",
+                        "install it (libcurl4 on Debian), or give a local directory");
+  CurlLibrary curl{};
+  library.load(curl.easyInit, "curl_easy_init");
+  library.load(curl.easyReset, "curl_easy_reset");
+  library.load(curl.easySetOption, "curl_easy_setopt");
+  library.load(curl.easyPerform, "curl_easy_perform");
+  library.load(curl.easyGetInfo, "curl_easy_getinfo");
+  library.load(curl.easyErrorText, "curl_easy_strerror");
+  library.load(curl.easyCleanup, "curl_easy_cleanup");
+  return curl;
+}
+
+const CurlLibrary &CurlLibrary::get() {
+  static const CurlLibrary curl = loadCurl();
+  return curl;
+}
 
 /// The state of one transfer, for libcurl's callbacks. Exceptions must not unwind through C code,
 /// so they are stored here and rethrown afterwards.
@@ -169,6 +206,25 @@ HttpResponse HttpClient::perform(const std::string &url, uint64_t first, const S
   response.retryAfter = std::chrono::seconds(
       secondsUntilReset(response).value_or(std::clamp<curl_off_t>(retryAfter, 0, UINT32_MAX)));
   return response;
+}
+
+/// Backoff retries five times, after 1, 2, 4, 8 and 8 seconds unless the server specifies a delay.
+bool Backoff::wait(const HttpResponse &response) {
+  constexpr int maxRetries = 5, maxDoublings = 3;
+  // The hub's rate limits are counted in windows of five minutes.
+  constexpr std::chrono::minutes longestWait{10};
+  if (retries == maxRetries || response.retryAfter > longestWait)
+    return false;
+  std::chrono::milliseconds pause = first * (1 << std::min(retries++, maxDoublings));
+  // The server rounds its number of seconds down, so wait slightly longer.
+  if (response.retryAfter.count() > 0)
+    pause = response.retryAfter + first;
+  inform(fmt::format("the hub failed with {}; retry {} of {} in {:g} s", response.describe(),
+                     retries, maxRetries, std::chrono::duration<double>(pause).count()));
+  // Unlike sleep_for, this returns when a signal is handled.
+  if (::poll(nullptr, 0, static_cast<int>(pause.count())) < 0)
+    throw Error(ExitStatus::Interrupted, "interrupted");
+  return true;
 }
 
 } // namespace kiln

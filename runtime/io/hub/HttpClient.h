@@ -56,4 +56,21 @@ private:
   std::unique_ptr<Session> session;
 };
 
+/// Tracks the retries of one request: exponential backoff on the schedule of `huggingface_hub`.
+class Backoff {
+public:
+  explicit Backoff(const HubOptions &options) : first(options.firstBackoff) {}
+
+  /// Sleeps for the time that `response` asks for, or else for twice the previous delay. Returns
+  /// false without sleeping if the retries are used up or the server asks for too long a delay.
+  bool wait(const HttpResponse &response);
+
+  /// Restarts the schedule. Call it after an attempt that made progress.
+  void reset() { retries = 0; }
+
+private:
+  std::chrono::milliseconds first;
+  int retries = 0;
+};
+
 } // namespace kiln

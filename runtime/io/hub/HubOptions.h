@@ -1,11 +1,38 @@
 // The location of the hub and of its cache, and the settings for requests.
 #pragma once
 
-#include "runtime/io/hub/HubFlags.h"
-
 #include <chrono>
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <variant>
 
 namespace kiln {
+
+/// Records the files and commits from which one job loaded its models.
+struct SourceRecord {
+  /// Each file that was found, by "<model>@<revision>/<file>".
+  std::map<std::string, std::filesystem::path> files;
+  /// The commit of each "<model>@<revision>". Opening the model again uses the same commit, even if
+  /// the branch has moved since.
+  std::map<std::string, std::string> commits;
+};
+
+/// The user's hub settings, from the command line or from the library's options.
+/// An empty string or path means that the flag was not given.
+struct HubFlags {
+  /// The token itself, true to require the stored one, or false to send none.
+  using Token = std::variant<std::monostate, bool, std::string>;
+
+  std::string revision;
+  std::string subfolder;
+  std::filesystem::path cacheDir;
+  Token token;
+  bool localFilesOnly = false;
+  /// If set, records the files and commits that are resolved with these flags.
+  std::shared_ptr<SourceRecord> record;
+};
 
 struct HubOptions {
   /// Reads the variables that `huggingface_hub` reads. The flags override them.

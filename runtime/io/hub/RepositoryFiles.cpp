@@ -2,8 +2,8 @@
 #include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/io/hub/HubRepository.h"
-#include "runtime/io/hub/SourceRecord.h"
 
 #include <algorithm>
 #include <cctype>

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace kiln {
@@ -18,5 +19,10 @@ std::vector<float> readAudio(const std::string &source, uint32_t rate);
 
 /// Gives the samples a mean of zero and a variance of one, as Wav2Vec2's feature extractor does.
 void standardize(std::span<float> samples);
+
+/// Returns the size of the first file in `bytes`, which may be several audio files concatenated by
+/// `cat` or by a stream recorder. A demuxer would stop after the first file, or fail on the second
+/// one's header. Throws if the first file's declared size differs from its real size.
+size_t firstAudioFileBytes(std::string_view bytes);
 
 } // namespace kiln

@@ -1,5 +1,5 @@
 // BPE applies its merges with a heap, so that a word of any length takes O(n log n) steps.
-#include "runtime/io/tokenizer/BytePairs.h"
+#include "runtime/io/tokenizer/SubwordModel.h"
 
 #include "runtime/base/SplitMix.h"
 

@@ -2,7 +2,6 @@
 #include "runtime/io/tokenizer/Regex.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/io/tokenizer/RegexSyntax.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>

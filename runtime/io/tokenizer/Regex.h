@@ -4,6 +4,8 @@
 #include "runtime/io/tokenizer/AlignedText.h"
 
 #include <memory>
+#include <string>
+#include <string_view>
 
 struct pcre2_real_code_8;
 
@@ -31,5 +33,10 @@ public:
 private:
   std::shared_ptr<pcre2_real_code_8> code;
 };
+
+/// Translates a regular expression from the syntax of Oniguruma to that of PCRE2.
+/// The result is for PCRE2's UTF and multi-line modes. Throws for a construct that has no exact
+/// translation here.
+std::string translateRegex(std::string_view pattern);
 
 } // namespace kiln

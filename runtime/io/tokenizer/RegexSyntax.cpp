@@ -1,18 +1,83 @@
 // Translates Oniguruma's syntax to PCRE2's. Character classes are expanded to ranges, so that they
 // do not depend on PCRE2's Unicode version. Only known constructs are accepted, because many have
 // different meanings in the two syntaxes.
-#include "runtime/io/tokenizer/RegexSyntax.h"
-
 #include "runtime/base/Error.h"
-#include "runtime/io/tokenizer/CharacterSet.h"
+#include "runtime/io/tokenizer/Regex.h"
+#include "runtime/io/tokenizer/Unicode.h"
 #include "runtime/io/tokenizer/Utf8.h"
 
 #include <algorithm>
 #include <charconv>
+#include <fmt/format.h>
 #include <utility>
 
 namespace kiln {
 namespace {
+
+/// A set of code points, for the character classes of patterns.
+class CharacterSet {
+public:
+  CharacterSet() = default;
+  /// The ranges may overlap, and be in any order.
+  explicit CharacterSet(std::vector<CodeRange> ranges);
+
+  CharacterSet operator|(const CharacterSet &other) const;
+  CharacterSet operator~() const;
+
+  bool isAscii() const { return ranges.empty() || ranges.back().last < 0x80; }
+
+  /// Formats the set as a PCRE2 character class.
+  std::string toPcre2() const;
+
+private:
+  /// Sorted, and neither overlapping nor adjacent.
+  std::vector<CodeRange> ranges;
+};
+
+CharacterSet::CharacterSet(std::vector<CodeRange> given) {
+  std::ranges::sort(given, {}, &CodeRange::first);
+  for (CodeRange range : given) {
+    if (ranges.empty() || range.first > ranges.back().last + 1)
+      ranges.push_back(range);
+    ranges.back().last = std::max(ranges.back().last, range.last);
+  }
+}
+
+CharacterSet CharacterSet::operator|(const CharacterSet &other) const {
+  std::vector<CodeRange> both = ranges;
+  both.insert(both.end(), other.ranges.begin(), other.ranges.end());
+  return CharacterSet(std::move(both));
+}
+
+CharacterSet CharacterSet::operator~() const {
+  CharacterSet gaps;
+  char32_t next = 0;
+  for (CodeRange range : ranges) {
+    if (next < range.first)
+      gaps.ranges.push_back({next, range.first - 1});
+    next = range.last + 1;
+  }
+  if (next <= maxCodePoint)
+    gaps.ranges.push_back({next, maxCodePoint});
+  return gaps;
+}
+
+std::string CharacterSet::toPcre2() const {
+  // PCRE2 may try the ranges one by one, so the wide ones, such as the ideographs, come first.
+  std::vector<CodeRange> widestFirst = ranges;
+  std::ranges::sort(widestFirst, std::greater(),
+                    [](CodeRange range) { return range.last - range.first; });
+  std::string members;
+  for (auto [first, last] : widestFirst) {
+    // A range must not start or end at a surrogate, which valid text never contains.
+    uint32_t from = isSurrogate(first) ? 0xE000 : first, to = isSurrogate(last) ? 0xD7FF : last;
+    if (from == to)
+      members += fmt::format("\\x{{{:X}}}", from);
+    else if (from < to)
+      members += fmt::format("\\x{{{:X}}}-\\x{{{:X}}}", from, to);
+  }
+  return members.empty() ? "[^\\x{0}-\\x{10FFFF}]" : "[" + members + "]";
+}
 
 /// The tokenizers of popular models stay below a tenth of these.
 constexpr size_t maxPatternBytes = 16 << 10, maxTranslationBytes = 4 << 20, maxPatternDepth = 64;

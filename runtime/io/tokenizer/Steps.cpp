@@ -1,7 +1,7 @@
 // A type of step is supported if it has a key table, such as "tokenizers.normalizer.NFC".
 #include "runtime/io/tokenizer/Steps.h"
 
-#include "runtime/io/config/KeyTable.h"
+#include "runtime/io/config/ConfigObject.h"
 
 #include <fmt/ranges.h>
 

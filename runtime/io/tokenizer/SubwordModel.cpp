@@ -1,10 +1,7 @@
 // The base class of the subword models, their factory, and the WordLevel model.
 #include "runtime/io/tokenizer/SubwordModel.h"
 
-#include "runtime/io/tokenizer/BytePairs.h"
 #include "runtime/io/tokenizer/Unicode.h"
-#include "runtime/io/tokenizer/Unigram.h"
-#include "runtime/io/tokenizer/WordPiece.h"
 
 #include <algorithm>
 

@@ -61,7 +61,7 @@ struct Tokenizer::Stages {
   }
 
   void tokenize(std::string_view text, const PreTokenizer &splitter, TokenList &list) const {
-    list.tokenTexts = postProcessor.trimsOffsets() ? &model->vocabulary : nullptr;
+    list.vocabularyForSpaces = postProcessor.trimsOffsets() ? &model->vocabulary : nullptr;
     splitAtAdded({text, 0}, rawMatcher, list, [&](AlignedText raw) {
       normalizer.normalize(raw);
       splitAtAdded(std::move(raw), normalizedMatcher, list, [&](AlignedText normalized) {

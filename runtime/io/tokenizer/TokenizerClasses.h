@@ -1,6 +1,7 @@
 // The tokenizer classes of `transformers` that Kiln supports, and the pipeline that each builds.
 #pragma once
 
+#include "runtime/base/Json.h"
 #include "runtime/io/tokenizer/TokenizerDescription.h"
 
 namespace kiln {
@@ -40,5 +41,10 @@ std::string_view withoutFast(std::string_view className);
 
 /// Whether `name` is one of `names`, which has a space around each.
 bool isAmong(std::string_view name, std::string_view names);
+
+/// Chooses a tokenizer's class as `AutoTokenizer` does.
+/// `named` is the class in tokenizer_config.json, or null. `modelConfig` is config.json, or an
+/// empty object. Returns null if the model type implies a class that Kiln does not know.
+Json chooseTokenizerClass(const Json &named, const Json &modelConfig);
 
 } // namespace kiln

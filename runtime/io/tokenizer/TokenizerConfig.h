@@ -2,7 +2,7 @@
 // tokenizer_config.json, the caller, special_tokens_map.json, added_tokens.json and tokenizer.json.
 #pragma once
 
-#include "runtime/io/tokenizer/AddedTokens.h"
+#include "runtime/io/tokenizer/AddedVocabulary.h"
 #include "runtime/io/tokenizer/VocabularyFiles.h"
 
 namespace kiln {

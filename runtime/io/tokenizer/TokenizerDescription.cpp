@@ -3,8 +3,7 @@
 #include "runtime/io/tokenizer/TokenizerDescription.h"
 
 #include "runtime/base/Base64.h"
-#include "runtime/io/tokenizer/ClassChoice.h"
-#include "runtime/io/tokenizer/SentencePieceFile.h"
+#include "runtime/io/tokenizer/SentencePiece.h"
 #include "runtime/io/tokenizer/TokenizerClasses.h"
 #include "runtime/io/tokenizer/Utf8.h"
 

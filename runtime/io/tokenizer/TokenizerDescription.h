@@ -2,7 +2,7 @@
 // and its other settings.
 #pragma once
 
-#include "runtime/io/tokenizer/AddedVocabulary.h"
+#include "runtime/io/tokenizer/TokenizerConfig.h"
 
 namespace kiln {
 

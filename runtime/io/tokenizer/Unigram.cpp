@@ -1,6 +1,6 @@
 // Unigram runs a Viterbi search over each word. Pieces are looked up by hash, because building a
 // trie of 250,000 pieces would take longer than most runs spend on tokenizing.
-#include "runtime/io/tokenizer/Unigram.h"
+#include "runtime/io/tokenizer/SubwordModel.h"
 
 #include <algorithm>
 

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/io/config/ConfigObject.h"
-#include "runtime/io/tokenizer/JsonTables.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
+#include "runtime/io/tokenizer/Vocabulary.h"
 
 namespace kiln {
 

@@ -1,6 +1,6 @@
 // Parses the vocabulary and the merges in a tokenizer's JSON. The scanner handles only these
 // shapes, and allocates nothing per token.
-#include "runtime/io/tokenizer/JsonTables.h"
+#include "runtime/io/tokenizer/Vocabulary.h"
 
 #include "runtime/base/Json.h"
 

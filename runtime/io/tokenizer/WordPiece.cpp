@@ -1,5 +1,5 @@
 // WordPiece tries the longest candidate for each piece first.
-#include "runtime/io/tokenizer/WordPiece.h"
+#include "runtime/io/tokenizer/SubwordModel.h"
 
 namespace kiln {
 

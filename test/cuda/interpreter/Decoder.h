@@ -2,7 +2,6 @@
 // operand, so nothing that the interpreter does not understand is silently ignored.
 #pragma once
 
-#include "test/cuda/interpreter/Fault.h"
 #include "test/cuda/interpreter/Types.h"
 #include "test/cuda/interpreter/Warp.h"
 

@@ -1,7 +1,7 @@
 // Gives each allocation its own address window, which is never reused.
 #include "test/cuda/interpreter/GlobalMemory.h"
 
-#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <sys/mman.h>
 

@@ -1,7 +1,7 @@
 // Sets up each block in turn, and runs its warps from barrier to barrier.
 #include "test/cuda/interpreter/Grid.h"
 
-#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <algorithm>
 #include <numeric>

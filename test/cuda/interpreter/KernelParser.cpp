@@ -1,6 +1,6 @@
 // Reads a kernel's signature, declarations and statements, and resolves their names.
-#include "test/cuda/interpreter/Declarations.h"
 #include "test/cuda/interpreter/Decoder.h"
+#include "test/cuda/interpreter/Parser.h"
 
 #include <algorithm>
 #include <unordered_map>

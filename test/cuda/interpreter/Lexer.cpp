@@ -1,7 +1,7 @@
 // The lexical rules of PTX.
-#include "test/cuda/interpreter/Lexer.h"
+#include "test/cuda/interpreter/Parser.h"
 
-#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <algorithm>
 #include <cctype>

@@ -1,7 +1,6 @@
 // Reads a module's directives and variables.
-#include "test/cuda/interpreter/Declarations.h"
-#include "test/cuda/interpreter/Fault.h"
 #include "test/cuda/interpreter/GlobalMemory.h"
+#include "test/cuda/interpreter/Parser.h"
 #include "test/cuda/interpreter/Types.h"
 
 namespace kiln::ptx {

@@ -1,7 +1,7 @@
 // Describes a race.
 #include "test/cuda/interpreter/Races.h"
 
-#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/Types.h"
 
 namespace kiln::ptx {
 

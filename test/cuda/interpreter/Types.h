@@ -1,13 +1,25 @@
-// The types of PTX, and the C++ values that stand for them.
+// The basic types of the interpreter: its exception, and the types of PTX with their C++ values.
 #pragma once
 
 #include <bit>
 #include <cmath>
 #include <cstdint>
+#include <fmt/format.h>
+#include <stdexcept>
 #include <string_view>
 #include <type_traits>
 
 namespace kiln::ptx {
+
+/// What the interpreter throws for PTX that it does not know, or whose behaviour is undefined.
+class Fault : public std::runtime_error {
+public:
+  template <typename... Args>
+  explicit Fault(fmt::format_string<Args...> format, Args &&...args)
+      : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
+};
+
+// The types of PTX, and the C++ values that stand for them.
 
 enum class Kind : uint8_t { Predicate, Bits, Unsigned, Signed, Float, BFloat };
 

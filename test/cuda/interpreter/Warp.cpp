@@ -2,7 +2,7 @@
 // reconverge where their paths meet.
 #include "test/cuda/interpreter/Warp.h"
 
-#include "test/cuda/interpreter/Fault.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <algorithm>
 

@@ -1,8 +1,8 @@
 // Runs a few lines of PTX on a buffer of words.
 #pragma once
 
-#include "test/cuda/interpreter/Fault.h"
 #include "test/cuda/interpreter/Grid.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <gmock/gmock.h>
 

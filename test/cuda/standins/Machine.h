@@ -1,8 +1,8 @@
 // The simulated machine that the stand-in libraries share. It lives in the stand-in for libcuda.
 #pragma once
 
-#include "test/cuda/interpreter/Fault.h"
 #include "test/cuda/interpreter/GlobalMemory.h"
+#include "test/cuda/interpreter/Types.h"
 
 #include <cuda.h>
 

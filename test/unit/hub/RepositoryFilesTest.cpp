@@ -2,7 +2,7 @@
 #include "runtime/io/hub/RepositoryFiles.h"
 
 #include "runtime/io/hub/HttpClient.h"
-#include "runtime/io/hub/SourceRecord.h"
+#include "runtime/io/hub/HubOptions.h"
 
 #include "ExpectError.h"
 #include "LoopbackServer.h"

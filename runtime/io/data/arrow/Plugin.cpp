@@ -1,5 +1,5 @@
 // Reads Parquet and Arrow IPC files with Apache Arrow, and gives their rows as JSON values.
-#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
 #include "runtime/io/data/ArrowPlugin.h"
 
 #include <arrow/api.h>

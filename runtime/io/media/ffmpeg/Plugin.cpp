@@ -1,6 +1,6 @@
 // Decodes audio with FFmpeg's libraries. They can read only the given bytes, and only formats that
 // contain their own samples, so a playlist cannot make them open a file or a URL.
-#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
 #include "runtime/io/media/AudioPlugin.h"
 
 extern "C" {

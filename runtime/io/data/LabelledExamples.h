@@ -1,7 +1,6 @@
 // Reads the examples of text classification and image classification.
 #pragma once
 
-#include "runtime/io/data/BadExamples.h"
 #include "runtime/io/data/DataSource.h"
 #include "runtime/io/data/MediaDirectory.h"
 
@@ -26,5 +25,9 @@ using LabelledTexts = LabelledData<LabelledText>;
 /// is the path or data URL of an image or audio file.
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
                                 std::optional<Modality> modality = std::nullopt);
+
+/// Reads images from one directory per class (ImageFolder), or from a table of paths.
+/// Each example's text is the path or data URL of its image. No image is opened.
+LabelledTexts readLabelledImages(const DataSource &source, bool labelled, BadExamples &bad);
 
 } // namespace kiln

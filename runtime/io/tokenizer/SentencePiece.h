@@ -1,12 +1,33 @@
-// SentencePiece's `precompiled_charsmap`: a compiled table of replacements, such as NFKC.
+// Reads a SentencePiece model file, and applies its normalization table.
 #pragma once
 
 #include "runtime/io/tokenizer/AlignedText.h"
 
 #include <optional>
+#include <string_view>
+#include <vector>
 
 namespace kiln {
 
+// Reads what a tokenizer needs of a sentencepiece.bpe.model.
+
+/// The strings are views into the file's bytes.
+struct SentencePieceFile {
+  struct Piece {
+    std::string_view tokenText;
+    float score = 0;
+    /// A token such as "<s>".
+    bool isControl = false;
+  };
+  std::vector<Piece> pieces;
+  /// The `precompiled_charsmap`, or empty if text is not normalized.
+  std::string_view charsMap;
+};
+
+/// Returns nullopt if `bytes` is not a SentencePiece model.
+std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes);
+
+/// SentencePiece's `precompiled_charsmap`: a compiled table of replacements, such as NFKC.
 class PrecompiledCharsMap {
 public:
   /// `compiled` holds the size of a double-array trie, the trie, and the replacements that it

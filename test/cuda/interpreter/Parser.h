@@ -1,7 +1,10 @@
-// A lexer that splits PTX text into words, strings and punctuation.
+// The lexer for PTX text, and the parts of the parser that modules and kernels share.
 #pragma once
 
+#include "test/cuda/interpreter/Module.h"
+
 #include <cstdint>
+#include <span>
 #include <string_view>
 
 namespace kiln::ptx {
@@ -32,5 +35,20 @@ private:
   std::string_view rest, current;
   int currentLine = 1, takenLine = 1;
 };
+
+struct Variable {
+  std::string_view name;
+  uint32_t alignment = 1, elementBytes = 0;
+  /// Zero for dynamic shared memory.
+  uint32_t bytes = 0;
+  /// Zero unless it is in global memory.
+  uint64_t address = 0;
+};
+
+/// Reads what follows a state space, as in ".align 16 .b8 tile[4096]".
+Variable parseVariable(Lexer &lexer);
+
+/// Reads what follows ".entry".
+Kernel parseKernel(Lexer &lexer, std::span<const Variable> moduleVariables);
 
 } // namespace kiln::ptx

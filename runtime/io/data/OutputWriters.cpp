@@ -1,18 +1,60 @@
-// The .npy header has a fixed size, so it can declare zero rows at first and be overwritten at the
-// end.
-#include "runtime/io/data/MatrixWriter.h"
+// A stream is written directly, and a regular file through a PartialFile.
+#include "runtime/io/data/OutputWriters.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/OutputFile.h"
 
-#include <fcntl.h>
-
 #include <cmath>
 #include <cstring>
+#include <fcntl.h>
+#include <sys/stat.h>
 
 namespace kiln {
 
+static PartialFile::Kept keepWholeLines(std::string_view earlier, uint64_t maxRows) {
+  PartialFile::Kept kept;
+  for (; kept.rows < maxRows && earlier.find('\n', kept.bytes) != earlier.npos; ++kept.rows)
+    kept.bytes = earlier.find('\n', kept.bytes) + 1;
+  return kept;
+}
+
+LineWriter::LineWriter(const OutputRequest &request) : path(request.path) {
+  bool isStandard = path.empty() || path == "-";
+  if (!isStandard && !isStream(path)) {
+    file.emplace(request, keepWholeLines);
+    return;
+  }
+  if (request.resume)
+    throw badInput("--resume continues a file; name it with --output");
+  stream =
+      isStandard ? FileDescriptor(::fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) : openStream(path);
+  if (isStandard)
+    path = "standard output";
+}
+
+void LineWriter::write(std::string line, uint64_t rowHash) {
+  line += '\n';
+  if (file)
+    file->appendRow(line, rowHash);
+  else
+    writeAll(stream.get(), line, path);
+}
+
+void LineWriter::commit() {
+  if (file)
+    file->commit();
+}
+
+bool LineWriter::isRegularFile() const {
+  struct stat status{};
+  return file || (::fstat(stream.get(), &status) == 0 && S_ISREG(status.st_mode));
+}
+
+bool LineWriter::isTerminal() const { return !file && ::isatty(stream.get()); }
+
+/// The .npy header has a fixed size, so it can declare zero rows at first and be overwritten at the
+/// end.
 static constexpr size_t npyHeaderBytes = 128;
 
 /// Format 1.0: the magic, the version, the length of what follows, and a padded dictionary.
