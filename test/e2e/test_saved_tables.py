@@ -1,6 +1,6 @@
-"""Tables that pandas, `csv` and `datasets` write, in the forms that people save, generated from seeds.
+"""Random tables that pandas, `csv` and `datasets` write, in the forms that people save.
 
-Each gives the answers of the clean rows, or an error that names the flag which then does.
+Each gives the same answers as the clean rows, or an error that names the flag that fixes it.
 """
 
 import csv
@@ -178,7 +178,9 @@ def test_a_saved_table_gives_the_clean_answers(kiln, classifier_artifact, tmp_pa
         )
         needed_flags += bool(given)
         if table.classes:
-            results, _ = run_with_suggested_flags(kiln, (*run, "--do_eval", "--validation_file", path), table)
+            results, _ = run_with_suggested_flags(
+                kiln, (*run, "--do_eval", "--validation_file", path), table
+            )
             right = [int(b > a) == c for (a, b), c in zip(expected, table.classes, strict=True)]
             found = json.loads(results)
             assert found["eval_samples"] == len(right), (seed, table)
