@@ -34,7 +34,7 @@ void call(Function function, Args... args) {
   }
   if (status == KilnOk)
     return;
-  // A signal's handler has raised.
+  // A Python signal handler has raised an exception.
   if (status == KilnInterrupted && PyErr_Occurred())
     throw nb::python_error();
   const char *kind = status == KilnBadInput ? "BadInputError" : "KilnError";
@@ -71,7 +71,7 @@ std::vector<KilnTensor> viewsOf(const Arrays &arrays) {
   return views;
 }
 
-/// The arrays are not copies. Together they own the outputs.
+/// The arrays are views, which share ownership of the outputs.
 nb::dict arraysOf(KilnOutputs *outputs) {
   nb::capsule owner(outputs,
                     [](void *list) noexcept { kilnFreeOutputs(static_cast<KilnOutputs *>(list)); });

@@ -1,5 +1,5 @@
-// A bad row fails alone. Any other fault in a row fails its order, and one in the model fails all
-// the orders that are under way.
+// A bad row fails only itself. Any other error in a row fails its request, and an error in the
+// model fails all pending requests.
 #include "runtime/api/Answerer.h"
 
 #include "runtime/api/JsonOptions.h"

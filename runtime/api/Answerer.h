@@ -1,4 +1,4 @@
-// Runs orders that have the same options through one task.
+// Runs requests that have the same options through one task.
 #pragma once
 
 #include "runtime/api/RowOrder.h"
@@ -17,8 +17,8 @@ public:
 
   void admit(RowOrder order, Delivery deliver);
 
-  /// Delivers every order that is admitted, whatever fails. Whenever it runs out of rows it calls
-  /// `admitMore`, which says whether it admitted an order.
+  /// Replies to every admitted request, even after a failure. Whenever it runs out of rows it calls
+  /// `admitMore`, which returns whether it admitted a request.
   void run(const std::function<bool()> &admitMore);
 
 private:
@@ -39,7 +39,7 @@ private:
   RunOptions options;
   TaskKind kind;
   std::unique_ptr<Task> task;
-  /// Rows are taken from the last, and finish in the first.
+  /// New rows are taken from the last request, and finished rows belong to the first.
   std::deque<OpenOrder> open;
 };
 

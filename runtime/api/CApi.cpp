@@ -44,7 +44,7 @@ static_assert(KilnBool == static_cast<int>(DataType::Bool) &&
 
 constexpr const char *callersTensors = "the inputs";
 
-/// An array, so that keeping a message cannot fail too.
+/// A fixed array, so that storing a message cannot fail too.
 thread_local std::array<char, 4096> lastError;
 
 template <typename Body>
@@ -83,7 +83,8 @@ Json optionsFrom(const char *text) { return text ? parseJson(text, "options") : 
 Tensor viewOf(const KilnTensor &input) {
   constexpr size_t maxRank = 16;
   Tensor tensor{given(input.name, "name")};
-  // A C enum may hold any number, which C++ must not read as one of its own.
+  // A C enum may hold any integer, but reading an out-of-range value as the enum is undefined in
+  // C++.
   std::underlying_type_t<KilnType> type{};
   std::memcpy(&type, &input.type, sizeof type);
   if (type > KilnBool || input.rank > maxRank)

@@ -1,4 +1,4 @@
-// An unknown key and a value of another type are errors. A null is a key that was not given.
+// An unknown key or a value of the wrong type is an error. A null counts as an absent key.
 #include "runtime/api/JsonOptions.h"
 
 #include "runtime/base/Error.h"
@@ -23,7 +23,7 @@ public:
       convert(*found, key, field);
   }
 
-  /// `user` is what the options are for.
+  /// `user` names what the options are for in the error.
   void refuseOthers(std::string_view user) const {
     for (const auto &[key, value] : object.items())
       if (std::ranges::count(known, key) == 0)

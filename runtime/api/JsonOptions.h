@@ -1,4 +1,4 @@
-// Reads the options of a library's caller, which are named as the flags of `kiln run` are.
+// Reads a library caller's JSON options, which are named like the flags of `kiln run`.
 #pragma once
 
 #include "runtime/tasks/RunOptions.h"
@@ -7,10 +7,10 @@
 
 namespace kiln {
 
-/// Those that choose the weights, the tokenizer and the threads.
+/// Reads the options that select the weights, the tokenizer and the threads.
 void readLoadOptions(const nlohmann::json &object, RunOptions &options);
 
-/// Those that shape the answers of this task.
+/// Reads the options that affect this task's answers.
 void readAnswerOptions(const nlohmann::json &object, std::string_view task, RunOptions &options);
 
 } // namespace kiln

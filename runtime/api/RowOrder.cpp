@@ -1,4 +1,4 @@
-// Answers have the spelling of the lines of `kiln run`.
+// Replies have the same format as the output lines of `kiln run`.
 #include "runtime/api/RowOrder.h"
 
 #include "runtime/io/data/LineExchange.h"

@@ -1,4 +1,4 @@
-// The rows that one caller wants answered, and what becomes of them.
+// One caller's request to answer some rows, and the replies to it.
 #pragma once
 
 #include "runtime/io/data/InputRows.h"
@@ -21,27 +21,27 @@ struct RowReply {
 };
 
 struct RowOrder {
-  /// One that has an error gets it as its reply.
+  /// A row that already has an error gets that error as its reply.
   std::vector<InputRow> rows;
   /// Whether the caller sent an array, and not one row.
   bool isArray = true;
   /// For readAnswerOptions.
   Json options = Json::object();
-  /// Replies have `output`, that of a row's first sequence, in place of `fields`.
+  /// If set, each reply has the raw `output` of the row's first sequence instead of `fields`.
   bool wantsOutputs = false;
   /// Once the caller sets this, no further row is started.
   std::shared_ptr<std::atomic<bool>> isCancelled = std::make_shared<std::atomic<bool>>();
 };
 
-/// Takes a reply for each row or, if the order failed as a whole, the reason. It must not throw.
+/// Receives a reply for each row, or the exception if the whole request failed. It must not throw.
 using Delivery = std::function<void(std::vector<RowReply>, std::exception_ptr)>;
 
-/// The elements of a JSON array, each of which can be bad alone, or else the value as the only row.
-/// `source` names the text in errors.
+/// Parses a JSON array as one row per element, each of which can fail separately. Any other value
+/// is a single row. `source` names the text in errors.
 RowOrder readOrder(std::string_view text, std::string_view source, InputKind kind);
 
-/// An array in which each bad row has its error, or else the only row's object. If that row is bad,
-/// its error is thrown.
+/// Formats the replies as an array, with an error entry for each bad row. Without `asArray`,
+/// formats the single row's object, or throws its error.
 std::string joinReplies(std::span<const RowReply> replies, bool asArray);
 
 } // namespace kiln

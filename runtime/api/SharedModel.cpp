@@ -1,4 +1,4 @@
-// The queue of errands, and the thread that drains it.
+// The work queue, and the thread that drains it.
 #include "runtime/api/SharedModel.h"
 
 #include "runtime/api/Answerer.h"
@@ -39,7 +39,7 @@ InputKind SharedModel::inputKind() const { return findTask(file->program().model
 Json SharedModel::describe() const {
   const pef::ProgramT &program = file->program();
   const pef::ModelT &compiled = *program.model;
-  // The tokenizer's own limit, whatever sentence-transformers or a flag puts in its place.
+  // The tokenizer's own limit, even if sentence-transformers or a flag overrides it.
   uint32_t tokenizerLimit = readModelMaxLength(model->tokenizerFiles()).value_or(UINT32_MAX);
   Json description = {{"source", compiled.source},
                       {"family", compiled.family},

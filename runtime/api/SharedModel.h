@@ -1,8 +1,8 @@
-// A loaded artifact that many threads share: what the C interface, Python and the server stand on.
+// A loaded artifact that many threads share. The C API, Python and the server are built on it.
 //
-// One thread of its own makes every use of the model, in the order of the calls. It feeds the rows
-// of waiting orders to the task as `kiln run` feeds it lines, so those that wait together share
-// micro-batches, and a lone one waits for no timer.
+// One worker thread makes every use of the model, in call order. It feeds the rows of waiting
+// requests to the task just as `kiln run` feeds it lines, so concurrent requests share
+// micro-batches and a single request waits for no timer.
 #pragma once
 
 #include "runtime/api/RowOrder.h"
@@ -21,33 +21,33 @@ class TaskModel;
 
 class SharedModel {
 public:
-  /// The options that shape answers are the defaults of every order. The model stays the same if
-  /// its file is written over.
+  /// The answer options in `options` are the defaults for every request. Overwriting the artifact's
+  /// file does not affect the loaded model.
   explicit SharedModel(RunOptions options);
-  /// Finishes the orders that were submitted.
+  /// Finishes the requests that were already submitted.
   ~SharedModel();
 
   const RunOptions &options() const { return defaults; }
   const Artifact &artifact() const { return *file; }
   InputKind inputKind() const;
   Json describe() const;
-  /// The micro-batches so far.
+  /// The number of micro-batches run so far.
   uint64_t batchCount() const;
-  /// Whether this process is a child that inherited the model, and so none of its threads.
+  /// Whether this process is a forked child, which inherited the model but none of its threads.
   bool isForked() const;
 
   /// Returns at once. `deliver` is called once, on another thread.
   void submit(RowOrder order, Delivery deliver);
 
-  /// Submits, waits, and throws what the order failed with. While it waits it asks `shouldStop`
-  /// several times a second, and if that says so, cancels the order and throws at once.
+  /// Submits a request, waits for the replies, and rethrows its failure. While waiting it polls
+  /// `shouldStop` several times a second, and if that returns true, cancels the request and throws.
   std::vector<RowReply> answer(RowOrder order, const std::function<bool()> &shouldStop = nullptr);
 
-  /// Waits until `work` has had the model to itself, and throws what it threw.
+  /// Runs `work` with exclusive access to the model, waits for it, and rethrows its exception.
   void withModel(const std::function<void(TaskModel &)> &work);
 
 private:
-  /// An order, or else `work`.
+  /// Either a request or `work`.
   struct Errand {
     RowOrder order;
     Delivery deliver;
@@ -56,9 +56,9 @@ private:
 
   void enqueue(Errand errand);
   std::vector<RowReply> await(Errand errand, const std::function<bool()> &shouldStop = nullptr);
-  /// Nothing once the destructor has begun.
+  /// Returns nothing once the destructor has begun and the queue is empty.
   std::optional<Errand> waitForErrand();
-  /// The next errand, if it is an order with these options.
+  /// Takes the next item if it is a request with these options.
   std::optional<Errand> takeOrderWith(const Json &options);
   void serve();
   void carryOut(Errand errand);
@@ -67,7 +67,7 @@ private:
   const int process;
   std::unique_ptr<Artifact> file;
   std::unique_ptr<TaskModel> model;
-  /// For the options of the last order.
+  /// The runner for the options of the most recent request.
   std::unique_ptr<Answerer> answerer;
 
   std::mutex mutex;

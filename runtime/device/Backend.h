@@ -1,4 +1,5 @@
-// The seam between Device and Stream, which check their callers, and a kind of hardware.
+// The interface that each kind of hardware implements. Device and Stream validate their arguments
+// and then forward to it.
 #pragma once
 
 #include "runtime/device/ThreadPool.h"
@@ -12,14 +13,15 @@
 namespace kiln {
 
 enum class Parallelism {
-  /// Every launch is shared among the device's threads: the lowest latency.
+  /// All of the device's threads work on each launch, which gives the lowest latency.
   Pool,
-  /// With one such stream on each thread of `pool().runOnAll`, the highest throughput.
+  /// Only the calling thread works. One such stream on each thread of `pool().runOnAll` gives the
+  /// highest throughput.
   CallingThread,
 };
 
-/// One stream's working memory and launches. Every method returns when its work is done, and every
-/// span lies in the host's memory.
+/// One stream's working memory and launches. Every method is synchronous, and every span is in host
+/// memory.
 class Queue {
 public:
   explicit Queue(const pef::ProgramT &program) : program(program), counts(program.spaces.size()) {}
@@ -27,7 +29,7 @@ public:
   Queue &operator=(const Queue &) = delete;
   virtual ~Queue() = default;
 
-  /// The count of each row space.
+  /// The current number of rows in each row space.
   std::span<const int64_t> rows() const { return counts; }
   virtual void setRows(size_t space, int64_t count) { counts[space] = count; }
 
@@ -35,17 +37,17 @@ public:
     return launch.skip_if_empty >= 0 && counts[launch.skip_if_empty] == 0;
   }
 
-  /// Where the caller writes or reads a port's buffer, with its row space full.
+  /// The memory through which the caller writes or reads a port's buffer, at its maximum row count.
   virtual std::span<std::byte> port(size_t buffer) = 0;
 
   virtual void call(size_t entry, Parallelism parallelism) = 0;
 
-  /// The same in steps, for a caller that has work to do between the launches.
+  /// These three split `call` into steps, for a caller that has work to do between the launches.
   virtual void sendInputs(size_t /*entry*/) {}
   virtual void launch(size_t entry, size_t index, Parallelism parallelism) = 0;
   virtual void fetchOutputs(size_t /*entry*/) {}
 
-  /// These are as in Stream.
+  /// See the methods of the same names in Stream.
   virtual std::span<const std::byte> buffer(size_t index) = 0;
   virtual void attach(size_t index, const std::byte *address) = 0;
   virtual void commitMemory() = 0;
@@ -56,7 +58,7 @@ protected:
   std::vector<int64_t> counts;
 };
 
-/// The code, weights and state that a device's queues share. Its methods are as in Device.
+/// The code, weights and state that a device's queues share. Device documents the methods.
 class Backend {
 public:
   Backend(const pef::ProgramT &program, const Peers *peers) : program(program), peers(peers) {}
@@ -65,11 +67,11 @@ public:
   virtual ~Backend() = default;
 
   virtual void mapWeights(const Artifact &artifact) = 0;
-  /// Makes the Weights storage one that `bind` may write.
+  /// Allocates writable Weights storage for `bind` to fill.
   virtual void reserveWeights() = 0;
   virtual std::span<const std::byte> weights() = 0;
 
-  /// These take a buffer of Weights or State storage.
+  /// The buffer must be in Weights or State storage.
   virtual void read(const pef::BufferT &buffer, uint64_t offset, std::span<std::byte> bytes) = 0;
   virtual void write(const pef::BufferT &buffer, uint64_t offset,
                      std::span<const std::byte> bytes) = 0;
@@ -79,7 +81,7 @@ public:
 
   int tensorRank() const { return peers ? peers->tensor.rank() : 0; }
 
-  /// The value of an argument that is neither a buffer nor a count of rows.
+  /// The value of a launch argument that is neither a buffer nor a row count.
   int64_t constantOf(const pef::Argument &argument) const {
     if (argument.kind() == pef::ArgumentKind::TensorRank)
       return tensorRank();
@@ -89,7 +91,7 @@ public:
   }
 
   const pef::ProgramT &program;
-  /// Null for a program of one rank.
+  /// Null for a single-rank program.
   const Peers *const peers;
 };
 

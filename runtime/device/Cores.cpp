@@ -18,7 +18,7 @@ static int affinityCores() {
 }
 
 static std::optional<int> quotaOf(const std::filesystem::path &group, bool isVersion2) {
-  // No quota is spelt "max" in version 2, which reads as 0, and -1 in version 1.
+  // An unlimited quota is "max" in version 2, which parses as 0, and -1 in version 1.
   int64_t quota = 0, period = 0;
   if (isVersion2) {
     std::ifstream(group / "cpu.max") >> quota >> period;
@@ -31,7 +31,7 @@ static std::optional<int> quotaOf(const std::filesystem::path &group, bool isVer
   return static_cast<int>(std::min<int64_t>((quota - 1) / period + 1, 1 << 20));
 }
 
-/// The least of the limits that `limitOf` finds in this process's groups and their ancestors.
+/// The lowest limit that `limitOf` finds in this process's cgroups and their ancestors.
 template <typename T>
 static std::optional<T>
 tightestLimit(const std::filesystem::path &root, const std::string &controller,
@@ -61,7 +61,7 @@ std::optional<int> cgroupCores(const std::filesystem::path &root) {
 }
 
 static std::optional<uint64_t> memoryLimitOf(const std::filesystem::path &group, bool isVersion2) {
-  // No limit is spelt "max" in version 2, and as about 2^63 in version 1.
+  // Unlimited memory is "max" in version 2, and about 2^63 in version 1.
   uint64_t bytes = 0;
   std::ifstream(group / (isVersion2 ? "memory.max" : "memory.limit_in_bytes")) >> bytes;
   return bytes > 0 && bytes < uint64_t{1} << 62 ? std::optional(bytes) : std::nullopt;

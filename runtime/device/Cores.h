@@ -1,4 +1,4 @@
-// How many cores, and how much memory, this process may use.
+// Finds how many CPU cores and how much memory this process may use.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ int availableCores();
 /// to whole cores. `root` is the directory that holds `proc` and `sys`.
 std::optional<int> cgroupCores(const std::filesystem::path &root = "/");
 
-/// The tightest limit on memory among the same groups, in bytes.
+/// The lowest memory limit of the same cgroups, in bytes.
 std::optional<uint64_t> cgroupMemory(const std::filesystem::path &root = "/");
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Chooses the back end for a program's target.
+// Chooses the backend for a program's target, and loads its weights.
 #include "runtime/device/Device.h"
 
 #include "runtime/base/Error.h"
@@ -13,8 +13,8 @@
 
 namespace kiln {
 
-/// In inference each thread has a stream. Two keep a GPU busy: while the batch of one runs, the
-/// other reads its results and writes its next inputs.
+/// In inference each thread has its own stream. Two are enough to keep a GPU busy: while one
+/// stream's batch runs, the other reads its results and writes its next inputs.
 static int defaultThreads(const pef::ProgramT &program) {
   bool feedsGpu = pef::isCuda(program) && !pef::isTraining(program);
   return feedsGpu ? std::min(2, availableCores()) : availableCores();

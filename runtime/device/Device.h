@@ -16,39 +16,39 @@ class Stream;
 /// Called after each launch with its index in the entry point.
 using LaunchObserver = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
 
-/// Gives the observer for a call whose inputs the stream holds, on the thread that makes it.
+/// Returns the observer for a call. It runs on the calling thread, after the stream has the inputs.
 using CallWatcher = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
 
-/// Give a Device its weights, by `mapWeights` or `bind`, before making a Stream on it. The artifact
-/// or program must outlive it, and so must the peers. Zero threads means the default.
+/// Load the weights with `mapWeights` or `bind` before creating a Stream on a Device. The artifact
+/// or program, and the peers, must outlive it. Zero threads selects the default.
 class Device {
 public:
-  /// Loads the code. A machine that cannot run it is told what would serve. `gpu` is the number of
-  /// the first GPU that this machine's ranks take.
+  /// Loads the code. If this machine cannot run it, the error suggests a compile command that would
+  /// work. `gpu` is the index of the first GPU that this machine's ranks use.
   Device(const Artifact &artifact, int threads, const Peers *peers = nullptr,
          std::optional<int> gpu = std::nullopt);
 
-  /// The same for a program that is not yet in a file.
+  /// Loads a program that has not been written to a file yet.
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads);
   ~Device();
 
-  /// Verifies and uses this rank's Weights segment. An artifact without one is an error. A training
-  /// program gets a copy that it may write.
+  /// Verifies and uses this rank's Weights segment, and throws if the artifact has none. A training
+  /// program gets a writable copy.
   void mapWeights(const Artifact &artifact);
 
-  /// Makes the weights by running the "bind" entry point on the tensors of `source`.
+  /// Computes the weights by running the "bind" entry point on the tensors of `source`.
   void bind(ParameterSource &source);
 
-  /// Copies elements of a parameter's `master`, `gradient`, `first_moment` or `second_moment`
-  /// buffer in a training program, from the `first` on.
+  /// Copies elements, starting at index `first`, from or to a parameter's `master`, `gradient`,
+  /// `first_moment` or `second_moment` buffer in a training program.
   void read(int32_t buffer, uint64_t first, std::span<float> elements);
   void write(int32_t buffer, uint64_t first, std::span<const float> elements);
 
-  /// Makes the State storage zeros again, and gives the host's memory for it back.
+  /// Zeroes the State storage and returns its host memory to the system.
   void clearState() { backend->clearState(); }
 
-  /// Shows it every call that brings no observer of its own, or with null ends that. No stream may
-  /// be in a call.
+  /// Installs a hook for every call that has no observer of its own. Null removes the hook. No
+  /// stream may be in a call.
   void watchCalls(CallWatcher given) { watcher = std::move(given); }
 
   const pef::ProgramT &program() const { return backend->program; }

@@ -14,10 +14,10 @@ class KernelTimes {
 public:
   explicit KernelTimes(const pef::ProgramT &program);
 
-  /// Any thread may call it.
+  /// Thread-safe.
   void add(size_t kernel, std::chrono::nanoseconds elapsed);
 
-  /// A line for each kernel that ran, the slowest first.
+  /// Formats one line for each kernel that ran, slowest first.
   std::string table() const;
 
 private:

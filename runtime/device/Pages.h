@@ -1,4 +1,4 @@
-// Anonymous memory straight from the kernel.
+// Anonymous memory mapped directly from the operating system.
 #pragma once
 
 #include <cstddef>
@@ -7,8 +7,8 @@
 
 namespace kiln {
 
-/// Zeroed, page-aligned memory that costs nothing until it is touched, in huge pages if it is
-/// large. At least pef::readableSlack bytes after its end are readable.
+/// Zeroed, page-aligned memory that is only committed when it is touched. Large allocations use
+/// huge pages. At least pef::readableSlack bytes past the end are readable.
 class Pages {
 public:
   Pages() = default;
@@ -20,10 +20,10 @@ public:
   std::span<std::byte> bytes() const { return usable; }
   std::byte *data() const { return usable.data(); }
 
-  /// Backs a range that starts a page with memory, if the kernel can be asked to.
+  /// Pre-faults a range, if the kernel supports that. `begin` must be page-aligned.
   void commit(size_t begin, size_t end) const;
 
-  /// Makes the bytes zeros that cost nothing again, at the same address.
+  /// Zeroes the bytes and releases their physical memory. The address stays the same.
   void clear();
 
 private:

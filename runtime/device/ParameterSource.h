@@ -1,4 +1,4 @@
-// Where `bind` gets a model's tensors.
+// The interface through which `bind` reads a model's tensors.
 #pragma once
 
 #include "runtime/device/ThreadPool.h"
@@ -16,10 +16,11 @@ public:
   virtual void read(const pef::ParameterT &parameter, std::span<float> elements,
                     ThreadPool &pool) = 0;
 
-  /// The same elements without a copy, followed by pef::readableSlack readable bytes, or null.
+  /// Returns the same elements without copying, or null if that is not possible. They are followed
+  /// by pef::readableSlack readable bytes.
   virtual const float *borrow(const pef::ParameterT &) { return nullptr; }
 
-  /// Says that the parameter's memory is no longer needed.
+  /// Tells the source that the parameter's memory is no longer needed.
   virtual void release(const pef::ParameterT &) {}
 };
 

@@ -1,4 +1,5 @@
-// A share is a range of columns in each of the stretches that span the split dimension.
+// A tensor is viewed as a matrix with one row, called a segment, for each index of the dimensions
+// before the split one. A shard is a range of that matrix's columns.
 #include "runtime/device/Shards.h"
 
 #include "runtime/pef/Sharding.h"

@@ -1,11 +1,11 @@
-// Cuts a checkpoint's tensors into the shares of the tensor ranks.
+// Splits a checkpoint's tensors into one shard for each tensor-parallel rank.
 #pragma once
 
 #include "runtime/device/Device.h"
 
 namespace kiln {
 
-/// All of a parameter, for as long as this lives.
+/// Holds an unsharded parameter in memory for the lifetime of this object.
 class WholeParameter {
 public:
   WholeParameter(ParameterSource &source, const pef::ParameterT &parameter, ThreadPool &pool);
@@ -22,7 +22,8 @@ private:
   std::vector<float> copy;
 };
 
-/// The weights of every tensor rank, made one after another on one device, which must outlive this.
+/// The weights of every tensor-parallel rank, bound one after another on a single device. The
+/// device must outlive this object.
 class BoundShards {
 public:
   BoundShards(Device &device, ParameterSource &source);
@@ -31,7 +32,7 @@ public:
 
 private:
   const Device &device;
-  /// Of all ranks but the last, whose weights the device still has.
+  /// The weights of all ranks but the last, whose weights are still on the device.
   std::vector<std::vector<std::byte>> copies;
 };
 

@@ -1,4 +1,4 @@
-// Calls a program's entry points, in working memory of its own.
+// Calls a program's entry points. Each stream has its own working memory.
 #pragma once
 
 #include "runtime/device/Device.h"
@@ -17,14 +17,14 @@ public:
 
   explicit Stream(Device &device);
 
-  /// Sets the count of every row space whose formula reads this input size. Throws for a count past
-  /// its bound. All counts start at zero.
+  /// Sets the row count of every row space whose formula reads this input size. Throws if a count
+  /// exceeds its bound. All counts start at zero.
   void setSize(pef::InputSize input, int64_t size);
 
-  /// Sets the count of Program.spaces[space] directly, and with it those of its windows.
+  /// Sets the row count of Program.spaces[space] directly, and updates the counts of its windows.
   void setRows(size_t space, int64_t count);
 
-  /// The count of each of Program.spaces.
+  /// The row count of each of Program.spaces.
   std::span<const int64_t> rows() const { return queue->rows(); }
 
   /// The current rows of any port, whether or not it has a role.
@@ -56,29 +56,29 @@ public:
     return typed<const T>(bytesOf(port));
   }
 
-  /// Runs the entry point's launches in order, to their end. A CPU flushes denormals to zero, and
-  /// allocates nothing.
+  /// Runs the entry point's launches in order and waits for them. On a CPU this flushes denormals
+  /// to zero and allocates nothing.
   void call(size_t entry, Parallelism parallelism, const Observer &observer = nullptr);
   void call(pef::EntryRole entry, Parallelism parallelism, const Observer &observer = nullptr) {
     call(pef::requireEntry(device.program(), entry), parallelism, observer);
   }
 
-  /// Runs one launch, for a caller that has work to do between them, or skips it if it depends on a
-  /// row space that is empty.
+  /// Runs a single launch, for a caller that has work to do between launches. The launch is skipped
+  /// if it depends on an empty row space.
   void launch(size_t entry, size_t index, Parallelism parallelism);
 
-  /// Takes the working memory and the device's state from the system now, so that a machine with
-  /// too little fails before the first step and no step waits for a page.
+  /// Commits the working memory and the device's state now, so that a machine with too little
+  /// memory fails before the first step, and no step waits for a page fault.
   void commitMemory() { queue->commitMemory(); }
 
-  /// Gives the working memory back until it is next touched.
+  /// Returns the working memory to the system until it is next touched.
   void releaseMemory() { queue->releaseMemory(); }
 
-  /// All the planned bytes of Program.buffers[index]. From a GPU they are a copy, which lasts until
-  /// the next is asked for.
+  /// All the planned bytes of Program.buffers[index]. On a GPU the result is a host copy, which is
+  /// valid until the next call of this method.
   std::span<const std::byte> buffer(size_t index) const { return queue->buffer(index); }
 
-  /// Tells the launches where a Checkpoint buffer is, or with null that they are done with it.
+  /// Gives the launches the address of a Checkpoint buffer. Null detaches the buffer.
   void attach(size_t index, const std::byte *address) { queue->attach(index, address); }
 
 private:

@@ -1,4 +1,4 @@
-// Hands a job to workers through one atomic word. They spin for the next job, and then sleep.
+// Hands a job to the workers through one atomic word. Idle workers spin briefly and then sleep.
 #include "runtime/device/ThreadPool.h"
 
 #include "runtime/base/Error.h"
@@ -17,7 +17,7 @@
 namespace kiln {
 namespace {
 
-/// Longer than the wait for the last task of a launch, and than waking a sleeper takes.
+/// This exceeds both the wait for the last task of a launch and the time to wake a sleeping thread.
 constexpr std::chrono::microseconds spinTime{500};
 
 void relax() {
@@ -34,8 +34,9 @@ void confineTo(int core) {
   ::sched_setaffinity(0, sizeof only, &only);
 }
 
-/// A core for each thread, where they fill all that the process may use. Left alone, the system may
-/// wake a worker on the core of the thread that woke it, and leave both there for seconds.
+/// Pins each thread to its own core if the pool uses all the cores in the affinity mask. Otherwise
+/// the OS may wake a worker on the core of the thread that woke it, and leave both there for
+/// seconds.
 class Placement {
 public:
   explicit Placement(int threads) {
@@ -51,8 +52,8 @@ public:
       confineTo(cores[thread]);
   }
 
-  /// The calling thread is not ours, so it is moved to the free core, and kept there only until it
-  /// is released.
+  /// The pool does not own the calling thread, so that thread is pinned to the free core only until
+  /// `releaseLeader`.
   void pinLeader() const { pinWorker(0); }
   void releaseLeader() const {
     if (!cores.empty())
@@ -71,8 +72,9 @@ private:
   std::vector<int> cores;
 };
 
-/// Waiting for a condition on sequentially consistent atomics. While nobody sleeps, `notify` is one
-/// load: a waiter counts itself before its last look, so one of the two sees the other.
+/// A condition variable for conditions on sequentially consistent atomics. While nobody sleeps,
+/// `notify` is a single load. No wakeup is lost, because a waiter increments `sleepers` before its
+/// last check of the condition, so either the waiter or the notifier sees the other.
 class alignas(64) Signal {
 public:
   template <typename Condition>
@@ -112,7 +114,7 @@ private:
 } // namespace
 
 struct ThreadPool::Workers {
-  // `gate` holds the job's serial number, whether workers may still enter, and how many have.
+  // `gate` packs the job's serial number, whether workers may still join, and how many have joined.
   static constexpr uint64_t enteredMask = 0xffff, open = 0x10000, serialStep = 0x20000;
 
   explicit Workers(int threads) : placement(threads) {}
@@ -149,9 +151,10 @@ struct ThreadPool::Workers {
     }
   }
 
-  /// Runs a job, and returns what it threw.
+  /// Runs a job from the calling thread, and returns the exception that it threw, if any.
   std::exception_ptr lead(Job next, bool everyThread) {
-    // A job for every thread is long, and the leader may sleep in it and wake on a worker's core.
+    // A job for all threads runs long, and the leader could sleep during it and wake on a worker's
+    // core, so it stays pinned.
     everyThread ? placement.pinLeader() : placement.moveLeader();
     job = next;
     finishedCount.store(0, std::memory_order_relaxed);

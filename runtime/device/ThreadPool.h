@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// `size()` threads, of which the caller is number 0. Each method returns when the work is done,
-/// allocates nothing, and rethrows the first exception that the work threw.
+/// A pool of `size()` threads, of which the caller is thread 0. Each method blocks until the work
+/// is done, allocates nothing, and rethrows the first exception that the work threw.
 class ThreadPool {
 public:
   static constexpr int maxThreads = 4096;
@@ -26,15 +26,16 @@ public:
     dispatch(jobOf(work), /*everyThread=*/true);
   }
 
-  /// Calls `work(thread)` on the caller and on each worker that arrives before the caller is done,
-  /// so a thread that is asleep or descheduled delays nobody. The work must claim its own tasks.
-  /// While the pool is busy the caller works alone, as thread 0.
+  /// Calls `work(thread)` on the caller and on each worker that joins before the caller is done, so
+  /// a sleeping or descheduled thread delays nobody. `work` must claim its own tasks. If the pool
+  /// is busy, the caller works alone as thread 0.
   template <typename Work>
   void share(const Work &work) {
     dispatch(jobOf(work), /*everyThread=*/false);
   }
 
-  /// Shares `work(begin, end)` over [0, count), cut at the multiples of `grain`.
+  /// A parallel for loop: calls `work(begin, end)` on ranges of [0, count), split at multiples of
+  /// `grain`.
   template <typename Work>
   void forRanges(size_t count, size_t grain, const Work &work) {
     std::atomic<size_t> next = 0;

@@ -1,5 +1,6 @@
-// Slot s owns the rows from s · frames on of the encoder's caches, and from s · positions on of the
-// tokens' caches. Branches own no rows: each call lays its branches out one after the other.
+// Slot s owns the rows starting at s · frames in the cross-attention caches, and at s · positions
+// in the self-attention caches. Branches own no rows: each call lays out its branches
+// consecutively.
 #include "runtime/engine/Decoder.h"
 
 #include "runtime/base/Error.h"
@@ -165,7 +166,8 @@ void Decoder::extendBranches(std::span<const Continuation> continuations) {
         break;
       steps.push_back({next.branch.slot, rows.size(), next.token, static_cast<int32_t>(length)});
       rows.insert(rows.end(), next.branch.rows.begin(), next.branch.rows.end());
-      // A step adds its keys and values to what their row holds.
+      // A step adds its keys and values to the contents of their row, so the row must start as
+      // zeros.
       rows.push_back(nullptr);
     }
     caches.write(rows);

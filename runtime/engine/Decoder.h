@@ -19,8 +19,8 @@ const pef::CacheT &requireCache(const pef::ProgramT &program, pef::CacheKind kin
 /// Copies rows of a decoder's self-attention caches between the device and the host.
 class TokenCaches {
 public:
-  /// One token's keys and values, in all layers and on all tensor ranks. Branches that start alike
-  /// share their rows.
+  /// One token's keys and values, for all layers and all tensor ranks. Branches with a common
+  /// prefix share their rows.
   using Row = std::shared_ptr<const std::vector<float>>;
 
   /// `mesh` must outlive this.
@@ -34,7 +34,7 @@ private:
   struct Cache {
     int rank;
     size_t buffer;
-    /// Its part of a Row.
+    /// This cache's range within a Row.
     size_t offset, width;
   };
 
@@ -43,26 +43,26 @@ private:
   size_t rowWidth = 0;
 };
 
-/// A batch of inputs, each in a slot of the device's caches. A device serves one at a time.
+/// Decodes a batch of inputs, each in one slot of the device's caches. A device supports only one
+/// Decoder at a time.
 class Decoder {
 public:
   /// `model` must outlive the decoder.
   explicit Decoder(LoadedModel &model);
 
   size_t slots() const { return maxSlots; }
-  /// The tokens that a slot can hold.
+  /// The maximum number of tokens in a slot.
   size_t positions() const { return maxTokens; }
 
-  /// Forgets the batch before. Encodes the inputs, one for each slot at most, and returns the
-  /// encoder's states.
+  /// Discards the previous batch, encodes the inputs (at most one for each slot), and returns the
+  /// encoder's hidden states.
   std::vector<std::vector<float>> start(std::vector<Sequence> inputs);
 
-  /// Appends each slot's new tokens, of which it may have none, and returns for each the logits of
-  /// what follows its last.
+  /// Appends zero or more new tokens to each slot, and returns each slot's next-token logits.
   std::vector<std::vector<float>> extend(std::span<const std::vector<int32_t>> tokens);
 
-  /// One of several sequences of tokens that attend to one slot's input, as beams do. The host
-  /// holds its keys and values, so there may be more branches than slots. Copy it to fork it.
+  /// One of several token sequences that attend to the same slot's input, such as a beam. Its keys
+  /// and values are kept on the host, so there may be more branches than slots. Copy it to fork it.
   struct Branch {
     size_t slot;
     std::vector<TokenCaches::Row> rows;
@@ -71,11 +71,11 @@ public:
   struct Continuation {
     Branch &branch;
     int32_t token;
-    /// Receives the logits of what follows the token.
+    /// Receives the next-token logits.
     std::vector<float> &logits;
   };
 
-  /// The slot's tokens so far.
+  /// A branch that holds the slot's tokens so far.
   Branch branchOf(size_t slot) const;
 
   /// Appends a token to each branch. That overwrites the slots' own tokens, so `extend` and
@@ -85,15 +85,15 @@ public:
 private:
   struct Step {
     size_t slot;
-    /// The row of the tokens' caches at which its sequence starts.
+    /// The row of the self-attention caches at which the sequence starts.
     size_t firstRow;
     int32_t token, position;
   };
 
   void fillCaches(size_t slot, std::span<const float> states);
-  /// Throws unless a sequence of `length` tokens can take this one.
+  /// Throws unless `token` can be appended to a sequence of `length` tokens.
   void checkStep(size_t length, int32_t token) const;
-  /// The logits of each step in turn.
+  /// Returns the logits of all steps, concatenated.
   std::span<const float> call(std::span<const Step> steps);
 
   LoadedModel &model;

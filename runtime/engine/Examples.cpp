@@ -1,4 +1,4 @@
-// Weighs labels, and writes them and the dropout keys beside the tokens.
+// Computes the labels' loss weights, and writes the labels and dropout RNG keys with the tokens.
 #include "runtime/engine/Examples.h"
 
 #include "runtime/base/Error.h"
@@ -45,7 +45,7 @@ LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) c
 
 namespace {
 
-/// The contents of the ports of labels.
+/// The values for the label ports of one micro-batch.
 struct LabelColumns {
   std::vector<int32_t> labels, rows;
   std::vector<float> targets, weights;
@@ -78,7 +78,7 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   }
   std::vector<size_t> firstRows = tokens.write(micro, stream);
 
-  // The mixing of the seed comes first, so that neighbouring seeds and steps share no key.
+  // The seed is hashed first, so that adjacent seeds and steps never produce the same key.
   uint64_t stepKey = splitMix(splitMix(rngKey.seed, 'n'), rngKey.step);
   std::vector<int32_t> keys;
   LabelColumns columns;

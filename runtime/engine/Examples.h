@@ -1,4 +1,4 @@
-// Labelled examples, the sets that they come in, and the feed that writes them for a loss.
+// Labelled examples, training sets, and the feed that writes examples into the ports of a loss.
 #pragma once
 
 #include "runtime/engine/Feed.h"
@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// A label that adds nothing to the loss.
+/// A label that does not contribute to the loss, like PyTorch's `ignore_index`.
 constexpr int32_t ignoredLabel = -100;
 
 using pef::LabelKind;
@@ -23,14 +23,14 @@ class TrainingSet {
 public:
   virtual ~TrainingSet() = default;
 
-  /// At least one.
+  /// Always at least one.
   virtual size_t size() const = 0;
 
-  /// A pure function, so that masks change with the epoch and a resumed run sees the same ones.
-  /// The result passes `LabelledFeed::check`.
+  /// This must be a pure function, so that masks change with the epoch and a resumed run sees the
+  /// same ones. The result passes `LabelledFeed::check`.
   virtual Example example(size_t index, uint64_t epoch, uint64_t seed) const = 0;
 
-  /// The examples that --skip_bad_examples dropped.
+  /// The number of examples that --skip_bad_examples dropped.
   uint64_t skipped = 0;
 };
 
@@ -45,7 +45,7 @@ public:
   const std::vector<Example> examples;
 };
 
-/// The weight of a span's start and of its end. Any other label or target has the first.
+/// The loss weights of a span's start and end. All other labels and targets use the first weight.
 using LabelWeights = std::array<float, 2>;
 
 /// Dropout depends only on this key and on the example's index in its batch.
@@ -61,15 +61,15 @@ public:
 
   const BatchLimits &limits() const { return tokens.limits(); }
 
-  /// Throws for an example that the program cannot take. Generated code checks no index.
+  /// Throws for an example that the program cannot take. Generated code does no bounds checks.
   void check(const Example &example) const;
 
   /// The weights that make the losses of a batch's micro-batches add up to `scale` times its mean
   /// loss. They are zero for a batch without labels.
   LabelWeights weigh(std::span<const Example> batch, double scale = 1) const;
 
-  /// Checks the examples of `batch` that `members` lists, which must fit `limits()`, and sets the
-  /// stream's row counts and inputs to them.
+  /// Checks the examples of `batch` at the indices `members`, which must fit `limits()`, and writes
+  /// them as the stream's row counts and inputs.
   void write(std::span<const Example> batch, std::span<const size_t> members, LabelWeights weights,
              RngKey rngKey, Stream &stream) const;
 

@@ -10,7 +10,7 @@ namespace kiln {
 
 class Stream;
 
-/// The positions that the model gives to a row of ids when the caller gives none.
+/// The position ids that the model uses when the caller passes none.
 std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const int32_t> ids);
 
 class Feed {
@@ -21,20 +21,20 @@ public:
   pef::EntryRole entryPoint() const { return entry; }
   const BatchLimits &limits() const { return bounds; }
   bool readsTokenTypes() const { return hasTypes; }
-  /// Nothing for a model of text.
+  /// Empty for a text model.
   const std::optional<SignalLayout> &signals() const { return layout; }
   const SignalLayout &requireSignals() const;
-  /// Whether the entry point takes a list of rows, and computes its result for those alone.
+  /// Whether the entry point takes a list of row indices and computes outputs only for those rows.
   bool listsRows() const { return hasRowList; }
 
-  /// Throws for a sequence that the program cannot take. Generated code checks no index, so every
-  /// sequence must pass here first.
+  /// Throws for a sequence that the program cannot take. Generated code does no bounds checks, so
+  /// every sequence must pass this first.
   void check(const Sequence &sequence) const;
 
   /// Sets the stream's row counts and inputs, and returns the first row of each sequence.
   std::vector<size_t> write(const MicroBatch &batch, Stream &stream) const;
 
-  /// Gives an entry point that `listsRows` these rows of the micro-batch.
+  /// Writes the list of row indices, if the entry point `listsRows`.
   void listRows(std::span<const int32_t> rows, Stream &stream) const;
 
 private:

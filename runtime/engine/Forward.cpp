@@ -1,4 +1,4 @@
-// Joins the scheduler, the feed and the streams.
+// Connects the scheduler, the feed and the streams.
 #include "runtime/engine/Forward.h"
 
 #include "runtime/base/Error.h"
@@ -85,7 +85,7 @@ void Forward::run(const JobSource &source) {
   if (mesh.isAlone())
     return scheduleJobs(source, std::bind_front(&Forward::runOnThread, this), inputs.limits(), pool,
                         streams.size() > 1);
-  // The scheduler hands over a call's worth for every replica at once.
+  // Each batch from the scheduler holds enough for one call on every replica.
   BatchLimits round = inputs.limits();
   round.sequences *= mesh.replicas();
   round.rows *= mesh.replicas();

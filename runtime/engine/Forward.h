@@ -12,8 +12,8 @@ namespace kiln {
 class DeviceMesh;
 enum class Parallelism;
 
-/// The streams that a run uses: one for each thread in inference, but only one in training, on
-/// several ranks, or where more would exceed the program's memory budget.
+/// The number of streams that a run uses. Inference has one for each thread. There is only one in
+/// training, on several ranks, or if more would exceed the program's memory budget.
 size_t streamCount(const pef::ProgramT &program, size_t threads);
 
 class Forward {
@@ -25,16 +25,16 @@ public:
   const Feed &feed() const { return inputs; }
 
   pef::PortRole outputRole() const { return outputPort; }
-  /// The values that the output has for each row.
+  /// The number of output values in each row.
   size_t outputWidth() const { return width; }
-  /// Whether it has one row for each sequence. Otherwise it has one for each token, or for each
-  /// wanted token if the feed lists rows.
+  /// Whether the output has one row for each sequence. Otherwise it has one for each token, or for
+  /// each wanted token if the feed lists rows.
   bool isPooled() const { return pooled; }
 
   /// Every sequence must have passed `feed().check`.
   void run(const JobSource &source);
 
-  /// The micro-batches that this process has run alone. Any thread may ask.
+  /// The number of micro-batches run so far in a single-rank job. Thread-safe.
   uint64_t batchCount() const { return batches; }
 
 private:
@@ -52,7 +52,7 @@ private:
   size_t width;
   bool pooled;
   std::atomic<uint64_t> batches = 0;
-  /// For each thread, made when first used. The first thread has the mesh's.
+  /// One for each thread, created on first use. Thread 0 uses the mesh's stream.
   std::vector<std::unique_ptr<Stream>> streams;
 };
 

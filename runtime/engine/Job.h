@@ -13,14 +13,15 @@ namespace kiln {
 using Outputs = std::span<const std::vector<float>>;
 
 struct Job {
-  /// There may be none, for a job that only keeps its place in the order.
+  /// May be empty, for a job that only keeps its place in the output order.
   std::vector<Sequence> sequences;
-  /// Called in the order of the jobs, on one thread at a time.
+  /// Called in job order, on one thread at a time.
   std::function<void(Outputs)> finish;
 };
 
-/// Gives the next job. Nothing means the end if `wait`, and otherwise that none is ready now. It is
-/// never called while a job finishes, and never waits while one is unfinished.
+/// Returns the next job. With `wait`, an empty result means the end of the input. Without it, an
+/// empty result means that no job is ready yet. It is never called concurrently with a job's
+/// `finish`, and never with `wait` while a job is unfinished.
 using JobSource = std::function<std::optional<Job>(bool wait)>;
 
 } // namespace kiln

@@ -27,8 +27,8 @@ struct LoadOptions {
   HubFlags hub;
   std::optional<uint32_t> maxSeqLength;
   bool doLowerCase = false;
-  /// Also initializes the parameters that the checkpoint lacks. Without `hasSeed`, they keep the
-  /// values that the compile gave them.
+  /// Also seeds the parameters that the checkpoint lacks. Without `hasSeed`, they keep the values
+  /// from compile time.
   uint64_t seed = 42;
   bool hasSeed = false;
   bool ignoreMismatchedSizes = false;

@@ -13,12 +13,13 @@
 
 namespace kiln {
 
-/// Images have no tokens, and a model that scores frames has a vocabulary of another kind.
+/// Image models have no tokenizer, and CTC models have their own kind of vocabulary.
 static bool hasTokenizer(const pef::ProgramT &program) {
   return !program.model->signal || hasDecoder(program);
 }
 
-/// An embedder plans memory only for its own directory's limit, which another's may exceed.
+/// An embedding artifact plans memory only for the length limit of the checkpoint given at compile
+/// time. Another checkpoint may have a higher limit.
 static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &described,
                                const NamedTokenizerFiles &tokenizer,
                                const std::string &checkpoint) {
@@ -35,7 +36,7 @@ static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &
 
 LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
     : file(artifact), ranks(artifact, options.resources, options.world) {
-  // Damage should show now, also in a file that only saving the model would read.
+  // Verify every embedded file now, so that corruption does not first show when the model is saved.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)
       artifact.file(segment->name);
@@ -88,8 +89,8 @@ void LoadedModel::loadWeights(const LoadOptions &options, bool ignoresMismatched
     reinitializeParameters(options.seed);
 }
 
-/// A parameter that the compile initialized randomly, and that this run will train, starts from the
-/// run's own seed.
+/// A trainable parameter that was randomly initialized at compile time is initialized again from
+/// the run's seed.
 void LoadedModel::reinitializeParameters(uint64_t seed) {
   RandomParameters random(seed);
   for (const auto &parameter : program().parameters) {

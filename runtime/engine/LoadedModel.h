@@ -1,4 +1,4 @@
-// An artifact made ready to run, with the weights and the tokenizer that the flags choose.
+// An artifact that is ready to run, with the weights and the tokenizer that the flags select.
 #pragma once
 
 #include "runtime/engine/Forward.h"
@@ -10,7 +10,7 @@ namespace kiln {
 
 class LoadedModel {
 public:
-  /// The arguments must outlive the model. The tokenizer loads while the weights do.
+  /// The arguments must outlive the model. The tokenizer and the weights load concurrently.
   LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer);
 
   const pef::ProgramT &program() const { return ranks.program(); }
@@ -23,25 +23,25 @@ public:
   /// The files that the tokenizer comes from, whether or not it was loaded.
   const std::vector<TokenizerFile> &tokenizerFiles() const { return tokenizerSource.files; }
 
-  /// For a model of images or audio: its processor's files and config.json.
+  /// For an image or audio model, reads the processor's files and config.json.
   const TokenizerFileReader &processorFiles() const { return readProcessorFile; }
-  /// For a model that was made without its tokenizer. A second call does nothing.
+  /// Loads the tokenizer if the constructor did not. A second call does nothing.
   void loadTokenizer();
   const Tokenizer &tokenizer() const { return *loadedTokenizer; }
   /// Runs the Predict entry point if the artifact has one, and otherwise Forward.
   Forward &forward() { return *entry; }
   const Forward &forward() const { return *entry; }
-  /// Runs Forward, which gives what the model's `forward` in `transformers` does.
+  /// Always runs the Forward entry point, whose output matches `forward` in `transformers`.
   Forward &plainForward();
   const Feed &feed() const { return entry->feed(); }
-  /// Where a text is cut: at --max_seq_length, or else at the checkpoint's own limit.
+  /// The truncation length for text: --max_seq_length, or else the checkpoint's own limit.
   uint32_t maxSeqLength() const { return textLength; }
-  /// The longest row of a tensor, to which the tokenizer's limit does not apply.
+  /// The maximum length of a row of input tensors, to which the tokenizer's limit does not apply.
   uint32_t maxRowLength() const { return rowLength; }
 
-  /// Throws while the model has parameters that its checkpoint lacked, since it would answer noise.
+  /// Throws if some parameters are still randomly initialized, because the output would be random.
   void requireTrainedWeights() const;
-  /// Says that all weights have been updated or loaded since.
+  /// Records that all weights have since been trained or loaded.
   void noteTraining() { randomParameters.clear(); }
 
 private:
@@ -57,7 +57,7 @@ private:
   uint32_t textLength, rowLength;
   std::vector<std::string> randomParameters;
   std::optional<Tokenizer> loadedTokenizer;
-  /// The second is made on demand, where the first runs Predict.
+  /// `plainEntry` is created on demand, and only if `entry` runs Predict.
   std::optional<Forward> entry, plainEntry;
 };
 

@@ -1,4 +1,4 @@
-// A name that the compile was given is served from the artifact, and any other is opened.
+// A name that was also given at compile time is read from the artifact. Any other name is opened.
 #include "runtime/engine/ModelSources.h"
 
 #include "runtime/base/Error.h"
@@ -14,7 +14,7 @@ std::vector<TokenizerFile> readTokenizerFiles(const Artifact &artifact) {
   return collectTokenizerFiles(read);
 }
 
-/// Whether a run's flag is absent or has the value that the compile had.
+/// Whether a run's flag is absent or has its compile-time value.
 static bool agrees(std::string_view compiled, std::string_view given) {
   return given.empty() || given == compiled;
 }
@@ -70,7 +70,7 @@ ModelDirectory ModelSources::open(const std::string &name) const {
   return ModelDirectory::open(name, HubOptions::fromEnvironment(options.hub));
 }
 
-/// A local directory may have changed since the compile.
+/// A local directory never counts as embedded, because it may have changed since compilation.
 bool ModelSources::isEmbedded(std::string_view compiledName, const std::string &name) const {
   std::error_code ignored;
   return name == compiledName && !std::filesystem::is_directory(name, ignored) &&

@@ -1,4 +1,4 @@
-// Decides between what an artifact embeds and what a run's flags name.
+// Chooses between the weights and files embedded in an artifact and those that a run's flags name.
 #pragma once
 
 #include "runtime/engine/LoadOptions.h"
@@ -9,9 +9,9 @@ namespace kiln {
 
 struct NamedTokenizerFiles {
   std::vector<TokenizerFile> files;
-  /// Their directory, hub model or artifact.
+  /// The directory, hub model or artifact that they came from.
   std::string source;
-  /// The compile has checked these against the model.
+  /// Embedded files were already checked against the model at compile time.
   bool isEmbedded = false;
 };
 
@@ -28,10 +28,12 @@ public:
 
   NamedTokenizerFiles findTokenizer() const;
 
-  /// The checkpoint's file. The artifact's stands in only for a processor that it lacks.
+  /// Reads the file from the bound checkpoint. The artifact's copy is used only if the checkpoint
+  /// has no such settings at all.
   std::optional<std::string> readProcessorFile(std::string_view name) const;
 
-  /// The compile's --ignore_mismatched_sizes applies only to the checkpoint that it was given for.
+  /// `--ignore_mismatched_sizes` at compile time applies only to the checkpoint given at compile
+  /// time.
   bool ignoresMismatchedSizes() const;
 
 private:

@@ -1,5 +1,5 @@
-// Bin packing, longest first: first fit finds a small count, and then the emptiest bin evens it
-// out.
+// Bin packing, longest sequence first. First fit finds a small number of bins, and a second pass,
+// which always picks the emptiest bin, balances them.
 #include "runtime/engine/Packing.h"
 
 #include <numeric>
@@ -37,7 +37,7 @@ static std::optional<Packing> fillMicroBatches(std::span<const Sequence *const> 
 static Packing packShare(std::span<const Sequence *const> batch, std::span<const size_t> order,
                          const BatchLimits &limits) {
   Packing best = *fillMicroBatches(batch, order, limits, std::nullopt);
-  // With padding, first fit has put like lengths together, and mixing them would add work.
+  // With padding, first fit has grouped similar lengths, and mixing them would add work.
   for (size_t count = best.size(); count > 1 && !limits.padded; --count) {
     std::optional<Packing> even = fillMicroBatches(batch, order, limits, count);
     if (!even)

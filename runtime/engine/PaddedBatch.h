@@ -1,4 +1,4 @@
-// Reads padded tensors, named as the model's `forward` in `transformers` has them.
+// Reads padded input tensors, named like the arguments of the model's `forward` in `transformers`.
 #pragma once
 
 #include "runtime/engine/Examples.h"
@@ -11,13 +11,13 @@ class TensorSet;
 constexpr std::array<std::string_view, 3> labelTensorNames = {"labels", "start_positions",
                                                               "end_positions"};
 
-/// The tensors that describe tokens.
+/// A batch of padded inputs, without the labels.
 class PaddedBatch {
 public:
   /// `inputs` and `model` must outlive the batch. `source` names them in errors.
   PaddedBatch(const TensorSet &inputs, std::string source, const LoadedModel &model);
 
-  /// A row's real tokens, of which there may be none. Throws for a row that the model cannot take.
+  /// A row's unmasked tokens, possibly none. Throws for a row that the model cannot take.
   Sequence row(size_t index) const;
 
   /// Rows and columns.
@@ -25,7 +25,7 @@ public:
 
 private:
   void checkNames() const;
-  /// Empty if there is no such tensor. A tensor of one row serves every row.
+  /// Empty if there is no such tensor. A tensor with one row is broadcast to every row.
   std::vector<int32_t> valuesOf(std::string_view name, size_t index) const;
   Sequence unpad(size_t index) const;
   void checkLength(size_t length) const;
@@ -37,8 +37,8 @@ private:
 
 bool holdsLabels(const TensorSet &inputs);
 
-/// A checked example for each row that has a token, labelled as the model's task asks. `source`
-/// names them in errors.
+/// Returns a checked example for each row that has a token, with the labels that the model's task
+/// needs. `source` names the inputs in errors.
 std::vector<Example> readLabelledTensors(const TensorSet &inputs, const std::string &source,
                                          const LoadedModel &model);
 

@@ -1,4 +1,4 @@
-// Moves the labels of padded rows to the real tokens, as the losses of `transformers` read them.
+// Maps the labels of padded rows to the unmasked tokens, following the losses of `transformers`.
 #include "runtime/base/Error.h"
 #include "runtime/engine/LoadedModel.h"
 #include "runtime/engine/PaddedBatch.h"

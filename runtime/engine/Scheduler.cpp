@@ -45,8 +45,8 @@ private:
     std::vector<Slot> slots;
   };
 
-  /// Threads that work alone end up to one sequence apart, and sharing launches costs about an
-  /// eighth of the time. So working alone wins from about four sequences for each thread.
+  /// Independent threads finish up to one sequence apart, while parallelizing each launch costs
+  /// about an eighth of the time. So independent threads win from about four sequences per thread.
   bool isPlenty() const {
     return threads > 1 && (queue.size() >= 4 * threads || queuedTokens >= threads * limits.rows);
   }
@@ -67,8 +67,8 @@ private:
     return true;
   }
 
-  /// Queues a full micro-batch for each thread, if that much is ready. The limit on jobs stops
-  /// those without sequences, or those that a slow thread holds up, from piling up.
+  /// Queues a full micro-batch for each thread, if that much input is ready. The limit on jobs
+  /// stops empty jobs, or jobs behind a slow thread, from piling up.
   void readAhead() {
     size_t maxSequences = threads * limits.sequences;
     while (queuedTokens < threads * limits.rows && queue.size() < maxSequences &&
@@ -76,12 +76,12 @@ private:
     }
   }
 
-  /// The tokens for a thread that works alone. That is a full call until the input runs low. At its
-  /// end, the calls shrink to single sequences, and all threads end together. Live input has no
-  /// such end, and often comes in reply to answers, so a share stays queued for the time that
-  /// takes.
+  /// The number of tokens that an independent thread takes. That is a full call until the input
+  /// runs low. Near its end, calls shrink to single sequences, so all threads finish together.
+  /// Streaming input has no such end, and often arrives in response to answers, so one part stays
+  /// queued to cover that delay.
   size_t getShare() const {
-    // A smaller call waits for its weights.
+    // A smaller call is bound by the time to load the weights.
     constexpr size_t leastTokens = 96;
     return isLive ? std::max(queuedTokens / (threads + 1), leastTokens) : queuedTokens / threads;
   }
@@ -118,7 +118,7 @@ private:
     complete(taken, runner(taken.batch, 0, Parallelism::Pool));
   }
 
-  /// Returns when no thread has work. Until then an idle thread sleeps, since input may yet come.
+  /// Returns when no thread has work. Until then an idle thread sleeps, as more input may arrive.
   void workAlone(int thread) {
     std::unique_lock lock(mutex);
     try {
@@ -154,17 +154,17 @@ private:
   const BatchRunner &runner;
   const BatchLimits &limits;
   ThreadPool &pool;
-  /// Those that can work alone.
+  /// The number of threads that can run independently.
   const size_t threads;
 
-  /// Guards all that follows, and the source, while threads work alone.
+  /// Guards the members below, and the source, while threads run independently.
   std::mutex mutex;
   std::condition_variable changed;
-  /// In the order of the input. A deque keeps its elements in place, as slots need.
+  /// In input order. A deque never moves its elements, which Slot relies on.
   std::deque<OpenJob> jobs;
   std::deque<Slot> queue;
   size_t queuedTokens = 0, busyThreads = 0;
-  /// Input is live once it has come after there was none.
+  /// Input counts as streaming once a job arrives after the source had none ready.
   bool ranDry = false, isLive = false;
   bool failed = false;
 };

@@ -1,8 +1,9 @@
 // Packs the sequences of jobs into micro-batches and spreads them over the cores.
 //
-// With plenty of work each thread runs micro-batches of its own, which needs no barrier and shares
-// no cache line. With little work the thread that read it shares each launch with the pool at once.
-// Threads read and finish jobs between their own calls, so there is no other thread and no timer.
+// With enough work, each thread runs its own micro-batches, which needs no barrier and shares no
+// cache line. With little work, the thread that read the input runs it at once, parallelizing each
+// launch over the pool. Threads read and finish jobs between their own calls, so there is no extra
+// thread and no timer.
 #pragma once
 
 #include "runtime/engine/Job.h"
@@ -17,7 +18,7 @@ using BatchRunner =
     std::function<std::vector<std::vector<float>>(const MicroBatch &, int thread, Parallelism)>;
 
 /// Runs and finishes all the jobs of `source`, holding a bounded number at a time. Without
-/// `memoryPerThread`, every call is thread 0's and is shared with the pool.
+/// `memoryPerThread`, thread 0 makes every call and parallelizes it over the pool.
 void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
                   ThreadPool &pool, bool memoryPerThread = true);
 

@@ -1,4 +1,5 @@
-// The unit of a model's work, and the group of them that makes one call.
+// The units of a model's work: a sequence, the micro-batch of sequences that makes one call, and
+// the job that holds the sequences of one input.
 #pragma once
 
 #include <algorithm>
@@ -7,25 +8,25 @@
 
 namespace kiln {
 
-/// Real tokens only, and at least one.
+/// Holds at least one token, and no padding.
 struct Sequence {
   std::vector<int32_t> ids;
-  /// Empty for all zeros.
+  /// Token type ids. Empty means all zeros.
   std::vector<int32_t> types;
-  /// Empty for those that the model would give to these ids.
+  /// Position ids. Empty means the model's defaults for these ids.
   std::vector<int32_t> positions;
-  /// Where the tokens stood in a padded row. Empty for 0, 1, 2 and so on.
+  /// The tokens' columns in the original padded row. Empty means 0, 1, 2 and so on.
   std::vector<int32_t> columns;
-  /// The tokens to predict, for an entry point that predicts only some.
+  /// The indices of the tokens to predict, for an entry point that predicts only some.
   std::vector<int32_t> wanted;
-  /// The image or the sound, for a model that reads one. Its ids are then zeros.
+  /// The image or audio input, for a model that reads one. The ids are then zeros.
   std::vector<float> signal;
 };
 
-/// What one call can hold.
+/// The capacity of one call.
 struct BatchLimits {
   size_t sequences, rows;
-  /// Every sequence takes as many rows as the longest.
+  /// Whether every sequence is padded to the length of the longest.
   bool padded = false;
 };
 

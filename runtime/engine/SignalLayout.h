@@ -1,4 +1,5 @@
-// Lays out an image or audio as the rows of a model that reads such a signal, and not token ids.
+// Lays out an image or audio input, called a signal, as the rows of a model that does not read
+// token ids. Also reads signals from `pixel_values`, `input_values` or `input_features`.
 #pragma once
 
 #include "runtime/engine/Sequence.h"
@@ -14,7 +15,7 @@ class Stream;
 
 class SignalLayout {
 public:
-  /// Nothing for a model of text.
+  /// Returns nothing for a text model.
   static std::optional<SignalLayout> of(const pef::ModelT &model);
 
   pef::SignalKind kind() const { return signal.kind; }
@@ -24,10 +25,10 @@ public:
   std::vector<int64_t> shapeFor(size_t tokens) const;
   Extent imageSize() const { return {signal.image_size.at(1), signal.image_size.at(0)}; }
 
-  /// The tokens that a signal of this many values gives. Zero if it is too short or has the wrong
-  /// size.
+  /// The number of tokens that a signal with this many values produces. Zero if it is too short or
+  /// has the wrong size.
   size_t tokensOf(size_t values) const;
-  /// The audio frames from the start of one token to the start of the next.
+  /// The number of audio frames between the starts of consecutive tokens.
   size_t hop() const { return signal.stride; }
 
   Sequence sequenceOf(std::vector<float> values) const;
@@ -39,7 +40,7 @@ private:
   void writePatches(std::span<const float> pixels, std::span<float> rows) const;
 
   pef::SignalInputT signal;
-  /// The tokens of an image or a spectrogram.
+  /// The number of tokens in an image or a spectrogram.
   size_t positions = 0;
 };
 

@@ -10,7 +10,7 @@ namespace kiln {
 
 std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout &layout,
                                     const std::string &source) {
-  // Whisper's `forward` takes a mask too, and does not read it.
+  // Whisper's `forward` also accepts a mask, but ignores it.
   std::vector<std::string_view> names = {layout.tensorName(), "labels"};
   if (layout.kind() != pef::SignalKind::Image)
     names.emplace_back("attention_mask");

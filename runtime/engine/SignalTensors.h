@@ -7,12 +7,13 @@ namespace kiln {
 
 class TensorSet;
 
-/// Checks their names and shapes. Gives the rows, and the tokens of a row without padding.
-/// `source` names them in errors.
+/// Checks the tensors' names and shapes. Returns the number of rows and the number of tokens in an
+/// unpadded row. `source` names the inputs in errors.
 std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout &layout,
                                     const std::string &source);
 
-/// One row of inputs that were measured. It has no tokens if the mask leaves too few samples.
+/// Reads one row of inputs that passed `measureSignals`. It drops masked samples, and transposes a
+/// spectrogram to [frames, bands]. The result has no tokens if the mask leaves too few samples.
 Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t row);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Runs the real tokens of each row, and scatters their outputs back among zeros.
+// Runs the unmasked tokens of each row, and scatters their outputs into zero-filled tensors.
 #include "runtime/engine/TensorRun.h"
 
 #include "runtime/base/Error.h"
@@ -11,8 +11,8 @@
 
 namespace kiln {
 
-/// Gives `encoder_last_hidden_state` and, with `decoder_input_ids`, `logits`. The decoder gets its
-/// tokens one at a time, as in a search.
+/// Returns `encoder_last_hidden_state` and, given `decoder_input_ids`, `logits`. The decoder is fed
+/// one token at a time, as in generation.
 static std::vector<FloatTensor>
 computeDecoderTensors(const TensorSet &inputs, const std::string &source, LoadedModel &model) {
   PaddedBatch batch(inputs, source, model);
@@ -52,7 +52,7 @@ computeDecoderTensors(const TensorSet &inputs, const std::string &source, Loaded
   return tensors;
 }
 
-/// The names that the outputs of `transformers` give to the columns of a port.
+/// The names under which `transformers` returns the columns of an output port.
 static std::vector<std::string> nameOutputs(const pef::ModelT &model, pef::PortRole role) {
   if (model.label_kind == LabelKind::Span)
     return {"start_logits", "end_logits"};
@@ -69,7 +69,7 @@ std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::stri
   bool pooled = forward.isPooled();
   size_t rows = batch.shape[0], length = pooled ? 1 : batch.shape[1];
   size_t count = names.size();
-  // The values that each tensor has for a token, or if pooled for a row.
+  // The number of values that each tensor has per token, or per row if pooled.
   size_t width = forward.outputWidth() / count;
   // A bad row is reported before any work is done.
   for (size_t index = 0; index < rows; ++index)

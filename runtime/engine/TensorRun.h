@@ -1,4 +1,4 @@
-// Padded tensors in and out, as the model's `forward` has them.
+// Runs a model on padded tensors, with the inputs and outputs of its `forward` in `transformers`.
 #pragma once
 
 #include "runtime/io/checkpoint/TensorSet.h"
@@ -17,7 +17,8 @@ std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::stri
 
 void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source);
 
-/// Tensors that are too large to hold: their names, types and shapes, and what writes their data.
+/// Output tensors that are too large to hold in memory: their names, types and shapes, and a
+/// function that writes their data.
 struct FurtherTensors {
   std::vector<Tensor> headers;
   std::function<void(SafetensorsWriter &)> write;

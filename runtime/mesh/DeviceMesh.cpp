@@ -1,5 +1,5 @@
-// A replica gets all its calls in one message and answers in one, so that it never waits for rank 0
-// in between.
+// A replica receives all its calls in one message and replies in one, so that it never waits for
+// rank 0 between calls.
 #include "runtime/mesh/DeviceMesh.h"
 
 #include "runtime/mesh/ShardDistribution.h"
@@ -58,7 +58,7 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
     std::raise(SIGUSR1);
   size_t index = pef::requireEntry(program(), entry);
   const pef::EntryPointT &point = *program().entry_points[index];
-  // No order leaves before all are written, since writing may throw.
+  // All inputs are written before any command is sent, because writing may throw.
   std::vector<Message> messages(replicas());
   for (const MeshCall &one : calls) {
     one.write(stream());

@@ -1,16 +1,18 @@
-// All the ranks of a job as one device, for the code on rank 0. A lone process is a mesh of one.
+// Presents all the ranks of a job as one device to the code on rank 0. A single process is a mesh
+// of size one.
 #pragma once
 
 #include "runtime/mesh/RankWorker.h"
 
 namespace kiln {
 
-/// The current rows of each output port of a call that has returned.
+/// Returns the current rows of an output port of a finished call.
 using CallOutputs = std::function<std::span<const float>(pef::PortRole port)>;
 
 /// One call of an entry point.
 struct MeshCall {
-  /// A replica is the tensor ranks at one place on the data axis. They make the call together.
+  /// A replica is the group of tensor-parallel ranks at one index of the data axis. They make the
+  /// call together.
   size_t replica;
   /// Sets the row counts and the inputs.
   std::function<void(Stream &)> write;
@@ -19,7 +21,7 @@ struct MeshCall {
 
 class DeviceMesh {
 public:
-  /// `world` is null in a job of one rank. It and the artifact must outlive this.
+  /// `world` is null in a single-rank job. It and the artifact must outlive the mesh.
   DeviceMesh(const Artifact &artifact, const Resources &resources, World *world)
       : world(world), own(artifact, resources, world), loadedProgram(artifact.program()) {}
 
@@ -27,23 +29,23 @@ public:
   size_t replicas() const { return loadedProgram.data_ranks; }
   bool isAlone() const { return world == nullptr; }
 
-  /// This rank's own.
+  /// The device and the stream of this rank.
   Device &device() { return own.device(); }
   Stream &stream() { return own.stream(); }
 
-  // As the methods of Device and Stream, on every rank.
+  // These run the Device or Stream method of the same name on every rank.
   void mapWeights() { tellAll(Message().put(MapWeightsOrder)); }
   void bind(ParameterSource &source);
   void commitMemory() { tellAll(Message().put(CommitMemoryOrder)); }
   void releaseMemory() { tellAll(Message().put(ReleaseMemoryOrder)); }
   void clearState() { tellAll(Message().put(ClearStateOrder)); }
 
-  /// Makes the calls. Replicas work side by side, each in the order given, and the outputs are read
+  /// Runs the calls. Replicas work in parallel, each in the given order, and the outputs are read
   /// in that order too.
   void call(pef::EntryRole entry, std::span<const MeshCall> calls);
 
-  /// Has the first replica's other ranks make the call whose inputs `stream()` holds. The caller
-  /// must then make it too.
+  /// Tells the other ranks of replica 0 to call `entry` with the inputs that `stream()` holds. The
+  /// caller must then make the same call itself.
   void mirror(pef::EntryRole entry);
 
   /// Reads or writes elements of a Weights or State buffer on one rank.
@@ -53,7 +55,7 @@ public:
 private:
   void tellAll(const Message &order);
   void tellOthers(const Message &order);
-  /// Sends calls to a replica's ranks, but not to this one. Its first rank will reply.
+  /// Sends calls to a replica's ranks, except this one. The replica's first rank will reply.
   void sendCalls(size_t replica, size_t entry, const Message &inputs);
 
   World *world;

@@ -1,4 +1,4 @@
-// Finds the ranks that hold each piece: first along the tensor axis, then along the data axis.
+// Finds the ranks that hold each chunk: first along the tensor axis, then along the data axis.
 #include "runtime/mesh/FullTensors.h"
 
 #include "runtime/pef/Sharding.h"
@@ -6,8 +6,8 @@
 namespace kiln {
 namespace {
 
-/// Part of a tensor that is seen as stretches which each span its split dimension: either whole
-/// stretches, or some columns of one.
+/// A tensor is viewed as segments that each span its split dimension. A chunk is either several
+/// whole segments or some columns of one.
 struct Piece {
   uint64_t firstStretch, stretches, firstColumn, columns;
 };
@@ -23,7 +23,7 @@ public:
     shardLength = pef::splitExtents(pef::shardShape(program, parameter), split).second;
   }
 
-  /// `visit` also gets memory for the piece, and the piece's first element in the tensor.
+  /// `visit` gets the chunk, a buffer for it, and the index of its first element in the tensor.
   void forEachPiece(auto visit) const {
     constexpr uint64_t pieceElements = 1 << 20;
     uint64_t step = std::max<uint64_t>(pieceElements / length, 1);
@@ -59,7 +59,8 @@ public:
   }
 
 private:
-  /// Elements of one tensor rank's share, which its replicas all have or divide among them.
+  /// Transfers elements of one tensor rank's shard, which is either replicated or sharded again
+  /// along the data axis.
   void transferLocal(uint64_t tensorRank, uint64_t first, std::span<float> elements,
                      bool isWrite) const {
     bool isDivided = isMoment && pef::hasShardedMoments(program, parameter);

@@ -1,5 +1,5 @@
-// `mpirun` gets a session of its own, since it would answer Ctrl-C by killing the ranks before they
-// could save. What it prints is shown only if it fails to start them.
+// `mpirun` runs in its own session, because on Ctrl-C it would kill the ranks before they could
+// save. Its output is shown only if it fails to start them.
 #include "runtime/mesh/Launcher.h"
 
 #include "runtime/mesh/LauncherSocket.h"
@@ -22,7 +22,7 @@
 namespace kiln {
 namespace {
 
-/// MPICH's launcher, Hydra, if that is what `mpirun` on the path leads to.
+/// The path of MPICH's launcher, Hydra, if `mpirun` on the PATH resolves to it.
 std::optional<std::string> findHydra() {
   const char *variable = std::getenv("PATH");
   std::istringstream path(variable ? variable : "");
@@ -35,13 +35,13 @@ std::optional<std::string> findHydra() {
 
 std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> arguments) {
   std::vector<std::string> words{"mpirun", "--allow-run-as-root", "--oversubscribe"};
-  // Hydra would start the ranks on all the machines of a batch job.
+  // By default, Hydra would start the ranks on all the machines of a batch job.
   if (std::optional<std::string> hydra = findHydra())
     words = {*hydra, "-launcher", "fork", "-hosts", "localhost"};
   words.insert(words.end(), {"--bind-to", "none", "-n", std::to_string(ranks),
                              std::filesystem::read_symlink("/proc/self/exe")});
   for (const std::string &argument : arguments) {
-    // To `mpirun` a lone colon starts another program.
+    // `mpirun` would read a lone colon as the start of another program.
     if (argument == ":")
       words.back() += "=:";
     else
@@ -50,14 +50,14 @@ std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> a
   return words;
 }
 
-/// The user's own settings come first, and so win.
+/// Variables that the user has set take precedence.
 std::vector<std::string> mpirunEnvironment(const LauncherListener &post) {
   std::vector<std::string> settings{fmt::format("{}={}", launcherVariable, post.name())};
   // Inside a Slurm job, `mpirun` would spread the ranks over all its machines.
   for (char **setting = environ; *setting; ++setting)
     if (!std::string_view(*setting).starts_with("SLURM_"))
       settings.emplace_back(*setting);
-  // Shared memory alone: probing for networks and for `ssh` is slow, and fails in containers.
+  // Use shared memory only. Probing for networks and for `ssh` is slow, and fails in containers.
   for (auto [name, value] : {std::pair{"pml", "ob1"},
                              {"btl", "self,vader"},
                              {"btl_vader_single_copy_mechanism", "none"},
@@ -96,7 +96,7 @@ pid_t spawnDetached(std::vector<std::string> words, std::vector<std::string> set
   return process;
 }
 
-/// From now on these signals are read from the descriptor.
+/// Blocks these signals, and returns a descriptor from which they can be read.
 Descriptor divertSignals() {
   sigset_t set;
   ::sigemptyset(&set);
@@ -107,8 +107,8 @@ Descriptor divertSignals() {
   return Descriptor(::signalfd(-1, &set, SFD_CLOEXEC));
 }
 
-/// Tells which rank ended first. The others follow within moments, so it takes the order that
-/// epoll keeps: `poll` would show them all alike to a launcher that is late to look.
+/// Finds which rank exited first. The others exit moments later, so this relies on epoll's event
+/// order. With `poll`, a launcher that checks late would see all the exits at once.
 class Departures {
 public:
   void watch(const ConnectedRank &rank) const {
@@ -116,7 +116,7 @@ public:
     ::epoll_ctl(queue.get(), EPOLL_CTL_ADD, rank.socket.get(), &event);
   }
 
-  /// Of the ranks whose sockets are still open here.
+  /// Considers only the ranks whose sockets are still open in this process.
   std::optional<uint32_t> first() {
     if (epoll_event event{}; !earliest && ::epoll_wait(queue.get(), &event, 1, 0) == 1)
       earliest = uint32_t{event.data.u32};
@@ -141,7 +141,7 @@ public:
       handleEvents();
     bool allStarted = std::ssize(ranks) == count;
     std::optional<uint32_t> firstToEnd = departures.first();
-    // If it was `mpirun` that died, this ends the ranks.
+    // If `mpirun` itself died, closing the sockets kills the ranks.
     ranks.clear();
 
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
@@ -175,7 +175,8 @@ private:
       interrupt();
   }
 
-  /// The first interrupt may have reached rank 0 by itself too, and must not count as a second.
+  /// The first interrupt is forwarded as SIGUSR1, because rank 0 may also have received it directly
+  /// and must not count it twice.
   void interrupt() {
     auto leader = std::ranges::find(ranks, 0, &ConnectedRank::rank);
     if (leader != ranks.end() && !departures.first() && ++interrupts == 1) {

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// Runs this program with `arguments` on `ranks` ranks, through Open MPI's `mpirun`, and returns
-/// the job's status. Interrupts go to rank 0, and no rank outlives this process.
+/// Runs this program with `arguments` on `ranks` ranks through `mpirun`, and returns the job's exit
+/// status. Interrupts are forwarded to rank 0, and no rank outlives this process.
 ExitStatus launchRanks(int ranks, std::span<const std::string> arguments);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// A Unix socket with a name that the kernel chooses, which leaves no file behind.
+// The socket is a Unix socket with an abstract name chosen by the kernel, so it leaves no file.
 #include "runtime/mesh/LauncherSocket.h"
 
 #include "runtime/base/Error.h"
@@ -88,7 +88,7 @@ void connectToLauncher(int rank) {
   for (int number = 0; number < std::ssize(streams); ++number)
     ::dup2(Descriptor(streams[number]).get(), number);
 
-  // Nothing more is ever sent, so the next event is the launcher's end.
+  // Nothing more is ever sent, so the next event on the socket is the launcher's exit.
   ::fcntl(socket.get(), F_SETOWN, ::getpid());
   ::fcntl(socket.get(), F_SETSIG, SIGKILL);
   ::fcntl(socket.release(), F_SETFL, O_ASYNC);

@@ -1,6 +1,6 @@
 // The socket between `kiln run` and each rank that it has started on its own machine.
 //
-// Through it a rank gets the user's own standard streams, so pipes, terminals and exit statuses
+// A rank receives the user's standard streams through it, so pipes, terminals and exit statuses
 // behave as they do with one process. When it closes, each end learns that the other has died.
 #pragma once
 
@@ -13,7 +13,7 @@
 
 namespace kiln {
 
-/// The variable that tells a rank the socket's name.
+/// The environment variable that gives a rank the socket's name.
 constexpr const char *launcherVariable = "KILN_LAUNCHER";
 
 struct ConnectedRank {
@@ -31,7 +31,8 @@ public:
   /// Readable when a rank is waiting.
   int descriptor() const { return listener.get(); }
 
-  /// Gives that rank this process's streams. Nothing if it is another user's, or has gone.
+  /// Accepts a waiting rank and sends it this process's standard streams. Returns nothing if the
+  /// peer belongs to another user or has exited.
   std::optional<ConnectedRank> accept() const;
 
 private:
@@ -39,8 +40,8 @@ private:
   std::string socketName;
 };
 
-/// The rank's end, if `kiln run` started it: takes the streams, and from now on dies with the
-/// launcher.
+/// The rank's end. If `kiln run` started this process, this adopts the launcher's standard streams
+/// and arranges for the process to be killed when the launcher exits.
 void connectToLauncher(int rank);
 
 } // namespace kiln

@@ -9,7 +9,8 @@
 
 namespace kiln {
 
-/// Values are read back in the order in which they were put, each in whole 8-byte words.
+/// The bytes that ranks send each other. Both ends run the same program on the same artifact.
+/// Values are read back in the order in which they were put, and each is padded to 8 bytes.
 class Message {
 public:
   Message() = default;

@@ -1,4 +1,4 @@
-// Uses MPI's non-blocking calls alone, because its blocking ones spin without end.
+// Uses only MPI's non-blocking calls, because its blocking calls busy-wait indefinitely.
 #include "runtime/mesh/MpiGroup.h"
 
 #include "runtime/base/Error.h"
@@ -13,8 +13,8 @@ namespace kiln {
 
 enum MessageTag { LengthTag, BodyTag, SignalTag };
 
-/// MPI takes a buffer of its own for each reduction that is under way. With few and small ones,
-/// those stay in the cache and are used again, where a model's worth would be paged in each step.
+/// MPI allocates a buffer for each reduction in flight. A few small buffers stay in cache and are
+/// reused, whereas buffers for a whole model would be paged in at every step.
 static constexpr size_t maxPieceBytes = 512 << 10, maxPiecesUnderWay = 4;
 
 template <typename T>
@@ -42,7 +42,7 @@ void MpiGroup::shareMemory() {
   using Ring = SharedMemoryAllReduce::Ring;
   if (count < 2 || count > SharedMemoryAllReduce::maxRanks || neighbours().size() != count)
     return;
-  // The window lasts as long as the process, and has one offset in its page on every rank.
+  // The window lives as long as the process, and has the same offset within its page on every rank.
   size_t needed = count * sizeof(Ring);
   std::span<std::byte> window = mpi->allocateShared(needed + alignof(Ring));
   void *start = window.data();
@@ -112,7 +112,7 @@ std::vector<std::byte> MpiGroup::receive(int from) {
   using namespace std::chrono_literals;
   uint64_t length = 0;
   mpi->startReceive(std::as_writable_bytes(std::span(&length, 1)), from, LengthTag);
-  // Sleeping for a sixty-fourth of the wait so far adds as little to it.
+  // Sleeping for 1/64 of the time waited so far adds at most that fraction to the latency.
   auto start = std::chrono::steady_clock::now();
   for (poll(); mpi->pending() > 0; poll()) {
     std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;

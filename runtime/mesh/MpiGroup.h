@@ -1,4 +1,4 @@
-// A set of ranks that MPI connects.
+// A group of ranks connected by MPI.
 #pragma once
 
 #include "runtime/device/collectives/Communicator.h"
@@ -12,17 +12,18 @@
 
 namespace kiln {
 
-/// Every wait gives way to other processes, so ranks may outnumber cores.
+/// Every wait yields the CPU, so there may be more ranks than cores.
 class MpiGroup final : public Communicator {
 public:
   explicit MpiGroup(std::unique_ptr<MpiCommunicator> communicator);
 
-  /// The ranks that give the same `color`, in their order here.
+  /// The subgroup of the ranks that pass the same `color`, in their current order.
   MpiGroup split(int color) const;
-  /// The ranks on this one's machine.
+  /// The subgroup of the ranks on this machine.
   MpiGroup neighbours() const;
 
-  /// Lets a few ranks that are all on one machine sum through shared memory. They all call this.
+  /// Enables all-reduce through shared memory if the group is small and on one machine. All its
+  /// ranks must call this.
   void shareMemory();
 
   int size() const override { return count; }
@@ -37,19 +38,19 @@ public:
                 size_t count) override;
   void broadcast(std::span<std::byte> bytes) override;
 
-  /// Sends a message of any length. Those between two ranks keep their order.
+  /// Sends a message of any length. Messages between two ranks arrive in order.
   void send(int to, std::span<const std::byte> message);
-  /// Sleeps if the message is long in coming.
+  /// Spins at first, and sleeps if the wait gets long.
   std::vector<std::byte> receive(int from);
 
-  /// Raises a flag at another rank, apart from the messages.
+  /// Sets an out-of-band flag on another rank.
   void signal(int to);
   bool isSignalled() const;
 
 private:
   std::unique_ptr<MpiCommunicator> mpi;
   int count, place;
-  /// Collectives that start, in this order, as earlier ones finish.
+  /// Collectives that have not started yet. They start in this order as earlier ones finish.
   std::deque<std::function<void()>> queued;
   std::optional<SharedMemoryAllReduce> sharedSums;
 };

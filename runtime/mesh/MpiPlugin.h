@@ -1,5 +1,5 @@
-// What the runtime asks of MPI. Open MPI and MPICH have different binary interfaces, so the plug-in
-// is built once for each, and no handle or constant of theirs appears here.
+// The interface between the runtime and MPI. Open MPI and MPICH have different ABIs, so the plug-in
+// is built once for each, and none of their handles or constants appears here.
 #pragma once
 
 #include <cstddef>
@@ -16,32 +16,32 @@ public:
   virtual int size() const = 0;
   virtual int rank() const = 0;
 
-  /// The ranks that give the same `color`, in their order here.
+  /// The subgroup of the ranks that pass the same `color`, in their current order.
   virtual std::unique_ptr<MpiCommunicator> split(int color) const = 0;
   /// The ranks that can share memory with this one.
   virtual std::unique_ptr<MpiCommunicator> splitByMachine() const = 0;
-  /// Memory of rank 0 that all ranks map. It lasts as long as the process.
+  /// Allocates memory on rank 0 that all ranks map. It lives as long as the process.
   virtual std::span<std::byte> allocateShared(size_t bytes) const = 0;
 
   virtual void startSend(std::span<const std::byte> data, int to, int tag) = 0;
   virtual void startReceive(std::span<std::byte> data, int from, int tag) = 0;
-  /// From rank 0.
+  /// The root is rank 0.
   virtual void startBroadcast(std::span<std::byte> data) = 0;
-  /// `terms` may be `sums`.
+  /// `input` and `output` may be the same buffer.
   virtual void startAllReduce(const float *terms, float *sums, int count) = 0;
   virtual void startAllGather(const float *share, float *shares, int count) = 0;
   virtual void startReduceScatter(const float *shares, float *share, int count) = 0;
 
-  /// The number of requests under way. It falls to zero when `test` finds all of them complete.
+  /// The number of requests in flight. It drops to zero when `test` finds all of them complete.
   virtual size_t pending() const = 0;
   virtual void test() = 0;
 
-  /// Whether a message with this tag waits, from any rank.
+  /// Whether a message with this tag is waiting from any rank.
   virtual bool probe(int tag) const = 0;
 };
 
 struct MpiPlugin {
-  /// Starts MPI, and gives the communicator of all ranks.
+  /// Initializes MPI and returns the world communicator.
   std::unique_ptr<MpiCommunicator> (*initialize)();
   void (*finalize)();
 };

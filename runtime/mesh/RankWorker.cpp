@@ -1,4 +1,4 @@
-// Ships ports as they lie in memory, so a new kind of input needs nothing here.
+// Ports are sent as raw bytes, so a new kind of input needs no change here.
 #include "runtime/mesh/RankWorker.h"
 
 #include "runtime/mesh/ShardDistribution.h"

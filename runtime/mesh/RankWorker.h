@@ -1,7 +1,8 @@
-// One rank's device, and the orders that it takes.
+// One rank's device, and the commands that rank 0 sends to it.
 //
-// Rank 0 runs all of a command: it reads the data, decides, and writes the files. The other ranks
-// know nothing of tasks. They carry out the orders that rank 0 sends, as rank 0 does itself.
+// Rank 0 runs the whole job: it reads the data, makes every decision and writes the files. The
+// other ranks know nothing about tasks. They execute the commands that rank 0 sends, and rank 0
+// executes the same commands itself.
 #pragma once
 
 #include "runtime/device/Stream.h"
@@ -12,7 +13,7 @@ namespace kiln {
 
 class World;
 
-/// The first value of a message from rank 0, and what follows it.
+/// The first value of a message from rank 0. The comments give the values that follow it.
 enum Order : uint64_t {
   /// The entry point, whether to reply, and each call's inputs. The reply has their outputs.
   CallOrder,
@@ -21,7 +22,7 @@ enum Order : uint64_t {
   /// The buffer, the first element and the elements.
   WriteOrder,
   MapWeightsOrder,
-  /// The shares of the parameters follow, as `bind` asks for them.
+  /// The parameters' shards follow in separate messages, as `bind` asks for them.
   BindOrder,
   CommitMemoryOrder,
   ReleaseMemoryOrder,
@@ -31,17 +32,17 @@ enum Order : uint64_t {
 
 class RankWorker {
 public:
-  /// `world` is null in a job of one rank. It and the artifact must outlive this.
+  /// `world` is null in a single-rank job. It and the artifact must outlive the worker.
   RankWorker(const Artifact &artifact, const Resources &resources, World *world);
 
   Device &device() { return ownDevice; }
-  /// Made when first used, for which the device must have its weights.
+  /// The stream is created on first use. The device must have its weights by then.
   Stream &stream();
 
-  /// Adds the stream's row counts and the entry point's inputs to a CallOrder.
+  /// Appends the stream's row counts and the entry point's inputs to a CallCommand.
   void putInputs(const pef::EntryPointT &entry, Message &order);
 
-  /// Returns the reply, if the order has one.
+  /// Returns the reply, if the command has one.
   std::optional<Message> carryOut(Message order);
 
 private:
@@ -53,8 +54,8 @@ private:
   std::optional<Stream> ownStream;
 };
 
-/// The life of every rank but the first: carries out orders until it is told to leave. It passes an
-/// interrupt on to rank 0, which has the checkpoint to save.
+/// The main loop of every rank but rank 0: executes commands until it is told to exit. Interrupts
+/// are forwarded to rank 0, which saves the checkpoint.
 void follow(const Artifact &artifact, const Resources &resources, World &world);
 
 } // namespace kiln

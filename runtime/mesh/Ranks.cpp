@@ -1,4 +1,4 @@
-// Decides what this process is in the job.
+// Decides this process's role in the job.
 #include "runtime/mesh/Ranks.h"
 
 #include "runtime/mesh/Launcher.h"
@@ -12,7 +12,7 @@
 
 namespace kiln {
 
-/// Only rank 0 reads and prints, but for an error that another rank has alone.
+/// Only rank 0 reads input and prints. Another rank prints only an error that is its own.
 static ExitStatus runQuietly(int rank, const std::function<ExitStatus()> &body) {
   if (rank == 0)
     return body();
@@ -22,7 +22,8 @@ static ExitStatus runQuietly(int rank, const std::function<ExitStatus()> &body) 
   try {
     return body();
   } catch (const std::exception &error) {
-    // If all ranks have this error, rank 0 reports it meanwhile, and the launcher ends the others.
+    // If all ranks hit this error, rank 0 reports it during the sleep, and the launcher kills the
+    // others.
     std::this_thread::sleep_for(std::chrono::seconds(3));
     ::dup2(errors.get(), STDERR_FILENO);
     const auto *known = dynamic_cast<const Error *>(&error);
@@ -33,7 +34,7 @@ static ExitStatus runQuietly(int rank, const std::function<ExitStatus()> &body) 
 
 ExitStatus withRankOutput(const std::function<ExitStatus()> &body) {
   std::optional<LaunchedRank> launched = findLaunchedRank();
-  // Whether a task of Slurm's is a rank shows only in the artifact.
+  // Only the artifact shows whether a Slurm task is a rank, so `runOnMesh` handles that case.
   if (!launched || launched->isSlurmTask)
     return body();
   connectToLauncher(launched->rank);
@@ -51,7 +52,7 @@ static void requireRankCount(const Artifact &artifact, int launched) {
 
 static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact, int ownRank) {
   std::vector<Fingerprint> fingerprints{{"the artifact", artifact.fingerprint()}};
-  // Ranks that `kiln run` started have its command line and its files.
+  // Ranks started by `kiln run` share its command line and files, so those need no check.
   if (!std::getenv(launcherVariable))
     std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));
   World world(artifact.program(), fingerprints);

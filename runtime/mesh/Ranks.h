@@ -1,4 +1,4 @@
-// Runs a command as the ranks that its artifact was compiled for.
+// Runs a command on the number of ranks that its artifact was compiled for.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -9,8 +9,8 @@
 
 namespace kiln {
 
-/// Runs a command's whole body. On any rank but the first, all output is dropped, except an error
-/// that rank 0 does not meet too.
+/// Runs a command's whole body. On ranks other than 0 all output is discarded, except for an error
+/// that rank 0 does not hit too.
 ExitStatus withRankOutput(const std::function<ExitStatus()> &body);
 
 struct MeshCommand {
@@ -18,13 +18,14 @@ struct MeshCommand {
   Resources resources;
   /// The command line after the program's name.
   std::span<const std::string> arguments;
-  /// What the ranks must agree on beside the artifact. All must give as many.
+  /// What must match across ranks, besides the artifact. Every rank must return the same number.
   std::function<std::vector<Fingerprint>()> fingerprints;
-  /// The work of rank 0. The world is null if the artifact is for one rank.
+  /// The work of rank 0. The world is null for a single-rank artifact.
   std::function<ExitStatus(World *)> lead;
 };
 
-/// Leads, follows, or first starts the ranks, as the artifact and this process's launcher require.
+/// Runs this process as rank 0, as a worker or as the launcher of the ranks, depending on the
+/// artifact and on how the process was started.
 ExitStatus runOnMesh(const MeshCommand &command);
 
 } // namespace kiln

@@ -8,7 +8,7 @@ namespace kiln {
 struct Resources {
   /// Zero divides the cores among the ranks.
   int threads = 0;
-  /// The first GPU that a machine's ranks take.
+  /// The index of the first GPU that a machine's ranks use.
   std::optional<int> gpu;
 };
 

@@ -7,7 +7,9 @@ namespace kiln {
 
 class World;
 
-/// The source on rank 0, which alone opens the checkpoint, while the others bind ShardReceiver.
+/// The parameter source for `bind` on rank 0, which is the only rank that opens the checkpoint. The
+/// other ranks bind a ShardReceiver. Each shard is sent once, to replica 0, and then broadcast
+/// along the data axis.
 class ShardSender : public ParameterSource {
 public:
   ShardSender(ParameterSource &whole, World &world) : whole(whole), world(world) {}

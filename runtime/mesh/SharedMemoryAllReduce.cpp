@@ -1,4 +1,4 @@
-// A slot is free again once every rank has summed the piece that it held.
+// A slot is free again once every rank has summed the chunk that it held.
 #include "runtime/mesh/SharedMemoryAllReduce.h"
 
 #include <algorithm>

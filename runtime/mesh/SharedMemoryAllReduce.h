@@ -1,4 +1,4 @@
-// All-reduce among a few ranks on one machine, through memory that they share.
+// All-reduce through shared memory, for a few ranks on one machine.
 #pragma once
 
 #include <atomic>
@@ -9,29 +9,29 @@
 
 namespace kiln {
 
-/// Each rank copies its terms into a ring of its own, and later adds up all the rings. Neither step
-/// needs another rank to take part at that moment, so one that is a little late holds nobody up.
+/// Each rank copies its input into its own ring buffer, and later sums all the rings. Neither step
+/// needs another rank to take part at that moment, so a slightly late rank delays nobody.
 class SharedMemoryAllReduce {
 public:
-  /// Each rank reads every ring, which with more ranks costs more than MPI's algorithms do.
+  /// Each rank reads every ring, which is slower than MPI's algorithms with more ranks than this.
   static constexpr int maxRanks = 4;
 
   struct Ring {
-    /// Together they hold a layer's activations, and stay in the last cache.
+    /// A ring is large enough for a layer's activations, and small enough for the last-level cache.
     static constexpr size_t slots = 32, slotElements = 1 << 16;
 
-    /// How many pieces its rank has copied in, and how many it has added up.
+    /// How many chunks the ring's rank has copied in, and how many it has summed.
     alignas(64) std::atomic<uint64_t> published;
     alignas(64) std::atomic<uint64_t> summed;
     alignas(64) float pieces[slots][slotElements];
   };
 
-  /// One ring for each rank, all zeros at first.
+  /// Takes one zero-initialized ring for each rank.
   SharedMemoryAllReduce(std::span<Ring> rings, int rank) : rings(rings), own(rings[rank]) {}
 
-  /// `terms` may be `sums`. Every rank gets the same bits.
+  /// `input` and `output` may be the same buffer. The result is bitwise identical on every rank.
   void start(const float *terms, float *sums, size_t count);
-  /// Does all that needs no waiting, and says whether nothing is left.
+  /// Makes as much progress as it can without blocking, and returns whether all work is done.
   bool advance();
 
 private:
@@ -46,7 +46,7 @@ private:
 
   std::span<Ring> rings;
   Ring &own;
-  /// Those that are not yet summed, so the first has the number `own.summed`.
+  /// The chunks that are not summed yet. The first one's sequence number is `own.summed`.
   std::deque<Piece> pieces;
 };
 

@@ -28,7 +28,7 @@ std::optional<LaunchedRank> findLaunchedRank() {
       read("SLURM_PROCID", "SLURM_STEP_NUM_TASKS", std::getenv("PMI_RANK") ? Mpich : OpenMpi, true);
   if (!task || std::getenv("MPI_LOCALRANKID"))
     return read("PMI_RANK", "PMI_SIZE", Mpich, false);
-  // People work in a shell that `srun` gave them, as its one task.
+  // A single Slurm task is not treated as a rank, because it is often an interactive shell.
   return task->ranks > 1 ? task : std::nullopt;
 }
 
@@ -59,7 +59,7 @@ static const MpiPlugin &mpiPlugin() {
       throw failure("the launcher is for {0}, but this Kiln was built without it; use another "
                     "launcher, or build Kiln where {0} has its headers",
                     name);
-    // Open MPI's components are libraries of their own, which look for its symbols globally.
+    // Open MPI's components are separate libraries that look up its symbols in the global scope.
     return *static_cast<const MpiPlugin *>(loadPlugin(
         imageOfPlugin(library), fmt::format("an artifact for several ranks needs {}", name),
         fmt::format("install it ({} on Debian), or add its directory to LD_LIBRARY_PATH", package),
@@ -68,7 +68,7 @@ static const MpiPlugin &mpiPlugin() {
   return plugin;
 }
 
-/// A rank that is wrong says so itself, while the others wait for it.
+/// A mismatching rank reports the error itself, while the others wait for it.
 static void requireFingerprints(MpiGroup &all, std::span<const Fingerprint> fingerprints) {
   for (const auto &[subject, value] : fingerprints) {
     uint64_t leaders = value;
@@ -90,13 +90,14 @@ static MpiGroup joinAll(std::span<const Fingerprint> fingerprints) {
   return all;
 }
 
-/// Divides the cores among the ranks that have the same ones. A launcher may have done so already.
+/// Divides the cores among the ranks that have the same affinity mask. A launcher may already have
+/// given them separate masks.
 static int takeCores(const MpiGroup &neighbours) {
   cpu_set_t allowed{}, own{};
   ::sched_getaffinity(0, sizeof allowed, &allowed);
   MpiGroup sharers = neighbours.split(pef::checksum(std::as_bytes(std::span(&allowed, 1))) >> 33);
   int cores = availableCores(), share = cores / sharers.size();
-  // Under a quota, or with too few cores, the system knows better where there is room.
+  // Under a cgroup quota, or with too few cores, leave placement to the OS scheduler.
   if (share == 0 || cores != CPU_COUNT(&allowed))
     return std::max(share, 1);
   for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu)
@@ -110,7 +111,7 @@ World::World(const pef::ProgramT &program, std::span<const Fingerprint> fingerpr
     : all(joinAll(fingerprints)), tensor(all.split(all.rank() / program.tensor_ranks)),
       data(all.split(all.rank() % program.tensor_ranks)), neighbours(all.neighbours()),
       axes{tensor, data, neighbours.rank(), neighbours.size()}, ownCores(takeCores(neighbours)) {
-  // On GPUs the sums are NCCL's.
+  // On GPUs, NCCL does the all-reduce.
   if (!pef::isCuda(program))
     for (MpiGroup *group : {&tensor, &data})
       group->shareMemory();

@@ -11,36 +11,36 @@ namespace kiln {
 
 enum class MpiLibrary { OpenMpi, Mpich };
 
-/// What `mpirun`, `mpiexec` or `srun` says of this process.
+/// What the environment variables of `mpirun`, `mpiexec` or `srun` say about this process.
 struct LaunchedRank {
   int rank;
   int ranks;
-  /// The one that speaks the launcher's protocol.
+  /// The MPI implementation that speaks the launcher's protocol.
   MpiLibrary library;
-  /// `srun` also starts tasks that have nothing to do with each other.
+  /// A Slurm task is not always a rank, because `srun` also starts independent tasks.
   bool isSlurmTask;
 };
 
-/// Nothing for a process that was started alone.
+/// Returns nothing for a process that no launcher started.
 std::optional<LaunchedRank> findLaunchedRank();
 
-/// Something that all ranks must have alike, such as a file.
+/// A hash of something that must be identical on all ranks, such as a file.
 struct Fingerprint {
-  /// As an error names it: "--train_file".
+  /// Its name in error messages, for example "--train_file".
   std::string subject;
   uint64_t value;
 };
 
-/// A process has at most one in its life. A rank that exits without `leave` ends the whole job.
+/// A process creates at most one World. A rank that exits without `leave` aborts the whole job.
 class World {
 public:
-  /// Returns once all ranks have arrived with rank 0's fingerprints, and takes this rank's share of
-  /// the cores.
+  /// Blocks until all ranks have joined and match rank 0's fingerprints, and then claims this
+  /// rank's part of the cores.
   World(const pef::ProgramT &program, std::span<const Fingerprint> fingerprints);
 
   MpiGroup &everyone() { return all; }
   const Peers &peers() const { return axes; }
-  /// The number of cores in that share.
+  /// The number of cores that this rank has claimed.
   int cores() const { return ownCores; }
 
   void leave();

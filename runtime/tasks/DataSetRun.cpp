@@ -29,7 +29,7 @@ void prepareOutputDirectory(const std::filesystem::path &directory) {
                    error ? error.message() : std::strerror(errno));
 }
 
-/// What earlier runs left in all_results.json, less the kinds of result that are measured anew.
+/// The contents of an existing all_results.json, without the results that this run recomputes.
 Json earlierResults(const std::filesystem::path &path, const RunOptions &options) {
   Json kept = Json::object();
   if (!std::filesystem::exists(path))
@@ -44,7 +44,7 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
 
 } // namespace
 
-/// One data set on its way through the model: "eval", which has labels, or "predict".
+/// One pass of the model over a data set: "eval", which has labels, or "predict".
 class HeldOutSets::Pass {
 public:
   Pass(std::string name, Task &task, DataSource from, const TaskModel &model,
@@ -143,7 +143,7 @@ private:
   std::string name;
   DataSource source;
   BadExamples badWhenRead;
-  /// One of the two.
+  /// Exactly one of these is set.
   std::unique_ptr<DataSet> examples;
   std::optional<LossEvaluation> byLoss;
   uint64_t answered = 0;
@@ -177,7 +177,7 @@ Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
   for (Pass &pass : passes)
     results.update(reuseEvaluation && &pass == &passes.front() ? pass.lastResults()
                                                                : pass.run(model));
-  // Training has its own copy of the weights.
+  // Training has its own copy of the weights, so it does not matter there if the file has changed.
   if (!pef::isTraining(model.program()))
     model.artifact().requireUnchanged();
   if (!directory.empty()) {

@@ -9,25 +9,25 @@ namespace kiln {
 /// Reads and checks all of --train_file, or of the training file in --data_dir.
 std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &options);
 
-/// The sets of --do_eval and --do_predict, of which there may be none. They are read at once, and
-/// run as often as wanted, with the weights that the model then has. Between its calls the caller
-/// may use `model.mesh()`.
+/// The data sets of --do_eval and --do_predict, if any. The constructor reads them, and they can
+/// then be run any number of times with the model's current weights. The caller may use
+/// `model.mesh()` between calls.
 class HeldOutSets {
 public:
   /// The arguments must outlive this.
   HeldOutSets(Task &task, TaskModel &model, const RunOptions &options);
   ~HeldOutSets();
 
-  /// Runs the validation set, which --do_eval must have asked for. Gives the object of
+  /// Runs the validation set, which requires --do_eval. Returns the contents of
   /// `eval_results.json`: `eval_f1`, `eval_loss`, `eval_runtime` and so on.
   nlohmann::json evaluate();
 
-  /// The keys of that object that score the model.
+  /// The keys of that result that are metrics of the model's quality.
   std::vector<std::string> metricNames() const;
 
-  /// Runs every set, writes their files to --output_dir, adds their results to the
-  /// `all_results.json` there, and returns them. With `reuseEvaluation`, the last `evaluate`
-  /// stands for the validation set.
+  /// Runs every set, writes their files to --output_dir, merges their results into the
+  /// `all_results.json` there, and returns them. With `reuseEvaluation`, the result of the last
+  /// `evaluate` is used for the validation set.
   nlohmann::json runAndWrite(bool reuseEvaluation = false);
 
 private:

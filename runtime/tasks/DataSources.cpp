@@ -1,4 +1,4 @@
-// Holds out a part of the training file where no other file validates.
+// Holds out part of the training file if there is no validation file.
 #include "runtime/tasks/DataSources.h"
 
 #include "runtime/base/Error.h"
@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// The file of a flag, else the split of --dataset_name, else the task's file in --data_dir.
+/// Tries the split's own flag, then --dataset_name, and then the task's file in --data_dir.
 static std::optional<DataSource> findSource(Split split, const Task &task,
                                             const RunOptions &options) {
   const std::filesystem::path &given = split == Split::Train        ? options.trainFile
@@ -24,8 +24,8 @@ static std::optional<DataSource> findSource(Split split, const Task &task,
   return std::nullopt;
 }
 
-/// A corpus is split even for a run that does not evaluate, as `run_mlm.py` does, so that a later
-/// evaluation meets no text that was trained on.
+/// A corpus is split even for a run that does not evaluate, as in `run_mlm.py`, so that a later
+/// evaluation sees no training text.
 static uint32_t heldOutPercentage(const Task &task, const RunOptions &options) {
   constexpr uint32_t defaultPercentage = 5;
   if (options.validationSplitPercentage >= 100U)

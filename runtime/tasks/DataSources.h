@@ -1,4 +1,4 @@
-// Which part of which file the flags choose for training, for validation and for prediction.
+// Resolves the flags to the file, and the part of it, used for training, validation or prediction.
 #pragma once
 
 #include "runtime/tasks/Task.h"

@@ -5,7 +5,8 @@
 
 namespace kiln {
 
-/// An --output named *.npy gets a matrix, and any other gets lines.
+/// Runs `kiln run --input`, which answers each row. An --output named *.npy gets a matrix, and any
+/// other gets JSON lines.
 void runLines(Task &task, InputKind kind, TaskModel &model, const RunOptions &options);
 
 } // namespace kiln

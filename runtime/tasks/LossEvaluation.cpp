@@ -1,4 +1,4 @@
-// Packs examples into calls in their order, so that no sum depends on the number of threads.
+// Packs examples into calls in order, so that no sum depends on the number of threads.
 #include "runtime/tasks/LossEvaluation.h"
 
 #include "runtime/base/Error.h"

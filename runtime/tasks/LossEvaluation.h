@@ -10,8 +10,8 @@ class DeviceMesh;
 
 class LossEvaluation {
 public:
-  /// Every run has the same masks, drawn from `seed`. `source` names the examples in the error for
-  /// a set without labels.
+  /// Every run uses the same masks, sampled from `seed`. `source` names the examples in the error
+  /// for a set without labels.
   LossEvaluation(const pef::ProgramT &program, std::unique_ptr<TrainingSet> examples, uint64_t seed,
                  std::string_view source);
 

@@ -1,5 +1,5 @@
-// A data set whose requests are all made when it is read, so that it warns once however often it
-// is run.
+// A data set whose requests are all prepared when it is read, so that it warns only once however
+// often it is run.
 #pragma once
 
 #include "runtime/tasks/Task.h"
@@ -15,14 +15,14 @@ public:
   std::string idOf(size_t example) const final { return ids[example]; }
   Request prepare(size_t example, std::string_view where) final;
 
-  /// None, for a set without labels.
+  /// A set without labels has no metrics.
   std::vector<Metric> metrics() const override { return {}; }
   std::vector<std::string> metricNames() const override { return {}; }
-  /// Writes eval_predictions.json: a list of the lines that answer the examples.
+  /// Writes eval_predictions.json: a list with each example's output line.
   void writeDetails(const std::filesystem::path &directory) const final;
 
 protected:
-  /// Sees the outputs of each example, before its request answers.
+  /// Called with each example's outputs, before its answer is formatted.
   virtual void observe(size_t /*example*/, Outputs) {}
 
 private:
@@ -30,7 +30,7 @@ private:
   std::vector<Request> requests;
 };
 
-/// The texts of a table, each as the task would take it on a line.
+/// Reads a table of texts, and prepares each as the task would prepare an input line.
 std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad);
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Checks how the flags of `kiln run` combine, and starts the kind of run that they ask for.
+// Checks how the flags of `kiln run` combine, and runs data sets, lines or tensors.
 #include "runtime/tasks/Run.h"
 
 #include "runtime/base/Interrupts.h"
@@ -41,7 +41,7 @@ static void checkKindOfInput(const RunOptions &options) {
     throw badInput("--max_eval_samples and --max_predict_samples must be at least 1");
 }
 
-/// Scripts pass one set of flags to every command, so these are no errors.
+/// Scripts pass the same flags to every command, so an unused flag is only a warning.
 static void warnOfIdleFlags(const RunOptions &options) {
   auto idle = [](bool given, const char *flag, bool used, const char *other) {
     if (given && !used)

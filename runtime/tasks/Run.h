@@ -1,4 +1,4 @@
-// The body of `kiln run`.
+// The implementation of `kiln run` for inference.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -9,7 +9,7 @@ namespace kiln {
 class TaskModel;
 class SafetensorsFile;
 
-/// What a training artifact does with tensors that hold labels.
+/// The function that a training artifact runs on input tensors that include labels.
 using LabelledTensorRun = void (*)(const SafetensorsFile &, TaskModel &, const RunOptions &);
 
 /// Runs an artifact on the one kind of input that `options` gives: data sets, lines or tensors.

@@ -11,9 +11,9 @@
 
 namespace kiln {
 
-/// How questions are cut into windows and how answers are chosen.
+/// How contexts are split into windows and how answers are chosen.
 struct AnswerOptions {
-  /// The context tokens that neighbouring windows share.
+  /// The number of context tokens that adjacent windows share.
   uint32_t docStride = 128;
   uint32_t nBestSize = 20;
   uint32_t maxAnswerLength = 30;
@@ -25,31 +25,32 @@ struct AnswerOptions {
 /// How text becomes the examples of a language model.
 struct CorpusOptions {
   double mlmProbability = 0.15;
-  /// Each line is an example, cut to the greatest length, and lines are not joined into blocks.
+  /// Each line is one example, truncated to the maximum length, and lines are not joined into
+  /// blocks.
   bool lineByLine = false;
-  /// The tokens of a block, if fewer than the greatest length.
+  /// The number of tokens in a block, if below the maximum length.
   std::optional<uint32_t> blockSize;
 };
 
 struct SpeechOptions {
-  /// For Whisper, in place of the generation config's.
+  /// For Whisper. Overrides the generation config.
   std::optional<uint32_t> numBeams;
-  /// For Wav2Vec2, the seconds of the chunks into which audio is cut. With zero, only audio
-  /// that is too long for the artifact is cut.
+  /// For Wav2Vec2, the chunk length in seconds. With zero, audio is chunked only if it is too long
+  /// for the artifact.
   double chunkLengthS = 0;
 };
 
 /// Where the pipelines of `transformers` differ from its scripts. No flag sets these.
 struct PipelineOptions {
-  /// Answers to questions are chosen as version 4.57's pipeline chose them, and a filled mask comes
-  /// with its whole `sequence`. Whisper searches with five beams unless told otherwise, and
-  /// Wav2Vec2 never cuts audio unasked.
+  /// Behave like the pipelines. Answer spans are chosen as in version 4.57, and a filled mask
+  /// includes its whole `sequence`. Whisper defaults to five beams, and Wav2Vec2 chunks audio only
+  /// on request.
   bool isOn = false;
-  /// Answers grow to whole words.
+  /// Answers are expanded to whole words.
   bool alignToWords = true;
   /// Entities with these tags are left out.
   std::vector<std::string> ignoreLabels = {"O"};
-  /// If there are any, only these tokens may fill a mask.
+  /// If not empty, only these tokens may fill a mask.
   std::vector<std::string> targets;
 };
 
@@ -71,7 +72,7 @@ struct RunOptions : LoadOptions {
   std::filesystem::path outputDir;
   bool skipBadExamples = false;
   std::optional<uint32_t> validationSplitPercentage;
-  /// The run resumes a checkpoint whose validation set was the start of the training file.
+  /// Set when resuming a checkpoint whose validation set was the start of the training file.
   bool holdsOutFirstRows = false;
   std::optional<uint64_t> maxTrainSamples;
   std::optional<uint64_t> maxEvalSamples;
@@ -83,7 +84,7 @@ struct RunOptions : LoadOptions {
   std::filesystem::path output;
   std::optional<uint32_t> topK;
   bool resume = false;
-  /// The flags that may change an answer, in one spelling. A resumed run must have the same.
+  /// A canonical form of the flags that can change an answer. A resumed run must have the same.
   std::string answerFlags;
 
   // Tensors.

@@ -1,4 +1,4 @@
-// Normalises, ranks and prints scores.
+// Normalizes, ranks and formats scores.
 #include "runtime/tasks/Scores.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// From a model's output to the numbers of an answer.
+// Turns a model's outputs into scores, and formats them.
 #pragma once
 
 #include <span>
@@ -7,22 +7,21 @@
 
 namespace kiln {
 
-/// Throws if the model has given a value that is infinite or NaN.
+/// Throws if any output is infinite or NaN.
 void requireFinite(std::span<const float> outputs);
 
 /// The log of the sum of the exponentials.
 double logSumExp(std::span<const float> logits);
 
-/// Each logit's share of the softmax.
 std::vector<float> sharesOf(std::span<const float> logits);
 
-/// Of equals, the first.
+/// The argmax. Ties go to the first index.
 size_t indexOfBest(std::span<const float> scores);
 
 /// The indices of up to `count` scores, best first.
 std::vector<size_t> rankScores(std::span<const float> scores, size_t count);
 
-/// As JSON, with the fewest digits that give the same fp32 back.
+/// Formats as JSON, with the fewest digits that round-trip the fp32 value.
 std::string floatJson(float value);
 std::string floatsJson(std::span<const float> values);
 

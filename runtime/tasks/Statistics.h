@@ -1,4 +1,4 @@
-// The measures that the metrics of several tasks are made of. One that is undefined is zero.
+// The statistics behind the metrics of several tasks. An undefined statistic is reported as zero.
 #pragma once
 
 #include <span>
@@ -7,10 +7,10 @@ namespace kiln {
 
 double pearsonCorrelation(std::span<const double> x, std::span<const double> y);
 
-/// Equal values share the mean of their ranks.
+/// Tied values get the mean of their ranks.
 double spearmanCorrelation(std::span<const double> x, std::span<const double> y);
 
-/// How often something was predicted, how often it held, and how often both.
+/// Counts predicted positives, actual positives and true positives (`both`).
 struct Hits {
   double predicted = 0, actual = 0, both = 0;
 

@@ -1,4 +1,4 @@
-// What a task adds to the runtime: how an input becomes sequences, and their outputs an answer.
+// The interface of a task, which turns an input into sequences, and their outputs into an answer.
 #pragma once
 
 #include "runtime/engine/Examples.h"
@@ -18,7 +18,7 @@ class TaskModel;
 
 struct Request {
   std::vector<Sequence> sequences;
-  /// The members of the output line's JSON object, without braces and `id`.
+  /// Formats the members of the output line's JSON object, without the braces and `id`.
   std::function<std::string(Outputs)> answer;
 };
 
@@ -27,20 +27,20 @@ struct Metric {
   double value;
 };
 
-/// The examples of a file, which remember their answers.
+/// The examples of a file. The data set keeps their answers, to compute its metrics.
 class DataSet {
 public:
   virtual ~DataSet() = default;
 
   virtual size_t size() const = 0;
-  /// As JSON.
+  /// The example's id, formatted as JSON.
   virtual std::string idOf(size_t example) const = 0;
   /// `where` names the example in warnings. Throws a BadInput for a bad example.
   virtual Request prepare(size_t example, std::string_view where) = 0;
 
-  /// Over the examples that were answered.
+  /// Computed over the examples that were answered.
   virtual std::vector<Metric> metrics() const = 0;
-  /// The names that `metrics` will give once all are answered.
+  /// The names that `metrics` will return once all examples are answered.
   virtual std::vector<std::string> metricNames() const = 0;
   /// Writes the task's own `eval_*.json` files.
   virtual void writeDetails(const std::filesystem::path &directory) const = 0;
@@ -50,34 +50,35 @@ class Task {
 public:
   virtual ~Task() = default;
 
-  /// Throws if the task answers no rows.
+  /// Throws if the task does not support answering individual rows.
   virtual void requireAnswers() const {}
 
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
-  /// Runs the jobs of the rows that `prepare` took. One call of the model answers most tasks.
+  /// Runs the jobs for the rows that `prepare` accepted. Most tasks need only one forward pass.
   virtual void run(TaskModel &model, const JobSource &source);
 
-  /// Warns of what befell the rows since the last call, such as truncation. `source` names them.
+  /// Warns about what happened to the rows since the last call, such as truncation. `source` names
+  /// them.
   virtual void endRows(std::string_view /*source*/) {}
 
   /// The names of the files in --data_dir, or nothing if the task has none.
   virtual std::string_view trainFile() const { return ""; }
   virtual std::string_view validationFile() const { return ""; }
 
-  /// Whether a validation set that is held out is the file's start, and not a draw. Neighbouring
-  /// rows of a corpus, or questions on one context, must stay on one side.
+  /// Whether a held-out validation set is the start of the file rather than a random sample.
+  /// Adjacent rows of a corpus, or questions about one context, must stay in the same split.
   virtual bool holdsOutFirstRows() const { return false; }
 
   /// Throws if the file is meant for another task.
   virtual void checkTrainingData(const DataSource &) const {}
 
-  /// Examples to answer.
+  /// Reads examples for evaluation or prediction.
   virtual std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                         BadExamples &bad) = 0;
 
-  /// Examples for a loss, each of them checked.
+  /// Reads and checks examples for computing a loss.
   virtual std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) = 0;
 
   /// Whether evaluation measures the loss of `readExamples`, and not the answers to `read`.

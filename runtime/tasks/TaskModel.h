@@ -1,5 +1,4 @@
-// A loaded model as a task sees it: checked against the run's flags, and with the names of its
-// classes.
+// A loaded model as a task sees it: checked against the run's flags, and with its class names.
 #pragma once
 
 #include "runtime/engine/LoadedModel.h"
@@ -9,7 +8,7 @@ namespace kiln {
 
 struct Classes {
   std::vector<std::string> names;
-  /// As `problem_type` spells it, or empty.
+  /// The config's `problem_type`, or empty.
   std::string problem;
   pef::ScoreFunction scoreFunction = pef::ScoreFunction::ByProblem;
 };
@@ -20,11 +19,11 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
 
 class TaskModel : public LoadedModel {
 public:
-  /// As for LoadedModel. Also throws unless the model's output has the width that its task reads.
+  /// Like LoadedModel's constructor, but also throws if the output width does not match the task.
   TaskModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer);
 
-  /// A classifier's classes are those of its description. If they have only placeholder names, or
-  /// come from another checkpoint, the training data may replace them.
+  /// A classifier's classes come from its description. The training data's labels may replace them
+  /// if they are placeholders or come from another checkpoint.
   const Classes &classes() const { return chosenClasses; }
 
 private:

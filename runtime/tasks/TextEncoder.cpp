@@ -1,4 +1,4 @@
-// Shares a sequence's room between two texts, and counts the texts that lose tokens.
+// Divides the length limit between two texts, and counts the texts that are truncated.
 #include "runtime/tasks/TextEncoder.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// Makes one sequence of a text or a pair, cut to the model's length.
+// Encodes a text or a pair of texts as one sequence, truncated to the model's length.
 #pragma once
 
 #include "runtime/engine/Sequence.h"
@@ -12,7 +12,7 @@ class TaskModel;
 
 Sequence sequenceOf(const Encoding &encoding);
 
-/// A row's `text_pair`. As in the pipelines, an empty one is none.
+/// A row's `text_pair`. As in the pipelines, an empty one counts as absent.
 std::string_view pairOf(const nlohmann::json &row);
 
 class TextEncoder {
@@ -20,16 +20,16 @@ public:
   /// `model` must outlive the encoder.
   explicit TextEncoder(const TaskModel &model);
 
-  /// A pair is cut as truncation="longest_first" cuts it. An empty `pair` is none.
+  /// A pair is truncated as by truncation="longest_first". An empty `pair` counts as absent.
   Sequence encode(std::string_view text, std::string_view pair = "");
 
-  /// As many of the tokens as fit, inside the template.
+  /// Truncates the tokens to fit, and adds the special tokens.
   Encoding fit(std::span<const Token> tokens);
 
   /// Throws for ids that the model lacks.
   Sequence check(const Encoding &encoding) const;
 
-  /// Gives one warning for all the texts that were cut since the last call.
+  /// Emits one warning for all the texts that were truncated since the last call.
   void reportTruncation(std::string_view source);
 
 private:

@@ -1,4 +1,4 @@
-// The body of `kiln tokenize`.
+// The implementation of `kiln tokenize`.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -19,7 +19,7 @@ struct TokenizeOptions {
   std::filesystem::path input;
   DataOptions data;
   std::filesystem::path output;
-  /// Refuses a cased tokenizer.
+  /// Rejects a cased tokenizer.
   bool doLowerCase = false;
 };
 

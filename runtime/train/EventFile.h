@@ -11,7 +11,8 @@ namespace kiln {
 /// A new file in a run's directory. It grows by whole records, so TensorBoard can follow it.
 class EventFile {
 public:
-  /// TensorBoard will drop what the directory's earlier files say of `firstStep` and later steps.
+  /// TensorBoard will discard the values that earlier files in the directory have for `firstStep`
+  /// and later steps.
   EventFile(const std::filesystem::path &directory, uint64_t firstStep);
 
   void addScalar(std::string_view tag, uint64_t step, float value);

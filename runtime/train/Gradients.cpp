@@ -1,4 +1,4 @@
-// The gradients go to the file a piece at a time.
+// The gradients are streamed to the file in chunks.
 #include "runtime/train/Gradients.h"
 
 #include "runtime/engine/PaddedBatch.h"

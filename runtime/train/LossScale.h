@@ -5,16 +5,17 @@
 
 namespace kiln {
 
-/// Follows PyTorch's GradScaler. The factor is a power of two, so scaling itself rounds nothing.
+/// Dynamic loss scaling, which keeps small gradients within the range of fp16. It follows PyTorch's
+/// GradScaler. The factor is a power of two, so scaling adds no rounding error.
 struct LossScale {
   static constexpr double initialFactor = 0x1p16;
-  /// An overflow below this is not the scale's doing.
+  /// An overflow at a factor below this is not caused by the scaling.
   static constexpr double leastFactor = 0x1p-8;
   static constexpr double greatestFactor = 0x1p64;
   static constexpr uint64_t growthInterval = 2000;
 
   double factor = initialFactor;
-  /// Since the factor last changed.
+  /// The number of steps since the factor last changed.
   uint64_t finiteSteps = 0;
 
   void noteFiniteStep() {
@@ -22,7 +23,7 @@ struct LossScale {
       *this = {factor * 2};
   }
 
-  /// Halves the factor after an overflow, or returns false if it can fall no further.
+  /// Halves the factor after an overflow, or returns false if it is already at its minimum.
   bool backOff() {
     if (factor <= leastFactor)
       return false;

@@ -73,7 +73,8 @@ static uint64_t bytesIn(std::span<const Tensor> tensors) {
   return bytes;
 }
 
-/// A bound checkpoint's own config agrees with the artifact's in all that shapes the code.
+/// Prefers a bound checkpoint's own config, which matches the artifact's in everything that affects
+/// the code.
 static Json chooseConfig(const Artifact &artifact, const TaskModel &model) {
   Json compiled = parseJson(artifact.file("config.json").value_or("null"), "the artifact's config");
   if (!compiled.is_object())
@@ -96,7 +97,7 @@ static std::string trainedConfig(const Artifact &artifact, const TaskModel &mode
   if (!classes.names.empty())
     writeLabelNames(config, classes.names);
   config["dtype"] = "float32";
-  // The name that version 4 of `transformers` had for it.
+  // This is the name of `dtype` in version 4 of `transformers`.
   config.erase("torch_dtype");
   return config.dump(2) + "\n";
 }
@@ -110,7 +111,7 @@ ModelFiles::ModelFiles(const Artifact &artifact, TaskModel &model)
 }
 
 std::string ModelFiles::hashWeights() const {
-  // A sum depends neither on the order of the parameters nor on how they are cut into pieces.
+  // The hash is a sum, so it depends neither on the order of the parameters nor on the chunking.
   uint64_t sum = 0;
   for (const auto &parameter : mesh.program().parameters) {
     uint64_t position = pef::checksum(std::as_bytes(std::span(parameter->name)));
@@ -133,7 +134,7 @@ uint64_t ModelFiles::modelBytes() const {
 
 uint64_t ModelFiles::momentBytes() const { return bytesIn(momentTensors(mesh)); }
 
-/// Another model's tokenizer.json would win over this one's vocab.txt.
+/// A tokenizer.json left by another model would take precedence over this model's vocab.txt.
 static void removeTokenizerFiles(const std::filesystem::path &directory,
                                  std::span<const TokenizerFile> kept) {
   collectTokenizerFiles([&](std::string_view name) -> std::optional<std::string> {
@@ -168,7 +169,8 @@ void ModelFiles::writeWeights(SafetensorsWriter &file) const {
 }
 
 void ModelFiles::saveModel(const std::filesystem::path &directory) const {
-  // The large file is the one that may not fit, so it is complete before anything is replaced.
+  // The weights are the file most likely to fill the disk, so they are fully written before
+  // anything is replaced.
   SafetensorsWriter weights(directory / weightsName, modelTensors(mesh, companions));
   writeWeights(weights);
   writeFile(directory / "config.json", config);

@@ -1,4 +1,4 @@
-// Moves a mesh's weights and moments to and from the files of a Hugging Face directory.
+// Saves and loads a mesh's weights and optimizer moments as a Hugging Face directory.
 #pragma once
 
 #include "runtime/io/checkpoint/Tensor.h"
@@ -12,7 +12,7 @@ namespace kiln {
 class TaskModel;
 class SafetensorsWriter;
 
-/// The files are the same whatever the mesh.
+/// The files do not depend on the shape of the mesh.
 class ModelFiles {
 public:
   static constexpr const char *weightsName = "model.safetensors";
@@ -28,10 +28,10 @@ public:
   void loadModel(const std::filesystem::path &directory) const;
   void loadMoments(const std::filesystem::path &directory) const;
 
-  /// A hash of the weights as they are now, which is the same on any mesh.
+  /// A hash of the current weights, which does not depend on the mesh.
   std::string hashWeights() const;
 
-  /// About how much each `save` writes.
+  /// The approximate number of bytes that `saveModel` and `saveMoments` write.
   uint64_t modelBytes() const;
   uint64_t momentBytes() const;
 
@@ -44,12 +44,12 @@ private:
   Companions companions;
 };
 
-/// The name, type and shape of each parameter's tensor in a role, named `prefix` + its name. Frozen
-/// ones may have none.
+/// The name, type and shape of each parameter's tensor for `role`, with `prefix` before the name.
+/// Frozen parameters may have none.
 std::vector<Tensor> describeParameters(const pef::ProgramT &program, ParameterRole role,
                                        std::string_view prefix);
 
-/// Writes those tensors' elements. `inspect` sees each piece first, and may change it.
+/// Writes those tensors' elements. `inspect` sees each chunk first, and may change it.
 void writeParameters(
     DeviceMesh &mesh, ParameterRole role, SafetensorsWriter &file,
     const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect = nullptr);

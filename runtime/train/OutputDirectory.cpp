@@ -1,4 +1,4 @@
-// Changes the directory by renaming alone, so that a kill at any moment leaves only leftovers.
+// The directory changes only through renames, so a kill at any moment leaves only temporary files.
 #include "runtime/train/OutputDirectory.h"
 
 #include "runtime/base/Error.h"
@@ -18,7 +18,7 @@ namespace kiln {
 /// Where a checkpoint is written, and where one waits to be removed.
 static constexpr std::string_view incomingName = ".kiln-incoming", outgoingName = ".kiln-outgoing";
 
-/// Those two directories, and an AtomicFile's `<name>.<extension>.<process>.tmp`.
+/// Matches those two directories, and an AtomicFile's `<name>.<extension>.<process>.tmp`.
 static bool isLeftover(const std::filesystem::path &name) {
   std::string process = name.stem().extension(), type = name.stem().stem().extension();
   return name == incomingName || name == outgoingName ||
@@ -41,7 +41,7 @@ OutputDirectory::OutputDirectory(std::filesystem::path path) : location(std::mov
     throw badInput("cannot write to --output_dir '{}': {}", location.string(),
                    error ? error.message() : std::strerror(errno));
   descriptor = Descriptor(::open(location.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  // A file system that has no locks gives another error, and goes unguarded.
+  // A file system without locks returns another error, and the directory then stays unlocked.
   if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw badInput(
         "another run is training in --output_dir '{}'; stop it, or choose another directory",
@@ -121,7 +121,7 @@ void OutputDirectory::move(const std::filesystem::path &from,
   if (::rename(from.c_str(), to.c_str()) != 0)
     throw failure("cannot rename '{}' to '{}': {}", from.string(), to.string(),
                   std::strerror(errno));
-  // A power cut must not keep a later removal and lose this.
+  // After a power failure, a later removal must not be on disk without this rename.
   ::fsync(descriptor.get());
 }
 

@@ -12,34 +12,35 @@
 
 namespace kiln {
 
-/// A directory named checkpoint-N is always whole: it gets that name after it is written, and loses
-/// it before it is removed.
+/// A directory named checkpoint-N is always complete: it is renamed to that after it is written,
+/// and renamed away before it is removed.
 class OutputDirectory {
 public:
-  /// Makes the directory, and keeps other runs out of it for as long as this lives.
+  /// Creates the directory, and locks it against other runs for the lifetime of this object.
   explicit OutputDirectory(std::filesystem::path path);
 
   const std::filesystem::path &path() const { return location; }
 
-  /// Whether it holds nothing but leftovers.
+  /// Whether it holds nothing but the temporary files of a killed run.
   bool isEmpty() const;
 
   /// The name of a file that is part of a model or of a run's results, if it holds one.
   std::optional<std::string> findModelOrResult() const;
 
-  /// Notes what an earlier run has left: its model, its results, its checkpoints after `step` and,
-  /// if that is zero, its TensorBoard events. They stay until this run has something to replace
+  /// Marks what an earlier run left: its model, its results, its checkpoints after `step` and, if
+  /// `step` is zero, its TensorBoard events. They stay until this run has something to replace
   /// them.
   void markStale(uint64_t step);
-  /// Removes those that have not been written again since, but for the names that `keeps` accepts.
+  /// Removes the marked files that have not been rewritten since, except for names that `keeps`
+  /// accepts.
   void removeStale(const std::function<bool(const std::string &name)> &keeps = nullptr);
 
-  /// Removes what a run that was killed had begun to write.
+  /// Removes the partial output of a run that was killed.
   void removeLeftovers() const;
 
   uint64_t freeBytes() const;
 
-  /// The steps of its checkpoints, in rising order.
+  /// The steps of its checkpoints, in ascending order.
   std::vector<uint64_t> checkpointSteps() const;
   std::filesystem::path checkpoint(uint64_t step) const { return location / checkpointName(step); }
   static std::string checkpointName(uint64_t step) { return "checkpoint-" + std::to_string(step); }
@@ -58,7 +59,7 @@ private:
 
   std::filesystem::path location;
   Descriptor descriptor;
-  /// Each with the time at which it was last written.
+  /// The marked paths, each with its modification time when it was marked.
   std::map<std::filesystem::path, std::filesystem::file_time_type> stale;
 };
 

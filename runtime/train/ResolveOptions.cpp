@@ -1,4 +1,5 @@
-// The rules are the Trainer's, where it has any.
+// Checks how the flags of `--do_train` combine, and resolves the defaults that depend on other
+// flags. The rules follow the Trainer wherever it has any.
 #include "runtime/train/ResolveOptions.h"
 
 #include "runtime/base/Error.h"

@@ -10,8 +10,8 @@ namespace kiln {
 
 void settleOptions(RunOptions &run, TrainOptions &options);
 
-/// Makes `metricForBestModel` one of `metrics`, the keys of an evaluation, unless no checkpoint is
-/// to be called best.
+/// Resolves `metricForBestModel` to one of `metrics`, the keys of an evaluation. Does nothing if
+/// the run does not track a best checkpoint.
 void settleBestMetric(TrainOptions &options, std::span<const std::string> metrics);
 
 } // namespace kiln

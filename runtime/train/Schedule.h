@@ -1,4 +1,5 @@
-// What happens at each step of a run: its examples, its learning rate, and the chores after it.
+// What happens at each step of a run: its examples, its learning rate, and whether it is followed
+// by logging, evaluation or saving.
 #pragma once
 
 #include "runtime/train/TrainOptions.h"
@@ -8,11 +9,11 @@
 
 namespace kiln {
 
-/// A chore that recurs: logging, evaluating or saving.
+/// How often a run logs, evaluates or saves.
 struct Cadence {
   /// Zero for never.
   uint64_t period = 0;
-  /// A further step after which it is due, or zero.
+  /// One additional step after which the action is due, or zero.
   uint64_t extraStep = 0;
 
   /// Steps count from 1.
@@ -21,13 +22,13 @@ struct Cadence {
   }
 };
 
-/// All of it follows from the flags and the number of examples, as it does in the Trainer.
+/// The schedule follows entirely from the flags and the number of examples, as in the Trainer.
 class Schedule {
 public:
   /// Throws for flags that make no sense together.
   Schedule(const TrainOptions &options, uint64_t examples, uint64_t batchSize);
 
-  /// The rate of the update that follows `updates` others.
+  /// The learning rate after `updates` updates.
   double learningRate(uint64_t updates) const;
 
   /// The epochs that `steps` steps amount to.
@@ -37,7 +38,7 @@ public:
   uint64_t savesAfter(uint64_t steps) const;
 
   uint64_t examples, batchSize;
-  /// The examples of a step. The last step of an epoch may have fewer.
+  /// The number of examples in a step. The last step of an epoch may have fewer.
   uint64_t globalBatchSize;
   uint64_t stepsPerEpoch, totalSteps, warmupSteps;
   Cadence logging, evaluation, saving;
@@ -47,12 +48,12 @@ private:
   Decay decay;
 };
 
-/// The order of the examples, which depends on the seed and the epoch alone.
+/// The order of the examples, which depends only on the seed and the epoch.
 class Shuffle {
 public:
   Shuffle(const Schedule &schedule, uint64_t seed) : schedule(schedule), seed(seed) {}
 
-  /// The examples of the step that follows `steps` others. Valid until the next call.
+  /// The example indices for the next step after `steps` steps. Valid until the next call.
   std::span<const size_t> batchAfter(uint64_t steps);
 
 private:

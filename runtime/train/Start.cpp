@@ -1,4 +1,4 @@
-// The checks that come before the first step, when a mistake has not yet cost hours.
+// These checks run before the first step, when a mistake has not yet cost hours.
 #include "runtime/train/Start.h"
 
 #include "runtime/base/ByteSize.h"

@@ -10,7 +10,7 @@
 namespace kiln {
 
 bool allFinite(std::span<const float> elements) {
-  // A loop without an early exit is vectorised.
+  // The loop has no early exit so that it can be vectorized.
   size_t finite = 0;
   for (float element : elements)
     finite += std::isfinite(element);
@@ -56,7 +56,7 @@ double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double
   std::vector<MeshCall> calls;
   for (size_t replica = 0; replica < packings.size(); ++replica) {
     Packing &packing = packings[replica];
-    // The last call sums the gradients over the replicas, so one without examples makes it too.
+    // The last call all-reduces the gradients, so a replica without examples must still make it.
     if (packing.empty())
       packing.emplace_back();
     for (const std::vector<size_t> &members : packing) {
@@ -99,7 +99,7 @@ double Stepper::update(const AdamOptions &adam, double learningRate, uint64_t nu
   return norm;
 }
 
-/// An update whose norm is not finite does just that.
+/// An update with a non-finite gradient norm only zeroes the gradients.
 void Stepper::discardGradients() { update({}, 0, 1, NAN); }
 
 bool Stepper::gradientsAreFinite() {

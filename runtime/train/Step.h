@@ -1,4 +1,5 @@
-// The two halves of an optimizer step: the gradients of a global batch, and the update.
+// An optimizer step, in two halves: the gradients of a global batch, and the update. Also holds the
+// state that carries over from step to step.
 #pragma once
 
 #include "runtime/engine/Examples.h"
@@ -11,7 +12,7 @@ class DeviceMesh;
 
 struct StepResult {
   double loss;
-  /// Before clipping. It is not finite if the step overflowed fp16, and so changed no weight.
+  /// The norm before clipping. It is not finite if the step overflowed fp16 and was skipped.
   double gradientNorm;
 };
 
@@ -20,13 +21,13 @@ public:
   /// `mesh` must outlive this.
   explicit Stepper(DeviceMesh &mesh);
 
-  /// Takes a whole step and advances `counts`. Throws for a value that is not finite, unless a
-  /// lower loss scale may cure it; the weights and the moments are then as they were.
+  /// Takes a whole step and advances `counts`. Throws for a non-finite loss or gradient, unless a
+  /// lower loss scale may fix it. In both cases the weights and the moments are unchanged.
   StepResult step(std::span<const Example> batch, const AdamOptions &adam, double learningRate,
                   uint64_t seed, StepCounts &counts);
 
   /// Adds `scale` times the gradient of the batch's mean loss to the mesh's gradients, which must
-  /// be zero, and returns that loss, unscaled. A waiting interrupt is thrown between micro-batches.
+  /// be zero, and returns that loss, unscaled. A pending interrupt is thrown between micro-batches.
   double accumulate(std::span<const Example> batch, RngKey rngKey, double scale);
 
   /// Takes AdamW step number `number`, counted from 1, and zeroes the gradients. Returns their
@@ -42,8 +43,8 @@ public:
     double scale;
   };
 
-  /// Makes the mesh's gradients, which must be zero, those of the batch's mean loss with the
-  /// dropout of a run's first step.
+  /// Computes the gradients of the batch's mean loss, with the dropout masks of a run's first step.
+  /// The mesh's gradients must be zero beforehand.
   ScaledGradients differentiate(std::span<const Example> batch, uint64_t seed);
 
 private:

@@ -6,9 +6,10 @@
 namespace kiln {
 
 struct StepCounts {
-  /// Keys the dropout and, in a run, gives the position in the data.
+  /// Seeds the dropout and, in `kiln run`, gives the position in the data.
   uint64_t step = 0;
-  /// The steps that no overflow made void. They drive the learning rate and Adam's corrections.
+  /// The number of steps that were not skipped for overflow. It drives the learning rate and Adam's
+  /// bias correction.
   uint64_t updates = 0;
   LossScale lossScale;
 };

@@ -1,4 +1,4 @@
-// Its steps and its files of tensors are those of `kiln run --do_train`.
+// The steps and the tensor files are the same as those of `kiln run --do_train`.
 #include "runtime/train/StepTrainer.h"
 
 #include "runtime/base/Error.h"

@@ -1,4 +1,4 @@
-// Training for a caller who has the loop, the data and the schedule.
+// Step-by-step training, for a caller that owns the loop, the data and the schedule.
 #pragma once
 
 #include "runtime/io/checkpoint/TensorSet.h"
@@ -22,13 +22,13 @@ public:
   StepResult step(const TensorSet &batch, const std::string &source, const AdamOptions &adam,
                   double learningRate);
 
-  /// `loss` and `grad.<name>`, with the dropout of a first step. It updates nothing.
+  /// Returns `loss` and `grad.<name>`, with the dropout masks of a first step. It updates nothing.
   std::vector<FloatTensor> differentiate(const TensorSet &batch, const std::string &source);
 
   /// Writes a Hugging Face directory.
   void saveModel(const std::filesystem::path &directory);
 
-  /// Writes `directory`/checkpoint-N, whole or not at all, with all that `resume` needs.
+  /// Atomically writes `directory`/checkpoint-N, with everything that `resume` needs.
   void saveCheckpoint(const std::filesystem::path &directory);
   void resume(const std::filesystem::path &checkpoint);
 

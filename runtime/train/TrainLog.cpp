@@ -10,13 +10,13 @@ namespace kiln {
 TrainLog::TrainLog(TrainerState &state, const Schedule &schedule,
                    const std::filesystem::path &outputDir, bool toTensorboard)
     : state(state), schedule(schedule) {
-  // A resumed run shares the directory of the one before it, which makes one curve of the two.
+  // A resumed run writes to the same directory, so TensorBoard shows one continuous curve.
   if (toTensorboard)
     events.emplace(outputDir / "runs" / "kiln", state.step + 1);
 }
 
 void TrainLog::record(Json values) {
-  // JSON has no spelling for the norm of a step that overflowed.
+  // JSON cannot represent the non-finite norm of a step that overflowed.
   std::erase_if(values.get_ref<Json::object_t &>(), [](const auto &entry) {
     return !std::isfinite(entry.second.template get<double>());
   });

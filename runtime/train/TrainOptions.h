@@ -9,7 +9,7 @@ namespace kiln {
 
 enum class Decay { Linear, Cosine, Constant, ConstantWithWarmup };
 
-/// When something recurs.
+/// When to log, evaluate or save, like the Trainer's IntervalStrategy.
 enum class Strategy { No, Steps, Epoch };
 
 struct AdamOptions {
@@ -21,9 +21,9 @@ struct AdamOptions {
   double maxGradNorm = 1;
 };
 
-/// As in the Trainer, a number of steps below 1 is a share of all the steps.
+/// As in the Trainer, a number of steps below 1 is a fraction of the total steps.
 struct TrainOptions {
-  /// Without a value, the artifact's.
+  /// Defaults to the artifact's batch size.
   std::optional<uint64_t> perDeviceTrainBatchSize;
   uint64_t gradientAccumulationSteps = 1;
   double numTrainEpochs = 3;
@@ -42,7 +42,7 @@ struct TrainOptions {
   bool loggingFirstStep = false;
   bool reportToTensorboard = false;
   Strategy evalStrategy = Strategy::No;
-  /// Without a value, loggingSteps.
+  /// Defaults to loggingSteps.
   std::optional<double> evalSteps;
   Strategy saveStrategy = Strategy::Steps;
   double saveSteps = 500;

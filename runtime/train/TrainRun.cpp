@@ -1,4 +1,4 @@
-// Gathers what the loop needs, the cheap checks first, and writes the results.
+// Sets up the training loop, running the cheap checks first, and writes the results.
 #include "runtime/train/TrainRun.h"
 
 #include "runtime/base/Interrupts.h"
@@ -74,7 +74,8 @@ private:
       state = resumeFrom(std::move(*resumePoint), state, files, options);
     state.batchRanks = batchRanks;
 
-    // A new checkpoint is complete before an old one goes, and the best may stay beside the newest.
+    // A new checkpoint is complete before an old one is removed, and the best one may be kept
+    // besides the newest.
     uint64_t limit = options.saveTotalLimit, checkpoints = schedule.savesAfter(state.step);
     if (limit > 0)
       checkpoints = std::min(checkpoints, limit + (limit == 1 && options.loadBestModelAtEnd) + 1);
@@ -101,8 +102,8 @@ private:
     return results;
   }
 
-  /// A compile that has seen no data gives a single logit the squared error. If all labels are 0 or
-  /// 1, the model is a reranker, which needs binary cross-entropy instead.
+  /// Without training data at compile time, a single logit gets the squared error loss. If all
+  /// labels are 0 or 1, the model is a reranker, which needs binary cross-entropy instead.
   void requireChosenLoss(const TrainingSet &examples) const {
     const pef::ProgramT &program = model.program();
     if (program.model->problem_type != regressionProblem || program.model->labels.size() != 1 ||

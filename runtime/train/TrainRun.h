@@ -1,4 +1,4 @@
-// The body of `kiln run --do_train`.
+// The implementation of `kiln run --do_train`.
 #pragma once
 
 #include "runtime/base/Error.h"

@@ -24,7 +24,8 @@ Json Trainer::train() {
   try {
     takeSteps();
   } catch (const Error &error) {
-    // The delay ends the process as this error passes it, so a failure to save is reported here.
+    // The InterruptDelay ends the process as this error unwinds past it, so a failure to save must
+    // be reported here.
     if (error.status() == ExitStatus::Interrupted)
       runReportingErrors([&] {
         saveCheckpoint();
@@ -100,8 +101,8 @@ void Trainer::saveCheckpoint() {
       state.save(directory, setup.schedule);
     });
     checkpointIsCurrent = true;
-    // After the last step the model and the results are about to be replaced, with their modes
-    // kept.
+    // After the last step, the old model and results are kept, because they are about to be
+    // overwritten in a way that preserves their permissions.
     setup.directory.removeStale([&](const std::string &name) {
       return state.step == setup.schedule.totalSteps &&
              (isModelFileName(name) || isResultFileName(name));

@@ -1,4 +1,4 @@
-// The training loop.
+// The training loop and its log.
 #pragma once
 
 #include "runtime/train/Step.h"
@@ -20,7 +20,7 @@ struct TrainingSetup {
   const TrainOptions &options;
   const Schedule &schedule;
   uint64_t seed;
-  /// The global batch of the step that follows this many others.
+  /// Returns the global batch for the next step after this many steps.
   std::function<std::vector<Example>(uint64_t steps)> batchAfter;
   /// Scores the current weights on the validation set.
   std::function<Json()> evaluate;
@@ -28,11 +28,11 @@ struct TrainingSetup {
 
 class Trainer {
 public:
-  /// `state` is a fresh one, or that of the checkpoint whose tensors the device holds.
+  /// `state` is either new, or the state of the checkpoint whose tensors the device holds.
   Trainer(TrainingSetup setup, TrainerState state);
 
   /// Trains to the last step, writes the model and trainer_state.json, and returns the results. The
-  /// caller holds an InterruptDelay; an interrupt saves a checkpoint and is thrown on to it.
+  /// caller must hold an InterruptDelay. On an interrupt, this saves a checkpoint and rethrows.
   Json train();
 
   /// Whether the last call of `evaluate` saw the weights that the model now has.
@@ -51,7 +51,7 @@ private:
   TrainerState state;
   Stepper stepper;
   TrainLog log;
-  /// Where this process began, and the examples that it has seen since.
+  /// The step at which this process started, and the number of examples seen since.
   const uint64_t firstStep;
   uint64_t examplesSeen = 0;
   /// Whether a checkpoint holds the state as it is now.

@@ -1,5 +1,4 @@
-// Reads and writes a checkpoint's JSON files. Doubles are written with enough digits to come back
-// exactly.
+// Reads and writes a checkpoint's JSON files. Doubles are written with enough digits to round-trip.
 #include "runtime/train/TrainerState.h"
 
 #include "runtime/base/Error.h"
@@ -39,7 +38,7 @@ void TrainerState::saveForTransformers(const std::filesystem::path &directory,
               {"train_batch_size", schedule.batchSize}});
 }
 
-/// Calls `visit` with the key and the field of all that kiln_state.json holds.
+/// Calls `visit` with the key and the value of each field in kiln_state.json.
 static void visitOwnFields(auto &state, auto visit) {
   visit("step", state.step);
   visit("updates", state.updates);
@@ -109,7 +108,8 @@ TrainerState TrainerState::load(const std::filesystem::path &directory) {
   return state;
 }
 
-/// The first epoch stands for the files, the tokenizer and every flag that shapes an example.
+/// A checksum of the first epoch covers the files, the tokenizer and every flag that affects an
+/// example.
 static std::string describeExamples(const TrainingSet &examples) {
   std::array<uint64_t, 5> sums{};
   auto sumOf = [](const auto &values) { return pef::checksum(std::as_bytes(std::span(values))); };

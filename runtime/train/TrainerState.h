@@ -1,4 +1,4 @@
-// How far a run has come: all that a checkpoint holds beside its tensors.
+// A training run's progress: everything that a checkpoint holds besides its tensors.
 #pragma once
 
 #include "runtime/base/Json.h"
@@ -31,19 +31,19 @@ struct BestCheckpoint {
 
 struct TrainerState : StepCounts {
   uint64_t lastEvaluatedStep = 0;
-  /// The data ranks whose batches made a step, when the run began.
+  /// The number of per-rank batches in a step, fixed when the run began.
   uint64_t batchRanks = 1;
   MeanLoss loss, lossSinceLog;
   BestCheckpoint best;
   Json logHistory = Json::array();
 
-  /// From describeRecipe. A run may resume only one whose recipe is the same.
+  /// The result of describeRecipe. A run can resume a checkpoint only if their recipes are equal.
   Json recipe;
-  /// Identifies the code and the micro-batches, on which rounding depends.
+  /// Identifies the code and the micro-batch limits, which determine the floating-point rounding.
   std::string arithmetic;
   /// A hash of the weights before the first step, or empty if the checkpoint has none.
   std::string startingWeights;
-  /// Whether a validation set that is held out of a table is a draw, or else its first rows.
+  /// Whether a validation set held out of a table is a random sample rather than its first rows.
   bool drawsHeldOutRows = true;
 
   /// Writes trainer_state.json, as the Trainer has it.
@@ -53,10 +53,11 @@ struct TrainerState : StepCounts {
   static TrainerState load(const std::filesystem::path &directory);
 };
 
-/// The recipe's name for the examples of a step, over all ranks.
+/// The recipe's key for the global batch size.
 constexpr const char *globalBatchKey = "batch size times accumulation";
 
-/// The flags and the data that decide a run's weights, each under the name that an error gives it.
+/// The recipe: the flags and the data that determine a run's weights. Each key is also the name
+/// shown in errors.
 Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
                     const TrainingSet &examples, uint64_t seed);
 

@@ -1,4 +1,5 @@
-// What a device needs of the other ranks of its mesh.
+// Collective communication between ranks: the interface that MPI and NCCL implement, and the code
+// that runs a program's collective launches through it on any device.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +7,8 @@
 
 namespace kiln {
 
-/// The ranks along one axis of the mesh, which all start the same collectives in the same order.
-/// Addresses are the device's, and their memory is the communicator's until `wait` returns.
+/// The ranks along one axis of the mesh, which must all start the same collectives in the same
+/// order. Pointers are device addresses, and their memory must not be touched until `wait` returns.
 class Communicator {
 public:
   virtual ~Communicator() = default;
@@ -15,30 +16,30 @@ public:
   virtual int size() const = 0;
   virtual int rank() const = 0;
 
-  /// `terms` may be `sums`. Every rank gets the same bits.
+  /// `input` and `output` may be the same buffer. The result is bitwise identical on every rank.
   virtual void startAllReduce(const float *terms, float *sums, size_t count) = 0;
   /// `shares` holds `count` elements for each rank.
   virtual void startAllGather(const float *share, float *shares, size_t count) = 0;
   virtual void startReduceScatter(const float *shares, float *share, size_t count) = 0;
 
-  /// Moves along the collectives that have started, without waiting.
+  /// Makes progress on the started collectives without blocking.
   virtual void poll() = 0;
-  /// Completes them all.
+  /// Blocks until all started collectives are complete.
   virtual void wait() = 0;
 
-  /// Copies `rows` stretches of `count` elements within the device, in order with its launches.
+  /// Copies `rows` rows of `count` elements within the device, ordered with its launches.
   virtual void copyRows(const float *from, size_t fromStride, float *to, size_t toStride,
                         size_t rows, size_t count) = 0;
 
-  /// Gives every rank the bytes that the first one has. These lie in the host's memory.
+  /// Broadcasts bytes in host memory from rank 0.
   virtual void broadcast(std::span<std::byte> bytes) = 0;
 };
 
-/// One rank's two communicators, on the host's memory.
+/// One rank's two communicators, which operate on host memory.
 struct Peers {
   Communicator &tensor;
   Communicator &data;
-  /// This rank's place among those on its machine, and their number.
+  /// This rank's index among the ranks on its machine, and the number of those ranks.
   int localRank;
   int localRanks;
 };

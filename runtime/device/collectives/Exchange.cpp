@@ -1,5 +1,6 @@
-// A communicator keeps the ranks' shares one after another. Where a tensor has them side by side,
-// or its last share is padded, they pass through a third buffer that the compiler has planned.
+// A communicator expects the ranks' shards to be contiguous, one after another. If a tensor
+// interleaves them, or its last shard is padded, they pass through a staging buffer that the
+// compiler has planned.
 #include "runtime/device/collectives/Exchange.h"
 
 #include "runtime/pef/Sharding.h"
@@ -10,7 +11,7 @@
 namespace kiln {
 namespace {
 
-/// A buffer's current elements, as stretches that each span the dimension that is split.
+/// A buffer's current elements, viewed as segments that each span the split dimension.
 struct Operand {
   float *data;
   size_t stretches, length;
@@ -18,7 +19,8 @@ struct Operand {
   size_t count() const { return stretches * length; }
 };
 
-/// Calls `copy` with each rank's columns in the whole and its place among the staged shares.
+/// Calls `copy` for each rank with its columns in the full tensor and its slot in the staging
+/// buffer.
 void forEachShard(const Operand &whole, const Operand &share, float *staged, int ranks, auto copy) {
   for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < whole.length;
        ++rank, first += share.length)

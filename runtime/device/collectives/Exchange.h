@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// Starts the launch's collective or waits for it, on the communicator of its axis. `rows` has the
-/// count of each row space and `addresses` the place of each buffer.
+/// Starts or waits for the launch's collective. `communicator` is the one for the collective's mesh
+/// axis. `rows` holds the count of each row space, and `addresses` the address of each buffer.
 void exchange(const pef::ProgramT &program, const pef::LaunchT &launch,
               std::span<const int64_t> rows, std::span<const std::byte *const> addresses,
               Communicator &communicator);

@@ -14,14 +14,14 @@
 namespace kiln {
 namespace {
 
-/// What a 32-bit relative address can span.
+/// The range of a 32-bit relative address.
 constexpr uint64_t maxImageBytes = uint64_t{1} << 31;
 
 class ElfReader {
 public:
   ElfReader(std::span<const std::byte> elf, std::string_view source) : elf(elf), source(source) {}
 
-  /// In ascending order, no two on one page.
+  /// The segments are in ascending order, and no two share a page.
   std::vector<Elf64_Phdr> loadableSegments() const {
     Elf64_Ehdr header = readHeader();
     std::vector<Elf64_Phdr> loadable;

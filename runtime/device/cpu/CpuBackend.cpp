@@ -1,4 +1,5 @@
-// Loads a program's code, once the CPU is known to support it.
+// The CPU backend and its queue. The queue builds every launch's arguments once, so that a call
+// only passes them to the kernels.
 #include "runtime/device/cpu/CpuBackend.h"
 
 #include "runtime/base/Error.h"

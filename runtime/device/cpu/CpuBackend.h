@@ -8,7 +8,7 @@ namespace kiln {
 
 class CpuBackend final : public Backend {
 public:
-  /// A CPU that cannot run the code gets the compile command that would serve.
+  /// If this CPU cannot run the code, the error suggests a compile command that would work.
   CpuBackend(const pef::ProgramT &program, std::span<const std::byte> code, std::string_view source,
              const Peers *peers, ThreadPool &pool);
 

@@ -79,7 +79,8 @@ private:
   uint64_t scratchStride;
   Pages arena, scratch;
   std::vector<const std::byte *> addresses;
-  /// The arguments of all launches, back to back, and where those of each entry point's start.
+  /// The arguments of all launches, concatenated, and for each entry point the index at which each
+  /// launch's arguments start.
   std::vector<int64_t> arguments;
   std::vector<std::vector<size_t>> firstArguments;
   /// The positions in `arguments` that hold each space's row count and each buffer's address.

@@ -1,4 +1,4 @@
-// How the runtime calls generated code on a CPU. Artifacts depend on it, so it never changes.
+// The calling convention of generated CPU kernels. Artifacts depend on it, so it never changes.
 #pragma once
 
 #include <atomic>

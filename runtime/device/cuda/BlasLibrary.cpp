@@ -1,4 +1,4 @@
-// Finds the newest cuBLASLt that the driver can serve.
+// Loads the newest cuBLASLt that the driver supports.
 #include "runtime/device/cuda/BlasLibrary.h"
 
 #include "runtime/base/SharedLibrary.h"

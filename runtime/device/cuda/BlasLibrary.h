@@ -1,4 +1,4 @@
-// The part of cuBLASLt that Kiln uses.
+// Matmuls on the GPU through cuBLASLt. This file declares the part of the library that Kiln uses.
 #pragma once
 
 #include "runtime/device/cuda/Driver.h"

@@ -1,4 +1,5 @@
-// There are sixteen buckets to an octave, and none is finer than a tensor core's sixteen rows.
+// There are 16 buckets between consecutive powers of two, but never closer than the 16 rows of a
+// tensor core operation.
 #include "runtime/device/cuda/Buckets.h"
 
 #include "runtime/pef/Format.h"
@@ -17,7 +18,7 @@ std::vector<int64_t> filledRows(const pef::ProgramT &program, std::span<const in
   std::vector<int64_t> filled;
   for (size_t i = 0; i < counts.size(); ++i) {
     const pef::RowSpaceT &space = *program.spaces[i];
-    // A window follows its parent's bucket, and so adds none of its own.
+    // A window's size follows from its parent's bucket, so windows add no buckets.
     int64_t rows = space.parent < 0 ? bucketOf(counts[i])
                                     : std::min<int64_t>(bucketOf(counts[space.parent]),
                                                         program.spaces[space.parent]->bound) -

@@ -1,4 +1,5 @@
-// Rounds counts of rows up to few values, so that a GPU can replay one graph for many batches.
+// Rounds row counts up to a few bucket sizes, so that one CUDA graph can be replayed for many
+// batches.
 #pragma once
 
 #include "runtime/pef/Program.h"
@@ -7,11 +8,11 @@
 
 namespace kiln {
 
-/// The filled rows of each space: at least one, at least its count and at most its bound. Past 256
-/// rows, less than a sixteenth is filler.
+/// The row count of each space after padding to its bucket. It is at least one, at least the real
+/// count, and at most the bound. Above 256 rows, less than a sixteenth is padding.
 std::vector<int64_t> filledRows(const pef::ProgramT &program, std::span<const int64_t> counts);
 
-/// The spaces whose rows shape an entry point's launches, in order.
+/// The row spaces that affect an entry point's launches, in ascending order.
 std::vector<size_t> spacesOf(const pef::EntryPointT &entry, const pef::ProgramT &program);
 
 } // namespace kiln

@@ -9,7 +9,8 @@
 
 namespace kiln::cuda {
 
-/// A function that returns zero for success. `describe(Status)` gives the text of any other.
+/// Wraps a library function that returns zero on success, and throws otherwise. `describe(Status)`
+/// supplies the message.
 template <typename Status, typename... Args>
 struct Checked {
   void operator()(Args... args) const {
@@ -26,7 +27,7 @@ struct Checked {
   Status (*unchecked)(Args...) = nullptr;
 };
 
-/// Owns an object of a library, which `Destroy` frees.
+/// The deleter for a library's handle. `Owner` is the matching smart pointer.
 template <typename Object, typename Status>
 struct Destroy {
   void operator()(Object *object) const { function(object); }
@@ -41,7 +42,7 @@ Owner<Object, Status> own(Object *object, const Checked<Status, Object *> &destr
   return {object, {destroy.unchecked}};
 }
 
-/// Calls a function that returns its object through its first parameter.
+/// Calls a function that returns a new handle through its first parameter, and takes ownership.
 template <typename Object, typename Status, typename... Args>
 Owner<Object, Status> create(const Checked<Status, Object **, Args...> &make,
                              const Checked<Status, Object *> &destroy,

@@ -37,7 +37,7 @@ void CommandStream::waitFor(const Event &event) const {
 }
 
 Graph CommandStream::capture(const std::function<void()> &enqueue) const {
-  // In any other mode, another thread's allocation would spoil the capture.
+  // In any other mode, an allocation on another thread would invalidate the capture.
   driver().cuStreamBeginCapture(handle(), CaptureMode::ThreadLocal);
   GraphObject *recorded = nullptr;
   try {

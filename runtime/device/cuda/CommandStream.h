@@ -8,15 +8,16 @@
 
 namespace kiln::cuda {
 
-/// A place in a stream, for which another can wait.
+/// A point in one stream that another stream can wait for.
 struct Event {
   Owned<EventObject> handle = create(driver().cuEventCreate, driver().cuEventDestroy, untimedEvent);
 };
 
-/// Work that was recorded once, and is launched as a whole.
+/// An instantiated CUDA graph: work that is captured once and then launched as a whole.
 using Graph = Owned<ExecutableObject>;
 
-/// The host's side of a copy must stay as it is until `finish`.
+/// A CUDA stream, whose work runs in order and asynchronously to the host. The host memory of a
+/// copy must stay valid and unchanged until `finish`.
 class CommandStream {
 public:
   StreamObject *handle() const { return stream.get(); }
@@ -30,11 +31,11 @@ public:
   void record(const Event &event) const;
   void waitFor(const Event &event) const;
 
-  /// Records the work that `enqueue` gives this stream, and does not run it.
+  /// Captures the work that `enqueue` submits to this stream, without running it.
   Graph capture(const std::function<void()> &enqueue) const;
   void launch(const Graph &graph) const;
 
-  /// Waits for all the work, and reports a fault in any of it.
+  /// Synchronizes the stream, and throws if any of its work faulted.
   void finish() const;
 
 private:

@@ -1,4 +1,5 @@
-// Refuses a machine that cannot run the program before any work is done, and keeps its storages.
+// Owns a program's weights and state on the GPU. A machine that cannot run the program is rejected
+// before any work is done.
 #include "runtime/device/cuda/CudaBackend.h"
 
 #include "runtime/base/ByteSize.h"
@@ -12,7 +13,7 @@ namespace kiln {
 
 static int chooseGpu(int firstGpu, const Peers *peers) {
   int count = cuda::gpuCount();
-  // A launcher may show each rank its own GPU alone.
+  // A launcher may make only one GPU visible to each rank.
   if (!peers || (count == 1 && std::getenv("CUDA_VISIBLE_DEVICES")))
     return firstGpu;
   if (peers->localRanks > 1 && firstGpu + peers->localRanks > count)

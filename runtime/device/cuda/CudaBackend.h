@@ -28,7 +28,7 @@ public:
 private:
   friend class CudaQueue;
 
-  /// Of a buffer in Weights or State storage.
+  /// The buffer must be in Weights or State storage.
   cuda::Address addressOf(const pef::BufferT &buffer) const {
     return (buffer.storage == pef::Storage::State ? state : ownWeights).address() + buffer.offset;
   }
@@ -36,11 +36,11 @@ private:
   void checkAttention(std::string_view source);
 
   cuda::Gpu gpu;
-  /// For the weights and the state, and for collectives.
+  /// `copies` moves the weights and the state, and `transfers` runs the collectives.
   cuda::CommandStream copies, transfers;
   std::optional<cuda::Kernels> kernels;
   cuda::DeviceMemory ownWeights, state;
-  /// What `weights` last gave.
+  /// The host copy that `weights` last returned.
   std::vector<std::byte> fetchedWeights;
   std::optional<cuda::NcclCommunicator> tensorRanks, dataRanks;
 };

@@ -7,7 +7,8 @@
 
 namespace kiln {
 
-/// For each entry point, since a graph takes the driver's memory. Further buckets go without.
+/// The limit is per entry point, and exists because graphs use driver memory. Further buckets run
+/// without graphs.
 static constexpr size_t maxRecordedBuckets = 256;
 
 std::vector<uint64_t> CudaQueue::argumentsOf(const pef::LaunchT &launch) const {
@@ -43,7 +44,7 @@ void CudaQueue::enqueueCollective(const pef::LaunchT &launch) {
   ranks->follow(stream);
   std::vector<const std::byte *> places(addresses.size());
   std::memcpy(static_cast<void *>(places.data()), addresses.data(), std::span(places).size_bytes());
-  // The filler rows travel too, so that they are defined in the result.
+  // The padding rows are sent too, so that they are defined in the result.
   exchange(program, launch, filled, places, *ranks);
 }
 
@@ -71,7 +72,7 @@ void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
   stream.finish();
 }
 
-/// Null if this call is to go without graphs.
+/// Returns null if this call should run without graphs.
 std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry) {
   auto &[spaces, graphs] = recordings[entry];
   std::vector<int64_t> bucket;

@@ -1,4 +1,6 @@
-// Lays a stream's buffers out on the GPU, and moves its ports there and back.
+// Lays out a stream's buffers on the GPU, copies its ports to and from the host, and runs its
+// launches. The first call in a bucket enqueues them one by one, which also selects the matmul
+// algorithms. Later calls replay CUDA graphs.
 #include "runtime/device/cuda/CudaQueue.h"
 
 #include "runtime/device/cuda/Buckets.h"

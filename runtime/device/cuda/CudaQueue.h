@@ -25,19 +25,19 @@ public:
   void releaseMemory() override;
 
 private:
-  /// What a Rows argument points to.
+  /// The device-side value that a Rows argument points to: the real and the padded row count.
   struct RowCounts {
     int32_t count, filled;
   };
 
-  /// An entry point's graphs for each bucket that it has met: none after the first call, and then
-  /// one for each stretch between collectives.
+  /// An entry point's CUDA graphs for each bucket seen so far. A bucket has none after its first
+  /// call, and from then on one for each segment of launches between collectives.
   struct Recordings {
     std::vector<size_t> spaces;
     std::map<std::vector<int64_t>, std::vector<cuda::Graph>> graphs;
   };
 
-  /// Makes the GPU current, and takes the arena if there is none.
+  /// Makes the GPU current, and allocates the arena if it has been released.
   void resume();
   void uploadArgumentTables();
   void sendRows();
@@ -54,7 +54,7 @@ private:
   cuda::PinnedMemory stagedRowCounts;
   std::vector<int64_t> filled;
   std::vector<cuda::Address> addresses;
-  /// By buffer.
+  /// Both are keyed by buffer index.
   std::map<size_t, cuda::PinnedMemory> stagedPorts;
   std::map<size_t, cuda::DeviceMemory> attached;
   /// The arguments of each indirect launch.

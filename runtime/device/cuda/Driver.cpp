@@ -1,4 +1,4 @@
-// Takes the driver's functions from cuGetProcAddress.
+// Loads the driver and resolves its functions through cuGetProcAddress.
 #include "runtime/device/cuda/Driver.h"
 
 #include "runtime/base/SharedLibrary.h"
@@ -7,7 +7,7 @@
 
 namespace kiln::cuda {
 
-/// That of the oldest cuBLASLt that Kiln loads. Its drivers start at release 525.
+/// The CUDA version of the oldest cuBLASLt that Kiln loads. It needs driver release 525 or later.
 static constexpr int oldestDriverVersion = 12000;
 
 static Driver loadDriver() {

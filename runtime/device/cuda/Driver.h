@@ -1,4 +1,6 @@
-// The part of the CUDA driver API that Kiln uses.
+// The part of the CUDA driver API that Kiln uses, and the wrappers that turn the status codes of
+// NVIDIA's libraries into errors. Kiln declares these APIs itself so that it builds without the
+// CUDA toolkit. test/cuda/declarations checks the declarations against the real headers.
 #pragma once
 
 #include "runtime/device/cuda/Checked.h"
@@ -39,8 +41,8 @@ struct Copy2D {
   size_t widthBytes, height;
 };
 
-/// Each function with the version of CUDA that gave it these parameters. The driver is asked for
-/// that version, since a later one may have others under the same name.
+/// Each function is listed with the CUDA version that introduced this signature. Kiln requests that
+/// version from the driver, because a later one may have another signature under the same name.
 #define KILN_DRIVER_FUNCTIONS(X)                                                                   \
   X(cuInit, 2000, unsigned)                                                                        \
   X(cuGetErrorString, 6000, Result, const char **)                                                 \
@@ -81,11 +83,11 @@ struct Copy2D {
   X(cuGraphExecDestroy, 10000, ExecutableObject *)
 
 struct Driver {
-  /// The two that are found by their symbols. The second gives all the others.
+  /// These two are looked up by symbol name. The second resolves all the other functions.
   using GetVersion = Checked<Result, int *>;
   using GetProcAddress = Checked<Result, const char *, void **, int, uint64_t, unsigned *>;
 
-  /// 12040 for a driver of CUDA 12.4.
+  /// For example, 12040 for CUDA 12.4.
   int version = 0;
 
 #define KILN_DECLARE(name, since, ...) Checked<Result, __VA_ARGS__> name;
@@ -93,7 +95,7 @@ struct Driver {
 #undef KILN_DECLARE
 };
 
-/// Loads the driver on the first call. None, or an old one, is an error that says what to do.
+/// Loads the driver on the first call. Throws, with advice, if it is missing or too old.
 const Driver &driver();
 
 std::string describe(Result result);

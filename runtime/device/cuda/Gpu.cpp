@@ -1,4 +1,4 @@
-// The primary context is the one that cuBLASLt and NCCL use too.
+// Kiln uses the primary context because cuBLASLt and NCCL use it too.
 #include "runtime/device/cuda/Gpu.h"
 
 #include <array>
@@ -38,7 +38,7 @@ Gpu::Gpu(int ordinal) {
 
 Gpu::~Gpu() { api.cuDevicePrimaryCtxRelease.unchecked(device); }
 
-// If this fails, so does the call that follows it.
+// The status is not checked, because after a failure the next driver call fails too.
 void Gpu::makeCurrent() const { api.cuCtxSetCurrent.unchecked(context); }
 
 unsigned Gpu::capability() const {

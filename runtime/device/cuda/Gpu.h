@@ -1,14 +1,15 @@
-// One GPU, with its primary context.
+// RAII wrappers for the driver's objects: a GPU with its primary context, memory, streams, events
+// and graphs.
 #pragma once
 
 #include "runtime/device/cuda/Driver.h"
 
 namespace kiln::cuda {
 
-/// The GPUs that this process may use. None is an error.
+/// The number of GPUs visible to this process. Throws if there are none.
 int gpuCount();
 
-/// It must outlive all that is made while it is current.
+/// A Gpu must outlive every object that is created while it is current.
 class Gpu {
 public:
   /// Leaves the context current on this thread.
@@ -17,12 +18,12 @@ public:
   Gpu &operator=(const Gpu &) = delete;
   ~Gpu();
 
-  /// A thread calls this before it uses the GPU.
+  /// Each thread must call this before it uses the GPU.
   void makeCurrent() const;
 
-  /// As in "GPU 0 (NVIDIA A100)".
+  /// For example, "GPU 0 (NVIDIA A100)".
   const std::string &name() const { return label; }
-  /// 80 for sm_80.
+  /// The compute capability, for example 80 for sm_80.
   unsigned capability() const;
   uint64_t freeBytes() const;
 

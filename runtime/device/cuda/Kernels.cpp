@@ -28,7 +28,7 @@ Kernels::Kernels(const pef::ProgramT &program, std::span<const std::byte> ptx,
         Result::Success)
       throw badInput("{} is not valid: its code lacks the kernel '{}'; compile it again", source,
                      kernel->name);
-    // A block gets 48 KB, with its static shared memory, unless it asks.
+    // Without this opt-in, a block gets 48 KB of shared memory, including its static part.
     if (kernel->shared_bytes > 0 &&
         driver().cuFuncSetAttribute.unchecked(function, FunctionAttribute::MaxDynamicSharedBytes,
                                               kernel->shared_bytes) != Result::Success)
@@ -41,7 +41,7 @@ Kernels::Kernels(const pef::ProgramT &program, std::span<const std::byte> ptx,
 void Kernels::launch(size_t index, std::array<unsigned, 3> grid, std::span<uint64_t> parameters,
                      const CommandStream &stream) const {
   const pef::KernelT &kernel = *program.kernels[index];
-  // The null at the end stops a driver that expects more parameters than the launch has.
+  // The trailing null stops a driver that expects more parameters than the launch has.
   std::vector<void *> pointers(parameters.size() + 1);
   for (size_t i = 0; i < parameters.size(); ++i)
     pointers[i] = &parameters[i];

@@ -10,7 +10,7 @@ namespace kiln::cuda {
 
 class Kernels {
 public:
-  /// The driver keeps what it compiles, so only the first start on a machine waits for it.
+  /// The driver caches what it compiles, so only the first run on a machine waits for the JIT.
   Kernels(const pef::ProgramT &program, std::span<const std::byte> ptx, std::string_view source);
 
   /// Launches Program.kernels[index], with 64 bits for each parameter.
@@ -20,7 +20,7 @@ public:
 private:
   const pef::ProgramT &program;
   Owned<ModuleObject> module;
-  /// Null for a matmul.
+  /// The entry of a matmul is null, because cuBLASLt runs it.
   std::vector<FunctionObject *> functions;
 };
 

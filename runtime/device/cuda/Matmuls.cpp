@@ -35,7 +35,7 @@ Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const Product &produ
     setAttribute(operation, OperationAttribute::TransposeB, transposed);
   if (product.bias) {
     setAttribute(operation, OperationAttribute::Epilogue, biasEpilogue);
-    // The heuristic reads the alignment from it.
+    // The heuristic reads the bias pointer to learn its alignment.
     setAttribute(operation, OperationAttribute::Bias, product.bias);
   }
 

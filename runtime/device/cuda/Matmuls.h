@@ -18,14 +18,14 @@ struct Matrix {
 
 struct Product {
   Matrix lhs, rhs, result;
-  /// Zero for none.
+  /// Zero if there is no bias.
   Address bias;
 };
 
-/// It serves one stream, since products that overlap cannot share a workspace.
+/// Each stream needs its own instance, because concurrent matmuls cannot share a workspace.
 class Matmuls {
 public:
-  /// What NVIDIA advises for Hopper, and more than earlier GPUs want.
+  /// NVIDIA's recommendation for Hopper, which is more than earlier GPUs need.
   static constexpr uint64_t workspaceBytes = 32 << 20;
 
   void multiply(const pef::KernelT &kernel, const Product &product, const CommandStream &stream);

@@ -7,7 +7,7 @@
 
 namespace kiln::cuda {
 
-/// Aligned to 256 bytes, and not cleared.
+/// Uninitialized memory on the current GPU, aligned to 256 bytes.
 class DeviceMemory {
 public:
   DeviceMemory() = default;
@@ -24,11 +24,11 @@ private:
   std::unique_ptr<void, Free> memory;
 };
 
-/// Page-locked, so a copy of it runs in order with a stream's launches while the host goes on.
+/// Page-locked host memory, which a stream can copy asynchronously, in order with its launches.
 class PinnedMemory {
 public:
   PinnedMemory() = default;
-  /// Starts as zeros.
+  /// The memory is zero-initialized.
   explicit PinnedMemory(uint64_t size);
 
   std::span<std::byte> bytes() const { return {static_cast<std::byte *>(memory.get()), size}; }

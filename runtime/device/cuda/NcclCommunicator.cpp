@@ -1,4 +1,4 @@
-// Orders NCCL's collectives with a stream's launches by two events.
+// Orders NCCL's collectives with a stream's launches, using two events.
 #include "runtime/device/cuda/NcclCommunicator.h"
 
 namespace kiln::cuda {
@@ -10,8 +10,8 @@ NcclCommunicator::NcclCommunicator(Communicator &host, const CommandStream &tran
   if (host.rank() == 0)
     library.ncclGetUniqueId(&id);
   host.broadcast(id.bytes);
-  // Every call has finished before the end, unless it failed, and then ncclCommDestroy would wait
-  // for ranks that may never come.
+  // The deleter is ncclCommAbort. All calls have finished by then unless one failed, and in that
+  // case ncclCommDestroy would wait for ranks that may never arrive.
   group = create(library.ncclCommInitRank, library.ncclCommAbort, host.size(), id, host.rank());
 }
 

@@ -1,4 +1,4 @@
-// Collectives on the memory of GPUs.
+// Collectives on GPU memory, through NCCL.
 #pragma once
 
 #include "runtime/device/collectives/Communicator.h"
@@ -7,15 +7,15 @@
 
 namespace kiln::cuda {
 
-/// A collective runs on a stream of its own, beside the launches between its start and its wait.
-/// Neither makes the host wait.
+/// A collective runs on its own stream, overlapping the launches between its start and its wait.
+/// Neither the start nor the wait blocks the host.
 class NcclCommunicator final : public Communicator {
 public:
-  /// All the ranks of `host` make theirs at once. A rank's communicators share `transfers`, since
-  /// NCCL may deadlock if two of them run in different orders on different GPUs.
+  /// All ranks of `host` must construct this together. A rank's communicators share the `transfers`
+  /// stream, because NCCL may deadlock if two of them run in different orders on different GPUs.
   NcclCommunicator(Communicator &host, const CommandStream &transfers);
 
-  /// Names the stream whose launches the next collectives lie among.
+  /// Sets the stream whose launches the next collectives are ordered with.
   void follow(const CommandStream &stream) { launches = &stream; }
 
   int size() const override { return host.size(); }

@@ -1,4 +1,5 @@
-// Reads an adapter's tensors under PEFT's names, and merges its updates.
+// Reads an adapter's tensors under PEFT's names, checks them against the module lists and regular
+// expressions of its config, and merges its updates.
 #include "runtime/io/model/Adapter.h"
 
 #include "runtime/io/model/LoraConfig.h"
@@ -71,7 +72,7 @@ bool TensorChange::fits(std::span<const int64_t> shape) const {
     return false;
   if (!a)
     return true;
-  // A convolution's A has the kernel's shape, and its B a kernel of one.
+  // For a convolution, A has the kernel's shape and B has a kernel of size one.
   std::vector<int64_t> product = a->shape;
   int64_t rank = std::exchange(product.front(), b->shape.empty() ? 0 : b->shape.front());
   auto outputs = static_cast<size_t>(product.front());

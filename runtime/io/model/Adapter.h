@@ -1,4 +1,4 @@
-// A PEFT LoRA adapter, as the changes that it makes to the tensors of its base model.
+// Reads a PEFT LoRA adapter: its config, and the changes that it makes to the base model's tensors.
 #pragma once
 
 #include "runtime/device/ThreadPool.h"
@@ -7,14 +7,14 @@
 
 namespace kiln {
 
-/// What an adapter does to one tensor W. The parts that it lacks are null.
+/// What an adapter does to one tensor W. Absent parts are null.
 struct TensorChange {
-  /// Takes the place of the base model's W, as for `modules_to_save`.
+  /// Replaces the base model's W, as for `modules_to_save`.
   const Tensor *replacement = nullptr;
   /// W += scale · B·A, or for an embedding its transpose.
   const Tensor *a = nullptr, *b = nullptr;
   bool isEmbedding = false;
-  /// DoRA then gives the weights of each output this norm.
+  /// DoRA then rescales the weights of each output to this norm.
   const Tensor *magnitude = nullptr;
   /// W += scale · addend, for `lora_bias`.
   const Tensor *addend = nullptr;
@@ -31,7 +31,7 @@ public:
   /// Throws if the stored tensors contradict the config, since PEFT would not apply them.
   Adapter(const RepositoryFiles &directory, const ConfigObject &config);
 
-  /// By the name of W in the base model.
+  /// Keyed by the name of W in the base model.
   const std::map<std::string, TensorChange> &changes() const { return changesByName; }
 
 private:

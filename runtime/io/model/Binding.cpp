@@ -1,4 +1,4 @@
-// Describes a checkpoint as the compile would have, and compares each part with the artifact's.
+// Describes a checkpoint as the compiler would, and compares each part with the artifact's.
 #include "runtime/io/model/Binding.h"
 
 #include "runtime/io/checkpoint/LabelNames.h"
@@ -40,7 +40,7 @@ private:
                                             {"subfolder", std::nullopt}}));
   }
 
-  /// An absent key has its default.
+  /// A key that is absent has its default value.
   void compareKey(const std::string &key, const Json &value, bool isDefault) const {
     auto found = config.json().find(key);
     if (found == config.json().end() ? !isDefault : *found != value)
@@ -76,14 +76,14 @@ private:
       refuse("the pooling " + spellEmbedding(found), spellEmbedding(wanted));
   }
 
-  /// The code fixes the number of labels and the loss, but not the names.
+  /// The number of labels and the loss are baked into the code, but the label names are not.
   void takeLabels(pef::ModelT &bound) const {
     std::vector<std::string> names = readLabelNames(config.json(), config.source());
-    // A head of another size is refused or initialized randomly when the tensors are matched.
+    // A head of another size is rejected or randomly initialized later, when tensors are matched.
     if (names.size() != compiled.labels.size())
       return;
-    // Labels that the compile found in training data replace those of its own checkpoint, and the
-    // placeholders of any other.
+    // Labels found in the training data at compile time override those of the compiled checkpoint.
+    // For any other checkpoint they override only placeholder names.
     bool sawData = program.sources->has_training_data;
     if (sawData && checkpoint.name() == compiled.source)
       return;

@@ -10,10 +10,10 @@ namespace kiln {
 /// The checkpoint's config.json, after the compile's --config_overrides.
 ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint);
 
-/// The artifact's description, with the checkpoint's labels, score function, prompt and tokenizer
-/// settings. The compile's flags apply to this checkpoint too. Throws, with the compile command
-/// that would serve, if it differs in anything that the code fixes: the family, a key in
-/// Model.config, the pooling and the modules after it, or the loss.
+/// Returns the artifact's description with the checkpoint's labels, score function, prompt and
+/// tokenizer settings. The compile-time flags apply to this checkpoint too. Throws, suggesting a
+/// compile command, if the checkpoint differs in anything that is baked into the code: the family,
+/// a key in Model.config, the pooling and the modules after it, or the loss.
 pef::ModelT bindDescription(const pef::ProgramT &program, const ModelDirectory &checkpoint);
 
 } // namespace kiln

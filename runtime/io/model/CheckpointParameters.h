@@ -7,20 +7,20 @@
 namespace kiln {
 
 struct MatchOptions {
-  /// For the parameters that are drawn afresh.
+  /// Seeds the parameters that are randomly initialized.
   uint64_t seed = 42;
-  /// Draws a parameter afresh when its tensor has another shape.
+  /// Randomly initializes a parameter whose stored tensor has another shape.
   bool ignoreMismatchedSizes = false;
 };
 
-/// A missing head is drawn from the seed. Any other missing, misshapen or unexplained tensor is an
-/// error, which the constructor throws.
+/// A missing head is randomly initialized from the seed. The constructor throws for any other
+/// tensor that is missing, has the wrong shape or is unexpected.
 class CheckpointParameters : public ParameterSource {
 public:
   CheckpointParameters(const pef::ProgramT &program, const ModelDirectory &directory,
                        const MatchOptions &options);
 
-  /// The names of the parameters that the checkpoint does not give.
+  /// The names of the parameters that were not loaded from the checkpoint.
   const std::vector<std::string> &initializedNames() const { return drawn; }
 
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
@@ -30,12 +30,12 @@ public:
 private:
   StoredTensors stored;
   RandomParameters fresh;
-  /// By parameter name. A parameter that is not here is drawn afresh.
+  /// Keyed by parameter name. A parameter without an entry is randomly initialized.
   std::map<std::string, StoredTensors::Match> matches;
   std::vector<std::string> drawn;
 };
 
-/// "'a', 'b', 'c', 'd' and 2 more".
+/// Formats names as "'a', 'b', 'c', 'd' and 2 more".
 std::string listNames(std::span<const std::string> names);
 
 } // namespace kiln

@@ -81,7 +81,7 @@ Companions Companions::load(const Artifact &artifact) {
       throw badInput("'{}' names a file outside the model's directory", artifact.path().string());
     companions.files[path] = artifact.file(segment->name).value_or("");
   }
-  // The bias gives the weight its number of rows.
+  // The length of the bias is the weight's number of rows.
   int64_t rows = 0;
   for (const char *part : {"bias", "weight"}) {
     std::string name = getPoolerName(artifact.program(), part);

@@ -1,5 +1,5 @@
-// What training must save beside the parameters that it trains, so that a sentence-transformers
-// directory stays one. A training artifact carries these as File segments.
+// The files and tensors that training must save besides the trained parameters, so that the output
+// is still a sentence-transformers directory. A training artifact stores them as File segments.
 #pragma once
 
 #include "runtime/io/checkpoint/TensorSet.h"
@@ -11,16 +11,16 @@
 namespace kiln {
 
 struct Companions {
-  /// None unless the directory has a modules.json.
+  /// The result is empty unless the directory has a modules.json.
   static Companions collect(const ModelDirectory &directory, const pef::ProgramT &program);
   static Companions load(const Artifact &artifact);
 
   /// Adds them to an artifact's files, by segment name.
   void store(std::map<std::string, std::string> &segments) const;
 
-  /// modules.json and the modules' own files, by path. The transformer lies at the root.
+  /// modules.json and the modules' own files, keyed by path. The transformer is at the root.
   std::map<std::string, std::string> files;
-  /// The encoder's pooler, where the head does not use it. sentence-transformers would miss it.
+  /// The encoder's pooler, if the head does not use it. sentence-transformers still expects it.
   std::vector<FloatTensor> tensors;
 };
 

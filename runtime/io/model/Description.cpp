@@ -1,4 +1,4 @@
-// Derives the length limit from a description, and puts a description into words.
+// Derives the truncation length from a description, and formats a description.
 #include "runtime/io/model/Description.h"
 
 #include "runtime/io/config/ConfigObject.h"

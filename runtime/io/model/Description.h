@@ -1,5 +1,6 @@
-// pef::ModelT is the one description of a model: its architecture, head, labels, pooling, prompt
-// and tokenizer settings. A compile stores and prints it, and binding compares it.
+// Functions on pef::ModelT, the single description of a model: its architecture, head, labels,
+// pooling, prompt and tokenizer settings. The compiler stores and prints it, and binding compares
+// it.
 #pragma once
 
 #include "runtime/io/tokenizer/Tokenizer.h"
@@ -14,30 +15,31 @@ bool readsText(const pef::ModelT &model);
 Tokenizer loadTokenizer(const pef::ModelT &model, std::span<const TokenizerFile> files,
                         std::string_view source);
 
-/// Throws if ordinary text can give an id that the model lacks. Published checkpoints do have
-/// special tokens past their vocabulary, and only a row that holds one fails.
+/// Throws if ordinary text can produce an id outside the model's vocabulary. Special tokens are
+/// exempt, because published checkpoints do have some past their vocabulary. Only an input that
+/// contains one fails.
 void requireFittingVocabulary(const pef::ModelT &model, const Tokenizer &tokenizer,
                               std::string_view source);
 
-/// The number of tokens at which the checkpoint says that a text is cut, if it says.
+/// The checkpoint's truncation length in tokens, if it specifies one.
 std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
                                         std::span<const TokenizerFile> tokenizer);
 
-/// The number of tokens at which the artifact cuts a text by default: that limit, unless the
-/// compile was given --max_seq_length.
+/// The artifact's default truncation length: the checkpoint's limit, unless --max_seq_length was
+/// given at compile time.
 uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,
                           std::span<const TokenizerFile> tokenizer);
 
-/// The elements of all parameters.
+/// The total number of elements in all parameters.
 uint64_t countParameters(const pef::ProgramT &program);
 
 /// The names of the parameters that the artifact's checkpoint lacked.
 std::vector<std::string> listMissingParameters(const pef::ProgramT &program);
 
-/// "mean, Dense 384 to 128 with Tanh, Normalize".
+/// For example, "mean, 2_Dense from 384 to 128, Tanh, normalized".
 std::string spellEmbedding(const pef::EmbeddingT &embedding);
 
-/// The description for people, as rows of a label and a text.
+/// A human-readable description, as pairs of a label and a text.
 std::vector<std::pair<std::string, std::string>>
 spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer);
 

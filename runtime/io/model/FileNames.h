@@ -5,10 +5,10 @@
 
 namespace kiln {
 
-/// Whether a file of this name would be read as part of a model: config, weights or tokenizer.
+/// Whether a file with this name would be read as part of a model: config, weights or tokenizer.
 bool isModelFileName(const std::string &name);
 
-/// Whether training or evaluation writes a file of this name, with results, to --output_dir.
+/// Whether training or evaluation writes a results file with this name to --output_dir.
 bool isResultFileName(const std::string &name);
 
 } // namespace kiln

@@ -15,7 +15,7 @@ static int32_t readTokenId(const ConfigObject &config, std::string_view key, con
   return id;
 }
 
-/// An id that the model does not know suppresses nothing.
+/// Ids outside the vocabulary are dropped.
 static std::vector<int32_t> readSuppressed(const ConfigObject &config, std::string_view key,
                                            uint32_t vocabulary) {
   auto ids = config.get(key, std::vector<int32_t>());
@@ -50,7 +50,7 @@ GenerationConfig::GenerationConfig(const ProcessorFileReader &read, uint32_t voc
                                    uint32_t defaultBeams) {
   std::optional<ConfigObject> config =
       findConfigFile(read, "generation_config.json", "generation.whisper");
-  // A generation config that is made from config.json has only the settings of all models.
+  // A generation config derived from config.json has only the settings common to all models.
   bool hasWhisperSettings = config && !config->get("_from_model_config", false);
   if (!config)
     config = findConfigFile(read, "config.json", "generation.common");
@@ -129,7 +129,7 @@ TranscriptPrompt GenerationConfig::promptFor(const std::optional<std::string> &l
       throw badInput("the model does not know the language '{:.80}'; give a code such as 'en'",
                      *languageName);
   }
-  // A model for English alone has no token for transcribing, which is all that it does.
+  // An English-only model always transcribes, and has no token for that task.
   if (taskName && (isMultilingual || taskName != "transcribe")) {
     if (!isMultilingual || !tasks.contains(*taskName))
       throw badInput("the model's generation config has no task '{:.80}' in task_to_id", *taskName);

@@ -18,7 +18,7 @@ bool LoraConfig::matches(const char *key, const std::string &pattern,
   }
 }
 
-/// A string is a pattern for the whole name, and a list holds the ends of names.
+/// A string is a regular expression for the whole name, and a list holds name suffixes.
 bool LoraConfig::lists(const char *key, const std::string &module) const {
   if (config.at(key).is_string())
     return config.at(key) == "all-linear" || matches(key, config.at(key), module);

@@ -7,7 +7,7 @@ namespace kiln {
 
 class LoraConfig {
 public:
-  /// What an adapter's tensors show of one module.
+  /// The properties of one module that can be read from the adapter's tensors.
   struct Stored {
     int64_t rank;
     bool hasMagnitude, hasBias;
@@ -16,10 +16,10 @@ public:
   /// `config` must outlive this.
   explicit LoraConfig(const ConfigObject &config) : config(config) {}
 
-  /// Throws unless PEFT would build just these tensors for the module.
+  /// Throws unless PEFT would create exactly these tensors for the module.
   void check(const std::string &module, const Stored &stored) const;
 
-  /// The factor of the module's update.
+  /// The scaling factor of the module's update.
   double getScale(const std::string &module) const;
 
 private:

@@ -1,4 +1,4 @@
-// Gives config.json the meaning that `AutoConfig` and PEFT give it.
+// Interprets config.json as `AutoConfig` and PEFT do.
 #include "runtime/io/model/ModelConfig.h"
 
 #include "runtime/io/config/KeyTable.h"
@@ -59,7 +59,7 @@ JsonFile findModelConfig(const ModelDirectory &directory) {
   return file;
 }
 
-/// A key that `attribute_map` sends to another one replaces that one's value.
+/// An alias in the config class's `attribute_map` overrides the key that it maps to.
 static void resolveSynonyms(Json &config, std::string_view family) {
   constexpr std::array<std::string_view, 3> synonyms[] = {
       {"distilbert", "hidden_size", "dim"},
@@ -86,7 +86,7 @@ ConfigObject checkModelConfig(JsonFile file, const Json &overrides, std::string_
   std::string family = type.is_string() ? type.get<std::string>() : "";
   resolveSynonyms(values, family);
   values.update(overrides);
-  // The front end refuses a family that has no table, and lists those that it has.
+  // For a family without a table, the front end reports the error and lists the supported ones.
   std::string table = KeyTable::find("models." + family) ? "models." + family : "models.common";
   return {std::move(values), file.path + (overrides.empty() ? "" : " with --config_overrides"),
           table};
@@ -101,7 +101,7 @@ static pef::ScoreFunction readActivationClass(const ConfigObject &object, std::s
 }
 
 pef::ScoreFunction readScoreFunction(const ModelDirectory &directory, const ConfigObject &config) {
-  // Each release of sentence-transformers has kept it in another place. The latest wins.
+  // Each release of sentence-transformers stores this in a different place. The newest wins.
   if (getSentenceModelKind(directory) == SentenceModelKind::CrossEncoder)
     if (ConfigObject own = readSentenceModelConfig(directory); !own.at("activation_fn").is_null())
       return readActivationClass(own, "activation_fn");

@@ -9,12 +9,12 @@ namespace kiln {
 /// The values of --config_overrides, "a=1,b=relu", as a JSON object.
 Json parseConfigOverrides(std::string_view text);
 
-/// The model's config.json. An adapter's task and the sizes of the tensors that it replaces count
-/// as part of it, because PEFT saves no config that has them.
+/// Reads the model's config.json. An adapter's task and the sizes of the tensors that it replaces
+/// are treated as part of it, because PEFT does not save them in any config.
 JsonFile findModelConfig(const ModelDirectory &directory);
 
-/// Applies `overrides`, and throws for a key that the family's table refuses. The oldest configs
-/// name no `model_type`, and get `usualFamily`.
+/// Applies `overrides`, and throws for a key that the family's table rejects. The oldest configs
+/// have no `model_type`, and get `usualFamily`.
 ConfigObject checkModelConfig(JsonFile file, const Json &overrides,
                               std::string_view usualFamily = "");
 

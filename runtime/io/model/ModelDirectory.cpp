@@ -46,7 +46,7 @@ static std::optional<ConfigObject> readAdapterConfig(const RepositoryFiles &dire
   std::optional<JsonFile> file = readJsonFile(directory, "adapter_config.json");
   if (!file)
     return std::nullopt;
-  // The other methods have other keys, which would be refused under misleading names.
+  // Other PEFT methods have other keys, and rejecting those keys would give misleading errors.
   if (Json method = file->contents.is_object() ? file->contents["peft_type"] : "LORA";
       method != "LORA")
     throw badInput(

@@ -24,7 +24,7 @@ struct ModelDirectory {
 
   /// An adapter's own tokenizer, or else its base model's. None if there is no vocabulary.
   std::vector<TokenizerFile> readTokenizerFiles() const;
-  /// A file of the processor, the generation settings or config.json, in the same order.
+  /// Reads a processor config, a generation config or config.json, looking in the same two places.
   std::optional<std::string> readProcessorFile(std::string_view name) const;
 
   /// Holds modules.json and the modules' directories.
@@ -41,7 +41,7 @@ struct ModelDirectory {
 
 struct JsonFile {
   Json contents;
-  /// Names it in errors.
+  /// The file's name in error messages.
   std::string path;
 };
 
@@ -50,7 +50,7 @@ JsonFile readJsonFile(const std::filesystem::path &path);
 /// A JSON file of `directory`, if it exists.
 std::optional<JsonFile> readJsonFile(const RepositoryFiles &directory, const std::string &name);
 
-/// The same, checked against a key table. A file that is absent has no keys.
+/// Reads a JSON file and checks it against a key table. A missing file reads as an empty object.
 ConfigObject readConfigFile(const RepositoryFiles &directory, const std::string &name,
                             std::string_view table);
 

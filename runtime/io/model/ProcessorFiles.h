@@ -1,4 +1,4 @@
-// Checks the files that say how a model's images or audio are prepared, and its text is decoded.
+// Validates the config files for a model's image or audio preprocessing and text decoding.
 #pragma once
 
 #include "runtime/io/media/ProcessorConfig.h"
@@ -6,9 +6,9 @@
 
 namespace kiln {
 
-/// Throws for a setting that Kiln cannot follow, so that the error comes before any input does. A
-/// file that is missing is no error here, since tensors need none. Does nothing for a text model.
-/// With `checksTokenizer`, `read` gives the tokenizer's files too.
+/// Throws for a setting that Kiln does not support, so that the error comes before any input is
+/// read. A missing file is not an error here, because raw tensor inputs need none. Does nothing for
+/// a text model. With `checksTokenizer`, `read` must supply the tokenizer's files too.
 void checkProcessorFiles(const pef::ModelT &model, const ProcessorFileReader &read,
                          bool checksTokenizer);
 

@@ -1,4 +1,4 @@
-// Reads the modules that modules.json lists, in the spellings of every release.
+// Reads the modules that modules.json lists, in the formats of every release.
 #include "runtime/io/model/SentenceModules.h"
 
 #include <fmt/ranges.h>
@@ -147,7 +147,7 @@ pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlag
   return embedding;
 }
 
-/// The object under the first of `keys` that the config has. An older name comes first, and wins.
+/// The object under the first of `keys` that the config has. List older names first, as they win.
 static ConfigObject readSection(const ConfigObject &config,
                                 std::initializer_list<const char *> keys, std::string_view table) {
   for (const char *key : keys)
@@ -156,7 +156,7 @@ static ConfigObject readSection(const ConfigObject &config,
   return {Json::object(), config.source(), table};
 }
 
-/// Refuses a Transformer module that runs another head, or hands on another output.
+/// Rejects a Transformer module that runs another head or passes on another output.
 static void requireUsualOutput(const ConfigObject &config, bool isCrossEncoder) {
   Json modality = {{"method", "forward"},
                    {"method_output_name", isCrossEncoder ? "logits" : "last_hidden_state"}};

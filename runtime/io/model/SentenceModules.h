@@ -1,4 +1,5 @@
-// What a sentence-transformers directory puts before and after its transformer.
+// Reads what a sentence-transformers directory applies before and after its transformer: the
+// prompt, tokenizer settings, pooling and further modules.
 #pragma once
 
 #include "runtime/io/model/ModelDirectory.h"
@@ -22,19 +23,19 @@ SentenceModelKind getSentenceModelKind(const ModelDirectory &directory);
 
 ConfigObject readSentenceModelConfig(const ModelDirectory &directory);
 
-/// The name of the Transformer module's own config, which the first releases spelt by family.
+/// The file name of the Transformer module's config, which early releases derived from the family.
 std::string findTransformerConfig(const ModelDirectory &directory);
 
 /// --pooling and --normalize.
 struct PoolingFlags {
-  /// Replaces the directory's. "none" also drops the modules after it.
+  /// Overrides the directory's pooling. "none" also drops the modules after it.
   std::optional<std::string> pooling;
   /// Adds or removes the last Normalize.
   std::optional<bool> normalize;
 };
 
-/// How hidden states become one vector: by the directory's modules, or else by their mean. Throws
-/// for a module or a setting that Kiln lacks.
+/// Reads how hidden states are pooled into one vector. Without modules, that is mean pooling.
+/// Throws for a module or a setting that Kiln does not support.
 pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlags &flags);
 
 /// The prompt and the tokenizer's settings. They are empty unless the directory was saved for

@@ -5,7 +5,7 @@
 
 namespace kiln {
 
-/// Today's spelling of a name whose last part has an older one.
+/// Replaces a legacy suffix of a tensor's name with the current one.
 static std::string modernName(const std::string &name) {
   constexpr std::pair<std::string_view, std::string_view> renamings[] = {
       {".gamma", ".weight"},
@@ -23,7 +23,7 @@ std::string StoredTensors::keyOf(const std::string &name) const {
   return key.starts_with(prefix + ".") ? key.substr(prefix.size() + 1) : key;
 }
 
-/// The names of its own, and then those of the tensors that are tied to it.
+/// The parameter's own names, followed by those of the tensors that are tied to it.
 std::vector<std::string> StoredTensors::keysOf(const pef::ParameterT &parameter) const {
   std::vector<std::string> keys = {keyOf(parameter.name)};
   for (const auto *names : {&parameter.stored_names, &parameter.aliases})
@@ -34,7 +34,7 @@ std::vector<std::string> StoredTensors::keysOf(const pef::ParameterT &parameter)
 
 StoredTensors::StoredTensors(const ModelDirectory &directory, const std::string &prefix)
     : root(directory.root), prefix(prefix) {
-  // A tensor that is stored under today's name wins over one that is renamed to it.
+  // A tensor stored under the current name wins over one that is renamed to it.
   for (const auto &[name, entry] : checkpoints.emplace_back(directory.base).entries())
     if (std::string key = keyOf(name); !entries.contains(key) || modernName(name) == name)
       entries[key] = entry;
@@ -73,7 +73,7 @@ StoredTensors::Match StoredTensors::find(const pef::ParameterT &parameter) const
 bool StoredTensors::breaksTie(const pef::ParameterT &parameter) const {
   if (parameter.aliases.empty())
     return false;
-  // PEFT changes the module that it wraps, and leaves the module that was tied to it.
+  // PEFT updates the module that it wraps, but not a module that was tied to it.
   Match match = find(parameter);
   return match.change || std::ranges::any_of(parameter.aliases, [&](const std::string &alias) {
            const Tensor *own = match.entry.tensor, *tied = find(alias);
@@ -85,14 +85,14 @@ bool StoredTensors::breaksTie(const pef::ParameterT &parameter) const {
 /// "encoder" for "encoder.layer.0.output.dense.weight".
 static std::string topModuleOf(const std::string &key) { return key.substr(0, key.find('.')); }
 
-/// A name without its layer numbers and its last part. The config decides how many layers there
-/// are and which have a bias, so the reference too leaves a surplus of either unread.
+/// A name without its layer numbers and its ".weight" or ".bias". The config decides how many
+/// layers there are and which have a bias, so `transformers` also ignores extra layers and biases.
 static std::string outlineOf(std::string key) {
   std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
   return key.ends_with(".weight") || key.ends_with(".bias") ? key.substr(0, key.rfind('.')) : key;
 }
 
-/// Buffers that the model computes for itself, and the token of masked-image pretraining.
+/// Buffers that the model computes itself, and the mask token of masked-image pretraining.
 static bool isHarmlessTensor(const std::string &key) {
   return key == "embeddings.position_ids" || key == "embeddings.token_type_ids" ||
          key == "embeddings.mask_token";
@@ -108,7 +108,7 @@ void StoredTensors::refuseUnused(const pef::Tables<pef::ParameterT> &parameters)
       if (!parameter->in_head && parameter->aliases.empty())
         baseModules.insert(topModuleOf(key));
     }
-  // A module that the model lacks altogether is the head of another task.
+  // A module that the model lacks entirely is the head of another task, and is ignored.
   for (const auto &[key, entry] : entries)
     if (baseModules.contains(topModuleOf(key)) && !outlines.contains(outlineOf(key)) &&
         !isHarmlessTensor(key))

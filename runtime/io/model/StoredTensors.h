@@ -17,7 +17,7 @@ public:
     const TensorChange *change = nullptr;
   };
 
-  /// `prefix` is the start of the base model's names ("bert"), which any name may have or lack.
+  /// `prefix` is the `base_model_prefix` ("bert"). Names match with or without it.
   StoredTensors(const ModelDirectory &directory, const std::string &prefix);
 
   /// Adds the tensors of a sentence-transformers module, as "<subdirectory>/<name>".
@@ -27,11 +27,11 @@ public:
   /// A tensor of the base checkpoint, or null.
   const Tensor *find(const std::string &name) const;
 
-  /// Whether the tensors that are tied to the parameter have different values after all.
+  /// Whether the checkpoint stores different values for tensors that are tied to the parameter.
   bool breaksTie(const pef::ParameterT &parameter) const;
 
-  /// Throws for a tensor that none of `parameters` uses, inside a module that the model computes.
-  /// Such a tensor shows that the checkpoint is of another architecture.
+  /// Throws for a tensor that belongs to a module of the model but matches none of `parameters`.
+  /// Such a tensor shows that the checkpoint has another architecture.
   void refuseUnused(const pef::Tables<pef::ParameterT> &parameters) const;
 
 private:
@@ -42,7 +42,7 @@ private:
   std::string prefix;
   std::deque<Checkpoint> checkpoints;
   std::optional<Adapter> adapter;
-  /// Both by `keyOf`.
+  /// Both are keyed by `keyOf`.
   Checkpoint::Entries entries;
   std::map<std::string, const TensorChange *> changes;
 };

@@ -1,4 +1,4 @@
-// The calls of MPI, through whichever mpi.h this is compiled with.
+// The MPI plug-in, which is compiled once against each implementation's mpi.h.
 #include "runtime/base/Plugin.h"
 #include "runtime/mesh/MpiPlugin.h"
 
@@ -87,7 +87,7 @@ public:
     return found != 0;
   }
 
-  /// MPICH wants these freed before it finalizes.
+  /// MPICH requires these windows to be freed before MPI_Finalize.
   static std::vector<MPI_Win> &windows() {
     static std::vector<MPI_Win> all;
     return all;

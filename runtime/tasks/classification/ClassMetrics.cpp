@@ -53,7 +53,7 @@ static std::vector<double> measureSeveralClasses(std::span<const Verdict> verdic
           all.f1()};
 }
 
-/// With several outputs, each correlation is the mean of theirs.
+/// With several outputs, the correlations are averaged over the outputs.
 static std::vector<double> measureRegression(std::span<const Verdict> verdicts, Outputs logits) {
   double squares = 0, pearson = 0, spearman = 0;
   size_t outputs = logits.front().size();

@@ -28,7 +28,8 @@ static pef::ScoreFunction scoreFunctionOf(const Classes &classes) {
     return classes.scoreFunction;
   if (problemOf(classes) == Classifier::OneClass)
     return Softmax;
-  // A lone logit that is not declared a regression is a reranker's, and gets a sigmoid too.
+  // A single logit that is not declared as regression belongs to a reranker, and gets a sigmoid
+  // too.
   return classes.problem == regressionProblem ? Identity : Sigmoid;
 }
 
@@ -77,7 +78,7 @@ std::function<Verdict(const LabelledText &)>
 Classifier::labelReader(const LabelledTexts &data) const {
   return [this, index = LabelIndex(classes.names, data.classNames), areTargets = holdTargets(data),
           declared = data.classNames](const LabelledText &example) {
-    // A lone output is the probability of the second of two classes.
+    // A single output is the probability of the second of two classes.
     if (classes.names.size() == 1 && declared.size() == 2 && example.labels.size() == 1)
       return Verdict{{}, {static_cast<float>(example.labels[0] == spellLabel(declared[1]))}};
     return readLabels(example.labels, index, areTargets);

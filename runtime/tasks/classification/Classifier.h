@@ -1,4 +1,4 @@
-// What every classifier of whole sequences does with its labels and its logits, whatever its input.
+// The handling of labels and logits that text and image classification share.
 #pragma once
 
 #include "runtime/tasks/PreparedSet.h"
@@ -6,7 +6,7 @@
 
 namespace kiln {
 
-/// A label for one class, or else the target of each logit.
+/// One label for single-label classification, or else a target for each logit.
 struct Verdict {
   std::vector<int32_t> labels;
   std::vector<float> targets;
@@ -21,11 +21,12 @@ public:
 
   Problem problem() const { return kind; }
 
-  /// Asks for the sequence's `label`, `score` and `logits`. The classifier must outlive the result.
+  /// The answer has the sequence's `label`, `score` and `logits`. The classifier must outlive the
+  /// result.
   Request ask(Sequence sequence) const;
 
-  /// Reads the labels of each of `data`'s examples. It throws for those that the model cannot have.
-  /// The classifier must outlive the result.
+  /// Returns a function that reads the labels of an example of `data`, and throws for labels that
+  /// the model cannot have. The classifier must outlive the result.
   std::function<Verdict(const LabelledText &)> labelReader(const LabelledTexts &data) const;
 
 private:
@@ -39,13 +40,13 @@ private:
   std::optional<uint32_t> topK;
 };
 
-/// The metrics of a classifier, from each example's verdict and logits: `loss`, and `accuracy` and
-/// macro `f1`, or for regression `mse`, `pearson` and `spearmanr`.
+/// A classifier's metrics, from each example's ground truth and logits: `loss`, and either
+/// `accuracy` and macro `f1`, or for regression `mse`, `pearson` and `spearmanr`.
 std::vector<Metric> classMetrics(Classifier::Problem problem, std::span<const Verdict> verdicts,
                                  Outputs logits);
 std::vector<std::string> classMetricNames(Classifier::Problem problem);
 
-/// Labelled sequences to score a classifier on.
+/// Labelled sequences for evaluating a classifier.
 class ClassifiedSet final : public PreparedSet {
 public:
   explicit ClassifiedSet(const Classifier &classifier) : classifier(classifier) {}

@@ -1,5 +1,5 @@
-// Classifies images. From the paths of images to a classifier's sequences. A set of images can be
-// far larger than memory, so each is read when it is needed.
+// Image classification. A set of images can be far larger than memory, so each image is read when
+// it is needed.
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/LabelledImages.h"
@@ -30,11 +30,11 @@ private:
 };
 
 struct ImageExample {
-  /// As JSON.
+  /// Formatted as JSON.
   std::string id;
   std::string path;
   Verdict verdict;
-  /// At the model's size, if it is kept.
+  /// The image resized for the model, if it is cached.
   std::optional<Image> fitted;
 };
 
@@ -121,7 +121,8 @@ public:
   std::string_view trainFile() const override { return "train"; }
   std::string_view validationFile() const override { return "validation"; }
 
-  /// A bad example must not stop a run after hours of training, so then all are read at once.
+  /// With a training artifact, all images are checked up front, so that a bad one cannot stop a run
+  /// after hours of training.
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
     std::vector<ImageExample> examples =
@@ -130,7 +131,7 @@ public:
   }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
-    // About 7,000 images of 224 x 224. The others are decoded again in each epoch.
+    // This caches about 7,000 images of 224 x 224. The others are decoded again in each epoch.
     constexpr size_t keptBytes = size_t{1} << 30;
     return std::make_unique<ImageExamples>(
         reader, list(source, /*labelled=*/true, bad, /*checksImages=*/true, keptBytes));

@@ -1,5 +1,4 @@
-// Classes or scores for a text or a pair of texts. From lines and tables of texts to a classifier's
-// sequences.
+// Text classification: classes or scores for a text or a pair of texts.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/Task.h"

@@ -1,5 +1,5 @@
-// Feature extraction: a vector for each text. Embeds lines, and scores a model by how well its
-// cosines follow the labels of pairs.
+// Feature extraction: an embedding for each text. Evaluation measures how well the cosine
+// similarities of pairs correlate with their labels.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/PreparedSet.h"

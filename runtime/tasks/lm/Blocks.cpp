@@ -1,4 +1,4 @@
-// Groups tokens into blocks, and draws their masks.
+// Groups tokens into blocks, and samples their masks.
 #include "runtime/tasks/lm/Blocks.h"
 
 #include "runtime/base/SplitMix.h"

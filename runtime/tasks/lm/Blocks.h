@@ -1,4 +1,4 @@
-// The examples of `run_mlm.py` and `run_clm.py`: texts cut into blocks, and the labels of a block.
+// The examples of `run_mlm.py` and `run_clm.py`: texts grouped into blocks, and their labels.
 #pragma once
 
 #include "runtime/engine/Examples.h"
@@ -8,22 +8,22 @@ namespace kiln {
 class Tokenizer;
 struct Encoding;
 
-/// Sequences, back to back.
+/// Token sequences, stored contiguously.
 class Blocks {
 public:
-  /// The first `limit` blocks. Each text stands in the tokenizer's template. Every thousand are
-  /// joined and cut into blocks of `length` tokens, and what is left over is dropped.
+  /// Returns the first `limit` blocks. Each text gets the tokenizer's special tokens. Every 1,000
+  /// texts are concatenated and split into blocks of `length` tokens, and the remainder is dropped.
   static Blocks joining(std::span<const std::string> texts, const Tokenizer &tokenizer,
                         size_t length, uint64_t limit);
 
-  /// A block for each of the first `limit` texts that have a token, cut to `length` at most.
+  /// Returns one block for each of the first `limit` non-empty texts, truncated to `length`.
   static Blocks lineByLine(std::span<const std::string> texts, const Tokenizer &tokenizer,
                            size_t length, uint64_t limit);
 
   size_t size() const { return starts.size() - 1; }
   Sequence sequence(size_t block) const;
 
-  /// Whether the template put this token of the block there.
+  /// Whether this token of the block is a special token that the tokenizer added.
   bool isSpecial(size_t block, size_t token) const { return special[starts[block] + token]; }
 
 private:
@@ -38,13 +38,13 @@ private:
 struct Masking {
   double probability;
   int32_t maskId;
-  /// A random replacement is below this.
+  /// Random replacement ids are below this.
   uint32_t vocabularySize;
 };
 
-/// With `masking`, each token that is not special is chosen with its probability and predicts
-/// itself; of those, 80% become the mask, 10% a random token, and 10% stay. Without it, each token
-/// predicts the next.
+/// With `masking`, each non-special token is selected with the given probability and becomes a
+/// label. Of those, 80% are replaced by the mask, 10% by a random token, and 10% stay. Without
+/// `masking`, each token's label is the next token.
 class LabelledBlocks final : public TrainingSet {
 public:
   LabelledBlocks(Blocks blocks, std::optional<Masking> masking)

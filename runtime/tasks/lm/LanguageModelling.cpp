@@ -1,5 +1,5 @@
-// Masked and causal language models, which train and are judged on a corpus. Checks the flags of a
-// corpus against the model, and turns its file into labelled blocks.
+// Masked and causal language models, which are trained and evaluated on a corpus. Checks the corpus
+// flags against the model, and turns the corpus into labelled blocks.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Corpus.h"
 #include "runtime/io/data/ImpliedTask.h"

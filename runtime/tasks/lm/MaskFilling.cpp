@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-/// A target that is no token stands for its first one.
+/// A target that is not in the vocabulary is replaced by its first token.
 static int32_t findTarget(const Tokenizer &tokenizer, const std::string &target) {
   if (std::optional<int32_t> id = tokenizer.idOf(target))
     return *id;
@@ -42,7 +42,7 @@ std::string MaskFiller::rankTokens(std::span<const float> logits, const Sequence
                                      quoteJson(model.tokenizer().decode(std::array{token})),
                                      floatJson(scores[token]));
     filled[sequence.wanted[mask]] = token;
-    // The other masks are special tokens too, and must stay.
+    // With several masks, special tokens are kept so that the other masks stay in the text.
     bool skipsSpecial = sequence.wanted.size() == 1;
     if (spellsSequences)
       fields += R"(, "sequence": )" + quoteJson(model.tokenizer().decode(filled, skipsSpecial));

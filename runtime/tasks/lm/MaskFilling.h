@@ -1,4 +1,4 @@
-// Answers a line with the likeliest tokens for each of its masks.
+// Predicts the most likely tokens for each mask in a line.
 #pragma once
 
 #include "runtime/tasks/Task.h"
@@ -20,7 +20,7 @@ private:
   const TaskModel &model;
   size_t count;
   bool spellsSequences;
-  /// The tokens that compete, or none for all.
+  /// The candidate tokens. Empty means the whole vocabulary.
   std::vector<int32_t> targets;
 };
 

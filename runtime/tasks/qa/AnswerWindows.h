@@ -7,14 +7,15 @@
 
 namespace kiln {
 
-/// The indices of the answer's first and last token. For an answer that the window does not hold
-/// whole, or for none, both are that of the window's first token.
+/// The indices of the answer's first and last token. If there is no answer, or the window does not
+/// contain all of it, both point to the window's first token.
 std::vector<int32_t> locateAnswer(const Window &window, std::span<const GoldAnswer> answers);
 
-/// Keeps the tokens of each context once, and cuts a window out when it is asked for.
+/// The training features of `run_qa.py`: every window of every question, with the answer's
+/// position. Each context's tokens are stored once, and a window is built on demand.
 class AnswerWindows final : public TrainingSet {
 public:
-  /// Adds a question whose answers are at their offsets.
+  /// The answers' offsets must already have been checked against the context.
   void add(Windows windows, std::vector<GoldAnswer> answers);
 
   size_t size() const override { return firstWindows.back(); }
@@ -22,7 +23,7 @@ public:
 
 private:
   std::vector<std::pair<Windows, std::vector<GoldAnswer>>> questions;
-  /// The index of each question's first window, and then the number of windows.
+  /// The index of each question's first window, followed by the total number of windows.
   std::vector<size_t> firstWindows = {0};
 };
 

@@ -52,7 +52,7 @@ void growToWords(TokenSpan &span, const Window &window) {
 SpanChoice choosePipelineSpans(std::span<const Window> windows, Outputs logits,
                                std::string_view context, const AnswerOptions &options,
                                bool alignToWords) {
-  // Growing to words makes spans equal, so the pipeline then takes more from each window.
+  // Aligning to words creates duplicate spans, so the pipeline then takes more from each window.
   size_t best = options.nBestSize, perWindow = alignToWords ? 2 * best + 10 : best;
   std::vector<Span> ranked;
   std::map<std::string, size_t> indexOfText;

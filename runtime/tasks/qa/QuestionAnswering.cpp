@@ -1,5 +1,5 @@
-// Extractive question answering, with or without the choice of "no answer". From a question and its
-// context to windows, and from their logits to answers and result files.
+// Extractive question answering, with or without "no answer". Turns a question and its context into
+// windows, and their logits into answers and result files.
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/Row.h"
@@ -82,7 +82,7 @@ public:
 
   bool allowsNoAnswer() const { return options.version2WithNegative; }
 
-  /// The choice is also left in `kept`, unless that is null.
+  /// The chosen spans are also stored in `kept`, unless that is null.
   Request ask(std::string_view question, std::shared_ptr<const std::string> context,
               std::string_view where, std::optional<SpanChoice> *kept) {
     Windows windows = cut(question, context, where);
@@ -104,7 +104,7 @@ public:
   }
 
 private:
-  /// Neighbouring questions often have one context, which is then tokenized once.
+  /// Consecutive questions often share a context, which is then tokenized only once.
   Windows cut(std::string_view question, const std::shared_ptr<const std::string> &context,
               std::string_view where) {
     uint32_t length = model.maxSeqLength();
@@ -229,7 +229,7 @@ private:
 
 std::unique_ptr<DataSet> QuestionAnswering::read(const DataSource &source, bool labelled,
                                                  BadExamples &bad) {
-  // The two parts of a training file meet only if they count the same examples.
+  // The training and validation parts of a file line up only if both skip the same bad examples.
   AnswerOffsets offsets = source.isWholeFile() ? AnswerOffsets::Ignored : AnswerOffsets::Checked;
   return std::make_unique<QuestionSet>(
       *this, readQuestions(source, labelled ? goldAnswers() : GoldAnswers::Ignored, bad, offsets));

@@ -1,4 +1,5 @@
-// Pairs the best starts with the best ends in each window, and ranks the pairs of all windows.
+// `run_qa.py` pairs the best starts with the best ends in each window, and ranks the pairs of all
+// windows. The pipeline ranks every span of each window, and merges the best by their text.
 #include "runtime/tasks/qa/SpanChoice.h"
 
 #include "runtime/base/Error.h"
@@ -8,8 +9,8 @@
 
 namespace kiln {
 
-/// The tokens with the `count` greatest logits in one column, best first. The question's tokens
-/// compete too, and are dropped afterwards. Of equals, the later comes first.
+/// The tokens with the `count` highest logits in one column, best first. The question's tokens are
+/// ranked too, and dropped afterwards. Ties go to the later token.
 static std::vector<uint32_t> bestContextTokens(const Window &window, std::span<const float> logits,
                                                size_t column, size_t count) {
   std::vector<uint32_t> tokens(logits.size() / 2);
@@ -23,7 +24,7 @@ static std::vector<uint32_t> bestContextTokens(const Window &window, std::span<c
   return tokens;
 }
 
-/// Keeps `ranked` sorted and no longer than `limit`. Of equals, the earlier stays first.
+/// Keeps `ranked` sorted and no longer than `limit`. Ties go to the earlier span.
 static void rankSpan(std::vector<Span> &ranked, const Span &span, size_t limit) {
   if (ranked.size() == limit && span.score() <= ranked.back().score())
     return;
@@ -66,7 +67,7 @@ static void weighNoAnswer(SpanChoice &choice, const Span &null, double threshold
 SpanChoice chooseSpans(std::span<const Window> windows, Outputs logits,
                        const AnswerOptions &options) {
   SpanChoice choice;
-  // There is no answer only if every window says so: the least null score counts.
+  // There is no answer only if every window says so, so the lowest null score counts.
   std::optional<Span> null;
   for (size_t i = 0; i < windows.size(); ++i) {
     rankSpansOf(windows[i], logits[i], options, choice.ranked);
@@ -75,7 +76,7 @@ SpanChoice chooseSpans(std::span<const Window> windows, Outputs logits,
       null = first;
   }
   if (options.version2WithNegative) {
-    // "No answer" displaces the last of the n best if it beats it, and follows it otherwise.
+    // "No answer" replaces the last of the n best if it scores higher, and is appended otherwise.
     size_t count = choice.ranked.size();
     bool displaces =
         count > 1 && count == options.nBestSize && null->score() > choice.ranked.back().score();

@@ -1,4 +1,4 @@
-// Chooses answer spans from start and end logits, by the rules of `run_qa.py`.
+// Chooses answer spans from start and end logits, as `run_qa.py` or the pipeline does.
 #pragma once
 
 #include "runtime/engine/Job.h"
@@ -11,7 +11,7 @@ struct Span {
   /// Code points of the context; (0, 0) stands for "no answer".
   uint32_t begin = 0, end = 0;
   float startLogit = 0, endLogit = 0;
-  /// The softmax of the scores of the n best.
+  /// The softmax over the scores of the n best spans.
   float probability = 0;
 
   float score() const { return startLogit + endLogit; }
@@ -19,16 +19,16 @@ struct Span {
 };
 
 struct SpanChoice {
-  /// The n best, best first, and "no answer" if it is allowed. With no span to choose, one that is
-  /// empty.
+  /// The n best spans, best first, including "no answer" if it is allowed. If there is no valid
+  /// span, this holds a single empty one.
   std::vector<Span> ranked;
   /// The answer's index in `ranked`.
   size_t chosen = 0;
-  /// Where "no answer" is allowed, its score less the best span's.
+  /// If "no answer" is allowed, its score minus the best span's score.
   float nullOdds = 0;
 };
 
-/// `logits` holds a start and an end logit for each token of each window.
+/// Follows `run_qa.py`. `logits` holds a start and an end logit for each token of each window.
 SpanChoice chooseSpans(std::span<const Window> windows, Outputs logits,
                        const AnswerOptions &options);
 

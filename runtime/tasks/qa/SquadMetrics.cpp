@@ -1,4 +1,4 @@
-// Normalises answers with Python's notions of case, word and space, and scores them.
+// Normalizes answers with Python's definitions of case, word and whitespace, and scores them.
 #include "runtime/tasks/qa/SquadMetrics.h"
 
 #include "runtime/io/tokenizer/Unicode.h"
@@ -44,8 +44,8 @@ double wordF1(AnswerWords predicted, AnswerWords gold) {
   return shared.empty() ? 0 : 2.0 * shared.size() / (predicted.size() + gold.size());
 }
 
-/// The best over the gold answers. Version 2 drops those without words, and if none is left, takes
-/// an answer without words for right.
+/// The best score over the gold answers. Version 2 drops gold answers that have no words, and if
+/// none is left, counts an empty prediction as correct.
 AnswerScore scoreOf(const PredictedAnswer &prediction, bool version2) {
   AnswerWords predicted = normalizeAnswer(prediction.text);
   std::optional<AnswerScore> best;
@@ -78,7 +78,7 @@ struct ScoredAnswer {
   AnswerScore score;
 };
 
-/// Starts from answering nothing, and admits the answers in order of their null odds.
+/// Starts by predicting "no answer" everywhere, and adds the answers in order of their null odds.
 void addBestThreshold(std::vector<Metric> &metrics, const std::string &name,
                       std::span<const ScoredAnswer> byOdds, double AnswerScore::*measure,
                       double unanswerable) {

@@ -1,4 +1,4 @@
-// Shares a window's room between question and context.
+// Divides a window between the question and the context, and finds an answer in it by offsets.
 #include "runtime/tasks/qa/Windows.h"
 
 #include "runtime/base/Error.h"
@@ -9,8 +9,8 @@
 namespace kiln {
 namespace {
 
-/// In tokens: what is kept of the question, what a window has of the context, and how far apart
-/// windows start.
+/// Token counts: the kept part of the question, the context in a window, and the distance between
+/// the starts of windows.
 struct WindowPlan {
   size_t question, room, step;
 };
@@ -31,7 +31,7 @@ WindowPlan planWindows(size_t question, size_t context, size_t space, size_t str
 ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view questionText,
                               std::string_view contextText, uint32_t maxLength, uint32_t stride) {
   size_t space = maxLength - tokenizer.pairOverhead();
-  // A huge context is first counted in pieces, so that it can be refused before it fills memory.
+  // A huge context is first counted in pieces, so that it can be rejected before it fills memory.
   constexpr size_t pieceBytes = 1 << 20;
   for (size_t begin = 0, count = 0;
        contextText.size() > pieceBytes && begin < contextText.size();) {

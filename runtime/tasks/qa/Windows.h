@@ -1,4 +1,5 @@
-// Cuts a context into overlapping windows, each with the whole question beside it.
+// Splits a context into overlapping windows that each include the question, and labels them for
+// training.
 #pragma once
 
 #include "runtime/io/tokenizer/Tokenizer.h"
@@ -19,25 +20,25 @@ struct Window {
   }
 };
 
-/// A context's tokens, which all its questions share. Throws if it would need too many windows of
-/// `maxLength` tokens, before its tokens fill memory.
+/// A context's tokens, which all its questions share. `tokenizeContext` throws if the context would
+/// need too many windows of `maxLength` tokens, before its tokens can exhaust memory.
 using ContextTokens = std::shared_ptr<const std::vector<Token>>;
 ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view question,
                               std::string_view context, uint32_t maxLength, uint32_t stride);
 
-/// The windows of `tokenizers` with truncation="only_second" and this stride, each cut when it is
-/// asked for. Where that library would fail for want of room, the question keeps at most half a
+/// The windows that `tokenizers` produces with truncation="only_second" and this stride, each built
+/// on demand. Where that library would fail for lack of room, the question is truncated to half a
 /// window, and if that is not enough, windows overlap by half.
 ///
 /// A tokenizer that truncates on the left starts at the context's end. One that pads on the left
-/// has the context before the question, as in `run_qa.py`.
+/// puts the context before the question, as in `run_qa.py`.
 class Windows {
 public:
-  /// `tokenizer` must outlive this, and `maxLength` must exceed its template's tokens.
+  /// `tokenizer` must outlive this, and `maxLength` must exceed its number of special tokens.
   Windows(const Tokenizer &tokenizer, std::string_view question, ContextTokens context,
           uint32_t maxLength, uint32_t stride);
 
-  /// At least one.
+  /// Always at least one.
   size_t size() const;
   Window operator[](size_t index) const;
 
@@ -47,7 +48,7 @@ private:
   const Tokenizer *tokenizer;
   std::vector<Token> asked;
   ContextTokens context;
-  /// What a window has of the context, and how far apart windows start.
+  /// `room` is the number of context tokens in a window, and `step` the distance between windows.
   size_t room, step, dropped;
 };
 

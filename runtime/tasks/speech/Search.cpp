@@ -1,5 +1,6 @@
-// The searches of `generate` in `transformers`. All slots take each step together, so that a step
-// reads the decoder's weights once.
+// Follows the searches, length limits and logits processors of Whisper's `generate` in
+// `transformers`. All slots take each step together, so that a step reads the decoder's weights
+// once.
 #include "runtime/tasks/speech/Search.h"
 
 #include "runtime/engine/Decoder.h"
@@ -11,7 +12,7 @@
 namespace kiln {
 namespace {
 
-/// Inserts into a list that is sorted from the best score down, and keeps its `count` best.
+/// Inserts into a list sorted by descending score, and keeps its `count` best items.
 template <typename Scored>
 void keepBest(std::vector<Scored> &best, size_t count, Scored item) {
   best.insert(std::ranges::upper_bound(best, item.score, std::greater(), &Scored::score),
@@ -38,7 +39,7 @@ public:
     float score;
     std::vector<int32_t> text;
     Decoder::Branch branch;
-    /// Of what follows the text.
+    /// The next-token logits.
     std::vector<float> logits;
   };
 
@@ -48,8 +49,8 @@ public:
       running.push_back(std::move(prompt));
   }
 
-  /// Makes the beams one token longer, and returns them for the decoder to score that token. None
-  /// are left once the search is over.
+  /// Extends the beams by one token, and returns them so that the decoder can process that token.
+  /// The result is empty once the search is over.
   std::span<Beam> step() {
     std::vector<Candidate> candidates = findCandidates();
     std::vector<Beam> parents = std::exchange(running, {});
@@ -86,7 +87,8 @@ private:
     std::vector<int32_t> text;
   };
 
-  /// Twice as many as there are beams, so that enough go on even if every beam may end here.
+  /// Returns twice as many candidates as beams, so that enough continue even if every beam ends
+  /// here.
   std::vector<Candidate> findCandidates() {
     size_t count = 2 * size_t{settings.count};
     std::vector<Candidate> best;
@@ -120,7 +122,7 @@ private:
 
   const BeamSettings &settings;
   const SearchRules &rules;
-  /// Both are sorted from the best score down.
+  /// Both are sorted by descending score.
   std::vector<Beam> running;
   std::vector<Hypothesis> finished;
   size_t length = 0;

@@ -1,4 +1,4 @@
-// Finds the text that follows each slot's prompt in a decoder: greedily, or with beams.
+// Generates text with Whisper's decoder, by greedy search or beam search.
 #pragma once
 
 #include "runtime/tasks/speech/SearchRules.h"
@@ -7,8 +7,8 @@ namespace kiln {
 
 class Decoder;
 
-/// Each slot has its rules, and the logits that follow its prompt. The texts come back without
-/// their end tokens.
+/// Takes each slot's logits processor and the logits that follow its prompt. Returns the generated
+/// tokens without the end token.
 std::vector<std::vector<int32_t>> searchTexts(Decoder &decoder, const BeamSettings &beams,
                                               std::span<const SearchRules> rules,
                                               std::vector<std::vector<float>> logits);

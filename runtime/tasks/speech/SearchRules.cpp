@@ -18,7 +18,8 @@ SearchRules::SearchRules(const GenerationConfig &config, Window window, size_t p
   maxText = std::min(config.maxNewTokens.value_or(afterPrompt(raised)), afterPrompt(positions));
 }
 
-/// Text starts with a timestamp. Then they come in pairs, an end and a start, and never go back.
+/// Text starts with a timestamp. After that, timestamps come in pairs (an end and a start) and
+/// never decrease.
 void SearchRules::applyTimestampRules(std::span<float> scores,
                                       std::span<const int32_t> text) const {
   int32_t firstTime = config.firstTimestamp();
@@ -36,7 +37,8 @@ void SearchRules::applyTimestampRules(std::span<float> scores,
     std::ranges::fill(times.subspan(std::min(config.latestFirstTimestamp + 1, times.size())),
                       forbidden);
   }
-  // Their probability is spread over many neighbours, so they win if together they do.
+  // A timestamp's probability is spread over many adjacent tokens, so a timestamp is forced if
+  // their total probability exceeds that of the best text token.
   float bestWord = std::ranges::max(words);
   double odds = 0;
   for (float score : times)

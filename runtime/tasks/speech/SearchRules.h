@@ -10,16 +10,16 @@ public:
   struct Window {
     /// The number of windows before it.
     size_t index;
-    /// With the start token.
+    /// Includes the start token.
     size_t promptLength;
     bool isTimed;
   };
 
-  /// `config` must outlive the rules. The decoder holds `positions` tokens.
+  /// `config` must outlive the processor. The decoder holds `positions` tokens.
   SearchRules(const GenerationConfig &config, Window window, size_t positions);
 
   int32_t endToken() const { return config.end; }
-  /// The most tokens that may follow the prompt, the end token among them.
+  /// The maximum number of tokens after the prompt, including the end token.
   size_t maxTokens() const { return maxText; }
 
   /// Sets the scores of the tokens that may not follow `text` to minus infinity.

@@ -1,4 +1,4 @@
-// Chooses the kind, and holds the one that reads a token off each frame: CTC.
+// Chooses the kind of speech recognition, and implements CTC, which predicts one token per frame.
 #include "runtime/tasks/speech/Speech.h"
 
 #include "runtime/engine/Decoder.h"
@@ -76,9 +76,9 @@ public:
 
 private:
   struct Chunk {
-    /// Its samples.
+    /// The chunk's range of samples.
     size_t begin, end;
-    /// The frames that count. The others are context, which a neighbour's frames cover.
+    /// The frames whose predictions are kept. The others are context that an adjacent chunk covers.
     size_t firstFrame = 0, endFrame = SIZE_MAX;
   };
 
@@ -141,7 +141,7 @@ private:
   WaveformSettings extractor;
   CtcVocabulary vocabulary;
   bool cutsUnasked;
-  /// From `chunk_length_s`.
+  /// Set by `chunk_length_s`.
   std::optional<Chunking> chunking;
 };
 

@@ -1,11 +1,11 @@
-// Turns recordings into text, frame by frame or with a decoder.
+// Speech recognition, either with a CTC head or with a decoder.
 #pragma once
 
 #include "runtime/tasks/Task.h"
 
 namespace kiln {
 
-/// What both kinds share: they answer lines, and have no data sets.
+/// The base of both kinds, which answer input lines and have no data sets.
 class SpeechTask : public Task {
 public:
   std::unique_ptr<DataSet> read(const DataSource &, bool, BadExamples &) final;

@@ -1,5 +1,5 @@
-// The pipeline decodes a transcript segment by segment, and so must Kiln: bytes of two segments do
-// not join into a character, and spaces are not cleaned up across them.
+// The pipeline decodes a transcript segment by segment, and Kiln must match it: bytes from two
+// segments never join into one character, and spaces are not cleaned up across segments.
 #include "runtime/tasks/speech/TranscriptText.h"
 
 #include <algorithm>
@@ -8,12 +8,13 @@
 namespace kiln {
 namespace {
 
-/// Timestamps start again from zero in each window. This counts them from the start of the audio.
+/// Timestamps restart from zero in each window. This converts them to times from the start of the
+/// audio.
 class TranscriptClock {
 public:
   /// `followsPair` says that the last window ended with two timestamps, and so was cut short.
   int64_t timeOf(int64_t timestamp, bool followsPair) {
-    // The pipeline takes every model's window to have this many rows.
+    // The pipeline assumes this many encoder positions per window for every model.
     constexpr int64_t windowRows = 1500;
     if (timestamp < last) {
       windowStart += followsPair ? beforeLast : windowRows;
@@ -33,7 +34,7 @@ std::string decodeTranscript(std::span<const int32_t> tokens, const Tokenizer &t
                              const GenerationConfig &config) {
   if (!tokens.empty() && tokens.front() == tokenizer.idOf("<|startofprev|>"))
     tokens = {std::ranges::find(tokens, config.start), tokens.end()};
-  // Even a model whose generation config knows no timestamps may choose some.
+  // A model may generate timestamps even if its generation config does not define them.
   int32_t lastWord = tokenizer.idOf("<|notimestamps|>").value_or(config.firstTimestamp() - 1);
 
   std::string text;

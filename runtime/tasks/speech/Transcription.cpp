@@ -1,6 +1,6 @@
-// Works in rounds. Each takes the next window of up to a batch of recordings, and decodes them side
-// by side, so that a step reads the decoder's weights once for all. In a recording of several
-// windows, the last timestamp of one says where the next starts.
+// Speech recognition with Whisper. Each round takes the next window from a batch of audio inputs
+// and decodes them together, so that a step reads the decoder's weights once. In audio that spans
+// several windows, the last timestamp of one window gives the start of the next.
 #include "runtime/tasks/speech/Transcription.h"
 
 #include "runtime/engine/Decoder.h"
@@ -19,16 +19,16 @@
 namespace kiln {
 namespace {
 
-/// A row of the encoder, and so a step of the timestamps, spans this many frames.
+/// The number of spectrogram frames per encoder position, and so per timestamp step.
 constexpr size_t framesPerRow = 2;
 
 struct Recording {
-  /// The bands of each frame in turn.
+  /// The log-mel spectrogram, as [frames, bands].
   std::vector<float> features;
   size_t frames = 0, nextFrame = 0, nextWindow = 0;
   bool isTimed = false;
   TranscriptPrompt prompt;
-  /// With their timestamps.
+  /// The generated tokens, including timestamps.
   std::vector<int32_t> tokens;
 
   bool isDone() const { return nextFrame >= frames; }
@@ -40,7 +40,7 @@ std::optional<std::string> findText(const nlohmann::json &row, const char *key) 
   return textOf(row, key);
 }
 
-/// The pipeline's default. That of `generate` is the greedy search.
+/// The pipeline's default. `generate` itself defaults to greedy search.
 constexpr uint32_t pipelineBeams = 5;
 
 class Transcription final : public SpeechTask {
@@ -79,7 +79,7 @@ public:
 
   void run(TaskModel &model, const JobSource &source) override {
     Decoder decoder(model);
-    // A bad line has a job and no recording.
+    // A bad line has a job but no audio.
     std::deque<std::pair<Job, std::shared_ptr<Recording>>> jobs;
     std::vector<Recording *> open;
     auto admit = [&](std::optional<Job> job) {
@@ -147,8 +147,8 @@ private:
       advance(*batch[slot], texts[slot]);
   }
 
-  /// Two timestamps in a row end a segment. What follows the last such pair was cut off by the end
-  /// of the window, unless a timestamp closes it, and the next window hears it again.
+  /// Two consecutive timestamps end a segment. Unless a timestamp closes it, the text after the
+  /// last such pair was cut off by the end of the window, and the next window transcribes it again.
   void advance(Recording &recording, std::span<const int32_t> text) const {
     auto isTime = [&](int32_t token) { return token >= config.firstTimestamp(); };
     auto pair = std::adjacent_find(text.rbegin(), text.rend(), [&](int32_t second, int32_t first) {
@@ -172,7 +172,7 @@ private:
   LogMel::Settings settings;
   LogMel mel;
   GenerationConfig config;
-  /// The recording of the row that was last prepared, until its job is taken.
+  /// The audio of the most recently prepared row, until its job is taken.
   std::shared_ptr<Recording> prepared;
 };
 

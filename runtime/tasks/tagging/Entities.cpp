@@ -7,16 +7,17 @@
 namespace kiln {
 namespace {
 
-/// Neighbouring tokens that get one tag.
+/// Adjacent tokens that get one tag.
 struct TaggedPiece {
   size_t index;
   uint32_t begin, end;
   std::vector<std::string> spellings;
-  /// For each of its tokens, the share of each tag.
+  /// For each token, the probability of each tag.
   std::vector<std::vector<float>> shares;
 };
 
-/// Without a mark in its spelling, a token continues a word unless a space is at its start.
+/// If the tokenizer has no continuation prefix, a token continues a word unless it starts at a
+/// space.
 bool continuesWord(const Tokenizer &tokenizer, std::string_view text, const Token &token,
                    std::string_view spelling) {
   if (tokenizer.marksContinuations())

@@ -1,5 +1,5 @@
-// Loss and accuracy are means over the labelled words. An entity is right if its type and both its
-// ends are.
+// Loss and accuracy are means over the labelled words. An entity is correct if its type and both
+// its boundaries match.
 #include "runtime/tasks/tagging/TaggedSet.h"
 
 #include "runtime/io/data/Cells.h"

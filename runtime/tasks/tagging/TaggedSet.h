@@ -1,4 +1,4 @@
-// Sentences with a tag on each word, to score a token classifier on.
+// Sentences with a tag on each word, for evaluating a token classifier.
 #pragma once
 
 #include "runtime/tasks/PreparedSet.h"
@@ -13,8 +13,7 @@ void countEntities(std::span<const std::string_view> predicted,
 
 class TaggedSet final : public PreparedSet {
 public:
-  /// Tags that are only numbers do not say which of them is "O", so they give no metric of
-  /// entities.
+  /// If the tags are only numbers, it is unknown which one is "O", so there are no entity metrics.
   explicit TaggedSet(std::vector<std::string> tags);
 
   /// `labels` has one for each token of the request's sequence.

@@ -1,5 +1,5 @@
-// Token classification: a tag for each word, and the entities that the tags make. Lines hold raw
-// text. Data sets hold words, of which each has its tag on its first token, as in `run_ner.py`.
+// Token classification: a tag for each word, and the entities that the tags form. Input lines hold
+// raw text. Data sets hold words, and each word's tag labels its first token, as in `run_ner.py`.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/io/tokenizer/Utf8.h"
@@ -77,7 +77,7 @@ public:
   }
 
 private:
-  /// With offsets into the words as spaces would join them.
+  /// The offsets refer to the words joined by spaces.
   Encoding encodeWords(std::span<const std::string> words) {
     std::vector<uint32_t> starts = {0};
     for (const std::string &word : words)

@@ -62,7 +62,7 @@ TEST(CApi, EightThreadsGetTheAnswersOfOne) {
   constexpr int rounds = 30;
   std::vector<float> logits = startLogits(model);
   ASSERT_EQ(logits.size(), ids.size());
-  // Long enough that the pool's threads each take micro-batches of their own.
+  // This is long enough that each of the pool's threads runs its own micro-batches.
   std::string many = "[" + question(0);
   for (int number = 1; number < 40; ++number)
     many += ", " + question(number);

@@ -1,4 +1,4 @@
-// Matching parameters to checkpoints, and drawing them afresh.
+// Matching parameters to checkpoints, and initializing them randomly.
 #include "ExpectError.h"
 #include "SampleProgram.h"
 #include "ScratchDirectory.h"

@@ -15,7 +15,7 @@ namespace {
 
 using testing::ElementsAre;
 
-/// Gives w = {1, 2, 3, 4}, and records how it was asked.
+/// Supplies w = {1, 2, 3, 4}, and logs the calls that it receives.
 class RecordingSource : public ParameterSource {
 public:
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &) override {

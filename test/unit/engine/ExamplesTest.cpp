@@ -17,7 +17,7 @@ using testing::ElementsAre;
 
 class LabelledFeedTest : public testing::Test {
 protected:
-  /// `labelSpace` is that of the labels, and may be `rowSpace`.
+  /// `labelSpace` is the row space of the labels, and may be `rowSpace`.
   void build(LabelKind labels, const char *rowSpace, std::string_view labelSpace) {
     using enum pef::InputSize;
     program.model->label_kind = labels;

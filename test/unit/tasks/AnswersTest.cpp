@@ -1,5 +1,5 @@
-// The corners of windows, span choice and metrics. Their agreement with a reference on real logits
-// is tested in test/e2e.
+// Edge cases of windows, span choice and metrics. test/e2e checks them against a reference on real
+// logits.
 #include "runtime/base/Error.h"
 #include "runtime/tasks/qa/SpanChoice.h"
 #include "runtime/tasks/qa/SquadMetrics.h"

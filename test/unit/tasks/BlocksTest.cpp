@@ -1,4 +1,4 @@
-// Grouping and masking of text, and the place of an answer in its windows.
+// Grouping and masking of text, and the position of an answer in its windows.
 #include "runtime/tasks/lm/Blocks.h"
 #include "runtime/tasks/qa/AnswerWindows.h"
 
@@ -61,7 +61,7 @@ TEST(Blocks, MaskEightyTenTenAndSpareSpecialTokens) {
       kept += id == A;
     }
   }
-  // Four standard deviations of 100,000 draws.
+  // Four standard deviations of 100,000 samples.
   for (auto [count, rate] : {std::pair{chosen, 0.15}, {masked, 0.12}, {kept, 0.015}})
     EXPECT_NEAR(count, 1e5 * rate, 4 * std::sqrt(1e5 * rate * (1 - rate)));
 

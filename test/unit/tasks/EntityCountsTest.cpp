@@ -8,7 +8,7 @@ namespace {
 
 using Tags = std::vector<std::string_view>;
 
-/// Predicted, actual, and both.
+/// Returns the predicted, actual and true positive counts.
 std::vector<double> countsOf(const Tags &predicted, const Tags &actual) {
   Hits hits;
   countEntities(predicted, actual, hits);

@@ -1,4 +1,4 @@
-// Checkpoints on the disk: writing, pruning, leftovers, space and saved state.
+// Checkpoints on disk: writing, pruning, temporary files, free space and saved state.
 #include "runtime/train/OutputDirectory.h"
 #include "ExpectError.h"
 #include "ScratchDirectory.h"

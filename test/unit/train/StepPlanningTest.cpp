@@ -47,7 +47,7 @@ TEST(Shuffle, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
   auto epochOf = [&](uint64_t seed, uint64_t epoch) {
     std::vector<size_t> order;
     for (uint64_t step = 0; step < 5; ++step) {
-      // A new Shuffle for each step stands for a resumed run.
+      // A new RandomSampler for each step simulates a resumed run.
       Shuffle shuffle(schedule, seed);
       std::span<const size_t> batch = shuffle.batchAfter(epoch * 5 + step);
       EXPECT_EQ(batch.size(), step < 4 ? 8u : 3u);
