@@ -10,7 +10,7 @@
 
 namespace kiln {
 
-Answerer::Answerer(TaskModel &model, RunOptions defaults, Json given)
+RequestRunner::RequestRunner(TaskModel &model, RunOptions defaults, Json given)
     : model(model), givenOptions(std::move(given)), options(std::move(defaults)),
       kind(findTask(model.program().model->task)) {
   readAnswerOptions(givenOptions, kind.name, options);
@@ -20,25 +20,25 @@ Answerer::Answerer(TaskModel &model, RunOptions defaults, Json given)
   task->requireAnswers();
 }
 
-void Answerer::admit(RowOrder order, Delivery deliver) {
-  if (order.rows.empty())
+void RequestRunner::admit(RowRequest rowRequest, ReplyCallback deliver) {
+  if (rowRequest.rows.empty())
     return deliver({}, nullptr);
-  open.push_back({std::move(order), std::move(deliver)});
+  open.push_back({std::move(rowRequest), std::move(deliver)});
 }
 
-bool Answerer::hasRowLeft() const {
-  return !open.empty() && open.back().replies.size() < open.back().order.rows.size();
+bool RequestRunner::hasRowLeft() const {
+  return !open.empty() && open.back().replies.size() < open.back().rowRequest.rows.size();
 }
 
-Job Answerer::takeRow() {
-  OpenOrder &owner = open.back();
+Job RequestRunner::takeRow() {
+  PendingRequest &owner = open.back();
   size_t index = owner.replies.size();
-  InputRow row = std::move(owner.order.rows[index]);
+  InputRow row = std::move(owner.rowRequest.rows[index]);
   RowReply &reply = owner.replies.emplace_back();
   Request request;
   try {
     reply.id = idOfRow(row.fields);
-    reply.error = *owner.order.isCancelled ? "the call was interrupted" : row.error;
+    reply.error = *owner.rowRequest.isCancelled ? "the call was interrupted" : row.error;
     if (reply.error.empty())
       request = task->prepare(row.fields, fmt::format("row {}", index + 1));
   } catch (const std::exception &error) {
@@ -51,27 +51,27 @@ Job Answerer::takeRow() {
     reply.tokens += sequence.ids.size();
   std::vector<Sequence> sequences = std::move(request.sequences);
   return {std::move(sequences),
-          std::bind_front(&Answerer::finishRow, this, index, std::move(request))};
+          std::bind_front(&RequestRunner::finishRow, this, index, std::move(request))};
 }
 
-void Answerer::finishRow(size_t index, const Request &request, Outputs outputs) {
-  OpenOrder &owner = open.front();
+void RequestRunner::finishRow(size_t index, const Request &request, Outputs outputs) {
+  PendingRequest &owner = open.front();
   RowReply &reply = owner.replies[index];
   try {
-    if (owner.order.wantsOutputs && !outputs.empty())
+    if (owner.rowRequest.wantsOutputs && !outputs.empty())
       requireFinite(reply.output = outputs.front());
     else if (request.answer)
       reply.fields = request.answer(outputs);
   } catch (const std::exception &) {
     owner.failure = std::current_exception();
   }
-  if (index + 1 < owner.order.rows.size())
+  if (index + 1 < owner.rowRequest.rows.size())
     return;
   owner.deliver(std::move(owner.replies), owner.failure);
   open.pop_front();
 }
 
-void Answerer::run(const std::function<bool()> &admitMore) {
+void RequestRunner::run(const std::function<bool()> &admitMore) {
   try {
     task->run(model, [&](bool) -> std::optional<Job> {
       while (!hasRowLeft())

@@ -8,23 +8,23 @@
 
 namespace kiln {
 
-class Answerer {
+class RequestRunner {
 public:
   /// `given` overrides `defaults`. The model must outlive this.
-  Answerer(TaskModel &model, RunOptions defaults, Json given);
+  RequestRunner(TaskModel &model, RunOptions defaults, Json given);
 
   const Json &given() const { return givenOptions; }
 
-  void admit(RowOrder order, Delivery deliver);
+  void admit(RowRequest rowRequest, ReplyCallback deliver);
 
   /// Replies to every admitted request, even after a failure. Whenever it runs out of rows it calls
   /// `admitMore`, which returns whether it admitted a request.
   void run(const std::function<bool()> &admitMore);
 
 private:
-  struct OpenOrder {
-    RowOrder order;
-    Delivery deliver;
+  struct PendingRequest {
+    RowRequest rowRequest;
+    ReplyCallback deliver;
     /// One for each row that has become a job.
     std::vector<RowReply> replies;
     std::exception_ptr failure;
@@ -40,7 +40,7 @@ private:
   TaskKind kind;
   std::unique_ptr<Task> task;
   /// New rows are taken from the last request, and finished rows belong to the first.
-  std::deque<OpenOrder> open;
+  std::deque<PendingRequest> open;
 };
 
 } // namespace kiln

@@ -108,9 +108,9 @@ TensorSet viewOf(const KilnTensor *inputs, size_t count) {
   for (size_t i = 0; i < count; ++i)
     tensors[i] = viewOf(given(inputs, "inputs")[i]);
   TensorSet set(std::move(tensors));
-  auto twin = std::ranges::adjacent_find(set.tensors(), {}, &Tensor::name);
-  if (twin != set.tensors().end())
-    throw badInput("tensor '{:.80}' is given twice", twin->name);
+  auto duplicate = std::ranges::adjacent_find(set.tensors(), {}, &Tensor::name);
+  if (duplicate != set.tensors().end())
+    throw badInput("tensor '{:.80}' is given twice", duplicate->name);
   return set;
 }
 
@@ -162,11 +162,11 @@ KilnStatus kilnAnswerUntil(KilnModel *model, const char *rows, const char *optio
   return guarded([&] {
     char *&result = cleared(answers, "answers");
     SharedModel &shared = given(model, "model")->shared;
-    RowOrder order = readOrder(given(rows, "rows"), "rows", shared.inputKind());
-    order.options = optionsFrom(options);
-    bool isArray = order.isArray;
+    RowRequest rowRequest = parseRowRequest(given(rows, "rows"), "rows", shared.inputKind());
+    rowRequest.options = optionsFrom(options);
+    bool isArray = rowRequest.isArray;
     auto stops = [&] { return shouldStop && shouldStop(context) != 0; };
-    std::string text = joinReplies(shared.answer(std::move(order), stops), isArray);
+    std::string text = joinReplies(shared.answer(std::move(rowRequest), stops), isArray);
     result = std::strcpy(new char[text.size() + 1], text.c_str());
   });
 }

@@ -24,10 +24,10 @@ public:
   }
 
   /// `user` names what the options are for in the error.
-  void refuseOthers(std::string_view user) const {
+  void rejectUnknownKeys(std::string_view user) const {
     for (const auto &[key, value] : object.items())
       if (std::ranges::count(known, key) == 0)
-        throw badInput("'{:.80}' is no option for {}, which has {}", key, user,
+        throw badInput("'{:.80}' is not an option for {}, which has {}", key, user,
                        known.empty() ? "none" : fmt::format("{}", fmt::join(known, ", ")));
   }
 
@@ -119,7 +119,7 @@ void readLoadOptions(const Json &object, RunOptions &options) {
   reader.read("seed", options.seed);
   options.hasSeed = object.contains("seed");
   reader.read("sentence_settings", options.sentenceSettings);
-  reader.refuseOthers("loading");
+  reader.rejectUnknownKeys("loading");
 }
 
 void readAnswerOptions(const Json &object, std::string_view task, RunOptions &options) {
@@ -138,7 +138,7 @@ void readAnswerOptions(const Json &object, std::string_view task, RunOptions &op
     reader.read("pipeline", options.pipeline.isOn);
     reader.read("targets", options.pipeline.targets);
   }
-  reader.refuseOthers(task);
+  reader.rejectUnknownKeys(task);
   if (options.topK == 0U)
     throw badInput("the option 'top_k' must be at least 1");
 }

@@ -6,20 +6,21 @@
 
 namespace kiln {
 
-RowOrder readOrder(std::string_view text, std::string_view source, InputKind kind) {
+RowRequest parseRowRequest(std::string_view text, std::string_view source, InputKind kind) {
   std::optional<std::vector<std::string_view>> elements = splitJson(text);
-  RowOrder order{.isArray = elements && text[text.find_first_of("[{")] == '['};
-  Json lone = order.isArray ? Json() : parseJson(text, source);
-  for (size_t index = 0; index < (order.isArray ? elements->size() : 1); ++index) {
-    InputRow &row = order.rows.emplace_back(InputRow{index + 1});
+  RowRequest rowRequest{.isArray = elements && text[text.find_first_of("[{")] == '['};
+  Json single = rowRequest.isArray ? Json() : parseJson(text, source);
+  for (size_t index = 0; index < (rowRequest.isArray ? elements->size() : 1); ++index) {
+    InputRow &row = rowRequest.rows.emplace_back(InputRow{index + 1});
     try {
-      row.fields = order.isArray ? parseRow((*elements)[index]) : std::exchange(lone, Json());
+      row.fields =
+          rowRequest.isArray ? parseRow((*elements)[index]) : std::exchange(single, Json());
       nameFields(row.fields, kind);
     } catch (const Error &error) {
       row.error = error.what();
     }
   }
-  return order;
+  return rowRequest;
 }
 
 std::string joinReplies(std::span<const RowReply> replies, bool asArray) {

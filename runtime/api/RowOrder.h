@@ -20,7 +20,7 @@ struct RowReply {
   size_t tokens = 0;
 };
 
-struct RowOrder {
+struct RowRequest {
   /// A row that already has an error gets that error as its reply.
   std::vector<InputRow> rows;
   /// Whether the caller sent an array, and not one row.
@@ -34,11 +34,11 @@ struct RowOrder {
 };
 
 /// Receives a reply for each row, or the exception if the whole request failed. It must not throw.
-using Delivery = std::function<void(std::vector<RowReply>, std::exception_ptr)>;
+using ReplyCallback = std::function<void(std::vector<RowReply>, std::exception_ptr)>;
 
 /// Parses a JSON array as one row per element, each of which can fail separately. Any other value
 /// is a single row. `source` names the text in errors.
-RowOrder readOrder(std::string_view text, std::string_view source, InputKind kind);
+RowRequest parseRowRequest(std::string_view text, std::string_view source, InputKind kind);
 
 /// Formats the replies as an array, with an error entry for each bad row. Without `asArray`,
 /// formats the single row's object, or throws its error.

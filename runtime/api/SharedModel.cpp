@@ -73,26 +73,26 @@ uint64_t SharedModel::batchCount() const { return model->forward().batchCount();
 
 bool SharedModel::isForked() const { return ::getpid() != process; }
 
-void SharedModel::enqueue(Errand errand) {
+void SharedModel::enqueue(WorkItem item) {
   if (isForked())
     throw failure("the model was loaded before this process was forked; load it again");
   std::scoped_lock lock(mutex);
-  errands.push_back(std::move(errand));
+  queue.push_back(std::move(item));
   arrived.notify_one();
 }
 
-void SharedModel::submit(RowOrder order, Delivery deliver) {
-  enqueue({std::move(order), std::move(deliver)});
+void SharedModel::submit(RowRequest rowRequest, ReplyCallback deliver) {
+  enqueue({std::move(rowRequest), std::move(deliver)});
 }
 
-std::vector<RowReply> SharedModel::await(Errand errand, const std::function<bool()> &shouldStop) {
+std::vector<RowReply> SharedModel::await(WorkItem item, const std::function<bool()> &shouldStop) {
   auto promise = std::make_shared<std::promise<std::vector<RowReply>>>();
   std::future<std::vector<RowReply>> replies = promise->get_future();
-  errand.deliver = [promise](std::vector<RowReply> result, const std::exception_ptr &error) {
+  item.deliver = [promise](std::vector<RowReply> result, const std::exception_ptr &error) {
     error ? promise->set_exception(error) : promise->set_value(std::move(result));
   };
-  std::shared_ptr<std::atomic<bool>> isCancelled = errand.order.isCancelled;
-  enqueue(std::move(errand));
+  std::shared_ptr<std::atomic<bool>> isCancelled = item.rowRequest.isCancelled;
+  enqueue(std::move(item));
   while (shouldStop && replies.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready)
     if (shouldStop()) {
       *isCancelled = true;
@@ -101,54 +101,55 @@ std::vector<RowReply> SharedModel::await(Errand errand, const std::function<bool
   return replies.get();
 }
 
-std::vector<RowReply> SharedModel::answer(RowOrder order, const std::function<bool()> &shouldStop) {
-  return await({std::move(order)}, shouldStop);
+std::vector<RowReply> SharedModel::answer(RowRequest rowRequest,
+                                          const std::function<bool()> &shouldStop) {
+  return await({std::move(rowRequest)}, shouldStop);
 }
 
 void SharedModel::withModel(const std::function<void(TaskModel &)> &work) {
   await({.work = &work});
 }
 
-std::optional<SharedModel::Errand> SharedModel::waitForErrand() {
+std::optional<SharedModel::WorkItem> SharedModel::waitForItem() {
   std::unique_lock lock(mutex);
-  arrived.wait(lock, [&] { return !errands.empty() || isEnding; });
-  if (errands.empty())
+  arrived.wait(lock, [&] { return !queue.empty() || isEnding; });
+  if (queue.empty())
     return std::nullopt;
-  Errand first = std::move(errands.front());
-  errands.pop_front();
+  WorkItem first = std::move(queue.front());
+  queue.pop_front();
   return first;
 }
 
-std::optional<SharedModel::Errand> SharedModel::takeOrderWith(const Json &options) {
+std::optional<SharedModel::WorkItem> SharedModel::takeRequestWith(const Json &options) {
   std::scoped_lock lock(mutex);
-  if (errands.empty() || errands.front().work || errands.front().order.options != options)
+  if (queue.empty() || queue.front().work || queue.front().rowRequest.options != options)
     return std::nullopt;
-  Errand first = std::move(errands.front());
-  errands.pop_front();
+  WorkItem first = std::move(queue.front());
+  queue.pop_front();
   return first;
 }
 
 void SharedModel::serve() {
-  while (std::optional<Errand> errand = waitForErrand())
-    carryOut(std::move(*errand));
+  while (std::optional<WorkItem> item = waitForItem())
+    execute(std::move(*item));
 }
 
-void SharedModel::carryOut(Errand errand) {
+void SharedModel::execute(WorkItem item) {
   try {
-    if (errand.work)
-      (*errand.work)(*model);
-    else if (!answerer || answerer->given() != errand.order.options)
-      answerer = std::make_unique<Answerer>(*model, defaults, errand.order.options);
+    if (item.work)
+      (*item.work)(*model);
+    else if (!runner || runner->given() != item.rowRequest.options)
+      runner = std::make_unique<RequestRunner>(*model, defaults, item.rowRequest.options);
   } catch (const std::exception &) {
-    return errand.deliver({}, std::current_exception());
+    return item.deliver({}, std::current_exception());
   }
-  if (errand.work)
-    return errand.deliver({}, nullptr);
-  answerer->admit(std::move(errand.order), std::move(errand.deliver));
-  answerer->run([&] {
-    std::optional<Errand> next = takeOrderWith(answerer->given());
+  if (item.work)
+    return item.deliver({}, nullptr);
+  runner->admit(std::move(item.rowRequest), std::move(item.deliver));
+  runner->run([&] {
+    std::optional<WorkItem> next = takeRequestWith(runner->given());
     if (next)
-      answerer->admit(std::move(next->order), std::move(next->deliver));
+      runner->admit(std::move(next->rowRequest), std::move(next->deliver));
     return next.has_value();
   });
 }

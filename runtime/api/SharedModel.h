@@ -15,7 +15,7 @@
 
 namespace kiln {
 
-class Answerer;
+class RequestRunner;
 class Artifact;
 class TaskModel;
 
@@ -37,42 +37,43 @@ public:
   bool isForked() const;
 
   /// Returns at once. `deliver` is called once, on another thread.
-  void submit(RowOrder order, Delivery deliver);
+  void submit(RowRequest rowRequest, ReplyCallback deliver);
 
   /// Submits a request, waits for the replies, and rethrows its failure. While waiting it polls
   /// `shouldStop` several times a second, and if that returns true, cancels the request and throws.
-  std::vector<RowReply> answer(RowOrder order, const std::function<bool()> &shouldStop = nullptr);
+  std::vector<RowReply> answer(RowRequest rowRequest,
+                               const std::function<bool()> &shouldStop = nullptr);
 
   /// Runs `work` with exclusive access to the model, waits for it, and rethrows its exception.
   void withModel(const std::function<void(TaskModel &)> &work);
 
 private:
   /// Either a request or `work`.
-  struct Errand {
-    RowOrder order;
-    Delivery deliver;
+  struct WorkItem {
+    RowRequest rowRequest;
+    ReplyCallback deliver;
     const std::function<void(TaskModel &)> *work = nullptr;
   };
 
-  void enqueue(Errand errand);
-  std::vector<RowReply> await(Errand errand, const std::function<bool()> &shouldStop = nullptr);
+  void enqueue(WorkItem item);
+  std::vector<RowReply> await(WorkItem item, const std::function<bool()> &shouldStop = nullptr);
   /// Returns nothing once the destructor has begun and the queue is empty.
-  std::optional<Errand> waitForErrand();
+  std::optional<WorkItem> waitForItem();
   /// Takes the next item if it is a request with these options.
-  std::optional<Errand> takeOrderWith(const Json &options);
+  std::optional<WorkItem> takeRequestWith(const Json &options);
   void serve();
-  void carryOut(Errand errand);
+  void execute(WorkItem item);
 
   const RunOptions defaults;
   const int process;
   std::unique_ptr<Artifact> file;
   std::unique_ptr<TaskModel> model;
   /// The runner for the options of the most recent request.
-  std::unique_ptr<Answerer> answerer;
+  std::unique_ptr<RequestRunner> runner;
 
   std::mutex mutex;
   std::condition_variable arrived;
-  std::deque<Errand> errands;
+  std::deque<WorkItem> queue;
   bool isEnding = false;
   std::jthread worker;
 };

@@ -55,20 +55,20 @@ void Device::mapWeights(const Artifact &artifact) {
   hasWeights = true;
 }
 
-const pef::BufferT &Device::holderOf(int32_t buffer, uint64_t first, uint64_t count) const {
-  const pef::BufferT &holder = *program().buffers[buffer];
-  if (!pef::fitsWithin(first, count, holder.size / sizeof(float)))
-    throw failure("the buffer '{}' has no elements {} to {}", holder.name, first, first + count);
-  return holder;
+const pef::BufferT &Device::checkedBuffer(int32_t buffer, uint64_t first, uint64_t count) const {
+  const pef::BufferT &checked = *program().buffers[buffer];
+  if (!pef::fitsWithin(first, count, checked.size / sizeof(float)))
+    throw failure("the buffer '{}' has no elements {} to {}", checked.name, first, first + count);
+  return checked;
 }
 
 void Device::read(int32_t buffer, uint64_t first, std::span<float> elements) {
-  backend->read(holderOf(buffer, first, elements.size()), first * sizeof(float),
+  backend->read(checkedBuffer(buffer, first, elements.size()), first * sizeof(float),
                 std::as_writable_bytes(elements));
 }
 
 void Device::write(int32_t buffer, uint64_t first, std::span<const float> elements) {
-  backend->write(holderOf(buffer, first, elements.size()), first * sizeof(float),
+  backend->write(checkedBuffer(buffer, first, elements.size()), first * sizeof(float),
                  std::as_bytes(elements));
 }
 

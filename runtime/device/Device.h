@@ -17,7 +17,7 @@ class Stream;
 using LaunchObserver = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
 
 /// Returns the observer for a call. It runs on the calling thread, after the stream has the inputs.
-using CallWatcher = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
+using CallHook = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
 
 /// Load the weights with `mapWeights` or `bind` before creating a Stream on a Device. The artifact
 /// or program, and the peers, must outlive it. Zero threads selects the default.
@@ -49,7 +49,7 @@ public:
 
   /// Installs a hook for every call that has no observer of its own. Null removes the hook. No
   /// stream may be in a call.
-  void watchCalls(CallWatcher given) { watcher = std::move(given); }
+  void setCallHook(CallHook given) { callHook = std::move(given); }
 
   const pef::ProgramT &program() const { return backend->program; }
   std::span<const std::byte> weights() const { return backend->weights(); }
@@ -61,12 +61,12 @@ private:
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
          std::string_view source, const Peers *peers, std::optional<int> gpu);
 
-  const pef::BufferT &holderOf(int32_t buffer, uint64_t first, uint64_t count) const;
+  const pef::BufferT &checkedBuffer(int32_t buffer, uint64_t first, uint64_t count) const;
 
   ThreadPool threadPool;
   std::unique_ptr<Backend> backend;
   bool hasWeights = false;
-  CallWatcher watcher;
+  CallHook callHook;
   /// Null unless KILN_LAUNCH_TIMES is set.
   std::unique_ptr<KernelTimes> kernelTimes;
 };

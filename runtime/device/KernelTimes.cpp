@@ -26,7 +26,7 @@ std::string KernelTimes::table() const {
       rows.push_back(&total);
   }
   std::ranges::sort(rows, std::greater(), [](const Total *row) { return row->nanoseconds.load(); });
-  std::string text = "time per kernel\n    total ms   share  launches   mean us  kernel";
+  std::string text = "time per kernel\n    total ms percent  launches   mean us  kernel";
   for (const Total *row : rows) {
     double time = row->nanoseconds;
     text += fmt::format("\n{:12.2f} {:6.1f}% {:9} {:9.1f}  {}", time / 1e6, 100 * time / sum,

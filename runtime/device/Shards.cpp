@@ -9,23 +9,23 @@
 namespace kiln {
 namespace {
 
-class SharesOf : public ParameterSource {
+class ShardSource : public ParameterSource {
 public:
-  SharesOf(ParameterSource &whole, uint32_t tensorRank) : whole(whole), tensorRank(tensorRank) {}
+  ShardSource(ParameterSource &full, uint32_t tensorRank) : full(full), tensorRank(tensorRank) {}
 
-  void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override {
-    WholeParameter(whole, parameter, pool).copyShard(tensorRank, share);
+  void read(const pef::ParameterT &parameter, std::span<float> shard, ThreadPool &pool) override {
+    FullParameter(full, parameter, pool).copyShard(tensorRank, shard);
   }
 
 private:
-  ParameterSource &whole;
+  ParameterSource &full;
   uint32_t tensorRank;
 };
 
 } // namespace
 
-WholeParameter::WholeParameter(ParameterSource &source, const pef::ParameterT &parameter,
-                               ThreadPool &pool)
+FullParameter::FullParameter(ParameterSource &source, const pef::ParameterT &parameter,
+                             ThreadPool &pool)
     : source(source), parameter(parameter), elements(source.borrow(parameter)) {
   if (elements)
     return;
@@ -34,14 +34,14 @@ WholeParameter::WholeParameter(ParameterSource &source, const pef::ParameterT &p
   elements = copy.data();
 }
 
-void WholeParameter::copyShard(uint64_t tensorRank, std::span<float> share) const {
+void FullParameter::copyShard(uint64_t tensorRank, std::span<float> shard) const {
   int32_t split = parameter.split_dimension;
-  auto [stretches, length] = pef::splitExtents(parameter.shape, std::max(split, 0));
-  uint64_t shardLength = share.size() / stretches;
+  auto [segments, length] = pef::splitExtents(parameter.shape, std::max(split, 0));
+  uint64_t shardLength = shard.size() / segments;
   uint64_t first = split < 0 ? 0 : std::min(tensorRank * shardLength, length);
   uint64_t count = std::min(shardLength, length - first);
-  for (uint64_t i = 0; i < stretches; ++i) {
-    float *end = std::copy_n(elements + i * length + first, count, &share[i * shardLength]);
+  for (uint64_t i = 0; i < segments; ++i) {
+    float *end = std::copy_n(elements + i * length + first, count, &shard[i * shardLength]);
     std::fill_n(end, shardLength - count, 0);
   }
 }
@@ -49,8 +49,8 @@ void WholeParameter::copyShard(uint64_t tensorRank, std::span<float> share) cons
 BoundShards::BoundShards(Device &device, ParameterSource &source) : device(device) {
   uint32_t ranks = device.program().tensor_ranks;
   for (uint32_t rank = 0; rank < ranks; ++rank) {
-    SharesOf shares(source, rank);
-    device.bind(ranks == 1 ? source : shares);
+    ShardSource shards(source, rank);
+    device.bind(ranks == 1 ? source : shards);
     if (rank + 1 < ranks)
       copies.emplace_back(device.weights().begin(), device.weights().end());
   }

@@ -6,14 +6,14 @@
 namespace kiln {
 
 /// Holds an unsharded parameter in memory for the lifetime of this object.
-class WholeParameter {
+class FullParameter {
 public:
-  WholeParameter(ParameterSource &source, const pef::ParameterT &parameter, ThreadPool &pool);
-  WholeParameter(const WholeParameter &) = delete;
-  WholeParameter &operator=(const WholeParameter &) = delete;
-  ~WholeParameter() { source.release(parameter); }
+  FullParameter(ParameterSource &source, const pef::ParameterT &parameter, ThreadPool &pool);
+  FullParameter(const FullParameter &) = delete;
+  FullParameter &operator=(const FullParameter &) = delete;
+  ~FullParameter() { source.release(parameter); }
 
-  void copyShard(uint64_t tensorRank, std::span<float> share) const;
+  void copyShard(uint64_t tensorRank, std::span<float> shard) const;
 
 private:
   ParameterSource &source;

@@ -73,8 +73,8 @@ void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
 }
 
 void Stream::call(size_t entry, Parallelism parallelism, const Observer &observer) {
-  if (!observer && device.watcher)
-    return call(entry, parallelism, device.watcher(*this, entry, parallelism));
+  if (!observer && device.callHook)
+    return call(entry, parallelism, device.callHook(*this, entry, parallelism));
   if (!observer && !device.kernelTimes)
     return queue->call(entry, parallelism);
   queue->sendInputs(entry);

@@ -37,9 +37,9 @@ void confineTo(int core) {
 /// Pins each thread to its own core if the pool uses all the cores in the affinity mask. Otherwise
 /// the OS may wake a worker on the core of the thread that woke it, and leave both there for
 /// seconds.
-class Placement {
+class CorePinning {
 public:
-  explicit Placement(int threads) {
+  explicit CorePinning(int threads) {
     if (threads > 1 && ::sched_getaffinity(0, sizeof allowed, &allowed) == 0 &&
         CPU_COUNT(&allowed) == threads)
       for (int core = 0; core < CPU_SETSIZE; ++core)
@@ -117,7 +117,7 @@ struct ThreadPool::Workers {
   // `gate` packs the job's serial number, whether workers may still join, and how many have joined.
   static constexpr uint64_t enteredMask = 0xffff, open = 0x10000, serialStep = 0x20000;
 
-  explicit Workers(int threads) : placement(threads) {}
+  explicit Workers(int threads) : pinning(threads) {}
 
   ~Workers() {
     stopping = true;
@@ -125,7 +125,7 @@ struct ThreadPool::Workers {
   }
 
   void serve(int thread) {
-    placement.pinWorker(thread);
+    pinning.pinWorker(thread);
     uint64_t lastSerial = 0, seen = 0;
     while (true) {
       posted.waitUntil(spin, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
@@ -146,7 +146,7 @@ struct ThreadPool::Workers {
     try {
       job.function(job.work, thread);
     } catch (...) {
-      if (!failed.exchange(true))
+      if (!failed.runCollective(true))
         error = std::current_exception();
     }
   }
@@ -155,21 +155,21 @@ struct ThreadPool::Workers {
   std::exception_ptr lead(Job next, bool everyThread) {
     // A job for all threads runs long, and the leader could sleep during it and wake on a worker's
     // core, so it stays pinned.
-    everyThread ? placement.pinLeader() : placement.moveLeader();
+    everyThread ? pinning.pinLeader() : pinning.moveLeader();
     job = next;
     finishedCount.store(0, std::memory_order_relaxed);
     gate = (gate / serialStep + 1) * serialStep | open;
     posted.notify();
     perform(0);
     if (everyThread)
-      placement.releaseLeader();
+      pinning.releaseLeader();
     uint64_t expected = everyThread ? threads.size() : gate.fetch_and(~open) & enteredMask;
     finished.waitUntil(spin, [&] { return finishedCount == expected; });
     failed.store(false, std::memory_order_relaxed);
     return std::exchange(error, nullptr);
   }
 
-  const Placement placement;
+  const CorePinning pinning;
   alignas(64) std::atomic<uint64_t> gate = 0;
   Job job{};
   std::atomic<bool> stopping = false;
@@ -202,7 +202,7 @@ ThreadPool::ThreadPool(int threads) : threadCount(threads) {
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::dispatch(Job job, bool everyThread) {
-  if (workers->busy.exchange(true, std::memory_order_acquire)) {
+  if (workers->busy.runCollective(true, std::memory_order_acquire)) {
     if (everyThread)
       throw failure("the thread pool was asked for all its threads while it was busy");
     return job.function(job.work, 0);

@@ -30,7 +30,7 @@ public:
   /// a sleeping or descheduled thread delays nobody. `work` must claim its own tasks. If the pool
   /// is busy, the caller works alone as thread 0.
   template <typename Work>
-  void share(const Work &work) {
+  void runOnAvailable(const Work &work) {
     dispatch(jobOf(work), /*everyThread=*/false);
   }
 
@@ -43,7 +43,7 @@ public:
       for (size_t begin = 0; (begin = next.fetch_add(grain)) < count;)
         work(begin, std::min(begin + grain, count));
     };
-    count > grain ? share(claimRanges) : claimRanges(0);
+    count > grain ? runOnAvailable(claimRanges) : claimRanges(0);
   }
 
 private:

@@ -25,7 +25,7 @@ const pef::CacheT &requireCache(const pef::ProgramT &program, pef::CacheKind kin
   throw badInput("the artifact's decoder has no caches; compile it again");
 }
 
-TokenCaches::TokenCaches(DeviceMesh &mesh) : mesh(mesh) {
+SelfAttentionCaches::SelfAttentionCaches(DeviceMesh &mesh) : mesh(mesh) {
   const pef::ProgramT &program = mesh.program();
   for (const auto &cache : program.caches) {
     if (cache->kind != pef::CacheKind::SelfAttention)
@@ -39,14 +39,14 @@ TokenCaches::TokenCaches(DeviceMesh &mesh) : mesh(mesh) {
   }
 }
 
-TokenCaches::Row TokenCaches::read(size_t index) const {
+SelfAttentionCaches::Row SelfAttentionCaches::read(size_t index) const {
   auto row = std::make_shared<std::vector<float>>(rowWidth);
   for (auto [rank, buffer, offset, width] : caches)
     mesh.read(rank, buffer, index * width, std::span(*row).subspan(offset, width));
   return row;
 }
 
-void TokenCaches::write(std::span<const Row> rows) {
+void SelfAttentionCaches::write(std::span<const Row> rows) {
   std::vector<float> matrix;
   for (auto [rank, buffer, offset, width] : caches) {
     matrix.assign(rows.size() * width, 0);
@@ -113,7 +113,7 @@ std::span<const float> Decoder::call(std::span<const Step> steps) {
   stream.call(stepEntry, Parallelism::Pool);
   std::span<const float> logits = stream.output<float>(stepEntry, pef::PortRole::Logits);
   if (logits.size() != steps.size() * model.program().model->vocabulary_size)
-    throw badInput("the artifact's decoder does not suit its vocabulary; compile it again");
+    throw badInput("the artifact's decoder does not match its vocabulary; compile it again");
   return logits;
 }
 
@@ -158,7 +158,7 @@ void Decoder::extendBranches(std::span<const Continuation> continuations) {
   lengths.clear();
   while (!continuations.empty()) {
     std::vector<Step> steps;
-    std::vector<TokenCaches::Row> rows;
+    std::vector<SelfAttentionCaches::Row> rows;
     for (const Continuation &next : continuations) {
       size_t length = next.branch.rows.size();
       checkStep(length, next.token);

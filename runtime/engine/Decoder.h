@@ -17,14 +17,14 @@ bool hasDecoder(const pef::ProgramT &program);
 const pef::CacheT &requireCache(const pef::ProgramT &program, pef::CacheKind kind);
 
 /// Copies rows of a decoder's self-attention caches between the device and the host.
-class TokenCaches {
+class SelfAttentionCaches {
 public:
   /// One token's keys and values, for all layers and all tensor ranks. Branches with a common
   /// prefix share their rows.
   using Row = std::shared_ptr<const std::vector<float>>;
 
   /// `mesh` must outlive this.
-  explicit TokenCaches(DeviceMesh &mesh);
+  explicit SelfAttentionCaches(DeviceMesh &mesh);
 
   Row read(size_t index) const;
   /// Overwrites the first rows of the caches. A null row stands for zeros.
@@ -65,7 +65,7 @@ public:
   /// and values are kept on the host, so there may be more branches than slots. Copy it to fork it.
   struct Branch {
     size_t slot;
-    std::vector<TokenCaches::Row> rows;
+    std::vector<SelfAttentionCaches::Row> rows;
   };
 
   struct Continuation {
@@ -97,7 +97,7 @@ private:
   std::span<const float> call(std::span<const Step> steps);
 
   LoadedModel &model;
-  TokenCaches caches;
+  SelfAttentionCaches caches;
   size_t frames, maxTokens, maxSlots, maxSteps;
   std::vector<size_t> lengths;
 };

@@ -28,7 +28,7 @@ void LabelledFeed::check(const Example &example) const {
                      limit - 1, ignoredLabel);
 }
 
-LabelWeights LabelledFeed::weigh(std::span<const Example> batch, double scale) const {
+LabelWeights LabelledFeed::computeLossWeights(std::span<const Example> batch, double scale) const {
   // A span's loss is half the mean over the starts and half the mean over the ends.
   size_t terms = kind == LabelKind::Span ? 2 : 1;
   std::array<uint64_t, 2> counts{};
@@ -64,7 +64,7 @@ static void fillPort(Stream &stream, pef::EntryRole entry, pef::PortRole role,
                      const std::vector<T> &values) {
   std::span<T> port = stream.input<T>(entry, role);
   if (!port.empty() && port.size() != values.size())
-    throw badInput("the artifact's port '{}' does not suit its task; compile it again",
+    throw badInput("the artifact's port '{}' does not match its task; compile it again",
                    pef::nameOf(role));
   std::copy_n(values.begin(), port.size(), port.begin());
 }

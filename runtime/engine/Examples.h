@@ -66,7 +66,7 @@ public:
 
   /// The weights that make the losses of a batch's micro-batches add up to `scale` times its mean
   /// loss. They are zero for a batch without labels.
-  LabelWeights weigh(std::span<const Example> batch, double scale = 1) const;
+  LabelWeights computeLossWeights(std::span<const Example> batch, double scale = 1) const;
 
   /// Checks the examples of `batch` at the indices `members`, which must fit `limits()`, and writes
   /// them as the stream's row counts and inputs.

@@ -45,7 +45,7 @@ Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
 const SignalLayout &Feed::requireSignals() const {
   if (!layout)
     throw badInput(
-        "the artifact's model reads text, which does not suit its task; compile it again");
+        "the artifact's model reads text, which does not match its task; compile it again");
   return *layout;
 }
 

@@ -82,7 +82,7 @@ Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
 
 void Forward::run(const JobSource &source) {
   ThreadPool &pool = mesh.device().pool();
-  if (mesh.isAlone())
+  if (mesh.isSingleRank())
     return scheduleJobs(source, std::bind_front(&Forward::runOnThread, this), inputs.limits(), pool,
                         streams.size() > 1);
   // Each batch from the scheduler holds enough for one call on every replica.

@@ -35,7 +35,7 @@ static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &
 }
 
 LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
-    : file(artifact), ranks(artifact, options.resources, options.world) {
+    : file(artifact), deviceMesh(artifact, options.resources, options.world) {
   // Verify every embedded file now, so that corruption does not first show when the model is saved.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)
@@ -62,7 +62,7 @@ LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, b
     tokenizer = std::async(std::launch::async, &LoadedModel::loadTokenizer, this);
   loadWeights(options, sources.ignoresMismatchedSizes());
   bool predicts = pef::findRole(program().entry_points, pef::EntryRole::Predict) != nullptr;
-  entry.emplace(ranks, predicts ? pef::EntryRole::Predict : pef::EntryRole::Forward);
+  entry.emplace(deviceMesh, predicts ? pef::EntryRole::Predict : pef::EntryRole::Forward);
 
   if (withTokenizer)
     tokenizer.get();
@@ -79,11 +79,11 @@ void LoadedModel::loadWeights(const LoadOptions &options, bool ignoresMismatched
   if (boundCheckpoint) {
     CheckpointParameters parameters(program(), *boundCheckpoint,
                                     {options.seed, ignoresMismatchedSizes});
-    ranks.bind(parameters);
+    deviceMesh.bind(parameters);
     randomParameters = parameters.initializedNames();
     return;
   }
-  ranks.mapWeights();
+  deviceMesh.mapWeights();
   randomParameters = listMissingParameters(program());
   if (options.hasSeed)
     reinitializeParameters(options.seed);
@@ -97,20 +97,22 @@ void LoadedModel::reinitializeParameters(uint64_t seed) {
     if (parameter->origin == pef::Origin::Checkpoint || parameter->gradient < 0)
       continue;
     std::vector<float> elements(*pef::elementCount(parameter->shape));
-    random.read(*parameter, elements, ranks.device().pool());
-    writeFullTensor(
-        ranks, *parameter, &pef::ParameterT::master, [&](std::span<float> piece, size_t first) {
-          std::ranges::copy(std::span(elements).subspan(first, piece.size()), piece.begin());
-        });
+    random.read(*parameter, elements, deviceMesh.device().pool());
+    writeFullTensor(deviceMesh, *parameter, &pef::ParameterT::master,
+                    [&](std::span<float> chunk, size_t first) {
+                      std::ranges::copy(std::span(elements).subspan(first, chunk.size()),
+                                        chunk.begin());
+                    });
   }
 }
 
 void LoadedModel::requireTrainedWeights() const {
   if (!randomParameters.empty())
-    throw badInput("the checkpoint '{}' does not give {}, so the model's answers would be noise. "
-                   "Train it, or give a checkpoint that was trained for {} as --model_name_or_path",
-                   boundCheckpoint ? boundCheckpoint->name() : described.source,
-                   listNames(randomParameters), described.task);
+    throw badInput(
+        "the checkpoint '{}' does not contain {}, so the model's outputs would be random noise. "
+        "Train it, or give a checkpoint that was trained for {} as --model_name_or_path",
+        boundCheckpoint ? boundCheckpoint->name() : described.source, listNames(randomParameters),
+        described.task);
 }
 
 void LoadedModel::loadTokenizer() {
@@ -126,7 +128,7 @@ void LoadedModel::loadTokenizer() {
 Forward &LoadedModel::plainForward() {
   if (feed().entryPoint() == pef::EntryRole::Forward)
     return *entry;
-  return plainEntry ? *plainEntry : plainEntry.emplace(ranks, pef::EntryRole::Forward);
+  return plainEntry ? *plainEntry : plainEntry.emplace(deviceMesh, pef::EntryRole::Forward);
 }
 
 } // namespace kiln

@@ -13,9 +13,9 @@ public:
   /// The arguments must outlive the model. The tokenizer and the weights load concurrently.
   LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer);
 
-  const pef::ProgramT &program() const { return ranks.program(); }
+  const pef::ProgramT &program() const { return deviceMesh.program(); }
   const Artifact &artifact() const { return file; }
-  DeviceMesh &mesh() { return ranks; }
+  DeviceMesh &mesh() { return deviceMesh; }
   /// The artifact's description, with what a bound checkpoint changes in it.
   const pef::ModelT &description() const { return described; }
   /// The checkpoint that was bound, unless the weights are the artifact's.
@@ -42,14 +42,14 @@ public:
   /// Throws if some parameters are still randomly initialized, because the output would be random.
   void requireTrainedWeights() const;
   /// Records that all weights have since been trained or loaded.
-  void noteTraining() { randomParameters.clear(); }
+  void markTrained() { randomParameters.clear(); }
 
 private:
   void loadWeights(const LoadOptions &options, bool ignoresMismatchedSizes);
   void reinitializeParameters(uint64_t seed);
 
   const Artifact &file;
-  DeviceMesh ranks;
+  DeviceMesh deviceMesh;
   std::optional<ModelDirectory> boundCheckpoint;
   pef::ModelT described;
   NamedTokenizerFiles tokenizerSource;

@@ -35,12 +35,12 @@ ModelSources::ModelSources(const Artifact &artifact, const LoadOptions &options)
 
 NamedTokenizerFiles ModelSources::findTokenizer() const {
   std::vector<TokenizerFile> embedded = readTokenizerFiles(artifact);
-  bool compiledApart = !compiled.tokenizer.empty();
+  bool hasSeparateTokenizer = !compiled.tokenizer.empty();
   if (const std::string &name = options.tokenizerName; !name.empty()) {
     if (embedded.empty() ||
-        !isEmbedded(compiledApart ? compiled.tokenizer : compiled.checkpoint, name))
+        !isEmbedded(hasSeparateTokenizer ? compiled.tokenizer : compiled.checkpoint, name))
       return {open(name).readTokenizerFiles(), name};
-  } else if (toBind && !(compiledApart && toBind->name() == compiled.checkpoint)) {
+  } else if (toBind && !(hasSeparateTokenizer && toBind->name() == compiled.checkpoint)) {
     if (std::vector<TokenizerFile> files = toBind->readTokenizerFiles(); !files.empty())
       return {std::move(files), toBind->name()};
   }

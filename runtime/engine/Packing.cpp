@@ -34,7 +34,7 @@ static std::optional<Packing> fillMicroBatches(std::span<const Sequence *const> 
   return members;
 }
 
-static Packing packShare(std::span<const Sequence *const> batch, std::span<const size_t> order,
+static Packing packShard(std::span<const Sequence *const> batch, std::span<const size_t> order,
                          const BatchLimits &limits) {
   Packing best = *fillMicroBatches(batch, order, limits, std::nullopt);
   // With padding, first fit has grouped similar lengths, and mixing them would add work.
@@ -57,10 +57,10 @@ std::vector<Packing> packBatch(std::span<const Sequence *const> batch, const Bat
     return std::pair(-std::ssize(batch[example]->ids), example);
   });
   constexpr BatchLimits unlimited{SIZE_MAX, SIZE_MAX};
-  Packing shares = *fillMicroBatches(batch, order, unlimited, replicas);
+  Packing shards = *fillMicroBatches(batch, order, unlimited, replicas);
   std::vector<Packing> packings(replicas);
   for (size_t replica = 0; replica < replicas; ++replica)
-    packings[replica] = packShare(batch, shares[replica], limits);
+    packings[replica] = packShard(batch, shards[replica], limits);
   return packings;
 }
 

@@ -19,22 +19,22 @@ public:
   void run() {
     while (!queue.empty() || admit(source(/*wait=*/true))) {
       readAhead();
-      if (isPlenty())
-        pool.runOnAll([this](int thread) { workAlone(thread); });
+      if (hasWorkForAllThreads())
+        pool.runOnAll([this](int thread) { runIndependently(thread); });
       else if (!queue.empty())
-        workTogether();
+        runOnPool();
     }
   }
 
 private:
-  struct OpenJob {
+  struct PendingJob {
     Job job;
     std::vector<std::vector<float>> outputs;
     size_t unfinished;
   };
 
   struct Slot {
-    OpenJob *owner;
+    PendingJob *owner;
     size_t index;
 
     const Sequence &sequence() const { return owner->job.sequences[index]; }
@@ -47,16 +47,16 @@ private:
 
   /// Independent threads finish up to one sequence apart, while parallelizing each launch costs
   /// about an eighth of the time. So independent threads win from about four sequences per thread.
-  bool isPlenty() const {
+  bool hasWorkForAllThreads() const {
     return threads > 1 && (queue.size() >= 4 * threads || queuedTokens >= threads * limits.rows);
   }
 
   bool admit(std::optional<Job> job) {
     if (!job) {
-      ranDry = true;
+      wasStarved = true;
       return false;
     }
-    isLive |= ranDry;
+    isStreaming |= wasStarved;
     size_t count = job->sequences.size();
     jobs.push_back({std::move(*job), std::vector<std::vector<float>>(count), count});
     for (size_t index = 0; index < count; ++index) {
@@ -80,10 +80,10 @@ private:
   /// runs low. Near its end, calls shrink to single sequences, so all threads finish together.
   /// Streaming input has no such end, and often arrives in response to answers, so one part stays
   /// queued to cover that delay.
-  size_t getShare() const {
+  size_t tokensPerThread() const {
     // A smaller call is bound by the time to load the weights.
-    constexpr size_t leastTokens = 96;
-    return isLive ? std::max(queuedTokens / (threads + 1), leastTokens) : queuedTokens / threads;
+    constexpr size_t minTokens = 96;
+    return isStreaming ? std::max(queuedTokens / (threads + 1), minTokens) : queuedTokens / threads;
   }
 
   /// Takes the next sequences: at least one, and about `tokens` if a call holds that many.
@@ -113,13 +113,13 @@ private:
       jobs.front().job.finish(jobs.front().outputs);
   }
 
-  void workTogether() {
+  void runOnPool() {
     Claim taken = claim(limits.rows);
     complete(taken, runner(taken.batch, 0, Parallelism::Pool));
   }
 
   /// Returns when no thread has work. Until then an idle thread sleeps, as more input may arrive.
-  void workAlone(int thread) {
+  void runIndependently(int thread) {
     std::unique_lock lock(mutex);
     try {
       while (!failed) {
@@ -130,7 +130,7 @@ private:
           changed.wait(lock);
           continue;
         }
-        Claim taken = claim(getShare());
+        Claim taken = claim(tokensPerThread());
         ++busyThreads;
         lock.unlock();
         changed.notify_all();
@@ -161,11 +161,11 @@ private:
   std::mutex mutex;
   std::condition_variable changed;
   /// In input order. A deque never moves its elements, which Slot relies on.
-  std::deque<OpenJob> jobs;
+  std::deque<PendingJob> jobs;
   std::deque<Slot> queue;
   size_t queuedTokens = 0, busyThreads = 0;
   /// Input counts as streaming once a job arrives after the source had none ready.
-  bool ranDry = false, isLive = false;
+  bool wasStarved = false, isStreaming = false;
   bool failed = false;
 };
 

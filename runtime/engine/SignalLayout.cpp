@@ -11,7 +11,7 @@ namespace kiln {
 using pef::PortRole, pef::SignalKind;
 
 static Error unsuitableSignal() {
-  return badInput("the artifact's inputs do not suit its model's config; compile it again");
+  return badInput("the artifact's inputs do not match its model's config; compile it again");
 }
 
 std::optional<SignalLayout> SignalLayout::of(const pef::ModelT &model) {

@@ -39,12 +39,12 @@ std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout 
 
 static std::vector<float> withoutMasked(std::span<const float> samples, const Tensor &mask,
                                         size_t row) {
-  std::vector<int32_t> shown(samples.size());
-  mask.read(shown, row * shown.size());
-  auto end = std::ranges::find_if(shown, [](int32_t value) { return value != 1; });
-  if (std::any_of(end, shown.end(), [](int32_t value) { return value != 0; }))
+  std::vector<int32_t> maskValues(samples.size());
+  mask.read(maskValues, row * maskValues.size());
+  auto end = std::ranges::find_if(maskValues, [](int32_t value) { return value != 1; });
+  if (std::any_of(end, maskValues.end(), [](int32_t value) { return value != 0; }))
     throw badInput("attention_mask must hold ones, and then zeros");
-  return {samples.begin(), samples.begin() + (end - shown.begin())};
+  return {samples.begin(), samples.begin() + (end - maskValues.begin())};
 }
 
 Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t row) {

@@ -119,7 +119,7 @@ void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source) {
 }
 
 void runTensors(const TensorSet &inputs, LoadedModel &model, const TensorFiles &files,
-                const FurtherTensors &more) {
+                const ExtraTensors &more) {
   std::string source = files.input.string();
   if (!more.write)
     warnOfIgnoredLabels(inputs, source);

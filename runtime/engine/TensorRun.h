@@ -19,7 +19,7 @@ void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source);
 
 /// Output tensors that are too large to hold in memory: their names, types and shapes, and a
 /// function that writes their data.
-struct FurtherTensors {
+struct ExtraTensors {
   std::vector<Tensor> headers;
   std::function<void(SafetensorsWriter &)> write;
 };
@@ -30,6 +30,6 @@ struct TensorFiles {
 
 /// `kiln run --input_tensors`. `more` are written with the logits.
 void runTensors(const TensorSet &inputs, LoadedModel &model, const TensorFiles &files,
-                const FurtherTensors &more = {});
+                const ExtraTensors &more = {});
 
 } // namespace kiln

@@ -9,43 +9,43 @@
 
 namespace kiln {
 
-void DeviceMesh::tellOthers(const Message &order) {
-  for (int rank = 1; world && rank < world->everyone().size(); ++rank)
-    world->everyone().send(rank, order.bytes());
+void DeviceMesh::sendToWorkers(const Message &command) {
+  for (int rank = 1; world && rank < world->allRanks().size(); ++rank)
+    world->allRanks().send(rank, command.bytes());
 }
 
-void DeviceMesh::tellAll(const Message &order) {
-  tellOthers(order);
-  own.carryOut(order);
+void DeviceMesh::executeOnAll(const Message &command) {
+  sendToWorkers(command);
+  worker.execute(command);
 }
 
 void DeviceMesh::bind(ParameterSource &source) {
-  if (isAlone())
+  if (isSingleRank())
     return device().bind(source);
-  tellOthers(Message().put(BindOrder));
+  sendToWorkers(Message().put(BindCommand));
   ShardSender sender(source, *world);
   device().bind(sender);
 }
 
-static Message callOrder(size_t entry, bool wantsReply, const Message &inputs) {
-  return std::move(Message().put(CallOrder).put(entry).put(wantsReply).append(inputs.bytes()));
+static Message makeCallCommand(size_t entry, bool wantsReply, const Message &inputs) {
+  return std::move(Message().put(CallCommand).put(entry).put(wantsReply).append(inputs.bytes()));
 }
 
 void DeviceMesh::sendCalls(size_t replica, size_t entry, const Message &inputs) {
-  for (size_t place = 0; place < program().tensor_ranks; ++place)
-    if (auto rank = static_cast<int>(replica * program().tensor_ranks + place); rank > 0)
-      world->everyone().send(rank, callOrder(entry, place == 0, inputs).bytes());
+  for (size_t tensorRank = 0; tensorRank < program().tensor_ranks; ++tensorRank)
+    if (auto rank = static_cast<int>(replica * program().tensor_ranks + tensorRank); rank > 0)
+      world->allRanks().send(rank, makeCallCommand(entry, tensorRank == 0, inputs).bytes());
 }
 
 void DeviceMesh::mirror(pef::EntryRole entry) {
   size_t index = pef::requireEntry(program(), entry);
   Message inputs;
-  own.putInputs(*program().entry_points[index], inputs);
+  worker.putInputs(*program().entry_points[index], inputs);
   sendCalls(0, index, inputs);
 }
 
 void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
-  if (isAlone()) {
+  if (isSingleRank()) {
     for (const MeshCall &one : calls) {
       one.write(stream());
       stream().call(entry, Parallelism::Pool);
@@ -54,7 +54,7 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
     return;
   }
 
-  if (world->everyone().isSignalled())
+  if (world->allRanks().isSignalled())
     std::raise(SIGUSR1);
   size_t index = pef::requireEntry(program(), entry);
   const pef::EntryPointT &point = *program().entry_points[index];
@@ -62,13 +62,13 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
   std::vector<Message> messages(replicas());
   for (const MeshCall &one : calls) {
     one.write(stream());
-    own.putInputs(point, messages[one.replica]);
+    worker.putInputs(point, messages[one.replica]);
   }
   for (size_t replica = 0; replica < replicas(); ++replica)
     sendCalls(replica, index, messages[replica]);
-  messages[0] = *own.carryOut(callOrder(index, /*wantsReply=*/true, messages[0]));
+  messages[0] = *worker.execute(makeCallCommand(index, /*wantsReply=*/true, messages[0]));
   for (size_t replica = 1; replica < replicas(); ++replica)
-    messages[replica] = Message(world->everyone().receive(replica * program().tensor_ranks));
+    messages[replica] = Message(world->allRanks().receive(replica * program().tensor_ranks));
 
   std::vector<std::span<const float>> outputs(point.outputs.size());
   for (const MeshCall &one : calls) {
@@ -86,17 +86,17 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
 void DeviceMesh::read(int rank, size_t buffer, size_t first, std::span<float> elements) {
   if (rank == 0)
     return device().read(buffer, first, elements);
-  world->everyone().send(
-      rank, Message().put(ReadOrder).put(buffer).put(first).put(elements.size()).bytes());
-  Message reply(world->everyone().receive(rank));
+  world->allRanks().send(
+      rank, Message().put(ReadCommand).put(buffer).put(first).put(elements.size()).bytes());
+  Message reply(world->allRanks().receive(rank));
   std::ranges::copy(reply.takeAll<float>(), elements.begin());
 }
 
 void DeviceMesh::write(int rank, size_t buffer, size_t first, std::span<const float> elements) {
   if (rank == 0)
     return device().write(buffer, first, elements);
-  world->everyone().send(rank,
-                         Message().put(WriteOrder).put(buffer).put(first).putAll(elements).bytes());
+  world->allRanks().send(
+      rank, Message().put(WriteCommand).put(buffer).put(first).putAll(elements).bytes());
 }
 
 } // namespace kiln

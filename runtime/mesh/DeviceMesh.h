@@ -23,22 +23,22 @@ class DeviceMesh {
 public:
   /// `world` is null in a single-rank job. It and the artifact must outlive the mesh.
   DeviceMesh(const Artifact &artifact, const Resources &resources, World *world)
-      : world(world), own(artifact, resources, world), loadedProgram(artifact.program()) {}
+      : world(world), worker(artifact, resources, world), loadedProgram(artifact.program()) {}
 
   const pef::ProgramT &program() const { return loadedProgram; }
   size_t replicas() const { return loadedProgram.data_ranks; }
-  bool isAlone() const { return world == nullptr; }
+  bool isSingleRank() const { return world == nullptr; }
 
   /// The device and the stream of this rank.
-  Device &device() { return own.device(); }
-  Stream &stream() { return own.stream(); }
+  Device &device() { return worker.device(); }
+  Stream &stream() { return worker.stream(); }
 
   // These run the Device or Stream method of the same name on every rank.
-  void mapWeights() { tellAll(Message().put(MapWeightsOrder)); }
+  void mapWeights() { executeOnAll(Message().put(MapWeightsCommand)); }
   void bind(ParameterSource &source);
-  void commitMemory() { tellAll(Message().put(CommitMemoryOrder)); }
-  void releaseMemory() { tellAll(Message().put(ReleaseMemoryOrder)); }
-  void clearState() { tellAll(Message().put(ClearStateOrder)); }
+  void commitMemory() { executeOnAll(Message().put(CommitMemoryCommand)); }
+  void releaseMemory() { executeOnAll(Message().put(ReleaseMemoryCommand)); }
+  void clearState() { executeOnAll(Message().put(ClearStateCommand)); }
 
   /// Runs the calls. Replicas work in parallel, each in the given order, and the outputs are read
   /// in that order too.
@@ -53,13 +53,13 @@ public:
   void write(int rank, size_t buffer, size_t first, std::span<const float> elements);
 
 private:
-  void tellAll(const Message &order);
-  void tellOthers(const Message &order);
+  void executeOnAll(const Message &command);
+  void sendToWorkers(const Message &command);
   /// Sends calls to a replica's ranks, except this one. The replica's first rank will reply.
   void sendCalls(size_t replica, size_t entry, const Message &inputs);
 
   World *world;
-  RankWorker own;
+  RankWorker worker;
   const pef::ProgramT &loadedProgram;
 };
 

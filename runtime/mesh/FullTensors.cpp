@@ -8,8 +8,8 @@ namespace {
 
 /// A tensor is viewed as segments that each span its split dimension. A chunk is either several
 /// whole segments or some columns of one.
-struct Piece {
-  uint64_t firstStretch, stretches, firstColumn, columns;
+struct Chunk {
+  uint64_t firstSegment, segments, firstColumn, columns;
 };
 
 class SplitTensor {
@@ -19,42 +19,42 @@ public:
         isMoment(role == &pef::ParameterT::first_moment ||
                  role == &pef::ParameterT::second_moment) {
     size_t split = std::max(parameter.split_dimension, 0);
-    std::tie(stretches, length) = pef::splitExtents(parameter.shape, split);
+    std::tie(segments, length) = pef::splitExtents(parameter.shape, split);
     shardLength = pef::splitExtents(pef::shardShape(program, parameter), split).second;
   }
 
   /// `visit` gets the chunk, a buffer for it, and the index of its first element in the tensor.
-  void forEachPiece(auto visit) const {
-    constexpr uint64_t pieceElements = 1 << 20;
-    uint64_t step = std::max<uint64_t>(pieceElements / length, 1);
+  void forEachChunk(auto visit) const {
+    constexpr uint64_t chunkElements = 1 << 20;
+    uint64_t step = std::max<uint64_t>(chunkElements / length, 1);
     std::vector<float> elements;
-    for (uint64_t stretch = 0; stretch < stretches; stretch += step)
-      for (uint64_t column = 0; column < length; column += pieceElements) {
-        Piece piece{stretch, std::min(step, stretches - stretch), column,
-                    std::min(pieceElements, length - column)};
-        elements.resize(piece.stretches * piece.columns);
-        visit(piece, std::span(elements), stretch * length + column);
+    for (uint64_t segment = 0; segment < segments; segment += step)
+      for (uint64_t column = 0; column < length; column += chunkElements) {
+        Chunk chunk{segment, std::min(step, segments - segment), column,
+                    std::min(chunkElements, length - column)};
+        elements.resize(chunk.segments * chunk.columns);
+        visit(chunk, std::span(elements), segment * length + column);
       }
   }
 
-  void transfer(const Piece &piece, std::span<float> elements, bool isWrite) const {
+  void transfer(const Chunk &chunk, std::span<float> elements, bool isWrite) const {
     bool isSplit = parameter.split_dimension >= 0;
     std::vector<float> local;
     for (uint64_t rank = 0; rank < (isSplit || isWrite ? program.tensor_ranks : 1); ++rank) {
       uint64_t start = isSplit ? rank * shardLength : 0;
-      uint64_t begin = std::max(piece.firstColumn, start);
-      uint64_t end = std::min(piece.firstColumn + piece.columns, start + shardLength);
+      uint64_t begin = std::max(chunk.firstColumn, start);
+      uint64_t end = std::min(chunk.firstColumn + chunk.columns, start + shardLength);
       if (begin >= end)
         continue;
-      local.assign((piece.stretches - 1) * shardLength + (end - begin), 0);
-      auto inPiece = [&](uint64_t i) {
-        return &elements[i * piece.columns + (begin - piece.firstColumn)];
+      local.assign((chunk.segments - 1) * shardLength + (end - begin), 0);
+      auto inChunk = [&](uint64_t i) {
+        return &elements[i * chunk.columns + (begin - chunk.firstColumn)];
       };
-      for (uint64_t i = 0; isWrite && i < piece.stretches; ++i)
-        std::copy_n(inPiece(i), end - begin, &local[i * shardLength]);
-      transferLocal(rank, piece.firstStretch * shardLength + (begin - start), local, isWrite);
-      for (uint64_t i = 0; !isWrite && i < piece.stretches; ++i)
-        std::copy_n(&local[i * shardLength], end - begin, inPiece(i));
+      for (uint64_t i = 0; isWrite && i < chunk.segments; ++i)
+        std::copy_n(inChunk(i), end - begin, &local[i * shardLength]);
+      transferLocal(rank, chunk.firstSegment * shardLength + (begin - start), local, isWrite);
+      for (uint64_t i = 0; !isWrite && i < chunk.segments; ++i)
+        std::copy_n(&local[i * shardLength], end - begin, inChunk(i));
     }
   }
 
@@ -63,11 +63,11 @@ private:
   /// along the data axis.
   void transferLocal(uint64_t tensorRank, uint64_t first, std::span<float> elements,
                      bool isWrite) const {
-    bool isDivided = isMoment && pef::hasShardedMoments(program, parameter);
+    bool isSharded = isMoment && pef::hasShardedMoments(program, parameter);
     uint64_t held = program.buffers[buffer]->size / sizeof(float);
     first += parameter.first_element;
-    for (uint64_t replica = 0; replica < (isDivided || isWrite ? mesh.replicas() : 1); ++replica) {
-      uint64_t start = isDivided ? replica * held : 0;
+    for (uint64_t replica = 0; replica < (isSharded || isWrite ? mesh.replicas() : 1); ++replica) {
+      uint64_t start = isSharded ? replica * held : 0;
       uint64_t begin = std::max(first, start),
                end = std::min(first + elements.size(), start + held);
       if (begin >= end)
@@ -86,7 +86,7 @@ private:
   const pef::ParameterT &parameter;
   size_t buffer;
   bool isMoment;
-  uint64_t stretches = 0, length = 0, shardLength = 0;
+  uint64_t segments = 0, length = 0, shardLength = 0;
 };
 
 } // namespace
@@ -94,8 +94,8 @@ private:
 void readFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
                     const std::function<void(std::span<float>)> &consume) {
   SplitTensor tensor(mesh, parameter, role);
-  tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t) {
-    tensor.transfer(piece, elements, /*isWrite=*/false);
+  tensor.forEachChunk([&](const Chunk &chunk, std::span<float> elements, size_t) {
+    tensor.transfer(chunk, elements, /*isWrite=*/false);
     consume(elements);
   });
 }
@@ -103,9 +103,9 @@ void readFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, Paramete
 void writeFullTensor(DeviceMesh &mesh, const pef::ParameterT &parameter, ParameterRole role,
                      const std::function<void(std::span<float>, size_t)> &produce) {
   SplitTensor tensor(mesh, parameter, role);
-  tensor.forEachPiece([&](const Piece &piece, std::span<float> elements, size_t first) {
+  tensor.forEachChunk([&](const Chunk &chunk, std::span<float> elements, size_t first) {
     produce(elements, first);
-    tensor.transfer(piece, elements, /*isWrite=*/true);
+    tensor.transfer(chunk, elements, /*isWrite=*/true);
   });
 }
 

@@ -51,8 +51,8 @@ std::vector<std::string> mpirunCommand(int ranks, std::span<const std::string> a
 }
 
 /// Variables that the user has set take precedence.
-std::vector<std::string> mpirunEnvironment(const LauncherListener &post) {
-  std::vector<std::string> settings{fmt::format("{}={}", launcherVariable, post.name())};
+std::vector<std::string> mpirunEnvironment(const LauncherListener &listener) {
+  std::vector<std::string> settings{fmt::format("{}={}", launcherVariable, listener.name())};
   // Inside a Slurm job, `mpirun` would spread the ranks over all its machines.
   for (char **setting = environ; *setting; ++setting)
     if (!std::string_view(*setting).starts_with("SLURM_"))
@@ -109,7 +109,7 @@ Descriptor divertSignals() {
 
 /// Finds which rank exited first. The others exit moments later, so this relies on epoll's event
 /// order. With `poll`, a launcher that checks late would see all the exits at once.
-class Departures {
+class ExitWatcher {
 public:
   void watch(const ConnectedRank &rank) const {
     epoll_event event{EPOLLIN, {.u32 = static_cast<uint32_t>(rank.rank)}};
@@ -131,21 +131,20 @@ private:
 class Supervisor {
 public:
   Supervisor(int ranks, std::span<const std::string> arguments)
-      : count(ranks),
-        mpirun(spawnDetached(mpirunCommand(ranks, arguments), mpirunEnvironment(post), log.get())) {
-  }
+      : count(ranks), mpirun(spawnDetached(mpirunCommand(ranks, arguments),
+                                           mpirunEnvironment(listener), log.get())) {}
 
   ExitStatus run() {
     int status = 0;
     while (::waitpid(mpirun, &status, WNOHANG) == 0)
       handleEvents();
     bool allStarted = std::ssize(ranks) == count;
-    std::optional<uint32_t> firstToEnd = departures.first();
+    std::optional<uint32_t> firstToEnd = exits.first();
     // If `mpirun` itself died, closing the sockets kills the ranks.
     ranks.clear();
 
     int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
-    if (wasCutShort)
+    if (wasAborted)
       throw Error(ExitStatus::Interrupted, "interrupted");
     if (!firstToEnd && !allStarted)
       throw failure("`mpirun` could not start the ranks:\n{}", readLog());
@@ -154,7 +153,7 @@ public:
         return known;
     // Open MPI adds 128 to the number of the signal that killed a rank, and Hydra does not.
     if (code > 128 || (code > 2 && findHydra()))
-      throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are unharmed",
+      throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are intact",
                     firstToEnd.value_or(0), ::strsignal(code % 128));
     if (code == static_cast<int>(ExitStatus::Failure))
       throw failure("rank {} failed, so the job has ended", firstToEnd.value_or(0));
@@ -163,12 +162,12 @@ public:
 
 private:
   void handleEvents() {
-    std::array<pollfd, 2> sources{{{signals.get(), POLLIN}, {post.descriptor(), POLLIN}}};
+    std::array<pollfd, 2> sources{{{signals.get(), POLLIN}, {listener.descriptor(), POLLIN}}};
     ::poll(sources.data(), sources.size(), -1);
 
     if (sources[1].revents)
-      if (std::optional<ConnectedRank> rank = post.accept())
-        departures.watch(ranks.emplace_back(std::move(*rank)));
+      if (std::optional<ConnectedRank> rank = listener.accept())
+        exits.watch(ranks.emplace_back(std::move(*rank)));
     signalfd_siginfo signal{};
     if (sources[0].revents && ::read(signals.get(), &signal, sizeof signal) > 0 &&
         signal.ssi_signo != SIGCHLD)
@@ -179,11 +178,11 @@ private:
   /// and must not count it twice.
   void interrupt() {
     auto leader = std::ranges::find(ranks, 0, &ConnectedRank::rank);
-    if (leader != ranks.end() && !departures.first() && ++interrupts == 1) {
+    if (leader != ranks.end() && !exits.first() && ++interrupts == 1) {
       ::kill(leader->process, SIGUSR1);
       return;
     }
-    wasCutShort = true;
+    wasAborted = true;
     ::kill(mpirun, SIGTERM);
     ranks.clear();
   }
@@ -196,13 +195,13 @@ private:
 
   Descriptor signals = divertSignals();
   Descriptor log{::memfd_create("mpirun", MFD_CLOEXEC)};
-  LauncherListener post;
+  LauncherListener listener;
   int count;
   pid_t mpirun;
   std::vector<ConnectedRank> ranks;
-  Departures departures;
+  ExitWatcher exits;
   int interrupts = 0;
-  bool wasCutShort = false;
+  bool wasAborted = false;
 };
 
 } // namespace

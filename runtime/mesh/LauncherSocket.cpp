@@ -81,7 +81,7 @@ void connectToLauncher(int rank) {
   if (::connect(socket.get(), reinterpret_cast<sockaddr *>(&address), nameOffset + length) != 0 ||
       ::send(socket.get(), &rank, sizeof rank, MSG_NOSIGNAL) != sizeof rank ||
       ::recvmsg(socket.get(), &message.header, 0) != 1 || !CMSG_FIRSTHDR(&message.header))
-    throw failure("the `kiln run` that started this rank has gone");
+    throw failure("the `kiln run` that started this rank has exited");
 
   Streams streams{};
   std::memcpy(streams.data(), CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof streams);

@@ -46,7 +46,7 @@ private:
   template <typename T>
   std::span<const T> next(size_t count) {
     if (count > (contents.size() - position) / sizeof(T))
-      throw failure("a message from another rank is cut short; run the same Kiln on all");
+      throw failure("a message from another rank is truncated; run the same Kiln on all ranks");
     const auto *first = reinterpret_cast<const T *>(contents.data() + position);
     position += inWords(count * sizeof(T));
     return {first, count};

@@ -15,32 +15,31 @@ enum MessageTag { LengthTag, BodyTag, SignalTag };
 
 /// MPI allocates a buffer for each reduction in flight. A few small buffers stay in cache and are
 /// reused, whereas buffers for a whole model would be paged in at every step.
-static constexpr size_t maxPieceBytes = 512 << 10, maxPiecesUnderWay = 4;
+static constexpr size_t maxChunkBytes = 512 << 10, maxChunksInFlight = 4;
 
 template <typename T>
-static void inPieces(T *data, size_t count, auto start) {
-  constexpr size_t piece = maxPieceBytes / sizeof(T);
-  for (size_t first = 0; first < count; first += piece)
-    start(std::span(data + first, std::min(piece, count - first)));
+static void inChunks(T *data, size_t count, auto start) {
+  constexpr size_t chunk = maxChunkBytes / sizeof(T);
+  for (size_t first = 0; first < count; first += chunk)
+    start(std::span(data + first, std::min(chunk, count - first)));
 }
 
-static int shareCount(size_t count) {
+static int toMpiCount(size_t count) {
   if (count > INT_MAX)
-    throw failure("a rank's share of {} elements is more than MPI can count; use more ranks",
-                  count);
+    throw failure("a shard of {} elements exceeds MPI's count limit; use more ranks", count);
   return static_cast<int>(count);
 }
 
 MpiGroup::MpiGroup(std::unique_ptr<MpiCommunicator> communicator)
-    : mpi(std::move(communicator)), count(mpi->size()), place(mpi->rank()) {}
+    : mpi(std::move(communicator)), count(mpi->size()), ownRank(mpi->rank()) {}
 
 MpiGroup MpiGroup::split(int color) const { return MpiGroup(mpi->split(color)); }
 
-MpiGroup MpiGroup::neighbours() const { return MpiGroup(mpi->splitByMachine()); }
+MpiGroup MpiGroup::localGroup() const { return MpiGroup(mpi->splitByMachine()); }
 
-void MpiGroup::shareMemory() {
+void MpiGroup::enableSharedMemory() {
   using Ring = SharedMemoryAllReduce::Ring;
-  if (count < 2 || count > SharedMemoryAllReduce::maxRanks || neighbours().size() != count)
+  if (count < 2 || count > SharedMemoryAllReduce::maxRanks || localGroup().size() != count)
     return;
   // The window lives as long as the process, and has the same offset within its page on every rank.
   size_t needed = count * sizeof(Ring);
@@ -48,45 +47,45 @@ void MpiGroup::shareMemory() {
   void *start = window.data();
   size_t room = window.size();
   std::span rings(static_cast<Ring *>(std::align(alignof(Ring), needed, start, room)), count);
-  if (place == 0)
+  if (ownRank == 0)
     std::uninitialized_value_construct(rings.begin(), rings.end());
   std::byte ready{};
   broadcast({&ready, 1});
-  sharedSums.emplace(rings, place);
+  sharedAllReduce.emplace(rings, ownRank);
 }
 
-void MpiGroup::startAllReduce(const float *terms, float *sums, size_t count) {
-  if (sharedSums)
-    return sharedSums->start(terms, sums, count);
-  inPieces(sums, count, [&](std::span<float> piece) {
-    const float *own = terms + (piece.data() - sums);
+void MpiGroup::startAllReduce(const float *input, float *output, size_t count) {
+  if (sharedAllReduce)
+    return sharedAllReduce->start(input, output, count);
+  inChunks(output, count, [&](std::span<float> chunk) {
+    const float *own = input + (chunk.data() - output);
     queued.emplace_back(
-        [=, this] { mpi->startAllReduce(own, piece.data(), static_cast<int>(piece.size())); });
+        [=, this] { mpi->startAllReduce(own, chunk.data(), static_cast<int>(chunk.size())); });
   });
 }
 
-void MpiGroup::startAllGather(const float *share, float *shares, size_t count) {
-  if (int size = shareCount(count); size > 0)
-    queued.emplace_back([=, this] { mpi->startAllGather(share, shares, size); });
+void MpiGroup::startAllGather(const float *shard, float *shards, size_t count) {
+  if (int size = toMpiCount(count); size > 0)
+    queued.emplace_back([=, this] { mpi->startAllGather(shard, shards, size); });
 }
 
-void MpiGroup::startReduceScatter(const float *shares, float *share, size_t count) {
-  if (int size = shareCount(count); size > 0)
-    queued.emplace_back([=, this] { mpi->startReduceScatter(shares, share, size); });
+void MpiGroup::startReduceScatter(const float *shards, float *shard, size_t count) {
+  if (int size = toMpiCount(count); size > 0)
+    queued.emplace_back([=, this] { mpi->startReduceScatter(shards, shard, size); });
 }
 
 void MpiGroup::poll() {
-  if (sharedSums)
-    sharedSums->advance();
+  if (sharedAllReduce)
+    sharedAllReduce->advance();
   mpi->test();
   if (mpi->pending() > 0)
     return;
-  for (; !queued.empty() && mpi->pending() < maxPiecesUnderWay; queued.pop_front())
+  for (; !queued.empty() && mpi->pending() < maxChunksInFlight; queued.pop_front())
     queued.front()();
 }
 
 void MpiGroup::wait() {
-  for (poll(); mpi->pending() > 0 || (sharedSums && !sharedSums->advance()); poll())
+  for (poll(); mpi->pending() > 0 || (sharedAllReduce && !sharedAllReduce->advance()); poll())
     std::this_thread::yield();
 }
 
@@ -97,14 +96,14 @@ void MpiGroup::copyRows(const float *from, size_t fromStride, float *to, size_t 
 }
 
 void MpiGroup::broadcast(std::span<std::byte> bytes) {
-  inPieces(bytes.data(), bytes.size(), [&](auto piece) { mpi->startBroadcast(piece); });
+  inChunks(bytes.data(), bytes.size(), [&](auto chunk) { mpi->startBroadcast(chunk); });
   wait();
 }
 
 void MpiGroup::send(int to, std::span<const std::byte> message) {
   uint64_t length = message.size();
   mpi->startSend(std::as_bytes(std::span(&length, 1)), to, LengthTag);
-  inPieces(message.data(), length, [&](auto piece) { mpi->startSend(piece, to, BodyTag); });
+  inChunks(message.data(), length, [&](auto chunk) { mpi->startSend(chunk, to, BodyTag); });
   wait();
 }
 
@@ -122,7 +121,7 @@ std::vector<std::byte> MpiGroup::receive(int from) {
       std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 64, 1ms));
   }
   std::vector<std::byte> message(length);
-  inPieces(message.data(), length, [&](auto piece) { mpi->startReceive(piece, from, BodyTag); });
+  inChunks(message.data(), length, [&](auto chunk) { mpi->startReceive(chunk, from, BodyTag); });
   wait();
   return message;
 }

@@ -20,18 +20,18 @@ public:
   /// The subgroup of the ranks that pass the same `color`, in their current order.
   MpiGroup split(int color) const;
   /// The subgroup of the ranks on this machine.
-  MpiGroup neighbours() const;
+  MpiGroup localGroup() const;
 
   /// Enables all-reduce through shared memory if the group is small and on one machine. All its
   /// ranks must call this.
-  void shareMemory();
+  void enableSharedMemory();
 
   int size() const override { return count; }
-  int rank() const override { return place; }
+  int rank() const override { return ownRank; }
 
-  void startAllReduce(const float *terms, float *sums, size_t count) override;
-  void startAllGather(const float *share, float *shares, size_t count) override;
-  void startReduceScatter(const float *shares, float *share, size_t count) override;
+  void startAllReduce(const float *input, float *output, size_t count) override;
+  void startAllGather(const float *shard, float *shards, size_t count) override;
+  void startReduceScatter(const float *shards, float *shard, size_t count) override;
   void poll() override;
   void wait() override;
   void copyRows(const float *from, size_t fromStride, float *to, size_t toStride, size_t rows,
@@ -49,10 +49,10 @@ public:
 
 private:
   std::unique_ptr<MpiCommunicator> mpi;
-  int count, place;
+  int count, ownRank;
   /// Collectives that have not started yet. They start in this order as earlier ones finish.
   std::deque<std::function<void()>> queued;
-  std::optional<SharedMemoryAllReduce> sharedSums;
+  std::optional<SharedMemoryAllReduce> sharedAllReduce;
 };
 
 } // namespace kiln

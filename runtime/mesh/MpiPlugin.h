@@ -28,9 +28,9 @@ public:
   /// The root is rank 0.
   virtual void startBroadcast(std::span<std::byte> data) = 0;
   /// `input` and `output` may be the same buffer.
-  virtual void startAllReduce(const float *terms, float *sums, int count) = 0;
-  virtual void startAllGather(const float *share, float *shares, int count) = 0;
-  virtual void startReduceScatter(const float *shares, float *share, int count) = 0;
+  virtual void startAllReduce(const float *input, float *output, int count) = 0;
+  virtual void startAllGather(const float *shard, float *shards, int count) = 0;
+  virtual void startReduceScatter(const float *shards, float *shard, int count) = 0;
 
   /// The number of requests in flight. It drops to zero when `test` finds all of them complete.
   virtual size_t pending() const = 0;

@@ -15,28 +15,28 @@ RankWorker::RankWorker(const Artifact &artifact, const Resources &resources, Wor
 
 Stream &RankWorker::stream() { return ownStream ? *ownStream : ownStream.emplace(ownDevice); }
 
-void RankWorker::putInputs(const pef::EntryPointT &entry, Message &order) {
+void RankWorker::putInputs(const pef::EntryPointT &entry, Message &command) {
   const pef::ProgramT &program = artifact.program();
   for (size_t space = 0; space < program.spaces.size(); ++space)
     if (program.spaces[space]->parent < 0)
-      order.put(stream().rows()[space]);
+      command.put(stream().rows()[space]);
   for (const auto &port : entry.inputs)
-    order.putAll<std::byte>(stream().bytesOf(*port));
+    command.putAll<std::byte>(stream().bytesOf(*port));
 }
 
-std::optional<Message> RankWorker::call(Message &order) {
+std::optional<Message> RankWorker::call(Message &command) {
   const pef::ProgramT &program = artifact.program();
-  size_t index = order.take();
+  size_t index = command.take();
   const pef::EntryPointT &entry = *program.entry_points.at(index);
   std::optional<Message> reply;
-  if (order.take())
+  if (command.take())
     reply.emplace();
-  while (!order.isAtEnd()) {
+  while (!command.isAtEnd()) {
     for (size_t space = 0; space < program.spaces.size(); ++space)
       if (program.spaces[space]->parent < 0)
-        stream().setRows(space, static_cast<int64_t>(order.take()));
+        stream().setRows(space, static_cast<int64_t>(command.take()));
     for (const auto &port : entry.inputs)
-      std::ranges::copy(order.takeAll<std::byte>(), stream().bytesOf(*port).begin());
+      std::ranges::copy(command.takeAll<std::byte>(), stream().bytesOf(*port).begin());
     stream().call(index, Parallelism::Pool);
     for (size_t i = 0; reply && i < entry.outputs.size(); ++i)
       reply->putAll(stream().output<float>(*entry.outputs[i]));
@@ -44,62 +44,62 @@ std::optional<Message> RankWorker::call(Message &order) {
   return reply;
 }
 
-std::optional<Message> RankWorker::carryOut(Message order) {
-  switch (order.take()) {
-  case CallOrder:
-    return call(order);
-  case ReadOrder: {
-    uint64_t buffer = order.take(), first = order.take();
-    std::vector<float> elements(order.take());
+std::optional<Message> RankWorker::execute(Message command) {
+  switch (command.take()) {
+  case CallCommand:
+    return call(command);
+  case ReadCommand: {
+    uint64_t buffer = command.take(), first = command.take();
+    std::vector<float> elements(command.take());
     ownDevice.read(buffer, first, elements);
     return std::move(Message().putAll<float>(elements));
   }
-  case WriteOrder: {
-    uint64_t buffer = order.take(), first = order.take();
-    ownDevice.write(buffer, first, order.takeAll<float>());
+  case WriteCommand: {
+    uint64_t buffer = command.take(), first = command.take();
+    ownDevice.write(buffer, first, command.takeAll<float>());
     break;
   }
-  case MapWeightsOrder:
+  case MapWeightsCommand:
     ownDevice.mapWeights(artifact);
     break;
-  case BindOrder: {
-    ShardReceiver shares(*world);
-    ownDevice.bind(shares);
+  case BindCommand: {
+    ShardReceiver shards(*world);
+    ownDevice.bind(shards);
     break;
   }
-  case CommitMemoryOrder:
+  case CommitMemoryCommand:
     stream().commitMemory();
     break;
-  case ReleaseMemoryOrder:
+  case ReleaseMemoryCommand:
     stream().releaseMemory();
     break;
-  case ClearStateOrder:
+  case ClearStateCommand:
     ownDevice.clearState();
     break;
   default:
-    throw failure("rank 0 sent an unknown order; run the same Kiln on all ranks");
+    throw failure("rank 0 sent an unknown command; run the same Kiln on all ranks");
   }
   return std::nullopt;
 }
 
 /// Global because a signal handler can reach no other state.
-static volatile std::sig_atomic_t followerIsInterrupted = 0;
+static volatile std::sig_atomic_t workerIsInterrupted = 0;
 
-void follow(const Artifact &artifact, const Resources &resources, World &world) {
+void runWorker(const Artifact &artifact, const Resources &resources, World &world) {
   for (int number : {SIGINT, SIGTERM, SIGUSR1})
-    std::signal(number, [](int) { followerIsInterrupted = 1; });
-  RankWorker member(artifact, resources, &world);
-  MpiGroup &everyone = world.everyone();
-  const Message leave = Message().put(LeaveOrder);
+    std::signal(number, [](int) { workerIsInterrupted = 1; });
+  RankWorker worker(artifact, resources, &world);
+  MpiGroup &allRanks = world.allRanks();
+  const Message exitCommand = Message().put(ExitCommand);
   for (;;) {
-    Message order(everyone.receive(0));
-    if (std::ranges::equal(order.bytes(), leave.bytes()))
+    Message command(allRanks.receive(0));
+    if (std::ranges::equal(command.bytes(), exitCommand.bytes()))
       return;
-    if (std::optional<Message> reply = member.carryOut(std::move(order)))
-      everyone.send(0, reply->bytes());
-    if (followerIsInterrupted) {
-      followerIsInterrupted = 0;
-      everyone.signal(0);
+    if (std::optional<Message> reply = worker.execute(std::move(command)))
+      allRanks.send(0, reply->bytes());
+    if (workerIsInterrupted) {
+      workerIsInterrupted = 0;
+      allRanks.signal(0);
     }
   }
 }

@@ -14,20 +14,20 @@ namespace kiln {
 class World;
 
 /// The first value of a message from rank 0. The comments give the values that follow it.
-enum Order : uint64_t {
+enum RankCommand : uint64_t {
   /// The entry point, whether to reply, and each call's inputs. The reply has their outputs.
-  CallOrder,
+  CallCommand,
   /// The buffer, the first element and the count. The reply has the elements.
-  ReadOrder,
+  ReadCommand,
   /// The buffer, the first element and the elements.
-  WriteOrder,
-  MapWeightsOrder,
+  WriteCommand,
+  MapWeightsCommand,
   /// The parameters' shards follow in separate messages, as `bind` asks for them.
-  BindOrder,
-  CommitMemoryOrder,
-  ReleaseMemoryOrder,
-  ClearStateOrder,
-  LeaveOrder,
+  BindCommand,
+  CommitMemoryCommand,
+  ReleaseMemoryCommand,
+  ClearStateCommand,
+  ExitCommand,
 };
 
 class RankWorker {
@@ -40,13 +40,13 @@ public:
   Stream &stream();
 
   /// Appends the stream's row counts and the entry point's inputs to a CallCommand.
-  void putInputs(const pef::EntryPointT &entry, Message &order);
+  void putInputs(const pef::EntryPointT &entry, Message &command);
 
   /// Returns the reply, if the command has one.
-  std::optional<Message> carryOut(Message order);
+  std::optional<Message> execute(Message command);
 
 private:
-  std::optional<Message> call(Message &order);
+  std::optional<Message> call(Message &command);
 
   const Artifact &artifact;
   World *world;
@@ -56,6 +56,6 @@ private:
 
 /// The main loop of every rank but rank 0: executes commands until it is told to exit. Interrupts
 /// are forwarded to rank 0, which saves the checkpoint.
-void follow(const Artifact &artifact, const Resources &resources, World &world);
+void runWorker(const Artifact &artifact, const Resources &resources, World &world);
 
 } // namespace kiln

@@ -59,10 +59,10 @@ static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact
   ExitStatus status = ExitStatus::Success;
   if (ownRank == 0) {
     status = command.lead(&world);
-    for (int rank = 1; rank < world.everyone().size(); ++rank)
-      world.everyone().send(rank, Message().put(LeaveOrder).bytes());
+    for (int rank = 1; rank < world.allRanks().size(); ++rank)
+      world.allRanks().send(rank, Message().put(ExitCommand).bytes());
   } else {
-    follow(artifact, command.resources, world);
+    runWorker(artifact, command.resources, world);
   }
   world.leave();
   return status;

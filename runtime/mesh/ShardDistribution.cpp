@@ -8,20 +8,20 @@
 
 namespace kiln {
 
-void ShardSender::read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) {
-  WholeParameter all(whole, parameter, pool);
+void ShardSender::read(const pef::ParameterT &parameter, std::span<float> shard, ThreadPool &pool) {
+  FullParameter all(full, parameter, pool);
   for (int rank = world.peers().tensor.size() - 1; rank >= 0; --rank) {
-    all.copyShard(rank, share);
+    all.copyShard(rank, shard);
     if (rank > 0)
-      world.everyone().send(rank, std::as_bytes(share));
+      world.allRanks().send(rank, std::as_bytes(shard));
   }
-  world.peers().data.broadcast(std::as_writable_bytes(share));
+  world.peers().data.broadcast(std::as_writable_bytes(shard));
 }
 
-void ShardReceiver::read(const pef::ParameterT &, std::span<float> share, ThreadPool &) {
-  std::span<std::byte> bytes = std::as_writable_bytes(share);
+void ShardReceiver::read(const pef::ParameterT &, std::span<float> shard, ThreadPool &) {
+  std::span<std::byte> bytes = std::as_writable_bytes(shard);
   if (world.peers().data.rank() == 0)
-    std::ranges::copy(world.everyone().receive(0), bytes.begin());
+    std::ranges::copy(world.allRanks().receive(0), bytes.begin());
   world.peers().data.broadcast(bytes);
 }
 

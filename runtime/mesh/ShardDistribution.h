@@ -12,12 +12,12 @@ class World;
 /// along the data axis.
 class ShardSender : public ParameterSource {
 public:
-  ShardSender(ParameterSource &whole, World &world) : whole(whole), world(world) {}
+  ShardSender(ParameterSource &full, World &world) : full(full), world(world) {}
 
-  void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override;
+  void read(const pef::ParameterT &parameter, std::span<float> shard, ThreadPool &pool) override;
 
 private:
-  ParameterSource &whole;
+  ParameterSource &full;
   World &world;
 };
 
@@ -25,7 +25,7 @@ class ShardReceiver : public ParameterSource {
 public:
   explicit ShardReceiver(World &world) : world(world) {}
 
-  void read(const pef::ParameterT &parameter, std::span<float> share, ThreadPool &pool) override;
+  void read(const pef::ParameterT &parameter, std::span<float> shard, ThreadPool &pool) override;
 
 private:
   World &world;

@@ -6,18 +6,18 @@
 
 namespace kiln {
 
-void SharedMemoryAllReduce::start(const float *terms, float *sums, size_t count) {
+void SharedMemoryAllReduce::start(const float *input, float *output, size_t count) {
   for (size_t first = 0; first < count; first += Ring::slotElements)
-    pieces.push_back({terms + first, sums + first, std::min(Ring::slotElements, count - first)});
+    chunks.push_back({input + first, output + first, std::min(Ring::slotElements, count - first)});
 }
 
 bool SharedMemoryAllReduce::publishNext() {
   uint64_t number = own.published;
-  if (number - own.summed == pieces.size() ||
+  if (number - own.summed == chunks.size() ||
       std::ranges::any_of(rings, [&](Ring &ring) { return ring.summed + Ring::slots <= number; }))
     return false;
-  const Piece &piece = pieces[number - own.summed];
-  std::copy_n(piece.terms, piece.count, own.pieces[number % Ring::slots]);
+  const Chunk &chunk = chunks[number - own.summed];
+  std::copy_n(chunk.input, chunk.count, own.chunks[number % Ring::slots]);
   ++own.published;
   return true;
 }
@@ -26,14 +26,14 @@ bool SharedMemoryAllReduce::sumNext() {
   uint64_t number = own.summed;
   if (std::ranges::any_of(rings, [&](Ring &ring) { return ring.published <= number; }))
     return false;
-  const Piece &piece = pieces.front();
-  const float *partial = rings.front().pieces[number % Ring::slots];
+  const Chunk &chunk = chunks.front();
+  const float *partial = rings.front().chunks[number % Ring::slots];
   for (Ring &ring : rings.subspan(1)) {
-    std::transform(partial, partial + piece.count, ring.pieces[number % Ring::slots], piece.sums,
+    std::transform(partial, partial + chunk.count, ring.chunks[number % Ring::slots], chunk.output,
                    std::plus());
-    partial = piece.sums;
+    partial = chunk.output;
   }
-  pieces.pop_front();
+  chunks.pop_front();
   ++own.summed;
   return true;
 }
@@ -41,7 +41,7 @@ bool SharedMemoryAllReduce::sumNext() {
 bool SharedMemoryAllReduce::advance() {
   while (publishNext() || sumNext()) {
   }
-  return pieces.empty();
+  return chunks.empty();
 }
 
 } // namespace kiln

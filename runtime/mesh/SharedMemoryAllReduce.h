@@ -23,21 +23,21 @@ public:
     /// How many chunks the ring's rank has copied in, and how many it has summed.
     alignas(64) std::atomic<uint64_t> published;
     alignas(64) std::atomic<uint64_t> summed;
-    alignas(64) float pieces[slots][slotElements];
+    alignas(64) float chunks[slots][slotElements];
   };
 
   /// Takes one zero-initialized ring for each rank.
   SharedMemoryAllReduce(std::span<Ring> rings, int rank) : rings(rings), own(rings[rank]) {}
 
   /// `input` and `output` may be the same buffer. The result is bitwise identical on every rank.
-  void start(const float *terms, float *sums, size_t count);
+  void start(const float *input, float *output, size_t count);
   /// Makes as much progress as it can without blocking, and returns whether all work is done.
   bool advance();
 
 private:
-  struct Piece {
-    const float *terms;
-    float *sums;
+  struct Chunk {
+    const float *input;
+    float *output;
     size_t count;
   };
 
@@ -47,7 +47,7 @@ private:
   std::span<Ring> rings;
   Ring &own;
   /// The chunks that are not summed yet. The first one's sequence number is `own.summed`.
-  std::deque<Piece> pieces;
+  std::deque<Chunk> chunks;
 };
 
 } // namespace kiln

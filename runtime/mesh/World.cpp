@@ -71,9 +71,9 @@ static const MpiPlugin &mpiPlugin() {
 /// A mismatching rank reports the error itself, while the others wait for it.
 static void requireFingerprints(MpiGroup &all, std::span<const Fingerprint> fingerprints) {
   for (const auto &[subject, value] : fingerprints) {
-    uint64_t leaders = value;
-    all.broadcast(std::as_writable_bytes(std::span(&leaders, 1)));
-    if (leaders != value)
+    uint64_t rankZeroValue = value;
+    all.broadcast(std::as_writable_bytes(std::span(&rankZeroValue, 1)));
+    if (rankZeroValue != value)
       throw badInput("{} is not the same here as on rank 0; start every rank with one command, on "
                      "copies of the same files",
                      subject);
@@ -92,29 +92,29 @@ static MpiGroup joinAll(std::span<const Fingerprint> fingerprints) {
 
 /// Divides the cores among the ranks that have the same affinity mask. A launcher may already have
 /// given them separate masks.
-static int takeCores(const MpiGroup &neighbours) {
+static int claimCores(const MpiGroup &localGroup) {
   cpu_set_t allowed{}, own{};
   ::sched_getaffinity(0, sizeof allowed, &allowed);
-  MpiGroup sharers = neighbours.split(pef::checksum(std::as_bytes(std::span(&allowed, 1))) >> 33);
-  int cores = availableCores(), share = cores / sharers.size();
+  MpiGroup sameMask = localGroup.split(pef::checksum(std::as_bytes(std::span(&allowed, 1))) >> 33);
+  int cores = availableCores(), coresPerRank = cores / sameMask.size();
   // Under a cgroup quota, or with too few cores, leave placement to the OS scheduler.
-  if (share == 0 || cores != CPU_COUNT(&allowed))
-    return std::max(share, 1);
+  if (coresPerRank == 0 || cores != CPU_COUNT(&allowed))
+    return std::max(coresPerRank, 1);
   for (int cpu = 0, seen = 0; cpu < CPU_SETSIZE; ++cpu)
-    if (CPU_ISSET(cpu, &allowed) && seen++ / share == sharers.rank())
+    if (CPU_ISSET(cpu, &allowed) && seen++ / coresPerRank == sameMask.rank())
       CPU_SET(cpu, &own);
   ::sched_setaffinity(0, sizeof own, &own);
-  return share;
+  return coresPerRank;
 }
 
 World::World(const pef::ProgramT &program, std::span<const Fingerprint> fingerprints)
     : all(joinAll(fingerprints)), tensor(all.split(all.rank() / program.tensor_ranks)),
-      data(all.split(all.rank() % program.tensor_ranks)), neighbours(all.neighbours()),
-      axes{tensor, data, neighbours.rank(), neighbours.size()}, ownCores(takeCores(neighbours)) {
+      data(all.split(all.rank() % program.tensor_ranks)), localGroup(all.localGroup()),
+      axes{tensor, data, localGroup.rank(), localGroup.size()}, ownCores(claimCores(localGroup)) {
   // On GPUs, NCCL does the all-reduce.
   if (!pef::isCuda(program))
     for (MpiGroup *group : {&tensor, &data})
-      group->shareMemory();
+      group->enableSharedMemory();
 }
 
 void World::leave() { mpiPlugin().finalize(); }

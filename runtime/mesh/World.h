@@ -38,7 +38,7 @@ public:
   /// rank's part of the cores.
   World(const pef::ProgramT &program, std::span<const Fingerprint> fingerprints);
 
-  MpiGroup &everyone() { return all; }
+  MpiGroup &allRanks() { return all; }
   const Peers &peers() const { return axes; }
   /// The number of cores that this rank has claimed.
   int cores() const { return ownCores; }
@@ -46,7 +46,7 @@ public:
   void leave();
 
 private:
-  MpiGroup all, tensor, data, neighbours;
+  MpiGroup all, tensor, data, localGroup;
   Peers axes;
   int ownCores;
 };

@@ -45,12 +45,12 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
 } // namespace
 
 /// One pass of the model over a data set: "eval", which has labels, or "predict".
-class HeldOutSets::Pass {
+class EvalDataSets::Pass {
 public:
   Pass(std::string name, Task &task, DataSource from, const TaskModel &model,
        const RunOptions &options)
       : name(std::move(name)), source(std::move(from)), badWhenRead(options.skipBadExamples) {
-    if (isEval() && task.isJudgedByLoss())
+    if (isEval() && task.isEvaluatedByLoss())
       byLoss.emplace(model.program(), task.readExamples(source, badWhenRead), options.seed,
                      source.describe());
     else
@@ -151,7 +151,7 @@ private:
   Json results;
 };
 
-HeldOutSets::HeldOutSets(Task &task, TaskModel &model, const RunOptions &options)
+EvalDataSets::EvalDataSets(Task &task, TaskModel &model, const RunOptions &options)
     : model(model), options(options) {
   if (options.doEval)
     passes.emplace_back("eval", task, validationSource(task, options), model, options);
@@ -159,15 +159,15 @@ HeldOutSets::HeldOutSets(Task &task, TaskModel &model, const RunOptions &options
     passes.emplace_back("predict", task, testSource(task, options), model, options);
 }
 
-HeldOutSets::~HeldOutSets() = default;
+EvalDataSets::~EvalDataSets() = default;
 
-Json HeldOutSets::evaluate() { return passes.front().run(model); }
+Json EvalDataSets::evaluate() { return passes.front().run(model); }
 
-std::vector<std::string> HeldOutSets::metricNames() const {
+std::vector<std::string> EvalDataSets::metricNames() const {
   return options.doEval ? passes.front().metricNames() : std::vector<std::string>();
 }
 
-Json HeldOutSets::runAndWrite(bool reuseEvaluation) {
+Json EvalDataSets::runAndWrite(bool reuseEvaluation) {
   const std::filesystem::path &directory = options.outputDir;
   Json all, results = Json::object();
   if (!directory.empty()) {

@@ -12,11 +12,11 @@ std::unique_ptr<TrainingSet> readTrainingSet(Task &task, const RunOptions &optio
 /// The data sets of --do_eval and --do_predict, if any. The constructor reads them, and they can
 /// then be run any number of times with the model's current weights. The caller may use
 /// `model.mesh()` between calls.
-class HeldOutSets {
+class EvalDataSets {
 public:
   /// The arguments must outlive this.
-  HeldOutSets(Task &task, TaskModel &model, const RunOptions &options);
-  ~HeldOutSets();
+  EvalDataSets(Task &task, TaskModel &model, const RunOptions &options);
+  ~EvalDataSets();
 
   /// Runs the validation set, which requires --do_eval. Returns the contents of
   /// `eval_results.json`: `eval_f1`, `eval_loss`, `eval_runtime` and so on.

@@ -35,7 +35,7 @@ static uint32_t heldOutPercentage(const Task &task, const RunOptions &options) {
   bool hasValidation = options.dataset.name.empty()
                            ? findSource(Split::Validation, task, options).has_value()
                            : Dataset(options.dataset, options.hub).has(Split::Validation);
-  bool splitsByDefault = (options.doEval || task.isJudgedByLoss()) && !hasValidation;
+  bool splitsByDefault = (options.doEval || task.isEvaluatedByLoss()) && !hasValidation;
   return options.validationSplitPercentage.value_or(splitsByDefault ? defaultPercentage : 0);
 }
 

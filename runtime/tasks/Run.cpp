@@ -42,32 +42,35 @@ static void checkKindOfInput(const RunOptions &options) {
 }
 
 /// Scripts pass the same flags to every command, so an unused flag is only a warning.
-static void warnOfIdleFlags(const RunOptions &options) {
-  auto idle = [](bool given, const char *flag, bool used, const char *other) {
+static void warnOfUnusedFlags(const RunOptions &options) {
+  auto warnIfUnused = [](bool given, const char *flag, bool used, const char *other) {
     if (given && !used)
       warn(fmt::format("{} has no effect without {}", flag, other));
   };
   bool dataSets = options.doEval || options.doPredict;
-  idle(!options.dataDir.empty(), "--data_dir", options.doEval, "--do_eval");
-  idle(!options.validationFile.empty(), "--validation_file", options.doEval, "--do_eval");
-  idle(options.maxEvalSamples.has_value(), "--max_eval_samples", options.doEval, "--do_eval");
-  idle(!options.testFile.empty(), "--test_file", options.doPredict, "--do_predict");
-  idle(options.maxPredictSamples.has_value(), "--max_predict_samples", options.doPredict,
-       "--do_predict");
-  idle(!options.dataset.name.empty(), "--dataset_name", dataSets, "--do_eval or --do_predict");
-  idle(!options.outputDir.empty(), "--output_dir", dataSets, "--do_eval or --do_predict");
-  idle(options.skipBadExamples, "--skip_bad_examples", dataSets, "--do_eval or --do_predict");
+  warnIfUnused(!options.dataDir.empty(), "--data_dir", options.doEval, "--do_eval");
+  warnIfUnused(!options.validationFile.empty(), "--validation_file", options.doEval, "--do_eval");
+  warnIfUnused(options.maxEvalSamples.has_value(), "--max_eval_samples", options.doEval,
+               "--do_eval");
+  warnIfUnused(!options.testFile.empty(), "--test_file", options.doPredict, "--do_predict");
+  warnIfUnused(options.maxPredictSamples.has_value(), "--max_predict_samples", options.doPredict,
+               "--do_predict");
+  warnIfUnused(!options.dataset.name.empty(), "--dataset_name", dataSets,
+               "--do_eval or --do_predict");
+  warnIfUnused(!options.outputDir.empty(), "--output_dir", dataSets, "--do_eval or --do_predict");
+  warnIfUnused(options.skipBadExamples, "--skip_bad_examples", dataSets,
+               "--do_eval or --do_predict");
 }
 
 static void runDataSets(Task &task, TaskModel &model, const RunOptions &options) {
-  Json results = HeldOutSets(task, model, options).runAndWrite();
+  Json results = EvalDataSets(task, model, options).runAndWrite();
   LineWriter().write(results.dump(4));
 }
 
 ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels) {
   handleSignals();
   checkKindOfInput(options);
-  warnOfIdleFlags(options);
+  warnOfUnusedFlags(options);
   Artifact artifact(options.artifact);
   requireMatchingFlags(artifact.program(), options);
   TaskKind kind = findTask(artifact.program().model->task);

@@ -11,7 +11,7 @@ namespace kiln {
 
 void requireFinite(std::span<const float> outputs) {
   if (!std::ranges::all_of(outputs, [](float value) { return std::isfinite(value); }))
-    throw failure("the model gave a value that is not a finite number; check its weights");
+    throw failure("the model produced a value that is not a finite number; check its weights");
 }
 
 double logSumExp(std::span<const float> logits) {
@@ -21,13 +21,13 @@ double logSumExp(std::span<const float> logits) {
   return peak + std::log(sum);
 }
 
-std::vector<float> sharesOf(std::span<const float> logits) {
+std::vector<float> softmax(std::span<const float> logits) {
   double total = logSumExp(logits);
-  std::vector<float> shares;
-  shares.reserve(logits.size());
+  std::vector<float> probabilities;
+  probabilities.reserve(logits.size());
   for (float logit : logits)
-    shares.push_back(static_cast<float>(std::exp(logit - total)));
-  return shares;
+    probabilities.push_back(static_cast<float>(std::exp(logit - total)));
+  return probabilities;
 }
 
 size_t indexOfBest(std::span<const float> scores) {

@@ -13,7 +13,7 @@ void requireFinite(std::span<const float> outputs);
 /// The log of the sum of the exponentials.
 double logSumExp(std::span<const float> logits);
 
-std::vector<float> sharesOf(std::span<const float> logits);
+std::vector<float> softmax(std::span<const float> logits);
 
 /// The argmax. Ties go to the first index.
 size_t indexOfBest(std::span<const float> scores);

@@ -11,7 +11,7 @@ double pearsonCorrelation(std::span<const double> x, std::span<const double> y);
 double spearmanCorrelation(std::span<const double> x, std::span<const double> y);
 
 /// Counts predicted positives, actual positives and true positives (`both`).
-struct Hits {
+struct ConfusionCounts {
   double predicted = 0, actual = 0, both = 0;
 
   void add(bool isPredicted, bool isActual) {

@@ -82,7 +82,7 @@ public:
   virtual std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) = 0;
 
   /// Whether evaluation measures the loss of `readExamples`, and not the answers to `read`.
-  virtual bool isJudgedByLoss() const { return false; }
+  virtual bool isEvaluatedByLoss() const { return false; }
 };
 
 /// A row of the table of tasks.

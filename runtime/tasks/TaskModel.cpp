@@ -39,9 +39,9 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   refuse(options.prompt.has_value(), "--prompt",
          model.embedding || model.task == "text-classification");
   refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
-  bool hearsSpeech = model.task == "automatic-speech-recognition";
-  refuse(options.speech.numBeams.has_value(), "--num_beams", hearsSpeech);
-  refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", hearsSpeech);
+  bool isSpeech = model.task == "automatic-speech-recognition";
+  refuse(options.speech.numBeams.has_value(), "--num_beams", isSpeech);
+  refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", isSpeech);
   refuse(!options.data.labelColumn.empty(), "--label_column_name",
          !model.labels.empty() || model.embedding);
 }
@@ -75,7 +75,7 @@ static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
   bool isCovered = coversLabels(classes.names, found.names);
   if (hasOtherProblem || (!isCovered && found.names.size() != classes.names.size()))
     throw badInput(
-        "the labels of '{}' ({}) do not suit the {} classes of '{}'; compile it with\n  {}",
+        "the labels of '{}' ({}) do not match the {} classes of '{}'; compile it with\n  {}",
         source.file.string(), found.names.empty() ? "scores" : quoteNames(found.names),
         classes.names.size(), options.artifact.string(), compileCommandWithData(program, options));
   if (found.names.size() == classes.names.size() &&
@@ -105,7 +105,7 @@ TaskModel::TaskModel(const Artifact &artifact, const RunOptions &options, bool w
   const pef::ModelT &compiled = *program().model;
   size_t width = compiled.label_kind == LabelKind::Span ? 2 : pef::classCountOf(compiled);
   if (compiled.label_kind != LabelKind::None && forward().outputWidth() != width)
-    throw badInput("the output of '{}' does not suit its task; compile it again",
+    throw badInput("the output of '{}' does not match its task; compile it again",
                    options.artifact.string());
 }
 

@@ -15,17 +15,17 @@ void writeGradients(const SafetensorsFile &inputs, TaskModel &model, const RunOp
   std::vector<Example> batch = readLabelledTensors(inputs, options.inputTensors.string(), model);
   auto [loss, scale] = Stepper(model.mesh()).differentiate(batch, options.seed);
   constexpr ParameterRole role = &pef::ParameterT::gradient;
-  FurtherTensors further{describeParameters(model.program(), role, "grad.")};
-  further.headers.push_back({"loss", DataType::F32});
-  further.write = [&](SafetensorsWriter &file) {
-    writeParameters(model.mesh(), role, file, [&](const pef::ParameterT &, std::span<float> piece) {
-      for (float &element : piece)
+  ExtraTensors extra{describeParameters(model.program(), role, "grad.")};
+  extra.headers.push_back({"loss", DataType::F32});
+  extra.write = [&](SafetensorsWriter &file) {
+    writeParameters(model.mesh(), role, file, [&](const pef::ParameterT &, std::span<float> chunk) {
+      for (float &element : chunk)
         element /= static_cast<float>(scale);
     });
     auto rounded = static_cast<float>(loss);
     file.write(std::as_bytes(std::span(&rounded, 1)));
   };
-  runTensors(inputs, model, {options.inputTensors, options.outputTensors}, further);
+  runTensors(inputs, model, {options.inputTensors, options.outputTensors}, extra);
 }
 
 } // namespace kiln

@@ -36,10 +36,10 @@ void writeParameters(
     const std::function<void(const pef::ParameterT &, std::span<float>)> &inspect) {
   for (const auto &parameter : mesh.program().parameters)
     if (*parameter.*role >= 0)
-      readFullTensor(mesh, *parameter, role, [&](std::span<float> piece) {
+      readFullTensor(mesh, *parameter, role, [&](std::span<float> chunk) {
         if (inspect)
-          inspect(*parameter, piece);
-        file.write(std::as_bytes(piece));
+          inspect(*parameter, chunk);
+        file.write(std::as_bytes(chunk));
       });
 }
 
@@ -48,12 +48,13 @@ static std::vector<std::string> storedNamesOf(const pef::ParameterT &parameter) 
 }
 
 /// The tensors of the saved model, under the names that `save_pretrained` writes.
-static std::vector<Tensor> modelTensors(const DeviceMesh &mesh, const Companions &companions) {
+static std::vector<Tensor> modelTensors(const DeviceMesh &mesh,
+                                        const SentenceTransformerFiles &sentenceFiles) {
   std::vector<Tensor> tensors;
   for (const auto &parameter : mesh.program().parameters)
     for (const std::string &name : storedNamesOf(*parameter))
       tensors.push_back({name, DataType::F32, parameter->shape});
-  for (const FloatTensor &tensor : companions.tensors)
+  for (const FloatTensor &tensor : sentenceFiles.tensors)
     tensors.push_back(tensor.view());
   return tensors;
 }
@@ -104,8 +105,9 @@ static std::string trainedConfig(const Artifact &artifact, const TaskModel &mode
 
 ModelFiles::ModelFiles(const Artifact &artifact, TaskModel &model)
     : mesh(model.mesh()), config(trainedConfig(artifact, model)), tokenizer(model.tokenizerFiles()),
-      companions(model.checkpoint() ? Companions::collect(*model.checkpoint(), mesh.program())
-                                    : Companions::load(artifact)) {
+      sentenceFiles(model.checkpoint()
+                        ? SentenceTransformerFiles::collect(*model.checkpoint(), mesh.program())
+                        : SentenceTransformerFiles::load(artifact)) {
   if (model.feed().signals())
     tokenizer = collectProcessorFiles(model.processorFiles());
 }
@@ -115,8 +117,8 @@ std::string ModelFiles::hashWeights() const {
   uint64_t sum = 0;
   for (const auto &parameter : mesh.program().parameters) {
     uint64_t position = pef::checksum(std::as_bytes(std::span(parameter->name)));
-    readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
-      for (float element : piece)
+    readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> chunk) {
+      for (float element : chunk)
         sum += splitMix(std::bit_cast<uint32_t>(element), position++);
     });
   }
@@ -124,8 +126,8 @@ std::string ModelFiles::hashWeights() const {
 }
 
 uint64_t ModelFiles::modelBytes() const {
-  uint64_t bytes = config.size() + bytesIn(modelTensors(mesh, companions));
-  for (const auto &[path, contents] : companions.files)
+  uint64_t bytes = config.size() + bytesIn(modelTensors(mesh, sentenceFiles));
+  for (const auto &[path, contents] : sentenceFiles.files)
     bytes += contents.size();
   for (const TokenizerFile &file : tokenizer)
     bytes += file.contents.size();
@@ -157,21 +159,21 @@ static void removeWrapperConfigs(const std::filesystem::path &directory) {
 void ModelFiles::writeWeights(SafetensorsWriter &file) const {
   for (const auto &parameter : mesh.program().parameters)
     for (const std::string &name : storedNamesOf(*parameter))
-      readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> piece) {
-        if (!allFinite(piece))
+      readFullTensor(mesh, *parameter, &pef::ParameterT::master, [&](std::span<float> chunk) {
+        if (!allFinite(chunk))
           throw badInput("'{}' holds values that are not finite, so the model is not saved; lower "
                          "--learning_rate or raise --adam_epsilon",
                          name);
-        file.write(std::as_bytes(piece));
+        file.write(std::as_bytes(chunk));
       });
-  for (const FloatTensor &tensor : companions.tensors)
+  for (const FloatTensor &tensor : sentenceFiles.tensors)
     file.write(tensor.view().bytes);
 }
 
 void ModelFiles::saveModel(const std::filesystem::path &directory) const {
   // The weights are the file most likely to fill the disk, so they are fully written before
   // anything is replaced.
-  SafetensorsWriter weights(directory / weightsName, modelTensors(mesh, companions));
+  SafetensorsWriter weights(directory / weightsName, modelTensors(mesh, sentenceFiles));
   writeWeights(weights);
   writeFile(directory / "config.json", config);
   if (!tokenizer.empty())
@@ -179,7 +181,7 @@ void ModelFiles::saveModel(const std::filesystem::path &directory) const {
   for (const TokenizerFile &file : tokenizer)
     writeFile(directory / file.name, file.contents);
   removeWrapperConfigs(directory);
-  for (const auto &[path, contents] : companions.files)
+  for (const auto &[path, contents] : sentenceFiles.files)
     writeFile(directory / path, contents);
   weights.commit();
 }
@@ -201,7 +203,7 @@ void ModelFiles::loadModel(const std::filesystem::path &directory) const {
 void ModelFiles::loadMoments(const std::filesystem::path &directory) const {
   SafetensorsFile file(directory / momentsName, "optimizer state");
   auto mismatch = [&](std::string_view what) {
-    return badInput("'{}' does not suit this artifact: {}. Resume with the artifact that it was "
+    return badInput("'{}' does not match this artifact: {}. Resume with the artifact that it was "
                     "trained with, or with one that freezes the same modules",
                     (directory / momentsName).string(), what);
   };
@@ -213,13 +215,13 @@ void ModelFiles::loadMoments(const std::filesystem::path &directory) const {
       const Tensor *stored = file.find(name);
       if (!stored || stored->type != DataType::F32 || stored->shape != parameter->shape)
         throw mismatch(fmt::format("it has no F32 {} '{}'", shapeText(parameter->shape), name));
-      writeFullTensor(mesh, *parameter, role, [&](std::span<float> piece, size_t first) {
-        file.file().copyOut(stored->bytes.subspan(first * sizeof(float), piece.size_bytes()),
-                            std::as_writable_bytes(piece).data());
+      writeFullTensor(mesh, *parameter, role, [&](std::span<float> chunk, size_t first) {
+        file.file().copyOut(stored->bytes.subspan(first * sizeof(float), chunk.size_bytes()),
+                            std::as_writable_bytes(chunk).data());
       });
     }
   if (file.tensors().size() != momentTensors(mesh).size())
-    throw mismatch("it has moments of further parameters");
+    throw mismatch("it has moments for additional parameters");
 }
 
 } // namespace kiln

@@ -41,7 +41,7 @@ private:
   DeviceMesh &mesh;
   std::string config;
   std::vector<TokenizerFile> tokenizer;
-  Companions companions;
+  SentenceTransformerFiles sentenceFiles;
 };
 
 /// The name, type and shape of each parameter's tensor for `role`, with `prefix` before the name.

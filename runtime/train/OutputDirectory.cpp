@@ -19,7 +19,7 @@ namespace kiln {
 static constexpr std::string_view incomingName = ".kiln-incoming", outgoingName = ".kiln-outgoing";
 
 /// Matches those two directories, and an AtomicFile's `<name>.<extension>.<process>.tmp`.
-static bool isLeftover(const std::filesystem::path &name) {
+static bool isTemporaryFile(const std::filesystem::path &name) {
   std::string process = name.stem().extension(), type = name.stem().stem().extension();
   return name == incomingName || name == outgoingName ||
          (name.extension() == ".tmp" && process.size() > 1 &&
@@ -55,7 +55,7 @@ std::vector<std::string> OutputDirectory::names() const {
   return all;
 }
 
-bool OutputDirectory::isEmpty() const { return std::ranges::all_of(names(), isLeftover); }
+bool OutputDirectory::isEmpty() const { return std::ranges::all_of(names(), isTemporaryFile); }
 
 std::optional<std::string> OutputDirectory::findModelOrResult() const {
   for (const std::string &name : names())
@@ -91,9 +91,9 @@ void OutputDirectory::removeStale(const std::function<bool(const std::string &)>
     }
 }
 
-void OutputDirectory::removeLeftovers() const {
+void OutputDirectory::removeTemporaryFiles() const {
   for (const std::string &name : names())
-    if (isLeftover(name))
+    if (isTemporaryFile(name))
       removeTree(location / name);
 }
 
@@ -135,7 +135,7 @@ void OutputDirectory::writeCheckpoint(
     removeTree(incoming);
     const auto *known = dynamic_cast<const Error *>(&error);
     throw Error(known ? known->status() : ExitStatus::Failure,
-                fmt::format("cannot save '{}': {}. Earlier checkpoints are unharmed",
+                fmt::format("cannot save '{}': {}. Earlier checkpoints are intact",
                             checkpoint(step).string(), error.what()));
   }
   if (std::filesystem::exists(checkpoint(step)))

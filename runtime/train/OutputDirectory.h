@@ -36,7 +36,7 @@ public:
   void removeStale(const std::function<bool(const std::string &name)> &keeps = nullptr);
 
   /// Removes the partial output of a run that was killed.
-  void removeLeftovers() const;
+  void removeTemporaryFiles() const;
 
   uint64_t freeBytes() const;
 

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-static void settleTensorOptions(const RunOptions &run, TrainOptions &options) {
+static void resolveTensorOptions(const RunOptions &run, TrainOptions &options) {
   if (run.doEval || run.doPredict || run.hasTrainingData())
     throw badInput("give only one kind of input: --input_tensors, or data sets");
   if (options.maxSteps < 0)
@@ -19,7 +19,7 @@ static void settleTensorOptions(const RunOptions &run, TrainOptions &options) {
          "no effect");
 }
 
-void settleOptions(RunOptions &run, TrainOptions &options) {
+void resolveTrainOptions(RunOptions &run, TrainOptions &options) {
   auto needs = [](bool given, const char *flag, bool present, const char *other) {
     if (given && !present)
       throw badInput("{} needs {}", flag, other);
@@ -41,7 +41,7 @@ void settleOptions(RunOptions &run, TrainOptions &options) {
   if (options.adam.beta1 >= 1 || options.adam.beta2 >= 1)
     throw badInput("--adam_beta1 and --adam_beta2 must be below 1");
   if (tensors)
-    settleTensorOptions(run, options);
+    resolveTensorOptions(run, options);
 
   run.doEval |= evaluates;
   if (run.outputDir.empty()) {
@@ -49,23 +49,24 @@ void settleOptions(RunOptions &run, TrainOptions &options) {
     inform("no --output_dir is given, so the model goes to 'trainer_output'");
   }
 
-  auto idle = [](bool given, const char *flag, bool used, const char *other) {
+  auto warnIfUnused = [](bool given, const char *flag, bool used, const char *other) {
     if (given && !used)
       warn(fmt::format("{} has no effect without {}", flag, other));
   };
   bool namesMetric = !options.metricForBestModel.empty();
-  idle(!run.validationFile.empty(), "--validation_file", run.doEval, "--do_eval");
-  idle(run.maxEvalSamples.has_value(), "--max_eval_samples", run.doEval, "--do_eval");
-  idle(!run.testFile.empty(), "--test_file", run.doPredict, "--do_predict");
-  idle(run.maxPredictSamples.has_value(), "--max_predict_samples", run.doPredict, "--do_predict");
-  idle(namesMetric, "--metric_for_best_model", evaluates, "--eval_strategy");
-  idle(options.greaterIsBetter.has_value(), "--greater_is_better",
-       namesMetric || options.loadBestModelAtEnd, "--metric_for_best_model");
+  warnIfUnused(!run.validationFile.empty(), "--validation_file", run.doEval, "--do_eval");
+  warnIfUnused(run.maxEvalSamples.has_value(), "--max_eval_samples", run.doEval, "--do_eval");
+  warnIfUnused(!run.testFile.empty(), "--test_file", run.doPredict, "--do_predict");
+  warnIfUnused(run.maxPredictSamples.has_value(), "--max_predict_samples", run.doPredict,
+               "--do_predict");
+  warnIfUnused(namesMetric, "--metric_for_best_model", evaluates, "--eval_strategy");
+  warnIfUnused(options.greaterIsBetter.has_value(), "--greater_is_better",
+               namesMetric || options.loadBestModelAtEnd, "--metric_for_best_model");
   if (!evaluates)
     options.metricForBestModel.clear();
 }
 
-void settleBestMetric(TrainOptions &options, std::span<const std::string> metrics) {
+void resolveBestMetric(TrainOptions &options, std::span<const std::string> metrics) {
   std::string &name = options.metricForBestModel;
   if (name.empty() && !options.loadBestModelAtEnd)
     return;

@@ -8,10 +8,10 @@
 
 namespace kiln {
 
-void settleOptions(RunOptions &run, TrainOptions &options);
+void resolveTrainOptions(RunOptions &run, TrainOptions &options);
 
 /// Resolves `metricForBestModel` to one of `metrics`, the keys of an evaluation. Does nothing if
 /// the run does not track a best checkpoint.
-void settleBestMetric(TrainOptions &options, std::span<const std::string> metrics);
+void resolveBestMetric(TrainOptions &options, std::span<const std::string> metrics);
 
 } // namespace kiln

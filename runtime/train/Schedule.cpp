@@ -15,8 +15,8 @@ static uint64_t groupsOf(uint64_t size, uint64_t count) { return (count + size -
 
 static uint64_t countSteps(double value, uint64_t totalSteps, std::string_view flag) {
   if (value > 1 && value != std::floor(value))
-    throw badInput("{} is {}; give a whole number of steps, or a share of them below 1", flag,
-                   value);
+    throw badInput("{} is {}; give a whole number of steps, or a fraction of the total below 1",
+                   flag, value);
   return static_cast<uint64_t>(value < 1 ? std::ceil(value * totalSteps) : value);
 }
 
@@ -34,21 +34,21 @@ Schedule::Schedule(const TrainOptions &options, uint64_t examples, uint64_t batc
   warmupSteps = options.warmupSteps > 0
                     ? countSteps(options.warmupSteps, totalSteps, "--warmup_steps")
                     : static_cast<uint64_t>(std::ceil(options.warmupRatio * totalSteps));
-  if (decay == Decay::Constant && warmupSteps > 0)
+  if (decay == LrSchedulerType::Constant && warmupSteps > 0)
     warn("--lr_scheduler_type constant has no warm-up; constant_with_warmup has one");
 
-  auto cadence = [&](Strategy strategy, double steps, std::string_view flag) -> Cadence {
+  auto interval = [&](Strategy strategy, double steps, std::string_view flag) -> Interval {
     if (strategy == Strategy::No)
       return {};
     return {strategy == Strategy::Epoch ? stepsPerEpoch : countSteps(steps, totalSteps, flag),
             totalSteps};
   };
-  logging = cadence(options.loggingStrategy, options.loggingSteps, "--logging_steps");
+  logging = interval(options.loggingStrategy, options.loggingSteps, "--logging_steps");
   if (options.loggingStrategy == Strategy::Steps)
     logging.extraStep = 0;
-  evaluation = cadence(options.evalStrategy, options.evalSteps.value_or(options.loggingSteps),
-                       "--eval_steps");
-  saving = cadence(options.saveStrategy, options.saveSteps, "--save_steps");
+  evaluation = interval(options.evalStrategy, options.evalSteps.value_or(options.loggingSteps),
+                        "--eval_steps");
+  saving = interval(options.saveStrategy, options.saveSteps, "--save_steps");
   if (options.loadBestModelAtEnd && evaluation.period > 0 && saving.period % evaluation.period != 0)
     throw badInput("--load_best_model_at_end needs a score for every checkpoint, but they are "
                    "saved every {} steps and scored every {}; make --save_steps a multiple of "
@@ -57,13 +57,13 @@ Schedule::Schedule(const TrainOptions &options, uint64_t examples, uint64_t batc
 }
 
 double Schedule::learningRate(uint64_t updates) const {
-  if (decay != Decay::Constant && updates < warmupSteps)
+  if (decay != LrSchedulerType::Constant && updates < warmupSteps)
     return peakRate * updates / warmupSteps;
   double progress =
       (static_cast<double>(updates) - warmupSteps) / std::max<int64_t>(1, totalSteps - warmupSteps);
-  if (decay == Decay::Linear)
+  if (decay == LrSchedulerType::Linear)
     return peakRate * (1 - progress);
-  if (decay == Decay::Cosine)
+  if (decay == LrSchedulerType::Cosine)
     return peakRate * (1 + std::cos(std::numbers::pi * progress)) / 2;
   return peakRate;
 }
@@ -80,7 +80,7 @@ uint64_t Schedule::savesAfter(uint64_t steps) const {
   return 1 + (saving.period > 0 ? (totalSteps - 1) / saving.period - steps / saving.period : 0);
 }
 
-std::span<const size_t> Shuffle::batchAfter(uint64_t steps) {
+std::span<const size_t> RandomSampler::batchAfter(uint64_t steps) {
   uint64_t epoch = steps / schedule.stepsPerEpoch;
   if (shuffledEpoch != epoch) {
     // Unlike std::shuffle, these give the same order with every standard library.

@@ -10,7 +10,7 @@
 namespace kiln {
 
 /// How often a run logs, evaluates or saves.
-struct Cadence {
+struct Interval {
   /// Zero for never.
   uint64_t period = 0;
   /// One additional step after which the action is due, or zero.
@@ -41,17 +41,17 @@ public:
   /// The number of examples in a step. The last step of an epoch may have fewer.
   uint64_t globalBatchSize;
   uint64_t stepsPerEpoch, totalSteps, warmupSteps;
-  Cadence logging, evaluation, saving;
+  Interval logging, evaluation, saving;
 
 private:
   double peakRate;
-  Decay decay;
+  LrSchedulerType decay;
 };
 
 /// The order of the examples, which depends only on the seed and the epoch.
-class Shuffle {
+class RandomSampler {
 public:
-  Shuffle(const Schedule &schedule, uint64_t seed) : schedule(schedule), seed(seed) {}
+  RandomSampler(const Schedule &schedule, uint64_t seed) : schedule(schedule), seed(seed) {}
 
   /// The example indices for the next step after `steps` steps. Valid until the next call.
   std::span<const size_t> batchAfter(uint64_t steps);

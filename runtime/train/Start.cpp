@@ -30,18 +30,18 @@ std::optional<ResumePoint> claimOutputDirectory(OutputDirectory &output,
                    "--overwrite_output_dir{}",
                    output.path().string(),
                    options.resumeFromLatest ? ", and holds no checkpoint to resume" : "",
-                   steps.empty() || point ? "" : ", or --resume_from_checkpoint True to go on");
-  output.removeLeftovers();
+                   steps.empty() || point ? "" : ", or --resume_from_checkpoint True to continue");
+  output.removeTemporaryFiles();
   if (options.overwriteOutputDir)
     output.markStale(point && continuesHere ? point->state.step : 0);
 
   if (options.resumeFromLatest && !point)
-    inform(
-        fmt::format("'{}' holds no checkpoint, so training starts afresh", output.path().string()));
+    inform(fmt::format("'{}' holds no checkpoint, so training starts from scratch",
+                       output.path().string()));
   if (!options.overwriteOutputDir && !steps.empty() &&
       steps.back() > (point ? point->state.step : 0))
     warn(fmt::format("'{}' is from an earlier run, and --resume_from_checkpoint True will choose "
-                     "it until this run has come as far",
+                     "it until this run reaches that step",
                      output.checkpoint(steps.back()).string()));
   return point;
 }
@@ -58,10 +58,10 @@ uint64_t chooseBatchRanks(const std::optional<ResumePoint> &point, uint64_t exam
   return point->state.batchRanks;
 }
 
-TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
+TrainerState resumeFrom(ResumePoint point, const TrainerState &current, const ModelFiles &files,
                         const TrainOptions &options) {
   TrainerState &state = point.state;
-  requireSameRecipe(state.recipe, fresh.recipe, point.directory);
+  requireSameRecipe(state.recipe, current.recipe, point.directory);
   if (BestCheckpoint &best = state.best; best.step > 0) {
     // The checkpoints may have been moved together.
     fs::path beside = (point.directory / ".." / OutputDirectory::checkpointName(best.step));
@@ -73,28 +73,28 @@ TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const Mode
   }
   files.loadModel(point.directory);
   // The model that the run was given may also be the checkpoint itself.
-  if (!state.startingWeights.empty() && state.startingWeights != fresh.startingWeights &&
-      files.hashWeights() != fresh.startingWeights)
+  if (!state.startingWeights.empty() && state.startingWeights != current.startingWeights &&
+      files.hashWeights() != current.startingWeights)
     throw badInput("cannot resume from '{}', whose run started from other weights; give the same "
                    "artifact and --model_name_or_path, or train into another --output_dir",
                    point.directory.string());
   files.loadMoments(point.directory);
-  if (std::exchange(state.arithmetic, fresh.arithmetic) != fresh.arithmetic)
+  if (std::exchange(state.arithmetic, current.arithmetic) != current.arithmetic)
     warn(fmt::format("'{}' was trained with another artifact, so this run will not match an "
-                     "unbroken one bit for bit",
+                     "uninterrupted one bit for bit",
                      point.directory.string()));
   inform(fmt::format("resuming from '{}'", point.directory.string()));
   return std::move(state);
 }
 
 void requireDiskSpace(const DiskUse &use, uint64_t freeBytes, const fs::path &directory) {
-  uint64_t least = use.model + (use.checkpoints > 0 ? use.checkpoint : 0);
-  if (freeBytes < least)
+  uint64_t required = use.model + (use.checkpoints > 0 ? use.checkpoint : 0);
+  if (freeBytes < required)
     throw badInput("the disk of --output_dir '{}' has {} free, and {} {}; make room, or choose "
                    "another directory",
                    directory.string(), approximateByteSize(freeBytes),
                    use.checkpoints > 0 ? "the model and one checkpoint take" : "the model takes",
-                   approximateByteSize(least));
+                   approximateByteSize(required));
   if (uint64_t fitting = (freeBytes - use.model) / use.checkpoint; fitting < use.checkpoints)
     warn(fmt::format(
         "the disk of --output_dir '{}' has room for {} of the {} checkpoints that this "

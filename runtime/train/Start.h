@@ -24,7 +24,7 @@ uint64_t chooseBatchRanks(const std::optional<ResumePoint> &point, uint64_t exam
                           uint64_t dataRanks);
 
 /// Loads the checkpoint's tensors and returns its state. `current` describes the resuming run.
-TrainerState resumeFrom(ResumePoint point, const TrainerState &fresh, const ModelFiles &files,
+TrainerState resumeFrom(ResumePoint point, const TrainerState &current, const ModelFiles &files,
                         const TrainOptions &options);
 
 /// In bytes.

@@ -33,7 +33,7 @@ StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam
   if (std::isfinite(norm)) {
     ++counts.updates;
     if (scalesLoss)
-      counts.lossScale.noteFiniteStep();
+      counts.lossScale.recordFiniteStep();
   } else if (!scalesLoss || !counts.lossScale.backOff()) {
     throw badInput("the {} is not finite at step {}, so training stops and saves nothing more; {}",
                    std::isfinite(loss) ? "gradient" : "loss", counts.step + 1,
@@ -49,7 +49,7 @@ double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double
   std::vector<const Sequence *> sequences(batch.size());
   std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
   std::vector<Packing> packings = packBatch(sequences, feed.limits(), mesh.replicas());
-  LabelWeights weights = feed.weigh(batch, scale);
+  LabelWeights weights = feed.computeLossWeights(batch, scale);
 
   double loss = 0;
   auto addLoss = [&](const CallOutputs &output) { loss += output(pef::PortRole::Loss).front(); };
@@ -107,7 +107,7 @@ bool Stepper::gradientsAreFinite() {
   for (const auto &parameter : mesh.program().parameters)
     if (finite && parameter->gradient >= 0)
       readFullTensor(mesh, *parameter, &pef::ParameterT::gradient,
-                     [&](std::span<float> piece) { finite &= allFinite(piece); });
+                     [&](std::span<float> chunk) { finite &= allFinite(chunk); });
   return finite;
 }
 

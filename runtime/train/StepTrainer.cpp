@@ -21,9 +21,10 @@ StepTrainer::StepTrainer(const Artifact &artifact, TaskModel &model, uint64_t se
 static void checkSettings(const AdamOptions &adam, double learningRate) {
   for (double amount : {learningRate, adam.epsilon, adam.weightDecay, adam.maxGradNorm})
     if (!std::isfinite(amount) || amount < 0)
-      throw badInput("the learning rate, epsilon, the weight decay and the greatest norm must be "
-                     "finite and not negative, but one is {}",
-                     amount);
+      throw badInput(
+          "the learning rate, epsilon, the weight decay and the maximum gradient norm must be "
+          "finite and not negative, but one is {}",
+          amount);
   for (double beta : {adam.beta1, adam.beta2})
     if (std::isnan(beta) || beta < 0 || beta >= 1)
       throw badInput("Adam's betas must be at least 0 and below 1, but one is {}", beta);
@@ -34,7 +35,7 @@ StepResult StepTrainer::step(const TensorSet &batch, const std::string &source,
   checkSettings(adam, learningRate);
   StepResult result =
       stepper.step(readLabelledTensors(batch, source, model), adam, learningRate, seed, counts);
-  model.noteTraining();
+  model.markTrained();
   return result;
 }
 
@@ -47,8 +48,8 @@ std::vector<FloatTensor> StepTrainer::differentiate(const TensorSet &batch,
       continue;
     tensors.push_back({"grad." + parameter->name, parameter->shape});
     readFullTensor(model.mesh(), *parameter, &pef::ParameterT::gradient,
-                   [&](std::span<float> piece) {
-                     for (float element : piece)
+                   [&](std::span<float> chunk) {
+                     for (float element : chunk)
                        tensors.back().elements.push_back(element / static_cast<float>(scale));
                    });
   }
@@ -68,7 +69,7 @@ void StepTrainer::saveCheckpoint(const std::filesystem::path &directory) {
                 {"finite_steps", counts.lossScale.finiteSteps}};
   ModelFiles files(artifact, model);
   OutputDirectory output(directory);
-  output.removeLeftovers();
+  output.removeTemporaryFiles();
   output.writeCheckpoint(counts.step, [&](const std::filesystem::path &checkpoint) {
     files.saveModel(checkpoint);
     files.saveMoments(checkpoint);
@@ -79,17 +80,17 @@ void StepTrainer::saveCheckpoint(const std::filesystem::path &directory) {
 void StepTrainer::resume(const std::filesystem::path &checkpoint) {
   std::string path = checkpoint / stepCountsName;
   Json state = parseJson(readFile(path, "a step-by-step trainer's checkpoint", 1 << 16), path);
-  bool isWhole = state.is_object() && state["loss_scale"].is_number() &&
-                 state["loss_scale"] >= LossScale::leastFactor;
+  bool isValid = state.is_object() && state["loss_scale"].is_number() &&
+                 state["loss_scale"] >= LossScale::minFactor;
   for (const char *key : {"seed", "step", "updates", "finite_steps"})
-    isWhole = isWhole && state[key].is_number_unsigned();
-  if (!isWhole)
+    isValid = isValid && state[key].is_number_unsigned();
+  if (!isValid)
     throw badInput("'{}' is damaged; resume from an earlier checkpoint", path);
 
   ModelFiles files(artifact, model);
   files.loadModel(checkpoint);
   files.loadMoments(checkpoint);
-  model.noteTraining();
+  model.markTrained();
   seed = state["seed"];
   counts = {state["step"], state["updates"], {state["loss_scale"], state["finite_steps"]}};
 }

@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-enum class Decay { Linear, Cosine, Constant, ConstantWithWarmup };
+enum class LrSchedulerType { Linear, Cosine, Constant, ConstantWithWarmup };
 
 /// When to log, evaluate or save, like the Trainer's IntervalStrategy.
 enum class Strategy { No, Steps, Epoch };
@@ -31,7 +31,7 @@ struct TrainOptions {
   int64_t maxSteps = -1;
 
   double learningRate = 5e-5;
-  Decay lrSchedulerType = Decay::Linear;
+  LrSchedulerType lrSchedulerType = LrSchedulerType::Linear;
   /// Overrides warmupRatio unless it is zero.
   double warmupSteps = 0;
   double warmupRatio = 0;

@@ -26,13 +26,13 @@ public:
       : artifact(artifact), run(run), options(options), output(run.outputDir),
         resumePoint(claimOutputDirectory(output, options)),
         model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {
-    run.holdsOutFirstRows = resumePoint && !resumePoint->state.drawsHeldOutRows;
+    run.holdsOutFirstRows = resumePoint && !resumePoint->state.samplesHeldOutRows;
   }
 
   Json trainOnDataSet() {
     std::unique_ptr<Task> task = findTask(model.program().model->task).create(model, run);
-    HeldOutSets heldOut(*task, model, run);
-    settleBestMetric(options, heldOut.metricNames());
+    EvalDataSets heldOut(*task, model, run);
+    resolveBestMetric(options, heldOut.metricNames());
     std::unique_ptr<TrainingSet> examples = readTrainingSet(*task, run);
     if (!resumePoint)
       requireChosenLoss(*examples);
@@ -40,10 +40,10 @@ public:
     batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
                                   model.mesh().replicas());
     Schedule schedule(options, examples->size(), batchSize * batchRanks);
-    Shuffle shuffle(schedule, run.seed);
+    RandomSampler sampler(schedule, run.seed);
     auto batchAfter = [&](uint64_t steps) {
       std::vector<Example> batch;
-      for (size_t index : shuffle.batchAfter(steps))
+      for (size_t index : sampler.batchAfter(steps))
         batch.push_back(examples->example(index, steps / schedule.stepsPerEpoch, run.seed));
       return batch;
     };
@@ -114,7 +114,7 @@ private:
         return;
     throw badInput(
         "the labels are all 0 or 1, which call for binary cross-entropy, but '{}' has squared "
-        "error. Let the compile see the data:\n  {}",
+        "error. Compile it with the training data:\n  {}",
         run.artifact.string(), compileCommandWithData(program, run, /*keepsLabelCount=*/true));
   }
 
@@ -148,7 +148,7 @@ ExitStatus runTraining(RunOptions run, TrainOptions options) {
                    run.artifact.string(),
                    compileCommand(artifact.program(), {{"inference", std::nullopt}}));
   requireMatchingFlags(artifact.program(), run);
-  settleOptions(run, options);
+  resolveTrainOptions(run, options);
   TrainingSession session(artifact, run, options);
   Json results = run.inputTensors.empty() ? session.trainOnDataSet() : session.trainOnTensors();
   LineWriter().write(results.dump(4));

@@ -30,7 +30,7 @@ Json Trainer::train() {
       runReportingErrors([&] {
         saveCheckpoint();
         if (std::filesystem::exists(setup.directory.checkpoint(state.step)))
-          inform("to go on, repeat the command with --resume_from_checkpoint True");
+          inform("to continue, repeat the command with --resume_from_checkpoint True");
         return error.status();
       });
     throw;
@@ -78,14 +78,14 @@ void Trainer::evaluateAndSaveIfDue() {
     evaluationIsCurrent = true;
     checkpointIsCurrent = false;
     if (saves && !setup.options.metricForBestModel.empty())
-      noteScore(scores);
+      updateBestCheckpoint(scores);
     log.record(std::move(scores));
   }
   if (saves)
     saveCheckpoint();
 }
 
-void Trainer::noteScore(const Json &scores) {
+void Trainer::updateBestCheckpoint(const Json &scores) {
   double score = scores.value(setup.options.metricForBestModel, double{NAN});
   bool greaterIsBetter = setup.options.greaterIsBetter.value_or(true);
   bool isBetter = greaterIsBetter ? score > state.best.metric : score < state.best.metric;
@@ -114,7 +114,7 @@ void Trainer::saveCheckpoint() {
 
 Json Trainer::finish(double seconds) {
   if (state.updates == 0)
-    warn("every step overflowed fp16 and was skipped, so the weights are as they were; take more "
+    warn("every step overflowed fp16 and was skipped, so the weights are unchanged; take more "
          "steps, or compile with --bf16");
   setup.model.mesh().clearState();
   if (const BestCheckpoint &best = state.best;

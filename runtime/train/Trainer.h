@@ -43,7 +43,7 @@ private:
   /// Returns the loss.
   double takeStep();
   void evaluateAndSaveIfDue();
-  void noteScore(const Json &scores);
+  void updateBestCheckpoint(const Json &scores);
   void saveCheckpoint();
   Json finish(double seconds);
 

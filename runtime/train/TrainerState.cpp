@@ -56,7 +56,7 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("recipe", state.recipe);
   visit("arithmetic", state.arithmetic);
   visit("starting_weights", state.startingWeights);
-  visit("draws_held_out_rows", state.drawsHeldOutRows);
+  visit("draws_held_out_rows", state.samplesHeldOutRows);
 }
 
 void TrainerState::save(const std::filesystem::path &directory, const Schedule &schedule) const {
@@ -99,7 +99,7 @@ TrainerState TrainerState::load(const std::filesystem::path &directory) {
   });
   require(state.step > 0 && state.step <= state.recipe.value("total steps", Json()), "step");
   require(state.updates <= state.step, "updates");
-  require(state.lossScale.factor >= LossScale::leastFactor, "loss_scale");
+  require(state.lossScale.factor >= LossScale::minFactor, "loss_scale");
 
   path = directory / trainerStateName;
   Json trainer = read();

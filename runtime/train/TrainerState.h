@@ -44,7 +44,7 @@ struct TrainerState : StepCounts {
   /// A hash of the weights before the first step, or empty if the checkpoint has none.
   std::string startingWeights;
   /// Whether a validation set held out of a table is a random sample rather than its first rows.
-  bool drawsHeldOutRows = true;
+  bool samplesHeldOutRows = true;
 
   /// Writes trainer_state.json, as the Trainer has it.
   void saveForTransformers(const std::filesystem::path &directory, const Schedule &schedule) const;

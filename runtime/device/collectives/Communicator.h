@@ -17,10 +17,10 @@ public:
   virtual int rank() const = 0;
 
   /// `input` and `output` may be the same buffer. The result is bitwise identical on every rank.
-  virtual void startAllReduce(const float *terms, float *sums, size_t count) = 0;
-  /// `shares` holds `count` elements for each rank.
-  virtual void startAllGather(const float *share, float *shares, size_t count) = 0;
-  virtual void startReduceScatter(const float *shares, float *share, size_t count) = 0;
+  virtual void startAllReduce(const float *input, float *output, size_t count) = 0;
+  /// `shards` holds `count` elements for each rank.
+  virtual void startAllGather(const float *shard, float *shards, size_t count) = 0;
+  virtual void startReduceScatter(const float *shards, float *shard, size_t count) = 0;
 
   /// Makes progress on the started collectives without blocking.
   virtual void poll() = 0;

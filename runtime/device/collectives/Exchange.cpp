@@ -14,52 +14,51 @@ namespace {
 /// A buffer's current elements, viewed as segments that each span the split dimension.
 struct Operand {
   float *data;
-  size_t stretches, length;
+  size_t segments, length;
 
-  size_t count() const { return stretches * length; }
+  size_t count() const { return segments * length; }
 };
 
 /// Calls `copy` for each rank with its columns in the full tensor and its slot in the staging
 /// buffer.
-void forEachShard(const Operand &whole, const Operand &share, float *staged, int ranks, auto copy) {
-  for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < whole.length;
-       ++rank, first += share.length)
-    copy(whole.data + first, staged + rank * share.count(),
-         std::min(share.length, whole.length - first));
+void forEachShard(const Operand &full, const Operand &shard, float *staged, int ranks, auto copy) {
+  for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < full.length;
+       ++rank, first += shard.length)
+    copy(full.data + first, staged + rank * shard.count(),
+         std::min(shard.length, full.length - first));
 }
 
-void allGather(const Operand &share, const Operand &whole, float *staged, bool isWait,
+void allGather(const Operand &shard, const Operand &full, float *staged, bool isWait,
                Communicator &ranks) {
   if (!isWait)
-    return ranks.startAllGather(share.data, staged ? staged : whole.data, share.count());
+    return ranks.startAllGather(shard.data, staged ? staged : full.data, shard.count());
   if (staged)
-    forEachShard(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
-      ranks.copyRows(own, share.length, columns, whole.length, share.stretches, count);
+    forEachShard(full, shard, staged, ranks.size(), [&](float *columns, float *slot, size_t count) {
+      ranks.copyRows(slot, shard.length, columns, full.length, shard.segments, count);
     });
 }
 
-void startReduceScatter(const Operand &whole, const Operand &share, float *staged,
+void startReduceScatter(const Operand &full, const Operand &shard, float *staged,
                         Communicator &ranks) {
   if (staged)
-    forEachShard(whole, share, staged, ranks.size(), [&](float *columns, float *own, size_t count) {
-      ranks.copyRows(columns, whole.length, own, share.length, share.stretches, count);
+    forEachShard(full, shard, staged, ranks.size(), [&](float *columns, float *slot, size_t count) {
+      ranks.copyRows(columns, full.length, slot, shard.length, shard.segments, count);
     });
-  ranks.startReduceScatter(staged ? staged : whole.data, share.data, share.count());
+  ranks.startReduceScatter(staged ? staged : full.data, shard.data, shard.count());
 }
 
 } // namespace
 
-void exchange(const pef::ProgramT &program, const pef::LaunchT &launch,
-              std::span<const int64_t> rows, std::span<const std::byte *const> addresses,
-              Communicator &communicator) {
+void runCollective(const pef::ProgramT &program, const pef::LaunchT &launch,
+                   std::span<const int64_t> rows, std::span<const std::byte *const> addresses,
+                   Communicator &communicator) {
   const pef::CollectiveT &collective = *launch.collective;
   auto operand = [&](size_t position) -> Operand {
     int64_t index = launch.arguments[position].value();
     const pef::BufferT &buffer = *program.buffers[index];
-    auto [stretches, length] =
+    auto [segments, length] =
         pef::splitExtents(buffer, collective.dimension, buffer.space < 0 ? 1 : rows[buffer.space]);
-    return {reinterpret_cast<float *>(const_cast<std::byte *>(addresses[index])), stretches,
-            length};
+    return {reinterpret_cast<float *>(const_cast<std::byte *>(addresses[index])), segments, length};
   };
   size_t count = launch.arguments.size();
   auto staged = [&] { return count > 2 ? operand(2).data : nullptr; };

@@ -81,7 +81,7 @@ private:
         return;
       require(tag != DT_NEEDED && tag != DT_JMPREL, "imports a function");
       require(tag != DT_REL && tag != DT_RELA && tag != packedRelocations, "has relocations");
-      require(tag != DT_INIT && tag != DT_INIT_ARRAY, "has initialisers");
+      require(tag != DT_INIT && tag != DT_INIT_ARRAY, "has initializers");
     }
   }
 

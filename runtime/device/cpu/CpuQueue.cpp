@@ -125,7 +125,7 @@ void CpuQueue::launch(size_t entry, size_t index, Parallelism parallelism) {
   if (planned.collective) {
     Communicator &ranks =
         planned.collective->axis == pef::MeshAxis::Tensor ? peers->tensor : peers->data;
-    exchange(program, planned, counts, addresses, ranks);
+    runCollective(program, planned, counts, addresses, ranks);
     return ranks.poll();
   }
 
@@ -139,7 +139,7 @@ void CpuQueue::launch(size_t entry, size_t index, Parallelism parallelism) {
     FlushDenormals flush;
     kernel(values, &nextTask.value, threads, base + thread * stride);
   };
-  threads > 1 ? backend.pool.share(work) : work(0);
+  threads > 1 ? backend.pool.runOnAvailable(work) : work(0);
   if (peers) {
     peers->tensor.poll();
     peers->data.poll();

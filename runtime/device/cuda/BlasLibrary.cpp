@@ -7,12 +7,12 @@ namespace kiln::cuda {
 
 static BlasLibrary loadBlas() {
   std::array names = {"libcublasLt.so.13", "libcublasLt.so.12"};
-  bool takes13 = driver().version >= 13000;
+  bool supportsCuda13 = driver().version >= 13000;
   SharedLibrary library(
-      std::span(names).last(takes13 ? 2 : 1), "this artifact needs cuBLASLt",
+      std::span(names).last(supportsCuda13 ? 2 : 1), "this artifact needs cuBLASLt",
       fmt::format("install the toolkit of CUDA {} or its cuBLAS package, and add the library's "
                   "directory to LD_LIBRARY_PATH",
-                  takes13 ? "12 or 13" : "12, the newest that this driver serves,"));
+                  supportsCuda13 ? "12 or 13" : "12, the newest that this driver supports,"));
   BlasLibrary loaded;
   library.load(loaded.cublasLtGetStatusName, "cublasLtGetStatusName");
 #define KILN_LOAD(name, ...) loaded.name.load(#name, library.find(#name));

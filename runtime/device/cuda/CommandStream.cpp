@@ -39,16 +39,16 @@ void CommandStream::waitFor(const Event &event) const {
 Graph CommandStream::capture(const std::function<void()> &enqueue) const {
   // In any other mode, an allocation on another thread would invalidate the capture.
   driver().cuStreamBeginCapture(handle(), CaptureMode::ThreadLocal);
-  GraphObject *recorded = nullptr;
+  GraphObject *captured = nullptr;
   try {
     enqueue();
   } catch (...) {
-    driver().cuStreamEndCapture.unchecked(handle(), &recorded);
-    own(recorded, driver().cuGraphDestroy).reset();
+    driver().cuStreamEndCapture.unchecked(handle(), &captured);
+    own(captured, driver().cuGraphDestroy).reset();
     throw;
   }
-  driver().cuStreamEndCapture(handle(), &recorded);
-  Owned<GraphObject> graph = own(recorded, driver().cuGraphDestroy);
+  driver().cuStreamEndCapture(handle(), &captured);
+  Owned<GraphObject> graph = own(captured, driver().cuGraphDestroy);
   return create(driver().cuGraphInstantiateWithFlags, driver().cuGraphExecDestroy, graph.get(), 0);
 }
 

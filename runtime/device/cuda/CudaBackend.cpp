@@ -29,30 +29,30 @@ static void requireCapability(const cuda::Gpu &gpu, const pef::ProgramT &program
   unsigned capability = gpu.capability();
   if (capability >= program.target->compute_capability)
     return;
-  bool isServed = capability >= oldestTarget;
-  std::string target = capability >= 80 ? "cuda:sm_80" : isServed ? "cuda:sm_75" : "host";
+  bool isSupported = capability >= oldestTarget;
+  std::string target = capability >= 80 ? "cuda:sm_80" : isSupported ? "cuda:sm_75" : "host";
   throw badInput("{} is for the target '{}', and {} is older, sm_{}; {}compile it with:\n  {}",
                  source, program.target->name, gpu.name(), capability,
-                 isServed ? "" : "Kiln needs sm_75 or later, so to run on the CPU, ",
+                 isSupported ? "" : "Kiln needs sm_75 or later, so to run on the CPU, ",
                  compileCommand(program, {{"target", target}}));
 }
 
 static void requireMemory(const cuda::Gpu &gpu, const pef::ProgramT &program,
                           std::string_view source) {
-  uint64_t lasting = program.weights_bytes + program.state_bytes + cuda::Matmuls::workspaceBytes;
+  uint64_t persistent = program.weights_bytes + program.state_bytes + cuda::Matmuls::workspaceBytes;
   uint64_t free = gpu.freeBytes();
-  if (lasting + program.arena_bytes <= free)
+  if (persistent + program.arena_bytes <= free)
     return;
   // The driver takes memory of its own for code and graphs.
   std::string budget = fmt::format("{}MiB", (free - free / 16) >> 20);
   std::string advice =
-      lasting >= free
-          ? "its weights and state alone do not fit, so share them among more GPUs with "
+      persistent >= free
+          ? "its weights and state alone do not fit, so shard them across more GPUs with "
             "--tensor-parallel, or choose another GPU with --device"
-          : "end other programs on it, or compile it with:\n  " +
+          : "stop other programs on it, or compile it with:\n  " +
                 compileCommand(program, {{"memory_budget", budget}});
   throw failure("{} needs {} of device memory, and {} has {} free; {}", source,
-                approximateByteSize(lasting + program.arena_bytes), gpu.name(),
+                approximateByteSize(persistent + program.arena_bytes), gpu.name(),
                 approximateByteSize(free), advice);
 }
 
@@ -89,7 +89,7 @@ void CudaBackend::checkAttention(std::string_view source) {
   if (!(error <= 1))
     throw failure(
         "the fused attention of {} disagrees with the unfused form on {}, by {:.3g} times "
-        "what rounding allows. Please report this. To do without it, compile with a "
+        "what rounding allows. Please report this. To disable it, compile with a "
         "decision file that has the rule {{\"match\": \"**\", \"attention\": \"unfused\"}}",
         source, gpu.name(), error);
 }

@@ -9,7 +9,7 @@ namespace kiln {
 
 /// The limit is per entry point, and exists because graphs use driver memory. Further buckets run
 /// without graphs.
-static constexpr size_t maxRecordedBuckets = 256;
+static constexpr size_t maxCapturedBuckets = 256;
 
 std::vector<uint64_t> CudaQueue::argumentsOf(const pef::LaunchT &launch) const {
   std::vector<uint64_t> words;
@@ -41,11 +41,12 @@ void CudaQueue::enqueueCollective(const pef::LaunchT &launch) {
   std::optional<cuda::NcclCommunicator> &ranks = isTensor ? backend.tensorRanks : backend.dataRanks;
   if (!ranks)
     throw failure("the program has a collective along an axis with no other rank");
-  ranks->follow(stream);
-  std::vector<const std::byte *> places(addresses.size());
-  std::memcpy(static_cast<void *>(places.data()), addresses.data(), std::span(places).size_bytes());
+  ranks->setLaunchStream(stream);
+  std::vector<const std::byte *> pointers(addresses.size());
+  std::memcpy(static_cast<void *>(pointers.data()), addresses.data(),
+              std::span(pointers).size_bytes());
   // The padding rows are sent too, so that they are defined in the result.
-  exchange(program, launch, filled, places, *ranks);
+  runCollective(program, launch, filled, pointers, *ranks);
 }
 
 void CudaQueue::enqueue(const pef::LaunchT &launch) {
@@ -74,14 +75,14 @@ void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
 
 /// Returns null if this call should run without graphs.
 std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry) {
-  auto &[spaces, graphs] = recordings[entry];
+  auto &[spaces, graphs] = graphCaches[entry];
   std::vector<int64_t> bucket;
   bucket.reserve(spaces.size());
   for (size_t space : spaces)
     bucket.push_back(counts[space] == 0 ? 0 : filled[space]);
   if (auto found = graphs.find(bucket); found != graphs.end())
     return &found->second;
-  if (graphs.size() < maxRecordedBuckets)
+  if (graphs.size() < maxCapturedBuckets)
     graphs.try_emplace(bucket);
   return nullptr;
 }
@@ -89,34 +90,34 @@ std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry) {
 void CudaQueue::call(size_t entry, Parallelism) {
   sendInputs(entry);
   std::vector<cuda::Graph> *graphs = graphsFor(entry);
-  size_t stretches = 0;
-  std::vector<const pef::LaunchT *> stretch;
-  auto enqueueStretch = [&] {
-    for (const pef::LaunchT *launch : stretch)
+  size_t segments = 0;
+  std::vector<const pef::LaunchT *> segment;
+  auto enqueueSegment = [&] {
+    for (const pef::LaunchT *launch : segment)
       enqueue(*launch);
   };
-  auto endStretch = [&] {
-    if (graphs && !stretch.empty()) {
-      if (stretches == graphs->size())
-        graphs->push_back(stream.capture(enqueueStretch));
-      stream.launch((*graphs)[stretches++]);
+  auto endSegment = [&] {
+    if (graphs && !segment.empty()) {
+      if (segments == graphs->size())
+        graphs->push_back(stream.capture(enqueueSegment));
+      stream.launch((*graphs)[segments++]);
     } else {
-      enqueueStretch();
+      enqueueSegment();
     }
-    stretch.clear();
+    segment.clear();
   };
 
   for (const auto &launch : program.entry_points[entry]->launches) {
     if (skips(*launch))
       continue;
     if (launch->collective) {
-      endStretch();
+      endSegment();
       enqueueCollective(*launch);
     } else {
-      stretch.push_back(launch.get());
+      segment.push_back(launch.get());
     }
   }
-  endStretch();
+  endSegment();
   fetchOutputs(entry);
 }
 

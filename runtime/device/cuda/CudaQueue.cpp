@@ -18,7 +18,7 @@ CudaQueue::CudaQueue(CudaBackend &backend)
       stagedRowCounts(program.spaces.size() * sizeof(RowCounts)),
       addresses(program.buffers.size()) {
   for (const auto &entry : program.entry_points)
-    recordings.push_back({spacesOf(*entry, program)});
+    graphCaches.push_back({spacesOf(*entry, program)});
   resume();
 }
 
@@ -41,7 +41,7 @@ void CudaQueue::resume() {
 
 void CudaQueue::releaseMemory() {
   backend.gpu.makeCurrent();
-  for (Recordings &entry : recordings)
+  for (GraphCache &entry : graphCaches)
     entry.graphs.clear();
   arena.reset();
 }

@@ -32,7 +32,7 @@ private:
 
   /// An entry point's CUDA graphs for each bucket seen so far. A bucket has none after its first
   /// call, and from then on one for each segment of launches between collectives.
-  struct Recordings {
+  struct GraphCache {
     std::vector<size_t> spaces;
     std::map<std::vector<int64_t>, std::vector<cuda::Graph>> graphs;
   };
@@ -61,7 +61,7 @@ private:
   std::map<const pef::LaunchT *, cuda::DeviceMemory> argumentTables;
   std::vector<std::byte> lastBuffer;
   cuda::Matmuls matmuls;
-  std::vector<Recordings> recordings;
+  std::vector<GraphCache> graphCaches;
   cuda::CommandStream stream;
 };
 

@@ -30,9 +30,10 @@ Gpu::Gpu(int ordinal) {
   label = fmt::format("GPU {} ({})", ordinal, model.data());
   if (Result status = api.cuDevicePrimaryCtxRetain.unchecked(&context, device);
       status != Result::Success)
-    throw failure("{} cannot be used: {}; see in nvidia-smi what holds it, or choose another with "
-                  "--device",
-                  label, describe(status));
+    throw failure(
+        "{} cannot be used: {}; check in nvidia-smi what is using it, or choose another with "
+        "--device",
+        label, describe(status));
   makeCurrent();
 }
 

@@ -22,28 +22,28 @@ static void setAttribute(PreferenceObject *preference, PreferenceAttribute attri
   blas().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(value));
 }
 
-Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const Product &product) const {
+Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const MatmulOperands &operands) const {
   const pef::MatmulT &matmul = *kernel.matmul;
-  bool roundsToTf32 = matmul.tf32 && product.lhs.type == pef::ElementType::F32;
+  bool roundsToTf32 = matmul.tf32 && operands.lhs.type == pef::ElementType::F32;
   Plan plan = {create(blas().cublasLtMatmulDescCreate, blas().cublasLtMatmulDescDestroy,
                       roundsToTf32 ? ComputeType::Tf32 : ComputeType::F32, BlasType::F32),
-               layoutOf(product.rhs), layoutOf(product.lhs), layoutOf(product.result)};
+               layoutOf(operands.rhs), layoutOf(operands.lhs), layoutOf(operands.result)};
   OperationObject *operation = plan.operation.get();
   if (matmul.transpose_rhs)
     setAttribute(operation, OperationAttribute::TransposeA, transposed);
   if (matmul.transpose_lhs)
     setAttribute(operation, OperationAttribute::TransposeB, transposed);
-  if (product.bias) {
+  if (operands.bias) {
     setAttribute(operation, OperationAttribute::Epilogue, biasEpilogue);
     // The heuristic reads the bias pointer to learn its alignment.
-    setAttribute(operation, OperationAttribute::Bias, product.bias);
+    setAttribute(operation, OperationAttribute::Bias, operands.bias);
   }
 
   // The default preference assumes addresses aligned to 256 bytes, as every buffer's is.
   auto preference =
       create(blas().cublasLtMatmulPreferenceCreate, blas().cublasLtMatmulPreferenceDestroy);
   setAttribute(preference.get(), PreferenceAttribute::MaxWorkspaceBytes, workspaceBytes);
-  if (product.result.type != pef::ElementType::F32)
+  if (operands.result.type != pef::ElementType::F32)
     setAttribute(preference.get(), PreferenceAttribute::ReductionSchemes, reductionInComputeType);
   Heuristic best{};
   int found = 0;
@@ -56,21 +56,21 @@ Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const Product &produ
     throw failure(
         "cuBLASLt has no algorithm on this GPU for '{}', which multiplies {} into {} × {} "
         "{}; compile with another --precision",
-        kernel.name, EnumNameElementType(product.lhs.type), product.result.rows,
-        product.result.columns, EnumNameElementType(product.result.type));
+        kernel.name, EnumNameElementType(operands.lhs.type), operands.result.rows,
+        operands.result.columns, EnumNameElementType(operands.result.type));
   plan.algorithm = best.algorithm;
   return plan;
 }
 
-void Matmuls::multiply(const pef::KernelT &kernel, const Product &product,
+void Matmuls::multiply(const pef::KernelT &kernel, const MatmulOperands &operands,
                        const CommandStream &stream) {
   const pef::MatmulT &matmul = *kernel.matmul;
-  const auto &[lhs, rhs, result, bias] = product;
+  const auto &[lhs, rhs, result, bias] = operands;
   Plan &plan = plans[{lhs.rows, lhs.columns, rhs.rows, rhs.columns, static_cast<uint64_t>(lhs.type),
                       static_cast<uint64_t>(result.type), matmul.transpose_lhs,
                       matmul.transpose_rhs, matmul.tf32, bias != 0}];
   if (!plan.operation)
-    plan = makePlan(kernel, product);
+    plan = makePlan(kernel, operands);
   if (bias)
     setAttribute(plan.operation.get(), OperationAttribute::Bias, bias);
 

@@ -16,7 +16,7 @@ struct Matrix {
   uint64_t rows, columns;
 };
 
-struct Product {
+struct MatmulOperands {
   Matrix lhs, rhs, result;
   /// Zero if there is no bias.
   Address bias;
@@ -28,7 +28,8 @@ public:
   /// NVIDIA's recommendation for Hopper, which is more than earlier GPUs need.
   static constexpr uint64_t workspaceBytes = 32 << 20;
 
-  void multiply(const pef::KernelT &kernel, const Product &product, const CommandStream &stream);
+  void multiply(const pef::KernelT &kernel, const MatmulOperands &operands,
+                const CommandStream &stream);
 
 private:
   struct Plan {
@@ -37,7 +38,7 @@ private:
     Algorithm algorithm;
   };
 
-  Plan makePlan(const pef::KernelT &kernel, const Product &product) const;
+  Plan makePlan(const pef::KernelT &kernel, const MatmulOperands &operands) const;
 
   Owner<BlasObject, BlasStatus> handle = create(blas().cublasLtCreate, blas().cublasLtDestroy);
   DeviceMemory workspace{workspaceBytes};

@@ -13,7 +13,7 @@ DeviceMemory::DeviceMemory(uint64_t size) {
   Address start = 0;
   Result status = driver().cuMemAlloc.unchecked(&start, size);
   if (status == Result::OutOfMemory)
-    throw failure("the GPU has no room for another {}; end other programs on it, lower --threads, "
+    throw failure("the GPU has no room for another {}; stop other programs on it, lower --threads, "
                   "or compile with a --memory_budget",
                   approximateByteSize(size));
   if (status != Result::Success)

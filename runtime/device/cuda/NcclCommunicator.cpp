@@ -6,7 +6,7 @@ namespace kiln::cuda {
 NcclCommunicator::NcclCommunicator(Communicator &host, const CommandStream &transfers)
     : host(host), transfers(transfers) {
   const NcclLibrary &library = nccl();
-  GroupId id{};
+  NcclUniqueId id{};
   if (host.rank() == 0)
     library.ncclGetUniqueId(&id);
   host.broadcast(id.bytes);
@@ -22,21 +22,21 @@ void NcclCommunicator::start(const std::function<void(StreamObject *)> &collecti
   transfers.record(finished);
 }
 
-void NcclCommunicator::startAllReduce(const float *terms, float *sums, size_t count) {
+void NcclCommunicator::startAllReduce(const float *input, float *output, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllReduce(terms, sums, count, NcclType::F32, Reduction::Sum, group.get(), stream);
+    nccl().ncclAllReduce(input, output, count, NcclType::F32, Reduction::Sum, group.get(), stream);
   });
 }
 
-void NcclCommunicator::startAllGather(const float *share, float *shares, size_t count) {
+void NcclCommunicator::startAllGather(const float *shard, float *shards, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllGather(share, shares, count, NcclType::F32, group.get(), stream);
+    nccl().ncclAllGather(shard, shards, count, NcclType::F32, group.get(), stream);
   });
 }
 
-void NcclCommunicator::startReduceScatter(const float *shares, float *share, size_t count) {
+void NcclCommunicator::startReduceScatter(const float *shards, float *shard, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclReduceScatter(shares, share, count, NcclType::F32, Reduction::Sum, group.get(),
+    nccl().ncclReduceScatter(shards, shard, count, NcclType::F32, Reduction::Sum, group.get(),
                              stream);
   });
 }

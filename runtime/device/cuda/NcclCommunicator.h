@@ -16,13 +16,13 @@ public:
   NcclCommunicator(Communicator &host, const CommandStream &transfers);
 
   /// Sets the stream whose launches the next collectives are ordered with.
-  void follow(const CommandStream &stream) { launches = &stream; }
+  void setLaunchStream(const CommandStream &stream) { launches = &stream; }
 
   int size() const override { return host.size(); }
   int rank() const override { return host.rank(); }
-  void startAllReduce(const float *terms, float *sums, size_t count) override;
-  void startAllGather(const float *share, float *shares, size_t count) override;
-  void startReduceScatter(const float *shares, float *share, size_t count) override;
+  void startAllReduce(const float *input, float *output, size_t count) override;
+  void startAllGather(const float *shard, float *shards, size_t count) override;
+  void startReduceScatter(const float *shards, float *shard, size_t count) override;
   void poll() override {}
   void wait() override { launches->waitFor(finished); }
   void copyRows(const float *from, size_t fromStride, float *to, size_t toStride, size_t rows,
@@ -36,7 +36,7 @@ private:
   const CommandStream &transfers;
   const CommandStream *launches = nullptr;
   Event ready, finished;
-  Owner<GroupObject, NcclResult> group;
+  Owner<NcclCommObject, NcclResult> group;
 };
 
 } // namespace kiln::cuda

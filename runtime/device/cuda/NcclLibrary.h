@@ -12,21 +12,21 @@ enum class NcclResult : unsigned { Success = 0 };
 enum class NcclType : unsigned { F32 = 7 };
 enum class Reduction : unsigned { Sum = 0 };
 
-struct GroupObject;
+struct NcclCommObject;
 
-struct GroupId {
+struct NcclUniqueId {
   std::array<std::byte, 128> bytes;
 };
 
 #define KILN_NCCL_FUNCTIONS(X)                                                                     \
-  X(ncclGetUniqueId, GroupId *)                                                                    \
-  X(ncclCommInitRank, GroupObject **, int, GroupId, int)                                           \
-  X(ncclCommAbort, GroupObject *)                                                                  \
-  X(ncclAllReduce, const void *, void *, size_t, NcclType, Reduction, GroupObject *,               \
+  X(ncclGetUniqueId, NcclUniqueId *)                                                               \
+  X(ncclCommInitRank, NcclCommObject **, int, NcclUniqueId, int)                                   \
+  X(ncclCommAbort, NcclCommObject *)                                                               \
+  X(ncclAllReduce, const void *, void *, size_t, NcclType, Reduction, NcclCommObject *,            \
     StreamObject *)                                                                                \
-  X(ncclReduceScatter, const void *, void *, size_t, NcclType, Reduction, GroupObject *,           \
+  X(ncclReduceScatter, const void *, void *, size_t, NcclType, Reduction, NcclCommObject *,        \
     StreamObject *)                                                                                \
-  X(ncclAllGather, const void *, void *, size_t, NcclType, GroupObject *, StreamObject *)
+  X(ncclAllGather, const void *, void *, size_t, NcclType, NcclCommObject *, StreamObject *)
 
 struct NcclLibrary {
   const char *(*ncclGetErrorString)(NcclResult) = nullptr;

@@ -12,7 +12,7 @@ namespace kiln {
 /// With `bias="all"`, PEFT stores each bias of a module in `modules_to_save` two more times: as the
 /// wrapper's copy, which the plain name overwrites on loading, and as the original, which never
 /// runs.
-static bool isSpareBias(std::string_view name) {
+static bool isRedundantBias(std::string_view name) {
   return name.ends_with("bias") && (name.find(".modules_to_save.") != name.npos ||
                                     name.find(".original_module.") != name.npos);
 }
@@ -20,7 +20,7 @@ static bool isSpareBias(std::string_view name) {
 Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
     : stored(directory, Checkpoint::adapterFiles) {
   for (const auto &[name, entry] : stored.entries()) {
-    if (isFloatingPoint(entry.tensor->type) && !isSpareBias(name))
+    if (isFloatingPoint(entry.tensor->type) && !isRedundantBias(name))
       add(withoutWrappers(name), *entry.tensor);
   }
 
@@ -42,11 +42,11 @@ Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
 }
 
 void Adapter::add(std::string name, const Tensor &tensor) {
-  struct Spelling {
+  struct NamePattern {
     std::string_view suffix, changed;
     const Tensor *TensorChange::*part;
   };
-  constexpr Spelling spellings[] = {
+  constexpr NamePattern patterns[] = {
       {".lora_A.weight", ".weight", &TensorChange::a},
       {".lora_B.weight", ".weight", &TensorChange::b},
       {".lora_B.bias", ".bias", &TensorChange::addend},
@@ -59,12 +59,12 @@ void Adapter::add(std::string name, const Tensor &tensor) {
       {"", "", &TensorChange::replacement}};
   if (constexpr std::string_view wrapper = "base_model.model."; name.starts_with(wrapper))
     name.erase(0, wrapper.size());
-  const Spelling &spelling =
-      *std::ranges::find_if(spellings, [&](auto &one) { return name.ends_with(one.suffix); });
-  name.replace(name.size() - spelling.suffix.size(), name.npos, spelling.changed);
+  const NamePattern &pattern =
+      *std::ranges::find_if(patterns, [&](auto &one) { return name.ends_with(one.suffix); });
+  name.replace(name.size() - pattern.suffix.size(), name.npos, pattern.changed);
   TensorChange &change = changesByName[name];
-  change.*spelling.part = &tensor;
-  change.isEmbedding |= spelling.suffix.starts_with(".lora_embedding");
+  change.*pattern.part = &tensor;
+  change.isEmbedding |= pattern.suffix.starts_with(".lora_embedding");
 }
 
 bool TensorChange::fits(std::span<const int64_t> shape) const {
@@ -73,12 +73,12 @@ bool TensorChange::fits(std::span<const int64_t> shape) const {
   if (!a)
     return true;
   // For a convolution, A has the kernel's shape and B has a kernel of size one.
-  std::vector<int64_t> product = a->shape;
-  int64_t rank = std::exchange(product.front(), b->shape.empty() ? 0 : b->shape.front());
-  auto outputs = static_cast<size_t>(product.front());
+  std::vector<int64_t> updateShape = a->shape;
+  int64_t rank = std::exchange(updateShape.front(), b->shape.empty() ? 0 : b->shape.front());
+  auto outputs = static_cast<size_t>(updateShape.front());
   if (isEmbedding)
-    std::ranges::reverse(product);
-  return std::ranges::equal(product, shape) && b->elementCount() == outputs * rank &&
+    std::ranges::reverse(updateShape);
+  return std::ranges::equal(updateShape, shape) && b->elementCount() == outputs * rank &&
          (!magnitude || magnitude->elementCount() == outputs);
 }
 

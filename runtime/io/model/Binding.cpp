@@ -30,7 +30,7 @@ public:
   }
 
 private:
-  [[noreturn]] void refuse(std::string_view found, std::string_view wanted) const {
+  [[noreturn]] void reject(std::string_view found, std::string_view wanted) const {
     throw badInput("the checkpoint '{}' has {}, and the artifact was compiled for {}; compile one "
                    "for this checkpoint with:\n  {}",
                    checkpoint.name(), found, wanted,
@@ -44,7 +44,7 @@ private:
   void compareKey(const std::string &key, const Json &value, bool isDefault) const {
     auto found = config.json().find(key);
     if (found == config.json().end() ? !isDefault : *found != value)
-      refuse(found == config.json().end() ? "no " + key
+      reject(found == config.json().end() ? "no " + key
                                           : fmt::format("{} {:.200}", key, found->dump()),
              fmt::format("{} {}", key, value.dump()));
   }
@@ -73,7 +73,7 @@ private:
     };
     if (found.pooling != wanted.pooling ||
         !std::ranges::equal(wanted.steps, found.steps, isSameStep))
-      refuse("the pooling " + spellEmbedding(found), spellEmbedding(wanted));
+      reject("the pooling " + formatEmbedding(found), formatEmbedding(wanted));
   }
 
   /// The number of labels and the loss are baked into the code, but the label names are not.
@@ -97,7 +97,7 @@ private:
     if (!pef::isTraining(program))
       bound.problem_type = problem;
     else if (!sawData && !problem.empty() && problem != compiled.problem_type)
-      refuse("problem_type " + problem, compiled.problem_type);
+      reject("problem_type " + problem, compiled.problem_type);
   }
 
   const pef::ProgramT &program;

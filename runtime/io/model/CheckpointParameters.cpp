@@ -18,7 +18,7 @@ std::string listNames(std::span<const std::string> names) {
 CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
                                            const ModelDirectory &directory,
                                            const MatchOptions &options)
-    : stored(directory, program.model->prefix), fresh(options.seed) {
+    : stored(directory, program.model->prefix), random(options.seed) {
   // A parameter called "2_Dense/linear.weight" is a tensor of the checkpoint in that directory.
   std::set<std::string> subdirectories;
   for (const auto &parameter : program.parameters)
@@ -31,7 +31,7 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
   for (const auto &parameter : program.parameters) {
     StoredTensors::Match match = stored.find(*parameter);
     if (!match.entry.tensor) {
-      (parameter->in_head ? drawn : missing).push_back(parameter->name);
+      (parameter->in_head ? initialized : missing).push_back(parameter->name);
       continue;
     }
     const Tensor &tensor = *match.entry.tensor;
@@ -48,29 +48,29 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
     if (tensor.shape == parameter->shape)
       matches[parameter->name] = match;
     else if (options.ignoreMismatchedSizes)
-      drawn.push_back(parameter->name);
+      initialized.push_back(parameter->name);
     else
-      throw badInput("tensor '{}' of the checkpoint '{}' has the shape {}, and the model needs {}; "
-                     "check its config.json, or give --ignore_mismatched_sizes to draw it afresh",
-                     tensor.name, directory.name(), shapeText(tensor.shape),
-                     shapeText(parameter->shape));
+      throw badInput(
+          "tensor '{}' of the checkpoint '{}' has the shape {}, and the model needs {}; "
+          "check its config.json, or give --ignore_mismatched_sizes to initialize it randomly",
+          tensor.name, directory.name(), shapeText(tensor.shape), shapeText(parameter->shape));
   }
   if (!missing.empty())
     throw badInput("the checkpoint '{}' lacks {}; check that its weights and config.json belong "
                    "to one {} model",
                    directory.name(), listNames(missing), program.model->family);
-  stored.refuseUnused(program.parameters);
-  if (!drawn.empty())
-    warn(fmt::format("the checkpoint '{}' does not give {}, newly initialised from seed {}. The "
-                     "model must be trained before it can answer",
-                     directory.name(), listNames(drawn), options.seed));
+  stored.rejectUnexpectedTensors(program.parameters);
+  if (!initialized.empty())
+    warn(fmt::format("the checkpoint '{}' does not contain {}, newly initialized from seed {}. "
+                     "Train the model before using it for inference",
+                     directory.name(), listNames(initialized), options.seed));
 }
 
 void CheckpointParameters::read(const pef::ParameterT &parameter, std::span<float> elements,
                                 ThreadPool &pool) {
   auto found = matches.find(parameter.name);
   if (found == matches.end())
-    return fresh.read(parameter, elements, pool);
+    return random.read(parameter, elements, pool);
   const StoredTensors::Match &match = found->second;
   pool.forRanges(elements.size(), size_t{1} << 17, [&](size_t begin, size_t end) {
     match.entry.tensor->read(elements.subspan(begin, end - begin), begin);

@@ -21,7 +21,7 @@ public:
                        const MatchOptions &options);
 
   /// The names of the parameters that were not loaded from the checkpoint.
-  const std::vector<std::string> &initializedNames() const { return drawn; }
+  const std::vector<std::string> &initializedNames() const { return initialized; }
 
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
   const float *borrow(const pef::ParameterT &parameter) override;
@@ -29,10 +29,10 @@ public:
 
 private:
   StoredTensors stored;
-  RandomParameters fresh;
+  RandomParameters random;
   /// Keyed by parameter name. A parameter without an entry is randomly initialized.
   std::map<std::string, StoredTensors::Match> matches;
-  std::vector<std::string> drawn;
+  std::vector<std::string> initialized;
 };
 
 /// Formats names as "'a', 'b', 'c', 'd' and 2 more".

@@ -14,9 +14,9 @@ static constexpr std::string_view fileSegments = "modules/", tensorSegments = "t
 static std::map<std::string, std::string> collectModuleFiles(const ModelDirectory &directory) {
   constexpr uint64_t maxModuleBytes = uint64_t{1} << 30;
   std::map<std::string, std::string> files;
-  auto collect = [&](const RepositoryFiles &home, const std::string &name,
+  auto collect = [&](const RepositoryFiles &directoryFiles, const std::string &name,
                      const std::string &copy) {
-    std::optional<std::filesystem::path> path = home.find(name);
+    std::optional<std::filesystem::path> path = directoryFiles.find(name);
     if (path)
       files[copy] = readFile(*path, "module file", maxModuleBytes);
     return path.has_value();
@@ -44,24 +44,25 @@ static std::string getPoolerName(const pef::ProgramT &program, std::string_view 
   return fmt::format("{}.pooler.dense.{}", program.model->prefix, part);
 }
 
-Companions Companions::collect(const ModelDirectory &directory, const pef::ProgramT &program) {
+SentenceTransformerFiles SentenceTransformerFiles::collect(const ModelDirectory &directory,
+                                                           const pef::ProgramT &program) {
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::None ||
       (kind == SentenceModelKind::CrossEncoder && program.model->task != "text-classification"))
     return {};
-  Companions companions{collectModuleFiles(directory)};
+  SentenceTransformerFiles sentenceFiles{collectModuleFiles(directory)};
   if (!Checkpoint::isIn(directory.base))
-    return companions;
+    return sentenceFiles;
   StoredTensors stored(directory, program.model->prefix);
   for (const char *part : {"weight", "bias"}) {
     std::string name = getPoolerName(program, part);
     if (const Tensor *tensor = stored.find(name); tensor && !findNamed(program.parameters, name))
-      companions.tensors.push_back({name, tensor->shape, tensor->toVector<float>()});
+      sentenceFiles.tensors.push_back({name, tensor->shape, tensor->toVector<float>()});
   }
-  return companions;
+  return sentenceFiles;
 }
 
-void Companions::store(std::map<std::string, std::string> &segments) const {
+void SentenceTransformerFiles::store(std::map<std::string, std::string> &segments) const {
   for (const auto &[path, contents] : files)
     segments[std::string(fileSegments) + path] = contents;
   for (const FloatTensor &tensor : tensors) {
@@ -71,15 +72,15 @@ void Companions::store(std::map<std::string, std::string> &segments) const {
   }
 }
 
-Companions Companions::load(const Artifact &artifact) {
-  Companions companions;
+SentenceTransformerFiles SentenceTransformerFiles::load(const Artifact &artifact) {
+  SentenceTransformerFiles sentenceFiles;
   for (const auto &segment : artifact.program().segments) {
     if (!segment->name.starts_with(fileSegments))
       continue;
     std::string path = segment->name.substr(fileSegments.size());
     if (!staysInDirectory(path))
       throw badInput("'{}' names a file outside the model's directory", artifact.path().string());
-    companions.files[path] = artifact.file(segment->name).value_or("");
+    sentenceFiles.files[path] = artifact.file(segment->name).value_or("");
   }
   // The length of the bias is the weight's number of rows.
   int64_t rows = 0;
@@ -93,9 +94,9 @@ Companions Companions::load(const Artifact &artifact) {
         rows == 0 ? std::vector{rows = count} : std::vector{rows, count / rows};
     std::vector<float> elements(*pef::elementCount(shape));
     std::memcpy(elements.data(), bytes.data(), elements.size() * sizeof(float));
-    companions.tensors.push_back({name, std::move(shape), std::move(elements)});
+    sentenceFiles.tensors.push_back({name, std::move(shape), std::move(elements)});
   }
-  return companions;
+  return sentenceFiles;
 }
 
 } // namespace kiln

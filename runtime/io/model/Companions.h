@@ -10,10 +10,11 @@
 
 namespace kiln {
 
-struct Companions {
+struct SentenceTransformerFiles {
   /// The result is empty unless the directory has a modules.json.
-  static Companions collect(const ModelDirectory &directory, const pef::ProgramT &program);
-  static Companions load(const Artifact &artifact);
+  static SentenceTransformerFiles collect(const ModelDirectory &directory,
+                                          const pef::ProgramT &program);
+  static SentenceTransformerFiles load(const Artifact &artifact);
 
   /// Adds them to an artifact's files, by segment name.
   void store(std::map<std::string, std::string> &segments) const;

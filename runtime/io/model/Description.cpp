@@ -55,11 +55,11 @@ std::vector<std::string> listMissingParameters(const pef::ProgramT &program) {
   return names;
 }
 
-std::string spellEmbedding(const pef::EmbeddingT &embedding) {
+std::string formatEmbedding(const pef::EmbeddingT &embedding) {
   std::string text = embedding.pooling;
   for (const auto &step : embedding.steps) {
     if (step->kind == pef::StepKind::Normalize)
-      text += ", normalised";
+      text += ", normalized";
     else
       text += fmt::format(", {} from {} to {}{}{}{}", step->directory, step->inputs, step->outputs,
                           step->has_bias ? "" : " without a bias",
@@ -68,8 +68,8 @@ std::string spellEmbedding(const pef::EmbeddingT &embedding) {
   return text;
 }
 
-static std::string spellTextInput(const pef::ProgramT &program,
-                                  std::span<const TokenizerFile> tokenizer) {
+static std::string formatTextInput(const pef::ProgramT &program,
+                                   std::span<const TokenizerFile> tokenizer) {
   const pef::TextInputT &text = *program.model->text;
   std::string words = fmt::format("cut at {} tokens", getDefaultLength(program, text, tokenizer));
   if (!text.prompt.empty())
@@ -83,7 +83,7 @@ static std::string spellTextInput(const pef::ProgramT &program,
 }
 
 std::vector<std::pair<std::string, std::string>>
-spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer) {
+formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer) {
   const pef::ModelT &model = *program.model;
   std::vector<std::pair<std::string, std::string>> rows = {
       {"model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
@@ -93,14 +93,14 @@ spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> to
   rows.emplace_back(
       "task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
   if (readsText(model))
-    rows.emplace_back("text", spellTextInput(program, tokenizer));
+    rows.emplace_back("text", formatTextInput(program, tokenizer));
   if (!model.labels.empty())
     rows.emplace_back("labels", quoteNames(model.labels));
   if (model.score_function != pef::ScoreFunction::ByProblem)
     rows.emplace_back("scores", fmt::format("{} of the logits",
                                             pef::EnumNameScoreFunction(model.score_function)));
   if (model.embedding)
-    rows.emplace_back("pooling", spellEmbedding(*model.embedding));
+    rows.emplace_back("pooling", formatEmbedding(*model.embedding));
   if (std::vector<std::string> missing = listMissingParameters(program); !missing.empty())
     rows.emplace_back("random", listNames(missing));
   return rows;

@@ -37,10 +37,10 @@ uint64_t countParameters(const pef::ProgramT &program);
 std::vector<std::string> listMissingParameters(const pef::ProgramT &program);
 
 /// For example, "mean, 2_Dense from 384 to 128, Tanh, normalized".
-std::string spellEmbedding(const pef::EmbeddingT &embedding);
+std::string formatEmbedding(const pef::EmbeddingT &embedding);
 
 /// A human-readable description, as pairs of a label and a text.
 std::vector<std::pair<std::string, std::string>>
-spellDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer);
+formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer);
 
 } // namespace kiln

@@ -92,8 +92,8 @@ void GenerationConfig::readWhisperSettings(const ConfigObject &config, uint32_t 
     noTimestamps = readTokenId(config, "no_timestamps_token_id", id, vocabulary);
   latestFirstTimestamp = config.get("max_initial_timestamp_index", vocabulary);
   isMultilingual = readSwitch(config, "is_multilingual", true);
-  alwaysTimed = config.get("return_timestamps", false);
-  if (alwaysTimed && !noTimestamps)
+  returnsTimestamps = config.get("return_timestamps", false);
+  if (returnsTimestamps && !noTimestamps)
     throw config.refusal("no_timestamps_token_id", "a token id, since return_timestamps is true");
 
   if (auto name = config.find<std::string>("language")) {
@@ -118,14 +118,14 @@ std::optional<int32_t> GenerationConfig::findLanguage(const std::string &name) c
 
 TranscriptPrompt GenerationConfig::promptFor(const std::optional<std::string> &languageName,
                                              const std::optional<std::string> &taskName,
-                                             bool isTimed) const {
-  std::optional<int32_t> spoken = language, asked = task;
+                                             bool hasTimestamps) const {
+  std::optional<int32_t> languageToken = language, taskToken = task;
   if (languageName) {
     if (!isMultilingual || languages.empty())
-      throw badInput("the model has no choice of language, so it cannot be given '{:.80}'",
+      throw badInput("the model is not multilingual, so it cannot be given '{:.80}'",
                      *languageName);
-    spoken = findLanguage(*languageName);
-    if (!spoken)
+    languageToken = findLanguage(*languageName);
+    if (!languageToken)
       throw badInput("the model does not know the language '{:.80}'; give a code such as 'en'",
                      *languageName);
   }
@@ -133,16 +133,17 @@ TranscriptPrompt GenerationConfig::promptFor(const std::optional<std::string> &l
   if (taskName && (isMultilingual || taskName != "transcribe")) {
     if (!isMultilingual || !tasks.contains(*taskName))
       throw badInput("the model's generation config has no task '{:.80}' in task_to_id", *taskName);
-    asked = tasks.at(*taskName);
+    taskToken = tasks.at(*taskName);
   }
-  if (spoken && !asked && tasks.contains("transcribe"))
-    asked = tasks.at("transcribe");
+  if (languageToken && !taskToken && tasks.contains("transcribe"))
+    taskToken = tasks.at("transcribe");
 
-  std::vector<std::optional<int32_t>> ids = spoken || asked ? std::vector{spoken, asked} : forced;
+  std::vector<std::optional<int32_t>> ids =
+      languageToken || taskToken ? std::vector{languageToken, taskToken} : forced;
   TranscriptPrompt prompt{.detectsLanguage = !languages.empty() && (ids.empty() || !ids.front())};
   if (!ids.empty() && ids.back() == noTimestamps)
     ids.pop_back();
-  if (!isTimed)
+  if (!hasTimestamps)
     ids.push_back(noTimestamps);
   for (std::optional<int32_t> id : ids)
     if (id)
@@ -151,13 +152,13 @@ TranscriptPrompt GenerationConfig::promptFor(const std::optional<std::string> &l
 }
 
 std::string GenerationConfig::codeOf(int32_t token) const {
-  for (const auto &[spelling, id] : languages)
-    if (id == token && spelling.size() > 4)
-      return spelling.substr(2, spelling.size() - 4);
+  for (const auto &[name, id] : languages)
+    if (id == token && name.size() > 4)
+      return name.substr(2, name.size() - 4);
   return "";
 }
 
-int32_t GenerationConfig::likeliestLanguage(std::span<const float> logits) const {
+int32_t GenerationConfig::detectLanguage(std::span<const float> logits) const {
   return std::ranges::max_element(languages, {}, [&](auto &entry) { return logits[entry.second]; })
       ->second;
 }

@@ -37,12 +37,12 @@ public:
 
   /// A language or task argument overrides the config's. Throws if the model does not support it.
   TranscriptPrompt promptFor(const std::optional<std::string> &languageName,
-                             const std::optional<std::string> &taskName, bool isTimed) const;
+                             const std::optional<std::string> &taskName, bool hasTimestamps) const;
 
   /// A language token's code, such as "en". Empty for any other token.
   std::string codeOf(int32_t token) const;
   /// Detects the language from the logits that follow the start token.
-  int32_t likeliestLanguage(std::span<const float> logits) const;
+  int32_t detectLanguage(std::span<const float> logits) const;
   /// The token for time zero. Each following token is one encoder position later.
   int32_t firstTimestamp() const { return noTimestamps ? *noTimestamps + 1 : INT32_MAX; }
 
@@ -51,7 +51,7 @@ public:
   std::vector<int32_t> suppressed, suppressedFirst;
   size_t latestFirstTimestamp = INT32_MAX;
   /// Whether timestamps are generated even for audio that fits one window.
-  bool alwaysTimed = false;
+  bool returnsTimestamps = false;
   /// These count only generated tokens. They override minLength and maxLength, which include the
   /// prompt.
   std::optional<size_t> minNewTokens, maxNewTokens;

@@ -50,10 +50,10 @@ static void applyAdapter(Json &config, const ModelDirectory &directory) {
 }
 
 JsonFile findModelConfig(const ModelDirectory &directory) {
-  const RepositoryFiles &home = directory.adapter && !directory.transformer.contains("config.json")
-                                    ? directory.base
-                                    : directory.transformer;
-  JsonFile file = readJsonFile(home.require("config.json"));
+  const RepositoryFiles &directoryFiles =
+      directory.adapter && !directory.transformer.contains("config.json") ? directory.base
+                                                                          : directory.transformer;
+  JsonFile file = readJsonFile(directoryFiles.require("config.json"));
   if (directory.adapter && file.contents.is_object())
     applyAdapter(file.contents, directory);
   return file;

@@ -91,18 +91,19 @@ ModelDirectory ModelDirectory::open(const std::string &name, const HubOptions &h
   return {root, transformer, base, std::move(modules), std::move(adapter)};
 }
 
-static std::optional<std::string> readFullTensor(const RepositoryFiles &home,
-                                                 std::string_view name) {
+static std::optional<std::string> readOptionalFile(const RepositoryFiles &directoryFiles,
+                                                   std::string_view name) {
   constexpr uint64_t maxTokenizerBytes = 256 << 20;
-  std::optional<std::filesystem::path> path = home.find(name);
+  std::optional<std::filesystem::path> path = directoryFiles.find(name);
   return path ? std::optional(readFile(*path, "tokenizer file", maxTokenizerBytes)) : std::nullopt;
 }
 
 std::vector<TokenizerFile> ModelDirectory::readTokenizerFiles() const {
-  auto collectIn = [&](const RepositoryFiles &home) {
+  auto collectIn = [&](const RepositoryFiles &directoryFiles) {
     return collectTokenizerFiles([&](std::string_view name) {
       // The config chooses the tokenizer's class.
-      return name == "config.json" ? readProcessorFile(name) : readFullTensor(home, name);
+      return name == "config.json" ? readProcessorFile(name)
+                                   : readOptionalFile(directoryFiles, name);
     });
   };
   std::vector<TokenizerFile> files = collectIn(transformer);
@@ -115,7 +116,7 @@ std::optional<std::string> ModelDirectory::readProcessorFile(std::string_view na
                                 ? transformer.contains("preprocessor_config.json") ||
                                       transformer.contains("processor_config.json")
                                 : transformer.contains(name));
-  return readFullTensor(isOwn ? transformer : base, name);
+  return readOptionalFile(isOwn ? transformer : base, name);
 }
 
 } // namespace kiln

@@ -87,35 +87,36 @@ static std::string topModuleOf(const std::string &key) { return key.substr(0, ke
 
 /// A name without its layer numbers and its ".weight" or ".bias". The config decides how many
 /// layers there are and which have a bias, so `transformers` also ignores extra layers and biases.
-static std::string outlineOf(std::string key) {
+static std::string namePatternOf(std::string key) {
   std::erase_if(key, [](char letter) { return letter >= '0' && letter <= '9'; });
   return key.ends_with(".weight") || key.ends_with(".bias") ? key.substr(0, key.rfind('.')) : key;
 }
 
 /// Buffers that the model computes itself, and the mask token of masked-image pretraining.
-static bool isHarmlessTensor(const std::string &key) {
+static bool isIgnoredTensor(const std::string &key) {
   return key == "embeddings.position_ids" || key == "embeddings.token_type_ids" ||
          key == "embeddings.mask_token";
 }
 
-void StoredTensors::refuseUnused(const pef::Tables<pef::ParameterT> &parameters) const {
-  std::set<std::string> used, outlines, modules, baseModules;
+void StoredTensors::rejectUnexpectedTensors(const pef::Tables<pef::ParameterT> &parameters) const {
+  std::set<std::string> used, patterns, modules, baseModules;
   for (const auto &parameter : parameters)
     for (const std::string &key : keysOf(*parameter)) {
       used.insert(key);
-      outlines.insert(outlineOf(key));
+      patterns.insert(namePatternOf(key));
       modules.insert(topModuleOf(key));
       if (!parameter->in_head && parameter->aliases.empty())
         baseModules.insert(topModuleOf(key));
     }
   // A module that the model lacks entirely is the head of another task, and is ignored.
   for (const auto &[key, entry] : entries)
-    if (baseModules.contains(topModuleOf(key)) && !outlines.contains(outlineOf(key)) &&
-        !isHarmlessTensor(key))
-      throw badInput("the checkpoint '{}' has the tensor '{:.200}', for which the model of its "
-                     "config.json has no place. Other code must have saved it; remove the tensor "
-                     "if it does not matter",
-                     root.name(), entry.tensor->name);
+    if (baseModules.contains(topModuleOf(key)) && !patterns.contains(namePatternOf(key)) &&
+        !isIgnoredTensor(key))
+      throw badInput(
+          "the checkpoint '{}' has the tensor '{:.200}', which the model described by its "
+          "config.json does not have. It was probably saved by custom code; remove the tensor "
+          "if it does not matter",
+          root.name(), entry.tensor->name);
 
   bool changesAny =
       std::ranges::any_of(changes, [&](auto &one) { return used.contains(one.first); });

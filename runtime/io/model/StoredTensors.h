@@ -32,7 +32,7 @@ public:
 
   /// Throws for a tensor that belongs to a module of the model but matches none of `parameters`.
   /// Such a tensor shows that the checkpoint has another architecture.
-  void refuseUnused(const pef::Tables<pef::ParameterT> &parameters) const;
+  void rejectUnexpectedTensors(const pef::Tables<pef::ParameterT> &parameters) const;
 
 private:
   std::string keyOf(const std::string &name) const;

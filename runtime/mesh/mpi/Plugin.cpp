@@ -13,26 +13,26 @@ class Communicator final : public MpiCommunicator {
 public:
   explicit Communicator(MPI_Comm handle) : handle(handle) {
     MPI_Comm_size(handle, &count);
-    MPI_Comm_rank(handle, &place);
+    MPI_Comm_rank(handle, &ownRank);
   }
 
   int size() const override { return count; }
-  int rank() const override { return place; }
+  int rank() const override { return ownRank; }
 
   std::unique_ptr<MpiCommunicator> split(int color) const override {
     MPI_Comm part = MPI_COMM_NULL;
-    MPI_Comm_split(handle, color, place, &part);
+    MPI_Comm_split(handle, color, ownRank, &part);
     return std::make_unique<Communicator>(part);
   }
 
   std::unique_ptr<MpiCommunicator> splitByMachine() const override {
     MPI_Comm part = MPI_COMM_NULL;
-    MPI_Comm_split_type(handle, MPI_COMM_TYPE_SHARED, place, MPI_INFO_NULL, &part);
+    MPI_Comm_split_type(handle, MPI_COMM_TYPE_SHARED, ownRank, MPI_INFO_NULL, &part);
     return std::make_unique<Communicator>(part);
   }
 
   std::span<std::byte> allocateShared(size_t bytes) const override {
-    auto size = static_cast<MPI_Aint>(place == 0 ? bytes : 0);
+    auto size = static_cast<MPI_Aint>(ownRank == 0 ? bytes : 0);
     MPI_Win window = MPI_WIN_NULL;
     void *start = nullptr;
     int unit = 1;
@@ -57,18 +57,18 @@ public:
                newRequest());
   }
 
-  void startAllReduce(const float *terms, float *sums, int size) override {
+  void startAllReduce(const float *input, float *output, int size) override {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): that is how mpi.h defines MPI_IN_PLACE.
-    const void *own = terms == sums ? MPI_IN_PLACE : terms;
-    MPI_Iallreduce(own, sums, size, MPI_FLOAT, MPI_SUM, handle, newRequest());
+    const void *own = input == output ? MPI_IN_PLACE : input;
+    MPI_Iallreduce(own, output, size, MPI_FLOAT, MPI_SUM, handle, newRequest());
   }
 
-  void startAllGather(const float *share, float *shares, int size) override {
-    MPI_Iallgather(share, size, MPI_FLOAT, shares, size, MPI_FLOAT, handle, newRequest());
+  void startAllGather(const float *shard, float *shards, int size) override {
+    MPI_Iallgather(shard, size, MPI_FLOAT, shards, size, MPI_FLOAT, handle, newRequest());
   }
 
-  void startReduceScatter(const float *shares, float *share, int size) override {
-    MPI_Ireduce_scatter_block(shares, share, size, MPI_FLOAT, MPI_SUM, handle, newRequest());
+  void startReduceScatter(const float *shards, float *shard, int size) override {
+    MPI_Ireduce_scatter_block(shards, shard, size, MPI_FLOAT, MPI_SUM, handle, newRequest());
   }
 
   size_t pending() const override { return requests.size(); }
@@ -97,7 +97,7 @@ private:
   MPI_Request *newRequest() { return &requests.emplace_back(); }
 
   MPI_Comm handle;
-  int count = 0, place = 0;
+  int count = 0, ownRank = 0;
   std::vector<MPI_Request> requests;
 };
 

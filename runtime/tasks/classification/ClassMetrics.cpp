@@ -8,38 +8,39 @@
 namespace kiln {
 
 /// The mean over the classes that occur in a label or a prediction.
-static double macroF1(std::span<const Hits> classes) {
+static double macroF1(std::span<const ConfusionCounts> classes) {
   double sum = 0, count = 0;
-  for (const Hits &hits : classes) {
-    sum += hits.f1();
-    count += hits.predicted + hits.actual > 0;
+  for (const ConfusionCounts &counts : classes) {
+    sum += counts.f1();
+    count += counts.predicted + counts.actual > 0;
   }
   return count > 0 ? sum / count : 0;
 }
 
-static std::vector<double> measureOneClass(std::span<const Verdict> verdicts, Outputs logits) {
-  std::vector<Hits> classes(logits.front().size());
+static std::vector<double> measureSingleLabel(std::span<const GroundTruth> groundTruths,
+                                              Outputs logits) {
+  std::vector<ConfusionCounts> classes(logits.front().size());
   double loss = 0, right = 0;
-  for (size_t i = 0; i < verdicts.size(); ++i) {
-    size_t actual = verdicts[i].labels.front(), predicted = indexOfBest(logits[i]);
+  for (size_t i = 0; i < groundTruths.size(); ++i) {
+    size_t actual = groundTruths[i].labels.front(), predicted = indexOfBest(logits[i]);
     loss += logSumExp(logits[i]) - logits[i][actual];
     right += predicted == actual;
     for (size_t label = 0; label < classes.size(); ++label)
       classes[label].add(label == predicted, label == actual);
   }
-  auto count = static_cast<double>(verdicts.size());
+  auto count = static_cast<double>(groundTruths.size());
   return {loss / count, right / count, macroF1(classes)};
 }
 
-static std::vector<double> measureSeveralClasses(std::span<const Verdict> verdicts,
-                                                 Outputs logits) {
-  std::vector<Hits> classes(logits.front().size());
-  Hits all;
+static std::vector<double> measureMultiLabel(std::span<const GroundTruth> groundTruths,
+                                             Outputs logits) {
+  std::vector<ConfusionCounts> classes(logits.front().size());
+  ConfusionCounts all;
   double loss = 0, right = 0;
-  for (size_t i = 0; i < verdicts.size(); ++i) {
+  for (size_t i = 0; i < groundTruths.size(); ++i) {
     bool areAllRight = true;
     for (size_t label = 0; label < classes.size(); ++label) {
-      double logit = logits[i][label], target = verdicts[i].targets[label];
+      double logit = logits[i][label], target = groundTruths[i].targets[label];
       loss += logSumExp(std::array{logits[i][label], 0.0F}) - logit * target;
       bool isPredicted = logit > 0, isActual = target > 0.5;
       classes[label].add(isPredicted, isActual);
@@ -48,46 +49,47 @@ static std::vector<double> measureSeveralClasses(std::span<const Verdict> verdic
     }
     right += areAllRight;
   }
-  auto count = static_cast<double>(verdicts.size());
+  auto count = static_cast<double>(groundTruths.size());
   return {loss / count / static_cast<double>(classes.size()), right / count, macroF1(classes),
           all.f1()};
 }
 
 /// With several outputs, the correlations are averaged over the outputs.
-static std::vector<double> measureRegression(std::span<const Verdict> verdicts, Outputs logits) {
+static std::vector<double> measureRegression(std::span<const GroundTruth> groundTruths,
+                                             Outputs logits) {
   double squares = 0, pearson = 0, spearman = 0;
   size_t outputs = logits.front().size();
   for (size_t output = 0; output < outputs; ++output) {
     std::vector<double> predicted, actual;
-    for (size_t i = 0; i < verdicts.size(); ++i) {
+    for (size_t i = 0; i < groundTruths.size(); ++i) {
       predicted.push_back(logits[i][output]);
-      actual.push_back(verdicts[i].targets[output]);
+      actual.push_back(groundTruths[i].targets[output]);
       squares += std::pow(predicted.back() - actual.back(), 2);
     }
     pearson += pearsonCorrelation(predicted, actual);
     spearman += spearmanCorrelation(predicted, actual);
   }
   auto count = static_cast<double>(outputs);
-  double error = squares / count / static_cast<double>(verdicts.size());
+  double error = squares / count / static_cast<double>(groundTruths.size());
   return {error, error, pearson / count, spearman / count};
 }
 
 std::vector<std::string> classMetricNames(Classifier::Problem problem) {
   if (problem == Classifier::Regression)
     return {"loss", "mse", "pearson", "spearmanr"};
-  if (problem == Classifier::SeveralClasses)
+  if (problem == Classifier::MultiLabel)
     return {"loss", "accuracy", "f1", "micro_f1"};
   return {"loss", "accuracy", "f1"};
 }
 
-std::vector<Metric> classMetrics(Classifier::Problem problem, std::span<const Verdict> verdicts,
-                                 Outputs logits) {
-  auto measure = problem == Classifier::Regression       ? measureRegression
-                 : problem == Classifier::SeveralClasses ? measureSeveralClasses
-                                                         : measureOneClass;
+std::vector<Metric> classMetrics(Classifier::Problem problem,
+                                 std::span<const GroundTruth> groundTruths, Outputs logits) {
+  auto measure = problem == Classifier::Regression   ? measureRegression
+                 : problem == Classifier::MultiLabel ? measureMultiLabel
+                                                     : measureSingleLabel;
   std::vector<std::string> names = classMetricNames(problem);
   std::vector<Metric> metrics;
-  for (double value : measure(verdicts, logits))
+  for (double value : measure(groundTruths, logits))
     metrics.push_back({names[metrics.size()], value});
   return metrics;
 }

@@ -14,9 +14,9 @@ namespace kiln {
 
 static Classifier::Problem problemOf(const Classes &classes) {
   if (classes.problem == multiLabelProblem)
-    return Classifier::SeveralClasses;
+    return Classifier::MultiLabel;
   bool isScore = classes.problem == regressionProblem || classes.names.size() == 1;
-  return isScore ? Classifier::Regression : Classifier::OneClass;
+  return isScore ? Classifier::Regression : Classifier::SingleLabel;
 }
 
 Classifier::Classifier(Classes given, std::optional<uint32_t> topK)
@@ -26,7 +26,7 @@ static pef::ScoreFunction scoreFunctionOf(const Classes &classes) {
   using enum pef::ScoreFunction;
   if (classes.scoreFunction != ByProblem)
     return classes.scoreFunction;
-  if (problemOf(classes) == Classifier::OneClass)
+  if (problemOf(classes) == Classifier::SingleLabel)
     return Softmax;
   // A single logit that is not declared as regression belongs to a reranker, and gets a sigmoid
   // too.
@@ -36,7 +36,7 @@ static pef::ScoreFunction scoreFunctionOf(const Classes &classes) {
 std::vector<float> Classifier::scoresOf(std::span<const float> logits) const {
   pef::ScoreFunction function = scoreFunctionOf(classes);
   if (function == pef::ScoreFunction::Softmax)
-    return sharesOf(logits);
+    return softmax(logits);
   std::vector<float> scores(logits.begin(), logits.end());
   for (float &score : scores)
     if (function == pef::ScoreFunction::Sigmoid)
@@ -54,12 +54,12 @@ std::string Classifier::fieldsOf(std::span<const float> logits) const {
                        floatJson(scores[label]));
   };
   std::string fields = describe(indexOfBest(logits)) + R"(, "logits": )" + floatsJson(logits);
-  if (kind == SeveralClasses) {
-    std::vector<std::string> holding;
+  if (kind == MultiLabel) {
+    std::vector<std::string> positiveLabels;
     for (size_t label = 0; label < logits.size(); ++label)
       if (logits[label] > 0)
-        holding.push_back(quoteJson(classes.names[label]));
-    fields += fmt::format(R"(, "labels": [{}])", fmt::join(holding, ", "));
+        positiveLabels.push_back(quoteJson(classes.names[label]));
+    fields += fmt::format(R"(, "labels": [{}])", fmt::join(positiveLabels, ", "));
   }
   if (topK) {
     std::vector<std::string> ranked;
@@ -70,54 +70,54 @@ std::string Classifier::fieldsOf(std::span<const float> logits) const {
   return fields;
 }
 
-Request Classifier::ask(Sequence sequence) const {
+Request Classifier::makeRequest(Sequence sequence) const {
   return {{std::move(sequence)}, [this](Outputs logits) { return fieldsOf(logits.front()); }};
 }
 
-std::function<Verdict(const LabelledText &)>
+std::function<GroundTruth(const LabelledText &)>
 Classifier::labelReader(const LabelledTexts &data) const {
   return [this, index = LabelIndex(classes.names, data.classNames), areTargets = holdTargets(data),
           declared = data.classNames](const LabelledText &example) {
     // A single output is the probability of the second of two classes.
     if (classes.names.size() == 1 && declared.size() == 2 && example.labels.size() == 1)
-      return Verdict{{}, {static_cast<float>(example.labels[0] == spellLabel(declared[1]))}};
+      return GroundTruth{{}, {static_cast<float>(example.labels[0] == spellLabel(declared[1]))}};
     return readLabels(example.labels, index, areTargets);
   };
 }
 
-Verdict Classifier::readLabels(std::span<const std::string> cells, const LabelIndex &index,
-                               bool areTargets) const {
+GroundTruth Classifier::readLabels(std::span<const std::string> cells, const LabelIndex &index,
+                                   bool areTargets) const {
   size_t count = classes.names.size();
-  if (kind == OneClass && cells.size() != 1)
+  if (kind == SingleLabel && cells.size() != 1)
     throw badInput("the example has {} labels, but the model gives one class; for several, compile "
                    "it with this file as --train_file",
                    cells.size());
-  if (kind == OneClass)
+  if (kind == SingleLabel)
     return {{index.classOf(cells.front())}};
 
-  Verdict verdict;
-  bool isLoneProbability = count == 1 && cells.size() == 1 && cells.front() != classes.names[0];
-  if (kind == SeveralClasses && !areTargets && !isLoneProbability) {
-    verdict.targets.resize(count);
+  GroundTruth groundTruth;
+  bool isSingleProbability = count == 1 && cells.size() == 1 && cells.front() != classes.names[0];
+  if (kind == MultiLabel && !areTargets && !isSingleProbability) {
+    groundTruth.targets.resize(count);
     for (const std::string &cell : cells)
-      verdict.targets[index.classOf(cell)] = 1;
-    return verdict;
+      groundTruth.targets[index.classOf(cell)] = 1;
+    return groundTruth;
   }
   if (cells.size() != count)
     throw badInput("the example has {} labels, but the model has {} outputs", cells.size(), count);
   for (const std::string &cell : cells) {
-    float target = verdict.targets.emplace_back(static_cast<float>(scoreOfLabel(cell)));
-    if (!std::isfinite(target) || (kind == SeveralClasses && (target < 0 || target > 1)))
+    float target = groundTruth.targets.emplace_back(static_cast<float>(scoreOfLabel(cell)));
+    if (!std::isfinite(target) || (kind == MultiLabel && (target < 0 || target > 1)))
       throw badInput("the label {:.80} is out of range; for scores outside 0 to 1, compile with "
                      "this file as --train_file",
                      cell);
   }
-  return verdict;
+  return groundTruth;
 }
 
 void ClassifiedSet::addExample(std::string id, Example example) {
-  add(std::move(id), classifier.ask(std::move(example.sequence)));
-  verdicts.push_back({std::move(example.labels), std::move(example.targets)});
+  add(std::move(id), classifier.makeRequest(std::move(example.sequence)));
+  groundTruths.push_back({std::move(example.labels), std::move(example.targets)});
   logits.emplace_back();
 }
 

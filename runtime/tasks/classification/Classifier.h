@@ -7,14 +7,14 @@
 namespace kiln {
 
 /// One label for single-label classification, or else a target for each logit.
-struct Verdict {
+struct GroundTruth {
   std::vector<int32_t> labels;
   std::vector<float> targets;
 };
 
 class Classifier {
 public:
-  enum Problem { OneClass, SeveralClasses, Regression };
+  enum Problem { SingleLabel, MultiLabel, Regression };
 
   /// With `topK`, an answer also ranks that many classes.
   Classifier(Classes classes, std::optional<uint32_t> topK);
@@ -23,15 +23,15 @@ public:
 
   /// The answer has the sequence's `label`, `score` and `logits`. The classifier must outlive the
   /// result.
-  Request ask(Sequence sequence) const;
+  Request makeRequest(Sequence sequence) const;
 
   /// Returns a function that reads the labels of an example of `data`, and throws for labels that
   /// the model cannot have. The classifier must outlive the result.
-  std::function<Verdict(const LabelledText &)> labelReader(const LabelledTexts &data) const;
+  std::function<GroundTruth(const LabelledText &)> labelReader(const LabelledTexts &data) const;
 
 private:
-  Verdict readLabels(std::span<const std::string> cells, const LabelIndex &index,
-                     bool areTargets) const;
+  GroundTruth readLabels(std::span<const std::string> cells, const LabelIndex &index,
+                         bool areTargets) const;
   std::vector<float> scoresOf(std::span<const float> logits) const;
   std::string fieldsOf(std::span<const float> logits) const;
 
@@ -42,8 +42,8 @@ private:
 
 /// A classifier's metrics, from each example's ground truth and logits: `loss`, and either
 /// `accuracy` and macro `f1`, or for regression `mse`, `pearson` and `spearmanr`.
-std::vector<Metric> classMetrics(Classifier::Problem problem, std::span<const Verdict> verdicts,
-                                 Outputs logits);
+std::vector<Metric> classMetrics(Classifier::Problem problem,
+                                 std::span<const GroundTruth> groundTruths, Outputs logits);
 std::vector<std::string> classMetricNames(Classifier::Problem problem);
 
 /// Labelled sequences for evaluating a classifier.
@@ -54,7 +54,7 @@ public:
   void addExample(std::string id, Example example);
 
   std::vector<Metric> metrics() const override {
-    return classMetrics(classifier.problem(), verdicts, logits);
+    return classMetrics(classifier.problem(), groundTruths, logits);
   }
   std::vector<std::string> metricNames() const override {
     return classMetricNames(classifier.problem());
@@ -64,7 +64,7 @@ private:
   void observe(size_t example, Outputs outputs) override { logits[example] = outputs.front(); }
 
   const Classifier &classifier;
-  std::vector<Verdict> verdicts;
+  std::vector<GroundTruth> groundTruths;
   std::vector<std::vector<float>> logits;
 };
 

@@ -33,9 +33,9 @@ struct ImageExample {
   /// Formatted as JSON.
   std::string id;
   std::string path;
-  Verdict verdict;
+  GroundTruth groundTruth;
   /// The image resized for the model, if it is cached.
-  std::optional<Image> fitted;
+  std::optional<Image> resized;
 };
 
 class ImageExamples final : public TrainingSet {
@@ -47,8 +47,8 @@ public:
 
   Example example(size_t index, uint64_t, uint64_t) const override {
     const ImageExample &example = examples[index];
-    return {reader.encode(example.fitted ? *example.fitted : reader.read(example.path)),
-            example.verdict.labels, example.verdict.targets};
+    return {reader.encode(example.resized ? *example.resized : reader.read(example.path)),
+            example.groundTruth.labels, example.groundTruth.targets};
   }
 
 private:
@@ -67,7 +67,7 @@ public:
 
   Request prepare(size_t example, std::string_view) override {
     logits[example].clear();
-    Request request = classifier.ask(reader.encode(reader.read(examples[example].path)));
+    Request request = classifier.makeRequest(reader.encode(reader.read(examples[example].path)));
     request.answer = [this, example, answer = std::move(request.answer)](Outputs outputs) {
       logits[example] = outputs.front();
       return answers[example] = answer(outputs);
@@ -76,15 +76,15 @@ public:
   }
 
   std::vector<Metric> metrics() const override {
-    std::vector<Verdict> verdicts;
+    std::vector<GroundTruth> groundTruths;
     std::vector<std::vector<float>> answered;
     for (size_t i = 0; i < size(); ++i) {
       if (logits[i].empty())
         continue;
-      verdicts.push_back(examples[i].verdict);
+      groundTruths.push_back(examples[i].groundTruth);
       answered.push_back(logits[i]);
     }
-    return classMetrics(classifier.problem(), verdicts, answered);
+    return classMetrics(classifier.problem(), groundTruths, answered);
   }
 
   std::vector<std::string> metricNames() const override {
@@ -115,7 +115,7 @@ public:
         isForTraining(pef::isTraining(model.program())) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
-    return classifier.ask(reader.encode(reader.read(textOf(row, "image"))));
+    return classifier.makeRequest(reader.encode(reader.read(textOf(row, "image"))));
   }
 
   std::string_view trainFile() const override { return "train"; }
@@ -132,14 +132,14 @@ public:
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
     // This caches about 7,000 images of 224 x 224. The others are decoded again in each epoch.
-    constexpr size_t keptBytes = size_t{1} << 30;
+    constexpr size_t cacheBytes = size_t{1} << 30;
     return std::make_unique<ImageExamples>(
-        reader, list(source, /*labelled=*/true, bad, /*checksImages=*/true, keptBytes));
+        reader, list(source, /*labelled=*/true, bad, /*checksImages=*/true, cacheBytes));
   }
 
 private:
   std::vector<ImageExample> list(const DataSource &source, bool labelled, BadExamples &bad,
-                                 bool checksImages, size_t keptBytes) const {
+                                 bool checksImages, size_t cacheBytes) const {
     LabelledTexts data = readLabelledImages(source, labelled, bad);
     std::vector<LabelledText> &entries = data.examples;
     auto readLabels = classifier.labelReader(data);
@@ -150,15 +150,15 @@ private:
       ImageExample example{std::move(entry.id), std::move(entry.text)};
       auto check = [&] {
         if (labelled)
-          example.verdict = readLabels(entry);
+          example.groundTruth = readLabels(entry);
         if (checksImages)
-          example.fitted = reader.read(example.path);
+          example.resized = reader.read(example.path);
       };
       progress.advance();
       if (!bad.passes(entry.where, check))
         continue;
-      if (example.fitted && (examples.size() + 1) * example.fitted->pixels.size() > keptBytes)
-        example.fitted.reset();
+      if (example.resized && (examples.size() + 1) * example.resized->pixels.size() > cacheBytes)
+        example.resized.reset();
       examples.push_back(std::move(example));
     }
     if (examples.empty())

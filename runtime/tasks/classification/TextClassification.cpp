@@ -17,7 +17,7 @@ public:
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
-    return classifier.ask(encoder.encode(prompt + text, pairOf(row)));
+    return classifier.makeRequest(encoder.encode(prompt + text, pairOf(row)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }

@@ -110,7 +110,7 @@ private:
 
 std::unique_ptr<Task> createEmbedding(const TaskModel &model, const RunOptions &options) {
   if (!model.program().model->embedding)
-    throw badInput("the artifact does not say how it pools; compile it again");
+    throw badInput("the artifact has no pooling settings; compile it again");
   return std::make_unique<TextEmbedding>(model, options);
 }
 

@@ -13,24 +13,24 @@ void Blocks::append(const Encoding &encoding) {
   }
 }
 
-void Blocks::dropLooseTokens() {
+void Blocks::dropRemainder() {
   ids.resize(starts.back());
   special.resize(starts.back());
 }
 
-Blocks Blocks::joining(std::span<const std::string> texts, const Tokenizer &tokenizer,
-                       size_t length, uint64_t limit) {
+Blocks Blocks::concatenate(std::span<const std::string> texts, const Tokenizer &tokenizer,
+                           size_t length, uint64_t limit) {
   // The batch size of `Dataset.map`, which the scripts group within.
   constexpr size_t textsPerGroup = 1000;
   Blocks blocks;
   for (size_t i = 0; i < texts.size() && blocks.size() < limit; ++i) {
     if (i % textsPerGroup == 0)
-      blocks.dropLooseTokens();
+      blocks.dropRemainder();
     blocks.append(tokenizer.encode(tokenizer.tokenize(texts[i])));
     while (blocks.starts.back() + length <= blocks.ids.size() && blocks.size() < limit)
       blocks.starts.push_back(blocks.starts.back() + length);
   }
-  blocks.dropLooseTokens();
+  blocks.dropRemainder();
   return blocks;
 }
 

@@ -13,8 +13,8 @@ class Blocks {
 public:
   /// Returns the first `limit` blocks. Each text gets the tokenizer's special tokens. Every 1,000
   /// texts are concatenated and split into blocks of `length` tokens, and the remainder is dropped.
-  static Blocks joining(std::span<const std::string> texts, const Tokenizer &tokenizer,
-                        size_t length, uint64_t limit);
+  static Blocks concatenate(std::span<const std::string> texts, const Tokenizer &tokenizer,
+                            size_t length, uint64_t limit);
 
   /// Returns one block for each of the first `limit` non-empty texts, truncated to `length`.
   static Blocks lineByLine(std::span<const std::string> texts, const Tokenizer &tokenizer,
@@ -28,7 +28,7 @@ public:
 
 private:
   void append(const Encoding &encoding);
-  void dropLooseTokens();
+  void dropRemainder();
 
   std::vector<int32_t> ids;
   std::vector<bool> special;

@@ -40,7 +40,7 @@ public:
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
-    return filler.ask(encoder.encode(text, pairOf(row)));
+    return filler.makeRequest(encoder.encode(text, pairOf(row)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -49,7 +49,7 @@ public:
     return prepareTexts(*this, source, bad);
   }
 
-  bool isJudgedByLoss() const override { return true; }
+  bool isEvaluatedByLoss() const override { return true; }
   bool holdsOutFirstRows() const override { return true; }
 
   void checkTrainingData(const DataSource &source) const override {
@@ -64,7 +64,7 @@ public:
   }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
-    auto cut = options.lineByLine ? Blocks::lineByLine : Blocks::joining;
+    auto cut = options.lineByLine ? Blocks::lineByLine : Blocks::concatenate;
     Blocks blocks =
         cut(readCorpus(source, bad), tokenizer, length, source.limit.value_or(UINT64_MAX));
     if (blocks.size() == 0 && options.lineByLine)
@@ -82,9 +82,9 @@ public:
                      "--input_tensors for logits",
                      compiled.task);
     if (!model.feed().listsRows())
-      throw badInput(
-          "the artifact is from a Kiln that did not fill masks; compile it again with\n  {}",
-          compileCommand(model.program()));
+      throw badInput("the artifact was compiled by a Kiln without fill-mask inference; compile it "
+                     "again with\n  {}",
+                     compileCommand(model.program()));
   }
 
 private:

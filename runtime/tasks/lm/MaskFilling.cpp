@@ -17,13 +17,13 @@ static int32_t findTarget(const Tokenizer &tokenizer, const std::string &target)
   std::vector<Token> tokens = tokenizer.tokenize(target);
   if (tokens.empty())
     throw badInput("the target {:.80} has no token", quoteJson(target));
-  warn(fmt::format("the target {:.80} is not in the vocabulary, so {} stands for it",
+  warn(fmt::format("the target {:.80} is not in the vocabulary, so {} is used instead",
                    quoteJson(target), quoteJson(tokenizer.spelling(tokens.front().id))));
   return tokens.front().id;
 }
 
 MaskFiller::MaskFiller(const TaskModel &model, const RunOptions &options)
-    : model(model), count(options.topK.value_or(5)), spellsSequences(options.pipeline.isOn) {
+    : model(model), count(options.topK.value_or(5)), returnsSequences(options.pipeline.isOn) {
   for (const std::string &target : options.pipeline.targets)
     if (int32_t id = findTarget(model.tokenizer(), target); std::ranges::count(targets, id) == 0)
       targets.push_back(id);
@@ -32,7 +32,7 @@ MaskFiller::MaskFiller(const TaskModel &model, const RunOptions &options)
 std::string MaskFiller::rankTokens(std::span<const float> logits, const Sequence &sequence,
                                    size_t mask) const {
   requireFinite(logits);
-  std::vector<float> scores = sharesOf(logits), ofTargets(targets.size());
+  std::vector<float> scores = softmax(logits), ofTargets(targets.size());
   std::ranges::transform(targets, ofTargets.begin(), [&](int32_t id) { return logits[id]; });
   std::vector<int32_t> filled = sequence.ids;
   std::vector<std::string> predictions;
@@ -44,14 +44,14 @@ std::string MaskFiller::rankTokens(std::span<const float> logits, const Sequence
     filled[sequence.wanted[mask]] = token;
     // With several masks, special tokens are kept so that the other masks stay in the text.
     bool skipsSpecial = sequence.wanted.size() == 1;
-    if (spellsSequences)
+    if (returnsSequences)
       fields += R"(, "sequence": )" + quoteJson(model.tokenizer().decode(filled, skipsSpecial));
     predictions.push_back("{" + fields + "}");
   }
   return fmt::format("[{}]", fmt::join(predictions, ", "));
 }
 
-Request MaskFiller::ask(Sequence sequence) const {
+Request MaskFiller::makeRequest(Sequence sequence) const {
   int32_t mask = *model.tokenizer().maskId();
   for (int32_t token = 0; token < std::ssize(sequence.ids); ++token)
     if (sequence.ids[token] == mask)

@@ -11,7 +11,7 @@ public:
   MaskFiller(const TaskModel &model, const RunOptions &options);
 
   /// The model must have a mask token, and the filler must outlive the result.
-  Request ask(Sequence sequence) const;
+  Request makeRequest(Sequence sequence) const;
 
 private:
   std::string rankTokens(std::span<const float> logits, const Sequence &sequence,
@@ -19,7 +19,7 @@ private:
 
   const TaskModel &model;
   size_t count;
-  bool spellsSequences;
+  bool returnsSequences;
   /// The candidate tokens. Empty means the whole vocabulary.
   std::vector<int32_t> targets;
 };

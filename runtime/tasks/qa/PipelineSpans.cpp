@@ -16,17 +16,18 @@ struct TokenSpan {
 };
 
 /// The softmax of one column over the context and the window's first token.
-std::vector<float> sharesInWindow(const Window &window, std::span<const float> logits,
-                                  size_t column) {
-  constexpr float hidden = -10000;
-  std::vector<float> shown(logits.size() / 2);
-  for (size_t token = 0; token < shown.size(); ++token)
-    shown[token] = token == 0 || window.isContext(token) ? logits[2 * token + column] : hidden;
-  return sharesOf(shown);
+std::vector<float> softmaxInWindow(const Window &window, std::span<const float> logits,
+                                   size_t column) {
+  constexpr float maskedLogit = -10000;
+  std::vector<float> masked(logits.size() / 2);
+  for (size_t token = 0; token < masked.size(); ++token)
+    masked[token] =
+        token == 0 || window.isContext(token) ? logits[2 * token + column] : maskedLogit;
+  return softmax(masked);
 }
 
-std::vector<TokenSpan> likeliestSpans(const Window &window, std::span<const float> starts,
-                                      std::span<const float> ends, size_t maxLength, size_t count) {
+std::vector<TokenSpan> topSpans(const Window &window, std::span<const float> starts,
+                                std::span<const float> ends, size_t maxLength, size_t count) {
   std::vector<TokenSpan> spans;
   for (uint32_t first = window.contextStart; window.isContext(first); ++first)
     for (uint32_t last = first; window.isContext(last) && last - first < maxLength; ++last)
@@ -39,7 +40,7 @@ std::vector<TokenSpan> likeliestSpans(const Window &window, std::span<const floa
   return spans;
 }
 
-void growToWords(TokenSpan &span, const Window &window) {
+void expandToWords(TokenSpan &span, const Window &window) {
   const std::vector<Token> &tokens = window.encoding.tokens;
   while (window.isContext(span.first - 1) && tokens[span.first - 1].word == tokens[span.first].word)
     --span.first;
@@ -60,13 +61,12 @@ SpanChoice choosePipelineSpans(std::span<const Window> windows, Outputs logits,
   for (size_t i = 0; i < windows.size(); ++i) {
     const Window &window = windows[i];
     requireFinite(logits[i]);
-    std::vector<float> starts = sharesInWindow(window, logits[i], 0);
-    std::vector<float> ends = sharesInWindow(window, logits[i], 1);
+    std::vector<float> starts = softmaxInWindow(window, logits[i], 0);
+    std::vector<float> ends = softmaxInWindow(window, logits[i], 1);
     null.probability = std::min(null.probability, starts[0] * ends[0]);
-    for (TokenSpan found :
-         likeliestSpans(window, starts, ends, options.maxAnswerLength, perWindow)) {
+    for (TokenSpan found : topSpans(window, starts, ends, options.maxAnswerLength, perWindow)) {
       if (alignToWords)
-        growToWords(found, window);
+        expandToWords(found, window);
       Span span{window.encoding.tokens[found.first].begin, window.encoding.tokens[found.last].end};
       auto [known, isNew] = indexOfText.emplace(
           lowerCase(sliceCodePoints(context, span.begin, span.end)), ranked.size());

@@ -48,7 +48,8 @@ public:
 
   Request prepare(const nlohmann::json &row, std::string_view where) override {
     const std::string &question = textOf(row, "question");
-    return ask(question, std::make_shared<std::string>(textOf(row, "context")), where, nullptr);
+    return makeRequest(question, std::make_shared<std::string>(textOf(row, "context")), where,
+                       nullptr);
   }
 
   bool holdsOutFirstRows() const override { return true; }
@@ -83,8 +84,8 @@ public:
   bool allowsNoAnswer() const { return options.version2WithNegative; }
 
   /// The chosen spans are also stored in `kept`, unless that is null.
-  Request ask(std::string_view question, std::shared_ptr<const std::string> context,
-              std::string_view where, std::optional<SpanChoice> *kept) {
+  Request makeRequest(std::string_view question, std::shared_ptr<const std::string> context,
+                      std::string_view where, std::optional<SpanChoice> *kept) {
     Windows windows = cut(question, context, where);
     Request request;
     std::vector<Window> list;
@@ -161,7 +162,7 @@ public:
 
   Request prepare(size_t example, std::string_view where) override {
     const Question &question = questions[example];
-    return task.ask(question.question, question.context, where, &choices[example]);
+    return task.makeRequest(question.question, question.context, where, &choices[example]);
   }
 
   std::vector<Metric> metrics() const override {

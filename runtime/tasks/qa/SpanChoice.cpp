@@ -35,7 +35,7 @@ static void rankSpan(std::vector<Span> &ranked, const Span &span, size_t limit) 
 static void rankSpansOf(const Window &window, std::span<const float> logits,
                         const AnswerOptions &options, std::vector<Span> &ranked) {
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); }))
-    throw failure("the model gave a logit that is not a finite number; check its weights");
+    throw failure("the model produced a logit that is not a finite number; check its weights");
   const std::vector<Token> &tokens = window.encoding.tokens;
   std::vector<uint32_t> ends = bestContextTokens(window, logits, 1, options.nBestSize);
   for (size_t start : bestContextTokens(window, logits, 0, options.nBestSize))
@@ -54,7 +54,7 @@ static void assignProbabilities(std::span<Span> ranked) {
     span.probability = std::exp(span.score() - ranked.front().score()) / sum;
 }
 
-static void weighNoAnswer(SpanChoice &choice, const Span &null, double threshold) {
+static void applyNullThreshold(SpanChoice &choice, const Span &null, double threshold) {
   std::vector<Span> &ranked = choice.ranked;
   auto best = std::ranges::find_if_not(ranked, &Span::isEmpty);
   bool found = best != ranked.end();
@@ -81,7 +81,7 @@ SpanChoice chooseSpans(std::span<const Window> windows, Outputs logits,
     bool displaces =
         count > 1 && count == options.nBestSize && null->score() > choice.ranked.back().score();
     rankSpan(choice.ranked, *null, displaces ? count : count + 1);
-    weighNoAnswer(choice, *null, options.nullScoreDiffThreshold);
+    applyNullThreshold(choice, *null, options.nullScoreDiffThreshold);
   }
   assignProbabilities(choice.ranked);
   if (choice.ranked.empty())

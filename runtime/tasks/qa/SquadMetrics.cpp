@@ -57,8 +57,8 @@ AnswerScore scoreOf(const PredictedAnswer &prediction, bool version2) {
     best = {std::max<double>(before.exact, predicted == gold),
             std::max(before.f1, wordF1(predicted, gold))};
   }
-  double silent = predicted.empty();
-  return best.value_or(AnswerScore{silent, silent});
+  double isEmpty = predicted.empty();
+  return best.value_or(AnswerScore{isEmpty, isEmpty});
 }
 
 struct ScoreSum {

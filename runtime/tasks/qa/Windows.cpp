@@ -52,7 +52,7 @@ Windows::Windows(const Tokenizer &tokenizer, std::string_view questionText, Cont
   WindowPlan plan =
       planWindows(question.size(), context->size(), maxLength - tokenizer.pairOverhead(), stride);
   std::span<const Token> kept = tokenizer.truncate(question, plan.question);
-  asked.assign(kept.begin(), kept.end());
+  questionTokens.assign(kept.begin(), kept.end());
   room = plan.room;
   step = plan.step;
   dropped = question.size() - plan.question;
@@ -69,8 +69,8 @@ Window Windows::operator[](size_t index) const {
                                     : std::span(*context).first(left);
   std::span<const Token> part = tokenizer->truncate(rest, room);
   bool startsWithQuestion = tokenizer->paddingSide() == Side::Right;
-  Encoding encoding =
-      startsWithQuestion ? tokenizer->encode(asked, part) : tokenizer->encode(part, asked);
+  Encoding encoding = startsWithQuestion ? tokenizer->encode(questionTokens, part)
+                                         : tokenizer->encode(part, questionTokens);
   uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
   return {std::move(encoding), start, static_cast<uint32_t>(part.size())};
 }

@@ -46,7 +46,7 @@ public:
 
 private:
   const Tokenizer *tokenizer;
-  std::vector<Token> asked;
+  std::vector<Token> questionTokens;
   ContextTokens context;
   /// `room` is the number of context tokens in a window, and `step` the distance between windows.
   size_t room, step, dropped;

@@ -43,9 +43,9 @@ public:
     std::vector<float> logits;
   };
 
-  BeamSearch(const BeamSettings &settings, const SearchRules &rules, Beam prompt)
-      : settings(settings), rules(rules) {
-    if (rules.maxTokens() > 0)
+  BeamSearch(const BeamSettings &settings, const LogitsProcessor &processors, Beam prompt)
+      : settings(settings), processors(processors) {
+    if (processors.maxTokens() > 0)
       running.push_back(std::move(prompt));
   }
 
@@ -58,9 +58,9 @@ public:
     for (size_t rank = 0; rank < candidates.size(); ++rank) {
       auto [score, parent, token] = candidates[rank];
       std::vector<int32_t> text = parents[parent].text;
-      if (token != rules.endToken())
+      if (token != processors.endToken())
         text.push_back(token);
-      bool ends = token == rules.endToken() || length == rules.maxTokens();
+      bool ends = token == processors.endToken() || length == processors.maxTokens();
       if (ends && rank < settings.count)
         keepBest(finished, settings.count, {penalized(score, length), std::move(text)});
       else if (!ends && running.size() < settings.count)
@@ -96,7 +96,7 @@ private:
     for (size_t parent = 0; parent < running.size(); ++parent) {
       Beam &beam = running[parent];
       takeLogSoftmax(beam.logits);
-      rules.apply(beam.logits, beam.text);
+      processors.apply(beam.logits, beam.text);
       for (int32_t token = 0; token < std::ssize(beam.logits); ++token) {
         if (float score = beam.score + beam.logits[token]; score > threshold) {
           keepBest(best, count, {score, parent, token});
@@ -116,12 +116,12 @@ private:
     if (finished.size() < settings.count)
       return true;
     bool gainsByLength = settings.earlyStopping == Never && settings.lengthPenalty > 0;
-    float bound = penalized(running.front().score, gainsByLength ? rules.maxTokens() : length);
+    float bound = penalized(running.front().score, gainsByLength ? processors.maxTokens() : length);
     return settings.earlyStopping != Always && bound > finished.back().score;
   }
 
   const BeamSettings &settings;
-  const SearchRules &rules;
+  const LogitsProcessor &processors;
   /// Both are sorted by descending score.
   std::vector<Beam> running;
   std::vector<Hypothesis> finished;
@@ -129,12 +129,12 @@ private:
 };
 
 std::vector<std::vector<int32_t>> searchWithBeams(Decoder &decoder, const BeamSettings &settings,
-                                                  std::span<const SearchRules> rules,
+                                                  std::span<const LogitsProcessor> processors,
                                                   std::vector<std::vector<float>> logits) {
   std::vector<BeamSearch> searches;
-  searches.reserve(rules.size());
-  for (size_t slot = 0; slot < rules.size(); ++slot)
-    searches.emplace_back(settings, rules[slot],
+  searches.reserve(processors.size());
+  for (size_t slot = 0; slot < processors.size(); ++slot)
+    searches.emplace_back(settings, processors[slot],
                           BeamSearch::Beam{0, {}, decoder.branchOf(slot), std::move(logits[slot])});
   std::vector<Decoder::Continuation> continuations;
   do {
@@ -151,38 +151,38 @@ std::vector<std::vector<int32_t>> searchWithBeams(Decoder &decoder, const BeamSe
 }
 
 std::vector<std::vector<int32_t>> searchGreedily(Decoder &decoder,
-                                                 std::span<const SearchRules> rules,
+                                                 std::span<const LogitsProcessor> processors,
                                                  std::vector<std::vector<float>> logits) {
-  std::vector<std::vector<int32_t>> texts(rules.size());
+  std::vector<std::vector<int32_t>> texts(processors.size());
   for (bool isOpen = true; std::exchange(isOpen, false);) {
-    std::vector<std::vector<int32_t>> news(rules.size());
-    for (size_t slot = 0; slot < rules.size(); ++slot) {
+    std::vector<std::vector<int32_t>> newTokens(processors.size());
+    for (size_t slot = 0; slot < processors.size(); ++slot) {
       // A slot that got no token in the last step has no logits, and is done.
       std::vector<float> &scores = logits[slot];
-      if (scores.empty() || rules[slot].maxTokens() == 0)
+      if (scores.empty() || processors[slot].maxTokens() == 0)
         continue;
-      rules[slot].apply(scores, texts[slot]);
+      processors[slot].apply(scores, texts[slot]);
       auto token = static_cast<int32_t>(std::ranges::max_element(scores) - scores.begin());
-      if (token == rules[slot].endToken())
+      if (token == processors[slot].endToken())
         continue;
       texts[slot].push_back(token);
-      if (texts[slot].size() < rules[slot].maxTokens()) {
-        news[slot] = {token};
+      if (texts[slot].size() < processors[slot].maxTokens()) {
+        newTokens[slot] = {token};
         isOpen = true;
       }
     }
-    logits = decoder.extend(news);
+    logits = decoder.extend(newTokens);
   }
   return texts;
 }
 
 } // namespace
 
-std::vector<std::vector<int32_t>> searchTexts(Decoder &decoder, const BeamSettings &beams,
-                                              std::span<const SearchRules> rules,
-                                              std::vector<std::vector<float>> logits) {
-  return beams.count == 1 ? searchGreedily(decoder, rules, std::move(logits))
-                          : searchWithBeams(decoder, beams, rules, std::move(logits));
+std::vector<std::vector<int32_t>> generateTokens(Decoder &decoder, const BeamSettings &beams,
+                                                 std::span<const LogitsProcessor> processors,
+                                                 std::vector<std::vector<float>> logits) {
+  return beams.count == 1 ? searchGreedily(decoder, processors, std::move(logits))
+                          : searchWithBeams(decoder, beams, processors, std::move(logits));
 }
 
 } // namespace kiln

@@ -9,8 +9,8 @@ class Decoder;
 
 /// Takes each slot's logits processor and the logits that follow its prompt. Returns the generated
 /// tokens without the end token.
-std::vector<std::vector<int32_t>> searchTexts(Decoder &decoder, const BeamSettings &beams,
-                                              std::span<const SearchRules> rules,
-                                              std::vector<std::vector<float>> logits);
+std::vector<std::vector<int32_t>> generateTokens(Decoder &decoder, const BeamSettings &beams,
+                                                 std::span<const LogitsProcessor> processors,
+                                                 std::vector<std::vector<float>> logits);
 
 } // namespace kiln

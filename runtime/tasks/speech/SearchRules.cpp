@@ -8,8 +8,8 @@ namespace kiln {
 
 static constexpr float forbidden = -INFINITY;
 
-SearchRules::SearchRules(const GenerationConfig &config, Window window, size_t positions)
-    : config(config), isTimed(window.isTimed) {
+LogitsProcessor::LogitsProcessor(const GenerationConfig &config, Window window, size_t positions)
+    : config(config), hasTimestamps(window.hasTimestamps) {
   size_t prompt = window.promptLength;
   auto afterPrompt = [&](size_t length) { return length - std::min(length, prompt); };
   minText = config.minNewTokens.value_or(afterPrompt(config.minLength));
@@ -20,8 +20,8 @@ SearchRules::SearchRules(const GenerationConfig &config, Window window, size_t p
 
 /// Text starts with a timestamp. After that, timestamps come in pairs (an end and a start) and
 /// never decrease.
-void SearchRules::applyTimestampRules(std::span<float> scores,
-                                      std::span<const int32_t> text) const {
+void LogitsProcessor::applyTimestampRules(std::span<float> scores,
+                                          std::span<const int32_t> text) const {
   int32_t firstTime = config.firstTimestamp();
   std::span<float> words = scores.first(firstTime), times = scores.subspan(firstTime);
   auto isTime = [&](int32_t token) { return token >= firstTime; };
@@ -47,14 +47,14 @@ void SearchRules::applyTimestampRules(std::span<float> scores,
     std::ranges::fill(words, forbidden);
 }
 
-void SearchRules::apply(std::span<float> scores, std::span<const int32_t> text) const {
+void LogitsProcessor::apply(std::span<float> scores, std::span<const int32_t> text) const {
   if (text.size() < minText)
     scores[config.end] = forbidden;
   for (int32_t token : config.suppressed)
     scores[token] = forbidden;
   for (int32_t token : text.empty() ? config.suppressedFirst : std::span<const int32_t>())
     scores[token] = forbidden;
-  if (isTimed)
+  if (hasTimestamps)
     applyTimestampRules(scores, text);
 }
 

@@ -5,18 +5,18 @@
 
 namespace kiln {
 
-class SearchRules {
+class LogitsProcessor {
 public:
   struct Window {
     /// The number of windows before it.
     size_t index;
     /// Includes the start token.
     size_t promptLength;
-    bool isTimed;
+    bool hasTimestamps;
   };
 
   /// `config` must outlive the processor. The decoder holds `positions` tokens.
-  SearchRules(const GenerationConfig &config, Window window, size_t positions);
+  LogitsProcessor(const GenerationConfig &config, Window window, size_t positions);
 
   int32_t endToken() const { return config.end; }
   /// The maximum number of tokens after the prompt, including the end token.
@@ -29,7 +29,7 @@ private:
   void applyTimestampRules(std::span<float> scores, std::span<const int32_t> text) const;
 
   const GenerationConfig &config;
-  bool isTimed;
+  bool hasTimestamps;
   size_t minText, maxText;
 };
 

@@ -15,9 +15,8 @@
 namespace kiln {
 
 static Error speechHasNoDataSets() {
-  return badInput(
-      "speech recognition has no --do_eval or --do_predict; give --input a directory of "
-      "recordings, or a table or lines of their paths");
+  return badInput("speech recognition has no --do_eval or --do_predict; give --input a directory "
+                  "of audio files, or a table or lines of their paths");
 }
 
 std::unique_ptr<DataSet> SpeechTask::read(const DataSource &, bool, BadExamples &) {
@@ -30,14 +29,14 @@ std::unique_ptr<TrainingSet> SpeechTask::readExamples(const DataSource &, BadExa
 
 namespace {
 
-class FrameRecognition final : public SpeechTask {
+class CtcRecognition final : public SpeechTask {
 public:
-  FrameRecognition(const TaskModel &model, const RunOptions &options)
+  CtcRecognition(const TaskModel &model, const RunOptions &options)
       : layout(model.feed().requireSignals()), maxFrames(model.maxSeqLength()),
         width(model.forward().outputWidth()),
         extractor(readWav2Vec2Extractor(model.processorFiles())),
         vocabulary(model.tokenizerFiles(), options.artifact.string()),
-        cutsUnasked(!options.pipeline.isOn) {
+        chunksAutomatically(!options.pipeline.isOn) {
     if (options.speech.numBeams.value_or(1) != 1)
       throw badInput("num_beams is for Whisper. Wav2Vec2 takes the best token of each frame");
     if (options.speech.chunkLengthS != 0)
@@ -53,12 +52,12 @@ public:
     std::string path = describeMedia(textOf(row, "audio"));
     std::vector<float> samples = readSound(textOf(row, "audio"), extractor.rate);
     size_t frames = layout.tokensOf(samples.size());
-    if (frames > maxFrames && !chunking && !cutsUnasked)
+    if (frames > maxFrames && !chunking && !chunksAutomatically)
       throw badInput("the audio '{}' has {} frames, and max_seq_length is {}. Cut it into chunks "
                      "with chunk_length_s={:g}, or compile with max_seq_length={} to keep it whole",
                      path, frames, maxFrames, secondsOf(maxFrames), frames);
     if (frames == 0)
-      throw badInput("the recording '{}' has {} samples, and the model needs at least {}", path,
+      throw badInput("the audio '{}' has {} samples, and the model needs at least {}", path,
                      samples.size(), layout.shapeFor(1).front());
     Request request;
     std::vector<Chunk> chunks = cut(samples.size());
@@ -140,7 +139,7 @@ private:
   size_t maxFrames, width;
   WaveformSettings extractor;
   CtcVocabulary vocabulary;
-  bool cutsUnasked;
+  bool chunksAutomatically;
   /// Set by `chunk_length_s`.
   std::optional<Chunking> chunking;
 };
@@ -152,7 +151,7 @@ std::unique_ptr<Task> createSpeechRecognition(const TaskModel &model, const RunO
     throw badInput("--top_k has no meaning for speech recognition; drop the flag");
   if (hasDecoder(model.program()))
     return createTranscription(model, options);
-  return std::make_unique<FrameRecognition>(model, options);
+  return std::make_unique<CtcRecognition>(model, options);
 }
 
 } // namespace kiln

@@ -57,7 +57,7 @@ std::string decodeTranscript(std::span<const int32_t> tokens, const Tokenizer &t
     } else if (config.codeOf(tokens[i]).empty()) {
       segment.push_back(tokens[i]);
     } else if (std::exchange(language, tokens[i]).value_or(tokens[i]) != tokens[i] &&
-               !config.alwaysTimed) {
+               !config.returnsTimestamps) {
       endSegment();
     }
   }

@@ -22,11 +22,11 @@ namespace {
 /// The number of spectrogram frames per encoder position, and so per timestamp step.
 constexpr size_t framesPerRow = 2;
 
-struct Recording {
+struct AudioInput {
   /// The log-mel spectrogram, as [frames, bands].
   std::vector<float> features;
   size_t frames = 0, nextFrame = 0, nextWindow = 0;
-  bool isTimed = false;
+  bool hasTimestamps = false;
   TranscriptPrompt prompt;
   /// The generated tokens, including timestamps.
   std::vector<int32_t> tokens;
@@ -62,26 +62,26 @@ public:
   }
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
-    auto recording = std::make_shared<Recording>();
+    auto audio = std::make_shared<AudioInput>();
     const std::string &path = textOf(row, "audio");
-    recording->features = mel.compute(readSound(path, settings.rate), windowFrames);
-    recording->frames = recording->features.size() / settings.bands;
-    recording->isTimed = recording->frames > windowFrames || config.alwaysTimed;
-    if (recording->isTimed && !config.noTimestamps)
-      throw badInput("the recording '{}' needs timestamps to join its windows, but the model's "
+    audio->features = mel.compute(readSound(path, settings.rate), windowFrames);
+    audio->frames = audio->features.size() / settings.bands;
+    audio->hasTimestamps = audio->frames > windowFrames || config.returnsTimestamps;
+    if (audio->hasTimestamps && !config.noTimestamps)
+      throw badInput("the audio '{}' needs timestamps to join its windows, but the model's "
                      "generation_config.json has no no_timestamps_token_id",
                      describeMedia(path));
-    recording->prompt =
-        config.promptFor(findText(row, "language"), findText(row, "task"), recording->isTimed);
-    prepared = recording;
-    return {{}, [this, recording](Outputs) { return fieldsOf(*recording); }};
+    audio->prompt =
+        config.promptFor(findText(row, "language"), findText(row, "task"), audio->hasTimestamps);
+    prepared = audio;
+    return {{}, [this, audio](Outputs) { return fieldsOf(*audio); }};
   }
 
   void run(TaskModel &model, const JobSource &source) override {
     Decoder decoder(model);
     // A bad line has a job but no audio.
-    std::deque<std::pair<Job, std::shared_ptr<Recording>>> jobs;
-    std::vector<Recording *> open;
+    std::deque<std::pair<Job, std::shared_ptr<AudioInput>>> jobs;
+    std::vector<AudioInput *> open;
     auto admit = [&](std::optional<Job> job) {
       if (job && prepared)
         open.push_back(prepared.get());
@@ -96,45 +96,45 @@ public:
       }
       if (!open.empty())
         transcribeWindows(decoder, open);
-      std::erase_if(open, std::mem_fn(&Recording::isDone));
+      std::erase_if(open, std::mem_fn(&AudioInput::isDone));
       for (; !jobs.empty() && (!jobs[0].second || jobs[0].second->isDone()); jobs.pop_front())
         jobs.front().first.finish({});
     }
   }
 
 private:
-  std::string fieldsOf(const Recording &recording) const {
-    const std::vector<int32_t> &prompt = recording.prompt.tokens;
-    std::string text = quoteJson(decodeTranscript(recording.tokens, tokenizer, config));
+  std::string fieldsOf(const AudioInput &audio) const {
+    const std::vector<int32_t> &prompt = audio.prompt.tokens;
+    std::string text = quoteJson(decodeTranscript(audio.tokens, tokenizer, config));
     std::string code = prompt.empty() ? "" : config.codeOf(prompt.front());
     return fmt::format(R"("text": {}{})", text,
                        code.empty() ? "" : R"(, "language": )" + quoteJson(code));
   }
 
-  Sequence nextWindow(const Recording &recording) const {
-    std::span rest = std::span(recording.features).subspan(recording.nextFrame * settings.bands);
+  Sequence nextWindow(const AudioInput &audio) const {
+    std::span rest = std::span(audio.features).subspan(audio.nextFrame * settings.bands);
     std::vector<float> window(windowFrames * settings.bands);
     std::copy_n(rest.begin(), std::min(rest.size(), window.size()), window.begin());
     return layout.sequenceOf(std::move(window));
   }
 
-  void transcribeWindows(Decoder &decoder, std::span<Recording *const> batch) const {
+  void transcribeWindows(Decoder &decoder, std::span<AudioInput *const> batch) const {
     std::vector<Sequence> windows;
-    for (const Recording *recording : batch)
-      windows.push_back(nextWindow(*recording));
+    for (const AudioInput *audio : batch)
+      windows.push_back(nextWindow(*audio));
     decoder.start(std::move(windows));
     std::vector<std::vector<int32_t>> prompts(batch.size(), {config.start});
     std::vector<std::vector<float>> logits = decoder.extend(prompts);
 
-    std::vector<SearchRules> rules;
+    std::vector<LogitsProcessor> processors;
     for (size_t slot = 0; slot < batch.size(); ++slot) {
-      Recording &recording = *batch[slot];
-      std::vector<int32_t> &prompt = recording.prompt.tokens;
-      if (std::exchange(recording.prompt.detectsLanguage, false))
-        prompt.insert(prompt.begin(), config.likeliestLanguage(logits[slot]));
+      AudioInput &audio = *batch[slot];
+      std::vector<int32_t> &prompt = audio.prompt.tokens;
+      if (std::exchange(audio.prompt.detectsLanguage, false))
+        prompt.insert(prompt.begin(), config.detectLanguage(logits[slot]));
       prompts[slot] = prompt;
-      SearchRules::Window window{recording.nextWindow++, 1 + prompt.size(), recording.isTimed};
-      rules.emplace_back(config, window, decoder.positions());
+      LogitsProcessor::Window window{audio.nextWindow++, 1 + prompt.size(), audio.hasTimestamps};
+      processors.emplace_back(config, window, decoder.positions());
     }
     std::vector<std::vector<float>> prompted = decoder.extend(prompts);
     for (size_t slot = 0; slot < batch.size(); ++slot)
@@ -142,14 +142,14 @@ private:
         logits[slot] = std::move(prompted[slot]);
 
     std::vector<std::vector<int32_t>> texts =
-        searchTexts(decoder, config.beams, rules, std::move(logits));
+        generateTokens(decoder, config.beams, processors, std::move(logits));
     for (size_t slot = 0; slot < batch.size(); ++slot)
       advance(*batch[slot], texts[slot]);
   }
 
   /// Two consecutive timestamps end a segment. Unless a timestamp closes it, the text after the
   /// last such pair was cut off by the end of the window, and the next window transcribes it again.
-  void advance(Recording &recording, std::span<const int32_t> text) const {
+  void advance(AudioInput &audio, std::span<const int32_t> text) const {
     auto isTime = [&](int32_t token) { return token >= config.firstTimestamp(); };
     auto pair = std::adjacent_find(text.rbegin(), text.rend(), [&](int32_t second, int32_t first) {
       return isTime(first) && isTime(second);
@@ -160,10 +160,10 @@ private:
       frames = (pair[1] - config.firstTimestamp()) * framesPerRow;
       text = text.first(text.rend() - pair);
     }
-    recording.tokens.insert(recording.tokens.end(), text.begin(), text.end());
-    recording.nextFrame += frames;
-    if (recording.isDone())
-      recording.features = std::vector<float>();
+    audio.tokens.insert(audio.tokens.end(), text.begin(), text.end());
+    audio.nextFrame += frames;
+    if (audio.isDone())
+      audio.features = std::vector<float>();
   }
 
   const Tokenizer &tokenizer;
@@ -173,7 +173,7 @@ private:
   LogMel mel;
   GenerationConfig config;
   /// The audio of the most recently prepared row, until its job is taken.
-  std::shared_ptr<Recording> prepared;
+  std::shared_ptr<AudioInput> prepared;
 };
 
 } // namespace

@@ -11,9 +11,9 @@ namespace {
 struct TaggedPiece {
   size_t index;
   uint32_t begin, end;
-  std::vector<std::string> spellings;
+  std::vector<std::string> tokenStrings;
   /// For each token, the probability of each tag.
-  std::vector<std::vector<float>> shares;
+  std::vector<std::vector<float>> probabilities;
 };
 
 /// If the tokenizer has no continuation prefix, a token continues a word unless it starts at a
@@ -42,21 +42,22 @@ std::vector<TaggedPiece> cutIntoPieces(const Tokenizer &tokenizer, std::string_v
         !continuesWord(tokenizer, text, token, spelling))
       pieces.push_back({index, token.begin});
     pieces.back().end = token.end;
-    pieces.back().spellings.push_back(std::move(spelling));
-    pieces.back().shares.push_back(sharesOf(logits.subspan(index * width, width)));
+    pieces.back().tokenStrings.push_back(std::move(spelling));
+    pieces.back().probabilities.push_back(softmax(logits.subspan(index * width, width)));
   }
   return pieces;
 }
 
-std::vector<float> combineShares(const TaggedPiece &piece, Aggregation aggregation) {
+std::vector<float> combineProbabilities(const TaggedPiece &piece, Aggregation aggregation) {
   if (aggregation == Aggregation::Max)
-    return std::ranges::max(piece.shares, {}, [](auto &own) { return std::ranges::max(own); });
+    return std::ranges::max(piece.probabilities, {},
+                            [](auto &own) { return std::ranges::max(own); });
   if (aggregation != Aggregation::Average)
-    return piece.shares.front();
-  std::vector<float> mean(piece.shares.front().size());
-  for (const std::vector<float> &shares : piece.shares)
+    return piece.probabilities.front();
+  std::vector<float> mean(piece.probabilities.front().size());
+  for (const std::vector<float> &probabilities : piece.probabilities)
     for (size_t tag = 0; tag < mean.size(); ++tag)
-      mean[tag] += shares[tag] / static_cast<float>(piece.shares.size());
+      mean[tag] += probabilities[tag] / static_cast<float>(piece.probabilities.size());
   return mean;
 }
 
@@ -64,23 +65,24 @@ std::string_view withoutPrefix(std::string_view tag) {
   return tag.starts_with("B-") || tag.starts_with("I-") ? tag.substr(2) : tag;
 }
 
-/// `apart` has an entity for each piece.
-std::vector<Entity> joinNeighbours(const Tokenizer &tokenizer, std::span<const TaggedPiece> pieces,
-                                   std::span<const Entity> apart) {
+/// `ungrouped` has an entity for each piece.
+std::vector<Entity> groupEntities(const Tokenizer &tokenizer, std::span<const TaggedPiece> pieces,
+                                  std::span<const Entity> ungrouped) {
   std::vector<Entity> entities;
-  for (size_t first = 0, end = 0; first < apart.size(); first = end) {
-    Entity &entity = entities.emplace_back(apart[first]);
-    std::vector<std::string> spellings;
+  for (size_t first = 0, end = 0; first < ungrouped.size(); first = end) {
+    Entity &entity = entities.emplace_back(ungrouped[first]);
+    std::vector<std::string> tokenStrings;
     double sum = 0;
     do {
-      spellings.insert(spellings.end(), pieces[end].spellings.begin(), pieces[end].spellings.end());
-      sum += apart[end].score;
-      entity.end = apart[end++].end;
-    } while (end < apart.size() && !apart[end].tag.starts_with("B-") &&
-             withoutPrefix(apart[end].tag) == withoutPrefix(entity.tag));
+      tokenStrings.insert(tokenStrings.end(), pieces[end].tokenStrings.begin(),
+                          pieces[end].tokenStrings.end());
+      sum += ungrouped[end].score;
+      entity.end = ungrouped[end++].end;
+    } while (end < ungrouped.size() && !ungrouped[end].tag.starts_with("B-") &&
+             withoutPrefix(ungrouped[end].tag) == withoutPrefix(entity.tag));
     entity.tag.erase(0, entity.tag.find('-') + 1);
     entity.score = static_cast<float>(sum / static_cast<double>(end - first));
-    entity.word = tokenizer.join(spellings);
+    entity.word = tokenizer.join(tokenStrings);
   }
   return entities;
 }
@@ -95,13 +97,13 @@ std::vector<Entity> findEntities(const Tokenizer &tokenizer, std::string_view te
   std::vector<TaggedPiece> pieces = cutIntoPieces(tokenizer, text, tokens, logits, joinsWords);
   std::vector<Entity> entities;
   for (const TaggedPiece &piece : pieces) {
-    std::vector<float> shares = combineShares(piece, aggregation);
-    size_t best = indexOfBest(shares);
-    entities.push_back(
-        {tags[best], shares[best], piece.spellings.front(), piece.begin, piece.end, piece.index});
+    std::vector<float> probabilities = combineProbabilities(piece, aggregation);
+    size_t best = indexOfBest(probabilities);
+    entities.push_back({tags[best], probabilities[best], piece.tokenStrings.front(), piece.begin,
+                        piece.end, piece.index});
   }
   if (aggregation != Aggregation::None)
-    entities = joinNeighbours(tokenizer, pieces, entities);
+    entities = groupEntities(tokenizer, pieces, entities);
   return entities;
 }
 

@@ -31,11 +31,11 @@ static std::set<Chunk> findChunks(std::span<const std::string_view> tags) {
 }
 
 void countEntities(std::span<const std::string_view> predicted,
-                   std::span<const std::string_view> actual, Hits &hits) {
+                   std::span<const std::string_view> actual, ConfusionCounts &counts) {
   std::set<Chunk> missed = findChunks(actual);
   for (const Chunk &chunk : findChunks(predicted))
-    hits.add(/*isPredicted=*/true, missed.erase(chunk) > 0);
-  hits.actual += static_cast<double>(missed.size());
+    counts.add(/*isPredicted=*/true, missed.erase(chunk) > 0);
+  counts.actual += static_cast<double>(missed.size());
 }
 
 TaggedSet::TaggedSet(std::vector<std::string> names)
@@ -70,7 +70,7 @@ void TaggedSet::observe(size_t example, Outputs outputs) {
 }
 
 std::vector<Metric> TaggedSet::metrics() const {
-  Hits entities;
+  ConfusionCounts entities;
   double loss = 0, words = 0, right = 0;
   for (const Sentence &sentence : sentences) {
     countEntities(sentence.predicted, sentence.actual, entities);

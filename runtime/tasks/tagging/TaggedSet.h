@@ -9,7 +9,7 @@ namespace kiln {
 /// Counts the entities of one sentence as the CoNLL script and `seqeval` do, in any of the schemes
 /// IOB1, IOB2 and IOBES. A tag without such a prefix counts as one that has I-.
 void countEntities(std::span<const std::string_view> predicted,
-                   std::span<const std::string_view> actual, Hits &hits);
+                   std::span<const std::string_view> actual, ConfusionCounts &counts);
 
 class TaggedSet final : public PreparedSet {
 public:

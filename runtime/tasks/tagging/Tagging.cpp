@@ -38,7 +38,7 @@ public:
     const std::string &text = textOf(row, "text");
     if (!pairOf(row).empty())
       throw badInput("the row has a text_pair, but entities are found in one text");
-    return ask(text, encoder.fit(tokenizer.tokenize(text)));
+    return makeRequest(text, encoder.fit(tokenizer.tokenize(text)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -55,7 +55,7 @@ public:
         std::vector<int32_t> labels =
             labelled ? labelTokens(sentence, encoding, index) : std::vector<int32_t>();
         std::string text = fmt::format("{}", fmt::join(sentence.words, " "));
-        set->addSentence(sentence.id, ask(text, encoding), std::move(labels));
+        set->addSentence(sentence.id, makeRequest(text, encoding), std::move(labels));
       });
     endRows(source.describe());
     return set;
@@ -104,7 +104,7 @@ private:
     return labels;
   }
 
-  Request ask(const std::string &text, const Encoding &encoding) const {
+  Request makeRequest(const std::string &text, const Encoding &encoding) const {
     return {{encoder.check(encoding)}, [this, text, tokens = encoding.tokens](Outputs logits) {
               return fieldsOf(findEntities(tokenizer, text, tokens, logits[0], tags, aggregation));
             }};
@@ -113,14 +113,14 @@ private:
   std::string fieldsOf(std::vector<Entity> entities) const {
     std::erase_if(entities,
                   [&](auto &entity) { return std::ranges::count(ignoredTags, entity.tag); });
-    bool areApart = aggregation == Aggregation::None;
+    bool isPerToken = aggregation == Aggregation::None;
     std::vector<std::string> objects;
     objects.reserve(entities.size());
     for (const Entity &entity : entities)
       objects.push_back(fmt::format(
           R"({{"{}": {}, "score": {}, {}"word": {}, "start": {}, "end": {}}})",
-          areApart ? "entity" : "entity_group", quoteJson(entity.tag), floatJson(entity.score),
-          areApart ? fmt::format(R"("index": {}, )", entity.index) : "", quoteJson(entity.word),
+          isPerToken ? "entity" : "entity_group", quoteJson(entity.tag), floatJson(entity.score),
+          isPerToken ? fmt::format(R"("index": {}, )", entity.index) : "", quoteJson(entity.word),
           entity.begin, entity.end));
     return fmt::format(R"("entities": [{}])", fmt::join(objects, ", "));
   }

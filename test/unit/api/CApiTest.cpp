@@ -134,7 +134,8 @@ TEST(CApi, RefusesBadArguments) {
   expectRefusal(kilnLoad("a.pef", R"({"thread": 1})", &other), "which has threads");
   expectRefusal(kilnLoad("a.pef", R"({"threads": -1})", &other), "a whole number");
   EXPECT_THAT(answer(model, "{"), HasSubstr("not valid JSON"));
-  EXPECT_THAT(answer(model, question(1), R"({"prompt": ""})"), HasSubstr("no option for squad"));
+  EXPECT_THAT(answer(model, question(1), R"({"prompt": ""})"),
+              HasSubstr("not an option for squad"));
   KilnAdamW adam = kilnDefaultAdamW();
   expectRefusal(kilnStep(model.get(), batch.data(), 3, &adam, nullptr), "is for inference");
 

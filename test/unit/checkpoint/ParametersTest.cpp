@@ -62,7 +62,7 @@ TEST_F(ParametersTest, AcceptsOldNamesPrefixesAliasesAndExtras) {
   EXPECT_THAT(load(), ElementsAre(1, 2, 3, 4, 5));
 }
 
-TEST_F(ParametersTest, DrawsOnlyAMissingHead) {
+TEST_F(ParametersTest, RandomlyInitializesOnlyAMissingHead) {
   pef::ParameterT &head = addParameter(program, "qa_outputs.weight", {1});
   head.initializer = pef::Initializer::Normal;
   head.deviation = 1;
@@ -75,7 +75,7 @@ TEST_F(ParametersTest, DrawsOnlyAMissingHead) {
               testing::ContainsRegex("warning: .*qa_outputs.weight.*seed 7"));
 }
 
-TEST_F(ParametersTest, RenewsAnotherShapeOnlyOnRequest) {
+TEST_F(ParametersTest, ReinitializesAMismatchedShapeOnlyOnRequest) {
   addParameter(program, "classifier.bias", {3}).in_head = true;
   save({{"classifier.bias", 5}});
   EXPECT_BAD_INPUT(load(), "the shape [1], and the model needs [3]");
@@ -140,7 +140,7 @@ TEST_F(ParametersTest, RebindsOnlyToAMatchingConfig) {
   EXPECT_BAD_INPUT(check("[]"), "must be a JSON object");
 }
 
-TEST_F(ParametersTest, FreshValuesAreNormalAndDependOnSeedAndNameAlone) {
+TEST_F(ParametersTest, RandomValuesAreNormalAndDependOnlyOnSeedAndName) {
   pef::ParameterT &table = addParameter(program, "table", {1001, 101});
   table.initializer = pef::Initializer::Normal;
   table.deviation = 0.02f;

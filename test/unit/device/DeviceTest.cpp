@@ -201,7 +201,7 @@ TEST_F(DeviceTest, RefusesWhatTheProgramLacks) {
   EXPECT_TRUE(stream.input<int32_t>(forwardEntry, pef::PortRole::TokenTypeIds).empty());
 }
 
-TEST_F(DeviceTest, AProcessorThatLacksAFeatureGetsTheCompileCommand) {
+TEST_F(DeviceTest, ACpuThatLacksAFeatureGetsTheCompileCommand) {
   program.target->features = {"neon", "sse3"};
   addSetting(program.provenance->flags, "target", R"("other")");
   EXPECT_EQ(missingFeatures(*program.target).size(), 1u);

@@ -47,9 +47,9 @@ TEST_P(ThreadPoolTest, RethrowsAndStaysUsable) {
   };
   EXPECT_BAD_INPUT(pool.runOnAll(failLast), "line 7");
   std::atomic<int> nested = 0;
-  pool.runOnAll([&](int) { pool.share([&](int thread) { nested += thread == 0; }); });
+  pool.runOnAll([&](int) { pool.runOnAvailable([&](int thread) { nested += thread == 0; }); });
   EXPECT_EQ(nested, pool.size());
-  EXPECT_FAILURE(pool.share([&](int) { pool.runOnAll([](int) {}); }), "busy");
+  EXPECT_FAILURE(pool.runOnAvailable([&](int) { pool.runOnAll([](int) {}); }), "busy");
 }
 
 TEST(Cores, SizeThePool) {

@@ -49,7 +49,7 @@ protected:
   }
 
   void write(const std::vector<size_t> &members, RngKey rngKey = {}) {
-    feed->write(batch, members, feed->weigh(batch, 12), rngKey, *stream);
+    feed->write(batch, members, feed->computeLossWeights(batch, 12), rngKey, *stream);
   }
 
   template <typename T = int32_t>

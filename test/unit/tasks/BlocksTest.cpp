@@ -21,7 +21,7 @@ Tokenizer tokenizerOfAAndB() {
 }
 
 TEST(Blocks, JoinTextsInTheirTemplates) {
-  Blocks blocks = Blocks::joining({{"a b a", "", "b"}}, tokenizerOfAAndB(), 4, 100);
+  Blocks blocks = Blocks::concatenate({{"a b a", "", "b"}}, tokenizerOfAAndB(), 4, 100);
   ASSERT_EQ(blocks.size(), 2U);
   EXPECT_THAT(blocks.sequence(0).ids, ElementsAre(Cls, A, B, A));
   EXPECT_THAT(blocks.sequence(1).ids, ElementsAre(Sep, Cls, Sep, Cls));
@@ -29,8 +29,8 @@ TEST(Blocks, JoinTextsInTheirTemplates) {
 
 TEST(Blocks, DropWhatIsLeftOfEveryThousandTexts) {
   std::vector<std::string> texts(2001, "a");
-  EXPECT_EQ(Blocks::joining(texts, tokenizerOfAAndB(), 7, 10000).size(), 2 * (3000U / 7));
-  EXPECT_EQ(Blocks::joining(texts, tokenizerOfAAndB(), 7, 5).size(), 5U);
+  EXPECT_EQ(Blocks::concatenate(texts, tokenizerOfAAndB(), 7, 10000).size(), 2 * (3000U / 7));
+  EXPECT_EQ(Blocks::concatenate(texts, tokenizerOfAAndB(), 7, 5).size(), 5U);
 }
 
 TEST(Blocks, TruncateSingleLines) {
@@ -44,7 +44,7 @@ TEST(Blocks, TruncateSingleLines) {
 TEST(Blocks, MaskEightyTenTenAndSpareSpecialTokens) {
   Tokenizer tokenizer = tokenizerOfAAndB();
   std::vector<std::string> texts(1000, "a a a a a a a a a a");
-  LabelledBlocks set(Blocks::joining(texts, tokenizer, 120, 100),
+  LabelledBlocks set(Blocks::concatenate(texts, tokenizer, 120, 100),
                      Masking{0.15, tokenizer.maskId().value_or(0), 1 << 30});
   int chosen = 0, masked = 0, kept = 0;
   for (size_t i = 0; i < 1000; ++i) {

@@ -10,9 +10,9 @@ using Tags = std::vector<std::string_view>;
 
 /// Returns the predicted, actual and true positive counts.
 std::vector<double> countsOf(const Tags &predicted, const Tags &actual) {
-  Hits hits;
-  countEntities(predicted, actual, hits);
-  return {hits.predicted, hits.actual, hits.both};
+  ConfusionCounts counts;
+  countEntities(predicted, actual, counts);
+  return {counts.predicted, counts.actual, counts.both};
 }
 
 TEST(EntityCounts, NeedTheTypeAndBothEnds) {

@@ -50,7 +50,7 @@ TEST_F(OutputDirectoryTest, PruningSparesTheBestTheNewestAndWhatIsNotItsOwn) {
   EXPECT_EQ(entries(), 5);
 }
 
-TEST_F(OutputDirectoryTest, OnlyItsOwnLeftoversAreRemoved) {
+TEST_F(OutputDirectoryTest, OnlyItsOwnTemporaryFilesAreRemoved) {
   scratch.write(".kiln-incoming/file", "");
   scratch.write("model.safetensors.123.tmp", "");
   EXPECT_TRUE(output.isEmpty());

@@ -13,7 +13,7 @@ namespace {
 
 using testing::ElementsAre;
 
-std::vector<uint64_t> dueSteps(const Cadence &cadence, uint64_t total) {
+std::vector<uint64_t> dueSteps(const Interval &cadence, uint64_t total) {
   std::vector<uint64_t> steps;
   for (uint64_t step = 0; step <= total; ++step)
     if (cadence.isDueAfter(step))
@@ -21,7 +21,7 @@ std::vector<uint64_t> dueSteps(const Cadence &cadence, uint64_t total) {
   return steps;
 }
 
-TEST(Schedule, CountsStepsAndChoresAsTheTrainerDoes) {
+TEST(Schedule, CountsStepsAndIntervalsAsTheTrainerDoes) {
   Schedule schedule({.gradientAccumulationSteps = 2,
                      .numTrainEpochs = 2.1,
                      .warmupRatio = 0.15,
@@ -42,13 +42,13 @@ TEST(Schedule, CountsStepsAndChoresAsTheTrainerDoes) {
   EXPECT_BAD_INPUT(Schedule({.saveSteps = 2.5}, 1, 1), "--save_steps is 2.5");
 }
 
-TEST(Shuffle, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
+TEST(RandomSampler, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
   Schedule schedule({}, 35, 8);
   auto epochOf = [&](uint64_t seed, uint64_t epoch) {
     std::vector<size_t> order;
     for (uint64_t step = 0; step < 5; ++step) {
       // A new RandomSampler for each step simulates a resumed run.
-      Shuffle shuffle(schedule, seed);
+      RandomSampler shuffle(schedule, seed);
       std::span<const size_t> batch = shuffle.batchAfter(epoch * 5 + step);
       EXPECT_EQ(batch.size(), step < 4 ? 8u : 3u);
       order.insert(order.end(), batch.begin(), batch.end());
@@ -110,18 +110,18 @@ TEST(Packing, KeepsTheLimitsForAnyLengths) {
   }
 }
 
-TEST(LossScale, HalvesOnOverflowAndDoublesAfterACalmStretch) {
+TEST(LossScale, HalvesOnOverflowAndDoublesAfterTheGrowthInterval) {
   LossScale scale;
-  scale.noteFiniteStep();
+  scale.recordFiniteStep();
   EXPECT_TRUE(scale.backOff());
   for (int step = 0; step < 1999; ++step)
-    scale.noteFiniteStep();
+    scale.recordFiniteStep();
   EXPECT_EQ(scale.factor, 32768);
-  scale.noteFiniteStep();
+  scale.recordFiniteStep();
   EXPECT_EQ(scale.factor, 65536);
   while (scale.backOff()) {
   }
-  EXPECT_EQ(scale.factor, LossScale::leastFactor);
+  EXPECT_EQ(scale.factor, LossScale::minFactor);
 }
 
 } // namespace
