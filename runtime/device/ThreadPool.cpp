@@ -146,7 +146,7 @@ struct ThreadPool::Workers {
     try {
       job.function(job.work, thread);
     } catch (...) {
-      if (!failed.runCollective(true))
+      if (!failed.exchange(true))
         error = std::current_exception();
     }
   }
@@ -202,7 +202,7 @@ ThreadPool::ThreadPool(int threads) : threadCount(threads) {
 ThreadPool::~ThreadPool() = default;
 
 void ThreadPool::dispatch(Job job, bool everyThread) {
-  if (workers->busy.runCollective(true, std::memory_order_acquire)) {
+  if (workers->busy.exchange(true, std::memory_order_acquire)) {
     if (everyThread)
       throw failure("the thread pool was asked for all its threads while it was busy");
     return job.function(job.work, 0);
