@@ -1,7 +1,7 @@
 // The work queue, and the thread that drains it.
 #include "runtime/api/SharedModel.h"
 
-#include "runtime/api/Answerer.h"
+#include "runtime/api/RequestRunner.h"
 #include "runtime/base/Error.h"
 #include "runtime/engine/Decoder.h"
 #include "runtime/io/media/FeatureExtractors.h"

@@ -5,7 +5,7 @@
 // micro-batches and a single request waits for no timer.
 #pragma once
 
-#include "runtime/api/RowOrder.h"
+#include "runtime/api/RowRequest.h"
 #include "runtime/tasks/RunOptions.h"
 
 #include <condition_variable>

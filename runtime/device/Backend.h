@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/device/ThreadPool.h"
-#include "runtime/device/collectives/Communicator.h"
+#include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/Artifact.h"
 
 #include <memory>

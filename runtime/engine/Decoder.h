@@ -1,7 +1,7 @@
 // Calls the entry points of a model that decodes token by token, and manages its key-value caches.
 #pragma once
 
-#include "runtime/engine/Job.h"
+#include "runtime/engine/Sequence.h"
 #include "runtime/pef/Program.h"
 
 #include <memory>

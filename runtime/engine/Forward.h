@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Feed.h"
-#include "runtime/engine/Job.h"
+#include "runtime/engine/Sequence.h"
 
 #include <atomic>
 #include <memory>

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/io/hub/HubFlags.h"
-#include "runtime/mesh/Resources.h"
+#include "runtime/mesh/World.h"
 
 #include <cstdint>
 #include <filesystem>

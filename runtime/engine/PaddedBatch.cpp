@@ -4,7 +4,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Spelling.h"
 #include "runtime/engine/LoadedModel.h"
-#include "runtime/engine/SignalTensors.h"
+#include "runtime/engine/SignalLayout.h"
 #include "runtime/io/checkpoint/TensorSet.h"
 #include "runtime/pef/CompileCommand.h"
 

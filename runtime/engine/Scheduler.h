@@ -6,7 +6,7 @@
 // thread and no timer.
 #pragma once
 
-#include "runtime/engine/Job.h"
+#include "runtime/engine/Sequence.h"
 
 namespace kiln {
 

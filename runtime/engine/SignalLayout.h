@@ -12,6 +12,7 @@
 namespace kiln {
 
 class Stream;
+class TensorSet;
 
 class SignalLayout {
 public:
@@ -43,5 +44,14 @@ private:
   /// The number of tokens in an image or a spectrogram.
   size_t positions = 0;
 };
+
+/// Checks the tensors' names and shapes. Returns the number of rows and the number of tokens in an
+/// unpadded row. `source` names the inputs in errors.
+std::vector<int64_t> measureSignals(const TensorSet &inputs, const SignalLayout &layout,
+                                    const std::string &source);
+
+/// Reads one row of inputs that passed `measureSignals`. It drops masked samples, and transposes a
+/// spectrogram to [frames, bands]. The result has no tokens if the mask leaves too few samples.
+Sequence readSignal(const TensorSet &inputs, const SignalLayout &layout, size_t row);
 
 } // namespace kiln

@@ -2,7 +2,7 @@
 // rank 0 between calls.
 #include "runtime/mesh/DeviceMesh.h"
 
-#include "runtime/mesh/ShardDistribution.h"
+#include "runtime/mesh/RankWorker.h"
 #include "runtime/mesh/World.h"
 
 #include <csignal>

@@ -1,7 +1,7 @@
 // A group of ranks connected by MPI.
 #pragma once
 
-#include "runtime/device/collectives/Communicator.h"
+#include "runtime/device/collectives/Collectives.h"
 #include "runtime/mesh/MpiPlugin.h"
 #include "runtime/mesh/SharedMemoryAllReduce.h"
 

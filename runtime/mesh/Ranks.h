@@ -2,7 +2,6 @@
 #pragma once
 
 #include "runtime/base/Error.h"
-#include "runtime/mesh/Resources.h"
 #include "runtime/mesh/World.h"
 
 #include <filesystem>

@@ -9,6 +9,14 @@
 
 namespace kiln {
 
+/// The resources that the user allows each rank to use.
+struct Resources {
+  /// Zero divides the cores among the ranks.
+  int threads = 0;
+  /// The index of the first GPU that a machine's ranks use.
+  std::optional<int> gpu;
+};
+
 enum class MpiLibrary { OpenMpi, Mpich };
 
 /// What the environment variables of `mpirun`, `mpiexec` or `srun` say about this process.

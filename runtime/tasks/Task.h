@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/engine/Examples.h"
-#include "runtime/engine/Job.h"
+#include "runtime/engine/Sequence.h"
 #include "runtime/io/data/DataSource.h"
 #include "runtime/io/data/TrainingLabels.h"
 #include "runtime/tasks/RunOptions.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/io/checkpoint/Tensor.h"
-#include "runtime/io/model/Companions.h"
+#include "runtime/io/model/SentenceTransformerFiles.h"
 #include "runtime/mesh/FullTensors.h"
 
 #include <filesystem>

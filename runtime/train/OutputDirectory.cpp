@@ -2,7 +2,7 @@
 #include "runtime/train/OutputDirectory.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/io/model/FileNames.h"
+#include "runtime/io/model/ModelDirectory.h"
 
 #include <fcntl.h>
 #include <sys/file.h>

@@ -3,12 +3,50 @@
 #pragma once
 
 #include "runtime/engine/Examples.h"
-#include "runtime/train/StepCounts.h"
 #include "runtime/train/TrainOptions.h"
+
+#include <cstdint>
 
 namespace kiln {
 
 class DeviceMesh;
+
+/// Dynamic loss scaling, which keeps small gradients within the range of fp16. It follows PyTorch's
+/// GradScaler. The factor is a power of two, so scaling adds no rounding error.
+struct LossScale {
+  static constexpr double initialFactor = 0x1p16;
+  /// An overflow at a factor below this is not caused by the scaling.
+  static constexpr double minFactor = 0x1p-8;
+  static constexpr double maxFactor = 0x1p64;
+  static constexpr uint64_t growthInterval = 2000;
+
+  double factor = initialFactor;
+  /// The number of steps since the factor last changed.
+  uint64_t finiteSteps = 0;
+
+  void recordFiniteStep() {
+    if (++finiteSteps >= growthInterval && factor < maxFactor)
+      *this = {factor * 2};
+  }
+
+  /// Halves the factor after an overflow, or returns false if it is already at its minimum.
+  bool backOff() {
+    if (factor <= minFactor)
+      return false;
+    *this = {factor / 2};
+    return true;
+  }
+};
+
+/// The state that carries over between optimizer steps, besides the weights and the moments.
+struct StepCounts {
+  /// Seeds the dropout and, in `kiln run`, gives the position in the data.
+  uint64_t step = 0;
+  /// The number of steps that were not skipped for overflow. It drives the learning rate and Adam's
+  /// bias correction.
+  uint64_t updates = 0;
+  LossScale lossScale;
+};
 
 struct StepResult {
   double loss;

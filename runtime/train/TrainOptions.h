@@ -1,8 +1,11 @@
 // The Trainer's flags, with its defaults. A field is its flag's name in camel case.
 #pragma once
 
+#include "runtime/tasks/RunOptions.h"
+
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 
 namespace kiln {
@@ -59,5 +62,12 @@ struct TrainOptions {
   std::string resumeFromCheckpoint;
   bool overwriteOutputDir = false;
 };
+
+/// Checks how the flags of `--do_train` combine, and fills in the defaults that depend on others.
+void resolveTrainOptions(RunOptions &run, TrainOptions &options);
+
+/// Resolves `metricForBestModel` to one of `metrics`, the keys of an evaluation. Does nothing if
+/// the run does not track a best checkpoint.
+void resolveBestMetric(TrainOptions &options, std::span<const std::string> metrics);
 
 } // namespace kiln

@@ -13,8 +13,8 @@
 #include "runtime/train/Gradients.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"
-#include "runtime/train/ResolveOptions.h"
-#include "runtime/train/Start.h"
+#include "runtime/train/Startup.h"
+#include "runtime/train/TrainOptions.h"
 #include "runtime/train/Trainer.h"
 
 namespace kiln {

@@ -1,8 +1,9 @@
 // The training loop and its log.
 #pragma once
 
+#include "runtime/train/EventFile.h"
 #include "runtime/train/Step.h"
-#include "runtime/train/TrainLog.h"
+#include "runtime/train/TrainerState.h"
 
 #include <functional>
 
@@ -11,6 +12,23 @@ namespace kiln {
 class TaskModel;
 class ModelFiles;
 class OutputDirectory;
+
+/// Reports a run's progress to the user, the log history and TensorBoard. It uses the Trainer's
+/// keys and tags, so that existing scripts and dashboards keep working.
+class TrainLog {
+public:
+  /// `state` and `schedule` must outlive the log. Event files go beneath `outputDir`.
+  TrainLog(TrainerState &state, const Schedule &schedule, const std::filesystem::path &outputDir,
+           bool toTensorboard);
+
+  /// Records an object of numbers, with the current step and epoch.
+  void record(Json values);
+
+private:
+  TrainerState &state;
+  const Schedule &schedule;
+  std::optional<EventFile> events;
+};
 
 /// What a run works with, all of which must outlive its Trainer.
 struct TrainingSetup {

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/train/Schedule.h"
-#include "runtime/train/StepCounts.h"
+#include "runtime/train/Step.h"
 
 #include <filesystem>
 

@@ -3,8 +3,10 @@
 #include "runtime/device/cpu/CpuBackend.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/CpuFeatures.h"
+#include "runtime/pef/Format.h"
 
 namespace kiln {
 
@@ -57,5 +59,149 @@ void CpuBackend::write(const pef::BufferT &buffer, uint64_t offset,
                        std::span<const std::byte> bytes) {
   std::ranges::copy(bytes, bytesOf(buffer).subspan(offset).begin());
 }
+
+namespace {
+
+/// Flushes denormals to zero on this thread, since each one can cost a hundred cycles.
+class FlushDenormals {
+public:
+  FlushDenormals() { setControl(saved | flushBits); }
+  FlushDenormals(const FlushDenormals &) = delete;
+  FlushDenormals &operator=(const FlushDenormals &) = delete;
+  ~FlushDenormals() { setControl(saved); }
+
+private:
+#ifdef __x86_64__
+  static constexpr uint64_t flushBits = 0x8040; // FTZ and DAZ of MXCSR.
+  static uint64_t control() { return __builtin_ia32_stmxcsr(); }
+  static void setControl(uint64_t bits) { __builtin_ia32_ldmxcsr(bits); }
+#else
+  static constexpr uint64_t flushBits = 1 << 24; // FZ of FPCR.
+  static uint64_t control() { return __builtin_arm_rsr64("fpcr"); }
+  static void setControl(uint64_t bits) { __builtin_arm_wsr64("fpcr", bits); }
+#endif
+
+  uint64_t saved = control();
+};
+
+} // namespace
+
+class CpuQueue final : public Queue {
+public:
+  explicit CpuQueue(CpuBackend &backend);
+
+  void setRows(size_t space, int64_t count) override {
+    counts[space] = count;
+    for (size_t use : rowUses[space])
+      arguments[use] = count;
+  }
+
+  std::span<std::byte> port(size_t buffer) override {
+    return arena.bytes().subspan(program.buffers[buffer]->offset, program.buffers[buffer]->size);
+  }
+
+  void call(size_t entry, Parallelism parallelism) override {
+    const pef::Tables<pef::LaunchT> &launches = program.entry_points[entry]->launches;
+    for (size_t i = 0; i < launches.size(); ++i)
+      if (!skips(*launches[i]))
+        launch(entry, i, parallelism);
+  }
+
+  void launch(size_t entry, size_t index, Parallelism parallelism) override;
+
+  std::span<const std::byte> buffer(size_t index) override {
+    return {addresses[index], addresses[index] ? program.buffers[index]->size : 0};
+  }
+
+  void attach(size_t index, const std::byte *address) override {
+    addresses[index] = address;
+    for (size_t use : bufferUses[index])
+      arguments[use] = reinterpret_cast<int64_t>(address);
+  }
+
+  void commitMemory() override {
+    for (const Pages *pages : {&arena, &backend.state})
+      backend.pool.forRanges(pages->bytes().size(), pef::hugePageBytes,
+                             [&](size_t begin, size_t end) { pages->commit(begin, end); });
+  }
+
+  void releaseMemory() override {
+    arena.clear();
+    scratch.clear();
+  }
+
+private:
+  CpuBackend &backend;
+  uint64_t scratchStride;
+  Pages arena, scratch;
+  std::vector<const std::byte *> addresses;
+  /// The arguments of all launches, concatenated, and for each entry point the index at which each
+  /// launch's arguments start.
+  std::vector<int64_t> arguments;
+  std::vector<std::vector<size_t>> firstArguments;
+  /// The positions in `arguments` that hold each space's row count and each buffer's address.
+  std::vector<std::vector<size_t>> rowUses, bufferUses;
+};
+
+CpuQueue::CpuQueue(CpuBackend &backend)
+    : Queue(backend.program), backend(backend),
+      scratchStride(pef::alignUp(program.scratch_bytes, systemPageBytes())),
+      arena(program.arena_bytes), scratch(scratchStride * backend.pool.size()),
+      addresses(program.buffers.size()), rowUses(program.spaces.size()),
+      bufferUses(program.buffers.size()) {
+  for (const auto &entry : program.entry_points) {
+    std::vector<size_t> &firsts = firstArguments.emplace_back();
+    for (const auto &launch : entry->launches) {
+      firsts.push_back(arguments.size());
+      for (const pef::Argument &argument : launch->arguments) {
+        int64_t &value = arguments.emplace_back();
+        if (argument.kind() == pef::ArgumentKind::Buffer)
+          bufferUses[argument.value()].push_back(arguments.size() - 1);
+        else if (argument.kind() == pef::ArgumentKind::Rows)
+          rowUses[argument.value()].push_back(arguments.size() - 1);
+        else
+          value = backend.constantOf(argument);
+      }
+    }
+  }
+  for (size_t i = 0; i < program.buffers.size(); ++i) {
+    const pef::BufferT &buffer = *program.buffers[i];
+    if (buffer.storage == pef::Storage::Arena)
+      attach(i, arena.data() + buffer.offset);
+    if (buffer.storage == pef::Storage::Weights)
+      attach(i, backend.weightBytes.data() + buffer.offset);
+    if (buffer.storage == pef::Storage::State)
+      attach(i, backend.state.data() + buffer.offset);
+  }
+}
+
+void CpuQueue::launch(size_t entry, size_t index, Parallelism parallelism) {
+  const pef::LaunchT &planned = *program.entry_points[entry]->launches[index];
+  const Peers *peers = backend.peers;
+  if (planned.collective) {
+    Communicator &ranks =
+        planned.collective->axis == pef::MeshAxis::Tensor ? peers->tensor : peers->data;
+    runCollective(program, planned, counts, addresses, ranks);
+    return ranks.poll();
+  }
+
+  KernelFunction kernel = backend.kernels[planned.kernel];
+  const int64_t *values = arguments.data() + firstArguments[entry][index];
+  int64_t threads = parallelism == Parallelism::Pool ? backend.pool.size() : 1;
+  struct alignas(64) {
+    std::atomic<int64_t> value = 0;
+  } nextTask;
+  auto work = [=, &nextTask, base = scratch.data(), stride = scratchStride](int thread) {
+    FlushDenormals flush;
+    kernel(values, &nextTask.value, threads, base + thread * stride);
+  };
+  threads > 1 ? backend.pool.runOnAvailable(work) : work(0);
+  if (peers) {
+    peers->tensor.poll();
+    peers->data.poll();
+  }
+}
+
+std::unique_ptr<Queue> CpuBackend::makeQueue() { return std::make_unique<CpuQueue>(*this); }
 
 } // namespace kiln

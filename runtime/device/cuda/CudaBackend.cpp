@@ -4,7 +4,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/device/Cores.h"
-#include "runtime/device/cuda/Matmuls.h"
+#include "runtime/device/cuda/Cublas.h"
 #include "runtime/pef/CompileCommand.h"
 
 #include <cstdlib>

@@ -4,8 +4,7 @@
 #include "runtime/device/Backend.h"
 #include "runtime/device/cuda/Gpu.h"
 #include "runtime/device/cuda/Kernels.h"
-#include "runtime/device/cuda/Memory.h"
-#include "runtime/device/cuda/NcclCommunicator.h"
+#include "runtime/device/cuda/Nccl.h"
 
 namespace kiln {
 

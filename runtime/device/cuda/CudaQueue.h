@@ -1,8 +1,8 @@
 // One arena and one stream on a GPU, with pinned memory for the ports.
 #pragma once
 
+#include "runtime/device/cuda/Cublas.h"
 #include "runtime/device/cuda/CudaBackend.h"
-#include "runtime/device/cuda/Matmuls.h"
 
 #include <map>
 

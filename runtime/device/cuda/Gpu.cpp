@@ -1,6 +1,9 @@
-// Kiln uses the primary context because cuBLASLt and NCCL use it too.
+// Calls the driver on the GPU's primary context, which is the one that cuBLASLt and NCCL use too.
 #include "runtime/device/cuda/Gpu.h"
 
+#include "runtime/base/ByteSize.h"
+
+#include <algorithm>
 #include <array>
 
 namespace kiln::cuda {
@@ -53,6 +56,88 @@ uint64_t Gpu::freeBytes() const {
   size_t free = 0, total = 0;
   api.cuMemGetInfo(&free, &total);
   return free;
+}
+
+// The driver rejects an allocation of zero bytes, so none is made.
+DeviceMemory::DeviceMemory(uint64_t size) {
+  if (size == 0)
+    return;
+  Address start = 0;
+  Result status = driver().cuMemAlloc.unchecked(&start, size);
+  if (status == Result::OutOfMemory)
+    throw failure("the GPU has no room for another {}; stop other programs on it, lower --threads, "
+                  "or compile with a --memory_budget",
+                  approximateByteSize(size));
+  if (status != Result::Success)
+    throw failure("cuMemAlloc failed: {}", describe(status));
+  memory = {reinterpret_cast<void *>(start), {driver().cuMemFree.unchecked}};
+}
+
+PinnedMemory::PinnedMemory(uint64_t size) : size(size) {
+  if (size == 0)
+    return;
+  memory = create(driver().cuMemAllocHost, driver().cuMemFreeHost, size);
+  std::ranges::fill(bytes(), std::byte{0});
+}
+
+void CommandStream::upload(Address to, std::span<const std::byte> from) const {
+  if (!from.empty())
+    driver().cuMemcpyHtoDAsync(to, from.data(), from.size(), handle());
+}
+
+void CommandStream::download(std::span<std::byte> to, Address from) const {
+  if (!to.empty())
+    driver().cuMemcpyDtoHAsync(to.data(), from, to.size(), handle());
+}
+
+void CommandStream::zero(Address to, uint64_t size) const {
+  if (size > 0)
+    driver().cuMemsetD8Async(to, 0, size, handle());
+}
+
+void CommandStream::copyRows(Address to, size_t toPitch, Address from, size_t fromPitch,
+                             size_t rows, size_t rowBytes) const {
+  Copy2D copy = {.from = {.type = MemoryType::Device, .address = from, .pitch = fromPitch},
+                 .to = {.type = MemoryType::Device, .address = to, .pitch = toPitch},
+                 .widthBytes = rowBytes,
+                 .height = rows};
+  if (rows > 0 && rowBytes > 0)
+    driver().cuMemcpy2DAsync(&copy, handle());
+}
+
+void CommandStream::record(const Event &event) const {
+  driver().cuEventRecord(event.handle.get(), handle());
+}
+
+void CommandStream::waitFor(const Event &event) const {
+  driver().cuStreamWaitEvent(handle(), event.handle.get(), 0);
+}
+
+Graph CommandStream::capture(const std::function<void()> &enqueue) const {
+  // In any other mode, an allocation on another thread would invalidate the capture.
+  driver().cuStreamBeginCapture(handle(), CaptureMode::ThreadLocal);
+  GraphObject *captured = nullptr;
+  try {
+    enqueue();
+  } catch (...) {
+    driver().cuStreamEndCapture.unchecked(handle(), &captured);
+    own(captured, driver().cuGraphDestroy).reset();
+    throw;
+  }
+  driver().cuStreamEndCapture(handle(), &captured);
+  Owned<GraphObject> graph = own(captured, driver().cuGraphDestroy);
+  return create(driver().cuGraphInstantiateWithFlags, driver().cuGraphExecDestroy, graph.get(), 0);
+}
+
+void CommandStream::launch(const Graph &graph) const {
+  driver().cuGraphLaunch(graph.get(), handle());
+}
+
+void CommandStream::finish() const {
+  if (Result status = driver().cuStreamSynchronize.unchecked(handle()); status != Result::Success)
+    throw failure("the GPU reports a fault: {}; to find the kernel, run the command under "
+                  "compute-sanitizer",
+                  describe(status));
 }
 
 } // namespace kiln::cuda

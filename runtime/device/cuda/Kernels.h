@@ -1,7 +1,7 @@
 // A program's PTX, compiled for the current GPU.
 #pragma once
 
-#include "runtime/device/cuda/CommandStream.h"
+#include "runtime/device/cuda/Gpu.h"
 #include "runtime/pef/Program.h"
 
 #include <array>

@@ -4,6 +4,9 @@
 #include "runtime/base/Files.h"
 #include "runtime/io/checkpoint/Checkpoint.h"
 
+#include <algorithm>
+#include <fnmatch.h>
+
 namespace kiln {
 
 JsonFile readJsonFile(const std::filesystem::path &path) {
@@ -117,6 +120,33 @@ std::optional<std::string> ModelDirectory::readProcessorFile(std::string_view na
                                       transformer.contains("processor_config.json")
                                 : transformer.contains(name));
   return readOptionalFile(isOwn ? transformer : base, name);
+}
+
+// Files are deleted based on the lists below, so each pattern is as narrow as possible.
+static bool matchesAny(const std::string &name, std::initializer_list<const char *> patterns) {
+  return std::ranges::any_of(
+      patterns, [&](const char *pattern) { return ::fnmatch(pattern, name.c_str(), 0) == 0; });
+}
+
+bool isModelFileName(const std::string &name) {
+  // clang-format off
+  return matchesAny(name, {
+      "config.json", "generation_config.json", "preprocessor_config.json", "processor_config.json",
+      "model.safetensors", "model-[0-9]*-of-[0-9]*.safetensors", "model.safetensors.index.json",
+      "pytorch_model.bin", "pytorch_model-[0-9]*-of-[0-9]*.bin", "pytorch_model.bin.index.json",
+      "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin",
+      "modules.json", "config_sentence_transformers.json", "sentence_*_config.json",
+      "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
+      "vocab.txt", "vocab.json", "merges.txt", "normalizer.json", "sentencepiece.bpe.model",
+      "spiece.model", "tokenizer.model"});
+  // clang-format on
+}
+
+bool isResultFileName(const std::string &name) {
+  return matchesAny(name,
+                    {"all_results.json", "train_results.json", "trainer_state.json",
+                     "eval_results.json", "eval_predictions.json", "eval_nbest_predictions.json",
+                     "eval_null_odds.json", "predict_results.json", "predictions.jsonl"});
 }
 
 } // namespace kiln

@@ -6,6 +6,8 @@
 #include "runtime/io/hub/RepositoryFiles.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
 
+#include <string>
+
 namespace kiln {
 
 /// An entry of sentence-transformers' modules.json.
@@ -53,5 +55,11 @@ std::optional<JsonFile> readJsonFile(const RepositoryFiles &directory, const std
 /// Reads a JSON file and checks it against a key table. A missing file reads as an empty object.
 ConfigObject readConfigFile(const RepositoryFiles &directory, const std::string &name,
                             std::string_view table);
+
+/// Whether a file with this name would be read as part of a model: config, weights or tokenizer.
+bool isModelFileName(const std::string &name);
+
+/// Whether training or evaluation writes a results file with this name to --output_dir.
+bool isResultFileName(const std::string &name);
 
 } // namespace kiln

@@ -6,9 +6,9 @@
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/tasks/TaskModel.h"
-#include "runtime/tasks/qa/AnswerWindows.h"
-#include "runtime/tasks/qa/PipelineSpans.h"
+#include "runtime/tasks/qa/SpanChoice.h"
 #include "runtime/tasks/qa/SquadMetrics.h"
+#include "runtime/tasks/qa/Windows.h"
 
 #include <utility>
 

@@ -1,7 +1,7 @@
 // Chooses answer spans from start and end logits, as `run_qa.py` or the pipeline does.
 #pragma once
 
-#include "runtime/engine/Job.h"
+#include "runtime/engine/Sequence.h"
 #include "runtime/tasks/RunOptions.h"
 #include "runtime/tasks/qa/Windows.h"
 
@@ -31,5 +31,13 @@ struct SpanChoice {
 /// Follows `run_qa.py`. `logits` holds a start and an end logit for each token of each window.
 SpanChoice chooseSpans(std::span<const Window> windows, Outputs logits,
                        const AnswerOptions &options);
+
+/// Chooses spans as the question-answering pipeline of `transformers` 4.57 does. A span's
+/// probability is that of its start times that of its end, within its window. Spans whose texts
+/// differ only in case are merged, and their probabilities summed. The result has no logits and no
+/// null odds.
+SpanChoice choosePipelineSpans(std::span<const Window> windows, Outputs logits,
+                               std::string_view context, const AnswerOptions &options,
+                               bool alignToWords);
 
 } // namespace kiln

@@ -8,7 +8,6 @@
 #include "runtime/io/media/MediaFile.h"
 #include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/tasks/TaskModel.h"
-#include "runtime/tasks/speech/Transcription.h"
 
 #include <cmath>
 

@@ -12,4 +12,7 @@ public:
   std::unique_ptr<TrainingSet> readExamples(const DataSource &, BadExamples &) final;
 };
 
+/// Speech recognition with Whisper's decoder.
+std::unique_ptr<Task> createTranscription(const TaskModel &model, const RunOptions &options);
+
 } // namespace kiln

@@ -1,7 +1,7 @@
 // Speech recognition with Whisper. Each round takes the next window from a batch of audio inputs
 // and decodes them together, so that a step reads the decoder's weights once. In audio that spans
 // several windows, the last timestamp of one window gives the start of the next.
-#include "runtime/tasks/speech/Transcription.h"
+#include "runtime/tasks/speech/Speech.h"
 
 #include "runtime/engine/Decoder.h"
 #include "runtime/io/data/Row.h"
@@ -10,7 +10,6 @@
 #include "runtime/io/media/MediaFile.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/speech/Search.h"
-#include "runtime/tasks/speech/Speech.h"
 #include "runtime/tasks/speech/TranscriptText.h"
 
 #include <deque>

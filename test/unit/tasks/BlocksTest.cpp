@@ -1,6 +1,6 @@
 // Grouping and masking of text, and the position of an answer in its windows.
 #include "runtime/tasks/lm/Blocks.h"
-#include "runtime/tasks/qa/AnswerWindows.h"
+#include "runtime/tasks/qa/Windows.h"
 
 #include <gmock/gmock.h>
 

@@ -3,7 +3,7 @@
 #include "ExpectError.h"
 #include "ScratchDirectory.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/train/Start.h"
+#include "runtime/train/Startup.h"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,8 @@
 // Schedules, shuffling, packing and loss scaling.
 #include "ExpectError.h"
 #include "runtime/engine/Packing.h"
-#include "runtime/train/LossScale.h"
 #include "runtime/train/Schedule.h"
+#include "runtime/train/Step.h"
 
 #include <numeric>
 #include <random>

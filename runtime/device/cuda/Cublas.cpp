@@ -1,8 +1,35 @@
-// cuBLASLt is column-major, so it sees each matrix transposed, and computes
-// resultᵀ = rhsᵀ · lhsᵀ: its A is the right operand and its B the left.
-#include "runtime/device/cuda/Matmuls.h"
+// Loads the newest cuBLASLt that the driver supports, and plans and launches matmuls with it.
+#include "runtime/device/cuda/Cublas.h"
+
+#include "runtime/base/SharedLibrary.h"
 
 namespace kiln::cuda {
+
+static BlasLibrary loadBlas() {
+  std::array names = {"libcublasLt.so.13", "libcublasLt.so.12"};
+  bool supportsCuda13 = driver().version >= 13000;
+  SharedLibrary library(
+      std::span(names).last(supportsCuda13 ? 2 : 1), "this artifact needs cuBLASLt",
+      fmt::format("install the toolkit of CUDA {} or its cuBLAS package, and add the library's "
+                  "directory to LD_LIBRARY_PATH",
+                  supportsCuda13 ? "12 or 13" : "12, the newest that this driver supports,"));
+  BlasLibrary loaded;
+  library.load(loaded.cublasLtGetStatusName, "cublasLtGetStatusName");
+#define KILN_LOAD(name, ...) loaded.name.load(#name, library.find(#name));
+  KILN_BLAS_FUNCTIONS(KILN_LOAD)
+#undef KILN_LOAD
+  return loaded;
+}
+
+const BlasLibrary &blas() {
+  static const BlasLibrary loaded = loadBlas();
+  return loaded;
+}
+
+std::string describe(BlasStatus status) { return blas().cublasLtGetStatusName(status); }
+
+// cuBLASLt is column-major, so it sees each matrix transposed, and computes
+// resultᵀ = rhsᵀ · lhsᵀ: its A is the right operand and its B the left.
 
 static Owner<LayoutObject, BlasStatus> layoutOf(const Matrix &matrix) {
   BlasType type = matrix.type == pef::ElementType::F16    ? BlasType::F16

@@ -1,5 +1,5 @@
 // These checks run before the first step, when a mistake has not yet cost hours.
-#include "runtime/train/Start.h"
+#include "runtime/train/Startup.h"
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"

@@ -1,6 +1,6 @@
 // A bad row fails only itself. Any other error in a row fails its request, and an error in the
 // model fails all pending requests.
-#include "runtime/api/Answerer.h"
+#include "runtime/api/RequestRunner.h"
 
 #include "runtime/api/JsonOptions.h"
 #include "runtime/base/Error.h"

@@ -1,7 +1,7 @@
 // Runs requests that have the same options through one task.
 #pragma once
 
-#include "runtime/api/RowOrder.h"
+#include "runtime/api/RowRequest.h"
 #include "runtime/tasks/Task.h"
 
 #include <deque>

@@ -1,5 +1,5 @@
 // Replies have the same format as the output lines of `kiln run`.
-#include "runtime/api/RowOrder.h"
+#include "runtime/api/RowRequest.h"
 
 #include "runtime/io/data/LineExchange.h"
 #include "runtime/io/data/Row.h"

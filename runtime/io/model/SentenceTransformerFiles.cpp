@@ -1,5 +1,5 @@
 // Copies a sentence-transformers directory's own files into an artifact, and out again.
-#include "runtime/io/model/Companions.h"
+#include "runtime/io/model/SentenceTransformerFiles.h"
 
 #include "runtime/io/hub/HubCache.h"
 #include "runtime/io/model/SentenceModules.h"

@@ -1,7 +1,7 @@
 // A communicator expects the ranks' shards to be contiguous, one after another. If a tensor
 // interleaves them, or its last shard is padded, they pass through a staging buffer that the
 // compiler has planned.
-#include "runtime/device/collectives/Exchange.h"
+#include "runtime/device/collectives/Collectives.h"
 
 #include "runtime/pef/Sharding.h"
 

@@ -1,9 +1,13 @@
-// Matmuls on the GPU through cuBLASLt. This file declares the part of the library that Kiln uses.
+// Multiplies row-major matrices with cuBLASLt, choosing the algorithm for each shape once. Also
+// declares the part of the library that Kiln uses.
 #pragma once
 
 #include "runtime/device/cuda/Driver.h"
+#include "runtime/device/cuda/Gpu.h"
+#include "runtime/pef/Program.h"
 
 #include <array>
+#include <map>
 
 namespace kiln::cuda {
 
@@ -62,5 +66,40 @@ struct BlasLibrary {
 const BlasLibrary &blas();
 
 std::string describe(BlasStatus status);
+
+struct Matrix {
+  Address address;
+  pef::ElementType type;
+  uint64_t rows, columns;
+};
+
+struct MatmulOperands {
+  Matrix lhs, rhs, result;
+  /// Zero if there is no bias.
+  Address bias;
+};
+
+/// Each stream needs its own instance, because concurrent matmuls cannot share a workspace.
+class Matmuls {
+public:
+  /// NVIDIA's recommendation for Hopper, which is more than earlier GPUs need.
+  static constexpr uint64_t workspaceBytes = 32 << 20;
+
+  void multiply(const pef::KernelT &kernel, const MatmulOperands &operands,
+                const CommandStream &stream);
+
+private:
+  struct Plan {
+    Owner<OperationObject, BlasStatus> operation;
+    Owner<LayoutObject, BlasStatus> a, b, d;
+    Algorithm algorithm;
+  };
+
+  Plan makePlan(const pef::KernelT &kernel, const MatmulOperands &operands) const;
+
+  Owner<BlasObject, BlasStatus> handle = create(blas().cublasLtCreate, blas().cublasLtDestroy);
+  DeviceMemory workspace{workspaceBytes};
+  std::map<std::array<uint64_t, 10>, Plan> plans;
+};
 
 } // namespace kiln::cuda

@@ -1,6 +1,5 @@
-// Checks how the flags of `--do_train` combine, and resolves the defaults that depend on other
-// flags. The rules follow the Trainer wherever it has any.
-#include "runtime/train/ResolveOptions.h"
+// Validates and resolves the training flags. The rules follow the Trainer wherever it has any.
+#include "runtime/train/TrainOptions.h"
 
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"

@@ -2,6 +2,8 @@
 // that runs a program's collective launches through it on any device.
 #pragma once
 
+#include "runtime/pef/Program.h"
+
 #include <cstddef>
 #include <span>
 
@@ -43,5 +45,11 @@ struct Peers {
   int localRank;
   int localRanks;
 };
+
+/// Starts or waits for the launch's collective. `communicator` is the one for the collective's mesh
+/// axis. `rows` holds the count of each row space, and `addresses` the address of each buffer.
+void runCollective(const pef::ProgramT &program, const pef::LaunchT &launch,
+                   std::span<const int64_t> rows, std::span<const std::byte *const> addresses,
+                   Communicator &communicator);
 
 } // namespace kiln
