@@ -50,7 +50,7 @@ function(kiln_program target)
   kiln_expose_headers(${target})
 endfunction()
 
-# kiln_plugin(<host> <name> <source> <library>...): a plug-in, as runtime/base/Plugin.h describes.
+# kiln_plugin(<host> <name> <source> <library>...): a plug-in, as runtime/base/SharedLibrary.h describes.
 # The sources of the library <host> include its image as "<name>.inc".
 function(kiln_plugin host name source)
   add_library(${name} MODULE ${source})

@@ -1,8 +1,8 @@
 // Finds a decision file and reads its sections and rules against the tables of settings.
 #include "compiler/decisions/DecisionFile.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Files.h"
-#include "runtime/base/Spelling.h"
 
 #include <fmt/ranges.h>
 
@@ -116,7 +116,7 @@ DecisionFile DecisionFile::open(const std::string &path) {
     return parse(shipped.text, shipped.name);
   }
   throw badInput("there is no decision file '{}'. Kiln ships {}; the nearest is {}", path,
-                 fmt::join(names, ", "), nearestSpelling(name, names));
+                 fmt::join(names, ", "), closestMatch(name, names));
 }
 
 } // namespace kiln

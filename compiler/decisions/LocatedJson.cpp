@@ -2,7 +2,7 @@
 // over the text, which is then known to be valid, builds the tree.
 #include "compiler/decisions/LocatedJson.h"
 
-#include "runtime/base/Spelling.h"
+#include "runtime/base/EditDistance.h"
 
 #include <fmt/ranges.h>
 
@@ -108,7 +108,7 @@ std::span<const LocatedJson> LocatedJson::members(std::span<const std::string> k
   for (const LocatedJson &member : children)
     if (std::ranges::find(keys, member.key) == keys.end())
       throw member.error(fmt::format("unknown key {}; did you mean \"{}\"? The keys here are {}",
-                                     excerptOf(member.key), nearestSpelling(member.key, keys),
+                                     excerptOf(member.key), closestMatch(member.key, keys),
                                      fmt::join(keys, ", ")));
   return children;
 }
@@ -141,8 +141,7 @@ size_t LocatedJson::choice(std::span<const std::string> names) const {
   auto found = std::ranges::find(names, text());
   if (found == names.end())
     throw error(fmt::format("\"{}\" cannot be {}; did you mean \"{}\"? The values are {}", key,
-                            excerptOf(value), nearestSpelling(text(), names),
-                            fmt::join(names, ", ")));
+                            excerptOf(value), closestMatch(text(), names), fmt::join(names, ", ")));
   return found - names.begin();
 }
 

@@ -2,8 +2,8 @@
 // nothing backtracks, so the time is polynomial in the lengths of pattern and path.
 #include "compiler/decisions/Pattern.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Spelling.h"
 
 #include <fmt/ranges.h>
 
@@ -161,7 +161,7 @@ std::string Pattern::nearestCovering(std::span<const std::string> paths) const {
       consider(fmt::format("{}", fmt::join(corrected, ".")));
     }
   }
-  return nearestSpelling(source, candidates);
+  return closestMatch(source, candidates);
 }
 
 } // namespace kiln

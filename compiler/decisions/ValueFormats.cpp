@@ -35,7 +35,7 @@ ValueFormat<std::optional<uint64_t>> byteSizeFormat() {
           throw json.mismatch("a size such as \"12GiB\" or \"500MB\", or a number of bytes");
         return bytes;
       },
-      [](std::optional<uint64_t> value) { return value ? Json(spellByteSize(*value)) : Json(); },
+      [](std::optional<uint64_t> value) { return value ? Json(formatByteSize(*value)) : Json(); },
       {{"type", Json::array({"string", "integer"})}, {"minimum", 1}}};
 }
 

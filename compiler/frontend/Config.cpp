@@ -1,10 +1,10 @@
 // Reads and checks the values of config.json.
 #include "compiler/frontend/Config.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Spelling.h"
 #include "runtime/io/checkpoint/LabelNames.h"
-#include "runtime/io/model/LoraConfig.h"
+#include "runtime/io/model/Adapter.h"
 #include "runtime/io/model/ModelConfig.h"
 
 namespace kiln {
@@ -26,7 +26,7 @@ void Config::checkOverrides() const {
   for (const std::string &key : listKeys(overrides))
     if (!knownKeys.contains(key) && !object.isRestricted(key))
       throw badInput("--config_overrides: the config has no key '{}'. Did you mean '{}'?", key,
-                     nearestSpelling(key, std::vector(knownKeys.begin(), knownKeys.end())));
+                     closestMatch(key, std::vector(knownKeys.begin(), knownKeys.end())));
 }
 
 Json Config::peek(const std::string &key, const Json &fallback) {
@@ -52,7 +52,7 @@ Json Config::recordForTraining(const std::string &key, const Json &fallback) {
 }
 
 void Config::refuse(const std::string &key, std::string_view wanted) const {
-  throw object.refusal(key, wanted);
+  throw object.invalidValue(key, wanted);
 }
 
 int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit) {

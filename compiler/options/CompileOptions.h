@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/io/hub/HubFlags.h"
+#include "runtime/io/hub/HubOptions.h"
 
 #include <cstdint>
 #include <filesystem>

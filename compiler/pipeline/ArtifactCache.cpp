@@ -10,7 +10,7 @@
 #include "runtime/device/Cores.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/InputRows.h"
-#include "runtime/io/hub/SourceRecord.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Task.h"
@@ -126,10 +126,10 @@ void CacheKey::addDataFiles(const CompileSettings &settings, std::string_view ta
   for (const std::filesystem::path &shard : shards)
     addFile("calibration", shard);
   InputKind input = findTask(std::string(task)).input;
-  std::optional<Medium> medium = mediumOf(input);
+  std::optional<Modality> medium = modalityOf(input);
   if (!medium)
     return;
-  const char *field = fieldOfMedium(*medium);
+  const char *field = fieldOfModality(*medium);
   std::unique_ptr<InputRows> rows = InputRows::open(sample, input, settings.calibration->format);
   while (std::optional<InputRow> row = rows->next(/*wait=*/true))
     if (row->error.empty() && row->fields.contains(field))
@@ -170,11 +170,11 @@ static bool isIntactArtifact(const std::filesystem::path &path) try {
 
 /// Holds the lock until the result is destroyed. If the file system has no locks, the compile goes
 /// on without one.
-static Descriptor lockCacheEntry(std::filesystem::path path) {
+static FileDescriptor lockCacheEntry(std::filesystem::path path) {
   std::error_code ignored; // If the directory cannot be created, `open` reports it.
   std::filesystem::create_directories(path.parent_path(), ignored);
   path.replace_extension(".lock");
-  Descriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+  FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
   if (lock.get() < 0)
     throw badInput("cannot write '{}': {}; set KILN_CACHE to another directory", path.string(),
                    std::strerror(errno));
@@ -192,7 +192,7 @@ std::filesystem::path compileIntoCache(CompileSettings settings) {
   auto isHit = [&] { return !settings.output.dumpIr && isIntactArtifact(entry); };
   if (isHit())
     return entry;
-  Descriptor lock = lockCacheEntry(entry);
+  FileDescriptor lock = lockCacheEntry(entry);
   if (isHit())
     return entry;
   compile(std::move(settings));

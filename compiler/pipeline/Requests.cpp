@@ -83,7 +83,7 @@ void fitMemoryBudget(Decisions &decisions, const Model &model, const Target &tar
   needed = std::min(needed, measure(withRecomputation(decisions, outline, layers)));
   if (needed > *limit.value)
     throw badInput("{}: the memory budget of {} cannot be met. The smallest that can{} is {}MiB",
-                   limit.origin, spellByteSize(*limit.value),
+                   limit.origin, formatByteSize(*limit.value),
                    tokens.stated ? ", with this token_budget," : "",
                    llvm::divideCeil(needed, 1 << 20));
   size_t fewest = *llvm::partition_point(llvm::seq<size_t>(1, layers), [&](size_t count) {

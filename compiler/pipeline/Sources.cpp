@@ -3,9 +3,9 @@
 
 #include "runtime/io/media/ProcessorConfig.h"
 #include "runtime/io/model/CheckpointParameters.h"
-#include "runtime/io/model/Companions.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/io/model/ModelConfig.h"
+#include "runtime/io/model/SentenceTransformerFiles.h"
 
 namespace kiln {
 
@@ -82,7 +82,7 @@ std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &pr
   for (TokenizerFile &file : files)
     contents[file.name] = std::move(file.contents);
   if (phase == Phase::Train)
-    Companions::collect(directory, program).store(contents);
+    SentenceTransformerFiles::collect(directory, program).store(contents);
   return contents;
 }
 

@@ -3,7 +3,7 @@
 
 #include "compiler/frontend/Config.h"
 #include "runtime/device/ParameterSource.h"
-#include "runtime/io/hub/HubFlags.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/io/model/ModelDirectory.h"
 
 #include <map>

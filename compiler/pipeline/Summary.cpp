@@ -40,7 +40,7 @@ void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
                   Phase phase, const Decisions &decisions) {
   fmt::print("{}: {} for {}, {}\n", escapeControls(path.string()), program.model->architecture,
              phase == Phase::Train ? "training" : "inference", approximateByteSize(fileBytes));
-  for (const auto &[label, text] : spellDescription(program, tokenizer))
+  for (const auto &[label, text] : formatDescription(program, tokenizer))
     fmt::print("  {:<7} {}\n", label, escapeControls(text));
   const pef::TargetT &needs = *program.target;
   fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,

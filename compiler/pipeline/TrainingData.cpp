@@ -7,9 +7,9 @@
 #include "runtime/io/data/Cells.h"
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/data/Dataset.h"
-#include "runtime/io/data/ImpliedTask.h"
-#include "runtime/io/data/LabelledImages.h"
-#include "runtime/io/data/TrainingLabels.h"
+#include "runtime/io/data/LabelledExamples.h"
+#include "runtime/io/data/Labels.h"
+#include "runtime/io/data/TaskInference.h"
 #include "runtime/io/model/ModelConfig.h"
 #include "runtime/io/model/SentenceModules.h"
 
@@ -28,7 +28,7 @@ static std::optional<DataSource> openTrainingData(const TrainingDataSettings &se
 
 std::optional<std::string> findTaskInData(const TrainingDataSettings &settings) {
   std::optional<DataSource> data = openTrainingData(settings);
-  std::optional<std::string> task = data ? findImpliedTask(*data) : std::nullopt;
+  std::optional<std::string> task = data ? inferTaskFromLabels(*data) : std::nullopt;
   if (task)
     inform(fmt::format("'{}' has labels, so the task is {}", data->file.string(), *task));
   return task;
@@ -68,7 +68,7 @@ static void takeFromFile(ClassLabels &labels, const TrainingDataSettings &settin
   bool areNumbers =
       llvm::all_of(found.names, [](auto &name) { return parseNumber(name).has_value(); });
   bool areTwoClasses = found.problem == LabelSet::SingleLabel && found.names.size() == 2 &&
-                       (areUnnamed(found.names) || found.areDeclared);
+                       (areUnnamedLabels(found.names) || found.areDeclared);
   if (found.problem == LabelSet::Regression ||
       (wantsScore && found.problem == LabelSet::SingleLabel && (areNumbers || areTwoClasses))) {
     // A reranker's one output is a logit, which sentence-transformers trains with binary

@@ -3,7 +3,7 @@
 
 #include "compiler/frontend/Tasks.h"
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/io/hub/HubFlags.h"
+#include "runtime/io/hub/HubOptions.h"
 
 namespace kiln {
 

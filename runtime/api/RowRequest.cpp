@@ -1,8 +1,8 @@
 // Replies have the same format as the output lines of `kiln run`.
 #include "runtime/api/RowRequest.h"
 
-#include "runtime/io/data/LineExchange.h"
 #include "runtime/io/data/Row.h"
+#include "runtime/io/data/RowTracker.h"
 
 namespace kiln {
 
@@ -15,7 +15,7 @@ RowRequest parseRowRequest(std::string_view text, std::string_view source, Input
     try {
       row.fields =
           rowRequest.isArray ? parseRow((*elements)[index]) : std::exchange(single, Json());
-      nameFields(row.fields, kind);
+      renameToTaskFields(row.fields, kind);
     } catch (const Error &error) {
       row.error = error.what();
     }

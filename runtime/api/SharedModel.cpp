@@ -63,7 +63,7 @@ Json SharedModel::describe() const {
   if (compiled.embedding)
     description.update(
         {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});
-  if (inputKind() == InputKind::Sounds &&
+  if (inputKind() == InputKind::Audio &&
       hasProcessorConfig(model->processorFiles(), ProcessorKind::Audio))
     description["sampling_rate"] = readSamplingRate(model->processorFiles());
   return description;

@@ -2,7 +2,7 @@
 // is its flag's name in camel case.
 #pragma once
 
-#include "runtime/io/hub/HubFlags.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/mesh/World.h"
 
 #include <cstdint>

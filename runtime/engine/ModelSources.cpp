@@ -10,7 +10,7 @@ std::vector<TokenizerFile> readTokenizerFiles(const Artifact &artifact) {
     return std::optional<std::string>(artifact.file(name));
   };
   if (!artifact.program().sources->tokenizer.empty())
-    return collectTokenizerFilesApart(read, artifact.path().string());
+    return collectSeparateTokenizerFiles(read, artifact.path().string());
   return collectTokenizerFiles(read);
 }
 

@@ -1,11 +1,11 @@
 // Drops the masked positions of each row, and keeps the others' position ids.
 #include "runtime/engine/PaddedBatch.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Spelling.h"
 #include "runtime/engine/LoadedModel.h"
 #include "runtime/engine/SignalLayout.h"
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 #include "runtime/pef/CompileCommand.h"
 
 namespace kiln {
@@ -53,7 +53,7 @@ void PaddedBatch::checkNames() const {
       warn(fmt::format("'{}': {} is ignored, since the model has no token types", source, name));
     else if (std::ranges::count(known, name) == 0)
       throw badInput("'{}': the model has no input '{:.80}'; did you mean '{}'?", source, name,
-                     nearestSpelling(name.substr(0, 80), known));
+                     closestMatch(name.substr(0, 80), known));
   }
 }
 

@@ -2,7 +2,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/engine/LoadedModel.h"
 #include "runtime/engine/PaddedBatch.h"
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 
 #include <cmath>
 #include <utility>

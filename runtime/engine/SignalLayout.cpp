@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Stream.h"
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 
 #include <numeric>
 #include <utility>

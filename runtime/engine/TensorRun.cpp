@@ -7,7 +7,7 @@
 #include "runtime/engine/Decoder.h"
 #include "runtime/engine/LoadedModel.h"
 #include "runtime/engine/PaddedBatch.h"
-#include "runtime/io/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 
 namespace kiln {
 

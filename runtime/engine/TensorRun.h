@@ -1,7 +1,7 @@
 // Runs a model on padded tensors, with the inputs and outputs of its `forward` in `transformers`.
 #pragma once
 
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 
 #include <filesystem>
 #include <functional>

@@ -97,14 +97,14 @@ pid_t spawnDetached(std::vector<std::string> words, std::vector<std::string> set
 }
 
 /// Blocks these signals, and returns a descriptor from which they can be read.
-Descriptor divertSignals() {
+FileDescriptor divertSignals() {
   sigset_t set;
   ::sigemptyset(&set);
   for (int number : {SIGINT, SIGTERM, SIGUSR1, SIGCHLD})
     ::sigaddset(&set, number);
   std::signal(SIGCHLD, SIG_DFL);
   ::sigprocmask(SIG_BLOCK, &set, nullptr);
-  return Descriptor(::signalfd(-1, &set, SFD_CLOEXEC));
+  return FileDescriptor(::signalfd(-1, &set, SFD_CLOEXEC));
 }
 
 /// Finds which rank exited first. The others exit moments later, so this relies on epoll's event
@@ -124,7 +124,7 @@ public:
   }
 
 private:
-  Descriptor queue{::epoll_create1(EPOLL_CLOEXEC)};
+  FileDescriptor queue{::epoll_create1(EPOLL_CLOEXEC)};
   std::optional<uint32_t> earliest;
 };
 
@@ -193,8 +193,8 @@ private:
     return text;
   }
 
-  Descriptor signals = divertSignals();
-  Descriptor log{::memfd_create("mpirun", MFD_CLOEXEC)};
+  FileDescriptor signals = divertSignals();
+  FileDescriptor log{::memfd_create("mpirun", MFD_CLOEXEC)};
   LauncherListener listener;
   int count;
   pid_t mpirun;

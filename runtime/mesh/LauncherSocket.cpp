@@ -37,7 +37,9 @@ struct StreamsMessage {
 /// An abstract name follows a zero byte.
 constexpr size_t nameOffset = offsetof(sockaddr_un, sun_path) + 1;
 
-Descriptor openSocket() { return Descriptor(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)); }
+FileDescriptor openSocket() {
+  return FileDescriptor(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0));
+}
 
 } // namespace
 
@@ -52,7 +54,7 @@ LauncherListener::LauncherListener() : listener(openSocket()) {
 }
 
 std::optional<ConnectedRank> LauncherListener::accept() const {
-  Descriptor socket(::accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
+  FileDescriptor socket(::accept4(descriptor(), nullptr, nullptr, SOCK_CLOEXEC));
   ucred peer{};
   socklen_t size = sizeof peer;
   int rank = 0;
@@ -76,7 +78,7 @@ void connectToLauncher(int rank) {
     return;
   sockaddr_un address{.sun_family = AF_UNIX};
   size_t length = std::string_view(name).copy(address.sun_path + 1, sizeof address.sun_path - 1);
-  Descriptor socket = openSocket();
+  FileDescriptor socket = openSocket();
   StreamsMessage message;
   if (::connect(socket.get(), reinterpret_cast<sockaddr *>(&address), nameOffset + length) != 0 ||
       ::send(socket.get(), &rank, sizeof rank, MSG_NOSIGNAL) != sizeof rank ||
@@ -86,7 +88,7 @@ void connectToLauncher(int rank) {
   Streams streams{};
   std::memcpy(streams.data(), CMSG_DATA(CMSG_FIRSTHDR(&message.header)), sizeof streams);
   for (int number = 0; number < std::ssize(streams); ++number)
-    ::dup2(Descriptor(streams[number]).get(), number);
+    ::dup2(FileDescriptor(streams[number]).get(), number);
 
   // Nothing more is ever sent, so the next event on the socket is the launcher's exit.
   ::fcntl(socket.get(), F_SETOWN, ::getpid());

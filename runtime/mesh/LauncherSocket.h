@@ -4,7 +4,7 @@
 // behave as they do with one process. When it closes, each end learns that the other has died.
 #pragma once
 
-#include "runtime/base/Descriptor.h"
+#include "runtime/base/Files.h"
 
 #include <sys/types.h>
 
@@ -17,7 +17,7 @@ namespace kiln {
 constexpr const char *launcherVariable = "KILN_LAUNCHER";
 
 struct ConnectedRank {
-  Descriptor socket;
+  FileDescriptor socket;
   int rank;
   pid_t process;
 };
@@ -36,7 +36,7 @@ public:
   std::optional<ConnectedRank> accept() const;
 
 private:
-  Descriptor listener;
+  FileDescriptor listener;
   std::string socketName;
 };
 

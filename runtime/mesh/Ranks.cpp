@@ -16,7 +16,7 @@ namespace kiln {
 static ExitStatus runQuietly(int rank, const std::function<ExitStatus()> &body) {
   if (rank == 0)
     return body();
-  Descriptor errors(::dup(STDERR_FILENO)), nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
+  FileDescriptor errors(::dup(STDERR_FILENO)), nowhere(::open("/dev/null", O_RDWR | O_CLOEXEC));
   for (int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO})
     ::dup2(nowhere.get(), stream);
   try {

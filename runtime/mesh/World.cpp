@@ -2,7 +2,7 @@
 #include "runtime/mesh/World.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
 #include "runtime/device/Cores.h"
 #include "runtime/pef/Checksum.h"
 

@@ -3,7 +3,7 @@
 
 #include "runtime/base/Json.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/io/data/LineExchange.h"
+#include "runtime/io/data/RowTracker.h"
 
 namespace kiln {
 

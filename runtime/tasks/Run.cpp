@@ -6,12 +6,11 @@
 #include "runtime/device/Cores.h"
 #include "runtime/engine/PaddedBatch.h"
 #include "runtime/engine/TensorRun.h"
-#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/data/Cells.h"
-#include "runtime/io/data/LineExchange.h"
-#include "runtime/io/data/LineWriter.h"
-#include "runtime/io/data/MatrixWriter.h"
-#include "runtime/io/hub/SourceRecord.h"
+#include "runtime/io/data/OutputWriters.h"
+#include "runtime/io/data/RowTracker.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/Scores.h"
@@ -59,7 +58,7 @@ static JobIdentity identifyJob(const TaskModel &model, const RunOptions &options
 static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
                         const OutputRequest &output) {
   size_t width = model.forward().outputWidth();
-  MatrixWriter matrix(output, width);
+  NpyWriter matrix(output, width);
   if (const std::optional<PartialFile> &file = matrix.partialFile())
     tracker.resume(*file, [&](uint64_t row) {
       return matrix.isKeptRowMissing(row) ? "the earlier run could not use it" : "";
@@ -92,7 +91,7 @@ static void runLines(Task &task, InputKind kind, TaskModel &model, const RunOpti
   OutputRequest output{options.output, options.resume, [&] { return identifyJob(model, options); }};
   if (isMatrix)
     return writeMatrix(task, tracker, model, output);
-  LineExchange lines(tracker, output);
+  ReplyWriter lines(tracker, output);
   answerRows(task, tracker, model,
              [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
                lines.reply(pendingRow, request.answer ? request.answer(outputs) : "");

@@ -4,7 +4,7 @@
 #include "runtime/engine/Examples.h"
 #include "runtime/engine/Sequence.h"
 #include "runtime/io/data/DataSource.h"
-#include "runtime/io/data/TrainingLabels.h"
+#include "runtime/io/data/Labels.h"
 #include "runtime/tasks/RunOptions.h"
 
 #include <nlohmann/json_fwd.hpp>

@@ -21,7 +21,7 @@ std::string_view pairOf(const Json &row) {
 }
 
 TextEncoder::TextEncoder(const TaskModel &model) : model(model) {
-  uint32_t overhead = model.tokenizer().singleOverhead();
+  uint32_t overhead = model.tokenizer().numSpecialTokensSingle();
   if (model.maxSeqLength() <= overhead)
     throw badInput("--max_seq_length {} leaves no room for a text; give at least {}",
                    model.maxSeqLength(), overhead + 1);
@@ -33,13 +33,13 @@ void TextEncoder::count(bool isTruncated) {
 }
 
 Encoding TextEncoder::fit(std::span<const Token> tokens) {
-  size_t room = model.maxSeqLength() - model.tokenizer().singleOverhead();
+  size_t room = model.maxSeqLength() - model.tokenizer().numSpecialTokensSingle();
   count(tokens.size() > room);
   return model.tokenizer().encode(model.tokenizer().truncate(tokens, room));
 }
 
 Encoding TextEncoder::fitPair(std::span<const Token> first, std::span<const Token> second) {
-  uint32_t overhead = model.tokenizer().pairOverhead();
+  uint32_t overhead = model.tokenizer().numSpecialTokensPair();
   if (model.maxSeqLength() < overhead + 2)
     throw badInput("--max_seq_length {} leaves no room for a pair; give at least {}",
                    model.maxSeqLength(), overhead + 2);

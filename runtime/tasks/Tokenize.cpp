@@ -3,8 +3,8 @@
 
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/Json.h"
-#include "runtime/io/data/LineExchange.h"
 #include "runtime/io/data/Row.h"
+#include "runtime/io/data/RowTracker.h"
 #include "runtime/io/model/ModelDirectory.h"
 
 namespace kiln {
@@ -41,7 +41,7 @@ ExitStatus runTokenize(const TokenizeOptions &options) {
                    directory.name());
 
   RowTracker tracker(options.input, InputKind::Texts, options.data);
-  LineExchange lines(tracker, {options.output});
+  ReplyWriter lines(tracker, {options.output});
   std::string fields;
   auto encode = [&](const Json &row, std::string_view) {
     fields = fieldsOfEncoding(encodeRow(tokenizer, row));

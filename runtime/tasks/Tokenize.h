@@ -3,7 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/data/DataOptions.h"
-#include "runtime/io/hub/HubFlags.h"
+#include "runtime/io/hub/HubOptions.h"
 
 #include <filesystem>
 #include <string>

@@ -3,8 +3,7 @@
 
 #include "runtime/engine/PaddedBatch.h"
 #include "runtime/engine/TensorRun.h"
-#include "runtime/io/checkpoint/SafetensorsFile.h"
-#include "runtime/io/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/Step.h"

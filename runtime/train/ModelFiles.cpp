@@ -6,7 +6,7 @@
 #include "runtime/base/OutputFile.h"
 #include "runtime/base/SplitMix.h"
 #include "runtime/io/checkpoint/LabelNames.h"
-#include "runtime/io/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/SentenceModules.h"

@@ -40,7 +40,7 @@ OutputDirectory::OutputDirectory(std::filesystem::path path) : location(std::mov
   if (error || ::access(location.c_str(), R_OK | W_OK | X_OK) != 0)
     throw badInput("cannot write to --output_dir '{}': {}", location.string(),
                    error ? error.message() : std::strerror(errno));
-  descriptor = Descriptor(::open(location.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  descriptor = FileDescriptor(::open(location.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   // A file system without locks returns another error, and the directory then stays unlocked.
   if (::flock(descriptor.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
     throw badInput(

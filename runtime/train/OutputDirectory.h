@@ -1,7 +1,7 @@
 // The --output_dir of a training run, and the checkpoints in it.
 #pragma once
 
-#include "runtime/base/Descriptor.h"
+#include "runtime/base/Files.h"
 
 #include <cstdint>
 #include <filesystem>
@@ -58,7 +58,7 @@ private:
   void move(const std::filesystem::path &from, const std::filesystem::path &to) const;
 
   std::filesystem::path location;
-  Descriptor descriptor;
+  FileDescriptor descriptor;
   /// The marked paths, each with its modification time when it was marked.
   std::map<std::filesystem::path, std::filesystem::file_time_type> stale;
 };

@@ -1,7 +1,7 @@
 // Step-by-step training, for a caller that owns the loop, the data and the schedule.
 #pragma once
 
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 #include "runtime/train/Step.h"
 
 #include <filesystem>

@@ -43,7 +43,7 @@ def test_rows(package, model, kiln, tiny_artifact):
     assert model.answer([rows[0], {"id": 7}])[1].keys() == {"id", "line", "error"}
     with pytest.raises(package.BadInputError, match="'question' is missing"):
         model.answer({"text": "Ada"})
-    with pytest.raises(ValueError, match="'topk' is no option"):
+    with pytest.raises(ValueError, match="'topk' is not an option"):
         model.answer(rows, topk=2)
 
 

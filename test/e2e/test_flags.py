@@ -92,7 +92,7 @@ def test_flags_that_agree_with_the_artifact_change_nothing(kiln, tiny_artifact):
     expected = kiln.answer(tiny_artifact, [QUESTION])
     assert kiln.answer(tiny_artifact, [QUESTION], *flags) == expected
     process = kiln("run", "-p", tiny_artifact, "--input", "-", "--dataloader-num-workers", 4)
-    assert "warning: Kiln lacks --dataloader_num_workers" in process.stderr
+    assert "warning: Kiln does not support --dataloader_num_workers" in process.stderr
 
 
 @pytest.mark.parametrize(

@@ -164,7 +164,7 @@ def test_the_four_commands(kiln, tiny_bert, tmp_path):
             --output_dir=OUT/eval""",
     ]:
         messages = kiln(*command.split(), cwd=tmp_path).stderr
-    assert "newly initialised" not in messages
+    assert "newly initialized" not in messages
     trained, evaluated = tmp_path / "OUT/trained", tmp_path / "OUT/eval"
     assert checkpoint_steps(trained) == [3]
     assert read_json(trained / "config.json")["architectures"] == ["BertForQuestionAnswering"]

@@ -93,7 +93,7 @@ def test_twenty_kills(kiln, training_command, unbroken, tmp_path):
 def test_an_interrupt_saves_and_stops(kiln, training_command, unbroken, tmp_path, interrupt):
     command = (*training_command, *FLAGS, *RESUME, "--eval_steps", 2, "--output_dir", tmp_path)
     with start(kiln, *command) as process:
-        assert read_until(process, "starts afresh")
+        assert read_until(process, "starts from scratch")
         assert read_until(process, "step 6/100, epoch")
         os.kill(process.pid, interrupt)
         assert "--resume_from_checkpoint True" in process.stderr.read()

@@ -6,23 +6,23 @@
 #include "runtime/base/OutputFile.h"
 #include "runtime/engine/Examples.h"
 #include "runtime/engine/Forward.h"
-#include "runtime/io/checkpoint/SafetensorsFile.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/checkpoint/TorchFile.h"
 #include "runtime/io/data/Corpus.h"
 #include "runtime/io/data/Dataset.h"
-#include "runtime/io/data/Features.h"
-#include "runtime/io/data/ImpliedTask.h"
+#include "runtime/io/data/DatasetCard.h"
 #include "runtime/io/data/InputRows.h"
-#include "runtime/io/data/LabelledTexts.h"
+#include "runtime/io/data/LabelledExamples.h"
 #include "runtime/io/data/Labels.h"
 #include "runtime/io/data/Questions.h"
 #include "runtime/io/data/TaggedSentences.h"
+#include "runtime/io/data/TaskInference.h"
 #include "runtime/io/hub/HubCache.h"
-#include "runtime/io/media/JoinedAudio.h"
+#include "runtime/io/media/Audio.h"
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"
-#include "runtime/io/model/Companions.h"
 #include "runtime/io/model/SentenceModules.h"
+#include "runtime/io/model/SentenceTransformerFiles.h"
 #include "runtime/io/tokenizer/CtcVocabulary.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/pef/Artifact.h"
@@ -62,7 +62,7 @@ public:
   std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor.get()); }
 
 private:
-  Descriptor descriptor{::memfd_create("input", MFD_CLOEXEC)};
+  FileDescriptor descriptor{::memfd_create("input", MFD_CLOEXEC)};
 };
 
 /// The input is a header and a program. The checksum is mended and the segments are zeros, so that
@@ -139,7 +139,7 @@ std::filesystem::path writeDirectory(std::string_view input) {
       std::filesystem::temp_directory_path() / fmt::format("kiln-fuzz-{}", ::getpid());
   std::filesystem::remove_all(home);
   for (const auto &[name, contents] : splitFiles(input)) {
-    if (!staysInDirectory(name) || name.find('\0') != name.npos)
+    if (!isSafeRelativePath(name) || name.find('\0') != name.npos)
       continue;
     std::error_code ignored; // A name that no file can have stands for no file.
     std::filesystem::create_directories((home / name).parent_path(), ignored);
@@ -175,7 +175,7 @@ void fuzzModel(std::string_view input) {
     program.model->task = task;
     tolerateBadInput([&] { bindDescription(program, directory); });
   }
-  tolerateBadInput([&] { Companions::collect(directory, program); });
+  tolerateBadInput([&] { SentenceTransformerFiles::collect(directory, program); });
 
   pef::ParameterT &weight = *program.parameters.emplace_back(new pef::ParameterT);
   weight.name = "bert.layer.0.query.weight";
@@ -245,14 +245,14 @@ void fuzzTables(std::string_view input) {
   if (choice & 128)
     source.options.encoding = "Shift_JIS";
   BadExamples bad(/*skip=*/true);
-  tolerateBadInput([&] { findImpliedTask(source); });
+  tolerateBadInput([&] { inferTaskFromLabels(source); });
   tolerateBadInput([&] {
     LabelledTexts data = readLabelledTexts(source, /*labelled=*/true, bad);
     for (const LabelledText &example : data.examples)
       require(isValidUtf8(example.text), "a text is UTF-8");
     labelsOf(data, "input");
   });
-  tolerateBadInput([&] { readLabelledTexts(source, /*labelled=*/false, bad, Medium::Image); });
+  tolerateBadInput([&] { readLabelledTexts(source, /*labelled=*/false, bad, Modality::Image); });
   tolerateBadInput([&] {
     for (const TaggedSentence &one : readTaggedSentences(source, /*labelled=*/true, bad).examples)
       require(!one.words.empty() && one.words.size() == one.tags.size(), "each word has a tag");
@@ -260,7 +260,7 @@ void fuzzTables(std::string_view input) {
   tolerateBadInput(
       [&] { readQuestions(source, GoldAnswers::PossiblyNone, bad, AnswerOffsets::Checked); });
   tolerateBadInput([&] { readCorpus(source, bad); });
-  for (InputKind kind : {InputKind::Texts, InputKind::Questions, InputKind::Sounds})
+  for (InputKind kind : {InputKind::Texts, InputKind::Questions, InputKind::Audio})
     tolerateBadInput([&] {
       std::unique_ptr<InputRows> rows = InputRows::open(file.path, kind, source.options);
       while (std::optional<InputRow> row = rows->next(/*wait=*/true))
@@ -278,7 +278,7 @@ void fuzzRows(std::string_view input) {
   for (size_t index = 0; index < whole.size(); ++index) {
     require(parseJson((*parts)[index], "part") == whole[index], "a part is its element");
     findClassNames(whole[index]);
-    nameFields(whole[index], static_cast<InputKind>(index % 4));
+    renameToTaskFields(whole[index], static_cast<InputKind>(index % 4));
   }
 }
 

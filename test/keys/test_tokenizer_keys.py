@@ -135,8 +135,8 @@ def test_kiln_follows_the_table_of_classes(kiln, tmp_path):
 
 
 def test_the_class_of_each_model_type():
-    """The tables of ClassChoice.cpp are those of `AutoTokenizer`."""
-    source = (DIRECTORY.parents[1] / "text/ClassChoice.cpp").read_text()
+    """The tables of AutoTokenizer.cpp are those of `AutoTokenizer`."""
+    source = (DIRECTORY.parents[1] / "tokenizer/AutoTokenizer.cpp").read_text()
 
     def read_table(name):
         table = source.split(f"{name}[] =")[1].split(";")[0]
@@ -147,7 +147,7 @@ def test_the_class_of_each_model_type():
         followed = name.removesuffix("Fast") in TABLES["classes"]["followed"]
         return tokenization_auto.tokenizer_class_from_name(name) if followed else None
 
-    usual, imposed = read_table("usualClasses"), read_table("imposedClasses")
+    usual, imposed = read_table("defaultClasses"), read_table("forcedClasses")
     for kind, name in tokenization_auto.TOKENIZER_MAPPING_NAMES.items():
         overrides = kind in tokenization_auto.MODELS_WITH_INCORRECT_HUB_TOKENIZER_CLASS
         assert (kind in imposed) == (overrides or name == "TokenizersBackend"), kind

@@ -201,5 +201,5 @@ def test_resume_refuses_the_matrix_of_another_job(kiln, matrix_job, tmp_path):
     kept = output.with_suffix(".npy.partial").read_bytes()
     for rows in (ROWS[:5], ROWS):
         other = write_lines(tmp_path / "other.jsonl", rows)
-        kiln.fails(*command, "--resume", "--input", other, saying="no answer to the same row")
+        kiln.fails(*command, "--resume", "--input", other, saying="not produced from the same row")
     assert output.with_suffix(".npy.partial").read_bytes() == kept

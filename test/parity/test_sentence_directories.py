@@ -128,7 +128,7 @@ def test_a_bound_directory_brings_its_prompt_and_limit(kiln, encoder, artifact, 
     ("settings", "saying"),
     [
         ({"pooling": "cls"}, "the pooling cls"),
-        ({"after": [modules.Normalize()]}, "the pooling max, normalised"),
+        ({"after": [modules.Normalize()]}, "the pooling max, normalized"),
         ({"after": [modules.Dense(24, 24)]}, "2_Dense from 24 to 24, Tanh"),
         ({"max_seq_length": 50}, "cuts a text at 50 tokens"),
     ],

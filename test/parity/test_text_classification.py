@@ -175,7 +175,7 @@ def test_fine_tuning_with_names_from_the_training_file(kiln, artifact, tmp_path)
     training, out = tmp_path / "train.pef", tmp_path / "out"
     model = ("--model_name_or_path", base, "--max_seq_length", LENGTH)
     messages = kiln("compile", *model, *TASK, "--num_labels", 3, "-o", training).stderr
-    assert "bert.pooler.dense.weight" in messages and "newly initialised" in messages
+    assert "bert.pooler.dense.weight" in messages and "newly initialized" in messages
 
     dev = reviews(tmp_path / "dev.csv", 30, seed=1)
     data = ("--train_file", reviews(tmp_path / "train.csv", 240), "--validation_file", dev)
@@ -226,7 +226,7 @@ def test_another_number_of_labels(kiln, checkpoint, tmp_path):
     command = ("compile", "--inference", *model, "--train_file", file, "-o", tmp_path / "a.pef")
     kiln.fails(*command, saying=["classifier.weight", "--ignore_mismatched_sizes"])
     kiln.fails(*command, "--num_labels", 4, saying=["--num_labels is 4", "'no', 'yes'"])
-    assert "newly initialised" in kiln(*command, "--ignore_mismatched_sizes").stderr
+    assert "newly initialized" in kiln(*command, "--ignore_mismatched_sizes").stderr
     # The flag holds when the same directory is bound again, so only the random head is at fault.
     for binding in [(), model]:
         kiln.fails("run", "-p", tmp_path / "a.pef", "--input", "-", *binding, saying="noise")

@@ -54,7 +54,7 @@ HubFlags hubFlagsFrom(const CommandLine &line) {
   line.read("cache_dir", flags.cacheDir);
   line.read("local_files_only", flags.localFilesOnly);
   if (std::optional<std::string> token = line.get<std::string>("token")) {
-    std::optional<bool> truth = truthOf(*token);
+    std::optional<bool> truth = parseBoolFlag(*token);
     flags.token = truth ? HubFlags::Token(*truth) : HubFlags::Token(*token);
   }
   return flags;

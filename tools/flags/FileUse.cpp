@@ -8,7 +8,6 @@
 #include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/PartialFile.h"
 #include "runtime/io/hub/HubCache.h"
-#include "runtime/io/model/FileNames.h"
 #include "runtime/io/model/ModelDirectory.h"
 #include "tools/flags/CompileFlags.h"
 

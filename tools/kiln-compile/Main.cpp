@@ -20,8 +20,8 @@ int main(int argc, char **argv) {
       return ExitStatus::Success;
     }
     CompileOptions options = compileOptionsFrom(line);
-    refuseOverlappingFiles(line, Command::Compile);
-    line.reportIdleFlags();
+    rejectOverlappingFiles(line, Command::Compile);
+    line.reportUnusedFlags();
     CompileSettings settings = resolveSettings(options);
     if (settings.cache)
       fmt::print("{}\n", compileIntoCache(std::move(settings)).string());

@@ -147,7 +147,7 @@ static std::string summarizeArtifact(const Artifact &artifact) {
                               approximateByteSize(artifact.fileBytes()), artifact.formatVersion(),
                               program.provenance->kiln_version));
   row("command", compileCommand(program));
-  for (const auto &[label, contents] : spellDescription(program, readTokenizerFiles(artifact)))
+  for (const auto &[label, contents] : formatDescription(program, readTokenizerFiles(artifact)))
     row(label, contents);
   row("precision", fmt::format("{}", fmt::join(precisionsIn(*program.provenance), " and ")));
   row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,

@@ -1,6 +1,6 @@
 // The entry point of `kiln`: parses the command line and dispatches to the subcommand.
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Interrupts.h"
-#include "runtime/base/Spelling.h"
 #include "runtime/mesh/Ranks.h"
 #include "runtime/pef/Format.h"
 #include "tools/flags/CompilerProcess.h"
@@ -64,7 +64,7 @@ static Command commandNamed(const std::string &name) {
   if (name.starts_with('-'))
     throw badInput("a command must come before the flag {}; see `kiln --help`", name);
   throw badInput("unknown command '{}'; did you mean '{}'? See `kiln --help`", name,
-                 nearestSpelling(name, names));
+                 closestMatch(name, names));
 }
 
 /// Whether the command can run as one rank of a mesh.
@@ -95,7 +95,7 @@ static ExitStatus dispatchCommand(std::span<const std::string> args) {
   }
   // The compiler process checks its own input and output paths.
   if (command != Command::Compile)
-    refuseOverlappingFiles(line, command);
+    rejectOverlappingFiles(line, command);
   switch (command) {
   case Command::Compile:
     becomeCompiler(args.subspan(1));

@@ -1,7 +1,7 @@
 // `kiln profile`: parses the flags, runs the profiler and writes the requested reports.
 #include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/base/TemporaryDirectory.h"
 #include "runtime/device/cuda/Gpu.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/CpuFeatures.h"
@@ -161,7 +161,7 @@ static ExitStatus profileOnRankZero(const CommandLine &line, World *world) {
   ProfileOptions options = profileOptionsFrom(line);
   options.run.world = world;
   rejectConflictingFlags(line, options.run.artifact);
-  line.reportIdleFlags();
+  line.reportUnusedFlags();
   ReportFile json(line, "json"), html(line, "html"), trace(line, "trace");
   Profile profile(options);
   if (!json.isStandardOutput() && !html.isStandardOutput() && !trace.isStandardOutput())

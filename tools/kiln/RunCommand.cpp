@@ -1,7 +1,7 @@
 // `kiln run` and `kiln tokenize`: converts their flags, including those of Hugging Face's Trainer,
 // into the runtime's options. CommandLine has already validated each value by itself.
 #include "runtime/base/Error.h"
-#include "runtime/io/hub/SourceRecord.h"
+#include "runtime/io/hub/HubOptions.h"
 #include "runtime/tasks/Run.h"
 #include "runtime/tasks/Tokenize.h"
 #include "runtime/train/Gradients.h"
@@ -23,10 +23,10 @@ static void readStrategy(const CommandLine &line, std::string_view flag, Strateg
 static void readOptimizerFlags(const CommandLine &line, TrainOptions &options) {
   line.read("learning_rate", options.learningRate);
   if (auto name = line.get<std::string>("lr_scheduler_type"))
-    options.lrSchedulerType = name == "linear"     ? Decay::Linear
-                              : name == "cosine"   ? Decay::Cosine
-                              : name == "constant" ? Decay::Constant
-                                                   : Decay::ConstantWithWarmup;
+    options.lrSchedulerType = name == "linear"     ? LrSchedulerType::Linear
+                              : name == "cosine"   ? LrSchedulerType::Cosine
+                              : name == "constant" ? LrSchedulerType::Constant
+                                                   : LrSchedulerType::ConstantWithWarmup;
   line.read("warmup_steps", options.warmupSteps);
   line.read("warmup_ratio", options.warmupRatio);
   line.read("adam_beta1", options.adam.beta1);
@@ -159,7 +159,7 @@ static ExitStatus runOnRankZero(const CommandLine &line, const RunOptions &optio
   if (line.find("p") && (line.find("pef") || line.find("output_folder")))
     warn("-p names the artifact, so --pef and --output_folder have no effect");
   rejectConflictingFlags(line, options.artifact);
-  line.reportIdleFlags();
+  line.reportUnusedFlags();
   if (line.isOn("do_train"))
     return runTraining(options, trainOptionsFrom(line));
   return runInference(options, writeGradients);

@@ -64,7 +64,7 @@ ExitStatus tuneCommand(const CommandLine &line) {
   std::optional<AtomicFile> output;
   if (std::optional<std::string> path = tunedFilePath(line))
     output.emplace(*path);
-  line.reportIdleFlags();
+  line.reportUnusedFlags();
 
   // After an interrupt, still write the results so far and delete the temporary copies of the
   // weights.

@@ -1,8 +1,8 @@
 // `kiln verify`: runs an artifact and an unoptimized reference build on the same inputs, and
 // reports the first module whose outputs or gradients differ by more than rounding error.
 #include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
 #include "runtime/base/Interrupts.h"
-#include "runtime/base/TemporaryDirectory.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/Provenance.h"

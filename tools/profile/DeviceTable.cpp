@@ -1,9 +1,9 @@
 // Parsing is strict, because a misspelled key would otherwise silently produce a wrong cost.
 #include "tools/profile/DeviceTable.h"
 
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
-#include "runtime/base/Spelling.h"
 
 #include <fmt/ranges.h>
 
@@ -25,7 +25,7 @@ public:
     for (const auto &member : object.items())
       if (std::ranges::count(keys, member.key()) == 0)
         throw badInput("{} has the unknown key \"{:.80}\"; did you mean \"{}\"?", this->location,
-                       member.key(), nearestSpelling(member.key().substr(0, 80), keys));
+                       member.key(), closestMatch(member.key().substr(0, 80), keys));
     for (const std::string &key : keys)
       require(object.contains(key), key, "given");
   }
@@ -107,7 +107,7 @@ const Entry &entryNamed(const std::vector<Entry> &entries, std::string_view name
       return entry;
   throw badInput("the device table has no {} '{:.80}'; did you mean '{}'? It has {}, and "
                  "--device_table selects a different table",
-                 kind, name, nearestSpelling(name.substr(0, 80), names), fmt::join(names, ", "));
+                 kind, name, closestMatch(name.substr(0, 80), names), fmt::join(names, ", "));
 }
 
 /// Splits a name into lowercase alphanumeric words.

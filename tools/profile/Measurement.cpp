@@ -30,11 +30,11 @@ int64_t pairsInCall(const Stream &stream, const pef::EntryPointT &entry) {
 class CallRecorder {
 public:
   explicit CallRecorder(Device &device) : device(device) {
-    device.watchCalls(std::bind_front(&CallRecorder::open, this));
+    device.setCallHook(std::bind_front(&CallRecorder::open, this));
   }
   CallRecorder(const CallRecorder &) = delete;
   CallRecorder &operator=(const CallRecorder &) = delete;
-  ~CallRecorder() { device.watchCalls(nullptr); }
+  ~CallRecorder() { device.setCallHook(nullptr); }
 
   TimedStep finish() {
     return {watch.seconds(), {std::move_iterator(calls.begin()), std::move_iterator(calls.end())}};

@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-ParsedRequest parsePredictRequest(RowOrder order) {
+ParsedRequest parsePredictRequest(RowRequest order) {
   bool isArray = order.isArray;
   return {std::move(order),
           [isArray](std::span<const RowReply> replies) { return joinReplies(replies, isArray); }};
@@ -54,7 +54,7 @@ ParsedRequest parseEmbeddingsRequest(Json body, const Json &model) {
   if (inputs.empty() || !std::ranges::all_of(inputs, &Json::is_string))
     throw badInput("'input' must be a string or a list of strings; token ids are not accepted, "
                    "since they may come from another tokenizer");
-  RowOrder order{.wantsOutputs = true};
+  RowRequest order{.wantsOutputs = true};
   for (Json &text : inputs)
     order.rows.push_back({order.rows.size() + 1, Json::object({{"text", std::move(text)}})});
   return {std::move(order), std::bind_front(renderEmbeddings, model["source"].get<std::string>(),

@@ -193,7 +193,7 @@ void Service::handle(const ServerRequest &request, const Respond &respond) {
                            "text/plain; version=0.0.4"});
   responder.catchErrors([&] {
     submit(route == predictRoute
-               ? parsePredictRequest(readOrder(request.body, "the body", shared.inputKind()))
+               ? parsePredictRequest(parseRowRequest(request.body, "the body", shared.inputKind()))
                : parseEmbeddingsRequest(parseJson(request.body, "the body"), description),
            responder);
   });

@@ -2,7 +2,7 @@
 // best artifact so far, and collects the accepted changes in a decision file.
 #pragma once
 
-#include "runtime/base/TemporaryDirectory.h"
+#include "runtime/base/Files.h"
 #include "tools/profile/Advice.h"
 #include "tools/profile/PairedTiming.h"
 #include "tools/profile/StepRunner.h"

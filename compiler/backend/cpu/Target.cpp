@@ -2,8 +2,8 @@
 #include "compiler/backend/cpu/Target.h"
 
 #include "compiler/backend/cpu/TileTable.h"
+#include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
-#include "runtime/base/Spelling.h"
 #include "runtime/pef/CpuFeatures.h"
 
 #include "llvm/TargetParser/AArch64TargetParser.h"
@@ -59,7 +59,7 @@ Target Target::named(StringRef name) {
       std::vector<std::string> names{"host", "generic", "aarch64"};
       names.insert(names.end(), x86Names.begin(), x86Names.end());
       throw badInput("unknown --target '{}'. Did you mean '{}'?", name.str(),
-                     nearestSpelling(name, names));
+                     closestMatch(name, names));
     }
     target.architecture = "aarch64";
     target.tuning = name;

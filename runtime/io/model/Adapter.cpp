@@ -15,8 +15,8 @@ bool LoraConfig::matches(const char *key, const std::string &pattern,
   try {
     return Regex(pattern, Regex::Syntax::Python).matchesWhole(module);
   } catch (const Error &error) {
-    throw config.refusal(key,
-                         fmt::format("a regular expression that it can run ({})", error.what()));
+    throw config.invalidValue(
+        key, fmt::format("a regular expression that it can run ({})", error.what()));
   }
 }
 
@@ -64,7 +64,7 @@ double LoraConfig::getByPattern(const char *patternKey, const char *key,
 void LoraConfig::check(const std::string &module, const Stored &stored) const {
   auto require = [&](bool holds, const char *key, std::string_view wanted) {
     if (!holds)
-      throw config.refusal(
+      throw config.invalidValue(
           key, fmt::format("{}, to agree with the tensors stored for '{:.200}'", wanted, module));
   };
   require(config.at("target_modules").is_null() || lists("target_modules", module),
@@ -99,7 +99,7 @@ std::string getAdaptedClass(const ConfigObject &config) {
   for (auto [name, suffix] : tasks)
     if (name == *task)
       return suffix;
-  throw config.refusal("task_type", "one of PEFT's task types");
+  throw config.invalidValue("task_type", "one of PEFT's task types");
 }
 
 /// With `bias="all"`, PEFT stores each bias of a module in `modules_to_save` two more times: as the
@@ -114,7 +114,7 @@ Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
     : stored(directory, Checkpoint::adapterFiles) {
   for (const auto &[name, entry] : stored.entries()) {
     if (isFloatingPoint(entry.tensor->type) && !isRedundantBias(name))
-      add(withoutWrappers(name), *entry.tensor);
+      add(stripWrapperPrefixes(name), *entry.tensor);
   }
 
   LoraConfig lora(config);

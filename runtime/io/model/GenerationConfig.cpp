@@ -1,7 +1,7 @@
 // Reads the settings where `from_pretrained` finds them, and builds prompts as `generate` does.
 #include "runtime/io/model/GenerationConfig.h"
 
-#include "runtime/io/tokenizer/Languages.h"
+#include "runtime/io/tokenizer/WhisperLanguages.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@ static int32_t readTokenId(const ConfigObject &config, std::string_view key, con
                            uint32_t vocabulary) {
   const Json &id = value.is_array() && value.size() == 1 ? value[0] : value;
   if (!id.is_number_unsigned() || id >= vocabulary)
-    throw config.refusal(key, fmt::format("a single token id below {}", vocabulary));
+    throw config.invalidValue(key, fmt::format("a single token id below {}", vocabulary));
   return id;
 }
 
@@ -29,7 +29,8 @@ static std::vector<std::optional<int32_t>> readForcedIds(const ConfigObject &con
   std::vector<std::optional<int32_t>> ids;
   for (const Json &pair : config.get(key, std::vector<Json>())) {
     if (!pair.is_array() || pair.size() != 2 || pair[0] != ids.size() + 1)
-      throw config.refusal(key, "pairs of a position and an id, for the positions 1, 2 and so on");
+      throw config.invalidValue(key,
+                                "pairs of a position and an id, for the positions 1, 2 and so on");
     ids.emplace_back();
     if (!pair[1].is_null())
       ids.back() = readTokenId(config, key, pair[1], vocabulary);
@@ -91,19 +92,20 @@ void GenerationConfig::readWhisperSettings(const ConfigObject &config, uint32_t 
   if (const Json &id = config.at("no_timestamps_token_id"); !id.is_null())
     noTimestamps = readTokenId(config, "no_timestamps_token_id", id, vocabulary);
   latestFirstTimestamp = config.get("max_initial_timestamp_index", vocabulary);
-  isMultilingual = readSwitch(config, "is_multilingual", true);
+  isMultilingual = readBoolOption(config, "is_multilingual", true);
   returnsTimestamps = config.get("return_timestamps", false);
   if (returnsTimestamps && !noTimestamps)
-    throw config.refusal("no_timestamps_token_id", "a token id, since return_timestamps is true");
+    throw config.invalidValue("no_timestamps_token_id",
+                              "a token id, since return_timestamps is true");
 
   if (auto name = config.find<std::string>("language")) {
     language = findLanguage(*name);
     if (!language)
-      throw config.refusal("language", "a language that lang_to_id has");
+      throw config.invalidValue("language", "a language that lang_to_id has");
   }
   if (auto name = config.find<std::string>("task")) {
     if (!tasks.contains(*name))
-      throw config.refusal("task", "a key of task_to_id");
+      throw config.invalidValue("task", "a key of task_to_id");
     task = tasks[*name];
   }
 }

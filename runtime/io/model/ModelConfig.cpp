@@ -1,7 +1,7 @@
 // Interprets config.json as `AutoConfig` and PEFT do.
 #include "runtime/io/model/ModelConfig.h"
 
-#include "runtime/io/config/KeyTable.h"
+#include "runtime/io/config/ConfigObject.h"
 #include "runtime/io/model/Adapter.h"
 #include "runtime/io/model/SentenceModules.h"
 
@@ -97,7 +97,7 @@ static pef::ScoreFunction readActivationClass(const ConfigObject &object, std::s
   for (pef::ScoreFunction function : pef::EnumValuesScoreFunction())
     if (name == pef::EnumNameScoreFunction(function))
       return function;
-  throw object.refusal(key, "Identity, Sigmoid, Tanh or Softmax from torch.nn");
+  throw object.invalidValue(key, "Identity, Sigmoid, Tanh or Softmax from torch.nn");
 }
 
 pef::ScoreFunction readScoreFunction(const ModelDirectory &directory, const ConfigObject &config) {

@@ -68,7 +68,8 @@ static RepositoryFiles openBase(const RepositoryFiles &directory, const ConfigOb
   if ((directory.isLocal() || name.empty()) && Checkpoint::isIn(directory))
     return directory;
   if (name.empty())
-    throw adapter.refusal(key, "the name of the base model, or its weights beside the adapter");
+    throw adapter.invalidValue(key,
+                               "the name of the base model, or its weights beside the adapter");
   hub.revision = adapter.get<std::string>("revision", "main");
   hub.subfolder.clear();
   try {

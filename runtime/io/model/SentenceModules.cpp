@@ -45,7 +45,7 @@ SentenceModelKind getSentenceModelKind(const ModelDirectory &directory) {
 
 static ConfigObject readModuleConfig(const ModelDirectory &directory, const ListedModule &module) {
   if (module.path.empty())
-    throw module.entry.refusal("path", "the module's directory");
+    throw module.entry.invalidValue("path", "the module's directory");
   std::string name = module.path + "/config.json";
   if ((module.type == "Pooling" || module.type == "Dense") && !directory.root.contains(name))
     throw badInput("{} names {}, which the checkpoint lacks", module.entry.source(), name);
@@ -73,7 +73,8 @@ static std::string readPoolingMode(const ConfigObject &config) {
   if (modes.empty())
     return "mean";
   if (modes.size() > 1 || std::ranges::count(supported, modes.front()) == 0)
-    throw config.refusal(key, fmt::format("just one of the poolings {}. Choose it with --pooling",
+    throw config.invalidValue(key,
+                              fmt::format("just one of the poolings {}. Choose it with --pooling",
                                           fmt::join(supported, ", ")));
   return modes.front();
 }
@@ -87,8 +88,8 @@ static void readDense(const ConfigObject &config, pef::EmbeddingStepT &step) {
   step.activation =
       getTorchClassName(config.get<std::string>("activation_function", "torch.nn.Tanh"));
   if (std::ranges::count(activations, step.activation) == 0)
-    throw config.refusal("activation_function",
-                         fmt::format("one of {} from torch.nn", fmt::join(activations, ", ")));
+    throw config.invalidValue("activation_function",
+                              fmt::format("one of {} from torch.nn", fmt::join(activations, ", ")));
 }
 
 static pef::EmbeddingStepT &addStep(pef::EmbeddingT &embedding, pef::StepKind kind,
@@ -104,8 +105,8 @@ static void readModules(const ModelDirectory &directory, const PoolingFlags &fla
   for (size_t index = 0; const ListedModule &module : directory.modules) {
     bool isStep = module.type == "Dense" || module.type == "Normalize" || module.type == "Dropout";
     if (!(index == 0 ? isTransformer(module) : index == 1 ? module.type == "Pooling" : isStep))
-      throw module.entry.refusal("type",
-                                 "a Transformer, then a Pooling, then only Dense and Normalize");
+      throw module.entry.invalidValue(
+          "type", "a Transformer, then a Pooling, then only Dense and Normalize");
     if (index++ == 0)
       continue;
     ConfigObject config = readModuleConfig(directory, module);
@@ -166,7 +167,7 @@ static void requireUsualOutput(const ConfigObject &config, bool isCrossEncoder) 
       {"modality_config", {{"text", modality}}}};
   for (const auto &[key, value] : usual)
     if (!config.at(key).is_null() && config.at(key) != value)
-      throw config.refusal(key, value.dump());
+      throw config.invalidValue(key, value.dump());
   readSection(config, {"model_args", "model_kwargs"}, "sentence_transformers.model_kwargs");
 }
 
@@ -201,7 +202,7 @@ static std::string readDefaultPrompt(const ConfigObject &config) {
     return "";
   const Json &prompts = config.at("prompts");
   if (!prompts.contains(*name) || !(prompts[*name].is_string() || prompts[*name].is_null()))
-    throw config.refusal("default_prompt_name", "the name of one of its prompts");
+    throw config.invalidValue("default_prompt_name", "the name of one of its prompts");
   return prompts[*name].is_null() ? "" : prompts[*name].get<std::string>();
 }
 
@@ -214,7 +215,7 @@ pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view 
     return text;
   const std::vector<ListedModule> &modules = directory.modules;
   if (isCrossEncoder && (modules.size() > 1 || !isTransformer(modules.front())))
-    throw modules.back().entry.refusal("type", "a CrossEncoder to be one Transformer");
+    throw modules.back().entry.invalidValue("type", "a CrossEncoder to be one Transformer");
 
   ConfigObject config = readConfigFile(directory.transformer, findTransformerConfig(directory),
                                        "sentence_transformers.Transformer");

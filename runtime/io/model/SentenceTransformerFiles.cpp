@@ -78,7 +78,7 @@ SentenceTransformerFiles SentenceTransformerFiles::load(const Artifact &artifact
     if (!segment->name.starts_with(fileSegments))
       continue;
     std::string path = segment->name.substr(fileSegments.size());
-    if (!staysInDirectory(path))
+    if (!isSafeRelativePath(path))
       throw badInput("'{}' names a file outside the model's directory", artifact.path().string());
     sentenceFiles.files[path] = artifact.file(segment->name).value_or("");
   }

@@ -2,7 +2,7 @@
 // is still a sentence-transformers directory. A training artifact stores them as File segments.
 #pragma once
 
-#include "runtime/io/checkpoint/TensorSet.h"
+#include "runtime/io/checkpoint/Tensor.h"
 #include "runtime/io/model/ModelDirectory.h"
 #include "runtime/pef/Artifact.h"
 

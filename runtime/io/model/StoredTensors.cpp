@@ -19,7 +19,7 @@ static std::string modernName(const std::string &name) {
 }
 
 std::string StoredTensors::keyOf(const std::string &name) const {
-  std::string key = modernName(withoutWrappers(name));
+  std::string key = modernName(stripWrapperPrefixes(name));
   return key.starts_with(prefix + ".") ? key.substr(prefix.size() + 1) : key;
 }
 

@@ -1,5 +1,5 @@
 // The MPI plug-in, which is compiled once against each implementation's mpi.h.
-#include "runtime/base/Plugin.h"
+#include "runtime/base/SharedLibrary.h"
 #include "runtime/mesh/MpiPlugin.h"
 
 #include <mpi.h>

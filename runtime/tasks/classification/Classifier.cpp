@@ -76,11 +76,13 @@ Request Classifier::makeRequest(Sequence sequence) const {
 
 std::function<GroundTruth(const LabelledText &)>
 Classifier::labelReader(const LabelledTexts &data) const {
-  return [this, index = LabelIndex(classes.names, data.classNames), areTargets = holdTargets(data),
+  return [this, index = LabelIndex(classes.names, data.classNames),
+          areTargets = hasTargetVectors(data),
           declared = data.classNames](const LabelledText &example) {
     // A single output is the probability of the second of two classes.
     if (classes.names.size() == 1 && declared.size() == 2 && example.labels.size() == 1)
-      return GroundTruth{{}, {static_cast<float>(example.labels[0] == spellLabel(declared[1]))}};
+      return GroundTruth{{},
+                         {static_cast<float>(example.labels[0] == normalizeLabel(declared[1]))}};
     return readLabels(example.labels, index, areTargets);
   };
 }

@@ -2,9 +2,9 @@
 // it is needed.
 #include "runtime/base/Interrupts.h"
 #include "runtime/base/OutputFile.h"
-#include "runtime/io/data/LabelledImages.h"
-#include "runtime/io/data/LineExchange.h"
+#include "runtime/io/data/LabelledExamples.h"
 #include "runtime/io/data/Row.h"
+#include "runtime/io/data/RowTracker.h"
 #include "runtime/io/media/ImageProcessor.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/tasks/TaskModel.h"

@@ -36,7 +36,7 @@ Blocks Blocks::concatenate(std::span<const std::string> texts, const Tokenizer &
 
 Blocks Blocks::lineByLine(std::span<const std::string> texts, const Tokenizer &tokenizer,
                           size_t length, uint64_t limit) {
-  size_t room = length - tokenizer.singleOverhead();
+  size_t room = length - tokenizer.numSpecialTokensSingle();
   Blocks blocks;
   for (size_t i = 0; i < texts.size() && blocks.size() < limit; ++i) {
     std::vector<Token> tokens = tokenizer.tokenize(texts[i]);

@@ -2,8 +2,8 @@
 // flags against the model, and turns the corpus into labelled blocks.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Corpus.h"
-#include "runtime/io/data/ImpliedTask.h"
 #include "runtime/io/data/Row.h"
+#include "runtime/io/data/TaskInference.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/PreparedSet.h"
 #include "runtime/tasks/Task.h"
@@ -27,9 +27,9 @@ public:
       throw badInput("--block_size is {}, but a sequence has at most {} tokens; lower it, or "
                      "compile with a greater --max_seq_length",
                      length, model.maxSeqLength());
-    if (length <= tokenizer.singleOverhead())
+    if (length <= tokenizer.numSpecialTokensSingle())
       throw badInput("blocks of {} tokens leave no room for text; give at least {}", length,
-                     tokenizer.singleOverhead() + 1);
+                     tokenizer.numSpecialTokensSingle() + 1);
     if (tokenizer.vocabularySize() > compiled.vocabulary_size)
       throw badInput("the tokenizer has {} tokens, but the model knows only {}; name the model's "
                      "own with --tokenizer_name",
@@ -55,7 +55,7 @@ public:
   void checkTrainingData(const DataSource &source) const override {
     if (!run.taskName.empty() || model.program().sources->overrides_task)
       return;
-    if (std::optional<std::string> implied = findImpliedTask(source))
+    if (std::optional<std::string> implied = inferTaskFromLabels(source))
       throw badInput(
           "'{}' has labels for {}, but the artifact is for {}, which would ignore them. To "
           "train on its texts alone, give --task_name {}. To learn its labels, compile with\n  {}",

@@ -12,13 +12,13 @@ namespace kiln {
 
 /// A target that is not in the vocabulary is replaced by its first token.
 static int32_t findTarget(const Tokenizer &tokenizer, const std::string &target) {
-  if (std::optional<int32_t> id = tokenizer.idOf(target))
+  if (std::optional<int32_t> id = tokenizer.tokenToId(target))
     return *id;
   std::vector<Token> tokens = tokenizer.tokenize(target);
   if (tokens.empty())
     throw badInput("the target {:.80} has no token", quoteJson(target));
   warn(fmt::format("the target {:.80} is not in the vocabulary, so {} is used instead",
-                   quoteJson(target), quoteJson(tokenizer.spelling(tokens.front().id))));
+                   quoteJson(target), quoteJson(tokenizer.idToToken(tokens.front().id))));
   return tokens.front().id;
 }
 
@@ -58,7 +58,7 @@ Request MaskFiller::makeRequest(Sequence sequence) const {
       sequence.wanted.push_back(token);
   if (sequence.wanted.empty())
     throw badInput(
-        "the text has no {}{}", model.tokenizer().spelling(mask),
+        "the text has no {}{}", model.tokenizer().idToToken(mask),
         sequence.ids.size() < model.maxSeqLength()
             ? ""
             : fmt::format(" in its {} {} tokens",

@@ -35,7 +35,7 @@ public:
     if (topK > options.nBestSize)
       throw badInput("--top_k {} asks for more than the {} best; add --n_best_size {}", topK,
                      options.nBestSize, topK);
-    uint32_t length = model.maxSeqLength(), overhead = model.tokenizer().pairOverhead();
+    uint32_t length = model.maxSeqLength(), overhead = model.tokenizer().numSpecialTokensPair();
     if (length < overhead + 2)
       throw badInput("--max_seq_length {} leaves no room for a question and a context; give at "
                      "least {}",

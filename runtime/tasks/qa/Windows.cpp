@@ -30,7 +30,7 @@ WindowPlan planWindows(size_t question, size_t context, size_t space, size_t str
 
 ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view questionText,
                               std::string_view contextText, uint32_t maxLength, uint32_t stride) {
-  size_t space = maxLength - tokenizer.pairOverhead();
+  size_t space = maxLength - tokenizer.numSpecialTokensPair();
   // A huge context is first counted in pieces, so that it can be rejected before it fills memory.
   constexpr size_t pieceBytes = 1 << 20;
   for (size_t begin = 0, count = 0;
@@ -49,8 +49,8 @@ Windows::Windows(const Tokenizer &tokenizer, std::string_view questionText, Cont
                  uint32_t maxLength, uint32_t stride)
     : tokenizer(&tokenizer), context(std::move(tokens)) {
   std::vector<Token> question = tokenizer.tokenize(questionText);
-  WindowPlan plan =
-      planWindows(question.size(), context->size(), maxLength - tokenizer.pairOverhead(), stride);
+  WindowPlan plan = planWindows(question.size(), context->size(),
+                                maxLength - tokenizer.numSpecialTokensPair(), stride);
   std::span<const Token> kept = tokenizer.truncate(question, plan.question);
   questionTokens.assign(kept.begin(), kept.end());
   room = plan.room;

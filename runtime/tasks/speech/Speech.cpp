@@ -49,7 +49,7 @@ public:
                        "audio with --text_column_names",
                        field);
     std::string path = describeMedia(textOf(row, "audio"));
-    std::vector<float> samples = readSound(textOf(row, "audio"), extractor.rate);
+    std::vector<float> samples = readAudio(textOf(row, "audio"), extractor.rate);
     size_t frames = layout.tokensOf(samples.size());
     if (frames > maxFrames && !chunking && !chunksAutomatically)
       throw badInput("the audio '{}' has {} frames, and max_seq_length is {}. Cut it into chunks "

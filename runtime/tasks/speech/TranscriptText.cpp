@@ -32,10 +32,10 @@ private:
 
 std::string decodeTranscript(std::span<const int32_t> tokens, const Tokenizer &tokenizer,
                              const GenerationConfig &config) {
-  if (!tokens.empty() && tokens.front() == tokenizer.idOf("<|startofprev|>"))
+  if (!tokens.empty() && tokens.front() == tokenizer.tokenToId("<|startofprev|>"))
     tokens = {std::ranges::find(tokens, config.start), tokens.end()};
   // A model may generate timestamps even if its generation config does not define them.
-  int32_t lastWord = tokenizer.idOf("<|notimestamps|>").value_or(config.firstTimestamp() - 1);
+  int32_t lastWord = tokenizer.tokenToId("<|notimestamps|>").value_or(config.firstTimestamp() - 1);
 
   std::string text;
   std::vector<int32_t> segment;

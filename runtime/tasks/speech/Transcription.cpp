@@ -63,8 +63,8 @@ public:
   Request prepare(const nlohmann::json &row, std::string_view) override {
     auto audio = std::make_shared<AudioInput>();
     const std::string &path = textOf(row, "audio");
-    audio->features = mel.compute(readSound(path, settings.rate), windowFrames);
-    audio->frames = audio->features.size() / settings.bands;
+    audio->features = mel.compute(readAudio(path, settings.rate), windowFrames);
+    audio->frames = audio->features.size() / settings.melBins;
     audio->hasTimestamps = audio->frames > windowFrames || config.returnsTimestamps;
     if (audio->hasTimestamps && !config.noTimestamps)
       throw badInput("the audio '{}' needs timestamps to join its windows, but the model's "
@@ -111,8 +111,8 @@ private:
   }
 
   Sequence nextWindow(const AudioInput &audio) const {
-    std::span rest = std::span(audio.features).subspan(audio.nextFrame * settings.bands);
-    std::vector<float> window(windowFrames * settings.bands);
+    std::span rest = std::span(audio.features).subspan(audio.nextFrame * settings.melBins);
+    std::vector<float> window(windowFrames * settings.melBins);
     std::copy_n(rest.begin(), std::min(rest.size(), window.size()), window.begin());
     return layout.sequenceOf(std::move(window));
   }

@@ -20,7 +20,7 @@ struct TaggedPiece {
 /// space.
 bool continuesWord(const Tokenizer &tokenizer, std::string_view text, const Token &token,
                    std::string_view spelling) {
-  if (tokenizer.marksContinuations())
+  if (tokenizer.hasContinuingSubwordPrefix())
     return countCodePoints(spelling) != token.end - token.begin;
   return token.begin > 0 &&
          sliceCodePoints(text, token.begin - 1, token.begin + 1).find(' ') == std::string::npos;
@@ -37,7 +37,7 @@ std::vector<TaggedPiece> cutIntoPieces(const Tokenizer &tokenizer, std::string_v
       continue;
     bool isUnknown = token.id == tokenizer.unknownId();
     std::string spelling = isUnknown ? std::string(sliceCodePoints(text, token.begin, token.end))
-                                     : tokenizer.spelling(token.id);
+                                     : tokenizer.idToToken(token.id);
     if (!joinsWords || pieces.empty() || isUnknown ||
         !continuesWord(tokenizer, text, token, spelling))
       pieces.push_back({index, token.begin});

@@ -40,7 +40,7 @@ void countEntities(std::span<const std::string_view> predicted,
 
 TaggedSet::TaggedSet(std::vector<std::string> names)
     : tags(std::move(names)),
-      areNamed(!areUnnamed(tags) &&
+      areNamed(!areUnnamedLabels(tags) &&
                !std::ranges::all_of(tags, [](auto &tag) { return parseNumber(tag).has_value(); })) {
 }
 

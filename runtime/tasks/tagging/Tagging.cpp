@@ -47,7 +47,7 @@ public:
                                 BadExamples &bad) override {
     TaggedSentences data = readTaggedSentences(source, labelled, bad);
     LabelIndex index(tags, data.classNames);
-    bool takesNames = areUnnamed(tags) && data.classNames.size() == tags.size();
+    bool takesNames = areUnnamedLabels(tags) && data.classNames.size() == tags.size();
     auto set = std::make_unique<TaggedSet>(takesNames ? data.classNames : tags);
     for (const TaggedSentence &sentence : data.examples)
       bad.passes(sentence.where, [&] {

@@ -1,6 +1,6 @@
 // Holds the runtime's declarations to the toolkit's own headers and libraries.
-#include "runtime/device/cuda/BlasLibrary.h"
-#include "runtime/device/cuda/NcclLibrary.h"
+#include "runtime/device/cuda/Cublas.h"
+#include "runtime/device/cuda/Nccl.h"
 
 #include <cublasLt.h>
 #include <cudaTypedefs.h>
@@ -47,7 +47,7 @@ HANDLE(BlasObject, cublasLtHandle_t);
 HANDLE(OperationObject, cublasLtMatmulDesc_t);
 HANDLE(LayoutObject, cublasLtMatrixLayout_t);
 HANDLE(PreferenceObject, cublasLtMatmulPreference_t);
-HANDLE(GroupObject, ncclComm_t);
+HANDLE(NcclCommObject, ncclComm_t);
 VALUE(Result, CUresult);
 VALUE(DeviceAttribute, CUdevice_attribute);
 VALUE(FunctionAttribute, CUfunction_attribute);
@@ -64,7 +64,7 @@ VALUE(Heuristic, cublasLtMatmulHeuristicResult_t);
 VALUE(NcclResult, ncclResult_t);
 VALUE(NcclType, ncclDataType_t);
 VALUE(Reduction, ncclRedOp_t);
-VALUE(GroupId, ncclUniqueId);
+VALUE(NcclUniqueId, ncclUniqueId);
 
 /// Fails unless `library` has the symbol that the header gives the function.
 void expectSymbol(const char *library, const char *symbol) {

@@ -1,7 +1,6 @@
 // The collectives of three processes, each with a stand-in GPU.
+#include "runtime/device/cuda/Nccl.h"
 #include "runtime/device/cuda/Gpu.h"
-#include "runtime/device/cuda/Memory.h"
-#include "runtime/device/cuda/NcclCommunicator.h"
 
 #include <gmock/gmock.h>
 #include <sys/wait.h>

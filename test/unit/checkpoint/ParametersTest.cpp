@@ -2,7 +2,7 @@
 #include "ExpectError.h"
 #include "SampleProgram.h"
 #include "ScratchDirectory.h"
-#include "runtime/io/checkpoint/SafetensorsWriter.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"
 
@@ -92,7 +92,7 @@ TEST_F(ParametersTest, ReadsShards) {
     return load();
   };
   EXPECT_BAD_INPUT(index(R"("two")"), "has no two");
-  EXPECT_BAD_INPUT(index(R"("one")"), "puts tensor 'b' in one, which lacks it");
+  EXPECT_BAD_INPUT(index(R"("one")"), "puts tensor 'b' in one, which does not contain it");
   EXPECT_BAD_INPUT(index(R"("../two")"), "outside its directory");
   EXPECT_BAD_INPUT(index("2"), "no file name");
   save({{"b", 2}}, "two");

@@ -1,8 +1,7 @@
 // Reading, converting and writing safetensors files.
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "ExpectError.h"
 #include "ScratchDirectory.h"
-#include "runtime/io/checkpoint/SafetensorsFile.h"
-#include "runtime/io/checkpoint/SafetensorsWriter.h"
 
 #include <cmath>
 
@@ -57,7 +56,7 @@ TEST(Safetensors, AnUnfinishedFileNeverAppears) {
     SafetensorsWriter writer(directory.path / "t", std::vector<Tensor>{{"a", DataType::U8, {3}}});
     writer.write(asBytes("12"));
     EXPECT_FAILURE(writer.write(asBytes("34")), "more data");
-    EXPECT_FAILURE(writer.commit(), "lacks 1 bytes");
+    EXPECT_FAILURE(writer.commit(), "missing 1 bytes");
   }
   EXPECT_TRUE(is_empty(directory.path));
 }
@@ -79,16 +78,16 @@ TEST(Safetensors, NamesWhatIsWrong) {
   EXPECT_BAD_INPUT(open(""), "not a safetensors file");
   EXPECT_BAD_INPUT(open("version https://git-lfs.github.com/spec/v1"), "git lfs pull");
   EXPECT_BAD_INPUT(open(framed("{}", UINT64_MAX)), "the limit is");
-  EXPECT_BAD_INPUT(open(framed("{}", 3)), "cut short");
+  EXPECT_BAD_INPUT(open(framed("{}", 3)), "truncated");
   EXPECT_BAD_INPUT(open(framed("{]", 2)), "not valid JSON");
   EXPECT_BAD_INPUT(open(framed(R"({"a":1})", 7)), "needs a dtype");
   EXPECT_BAD_INPUT(openEntry("F8_E4M3", "[8]", "[0,8]"), "unsupported type \"F8_E4M3\"");
   EXPECT_BAD_INPUT(openEntry("F32", "[-2]", "[0,8]"), "needs a dtype");
   EXPECT_BAD_INPUT(openEntry("F32", "[3]", "[0,8]"), "F32 [3] but takes 8 bytes");
   EXPECT_BAD_INPUT(openEntry("F32", "[4294967296,4294967296]", "[0,0]"), "takes 0 bytes");
-  EXPECT_BAD_INPUT(openEntry("F32", "[3]", "[0,12]"), "cut short");
+  EXPECT_BAD_INPUT(openEntry("F32", "[3]", "[0,12]"), "truncated");
   EXPECT_BAD_INPUT(openEntry("F32", "[1]", "[4,8]"), "does not start where");
-  EXPECT_BAD_INPUT(openEntry("F32", "[1]", "[0,4]"), "goes on after");
+  EXPECT_BAD_INPUT(openEntry("F32", "[1]", "[0,4]"), "extra bytes after");
 }
 
 } // namespace

@@ -31,7 +31,7 @@ TEST(Flags, EveryPathHasADeclaredUse) {
 TEST(Flags, EveryNameIsDeclaredOnceForACommand) {
   using enum Command;
   for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune})
-    for (std::span<const Flag> table : {kilnFlags(), lackingFlags()})
+    for (std::span<const Flag> table : {kilnFlags(), unsupportedFlags()})
       for (const Flag &flag : table)
         for (std::string_view name : splitAt(flag.names, ','))
           EXPECT_TRUE(!flag.isAcceptedBy(command) || findFlag(name, command) == &flag) << name;
@@ -105,7 +105,7 @@ TEST(Flags, TheRecordIsCanonicalAndHasNoOutputPaths) {
 TEST(Flags, TheTrainersFlagsActOnlyInARunThatTrains) {
   auto idle = [](const char *flags) {
     testing::internal::CaptureStderr();
-    parsed(Command::Run, flags).reportIdleFlags();
+    parsed(Command::Run, flags).reportUnusedFlags();
     return testing::internal::GetCapturedStderr();
   };
   EXPECT_EQ(idle("--do_train -b 32 --report_to tensorboard none --ckpt_ratio 1"),
@@ -118,7 +118,7 @@ TEST(ByteSize, ReadsUnitsAndRefusesTheRest) {
   EXPECT_EQ(parseByteSize("8GiB"), 8ULL << 30);
   EXPECT_EQ(parseByteSize("1.5 gb"), 1'500'000'000U);
   EXPECT_EQ(parseByteSize("4097"), 4097U);
-  EXPECT_EQ(spellByteSize(4097), "4097B");
+  EXPECT_EQ(formatByteSize(4097), "4097B");
   for (const char *text : {"", "GiB", "8G", "-1GiB", "0", "inf", "nan", "9999999999TiB", "1,5GiB"})
     EXPECT_FALSE(parseByteSize(text)) << text;
 }
