@@ -1,6 +1,6 @@
 // 32 x 64 tiles on AMX, taken 32 columns at a time. Registers 0 to 3 hold sums of 16 x 16, 4 and 5
 // the upper and lower rows of the left operand, and 6 and 7 the panel.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
 // In fp32, 6 x 16: twelve sums, two vectors of the panel and one broadcast fill 15 of 16 registers.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
 // In fp32, 6 x 64: 24 sums, four vectors of the panel and one broadcast fill 29 of 32 registers.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 

@@ -1,5 +1,5 @@
 // A 6 x 64 tile on `vdpbf16ps`, which adds the products of two pairs of bf16 values to each sum.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 

@@ -1,6 +1,6 @@
 // A 6 x 16 tile on `vpdpbusd`, which multiplies four unsigned bytes by four signed ones for each
 // sum.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 

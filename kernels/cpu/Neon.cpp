@@ -1,6 +1,6 @@
 // 6 x 16 tiles for AArch64: 24 sums, four vectors of the panel and one value fill 29 of 32
 // registers.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 namespace kiln::tile {
 

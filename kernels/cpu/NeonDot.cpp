@@ -1,5 +1,5 @@
 // A 6 x 16 tile on `sdot`, which adds the products of four pairs of signed bytes to each sum.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 #include <arm_neon.h>
 

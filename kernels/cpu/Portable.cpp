@@ -1,5 +1,5 @@
 // 4 x 8 tiles for any CPU with sixteen 128-bit registers.
-#include "kernels/cpu/Tile.h"
+#include "kernels/cpu/Microkernel.h"
 
 namespace kiln::tile {
 

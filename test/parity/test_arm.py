@@ -92,7 +92,7 @@ def test_logits(kiln, bert, repository, target, precision):
 
     # The baseline processor has no dot product.
     processor = "cortex-a53" if target == "aarch64" else target
-    runner = ["qemu-aarch64", "-cpu", processor, kiln.path.parent.parent / "test/tiles/replay"]
+    runner = ["qemu-aarch64", "-cpu", processor, kiln.path.parent.parent / "test/microkernels/replay"]
     program, segments = read_program(artifact, repository / "runtime/pef/Program.fbs")
     rows = {"tokens": ends[-1], "sequences": len(ends)}
     logits = replay(runner, program, segments, rows, inputs).reshape(-1, 2)[: ends[-1]].T

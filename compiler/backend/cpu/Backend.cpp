@@ -2,7 +2,7 @@
 #include "compiler/backend/cpu/Backend.h"
 
 #include "compiler/backend/cpu/Emitters.h"
-#include "compiler/backend/cpu/Tiles.h"
+#include "compiler/backend/cpu/Gemm.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"

@@ -1,8 +1,8 @@
 // A matmul with its epilogue. A task owns a block of the result, so threads share no sum and meet
 // only at the end of the launch.
 #include "compiler/backend/cpu/Emitters.h"
+#include "compiler/backend/cpu/Gemm.h"
 #include "compiler/backend/cpu/LeftOperand.h"
-#include "compiler/backend/cpu/Tiles.h"
 #include "compiler/backend/loops/Evaluator.h"
 
 #include "mlir/IR/TypeUtilities.h"

@@ -2,7 +2,7 @@
 // changes no result.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 using namespace mlir;
 

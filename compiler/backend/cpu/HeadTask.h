@@ -1,7 +1,7 @@
 // The unit of work of every attention kernel: one head of one sequence.
 #pragma once
 
-#include "compiler/backend/cpu/Tiles.h"
+#include "compiler/backend/cpu/Gemm.h"
 
 namespace kiln::cpu {
 

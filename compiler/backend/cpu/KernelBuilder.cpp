@@ -1,7 +1,7 @@
 // A kernel's arguments and loops.
 #include "compiler/backend/cpu/KernelBuilder.h"
 
-#include "compiler/backend/loops/ColumnRuns.h"
+#include "compiler/backend/loops/Contiguity.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

@@ -1,7 +1,7 @@
 // Resolves target names into features and tiles.
 #include "compiler/backend/cpu/Target.h"
 
-#include "compiler/backend/cpu/TileTable.h"
+#include "compiler/backend/cpu/MicrokernelTable.h"
 #include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
 #include "runtime/pef/CpuFeatures.h"

@@ -3,7 +3,7 @@
 
 #include "compiler/backend/cuda/Emitters.h"
 #include "dialects/kernel/Folding.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 #include "llvm/ADT/TypeSwitch.h"
 

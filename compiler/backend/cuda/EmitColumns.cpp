@@ -2,7 +2,7 @@
 // stage sums chunks of rows, and a second sums those sums. The order is fixed.
 #include "compiler/backend/cuda/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 using namespace mlir;
 

@@ -2,7 +2,7 @@
 // takes neighbouring vectors of it, so every access is coalesced.
 #include "compiler/backend/cuda/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 #include <map>
 

@@ -2,7 +2,7 @@
 // kernel is read only at the leading indices of the current place.
 #include "compiler/backend/loops/Evaluator.h"
 
-#include "compiler/backend/loops/ColumnRuns.h"
+#include "compiler/backend/loops/Contiguity.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"

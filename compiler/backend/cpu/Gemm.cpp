@@ -1,5 +1,5 @@
 // The loops over register tiles.
-#include "compiler/backend/cpu/Tiles.h"
+#include "compiler/backend/cpu/Gemm.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 

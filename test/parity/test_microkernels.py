@@ -26,7 +26,7 @@ ARM = ["NeonF32", "NeonI8", "NeonDotI8"]
 
 @pytest.fixture
 def status_of(kiln):
-    directory = kiln.path.parent.parent / "test/tiles"
+    directory = kiln.path.parent.parent / "test/microkernels"
 
     def run(program, tile, *emulator):
         return subprocess.run([*emulator, directory / program, tile]).returncode

@@ -1,5 +1,5 @@
 // Reads a sweep from iterator types and indexing maps.
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 using namespace mlir;
 

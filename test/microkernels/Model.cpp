@@ -5,4 +5,4 @@
 #include "kernels/cpu/Avx512Bf16.cpp"
 #include "kernels/cpu/Avx512Vnni.cpp"
 #include "kernels/cpu/AvxVnni.cpp"
-#include "test/tiles/Memory.h"
+#include "test/microkernels/Memory.h"

@@ -1,8 +1,8 @@
 // A register tile on integers, where each sum is exact and the test can ask for equality. The
 // program's argument names the tile, and it exits with 0 if all is equal, 1 if not, and 2 if it has
 // no such tile.
-#include "kernels/cpu/Tile.h"
-#include "test/tiles/Memory.h"
+#include "kernels/cpu/Microkernel.h"
+#include "test/microkernels/Memory.h"
 
 namespace {
 

@@ -1,5 +1,5 @@
 // A run survives the addition of a scalar, and a remainder that wraps only between vectors.
-#include "compiler/backend/loops/ColumnRuns.h"
+#include "compiler/backend/loops/Contiguity.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 

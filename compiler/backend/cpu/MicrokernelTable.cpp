@@ -1,5 +1,5 @@
 // One row for each tile. The L2 cache is that of the smallest current server core that has the set.
-#include "compiler/backend/cpu/TileTable.h"
+#include "compiler/backend/cpu/MicrokernelTable.h"
 
 namespace kiln::cpu {
 
