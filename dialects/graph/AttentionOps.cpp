@@ -150,4 +150,15 @@ MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {
 
 double AttentionGradOp::getFlops() { return 5 * getProductFlops(*this, getHeads()); }
 
+LogicalResult BucketBiasOp::verify() {
+  RankedTensorType buckets = getBuckets().getType();
+  return verifyRows(*this, "a result", getResult(), getRows(buckets),
+                    {getTable().getType().getDimSize(1), buckets.getDimSize(1)});
+}
+
+void BucketBiasOp::differentiate(Backward &b) {
+  b.add(getTable(),
+        BucketBiasGradOp::create(b, getTable().getType(), b.getGradient(), getBuckets()));
+}
+
 } // namespace kiln::graph

@@ -10,6 +10,11 @@ def Graph_MatmulOp : Graph_Op<"matmul", [Pure, DeclareOpInterfaceMethods<Graph_N
   let assemblyFormat = [{
     $lhs (`transposed` $transposed^)? `,` $rhs attr-dict `:` functional-type(operands, results)
   }];
+  let extraClassDefinition = [{
+    ::llvm::MutableArrayRef<::mlir::OpOperand> $cppClass::getNarrowableOperands() {
+      return (*this)->getOpOperands();
+    }
+  }];
 }
 
 def Graph_SumRowsOp : Graph_Op<"sum_rows", [Pure]> {

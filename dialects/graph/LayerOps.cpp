@@ -99,4 +99,15 @@ void DropoutOp::differentiate(Backward &b) {
   b.add(getInput(), DropoutOp::create(b, b.getGradient(), getRngKeys(), getKey(), getRateAttr()));
 }
 
+LogicalResult FirstRowsOp::verify() {
+  return verifyRows(*this, "a result", getResult(), getRows(getSpans().getType()), {});
+}
+
+LogicalResult PoolOp::verify() {
+  RankedTensorType input = getInput().getType();
+  return success(succeeded(verifyRows(*this, "owners", getOwners(), getRows(input), {})) &&
+                 succeeded(verifyRows(*this, "a result", getResult(), getRows(getSpans().getType()),
+                                      input.getDimSize(1))));
+}
+
 } // namespace kiln::graph

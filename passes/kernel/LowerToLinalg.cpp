@@ -20,11 +20,10 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     addLayerLowerings(patterns);
     addActivationLowerings(patterns);
     addNormLowerings(patterns);
-    addDistanceLowerings(patterns);
+    addAttentionLowerings(patterns);
     addPoolingLowerings(patterns);
     addLossLowerings(patterns);
     addSignalLowerings(patterns);
-    addCacheLowerings(patterns);
     addShardLowerings(patterns);
     addOptimizerLowerings(patterns);
     walkAndApplyPatterns(getOperation(), std::move(patterns));

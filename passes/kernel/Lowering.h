@@ -36,11 +36,10 @@ void addLowering(mlir::RewritePatternSet &patterns,
 void addLayerLowerings(mlir::RewritePatternSet &patterns);
 void addActivationLowerings(mlir::RewritePatternSet &patterns);
 void addNormLowerings(mlir::RewritePatternSet &patterns);
-void addDistanceLowerings(mlir::RewritePatternSet &patterns);
+void addAttentionLowerings(mlir::RewritePatternSet &patterns);
 void addPoolingLowerings(mlir::RewritePatternSet &patterns);
 void addLossLowerings(mlir::RewritePatternSet &patterns);
 void addSignalLowerings(mlir::RewritePatternSet &patterns);
-void addCacheLowerings(mlir::RewritePatternSet &patterns);
 void addShardLowerings(mlir::RewritePatternSet &patterns);
 void addOptimizerLowerings(mlir::RewritePatternSet &patterns);
 

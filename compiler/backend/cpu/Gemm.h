@@ -1,9 +1,28 @@
 // Multiplies staged operands with the register tiles of kernels/cpu/.
 #pragma once
 
-#include "compiler/backend/cpu/Hints.h"
+#include "compiler/backend/cpu/Staging.h"
 
 namespace kiln::cpu {
+
+/// A burst of prefetches stalls the core, or is partly dropped. A tile takes one hint at a time,
+/// and memory then has the whole call in which to answer.
+struct Hints {
+  /// The first `columns` of `rows` rows. At most `maxColumns` of a tile's rows may be asked for.
+  struct Block {
+    Pointer first;
+    Expr stride;
+    Expr rows;
+    Expr columns;
+    int64_t maxColumns;
+  };
+
+  /// Writes the list into scratch memory.
+  static Hints list(KernelBuilder &builder, kernel::TileAttr tile, llvm::ArrayRef<Block> blocks);
+
+  Pointer begin;
+  Pointer end;
+};
 
 /// Declares the target's tile functions in a module of kernels.
 void declareTiles(mlir::ModuleOp code, kernel::TargetAttr target);

@@ -2,7 +2,6 @@
 #include "compiler/backend/cuda/Backend.h"
 
 #include "compiler/backend/cuda/Emitters.h"
-#include "dialects/kernel/Folding.h"
 #include "dialects/kernel/GenericAnalysis.h"
 
 #include "llvm/ADT/TypeSwitch.h"
