@@ -22,31 +22,31 @@ function(kiln_embed file)
     DEPENDS ${file})
 endfunction()
 
-set(root ${KILN_GENERATED_DIR}/KilnTiles)
+set(root ${KILN_GENERATED_DIR}/KilnMicrokernels)
 file(MAKE_DIRECTORY ${root}/kernels/cpu)
-add_library(KilnTiles INTERFACE)
-target_include_directories(KilnTiles SYSTEM INTERFACE ${root})
+add_library(KilnMicrokernels INTERFACE)
+target_include_directories(KilnMicrokernels SYSTEM INTERFACE ${root})
 
-# kiln_tiles(<name> <architecture> <flag>...): cpu/<name>.cpp as kernels/cpu/<name>.o.inc. The
+# kiln_microkernels(<name> <architecture> <flag>...): cpu/<name>.cpp as kernels/cpu/<name>.o.inc. The
 # target's property OBJECTS_<architecture> lists the object files.
-function(kiln_tiles name architecture)
+function(kiln_microkernels name architecture)
   set(object ${root}/kernels/cpu/${name}.o)
   kiln_freestanding(${object} ${CMAKE_CURRENT_SOURCE_DIR}/cpu/${name}.cpp
                     --target=${architecture}-unknown-linux-gnu -fvisibility=hidden
                     -ffunction-sections -fno-asynchronous-unwind-tables -fno-ident ${ARGN})
   kiln_embed(${object})
-  target_sources(KilnTiles PRIVATE ${object}.inc)
-  set_property(TARGET KilnTiles APPEND PROPERTY OBJECTS_${architecture} ${object})
+  target_sources(KilnMicrokernels PRIVATE ${object}.inc)
+  set_property(TARGET KilnMicrokernels APPEND PROPERTY OBJECTS_${architecture} ${object})
 endfunction()
 
-kiln_tiles(Portable x86_64)
-kiln_tiles(Avx2 x86_64 -mavx2 -mfma)
-kiln_tiles(AvxVnni x86_64 -mavxvnni)
-kiln_tiles(Avx512 x86_64 -mavx512bw)
-kiln_tiles(Avx512Bf16 x86_64 -mavx512bf16)
-kiln_tiles(Avx512Vnni x86_64 -mavx512vnni)
-kiln_tiles(Amx x86_64 -mavx512f -mamx-bf16 -mamx-int8)
-kiln_tiles(Neon aarch64)
-kiln_tiles(NeonDot aarch64 -march=armv8-a+dotprod)
+kiln_microkernels(Portable x86_64)
+kiln_microkernels(Avx2 x86_64 -mavx2 -mfma)
+kiln_microkernels(AvxVnni x86_64 -mavxvnni)
+kiln_microkernels(Avx512 x86_64 -mavx512bw)
+kiln_microkernels(Avx512Bf16 x86_64 -mavx512bf16)
+kiln_microkernels(Avx512Vnni x86_64 -mavx512vnni)
+kiln_microkernels(Amx x86_64 -mavx512f -mamx-bf16 -mamx-int8)
+kiln_microkernels(Neon aarch64)
+kiln_microkernels(NeonDot aarch64 -march=armv8-a+dotprod)
 
 add_subdirectory(cuda)

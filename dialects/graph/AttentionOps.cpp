@@ -28,7 +28,7 @@ static LogicalResult verifyProjections(Operation *op, ValueRange projections, He
 }
 
 /// The cost of one product of each row with all the keys of its sequence.
-static double getProductFlops(Operation *op, HeadsAttr heads) {
+static double getMatmulFlops(Operation *op, HeadsAttr heads) {
   int64_t rows = getRows(op->getOperand(0).getType()).getBound();
   return 2.0 * rows * heads.getLength() * heads.getWidth();
 }
@@ -43,7 +43,7 @@ static SmallVector<Factor> getHeadFactors(Operation *op, HeadsAttr heads) {
 }
 
 template <typename Op>
-static Op cloneWithOwnHeads(Partition &b) {
+static Op cloneWithLocalHeads(Partition &b) {
   auto local = cast<Op>(b.cloneLocally());
   HeadsAttr all = local.getHeads();
   local.setHeadsAttr(HeadsAttr::get(b.getContext(), all.getCount() / b.getRanks(), all.getSize(),
@@ -60,20 +60,20 @@ MutableArrayRef<OpOperand> ScoresOp::getNarrowableOperands() {
   return (*this)->getOpOperands().take_front(2);
 }
 
-double ScoresOp::getFlops() { return getProductFlops(*this, getHeads()); }
+double ScoresOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
 void ScoresOp::differentiate(Backward &b) {
-  auto mix = [&](Value rows, bool transposed) {
+  auto createPv = [&](Value rows, bool transposed) {
     return PvOp::create(b, rows.getType(), b.getGradient(), rows, getSpans(), getHeads(),
                         getScale(), transposed);
   };
-  b.add(getQuery(), mix(getKey(), /*transposed=*/false));
-  b.add(getKey(), mix(getQuery(), /*transposed=*/true));
+  b.add(getQuery(), createPv(getKey(), /*transposed=*/false));
+  b.add(getKey(), createPv(getQuery(), /*transposed=*/true));
 }
 
 SmallVector<Factor> ScoresOp::getFactors() { return getHeadFactors(*this, getHeads()); }
 
-SmallVector<Value> ScoresOp::partition(Partition &b) { return {cloneWithOwnHeads<ScoresOp>(b)}; }
+SmallVector<Value> ScoresOp::partition(Partition &b) { return {cloneWithLocalHeads<ScoresOp>(b)}; }
 
 SmallVector<Factor> SoftmaxOp::getFactors() {
   return getType().getRank() == 3 ? getElementwiseFactors(*this, 1) : SmallVector<Factor>();
@@ -90,7 +90,7 @@ LogicalResult PvOp::verify() {
 
 MutableArrayRef<OpOperand> PvOp::getNarrowableOperands() { return getValueMutable(); }
 
-double PvOp::getFlops() { return getProductFlops(*this, getHeads()); }
+double PvOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
 /// What the gradient of a hidden key's weight holds does not matter, since that weight is zero.
 void PvOp::differentiate(Backward &b) {
@@ -103,7 +103,7 @@ void PvOp::differentiate(Backward &b) {
 
 SmallVector<Factor> PvOp::getFactors() { return getHeadFactors(*this, getHeads()); }
 
-SmallVector<Value> PvOp::partition(Partition &b) { return {cloneWithOwnHeads<PvOp>(b)}; }
+SmallVector<Value> PvOp::partition(Partition &b) { return {cloneWithLocalHeads<PvOp>(b)}; }
 
 LogicalResult AttentionOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
@@ -113,7 +113,7 @@ LogicalResult AttentionOp::verify() {
 
 MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProjectionsMutable(); }
 
-double AttentionOp::getFlops() { return 2 * getProductFlops(*this, getHeads()); }
+double AttentionOp::getFlops() { return 2 * getMatmulFlops(*this, getHeads()); }
 
 void AttentionOp::differentiate(Backward &b) {
   assert(!getBias() && "a biased attention stays unfused where it is trained");
@@ -132,7 +132,7 @@ SmallVector<Factor> AttentionOp::getFactors() {
 SmallVector<Value> AttentionOp::partition(Partition &b) {
   int64_t weights = getHeads().getCount() / b.getRanks() * getHeads().getLength();
   Value rngKeys = getRngKeys() ? getShardRngKeys(b, getRngKeys(), getKey(), weights) : nullptr;
-  auto local = cloneWithOwnHeads<AttentionOp>(b);
+  auto local = cloneWithLocalHeads<AttentionOp>(b);
   if (rngKeys)
     local.getRngKeysMutable().assign(rngKeys);
   return {local};
@@ -148,7 +148,7 @@ MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {
   return getProjectionsMutable();
 }
 
-double AttentionGradOp::getFlops() { return 5 * getProductFlops(*this, getHeads()); }
+double AttentionGradOp::getFlops() { return 5 * getMatmulFlops(*this, getHeads()); }
 
 LogicalResult BucketBiasOp::verify() {
   RankedTensorType buckets = getBuckets().getType();

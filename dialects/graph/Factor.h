@@ -57,6 +57,6 @@ llvm::SmallVector<Factor> getElementwiseFactors(mlir::Operation *op, size_t oper
 
 /// The RNG key that gives this rank's share of a row the dropout mask that it has in the whole row.
 mlir::Value getShardRngKeys(Partition &builder, mlir::Value rngKeys, mlir::Value key,
-                            int64_t elementsPerShare);
+                            int64_t elementsPerShard);
 
 } // namespace kiln::graph

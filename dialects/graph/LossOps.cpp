@@ -24,11 +24,11 @@ SmallVector<Factor> CrossEntropyOp::getFactors() {
 }
 
 SmallVector<Value> CrossEntropyOp::partition(Partition &b) {
-  Value share = b.getLocal(getLogitsMutable());
-  Type merged = getRowsType(getRows(share.getType()), 1 + b.getRanks(), b.getF32Type());
+  Value shard = b.getLocal(getLogitsMutable());
+  Type merged = getRowsType(getRows(shard.getType()), 1 + b.getRanks(), b.getF32Type());
   Value firstColumn = ZerosOp::create(b, getLabels().getType());
   auto scoreMerged = [&](bool greatest) {
-    Value term = MergeClassesOp::create(b, merged, share, getLabels(), b.getRank(),
+    Value term = MergeClassesOp::create(b, merged, shard, getLabels(), b.getRank(),
                                         b.getFactor().count, greatest);
     return create(b, AllReduceOp::sum(b, term), firstColumn, getWeights());
   };

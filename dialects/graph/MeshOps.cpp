@@ -23,22 +23,22 @@ SmallVector<Factor> getElementwiseFactors(Operation *op, size_t operands) {
   return {{SmallVector<int, 4>(operands, 1), 1, type.getDimSize(1)}};
 }
 
-Value getShardRngKeys(Partition &b, Value rngKeys, Value key, int64_t elementsPerShare) {
-  return AdvanceRngOp::create(b, rngKeys, key, b.getRank(), elementsPerShare);
+Value getShardRngKeys(Partition &b, Value rngKeys, Value key, int64_t elementsPerShard) {
+  return AdvanceRngOp::create(b, rngKeys, key, b.getRank(), elementsPerShard);
 }
 
-static LogicalResult verifyShare(Operation *op, RankedTensorType whole, RankedTensorType share,
+static LogicalResult verifyShard(Operation *op, RankedTensorType whole, RankedTensorType shard,
                                  int64_t dimension) {
   if (dimension < 0 || dimension >= whole.getRank() || whole.isDynamicDim(dimension))
     return op->emitOpError() << "wants a static dimension of " << whole << " but got " << dimension;
-  if (share.getRank() != whole.getRank() ||
-      withExtent(share, dimension, whole.getDimSize(dimension)) != whole)
-    return op->emitOpError() << "wants a share of " << whole << " but got " << share;
+  if (shard.getRank() != whole.getRank() ||
+      withExtent(shard, dimension, whole.getDimSize(dimension)) != whole)
+    return op->emitOpError() << "wants a shard of " << whole << " but got " << shard;
   return success();
 }
 
 LogicalResult AllSliceOp::verify() {
-  return verifyShare(*this, getInput().getType(), getType(), getDimension());
+  return verifyShard(*this, getInput().getType(), getType(), getDimension());
 }
 
 void AllSliceOp::differentiate(Backward &b) {
@@ -69,7 +69,7 @@ void AllReduceOp::differentiate(Backward &b) {
 }
 
 LogicalResult AllGatherOp::verify() {
-  return verifyShare(*this, getType(), getInput().getType(), getDimension());
+  return verifyShard(*this, getType(), getInput().getType(), getDimension());
 }
 
 void AllGatherOp::differentiate(Backward &b) {
@@ -78,7 +78,7 @@ void AllGatherOp::differentiate(Backward &b) {
 }
 
 LogicalResult ReduceScatterOp::verify() {
-  return verifyShare(*this, getInput().getType(), getType(), getDimension());
+  return verifyShard(*this, getInput().getType(), getType(), getDimension());
 }
 
 MutableArrayRef<OpOperand> GatherShardOp::getNarrowableOperands() { return getTableMutable(); }

@@ -21,14 +21,14 @@ static Expr unmixBits(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
-Expr getDropoutFactor(Expr rngKeys, Expr key, Expr place, double rate) {
+Expr getDropoutFactor(Expr rngKeys, Expr key, Expr position, double rate) {
   Expr start = mixBits(rngKeys ^ key);
-  Expr draw = mixBits(start + place * goldenRatio) >> 8;
-  return select(draw < std::llround(rate * (1 << 24)), 0.0, 1 / (1 - rate));
+  Expr random = mixBits(start + position * goldenRatio) >> 8;
+  return select(random < std::llround(rate * (1 << 24)), 0.0, 1 / (1 - rate));
 }
 
-Expr advanceRng(Expr rngKeys, Expr key, Expr places) {
-  return unmixBits(mixBits(rngKeys ^ key) + places * goldenRatio) ^ key;
+Expr advanceRng(Expr rngKeys, Expr key, Expr offset) {
+  return unmixBits(mixBits(rngKeys ^ key) + offset * goldenRatio) ^ key;
 }
 
 } // namespace kiln::kernel

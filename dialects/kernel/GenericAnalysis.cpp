@@ -6,11 +6,12 @@ using namespace mlir;
 
 namespace kiln::kernel {
 
-Sweep getSweep(linalg::GenericOp op) {
+IterationKind getIterationKind(linalg::GenericOp op) {
   if (op.getNumReductionLoops() == 0)
-    return Sweep::Elementwise;
-  return op.getIteratorTypesArray().back() == utils::IteratorType::reduction ? Sweep::AlongRows
-                                                                             : Sweep::DownColumns;
+    return IterationKind::Elementwise;
+  return op.getIteratorTypesArray().back() == utils::IteratorType::reduction
+             ? IterationKind::RowReduction
+             : IterationKind::ColumnReduction;
 }
 
 RankedTensorType getLoopType(linalg::GenericOp op) {
@@ -23,21 +24,21 @@ RankedTensorType getLoopType(linalg::GenericOp op) {
 
 int64_t getRowRank(linalg::GenericOp op) {
   ArrayRef<int64_t> shape = getLoopType(op).getShape();
-  bool hasColumns =
-      getSweep(op) == Sweep::AlongRows || (!shape.empty() && ShapedType::isStatic(shape.back()));
+  bool hasColumns = getIterationKind(op) == IterationKind::RowReduction ||
+                    (!shape.empty() && ShapedType::isStatic(shape.back()));
   return shape.size() - hasColumns;
 }
 
 /// The body's only op, widenings apart, if it is an `Op` and the first input is read in place.
 template <typename Op>
-static Op getSoleStep(linalg::GenericOp op, int64_t inputs) {
+static Op getOnlyOp(linalg::GenericOp op, int64_t inputs) {
   if (op.getNumDpsInputs() != inputs || op.getNumResults() != 1 || op.getNumReductionLoops() != 0 ||
       !op.getIndexingMapsArray().front().isIdentity())
     return nullptr;
-  auto steps = llvm::make_filter_range(op.getBody()->without_terminator(),
-                                       [](Operation &step) { return !isa<arith::ExtFOp>(step); });
+  auto ops = llvm::make_filter_range(op.getBody()->without_terminator(),
+                                     [](Operation &inner) { return !isa<arith::ExtFOp>(inner); });
   Operation *yielded = op.getBody()->getTerminator()->getOperand(0).getDefiningOp();
-  return llvm::hasSingleElement(steps) ? dyn_cast_if_present<Op>(yielded) : nullptr;
+  return llvm::hasSingleElement(ops) ? dyn_cast_if_present<Op>(yielded) : nullptr;
 }
 
 static bool usesFirstTwoElements(linalg::GenericOp op) {
@@ -46,18 +47,18 @@ static bool usesFirstTwoElements(linalg::GenericOp op) {
 
 bool addsBias(linalg::GenericOp op) {
   AffineMap column = AffineMap::getMinorIdentityMap(2, 1, op.getContext());
-  return getSoleStep<arith::AddFOp>(op, 2) && usesFirstTwoElements(op) &&
+  return getOnlyOp<arith::AddFOp>(op, 2) && usesFirstTwoElements(op) &&
          op.getIndexingMapsArray()[1] == column;
 }
 
 bool accumulates(linalg::GenericOp op) {
-  return getSoleStep<arith::AddFOp>(op, 1) && usesFirstTwoElements(op) &&
+  return getOnlyOp<arith::AddFOp>(op, 1) && usesFirstTwoElements(op) &&
          !op.getOutputs()[0].getDefiningOp<InitOp>();
 }
 
 bool roundsTo(linalg::GenericOp op, Type element) {
-  auto step = getSoleStep<arith::TruncFOp>(op, 1);
-  return step && step.getType() == element;
+  auto inner = getOnlyOp<arith::TruncFOp>(op, 1);
+  return inner && inner.getType() == element;
 }
 
 } // namespace kiln::kernel

@@ -7,16 +7,16 @@
 
 namespace kiln::kernel {
 
-enum class Sweep {
+enum class IterationKind {
   /// Each result element comes from the operands' elements at the same place.
   Elementwise,
   /// The last dimension is reduced.
-  AlongRows,
+  RowReduction,
   /// The first of two dimensions is reduced.
-  DownColumns,
+  ColumnReduction,
 };
 
-Sweep getSweep(mlir::linalg::GenericOp op);
+IterationKind getIterationKind(mlir::linalg::GenericOp op);
 
 /// A tensor type whose shape and row space are those of the op's loops.
 mlir::RankedTensorType getLoopType(mlir::linalg::GenericOp op);

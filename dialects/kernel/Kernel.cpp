@@ -38,14 +38,14 @@ TargetAttr TargetAttr::lookup(Operation *op) {
   return {};
 }
 
-TileAttr TargetAttr::getTile(Type stored) const {
-  for (TileAttr tile : getTiles())
-    if (tile.getElement() == stored)
-      return tile;
-  return getTiles().front();
+MicrokernelAttr TargetAttr::getMicrokernel(Type stored) const {
+  for (MicrokernelAttr microkernel : getMicrokernels())
+    if (microkernel.getElement() == stored)
+      return microkernel;
+  return getMicrokernels().front();
 }
 
-Type TileAttr::getSumElement() const {
+Type MicrokernelAttr::getAccumulatorElement() const {
   Builder builder(getContext());
   return getElement().isInteger() ? Type(builder.getI32Type()) : Type(builder.getF32Type());
 }
@@ -57,7 +57,7 @@ PanelsAttr getPanels(Type type) {
 int64_t getByteSize(Type type) {
   SmallVector<int64_t> shape = graph::getBoundShape(type);
   if (PanelsAttr panels = getPanels(type)) {
-    shape[0] = llvm::alignTo(shape[0], panels.getDepthUnit());
+    shape[0] = llvm::alignTo(shape[0], panels.getKUnit());
     shape[1] = llvm::alignTo(shape[1], panels.getWidth());
   }
   return ShapedType::getNumElements(shape) * cast<ShapedType>(type).getElementTypeBitWidth() / 8;
@@ -97,9 +97,9 @@ static std::array<int64_t, 2> getMatrixShape(Value matrix, bool transpose) {
 }
 
 LogicalResult MatmulOp::verify() {
-  auto [rows, depth] = getMatrixShape(getLhs(), getTransposeLhs());
-  auto [rhsDepth, columns] = getMatrixShape(getRhs(), getTransposeRhs());
-  if (depth != rhsDepth || getMatrixShape(getResult(), false) != std::array{rows, columns})
+  auto [rows, k] = getMatrixShape(getLhs(), getTransposeLhs());
+  auto [rhsK, columns] = getMatrixShape(getRhs(), getTransposeRhs());
+  if (k != rhsK || getMatrixShape(getResult(), false) != std::array{rows, columns})
     return emitOpError() << "cannot make " << getType() << " from " << getOperandTypes();
   if (getPanels(getLhs().getType()) || (getPanels(getRhs().getType()) && getTransposeRhs()))
     return emitOpError("reads panels only as its right operand, and not transposed");
@@ -108,20 +108,21 @@ LogicalResult MatmulOp::verify() {
   TargetAttr target = TargetAttr::lookup(*this);
   if (!blocking || !target)
     return success();
-  TileAttr tile = target.getTile(getLhs().getType().getElementType());
-  if (getUnsignedLhs() != tile.getUnsignedLhs())
-    return emitOpError() << "differs in the sign of its left operand from " << tile;
-  auto isWhole = [](int64_t size, int64_t unit) { return size > 0 && size % unit == 0; };
-  if (!isWhole(blocking.getRows(), 1) || !isWhole(blocking.getColumns(), target.getTileColumns()) ||
-      !isWhole(blocking.getDepth(), tile.getDepthUnit()))
+  MicrokernelAttr microkernel = target.getMicrokernel(getLhs().getType().getElementType());
+  if (getUnsignedLhs() != microkernel.getUnsignedLhs())
+    return emitOpError() << "differs in the sign of its left operand from " << microkernel;
+  auto isMultiple = [](int64_t size, int64_t unit) { return size > 0 && size % unit == 0; };
+  if (!isMultiple(blocking.getRows(), 1) ||
+      !isMultiple(blocking.getColumns(), target.getTileColumns()) ||
+      !isMultiple(blocking.getK(), microkernel.getKUnit()))
     return emitOpError() << "wants blocks of whole panels but got " << blocking;
   return success();
 }
 
 double MatmulOp::getFlops() {
   SmallVector<int64_t> result = graph::getBoundShape(getType());
-  int64_t depth = graph::getBoundShape(getLhs().getType())[getDepthDimension()];
-  return 2.0 * result[0] * result[1] * depth;
+  int64_t k = graph::getBoundShape(getLhs().getType())[getKDimension()];
+  return 2.0 * result[0] * result[1] * k;
 }
 
 LogicalResult PackOp::verify() {

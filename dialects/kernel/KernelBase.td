@@ -23,11 +23,11 @@ class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
+def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
   let summary = "A register tile: the function `symbol`, which sums up to `rows` rows of a product";
   let description = [{
     It multiplies values of `element`, `group` steps of the sum at a time, to a depth that is a
-    multiple of `depth_unit`. It may want its left operand widened to `wide_lhs`, or read it as
+    multiple of `k_unit`. It may want its left operand widened to `wide_lhs`, or read it as
     unsigned.
 
     With `narrow_sums` it adds steps 0, 1, 4 and 5 of every eight in 16 bits, and steps 2, 3, 6 and 7
@@ -36,14 +36,14 @@ def Kernel_TileAttr : Kernel_Attr<"Tile", "tile"> {
   }];
   let parameters = (ins StringRefParameter<>:$symbol, "::mlir::Type":$element, "int64_t":$rows,
                         DefaultValuedParameter<"int64_t", "1">:$group,
-                        DefaultValuedParameter<"int64_t", "8">:$depth_unit,
+                        DefaultValuedParameter<"int64_t", "8">:$k_unit,
                         OptionalParameter<"::mlir::Type">:$wide_lhs,
                         DefaultValuedParameter<"bool", "false">:$unsigned_lhs,
                         DefaultValuedParameter<"bool", "false">:$narrow_sums);
   let extraClassDeclaration = [{
     ::mlir::Type getLhsElement() const { return getWideLhs() ? getWideLhs() : getElement(); }
     /// i32 for integers, and otherwise f32.
-    ::mlir::Type getSumElement() const;
+    ::mlir::Type getAccumulatorElement() const;
   }];
 }
 
@@ -54,8 +54,8 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
     multiplies f32. `l2` is one core's cache, in bytes.
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l2,
-                        ArrayRefParameter<"TileAttr">:$tiles);
-  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l2) `tiles` `[` $tiles `]` `>`";
+                        ArrayRefParameter<"MicrokernelAttr">:$microkernels);
+  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l2) `microkernels` `[` $microkernels `]` `>`";
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral attributeName = "kernel.target";
 
@@ -63,7 +63,7 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
     static TargetAttr lookup(::mlir::Operation *op);
 
     /// The tile for operands that are stored as `stored`: their own, or else that of f32.
-    TileAttr getTile(::mlir::Type stored) const;
+    MicrokernelAttr getMicrokernel(::mlir::Type stored) const;
   }];
 }
 
@@ -71,21 +71,21 @@ def Kernel_PanelsAttr : Kernel_Attr<"Panels", "panels"> {
   let summary = "The layout in which a register tile reads a depth x columns matrix";
   let description = [{
     Element (k, n) lies at [n / width][k / group][n % width][k % group]. The columns are padded to a
-    multiple of `width` and the depth to a multiple of `depth_unit`, with zeros wherever a tile
+    multiple of `width` and the depth to a multiple of `k_unit`, with zeros wherever a tile
     reads. `rows` is the row space of a dynamic depth.
   }];
   let parameters = (ins "int64_t":$width, DefaultValuedParameter<"int64_t", "1">:$group,
-                        DefaultValuedParameter<"int64_t", "8">:$depth_unit,
+                        DefaultValuedParameter<"int64_t", "8">:$k_unit,
                         OptionalParameter<"::kiln::graph::RowsAttr">:$rows);
   let extraClassDeclaration = [{
     /// Divides every tile's unit.
-    static constexpr int64_t leastDepthUnit = 8;
+    static constexpr int64_t minKUnit = 8;
   }];
 }
 
 def Kernel_BlockingAttr : Kernel_Attr<"Blocking", "blocking"> {
   let summary = "The most rows and columns in a matmul's task, and the depth that it sums at a time";
-  let parameters = (ins "int64_t":$rows, "int64_t":$columns, "int64_t":$depth);
+  let parameters = (ins "int64_t":$rows, "int64_t":$columns, "int64_t":$k);
 }
 
 #endif

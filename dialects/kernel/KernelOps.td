@@ -53,7 +53,7 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Coste
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     /// The dimension of `lhs` that is summed over.
-    unsigned getDepthDimension() { return getTransposeLhs() ? 0 : 1; }
+    unsigned getKDimension() { return getTransposeLhs() ? 0 : 1; }
   }];
 }
 

@@ -4,7 +4,7 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 /// The most that a register holds.
 constexpr int64_t registerRows = 16, rowBytes = 64;
@@ -28,14 +28,14 @@ struct alignas(64) Configuration {
 }
 
 // The registers' numbers must be literals.
-#define KILN_AMX_STEP(sums, left, right)                                                           \
+#define KILN_AMX_STEP(accumulators, left, right)                                                   \
   if constexpr (ElementBytes == 1)                                                                 \
-    _tile_dpbssd(sums, left, right);                                                               \
+    _tile_dpbssd(accumulators, left, right);                                                       \
   else                                                                                             \
-    _tile_dpbf16ps(sums, left, right)
+    _tile_dpbf16ps(accumulators, left, right)
 
 template <int64_t ElementBytes>
-[[gnu::always_inline]] inline void multiplyOnAmx(KILN_TILE_PARAMETERS) {
+[[gnu::always_inline]] inline void multiplyOnAmx(KILN_MICROKERNEL_PARAMETERS) {
   // Configuring takes over a hundred cycles, and the last call has most often left the same shape.
   Configuration wanted = configure(rows), present;
   _tile_storeconfig(&present);
@@ -47,12 +47,12 @@ template <int64_t ElementBytes>
     _tile_loadconfig(&wanted);
 
   constexpr int64_t panelStride = 4 * rowBytes;
-  int64_t leftStride = lhsStride * ElementBytes, stride = sumsStride * 4;
+  int64_t leftStride = lhsStride * ElementBytes, stride = accumulatorStride * 4;
   bool hasLower = rows > registerRows;
   for (int64_t half = 0; half < (columns > 32 ? 2 : 1); ++half) {
     const char *left = static_cast<const char *>(lhs);
     const char *right = static_cast<const char *>(panel) + half * 2 * rowBytes;
-    char *upper = static_cast<char *>(sums) + half * 2 * rowBytes;
+    char *upper = static_cast<char *>(accumulators) + half * 2 * rowBytes;
     char *lower = upper + (hasLower ? registerRows * stride : 0);
     if (accumulate) {
       _tile_loadd(0, upper, stride);
@@ -67,12 +67,12 @@ template <int64_t ElementBytes>
     }
 
 #pragma nounroll
-    for (const char *end = left + depth * ElementBytes; left != end;
+    for (const char *end = left + k * ElementBytes; left != end;
          left += rowBytes, right += registerRows * panelStride) {
       // Each half asks for half of the lines.
       for (int64_t line = 0; line < registerRows / 2; ++line, prefetch += prefetchStep)
-        fetchToL2(prefetch);
-      takeHint(hints, hintsEnd);
+        prefetchToL2(prefetch);
+      prefetchNextHint(hints, hintsEnd);
       _tile_loadd(4, left, leftStride);
       _tile_loadd(6, right, panelStride);
       KILN_AMX_STEP(0, 4, 6);
@@ -92,11 +92,11 @@ template <int64_t ElementBytes>
       _tile_stored(3, lower + rowBytes, stride);
     }
   }
-  while (takeHint(hints, hintsEnd)) {
+  while (prefetchNextHint(hints, hintsEnd)) {
   }
 }
 
-KILN_DEFINE_TILE(AmxBf16, multiplyOnAmx<2>)
-KILN_DEFINE_TILE(AmxI8, multiplyOnAmx<1>)
+KILN_DEFINE_MICROKERNEL(AmxBf16, multiplyOnAmx<2>)
+KILN_DEFINE_MICROKERNEL(AmxI8, multiplyOnAmx<1>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

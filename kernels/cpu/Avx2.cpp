@@ -3,16 +3,16 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 struct Avx2F32 {
   using Left = float;
   using Right = float;
-  using Sums = __m256;
+  using Accumulator = __m256;
   static constexpr int maxRows = 6, vectors = 2, group = 1;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return _mm256_fmadd_ps(_mm256_set1_ps(*lhs), load<__m256>(panel), sums);
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return _mm256_fmadd_ps(_mm256_set1_ps(*lhs), load<__m256>(panel), acc);
   }
 };
 
@@ -23,9 +23,9 @@ struct Avx2Bytes {
 };
 
 /// Two groups of the panel leave registers for three rows.
-using Avx2I8 = NarrowSums<Avx2Bytes, 3, 2>;
+using Avx2I8 = U8S8Acc16<Avx2Bytes, 3, 2>;
 
-KILN_DEFINE_TILE(Avx2F32, multiply<Avx2F32>)
-KILN_DEFINE_TILE(Avx2I8, multiply<Avx2I8>)
+KILN_DEFINE_MICROKERNEL(Avx2F32, multiply<Avx2F32>)
+KILN_DEFINE_MICROKERNEL(Avx2I8, multiply<Avx2I8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -3,16 +3,16 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 struct Avx512F32 {
   using Left = float;
   using Right = float;
-  using Sums = __m512;
+  using Accumulator = __m512;
   static constexpr int maxRows = 6, vectors = 4, group = 1;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return _mm512_fmadd_ps(_mm512_set1_ps(*lhs), load<__m512>(panel), sums);
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return _mm512_fmadd_ps(_mm512_set1_ps(*lhs), load<__m512>(panel), acc);
   }
 };
 
@@ -23,9 +23,9 @@ struct Avx512Bytes {
 };
 
 /// Two groups of the panel leave registers for four rows.
-using Avx512I8 = NarrowSums<Avx512Bytes, 4, 4>;
+using Avx512I8 = U8S8Acc16<Avx512Bytes, 4, 4>;
 
-KILN_DEFINE_TILE(Avx512F32, multiply<Avx512F32>)
-KILN_DEFINE_TILE(Avx512I8, multiply<Avx512I8>)
+KILN_DEFINE_MICROKERNEL(Avx512F32, multiply<Avx512F32>)
+KILN_DEFINE_MICROKERNEL(Avx512I8, multiply<Avx512I8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -3,19 +3,19 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 struct Avx512Bf16 {
   using Left = uint16_t;
   using Right = uint16_t;
-  using Sums = __m512;
+  using Accumulator = __m512;
   static constexpr int maxRows = 6, vectors = 4, group = 2;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return _mm512_dpbf16_ps(sums, broadcastWord<__m512bh>(lhs), load<__m512bh>(panel));
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return _mm512_dpbf16_ps(acc, broadcastWord<__m512bh>(lhs), load<__m512bh>(panel));
   }
 };
 
-KILN_DEFINE_TILE(Avx512Bf16, multiply<Avx512Bf16>)
+KILN_DEFINE_MICROKERNEL(Avx512Bf16, multiply<Avx512Bf16>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -4,19 +4,19 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 struct Avx512VnniI8 {
   using Left = uint8_t;
   using Right = int8_t;
-  using Sums = __m512i;
+  using Accumulator = __m512i;
   static constexpr int maxRows = 6, vectors = 4, group = 4;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return _mm512_dpbusd_epi32(sums, broadcastWord<__m512i>(lhs), load<__m512i>(panel));
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return _mm512_dpbusd_epi32(acc, broadcastWord<__m512i>(lhs), load<__m512i>(panel));
   }
 };
 
-KILN_DEFINE_TILE(Avx512VnniI8, multiply<Avx512VnniI8>)
+KILN_DEFINE_MICROKERNEL(Avx512VnniI8, multiply<Avx512VnniI8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -4,19 +4,19 @@
 
 #include <immintrin.h>
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 struct AvxVnniI8 {
   using Left = uint8_t;
   using Right = int8_t;
-  using Sums = __m256i;
+  using Accumulator = __m256i;
   static constexpr int maxRows = 6, vectors = 2, group = 4;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return _mm256_dpbusd_avx_epi32(sums, broadcastWord<__m256i>(lhs), load<__m256i>(panel));
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return _mm256_dpbusd_avx_epi32(acc, broadcastWord<__m256i>(lhs), load<__m256i>(panel));
   }
 };
 
-KILN_DEFINE_TILE(AvxVnniI8, multiply<AvxVnniI8>)
+KILN_DEFINE_MICROKERNEL(AvxVnniI8, multiply<AvxVnniI8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

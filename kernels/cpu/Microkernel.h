@@ -14,16 +14,16 @@
 /// It also brings memory into L2 while the multipliers stay busy. For every 256 bytes of the panel
 /// it asks for the line at `prefetch` and advances that by `prefetchStep`: this is how the next
 /// panel arrives. And it asks for two lines from each address in the list `hints`.
-#define KILN_TILE_PARAMETERS                                                                       \
-  int64_t rows, int64_t columns, int64_t depth, const void *lhs, int64_t lhsStride,                \
-      const void *panel, void *sums, int64_t sumsStride, int64_t accumulate, const char *prefetch, \
+#define KILN_MICROKERNEL_PARAMETERS                                                                \
+  int64_t rows, int64_t columns, int64_t k, const void *lhs, int64_t lhsStride, const void *panel, \
+      void *accumulators, int64_t accumulatorStride, int64_t accumulate, const char *prefetch,     \
       int64_t prefetchStep, const char *const *hints, const char *const *hintsEnd
 
-#define KILN_TILE_ARGUMENTS                                                                        \
-  rows, columns, depth, lhs, lhsStride, panel, sums, sumsStride, accumulate, prefetch,             \
+#define KILN_MICROKERNEL_ARGUMENTS                                                                 \
+  rows, columns, k, lhs, lhsStride, panel, accumulators, accumulatorStride, accumulate, prefetch,  \
       prefetchStep, hints, hintsEnd
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
 template <typename Element, int Lanes>
 using Vector [[gnu::vector_size(Lanes * sizeof(Element))]] = Element;
@@ -43,28 +43,29 @@ template <typename Result>
 
 constexpr int64_t lineBytes = 64;
 
-[[gnu::always_inline]] inline void fetchToL2(const char *address) {
+[[gnu::always_inline]] inline void prefetchToL2(const char *address) {
   __builtin_prefetch(address, /*write=*/0, /*locality=*/2);
 }
 
 /// Follows the next hint. Returns false if there is none.
-[[gnu::always_inline]] inline bool takeHint(const char *const *&hints, const char *const *end) {
+[[gnu::always_inline]] inline bool prefetchNextHint(const char *const *&hints,
+                                                    const char *const *end) {
   if (hints == end)
     return false;
   const char *address = *hints++;
-  fetchToL2(address);
-  fetchToL2(address + lineBytes);
+  prefetchToL2(address);
+  prefetchToL2(address + lineBytes);
   return true;
 }
 
 /// Steps would otherwise be overlapped, and integer sums regrouped, into more values than there are
 /// registers.
-template <typename Sums>
-[[gnu::always_inline]] inline void keepInRegister([[maybe_unused]] Sums &sums) {
+template <typename Accumulator>
+[[gnu::always_inline]] inline void keepInRegister([[maybe_unused]] Accumulator &acc) {
 #if defined(__aarch64__)
-  asm volatile("" : "+w"(sums));
-#elif !defined(KILN_TILE_MODEL)
-  asm volatile("" : "+v"(sums));
+  asm volatile("" : "+w"(acc));
+#elif !defined(KILN_INTRINSICS_MODEL)
+  asm volatile("" : "+v"(acc));
 #endif
 }
 
@@ -81,110 +82,114 @@ template <typename Address>
 /// to one vector of sums the products of `group` values of a row with the panel, or of two groups
 /// if it has `narrowSums`.
 template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
-[[gnu::always_inline]] inline void multiply(KILN_TILE_PARAMETERS) {
-  using Sums = typename Isa::Sums;
-  constexpr int64_t lanes = sizeof(Sums) / sizeof(float);
+[[gnu::always_inline]] inline void multiply(KILN_MICROKERNEL_PARAMETERS) {
+  using Accumulator = typename Isa::Accumulator;
+  constexpr int64_t lanes = sizeof(Accumulator) / sizeof(float);
   if constexpr (Vectors > 2 && Rows == Isa::maxRows)
     if (columns <= (Vectors - 1) * lanes)
-      return multiply<Isa, Rows, Vectors - 1>(KILN_TILE_ARGUMENTS);
+      return multiply<Isa, Rows, Vectors - 1>(KILN_MICROKERNEL_ARGUMENTS);
   if constexpr (Rows > 1)
     if (rows < Rows)
-      return multiply<Isa, Rows - 1, Vectors>(KILN_TILE_ARGUMENTS);
+      return multiply<Isa, Rows - 1, Vectors>(KILN_MICROKERNEL_ARGUMENTS);
 
   const typename Isa::Left *rowEnds[Rows];
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i) {
-    rowEnds[i] = static_cast<const typename Isa::Left *>(lhs) + i * lhsStride + depth;
+    rowEnds[i] = static_cast<const typename Isa::Left *>(lhs) + i * lhsStride + k;
     keepAddress(rowEnds[i]);
   }
   const auto *right = static_cast<const typename Isa::Right *>(panel);
-  auto sumsOf = [&](int64_t row) { return static_cast<Sums *>(sums) + row * (sumsStride / lanes); };
-  constexpr int64_t stepDepth = requires { Isa::narrowSums; } ? 2 * Isa::group : Isa::group;
-  constexpr int64_t stepElements = Isa::vectors * lanes * stepDepth;
+  auto rowOf = [&](int64_t row) {
+    return static_cast<Accumulator *>(accumulators) + row * (accumulatorStride / lanes);
+  };
+  constexpr int64_t kPerStep = requires { Isa::accumulatesIn16Bits; } ? 2 * Isa::group : Isa::group;
+  constexpr int64_t stepElements = Isa::vectors * lanes * kPerStep;
   constexpr int64_t stepBytes = stepElements * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
 
-  Sums sum[Rows][Vectors] = {};
+  Accumulator acc[Rows][Vectors] = {};
   if (accumulate)
 #pragma unroll
     for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
       for (int64_t j = 0; j < Vectors; ++j)
-        sum[i][j] = sumsOf(i)[j];
+        acc[i][j] = rowOf(i)[j];
 
 #pragma nounroll
-  for (int64_t at = -depth; at != 0; at += unroll * stepDepth) {
+  for (int64_t at = -k; at != 0; at += unroll * kPerStep) {
     keepAddress(at);
-    takeHint(hints, hintsEnd);
+    prefetchNextHint(hints, hintsEnd);
 #pragma unroll
     for (int64_t step = 0; step < unroll; ++step) {
       if (step * stepBytes % 256 == 0)
         for (int64_t byte = 0; byte < stepBytes; byte += 256) {
-          fetchToL2(prefetch);
+          prefetchToL2(prefetch);
           prefetch += prefetchStep;
         }
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
         for (int64_t j = 0; j < Vectors; ++j)
-          sum[i][j] = Isa::step(sum[i][j], rowEnds[i] + at + step * stepDepth,
+          acc[i][j] = Isa::step(acc[i][j], rowEnds[i] + at + step * kPerStep,
                                 right + j * lanes * Isa::group);
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
         for (int64_t j = 0; j < Vectors; ++j)
-          keepInRegister(sum[i][j]);
+          keepInRegister(acc[i][j]);
       right += stepElements;
     }
   }
-  while (takeHint(hints, hintsEnd)) {
+  while (prefetchNextHint(hints, hintsEnd)) {
   }
 
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
     for (int64_t j = 0; j < Vectors; ++j)
-      sumsOf(i)[j] = sum[i][j];
+      rowOf(i)[j] = acc[i][j];
 }
 
 /// A tile for bytes without a dot product. `Ops` has `vpmaddubsw`, which sums pairs of products in
 /// 16 bits, and `vpmaddwd`. Two such sums are added before they are widened, so the weights must be
 /// as small as #kernel.tile says of `narrow_sums`.
 template <typename Ops, int Rows, int Vectors>
-struct NarrowSums {
+struct U8S8Acc16 {
   using Left = uint8_t;
   using Right = int8_t;
   using Register = typename Ops::Register;
-  using Sums = Vector<int32_t, sizeof(Register) / 4>;
+  using Accumulator = Vector<int32_t, sizeof(Register) / 4>;
   using Halves = Vector<int16_t, sizeof(Register) / 2>;
   static constexpr int maxRows = Rows, vectors = Vectors, group = 4;
-  static constexpr bool narrowSums = true;
+  static constexpr bool accumulatesIn16Bits = true;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
     auto sumPairs = [&](int64_t index) {
       return Halves(Ops::multiplyBytes(broadcastWord<Register>(lhs + index * group),
                                        load<Register>(panel + index * Vectors * sizeof(Register))));
     };
-    return sums +
-           Sums(Ops::multiplyHalves(Register(sumPairs(0) + sumPairs(1)), Register(Halves{} + 1)));
+    return acc + Accumulator(Ops::multiplyHalves(Register(sumPairs(0) + sumPairs(1)),
+                                                 Register(Halves{} + 1)));
   }
 };
 
 /// A tile in plain vector arithmetic on 128-bit registers.
-template <typename L, typename R, typename Sum, int Rows, int Vectors>
-struct Plain {
+template <typename L, typename R, typename Scalar, int Rows, int Vectors>
+struct GenericVectors {
   using Left = L;
   using Right = R;
-  using Sums = Vector<Sum, 4>;
+  using Accumulator = Vector<Scalar, 4>;
   static constexpr int maxRows = Rows, vectors = Vectors, group = 1;
 
-  static Sums step(Sums sums, const Left *lhs, const Right *panel) {
-    return sums + Sum{*lhs} * __builtin_convertvector(load<Vector<Right, 4>>(panel), Sums);
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
+    return acc + Scalar{*lhs} * __builtin_convertvector(load<Vector<Right, 4>>(panel), Accumulator);
   }
 };
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel
 
 /// Defines the function that generated code calls.
-#define KILN_DEFINE_TILE(name, multiply)                                                           \
-  extern "C" void kilnTile##name(KILN_TILE_PARAMETERS) { multiply(KILN_TILE_ARGUMENTS); }
+#define KILN_DEFINE_MICROKERNEL(name, multiply)                                                    \
+  extern "C" void kilnMicrokernel##name(KILN_MICROKERNEL_PARAMETERS) {                             \
+    multiply(KILN_MICROKERNEL_ARGUMENTS);                                                          \
+  }

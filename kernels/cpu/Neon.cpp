@@ -2,12 +2,12 @@
 // registers.
 #include "kernels/cpu/Microkernel.h"
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
-using NeonF32 = Plain<float, float, float, 6, 4>;
-using NeonI8 = Plain<int16_t, int8_t, int32_t, 6, 4>;
+using NeonF32 = GenericVectors<float, float, float, 6, 4>;
+using NeonI8 = GenericVectors<int16_t, int8_t, int32_t, 6, 4>;
 
-KILN_DEFINE_TILE(NeonF32, multiply<NeonF32>)
-KILN_DEFINE_TILE(NeonI8, multiply<NeonI8>)
+KILN_DEFINE_MICROKERNEL(NeonF32, multiply<NeonF32>)
+KILN_DEFINE_MICROKERNEL(NeonI8, multiply<NeonI8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -1,12 +1,12 @@
 // 4 x 8 tiles for any CPU with sixteen 128-bit registers.
 #include "kernels/cpu/Microkernel.h"
 
-namespace kiln::tile {
+namespace kiln::microkernel {
 
-using PortableF32 = Plain<float, float, float, 4, 2>;
-using PortableI8 = Plain<int16_t, int8_t, int32_t, 4, 2>;
+using PortableF32 = GenericVectors<float, float, float, 4, 2>;
+using PortableI8 = GenericVectors<int16_t, int8_t, int32_t, 4, 2>;
 
-KILN_DEFINE_TILE(PortableF32, multiply<PortableF32>)
-KILN_DEFINE_TILE(PortableI8, multiply<PortableI8>)
+KILN_DEFINE_MICROKERNEL(PortableF32, multiply<PortableF32>)
+KILN_DEFINE_MICROKERNEL(PortableI8, multiply<PortableI8>)
 
-} // namespace kiln::tile
+} // namespace kiln::microkernel

@@ -15,7 +15,7 @@ struct Attention {
   /// Null without dropout.
   const int *rngKeys;
   /// Generated from the formula that every other dropout uses.
-  float (*dropout)(int rngKeys, int key, int place);
+  float (*dropout)(int rngKeys, int key, int index);
   int dropoutKey;
   /// The start of the block's shared memory.
   Word shared;
@@ -35,14 +35,14 @@ struct Strip : Head {
   Matrix own(const Matrix &tensor) const { return of(tensor).from(clamp(warpFirst), 0); }
 
   template <int Size>
-  Factors<Size> read(const Matrix &tensor) const {
+  LhsFragment<Size> read(const Matrix &tensor) const {
     return {attention.queries.format, own(tensor), length - clamp(warpFirst)};
   }
 
   /// The score that a product stands for, in units of log 2. A hidden key's is minus infinity.
-  float score(float product, int query, int key) const {
+  float score(float dot, int query, int key) const {
     constexpr float log2e = 1.44269504F;
-    float scaled = product * (all.scale * log2e);
+    float scaled = dot * (all.scale * log2e);
     if (attention.bias) {
       Offset scores = Offset{first + clamp(query)} * all.count + blockY();
       scaled = fma(attention.bias[scores * all.length + clamp(key)], log2e, scaled);
@@ -66,38 +66,38 @@ inline float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 
 /// The greatest score of each of a lane's two queries so far, and the lane's share of the sum of
 /// the weights, which are relative to it.
-struct RunningSoftmax {
+struct OnlineSoftmax {
   /// Turns products with the keys from `firstKey` on into weights, and sets `decay` to the factor
   /// that brings earlier weights to the same scale.
   template <int Slice>
-  void advance(const Strip &strip, int firstKey, Sums<Slice> &scores) {
-    float highest[2] = {peak[0], peak[1]};
+  void advance(const Strip &strip, int firstKey, Accumulators<Slice> &scores) {
+    float newMax[2] = {rowMax[0], rowMax[1]};
     scores.forEach([&](int half, int column, float &score) {
       score = strip.score(score, strip.row(half), firstKey + column);
-      highest[half] = max(highest[half], score);
+      newMax[half] = max(newMax[half], score);
     });
     repeat<2>([&](int half) {
-      highest[half] = maxOverRow(highest[half]);
-      decay[half] = exp2(peak[half] - highest[half]);
-      peak[half] = highest[half];
-      total[half] *= decay[half];
+      newMax[half] = maxOverRow(newMax[half]);
+      rescale[half] = exp2(rowMax[half] - newMax[half]);
+      rowMax[half] = newMax[half];
+      rowSum[half] *= rescale[half];
     });
     scores.forEach([&](int half, int, float &score) {
-      score = exp2(score - peak[half]);
-      total[half] += score;
+      score = exp2(score - rowMax[half]);
+      rowSum[half] += score;
     });
   }
 
   /// One over the sum of a query's weights, or zero if it sees no key. The whole warp must call it.
   float normaliser(int half) const {
-    float sum = sumOverRow(total[half]);
+    float sum = sumOverRow(rowSum[half]);
     return sum == 0 ? 0 : __nvvm_rcp_approx_ftz_f(sum);
   }
 
   /// Finite at first, so that no difference is NaN.
-  float peak[2] = {-1e30F, -1e30F};
-  float total[2] = {};
-  float decay[2] = {};
+  float rowMax[2] = {-1e30F, -1e30F};
+  float rowSum[2] = {};
+  float rescale[2] = {};
 };
 
 /// Defines an entry point for each head size.

@@ -11,22 +11,22 @@
 namespace kiln::cuda {
 
 /// What the first launch finds out about a query.
-struct alignas(8) QueryTotals {
+struct alignas(8) RowStatistics {
   /// A weight is 2^(score - logTotal).
-  float logTotal;
-  float expected;
+  float logSumExp;
+  float delta;
 };
 
 struct Backward {
   Attention attention;
   Matrix gradient;
-  Matrix ofQueries, ofKeys, ofValues;
+  Matrix dQ, dK, dV;
   /// The first launch leaves these two for the second: the gradient in 16 bits, and [rows, heads].
   Matrix roundedGradient;
-  QueryTotals *totals;
+  RowStatistics *statistics;
 
-  QueryTotals &totalsOf(const Strip &strip, int query) const {
-    return totals[Offset{strip.first + query} * strip.all.count + blockY()];
+  RowStatistics &statisticsOf(const Strip &strip, int query) const {
+    return statistics[Offset{strip.first + query} * strip.all.count + blockY()];
   }
 };
 
@@ -41,86 +41,87 @@ void differentiateQueries(const Backward &operands) {
   if (strip.isBlockIdle())
     return;
 
-  Factors<Size> queries = strip.read<Size>(attention.queries);
-  Factors<Size> gradient = strip.read<Size>(operands.gradient);
+  LhsFragment<Size> queries = strip.read<Size>(attention.queries);
+  LhsFragment<Size> gradient = strip.read<Size>(operands.gradient);
   gradient.store(strip.own(operands.roundedGradient), strip.rows());
-  auto sweep = [&](auto step) {
+  auto forEachKeySlice = [&](auto step) {
     stream<Size, backwardSlice<Size>>(
         attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
         strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(),
         [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-          auto products = multiplyTransposed<backwardSlice<Size>>(queries, keys);
-          auto slopes = multiplyTransposed<backwardSlice<Size>>(gradient, values);
-          slopes.forEach([&](int half, int column, float &slope) {
-            slope *= strip.dropout(strip.row(half), firstKey + column);
+          auto dots = multiplyTransposed<backwardSlice<Size>>(queries, keys);
+          auto dP = multiplyTransposed<backwardSlice<Size>>(gradient, values);
+          dP.forEach([&](int half, int column, float &dp) {
+            dp *= strip.dropout(strip.row(half), firstKey + column);
           });
-          step(firstKey, products, slopes, keys);
+          step(firstKey, dots, dP, keys);
         });
   };
 
-  RunningSoftmax softmax;
-  float expected[2] = {};
-  sweep([&](int firstKey, auto &weights, auto &slopes, Tile<Size>) {
+  OnlineSoftmax softmax;
+  float delta[2] = {};
+  forEachKeySlice([&](int firstKey, auto &weights, auto &dP, Tile<Size>) {
     softmax.advance(strip, firstKey, weights);
-    repeat<2>([&](int half) { expected[half] *= softmax.decay[half]; });
-    weights.zip(slopes, [&](int half, int, float weight, float slope) {
-      expected[half] = fma(weight, slope, expected[half]);
+    repeat<2>([&](int half) { delta[half] *= softmax.rescale[half]; });
+    weights.zip(dP, [&](int half, int, float weight, float dp) {
+      delta[half] = fma(weight, dp, delta[half]);
     });
   });
-  QueryTotals totals[2];
+  RowStatistics statistics[2];
   repeat<2>([&](int half) {
     float normaliser = softmax.normaliser(half);
     // For a query that sees no key, logTotal is infinite, and so each weight is zero.
-    totals[half] = {softmax.peak[half] - __nvvm_lg2_approx_ftz_f(normaliser),
-                    sumOverRow(expected[half]) * normaliser};
+    statistics[half] = {softmax.rowMax[half] - __nvvm_lg2_approx_ftz_f(normaliser),
+                        sumOverRow(delta[half]) * normaliser};
     if (lane() % 4 == 0 && strip.row(half) < strip.length)
-      operands.totalsOf(strip, strip.row(half)) = totals[half];
+      operands.statisticsOf(strip, strip.row(half)) = statistics[half];
   });
 
-  Sums<Size> sums;
-  sweep([&](int firstKey, auto &products, auto &slopes, Tile<Size> keys) {
-    products.zip(slopes, [&](int half, int column, float product, float &slope) {
-      float score = strip.score(product, strip.row(half), firstKey + column);
-      slope = exp2(score - totals[half].logTotal) * (slope - totals[half].expected);
+  Accumulators<Size> dQ;
+  forEachKeySlice([&](int firstKey, auto &dots, auto &dP, Tile<Size> keys) {
+    dots.zip(dP, [&](int half, int column, float dot, float &dp) {
+      float score = strip.score(dot, strip.row(half), firstKey + column);
+      dp = exp2(score - statistics[half].logSumExp) * (dp - statistics[half].delta);
     });
-    addProduct(sums, Factors(queries.format, slopes), keys);
+    multiplyAccumulate(dQ, LhsFragment(queries.format, dP), keys);
   });
-  sums.store(strip.own(operands.ofQueries), strip.rows(), {strip.all.scale, strip.all.scale});
+  dQ.store(strip.own(operands.dQ), strip.rows(), {strip.all.scale, strip.all.scale});
 }
 
 /// Works on the transposed scores: rows are keys, and columns are queries.
 template <int Size, bool ForKeys, bool ForValues>
-void sweepQueries(const Backward &operands, const Strip &strip) {
+void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   const Attention &attention = operands.attention;
-  Factors<Size> keys = strip.read<Size>(attention.keys);
-  Factors<Size> values = strip.read<Size>(attention.values);
-  Sums<Size> ofKeys, ofValues;
+  LhsFragment<Size> keys = strip.read<Size>(attention.keys);
+  LhsFragment<Size> values = strip.read<Size>(attention.values);
+  Accumulators<Size> dK, dV;
   auto step = [&](int firstQuery, Tile<Size> queries, Tile<Size> gradient) {
-    Sums<backwardSlice<Size>> weights = multiplyTransposed<backwardSlice<Size>>(keys, queries),
-                              slopes;
+    Accumulators<backwardSlice<Size>> weights =
+                                          multiplyTransposed<backwardSlice<Size>>(keys, queries),
+                                      dP;
     if (ForKeys)
-      slopes = multiplyTransposed<backwardSlice<Size>>(values, gradient);
-    weights.zip(slopes, [&](int half, int column, float &weight, float &slope) {
+      dP = multiplyTransposed<backwardSlice<Size>>(values, gradient);
+    weights.zip(dP, [&](int half, int column, float &weight, float &dp) {
       int query = firstQuery + column, key = strip.row(half);
-      QueryTotals totals = operands.totalsOf(strip, strip.clamp(query));
-      float exponent = strip.score(weight, query, key) - totals.logTotal;
+      RowStatistics statistics = operands.statisticsOf(strip, strip.clamp(query));
+      float exponent = strip.score(weight, query, key) - statistics.logSumExp;
       float kept = strip.dropout(query, key);
       weight = query < strip.length ? exp2(exponent) : 0;
-      slope = weight * fma(slope, kept, -totals.expected);
+      dp = weight * fma(dp, kept, -statistics.delta);
       weight *= kept;
     });
     if (ForKeys)
-      addProduct(ofKeys, Factors(keys.format, slopes), queries);
+      multiplyAccumulate(dK, LhsFragment(keys.format, dP), queries);
     if (ForValues)
-      addProduct(ofValues, Factors(keys.format, weights), gradient);
+      multiplyAccumulate(dV, LhsFragment(keys.format, weights), gradient);
   };
   stream<Size, backwardSlice<Size>>(
       attention.shared, strip.of(attention.queries), strip.of(operands.roundedGradient),
       strip.all.isCausal ? strip.blockFirst : 0, strip.length, strip.isActive(), step);
   if (ForKeys)
-    ofKeys.store(strip.own(operands.ofKeys), strip.rows(), {strip.all.scale, strip.all.scale});
+    dK.store(strip.own(operands.dK), strip.rows(), {strip.all.scale, strip.all.scale});
   if (ForValues)
-    ofValues.store(strip.own(operands.ofValues), strip.rows(), {1, 1});
+    dV.store(strip.own(operands.dV), strip.rows(), {1, 1});
 }
 
 template <int Size>
@@ -130,10 +131,10 @@ void differentiateKeys(const Backward &operands) {
     return;
   // The registers hold both sums only for the smaller heads.
   if constexpr (Size <= 64) {
-    sweepQueries<Size, true, true>(operands, strip);
+    accumulateOverQueries<Size, true, true>(operands, strip);
   } else {
-    sweepQueries<Size, true, false>(operands, strip);
-    sweepQueries<Size, false, true>(operands, strip);
+    accumulateOverQueries<Size, true, false>(operands, strip);
+    accumulateOverQueries<Size, false, true>(operands, strip);
   }
 }
 

@@ -20,22 +20,22 @@ void attend(const Forward &operands) {
 
   // As many keys as leave room in the registers for the queries and their sums.
   constexpr int slice = Size <= 64 ? 64 : 32;
-  Factors<Size> queries = strip.read<Size>(attention.queries);
-  RunningSoftmax softmax;
-  Sums<Size> mixed;
+  LhsFragment<Size> queries = strip.read<Size>(attention.queries);
+  OnlineSoftmax softmax;
+  Accumulators<Size> output;
   auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-    Sums<slice> weights = multiplyTransposed<slice>(queries, keys);
+    Accumulators<slice> weights = multiplyTransposed<slice>(queries, keys);
     softmax.advance(strip, firstKey, weights);
     weights.forEach([&](int half, int column, float &weight) {
       weight *= strip.dropout(strip.row(half), firstKey + column);
     });
-    mixed.forEach([&](int half, int, float &sum) { sum *= softmax.decay[half]; });
-    addProduct(mixed, Factors(queries.format, weights), values);
+    output.forEach([&](int half, int, float &sum) { sum *= softmax.rescale[half]; });
+    multiplyAccumulate(output, LhsFragment(queries.format, weights), values);
   };
   stream<Size, slice>(attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
                       strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
-  mixed.store(strip.own(operands.result), strip.rows(),
-              {softmax.normaliser(0), softmax.normaliser(1)});
+  output.store(strip.own(operands.result), strip.rows(),
+               {softmax.normaliser(0), softmax.normaliser(1)});
 }
 
 KILN_FOR_HEAD_SIZES(kilnAttend, attend, Forward)

@@ -35,7 +35,7 @@ void repeat(auto step) {
 
 /// 16 x Columns sums in fp32.
 template <int Columns>
-struct Sums {
+struct Accumulators {
   /// Calls step(half, group, first, second) for each of this lane's pairs of columns.
   void forEachPair(auto step) {
     repeat<Columns / 4>([&](int i) {
@@ -45,11 +45,11 @@ struct Sums {
   }
 
   /// Calls step(half, column, value, other) for each of this lane's elements of two matrices.
-  void zip(Sums &other, auto step) {
+  void zip(Accumulators &other, auto step) {
     repeat<Columns / 2>([&](int i) {
-      int group = i / 4, place = i % 4;
-      step(place / 2, ownColumn(group) + place % 2, values[group][place],
-           other.values[group][place]);
+      int group = i / 4, index = i % 4;
+      step(index / 2, ownColumn(group) + index % 2, values[group][index],
+           other.values[group][index]);
     });
   }
 
@@ -71,16 +71,16 @@ struct Sums {
 
 /// 16 x Columns values in a 16-bit format: the left operand of a product.
 template <int Columns>
-struct Factors {
+struct LhsFragment {
   /// Rounds sums.
-  Factors(Format format, Sums<Columns> &sums) : format(format) {
-    sums.forEachPair([&](int half, int group, float first, float second) {
+  LhsFragment(Format format, Accumulators<Columns> &acc) : format(format) {
+    acc.forEachPair([&](int half, int group, float first, float second) {
       at(half, group) = pack(format, first, second);
     });
   }
 
   /// Reads `rows` rows, and repeats the last. fp32 is rounded.
-  Factors(Format format, const Matrix &matrix, int rows) : format(format) {
+  LhsFragment(Format format, const Matrix &matrix, int rows) : format(format) {
     repeat<Columns / 4>([&](int i) {
       int group = i / 2, half = i % 2, row = min(ownRow(half), rows - 1);
       if (matrix.format == Format::F32) {
@@ -102,12 +102,12 @@ struct Factors {
   Word &at(int half, int group) { return pairs[group / 2][group % 2 * 2 + half]; }
 
   /// sums += these 16 columns of this matrix · a 16 x 8 matrix.
-  void multiply(int step, Word upper, Word lower, float (&sums)[4]) const {
+  void multiply(int step, Word upper, Word lower, float (&acc)[4]) const {
     const Word(&own)[4] = pairs[step];
 #define KILN_MMA(type)                                                                             \
   asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                      \
                "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
-               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])                        \
+               : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])                            \
                : "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3]), "r"(upper), "r"(lower))
     // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
     if (format == Format::Bf16)
@@ -123,28 +123,28 @@ struct Factors {
 
 /// lhs · (the first Rows rows of the tile)ᵀ
 template <int Rows, int Size>
-Sums<Rows> multiplyTransposed(const Factors<Size> &lhs, Tile<Size> tile) {
-  Sums<Rows> sums;
+Accumulators<Rows> multiplyTransposed(const LhsFragment<Size> &lhs, Tile<Size> tile) {
+  Accumulators<Rows> acc;
   Tile<Size> own = tile.from(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8);
   repeat<Size / 16>([&](int step) {
     repeat<Rows / 16>([&](int block) {
-      Quarters rhs = own.from(16 * block, 16 * step).load();
-      lhs.multiply(step, rhs[0], rhs[1], sums.values[2 * block]);
-      lhs.multiply(step, rhs[2], rhs[3], sums.values[2 * block + 1]);
+      RhsFragment rhs = own.from(16 * block, 16 * step).load();
+      lhs.multiply(step, rhs[0], rhs[1], acc.values[2 * block]);
+      lhs.multiply(step, rhs[2], rhs[3], acc.values[2 * block + 1]);
     });
   });
-  return sums;
+  return acc;
 }
 
 /// sums += lhs · the first Rows rows of the tile
 template <int Rows, int Size>
-void addProduct(Sums<Size> &sums, const Factors<Rows> &lhs, Tile<Size> tile) {
+void multiplyAccumulate(Accumulators<Size> &acc, const LhsFragment<Rows> &lhs, Tile<Size> tile) {
   Tile<Size> own = tile.from(lane() % 16, lane() / 16 * 8);
   repeat<Rows / 16>([&](int step) {
     repeat<Size / 16>([&](int block) {
-      Quarters rhs = own.from(16 * step, 16 * block).loadTransposed();
-      lhs.multiply(step, rhs[0], rhs[1], sums.values[2 * block]);
-      lhs.multiply(step, rhs[2], rhs[3], sums.values[2 * block + 1]);
+      RhsFragment rhs = own.from(16 * step, 16 * block).loadTransposed();
+      lhs.multiply(step, rhs[0], rhs[1], acc.values[2 * block]);
+      lhs.multiply(step, rhs[2], rhs[3], acc.values[2 * block + 1]);
     });
   });
 }

@@ -10,20 +10,20 @@ struct Operand {
   Matrix matrix;
   int extent;
   /// Whether a stored row is one step of the sum. If not, a stored column is.
-  bool isByStep;
+  bool hasKAlongRows;
 };
 
 /// The block's square of a product. A thread holds 4 x 4 of its sums.
-class Square {
+class OutputTile {
 public:
-  Square(Word shared, int columns)
-      : firstRow(blockX() / countSquares(columns) * squareSide),
-        firstColumn(blockX() % countSquares(columns) * squareSide), shared(shared) {}
+  OutputTile(Word shared, int columns)
+      : firstRow(blockX() / countTiles(columns) * plainTileSize),
+        firstColumn(blockX() % countTiles(columns) * plainTileSize), shared(shared) {}
 
-  void multiply(const Operand &lhs, const Operand &rhs, int depth) {
-    for (int first = 0; first < depth; first += squareDepth) {
-      stage(0, lhs, firstRow, first, depth);
-      stage(1, rhs, firstColumn, first, depth);
+  void multiply(const Operand &lhs, const Operand &rhs, int totalK) {
+    for (int first = 0; first < totalK; first += plainKBlock) {
+      stage(0, lhs, firstRow, first, totalK);
+      stage(1, rhs, firstColumn, first, totalK);
       __syncthreads();
       if (firstRow + ownRow() < lhs.extent)
         addStaged();
@@ -37,7 +37,7 @@ public:
     for (int i = 0; i < 16; ++i) {
       int row = firstRow + ownRow() + i / 4, column = firstColumn + ownColumn() + i % 4;
       if (row < rows && column < columns)
-        write(row, column, sums[i / 4][i % 4]);
+        write(row, column, accumulators[i / 4][i % 4]);
     }
   }
 
@@ -46,43 +46,43 @@ public:
 private:
   using Four = float __attribute__((ext_vector_type(4)));
 
-  static int countSquares(int extent) { return (extent + squareSide - 1) / squareSide; }
+  static int countTiles(int extent) { return (extent + plainTileSize - 1) / plainTileSize; }
   static int ownRow() { return thread() / 16 * 4; }
   static int ownColumn() { return thread() % 16 * 4; }
 
   template <typename T>
-  auto &staged(int operand, int step, int place) const {
-    Word address = shared + ((operand * squareDepth + step) * squareStride + place) * 4;
+  auto &staged(int operand, int step, int index) const {
+    Word address = shared + ((operand * plainKBlock + step) * plainStride + index) * 4;
     return *reinterpret_cast<__attribute__((address_space(3))) T *>(Offset{address});
   }
 
   /// Neighbouring threads read neighbouring elements, whichever way the operand lies.
-  void stage(int operand, const Operand &source, int firstPlace, int firstStep, int depth) const {
+  void stage(int operand, const Operand &source, int firstIndex, int firstK, int totalK) const {
 #pragma unroll
-    for (int turn = 0; turn < squareSide * squareDepth; turn += squareThreads) {
-      int i = turn + thread();
-      int step = source.isByStep ? i / squareSide : i % squareDepth;
-      int place = source.isByStep ? i % squareSide : i / squareDepth;
-      int k = firstStep + step, n = firstPlace + place;
+    for (int base = 0; base < plainTileSize * plainKBlock; base += plainThreads) {
+      int i = base + thread();
+      int step = source.hasKAlongRows ? i / plainTileSize : i % plainKBlock;
+      int index = source.hasKAlongRows ? i % plainTileSize : i / plainKBlock;
+      int k = firstK + step, n = firstIndex + index;
       float value = 0;
-      if (k < depth && n < source.extent)
-        value = source.isByStep ? source.matrix.read(k, n) : source.matrix.read(n, k);
-      staged<float>(operand, step, place) = value;
+      if (k < totalK && n < source.extent)
+        value = source.hasKAlongRows ? source.matrix.read(k, n) : source.matrix.read(n, k);
+      staged<float>(operand, step, index) = value;
     }
   }
 
   void addStaged() {
 #pragma unroll
-    for (int step = 0; step < squareDepth; ++step) {
+    for (int step = 0; step < plainKBlock; ++step) {
       Four left = staged<Four>(0, step, ownRow()), right = staged<Four>(1, step, ownColumn());
 #pragma unroll
       for (int i = 0; i < 16; ++i)
-        sums[i / 4][i % 4] = fma(left[i / 4], right[i % 4], sums[i / 4][i % 4]);
+        accumulators[i / 4][i % 4] = fma(left[i / 4], right[i % 4], accumulators[i / 4][i % 4]);
     }
   }
 
   Word shared;
-  float sums[4][4] = {};
+  float accumulators[4][4] = {};
 };
 
 /// One head's rows of [rows, heads, length] scores or weights.
@@ -99,35 +99,35 @@ struct Scores {
 
 extern "C" void kilnScores(const Scores &operands) {
   Head head(operands.heads);
-  Square square(operands.shared, head.all.length);
-  if (square.firstRow >= head.length)
+  OutputTile tile(operands.shared, head.all.length);
+  if (tile.firstRow >= head.length)
     return;
-  if (square.firstColumn < head.endOfKeys(square.firstRow + squareSide))
-    square.multiply({head.of(operands.queries), head.length, false},
-                    {head.of(operands.keys), head.length, false}, head.all.size);
+  if (tile.firstColumn < head.endOfKeys(tile.firstRow + plainTileSize))
+    tile.multiply({head.of(operands.queries), head.length, false},
+                  {head.of(operands.keys), head.length, false}, head.all.size);
   Matrix result = scoresOf(head, operands.result);
-  square.forEach(head.length, head.all.length, [&](int query, int key, float product) {
+  tile.forEach(head.length, head.all.length, [&](int query, int key, float dot) {
     result.at<float>(query, key) =
-        head.sees(query, key) ? product * head.all.scale : operands.hiddenScore;
+        head.sees(query, key) ? dot * head.all.scale : operands.hiddenScore;
   });
 }
 
-struct Mix {
+struct Pv {
   Heads heads;
   Matrix weights, values, result;
   int isTransposed;
   Word shared;
 };
 
-extern "C" void kilnMix(const Mix &operands) {
+extern "C" void kilnPv(const Pv &operands) {
   Head head(operands.heads);
-  Square square(operands.shared, head.all.size);
-  if (square.firstRow >= head.length)
+  OutputTile tile(operands.shared, head.all.size);
+  if (tile.firstRow >= head.length)
     return;
-  square.multiply({scoresOf(head, operands.weights), head.length, operands.isTransposed != 0},
-                  {head.of(operands.values), head.all.size, true}, head.length);
+  tile.multiply({scoresOf(head, operands.weights), head.length, operands.isTransposed != 0},
+                {head.of(operands.values), head.all.size, true}, head.length);
   Matrix result = head.of(operands.result);
-  square.forEach(head.length, head.all.size, [&](int row, int column, float sum) {
+  tile.forEach(head.length, head.all.size, [&](int row, int column, float sum) {
     result.at<float>(row, column) = sum * head.all.scale;
   });
 }

@@ -9,7 +9,7 @@ namespace kiln::cuda {
 
 struct Scatter {
   const int *indices;
-  Matrix terms, table;
+  Matrix updates, table;
   /// Between the launches: each leader's sum, and each row's index, or `noIndex` if it is led.
   Matrix partialSums;
   int *partialIndices;
@@ -20,23 +20,23 @@ struct Scatter {
 constexpr int noIndex = -1;
 
 /// A warp's band of the sum of the rows that have one row's index.
-class LedSum {
+class SegmentSum {
 public:
-  LedSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
+  SegmentSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
 
   /// Whether no row from `begin` on comes before this one. The nearest are tried first.
-  bool leads(int begin) const {
+  bool isLeader(int begin) const {
     for (int end = row; end > begin; end -= warpLanes)
       if (findMatches(end - warpLanes, begin, end))
         return false;
     return true;
   }
 
-  void add(const Matrix &terms, int end) {
+  void add(const Matrix &updates, int end) {
     for (int first = row; first < end; first += warpLanes)
       for (Word rest = findMatches(first, first, end); rest; rest &= rest - 1)
-        forEachColumn(terms, [&](int column, float &sum) {
-          sum += terms.at<float>(first + __builtin_ctz(rest), column);
+        forEachColumn(updates, [&](int column, float &sum) {
+          sum += updates.at<float>(first + __builtin_ctz(rest), column);
         });
   }
 
@@ -45,7 +45,7 @@ public:
     for (int i = 0; i < scatterColumns / warpLanes; ++i) {
       int column = blockY() * scatterColumns + i * warpLanes + lane();
       if (i * warpLanes < matrix.stride && column < matrix.stride)
-        step(column, sums[i]);
+        step(column, accumulators[i]);
     }
   }
 
@@ -59,7 +59,7 @@ private:
     return ballot(begin <= other && other < end && indices[other] == index);
   }
 
-  float sums[scatterColumns / warpLanes] = {};
+  float accumulators[scatterColumns / warpLanes] = {};
 };
 
 inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(); }
@@ -67,28 +67,28 @@ inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(
 extern "C" void kilnScatterChunks(const Scatter &operands) {
   if (scatterRow() >= operands.rows)
     return;
-  LedSum led(operands.indices, scatterRow());
-  int chunk = led.row / scatterChunk * scatterChunk;
-  bool leads = led.index != operands.skippedIndex && led.leads(chunk);
+  SegmentSum segment(operands.indices, scatterRow());
+  int chunk = segment.row / scatterChunk * scatterChunk;
+  bool isLeader = segment.index != operands.skippedIndex && segment.isLeader(chunk);
   if (blockY() == 0 && lane() == 0)
-    operands.partialIndices[led.row] = leads ? led.index : noIndex;
-  if (!leads)
+    operands.partialIndices[segment.row] = isLeader ? segment.index : noIndex;
+  if (!isLeader)
     return;
-  led.add(operands.terms, min(chunk + scatterChunk, operands.rows));
-  led.forEachColumn(operands.terms, [&](int column, float sum) {
-    operands.partialSums.at<float>(led.row, column) = sum;
+  segment.add(operands.updates, min(chunk + scatterChunk, operands.rows));
+  segment.forEachColumn(operands.updates, [&](int column, float sum) {
+    operands.partialSums.at<float>(segment.row, column) = sum;
   });
 }
 
 extern "C" void kilnScatterLeaders(const Scatter &operands) {
   if (scatterRow() >= operands.rows)
     return;
-  LedSum led(operands.partialIndices, scatterRow());
-  if (led.index == noIndex || !led.leads(0))
+  SegmentSum segment(operands.partialIndices, scatterRow());
+  if (segment.index == noIndex || !segment.isLeader(0))
     return;
-  led.add(operands.partialSums, operands.rows);
-  led.forEachColumn(operands.table, [&](int column, float sum) {
-    operands.table.at<float>(led.index, column) += sum;
+  segment.add(operands.partialSums, operands.rows);
+  segment.forEachColumn(operands.table, [&](int column, float sum) {
+    operands.table.at<float>(segment.index, column) += sum;
   });
 }
 

@@ -19,12 +19,12 @@ constexpr int tileRowBytes(int headSize) { return 2 * (headSize + 8); }
 constexpr int attentionSharedBytes(int headSize) { return 4 * tileRows * tileRowBytes(headSize); }
 
 /// Plain attention: a block owns a square of the result.
-constexpr int squareSide = 64;
-constexpr int squareThreads = 256;
-constexpr int squareDepth = 16;
+constexpr int plainTileSize = 64;
+constexpr int plainThreads = 256;
+constexpr int plainKBlock = 16;
 /// The padding keeps rows aligned to 16 bytes, and spreads a column over the banks.
-constexpr int squareStride = squareSide + 4;
-constexpr int squareSharedBytes = 2 * squareDepth * squareStride * 4;
+constexpr int plainStride = plainTileSize + 4;
+constexpr int plainSharedBytes = 2 * plainKBlock * plainStride * 4;
 
 /// Scatter: a warp owns a band of one row's columns.
 constexpr int scatterThreads = 128;

@@ -6,7 +6,7 @@
 namespace kiln::cuda {
 
 /// This lane's pair from each of four 8 x 8 matrices.
-using Quarters = Word __attribute__((ext_vector_type(4)));
+using RhsFragment = Word __attribute__((ext_vector_type(4)));
 
 /// A place in `tileRows` rows of Size columns.
 template <int Size>
@@ -16,7 +16,7 @@ struct Tile {
   }
 
   /// Lanes 8i to 8i + 7 hold the places of the rows of the i-th matrix.
-  Quarters load() const {
+  RhsFragment load() const {
     Word a, b, c, d;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
@@ -24,7 +24,7 @@ struct Tile {
     return {a, b, c, d};
   }
 
-  Quarters loadTransposed() const {
+  RhsFragment loadTransposed() const {
     Word a, b, c, d;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
@@ -38,8 +38,8 @@ struct Tile {
     int column = thread() % threadsPerRow * 8;
     // Unrolled further, its addresses would be kept in registers that the largest heads need.
 #pragma unroll 2
-    for (int turn = 0; turn < tileRows; turn += attentionThreads / threadsPerRow) {
-      int row = turn + thread() / threadsPerRow;
+    for (int base = 0; base < tileRows; base += attentionThreads / threadsPerRow) {
+      int row = base + thread() / threadsPerRow;
       auto global = (__attribute__((address_space(1))) void *)source.address(
           min(first + row, end - 1), column);
       asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;"
@@ -65,8 +65,8 @@ void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, b
     return Tile<Size>{shared}.from((first / tileRows % 2 * 2 + which) * tileRows);
   };
   auto fetch = [&](int first) {
-    getTile(first, 0).fetch(a, first, end);
-    getTile(first, 1).fetch(b, first, end);
+    getMicrokernel(first, 0).fetch(a, first, end);
+    getMicrokernel(first, 1).fetch(b, first, end);
     commitCopies();
   };
 
@@ -80,7 +80,7 @@ void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, b
       fetch(first + tileRows);
 #pragma nounroll
     for (int row = 0; isActive && row < min(tileRows, end - first); row += Slice)
-      step(first + row, getTile(first, 0).from(row), getTile(first, 1).from(row));
+      step(first + row, getMicrokernel(first, 0).from(row), getMicrokernel(first, 1).from(row));
   }
   // Another stream may follow.
   __syncthreads();

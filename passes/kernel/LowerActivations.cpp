@@ -8,7 +8,7 @@ using namespace mlir;
 namespace kiln {
 
 /// The standard normal distribution function.
-static Expr normalShare(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5); }
+static Expr normalCdf(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5); }
 
 // The tanh form of GELU is x · sigmoid(a·x + b·x³), since (1 + tanh(u)) / 2 = sigmoid(2u).
 static constexpr double geluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
@@ -17,7 +17,7 @@ static constexpr double geluCubic = 0.044715 * geluLinear;
 static Expr activate(graph::Activation function, Expr x) {
   switch (function) {
   case graph::Activation::Gelu:
-    return x * normalShare(x);
+    return x * normalCdf(x);
   case graph::Activation::GeluTanh:
     return x * sigmoid(x * fma(x * x, geluCubic, geluLinear));
   case graph::Activation::Relu:
@@ -31,26 +31,26 @@ static Expr activate(graph::Activation function, Expr x) {
 }
 
 /// The derivative of x · sigmoid(u(x)).
-static Expr getGatedSlope(Expr x, Expr u, Expr slopeOfU) {
+static Expr getGatedDerivative(Expr x, Expr u, Expr derivativeOfU) {
   Expr gate = sigmoid(u);
-  return fma(x * slopeOfU, gate * (1.0 - gate), gate);
+  return fma(x * derivativeOfU, gate * (1.0 - gate), gate);
 }
 
-static Expr getSlope(graph::Activation function, Expr x) {
+static Expr getDerivative(graph::Activation function, Expr x) {
   switch (function) {
   case graph::Activation::Gelu: {
     Expr density = exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
-    return fma(x, density, normalShare(x));
+    return fma(x, density, normalCdf(x));
   }
   case graph::Activation::GeluTanh: {
     Expr square = x * x;
     Expr u = x * fma(square, geluCubic, geluLinear);
-    return getGatedSlope(x, u, fma(square, 3 * geluCubic, geluLinear));
+    return getGatedDerivative(x, u, fma(square, 3 * geluCubic, geluLinear));
   }
   case graph::Activation::Relu:
     return select(0.0 < x, 1.0, 0.0);
   case graph::Activation::Silu:
-    return getGatedSlope(x, x, 1.0);
+    return getGatedDerivative(x, x, 1.0);
   case graph::Activation::Tanh: {
     Expr gate = sigmoid(x + x);
     return 4.0 * gate * (1.0 - gate);
@@ -65,8 +65,9 @@ static Value lowerActivation(ImplicitLocOpBuilder &b, graph::ActivationOp op) {
 }
 
 static Value lowerActivationGrad(ImplicitLocOpBuilder &b, graph::ActivationGradOp op) {
-  return mapElements(b, op.getType(), {op.getGradient(), op.getInput()},
-                     [&](ArrayRef<Expr> x) { return x[0] * getSlope(op.getFunction(), x[1]); });
+  return mapElements(b, op.getType(), {op.getGradient(), op.getInput()}, [&](ArrayRef<Expr> x) {
+    return x[0] * getDerivative(op.getFunction(), x[1]);
+  });
 }
 
 void addActivationLowerings(RewritePatternSet &patterns) {

@@ -7,40 +7,39 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
-class CacheReading {
+class CachedAttentionBuilder {
 public:
   /// The keys whose values one formula sums. It bounds the size of the code, as does the number of
   /// such blocks, which a second formula sums.
   static constexpr int64_t blockKeys = 32;
 
-  CacheReading(ImplicitLocOpBuilder &builder, graph::CachedAttentionOp op)
+  CachedAttentionBuilder(ImplicitLocOpBuilder &builder, graph::CachedAttentionOp op)
       : b(builder), op(op), heads(op.getHeads()),
         blocks(llvm::divideCeil(heads.getLength(), blockKeys)) {}
 
   /// For each query, head and key. The products go key by key, as the cache lies.
-  Value score() {
+  Value computeScores() {
     int64_t keys = blocks * blockKeys;
     Type loops = withFeatures({keys, heads.getCount(), heads.getSize()});
-    Value products = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
+    Value dots = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
       Expr column = getLoopIndex(b, 2) * heads.getSize() + getLoopIndex(b, 3);
-      auto [first, end] = readStretch();
+      auto [first, end] = readCacheSpan();
       Expr key = readElement(b, op.getKeys(), {min(first + getLoopIndex(b, 1), end - 1), column});
       return key * readElement(b, op.getQuery(), {getLoopIndex(b, 0), column});
     });
     return mapElements(b, withFeatures({heads.getCount(), keys}), {}, [&](ArrayRef<Expr>) {
-      auto [first, end] = readStretch();
-      Expr product =
-          readElement(b, products, {getLoopIndex(b, 0), getLoopIndex(b, 2), getLoopIndex(b, 1)});
-      return select(first + getLoopIndex(b, 2) < end, product * op.getScale().convertToDouble(),
+      auto [first, end] = readCacheSpan();
+      Expr dot = readElement(b, dots, {getLoopIndex(b, 0), getLoopIndex(b, 2), getLoopIndex(b, 1)});
+      return select(first + getLoopIndex(b, 2) < end, dot * op.getScale().convertToDouble(),
                     graph::ScoresOp::hiddenScore);
     });
   }
 
-  Value mix(Value weights, Value totals) {
+  Value multiplyByValues(Value weights, Value totals) {
     Value parts = mapElements(b, withFeatures({blocks, heads.getWidth()}), {}, [&](ArrayRef<Expr>) {
       Expr query = getLoopIndex(b, 0), column = getLoopIndex(b, 2);
       Expr head = column / heads.getSize(), start = getLoopIndex(b, 1) * blockKeys, sum = 0.0;
-      auto [first, end] = readStretch();
+      auto [first, end] = readCacheSpan();
       for (int64_t offset = 0; offset < blockKeys; ++offset) {
         Expr key = start + offset;
         Expr value = readElement(b, op.getValues(), {min(first + key, end - 1), column});
@@ -62,7 +61,7 @@ private:
   }
 
   /// Inside a formula: the first row of the cache that the query sees, and one past its last.
-  std::pair<Expr, Expr> readStretch() {
+  std::pair<Expr, Expr> readCacheSpan() {
     Expr query = getLoopIndex(b, 0);
     Expr first = readSpan(b, op.getSpans(), query, /*end=*/false);
     return {first, max(readSpan(b, op.getSpans(), query, /*end=*/true), first + 1)};
@@ -77,12 +76,12 @@ private:
 } // namespace
 
 static Value lowerCachedAttention(ImplicitLocOpBuilder &b, graph::CachedAttentionOp op) {
-  CacheReading reading(b, op);
-  Value scores = reading.score();
-  Value peak = maxAlongRows(b, {scores}, itself);
-  Value weights = mapElements(b, scores.getType(), {scores, peak},
+  CachedAttentionBuilder attention(b, op);
+  Value scores = attention.computeScores();
+  Value rowMax = maxAlongRows(b, {scores}, itself);
+  Value weights = mapElements(b, scores.getType(), {scores, rowMax},
                               [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); });
-  return reading.mix(weights, sumAlongRows(b, {weights}, itself));
+  return attention.multiplyByValues(weights, sumAlongRows(b, {weights}, itself));
 }
 
 static Value lowerDistanceBuckets(ImplicitLocOpBuilder &b, graph::DistanceBucketsOp op) {

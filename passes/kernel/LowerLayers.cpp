@@ -11,10 +11,10 @@ static Expr sumOfTwo(ArrayRef<Expr> x) { return x[0] + x[1]; }
 
 static Value lowerGather(ImplicitLocOpBuilder &b, graph::GatherOp op) {
   return mapElements(b, op.getType(), {op.getIndices()}, [&](ArrayRef<Expr> x) {
-    SmallVector<Expr> place{x[0]};
+    SmallVector<Expr> position{x[0]};
     if (op.getType().getRank() == 2)
-      place.push_back(getLoopIndex(b, 1));
-    return readElement(b, op.getTable(), place);
+      position.push_back(getLoopIndex(b, 1));
+    return readElement(b, op.getTable(), position);
   });
 }
 
@@ -25,9 +25,9 @@ static Value lowerRowNumbers(ImplicitLocOpBuilder &b, graph::RowNumbersOp op) {
 }
 
 static Value lowerLinear(ImplicitLocOpBuilder &b, graph::LinearOp op) {
-  Value product = kernel::MatmulOp::create(b, op.getType(), op.getInput(), op.getWeight(),
-                                           /*transpose_lhs=*/false, /*transpose_rhs=*/true, {});
-  return mapElements(b, op.getType(), {product, perColumn(op.getBias())}, sumOfTwo);
+  Value matmul = kernel::MatmulOp::create(b, op.getType(), op.getInput(), op.getWeight(),
+                                          /*transpose_lhs=*/false, /*transpose_rhs=*/true, {});
+  return mapElements(b, op.getType(), {matmul, perColumn(op.getBias())}, sumOfTwo);
 }
 
 static Value lowerMatmul(ImplicitLocOpBuilder &b, graph::MatmulOp op) {
@@ -53,8 +53,8 @@ static Value lowerConcat(ImplicitLocOpBuilder &b, graph::ConcatOp op) {
     Expr index = getLoopIndex(b, 0), element = 0.0;
     int64_t first = 0;
     for (Value part : op.getParts()) {
-      Expr own = readElement(b, part, {clamp(index - first, 0, length - 1)});
-      element = select(index < first, element, own);
+      Expr candidate = readElement(b, part, {clamp(index - first, 0, length - 1)});
+      element = select(index < first, element, candidate);
       first += length;
     }
     return element;
@@ -67,12 +67,13 @@ static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
 
 static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
   return mapElements(b, op.getType(), {op.getInput(), op.getRngKeys()}, [&](ArrayRef<Expr> x) {
-    Expr place = getLoopIndex(b, 1).convert(b.getI32Type());
+    Expr position = getLoopIndex(b, 1).convert(b.getI32Type());
     if (op.getType().getRank() == 3) {
-      place = place * op.getType().getDimSize(2);
-      place = place + getLoopIndex(b, 2).convert(b.getI32Type());
+      position = position * op.getType().getDimSize(2);
+      position = position + getLoopIndex(b, 2).convert(b.getI32Type());
     }
-    return x[0] * getDropoutFactor(x[1], {b, op.getKey()}, place, op.getRate().convertToDouble());
+    return x[0] *
+           getDropoutFactor(x[1], {b, op.getKey()}, position, op.getRate().convertToDouble());
   });
 }
 

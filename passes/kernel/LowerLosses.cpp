@@ -7,8 +7,9 @@ namespace kiln {
 
 /// The greatest logit of each row, and the sum of the exponentials of the logits less that.
 static std::pair<Value, Value> normalizeLogits(ImplicitLocOpBuilder &b, Value logits) {
-  Value peak = maxAlongRows(b, {logits}, itself);
-  return {peak, sumAlongRows(b, {logits, peak}, [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); })};
+  Value rowMax = maxAlongRows(b, {logits}, itself);
+  return {rowMax,
+          sumAlongRows(b, {logits, rowMax}, [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); })};
 }
 
 /// Inside a formula over the logits: whether this is the label's class.
@@ -17,26 +18,26 @@ static Expr isLabel(ImplicitLocOpBuilder &b, RankedTensorType logits, Expr label
 }
 
 static SmallVector<Value> lowerCrossEntropy(ImplicitLocOpBuilder &b, graph::CrossEntropyOp op) {
-  auto [peak, total] = normalizeLogits(b, op.getLogits());
-  Value picked = sumAlongRows(b, {op.getLogits(), op.getLabels()}, [&](ArrayRef<Expr> x) {
+  auto [rowMax, total] = normalizeLogits(b, op.getLogits());
+  Value labelLogit = sumAlongRows(b, {op.getLogits(), op.getLabels()}, [&](ArrayRef<Expr> x) {
     return select(isLabel(b, op.getLogits().getType(), x[1]), x[0], 0.0);
   });
-  Value losses = mapElements(b, peak.getType(), {op.getWeights(), peak, picked, total},
+  Value losses = mapElements(b, rowMax.getType(), {op.getWeights(), rowMax, labelLogit, total},
                              [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2] + log(x[3])); });
   Value hits =
-      mapElements(b, peak.getType(), {op.getWeights(), peak, picked}, [](ArrayRef<Expr> x) {
+      mapElements(b, rowMax.getType(), {op.getWeights(), rowMax, labelLogit}, [](ArrayRef<Expr> x) {
         return select((0.0 < x[0]) & equal(x[1], x[2]), 1.0, 0.0);
       });
   return {sumAll(b, losses), sumAll(b, hits)};
 }
 
 static Value lowerCrossEntropyGrad(ImplicitLocOpBuilder &b, graph::CrossEntropyGradOp op) {
-  auto [peak, total] = normalizeLogits(b, op.getLogits());
+  auto [rowMax, total] = normalizeLogits(b, op.getLogits());
   return mapElements(b, op.getType(),
-                     {op.getLogits(), peak, total, op.getLabels(), op.getWeights()},
+                     {op.getLogits(), rowMax, total, op.getLabels(), op.getWeights()},
                      [&](ArrayRef<Expr> x) {
-                       Expr wanted = select(isLabel(b, op.getType(), x[3]), 1.0, 0.0);
-                       return (exp(x[0] - x[1]) / x[2] - wanted) * x[4];
+                       Expr oneHot = select(isLabel(b, op.getType(), x[3]), 1.0, 0.0);
+                       return (exp(x[0] - x[1]) / x[2] - oneHot) * x[4];
                      });
 }
 
@@ -52,11 +53,12 @@ static Value lowerPenalty(ImplicitLocOpBuilder &b, graph::PenaltyOp op) {
 }
 
 static Value lowerPenaltyGrad(ImplicitLocOpBuilder &b, graph::PenaltyGradOp op) {
-  auto getSlope = [&](ArrayRef<Expr> x) {
+  auto getDerivative = [&](ArrayRef<Expr> x) {
     bool isSquared = op.getFunction() == graph::Penalty::Squared;
     return x[2] * (isSquared ? 2.0 * (x[0] - x[1]) : sigmoid(x[0]) - x[1]);
   };
-  return mapElements(b, op.getType(), {op.getLogits(), op.getTargets(), op.getWeights()}, getSlope);
+  return mapElements(b, op.getType(), {op.getLogits(), op.getTargets(), op.getWeights()},
+                     getDerivative);
 }
 
 static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
@@ -76,8 +78,8 @@ static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
 static Value lowerByToken(ImplicitLocOpBuilder &b, graph::ByTokenOp op) {
   return mapElements(b, op.getType(), {op.getOwners()}, [&](ArrayRef<Expr> x) {
     Expr first = readSpan(b, op.getSpans(), x[0], /*end=*/false);
-    Expr place = getLoopIndex(b, 0) - first;
-    return readElement(b, op.getInput(), {x[0], getLoopIndex(b, 1), place});
+    Expr position = getLoopIndex(b, 0) - first;
+    return readElement(b, op.getInput(), {x[0], getLoopIndex(b, 1), position});
   });
 }
 

@@ -43,19 +43,20 @@ static SmallVector<Value> lowerLayerNormGrad(ImplicitLocOpBuilder &b, graph::Lay
   Value weighted = mapElements(b, input.getType(), {op.getGradient(), perColumn(op.getWeight())},
                                [](ArrayRef<Expr> x) { return x[0] * x[1]; });
   auto timesStandardized = [](ArrayRef<Expr> x) { return standardize(x) * x[3]; };
-  Value shift = meanAlongRows(b, {weighted}, itself);
-  Value slope = meanAlongRows(b, {input, mean, scale, weighted}, timesStandardized);
-  Value ofInput = mapElements(b, input.getType(), {input, mean, scale, weighted, shift, slope},
-                              [](ArrayRef<Expr> x) {
-                                Expr explained = fma(standardize(x), x[5], x[4]);
-                                return (x[3] - explained) * x[2];
-                              });
-  return {ofInput, sumDownColumns(b, {input, mean, scale, op.getGradient()}, timesStandardized)};
+  Value meanG = meanAlongRows(b, {weighted}, itself);
+  Value meanGz = meanAlongRows(b, {input, mean, scale, weighted}, timesStandardized);
+  Value inputGradient = mapElements(
+      b, input.getType(), {input, mean, scale, weighted, meanG, meanGz}, [](ArrayRef<Expr> x) {
+        Expr correction = fma(standardize(x), x[5], x[4]);
+        return (x[3] - correction) * x[2];
+      });
+  return {inputGradient,
+          sumDownColumns(b, {input, mean, scale, op.getGradient()}, timesStandardized)};
 }
 
 static Value lowerSoftmax(ImplicitLocOpBuilder &b, graph::SoftmaxOp op) {
-  Value peak = maxAlongRows(b, {op.getInput()}, itself);
-  Value weights = mapElements(b, op.getType(), {op.getInput(), peak},
+  Value rowMax = maxAlongRows(b, {op.getInput()}, itself);
+  Value weights = mapElements(b, op.getType(), {op.getInput(), rowMax},
                               [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); });
   Value total = sumAlongRows(b, {weights}, itself);
   return mapElements(b, op.getType(), {weights, total},
@@ -63,9 +64,9 @@ static Value lowerSoftmax(ImplicitLocOpBuilder &b, graph::SoftmaxOp op) {
 }
 
 static Value lowerSoftmaxGrad(ImplicitLocOpBuilder &b, graph::SoftmaxGradOp op) {
-  Value expected = sumAlongRows(b, {op.getOutput(), op.getGradient()},
-                                [](ArrayRef<Expr> x) { return x[0] * x[1]; });
-  return mapElements(b, op.getType(), {op.getOutput(), op.getGradient(), expected},
+  Value delta = sumAlongRows(b, {op.getOutput(), op.getGradient()},
+                             [](ArrayRef<Expr> x) { return x[0] * x[1]; });
+  return mapElements(b, op.getType(), {op.getOutput(), op.getGradient(), delta},
                      [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2]); });
 }
 

@@ -44,9 +44,9 @@ static SmallVector<Value> lowerAdamW(ImplicitLocOpBuilder &b, graph::AdamWOp op)
     Expr gradient = x[1] * factor;
     Expr first = fma(1.0 - beta1, gradient - x[2], x[2]);
     Expr second = fma((1.0 - beta2) * gradient, gradient, beta2 * x[3]);
-    Expr spread = sqrt(second / read(op.getCorrection2())) + read(op.getEpsilon());
+    Expr denominator = sqrt(second / read(op.getCorrection2())) + read(op.getEpsilon());
     Expr weight = op.getWeightDecay() ? x[0] * (1.0 - rate * read(op.getWeightDecay())) : x[0];
-    weight = weight - rate / read(op.getCorrection1()) * first / spread;
+    weight = weight - rate / read(op.getCorrection1()) * first / denominator;
 
     Expr isValid = equal(factor, factor);
     return SmallVector<Expr>{select(isValid, weight, x[0]), 0.0, select(isValid, first, x[2]),

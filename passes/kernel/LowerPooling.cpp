@@ -28,9 +28,9 @@ static Value reduceOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op, Rank
     Expr sequence = getLoopIndex(b, 0);
     Expr end = readSpan(b, op.getSpans(), sequence, /*end=*/true);
     Expr first = readSpan(b, op.getSpans(), sequence, /*end=*/false);
-    Expr place = first + getLoopIndex(b, type.getRank());
-    Expr row = min(place, end - 1);
-    return select(place < end, unlessMasked(b, op, row, term(row), neutral), neutral);
+    Expr position = first + getLoopIndex(b, type.getRank());
+    Expr row = min(position, end - 1);
+    return select(position < end, unlessMasked(b, op, row, term(row), neutral), neutral);
   });
 }
 

@@ -11,21 +11,21 @@ static Expr getIndex32(ImplicitLocOpBuilder &b, int64_t dimension) {
 }
 
 /// Inside a formula: the index in the whole of an element of a share.
-static Expr getWholeIndex(ImplicitLocOpBuilder &b, RankedTensorType share, int64_t dimension,
-                          Value rank) {
+static Expr getGlobalIndex(ImplicitLocOpBuilder &b, RankedTensorType shard, int64_t dimension,
+                           Value rank) {
   return getLoopIndex(b, dimension) +
-         Expr(b, rank).convert(b.getIndexType()) * share.getDimSize(dimension);
+         Expr(b, rank).convert(b.getIndexType()) * shard.getDimSize(dimension);
 }
 
-static Value lowerShare(ImplicitLocOpBuilder &b, graph::AllSliceOp op) {
+static Value lowerAllSlice(ImplicitLocOpBuilder &b, graph::AllSliceOp op) {
   int64_t split = op.getDimension(), extent = op.getInput().getType().getDimSize(split);
   return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
-    SmallVector<Expr> place;
+    SmallVector<Expr> indices;
     for (int64_t dimension = 0; dimension < op.getType().getRank(); ++dimension)
-      place.push_back(getLoopIndex(b, dimension));
-    Expr index = getWholeIndex(b, op.getType(), split, op.getRank());
-    place[split] = min(index, extent - 1);
-    return select(index < extent, readElement(b, op.getInput(), place), 0.0);
+      indices.push_back(getLoopIndex(b, dimension));
+    Expr index = getGlobalIndex(b, op.getType(), split, op.getRank());
+    indices[split] = min(index, extent - 1);
+    return select(index < extent, readElement(b, op.getInput(), indices), 0.0);
   });
 }
 
@@ -81,10 +81,10 @@ static Value lowerMergeClasses(ImplicitLocOpBuilder &b, graph::MergeClassesOp op
     others = mapElements(b, others.getType(), {others, total},
                          [](ArrayRef<Expr> x) { return x[0] + log(x[1]); });
   }
-  Value picked = sumAlongRows(b, {logits, labels}, [&](ArrayRef<Expr> x) {
+  Value labelLogit = sumAlongRows(b, {logits, labels}, [&](ArrayRef<Expr> x) {
     return selectByClass(b, op, x[1], x[0], 0.0, 0.0);
   });
-  return mapElements(b, op.getType(), {picked, others}, [&](ArrayRef<Expr> x) {
+  return mapElements(b, op.getType(), {labelLogit, others}, [&](ArrayRef<Expr> x) {
     Expr column = getIndex32(b, 1);
     return select(equal(column, 0), x[0],
                   select(equal(column, Expr(b, op.getRank()) + 1), x[1], 0.0));
@@ -94,14 +94,14 @@ static Value lowerMergeClasses(ImplicitLocOpBuilder &b, graph::MergeClassesOp op
 static Value lowerMergeClassesGrad(ImplicitLocOpBuilder &b, graph::MergeClassesGradOp op) {
   return mapElements(b, op.getType(), {op.getLogits(), op.getLabels()}, [&](ArrayRef<Expr> x) {
     Expr row = getLoopIndex(b, 0), own = Expr(b, op.getRank()) + 1;
-    Expr share = exp(x[0] - readElement(b, op.getMerged(), {row, own}));
+    Expr weight = exp(x[0] - readElement(b, op.getMerged(), {row, own}));
     return selectByClass(b, op, x[1], readElement(b, op.getGradient(), {row, 0}),
-                         readElement(b, op.getGradient(), {row, own}) * share, 0.0);
+                         readElement(b, op.getGradient(), {row, own}) * weight, 0.0);
   });
 }
 
 void addShardLowerings(RewritePatternSet &patterns) {
-  addLowering(patterns, lowerShare);
+  addLowering(patterns, lowerAllSlice);
   addLowering(patterns, lowerOnce);
   addLowering(patterns, lowerAdvanceRng);
   addLowering(patterns, lowerGatherShard);

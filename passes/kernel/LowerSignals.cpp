@@ -24,9 +24,9 @@ namespace {
 
 /// The columns of both operands run through the channels of one tap after another, so that the
 /// input is copied in whole stretches. `bind` puts the weight in that order.
-class ConvProducts {
+class ConvGemms {
 public:
-  ConvProducts(ImplicitLocOpBuilder &builder, graph::ConvOp op)
+  ConvGemms(ImplicitLocOpBuilder &builder, graph::ConvOp op)
       : b(builder), op(op), taps(op.getWeight().getType().getDimSize(1)),
         inputs(op.getInput().getType().getDimSize(1) / op.getGroups()),
         outputs(op.getType().getDimSize(1) / op.getGroups()) {
@@ -92,18 +92,18 @@ private:
 } // namespace
 
 static Value lowerConv(ImplicitLocOpBuilder &b, graph::ConvOp op) {
-  ConvProducts conv(b, op);
-  auto products = llvm::map_to_vector(llvm::seq<int64_t>(op.getGroups()),
-                                      [&](int64_t group) { return conv.multiply(group); });
-  if (products.size() == 1)
-    return mapElements(b, op.getType(), {products[0], perColumn(op.getBias())},
+  ConvGemms conv(b, op);
+  auto matmuls = llvm::map_to_vector(llvm::seq<int64_t>(op.getGroups()),
+                                     [&](int64_t group) { return conv.multiply(group); });
+  if (matmuls.size() == 1)
+    return mapElements(b, op.getType(), {matmuls[0], perColumn(op.getBias())},
                        [](ArrayRef<Expr> x) { return x[0] + x[1]; });
-  int64_t width = op.getType().getDimSize(1) / std::ssize(products);
+  int64_t width = op.getType().getDimSize(1) / std::ssize(matmuls);
   return mapElements(b, op.getType(), {perColumn(op.getBias())}, [&](ArrayRef<Expr> x) {
     Expr row = getLoopIndex(b, 0), column = getLoopIndex(b, 1);
-    Expr group = column / width, place = column % width, sum = 0.0;
-    for (auto [number, product] : llvm::enumerate(products))
-      sum = select(equal(group, number), readElement(b, product, {row, place}), sum);
+    Expr group = column / width, offset = column % width, sum = 0.0;
+    for (auto [number, matmul] : llvm::enumerate(matmuls))
+      sum = select(equal(group, number), readElement(b, matmul, {row, offset}), sum);
     return sum + x[0];
   });
 }

@@ -20,7 +20,7 @@ FAULTS = {
         RACE,
     ),
     "no barrier between two streams": ("Tiles.h", "follow.\n  __syncthreads();", "follow.", RACE),
-    "no barrier before a square is staged again": (
+    "no barrier before a tile is staged again": (
         "PlainAttention.h",
         "addStaged();\n      __syncthreads();",
         "addStaged();",
@@ -39,7 +39,7 @@ FAULTS = {
         "min(first + row + 1, end",
         SELF_CHECK,
     ),
-    "the dropout's place off by one": (
+    "the dropout's position off by one": (
         "Attention.h",
         "all.length + key);",
         "all.length + key + 1);",
@@ -59,8 +59,8 @@ FAULTS = {
     ),
     "swapped tiles in a gradient": (
         "AttentionBackward.h",
-        "Factors(keys.format, weights), gradient)",
-        "Factors(keys.format, weights), queries)",
+        "LhsFragment(keys.format, weights), gradient)",
+        "LhsFragment(keys.format, weights), queries)",
         SELF_CHECK,
     ),
     "swapped query and key in the dropout": (

@@ -2,8 +2,8 @@
 # --tile_model` links Model.o in their place.
 set(model ${CMAKE_CURRENT_BINARY_DIR}/Model.o)
 kiln_freestanding(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Model.cpp -I${CMAKE_CURRENT_SOURCE_DIR}
-                  -DKILN_TILE_MODEL -O1 -fvisibility=hidden -Wno-psabi)
-add_custom_target(KilnTileModel ALL DEPENDS ${model})
+                  -DKILN_INTRINSICS_MODEL -O1 -fvisibility=hidden -Wno-psabi)
+add_custom_target(KilnIntrinsicsModel ALL DEPENDS ${model})
 
 # kiln_bare_program(<name> <source> <architecture> <object>...): a program without a C library, so
 # that no cross toolchain is needed.
@@ -17,11 +17,11 @@ function(kiln_bare_program name source architecture)
             -o ${program}
     DEPENDS ${program}.test.o ${ARGN})
   add_custom_target(KilnBare-${name} ALL DEPENDS ${program})
-  add_dependencies(KilnBare-${name} KilnTiles KilnTileModel)
+  add_dependencies(KilnBare-${name} KilnMicrokernels KilnIntrinsicsModel)
 endfunction()
 
-get_target_property(x86 KilnTiles OBJECTS_x86_64)
-get_target_property(arm KilnTiles OBJECTS_aarch64)
+get_target_property(x86 KilnMicrokernels OBJECTS_x86_64)
+get_target_property(arm KilnMicrokernels OBJECTS_aarch64)
 kiln_bare_program(replay Replay.cpp aarch64)
 kiln_bare_program(x86_64 Exactness.cpp x86_64 ${x86})
 kiln_bare_program(aarch64 Exactness.cpp aarch64 ${arm})

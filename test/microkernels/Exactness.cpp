@@ -6,19 +6,19 @@
 
 namespace {
 
-using Tile = void(KILN_TILE_PARAMETERS);
+using Microkernel = void(KILN_MICROKERNEL_PARAMETERS);
 
 struct Shape {
-  int64_t rows, columns, group, depthUnit;
-  bool hasNarrowSums = false;
+  int64_t rows, columns, group, kUnit;
+  bool isAcc16 = false;
 };
 
 /// uint16_t stands for bf16, whose integers are exact up to 256.
 template <typename Element>
 struct Integers {
   static constexpr bool isFloat = __is_same(Element, float) || __is_same(Element, uint16_t);
-  static constexpr int least = isFloat ? -255 : __is_same(Element, uint8_t) ? 0 : -128;
-  static constexpr int most = least + (isFloat ? 510 : 255);
+  static constexpr int min = isFloat ? -255 : __is_same(Element, uint8_t) ? 0 : -128;
+  static constexpr int max = min + (isFloat ? 510 : 255);
 
   static Element encode(int value) {
     if constexpr (__is_same(Element, uint16_t))
@@ -29,72 +29,72 @@ struct Integers {
 };
 
 /// Values are drawn at random, or are all at one end of their range, where a sum might saturate.
-enum Draw { Random, Least, Most };
+enum Draw { Random, Min, Max };
 
 template <typename Element>
 int draw(Draw kind, uint32_t &state) {
   using Range = Integers<Element>;
   state = state * 1664525 + 1013904223;
   if (kind == Random)
-    return Range::least + static_cast<int>(state >> 8) % (Range::most - Range::least + 1);
-  return kind == Least ? Range::least : Range::most;
+    return Range::min + static_cast<int>(state >> 8) % (Range::max - Range::min + 1);
+  return kind == Min ? Range::min : Range::max;
 }
 
 /// Keeps a set of four steps within 128: some columns give each a quarter, and others one of them
 /// all.
-int fitNarrowSums(int weight, int64_t step, int64_t column) {
-  int64_t placeInSet = step % 8 / 4 * 2 + step % 2;
-  return column % 8 >= 4 ? weight / 4 : placeInSet == column % 4 ? weight : 0;
+int fitAcc16(int weight, int64_t step, int64_t column) {
+  int64_t indexInSet = step % 8 / 4 * 2 + step % 2;
+  return column % 8 >= 4 ? weight / 4 : indexInSet == column % 4 ? weight : 0;
 }
 
-constexpr int64_t maxRows = 33, maxDepth = 192, stride = 256;
+constexpr int64_t maxRows = 33, maxK = 192, stride = 256;
 
 /// Also checks that no other row, and nothing past the panel, is written.
-template <typename Left, typename Right, typename Sum>
-bool isExactOnce(Tile *tile, Shape shape, int64_t rows, int64_t columns, int64_t depth,
+template <typename Left, typename Right, typename Accumulator>
+bool isExactOnce(Microkernel *microkernel, Shape shape, int64_t rows, int64_t columns, int64_t k,
                  bool accumulate, Draw leftKind, Draw rightKind) {
   alignas(64) Left lhs[maxRows][stride];
-  alignas(64) Right panel[maxDepth * 64];
-  alignas(64) Sum sums[maxRows][stride], expected[maxRows][stride];
-  uint32_t state = rows * 1000 + depth;
+  alignas(64) Right panel[maxK * 64];
+  alignas(64) Accumulator accumulators[maxRows][stride], expected[maxRows][stride];
+  uint32_t state = rows * 1000 + k;
   for (int64_t i = 0; i < maxRows; ++i)
     for (int64_t j = 0; j < stride; ++j) {
-      sums[i][j] = static_cast<Sum>(draw<float>(Random, state));
-      expected[i][j] = i < rows && j < columns && !accumulate ? 0 : sums[i][j];
+      accumulators[i][j] = static_cast<Accumulator>(draw<float>(Random, state));
+      expected[i][j] = i < rows && j < columns && !accumulate ? 0 : accumulators[i][j];
     }
-  for (int64_t k = 0; k < depth; ++k) {
+  for (int64_t step = 0; step < k; ++step) {
     int left[maxRows];
     for (int64_t i = 0; i < rows; ++i)
-      lhs[i][k] = Integers<Left>::encode(left[i] = draw<Left>(leftKind, state));
+      lhs[i][step] = Integers<Left>::encode(left[i] = draw<Left>(leftKind, state));
     for (int64_t j = 0; j < shape.columns; ++j) {
       int right = draw<Right>(rightKind, state);
-      if (shape.hasNarrowSums)
-        right = fitNarrowSums(right, k, j);
-      panel[(k / shape.group * shape.columns + j) * shape.group + k % shape.group] =
+      if (shape.isAcc16)
+        right = fitAcc16(right, step, j);
+      panel[(step / shape.group * shape.columns + j) * shape.group + step % shape.group] =
           Integers<Right>::encode(right);
       for (int64_t i = 0; i < rows; ++i)
-        expected[i][j] += static_cast<Sum>(left[i] * right);
+        expected[i][j] += static_cast<Accumulator>(left[i] * right);
     }
   }
   // A hint need not be a valid address. Shallow products have more of them than turns.
   const char *hints[8];
   for (const char *&hint : hints)
     hint = nullptr;
-  tile(rows, columns, depth, lhs, stride, panel, sums, stride, accumulate, "", 0, hints,
-       hints + rows % 8);
+  microkernel(rows, columns, k, lhs, stride, panel, accumulators, stride, accumulate, "", 0, hints,
+              hints + rows % 8);
   for (int64_t i = 0; i < maxRows; ++i)
     for (int64_t j = 0; j < stride; ++j)
-      if (sums[i][j] != expected[i][j] && (i >= rows || j < columns || j >= shape.columns))
+      if (accumulators[i][j] != expected[i][j] && (i >= rows || j < columns || j >= shape.columns))
         return false;
   return true;
 }
 
-template <typename Left, typename Right, typename Sum>
-int check(Tile *tile, Shape shape) {
-  if (!tile)
+template <typename Left, typename Right, typename Accumulator>
+int check(Microkernel *microkernel, Shape shape) {
+  if (!microkernel)
     return 2;
   auto isExact = [&](auto... arguments) {
-    return isExactOnce<Left, Right, Sum>(tile, shape, arguments...);
+    return isExactOnce<Left, Right, Accumulator>(microkernel, shape, arguments...);
   };
   const int64_t widths[] = {shape.columns / 2, shape.columns / 2 + 1, shape.columns * 3 / 4,
                             shape.columns * 3 / 4 + 1, shape.columns};
@@ -102,10 +102,10 @@ int check(Tile *tile, Shape shape) {
   for (int64_t rows = 1; rows <= shape.rows; ++rows)
     for (int64_t columns : widths)
       for (int64_t units = 0; units < 6; ++units)
-        isRight &= isExact(rows, columns, units / 2 * shape.depthUnit, units % 2, Random, Random);
+        isRight &= isExact(rows, columns, units / 2 * shape.kUnit, units % 2, Random, Random);
   for (int ends = 0; ends < 4; ++ends)
-    isRight &= isExact(shape.rows, shape.columns, maxDepth, true, ends & 1 ? Least : Most,
-                       ends & 2 ? Least : Most);
+    isRight &=
+        isExact(shape.rows, shape.columns, maxK, true, ends & 1 ? Min : Max, ends & 2 ? Min : Max);
   return isRight ? 0 : 1;
 }
 
@@ -118,31 +118,31 @@ bool areEqual(const char *a, const char *b) {
 } // namespace
 
 // Name, types of the operands and of the sums, and shape.
-#define KILN_TILES(TILE)                                                                           \
-  TILE(PortableF32, float, float, float, 4, 8, 1, 8)                                               \
-  TILE(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                          \
-  TILE(Avx2F32, float, float, float, 6, 16, 1, 8)                                                  \
-  TILE(Avx2I8, uint8_t, int8_t, int32_t, 3, 16, 4, 32, true)                                       \
-  TILE(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                          \
-  TILE(Avx512F32, float, float, float, 6, 64, 1, 8)                                                \
-  TILE(Avx512I8, uint8_t, int8_t, int32_t, 4, 64, 4, 32, true)                                     \
-  TILE(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                         \
-  TILE(Avx512VnniI8, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                       \
-  TILE(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                          \
-  TILE(AmxI8, int8_t, int8_t, int32_t, 32, 64, 4, 64)                                              \
-  TILE(NeonF32, float, float, float, 6, 16, 1, 8)                                                  \
-  TILE(NeonI8, int16_t, int8_t, int32_t, 6, 16, 1, 32)                                             \
-  TILE(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)
+#define KILN_MICROKERNELS(ROW)                                                                     \
+  ROW(PortableF32, float, float, float, 4, 8, 1, 8)                                                \
+  ROW(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                           \
+  ROW(Avx2F32, float, float, float, 6, 16, 1, 8)                                                   \
+  ROW(Avx2I8, uint8_t, int8_t, int32_t, 3, 16, 4, 32, true)                                        \
+  ROW(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                           \
+  ROW(Avx512F32, float, float, float, 6, 64, 1, 8)                                                 \
+  ROW(Avx512I8, uint8_t, int8_t, int32_t, 4, 64, 4, 32, true)                                      \
+  ROW(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                          \
+  ROW(Avx512VnniI8, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                        \
+  ROW(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                           \
+  ROW(AmxI8, int8_t, int8_t, int32_t, 32, 64, 4, 64)                                               \
+  ROW(NeonF32, float, float, float, 6, 16, 1, 8)                                                   \
+  ROW(NeonI8, int16_t, int8_t, int32_t, 6, 16, 1, 32)                                              \
+  ROW(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)
 
-#define KILN_DECLARE(name, ...) extern "C" [[gnu::weak]] Tile kilnTile##name;
-KILN_TILES(KILN_DECLARE)
+#define KILN_DECLARE(name, ...) extern "C" [[gnu::weak]] Microkernel kilnMicrokernel##name;
+KILN_MICROKERNELS(KILN_DECLARE)
 
 /// `stack` holds the number of arguments, and then their addresses.
-extern "C" int checkNamedTile(const char *const *stack) {
-#define KILN_CHECK(name, Left, Right, Sum, ...)                                                    \
+extern "C" int checkNamedMicrokernel(const char *const *stack) {
+#define KILN_CHECK(name, Left, Right, Accumulator, ...)                                            \
   if (stack[2] && areEqual(stack[2], #name))                                                       \
-    return check<Left, Right, Sum>(kilnTile##name, {__VA_ARGS__});
-  KILN_TILES(KILN_CHECK)
+    return check<Left, Right, Accumulator>(kilnMicrokernel##name, {__VA_ARGS__});
+  KILN_MICROKERNELS(KILN_CHECK)
   return 2;
 }
 
@@ -151,11 +151,11 @@ extern "C" int checkNamedTile(const char *const *stack) {
 asm(R"(.text
 .globl _start
 _start: mov $158, %eax; mov $0x1023, %edi; mov $18, %esi; syscall
-        mov %rsp, %rdi; call checkNamedTile
+        mov %rsp, %rdi; call checkNamedMicrokernel
         mov %eax, %edi; mov $60, %eax; syscall)");
 #else
 asm(R"(.text
 .globl _start
-_start: mov x0, sp; bl checkNamedTile
+_start: mov x0, sp; bl checkNamedMicrokernel
         mov x8, #93; svc #0)");
 #endif

@@ -1,4 +1,4 @@
-"""Artifacts for AArch64 give PyTorch's logits under qemu. See tiles/Replay.cpp."""
+"""Artifacts for AArch64 give PyTorch's logits under qemu. See microkernels/Replay.cpp."""
 
 import json
 import shutil
@@ -90,9 +90,9 @@ def test_logits(kiln, bert, repository, target, precision):
     inputs["position_ids"] = np.nonzero(real)[1]
     inputs["sequence_spans"] = np.stack([ends - real.sum(1), ends], 1)
 
-    # The baseline processor has no dot product.
-    processor = "cortex-a53" if target == "aarch64" else target
-    runner = ["qemu-aarch64", "-cpu", processor, kiln.path.parent.parent / "test/microkernels/replay"]
+    # The baseline CPU has no dot product.
+    cpu = "cortex-a53" if target == "aarch64" else target
+    runner = ["qemu-aarch64", "-cpu", cpu, kiln.path.parent.parent / "test/microkernels/replay"]
     program, segments = read_program(artifact, repository / "runtime/pef/Program.fbs")
     rows = {"tokens": ends[-1], "sequences": len(ends)}
     logits = replay(runner, program, segments, rows, inputs).reshape(-1, 2)[: ends[-1]].T

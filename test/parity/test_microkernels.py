@@ -1,4 +1,4 @@
-"""Every register tile passes tiles/Exactness.cpp: on this processor, on a model, or under qemu."""
+"""Every register microkernel passes microkernels/Exactness.cpp: on this processor, on a model, or under qemu."""
 
 import platform
 import shutil
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-# Each tile's flags in /proc/cpuinfo.
+# Each microkernel's flags in /proc/cpuinfo.
 X86 = {
     "PortableF32": [],
     "PortableI8": [],
@@ -28,28 +28,28 @@ ARM = ["NeonF32", "NeonI8", "NeonDotI8"]
 def status_of(kiln):
     directory = kiln.path.parent.parent / "test/microkernels"
 
-    def run(program, tile, *emulator):
-        return subprocess.run([*emulator, directory / program, tile]).returncode
+    def run(program, microkernel, *emulator):
+        return subprocess.run([*emulator, directory / program, microkernel]).returncode
 
     return run
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86-64")
-@pytest.mark.parametrize("tile", X86)
-def test_x86(status_of, tile):
-    if X86[tile]:
-        assert status_of("model", tile) == 0
-    if set(X86[tile]) <= set(Path("/proc/cpuinfo").read_text().split()):
-        assert status_of("x86_64", tile) == 0
+@pytest.mark.parametrize("microkernel", X86)
+def test_x86(status_of, microkernel):
+    if X86[microkernel]:
+        assert status_of("model", microkernel) == 0
+    if set(X86[microkernel]) <= set(Path("/proc/cpuinfo").read_text().split()):
+        assert status_of("x86_64", microkernel) == 0
 
 
 @pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-user")
-@pytest.mark.parametrize("tile", ARM)
-def test_arm(status_of, tile):
-    assert status_of("aarch64", tile, "qemu-aarch64", "-cpu", "neoverse-n1") == 0
+@pytest.mark.parametrize("microkernel", ARM)
+def test_arm(status_of, microkernel):
+    assert status_of("aarch64", microkernel, "qemu-aarch64", "-cpu", "neoverse-n1") == 0
 
 
-def test_every_tile_is_listed(repository):
+def test_every_microkernel_is_listed(repository):
     sources = "".join(path.read_text() for path in (repository / "kernels/cpu").glob("*.cpp"))
-    defined = [part.partition(",")[0] for part in sources.split("KILN_DEFINE_TILE(")[1:]]
+    defined = [part.partition(",")[0] for part in sources.split("KILN_DEFINE_MICROKERNEL(")[1:]]
     assert sorted(defined) == sorted([*X86, *ARM])

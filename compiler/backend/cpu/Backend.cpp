@@ -12,13 +12,13 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-KernelCode emitKernels(ModuleOp plan, const Target &processor) {
+KernelCode emitKernels(ModuleOp plan, const Target &target) {
   plan.getContext()
       ->loadDialect<func::FuncDialect, LLVM::LLVMDialect, scf::SCFDialect, vector::VectorDialect>();
   KernelCode code{ModuleOp::create(UnknownLoc::get(plan.getContext()))};
-  declareTiles(*code.module, kernel::TargetAttr::lookup(plan));
+  declareMicrokernels(*code.module, kernel::TargetAttr::lookup(plan));
   for (auto source : plan.getOps<plan::KernelOp>()) {
-    KernelBuilder builder(source, *code.module, processor.has("avx512bf16"));
+    KernelBuilder builder(source, *code.module, target.has("avx512bf16"));
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
         .Case<linalg::GenericOp, kernel::MatmulOp, kernel::PackOp, graph::ScoresOp, graph::PvOp,
               graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(

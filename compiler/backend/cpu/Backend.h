@@ -14,6 +14,6 @@ struct KernelCode {
 };
 
 /// Builds the loop nests of the plan's kernels, in the plan's layouts and for this processor.
-KernelCode emitKernels(mlir::ModuleOp plan, const Target &processor);
+KernelCode emitKernels(mlir::ModuleOp plan, const Target &target);
 
 } // namespace kiln::cpu

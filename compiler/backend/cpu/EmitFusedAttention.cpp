@@ -39,12 +39,13 @@ public:
     Expr visible = task.getVisibleKeys(row + 1);
     auto getScore = [&](const Lanes &keys) {
       Expr score = b.load(scores, b.getLanes(keys.first, width));
-      return keys.mask || op.getMask() ? task.hideKeys(score, row, keys, op.getMask()) : score;
+      return keys.mask || op.getMask() ? task.maskKeys(score, row, keys, op.getMask()) : score;
     };
-    Expr peak = b.reduce(visible, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
-                         [&](const Lanes &keys, Expr sofar) { return max(sofar, getScore(keys)); });
+    Expr rowMax =
+        b.reduce(visible, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
+                 [&](const Lanes &keys, Expr partial) { return max(partial, getScore(keys)); });
     Expr total = sum(visible, [&](const Lanes &keys) {
-      Expr weight = exp((getScore(keys) - peak) * op.getScale().convertToDouble());
+      Expr weight = exp((getScore(keys) - rowMax) * op.getScale().convertToDouble());
       Expr kept = withDropout ? weight * getDropoutFactor(keys) : weight;
       b.store(weights, b.getLanes(keys.first, width), b.round(kept, weights.element));
       return weight;
@@ -57,21 +58,21 @@ public:
 
   /// Takes the row's products in `scores` and the gradient of its dropped weights in `slopes`.
   /// Leaves those weights in `scores`, and the gradient of the products in `slopes`.
-  void differentiate(Pointer scores, Pointer slopes) {
+  void differentiate(Pointer scores, Pointer dP) {
     Expr normaliser = 1.0 / exponentiate(scores, scores, /*withDropout=*/false);
     Pointer weights = b.allocate(b.getF32Type(), op.getHeads().getLength() + b.getVectorWidth());
-    Expr expected = sum(end, [&](const Lanes &keys) {
+    Expr delta = sum(end, [&](const Lanes &keys) {
       Expr weight = b.load(scores, keys) * normaliser;
       Expr dropped = weight * getDropoutFactor(keys);
-      Expr term = dropped * b.load(slopes, keys);
+      Expr term = dropped * b.load(dP, keys);
       b.store(weights, keys, weight);
       b.store(scores, keys, dropped);
-      b.store(slopes, keys, term);
+      b.store(dP, keys, term);
       return term;
     });
     b.forEachVector(0, end, [&](const Lanes &keys) {
-      Expr share = b.load(weights, keys) * expected;
-      b.store(slopes, keys, b.load(slopes, keys) - share);
+      Expr correction = b.load(weights, keys) * delta;
+      b.store(dP, keys, b.load(dP, keys) - correction);
     });
   }
 
@@ -103,10 +104,11 @@ class KeyGradient {
 public:
   KeyGradient(KernelBuilder &builder, const HeadTask &task, graph::HeadsAttr heads)
       : b(builder), task(task), heads(heads),
-        sums(RowBlock::allocate(b, b.getF32Type(), heads.getLength(), heads.getSize())) {
+        accumulators(RowBlock::allocate(b, b.getF32Type(), heads.getLength(), heads.getSize())) {
     int64_t columns = llvm::alignTo(heads.getSize(), b.getTarget().getTileColumns());
     b.loop(0, task.getLength(), 1, [&](Expr row) {
-      b.forEachVector(0, columns, [&](const Lanes &lanes) { b.store(sums.row(row), lanes, 0.0); });
+      b.forEachVector(0, columns,
+                      [&](const Lanes &lanes) { b.store(accumulators.row(row), lanes, 0.0); });
     });
   }
 
@@ -116,21 +118,21 @@ public:
     RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), heads.getLength(), HeadTask::longStrip);
     Matrix transposed{weights.data, weights.stride, strip.count, weights.stride, true};
     stage(b, transposed, {0, keys}, {0, strip.count}, lhs);
-    Panels rhs = Panels::allocate(b, task.getTile(), HeadTask::longStrip, heads.getSize());
+    Panels rhs = Panels::allocate(b, task.getMicrokernel(), HeadTask::longStrip, heads.getSize());
     stage(b, projection, strip, {0, heads.getSize()}, rhs);
-    multiply(
-        b, {task.getTile(), lhs, rhs, sums, keys, heads.getSize(), strip.count, /*accumulate=*/1});
+    multiply(b, {task.getMicrokernel(), lhs, rhs, accumulators, keys, heads.getSize(), strip.count,
+                 /*accumulate=*/1});
   }
 
   void store(const Matrix &destination, double scale) const {
-    task.storeStrip(sums, {0, task.getLength()}, destination, [&](Expr) { return scale; });
+    task.storeStrip(accumulators, {0, task.getLength()}, destination, [&](Expr) { return scale; });
   }
 
 private:
   KernelBuilder &b;
   const HeadTask &task;
   graph::HeadsAttr heads;
-  RowBlock sums;
+  RowBlock accumulators;
 };
 
 enum Part { Query, Key, Values };
@@ -147,7 +149,7 @@ void emit(KernelBuilder &b, graph::AttentionOp root) {
     Panels values = task.stagePanels(task.getProjection(projections, Values));
     task.forEachStrip([&](Range strip) {
       RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query), strip, keys);
-      Type element = task.getTile().getLhsElement();
+      Type element = task.getMicrokernel().getLhsElement();
       RowBlock weights =
           element.isF32() ? scores
                           : RowBlock::allocate(b, element, HeadTask::shortStrip, heads.getLength());
@@ -161,7 +163,7 @@ void emit(KernelBuilder &b, graph::AttentionOp root) {
                 row.exponentiate(scores.row(offset), weights.row(offset), /*withDropout=*/true));
       });
       Expr visible = task.getVisibleKeys(strip.first + strip.count);
-      task.storeStrip(task.mixValues(weights, strip.count, visible, values), strip,
+      task.storeStrip(task.multiplyByValues(weights, strip.count, visible, values), strip,
                       task.getProjection(root.getResult()),
                       [&](Expr offset) { return 1.0 / b.load(totals + offset); });
     });
@@ -176,29 +178,29 @@ void emit(KernelBuilder &b, graph::AttentionGradOp root) {
       b, root.getSpans(), root.getHeads(), HeadTask::longStrip, b.getF32Type(),
       [&](HeadTask &task) {
         Matrix queries = task.getProjection(projections, Query);
-        Matrix upstream = task.getProjection(root.getGradient());
+        Matrix dO = task.getProjection(root.getGradient());
         Panels keys = task.stagePanels(task.getProjection(projections, Key));
         Panels keyColumns = task.stagePanels(task.getProjection(projections, Key).transposed());
         Panels valueColumns =
             task.stagePanels(task.getProjection(projections, Values).transposed());
-        KeyGradient ofKeys(b, task, root.getHeads());
-        KeyGradient ofValues(b, task, root.getHeads());
+        KeyGradient dK(b, task, root.getHeads());
+        KeyGradient dV(b, task, root.getHeads());
 
         task.forEachStrip([&](Range strip) {
           RowBlock scores = task.multiplyByKeys(queries, strip, keyColumns);
-          RowBlock slopes = task.multiplyByKeys(upstream, strip, valueColumns);
+          RowBlock dP = task.multiplyByKeys(dO, strip, valueColumns);
           b.loop(0, strip.count, 1, [&](Expr offset) {
             ScoreRow(b, task, root, strip, offset)
-                .differentiate(scores.row(offset), slopes.row(offset));
+                .differentiate(scores.row(offset), dP.row(offset));
           });
           Expr visible = task.getVisibleKeys(strip.first + strip.count);
-          task.storeStrip(task.mixValues(slopes, strip.count, visible, keys), strip,
+          task.storeStrip(task.multiplyByValues(dP, strip.count, visible, keys), strip,
                           task.getProjection(gradients, Query), [&](Expr) { return scale; });
-          ofKeys.add(slopes, queries, strip);
-          ofValues.add(scores, upstream, strip);
+          dK.add(dP, queries, strip);
+          dV.add(scores, dO, strip);
         });
-        ofKeys.store(task.getProjection(gradients, Key), scale);
-        ofValues.store(task.getProjection(gradients, Values), 1);
+        dK.store(task.getProjection(gradients, Key), scale);
+        dV.store(task.getProjection(gradients, Values), 1);
       });
 }
 

@@ -15,7 +15,7 @@ namespace {
 using loops::Evaluator;
 
 /// The `index`-th of `parts` ranges, as equal as can be, that cover `extent`.
-Range getShare(Expr extent, Expr index, Expr parts) {
+Range getChunk(Expr extent, Expr index, Expr parts) {
   Expr first = index * extent / parts;
   return {first, (index + 1) * extent / parts - first};
 }
@@ -31,39 +31,39 @@ class MatmulEmitter {
 public:
   MatmulEmitter(KernelBuilder &builder, kernel::MatmulOp op)
       : b(builder), op(op), blocking(op.getBlockingAttr()),
-        tile(b.getTarget().getTile(getElementTypeOrSelf(op.getLhs()))),
+        microkernel(b.getTarget().getMicrokernel(getElementTypeOrSelf(op.getLhs()))),
         width(b.getTarget().getTileColumns()),
-        depth(
-            roundUp(b.getSize(op.getLhs().getType(), op.getDepthDimension()), tile.getDepthUnit())),
-        keepsSums(graph::getBoundShape(op.getLhs().getType())[op.getDepthDimension()] >
-                  blocking.getDepth()),
-        left(b, op, tile), sums(RowBlock::allocate(b, tile.getSumElement(),
-                                                   keepsSums ? blocking.getRows() : tile.getRows(),
-                                                   keepsSums ? blocking.getColumns() : width)) {}
+        k(roundUp(b.getSize(op.getLhs().getType(), op.getKDimension()), microkernel.getKUnit())),
+        hasManyKBlocks(graph::getBoundShape(op.getLhs().getType())[op.getKDimension()] >
+                       blocking.getK()),
+        left(b, op, microkernel),
+        accumulators(RowBlock::allocate(b, microkernel.getAccumulatorElement(),
+                                        hasManyKBlocks ? blocking.getRows() : microkernel.getRows(),
+                                        hasManyKBlocks ? blocking.getColumns() : width)) {}
 
   void emitTasks() {
     Expr rows = b.getSize(op.getType(), 0);
     Expr columns = b.getSize(op.getType(), 1);
     Expr panels = ceilDiv(columns, width);
     // Blocks hold whole tiles, if their size allows.
-    int64_t unit = blocking.getRows() % tile.getRows() == 0 ? tile.getRows() : 1;
+    int64_t unit = blocking.getRows() % microkernel.getRows() == 0 ? microkernel.getRows() : 1;
     Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
     // The blocks are cut finer until every thread has as many tasks. Finer columns read the rows
     // again, and finer rows read the weights again, which adds little where there are many rows or
     // few weights.
-    Expr cutsRows = select(1 < panels, 2 * b.getThreads(), 0) < rowBlocks;
-    rowBlocks = select(cutsRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
-    Expr leastTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
-    Expr columnBlocks = min(ceilDiv(roundUp(leastTasks, b.getThreads()), rowBlocks), panels);
+    Expr splitsRows = select(1 < panels, 2 * b.getThreads(), 0) < rowBlocks;
+    rowBlocks = select(splitsRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
+    Expr minTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
+    Expr columnBlocks = min(ceilDiv(roundUp(minTasks, b.getThreads()), rowBlocks), panels);
 
     // Consecutive tasks share their columns, whose weights then come from the cache.
     b.forEachTask(rowBlocks * columnBlocks, [&](Expr task) {
-      Range taskTiles = getShare(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
+      Range taskTiles = getChunk(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
       Expr firstRow = taskTiles.first * unit;
       Range taskRows{firstRow, min(taskTiles.count * unit, rows - firstRow)};
       auto getColumns = [&](Expr number) {
-        Range share = getShare(panels, number / rowBlocks % columnBlocks, columnBlocks);
-        return Range{share.first * width, share.count * width};
+        Range chunk = getChunk(panels, number / rowBlocks % columnBlocks, columnBlocks);
+        return Range{chunk.first * width, chunk.count * width};
       };
       emitTask({taskRows, getColumns(task), getColumns(task + b.getThreads()).first});
     });
@@ -72,50 +72,51 @@ public:
 private:
   void emitTask(const Task &task) {
     // An empty sum still takes one turn, which writes its zeros.
-    b.loop(0, max(depth, 1), blocking.getDepth(), [&](Expr first) {
-      Range steps{first, min(depth - first, blocking.getDepth())};
-      RowBlock lhs = left.get(task.rows, steps);
+    b.loop(0, max(k, 1), blocking.getK(), [&](Expr first) {
+      Range kBlock{first, min(k - first, blocking.getK())};
+      RowBlock lhs = left.get(task.rows, kBlock);
       b.loop(task.columns.first, task.columns.first + task.columns.count, width,
-             [&](Expr column) { emitPanel(task, lhs, steps, column); });
+             [&](Expr column) { emitPanel(task, lhs, kBlock, column); });
     });
   }
 
   /// The epilogue follows each tile, so its loads and stores overlap the next one's arithmetic.
-  void emitPanel(const Task &task, const RowBlock &lhs, Range steps, Expr column) {
+  void emitPanel(const Task &task, const RowBlock &lhs, Range kBlock, Expr column) {
     Range rows = task.rows, columns = task.columns;
-    Range own{column, width};
+    Range panelColumns{column, width};
     if (op.getType().getDimSize(1) % width != 0)
-      own.count = min(b.getSize(op.getType(), 1) - column, width);
-    Product product{tile, lhs, getPanel(steps, own), sums, rows.count, own.count, steps.count};
-    product.accumulate = steps.first;
-    Expr isLast = keepsSums ? depth - 1 < steps.first + steps.count : 1;
-    std::optional<Pointer> upcoming = getUpcoming(task, steps, column, isLast);
+      panelColumns.count = min(b.getSize(op.getType(), 1) - column, width);
+    Gemm gemm{microkernel,  lhs,        getPanel(kBlock, panelColumns),
+              accumulators, rows.count, panelColumns.count,
+              kBlock.count};
+    gemm.accumulate = kBlock.first;
+    Expr isLastKBlock = hasManyKBlocks ? k - 1 < kBlock.first + kBlock.count : 1;
+    std::optional<Pointer> upcoming = getUpcoming(task, kBlock, column, isLastKBlock);
 
-    forEachTileCall(b, tile, rows.count, [&](const TileCall &call) {
+    forEachMicrokernelCall(b, microkernel, rows.count, [&](const MicrokernelCall &call) {
       // Each call prefetches for the next, which takes the next rows or starts the next panel.
       Expr staysInPanel = call.number + 1 < call.count;
       Range next{select(staysInPanel, call.rows.first + call.rows.count, 0), call.rows.count};
       Expr nextColumn = column + select(staysInPanel, 0, width);
-      if (keepsSums) {
-        product.sums = sums.from(call.rows.first, column - columns.first);
-        prefetchSums(sums.from(next.first, nextColumn - columns.first));
+      if (hasManyKBlocks) {
+        gemm.accumulators = accumulators.from(call.rows.first, column - columns.first);
+        prefetchAccumulators(accumulators.from(next.first, nextColumn - columns.first));
       }
-      SmallVector<Hints::Block> wanted =
-          getEpilogueBlocks({rows.first + next.first, select(isLast, next.count, 0)}, nextColumn);
+      SmallVector<Hints::Block> hinted = getEpilogueBlocks(
+          {rows.first + next.first, select(isLastKBlock, next.count, 0)}, nextColumn);
       if (left.isInPlace()) {
         Expr unread = select(equal(nextColumn, columns.first), next.count, 0);
-        wanted.push_back(
-            {lhs.row(next.first), lhs.stride, unread, steps.count, blocking.getDepth()});
+        hinted.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count, blocking.getK()});
       }
-      callTile(b, product, call, upcoming, wanted);
+      callMicrokernel(b, gemm, call, upcoming, hinted);
       Range results{rows.first + call.rows.first, call.rows.count};
-      b.when(isLast, [&] { emitEpilogue(product.sums, results, own); });
+      b.when(isLastKBlock, [&] { emitEpilogue(gemm.accumulators, results, panelColumns); });
     });
   }
 
   /// A tile starts by loading its sums, and can do nothing until they arrive.
-  void prefetchSums(const RowBlock &next) {
-    for (int64_t row = 0; row < tile.getRows(); ++row)
+  void prefetchAccumulators(const RowBlock &next) {
+    for (int64_t row = 0; row < microkernel.getRows(); ++row)
       b.prefetchRow(next.row(row), width, /*level=*/1);
   }
 
@@ -129,32 +130,33 @@ private:
   }
 
   /// The panel where it lies, if the tile can read it there, or else a copy.
-  Panels getPanel(Range steps, Range columns) {
+  Panels getPanel(Range kBlock, Range columns) {
     Value rhs = op.getRhs();
     bool isPacked = kernel::getPanels(rhs.getType()) != nullptr;
-    if (isPacked && getElementTypeOrSelf(rhs) == tile.getElement())
-      return Panels::of(b, rhs).from(steps.first, columns.first);
+    if (isPacked && getElementTypeOrSelf(rhs) == microkernel.getElement())
+      return Panels::of(b, rhs).from(kBlock.first, columns.first);
 
-    Panels copy = Panels::allocate(b, tile, blocking.getDepth(), width);
+    Panels copy = Panels::allocate(b, microkernel, blocking.getK(), width);
     if (isPacked) {
-      Matrix narrow{Panels::of(b, rhs).at(0, columns.first), width, depth, width};
-      stage(b, narrow, steps, {0, columns.count}, copy);
+      Matrix narrow{Panels::of(b, rhs).at(0, columns.first), width, k, width};
+      stage(b, narrow, kBlock, {0, columns.count}, copy);
     } else {
-      stage(b, Matrix::of(b, rhs, op.getTransposeRhs()), steps, columns, copy);
+      stage(b, Matrix::of(b, rhs, op.getTransposeRhs()), kBlock, columns, copy);
     }
     return copy;
   }
 
   /// The packed panel that the thread reads after this one.
-  std::optional<Pointer> getUpcoming(const Task &task, Range steps, Expr column, Expr isLastTurn) {
+  std::optional<Pointer> getUpcoming(const Task &task, Range kBlock, Expr column,
+                                     Expr isLastKBlock) {
     if (!kernel::getPanels(op.getRhs().getType()))
       return std::nullopt;
-    Expr staysAtDepth = column + width < task.columns.first + task.columns.count;
-    Expr nextStep = select(isLastTurn, 0, steps.first + steps.count);
-    Expr nextColumn = select(isLastTurn, task.nextColumn, task.columns.first);
+    Expr staysInKBlock = column + width < task.columns.first + task.columns.count;
+    Expr nextK = select(isLastKBlock, 0, kBlock.first + kBlock.count);
+    Expr nextColumn = select(isLastKBlock, task.nextColumn, task.columns.first);
     return Panels::of(b, op.getRhs())
-        .at(select(staysAtDepth, steps.first, nextStep),
-            select(staysAtDepth, column + width, nextColumn));
+        .at(select(staysInKBlock, kBlock.first, nextK),
+            select(staysInKBlock, column + width, nextColumn));
   }
 
   void emitEpilogue(const RowBlock &finished, Range rows, Range columns) {
@@ -173,14 +175,14 @@ private:
   KernelBuilder &b;
   kernel::MatmulOp op;
   kernel::BlockingAttr blocking;
-  kernel::TileAttr tile;
+  kernel::MicrokernelAttr microkernel;
   int64_t width;
-  Expr depth;
+  Expr k;
   /// Whether the depth may take several turns, between which a task's sums wait in L2. Otherwise
   /// only one tile's exist.
-  bool keepsSums;
+  bool hasManyKBlocks;
   LeftOperand left;
-  RowBlock sums;
+  RowBlock accumulators;
 };
 
 } // namespace
@@ -193,11 +195,11 @@ void emit(KernelBuilder &b, kernel::PackOp root) {
   Matrix source = Matrix::of(b, root.getSource(), root.getTranspose());
   b.forEachTask(ceilDiv(source.storedRows, rowsPerTask), [&](Expr task) {
     Expr first = task * rowsPerTask;
-    Range steps{first, min(source.storedRows - first, rowsPerTask)};
+    Range rows{first, min(source.storedRows - first, rowsPerTask)};
     Range columns{0, source.storedColumns};
     if (source.isTransposed)
-      std::swap(steps, columns);
-    stage(b, source, steps, columns, Panels::of(b, root).from(steps.first, columns.first));
+      std::swap(rows, columns);
+    stage(b, source, rows, columns, Panels::of(b, root).from(rows.first, columns.first));
   });
 }
 

@@ -19,7 +19,7 @@ void emit(KernelBuilder &b, graph::ScoresOp root) {
             b.forEachVector(0, root.getHeads().getLength(), [&](const Lanes &lanes) {
               Expr scaled = b.load(scores.row(offset), lanes) * root.getScale().convertToDouble();
               b.store(result.data + row * result.stride, lanes,
-                      task.hideKeys(scaled, row, lanes, root.getMask()));
+                      task.maskKeys(scaled, row, lanes, root.getMask()));
             });
           });
         });
@@ -36,8 +36,8 @@ void emit(KernelBuilder &b, graph::PvOp root) {
         task.forEachStrip([&](Range strip) {
           RowBlock weights =
               task.stageStrip(source, strip, task.getLength(), root.getHeads().getLength());
-          task.storeStrip(task.mixValues(weights, strip.count, task.getLength(), values), strip,
-                          task.getProjection(root.getResult()),
+          task.storeStrip(task.multiplyByValues(weights, strip.count, task.getLength(), values),
+                          strip, task.getProjection(root.getResult()),
                           [&](Expr) { return root.getScale().convertToDouble(); });
         });
       });

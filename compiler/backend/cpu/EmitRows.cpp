@@ -24,7 +24,7 @@ static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
   Evaluator row(b, indices);
   auto rowRank = static_cast<int64_t>(indices.size());
   for (auto op : b.getBody().getOps<linalg::GenericOp>()) {
-    if (kernel::getSweep(op) == kernel::Sweep::AlongRows)
+    if (kernel::getIterationKind(op) == kernel::IterationKind::RowReduction)
       row.define(op.getResult(0), reduceRow(b, row, op));
     else if (op.getNumLoops() == rowRank)
       row.evaluate(op.getResult(0));
@@ -80,24 +80,25 @@ static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
   b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {
     Expr first = task * columnsPerTask;
     Expr end = min(first + columnsPerTask, columns);
-    Pointer sums = band + (0 - first);
-    b.forEachVector(first, end, [&](const Lanes &lanes) { b.store(sums, lanes, 0.0); });
+    Pointer accumulators = band + (0 - first);
+    b.forEachVector(first, end, [&](const Lanes &lanes) { b.store(accumulators, lanes, 0.0); });
     b.loop(0, b.getSize(loops, 0), 1, [&](Expr row) {
       prefetchBand(b, loops, row, first);
       b.forEachVector(first, end, [&](const Lanes &lanes) {
-        b.store(sums, lanes, Evaluator(b, {row}).at(lanes).advance(root, b.load(sums, lanes)));
+        b.store(accumulators, lanes,
+                Evaluator(b, {row}).at(lanes).advance(root, b.load(accumulators, lanes)));
       });
     });
     b.forEachVector(first, end, [&](const Lanes &lanes) {
       Evaluator evaluator = Evaluator(b, {}).at(lanes);
-      evaluator.define(root.getResult(0), b.load(sums, lanes));
+      evaluator.define(root.getResult(0), b.load(accumulators, lanes));
       evaluator.store(b.getBody().getTerminator()->getOperands());
     });
   });
 }
 
 void emit(KernelBuilder &b, linalg::GenericOp root) {
-  if (kernel::getSweep(root) == kernel::Sweep::DownColumns)
+  if (kernel::getIterationKind(root) == kernel::IterationKind::ColumnReduction)
     emitColumns(b, root);
   else
     emitRows(b, root);
@@ -112,11 +113,11 @@ void emit(KernelBuilder &b, graph::ScatterAddOp root) {
       Expr index = b.load(b.getData(root.getIndices()) + row).convert(b.getIndexType());
       Expr isSkipped = equal(index, root.getSkippedRow().value_or(-1));
       Expr end = select(isSkipped, first, min(first + columnsPerTask, columns));
-      Pointer sums = b.getData(root) + index * columns;
-      Pointer terms = b.getData(root.getRows()) + row * columns;
+      Pointer accumulators = b.getData(root) + index * columns;
+      Pointer updates = b.getData(root.getRows()) + row * columns;
       b.forEachVector(first, end, [&](const Lanes &lanes) {
-        Expr sum = b.load(sums, lanes);
-        b.store(sums, lanes, sum + b.load(terms, lanes));
+        Expr sum = b.load(accumulators, lanes);
+        b.store(accumulators, lanes, sum + b.load(updates, lanes));
       });
     });
   });

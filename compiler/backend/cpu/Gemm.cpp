@@ -11,18 +11,19 @@ static int64_t getColumnsPerHint(const Hints::Block &block) {
   return 2 * plan::AllocOp::alignment / block.first.getElementBytes();
 }
 
-Hints Hints::list(KernelBuilder &b, kernel::TileAttr tile, ArrayRef<Block> blocks) {
+Hints Hints::list(KernelBuilder &b, kernel::MicrokernelAttr microkernel, ArrayRef<Block> blocks) {
   int64_t capacity = 0;
   for (const Block &block : blocks)
-    capacity += tile.getRows() * llvm::divideCeil(block.maxColumns, getColumnsPerHint(block));
+    capacity +=
+        microkernel.getRows() * llvm::divideCeil(block.maxColumns, getColumnsPerHint(block));
   Pointer begin = b.allocate(b.getI64Type(), capacity), end = begin;
 
   for (const Block &block : blocks) {
     Expr pieces = ceilDiv(block.columns, getColumnsPerHint(block));
     b.loop(0, block.rows, 1, [&](Expr row) {
       b.loop(0, pieces, 1, [&](Expr piece) {
-        Pointer wanted = block.first + (row * block.stride + piece * getColumnsPerHint(block));
-        LLVM::StoreOp::create(b, wanted.address.value(),
+        Pointer hinted = block.first + (row * block.stride + piece * getColumnsPerHint(block));
+        LLVM::StoreOp::create(b, hinted.address.value(),
                               (end + (row * pieces + piece)).address.value());
       });
     });
@@ -31,65 +32,65 @@ Hints Hints::list(KernelBuilder &b, kernel::TileAttr tile, ArrayRef<Block> block
   return {begin, end};
 }
 
-void declareTiles(ModuleOp code, kernel::TargetAttr target) {
+void declareMicrokernels(ModuleOp code, kernel::TargetAttr target) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(code.getLoc(), code.getBody());
   Type index = b.getIndexType();
   Type pointer = LLVM::LLVMPointerType::get(b.getContext());
   FunctionType type = b.getFunctionType({index, index, index, pointer, index, pointer, pointer,
                                          index, index, pointer, index, pointer, pointer},
                                         {});
-  for (kernel::TileAttr tile : target.getTiles())
-    func::FuncOp::create(b, tile.getSymbol(), type).setPrivate();
+  for (kernel::MicrokernelAttr microkernel : target.getMicrokernels())
+    func::FuncOp::create(b, microkernel.getSymbol(), type).setPrivate();
 }
 
-void forEachTileCall(KernelBuilder &b, kernel::TileAttr tile, Expr rows,
-                     function_ref<void(const TileCall &)> body) {
+void forEachMicrokernelCall(KernelBuilder &b, kernel::MicrokernelAttr microkernel, Expr rows,
+                            function_ref<void(const MicrokernelCall &)> body) {
   // The rows are shared evenly, because a tile of one or two rows waits on its own sums.
-  Expr count = ceilDiv(rows, tile.getRows());
+  Expr count = ceilDiv(rows, microkernel.getRows());
   Expr divisor = max(count, 1);
-  Expr leastRows = rows / divisor;
+  Expr minRows = rows / divisor;
   Expr largerCalls = rows % divisor;
   b.loop(0, count, 1, [&](Expr number) {
-    Expr first = number * leastRows + min(number, largerCalls);
-    body({{first, leastRows + select(number < largerCalls, 1, 0)}, number, divisor});
+    Expr first = number * minRows + min(number, largerCalls);
+    body({{first, minRows + select(number < largerCalls, 1, 0)}, number, divisor});
   });
 }
 
-void callTile(KernelBuilder &b, const Product &product, const TileCall &call,
-              std::optional<Pointer> upcoming, ArrayRef<Hints::Block> wanted) {
-  Expr depth = roundUp(product.depth, product.tile.getDepthUnit());
+void callMicrokernel(KernelBuilder &b, const Gemm &gemm, const MicrokernelCall &call,
+                     std::optional<Pointer> upcoming, ArrayRef<Hints::Block> hinted) {
+  Expr k = roundUp(gemm.k, gemm.microkernel.getKUnit());
 
   // Each call fetches its share of the upcoming panel, at most a cache line at a time.
   constexpr int64_t bytesPerPrefetch = 256;
-  int64_t elementsPerPrefetch = bytesPerPrefetch / product.rhs.data.getElementBytes();
-  Pointer prefetch{upcoming.value_or(product.rhs.data).address, b.getI8Type()};
+  int64_t elementsPerPrefetch = bytesPerPrefetch / gemm.rhs.data.getElementBytes();
+  Pointer prefetch{upcoming.value_or(gemm.rhs.data).address, b.getI8Type()};
   Expr prefetchStep = 0;
   if (upcoming) {
     prefetchStep = min(ceilDiv(elementsPerPrefetch * upcoming->getElementBytes(), call.count),
                        plan::AllocOp::alignment);
-    Expr share = depth * product.rhs.width / elementsPerPrefetch * prefetchStep;
-    prefetch = prefetch + call.number * share;
+    Expr bytesPerCall = k * gemm.rhs.width / elementsPerPrefetch * prefetchStep;
+    prefetch = prefetch + call.number * bytesPerCall;
   }
 
-  Hints hints = Hints::list(b, product.tile, wanted);
-  func::CallOp::create(
-      b, product.tile.getSymbol(), TypeRange(),
-      ValueRange{b.toIndex(call.rows.count), b.toIndex(product.columns), b.toIndex(depth),
-                 product.lhs.row(call.rows.first).address.value(), b.toIndex(product.lhs.stride),
-                 product.rhs.data.address.value(), product.sums.data.address.value(),
-                 b.toIndex(product.sums.stride), b.toIndex(product.accumulate),
-                 prefetch.address.value(), b.toIndex(prefetchStep), hints.begin.address.value(),
-                 hints.end.address.value()});
+  Hints hints = Hints::list(b, gemm.microkernel, hinted);
+  func::CallOp::create(b, gemm.microkernel.getSymbol(), TypeRange(),
+                       ValueRange{b.toIndex(call.rows.count), b.toIndex(gemm.columns), b.toIndex(k),
+                                  gemm.lhs.row(call.rows.first).address.value(),
+                                  b.toIndex(gemm.lhs.stride), gemm.rhs.data.address.value(),
+                                  gemm.accumulators.data.address.value(),
+                                  b.toIndex(gemm.accumulators.stride), b.toIndex(gemm.accumulate),
+                                  prefetch.address.value(), b.toIndex(prefetchStep),
+                                  hints.begin.address.value(), hints.end.address.value()});
 }
 
-void multiply(KernelBuilder &b, const Product &product) {
-  b.loop(0, product.columns, product.rhs.width, [&](Expr column) {
-    Product panel = product;
-    panel.rhs = product.rhs.from(0, column);
-    panel.columns = product.columns - column;
-    forEachTileCall(b, product.tile, product.rows, [&](const TileCall &call) {
-      panel.sums = product.sums.from(call.rows.first, column);
-      callTile(b, panel, call);
+void multiply(KernelBuilder &b, const Gemm &gemm) {
+  b.loop(0, gemm.columns, gemm.rhs.width, [&](Expr column) {
+    Gemm panel = gemm;
+    panel.rhs = gemm.rhs.from(0, column);
+    panel.columns = gemm.columns - column;
+    forEachMicrokernelCall(b, gemm.microkernel, gemm.rows, [&](const MicrokernelCall &call) {
+      panel.accumulators = gemm.accumulators.from(call.rows.first, column);
+      callMicrokernel(b, panel, call);
     });
   });
 }

@@ -18,45 +18,46 @@ struct Hints {
   };
 
   /// Writes the list into scratch memory.
-  static Hints list(KernelBuilder &builder, kernel::TileAttr tile, llvm::ArrayRef<Block> blocks);
+  static Hints list(KernelBuilder &builder, kernel::MicrokernelAttr microkernel,
+                    llvm::ArrayRef<Block> blocks);
 
   Pointer begin;
   Pointer end;
 };
 
 /// Declares the target's tile functions in a module of kernels.
-void declareTiles(mlir::ModuleOp code, kernel::TargetAttr target);
+void declareMicrokernels(mlir::ModuleOp code, kernel::TargetAttr target);
 
 /// sums[rows x columns] = lhs[rows x depth] · rhs[depth x columns], or += if `accumulate` is not 0.
 /// `sums` may be written to the end of the last panel.
-struct Product {
-  kernel::TileAttr tile;
+struct Gemm {
+  kernel::MicrokernelAttr microkernel;
   RowBlock lhs;
   Panels rhs;
-  RowBlock sums;
+  RowBlock accumulators;
   Expr rows;
   Expr columns;
-  Expr depth;
+  Expr k;
   Expr accumulate = 0;
 };
 
-void multiply(KernelBuilder &builder, const Product &product);
+void multiply(KernelBuilder &builder, const Gemm &gemm);
 
 /// One of the `count` calls of a tile that cover the rows of a panel's product.
-struct TileCall {
+struct MicrokernelCall {
   Range rows;
   Expr number;
   Expr count;
 };
 
-void forEachTileCall(KernelBuilder &builder, kernel::TileAttr tile, Expr rows,
-                     llvm::function_ref<void(const TileCall &)> body);
+void forEachMicrokernelCall(KernelBuilder &builder, kernel::MicrokernelAttr microkernel, Expr rows,
+                            llvm::function_ref<void(const MicrokernelCall &)> body);
 
 /// Multiplies the call's rows with the first panel of `rhs`, into the first rows of `sums`.
 /// Together the calls fetch as many elements as that panel holds from `upcoming` into L2, and each
 /// fetches the blocks that are `wanted`.
-void callTile(KernelBuilder &builder, const Product &product, const TileCall &call,
-              std::optional<Pointer> upcoming = std::nullopt,
-              llvm::ArrayRef<Hints::Block> wanted = {});
+void callMicrokernel(KernelBuilder &builder, const Gemm &gemm, const MicrokernelCall &call,
+                     std::optional<Pointer> upcoming = std::nullopt,
+                     llvm::ArrayRef<Hints::Block> hinted = {});
 
 } // namespace kiln::cpu

@@ -11,7 +11,7 @@ void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, in
     Pointer span = b.getData(spans) + number / heads.getCount() * 2;
     Expr first = b.load(span).convert(b.getIndexType());
     Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
-    return HeadTask(b, heads, stripRows, b.getTarget().getTile(element), first, length,
+    return HeadTask(b, heads, stripRows, b.getTarget().getMicrokernel(element), first, length,
                     number % heads.getCount());
   };
   Expr count = b.getSize(spans.getType(), 0) * heads.getCount();
@@ -50,17 +50,17 @@ Matrix HeadTask::getScores(Value tensor) const {
 Panels HeadTask::stagePanels(const Matrix &projection) const {
   std::array<int64_t, 2> bounds{heads.getLength(), heads.getSize()};
   std::array<Range, 2> ranges{Range{0, length}, Range{0, heads.getSize()}};
-  int depth = projection.isTransposed ? 1 : 0;
-  Panels panels = Panels::allocate(b, tile, bounds[depth], bounds[1 - depth]);
-  panels.depth = roundUp(ranges[depth].count, tile.getDepthUnit());
-  stage(b, projection, ranges[depth], ranges[1 - depth], panels);
+  int kAxis = projection.isTransposed ? 1 : 0;
+  Panels panels = Panels::allocate(b, microkernel, bounds[kAxis], bounds[1 - kAxis]);
+  panels.paddedK = roundUp(ranges[kAxis].count, microkernel.getKUnit());
+  stage(b, projection, ranges[kAxis], ranges[1 - kAxis], panels);
   return panels;
 }
 
 RowBlock HeadTask::stageStrip(const Matrix &source, Range strip, Expr columns,
                               int64_t bound) const {
-  RowBlock block = RowBlock::allocate(b, tile.getLhsElement(), stripRows, bound);
-  stage(b, source, strip, {0, roundUp(columns, tile.getDepthUnit())}, block);
+  RowBlock block = RowBlock::allocate(b, microkernel.getLhsElement(), stripRows, bound);
+  stage(b, source, strip, {0, roundUp(columns, microkernel.getKUnit())}, block);
   return block;
 }
 
@@ -72,18 +72,18 @@ RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const P
   RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
   RowBlock scores = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getLength());
   Expr columns = roundUp(getVisibleKeys(strip.first + strip.count), b.getVectorWidth());
-  multiply(b, {tile, rows, keys, scores, strip.count, columns, heads.getSize()});
+  multiply(b, {microkernel, rows, keys, scores, strip.count, columns, heads.getSize()});
   return scores;
 }
 
-RowBlock HeadTask::mixValues(const RowBlock &weights, Expr rows, Expr depth,
-                             const Panels &values) const {
-  RowBlock mixed = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getSize());
-  multiply(b, {tile, weights, values, mixed, rows, heads.getSize(), depth});
-  return mixed;
+RowBlock HeadTask::multiplyByValues(const RowBlock &weights, Expr rows, Expr k,
+                                    const Panels &values) const {
+  RowBlock result = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getSize());
+  multiply(b, {microkernel, weights, values, result, rows, heads.getSize(), k});
+  return result;
 }
 
-Expr HeadTask::hideKeys(Expr scores, Expr row, const Lanes &keys, Value mask) const {
+Expr HeadTask::maskKeys(Expr scores, Expr row, const Lanes &keys, Value mask) const {
   Expr isVisible = keys.columns < getVisibleKeys(row + 1).convert(b.getI32Type());
   if (mask) {
     Lanes visible = keys;

@@ -19,7 +19,7 @@ public:
                       llvm::function_ref<void(HeadTask &)> task);
 
   /// The tile for the `element` that `forEach` was given.
-  kernel::TileAttr getTile() const { return tile; }
+  kernel::MicrokernelAttr getMicrokernel() const { return microkernel; }
   Expr getLength() const { return length; }
   Expr getHead() const { return head; }
   /// The element of a tensor with one for each row, at a row of this sequence.
@@ -48,24 +48,24 @@ public:
   /// in whole vectors.
   RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const;
   /// The rows of `values` summed with each row of `weights` over its first `depth` columns.
-  RowBlock mixValues(const RowBlock &weights, Expr rows, Expr depth, const Panels &values) const;
+  RowBlock multiplyByValues(const RowBlock &weights, Expr rows, Expr k, const Panels &values) const;
   /// Replaces the scores of keys that `row` may not see. `mask` may be null.
-  Expr hideKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask) const;
+  Expr maskKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask) const;
 
   /// Writes the block's rows, each times a factor, to a strip of a projection.
   void storeStrip(const RowBlock &block, Range strip, const Matrix &destination,
                   llvm::function_ref<Expr(Expr offset)> getFactor) const;
 
 private:
-  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows, kernel::TileAttr tile,
-           Expr first, Expr length, Expr head)
-      : b(builder), heads(heads), stripRows(stripRows), tile(tile), first(first), length(length),
-        head(head) {}
+  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows,
+           kernel::MicrokernelAttr microkernel, Expr first, Expr length, Expr head)
+      : b(builder), heads(heads), stripRows(stripRows), microkernel(microkernel), first(first),
+        length(length), head(head) {}
 
   KernelBuilder &b;
   graph::HeadsAttr heads;
   int64_t stripRows;
-  kernel::TileAttr tile;
+  kernel::MicrokernelAttr microkernel;
   Expr first;
   Expr length;
   Expr head;

@@ -18,7 +18,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool roundsBf
     : LoopBuilder(*source.getBody(), code.getContext()), target(kernel::TargetAttr::lookup(source)),
       vectorWidth(2 * target.getLanes()) {
   if (isa<linalg::GenericOp>(kernel::getRoot(*body)))
-    vectorWidth = loops::ColumnRuns::fitWidth(*body, vectorWidth);
+    vectorWidth = loops::Contiguity::fitWidth(*body, vectorWidth);
   bf16Support = roundsBf16 ? Bf16Support::Rounding : Bf16Support::None;
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   setInsertionPointToEnd(code.getBody());
@@ -93,8 +93,9 @@ Expr KernelBuilder::reduce(Expr end, vector::CombiningKind kind, double neutral,
                            function_ref<Expr(const Lanes &, Expr)> step) {
   int64_t width = getVectorWidth();
   Expr rest = end - end % width;
-  Expr partial = fold(0, rest, width, splat(neutral, width),
-                      [&](Expr first, Expr sofar) { return step(getLanes(first, width), sofar); });
+  Expr partial = fold(0, rest, width, splat(neutral, width), [&](Expr first, Expr carried) {
+    return step(getLanes(first, width), carried);
+  });
   auto withRest = [&] {
     Lanes lanes = getLastLanes(*this, rest, end);
     return SmallVector{select(*lanes.mask, step(lanes, partial), partial)};

@@ -11,13 +11,14 @@ namespace kiln::cpu {
 
 using loops::Evaluator;
 
-LeftOperand::LeftOperand(KernelBuilder &builder, kernel::MatmulOp op, kernel::TileAttr tile)
-    : b(builder), op(op), tile(tile), inPlace(findInPlace()) {}
+LeftOperand::LeftOperand(KernelBuilder &builder, kernel::MatmulOp op,
+                         kernel::MicrokernelAttr microkernel)
+    : b(builder), op(op), microkernel(microkernel), inPlace(findInPlace()) {}
 
 std::optional<RowBlock> LeftOperand::findInPlace() {
   RankedTensorType type = op.getLhs().getType();
-  if (op.getTransposeLhs() || type.getElementType() != tile.getLhsElement() ||
-      type.getDimSize(1) % tile.getDepthUnit() != 0)
+  if (op.getTransposeLhs() || type.getElementType() != microkernel.getLhsElement() ||
+      type.getDimSize(1) % microkernel.getKUnit() != 0)
     return std::nullopt;
 
   Value tensor = op.getLhs();
@@ -32,40 +33,40 @@ std::optional<RowBlock> LeftOperand::findInPlace() {
 
   // Rows that are a large power of two apart share too few of the caches' sets.
   constexpr int64_t cacheWays = 8;
-  int64_t crowdedBytes = tile.getRows() <= cacheWays ? 8192 : 2048;
-  if (stride * b.getData(tensor).getElementBytes() % crowdedBytes == 0)
+  int64_t conflictingStride = microkernel.getRows() <= cacheWays ? 8192 : 2048;
+  if (stride * b.getData(tensor).getElementBytes() % conflictingStride == 0)
     return std::nullopt;
   return RowBlock{b.getData(tensor), stride};
 }
 
-RowBlock LeftOperand::get(Range rows, Range steps) {
+RowBlock LeftOperand::get(Range rows, Range kBlock) {
   if (inPlace)
-    return inPlace->from(rows.first, steps.first);
+    return inPlace->from(rows.first, kBlock.first);
   kernel::BlockingAttr blocking = op.getBlockingAttr();
   RowBlock copy =
-      RowBlock::allocate(b, tile.getLhsElement(), blocking.getRows(), blocking.getDepth());
+      RowBlock::allocate(b, microkernel.getLhsElement(), blocking.getRows(), blocking.getK());
   if (isa<BlockArgument>(op.getLhs()))
-    stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, steps, copy);
+    stage(b, Matrix::of(b, op.getLhs(), op.getTransposeLhs()), rows, kBlock, copy);
   else
-    emitPrologue(rows, steps, copy);
+    emitPrologue(rows, kBlock, copy);
   return copy;
 }
 
 /// Single vectors are short enough to lie
 /// within one tap of a convolution, whose reads then need no gather.
-void LeftOperand::emitPrologue(Range rows, Range steps, const RowBlock &copy) {
-  int64_t lanesWide = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
+void LeftOperand::emitPrologue(Range rows, Range kBlock, const RowBlock &copy) {
+  int64_t width = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
   b.loop(0, rows.count, 1, [&](Expr row) {
     Evaluator onRow(b, {rows.first + row});
-    b.loop(0, steps.count, lanesWide, [&](Expr offset) {
-      Lanes lanes = b.getLanes(steps.first + offset, lanesWide);
-      lanes.isAligned = op.getBlockingAttr().getDepth() % lanesWide == 0;
-      bool fills = lanes.isAligned && columns % std::max(lanesWide, tile.getDepthUnit()) == 0;
-      if (!fills)
+    b.loop(0, kBlock.count, width, [&](Expr offset) {
+      Lanes lanes = b.getLanes(kBlock.first + offset, width);
+      lanes.isAligned = op.getBlockingAttr().getK() % width == 0;
+      bool isFull = lanes.isAligned && columns % std::max(width, microkernel.getKUnit()) == 0;
+      if (!isFull)
         lanes.mask = lanes.columns < columns;
       Expr values = onRow.at(lanes).evaluate(op.getLhs());
-      b.store(copy.row(row), b.getLanes(offset, lanesWide),
-              fills ? values : select(*lanes.mask, values, 0.0));
+      b.store(copy.row(row), b.getLanes(offset, width),
+              isFull ? values : select(*lanes.mask, values, 0.0));
     });
   });
 }

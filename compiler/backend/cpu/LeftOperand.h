@@ -7,20 +7,20 @@ namespace kiln::cpu {
 
 class LeftOperand {
 public:
-  LeftOperand(KernelBuilder &builder, kernel::MatmulOp op, kernel::TileAttr tile);
+  LeftOperand(KernelBuilder &builder, kernel::MatmulOp op, kernel::MicrokernelAttr microkernel);
 
   /// Whether `get` copies nothing, so that the tile is the first to read the rows.
   bool isInPlace() const { return inPlace.has_value(); }
   /// A block of at most the matmul's blocking.
-  RowBlock get(Range rows, Range steps);
+  RowBlock get(Range rows, Range kBlock);
 
 private:
   std::optional<RowBlock> findInPlace();
-  void emitPrologue(Range rows, Range steps, const RowBlock &copy);
+  void emitPrologue(Range rows, Range kBlock, const RowBlock &copy);
 
   KernelBuilder &b;
   kernel::MatmulOp op;
-  kernel::TileAttr tile;
+  kernel::MicrokernelAttr microkernel;
   std::optional<RowBlock> inPlace;
 };
 

@@ -32,8 +32,8 @@ static constexpr uint8_t neonDot[] = {
 };
 
 /// Faster sets and tiles come first.
-static std::vector<TileSet> listTileSets() {
-  using enum TileElement;
+static std::vector<MicrokernelSet> listMicrokernelSets() {
+  using enum MicrokernelElement;
   using enum ByteForm;
   constexpr int64_t kib = 1024;
   // These issue one `vdpbf16ps` in the time of four FMAs. A virtual machine may hide their AMX.
@@ -62,22 +62,23 @@ static std::vector<TileSet> listTileSets() {
   // clang-format on
 }
 
-const Tile *TileSet::find(TileElement element) const {
-  auto found = std::ranges::find(tiles, element, &Tile::element);
-  return found == tiles.end() ? nullptr : &*found;
+const Microkernel *MicrokernelSet::find(MicrokernelElement element) const {
+  auto found = std::ranges::find(kernels, element, &Microkernel::element);
+  return found == kernels.end() ? nullptr : &*found;
 }
 
-TileSet chooseTiles(const Target &target) {
-  auto canExecute = [&](const Tile &tile) {
-    return llvm::all_of(tile.features, [&](llvm::StringRef name) { return target.has(name); });
+MicrokernelSet chooseMicrokernels(const Target &target) {
+  auto canExecute = [&](const Microkernel &microkernel) {
+    return llvm::all_of(microkernel.features,
+                        [&](llvm::StringRef name) { return target.has(name); });
   };
-  TileSet set = *llvm::find_if(listTileSets(), [&](const TileSet &candidate) {
-    return candidate.architecture == target.architecture && canExecute(candidate.tiles.front());
+  MicrokernelSet set = *llvm::find_if(listMicrokernelSets(), [&](const MicrokernelSet &candidate) {
+    return candidate.architecture == target.architecture && canExecute(candidate.kernels.front());
   });
-  for (const Tile &tile : std::exchange(set.tiles, {}))
-    if (canExecute(tile) && !llvm::is_contained(tile.slowOn, target.tuning) &&
-        !set.find(tile.element))
-      set.tiles.push_back(tile);
+  for (const Microkernel &microkernel : std::exchange(set.kernels, {}))
+    if (canExecute(microkernel) && !llvm::is_contained(microkernel.slowOn, target.tuning) &&
+        !set.find(microkernel.element))
+      set.kernels.push_back(microkernel);
   return set;
 }
 

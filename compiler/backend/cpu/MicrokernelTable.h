@@ -7,6 +7,6 @@ namespace kiln::cpu {
 
 /// The widest set that a target with this architecture and these features can execute, with its
 /// fastest tile for each element.
-TileSet chooseTiles(const Target &target);
+MicrokernelSet chooseMicrokernels(const Target &target);
 
 } // namespace kiln::cpu

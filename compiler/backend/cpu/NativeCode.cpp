@@ -82,9 +82,9 @@ Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel) {
   std::string generated = loops::emitFile(*module, *machine, llvm::CodeGenFileType::ObjectFile);
   llvm::SetVector<llvm::StringRef> objects;
   objects.insert(generated);
-  for (const Tile &tile : target.tiles.tiles)
-    if (isCalled(tile.getSymbol()))
-      objects.insert(llvm::toStringRef(tile.objectFile));
+  for (const Microkernel &microkernel : target.microkernels.kernels)
+    if (isCalled(microkernel.getSymbol()))
+      objects.insert(llvm::toStringRef(microkernel.objectFile));
 
   Image image{.bytes = link(objects.getArrayRef()), .features = target.getNeededFeatures(isCalled)};
   auto elf =

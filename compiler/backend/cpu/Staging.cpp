@@ -6,10 +6,10 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-static constexpr int64_t side = kernel::PanelsAttr::leastDepthUnit;
+static constexpr int64_t transposeSize = kernel::PanelsAttr::minKUnit;
 
 /// One vector for each row.
-using Square = SmallVector<Expr>;
+using RegisterTile = SmallVector<Expr>;
 
 Matrix Matrix::of(KernelBuilder &b, Value tensor, bool isTransposed) {
   Expr columns = b.getSize(tensor.getType(), 1);
@@ -21,45 +21,46 @@ RowBlock RowBlock::allocate(KernelBuilder &b, Type element, int64_t rows, int64_
   int64_t line = plan::AllocOp::alignment * 8 / element.getIntOrFloatBitWidth();
   int64_t padded = llvm::alignTo(columns, b.getTarget().getTileColumns());
   int64_t stride = (llvm::divideCeil(padded, line) | 1) * line;
-  return {b.allocate(element, llvm::alignTo(rows, side) * stride), stride};
+  return {b.allocate(element, llvm::alignTo(rows, transposeSize) * stride), stride};
 }
 
 Panels Panels::of(KernelBuilder &b, Value tensor) {
   kernel::PanelsAttr layout = kernel::getPanels(tensor.getType());
-  return {b.getData(tensor), roundUp(b.getSize(tensor.getType(), 0), layout.getDepthUnit()),
-          layout.getWidth(), layout.getGroup(), layout.getDepthUnit()};
+  return {b.getData(tensor), roundUp(b.getSize(tensor.getType(), 0), layout.getKUnit()),
+          layout.getWidth(), layout.getGroup(), layout.getKUnit()};
 }
 
-Panels Panels::allocate(KernelBuilder &b, kernel::TileAttr tile, int64_t depth, int64_t columns) {
+Panels Panels::allocate(KernelBuilder &b, kernel::MicrokernelAttr microkernel, int64_t k,
+                        int64_t columns) {
   int64_t width = b.getTarget().getTileColumns();
-  int64_t padded = llvm::alignTo(depth, tile.getDepthUnit());
-  return {b.allocate(tile.getElement(), padded * llvm::alignTo(columns, width)), padded, width,
-          tile.getGroup(), tile.getDepthUnit()};
+  int64_t padded = llvm::alignTo(k, microkernel.getKUnit());
+  return {b.allocate(microkernel.getElement(), padded * llvm::alignTo(columns, width)), padded,
+          width, microkernel.getGroup(), microkernel.getKUnit()};
 }
 
-Pointer Panels::at(Expr step, Expr column) const {
-  Expr panelStart = (column / width * depth + step) * width;
+Pointer Panels::at(Expr k, Expr column) const {
+  Expr panelStart = (column / width * paddedK + k) * width;
   return data + (panelStart + column % width * group);
 }
 
 /// A vector of `width` from each of `count` stored rows. The same piece of later rows is
 /// prefetched, since it is too short for the hardware's prefetcher to follow.
-static SmallVector<Expr> loadPieces(KernelBuilder &b, const Matrix &source, Expr row, Expr column,
-                                    int64_t count, int64_t width) {
+static SmallVector<Expr> loadRowVectors(KernelBuilder &b, const Matrix &source, Expr row,
+                                        Expr column, int64_t count, int64_t width) {
   constexpr int64_t rowsAhead = 16;
   for (int64_t i = rowsAhead; i < rowsAhead + count; ++i)
     b.prefetchRow(source.data + (row + i) * source.stride + column, width, /*level=*/2);
   auto load = [&](bool isAtEdge) {
-    SmallVector<Expr> pieces;
+    SmallVector<Expr> vectors;
     for (int64_t i = 0; i < count; ++i) {
       Lanes lanes = b.getLanes(column, width);
       if (isAtEdge) {
         Expr end = select(row + i < source.storedRows, source.storedColumns, 0);
         lanes.mask = lanes.columns < end.convert(b.getI32Type());
       }
-      pieces.push_back(b.load(source.data + (row + i) * source.stride, lanes));
+      vectors.push_back(b.load(source.data + (row + i) * source.stride, lanes));
     }
-    return pieces;
+    return vectors;
   };
   Expr rowsInside = row + (count - 1) < source.storedRows;
   Expr columnsInside = column + (width - 1) < source.storedColumns;
@@ -72,32 +73,34 @@ static Expr shuffle(KernelBuilder &b, Expr first, Expr second, ArrayRef<int64_t>
 }
 
 /// Each round exchanges the two off-diagonal quarters of every block of twice its size.
-static void transposeSquare(KernelBuilder &b, Square &square) {
-  for (int64_t size = 1; size < side; size *= 2) {
+static void transposeInRegisters(KernelBuilder &b, RegisterTile &registers) {
+  for (int64_t size = 1; size < transposeSize; size *= 2) {
     SmallVector<int64_t> upper, lower;
-    for (int64_t lane = 0; lane < side; ++lane) {
-      upper.push_back(lane & size ? side + lane - size : lane);
+    for (int64_t lane = 0; lane < transposeSize; ++lane) {
+      upper.push_back(lane & size ? transposeSize + lane - size : lane);
       lower.push_back(upper.back() + size);
     }
-    for (int64_t i = 0; i < side; ++i) {
+    for (int64_t i = 0; i < transposeSize; ++i) {
       if (i & size)
         continue;
-      Expr top = shuffle(b, square[i], square[i + size], upper);
-      square[i + size] = shuffle(b, square[i], square[i + size], lower);
-      square[i] = top;
+      Expr top = shuffle(b, registers[i], registers[i + size], upper);
+      registers[i + size] = shuffle(b, registers[i], registers[i + size], lower);
+      registers[i] = top;
     }
   }
 }
 
 /// Visits the squares of a transpose in the order in which they are stored, with their place in the
 /// ranges.
-static void forEachSquare(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
-                          function_ref<void(Expr row, Expr column, const Square &)> visit) {
-  b.loop(0, columns.count, side, [&](Expr column) {
-    b.loop(0, rows.count, side, [&](Expr row) {
-      Square square = loadPieces(b, source, columns.first + column, rows.first + row, side, side);
-      transposeSquare(b, square);
-      visit(row, column, square);
+static void
+forEachTransposedTile(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+                      function_ref<void(Expr row, Expr column, const RegisterTile &)> visit) {
+  b.loop(0, columns.count, transposeSize, [&](Expr column) {
+    b.loop(0, rows.count, transposeSize, [&](Expr row) {
+      RegisterTile registers = loadRowVectors(b, source, columns.first + column, rows.first + row,
+                                              transposeSize, transposeSize);
+      transposeInRegisters(b, registers);
+      visit(row, column, registers);
     });
   });
 }
@@ -123,10 +126,11 @@ void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination) {
   if (!source.isTransposed)
     return copyRows(b, source, rows, columns, destination);
-  forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
-    for (int64_t i = 0; i < side; ++i)
-      b.store(destination.row(row + i), b.getLanes(column, side), square[i]);
-  });
+  forEachTransposedTile(
+      b, source, rows, columns, [&](Expr row, Expr column, const RegisterTile &registers) {
+        for (int64_t i = 0; i < transposeSize; ++i)
+          b.store(destination.row(row + i), b.getLanes(column, transposeSize), registers[i]);
+      });
 }
 
 /// The first lane of `count` rows that lie `step` apart, then the second lane of each, and so on.
@@ -139,10 +143,10 @@ static Expr interleave(KernelBuilder &b, const Expr *rows, int64_t count, int64_
 }
 
 /// Stores a vector from each row of a group.
-static void storeGroup(KernelBuilder &b, const Panels &destination, Expr step, Expr column,
-                       const Expr *pieces, int64_t width) {
-  b.store(destination.at(step, column), b.getLanes(0, width * destination.group),
-          interleave(b, pieces, destination.group));
+static void storeGroup(KernelBuilder &b, const Panels &destination, Expr k, Expr column,
+                       const Expr *vectors, int64_t width) {
+  b.store(destination.at(k, column), b.getLanes(0, width * destination.group),
+          interleave(b, vectors, destination.group));
 }
 
 static void interleaveRows(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
@@ -150,8 +154,9 @@ static void interleaveRows(KernelBuilder &b, const Matrix &source, Range rows, R
   int64_t width = b.getVectorWidth(), group = destination.group;
   b.loop(0, rows.count, group, [&](Expr row) {
     b.loop(0, columns.count, width, [&](Expr column) {
-      auto pieces = loadPieces(b, source, rows.first + row, columns.first + column, group, width);
-      storeGroup(b, destination, row, column, pieces.data(), width);
+      auto vectors =
+          loadRowVectors(b, source, rows.first + row, columns.first + column, group, width);
+      storeGroup(b, destination, row, column, vectors.data(), width);
     });
   });
 }
@@ -161,13 +166,13 @@ static void interleaveRows(KernelBuilder &b, const Matrix &source, Range rows, R
 static void viewAsWords(KernelBuilder &b, Matrix &source, Range &rows, Panels &destination) {
   if (source.data.element != destination.data.element || destination.group == 1)
     return;
-  auto fillsSquares = [&](Expr size) {
-    return size.known() && *size.known() % (side * destination.group) == 0;
+  auto fillsTiles = [&](Expr size) {
+    return size.known() && *size.known() % (transposeSize * destination.group) == 0;
   };
   std::array sizes{&source.stride, &source.storedColumns, &rows.first, &rows.count,
-                   &destination.depth};
+                   &destination.paddedK};
   int64_t bits = source.data.element.getIntOrFloatBitWidth();
-  if (source.isTransposed && llvm::all_of(llvm::make_pointee_range(sizes), fillsSquares)) {
+  if (source.isTransposed && llvm::all_of(llvm::make_pointee_range(sizes), fillsTiles)) {
     for (Expr *size : sizes)
       *size = *size / destination.group;
     bits *= std::exchange(destination.group, 1);
@@ -176,17 +181,18 @@ static void viewAsWords(KernelBuilder &b, Matrix &source, Range &rows, Panels &d
 }
 
 void stage(KernelBuilder &b, Matrix source, Range rows, Range columns, Panels destination) {
-  rows.count = roundUp(rows.count, destination.depthUnit);
+  rows.count = roundUp(rows.count, destination.kUnit);
   // A tile reads at least half a panel.
   columns.count = roundUp(columns.count, b.getVectorWidth());
   viewAsWords(b, source, rows, destination);
   if (!source.isTransposed)
     return interleaveRows(b, source, rows, columns, destination);
-  forEachSquare(b, source, rows, columns, [&](Expr row, Expr column, const Square &square) {
-    Panels corner = destination.from(row, column);
-    for (int64_t i = 0; i < side; i += destination.group)
-      storeGroup(b, corner, i, 0, &square[i], side);
-  });
+  forEachTransposedTile(b, source, rows, columns,
+                        [&](Expr row, Expr column, const RegisterTile &registers) {
+                          Panels corner = destination.from(row, column);
+                          for (int64_t i = 0; i < transposeSize; i += destination.group)
+                            storeGroup(b, corner, i, 0, &registers[i], transposeSize);
+                        });
 }
 
 } // namespace kiln::cpu

@@ -43,22 +43,20 @@ struct RowBlock {
 struct Panels {
   Pointer data;
   /// With its padding.
-  Expr depth;
+  Expr paddedK;
   int64_t width;
   int64_t group;
-  int64_t depthUnit;
+  int64_t kUnit;
 
   /// The memory of a packed tensor.
   static Panels of(KernelBuilder &builder, mlir::Value tensor);
   /// Scratch memory for a tile.
-  static Panels allocate(KernelBuilder &builder, kernel::TileAttr tile, int64_t depth,
+  static Panels allocate(KernelBuilder &builder, kernel::MicrokernelAttr microkernel, int64_t k,
                          int64_t columns);
 
   /// `step` starts a group.
-  Pointer at(Expr step, Expr column) const;
-  Panels from(Expr step, Expr column) const {
-    return {at(step, column), depth, width, group, depthUnit};
-  }
+  Pointer at(Expr k, Expr column) const;
+  Panels from(Expr k, Expr column) const { return {at(k, column), paddedK, width, group, kUnit}; }
 };
 
 /// Copies these rows and columns of `source` to the start of `destination`, converting their type.

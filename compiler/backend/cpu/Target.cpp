@@ -27,9 +27,9 @@ static std::vector<std::string> keepUsefulFeatures(function_ref<bool(StringRef)>
 }
 
 /// LLVM lists a processor without the features that its others imply.
-static llvm::StringMap<bool> getX86Features(StringRef processor) {
+static llvm::StringMap<bool> getX86Features(StringRef target) {
   SmallVector<StringRef> listed;
-  llvm::X86::getFeaturesForCPU(processor, listed);
+  llvm::X86::getFeaturesForCPU(target, listed);
   llvm::StringMap<bool> features;
   for (StringRef feature : listed) {
     features[feature] = true;
@@ -66,15 +66,15 @@ Target Target::named(StringRef name) {
     if (arm->getImpliedExtensions()[llvm::AArch64::AEK_DOTPROD])
       target.features = {"dotprod"};
   }
-  target.tiles = chooseTiles(target);
+  target.microkernels = chooseMicrokernels(target);
   return target;
 }
 
 std::vector<std::string> Target::getNeededFeatures(function_ref<bool(StringRef)> isCalled) const {
   std::vector<std::string> needed = getGeneralFeatures();
-  for (const Tile &tile : tiles.tiles)
-    for (StringRef feature : tile.features)
-      if (isCalled(tile.getSymbol()) && has(feature) && !llvm::is_contained(needed, feature))
+  for (const Microkernel &microkernel : microkernels.kernels)
+    for (StringRef feature : microkernel.features)
+      if (isCalled(microkernel.getSymbol()) && has(feature) && !llvm::is_contained(needed, feature))
         needed.push_back(feature.str());
   return needed;
 }
@@ -90,14 +90,16 @@ std::vector<std::string> Target::getGeneralFeatures() const {
 kernel::TargetAttr Target::describe(MLIRContext *context) const {
   Builder b(context);
   const std::array<Type, 3> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type()};
-  auto described = llvm::map_to_vector(tiles.tiles, [&](const Tile &tile) {
-    bool hasNarrowSums = tile.bytes == ByteForm::NarrowSums;
-    return kernel::TileAttr::get(
-        context, tile.getSymbol(), elements[static_cast<size_t>(tile.element)], tile.rows,
-        tile.group, tile.depthUnit, tile.bytes == ByteForm::WideLhs ? b.getI16Type() : Type(),
-        hasNarrowSums || tile.bytes == ByteForm::UnsignedLhs, hasNarrowSums);
+  auto described = llvm::map_to_vector(microkernels.kernels, [&](const Microkernel &microkernel) {
+    bool hasNarrowSums = microkernel.bytes == ByteForm::NarrowSums;
+    return kernel::MicrokernelAttr::get(
+        context, microkernel.getSymbol(), elements[static_cast<size_t>(microkernel.element)],
+        microkernel.rows, microkernel.group, microkernel.kUnit,
+        microkernel.bytes == ByteForm::WideLhs ? b.getI16Type() : Type(),
+        hasNarrowSums || microkernel.bytes == ByteForm::UnsignedLhs, hasNarrowSums);
   });
-  return kernel::TargetAttr::get(context, tiles.lanes, tiles.columns, tiles.l2, described);
+  return kernel::TargetAttr::get(context, microkernels.lanes, microkernels.columns, microkernels.l2,
+                                 described);
 }
 
 } // namespace kiln::cpu

@@ -8,34 +8,34 @@
 
 namespace kiln::cpu {
 
-enum class TileElement { F32, Bf16, I8 };
+enum class MicrokernelElement { F32, Bf16, I8 };
 
 /// What a tile asks of bytes. One with narrow sums has an unsigned left operand too.
 enum class ByteForm { Signed, WideLhs, UnsignedLhs, NarrowSums };
 
 /// A function of kernels/cpu/, as #kernel.tile describes it.
-struct Tile {
+struct Microkernel {
   llvm::StringRef name;
   llvm::ArrayRef<uint8_t> objectFile;
   std::vector<llvm::StringRef> features;
-  TileElement element;
-  int64_t rows, group, depthUnit;
+  MicrokernelElement element;
+  int64_t rows, group, kUnit;
   ByteForm bytes = ByteForm::Signed;
   /// The processors on which the tile of fp32 is faster, even after widening its operands.
   std::vector<llvm::StringRef> slowOn;
 
-  std::string getSymbol() const { return "kilnTile" + name.str(); }
+  std::string getSymbol() const { return "kilnMicrokernel" + name.str(); }
 };
 
 /// The tiles that share a width of panel, with the cache that goes with them.
-struct TileSet {
+struct MicrokernelSet {
   llvm::StringRef architecture;
   int64_t lanes, columns, l2;
   /// That of fp32 comes first.
-  std::vector<Tile> tiles;
+  std::vector<Microkernel> kernels;
 
   /// The first for this element, or null.
-  const Tile *find(TileElement element) const;
+  const Microkernel *find(MicrokernelElement element) const;
 };
 
 struct Target {
@@ -58,7 +58,7 @@ struct Target {
   /// All that the code may use beyond the architecture's baseline.
   std::vector<std::string> features;
   /// Those that the target can execute, one for each element.
-  TileSet tiles;
+  MicrokernelSet microkernels;
 };
 
 } // namespace kiln::cpu

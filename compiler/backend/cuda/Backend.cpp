@@ -26,7 +26,7 @@ void StageList::addCall(const pef::MatmulT &matmul, ArrayRef<unsigned> operands)
 }
 
 void emit(StageList &stages, linalg::GenericOp root) {
-  if (kernel::getSweep(root) == kernel::Sweep::DownColumns)
+  if (kernel::getIterationKind(root) == kernel::IterationKind::ColumnReduction)
     return emitColumns(stages, root);
   stages.add("", blockThreads, [&](KernelBuilder &b) {
     emitRows(b);
@@ -37,12 +37,14 @@ void emit(StageList &stages, linalg::GenericOp root) {
 /// The body holds nothing but the matmul and what was folded into it.
 void emit(StageList &stages, kernel::MatmulOp root) {
   Block &body = *root->getBlock();
-  auto getPlace = [](Value argument) { return cast<BlockArgument>(argument).getArgNumber(); };
-  SmallVector<unsigned> operands{getPlace(root.getLhs()), getPlace(root.getRhs()),
+  auto getArgumentIndex = [](Value argument) {
+    return cast<BlockArgument>(argument).getArgNumber();
+  };
+  SmallVector<unsigned> operands{getArgumentIndex(root.getLhs()), getArgumentIndex(root.getRhs()),
                                  body.getNumArguments()};
   for (auto op : body.getOps<linalg::GenericOp>())
     if (kernel::addsBias(op))
-      operands.push_back(getPlace(op.getInputs()[1]));
+      operands.push_back(getArgumentIndex(op.getInputs()[1]));
   stages.addCall({.transpose_lhs = root.getTransposeLhs(),
                   .transpose_rhs = root.getTransposeRhs(),
                   .accumulate = kernel::getOverwrittenArgument(body, 0) != nullptr,

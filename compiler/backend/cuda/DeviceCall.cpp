@@ -56,8 +56,8 @@ void DeviceCall::call(const Twine &function) {
   Value memory = LLVM::AllocaOp::create(b, pointer, type, Expr(1).materialize(b, b.getI32Type()),
                                         /*alignment=*/8);
   for (auto [index, field] : llvm::enumerate(fields)) {
-    std::array<LLVM::GEPArg, 2> place{0, static_cast<int32_t>(index)};
-    LLVM::StoreOp::create(b, field, LLVM::GEPOp::create(b, pointer, type, memory, place));
+    std::array<LLVM::GEPArg, 2> indices{0, static_cast<int32_t>(index)};
+    LLVM::StoreOp::create(b, field, LLVM::GEPOp::create(b, pointer, type, memory, indices));
   }
 
   std::string name = function.str();

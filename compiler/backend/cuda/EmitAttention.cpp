@@ -26,35 +26,35 @@ static Grid getHeadGrid(Op op, int64_t blocksPerHead) {
           Blocks{graph::getRows(op.getSpans().getType())}};
 }
 
-static int64_t countSquares(int64_t extent) { return llvm::divideCeil(extent, squareSide); }
+static int64_t countTiles(int64_t extent) { return llvm::divideCeil(extent, plainTileSize); }
 
 void emit(StageList &stages, graph::ScoresOp root) {
-  stages.add("", squareThreads, [&](KernelBuilder &b) {
-    b.clearFiller(root);
+  stages.add("", plainThreads, [&](KernelBuilder &b) {
+    b.clearPadding(root);
     withHeads(b, root, root.getMask())
         .addMatrix(root.getQuery())
         .addMatrix(root.getKey())
         .addMatrix(root.getResult())
         .addFloat(graph::ScoresOp::hiddenScore)
-        .addShared(squareSharedBytes)
+        .addShared(plainSharedBytes)
         .call("kilnScores");
-    int64_t side = countSquares(root.getHeads().getLength());
+    int64_t side = countTiles(root.getHeads().getLength());
     return getHeadGrid(root, side * side);
   });
 }
 
 void emit(StageList &stages, graph::PvOp root) {
-  stages.add("", squareThreads, [&](KernelBuilder &b) {
-    b.clearFiller(root);
+  stages.add("", plainThreads, [&](KernelBuilder &b) {
+    b.clearPadding(root);
     withHeads(b, root, /*mask=*/nullptr)
         .addMatrix(root.getWeights())
         .addMatrix(root.getValue())
         .addMatrix(root.getResult())
         .addInt(root.getTransposed())
-        .addShared(squareSharedBytes)
-        .call("kilnMix");
+        .addShared(plainSharedBytes)
+        .call("kilnPv");
     graph::HeadsAttr heads = root.getHeads();
-    return getHeadGrid(root, countSquares(heads.getLength()) * countSquares(heads.getSize()));
+    return getHeadGrid(root, countTiles(heads.getLength()) * countTiles(heads.getSize()));
   });
 }
 
@@ -110,7 +110,7 @@ static SmallVector<Value> getStored(Operation *op) {
 void emit(StageList &stages, graph::AttentionOp root) {
   addFusedStage(stages, root, "", "kilnAttend", root.getBias(),
                 [&](KernelBuilder &b, DeviceCall &call) {
-                  b.clearFiller(getStored(root)[0]);
+                  b.clearPadding(getStored(root)[0]);
                   call.addMatrix(getStored(root)[0]);
                 });
 }
@@ -127,7 +127,7 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
   addFusedStage(stages, root, "_queries", "kilnDifferentiateQueries", /*bias=*/nullptr,
                 [&](KernelBuilder &b, DeviceCall &call) {
                   for (Value gradient : getStored(root))
-                    b.clearFiller(gradient);
+                    b.clearPadding(gradient);
                   addGradients(b, call);
                 });
   addFusedStage(stages, root, "_keys", "kilnDifferentiateKeys", /*bias=*/nullptr, addGradients);

@@ -11,21 +11,21 @@ namespace kiln::cuda {
 namespace {
 
 /// A block does the work of this many of its member's, to make up for the search.
-constexpr int64_t turnsPerBlock = 4;
+constexpr int64_t coarsening = 4;
 
 /// The start of a member's row in the table. The places of its operands follow.
-enum Field { FirstBlock, Variant, FirstPlace };
+enum Field { FirstBlock, Variant, FirstOperand };
 
 class Batch {
 public:
   explicit Batch(Block &body) : members(body.getOps<kernel::DispatchOp>()) {
     for (auto [index, result] : llvm::enumerate(body.getTerminator()->getOperands()))
-      places[result] = body.getNumArguments() + index;
+      argumentIndices[result] = body.getNumArguments() + index;
     for (BlockArgument argument : body.getArguments())
-      places[argument] = argument.getArgNumber();
+      argumentIndices[argument] = argument.getArgNumber();
     for (kernel::DispatchOp member : members) {
-      rowLength = std::max<int64_t>(rowLength,
-                                    FirstPlace + member.getNumOperands() + member.getNumResults());
+      rowLength = std::max<int64_t>(rowLength, FirstOperand + member.getNumOperands() +
+                                                   member.getNumResults());
       auto *equal = llvm::find_if(variants, [&](kernel::DispatchOp other) {
         return OperationEquivalence::isRegionEquivalentTo(&other.getRegion(), &member.getRegion(),
                                                           OperationEquivalence::IgnoreLocations);
@@ -46,9 +46,9 @@ public:
       rows.append({static_cast<int32_t>(blocks), variant});
       for (ValueRange values : {ValueRange(member.getInputs()), ValueRange(member.getOutputs())})
         for (Value value : values)
-          rows.push_back(places.at(value));
+          rows.push_back(argumentIndices.at(value));
       rows.resize(llvm::alignTo(rows.size(), rowLength));
-      blocks += llvm::divideCeil(variantBlocks[variant], turnsPerBlock);
+      blocks += llvm::divideCeil(variantBlocks[variant], coarsening);
     }
     Pointer table = b.createTable(rows);
     auto read = [&](Expr member, int64_t field) {
@@ -61,13 +61,13 @@ public:
       Expr later = min(member + step, std::ssize(members) - 1);
       member = select(block < read(later, FirstBlock), member, later);
     }
-    Expr first = (block - read(member, FirstBlock)) * turnsPerBlock;
+    Expr first = (block - read(member, FirstBlock)) * coarsening;
     Expr chosen = read(member, Variant);
     for (auto [index, variant] : llvm::enumerate(variants))
       b.when(equal(chosen, index), [&] {
-        b.loop(first, min(first + turnsPerBlock, variantBlocks[index]), 1, [&](Expr own) {
-          b.enter(*variant.getBody(), own,
-                  [&](int64_t operand) { return read(member, FirstPlace + operand); });
+        b.loop(first, min(first + coarsening, variantBlocks[index]), 1, [&](Expr memberBlock) {
+          b.enter(*variant.getBody(), memberBlock,
+                  [&](int64_t operand) { return read(member, FirstOperand + operand); });
           emitRows(b);
         });
       });
@@ -80,7 +80,7 @@ private:
   SmallVector<kernel::DispatchOp> variants;
   SmallVector<int32_t> variantOf;
   /// Among the launch's arguments.
-  DenseMap<Value, int32_t> places;
+  DenseMap<Value, int32_t> argumentIndices;
   int64_t rowLength = 0;
 };
 

@@ -28,20 +28,21 @@ public:
   Pointer getChunkSum(Expr chunk) const { return chunkSums + chunk * columns; }
 
   /// Carries a sum over the rows through `advance`, and has one warp `finish` it.
-  void sum(Expr begin, Expr end, function_ref<Expr(Expr row, Expr sofar)> advance,
+  void sum(Expr begin, Expr end, function_ref<Expr(Expr row, Expr partial)> advance,
            function_ref<void(Expr)> finish) {
     Expr exists = vector < columns / width;
-    Expr own = b.fold(begin + warp, select(exists, end, 0), blockWarps, b.splat(0, width), advance);
+    Expr total =
+        b.fold(begin + warp, select(exists, end, 0), blockWarps, b.splat(0, width), advance);
     Pointer shared = b.getShared(b.getF32Type(), blockThreads * width);
-    auto getPlace = [&](Expr owner) {
+    auto getSlot = [&](Expr owner) {
       return b.getLanes((owner * warpLanes + lane) * width, width);
     };
-    b.store(shared, getPlace(warp), own);
+    b.store(shared, getSlot(warp), total);
     b.barrier();
     b.when(exists & equal(warp, 0), [&] {
       for (int64_t other = 1; other < blockWarps; ++other)
-        own = own + b.load(shared, getPlace(other));
-      finish(own);
+        total = total + b.load(shared, getSlot(other));
+      finish(total);
     });
   }
 
@@ -63,8 +64,8 @@ void emitColumns(StageList &stages, linalg::GenericOp root) {
     Expr first = b.getBlock(1) * chunkRows;
     band.sum(
         first, min(first + chunkRows, b.getSize(loops, 0)),
-        [&](Expr row, Expr sofar) {
-          return loops::Evaluator(b, {row}).at(band.getLanes()).advance(root, sofar);
+        [&](Expr row, Expr partial) {
+          return loops::Evaluator(b, {row}).at(band.getLanes()).advance(root, partial);
         },
         [&](Expr sum) { b.store(band.getChunkSum(b.getBlock(1)), band.getLanes(), sum); });
     return Grid{band.getBlocks(), Blocks::covering(loops, 1, 1, chunkRows)};
@@ -74,8 +75,8 @@ void emitColumns(StageList &stages, linalg::GenericOp root) {
     ColumnBand band(b, loops);
     band.sum(
         0, ceilDiv(b.getSize(loops, 0), chunkRows),
-        [&](Expr chunk, Expr sofar) {
-          return sofar + b.load(band.getChunkSum(chunk), band.getLanes());
+        [&](Expr chunk, Expr partial) {
+          return partial + b.load(band.getChunkSum(chunk), band.getLanes());
         },
         [&](Expr sum) {
           loops::Evaluator evaluator = loops::Evaluator(b, {}).at(band.getLanes());

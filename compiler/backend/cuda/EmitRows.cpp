@@ -20,10 +20,10 @@ constexpr int64_t maxHeldElements = 32, maxHeldVectors = 8;
 /// A body's results, by the number of their columns. Those with one value a row come under zero.
 using ResultsByWidth = llvm::MapVector<int64_t, SmallVector<Value>>;
 
-class RowTeam {
+class RowGroup {
 public:
-  RowTeam(KernelBuilder &builder, ArrayRef<Expr> indices, Expr member, int64_t threads)
-      : b(builder), row(builder, indices), member(member), threads(threads) {}
+  RowGroup(KernelBuilder &builder, ArrayRef<Expr> indices, Expr threadInGroup, int64_t threads)
+      : b(builder), row(builder, indices), threadInGroup(threadInGroup), threads(threads) {}
 
   void reduce(linalg::GenericOp op) {
     RankedTensorType loops = kernel::getLoopType(op);
@@ -34,8 +34,8 @@ public:
         partial = select(part.exists, part.values.advance(op, partial), partial);
     } else {
       Expr vectors = b.getSize(loops, loops.getRank() - 1) / width;
-      partial = b.fold(member, vectors, threads, partial, [&](Expr vector, Expr sofar) {
-        return row.at(b.getLanes(vector * width, width)).advance(op, sofar);
+      partial = b.fold(threadInGroup, vectors, threads, partial, [&](Expr vector, Expr partial) {
+        return row.at(b.getLanes(vector * width, width)).advance(op, partial);
       });
     }
     bool isSum = loops::isSum(op);
@@ -55,12 +55,12 @@ public:
     for (const auto &[columns, tensors] : results) {
       int64_t width = b.getVectorWidth(columns);
       if (columns == 0) {
-        b.when(equal(member, 0), [&] { Evaluator(row).store(tensors); });
+        b.when(equal(threadInGroup, 0), [&] { Evaluator(row).store(tensors); });
       } else if (isHeld(columns)) {
         for (Held &part : hold(columns))
           b.when(part.exists, [&] { Evaluator(part.values).store(tensors); });
       } else {
-        b.loop(member, columns / width, threads,
+        b.loop(threadInGroup, columns / width, threads,
                [&](Expr vector) { row.at(b.getLanes(vector * width, width)).store(tensors); });
       }
     }
@@ -79,20 +79,20 @@ private:
   }
 
   std::vector<Held> &hold(int64_t columns) {
-    auto [place, isNew] = held.try_emplace(columns);
+    auto [entry, isNew] = held.try_emplace(columns);
     int64_t width = b.getVectorWidth(columns), vectors = columns / width;
     for (int64_t first = 0; isNew && first < vectors; first += threads) {
-      Expr vector = member + first;
+      Expr vector = threadInGroup + first;
       Expr exists = first + threads <= vectors ? Expr(true) : vector < vectors;
       Lanes lanes = b.getLanes(select(exists, vector, vectors - 1) * width, width);
-      place->second.push_back({row.at(lanes), exists});
+      entry->second.push_back({row.at(lanes), exists});
     }
-    return place->second;
+    return entry->second;
   }
 
   KernelBuilder &b;
   Evaluator row;
-  Expr member;
+  Expr threadInGroup;
   int64_t threads;
   std::map<int64_t, std::vector<Held>> held;
 };
@@ -111,7 +111,7 @@ struct RowLayout {
       widest = std::max(widest, columns);
     }
     for (auto op : body.getOps<linalg::GenericOp>()) {
-      if (kernel::getSweep(op) != kernel::Sweep::AlongRows)
+      if (kernel::getIterationKind(op) != kernel::IterationKind::RowReduction)
         continue;
       reductions.push_back(op);
       widest = std::max(widest, graph::getBoundShape(kernel::getLoopType(op)).back());
@@ -140,28 +140,28 @@ Blocks getRowBlocks(Block &body) {
 
 void emitRows(KernelBuilder &b) {
   const auto [loops, rowRank, reductions, results, threads] = RowLayout(b.getBody());
-  Expr realRows = 1, filledRows = 1;
+  Expr realRows = 1, paddedRows = 1;
   for (int64_t dimension = 0; dimension < rowRank; ++dimension) {
     realRows = realRows * b.getSize(loops, dimension);
-    filledRows = filledRows * b.getFilledSize(loops, dimension);
+    paddedRows = paddedRows * b.getPaddedSize(loops, dimension);
   }
   Expr thread = b.getBlock() * blockThreads + b.getThread();
   Expr row = thread / threads;
-  auto withTeam = [&](Expr condition, function_ref<void(RowTeam &)> compute) {
+  auto withGroup = [&](Expr condition, function_ref<void(RowGroup &)> compute) {
     b.when(condition, [&] {
-      RowTeam team(b, b.getIndices(loops, rowRank, row), thread % threads, threads);
-      compute(team);
-      team.store(results);
+      RowGroup group(b, b.getIndices(loops, rowRank, row), thread % threads, threads);
+      compute(group);
+      group.store(results);
     });
   };
-  withTeam(row < realRows, [&](RowTeam &team) {
+  withGroup(row < realRows, [&](RowGroup &group) {
     for (linalg::GenericOp op : reductions)
-      team.reduce(op);
+      group.reduce(op);
   });
   if (!realRows.known())
-    withTeam((realRows < row + 1) & (row < filledRows), [&](RowTeam &team) {
+    withGroup((realRows < row + 1) & (row < paddedRows), [&](RowGroup &group) {
       for (Value result : b.getBody().getTerminator()->getOperands())
-        team.define(result, 0);
+        group.define(result, 0);
     });
 }
 

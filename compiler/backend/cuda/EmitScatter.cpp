@@ -8,17 +8,17 @@ namespace kiln::cuda {
 
 /// The table's filler rows, if it has any, are zero already.
 void emit(StageList &stages, graph::ScatterAddOp root) {
-  RankedTensorType terms = root.getRows().getType();
-  int64_t rows = graph::getRows(terms).getBound(), columns = terms.getDimSize(1);
+  RankedTensorType updates = root.getRows().getType();
+  int64_t rows = graph::getRows(updates).getBound(), columns = updates.getDimSize(1);
   auto addStage = [&](StringRef suffix, StringRef function) {
     stages.add(suffix, scatterThreads, [&](KernelBuilder &b) {
       DeviceCall call(b);
       call.addTensor(root.getIndices()).addMatrix(root.getRows()).addMatrix(root.getResult());
       call.addMatrix(b.allocate(b.getF32Type(), rows * columns), columns);
       call.addAddress(b.allocate(b.getI32Type(), rows).address.value());
-      call.addInt(b.getSize(terms, 0));
+      call.addInt(b.getSize(updates, 0));
       call.addInt(static_cast<int64_t>(root.getSkippedRow().value_or(-1))).call(function);
-      return Grid{Blocks::covering(terms, 1, warpLanes, scatterThreads),
+      return Grid{Blocks::covering(updates, 1, warpLanes, scatterThreads),
                   Blocks::exactly(llvm::divideCeil(columns, scatterColumns))};
     });
   };

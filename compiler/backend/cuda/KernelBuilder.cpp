@@ -69,7 +69,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
   for (graph::RowsAttr rows : plan::getRowSpaces(plan::getSignature(source))) {
     Pointer counts{{*this, takeArgument(/*isAddress=*/true)}, getI32Type()};
     rowCounts.try_emplace(rows, load(counts).convert(getIndexType()));
-    filledCounts.try_emplace(rows, load(counts + 1).convert(getIndexType()));
+    paddedCounts.try_emplace(rows, load(counts + 1).convert(getIndexType()));
   }
 }
 
@@ -97,8 +97,8 @@ Value KernelBuilder::takeArgument(bool isAddress) {
   return function.front().addArgument(isAddress ? address : getI64Type(), getLoc());
 }
 
-Value KernelBuilder::loadArgument(Expr place, bool isAddress) {
-  Expr word = load(Pointer{{*this, function.front().getArgument(0)}, getI64Type()} + place);
+Value KernelBuilder::loadArgument(Expr index, bool isAddress) {
+  Expr word = load(Pointer{{*this, function.front().getArgument(0)}, getI64Type()} + index);
   if (!isAddress)
     return word.value();
   return LLVM::IntToPtrOp::create(*this, LLVM::LLVMPointerType::get(getContext(), globalSpace),
@@ -106,9 +106,9 @@ Value KernelBuilder::loadArgument(Expr place, bool isAddress) {
 }
 
 void KernelBuilder::bindOperands(function_ref<Value(int64_t, bool)> getArgument) {
-  for (auto [place, operand] : llvm::enumerate(getOperands())) {
+  for (auto [index, operand] : llvm::enumerate(getOperands())) {
     auto tensor = dyn_cast<RankedTensorType>(operand.getType());
-    Expr word(*this, getArgument(place, tensor != nullptr));
+    Expr word(*this, getArgument(index, tensor != nullptr));
     if (!tensor) {
       scalars.try_emplace(operand, word.convert(getIndexType()).convert(operand.getType()));
       continue;
@@ -119,23 +119,24 @@ void KernelBuilder::bindOperands(function_ref<Value(int64_t, bool)> getArgument)
       word = {*this, LLVM::IntToPtrOp::create(*this, address.getType(), aligned.value())};
     }
     Pointer data{word, tensor.getElementType()};
-    if (place >= body->getNumArguments())
-      if (Value old = kernel::getOverwrittenArgument(*body, place - body->getNumArguments()))
+    if (index >= body->getNumArguments())
+      if (Value old = kernel::getOverwrittenArgument(*body, index - body->getNumArguments()))
         data = getData(old);
     buffers.try_emplace(operand, data);
   }
 }
 
-void KernelBuilder::enter(Block &member, Expr block, function_ref<Expr(int64_t)> getPlace) {
+void KernelBuilder::enter(Block &member, Expr block, function_ref<Expr(int64_t)> getArgumentIndex) {
   body = &member;
   memberBlock = block;
-  bindOperands(
-      [&](int64_t place, bool isAddress) { return loadArgument(getPlace(place), isAddress); });
+  bindOperands([&](int64_t index, bool isAddress) {
+    return loadArgument(getArgumentIndex(index), isAddress);
+  });
 }
 
-Expr KernelBuilder::getFilledSize(Type tensor, int64_t dimension) const {
+Expr KernelBuilder::getPaddedSize(Type tensor, int64_t dimension) const {
   Expr size = getSize(tensor, dimension);
-  return size.known() ? size : filledCounts.at(graph::getRows(tensor));
+  return size.known() ? size : paddedCounts.at(graph::getRows(tensor));
 }
 
 Pointer KernelBuilder::getShared(Type element, int64_t count) {

@@ -31,7 +31,7 @@ public:
   Expr getThread();
   Expr getBlock(unsigned dimension = 0);
   /// A dimension's size with its filler rows.
-  Expr getFilledSize(mlir::Type tensor, int64_t dimension) const;
+  Expr getPaddedSize(mlir::Type tensor, int64_t dimension) const;
   int64_t getVectorWidth(int64_t columns) const { return cuda::getVectorWidth(*body, columns); }
 
   /// Shared memory. All calls return the same address.
@@ -45,11 +45,11 @@ public:
   /// The sum, or the greatest, of the values of a warp's or a block's threads. All must call it.
   Expr combineThreads(Expr value, bool isSum, int64_t threads);
   /// Has the whole grid write zeros into the filler rows of a result.
-  void clearFiller(mlir::Value tensor);
+  void clearPadding(mlir::Value tensor);
 
   /// Makes `member` the body, as if its own grid had come to `block`. `getPlace` gives the place of
   /// each of its operands among the launch's arguments.
-  void enter(mlir::Block &member, Expr block, llvm::function_ref<Expr(int64_t)> getPlace);
+  void enter(mlir::Block &member, Expr block, llvm::function_ref<Expr(int64_t)> getArgumentIndex);
 
   /// The body of the `gpu.module`.
   mlir::Block &getDevice() const { return device; }
@@ -57,8 +57,8 @@ public:
 
 private:
   mlir::Value takeArgument(bool isAddress);
-  mlir::Value loadArgument(Expr place, bool isAddress);
-  void bindOperands(llvm::function_ref<mlir::Value(int64_t place, bool isAddress)> getArgument);
+  mlir::Value loadArgument(Expr index, bool isAddress);
+  void bindOperands(llvm::function_ref<mlir::Value(int64_t index, bool isAddress)> getArgument);
 
   mlir::Block &device;
   Stage &stage;
@@ -66,7 +66,7 @@ private:
   int64_t takenArguments = 0;
   mlir::Value workspace;
   std::optional<Expr> memberBlock;
-  llvm::DenseMap<graph::RowsAttr, Expr> filledCounts;
+  llvm::DenseMap<graph::RowsAttr, Expr> paddedCounts;
 };
 
 } // namespace kiln::cuda

@@ -36,7 +36,7 @@ Expr KernelBuilder::combineThreads(Expr value, bool isSum, int64_t threads) {
   return combineLanes(load(warps, getLanes(0, threads / warpLanes)), isSum);
 }
 
-void KernelBuilder::clearFiller(Value tensor) {
+void KernelBuilder::clearPadding(Value tensor) {
   auto type = cast<RankedTensorType>(tensor.getType());
   int64_t columns = ShapedType::getNumElements(type.getShape().drop_front());
   int64_t width = getVectorWidth(columns);
@@ -47,7 +47,7 @@ void KernelBuilder::clearFiller(Value tensor) {
     blocks = blocks * size;
   }
   loop(getSize(type, 0) * (columns / width) + block * stage.kernel.threads + getThread(),
-       getFilledSize(type, 0) * (columns / width), blocks * stage.kernel.threads,
+       getPaddedSize(type, 0) * (columns / width), blocks * stage.kernel.threads,
        [&](Expr vector) { store(getData(tensor), getLanes(vector * width, width), 0); });
 }
 

@@ -7,13 +7,13 @@ using namespace mlir;
 
 namespace kiln::loops {
 
-ColumnRuns::ColumnRuns(LoopBuilder &builder, linalg::GenericOp op,
+Contiguity::Contiguity(LoopBuilder &builder, linalg::GenericOp op,
                        const std::optional<Lanes> &lanes)
     : lanes(lanes), columnLoop(op.getNumLoops() - 1),
       isAligned((lanes && lanes->isAligned) ||
                 isa<linalg::GenericOp>(kernel::getRoot(builder.getBody()))) {}
 
-int64_t ColumnRuns::fitWidth(Block &body, int64_t width) {
+int64_t Contiguity::fitWidth(Block &body, int64_t width) {
   WalkResult search = body.walk([&](arith::RemUIOp remainder) {
     bool needsHalf = getConstantIntValue(remainder.getRhs()).value_or(0) % width == width / 2;
     return needsHalf ? WalkResult::interrupt() : WalkResult::advance();
@@ -21,18 +21,18 @@ int64_t ColumnRuns::fitWidth(Block &body, int64_t width) {
   return search.wasInterrupted() ? width / 2 : width;
 }
 
-std::optional<Expr> ColumnRuns::getFirst(Value index) const {
+std::optional<Expr> Contiguity::getFirst(Value index) const {
   auto found = firsts.find(index);
   return found == firsts.end() ? std::nullopt : std::optional(found->second);
 }
 
-bool ColumnRuns::dividesBetweenVectors(Operation &division) const {
+bool Contiguity::dividesBetweenVectors(Operation &division) const {
   std::optional<int64_t> divisor = getConstantIntValue(division.getOperand(1));
   return isAligned && division.getOperand(0).getDefiningOp<linalg::IndexOp>() &&
          firsts.contains(division.getOperand(0)) && divisor && *divisor % lanes->width == 0;
 }
 
-std::optional<Expr> ColumnRuns::follow(Operation &step, ArrayRef<Expr> operands) {
+std::optional<Expr> Contiguity::follow(Operation &step, ArrayRef<Expr> operands) {
   if (!lanes)
     return std::nullopt;
   Value result = step.getResult(0);

@@ -7,10 +7,10 @@
 
 namespace kiln::loops {
 
-class ColumnRuns {
+class Contiguity {
 public:
   /// Without `lanes` it finds nothing.
-  ColumnRuns(LoopBuilder &builder, mlir::linalg::GenericOp op, const std::optional<Lanes> &lanes);
+  Contiguity(LoopBuilder &builder, mlir::linalg::GenericOp op, const std::optional<Lanes> &lanes);
 
   /// `width`, or half of it if only such vectors lie between the multiples of a divisor in `body`.
   static int64_t fitWidth(mlir::Block &body, int64_t width);

@@ -14,7 +14,7 @@ namespace kiln::loops {
 
 Evaluator Evaluator::at(const Lanes &columns) const {
   Evaluator inner = *this;
-  inner.place.push_back(columns.columns.convert(b.getIndexType()));
+  inner.position.push_back(columns.columns.convert(b.getIndexType()));
   inner.lanes = columns;
   return inner;
 }
@@ -37,7 +37,7 @@ Expr Evaluator::advance(linalg::GenericOp reduction, Expr partial) {
 void Evaluator::store(ValueRange tensors) {
   // A result may overwrite an operand of another, so every load comes before the first store.
   auto results = llvm::map_to_vector(tensors, [&](Value tensor) { return evaluate(tensor); });
-  SmallVector<Expr> start = place;
+  SmallVector<Expr> start = position;
   if (lanes)
     start.back() = 0;
   for (auto [tensor, result] : llvm::zip_equal(tensors, results)) {
@@ -58,7 +58,7 @@ SmallVector<Expr> Evaluator::runBody(linalg::GenericOp op, std::optional<Expr> p
     } else if (!element.use_empty()) {
       auto indices = llvm::map_to_vector(
           op.getMatchingIndexingMap(&operand).getResults(),
-          [&](AffineExpr loop) { return place[cast<AffineDimExpr>(loop).getPosition()]; });
+          [&](AffineExpr loop) { return position[cast<AffineDimExpr>(loop).getPosition()]; });
       bool isInMemory = isa<BlockArgument>(operand.get());
       scalars.try_emplace(element,
                           isInMemory ? read(operand.get(), indices) : evaluate(operand.get()));
@@ -70,16 +70,17 @@ SmallVector<Expr> Evaluator::runBody(linalg::GenericOp op, std::optional<Expr> p
       return scalars.contains(operand) ? scalars.at(operand) : b.getScalar(operand);
     });
   };
-  ColumnRuns runs(b, op, lanes);
+  Contiguity contiguity(b, op, lanes);
   for (Operation &step : op.getBody()->without_terminator()) {
     if (auto extract = dyn_cast<tensor::ExtractOp>(step)) {
       ValueRange indices = extract.getIndices();
-      std::optional<Expr> first = indices.empty() ? std::nullopt : runs.getFirst(indices.back());
+      std::optional<Expr> first =
+          indices.empty() ? std::nullopt : contiguity.getFirst(indices.back());
       scalars.try_emplace(extract, read(extract.getTensor(), lookUp(indices), first));
       continue;
     }
     SmallVector<Expr> operands = lookUp(step.getOperands());
-    std::optional<Expr> uniform = runs.follow(step, operands);
+    std::optional<Expr> uniform = contiguity.follow(step, operands);
     scalars.try_emplace(step.getResult(0), uniform ? *uniform : runOp(step, operands));
   }
   return lookUp(op.getBody()->getTerminator()->getOperands());
@@ -87,7 +88,7 @@ SmallVector<Expr> Evaluator::runBody(linalg::GenericOp op, std::optional<Expr> p
 
 Expr Evaluator::runOp(Operation &op, ArrayRef<Expr> operands) {
   if (auto index = dyn_cast<linalg::IndexOp>(op))
-    return place[index.getDim()];
+    return position[index.getDim()];
   if (isa<arith::ExtFOp>(op))
     return operands[0];
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
@@ -109,7 +110,7 @@ Expr Evaluator::read(Value tensor, ArrayRef<Expr> indices, std::optional<Expr> f
   if (varying == 0)
     return b.load(data + getOffset(tensor, indices));
   if (varying > 1 || !indices.back().isVector() ||
-      (!firstColumn && indices.back().value() != place.back().value()))
+      (!firstColumn && indices.back().value() != position.back().value()))
     return b.gather(data, getOffset(tensor, indices), *lanes);
   SmallVector<Expr> start(indices);
   start.back() = 0;

@@ -13,7 +13,7 @@ namespace kiln::loops {
 class Evaluator {
 public:
   Evaluator(LoopBuilder &builder, llvm::ArrayRef<Expr> rows)
-      : b(builder), place(rows.begin(), rows.end()) {}
+      : b(builder), position(rows.begin(), rows.end()) {}
 
   /// An evaluator for these columns of the same rows, which knows all that this one knows.
   Evaluator at(const Lanes &columns) const;
@@ -37,7 +37,7 @@ private:
 
   LoopBuilder &b;
   /// An index for each loop. With `lanes`, the last is the vector of columns.
-  llvm::SmallVector<Expr> place;
+  llvm::SmallVector<Expr> position;
   std::optional<Lanes> lanes;
   llvm::DenseMap<mlir::Value, Expr> values;
 };

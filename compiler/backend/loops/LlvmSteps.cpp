@@ -42,7 +42,7 @@ LogicalResult lowerToLlvm(ModuleOp code) {
   return passes.run(code);
 }
 
-std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef processor,
+std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef cpu,
                                                    StringRef features, int optLevel) {
   llvm::InitializeAllTargets();
   llvm::InitializeAllTargetMCs();
@@ -52,8 +52,8 @@ std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef p
   if (!backend)
     throw kiln::failure("this LLVM cannot generate code for {}: {}", triple.str(), error);
   return std::unique_ptr<llvm::TargetMachine>(
-      backend->createTargetMachine(llvm::Triple(triple), processor, features, {}, llvm::Reloc::PIC_,
-                                   {}, *llvm::CodeGenOpt::getLevel(std::max(optLevel, 1))));
+      backend->createTargetMachine(llvm::Triple(triple), cpu, features, {}, llvm::Reloc::PIC_, {},
+                                   *llvm::CodeGenOpt::getLevel(std::max(optLevel, 1))));
 }
 
 std::unique_ptr<llvm::Module> translate(Operation *code, llvm::LLVMContext &context,

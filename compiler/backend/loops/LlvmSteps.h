@@ -19,8 +19,7 @@ T unwrap(llvm::Expected<T> expected, std::string_view activity) {
 /// Takes `func`, `scf`, `arith`, `math` and `vector` to the LLVM dialect.
 mlir::LogicalResult lowerToLlvm(mlir::ModuleOp code);
 
-std::unique_ptr<llvm::TargetMachine> createMachine(llvm::StringRef triple,
-                                                   llvm::StringRef processor,
+std::unique_ptr<llvm::TargetMachine> createMachine(llvm::StringRef triple, llvm::StringRef cpu,
                                                    llvm::StringRef features, int optLevel);
 
 std::unique_ptr<llvm::Module> translate(mlir::Operation *code, llvm::LLVMContext &context,

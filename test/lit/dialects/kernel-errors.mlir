@@ -11,10 +11,10 @@ graph.entry @forward {
 
 !m = tensor<8x8xf32>
 module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288
-    tiles [<symbol = "tile", element = f32, rows = 6>]>} {
+    microkernels [<symbol = "tile", element = f32, rows = 6>]>} {
   graph.entry @forward {
     %m = graph.input "m" : !m
     // expected-error @+1 {{wants blocks of whole panels}}
-    %y = kernel.matmul %m, %m blocking <rows = 6, columns = 20, depth = 8> : (!m, !m) -> !m
+    %y = kernel.matmul %m, %m blocking <rows = 6, columns = 20, k = 8> : (!m, !m) -> !m
   }
 }
