@@ -92,8 +92,7 @@ template <int64_t ElementBytes>
       _tile_stored(3, lower + rowBytes, stride);
     }
   }
-  while (prefetchNextHint(hints, hintsEnd)) {
-  }
+  drainHints(hints, hintsEnd);
 }
 
 KILN_DEFINE_MICROKERNEL(AmxBf16, multiplyOnAmx<2>)

@@ -47,15 +47,20 @@ constexpr int64_t lineBytes = 64;
   __builtin_prefetch(address, /*write=*/0, /*locality=*/2);
 }
 
-/// Follows the next hint. Returns false if there is none.
-[[gnu::always_inline]] inline bool prefetchNextHint(const char *const *&hints,
+/// Prefetches the two cache lines of the next hint, if there is one.
+[[gnu::always_inline]] inline void prefetchNextHint(const char *const *&hints,
                                                     const char *const *end) {
   if (hints == end)
-    return false;
+    return;
   const char *address = *hints++;
   prefetchToL2(address);
   prefetchToL2(address + lineBytes);
-  return true;
+}
+
+/// Prefetches all remaining hints. The K loop takes one per iteration, so a short K leaves some.
+[[gnu::always_inline]] inline void drainHints(const char *const *hints, const char *const *end) {
+  while (hints != end)
+    prefetchNextHint(hints, end);
 }
 
 /// Steps would otherwise be overlapped, and integer sums regrouped, into more values than there are
@@ -140,8 +145,7 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
       right += stepElements;
     }
   }
-  while (prefetchNextHint(hints, hintsEnd)) {
-  }
+  drainHints(hints, hintsEnd);
 
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i)

@@ -102,13 +102,13 @@ private:
         gemm.accumulators = accumulators.from(call.rows.first, column - columns.first);
         prefetchAccumulators(accumulators.from(next.first, nextColumn - columns.first));
       }
-      SmallVector<Hints::Block> hinted = getEpilogueBlocks(
+      SmallVector<PrefetchHint> hints = getEpilogueHints(
           {rows.first + next.first, select(isLastKBlock, next.count, 0)}, nextColumn);
       if (left.isInPlace()) {
         Expr unread = select(equal(nextColumn, columns.first), next.count, 0);
-        hinted.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count, blocking.getK()});
+        hints.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count, blocking.getK()});
       }
-      callMicrokernel(b, gemm, call, upcoming, hinted);
+      callMicrokernel(b, gemm, call, upcoming, hints);
       Range results{rows.first + call.rows.first, call.rows.count};
       b.when(isLastKBlock, [&] { emitEpilogue(gemm.accumulators, results, panelColumns); });
     });
@@ -121,10 +121,10 @@ private:
   }
 
   /// This part of each tensor of the result's shape that the epilogue reads or writes.
-  SmallVector<Hints::Block> getEpilogueBlocks(Range rows, Expr column) {
+  SmallVector<PrefetchHint> getEpilogueHints(Range rows, Expr column) {
     Expr stride = b.getSize(op.getType(), 1);
     return llvm::map_to_vector(b.getTensorsShaped(op.getType()), [&](Value tensor) {
-      return Hints::Block{b.getData(tensor) + (rows.first * stride + column), stride, rows.count,
+      return PrefetchHint{b.getData(tensor) + (rows.first * stride + column), stride, rows.count,
                           width, width};
     });
   }

@@ -7,27 +7,29 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-static int64_t getColumnsPerHint(const Hints::Block &block) {
-  return 2 * plan::AllocOp::alignment / block.first.getElementBytes();
+/// The microkernel prefetches two cache lines at each address in its list.
+static int64_t getColumnsPerAddress(const PrefetchHint &hint) {
+  return 2 * plan::AllocOp::alignment / hint.first.getElementBytes();
 }
 
-Hints Hints::list(KernelBuilder &b, kernel::MicrokernelAttr microkernel, ArrayRef<Block> blocks) {
+/// Writes the addresses that cover `hints` into scratch memory. Returns the list's begin and end.
+static std::pair<Pointer, Pointer> listAddresses(KernelBuilder &b, int64_t maxRows,
+                                                 ArrayRef<PrefetchHint> hints) {
   int64_t capacity = 0;
-  for (const Block &block : blocks)
-    capacity +=
-        microkernel.getRows() * llvm::divideCeil(block.maxColumns, getColumnsPerHint(block));
+  for (const PrefetchHint &hint : hints)
+    capacity += maxRows * llvm::divideCeil(hint.maxColumns, getColumnsPerAddress(hint));
   Pointer begin = b.allocate(b.getI64Type(), capacity), end = begin;
 
-  for (const Block &block : blocks) {
-    Expr pieces = ceilDiv(block.columns, getColumnsPerHint(block));
-    b.loop(0, block.rows, 1, [&](Expr row) {
-      b.loop(0, pieces, 1, [&](Expr piece) {
-        Pointer hinted = block.first + (row * block.stride + piece * getColumnsPerHint(block));
-        LLVM::StoreOp::create(b, hinted.address.value(),
-                              (end + (row * pieces + piece)).address.value());
+  for (const PrefetchHint &hint : hints) {
+    Expr perRow = ceilDiv(hint.columns, getColumnsPerAddress(hint));
+    b.loop(0, hint.rows, 1, [&](Expr row) {
+      b.loop(0, perRow, 1, [&](Expr index) {
+        Pointer line = hint.first + (row * hint.stride + index * getColumnsPerAddress(hint));
+        LLVM::StoreOp::create(b, line.address.value(),
+                              (end + (row * perRow + index)).address.value());
       });
     });
-    end = end + block.rows * pieces;
+    end = end + hint.rows * perRow;
   }
   return {begin, end};
 }
@@ -57,7 +59,7 @@ void forEachMicrokernelCall(KernelBuilder &b, kernel::MicrokernelAttr microkerne
 }
 
 void callMicrokernel(KernelBuilder &b, const Gemm &gemm, const MicrokernelCall &call,
-                     std::optional<Pointer> upcoming, ArrayRef<Hints::Block> hinted) {
+                     std::optional<Pointer> upcoming, ArrayRef<PrefetchHint> hints) {
   Expr k = roundUp(gemm.k, gemm.microkernel.getKUnit());
 
   // Each call fetches its share of the upcoming panel, at most a cache line at a time.
@@ -72,7 +74,7 @@ void callMicrokernel(KernelBuilder &b, const Gemm &gemm, const MicrokernelCall &
     prefetch = prefetch + call.number * bytesPerCall;
   }
 
-  Hints hints = Hints::list(b, gemm.microkernel, hinted);
+  auto [hintsBegin, hintsEnd] = listAddresses(b, gemm.microkernel.getRows(), hints);
   func::CallOp::create(b, gemm.microkernel.getSymbol(), TypeRange(),
                        ValueRange{b.toIndex(call.rows.count), b.toIndex(gemm.columns), b.toIndex(k),
                                   gemm.lhs.row(call.rows.first).address.value(),
@@ -80,7 +82,7 @@ void callMicrokernel(KernelBuilder &b, const Gemm &gemm, const MicrokernelCall &
                                   gemm.accumulators.data.address.value(),
                                   b.toIndex(gemm.accumulators.stride), b.toIndex(gemm.accumulate),
                                   prefetch.address.value(), b.toIndex(prefetchStep),
-                                  hints.begin.address.value(), hints.end.address.value()});
+                                  hintsBegin.address.value(), hintsEnd.address.value()});
 }
 
 void multiply(KernelBuilder &b, const Gemm &gemm) {

@@ -5,24 +5,17 @@
 
 namespace kiln::cpu {
 
-/// A burst of prefetches stalls the core, or is partly dropped. A tile takes one hint at a time,
-/// and memory then has the whole call in which to answer.
-struct Hints {
-  /// The first `columns` of `rows` rows. At most `maxColumns` of a tile's rows may be asked for.
-  struct Block {
-    Pointer first;
-    Expr stride;
-    Expr rows;
-    Expr columns;
-    int64_t maxColumns;
-  };
-
-  /// Writes the list into scratch memory.
-  static Hints list(KernelBuilder &builder, kernel::MicrokernelAttr microkernel,
-                    llvm::ArrayRef<Block> blocks);
-
-  Pointer begin;
-  Pointer end;
+/// Memory for a microkernel to prefetch while it multiplies: the first `columns` elements of `rows`
+/// rows. A burst of prefetches between two calls would stall the core or be partly dropped. The
+/// microkernel instead issues one hint at a time, spread over the whole call.
+struct PrefetchHint {
+  Pointer first;
+  Expr stride;
+  /// At most the microkernel's number of rows.
+  Expr rows;
+  Expr columns;
+  /// A static bound on `columns`, which sizes the list of addresses.
+  int64_t maxColumns;
 };
 
 /// Declares the target's tile functions in a module of kernels.
@@ -58,6 +51,6 @@ void forEachMicrokernelCall(KernelBuilder &builder, kernel::MicrokernelAttr micr
 /// fetches the blocks that are `wanted`.
 void callMicrokernel(KernelBuilder &builder, const Gemm &gemm, const MicrokernelCall &call,
                      std::optional<Pointer> upcoming = std::nullopt,
-                     llvm::ArrayRef<Hints::Block> hinted = {});
+                     llvm::ArrayRef<PrefetchHint> hints = {});
 
 } // namespace kiln::cpu
