@@ -9,6 +9,7 @@
 #include "llvm/ADT/TypeSwitch.h"
 
 #include "dialects/kernel/Dialect.cpp.inc"
+#include "dialects/kernel/Enums.cpp.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "dialects/kernel/Attributes.cpp.inc"
@@ -43,6 +44,10 @@ MicrokernelAttr TargetAttr::getMicrokernel(Type stored) const {
     if (microkernel.getElement() == stored)
       return microkernel;
   return getMicrokernels().front();
+}
+
+Type MicrokernelAttr::getLhsElement() const {
+  return getInt8Form() == Int8Form::S16S8 ? IntegerType::get(getContext(), 16) : getElement();
 }
 
 Type MicrokernelAttr::getAccumulatorElement() const {
@@ -109,7 +114,7 @@ LogicalResult MatmulOp::verify() {
   if (!blocking || !target)
     return success();
   MicrokernelAttr microkernel = target.getMicrokernel(getLhs().getType().getElementType());
-  if (getUnsignedLhs() != microkernel.getUnsignedLhs())
+  if (getUnsignedLhs() != microkernel.hasUnsignedLhs())
     return emitOpError() << "differs in the sign of its left operand from " << microkernel;
   auto isMultiple = [](int64_t size, int64_t unit) { return size > 0 && size % unit == 0; };
   if (!isMultiple(blocking.getRows(), 1) ||

@@ -4,6 +4,7 @@
 #include "dialects/graph/Graph.h"
 
 #include "dialects/kernel/Dialect.h.inc"
+#include "dialects/kernel/Enums.h.inc"
 
 #define GET_ATTRDEF_CLASSES
 #include "dialects/kernel/Attributes.h.inc"

@@ -3,6 +3,7 @@
 #define KILN_KERNEL_BASE
 
 include "mlir/IR/AttrTypeBase.td"
+include "mlir/IR/EnumAttr.td"
 include "mlir/IR/OpBase.td"
 
 def Kernel_Dialect : Dialect {
@@ -23,27 +24,53 @@ class Kernel_Attr<string name, string keyword> : AttrDef<Kernel_Dialect, name> {
   let assemblyFormat = "`<` struct(params) `>`";
 }
 
-def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
-  let summary = "A register tile: the function `symbol`, which sums up to `rows` rows of a product";
-  let description = [{
-    It multiplies values of `element`, `group` steps of the sum at a time, to a depth that is a
-    multiple of `k_unit`. It may want its left operand widened to `wide_lhs`, or read it as
-    unsigned.
+def Kernel_Int8Form : I32EnumAttr<"Int8Form", "the operand types of an int8 microkernel", [
+    I32EnumAttrCase<"S8S8", 0, "s8s8">,
+    I32EnumAttrCase<"S16S8", 1, "s16s8">,
+    I32EnumAttrCase<"U8S8", 2, "u8s8">,
+    I32EnumAttrCase<"U8S8Acc16", 3, "u8s8_acc16">]> {
+  let cppNamespace = "::kiln::kernel";
+}
 
-    With `narrow_sums` it adds steps 0, 1, 4 and 5 of every eight in 16 bits, and steps 2, 3, 6 and 7
-    likewise. It is exact if in each such set of the right operand the positive values add up to at
-    most 128, and the negative ones to at least -128.
+def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
+  let summary = "A hand-written function that computes one register tile of a matmul";
+  let description = [{
+    The function `symbol` multiplies up to `rows` rows of the left operand with one panel of the
+    right operand. Both hold values of type `element`. One instruction consumes `group` consecutive
+    values along K, and K must be a multiple of `k_unit`.
+
+    ```mlir
+    #kernel.microkernel<symbol = "kilnMicrokernelAvxVnniI8", element = i8, rows = 6, group = 4,
+                        k_unit = 32, int8_form = u8s8>
+    ```
+
+    Instruction sets disagree on how they multiply bytes, so `int8_form` tells quantization what to
+    produce. The right operand is always signed.
+
+    | Form | Left operand | Instructions |
+    | --- | --- | --- |
+    | `s8s8` | signed | AMX, and Arm's `sdot` |
+    | `s16s8` | signed, and widened to 16 bits when it is copied | no dot product, only ordinary multiplies |
+    | `u8s8` | unsigned | VNNI's `vpdpbusd` |
+    | `u8s8_acc16` | unsigned | `vpmaddubsw`, which saturates at 16 bits |
+
+    Of every eight values along K, `u8s8_acc16` adds the products at 0, 1, 4 and 5 in 16 bits, and
+    likewise those at 2, 3, 6 and 7. It is exact if, in each such set of four weights, the positive
+    ones sum to at most 128 and the negative ones to at least -128.
   }];
   let parameters = (ins StringRefParameter<>:$symbol, "::mlir::Type":$element, "int64_t":$rows,
                         DefaultValuedParameter<"int64_t", "1">:$group,
                         DefaultValuedParameter<"int64_t", "8">:$k_unit,
-                        OptionalParameter<"::mlir::Type">:$wide_lhs,
-                        DefaultValuedParameter<"bool", "false">:$unsigned_lhs,
-                        DefaultValuedParameter<"bool", "false">:$narrow_sums);
+                        DefaultValuedParameter<"Int8Form", "Int8Form::S8S8">:$int8_form);
   let extraClassDeclaration = [{
-    ::mlir::Type getLhsElement() const { return getWideLhs() ? getWideLhs() : getElement(); }
+    /// The type in which the microkernel reads its left operand.
+    ::mlir::Type getLhsElement() const;
     /// i32 for integers, and otherwise f32.
     ::mlir::Type getAccumulatorElement() const;
+
+    bool hasUnsignedLhs() const {
+      return getInt8Form() == Int8Form::U8S8 || getInt8Form() == Int8Form::U8S8Acc16;
+    }
   }];
 }
 

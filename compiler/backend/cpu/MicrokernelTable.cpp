@@ -34,7 +34,7 @@ static constexpr uint8_t neonDot[] = {
 /// Faster sets and tiles come first.
 static std::vector<MicrokernelSet> listMicrokernelSets() {
   using enum MicrokernelElement;
-  using enum ByteForm;
+  using enum kernel::Int8Form;
   constexpr int64_t kib = 1024;
   // These issue one `vdpbf16ps` in the time of four FMAs. A virtual machine may hide their AMX.
   std::vector<llvm::StringRef> amxCores{"sapphirerapids", "emeraldrapids", "graniterapids"};
@@ -43,21 +43,21 @@ static std::vector<MicrokernelSet> listMicrokernelSets() {
       {"x86_64", 16, 64, 1024 * kib, {
           {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
-          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, Signed, amxCores},
+          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, S8S8, amxCores},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
-          {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, UnsignedLhs},
-          {"Avx512I8", avx512, {}, I8, 4, 4, 32, NarrowSums}}},
+          {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, U8S8},
+          {"Avx512I8", avx512, {}, I8, 4, 4, 32, U8S8Acc16}}},
       {"x86_64", 8, 16, 512 * kib, {
           {"Avx2F32", avx2, {"avx2", "fma"}, F32, 6, 1, 8},
-          {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, UnsignedLhs},
-          {"Avx2I8", avx2, {}, I8, 3, 4, 32, NarrowSums}}},
+          {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, U8S8},
+          {"Avx2I8", avx2, {}, I8, 3, 4, 32, U8S8Acc16}}},
       {"x86_64", 4, 8, 512 * kib, {
           {"PortableF32", portable, {}, F32, 4, 1, 8},
-          {"PortableI8", portable, {}, I8, 4, 1, 32, WideLhs}}},
+          {"PortableI8", portable, {}, I8, 4, 1, 32, S16S8}}},
       {"aarch64", 4, 16, 1024 * kib, {
           {"NeonF32", neon, {}, F32, 6, 1, 8},
           {"NeonDotI8", neonDot, {"dotprod"}, I8, 6, 4, 32},
-          {"NeonI8", neon, {}, I8, 6, 1, 32, WideLhs}}},
+          {"NeonI8", neon, {}, I8, 6, 1, 32, S16S8}}},
   };
   // clang-format on
 }

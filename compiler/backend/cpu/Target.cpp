@@ -91,12 +91,9 @@ kernel::TargetAttr Target::describe(MLIRContext *context) const {
   Builder b(context);
   const std::array<Type, 3> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type()};
   auto described = llvm::map_to_vector(microkernels.kernels, [&](const Microkernel &microkernel) {
-    bool hasNarrowSums = microkernel.bytes == ByteForm::NarrowSums;
     return kernel::MicrokernelAttr::get(
         context, microkernel.getSymbol(), elements[static_cast<size_t>(microkernel.element)],
-        microkernel.rows, microkernel.group, microkernel.kUnit,
-        microkernel.bytes == ByteForm::WideLhs ? b.getI16Type() : Type(),
-        hasNarrowSums || microkernel.bytes == ByteForm::UnsignedLhs, hasNarrowSums);
+        microkernel.rows, microkernel.group, microkernel.kUnit, microkernel.int8Form);
   });
   return kernel::TargetAttr::get(context, microkernels.lanes, microkernels.columns, microkernels.l2,
                                  described);

@@ -10,9 +10,6 @@ namespace kiln::cpu {
 
 enum class MicrokernelElement { F32, Bf16, I8 };
 
-/// What a tile asks of bytes. One with narrow sums has an unsigned left operand too.
-enum class ByteForm { Signed, WideLhs, UnsignedLhs, NarrowSums };
-
 /// A function of kernels/cpu/, as #kernel.tile describes it.
 struct Microkernel {
   llvm::StringRef name;
@@ -20,7 +17,7 @@ struct Microkernel {
   std::vector<llvm::StringRef> features;
   MicrokernelElement element;
   int64_t rows, group, kUnit;
-  ByteForm bytes = ByteForm::Signed;
+  kernel::Int8Form int8Form = kernel::Int8Form::S8S8;
   /// The processors on which the tile of fp32 is faster, even after widening its operands.
   std::vector<llvm::StringRef> slowOn;
 
