@@ -55,6 +55,16 @@ Type MicrokernelAttr::getAccumulatorElement() const {
   return getElement().isInteger() ? Type(builder.getI32Type()) : Type(builder.getF32Type());
 }
 
+bool MicrokernelAttr::canReadInPlace(RankedTensorType lhs, int64_t rowStride) const {
+  if (lhs.getElementType() != getLhsElement() || lhs.getDimSize(1) % getKUnit() != 0)
+    return false;
+  // Rows that are a large power of two apart map to the same cache sets and evict each other. That
+  // starts at a smaller stride if the microkernel reads more rows than the cache has ways.
+  constexpr int64_t cacheWays = 8;
+  int64_t conflictingBytes = getRows() <= cacheWays ? 8192 : 2048;
+  return rowStride * lhs.getElementTypeBitWidth() / 8 % conflictingBytes != 0;
+}
+
 PanelsAttr getPanels(Type type) {
   return dyn_cast_if_present<PanelsAttr>(cast<RankedTensorType>(type).getEncoding());
 }
@@ -134,6 +144,21 @@ LogicalResult PackOp::verify() {
   if (!getPanels(getType()) ||
       getMatrixShape(getSource(), getTranspose()) != getMatrixShape(getResult(), false))
     return emitOpError() << "wants panels of its source's shape but got " << getType();
+  return success();
+}
+
+LogicalResult UnfoldOp::verify() {
+  RankedTensorType source = getSource().getType();
+  if (getType().getElementType() != source.getElementType())
+    return emitOpError() << "wants a result of " << source.getElementType() << " but got "
+                         << getType().getElementType();
+  int64_t channels = source.getDimSize(1), window = getType().getDimSize(1);
+  if (channels <= 0 || window <= 0 || window % channels != 0)
+    return emitOpError() << "wants windows of whole source rows but got " << getType() << " from "
+                         << source;
+  auto matmul = getResult().hasOneUse() ? dyn_cast<MatmulOp>(*getResult().user_begin()) : nullptr;
+  if (!matmul || matmul.getLhs() != getResult() || matmul.getTransposeLhs())
+    return emitOpError("wants to be used only as the untransposed left operand of one matmul");
   return success();
 }
 

@@ -14,10 +14,6 @@
 
 namespace kiln::kernel {
 
-/// On a `linalg.generic` that only gathers from one tensor: each row is an unbroken stretch of it.
-/// The first starts where the tensor does, and each other this many elements after the one before.
-constexpr llvm::StringLiteral stretchStrideMark = "kernel.stretch_stride";
-
 /// The panels in a tensor's encoding, or null if it is row-major.
 PanelsAttr getPanels(mlir::Type type);
 

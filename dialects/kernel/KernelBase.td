@@ -71,6 +71,10 @@ def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
     bool hasUnsignedLhs() const {
       return getInt8Form() == Int8Form::U8S8 || getInt8Form() == Int8Form::U8S8Acc16;
     }
+
+    /// Whether the microkernel should read a left operand of this type, whose rows are `rowStride`
+    /// elements apart, straight from memory and not from a copy.
+    bool canReadInPlace(::mlir::RankedTensorType lhs, int64_t rowStride) const;
   }];
 }
 

@@ -66,3 +66,30 @@ def Kernel_PackOp : Kernel_Op<"pack"> {
   }];
   let hasVerifier = 1;
 }
+
+def Kernel_UnfoldOp : Kernel_Op<"unfold"> {
+  let summary = "Overlapping windows of a matrix's rows, as a view for a matmul to read";
+  let description = [{
+    Row `r` of the result is the concatenation of the source's rows from `r · stride` on, as many as
+    fill it. This is the im2col matrix of an unpadded convolution. Those rows are already adjacent in
+    memory, so the op copies nothing: the matmul reads the source with a shorter row stride.
+
+    ```mlir
+    // Three taps of 512 channels, at a stride of two.
+    %windows = kernel.unfold %x stride 2
+        : tensor<?x512xf32, #frames> to tensor<?x1536xf32, #tokens>
+    ```
+
+    The result has no buffer of its own, so its only use must be as the untransposed left operand of
+    one `kernel.matmul`, whose dispatch it joins. The row counts, which are known only at run time,
+    must keep the last window inside the source.
+  }];
+  let arguments = (ins Graph_StoredRows:$source, ConfinedAttr<I64Attr, [IntPositive]>:$stride);
+  let results = (outs Graph_StoredRows:$result);
+  let assemblyFormat = "$source `stride` $stride attr-dict `:` type($source) `to` type($result)";
+  let hasVerifier = 1;
+  let extraClassDeclaration = [{
+    /// The distance in memory between two rows of the result, in elements.
+    int64_t getRowStride() { return getStride() * getSource().getType().getDimSize(1); }
+  }];
+}

@@ -63,9 +63,25 @@ private:
     });
   }
 
+  /// Whether the matmul can read the im2col matrix straight from the input. The taps of a window
+  /// are adjacent only without groups and padding. A GPU has no microkernel, and int8 multiplies a
+  /// quantized copy.
+  bool canUnfoldInPlace(RankedTensorType windows) {
+    auto target = kernel::TargetAttr::lookup(op);
+    graph::DecisionsAttr decisions = graph::getDecisions(op);
+    if (op.getGroups() != 1 || op.getLength() || !target || !decisions.getFuseEpilogue() ||
+        isa_and_present<IntegerType>(decisions.getPrecision()))
+      return false;
+    return target.getMicrokernel(windows.getElementType())
+        .canReadInPlace(windows, op.getStride() * inputs);
+  }
+
+  /// The im2col matrix of one group: a view if possible, and otherwise a gather.
   Value unfold(Expr group) {
-    Type type = withColumns(taps * inputs, op.getInput().getType().getElementType());
-    Value rows = mapElements(b, type, {}, [&](ArrayRef<Expr>) {
+    RankedTensorType type = withColumns(taps * inputs, op.getInput().getType().getElementType());
+    if (canUnfoldInPlace(type))
+      return kernel::UnfoldOp::create(b, type, op.getInput(), op.getStride());
+    return mapElements(b, type, {}, [&](ArrayRef<Expr>) {
       Expr column = getLoopIndex(b, 1);
       Expr tap = column / inputs;
       Expr row = getLoopIndex(b, 0) * op.getStride() + tap - op.getPadding();
@@ -76,10 +92,6 @@ private:
       Expr value = readElement(b, op.getInput(), {inside, channel});
       return op.getLength() ? select(equal(row, inside), value, 0.0) : value;
     });
-    if (op.getGroups() == 1 && !op.getLength())
-      rows.getDefiningOp()->setAttr(kernel::stretchStrideMark,
-                                    b.getI64IntegerAttr(op.getStride() * inputs));
-    return rows;
   }
 
   ImplicitLocOpBuilder &b;

@@ -3,8 +3,6 @@
 
 #include "compiler/backend/loops/Evaluator.h"
 
-#include "mlir/Dialect/Tensor/IR/Tensor.h"
-
 using namespace mlir;
 
 namespace kiln::cpu {
@@ -16,27 +14,13 @@ LeftOperand::LeftOperand(KernelBuilder &builder, kernel::MatmulOp op,
     : b(builder), op(op), microkernel(microkernel), inPlace(findInPlace()) {}
 
 std::optional<RowBlock> LeftOperand::findInPlace() {
+  if (auto windows = op.getLhs().getDefiningOp<kernel::UnfoldOp>())
+    return RowBlock{b.getData(windows.getSource()), windows.getRowStride()};
   RankedTensorType type = op.getLhs().getType();
-  if (op.getTransposeLhs() || type.getElementType() != microkernel.getLhsElement() ||
-      type.getDimSize(1) % microkernel.getKUnit() != 0)
+  if (!isa<BlockArgument>(op.getLhs()) || op.getTransposeLhs() ||
+      !microkernel.canReadInPlace(type, type.getDimSize(1)))
     return std::nullopt;
-
-  Value tensor = op.getLhs();
-  int64_t stride = type.getDimSize(1);
-  if (auto prologue = tensor.getDefiningOp<linalg::GenericOp>()) {
-    auto stretches = prologue->getAttrOfType<IntegerAttr>(kernel::stretchStrideMark);
-    if (!stretches)
-      return std::nullopt;
-    tensor = (*prologue.getBody()->getOps<tensor::ExtractOp>().begin()).getTensor();
-    stride = stretches.getInt();
-  }
-
-  // Rows that are a large power of two apart share too few of the caches' sets.
-  constexpr int64_t cacheWays = 8;
-  int64_t conflictingStride = microkernel.getRows() <= cacheWays ? 8192 : 2048;
-  if (stride * b.getData(tensor).getElementBytes() % conflictingStride == 0)
-    return std::nullopt;
-  return RowBlock{b.getData(tensor), stride};
+  return RowBlock{b.getData(op.getLhs()), type.getDimSize(1)};
 }
 
 RowBlock LeftOperand::get(Range rows, Range kBlock) {

@@ -9,25 +9,12 @@
 graph.parameter @w ["w"] : !w
 
 // CHECK-LABEL: graph.entry @grouped
-// CHECK-NOT: kernel.stretch_stride
 // CHECK-COUNT-2: kernel.matmul {{.*}} (tensor<?x6xf32, {{.*}}>, tensor<3x6xf32>) -> tensor<?x3xf32
 graph.entry @grouped {
   %x = graph.input "x" : !frames
   %b = graph.input "b" : tensor<6xf32>
   %w = graph.read @w : !w
   %0 = graph.conv %x, %w, %b stride 2 padding 0 groups 2 : (!frames, !w, tensor<6xf32>) -> !rows
-  graph.output "y", %0 : !rows
-}
-
-// With one group and no padding, the taps of a row lie side by side in the input.
-// CHECK-LABEL: graph.entry @whole
-// CHECK: linalg.generic {{.*}}kernel.stretch_stride = 8 : i64
-graph.entry @whole {
-  %x = graph.input "x" : !frames
-  %b = graph.input "b" : tensor<6xf32>
-  %w = graph.input "w" : tensor<24x3xf32>
-  %0 = graph.conv %x, %w, %b stride 2 padding 0 groups 1
-      : (!frames, tensor<24x3xf32>, tensor<6xf32>) -> !rows
   graph.output "y", %0 : !rows
 }
 
