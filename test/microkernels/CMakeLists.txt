@@ -28,3 +28,10 @@ kiln_bare_program(aarch64 Exactness.cpp aarch64 ${arm})
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
   kiln_bare_program(model Exactness.cpp x86_64 ${model})
 endif()
+
+find_package(GTest REQUIRED)
+add_executable(kiln-test-microkernels SelectionTest.cpp)
+target_link_libraries(kiln-test-microkernels PRIVATE KilnCpuBackend GTest::gmock GTest::gtest_main)
+set_target_properties(kiln-test-microkernels PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME microkernels COMMAND kiln-test-microkernels)

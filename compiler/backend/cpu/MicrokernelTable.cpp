@@ -1,6 +1,8 @@
 // One row for each tile. The L2 cache is that of the smallest current server core that has the set.
 #include "compiler/backend/cpu/MicrokernelTable.h"
 
+#include "compiler/backend/cpu/Target.h"
+
 namespace kiln::cpu {
 
 static constexpr uint8_t portable[] = {
@@ -31,19 +33,30 @@ static constexpr uint8_t neonDot[] = {
 #include "kernels/cpu/NeonDot.o.inc"
 };
 
-/// Faster sets and tiles come first.
+/// Intel's cores from Sapphire Rapids to Granite Rapids issue one `vdpbf16ps` in the time of four
+/// FMAs, which is half the fp32 rate. That matters when a virtual machine hides their AMX. They are
+/// the Intel cores that have AVX512-FP16 but not yet AVX10.2, whose rate is not known.
+static bool hasSlowBf16Dot(const Target &target) {
+  const FeatureSet &core = target.coreFeatures;
+  // LLVM records no vendor for a CPU name, but all of AMD's designs have SSE4a and none of Intel's.
+  bool isIntel = !core.contains("sse4a");
+  return isIntel && core.contains("avx512fp16") && !core.contains("avx10.2");
+}
+
+/// Faster sets come first, and within a set the faster microkernels for an element type.
 static std::vector<MicrokernelSet> listMicrokernelSets() {
   using enum MicrokernelElement;
   using enum kernel::Int8Form;
   constexpr int64_t kib = 1024;
-  // These issue one `vdpbf16ps` in the time of four FMAs. A virtual machine may hide their AMX.
-  std::vector<llvm::StringRef> amxCores{"sapphirerapids", "emeraldrapids", "graniterapids"};
+  // A set is: architecture, lanes, columns, L2. The L2 size is that of the smallest current server
+  // core that has the set.
+  // A microkernel is: name, object file, features, element type, rows, group, K unit.
   // clang-format off
   return {
       {"x86_64", 16, 64, 1024 * kib, {
           {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
-          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, S8S8, amxCores},
+          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, S8S8, hasSlowBf16Dot},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
           {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, U8S8},
           {"Avx512I8", avx512, {}, I8, 4, 4, 32, U8S8Acc16}}},
@@ -75,10 +88,11 @@ MicrokernelSet chooseMicrokernels(const Target &target) {
   MicrokernelSet set = *llvm::find_if(listMicrokernelSets(), [&](const MicrokernelSet &candidate) {
     return candidate.architecture == target.architecture && canExecute(candidate.kernels.front());
   });
-  for (const Microkernel &microkernel : std::exchange(set.kernels, {}))
-    if (canExecute(microkernel) && !llvm::is_contained(microkernel.slowOn, target.tuning) &&
-        !set.find(microkernel.element))
+  for (const Microkernel &microkernel : std::exchange(set.kernels, {})) {
+    bool isSlow = microkernel.isSlowOn && microkernel.isSlowOn(target);
+    if (canExecute(microkernel) && !isSlow && !set.find(microkernel.element))
       set.kernels.push_back(microkernel);
+  }
   return set;
 }
 

@@ -1,12 +1,46 @@
-// Every register tile, and which of them a processor gets.
+// The table of all microkernels, and the choice among them for a CPU.
 #pragma once
 
-#include "compiler/backend/cpu/Target.h"
+#include "dialects/kernel/Kernel.h"
+
+#include <string>
+#include <vector>
 
 namespace kiln::cpu {
 
-/// The widest set that a target with this architecture and these features can execute, with its
-/// fastest tile for each element.
+struct Target;
+
+enum class MicrokernelElement { F32, Bf16, I8 };
+
+/// A function of kernels/cpu/. #kernel.microkernel documents the fields that passes see.
+struct Microkernel {
+  llvm::StringRef name;
+  llvm::ArrayRef<uint8_t> objectFile;
+  /// The CPU features that it needs, beyond those of its set's fp32 microkernel.
+  std::vector<llvm::StringRef> features;
+  MicrokernelElement element;
+  int64_t rows, group, kUnit;
+  kernel::Int8Form int8Form = kernel::Int8Form::S8S8;
+  /// If set, tells the CPUs on which it is faster to widen the operands and multiply in fp32.
+  bool (*isSlowOn)(const Target &) = nullptr;
+
+  std::string getSymbol() const { return "kilnMicrokernel" + name.str(); }
+};
+
+/// The microkernels of one vector width. They all read panels of the same number of columns.
+struct MicrokernelSet {
+  llvm::StringRef architecture;
+  /// The floats in a vector register, the columns in a panel, and the bytes in a core's L2 cache.
+  int64_t lanes, columns, l2;
+  /// The fp32 microkernel comes first.
+  std::vector<Microkernel> kernels;
+
+  /// Returns the first microkernel for this element type, or null.
+  const Microkernel *find(MicrokernelElement element) const;
+};
+
+/// Returns the widest set that `target` can execute, reduced to the fastest microkernel for each
+/// element type.
 MicrokernelSet chooseMicrokernels(const Target &target);
 
 } // namespace kiln::cpu

@@ -1,7 +1,6 @@
 // Resolves target names into features and tiles.
 #include "compiler/backend/cpu/Target.h"
 
-#include "compiler/backend/cpu/MicrokernelTable.h"
 #include "runtime/base/EditDistance.h"
 #include "runtime/base/Error.h"
 #include "runtime/pef/CpuFeatures.h"
@@ -14,60 +13,77 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-/// The features that help Kiln's code. Leaving the others out lets an artifact run on more
-/// machines.
-static std::vector<std::string> keepUsefulFeatures(function_ref<bool(StringRef)> isAvailable) {
-  std::vector<std::string> features;
-  for (StringRef feature : {"sse3", "ssse3", "sse4.1", "sse4.2", "avx", "avx2", "fma", "f16c",
-                            "avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512bf16",
-                            "avx512vnni", "avxvnni", "amx-tile", "amx-bf16", "amx-int8", "dotprod"})
-    if (isAvailable(feature))
-      features.push_back(feature.str());
-  return features;
+/// The features that speed up Kiln's code. Ignoring all others lets an artifact run on more CPUs.
+static constexpr StringLiteral usefulFeatures[] = {
+    "sse3",    "ssse3",    "sse4.1",   "sse4.2",   "avx",      "avx2",       "fma",
+    "f16c",    "avx512f",  "avx512dq", "avx512bw", "avx512vl", "avx512bf16", "avx512vnni",
+    "avxvnni", "amx-tile", "amx-bf16", "amx-int8", "dotprod"};
+
+static SmallVector<StringRef> listX86Cpus() {
+  SmallVector<StringRef> names;
+  llvm::X86::fillValidCPUArchList(names, /*Only64Bit=*/true);
+  return names;
 }
 
-/// LLVM lists a processor without the features that its others imply.
-static llvm::StringMap<bool> getX86Features(StringRef target) {
+FeatureSet getX86Features(StringRef cpu) {
   SmallVector<StringRef> listed;
-  llvm::X86::getFeaturesForCPU(target, listed);
+  if (llvm::is_contained(listX86Cpus(), cpu))
+    llvm::X86::getFeaturesForCPU(cpu, listed);
+  // LLVM's list for a CPU omits the features that the listed ones imply.
   llvm::StringMap<bool> features;
   for (StringRef feature : listed) {
     features[feature] = true;
     llvm::X86::updateImpliedFeatures(feature, /*Enabled=*/true, features);
   }
+  return {llvm::from_range, features.keys()};
+}
+
+/// The runtime decides on the features that code may use, since it is what checks them when it
+/// loads the artifact. LLVM supplies the rest, which only identify the core.
+static FeatureSet getHostFeatures() {
+  FeatureSet features;
+  for (const auto &[feature, isPresent] : llvm::sys::getHostCPUFeatures())
+    if (isPresent && !llvm::is_contained(usefulFeatures, feature))
+      features.insert(feature);
+  for (StringRef feature : usefulFeatures)
+    if (hostHasFeature(feature))
+      features.insert(feature);
   return features;
 }
 
-Target Target::named(StringRef name) {
-  SmallVector<StringRef> x86Names;
-  llvm::X86::fillValidCPUArchList(x86Names, /*Only64Bit=*/true);
-
-  Target target{name.str(), std::string(hostArchitecture()), "generic"};
-  if (name == "host") {
-    target.name = target.tuning = llvm::sys::getHostCPUName();
-    target.features = keepUsefulFeatures([](StringRef feature) { return hostHasFeature(feature); });
-  } else if (llvm::is_contained(x86Names, name)) {
-    target.architecture = "x86_64";
-    target.tuning = name;
-    llvm::StringMap<bool> all = getX86Features(name);
-    target.features = keepUsefulFeatures([&](StringRef feature) { return all.lookup(feature); });
-  } else if (name == "aarch64") {
-    target.architecture = name;
-  } else if (name != "generic") {
-    std::optional<llvm::AArch64::CpuInfo> arm = llvm::AArch64::parseCpu(name);
-    if (!arm) {
-      std::vector<std::string> names{"host", "generic", "aarch64"};
-      names.insert(names.end(), x86Names.begin(), x86Names.end());
-      throw badInput("unknown --target '{}'. Did you mean '{}'?", name.str(),
-                     closestMatch(name, names));
-    }
-    target.architecture = "aarch64";
-    target.tuning = name;
-    if (arm->getImpliedExtensions()[llvm::AArch64::AEK_DOTPROD])
-      target.features = {"dotprod"};
-  }
+Target Target::withFeatures(StringRef architecture, StringRef cpu, const FeatureSet &usable) {
+  Target target{.name = cpu.str(), .architecture = architecture.str(), .tuning = cpu.str()};
+  for (StringRef feature : usefulFeatures)
+    if (usable.contains(feature))
+      target.features.push_back(feature.str());
+  target.coreFeatures = getX86Features(cpu);
+  target.coreFeatures.insert_range(usable.keys());
   target.microkernels = chooseMicrokernels(target);
   return target;
+}
+
+Target Target::named(StringRef name) {
+  if (name == "host")
+    return withFeatures(hostArchitecture(), llvm::sys::getHostCPUName(), getHostFeatures());
+  if (name == "generic")
+    return withFeatures(hostArchitecture(), name, {});
+  if (name == "aarch64") {
+    Target baseline = withFeatures(name, "generic", {});
+    baseline.name = name;
+    return baseline;
+  }
+  SmallVector<StringRef> x86Cpus = listX86Cpus();
+  if (llvm::is_contained(x86Cpus, name))
+    return withFeatures("x86_64", name, getX86Features(name));
+  if (std::optional<llvm::AArch64::CpuInfo> arm = llvm::AArch64::parseCpu(name)) {
+    bool hasDot = arm->getImpliedExtensions()[llvm::AArch64::AEK_DOTPROD];
+    return withFeatures("aarch64", name, hasDot ? FeatureSet{"dotprod"} : FeatureSet());
+  }
+
+  std::vector<std::string> names{"host", "generic", "aarch64"};
+  names.insert(names.end(), x86Cpus.begin(), x86Cpus.end());
+  throw badInput("unknown --target '{}'. Did you mean '{}'?", name.str(),
+                 closestMatch(name, names));
 }
 
 std::vector<std::string> Target::getNeededFeatures(function_ref<bool(StringRef)> isCalled) const {

@@ -1,0 +1,76 @@
+// Which microkernels a CPU gets, also when a virtual machine hides some of its features.
+#include "compiler/backend/cpu/Target.h"
+
+#include "llvm/TargetParser/X86TargetParser.h"
+
+#include <gmock/gmock.h>
+
+namespace kiln::cpu {
+namespace {
+
+using llvm::StringRef;
+using testing::ElementsAre;
+using testing::UnorderedElementsAre;
+
+std::vector<std::string> getChosenNames(const Target &target) {
+  std::vector<std::string> names;
+  for (const Microkernel &microkernel : target.microkernels.kernels)
+    names.push_back(microkernel.name.str());
+  return names;
+}
+
+/// The CPU as a virtual machine shows it that hides every feature with one of these prefixes.
+Target hiding(StringRef cpu, llvm::ArrayRef<StringRef> prefixes) {
+  FeatureSet all = getX86Features(cpu), usable;
+  for (StringRef feature : all.keys())
+    if (llvm::none_of(prefixes, [&](StringRef prefix) { return feature.starts_with(prefix); }))
+      usable.insert(feature);
+  return Target::withFeatures("x86_64", cpu, usable);
+}
+
+bool multipliesBf16(const Target &target) {
+  return target.microkernels.find(MicrokernelElement::Bf16) != nullptr;
+}
+
+TEST(Selection, TakesTheFastestMicrokernelForEachElementType) {
+  auto chosen = [](StringRef cpu) { return getChosenNames(Target::named(cpu)); };
+  EXPECT_THAT(chosen("x86-64"), ElementsAre("PortableF32", "PortableI8"));
+  EXPECT_THAT(chosen("x86-64-v3"), ElementsAre("Avx2F32", "Avx2I8"));
+  EXPECT_THAT(chosen("alderlake"), ElementsAre("Avx2F32", "AvxVnniI8"));
+  EXPECT_THAT(chosen("x86-64-v4"), ElementsAre("Avx512F32", "Avx512I8"));
+  EXPECT_THAT(chosen("znver4"), ElementsAre("Avx512F32", "Avx512Bf16", "Avx512VnniI8"));
+  EXPECT_THAT(chosen("sapphirerapids"), ElementsAre("Avx512F32", "AmxBf16", "AmxI8"));
+  EXPECT_THAT(chosen("aarch64"), ElementsAre("NeonF32", "NeonI8"));
+  EXPECT_THAT(chosen("neoverse-n1"), ElementsAre("NeonF32", "NeonDotI8"));
+}
+
+TEST(Selection, RejectsTheBf16DotProductOnlyWhereItIsSlowAndAmxIsHidden) {
+  llvm::SmallVector<StringRef> cpus;
+  llvm::X86::fillValidCPUArchList(cpus, /*Only64Bit=*/true);
+  std::vector<std::string> slow;
+  for (StringRef cpu : cpus) {
+    Target whole = Target::named(cpu);
+    EXPECT_EQ(multipliesBf16(whole), whole.has("avx512bf16")) << cpu.str();
+    if (multipliesBf16(whole) && !multipliesBf16(hiding(cpu, {"amx"})))
+      slow.push_back(cpu.str());
+  }
+  EXPECT_THAT(slow, UnorderedElementsAre("sapphirerapids", "emeraldrapids", "graniterapids",
+                                         "graniterapids-d"));
+}
+
+TEST(Selection, RecognizesASlowCoreByItsNameOrByItsFeatures) {
+  EXPECT_FALSE(multipliesBf16(hiding("sapphirerapids", {"amx", "avx512fp16"})));
+
+  FeatureSet features = getX86Features("sapphirerapids");
+  features.erase("amx-tile");
+  EXPECT_FALSE(multipliesBf16(Target::withFeatures("x86_64", "generic", features)));
+}
+
+TEST(Selection, KeepsTheBf16DotProductOnAnAmdCoreWithFp16) {
+  FeatureSet features = getX86Features("znver5");
+  features.insert("avx512fp16");
+  EXPECT_TRUE(multipliesBf16(Target::withFeatures("x86_64", "generic", features)));
+}
+
+} // namespace
+} // namespace kiln::cpu
