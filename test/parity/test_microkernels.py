@@ -1,13 +1,14 @@
-"""Every register microkernel passes microkernels/Exactness.cpp: on this processor, on a model, or under qemu."""
+"""Every microkernel passes Exactness.cpp: on this CPU, on a model of it, or under qemu."""
 
 import platform
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-# Each microkernel's flags in /proc/cpuinfo.
+from harness import cpu
+
+# The CPU features that each microkernel needs.
 X86 = {
     "PortableF32": [],
     "PortableI8": [],
@@ -39,7 +40,7 @@ def status_of(kiln):
 def test_x86(status_of, microkernel):
     if X86[microkernel]:
         assert status_of("model", microkernel) == 0
-    if set(X86[microkernel]) <= set(Path("/proc/cpuinfo").read_text().split()):
+    if cpu.has(*X86[microkernel]):
         assert status_of("x86_64", microkernel) == 0
 
 

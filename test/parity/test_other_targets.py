@@ -1,10 +1,11 @@
-"""Targets that this processor may be unable to execute: their loops, layouts and weights."""
+"""Targets that this CPU may be unable to execute: their loops, layouts and weights."""
 
 import json
-from pathlib import Path
 
 import pytest
 from oracle import LONG, SHORT
+
+from harness import cpu
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -35,10 +36,9 @@ def test_compiles_with_weights_on_any_machine(kiln, bert, target, precision, fea
 
 
 def test_the_host_multiplies_bf16_only_where_that_is_faster(kiln, tiny_bert, tmp_path):
-    words = set(Path("/proc/cpuinfo").read_text().split())
-    # Of Intel's cores, those that were made with AMX also have avx512_fp16.
-    has_slow_dot = {"GenuineIntel", "avx512_fp16"} <= words
-    is_native = "amx_bf16" in words or ("avx512_bf16" in words and not has_slow_dot)
+    # On the Intel cores that have avx512_fp16, vdpbf16ps is slower than fp32 arithmetic.
+    has_slow_dot = cpu.is_intel() and cpu.has("avx512_fp16")
+    is_native = cpu.has("amx_bf16") or (cpu.has("avx512_bf16") and not has_slow_dot)
     model = ("--model_name_or_path", tiny_bert, "-o", tmp_path / "a.pef")
     remarks = kiln("compile", "--inference", *model, "--bf16").stderr
     assert ("computed in fp32" not in remarks) == is_native
