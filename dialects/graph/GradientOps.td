@@ -1,10 +1,20 @@
-// The ops that the layers' gradient rules are made of. `gradient` is that of the layer's result.
+// The ops that the layers' gradient rules build. An operand named `gradient` is the gradient of the
+// layer's result.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/DestinationStyleOpInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Graph_MatmulOp : Graph_Op<"matmul", [Pure, DeclareOpInterfaceMethods<Graph_Narrowable>]> {
-  let summary = "lhs · rhs, or lhsᵀ · rhs";
+  let summary = "A matrix multiplication, lhs · rhs or lhsᵀ · rhs";
+  let description = [{
+    The gradient rule of `graph.linear` builds two of these. The plain form gives the input's
+    gradient. The `transposed` form sums over a row space, and gives the weight's gradient.
+
+    ```mlir
+    %dw = graph.matmul %dy transposed, %x
+        : (tensor<?x3072xf32, #tokens>, tensor<?x768xf32, #tokens>) -> tensor<3072x768xf32>
+    ```
+  }];
   let arguments = (ins Graph_StoredRows:$lhs, Graph_Matrix:$rhs, UnitAttr:$transposed);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = [{
@@ -19,6 +29,10 @@ def Graph_MatmulOp : Graph_Op<"matmul", [Pure, DeclareOpInterfaceMethods<Graph_N
 
 def Graph_SumRowsOp : Graph_Op<"sum_rows", [Pure]> {
   let summary = "The sum of all rows";
+  let description = [{
+    `result[column]` is the sum of `input[row, column]` over the row space. It gives the gradient of
+    a bias.
+  }];
   let arguments = (ins Graph_Rows:$input);
   let results = (outs Graph_Vector:$result);
   let assemblyFormat = "$input attr-dict `:` functional-type(operands, results)";
@@ -26,13 +40,20 @@ def Graph_SumRowsOp : Graph_Op<"sum_rows", [Pure]> {
 
 def Graph_ActivationGradOp : Graph_Op<"activation_grad", [Pure, SameOperandsAndResultType]> {
   let summary = "The gradient of an activation's input";
+  let description = [{
+    Multiplies `gradient` by the derivative of `function` at `input`.
+  }];
   let arguments = (ins Graph_Activation:$function, Graph_Floats:$gradient, Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$function $gradient `at` $input attr-dict `:` type($result)";
 }
 
 def Graph_SoftmaxGradOp : Graph_Op<"softmax_grad", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradient of a softmax's input, from its output";
+  let summary = "The gradient of a softmax's input";
+  let description = [{
+    With P the softmax's `output` and dP its `gradient`, the result is P · (dP - Σ P · dP), where
+    the sum runs over the last dimension.
+  }];
   let arguments = (ins Graph_Floats:$gradient, Graph_Floats:$output);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$gradient `at` $output attr-dict `:` type($result)";
@@ -42,6 +63,10 @@ def Graph_LayerNormGradOp
     : Graph_Op<"layer_norm_grad", [Pure, AllTypesMatch<["gradient", "input", "input_gradient"]>,
                                    AllTypesMatch<["weight", "weight_gradient"]>]> {
   let summary = "The gradients of a layer norm's input and weight";
+  let description = [{
+    The op recomputes the mean and the variance from `input`, so the forward pass saves neither. The
+    gradient of the bias is a separate `graph.sum_rows`.
+  }];
   let arguments = (ins Graph_Rows:$gradient, Graph_Rows:$input, Graph_Vector:$weight,
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$input_gradient, Graph_Vector:$weight_gradient);
@@ -52,12 +77,20 @@ def Graph_LayerNormGradOp
 
 def Graph_ZerosOp : Graph_Op<"zeros", [Pure]> {
   let summary = "A tensor of zeros";
+  let description = [{
+    It stands for a missing bias or a gradient without terms, for example. The type may have a row
+    space.
+  }];
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "attr-dict `:` type($result)";
 }
 
 def Graph_AccumulateOp : Graph_Op<"accumulate", [Pure, SameOperandsAndResultType]> {
-  let summary = "sum + term, in the memory of `sum`, which nothing may use afterwards";
+  let summary = "Adds `term` to `sum` in place";
+  let description = [{
+    The result takes over the buffer of `sum`, so nothing may use `sum` afterwards. Each micro-batch
+    adds to a parameter's gradient this way.
+  }];
   let arguments = (ins Graph_Floats:$sum, Graph_Floats:$term);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
@@ -65,7 +98,18 @@ def Graph_AccumulateOp : Graph_Op<"accumulate", [Pure, SameOperandsAndResultType
 
 def Graph_ScatterAddOp : Graph_Op<"scatter_add", [Pure, DestinationStyleOpInterface,
                                                   AllTypesMatch<["sum", "result"]>]> {
-  let summary = "Adds `rows`, in order, to the rows of `sum` at `indices`, in the memory of `sum`";
+  let summary = "Adds `rows` to the rows of `sum` at `indices`, in place";
+  let description = [{
+    This is the gradient of `graph.gather`. Rows with the same index are added in a fixed order, so
+    the result is deterministic. Rows whose index is `skipped_row` are ignored. The result takes
+    over the buffer of `sum`.
+
+    ```mlir
+    %new = graph.scatter_add %sum[%ids], %dy
+        : (tensor<30522x768xf32>, tensor<?xi32, #tokens>, tensor<?x768xf32, #tokens>)
+        -> tensor<30522x768xf32>
+    ```
+  }];
   let arguments = (ins TensorRankOf<[F32], [2]>:$sum, Graph_RowIntegers:$indices, Graph_Rows:$rows,
                        OptionalAttr<I64Attr>:$skipped_row);
   let results = (outs TensorRankOf<[F32], [2]>:$result);

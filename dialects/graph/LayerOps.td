@@ -1,10 +1,19 @@
-// The layers of a transformer, apart from attention.
+// The layers of a transformer apart from attention, and the pooling of a sequence's rows into one.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Graph_GatherOp : Graph_Op<"gather", [Pure, Graph_HasGradient, Graph_HasPartition,
                                          DeclareOpInterfaceMethods<Graph_Narrowable>]> {
-  let summary = "The rows of `table` at `indices`. The table's `padding_row` gets no gradient";
+  let summary = "Selects the rows of `table` at `indices`";
+  let description = [{
+    This is an embedding look-up if the table is a parameter, and a selection of rows if it is an
+    activation. The table's `padding_row` gets no gradient, like `padding_idx` in PyTorch.
+
+    ```mlir
+    %x = graph.gather %table[%ids] : (tensor<30522x768xf32>, tensor<?xi32, #tokens>)
+        -> tensor<?x768xf32, #tokens>
+    ```
+  }];
   let arguments = (ins AnyRankedTensor:$table, Graph_RowIntegers:$indices,
                        OptionalAttr<I64Attr>:$padding_row);
   let results = (outs Graph_RowsOf<[F32, I32], [1, 2]>:$result);
@@ -13,7 +22,10 @@ def Graph_GatherOp : Graph_Op<"gather", [Pure, Graph_HasGradient, Graph_HasParti
 }
 
 def Graph_RowNumbersOp : Graph_Op<"row_numbers", [Pure]> {
-  let summary = "first, first + 1, and so on";
+  let summary = "Consecutive integers, one for each row";
+  let description = [{
+    `result[row] = first + row`, like `torch.arange`.
+  }];
   let arguments = (ins I32:$first);
   let results = (outs Graph_RowIntegers:$result);
   let assemblyFormat = "`from` $first attr-dict `:` type($result)";
@@ -24,7 +36,17 @@ class Graph_LayerOp<string mnemonic, list<Trait> traits>
 
 def Graph_LinearOp : Graph_LayerOp<"linear", [Graph_HasFactors,
                                               DeclareOpInterfaceMethods<Graph_Narrowable>]> {
-  let summary = "input · weightᵀ + bias";
+  let summary = "A linear layer, input · weightᵀ + bias";
+  let description = [{
+    The weight has a row for each output, as in `torch.nn.Linear`. The input and the weight may be
+    stored in 16 bits, but the accumulators and the result are fp32.
+
+    ```mlir
+    %y = graph.linear %x, %weight, %bias
+        : (tensor<?x768xf32, #tokens>, tensor<3072x768xf32>, tensor<3072xf32>)
+        -> tensor<?x3072xf32, #tokens>
+    ```
+  }];
   let arguments = (ins Graph_StoredRows:$input, Graph_Matrix:$weight, Graph_Vector:$bias);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
@@ -32,21 +54,35 @@ def Graph_LinearOp : Graph_LayerOp<"linear", [Graph_HasFactors,
 }
 
 def Graph_AddOp : Graph_LayerOp<"add", [Graph_HasFactors, SameOperandsAndResultType]> {
-  let summary = "The sum of two tensors of one shape";
+  let summary = "The elementwise sum of two tensors";
+  let description = [{
+    Both have the same type, since nothing is broadcast. Residual connections and sums of embeddings
+    use it.
+  }];
   let arguments = (ins Graph_Floats:$lhs, Graph_Floats:$rhs);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
 def Graph_ConcatOp : Graph_Op<"concat", [Pure, SameTypeOperands]> {
-  let summary = "Vectors of one length, end to end";
+  let summary = "Concatenates vectors of equal length";
+  let description = [{
+    The result holds `parts` one after another, as `torch.cat` would.
+  }];
   let arguments = (ins Variadic<Graph_Vector>:$parts);
   let results = (outs Graph_Vector:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
 def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOperandsAndResultType]> {
-  let summary = "A function of each element";
+  let summary = "An elementwise activation function";
+  let description = [{
+    `gelu` is the exact form with `erf`, and `gelu_tanh` is its tanh approximation.
+
+    ```mlir
+    %y = graph.activation gelu %x : tensor<?x3072xf32, #tokens>
+    ```
+  }];
   let arguments = (ins Graph_Activation:$function, Graph_Floats:$input);
   let results = (outs Graph_Floats:$result);
   let assemblyFormat = "$function $input attr-dict `:` type($result)";
@@ -54,7 +90,16 @@ def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOper
 
 def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "result"]>,
                                                      AllTypesMatch<["weight", "bias"]>]> {
-  let summary = "Gives each row mean zero and variance one, then scales and shifts its columns";
+  let summary = "Layer normalization of each row";
+  let description = [{
+    Computes `(input - mean) / sqrt(variance + epsilon) · weight + bias`, with the mean and the
+    biased variance of each row.
+
+    ```mlir
+    %y = graph.layer_norm %x, %weight, %bias epsilon 1.0e-12
+        : tensor<?x768xf32, #tokens>, tensor<768xf32>
+    ```
+  }];
   let arguments = (ins Graph_Rows:$input, Graph_Vector:$weight, Graph_Vector:$bias,
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
@@ -64,10 +109,16 @@ def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "re
 
 def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
                                                 AllTypesMatch<["input", "result"]>]> {
-  let summary = "Zeroes a share `rate` of the elements, and scales the others up to make up for it";
+  let summary = "Zeroes a fraction `rate` of the elements, and scales the rest by 1 / (1 - rate)";
   let description = [{
-    An element's fate is a hash of its row's `rng_keys`, the op's `key` and its place in the row. So no
-    mask is stored, and every op that is given the same three sees the same mask.
+    Whether an element is dropped is a hash of its row's RNG key, the op's `key` and its position in
+    the row. No mask is stored: the backward pass and any recomputation derive the same mask from
+    the same three values.
+
+    ```mlir
+    %y = graph.dropout %x, %rng_keys, %key rate 0.1
+        : tensor<?x768xf32, #tokens>, tensor<?xi32, #tokens>
+    ```
   }];
   let arguments = (ins Graph_RowsOf<[F32], [2, 3]>:$input, Graph_RowIntegers:$rng_keys, I32:$key,
                        F32Attr:$rate);
@@ -76,16 +127,20 @@ def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
 }
 
 def Graph_CastOp : Graph_Op<"cast", [Pure, SameOperandsAndResultShape]> {
-  let summary = "Rounds to a narrower format, to nearest even";
+  let summary = "Rounds fp32 to a narrower type, with ties to even";
+  let description = [{
+    The pass `apply-precision` inserts it before the operands that are stored in bf16 or fp16.
+  }];
   let arguments = (ins Graph_Floats:$input);
   let results = (outs Graph_Stored:$result);
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
 }
 
-// From the rows of a sequence to one row for the sequence.
-
 def Graph_FirstRowsOp : Graph_Op<"first_rows", [Pure]> {
   let summary = "The index of each sequence's first row";
+  let description = [{
+    Gathering at these indices selects the `[CLS]` token of each sequence.
+  }];
   let arguments = (ins Graph_Spans:$spans);
   let results = (outs Graph_RowIntegers:$result);
   let assemblyFormat = "$spans attr-dict `:` functional-type(operands, results)";
@@ -93,10 +148,17 @@ def Graph_FirstRowsOp : Graph_Op<"first_rows", [Pure]> {
 }
 
 def Graph_PoolOp : Graph_Op<"pool", [Pure, Graph_Masked]> {
-  let summary = "Combines each column over the rows of a sequence whose `mask` is not zero";
+  let summary = "Reduces the rows of each sequence to one row";
   let description = [{
-    `owners` gives each row's sequence, which has at most `length` rows. `mean_sqrt_length` divides
-    the sum by the square root of the count.
+    Takes the mean or the maximum of each column, and skips the rows whose `mask` is zero.
+    `mean_sqrt_length` divides the sum by the square root of the number of rows. `owners` gives each
+    row's sequence, and no sequence has more than `length` rows.
+
+    ```mlir
+    %e = graph.pool mean %x within %spans, %owners length 512
+        : (tensor<?x768xf32, #tokens>, tensor<?x2xi32, #sequences>, tensor<?xi32, #tokens>)
+        -> tensor<?x768xf32, #sequences>
+    ```
   }];
   let arguments = (ins Graph_Pooling:$function, Graph_Rows:$input, Graph_Spans:$spans,
                        Graph_RowIntegers:$owners, Optional<Graph_RowIntegers>:$mask,
@@ -110,7 +172,11 @@ def Graph_PoolOp : Graph_Op<"pool", [Pure, Graph_Masked]> {
 }
 
 def Graph_NormalizeOp : Graph_Op<"normalize", [Pure, Graph_RowWise, SameOperandsAndResultType]> {
-  let summary = "Divides each row by its length, or by `epsilon` if that is greater";
+  let summary = "L2 normalization of each row";
+  let description = [{
+    Divides each row by its norm, or by `epsilon` if that is greater, like
+    `torch.nn.functional.normalize`.
+  }];
   let arguments = (ins Graph_Rows:$input, F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "$input `epsilon` $epsilon attr-dict `:` type($result)";

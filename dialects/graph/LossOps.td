@@ -1,4 +1,4 @@
-// The losses, and the change of layout that lets one range over a sequence's tokens.
+// The losses, and the change of layout that lets a loss range over the tokens of a sequence.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
@@ -10,7 +10,14 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, G
                                                       Graph_Loss]> {
   let summary = "The weighted sum of cross-entropies over the last dimension of `logits`";
   let description = [{
-    `correct` counts the labels of non-zero weight that have the greatest logit.
+    `weights` scales each label's loss, so it expresses both the mean and ignored labels, which have
+    weight zero. `correct` counts the labels of non-zero weight whose logit is the greatest.
+
+    ```mlir
+    %loss, %correct = graph.cross_entropy %logits, %labels, %weights
+        : (tensor<?x9xf32, #tokens>, tensor<?xi32, #tokens>, tensor<?xf32, #tokens>)
+        -> (tensor<f32>, tensor<f32>)
+    ```
   }];
   let arguments = (ins Graph_Logits:$logits, Graph_Labels:$labels, Graph_LabelWeights:$weights);
   let results = (outs Graph_Scalar:$loss, Graph_Scalar:$correct);
@@ -25,9 +32,10 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, G
 
 def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasGradient, Graph_Loss,
                                            AllTypesMatch<["logits", "targets", "weights"]>]> {
-  let summary = "The weighted sum of what each logit costs";
+  let summary = "The weighted sum of an elementwise loss";
   let description = [{
-    `squared` is (logit - target)², and `logistic` the binary cross-entropy of the logit's sigmoid.
+    `squared` is (logit - target)², for regression. `logistic` is the binary cross-entropy of the
+    logit's sigmoid, for multi-label classification.
   }];
   let arguments = (ins Graph_Penalty:$function, Graph_Rows:$logits, Graph_Rows:$targets,
                        Graph_Rows:$weights);
@@ -36,7 +44,11 @@ def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasGradient, Graph_Loss,
 }
 
 def Graph_PenaltyGradOp : Graph_Op<"penalty_grad", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradient of a penalty with respect to the logits";
+  let summary = "The gradient of a `penalty` with respect to its logits";
+  let description = [{
+    It is weight · 2 · (logit - target) for `squared`, and weight · (sigmoid(logit) - target) for
+    `logistic`.
+  }];
   let arguments = (ins Graph_Penalty:$function, Graph_Rows:$logits, Graph_Rows:$targets,
                        Graph_Rows:$weights);
   let results = (outs Graph_Rows:$result);
@@ -44,10 +56,13 @@ def Graph_PenaltyGradOp : Graph_Op<"penalty_grad", [Pure, SameOperandsAndResultT
 }
 
 def Graph_BySequenceOp : Graph_Op<"by_sequence", [Pure, Graph_HasGradient, Graph_Masked]> {
-  let summary = "result[sequence, column, j] = input[j-th row of the sequence, column]";
+  let summary = "Moves each sequence's tokens into the last dimension";
   let description = [{
-    Past the end of a sequence, and where `mask` is zero, the result is the score of a hidden key.
-    `owners` gives each row's sequence.
+    `result[sequence, column, j]` is `input[j-th row of the sequence, column]`. Question answering
+    uses it to take a cross-entropy over the positions of a sequence.
+
+    Past the end of a sequence, and where `mask` is zero, the result is -1e30, which a softmax turns
+    into zero. `owners` gives each row's sequence.
   }];
   let arguments = (ins Graph_Rows:$input, Graph_Spans:$spans, Graph_RowIntegers:$owners,
                        Optional<Graph_RowIntegers>:$mask);
@@ -59,7 +74,11 @@ def Graph_BySequenceOp : Graph_Op<"by_sequence", [Pure, Graph_HasGradient, Graph
 }
 
 def Graph_ByTokenOp : Graph_Op<"by_token", [Pure]> {
-  let summary = "The inverse of by_sequence";
+  let summary = "The inverse of `by_sequence`";
+  let description = [{
+    Moves the last dimension back into rows and drops the padding. It is the gradient of
+    `graph.by_sequence`.
+  }];
   let arguments = (ins Graph_Scores:$input, Graph_Spans:$spans, Graph_RowIntegers:$owners);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
@@ -69,7 +88,10 @@ def Graph_ByTokenOp : Graph_Op<"by_token", [Pure]> {
 
 def Graph_CrossEntropyGradOp
     : Graph_Op<"cross_entropy_grad", [Pure, AllTypesMatch<["logits", "result"]>]> {
-  let summary = "The gradient of the loss with respect to the logits";
+  let summary = "The gradient of a `cross_entropy` with respect to its logits";
+  let description = [{
+    It is weight · (softmax(logits) - one_hot(label)). The softmax is recomputed from the logits.
+  }];
   let arguments = (ins Graph_Logits:$logits, Graph_Labels:$labels, Graph_LabelWeights:$weights);
   let results = (outs Graph_Logits:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";

@@ -1,18 +1,24 @@
-// The optimizer. Its hyper-parameters are tensors, so they are given at run time.
+// The optimizer. Its hyperparameters are tensors, so they can be given at run time.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Graph_SumSquaresOp : Graph_Op<"sum_squares", [Pure, AllTypesMatch<["scale", "result"]>]> {
   let summary = "The sum of the squares of scale · input";
+  let description = [{
+    This is one parameter's term of the squared gradient norm. `scale` undoes the loss scaling
+    before the values are squared.
+  }];
   let arguments = (ins Graph_Floats:$input, Graph_Scalar:$scale);
   let results = (outs Graph_Scalar:$result);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }
 
 def Graph_ClipOp : Graph_Op<"clip", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradients' norm, and the factor that unscales them and limits it to `max_norm`";
+  let summary = "The gradient norm, and the factor that unscales and clips the gradients";
   let description = [{
-    A `max_norm` that is not positive sets no limit. The factor is NaN if the norm is not finite.
+    `norm` is the square root of `squares`. `factor` is `scale` times min(1, max_norm / (norm +
+    1e-6)), as in `torch.nn.utils.clip_grad_norm_`. A `max_norm` that is not positive disables
+    clipping. If the norm is not finite the factor is NaN, which makes `graph.adamw` skip the step.
   }];
   let arguments = (ins Graph_Scalar:$squares, Graph_Scalar:$max_norm, Graph_Scalar:$scale);
   let results = (outs Graph_Scalar:$norm, Graph_Scalar:$factor);
@@ -22,9 +28,11 @@ def Graph_ClipOp : Graph_Op<"clip", [Pure, SameOperandsAndResultType]> {
 def Graph_AdamWOp : Graph_Op<"adamw", [Pure, AllTypesMatch<[
     "weight", "gradient", "first_moment", "second_moment",
     "new_weight", "new_gradient", "new_first_moment", "new_second_moment"]>]> {
-  let summary = "One step of AdamW on factor · gradient, in place. The gradient becomes zero";
+  let summary = "One step of AdamW, in place";
   let description = [{
-    Each correction is 1 - beta^t. A `factor` that is NaN leaves the weight and the moments alone.
+    Applies the update of `torch.optim.AdamW` to factor · gradient, and resets the gradient to zero.
+    `correction1` and `correction2` are the bias corrections, 1 - beta^t. If `factor` is NaN, the
+    weight and the moments keep their values.
   }];
   let arguments = (ins Graph_Floats:$weight, Graph_Floats:$gradient, Graph_Floats:$first_moment,
                        Graph_Floats:$second_moment, Graph_Scalar:$factor,

@@ -1,10 +1,14 @@
-// What models of images and sound add to a transformer's layers.
+// The layers that image and audio models add to those of a transformer.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 def Graph_WhereOp : Graph_Op<"where", [Pure, Graph_HasGradient, Graph_RowWise,
                                        AllTypesMatch<["chosen", "other", "result"]>]> {
-  let summary = "The rows of `chosen` where `indices` is `index`, and of `other` elsewhere";
+  let summary = "Selects each row from one of two tensors";
+  let description = [{
+    A row comes from `chosen` where `indices` equals `index`, and from `other` elsewhere. Vision
+    models use it to put the class token among the patches.
+  }];
   let arguments = (ins Graph_RowIntegers:$indices, I64Attr:$index, Graph_Rows:$chosen,
                        Graph_Rows:$other);
   let results = (outs Graph_Rows:$result);
@@ -14,7 +18,10 @@ def Graph_WhereOp : Graph_Op<"where", [Pure, Graph_HasGradient, Graph_RowWise,
 }
 
 def Graph_AverageOp : Graph_Op<"average", [Pure, Graph_RowWise, SameOperandsAndResultType]> {
-  let summary = "Half the sum of two tensors of one shape";
+  let summary = "The elementwise mean of two tensors";
+  let description = [{
+    DeiT averages the logits of its classification and distillation heads with it.
+  }];
   let arguments = (ins Graph_Rows:$lhs, Graph_Rows:$rhs);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "operands attr-dict `:` type($result)";
@@ -22,12 +29,21 @@ def Graph_AverageOp : Graph_Op<"average", [Pure, Graph_RowWise, SameOperandsAndR
 
 def Graph_ConvOp : Graph_Op<"conv", [Pure, AttrSizedOperandSegments,
                                      DeclareOpInterfaceMethods<Graph_Narrowable>]> {
-  let summary = "A convolution down the rows of one sequence, whose columns are its channels";
+  let summary = "A 1-D convolution over the rows of one sequence";
   let description = [{
-    Tap `t` of result row `r` reads input row `r · stride + t - padding`. With padding, `length` is
-    the number of input rows, and the rows outside are zeros. `weight` has a column for each tap, and
-    a row for each output and each input channel of its group. With a `gain`, each column of the
-    weight is scaled to that length.
+    The columns are the channels. Tap `t` of result row `r` reads input row `r · stride + t -
+    padding`. With padding, `length` is the number of input rows, and the rows outside them read as
+    zeros.
+
+    `weight` has a column for each tap, and a row for each pair of an output channel and an input
+    channel of its group. `gain` applies weight normalization: each column of the weight is scaled
+    to that norm.
+
+    ```mlir
+    %y = graph.conv %x, %weight, %bias stride 2 padding 0 groups 1
+        : (tensor<?x512xf32, #frames>, tensor<262144x3xf32>, tensor<512xf32>)
+        -> tensor<?x512xf32, #tokens>
+    ```
   }];
   let arguments = (ins Graph_StoredRows:$input, Graph_Matrix:$weight, Graph_Vector:$bias,
                        Optional<Graph_Vector>:$gain, Optional<TensorRankOf<[I32], [0]>>:$length,
@@ -42,7 +58,11 @@ def Graph_ConvOp : Graph_Op<"conv", [Pure, AttrSizedOperandSegments,
 
 def Graph_ColumnNormOp : Graph_Op<"column_norm", [Pure, AllTypesMatch<["input", "result"]>,
                                                   AllTypesMatch<["weight", "bias"]>]> {
-  let summary = "Gives each column mean zero and variance one, then scales and shifts it";
+  let summary = "Normalizes each column over all rows, then scales and shifts it";
+  let description = [{
+    This is a group normalization with one channel in each group, which follows the first
+    convolution of Wav2Vec2.
+  }];
   let arguments = (ins Graph_Rows:$input, Graph_Vector:$weight, Graph_Vector:$bias,
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
@@ -51,7 +71,11 @@ def Graph_ColumnNormOp : Graph_Op<"column_norm", [Pure, AllTypesMatch<["input", 
 
 def Graph_CachedAttentionOp : Graph_Op<"cached_attention", [Pure, AllTypesMatch<["query", "result"]>,
                                                             AllTypesMatch<["keys", "values"]>]> {
-  let summary = "Attends from each row to the stretch of a cache that its row of `spans` gives";
+  let summary = "Attention of each query to its own range of a KV cache";
+  let description = [{
+    Each row of `spans` gives the first row of the cache that a query attends to, and one past the
+    last. A decoder uses it to generate one token for each sequence at a time.
+  }];
   let arguments = (ins Graph_Rows:$query, TensorRankOf<[F32], [2]>:$keys,
                        TensorRankOf<[F32], [2]>:$values, Graph_Spans:$spans, Graph_HeadsAttr:$heads,
                        F32Attr:$scale);

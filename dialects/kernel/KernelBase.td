@@ -11,8 +11,13 @@ def Kernel_Dialect : Dialect {
   let cppNamespace = "::kiln::kernel";
   let summary = "A model as parallel launches";
   let description = [{
-    Says which work shares a launch and how its operands lie in memory. The work itself is
-    `linalg` bodies around at most one matmul or attention, and holds no schedule.
+    Says which work shares a launch, and how its operands are laid out in memory. It sits between
+    `graph`, which says only what is computed, and `plan`, which assigns buffers.
+
+    Elementwise work and reductions are upstream `linalg.generic` ops, so one fusion rule and one
+    code generator serve every layer. The matmul is an op of its own, because it carries a blocking
+    and a packed operand, and becomes calls to a microkernel or to cuBLASLt. A dispatch holds no
+    loops: each back end chooses its own.
   }];
   let dependentDialects = ["::kiln::graph::GraphDialect", "::mlir::linalg::LinalgDialect",
                            "::mlir::math::MathDialect", "::mlir::tensor::TensorDialect"];
@@ -79,10 +84,17 @@ def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
 }
 
 def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
-  let summary = "What the passes know of a CPU. The module holds it as `kernel.target`";
+  let summary = "What the passes know about the target CPU";
   let description = [{
-    All the tiles sum `tile_columns` columns, which are two or four vectors of `lanes`. The first
-    multiplies f32. `l2` is one core's cache, in bytes.
+    The module holds it as `kernel.target`. A vector register has `lanes` floats. Every microkernel
+    computes `tile_columns` columns, which are two or four registers. `l2` is the size of one core's
+    L2 cache in bytes. There is at most one microkernel for each element type, and the one for f32
+    comes first.
+
+    ```mlir
+    #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288
+        microkernels [<symbol = "kilnMicrokernelAvx2F32", element = f32, rows = 6>]>
+    ```
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l2,
                         ArrayRefParameter<"MicrokernelAttr">:$microkernels);
@@ -90,32 +102,48 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral attributeName = "kernel.target";
 
-    /// The target of the module around `op`, or null.
+    /// Returns the target of the module around `op`, or null.
     static TargetAttr lookup(::mlir::Operation *op);
 
-    /// The tile for operands that are stored as `stored`: their own, or else that of f32.
+    /// Returns the microkernel for operands of type `stored`, or the f32 one if there is none.
     MicrokernelAttr getMicrokernel(::mlir::Type stored) const;
   }];
 }
 
 def Kernel_PanelsAttr : Kernel_Attr<"Panels", "panels"> {
-  let summary = "The layout in which a register tile reads a depth x columns matrix";
+  let summary = "The packed layout in which a microkernel reads a K x N matrix";
   let description = [{
-    Element (k, n) lies at [n / width][k / group][n % width][k % group]. The columns are padded to a
-    multiple of `width` and the depth to a multiple of `k_unit`, with zeros wherever a tile
-    reads. `rows` is the row space of a dynamic depth.
+    This tensor encoding cuts a matrix into panels of `width` columns, so that a microkernel reads
+    its right operand sequentially. Element (k, n) is at `[n / width][k / group][n % width][k %
+    group]`.
+
+    N is padded to a multiple of `width` and K to a multiple of `k_unit`, with zeros wherever a
+    microkernel reads. If K is dynamic, `rows` is its row space.
+
+    ```mlir
+    tensor<768x3072xbf16, #kernel.panels<width = 64, group = 2>>
+    ```
   }];
   let parameters = (ins "int64_t":$width, DefaultValuedParameter<"int64_t", "1">:$group,
                         DefaultValuedParameter<"int64_t", "8">:$k_unit,
                         OptionalParameter<"::kiln::graph::RowsAttr">:$rows);
   let extraClassDeclaration = [{
-    /// Divides every tile's unit.
+    /// Every microkernel's `k_unit` is a multiple of this.
     static constexpr int64_t minKUnit = 8;
   }];
 }
 
 def Kernel_BlockingAttr : Kernel_Attr<"Blocking", "blocking"> {
-  let summary = "The most rows and columns in a matmul's task, and the depth that it sums at a time";
+  let summary = "The cache blocking of a matmul";
+  let description = [{
+    A task computes a block of at most `rows` x `columns` of the result, and accumulates it in K
+    blocks of size `k`. These are MC, NC and KC in BLIS. The blocking affects speed and never the
+    result.
+
+    ```mlir
+    #kernel.blocking<rows = 96, columns = 256, k = 768>
+    ```
+  }];
   let parameters = (ins "int64_t":$rows, "int64_t":$columns, "int64_t":$k);
 }
 

@@ -8,11 +8,20 @@ class Kernel_Op<string mnemonic, list<Trait> traits = []>
 def Kernel_Operand : TensorRankOf<[F32, BF16, F16, I8], [2]>;
 
 def Kernel_DispatchOp : Kernel_Op<"dispatch", [IsolatedFromAbove, SingleBlock]> {
-  let summary = "One parallel launch";
+  let summary = "A group of ops that run as one parallel launch";
   let description = [{
-    Only the yielded tensors reach memory. The body's root decides the loops: a matmul, with an
-    element-wise epilogue and perhaps a prologue that gathers its left operand, or else the first op:
-    an attention, a pack, or `linalg.generic` ops that share their rows or their columns.
+    Only the yielded tensors are written to memory, and the body's root decides the loops. If the
+    body has a matmul, that is the root. It may have an elementwise epilogue, and a prologue that
+    gathers its left operand. Otherwise the first op is the root: an attention, a scatter, a pack,
+    or the first of several `linalg.generic` ops that share their rows or their columns.
+
+    ```mlir
+    %y = kernel.dispatch(%x, %w) : (tensor<8x4xf32>, tensor<4x2xf32>) -> tensor<8x2xf32> {
+    ^bb0(%lhs: tensor<8x4xf32>, %rhs: tensor<4x2xf32>):
+      %0 = kernel.matmul %lhs, %rhs : (tensor<8x4xf32>, tensor<4x2xf32>) -> tensor<8x2xf32>
+      kernel.yield %0 : tensor<8x2xf32>
+    }
+    ```
   }];
   let arguments = (ins Variadic<AnyTypeOf<[AnyRankedTensor, I32]>>:$inputs);
   let results = (outs Variadic<AnyRankedTensor>:$outputs);
@@ -24,23 +33,42 @@ def Kernel_DispatchOp : Kernel_Op<"dispatch", [IsolatedFromAbove, SingleBlock]> 
 }
 
 def Kernel_YieldOp : Kernel_Op<"yield", [Terminator]> {
-  let summary = "The results of a dispatch";
+  let summary = "Returns the results of a dispatch";
+  let description = [{
+    It ends the body of a `kernel.dispatch` or a `plan.kernel`. Each operand is stored to a buffer.
+  }];
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "$values attr-dict `:` type($values)";
 }
 
 def Kernel_InitOp : Kernel_Op<"init"> {
-  let summary = "The destination of a `linalg` op: filled with `value`, or undefined";
+  let summary = "The destination operand of a `linalg` op";
+  let description = [{
+    With `value` it is the start of a reduction, and without it the contents are undefined. Unlike
+    `tensor.empty` it needs no operand for a dynamic size, which the row space in its type implies.
+    It takes no memory.
+
+    ```mlir
+    %zeros = kernel.init with 0.0 : tensor<?xf32, #tokens>
+    ```
+  }];
   let arguments = (ins OptionalAttr<F32Attr>:$value);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "(`with` $value^)? attr-dict `:` type($result)";
 }
 
 def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Costed>]> {
-  let summary = "lhs · rhs, summed in fp32 in order of depth whatever the blocking";
+  let summary = "A matrix multiplication with an fp32 result";
   let description = [{
-    Integers are summed exactly, and the sum is then rounded. They are signed, except for `lhs` with
-    `unsigned_lhs`. `rhs` must suit the target's tile.
+    Floats are accumulated in fp32 in order of K, so the blocking never changes the result. Integers
+    are accumulated exactly in 32 bits and then converted. They are signed, except for `lhs` with
+    `unsigned_lhs`. `rhs` may be packed into panels, and its values must suit the `int8_form` of the
+    target's microkernel.
+
+    ```mlir
+    %y = kernel.matmul %x, %w transposed blocking <rows = 96, columns = 256, k = 768>
+        : (tensor<?x768xf32, #tokens>, tensor<3072x768xf32>) -> tensor<?x3072xf32, #tokens>
+    ```
   }];
   let arguments = (ins Kernel_Operand:$lhs, Kernel_Operand:$rhs, UnitAttr:$transpose_lhs,
                        UnitAttr:$transpose_rhs, OptionalAttr<Kernel_BlockingAttr>:$blocking,
@@ -52,13 +80,22 @@ def Kernel_MatmulOp : Kernel_Op<"matmul", [DeclareOpInterfaceMethods<Graph_Coste
   }];
   let hasVerifier = 1;
   let extraClassDeclaration = [{
-    /// The dimension of `lhs` that is summed over.
+    /// Which dimension of `lhs` is K.
     unsigned getKDimension() { return getTransposeLhs() ? 0 : 1; }
   }];
 }
 
 def Kernel_PackOp : Kernel_Op<"pack"> {
-  let summary = "Copies a matrix, or its transpose, into panels of the result's element type";
+  let summary = "Copies a matrix, or its transpose, into panels";
+  let description = [{
+    The copy also converts to the result's element type. In inference `hoist-weights` moves the pack
+    of a weight into `bind`, so it runs only once.
+
+    ```mlir
+    %panels = kernel.pack %w transposed
+        : tensor<3072x768xf32> to tensor<768x3072xf32, #kernel.panels<width = 64>>
+    ```
+  }];
   let arguments = (ins Kernel_Operand:$source, UnitAttr:$transpose);
   let results = (outs Kernel_Operand:$result);
   let assemblyFormat = [{

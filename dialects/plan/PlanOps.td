@@ -7,10 +7,18 @@ include "mlir/Interfaces/SideEffectInterfaces.td"
 class Plan_Op<string mnemonic, list<Trait> traits = []> : Op<Plan_Dialect, mnemonic, traits>;
 
 def Plan_KernelOp : Plan_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> {
-  let summary = "The body of one or more equal dispatches, for a back end to turn into code";
+  let summary = "A dispatch's body, for a back end to compile";
   let description = [{
-    The code takes one word for each of the body's arguments, then for each result, then for the
-    row count of each row space that these use, in order of first use.
+    Equal dispatches become one kernel, so equal layers share their code. The compiled function
+    takes one word for each argument of the body, then one for each result, then the row count of
+    each row space that these use, in order of first use.
+
+    ```mlir
+    plan.kernel @copy {
+    ^bb0(%x: tensor<32xf32>):
+      kernel.yield %x : tensor<32xf32>
+    }
+    ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name);
   let regions = (region SizedRegion<1>:$region);
@@ -18,7 +26,16 @@ def Plan_KernelOp : Plan_Op<"kernel", [IsolatedFromAbove, SingleBlock, Symbol]> 
 }
 
 def Plan_GlobalOp : Plan_Op<"global", [Symbol]> {
-  let summary = "A buffer that outlives a call. It stacks the tensors `parts`, or plays `role` for them";
+  let summary = "A buffer that outlives a call";
+  let description = [{
+    It is stored at `offset` in its `storage`. `parts` names the checkpoint's tensors that are
+    stacked in it. With a `role`, it holds their training state of that kind. With `split`, it holds
+    this rank's shard of that dimension.
+
+    ```mlir
+    plan.global @bias in weights at 4096 : tensor<768xf32>
+    ```
+  }];
   let arguments = (ins SymbolNameAttr:$sym_name, Plan_Storage:$storage,
                        TypeAttrOf<AnyRankedTensor>:$type, OptionalAttr<Graph_Role>:$role,
                        OptionalAttr<StrArrayAttr>:$parts, OptionalAttr<I64Attr>:$offset,
@@ -27,10 +44,19 @@ def Plan_GlobalOp : Plan_Op<"global", [Symbol]> {
 }
 
 def Plan_EntryOp : Plan_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBlock, Symbol]> {
-  let summary = "Launches that run in order, in an arena of `arena` bytes";
+  let summary = "A sequence of launches that the runtime calls by name";
   let description = [{
-    Once the arena is planned, the verifier proves that every buffer lies inside it and that no
-    launch touches memory that holds another live buffer.
+    The launches run in order, and their buffers live in an arena of `arena` bytes. Once that size
+    is set, the verifier proves that every buffer lies inside the arena, that no launch overwrites a
+    live buffer, and that no launch uses a collective's output before its wait.
+
+    ```mlir
+    plan.entry @forward arena 256 {
+      %x = plan.alloc input "x" at 0 : !plan.buffer<tensor<32xf32>>
+      %y = plan.alloc output "y" at 128 : !plan.buffer<tensor<32xf32>>
+      plan.launch @copy(%x) -> (%y) : (!plan.buffer<tensor<32xf32>>) -> !plan.buffer<tensor<32xf32>>
+    }
+    ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, OptionalAttr<I64Attr>:$arena);
   let regions = (region SizedRegion<1>:$region);
@@ -39,7 +65,12 @@ def Plan_EntryOp : Plan_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBloc
 }
 
 def Plan_AllocOp : Plan_Op<"alloc", [HasParent<"EntryOp">]> {
-  let summary = "A buffer in the arena. A port stays live until the call returns";
+  let summary = "A buffer in the arena";
+  let description = [{
+    The pass `plan-memory` sets `offset`. Nothing is allocated at run time. A buffer with an `input`
+    or `output` name is a port, which the runtime fills or reads. A port stays live until the call
+    returns.
+  }];
   let arguments = (ins OptionalAttr<I64Attr>:$offset, OptionalAttr<StrAttr>:$input,
                        OptionalAttr<StrAttr>:$output);
   let results = (outs Plan_BufferType:$result);
@@ -47,7 +78,7 @@ def Plan_AllocOp : Plan_Op<"alloc", [HasParent<"EntryOp">]> {
     (`input` $input^)? (`output` $output^)? (`at` $offset^)? attr-dict `:` type($result)
   }];
   let extraClassDeclaration = [{
-    /// Every buffer starts a cache line.
+    /// Every buffer is aligned to a cache line.
     static constexpr int64_t alignment = 64;
 
     bool isPort() { return getInput() || getOutput(); }
@@ -57,6 +88,9 @@ def Plan_AllocOp : Plan_Op<"alloc", [HasParent<"EntryOp">]> {
 
 def Plan_AddressOp : Plan_Op<"address", [Pure, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The buffer of a global";
+  let description = [{
+    It makes a `plan.global` available as an operand of launches. The types of the two must agree.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$global);
   let results = (outs Plan_BufferType:$result);
   let assemblyFormat = "$global attr-dict `:` type($result)";
@@ -65,6 +99,10 @@ def Plan_AddressOp : Plan_Op<"address", [Pure, DeclareOpInterfaceMethods<SymbolU
 def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
                                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Runs a kernel on all threads and waits for it";
+  let description = [{
+    `inputs` are the arguments of the kernel's body, and `outputs` receive its results. With
+    `skip_if_empty`, the launch is skipped while that row space has no rows.
+  }];
   let arguments = (ins FlatSymbolRefAttr:$kernel,
                        Variadic<AnyTypeOf<[Plan_BufferType, I32]>>:$inputs,
                        Variadic<Plan_BufferType>:$outputs,
@@ -76,10 +114,16 @@ def Plan_LaunchOp : Plan_Op<"launch", [AttrSizedOperandSegments,
 }
 
 def Plan_CollectiveOp : Plan_Op<"collective", [AttrSizedOperandSegments]> {
-  let summary = "The start of an exchange among ranks, or with `wait` its end";
+  let summary = "Starts a collective operation, or with `wait` waits for it";
   let description = [{
-    Both name the same buffers, which belong to the exchange in between. Shares that do not lie one
-    after another in the whole tensor pass through a last output.
+    The start and the wait name the same buffers, and the launches between them overlap with the
+    communication. If the shards are not contiguous in the whole tensor, an extra last output serves
+    as a staging buffer.
+
+    ```mlir
+    plan.collective all_reduce over tensor(%x) -> (%sum)
+        : (!plan.buffer<tensor<32xf32>>) -> !plan.buffer<tensor<32xf32>>
+    ```
   }];
   let arguments = (ins Plan_CollectiveKind:$kind, Graph_Axis:$axis, UnitAttr:$wait,
                        Variadic<Plan_BufferType>:$inputs, Variadic<Plan_BufferType>:$outputs,
