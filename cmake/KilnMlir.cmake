@@ -1,4 +1,4 @@
-# Finds MLIR, and builds the libraries that use it.
+# Finds MLIR, and builds the libraries that use it and the reference pages of their ops and passes.
 
 find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
@@ -71,3 +71,32 @@ function(kiln_dialect name)
                   -typedefs-dialect=${dialect})
   endforeach()
 endfunction()
+
+# kiln_reference_page(<name> <source.td> [<option>...]): build/generated/reference/<name>.md, which
+# is added to the list `reference_pages`. The options go to WriteReference.cmake.
+function(kiln_reference_page name source)
+  set(page ${KILN_GENERATED_DIR}/reference/${name}.md)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/WriteReference.cmake)
+  set(directories ${MLIR_INCLUDE_DIRS} ${PROJECT_SOURCE_DIR})
+  list(TRANSFORM directories PREPEND -I OUTPUT_VARIABLE includes)
+  file(GLOB_RECURSE definitions CONFIGURE_DEPENDS dialects/*.td passes/*.td)
+  add_custom_command(
+    OUTPUT ${page}
+    COMMAND ${CMAKE_COMMAND} "-DTABLEGEN=${KILN_TABLEGEN};${includes}"
+            -DSOURCE=${PROJECT_SOURCE_DIR}/${source} -DOUTPUT=${page} ${ARGN} -P ${script}
+    DEPENDS ${definitions} ${script}
+    VERBATIM)
+  set(reference_pages ${reference_pages} ${page} PARENT_SCOPE)
+endfunction()
+
+kiln_reference_page(graph dialects/graph/GraphOps.td -DDIALECT=graph)
+kiln_reference_page(kernel dialects/kernel/KernelOps.td -DDIALECT=kernel)
+kiln_reference_page(plan dialects/plan/PlanOps.td -DDIALECT=plan)
+kiln_reference_page(passes passes/Passes.td)
+
+# Every build writes the pages, and a test compares them with the committed ones. Only the target
+# `reference` changes the source tree.
+add_custom_target(KilnReferencePages ALL DEPENDS ${reference_pages})
+add_custom_target(reference
+  COMMAND ${CMAKE_COMMAND} -E copy ${reference_pages} ${PROJECT_SOURCE_DIR}/docs/reference)
+add_dependencies(reference KilnReferencePages)
