@@ -1,5 +1,5 @@
-# The register tiles, as object files that the compiler links with the code it generates. Every tile
-# is compiled whatever the build machine can execute.
+# The CPU microkernels, as object files that the compiler links with the code it generates. All are
+# compiled, whether or not the build machine can execute them.
 find_program(KILN_CLANG clang++ HINTS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 # kiln_freestanding(<output> <source> <flag>...): an object file or, with -emit-llvm, bitcode.
@@ -27,8 +27,8 @@ file(MAKE_DIRECTORY ${root}/kernels/cpu)
 add_library(KilnMicrokernels INTERFACE)
 target_include_directories(KilnMicrokernels SYSTEM INTERFACE ${root})
 
-# kiln_microkernels(<name> <architecture> <flag>...): cpu/<name>.cpp as kernels/cpu/<name>.o.inc. The
-# target's property OBJECTS_<architecture> lists the object files.
+# kiln_microkernels(<name> <architecture> <flag>...): cpu/<name>.cpp as kernels/cpu/<name>.o.inc.
+# The target's property OBJECTS_<architecture> lists the object files.
 function(kiln_microkernels name architecture)
   set(object ${root}/kernels/cpu/${name}.o)
   kiln_freestanding(${object} ${CMAKE_CURRENT_SOURCE_DIR}/cpu/${name}.cpp

@@ -1,4 +1,4 @@
-// The rules of the attention ops.
+// Verifiers, gradient rules and sharding rules of the attention ops.
 #include "dialects/graph/Backward.h"
 
 #include "mlir/IR/TypeUtilities.h"
@@ -7,7 +7,7 @@ using namespace mlir;
 
 namespace kiln::graph {
 
-/// Checks tensors that hold `parts` vectors of each head side by side.
+/// Verifies tensors whose rows hold `parts` vectors for each head.
 static LogicalResult verifyHeadRows(Operation *op, ValueRange values, HeadsAttr heads,
                                     int64_t parts = 1) {
   RowsAttr rows = getRows(op->getOperand(0).getType());
@@ -27,13 +27,13 @@ static LogicalResult verifyProjections(Operation *op, ValueRange projections, He
   return verifyHeadRows(op, projections, heads, 3 / projections.size());
 }
 
-/// The cost of one product of each row with all the keys of its sequence.
+/// The cost of one of attention's matmuls, if every row attends to the greatest number of keys.
 static double getMatmulFlops(Operation *op, HeadsAttr heads) {
   int64_t rows = getRows(op->getOperand(0).getType()).getBound();
   return 2.0 * rows * heads.getLength() * heads.getWidth();
 }
 
-/// Ranks take whole heads, which lie along dimension 1 of every tensor of floats.
+/// Attention is sharded by whole heads, which are along dimension 1 of every float tensor.
 static SmallVector<Factor> getHeadFactors(Operation *op, HeadsAttr heads) {
   auto getDimension = [](Type type) {
     return getElementTypeOrSelf(type).isF32() ? 1 : Factor::whole;
@@ -92,7 +92,8 @@ MutableArrayRef<OpOperand> PvOp::getNarrowableOperands() { return getValueMutabl
 
 double PvOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
-/// What the gradient of a hidden key's weight holds does not matter, since that weight is zero.
+/// The gradient of a masked key's weight may be anything, because the softmax's gradient multiplies
+/// it by that weight, which is zero.
 void PvOp::differentiate(Backward &b) {
   assert(!getTransposed() && "only gradients are transposed");
   b.add(getValue(), PvOp::create(b, getValue().getType(), getWeights(), b.getGradient(), getSpans(),
@@ -124,7 +125,7 @@ void AttentionOp::differentiate(Backward &b) {
     b.add(projection, gradient);
 }
 
-/// Projections are stacked after sharding, when each rank has its own heads of all three.
+/// `fuse-qkv` stacks the projections only after sharding, so the stacked form needs no factors.
 SmallVector<Factor> AttentionOp::getFactors() {
   return getProjections().size() == 3 ? getHeadFactors(*this, getHeads()) : SmallVector<Factor>();
 }

@@ -33,7 +33,7 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
   }];
   let extraClassDeclaration = [{
     /// The score of a masked key. It is finite, so that no difference of two scores is NaN.
-    static constexpr double hiddenScore = -1e30;
+    static constexpr double maskedScore = -1e30;
   }];
 }
 

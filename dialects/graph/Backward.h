@@ -1,4 +1,4 @@
-// What an op's gradient rule builds with.
+// The builder that an op's gradient rule is given.
 #pragma once
 
 #include "dialects/graph/Graph.h"
@@ -10,13 +10,14 @@ public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
   virtual ~Backward() = default;
 
-  /// The gradient of the op's result. A loss has none: its gradient is one.
+  /// Returns the gradient of the op's result. A loss must not ask for it: its gradient is always
+  /// one.
   virtual mlir::Value getGradient() const = 0;
 
   /// Adds a term to the gradient of one of the op's operands.
   virtual void add(mlir::Value operand, mlir::Value term) = 0;
 
-  /// Adds `rows` to the rows at `indices` of an operand's gradient, but none to `skippedRow`.
+  /// Adds `rows` to an operand's gradient at the rows `indices`, except at `skippedRow`.
   virtual void addRows(mlir::Value operand, mlir::Value indices, mlir::Value rows,
                        mlir::IntegerAttr skippedRow) = 0;
 };

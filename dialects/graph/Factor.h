@@ -1,4 +1,4 @@
-// The terms in which an op says how ranks can share its work.
+// The types with which an op describes how it can be sharded.
 #pragma once
 
 #include "mlir/IR/Builders.h"
@@ -7,22 +7,24 @@ namespace kiln::graph {
 
 enum class Shard : uint32_t;
 
-/// An index that an op's work runs over, and that each tensor rank can take a part of.
+/// An index of an op's computation that can be split over the tensor-parallel ranks. A linear layer
+/// has two, for example: its output features and its input features.
 struct Factor {
-  /// In place of a dimension: every rank has all of the tensor.
+  /// Used instead of a dimension: the tensor is replicated on all ranks.
   static constexpr int whole = -1;
-  /// In place of a dimension: the tensor is the sum of what the ranks have.
+  /// Used instead of a dimension: each rank has a partial sum of the tensor.
   static constexpr int summed = -2;
 
-  /// The dimension that the index runs along in each leading operand. The others are whole.
+  /// The dimension that the index runs along in each of the leading operands. Any others are whole.
   llvm::SmallVector<int, 4> operands;
   int result;
-  /// How many there are to share, and of what.
+  /// The extent of the index, and what it counts, for error messages.
   int64_t count;
   llvm::StringRef unit = "features";
   /// The `shard` decision that chooses this factor, if the op has a weight.
   std::optional<Shard> decision;
-  /// Whether it is a vocabulary, whose last shares may be filled up with zeros.
+  /// Whether the ranks need not divide `count`, as for a vocabulary. The last shards are then
+  /// padded with zeros.
   bool mayPad = false;
 
   int getDimension(size_t operand) const {
@@ -30,32 +32,33 @@ struct Factor {
   }
 };
 
-/// What an op's partition rule builds with.
+/// The builder that an op's partition rule is given.
 class Partition : public mlir::ImplicitLocOpBuilder {
 public:
   using ImplicitLocOpBuilder::ImplicitLocOpBuilder;
   virtual ~Partition() = default;
 
   virtual int64_t getRanks() const = 0;
-  /// This rank's place among them.
+  /// Returns this rank's index among them.
   virtual mlir::Value getRank() = 0;
   virtual const Factor &getFactor() const = 0;
 
-  /// What this rank has of one of the op's operands.
+  /// Returns this rank's shard of one of the op's operands.
   virtual mlir::Value getLocal(mlir::OpOperand &operand) = 0;
-  /// The type of what it has of the op's result.
+  /// Returns the type of this rank's shard of the op's result.
   virtual mlir::RankedTensorType getLocalType() const = 0;
-  /// The same op on those operands, with that type.
+  /// Clones the op with the local operands and the local result type.
   virtual mlir::Operation *cloneLocally() = 0;
 };
 
-/// The type of each of `ranks` equal shares of a dimension, which cover it.
+/// Returns the type of one shard when a dimension is split evenly over `ranks`, rounding up.
 mlir::RankedTensorType getShardType(mlir::Type whole, int64_t dimension, int64_t ranks);
 
-/// The factor of an op that works element by element on its first `operands` operands.
+/// Returns the factor of an op that is elementwise in its first `operands` operands.
 llvm::SmallVector<Factor> getElementwiseFactors(mlir::Operation *op, size_t operands);
 
-/// The RNG key that gives this rank's share of a row the dropout mask that it has in the whole row.
+/// Returns RNG keys that give this rank's shard of a row the same dropout mask as it has in the
+/// unsharded row.
 mlir::Value getShardRngKeys(Partition &builder, mlir::Value rngKeys, mlir::Value key,
                             int64_t elementsPerShard);
 

@@ -1,4 +1,4 @@
-// The rules of the layer ops.
+// Verifiers, gradient rules and sharding rules of the layer and pooling ops.
 #include "dialects/graph/Backward.h"
 
 using namespace mlir;

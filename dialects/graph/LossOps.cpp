@@ -1,4 +1,4 @@
-// The rules of the loss ops.
+// Verifiers, gradient rules and sharding rules of the loss ops.
 #include "dialects/graph/Backward.h"
 
 using namespace mlir;

@@ -1,4 +1,4 @@
-// The rules of the mesh's ops, and the pieces that several partition rules share.
+// Verifiers and gradient rules of the SPMD ops, and the functions that several partition rules use.
 #include "dialects/graph/Backward.h"
 
 using namespace mlir;

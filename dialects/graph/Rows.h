@@ -14,13 +14,13 @@ RowsAttr getRows(mlir::Type type);
 mlir::RankedTensorType getRowsType(RowsAttr rows, llvm::ArrayRef<int64_t> features,
                                    mlir::Type element);
 
-/// The same features in another row space.
+/// Returns the same tensor type in another row space.
 mlir::RankedTensorType withRows(mlir::Type type, RowsAttr rows);
 
 /// The shape, with a dynamic dimension at its bound.
 llvm::SmallVector<int64_t> getBoundShape(mlir::Type type);
 
-/// Fails with a message unless `value`, called `role`, has this row space and these features.
+/// Emits an error, which calls `value` by `role`, unless it has this row space and these features.
 mlir::LogicalResult verifyRows(mlir::Operation *op, llvm::StringRef role, mlir::Value value,
                                RowsAttr rows, llvm::ArrayRef<int64_t> features);
 

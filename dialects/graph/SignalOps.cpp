@@ -1,4 +1,4 @@
-// The rules of the ops for images and sound.
+// Verifiers and gradient rules of the ops for images and audio.
 #include "dialects/graph/Backward.h"
 
 using namespace mlir;

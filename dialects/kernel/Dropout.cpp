@@ -1,4 +1,5 @@
-// A counter-based generator on 32-bit lanes. Runs that users resume depend on its exact bits.
+// A counter-based random number generator on 32-bit lanes. Its exact bits must not change, or a
+// resumed training run would get different masks.
 #include "dialects/kernel/Dropout.h"
 
 #include <cmath>
@@ -14,7 +15,7 @@ static Expr mixBits(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
-/// Undoes each step of mixBits. The multipliers are the inverses of its own, modulo 2^32.
+/// The inverse of mixBits. The multipliers are the inverses of mixBits' multipliers, modulo 2^32.
 static Expr unmixBits(Expr bits) {
   bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x7ed1b41d);
   bits = (bits ^ (bits >> 13) ^ (bits >> 26)) * static_cast<int32_t>(0xa5cb9243);

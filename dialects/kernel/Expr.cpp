@@ -11,7 +11,7 @@ using namespace mlir;
 namespace kiln::kernel {
 namespace {
 
-/// The operands of one op, brought to one type.
+/// The operands of one op, converted to a common type.
 struct Operands {
   Operands(ArrayRef<Expr> operands)
       : builder(llvm::find_if_not(operands, std::mem_fn(&Expr::isLiteral))->getBuilder()) {

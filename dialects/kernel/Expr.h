@@ -9,12 +9,12 @@
 
 namespace kiln::kernel {
 
-/// An IR value, or a literal that takes the element type of whatever it meets. An operator builds
-/// its op at the builder's insertion point, and broadcasts a scalar that meets a vector. Integer
-/// literals combine at once, so a size that is known stays known.
+/// An IR value, or a literal that takes the element type of the other operand. An operator builds
+/// its op at the builder's insertion point, and broadcasts a scalar operand if the other is a
+/// vector. Integer literals are folded at once, so a static size stays static.
 ///
-/// Floating-point operations are never contracted or reordered: a formula rounds the same way in
-/// every kernel that it is fused into.
+/// Floating-point operations are never contracted or reassociated, so a formula rounds the same way
+/// in every kernel that it is fused into.
 class Expr {
 public:
   Expr(mlir::ImplicitLocOpBuilder &builder, mlir::Value value) : builder(&builder), state(value) {}
@@ -33,7 +33,7 @@ public:
   /// The IR value as `type`: a literal becomes a constant, and a scalar is broadcast.
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder, mlir::Type type) const;
 
-  /// The same numbers in another type. Integers are signed, and no float becomes one.
+  /// Converts to another element type. Integers are signed. Floats cannot be converted to integers.
   Expr convert(mlir::Type element) const;
   /// The same bits in another element type.
   Expr bitcast(mlir::Type element) const;
@@ -46,19 +46,19 @@ private:
 Expr operator+(Expr lhs, Expr rhs);
 Expr operator-(Expr lhs, Expr rhs);
 Expr operator*(Expr lhs, Expr rhs);
-/// Integers that are divided or shifted are unsigned.
+/// Integer division, remainder and shifts are unsigned.
 Expr operator/(Expr lhs, Expr rhs);
 Expr operator%(Expr lhs, Expr rhs);
 Expr operator<<(Expr lhs, Expr rhs);
 Expr operator>>(Expr lhs, Expr rhs);
 Expr operator&(Expr lhs, Expr rhs);
 Expr operator^(Expr lhs, Expr rhs);
-/// Integers that are compared are signed.
+/// Integer comparisons are signed.
 Expr operator<(Expr lhs, Expr rhs);
 Expr equal(Expr lhs, Expr rhs);
 Expr select(Expr condition, Expr ifTrue, Expr ifFalse);
 
-/// A NaN in `lhs` is kept.
+/// A NaN in `lhs` propagates.
 Expr min(Expr lhs, Expr rhs);
 Expr max(Expr lhs, Expr rhs);
 inline Expr clamp(Expr value, Expr low, Expr high) { return min(max(value, low), high); }

@@ -1,4 +1,4 @@
-// Reads a sweep from iterator types and indexing maps.
+// Everything here is derived from an op's iterator types, indexing maps and body.
 #include "dialects/kernel/GenericAnalysis.h"
 #include "mlir/Dialect/Arith/IR/Arith.h"
 
@@ -29,7 +29,8 @@ int64_t getRowRank(linalg::GenericOp op) {
   return shape.size() - hasColumns;
 }
 
-/// The body's only op, widenings apart, if it is an `Op` and the first input is read in place.
+/// Returns the body's only op apart from float extensions, provided that it is an `Op` and that the
+/// first input has the identity map.
 template <typename Op>
 static Op getOnlyOp(linalg::GenericOp op, int64_t inputs) {
   if (op.getNumDpsInputs() != inputs || op.getNumResults() != 1 || op.getNumReductionLoops() != 0 ||

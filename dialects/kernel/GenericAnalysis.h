@@ -1,4 +1,5 @@
-// How a `linalg.generic` moves through its tensors, which decides what may share its launch.
+// Classifies `linalg.generic` ops: by how they iterate, which decides what may share their launch,
+// and by whether a library or a hand-written kernel can do their work as its epilogue.
 #pragma once
 
 #include "dialects/kernel/Kernel.h"
@@ -8,7 +9,7 @@
 namespace kiln::kernel {
 
 enum class IterationKind {
-  /// Each result element comes from the operands' elements at the same place.
+  /// Each element of the result depends only on the operands' elements at the same position.
   Elementwise,
   /// The last dimension is reduced.
   RowReduction,
@@ -21,13 +22,13 @@ IterationKind getIterationKind(mlir::linalg::GenericOp op);
 /// A tensor type whose shape and row space are those of the op's loops.
 mlir::RankedTensorType getLoopType(mlir::linalg::GenericOp op);
 
-/// How many leading dimensions number the rows of a launch whose root is `op`: all but the last,
-/// unless the last is itself a row space.
+/// Returns how many leading dimensions index the rows of a launch whose root is `op`. That is all
+/// but the last, unless the last is itself a row space.
 int64_t getRowRank(mlir::linalg::GenericOp op);
 
-/// On a `linalg.generic`: the op that makes its first input does its work too.
+/// Marks a `linalg.generic` that is folded into the op that produces its first input.
 constexpr llvm::StringLiteral foldedMark = "kernel.folded";
-/// On a matmul of fp32 operands: they may be rounded to TensorFloat-32.
+/// Marks a matmul whose fp32 operands may be rounded to TensorFloat-32.
 constexpr llvm::StringLiteral tf32Mark = "kernel.tf32";
 
 /// Whether the op only adds its second input, a vector, to each row of its first.

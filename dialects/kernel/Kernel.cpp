@@ -1,4 +1,4 @@
-// Registers the kernel dialect and defines its attributes.
+// Registers the kernel dialect, and implements its attributes and its ops' verifiers.
 #include "dialects/kernel/Kernel.h"
 
 #include "mlir/Dialect/Linalg/IR/Linalg.h"

@@ -14,7 +14,7 @@
 
 namespace kiln::kernel {
 
-/// The panels in a tensor's encoding, or null if it is row-major.
+/// Returns the panel layout in a tensor's encoding, or null if the tensor is row-major.
 PanelsAttr getPanels(mlir::Type type);
 
 /// The bytes that a tensor takes in its layout, with its row space at its bound.

@@ -1,5 +1,5 @@
-// Proves a memory plan sound. It shares no code with the planner and knows nothing of live ranges:
-// it plays the launches in order and tracks which buffers still hold what was written to them.
+// Verifies a memory plan. It shares no code with the planner and knows nothing of live ranges: it
+// simulates the launches in order, and tracks which buffers still hold what was written to them.
 #include "dialects/plan/Plan.h"
 
 using namespace mlir;
@@ -44,9 +44,10 @@ LogicalResult expectAll(ValueRange operands, Operation *reader, const ArenaConte
   }));
 }
 
-/// A kernel reads and writes in no fixed order, so its operands are intact both before and after.
+/// A kernel reads and writes in no fixed order, so its inputs must be intact both before and after
+/// its outputs are written.
 template <typename Op>
-LogicalResult play(Op op, ArenaContents &contents) {
+LogicalResult simulate(Op op, ArenaContents &contents) {
   if (failed(expectAll(op.getInputs(), op, contents)))
     return failure();
   for (Value output : op.getOutputs())
@@ -55,22 +56,22 @@ LogicalResult play(Op op, ArenaContents &contents) {
   return expectAll(op.getOperands(), op, contents);
 }
 
-/// `arriving` has the outputs of the collectives that are under way.
-LogicalResult playStep(Operation &op, ArenaContents &contents, DenseSet<Value> &arriving) {
+/// `inFlight` holds the outputs of the collectives that are in flight.
+LogicalResult simulateStep(Operation &op, ArenaContents &contents, DenseSet<Value> &inFlight) {
   auto collective = dyn_cast<CollectiveOp>(op);
   if (collective && collective.getWait()) {
     if (!llvm::all_of(collective.getOutputs(),
-                      [&](Value output) { return arriving.erase(output); }))
+                      [&](Value output) { return inFlight.erase(output); }))
       return op.emitOpError("waits for a collective that has not started");
     return expectAll(op.getOperands(), &op, contents);
   }
-  if (llvm::any_of(op.getOperands(), [&](Value operand) { return arriving.contains(operand); }))
+  if (llvm::any_of(op.getOperands(), [&](Value operand) { return inFlight.contains(operand); }))
     return op.emitOpError("uses a buffer before the wait for its collective");
   if (collective) {
-    arriving.insert_range(collective.getOutputs());
-    return play(collective, contents);
+    inFlight.insert_range(collective.getOutputs());
+    return simulate(collective, contents);
   }
-  return isa<LaunchOp>(op) ? play(cast<LaunchOp>(op), contents) : success();
+  return isa<LaunchOp>(op) ? simulate(cast<LaunchOp>(op), contents) : success();
 }
 
 } // namespace
@@ -87,11 +88,11 @@ LogicalResult EntryOp::verifyRegions() {
     if (buffer.getInput())
       contents.write(buffer);
   }
-  DenseSet<Value> arriving;
+  DenseSet<Value> inFlight;
   for (Operation &op : *getBody())
-    if (failed(playStep(op, contents, arriving)))
+    if (failed(simulateStep(op, contents, inFlight)))
       return failure();
-  if (!arriving.empty())
+  if (!inFlight.empty())
     return emitOpError("returns before the wait for a collective");
   for (AllocOp buffer : getOps<AllocOp>())
     if (buffer.isPort() && failed(contents.expect(buffer, *this)))

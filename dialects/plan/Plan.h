@@ -20,7 +20,8 @@ llvm::SmallVector<mlir::Type> getSignature(KernelOp kernel);
 /// The types of a launch's inputs, then of its outputs, with tensors in place of buffers.
 llvm::SmallVector<mlir::Type> getSignature(LaunchOp launch);
 
-/// Kernels are written for the first window of a row space, and serve all its windows.
+/// Returns the first window of the same row space. A kernel is compiled for it, and serves all
+/// windows.
 graph::RowsAttr getFirstWindow(graph::RowsAttr rows);
 
 /// The row spaces whose counts follow these arguments in a kernel's call.

@@ -1,12 +1,13 @@
-// 32 x 64 tiles on AMX, taken 32 columns at a time. Registers 0 to 3 hold sums of 16 x 16, 4 and 5
-// the upper and lower rows of the left operand, and 6 and 7 the panel.
+// The 32 x 64 microkernels for AMX, which compute 32 columns at a time. Tile registers 0 to 3 hold
+// 16 x 16 accumulators each, 4 and 5 the upper and lower rows of the left operand, and 6 and 7 the
+// panel.
 #include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
 
 namespace kiln::microkernel {
 
-/// The most that a register holds.
+/// The size of a tile register.
 constexpr int64_t registerRows = 16, rowBytes = 64;
 
 /// What `ldtilecfg` reads.
@@ -16,7 +17,7 @@ struct alignas(64) Configuration {
   uint8_t rows[16];
 };
 
-/// A register that is not used still needs a row.
+/// A tile register cannot have zero rows, so an unused one is given one.
 [[gnu::always_inline]] inline Configuration configure(int64_t rows) {
   auto upper = static_cast<uint8_t>(rows < registerRows ? rows : registerRows);
   auto lower = static_cast<uint8_t>(rows > registerRows ? rows - registerRows : 1);
@@ -36,10 +37,11 @@ struct alignas(64) Configuration {
 
 template <int64_t ElementBytes>
 [[gnu::always_inline]] inline void multiplyOnAmx(KILN_MICROKERNEL_PARAMETERS) {
-  // Configuring takes over a hundred cycles, and the last call has most often left the same shape.
+  // Loading a configuration takes over a hundred cycles, and the previous call has usually left the
+  // right one.
   Configuration wanted = configure(rows), present;
   _tile_storeconfig(&present);
-  // The intrinsics that load and store do not tell the C++ compiler so.
+  // These intrinsics do not tell the compiler that they access memory.
   asm volatile("" : : "r"(&wanted), "r"(&present) : "memory");
   if (present.palette != 1 || load<uint64_t>(present.rows) != load<uint64_t>(wanted.rows) ||
       load<uint64_t>(present.bytes) != load<uint64_t>(wanted.bytes) ||
@@ -69,7 +71,7 @@ template <int64_t ElementBytes>
 #pragma nounroll
     for (const char *end = left + k * ElementBytes; left != end;
          left += rowBytes, right += registerRows * panelStride) {
-      // Each half asks for half of the lines.
+      // Each half prefetches half of the next panel's lines.
       for (int64_t line = 0; line < registerRows / 2; ++line, prefetch += prefetchStep)
         prefetchToL2(prefetch);
       prefetchNextHint(hints, hintsEnd);

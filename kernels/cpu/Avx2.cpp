@@ -1,4 +1,5 @@
-// In fp32, 6 x 16: twelve sums, two vectors of the panel and one broadcast fill 15 of 16 registers.
+// The AVX2 microkernels. The fp32 one is 6 x 16: twelve accumulators, two vectors of the panel and
+// one broadcast use 15 of the 16 registers.
 #include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
@@ -22,7 +23,7 @@ struct Avx2Bytes {
   static Register multiplyHalves(Register a, Register b) { return _mm256_madd_epi16(a, b); }
 };
 
-/// Two groups of the panel leave registers for three rows.
+/// A step holds two groups of the panel, which leaves registers for only three rows.
 using Avx2I8 = U8S8Acc16<Avx2Bytes, 3, 2>;
 
 KILN_DEFINE_MICROKERNEL(Avx2F32, multiply<Avx2F32>)

@@ -1,4 +1,5 @@
-// In fp32, 6 x 64: 24 sums, four vectors of the panel and one broadcast fill 29 of 32 registers.
+// The AVX-512 microkernels. The fp32 one is 6 x 64: 24 accumulators, four vectors of the panel and
+// one broadcast use 29 of the 32 registers.
 #include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>
@@ -22,7 +23,7 @@ struct Avx512Bytes {
   static Register multiplyHalves(Register a, Register b) { return _mm512_madd_epi16(a, b); }
 };
 
-/// Two groups of the panel leave registers for four rows.
+/// A step holds two groups of the panel, which leaves registers for only four rows.
 using Avx512I8 = U8S8Acc16<Avx512Bytes, 4, 4>;
 
 KILN_DEFINE_MICROKERNEL(Avx512F32, multiply<Avx512F32>)

@@ -1,4 +1,4 @@
-// A 6 x 64 tile on `vdpbf16ps`, which adds the products of two pairs of bf16 values to each sum.
+// A 6 x 64 microkernel for `vdpbf16ps`, which adds a dot product of two bf16 pairs to each lane.
 #include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>

@@ -1,5 +1,5 @@
-// A 6 x 64 tile on `vpdpbusd`, which multiplies four unsigned bytes by four signed ones for each
-// sum.
+// A 6 x 64 microkernel for `vpdpbusd`, which adds a dot product of four unsigned and four signed
+// bytes to each lane.
 #include "kernels/cpu/Microkernel.h"
 
 #include <immintrin.h>

@@ -1,19 +1,20 @@
-// The register tile, for any instruction set: the only loop in Kiln's CPU code that is written by
-// hand. It is freestanding, and each artifact is linked with the tiles that it calls.
+// The GEMM microkernel, as a template over the instruction set. It is the only hand-written loop in
+// Kiln's CPU code. It is freestanding, and each artifact is linked with the instances that it
+// calls.
 #pragma once
 
 #include <stdint.h>
 
-/// sums[rows x columns] (+)= lhs[rows x depth] · panel[depth x columns], each sum in an order that
-/// does not depend on where the depth is cut.
+/// accumulators[rows x columns] (+)= lhs[rows x k] · panel[k x columns]. The order of the additions
+/// does not depend on how K is split into blocks.
 ///
-/// `depth` is a multiple of the tile's unit. The panel is laid out as #kernel.panels describes, and
-/// it and the rows of `sums` are aligned to a vector. The tile may leave alone the vectors past
-/// `columns`.
+/// `k` is a multiple of the microkernel's K unit. The panel is laid out as #kernel.panels
+/// describes. The panel and the rows of `accumulators` are aligned to a vector. Vectors past
+/// `columns` may or may not be written.
 ///
-/// It also brings memory into L2 while the multipliers stay busy. For every 256 bytes of the panel
-/// it asks for the line at `prefetch` and advances that by `prefetchStep`: this is how the next
-/// panel arrives. And it asks for two lines from each address in the list `hints`.
+/// A microkernel also prefetches into L2 between its multiplications. For every 256 bytes of the
+/// panel that it reads, it prefetches the line at `prefetch` and advances that by `prefetchStep`,
+/// which brings in the next panel. It also prefetches two lines at each address in `hints`.
 #define KILN_MICROKERNEL_PARAMETERS                                                                \
   int64_t rows, int64_t columns, int64_t k, const void *lhs, int64_t lhsStride, const void *panel, \
       void *accumulators, int64_t accumulatorStride, int64_t accumulate, const char *prefetch,     \
@@ -63,8 +64,8 @@ constexpr int64_t lineBytes = 64;
     prefetchNextHint(hints, end);
 }
 
-/// Steps would otherwise be overlapped, and integer sums regrouped, into more values than there are
-/// registers.
+/// Pins an accumulator to a register after each step. Otherwise the compiler overlaps steps and
+/// reassociates integer additions until it runs out of registers.
 template <typename Accumulator>
 [[gnu::always_inline]] inline void keepInRegister([[maybe_unused]] Accumulator &acc) {
 #if defined(__aarch64__)
@@ -74,8 +75,8 @@ template <typename Accumulator>
 #endif
 }
 
-/// Left alone, the compiler works out each row's address from the one before in every turn. That
-/// costs a core that it shares with another thread a twentieth of its speed.
+/// Pins an address to its own register. Otherwise the compiler derives each row's address from the
+/// previous row's in every iteration, which costs 5% on a core shared with another thread.
 template <typename Address>
 [[gnu::always_inline]] inline void keepAddress([[maybe_unused]] Address &address) {
 #if defined(__x86_64__)
@@ -83,13 +84,14 @@ template <typename Address>
 #endif
 }
 
-/// `Isa` gives the types Left, Right and Sums, the shape maxRows x vectors, and `step`, which adds
-/// to one vector of sums the products of `group` values of a row with the panel, or of two groups
-/// if it has `narrowSums`.
+/// `Isa` provides the types Left, Right and Accumulator, the tile's shape as maxRows x vectors, and
+/// `step`. A step multiplies `group` values of a row with the panel and adds the result to one
+/// accumulator. With `accumulatesIn16Bits`, a step takes two groups.
 template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 [[gnu::always_inline]] inline void multiply(KILN_MICROKERNEL_PARAMETERS) {
   using Accumulator = typename Isa::Accumulator;
   constexpr int64_t lanes = sizeof(Accumulator) / sizeof(float);
+  // A partial tile goes to the instance for its exact shape, so the K loop has no conditions.
   if constexpr (Vectors > 2 && Rows == Isa::maxRows)
     if (columns <= (Vectors - 1) * lanes)
       return multiply<Isa, Rows, Vectors - 1>(KILN_MICROKERNEL_ARGUMENTS);
@@ -97,6 +99,7 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
     if (rows < Rows)
       return multiply<Isa, Rows - 1, Vectors>(KILN_MICROKERNEL_ARGUMENTS);
 
+  // The K loop counts up to zero from the rows' ends, so one register is both index and counter.
   const typename Isa::Left *rowEnds[Rows];
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i) {
@@ -154,9 +157,10 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
       rowOf(i)[j] = acc[i][j];
 }
 
-/// A tile for bytes without a dot product. `Ops` has `vpmaddubsw`, which sums pairs of products in
-/// 16 bits, and `vpmaddwd`. Two such sums are added before they are widened, so the weights must be
-/// as small as #kernel.tile says of `narrow_sums`.
+/// An `Isa` for int8 without a dot product instruction. `Ops` provides `vpmaddubsw`, which adds
+/// pairs of products in 16 bits, and `vpmaddwd`, which widens. Two 16-bit results are added before
+/// they are widened, so the weights must respect the bound that #kernel.microkernel states for
+/// `u8s8_acc16`.
 template <typename Ops, int Rows, int Vectors>
 struct U8S8Acc16 {
   using Left = uint8_t;
@@ -177,7 +181,7 @@ struct U8S8Acc16 {
   }
 };
 
-/// A tile in plain vector arithmetic on 128-bit registers.
+/// An `Isa` that uses only the compiler's generic 128-bit vectors.
 template <typename L, typename R, typename Scalar, int Rows, int Vectors>
 struct GenericVectors {
   using Left = L;

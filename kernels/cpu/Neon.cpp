@@ -1,5 +1,5 @@
-// 6 x 16 tiles for AArch64: 24 sums, four vectors of the panel and one value fill 29 of 32
-// registers.
+// The 6 x 16 microkernels for AArch64: 24 accumulators, four vectors of the panel and one value of
+// the left operand use 29 of the 32 registers.
 #include "kernels/cpu/Microkernel.h"
 
 namespace kiln::microkernel {

@@ -1,4 +1,4 @@
-// A 6 x 16 tile on `sdot`, which adds the products of four pairs of signed bytes to each sum.
+// A 6 x 16 microkernel for `sdot`, which adds a dot product of four signed bytes to each lane.
 #include "kernels/cpu/Microkernel.h"
 
 #include <arm_neon.h>

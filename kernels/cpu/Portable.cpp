@@ -1,4 +1,4 @@
-// 4 x 8 tiles for any CPU with sixteen 128-bit registers.
+// The 4 x 8 microkernels, for any CPU with sixteen 128-bit registers.
 #include "kernels/cpu/Microkernel.h"
 
 namespace kiln::microkernel {

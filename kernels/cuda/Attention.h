@@ -1,5 +1,5 @@
 // What the forward and the backward of fused attention share: their operands, a warp's strip of
-// rows, and the softmax that is taken a slice of keys at a time.
+// rows, and the online softmax.
 #pragma once
 
 #include "kernels/cuda/Fragments.h"
@@ -14,24 +14,25 @@ struct Attention {
   const float *bias;
   /// Null without dropout.
   const int *rngKeys;
-  /// Generated from the formula that every other dropout uses.
+  /// The compiler generates this function from the same formula as every other dropout.
   float (*dropout)(int rngKeys, int key, int index);
   int dropoutKey;
   /// The start of the block's shared memory.
   Word shared;
 };
 
-/// The 16 rows of a head that a warp owns: queries, or in the keys' gradient, keys.
+/// The 16 rows of a head that a warp owns. They are queries, except in the kernel for dK and dV,
+/// where they are keys.
 struct Strip : Head {
   explicit Strip(const Attention &attention) : Head(attention.heads), attention(attention) {}
 
   bool isBlockIdle() const { return blockFirst >= length; }
   bool isActive() const { return warpFirst < length; }
-  /// How many of the rows exist. It may be negative, or more than the warp holds.
+  /// The number of rows left in the sequence. It may be negative, or more than the warp holds.
   int rows() const { return length - warpFirst; }
   int row(int half) const { return warpFirst + ownRow(half); }
 
-  /// The strip's part of a tensor. An idle warp gets a row that it may read.
+  /// The strip's rows of a tensor. An idle warp gets a row that is safe to read.
   Matrix own(const Matrix &tensor) const { return of(tensor).from(clamp(warpFirst), 0); }
 
   template <int Size>
@@ -39,7 +40,8 @@ struct Strip : Head {
     return {attention.queries.format, own(tensor), length - clamp(warpFirst)};
   }
 
-  /// The score that a product stands for, in units of log 2. A hidden key's is minus infinity.
+  /// Turns an element of Q·Kᵀ into a score, scaled for exp2. A masked key's score is minus
+  /// infinity.
   float score(float dot, int query, int key) const {
     constexpr float log2e = 1.44269504F;
     float scaled = dot * (all.scale * log2e);
@@ -64,11 +66,11 @@ struct Strip : Head {
 
 inline float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 
-/// The greatest score of each of a lane's two queries so far, and the lane's share of the sum of
-/// the weights, which are relative to it.
+/// The state of the online softmax for a lane's two queries: the maximum score so far, and the
+/// lane's part of the sum of the weights, which are relative to that maximum.
 struct OnlineSoftmax {
-  /// Turns products with the keys from `firstKey` on into weights, and sets `decay` to the factor
-  /// that brings earlier weights to the same scale.
+  /// Turns the slice of Q·Kᵀ that starts at `firstKey` into weights, and sets `rescale` to the
+  /// factor that brings all earlier weights to the new maximum.
   template <int Slice>
   void advance(const Strip &strip, int firstKey, Accumulators<Slice> &scores) {
     float newMax[2] = {rowMax[0], rowMax[1]};
@@ -88,13 +90,14 @@ struct OnlineSoftmax {
     });
   }
 
-  /// One over the sum of a query's weights, or zero if it sees no key. The whole warp must call it.
-  float normaliser(int half) const {
+  /// Returns the reciprocal of a query's sum of weights, or zero if all its keys are masked. The
+  /// whole warp must call it.
+  float normalizer(int half) const {
     float sum = sumOverRow(rowSum[half]);
     return sum == 0 ? 0 : __nvvm_rcp_approx_ftz_f(sum);
   }
 
-  /// Finite at first, so that no difference is NaN.
+  /// The initial value is finite, so that no difference is NaN.
   float rowMax[2] = {-1e30F, -1e30F};
   float rowSum[2] = {};
   float rescale[2] = {};

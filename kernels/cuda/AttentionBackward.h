@@ -1,18 +1,18 @@
-// The gradients of fused attention, in two launches: one whose warps own queries, then one whose
-// warps own keys. So every sum has one owner and a fixed order, and no atomic is needed. Nothing is
-// saved from the forward.
+// The gradients of fused attention, in two launches. In the first, warps own queries and compute
+// dQ. In the second, they own keys and compute dK and dV. So every accumulator has one owner and a
+// fixed order, and no atomics are needed. Nothing is saved from the forward.
 //
-// With P the weights, M the dropout's factors and G the result's gradient, a score's gradient is
-// P · (M · G Vᵀ - expected), where `expected` is the sum of P · M · G Vᵀ over the query's keys.
+// With P the weights, M the dropout factors and dO the result's gradient, dP = M · (dO Vᵀ). The
+// gradient of the scores is P · (dP - delta), where delta is the sum of P · dP over a query's keys.
 #pragma once
 
 #include "kernels/cuda/Attention.h"
 
 namespace kiln::cuda {
 
-/// What the first launch finds out about a query.
+/// What the first launch computes about a query for the second.
 struct alignas(8) RowStatistics {
-  /// A weight is 2^(score - logTotal).
+  /// In base 2, so a weight is 2^(score - logSumExp).
   float logSumExp;
   float delta;
 };
@@ -21,7 +21,7 @@ struct Backward {
   Attention attention;
   Matrix gradient;
   Matrix dQ, dK, dV;
-  /// The first launch leaves these two for the second: the gradient in 16 bits, and [rows, heads].
+  /// The first launch writes these two for the second: dO in 16 bits, and [rows, heads] statistics.
   Matrix roundedGradient;
   RowStatistics *statistics;
 
@@ -30,7 +30,8 @@ struct Backward {
   }
 };
 
-/// Two matrices of this many columns fit in the registers beside the operands and the sums.
+/// The scores and dP of this many columns fit in the registers beside the operands and
+/// accumulators.
 template <int Size>
 constexpr int backwardSlice = Size <= 64 ? 32 : 16;
 
@@ -69,10 +70,10 @@ void differentiateQueries(const Backward &operands) {
   });
   RowStatistics statistics[2];
   repeat<2>([&](int half) {
-    float normaliser = softmax.normaliser(half);
-    // For a query that sees no key, logTotal is infinite, and so each weight is zero.
-    statistics[half] = {softmax.rowMax[half] - __nvvm_lg2_approx_ftz_f(normaliser),
-                        sumOverRow(delta[half]) * normaliser};
+    float normalizer = softmax.normalizer(half);
+    // If all of a query's keys are masked, logSumExp is infinite, which makes each weight zero.
+    statistics[half] = {softmax.rowMax[half] - __nvvm_lg2_approx_ftz_f(normalizer),
+                        sumOverRow(delta[half]) * normalizer};
     if (lane() % 4 == 0 && strip.row(half) < strip.length)
       operands.statisticsOf(strip, strip.row(half)) = statistics[half];
   });
@@ -96,9 +97,8 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   LhsFragment<Size> values = strip.read<Size>(attention.values);
   Accumulators<Size> dK, dV;
   auto step = [&](int firstQuery, Tile<Size> queries, Tile<Size> gradient) {
-    Accumulators<backwardSlice<Size>> weights =
-                                          multiplyTransposed<backwardSlice<Size>>(keys, queries),
-                                      dP;
+    auto weights = multiplyTransposed<backwardSlice<Size>>(keys, queries);
+    Accumulators<backwardSlice<Size>> dP;
     if (ForKeys)
       dP = multiplyTransposed<backwardSlice<Size>>(values, gradient);
     weights.zip(dP, [&](int half, int column, float &weight, float &dp) {
@@ -129,7 +129,7 @@ void differentiateKeys(const Backward &operands) {
   Strip strip(operands.attention);
   if (strip.isBlockIdle())
     return;
-  // The registers hold both sums only for the smaller heads.
+  // The registers can hold the accumulators of both dK and dV only for the smaller heads.
   if constexpr (Size <= 64) {
     accumulateOverQueries<Size, true, true>(operands, strip);
   } else {

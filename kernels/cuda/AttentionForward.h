@@ -1,5 +1,5 @@
-// Fused attention in the manner of FlashAttention-2. A warp keeps 16 queries and their sums in
-// registers, while the keys and values pass through shared memory.
+// Fused attention in the manner of FlashAttention-2. A warp keeps 16 queries and their accumulators
+// in registers, while the keys and values stream through shared memory.
 #pragma once
 
 #include "kernels/cuda/Attention.h"
@@ -18,7 +18,7 @@ void attend(const Forward &operands) {
   if (strip.isBlockIdle())
     return;
 
-  // As many keys as leave room in the registers for the queries and their sums.
+  // The most keys whose scores fit in the registers beside the queries and the accumulators.
   constexpr int slice = Size <= 64 ? 64 : 32;
   LhsFragment<Size> queries = strip.read<Size>(attention.queries);
   OnlineSoftmax softmax;
@@ -35,7 +35,7 @@ void attend(const Forward &operands) {
   stream<Size, slice>(attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
                       strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
   output.store(strip.own(operands.result), strip.rows(),
-               {softmax.normaliser(0), softmax.normaliser(1)});
+               {softmax.normalizer(0), softmax.normalizer(1)});
 }
 
 KILN_FOR_HEAD_SIZES(kilnAttend, attend, Forward)

@@ -26,7 +26,7 @@ inline int min(int a, int b) { return a < b ? a : b; }
 inline float max(float a, float b) { return __builtin_fmaxf(a, b); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
-/// The value of the lane whose number differs from this one's in `bits`.
+/// Returns the value of the lane whose index is this lane's XOR `bits`.
 inline float exchange(float value, int bits) {
   return __nvvm_shfl_sync_bfly_f32(allLanes, value, bits, warpLanes - 1);
 }
@@ -34,7 +34,7 @@ inline float exchange(float value, int bits) {
 /// A bit for each lane in which `condition` holds.
 inline Word ballot(bool condition) { return __nvvm_vote_ballot_sync(allLanes, condition); }
 
-/// Two values, rounded to a 16-bit format, as they lie in memory.
+/// Rounds two values to a 16-bit format, and packs them in memory order.
 inline Word pack(Format format, float first, float second) {
   Word pair;
   // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.

@@ -1,4 +1,4 @@
-// A warp's 16 rows of a matrix, spread over its lanes as the tensor cores want them.
+// Tensor core fragments: a warp's 16 rows of a matrix, distributed over its lanes as `mma` expects.
 //
 // The four lanes of quad q hold the rows q and q + 8. Of every 8 columns, the i-th lane of a quad
 // holds 2i and 2i + 1.
@@ -33,7 +33,7 @@ void repeat(auto step) {
     step(i);
 }
 
-/// 16 x Columns sums in fp32.
+/// 16 x Columns accumulators in fp32.
 template <int Columns>
 struct Accumulators {
   /// Calls step(half, group, first, second) for each of this lane's pairs of columns.
@@ -69,17 +69,17 @@ struct Accumulators {
   float values[Columns / 8][4] = {};
 };
 
-/// 16 x Columns values in a 16-bit format: the left operand of a product.
+/// 16 x Columns values in a 16-bit format: the left operand of an `mma`.
 template <int Columns>
 struct LhsFragment {
-  /// Rounds sums.
+  /// Rounds accumulators, so that the result of one matmul can feed the next.
   LhsFragment(Format format, Accumulators<Columns> &acc) : format(format) {
     acc.forEachPair([&](int half, int group, float first, float second) {
       at(half, group) = pack(format, first, second);
     });
   }
 
-  /// Reads `rows` rows, and repeats the last. fp32 is rounded.
+  /// Reads `rows` rows and repeats the last one to fill the fragment. It rounds fp32 values.
   LhsFragment(Format format, const Matrix &matrix, int rows) : format(format) {
     repeat<Columns / 4>([&](int i) {
       int group = i / 2, half = i % 2, row = min(ownRow(half), rows - 1);
@@ -101,7 +101,7 @@ struct LhsFragment {
 
   Word &at(int half, int group) { return pairs[group / 2][group % 2 * 2 + half]; }
 
-  /// sums += these 16 columns of this matrix · a 16 x 8 matrix.
+  /// acc += (the `step`-th 16 columns of this matrix) · (a 16 x 8 matrix).
   void multiply(int step, Word upper, Word lower, float (&acc)[4]) const {
     const Word(&own)[4] = pairs[step];
 #define KILN_MMA(type)                                                                             \
@@ -136,7 +136,7 @@ Accumulators<Rows> multiplyTransposed(const LhsFragment<Size> &lhs, Tile<Size> t
   return acc;
 }
 
-/// sums += lhs · the first Rows rows of the tile
+/// acc += lhs · (the first Rows rows of the tile)
 template <int Rows, int Size>
 void multiplyAccumulate(Accumulators<Size> &acc, const LhsFragment<Rows> &lhs, Tile<Size> tile) {
   Tile<Size> own = tile.from(lane() % 16, lane() / 16 * 8);

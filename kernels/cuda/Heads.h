@@ -9,7 +9,7 @@ namespace kiln::cuda {
 struct Heads {
   /// Each sequence's first row and one past its last.
   const int *spans;
-  /// Null, or zero for each row that is hidden as a key.
+  /// Null, or a value for each row. A row whose value is zero is masked as a key.
   const int *mask;
   int sequences;
   int count;
@@ -31,10 +31,10 @@ struct Head {
   /// This head's columns of this sequence's rows.
   Matrix of(const Matrix &rows) const { return rows.from(first, blockY() * all.size); }
 
-  /// A row that may be read in place of any, since the sequence has at least one.
+  /// Clamps a row index into the sequence, which has at least one row.
   int clamp(int row) const { return min(row, length - 1); }
 
-  /// One past the last key that any query before `end` sees.
+  /// One past the last key that any query before `end` attends to.
   int endOfKeys(int end) const { return all.isCausal ? min(end, length) : length; }
 
   bool sees(int query, int key) const {
@@ -44,7 +44,7 @@ struct Head {
 
   const Heads &all;
   int first = 0;
-  /// Zero in a filler sequence.
+  /// Zero for a sequence that only pads the batch.
   int length = 0;
 };
 

@@ -1,19 +1,19 @@
-// The two products of attention in its plain form, in fp32 arithmetic, for any head size.
+// The two matmuls of unfused attention, Q·Kᵀ and P·V, in fp32 arithmetic and for any head size.
 #pragma once
 
 #include "kernels/cuda/Heads.h"
 
 namespace kiln::cuda {
 
-/// An operand of a product: `extent` rows, or columns, of the product's depth.
+/// An operand of a matmul. `extent` is its size in the dimension other than K.
 struct Operand {
   Matrix matrix;
   int extent;
-  /// Whether a stored row is one step of the sum. If not, a stored column is.
-  bool hasKAlongRows;
+  /// Whether K indexes the stored rows. If not, it indexes the stored columns.
+  bool isRowPerK;
 };
 
-/// The block's square of a product. A thread holds 4 x 4 of its sums.
+/// The tile of a matmul's result that a block computes. Each thread has 4 x 4 accumulators.
 class OutputTile {
 public:
   OutputTile(Word shared, int columns)
@@ -31,7 +31,7 @@ public:
     }
   }
 
-  /// Calls write(row, column, sum) for this thread's part of `rows` x `columns`.
+  /// Calls write(row, column, value) for this thread's elements within `rows` x `columns`.
   void forEach(int rows, int columns, auto write) const {
 #pragma unroll
     for (int i = 0; i < 16; ++i) {
@@ -56,17 +56,17 @@ private:
     return *reinterpret_cast<__attribute__((address_space(3))) T *>(Offset{address});
   }
 
-  /// Neighbouring threads read neighbouring elements, whichever way the operand lies.
+  /// Copies one K block to shared memory. Adjacent threads read adjacent elements in either layout.
   void stage(int operand, const Operand &source, int firstIndex, int firstK, int totalK) const {
 #pragma unroll
     for (int base = 0; base < plainTileSize * plainKBlock; base += plainThreads) {
       int i = base + thread();
-      int step = source.hasKAlongRows ? i / plainTileSize : i % plainKBlock;
-      int index = source.hasKAlongRows ? i % plainTileSize : i / plainKBlock;
+      int step = source.isRowPerK ? i / plainTileSize : i % plainKBlock;
+      int index = source.isRowPerK ? i % plainTileSize : i / plainKBlock;
       int k = firstK + step, n = firstIndex + index;
       float value = 0;
       if (k < totalK && n < source.extent)
-        value = source.hasKAlongRows ? source.matrix.read(k, n) : source.matrix.read(n, k);
+        value = source.isRowPerK ? source.matrix.read(k, n) : source.matrix.read(n, k);
       staged<float>(operand, step, index) = value;
     }
   }
@@ -93,7 +93,7 @@ inline Matrix scoresOf(const Head &head, const Matrix &scores) {
 struct Scores {
   Heads heads;
   Matrix queries, keys, result;
-  float hiddenScore;
+  float maskedScore;
   Word shared;
 };
 
@@ -108,7 +108,7 @@ extern "C" void kilnScores(const Scores &operands) {
   Matrix result = scoresOf(head, operands.result);
   tile.forEach(head.length, head.all.length, [&](int query, int key, float dot) {
     result.at<float>(query, key) =
-        head.sees(query, key) ? dot * head.all.scale : operands.hiddenScore;
+        head.sees(query, key) ? dot * head.all.scale : operands.maskedScore;
   });
 }
 

@@ -1,6 +1,6 @@
-// Adds rows into a table at their indices, in a fixed order and without atomics. Of the rows that
-// share an index, the first is their leader, and sums them all. One launch does that within each
-// chunk of rows, and a second does it for the chunks' leaders.
+// Adds rows into a table at their indices, in a fixed order and without atomics. The rows that have
+// the same index form a segment, whose first row is its leader and sums it. One launch does that
+// within each chunk of rows, and a second launch does it over the chunks' leaders.
 #pragma once
 
 #include "kernels/cuda/Device.h"
@@ -10,7 +10,8 @@ namespace kiln::cuda {
 struct Scatter {
   const int *indices;
   Matrix updates, table;
-  /// Between the launches: each leader's sum, and each row's index, or `noIndex` if it is led.
+  /// The first launch writes these for the second: each leader's sum, and each row's index, which
+  /// is `noIndex` unless the row is a leader.
   Matrix partialSums;
   int *partialIndices;
   int rows;
@@ -19,12 +20,12 @@ struct Scatter {
 
 constexpr int noIndex = -1;
 
-/// A warp's band of the sum of the rows that have one row's index.
+/// The sum of the segment that a row belongs to, for one warp's band of columns.
 class SegmentSum {
 public:
   SegmentSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
 
-  /// Whether no row from `begin` on comes before this one. The nearest are tried first.
+  /// Whether no earlier row from `begin` on has the same index. The nearest rows are checked first.
   bool isLeader(int begin) const {
     for (int end = row; end > begin; end -= warpLanes)
       if (findMatches(end - warpLanes, begin, end))
@@ -53,7 +54,7 @@ public:
   const int row, index;
 
 private:
-  /// A bit for each of 32 rows that is within the bounds and has the index.
+  /// Returns a bit for each of 32 rows that is within the bounds and has this segment's index.
   Word findMatches(int first, int begin, int end) const {
     int other = first + lane();
     return ballot(begin <= other && other < end && indices[other] == index);

@@ -1,4 +1,4 @@
-// What the compiler must know of the hand-written kernels: their number formats and their blocks.
+// What the compiler must know about the hand-written kernels: their number formats and block sizes.
 #pragma once
 
 namespace kiln::cuda {
@@ -7,18 +7,18 @@ constexpr int warpLanes = 32;
 
 enum class Format { F32, Bf16, F16 };
 
-/// Fused attention: a block owns this many queries, or keys, and takes the others as many at a
-/// time.
+/// Fused attention: a block owns this many queries and streams the keys in tiles of as many rows,
+/// or the other way round.
 constexpr int tileRows = 64;
 constexpr int attentionThreads = 128;
 
 /// The padding puts the same column of 8 consecutive rows in different banks.
 constexpr int tileRowBytes(int headSize) { return 2 * (headSize + 8); }
 
-/// Two tiles in use and two on their way.
+/// Double buffering: two tiles are in use while the next two are copied.
 constexpr int attentionSharedBytes(int headSize) { return 4 * tileRows * tileRowBytes(headSize); }
 
-/// Plain attention: a block owns a square of the result.
+/// Unfused attention: a block owns a square tile of the result.
 constexpr int plainTileSize = 64;
 constexpr int plainThreads = 256;
 constexpr int plainKBlock = 16;

@@ -5,17 +5,17 @@
 
 namespace kiln::cuda {
 
-/// This lane's pair from each of four 8 x 8 matrices.
+/// This lane's pair of values from each of four 8 x 8 matrices, as `ldmatrix` returns them.
 using RhsFragment = Word __attribute__((ext_vector_type(4)));
 
-/// A place in `tileRows` rows of Size columns.
+/// A position in a shared-memory tile of `tileRows` rows and Size columns.
 template <int Size>
 struct Tile {
   Tile from(int row, int column = 0) const {
     return {address + row * tileRowBytes(Size) + 2 * column};
   }
 
-  /// Lanes 8i to 8i + 7 hold the places of the rows of the i-th matrix.
+  /// Lanes 8i to 8i + 7 supply the addresses of the rows of the i-th matrix.
   RhsFragment load() const {
     Word a, b, c, d;
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -32,11 +32,12 @@ struct Tile {
     return {a, b, c, d};
   }
 
-  /// Starts the block's copy of the rows from `first` on. Those from `end` on become zeros.
+  /// Starts the block's asynchronous copy of the rows from `first` on. Rows from `end` on become
+  /// zeros.
   void fetch(const Matrix &source, int first, int end) const {
     constexpr int threadsPerRow = Size / 8;
     int column = thread() % threadsPerRow * 8;
-    // Unrolled further, its addresses would be kept in registers that the largest heads need.
+    // Unrolling further would keep addresses in registers that the largest heads need.
 #pragma unroll 2
     for (int base = 0; base < tileRows; base += attentionThreads / threadsPerRow) {
       int row = base + thread() / threadsPerRow;
@@ -48,15 +49,15 @@ struct Tile {
     }
   }
 
-  /// In the shared window.
+  /// An address in shared memory.
   Word address;
 };
 
 inline void commitCopies() { asm volatile("cp.async.commit_group;"); }
 inline void waitForCopies() { asm volatile("cp.async.wait_group 0;" ::: "memory"); }
 
-/// Calls step(first, tile of a, tile of b) for each Slice rows of two matrices, from `begin` up to
-/// `end`. The next tiles arrive meanwhile. The whole block must call it; a warp that is not
+/// Calls step(first, tile of a, tile of b) for every Slice rows of two matrices, from `begin` up to
+/// `end`, while the next tiles are copied. The whole block must call it. A warp that is not
 /// `isActive` only helps to copy.
 template <int Size, int Slice>
 void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, bool isActive,
@@ -65,8 +66,8 @@ void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, b
     return Tile<Size>{shared}.from((first / tileRows % 2 * 2 + which) * tileRows);
   };
   auto fetch = [&](int first) {
-    getMicrokernel(first, 0).fetch(a, first, end);
-    getMicrokernel(first, 1).fetch(b, first, end);
+    getTile(first, 0).fetch(a, first, end);
+    getTile(first, 1).fetch(b, first, end);
     commitCopies();
   };
 
@@ -74,13 +75,14 @@ void stream(Word shared, const Matrix &a, const Matrix &b, int begin, int end, b
 #pragma nounroll
   for (int first = begin; first < end; first += tileRows) {
     waitForCopies();
-    // Now every thread's share has arrived, and no warp still reads the other two tiles.
+    // After this barrier, every thread's copies have arrived and no warp still reads the other two
+    // tiles.
     __syncthreads();
     if (first + tileRows < end)
       fetch(first + tileRows);
 #pragma nounroll
     for (int row = 0; isActive && row < min(tileRows, end - first); row += Slice)
-      step(first + row, getMicrokernel(first, 0).from(row), getMicrokernel(first, 1).from(row));
+      step(first + row, getTile(first, 0).from(row), getTile(first, 1).from(row));
   }
   // Another stream may follow.
   __syncthreads();

@@ -9,8 +9,8 @@ namespace kiln {
 
 using kernel::Expr;
 
-/// A tensor that a formula reads. One of lower rank than the loops gives a value for each row,
-/// unless it is `perColumn`.
+/// A tensor that a formula reads. If its rank is lower than the number of loops, it is indexed by
+/// the leading loops, or with `perColumn` by the trailing ones.
 struct Access {
   template <std::convertible_to<mlir::Value> Tensor>
   Access(Tensor tensor) : tensor(tensor) {}
@@ -21,7 +21,7 @@ struct Access {
 
 Access perColumn(mlir::Value tensor);
 
-/// Takes one element of each accessed tensor, with floats as fp32.
+/// Computes a value from one element of each accessed tensor. Floats are passed as fp32.
 using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
 
 inline Expr itself(llvm::ArrayRef<Expr> elements) { return elements[0]; }
@@ -30,21 +30,21 @@ inline Expr itself(llvm::ArrayRef<Expr> elements) { return elements[0]; }
 mlir::Value mapElements(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
                         llvm::ArrayRef<Access> inputs, Formula formula);
 
-/// Takes the elements of the inputs, then those of the updated tensors, and gives their new values.
+/// Takes the elements of the inputs, then those of the updated tensors, and returns the new values.
 using Update = llvm::function_ref<llvm::SmallVector<Expr>(llvm::ArrayRef<Expr>)>;
 
-/// The new values of tensors of one shape, each in the memory of the old one.
+/// Updates tensors of one shape in place, and returns their new values.
 mlir::ValueRange updateElements(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                                 llvm::ArrayRef<Access> updated, Update update);
 
-/// The formula's sum, or greatest value, over the last dimension of the first input.
+/// The sum or the maximum of the formula over the last dimension of the first input.
 mlir::Value sumAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                          Formula formula);
 mlir::Value maxAlongRows(mlir::ImplicitLocOpBuilder &builder, llvm::ArrayRef<Access> inputs,
                          Formula formula);
 
-/// A first input that gives a reduction its loops, for a formula that reads no tensor of that
-/// shape. It takes no memory.
+/// Returns a placeholder first input that defines a reduction's loops, for a formula that reads no
+/// tensor of that shape. It takes no memory.
 Access loopsOver(mlir::ImplicitLocOpBuilder &builder, mlir::Type type);
 
 /// The formula's sum over the rows of the first input, a matrix.

@@ -1,4 +1,4 @@
-// The mathematics of the activation functions and their derivatives.
+// Lowers the activation functions and their derivatives.
 #include "passes/kernel/Lowering.h"
 
 #include <numbers>

@@ -1,5 +1,4 @@
-// A decoder's attention to its caches. Each query has keys of its own, so there is no matmul to
-// share, and the time is that of reading the cache once, along its rows.
+// Lowers attention to a KV cache, and the relative position bias of attention.
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -7,17 +6,20 @@ using namespace mlir;
 namespace kiln {
 namespace {
 
+/// Each query has its own keys, so there is no matmul to share among them. The time is that of
+/// reading the cache once, row by row.
 class CachedAttentionBuilder {
 public:
-  /// The keys whose values one formula sums. It bounds the size of the code, as does the number of
-  /// such blocks, which a second formula sums.
+  /// The number of keys whose values one unrolled formula sums. A second formula adds these blocks,
+  /// which keeps the code of both small.
   static constexpr int64_t blockKeys = 32;
 
   CachedAttentionBuilder(ImplicitLocOpBuilder &builder, graph::CachedAttentionOp op)
       : b(builder), op(op), heads(op.getHeads()),
         blocks(llvm::divideCeil(heads.getLength(), blockKeys)) {}
 
-  /// For each query, head and key. The products go key by key, as the cache lies.
+  /// Returns the score of each query, head and key. The dot products are computed key by key, in
+  /// the order in which the cache is stored.
   Value computeScores() {
     int64_t keys = blocks * blockKeys;
     Type loops = withFeatures({keys, heads.getCount(), heads.getSize()});
@@ -31,7 +33,7 @@ public:
       auto [first, end] = readCacheSpan();
       Expr dot = readElement(b, dots, {getLoopIndex(b, 0), getLoopIndex(b, 2), getLoopIndex(b, 1)});
       return select(first + getLoopIndex(b, 2) < end, dot * op.getScale().convertToDouble(),
-                    graph::ScoresOp::hiddenScore);
+                    graph::ScoresOp::maskedScore);
     });
   }
 
@@ -60,7 +62,7 @@ private:
     return graph::getRowsType(graph::getRows(op.getType()), features, b.getF32Type());
   }
 
-  /// Inside a formula: the first row of the cache that the query sees, and one past its last.
+  /// Inside a formula: the first row of the cache that the query attends to, and one past the last.
   std::pair<Expr, Expr> readCacheSpan() {
     Expr query = getLoopIndex(b, 0);
     Expr first = readSpan(b, op.getSpans(), query, /*end=*/false);
@@ -98,7 +100,7 @@ static Value lowerDistanceBuckets(ImplicitLocOpBuilder &b, graph::DistanceBucket
   });
 }
 
-/// Inside a formula over three loops: the bucket at the first and the last.
+/// Inside a formula with three loops: the bucket at the indices of the first and the last loop.
 static Expr readBucket(ImplicitLocOpBuilder &b, Value buckets) {
   return readElement(b, buckets, {getLoopIndex(b, 0), getLoopIndex(b, 2)});
 }
@@ -109,7 +111,8 @@ static Value lowerBucketBias(ImplicitLocOpBuilder &b, graph::BucketBiasOp op) {
   });
 }
 
-/// Each row sums its keys for every element of the table, so no two tasks add to one sum.
+/// Each row first sums its own keys for every element of the table, and the rows are then summed.
+/// So no two tasks add to the same element.
 static Value lowerBucketBiasGrad(ImplicitLocOpBuilder &b, graph::BucketBiasGradOp op) {
   RankedTensorType scores = op.getGradient().getType();
   int64_t heads = scores.getDimSize(1);

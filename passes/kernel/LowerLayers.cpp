@@ -1,4 +1,4 @@
-// The mathematics of embeddings, linear layers and dropout.
+// Lowers embeddings, linear layers and dropout.
 #include "dialects/kernel/Dropout.h"
 #include "dialects/kernel/Kernel.h"
 #include "passes/kernel/Lowering.h"

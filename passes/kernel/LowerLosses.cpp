@@ -1,11 +1,11 @@
-// The mathematics of the losses.
+// Lowers the losses and their gradients.
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
 
 namespace kiln {
 
-/// The greatest logit of each row, and the sum of the exponentials of the logits less that.
+/// Returns each row's maximum logit, and its sum of exp(logit - maximum).
 static std::pair<Value, Value> normalizeLogits(ImplicitLocOpBuilder &b, Value logits) {
   Value rowMax = maxAlongRows(b, {logits}, itself);
   return {rowMax,
@@ -71,7 +71,7 @@ static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
     if (op.getMask())
       isReal = isReal & (0 < readElement(b, op.getMask(), {row}));
     return select(isReal, readElement(b, op.getInput(), {row, getLoopIndex(b, 1)}),
-                  graph::ScoresOp::hiddenScore);
+                  graph::ScoresOp::maskedScore);
   });
 }
 

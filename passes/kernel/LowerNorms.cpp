@@ -1,4 +1,4 @@
-// The mathematics of the layer norm and the softmax, and of their gradients.
+// Lowers layer normalization and the softmax, and their gradients.
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -11,13 +11,13 @@ static Value meanAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, For
   return mapElements(b, sum.getType(), {sum}, [&](ArrayRef<Expr> x) { return x[0] / width; });
 }
 
-/// Each row's mean, and the reciprocal of its deviation. The variance is taken around the mean, in
-/// a second sweep, so a large mean cancels nothing.
+/// Returns each row's mean and reciprocal standard deviation. The variance is computed from
+/// centered values in a second pass, which avoids cancellation when the mean is large.
 static std::pair<Value, Value> getMoments(ImplicitLocOpBuilder &b, Value input, APFloat epsilon) {
   Value mean = meanAlongRows(b, {input}, itself);
   Value variance = meanAlongRows(b, {input, mean}, [](ArrayRef<Expr> x) {
-    Expr centred = x[0] - x[1];
-    return centred * centred;
+    Expr centered = x[0] - x[1];
+    return centered * centered;
   });
   return {mean, mapElements(b, mean.getType(), {variance}, [&](ArrayRef<Expr> x) {
             return 1.0 / sqrt(x[0] + epsilon.convertToDouble());

@@ -1,4 +1,4 @@
-// The mathematics of accumulation, clipping and AdamW, as PyTorch has them.
+// Lowers gradient accumulation, clipping and AdamW, with the same formulas as PyTorch.
 #include "passes/kernel/Lowering.h"
 
 #include <limits>

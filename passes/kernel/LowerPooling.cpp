@@ -1,4 +1,4 @@
-// The mathematics of pooling a sequence's rows, and of normalising the result.
+// Lowers the pooling of a sequence's rows, and the normalization of the result.
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -11,13 +11,13 @@ static Value lowerFirstRows(ImplicitLocOpBuilder &b, graph::FirstRowsOp op) {
   });
 }
 
-/// Inside a formula: `value` at a row that the mask shows, and `otherwise` at any other.
+/// Inside a formula: `value` if the row is not masked, and `otherwise` if it is.
 static Expr unlessMasked(ImplicitLocOpBuilder &b, graph::PoolOp op, Expr row, Expr value,
                          Expr otherwise) {
   return op.getMask() ? select(0 < readElement(b, op.getMask(), {row}), value, otherwise) : value;
 }
 
-/// Reduces, for each element of `type`, the `term` of each row of its sequence.
+/// For each element of `type`, reduces `term` over the rows of that element's sequence.
 template <auto Reduce>
 static Value reduceOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op, RankedTensorType type,
                                  double neutral, function_ref<Expr(Expr row)> term) {
@@ -34,7 +34,7 @@ static Value reduceOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op, Rank
   });
 }
 
-/// A scatter reads each real row once, where a reduction would sweep the greatest length.
+/// A scatter reads each real row once, whereas a reduction would loop up to the maximum length.
 static Value sumOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op) {
   Value rows = op.getInput();
   if (op.getMask())
@@ -47,7 +47,7 @@ static Value sumOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op) {
 static Value lowerPool(ImplicitLocOpBuilder &b, graph::PoolOp op) {
   if (op.getFunction() == graph::Pooling::Max)
     return reduceOverSequences<maxAlongRows>(
-        b, op, op.getType(), graph::ScoresOp::hiddenScore,
+        b, op, op.getType(), graph::ScoresOp::maskedScore,
         [&](Expr row) { return readElement(b, op.getInput(), {row, getLoopIndex(b, 1)}); });
 
   Value sums = sumOverSequences(b, op);

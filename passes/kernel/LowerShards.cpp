@@ -1,4 +1,4 @@
-// The mathematics of the ops that depend on a rank's place in the mesh.
+// Lowers the ops that depend on a rank's index in the mesh.
 #include "dialects/kernel/Dropout.h"
 #include "passes/kernel/Lowering.h"
 
@@ -10,7 +10,7 @@ static Expr getIndex32(ImplicitLocOpBuilder &b, int64_t dimension) {
   return getLoopIndex(b, dimension).convert(b.getI32Type());
 }
 
-/// Inside a formula: the index in the whole of an element of a share.
+/// Inside a formula: converts the index of an element in a shard to its index in the whole tensor.
 static Expr getGlobalIndex(ImplicitLocOpBuilder &b, RankedTensorType shard, int64_t dimension,
                            Value rank) {
   return getLoopIndex(b, dimension) +
@@ -60,7 +60,8 @@ static Value lowerShardIndices(ImplicitLocOpBuilder &b, graph::ShardIndicesOp op
   });
 }
 
-/// Inside a formula over a share of logits: one of three values, by the kind of the class.
+/// Inside a formula over a shard of logits: selects by whether the class is the label, another real
+/// class, or padding.
 template <typename Op>
 static Expr selectByClass(ImplicitLocOpBuilder &b, Op op, Expr label, Expr ifLabel, Expr ifOther,
                           Expr ifPadding) {
@@ -70,7 +71,7 @@ static Expr selectByClass(ImplicitLocOpBuilder &b, Op op, Expr label, Expr ifLab
 
 static Value lowerMergeClasses(ImplicitLocOpBuilder &b, graph::MergeClassesOp op) {
   auto other = [&](ArrayRef<Expr> x) {
-    constexpr double hidden = graph::ScoresOp::hiddenScore;
+    constexpr double hidden = graph::ScoresOp::maskedScore;
     return selectByClass(b, op, x[1], hidden, x[0], hidden);
   };
   Value logits = op.getLogits(), labels = op.getLabels();

@@ -1,5 +1,4 @@
-// The mathematics of the layers for images and sound. A convolution is a matmul for each group, on
-// rows that hold all their taps.
+// Lowers the layers for images and audio. A convolution becomes im2col and a matmul for each group.
 #include "dialects/kernel/Kernel.h"
 #include "passes/kernel/Lowering.h"
 
@@ -22,8 +21,9 @@ static Value lowerAverage(ImplicitLocOpBuilder &b, graph::AverageOp op) {
 
 namespace {
 
-/// The columns of both operands run through the channels of one tap after another, so that the
-/// input is copied in whole stretches. `bind` puts the weight in that order.
+/// Builds the matmuls of a convolution. In both operands K runs over all channels of one tap, then
+/// over those of the next, so the input is read in contiguous ranges. `hoist-weights` moves the
+/// reordering of the weight into `bind`.
 class ConvGemms {
 public:
   ConvGemms(ImplicitLocOpBuilder &builder, graph::ConvOp op)
@@ -39,7 +39,7 @@ public:
   }
 
   Value multiply(int64_t group) {
-    // The number is an operand, so that the groups share their code.
+    // The group's number is an operand and not a literal, so that all groups share one kernel.
     Expr number =
         op.getGroups() == 1 ? Expr(0) : Expr(b, arith::ConstantIntOp::create(b, group, 32));
     Value weight = reorderWeight(number);
@@ -96,7 +96,7 @@ private:
 
   ImplicitLocOpBuilder &b;
   graph::ConvOp op;
-  /// The channels are those of one group.
+  /// `inputs` and `outputs` count the channels of one group.
   int64_t taps, inputs, outputs;
   Value tapScales;
 };
@@ -120,7 +120,8 @@ static Value lowerConv(ImplicitLocOpBuilder &b, graph::ConvOp op) {
   });
 }
 
-/// The variance is taken around the mean, in a sweep of its own, so a large mean cancels nothing.
+/// The variance is computed from centered values in a second pass, which avoids cancellation when
+/// the mean is large.
 static Value lowerColumnNorm(ImplicitLocOpBuilder &b, graph::ColumnNormOp op) {
   Value input = op.getInput();
   Value count = sumDownColumns(b, {input}, [](ArrayRef<Expr>) { return 1.0; });
@@ -130,8 +131,8 @@ static Value lowerColumnNorm(ImplicitLocOpBuilder &b, graph::ColumnNormOp op) {
   };
   Value mean = meanOf(sumDownColumns(b, {input}, itself));
   Value variance = meanOf(sumDownColumns(b, {input, perColumn(mean)}, [](ArrayRef<Expr> x) {
-    Expr centred = x[0] - x[1];
-    return centred * centred;
+    Expr centered = x[0] - x[1];
+    return centered * centered;
   }));
   Value scale = mapElements(b, mean.getType(), {op.getWeight(), variance}, [&](ArrayRef<Expr> x) {
     return x[0] / sqrt(x[1] + op.getEpsilon().convertToDouble());

@@ -1,4 +1,4 @@
-// The frame of the patterns that rewrite one graph op as matmuls and `linalg.generic` ops.
+// The patterns that each rewrite one graph op as matmuls and `linalg.generic` ops.
 #pragma once
 
 #include "dialects/graph/Annotations.h"
@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-/// Adds a pattern that replaces each `Op` with what `lower` returns: a value, or one for each
-/// result. The new ops inherit its decisions, and the producer of its first result its label.
+/// Adds a pattern that replaces each `Op` with what `lower` returns: one value for each result. The
+/// new ops inherit the op's decisions, and the producer of the first result inherits its label.
 template <typename Op, typename Results>
 void addLowering(mlir::RewritePatternSet &patterns,
                  Results (*lower)(mlir::ImplicitLocOpBuilder &, Op)) {

@@ -68,7 +68,7 @@ def test_a_vocabulary_wider_than_a_block_in_windows(backend, tmp_path):
 
 @pytest.mark.parametrize("hidden", [slow(520), slow(1032)])
 def test_wide_rows(backend, tmp_path, hidden):
-    """A warp holds the first in several vectors a lane, and the second takes a block."""
+    """The first width fits a warp, at several vectors per lane. The second needs a block."""
     subject = Subject(backend, "bert", "tags", tmp_path, **SMALL | {"hidden": hidden})
     tensors = checks.labelled(subject, checks.FEW_TOKENS)
     found = checks.run_gradients(backend, subject.compile(), tensors, tmp_path)

@@ -1,5 +1,5 @@
-# The tiles that few CPUs can execute, on a model of their instructions. `kiln compile
-# --tile_model` links Model.o in their place.
+# The x86 microkernels, compiled against a scalar model of their intrinsics so that they run on any
+# CPU. `kiln compile --tile_model` links Model.o in place of the real ones.
 set(model ${CMAKE_CURRENT_BINARY_DIR}/Model.o)
 kiln_freestanding(${model} ${CMAKE_CURRENT_SOURCE_DIR}/Model.cpp -I${CMAKE_CURRENT_SOURCE_DIR}
                   -DKILN_INTRINSICS_MODEL -O1 -fvisibility=hidden -Wno-psabi)

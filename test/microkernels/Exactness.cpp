@@ -1,6 +1,6 @@
-// A register tile on integers, where each sum is exact and the test can ask for equality. The
-// program's argument names the tile, and it exits with 0 if all is equal, 1 if not, and 2 if it has
-// no such tile.
+// Tests a microkernel on small integers, where all arithmetic is exact and the test can ask for
+// equality. The program's argument names the microkernel. It exits with 0 if all results are equal,
+// 1 if not, and 2 if it has no such microkernel.
 #include "kernels/cpu/Microkernel.h"
 #include "test/microkernels/Memory.h"
 
@@ -28,7 +28,7 @@ struct Integers {
   }
 };
 
-/// Values are drawn at random, or are all at one end of their range, where a sum might saturate.
+/// Values are random, or all at one end of their range, where an accumulator might saturate.
 enum Draw { Random, Min, Max };
 
 template <typename Element>
@@ -40,8 +40,8 @@ int draw(Draw kind, uint32_t &state) {
   return kind == Min ? Range::min : Range::max;
 }
 
-/// Keeps a set of four steps within 128: some columns give each a quarter, and others one of them
-/// all.
+/// Keeps each set of four weights within the bound of `u8s8_acc16`. In some columns all four get a
+/// quarter of the range, and in the others one gets all of it.
 int fitAcc16(int weight, int64_t step, int64_t column) {
   int64_t indexInSet = step % 8 / 4 * 2 + step % 2;
   return column % 8 >= 4 ? weight / 4 : indexInSet == column % 4 ? weight : 0;
@@ -76,7 +76,7 @@ bool isExactOnce(Microkernel *microkernel, Shape shape, int64_t rows, int64_t co
         expected[i][j] += static_cast<Accumulator>(left[i] * right);
     }
   }
-  // A hint need not be a valid address. Shallow products have more of them than turns.
+  // A hint need not be a valid address. With a short K there are more hints than iterations.
   const char *hints[8];
   for (const char *&hint : hints)
     hint = nullptr;
@@ -117,7 +117,7 @@ bool areEqual(const char *a, const char *b) {
 
 } // namespace
 
-// Name, types of the operands and of the sums, and shape.
+// Each row has the name, the types of the operands and of the accumulators, and the Shape.
 #define KILN_MICROKERNELS(ROW)                                                                     \
   ROW(PortableF32, float, float, float, 4, 8, 1, 8)                                                \
   ROW(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                           \
@@ -147,7 +147,7 @@ extern "C" int checkNamedMicrokernel(const char *const *stack) {
 }
 
 #ifdef __x86_64__
-// arch_prctl asks for leave to use AMX, and fails where there is none.
+// The arch_prctl call requests permission to use AMX. It fails harmlessly on a CPU without AMX.
 asm(R"(.text
 .globl _start
 _start: mov $158, %eax; mov $0x1023, %edi; mov $18, %esi; syscall

@@ -1,4 +1,4 @@
-// The tiles that are checked on the scalar model of their instructions.
+// The microkernels that are also tested against the scalar model of their intrinsics.
 #include "kernels/cpu/Amx.cpp"
 #include "kernels/cpu/Avx2.cpp"
 #include "kernels/cpu/Avx512.cpp"

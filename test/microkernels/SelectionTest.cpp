@@ -12,11 +12,9 @@ using llvm::StringRef;
 using testing::ElementsAre;
 using testing::UnorderedElementsAre;
 
-std::vector<std::string> getChosenNames(const Target &target) {
-  std::vector<std::string> names;
-  for (const Microkernel &microkernel : target.microkernels.kernels)
-    names.push_back(microkernel.name.str());
-  return names;
+llvm::SmallVector<std::string> getChosenNames(StringRef cpu) {
+  return llvm::map_to_vector(Target::named(cpu).microkernels.kernels,
+                             [](const Microkernel &chosen) { return chosen.name.str(); });
 }
 
 /// The CPU as a virtual machine shows it that hides every feature with one of these prefixes.
@@ -33,15 +31,15 @@ bool multipliesBf16(const Target &target) {
 }
 
 TEST(Selection, TakesTheFastestMicrokernelForEachElementType) {
-  auto chosen = [](StringRef cpu) { return getChosenNames(Target::named(cpu)); };
-  EXPECT_THAT(chosen("x86-64"), ElementsAre("PortableF32", "PortableI8"));
-  EXPECT_THAT(chosen("x86-64-v3"), ElementsAre("Avx2F32", "Avx2I8"));
-  EXPECT_THAT(chosen("alderlake"), ElementsAre("Avx2F32", "AvxVnniI8"));
-  EXPECT_THAT(chosen("x86-64-v4"), ElementsAre("Avx512F32", "Avx512I8"));
-  EXPECT_THAT(chosen("znver4"), ElementsAre("Avx512F32", "Avx512Bf16", "Avx512VnniI8"));
-  EXPECT_THAT(chosen("sapphirerapids"), ElementsAre("Avx512F32", "AmxBf16", "AmxI8"));
-  EXPECT_THAT(chosen("aarch64"), ElementsAre("NeonF32", "NeonI8"));
-  EXPECT_THAT(chosen("neoverse-n1"), ElementsAre("NeonF32", "NeonDotI8"));
+
+  EXPECT_THAT(getChosenNames("x86-64"), ElementsAre("PortableF32", "PortableI8"));
+  EXPECT_THAT(getChosenNames("x86-64-v3"), ElementsAre("Avx2F32", "Avx2I8"));
+  EXPECT_THAT(getChosenNames("alderlake"), ElementsAre("Avx2F32", "AvxVnniI8"));
+  EXPECT_THAT(getChosenNames("x86-64-v4"), ElementsAre("Avx512F32", "Avx512I8"));
+  EXPECT_THAT(getChosenNames("znver4"), ElementsAre("Avx512F32", "Avx512Bf16", "Avx512VnniI8"));
+  EXPECT_THAT(getChosenNames("sapphirerapids"), ElementsAre("Avx512F32", "AmxBf16", "AmxI8"));
+  EXPECT_THAT(getChosenNames("aarch64"), ElementsAre("NeonF32", "NeonI8"));
+  EXPECT_THAT(getChosenNames("neoverse-n1"), ElementsAre("NeonF32", "NeonDotI8"));
 }
 
 TEST(Selection, RejectsTheBf16DotProductOnlyWhereItIsSlowAndAmxIsHidden) {

@@ -1,5 +1,5 @@
-// A scalar model of the x86 intrinsics that the register tiles use, written from the instructions'
-// definitions. With this directory on the include path, the tiles run on any CPU.
+// A scalar model of the x86 intrinsics that the microkernels use, written from the instructions'
+// definitions. With this directory on the include path, the microkernels run on any CPU.
 // NOLINTBEGIN(bugprone-reserved-identifier, readability-identifier-naming)
 #pragma once
 
@@ -15,7 +15,7 @@ namespace model {
 
 inline float widen(uint16_t bits) { return __builtin_bit_cast(float, uint32_t{bits} << 16); }
 
-/// Adds to each sum the products of the Left and Right values in its 32 bits.
+/// Adds to each 32-bit lane the dot product of the Left and Right values in that lane.
 template <typename Left, typename Right, typename Sums>
 [[gnu::noinline]] Sums dot(Sums sums, Sums a, Sums b) {
   constexpr unsigned count = sizeof a / sizeof(Left);
@@ -71,7 +71,7 @@ public:
       __builtin_memcpy(to + row * stride, data[tile][row], shapes.bytes[tile]);
   }
 
-  /// With bf16, the even and the odd products are summed apart, and then added to the sum.
+  /// With bf16, the even and the odd products are summed separately, and then accumulated.
   template <bool IsBf16>
   [[gnu::noinline]] void multiply(int sums, int a, int b) {
     require(sums != a && sums != b && a != b && rowsOf(sums) == rowsOf(a) &&
@@ -125,7 +125,7 @@ static inline __m512 _mm512_set1_ps(float value) { return value - __m512{}; }
 #define _mm256_dpbusd_avx_epi32 model::dot<uint8_t, int8_t>
 #define _mm512_dpbusd_epi32 model::dot<uint8_t, int8_t>
 
-/// Each sum takes the product of its odd pair, then that of its even pair.
+/// Each lane adds the product of its odd pair first, then that of its even pair.
 [[gnu::noinline]] static __m512 _mm512_dpbf16_ps(__m512 sums, __m512bh a, __m512bh b) {
   for (int i = 0; i < 16; ++i) {
     sums[i] += model::widen(a[2 * i + 1]) * model::widen(b[2 * i + 1]);
@@ -134,7 +134,8 @@ static inline __m512 _mm512_set1_ps(float value) { return value - __m512{}; }
   return sums;
 }
 
-// A tile asks for the configuration before all else, so that declares the state.
+// A microkernel reads the configuration before it uses any other AMX instruction, so this macro can
+// declare the state.
 #define _tile_storeconfig(to)                                                                      \
   model::Amx amx;                                                                                  \
   amx.storeConfiguration(to)

@@ -1,4 +1,4 @@
-"""int8 is the arithmetic of docs/precision.md on every tile, and calibration tames outliers."""
+"""int8 follows docs/precision.md on every microkernel, and calibration tames outliers."""
 
 import json
 
@@ -46,7 +46,7 @@ def test_logits(oracle_for, hidden, flags):
         ("sapphirerapids", "amx-int8"),
     ],
 )
-def test_other_tiles(kiln, bert, tile_model, tmp_path, target, feature):
+def test_other_microkernels(kiln, bert, tile_model, tmp_path, target, feature):
     rules = decide(tmp_path, {"match": "**.layer.*", "op": "linear", "precision": "int8"})
     artifact = bert.compile("--target", target, *rules, *tile_model)
     assert_int8(bert, artifact, narrow_sums=feature == "avx512bw")
@@ -54,13 +54,13 @@ def test_other_tiles(kiln, bert, tile_model, tmp_path, target, feature):
     assert feature in json.loads(described.stdout)["target"]["features"]
 
 
-def test_only_an_artifact_that_calls_a_tile_needs_its_feature(kiln, bert):
+def test_only_an_artifact_that_calls_a_microkernel_needs_its_feature(kiln, bert):
     artifact = bert.compile("--target", "sapphirerapids", "--no-weights")
     features = json.loads(kiln("inspect", artifact, "--json").stdout)["target"]["features"]
     assert not [name for name in features if "amx" in name or "vnni" in name]
 
 
-def test_narrow_sums_never_overflow(kiln, tmp_path):
+def test_16_bit_accumulators_never_overflow(kiln, tmp_path):
     """Nearly all of a token's bytes are the greatest, and a row's weights are nearly equal."""
     model = random_model(hidden_act="relu")
     for layer in model.bert.encoder.layer:

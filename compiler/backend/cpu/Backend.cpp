@@ -1,4 +1,4 @@
-// Gives each kernel to the emitter for its root.
+// Passes each kernel of the plan to the emitter for its root op.
 #include "compiler/backend/cpu/Backend.h"
 
 #include "compiler/backend/cpu/Emitters.h"

@@ -1,5 +1,5 @@
-// Fused attention, forward and backward. A strip holds whole rows of scores, so the softmax is the
-// plain one, and the backward needs nothing saved from the forward.
+// Fused attention, forward and backward. A strip of queries holds whole rows of scores, so the
+// softmax need not be the online one, and the backward needs nothing saved from the forward.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/cpu/HeadTask.h"
 #include "dialects/kernel/Dropout.h"
@@ -20,7 +20,7 @@ public:
         end(roundUp(task.getVisibleKeys(strip.first + strip.count), b.getVectorWidth())),
         rngKeys(op.getRngKeys() ? task.loadRowValue(op.getRngKeys(), row) : 0) {}
 
-  /// Adds the bias in the units of the products, which are scaled later.
+  /// Adds the attention bias. The scores are not yet scaled, so the bias is divided by the scale.
   void addBias(Pointer scores) {
     Matrix bias = task.getScores(op.getBias());
     b.forEachVector(0, end, [&](const Lanes &keys) {
@@ -30,11 +30,11 @@ public:
     });
   }
 
-  /// Turns products into weights that are not yet normalised, and returns their sum before any
-  /// dropout. Hidden keys get exactly zero, so padding changes no bit of a result.
+  /// Turns Q·Kᵀ into unnormalized softmax weights, and returns their sum before dropout. A masked
+  /// key gets exactly zero, so padding changes no bit of the result.
   Expr exponentiate(Pointer scores, Pointer weights, bool withDropout) {
-    // Masked loads and stores are slow, so both sweeps take whole vectors. Without a mask of keys,
-    // only the last vector has any to hide.
+    // Masked loads and stores are slow, so both passes over the row use whole vectors. Without a
+    // key mask, only the last vector can contain masked keys.
     int64_t width = b.getVectorWidth();
     Expr visible = task.getVisibleKeys(row + 1);
     auto getScore = [&](const Lanes &keys) {
@@ -42,7 +42,7 @@ public:
       return keys.mask || op.getMask() ? task.maskKeys(score, row, keys, op.getMask()) : score;
     };
     Expr rowMax =
-        b.reduce(visible, vector::CombiningKind::MAXNUMF, graph::ScoresOp::hiddenScore,
+        b.reduce(visible, vector::CombiningKind::MAXNUMF, graph::ScoresOp::maskedScore,
                  [&](const Lanes &keys, Expr partial) { return max(partial, getScore(keys)); });
     Expr total = sum(visible, [&](const Lanes &keys) {
       Expr weight = exp((getScore(keys) - rowMax) * op.getScale().convertToDouble());
@@ -56,13 +56,13 @@ public:
     return total;
   }
 
-  /// Takes the row's products in `scores` and the gradient of its dropped weights in `slopes`.
-  /// Leaves those weights in `scores`, and the gradient of the products in `slopes`.
+  /// On entry, `scores` holds the row of Q·Kᵀ and `dP` the gradient of the weights after dropout.
+  /// On return, `scores` holds those weights and `dP` the gradient of the scaled scores, dS.
   void differentiate(Pointer scores, Pointer dP) {
-    Expr normaliser = 1.0 / exponentiate(scores, scores, /*withDropout=*/false);
+    Expr normalizer = 1.0 / exponentiate(scores, scores, /*withDropout=*/false);
     Pointer weights = b.allocate(b.getF32Type(), op.getHeads().getLength() + b.getVectorWidth());
     Expr delta = sum(end, [&](const Lanes &keys) {
-      Expr weight = b.load(scores, keys) * normaliser;
+      Expr weight = b.load(scores, keys) * normalizer;
       Expr dropped = weight * getDropoutFactor(keys);
       Expr term = dropped * b.load(dP, keys);
       b.store(weights, keys, weight);
@@ -82,7 +82,7 @@ private:
                     [&](const Lanes &keys, Expr partial) { return partial + getTerm(keys); });
   }
 
-  /// The mask that graph.dropout would give to the whole tensor of weights.
+  /// The same mask that graph.dropout would apply to the unfused tensor of weights.
   Expr getDropoutFactor(const Lanes &keys) {
     if (!op.getRngKeys())
       return 1.0;
@@ -99,7 +99,7 @@ private:
   Expr rngKeys;
 };
 
-/// The gradient of one head's keys or values, which every strip of queries adds to.
+/// dK or dV of one head. Every strip of queries adds to it.
 class KeyGradient {
 public:
   KeyGradient(KernelBuilder &builder, const HeadTask &task, graph::HeadsAttr heads)

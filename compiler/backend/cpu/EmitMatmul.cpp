@@ -1,5 +1,5 @@
-// A matmul with its epilogue. A task owns a block of the result, so threads share no sum and meet
-// only at the end of the launch.
+// A matmul with its epilogue, and the packing of its right operand. A task owns a block of the
+// result, so threads share no accumulator and synchronize only at the end of the launch.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/cpu/Gemm.h"
 #include "compiler/backend/cpu/LeftOperand.h"
@@ -14,7 +14,7 @@ namespace {
 
 using loops::Evaluator;
 
-/// The `index`-th of `parts` ranges, as equal as can be, that cover `extent`.
+/// Splits `extent` into `parts` nearly equal chunks, and returns the `index`-th.
 Range getChunk(Expr extent, Expr index, Expr parts) {
   Expr first = index * extent / parts;
   return {first, (index + 1) * extent / parts - first};
@@ -23,7 +23,7 @@ Range getChunk(Expr extent, Expr index, Expr parts) {
 struct Task {
   Range rows;
   Range columns;
-  /// Where the task starts that this thread is likely to take next.
+  /// The first column of the task that this thread is likely to claim next.
   Expr nextColumn;
 };
 
@@ -45,18 +45,18 @@ public:
     Expr rows = b.getSize(op.getType(), 0);
     Expr columns = b.getSize(op.getType(), 1);
     Expr panels = ceilDiv(columns, width);
-    // Blocks hold whole tiles, if their size allows.
+    // Blocks start at multiples of the microkernel's rows, if the blocking allows that.
     int64_t unit = blocking.getRows() % microkernel.getRows() == 0 ? microkernel.getRows() : 1;
     Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
-    // The blocks are cut finer until every thread has as many tasks. Finer columns read the rows
-    // again, and finer rows read the weights again, which adds little where there are many rows or
-    // few weights.
+    // Split the blocks further until every thread gets the same number of tasks. Splitting columns
+    // rereads the left operand. Splitting rows rereads the weights, which is the cheaper choice
+    // when there are many row blocks or only one panel.
     Expr splitsRows = select(1 < panels, 2 * b.getThreads(), 0) < rowBlocks;
     rowBlocks = select(splitsRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
     Expr minTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
     Expr columnBlocks = min(ceilDiv(roundUp(minTasks, b.getThreads()), rowBlocks), panels);
 
-    // Consecutive tasks share their columns, whose weights then come from the cache.
+    // Consecutive tasks have the same columns, so they find the weights in the cache.
     b.forEachTask(rowBlocks * columnBlocks, [&](Expr task) {
       Range taskTiles = getChunk(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
       Expr firstRow = taskTiles.first * unit;
@@ -71,7 +71,7 @@ public:
 
 private:
   void emitTask(const Task &task) {
-    // An empty sum still takes one turn, which writes its zeros.
+    // With K = 0 the loop still runs once, to write zeros.
     b.loop(0, max(k, 1), blocking.getK(), [&](Expr first) {
       Range kBlock{first, min(k - first, blocking.getK())};
       RowBlock lhs = left.get(task.rows, kBlock);
@@ -80,16 +80,21 @@ private:
     });
   }
 
-  /// The epilogue follows each tile, so its loads and stores overlap the next one's arithmetic.
+  /// Multiplies the task's rows with one panel. The epilogue runs after each microkernel call, so
+  /// its loads and stores overlap the next call's arithmetic.
   void emitPanel(const Task &task, const RowBlock &lhs, Range kBlock, Expr column) {
     Range rows = task.rows, columns = task.columns;
     Range panelColumns{column, width};
     if (op.getType().getDimSize(1) % width != 0)
       panelColumns.count = min(b.getSize(op.getType(), 1) - column, width);
-    Gemm gemm{microkernel,  lhs,        getPanel(kBlock, panelColumns),
-              accumulators, rows.count, panelColumns.count,
-              kBlock.count};
-    gemm.accumulate = kBlock.first;
+    Gemm gemm{.microkernel = microkernel,
+              .lhs = lhs,
+              .rhs = getPanel(kBlock, panelColumns),
+              .accumulators = accumulators,
+              .rows = rows.count,
+              .columns = panelColumns.count,
+              .k = kBlock.count,
+              .accumulate = kBlock.first};
     Expr isLastKBlock = hasManyKBlocks ? k - 1 < kBlock.first + kBlock.count : 1;
     std::optional<Pointer> upcoming = getUpcoming(task, kBlock, column, isLastKBlock);
 
@@ -114,13 +119,13 @@ private:
     });
   }
 
-  /// A tile starts by loading its sums, and can do nothing until they arrive.
+  /// A microkernel starts by loading its accumulators, and would stall until they arrive.
   void prefetchAccumulators(const RowBlock &next) {
     for (int64_t row = 0; row < microkernel.getRows(); ++row)
       b.prefetchRow(next.row(row), width, /*level=*/1);
   }
 
-  /// This part of each tensor of the result's shape that the epilogue reads or writes.
+  /// Returns hints for this tile of every result-shaped tensor that the epilogue reads or writes.
   SmallVector<PrefetchHint> getEpilogueHints(Range rows, Expr column) {
     Expr stride = b.getSize(op.getType(), 1);
     return llvm::map_to_vector(b.getTensorsShaped(op.getType()), [&](Value tensor) {
@@ -129,7 +134,7 @@ private:
     });
   }
 
-  /// The panel where it lies, if the tile can read it there, or else a copy.
+  /// Returns the panel in place if the microkernel can read it there, and otherwise packs a copy.
   Panels getPanel(Range kBlock, Range columns) {
     Value rhs = op.getRhs();
     bool isPacked = kernel::getPanels(rhs.getType()) != nullptr;
@@ -146,7 +151,7 @@ private:
     return copy;
   }
 
-  /// The packed panel that the thread reads after this one.
+  /// Returns the packed panel that this thread will read next, for prefetching.
   std::optional<Pointer> getUpcoming(const Task &task, Range kBlock, Expr column,
                                      Expr isLastKBlock) {
     if (!kernel::getPanels(op.getRhs().getType()))
@@ -178,8 +183,8 @@ private:
   kernel::MicrokernelAttr microkernel;
   int64_t width;
   Expr k;
-  /// Whether the depth may take several turns, between which a task's sums wait in L2. Otherwise
-  /// only one tile's exist.
+  /// Whether K may span several K blocks. If so, the accumulators of the whole task are kept
+  /// between the blocks, in L2. Otherwise one tile of accumulators is enough.
   bool hasManyKBlocks;
   LeftOperand left;
   RowBlock accumulators;
@@ -190,7 +195,8 @@ private:
 void emit(KernelBuilder &b, kernel::MatmulOp root) { MatmulEmitter(b, root).emitTasks(); }
 
 void emit(KernelBuilder &b, kernel::PackOp root) {
-  // A task takes whole stored rows, which it reads from end to end. They fill whole panels.
+  // A task reads whole rows of the source sequentially. Their number is a multiple of every panel
+  // width and K unit, so no two tasks write the same part of a panel.
   constexpr int64_t rowsPerTask = 64;
   Matrix source = Matrix::of(b, root.getSource(), root.getTranspose());
   b.forEachTask(ceilDiv(source.storedRows, rowsPerTask), [&](Expr task) {

@@ -1,4 +1,4 @@
-// The two products of attention in its plain form.
+// The two matmuls of unfused attention: Q·Kᵀ and P·V.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/cpu/HeadTask.h"
 

@@ -1,5 +1,5 @@
-// Element-wise work and reductions. One task holds the whole of any sum, so the number of threads
-// changes no result.
+// Elementwise ops, reductions and scatters. Each reduction belongs to a single task, so the number
+// of threads changes no result.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
 #include "dialects/kernel/GenericAnalysis.h"
@@ -18,8 +18,8 @@ static Expr reduceRow(KernelBuilder &b, const Evaluator &row, linalg::GenericOp 
       [&](const Lanes &lanes, Expr partial) { return row.at(lanes).advance(op, partial); });
 }
 
-/// One sweep for each reduction, then one for each width of result. A sweep computes again the
-/// element-wise values that it needs, which costs less than keeping them.
+/// Emits one loop over the row for each reduction, then one for each width of result. Each loop
+/// recomputes the elementwise values that it needs, which is cheaper than storing them.
 static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
   Evaluator row(b, indices);
   auto rowRank = static_cast<int64_t>(indices.size());
@@ -43,7 +43,7 @@ static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
 }
 
 static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
-  // A few microseconds of work, beside which claiming a task is cheap.
+  // This is a few microseconds of work, which makes the cost of claiming a task negligible.
   constexpr int64_t elementsPerTask = 8192;
   RankedTensorType loops = kernel::getLoopType(root);
   int64_t rowRank = kernel::getRowRank(root);
@@ -60,10 +60,11 @@ static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
   });
 }
 
-/// A task that goes down the rows takes this many columns: several whole cache lines of each row.
+/// A task that walks down the rows takes a band of this many columns, which is several whole cache
+/// lines of each row.
 static constexpr int64_t columnsPerTask = 128;
 
-/// The pieces of rows in a band are too short for the hardware's prefetcher to follow.
+/// A band covers too little of each row for the hardware prefetcher to follow.
 static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Expr first) {
   constexpr int64_t rowsAhead = 8;
   for (Value tensor : b.getTensorsShaped(loops)) {
@@ -72,7 +73,7 @@ static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Exp
   }
 }
 
-/// A task sums a band of columns from the first row to the last.
+/// A column reduction. Each task sums one band of columns over all rows, in order.
 static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
   RankedTensorType loops = kernel::getLoopType(root);
   Expr columns = b.getSize(loops, 1);
@@ -104,7 +105,7 @@ void emit(KernelBuilder &b, linalg::GenericOp root) {
     emitRows(b, root);
 }
 
-/// A task adds a band of columns from the first row to the last, so rows with one index never race.
+/// Each task handles one band of columns of all rows in order, so equal indices cannot race.
 void emit(KernelBuilder &b, graph::ScatterAddOp root) {
   Expr columns = b.getSize(root.getType(), 1);
   b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {

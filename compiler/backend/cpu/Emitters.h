@@ -1,4 +1,4 @@
-// The loop nests for each kind of root op.
+// The emitters of loop nests, one for each kind of root op.
 #pragma once
 
 #include "compiler/backend/cpu/KernelBuilder.h"

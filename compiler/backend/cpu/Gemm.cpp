@@ -1,4 +1,4 @@
-// The loops over register tiles.
+// Builds the loops around microkernel calls, and the prefetches that each call carries out.
 #include "compiler/backend/cpu/Gemm.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -47,7 +47,8 @@ void declareMicrokernels(ModuleOp code, kernel::TargetAttr target) {
 
 void forEachMicrokernelCall(KernelBuilder &b, kernel::MicrokernelAttr microkernel, Expr rows,
                             function_ref<void(const MicrokernelCall &)> body) {
-  // The rows are shared evenly, because a tile of one or two rows waits on its own sums.
+  // Distribute the rows evenly over the calls. A last call with only one or two rows would have too
+  // few accumulators to hide the latency of its FMAs.
   Expr count = ceilDiv(rows, microkernel.getRows());
   Expr divisor = max(count, 1);
   Expr minRows = rows / divisor;
@@ -62,7 +63,7 @@ void callMicrokernel(KernelBuilder &b, const Gemm &gemm, const MicrokernelCall &
                      std::optional<Pointer> upcoming, ArrayRef<PrefetchHint> hints) {
   Expr k = roundUp(gemm.k, gemm.microkernel.getKUnit());
 
-  // Each call fetches its share of the upcoming panel, at most a cache line at a time.
+  // Each call prefetches an equal part of the upcoming panel, in steps of at most a cache line.
   constexpr int64_t bytesPerPrefetch = 256;
   int64_t elementsPerPrefetch = bytesPerPrefetch / gemm.rhs.data.getElementBytes();
   Pointer prefetch{upcoming.value_or(gemm.rhs.data).address, b.getI8Type()};

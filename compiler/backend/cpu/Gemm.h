@@ -1,4 +1,4 @@
-// Multiplies staged operands with the register tiles of kernels/cpu/.
+// Multiplies packed operands by calling the microkernels of kernels/cpu/.
 #pragma once
 
 #include "compiler/backend/cpu/Staging.h"
@@ -18,11 +18,11 @@ struct PrefetchHint {
   int64_t maxColumns;
 };
 
-/// Declares the target's tile functions in a module of kernels.
+/// Declares the target's microkernels in a module of generated code.
 void declareMicrokernels(mlir::ModuleOp code, kernel::TargetAttr target);
 
-/// sums[rows x columns] = lhs[rows x depth] · rhs[depth x columns], or += if `accumulate` is not 0.
-/// `sums` may be written to the end of the last panel.
+/// accumulators[rows x columns] = lhs[rows x k] · rhs[k x columns], or += if `accumulate` is not 0.
+/// The accumulators may be written up to the end of the last panel.
 struct Gemm {
   kernel::MicrokernelAttr microkernel;
   RowBlock lhs;
@@ -36,7 +36,7 @@ struct Gemm {
 
 void multiply(KernelBuilder &builder, const Gemm &gemm);
 
-/// One of the `count` calls of a tile that cover the rows of a panel's product.
+/// One of the `count` microkernel calls that together cover all rows for one panel.
 struct MicrokernelCall {
   Range rows;
   Expr number;
@@ -46,9 +46,9 @@ struct MicrokernelCall {
 void forEachMicrokernelCall(KernelBuilder &builder, kernel::MicrokernelAttr microkernel, Expr rows,
                             llvm::function_ref<void(const MicrokernelCall &)> body);
 
-/// Multiplies the call's rows with the first panel of `rhs`, into the first rows of `sums`.
-/// Together the calls fetch as many elements as that panel holds from `upcoming` into L2, and each
-/// fetches the blocks that are `wanted`.
+/// Multiplies the call's rows with the first panel of `gemm.rhs`, into the first rows of
+/// `gemm.accumulators`. Together, the calls for a panel prefetch one panel's worth of elements from
+/// `upcoming` into L2. Each call also prefetches its `hints`.
 void callMicrokernel(KernelBuilder &builder, const Gemm &gemm, const MicrokernelCall &call,
                      std::optional<Pointer> upcoming = std::nullopt,
                      llvm::ArrayRef<PrefetchHint> hints = {});

@@ -1,4 +1,4 @@
-// The steps that the attention kernels are made of.
+// The building blocks of the attention kernels.
 #include "compiler/backend/cpu/HeadTask.h"
 
 using namespace mlir;
@@ -90,7 +90,7 @@ Expr HeadTask::maskKeys(Expr scores, Expr row, const Lanes &keys, Value mask) co
     visible.mask = isVisible;
     isVisible = 0 < b.load(b.getData(mask) + first, visible);
   }
-  return select(isVisible, scores, graph::ScoresOp::hiddenScore);
+  return select(isVisible, scores, graph::ScoresOp::maskedScore);
 }
 
 void HeadTask::storeStrip(const RowBlock &block, Range strip, const Matrix &destination,

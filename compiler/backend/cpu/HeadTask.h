@@ -5,54 +5,59 @@
 
 namespace kiln::cpu {
 
-/// A task stages its keys and values once, then takes its queries a strip at a time. Only one
-/// strip of scores ever exists. Its products use one tile, and all other arithmetic is fp32.
+/// A task packs its keys and values once, then processes its queries one strip of rows at a time,
+/// so only one strip of scores ever exists. All its GEMMs use the same microkernel, and all other
+/// arithmetic is fp32.
 class HeadTask {
 public:
-  /// Whole tiles of 4 or 6 rows and whole staging squares, few enough that scores stay in L1.
+  /// A multiple of the microkernels' 4 or 6 rows and of the 8 x 8 transpose, and small enough that
+  /// a strip of scores stays in L1.
   static constexpr int64_t shortStrip = 24;
-  /// For a kernel whose products sum over a strip's rows, and would be too shallow with fewer.
+  /// For the backward, where a strip's rows are the K of the GEMMs for dK and dV. A shorter K would
+  /// make those inefficient.
   static constexpr int64_t longStrip = 96;
 
   static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
                       int64_t stripRows, mlir::Type element,
                       llvm::function_ref<void(HeadTask &)> task);
 
-  /// The tile for the `element` that `forEach` was given.
+  /// The microkernel for the `element` type that was passed to `forEach`.
   kernel::MicrokernelAttr getMicrokernel() const { return microkernel; }
   Expr getLength() const { return length; }
   Expr getHead() const { return head; }
-  /// The element of a tensor with one for each row, at a row of this sequence.
+  /// Loads the value for a row of this sequence from a tensor with one value per row.
   Expr loadRowValue(mlir::Value tensor, Expr row) const;
 
-  /// This head of this sequence in the `part`-th of the projections that lie side by side in the
-  /// tensors: length x size.
+  /// Returns the length x size matrix of this head and sequence in Q, K or V, as `part` selects.
+  /// `tensors` has one tensor for each part, or a single one with the parts side by side.
   Matrix getProjection(mlir::ValueRange tensors, int64_t part = 0) const;
-  /// The same in a tensor of scores: length x length.
+  /// Returns the length x length matrix of this head and sequence in a tensor of scores.
   Matrix getScores(mlir::Value tensor) const;
 
-  /// Asks for one row of the first `parts` projections, in the task that this thread is likely to
-  /// take next. A short sequence would otherwise spend more time waiting for them than computing.
+  /// Prefetches one row of the first `parts` projections for the task that this thread is likely to
+  /// claim next. A short sequence would otherwise spend more time waiting for memory than
+  /// computing.
   void prefetchUpcoming(Expr row, mlir::ValueRange tensors, int64_t parts) const;
 
-  /// All of a projection, or of its transpose, as a right operand.
+  /// Packs a whole projection, or its transpose, as the right operand of a GEMM.
   Panels stagePanels(const Matrix &projection) const;
-  /// A strip of a matrix's rows as a left operand. It has at most `bound` columns.
+  /// Copies a strip of a matrix's rows as the left operand of a GEMM. `bound` is a static bound on
+  /// `columns`.
   RowBlock stageStrip(const Matrix &source, Range strip, Expr columns, int64_t bound) const;
 
   void forEachStrip(llvm::function_ref<void(Range)> body) const;
-  /// How many keys the rows before `end` can see.
+  /// The number of keys that the queries before `end` can attend to.
   Expr getVisibleKeys(Expr end) const { return heads.getCausal() ? end : length; }
 
-  /// The strip's rows of `projection` times each key in `keys`, which are transposed panels,
-  /// in whole vectors.
+  /// Multiplies the strip's rows of `projection` with `keys`, which are packed transposed, as in
+  /// Q·Kᵀ. The result's columns are rounded up to whole vectors.
   RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const;
-  /// The rows of `values` summed with each row of `weights` over its first `depth` columns.
+  /// Multiplies the first `k` columns of `weights` with `values`, as in P·V.
   RowBlock multiplyByValues(const RowBlock &weights, Expr rows, Expr k, const Panels &values) const;
-  /// Replaces the scores of keys that `row` may not see. `mask` may be null.
+  /// Replaces the scores of the keys that `row` may not attend to. `mask` may be null.
   Expr maskKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask) const;
 
-  /// Writes the block's rows, each times a factor, to a strip of a projection.
+  /// Scales each row of `block` by its factor, and writes the rows to a strip of `destination`.
   void storeStrip(const RowBlock &block, Range strip, const Matrix &destination,
                   llvm::function_ref<Expr(Expr offset)> getFactor) const;
 

@@ -1,4 +1,4 @@
-// A kernel's arguments and loops.
+// Binds a kernel's arguments, and builds its task loop and vector loops.
 #include "compiler/backend/cpu/KernelBuilder.h"
 
 #include "compiler/backend/loops/Contiguity.h"
@@ -54,7 +54,8 @@ void KernelBuilder::forEachTask(Expr count, LoopBody task) {
   auto claims = scf::WhileOp::create(*this, getIndexType(), ValueRange());
   InsertionGuard guard(*this);
   createBlock(&claims.getBefore());
-  // The runtime's barrier after each launch orders the tasks' memory, so the counter need not.
+  // Relaxed ordering is enough, because the runtime's barrier after each launch orders the tasks'
+  // memory accesses.
   Pointer counter{{*this, function.getArgument(NextTask)}, getI64Type()};
   auto claimShared = [&] {
     Value claimed = LLVM::AtomicRMWOp::create(
@@ -62,7 +63,7 @@ void KernelBuilder::forEachTask(Expr count, LoopBody task) {
         Expr(1).materialize(*this, counter.element), LLVM::AtomicOrdering::monotonic);
     return SmallVector{Expr(*this, claimed)};
   };
-  // On x86 an atomic waits for all the stores of the last task, which a lone thread can spare.
+  // On x86 an atomic waits for all stores of the previous task. A single thread avoids that cost.
   auto claimAlone = [&] {
     Expr claimed = load(counter);
     store(counter, claimed + 1);

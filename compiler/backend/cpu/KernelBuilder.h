@@ -15,35 +15,35 @@ using loops::Pointer;
 /// The function has the signature of runtime/device/cpu/KernelAbi.h.
 class KernelBuilder : public loops::LoopBuilder {
 public:
-  /// Starts a function of the kernel's name at the end of `code`, for a processor that may have an
-  /// instruction that rounds to bf16.
+  /// Starts a function with the kernel's name at the end of `code`. `roundsBf16` says whether the
+  /// CPU has an instruction that rounds to bf16.
   KernelBuilder(plan::KernelOp source, mlir::ModuleOp code, bool roundsBf16);
 
   kernel::TargetAttr getTarget() const { return target; }
   Expr getThreads() const { return threads; }
   int64_t getScratchBytes() const { return scratchBytes; }
 
-  /// Memory of the calling thread's own, aligned to a cache line.
+  /// Reserves scratch memory that is private to the thread and aligned to a cache line.
   Pointer allocate(mlir::Type element, int64_t count);
 
-  /// Shares the tasks 0 to count - 1 among the threads, which claim them one at a time.
+  /// Distributes the tasks 0 to count - 1 over the threads, which claim them one at a time.
   void forEachTask(Expr count, LoopBody task);
 
-  /// Two registers wide, so that two chains of dependent operations overlap. A kernel of `linalg`
-  /// ops alone takes one where that spares it a gather.
+  /// The vectors are two registers wide, so that two dependency chains overlap. A kernel of only
+  /// `linalg` ops uses one register if that avoids a gather.
   int64_t getVectorWidth() const { return vectorWidth; }
-  /// Covers the columns with whole vectors, and a masked one if some are left.
+  /// Loops over the columns in whole vectors, followed by a masked vector for any remainder.
   void forEachVector(Expr begin, Expr end, llvm::function_ref<void(const Lanes &)> step);
-  /// Covers the columns from zero likewise. Each lane carries a partial result, which starts at
-  /// `neutral`, through `step`; the lanes are combined at the end.
+  /// Reduces the columns from 0 to `end`. Each lane starts at `neutral` and carries its partial
+  /// result through `step`. The lanes are combined at the end.
   Expr reduce(Expr end, mlir::vector::CombiningKind kind, double neutral,
               llvm::function_ref<Expr(const Lanes &, Expr partial)> step);
 
-  /// The tensors in memory that have this shape, and that `linalg` ops read or the kernel yields.
+  /// Returns the operands of this shape that `linalg` ops read or that the kernel yields.
   llvm::SmallVector<mlir::Value> getTensorsShaped(mlir::RankedTensorType type) const;
-  /// Asks the cache of this level, 1 or 2, for a line. The address need not be valid.
+  /// Prefetches one line into the cache of this level, 1 or 2. The address need not be valid.
   void prefetch(Pointer pointer, unsigned level);
-  /// Asks for each cache line of `count` elements.
+  /// Prefetches every cache line of `count` elements.
   void prefetchRow(Pointer row, int64_t count, unsigned level);
 
 private:

@@ -1,4 +1,4 @@
-// A copy converts, transposes and pads the rows, or computes them if they have a prologue.
+// A copy converts, transposes and pads the rows, or computes them with the matmul's prologue.
 #include "compiler/backend/cpu/LeftOperand.h"
 
 #include "compiler/backend/loops/Evaluator.h"
@@ -36,8 +36,8 @@ RowBlock LeftOperand::get(Range rows, Range kBlock) {
   return copy;
 }
 
-/// Single vectors are short enough to lie
-/// within one tap of a convolution, whose reads then need no gather.
+/// Uses vectors of one register, which are short enough to stay within one tap of a convolution.
+/// The reads are then contiguous and need no gather.
 void LeftOperand::emitPrologue(Range rows, Range kBlock, const RowBlock &copy) {
   int64_t width = b.getTarget().getLanes(), columns = op.getLhs().getType().getDimSize(1);
   b.loop(0, rows.count, 1, [&](Expr row) {

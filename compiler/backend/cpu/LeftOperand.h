@@ -1,4 +1,5 @@
-// Gives a matmul's rows to the register tile: where they lie, or else in a copy.
+// Supplies the left operand of a matmul to the microkernel: in place if possible, and otherwise as
+// a copy in scratch memory.
 #pragma once
 
 #include "compiler/backend/cpu/Staging.h"
@@ -9,9 +10,10 @@ class LeftOperand {
 public:
   LeftOperand(KernelBuilder &builder, kernel::MatmulOp op, kernel::MicrokernelAttr microkernel);
 
-  /// Whether `get` copies nothing, so that the tile is the first to read the rows.
+  /// Whether `get` copies nothing. The microkernel is then the first to read the rows, so they need
+  /// prefetching.
   bool isInPlace() const { return inPlace.has_value(); }
-  /// A block of at most the matmul's blocking.
+  /// Returns a block of the operand, which must be no larger than the matmul's blocking.
   RowBlock get(Range rows, Range kBlock);
 
 private:

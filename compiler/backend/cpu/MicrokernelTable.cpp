@@ -1,4 +1,4 @@
-// One row for each tile. The L2 cache is that of the smallest current server core that has the set.
+// Embeds the object files of kernels/cpu/, and lists each microkernel in one row of a table.
 #include "compiler/backend/cpu/MicrokernelTable.h"
 
 #include "compiler/backend/cpu/Target.h"
@@ -50,13 +50,13 @@ static std::vector<MicrokernelSet> listMicrokernelSets() {
   constexpr int64_t kib = 1024;
   // A set is: architecture, lanes, columns, L2. The L2 size is that of the smallest current server
   // core that has the set.
-  // A microkernel is: name, object file, features, element type, rows, group, K unit.
+  // A microkernel is: name, object file, features, element type, rows, group, K unit, int8 form.
   // clang-format off
   return {
       {"x86_64", 16, 64, 1024 * kib, {
           {"Avx512F32", avx512, {"avx512f", "avx512bw"}, F32, 6, 1, 8},
           {"AmxBf16", amx, {"amx-tile", "amx-bf16"}, Bf16, 32, 2, 32},
-          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, S8S8, hasSlowBf16Dot},
+          {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, {}, hasSlowBf16Dot},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
           {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, U8S8},
           {"Avx512I8", avx512, {}, I8, 4, 4, 32, U8S8Acc16}}},

@@ -1,4 +1,4 @@
-// Links LLVM's object file and the register tiles with lld.
+// Compiles the generated code with LLVM, and links it to the microkernels with lld.
 #include "compiler/backend/cpu/NativeCode.h"
 
 #include "compiler/backend/loops/LlvmSteps.h"
@@ -18,7 +18,7 @@ namespace kiln::cpu {
 using loops::unwrap;
 
 static std::unique_ptr<llvm::TargetMachine> createMachine(const Target &target, int optLevel) {
-  // The baseline processor plus the listed features, so that the list is all that the code needs.
+  // Start from the baseline CPU, so that the code needs no feature beyond those listed.
   auto features = llvm::map_to_vector(target.getGeneralFeatures(),
                                       [](const std::string &name) { return "+" + name; });
   return loops::createMachine(target.architecture + "-unknown-linux-gnu",
@@ -36,7 +36,7 @@ static void setAttributes(llvm::Module &module, const Target &target) {
       continue;
     }
     function.addFnAttr("tune-cpu", target.tuning);
-    // There is no memcpy to call.
+    // The image imports nothing, so LLVM must not turn loops into calls of memcpy.
     function.addFnAttr("no-builtins");
   }
 }

@@ -12,11 +12,11 @@ struct Image {
   std::string bytes;
   /// The virtual address of each function.
   llvm::StringMap<uint64_t> addresses;
-  /// What a processor needs to execute it.
+  /// The CPU features that its code needs.
   std::vector<std::string> features;
 };
 
-/// Optimises and compiles `code`, and links it with the tiles that it calls.
+/// Optimizes and compiles `code`, and links it with the microkernels that it calls.
 Image compileImage(mlir::ModuleOp code, const Target &target, int optLevel);
 
 } // namespace kiln::cpu

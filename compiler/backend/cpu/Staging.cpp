@@ -1,14 +1,15 @@
-// Rows that stay rows are copied a vector at a time. A transpose moves squares of 8 x 8 elements
-// through registers, in three rounds of shuffles.
+// A plain copy moves one vector at a time. A transpose moves tiles of 8 x 8 elements through
+// registers, in three rounds of shuffles.
 #include "compiler/backend/cpu/Staging.h"
 
 using namespace mlir;
 
 namespace kiln::cpu {
 
-static constexpr int64_t transposeSize = kernel::PanelsAttr::minKUnit;
+/// The side of a tile that is transposed in registers.
+static constexpr int64_t tileSize = kernel::PanelsAttr::minKUnit;
 
-/// One vector for each row.
+/// An 8 x 8 tile, as one vector for each row.
 using RegisterTile = SmallVector<Expr>;
 
 Matrix Matrix::of(KernelBuilder &b, Value tensor, bool isTransposed) {
@@ -21,7 +22,7 @@ RowBlock RowBlock::allocate(KernelBuilder &b, Type element, int64_t rows, int64_
   int64_t line = plan::AllocOp::alignment * 8 / element.getIntOrFloatBitWidth();
   int64_t padded = llvm::alignTo(columns, b.getTarget().getTileColumns());
   int64_t stride = (llvm::divideCeil(padded, line) | 1) * line;
-  return {b.allocate(element, llvm::alignTo(rows, transposeSize) * stride), stride};
+  return {b.allocate(element, llvm::alignTo(rows, tileSize) * stride), stride};
 }
 
 Panels Panels::of(KernelBuilder &b, Value tensor) {
@@ -43,8 +44,8 @@ Pointer Panels::at(Expr k, Expr column) const {
   return data + (panelStart + column % width * group);
 }
 
-/// A vector of `width` from each of `count` stored rows. The same piece of later rows is
-/// prefetched, since it is too short for the hardware's prefetcher to follow.
+/// Loads `width` columns from each of `count` stored rows, with zeros outside the matrix. It also
+/// prefetches those columns of later rows, a pattern that the hardware prefetcher misses.
 static SmallVector<Expr> loadRowVectors(KernelBuilder &b, const Matrix &source, Expr row,
                                         Expr column, int64_t count, int64_t width) {
   constexpr int64_t rowsAhead = 16;
@@ -72,42 +73,41 @@ static Expr shuffle(KernelBuilder &b, Expr first, Expr second, ArrayRef<int64_t>
   return {b, vector::ShuffleOp::create(b, first.value(), second.value(), lanes)};
 }
 
-/// Each round exchanges the two off-diagonal quarters of every block of twice its size.
-static void transposeInRegisters(KernelBuilder &b, RegisterTile &registers) {
-  for (int64_t size = 1; size < transposeSize; size *= 2) {
+/// The round for `size` swaps the two off-diagonal quarters of every block of twice that size.
+static void transposeTile(KernelBuilder &b, RegisterTile &tile) {
+  for (int64_t size = 1; size < tileSize; size *= 2) {
     SmallVector<int64_t> upper, lower;
-    for (int64_t lane = 0; lane < transposeSize; ++lane) {
-      upper.push_back(lane & size ? transposeSize + lane - size : lane);
+    for (int64_t lane = 0; lane < tileSize; ++lane) {
+      upper.push_back(lane & size ? tileSize + lane - size : lane);
       lower.push_back(upper.back() + size);
     }
-    for (int64_t i = 0; i < transposeSize; ++i) {
+    for (int64_t i = 0; i < tileSize; ++i) {
       if (i & size)
         continue;
-      Expr top = shuffle(b, registers[i], registers[i + size], upper);
-      registers[i + size] = shuffle(b, registers[i], registers[i + size], lower);
-      registers[i] = top;
+      Expr top = shuffle(b, tile[i], tile[i + size], upper);
+      tile[i + size] = shuffle(b, tile[i], tile[i + size], lower);
+      tile[i] = top;
     }
   }
 }
 
-/// Visits the squares of a transpose in the order in which they are stored, with their place in the
-/// ranges.
-static void
-forEachTransposedTile(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
-                      function_ref<void(Expr row, Expr column, const RegisterTile &)> visit) {
-  b.loop(0, columns.count, transposeSize, [&](Expr column) {
-    b.loop(0, rows.count, transposeSize, [&](Expr row) {
-      RegisterTile registers = loadRowVectors(b, source, columns.first + column, rows.first + row,
-                                              transposeSize, transposeSize);
-      transposeInRegisters(b, registers);
-      visit(row, column, registers);
+/// Transposes the source tile by tile, in the order in which it is stored. `visit` gets each tile
+/// with its position relative to the ranges.
+static void forEachTile(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
+                        function_ref<void(Expr row, Expr column, const RegisterTile &)> visit) {
+  b.loop(0, columns.count, tileSize, [&](Expr column) {
+    b.loop(0, rows.count, tileSize, [&](Expr row) {
+      RegisterTile tile =
+          loadRowVectors(b, source, columns.first + column, rows.first + row, tileSize, tileSize);
+      transposeTile(b, tile);
+      visit(row, column, tile);
     });
   });
 }
 
 static void copyRows(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
                      const RowBlock &destination) {
-  // The pieces of rows are too short for the hardware's prefetcher to follow.
+  // Too little of each row is read for the hardware prefetcher to follow.
   constexpr int64_t rowsAhead = 8;
   int64_t width = b.getVectorWidth();
   Expr stored = min(columns.count, source.storedColumns - columns.first);
@@ -126,14 +126,14 @@ void stage(KernelBuilder &b, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination) {
   if (!source.isTransposed)
     return copyRows(b, source, rows, columns, destination);
-  forEachTransposedTile(
-      b, source, rows, columns, [&](Expr row, Expr column, const RegisterTile &registers) {
-        for (int64_t i = 0; i < transposeSize; ++i)
-          b.store(destination.row(row + i), b.getLanes(column, transposeSize), registers[i]);
-      });
+  forEachTile(b, source, rows, columns, [&](Expr row, Expr column, const RegisterTile &tile) {
+    for (int64_t i = 0; i < tileSize; ++i)
+      b.store(destination.row(row + i), b.getLanes(column, tileSize), tile[i]);
+  });
 }
 
-/// The first lane of `count` rows that lie `step` apart, then the second lane of each, and so on.
+/// Returns the first lane of `count` rows that are `step` apart, then the second lane of each, and
+/// so on.
 static Expr interleave(KernelBuilder &b, const Expr *rows, int64_t count, int64_t step = 1) {
   if (count == 1)
     return *rows;
@@ -142,7 +142,7 @@ static Expr interleave(KernelBuilder &b, const Expr *rows, int64_t count, int64_
   return {b, vector::InterleaveOp::create(b, even.value(), odd.value())};
 }
 
-/// Stores a vector from each row of a group.
+/// Interleaves one vector from each row of a group, and stores the result.
 static void storeGroup(KernelBuilder &b, const Panels &destination, Expr k, Expr column,
                        const Expr *vectors, int64_t width) {
   b.store(destination.at(k, column), b.getLanes(0, width * destination.group),
@@ -161,13 +161,14 @@ static void interleaveRows(KernelBuilder &b, const Matrix &source, Range rows, R
   });
 }
 
-/// Where no type changes, elements move as integers, which are not widened on their way. The steps
-/// of a group lie side by side in a transpose, so whole groups can move as one.
+/// If the copy converts nothing, treats the elements as integers, which loads do not widen to fp32.
+/// In a transposed source the elements of a group are adjacent, so a whole group can then move as
+/// one wider integer.
 static void viewAsWords(KernelBuilder &b, Matrix &source, Range &rows, Panels &destination) {
   if (source.data.element != destination.data.element || destination.group == 1)
     return;
   auto fillsTiles = [&](Expr size) {
-    return size.known() && *size.known() % (transposeSize * destination.group) == 0;
+    return size.known() && *size.known() % (tileSize * destination.group) == 0;
   };
   std::array sizes{&source.stride, &source.storedColumns, &rows.first, &rows.count,
                    &destination.paddedK};
@@ -182,17 +183,16 @@ static void viewAsWords(KernelBuilder &b, Matrix &source, Range &rows, Panels &d
 
 void stage(KernelBuilder &b, Matrix source, Range rows, Range columns, Panels destination) {
   rows.count = roundUp(rows.count, destination.kUnit);
-  // A tile reads at least half a panel.
+  // A microkernel reads at least half a panel.
   columns.count = roundUp(columns.count, b.getVectorWidth());
   viewAsWords(b, source, rows, destination);
   if (!source.isTransposed)
     return interleaveRows(b, source, rows, columns, destination);
-  forEachTransposedTile(b, source, rows, columns,
-                        [&](Expr row, Expr column, const RegisterTile &registers) {
-                          Panels corner = destination.from(row, column);
-                          for (int64_t i = 0; i < transposeSize; i += destination.group)
-                            storeGroup(b, corner, i, 0, &registers[i], transposeSize);
-                        });
+  forEachTile(b, source, rows, columns, [&](Expr row, Expr column, const RegisterTile &tile) {
+    Panels corner = destination.from(row, column);
+    for (int64_t i = 0; i < tileSize; i += destination.group)
+      storeGroup(b, corner, i, 0, &tile[i], tileSize);
+  });
 }
 
 } // namespace kiln::cpu

@@ -1,4 +1,5 @@
-// Copies parts of a matrix into the two forms that the register tile reads.
+// Copies parts of a matrix into the layouts that a microkernel reads: rows for its left operand,
+// and panels for its right.
 #pragma once
 
 #include "compiler/backend/cpu/KernelBuilder.h"
@@ -25,7 +26,7 @@ struct Range {
   Expr count;
 };
 
-/// Scratch memory for rows: a tile's left operand, or its sums.
+/// Rows with a constant stride, which serve as a microkernel's left operand or its accumulators.
 struct RowBlock {
   Pointer data;
   int64_t stride;
@@ -39,10 +40,10 @@ struct RowBlock {
   }
 };
 
-/// A tile's right operand, laid out as #kernel.panels describes.
+/// A microkernel's right operand, laid out as #kernel.panels describes.
 struct Panels {
   Pointer data;
-  /// With its padding.
+  /// A multiple of `kUnit`.
   Expr paddedK;
   int64_t width;
   int64_t group;
@@ -50,17 +51,17 @@ struct Panels {
 
   /// The memory of a packed tensor.
   static Panels of(KernelBuilder &builder, mlir::Value tensor);
-  /// Scratch memory for a tile.
+  /// Reserves scratch memory for a k x columns matrix, packed for this microkernel.
   static Panels allocate(KernelBuilder &builder, kernel::MicrokernelAttr microkernel, int64_t k,
                          int64_t columns);
 
-  /// `step` starts a group.
+  /// The address of an element. `k` must be a multiple of `group`.
   Pointer at(Expr k, Expr column) const;
   Panels from(Expr k, Expr column) const { return {at(k, column), paddedK, width, group, kUnit}; }
 };
 
 /// Copies these rows and columns of `source` to the start of `destination`, converting their type.
-/// The copy goes on to a multiple of eight columns and, in panels, as far as a tile reads.
+/// The copy is padded to a multiple of eight columns and, in panels, as far as a microkernel reads.
 void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range columns,
            const RowBlock &destination);
 void stage(KernelBuilder &builder, Matrix source, Range rows, Range columns, Panels destination);

@@ -1,4 +1,4 @@
-// Resolves target names into features and tiles.
+// Resolves a target's name into CPU features and microkernels.
 #include "compiler/backend/cpu/Target.h"
 
 #include "runtime/base/EditDistance.h"

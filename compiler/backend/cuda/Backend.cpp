@@ -1,4 +1,4 @@
-// Gives each kernel to the emitter for its root.
+// Passes each kernel of the plan to the emitter for its root op.
 #include "compiler/backend/cuda/Backend.h"
 
 #include "compiler/backend/cuda/Emitters.h"
@@ -34,7 +34,7 @@ void emit(StageList &stages, linalg::GenericOp root) {
   });
 }
 
-/// The body holds nothing but the matmul and what was folded into it.
+/// The body contains only the matmul and the ops that `fold-epilogues` folded into it.
 void emit(StageList &stages, kernel::MatmulOp root) {
   Block &body = *root->getBlock();
   auto getArgumentIndex = [](Value argument) {

@@ -6,7 +6,7 @@
 
 namespace kiln::cuda {
 
-/// What every buffer's offset is a multiple of: cuBLASLt chooses its algorithms for this.
+/// The alignment of every buffer. cuBLASLt chooses its algorithms on this assumption.
 constexpr int64_t bufferAlignment = 256;
 
 /// Returns a module that holds one `gpu.module`. `program` has the plan's tables; its kernels and

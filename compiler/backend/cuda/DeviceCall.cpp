@@ -1,4 +1,4 @@
-// Builds the struct on the stack, from where LLVM removes it once the callee is inlined.
+// Builds the argument struct on the stack. LLVM removes it once the callee is inlined.
 #include "compiler/backend/cuda/DeviceCall.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"

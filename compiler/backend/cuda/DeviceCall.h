@@ -5,7 +5,7 @@
 
 namespace kiln::cuda {
 
-/// Takes the struct's fields in order, with those of nested structs in their place.
+/// Collects the struct's fields in declaration order, with nested structs flattened.
 class DeviceCall {
 public:
   explicit DeviceCall(KernelBuilder &builder) : b(builder) {}
@@ -15,11 +15,11 @@ public:
   /// A null value gives a null pointer.
   DeviceCall &addAddress(mlir::Value address);
   DeviceCall &addTensor(mlir::Value tensor);
-  /// A Matrix.
+  /// Adds the fields of a `Matrix`.
   DeviceCall &addMatrix(Pointer data, int64_t stride);
-  /// A tensor's rows as a Matrix, from this column on.
+  /// Adds a `Matrix` of the tensor's rows, starting at this column.
   DeviceCall &addMatrix(mlir::Value tensor, int64_t firstColumn = 0);
-  /// The start of this much shared memory, as a Word.
+  /// Reserves this much shared memory, and adds its address as a `Word`.
   DeviceCall &addShared(int64_t bytes);
 
   void call(const llvm::Twine &function);

@@ -10,7 +10,7 @@ using namespace mlir;
 
 namespace kiln::cuda {
 
-/// Starts a call with a Heads.
+/// Starts a call whose first field is a `Heads`.
 template <typename Op>
 static DeviceCall withHeads(KernelBuilder &b, Op op, Value mask) {
   graph::HeadsAttr heads = op.getHeads();
@@ -35,7 +35,7 @@ void emit(StageList &stages, graph::ScoresOp root) {
         .addMatrix(root.getQuery())
         .addMatrix(root.getKey())
         .addMatrix(root.getResult())
-        .addFloat(graph::ScoresOp::hiddenScore)
+        .addFloat(graph::ScoresOp::maskedScore)
         .addShared(plainSharedBytes)
         .call("kilnScores");
     int64_t side = countTiles(root.getHeads().getLength());
@@ -58,7 +58,8 @@ void emit(StageList &stages, graph::PvOp root) {
   });
 }
 
-/// The address of a function from RNG key, key and place to the dropout's factor.
+/// Defines a function from RNG key, op key and position to the dropout factor, and returns its
+/// address.
 static Value defineDropout(KernelBuilder &kernel, double rate) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.getDevice());
   Type i32 = b.getI32Type();
@@ -71,15 +72,15 @@ static Value defineDropout(KernelBuilder &kernel, double rate) {
   return LLVM::AddressOfOp::create(kernel, function);
 }
 
-/// Adds a matrix each for the queries, keys and values, which are three tensors or lie side by
-/// side.
+/// Adds one matrix each for Q, K and V, which are three tensors or are side by side in one.
 static void addProjections(DeviceCall &call, ArrayRef<Value> tensors, graph::HeadsAttr heads) {
   for (int64_t part = 0; part < 3; ++part)
     tensors.size() == 1 ? call.addMatrix(tensors[0], part * heads.getWidth())
                         : call.addMatrix(tensors[part]);
 }
 
-/// Adds a stage that calls `function` with a Attention and what `finish` adds to it.
+/// Adds a stage that calls `function` with an `Attention`, followed by the fields that `finish`
+/// adds.
 template <typename Op>
 static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef function,
                           Value bias, function_ref<void(KernelBuilder &, DeviceCall &)> finish) {
@@ -99,7 +100,8 @@ static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef 
   });
 }
 
-/// The tensors in which an op leaves its results: each itself, or the rounding folded into the op.
+/// Returns the tensors that an op's results are stored to. If a rounding was folded into the op,
+/// that is the rounding's result.
 static SmallVector<Value> getStored(Operation *op) {
   return llvm::map_to_vector(op->getResults(), [](Value result) -> Value {
     Operation *user = *result.user_begin();

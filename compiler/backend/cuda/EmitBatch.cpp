@@ -1,6 +1,6 @@
 // One launch for many independent dispatches, such as the optimizer's step for every parameter.
-// Each member has a range of the blocks. A block finds its member in a table, and then runs the
-// code that all members with the same body share.
+// Each member of the batch gets a range of the blocks. A block looks up its member in a table, and
+// then runs the code that all members with an equal body share.
 #include "compiler/backend/cuda/Emitters.h"
 
 #include <bit>
@@ -10,10 +10,11 @@ using namespace mlir;
 namespace kiln::cuda {
 namespace {
 
-/// A block does the work of this many of its member's, to make up for the search.
+/// Each block does the work of this many blocks of its member, which amortizes the look-up.
 constexpr int64_t coarsening = 4;
 
-/// The start of a member's row in the table. The places of its operands follow.
+/// The fields of a member's row in the table. From `FirstOperand` on, they are the indices of its
+/// operands among the launch's arguments.
 enum Field { FirstBlock, Variant, FirstOperand };
 
 class Batch {
@@ -55,7 +56,7 @@ public:
       return b.load(table + (member * rowLength + field)).convert(b.getIndexType());
     };
 
-    // The last member that starts no later than this block.
+    // Binary search for the last member that starts at or before this block.
     Expr block = b.getBlock(), member = 0;
     for (int64_t step = std::bit_floor(members.size()); step > 0; step /= 2) {
       Expr later = min(member + step, std::ssize(members) - 1);
@@ -76,10 +77,10 @@ public:
 
 private:
   SmallVector<kernel::DispatchOp> members;
-  /// The first member with each distinct body, and for each member the index of that one.
+  /// The first member with each distinct body, and for each member the index of its variant.
   SmallVector<kernel::DispatchOp> variants;
   SmallVector<int32_t> variantOf;
-  /// Among the launch's arguments.
+  /// The index of each value among the launch's arguments.
   DenseMap<Value, int32_t> argumentIndices;
   int64_t rowLength = 0;
 };

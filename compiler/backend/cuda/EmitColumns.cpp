@@ -1,5 +1,5 @@
-// Sums down columns. One block for each band of columns would leave most of a GPU idle, so a first
-// stage sums chunks of rows, and a second sums those sums. The order is fixed.
+// Column reductions. One block for each band of columns would leave most of a GPU idle, so a first
+// stage sums chunks of rows and a second stage adds the partial sums. The order is fixed.
 #include "compiler/backend/cuda/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
 #include "dialects/kernel/GenericAnalysis.h"
@@ -12,7 +12,8 @@ namespace {
 constexpr int64_t chunkRows = 128;
 constexpr int64_t blockWarps = blockThreads / warpLanes;
 
-/// A block's band of columns: a vector for each lane. Its warps take the rows in turns.
+/// The band of columns that a block reduces, with one vector for each lane. The rows are
+/// distributed over the block's warps round-robin.
 class ColumnBand {
 public:
   ColumnBand(KernelBuilder &builder, RankedTensorType loops)
@@ -27,7 +28,7 @@ public:
   const Lanes &getLanes() const { return lanes; }
   Pointer getChunkSum(Expr chunk) const { return chunkSums + chunk * columns; }
 
-  /// Carries a sum over the rows through `advance`, and has one warp `finish` it.
+  /// Sums over the rows with `advance`, and calls `finish` with the total in the first warp.
   void sum(Expr begin, Expr end, function_ref<Expr(Expr row, Expr partial)> advance,
            function_ref<void(Expr)> finish) {
     Expr exists = vector < columns / width;

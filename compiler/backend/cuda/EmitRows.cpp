@@ -1,5 +1,5 @@
-// Element-wise work and reductions along rows. A team of neighbouring threads shares a row, and
-// takes neighbouring vectors of it, so every access is coalesced.
+// Elementwise ops and row reductions. A group of adjacent threads shares a row and takes adjacent
+// vectors of it, so every access is coalesced.
 #include "compiler/backend/cuda/Emitters.h"
 #include "compiler/backend/loops/Evaluator.h"
 #include "dialects/kernel/GenericAnalysis.h"
@@ -13,11 +13,11 @@ namespace {
 
 using loops::Evaluator;
 
-/// A thread keeps this much of a row in registers from one sweep to the next. A norm's gradient
-/// keeps three such tensors, which is half of the registers.
+/// The most that a thread keeps of a row in registers from one pass over it to the next. A norm's
+/// gradient keeps three such tensors, which takes half of the registers.
 constexpr int64_t maxHeldElements = 32, maxHeldVectors = 8;
 
-/// A body's results, by the number of their columns. Those with one value a row come under zero.
+/// A body's results, grouped by their number of columns. Results with one value per row have key 0.
 using ResultsByWidth = llvm::MapVector<int64_t, SmallVector<Value>>;
 
 class RowGroup {
@@ -50,7 +50,8 @@ public:
         part.values.define(tensor, value);
   }
 
-  /// What a branch computes is not known after it, so each works on a copy of an evaluator.
+  /// Values computed inside a branch do not dominate the code after it, so each branch works on a
+  /// copy of the evaluator.
   void store(const ResultsByWidth &results) {
     for (const auto &[columns, tensors] : results) {
       int64_t width = b.getVectorWidth(columns);
@@ -67,7 +68,8 @@ public:
   }
 
 private:
-  /// One of a thread's vectors. Past the end of the row it repeats the last, and does not exist.
+  /// A vector that a thread keeps in registers. Past the end of the row it repeats the last vector,
+  /// and `exists` is false.
   struct Held {
     Evaluator values;
     Expr exists;
@@ -97,7 +99,7 @@ private:
   std::map<int64_t, std::vector<Held>> held;
 };
 
-/// How a body's rows are shared out.
+/// How a body's rows are distributed over the threads.
 struct RowLayout {
   explicit RowLayout(Block &body) {
     auto root = cast<linalg::GenericOp>(kernel::getRoot(body));
@@ -126,8 +128,8 @@ struct RowLayout {
   int64_t rowRank;
   SmallVector<linalg::GenericOp> reductions;
   ResultsByWidth results;
-  /// In a team. Without a reduction, each takes one vector. With one, a row has a warp, or a block
-  /// if it is too wide for a warp's registers.
+  /// The threads that share a row. Without a reduction, each takes one vector. With one, a row gets
+  /// a warp, or a whole block if it is too wide for a warp's registers.
   int64_t threads;
 };
 

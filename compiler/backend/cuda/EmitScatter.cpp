@@ -6,7 +6,7 @@ using namespace mlir;
 
 namespace kiln::cuda {
 
-/// The table's filler rows, if it has any, are zero already.
+/// The table's padding rows, if it has any, are already zero.
 void emit(StageList &stages, graph::ScatterAddOp root) {
   RankedTensorType updates = root.getRows().getType();
   int64_t rows = graph::getRows(updates).getBound(), columns = updates.getDimSize(1);

@@ -1,4 +1,4 @@
-// The stages for each kind of root op.
+// The emitters of stages, one for each kind of root op.
 #pragma once
 
 #include "compiler/backend/cuda/KernelBuilder.h"
@@ -31,8 +31,8 @@ void emit(StageList &stages, graph::AttentionOp root);
 void emit(StageList &stages, graph::AttentionGradOp root);
 void emit(StageList &stages, graph::ScatterAddOp root);
 
-/// For a body of `linalg.generic` ops that share their rows: its code, and its blocks of
-/// `blockThreads` threads.
+/// For a body of `linalg.generic` ops that share their rows, these emit the code and count its
+/// blocks of `blockThreads` threads.
 void emitRows(KernelBuilder &builder);
 Blocks getRowBlocks(mlir::Block &body);
 

@@ -19,7 +19,8 @@ static constexpr unsigned globalSpace = 1, sharedSpace = 3;
 static constexpr StringLiteral sharedName = "kiln_shared";
 /// The bytes that one instruction can load or store.
 static constexpr int64_t accessBytes = 16;
-/// Parameters may take 4 KiB in all, which leaves room for row counts and the workspace.
+/// A kernel's parameters may take 4 KiB in all. This limit leaves room for the row counts and the
+/// workspace.
 static constexpr size_t maxDirectOperands = 480;
 
 int64_t getVectorWidth(Block &body, int64_t columns) {
@@ -51,7 +52,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
   auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
   op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
   op.setKnownBlockSize(ArrayRef{static_cast<int32_t>(stage.kernel.threads), 1, 1});
-  // Without this, ptxas spills a few registers wherever that makes room for one more block.
+  // Without this, ptxas spills a few registers whenever that lets one more block be resident.
   op->setAttr("nvvm.minctasm", getI32IntegerAttr(1));
   function = op;
   setInsertionPointToStart(&op.front());
@@ -62,7 +63,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
     stage.kernel.indirect = true;
     takenArguments = 0;
   }
-  // The members of a batch look their operands up when they are entered.
+  // The members of a batch bind their operands in `enter`.
   if (isa<kernel::DispatchOp>(kernel::getRoot(*body)))
     return;
   bindOperands([&](int64_t, bool isAddress) { return takeArgument(isAddress); });
@@ -73,8 +74,9 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
   }
 }
 
-/// Buffers do not overlap, since a result that overwrites an operand is reached as that operand.
-/// Their alignment is what lets LLVM prove that an access of a whole vector is aligned.
+/// Finishes the function's signature. Its pointers are `noalias`, because a result that overwrites
+/// an operand is accessed through that operand's pointer. Their alignment lets LLVM use vector
+/// accesses.
 // NOLINTNEXTLINE(bugprone-exception-escape): an address is never a literal.
 KernelBuilder::~KernelBuilder() {
   function.setType(getFunctionType(function.front().getArgumentTypes(), {}));
@@ -114,7 +116,8 @@ void KernelBuilder::bindOperands(function_ref<Value(int64_t, bool)> getArgument)
       continue;
     }
     if (auto address = word.value().getDefiningOp<LLVM::IntToPtrOp>()) {
-      // An address from memory has no attribute to state its alignment, so its bits show it.
+      // An address that was loaded from memory has no alignment attribute. Masking its low bits
+      // tells LLVM the same.
       Expr aligned = Expr(*this, address.getArg()) & -accessBytes;
       word = {*this, LLVM::IntToPtrOp::create(*this, address.getType(), aligned.value())};
     }

@@ -1,4 +1,4 @@
-// Builds the `gpu` function of one stage: its arguments, its threads and what they share.
+// Builds the `gpu` function of one stage: its arguments, its thread indices and its shared memory.
 #pragma once
 
 #include "compiler/backend/cuda/Stage.h"
@@ -14,14 +14,15 @@ using loops::Pointer;
 /// The threads in a block of generated code.
 constexpr int64_t blockThreads = 256;
 
-/// The widest access to a body's narrowest type that keeps rows of this many columns aligned.
+/// Returns the widest vector, for the body's narrowest type, that keeps rows of this many columns
+/// aligned.
 int64_t getVectorWidth(mlir::Block &body, int64_t columns);
 
 /// Creates the `gpu.module` that the functions go into, and returns its body.
 mlir::Block &createDeviceModule(mlir::ModuleOp code);
 
-/// The function takes its arguments as docs/artifact.md says. It must write zeros into the filler
-/// rows of its results.
+/// The function takes its arguments as docs/artifact.md describes. Row counts are rounded up to a
+/// bucket, and the function must write zeros into these padding rows of its results.
 class KernelBuilder : public loops::LoopBuilder {
 public:
   /// `stage` has the function's name and threads, and receives the rest of its description.
@@ -30,25 +31,27 @@ public:
 
   Expr getThread();
   Expr getBlock(unsigned dimension = 0);
-  /// A dimension's size with its filler rows.
+  /// Returns a dimension's size including its padding rows.
   Expr getPaddedSize(mlir::Type tensor, int64_t dimension) const;
   int64_t getVectorWidth(int64_t columns) const { return cuda::getVectorWidth(*body, columns); }
 
   /// Shared memory. All calls return the same address.
   Pointer getShared(mlir::Type element, int64_t count);
-  /// Part of the workspace. Stages that make the same calls get the same addresses.
+  /// Reserves part of the workspace. Stages that make the same calls get the same addresses.
   Pointer allocate(mlir::Type element, int64_t count);
   /// A constant array in global memory.
   Pointer createTable(llvm::ArrayRef<int32_t> values);
 
   void barrier();
-  /// The sum, or the greatest, of the values of a warp's or a block's threads. All must call it.
+  /// Returns the sum or the maximum over the threads of a warp or a block. All of them must call
+  /// it.
   Expr combineThreads(Expr value, bool isSum, int64_t threads);
-  /// Has the whole grid write zeros into the filler rows of a result.
+  /// Uses the whole grid to write zeros into the padding rows of a result.
   void clearPadding(mlir::Value tensor);
 
-  /// Makes `member` the body, as if its own grid had come to `block`. `getPlace` gives the place of
-  /// each of its operands among the launch's arguments.
+  /// Switches to the body of a batch's `member`, with `block` as the block index.
+  /// `getArgumentIndex` maps each of the member's operands to its index among the launch's
+  /// arguments.
   void enter(mlir::Block &member, Expr block, llvm::function_ref<Expr(int64_t)> getArgumentIndex);
 
   /// The body of the `gpu.module`.

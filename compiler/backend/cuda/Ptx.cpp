@@ -26,7 +26,7 @@ static constexpr uint8_t deviceLibrary[] = {
 
 StringRef getDeviceLibrary() { return llvm::toStringRef(ArrayRef(deviceLibrary)); }
 
-/// The special function unit gives 2^x within two units of the last place.
+/// Rewrites exp as exp2, which the special function unit computes to within 2 ulp.
 static void usePowersOfTwo(ModuleOp code) {
   code.walk([](math::ExpOp op) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
@@ -39,10 +39,10 @@ LogicalResult lowerToNvvm(ModuleOp code) {
   MLIRContext *context = code.getContext();
   context->loadDialect<NVVM::NVVMDialect>();
   usePowersOfTwo(code);
-  // The arithmetic goes first, or the patterns below would make calls of libdevice from it.
+  // Lower the arithmetic first. Otherwise the patterns below would turn it into libdevice calls.
   if (failed(loops::lowerToLlvm(code)))
     return mlir::failure();
-  // Likewise within two units, where the exact quotient takes a subroutine.
+  // Approximate division is also within 2 ulp, whereas exact division calls a subroutine.
   code.walk([](LLVM::FDivOp op) { op.setFastmathFlags(LLVM::FastmathFlags::afn); });
 
   LLVMTypeConverter converter(context);
@@ -64,9 +64,10 @@ static void inlineIntoKernels(llvm::Module &module) {
   for (llvm::Function &function : module) {
     if (function.isDeclaration())
       continue;
-    // As on a CPU. It also spares the special functions their scaling.
+    // Flush denormals, as on a CPU. This also saves the special functions from scaling their
+    // inputs.
     function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
-    // A batch's few variants need no indirect branch.
+    // A batch has so few variants that comparisons beat an indirect branch.
     function.addFnAttr("no-jump-tables", "true");
     if (function.getCallingConv() == llvm::CallingConv::PTX_Kernel)
       continue;

@@ -1,4 +1,4 @@
-// Takes `gpu` functions through NVVM to PTX.
+// Lowers `gpu` functions through NVVM to PTX.
 #pragma once
 
 #include "mlir/IR/BuiltinOps.h"

@@ -1,4 +1,4 @@
-// One launch on a GPU. A plan kernel whose blocks would have to wait for each other is several.
+// A stage is one launch on a GPU. A plan kernel that needs a grid-wide barrier becomes several.
 #pragma once
 
 #include "dialects/plan/Plan.h"
@@ -6,15 +6,15 @@
 
 namespace kiln::cuda {
 
-/// A block for every `divisor` items, where each filled row of `rows` has `multiplier` items.
-/// Without `rows` there are `multiplier` in all.
+/// One dimension of a grid: a block for every `divisor` work items. There are `multiplier` items
+/// for each row of `rows`, padding included, or `multiplier` in all if `rows` is null.
 struct Blocks {
   graph::RowsAttr rows;
   int64_t multiplier = 1;
   int64_t divisor = 1;
 
   static Blocks exactly(int64_t count) { return {nullptr, count}; }
-  /// For `items` at each index of a tensor's first `rank` dimensions.
+  /// Enough blocks for `items` work items at each index of a tensor's first `rank` dimensions.
   static Blocks covering(mlir::Type tensor, int64_t rank, int64_t items, int64_t itemsPerBlock);
 };
 
@@ -25,7 +25,7 @@ struct Stage {
   Grid grid;
   /// If this is not zero, the launch has one more argument: memory that the stages share.
   int64_t workspaceBytes = 0;
-  /// For a library call, the places of its operands among the plan launch's arguments.
+  /// For a library call, the indices of its operands among the plan launch's arguments.
   llvm::SmallVector<unsigned> operands;
 };
 

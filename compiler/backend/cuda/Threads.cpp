@@ -29,7 +29,7 @@ Expr KernelBuilder::combineThreads(Expr value, bool isSum, int64_t threads) {
   if (threads == warpLanes)
     return value;
   Pointer warps = getShared(getF32Type(), threads / warpLanes);
-  // An earlier call's values may not all have been read yet.
+  // Wait until all threads have read the values of any earlier call.
   barrier();
   when(equal(getThread() % warpLanes, 0), [&] { store(warps + getThread() / warpLanes, value); });
   barrier();

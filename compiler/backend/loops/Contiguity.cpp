@@ -1,4 +1,5 @@
-// A run survives the addition of a scalar, and a remainder that wraps only between vectors.
+// An index stays contiguous when a scalar is added to it, and under a remainder that wraps around
+// only between two vectors.
 #include "compiler/backend/loops/Contiguity.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

@@ -1,6 +1,6 @@
-// Follows the column's index through a body's arithmetic, to find the reads of neighbouring
-// elements, which need no gather: `head * size + column`, or `column % channels` of the row
-// `column / channels`.
+// Tracks which index values of a `linalg` body are contiguous across the lanes of a vector. A read
+// at such an index is a vector load instead of a gather. Examples are `head * size + column`, and
+// `column % channels` in the row `column / channels`.
 #pragma once
 
 #include "compiler/backend/loops/LoopBuilder.h"
@@ -9,17 +9,18 @@ namespace kiln::loops {
 
 class Contiguity {
 public:
-  /// Without `lanes` it finds nothing.
+  /// Without `lanes` the code is scalar, and no value is contiguous.
   Contiguity(LoopBuilder &builder, mlir::linalg::GenericOp op, const std::optional<Lanes> &lanes);
 
-  /// `width`, or half of it if only such vectors lie between the multiples of a divisor in `body`.
+  /// Returns `width`, or half of it if that is needed to keep a remainder in `body` from wrapping
+  /// around within a vector.
   static int64_t fitWidth(mlir::Block &body, int64_t width);
 
-  /// Takes the body's next op, whose operands have these values. Gives its result if that is the
-  /// same in every lane although an operand is not.
+  /// Analyzes the body's next op, whose operands have these values. Returns its result as a scalar
+  /// if that is the same in all lanes although an operand is not.
   std::optional<Expr> follow(mlir::Operation &step, llvm::ArrayRef<Expr> operands);
 
-  /// The first lane of a value of the body whose lanes count up from it.
+  /// If `index` is contiguous, returns the value of its first lane.
   std::optional<Expr> getFirst(mlir::Value index) const;
 
 private:
@@ -27,7 +28,7 @@ private:
 
   const std::optional<Lanes> &lanes;
   uint64_t columnLoop;
-  /// Each vector starts at a multiple of its width. A matmul's blocks need not.
+  /// Whether each vector starts at a multiple of its width, which a matmul's blocks need not.
   bool isAligned;
   llvm::DenseMap<mlir::Value, Expr> firsts;
 };

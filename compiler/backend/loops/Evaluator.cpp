@@ -1,5 +1,5 @@
-// Replays scalar bodies on vectors. Dispatch formation guarantees that a tensor computed in the
-// kernel is read only at the leading indices of the current place.
+// Re-emits each scalar op of a body on vectors. `form-dispatches` guarantees that a tensor computed
+// within the kernel is read only at the leading indices of the current position.
 #include "compiler/backend/loops/Evaluator.h"
 
 #include "compiler/backend/loops/Contiguity.h"

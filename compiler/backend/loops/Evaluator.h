@@ -7,31 +7,31 @@
 
 namespace kiln::loops {
 
-/// Computes a kernel's tensors at one place: given rows, and a vector of columns if there is one.
-/// An element-wise op is computed from its operands when it is first asked for, so a chain of them
-/// stays in registers. What does not vary along the columns stays scalar.
+/// Computes a kernel's tensors at one position: given row indices and, optionally, a vector of
+/// columns. An elementwise op is computed from its operands when it is first needed, so a chain of
+/// them stays in registers. Values that do not vary along the columns stay scalar.
 class Evaluator {
 public:
   Evaluator(LoopBuilder &builder, llvm::ArrayRef<Expr> rows)
       : b(builder), position(rows.begin(), rows.end()) {}
 
-  /// An evaluator for these columns of the same rows, which knows all that this one knows.
+  /// Returns an evaluator for these columns of the same rows. It reuses the values computed so far.
   Evaluator at(const Lanes &columns) const;
 
-  /// Gives the value here of a tensor that is not element-wise: a product or a reduction.
+  /// Sets the value at this position of a tensor that is not elementwise: a matmul or a reduction.
   void define(mlir::Value tensor, Expr value) { values.insert_or_assign(tensor, value); }
   Expr evaluate(mlir::Value tensor);
 
-  /// One step here of a reduction: what its body yields when its output holds `partial`.
+  /// Performs one step of a reduction: returns what its body yields when its output is `partial`.
   Expr advance(mlir::linalg::GenericOp reduction, Expr partial);
 
-  /// Writes the tensors' values here to their memory.
+  /// Stores the tensors' values at this position to their buffers.
   void store(mlir::ValueRange tensors);
 
 private:
   llvm::SmallVector<Expr> runBody(mlir::linalg::GenericOp op, std::optional<Expr> partial);
   Expr runOp(mlir::Operation &op, llvm::ArrayRef<Expr> operands);
-  /// `firstColumn` says that the last index counts up from it, lane by lane.
+  /// If `firstColumn` is given, the last index is contiguous and starts there.
   Expr read(mlir::Value tensor, llvm::ArrayRef<Expr> indices, std::optional<Expr> firstColumn = {});
   Expr getOffset(mlir::Value tensor, llvm::ArrayRef<Expr> indices);
 

@@ -1,6 +1,6 @@
-// exp and erf run on every activation, so they have expansions of their own: upstream's call floor,
-// which the baseline x86-64 lacks, and select among three polynomials. The coefficients are
-// minimax fits.
+// exp and erf run on every activation, so they have their own expansions. Upstream's are slower:
+// they need floor, which baseline x86-64 lacks, and select among three polynomials. The
+// coefficients are minimax fits.
 #include "compiler/backend/loops/ExpandMath.h"
 
 #include "dialects/kernel/Expr.h"
@@ -31,7 +31,7 @@ static Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {
 static Expr expandExp(Expr x) {
   // Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
   constexpr double rounder = 0x1.8p23 + 127;
-  // ln(2) in two parts, the first so short that its product with n is exact.
+  // ln(2) is split in two. The first part has so few bits that its product with n is exact.
   constexpr double ln2High = 0x1.63p-1;
   constexpr double ln2Low = std::numbers::ln2 - ln2High;
   ImplicitLocOpBuilder &b = x.getBuilder();
@@ -74,7 +74,7 @@ void expandMath(ModuleOp code) {
                                               [](StringRef op) { return op == "math.log"; });
   walkAndApplyPatterns(code, std::move(patterns));
 
-  // Unlike fma, fmuladd becomes a product and a sum where the target cannot fuse them.
+  // Unlike fma, fmuladd falls back to a multiply and an add on a target that cannot fuse them.
   code.walk([](math::FmaOp op) {
     IRRewriter(op).replaceOpWithNewOp<LLVM::FMulAddOp>(op, op.getA(), op.getB(), op.getC());
   });

@@ -1,4 +1,4 @@
-// The steps from loops to machine code, which are the same for every back end.
+// The steps from loops to machine code that all back ends share.
 #pragma once
 
 #include "runtime/base/Error.h"
@@ -16,7 +16,7 @@ T unwrap(llvm::Expected<T> expected, std::string_view activity) {
   return std::move(*expected);
 }
 
-/// Takes `func`, `scf`, `arith`, `math` and `vector` to the LLVM dialect.
+/// Converts the `func`, `scf`, `arith`, `math` and `vector` dialects to the LLVM dialect.
 mlir::LogicalResult lowerToLlvm(mlir::ModuleOp code);
 
 std::unique_ptr<llvm::TargetMachine> createMachine(llvm::StringRef triple, llvm::StringRef cpu,

@@ -89,7 +89,8 @@ Expr LoopBuilder::splat(double value, int64_t width) {
   return {*this, Expr(value).materialize(*this, VectorType::get(width, getF32Type()))};
 }
 
-/// A tree of halves, spelt out so that its order is the same in every kernel.
+/// Reduces by repeated halving. The tree is built explicitly so that every kernel adds in the same
+/// order.
 Expr LoopBuilder::combineLanes(Expr lanes, bool isSum) {
   int64_t width = cast<VectorType>(lanes.value().getType()).getNumElements();
   for (int64_t half = width / 2; half > 0; half /= 2) {

@@ -1,4 +1,4 @@
-// What the kernels of every back end are built from: operands, loops and accesses to memory.
+// The builder that the kernels of all back ends share: operands, loops, loads and stores.
 #pragma once
 
 #include "dialects/kernel/Expr.h"
@@ -25,14 +25,14 @@ struct Lanes {
   int64_t width;
   /// first, first + 1, ... as a vector.
   Expr columns;
-  /// Which lanes exist, where the vector passes the end of a row.
+  /// The valid lanes, if the vector may extend past the end of a row.
   std::optional<Expr> mask;
-  /// Whether `first` is known to be a multiple of `width` although the root is a matmul.
+  /// Set if `first` is known to be a multiple of `width`. Only a matmul's kernel needs to say so.
   bool isAligned = false;
 };
 
-/// In registers every float is fp32: loads widen, and stores take values that are already rounded
-/// to the stored type.
+/// All floats are fp32 in registers. Loads widen them, and stores expect values that are already
+/// rounded to the stored type.
 class LoopBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   LoopBuilder(const LoopBuilder &) = delete;
@@ -44,7 +44,7 @@ public:
   /// The value of a scalar argument of the body.
   Expr getScalar(mlir::Value argument) const { return scalars.at(argument); }
   Expr getSize(mlir::Type tensor, int64_t dimension) const;
-  /// The indices of the `row`-th element of a tensor's first `rank` dimensions.
+  /// Delinearizes `row` into indices for the first `rank` dimensions of a tensor.
   llvm::SmallVector<Expr> getIndices(mlir::Type tensor, int64_t rank, Expr row) const;
 
   using LoopBody = llvm::function_ref<void(Expr)>;
@@ -58,7 +58,7 @@ public:
 
   Lanes getLanes(Expr first, int64_t width);
   Expr splat(double value, int64_t width);
-  /// The sum, or the greatest, of a vector's lanes.
+  /// Returns the sum or the maximum of a vector's lanes.
   Expr combineLanes(Expr lanes, bool isSum);
 
   Expr load(Pointer pointer);
@@ -98,10 +98,10 @@ private:
   mlir::Value toStored(Expr value, mlir::Type element, std::optional<int64_t> width);
 };
 
-/// Whether a reduction adds. Any other takes the greatest.
+/// Whether a reduction is a sum. The only other kind is a maximum.
 bool isSum(mlir::linalg::GenericOp reduction);
 
-/// What a reduction starts from.
+/// Returns the initial value of a reduction.
 double getNeutral(mlir::linalg::GenericOp reduction);
 
 } // namespace kiln::loops

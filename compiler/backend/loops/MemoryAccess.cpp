@@ -1,5 +1,5 @@
-// A kernel's loads and stores. Where the target cannot convert bf16, that is handled as the upper
-// half of fp32's bits.
+// A kernel's loads and stores. On a target without bf16 conversions, a bf16 value is handled as the
+// upper 16 bits of an fp32 value.
 #include "compiler/backend/loops/LoopBuilder.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"

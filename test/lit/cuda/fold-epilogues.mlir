@@ -21,7 +21,7 @@ graph.entry @projection {
   graph.output "y", %1 : !narrow
 }
 
-// The product is stored in 16 bits. The bias, the residual and the norm are one launch.
+// The matmul's result is stored in 16 bits. The bias, the residual and the norm are one launch.
 // CHECK-LABEL: @before_a_norm
 // CHECK: kernel.dispatch({{.*}}) : (tensor<?x8xbf16, #tokens>, tensor<8x8xbf16>) -> tensor<?x8xbf16
 // CHECK: kernel.dispatch

@@ -5,8 +5,8 @@
 !b = tensor<8xf32>
 
 // CHECK-LABEL: @linear
-// CHECK: %[[PRODUCT:.*]] = kernel.matmul %0, %1 transposed
-// CHECK: linalg.generic {{.*}} ins(%[[PRODUCT]], %2 : {{.*}} {graph.label = "dense:linear"}
+// CHECK: %[[MATMUL:.*]] = kernel.matmul %0, %1 transposed
+// CHECK: linalg.generic {{.*}} ins(%[[MATMUL]], %2 : {{.*}} {graph.label = "dense:linear"}
 // CHECK: arith.addf
 graph.entry @linear {
   %x = graph.input "x" : !rows
