@@ -23,11 +23,11 @@ public:
       return;
     // Keep the target's loops and layouts, but call the stand-in microkernels and generate code
     // that this machine can execute.
-    cpu::TileSet tiles = cpuTarget.tiles;
-    for (cpu::Tile &tile : tiles.tiles)
+    cpu::MicrokernelSet tiles = cpuTarget.microkernels;
+    for (cpu::Microkernel &tile : tiles.kernels)
       tile.objectFile = llvm::arrayRefFromStringRef(standInObject);
     cpuTarget = cpu::Target::named("host");
-    cpuTarget.tiles = tiles;
+    cpuTarget.microkernels = tiles;
   }
 
   void checkRequest(OpDecisions &op, Phase phase) const override {
@@ -46,8 +46,8 @@ public:
         throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
                        op.tile.origin, key, unit, cpuTarget.name, *size);
     };
-    checkMultiple("columns", op.tile.value.columns, cpuTarget.tiles.columns);
-    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::leastDepthUnit);
+    checkMultiple("columns", op.tile.value.columns, cpuTarget.microkernels.columns);
+    checkMultiple("depth", op.tile.value.depth, kernel::PanelsAttr::minKUnit);
   }
 
   Precision getFastestFloat() const override {
@@ -56,7 +56,8 @@ public:
 
   /// Without a dot-product instruction, int8 is slower than fp32.
   bool isFasterInInt8() const override {
-    return cpuTarget.tiles.find(cpu::TileElement::I8)->group > 1;
+    return cpuTarget.microkernels.find(cpu::MicrokernelElement::I8)->int8Form !=
+           kernel::Int8Form::S16S8;
   }
 
   int64_t getDefaultTokenBudget(Phase phase) const override {
@@ -121,7 +122,9 @@ public:
   }
 
 private:
-  bool multipliesBf16() const { return cpuTarget.tiles.find(cpu::TileElement::Bf16) != nullptr; }
+  bool multipliesBf16() const {
+    return cpuTarget.microkernels.find(cpu::MicrokernelElement::Bf16) != nullptr;
+  }
 
   cpu::Target cpuTarget;
   std::string standInObject;

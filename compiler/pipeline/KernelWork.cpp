@@ -2,7 +2,7 @@
 #include "compiler/pipeline/KernelWork.h"
 
 #include "dialects/graph/Annotations.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
 #include "mlir/IR/TypeUtilities.h"
@@ -25,6 +25,8 @@ static std::string getPrecisionName(Operation *product) {
 static RankedTensorType getLookupLoops(OpOperand &use) {
   if (auto scatter = dyn_cast<graph::ScatterAddOp>(use.getOwner()))
     return use.get() == scatter.getSum() ? scatter.getRows().getType() : nullptr;
+  if (auto view = dyn_cast<kernel::UnfoldOp>(use.getOwner()))
+    return view.getType();
   auto generic = use.getOwner()->getParentOfType<linalg::GenericOp>();
   return generic && isa<tensor::ExtractOp>(use.getOwner()) ? kernel::getLoopType(generic) : nullptr;
 }

@@ -1,6 +1,6 @@
 // The optimizer has a few dispatches for each of hundreds of parameters, most of them far too small
 // to fill a GPU. Those that do not depend on each other become the members of one dispatch.
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/Passes.h"
 
 #include "mlir/IR/IRMapping.h"
@@ -20,7 +20,7 @@ using Members = SmallVector<kernel::DispatchOp>;
 /// second launch.
 bool canBatch(kernel::DispatchOp op) {
   auto root = dyn_cast<linalg::GenericOp>(kernel::getRoot(*op.getBody()));
-  return root && kernel::getSweep(root) != kernel::Sweep::DownColumns &&
+  return root && kernel::getIterationKind(root) != kernel::IterationKind::ColumnReduction &&
          llvm::none_of(op.getOperandTypes(), graph::getRows) &&
          llvm::none_of(op.getResultTypes(), graph::getRows);
 }

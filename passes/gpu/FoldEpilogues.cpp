@@ -3,7 +3,7 @@
 // matmul of 16-bit operands therefore stores it in 16 bits, as under PyTorch's autocast, and so
 // does fused attention.
 #include "dialects/graph/Annotations.h"
-#include "dialects/kernel/Folding.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/Passes.h"
 #include "passes/kernel/Generics.h"
 

@@ -30,10 +30,11 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   constexpr int64_t minRows = 48;
   // This many rows hide the time to load the weights, and more would only crowd the cache.
   constexpr int64_t maxRows = 256;
-  kernel::TileAttr microkernel = target.getTile(getElementTypeOrSelf(matmul.getLhs()));
+  kernel::MicrokernelAttr microkernel =
+      target.getMicrokernel(getElementTypeOrSelf(matmul.getLhs()));
   graph::DecisionsAttr decisions = graph::getDecisions(matmul);
   SmallVector<int64_t> shape = graph::getBoundShape(matmul.getType());
-  int64_t k = graph::getBoundShape(matmul.getLhs().getType())[matmul.getDepthDimension()];
+  int64_t k = graph::getBoundShape(matmul.getLhs().getType())[matmul.getKDimension()];
   int64_t width = target.getTileColumns();
   int64_t panelBytesPerK = width * microkernel.getElement().getIntOrFloatBitWidth() / 8;
   int64_t lhsBytes = microkernel.getLhsElement().getIntOrFloatBitWidth() / 8;
@@ -43,10 +44,10 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
     return decided ? llvm::alignTo(std::min(decided, extent), unit)
                    : getEvenBlock(extent, limit, unit);
   };
-  int64_t kBlock = choose(
-      decisions.getTileDepth(), k,
-      std::min(target.getL2() / 5 / panelBytesPerK, cacheBudget / minRows / lhsBytes),
-      std::max(microkernel.getDepthUnit(), decisions.getTileDepth() ? 1 : target.getLanes()));
+  int64_t kBlock =
+      choose(decisions.getTileDepth(), k,
+             std::min(target.getL2() / 5 / panelBytesPerK, cacheBudget / minRows / lhsBytes),
+             std::max(microkernel.getKUnit(), decisions.getTileDepth() ? 1 : target.getLanes()));
   int64_t rows =
       choose(decisions.getTileRows(), shape[0], std::min(cacheBudget / kBlock / lhsBytes, maxRows),
              decisions.getTileRows() ? 1 : microkernel.getRows());
@@ -60,11 +61,11 @@ void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool t
   SmallVector<int64_t> shape(source.getShape());
   if (matmul.getTransposeRhs())
     std::swap(shape[0], shape[1]);
-  kernel::TileAttr microkernel = target.getTile(source.getElementType());
+  kernel::MicrokernelAttr microkernel = target.getMicrokernel(source.getElementType());
   Type element = transient ? microkernel.getElement() : source.getElementType();
   auto panels =
       kernel::PanelsAttr::get(matmul.getContext(), target.getTileColumns(), microkernel.getGroup(),
-                              microkernel.getDepthUnit(), graph::getRows(source));
+                              microkernel.getKUnit(), graph::getRows(source));
   ImplicitLocOpBuilder builder(matmul.getLoc(), matmul);
   matmul.getRhsMutable().set(kernel::PackOp::create(builder,
                                                     RankedTensorType::get(shape, element, panels),

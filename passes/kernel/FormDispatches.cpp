@@ -2,8 +2,7 @@
 // groups run in the order of their roots. An op may join only the last group that it depends on,
 // which guarantees that its other inputs are ready before that group starts.
 #include "dialects/graph/Annotations.h"
-#include "dialects/kernel/Folding.h"
-#include "dialects/kernel/Sweep.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
 
@@ -62,7 +61,7 @@ bool readsInPlace(linalg::GenericOp op, const Group &group) {
 bool isEpilogueOf(linalg::GenericOp op, Operation *root) {
   RankedTensorType loops = kernel::getLoopType(op);
   auto result = cast<RankedTensorType>(root->getResult(0).getType());
-  return kernel::getSweep(op) == kernel::Sweep::Elementwise &&
+  return kernel::getIterationKind(op) == kernel::IterationKind::Elementwise &&
          loops.getShape() == result.getShape() && loops.getEncoding() == result.getEncoding();
 }
 
@@ -71,11 +70,12 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
   RankedTensorType loops = kernel::getLoopType(op);
   RankedTensorType rootLoops = kernel::getLoopType(root);
   int64_t rowRank = kernel::getRowRank(root);
-  bool isPerRow = loops.getRank() == rowRank && kernel::getSweep(op) == kernel::Sweep::Elementwise;
+  bool isPerRow = loops.getRank() == rowRank &&
+                  kernel::getIterationKind(op) == kernel::IterationKind::Elementwise;
   // A launch without rows runs as a single task, so only scalar ops may join it.
   if (rowRank == 0)
     return isPerRow;
-  return kernel::getSweep(op) != kernel::Sweep::DownColumns &&
+  return kernel::getIterationKind(op) != kernel::IterationKind::ColumnReduction &&
          (isPerRow || kernel::getRowRank(op) == rowRank) &&
          loops.getShape().take_front(rowRank) == rootLoops.getShape().take_front(rowRank) &&
          loops.getEncoding() == rootLoops.getEncoding();
@@ -85,6 +85,9 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
 /// im2col. The matmul copies that operand in any case, so it can gather while it copies.
 Operation *findPrologue(Operation *op) {
   auto matmul = dyn_cast<kernel::MatmulOp>(op);
+  // A view has no buffer, so it always joins its matmul.
+  if (auto view = matmul ? matmul.getLhs().getDefiningOp<kernel::UnfoldOp>() : nullptr)
+    return view;
   if (!matmul || matmul.getTransposeLhs() || !graph::getDecisions(op).getFuseEpilogue())
     return nullptr;
   auto gather = matmul.getLhs().getDefiningOp<linalg::GenericOp>();
@@ -195,8 +198,9 @@ private:
     auto root = dyn_cast<linalg::GenericOp>(group[0]);
     if (!root || !fuseRows)
       return false;
-    return kernel::getSweep(root) == kernel::Sweep::DownColumns ? isEpilogueOf(generic, root)
-                                                                : sharesRows(generic, root);
+    return kernel::getIterationKind(root) == kernel::IterationKind::ColumnReduction
+               ? isEpilogueOf(generic, root)
+               : sharesRows(generic, root);
   }
 
   /// Adjacent ops on the same row space are fused even if they are independent, as an embedding's

@@ -145,8 +145,8 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
     ImplicitLocOpBuilder b(op.getLoc(), op);
     graph::DecisionsAttr decisions = graph::getDecisions(op);
     auto target = kernel::TargetAttr::lookup(op);
-    kernel::TileAttr microkernel = target ? target.getTile(b.getI8Type()) : nullptr;
-    bool areUnsigned = microkernel && microkernel.getUnsignedLhs();
+    kernel::MicrokernelAttr microkernel = target ? target.getMicrokernel(b.getI8Type()) : nullptr;
+    bool areUnsigned = microkernel && microkernel.hasUnsignedLhs();
 
     // Smoothing moves a factor from a channel of the input to that column of the weight.
     Value input = op.getLhs(), weight = op.getRhs();
@@ -158,7 +158,8 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
       input = mapElements(b, input.getType(), {input, reciprocals},
                           [](ArrayRef<Expr> x) { return x[0] * x[1]; });
     }
-    QuantizedWeight columns = quantizeWeight(b, weight, microkernel && microkernel.getNarrowSums());
+    QuantizedWeight columns = quantizeWeight(
+        b, weight, microkernel && microkernel.getInt8Form() == kernel::Int8Form::U8S8Acc16);
     if (!tokens.bytes)
       tokens = quantizeTokens(b, input, areUnsigned);
 

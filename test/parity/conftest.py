@@ -49,4 +49,4 @@ def trainee_for(kiln, tmp_path_factory):
 @pytest.fixture(scope="session")
 def tile_model(kiln):
     """The flags that run an x86 target's loops around a scalar model of its tiles' instructions."""
-    return ("--tile_model", kiln.path.parent.parent / "test/tiles/Model.o")
+    return ("--tile_model", kiln.path.parent.parent / "test/microkernels/Model.o")

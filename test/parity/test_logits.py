@@ -1,12 +1,12 @@
 """Logits agree with PyTorch's for each family, size, optimisation level, target and precision."""
 
 import itertools
-from pathlib import Path
 
 import pytest
 from oracle import LONG, SHORT, of_lengths
 
-HAS_AVX2 = "avx2" in Path("/proc/cpuinfo").read_text().split()
+from harness import cpu
+
 TARGETS = ["generic", "x86-64-v3", "host"]
 MODELS = [(family, hidden) for family in ("bert", "distilbert") for hidden in (72, 776)]
 
@@ -27,7 +27,7 @@ def fp32_case(model, level, target):
     [fp32_case(*case) for case in itertools.product(MODELS, ["-O0", "-O2"], TARGETS)],
 )
 def test_fp32(oracle_for, family, hidden, level, target):
-    if target == "x86-64-v3" and not HAS_AVX2:
+    if target == "x86-64-v3" and not cpu.has("avx2"):
         pytest.skip("needs AVX2")
     oracle = oracle_for(family, hidden)
     oracle.assert_fp32(oracle.compile(*flags(level, target)), [SHORT, LONG])

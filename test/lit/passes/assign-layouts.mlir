@@ -6,11 +6,11 @@
 !y = tensor<?x3072xf32, #tokens>
 
 module attributes {kernel.target = #kernel.target<lanes = 16, tile_columns = 64, l2 = 1048576
-    tiles [<symbol = "wide", element = f32, rows = 6>, <symbol = "pairs", element = bf16, rows = 6, group = 2>]>} {
+    microkernels [<symbol = "wide", element = f32, rows = 6>, <symbol = "pairs", element = bf16, rows = 6, group = 2>]>} {
   // CHECK: %[[PANELS:.*]] = kernel.pack %1 transposed
   // CHECK-SAME: to tensor<768x3072xbf16, #kernel.panels<width = 64, group = 2>>
   // CHECK-NEXT: kernel.matmul %0, %[[PANELS]] blocking
-  // CHECK-NEXT: kernel.matmul %0, %1 transposed blocking <rows = 12, columns = 128, depth = 768>
+  // CHECK-NEXT: kernel.matmul %0, %1 transposed blocking <rows = 12, columns = 128, k = 768>
   graph.entry @forward {
     %x = graph.input "x" : !x
     %w = graph.input "w" : !w

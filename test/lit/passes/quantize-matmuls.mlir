@@ -21,12 +21,12 @@ graph.entry @forward {
 // -----
 
 // For a microkernel with 16-bit accumulators, a row of twelve weights is measured as four sets.
-// CHECK-LABEL: narrow_sums = true
+// CHECK-LABEL: int8_form = u8s8_acc16
 // CHECK: kernel.init : tensor<8x4xf32>
 // CHECK-COUNT-4: tensor.extract
 // CHECK: kernel.matmul {{.*}} unsigned_lhs
-module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288 tiles [
-    <symbol = "bytes", element = i8, rows = 3, group = 4, unsigned_lhs = true, narrow_sums = true>]>} {
+module attributes {kernel.target = #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288 microkernels [
+    <symbol = "bytes", element = i8, rows = 3, group = 4, int8_form = u8s8_acc16>]>} {
   graph.entry @forward {
     %x = graph.input "x" : tensor<2x12xf32>
     %w = graph.input "w" : tensor<8x12xf32>
