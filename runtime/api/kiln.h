@@ -43,7 +43,7 @@ typedef struct KilnModel KilnModel;
 /* The model has its own copy of the file, which may then be replaced or removed. */
 KilnStatus kilnLoad(const char *path, const char *options, KilnModel **model);
 
-/* No other call on the model may be under way. Takes null too. */
+/* No other call on the model may be in progress. Accepts null. */
 void kilnRelease(KilnModel *model);
 
 /* A JSON object with the model's task, labels and limits. It lasts as long as the model. */
@@ -61,7 +61,7 @@ KilnStatus kilnAnswer(KilnModel *model, const char *rows, const char *options, c
 KilnStatus kilnAnswerUntil(KilnModel *model, const char *rows, const char *options,
                            int (*shouldStop)(void *context), void *context, char **answers);
 
-/* Takes null too. */
+/* Accepts null. */
 void kilnFreeAnswers(char *answers);
 
 /* Tensors */
@@ -99,11 +99,11 @@ KilnStatus kilnRun(KilnModel *model, const KilnTensor *inputs, size_t count, Kil
 
 size_t kilnOutputCount(const KilnOutputs *outputs);
 
-/* These two give null if there is no such tensor. */
+/* These two return null if there is no such tensor. */
 const KilnTensor *kilnOutputAt(const KilnOutputs *outputs, size_t index);
 const KilnTensor *kilnOutputNamed(const KilnOutputs *outputs, const char *name);
 
-/* Takes null too. */
+/* Accepts null. */
 void kilnFreeOutputs(KilnOutputs *outputs);
 
 /* Training. These need an artifact that was compiled without --inference. */
@@ -126,22 +126,22 @@ typedef struct KilnStepResult {
 } KilnStepResult;
 
 /* One optimizer step on a batch of any size, whose tensors hold labels. `step` may be null. After
- * KilnBadInput the weights are as they were. */
+ * KilnBadInput the weights are unchanged. */
 KilnStatus kilnStep(KilnModel *model, const KilnTensor *batch, size_t count, const KilnAdamW *adam,
                     KilnStepResult *step);
 
-/* Gives `loss` and `grad.<parameter name>` for such a batch, and updates nothing. */
+/* Returns `loss` and `grad.<parameter name>` for such a batch, and updates nothing. */
 KilnStatus kilnDifferentiate(KilnModel *model, const KilnTensor *batch, size_t count,
                              KilnOutputs **outputs);
 
 /* Writes the weights, the config and the tokenizer as a Hugging Face directory. */
 KilnStatus kilnSaveModel(KilnModel *model, const char *directory);
 
-/* Writes those and the optimizer's state as `directory`/checkpoint-N, whole or not at all. `steps`,
+/* Writes those and the optimizer's state as `directory`/checkpoint-N, atomically. `steps`,
  * which may be null, receives N. */
 KilnStatus kilnSaveCheckpoint(KilnModel *model, const char *directory, uint64_t *steps);
 
-/* Goes on from such a checkpoint-N, to the same bits as if training had not stopped. After a
+/* Resumes from such a checkpoint-N, bit for bit as if training had not stopped. After a
  * failure the model may hold a part of the checkpoint. */
 KilnStatus kilnResume(KilnModel *model, const char *checkpoint, uint64_t *steps);
 

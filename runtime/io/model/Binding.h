@@ -7,7 +7,7 @@
 
 namespace kiln {
 
-/// The checkpoint's config.json, after the compile's --config_overrides.
+/// The checkpoint's config.json, with the compile-time --config_overrides applied.
 ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint);
 
 /// Returns the artifact's description with the checkpoint's labels, score function, prompt and

@@ -96,9 +96,9 @@ public:
     std::vector<float> logits;
   };
 
-  BeamSearch(const BeamSettings &settings, const LogitsProcessor &processors, Beam prompt)
-      : settings(settings), processors(processors) {
-    if (processors.maxTokens() > 0)
+  BeamSearch(const BeamSettings &settings, const LogitsProcessor &processor, Beam prompt)
+      : settings(settings), processor(processor) {
+    if (processor.maxTokens() > 0)
       running.push_back(std::move(prompt));
   }
 
@@ -111,9 +111,9 @@ public:
     for (size_t rank = 0; rank < candidates.size(); ++rank) {
       auto [score, parent, token] = candidates[rank];
       std::vector<int32_t> text = parents[parent].text;
-      if (token != processors.endToken())
+      if (token != processor.endToken())
         text.push_back(token);
-      bool ends = token == processors.endToken() || length == processors.maxTokens();
+      bool ends = token == processor.endToken() || length == processor.maxTokens();
       if (ends && rank < settings.count)
         keepBest(finished, settings.count, {penalized(score, length), std::move(text)});
       else if (!ends && running.size() < settings.count)
@@ -149,7 +149,7 @@ private:
     for (size_t parent = 0; parent < running.size(); ++parent) {
       Beam &beam = running[parent];
       takeLogSoftmax(beam.logits);
-      processors.apply(beam.logits, beam.text);
+      processor.apply(beam.logits, beam.text);
       for (int32_t token = 0; token < std::ssize(beam.logits); ++token) {
         if (float score = beam.score + beam.logits[token]; score > threshold) {
           keepBest(best, count, {score, parent, token});
@@ -169,12 +169,12 @@ private:
     if (finished.size() < settings.count)
       return true;
     bool gainsByLength = settings.earlyStopping == Never && settings.lengthPenalty > 0;
-    float bound = penalized(running.front().score, gainsByLength ? processors.maxTokens() : length);
+    float bound = penalized(running.front().score, gainsByLength ? processor.maxTokens() : length);
     return settings.earlyStopping != Always && bound > finished.back().score;
   }
 
   const BeamSettings &settings;
-  const LogitsProcessor &processors;
+  const LogitsProcessor &processor;
   /// Both are sorted by descending score.
   std::vector<Beam> running;
   std::vector<Hypothesis> finished;
