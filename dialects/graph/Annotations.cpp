@@ -99,15 +99,15 @@ void setLabel(Operation *op, StringAttr label) {
 }
 
 EntryRole getEntryRole(Operation *entry) {
-  auto role = entry->getAttrOfType<EntryRoleAttr>(entryRoleName);
-  return role ? role.getValue() : EntryRole::None;
+  auto role = entry->getAttrOfType<StringAttr>(entryRoleName);
+  return symbolizeEntryRole(role ? role.getValue() : "").value_or(EntryRole::None);
 }
 
 void setEntryRole(Operation *entry, EntryRole role) {
   if (role == EntryRole::None)
     entry->removeAttr(entryRoleName);
   else
-    entry->setAttr(entryRoleName, EntryRoleAttr::get(entry->getContext(), role));
+    entry->setAttr(entryRoleName, StringAttr::get(entry->getContext(), stringifyEntryRole(role)));
 }
 
 bool isBackward(Operation *op) { return op->hasAttr(backwardName); }

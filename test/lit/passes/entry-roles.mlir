@@ -1,7 +1,7 @@
 // RUN: kiln-opt %s --convert-to-plan --split-input-file --verify-diagnostics | FileCheck %s
 
 // The role survives lowering, whatever the entry point's name.
-// CHECK: plan.entry @prepare {{.*}}graph.role = 6
+// CHECK: plan.entry @prepare {{.*}}graph.role = "bind"
 // CHECK: plan.entry @bind
 // CHECK-NOT: graph.role
 graph.entry @prepare role bind {
