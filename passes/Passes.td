@@ -2,6 +2,32 @@
 // attributes that do not matter. A pass that "reports" a decision does so through DecisionReport.h.
 include "mlir/Pass/PassBase.td"
 
+def ResolveSharding : Pass<"resolve-sharding", "::mlir::ModuleOp"> {
+  let summary = "Chooses a `shard` for each weight that no rule decides";
+  let description = [{
+    Propagates the stated decisions through the model, and replicates the weights that they do not
+    reach. It runs on the model as written, so fusion and pruning never change how a weight is
+    sharded. Reports `shard`, and fails if a size does not divide among the ranks.
+
+    ```mlir
+    %0 = graph.linear %x, %w1, %b1 {shard = column}
+    %1 = graph.activation gelu %0
+    %2 = graph.linear %1, %w2, %b2 {shard = free}
+    ```
+
+    becomes
+
+    ```mlir
+    %0 = graph.linear %x, %w1, %b1 {shard = column}
+    %1 = graph.activation gelu %0
+    %2 = graph.linear %1, %w2, %b2 {shard = row}
+    ```
+  }];
+  let options = [
+    Option<"usualPlan", "usual-plan", "bool", "false",
+           "Start free weights from Megatron-LM's plan">];
+}
+
 def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
   let summary = "Chooses each op's final precision";
   let description = [{
@@ -105,14 +131,13 @@ def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {
 def PropagateSharding : Pass<"propagate-sharding", "::mlir::ModuleOp"> {
   let summary = "Chooses the factor along which each op is sharded";
   let description = [{
-    Starts from the `shard` decisions, and propagates them to neighbouring ops wherever that saves a
-    collective. Each sharded op gets the index of its factor as `graph.factor`. Reports `shard` for
-    each free weight that it shards, and fails if a size does not divide among the ranks.
+    Starts from the weights' `shard` decisions, and propagates them to neighbouring ops wherever
+    that saves a collective. Each sharded op gets the index of its factor as `graph.factor`.
 
     ```mlir
     %0 = graph.linear %x, %w1, %b1 {shard = column}
     %1 = graph.activation gelu %0
-    %2 = graph.linear %1, %w2, %b2 {shard = free}
+    %2 = graph.linear %1, %w2, %b2 {shard = row}
     ```
 
     becomes
@@ -123,9 +148,6 @@ def PropagateSharding : Pass<"propagate-sharding", "::mlir::ModuleOp"> {
     %2 = graph.linear %1, %w2, %b2 {shard = row, graph.factor = 1}
     ```
   }];
-  let options = [
-    Option<"usualPlan", "usual-plan", "bool", "false",
-           "Start free weights from Megatron-LM's plan">];
 }
 
 def Partition : Pass<"partition", "::mlir::ModuleOp"> {
@@ -279,7 +301,7 @@ def QuantizeMatmuls : Pass<"quantize-matmuls", "::mlir::ModuleOp"> {
   let summary = "Rewrites each int8 matmul as quantization, an integer matmul and rescaling";
   let description = [{
     Activations are quantized dynamically and asymmetrically for each token, and weights
-    symmetrically for each output channel. Reports a `smoothing` that sharding rules out.
+    symmetrically for each output channel.
 
     ```mlir
     %0 = kernel.matmul %x, %w transposed {graph.decisions = #graph.decisions<precision = i8>}

@@ -38,6 +38,8 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
   bool isTraining = model.getPhase() == Phase::Train;
   bool isTensorParallel = program.tensorRanks.value > 1;
   session.dump(module, "frontend");
+  if (isTensorParallel)
+    run(createResolveSharding({.usualPlan = followsUsualPlan(decisions)}));
   run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
                               .layers = llvm::to_vector(model.getOutline().layers)}));
   run(createFuseAttention(target.getFusedAttentionLimits()));
@@ -48,7 +50,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
     run(createWindowLoss());
   }
   if (isTensorParallel) {
-    run(createPropagateSharding({.usualPlan = followsUsualPlan(decisions)}));
+    run(createPropagateSharding());
     run(createPartition());
   }
   run(createFuseQkv());

@@ -27,6 +27,9 @@ StringRef getPrecisionName(Type precision) {
 std::string findSmoothingObstacle(Operation *op, ArrayRef<int64_t> pairs) {
   if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
     return "its precision is not int8";
+  // Each rank would have only some of the input channels.
+  if (graph::getDecisions(op).getShard() == graph::Shard::Row)
+    return "it is sharded by row";
   auto linear = dyn_cast<graph::LinearOp>(op);
   if (!linear)
     return "it is a convolution";

@@ -113,18 +113,12 @@ Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_
   });
 }
 
-/// Fails if the matmul has no int8 form, and drops a smoothing that cannot be applied.
+/// Fails if the matmul has no int8 form.
 LogicalResult checkQuantizable(kernel::MatmulOp op) {
   if (op.getTransposeLhs() || !op.getTransposeRhs() ||
       op.getRhs().getType().getDimSize(1) > maxInt8K)
     return reportRejected(op, "precision",
                           "int8 only multiplies rows by a weight of up to 65536 inputs");
-  // Such a rank has only some of the input channels, and not at the indices that the user gave.
-  graph::DecisionsAttr decisions = graph::getDecisions(op);
-  if (decisions.getSmoothing() && decisions.getShard() == graph::Shard::Row) {
-    reportDeclined(op, "smoothing", "none", "it is sharded by row");
-    graph::clearSmoothing(op);
-  }
   return success();
 }
 

@@ -1,4 +1,5 @@
-// Chooses for each op the factor along which it is sharded over the tensor-parallel ranks, if any.
+// Sharding propagation, and the two passes that use it: `resolve-sharding` chooses a `shard` for
+// each free weight, and `propagate-sharding` chooses the factor along which each op is sharded.
 //
 // A `shard` decision fixes the factor of its op. From there sharding propagates forwards, where a
 // free op takes the factor along which an operand is already sharded, and backwards, where a free
@@ -15,6 +16,7 @@ using namespace mlir;
 namespace kiln {
 
 #define GEN_PASS_DEF_PROPAGATESHARDING
+#define GEN_PASS_DEF_RESOLVESHARDING
 #include "passes/Passes.h.inc"
 
 namespace {
@@ -153,9 +155,7 @@ private:
   DenseMap<Value, Split> splits;
 };
 
-/// Chooses every op's factor from scratch.
 LogicalResult propagateFactors(ModuleOp module) {
-  module.walk([](Operation *op) { graph::setChosenFactor(op, std::nullopt); });
   Propagator propagator(graph::getMesh(module).getTensor());
   auto visit = [&](Operation *op) -> WalkResult { return propagator.visit(op); };
   return failure(module.walk(visit).wasInterrupted());
@@ -182,33 +182,31 @@ void replicateIfUnshardable(Operation *op, SymbolTable &symbols) {
   graph::setShard(op, Shard::Replicate);
 }
 
-class PropagateSharding : public impl::PropagateShardingBase<PropagateSharding> {
+class ResolveSharding : public impl::ResolveShardingBase<ResolveSharding> {
 public:
   using Base::Base;
 
 private:
-  /// The factors come from a last propagation in which no weight is free. They then depend only on
-  /// the reported decisions, so a file that states those gives the same program.
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
     SmallVector<Operation *> free;
     getOperation().walk([&](Operation *op) {
       replicateIfUnshardable(op, symbols);
-      if (graph::getDecisions(op).getShard() == Shard::Free)
-        free.push_back(op);
+      if (graph::getDecisions(op).getShard() != Shard::Free)
+        return;
+      free.push_back(op);
+      if (usualPlan)
+        graph::setShard(op, getUsualShard(op));
     });
-    if (failed(chooseShards(free)) || failed(propagateFactors(getOperation())))
-      signalPassFailure();
+    if (failed(propagateFactors(getOperation())))
+      return signalPassFailure();
+    getOperation().walk([](Operation *op) { graph::setChosenFactor(op, std::nullopt); });
+    fixShards(free);
   }
 
-  /// Gives each free weight a `shard`, which is the same in every entry point.
-  LogicalResult chooseShards(ArrayRef<Operation *> free) {
-    if (usualPlan)
-      for (Operation *op : free)
-        graph::setShard(op, getUsualShard(op));
-    if (failed(propagateFactors(getOperation())))
-      return failure();
-
+  /// Gives a module the same `shard` in every entry point, and replicates the weights that
+  /// propagation has not reached.
+  void fixShards(ArrayRef<Operation *> free) const {
     DenseMap<Location, Shard> chosen;
     for (Operation *op : free)
       if (getShard(op) != Shard::Free)
@@ -220,7 +218,13 @@ private:
         reportApplied(op, "shard", stringifyShard(shard),
                       usualPlan ? "the usual plan" : "propagation");
     }
-    return success();
+  }
+};
+
+struct PropagateSharding : impl::PropagateShardingBase<PropagateSharding> {
+  void runOnOperation() override {
+    if (failed(propagateFactors(getOperation())))
+      signalPassFailure();
   }
 };
 

@@ -1,7 +1,7 @@
-// RUN: kiln-opt %s --propagate-sharding | FileCheck %s
-// RUN: kiln-opt %s --propagate-sharding --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=REPORT
-// RUN: sed 's/shard = column/shard = replicate/' %s | kiln-opt --propagate-sharding | FileCheck %s --check-prefix=NONE
-// RUN: sed 's/tensor = 2/tensor = 3/' %s | not kiln-opt --propagate-sharding 2>&1 | FileCheck %s --check-prefix=ODD
+// RUN: kiln-opt %s --resolve-sharding --propagate-sharding | FileCheck %s
+// RUN: kiln-opt %s --resolve-sharding --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=REPORT
+// RUN: sed 's/shard = column/shard = replicate/' %s | kiln-opt --resolve-sharding --propagate-sharding | FileCheck %s --check-prefix=NONE
+// RUN: sed 's/tensor = 2/tensor = 3/' %s | not kiln-opt --resolve-sharding 2>&1 | FileCheck %s --check-prefix=ODD
 
 !narrow = tensor<?x4xf32, #graph.rows<"tokens", 64>>
 !wide = tensor<?x8xf32, #graph.rows<"tokens", 64>>
