@@ -8,7 +8,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/device/Cores.h"
-#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/FileFormat.h"
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/hub/HubOptions.h"
 #include "runtime/pef/Artifact.h"
@@ -121,7 +121,7 @@ void CacheKey::addDataFiles(const CompileSettings &settings, std::string_view ta
   std::error_code ignored;
   std::set<std::filesystem::path> shards;
   for (const auto &entry : std::filesystem::directory_iterator(sample, ignored))
-    if (isColumnarName(entry.path()))
+    if (isShardName(entry.path()))
       shards.insert(entry.path());
   for (const std::filesystem::path &shard : shards)
     addFile("calibration", shard);

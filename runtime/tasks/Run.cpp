@@ -7,7 +7,7 @@
 #include "runtime/engine/PaddedBatch.h"
 #include "runtime/engine/TensorRun.h"
 #include "runtime/io/checkpoint/Safetensors.h"
-#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/FileFormat.h"
 #include "runtime/io/data/OutputWriters.h"
 #include "runtime/io/data/RowTracker.h"
 #include "runtime/io/hub/HubOptions.h"

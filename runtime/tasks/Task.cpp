@@ -19,7 +19,7 @@ TaskKind findTask(std::string_view name) {
       {"causal-lm", createLanguageModelling, Texts},
       {"feature-extraction", createEmbedding, Texts},
       {"image-classification", createImageClassification, Images, readLabelsOfImages},
-      {"automatic-speech-recognition", createSpeechRecognition, Sounds},
+      {"automatic-speech-recognition", createSpeechRecognition, Audio},
   };
   for (const TaskKind &kind : kinds)
     if (kind.name == name)

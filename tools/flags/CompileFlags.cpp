@@ -97,8 +97,9 @@ static void refuseIdleDataFlags(const CommandLine &line) {
        {"input", "train_file", "validation_file", "test_file", "calibration_file"})
     if (std::optional<std::string> path = line.get<std::string>(flag)) {
       hasFile = true;
-      hasText |= !isColumnar({*path});
-      hasDelimited |= !isColumnar({*path}) && !isJsonName(*path);
+      FileFormat format = formatOf({*path});
+      hasText |= isText(format);
+      hasDelimited |= isText(format) && !isJson(format);
     }
   for (auto [flag, isUsed] :
        {std::pair{"encoding", hasText}, {"delimiter", hasDelimited}, {"header", hasDelimited}})

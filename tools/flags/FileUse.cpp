@@ -5,6 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/OutputFile.h"
 #include "runtime/io/data/Cells.h"
+#include "runtime/io/data/FileFormat.h"
 #include "runtime/io/data/MediaDirectory.h"
 #include "runtime/io/data/PartialFile.h"
 #include "runtime/io/hub/HubCache.h"
@@ -223,7 +224,7 @@ private:
       auto startsName = [&](std::string_view start) { return name.starts_with(start); };
       bool isSplit = std::ranges::any_of(std::array{"train", "val", "dev", "test"}, startsName) &&
                      !isResultFileName(name) && file.parent_path() != outputDirectory();
-      if (isColumnarName(file) || isMediaFile(file) || isSplit || startsName("dataset_") ||
+      if (isShardName(file) || isMediaFile(file) || isSplit || startsName("dataset_") ||
           name == "state.json" || name == "README.md")
         checkInput(flag, file);
     });

@@ -43,15 +43,6 @@ bool sameName(std::string_view left, std::string_view right) {
   return normalizeColumnName(left) == normalizeColumnName(right);
 }
 
-std::string extensionOf(const std::filesystem::path &path) {
-  return normalizeColumnName(path.extension().string());
-}
-
-bool isColumnarName(const std::filesystem::path &path) {
-  std::string extension = extensionOf(path);
-  return extension == ".parquet" || extension == ".arrow" || extension == ".feather";
-}
-
 bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem::path &right) {
   return ::strverscmp(left.c_str(), right.c_str()) < 0;
 }

@@ -23,12 +23,6 @@ std::string normalizeColumnName(std::string_view name);
 /// Compares names, ignoring ASCII case, spaces, hyphens and underscores.
 bool sameName(std::string_view left, std::string_view right);
 
-/// The file extension in lower case, including the dot.
-std::string extensionOf(const std::filesystem::path &path);
-
-/// Whether the file is named *.parquet, *.arrow or *.feather.
-bool isColumnarName(const std::filesystem::path &path);
-
 /// Natural sort order for file names, in which part-2 comes before part-10.
 bool isNaturallyBefore(const std::filesystem::path &left, const std::filesystem::path &right);
 

@@ -62,7 +62,7 @@ std::vector<fs::path> listShards(const fs::path &directory) {
             "cannot read '{}' as one table, since it holds the directory '{}'; give a file, "
             "or give a dataset with splits as --dataset_name",
             directory.string(), name);
-      if (isColumnarName(name))
+      if (isShardName(name))
         shards.push_back(entry.path());
     }
     std::ranges::sort(shards, isNaturallyBefore);
@@ -188,7 +188,7 @@ private:
 
 bool isColumnar(const DataSource &source) {
   std::error_code ignored;
-  if (!source.shards.empty() || isColumnarName(source.file))
+  if (!source.shards.empty() || isShardName(source.file))
     return true;
   if (source.file == "-" || !fs::is_regular_file(source.file, ignored))
     return source.file != "-" && fs::is_directory(source.file, ignored);

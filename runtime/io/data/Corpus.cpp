@@ -47,8 +47,8 @@ static std::vector<std::string> readCorpusLines(const DataSource &source, BadExa
 
 bool isTableCorpus(const DataSource &source) {
   const DataOptions &options = source.options;
-  return isColumnar(source) || isJsonName(source.file) || isCsvName(source.file) ||
-         options.delimiter || options.header || !options.textColumns.empty();
+  return isTable(formatOf(source)) || options.delimiter || options.header ||
+         !options.textColumns.empty();
 }
 
 std::vector<std::string> readCorpus(const DataSource &source, BadExamples &bad) {

@@ -18,7 +18,11 @@ size_t DataSource::rowAt(uint32_t percent, size_t rows) {
   return static_cast<size_t>(std::nearbyint(static_cast<double>(percent * rows) / 100));
 }
 
-void DataSource::requireExamples(size_t count) const {
+void DataSource::requireExamples(size_t count, size_t total) const {
+  if (count == 0 && total > 0 && !isWholeFile())
+    throw badInput("{}% of the {} examples of '{}' rounds to none; give --validation_file, or "
+                   "another --validation_split_percentage",
+                   toPercent - fromPercent, total, file.string());
   if (count == 0)
     throw badInput("{} holds no usable example", describe());
 }

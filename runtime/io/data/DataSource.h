@@ -52,17 +52,18 @@ struct DataSource {
   /// Like `select`, but also applies the limit, and throws if no example is left.
   template <typename Row>
   void selectExamples(std::vector<Row> &rows) const {
+    size_t total = rows.size();
     select(rows);
     if (limit && *limit < rows.size())
       rows.erase(rows.begin() + *limit, rows.end());
-    requireExamples(rows.size());
+    requireExamples(rows.size(), total);
   }
 
   /// Whether `count` examples reach the limit, so that later rows need not be read.
   bool reachesLimit(size_t count) const { return isWholeFile() && limit && count >= *limit; }
 
 private:
-  void requireExamples(size_t count) const;
+  void requireExamples(size_t count, size_t total) const;
   static size_t rowAt(uint32_t percent, size_t rows);
 };
 

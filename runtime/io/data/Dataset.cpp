@@ -69,12 +69,11 @@ std::string splitNamedIn(const std::string &part) {
 }
 
 bool isDataName(const fs::path &file) {
-  std::string name = file.filename(), extension = extensionOf(file);
+  std::string name = file.filename();
   // These are metadata, or cache files of `Dataset.map`.
   if (name == "state.json" || name.starts_with("dataset_") || name.starts_with("cache-"))
     return false;
-  return isColumnarName(file) || isJsonName(file) || isCsvName(file) || extension == ".txt" ||
-         extension.starts_with(".conll") || isMediaFile(file, Modality::Image);
+  return formatOfName(file) != FileFormat::Unknown || isMediaFile(file, Modality::Image);
 }
 
 } // namespace
@@ -175,8 +174,8 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
     throw badInput("the dataset '{}' has no split '{}'; it has {}. Give a file with --{}_file",
                    name.name, splitName, others.empty() ? "none" : quoteNames(others), splitName);
 
-  if (std::ranges::any_of(files, isColumnarName)) {
-    std::erase_if(files, [](const std::string &file) { return !isColumnarName(file); });
+  if (std::ranges::any_of(files, isShardName)) {
+    std::erase_if(files, [](const std::string &file) { return !isShardName(file); });
     DataSource source{fs::path(name.name) / splitName, options, {}, classNames};
     // The hub names shards after their split, so different prefixes mean different splits.
     std::set<std::string> stems;

@@ -2,7 +2,7 @@
 #include "runtime/io/data/MediaDirectory.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/io/data/Cells.h"
+#include "runtime/io/data/FileFormat.h"
 
 #include <algorithm>
 
@@ -32,7 +32,7 @@ bool isMediaDirectory(const std::filesystem::path &path) {
   std::error_code absent;
   // `datasets` allows a metadata.parquet in a directory of images.
   auto isShard = [](const std::filesystem::path &file) {
-    return isColumnarName(file) && file.stem() != "metadata";
+    return isShardName(file) && file.stem() != "metadata";
   };
   return path != "-" && std::filesystem::is_directory(path, absent) &&
          std::ranges::none_of(std::filesystem::directory_iterator(path, absent), isShard);

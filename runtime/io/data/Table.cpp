@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cassert>
 
 namespace kiln {
 
@@ -23,22 +24,18 @@ const Json &TableRow::at(const std::string &column) const {
   return absent;
 }
 
-bool isJsonName(const std::filesystem::path &path) {
-  std::string extension = extensionOf(path);
-  return extension == ".json" || extension == ".jsonl" || extension == ".ndjson";
-}
-
-bool isCsvName(const std::filesystem::path &path) {
-  return extensionOf(path) == ".csv" || extensionOf(path) == ".tsv";
+FileFormat formatOf(const DataSource &source) {
+  return isColumnar(source) ? FileFormat::Columnar : formatOfName(source.file);
 }
 
 bool holdsJson(const DataSource &source, LineReader &text) {
-  if (isJsonName(source.file))
+  FileFormat format = formatOfName(source.file);
+  if (isJson(format))
     return true;
   if (source.options.delimiter || source.options.header)
     return false;
   std::string_view line = trimmed(text.peekLine());
-  if (isCsvName(source.file) || extensionOf(source.file) == ".txt")
+  if (isTable(format) || format == FileFormat::PlainText)
     return isJsonObject(line);
   if (line.starts_with('['))
     return line.size() == 1 || trimmed(line.substr(1)).starts_with('{');
@@ -50,13 +47,19 @@ bool holdsJson(const DataSource &source, LineReader &text) {
 static std::unique_ptr<TableFormat> openText(const DataSource &source, LineReader text) {
   if (holdsJson(source, text))
     return openJson(std::move(text));
-  return openCsv(std::move(text), extensionOf(source.file) == ".csv" ? ',' : '\t', source.options);
+  char delimiter = formatOfName(source.file) == FileFormat::Csv ? ',' : '\t';
+  return openCsv(std::move(text), delimiter, source.options);
 }
 
 static std::unique_ptr<TableFormat> openInMemory(const DataSource &source, LineReader text) {
   // A pipe's size is known only after it has been read.
   text.isRegularFile() ? text.requireFitsInMemory() : void(text.peekAll());
   return openText(source, std::move(text));
+}
+
+static std::unique_ptr<TableFormat> openBinary(const DataSource &source, bool inMemory) {
+  assert(formatOf(source) == FileFormat::Columnar && "it is the only binary format");
+  return openColumnar(source, inMemory);
 }
 
 static Table &&requireRows(Table &&table) {
@@ -69,25 +72,26 @@ static Table &&requireRows(Table &&table) {
 }
 
 Table::Table(const DataSource &source)
-    : Table(isColumnar(source)
-                ? requireRows({source.file, openColumnar(source, /*inMemory=*/true), true})
-                : Table(source, LineReader(source.file, source.options.encoding))) {}
+    : Table(isText(formatOf(source))
+                ? Table(source, LineReader(source.file, source.options.encoding))
+                : requireRows({source.file, openBinary(source, /*inMemory=*/true), true})) {}
 
 Table::Table(const DataSource &source, LineReader text)
     : Table(requireRows({source.file, openInMemory(source, std::move(text)), true})) {}
 
 Table Table::openInput(const DataSource &source, const std::string &lineField) {
-  if (isColumnar(source))
-    return {source.file, openColumnar(source, /*inMemory=*/false), true};
+  FileFormat format = formatOf(source);
+  if (!isText(format))
+    return {source.file, openBinary(source, /*inMemory=*/false), true};
   LineReader text(source.file, source.options.encoding);
-  std::string name = text.name(), extension = extensionOf(source.file);
+  std::string name = text.name();
   const DataOptions &options = source.options;
   bool isFile = text.isRegularFile(), isJson = holdsJson(source, text);
   // A JSON document must be read to its end, which a pipe between two programs may never reach.
-  bool mayBeDocument = isJson && isFile && extension != ".jsonl" && extension != ".ndjson";
+  bool mayBeDocument = isJson && isFile && format != FileFormat::JsonLines;
   bool namesColumns = isFile && !options.textColumns.empty();
   if (mayBeDocument ||
-      (!isJson && (isCsvName(source.file) || options.delimiter || options.header || namesColumns)))
+      (!isJson && (isTable(format) || options.delimiter || options.header || namesColumns)))
     return {name, openText(source, std::move(text)), true};
   if (isJson || lineField.empty() || !options.textColumns.empty())
     return {name, openJsonLines(std::move(text)), isFile};

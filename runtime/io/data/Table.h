@@ -5,6 +5,7 @@
 #include "runtime/base/Json.h"
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/data/DataSource.h"
+#include "runtime/io/data/FileFormat.h"
 #include "runtime/io/data/LineReader.h"
 
 #include <deque>
@@ -119,11 +120,8 @@ private:
   std::deque<TableRow> lookahead;
 };
 
-/// Whether the file is named *.json, *.jsonl or *.ndjson.
-bool isJsonName(const std::filesystem::path &path);
-
-/// Whether the file is named *.csv or *.tsv.
-bool isCsvName(const std::filesystem::path &path);
+/// The format that the source's name gives, unless its contents are those of a binary format.
+FileFormat formatOf(const DataSource &source);
 
 /// Whether a text file's name or first line marks it as JSON.
 bool holdsJson(const DataSource &source, LineReader &text);

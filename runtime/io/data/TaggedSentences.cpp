@@ -75,18 +75,20 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
 /// CoNLL is often saved as *.tsv, even with a header, but it has one tag per line instead of a
 /// list.
 static bool isTableOfSentences(const DataSource &source, LineReader &text) {
-  if (holdsJson(source, text) || extensionOf(source.file) == ".csv")
+  FileFormat format = formatOfName(source.file);
+  bool isTsv = format == FileFormat::Tsv;
+  if (holdsJson(source, text) || (isTable(format) && !isTsv))
     return true;
   std::vector<std::string_view> header = splitFields(text.peekLine(), '\t');
-  return header.size() + (extensionOf(source.file) == ".tsv") > 1 &&
-         std::ranges::any_of(header, isConventionalColumnName) && !looksLikeConll(text);
+  return header.size() + isTsv > 1 && std::ranges::any_of(header, isConventionalColumnName) &&
+         !looksLikeConll(text);
 }
 
 TaggedSentences readTaggedSentences(const DataSource &source, bool labelled, BadExamples &bad) {
   if (source.options.textColumns.size() > 1)
     throw badInput("token classification takes one column in --text_column_names");
   TaggedSentences data;
-  if (isColumnar(source))
+  if (!isText(formatOf(source)))
     data = readTaggedTable(Table(source), source, labelled, bad);
   else if (LineReader text(source.file, source.options.encoding); isTableOfSentences(source, text))
     data = readTaggedTable(Table(source, std::move(text)), source, labelled, bad);

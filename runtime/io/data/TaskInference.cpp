@@ -65,7 +65,8 @@ static bool hasLabelledLines(const DataSource &source, LineReader text) try {
 }
 
 std::optional<std::string> inferTaskFromLabels(const DataSource &source) {
-  if (isColumnar(source))
+  FileFormat format = formatOf(source);
+  if (!isText(format))
     return taskOfTable(Table(source), source.options);
   // Sampling a pipe would consume rows that training needs.
   if (std::error_code ignored;
@@ -76,7 +77,7 @@ std::optional<std::string> inferTaskFromLabels(const DataSource &source) {
   LineReader text(source.file, source.options.encoding);
   if (holdsJson(source, text))
     return taskOfTable(Table(source, std::move(text)), source.options);
-  if (extensionOf(source.file).starts_with(".conll") || looksLikeConll(text))
+  if (format == FileFormat::Conll || looksLikeConll(text))
     return "token-classification";
   if (isTableCorpus(source))
     return taskOfTable(Table(source, std::move(text)), source.options);

@@ -46,5 +46,11 @@ TEST(DataSource, PartsMeetAtTheNearestRowAndTiesGoToEven) {
   }
 }
 
+TEST(DataSource, NamesTheFlagsWhenAPartRoundsToNoExample) {
+  std::vector<int> examples(10);
+  EXPECT_BAD_INPUT(DataSource{.toPercent = 5}.selectExamples(examples),
+                   "rounds to none; give --validation_file");
+}
+
 } // namespace
 } // namespace kiln
