@@ -83,7 +83,7 @@ def kiln_data():
 
 @pytest.fixture(scope="session")
 def hub_model():
-    """hub_model(name, weights=True): its directory in the hub cache. Skips when out of reach."""
+    """hub_model(name, weights=True): its directory in the hub cache. Skips when unreachable."""
     import httpx2
     import huggingface_hub
 
@@ -95,9 +95,9 @@ def hub_model():
         try:
             directory = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
         except (OSError, httpx2.TransportError) as error:
-            return f"{name} is out of reach ({type(error).__name__})"
+            return f"{name} is unreachable ({type(error).__name__})"
         if weights and not (directory / "model.safetensors").exists():
-            return f"{name} is out of reach, and its weights are not in the cache"
+            return f"{name} is unreachable, and its weights are not in the cache"
         return directory
 
     def directory_or_skip(name, weights=True):

@@ -149,7 +149,7 @@ def train_to_checkpoint(kiln, *data):
 def masked_lm_training(kiln):
     """`window-loss` needs 4,096 classes, and a step's labelled rows fill more than one window.
 
-    The runs take their batch size and seed from the flags of the compile.
+    The runs take their batch size from the compile, but not its seed.
     """
     save_text_model("roberta", "fill-mask", vocab_size=4096)
     compile_source(kiln, "-b", 32, "--seed", 7)

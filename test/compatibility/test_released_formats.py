@@ -13,6 +13,8 @@ import pytest
 from oracle import FP32_TOLERANCE
 from safetensors.numpy import load_file
 
+from harness.artifact import read_program, write_program
+
 ARCHIVES = sorted(Path(__file__).parent.glob("format*.tar.gz"))
 MODEL_ARCHIVES = sorted(Path(__file__).parent.glob("format*-models.tar.xz"))
 
@@ -25,14 +27,14 @@ def stored(request, tmp_path):
     return tmp_path
 
 
-def stored_models():
-    for path in MODEL_ARCHIVES:
+def stored_models(archives):
+    for path in archives:
         with tarfile.open(path) as archive:
             names = [name for name in archive.getnames() if "/" not in name]
         yield from (pytest.param((path, name), id=f"{path.name}-{name}") for name in names)
 
 
-@pytest.fixture(params=list(stored_models()))
+@pytest.fixture(params=list(stored_models(MODEL_ARCHIVES)))
 def stored_model(request, kiln, tmp_path):
     """One model's directory. Skips the test if this CPU cannot run its artifact."""
     archive, name = request.param
@@ -77,8 +79,8 @@ def test_checkpoint_and_decisions_compile(kiln, stored):
 def test_training_resumes_to_the_same_bits(kiln, stored):
     data = ("--train_file", "questions.jsonl", "--doc_stride", 8, "-b", 2)
     steps = ("--max_steps", 4, "--learning_rate", 0.01)
-    folders = ("--resume_from_checkpoint", "trained/checkpoint-2", "--output_dir", "resumed")
-    kiln("run", "-p", "training.pef", "--do_train", *data, *steps, *folders, cwd=stored)
+    directories = ("--resume_from_checkpoint", "trained/checkpoint-2", "--output_dir", "resumed")
+    kiln("run", "-p", "training.pef", "--do_train", *data, *steps, *directories, cwd=stored)
     resumed, unbroken = (stored / name / "model.safetensors" for name in ("resumed", "trained"))
     assert resumed.read_bytes() == unbroken.read_bytes()
 
@@ -98,7 +100,7 @@ def read_result(path, score):
     return [json.loads(line, object_hook=with_scores) for line in path.read_text().splitlines()]
 
 
-def test_each_kind_of_model_gives_the_same_bits(kiln, stored_model):
+def assert_stored_results(kiln, stored_model):
     """Only scores are approximate: the runtime computes them, with the C library's `exp`."""
     for name, arguments in json.loads((stored_model / "commands.json").read_text()).items():
         output = stored_model / "out"
@@ -110,6 +112,27 @@ def test_each_kind_of_model_gives_the_same_bits(kiln, stored_model):
             expected = read_result(path, lambda score: pytest.approx(score, rel=FP32_TOLERANCE))
             assert read_result(output / path.name, float) == expected, f"{name}: {path.name}"
         shutil.rmtree(output)
+
+
+def test_each_kind_of_model_gives_the_same_bits(kiln, stored_model):
+    assert_stored_results(kiln, stored_model)
+
+
+@pytest.mark.parametrize("stored_model", list(stored_models(MODEL_ARCHIVES[-1:])), indirect=True)
+def test_names_and_recorded_flags_do_not_steer_a_run(kiln, stored_model):
+    artifact = stored_model / "model.pef"
+    program, _ = read_program(artifact)
+    program["provenance"] |= {"flags": [], "settings": [], "modules": []}
+    entries = program["entry_points"]
+    ports = [port for e in entries for side in ("inputs", "outputs") for port in e.get(side, [])]
+    for index, table in enumerate([*entries, *ports, *program["spaces"], *program["buffers"]]):
+        table["name"] = f"x{index}"
+    write_program(artifact, program)
+
+    description = json.loads(kiln("inspect", artifact, "--json").stdout)
+    assert not description["flags"]
+    assert description["entry_points"][0]["name"] == "x0"
+    assert_stored_results(kiln, stored_model)
 
 
 def test_each_kind_of_model_is_explained_and_profiled(kiln, stored_model):

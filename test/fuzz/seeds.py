@@ -13,10 +13,11 @@ TEXT = "Ada's  café, <mask> [MASK] 中文 ½ ｶﾞ wrote it\r\n😀 in 1843."
 
 
 def artifact():
-    with tarfile.open(ROOT / "test/compatibility/format1.tar.gz") as archive:
-        for name in ["inference.pef", "training.pef"]:
-            data = archive.extractfile(name).read()
-            yield data[: 32 + struct.unpack_from("<I", data, 12)[0]]
+    for path in sorted(ROOT.glob("test/compatibility/format*.tar.gz")):
+        with tarfile.open(path) as archive:
+            for name in ["inference.pef", "training.pef"]:
+                data = archive.extractfile(name).read()
+                yield data[: 32 + struct.unpack_from("<I", data, 12)[0]]
 
 
 def tensors():

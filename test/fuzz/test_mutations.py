@@ -21,7 +21,7 @@ def test_a_parser_accepts_or_refuses_each_mutation(kiln, target, tmp_path):
 
 @pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.full)])
 def test_damaged_artifacts_get_a_message_and_status_2(kiln, repository, tmp_path, count):
-    with tarfile.open(repository / "test/compatibility/format1.tar.gz") as archive:
+    with tarfile.open(repository / "test/compatibility/format2.tar.gz") as archive:
         whole = archive.extractfile("inference.pef").read()
     # Most of so small a file is padding, so most flips go where it has something.
     filled = [place for place, byte in enumerate(whole) if byte]

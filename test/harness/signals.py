@@ -1,4 +1,4 @@
-"""Random checkpoints for images and sound, and images and recordings to give them."""
+"""Random checkpoints for images and sound, and images and audio to give them."""
 
 import json
 import re

@@ -1,6 +1,5 @@
 """Artifacts for AArch64 give PyTorch's logits under qemu. See microkernels/Replay.cpp."""
 
-import json
 import shutil
 import struct
 import subprocess
@@ -11,23 +10,12 @@ from oracle import FP32_TOLERANCE, distance, of_lengths, torch_logits
 from quantized import SHARE_OF_NOISE, in_int8, size_of
 from trainee import slow
 
+from harness.artifact import read_program
+
 pytestmark = pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-user")
 
 BATCH = of_lengths([67, 1, 7, 16])
 BASE, PAGE, SCRIPT_BYTES = 1 << 28, 1 << 16, 1 << 16
-
-
-def read_program(artifact, schema):
-    """The FlatBuffer, which follows a header of 32 bytes."""
-    contents = artifact.read_bytes()
-    [size] = struct.unpack_from("<I", contents, 12)
-    table = artifact.with_suffix(".bin")
-    table.write_bytes(contents[32 : 32 + size])
-    options = ["--json", "--strict-json", "--defaults-json", "--raw-binary", "-o", table.parent]
-    subprocess.run(["flatc", *options, schema, "--", table], check=True)
-    program = json.loads(table.with_suffix(".json").read_text())
-    segments = {s["kind"]: contents[s["offset"] :][: s["size"]] for s in program["segments"]}
-    return program, segments
 
 
 def load_elf(code):
@@ -53,7 +41,7 @@ def replay(runner, program, segments, rows, inputs):
     code = place(load_elf(segments["Code"]))
     starts = {"Weights": place(segments["Weights"]), "Arena": place(bytes(program["arena_bytes"]))}
     scratch = place(bytes(program["scratch_bytes"] + PAGE))
-    [entry] = [entry for entry in program["entry_points"] if entry["name"] == "forward"]
+    [entry] = [entry for entry in program["entry_points"] if entry["role"] == "Forward"]
 
     def offset_of(index):
         return starts[program["buffers"][index]["storage"]] + program["buffers"][index]["offset"]
@@ -82,7 +70,7 @@ def replay(runner, program, segments, rows, inputs):
     ("target", "precision"),
     [("aarch64", "fp32"), ("neoverse-n1", "int8"), slow("aarch64", "int8")],
 )
-def test_logits(kiln, bert, repository, target, precision):
+def test_logits(kiln, bert, target, precision):
     artifact = bert.compile("--target", target, "--precision", precision)
     tensors, real = BATCH.tensors(bert.model.config), BATCH.mask == 1
     ends = real.sum(1).cumsum()
@@ -93,7 +81,7 @@ def test_logits(kiln, bert, repository, target, precision):
     # The baseline CPU has no dot product.
     cpu = "cortex-a53" if target == "aarch64" else target
     runner = ["qemu-aarch64", "-cpu", cpu, kiln.path.parent.parent / "test/microkernels/replay"]
-    program, segments = read_program(artifact, repository / "runtime/pef/Program.fbs")
+    program, segments = read_program(artifact)
     rows = {"tokens": ends[-1], "sequences": len(ends)}
     logits = replay(runner, program, segments, rows, inputs).reshape(-1, 2)[: ends[-1]].T
 

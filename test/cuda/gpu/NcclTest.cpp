@@ -37,7 +37,7 @@ void runRank(Communicator &host) {
   Gpu gpu(host.rank());
   CommandStream launches, transfers;
   NcclCommunicator ranks(host, transfers);
-  ranks.follow(launches);
+  ranks.setLaunchStream(launches);
   DeviceMemory memory(64);
   auto *data = reinterpret_cast<float *>(memory.address());
   PinnedMemory staging(64);

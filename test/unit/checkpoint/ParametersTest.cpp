@@ -127,6 +127,7 @@ TEST_F(ParametersTest, RebindsOnlyToAMatchingConfig) {
   addSetting(program.model->config, "hidden_size", "72", "config.json");
   addSetting(program.model->config, "layer_norm_eps", "1e-12", "default");
   addSetting(program.model->config, "num_hidden_layers", "2", "--config_overrides");
+  program.sources->config_overrides = "num_hidden_layers=2";
   addSetting(program.provenance->flags, "config_overrides", R"("num_hidden_layers=2")");
   addSetting(program.provenance->flags, "config_name", R"("untrained")");
   auto check = [&](const char *config) {

@@ -81,7 +81,9 @@ TEST_F(ArtifactTest, TakesTheFirstVariantThatThisCpuRunsAndStoresEqualSegmentsOn
   other.code = asBytes("other code");
   uint64_t alone = writeArtifact(path, program, segments);
   std::array<Variant, 3> variants{{{foreign, other}, {program, segments}, {spare, other}}};
-  EXPECT_EQ(writeArtifact(path, variants), alone + pef::segmentAlignment);
+  // The only new segment is the second variant's code, which follows the weights.
+  EXPECT_EQ(writeArtifact(path, variants),
+            alone - program.weights_bytes + pef::segmentAlignment + segments.code.size());
   expectSample(Artifact(path));
 
   program.target->architecture = "riscv64";
