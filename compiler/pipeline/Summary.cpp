@@ -46,7 +46,7 @@ void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
   fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
              needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
   if (pef::rankCount(program) > 1)
-    fmt::print("  mesh    {}; the memory is each rank's\n", pef::spellMesh(program));
+    fmt::print("  mesh    {}; the memory is each rank's\n", pef::formatMesh(program));
   printMemory(phase, program, decisions);
 }
 

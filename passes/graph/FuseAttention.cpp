@@ -61,7 +61,7 @@ void fuseAttention(UnfusedAttention parts) {
 }
 
 /// "32, 64 or 128".
-std::string spellAlternatives(ArrayRef<int64_t> numbers) {
+std::string formatAlternatives(ArrayRef<int64_t> numbers) {
   std::string others = llvm::join(llvm::map_range(numbers.drop_back(), llvm::itostr), ", ");
   return others + (others.empty() ? "" : " or ") + llvm::itostr(numbers.back());
 }
@@ -101,7 +101,7 @@ private:
       return "fused attention needs bf16 or fp16";
     if (int64_t size = pv.getHeads().getSize();
         !headSizes.empty() && !llvm::is_contained(headSizes, size))
-      return "fused attention needs heads of " + spellAlternatives(llvm::to_vector(headSizes)) +
+      return "fused attention needs heads of " + formatAlternatives(llvm::to_vector(headSizes)) +
              ", not " + llvm::itostr(size);
     std::optional<UnfusedAttention> parts = matchAttention(pv);
     if (!parts)

@@ -20,7 +20,7 @@ SharedModel::SharedModel(RunOptions options)
       file(std::make_unique<Artifact>(defaults.artifact)) {
   if (pef::rankCount(file->program()) > 1)
     throw badInput("'{}' is for {}, which only `kiln run` starts; compile it for one rank",
-                   defaults.artifact.string(), pef::spellMesh(file->program()));
+                   defaults.artifact.string(), pef::formatMesh(file->program()));
   file->detach();
   requireMatchingFlags(file->program(), defaults);
   // A caller who has only tensors needs no tokenizer, and the artifact may have none.

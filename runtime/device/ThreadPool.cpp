@@ -152,7 +152,7 @@ struct ThreadPool::Workers {
   }
 
   /// Runs a job from the calling thread, and returns the exception that it threw, if any.
-  std::exception_ptr lead(Job next, bool everyThread) {
+  std::exception_ptr runAsLeader(Job next, bool everyThread) {
     // A job for all threads runs long, and the leader could sleep during it and wake on a worker's
     // core, so it stays pinned.
     everyThread ? pinning.pinLeader() : pinning.moveLeader();
@@ -207,7 +207,7 @@ void ThreadPool::dispatch(Job job, bool everyThread) {
       throw failure("the thread pool was asked for all its threads while it was busy");
     return job.function(job.work, 0);
   }
-  std::exception_ptr error = workers->lead(job, everyThread);
+  std::exception_ptr error = workers->runAsLeader(job, everyThread);
   workers->busy.store(false, std::memory_order_release);
   if (error)
     std::rethrow_exception(error);

@@ -47,7 +47,7 @@ static void requireRankCount(const Artifact &artifact, int launched) {
     throw badInput(
         "the launcher started {}, but '{}' is for {}; start that many, or compile it with "
         "another --tensor-parallel or -ws",
-        launched, artifact.path().string(), pef::spellMesh(program));
+        launched, artifact.path().string(), pef::formatMesh(program));
 }
 
 static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact, int ownRank) {
@@ -58,7 +58,7 @@ static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact
   World world(artifact.program(), fingerprints);
   ExitStatus status = ExitStatus::Success;
   if (ownRank == 0) {
-    status = command.lead(&world);
+    status = command.runLeader(&world);
     for (int rank = 1; rank < world.allRanks().size(); ++rank)
       world.allRanks().send(rank, Message().put(ExitCommand).bytes());
   } else {
@@ -74,7 +74,7 @@ ExitStatus runOnMesh(const MeshCommand &command) {
   std::optional<LaunchedRank> launched = findLaunchedRank();
   if (!launched || (ranks == 1 && (launched->isSlurmTask || launched->ranks == 1))) {
     artifact.reset();
-    return ranks == 1 ? command.lead(nullptr) : launchRanks(ranks, command.arguments);
+    return ranks == 1 ? command.runLeader(nullptr) : launchRanks(ranks, command.arguments);
   }
   auto join = [&] {
     requireRankCount(*artifact, launched->ranks);

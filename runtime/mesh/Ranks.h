@@ -20,7 +20,7 @@ struct MeshCommand {
   /// What must match across ranks, besides the artifact. Every rank must return the same number.
   std::function<std::vector<Fingerprint>()> fingerprints;
   /// The work of rank 0. The world is null for a single-rank artifact.
-  std::function<ExitStatus(World *)> lead;
+  std::function<ExitStatus(World *)> runLeader;
 };
 
 /// Runs this process as rank 0, as a worker or as the launcher of the ranks, depending on the

@@ -1,4 +1,4 @@
-// Turns Provenance.flags back into words of a POSIX shell.
+// Formats Provenance.flags as a POSIX shell command.
 #include "runtime/pef/CompileCommand.h"
 
 #include "runtime/base/Error.h"
@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-static std::string shellWord(std::string_view text) {
+static std::string quoteForShell(std::string_view text) {
   auto isPlain = [](unsigned char letter) {
     return std::isalnum(letter) || std::string_view("_-+=/.,:@").find(letter) != std::string::npos;
   };
@@ -27,12 +27,12 @@ static void appendFlag(std::string &command, const std::string &name, const Json
     for (const Json &item : value)
       appendFlag(command, name, item);
   } else if (value.is_boolean()) {
-    command += " " + shellWord(value.get<bool>() ? flag : flag + "=False");
+    command += " " + quoteForShell(value.get<bool>() ? flag : flag + "=False");
   } else if (!value.is_null()) {
     std::string text = value.is_string() ? value.get<std::string>() : value.dump();
     // A value that looks like a flag stays a value only when it is attached.
-    command += text.starts_with('-') ? " " + shellWord(flag + "=" + text)
-                                     : " " + shellWord(flag) + " " + shellWord(text);
+    command += text.starts_with('-') ? " " + quoteForShell(flag + "=" + text)
+                                     : " " + quoteForShell(flag) + " " + quoteForShell(text);
   }
 }
 

@@ -1,4 +1,4 @@
-// Spells the `kiln compile` command that made an artifact, for errors that say what would serve.
+// Rebuilds the `kiln compile` command that made an artifact, so that errors can suggest a fix.
 #pragma once
 
 #include "runtime/pef/Program.h"

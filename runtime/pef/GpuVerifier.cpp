@@ -57,9 +57,9 @@ std::string_view faultOf(const MatmulT &matmul, const LaunchT &launch, const Pro
     return "does not take three matrices";
 
   const BufferT &lhs = *operands[0], &rhs = *operands[1], &result = *operands[2];
-  auto [rows, depth] = sidesOf(lhs, matmul.transpose_lhs);
-  auto [rhsDepth, columns] = sidesOf(rhs, matmul.transpose_rhs);
-  if (depth != rhsDepth || sidesOf(result, false) != std::array{rows, columns})
+  auto [rows, k] = sidesOf(lhs, matmul.transpose_lhs);
+  auto [rhsK, columns] = sidesOf(rhs, matmul.transpose_rhs);
+  if (k != rhsK || sidesOf(result, false) != std::array{rows, columns})
     return "takes matrices whose shapes disagree";
   if (lhs.type >= ElementType::I32 || lhs.type != rhs.type ||
       (result.type != lhs.type && result.type != ElementType::F32))

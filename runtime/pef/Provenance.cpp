@@ -18,7 +18,7 @@ Json recordedValue(const pef::Tables<pef::SettingT> &settings, std::string_view 
   return setting ? recordedValue(*setting) : Json();
 }
 
-std::vector<std::string> wordsOf(const Json &value) {
+std::vector<std::string> toArguments(const Json &value) {
   std::vector<std::string> words;
   for (const Json &item : value.is_array() ? value : Json::array({value}))
     words.push_back(item.is_string() ? item.get<std::string>() : item.dump());
@@ -57,7 +57,7 @@ static LayerPath cutAtLayer(const std::string &path) {
 }
 
 /// "", "3" or "{0..2,5}".
-static std::string spellLayers(const std::set<uint32_t> &layers) {
+static std::string formatLayerSet(const std::set<uint32_t> &layers) {
   if (layers.size() < 2)
     return fmt::format("{}", fmt::join(layers, ""));
   std::vector<std::string> runs;
@@ -91,7 +91,7 @@ std::vector<ModuleGroup> groupModules(const pef::ProvenanceT &provenance, bool b
   }
   for (size_t i = 0; i < groups.size(); ++i) {
     LayerPath path = cutAtLayer(groups[i].first->path);
-    groups[i].pattern = path.before + spellLayers(layers[i]) + path.after;
+    groups[i].pattern = path.before + formatLayerSet(layers[i]) + path.after;
   }
   return groups;
 }

@@ -13,8 +13,8 @@ Json recordedValue(const pef::SettingT &setting);
 /// Null if there is no such setting.
 Json recordedValue(const pef::Tables<pef::SettingT> &settings, std::string_view key);
 
-/// A value as it is typed after a flag: a word for each element of an array, or else one.
-std::vector<std::string> wordsOf(const Json &value);
+/// The command-line arguments for a value: one for each element of an array, or else one.
+std::vector<std::string> toArguments(const Json &value);
 
 /// The precisions that the modules use: "fp32", "bf16".
 std::set<std::string> precisionsIn(const pef::ProvenanceT &provenance);

@@ -1,4 +1,4 @@
-// The sizes of shares, and the check that a collective's buffers have them.
+// The sizes of shards, and the check that a collective's buffers have them.
 #include "runtime/pef/Sharding.h"
 
 #include <fmt/format.h>
@@ -7,7 +7,7 @@
 
 namespace kiln::pef {
 
-std::string spellMesh(const ProgramT &program) {
+std::string formatMesh(const ProgramT &program) {
   return fmt::format("{} rank{} (tensor {} x data {}{})", rankCount(program),
                      rankCount(program) == 1 ? "" : "s", program.tensor_ranks, program.data_ranks,
                      program.shards_optimizer ? ", with a sharded optimizer" : "");
@@ -52,7 +52,7 @@ uint64_t bytesSent(const ProgramT &program, const LaunchT &launch) {
   return 2 * bytes * (ranks - 1) / ranks;
 }
 
-std::string_view findCollectiveFault(const ProgramT &program, const LaunchT &launch) {
+std::string_view findCollectiveError(const ProgramT &program, const LaunchT &launch) {
   const CollectiveT &collective = *launch.collective;
   if (collective.kind > CollectiveKind::MAX || collective.axis > MeshAxis::MAX ||
       rankCount(program, collective.axis) < 2)
@@ -81,13 +81,13 @@ std::string_view findCollectiveFault(const ProgramT &program, const LaunchT &lau
   if (count != 2 && count != 3)
     return mismatch;
   bool gathers = collective.kind == CollectiveKind::AllGather;
-  const BufferT &share = *buffers[gathers ? 0 : 1], &whole = *buffers[gathers ? 1 : 0];
-  auto [stretches, length] = splitExtents(share, collective.dimension, boundOf(program, share));
-  auto wholeExtents = splitExtents(whole, collective.dimension, boundOf(program, whole));
+  const BufferT &shard = *buffers[gathers ? 0 : 1], &full = *buffers[gathers ? 1 : 0];
+  auto [segments, length] = splitExtents(shard, collective.dimension, boundOf(program, shard));
+  auto fullExtents = splitExtents(full, collective.dimension, boundOf(program, full));
   uint64_t ranks = rankCount(program, collective.axis);
-  bool fits = share.space == whole.space && stretches == wholeExtents.first &&
-              (count == 3 ? buffers[2]->size / sizeof(float) / ranks >= stretches * length
-                          : stretches == 1 && wholeExtents.second / ranks == length);
+  bool fits = shard.space == full.space && segments == fullExtents.first &&
+              (count == 3 ? buffers[2]->size / sizeof(float) / ranks >= segments * length
+                          : segments == 1 && fullExtents.second / ranks == length);
   return fits ? "" : mismatch;
 }
 

@@ -9,7 +9,8 @@ namespace kiln::pef {
 constexpr std::string_view meshFeature = "mesh";
 constexpr uint32_t maxRanks = 1 << 16;
 
-/// Rank r has the place r % tensor_ranks on the tensor axis and r / tensor_ranks on the data axis.
+/// Rank r has the coordinate r % tensor_ranks on the tensor axis and r / tensor_ranks on the data
+/// axis.
 inline int rankCount(const ProgramT &program) {
   return static_cast<int>(program.tensor_ranks * program.data_ranks);
 }
@@ -19,9 +20,9 @@ inline uint32_t rankCount(const ProgramT &program, MeshAxis axis) {
 }
 
 /// "4 ranks (tensor 2 x data 2)"
-std::string spellMesh(const ProgramT &program);
+std::string formatMesh(const ProgramT &program);
 
-/// The shape of what one tensor rank has of a parameter. Zeros fill the last shares.
+/// The shape of one tensor rank's shard of a parameter. The last shards are padded with zeros.
 std::vector<int64_t> shardShape(const ProgramT &program, const ParameterT &parameter);
 
 /// The products of a shape's extents before `dimension`, and from it on.
@@ -30,7 +31,7 @@ std::pair<uint64_t, uint64_t> splitExtents(const std::vector<int64_t> &shape, si
 /// The same for a buffer whose row space, if it has one, is dimension zero and has `rows` rows.
 std::pair<uint64_t, uint64_t> splitExtents(const BufferT &buffer, size_t dimension, uint64_t rows);
 
-/// Whether the data ranks each have a share of the rows of the buffers of this parameter's moments.
+/// Whether the rows of this parameter's moments are sharded over the data ranks.
 inline bool hasShardedMoments(const ProgramT &program, const ParameterT &parameter) {
   return program.shards_optimizer && parameter.shape.size() > 1;
 }
@@ -39,6 +40,6 @@ inline bool hasShardedMoments(const ProgramT &program, const ParameterT &paramet
 uint64_t bytesSent(const ProgramT &program, const LaunchT &launch);
 
 /// What is wrong with a collective launch whose arguments' indices are valid, or nothing.
-std::string_view findCollectiveFault(const ProgramT &program, const LaunchT &launch);
+std::string_view findCollectiveError(const ProgramT &program, const LaunchT &launch);
 
 } // namespace kiln::pef

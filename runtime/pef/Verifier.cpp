@@ -167,7 +167,7 @@ private:
       }
       check(!launch->work || isValid(*launch->work, *launch), "has a launch of impossible work");
       if (launch->collective) {
-        std::string_view fault = findCollectiveFault(program, *launch);
+        std::string_view fault = findCollectiveError(program, *launch);
         check(fault.empty(), fault);
       }
     }

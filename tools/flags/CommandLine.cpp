@@ -101,12 +101,6 @@ static void checkUnsupportedFlag(const Flag &flag, const Json &value) {
   for (std::string_view text : noOpValues)
     if (flag.read(std::string(text)) == value)
       return;
-  if (flag.name() == "dataset_name")
-    throw badInput("Kiln reads files, so it does not support --dataset_name. Export the dataset "
-                   "with\n  python -c 'import datasets; [rows.to_json(split + \".jsonl\") for "
-                   "split, rows in datasets.load_dataset({}).items()]'\nand give --train_file "
-                   "train.jsonl --validation_file validation.jsonl",
-                   value.dump(-1, ' ', true, Json::error_handler_t::replace));
   throw badInput("this release of Kiln does not support {}, and ignoring it would change the "
                  "results; remove it{}{}",
                  dashed(flag.name()), noOpValues.empty() ? "" : " or give it ",

@@ -19,7 +19,7 @@ static std::string linesByOrigin(const pef::Tables<pef::SettingT> &settings) {
       line = lines.insert(line, {setting->origin, ""});
     Json value = recordedValue(*setting);
     line->second += fmt::format(" {}={}", setting->key,
-                                fmt::join(wordsOf(value.is_null() ? "none" : value), ","));
+                                fmt::join(toArguments(value.is_null() ? "none" : value), ","));
   }
   std::string text;
   for (const auto &[origin, chosen] : lines)

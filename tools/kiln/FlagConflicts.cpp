@@ -83,7 +83,7 @@ void rejectConflictingFlags(const CommandLine &line, const std::filesystem::path
       continue;
     conflicting.push_back(dashed(name));
     bool isOffByDefault = value == false && name != "normalize";
-    for (const std::string &word : wordsOf(value))
+    for (const std::string &word : toArguments(value))
       changes.push_back({name, isOffByDefault ? std::nullopt : std::optional(word)});
   }
   if (!conflicting.empty())

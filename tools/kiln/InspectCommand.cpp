@@ -156,7 +156,7 @@ static std::string summarizeArtifact(const Artifact &artifact) {
   if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
     row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
   if (pef::rankCount(program) > 1)
-    row("mesh", pef::spellMesh(program) + "; the sizes below are per rank");
+    row("mesh", pef::formatMesh(program) + "; the sizes below are per rank");
 
   for (const auto &entry : program.entry_points) {
     row("entry point", fmt::format("{}, {} launches", entry->name, entry->launches.size()));
@@ -164,7 +164,7 @@ static std::string summarizeArtifact(const Artifact &artifact) {
       for (const Json &port : describePorts(program, *ports))
         row("", fmt::format("  {} {}: {} [{}]", ports == &entry->inputs ? "in " : "out",
                             port["name"].get<std::string>(), port["type"].get<std::string>(),
-                            fmt::join(wordsOf(port["shape"]), ", ")));
+                            fmt::join(toArguments(port["shape"]), ", ")));
   }
   row("kernels", std::to_string(program.kernels.size()));
   row("weights", approximateByteSize(program.weights_bytes) +

@@ -77,7 +77,7 @@ static std::string explainCollectives(const pef::ProgramT &program, const pef::E
 std::string explainMesh(const pef::ProgramT &program) {
   if (pef::rankCount(program) == 1)
     return "";
-  std::string text = fmt::format("tensors on {}\n", pef::spellMesh(program));
+  std::string text = fmt::format("tensors on {}\n", pef::formatMesh(program));
   for (const auto &parameter : program.parameters)
     text += explainParameter(program, *parameter);
   for (const auto &entry : program.entry_points)

@@ -51,7 +51,7 @@ static std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool h
                                  path};
   for (const char *flag : {"pooling", "b", "per_device_eval_batch_size"})
     if (Json value = recordedValue(program.provenance->flags, flag); !value.is_null())
-      flags.insert(flags.end(), {dashed(flag), wordsOf(value).front()});
+      flags.insert(flags.end(), {dashed(flag), toArguments(value).front()});
   if (callCompiler(flags, directory.path + "/messages") != 0)
     throw failure("the model failed to compile for a GPU");
   return std::make_unique<Artifact>(path);

@@ -32,7 +32,7 @@ static TuneOptions tuneOptionsFrom(const CommandLine &line) {
     if (const Json *value = line.find(flag.name()); value && flag.hasRole(InCompile) &&
                                                     !flag.hasRole(OutputPath | HubAccess) &&
                                                     flag.actsIn(Command::Tune))
-      for (const std::string &word : wordsOf(*value))
+      for (const std::string &word : toArguments(*value))
         options.compileFlags.push_back(fmt::format("{}={}", dashed(flag.name()), word));
   options.hubAccessFlags = hubAccessWords(line);
   // Each trial's artifact already contains the weights and the tokenizer.

@@ -20,7 +20,7 @@ static std::string givenOrRecorded(std::string_view flag, const CommandLine &lin
                                    const Artifact &artifact) {
   const Json *given = line.find(flag);
   Json value = given ? *given : recordedValue(artifact.program().provenance->flags, flag);
-  return value.is_null() || value.is_array() ? "" : wordsOf(value).front();
+  return value.is_null() || value.is_array() ? "" : toArguments(value).front();
 }
 
 static std::vector<std::string> referenceFlags(const Artifact &artifact, const CommandLine &line) {

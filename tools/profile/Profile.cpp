@@ -70,7 +70,7 @@ void Profile::validateOptions(const ProfileOptions &options) const {
     throw badInput(
         "'{}' is for {}, so only its batch can be predicted; for other devices and "
         "meshes, profile it as one rank:\n  {}",
-        artifact.path().string(), pef::spellMesh(program()),
+        artifact.path().string(), pef::formatMesh(program()),
         compileCommand(
             program(),
             {{"tensor_parallel"}, {"data_parallel"}, {"world_size"}, {"shard_optimizer"}}));

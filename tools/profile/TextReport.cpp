@@ -92,7 +92,7 @@ static std::string duration(double seconds) {
 static std::string describeWork(const Profile &profile) {
   const pef::ProgramT &program = profile.program();
   std::string mesh =
-      pef::rankCount(program) > 1 ? ", on each replica of " + pef::spellMesh(program) : "";
+      pef::rankCount(program) > 1 ? ", on each replica of " + pef::formatMesh(program) : "";
   return printable(fmt::format(
              "{}: {} for {}, {} x {:.0f} tokens ({}){}", profile.artifact.path().string(),
              program.model->architecture, pef::isTraining(program) ? "training" : "inference",

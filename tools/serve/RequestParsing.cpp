@@ -8,9 +8,9 @@
 
 namespace kiln {
 
-ParsedRequest parsePredictRequest(RowRequest order) {
-  bool isArray = order.isArray;
-  return {std::move(order),
+ParsedRequest parsePredictRequest(RowRequest request) {
+  bool isArray = request.isArray;
+  return {std::move(request),
           [isArray](std::span<const RowReply> replies) { return joinReplies(replies, isArray); }};
 }
 
@@ -54,11 +54,11 @@ ParsedRequest parseEmbeddingsRequest(Json body, const Json &model) {
   if (inputs.empty() || !std::ranges::all_of(inputs, &Json::is_string))
     throw badInput("'input' must be a string or a list of strings; token ids are not accepted, "
                    "since they may come from another tokenizer");
-  RowRequest order{.wantsOutputs = true};
+  RowRequest request{.wantsOutputs = true};
   for (Json &text : inputs)
-    order.rows.push_back({order.rows.size() + 1, Json::object({{"text", std::move(text)}})});
-  return {std::move(order), std::bind_front(renderEmbeddings, model["source"].get<std::string>(),
-                                            format == "base64")};
+    request.rows.push_back({request.rows.size() + 1, Json::object({{"text", std::move(text)}})});
+  return {std::move(request), std::bind_front(renderEmbeddings, model["source"].get<std::string>(),
+                                              format == "base64")};
 }
 
 } // namespace kiln

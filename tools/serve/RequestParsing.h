@@ -6,13 +6,13 @@
 namespace kiln {
 
 struct ParsedRequest {
-  RowRequest order;
+  RowRequest request;
   /// Throws BadInput on routes where a bad row fails the whole request.
   std::function<std::string(std::span<const RowReply>)> render;
 };
 
 /// For /predict: a row, or an array of rows.
-ParsedRequest parsePredictRequest(RowRequest order);
+ParsedRequest parsePredictRequest(RowRequest request);
 
 /// For /v1/embeddings, which follows OpenAI's API. `model` comes from SharedModel::describe.
 ParsedRequest parseEmbeddingsRequest(Json body, const Json &model);

@@ -137,7 +137,7 @@ void Service::resolveMediaPath(InputRow &given) const {
 }
 
 void Service::submit(ParsedRequest parsed, const Responder &responder) {
-  uint64_t rows = parsed.order.rows.size();
+  uint64_t rows = parsed.request.rows.size();
   if (rows > options.maxQueue)
     return responder.sendError(
         HttpStatus::ContentTooLarge,
@@ -149,7 +149,7 @@ void Service::submit(ParsedRequest parsed, const Responder &responder) {
     return responder.sendError(HttpStatus::TooManyRequests, "the queue is full; try again later",
                                {{"Retry-After", "1"}});
   if (modality)
-    for (InputRow &row : parsed.order.rows)
+    for (InputRow &row : parsed.request.rows)
       resolveMediaPath(row);
 
   using Clock = std::chrono::steady_clock;
@@ -168,7 +168,7 @@ void Service::submit(ParsedRequest parsed, const Responder &responder) {
     });
   };
   queuedRows += slots;
-  shared.submit(std::move(parsed.order), std::move(deliver));
+  shared.submit(std::move(parsed.request), std::move(deliver));
 }
 
 void Service::handle(const ServerRequest &request, const Respond &respond) {

@@ -80,7 +80,7 @@ Tuner::Tuner(TuneOptions given) : options(std::move(given)) {
     throw badInput(
         "`kiln tune` measures one rank, and these flags ask for {}; tune without the mesh flags "
         "and with --threads set to one rank's cores, then compile for the mesh with the tuned file",
-        pef::spellMesh(start.program()));
+        pef::formatMesh(start.program()));
   machine = machineFor(start.program(), options.run, loadDeviceTable(""));
   incumbent = load(startPath);
   workload = incumbent->workload();
