@@ -154,8 +154,9 @@ fs::path HubCache::link(const std::string &commit, std::string_view file,
   fs::path path = snapshotOf(commit) / file;
   std::error_code error;
   fs::create_directories(path.parent_path(), error);
-  // A link whose blob was deleted is replaced.
-  if (!fs::exists(path, error))
+  // A link whose blob was deleted is replaced. Asking first whether there is a link avoids removing
+  // one that another client creates in the meantime.
+  if (fs::is_symlink(path, error) && !fs::exists(path, error))
     fs::remove(path, error);
   fs::create_symlink(blobPath(etag).lexically_relative(path.parent_path()), path, error);
   // On a file system without symbolic links, move the blob into the snapshot instead.
