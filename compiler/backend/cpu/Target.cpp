@@ -13,11 +13,19 @@ using namespace mlir;
 
 namespace kiln::cpu {
 
-/// The features that speed up Kiln's code. Ignoring all others lets an artifact run on more CPUs.
-static constexpr StringLiteral usefulFeatures[] = {
-    "sse3",    "ssse3",    "sse4.1",   "sse4.2",   "avx",      "avx2",       "fma",
-    "f16c",    "avx512f",  "avx512dq", "avx512bw", "avx512vl", "avx512bf16", "avx512vnni",
-    "avxvnni", "amx-tile", "amx-bf16", "amx-int8", "dotprod"};
+// The features that speed up Kiln's code. Ignoring all others lets an artifact run on more CPUs.
+
+/// Generated code may use these.
+static constexpr StringLiteral generalFeatures[] = {
+    "sse3", "ssse3",   "sse4.1",   "sse4.2",   "avx",      "avx2",      "fma",
+    "f16c", "avx512f", "avx512dq", "avx512bw", "avx512vl", "avx512bf16"};
+/// An artifact requires one of these only if it calls a microkernel that does.
+static constexpr StringLiteral microkernelFeatures[] = {"avx512vnni", "avxvnni",  "amx-tile",
+                                                        "amx-bf16",   "amx-int8", "dotprod"};
+
+static auto getUsefulFeatures() {
+  return llvm::concat<const StringLiteral>(generalFeatures, microkernelFeatures);
+}
 
 static SmallVector<StringRef> listX86Cpus() {
   SmallVector<StringRef> names;
@@ -43,9 +51,9 @@ FeatureSet getX86Features(StringRef cpu) {
 static FeatureSet getHostFeatures() {
   FeatureSet features;
   for (const auto &[feature, isPresent] : llvm::sys::getHostCPUFeatures())
-    if (isPresent && !llvm::is_contained(usefulFeatures, feature))
+    if (isPresent && !llvm::is_contained(getUsefulFeatures(), feature))
       features.insert(feature);
-  for (StringRef feature : usefulFeatures)
+  for (StringRef feature : getUsefulFeatures())
     if (hostHasFeature(feature))
       features.insert(feature);
   return features;
@@ -53,7 +61,7 @@ static FeatureSet getHostFeatures() {
 
 Target Target::withFeatures(StringRef architecture, StringRef cpu, const FeatureSet &usable) {
   Target target{.name = cpu.str(), .architecture = architecture.str(), .tuning = cpu.str()};
-  for (StringRef feature : usefulFeatures)
+  for (StringRef feature : getUsefulFeatures())
     if (usable.contains(feature))
       target.features.push_back(feature.str());
   target.coreFeatures = getX86Features(cpu);
@@ -97,9 +105,8 @@ std::vector<std::string> Target::getNeededFeatures(function_ref<bool(StringRef)>
 
 std::vector<std::string> Target::getGeneralFeatures() const {
   std::vector<std::string> general = features;
-  llvm::erase_if(general, [](StringRef feature) {
-    return feature.starts_with("amx") || feature.ends_with("vnni") || feature == "dotprod";
-  });
+  llvm::erase_if(
+      general, [](StringRef feature) { return llvm::is_contained(microkernelFeatures, feature); });
   return general;
 }
 

@@ -8,7 +8,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cassert>
 
 namespace kiln {
 
@@ -58,8 +57,9 @@ static std::unique_ptr<TableFormat> openInMemory(const DataSource &source, LineR
 }
 
 static std::unique_ptr<TableFormat> openBinary(const DataSource &source, bool inMemory) {
-  assert(formatOf(source) == FileFormat::Columnar && "it is the only binary format");
-  return openColumnar(source, inMemory);
+  if (formatOf(source) == FileFormat::Columnar)
+    return openColumnar(source, inMemory);
+  throw failure("the format of '{}' has no reader", source.file.string());
 }
 
 static Table &&requireRows(Table &&table) {
