@@ -76,7 +76,7 @@ void Device::write(int32_t buffer, uint64_t first, std::span<const float> elemen
                  std::as_bytes(elements));
 }
 
-// Runs the "bind" entry point, holding each checkpoint tensor only while a launch needs it.
+// Runs the Bind entry point, holding each checkpoint tensor only while a launch needs it.
 
 namespace {
 

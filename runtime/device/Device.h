@@ -36,7 +36,7 @@ public:
   /// program gets a writable copy.
   void mapWeights(const Artifact &artifact);
 
-  /// Computes the weights by running the "bind" entry point on the tensors of `source`.
+  /// Computes the weights by running the Bind entry point on the tensors of `source`.
   void bind(ParameterSource &source);
 
   /// Copies elements, starting at index `first`, from or to a parameter's `master`, `gradient`,

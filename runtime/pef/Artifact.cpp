@@ -126,7 +126,7 @@ static void verifySegmentTable(const pef::Tables<pef::ProgramT> &variants,
 }
 
 Artifact::Artifact(std::filesystem::path path)
-    : location(std::move(path)), mapping(location, "artifact", /*watches=*/true) {
+    : location(std::move(path)), mapping(location, "artifact", /*trackChanges=*/true) {
   pef::Header header = readHeader(mapping.bytes(), location);
   version = header.formatVersion;
   programChecksum = header.programChecksum;

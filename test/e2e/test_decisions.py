@@ -6,6 +6,8 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from harness.checkpoints import random_model, save_checkpoint
+
 DIRECTORY = Path(__file__).resolve().parents[2] / "human_decisions"
 SHIPPED = sorted((DIRECTORY / "compiler_configs").glob("*.json"))
 SCHEMA = json.loads((DIRECTORY / "schema.json").read_text())
@@ -83,10 +85,12 @@ def test_training_keeps_embeddings_in_fp32_unless_a_rule_narrows_them(kiln, tiny
     assert setting(description, "qa_outputs", "linear", "precision")["value"] == "bf16"
 
 
-def test_what_a_pass_declined_is_dumped_and_compiles_to_the_same_plan(kiln, tiny_bert, tmp_path):
+def test_what_a_pass_declined_is_dumped_and_compiles_to_the_same_plan(kiln, tmp_path):
+    model = save_checkpoint(random_model(heads=2), tmp_path / "model")
+
     def compile_to_plan(name, *flags):
         ir = tmp_path / name
-        kiln.compile(tiny_bert, tmp_path / f"{name}.pef", "--no-weights", "--dump-ir", ir, *flags)
+        kiln.compile(model, tmp_path / f"{name}.pef", "--no-weights", "--dump-ir", ir, *flags)
         (plan,) = ir.glob("*-plan-memory.mlir")
         return plan.read_text()
 

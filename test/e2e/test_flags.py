@@ -15,7 +15,7 @@ QUESTION = {"question": "Who wrote it?", "context": "Ada wrote it in 1843."}
 
 def test_version_and_help(kiln):
     assert re.fullmatch(
-        r"kiln [\d.]+\nartifact format 1\nLLVM 22[\d.]+\n", kiln("--version").stdout
+        r"kiln [\d.]+\nartifact format 2\nLLVM 22[\d.]+\n", kiln("--version").stdout
     )
     for command, flag in [
         ("compile", "--model_name_or_path"),

@@ -80,7 +80,7 @@ static std::vector<float> widenedElements(std::span<const std::byte> bytes, pef:
   return elements;
 }
 
-/// "predict" has the same modules as "forward", so only its output ports are reported.
+/// Predict has the same modules as Forward, so only its output ports are reported.
 static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const ProbeBatch &batch,
                        const std::function<void(ModuleOutput)> &visit) {
   const pef::ProgramT &program = mesh.program();

@@ -25,8 +25,8 @@ struct ModuleOutput {
   std::vector<std::vector<float>> sequences;
 };
 
-/// Calls "forward", and passes each named f32 or bf16 buffer to `visit` after the launch that
-/// writes it. It then passes the output ports of "forward" and of "predict".
+/// Calls Forward, and passes each named f32 or bf16 buffer to `visit` after the launch that
+/// writes it. It then passes the output ports of Forward and of Predict.
 void traceForward(DeviceMesh &mesh, const ProbeBatch &batch,
                   const std::function<void(ModuleOutput)> &visit);
 

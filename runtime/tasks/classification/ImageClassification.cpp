@@ -126,7 +126,7 @@ public:
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
     std::vector<ImageExample> examples =
-        list(source, labelled, bad, isForTraining, /*keptBytes=*/0);
+        list(source, labelled, bad, isForTraining, /*cacheBytes=*/0);
     return std::make_unique<ImageSet>(reader, classifier, std::move(examples));
   }
 
