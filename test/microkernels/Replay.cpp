@@ -32,6 +32,7 @@ int64_t call(SystemCall number, int64_t a, int64_t b = 0, int64_t c = 0, int64_t
 
 } // namespace
 
+// NOLINTNEXTLINE(readability-identifier-naming): the linker chooses this name.
 extern "C" void _start() {
   constexpr int64_t base = 1 << 28, size = 1 << 28, anyAccess = 7, fixedPrivateAnonymous = 0x32;
   call(Map, base, size, anyAccess, fixedPrivateAnonymous);

@@ -59,7 +59,7 @@ public:
                        : shapes.rows[tile] == 0 && shapes.bytes[tile] == 0);
   }
 
-  [[gnu::noinline]] void zero(int tile) { __builtin_memset(data[tile], 0, rowsOf(tile) * 64); }
+  [[gnu::noinline]] void zero(int tile) { __builtin_memset(data[tile], 0, rowsOf(tile) * 64L); }
 
   [[gnu::noinline]] void load(int tile, const char *from, int64_t stride) {
     for (int row = 0; row < rowsOf(tile); ++row)

@@ -73,12 +73,12 @@ def library_units() -> list[Unit]:
     return [Unit(source) for source in sorted(sources) if not source.name.startswith("cmake_pch")]
 
 
-def bitcode_units() -> list[Unit]:
-    """The kernels, which custom commands compile."""
+def freestanding_units() -> list[Unit]:
+    """The kernels and their tests, which custom commands compile."""
     edges = json.loads(subprocess.check_output(["ninja", "-C", BUILD, "-t", "compdb"]))
     units = []
     for command in (part for edge in edges for part in edge["command"].split(" && ")):
-        words = shlex.split(command) if "-emit-llvm" in command else []
+        words = shlex.split(command) if "-ffreestanding" in command else []
         sources = [word for word in words if word.endswith(".cpp")]
         flags = tuple(word for word in words[1:] if word not in sources)
         units += [Unit(Path(source).resolve(), flags) for source in sources]
@@ -114,7 +114,7 @@ def main() -> int:
         files = changed_files("")
     files = {file for file in files if file.suffix in (".cpp", ".h")}
 
-    units, unbuilt = cover(files, library_units() + bitcode_units())
+    units, unbuilt = cover(files, library_units() + freestanding_units())
     print(f"{len(files)} files in {len(units)} translation units", flush=True)
     for file in sorted(unbuilt):
         print(f"{os.path.relpath(file)}: not checked, because this build does not compile it")
