@@ -34,6 +34,8 @@ struct LoadOptions {
   bool ignoreMismatchedSizes = false;
   /// False to tokenize as `transformers` does, without sentence-transformers' prompt and settings.
   bool sentenceSettings = true;
+  /// Gives a pair its token types even if the tokenizer's `model_input_names` lacks them.
+  bool forcesTokenTypes = false;
 };
 
 } // namespace kiln

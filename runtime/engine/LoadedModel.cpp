@@ -34,6 +34,13 @@ static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &
                    compileCommand(program, {{"model_name_or_path", checkpoint}}));
 }
 
+static void requestTokenTypes(pef::TextInputT &text) {
+  std::string &given = text.tokenizer_arguments;
+  Json arguments = given.empty() ? Json() : parseJson(given, "the tokenizer's arguments");
+  arguments["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
+  given = arguments.dump();
+}
+
 LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
     : file(artifact), deviceMesh(artifact, options.resources, options.world) {
   // Verify every embedded file now, so that corruption does not first show when the model is saved.
@@ -48,6 +55,8 @@ LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, b
     checkProcessorFiles(described, readProcessorFile, /*checksTokenizer=*/false);
   if (!options.sentenceSettings)
     *described.text = {};
+  if (options.forcesTokenTypes)
+    requestTokenTypes(*described.text);
   if (!described.signal || described.signal->kind != pef::SignalKind::Image)
     tokenizerSource = sources.findTokenizer();
   if (boundCheckpoint && !options.maxSeqLength)

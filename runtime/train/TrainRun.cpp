@@ -20,14 +20,19 @@
 namespace kiln {
 namespace {
 
+/// Makes a resumed run prepare its examples as its earlier steps did, and returns `run`.
+RunOptions &keepExamples(const std::optional<ResumePoint> &point, RunOptions &run) {
+  run.holdsOutFirstRows = run.forcesTokenTypes = point && !point->state.hasCurrentExamples;
+  return run;
+}
+
 class TrainingSession {
 public:
   TrainingSession(const Artifact &artifact, RunOptions &run, TrainOptions &options)
       : artifact(artifact), run(run), options(options), output(run.outputDir),
         resumePoint(claimOutputDirectory(output, options)),
-        model(artifact, run, /*withTokenizer=*/run.inputTensors.empty()) {
-    run.holdsOutFirstRows = resumePoint && !resumePoint->state.samplesHeldOutRows;
-  }
+        model(artifact, keepExamples(resumePoint, run),
+              /*withTokenizer=*/run.inputTensors.empty()) {}
 
   Json trainOnDataSet() {
     std::unique_ptr<Task> task = findTask(model.program().model->task).create(model, run);

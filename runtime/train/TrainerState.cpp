@@ -56,7 +56,7 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("recipe", state.recipe);
   visit("arithmetic", state.arithmetic);
   visit("starting_weights", state.startingWeights);
-  visit("draws_held_out_rows", state.samplesHeldOutRows);
+  visit("draws_held_out_rows", state.hasCurrentExamples);
 }
 
 void TrainerState::save(const std::filesystem::path &directory, const Schedule &schedule) const {

@@ -43,8 +43,9 @@ struct TrainerState : StepCounts {
   std::string arithmetic;
   /// A hash of the weights before the first step, or empty if the checkpoint has none.
   std::string startingWeights;
-  /// Whether a validation set held out of a table is a random sample rather than its first rows.
-  bool samplesHeldOutRows = true;
+  /// False for a run that release 0.1.0 began. It goes on with that release's examples, which hold
+  /// out a table's first rows, and give a pair token types whatever `model_input_names` says.
+  bool hasCurrentExamples = true;
 
   /// Writes trainer_state.json, as the Trainer has it.
   void saveForTransformers(const std::filesystem::path &directory, const Schedule &schedule) const;

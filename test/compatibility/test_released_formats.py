@@ -76,13 +76,25 @@ def test_checkpoint_and_decisions_compile(kiln, stored):
     )
 
 
-def test_training_resumes_to_the_same_bits(kiln, stored):
-    data = ("--train_file", "questions.jsonl", "--doc_stride", 8, "-b", 2)
+def assert_resumes(kiln, stored, *flags):
+    data = ("--train_file", "questions.jsonl", "--doc_stride", 8, "-b", 2, *flags)
     steps = ("--max_steps", 4, "--learning_rate", 0.01)
     directories = ("--resume_from_checkpoint", "trained/checkpoint-2", "--output_dir", "resumed")
     kiln("run", "-p", "training.pef", "--do_train", *data, *steps, *directories, cwd=stored)
     resumed, unbroken = (stored / name / "model.safetensors" for name in ("resumed", "trained"))
     assert resumed.read_bytes() == unbroken.read_bytes()
+
+
+def test_training_resumes_to_the_same_bits(kiln, stored):
+    assert_resumes(kiln, stored)
+
+
+def test_training_resumes_if_the_tokenizer_lists_no_token_types(kiln, tmp_path):
+    """DistilBERT's lists none, but the checksum of release 0.1.0's examples covers the types."""
+    shutil.unpack_archive(ARCHIVES[0], tmp_path)
+    tokenizer = shutil.copytree(tmp_path / "trained/checkpoint-2", tmp_path / "tokenizer")
+    (tokenizer / "tokenizer_config.json").write_text('{"tokenizer_class": "DistilBertTokenizer"}')
+    assert_resumes(kiln, tmp_path, "--tokenizer_name", tokenizer)
 
 
 def read_result(path, score):
