@@ -3,7 +3,11 @@
 function(kiln_stand_in target name)
   add_library(${target} SHARED ${ARGN})
   target_include_directories(${target} SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
-  target_link_options(${target} PRIVATE -fuse-ld=lld LINKER:--no-undefined)
+  target_link_options(${target} PRIVATE -fuse-ld=lld)
+  # A sanitizer's runtime is in the program, so its symbols are undefined in a library.
+  if(NOT CMAKE_CXX_FLAGS_RELEASE MATCHES -fsanitize)
+    target_link_options(${target} PRIVATE LINKER:--no-undefined)
+  endif()
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} PREFIX "" SUFFIX ""
                         LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/test/cuda/lib)
   add_dependencies(kiln-stand-ins ${target})
