@@ -151,6 +151,10 @@ public:
     for (ExitStatus known : {ExitStatus::Success, ExitStatus::BadInput, ExitStatus::Interrupted})
       if (code == static_cast<int>(known))
         return known;
+    // When rank 0 exits after an interrupt, Hydra kills the other ranks, and sometimes reports that
+    // signal in place of rank 0's status.
+    if (interrupts > 0 && firstToEnd == 0U && code % 128 == SIGKILL && findHydra())
+      return ExitStatus::Interrupted;
     // Open MPI adds 128 to the number of the signal that killed a rank, and Hydra does not.
     if (code > 128 || (code > 2 && findHydra()))
       throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are intact",
