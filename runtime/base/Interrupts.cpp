@@ -7,15 +7,24 @@
 
 #include <atomic>
 #include <csignal>
+#include <cstdlib>
 
 namespace kiln {
 
 static std::atomic<int> liveDelays = 0;
 static std::atomic<bool> interruptWaits = false, userHasAsked = false;
+static std::atomic<int> statusDescriptor = -1;
+
+static void sendExitStatus(int status) {
+  auto byte = static_cast<uint8_t>(status);
+  if (statusDescriptor >= 0) [[maybe_unused]]
+    auto written = ::write(statusDescriptor, &byte, 1);
+}
 
 [[noreturn]] static void exitInterrupted() {
   constexpr std::string_view message = "\nkiln: interrupted\n";
   [[maybe_unused]] auto written = ::write(STDERR_FILENO, message.data(), message.size());
+  sendExitStatus(static_cast<int>(ExitStatus::Interrupted));
   ::_exit(static_cast<int>(ExitStatus::Interrupted));
 }
 
@@ -31,6 +40,11 @@ void handleSignals() {
   std::signal(SIGUSR1, onInterrupt);
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+}
+
+void sendExitStatusTo(int descriptor) {
+  statusDescriptor = descriptor;
+  ::on_exit([](int status, void *) { sendExitStatus(status); }, nullptr);
 }
 
 InterruptDelay::InterruptDelay() { ++liveDelays; }

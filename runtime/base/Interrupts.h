@@ -7,6 +7,10 @@ namespace kiln {
 /// and a closed pipe or a file size limit is an error of the write that meets it.
 void handleSignals();
 
+/// From now on the process writes its exit status to `descriptor`, as one byte, just before it
+/// exits, also on an interrupt. A process that is killed writes nothing.
+void sendExitStatusTo(int descriptor);
+
 /// While one lives, a first interrupt waits for its end, so that files are not left half-written.
 /// SIGUSR1 never counts as a second, since ranks and their launcher pass interrupts on with it.
 class InterruptDelay {

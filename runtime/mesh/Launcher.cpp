@@ -117,15 +117,15 @@ public:
   }
 
   /// Considers only the ranks whose sockets are still open in this process.
-  std::optional<uint32_t> first() {
+  std::optional<int> first() {
     if (epoll_event event{}; !earliest && ::epoll_wait(queue.get(), &event, 1, 0) == 1)
-      earliest = uint32_t{event.data.u32};
+      earliest = static_cast<int>(event.data.u32);
     return earliest;
   }
 
 private:
   FileDescriptor queue{::epoll_create1(EPOLL_CLOEXEC)};
-  std::optional<uint32_t> earliest;
+  std::optional<int> earliest;
 };
 
 class Supervisor {
@@ -139,11 +139,16 @@ public:
     while (::waitpid(mpirun, &status, WNOHANG) == 0)
       handleEvents();
     bool allStarted = std::ssize(ranks) == count;
-    std::optional<uint32_t> firstToEnd = exits.first();
+    std::optional<int> firstToEnd = exits.first();
+    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
+    // Once a rank has failed, Hydra kills the others, and may report that signal in place of the
+    // rank's own status.
+    for (const ConnectedRank &rank : ranks)
+      if (int own = rank.takeExitStatus().value_or(0); own != 0 && rank.rank == firstToEnd)
+        code = own;
     // If `mpirun` itself died, closing the sockets kills the ranks.
     ranks.clear();
 
-    int code = WIFEXITED(status) ? WEXITSTATUS(status) : -1;
     if (wasAborted)
       throw Error(ExitStatus::Interrupted, "interrupted");
     if (!firstToEnd && !allStarted)
@@ -151,10 +156,6 @@ public:
     for (ExitStatus known : {ExitStatus::Success, ExitStatus::BadInput, ExitStatus::Interrupted})
       if (code == static_cast<int>(known))
         return known;
-    // When rank 0 exits after an interrupt, Hydra kills the other ranks, and sometimes reports that
-    // signal in place of rank 0's status.
-    if (interrupts > 0 && firstToEnd == 0U && code % 128 == SIGKILL && findHydra())
-      return ExitStatus::Interrupted;
     // Open MPI adds 128 to the number of the signal that killed a rank, and Hydra does not.
     if (code > 128 || (code > 2 && findHydra()))
       throw failure("rank {} was killed ({}), so the job has ended. Checkpoints are intact",

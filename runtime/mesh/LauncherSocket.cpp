@@ -2,6 +2,7 @@
 #include "runtime/mesh/LauncherSocket.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Interrupts.h"
 
 #include <fcntl.h>
 #include <sys/socket.h>
@@ -42,6 +43,13 @@ FileDescriptor openSocket() {
 }
 
 } // namespace
+
+std::optional<int> ConnectedRank::takeExitStatus() const {
+  uint8_t status = 0;
+  if (::recv(socket.get(), &status, 1, MSG_DONTWAIT) != 1)
+    return std::nullopt;
+  return status;
+}
 
 LauncherListener::LauncherListener() : listener(openSocket()) {
   sockaddr_un address{.sun_family = AF_UNIX};
@@ -90,7 +98,8 @@ void connectToLauncher(int rank) {
   for (int number = 0; number < std::ssize(streams); ++number)
     ::dup2(FileDescriptor(streams[number]).get(), number);
 
-  // Nothing more is ever sent, so the next event on the socket is the launcher's exit.
+  sendExitStatusTo(socket.get());
+  // The launcher sends nothing more, so the next event on the socket is its exit.
   ::fcntl(socket.get(), F_SETOWN, ::getpid());
   ::fcntl(socket.get(), F_SETSIG, SIGKILL);
   ::fcntl(socket.release(), F_SETFL, O_ASYNC);

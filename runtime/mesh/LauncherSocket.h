@@ -1,7 +1,8 @@
 // The socket between `kiln run` and each rank that it has started on its own machine.
 //
 // A rank receives the user's standard streams through it, so pipes, terminals and exit statuses
-// behave as they do with one process. When it closes, each end learns that the other has died.
+// behave as they do with one process. A rank's last message is its exit status. When the socket
+// closes, each end learns that the other has died.
 #pragma once
 
 #include "runtime/base/Files.h"
@@ -20,6 +21,9 @@ struct ConnectedRank {
   FileDescriptor socket;
   int rank;
   pid_t process;
+
+  /// Returns nothing if the rank is still running or was killed. Only the first call can succeed.
+  std::optional<int> takeExitStatus() const;
 };
 
 /// The launcher's end.

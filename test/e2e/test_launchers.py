@@ -13,7 +13,15 @@ from safetensors.numpy import load_file
 
 from harness.answers import random_questions, write_lines
 from harness.checkpoints import random_model, save_checkpoint
-from harness.ranks import MPIRUN, finish, processes_naming, read_until, start
+from harness.ranks import (
+    MPIRUN,
+    finish,
+    process_of_rank,
+    read_until,
+    start,
+    status_field,
+    wait_until,
+)
 from harness.texts import assert_same
 from harness.training import checkpoint_steps, logged
 
@@ -79,7 +87,7 @@ def test_two_ranks_train_as_one(kiln, training_command, undropped, mpi, tmp_path
         assert np.allclose(found[name], tensor, atol=1e-4), name
 
 
-@pytest.mark.parametrize("stop", ["interrupt", "death"])
+@pytest.mark.parametrize("stop", ["interrupt", "death", "death after an interrupt"])
 def test_a_job_that_kiln_launched_stops_cleanly(
     kiln, training_command, undropped, mpi, tmp_path, monkeypatch, stop
 ):
@@ -99,17 +107,22 @@ def test_a_job_that_kiln_launched_stops_cleanly(
         assert read_until(job, "step 3/")
         if stop == "interrupt":
             job.send_signal(signal.SIGINT)
+        elif stop == "death":
+            os.kill(process_of_rank(1, output), signal.SIGKILL)
         else:
-            marks = {b"PMI_RANK=1", b"OMPI_COMM_WORLD_RANK=1"}
-            (rank,) = [
-                p for p, settings in processes_naming(output).items() if marks & set(settings)
-            ]
-            os.kill(rank, signal.SIGKILL)
+            leader = process_of_rank(0, output)
+            os.kill(leader, signal.SIGSTOP)
+            wait_until(lambda: status_field(leader, "State") == "T")
+            job.send_signal(signal.SIGINT)
+            # The launcher has passed the interrupt on once a signal is pending.
+            wait_until(lambda: int(status_field(leader, "ShdPnd"), 16))
+            os.kill(leader, signal.SIGKILL)
         messages = finish(job, output)
     if stop == "interrupt":
         assert job.returncode == 130 and len(checkpoint_steps(output)) == 1, messages
     else:
-        assert job.returncode == 1 and "kiln: error: rank 1" in messages, messages
+        rank = 1 if stop == "death" else 0
+        assert job.returncode == 1 and f"kiln: error: rank {rank}" in messages, messages
 
 
 def test_srun_starts_independent_jobs_of_a_one_rank_artifact(kiln, tiny_artifact):

@@ -1,6 +1,7 @@
 """Jobs of several ranks, and the processes that they are made of."""
 
 import contextlib
+import re
 import subprocess
 import time
 from pathlib import Path
@@ -31,17 +32,25 @@ def processes_naming(path):
 
 
 def process_of_rank(rank, path):
-    setting = f"OMPI_COMM_WORLD_RANK={rank}".encode()
-    (process,) = [p for p, environment in processes_naming(path).items() if setting in environment]
+    marks = {f"{name}={rank}".encode() for name in ("OMPI_COMM_WORLD_RANK", "PMI_RANK")}
+    (process,) = [p for p, settings in processes_naming(path).items() if marks & set(settings)]
     return process
+
+
+def status_field(process, name):
+    return re.search(rf"^{name}:\s*(\w+)", Path(f"/proc/{process}/status").read_text(), re.M)[1]
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
 
 
 def await_exits(path, but=()):
     """Returns once no other process that names `path` is left."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while processes_naming(path).keys() - set(but):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
+    wait_until(lambda: processes_naming(path).keys() <= set(but))
 
 
 def finish(process, path):
