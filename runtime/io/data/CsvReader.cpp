@@ -46,7 +46,9 @@ ParsedRecord parseRecord(std::string_view text, Dialect dialect, bool dropsSpace
     return parsed.bytes == end;
   };
   for (size_t lines = 0; !parsed.isComplete; ++lines) {
-    size_t end = text.find('\n', parsed.bytes) + 1;
+    // Only a quote can end a quoted cell, so the lines before the next one are fed at once.
+    size_t from = parser.quoted ? text.find('"', parsed.bytes) : parsed.bytes;
+    size_t end = text.find('\n', from) + 1;
     if (end == 0 || end > maxLineBytes) {
       parsed.record.quotes = Record::Open;
       break;

@@ -26,22 +26,30 @@ WindowPlan planWindows(size_t question, size_t context, size_t space, size_t str
   return {question, room, step};
 }
 
+/// Throws if the context needs too many windows. It counts the tokens in pieces that fit the cache,
+/// and keeps none of them.
+void checkWindowCount(const Tokenizer &tokenizer, std::string_view question,
+                      std::string_view context, size_t space, size_t stride) {
+  constexpr size_t pieceBytes = 1 << 15;
+  size_t questionTokens = tokenizer.tokenize(question).size(), contextTokens = 0;
+  while (!context.empty()) {
+    size_t end = std::min(pieceBytes, context.size());
+    while (end < context.size() && isContinuationByte(context[end]))
+      ++end;
+    contextTokens += tokenizer.tokenize(context.substr(0, end)).size();
+    planWindows(questionTokens, contextTokens, space, stride);
+    context.remove_prefix(end);
+  }
+}
+
 } // namespace
 
 ContextTokens tokenizeContext(const Tokenizer &tokenizer, std::string_view questionText,
                               std::string_view contextText, uint32_t maxLength, uint32_t stride) {
-  size_t space = maxLength - tokenizer.numSpecialTokensPair();
-  // A huge context is first counted in pieces, so that it can be rejected before it fills memory.
-  constexpr size_t pieceBytes = 1 << 20;
-  for (size_t begin = 0, count = 0;
-       contextText.size() > pieceBytes && begin < contextText.size();) {
-    size_t end = begin + pieceBytes;
-    while (end < contextText.size() && isContinuationByte(contextText[end]))
-      ++end;
-    count += tokenizer.tokenize(contextText.substr(begin, end - begin)).size();
-    planWindows(tokenizer.tokenize(questionText).size(), count, space, stride);
-    begin = end;
-  }
+  constexpr size_t hugeContextBytes = 1 << 20;
+  if (contextText.size() > hugeContextBytes)
+    checkWindowCount(tokenizer, questionText, contextText,
+                     maxLength - tokenizer.numSpecialTokensPair(), stride);
   return std::make_shared<std::vector<Token>>(tokenizer.tokenize(contextText));
 }
 
