@@ -47,30 +47,21 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
     roles.emplace_back("the label", label);
   table.use(roles);
 
-  LabelledTexts data{.classNames = table.classNamesOf(label)};
-  for (uint64_t index = 0; !source.reachesLimit(data.examples.size()); ++index) {
-    std::optional<TableRow> row = table.next();
-    if (!row)
-      break;
-    LabelledText example{table.idOf(*row), table.placeOf(row->line)};
-    if (example.id.empty())
-      example.id = std::to_string(index);
-    auto readCells = [&] {
-      const Json &first = row->at(texts.front());
-      example.text =
-          modality ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
-      if (const std::string &pair = texts.back(); texts.size() == 2)
-        example.pair = row->at(pair).is_null() && sameName(pair, "text_pair")
-                           ? ""
-                           : textOfCell(row->at(pair), pair);
-      if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
-        rejectUnseenTextFields(*row, table.columns());
-      if (labelled)
-        readLabels(row->at(label), label, example);
-    };
-    if (bad.passes(example.where, readCells))
-      data.examples.push_back(std::move(example));
-  }
+  auto readCells = [&](const TableRow &row, LabelledText &example) {
+    const Json &first = row.at(texts.front());
+    example.text =
+        modality ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
+    if (const std::string &pair = texts.back(); texts.size() == 2)
+      example.pair = row.at(pair).is_null() && sameName(pair, "text_pair")
+                         ? ""
+                         : textOfCell(row.at(pair), pair);
+    if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
+      rejectUnseenTextFields(row, table.columns());
+    if (labelled)
+      readLabels(row.at(label), label, example);
+  };
+  LabelledTexts data{.examples = readExamples<LabelledText>(table, source, bad, readCells),
+                     .classNames = table.classNamesOf(label)};
   source.selectExamples(data.examples);
   return data;
 }

@@ -56,8 +56,9 @@ static std::unique_ptr<TableFormat> openInMemory(const DataSource &source, LineR
   return openText(source, std::move(text));
 }
 
-static std::unique_ptr<TableFormat> openBinary(const DataSource &source, bool inMemory) {
-  if (formatOf(source) == FileFormat::Columnar)
+static std::unique_ptr<TableFormat> openBinary(const DataSource &source, FileFormat format,
+                                               bool inMemory) {
+  if (format == FileFormat::Columnar)
     return openColumnar(source, inMemory);
   throw failure("the format of '{}' has no reader", source.file.string());
 }
@@ -71,10 +72,13 @@ static Table &&requireRows(Table &&table) {
   return std::move(table);
 }
 
-Table::Table(const DataSource &source)
-    : Table(isText(formatOf(source))
+Table::Table(const DataSource &source) : Table(source, formatOf(source)) {}
+
+Table::Table(const DataSource &source, FileFormat fileFormat)
+    : Table(isText(fileFormat)
                 ? Table(source, LineReader(source.file, source.options.encoding))
-                : requireRows({source.file, openBinary(source, /*inMemory=*/true), true})) {}
+                : requireRows(
+                      {source.file, openBinary(source, fileFormat, /*inMemory=*/true), true})) {}
 
 Table::Table(const DataSource &source, LineReader text)
     : Table(requireRows({source.file, openInMemory(source, std::move(text)), true})) {}
@@ -82,7 +86,7 @@ Table::Table(const DataSource &source, LineReader text)
 Table Table::openInput(const DataSource &source, const std::string &lineField) {
   FileFormat format = formatOf(source);
   if (!isText(format))
-    return {source.file, openBinary(source, /*inMemory=*/false), true};
+    return {source.file, openBinary(source, format, /*inMemory=*/false), true};
   LineReader text(source.file, source.options.encoding);
   std::string name = text.name();
   const DataOptions &options = source.options;

@@ -111,6 +111,7 @@ public:
   std::optional<double> fractionRead() const { return format->fractionRead(); }
 
 private:
+  Table(const DataSource &source, FileFormat fileFormat);
   Table(std::string name, std::unique_ptr<TableFormat> format, bool takesSample);
 
   std::string file;
@@ -119,6 +120,25 @@ private:
   std::optional<std::string> idColumn;
   std::deque<TableRow> lookahead;
 };
+
+/// Makes an example of each remaining row, up to the source's limit. An example starts with its id
+/// and its place, and `readCells(row, example)` fills in the rest, or throws if the row is bad.
+template <typename Example>
+std::vector<Example> readExamples(Table &table, const DataSource &source, BadExamples &bad,
+                                  const auto &readCells) {
+  std::vector<Example> examples;
+  for (uint64_t index = 0; !source.reachesLimit(examples.size()); ++index) {
+    std::optional<TableRow> row = table.next();
+    if (!row)
+      break;
+    Example example{.id = table.idOf(*row), .where = table.placeOf(row->line)};
+    if (example.id.empty())
+      example.id = std::to_string(index);
+    if (bad.passes(example.where, [&] { readCells(*row, example); }))
+      examples.push_back(std::move(example));
+  }
+  return examples;
+}
 
 /// The format that the source's name gives, unless its contents are those of a binary format.
 FileFormat formatOf(const DataSource &source);

@@ -46,29 +46,20 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
   }
   table.use(roles);
 
-  TaggedSentences data{.classNames = table.classNamesOf(tags)};
-  for (uint64_t index = 0; !source.reachesLimit(data.examples.size()); ++index) {
-    std::optional<TableRow> row = table.next();
-    if (!row)
-      break;
-    TaggedSentence sentence{table.idOf(*row), table.placeOf(row->line)};
-    if (sentence.id.empty())
-      sentence.id = std::to_string(index);
-    auto readCells = [&] {
-      sentence.words = itemsOfCell(row->at(words), words);
-      if (sentence.words.empty())
-        throw badInput("the sentence has no word");
-      if (!labelled)
-        return;
-      for (const std::string &tag : itemsOfCell(row->at(tags), tags))
-        sentence.tags.push_back(normalizeLabel(tag));
-      if (sentence.tags.size() != sentence.words.size())
-        throw badInput("the sentence has {} words, but {} tags", sentence.words.size(),
-                       sentence.tags.size());
-    };
-    if (bad.passes(sentence.where, readCells))
-      data.examples.push_back(std::move(sentence));
-  }
+  auto readCells = [&](const TableRow &row, TaggedSentence &sentence) {
+    sentence.words = itemsOfCell(row.at(words), words);
+    if (sentence.words.empty())
+      throw badInput("the sentence has no word");
+    if (!labelled)
+      return;
+    for (const std::string &tag : itemsOfCell(row.at(tags), tags))
+      sentence.tags.push_back(normalizeLabel(tag));
+    if (sentence.tags.size() != sentence.words.size())
+      throw badInput("the sentence has {} words, but {} tags", sentence.words.size(),
+                     sentence.tags.size());
+  };
+  TaggedSentences data{.examples = readExamples<TaggedSentence>(table, source, bad, readCells),
+                       .classNames = table.classNamesOf(tags)};
   return data;
 }
 
