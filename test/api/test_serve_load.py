@@ -55,6 +55,7 @@ async def ask_in_turns(server, bodies, expected):
 
 
 @pytest.mark.full
+@pytest.mark.timed
 @pytest.mark.parametrize(
     ("model", "rows"),
     [

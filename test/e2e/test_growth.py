@@ -10,6 +10,7 @@ from harness.resources import measure
 
 
 @pytest.mark.full
+@pytest.mark.timed
 @pytest.mark.parametrize("output", ["out.jsonl", "out.npy"])
 def test_ten_times_the_input(kiln, hub_model, kiln_data, tmp_path, output):
     artifact = kiln.compile(hub_model("sentence-transformers/all-MiniLM-L6-v2"), tmp_path / "a.pef")

@@ -29,6 +29,7 @@ def test_without_time_the_file_changes_nothing(kiln, flags, tmp_path):
 
 
 @pytest.mark.full
+@pytest.mark.timed
 def test_a_bad_tile_is_replaced(kiln, flags, tmp_path):
     tuned = tmp_path / "tuned.json"
     kiln("tune", *flags, "--time_budget", 30, "-o", tuned)
