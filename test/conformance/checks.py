@@ -1,6 +1,8 @@
 """The comparisons that the suite makes. Planted faults must fail these very ones."""
 
+import copy
 import json
+from unittest import mock
 
 import losses
 import numpy as np
@@ -39,14 +41,39 @@ def attention_subject(backend, scratch, size, head="tags", **settings):
     return Subject(backend, "bert", head, scratch, **sizes, **settings)
 
 
+def autocast_errors(model, tensors, precision, zero):
+    """Each gradient's error under PyTorch's autocast. Dropout changes it, and PyTorch cannot draw
+    Kiln's masks, so with dropout this is the mean over several masks of its own."""
+    model = copy.deepcopy(model).train()
+
+    def errors_with(seed):
+        def gradients(autocast):
+            generator = torch.Generator().manual_seed(seed)
+
+            # PyTorch's own masks may depend on the element type.
+            def dropout(values, p, *_, **__):
+                return values * (torch.rand(values.shape, generator=generator) >= p) / (1 - p)
+
+            with mock.patch("torch.nn.functional.dropout", dropout):
+                return losses.torch_gradients(model, tensors, autocast)[1]
+
+        return losses.errors(gradients(AUTOCAST[precision]), gradients(None), zero)
+
+    draws = [errors_with(seed) for seed in range(8 if has_dropout(model) else 1)]
+    return {name: np.mean([errors[name] for errors in draws]) for name in draws[0]}
+
+
+def has_dropout(model):
+    return model.config.attention_probs_dropout_prob > 0
+
+
 def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
     """Each gradient is about as close to the exact one as it is under PyTorch's autocast."""
     tensors = labelled(subject, batch)
     right = losses.torch_gradients(subject.model, tensors)[1]
     zero = losses.vanishing(right)
-    autocast = losses.torch_gradients(subject.model, tensors, AUTOCAST[precision])[1]
-    allowed = losses.errors(autocast, right, zero)
-    if subject.model.config.attention_probs_dropout_prob:
+    allowed = autocast_errors(subject.model, tensors, precision, zero)
+    if has_dropout(subject.model):
         # test_heads.py holds the masks of fp32 to the CPU's, and test/parity those to PyTorch.
         right = run_gradients(subject.kiln, subject.compile(), tensors, subject.scratch)[1]
 
