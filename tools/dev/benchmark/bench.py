@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
@@ -19,7 +20,9 @@ def log_progress(message: str) -> None:
 
 
 def process_error(messages: str, status: int) -> BenchError:
-    """The error for a failed process, with the last line of its standard error."""
+    """The error for a failed process, with the signal that killed it or its last message."""
+    if status < 0:
+        return BenchError(f"the process was killed ({signal.strsignal(-status)})")
     return BenchError(messages.strip().rpartition("\n")[2][:200] or f"exit status {status}")
 
 
