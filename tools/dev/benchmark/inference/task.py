@@ -122,8 +122,9 @@ class InferenceTask:
             for key, value in right.items()
         )
 
-    def check_answers(self, answers: list[Answer], expected: list[Answer]) -> None:
-        """Raises unless `answers` agree with the reference answers."""
+    def check_answers(self, answers: list[Answer], expected: list[Answer], out_of: int = 0) -> None:
+        """Raises unless `answers` agree with the reference answers. If they are part of a larger
+        sample, of size `out_of`, as many may differ as in that whole sample."""
         if len(answers) != len(expected):
             raise BenchError(f"{len(answers)} answers to {len(expected)} requests")
         tolerance, fraction = TOLERANCES[self.bench.precision]
@@ -132,7 +133,7 @@ class InferenceTask:
             for given, right in zip(answers, expected, strict=True)
             if right.keys() - given.keys() or not self.agrees(given, right, tolerance)
         ]
-        if len(wrong) > round(fraction * len(expected)):
+        if len(wrong) > round(fraction * max(len(expected), out_of)):
             example = f"{wrong[0][0]!s:.200} for {wrong[0][1]!s:.200}"
             raise BenchError(f"{len(wrong)} answers differ, such as {example}")
 

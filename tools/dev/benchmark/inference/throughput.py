@@ -63,7 +63,8 @@ class Throughput:
         with server.running():
             job = {"requests": [self.requests[i] for i in chosen], **options}
             reply, seconds = server.ask(job)
-        self.task.check_answers(self.task.answers_in(reply), [self.expected[i] for i in chosen])
+        expected = [self.expected[i] for i in chosen]
+        self.task.check_answers(self.task.answers_in(reply), expected, out_of=len(self.sample))
         return seconds
 
     def rate(self, server: Server, chosen: list[int], batch_size: int) -> float:
