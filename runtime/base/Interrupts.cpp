@@ -16,9 +16,10 @@ static std::atomic<bool> interruptWaits = false, userHasAsked = false;
 static std::atomic<int> statusDescriptor = -1;
 
 static void sendExitStatus(int status) {
+  if (statusDescriptor < 0)
+    return;
   auto byte = static_cast<uint8_t>(status);
-  if (statusDescriptor >= 0) [[maybe_unused]]
-    auto written = ::write(statusDescriptor, &byte, 1);
+  [[maybe_unused]] auto written = ::write(statusDescriptor, &byte, 1);
 }
 
 [[noreturn]] static void exitInterrupted() {

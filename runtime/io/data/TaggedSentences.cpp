@@ -58,9 +58,8 @@ static TaggedSentences readTaggedTable(Table table, const DataSource &source, bo
       throw badInput("the sentence has {} words, but {} tags", sentence.words.size(),
                      sentence.tags.size());
   };
-  TaggedSentences data{.examples = readExamples<TaggedSentence>(table, source, bad, readCells),
-                       .classNames = table.classNamesOf(tags)};
-  return data;
+  return {.examples = readExamples<TaggedSentence>(table, source, bad, readCells),
+          .classNames = table.classNamesOf(tags)};
 }
 
 /// CoNLL is often saved as *.tsv, even with a header, but it has one tag per line instead of a
