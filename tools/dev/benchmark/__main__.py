@@ -25,7 +25,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--precision",
         choices=["fp32", "bf16", "int8"],
-        help="default: each that the CPU supports",
+        help="default: fp32, int8, and bf16 if the CPU has instructions for it",
     )
     parser.add_argument(
         "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
@@ -45,7 +45,7 @@ def parse_arguments() -> argparse.Namespace:
     if not arguments.json.parent.is_dir():
         parser.error(f"--json: the directory {arguments.json.parent} does not exist")
     if "gpu" in arguments.workloads:
-        if len(arguments.workloads) > 1 or arguments.precision == "fp32":
+        if len(arguments.workloads) > 1 or arguments.precision not in (None, "bf16"):
             parser.error("the workload 'gpu' runs alone, in bf16")
         arguments.precision = "bf16"
     arguments.workloads = arguments.workloads or [name for name in names if name != "gpu"]
@@ -99,6 +99,9 @@ def main() -> int:
                 results = [report.as_json(table) for table in tables]
                 document = {"machine": description, "quick": arguments.quick, "results": results}
                 arguments.json.write_text(json.dumps(document, indent=2) + "\n")
+    if not tables:
+        names = ", ".join(arguments.workloads)
+        raise BenchError(f"none of these workloads runs in {arguments.precision}: {names}")
     return 0 if all(table.speedup("peer") for table in tables) else 1
 
 
