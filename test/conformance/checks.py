@@ -41,9 +41,9 @@ def attention_subject(backend, scratch, size, head="tags", **settings):
     return Subject(backend, "bert", head, scratch, **sizes, **settings)
 
 
-def autocast_errors(model, tensors, precision, zero):
-    """Each gradient's error under PyTorch's autocast. Dropout changes it, and PyTorch cannot draw
-    Kiln's masks, so with dropout this is the mean over several masks of its own."""
+def autocast_errors_with_dropout(model, tensors, precision, zero):
+    """Each gradient's error under PyTorch's autocast. PyTorch cannot draw Kiln's masks, so this is
+    the mean over several masks of its own."""
     model = copy.deepcopy(model).train()
 
     def errors_with(seed):
@@ -59,12 +59,8 @@ def autocast_errors(model, tensors, precision, zero):
 
         return losses.errors(gradients(AUTOCAST[precision]), gradients(None), zero)
 
-    draws = [errors_with(seed) for seed in range(8 if has_dropout(model) else 1)]
+    draws = [errors_with(seed) for seed in range(8)]
     return {name: np.mean([errors[name] for errors in draws]) for name in draws[0]}
-
-
-def has_dropout(model):
-    return model.config.attention_probs_dropout_prob > 0
 
 
 def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
@@ -72,10 +68,13 @@ def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
     tensors = labelled(subject, batch)
     right = losses.torch_gradients(subject.model, tensors)[1]
     zero = losses.vanishing(right)
-    allowed = autocast_errors(subject.model, tensors, precision, zero)
-    if has_dropout(subject.model):
+    if subject.model.config.attention_probs_dropout_prob:
+        allowed = autocast_errors_with_dropout(subject.model, tensors, precision, zero)
         # test_heads.py holds the masks of fp32 to the CPU's, and test/parity those to PyTorch.
         right = run_gradients(subject.kiln, subject.compile(), tensors, subject.scratch)[1]
+    else:
+        autocast = losses.torch_gradients(subject.model, tensors, AUTOCAST[precision])[1]
+        allowed = losses.errors(autocast, right, zero)
 
     artifact = subject.compile("--precision", precision, *flags)
     found = run_gradients(subject.kiln, artifact, tensors, subject.scratch)[1]
