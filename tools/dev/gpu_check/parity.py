@@ -65,7 +65,7 @@ def check_parity(tested: ModelUnderTest) -> str:
         _, loss = torch_backward(torch_model, batch)
         errors[f"loss of step {step}"] = abs(record["loss"] - loss) / loss
         # In fp16 a step that overflows has no norm, and is skipped.
-        if math.isfinite(record["grad_norm"] or math.nan):
+        if math.isfinite(record.get("grad_norm") or math.nan):
             norm = float(torch.nn.utils.clip_grad_norm_(torch_model.parameters(), MAX_NORM))
             errors[f"gradient norm of step {step}"] = abs(record["grad_norm"] - norm) / norm
             optimizer.step()
