@@ -1,5 +1,7 @@
 """`kiln` for one back end, so that a test need not know which it has."""
 
+import os
+
 from harness.command import Kiln
 from harness.standins import StandIns
 
@@ -8,11 +10,15 @@ DECISIONS = '{"version": 1, "compiler": {"token_budget": 256}}'
 
 
 class Backend(Kiln):
-    """Compiles for the CPU, or with `sm` for a GPU, and then runs the PTX under the interpreter."""
+    """Compiles for the CPU, or with `sm` for a GPU, and then runs the PTX under the interpreter.
+
+    With KILN_TEST_GPU=1 it runs on this machine's GPU instead. `gpu`, the stand-ins, is then None.
+    """
 
     def __init__(self, kiln, scratch, sm=None, flags=()):
         super().__init__(kiln.path)
-        self.gpu = StandIns(kiln, scratch / "events", sm=sm) if sm else None
+        simulates = sm and os.environ.get("KILN_TEST_GPU") != "1"
+        self.gpu = StandIns(kiln, scratch / "events", sm=sm) if simulates else None
         (scratch / "budget.json").write_text(DECISIONS)
         target = ("--target", f"cuda:sm_{sm}") if sm else ()
         self.flags = (*target, "--decisions", scratch / "budget.json", *flags)

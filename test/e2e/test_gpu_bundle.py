@@ -13,7 +13,7 @@ from harness.standins import StandIns
 
 
 @pytest.mark.full
-@pytest.mark.parametrize(("flags", "passes"), [(["--brief"], 3), ([], 13)])
+@pytest.mark.parametrize(("flags", "passes"), [(["--brief"], 5), ([], 15)])
 def test_the_script_runs_to_its_end(kiln, repository, tmp_path, flags, passes):
     gpu = StandIns(kiln, tmp_path / "log")
     env = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}

@@ -1,13 +1,11 @@
-"""Checks Kiln on this machine's GPU: parity with PyTorch, compute-sanitizer, and speed."""
+"""Checks Kiln on this machine's GPU: parity with PyTorch, speed, and compute-sanitizer."""
 
 import argparse
 import json
 import os
 import shutil
 import sys
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -16,27 +14,14 @@ import transformers
 
 from benchmark import report
 from benchmark.bench import BenchError
+from gpu_check.bundle import BUNDLE, prepare
 from gpu_check.cases import TINY, Case, Plan
 from gpu_check.model_under_test import ModelUnderTest, random_batch
 from gpu_check.parity import LENGTHS, STEPS, check_parity
-from gpu_check.timing import time_model
+from gpu_check.workers import time_all
 
-BUNDLE = Path(__file__).resolve().parent.parent
-STAGES = ("parity", "sanitizer", "timing")
+STAGES = ("parity", "timing", "sanitizer")
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
-
-
-@contextmanager
-def prepare(case: Case, *wrapper: str) -> Iterator[ModelUnderTest]:
-    # PyTorch's wheels bring cuBLASLt, which a machine without the toolkit has nowhere else.
-    wheels = Path(torch.__file__).parent.parent.glob("nvidia/*/lib")
-    directories = [BUNDLE / "lib", os.environ.get("LD_LIBRARY_PATH"), *wheels]
-    libraries = (
-        f"LD_LIBRARY_PATH={':'.join(str(directory) for directory in directories if directory)}"
-    )
-    with tempfile.TemporaryDirectory() as directory:
-        kiln = ["env", libraries, *wrapper, BUNDLE / "kiln"]
-        yield ModelUnderTest(case, kiln, BUNDLE / "artifacts" / f"{case.name}.pef", Path(directory))
 
 
 def train_briefly(tested: ModelUnderTest) -> str:
@@ -45,14 +30,23 @@ def train_briefly(tested: ModelUnderTest) -> str:
 
 
 class Session:
-    def __init__(self, plan: Plan, rehearsal: bool) -> None:
-        self.plan, self.rehearsal = plan, rehearsal
+    def __init__(self, plan: Plan, rehearsal: bool, output: Path) -> None:
+        self.plan, self.rehearsal, self.output = plan, rehearsal, output
+        self.machine = {
+            "gpu": "none: a rehearsal" if rehearsal else torch.cuda.get_device_name(),
+            "target": plan.target,
+            "torch": torch.__version__,
+            "transformers": transformers.__version__,
+        }
         self.checks: list[dict[str, str]] = []
         self.tables: list[dict[str, Any]] = []
 
     def record(self, status: str, name: str, detail: str) -> None:
+        """Writes all results at once, so that a run which is cut short keeps them."""
         self.checks.append({"name": name, "status": status, "detail": detail})
         print(f"{status:7} {name}: {detail}", flush=True)
+        results = {"machine": self.machine, "checks": self.checks, "results": self.tables}
+        self.output.write_text(json.dumps(results, indent=2) + "\n")
 
     def attempt(
         self, name: str, case: Case, check: Callable[[ModelUnderTest], str], *wrapper: str
@@ -64,7 +58,7 @@ class Session:
             self.record("FAILED", f"{name} {case.name}", str(error))
 
     def parity(self) -> None:
-        for case in self.plan.parity():
+        for case in self.plan.parity(self.rehearsal):
             self.attempt("parity", case, check_parity)
 
     def sanitizer(self) -> None:
@@ -84,24 +78,18 @@ class Session:
                 self.attempt(tool, case, train_briefly, program, *options)
 
     def timing(self) -> None:
-        if any(check["status"] == "FAILED" for check in self.checks):
-            self.record("skipped", "timing", "an earlier check failed")
-            return
-        for case in self.plan.timed(self.rehearsal):
-            self.attempt("timing", case, self.time)
-
-    def time(self, tested: ModelUnderTest) -> str:
-        is_real = tested.case.model != TINY
-        table = time_model(tested, rounds=3 if is_real else 1)
-        if failure := table.entries[0].failure:
-            raise BenchError(failure)
-        if is_real:
-            self.tables.append(report.as_json(table))
-        return (
-            report.format_table(table)
-            if is_real
-            else "ran on the stand-ins, so no time is reported"
-        )
+        workloads = self.plan.timed(self.rehearsal)
+        is_real = workloads[0].case.model != TINY
+        for workload, result in time_all(workloads, rounds=3 if is_real else 1):
+            name = f"timing {workload.name}"
+            if isinstance(result, BenchError):
+                self.record("FAILED", name, str(result))
+                continue
+            self.tables += [report.as_json(result)] if is_real else []
+            detail = report.format_table(result) if is_real else "the model is too small to time"
+            # A speed-up means little if a baseline is missing.
+            failures = [entry.failure for entry in result.entries if entry.failure]
+            self.record("FAILED" if failures else "passed", name, "\n".join([detail, *failures]))
 
 
 def main() -> int:
@@ -114,20 +102,12 @@ def main() -> int:
         parser.error(f"--json: the directory {arguments.json.parent} does not exist")
     if not arguments.rehearse and not torch.cuda.is_available():
         parser.error("PyTorch finds no GPU; it must be a build for CUDA")
-    transformers.logging.disable_progress_bar()
 
-    session = Session(Plan(**json.loads((BUNDLE / "plan.json").read_text())), arguments.rehearse)
-    machine = {
-        "gpu": "none: a rehearsal" if arguments.rehearse else torch.cuda.get_device_name(),
-        "target": session.plan.target,
-        "torch": torch.__version__,
-        "transformers": transformers.__version__,
-    }
-    print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
+    plan = Plan(**json.loads((BUNDLE / "plan.json").read_text()))
+    session = Session(plan, arguments.rehearse, arguments.json)
+    print(", ".join(f"{key} {value}" for key, value in session.machine.items()), flush=True)
     for stage in arguments.only or STAGES:
         getattr(session, stage)()
-        results = {"machine": machine, "checks": session.checks, "results": session.tables}
-        arguments.json.write_text(json.dumps(results, indent=2) + "\n")
     statuses = [check["status"] for check in session.checks]
     print(", ".join(f"{statuses.count(s)} {s.lower()}" for s in ("passed", "FAILED", "skipped")))
     return int("FAILED" in statuses)

@@ -36,6 +36,8 @@ class Model:
 
 # One for each head size of fused attention, long enough for several blocks of keys.
 SMALL = [Model(f"head{size}", 2 * size, 2, 2, 136, 211, 200) for size in (32, 64, 128)]
+# Two layers of BERT-large, whose rows take several warps. The interpreter is too slow for it.
+WIDE = Model("wide", 1024, 16, 2, 4096, 30522, 384)
 BASE = Model("bert-base", 768, 12, 12, 3072, 30522, 384)
 LARGE = Model("bert-large", 1024, 16, 24, 4096, 30522, 384)
 # Replaces those two when the timing code is only being tested.
@@ -61,6 +63,29 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Workload:
+    """A timed case. Its sequences have SQuAD's lengths, or with `is_full` the model's greatest."""
+
+    case: Case
+    is_full: bool = False
+
+    @property
+    def name(self) -> str:
+        model, task = self.case.model, "finetune" if self.case.mode == "train" else "squad"
+        return f"gpu {task}, {model.name}" + (f" at {model.length} tokens" if self.is_full else "")
+
+
+def list_workloads(models: list[Model], precision: str) -> list[Workload]:
+    """Each model on SQuAD's lengths, and the last one also at its full length."""
+    shapes = [*((model, False) for model in models), (models[-1], True)]
+    return [
+        Workload(Case(model, precision, mode), is_full)
+        for model, is_full in shapes
+        for mode in ("infer", "train")
+    ]
+
+
+@dataclass(frozen=True)
 class Plan:
     """What a bundle holds. A brief one checks one small model and times only TINY."""
 
@@ -72,13 +97,14 @@ class Plan:
         """The 16-bit precisions that the target supports, with the usual one first."""
         return ["fp16"] if self.target == "cuda:sm_75" else ["bf16", "fp16"]
 
-    def parity(self) -> list[Case]:
+    def parity(self, rehearsal: bool) -> list[Case]:
         if self.brief:
             return [Case(SMALL[0], self.half_precisions[0], "exact")]
         full_precisions = ["fp32"] if self.target == "cuda:sm_75" else ["fp32", "tf32"]
         cases = [Case(SMALL[0], precision, "exact") for precision in full_precisions]
+        models = SMALL if rehearsal else [*SMALL, WIDE]
         return cases + [
-            Case(m, precision, "exact") for m in SMALL for precision in self.half_precisions
+            Case(m, precision, "exact") for m in models for precision in self.half_precisions
         ]
 
     def sanitized(self) -> list[Case]:
@@ -86,14 +112,10 @@ class Plan:
             [] if self.brief else [Case(model, self.half_precisions[0], "train") for model in SMALL]
         )
 
-    def timed(self, rehearsal: bool) -> list[Case]:
+    def timed(self, rehearsal: bool) -> list[Workload]:
         models = [TINY] if rehearsal or self.brief else [BASE, LARGE]
-        return [
-            Case(model, self.half_precisions[0], mode)
-            for model in models
-            for mode in ("infer", "train")
-        ]
+        return list_workloads(models, self.half_precisions[0])
 
     def cases(self) -> list[Case]:
-        cases = [*self.parity(), *self.sanitized(), *self.timed(True), *self.timed(False)]
-        return list(dict.fromkeys(cases))
+        timed = [workload.case for workload in self.timed(True) + self.timed(False)]
+        return list(dict.fromkeys([*self.parity(False), *self.sanitized(), *timed]))

@@ -17,6 +17,8 @@ Batch = dict[str, Any]
 
 # The Trainer's default, which is Kiln's.
 MAX_NORM = 1.0
+# Far above any honest run on a GPU or the stand-ins. It turns a hang into a failure.
+TIMEOUT_SECONDS = 600
 
 
 def random_batch(model: Model, lengths: Sequence[int], labelled: bool) -> Batch:
@@ -62,7 +64,12 @@ class ModelUnderTest:
     def run(self, inputs: Path, *flags: object) -> None:
         files = ["-p", self.artifact, "--model_name_or_path", self.directory / "model"]
         command = [*self.kiln, "run", *files, "--input_tensors", inputs, *flags]
-        process = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        try:
+            process = subprocess.run(
+                list(map(str, command)), capture_output=True, text=True, timeout=TIMEOUT_SECONDS
+            )
+        except subprocess.TimeoutExpired as error:
+            raise BenchError(f"kiln did not finish in {TIMEOUT_SECONDS} seconds") from error
         if process.returncode:
             raise BenchError(f"{process.stdout[:2000]}{process.stderr[-2000:]}".strip())
 

@@ -1,24 +1,28 @@
-"""Times Kiln and PyTorch on sequences with SQuAD's lengths, including host-device copies."""
+"""Times Kiln and PyTorch on one workload, including the copies between host and device."""
 
+import contextlib
 import math
 import statistics
-import time
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Iterator
 
 import torch
 
-from benchmark.bench import log_progress
+from benchmark.bench import BenchError, log_progress
 from benchmark.report import Entry, Table
-from gpu_check.cases import TINY, Model
-from gpu_check.model_under_test import MAX_NORM, Batch, ModelUnderTest, random_batch
+from gpu_check.baselines import DEVICE, ON_GPU, TorchWorkload, list_baselines, seconds
+from gpu_check.cases import TINY, Model, Workload
+from gpu_check.model_under_test import Batch, ModelUnderTest, random_batch
+from gpu_check.parity import relative_error
 
-TARGETS = (1.3, 2.0)
+TARGETS, FULL_LENGTH_TARGETS = (1.3, 2.0), (1.0, 1.3)
 BASELINE_BATCH_SIZES = {"infer": (32, 128), "train": (16, 32)}
-DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+# Kiln's timed work, which takes a few seconds on the fastest GPUs.
+TIMED_FLOPS = 1.5e15
+# Kiln rounds in other places than PyTorch does, so their errors agree in size only.
+ERROR_FACTOR = 2
 
 
-def lengths_for(model: Model, count: int) -> list[int]:
+def squad_lengths(model: Model, count: int) -> list[int]:
     """Quantiles of a log-normal distribution, whose median is 160 at a length of 384."""
     normal = statistics.NormalDist(math.log(model.length * 160 / 384), 0.35)
     lengths = [round(math.exp(normal.inv_cdf((i + 0.5) / count))) for i in range(count)]
@@ -32,41 +36,65 @@ def flops(model: Model, lengths: list[int]) -> float:
     return model.layers * statistics.fmean(2 * n * width * (rest + 2 * n) for n in lengths)
 
 
-def split(batch: Batch, size: int, as_written: bool) -> list[Batch]:
-    """Sorted batches padded to their longest row, or `as_written`, unsorted and fully padded."""
-    lengths = batch["attention_mask"].sum(1)
-    order = torch.arange(len(lengths)) if as_written else lengths.argsort(descending=True)
-    parts = []
-    for rows in order.split(size):
-        width = None if as_written else lengths[rows].max()
-        parts.append({n: t[rows] if t.ndim == 1 else t[rows, :width] for n, t in batch.items()})
-    return parts
+def torch_logits(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
+    with torch.no_grad():
+        output = model(**{name: tensor.to(DEVICE) for name, tensor in batch.items()})
+    return torch.stack([output.start_logits, output.end_logits]).float().cpu()
 
 
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    if DEVICE == "cuda":
-        torch.cuda.synchronize()
-    return time.perf_counter() - start
+@contextlib.contextmanager
+def attempt(entry: Entry) -> Iterator[None]:
+    """Records any failure of PyTorch, such as a lack of memory, as this entry's."""
+    try:
+        yield
+    except Exception as error:
+        entry.failure = f"{type(error).__name__}: {error}"[:200]
+    if ON_GPU:
+        torch.cuda.empty_cache()
 
 
 class Timing:
-    """Kiln's time is that of a long run minus that of a short one, which leaves out loading."""
+    """Construction does the slow work that is not timed, which is mostly `torch.compile`."""
 
-    def __init__(self, tested: ModelUnderTest) -> None:
-        self.tested, model = tested, tested.case.model
+    def __init__(self, tested: ModelUnderTest, workload: Workload) -> None:
+        self.tested, self.workload, model = tested, workload, tested.case.model
         self.trains = tested.case.mode == "train"
-        self.count = 2 if model == TINY else 32 if self.trains else 1024
-        # Several seconds of Kiln's work on the fastest GPUs, and a tenth as much of PyTorch's.
-        self.repeats = 2 if model == TINY else 200 if self.trains else 24
-        self.lengths = lengths_for(model, self.count)
+        count = 2 if model == TINY else 32 if self.trains else 1024
+        self.lengths = [model.length] * count if workload.is_full else squad_lengths(model, count)
+        self.flops = flops(model, self.lengths) * (3 if self.trains else 1)
+        self.repeats = 2 if model == TINY else math.ceil(TIMED_FLOPS / self.flops / count)
         self.batch = random_batch(model, self.lengths, self.trains)
-        self.type = torch.bfloat16 if tested.case.precision == "bf16" else torch.float16
-        self.torch_model = tested.torch_model.to(
-            DEVICE, torch.float32 if self.trains else self.type
+        self.notes = [
+            f"Random weights and tokens, {statistics.fmean(self.lengths):.0f} tokens per sequence."
+        ]
+
+        sample = {name: tensor[:64] for name, tensor in self.batch.items()}
+        exact = None if self.trains else torch_logits(tested.torch_model.to(DEVICE).eval(), sample)
+        self.torch = TorchWorkload(tested.torch_model, self.batch, tested.case.precision)
+        if exact is not None:
+            self.compare_logits(sample, exact)
+
+        sizes = (32,) if workload.is_full else BASELINE_BATCH_SIZES[tested.case.mode]
+        self.baselines = {baseline: baseline.entry() for baseline in list_baselines(sizes)}
+        for baseline, entry in self.baselines.items():
+            if baseline.compiled:
+                with attempt(entry):
+                    self.torch.warm_up(baseline)
+
+    def compare_logits(self, sample: Batch, exact: torch.Tensor) -> None:
+        outputs = self.tested.outputs(self.tested.save(sample))
+        found = torch.stack([outputs["start_logits"], outputs["end_logits"]])
+        real = sample["attention_mask"] == 1
+        error, torch_error = (
+            relative_error(logits[:, real], exact[:, real])
+            for logits in (found, torch_logits(self.torch.model, sample))
         )
-        self.torch_model.train(self.trains)
+        verdict = (
+            f"Kiln's logits differ from fp32 by {error:.2g}, and PyTorch's by {torch_error:.2g}."
+        )
+        if error > ERROR_FACTOR * torch_error:
+            raise BenchError(verdict)
+        self.notes.append(verdict)
 
     def kiln_seconds(self, repeats: int) -> float:
         if self.trains:
@@ -76,59 +104,29 @@ class Timing:
         return seconds(lambda: self.tested.run(inputs, "--output_tensors", output))
 
     def kiln_rate(self) -> float:
-        short = 3
+        """The time is that of a long run minus that of a short one, which leaves out loading."""
+        short = 3 if self.trains else 1
         elapsed = self.kiln_seconds(short + self.repeats) - self.kiln_seconds(short)
-        return self.count * self.repeats / elapsed
+        return len(self.lengths) * self.repeats / elapsed
 
-    def torch_pass(self, parts: list[Batch], optimizer: Any) -> None:
-        for part in parts:
-            inputs = {name: tensor.to(DEVICE, non_blocking=True) for name, tensor in part.items()}
-            if self.trains:
-                with torch.autocast(DEVICE, self.type):
-                    loss = self.torch_model(**inputs).loss * len(part["input_ids"]) / self.count
-                loss.backward()
-            else:
-                with torch.inference_mode():
-                    output = self.torch_model(**inputs)
-                    torch.stack([output.start_logits, output.end_logits]).float().cpu()
-        if self.trains:
-            torch.nn.utils.clip_grad_norm_(self.torch_model.parameters(), MAX_NORM)
-            optimizer.step()
-            optimizer.zero_grad()
+    def time_baselines(self, graphed: bool) -> None:
+        for baseline, entry in self.baselines.items():
+            if baseline.graphed == graphed and not entry.failure:
+                with attempt(entry):
+                    entry.rounds.append(self.torch.rate(baseline))
 
-    def torch_rate(self, size: int, as_written: bool) -> float:
-        parts, repeats = split(self.batch, size, as_written), max(self.repeats // 10, 1)
-        optimizer = self.trains and torch.optim.AdamW(
-            self.torch_model.parameters(), 5e-5, weight_decay=0, fused=not as_written
-        )
-        times = [seconds(lambda: self.torch_pass(parts, optimizer)) for _ in range(1 + repeats)]
-        return self.count * repeats / sum(times[1:])
-
-
-def time_model(tested: ModelUnderTest, rounds: int) -> Table:
-    timing, case = Timing(tested), tested.case
-    name = f"gpu {'finetune' if timing.trains else 'squad'}, {case.model.name}"
-    kiln = Entry("Kiln", "kiln")
-    others = [(Entry("PyTorch as written", "as written", "padded batches of 32"), 32)]
-    others += [
-        (Entry("PyTorch", "peer", f"sorted batches of {n}"), n)
-        for n in BASELINE_BATCH_SIZES[case.mode]
-    ]
-    for number in range(rounds):
-        log_progress(f"{name}: round {number + 1}")
-        if DEVICE == "cuda":
-            torch.cuda.empty_cache()
-        with kiln.attempt():
-            kiln.rounds.append(timing.kiln_rate())
-        for entry, size in others:
-            try:
-                entry.rounds.append(timing.torch_rate(size, entry.role == "as written"))
-            except torch.OutOfMemoryError:
-                entry.failure = "out of memory"
-    entries = [kiln, *(entry for entry, _ in others)]
-    table = Table(name, case.precision, "sequences/s", TARGETS, entries)
-    table.add_rates(flops(case.model, timing.lengths) * (3 if timing.trains else 1), None)
-    table.notes.append(
-        f"Random weights and tokens, {statistics.fmean(timing.lengths):.0f} tokens per sequence."
-    )
-    return table
+    def measure(self, rounds: int) -> Table:
+        kiln = Entry("Kiln", "kiln")
+        for number in range(rounds):
+            log_progress(f"{self.workload.name}: round {number + 1}")
+            kiln.rounds.append(self.kiln_rate())
+            self.time_baselines(graphed=False)
+        # These come last, because a failed capture can leave PyTorch unable to go on.
+        for _ in range(rounds):
+            self.time_baselines(graphed=True)
+        targets = FULL_LENGTH_TARGETS if self.workload.is_full else TARGETS
+        entries = [kiln, *self.baselines.values()]
+        precision = self.tested.case.precision
+        table = Table(self.workload.name, precision, "sequences/s", targets, entries, self.notes)
+        table.add_rates(self.flops, None)
+        return table

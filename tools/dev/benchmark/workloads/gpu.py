@@ -8,10 +8,10 @@ import torch
 
 from benchmark.bench import Bench, BenchError, execute, log_progress
 from benchmark.report import Table
-from gpu_check.cases import BASE, LARGE, SMALL, Case
+from gpu_check.cases import BASE, LARGE, SMALL, Case, list_workloads
 from gpu_check.model_under_test import ModelUnderTest
 from gpu_check.parity import check_parity
-from gpu_check.timing import time_model
+from gpu_check.timing import Timing
 
 
 def run(bench: Bench) -> Iterator[Table]:
@@ -25,9 +25,10 @@ def run(bench: Bench) -> Iterator[Table]:
 
     with tempfile.TemporaryDirectory(dir=bench.scratch) as directory:
         log_progress(f"gpu: {check_parity(prepare(Case(SMALL[1], 'bf16', 'exact'), directory))}")
-    for model in [BASE] if bench.quick else [BASE, LARGE]:
-        for mode in ("infer", "train"):
-            with tempfile.TemporaryDirectory(dir=bench.scratch) as directory:
-                table = time_model(prepare(Case(model, "bf16", mode), directory), bench.rounds)
-            table.notes.append(f"On {torch.cuda.get_device_name()}.")
-            yield table
+    for workload in list_workloads([BASE] if bench.quick else [BASE, LARGE], "bf16"):
+        # Each model would otherwise count as a recompilation of the one before.
+        torch.compiler.reset()
+        with tempfile.TemporaryDirectory(dir=bench.scratch) as directory:
+            table = Timing(prepare(workload.case, directory), workload).measure(bench.rounds)
+        table.notes.append(f"On {torch.cuda.get_device_name()}.")
+        yield table
