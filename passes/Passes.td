@@ -349,6 +349,25 @@ def FoldEpilogues : Pass<"fold-epilogues", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
+def SaveSoftmax : Pass<"save-softmax", "::mlir::ModuleOp"> {
+  let summary = "Gives attention's gradient the results of the forward pass";
+  let description = [{
+    The gradient then needs no pass of its own over the keys to normalize the weights.
+
+    ```mlir
+    %o = graph.attention %qkv ...
+    %d = graph.attention_grad %g of %qkv ...
+    ```
+
+    becomes
+
+    ```mlir
+    %o, %lse = graph.attention %qkv ...
+    %d = graph.attention_grad %g of %qkv ... saved %o, %lse
+    ```
+  }];
+}
+
 def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
   let summary = "Moves all computation on parameters alone into the entry point `bind`";
   let description = [{
@@ -381,6 +400,26 @@ def HoistWeights : Pass<"hoist-weights", "::mlir::ModuleOp"> {
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
 
+def KeepRoundedWeights : Pass<"keep-rounded-weights", "::mlir::ModuleOp"> {
+  let summary = "Keeps a 16-bit copy of each master weight that a GPU's matmuls read";
+  let description = [{
+    The optimizer writes the copy together with the weight. The new entry point `round_weights`
+    writes all copies, and the runtime calls it after it has changed the masters itself.
+
+    ```mlir
+    %w = graph.read @w.master
+    %rounded = linalg.generic ins(%w) { arith.truncf }
+    ```
+
+    becomes
+
+    ```mlir
+    %rounded = graph.read @w.master.rounded
+    ```
+  }];
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
 def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
   let summary = "Groups ops into dispatches, each of which becomes one launch";
   let description = [{
@@ -405,6 +444,8 @@ def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
   let options = [
     Option<"fuseRows", "fuse-rows", "bool", "true",
            "Fuse `linalg.generic` ops with each other">,
+    Option<"fuseColumnSums", "fuse-column-sums", "bool", "false",
+           "Also fuse column reductions with the ops on their rows">,
     Option<"foldedOnly", "folded-only", "bool", "false",
            "Fuse only the ops that `fold-epilogues` marked into a matmul or an attention">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];

@@ -57,7 +57,11 @@ public:
     run(createLowerToLinalg());
     run(createFoldEpilogues());
     run(createHoistWeights({.keepMasters = phase == Phase::Train}));
-    run(createFormDispatches({.fuseRows = optimizes, .foldedOnly = true}));
+    if (phase == Phase::Train) {
+      run(createSaveSoftmax());
+      run(createKeepRoundedWeights());
+    }
+    run(createFormDispatches({.fuseRows = optimizes, .fuseColumnSums = true, .foldedOnly = true}));
     if (optimizes)
       run(createBatchDispatches());
   }
@@ -79,6 +83,8 @@ public:
     session.dump(ptx, "kernels.ptx");
 
     program.required_features.emplace_back(pef::cudaFeature);
+    if (pef::indexOf(program.entry_points, pef::EntryRole::RoundWeights))
+      program.required_features.emplace_back(pef::roundedWeightsFeature);
     program.target = std::make_unique<pef::TargetT>();
     program.target->name = name;
     program.target->architecture = pef::cudaFeature;

@@ -106,8 +106,14 @@ SmallVector<Factor> PvOp::getFactors() { return getHeadFactors(*this, getHeads()
 
 SmallVector<Value> PvOp::partition(Partition &b) { return {cloneWithLocalHeads<PvOp>(b)}; }
 
+static LogicalResult verifyLogSumExp(Operation *op, Value logSumExp, HeadsAttr heads) {
+  RowsAttr rows = getRows(op->getOperand(0).getType());
+  return logSumExp ? verifyRows(op, "a log-sum-exp", logSumExp, rows, heads.getCount()) : success();
+}
+
 LogicalResult AttentionOp::verify() {
-  return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
+  return success(succeeded(verifyLogSumExp(*this, getLogSumExp(), getHeads())) &&
+                 succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
                  succeeded(verifyHeadRows(*this, getResult(), getHeads())) &&
                  (!getBias() || succeeded(verifyScores(*this, getBias(), getHeads()))));
 }
@@ -120,7 +126,8 @@ void AttentionOp::differentiate(Backward &b) {
   assert(!getBias() && "a biased attention stays unfused where it is trained");
   auto op = AttentionGradOp::create(b, getProjections().getTypes(), b.getGradient(),
                                     getProjections(), getSpans(), getMask(), getRngKeys(), getKey(),
-                                    getHeads(), getScaleAttr(), getRateAttr());
+                                    getHeads(), getScaleAttr(), getRateAttr(), /*output=*/nullptr,
+                                    /*log_sum_exp=*/nullptr);
   for (auto [projection, gradient] : llvm::zip_equal(getProjections(), op.getGradients()))
     b.add(projection, gradient);
 }
@@ -136,13 +143,15 @@ SmallVector<Value> AttentionOp::partition(Partition &b) {
   auto local = cloneWithLocalHeads<AttentionOp>(b);
   if (rngKeys)
     local.getRngKeysMutable().assign(rngKeys);
-  return {local};
+  return {local.getResult()};
 }
 
 LogicalResult AttentionGradOp::verify() {
   return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
                  succeeded(verifyProjections(*this, getGradients(), getHeads())) &&
-                 succeeded(verifyHeadRows(*this, getGradient(), getHeads())));
+                 succeeded(verifyHeadRows(*this, getGradient(), getHeads())) &&
+                 succeeded(verifyLogSumExp(*this, getLogSumExp(), getHeads())) &&
+                 (!getOutput() || succeeded(verifyHeadRows(*this, getOutput(), getHeads()))));
 }
 
 MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {

@@ -1,6 +1,7 @@
 // Attention, both as the model writes it and fused, and its relative position bias. A row attends
 // only to the rows of its own sequence.
 include "dialects/graph/GraphBase.td"
+include "mlir/IR/OpAsmInterface.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
 class Graph_HeadsOp<string mnemonic, list<Trait> traits = []>
@@ -16,7 +17,8 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
     j-th row of its sequence. `spans` gives each sequence's first row and one past its last.
 
     A masked key gets the score -1e30. A key is masked if it lies past the end of the sequence, if
-    its `mask` is zero, or if the heads are causal and it comes after the query.
+    its `mask` is zero, if the heads are causal and it comes after the query, or if it lies outside
+    their window.
 
     ```mlir
     %s = graph.scores %q, %k within %spans heads <count = 12, size = 64, length = 512> scale 0.125
@@ -87,8 +89,10 @@ class Graph_FusedOp<string mnemonic, list<Trait> traits, dag leading, string lea
   }] # trailingFormat # " attr-dict `:` functional-type(operands, results)";
 }
 
-def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient, Graph_HasPartition], (ins), "",
-                                      (ins Optional<Graph_Scores>:$bias), "(`bias` $bias^)?"> {
+// OpAsmOpInterface's defaults keep the results numbered, like those of every other op.
+def Graph_AttentionOp
+    : Graph_FusedOp<"attention", [Graph_HasGradient, Graph_HasPartition, OpAsmOpInterface], (ins), "",
+                    (ins Optional<Graph_Scores>:$bias), "(`bias` $bias^)?"> {
   let summary = "Fused attention, which never stores the matrix of scores";
   let description = [{
     Computes `pv(dropout(softmax(scores(Q, K) + bias)), V)`. The pass `fuse-attention` forms it.
@@ -97,21 +101,28 @@ def Graph_AttentionOp : Graph_FusedOp<"attention", [Graph_HasGradient, Graph_Has
     side. `rng_keys`, `key` and `rate` describe an optional dropout on the weights, as in
     `graph.dropout`. The gradient rule does not cover `bias`.
 
+    The optional result `log_sum_exp` is the base-2 logarithm of the softmax's denominator, for each
+    row and head.
+
     ```mlir
     %o = graph.attention %qkv within %spans heads <count = 12, size = 64, length = 512> scale 0.125
         : (tensor<?x2304xf32, #tokens>, tensor<?x2xi32, #sequences>) -> tensor<?x768xf32, #tokens>
     ```
   }];
-  let results = (outs Graph_Rows:$result);
+  let results = (outs Graph_Rows:$result, Optional<Graph_Rows>:$log_sum_exp);
 }
 
 def Graph_AttentionGradOp
-    : Graph_FusedOp<"attention_grad", [], (ins Graph_Rows:$gradient), "$gradient `of`"> {
+    : Graph_FusedOp<"attention_grad", [], (ins Graph_StoredRows:$gradient), "$gradient `of`",
+                    (ins Optional<Graph_StoredRows>:$output, Optional<Graph_Rows>:$log_sum_exp),
+                    "(`saved` $output^ `,` $log_sum_exp)?"> {
   let summary = "The gradients of a fused attention's Q, K and V";
   let description = [{
     `gradient` is the gradient of the attention's result, and the other operands are the attention's
-    own. The op recomputes the weights, so the forward pass saves nothing. It has one result for
-    each of `projections`.
+    own. The op recomputes the weights, and has one result for each of `projections`.
+
+    On a GPU, `output` and `log_sum_exp` are the attention's two results, which spare the op a pass
+    over the keys.
   }];
   let results = (outs Variadic<Graph_Rows>:$gradients);
 }

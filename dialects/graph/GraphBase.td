@@ -172,7 +172,8 @@ def Graph_EntryRole : I32EnumAttr<"EntryRole", "what an entry point is for", [
     I32EnumAttrCase<"Bind", 6, "bind">,
     I32EnumAttrCase<"FillCaches", 7, "fill_caches">,
     I32EnumAttrCase<"DecodeStep", 8, "decode_step">,
-    I32EnumAttrCase<"SelfCheck", 9, "self_check">]> {
+    I32EnumAttrCase<"SelfCheck", 9, "self_check">,
+    I32EnumAttrCase<"RoundWeights", 10, "round_weights">]> {
   let cppNamespace = "::kiln::graph";
 }
 

@@ -3,15 +3,22 @@
 #include "dialects/kernel/Dropout.h"
 
 #include <cmath>
+#include <limits>
 
 namespace kiln::kernel {
 
 static constexpr auto goldenRatio = static_cast<int32_t>(0x9e3779b9);
+static constexpr int32_t signBit = std::numeric_limits<int32_t>::min();
+
+/// All but the last step of mixBits.
+static Expr startMixing(Expr bits) {
+  bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x85ebca6b);
+  return (bits ^ (bits >> 13)) * static_cast<int32_t>(0xc2b2ae35);
+}
 
 /// MurmurHash3's finaliser, in which each input bit flips each output bit half of the time.
 static Expr mixBits(Expr bits) {
-  bits = (bits ^ (bits >> 16)) * static_cast<int32_t>(0x85ebca6b);
-  bits = (bits ^ (bits >> 13)) * static_cast<int32_t>(0xc2b2ae35);
+  bits = startMixing(bits);
   return bits ^ (bits >> 16);
 }
 
@@ -22,14 +29,25 @@ static Expr unmixBits(Expr bits) {
   return bits ^ (bits >> 16);
 }
 
+Expr getDropoutSeed(Expr rngKeys, Expr key) { return mixBits(rngKeys ^ key); }
+
+/// An element is dropped if its mixed bits, unsigned, are below a threshold. The last step of
+/// mixing XORs the high half into the low half. The low half decides only if the high half equals
+/// the threshold's, so that constant can stand in for it. Flipping the sign bits makes the
+/// comparison a signed one.
+Expr isDropped(Expr seed, Expr position, double rate) {
+  auto threshold = static_cast<uint32_t>(std::llround(rate * (1 << 24)) << 8);
+  Expr bits = startMixing(seed + position * goldenRatio);
+  return (bits ^ (static_cast<int32_t>(threshold >> 16) ^ signBit)) <
+         (static_cast<int32_t>(threshold) ^ signBit);
+}
+
 Expr getDropoutFactor(Expr rngKeys, Expr key, Expr position, double rate) {
-  Expr start = mixBits(rngKeys ^ key);
-  Expr random = mixBits(start + position * goldenRatio) >> 8;
-  return select(random < std::llround(rate * (1 << 24)), 0.0, 1 / (1 - rate));
+  return select(isDropped(getDropoutSeed(rngKeys, key), position, rate), 0.0, 1 / (1 - rate));
 }
 
 Expr advanceRng(Expr rngKeys, Expr key, Expr offset) {
-  return unmixBits(mixBits(rngKeys ^ key) + offset * goldenRatio) ^ key;
+  return unmixBits(getDropoutSeed(rngKeys, key) + offset * goldenRatio) ^ key;
 }
 
 } // namespace kiln::kernel

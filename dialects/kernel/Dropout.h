@@ -9,6 +9,10 @@ namespace kiln::kernel {
 /// integers: the row's RNG key, the op's key, and the element's position in its row.
 Expr getDropoutFactor(Expr rngKeys, Expr key, Expr position, double rate);
 
+/// The two steps of `getDropoutFactor`, for a kernel that takes the first only once for each row.
+Expr getDropoutSeed(Expr rngKeys, Expr key);
+Expr isDropped(Expr seed, Expr position, double rate);
+
 /// Returns the RNG key whose factor at each position is that of `rngKeys` at `offset` positions
 /// later.
 Expr advanceRng(Expr rngKeys, Expr key, Expr offset);

@@ -29,6 +29,11 @@ int64_t getRowRank(linalg::GenericOp op) {
   return shape.size() - hasColumns;
 }
 
+Value getStored(Value result) {
+  bool isFolded = result.hasOneUse() && result.user_begin()->hasAttr(foldedMark);
+  return isFolded ? result.user_begin()->getResult(0) : result;
+}
+
 /// Returns the body's only op apart from float extensions, provided that it is an `Op` and that the
 /// first input has the identity map.
 template <typename Op>

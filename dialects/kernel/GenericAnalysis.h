@@ -19,6 +19,10 @@ enum class IterationKind {
 
 IterationKind getIterationKind(mlir::linalg::GenericOp op);
 
+inline bool isColumnSum(mlir::linalg::GenericOp op) {
+  return getIterationKind(op) == IterationKind::ColumnReduction;
+}
+
 /// A tensor type whose shape and row space are those of the op's loops.
 mlir::RankedTensorType getLoopType(mlir::linalg::GenericOp op);
 
@@ -30,6 +34,10 @@ int64_t getRowRank(mlir::linalg::GenericOp op);
 constexpr llvm::StringLiteral foldedMark = "kernel.folded";
 /// Marks a matmul whose fp32 operands may be rounded to TensorFloat-32.
 constexpr llvm::StringLiteral tf32Mark = "kernel.tf32";
+
+/// The tensor that a result is stored as. If a rounding was folded into its op, that is the
+/// rounding's result.
+mlir::Value getStored(mlir::Value result);
 
 /// Whether the op only adds its second input, a vector, to each row of its first.
 bool addsBias(mlir::linalg::GenericOp op);

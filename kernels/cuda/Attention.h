@@ -7,19 +7,28 @@
 
 namespace kiln::cuda {
 
+/// The compiler generates the two functions from the same formula as every other dropout.
+struct Dropout {
+  /// Null without dropout.
+  int (*getSeed)(int rngKey, int key);
+  int (*drops)(int seed, int position);
+  const int *rngKeys;
+  int key;
+  /// The factor of the weights that are kept. The kernels apply it once, to their results.
+  float scale;
+};
+
 struct Attention {
   Heads heads;
   Matrix queries, keys, values;
   /// Null, or [rows, heads, length] terms that are added to the scaled scores.
   const float *bias;
-  /// Null without dropout.
-  const int *rngKeys;
-  /// The compiler generates this function from the same formula as every other dropout.
-  float (*dropout)(int rngKeys, int key, int index);
-  int dropoutKey;
+  Dropout dropout;
   /// The start of the block's shared memory.
   Word shared;
 };
+
+inline float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
 
 /// The 16 rows of a head that a warp owns. They are queries, except in the kernel for dK and dV,
 /// where they are keys.
@@ -32,6 +41,9 @@ struct Strip : Head {
   int rows() const { return length - warpFirst; }
   int row(int half) const { return warpFirst + ownRow(half); }
 
+  /// Whether this lane is the one that writes a value for the whole of that row.
+  bool leads(int half) const { return lane() % 4 == 0 && row(half) < length; }
+
   /// The strip's rows of a tensor. An idle warp gets a row that is safe to read.
   Matrix own(const Matrix &tensor) const { return of(tensor).from(clamp(warpFirst), 0); }
 
@@ -40,23 +52,36 @@ struct Strip : Head {
     return {attention.queries.format, own(tensor), length - clamp(warpFirst)};
   }
 
-  /// Turns an element of Q·Kᵀ into a score, scaled for exp2. A masked key's score is minus
-  /// infinity.
-  float score(float dot, int query, int key) const {
-    constexpr float log2e = 1.44269504F;
-    float scaled = dot * (all.scale * log2e);
-    if (attention.bias) {
-      Offset scores = Offset{first + clamp(query)} * all.count + blockY();
-      scaled = fma(attention.bias[scores * all.length + clamp(key)], log2e, scaled);
-    }
-    return sees(query, key) ? scaled : -__builtin_inff();
+  /// The index of a query in a tensor of [rows, heads].
+  Offset indexOf(int query) const { return Offset{first + clamp(query)} * all.count + blockY(); }
+
+  /// The factor that turns an element of Q·Kᵀ into a score in base 2.
+  float scale() const { return all.scale * 1.44269504F; }
+
+  /// Adds the bias to the strip's slice of Q·Kᵀ, and sets masked elements to minus infinity.
+  template <int Slice>
+  void biasAndMask(int firstKey, Accumulators<Slice> &dots) const {
+    if (attention.bias)
+      dots.forEach([&](int half, int column, float &dot) {
+        Offset index = indexOf(row(half)) * all.length + clamp(firstKey + column);
+        dot = fma(attention.bias[index], 1 / all.scale, dot);
+      });
+    // Most slices lie wholly before the end of the keys.
+    if (all.mask || firstKey + Slice > endOfKeys(warpFirst + 1))
+      dots.forEach([&](int half, int column, float &dot) {
+        dot = sees(row(half), firstKey + column) ? dot : -__builtin_inff();
+      });
   }
 
-  float dropout(int query, int key) const {
-    if (!attention.rngKeys)
-      return 1;
-    return attention.dropout(attention.rngKeys[first + clamp(query)], attention.dropoutKey,
-                             blockY() * all.length + key);
+  int dropoutSeed(int query) const {
+    const Dropout &dropout = attention.dropout;
+    return dropout.getSeed ? dropout.getSeed(dropout.rngKeys[first + clamp(query)], dropout.key)
+                           : 0;
+  }
+
+  bool drops(int seedOfQuery, int key) const {
+    return attention.dropout.drops &&
+           attention.dropout.drops(seedOfQuery, blockY() * all.length + key);
   }
 
   const Attention &attention;
@@ -64,29 +89,24 @@ struct Strip : Head {
   int warpFirst = blockFirst + warp() * warpRows;
 };
 
-inline float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
-
 /// The state of the online softmax for a lane's two queries: the maximum score so far, and the
 /// lane's part of the sum of the weights, which are relative to that maximum.
 struct OnlineSoftmax {
-  /// Turns the slice of Q·Kᵀ that starts at `firstKey` into weights, and sets `rescale` to the
-  /// factor that brings all earlier weights to the new maximum.
+  /// Turns a slice of Q·Kᵀ into weights, and sets `rescale` to the factor that brings all earlier
+  /// weights to the new maximum.
   template <int Slice>
-  void advance(const Strip &strip, int firstKey, Accumulators<Slice> &scores) {
-    float newMax[2] = {rowMax[0], rowMax[1]};
-    scores.forEach([&](int half, int column, float &score) {
-      score = strip.score(score, strip.row(half), firstKey + column);
-      newMax[half] = max(newMax[half], score);
-    });
+  void advance(Accumulators<Slice> &dots, float scale) {
+    float maxDot[2] = {dots.values[0][0], dots.values[0][2]};
+    dots.forEach([&](int half, int, float dot) { maxDot[half] = max(maxDot[half], dot); });
     repeat<2>([&](int half) {
-      newMax[half] = maxOverRow(newMax[half]);
-      rescale[half] = exp2(rowMax[half] - newMax[half]);
-      rowMax[half] = newMax[half];
+      float newMax = max(rowMax[half], maxOverRow(maxDot[half]) * scale);
+      rescale[half] = exp2(rowMax[half] - newMax);
+      rowMax[half] = newMax;
       rowSum[half] *= rescale[half];
     });
-    scores.forEach([&](int half, int, float &score) {
-      score = exp2(score - rowMax[half]);
-      rowSum[half] += score;
+    dots.forEach([&](int half, int, float &dot) {
+      dot = exp2(fma(dot, scale, -rowMax[half]));
+      rowSum[half] += dot;
     });
   }
 

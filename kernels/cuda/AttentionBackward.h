@@ -1,32 +1,37 @@
 // The gradients of fused attention, in two launches. In the first, warps own queries and compute
 // dQ. In the second, they own keys and compute dK and dV. So every accumulator has one owner and a
-// fixed order, and no atomics are needed. Nothing is saved from the forward.
+// fixed order, and no atomics are needed.
 //
 // With P the weights, M the dropout factors and dO the result's gradient, dP = M · (dO Vᵀ). The
 // gradient of the scores is P · (dP - delta), where delta is the sum of P · dP over a query's keys.
+// That sum equals the dot product of the query's dO and its result.
 #pragma once
 
 #include "kernels/cuda/Attention.h"
 
 namespace kiln::cuda {
 
-/// What the first launch computes about a query for the second.
-struct alignas(8) RowStatistics {
-  /// In base 2, so a weight is 2^(score - logSumExp).
+/// What the first launch tells the second about a query.
+struct alignas(rowNoteBytes) QueryNote {
   float logSumExp;
+  /// Without the dropout's scale.
   float delta;
+  int dropoutSeed;
 };
 
 struct Backward {
   Attention attention;
   Matrix gradient;
+  /// The results of the forward pass.
+  Matrix output;
+  const float *logSumExp;
   Matrix dQ, dK, dV;
-  /// The first launch writes these two for the second: dO in 16 bits, and [rows, heads] statistics.
-  Matrix roundedGradient;
-  RowStatistics *statistics;
+  /// [heads, maxRows]
+  QueryNote *notes;
+  int maxRows;
 
-  RowStatistics &statisticsOf(const Strip &strip, int query) const {
-    return statistics[Offset{strip.first + query} * strip.all.count + blockY()];
+  QueryNote *notesOf(const Head &head) const {
+    return notes + Offset{blockY()} * maxRows + head.first;
   }
 };
 
@@ -44,52 +49,38 @@ void differentiateQueries(const Backward &operands) {
 
   LhsFragment<Size> queries = strip.read<Size>(attention.queries);
   LhsFragment<Size> gradient = strip.read<Size>(operands.gradient);
-  gradient.store(strip.own(operands.roundedGradient), strip.rows());
-  auto forEachKeySlice = [&](auto step) {
-    stream<Size, backwardSlice<Size>>(
-        attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
-        strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(),
-        [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-          auto dots = multiplyTransposed<backwardSlice<Size>>(queries, keys);
-          auto dP = multiplyTransposed<backwardSlice<Size>>(gradient, values);
-          dP.forEach([&](int half, int column, float &dp) {
-            dp *= strip.dropout(strip.row(half), firstKey + column);
-          });
-          step(firstKey, dots, dP, keys);
-        });
-  };
-
-  OnlineSoftmax softmax;
-  float delta[2] = {};
-  forEachKeySlice([&](int firstKey, auto &weights, auto &dP, Tile<Size>) {
-    softmax.advance(strip, firstKey, weights);
-    repeat<2>([&](int half) { delta[half] *= softmax.rescale[half]; });
-    weights.zip(dP, [&](int half, int, float weight, float dp) {
-      delta[half] = fma(weight, dp, delta[half]);
-    });
-  });
-  RowStatistics statistics[2];
+  LhsFragment<Size> output = strip.read<Size>(operands.output);
+  QueryNote notes[2];
   repeat<2>([&](int half) {
-    float normalizer = softmax.normalizer(half);
-    // If all of a query's keys are masked, logSumExp is infinite, which makes each weight zero.
-    statistics[half] = {softmax.rowMax[half] - __nvvm_lg2_approx_ftz_f(normalizer),
-                        sumOverRow(delta[half]) * normalizer};
-    if (lane() % 4 == 0 && strip.row(half) < strip.length)
-      operands.statisticsOf(strip, strip.row(half)) = statistics[half];
+    int query = strip.row(half);
+    notes[half] = {operands.logSumExp[strip.indexOf(query)],
+                   gradient.dot(output, half) * (1 / attention.dropout.scale),
+                   strip.dropoutSeed(query)};
+    if (strip.leads(half))
+      operands.notesOf(strip)[query] = notes[half];
   });
 
   Accumulators<Size> dQ;
-  forEachKeySlice([&](int firstKey, auto &dots, auto &dP, Tile<Size> keys) {
+  auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
+    auto dots = multiplyTransposed<backwardSlice<Size>>(queries, keys);
+    auto dP = multiplyTransposed<backwardSlice<Size>>(gradient, values);
+    strip.biasAndMask(firstKey, dots);
     dots.zip(dP, [&](int half, int column, float dot, float &dp) {
-      float score = strip.score(dot, strip.row(half), firstKey + column);
-      dp = exp2(score - statistics[half].logSumExp) * (dp - statistics[half].delta);
+      const QueryNote &note = notes[half];
+      dp = strip.drops(note.dropoutSeed, firstKey + column) ? 0 : dp;
+      dp = exp2(fma(dot, strip.scale(), -note.logSumExp)) * (dp - note.delta);
     });
     multiplyAccumulate(dQ, LhsFragment(queries.format, dP), keys);
-  });
-  dQ.store(strip.own(operands.dQ), strip.rows(), {strip.all.scale, strip.all.scale});
+  };
+  stream<Size, backwardSlice<Size>>(
+      attention.shared, {strip.of(attention.keys), strip.of(attention.values)}, 0,
+      strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
+  float factor = strip.all.scale * attention.dropout.scale;
+  dQ.store(strip.own(operands.dQ), strip.rows(), {factor, factor});
 }
 
-/// Works on the transposed scores: rows are keys, and columns are queries.
+/// Works on the transposed scores: rows are keys, and columns are queries. A query past the end of
+/// the sequence needs no mask, because its dO and its note are zero.
 template <int Size, bool ForKeys, bool ForValues>
 void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   const Attention &attention = operands.attention;
@@ -101,14 +92,16 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
     Accumulators<backwardSlice<Size>> dP;
     if (ForKeys)
       dP = multiplyTransposed<backwardSlice<Size>>(values, gradient);
+    if (strip.all.mask || (strip.all.isCausal && firstQuery < strip.warpFirst + warpRows))
+      weights.forEach([&](int half, int column, float &dot) {
+        dot = strip.sees(firstQuery + column, strip.row(half)) ? dot : -__builtin_inff();
+      });
     weights.zip(dP, [&](int half, int column, float &weight, float &dp) {
-      int query = firstQuery + column, key = strip.row(half);
-      RowStatistics statistics = operands.statisticsOf(strip, strip.clamp(query));
-      float exponent = strip.score(weight, query, key) - statistics.logSumExp;
-      float kept = strip.dropout(query, key);
-      weight = query < strip.length ? exp2(exponent) : 0;
-      dp = weight * fma(dp, kept, -statistics.delta);
-      weight *= kept;
+      auto note = gradient.from(column).template note<QueryNote>();
+      bool isDropped = strip.drops(note.dropoutSeed, strip.row(half));
+      weight = exp2(fma(weight, strip.scale(), -note.logSumExp));
+      dp = weight * ((isDropped ? 0 : dp) - note.delta);
+      weight = isDropped ? 0 : weight;
     });
     if (ForKeys)
       multiplyAccumulate(dK, LhsFragment(keys.format, dP), queries);
@@ -116,12 +109,14 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
       multiplyAccumulate(dV, LhsFragment(keys.format, weights), gradient);
   };
   stream<Size, backwardSlice<Size>>(
-      attention.shared, strip.of(attention.queries), strip.of(operands.roundedGradient),
+      attention.shared,
+      {strip.of(attention.queries), strip.of(operands.gradient), operands.notesOf(strip)},
       strip.all.isCausal ? strip.blockFirst : 0, strip.length, strip.isActive(), step);
+  float kept = attention.dropout.scale, factor = strip.all.scale * kept;
   if (ForKeys)
-    dK.store(strip.own(operands.dK), strip.rows(), {strip.all.scale, strip.all.scale});
+    dK.store(strip.own(operands.dK), strip.rows(), {factor, factor});
   if (ForValues)
-    dV.store(strip.own(operands.dV), strip.rows(), {1, 1});
+    dV.store(strip.own(operands.dV), strip.rows(), {kept, kept});
 }
 
 template <int Size>
@@ -134,6 +129,8 @@ void differentiateKeys(const Backward &operands) {
     accumulateOverQueries<Size, true, true>(operands, strip);
   } else {
     accumulateOverQueries<Size, true, false>(operands, strip);
+    // No warp may still read the tiles that the second stream starts with.
+    __syncthreads();
     accumulateOverQueries<Size, false, true>(operands, strip);
   }
 }

@@ -9,6 +9,8 @@ namespace kiln::cuda {
 struct Forward {
   Attention attention;
   Matrix result;
+  /// Null, or [rows, heads] values for the gradient: a weight is 2^(score - logSumExp).
+  float *logSumExp;
 };
 
 template <int Size>
@@ -21,21 +23,32 @@ void attend(const Forward &operands) {
   // The most keys whose scores fit in the registers beside the queries and the accumulators.
   constexpr int slice = Size <= 64 ? 64 : 32;
   LhsFragment<Size> queries = strip.read<Size>(attention.queries);
+  int seeds[2] = {strip.dropoutSeed(strip.row(0)), strip.dropoutSeed(strip.row(1))};
   OnlineSoftmax softmax;
   Accumulators<Size> output;
   auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
     Accumulators<slice> weights = multiplyTransposed<slice>(queries, keys);
-    softmax.advance(strip, firstKey, weights);
+    strip.biasAndMask(firstKey, weights);
+    softmax.advance(weights, strip.scale());
     weights.forEach([&](int half, int column, float &weight) {
-      weight *= strip.dropout(strip.row(half), firstKey + column);
+      weight = strip.drops(seeds[half], firstKey + column) ? 0 : weight;
     });
     output.forEach([&](int half, int, float &sum) { sum *= softmax.rescale[half]; });
     multiplyAccumulate(output, LhsFragment(queries.format, weights), values);
   };
-  stream<Size, slice>(attention.shared, strip.of(attention.keys), strip.of(attention.values), 0,
+  stream<Size, slice>(attention.shared, {strip.of(attention.keys), strip.of(attention.values)}, 0,
                       strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
-  output.store(strip.own(operands.result), strip.rows(),
-               {softmax.normalizer(0), softmax.normalizer(1)});
+
+  float factors[2];
+  repeat<2>([&](int half) {
+    float normalizer = softmax.normalizer(half);
+    factors[half] = normalizer * attention.dropout.scale;
+    // If all of a query's keys are masked, this is infinite, which makes each weight zero.
+    if (operands.logSumExp && strip.leads(half))
+      operands.logSumExp[strip.indexOf(strip.row(half))] =
+          softmax.rowMax[half] - __nvvm_lg2_approx_ftz_f(normalizer);
+  });
+  output.store(strip.own(operands.result), strip.rows(), factors);
 }
 
 KILN_FOR_HEAD_SIZES(kilnAttend, attend, Forward)

@@ -2,7 +2,8 @@
 //
 // These files are freestanding C++, so they need no CUDA toolkit. They become unoptimised bitcode.
 // The compiler inlines it into a generated kernel, where sizes, types and absent operands are
-// constants, so a branch on one of them costs nothing.
+// constants, so a branch on one of them costs nothing. That includes a test of whether an operand
+// is present, because the compiler marks every address as not null.
 #pragma once
 
 #include "kernels/cuda/Shapes.h"
@@ -49,6 +50,17 @@ struct alignas(8) FloatPair {
   float first, second;
 };
 
+/// Widens the 16-bit value in the low half of a word.
+inline float widen(Format format, Word bits) {
+  if (format == Format::Bf16)
+    return __builtin_bit_cast(float, bits << 16);
+  return __builtin_bit_cast(_Float16, static_cast<unsigned short>(bits));
+}
+
+inline FloatPair unpack(Format format, Word pair) {
+  return {widen(format, pair), widen(format, pair >> 16)};
+}
+
 /// Row-major rows in global memory.
 struct Matrix {
   void *data;
@@ -67,9 +79,8 @@ struct Matrix {
   }
 
   float read(Offset row, int column) const {
-    if (format == Format::Bf16)
-      return __builtin_bit_cast(float, Word{at<unsigned short>(row, column)} << 16);
-    return format == Format::F16 ? at<_Float16>(row, column) : at<float>(row, column);
+    return format == Format::F32 ? at<float>(row, column)
+                                 : widen(format, at<unsigned short>(row, column));
   }
 
   /// Writes an even column and the next.

@@ -92,11 +92,16 @@ struct LhsFragment {
     });
   }
 
-  void store(const Matrix &matrix, int rows) {
-    repeat<Columns / 4>([&](int i) {
-      if (ownRow(i % 2) < rows)
-        matrix.at<Word>(ownRow(i % 2), ownColumn(i / 2)) = at(i % 2, i / 2);
+  /// The dot product of one of this lane's rows with the same row of another matrix. The whole warp
+  /// must call it.
+  float dot(LhsFragment &other, int half) {
+    float sum = 0;
+    repeat<Columns / 8>([&](int group) {
+      FloatPair own = unpack(format, at(half, group));
+      FloatPair theirs = unpack(format, other.at(half, group));
+      sum = fma(own.first, theirs.first, fma(own.second, theirs.second, sum));
     });
+    return sumOverRow(sum);
   }
 
   Word &at(int half, int group) { return pairs[group / 2][group % 2 * 2 + half]; }

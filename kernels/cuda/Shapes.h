@@ -12,8 +12,10 @@ enum class Format { F32, Bf16, F16 };
 constexpr int tileRows = 64;
 constexpr int attentionThreads = 128;
 
-/// The padding puts the same column of 8 consecutive rows in different banks.
-constexpr int tileRowBytes(int headSize) { return 2 * (headSize + 8); }
+/// Each row of a tile is followed by room for a note. That padding also puts the same column of 8
+/// consecutive rows in different banks.
+constexpr int rowNoteBytes = 16;
+constexpr int tileRowBytes(int headSize) { return 2 * headSize + rowNoteBytes; }
 
 /// Double buffering: two tiles are in use while the next two are copied.
 constexpr int attentionSharedBytes(int headSize) { return 4 * tileRows * tileRowBytes(headSize); }

@@ -53,9 +53,11 @@ public:
     auto [query, key, value] = given;
 
     Value probabilities = graph::SoftmaxOp::create(b, score(query, key, scale));
-    compare(graph::AttentionOp::create(b, wide, given, spans, /*mask=*/nullptr, /*rngKeys=*/nullptr,
+    compare(graph::AttentionOp::create(b, wide, /*log_sum_exp=*/nullptr, given, spans,
+                                       /*mask=*/nullptr, /*rngKeys=*/nullptr,
                                        /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
-                                       /*bias=*/nullptr),
+                                       /*bias=*/nullptr)
+                .getResult(),
             pv(probabilities, value, one, false), element);
     if (!withGradient)
       return;
@@ -63,7 +65,8 @@ public:
     auto fused =
         graph::AttentionGradOp::create(b, SmallVector<Type>(3, wide), gradient, given, spans,
                                        /*mask=*/nullptr, /*rngKeys=*/nullptr,
-                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr);
+                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
+                                       /*output=*/nullptr, /*log_sum_exp=*/nullptr);
     Value dScores = graph::SoftmaxGradOp::create(b, score(gradient, value, one), probabilities);
     compare(fused.getResult(0), pv(dScores, key, scale, false), element);
     compare(fused.getResult(1), pv(dScores, query, scale, true), element);

@@ -20,7 +20,7 @@ using Members = SmallVector<kernel::DispatchOp>;
 /// second launch.
 bool canBatch(kernel::DispatchOp op) {
   auto root = dyn_cast<linalg::GenericOp>(kernel::getRoot(*op.getBody()));
-  return root && kernel::getIterationKind(root) != kernel::IterationKind::ColumnReduction &&
+  return root && !kernel::isColumnSum(root) &&
          llvm::none_of(op.getOperandTypes(), graph::getRows) &&
          llvm::none_of(op.getResultTypes(), graph::getRows);
 }

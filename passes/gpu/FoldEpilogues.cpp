@@ -96,8 +96,18 @@ void foldIntoMatmul(kernel::MatmulOp matmul) {
   narrow(biased, element);
 }
 
+/// The tensor cores read dO in 16 bits, so its producer may as well store it that way.
+void roundGradient(graph::AttentionGradOp op) {
+  Value gradient = op.getGradient();
+  ImplicitLocOpBuilder b(gradient.getLoc(), op.getContext());
+  b.setInsertionPointAfterValue(gradient);
+  op.getGradientMutable().set(
+      createRounding(b, gradient, getElementTypeOrSelf(op.getProjections()[0])));
+}
+
 struct FoldEpilogues : impl::FoldEpiloguesBase<FoldEpilogues> {
   void runOnOperation() override {
+    getOperation().walk(roundGradient);
     SmallVector<Operation *> roots;
     getOperation().walk([&](Operation *op) {
       if (isa<kernel::MatmulOp, graph::AttentionOp, graph::AttentionGradOp>(op))

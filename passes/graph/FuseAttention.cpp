@@ -47,7 +47,7 @@ void fuseAttention(UnfusedAttention parts) {
   auto [scores, biased, dropout, pv] = parts;
   OpBuilder builder(pv);
   auto attention = graph::AttentionOp::create(
-      builder, pv.getLoc(), pv.getType(),
+      builder, pv.getLoc(), pv.getType(), /*log_sum_exp=*/nullptr,
       ValueRange{scores.getQuery(), scores.getKey(), pv.getValue()}, scores.getSpans(),
       scores.getMask(), /*rngKeys=*/nullptr, /*key=*/nullptr, scores.getHeads(),
       scores.getScaleAttr(), /*rate=*/nullptr, biased ? biased.getRhs() : Value());

@@ -75,10 +75,28 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
   // A launch without rows runs as a single task, so only scalar ops may join it.
   if (rowRank == 0)
     return isPerRow;
-  return kernel::getIterationKind(op) != kernel::IterationKind::ColumnReduction &&
-         (isPerRow || kernel::getRowRank(op) == rowRank) &&
+  return (isPerRow || kernel::getRowRank(op) == rowRank) &&
          loops.getShape().take_front(rowRank) == rootLoops.getShape().take_front(rowRank) &&
          loops.getEncoding() == rootLoops.getEncoding();
+}
+
+/// The group's first column reduction, or null.
+linalg::GenericOp findColumnSum(const Group &group) {
+  for (Operation *op : group)
+    if (auto generic = dyn_cast<linalg::GenericOp>(op); generic && kernel::isColumnSum(generic))
+      return generic;
+  return nullptr;
+}
+
+/// Whether a launch of the root's rows can sum their columns as it goes. Its threads keep the sums
+/// in registers, which limits their width.
+bool canSumColumns(linalg::GenericOp op, linalg::GenericOp root, linalg::GenericOp earlierSum) {
+  constexpr int64_t maxColumns = 8192;
+  RankedTensorType loops = kernel::getLoopType(op);
+  graph::RowsAttr rows = graph::getRows(loops);
+  return rows && rows == graph::getRows(kernel::getLoopType(root)) &&
+         kernel::getRowRank(root) == 1 && loops.getDimSize(1) <= maxColumns &&
+         (!earlierSum || earlierSum.getType(0) == op.getType(0));
 }
 
 /// The op that gathers a matmul's left operand and has no other user, such as a convolution's
@@ -198,9 +216,13 @@ private:
     auto root = dyn_cast<linalg::GenericOp>(group[0]);
     if (!root || !fuseRows)
       return false;
-    return kernel::getIterationKind(root) == kernel::IterationKind::ColumnReduction
-               ? isEpilogueOf(generic, root)
-               : sharesRows(generic, root);
+    linalg::GenericOp sum = findColumnSum(group);
+    if (sum && isEpilogueOf(generic, sum))
+      return true;
+    if (sum == root)
+      return false;
+    return kernel::isColumnSum(generic) ? fuseColumnSums && canSumColumns(generic, root, sum)
+                                        : sharesRows(generic, root);
   }
 
   /// Adjacent ops on the same row space are fused even if they are independent, as an embedding's

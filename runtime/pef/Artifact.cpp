@@ -17,7 +17,7 @@
 namespace kiln {
 
 static constexpr std::array supportedFeatures{pef::trainingFeature, pef::cudaFeature,
-                                              pef::meshFeature};
+                                              pef::meshFeature, pef::roundedWeightsFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

@@ -95,6 +95,9 @@ constexpr std::string_view cudaFeature = "cuda";
 
 bool isCuda(const ProgramT &program);
 
+/// The required feature of a program that has a RoundWeights entry point.
+constexpr std::string_view roundedWeightsFeature = "rounded_weights";
+
 /// The most tokens that the model's positions allow in one sequence.
 uint32_t longestSequence(const ModelT &model);
 

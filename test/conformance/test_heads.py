@@ -66,9 +66,9 @@ def test_a_vocabulary_wider_than_a_block_in_windows(backend, tmp_path):
     assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
 
 
-@pytest.mark.parametrize("hidden", [slow(520), slow(1032)])
+@pytest.mark.parametrize("hidden", [260, slow(1032), slow(2054)])
 def test_wide_rows(backend, tmp_path, hidden):
-    """The first width fits a warp, at several vectors per lane. The second needs a block."""
+    """On a GPU the first width takes three warps, and the others several vectors per thread."""
     subject = Subject(backend, "bert", "tags", tmp_path, **SMALL | {"hidden": hidden})
     tensors = checks.labelled(subject, checks.FEW_TOKENS)
     found = checks.run_gradients(backend, subject.compile(), tensors, tmp_path)

@@ -19,7 +19,12 @@ FAULTS = {
         "    if (first",
         RACE,
     ),
-    "no barrier between two streams": ("Tiles.h", "follow.\n  __syncthreads();", "follow.", RACE),
+    "no barrier between two streams": (
+        "AttentionBackward.h",
+        "with.\n    __syncthreads();",
+        "with.",
+        RACE,
+    ),
     "no barrier before a tile is staged again": (
         "PlainAttention.h",
         "addStaged();\n      __syncthreads();",
@@ -35,8 +40,8 @@ FAULTS = {
     ),
     "a tile's row off by one": (
         "Tiles.h",
-        "min(first + row, end",
-        "min(first + row + 1, end",
+        "from(row + step, column)",
+        "from((row + step + 1) % tileRows, column)",
         SELF_CHECK,
     ),
     "the dropout's position off by one": (
@@ -65,8 +70,8 @@ FAULTS = {
     ),
     "swapped query and key in the dropout": (
         "AttentionBackward.h",
-        "strip.dropout(query, key)",
-        "strip.dropout(key, query)",
+        "note.dropoutSeed, strip.row(half))",
+        "strip.dropoutSeed(strip.row(half)), firstQuery + column)",
         GRADIENTS,
     ),
 }
@@ -87,11 +92,11 @@ def build_kernels(kiln, repository, scratch, file, right, wrong):
     return scratch / "kernels.bc"
 
 
-def prepare_check(kiln, repository, scratch, *change, dropout=0.0):
+def prepare_check(kiln, repository, scratch, *change, dropout=0.0, size=64):
     """A case of test_fused_attention, with the changed kernels."""
     bitcode = build_kernels(kiln, repository, scratch, *change)
     cuda = Backend(kiln, scratch, sm=80, flags=("--tile_model", bitcode))
-    subject = checks.attention_subject(cuda, scratch, 64, head="clm", dropout=dropout)
+    subject = checks.attention_subject(cuda, scratch, size, head="clm", dropout=dropout)
     subject.compile("--precision", "fp16")
     return lambda: checks.assert_rounded_gradients(subject, "fp16")
 
@@ -105,6 +110,8 @@ def test_a_harmless_change_passes(kiln, repository, tmp_path):
 @pytest.mark.parametrize("fault", FAULTS)
 def test_fault(kiln, repository, tmp_path, fault):
     *change, noticed_by = FAULTS[fault]
-    check = prepare_check(kiln, repository, tmp_path, *change, dropout=0.1 * ("dropout" in fault))
+    # Only the largest heads stream twice in one kernel.
+    form = {"dropout": 0.1 * ("dropout" in fault), "size": 128 if "streams" in fault else 64}
+    check = prepare_check(kiln, repository, tmp_path, *change, **form)
     with pytest.raises(AssertionError, match=noticed_by):
         check()

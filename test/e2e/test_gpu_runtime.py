@@ -12,6 +12,7 @@ from harness.training import logged, weights
 
 QUESTION = '{"question": "who wrote it", "context": "ada wrote it"}\n'
 TARGET = ("--target", "cuda:sm_80", "--max_seq_length", 64)
+SHARDED_OPTIMIZER = ("--data-parallel", "-ws", 2, "--shard-optimizer")
 
 
 @pytest.fixture(scope="module")
@@ -108,5 +109,24 @@ def test_training_replays_graphs_and_resumes(kiln, tiny_bert, training_command, 
 
     resume = ("--resume_from_checkpoint", tmp_path / "whole/checkpoint-4")
     kiln(*command, *resume, "--output_dir", tmp_path / "resumed", env=gpu.env)
+    assert weights(tmp_path / "resumed") == weights(tmp_path / "whole")
+    assert logged(tmp_path / "resumed", "loss") == logged(tmp_path / "whole", "loss")
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(SHARDED_OPTIMIZER, marks=pytest.mark.full)])
+def test_rounded_weights_follow_the_masters(
+    kiln, tiny_bert, training_command, machine, tmp_path, flags
+):
+    """The optimizer writes the first run's 16-bit weights, and the second run rounds its own from
+    the checkpoint. A stale copy on either side would change the losses."""
+    artifact = tmp_path / "train.pef"
+    model = ("--model_name_or_path", tiny_bert, "--bf16")
+    kiln("compile", *model, "-b", 2, *TARGET, "-o", artifact, *flags)
+    command = (*training_command, "-p", artifact, "--doc_stride", 8, "--logging_steps", 1)
+    command += ("--max_steps", 4, "--save_steps", 2)
+    env = machine().env
+    kiln(*command, "--output_dir", tmp_path / "whole", env=env)
+    resume = ("--resume_from_checkpoint", tmp_path / "whole/checkpoint-2")
+    kiln(*command, *resume, "--output_dir", tmp_path / "resumed", env=env)
     assert weights(tmp_path / "resumed") == weights(tmp_path / "whole")
     assert logged(tmp_path / "resumed", "loss") == logged(tmp_path / "whole", "loss")

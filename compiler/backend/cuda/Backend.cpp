@@ -26,9 +26,10 @@ void StageList::addCall(const pef::MatmulT &matmul, ArrayRef<unsigned> operands)
 }
 
 void emit(StageList &stages, linalg::GenericOp root) {
-  if (kernel::getIterationKind(root) == kernel::IterationKind::ColumnReduction)
-    return emitColumns(stages, root);
-  stages.add("", blockThreads, [&](KernelBuilder &b) {
+  Block &body = *root->getBlock();
+  if (llvm::any_of(body.getOps<linalg::GenericOp>(), kernel::isColumnSum))
+    return emitColumns(stages, body);
+  stages.add("", getRowBlockThreads(body), [&](KernelBuilder &b) {
     emitRows(b);
     return Grid{getRowBlocks(b.getBody())};
   });

@@ -19,10 +19,15 @@ DeviceCall &DeviceCall::addFloat(double value) {
 
 DeviceCall &DeviceCall::addAddress(Value address) {
   Type generic = LLVM::LLVMPointerType::get(b.getContext());
-  if (!address)
-    address = LLVM::ZeroOp::create(b, generic);
-  else if (address.getType() != generic)
+  if (!address) {
+    fields.push_back(LLVM::ZeroOp::create(b, generic));
+    return *this;
+  }
+  if (address.getType() != generic)
     address = LLVM::AddrSpaceCastOp::create(b, generic, address);
+  // This turns the callee's tests for an absent operand into constants.
+  LLVM::AssumeOp::create(b, LLVM::ICmpOp::create(b, LLVM::ICmpPredicate::ne, address,
+                                                 LLVM::ZeroOp::create(b, generic)));
   fields.push_back(address);
   return *this;
 }

@@ -2,9 +2,9 @@
 #include "compiler/backend/cuda/DeviceCall.h"
 #include "compiler/backend/cuda/Emitters.h"
 #include "dialects/kernel/Dropout.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
-#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -58,18 +58,32 @@ void emit(StageList &stages, graph::PvOp root) {
   });
 }
 
-/// Defines a function from RNG key, op key and position to the dropout factor, and returns its
-/// address.
-static Value defineDropout(KernelBuilder &kernel, double rate) {
+/// Defines a function from two integers to one, and returns its address.
+static Value defineFunction(KernelBuilder &kernel, StringRef suffix,
+                            function_ref<Expr(Expr, Expr)> formula) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.getDevice());
   Type i32 = b.getI32Type();
-  auto function = LLVM::LLVMFuncOp::create(
-      b, (kernel.getName() + "_dropout").str(),
-      LLVM::LLVMFunctionType::get(b.getF32Type(), {i32, i32, i32}), LLVM::Linkage::Internal);
+  auto function = LLVM::LLVMFuncOp::create(b, (kernel.getName() + suffix).str(),
+                                           LLVM::LLVMFunctionType::get(i32, {i32, i32}),
+                                           LLVM::Linkage::Internal);
   b.setInsertionPointToStart(function.addEntryBlock(b));
-  auto get = [&](unsigned index) { return Expr(b, function.getArgument(index)); };
-  LLVM::ReturnOp::create(b, kernel::getDropoutFactor(get(0), get(1), get(2), rate).value());
+  Expr result = formula({b, function.getArgument(0)}, {b, function.getArgument(1)});
+  LLVM::ReturnOp::create(b, result.convert(i32).value());
   return LLVM::AddressOfOp::create(kernel, function);
+}
+
+/// Adds the fields of a `Dropout`.
+template <typename Op>
+static void addDropout(KernelBuilder &b, DeviceCall &call, Op op) {
+  if (!op.getRngKeys()) {
+    call.addAddress(nullptr).addAddress(nullptr).addAddress(nullptr).addInt(0).addFloat(1);
+    return;
+  }
+  double rate = op.getRate()->convertToDouble();
+  auto drops = [&](Expr seed, Expr position) { return kernel::isDropped(seed, position, rate); };
+  call.addAddress(defineFunction(b, "_seed", kernel::getDropoutSeed));
+  call.addAddress(defineFunction(b, "_drops", drops));
+  call.addTensor(op.getRngKeys()).addInt(b.getScalar(op.getKey())).addFloat(1 / (1 - rate));
 }
 
 /// Adds one matrix each for Q, K and V, which are three tensors or are side by side in one.
@@ -88,32 +102,23 @@ static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef 
   stages.add(suffix, attentionThreads, [&](KernelBuilder &b) {
     DeviceCall call = withHeads(b, op, op.getMask());
     addProjections(call, llvm::to_vector(op.getProjections()), heads);
-    call.addTensor(bias).addTensor(op.getRngKeys());
-    if (op.getRngKeys())
-      call.addAddress(defineDropout(b, op.getRate()->convertToDouble()))
-          .addInt(b.getScalar(op.getKey()));
-    else
-      call.addAddress(nullptr).addInt(0);
+    addDropout(b, call.addTensor(bias), op);
     finish(b, call.addShared(attentionSharedBytes(heads.getSize())));
     call.call(function + Twine(heads.getSize()));
     return getHeadGrid(op, llvm::divideCeil(heads.getLength(), tileRows));
   });
 }
 
-/// Returns the tensors that an op's results are stored to. If a rounding was folded into the op,
-/// that is the rounding's result.
 static SmallVector<Value> getStored(Operation *op) {
-  return llvm::map_to_vector(op->getResults(), [](Value result) -> Value {
-    Operation *user = *result.user_begin();
-    return isa<kernel::YieldOp>(user) ? result : user->getResult(0);
-  });
+  return llvm::map_to_vector(op->getResults(), kernel::getStored);
 }
 
 void emit(StageList &stages, graph::AttentionOp root) {
   addFusedStage(stages, root, "", "kilnAttend", root.getBias(),
                 [&](KernelBuilder &b, DeviceCall &call) {
-                  b.clearPadding(getStored(root)[0]);
-                  call.addMatrix(getStored(root)[0]);
+                  for (Value result : getStored(root))
+                    b.clearPadding(result);
+                  call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
                 });
 }
 
@@ -121,10 +126,10 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
   graph::HeadsAttr heads = root.getHeads();
   int64_t rows = graph::getRows(root.getGradient().getType()).getBound();
   auto addGradients = [&](KernelBuilder &b, DeviceCall &call) {
-    addProjections(call.addMatrix(root.getGradient()), getStored(root), heads);
-    Type element = getElementTypeOrSelf(root.getProjections()[0]);
-    call.addMatrix(b.allocate(element, rows * heads.getWidth()), heads.getWidth());
-    call.addAddress(b.allocate(b.getF32Type(), 2 * rows * heads.getCount()).address.value());
+    call.addMatrix(root.getGradient()).addMatrix(root.getOutput()).addTensor(root.getLogSumExp());
+    addProjections(call, getStored(root), heads);
+    Pointer notes = b.allocate(b.getI8Type(), heads.getCount() * rows * rowNoteBytes);
+    call.addAddress(notes.address.value()).addInt(rows);
   };
   addFusedStage(stages, root, "_queries", "kilnDifferentiateQueries", /*bias=*/nullptr,
                 [&](KernelBuilder &b, DeviceCall &call) {

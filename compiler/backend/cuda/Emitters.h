@@ -31,11 +31,13 @@ void emit(StageList &stages, graph::AttentionOp root);
 void emit(StageList &stages, graph::AttentionGradOp root);
 void emit(StageList &stages, graph::ScatterAddOp root);
 
-/// For a body of `linalg.generic` ops that share their rows, these emit the code and count its
-/// blocks of `blockThreads` threads.
+/// For a body of `linalg.generic` ops that share their rows, these emit the code, count its blocks,
+/// and give their size. That is `blockThreads` for a body without a row space.
 void emitRows(KernelBuilder &builder);
 Blocks getRowBlocks(mlir::Block &body);
+int64_t getRowBlockThreads(mlir::Block &body);
 
-void emitColumns(StageList &stages, mlir::linalg::GenericOp root);
+/// Adds the stages of such a body that also has column reductions.
+void emitColumns(StageList &stages, mlir::Block &body);
 
 } // namespace kiln::cuda

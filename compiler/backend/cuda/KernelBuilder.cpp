@@ -145,8 +145,9 @@ Expr KernelBuilder::getPaddedSize(Type tensor, int64_t dimension) const {
 Pointer KernelBuilder::getShared(Type element, int64_t count) {
   Type type = LLVM::LLVMPointerType::get(getContext(), sharedSpace);
   Pointer start{{*this, LLVM::AddressOfOp::create(*this, type, sharedName)}, element};
-  stage.kernel.shared_bytes =
-      std::max<uint32_t>(stage.kernel.shared_bytes, count * start.getElementBytes());
+  // LLVM may widen the last load to a whole aligned access.
+  uint32_t bytes = llvm::alignTo(count * start.getElementBytes(), accessBytes);
+  stage.kernel.shared_bytes = std::max(stage.kernel.shared_bytes, bytes);
   return start;
 }
 

@@ -18,6 +18,19 @@ constexpr int64_t blockThreads = 256;
 /// aligned.
 int64_t getVectorWidth(mlir::Block &body, int64_t columns);
 
+/// One thread's part of a sum or a maximum.
+struct Partial {
+  Expr value;
+  bool isSum;
+};
+
+/// A vector that a thread takes of a row. Past the end of the row it repeats the last vector, and
+/// `exists` is false.
+struct OwnVector {
+  Lanes lanes;
+  Expr exists;
+};
+
 /// Creates the `gpu.module` that the functions go into, and returns its body.
 mlir::Block &createDeviceModule(mlir::ModuleOp code);
 
@@ -31,6 +44,9 @@ public:
 
   Expr getThread();
   Expr getBlock(unsigned dimension = 0);
+  int64_t getBlockThreads() const { return stage.kernel.threads; }
+  /// The vectors of a row that fall to `thread`, if `threads` threads take them in turn.
+  llvm::SmallVector<OwnVector> getOwnVectors(int64_t columns, Expr thread, int64_t threads);
   /// Returns a dimension's size including its padding rows.
   Expr getPaddedSize(mlir::Type tensor, int64_t dimension) const;
   int64_t getVectorWidth(int64_t columns) const { return cuda::getVectorWidth(*body, columns); }
@@ -43,9 +59,8 @@ public:
   Pointer createTable(llvm::ArrayRef<int32_t> values);
 
   void barrier();
-  /// Returns the sum or the maximum over the threads of a warp or a block. All of them must call
-  /// it.
-  Expr combineThreads(Expr value, bool isSum, int64_t threads);
+  /// Completes each reduction over the threads of a warp or a block. All of them must call it.
+  llvm::SmallVector<Expr> combineThreads(llvm::ArrayRef<Partial> partials, int64_t threads);
   /// Uses the whole grid to write zeros into the padding rows of a result.
   void clearPadding(mlir::Value tensor);
 

@@ -19,21 +19,46 @@ Expr KernelBuilder::getBlock(unsigned dimension) {
 
 void KernelBuilder::barrier() { gpu::BarrierOp::create(*this); }
 
-Expr KernelBuilder::combineThreads(Expr value, bool isSum, int64_t threads) {
-  for (int32_t bit = warpLanes / 2; bit > 0; bit /= 2) {
-    auto shuffle =
-        gpu::ShuffleOp::create(*this, value.value(), bit, warpLanes, gpu::ShuffleMode::XOR);
-    Expr other(*this, shuffle.getShuffleResult());
-    value = isSum ? value + other : max(value, other);
+SmallVector<OwnVector> KernelBuilder::getOwnVectors(int64_t columns, Expr thread, int64_t threads) {
+  SmallVector<OwnVector> own;
+  int64_t width = getVectorWidth(columns), vectors = columns / width;
+  for (int64_t first = 0; first < vectors; first += threads) {
+    Expr vector = thread + first;
+    Expr exists = first + threads <= vectors ? Expr(true) : vector < vectors;
+    own.push_back({getLanes(select(exists, vector, vectors - 1) * width, width), exists});
   }
-  if (threads == warpLanes)
-    return value;
-  Pointer warps = getShared(getF32Type(), threads / warpLanes);
+  return own;
+}
+
+static Expr combine(Expr lhs, Expr rhs, bool isSum) { return isSum ? lhs + rhs : max(lhs, rhs); }
+
+SmallVector<Expr> KernelBuilder::combineThreads(ArrayRef<Partial> partials, int64_t threads) {
+  auto totals = llvm::map_to_vector(partials, [&](Partial partial) {
+    for (int32_t bit = warpLanes / 2; bit > 0; bit /= 2) {
+      auto other = gpu::ShuffleOp::create(*this, partial.value.value(), bit, warpLanes,
+                                          gpu::ShuffleMode::XOR);
+      partial.value = combine(partial.value, {*this, other.getShuffleResult()}, partial.isSum);
+    }
+    return partial.value;
+  });
+  int64_t warps = threads / warpLanes;
+  if (warps == 1)
+    return totals;
+
+  Pointer shared = getShared(getF32Type(), totals.size() * warps);
   // Wait until all threads have read the values of any earlier call.
   barrier();
-  when(equal(getThread() % warpLanes, 0), [&] { store(warps + getThread() / warpLanes, value); });
+  when(equal(getThread() % warpLanes, 0), [&] {
+    for (auto [index, total] : llvm::enumerate(totals))
+      store(shared + index * warps + getThread() / warpLanes, total);
+  });
   barrier();
-  return combineLanes(load(warps, getLanes(0, threads / warpLanes)), isSum);
+  for (auto [index, total] : llvm::enumerate(totals)) {
+    total = load(shared + index * warps);
+    for (int64_t warp = 1; warp < warps; ++warp)
+      total = combine(total, load(shared + (index * warps + warp)), partials[index].isSum);
+  }
+  return totals;
 }
 
 void KernelBuilder::clearPadding(Value tensor) {

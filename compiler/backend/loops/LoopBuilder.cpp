@@ -39,13 +39,25 @@ void LoopBuilder::loop(Expr begin, Expr end, Expr step, LoopBody iteration) {
 
 Expr LoopBuilder::fold(Expr begin, Expr end, Expr step, Expr start,
                        function_ref<Expr(Expr, Expr)> iteration) {
+  return foldAll(begin, end, step, start, [&](Expr index, ArrayRef<Expr> carried) {
+    return SmallVector<Expr>{iteration(index, carried[0])};
+  })[0];
+}
+
+SmallVector<Expr>
+LoopBuilder::foldAll(Expr begin, Expr end, Expr step, ArrayRef<Expr> start,
+                     function_ref<SmallVector<Expr>(Expr, ArrayRef<Expr>)> iteration) {
+  auto wrap = [&](ValueRange values) {
+    return llvm::map_to_vector(values, [&](Value value) { return Expr(*this, value); });
+  };
   std::array bounds{toIndex(begin), toIndex(end), toIndex(step)};
-  auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2], start.value());
+  auto op = scf::ForOp::create(*this, bounds[0], bounds[1], bounds[2],
+                               llvm::map_to_vector(start, std::mem_fn(&Expr::value)));
   InsertionGuard guard(*this);
   setInsertionPointToStart(op.getBody());
-  Expr next = iteration({*this, op.getInductionVar()}, {*this, op.getRegionIterArg(0)});
-  scf::YieldOp::create(*this, next.value());
-  return {*this, op.getResult(0)};
+  SmallVector<Expr> next = iteration({*this, op.getInductionVar()}, wrap(op.getRegionIterArgs()));
+  scf::YieldOp::create(*this, llvm::map_to_vector(next, std::mem_fn(&Expr::value)));
+  return wrap(op.getResults());
 }
 
 void LoopBuilder::when(Expr condition, function_ref<void()> then) {

@@ -52,6 +52,10 @@ public:
   /// A loop that carries one value.
   Expr fold(Expr begin, Expr end, Expr step, Expr start,
             llvm::function_ref<Expr(Expr index, Expr carried)> iteration);
+  /// A loop that carries several.
+  llvm::SmallVector<Expr>
+  foldAll(Expr begin, Expr end, Expr step, llvm::ArrayRef<Expr> start,
+          llvm::function_ref<llvm::SmallVector<Expr>(Expr, llvm::ArrayRef<Expr>)> iteration);
   void when(Expr condition, llvm::function_ref<void()> then);
   using Alternative = llvm::function_ref<llvm::SmallVector<Expr>()>;
   llvm::SmallVector<Expr> choose(Expr condition, Alternative then, Alternative otherwise);

@@ -96,12 +96,14 @@ void CudaBackend::checkAttention(std::string_view source) {
 
 void CudaBackend::mapWeights(const Artifact &artifact) {
   gpu.makeCurrent();
+  areRoundedWeightsStale = true;
   copies.upload(ownWeights.address(), artifact.weights(availableCores(), tensorRank()));
   copies.finish();
 }
 
 void CudaBackend::reserveWeights() {
   gpu.makeCurrent();
+  areRoundedWeightsStale = true;
   copies.zero(ownWeights.address(), program.weights_bytes);
   copies.finish();
 }
@@ -123,12 +125,14 @@ void CudaBackend::read(const pef::BufferT &buffer, uint64_t offset, std::span<st
 void CudaBackend::write(const pef::BufferT &buffer, uint64_t offset,
                         std::span<const std::byte> bytes) {
   gpu.makeCurrent();
+  areRoundedWeightsStale = true;
   copies.upload(addressOf(buffer) + offset, bytes);
   copies.finish();
 }
 
 void CudaBackend::clearState() {
   gpu.makeCurrent();
+  areRoundedWeightsStale = true;
   copies.zero(state.address(), program.state_bytes);
   copies.finish();
 }

@@ -6,6 +6,8 @@
 #include "runtime/device/cuda/Kernels.h"
 #include "runtime/device/cuda/Nccl.h"
 
+#include <mutex>
+
 namespace kiln {
 
 class CudaBackend final : public Backend {
@@ -39,6 +41,10 @@ private:
   cuda::CommandStream copies, transfers;
   std::optional<cuda::Kernels> kernels;
   cuda::DeviceMemory ownWeights, state;
+  /// Whether the host has changed the weights or the state since RoundWeights last ran. The first
+  /// queue to make a call runs it, and holds the mutex until it has finished.
+  bool areRoundedWeightsStale = true;
+  std::mutex roundingMutex;
   /// The host copy that `weights` last returned.
   std::vector<std::byte> fetchedWeights;
   std::optional<cuda::NcclCommunicator> tensorRanks, dataRanks;

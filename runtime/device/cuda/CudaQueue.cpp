@@ -86,8 +86,21 @@ void CudaQueue::sendRows() {
   stream.upload(rowCounts.address(), stagedRowCounts.bytes());
 }
 
+void CudaQueue::refreshRoundedWeights() {
+  std::optional<size_t> entry = pef::indexOf(program.entry_points, pef::EntryRole::RoundWeights);
+  std::scoped_lock lock(backend.roundingMutex);
+  if (!entry || !backend.areRoundedWeightsStale)
+    return;
+  for (const auto &launch : program.entry_points[*entry]->launches)
+    enqueue(*launch);
+  stream.finish();
+  backend.areRoundedWeightsStale = false;
+}
+
 void CudaQueue::sendInputs(size_t entry) {
   resume();
+  if (program.entry_points[entry]->role != pef::EntryRole::SelfCheck)
+    refreshRoundedWeights();
   sendRows();
   for (const auto &input : program.entry_points[entry]->inputs) {
     std::span<std::byte> bytes = portRows(*input, filled);

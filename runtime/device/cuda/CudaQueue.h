@@ -41,6 +41,7 @@ private:
   void resume();
   void uploadArgumentTables();
   void sendRows();
+  void refreshRoundedWeights();
   std::vector<cuda::Graph> *graphsFor(size_t entry);
   std::vector<uint64_t> argumentsOf(const pef::LaunchT &launch) const;
   std::span<std::byte> portRows(const pef::PortT &port, std::span<const int64_t> rows);
