@@ -424,7 +424,8 @@ def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
   let summary = "Groups ops into dispatches, each of which becomes one launch";
   let description = [{
     Elementwise ops fuse into the matmul that produces their input, as its epilogue. Row-wise ops on
-    the same rows fuse with each other.
+    the same rows fuse with each other. A `linalg.generic` outside the subset that the back ends
+    compile is an error.
 
     ```mlir
     %0 = kernel.matmul %x, %w

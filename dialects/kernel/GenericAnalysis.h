@@ -8,6 +8,9 @@
 
 namespace kiln::kernel {
 
+/// Emits an error unless the back ends can compile the op. The rest of this file assumes that.
+mlir::LogicalResult verifySupported(mlir::linalg::GenericOp op);
+
 enum class IterationKind {
   /// Each element of the result depends only on the operands' elements at the same position.
   Elementwise,

@@ -167,6 +167,9 @@ public:
 private:
   void runOnOperation() override {
     eraseDeadOps(getOperation());
+    auto verify = [](linalg::GenericOp op) -> WalkResult { return kernel::verifySupported(op); };
+    if (getOperation().walk(verify).wasInterrupted())
+      return signalPassFailure();
     for (auto entry : getOperation().getOps<graph::EntryOp>()) {
       moveSourcesFirst(*entry.getBody());
       for (const Group &group : findGroups(*entry.getBody())) {

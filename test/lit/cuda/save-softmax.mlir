@@ -8,9 +8,9 @@
 
 // Only the attention with the gradient's own operands gets a second result.
 // CHECK-LABEL: @paired
-// CHECK: %[[O:.*]], %[[LSE:.*]] = graph.attention {{.*}} scale 1.25{{.*}} tensor<?x2xf32
-// CHECK-NEXT: %{{[a-z_0-9]*}} = graph.attention {{.*}} scale 5.0
-// CHECK-NEXT: graph.attention_grad {{.*}} saved %[[O]], %[[LSE]]
+// CHECK: %[[F:.*]]:2 = graph.attention {{.*}} scale 1.25{{.*}} tensor<?x2xf32
+// CHECK-NEXT: %{{[0-9]*}} = graph.attention {{.*}} scale 5.0
+// CHECK-NEXT: graph.attention_grad {{.*}} saved %[[F]]#0, %[[F]]#1
 graph.entry @paired {
   %x = graph.input "x" : !qkv
   %s = graph.input "s" : !spans
@@ -24,8 +24,8 @@ graph.entry @paired {
 }
 
 // CHECK-LABEL: @without_a_forward_pass
-// CHECK: %[[O:.*]], %[[LSE:.*]] = graph.attention
-// CHECK-NEXT: graph.attention_grad {{.*}} saved %[[O]], %[[LSE]]
+// CHECK: %[[F:.*]]:2 = graph.attention
+// CHECK-NEXT: graph.attention_grad {{.*}} saved %[[F]]#0, %[[F]]#1
 graph.entry @without_a_forward_pass {
   %x = graph.input "x" : !qkv
   %s = graph.input "s" : !spans
