@@ -35,8 +35,12 @@ Head classifySequences(const std::string &problem, std::function<Value(const Mod
 Head defineTextClassifier(const Encoder &encoder, Config &config,
                           const FrontendSettings &settings) {
   ClassifierForm form{std::ssize(settings.labels.names), encoder.sequenceDropout(config)};
-  return classifySequences(settings.labels.problem, [encoder, form](const Module &root) {
-    return encoder.classify(root, root[encoder.prefix].firstRows(encoder.encodeUnder(root)), form);
+  bool takesMean = encoder.classifiesMean && encoder.classifiesMean(config);
+  return classifySequences(settings.labels.problem, [encoder, form, takesMean](const Module &root) {
+    Module m = root[encoder.prefix];
+    Value hidden = encoder.encodeUnder(root);
+    hidden = takesMean ? m.pool(hidden, graph::Pooling::Mean) : m.firstRows(hidden);
+    return encoder.classify(root, hidden, form);
   });
 }
 
@@ -44,8 +48,10 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings) {
   ClassifierForm form{std::ssize(settings.labels.names), encoder.tokenDropout(config)};
   auto score = [encoder, form](const Module &root) {
-    Value hidden = root["dropout"].dropout(encoder.encodeUnder(root), form.dropout);
-    return root["classifier"].linear(hidden, form.labels);
+    Value hidden = encoder.encodeUnder(root);
+    if (encoder.classifyTokens)
+      return encoder.classifyTokens(root, hidden, form);
+    return root["classifier"].linear(root["dropout"].dropout(hidden, form.dropout), form.labels);
   };
   auto build = [score](GraphBuilder &b) {
     b.startEntry(graph::EntryRole::Forward);

@@ -132,6 +132,41 @@ int64_t Config::getHeads(const std::string &key, int64_t fallback, int64_t width
   return heads;
 }
 
+int64_t Config::getRotaryHeads(const std::string &key, int64_t fallback, int64_t width) {
+  int64_t heads = getHeads(key, fallback, width);
+  if (width / heads % 2 != 0 || width / heads > maxRotaryHeadSize)
+    refuse(key, fmt::format("heads of an even size up to {} in the hidden size, {}",
+                            maxRotaryHeadSize, width));
+  return heads;
+}
+
+std::vector<bool> Config::getSlidingLayers(int64_t layers) {
+  Json types = record("layer_types", Json());
+  auto isKnown = [](const Json &type) { return type == fullAttention || type == slidingAttention; };
+  if (!types.is_array() || std::cmp_not_equal(types.size(), layers) ||
+      !llvm::all_of(types, isKnown))
+    refuse("layer_types", fmt::format("{} or {} for each of the {} layers", fullAttention,
+                                      slidingAttention, layers));
+  std::vector<bool> slides;
+  for (const Json &type : types)
+    slides.push_back(type == slidingAttention);
+  return slides;
+}
+
+double Config::getRotaryBase(bool isSliding) {
+  Json sections = record("rope_parameters", Json());
+  const char *type = isSliding ? slidingAttention : fullAttention;
+  if (!sections.is_object() || sections.size() != 2 || !sections.value(type, Json()).is_object())
+    refuse("rope_parameters",
+           fmt::format("one object each for {} and {}", fullAttention, slidingAttention));
+  ConfigObject section(sections[type], fmt::format("{}: rope_parameters.{}", object.source(), type),
+                       "models.rope");
+  double base = section.get("rope_theta", 0.0);
+  if (base < 1)
+    throw section.invalidValue("rope_theta", "a number that is at least 1");
+  return base;
+}
+
 void Config::require(const std::string &key, const Json &supported) {
   if (record(key, supported) != supported)
     refuse(key, supported.dump() + ": no other value is supported");
@@ -156,8 +191,18 @@ double Config::getInitializerRange() {
   return value.get<double>();
 }
 
-int64_t Config::getPaddingId(int64_t vocabulary) {
-  Json value = recordForTraining("pad_token_id", 0);
+double Config::getInitializerCutoff() {
+  Json value = peek("initializer_cutoff_factor", 2.0);
+  if (value.is_null())
+    return 3;
+  if (!value.is_number() || value < pef::minCutoff)
+    refuse("initializer_cutoff_factor",
+           fmt::format("a number that is at least {}", pef::minCutoff));
+  return value.get<double>();
+}
+
+int64_t Config::getPaddingId(int64_t vocabulary, int64_t fallback) {
+  Json value = recordForTraining("pad_token_id", fallback);
   if (value.is_null())
     return -1;
   if (!value.is_number_integer() || value < -vocabulary || value >= vocabulary)

@@ -31,6 +31,12 @@ public:
   graph::Activation getActivation(const std::string &key);
   /// A number of heads, which must divide `width`.
   int64_t getHeads(const std::string &key, int64_t fallback, int64_t width);
+  /// The same for heads of an even size, which a rotary embedding needs.
+  int64_t getRotaryHeads(const std::string &key, int64_t fallback, int64_t width);
+  /// For each layer, whether `layer_types` gives it a sliding window.
+  std::vector<bool> getSlidingLayers(int64_t layers);
+  /// The base of the rotary embedding in the layers with a sliding window, or in the others.
+  double getRotaryBase(bool isSliding);
   /// Refuses any value but this one, which other keys imply.
   void require(const std::string &key, const Json &supported);
   /// A dropout's rate, which affects the code only in training.
@@ -38,10 +44,11 @@ public:
   /// The same for a key whose default is null, which stands for `otherwise`.
   double getOptionalRate(const std::string &key, double otherwise);
   /// The embedding's padding row, or -1. It too matters only in training.
-  int64_t getPaddingId(int64_t vocabulary);
+  int64_t getPaddingId(int64_t vocabulary, int64_t fallback = 0);
 
   // These values do not affect the generated code.
   double getInitializerRange();
+  double getInitializerCutoff();
   bool getInitializerSwitch(const std::string &key);
 
   std::string getModelType();
@@ -86,6 +93,7 @@ private:
 // Limits on a model's sizes, far above any published encoder's.
 constexpr int64_t maxLayers = 256;
 constexpr int64_t maxWidth = 1 << 16;
+constexpr int64_t maxRotaryHeadSize = 2048;
 constexpr int64_t maxPositions = 1 << 16;
 constexpr int64_t maxVocabulary = 1 << 22;
 

@@ -21,8 +21,12 @@ struct Encoder {
   std::function<Value(const Module &base)> encode;
   /// Builds the family's own head, which scores the vocabulary from hidden states.
   std::function<Value(const Module &root, Value hidden)> predictTokens;
-  /// Builds its head that scores the labels from each sequence's first row.
-  std::function<Value(const Module &root, Value first, ClassifierForm)> classify;
+  /// Builds its head that scores the labels from one row for each sequence.
+  std::function<Value(const Module &root, Value pooled, ClassifierForm)> classify;
+  /// Whether that row is the mean of the sequence's rows. Without this it is the first.
+  std::function<bool(Config &)> classifiesMean;
+  /// Builds its head that scores labels or answer spans from each row, unless it has BERT's.
+  std::function<Value(const Module &root, Value hidden, ClassifierForm)> classifyTokens;
   /// Builds all the entry points of a speech model, for batches of this size.
   std::function<void(GraphBuilder &, int64_t batchSize)> recognize;
   /// The path of the last layer of `predictTokens`.
@@ -49,6 +53,8 @@ struct Encoder {
   int64_t uncountedId = -1;
   /// Whether a token sees only those before it. Absent if the family has no such form.
   std::optional<bool> isCausal;
+  /// Whether any attention has a sliding window.
+  bool hasWindow = false;
 
   /// The rate of a dropout before the question-answering head, if the family has one.
   std::optional<double> spanDropout;
@@ -75,6 +81,7 @@ Encoder defineBert(Config &config);
 Encoder defineDeit(Config &config);
 Encoder defineDistilBert(Config &config);
 Encoder defineElectra(Config &config);
+Encoder defineModernBert(Config &config);
 Encoder defineMpNet(Config &config);
 Encoder defineRoberta(Config &config);
 Encoder defineVit(Config &config);

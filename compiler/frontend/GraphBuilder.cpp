@@ -23,6 +23,7 @@ void GraphBuilder::startEntry(graph::EntryRole role) {
   setInsertionPointToEnd(graph.module->getBody());
   createBlock(&graph::EntryOp::create(*this, stringifyEntryRole(role), role).getRegion());
   values.clear();
+  zeros.clear();
   uses.clear();
   dropoutIsOn = role == graph::EntryRole::Accumulate;
 }
@@ -80,6 +81,14 @@ Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> vie
   Value &value = values[parameter.name];
   if (!value)
     value = graph::ReadOp::create(*this, type, parameter.name);
+  return value;
+}
+
+Value GraphBuilder::getZeros(int64_t size) {
+  Value &value = zeros[size];
+  if (!value)
+    value =
+        graph::ZerosOp::create(*this, getUnknownLoc(), RankedTensorType::get(size, getF32Type()));
   return value;
 }
 

@@ -81,6 +81,8 @@ public:
   /// The value of a parameter, which is declared when first read. `view` is another shape for the
   /// same elements.
   mlir::Value read(const pef::ParameterT &parameter, llvm::ArrayRef<int64_t> view = {});
+  /// A vector of zeros, which stands in for a missing bias.
+  mlir::Value getZeros(int64_t size);
   /// A parameter that has been declared.
   pef::ParameterT &getParameter(llvm::StringRef name);
 
@@ -100,6 +102,7 @@ private:
   mlir::SymbolTable symbols;
   /// The inputs and parameters that the current entry point has read.
   llvm::StringMap<mlir::Value> values;
+  llvm::DenseMap<int64_t, mlir::Value> zeros;
   llvm::StringMap<int> uses;
 };
 

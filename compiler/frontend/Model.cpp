@@ -23,6 +23,7 @@ static constexpr ModelFamily families[] = {
     {"camembert", "Camembert", defineXlmRoberta},
     {"electra", "Electra", defineElectra},
     {"mpnet", "MPNet", defineMpNet},
+    {"modernbert", "ModernBert", defineModernBert},
     {"vit", "ViT", defineVit},
     {"deit", "DeiT", defineDeit},
     {"wav2vec2", "Wav2Vec2", defineWav2Vec2},
@@ -124,6 +125,7 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
     model->signal = std::make_unique<pef::SignalInputT>(*encoder.signal);
   model->label_kind = head.labelKind;
   model->shifts_labels = head.shiftsLabels;
+  model->has_window = encoder.hasWindow;
   model->labels = labels.names;
   model->problem_type = labels.problem;
   if (head.embedding)

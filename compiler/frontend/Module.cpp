@@ -46,6 +46,12 @@ Module Module::storedAs(const Module &former) const {
   return same;
 }
 
+Module Module::initializedFrom(TruncatedNormal distribution) const {
+  Module same = *this;
+  same.distribution = distribution;
+  return same;
+}
+
 GraphBuilder &Module::builder() const {
   b.setLoc(NameLoc::get(b.getStringAttr(path)));
   return b;
@@ -61,7 +67,9 @@ pef::ParameterT Module::describe(StringRef name, std::vector<int64_t> shape,
     parameter.stored_names = {formerPath + "." + name.str()};
   parameter.shape = std::move(shape);
   parameter.initializer = initializer;
-  parameter.deviation = static_cast<float>(b.getInitializerRange());
+  parameter.deviation =
+      static_cast<float>(distribution ? distribution->deviation : b.getInitializerRange());
+  parameter.cutoff = static_cast<float>(distribution ? distribution->cutoff : 0);
   parameter.in_head = isInHead;
   return parameter;
 }
@@ -85,11 +93,15 @@ Value Module::embedding(Value indices, const EmbeddingTable &table) const {
   return b.placeOutput(op, {path, OpKind::Embedding});
 }
 
+Value Module::biasOrZeros(int64_t features, bool hasBias) const {
+  return hasBias ? b.read(describe("bias", {features}, pef::Initializer::Zeros))
+                 : b.getZeros(features);
+}
+
 Value Module::linear(Value input, int64_t features, bool hasBias) const {
   Value weight =
       builder().read(describe("weight", {features, getWidth(input)}, pef::Initializer::Normal));
-  Value bias = hasBias ? b.read(describe("bias", {features}, pef::Initializer::Zeros))
-                       : graph::ZerosOp::create(b, RankedTensorType::get(features, b.getF32Type()));
+  Value bias = biasOrZeros(features, hasBias);
   auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, bias);
   return b.placeOutput(op, {path, OpKind::Linear});
 }
@@ -119,9 +131,19 @@ Value Module::tiedLinear(Value input, StringRef embedding, const Module &biasOwn
   return b.placeOutput(op, {path, OpKind::Linear});
 }
 
-Value Module::layerNorm(Value input, double epsilon) const {
+Value Module::tiedLinear(Value input, StringRef embedding, bool hasBias) const {
+  if (hasBias)
+    return tiedLinear(input, embedding, *this);
+  Value weight = tiedWeight(embedding);
+  int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
+  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight,
+                                    b.getZeros(features));
+  return b.placeOutput(op, {path, OpKind::Linear});
+}
+
+Value Module::layerNorm(Value input, double epsilon, bool hasBias) const {
   Value weight = builder().read(describe("weight", {getWidth(input)}, pef::Initializer::Ones));
-  Value bias = b.read(describe("bias", {getWidth(input)}, pef::Initializer::Zeros));
+  Value bias = biasOrZeros(getWidth(input), hasBias);
   auto op = graph::LayerNormOp::create(b, input, weight, bias, b.getF32FloatAttr(epsilon));
   return b.placeOutput(op, {path, OpKind::LayerNorm});
 }
@@ -129,6 +151,26 @@ Value Module::layerNorm(Value input, double epsilon) const {
 Value Module::activation(Value input, graph::Activation function) const {
   return b.placeOutput(graph::ActivationOp::create(builder(), function, input),
                        {path, OpKind::Activation});
+}
+
+SmallVector<Value> Module::chunk(Value input, int64_t parts, OpKind site) const {
+  int64_t width = getWidth(input) / parts;
+  return llvm::map_to_vector(llvm::seq(parts), [&](int64_t part) -> Value {
+    auto op = graph::SliceOp::create(builder(), withFeatures(input, width), input, part * width);
+    b.place(op, {path, site});
+    return op;
+  });
+}
+
+Value Module::gatedActivation(Value input, graph::Activation function) const {
+  SmallVector<Value> halves = chunk(input, 2, OpKind::Activation);
+  halves[0] = activation(halves[0], function);
+  auto op = graph::ElementwiseOp::create(builder(), halves[0].getType(), halves,
+                                         [](ImplicitLocOpBuilder &inner, ValueRange x) {
+                                           return arith::MulFOp::create(inner, x[0], x[1]);
+                                         });
+  b.place(op, {path, OpKind::Activation});
+  return op;
 }
 
 Value Module::normalize(Value input) const {

@@ -24,6 +24,18 @@ struct SelfAttention {
   int64_t heads = 0;
   bool isCausal = false;
   double dropout = 0;
+  /// The greatest distance from a query to its keys, if there is one.
+  std::optional<int64_t> window;
+};
+
+/// Each token's cosine and sine for each pair of a head's features.
+struct RotaryAngles {
+  Value cosines, sines;
+};
+
+/// A normal distribution that is cut off at `cutoff` deviations.
+struct TruncatedNormal {
+  double deviation, cutoff;
 };
 
 /// A bias on attention's scores that is learnt for each head and each bucket of distances.
@@ -50,6 +62,9 @@ public:
   /// This module, whose parameters `save_pretrained` writes under the path of `former`.
   Module storedAs(const Module &former) const;
 
+  /// This module and its children, whose random weights have this distribution.
+  Module initializedFrom(TruncatedNormal distribution) const;
+
   GraphBuilder &builder() const;
   const std::string &getPath() const { return path; }
 
@@ -65,10 +80,18 @@ public:
   Value tiedWeight(llvm::StringRef embedding) const;
   /// A linear layer with that weight, whose bias is tied to `biasOwner`'s.
   Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
-  Value layerNorm(Value input, double epsilon) const;
+  /// The same with a bias of its own, or none.
+  Value tiedLinear(Value input, llvm::StringRef embedding, bool hasBias) const;
+  Value layerNorm(Value input, double epsilon, bool hasBias = true) const;
   Value activation(Value input, graph::Activation function) const;
   Value dropout(Value input, double rate) const;
   Value add(Value lhs, Value rhs) const;
+  /// activation(first half of the features) · second half, as in GeGLU.
+  Value gatedActivation(Value input, graph::Activation function) const;
+  /// The angles of a rotary embedding whose frequencies fall from 1 towards 1 / `base`.
+  RotaryAngles rotaryAngles(int64_t headSize, double base) const;
+  /// Attention on queries, keys and values that lie side by side. The first two are rotated.
+  Value rotaryAttention(Value stacked, RotaryAngles angles, const SelfAttention &form) const;
   /// As the model is written: Q·Kᵀ, softmax, dropout and P·V, over the padded batch.
   Value attention(Value query, Value key, Value value, const SelfAttention &form,
                   Value bias = nullptr) const;
@@ -86,6 +109,10 @@ public:
   Value penalty(graph::Penalty function, Value logits, Value targets, Value weights) const;
 
 private:
+  /// The parameter `bias`, or zeros.
+  Value biasOrZeros(int64_t features, bool hasBias) const;
+  /// Splits the features into equal parts, like `torch.chunk`.
+  llvm::SmallVector<Value> chunk(Value input, int64_t parts, OpKind site) const;
   /// Returns null if dropout is off or its rate is zero.
   graph::DropoutOp createDropout(Value input, double rate) const;
   pef::ParameterT describe(llvm::StringRef name, std::vector<int64_t> shape,
@@ -96,6 +123,7 @@ private:
   /// The start of `path` that is a directory of the checkpoint, or empty.
   std::string directory;
   bool isInHead = true;
+  std::optional<TruncatedNormal> distribution;
 };
 
 } // namespace kiln

@@ -5,13 +5,16 @@ namespace kiln {
 
 static Value scoreSpans(const Module &root, const Encoder &encoder) {
   Value hidden = encoder.encodeUnder(root);
+  if (encoder.classifyTokens)
+    return encoder.classifyTokens(root, hidden, {2, encoder.spanDropout.value_or(0)});
   if (encoder.spanDropout)
     hidden = root["dropout"].dropout(hidden, *encoder.spanDropout);
   return root["qa_outputs"].linear(hidden, 2);
 }
 
 /// Each of the two softmaxes ranges over the real tokens of one sequence.
-static Value getSpanLoss(GraphBuilder &b, Value logits) {
+static Value getSpanLoss(GraphBuilder &b, const Encoder &encoder) {
+  Value logits = scoreSpans(Module(b), encoder);
   Value spans = b.getSpans();
   Value owners = b.getTokenInput("sequence_ids");
   Value mask = b.getTokenInput("attention_mask");
@@ -20,7 +23,8 @@ static Value getSpanLoss(GraphBuilder &b, Value logits) {
   mlir::Type type =
       graph::getRowsType(graph::getRows(spans.getType()), {2, b.getMaxSeqLength()}, b.getF32Type());
   Value scores = graph::BySequenceOp::create(b, type, logits, spans, owners, mask);
-  return Module(b)["qa_outputs"].crossEntropy(scores, labels, weights).getLoss();
+  Module m = Module(b)[encoder.classifyTokens ? "classifier" : "qa_outputs"];
+  return m.crossEntropy(scores, labels, weights).getLoss();
 }
 
 Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
@@ -31,7 +35,7 @@ Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,
     if (!b.isForTraining())
       return;
     b.startEntry(graph::EntryRole::Accumulate);
-    graph::OutputOp::create(b, "loss", getSpanLoss(b, scoreSpans(Module(b), encoder)));
+    graph::OutputOp::create(b, "loss", getSpanLoss(b, encoder));
   };
   return {.build = build, .defaultLength = 384, .labelKind = pef::LabelKind::Span};
 }

@@ -75,7 +75,8 @@ void KeyValueCache::store(Value indices, Value newKeys, Value newValues) {
 Value KeyValueCache::attend(Value query, Value spans, int64_t heads, int64_t length) const {
   GraphBuilder &b = m.builder();
   int64_t size = getWidth(query) / heads;
-  auto geometry = graph::HeadsAttr::get(b.getContext(), heads, size, length, /*causal=*/false);
+  auto geometry = graph::HeadsAttr::get(b.getContext(), heads, size, length, /*causal=*/false,
+                                        /*window=*/std::nullopt);
   return graph::CachedAttentionOp::create(b, query, keys, values, spans, geometry,
                                           b.getF32FloatAttr(1 / std::sqrt(size)));
 }

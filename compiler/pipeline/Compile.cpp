@@ -71,6 +71,14 @@ static void describeRun(pef::ProgramT &program, const CompileSettings &settings,
     program.loss_scaling = pef::LossScaling::Dynamic;
 }
 
+/// If only the longest text has raised the token budget, shorter ones keep the usual size of call.
+static int64_t getBatchTokens(const pef::ProgramT &program, const Decisions &decisions,
+                              const Target &target, Phase phase) {
+  const auto &budget = decisions.program.tokenBudget;
+  int64_t usual = target.getDefaultTokenBudget(phase);
+  return !program.model->signal && !budget.stated && *budget.value > usual ? usual : 0;
+}
+
 static void recordFlags(pef::ProvenanceT &provenance, llvm::ArrayRef<GivenFlag> flags) {
   for (const GivenFlag &flag : flags) {
     pef::SettingT &setting = *provenance.flags.emplace_back(std::make_unique<pef::SettingT>());
@@ -102,6 +110,7 @@ static void buildArtifact(const CompileSettings &settings, bool printsSummary) {
   auto describe = [&](pef::ProgramT &program) {
     program.model = model.describe(sources.getName());
     describeRun(program, settings, decisions);
+    program.batch_tokens = getBatchTokens(program, decisions, *target, model.getPhase());
     program.provenance = recordProvenance(decisions);
     recordFlags(*program.provenance, output.givenFlags);
   };

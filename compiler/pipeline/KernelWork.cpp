@@ -54,6 +54,8 @@ KernelWork measureKernel(plan::KernelOp kernel) {
     work.space = getPosition(root->getOperand(0).getType());
     work.keys = heads ? heads.getLength() : 0;
     work.is_causal = heads && heads.getCausal();
+    if (heads && heads.getWindow())
+      work.window_keys = *heads.getWindow() * (work.is_causal ? 1 : 2) + 1;
   }
 
   for (BlockArgument table : body.getArguments()) {

@@ -47,7 +47,7 @@ static Op cloneWithLocalHeads(Partition &b) {
   auto local = cast<Op>(b.cloneLocally());
   HeadsAttr all = local.getHeads();
   local.setHeadsAttr(HeadsAttr::get(b.getContext(), all.getCount() / b.getRanks(), all.getSize(),
-                                    all.getLength(), all.getCausal()));
+                                    all.getLength(), all.getCausal(), all.getWindow()));
   return local;
 }
 
@@ -92,14 +92,15 @@ MutableArrayRef<OpOperand> PvOp::getNarrowableOperands() { return getValueMutabl
 
 double PvOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
-/// The gradient of a masked key's weight may be anything, because the softmax's gradient multiplies
-/// it by that weight, which is zero.
+/// A padding row may have no key in its window, and then has equal weights for all keys. Its
+/// gradient is zero, and must be so for the masked keys too.
 void PvOp::differentiate(Backward &b) {
   assert(!getTransposed() && "only gradients are transposed");
   b.add(getValue(), PvOp::create(b, getValue().getType(), getWeights(), b.getGradient(), getSpans(),
                                  getHeads(), getScale(), /*transposed=*/true));
-  b.add(getWeights(), ScoresOp::create(b, getWeights().getType(), b.getGradient(), getValue(),
-                                       getSpans(), /*mask=*/nullptr, getHeads(), getScale()));
+  b.add(getWeights(),
+        ScoresOp::create(b, getWeights().getType(), b.getGradient(), getValue(), getSpans(),
+                         /*mask=*/nullptr, getHeads(), getScale(), /*zero_masked=*/true));
 }
 
 SmallVector<Factor> PvOp::getFactors() { return getHeadFactors(*this, getHeads()); }

@@ -18,7 +18,7 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
 
     A masked key gets the score -1e30. A key is masked if it lies past the end of the sequence, if
     its `mask` is zero, if the heads are causal and it comes after the query, or if it lies outside
-    their window.
+    their window. With `zero_masked` it gets zero instead, as the gradient of the weights needs.
 
     ```mlir
     %s = graph.scores %q, %k within %spans heads <count = 12, size = 64, length = 512> scale 0.125
@@ -27,7 +27,8 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
     ```
   }];
   let arguments = (ins Graph_StoredRows:$query, Graph_StoredRows:$key, Graph_Spans:$spans,
-                       Optional<Graph_RowIntegers>:$mask, Graph_HeadsAttr:$heads, F32Attr:$scale);
+                       Optional<Graph_RowIntegers>:$mask, Graph_HeadsAttr:$heads, F32Attr:$scale,
+                       UnitAttr:$zero_masked);
   let results = (outs Graph_Scores:$result);
   let assemblyFormat = [{
     $query `,` $key `within` $spans (`mask` $mask^)? `heads` $heads `scale` $scale attr-dict `:`
@@ -36,6 +37,7 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
   let extraClassDeclaration = [{
     /// The score of a masked key. It is finite, so that no difference of two scores is NaN.
     static constexpr double maskedScore = -1e30;
+    double getMaskedValue() { return getZeroMasked() ? 0 : maskedScore; }
   }];
 }
 

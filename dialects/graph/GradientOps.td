@@ -59,6 +59,23 @@ def Graph_SoftmaxGradOp : Graph_Op<"softmax_grad", [Pure, SameOperandsAndResultT
   let assemblyFormat = "$gradient `at` $output attr-dict `:` type($result)";
 }
 
+def Graph_PoolGradOp : Graph_Op<"pool_grad", [Pure]> {
+  let summary = "The gradient of the rows that a mean has pooled";
+  let description = [{
+    Each row that is not masked gets its sequence's `gradient`, divided as the sum was. The other
+    operands are those of the `graph.pool`.
+  }];
+  let arguments = (ins Graph_Pooling:$function, Graph_Rows:$gradient, Graph_Spans:$spans,
+                       Graph_RowIntegers:$owners, Optional<Graph_RowIntegers>:$mask,
+                       I64Attr:$length);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    $function $gradient `within` $spans `,` $owners (`mask` $mask^)? `length` $length attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
 def Graph_LayerNormGradOp
     : Graph_Op<"layer_norm_grad", [Pure, AllTypesMatch<["gradient", "input", "input_gradient"]>,
                                    AllTypesMatch<["weight", "weight_gradient"]>]> {

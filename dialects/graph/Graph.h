@@ -14,6 +14,9 @@
 
 namespace kiln::graph {
 class Backward;
+/// Builds the value of one element from those of the inputs.
+using ScalarFormula =
+    llvm::function_ref<mlir::Value(mlir::ImplicitLocOpBuilder &, mlir::ValueRange elements)>;
 } // namespace kiln::graph
 
 #include "dialects/graph/Dialect.h.inc"

@@ -16,7 +16,7 @@ def Graph_Dialect : Dialect {
     first dimension is a row space, so the same ops serve a padded batch and a ragged one. An op's
     location is its PyTorch module path, by which decisions, errors and profiles refer to it.
   }];
-  let dependentDialects = ["::mlir::arith::ArithDialect"];
+  let dependentDialects = ["::mlir::arith::ArithDialect", "::mlir::math::MathDialect"];
   let useDefaultAttributePrinterParser = 1;
 }
 
@@ -56,14 +56,16 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
   let summary = "The shape of a multi-head attention";
   let description = [{
     There are `count` heads of `size` features, and a query attends to at most `length` keys. With
-    `causal`, it does not attend to keys that come after it.
+    `causal`, it does not attend to keys that come after it. With a `window`, it attends only to keys
+    that are at most that many rows away.
 
     ```mlir
     #graph.heads<count = 12, size = 64, length = 512>
     ```
   }];
   let parameters = (ins "int64_t":$count, "int64_t":$size, "int64_t":$length,
-                        DefaultValuedParameter<"bool", "false">:$causal);
+                        DefaultValuedParameter<"bool", "false">:$causal,
+                        OptionalParameter<"std::optional<int64_t>">:$window);
   let extraClassDeclaration = [{
     int64_t getWidth() const { return getCount() * getSize(); }
   }];
@@ -278,6 +280,7 @@ def Graph_Vector : TensorRankOf<[F32], [1]>;
 def Graph_Rows : Graph_RowsOf<[F32], [2]>;
 def Graph_StoredRows : Graph_RowsOf<[F32, BF16, F16], [2]>;
 def Graph_RowIntegers : Graph_RowsOf<[I32], [1]>;
+def Graph_Elements : TensorRankOf<[F32, I32], [1, 2]>;
 def Graph_Scores : Graph_RowsOf<[F32], [3]>;
 // Each sequence's first row and one past its last.
 def Graph_Spans : Graph_RowsOf<[I32], [2]>;

@@ -1,5 +1,6 @@
 // All ops of the graph dialect.
 include "dialects/graph/ProgramOps.td"
+include "dialects/graph/PrimitiveOps.td"
 include "dialects/graph/LayerOps.td"
 include "dialects/graph/AttentionOps.td"
 include "dialects/graph/SignalOps.td"

@@ -85,6 +85,20 @@ void LayerNormOp::differentiate(Backward &b) {
   b.add(getInput(), op.getInputGradient());
 }
 
+LogicalResult RotaryOp::verify() {
+  int64_t half = getCosines().getType().getDimSize(1), width = getType().getDimSize(1);
+  if (width % (2 * half) != 0 || std::cmp_greater(getHeads(), width / (2 * half)))
+    return emitOpError() << "cannot rotate " << getHeads() << " heads of " << 2 * half
+                         << " columns in " << getType();
+  return verifyRows(*this, "angles", getCosines(), getRows(getType()), half);
+}
+
+/// A rotation's transpose is its inverse.
+void RotaryOp::differentiate(Backward &b) {
+  b.add(getInput(),
+        RotaryOp::create(b, b.getGradient(), getCosines(), getSines(), getHeads(), !getInverse()));
+}
+
 SmallVector<Factor> DropoutOp::getFactors() { return getElementwiseFactors(*this, 1); }
 
 SmallVector<Value> DropoutOp::partition(Partition &b) {
@@ -108,6 +122,15 @@ LogicalResult PoolOp::verify() {
   return success(succeeded(verifyRows(*this, "owners", getOwners(), getRows(input), {})) &&
                  succeeded(verifyRows(*this, "a result", getResult(), getRows(getSpans().getType()),
                                       input.getDimSize(1))));
+}
+
+void PoolOp::differentiate(Backward &b) {
+  b.add(getInput(), PoolGradOp::create(b, getInput().getType(), getFunction(), b.getGradient(),
+                                       getSpans(), getOwners(), getMask(), getLength()));
+}
+
+LogicalResult PoolGradOp::verify() {
+  return getFunction() == Pooling::Max ? emitOpError("has no rule for the maximum") : success();
 }
 
 } // namespace kiln::graph

@@ -107,6 +107,28 @@ def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "re
   let hasVerifier = 1;
 }
 
+def Graph_RotaryOp : Graph_LayerOp<"rotary", [AllTypesMatch<["input", "result"]>,
+                                              AllTypesMatch<["cosines", "sines"]>]> {
+  let summary = "The rotary position embedding";
+  let description = [{
+    A head has twice as many columns as `cosines`. Column i of its first half and column i of its
+    second half are a point, which is rotated by the row's i-th angle, or with `inverse` by its
+    negative. The op rotates the first `heads` heads and copies the rest, so one op serves stacked
+    queries, keys and values. The angles get no gradient.
+
+    ```mlir
+    %y = graph.rotary %qkv, %cos, %sin heads 24 : tensor<?x2304xf32, #tokens>, tensor<?x32xf32, #tokens>
+    ```
+  }];
+  let arguments = (ins Graph_Rows:$input, Graph_Rows:$cosines, Graph_Rows:$sines, I64Attr:$heads,
+                       UnitAttr:$inverse);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = [{
+    operands `heads` $heads (`inverse` $inverse^)? attr-dict `:` type($input) `,` type($cosines)
+  }];
+  let hasVerifier = 1;
+}
+
 def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
                                                 AllTypesMatch<["input", "result"]>]> {
   let summary = "Zeroes a fraction `rate` of the elements, and scales the rest by 1 / (1 - rate)";
@@ -147,7 +169,7 @@ def Graph_FirstRowsOp : Graph_Op<"first_rows", [Pure]> {
   let hasVerifier = 1;
 }
 
-def Graph_PoolOp : Graph_Op<"pool", [Pure, Graph_Masked]> {
+def Graph_PoolOp : Graph_Op<"pool", [Pure, Graph_Masked, Graph_HasGradient]> {
   let summary = "Reduces the rows of each sequence to one row";
   let description = [{
     Takes the mean or the maximum of each column, and skips the rows whose `mask` is zero.

@@ -124,6 +124,8 @@ Expr operator<(Expr lhs, Expr rhs) {
 }
 
 Expr equal(Expr lhs, Expr rhs) {
+  if (lhs.known() && rhs.known())
+    return *lhs.known() == *rhs.known();
   return Operands({lhs, rhs}).compare(arith::CmpFPredicate::OEQ, arith::CmpIPredicate::eq);
 }
 

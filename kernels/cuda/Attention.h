@@ -66,8 +66,9 @@ struct Strip : Head {
         Offset index = indexOf(row(half)) * all.length + clamp(firstKey + column);
         dot = fma(attention.bias[index], 1 / all.scale, dot);
       });
-    // Most slices lie wholly before the end of the keys.
-    if (all.mask || firstKey + Slice > endOfKeys(warpFirst + 1))
+    // Most slices lie wholly among the keys that every query of the strip sees.
+    if (all.mask || firstKey + Slice > endOfKeys(warpFirst + 1) ||
+        (hasWindow() && firstKey < beginOfWindow(warpFirst + warpRows - 1)))
       dots.forEach([&](int half, int column, float &dot) {
         dot = sees(row(half), firstKey + column) ? dot : -__builtin_inff();
       });

@@ -73,8 +73,9 @@ void differentiateQueries(const Backward &operands) {
     multiplyAccumulate(dQ, LhsFragment(queries.format, dP), keys);
   };
   stream<Size, backwardSlice<Size>>(
-      attention.shared, {strip.of(attention.keys), strip.of(attention.values)}, 0,
-      strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
+      attention.shared, {strip.of(attention.keys), strip.of(attention.values)},
+      strip.beginOfWindow(strip.blockFirst), strip.endOfKeys(strip.blockFirst + tileRows),
+      strip.isActive(), step);
   float factor = strip.all.scale * attention.dropout.scale;
   dQ.store(strip.own(operands.dQ), strip.rows(), {factor, factor});
 }
@@ -92,7 +93,8 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
     Accumulators<backwardSlice<Size>> dP;
     if (ForKeys)
       dP = multiplyTransposed<backwardSlice<Size>>(values, gradient);
-    if (strip.all.mask || (strip.all.isCausal && firstQuery < strip.warpFirst + warpRows))
+    if (strip.all.mask || strip.hasWindow() ||
+        (strip.all.isCausal && firstQuery < strip.warpFirst + warpRows))
       weights.forEach([&](int half, int column, float &dot) {
         dot = strip.sees(firstQuery + column, strip.row(half)) ? dot : -__builtin_inff();
       });
@@ -111,7 +113,8 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   stream<Size, backwardSlice<Size>>(
       attention.shared,
       {strip.of(attention.queries), strip.of(operands.gradient), operands.notesOf(strip)},
-      strip.all.isCausal ? strip.blockFirst : 0, strip.length, strip.isActive(), step);
+      strip.all.isCausal ? strip.blockFirst : strip.beginOfWindow(strip.blockFirst),
+      strip.endOfWindow(strip.blockFirst + tileRows), strip.isActive(), step);
   float kept = attention.dropout.scale, factor = strip.all.scale * kept;
   if (ForKeys)
     dK.store(strip.own(operands.dK), strip.rows(), {factor, factor});

@@ -36,7 +36,8 @@ void attend(const Forward &operands) {
     output.forEach([&](int half, int, float &sum) { sum *= softmax.rescale[half]; });
     multiplyAccumulate(output, LhsFragment(queries.format, weights), values);
   };
-  stream<Size, slice>(attention.shared, {strip.of(attention.keys), strip.of(attention.values)}, 0,
+  stream<Size, slice>(attention.shared, {strip.of(attention.keys), strip.of(attention.values)},
+                      strip.beginOfWindow(strip.blockFirst),
                       strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
 
   float factors[2];

@@ -17,6 +17,8 @@ struct Heads {
   /// The most rows in a sequence.
   int length;
   int isCausal;
+  /// The greatest distance from a query to its keys, or -1.
+  int window;
   float scale;
 };
 
@@ -34,12 +36,17 @@ struct Head {
   /// Clamps a row index into the sequence, which has at least one row.
   int clamp(int row) const { return min(row, length - 1); }
 
+  bool hasWindow() const { return all.window >= 0; }
+  /// The first row in the window of `row`, and one past the last in that of any row before `end`.
+  int beginOfWindow(int row) const { return hasWindow() ? row - min(row, all.window) : 0; }
+  int endOfWindow(int end) const { return hasWindow() ? min(end + all.window, length) : length; }
+
   /// One past the last key that any query before `end` attends to.
-  int endOfKeys(int end) const { return all.isCausal ? min(end, length) : length; }
+  int endOfKeys(int end) const { return all.isCausal ? min(end, length) : endOfWindow(end); }
 
   bool sees(int query, int key) const {
     bool isShown = !all.mask || all.mask[first + clamp(key)] > 0;
-    return isShown && key < endOfKeys(query + 1);
+    return isShown && key < endOfKeys(query + 1) && (!hasWindow() || key >= beginOfWindow(query));
   }
 
   const Heads &all;

@@ -20,6 +20,8 @@ namespace {
 
 /// The check has two sequences. The first spans two tiles of keys, and each ends in a partial tile.
 constexpr int64_t firstLength = 70, checkedRows = 81;
+/// The window that stands in for a program's own, which may be longer than those sequences.
+constexpr int64_t checkedWindow = 20;
 /// The tolerance, in units in the last place. The probabilities and the result are each rounded
 /// once, by at most half a unit, whereas a misplaced element gives an error as large as the result.
 constexpr double allowedUlps = 2;
@@ -115,8 +117,9 @@ struct AddSelfCheck : impl::AddSelfCheckBase<AddSelfCheck> {
   void runOnOperation() override {
     llvm::MapVector<std::pair<graph::HeadsAttr, Type>, bool> hasGradient;
     auto note = [&](auto op) -> bool & {
+      auto window = op.getHeads().getWindow() ? std::optional(checkedWindow) : std::nullopt;
       auto heads = graph::HeadsAttr::get(&getContext(), 1, op.getHeads().getSize(), firstLength,
-                                         op.getHeads().getCausal());
+                                         op.getHeads().getCausal(), window);
       return hasGradient[{heads, getElementTypeOrSelf(op.getProjections()[0])}];
     };
     getOperation().walk([&](graph::AttentionOp op) { note(op); });

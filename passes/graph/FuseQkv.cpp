@@ -56,6 +56,20 @@ void reportSeparateProjections(Operation *op) {
     reportCached(store.getRows());
 }
 
+/// The tensor whose three equal slices the projections are, or null. Some models stack them.
+Value findStack(ValueRange projections) {
+  Value stack;
+  for (auto [part, projection] : llvm::enumerate(projections)) {
+    auto slice = projection.getDefiningOp<graph::SliceOp>();
+    uint64_t width = slice ? slice.getType().getDimSize(1) : 0;
+    if (!slice || slice.getFirst() != part * width || (stack && slice.getInput() != stack) ||
+        std::cmp_not_equal(slice.getInput().getType().getDimSize(1), 3 * width))
+      return nullptr;
+    stack = slice.getInput();
+  }
+  return stack;
+}
+
 class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
@@ -65,6 +79,8 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
       ValueRange projections = attention.getProjections();
       if (projections.size() != 3)
         return;
+      if (Value stack = findStack(projections))
+        return attention.getProjectionsMutable().assign(stack);
       if (StringRef obstacle = findObstacle(projections, symbols); !obstacle.empty())
         return declineFusion(projections, obstacle);
       SmallVector<graph::LinearOp> linears = findFusionRequests(projections);

@@ -1,4 +1,4 @@
-// Lowers embeddings, linear layers and dropout.
+// Lowers embeddings, linear layers, rotary embeddings and dropout.
 #include "dialects/kernel/Dropout.h"
 #include "dialects/kernel/Kernel.h"
 #include "passes/kernel/Lowering.h"
@@ -65,6 +65,19 @@ static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
   return mapElements(b, op.getType(), {op.getInput()}, itself);
 }
 
+static Value lowerRotary(ImplicitLocOpBuilder &b, graph::RotaryOp op) {
+  int64_t width = op.getCosines().getType().getDimSize(1);
+  return mapElements(b, op.getType(), {op.getInput()}, [&](ArrayRef<Expr> x) {
+    Expr row = getLoopIndex(b, 0);
+    Expr half = getLoopIndex(b, 1) / width, angle = getLoopIndex(b, 1) % width;
+    Expr partner = readElement(b, op.getInput(), {row, angle + (half ^ 1) * width});
+    Expr term = partner * readElement(b, op.getSines(), {row, angle});
+    term = select(equal(half & 1, op.getInverse()), term * -1.0, term);
+    Expr rotated = fma(x[0], readElement(b, op.getCosines(), {row, angle}), term);
+    return select(half < 2 * op.getHeads(), rotated, x[0]);
+  });
+}
+
 static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
   return mapElements(b, op.getType(), {op.getInput(), op.getRngKeys()}, [&](ArrayRef<Expr> x) {
     Expr position = getLoopIndex(b, 1).convert(b.getI32Type());
@@ -87,6 +100,7 @@ void addLayerLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerZeros);
   addLowering(patterns, lowerConcat);
   addLowering(patterns, lowerCast);
+  addLowering(patterns, lowerRotary);
   addLowering(patterns, lowerDropout);
 }
 

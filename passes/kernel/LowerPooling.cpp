@@ -12,14 +12,14 @@ static Value lowerFirstRows(ImplicitLocOpBuilder &b, graph::FirstRowsOp op) {
 }
 
 /// Inside a formula: `value` if the row is not masked, and `otherwise` if it is.
-static Expr unlessMasked(ImplicitLocOpBuilder &b, graph::PoolOp op, Expr row, Expr value,
-                         Expr otherwise) {
+template <typename Op>
+static Expr unlessMasked(ImplicitLocOpBuilder &b, Op op, Expr row, Expr value, Expr otherwise) {
   return op.getMask() ? select(0 < readElement(b, op.getMask(), {row}), value, otherwise) : value;
 }
 
 /// For each element of `type`, reduces `term` over the rows of that element's sequence.
-template <auto Reduce>
-static Value reduceOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op, RankedTensorType type,
+template <auto Reduce, typename Op>
+static Value reduceOverSequences(ImplicitLocOpBuilder &b, Op op, RankedTensorType type,
                                  double neutral, function_ref<Expr(Expr row)> term) {
   SmallVector<int64_t> features(type.getShape().drop_front());
   features.push_back(op.getLength());
@@ -44,6 +44,17 @@ static Value sumOverSequences(ImplicitLocOpBuilder &b, graph::PoolOp op) {
   return graph::ScatterAddOp::create(b, zeros, op.getOwners(), rows, /*skipped_row=*/nullptr);
 }
 
+/// For each sequence, what the sum of its rows is divided by.
+template <typename Op>
+static Value getDivisors(ImplicitLocOpBuilder &b, Op op) {
+  RankedTensorType type =
+      graph::getRowsType(graph::getRows(op.getSpans().getType()), {}, b.getF32Type());
+  Value counts = reduceOverSequences<sumAlongRows>(b, op, type, 0, [](Expr) { return 1.0; });
+  if (op.getFunction() == graph::Pooling::Mean)
+    return counts;
+  return mapElements(b, type, {counts}, [](ArrayRef<Expr> x) { return sqrt(x[0]); });
+}
+
 static Value lowerPool(ImplicitLocOpBuilder &b, graph::PoolOp op) {
   if (op.getFunction() == graph::Pooling::Max)
     return reduceOverSequences<maxAlongRows>(
@@ -51,11 +62,16 @@ static Value lowerPool(ImplicitLocOpBuilder &b, graph::PoolOp op) {
         [&](Expr row) { return readElement(b, op.getInput(), {row, getLoopIndex(b, 1)}); });
 
   Value sums = sumOverSequences(b, op);
-  RankedTensorType perSequence =
-      graph::getRowsType(graph::getRows(op.getType()), {}, b.getF32Type());
-  Value counts = reduceOverSequences<sumAlongRows>(b, op, perSequence, 0, [](Expr) { return 1.0; });
-  return mapElements(b, op.getType(), {sums, counts}, [&](ArrayRef<Expr> x) {
-    return x[0] / (op.getFunction() == graph::Pooling::Mean ? x[1] : sqrt(x[1]));
+  return mapElements(b, op.getType(), {sums, getDivisors(b, op)},
+                     [](ArrayRef<Expr> x) { return x[0] / x[1]; });
+}
+
+static Value lowerPoolGrad(ImplicitLocOpBuilder &b, graph::PoolGradOp op) {
+  Value divisors = getDivisors(b, op);
+  return mapElements(b, op.getType(), {op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr gradient = readElement(b, op.getGradient(), {x[0], getLoopIndex(b, 1)});
+    Expr share = gradient / readElement(b, divisors, {x[0]});
+    return unlessMasked(b, op, getLoopIndex(b, 0), share, 0.0);
   });
 }
 
@@ -69,6 +85,7 @@ static Value lowerNormalize(ImplicitLocOpBuilder &b, graph::NormalizeOp op) {
 void addPoolingLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerFirstRows);
   addLowering(patterns, lowerPool);
+  addLowering(patterns, lowerPoolGrad);
   addLowering(patterns, lowerNormalize);
 }
 

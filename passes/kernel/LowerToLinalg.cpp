@@ -17,6 +17,7 @@ namespace {
 struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
   void runOnOperation() override {
     RewritePatternSet patterns(&getContext());
+    addPrimitiveLowerings(patterns);
     addLayerLowerings(patterns);
     addActivationLowerings(patterns);
     addNormLowerings(patterns);

@@ -33,6 +33,7 @@ void addLowering(mlir::RewritePatternSet &patterns,
   patterns.add<Lowering>(patterns.getContext(), lower);
 }
 
+void addPrimitiveLowerings(mlir::RewritePatternSet &patterns);
 void addLayerLowerings(mlir::RewritePatternSet &patterns);
 void addActivationLowerings(mlir::RewritePatternSet &patterns);
 void addNormLowerings(mlir::RewritePatternSet &patterns);

@@ -47,6 +47,9 @@ Shard getUsualShard(Operation *op) {
     return indices && indices.getPort() == "input_ids" ? Shard::Vocab : Shard::Free;
   }
   auto linear = dyn_cast<graph::LinearOp>(op);
+  // The parts of a stacked projection lie across the ranks, so its result is gathered.
+  if (linear && llvm::all_of(op->getUsers(), llvm::IsaPred<graph::SliceOp, graph::RotaryOp>))
+    return Shard::Column;
   if (!linear || !op->hasOneUse())
     return Shard::Free;
   Operation *user = *op->user_begin();

@@ -28,6 +28,8 @@ Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
   };
   bounds.sequences = boundOf(pef::findSpace(program, InputSize::Sequences));
   bounds.rows = boundOf(pef::findTokenSpace(program));
+  if (program.batch_tokens > 0)
+    bounds.preferredRows = program.batch_tokens;
   if (!point || bounds.sequences == 0 || bounds.rows < std::max(model.max_seq_length, 1U))
     throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
                    pef::nameOf(entry));
@@ -62,6 +64,11 @@ void Feed::check(const Sequence &sequence) const {
                    sequence.ids.size(), model.max_seq_length);
   checkIndices(sequence.ids, model.vocabulary_size, "input_ids");
   checkIndices(sequence.positions, model.positions, "position_ids");
+  const std::vector<int32_t> &columns = sequence.columns;
+  if (model.has_window && !columns.empty() &&
+      columns.back() - columns.front() >= std::ssize(columns))
+    throw badInput("attention_mask has zeros between a row's ones, which would change what lies in "
+                   "this model's sliding window. Pad rows only at their start or their end");
   if (hasTypes)
     checkIndices(sequence.types, model.token_types, "token_type_ids");
 }

@@ -48,7 +48,14 @@ private:
   /// Independent threads finish up to one sequence apart, while parallelizing each launch costs
   /// about an eighth of the time. So independent threads win from about four sequences per thread.
   bool hasWorkForAllThreads() const {
-    return threads > 1 && (queue.size() >= 4 * threads || queuedTokens >= threads * limits.rows);
+    return threads > 1 && hasIndependentWork() &&
+           (queue.size() >= 4 * threads || queuedTokens >= threads * limits.fullCallRows());
+  }
+
+  /// A sequence that is longer than a full call is left to the whole pool. Its launches are large
+  /// enough to divide well, and only one thread's memory has to hold it.
+  bool hasIndependentWork() const {
+    return !queue.empty() && queue.front().sequence().ids.size() <= limits.fullCallRows();
   }
 
   bool admit(std::optional<Job> job) {
@@ -71,7 +78,7 @@ private:
   /// stops empty jobs, or jobs behind a slow thread, from piling up.
   void readAhead() {
     size_t maxSequences = threads * limits.sequences;
-    while (queuedTokens < threads * limits.rows && queue.size() < maxSequences &&
+    while (queuedTokens < threads * limits.fullCallRows() && queue.size() < maxSequences &&
            jobs.size() < 4 * maxSequences + 1024 && admit(source(/*wait=*/false))) {
     }
   }
@@ -114,7 +121,7 @@ private:
   }
 
   void runOnPool() {
-    Claim taken = claim(limits.rows);
+    Claim taken = claim(limits.fullCallRows());
     complete(taken, runner(taken.batch, 0, Parallelism::Pool));
   }
 
@@ -124,9 +131,9 @@ private:
     try {
       while (!failed) {
         readAhead();
-        if (queue.empty() && busyThreads == 0)
+        if (!hasIndependentWork() && busyThreads == 0)
           break;
-        if (queue.empty()) {
+        if (!hasIndependentWork()) {
           changed.wait(lock);
           continue;
         }

@@ -31,6 +31,11 @@ struct BatchLimits {
   size_t sequences, rows;
   /// Whether every sequence is padded to the length of the longest.
   bool padded = false;
+  /// Only a single sequence takes more rows than this. So a capacity for long texts does not make
+  /// the calls of short ones outgrow the caches.
+  size_t preferredRows = SIZE_MAX;
+
+  size_t fullCallRows() const { return std::min(rows, preferredRows); }
 };
 
 struct MicroBatch {
@@ -40,7 +45,7 @@ struct MicroBatch {
   bool hasRoomFor(const Sequence &next, const BatchLimits &limits) const {
     size_t count = sequences.size() + 1, length = next.ids.size();
     size_t rows = limits.padded ? count * std::max(longest, length) : tokens + length;
-    return count <= limits.sequences && rows <= limits.rows;
+    return count <= limits.sequences && rows <= (count == 1 ? limits.rows : limits.fullCallRows());
   }
 
   void add(const Sequence &next) {

@@ -95,6 +95,9 @@ constexpr std::string_view cudaFeature = "cuda";
 
 bool isCuda(const ProgramT &program);
 
+/// The least `cutoff` of a truncated initializer. It accepts about one draw in twelve.
+constexpr float minCutoff = 0.1F;
+
 /// The required feature of a program that has a RoundWeights entry point.
 constexpr std::string_view roundedWeightsFeature = "rounded_weights";
 

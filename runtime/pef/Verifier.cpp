@@ -206,6 +206,8 @@ private:
       return holder && holder->storage == storage && holder->type == ElementType::F32 &&
              fitsWithin(parameter.first_element, count, holder->size / sizeof(float) * holders);
     };
+    check(parameter.cutoff == 0 || (parameter.cutoff >= minCutoff && parameter.deviation >= 0),
+          "has an initializer that is cut off too soon");
     check(isTraining(program) ? liesIn(parameter.master, Storage::Weights) : parameter.master == -1,
           "has its master copy out of place");
     bool isTrained = parameter.gradient != -1;

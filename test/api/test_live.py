@@ -180,11 +180,17 @@ def test_frozen_parameters_are_not_trained(package, tmp_path):
 
 
 @pytest.mark.full
-@pytest.mark.parametrize("family", ["bert", "distilbert", "roberta", "electra", "mpnet", "vit"])
+@pytest.mark.parametrize(
+    "family", ["bert", "distilbert", "roberta", "electra", "mpnet", "modernbert", "vit"]
+)
 def test_any_layer_can_be_frozen(package, family, tmp_path):
     tasks = ["squad", "fill-mask", "token-classification", "text-classification"]
     for task in [None] if family == "vit" else tasks:
-        model = random_model(family, task=task, layers=1) if task else save_vit(tmp_path)
+        model = (
+            random_model(family, task=task, layers=1, pad_token_id=0)
+            if task
+            else save_vit(tmp_path)
+        )
         layers = [m for m in model.modules() if list(m.parameters(recurse=False))]
         for parameter in (p for layer in layers[::2] for p in layer.parameters(recurse=False)):
             parameter.requires_grad_(False)

@@ -68,7 +68,7 @@ def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
     tensors = labelled(subject, batch)
     right = losses.torch_gradients(subject.model, tensors)[1]
     zero = losses.vanishing(right)
-    if subject.model.config.attention_probs_dropout_prob:
+    if subject.dropout:
         allowed = autocast_errors_with_dropout(subject.model, tensors, precision, zero)
         # test_heads.py holds the masks of fp32 to the CPU's, and test/parity those to PyTorch.
         right = run_gradients(subject.kiln, subject.compile(), tensors, subject.scratch)[1]

@@ -20,6 +20,7 @@ SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
         ("roberta", "clm"),
         ("bert", "classes"),
         ("mpnet", "tags"),
+        ("modernbert", "classes"),
         among=[pair for pair in PAIRS if pair[1] != "states"],
     ),
 )

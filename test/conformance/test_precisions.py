@@ -43,6 +43,17 @@ def test_fused_attention(backend, tmp_path, precision, size, form):
         assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
 
 
+@pytest.mark.parametrize(
+    ("precision", "size", "window"), [("bf16", 64, 11), slow("fp16", 32, 70), slow("bf16", 128, 1)]
+)
+def test_fused_attention_in_a_window(backend, tmp_path, precision, size, window):
+    sizes = {"hidden": 2 * size, "heads": 2, "layers": 1, "inner": 40}
+    subject = Subject(backend, "modernbert", "tags", tmp_path, local_attention=2 * window, **sizes)
+    checks.assert_rounded_gradients(subject, precision)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
+
+
 @checks.usually_on_cuda
 def test_fused_attention_under_a_mask(backend, tmp_path):
     """Padded, with holes and padding on the left."""

@@ -44,8 +44,10 @@ def random_model(
     config = transformers.AutoConfig.for_model(
         family, **{"vocab_size": len(VOCABULARY), **sizes, **settings}
     )
+    # In fp64, eager attention gives NaN for a padding row whose window holds no real token.
+    attention = "sdpa" if family == "modernbert" else "eager"
     model = getattr(transformers, AUTO_CLASSES[task]).from_config(
-        config, attn_implementation="eager"
+        config, attn_implementation=attention
     )
     generator = torch.Generator().manual_seed(seed)
     for name, module in model.named_modules():
@@ -71,6 +73,11 @@ def write_tokenizer(directory, family="bert"):
     tokenizer = "DistilBertTokenizer" if family == "distilbert" else "BertTokenizer"
     settings = {"tokenizer_class": tokenizer, "do_lower_case": True, "model_max_length": 512}
     (directory / "tokenizer_config.json").write_text(json.dumps(settings))
+    # For this family `transformers` ignores the class, and reads only the newer form.
+    if family == "modernbert":
+        import transformers
+
+        transformers.BertTokenizer.from_pretrained(directory).save_pretrained(directory)
 
 
 def save_checkpoint(model, directory, **options):

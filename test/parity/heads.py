@@ -32,15 +32,20 @@ FAMILIES = {
     "camembert": {"pad_token_id": 3},
     "electra": {"embedding_size": 41},
     "mpnet": {},
+    # The longer rows pass the window.
+    "modernbert": {"local_attention": 22, "pad_token_id": 3, "classifier_pooling": "mean"},
 }
 PAIRS = [
     (family, head)
     for family in FAMILIES
     for head in HEADS
-    if head != "clm" or family not in ("distilbert", "mpnet")
+    if head != "clm" or family not in ("distilbert", "mpnet", "modernbert")
 ]
-DROPOUT_KEYS = ("hidden_dropout_prob", "attention_probs_dropout_prob")
-DISTILBERT_DROPOUT_KEYS = ("dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout")
+DROPOUT_KEYS = {
+    "bert": ("hidden_dropout_prob", "attention_probs_dropout_prob"),
+    "distilbert": ("dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout"),
+    "modernbert": ("attention_dropout", "embedding_dropout", "mlp_dropout", "classifier_dropout"),
+}
 
 # The longest row reaches MPNet's last bucket of distances, and one row has holes.
 ROWS = ["1", "11", "1" * 7, "1" * 16, "1" * 131, "1101" * 8 + "0" * 20 + "1"]
@@ -50,9 +55,13 @@ LENGTH = 131
 
 class Subject:
     def __init__(self, kiln, family, head, scratch, dropout=0.0, **settings):
-        self.kiln, self.head, self.scratch = kiln, head, scratch
-        keys = DISTILBERT_DROPOUT_KEYS if family == "distilbert" else DROPOUT_KEYS
+        self.kiln, self.head, self.scratch, self.dropout = kiln, head, scratch, dropout
+        keys = DROPOUT_KEYS.get(family, DROPOUT_KEYS["bert"])
         settings = FAMILIES[family] | HEADS[head] | dict.fromkeys(keys, dropout) | settings
+        if family == "modernbert":
+            # By default a model of one layer would have no window.
+            types = ["sliding_attention", "full_attention"][: settings.get("layers", 2)]
+            settings = {"layer_types": types} | settings
         self.task = settings["task"]
         self.model = random_model(family, **settings)
         self.directory = save_checkpoint(self.model, scratch / "model")
@@ -67,7 +76,11 @@ class Subject:
     def inputs(self):
         """Some real tokens have the padding id, which RoBERTa's positions do not count."""
         # In `transformers` a classifier would read the padding at the start of such a row.
-        batch = Batch(ROWS if self.task == "text-classification" else [*ROWS, LEFT_PADDED])
+        rows = ROWS if self.task == "text-classification" else [*ROWS, LEFT_PADDED]
+        # A model with a sliding window refuses holes.
+        if hasattr(self.model.config, "local_attention"):
+            rows = [row for row in rows if "0" not in row.strip("0")]
+        batch = Batch(rows)
         tensors = batch.tensors(self.model.config)
         tensors["input_ids"][:, 5::9] = self.model.config.pad_token_id
         return tensors

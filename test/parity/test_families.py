@@ -18,6 +18,8 @@ from harness.answers import run_tensors
         ("roberta", "score", "-O2"),
         ("xlm-roberta", "clm", "-O2"),
         ("mpnet", "tags", "-O2"),
+        ("modernbert", "classes", "-O2"),
+        ("modernbert", "spans", "-O0"),
         among=[(*pair, o) for pair in PAIRS for o in ("-O2", "-O0") if pair[1] != "states"],
     ),
 )
@@ -32,6 +34,7 @@ def test_training(kiln, tmp_path, family, head, level):
         ("electra", "mlm", "-O2"),
         ("electra", "classes", "-O0"),
         ("mpnet", "states", "-O2"),
+        ("modernbert", "mlm", "-O2"),
         among=[(*pair, level) for pair in PAIRS for level in ("-O2", "-O0")],
     ),
 )
@@ -41,7 +44,7 @@ def test_inference(kiln, tmp_path, family, head, level):
 
 @pytest.mark.parametrize(
     ("family", "head"),
-    usually(("mpnet", "classes"), among=PAIRS),
+    usually(("mpnet", "classes"), ("modernbert", "tags"), among=PAIRS),
 )
 def test_two_tensor_ranks(kiln, tmp_path, family, head):
     subject = Subject(kiln, family, head, tmp_path, heads=4)
@@ -56,7 +59,8 @@ def test_electra_with_embeddings_as_wide_as_its_layers(kiln, tmp_path):
 
 @pytest.mark.full
 @pytest.mark.parametrize(
-    ("family", "head"), [("roberta", "classes"), ("bert", "several"), ("mpnet", "tags")]
+    ("family", "head"),
+    [("roberta", "classes"), ("bert", "several"), ("mpnet", "tags"), ("modernbert", "classes")],
 )
 @pytest.mark.parametrize("flags", [(), ("--gradient_checkpointing",), ("--bf16",)])
 def test_dropout_survives_pruning_and_recomputation(kiln, tmp_path, family, head, flags):

@@ -5,6 +5,7 @@ import random
 
 import numpy as np
 import pytest
+import torch
 import transformers
 from oracle import FP32_TOLERANCE, distance
 from sentence_transformers import CrossEncoder
@@ -14,6 +15,7 @@ from harness.training import read_json
 
 pytestmark = pytest.mark.full
 
+MODERNBERT = "answerdotai/ModernBERT-base"
 ODD_TEXTS = [
     "  Leading and trailing spaces  ",
     "Tabs\tand\nnew lines in São Paulo",
@@ -95,10 +97,13 @@ def test_reranker(kiln, compiled, texts):
     assert_same(kiln.answer(artifact, rows), expected, FP32_TOLERANCE)
 
 
-@pytest.mark.parametrize("name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"])
+@pytest.mark.parametrize(
+    "name", ["FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base", MODERNBERT]
+)
 def test_masks(kiln, compiled, texts, name):
     directory, artifact = compiled(name)
-    masked = [f"{text[: len(text) // 2]} <mask> {text[len(text) // 2 :]}" for text in texts]
+    mask = "[MASK]" if name == MODERNBERT else "<mask>"
+    masked = [f"{text[: len(text) // 2]} {mask} {text[len(text) // 2 :]}" for text in texts]
     expected = [
         {"predictions": [{key: p[key] for key in ("token", "token_str", "score")} for p in ranked]}
         for ranked in transformers.pipeline("fill-mask", directory)(masked)
@@ -116,6 +121,19 @@ def test_mpnet_embeddings(kiln, compiled, texts):
     expected = SentenceTransformer(str(directory)).encode(texts, batch_size=1)
     # The elements of a unit vector are a hundred times smaller than logits.
     assert distance(np.array(found), expected) <= FP32_TOLERANCE / 100
+
+
+def test_modernbert_embeds_its_longest_text(kiln, hub_model, kiln_data, tmp_path):
+    directory = hub_model(MODERNBERT)
+    text = (kiln_data / "wikitext2/test.txt").read_text()[:60000]
+    flags = ("--task_name", "feature-extraction", "--pooling", "mean")
+    [found] = kiln.answer(kiln.compile(directory, tmp_path / "a.pef", *flags), [{"text": text}])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(directory)
+    ids = tokenizer(text, truncation=True, return_tensors="pt").input_ids
+    assert ids.shape == (1, 8192)
+    with torch.inference_mode():
+        states = transformers.AutoModel.from_pretrained(directory)(ids).last_hidden_state
+    assert distance(np.array(found["embedding"]), states[0].double().mean(0).numpy()) <= 1e-4
 
 
 def test_a_short_fine_tune_on_sst2(kiln, hub_model, kiln_data, tmp_path):

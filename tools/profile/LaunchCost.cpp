@@ -52,6 +52,8 @@ static double flopsInCall(const pef::ProgramT &program, const pef::LaunchT &laun
   if (work.keys == 0)
     return launch.cost->flops() * fillFraction(program, work.space, call);
   double pairs = static_cast<double>(call.pairs) * (work.is_causal ? 0.5 : 1);
+  if (work.window_keys > 0 && work.space >= 0)
+    pairs = std::min(pairs, static_cast<double>(call.rows[work.space]) * work.window_keys);
   return launch.cost->flops() * pairs / (boundOfSpace(program, work.space) * work.keys);
 }
 

@@ -8,18 +8,21 @@ namespace kiln::cpu {
 
 void emit(KernelBuilder &b, graph::ScoresOp root) {
   HeadTask::forEach(
-      b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, b.getF32Type(),
+      b, root.getSpans(), root.getHeads(),
+      HeadTask::unblocked(root.getHeads(), HeadTask::shortStrip), b.getF32Type(),
       [&](HeadTask &task) {
-        Panels keys = task.stagePanels(task.getProjection(root.getKey()).transposed());
+        Panels keys =
+            task.stagePanels(task.getProjection(root.getKey()).transposed(), task.getAllRows());
         Matrix result = task.getScores(root);
         task.forEachStrip([&](Range strip) {
-          RowBlock scores = task.multiplyByKeys(task.getProjection(root.getQuery()), strip, keys);
+          RowBlock scores = task.multiplyByKeys(task.getProjection(root.getQuery()), strip, keys,
+                                                task.getEndOfKeys(strip.first + strip.count));
           b.loop(0, strip.count, 1, [&](Expr offset) {
             Expr row = strip.first + offset;
             b.forEachVector(0, root.getHeads().getLength(), [&](const Lanes &lanes) {
               Expr scaled = b.load(scores.row(offset), lanes) * root.getScale().convertToDouble();
               b.store(result.data + row * result.stride, lanes,
-                      task.maskKeys(scaled, row, lanes, root.getMask()));
+                      task.maskKeys(scaled, row, lanes, root.getMask(), root.getMaskedValue()));
             });
           });
         });
@@ -28,9 +31,10 @@ void emit(KernelBuilder &b, graph::ScoresOp root) {
 
 void emit(KernelBuilder &b, graph::PvOp root) {
   HeadTask::forEach(
-      b, root.getSpans(), root.getHeads(), HeadTask::shortStrip, b.getF32Type(),
+      b, root.getSpans(), root.getHeads(),
+      HeadTask::unblocked(root.getHeads(), HeadTask::shortStrip), b.getF32Type(),
       [&](HeadTask &task) {
-        Panels values = task.stagePanels(task.getProjection(root.getValue()));
+        Panels values = task.stagePanels(task.getProjection(root.getValue()), task.getAllRows());
         Matrix source = task.getScores(root.getWeights());
         source.isTransposed = root.getTransposed();
         task.forEachStrip([&](Range strip) {

@@ -1,28 +1,61 @@
 // The building blocks of the attention kernels.
 #include "compiler/backend/cpu/HeadTask.h"
 
+#include <numeric>
+
 using namespace mlir;
 
 namespace kiln::cpu {
 
-void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, int64_t stripRows,
+/// The queries in each task, if `groups` heads have at most `longest` each. Without a window, the
+/// blocks of keys are the same for every query, so this choice changes no bit of the result. It can
+/// then give each thread several tasks, as long as they still amortize packing the keys.
+static Expr chooseQueriesPerTask(KernelBuilder &b, graph::HeadsAttr heads, HeadBlocking blocking,
+                                 Expr groups, Expr longest) {
+  if (heads.getWindow())
+    return blocking.queries;
+  constexpr int64_t tasksPerThread = 4, minQueries = 384;
+  Expr wanted = min(ceilDiv(tasksPerThread * b.getThreads(), max(groups, 1)), longest / minQueries);
+  Expr blocks = max(wanted, ceilDiv(longest, blocking.queries));
+  return roundUp(ceilDiv(longest, blocks), blocking.strip);
+}
+
+void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, HeadBlocking blocking,
                        Type element, function_ref<void(HeadTask &)> task) {
-  auto describe = [&](Expr number) {
-    Pointer span = b.getData(spans) + number / heads.getCount() * 2;
-    Expr first = b.load(span).convert(b.getIndexType());
-    Expr length = b.load(span + 1).convert(b.getIndexType()) - first;
-    return HeadTask(b, heads, stripRows, b.getTarget().getMicrokernel(element), first, length,
-                    number % heads.getCount());
+  auto getEdge = [&](Expr sequence, bool isEnd) {
+    return b.load(b.getData(spans) + (sequence * 2 + isEnd)).convert(b.getIndexType());
   };
-  Expr count = b.getSize(spans.getType(), 0) * heads.getCount();
+  auto getLength = [&](Expr sequence) {
+    return getEdge(sequence, true) - getEdge(sequence, false);
+  };
+  // Every sequence has as many tasks as the longest of this call needs.
+  Expr sequences = b.getSize(spans.getType(), 0), groups = sequences * heads.getCount();
+  Expr blocks = 1, queriesPerTask = heads.getLength();
+  bool isBlocked = blocking.keys < heads.getLength();
+  if (isBlocked) {
+    Expr longest = b.fold(0, sequences, 1, {b, b.toIndex(1)},
+                          [&](Expr sequence, Expr most) { return max(most, getLength(sequence)); });
+    queriesPerTask = chooseQueriesPerTask(b, heads, blocking, groups, longest);
+    blocks = ceilDiv(longest, queriesPerTask);
+  }
+
+  auto describe = [&](Expr number) {
+    Expr sequence = number / heads.getCount() / blocks, length = getLength(sequence);
+    Expr first = isBlocked ? number / heads.getCount() % blocks * queriesPerTask : 0;
+    return HeadTask(b, heads, blocking, b.getTarget().getMicrokernel(element),
+                    getEdge(sequence, false), length, number % heads.getCount(),
+                    {first, isBlocked ? min(length - first, queriesPerTask) : length});
+  };
+  Expr count = groups * blocks;
   b.forEachTask(count, [&](Expr number) {
     HeadTask own = describe(number), upcoming = describe(min(number + b.getThreads(), count - 1));
     own.upcoming = &upcoming;
-    task(own);
+    b.when(0 < own.queries.count, [&] { task(own); });
   });
 }
 
-void HeadTask::prefetchUpcoming(Expr row, ValueRange tensors, int64_t parts) const {
+void HeadTask::prefetchUpcoming(Expr query, ValueRange tensors, int64_t parts) const {
+  Expr row = query - queries.first + upcoming->queries.first;
   for (int64_t part = 0; part < parts; ++part) {
     Matrix projection = upcoming->getProjection(tensors, part);
     b.prefetchRow(projection.data + row * projection.stride, heads.getSize(), /*level=*/2);
@@ -47,9 +80,9 @@ Matrix HeadTask::getScores(Value tensor) const {
           length};
 }
 
-Panels HeadTask::stagePanels(const Matrix &projection) const {
-  std::array<int64_t, 2> bounds{heads.getLength(), heads.getSize()};
-  std::array<Range, 2> ranges{Range{0, length}, Range{0, heads.getSize()}};
+Panels HeadTask::stagePanels(const Matrix &projection, Range keys) const {
+  std::array<int64_t, 2> bounds{blocking.keys, heads.getSize()};
+  std::array<Range, 2> ranges{keys, Range{0, heads.getSize()}};
   int kAxis = projection.isTransposed ? 1 : 0;
   Panels panels = Panels::allocate(b, microkernel, bounds[kAxis], bounds[1 - kAxis]);
   panels.paddedK = roundUp(ranges[kAxis].count, microkernel.getKUnit());
@@ -59,38 +92,64 @@ Panels HeadTask::stagePanels(const Matrix &projection) const {
 
 RowBlock HeadTask::stageStrip(const Matrix &source, Range strip, Expr columns,
                               int64_t bound) const {
-  RowBlock block = RowBlock::allocate(b, microkernel.getLhsElement(), stripRows, bound);
+  RowBlock block = RowBlock::allocate(b, microkernel.getLhsElement(), blocking.strip, bound);
   stage(b, source, strip, {0, roundUp(columns, microkernel.getKUnit())}, block);
   return block;
 }
 
 void HeadTask::forEachStrip(function_ref<void(Range)> body) const {
-  b.loop(0, length, stripRows, [&](Expr row) { body({row, min(length - row, stripRows)}); });
+  Expr end = queries.first + queries.count;
+  b.loop(queries.first, end, blocking.strip,
+         [&](Expr row) { body({row, min(end - row, blocking.strip)}); });
 }
 
-RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const {
+Expr HeadTask::getFirstKey(Expr query) const {
+  return heads.getWindow() ? max(query - *heads.getWindow(), 0) : 0;
+}
+
+Expr HeadTask::getEndOfKeys(Expr end) const {
+  if (heads.getCausal())
+    return end;
+  return heads.getWindow() ? min(end + *heads.getWindow(), length) : length;
+}
+
+Range HeadTask::getVisibleKeys(Range strip, Range block) const {
+  Expr firstKey = block.first;
+  if (heads.getWindow()) {
+    int64_t unit = std::lcm(b.getTarget().getTileColumns(), microkernel.getKUnit());
+    firstKey = firstKey + max(getFirstKey(strip.first) - block.first, 0) / unit * unit;
+  }
+  return {firstKey,
+          min(getEndOfKeys(strip.first + strip.count), block.first + block.count) - firstKey};
+}
+
+RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys,
+                                  Expr count) const {
   RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
-  RowBlock scores = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getLength());
-  Expr columns = roundUp(getVisibleKeys(strip.first + strip.count), b.getVectorWidth());
+  RowBlock scores = RowBlock::allocate(b, b.getF32Type(), blocking.strip, blocking.keys);
+  Expr columns = roundUp(count, b.getVectorWidth());
   multiply(b, {microkernel, rows, keys, scores, strip.count, columns, heads.getSize()});
   return scores;
 }
 
 RowBlock HeadTask::multiplyByValues(const RowBlock &weights, Expr rows, Expr k,
                                     const Panels &values) const {
-  RowBlock result = RowBlock::allocate(b, b.getF32Type(), stripRows, heads.getSize());
+  RowBlock result = RowBlock::allocate(b, b.getF32Type(), blocking.strip, heads.getSize());
   multiply(b, {microkernel, weights, values, result, rows, heads.getSize(), k});
   return result;
 }
 
-Expr HeadTask::maskKeys(Expr scores, Expr row, const Lanes &keys, Value mask) const {
-  Expr isVisible = keys.columns < getVisibleKeys(row + 1).convert(b.getI32Type());
+Expr HeadTask::maskKeys(Expr scores, Expr row, const Lanes &keys, Value mask,
+                        double replacement) const {
+  Expr isVisible = keys.columns < getEndOfKeys(row + 1).convert(b.getI32Type());
+  if (heads.getWindow())
+    isVisible = isVisible & ((getFirstKey(row) - 1).convert(b.getI32Type()) < keys.columns);
   if (mask) {
     Lanes visible = keys;
     visible.mask = isVisible;
     isVisible = 0 < b.load(b.getData(mask) + first, visible);
   }
-  return select(isVisible, scores, graph::ScoresOp::maskedScore);
+  return select(isVisible, scores, replacement);
 }
 
 void HeadTask::storeStrip(const RowBlock &block, Range strip, const Matrix &destination,

@@ -1,13 +1,19 @@
-// The unit of work of every attention kernel: one head of one sequence.
+// The unit of work of every attention kernel: one head of one sequence, or of a block of its
+// queries.
 #pragma once
 
 #include "compiler/backend/cpu/Gemm.h"
 
 namespace kiln::cpu {
 
-/// A task packs its keys and values once, then processes its queries one strip of rows at a time,
+/// The most queries in a task, the most keys that it packs at once, and the rows of its strips.
+struct HeadBlocking {
+  int64_t queries, keys, strip;
+};
+
+/// A task packs a block of keys and values, then processes its queries one strip of rows at a time,
 /// so only one strip of scores ever exists. All its GEMMs use the same microkernel, and all other
-/// arithmetic is fp32.
+/// arithmetic is fp32. Queries and keys are numbered within their sequence.
 class HeadTask {
 public:
   /// A multiple of the microkernels' 4 or 6 rows and of the 8 x 8 transpose, and small enough that
@@ -18,12 +24,18 @@ public:
   static constexpr int64_t longStrip = 96;
 
   static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
-                      int64_t stripRows, mlir::Type element,
+                      HeadBlocking blocking, mlir::Type element,
                       llvm::function_ref<void(HeadTask &)> task);
+  /// The blocking in which a task has a whole sequence.
+  static HeadBlocking unblocked(graph::HeadsAttr heads, int64_t strip) {
+    return {heads.getLength(), heads.getLength(), strip};
+  }
 
   /// The microkernel for the `element` type that was passed to `forEach`.
   kernel::MicrokernelAttr getMicrokernel() const { return microkernel; }
   Expr getLength() const { return length; }
+  Range getAllRows() const { return {0, length}; }
+  Range getQueries() const { return queries; }
   Expr getHead() const { return head; }
   /// Loads the value for a row of this sequence from a tensor with one value per row.
   Expr loadRowValue(mlir::Value tensor, Expr row) const;
@@ -37,43 +49,50 @@ public:
   /// Prefetches one row of the first `parts` projections for the task that this thread is likely to
   /// claim next. A short sequence would otherwise spend more time waiting for memory than
   /// computing.
-  void prefetchUpcoming(Expr row, mlir::ValueRange tensors, int64_t parts) const;
+  void prefetchUpcoming(Expr query, mlir::ValueRange tensors, int64_t parts) const;
 
-  /// Packs a whole projection, or its transpose, as the right operand of a GEMM.
-  Panels stagePanels(const Matrix &projection) const;
+  /// Packs these rows of a projection, or their transpose, as the right operand of a GEMM.
+  Panels stagePanels(const Matrix &projection, Range keys) const;
   /// Copies a strip of a matrix's rows as the left operand of a GEMM. `bound` is a static bound on
   /// `columns`.
   RowBlock stageStrip(const Matrix &source, Range strip, Expr columns, int64_t bound) const;
 
   void forEachStrip(llvm::function_ref<void(Range)> body) const;
-  /// The number of keys that the queries before `end` can attend to.
-  Expr getVisibleKeys(Expr end) const { return heads.getCausal() ? end : length; }
+  /// The first key that a query can attend to, and one past the last for the queries before `end`.
+  Expr getFirstKey(Expr query) const;
+  Expr getEndOfKeys(Expr end) const;
+  /// The part of a packed block of keys that a strip can attend to. It starts at a panel, and its
+  /// count may be negative.
+  Range getVisibleKeys(Range strip, Range block) const;
 
-  /// Multiplies the strip's rows of `projection` with `keys`, which are packed transposed, as in
-  /// Q·Kᵀ. The result's columns are rounded up to whole vectors.
-  RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys) const;
+  /// Multiplies the strip's rows of `projection` with the first `count` of `keys`, which are packed
+  /// transposed, as in Q·Kᵀ. The result's columns are rounded up to whole vectors.
+  RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys,
+                          Expr count) const;
   /// Multiplies the first `k` columns of `weights` with `values`, as in P·V.
   RowBlock multiplyByValues(const RowBlock &weights, Expr rows, Expr k, const Panels &values) const;
   /// Replaces the scores of the keys that `row` may not attend to. `mask` may be null.
-  Expr maskKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask) const;
+  Expr maskKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask,
+                double replacement = graph::ScoresOp::maskedScore) const;
 
   /// Scales each row of `block` by its factor, and writes the rows to a strip of `destination`.
   void storeStrip(const RowBlock &block, Range strip, const Matrix &destination,
                   llvm::function_ref<Expr(Expr offset)> getFactor) const;
 
 private:
-  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, int64_t stripRows,
-           kernel::MicrokernelAttr microkernel, Expr first, Expr length, Expr head)
-      : b(builder), heads(heads), stripRows(stripRows), microkernel(microkernel), first(first),
-        length(length), head(head) {}
+  HeadTask(KernelBuilder &builder, graph::HeadsAttr heads, HeadBlocking blocking,
+           kernel::MicrokernelAttr microkernel, Expr first, Expr length, Expr head, Range queries)
+      : b(builder), heads(heads), blocking(blocking), microkernel(microkernel), first(first),
+        length(length), head(head), queries(queries) {}
 
   KernelBuilder &b;
   graph::HeadsAttr heads;
-  int64_t stripRows;
+  HeadBlocking blocking;
   kernel::MicrokernelAttr microkernel;
   Expr first;
   Expr length;
   Expr head;
+  Range queries;
   const HeadTask *upcoming = nullptr;
 };
 

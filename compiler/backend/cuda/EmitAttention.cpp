@@ -17,7 +17,8 @@ static DeviceCall withHeads(KernelBuilder &b, Op op, Value mask) {
   DeviceCall call(b);
   call.addTensor(op.getSpans()).addTensor(mask).addInt(b.getSize(op.getSpans().getType(), 0));
   call.addInt(heads.getCount()).addInt(heads.getSize()).addInt(heads.getLength());
-  return call.addInt(heads.getCausal()).addFloat(op.getScale().convertToDouble());
+  call.addInt(heads.getCausal()).addInt(heads.getWindow().value_or(-1));
+  return call.addFloat(op.getScale().convertToDouble());
 }
 
 template <typename Op>
@@ -35,7 +36,7 @@ void emit(StageList &stages, graph::ScoresOp root) {
         .addMatrix(root.getQuery())
         .addMatrix(root.getKey())
         .addMatrix(root.getResult())
-        .addFloat(graph::ScoresOp::maskedScore)
+        .addFloat(root.getMaskedValue())
         .addShared(plainSharedBytes)
         .call("kilnScores");
     int64_t side = countTiles(root.getHeads().getLength());

@@ -1,6 +1,6 @@
 // exp and erf run on every activation, so they have their own expansions. Upstream's are slower:
 // they need floor, which baseline x86-64 lacks, and select among three polynomials. The
-// coefficients are minimax fits.
+// coefficients are minimax fits. Upstream's sine is too inexact for the angles of long texts.
 #include "compiler/backend/loops/ExpandMath.h"
 
 #include "dialects/kernel/Expr.h"
@@ -56,6 +56,21 @@ static Expr expandErf(Expr x) {
   return clamp(x * numerator / denominator, -1.0, 1.0);
 }
 
+/// sin(x + π · halfTurns), within 2e-7. The angle is reduced in fp64, so it may be very large.
+static Expr expandShiftedSine(Expr x, double halfTurns) {
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  constexpr double rounder = 0x1.8p52;
+  ImplicitLocOpBuilder &b = x.getBuilder();
+  Expr angle = x.convert(b.getF64Type()) * std::numbers::inv_pi + halfTurns;
+  Expr rounded = angle + rounder;
+  Expr r = ((angle - (rounded - rounder)) * std::numbers::pi).convert(b.getF32Type());
+  Expr sine = r * evaluatePolynomial({1, -1. / 6, 1. / 120, -1. / 5040, 1. / 362880, -1. / 39916800,
+                                      1. / 6227020800},
+                                     r * r);
+  Expr sign = rounded.bitcast(b.getI64Type()).convert(b.getI32Type()) << 31;
+  return (sine.bitcast(b.getI32Type()) ^ sign).bitcast(b.getF32Type());
+}
+
 template <typename Op>
 static void expandAll(ModuleOp code, Expr (*expand)(Expr)) {
   code.walk([&](Op op) {
@@ -68,6 +83,8 @@ static void expandAll(ModuleOp code, Expr (*expand)(Expr)) {
 void expandMath(ModuleOp code) {
   expandAll<math::ExpOp>(code, expandExp);
   expandAll<math::ErfOp>(code, expandErf);
+  expandAll<math::SinOp>(code, [](Expr x) { return expandShiftedSine(x, 0); });
+  expandAll<math::CosOp>(code, [](Expr x) { return expandShiftedSine(x, 0.5); });
 
   RewritePatternSet patterns(code.getContext());
   populateMathPolynomialApproximationPatterns(patterns,

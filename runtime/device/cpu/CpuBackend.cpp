@@ -120,9 +120,22 @@ public:
   }
 
   void commitMemory() override {
-    for (const Pages *pages : {&arena, &backend.state})
-      backend.pool.forRanges(pages->bytes().size(), pef::hugePageBytes,
-                             [&](size_t begin, size_t end) { pages->commit(begin, end); });
+    auto commit = [&](const Pages &pages, uint64_t first, uint64_t size) {
+      uint64_t start = first / pef::hugePageBytes * pef::hugePageBytes;
+      backend.pool.forRanges(
+          first + size - start, pef::hugePageBytes,
+          [&](size_t begin, size_t end) { pages.commit(start + begin, start + end); });
+    };
+    commit(backend.state, 0, backend.state.bytes().size());
+    if (program.batch_tokens == 0)
+      return commit(arena, 0, arena.bytes().size());
+    // The rows that only a very long text needs get their memory when one comes.
+    for (const auto &buffer : program.buffers) {
+      uint64_t bound = buffer->space < 0 ? 1 : program.spaces[buffer->space]->bound;
+      if (buffer->storage == pef::Storage::Arena)
+        commit(arena, buffer->offset,
+               buffer->size / bound * std::min<uint64_t>(bound, program.batch_tokens));
+    }
   }
 
   void releaseMemory() override {

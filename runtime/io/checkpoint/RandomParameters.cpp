@@ -24,6 +24,14 @@ static void fillNormal(uint64_t key, float deviation, float *elements, size_t be
   }
 }
 
+/// Draws each element again, from a sequence of its own, until it lies within the limit.
+static void truncate(uint64_t key, const pef::ParameterT &parameter, float *elements, size_t begin,
+                     size_t end) {
+  for (size_t i = begin; i < end; ++i)
+    for (uint64_t draw = 0; std::abs(elements[i]) > parameter.cutoff * parameter.deviation; ++draw)
+      fillNormal(splitMix(splitMix(~key, i), draw), parameter.deviation, elements + i, 0, 1);
+}
+
 static void fillSinusoids(std::span<float> elements, size_t width) {
   for (size_t i = 0; i < elements.size(); ++i) {
     size_t row = i / width, column = i % width;
@@ -45,6 +53,9 @@ void RandomParameters::read(const pef::ParameterT &parameter, std::span<float> e
     key = splitMix(key, letter);
   pool.forRanges(elements.size(), size_t{1} << 14, [&](size_t begin, size_t end) {
     fillNormal(key, parameter.deviation, elements.data(), begin, end);
+    // The verifier bounds the cutoff from below, and so the number of draws.
+    if (parameter.cutoff > 0)
+      truncate(key, parameter, elements.data(), begin, end);
   });
   if (parameter.zero_row >= 0) {
     size_t rowSize = elements.size() / parameter.shape.front();

@@ -1,0 +1,90 @@
+"""Past 1,024 tokens, a CPU's attention takes its queries and keys in blocks."""
+
+import json
+
+import checks
+import losses
+import numpy as np
+import pytest
+from heads import Subject
+from oracle import of_lengths
+from trainee import assert_same_gradients, slow
+
+from harness.answers import run_tensors
+
+LONGEST = 2100
+# Two blocks of queries and three of keys, one key past a block, a short text and a lone token.
+BATCH = of_lengths([LONGEST, 1025, 57, 1])
+SMALL = {"hidden": 40, "heads": 2, "inner": 24, "max_position_embeddings": LONGEST + 2}
+FORMS = {
+    "global": ("bert", "tags", {}),
+    "causal": ("bert", "clm", {}),
+    "biased": ("mpnet", "tags", {}),
+    # The windows of a block of queries fit one block of keys only in the first of these.
+    "narrow": ("modernbert", "tags", {"local_attention": 128}),
+    "wide": ("modernbert", "tags", {"local_attention": 600}),
+}
+PADDED = {"compiler": {"unpad": False}}
+UNFUSED = {"rules": [{"match": "**", "attention": "unfused"}]}
+
+
+def prepare(kiln, scratch, form, **changes):
+    family, head, settings = FORMS[form]
+    return Subject(kiln, family, head, scratch, **SMALL | settings | changes)
+
+
+@pytest.mark.parametrize(
+    ("form", "decisions"),
+    [
+        *((form, {}) for form in FORMS),
+        *(slow(form, PADDED) for form in FORMS),
+        slow("narrow", UNFUSED),
+    ],
+)
+def test_outputs(kiln, tmp_path, form, decisions):
+    subject = prepare(kiln, tmp_path, form)
+    (tmp_path / "d.json").write_text(json.dumps({"version": 1} | decisions))
+    flags = ("--max_seq_length", LONGEST, "--decisions", tmp_path / "d.json")
+    tensors = BATCH.tensors(subject.model.config)
+    outputs = run_tensors(kiln, subject.compile("--inference", *flags), tensors, tmp_path)
+    subject.assert_outputs(outputs, tensors)
+
+
+@pytest.mark.parametrize("form", ["narrow", slow("wide"), slow("causal")])
+def test_gradients(kiln, tmp_path, form):
+    subject = prepare(kiln, tmp_path, form)
+    tensors = checks.labelled(subject, BATCH)
+    found = checks.run_gradients(
+        kiln, subject.compile("--max_seq_length", LONGEST), tensors, tmp_path
+    )
+    assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
+
+
+@pytest.mark.parametrize("form", ["wide", slow("narrow"), slow("causal")])
+def test_bf16(kiln, tmp_path, form):
+    flags = ("--max_seq_length", LONGEST)
+    checks.assert_rounded_gradients(prepare(kiln, tmp_path, form), "bf16", *flags, batch=BATCH)
+
+
+def test_blocks_have_the_dropout_masks_of_unfused_attention(kiln, tmp_path):
+    subject = prepare(kiln, tmp_path, "narrow", dropout=0.2)
+    tensors = checks.labelled(subject, BATCH)
+    fused, unfused = (
+        checks.run_gradients(
+            kiln, subject.compile("--max_seq_length", LONGEST, level), tensors, tmp_path
+        )
+        for level in ("-O2", "-O0")
+    )
+    assert_same_gradients(fused, unfused)
+
+
+@pytest.mark.parametrize("form", ["narrow", "causal"])
+def test_the_result_depends_on_neither_the_threads_nor_the_batch(kiln, tmp_path, form):
+    subject = prepare(kiln, tmp_path, form)
+    artifact = subject.compile("--inference", "--max_seq_length", LONGEST)
+    tensors = BATCH.tensors(subject.model.config)
+    together = run_tensors(kiln, artifact, tensors, tmp_path, "--threads", 4)["logits"]
+    for row, logits in enumerate(together):
+        alone = {name: tensor[row : row + 1] for name, tensor in tensors.items()}
+        found = run_tensors(kiln, artifact, alone, tmp_path, "--threads", 1)["logits"]
+        np.testing.assert_array_equal(found[0], logits)
