@@ -111,3 +111,10 @@ def test_short_texts_keep_the_usual_micro_batch(kiln, tmp_path):
     times = kiln("run", "-p", artifact, *files, "--threads", 1, env={"KILN_LAUNCH_TIMES": 1}).stderr
     [attention] = [line.split() for line in times.splitlines() if "attention" in line]
     assert attention[2] == "3"
+
+
+@pytest.mark.parametrize("flags", [(), pytest.param(("--inference",), marks=pytest.mark.full)])
+def test_verify_at_the_default_length(kiln, tmp_path, flags):
+    subject = Subject(kiln, "modernbert", "tags", tmp_path)
+    kiln("compile", "--model_name_or_path", subject.directory, "-o", tmp_path / "a.pef", *flags)
+    assert "agrees" in kiln("verify", "-p", tmp_path / "a.pef").stdout

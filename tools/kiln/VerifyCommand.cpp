@@ -23,6 +23,21 @@ static std::string givenOrRecorded(std::string_view flag, const CommandLine &lin
   return value.is_null() || value.is_array() ? "" : toArguments(value).front();
 }
 
+/// The reference's unfused attention takes the square of its length in time and memory, so a long
+/// text model is checked at a length that just needs two blocks of keys. The masks of a dropout on
+/// attention's weights depend on the length, so a model that trains with one keeps its own.
+static uint32_t getReferenceLength(const pef::ModelT &model) {
+  constexpr uint32_t longestChecked = 1100;
+  auto dropsWeights = [](const auto &setting) {
+    return setting->key.starts_with("attention") &&
+           setting->key.find("dropout") != std::string::npos &&
+           Json::parse(setting->value, nullptr, /*allow_exceptions=*/false) != 0;
+  };
+  return model.signal || std::ranges::any_of(model.config, dropsWeights)
+             ? model.max_seq_length
+             : std::min(model.max_seq_length, longestChecked);
+}
+
 static std::vector<std::string> referenceFlags(const Artifact &artifact, const CommandLine &line) {
   std::vector<std::string> flags = hubAccessWords(line);
   flags.emplace_back("-O0");
@@ -41,6 +56,8 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   // longer exist.
   const pef::ModelT &model = *artifact.program().model;
   flags.push_back("--task_name=" + model.task);
+  if (uint32_t length = getReferenceLength(model); length < model.max_seq_length)
+    flags.push_back(fmt::format("--max_seq_length={}", length));
   if (!model.labels.empty())
     flags.push_back(fmt::format("--num_labels={}", model.labels.size()));
   if (!model.problem_type.empty())
@@ -103,7 +120,7 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
   const pef::ModelT &model = *artifact.program().model;
   const pef::ModelT &other = *reference.program().model;
   auto limits = [](const pef::ModelT &m) {
-    return std::tie(m.architecture, m.vocabulary_size, m.token_types, m.max_seq_length);
+    return std::tuple(m.architecture, m.vocabulary_size, m.token_types, getReferenceLength(m));
   };
   auto sameSetting = [](const auto &a, const auto &b) {
     return a->key == b->key && a->value == b->value;

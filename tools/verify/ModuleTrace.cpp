@@ -64,7 +64,7 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
       batches.push_back(next);
     }
   }
-  batches.push_back({randomSequence(model.max_seq_length)});
+  batches.push_back({randomSequence(std::min(model.max_seq_length, second.model->max_seq_length))});
   return batches;
 }
 

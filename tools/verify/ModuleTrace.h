@@ -9,7 +9,7 @@ namespace kiln {
 /// The sequences of one call.
 using ProbeBatch = std::vector<Sequence>;
 
-/// Generates random sequences from `seed`, with lengths from one token to the model's limit, in
+/// Generates random sequences from `seed`, with lengths from one token to the lower limit, in
 /// batches that fit both programs.
 std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
                                      uint64_t seed);
