@@ -1,6 +1,7 @@
 """What every workload needs: the run's settings, models, data, subprocesses and a disk cache."""
 
 import hashlib
+import importlib.metadata
 import os
 import shutil
 import signal
@@ -62,6 +63,13 @@ def hub_model(name: str) -> Path:
         return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
     except OSError as error:
         raise BenchError(f"cannot download {name}: {error}") from error
+
+
+def model_with_head(source: Path, architecture: str) -> Path:
+    """The checkpoint as this class of `transformers`, with any new weights drawn from one seed."""
+    saving = ["-m", "benchmark.save_checkpoint", source, architecture]
+    key = (saving, (source / "config.json").read_text(), importlib.metadata.version("torch"))
+    return cached("model", key, lambda to: execute([sys.executable, *saving, to]))
 
 
 def data_file(name: str) -> Path:

@@ -1,6 +1,7 @@
 """Counts a model's useful FLOPs: those of matmuls and attention, without padding."""
 
 from pathlib import Path
+from typing import Any
 
 from benchmark.baselines import read_config
 
@@ -12,15 +13,31 @@ SIZES = [
 ]
 
 
-def encoder_flops(model: Path, rows: int, cls_only: bool = False) -> int:
+def count_pairs(config: dict[str, Any], layer: int, rows: int) -> int:
+    """The pairs of a query and a key that a layer attends to."""
+    if config.get("layer_types", {layer: None})[layer] != "sliding_attention":
+        return rows * rows
+    hidden = max(rows - 1 - config["local_attention"] // 2, 0)
+    return int(rows * rows - hidden * (hidden + 1))
+
+
+def stack_flops(config: dict[str, Any], rows: int, cls_only: bool = False) -> int:
     """With `cls_only`, the last layer counts only the work that the [CLS] token needs."""
-    config = read_config(model)
     width, inner, layers = (config[key] for key in next(k for k in SIZES if k[0] in config))
+    # A gated feed-forward layer has a third matrix.
+    matrices = 3 if config["model_type"] == "modernbert" else 2
+    flops = 0
+    for layer in range(layers):
+        is_pruned = cls_only and layer == layers - 1
+        queries, pairs = (1, rows) if is_pruned else (rows, count_pairs(config, layer, rows))
+        flops += (
+            2 * width * (2 * rows * width + queries * (2 * width + matrices * inner) + 2 * pairs)
+        )
+    return int(flops)
 
-    def layer_flops(queries: int) -> int:
-        return int(4 * width * (rows * width + queries * (width + inner + rows)))
 
-    return int((layers - 1) * layer_flops(rows) + layer_flops(1 if cls_only else rows))
+def encoder_flops(model: Path, rows: int, cls_only: bool = False) -> int:
+    return stack_flops(read_config(model), rows, cls_only)
 
 
 def wav2vec2_flops(model: Path, samples: int) -> int:

@@ -52,9 +52,11 @@ class Table:
     workload: str
     precision: str
     unit: str
-    targets: tuple[float, float]
+    targets: tuple[float, ...]
     entries: list[Entry]
     notes: list[str] = field(default_factory=list)
+    # The share of the peak that also meets each target. Targets past the last have none.
+    peak_fractions: tuple[float, ...] = PEAK_FRACTIONS
 
     def speed(self, entry: Entry) -> float:
         """Greater is faster, whether the unit is a rate or a time."""
@@ -90,9 +92,10 @@ class Table:
     def targets_met(self) -> list[bool]:
         kiln = self.best("kiln")
         fraction = kiln.details.get("share of peak", 0) if kiln else 0
+        enough = [fraction >= wanted for wanted in self.peak_fractions]
         return [
-            (self.speedup("peer") or 0) >= target or fraction >= enough
-            for target, enough in zip(self.targets, PEAK_FRACTIONS, strict=True)
+            (self.speedup("peer") or 0) >= target or any(enough[index : index + 1])
+            for index, target in enumerate(self.targets)
         ]
 
 

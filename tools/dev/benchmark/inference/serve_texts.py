@@ -11,9 +11,6 @@ from benchmark.baselines import Array, Setup, read_config
 from benchmark.inference.question_answering import Answer, Request
 from benchmark.inference.serve import Batcher, serve
 
-# The lower of the two models' length limits. No text of their data sets comes near it.
-MAX_LENGTH = 256
-
 
 def load_tokenizer(model: Path) -> Any:
     if (model / "tokenizer.json").exists():
@@ -21,14 +18,15 @@ def load_tokenizer(model: Path) -> Any:
     else:
         tokenizer = BertWordPieceTokenizer(str(model / "vocab.txt"), lowercase=True)
     tokenizer.no_padding()
-    tokenizer.enable_truncation(MAX_LENGTH)
+    tokenizer.no_truncation()
     return tokenizer
 
 
 def top_labels(logits: Array, config: Any) -> list[Answer]:
+    names = config.get("id2label", {})
     scores = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
     return [
-        {"label": config["id2label"][str(best)], "score": float(score)}
+        {"label": names.get(str(best), f"LABEL_{best}"), "score": float(score)}
         for best, score in zip(logits.argmax(1), scores, strict=True)
     ]
 
@@ -82,7 +80,8 @@ class Embedder(TextPipeline):
 
 
 def pipeline_for(baseline: Any, setup: Setup) -> TextPipeline:
-    return (Embedder if (setup.model / "modules.json").exists() else Classifier)(baseline, setup)
+    has_no_head = read_config(setup.model)["architectures"][0].endswith("Model")
+    return (Embedder if has_no_head else Classifier)(baseline, setup)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmark import baselines, machine
-from benchmark.bench import Bench, BenchError, cached, execute, hub_model
+from benchmark.bench import Bench, BenchError, cached, execute, hub_model, model_with_head
 from benchmark.inference.question_answering import Answer, Request, load_tokenizer
 from benchmark.report import Entry
 from benchmark.server import Server
@@ -41,10 +41,16 @@ class InferenceTask:
     # The module that a baseline's process runs.
     SERVE = "benchmark.inference.serve"
 
+    # The class to load MODEL as, if not its own, and the flags of its compile.
+    ARCHITECTURE = ""
+    FLAGS: tuple[str, ...] = ()
+
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.model = hub_model(self.MODEL)
-        self.artifact = bench.compile(self.model, "--inference")
+        if self.ARCHITECTURE:
+            self.model = model_with_head(self.model, self.ARCHITECTURE)
+        self.artifact = bench.compile(self.model, "--inference", *self.FLAGS)
         # Inputs for a baseline whose int8 needs calibration. Kiln is not calibrated.
         self.calibration: list[Request] = []
         # Cached files are valid for one model, one CPU and one set of package versions.

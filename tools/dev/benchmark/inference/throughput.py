@@ -72,6 +72,9 @@ class Throughput:
         fraction = sum(self.flops[i] for i in chosen) / sum(self.flops)
         return fraction * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
 
+    def run_once(self, server: Server, batch_size: int, streams: int) -> None:
+        self.seconds(server, self.sample[-batch_size * streams :], batch_size=batch_size)
+
     def warm_up(self, baseline: str, stack: ExitStack) -> list[Candidate]:
         """Starts the baseline with a stream per core, and with all cores on each operation."""
         search = {
@@ -80,11 +83,13 @@ class Throughput:
         }
         candidates = []
         for streams, sizes in search.items():
+            if not sizes:
+                continue
             server = stack.enter_context(closing(Server(self.task.command(baseline, streams))))
             try:
                 # torch.compile compiles anew for a batch of more than one.
                 for size in {min(size, 2) for size in sizes}:
-                    self.seconds(server, self.sample[-size * streams :], batch_size=size)
+                    self.run_once(server, size, streams)
                 candidates += [Candidate(server, streams, size) for size in sizes]
             except BenchError as error:
                 # If one threading configuration fails, the other may still work.
@@ -147,7 +152,7 @@ class Throughput:
         return [script]
 
     def run(
-        self, workload: str, unit: str, targets: tuple[float, float], script: list[Entry]
+        self, workload: str, unit: str, targets: tuple[float, ...], script: list[Entry]
     ) -> Table:
         """`unit` names the requests, such as "texts". `script` is the result of `as_written`."""
         with ExitStack() as stack:

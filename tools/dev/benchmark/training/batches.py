@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
+from benchmark.baselines import read_config
 from benchmark.bench import BenchError, data_file
+from benchmark.flops import stack_flops
 from benchmark.inference import question_answering
 
 IGNORED = -100
@@ -38,11 +40,9 @@ class Batch:
 
     def flops(self, config: dict[str, Any], labelled_rows: int) -> float:
         """Three times the forward FLOPs, without padding, and with the LM head on labelled rows."""
-        width, inner = config["hidden_size"], config["intermediate_size"]
-        lengths = self.tensors["attention_mask"].sum(1)
-        layer = (2 * lengths * width * (4 * width + 2 * inner + 2 * lengths)).sum()
+        width, lengths = config["hidden_size"], self.tensors["attention_mask"].sum(1)
         head = 2 * labelled_rows * width * (width + config["vocab_size"])
-        return float(3 * (config["num_hidden_layers"] * layer + head))
+        return float(3 * (sum(stack_flops(config, int(length)) for length in lengths) + head))
 
 
 def questions(model: Path, count: int, scratch: Path) -> Batch:
@@ -75,6 +75,8 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
         "start_positions": [token_at(row, window, False) for row, window in chosen],
         "end_positions": [token_at(row, window, True) for row, window in chosen],
     }
+    if "type_vocab_size" not in read_config(model):
+        del columns["token_type_ids"]
     return Batch({name: np.array(value) for name, value in columns.items()}, ["--train_file", file])
 
 

@@ -15,7 +15,8 @@ from typing import Any
 from safetensors.numpy import save_file
 
 from benchmark import machine
-from benchmark.bench import Bench, BenchError, cached, execute, log_progress, process_error
+from benchmark.baselines import read_config
+from benchmark.bench import Bench, BenchError, log_progress, model_with_head, process_error
 from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 from benchmark.training.batches import IGNORED, Batch, Tensors
@@ -24,7 +25,6 @@ BERT_BASE = "google-bert/bert-base-uncased"
 # The relative tolerance for the losses and gradient norms of two steps. Adam's first update has the
 # same size however small a gradient is, so it magnifies rounding errors.
 TOLERANCES = {"fp32": 2e-3, "bf16": 0.1}
-NO_DROPOUT = "hidden_dropout_prob=0.0,attention_probs_dropout_prob=0.0"
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Workload:
     name: str
     source: Path
     architecture: str
-    targets: tuple[float, float]
+    targets: tuple[float, ...]
     examples: int
     # Takes the checkpoint and the number of examples.
     make_batch: Callable[[Path, int], Batch]
@@ -45,14 +45,7 @@ class Workload:
 class StepBenchmark:
     def __init__(self, bench: Bench, workload: Workload) -> None:
         self.bench, self.workload = bench, workload
-        saving = [
-            "-m",
-            "benchmark.training.save_checkpoint",
-            workload.source,
-            workload.architecture,
-        ]
-        key = (saving, (workload.source / "config.json").read_text(), machine.version("torch"))
-        self.model = cached("model", key, lambda to: execute([sys.executable, *saving, to]))
+        self.model = model_with_head(workload.source, workload.architecture)
         self.batch = workload.make_batch(self.model, workload.examples // (4 if bench.quick else 1))
         self.full_batch = self.save("whole", self.batch.tensors)
         self.small_batch = self.save("small", self.batch.crop(2, 32))
@@ -118,7 +111,8 @@ class StepBenchmark:
 
     def check_losses(self, expected: list[dict[str, float]]) -> None:
         """Raises unless Kiln's steps on the small batch match PyTorch's in fp32."""
-        artifact = self.compile("--config_overrides", NO_DROPOUT)
+        rates = [key for key in read_config(self.model) if "dropout" in key]
+        artifact = self.compile("--config_overrides", ",".join(f"{key}=0.0" for key in rates))
         log = self.train(
             artifact, "--input_tensors", self.small_batch, "--max_steps", len(expected)
         )[1]

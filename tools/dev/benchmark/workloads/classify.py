@@ -12,10 +12,13 @@ class TextClassification(TextTask):
     MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 
 
-def run(bench: Bench) -> list[Table]:
+def read_texts(bench: Bench) -> list[str]:
     rows = data_file("sst2/dev.tsv").read_text().splitlines()[1:]
-    texts = [row.partition("\t")[0] for row in rows][:: 20 if bench.quick else 1]
-    throughput = TextThroughput(TextClassification(bench), texts, cls_only=True)
+    return [row.partition("\t")[0] for row in rows][:: 20 if bench.quick else 1]
+
+
+def run(bench: Bench) -> list[Table]:
+    throughput = TextThroughput(TextClassification(bench), read_texts(bench), cls_only=True)
     return [
         throughput.run(
             "classify",
