@@ -2,6 +2,28 @@
 // attributes that do not matter. A pass that "reports" a decision does so through DecisionReport.h.
 include "mlir/Pass/PassBase.td"
 
+def Decompose : Pass<"decompose", "::mlir::ModuleOp"> {
+  let summary = "Replaces composites with primitives";
+  let description = [{
+    A composite that has a gradient rule of its own stays whole until `lower-to-linalg`. The pass
+    also folds primitives that undo each other, such as two reshapes.
+
+    ```mlir
+    %0 = graph.normalize %x epsilon 1.0e-12
+    ```
+
+    becomes
+
+    ```mlir
+    %squares = graph.reduce sum %x along 1 { arith.mulf }
+    %0 = graph.elementwise %x, %squares { math.sqrt, arith.select, arith.divf }
+    ```
+  }];
+  let options = [
+    Option<"overrides", "overrides", "bool", "false",
+           "Also replace those with a gradient rule, except losses, where differentiation starts">];
+}
+
 def ResolveSharding : Pass<"resolve-sharding", "::mlir::ModuleOp"> {
   let summary = "Chooses a `shard` for each weight that no rule decides";
   let description = [{
@@ -56,9 +78,10 @@ def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
 def FuseAttention : Pass<"fuse-attention", "::mlir::ModuleOp"> {
   let summary = "Fuses Q·Kᵀ, softmax, dropout and P·V into one attention op";
   let description = [{
-    The fused op never materializes the matrix of scores. Reports `attention`. A module stays
-    unfused, in all entry points, if the options rule it out or if training needs the gradient of
-    its bias.
+    The fused op never materializes the matrix of scores. Reports `attention`. An elementwise
+    op between the scores and the softmax becomes its region `score_mod`, provided that its other
+    inputs are distances or terms looked up by them, and that it leaves masked scores alone. Repeated
+    keys and values become groups of heads.
 
     ```mlir
     %0 = graph.scores %q, %k within %spans heads #heads scale 0.125
@@ -72,13 +95,6 @@ def FuseAttention : Pass<"fuse-attention", "::mlir::ModuleOp"> {
     %2 = graph.attention %q, %k, %v within %spans heads #heads scale 0.125
     ```
   }];
-  let options = [
-    Option<"missingFeature", "missing-feature", "std::string", "",
-           "What the target lacks, if it has no fused kernels at all">,
-    Option<"only16Bit", "only-16-bit", "bool", "false",
-           "The fused kernels take only bf16 and fp16">,
-    ListOption<"headSizes", "head-sizes", "int64_t",
-               "The head sizes that the fused kernels take, if not all">];
 }
 
 def Unpad : Pass<"unpad", "::mlir::ModuleOp"> {
@@ -191,6 +207,28 @@ def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
   }];
 }
 
+def SplitHeads : Pass<"split-heads", "::mlir::ModuleOp"> {
+  let summary = "Computes an attention with large terms a few heads at a time";
+  let description = [{
+    Only one part's terms then exist at once. It applies to terms that are products of a projection
+    with a table, in entry points that keep nothing for a backward pass.
+
+    ```mlir
+    %terms = graph.scores %q, %table heads <count = 12, ...>
+    %0 = graph.attention %q, %k, %v ... query_terms %terms
+    ```
+
+    becomes, with slices of three heads,
+
+    ```mlir
+    %terms0 = graph.scores %q0, %table0 heads <count = 3, ...>
+    %part0 = graph.attention %q0, %k0, %v0 ... query_terms %terms0
+    ...
+    %0 = graph.concat %part0, %part1, %part2, %part3
+    ```
+  }];
+}
+
 def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
   let summary = "Adds the backward pass to the entry point with the role `accumulate`";
   let description = [{
@@ -267,8 +305,17 @@ def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
   }];
 }
 
+def UseTensorCores : Pass<"use-tensor-cores", "::mlir::ModuleOp"> {
+  let summary = "Chooses the attentions that run on a GPU's tensor cores";
+  let description = [{
+    It gives the attribute `kernel.tensor_cores` to each attention in 16 bits with heads of 32, 64 or
+    128, and to its gradient unless it has a `score_mod`. All others use kernels in fp32 arithmetic,
+    which take any head size.
+  }];
+}
+
 def AddSelfCheck : Pass<"add-self-check", "::mlir::ModuleOp"> {
-  let summary = "Adds the entry point `self_check`, which tests fused attention on a GPU";
+  let summary = "Adds the entry point `self_check`, which tests attention on tensor cores";
   let description = [{
     For each head size and precision in the program, it computes a fused and an unfused attention on
     generated inputs. The output `error` is their worst relative difference, in units of the
@@ -278,9 +325,10 @@ def AddSelfCheck : Pass<"add-self-check", "::mlir::ModuleOp"> {
 }
 
 def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
-  let summary = "Lowers layers to matmuls and `linalg.generic` ops";
+  let summary = "Lowers ops to matmuls and `linalg.generic` ops";
   let description = [{
-    Attention and collectives are left as they are. Each new op inherits the location and the
+    A composite without a lowering of its own is decomposed first. Attention and collectives are
+    left as they are. Each new op inherits the location and the
     decisions of the layer that it comes from.
 
     ```mlir

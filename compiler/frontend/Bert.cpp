@@ -64,6 +64,13 @@ Encoder BertLayers::describe() const {
           .tokenDropout = headDropout};
 }
 
+Value BertClassifier::operator()(const Module &root, Value x, ClassifierForm form) const {
+  Module pooler = root[prefix]["pooler"];
+  x = pooler["dense"].linear(x, getWidth(x));
+  x = pooler["activation"].activation(x, graph::Activation::Tanh);
+  return LinearHead{"classifier", "dropout"}(root, x, form);
+}
+
 namespace {
 
 struct Bert : BertLayers {
@@ -82,13 +89,6 @@ struct Bert : BertLayers {
     return m["decoder"].tiedLinear(x, "bert.embeddings.word_embeddings.weight", m);
   }
 
-  /// The pooler counts as part of the head, since the checkpoints of the other heads lack it.
-  Value classify(const Module &root, Value x, ClassifierForm form) const {
-    Module pooler = root["bert.pooler"];
-    x = pooler["activation"].activation(pooler["dense"].linear(x, hidden), graph::Activation::Tanh);
-    return root["classifier"].linear(root["dropout"].dropout(x, form.dropout), form.labels);
-  }
-
   int64_t paddingId;
 };
 
@@ -99,7 +99,7 @@ Encoder defineBert(Config &config) {
   Encoder encoder = bert.describe();
   encoder.encode = bert;
   encoder.predictTokens = std::bind_front(&Bert::predictTokens, bert);
-  encoder.classify = std::bind_front(&Bert::classify, bert);
+  encoder.classify = BertClassifier{"bert"};
   encoder.decoderPath = "cls.predictions.decoder";
   encoder.prefix = "bert";
   encoder.causalSuffix = "LMHeadModel";

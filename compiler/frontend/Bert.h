@@ -33,4 +33,12 @@ private:
   Value layer(const Module &m, Value x) const;
 };
 
+/// BERT's head for sequences. The pooler of the encoder under `prefix` counts as part of it, since
+/// the checkpoints of the other heads lack it.
+struct BertClassifier {
+  Value operator()(const Module &root, Value x, ClassifierForm form) const;
+
+  std::string prefix;
+};
+
 } // namespace kiln

@@ -5,8 +5,8 @@
 
 namespace kiln {
 
-static Value getSequenceLoss(GraphBuilder &b, Value logits, const std::string &problem) {
-  Module m = Module(b)["classifier"];
+static Value getSequenceLoss(const Module &m, Value logits, const std::string &problem) {
+  GraphBuilder &b = m.builder();
   if (problem == singleLabelProblem) {
     Value labels = b.getSequenceInput("labels", {});
     Value weights = b.getSequenceInput("label_weights", {}, b.getF32Type());
@@ -18,42 +18,49 @@ static Value getSequenceLoss(GraphBuilder &b, Value logits, const std::string &p
   return m.penalty(problem == regressionProblem ? Squared : Logistic, logits, targets, weights);
 }
 
-Head classifySequences(const std::string &problem, std::function<Value(const Module &root)> score) {
-  auto build = [score = std::move(score), problem](GraphBuilder &b) {
+Head classifySequences(const std::string &path, const std::string &problem,
+                       std::function<Value(const Module &root)> score) {
+  auto build = [score = std::move(score), path, problem](GraphBuilder &b) {
     b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
     b.startEntry(graph::EntryRole::Accumulate);
-    graph::OutputOp::create(b, "loss", getSequenceLoss(b, score(Module(b)), problem));
+    graph::OutputOp::create(b, "loss", getSequenceLoss(Module(b)[path], score(Module(b)), problem));
   };
   bool hasTargets = problem == regressionProblem || problem == multiLabelProblem;
   return {.build = build,
           .labelKind = hasTargets ? pef::LabelKind::Targets : pef::LabelKind::Class};
 }
 
+static Value summarize(const Module &m, Value hidden, ClassifiedRows rows) {
+  if (rows.kind == pef::ClassifiedRows::Last)
+    return m.lastRows(hidden, rows.skippedId);
+  return rows.kind == pef::ClassifiedRows::All ? m.pool(hidden, graph::Pooling::Mean)
+                                               : m.firstRows(hidden);
+}
+
 Head defineTextClassifier(const Encoder &encoder, Config &config,
                           const FrontendSettings &settings) {
   ClassifierForm form{std::ssize(settings.labels.names), encoder.sequenceDropout(config)};
-  bool takesMean = encoder.classifiesMean && encoder.classifiesMean(config);
-  return classifySequences(settings.labels.problem, [encoder, form, takesMean](const Module &root) {
-    Module m = root[encoder.prefix];
-    Value hidden = encoder.encodeUnder(root);
-    hidden = takesMean ? m.pool(hidden, graph::Pooling::Mean) : m.firstRows(hidden);
-    return encoder.classify(root, hidden, form);
-  });
+  ClassifiedRows rows = encoder.classifiedRows(config);
+  Head head =
+      classifySequences(encoder.classifierPath, settings.labels.problem, [=](const Module &root) {
+        Value hidden = encoder.encodeUnder(root);
+        return encoder.classify(root, summarize(root[encoder.prefix], hidden, rows), form);
+      });
+  head.classifiedRows = rows;
+  return head;
 }
 
 Head defineTokenClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings) {
-  ClassifierForm form{std::ssize(settings.labels.names), encoder.tokenDropout(config)};
+  ClassifierForm form{std::ssize(settings.labels.names), encoder.tokenDropout(config),
+                      encoder.tokenBias(config)};
   auto score = [encoder, form](const Module &root) {
-    Value hidden = encoder.encodeUnder(root);
-    if (encoder.classifyTokens)
-      return encoder.classifyTokens(root, hidden, form);
-    return root["classifier"].linear(root["dropout"].dropout(hidden, form.dropout), form.labels);
+    return encoder.classifyTokens(root, encoder.encodeUnder(root), form);
   };
-  auto build = [score](GraphBuilder &b) {
+  auto build = [score, path = encoder.classifierPath](GraphBuilder &b) {
     b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
@@ -62,7 +69,7 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config,
     Value logits = score(Module(b));
     Value tags = b.getTokenInput("labels");
     Value weights = b.getTokenInput("label_weights", b.getF32Type());
-    auto loss = Module(b)["classifier"].crossEntropy(logits, tags, weights);
+    auto loss = Module(b)[path].crossEntropy(logits, tags, weights);
     graph::OutputOp::create(b, "loss", loss.getLoss());
   };
   return {.build = build, .labelKind = pef::LabelKind::Token};

@@ -5,6 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/io/checkpoint/LabelNames.h"
 #include "runtime/io/model/Adapter.h"
+#include "runtime/io/model/DerivedSettings.h"
 #include "runtime/io/model/ModelConfig.h"
 
 namespace kiln {
@@ -55,11 +56,28 @@ void Config::refuse(const std::string &key, std::string_view wanted) const {
   throw object.invalidValue(key, wanted);
 }
 
-int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit) {
+int64_t Config::getInteger(const std::string &key, int64_t fallback, int64_t least, int64_t limit) {
   Json value = record(key, fallback);
-  if (!value.is_number_integer() || value < 1 || value > limit)
-    refuse(key, fmt::format("a whole number from 1 to {}", limit));
+  if (!value.is_number_integer() || value < least || value > limit)
+    refuse(key, fmt::format("a whole number from {} to {}", least, limit));
   return value.get<int64_t>();
+}
+
+int64_t Config::getSize(const std::string &key, int64_t fallback, int64_t limit) {
+  return getInteger(key, fallback, 1, limit);
+}
+
+int64_t Config::getOptionalSize(const std::string &key, int64_t otherwise, int64_t limit) {
+  return record(key, otherwise).is_null() ? otherwise : getSize(key, otherwise, limit);
+}
+
+bool Config::lists(const std::string &key, llvm::StringRef item) {
+  Json value = record(key, Json());
+  if (value.is_string())
+    return llvm::is_contained(llvm::split(value.get_ref<const std::string &>(), '|'), item);
+  if (!value.is_null() && !(value.is_array() && llvm::all_of(value, std::mem_fn(&Json::is_string))))
+    refuse(key, "a list of strings");
+  return llvm::count(value, Json(item.str())) > 0;
 }
 
 std::vector<int64_t> Config::getSizes(const std::string &key, const Json &fallback, size_t count,
@@ -85,10 +103,19 @@ std::string Config::getChoice(const std::string &key, llvm::ArrayRef<llvm::Strin
 }
 
 int64_t Config::getId(const std::string &key, int64_t fallback, int64_t limit) {
+  return getInteger(key, fallback, 0, limit - 1);
+}
+
+int64_t Config::getOptionalId(const std::string &key, const Json &fallback, int64_t limit) {
   Json value = record(key, fallback);
-  if (!value.is_number_integer() || value < 0 || value >= limit)
-    refuse(key, fmt::format("a whole number from 0 to {}", limit - 1));
-  return value.get<int64_t>();
+  return value.is_null() ? -1 : getId(key, fallback.is_null() ? 0 : fallback.get<int64_t>(), limit);
+}
+
+std::optional<double> Config::findPositive(const std::string &key, const Json &fallback) {
+  Json value = record(key, fallback);
+  if (!value.is_null() && (!value.is_number() || value <= 0))
+    refuse(key, "a positive number");
+  return value.is_null() ? std::nullopt : std::optional(value.get<double>());
 }
 
 double Config::getNumber(const std::string &key, double fallback) {
@@ -105,7 +132,7 @@ bool Config::getSwitch(const std::string &key, bool fallback) {
   return value.get<bool>();
 }
 
-graph::Activation Config::getActivation(const std::string &key) {
+graph::Activation Config::getActivation(const std::string &key, llvm::StringRef fallback) {
   using enum graph::Activation;
   constexpr std::pair<std::string_view, graph::Activation> names[] = {
       {"gelu", Gelu},
@@ -117,8 +144,9 @@ graph::Activation Config::getActivation(const std::string &key) {
       {"gelu_python_tanh", GeluTanh},
       {"gelu_accurate", GeluTanh},
       {"silu", Silu},
-      {"swish", Silu}};
-  Json value = record(key, "gelu");
+      {"swish", Silu},
+      {"tanh", Tanh}};
+  Json value = record(key, fallback.str());
   for (auto [name, function] : names)
     if (value == name)
       return function;
@@ -140,6 +168,13 @@ int64_t Config::getRotaryHeads(const std::string &key, int64_t fallback, int64_t
   return heads;
 }
 
+int64_t Config::getRotaryHeadSize(int64_t otherwise) {
+  int64_t size = getOptionalSize("head_dim", otherwise, maxRotaryHeadSize);
+  if (size == 0 || size % 2 != 0)
+    refuse("head_dim", fmt::format("heads of an even size, and these have {}", size));
+  return size;
+}
+
 std::vector<bool> Config::getSlidingLayers(int64_t layers) {
   Json types = record("layer_types", Json());
   auto isKnown = [](const Json &type) { return type == fullAttention || type == slidingAttention; };
@@ -153,18 +188,32 @@ std::vector<bool> Config::getSlidingLayers(int64_t layers) {
   return slides;
 }
 
-double Config::getRotaryBase(bool isSliding) {
-  Json sections = record("rope_parameters", Json());
-  const char *type = isSliding ? slidingAttention : fullAttention;
-  if (!sections.is_object() || sections.size() != 2 || !sections.value(type, Json()).is_object())
-    refuse("rope_parameters",
-           fmt::format("one object each for {} and {}", fullAttention, slidingAttention));
-  ConfigObject section(sections[type], fmt::format("{}: rope_parameters.{}", object.source(), type),
-                       "models.rope");
-  double base = section.get("rope_theta", 0.0);
-  if (base < 1)
-    throw section.invalidValue("rope_theta", "a number that is at least 1");
-  return base;
+RotaryFrequencies Config::getRotary(std::optional<bool> isSliding) {
+  Json values = record("rope_parameters", Json());
+  std::string source = object.source() + ": rope_parameters";
+  if (isSliding) {
+    const char *type = *isSliding ? slidingAttention : fullAttention;
+    if (!values.is_object() || values.size() != 2 || !values.value(type, Json()).is_object())
+      refuse("rope_parameters",
+             fmt::format("one object each for {} and {}", fullAttention, slidingAttention));
+    values = Json(values[type]);
+    source += fmt::format(".{}", type);
+  }
+  if (!values.is_object())
+    refuse("rope_parameters", "an object");
+  // The type comes first, since it explains the keys that only other types have.
+  Json type = values.value("rope_type", Json());
+  if (type != "default" && type != "linear")
+    throw ConfigObject({{"rope_type", type}}, source, "models.rope")
+        .invalidValue("rope_type", "default or linear");
+  ConfigObject section(values, source, "models.rope");
+  auto getFromOne = [&](const char *key) {
+    double value = section.get(key, 0.0);
+    if (value < 1)
+      throw section.invalidValue(key, "a number that is at least 1");
+    return value;
+  };
+  return {getFromOne("rope_theta"), type == "linear" ? getFromOne("factor") : 1};
 }
 
 void Config::require(const std::string &key, const Json &supported) {
@@ -201,7 +250,7 @@ double Config::getInitializerCutoff() {
   return value.get<double>();
 }
 
-int64_t Config::getPaddingId(int64_t vocabulary, int64_t fallback) {
+int64_t Config::getPaddingId(int64_t vocabulary, const Json &fallback) {
   Json value = recordForTraining("pad_token_id", fallback);
   if (value.is_null())
     return -1;
@@ -244,9 +293,9 @@ void Config::setLabels(std::span<const std::string> names, const std::string &pr
     written["problem_type"] = problem;
 }
 
-bool Config::tiesWeights() {
+bool Config::tiesWeights(bool fallback) {
   knownKeys.insert("tie_word_embeddings");
-  return object.get("tie_word_embeddings", true);
+  return object.get("tie_word_embeddings", fallback);
 }
 
 } // namespace kiln

@@ -79,6 +79,7 @@ Encoder defineDistilBert(Config &config) {
   return {.encode = distilBert,
           .predictTokens = std::bind_front(&DistilBert::predictTokens, distilBert),
           .classify = std::bind_front(&DistilBert::classify, distilBert),
+          .scoreSpans = LinearHead{"qa_outputs", "dropout"},
           .decoderPath = "vocab_projector",
           .prefix = "distilbert",
           .vocabulary = distilBert.vocabulary,

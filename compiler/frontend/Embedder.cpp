@@ -10,6 +10,8 @@ namespace kiln {
 static Value poolSequences(const Module &m, Value hidden, const std::string &mode) {
   if (mode == "cls")
     return m.firstRows(hidden);
+  if (mode == "lasttoken")
+    return m.lastRows(hidden);
   if (mode == "mean")
     return m.pool(hidden, graph::Pooling::Mean);
   if (mode == "mean_sqrt_len_tokens")

@@ -13,29 +13,61 @@ using RateReader = std::function<double(Config &)>;
 struct ClassifierForm {
   int64_t labels = 0;
   double dropout = 0;
+  bool hasBias = true;
 };
 
-/// One file defines each family, and one row of the table in Model.cpp names it.
+/// Builds a head that scores the labels from each of `rows`.
+using Classifier = std::function<Value(const Module &root, Value rows, ClassifierForm)>;
+
+/// A head of one linear layer, with a dropout before it unless `dropoutPath` is null.
+struct LinearHead {
+  Value operator()(const Module &root, Value x, ClassifierForm form) const {
+    if (dropoutPath)
+      x = root[dropoutPath].dropout(x, form.dropout);
+    return root[path].linear(x, form.labels, form.hasBias);
+  }
+
+  const char *path, *dropoutPath = nullptr;
+};
+
+/// The rows of a sequence from which its head scores the labels. All of them give their mean.
+struct ClassifiedRows {
+  pef::ClassifiedRows kind = pef::ClassifiedRows::First;
+  int64_t skippedId = -1;
+};
+
+/// A module that checkpoints may store under another name, as pef::Renaming describes.
+struct Renaming {
+  std::string stored;
+  std::vector<std::string> names;
+};
+
+/// One file defines each family, and one row of the table in Model.cpp names it. A head is null if
+/// the family lacks it.
 struct Encoder {
   /// Builds the hidden state of each token, under the module that holds the encoder.
   std::function<Value(const Module &base)> encode;
   /// Builds the family's own head, which scores the vocabulary from hidden states.
   std::function<Value(const Module &root, Value hidden)> predictTokens;
-  /// Builds its head that scores the labels from one row for each sequence.
-  std::function<Value(const Module &root, Value pooled, ClassifierForm)> classify;
-  /// Whether that row is the mean of the sequence's rows. Without this it is the first.
-  std::function<bool(Config &)> classifiesMean;
-  /// Builds its head that scores labels or answer spans from each row, unless it has BERT's.
-  std::function<Value(const Module &root, Value hidden, ClassifierForm)> classifyTokens;
+  /// The heads that score labels for each sequence, tags for each token, and answer spans.
+  Classifier classify;
+  Classifier classifyTokens = LinearHead{"classifier", "dropout"};
+  Classifier scoreSpans = LinearHead{"qa_outputs"};
+  std::function<ClassifiedRows(Config &)> classifiedRows = [](Config &) {
+    return ClassifiedRows();
+  };
   /// Builds all the entry points of a speech model, for batches of this size.
   std::function<void(GraphBuilder &, int64_t batchSize)> recognize;
-  /// The path of the last layer of `predictTokens`.
-  std::string decoderPath;
+  /// The modules that hold the losses: the last layer of `predictTokens`, and the other heads.
+  std::string decoderPath, classifierPath = "classifier", spanPath = "qa_outputs";
 
   /// The start of the family's class names in `transformers`, from the table in Model.cpp.
   std::string className;
-  /// The start of its parameter names.
-  std::string prefix;
+  /// The same for its causal class.
+  std::string causalClassName;
+  /// The start of its parameter names, and another for question answering if that differs.
+  std::string prefix, spanPrefix;
+  std::vector<Renaming> renamings;
   /// The end of its causal class's name.
   std::string causalSuffix = "ForCausalLM";
   /// The one task of a family that does not read text, and the end of its class's name.
@@ -53,16 +85,24 @@ struct Encoder {
   int64_t uncountedId = -1;
   /// Whether a token sees only those before it. Absent if the family has no such form.
   std::optional<bool> isCausal;
-  /// Whether any attention has a sliding window.
-  bool hasWindow = false;
+  /// The setting that makes it so.
+  std::string causalSetting = "is_decoder=true";
+  /// Whether `predictTokens` is only for the next token, so that there is no masked language model.
+  bool isDecoder = false;
+  bool tiesWeightsByDefault = true;
+  /// The default of --max_seq_length, for a family that can take more.
+  int64_t usualLength = maxPositions;
 
-  /// The rate of a dropout before the question-answering head, if the family has one.
-  std::optional<double> spanDropout;
+  /// The rate of a dropout in the question-answering head.
+  double spanDropout = 0;
   /// The rates in the heads that classify sequences and tokens.
   RateReader sequenceDropout, tokenDropout;
+  std::function<bool(Config &)> tokenBias = [](Config &) { return true; };
 
   /// The hidden states of a model with a head, which holds the encoder under `prefix`.
   Value encodeUnder(const Module &root) const { return encode(root.base(prefix)); }
+  /// A description with only the fields by which tensors are found in a checkpoint.
+  pef::ModelT describeNames() const;
   int64_t getFirstPosition() const { return uncountedId + 1; }
   int64_t getLongestSequence() const { return positions - getFirstPosition(); }
 };
@@ -78,11 +118,16 @@ struct Backbone {
 };
 
 Encoder defineBert(Config &config);
+Encoder defineDeberta(Config &config);
 Encoder defineDeit(Config &config);
 Encoder defineDistilBert(Config &config);
 Encoder defineElectra(Config &config);
+Encoder defineGemma3(Config &config);
+Encoder defineGte(Config &config);
 Encoder defineModernBert(Config &config);
 Encoder defineMpNet(Config &config);
+Encoder defineNomicBert(Config &config);
+Encoder defineQwen3(Config &config);
 Encoder defineRoberta(Config &config);
 Encoder defineVit(Config &config);
 Encoder defineWav2Vec2(Config &config);

@@ -33,6 +33,8 @@ struct GraphInterface {
   /// The row space whose count the port `row_count` holds.
   std::string countedSpace;
   std::vector<NamedCache> caches;
+  /// Whether a layer finds a token's neighbours by their rows, as a sliding window does.
+  bool countsRows = false;
 };
 
 struct ModelGraph {
@@ -58,6 +60,7 @@ public:
 
   /// Defines a row space besides those of the tokens and the sequences.
   graph::RowsAttr defineRows(llvm::StringRef name, int64_t bound, pef::RowCount count);
+  void noteCountedRows() { graph.interface.countsRows = true; }
   void addCache(NamedCache cache) { graph.interface.caches.push_back(std::move(cache)); }
 
   /// A port's name gives it its role in the artifact, as pef::roleNamed has it.
@@ -68,6 +71,10 @@ public:
   /// The same with these features for each sequence.
   mlir::Value getSequenceInput(llvm::StringRef port, llvm::ArrayRef<int64_t> features,
                                mlir::Type element = {});
+  /// The RNG keys of the rows of a fixed row space.
+  mlir::Value getSharedRngKeys(graph::RowsAttr rows) {
+    return getInput("shared_rng_keys", rows, {}, getI32Type());
+  }
   /// Each sequence's first row, and one past its last.
   mlir::Value getSpans() { return getSequenceInput("sequence_spans", {2}); }
   /// The rows for which the caller wants a prediction.

@@ -39,6 +39,7 @@ struct Head {
   /// What the head's loss takes, whether or not this compile builds the loss.
   pef::LabelKind labelKind = pef::LabelKind::None;
   bool shiftsLabels = false;
+  ClassifiedRows classifiedRows;
 };
 
 Head defineQuestionAnswering(const Encoder &encoder, Config &config,
@@ -54,7 +55,8 @@ Head defineImageClassifier(const Encoder &encoder, Config &config,
 Head defineRecognizer(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 
 /// A head that gives each sequence a logit for each label, which `score` builds, with the loss that
-/// the labels' problem asks for.
-Head classifySequences(const std::string &problem, std::function<Value(const Module &root)> score);
+/// the labels' problem asks for. That loss belongs to the module `path`.
+Head classifySequences(const std::string &path, const std::string &problem,
+                       std::function<Value(const Module &root)> score);
 
 } // namespace kiln

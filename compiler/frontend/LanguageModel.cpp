@@ -51,9 +51,13 @@ Head defineCausalLm(const Encoder &encoder, Config & /*config*/,
   if (!encoder.isCausal)
     throw badInput("{} has no causal form. Use --task_name fill-mask", encoder.className);
   if (!*encoder.isCausal)
-    warn("is_decoder is false, so each token sees the one that it must predict. For a causal model "
-         "add --config_overrides is_decoder=true");
+    warn("this model's attention is not causal, so each token sees the one that it must predict. "
+         "For a causal model add --config_overrides " +
+         encoder.causalSetting);
+  // Every block of text has the full length. This is the default of run_clm.py.
+  constexpr int64_t decoderBlock = 1024;
   return {.build = [encoder](GraphBuilder &b) { buildLanguageModel(b, encoder); },
+          .defaultLength = encoder.isDecoder ? decoderBlock : maxPositions,
           .labelKind = pef::LabelKind::Token,
           .shiftsLabels = true};
 }

@@ -13,6 +13,8 @@ struct ModelFamily {
   /// The start of its class names in `transformers`.
   llvm::StringRef className;
   Encoder (*define)(Config &);
+  /// The start of its causal class's name, if that differs.
+  llvm::StringRef causalClassName = className;
 };
 
 static constexpr ModelFamily families[] = {
@@ -24,6 +26,11 @@ static constexpr ModelFamily families[] = {
     {"electra", "Electra", defineElectra},
     {"mpnet", "MPNet", defineMpNet},
     {"modernbert", "ModernBert", defineModernBert},
+    {"deberta-v2", "DebertaV2", defineDeberta},
+    {"nomic_bert", "NomicBert", defineNomicBert},
+    {"gte", "Gte", defineGte},
+    {"qwen3", "Qwen3", defineQwen3},
+    {"gemma3_text", "Gemma3Text", defineGemma3, "Gemma3"},
     {"vit", "ViT", defineVit},
     {"deit", "DeiT", defineDeit},
     {"wav2vec2", "Wav2Vec2", defineWav2Vec2},
@@ -42,27 +49,47 @@ Backbone defineBackbone(Config config) {
   }
   Encoder encoder = family->define(config);
   encoder.className = family->className;
+  encoder.causalClassName = family->causalClassName;
 
   // Old checkpoints mix the families' names, as in a camembert that is a RobertaForMaskedLM.
   std::string architecture = config.getArchitecture();
   llvm::StringRef suffix = architecture;
   for (const ModelFamily &any : families)
-    if (suffix.consume_front(any.className))
+    if (suffix.consume_front(any.className) || suffix.consume_front(any.causalClassName))
       break;
   return {std::move(config), std::move(modelType), std::move(encoder), suffix.str()};
+}
+
+pef::ModelT Encoder::describeNames() const {
+  pef::ModelT model;
+  model.prefix = prefix;
+  for (const Renaming &renaming : renamings)
+    model.renamings.push_back(std::make_unique<pef::RenamingT>(
+        pef::RenamingT{.stored = renaming.stored, .names = renaming.names}));
+  return model;
+}
+
+/// Gives the encoder the prefix that it has under the task's head.
+static Encoder withPrefixOf(const CompiledTask &task, Encoder encoder) {
+  if (task.define == defineQuestionAnswering && !encoder.spanPrefix.empty())
+    encoder.renamings.push_back(
+        {std::exchange(encoder.prefix, encoder.spanPrefix), {encoder.spanPrefix}});
+  return encoder;
 }
 
 Model::Model(Backbone backbone, const CompiledTask &chosenTask,
              std::span<const TokenizerFile> tokenizer, const FrontendSettings &settings)
     : config(std::move(backbone.config)), family(std::move(backbone.family)),
-      encoder(std::move(backbone.encoder)), task(&chosenTask), labels(settings.labels),
-      head(task->define(encoder, config, settings)),
+      encoder(withPrefixOf(chosenTask, std::move(backbone.encoder))), task(&chosenTask),
+      labels(settings.labels), head(task->define(encoder, config, settings)),
       text(readTextInput(config.getDirectory(), task->name)), phase(settings.phase),
-      initializerRange(config.getInitializerRange()), tiesWeights(config.tiesWeights()) {
+      initializerRange(config.getInitializerRange()),
+      tiesWeights(config.tiesWeights(encoder.tiesWeightsByDefault)) {
   if (task->labelUnit != LabelUnit::None)
     config.setLabels(labels.names, labels.problem);
   // A sentence-transformers model truncates its input, so no memory is planned beyond its limit.
-  int64_t length = std::min(head.defaultLength, encoder.getLongestSequence());
+  int64_t length =
+      std::min({head.defaultLength, encoder.usualLength, encoder.getLongestSequence()});
   if (head.embedding && !config.getDirectory().modules.empty())
     length = std::min<int64_t>(length, findLengthLimit(text, tokenizer).value_or(length));
   maxSeqLength = settings.maxSeqLength.value_or(length);
@@ -81,6 +108,7 @@ Model::Model(Backbone backbone, const CompiledTask &chosenTask,
   mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
   ModelGraph graph = buildGraph(&context, maxSeqLength, /*decide=*/nullptr);
   outline = std::move(graph.outline);
+  countsRows = graph.interface.countsRows;
   if (settings.embedsCheckpoint && breaksTies(graph.interface.parameters)) {
     tiesWeights = false;
     config.untieWeights();
@@ -92,7 +120,7 @@ bool Model::breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const {
   auto isTied = [](const pef::ParameterT &parameter) { return !parameter.aliases.empty(); };
   if (llvm::none_of(parameters, isTied))
     return false;
-  StoredTensors stored(config.getDirectory(), encoder.prefix);
+  StoredTensors stored(config.getDirectory(), encoder.describeNames());
   return llvm::any_of(parameters, [&](const auto &one) { return stored.breaksTie(one); });
 }
 
@@ -109,11 +137,12 @@ ModelGraph Model::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
 }
 
 std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
-  auto model = std::make_unique<pef::ModelT>();
+  auto model = std::make_unique<pef::ModelT>(encoder.describeNames());
   model->source = std::move(source);
   model->family = family;
-  model->architecture = encoder.className + task->getSuffix(encoder);
-  model->prefix = encoder.prefix;
+  model->architecture =
+      (task->define == defineCausalLm ? encoder.causalClassName : encoder.className) +
+      task->getSuffix(encoder);
   model->task = task->name;
   model->max_seq_length = maxSeqLength;
   model->vocabulary_size = encoder.vocabulary;
@@ -125,7 +154,9 @@ std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
     model->signal = std::make_unique<pef::SignalInputT>(*encoder.signal);
   model->label_kind = head.labelKind;
   model->shifts_labels = head.shiftsLabels;
-  model->has_window = encoder.hasWindow;
+  model->has_window = countsRows;
+  model->classified_rows = head.classifiedRows.kind;
+  model->skipped_id = head.classifiedRows.skippedId;
   model->labels = labels.names;
   model->problem_type = labels.problem;
   if (head.embedding)

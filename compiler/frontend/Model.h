@@ -42,6 +42,7 @@ private:
   Phase phase;
   double initializerRange;
   bool tiesWeights;
+  bool countsRows = false;
   int64_t maxSeqLength;
   ModelOutline outline;
 };

@@ -16,7 +16,7 @@ struct ModernBert {
         heads(config.getRotaryHeads("num_attention_heads", 12, hidden)),
         window(config.getSize("local_attention", 128, 2 * maxPositions) / 2),
         slides(config.getSlidingLayers(config.getSize("num_hidden_layers", 22, maxLayers))),
-        globalBase(config.getRotaryBase(false)), localBase(config.getRotaryBase(true)),
+        globalRotary(config.getRotary(false)), localRotary(config.getRotary(true)),
         epsilon(config.getNumber("norm_eps", 1e-5)),
         embeddingDropout(config.getRate("embedding_dropout", 0)),
         attentionDropout(config.getRate("attention_dropout", 0)),
@@ -53,8 +53,8 @@ struct ModernBert {
     Value x =
         model["embeddings.tok_embeddings"].embedding("input_ids", {vocabulary, hidden, paddingId});
     x = model["embeddings.drop"].dropout(norm(model["embeddings.norm"], x), embeddingDropout);
-    RotaryAngles global = model["rotary_emb"].rotaryAngles(hidden / heads, globalBase);
-    RotaryAngles local = model["rotary_emb"].rotaryAngles(hidden / heads, localBase);
+    RotaryAngles global = model["rotary_emb"].rotaryAngles(hidden / heads, globalRotary);
+    RotaryAngles local = model["rotary_emb"].rotaryAngles(hidden / heads, localRotary);
     for (size_t i = 0; i < slides.size(); ++i) {
       Module m = model["layers"].layer(i);
       Value normed = i == 0 ? x : norm(m["attn_norm"], x);
@@ -71,8 +71,11 @@ struct ModernBert {
   }
 
   Value predictTokens(const Module &root, Value x) const {
-    return root["decoder"].initializedFrom(output).tiedLinear(
-        transform(root["head"], x), "model.embeddings.tok_embeddings.weight", decoderBias);
+    constexpr const char *embedding = "model.embeddings.tok_embeddings.weight";
+    Module m = root["decoder"].initializedFrom(output);
+    x = transform(root["head"], x);
+    return decoderBias ? m.tiedLinear(x, embedding, m)
+                       : m.linear(x, m.tiedWeight(embedding), /*bias=*/nullptr);
   }
 
   Value classify(const Module &root, Value x, ClassifierForm form) const {
@@ -83,7 +86,8 @@ struct ModernBert {
 
   int64_t vocabulary, paddingId, hidden, intermediate, heads, window;
   std::vector<bool> slides;
-  double globalBase, localBase, epsilon, embeddingDropout, attentionDropout, mlpDropout;
+  RotaryFrequencies globalRotary, localRotary;
+  double epsilon, embeddingDropout, attentionDropout, mlpDropout;
   bool normBias, attentionBias, mlpBias, headBias, decoderBias;
   graph::Activation activation, headActivation;
   /// The initializers of the layers that read the residual stream, and of those that add to it.
@@ -98,17 +102,19 @@ Encoder defineModernBert(Config &config) {
   Encoder encoder;
   encoder.encode = model;
   encoder.predictTokens = std::bind_front(&ModernBert::predictTokens, model);
-  encoder.classify = encoder.classifyTokens = std::bind_front(&ModernBert::classify, model);
-  encoder.classifiesMean = [](Config &config) {
-    return config.getChoice("classifier_pooling", {"cls", "mean"}) == "mean";
+  encoder.classify = encoder.classifyTokens = encoder.scoreSpans =
+      std::bind_front(&ModernBert::classify, model);
+  encoder.classifiedRows = [](Config &config) {
+    bool isMean = config.getChoice("classifier_pooling", {"cls", "mean"}) == "mean";
+    return ClassifiedRows{isMean ? pef::ClassifiedRows::All : pef::ClassifiedRows::First};
   };
+  encoder.spanPath = "classifier";
   encoder.spanDropout = headDropout;
   encoder.sequenceDropout = encoder.tokenDropout = [=](Config &) { return headDropout; };
   encoder.decoderPath = "decoder";
   encoder.prefix = "model";
   encoder.vocabulary = model.vocabulary;
   encoder.positions = config.getSize("max_position_embeddings", 8192, maxPositions);
-  encoder.hasWindow = llvm::is_contained(model.slides, true);
   return encoder;
 }
 

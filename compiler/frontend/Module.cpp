@@ -1,12 +1,16 @@
 // Builds the graph ops of the layers that work on each row independently.
 #include "compiler/frontend/Module.h"
 
+#include "dialects/graph/Primitives.h"
+
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "llvm/Support/xxhash.h"
 
 using namespace mlir;
 
 namespace kiln {
+
+using graph::Expr;
 
 int64_t getWidth(Value rows) { return cast<RankedTensorType>(rows.getType()).getDimSize(1); }
 
@@ -101,8 +105,13 @@ Value Module::biasOrZeros(int64_t features, bool hasBias) const {
 Value Module::linear(Value input, int64_t features, bool hasBias) const {
   Value weight =
       builder().read(describe("weight", {features, getWidth(input)}, pef::Initializer::Normal));
-  Value bias = biasOrZeros(features, hasBias);
-  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, bias);
+  return linear(input, weight, biasOrZeros(features, hasBias));
+}
+
+Value Module::linear(Value input, Value weight, Value bias) const {
+  int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
+  auto op = graph::LinearOp::create(builder(), withFeatures(input, features), input, weight,
+                                    bias ? bias : b.getZeros(features));
   return b.placeOutput(op, {path, OpKind::Linear});
 }
 
@@ -127,24 +136,21 @@ Value Module::tiedLinear(Value input, StringRef embedding, const Module &biasOwn
     bias.aliases = {std::exchange(bias.name, owned)};
   else if (owned != bias.name)
     bias.stored_names = {bias.name, owned};
-  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight, b.read(bias));
-  return b.placeOutput(op, {path, OpKind::Linear});
-}
-
-Value Module::tiedLinear(Value input, StringRef embedding, bool hasBias) const {
-  if (hasBias)
-    return tiedLinear(input, embedding, *this);
-  Value weight = tiedWeight(embedding);
-  int64_t features = cast<RankedTensorType>(weight.getType()).getDimSize(0);
-  auto op = graph::LinearOp::create(b, withFeatures(input, features), input, weight,
-                                    b.getZeros(features));
-  return b.placeOutput(op, {path, OpKind::Linear});
+  return linear(input, weight, b.read(bias));
 }
 
 Value Module::layerNorm(Value input, double epsilon, bool hasBias) const {
   Value weight = builder().read(describe("weight", {getWidth(input)}, pef::Initializer::Ones));
   Value bias = biasOrZeros(getWidth(input), hasBias);
   auto op = graph::LayerNormOp::create(b, input, weight, bias, b.getF32FloatAttr(epsilon));
+  return b.placeOutput(op, {path, OpKind::LayerNorm});
+}
+
+Value Module::rmsNorm(Value input, RmsNorm form, std::optional<int64_t> size) const {
+  Value weight = parameter("weight", {size.value_or(getWidth(input))},
+                           form.offset == 0 ? pef::Initializer::Ones : pef::Initializer::Zeros);
+  auto op = graph::RmsNormOp::create(b, input, weight, b.getF32FloatAttr(form.epsilon),
+                                     b.getF32FloatAttr(form.offset));
   return b.placeOutput(op, {path, OpKind::LayerNorm});
 }
 
@@ -162,15 +168,26 @@ SmallVector<Value> Module::chunk(Value input, int64_t parts, OpKind site) const 
   });
 }
 
+Value Module::multiply(Value lhs, Value rhs) const {
+  Value product = graph::map(builder(), {lhs, rhs}, [](ArrayRef<Expr> x) { return x[0] * x[1]; });
+  b.place(product.getDefiningOp(), {path, OpKind::Activation});
+  return product;
+}
+
 Value Module::gatedActivation(Value input, graph::Activation function) const {
   SmallVector<Value> halves = chunk(input, 2, OpKind::Activation);
-  halves[0] = activation(halves[0], function);
-  auto op = graph::ElementwiseOp::create(builder(), halves[0].getType(), halves,
-                                         [](ImplicitLocOpBuilder &inner, ValueRange x) {
-                                           return arith::MulFOp::create(inner, x[0], x[1]);
-                                         });
-  b.place(op, {path, OpKind::Activation});
-  return op;
+  return multiply(activation(halves[0], function), halves[1]);
+}
+
+Value Module::gatedProjection(Value input, int64_t features, graph::Activation function) const {
+  Module act = (*this)["act_fn"];
+  Value gate =
+      act.activation((*this)["gate_proj"].linear(input, features, /*hasBias=*/false), function);
+  return act.multiply(gate, (*this)["up_proj"].linear(input, features, /*hasBias=*/false));
+}
+
+Value Module::scale(Value input, double factor) const {
+  return graph::map(builder(), input, [&](ArrayRef<Expr> x) { return x[0] * factor; });
 }
 
 Value Module::normalize(Value input) const {
@@ -183,8 +200,10 @@ graph::DropoutOp Module::createDropout(Value input, double rate) const {
     b.getOutline().idleModules.push_back(path);
     return nullptr;
   }
-  Value rngKeys = builder().getTokenInput("rng_keys");
-  if (graph::getRows(rngKeys.getType()) != graph::getRows(input.getType()))
+  graph::RowsAttr rows = graph::getRows(input.getType());
+  Value rngKeys =
+      rows.getFixed() ? builder().getSharedRngKeys(rows) : builder().getTokenInput("rng_keys");
+  if (graph::getRows(rngKeys.getType()) != rows)
     rngKeys = firstRows(rngKeys);
   // The dropout's key is an operand, so that layers can use one kernel and still get different
   // masks. The use count gives a module that is called twice a different mask each time.

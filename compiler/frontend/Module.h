@@ -1,6 +1,7 @@
 // The vocabulary in which models are written: PyTorch's layers, each at its module path.
 #pragma once
 
+#include "compiler/frontend/Config.h"
 #include "compiler/frontend/GraphBuilder.h"
 
 namespace kiln {
@@ -26,6 +27,8 @@ struct SelfAttention {
   double dropout = 0;
   /// The greatest distance from a query to its keys, if there is one.
   std::optional<int64_t> window;
+  /// The factor of Q·Kᵀ, if it is not one over the square root of the head size.
+  std::optional<double> scale;
 };
 
 /// Each token's cosine and sine for each pair of a head's features.
@@ -38,11 +41,22 @@ struct TruncatedNormal {
   double deviation, cutoff;
 };
 
-/// A bias on attention's scores that is learnt for each head and each bucket of distances.
+/// The distance from each key to each query, and the bucket of each distance.
 struct DistanceBuckets {
-  int64_t heads = 0;
-  /// The smallest distance in each bucket after the first, in either direction.
-  std::vector<int32_t> limits;
+  Value distances, buckets;
+};
+
+/// What is added to attention's scores: a term for each query or key, head and bucket. Either may
+/// be null.
+struct RelativeTerms {
+  DistanceBuckets at;
+  Value ofQuery, ofKey;
+};
+
+struct RmsNorm {
+  double epsilon = 0;
+  /// What is added to the weight, which starts at one minus this.
+  float offset = 0;
 };
 
 /// A place in the model's tree. `module["dense"].linear(x, n)` adds the layer of that name.
@@ -76,31 +90,52 @@ public:
   Value embedding(llvm::StringRef port, const EmbeddingTable &table) const;
   Value embedding(Value indices, const EmbeddingTable &table) const;
   Value linear(Value input, int64_t features, bool hasBias = true) const;
+  /// A linear layer with parameters of other modules. The bias may be null.
+  Value linear(Value input, Value weight, Value bias) const;
   /// The parameter `embedding`, or if the model is untied a weight of its own with that shape.
   Value tiedWeight(llvm::StringRef embedding) const;
   /// A linear layer with that weight, whose bias is tied to `biasOwner`'s.
   Value tiedLinear(Value input, llvm::StringRef embedding, const Module &biasOwner) const;
-  /// The same with a bias of its own, or none.
-  Value tiedLinear(Value input, llvm::StringRef embedding, bool hasBias) const;
   Value layerNorm(Value input, double epsilon, bool hasBias = true) const;
+  /// Normalizes each `size` features, which by default are the whole row.
+  Value rmsNorm(Value input, RmsNorm form, std::optional<int64_t> size = {}) const;
   Value activation(Value input, graph::Activation function) const;
   Value dropout(Value input, double rate) const;
   Value add(Value lhs, Value rhs) const;
   /// activation(first half of the features) · second half, as in GeGLU.
   Value gatedActivation(Value input, graph::Activation function) const;
-  /// The angles of a rotary embedding whose frequencies fall from 1 towards 1 / `base`.
-  RotaryAngles rotaryAngles(int64_t headSize, double base) const;
+  /// act_fn(gate_proj(input)) · up_proj(input), which have no bias.
+  Value gatedProjection(Value input, int64_t features, graph::Activation function) const;
+  Value scale(Value input, double factor) const;
+
+  RotaryAngles rotaryAngles(int64_t headSize, RotaryFrequencies frequencies) const;
+  /// Rotates every head.
+  Value rotate(Value input, RotaryAngles angles) const;
   /// Attention on queries, keys and values that lie side by side. The first two are rotated.
   Value rotaryAttention(Value stacked, RotaryAngles angles, const SelfAttention &form) const;
-  /// As the model is written: Q·Kᵀ, softmax, dropout and P·V, over the padded batch.
+  /// As the model is written: Q·Kᵀ, softmax, dropout and P·V, over the padded batch. Keys and
+  /// values may have fewer heads than the queries.
   Value attention(Value query, Value key, Value value, const SelfAttention &form,
-                  Value bias = nullptr) const;
-  Value distanceBias(const DistanceBuckets &form) const;
+                  RelativeTerms terms = {}) const;
+  /// `getBucket` takes the query's position minus the key's, and is constant beyond ±`reach`.
+  DistanceBuckets distanceBuckets(int64_t heads, int64_t reach,
+                                  llvm::function_ref<int64_t(int64_t)> getBucket) const;
+  /// Terms that are the same for all rows: the weight of an embedding of `buckets` x `heads`.
+  Value learnedTerms(int64_t buckets, int64_t heads) const;
+  /// The weight of an embedding, as rows that layers can take.
+  Value embeddingRows(int64_t count, int64_t width) const;
+  /// Terms that are each head's scaled dot products with all rows of `table`, which has one for
+  /// each bucket.
+  Value dotTerms(Value input, Value table, const SelfAttention &form) const;
+  /// A convolution over the tokens that keeps their number and their width. `taps` is odd.
+  Value convolution(Value input, int64_t taps) const;
 
   /// The rows at `indices`.
   Value select(Value input, Value indices) const;
   /// Each sequence's first row, such as that of [CLS].
   Value firstRows(Value input) const;
+  /// Each sequence's last row whose token is not `skippedId`, or else its first.
+  Value lastRows(Value input, int64_t skippedId = -1) const;
   Value pool(Value input, graph::Pooling function) const;
   /// Scales each row to a length of one.
   Value normalize(Value input) const;
@@ -111,6 +146,7 @@ public:
 private:
   /// The parameter `bias`, or zeros.
   Value biasOrZeros(int64_t features, bool hasBias) const;
+  Value multiply(Value lhs, Value rhs) const;
   /// Splits the features into equal parts, like `torch.chunk`.
   llvm::SmallVector<Value> chunk(Value input, int64_t parts, OpKind site) const;
   /// Returns null if dropout is off or its rate is zero.

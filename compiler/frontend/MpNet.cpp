@@ -9,6 +9,16 @@ namespace {
 struct MpNet {
   /// `transformers` hard-codes this id, whatever the config says.
   static constexpr int64_t paddingId = 1;
+  /// The least distance in each bucket after the first: eight buckets of one distance each, then
+  /// eight that each reach √2 times as far as the last. The keys after a query have as many again.
+  static constexpr std::array<int64_t, 15> limits{1,  2,  3,  4,  5,  6,  7, 8,
+                                                  12, 16, 23, 32, 46, 64, 91};
+  static constexpr int64_t buckets = 2 * (limits.size() + 1);
+
+  static int64_t getBucket(int64_t distance) {
+    return llvm::upper_bound(limits, std::abs(distance)) - limits.begin() +
+           (distance < 0 ? buckets / 2 : 0);
+  }
 
   explicit MpNet(Config &config)
       : vocabulary(config.getSize("vocab_size", 30527, maxVocabulary)),
@@ -33,7 +43,7 @@ struct MpNet {
     return m["dropout"].dropout(m["LayerNorm"].layerNorm(m.add(words, places), epsilon), dropout);
   }
 
-  Value attend(const Module &m, Value x, Value bias) const {
+  Value attend(const Module &m, Value x, const RelativeTerms &bias) const {
     Value query = m["q"].linear(x, hidden);
     Value key = m["k"].linear(x, hidden);
     Value value = m["v"].linear(x, hidden);
@@ -44,7 +54,7 @@ struct MpNet {
     return m["LayerNorm"].layerNorm(m.add(m["dropout"].dropout(x, dropout), residual), epsilon);
   }
 
-  Value layer(const Module &m, Value x, Value bias) const {
+  Value layer(const Module &m, Value x, const RelativeTerms &bias) const {
     x = addAndNorm(m["attention"], attend(m["attention.attn"], x, bias), x);
     Value wide = m["intermediate.dense"].linear(x, intermediate);
     wide = m["intermediate.intermediate_act_fn"].activation(wide, activation);
@@ -53,9 +63,8 @@ struct MpNet {
 
   Value operator()(const Module &m) const {
     Value x = embed(m["embeddings"]);
-    // Eight buckets of one distance each, then eight that each reach √2 times as far as the last.
-    Value bias = m["encoder.relative_attention_bias"].distanceBias(
-        {attention.heads, {1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 23, 32, 46, 64, 91}});
+    RelativeTerms bias{m["encoder"].distanceBuckets(attention.heads, limits.back(), getBucket),
+                       m["encoder.relative_attention_bias"].learnedTerms(buckets, attention.heads)};
     for (int64_t i = 0; i < layers; ++i)
       x = layer(m["encoder.layer"].layer(i), x, bias);
     return x;

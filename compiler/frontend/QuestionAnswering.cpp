@@ -4,12 +4,7 @@
 namespace kiln {
 
 static Value scoreSpans(const Module &root, const Encoder &encoder) {
-  Value hidden = encoder.encodeUnder(root);
-  if (encoder.classifyTokens)
-    return encoder.classifyTokens(root, hidden, {2, encoder.spanDropout.value_or(0)});
-  if (encoder.spanDropout)
-    hidden = root["dropout"].dropout(hidden, *encoder.spanDropout);
-  return root["qa_outputs"].linear(hidden, 2);
+  return encoder.scoreSpans(root, encoder.encodeUnder(root), {2, encoder.spanDropout});
 }
 
 /// Each of the two softmaxes ranges over the real tokens of one sequence.
@@ -23,8 +18,7 @@ static Value getSpanLoss(GraphBuilder &b, const Encoder &encoder) {
   mlir::Type type =
       graph::getRowsType(graph::getRows(spans.getType()), {2, b.getMaxSeqLength()}, b.getF32Type());
   Value scores = graph::BySequenceOp::create(b, type, logits, spans, owners, mask);
-  Module m = Module(b)[encoder.classifyTokens ? "classifier" : "qa_outputs"];
-  return m.crossEntropy(scores, labels, weights).getLoss();
+  return Module(b)[encoder.spanPath].crossEntropy(scores, labels, weights).getLoss();
 }
 
 Head defineQuestionAnswering(const Encoder &encoder, Config & /*config*/,

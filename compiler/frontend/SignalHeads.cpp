@@ -21,12 +21,13 @@ Head defineImageClassifier(const Encoder &encoder, Config &config,
   bool hasTeacher = config.getArchitecture() == "DeiTForImageClassificationWithTeacher" &&
                     settings.phase == Phase::Inference;
   int64_t count = std::ssize(settings.labels.names);
-  return classifySequences(settings.labels.problem, [=](const Module &root) {
-    if (hasTeacher)
-      return scoreWithTeacher(root, encoder, count);
-    return root["classifier"].linear(root[encoder.prefix].firstRows(encoder.encodeUnder(root)),
-                                     count);
-  });
+  return classifySequences(encoder.classifierPath, settings.labels.problem,
+                           [=](const Module &root) {
+                             if (hasTeacher)
+                               return scoreWithTeacher(root, encoder, count);
+                             return root["classifier"].linear(
+                                 root[encoder.prefix].firstRows(encoder.encodeUnder(root)), count);
+                           });
 }
 
 Head defineRecognizer(const Encoder &encoder, Config & /*config*/,

@@ -76,9 +76,13 @@ Value KeyValueCache::attend(Value query, Value spans, int64_t heads, int64_t len
   GraphBuilder &b = m.builder();
   int64_t size = getWidth(query) / heads;
   auto geometry = graph::HeadsAttr::get(b.getContext(), heads, size, length, /*causal=*/false,
-                                        /*window=*/std::nullopt);
-  return graph::CachedAttentionOp::create(b, query, keys, values, spans, geometry,
-                                          b.getF32FloatAttr(1 / std::sqrt(size)));
+                                        /*window=*/std::nullopt, /*group=*/1);
+  auto op = graph::AttentionOp::create(
+      b, query.getType(), /*log_sum_exp=*/nullptr, ValueRange{query, keys, values}, spans,
+      /*mask=*/nullptr, /*rng_keys=*/nullptr, /*key=*/nullptr, /*positions=*/nullptr,
+      /*buckets=*/nullptr, /*query_terms=*/nullptr, /*key_terms=*/nullptr, geometry,
+      b.getF32FloatAttr(1 / std::sqrt(size)), /*rate=*/nullptr);
+  return op.getResult();
 }
 
 } // namespace kiln

@@ -30,6 +30,14 @@ static std::string listTasks() {
   return llvm::join(llvm::map_range(tasks, std::mem_fn(&CompiledTask::name)), ", ");
 }
 
+static bool hasHead(const Encoder &encoder, const CompiledTask &task) {
+  if (task.define == defineQuestionAnswering)
+    return encoder.scoreSpans != nullptr;
+  if (task.define == defineTokenClassifier)
+    return encoder.classifyTokens != nullptr;
+  return task.define != defineMaskedLm || !encoder.isDecoder;
+}
+
 const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder) {
   if (!encoder.soleTask.empty() && name != encoder.soleTask)
     throw badInput("--task_name is {}, but Kiln compiles only {} for {}", name, encoder.soleTask,
@@ -39,6 +47,9 @@ const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder
     throw badInput("--task_name {} is not supported. Kiln compiles {}", name, listTasks());
   if (!task->readsText && encoder.soleTask.empty())
     throw badInput("--task_name is {}, but {} reads text", name, encoder.className);
+  if (!hasHead(encoder, *task))
+    throw badInput("the task is {}, but `transformers` has no {}{}. Give another --task_name", name,
+                   encoder.className, task->suffix.str());
   return *task;
 }
 
@@ -56,7 +67,7 @@ static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encode
   if (suffix == "ForCausalLM")
     return &getNamedTask("causal-lm", encoder);
   const CompiledTask *task = llvm::find_if(tasks, [&](const CompiledTask &one) {
-    return one.readsText && one.getSuffix(encoder) == suffix;
+    return one.readsText && hasHead(encoder, one) && one.getSuffix(encoder) == suffix;
   });
   return task == std::end(tasks) ? nullptr : task;
 }
@@ -64,10 +75,10 @@ static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encode
 /// sentence-transformers saves a bare encoder, but its config may still name the head of the
 /// original model. If the directory really holds that head's weights, it was fine-tuned afterwards.
 static bool storesTunedHead(const ModelDirectory &directory, const Encoder &encoder) {
-  StoredTensors stored(directory, encoder.prefix);
-  return llvm::any_of(
-      std::array{"classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight"},
-      [&](const char *name) { return stored.find(name) != nullptr; });
+  StoredTensors stored(directory, encoder.describeNames());
+  return llvm::any_of(std::array{"classifier.weight", "classifier.out_proj.weight",
+                                 "qa_outputs.weight", "score.weight"},
+                      [&](const char *name) { return stored.find(name) != nullptr; });
 }
 
 /// Whether the task's head is learnt from labelled data. `task` may be null.

@@ -102,11 +102,7 @@ struct Whisper {
     x = m["layer_norm"].layerNorm(x, epsilon);
 
     Module head = root["proj_out"];
-    Value weight = head.tiedWeight(m["embed_tokens.weight"].getPath());
-    Value zeros =
-        graph::ZerosOp::create(b, mlir::RankedTensorType::get(vocabulary, b.getF32Type()));
-    auto logits = graph::LinearOp::create(b, withFeatures(x, vocabulary), x, weight, zeros);
-    return b.placeOutput(logits, {head.getPath(), OpKind::Linear});
+    return head.linear(x, head.tiedWeight(m["embed_tokens.weight"].getPath()), /*bias=*/nullptr);
   }
 
   void operator()(GraphBuilder &b, int64_t batchSize) const {

@@ -70,6 +70,8 @@ public:
     run(createLowerToLinalg());
     if (phase == Phase::Inference)
       run(createQuantizeMatmuls());
+    else
+      run(createSaveSoftmax());
     run(createAssignLayouts({.transient = phase == Phase::Train}));
     run(createHoistWeights({.keepMasters = phase == Phase::Train}));
     run(createFormDispatches({.fuseRows = decisions.optLevel.value > 0}));

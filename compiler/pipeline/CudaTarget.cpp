@@ -13,8 +13,6 @@ namespace {
 constexpr std::array capabilities{75, 80, 86, 89, 90};
 /// The first compute capability with bf16, TensorFloat-32 and asynchronous copies.
 constexpr int ampere = 80;
-constexpr std::array<int64_t, 3> fusedHeadSizes{32, 64, 128};
-static_assert(std::ranges::all_of(fusedHeadSizes, cuda::canFuseHeads));
 
 class CudaTarget : public Target {
 public:
@@ -37,12 +35,6 @@ public:
     }
   }
 
-  FuseAttentionOptions getFusedAttentionLimits() const override {
-    return {.missingFeature = capability < ampere ? "sm_80" : "",
-            .only16Bit = true,
-            .headSizes = llvm::to_vector(fusedHeadSizes)};
-  }
-
   Precision getFastestFloat() const override {
     return capability < ampere ? Precision::Fp16 : Precision::Bf16;
   }
@@ -53,6 +45,8 @@ public:
   void formDispatches(mlir::ModuleOp /*module*/, PassRunner run, Phase phase,
                       const ProgramDecisions &decisions) const override {
     bool optimizes = decisions.optLevel.value > 0;
+    if (capability >= ampere)
+      run(createUseTensorCores());
     run(createAddSelfCheck());
     run(createLowerToLinalg());
     run(createFoldEpilogues());

@@ -47,7 +47,11 @@ KernelWork measureKernel(plan::KernelOp kernel) {
   if (isa<kernel::PackOp>(root))
     work.kind = pef::WorkKind::Pack;
   if (auto product = dyn_cast<graph::Costed>(root)) {
-    auto heads = root->getAttrOfType<graph::HeadsAttr>("heads");
+    // Without spans, the work for each row is constant, as in a matmul.
+    bool hasSpans = llvm::any_of(root->getOperandTypes(), [](Type type) {
+      return getElementTypeOrSelf(type).isInteger(32);
+    });
+    auto heads = hasSpans ? root->getAttrOfType<graph::HeadsAttr>("heads") : nullptr;
     measured.flops = product.getFlops();
     work.kind = heads ? pef::WorkKind::Attention : pef::WorkKind::Matmul;
     work.precision = getPrecisionName(root);

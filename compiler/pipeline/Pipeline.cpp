@@ -38,11 +38,12 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
   bool isTraining = model.getPhase() == Phase::Train;
   bool isTensorParallel = program.tensorRanks.value > 1;
   session.dump(module, "frontend");
+  run(createDecompose());
   if (isTensorParallel)
     run(createResolveSharding({.usualPlan = followsUsualPlan(decisions)}));
   run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
                               .layers = llvm::to_vector(model.getOutline().layers)}));
-  run(createFuseAttention(target.getFusedAttentionLimits()));
+  run(createFuseAttention());
   if (program.unpad.value)
     run(createUnpad());
   if (program.prune.value) {
@@ -54,6 +55,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
     run(createPartition());
   }
   run(createFuseQkv());
+  run(createSplitHeads());
   if (isTraining)
     run(createDifferentiate());
   if (isTensorParallel)

@@ -164,6 +164,11 @@ private:
       space.parent = static_cast<int32_t>(*findSpaceNamed(space.name));
       space.first_row = rows.getFirst();
       space.name += "@" + std::to_string(space.first_row);
+    } else if (rows.getFixed()) {
+      space.count =
+          std::make_unique<pef::RowCount>(pef::InputSize::None, space.bound, /*divisor=*/1);
+      if (!llvm::is_contained(program.required_features, pef::fixedRowsFeature))
+        program.required_features.emplace_back(pef::fixedRowsFeature);
     } else if (auto own = interface.rowCounts.find(space.name); own != interface.rowCounts.end()) {
       space.count = std::make_unique<pef::RowCount>(own->second);
     } else if (pef::InputSize size = getStandardInputSize(space.name);

@@ -23,8 +23,6 @@ public:
 
   /// Throws for a request that the target has no means to honour, and resolves each such default.
   virtual void checkRequest(OpDecisions &op, Phase phase) const = 0;
-  /// What the target's fused attention kernels cannot do.
-  virtual FuseAttentionOptions getFusedAttentionLimits() const { return {}; }
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
   /// The fastest floating-point precision that the target computes natively.
   virtual Precision getFastestFloat() const = 0;

@@ -1,5 +1,7 @@
 // Verifiers, gradient rules and sharding rules of the attention ops.
 #include "dialects/graph/Backward.h"
+#include "dialects/graph/Primitives.h"
+#include "dialects/graph/ScalarBody.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -7,24 +9,28 @@ using namespace mlir;
 
 namespace kiln::graph {
 
-/// Verifies tensors whose rows hold `parts` vectors for each head.
-static LogicalResult verifyHeadRows(Operation *op, ValueRange values, HeadsAttr heads,
-                                    int64_t parts = 1) {
-  RowsAttr rows = getRows(op->getOperand(0).getType());
-  return success(llvm::all_of(values, [&](Value value) {
-    return succeeded(verifyRows(op, "heads", value, rows, parts * heads.getWidth()));
-  }));
+static RowsAttr getQueryRows(Operation *op) { return getRows(op->getOperand(0).getType()); }
+
+static LogicalResult verifyHeadRows(Operation *op, Value value, int64_t width) {
+  return verifyRows(op, "heads", value, getQueryRows(op), width);
 }
 
 static LogicalResult verifyScores(Operation *op, Value scores, HeadsAttr heads) {
-  return verifyRows(op, "scores", scores, getRows(op->getOperand(0).getType()),
-                    {heads.getCount(), heads.getLength()});
+  return verifyRows(op, "scores", scores, getQueryRows(op), {heads.getCount(), heads.getLength()});
 }
 
-static LogicalResult verifyProjections(Operation *op, ValueRange projections, HeadsAttr heads) {
-  if (projections.size() != 1 && projections.size() != 3)
-    return op->emitOpError() << "wants 1 or 3 projections but got " << projections.size();
-  return verifyHeadRows(op, projections, heads, 3 / projections.size());
+/// Verifies the keys or the values of an unfused attention.
+static LogicalResult verifyKeys(Operation *op, Value keys, Value spans, HeadsAttr heads) {
+  if (heads.getGroup() != 1)
+    return op->emitOpError("wants a head of keys for each head of queries");
+  if (spans)
+    return verifyHeadRows(op, keys, heads.getWidth());
+  RowsAttr rows = getRows(keys.getType());
+  if (!rows.getFixed() || rows.getBound() != heads.getLength() || heads.getCausal() ||
+      heads.getWindow())
+    return op->emitOpError() << "has no spans, so it wants a fixed row space of "
+                             << heads.getLength() << " keys that all rows see";
+  return verifyRows(op, "heads", keys, rows, heads.getWidth());
 }
 
 /// The cost of one of attention's matmuls, if every row attends to the greatest number of keys.
@@ -46,13 +52,16 @@ template <typename Op>
 static Op cloneWithLocalHeads(Partition &b) {
   auto local = cast<Op>(b.cloneLocally());
   HeadsAttr all = local.getHeads();
-  local.setHeadsAttr(HeadsAttr::get(b.getContext(), all.getCount() / b.getRanks(), all.getSize(),
-                                    all.getLength(), all.getCausal(), all.getWindow()));
+  int64_t count = all.getCount() / b.getRanks();
+  local.setHeadsAttr(all.withCount(count, std::min(all.getGroup(), count)));
   return local;
 }
 
 LogicalResult ScoresOp::verify() {
-  return success(succeeded(verifyHeadRows(*this, {getQuery(), getKey()}, getHeads())) &&
+  if (getMask() && !getSpans())
+    return emitOpError("wants spans with its mask");
+  return success(succeeded(verifyHeadRows(*this, getQuery(), getHeads().getWidth())) &&
+                 succeeded(verifyKeys(*this, getKey(), getSpans(), getHeads())) &&
                  succeeded(verifyScores(*this, getResult(), getHeads())));
 }
 
@@ -63,29 +72,23 @@ MutableArrayRef<OpOperand> ScoresOp::getNarrowableOperands() {
 double ScoresOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
 void ScoresOp::differentiate(Backward &b) {
-  auto createPv = [&](Value rows, bool transposed) {
-    return PvOp::create(b, rows.getType(), b.getGradient(), rows, getSpans(), getHeads(),
-                        getScale(), transposed);
-  };
-  b.add(getQuery(), createPv(getKey(), /*transposed=*/false));
-  b.add(getKey(), createPv(getQuery(), /*transposed=*/true));
+  b.add(getQuery(), PvOp::create(b, getQuery().getType(), b.getGradient(), getKey(), getSpans(),
+                                 getHeads(), getScale(), /*transposed=*/false));
+  b.add(getKey(), PvOp::create(b, getKey().getType(), b.getGradient(), getQuery(), getSpans(),
+                               getHeads(), getScale(), /*transposed=*/true));
 }
 
 SmallVector<Factor> ScoresOp::getFactors() { return getHeadFactors(*this, getHeads()); }
 
 SmallVector<Value> ScoresOp::partition(Partition &b) { return {cloneWithLocalHeads<ScoresOp>(b)}; }
 
-SmallVector<Factor> SoftmaxOp::getFactors() {
-  return getType().getRank() == 3 ? getElementwiseFactors(*this, 1) : SmallVector<Factor>();
-}
-
-void SoftmaxOp::differentiate(Backward &b) {
-  b.add(getInput(), SoftmaxGradOp::create(b, b.getGradient(), getResult()));
-}
-
 LogicalResult PvOp::verify() {
+  Value ofQueries = getResult(), ofKeys = getValue();
+  if (getTransposed())
+    std::swap(ofQueries, ofKeys);
   return success(succeeded(verifyScores(*this, getWeights(), getHeads())) &&
-                 succeeded(verifyHeadRows(*this, {getValue(), getResult()}, getHeads())));
+                 succeeded(verifyHeadRows(*this, ofQueries, getHeads().getWidth())) &&
+                 succeeded(verifyKeys(*this, ofKeys, getSpans(), getHeads())));
 }
 
 MutableArrayRef<OpOperand> PvOp::getNarrowableOperands() { return getValueMutable(); }
@@ -107,35 +110,145 @@ SmallVector<Factor> PvOp::getFactors() { return getHeadFactors(*this, getHeads()
 
 SmallVector<Value> PvOp::partition(Partition &b) { return {cloneWithLocalHeads<PvOp>(b)}; }
 
-static LogicalResult verifyLogSumExp(Operation *op, Value logSumExp, HeadsAttr heads) {
-  RowsAttr rows = getRows(op->getOperand(0).getType());
-  return logSumExp ? verifyRows(op, "a log-sum-exp", logSumExp, rows, heads.getCount()) : success();
+LogicalResult RepeatHeadsOp::verify() {
+  int64_t width = getColumns(getInput());
+  if (getSize() == 0 || width % getSize() != 0)
+    return emitOpError() << "cannot cut " << width << " columns into heads of " << getSize();
+  return verifyHeadRows(*this, getResult(), getGroup() * width);
+}
+
+SmallVector<Value> RepeatHeadsOp::decompose(ImplicitLocOpBuilder &b) {
+  int64_t size = getSize(), count = getColumns(getInput()) / size;
+  Type type = getRowsType(getRows(getType()), {count, size, getGroup()}, b.getF32Type());
+  Value copies = map(b, type, reshape(b, getInput(), {count, size}), itself);
+  return {reshape(b, transpose(b, copies), getColumns(getResult()))};
+}
+
+/// Sums each `group` consecutive heads.
+static Value sumGroups(ImplicitLocOpBuilder &b, Value heads, int64_t size, int64_t group) {
+  if (group == 1)
+    return heads;
+  int64_t width = getColumns(heads) / group;
+  Value groups = reshape(b, heads, {width / size, group * size});
+  auto members = llvm::map_to_vector(
+      llvm::seq(group), [&](int64_t member) { return slice(b, groups, member * size, size); });
+  Value sum = map(b, members, [](ArrayRef<Expr> x) { return llvm::sum_of(x.drop_front(), x[0]); });
+  return reshape(b, sum, width);
+}
+
+/// Unlike the derived gradient, this one reads whole vectors.
+void RepeatHeadsOp::differentiate(Backward &b) {
+  b.add(getInput(), sumGroups(b, b.getGradient(), getSize(), getGroup()));
+}
+
+/// A single head is needed on every rank.
+SmallVector<Factor> RepeatHeadsOp::getFactors() {
+  int64_t count = getColumns(getInput()) / static_cast<int64_t>(getSize());
+  return count == 1 ? SmallVector<Factor>() : SmallVector<Factor>{{{1}, 1, count, "heads"}};
+}
+
+static LogicalResult verifyProjections(Operation *op, ValueRange projections, HeadsAttr heads) {
+  int64_t width = heads.getWidth(), group = heads.getGroup();
+  if (group < 1 || heads.getCount() % group != 0)
+    return op->emitOpError() << "cannot put " << heads.getCount() << " heads in groups of "
+                             << group;
+  if (projections.size() == 1 && group == 1)
+    return verifyHeadRows(op, projections[0], 3 * width);
+  if (projections.size() != 3)
+    return op->emitOpError() << "wants 1 or 3 projections but got " << projections.size();
+  return success(succeeded(verifyHeadRows(op, projections[0], width)) &&
+                 succeeded(verifyHeadRows(op, projections[1], width / group)) &&
+                 succeeded(verifyHeadRows(op, projections[2], width / group)));
+}
+
+/// Verifies what an attention and its gradient have in common.
+template <typename Op>
+static LogicalResult verifyFused(Op op) {
+  HeadsAttr heads = op.getHeads();
+  RowsAttr rows = getQueryRows(op);
+  if (failed(verifyProjections(op, op.getProjections(), heads)) ||
+      (op.getLogSumExp() &&
+       failed(verifyRows(op, "a log-sum-exp", op.getLogSumExp(), rows, heads.getCount()))))
+    return failure();
+  for (Value terms : {op.getQueryTerms(), op.getKeyTerms()}) {
+    if (terms && !(op.getBuckets() && op.getPositions() && op.modifiesScores()))
+      return op.emitOpError("wants positions, buckets and a score_mod with its terms");
+    if (terms &&
+        failed(verifyRows(op, "terms", terms, rows, {heads.getCount(), getColumns(terms)})))
+      return failure();
+  }
+  if (!op.modifiesScores())
+    return success();
+  Builder b(op);
+  Type f32 = b.getF32Type();
+  return verifyBody(op.getScoreMod(), {f32, b.getI32Type(), f32, f32}, f32);
+}
+
+static LogicalResult verifyCached(AttentionOp op) {
+  HeadsAttr heads = op.getHeads();
+  ValueRange projections = op.getProjections();
+  if (projections.size() != 3 || op->getNumOperands() != 4 || op.getLogSumExp() ||
+      op.modifiesScores() || heads.getGroup() != 1 || heads.getCausal() || heads.getWindow())
+    return op.emitOpError("reads a cache, so it wants only a query, keys, values and spans");
+  if (projections[1].getType() != projections[2].getType() ||
+      getColumns(projections[1]) != heads.getWidth())
+    return op.emitOpError() << "wants a cache of " << heads.getWidth() << " columns but got "
+                            << projections[1].getType() << " and " << projections[2].getType();
+  return success(succeeded(verifyHeadRows(op, projections[0], heads.getWidth())) &&
+                 succeeded(verifyRows(op, "spans", op.getSpans(), getQueryRows(op), 2)));
 }
 
 LogicalResult AttentionOp::verify() {
-  return success(succeeded(verifyLogSumExp(*this, getLogSumExp(), getHeads())) &&
-                 succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
-                 succeeded(verifyHeadRows(*this, getResult(), getHeads())) &&
-                 (!getBias() || succeeded(verifyScores(*this, getBias(), getHeads()))));
+  if (getProjections().empty() || !getQueryRows(*this))
+    return emitOpError("wants queries with a row space");
+  return success(succeeded(verifyHeadRows(*this, getResult(), getHeads().getWidth())) &&
+                 succeeded(readsCache() ? verifyCached(*this) : verifyFused(*this)));
 }
 
 MutableArrayRef<OpOperand> AttentionOp::getNarrowableOperands() { return getProjectionsMutable(); }
 
 double AttentionOp::getFlops() { return 2 * getMatmulFlops(*this, getHeads()); }
 
-void AttentionOp::differentiate(Backward &b) {
-  assert(!getBias() && "a biased attention stays unfused where it is trained");
-  auto op = AttentionGradOp::create(b, getProjections().getTypes(), b.getGradient(),
-                                    getProjections(), getSpans(), getMask(), getRngKeys(), getKey(),
-                                    getHeads(), getScaleAttr(), getRateAttr(), /*output=*/nullptr,
-                                    /*log_sum_exp=*/nullptr);
-  for (auto [projection, gradient] : llvm::zip_equal(getProjections(), op.getGradients()))
-    b.add(projection, gradient);
+/// Terms that are products with a table are several times as large as the projections, so the
+/// backward pass computes them again.
+static Value recomputeTerms(ImplicitLocOpBuilder &b, Value terms) {
+  return terms && terms.getDefiningOp<ScoresOp>() ? b.clone(*terms.getDefiningOp())->getResult(0)
+                                                  : terms;
 }
 
-/// `fuse-qkv` stacks the projections only after sharding, so the stacked form needs no factors.
+void AttentionOp::differentiate(Backward &b) {
+  assert(!readsCache() && "no loss depends on a decoder's step");
+  SmallVector<Type> types(getProjections().size(), getProjections()[0].getType());
+  auto terms = llvm::filter_to_vector(std::array<Value, 2>{getQueryTerms(), getKeyTerms()},
+                                      [](Value given) { return given != nullptr; });
+  llvm::append_range(types, ValueRange(terms).getTypes());
+  Value queryTerms = recomputeTerms(b, getQueryTerms()),
+        keyTerms = recomputeTerms(b, getKeyTerms());
+  auto op = AttentionGradOp::create(b, types, b.getGradient(), getProjections(), getSpans(),
+                                    getMask(), getRngKeys(), getKey(), getPositions(), getBuckets(),
+                                    queryTerms, keyTerms, getHeads(), getScaleAttr(), getRateAttr(),
+                                    /*output=*/nullptr, /*log_sum_exp=*/nullptr);
+  b.cloneRegionBefore(getScoreMod(), op.getScoreMod(), op.getScoreMod().end());
+  for (auto [part, projection, gradient] :
+       llvm::enumerate(getProjections(), op.getProjectionGradients()))
+    b.add(projection,
+          sumGroups(b, gradient, getHeads().getSize(), part == 0 ? 1 : getHeads().getGroup()));
+  for (auto [given, gradient] : llvm::zip_equal(terms, op.getGradients().take_back(terms.size())))
+    b.add(given, gradient);
+}
+
+/// `fuse-qkv` stacks the projections only after sharding, so the stacked form needs no factors. A
+/// single head of keys and values stays whole on every rank.
 SmallVector<Factor> AttentionOp::getFactors() {
-  return getProjections().size() == 3 ? getHeadFactors(*this, getHeads()) : SmallVector<Factor>();
+  if (getProjections().size() != 3 || readsCache())
+    return {};
+  SmallVector<Factor> factors = getHeadFactors(*this, getHeads());
+  Factor &heads = factors[0];
+  if (int64_t group = getHeads().getGroup(); group > 1 && group == heads.count)
+    heads.operands[1] = heads.operands[2] = Factor::whole;
+  else
+    heads.count /= group;
+  return factors;
 }
 
 SmallVector<Value> AttentionOp::partition(Partition &b) {
@@ -148,11 +261,15 @@ SmallVector<Value> AttentionOp::partition(Partition &b) {
 }
 
 LogicalResult AttentionGradOp::verify() {
-  return success(succeeded(verifyProjections(*this, getProjections(), getHeads())) &&
-                 succeeded(verifyProjections(*this, getGradients(), getHeads())) &&
-                 succeeded(verifyHeadRows(*this, getGradient(), getHeads())) &&
-                 succeeded(verifyLogSumExp(*this, getLogSumExp(), getHeads())) &&
-                 (!getOutput() || succeeded(verifyHeadRows(*this, getOutput(), getHeads()))));
+  HeadsAttr heads = getHeads();
+  size_t terms = (getQueryTerms() ? 1 : 0) + (getKeyTerms() ? 1 : 0);
+  if (getNumResults() != getProjections().size() + terms)
+    return emitOpError("wants a result for each projection and for each of the terms");
+  return success(succeeded(verifyFused(*this)) &&
+                 succeeded(verifyProjections(*this, getProjectionGradients(),
+                                             heads.withCount(heads.getCount(), /*group=*/1))) &&
+                 succeeded(verifyHeadRows(*this, getGradient(), heads.getWidth())) &&
+                 (!getOutput() || succeeded(verifyHeadRows(*this, getOutput(), heads.getWidth()))));
 }
 
 MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {
@@ -160,16 +277,5 @@ MutableArrayRef<OpOperand> AttentionGradOp::getNarrowableOperands() {
 }
 
 double AttentionGradOp::getFlops() { return 5 * getMatmulFlops(*this, getHeads()); }
-
-LogicalResult BucketBiasOp::verify() {
-  RankedTensorType buckets = getBuckets().getType();
-  return verifyRows(*this, "a result", getResult(), getRows(buckets),
-                    {getTable().getType().getDimSize(1), buckets.getDimSize(1)});
-}
-
-void BucketBiasOp::differentiate(Backward &b) {
-  b.add(getTable(),
-        BucketBiasGradOp::create(b, getTable().getType(), b.getGradient(), getBuckets()));
-}
 
 } // namespace kiln::graph

@@ -22,4 +22,9 @@ public:
                        mlir::IntegerAttr skippedRow) = 0;
 };
 
+/// The gradient of a softmax's input, from its output P and that output's gradient dP:
+/// P · (dP - Σ P · dP).
+mlir::Value getSoftmaxGradient(mlir::ImplicitLocOpBuilder &builder, mlir::Value output,
+                               mlir::Value gradient);
+
 } // namespace kiln::graph

@@ -27,38 +27,6 @@ def Graph_MatmulOp : Graph_Op<"matmul", [Pure, DeclareOpInterfaceMethods<Graph_N
   }];
 }
 
-def Graph_SumRowsOp : Graph_Op<"sum_rows", [Pure]> {
-  let summary = "The sum of all rows";
-  let description = [{
-    `result[column]` is the sum of `input[row, column]` over the row space. It gives the gradient of
-    a bias.
-  }];
-  let arguments = (ins Graph_Rows:$input);
-  let results = (outs Graph_Vector:$result);
-  let assemblyFormat = "$input attr-dict `:` functional-type(operands, results)";
-}
-
-def Graph_ActivationGradOp : Graph_Op<"activation_grad", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradient of an activation's input";
-  let description = [{
-    Multiplies `gradient` by the derivative of `function` at `input`.
-  }];
-  let arguments = (ins Graph_Activation:$function, Graph_Floats:$gradient, Graph_Floats:$input);
-  let results = (outs Graph_Floats:$result);
-  let assemblyFormat = "$function $gradient `at` $input attr-dict `:` type($result)";
-}
-
-def Graph_SoftmaxGradOp : Graph_Op<"softmax_grad", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradient of a softmax's input";
-  let description = [{
-    With P the softmax's `output` and dP its `gradient`, the result is P · (dP - Σ P · dP), where
-    the sum runs over the last dimension.
-  }];
-  let arguments = (ins Graph_Floats:$gradient, Graph_Floats:$output);
-  let results = (outs Graph_Floats:$result);
-  let assemblyFormat = "$gradient `at` $output attr-dict `:` type($result)";
-}
-
 def Graph_PoolGradOp : Graph_Op<"pool_grad", [Pure]> {
   let summary = "The gradient of the rows that a mean has pooled";
   let description = [{
@@ -74,22 +42,6 @@ def Graph_PoolGradOp : Graph_Op<"pool_grad", [Pure]> {
     functional-type(operands, results)
   }];
   let hasVerifier = 1;
-}
-
-def Graph_LayerNormGradOp
-    : Graph_Op<"layer_norm_grad", [Pure, AllTypesMatch<["gradient", "input", "input_gradient"]>,
-                                   AllTypesMatch<["weight", "weight_gradient"]>]> {
-  let summary = "The gradients of a layer norm's input and weight";
-  let description = [{
-    The op recomputes the mean and the variance from `input`, so the forward pass saves neither. The
-    gradient of the bias is a separate `graph.sum_rows`.
-  }];
-  let arguments = (ins Graph_Rows:$gradient, Graph_Rows:$input, Graph_Vector:$weight,
-                       F32Attr:$epsilon);
-  let results = (outs Graph_Rows:$input_gradient, Graph_Vector:$weight_gradient);
-  let assemblyFormat = [{
-    $gradient `at` $input `,` $weight `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)
-  }];
 }
 
 def Graph_ZerosOp : Graph_Op<"zeros", [Pure]> {

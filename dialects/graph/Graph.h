@@ -1,6 +1,8 @@
 // The graph dialect: a model as named tensor operations.
 #pragma once
 
+#include "dialects/graph/Expr.h"
+
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
 #include "mlir/IR/BuiltinOps.h"
@@ -14,9 +16,6 @@
 
 namespace kiln::graph {
 class Backward;
-/// Builds the value of one element from those of the inputs.
-using ScalarFormula =
-    llvm::function_ref<mlir::Value(mlir::ImplicitLocOpBuilder &, mlir::ValueRange elements)>;
 } // namespace kiln::graph
 
 #include "dialects/graph/Dialect.h.inc"

@@ -34,19 +34,22 @@ def Graph_RowsAttr : Graph_Attr<"Rows", "rows"> {
     time and is at most `bound`, for which memory is planned.
 
     With `from N` the space is a window onto the space of the same name: it has that space's rows
-    from index N on, up to its own bound.
+    from index N on, up to its own bound. A `fixed` space always has `bound` rows, as a table of
+    relative positions does.
 
     ```mlir
     tensor<?x768xf32, #graph.rows<"tokens", 1024>>
     tensor<?x768xf32, #graph.rows<"tokens", 512 from 512>>
+    tensor<?x768xf32, #graph.rows<"distances", 512 fixed = true>>
     ```
   }];
   let parameters = (ins StringRefParameter<>:$name, "int64_t":$bound,
-                        DefaultValuedParameter<"int64_t", "-1">:$first);
+                        DefaultValuedParameter<"int64_t", "-1">:$first,
+                        DefaultValuedParameter<"bool", "false">:$fixed);
   let builders = [AttrBuilder<(ins "::llvm::StringRef":$name, "int64_t":$bound), [{
-    return $_get($_ctxt, name, bound, -1);
+    return $_get($_ctxt, name, bound, -1, false);
   }]>];
-  let assemblyFormat = "`<` $name `,` $bound (`from` $first^)? `>`";
+  let assemblyFormat = "`<` $name `,` $bound (`from` $first^)? (`fixed` `=` $fixed^)? `>`";
   let extraClassDeclaration = [{
     bool isWindow() const { return getFirst() >= 0; }
   }];
@@ -57,7 +60,8 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
   let description = [{
     There are `count` heads of `size` features, and a query attends to at most `length` keys. With
     `causal`, it does not attend to keys that come after it. With a `window`, it attends only to keys
-    that are at most that many rows away.
+    that are at most that many rows away. Each `group` of consecutive heads shares one head of keys
+    and values.
 
     ```mlir
     #graph.heads<count = 12, size = 64, length = 512>
@@ -65,9 +69,14 @@ def Graph_HeadsAttr : Graph_Attr<"Heads", "heads"> {
   }];
   let parameters = (ins "int64_t":$count, "int64_t":$size, "int64_t":$length,
                         DefaultValuedParameter<"bool", "false">:$causal,
-                        OptionalParameter<"std::optional<int64_t>">:$window);
+                        OptionalParameter<"std::optional<int64_t>">:$window,
+                        DefaultValuedParameter<"int64_t", "1">:$group);
   let extraClassDeclaration = [{
     int64_t getWidth() const { return getCount() * getSize(); }
+    /// The same attention with other numbers of heads.
+    HeadsAttr withCount(int64_t count, int64_t group) const {
+      return get(getContext(), count, getSize(), getLength(), getCausal(), getWindow(), group);
+    }
   }];
 }
 
@@ -142,6 +151,12 @@ def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
   let cppNamespace = "::kiln::graph";
 }
 
+def Graph_Reduction : I32EnumAttr<"Reduction", "how elements are reduced to one", [
+    I32EnumAttrCase<"Sum", 0, "sum">,
+    I32EnumAttrCase<"Max", 1, "max">]> {
+  let cppNamespace = "::kiln::graph";
+}
+
 def Graph_Pooling : I32EnumAttr<"Pooling", "how a sequence's rows are pooled into one", [
     I32EnumAttrCase<"Mean", 0, "mean">,
     I32EnumAttrCase<"MeanSqrtLength", 1, "mean_sqrt_length">,
@@ -189,6 +204,18 @@ def Graph_Differentiable : OpInterface<"Differentiable"> {
                     "void", "differentiate", (ins "::kiln::graph::Backward &":$backward)>];
 }
 
+def Graph_Composite : OpInterface<"Composite"> {
+  let cppNamespace = "::kiln::graph";
+  let description = [{
+    An op that is defined by its decomposition into primitives. It inherits their gradients,
+    sharding rules and lowerings. If it overrides the gradient, the `decompose` pass leaves it whole,
+    so it must then also state how it is sharded and whether it is row-wise.
+  }];
+  let methods = [
+    InterfaceMethod<"Builds the op's results from simpler ops.", "::llvm::SmallVector<::mlir::Value>",
+                    "decompose", (ins "::mlir::ImplicitLocOpBuilder &":$builder)>];
+}
+
 def Graph_Loss : OpInterface<"Loss"> {
   let cppNamespace = "::kiln::graph";
   let description = [{
@@ -212,6 +239,8 @@ def Graph_RowWise : OpInterface<"RowWise"> {
     An op that computes each row of its result from the same row of its operands. The `prune-rows`
     pass may therefore run it on a subset of the rows.
   }];
+  let methods = [InterfaceMethod<"Returns false for a form of the op that is not row-wise.", "bool",
+                                 "isRowWise", (ins), [{}], [{ return true; }]>];
 }
 
 def Graph_Narrowable : OpInterface<"Narrowable"> {
@@ -261,6 +290,7 @@ def Graph_Costed : OpInterface<"Costed"> {
 }
 
 defvar Graph_HasGradient = DeclareOpInterfaceMethods<Graph_Differentiable>;
+defvar Graph_HasDecomposition = DeclareOpInterfaceMethods<Graph_Composite>;
 defvar Graph_HasFactors = DeclareOpInterfaceMethods<Graph_Shardable>;
 // For an op that needs more than smaller shapes when it is sharded.
 defvar Graph_HasPartition = DeclareOpInterfaceMethods<Graph_Shardable, ["partition"]>;
@@ -280,8 +310,10 @@ def Graph_Vector : TensorRankOf<[F32], [1]>;
 def Graph_Rows : Graph_RowsOf<[F32], [2]>;
 def Graph_StoredRows : Graph_RowsOf<[F32, BF16, F16], [2]>;
 def Graph_RowIntegers : Graph_RowsOf<[I32], [1]>;
-def Graph_Elements : TensorRankOf<[F32, I32], [1, 2]>;
+def Graph_Elements : RankedTensorOf<[F32, I32]>;
 def Graph_Scores : Graph_RowsOf<[F32], [3]>;
+// The bucket of each distance from a key to a query, with the distance zero in the middle.
+def Graph_Buckets : TensorRankOf<[I32], [1]>;
 // Each sequence's first row and one past its last.
 def Graph_Spans : Graph_RowsOf<[I32], [2]>;
 

@@ -1,8 +1,11 @@
 // All ops of the graph dialect.
 include "dialects/graph/ProgramOps.td"
-include "dialects/graph/PrimitiveOps.td"
+include "dialects/graph/ScalarOps.td"
+include "dialects/graph/ShapeOps.td"
+include "dialects/graph/SequenceOps.td"
 include "dialects/graph/LayerOps.td"
 include "dialects/graph/AttentionOps.td"
+include "dialects/graph/RelativeOps.td"
 include "dialects/graph/SignalOps.td"
 include "dialects/graph/LossOps.td"
 include "dialects/graph/GradientOps.td"

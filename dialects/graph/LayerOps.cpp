@@ -1,5 +1,6 @@
-// Verifiers, gradient rules and sharding rules of the layer and pooling ops.
+// Verifiers, gradient rules and sharding rules of the layers, apart from activations and norms.
 #include "dialects/graph/Backward.h"
+#include "dialects/graph/Primitives.h"
 
 using namespace mlir;
 
@@ -48,7 +49,7 @@ MutableArrayRef<OpOperand> LinearOp::getNarrowableOperands() {
 
 void LinearOp::differentiate(Backward &b) {
   Value gradient = b.getGradient();
-  b.add(getBias(), SumRowsOp::create(b, getBias().getType(), gradient));
+  b.add(getBias(), sumFirst(b, gradient));
   b.add(getWeight(),
         MatmulOp::create(b, getWeight().getType(), gradient, getInput(), /*transposed=*/true));
   b.add(getInput(), MatmulOp::create(b, getInput().getType(), gradient, getWeight()));
@@ -60,29 +61,15 @@ SmallVector<Factor> LinearOp::getFactors() {
           {{1, 1, Factor::summed}, Factor::summed, weight[1], "inputs", Shard::Row}};
 }
 
+SmallVector<Value> AddOp::decompose(ImplicitLocOpBuilder &b) {
+  return {map(b, getOperands(), [](ArrayRef<Expr> x) { return x[0] + x[1]; })};
+}
+
 SmallVector<Factor> AddOp::getFactors() { return getElementwiseFactors(*this, 2); }
 
 void AddOp::differentiate(Backward &b) {
   b.add(getLhs(), b.getGradient());
   b.add(getRhs(), b.getGradient());
-}
-
-SmallVector<Factor> ActivationOp::getFactors() { return getElementwiseFactors(*this, 1); }
-
-void ActivationOp::differentiate(Backward &b) {
-  b.add(getInput(), ActivationGradOp::create(b, getFunction(), b.getGradient(), getInput()));
-}
-
-LogicalResult LayerNormOp::verify() {
-  return verifyRows(*this, "an input", getInput(), getRows(getType()),
-                    getWeight().getType().getShape());
-}
-
-void LayerNormOp::differentiate(Backward &b) {
-  auto op = LayerNormGradOp::create(b, b.getGradient(), getInput(), getWeight(), getEpsilonAttr());
-  b.add(getWeight(), op.getWeightGradient());
-  b.add(getBias(), SumRowsOp::create(b, getBias().getType(), b.getGradient()));
-  b.add(getInput(), op.getInputGradient());
 }
 
 LogicalResult RotaryOp::verify() {
@@ -91,6 +78,37 @@ LogicalResult RotaryOp::verify() {
     return emitOpError() << "cannot rotate " << getHeads() << " heads of " << 2 * half
                          << " columns in " << getType();
   return verifyRows(*this, "angles", getCosines(), getRows(getType()), half);
+}
+
+SmallVector<Value> RotaryOp::decompose(ImplicitLocOpBuilder &b) {
+  int64_t half = getColumns(getCosines()), count = getHeads(), width = 2 * half * count;
+  // With the heads last, the angles broadcast over them.
+  Value heads = reshape(b, slice(b, getInput(), 0, width), {count, 2 * half});
+  Value first = transpose(b, slice(b, heads, 0, half));
+  Value second = transpose(b, slice(b, heads, half, half));
+  auto rotate = [&](Value own, Value partner, double sign) {
+    return transpose(b, map(b, {own, partner, getCosines(), getSines()}, [&](ArrayRef<Expr> x) {
+                       return x[0] * x[2] + x[1] * x[3] * (getInverse() ? -sign : sign);
+                     }));
+  };
+  Value rotated =
+      reshape(b, concat(b, {rotate(first, second, -1), rotate(second, first, 1)}), width);
+  int64_t rest = getColumns(getInput()) - width;
+  return {rest == 0 ? rotated : concat(b, {rotated, slice(b, getInput(), width, rest)})};
+}
+
+/// Shards of stacked projections would differ in how many of their heads are rotated.
+SmallVector<Factor> RotaryOp::getFactors() {
+  int64_t count = getHeads();
+  if (2 * getColumns(getCosines()) * count != getColumns(getInput()))
+    return {};
+  return {{{1}, 1, count, "heads"}};
+}
+
+SmallVector<Value> RotaryOp::partition(Partition &b) {
+  auto local = cast<RotaryOp>(b.cloneLocally());
+  local.setHeads(getHeads() / b.getRanks());
+  return {local};
 }
 
 /// A rotation's transpose is its inverse.
@@ -111,26 +129,6 @@ SmallVector<Value> DropoutOp::partition(Partition &b) {
 
 void DropoutOp::differentiate(Backward &b) {
   b.add(getInput(), DropoutOp::create(b, b.getGradient(), getRngKeys(), getKey(), getRateAttr()));
-}
-
-LogicalResult FirstRowsOp::verify() {
-  return verifyRows(*this, "a result", getResult(), getRows(getSpans().getType()), {});
-}
-
-LogicalResult PoolOp::verify() {
-  RankedTensorType input = getInput().getType();
-  return success(succeeded(verifyRows(*this, "owners", getOwners(), getRows(input), {})) &&
-                 succeeded(verifyRows(*this, "a result", getResult(), getRows(getSpans().getType()),
-                                      input.getDimSize(1))));
-}
-
-void PoolOp::differentiate(Backward &b) {
-  b.add(getInput(), PoolGradOp::create(b, getInput().getType(), getFunction(), b.getGradient(),
-                                       getSpans(), getOwners(), getMask(), getLength()));
-}
-
-LogicalResult PoolGradOp::verify() {
-  return getFunction() == Pooling::Max ? emitOpError("has no rule for the maximum") : success();
 }
 
 } // namespace kiln::graph

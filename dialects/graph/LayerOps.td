@@ -1,4 +1,4 @@
-// The layers of a transformer apart from attention, and the pooling of a sequence's rows into one.
+// The layers of a transformer apart from attention.
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
@@ -34,6 +34,10 @@ def Graph_RowNumbersOp : Graph_Op<"row_numbers", [Pure]> {
 class Graph_LayerOp<string mnemonic, list<Trait> traits>
     : Graph_Op<mnemonic, !listconcat(traits, [Pure, Graph_HasGradient, Graph_RowWise])>;
 
+// A composite that overrides its gradient, because the derived one would store more or be less exact.
+class Graph_OverridingOp<string mnemonic, list<Trait> traits>
+    : Graph_LayerOp<mnemonic, !listconcat(traits, [Graph_HasDecomposition])>;
+
 def Graph_LinearOp : Graph_LayerOp<"linear", [Graph_HasFactors,
                                               DeclareOpInterfaceMethods<Graph_Narrowable>]> {
   let summary = "A linear layer, input · weightᵀ + bias";
@@ -53,7 +57,7 @@ def Graph_LinearOp : Graph_LayerOp<"linear", [Graph_HasFactors,
   let hasVerifier = 1;
 }
 
-def Graph_AddOp : Graph_LayerOp<"add", [Graph_HasFactors, SameOperandsAndResultType]> {
+def Graph_AddOp : Graph_OverridingOp<"add", [Graph_HasFactors, SameOperandsAndResultType]> {
   let summary = "The elementwise sum of two tensors";
   let description = [{
     Both have the same type, since nothing is broadcast. Residual connections and sums of embeddings
@@ -64,17 +68,7 @@ def Graph_AddOp : Graph_LayerOp<"add", [Graph_HasFactors, SameOperandsAndResultT
   let assemblyFormat = "operands attr-dict `:` type($result)";
 }
 
-def Graph_ConcatOp : Graph_Op<"concat", [Pure, SameTypeOperands]> {
-  let summary = "Concatenates vectors of equal length";
-  let description = [{
-    The result holds `parts` one after another, as `torch.cat` would.
-  }];
-  let arguments = (ins Variadic<Graph_Vector>:$parts);
-  let results = (outs Graph_Vector:$result);
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
-}
-
-def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOperandsAndResultType]> {
+def Graph_ActivationOp : Graph_OverridingOp<"activation", [Graph_HasFactors, SameOperandsAndResultType]> {
   let summary = "An elementwise activation function";
   let description = [{
     `gelu` is the exact form with `erf`, and `gelu_tanh` is its tanh approximation.
@@ -88,7 +82,7 @@ def Graph_ActivationOp : Graph_LayerOp<"activation", [Graph_HasFactors, SameOper
   let assemblyFormat = "$function $input attr-dict `:` type($result)";
 }
 
-def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "result"]>,
+def Graph_LayerNormOp : Graph_OverridingOp<"layer_norm", [AllTypesMatch<["input", "result"]>,
                                                      AllTypesMatch<["weight", "bias"]>]> {
   let summary = "Layer normalization of each row";
   let description = [{
@@ -107,7 +101,26 @@ def Graph_LayerNormOp : Graph_LayerOp<"layer_norm", [AllTypesMatch<["input", "re
   let hasVerifier = 1;
 }
 
-def Graph_RotaryOp : Graph_LayerOp<"rotary", [AllTypesMatch<["input", "result"]>,
+def Graph_RmsNormOp : Graph_Op<"rms_norm", [Pure, Graph_HasDecomposition,
+                                            AllTypesMatch<["input", "result"]>]> {
+  let summary = "Root mean square normalization of each row, or of each head in it";
+  let description = [{
+    Computes `input / sqrt(mean(input²) + epsilon) · (offset + weight)`. If the weight is shorter than
+    a row, each part of the row that has its length is normalized separately.
+
+    ```mlir
+    %y = graph.rms_norm %q, %weight epsilon 1.0e-6 : tensor<?x2048xf32, #tokens>, tensor<128xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Rows:$input, Graph_Vector:$weight, F32Attr:$epsilon,
+                       DefaultValuedAttr<F32Attr, "0.0">:$offset);
+  let results = (outs Graph_Rows:$result);
+  let assemblyFormat = "operands `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)";
+  let hasVerifier = 1;
+}
+
+def Graph_RotaryOp : Graph_OverridingOp<"rotary", [Graph_HasPartition,
+                                                   AllTypesMatch<["input", "result"]>,
                                               AllTypesMatch<["cosines", "sines"]>]> {
   let summary = "The rotary position embedding";
   let description = [{
@@ -115,6 +128,8 @@ def Graph_RotaryOp : Graph_LayerOp<"rotary", [AllTypesMatch<["input", "result"]>
     second half are a point, which is rotated by the row's i-th angle, or with `inverse` by its
     negative. The op rotates the first `heads` heads and copies the rest, so one op serves stacked
     queries, keys and values. The angles get no gradient.
+
+    It has a lowering of its own, which takes one launch.
 
     ```mlir
     %y = graph.rotary %qkv, %cos, %sin heads 24 : tensor<?x2304xf32, #tokens>, tensor<?x32xf32, #tokens>
@@ -158,42 +173,8 @@ def Graph_CastOp : Graph_Op<"cast", [Pure, SameOperandsAndResultShape]> {
   let assemblyFormat = "$input attr-dict `:` type($input) `to` type($result)";
 }
 
-def Graph_FirstRowsOp : Graph_Op<"first_rows", [Pure]> {
-  let summary = "The index of each sequence's first row";
-  let description = [{
-    Gathering at these indices selects the `[CLS]` token of each sequence.
-  }];
-  let arguments = (ins Graph_Spans:$spans);
-  let results = (outs Graph_RowIntegers:$result);
-  let assemblyFormat = "$spans attr-dict `:` functional-type(operands, results)";
-  let hasVerifier = 1;
-}
-
-def Graph_PoolOp : Graph_Op<"pool", [Pure, Graph_Masked, Graph_HasGradient]> {
-  let summary = "Reduces the rows of each sequence to one row";
-  let description = [{
-    Takes the mean or the maximum of each column, and skips the rows whose `mask` is zero.
-    `mean_sqrt_length` divides the sum by the square root of the number of rows. `owners` gives each
-    row's sequence, and no sequence has more than `length` rows.
-
-    ```mlir
-    %e = graph.pool mean %x within %spans, %owners length 512
-        : (tensor<?x768xf32, #tokens>, tensor<?x2xi32, #sequences>, tensor<?xi32, #tokens>)
-        -> tensor<?x768xf32, #sequences>
-    ```
-  }];
-  let arguments = (ins Graph_Pooling:$function, Graph_Rows:$input, Graph_Spans:$spans,
-                       Graph_RowIntegers:$owners, Optional<Graph_RowIntegers>:$mask,
-                       I64Attr:$length);
-  let results = (outs Graph_Rows:$result);
-  let assemblyFormat = [{
-    $function $input `within` $spans `,` $owners (`mask` $mask^)? `length` $length attr-dict `:`
-    functional-type(operands, results)
-  }];
-  let hasVerifier = 1;
-}
-
-def Graph_NormalizeOp : Graph_Op<"normalize", [Pure, Graph_RowWise, SameOperandsAndResultType]> {
+def Graph_NormalizeOp : Graph_Op<"normalize", [Pure, Graph_HasDecomposition,
+                                               SameOperandsAndResultType]> {
   let summary = "L2 normalization of each row";
   let description = [{
     Divides each row by its norm, or by `epsilon` if that is greater, like

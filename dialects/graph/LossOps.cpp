@@ -1,5 +1,6 @@
-// Verifiers, gradient rules and sharding rules of the loss ops.
+// The losses as compositions of primitives, with their gradient rules and sharding rules.
 #include "dialects/graph/Backward.h"
+#include "dialects/graph/Primitives.h"
 
 using namespace mlir;
 
@@ -12,8 +13,38 @@ LogicalResult CrossEntropyOp::verify() {
                  succeeded(verifyRows(*this, "weights", getWeights(), getRows(logits), features)));
 }
 
+/// Returns each row's maximum logit, and its sum of exp(logit - maximum).
+static std::pair<Value, Value> normalizeLogits(ImplicitLocOpBuilder &b, Value logits) {
+  Value rowMax = maxLast(b, logits);
+  return {rowMax, sumLast(b, {logits, rowMax}, [](ArrayRef<Expr> x) { return exp(x[0] - x[1]); })};
+}
+
+/// Inside a formula over the logits: whether this is the label's class.
+static Expr isLabel(CrossEntropyOp op, Expr label) {
+  return equal(getIndex(label, op.getLogits().getType().getRank() - 1), label);
+}
+
+SmallVector<Value> CrossEntropyOp::decompose(ImplicitLocOpBuilder &b) {
+  auto [rowMax, total] = normalizeLogits(b, getLogits());
+  Value labelLogit = sumLast(b, {getLogits(), getLabels()}, [&](ArrayRef<Expr> x) {
+    return select(isLabel(*this, x[1]), x[0], 0.0);
+  });
+  Value losses = map(b, {getWeights(), rowMax, labelLogit, total},
+                     [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2] + log(x[3])); });
+  Value hits = map(b, {getWeights(), rowMax, labelLogit}, [](ArrayRef<Expr> x) {
+    return select((0.0 < x[0]) & equal(x[1], x[2]), 1.0, 0.0);
+  });
+  return {sumTo(b, getLoss().getType(), losses), sumTo(b, getCorrect().getType(), hits)};
+}
+
+/// weight · (softmax(logits) - one_hot(label)), in one launch that recomputes the softmax.
 void CrossEntropyOp::differentiate(Backward &b) {
-  b.add(getLogits(), CrossEntropyGradOp::create(b, getLogits(), getLabels(), getWeights()));
+  auto [rowMax, total] = normalizeLogits(b, getLogits());
+  b.add(getLogits(),
+        map(b, {getLogits(), rowMax, total, getLabels(), getWeights()}, [&](ArrayRef<Expr> x) {
+          Expr oneHot = select(isLabel(*this, x[3]), 1.0, 0.0);
+          return (exp(x[0] - x[1]) / x[2] - oneHot) * x[4];
+        }));
 }
 
 SmallVector<Factor> CrossEntropyOp::getFactors() {
@@ -35,9 +66,22 @@ SmallVector<Value> CrossEntropyOp::partition(Partition &b) {
   return {scoreMerged(/*greatest=*/false).getLoss(), scoreMerged(/*greatest=*/true).getCorrect()};
 }
 
+SmallVector<Value> PenaltyOp::decompose(ImplicitLocOpBuilder &b) {
+  return {sumTo(b, getType(), getOperands(), [&](ArrayRef<Expr> x) {
+    if (getFunction() == Penalty::Squared)
+      return x[2] * (x[0] - x[1]) * (x[0] - x[1]);
+    // In this form no exponential overflows.
+    Expr softplus = max(x[0], 0.0) + log(1.0 + exp(min(x[0], 0.0 - x[0])));
+    return x[2] * (softplus - x[0] * x[1]);
+  })};
+}
+
+/// The derivative of the softplus above would be wrong at zero, where its two terms have kinks.
 void PenaltyOp::differentiate(Backward &b) {
-  b.add(getLogits(),
-        PenaltyGradOp::create(b, getFunction(), getLogits(), getTargets(), getWeights()));
+  b.add(getLogits(), map(b, getOperands(), [&](ArrayRef<Expr> x) {
+          bool isSquared = getFunction() == Penalty::Squared;
+          return x[2] * (isSquared ? 2.0 * (x[0] - x[1]) : sigmoid(x[0]) - x[1]);
+        }));
 }
 
 void BySequenceOp::differentiate(Backward &b) {

@@ -7,7 +7,7 @@ def Graph_Labels : Graph_RowsOf<[I32], [1, 2]>;
 def Graph_LabelWeights : Graph_RowsOf<[F32], [1, 2]>;
 
 def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, Graph_HasPartition,
-                                                      Graph_Loss]> {
+                                                      Graph_HasDecomposition, Graph_Loss]> {
   let summary = "The weighted sum of cross-entropies over the last dimension of `logits`";
   let description = [{
     `weights` scales each label's loss, so it expresses both the mean and ignored labels, which have
@@ -30,7 +30,7 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, G
   let hasVerifier = 1;
 }
 
-def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasGradient, Graph_Loss,
+def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasDecomposition, Graph_HasGradient, Graph_Loss,
                                            AllTypesMatch<["logits", "targets", "weights"]>]> {
   let summary = "The weighted sum of an elementwise loss";
   let description = [{
@@ -41,18 +41,6 @@ def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasGradient, Graph_Loss,
                        Graph_Rows:$weights);
   let results = (outs Graph_Scalar:$loss);
   let assemblyFormat = "$function operands attr-dict `:` type($logits) `->` type($loss)";
-}
-
-def Graph_PenaltyGradOp : Graph_Op<"penalty_grad", [Pure, SameOperandsAndResultType]> {
-  let summary = "The gradient of a `penalty` with respect to its logits";
-  let description = [{
-    It is weight · 2 · (logit - target) for `squared`, and weight · (sigmoid(logit) - target) for
-    `logistic`.
-  }];
-  let arguments = (ins Graph_Penalty:$function, Graph_Rows:$logits, Graph_Rows:$targets,
-                       Graph_Rows:$weights);
-  let results = (outs Graph_Rows:$result);
-  let assemblyFormat = "$function operands attr-dict `:` type($result)";
 }
 
 def Graph_BySequenceOp : Graph_Op<"by_sequence", [Pure, Graph_HasGradient, Graph_Masked]> {
@@ -84,15 +72,4 @@ def Graph_ByTokenOp : Graph_Op<"by_token", [Pure]> {
   let assemblyFormat = [{
     $input `within` $spans `,` $owners attr-dict `:` functional-type(operands, results)
   }];
-}
-
-def Graph_CrossEntropyGradOp
-    : Graph_Op<"cross_entropy_grad", [Pure, AllTypesMatch<["logits", "result"]>]> {
-  let summary = "The gradient of a `cross_entropy` with respect to its logits";
-  let description = [{
-    It is weight · (softmax(logits) - one_hot(label)). The softmax is recomputed from the logits.
-  }];
-  let arguments = (ins Graph_Logits:$logits, Graph_Labels:$labels, Graph_LabelWeights:$weights);
-  let results = (outs Graph_Logits:$result);
-  let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
 }

@@ -26,6 +26,20 @@ RankedTensorType withRows(Type type, RowsAttr rows) {
   return cast<RankedTensorType>(type).cloneWithEncoding(rows);
 }
 
+RankedTensorType withColumns(Type type, int64_t columns) {
+  auto tensor = cast<RankedTensorType>(type);
+  SmallVector<int64_t> shape(tensor.getShape());
+  shape.back() = columns;
+  return RankedTensorType::get(shape, tensor.getElementType(), tensor.getEncoding());
+}
+
+RankedTensorType getReducedType(RankedTensorType type, int64_t dimension) {
+  SmallVector<int64_t> shape(type.getShape());
+  shape.erase(shape.begin() + dimension);
+  return RankedTensorType::get(shape, Float32Type::get(type.getContext()),
+                               dimension == 0 ? nullptr : type.getEncoding());
+}
+
 SmallVector<int64_t> getBoundShape(Type type) {
   return llvm::map_to_vector(cast<RankedTensorType>(type).getShape(), [&](int64_t size) {
     return ShapedType::isDynamic(size) ? getRows(type).getBound() : size;

@@ -17,6 +17,12 @@ mlir::RankedTensorType getRowsType(RowsAttr rows, llvm::ArrayRef<int64_t> featur
 /// Returns the same tensor type in another row space.
 mlir::RankedTensorType withRows(mlir::Type type, RowsAttr rows);
 
+/// Returns the same tensor type with another size in its last dimension.
+mlir::RankedTensorType withColumns(mlir::Type type, int64_t columns);
+
+/// Returns the fp32 type that is left when a dimension is reduced.
+mlir::RankedTensorType getReducedType(mlir::RankedTensorType type, int64_t dimension);
+
 /// The shape, with a dynamic dimension at its bound.
 llvm::SmallVector<int64_t> getBoundShape(mlir::Type type);
 

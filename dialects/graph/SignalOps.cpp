@@ -1,14 +1,17 @@
-// Verifiers and gradient rules of the ops for images and audio.
-#include "dialects/graph/Backward.h"
+// Verifiers and decompositions of the ops for images and audio.
+#include "dialects/graph/Primitives.h"
 
 using namespace mlir;
 
 namespace kiln::graph {
 
-void WhereOp::differentiate(Backward &b) {
-  Value zeros = ZerosOp::create(b, getType());
-  b.add(getChosen(), WhereOp::create(b, getIndices(), getIndexAttr(), b.getGradient(), zeros));
-  b.add(getOther(), WhereOp::create(b, getIndices(), getIndexAttr(), zeros, b.getGradient()));
+SmallVector<Value> WhereOp::decompose(ImplicitLocOpBuilder &b) {
+  return {map(b, getType(), getOperands(),
+              [&](ArrayRef<Expr> x) { return select(equal(x[0], getIndex()), x[1], x[2]); })};
+}
+
+SmallVector<Value> AverageOp::decompose(ImplicitLocOpBuilder &b) {
+  return {map(b, getOperands(), [](ArrayRef<Expr> x) { return (x[0] + x[1]) * 0.5; })};
 }
 
 LogicalResult ConvOp::verify() {
@@ -27,16 +30,6 @@ LogicalResult ConvOp::verify() {
 
 MutableArrayRef<OpOperand> ConvOp::getNarrowableOperands() {
   return (*this)->getOpOperands().take_front(2);
-}
-
-LogicalResult CachedAttentionOp::verify() {
-  int64_t width = getHeads().getWidth();
-  if (getKeys().getType().getDimSize(1) != width)
-    return emitOpError() << "wants a cache of " << width << " columns but got "
-                         << getKeys().getType();
-  RowsAttr rows = getRows(getType());
-  return success(succeeded(verifyRows(*this, "a query", getQuery(), rows, width)) &&
-                 succeeded(verifyRows(*this, "spans", getSpans(), rows, 2)));
 }
 
 } // namespace kiln::graph

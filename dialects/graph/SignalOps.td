@@ -2,7 +2,7 @@
 include "dialects/graph/GraphBase.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 
-def Graph_WhereOp : Graph_Op<"where", [Pure, Graph_HasGradient, Graph_RowWise,
+def Graph_WhereOp : Graph_Op<"where", [Pure, Graph_HasDecomposition,
                                        AllTypesMatch<["chosen", "other", "result"]>]> {
   let summary = "Selects each row from one of two tensors";
   let description = [{
@@ -17,7 +17,7 @@ def Graph_WhereOp : Graph_Op<"where", [Pure, Graph_HasGradient, Graph_RowWise,
   }];
 }
 
-def Graph_AverageOp : Graph_Op<"average", [Pure, Graph_RowWise, SameOperandsAndResultType]> {
+def Graph_AverageOp : Graph_Op<"average", [Pure, Graph_HasDecomposition, SameOperandsAndResultType]> {
   let summary = "The elementwise mean of two tensors";
   let description = [{
     DeiT averages the logits of its classification and distillation heads with it.
@@ -56,7 +56,8 @@ def Graph_ConvOp : Graph_Op<"conv", [Pure, AttrSizedOperandSegments,
   let hasVerifier = 1;
 }
 
-def Graph_ColumnNormOp : Graph_Op<"column_norm", [Pure, AllTypesMatch<["input", "result"]>,
+def Graph_ColumnNormOp : Graph_Op<"column_norm", [Pure, Graph_HasDecomposition,
+                                                  AllTypesMatch<["input", "result"]>,
                                                   AllTypesMatch<["weight", "bias"]>]> {
   let summary = "Normalizes each column over all rows, then scales and shifts it";
   let description = [{
@@ -67,22 +68,4 @@ def Graph_ColumnNormOp : Graph_Op<"column_norm", [Pure, AllTypesMatch<["input", 
                        F32Attr:$epsilon);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = "operands `epsilon` $epsilon attr-dict `:` type($input) `,` type($weight)";
-}
-
-def Graph_CachedAttentionOp : Graph_Op<"cached_attention", [Pure, AllTypesMatch<["query", "result"]>,
-                                                            AllTypesMatch<["keys", "values"]>]> {
-  let summary = "Attention of each query to its own range of a KV cache";
-  let description = [{
-    Each row of `spans` gives the first row of the cache that a query attends to, and one past the
-    last. A decoder uses it to generate one token for each sequence at a time.
-  }];
-  let arguments = (ins Graph_Rows:$query, TensorRankOf<[F32], [2]>:$keys,
-                       TensorRankOf<[F32], [2]>:$values, Graph_Spans:$spans, Graph_HeadsAttr:$heads,
-                       F32Attr:$scale);
-  let results = (outs Graph_Rows:$result);
-  let assemblyFormat = [{
-    $query `,` $keys `,` $values `within` $spans `heads` $heads `scale` $scale attr-dict `:`
-    type($query) `,` type($keys) `,` type($spans)
-  }];
-  let hasVerifier = 1;
 }

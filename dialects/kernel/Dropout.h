@@ -1,9 +1,11 @@
 // The dropout mask, which is a pure function and is never stored.
 #pragma once
 
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 
 namespace kiln::kernel {
+
+using graph::Expr;
 
 /// Returns what dropout multiplies an element by: zero or 1 / (1 - rate). The arguments are 32-bit
 /// integers: the row's RNG key, the op's key, and the element's position in its row.

@@ -37,6 +37,8 @@ int64_t getRowRank(mlir::linalg::GenericOp op);
 constexpr llvm::StringLiteral foldedMark = "kernel.folded";
 /// Marks a matmul whose fp32 operands may be rounded to TensorFloat-32.
 constexpr llvm::StringLiteral tf32Mark = "kernel.tf32";
+/// Marks an attention, or its gradient, that runs on the tensor cores of a GPU.
+constexpr llvm::StringLiteral tensorCoresMark = "kernel.tensor_cores";
 
 /// The tensor that a result is stored as. If a rounding was folded into its op, that is the
 /// rounding's result.

@@ -13,8 +13,8 @@ namespace kiln::kernel {
 static LogicalResult verifyBody(linalg::GenericOp op) {
   for (Operation &step : op.getBody()->without_terminator()) {
     if (!isa<arith::ArithDialect>(step.getDialect()) &&
-        !isa<linalg::IndexOp, tensor::ExtractOp, math::CosOp, math::ErfOp, math::ExpOp, math::FmaOp,
-             math::LogOp, math::SinOp, math::SqrtOp>(step))
+        !isa<linalg::IndexOp, tensor::ExtractOp, LookUpOp, math::CosOp, math::ErfOp, math::ExpOp,
+             math::FmaOp, math::LogOp, math::SinOp, math::SqrtOp>(step))
       return op.emitOpError() << "uses " << step.getName() << ", which no back end compiles";
     if (step.getNumResults() != 1)
       return op.emitOpError() << "uses " << step.getName() << ", which has several results";

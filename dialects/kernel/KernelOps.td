@@ -130,3 +130,17 @@ def Kernel_UnfoldOp : Kernel_Op<"unfold"> {
     int64_t getRowStride() { return getStride() * getSource().getType().getDimSize(1); }
   }];
 }
+
+def Kernel_LookUpOp : Kernel_Op<"look_up"> {
+  let summary = "One element of a constant table";
+  let description = [{
+    It appears in the body of a `linalg.generic`. The table becomes read-only data of the code.
+
+    ```mlir
+    %bucket = kernel.look_up dense<[2, 1, 0]> : tensor<3xi32> at %i : i32
+    ```
+  }];
+  let arguments = (ins ElementsAttr:$table, Index:$index);
+  let results = (outs AnyTypeOf<[F32, I32]>:$result);
+  let assemblyFormat = "$table `at` $index attr-dict `:` type($result)";
+}

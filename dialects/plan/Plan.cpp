@@ -42,9 +42,9 @@ SmallVector<Type> getSignature(LaunchOp launch) {
 }
 
 graph::RowsAttr getFirstWindow(graph::RowsAttr rows) {
-  return rows.isWindow()
-             ? graph::RowsAttr::get(rows.getContext(), rows.getName(), rows.getBound(), 0)
-             : rows;
+  return rows.isWindow() ? graph::RowsAttr::get(rows.getContext(), rows.getName(), rows.getBound(),
+                                                0, /*fixed=*/false)
+                         : rows;
 }
 
 SmallVector<graph::RowsAttr> getRowSpaces(TypeRange signature) {

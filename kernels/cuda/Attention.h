@@ -1,39 +1,16 @@
-// What the forward and the backward of fused attention share: their operands, a warp's strip of
-// rows, and the online softmax.
+// What the forward and the backward of attention on tensor cores share: a warp's strip of rows, and
+// the online softmax.
 #pragma once
 
+#include "kernels/cuda/AttentionOperands.h"
 #include "kernels/cuda/Fragments.h"
-#include "kernels/cuda/Heads.h"
 
 namespace kiln::cuda {
 
-/// The compiler generates the two functions from the same formula as every other dropout.
-struct Dropout {
-  /// Null without dropout.
-  int (*getSeed)(int rngKey, int key);
-  int (*drops)(int seed, int position);
-  const int *rngKeys;
-  int key;
-  /// The factor of the weights that are kept. The kernels apply it once, to their results.
-  float scale;
-};
-
-struct Attention {
-  Heads heads;
-  Matrix queries, keys, values;
-  /// Null, or [rows, heads, length] terms that are added to the scaled scores.
-  const float *bias;
-  Dropout dropout;
-  /// The start of the block's shared memory.
-  Word shared;
-};
-
-inline float exp2(float x) { return __nvvm_ex2_approx_ftz_f(x); }
-
 /// The 16 rows of a head that a warp owns. They are queries, except in the kernel for dK and dV,
 /// where they are keys.
-struct Strip : Head {
-  explicit Strip(const Attention &attention) : Head(attention.heads), attention(attention) {}
+struct Strip : AttentionHead {
+  using AttentionHead::AttentionHead;
 
   bool isBlockIdle() const { return blockFirst >= length; }
   bool isActive() const { return warpFirst < length; }
@@ -52,19 +29,22 @@ struct Strip : Head {
     return {attention.queries.format, own(tensor), length - clamp(warpFirst)};
   }
 
-  /// The index of a query in a tensor of [rows, heads].
-  Offset indexOf(int query) const { return Offset{first + clamp(query)} * all.count + blockY(); }
+  template <int Size>
+  LhsFragment<Size> readKeys(const Matrix &tensor) const {
+    return {attention.queries.format, keysOf(tensor).from(clamp(warpFirst), 0),
+            length - clamp(warpFirst)};
+  }
 
   /// The factor that turns an element of Q·Kᵀ into a score in base 2.
-  float scale() const { return all.scale * 1.44269504F; }
+  float scale() const { return all.scale * log2e; }
 
-  /// Adds the bias to the strip's slice of Q·Kᵀ, and sets masked elements to minus infinity.
+  /// Applies the `score_mod` to the strip's slice of Q·Kᵀ, and sets masked elements to minus
+  /// infinity.
   template <int Slice>
-  void biasAndMask(int firstKey, Accumulators<Slice> &dots) const {
-    if (attention.bias)
+  void modifyAndMask(int firstKey, Accumulators<Slice> &dots) const {
+    if (attention.mod.apply)
       dots.forEach([&](int half, int column, float &dot) {
-        Offset index = indexOf(row(half)) * all.length + clamp(firstKey + column);
-        dot = fma(attention.bias[index], 1 / all.scale, dot);
+        dot = score(dot, row(half), firstKey + column).value() * (1 / all.scale);
       });
     // Most slices lie wholly among the keys that every query of the strip sees.
     if (all.mask || firstKey + Slice > endOfKeys(warpFirst + 1) ||
@@ -74,18 +54,6 @@ struct Strip : Head {
       });
   }
 
-  int dropoutSeed(int query) const {
-    const Dropout &dropout = attention.dropout;
-    return dropout.getSeed ? dropout.getSeed(dropout.rngKeys[first + clamp(query)], dropout.key)
-                           : 0;
-  }
-
-  bool drops(int seedOfQuery, int key) const {
-    return attention.dropout.drops &&
-           attention.dropout.drops(seedOfQuery, blockY() * all.length + key);
-  }
-
-  const Attention &attention;
   int blockFirst = blockX() * tileRows;
   int warpFirst = blockFirst + warp() * warpRows;
 };

@@ -1,6 +1,6 @@
-// The gradients of fused attention, in two launches. In the first, warps own queries and compute
-// dQ. In the second, they own keys and compute dK and dV. So every accumulator has one owner and a
-// fixed order, and no atomics are needed.
+// The gradients of attention on tensor cores, in two launches. In the first, warps own queries and
+// compute dQ. In the second, they own keys and compute dK and dV. So every accumulator has one
+// owner and a fixed order, and no atomics are needed.
 //
 // With P the weights, M the dropout factors and dO the result's gradient, dP = M · (dO Vᵀ). The
 // gradient of the scores is P · (dP - delta), where delta is the sum of P · dP over a query's keys.
@@ -10,30 +10,6 @@
 #include "kernels/cuda/Attention.h"
 
 namespace kiln::cuda {
-
-/// What the first launch tells the second about a query.
-struct alignas(rowNoteBytes) QueryNote {
-  float logSumExp;
-  /// Without the dropout's scale.
-  float delta;
-  int dropoutSeed;
-};
-
-struct Backward {
-  Attention attention;
-  Matrix gradient;
-  /// The results of the forward pass.
-  Matrix output;
-  const float *logSumExp;
-  Matrix dQ, dK, dV;
-  /// [heads, maxRows]
-  QueryNote *notes;
-  int maxRows;
-
-  QueryNote *notesOf(const Head &head) const {
-    return notes + Offset{blockY()} * maxRows + head.first;
-  }
-};
 
 /// The scores and dP of this many columns fit in the registers beside the operands and
 /// accumulators.
@@ -64,7 +40,7 @@ void differentiateQueries(const Backward &operands) {
   auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
     auto dots = multiplyTransposed<backwardSlice<Size>>(queries, keys);
     auto dP = multiplyTransposed<backwardSlice<Size>>(gradient, values);
-    strip.biasAndMask(firstKey, dots);
+    strip.modifyAndMask(firstKey, dots);
     dots.zip(dP, [&](int half, int column, float dot, float &dp) {
       const QueryNote &note = notes[half];
       dp = strip.drops(note.dropoutSeed, firstKey + column) ? 0 : dp;
@@ -73,7 +49,7 @@ void differentiateQueries(const Backward &operands) {
     multiplyAccumulate(dQ, LhsFragment(queries.format, dP), keys);
   };
   stream<Size, backwardSlice<Size>>(
-      attention.shared, {strip.of(attention.keys), strip.of(attention.values)},
+      attention.shared, {strip.keysOf(attention.keys), strip.keysOf(attention.values)},
       strip.beginOfWindow(strip.blockFirst), strip.endOfKeys(strip.blockFirst + tileRows),
       strip.isActive(), step);
   float factor = strip.all.scale * attention.dropout.scale;
@@ -85,8 +61,8 @@ void differentiateQueries(const Backward &operands) {
 template <int Size, bool ForKeys, bool ForValues>
 void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   const Attention &attention = operands.attention;
-  LhsFragment<Size> keys = strip.read<Size>(attention.keys);
-  LhsFragment<Size> values = strip.read<Size>(attention.values);
+  LhsFragment<Size> keys = strip.readKeys<Size>(attention.keys);
+  LhsFragment<Size> values = strip.readKeys<Size>(attention.values);
   Accumulators<Size> dK, dV;
   auto step = [&](int firstQuery, Tile<Size> queries, Tile<Size> gradient) {
     auto weights = multiplyTransposed<backwardSlice<Size>>(keys, queries);

@@ -6,13 +6,6 @@
 
 namespace kiln::cuda {
 
-struct Forward {
-  Attention attention;
-  Matrix result;
-  /// Null, or [rows, heads] values for the gradient: a weight is 2^(score - logSumExp).
-  float *logSumExp;
-};
-
 template <int Size>
 void attend(const Forward &operands) {
   const Attention &attention = operands.attention;
@@ -28,7 +21,7 @@ void attend(const Forward &operands) {
   Accumulators<Size> output;
   auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
     Accumulators<slice> weights = multiplyTransposed<slice>(queries, keys);
-    strip.biasAndMask(firstKey, weights);
+    strip.modifyAndMask(firstKey, weights);
     softmax.advance(weights, strip.scale());
     weights.forEach([&](int half, int column, float &weight) {
       weight = strip.drops(seeds[half], firstKey + column) ? 0 : weight;
@@ -36,7 +29,8 @@ void attend(const Forward &operands) {
     output.forEach([&](int half, int, float &sum) { sum *= softmax.rescale[half]; });
     multiplyAccumulate(output, LhsFragment(queries.format, weights), values);
   };
-  stream<Size, slice>(attention.shared, {strip.of(attention.keys), strip.of(attention.values)},
+  stream<Size, slice>(attention.shared,
+                      {strip.keysOf(attention.keys), strip.keysOf(attention.values)},
                       strip.beginOfWindow(strip.blockFirst),
                       strip.endOfKeys(strip.blockFirst + tileRows), strip.isActive(), step);
 

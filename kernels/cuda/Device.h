@@ -27,6 +27,14 @@ inline int min(int a, int b) { return a < b ? a : b; }
 inline float max(float a, float b) { return __builtin_fmaxf(a, b); }
 inline float fma(float a, float b, float c) { return __builtin_fmaf(a, b, c); }
 
+/// Calls `step` with 0 to Count - 1, unrolled, so that arrays indexed by it stay in registers.
+template <int Count>
+void repeat(auto step) {
+#pragma unroll
+  for (int i = 0; i < Count; ++i)
+    step(i);
+}
+
 /// Returns the value of the lane whose index is this lane's XOR `bits`.
 inline float exchange(float value, int bits) {
   return __nvvm_shfl_sync_bfly_f32(allLanes, value, bits, warpLanes - 1);
@@ -81,6 +89,15 @@ struct Matrix {
   float read(Offset row, int column) const {
     return format == Format::F32 ? at<float>(row, column)
                                  : widen(format, at<unsigned short>(row, column));
+  }
+
+  void write(Offset row, int column, float value) const {
+    if (format == Format::F32)
+      at<float>(row, column) = value;
+    else if (format == Format::F16)
+      at<_Float16>(row, column) = static_cast<_Float16>(value);
+    else
+      at<unsigned short>(row, column) = static_cast<unsigned short>(pack(format, value, 0));
   }
 
   /// Writes an even column and the next.

@@ -25,14 +25,6 @@ inline float maxOverRow(float value) {
   return max(value, exchange(value, 2));
 }
 
-/// Calls `step` with 0 to Count - 1, unrolled, so that arrays indexed by it stay in registers.
-template <int Count>
-void repeat(auto step) {
-#pragma unroll
-  for (int i = 0; i < Count; ++i)
-    step(i);
-}
-
 /// 16 x Columns accumulators in fp32.
 template <int Columns>
 struct Accumulators {

@@ -7,12 +7,16 @@ namespace kiln::cuda {
 
 /// The geometry of an attention. A block's y is its head, and its z is its sequence.
 struct Heads {
-  /// Each sequence's first row and one past its last.
+  /// Each sequence's first row and one past its last. If it is null, there are `sequences` rows in
+  /// all, each `spanRows` of which count as a sequence, and all have the same `length` keys.
   const int *spans;
   /// Null, or a value for each row. A row whose value is zero is masked as a key.
   const int *mask;
   int sequences;
+  int spanRows;
   int count;
+  /// The heads that share a head of keys and values.
+  int group;
   int size;
   /// The most rows in a sequence.
   int length;
@@ -24,14 +28,26 @@ struct Heads {
 
 struct Head {
   explicit Head(const Heads &all) : all(all) {
-    if (blockZ() >= all.sequences)
-      return;
-    first = all.spans[2L * blockZ()];
-    length = all.spans[2 * blockZ() + 1] - first;
+    if (!all.spans) {
+      first = blockZ() * all.spanRows;
+      length = all.sequences - min(first, all.sequences);
+      length = min(length, all.spanRows);
+    } else if (blockZ() < all.sequences) {
+      first = all.spans[2L * blockZ()];
+      length = all.spans[2 * blockZ() + 1] - first;
+    }
   }
 
   /// This head's columns of this sequence's rows.
   Matrix of(const Matrix &rows) const { return rows.from(first, blockY() * all.size); }
+  /// The same for keys or values, which other heads or other sequences may share.
+  Matrix keysOf(const Matrix &rows) const {
+    return rows.from(all.spans ? first : 0, blockY() / all.group * all.size);
+  }
+  int countKeys() const { return all.spans ? length : all.length; }
+
+  /// The index of a row in a tensor of [rows, heads].
+  Offset indexOf(int row) const { return Offset{first + clamp(row)} * all.count + blockY(); }
 
   /// Clamps a row index into the sequence, which has at least one row.
   int clamp(int row) const { return min(row, length - 1); }

@@ -7,8 +7,8 @@ constexpr int warpLanes = 32;
 
 enum class Format { F32, Bf16, F16 };
 
-/// Fused attention: a block owns this many queries and streams the keys in tiles of as many rows,
-/// or the other way round.
+/// Attention on tensor cores: a block owns this many queries and streams the keys in tiles of as
+/// many rows, or the other way round.
 constexpr int tileRows = 64;
 constexpr int attentionThreads = 128;
 
@@ -20,7 +20,7 @@ constexpr int tileRowBytes(int headSize) { return 2 * headSize + rowNoteBytes; }
 /// Double buffering: two tiles are in use while the next two are copied.
 constexpr int attentionSharedBytes(int headSize) { return 4 * tileRows * tileRowBytes(headSize); }
 
-/// Unfused attention: a block owns a square tile of the result.
+/// Any other attention: a block owns a square tile of the result.
 constexpr int plainTileSize = 64;
 constexpr int plainThreads = 256;
 constexpr int plainKBlock = 16;

@@ -1,6 +1,8 @@
-// Adds the entry point `self_check`, which a GPU runs before it trusts the fused attention kernels.
+// Adds the entry point `self_check`, which a GPU runs before it trusts attention on tensor cores.
 // It computes each kind of attention that the program has, both fused and unfused, on generated
 // data.
+#include "dialects/graph/Backward.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/Passes.h"
 #include "passes/kernel/Generics.h"
 
@@ -55,21 +57,22 @@ public:
     auto [query, key, value] = given;
 
     Value probabilities = graph::SoftmaxOp::create(b, score(query, key, scale));
-    compare(graph::AttentionOp::create(b, wide, /*log_sum_exp=*/nullptr, given, spans,
-                                       /*mask=*/nullptr, /*rngKeys=*/nullptr,
-                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
-                                       /*bias=*/nullptr)
-                .getResult(),
-            pv(probabilities, value, one, false), element);
+    auto forward = graph::AttentionOp::create(
+        b, wide, /*log_sum_exp=*/nullptr, given, spans, /*mask=*/nullptr, /*rng_keys=*/nullptr,
+        /*key=*/nullptr, /*positions=*/nullptr, /*buckets=*/nullptr, /*query_terms=*/nullptr,
+        /*key_terms=*/nullptr, heads, scale, /*rate=*/nullptr);
+    forward->setAttr(kernel::tensorCoresMark, b.getUnitAttr());
+    compare(forward.getResult(), pv(probabilities, value, one, false), element);
     if (!withGradient)
       return;
     Value gradient = generateInput(wide);
-    auto fused =
-        graph::AttentionGradOp::create(b, SmallVector<Type>(3, wide), gradient, given, spans,
-                                       /*mask=*/nullptr, /*rngKeys=*/nullptr,
-                                       /*key=*/nullptr, heads, scale, /*rate=*/nullptr,
-                                       /*output=*/nullptr, /*log_sum_exp=*/nullptr);
-    Value dScores = graph::SoftmaxGradOp::create(b, score(gradient, value, one), probabilities);
+    auto fused = graph::AttentionGradOp::create(
+        b, SmallVector<Type>(3, wide), gradient, given, spans, /*mask=*/nullptr,
+        /*rng_keys=*/nullptr, /*key=*/nullptr, /*positions=*/nullptr, /*buckets=*/nullptr,
+        /*query_terms=*/nullptr, /*key_terms=*/nullptr, heads, scale, /*rate=*/nullptr,
+        /*output=*/nullptr, /*log_sum_exp=*/nullptr);
+    fused->setAttr(kernel::tensorCoresMark, b.getUnitAttr());
+    Value dScores = graph::getSoftmaxGradient(b, probabilities, score(gradient, value, one));
     compare(fused.getResult(0), pv(dScores, key, scale, false), element);
     compare(fused.getResult(1), pv(dScores, query, scale, true), element);
     compare(fused.getResult(2), pv(probabilities, gradient, one, true), element);
@@ -119,11 +122,17 @@ struct AddSelfCheck : impl::AddSelfCheckBase<AddSelfCheck> {
     auto note = [&](auto op) -> bool & {
       auto window = op.getHeads().getWindow() ? std::optional(checkedWindow) : std::nullopt;
       auto heads = graph::HeadsAttr::get(&getContext(), 1, op.getHeads().getSize(), firstLength,
-                                         op.getHeads().getCausal(), window);
+                                         op.getHeads().getCausal(), window, /*group=*/1);
       return hasGradient[{heads, getElementTypeOrSelf(op.getProjections()[0])}];
     };
-    getOperation().walk([&](graph::AttentionOp op) { note(op); });
-    getOperation().walk([&](graph::AttentionGradOp op) { note(op) = true; });
+    getOperation().walk([&](graph::AttentionOp op) {
+      if (op->hasAttr(kernel::tensorCoresMark))
+        note(op);
+    });
+    getOperation().walk([&](graph::AttentionGradOp op) {
+      if (op->hasAttr(kernel::tensorCoresMark))
+        note(op) = true;
+    });
     if (hasGradient.empty())
       return;
     SelfCheck builder(getOperation());

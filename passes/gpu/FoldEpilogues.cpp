@@ -98,11 +98,13 @@ void foldIntoMatmul(kernel::MatmulOp matmul) {
 
 /// The tensor cores read dO in 16 bits, so its producer may as well store it that way.
 void roundGradient(graph::AttentionGradOp op) {
+  Type element = getElementTypeOrSelf(op.getProjections()[0]);
+  if (element.isF32())
+    return;
   Value gradient = op.getGradient();
   ImplicitLocOpBuilder b(gradient.getLoc(), op.getContext());
   b.setInsertionPointAfterValue(gradient);
-  op.getGradientMutable().set(
-      createRounding(b, gradient, getElementTypeOrSelf(op.getProjections()[0])));
+  op.getGradientMutable().set(createRounding(b, gradient, element));
 }
 
 struct FoldEpilogues : impl::FoldEpiloguesBase<FoldEpilogues> {
@@ -122,9 +124,10 @@ struct FoldEpilogues : impl::FoldEpiloguesBase<FoldEpilogues> {
           foldIntoMatmul(matmul);
         continue;
       }
-      Value projection = cast<graph::Narrowable>(op).getNarrowableOperands()[0].get();
-      for (Value result : op->getResults())
-        narrow(result, getElementTypeOrSelf(projection));
+      // The gradients of terms, which come last, are summed in memory and so stay fp32.
+      MutableArrayRef<OpOperand> projections = cast<graph::Narrowable>(op).getNarrowableOperands();
+      for (auto [result, projection] : llvm::zip(op->getResults(), projections))
+        narrow(result, getElementTypeOrSelf(projection.get()));
     }
   }
 };

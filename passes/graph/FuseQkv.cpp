@@ -15,10 +15,13 @@ namespace kiln {
 
 namespace {
 
-/// The linear op that computes `value`, looking through what `partition` puts after it, or null.
+/// The linear op that computes `value`, or null. It looks through what `partition` puts after that
+/// op, and through the norms and rotations of heads.
 graph::LinearOp findProjection(Value value) {
   Operation *op = value.getDefiningOp();
-  while (isa<graph::AllSliceOp, graph::Collective>(op))
+  while (isa<graph::AllSliceOp, graph::Collective, graph::RotaryOp, graph::ReshapeOp,
+             graph::ElementwiseOp, graph::RepeatHeadsOp>(op) &&
+         op->getNumOperands() > 0)
     op = op->getOperand(0).getDefiningOp();
   return dyn_cast<graph::LinearOp>(op);
 }
@@ -45,12 +48,12 @@ void reportSeparateProjections(Operation *op) {
       reportApplied(linear, "fuse_qkv", "false",
                     "its attention reads keys and values from a cache");
   };
-  if (auto scores = dyn_cast<graph::ScoresOp>(op))
+  if (auto scores = dyn_cast<graph::ScoresOp>(op); scores && scores.getSpans())
     declineFusion({scores.getQuery(), scores.getKey()}, unfused);
   else if (auto pv = dyn_cast<graph::PvOp>(op))
     declineFusion(pv.getValue(), unfused);
-  else if (auto cached = dyn_cast<graph::CachedAttentionOp>(op))
-    reportCached(cached.getQuery());
+  else if (auto cached = dyn_cast<graph::AttentionOp>(op); cached && cached.readsCache())
+    reportCached(cached.getProjections()[0]);
   else if (auto store = dyn_cast<graph::ScatterAddOp>(op);
            store && llvm::any_of(op->getUsers(), llvm::IsaPred<graph::WriteOp>))
     reportCached(store.getRows());
@@ -77,7 +80,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     getOperation().walk(reportSeparateProjections);
     getOperation().walk([&](graph::AttentionOp attention) {
       ValueRange projections = attention.getProjections();
-      if (projections.size() != 3)
+      if (projections.size() != 3 || attention.readsCache())
         return;
       if (Value stack = findStack(projections))
         return attention.getProjectionsMutable().assign(stack);
@@ -117,7 +120,11 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
       return "the decisions for its query, key and value differ";
     if (graph::getDecisions(linears[0]).getShard() == graph::Shard::Row)
       return "its query, key and value are sharded by row";
+    if (!llvm::all_equal(projections.getTypes()))
+      return "its keys and values have fewer heads than its queries";
     for (auto [linear, projection] : llvm::zip_equal(linears, projections)) {
+      if (projection.getDefiningOp<graph::RotaryOp>())
+        return "its queries and keys are rotated one by one";
       if (projection != linear.getResult())
         return "its query, key and value are not sharded as its heads are";
       if (linear.getInput() != linears[0].getInput())

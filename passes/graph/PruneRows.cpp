@@ -14,13 +14,19 @@ namespace kiln {
 
 namespace {
 
+bool isRowWise(Operation *op, graph::RowsAttr rows) {
+  auto candidate = dyn_cast<graph::RowWise>(op);
+  return candidate && candidate.isRowWise() && graph::getRows(op->getResult(0).getType()) == rows;
+}
+
 /// The reader and the ops that only it depends on, as far back as they are row-wise or accepted by
 /// `alsoMoves`.
 SetVector<Operation *> findPrunable(Operation *reader, function_ref<bool(Operation *)> alsoMoves) {
   SetVector<Operation *> prunable;
   prunable.insert(reader);
+  graph::RowsAttr rows = graph::getRows(reader->getOperand(0).getType());
   for (Operation *op = reader->getPrevNode(); op; op = op->getPrevNode())
-    if ((isa<graph::RowWise>(op) || alsoMoves(op)) && !op->use_empty() &&
+    if ((isRowWise(op, rows) || alsoMoves(op)) && !op->use_empty() &&
         llvm::all_of(op->getUsers(), [&](Operation *user) { return prunable.contains(user); }))
       prunable.insert(op);
   return prunable;
@@ -61,6 +67,8 @@ void defineBefore(Value value, Operation *position) {
 }
 
 void pruneBeforeSelection(graph::GatherOp selection) {
+  if (!graph::getRows(selection.getTable().getType()))
+    return;
   SetVector<Operation *> prunable = findPrunable(selection, [](Operation *) { return false; });
   prunable.remove(selection);
   if (!prunable.contains(selection.getTable().getDefiningOp()))

@@ -72,8 +72,9 @@ private:
 
   void resolve(Operation *op, bool isTraining) const {
     Choice choice = choose(op, isTraining);
-    // A bias table is the only op of its module, and has no 16-bit form.
-    bool isBiasTable = isa<graph::BucketBiasOp>(op);
+    // A table of relative positions is read whole by one op, which has no 16-bit form.
+    bool isBiasTable = isa<graph::TransposeOp, graph::ReshapeOp>(op) &&
+                       op->getOperand(0).getDefiningOp<graph::ReadOp>();
     if (isBiasTable && choice.precision)
       choice = {nullptr, "a bias table is always fp32"};
     graph::setPrecision(op, choice.precision);
@@ -94,8 +95,8 @@ private:
         return {fallback, "only the layers are int8"};
     }
     // A lookup has no arithmetic to speed up, and training keeps its table in fp32 in any case.
-    if (isTraining && decisions.getPrecisionIsDefault() &&
-        isa<graph::GatherOp, graph::BucketBiasOp>(op) && isa<BFloat16Type, Float16Type>(requested))
+    if (isTraining && decisions.getPrecisionIsDefault() && isa<graph::GatherOp>(op) &&
+        isa<BFloat16Type, Float16Type>(requested))
       return {nullptr, "embeddings are trained in fp32, as under autocast"};
     return {requested};
   }

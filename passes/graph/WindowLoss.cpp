@@ -35,7 +35,7 @@ void windowLoss(graph::CrossEntropyOp loss) {
   int64_t rows = std::max(minWindowRows, llvm::divideCeilSigned(all.getBound(), maxWindows));
   SmallVector<Value> totals;
   for (int64_t first = 0; first < all.getBound(); first += rows) {
-    auto window = graph::RowsAttr::get(b.getContext(), all.getName(), rows, first);
+    auto window = graph::RowsAttr::get(b.getContext(), all.getName(), rows, first, /*fixed=*/false);
     Value indices = graph::RowNumbersOp::create(b, graph::getRowsType(window, {}, b.getI32Type()),
                                                 arith::ConstantIntOp::create(b, first, 32));
     auto cloneOnWindow = [&](Operation *op, Value logits) {

@@ -106,11 +106,11 @@ Value sumAll(ImplicitLocOpBuilder &b, Value tensor) {
 }
 
 Value sumAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {
-  return reduceAlongRows(b, inputs, 0, kernel::operator+, formula);
+  return reduceAlongRows(b, inputs, 0, graph::operator+, formula);
 }
 
 Value maxAlongRows(ImplicitLocOpBuilder &b, ArrayRef<Access> inputs, Formula formula) {
-  return reduceAlongRows(b, inputs, std::numeric_limits<float>::lowest(), kernel::max, formula);
+  return reduceAlongRows(b, inputs, std::numeric_limits<float>::lowest(), graph::max, formula);
 }
 
 Expr getLoopIndex(ImplicitLocOpBuilder &b, int64_t dimension) {

@@ -1,13 +1,15 @@
 // Builds `linalg.generic` ops from a formula for one element.
 #pragma once
 
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 
 #include "mlir/IR/BuiltinTypes.h"
 
 namespace kiln {
 
-using kernel::Expr;
+using graph::Expr;
+using graph::Formula;
+using graph::itself;
 
 /// A tensor that a formula reads. If its rank is lower than the number of loops, it is indexed by
 /// the leading loops, or with `perColumn` by the trailing ones.
@@ -21,12 +23,7 @@ struct Access {
 
 Access perColumn(mlir::Value tensor);
 
-/// Computes a value from one element of each accessed tensor. Floats are passed as fp32.
-using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
-
-inline Expr itself(llvm::ArrayRef<Expr> elements) { return elements[0]; }
-
-/// A tensor of `type` whose elements are the formula's values.
+/// A tensor of `type` whose elements are the formula's values. Floats are passed to it as fp32.
 mlir::Value mapElements(mlir::ImplicitLocOpBuilder &builder, mlir::Type type,
                         llvm::ArrayRef<Access> inputs, Formula formula);
 
@@ -63,7 +60,5 @@ Expr readElement(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor,
 
 /// Inside a formula: the first row of a sequence, or one past its last.
 Expr readSpan(mlir::ImplicitLocOpBuilder &builder, mlir::Value spans, Expr sequence, bool end);
-
-inline Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
 
 } // namespace kiln

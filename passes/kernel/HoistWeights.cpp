@@ -64,11 +64,18 @@ public:
   }
 
 private:
+  /// A broadcast of a parameter over tokens cannot be computed in advance. A fixed row space can,
+  /// but only for a CPU: `bind` runs on the host, and a GPU's matmuls are calls to a library.
+  static bool canBind(Operation *op) {
+    graph::RowsAttr rows = graph::getRows(op->getResult(0).getType());
+    return !rows || (rows.getFixed() && kernel::TargetAttr::lookup(op));
+  }
+
   /// If the op's result depends only on parameters, the first of them. Otherwise null.
   graph::ParameterOp findSource(Operation *op) {
     if (auto read = dyn_cast<graph::ReadOp>(op))
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
-    if (keepMasters || !isPure(op) || op->getNumResults() != 1)
+    if (keepMasters || !isPure(op) || op->getNumResults() != 1 || !canBind(op))
       return nullptr;
     SetVector<Value> inputs = getAllInputs(op);
     inputs.remove_if(

@@ -1,4 +1,5 @@
-// Lowers attention to a KV cache, and the relative position bias of attention.
+// Lowers attention to a KV cache, and the relative position terms of an unfused attention.
+#include "dialects/graph/Primitives.h"
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -14,7 +15,7 @@ public:
   /// which keeps the code of both small.
   static constexpr int64_t blockKeys = 32;
 
-  CachedAttentionBuilder(ImplicitLocOpBuilder &builder, graph::CachedAttentionOp op)
+  CachedAttentionBuilder(ImplicitLocOpBuilder &builder, graph::AttentionOp op)
       : b(builder), op(op), heads(op.getHeads()),
         blocks(llvm::divideCeil(heads.getLength(), blockKeys)) {}
 
@@ -26,8 +27,9 @@ public:
     Value dots = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
       Expr column = getLoopIndex(b, 2) * heads.getSize() + getLoopIndex(b, 3);
       auto [first, end] = readCacheSpan();
-      Expr key = readElement(b, op.getKeys(), {min(first + getLoopIndex(b, 1), end - 1), column});
-      return key * readElement(b, op.getQuery(), {getLoopIndex(b, 0), column});
+      Expr key = readElement(b, op.getProjections()[1],
+                             {min(first + getLoopIndex(b, 1), end - 1), column});
+      return key * readElement(b, op.getProjections()[0], {getLoopIndex(b, 0), column});
     });
     return mapElements(b, withFeatures({heads.getCount(), keys}), {}, [&](ArrayRef<Expr>) {
       auto [first, end] = readCacheSpan();
@@ -44,12 +46,12 @@ public:
       auto [first, end] = readCacheSpan();
       for (int64_t offset = 0; offset < blockKeys; ++offset) {
         Expr key = start + offset;
-        Expr value = readElement(b, op.getValues(), {min(first + key, end - 1), column});
+        Expr value = readElement(b, op.getProjections()[2], {min(first + key, end - 1), column});
         sum = fma(value, readElement(b, weights, {query, head, key}), sum);
       }
       return sum;
     });
-    return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+    return mapElements(b, op.getResult().getType(), {}, [&](ArrayRef<Expr>) {
       Expr query = getLoopIndex(b, 0), column = getLoopIndex(b, 1), sum = 0.0;
       for (int64_t block = 0; block < blocks; ++block)
         sum = sum + readElement(b, parts, {query, block, column});
@@ -59,7 +61,7 @@ public:
 
 private:
   Type withFeatures(ArrayRef<int64_t> features) {
-    return graph::getRowsType(graph::getRows(op.getType()), features, b.getF32Type());
+    return graph::getRowsType(graph::getRows(op.getResult().getType()), features, b.getF32Type());
   }
 
   /// Inside a formula: the first row of the cache that the query attends to, and one past the last.
@@ -70,14 +72,14 @@ private:
   }
 
   ImplicitLocOpBuilder &b;
-  graph::CachedAttentionOp op;
+  graph::AttentionOp op;
   graph::HeadsAttr heads;
   int64_t blocks;
 };
 
 } // namespace
 
-static Value lowerCachedAttention(ImplicitLocOpBuilder &b, graph::CachedAttentionOp op) {
+static Value attendToCache(ImplicitLocOpBuilder &b, graph::AttentionOp op) {
   CachedAttentionBuilder attention(b, op);
   Value scores = attention.computeScores();
   Value rowMax = maxAlongRows(b, {scores}, itself);
@@ -86,58 +88,79 @@ static Value lowerCachedAttention(ImplicitLocOpBuilder &b, graph::CachedAttentio
   return attention.multiplyByValues(weights, sumAlongRows(b, {weights}, itself));
 }
 
-static Value lowerDistanceBuckets(ImplicitLocOpBuilder &b, graph::DistanceBucketsOp op) {
-  return mapElements(b, op.getType(), {op.getColumns(), op.getOwners()}, [&](ArrayRef<Expr> x) {
-    Expr end = readSpan(b, op.getSpans(), x[1], /*end=*/true);
-    Expr first = readSpan(b, op.getSpans(), x[1], /*end=*/false);
-    Expr key = min(first + getLoopIndex(b, 1), end - 1);
-    Expr offset = readElement(b, op.getColumns(), {key}) - x[0];
-    Expr distance = max(offset, 0 - offset);
-    Expr bucket = min(max(offset, 0), 1) * (op.getLimits().size() + 1);
-    for (int32_t limit : op.getLimits())
-      bucket = select(distance < limit, bucket, bucket + 1);
-    return bucket;
+/// Every other attention has kernels of its own.
+static LogicalResult lowerCachedAttention(graph::AttentionOp op, PatternRewriter &rewriter) {
+  if (!op.readsCache())
+    return failure();
+  expand(rewriter, op, [&](ImplicitLocOpBuilder &b) { return SmallVector{attendToCache(b, op)}; });
+  return success();
+}
+
+namespace {
+
+/// Inside a formula over scores: the other row of the sequence, which the last loop counts.
+struct OtherRow {
+  OtherRow(ImplicitLocOpBuilder &b, Value spans, Expr sequence)
+      : first(readSpan(b, spans, sequence, /*end=*/false)),
+        end(readSpan(b, spans, sequence, /*end=*/true)), wanted(first + getLoopIndex(b, 2)) {}
+
+  Expr exists() const { return wanted < end; }
+  Expr get() const { return min(wanted, end - 1); }
+
+  Expr first, end, wanted;
+};
+
+} // namespace
+
+static Value lowerDistances(ImplicitLocOpBuilder &b, graph::DistancesOp op) {
+  return mapElements(b, op.getType(), {op.getPositions(), op.getOwners()}, [&](ArrayRef<Expr> x) {
+    return x[0] - readElement(b, op.getPositions(), {OtherRow(b, op.getSpans(), x[1]).get()});
   });
 }
 
-/// Inside a formula with three loops: the bucket at the indices of the first and the last loop.
-static Expr readBucket(ImplicitLocOpBuilder &b, Value buckets) {
-  return readElement(b, buckets, {getLoopIndex(b, 0), getLoopIndex(b, 2)});
+static Expr readBucket(ImplicitLocOpBuilder &b, Value buckets, Expr distance) {
+  return readElement(b, buckets, {graph::getBucketIndex(buckets, distance)});
 }
 
-static Value lowerBucketBias(ImplicitLocOpBuilder &b, graph::BucketBiasOp op) {
-  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
-    return readElement(b, op.getTable(), {readBucket(b, op.getBuckets()), getLoopIndex(b, 1)});
+static Value lowerRelative(ImplicitLocOpBuilder &b, graph::RelativeOp op) {
+  return mapElements(b, op.getType(), {op.getDistances(), op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr row = op.getOfKey() ? OtherRow(b, op.getSpans(), x[1]).get() : getLoopIndex(b, 0);
+    return readElement(b, op.getInput(),
+                       {row, getLoopIndex(b, 1), readBucket(b, op.getBuckets(), x[0])});
   });
 }
 
-/// Each row first sums its own keys for every element of the table, and the rows are then summed.
-/// So no two tasks add to the same element.
-static Value lowerBucketBiasGrad(ImplicitLocOpBuilder &b, graph::BucketBiasGradOp op) {
-  RankedTensorType scores = op.getGradient().getType();
-  int64_t heads = scores.getDimSize(1);
-  Type loops =
-      graph::getRowsType(graph::getRows(scores),
-                         {op.getType().getNumElements(), scores.getDimSize(2)}, b.getF32Type());
-  Value byRow = sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
-    Expr element = getLoopIndex(b, 1);
-    Expr bucket = (element / heads).convert(b.getI32Type());
-    Expr term =
-        readElement(b, op.getGradient(), {getLoopIndex(b, 0), element % heads, getLoopIndex(b, 2)});
-    return select(equal(readBucket(b, op.getBuckets()), bucket), term, 0.0);
-  });
-  Value flat = sumDownColumns(b, {byRow}, itself);
-  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
-    Expr first = getLoopIndex(b, 0) * heads;
-    return readElement(b, flat, {first + getLoopIndex(b, 1)});
+/// Each term searches its row's scores for those of its bucket, so no two tasks add to one element.
+/// For the terms of keys, the scores are transposed first.
+static Value lowerRelativeGrad(ImplicitLocOpBuilder &b, graph::RelativeGradOp op) {
+  Value gradient = op.getInput();
+  RankedTensorType scores = op.getInput().getType();
+  if (op.getOfKey())
+    gradient = mapElements(b, scores, {op.getOwners()}, [&](ArrayRef<Expr> x) {
+      OtherRow query(b, op.getSpans(), x[0]);
+      Expr key = getLoopIndex(b, 0) - query.first;
+      return select(query.exists(),
+                    readElement(b, op.getInput(), {query.get(), getLoopIndex(b, 1), key}), 0.0);
+    });
+  Value buckets =
+      mapElements(b, op.getDistances().getType(), {op.getDistances()}, [&](ArrayRef<Expr> x) {
+        return readBucket(b, op.getBuckets(), op.getOfKey() ? 0 - x[0] : x[0]);
+      });
+  Type loops = graph::getRowsType(
+      graph::getRows(scores),
+      {scores.getDimSize(1), op.getType().getDimSize(2), scores.getDimSize(2)}, b.getF32Type());
+  return sumAlongRows(b, {loopsOver(b, loops)}, [&](ArrayRef<Expr>) {
+    std::array score{getLoopIndex(b, 0), getLoopIndex(b, 1), getLoopIndex(b, 3)};
+    Expr isOwn = equal(readElement(b, buckets, score), getLoopIndex(b, 2).convert(b.getI32Type()));
+    return select(isOwn, readElement(b, gradient, score), 0.0);
   });
 }
 
 void addAttentionLowerings(RewritePatternSet &patterns) {
-  addLowering(patterns, lowerCachedAttention);
-  addLowering(patterns, lowerDistanceBuckets);
-  addLowering(patterns, lowerBucketBias);
-  addLowering(patterns, lowerBucketBiasGrad);
+  patterns.add(lowerCachedAttention);
+  addLowering(patterns, lowerDistances);
+  addLowering(patterns, lowerRelative);
+  addLowering(patterns, lowerRelativeGrad);
 }
 
 } // namespace kiln

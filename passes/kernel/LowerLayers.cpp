@@ -7,8 +7,6 @@ using namespace mlir;
 
 namespace kiln {
 
-static Expr sumOfTwo(ArrayRef<Expr> x) { return x[0] + x[1]; }
-
 static Value lowerGather(ImplicitLocOpBuilder &b, graph::GatherOp op) {
   return mapElements(b, op.getType(), {op.getIndices()}, [&](ArrayRef<Expr> x) {
     SmallVector<Expr> position{x[0]};
@@ -27,7 +25,8 @@ static Value lowerRowNumbers(ImplicitLocOpBuilder &b, graph::RowNumbersOp op) {
 static Value lowerLinear(ImplicitLocOpBuilder &b, graph::LinearOp op) {
   Value matmul = kernel::MatmulOp::create(b, op.getType(), op.getInput(), op.getWeight(),
                                           /*transpose_lhs=*/false, /*transpose_rhs=*/true, {});
-  return mapElements(b, op.getType(), {matmul, perColumn(op.getBias())}, sumOfTwo);
+  return mapElements(b, op.getType(), {matmul, perColumn(op.getBias())},
+                     [](ArrayRef<Expr> x) { return x[0] + x[1]; });
 }
 
 static Value lowerMatmul(ImplicitLocOpBuilder &b, graph::MatmulOp op) {
@@ -35,30 +34,8 @@ static Value lowerMatmul(ImplicitLocOpBuilder &b, graph::MatmulOp op) {
                                   /*transpose_rhs=*/false, {});
 }
 
-static Value lowerSumRows(ImplicitLocOpBuilder &b, graph::SumRowsOp op) {
-  return sumDownColumns(b, {op.getInput()}, itself);
-}
-
-static Value lowerAdd(ImplicitLocOpBuilder &b, graph::AddOp op) {
-  return mapElements(b, op.getType(), {op.getLhs(), op.getRhs()}, sumOfTwo);
-}
-
 static Value lowerZeros(ImplicitLocOpBuilder &b, graph::ZerosOp op) {
   return mapElements(b, op.getType(), {}, [](ArrayRef<Expr>) { return 0; });
-}
-
-static Value lowerConcat(ImplicitLocOpBuilder &b, graph::ConcatOp op) {
-  int64_t length = op.getType().getDimSize(0) / std::ssize(op.getParts());
-  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
-    Expr index = getLoopIndex(b, 0), element = 0.0;
-    int64_t first = 0;
-    for (Value part : op.getParts()) {
-      Expr candidate = readElement(b, part, {clamp(index - first, 0, length - 1)});
-      element = select(index < first, element, candidate);
-      first += length;
-    }
-    return element;
-  });
 }
 
 static Value lowerCast(ImplicitLocOpBuilder &b, graph::CastOp op) {
@@ -85,8 +62,8 @@ static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
       position = position * op.getType().getDimSize(2);
       position = position + getLoopIndex(b, 2).convert(b.getI32Type());
     }
-    return x[0] *
-           getDropoutFactor(x[1], {b, op.getKey()}, position, op.getRate().convertToDouble());
+    return x[0] * kernel::getDropoutFactor(x[1], {b, op.getKey()}, position,
+                                           op.getRate().convertToDouble());
   });
 }
 
@@ -95,10 +72,7 @@ void addLayerLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerRowNumbers);
   addLowering(patterns, lowerLinear);
   addLowering(patterns, lowerMatmul);
-  addLowering(patterns, lowerSumRows);
-  addLowering(patterns, lowerAdd);
   addLowering(patterns, lowerZeros);
-  addLowering(patterns, lowerConcat);
   addLowering(patterns, lowerCast);
   addLowering(patterns, lowerRotary);
   addLowering(patterns, lowerDropout);

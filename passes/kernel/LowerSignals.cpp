@@ -1,4 +1,4 @@
-// Lowers the layers for images and audio. A convolution becomes im2col and a matmul for each group.
+// Lowers a convolution to im2col and a matmul for each group.
 #include "dialects/kernel/Kernel.h"
 #include "passes/kernel/Lowering.h"
 
@@ -7,17 +7,6 @@
 using namespace mlir;
 
 namespace kiln {
-
-static Value lowerWhere(ImplicitLocOpBuilder &b, graph::WhereOp op) {
-  return mapElements(
-      b, op.getType(), {op.getIndices(), op.getChosen(), op.getOther()},
-      [&](ArrayRef<Expr> x) { return select(equal(x[0], op.getIndex()), x[1], x[2]); });
-}
-
-static Value lowerAverage(ImplicitLocOpBuilder &b, graph::AverageOp op) {
-  return mapElements(b, op.getType(), {op.getLhs(), op.getRhs()},
-                     [](ArrayRef<Expr> x) { return (x[0] + x[1]) * 0.5; });
-}
 
 namespace {
 
@@ -120,33 +109,6 @@ static Value lowerConv(ImplicitLocOpBuilder &b, graph::ConvOp op) {
   });
 }
 
-/// The variance is computed from centered values in a second pass, which avoids cancellation when
-/// the mean is large.
-static Value lowerColumnNorm(ImplicitLocOpBuilder &b, graph::ColumnNormOp op) {
-  Value input = op.getInput();
-  Value count = sumDownColumns(b, {input}, [](ArrayRef<Expr>) { return 1.0; });
-  auto meanOf = [&](Value sum) {
-    return mapElements(b, sum.getType(), {sum, count},
-                       [](ArrayRef<Expr> x) { return x[0] / x[1]; });
-  };
-  Value mean = meanOf(sumDownColumns(b, {input}, itself));
-  Value variance = meanOf(sumDownColumns(b, {input, perColumn(mean)}, [](ArrayRef<Expr> x) {
-    Expr centered = x[0] - x[1];
-    return centered * centered;
-  }));
-  Value scale = mapElements(b, mean.getType(), {op.getWeight(), variance}, [&](ArrayRef<Expr> x) {
-    return x[0] / sqrt(x[1] + op.getEpsilon().convertToDouble());
-  });
-  return mapElements(b, op.getType(),
-                     {input, perColumn(mean), perColumn(scale), perColumn(op.getBias())},
-                     [](ArrayRef<Expr> x) { return fma(x[0] - x[1], x[2], x[3]); });
-}
-
-void addSignalLowerings(RewritePatternSet &patterns) {
-  addLowering(patterns, lowerWhere);
-  addLowering(patterns, lowerAverage);
-  addLowering(patterns, lowerConv);
-  addLowering(patterns, lowerColumnNorm);
-}
+void addSignalLowerings(RewritePatternSet &patterns) { addLowering(patterns, lowerConv); }
 
 } // namespace kiln

@@ -1,4 +1,4 @@
-// Rewrites layers as matmuls and `linalg.generic` ops. Attention and scatter_add stay whole,
+// Rewrites ops as matmuls and `linalg.generic` ops. Attention and scatter_add stay whole,
 // because no loop nest over rectangular tensors describes them.
 #include "passes/Passes.h"
 #include "passes/kernel/Lowering.h"
@@ -19,15 +19,16 @@ struct LowerToLinalg : impl::LowerToLinalgBase<LowerToLinalg> {
     RewritePatternSet patterns(&getContext());
     addPrimitiveLowerings(patterns);
     addLayerLowerings(patterns);
-    addActivationLowerings(patterns);
-    addNormLowerings(patterns);
     addAttentionLowerings(patterns);
-    addPoolingLowerings(patterns);
-    addLossLowerings(patterns);
+    addSequenceLowerings(patterns);
     addSignalLowerings(patterns);
     addShardLowerings(patterns);
     addOptimizerLowerings(patterns);
-    walkAndApplyPatterns(getOperation(), std::move(patterns));
+    FrozenRewritePatternSet lowerings(std::move(patterns));
+    walkAndApplyPatterns(getOperation(), lowerings);
+    // The composites that are left have no lowering of their own.
+    decomposeComposites(getOperation(), [](Operation *) { return true; });
+    walkAndApplyPatterns(getOperation(), lowerings);
   }
 };
 

@@ -38,6 +38,27 @@ Shard getShard(Operation *op) {
   return ownsWeight(op) ? graph::getDecisions(op).getShard() : Shard::Free;
 }
 
+/// Whether the value's columns are heads of an attention, or become such without being mixed.
+bool leadsToHeads(Value value) {
+  return llvm::any_of(value.getUses(), [](OpOperand &use) {
+    Operation *user = use.getOwner();
+    return !ownsWeight(user) && llvm::any_of(getFactors(user), [&](const Factor &factor) {
+      return factor.getDimension(use.getOperandNumber()) == 1 && factor.result == 1 &&
+             (isa<graph::ScoresOp, graph::PvOp>(user) || leadsToHeads(user->getResult(0)));
+    });
+  });
+}
+
+/// Whether the op widens its input for an activation, or to be gated by one.
+bool widensForActivation(graph::LinearOp op) {
+  if (op.getType().getDimSize(1) <= op.getInput().getType().getDimSize(1) || !op->hasOneUse())
+    return false;
+  Operation *user = *op->user_begin();
+  auto isActivated = [](Value value) { return value.getDefiningOp<graph::ActivationOp>(); };
+  return isa<graph::ActivationOp>(user) ||
+         (isa<graph::ElementwiseOp>(user) && llvm::any_of(user->getOperands(), isActivated));
+}
+
 /// Megatron-LM's plan: the token embedding is sharded by vocabulary, and the projections into
 /// attention heads and into a wider activation by column. It goes by the graph's structure and not
 /// by names, so it serves every family.
@@ -47,16 +68,15 @@ Shard getUsualShard(Operation *op) {
     return indices && indices.getPort() == "input_ids" ? Shard::Vocab : Shard::Free;
   }
   auto linear = dyn_cast<graph::LinearOp>(op);
-  // The parts of a stacked projection lie across the ranks, so its result is gathered.
-  if (linear && llvm::all_of(op->getUsers(), llvm::IsaPred<graph::SliceOp, graph::RotaryOp>))
-    return Shard::Column;
-  if (!linear || !op->hasOneUse())
+  if (!linear)
     return Shard::Free;
-  Operation *user = *op->user_begin();
-  bool widens = linear.getType().getDimSize(1) > linear.getInput().getType().getDimSize(1);
-  bool hasHeads =
-      llvm::any_of(getFactors(user), [](auto &factor) { return factor.unit == "heads"; });
-  return hasHeads || (widens && isa<graph::ActivationOp>(user)) ? Shard::Column : Shard::Free;
+  // The parts of a stacked projection lie across the ranks, so its result is gathered.
+  auto takesParts = [](Operation *user) {
+    return isa<graph::SliceOp, graph::RotaryOp>(user) && getFactors(user).empty();
+  };
+  bool byColumn = widensForActivation(linear) || leadsToHeads(linear) ||
+                  llvm::all_of(op->getUsers(), takesParts);
+  return byColumn ? Shard::Column : Shard::Free;
 }
 
 class Propagator {

@@ -12,6 +12,7 @@ Stream::Stream(Device &device) : device(device) {
   if (!device.hasWeights && device.program().weights_bytes > 0)
     throw failure("a stream was made before its device had weights");
   queue = device.backend->makeQueue();
+  setSize(pef::InputSize::None, 0);
 }
 
 void Stream::setSize(pef::InputSize input, int64_t size) {

@@ -67,8 +67,9 @@ void Feed::check(const Sequence &sequence) const {
   const std::vector<int32_t> &columns = sequence.columns;
   if (model.has_window && !columns.empty() &&
       columns.back() - columns.front() >= std::ssize(columns))
-    throw badInput("attention_mask has zeros between a row's ones, which would change what lies in "
-                   "this model's sliding window. Pad rows only at their start or their end");
+    throw badInput(
+        "attention_mask has zeros between a row's ones, which would change what lies in "
+        "this model's sliding window or convolution. Pad rows only at their start or their end");
   if (hasTypes)
     checkIndices(sequence.types, model.token_types, "token_type_ids");
 }

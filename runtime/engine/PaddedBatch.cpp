@@ -65,6 +65,25 @@ std::vector<int32_t> PaddedBatch::valuesOf(std::string_view name, size_t index) 
   return values;
 }
 
+/// The reference's classifier may read a masked column, which Kiln does not compute.
+static void checkClassifiedColumn(const pef::ModelT &model, std::span<const int32_t> ids,
+                                  std::span<const int32_t> columns) {
+  if (model.label_kind != LabelKind::Class && model.label_kind != LabelKind::Targets)
+    return;
+  if (model.classified_rows == pef::ClassifiedRows::First && columns.front() > 0)
+    throw badInput("attention_mask hides the first column, which the classifier's head reads; pad "
+                   "on the right");
+  if (model.classified_rows != pef::ClassifiedRows::Last)
+    return;
+  auto last = static_cast<int32_t>(ids.size()) - 1;
+  while (last > 0 && ids[last] == model.skipped_id)
+    --last;
+  if (!std::ranges::binary_search(columns, last))
+    throw badInput("attention_mask hides column {}, which the classifier's head reads as the last "
+                   "that is not the config's pad_token_id; pad with that id, or on the left",
+                   last);
+}
+
 Sequence PaddedBatch::unpad(size_t index) const {
   std::vector<int32_t> ids = valuesOf("input_ids", index);
   std::vector<int32_t> mask = valuesOf("attention_mask", index);
@@ -84,13 +103,10 @@ Sequence PaddedBatch::unpad(size_t index) const {
     row.columns.push_back(static_cast<int32_t>(column));
   }
   checkLength(row.columns.size());
-  LabelKind labels = model.program().model->label_kind;
-  bool headReadsFirstColumn = labels == LabelKind::Class || labels == LabelKind::Targets;
-  if (headReadsFirstColumn && !row.columns.empty() && row.columns.front() > 0)
-    throw badInput("attention_mask hides the first column, which the classifier's head reads; pad "
-                   "on the right");
-  if (!row.columns.empty())
-    model.feed().check(row);
+  if (row.columns.empty())
+    return row;
+  checkClassifiedColumn(*model.program().model, ids, row.columns);
+  model.feed().check(row);
   return row;
 }
 

@@ -17,7 +17,8 @@
 namespace kiln {
 
 static constexpr std::array supportedFeatures{pef::trainingFeature, pef::cudaFeature,
-                                              pef::meshFeature, pef::roundedWeightsFeature};
+                                              pef::meshFeature, pef::roundedWeightsFeature,
+                                              pef::fixedRowsFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

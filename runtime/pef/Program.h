@@ -101,6 +101,9 @@ constexpr float minCutoff = 0.1F;
 /// The required feature of a program that has a RoundWeights entry point.
 constexpr std::string_view roundedWeightsFeature = "rounded_weights";
 
+/// The required feature of a program that has a row space with a fixed count.
+constexpr std::string_view fixedRowsFeature = "fixed_rows";
+
 /// The most tokens that the model's positions allow in one sequence.
 uint32_t longestSequence(const ModelT &model);
 

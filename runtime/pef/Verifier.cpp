@@ -35,6 +35,7 @@ public:
     require(ranks > 0 && ranks <= maxRanks &&
                 (ranks > 1) == (std::ranges::count(program.required_features, meshFeature) > 0),
             "the program", "", "has an impossible mesh");
+    verifyRenamings();
     for (const auto &space : program.spaces)
       verify(*space);
     for (const auto &buffer : program.buffers)
@@ -61,6 +62,15 @@ private:
   template <typename T>
   static bool indexes(int64_t index, const Tables<T> &tables) {
     return index >= 0 && static_cast<uint64_t>(index) < tables.size();
+  }
+
+  /// Each renaming may multiply the number of tensors.
+  void verifyRenamings() const {
+    constexpr size_t maxNames = 32;
+    size_t names = 0;
+    for (const auto &renaming : program.model->renamings)
+      names += std::max<size_t>(renaming->names.size(), 1);
+    require(names <= maxNames, "the model", "", "has too many renamings");
   }
 
   void verify(const RowSpaceT &space) const {

@@ -277,3 +277,20 @@ def test_pipelines_of_live_objects(package, tmp_path):
         package.pipeline("text-classification", tmp_path, tokenizer=tokenizer)
     with pytest.raises(package.BadInputError, match="pipeline_class"):
         package.pipeline("text-classification", tmp_path, pipeline_class=object)
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("qwen3", {"num_key_value_heads": 1, "head_dim": 10}),
+        *(pytest.param(f, {}, marks=pytest.mark.full) for f in ("nomic_bert", "gte", "deberta-v2")),
+        pytest.param("gemma3_text", {"num_key_value_heads": 3}, marks=pytest.mark.full),
+    ],
+)
+@pytest.mark.parametrize("training", [False, pytest.param(True, marks=pytest.mark.full)])
+def test_classifiers_of_the_newer_families(package, family, settings, training):
+    """Qwen3 has no padding id, so its module takes only one row at a time."""
+    model = random_model(family, task="text-classification", layers=1, **settings)
+    compiled = package.compile(model, training=training, max_seq_length=64)
+    ids = torch.tensor([[5, 9, 7, 30]])
+    torch.testing.assert_close(torch.as_tensor(compiled(input_ids=ids)["logits"]), model(ids).logits)

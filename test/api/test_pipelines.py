@@ -12,6 +12,8 @@ from harness.answers import random_questions
 from harness.checkpoints import random_model, save_checkpoint
 from harness.signals import RATE, random_image, save_vit, save_wav2vec2, save_whisper, sound
 from harness.texts import assert_same, varied_texts
+from harness.tokenizer_files import WRITERS, write_config
+from harness.tokens import TRAPS
 
 TEXTS = varied_texts(6)
 TAGS = dict(enumerate(["O", "B-PER", "I-PER", "B-LOC", "I-LOC"]))
@@ -74,6 +76,25 @@ def test_fill_mask(package, compare, tmp_path):
     call(masked[0], targets="who", top_k=9)
     with pytest.raises(package.BadInputError, match=r"no \[MASK\]"):
         call.ours("Ada wrote it")
+
+
+@pytest.mark.parametrize(
+    ("model_type", "tokenizer_class"),
+    [
+        ("deberta-v2", "DebertaV2Tokenizer"),
+        ("gemma3_text", "GemmaTokenizer"),
+        ("qwen3", "Qwen2Tokenizer"),
+    ],
+)
+def test_a_filled_text_is_decoded_by_its_tokenizer(compare, tmp_path, model_type, tokenizer_class):
+    import transformers
+
+    write_config(WRITERS[model_type](tmp_path), tokenizer_class, mask_token="<mask>")
+    size = len(transformers.AutoTokenizer.from_pretrained(tmp_path))
+    random_model(task="fill-mask", layers=1, vocab_size=size).save_pretrained(tmp_path)
+    call = compare("fill-mask", tmp_path)
+    call([f"{trap[:60]} <mask> a" for trap in TRAPS])
+    call(f"<mask> {TRAPS[0]} <mask>")
 
 
 def test_feature_extraction(compare, tmp_path):

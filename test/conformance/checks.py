@@ -26,7 +26,7 @@ usually_on_cuda = pytest.mark.parametrize("backend", [slow("cpu"), "cuda"], indi
 
 
 def labelled(subject, batch=None):
-    tensors = batch.tensors(subject.model.config) if batch else subject.inputs()
+    tensors = subject.tensors_of(batch) if batch else subject.inputs()
     return tensors | subject.labels(tensors["attention_mask"])
 
 

@@ -21,6 +21,9 @@ SMALL = {"hidden": 24, "heads": 2, "layers": 1, "inner": 37}
         ("bert", "classes"),
         ("mpnet", "tags"),
         ("modernbert", "classes"),
+        ("deberta-v2", "tags"),
+        ("gte", "tags"),
+        ("gemma3_text", "classes"),
         among=[pair for pair in PAIRS if pair[1] != "states"],
     ),
 )

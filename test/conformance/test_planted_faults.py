@@ -26,9 +26,9 @@ FAULTS = {
         RACE,
     ),
     "no barrier before a tile is staged again": (
-        "PlainAttention.h",
-        "addStaged();\n      __syncthreads();",
-        "addStaged();",
+        "OutputTile.h",
+        "    }\n    __syncthreads();\n  }",
+        "    }\n  }",
         RACE,
     ),
     "an early read after cp.async": ("Tiles.h", "wait_group 0", "wait_group 1", "cp.async"),
@@ -45,7 +45,7 @@ FAULTS = {
         SELF_CHECK,
     ),
     "the dropout's position off by one": (
-        "Attention.h",
+        "AttentionOperands.h",
         "all.length + key);",
         "all.length + key + 1);",
         GRADIENTS,

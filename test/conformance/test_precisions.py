@@ -54,6 +54,24 @@ def test_fused_attention_in_a_window(backend, tmp_path, precision, size, window)
         assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
 
 
+@pytest.mark.parametrize(
+    ("family", "head", "settings", "on_tensor_cores"),
+    [
+        ("qwen3", "tags", {"head_dim": 32}, {"forward", "queries", "keys"}),
+        ("deberta-v2", "tags", {"heads": 2}, {"forward"}),
+        slow("gemma3_text", "clm", {"head_dim": 32}, {"forward", "queries", "keys"}),
+        slow("nomic_bert", "tags", {"heads": 2}, {"forward", "queries", "keys"}),
+        slow("gte", "tags", {"heads": 2}, {"forward", "queries", "keys"}),
+        slow("mpnet", "tags", {"heads": 2}, {"forward"}),
+    ],
+)
+def test_grouped_heads_and_terms(backend, tmp_path, family, head, settings, on_tensor_cores):
+    subject = Subject(backend, family, head, tmp_path, hidden=64, layers=1, inner=40, **settings)
+    checks.assert_rounded_gradients(subject, "fp16")
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == on_tensor_cores
+
+
 @checks.usually_on_cuda
 def test_fused_attention_under_a_mask(backend, tmp_path):
     """Padded, with holes and padding on the left."""
@@ -85,23 +103,19 @@ def test_inference_and_binding(backend, tmp_path, family, precision):
 
 
 @pytest.mark.parametrize(
-    ("sm", "precision", "size", "reason"),
-    [
-        (80, "tf32", 32, "needs bf16 or fp16"),
-        (75, "fp16", 32, "needs sm_80"),
-        slow(90, "bf16", 24, "needs heads of 32, 64 or 128, not 24"),
-    ],
+    ("sm", "precision", "size", "form"),
+    [(80, "tf32", 32, "plain"), (75, "fp16", 32, "plain"), (90, "bf16", 75, "causal")],
 )
-def test_the_decomposition_serves_where_attention_cannot_be_fused(
-    kiln, tmp_path, sm, precision, size, reason
+def test_the_general_kernels_serve_where_tensor_cores_cannot(
+    kiln, tmp_path, sm, precision, size, form
 ):
     cuda = Backend(kiln, tmp_path, sm)
-    subject = checks.attention_subject(cuda, tmp_path, size)
+    subject = checks.attention_subject(cuda, tmp_path, size, **FORMS[form])
     checks.assert_rounded_gradients(subject, precision)
     if cuda.gpu:
         assert not checks.fused_launches(cuda.gpu)
         assert {event["type"] for event in cuda.gpu.events("matmul")} == {precision}
-    assert reason in cuda("inspect", subject.compile("--precision", precision), "--explain").stdout
+        assert any("attention_grad" in event["name"] for event in cuda.gpu.events("kernel"))
 
 
 @pytest.mark.full

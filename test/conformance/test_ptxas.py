@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from heads import DEBERTA_V3
 from trainee import slow
 
 BERT_LARGE = {
@@ -63,8 +64,8 @@ def assert_assembles(ptxas, ptx, sm):
     assert not [name for name, *sizes in frames if sizes != ["0", "0"]]
 
     on_tensor_cores = {name for name, code in machine_code(cubin.read_bytes()) if HMMA in code}
-    assert on_tensor_cores == {name for name in kernels if name.startswith("attention")}
-    return on_tensor_cores
+    assert all(name.startswith("attention") for name in on_tensor_cores)
+    return on_tensor_cores, {name for name in kernels if name.startswith("attention")}
 
 
 @pytest.mark.parametrize(
@@ -82,9 +83,18 @@ def assert_assembles(ptxas, ptx, sm):
 )
 def test_bert_large(kiln, ptxas, tmp_path, sm, precision, task, phase):
     flags = ("--precision", precision, "--task_name", task, f"--inference={phase == 'inference'}")
-    fused = assert_assembles(ptxas, compile_ptx(kiln, tmp_path, sm, *flags), sm)
-    assert bool(fused) == (sm >= 80 and precision != "fp32")
-    assert any("grad" in name for name in fused) == (bool(fused) and phase == "training")
+    on_tensor_cores, fused = assert_assembles(ptxas, compile_ptx(kiln, tmp_path, sm, *flags), sm)
+    assert fused
+    assert on_tensor_cores == (fused if sm >= 80 and precision != "fp32" else set())
+    assert any("grad" in name for name in fused) == (phase == "training")
+
+
+@pytest.mark.parametrize("precision", ["bf16", slow("fp32")])
+def test_relative_terms(kiln, ptxas, tmp_path, precision):
+    """Their gradient takes the general kernels, with the most registers of all."""
+    flags = ("--precision", precision, "--task_name", "squad")
+    ptx = compile_ptx(kiln, tmp_path, 80, *flags, model_type="deberta-v2", **DEBERTA_V3)
+    assert any("grad" in name for name in assert_assembles(ptxas, ptx, 80)[1])
 
 
 @pytest.mark.full
@@ -98,4 +108,5 @@ def test_the_other_head_sizes(kiln, ptxas, tmp_path, heads, unpad):
     changes = {"num_attention_heads": heads, "num_hidden_layers": 1, "is_decoder": True}
     ptx = compile_ptx(kiln, tmp_path, 80, *flags, **changes)
     for sm in ARCHITECTURES[1:]:
-        assert assert_assembles(ptxas, ptx, sm)
+        on_tensor_cores, fused = assert_assembles(ptxas, ptx, sm)
+        assert on_tensor_cores == fused != set()

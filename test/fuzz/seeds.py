@@ -123,12 +123,15 @@ def tokenizer():
     pairs.train_from_iterator([TEXT], 280, 1, False, specials)
     pairs.post_processor = RobertaProcessing(("</s>", 2), ("<s>", 0))
     yield pack("PreTrainedTokenizerFast", {"tokenizer.json": pairs.to_str()})
+    for name in ("Qwen2Tokenizer", "GemmaTokenizer"):
+        yield pack(name, {"tokenizer.json": pairs.to_str()})
     model = json.loads(pairs.to_str())["model"]
     merges = "".join(f"{left} {right}\n" for left, right in model["merges"])
     yield pack("RobertaTokenizer", {"vocab.json": json.dumps(model["vocab"]), "merges.txt": merges})
     yield pack("Wav2Vec2CTCTokenizer", {"vocab.json": '{"<pad>": 0, "|": 1, "A": 2, "<unk>": 3}'})
 
     yield pack("XLMRobertaTokenizer", {"sentencepiece.bpe.model": sentencepiece_model()})
+    yield pack("DebertaV2Tokenizer", {"spm.model": sentencepiece_model()})
     scored = [(piece, -1.0 - i) for i, piece in enumerate([*specials, "▁", "▁it", *"Adawrote"])]
     unigram = tokenizers.SentencePieceUnigramTokenizer(scored)
     description = json.loads(unigram.to_str())

@@ -45,7 +45,8 @@ def random_model(
         family, **{"vocab_size": len(VOCABULARY), **sizes, **settings}
     )
     # In fp64, eager attention gives NaN for a padding row whose window holds no real token.
-    attention = "sdpa" if family == "modernbert" else "eager"
+    # The decoders' eager attention also takes its softmax in fp32.
+    attention = "sdpa" if family in ("modernbert", "qwen3", "gemma3_text") else "eager"
     model = getattr(transformers, AUTO_CLASSES[task]).from_config(
         config, attn_implementation=attention
     )
@@ -53,11 +54,11 @@ def random_model(
     for name, module in model.named_modules():
         for kind, parameter in module.named_parameters(recurse=False):
             mean, deviation = 0.0, 0.3
-            if isinstance(module, torch.nn.LayerNorm) and kind == "weight":
+            if kind == "weight" and type(module).__name__ in ("LayerNorm", "Qwen3RMSNorm"):
                 mean = 1.0
             elif isinstance(module, torch.nn.Linear) and kind == "weight":
                 deviation = (3.0 if name == "qa_outputs" else 1.3) / module.in_features**0.5
-            elif name.endswith("relative_attention_bias"):
+            elif name.endswith(("relative_attention_bias", "rel_embeddings")):
                 deviation = 1.0
             elif isinstance(module, torch.nn.Embedding):
                 # Small, as in trained models, so that the first norm feels its epsilon.
@@ -85,3 +86,9 @@ def save_checkpoint(model, directory, **options):
     model.save_pretrained(directory, **options)
     write_tokenizer(directory, model.config.model_type)
     return directory
+
+
+def edit_config(directory, changes, removed=()):
+    config = json.loads((directory / "config.json").read_text()) | changes
+    kept = {key: value for key, value in config.items() if key not in removed}
+    (directory / "config.json").write_text(json.dumps(kept))

@@ -15,7 +15,8 @@ from sentence_transformers.sentence_transformer import modules
 from harness.key_tables import DIRECTORY, assert_listed, keys_read, load_topic, parameters_of
 
 FAMILIES = ["bert", "distilbert", "roberta", "xlm-roberta", "camembert", "electra", "mpnet"]
-FAMILIES += ["modernbert", "vit", "deit", "wav2vec2", "whisper"]
+FAMILIES += ["modernbert", "deberta-v2", "nomic_bert", "gte", "qwen3", "gemma3_text"]
+FAMILIES += ["vit", "deit", "wav2vec2", "whisper"]
 # The parts of `transformers` that read the config of any model on the way to an answer.
 SHARED_CODE = [
     "configuration_utils",

@@ -40,9 +40,11 @@ ARGUMENTS = {
     "TemplateProcessing": ["a $A", "$A $B", [("a", 0)]],
 }
 CLASS_TABLES = {
-    "config": ["TokenizersBackend"],
+    "config": ["TokenizersBackend", "GemmaTokenizer"],
     "bert": ["BertTokenizer", "ConvBertTokenizer", "DistilBertTokenizer", "MPNetTokenizer"],
+    "deberta_v2": ["DebertaV2Tokenizer"],
     "gpt2": ["GPT2Tokenizer"],
+    "qwen2": ["Qwen2Tokenizer"],
     "roberta": ["RobertaTokenizer"],
     "whisper": ["WhisperTokenizer"],
     "xlm_roberta": ["XLMRobertaTokenizer", "CamembertTokenizer"],

@@ -7,7 +7,7 @@ import losses
 import numpy as np
 import torch
 from oracle import FP32_TOLERANCE, Batch, distance
-from trainee import assert_same_gradients
+from trainee import assert_same_gradients, dropout_keys
 
 from harness.answers import run_tensors
 from harness.checkpoints import random_model, save_checkpoint
@@ -24,6 +24,19 @@ HEADS = {
     "clm": {"task": "causal-lm", "is_decoder": True},
     "states": {"task": "feature-extraction"},
 }
+# The longer rows reach the logarithmic buckets, and pass the last one.
+DEBERTA_V3 = {
+    "relative_attention": True,
+    "position_buckets": 10,
+    "max_relative_positions": 60,
+    "pos_att_type": "p2c|c2p",
+    "share_att_key": True,
+    "norm_rel_ebd": "layer_norm",
+    "position_biased_input": False,
+}
+# Two heads share each head of keys, and together they are not as wide as the model.
+GROUPED = {"heads": 4, "num_key_value_heads": 2, "head_dim": 10, "sliding_window": 23}
+GROUPED |= {"pad_token_id": 3}
 FAMILIES = {
     "bert": {},
     "distilbert": {},
@@ -34,18 +47,22 @@ FAMILIES = {
     "mpnet": {},
     # The longer rows pass the window.
     "modernbert": {"local_attention": 22, "pad_token_id": 3, "classifier_pooling": "mean"},
+    "deberta-v2": DEBERTA_V3,
+    "nomic_bert": {},
+    "gte": {"pad_token_id": 3},
+    "qwen3": GROUPED | {"use_sliding_window": True},
+    "gemma3_text": GROUPED | {"query_pre_attn_scalar": 9, "final_logit_softcapping": 4.0},
 }
-PAIRS = [
-    (family, head)
-    for family in FAMILIES
-    for head in HEADS
-    if head != "clm" or family not in ("distilbert", "mpnet", "modernbert")
-]
-DROPOUT_KEYS = {
-    "bert": ("hidden_dropout_prob", "attention_probs_dropout_prob"),
-    "distilbert": ("dropout", "attention_dropout", "qa_dropout", "seq_classif_dropout"),
-    "modernbert": ("attention_dropout", "embedding_dropout", "mlp_dropout", "classifier_dropout"),
+# The heads that `transformers` does not have for a family.
+MISSING = {
+    **dict.fromkeys(["distilbert", "mpnet", "modernbert", "deberta-v2"], ("clm",)),
+    **dict.fromkeys(["nomic_bert", "gte"], ("clm", "spans")),
+    "qwen3": ("mlm",),
+    "gemma3_text": ("mlm", "tags", "spans"),
 }
+PAIRS = [(f, head) for f in FAMILIES for head in HEADS if head not in MISSING.get(f, ())]
+DECODERS = ("qwen3", "gemma3_text")
+WINDOWED = ("modernbert", *DECODERS)
 
 # The longest row reaches MPNet's last bucket of distances, and one row has holes.
 ROWS = ["1", "11", "1" * 7, "1" * 16, "1" * 131, "1101" * 8 + "0" * 20 + "1"]
@@ -56,9 +73,10 @@ LENGTH = 131
 class Subject:
     def __init__(self, kiln, family, head, scratch, dropout=0.0, **settings):
         self.kiln, self.head, self.scratch, self.dropout = kiln, head, scratch, dropout
-        keys = DROPOUT_KEYS.get(family, DROPOUT_KEYS["bert"])
-        settings = FAMILIES[family] | HEADS[head] | dict.fromkeys(keys, dropout) | settings
-        if family == "modernbert":
+        hidden, attention = dropout_keys(family)
+        rates = dict.fromkeys([*hidden, attention], dropout)
+        settings = FAMILIES[family] | HEADS[head] | rates | settings
+        if family in WINDOWED:
             # By default a model of one layer would have no window.
             types = ["sliding_attention", "full_attention"][: settings.get("layers", 2)]
             settings = {"layer_types": types} | settings
@@ -73,16 +91,31 @@ class Subject:
         self.kiln("compile", *model, "-o", artifact, *flags)
         return artifact
 
+    def reads_last(self):
+        return self.task == "text-classification" and self.model.config.model_type in DECODERS
+
+    def tensors_of(self, batch):
+        tensors = batch.tensors(self.model.config)
+        # Such a head finds the last token by its id.
+        if self.reads_last():
+            tensors["input_ids"][batch.mask == 0] = self.model.config.pad_token_id
+        return tensors
+
     def inputs(self):
         """Some real tokens have the padding id, which RoBERTa's positions do not count."""
         # In `transformers` a classifier would read the padding at the start of such a row.
-        rows = ROWS if self.task == "text-classification" else [*ROWS, LEFT_PADDED]
-        # A model with a sliding window refuses holes.
-        if hasattr(self.model.config, "local_attention"):
+        config, reads_last = self.model.config, self.reads_last()
+        reads_first = self.task == "text-classification" and not reads_last
+        rows = ROWS if reads_first else [*ROWS, LEFT_PADDED]
+        # A model with a sliding window or a convolution refuses holes.
+        if config.model_type in WINDOWED or getattr(config, "conv_kernel_size", 0):
             rows = [row for row in rows if "0" not in row.strip("0")]
         batch = Batch(rows)
-        tensors = batch.tensors(self.model.config)
-        tensors["input_ids"][:, 5::9] = self.model.config.pad_token_id
+        tensors = self.tensors_of(batch)
+        tensors["input_ids"][:, 5::9] = config.pad_token_id
+        if reads_last:
+            # The head passes over this real token too.
+            tensors["input_ids"][3, 15] = config.pad_token_id
         return tensors
 
     def labels(self, mask):

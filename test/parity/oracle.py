@@ -28,7 +28,7 @@ class Batch:
     def tensors(self, config):
         """The arguments of `forward`. Masked positions hold real ids too, which must not matter."""
         tensors = {"input_ids": self.draws[0] % config.vocab_size, "attention_mask": self.mask}
-        if hasattr(config, "type_vocab_size"):
+        if getattr(config, "type_vocab_size", 0):
             tensors["token_type_ids"] = self.draws[1] % config.type_vocab_size
         return tensors
 

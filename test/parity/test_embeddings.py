@@ -69,7 +69,9 @@ def test_dense_modules_are_bound_too(kiln, directory, artifact):
     [
         case if case in [("cls", "-O2"), ("max", "-O0")] else slow(*case)
         for case in [
-            (p, o) for p in ("cls", "max", "mean", "mean_sqrt_len_tokens") for o in ("-O2", "-O0")
+            (p, o)
+            for p in ("cls", "max", "mean", "mean_sqrt_len_tokens", "lasttoken")
+            for o in ("-O2", "-O0")
         ]
     ],
 )
@@ -122,8 +124,8 @@ def test_flags_choose_the_pooling(kiln, encoder, directory, tmp_path):
     [
         (
             "1_Pooling/config.json",
-            {"pooling_mode": "lasttoken"},
-            '1_Pooling/config.json: pooling_mode is "lasttoken"',
+            {"pooling_mode": "weightedmean"},
+            '1_Pooling/config.json: pooling_mode is "weightedmean"',
         ),
         ("1_Pooling/config.json", {"pooling_mode": ["cls", "mean"]}, "pooling_mode"),
         ("1_Pooling/config.json", {"include_prompt": False}, "include_prompt"),

@@ -20,6 +20,13 @@ from harness.answers import run_tensors
         ("mpnet", "tags", "-O2"),
         ("modernbert", "classes", "-O2"),
         ("modernbert", "spans", "-O0"),
+        ("deberta-v2", "spans", "-O2"),
+        ("deberta-v2", "classes", "-O0"),
+        ("nomic_bert", "mlm", "-O2"),
+        ("gte", "classes", "-O2"),
+        ("qwen3", "classes", "-O2"),
+        ("qwen3", "spans", "-O0"),
+        ("gemma3_text", "clm", "-O2"),
         among=[(*pair, o) for pair in PAIRS for o in ("-O2", "-O0") if pair[1] != "states"],
     ),
 )
@@ -35,6 +42,10 @@ def test_training(kiln, tmp_path, family, head, level):
         ("electra", "classes", "-O0"),
         ("mpnet", "states", "-O2"),
         ("modernbert", "mlm", "-O2"),
+        ("deberta-v2", "mlm", "-O2"),
+        ("gte", "mlm", "-O2"),
+        ("qwen3", "tags", "-O2"),
+        ("gemma3_text", "score", "-O2"),
         among=[(*pair, level) for pair in PAIRS for level in ("-O2", "-O0")],
     ),
 )
@@ -44,7 +55,13 @@ def test_inference(kiln, tmp_path, family, head, level):
 
 @pytest.mark.parametrize(
     ("family", "head"),
-    usually(("mpnet", "classes"), ("modernbert", "tags"), among=PAIRS),
+    usually(
+        ("mpnet", "classes"),
+        ("modernbert", "tags"),
+        ("deberta-v2", "tags"),
+        ("qwen3", "clm"),
+        among=PAIRS,
+    ),
 )
 def test_two_tensor_ranks(kiln, tmp_path, family, head):
     subject = Subject(kiln, family, head, tmp_path, heads=4)
@@ -60,13 +77,37 @@ def test_electra_with_embeddings_as_wide_as_its_layers(kiln, tmp_path):
 @pytest.mark.full
 @pytest.mark.parametrize(
     ("family", "head"),
-    [("roberta", "classes"), ("bert", "several"), ("mpnet", "tags"), ("modernbert", "classes")],
+    [
+        ("roberta", "classes"),
+        ("bert", "several"),
+        ("mpnet", "tags"),
+        ("modernbert", "classes"),
+        ("deberta-v2", "classes"),
+        ("gte", "tags"),
+        ("qwen3", "tags"),
+    ],
 )
 @pytest.mark.parametrize("flags", [(), ("--gradient_checkpointing",), ("--bf16",)])
 def test_dropout_survives_pruning_and_recomputation(kiln, tmp_path, family, head, flags):
     """`verify` compares with -O0, which neither prunes nor recomputes, under the same masks."""
     subject = Subject(kiln, family, head, tmp_path, dropout=0.2)
     assert "gradients of all" in kiln("verify", "-p", subject.compile(*flags)).stdout
+
+
+@pytest.mark.parametrize(
+    ("family", "precision"),
+    usually(
+        ("deberta-v2", "int8"),
+        ("qwen3", "bf16"),
+        among=[(f, p) for f in FAMILIES for p in ("bf16", "fp16", "int8")],
+    ),
+)
+def test_narrow_precisions_agree_with_fp32(kiln, tmp_path, family, precision):
+    subject = Subject(kiln, family, "classes", tmp_path)
+    assert (
+        "agrees"
+        in kiln("verify", "-p", subject.compile("--inference", "--precision", precision)).stdout
+    )
 
 
 @pytest.mark.full

@@ -6,7 +6,7 @@ import checks
 import losses
 import numpy as np
 import pytest
-from heads import Subject
+from heads import DEBERTA_V3, Subject
 from oracle import of_lengths
 from trainee import assert_same_gradients, slow
 
@@ -20,6 +20,12 @@ FORMS = {
     "global": ("bert", "tags", {}),
     "causal": ("bert", "clm", {}),
     "biased": ("mpnet", "tags", {}),
+    "disentangled": (
+        "deberta-v2",
+        "tags",
+        {"position_buckets": 256, "max_relative_positions": 512},
+    ),
+    "grouped": ("qwen3", "tags", {"heads": 4, "sliding_window": 700}),
     # The windows of a block of queries fit one block of keys only in the first of these.
     "narrow": ("modernbert", "tags", {"local_attention": 128}),
     "wide": ("modernbert", "tags", {"local_attention": 600}),
@@ -50,7 +56,9 @@ def test_outputs(kiln, tmp_path, form, decisions):
     subject.assert_outputs(outputs, tensors)
 
 
-@pytest.mark.parametrize("form", ["narrow", slow("wide"), slow("causal")])
+@pytest.mark.parametrize(
+    "form", ["narrow", "disentangled", "grouped", *map(slow, ["wide", "causal", "biased"])]
+)
 def test_gradients(kiln, tmp_path, form):
     subject = prepare(kiln, tmp_path, form)
     tensors = checks.labelled(subject, BATCH)
@@ -88,3 +96,25 @@ def test_the_result_depends_on_neither_the_threads_nor_the_batch(kiln, tmp_path,
         alone = {name: tensor[row : row + 1] for name, tensor in tensors.items()}
         found = run_tensors(kiln, artifact, alone, tmp_path, "--threads", 1)["logits"]
         np.testing.assert_array_equal(found[0], logits)
+
+
+def planned_activations(kiln, scratch, config, *flags):
+    (scratch / "config.json").write_text(json.dumps(config))
+    model = ("--config_name", scratch, "--no_weights", "--task_name", "token-classification")
+    kiln("compile", *model, "--max_seq_length", 4096, "-O1", "-o", scratch / "a.pef", *flags)
+    return json.loads(kiln("inspect", scratch / "a.pef", "--json").stdout)["memory"]["arena_bytes"]
+
+
+@pytest.mark.parametrize("phase", ["--inference=true", "--inference=false"])
+@pytest.mark.parametrize(
+    "flags", [(), slow(("--bf16",)), slow(("--target", "cuda:sm_80", "--bf16"))]
+)
+def test_relative_positions_at_most_double_the_memory(kiln, tmp_path, phase, flags):
+    base = {"hidden_size": 768, "num_hidden_layers": 12, "num_attention_heads": 12}
+    base |= {"intermediate_size": 3072, "max_position_embeddings": 4098, "vocab_size": 1000}
+    deberta = DEBERTA_V3 | {"position_buckets": 256, "max_relative_positions": 512}
+    bert, *others = (
+        planned_activations(kiln, tmp_path, base | own | {"model_type": family}, phase, *flags)
+        for family, own in [("bert", {}), ("mpnet", {}), ("deberta-v2", deberta)]
+    )
+    assert max(others) <= 2 * bert, (bert, others)

@@ -11,6 +11,7 @@ from safetensors.numpy import load_file, save_file
 from trainee import slow
 
 from harness.answers import run_tensors
+from harness.checkpoints import edit_config
 
 BIASES = ("norm_bias", "attention_bias", "mlp_bias", "classifier_bias")
 OTHER_SETTINGS = dict.fromkeys(BIASES, True) | {
@@ -25,12 +26,6 @@ OTHER_SETTINGS = dict.fromkeys(BIASES, True) | {
 @pytest.mark.parametrize("head", ["mlm", slow("classes")])
 def test_each_setting_away_from_its_default(kiln, tmp_path, head):
     Subject(kiln, "modernbert", head, tmp_path, **OTHER_SETTINGS).assert_training()
-
-
-def edit_config(directory, changes, removed=()):
-    config = json.loads((directory / "config.json").read_text()) | changes
-    kept = {key: value for key, value in config.items() if key not in removed}
-    (directory / "config.json").write_text(json.dumps(kept))
 
 
 def test_a_config_of_version_4_gives_the_same_model(kiln, tmp_path):
@@ -61,7 +56,7 @@ def test_a_mask_with_holes_is_refused(kiln, tmp_path):
     [
         ({"rope_scaling": {"rope_type": "linear", "factor": 2.0}}, "rope_scaling"),
         ({"rope_parameters": {"full_attention": {"rope_type": "yarn"}}}, "rope_type"),
-        ({"rope_parameters": {"full_attention": {"type": "linear"}}}, "type"),
+        ({"rope_parameters": {"full_attention": {"type": "dynamic"}}}, "type"),
         ({"rope_parameters": {"sliding_attention": {"partial_rotary_factor": 0.5}}}, "partial"),
         ({"rope_parameters": {"rope_theta": 100.0}}, "rope_parameters"),
         ({"rope_parameters": [1]}, "rope_parameters"),

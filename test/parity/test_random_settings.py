@@ -176,7 +176,7 @@ def embedder(draw, directory):
     torch.manual_seed(draw.randrange(99))
     dense = modules.Dense(WIDTH, 7, bias=draw.random() < 0.5, activation_function=activation)
     usual = {
-        "pooling": ["cls", "max", "mean_sqrt_len_tokens"],
+        "pooling": ["cls", "max", "mean_sqrt_len_tokens", "lasttoken"],
         "after": [[dense], [modules.Normalize()], [modules.Dropout(), dense, modules.Normalize()]],
         "prompt": ["Who is ", "a"],
         "max_seq_length": [7, 20],
@@ -184,7 +184,7 @@ def embedder(draw, directory):
         "query_length": [4],
         "processing_kwargs": [{"text": {"max_length": 9}}, {"common": {"padding": "longest"}}],
     }
-    rare = {"pooling": ["lasttoken"], "after": [[modules.LayerNorm(WIDTH)]]}
+    rare = {"pooling": ["weightedmean"], "after": [[modules.LayerNorm(WIDTH)]]}
     save_sentence_model(
         sentence_transformer(encoder, **draw_settings(draw, usual, rare)), directory
     )

@@ -28,9 +28,11 @@ from harness.directories import (
     save_sentence_model,
     save_small_model,
     sentence_transformer,
+    small_model,
 )
 from harness.signals import random_image, save_vit
-from harness.texts import write_table
+from harness.texts import assert_same, write_table
+from harness.tokenizer_files import WRITERS, write_config
 from harness.training import labelled_questions
 
 # Prints the tensors that the installed `transformers` misses in each directory.
@@ -90,6 +92,43 @@ def test_an_untied_decoder_is_saved(kiln, tmp_path):
     assert torch.equal(before.decoder.weight, after.decoder.weight)
     assert torch.equal(before.decoder.bias, after.decoder.bias)
     assert torch.equal(after.bias, after.decoder.bias)
+
+
+@pytest.mark.parametrize(
+    ("model_type", "tokenizer_class", "config"),
+    [
+        ("deberta-v2", "DebertaV2Tokenizer", {"do_lower_case": True}),
+        ("gemma3_text", "GemmaTokenizer", {"truncation_side": "left"}),
+        ("qwen3", "Qwen2Tokenizer", {"mask_token": "<mask>", "padding_side": "left"}),
+    ],
+)
+def test_a_saved_tokenizer_encodes_and_truncates_as_before(
+    kiln, tmp_path, model_type, tokenizer_class, config
+):
+    source = tmp_path / "model"
+    source.mkdir()
+    write_config(WRITERS[model_type](source), tokenizer_class, **config)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(source)
+    small_model("fill-mask", vocab_size=len(tokenizer)).save_pretrained(source)
+    tuned = fine_tune(kiln, source, "fill-mask", "--line_by_line")
+    saved = transformers.AutoTokenizer.from_pretrained(tuned)
+    assert type(saved) is type(tokenizer)
+    assert saved.backend_tokenizer.to_str() == tokenizer.backend_tokenizer.to_str()
+
+    mask, length = tokenizer.mask_token, 24
+    texts = [
+        f"{text} {mask}" if saved.truncation_side == "left" else f"{mask} {text}" for text in TEXTS
+    ]
+    assert len(saved(texts[0]).input_ids) > length
+    pipeline = transformers.pipeline("fill-mask", tuned)
+    truncated = {"truncation": True, "max_length": length}
+    expected = [
+        {"predictions": [{key: p[key] for key in ("token", "token_str", "score")} for p in ranked]}
+        for ranked in pipeline(texts, tokenizer_kwargs=truncated)
+    ]
+    artifact = compile_directory(kiln, tuned, "-O0", "--max_seq_length", length)
+    found = kiln.answer(artifact, [{"text": text} for text in texts])
+    assert_same(found, expected, FP32_TOLERANCE)
 
 
 @pytest.mark.parametrize("binds", [False, True], ids=["embedded", "bound"])

@@ -20,8 +20,10 @@ from harness.directories import (
     save_sentence_model,
     save_small_model,
     sentence_transformer,
+    small_model,
     update_json,
 )
+from harness.tokenizer_files import write_config, write_gemma
 
 SHOUTS = [*TEXTS, "WHO [SEP] Ada"]
 ROWS = [{"text": text} for text in SHOUTS]
@@ -71,6 +73,17 @@ def test_settings_of_the_transformer(kiln, artifact, directory, settings):
     update_json(directory / MODULE_CONFIG, **settings)
     assert_vectors(kiln, compile_directory(kiln, directory, "-O0"), directory)
     assert_vectors(kiln, artifact, directory, "--model_name_or_path", directory)
+
+
+@pytest.mark.parametrize("key", ["add_bos_token", "add_eos_token"])
+def test_arguments_replace_the_stored_post_processor(kiln, tmp_path, key):
+    """Beside a tokenizer.json, these keys have an effect only as arguments."""
+    encoder = tmp_path / "encoder"
+    small_model("feature-extraction", vocab_size=900).save_pretrained(encoder)
+    write_config(write_gemma(encoder), "GemmaTokenizer", padding_side="right")
+    directory = save_sentence_model(sentence_transformer(encoder), tmp_path / "model")
+    update_json(directory / MODULE_CONFIG, tokenizer_args={key: True})
+    assert_vectors(kiln, compile_directory(kiln, directory, "-O0"), directory)
 
 
 @pytest.mark.parametrize(

@@ -1,11 +1,19 @@
-"""Byte-level BPE, Unigram and MPNet's WordPiece give the ids and offsets of `AutoTokenizer`."""
+"""BPE, Unigram and MPNet's WordPiece give the ids and offsets of `AutoTokenizer`."""
 
-import io
 import json
 import shutil
 
 import pytest
 
+from harness.tokenizer_files import (
+    PIECES,
+    WRITERS,
+    write_byte_pairs,
+    write_config,
+    write_gemma,
+    write_sentencepiece,
+    write_spm_model,
+)
 from harness.tokens import TRAPS, assert_agree, edit_json, mixed_rows
 
 ROBERTA, XLM_ROBERTA = "FacebookAI/roberta-base", "FacebookAI/xlm-roberta-base"
@@ -18,42 +26,6 @@ HUB_MODELS = [
     ),
     pytest.param("openai/whisper-tiny", marks=pytest.mark.full),
 ]
-PIECES = ["<s>", "</s>", "<mask>", "<MASK>", "<unk>", "<pad>", "<s>NOTUSED", "▁", "Ġ", "  "]
-PIECES += ["'s", "'ll", "'T", " the", "ing", "2024", "½", "ｶﾞ", "㍿", "\r\n", "\u200d", "\ufe0f"]
-CORPUS = [text for row in mixed_rows(PIECES[7:], 300) for text in row]
-
-
-def write_config(directory, tokenizer_class, **config):
-    config = {"tokenizer_class": tokenizer_class, **config}
-    (directory / "tokenizer_config.json").write_text(json.dumps(config))
-    return directory
-
-
-def write_byte_pairs(directory):
-    import tokenizers
-
-    tokenizer = tokenizers.ByteLevelBPETokenizer()
-    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
-    tokenizer.train_from_iterator(CORPUS, 900, 1, False, specials)
-    tokenizer.save_model(str(directory))
-    return directory
-
-
-def write_sentencepiece(directory):
-    import sentencepiece
-
-    model = io.BytesIO()
-    sentencepiece.SentencePieceTrainer.train(
-        sentence_iterator=iter(CORPUS[:300]),
-        model_writer=model,
-        vocab_size=1500,
-        character_coverage=0.98,
-        hard_vocab_limit=False,
-        num_threads=1,
-        minloglevel=2,
-    )
-    (directory / "sentencepiece.bpe.model").write_bytes(model.getvalue())
-    return directory
 
 
 def assert_agree_in_every_form(kiln, directory):
@@ -92,6 +64,35 @@ def test_unigram(kiln, tmp_path, tokenizer_class):
     assert_agree_in_every_form(kiln, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("options", "config"),
+    [
+        ({}, {}),
+        ({}, {"do_lower_case": True, "split_by_punct": True}),
+        ({}, {"add_prefix_space": False, "split_by_punct": True}),
+        (
+            {"normalization_rule_name": "identity"},
+            {"do_lower_case": True, "add_prefix_space": None},
+        ),
+        ({"unk_piece": "<unk>", "control_symbols": ["<s>"]}, {"unk_id": 7}),
+    ],
+    ids=["plain", "uncased", "no prefix", "no character map", "other pieces"],
+)
+def test_deberta(kiln, tmp_path, options, config):
+    write_config(write_spm_model(tmp_path, **options), "DebertaV2Tokenizer", **config)
+    assert_agree_in_every_form(kiln, tmp_path)
+
+
+@pytest.mark.parametrize("config", [{}, {"unk_id": 7}], ids=str)
+def test_deberta_without_a_piece_for_its_unknown_token(kiln, tmp_path, config):
+    import transformers
+
+    write_config(write_spm_model(tmp_path, unk_piece="<unk>"), "DebertaV2Tokenizer")
+    transformers.AutoTokenizer.from_pretrained(tmp_path).save_pretrained(tmp_path)
+    write_config(tmp_path, "DebertaV2Tokenizer", **config)
+    assert_agree(kiln, tmp_path, mixed_rows(PIECES, 50))
+
+
 def test_unigram_as_version_4_converted_it(kiln, tmp_path):
     import transformers
 
@@ -110,9 +111,26 @@ def test_unigram_as_version_4_converted_it(kiln, tmp_path):
         assert_agree(kiln, write_config(tmp_path, tokenizer_class), mixed_rows(PIECES, 400))
 
 
-def test_camembert_is_known_by_its_model_type(kiln, tmp_path):
-    (write_sentencepiece(tmp_path) / "config.json").write_text('{"model_type": "camembert"}')
+@pytest.mark.parametrize("model_type", WRITERS)
+def test_the_model_type_implies_the_class(kiln, tmp_path, model_type):
+    WRITERS[model_type](tmp_path)
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": model_type}))
     assert_agree(kiln, tmp_path, mixed_rows(PIECES, 50))
+
+
+@pytest.mark.parametrize(
+    ("write", "tokenizer_class"),
+    [
+        (write_sentencepiece, "DebertaV2Tokenizer"),
+        (write_spm_model, "XLMRobertaTokenizer"),
+        (write_byte_pairs, "GemmaTokenizer"),
+    ],
+)
+def test_the_vocabulary_file_of_another_class(kiln, tmp_path, write, tokenizer_class):
+    """`transformers` does not look for such a file, and builds a tokenizer with no vocabulary."""
+    write_config(write(tmp_path), tokenizer_class)
+    command = ("tokenize", "--tokenizer_name", tmp_path, "--input", "-")
+    kiln.fails(*command, saying=[f'tokenizer_class is "{tokenizer_class}"', "no tokenizer.json"])
 
 
 def test_mpnet(kiln, tmp_path):
@@ -121,10 +139,52 @@ def test_mpnet(kiln, tmp_path):
     assert_agree_in_every_form(kiln, write_config(tmp_path, "MPNetTokenizer"))
 
 
-@pytest.mark.parametrize("config", [{}, {"add_bos_token": True, "add_eos_token": True}], ids=str)
-def test_gpt2(kiln, tmp_path, config):
-    write_config(write_byte_pairs(tmp_path), "GPT2Tokenizer", **config)
+STRIPPING = {"content": "<|endoftext|>", "lstrip": True, "rstrip": True, "normalized": True}
+DECODER_CONFIGS = {
+    "plain": {},
+    "surrounded": {"add_bos_token": True, "add_eos_token": True},
+    "prefix": {"add_prefix_space": True, "padding_side": "left"},
+    "flags": {
+        "added_tokens_decoder": {
+            "900": STRIPPING,
+            "901": STRIPPING | {"content": "<eos>", "single_word": True},
+            "902": STRIPPING | {"content": "<bos>", "special": True},
+        },
+        "additional_special_tokens": ["<eos>"],
+    },
+}
+
+
+@pytest.mark.parametrize("config", DECODER_CONFIGS)
+@pytest.mark.parametrize(
+    ("write", "tokenizer_class"),
+    [
+        (write_byte_pairs, "GPT2Tokenizer"),
+        (write_byte_pairs, "Qwen2Tokenizer"),
+        (write_gemma, "GemmaTokenizer"),
+    ],
+)
+def test_classes_of_decoder_models(kiln, tmp_path, write, tokenizer_class, config):
+    write_config(write(tmp_path), tokenizer_class, **DECODER_CONFIGS[config])
     assert_agree_in_every_form(kiln, tmp_path)
+
+
+def test_qwen_keeps_the_stored_post_processor(kiln, tmp_path):
+    """Qwen3-Embedding appends its end token in this way, which is not its `eos_token`."""
+    import transformers
+    from tokenizers import processors
+
+    write_config(write_byte_pairs(tmp_path), "Qwen2Tokenizer", eos_token="</s>")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path)
+    end = (tokenizer.pad_token, tokenizer.pad_token_id)
+    template = processors.TemplateProcessing(f"$A {end[0]}", f"$A $B {end[0]}", [end])
+    steps = [processors.ByteLevel(trim_offsets=False), template]
+    tokenizer.backend_tokenizer.post_processor = processors.Sequence(steps)
+    tokenizer.save_pretrained(tmp_path)
+    flags = {"add_bos_token": False, "add_eos_token": False}
+    edit_json(tmp_path / "tokenizer_config.json", lambda config: config.update(flags))
+    assert transformers.AutoTokenizer.from_pretrained(tmp_path)("a").input_ids[-1] == end[1]
+    assert_agree(kiln, tmp_path, mixed_rows(PIECES, 100))
 
 
 def test_the_prefix_of_whisper(kiln, hub_model, tmp_path):

@@ -27,11 +27,19 @@ HEADS = {
 HIDDEN_DROPOUT, ATTENTION_DROPOUT = 0.2, 0.4
 DROPOUT_KEYS = {
     "bert": (["hidden_dropout_prob"], "attention_probs_dropout_prob"),
-    "distilbert": (["dropout", "qa_dropout"], "attention_dropout"),
+    "distilbert": (["dropout", "qa_dropout", "seq_classif_dropout"], "attention_dropout"),
+    "modernbert": (["embedding_dropout", "mlp_dropout", "classifier_dropout"], "attention_dropout"),
+    "qwen3": (["classifier_dropout"], "attention_dropout"),
+    "gemma3_text": ([], "attention_dropout"),
 }
 
 RAGGED = Batch(["1" * n for n in (1, 2, 7, 16, 131)] + ["0" * 50 + "1" * 17, "1101" * 8 + "001"])
 LONGEST = Batch(["1" * n for n in (512, 257, 383, 101)])
+
+
+def dropout_keys(family):
+    """The config's keys of the dropouts outside attention, and that of the one inside."""
+    return DROPOUT_KEYS.get(family, DROPOUT_KEYS["bert"])
 
 
 def slow(*values):
@@ -48,7 +56,7 @@ class Trainee:
         self.kiln, self.scratch = kiln, directory
         settings = HEADS[head]
         self.task = settings.get("task", "squad")
-        hidden, attention = DROPOUT_KEYS[settings.get("family", "bert")]
+        hidden, attention = dropout_keys(settings.get("family", "bert"))
         rates = dict.fromkeys(hidden, HIDDEN_DROPOUT * dropout)
         self.model = random_model(**settings, **rates, **{attention: ATTENTION_DROPOUT * dropout})
         self.directory = save_checkpoint(self.model, directory / "model")

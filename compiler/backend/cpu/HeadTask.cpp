@@ -31,7 +31,7 @@ void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, He
   // Every sequence has as many tasks as the longest of this call needs.
   Expr sequences = b.getSize(spans.getType(), 0), groups = sequences * heads.getCount();
   Expr blocks = 1, queriesPerTask = heads.getLength();
-  bool isBlocked = blocking.keys < heads.getLength();
+  bool isBlocked = blocking.splitsQueries;
   if (isBlocked) {
     Expr longest = b.fold(0, sequences, 1, {b, b.toIndex(1)},
                           [&](Expr sequence, Expr most) { return max(most, getLength(sequence)); });
@@ -54,6 +54,18 @@ void HeadTask::forEach(KernelBuilder &b, Value spans, graph::HeadsAttr heads, He
   });
 }
 
+void HeadTask::forEachBlock(KernelBuilder &b, Type tensor, graph::HeadsAttr heads,
+                            HeadBlocking blocking, function_ref<void(HeadTask &)> task) {
+  Expr rows = b.getSize(tensor, 0);
+  b.forEachTask(ceilDiv(rows, blocking.queries) * heads.getCount(), [&](Expr number) {
+    Expr first = number / heads.getCount() * blocking.queries;
+    Expr length = min(rows - first, blocking.queries);
+    HeadTask own(b, heads, blocking, b.getTarget().getMicrokernel(b.getF32Type()), first, length,
+                 number % heads.getCount(), {0, length});
+    task(own);
+  });
+}
+
 void HeadTask::prefetchUpcoming(Expr query, ValueRange tensors, int64_t parts) const {
   Expr row = query - queries.first + upcoming->queries.first;
   for (int64_t part = 0; part < parts; ++part) {
@@ -62,22 +74,24 @@ void HeadTask::prefetchUpcoming(Expr query, ValueRange tensors, int64_t parts) c
   }
 }
 
-Expr HeadTask::loadRowValue(Value tensor, Expr row) const {
-  return b.load(b.getData(tensor) + (first + row));
-}
+Pointer HeadTask::getRowValues(Value tensor) const { return b.getData(tensor) + first; }
 
 Matrix HeadTask::getProjection(ValueRange tensors, int64_t part) const {
   bool areSideBySide = tensors.size() == 1;
   Value tensor = tensors[areSideBySide ? 0 : part];
-  Expr stride = b.getSize(tensor.getType(), 1);
-  Expr column = head * heads.getSize() + (areSideBySide ? part * heads.getWidth() : 0);
+  int64_t stride = cast<ShapedType>(tensor.getType()).getDimSize(1);
+  Expr own = stride < heads.getWidth() ? head / heads.getGroup() : head;
+  Expr column = own * heads.getSize() + (areSideBySide ? part * heads.getWidth() : 0);
+  if (graph::RowsAttr rows = graph::getRows(tensor.getType()); rows.getFixed())
+    return {b.getData(tensor) + column, stride, rows.getBound(), heads.getSize()};
   return {b.getData(tensor) + (first * stride + column), stride, length, heads.getSize()};
 }
 
-Matrix HeadTask::getScores(Value tensor) const {
+Matrix HeadTask::getPerHead(Value tensor) const {
+  int64_t columns =
+      ShapedType::getNumElements(cast<ShapedType>(tensor.getType()).getShape().drop_front(2));
   Expr row = first * heads.getCount() + head;
-  return {b.getData(tensor) + row * heads.getLength(), heads.getCount() * heads.getLength(), length,
-          length};
+  return {b.getData(tensor) + row * columns, heads.getCount() * columns, length, columns};
 }
 
 Panels HeadTask::stagePanels(const Matrix &projection, Range keys) const {
@@ -161,6 +175,32 @@ void HeadTask::storeStrip(const RowBlock &block, Range strip, const Matrix &dest
       b.store(row, lanes, b.load(block.row(offset), lanes) * factor);
     });
   });
+}
+
+KeySums::KeySums(KernelBuilder &builder, const HeadTask &task, Range block)
+    : b(builder), task(task), block(block),
+      accumulators(RowBlock::allocate(b, b.getF32Type(), task.getBlocking().keys,
+                                      task.getHeads().getSize())) {
+  int64_t columns = llvm::alignTo(task.getHeads().getSize(), b.getTarget().getTileColumns());
+  b.loop(0, block.count, 1, [&](Expr row) {
+    b.forEachVector(0, columns,
+                    [&](const Lanes &lanes) { b.store(accumulators.row(row), lanes, 0.0); });
+  });
+}
+
+void KeySums::add(const Matrix &weights, const Matrix &projection, Range strip, Range keys) const {
+  HeadBlocking blocking = task.getBlocking();
+  int64_t size = task.getHeads().getSize();
+  RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), blocking.keys, blocking.strip);
+  stage(b, weights.transposed(), {0, keys.count}, {0, strip.count}, lhs);
+  Panels rhs = Panels::allocate(b, task.getMicrokernel(), blocking.strip, size);
+  stage(b, projection, strip, {0, size}, rhs);
+  multiply(b, {task.getMicrokernel(), lhs, rhs, accumulators.from(keys.first - block.first, 0),
+               keys.count, size, strip.count, /*accumulate=*/1});
+}
+
+void KeySums::store(const Matrix &destination, double scale) const {
+  task.storeStrip(accumulators, block, destination, [&](Expr) { return scale; });
 }
 
 } // namespace kiln::cpu

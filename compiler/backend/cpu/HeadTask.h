@@ -9,7 +9,12 @@ namespace kiln::cpu {
 /// The most queries in a task, the most keys that it packs at once, and the rows of its strips.
 struct HeadBlocking {
   int64_t queries, keys, strip;
+  /// Without this a task has a whole sequence.
+  bool splitsQueries = false;
 };
+
+/// The projections of an attention.
+enum Part { Query, Key, Values };
 
 /// A task packs a block of keys and values, then processes its queries one strip of rows at a time,
 /// so only one strip of scores ever exists. All its GEMMs use the same microkernel, and all other
@@ -26,6 +31,10 @@ public:
   static void forEach(KernelBuilder &builder, mlir::Value spans, graph::HeadsAttr heads,
                       HeadBlocking blocking, mlir::Type element,
                       llvm::function_ref<void(HeadTask &)> task);
+  /// For an op without spans: each block of `blocking.queries` rows of `tensor` counts as a
+  /// sequence.
+  static void forEachBlock(KernelBuilder &builder, mlir::Type tensor, graph::HeadsAttr heads,
+                           HeadBlocking blocking, llvm::function_ref<void(HeadTask &)> task);
   /// The blocking in which a task has a whole sequence.
   static HeadBlocking unblocked(graph::HeadsAttr heads, int64_t strip) {
     return {heads.getLength(), heads.getLength(), strip};
@@ -33,18 +42,20 @@ public:
 
   /// The microkernel for the `element` type that was passed to `forEach`.
   kernel::MicrokernelAttr getMicrokernel() const { return microkernel; }
+  graph::HeadsAttr getHeads() const { return heads; }
+  HeadBlocking getBlocking() const { return blocking; }
   Expr getLength() const { return length; }
-  Range getAllRows() const { return {0, length}; }
   Range getQueries() const { return queries; }
   Expr getHead() const { return head; }
-  /// Loads the value for a row of this sequence from a tensor with one value per row.
-  Expr loadRowValue(mlir::Value tensor, Expr row) const;
+  /// This sequence's part of a tensor with one value per row.
+  Pointer getRowValues(mlir::Value tensor) const;
 
   /// Returns the length x size matrix of this head and sequence in Q, K or V, as `part` selects.
-  /// `tensors` has one tensor for each part, or a single one with the parts side by side.
+  /// `tensors` has one tensor for each part, or a single one with the parts side by side. A tensor
+  /// in a fixed row space is the same for all sequences.
   Matrix getProjection(mlir::ValueRange tensors, int64_t part = 0) const;
-  /// Returns the length x length matrix of this head and sequence in a tensor of scores.
-  Matrix getScores(mlir::Value tensor) const;
+  /// Returns the matrix of this head and sequence in a tensor of [rows, heads] or [rows, heads, n].
+  Matrix getPerHead(mlir::Value tensor) const;
 
   /// Prefetches one row of the first `parts` projections for the task that this thread is likely to
   /// claim next. A short sequence would otherwise spend more time waiting for memory than
@@ -94,6 +105,24 @@ private:
   Expr head;
   Range queries;
   const HeadTask *upcoming = nullptr;
+};
+
+/// The accumulators of Pᵀ·X for a block of keys, such as dK or dV. Every strip of queries adds to
+/// them.
+class KeySums {
+public:
+  KeySums(KernelBuilder &builder, const HeadTask &task, Range block);
+
+  /// Adds weightsᵀ · the strip's rows of `projection`. `weights` has the strip's rows, and its
+  /// first columns are these keys.
+  void add(const Matrix &weights, const Matrix &projection, Range strip, Range keys) const;
+  void store(const Matrix &destination, double scale) const;
+
+private:
+  KernelBuilder &b;
+  const HeadTask &task;
+  Range block;
+  RowBlock accumulators;
 };
 
 } // namespace kiln::cpu

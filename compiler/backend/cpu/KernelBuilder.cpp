@@ -19,6 +19,7 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool roundsBf
       vectorWidth(2 * target.getLanes()) {
   if (isa<linalg::GenericOp>(kernel::getRoot(*body)))
     vectorWidth = loops::Contiguity::fitWidth(*body, vectorWidth);
+  symbolOwner = code;
   bf16Support = roundsBf16 ? Bf16Support::Rounding : Bf16Support::None;
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   setInsertionPointToEnd(code.getBody());

@@ -8,7 +8,7 @@
 
 namespace kiln::cpu {
 
-using kernel::Expr;
+using graph::Expr;
 using loops::Lanes;
 using loops::Pointer;
 

@@ -13,7 +13,4 @@ constexpr int64_t bufferAlignment = 256;
 /// launches are replaced with the GPU's, of which one plan kernel may need several.
 mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan, pef::ProgramT &program);
 
-/// Whether fused attention has a kernel for heads of this size, in 16 bits on sm_80 and later.
-constexpr bool canFuseHeads(int64_t size) { return size == 32 || size == 64 || size == 128; }
-
 } // namespace kiln::cuda

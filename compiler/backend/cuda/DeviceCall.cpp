@@ -58,8 +58,10 @@ void DeviceCall::call(const Twine &function) {
   Type pointer = LLVM::LLVMPointerType::get(b.getContext());
   Type type = LLVM::LLVMStructType::getLiteral(b.getContext(),
                                                llvm::to_vector(ValueRange(fields).getTypes()));
-  Value memory = LLVM::AllocaOp::create(b, pointer, type, Expr(1).materialize(b, b.getI32Type()),
-                                        /*alignment=*/8);
+  // LLVM splits only the allocations of the entry block into registers.
+  auto entry = ImplicitLocOpBuilder::atBlockBegin(b.getLoc(), &b.getEntryBlock());
+  Value memory = LLVM::AllocaOp::create(
+      entry, pointer, type, Expr(1).materialize(entry, b.getI32Type()), /*alignment=*/8);
   for (auto [index, field] : llvm::enumerate(fields)) {
     std::array<LLVM::GEPArg, 2> indices{0, static_cast<int32_t>(index)};
     LLVM::StoreOp::create(b, field, LLVM::GEPOp::create(b, pointer, type, memory, indices));

@@ -1,6 +1,8 @@
 // The launches of attention, fused and plain. Their loops are in kernels/cuda/.
 #include "compiler/backend/cuda/DeviceCall.h"
 #include "compiler/backend/cuda/Emitters.h"
+#include "dialects/graph/Primitives.h"
+#include "dialects/graph/ScalarBody.h"
 #include "dialects/kernel/Dropout.h"
 #include "dialects/kernel/GenericAnalysis.h"
 
@@ -10,21 +12,24 @@ using namespace mlir;
 
 namespace kiln::cuda {
 
-/// Starts a call whose first field is a `Heads`.
+/// Starts a call whose first field is a `Heads`. Without spans, a block has `spanRows` rows.
 template <typename Op>
-static DeviceCall withHeads(KernelBuilder &b, Op op, Value mask) {
+static DeviceCall withHeads(KernelBuilder &b, Op op, Value mask, int64_t spanRows = plainTileSize) {
   graph::HeadsAttr heads = op.getHeads();
+  Value spans = op.getSpans(), counted = spans ? spans : op->getOperand(0);
   DeviceCall call(b);
-  call.addTensor(op.getSpans()).addTensor(mask).addInt(b.getSize(op.getSpans().getType(), 0));
-  call.addInt(heads.getCount()).addInt(heads.getSize()).addInt(heads.getLength());
-  call.addInt(heads.getCausal()).addInt(heads.getWindow().value_or(-1));
+  call.addTensor(spans).addTensor(mask).addInt(b.getSize(counted.getType(), 0)).addInt(spanRows);
+  call.addInt(heads.getCount()).addInt(heads.getGroup()).addInt(heads.getSize());
+  call.addInt(heads.getLength()).addInt(heads.getCausal()).addInt(heads.getWindow().value_or(-1));
   return call.addFloat(op.getScale().convertToDouble());
 }
 
 template <typename Op>
-static Grid getHeadGrid(Op op, int64_t blocksPerHead) {
-  return {Blocks::exactly(blocksPerHead), Blocks::exactly(op.getHeads().getCount()),
-          Blocks{graph::getRows(op.getSpans().getType())}};
+static Grid getHeadGrid(Op op, int64_t blocksPerHead, int64_t spanRows = plainTileSize) {
+  Blocks sequences = op.getSpans()
+                         ? Blocks{graph::getRows(op.getSpans().getType())}
+                         : Blocks{graph::getRows(op->getOperand(0).getType()), 1, spanRows};
+  return {Blocks::exactly(blocksPerHead), Blocks::exactly(op.getHeads().getCount()), sequences};
 }
 
 static int64_t countTiles(int64_t extent) { return llvm::divideCeil(extent, plainTileSize); }
@@ -40,14 +45,17 @@ void emit(StageList &stages, graph::ScoresOp root) {
         .addShared(plainSharedBytes)
         .call("kilnScores");
     int64_t side = countTiles(root.getHeads().getLength());
-    return getHeadGrid(root, side * side);
+    return getHeadGrid(root, root.getSpans() ? side * side : side);
   });
 }
 
 void emit(StageList &stages, graph::PvOp root) {
+  // The transposed form sums over the rows, so a block needs all of them.
+  int64_t spanRows =
+      root.getTransposed() ? graph::getRows(root.getWeights().getType()).getBound() : plainTileSize;
   stages.add("", plainThreads, [&](KernelBuilder &b) {
     b.clearPadding(root);
-    withHeads(b, root, /*mask=*/nullptr)
+    withHeads(b, root, /*mask=*/nullptr, spanRows)
         .addMatrix(root.getWeights())
         .addMatrix(root.getValue())
         .addMatrix(root.getResult())
@@ -55,22 +63,46 @@ void emit(StageList &stages, graph::PvOp root) {
         .addShared(plainSharedBytes)
         .call("kilnPv");
     graph::HeadsAttr heads = root.getHeads();
-    return getHeadGrid(root, countTiles(heads.getLength()) * countTiles(heads.getSize()));
+    int64_t rows = root.getSpans() || root.getTransposed() ? heads.getLength() : spanRows;
+    return getHeadGrid(root, countTiles(rows) * countTiles(heads.getSize()), spanRows);
   });
 }
 
-/// Defines a function from two integers to one, and returns its address.
-static Value defineFunction(KernelBuilder &kernel, StringRef suffix,
-                            function_ref<Expr(Expr, Expr)> formula) {
+/// Defines a function that computes a formula, and returns its address.
+static Value defineFunction(KernelBuilder &kernel, StringRef suffix, Type result,
+                            ArrayRef<Type> arguments, graph::Formula formula) {
   auto b = ImplicitLocOpBuilder::atBlockBegin(kernel.getLoc(), &kernel.getDevice());
-  Type i32 = b.getI32Type();
   auto function = LLVM::LLVMFuncOp::create(b, (kernel.getName() + suffix).str(),
-                                           LLVM::LLVMFunctionType::get(i32, {i32, i32}),
+                                           LLVM::LLVMFunctionType::get(result, arguments),
                                            LLVM::Linkage::Internal);
   b.setInsertionPointToStart(function.addEntryBlock(b));
-  Expr result = formula({b, function.getArgument(0)}, {b, function.getArgument(1)});
-  LLVM::ReturnOp::create(b, result.convert(i32).value());
+  auto values =
+      llvm::map_to_vector(function.getArguments(), [&](Value value) { return Expr(b, value); });
+  LLVM::ReturnOp::create(b, formula(values).convert(result).value());
   return LLVM::AddressOfOp::create(kernel, function);
+}
+
+/// Adds the fields of a `ScoreMod`.
+template <typename Op>
+static void addScoreMod(KernelBuilder &b, DeviceCall &call, Op op) {
+  auto apply = [&](ArrayRef<Expr> x) {
+    ImplicitLocOpBuilder &inner = x[0].getBuilder();
+    graph::Evaluation formula(inner, op.getScoreMod().front(), x.drop_back());
+    Expr result = formula.getResult(), one(inner, Expr(1.0).materialize(inner, b.getF32Type()));
+    for (auto [index, derivative] : llvm::enumerate(formula.getGradients(one)))
+      result = select(equal(x.back(), index), derivative, result);
+    return result;
+  };
+  Type f32 = b.getF32Type(), i32 = b.getI32Type();
+  call.addAddress(op.modifiesScores()
+                      ? defineFunction(b, "_score_mod", f32, {f32, i32, f32, f32, i32}, apply)
+                      : nullptr);
+  std::array<Value, 3> tables{op.getBuckets(), op.getQueryTerms(), op.getKeyTerms()};
+  call.addTensor(op.getPositions());
+  for (Value table : tables)
+    call.addTensor(table);
+  for (Value table : tables)
+    call.addInt(table ? graph::getColumns(table) : 0);
 }
 
 /// Adds the fields of a `Dropout`.
@@ -81,9 +113,13 @@ static void addDropout(KernelBuilder &b, DeviceCall &call, Op op) {
     return;
   }
   double rate = op.getRate()->convertToDouble();
-  auto drops = [&](Expr seed, Expr position) { return kernel::isDropped(seed, position, rate); };
-  call.addAddress(defineFunction(b, "_seed", kernel::getDropoutSeed));
-  call.addAddress(defineFunction(b, "_drops", drops));
+  Type i32 = b.getI32Type();
+  call.addAddress(defineFunction(b, "_seed", i32, {i32, i32}, [](ArrayRef<Expr> x) {
+    return kernel::getDropoutSeed(x[0], x[1]);
+  }));
+  call.addAddress(defineFunction(b, "_drops", i32, {i32, i32}, [&](ArrayRef<Expr> x) {
+    return kernel::isDropped(x[0], x[1], rate);
+  }));
   call.addTensor(op.getRngKeys()).addInt(b.getScalar(op.getKey())).addFloat(1 / (1 - rate));
 }
 
@@ -98,15 +134,19 @@ static void addProjections(DeviceCall &call, ArrayRef<Value> tensors, graph::Hea
 /// adds.
 template <typename Op>
 static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef function,
-                          Value bias, function_ref<void(KernelBuilder &, DeviceCall &)> finish) {
+                          function_ref<void(KernelBuilder &, DeviceCall &)> finish) {
   graph::HeadsAttr heads = op.getHeads();
-  stages.add(suffix, attentionThreads, [&](KernelBuilder &b) {
+  bool usesTensorCores = op->hasAttr(kernel::tensorCoresMark);
+  stages.add(suffix, usesTensorCores ? attentionThreads : plainThreads, [&](KernelBuilder &b) {
     DeviceCall call = withHeads(b, op, op.getMask());
     addProjections(call, llvm::to_vector(op.getProjections()), heads);
-    addDropout(b, call.addTensor(bias), op);
-    finish(b, call.addShared(attentionSharedBytes(heads.getSize())));
-    call.call(function + Twine(heads.getSize()));
-    return getHeadGrid(op, llvm::divideCeil(heads.getLength(), tileRows));
+    addScoreMod(b, call, op);
+    addDropout(b, call, op);
+    int64_t size = heads.getSize();
+    finish(b, call.addShared(usesTensorCores ? attentionSharedBytes(size) : plainSharedBytes));
+    call.call(usesTensorCores ? (function + Twine(size)).str() : function.str());
+    return getHeadGrid(op, usesTensorCores ? llvm::divideCeilSigned(heads.getLength(), tileRows)
+                                           : countTiles(heads.getLength()) * countTiles(size));
   });
 }
 
@@ -115,12 +155,11 @@ static SmallVector<Value> getStored(Operation *op) {
 }
 
 void emit(StageList &stages, graph::AttentionOp root) {
-  addFusedStage(stages, root, "", "kilnAttend", root.getBias(),
-                [&](KernelBuilder &b, DeviceCall &call) {
-                  for (Value result : getStored(root))
-                    b.clearPadding(result);
-                  call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
-                });
+  addFusedStage(stages, root, "", "kilnAttend", [&](KernelBuilder &b, DeviceCall &call) {
+    for (Value result : getStored(root))
+      b.clearPadding(result);
+    call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
+  });
 }
 
 void emit(StageList &stages, graph::AttentionGradOp root) {
@@ -128,17 +167,18 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
   int64_t rows = graph::getRows(root.getGradient().getType()).getBound();
   auto addGradients = [&](KernelBuilder &b, DeviceCall &call) {
     call.addMatrix(root.getGradient()).addMatrix(root.getOutput()).addTensor(root.getLogSumExp());
-    addProjections(call, getStored(root), heads);
+    addProjections(call, ArrayRef(getStored(root)).take_front(root.getProjections().size()), heads);
+    call.addTensor(root.getQueryTermGradient()).addTensor(root.getKeyTermGradient());
     Pointer notes = b.allocate(b.getI8Type(), heads.getCount() * rows * rowNoteBytes);
     call.addAddress(notes.address.value()).addInt(rows);
   };
-  addFusedStage(stages, root, "_queries", "kilnDifferentiateQueries", /*bias=*/nullptr,
+  addFusedStage(stages, root, "_queries", "kilnDifferentiateQueries",
                 [&](KernelBuilder &b, DeviceCall &call) {
                   for (Value gradient : getStored(root))
                     b.clearPadding(gradient);
                   addGradients(b, call);
                 });
-  addFusedStage(stages, root, "_keys", "kilnDifferentiateKeys", /*bias=*/nullptr, addGradients);
+  addFusedStage(stages, root, "_keys", "kilnDifferentiateKeys", addGradients);
 }
 
 } // namespace kiln::cuda

@@ -51,7 +51,7 @@ public:
       rows.resize(llvm::alignTo(rows.size(), rowLength));
       blocks += llvm::divideCeil(variantBlocks[variant], coarsening);
     }
-    Pointer table = b.createTable(rows);
+    Pointer table = b.createTable(b.getI32TensorAttr(rows));
     auto read = [&](Expr member, int64_t field) {
       return b.load(table + (member * rowLength + field)).convert(b.getIndexType());
     };

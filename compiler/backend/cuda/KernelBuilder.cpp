@@ -48,6 +48,8 @@ Block &createDeviceModule(ModuleOp code) {
 KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
     : LoopBuilder(*source.getBody(), source.getContext()), device(device), stage(stage) {
   bf16Support = Bf16Support::Full;
+  symbolOwner = device.getParentOp();
+  tableSpace = globalSpace;
   setInsertionPointToEnd(&device);
   auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
   op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
@@ -157,15 +159,6 @@ Pointer KernelBuilder::allocate(Type element, int64_t count) {
   Pointer start{(Pointer{{*this, workspace}, getI8Type()} + stage.workspaceBytes).address, element};
   stage.workspaceBytes += llvm::alignTo(count * start.getElementBytes(), bufferAlignment);
   return start;
-}
-
-Pointer KernelBuilder::createTable(ArrayRef<int32_t> values) {
-  auto b = ImplicitLocOpBuilder::atBlockBegin(getLoc(), &device);
-  auto table = LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(getI32Type(), values.size()),
-                                      /*isConstant=*/true, LLVM::Linkage::Internal,
-                                      (getName() + "_table").str(), getI32TensorAttr(values),
-                                      sizeof(int32_t), globalSpace);
-  return {{*this, LLVM::AddressOfOp::create(*this, table)}, getI32Type()};
 }
 
 } // namespace kiln::cuda

@@ -7,7 +7,7 @@
 
 namespace kiln::cuda {
 
-using kernel::Expr;
+using graph::Expr;
 using loops::Lanes;
 using loops::Pointer;
 
@@ -55,8 +55,6 @@ public:
   Pointer getShared(mlir::Type element, int64_t count);
   /// Reserves part of the workspace. Stages that make the same calls get the same addresses.
   Pointer allocate(mlir::Type element, int64_t count);
-  /// A constant array in global memory.
-  Pointer createTable(llvm::ArrayRef<int32_t> values);
 
   void barrier();
   /// Completes each reduction over the threads of a warp or a block. All of them must call it.
@@ -71,6 +69,7 @@ public:
 
   /// The body of the `gpu.module`.
   mlir::Block &getDevice() const { return device; }
+  mlir::Block &getEntryBlock() { return function.front(); }
   llvm::StringRef getName() const { return stage.kernel.name; }
 
 private:

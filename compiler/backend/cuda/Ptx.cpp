@@ -2,7 +2,7 @@
 #include "compiler/backend/cuda/Ptx.h"
 
 #include "compiler/backend/loops/LlvmSteps.h"
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 
 #include "mlir/Conversion/GPUToNVVM/GPUToNVVMPass.h"
 #include "mlir/Conversion/LLVMCommon/TypeConverter.h"
@@ -30,7 +30,7 @@ StringRef getDeviceLibrary() { return llvm::toStringRef(ArrayRef(deviceLibrary))
 static void usePowersOfTwo(ModuleOp code) {
   code.walk([](math::ExpOp op) {
     ImplicitLocOpBuilder b(op.getLoc(), op);
-    kernel::Expr exponent = kernel::Expr(b, op.getOperand()) * std::numbers::log2e;
+    graph::Expr exponent = graph::Expr(b, op.getOperand()) * std::numbers::log2e;
     IRRewriter(op).replaceOpWithNewOp<math::Exp2Op>(op, exponent.value());
   });
 }

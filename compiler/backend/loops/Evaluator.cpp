@@ -3,6 +3,7 @@
 #include "compiler/backend/loops/Evaluator.h"
 
 #include "compiler/backend/loops/Contiguity.h"
+#include "dialects/graph/ScalarBody.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Tensor/IR/Tensor.h"
@@ -93,15 +94,12 @@ Expr Evaluator::runOp(Operation &op, ArrayRef<Expr> operands) {
     return operands[0];
   if (auto narrowing = dyn_cast<arith::TruncFOp>(op))
     return b.round(operands[0], narrowing.getType());
-
-  bool varies = llvm::any_of(operands, std::mem_fn(&Expr::isVector));
-  auto widen = [&](Type scalar) { return varies ? VectorType::get(lanes->width, scalar) : scalar; };
-  OperationState state(b.getLoc(), op.getName());
-  for (auto [operand, type] : llvm::zip_equal(operands, op.getOperandTypes()))
-    state.addOperands(operand.materialize(b, widen(type)));
-  state.addTypes(widen(op.getResult(0).getType()));
-  state.addAttributes(op.getAttrDictionary().getValue());
-  return {b, b.OpBuilder::create(state)->getResult(0)};
+  if (auto lookUp = dyn_cast<kernel::LookUpOp>(op)) {
+    Pointer table = b.createTable(lookUp.getTable());
+    return operands[0].isVector() ? b.gather(table, operands[0], *lanes)
+                                  : b.load(table + operands[0]);
+  }
+  return graph::applyScalarOp(b, op, operands);
 }
 
 Expr Evaluator::read(Value tensor, ArrayRef<Expr> indices, std::optional<Expr> firstColumn) {

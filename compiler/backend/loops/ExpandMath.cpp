@@ -3,7 +3,7 @@
 // coefficients are minimax fits. Upstream's sine is too inexact for the angles of long texts.
 #include "compiler/backend/loops/ExpandMath.h"
 
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -16,7 +16,7 @@ using namespace mlir;
 
 namespace kiln::loops {
 
-using kernel::Expr;
+using graph::Expr;
 
 /// The coefficients are in order of rising power.
 static Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {

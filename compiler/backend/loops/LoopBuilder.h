@@ -1,14 +1,15 @@
 // The builder that the kernels of all back ends share: operands, loops, loads and stores.
 #pragma once
 
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 #include "dialects/plan/Plan.h"
 
+#include "mlir/Dialect/LLVMIR/LLVMDialect.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 
 namespace kiln::loops {
 
-using kernel::Expr;
+using graph::Expr;
 
 /// An address, and the type of the elements there.
 struct Pointer {
@@ -65,6 +66,9 @@ public:
   /// Returns the sum or the maximum of a vector's lanes.
   Expr combineLanes(Expr lanes, bool isSum);
 
+  /// A constant array, which becomes part of the code.
+  Pointer createTable(mlir::ElementsAttr values);
+
   Expr load(Pointer pointer);
   /// The lanes of the row that starts at `row`, with zeros in masked lanes.
   Expr load(Pointer row, const Lanes &lanes);
@@ -89,6 +93,9 @@ protected:
   enum class Bf16Support { None, Rounding, Full };
   /// Which conversions of bf16 the target has instructions for.
   Bf16Support bf16Support = Bf16Support::None;
+  /// The module that holds the constants, and their address space.
+  mlir::Operation *symbolOwner = nullptr;
+  unsigned tableSpace = 0;
   llvm::DenseMap<mlir::Value, Pointer> buffers;
   llvm::DenseMap<mlir::Value, Expr> scalars;
   llvm::DenseMap<graph::RowsAttr, Expr> rowCounts;
@@ -100,6 +107,8 @@ private:
   mlir::Type getStoredType(mlir::Type element);
   Expr fromStored(mlir::Value stored, mlir::Type element);
   mlir::Value toStored(Expr value, mlir::Type element, std::optional<int64_t> width);
+
+  llvm::DenseMap<mlir::Attribute, mlir::LLVM::GlobalOp> tables;
 };
 
 /// Whether a reduction is a sum. The only other kind is a maximum.

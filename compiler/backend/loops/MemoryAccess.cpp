@@ -55,6 +55,19 @@ Expr LoopBuilder::round(Expr value, Type element) {
   return select(equal(value, value), rounded, std::numeric_limits<double>::quiet_NaN());
 }
 
+Pointer LoopBuilder::createTable(ElementsAttr values) {
+  Type element = values.getElementType();
+  LLVM::GlobalOp &table = tables[values];
+  if (!table) {
+    OpBuilder detached(getContext());
+    table = LLVM::GlobalOp::create(
+        detached, getLoc(), LLVM::LLVMArrayType::get(element, values.getNumElements()),
+        /*isConstant=*/true, LLVM::Linkage::Internal, "table", values, sizeof(int32_t), tableSpace);
+    SymbolTable(symbolOwner).insert(table, symbolOwner->getRegion(0).front().begin());
+  }
+  return {{*this, LLVM::AddressOfOp::create(*this, table)}, element};
+}
+
 Expr LoopBuilder::load(Pointer pointer) {
   Type type = getStoredType(pointer.element);
   return fromStored(

@@ -61,7 +61,11 @@ def inputs_for(module: Any, model: Any, info: Mapping[str, Any]) -> Batch:
                 "input_features": signal(1, config.num_mel_bins, 2 * config.max_source_positions),
                 "decoder_input_ids": generator.integers(config.vocab_size, size=(1, tokens)),
             }
-    return _tokens(module, config, length, generator)
+    batch = _tokens(module, config, length, generator)
+    # A decoder's classifier cannot find the ends of padded rows without a padding id.
+    if config.pad_token_id is None and hasattr(model, "score"):
+        return {name: rows[:1] for name, rows in batch.items()}
+    return batch
 
 
 def with_labels(inputs: Batch, info: Mapping[str, Any]) -> Batch:

@@ -88,8 +88,10 @@ void CudaQueue::sendRows() {
 
 void CudaQueue::refreshRoundedWeights() {
   std::optional<size_t> entry = pef::indexOf(program.entry_points, pef::EntryRole::RoundWeights);
+  if (!entry)
+    return;
   std::scoped_lock lock(backend.roundingMutex);
-  if (!entry || !backend.areRoundedWeightsStale)
+  if (!backend.areRoundedWeightsStale)
     return;
   for (const auto &launch : program.entry_points[*entry]->launches)
     enqueue(*launch);

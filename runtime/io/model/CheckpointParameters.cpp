@@ -18,7 +18,7 @@ std::string listNames(std::span<const std::string> names) {
 CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
                                            const ModelDirectory &directory,
                                            const MatchOptions &options)
-    : stored(directory, program.model->prefix), random(options.seed) {
+    : stored(directory, *program.model), random(options.seed) {
   // A parameter called "2_Dense/linear.weight" is a tensor of the checkpoint in that directory.
   std::set<std::string> subdirectories;
   for (const auto &parameter : program.parameters)

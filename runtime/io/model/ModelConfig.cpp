@@ -3,6 +3,7 @@
 
 #include "runtime/io/config/ConfigObject.h"
 #include "runtime/io/model/Adapter.h"
+#include "runtime/io/model/DerivedSettings.h"
 #include "runtime/io/model/SentenceModules.h"
 
 #include <algorithm>
@@ -42,7 +43,8 @@ static void applyAdapter(Json &config, const ModelDirectory &directory) {
     if (!change.replacement || change.replacement->shape.size() != 2)
       continue;
     int64_t rows = change.replacement->shape.front();
-    if (name == "classifier.weight" || name == "classifier.out_proj.weight")
+    if (name == "classifier.weight" || name == "classifier.out_proj.weight" ||
+        name == "score.weight")
       config["num_labels"] = rows;
     else if (name.ends_with("word_embeddings.weight") || name.ends_with("embed_tokens.weight"))
       config["vocab_size"] = rows;
@@ -76,47 +78,6 @@ static void resolveSynonyms(Json &config, std::string_view family) {
     }
 }
 
-/// Version 4 of `transformers` describes ModernBERT's layers with a period and two bases, from
-/// which version 5 derives `layer_types` and `rope_parameters`. Deriving them here too lets a
-/// checkpoint of either version be bound to an artifact of the other. The front end checks the
-/// result.
-static void deriveLayerTypes(Json &config, const Json &overrides) {
-  constexpr int64_t maxDerivedLayers = 4096;
-  Json &types = config["layer_types"];
-  if (types.is_null() || overrides.contains("global_attn_every_n_layers")) {
-    Json layers = config.value("num_hidden_layers", Json(22));
-    Json period = config.value("global_attn_every_n_layers", Json(3));
-    if (!period.is_number_integer() || period < 1)
-      throw badInput(
-          "global_attn_every_n_layers is {:.80}, and Kiln needs a whole number from 1 on",
-          period.dump(-1, ' ', false, Json::error_handler_t::replace));
-    types = Json::array();
-    for (int64_t i = 0; layers.is_number_integer() && layers > i && i < maxDerivedLayers; ++i)
-      types.push_back(i % period.get<int64_t>() == 0 ? fullAttention : slidingAttention);
-  }
-  // An override cannot give a list, so one that removes layers removes their types too.
-  Json fewer = overrides.value("num_hidden_layers", Json());
-  if (types.is_array() && fewer.is_number_unsigned() && fewer < types.size())
-    types.erase(types.begin() + fewer.get<int64_t>(), types.end());
-}
-
-static void deriveRotaryBases(Json &config, const Json &overrides) {
-  constexpr std::tuple<const char *, const char *, double> bases[] = {
-      {fullAttention, "global_rope_theta", 160000}, {slidingAttention, "local_rope_theta", 10000}};
-  Json sections = config.value("rope_parameters", Json());
-  for (auto [type, key, fallback] : bases) {
-    if (!(sections.is_null() || sections.is_object()) ||
-        !(sections[type].is_null() || sections[type].is_object()))
-      return;
-    Json &section = sections[type];
-    section.emplace("rope_type",
-                    section.is_null() ? Json("default") : section.value("type", Json("default")));
-    if (!section.contains("rope_theta") || overrides.contains(key))
-      section["rope_theta"] = config.value(key, Json(fallback));
-  }
-  config["rope_parameters"] = sections;
-}
-
 ConfigObject checkModelConfig(JsonFile file, const Json &overrides, std::string_view usualFamily) {
   Json &values = file.contents;
   if (!values.is_object())
@@ -127,10 +88,7 @@ ConfigObject checkModelConfig(JsonFile file, const Json &overrides, std::string_
   std::string family = type.is_string() ? type.get<std::string>() : "";
   resolveSynonyms(values, family);
   values.update(overrides);
-  if (family == "modernbert") {
-    deriveLayerTypes(values, overrides);
-    deriveRotaryBases(values, overrides);
-  }
+  deriveSettings(values, family, overrides);
   // For a family without a table, the front end reports the error and lists the supported ones.
   std::string table = KeyTable::find("models." + family) ? "models." + family : "models.common";
   return {std::move(values), file.path + (overrides.empty() ? "" : " with --config_overrides"),

@@ -6,9 +6,6 @@
 
 namespace kiln {
 
-/// The values of `layer_types`, which also name the sections of `rope_parameters`.
-constexpr const char *fullAttention = "full_attention", *slidingAttention = "sliding_attention";
-
 /// The values of --config_overrides, "a=1,b=relu", as a JSON object.
 Json parseConfigOverrides(std::string_view text);
 

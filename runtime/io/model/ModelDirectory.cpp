@@ -139,7 +139,7 @@ bool isModelFileName(const std::string &name) {
       "modules.json", "config_sentence_transformers.json", "sentence_*_config.json",
       "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
       "vocab.txt", "vocab.json", "merges.txt", "normalizer.json", "sentencepiece.bpe.model",
-      "spiece.model", "tokenizer.model"});
+      "spiece.model", "spm.model", "tokenizer.model"});
   // clang-format on
 }
 

@@ -60,7 +60,8 @@ static std::string readPoolingMode(const ConfigObject &config) {
       {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
       {"pooling_mode_weightedmean_tokens", "weightedmean"},
       {"pooling_mode_lasttoken", "lasttoken"}};
-  constexpr std::string_view supported[] = {"cls", "mean", "max", "mean_sqrt_len_tokens"};
+  constexpr std::string_view supported[] = {"cls", "mean", "max", "mean_sqrt_len_tokens",
+                                            "lasttoken"};
   const char *key = "pooling_mode";
   auto modes = config.at(key).is_string() ? std::vector<std::string>{config.at(key)}
                                           : config.get<std::vector<std::string>>(key, {});

@@ -53,7 +53,7 @@ SentenceTransformerFiles SentenceTransformerFiles::collect(const ModelDirectory 
   SentenceTransformerFiles sentenceFiles{collectModuleFiles(directory)};
   if (!Checkpoint::isIn(directory.base))
     return sentenceFiles;
-  StoredTensors stored(directory, program.model->prefix);
+  StoredTensors stored(directory, *program.model);
   for (const char *part : {"weight", "bias"}) {
     std::string name = getPoolerName(program, part);
     if (const Tensor *tensor = stored.find(name); tensor && !findNamed(program.parameters, name))

@@ -32,12 +32,39 @@ std::vector<std::string> StoredTensors::keysOf(const pef::ParameterT &parameter)
   return keys;
 }
 
-StoredTensors::StoredTensors(const ModelDirectory &directory, const std::string &prefix)
-    : root(directory.root), prefix(prefix) {
-  // A tensor stored under the current name wins over one that is renamed to it.
-  for (const auto &[name, entry] : checkpoints.emplace_back(directory.base).entries())
+void StoredTensors::add(const std::string &name, Checkpoint::Entry entry, Renamings renamings) {
+  if (renamings.empty()) {
+    // A tensor stored under the current name wins over one that is renamed to it.
     if (std::string key = keyOf(name); !entries.contains(key) || modernName(name) == name)
       entries[key] = entry;
+    return;
+  }
+  const auto &[stored, names] = std::tie(renamings[0]->stored, renamings[0]->names);
+  size_t position = ("." + name + ".").find("." + stored + ".");
+  if (position == std::string::npos)
+    return add(name, entry, renamings.subspan(1));
+
+  const Tensor &whole = *entry.tensor;
+  if (names.size() > 1 && (whole.shape.empty() || whole.shape[0] % std::ssize(names) != 0))
+    throw badInput("tensor '{:.200}' of the checkpoint '{}' has the shape {}, which does not split "
+                   "into {} parts; check its config.json",
+                   whole.name, root.name(), shapeText(whole.shape), names.size());
+  for (size_t i = 0; i < names.size(); ++i) {
+    if (names.size() > 1) {
+      Tensor &part = parts.emplace_back(whole);
+      part.shape[0] /= std::ssize(names);
+      size_t bytes = whole.bytes.size() / names.size();
+      part.bytes = whole.bytes.subspan(i * bytes, bytes);
+      entry.tensor = &part;
+    }
+    add(std::string(name).replace(position, stored.size(), names[i]), entry, renamings.subspan(1));
+  }
+}
+
+StoredTensors::StoredTensors(const ModelDirectory &directory, const pef::ModelT &model)
+    : root(directory.root), prefix(model.prefix) {
+  for (const auto &[name, entry] : checkpoints.emplace_back(directory.base).entries())
+    add(name, entry, model.renamings);
   if (!directory.adapter)
     return;
   for (const auto &[name, change] :
@@ -95,7 +122,7 @@ static std::string namePatternOf(std::string key) {
 /// Buffers that the model computes itself, and the mask token of masked-image pretraining.
 static bool isIgnoredTensor(const std::string &key) {
   return key == "embeddings.position_ids" || key == "embeddings.token_type_ids" ||
-         key == "embeddings.mask_token";
+         key == "embeddings.mask_token" || key.ends_with("inv_freq");
 }
 
 void StoredTensors::rejectUnexpectedTensors(const pef::Tables<pef::ParameterT> &parameters) const {

@@ -17,8 +17,8 @@ public:
     const TensorChange *change = nullptr;
   };
 
-  /// `prefix` is the `base_model_prefix` ("bert"). Names match with or without it.
-  StoredTensors(const ModelDirectory &directory, const std::string &prefix);
+  /// Names match after the model's `renamings`, and with or without its `prefix` ("bert").
+  StoredTensors(const ModelDirectory &directory, const pef::ModelT &model);
 
   /// Adds the tensors of a sentence-transformers module, as "<subdirectory>/<name>".
   void addSubdirectory(const std::string &subdirectory);
@@ -35,12 +35,16 @@ public:
   void rejectUnexpectedTensors(const pef::Tables<pef::ParameterT> &parameters) const;
 
 private:
+  using Renamings = std::span<const std::unique_ptr<pef::RenamingT>>;
+  void add(const std::string &name, Checkpoint::Entry entry, Renamings renamings);
   std::string keyOf(const std::string &name) const;
   std::vector<std::string> keysOf(const pef::ParameterT &parameter) const;
 
   RepositoryFiles root;
   std::string prefix;
   std::deque<Checkpoint> checkpoints;
+  /// The parts of the tensors that a renaming has split.
+  std::deque<Tensor> parts;
   std::optional<Adapter> adapter;
   /// Both are keyed by `keyOf`.
   Checkpoint::Entries entries;

@@ -26,10 +26,19 @@ constexpr ModelTypes defaultClasses[] = {
      "grounding-dino layoutlm lxmert megatron-bert mm-grounding-dino mobilebert nezha "
      "nomic_bert qdqbert realm retribert squeezebert tvp vilt visual_bert "},
     {"CamembertTokenizer", " camembert "},
+    {"DebertaV2Tokenizer", " deberta-v2 "},
+    {"GemmaTokenizer",
+     " diffusion_gemma gemma gemma2 gemma3 gemma3_text gemma3n gemma3n_text recurrent_gemma "
+     "shieldgemma2 t5gemma zaya "},
     {"GPT2Tokenizer",
      " blip-2 codegen dbrx emu3 gpt2 gpt_neo gptj instructblip instructblipvideo jais2 opt phi "
      "starcoder2 "},
     {"MPNetTokenizer", " mpnet "},
+    {"Qwen2Tokenizer",
+     " audioflamingo3 colqwen2 cosmos3_omni dots3_note fun_asr_nano hunyuan_vl internvl "
+     "lighton_ocr llava_onevision1_5 moss_transcribe_diarize ovis2 qianfan_ocr qwen2_5_omni "
+     "qwen2_5_vl qwen2_audio qwen2_moe qwen2_vl qwen3 qwen3_asr qwen3_moe qwen3_next "
+     "qwen3_omni_moe qwen3_vl qwen3_vl_moe vibevoice "},
     {"RobertaTokenizer",
      " bart bridgetower clap data2vec-text florence2 ibert led lilt longformer mega mra mvp "
      "roberta roberta-prelayernorm "},
@@ -116,7 +125,7 @@ std::vector<TokenizerFile> collectTokenizerFiles(const TokenizerFileReader &read
     return contents.has_value();
   };
   if (!collect("tokenizer.json") && !collect("vocab.txt") && !collect("vocab.json") &&
-      !collect("sentencepiece.bpe.model"))
+      !collect("sentencepiece.bpe.model") && !collect("spm.model"))
     return files;
   if (files.front().name == "vocab.json")
     collect("merges.txt");

@@ -1,4 +1,4 @@
-// The file is one protocol buffer, of which four fields matter.
+// The file is one protocol buffer, of which five fields matter.
 #include "runtime/io/tokenizer/SentencePiece.h"
 
 #include "runtime/io/tokenizer/Unicode.h"
@@ -45,8 +45,9 @@ static bool forEachField(std::string_view message, const auto &visit) {
 }
 
 std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes) {
-  constexpr uint64_t piecesField = 1, normalizerField = 3;
+  constexpr uint64_t piecesField = 1, trainerField = 2, normalizerField = 3;
   constexpr uint64_t textField = 1, scoreField = 2, typeField = 3, charsMapField = 2;
+  constexpr uint64_t unknownIdField = 40;
   constexpr std::string_view controlType = "\3";
   SentencePieceFile file;
   auto readPiece = [&](uint64_t field, std::string_view value) {
@@ -63,7 +64,14 @@ std::optional<SentencePieceFile> parseSentencePieceFile(std::string_view bytes) 
       file.charsMap = value;
     return true;
   };
+  auto readTrainer = [&](uint64_t field, std::string_view value) {
+    if (uint64_t id = 0; field == unknownIdField && takeVarint(value, id))
+      file.unknownId = static_cast<int32_t>(id);
+    return true;
+  };
   bool isWhole = forEachField(bytes, [&](uint64_t field, std::string_view value) {
+    if (field == trainerField)
+      return forEachField(value, readTrainer);
     if (field != piecesField)
       return field != normalizerField || forEachField(value, readNormalizer);
     file.pieces.emplace_back();

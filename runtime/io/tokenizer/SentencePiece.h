@@ -9,9 +9,8 @@
 
 namespace kiln {
 
-// Reads what a tokenizer needs of a sentencepiece.bpe.model.
-
-/// The strings are views into the file's bytes.
+/// What a tokenizer needs of a sentencepiece.bpe.model or an spm.model. The strings are views into
+/// the file's bytes.
 struct SentencePieceFile {
   struct Piece {
     std::string_view tokenText;
@@ -20,6 +19,8 @@ struct SentencePieceFile {
     bool isControl = false;
   };
   std::vector<Piece> pieces;
+  /// The index of the piece that stands for unknown text.
+  int32_t unknownId = 0;
   /// The `precompiled_charsmap`, or empty if text is not normalized.
   std::string_view charsMap;
 };

@@ -2,7 +2,7 @@
 // all.
 #include "runtime/io/tokenizer/TokenizerClasses.h"
 
-#include "runtime/io/tokenizer/WhisperLanguages.h"
+#include "runtime/io/tokenizer/TokenizerTemplates.h"
 
 #include <algorithm>
 
@@ -12,27 +12,17 @@ namespace {
 using Config = TokenizerConfig;
 using Description = TokenizerDescription;
 
-std::string requireSpecialToken(const Config &config, std::string_view key) {
-  if (std::optional<std::string> tokenText = config.specialToken(key))
-    return *tokenText;
-  throw config->invalidValue(key, "a token");
+/// `key` is the name that the stage has for its list of steps.
+Json sequenceOf(std::string_view key, std::vector<Json> steps) {
+  return {{"type", "Sequence"}, {key, std::move(steps)}};
 }
 
-/// Returns [token, id], the form that post-processors use.
-Json tokenWithId(const std::string &tokenText, const Description &description) {
-  const AddedToken *added = description.added.find(tokenText);
-  std::optional<int32_t> id =
-      added ? added->id : description.vocabulary.pieces.vocabulary.find(tokenText);
-  if (!id)
-    throw badInput("{} lacks the token '{:.80}'", description.vocabulary.path, tokenText);
-  return Json::array({tokenText, *id});
+/// `kind` is "String" or "Regex".
+Json replaceStep(std::string_view kind, std::string_view pattern, std::string_view content) {
+  return {{"type", "Replace"}, {"pattern", {{kind, pattern}}}, {"content", content}};
 }
 
-void copyStoredStages(const Config &config, Description &description) {
-  if (!description.vocabulary.stages)
-    throw config->invalidValue("tokenizer_class",
-                               "the class that reads this vocabulary, since there is "
-                               "no tokenizer.json");
+void copyStoredStages(const Config &, Description &description) {
   const ConfigObject &stages = *description.vocabulary.stages;
   description.normalizer = stages.at("normalizer");
   description.preTokenizer = stages.at("pre_tokenizer");
@@ -49,7 +39,7 @@ void describeWordPiece(const Config &config, Description &description) {
                             {"lowercase", lowerCases}};
   description.preTokenizer = {{"type", "BertPreTokenizer"}};
   description.model = {{"type", "WordPiece"},
-                       {"unk_token", requireSpecialToken(config, "unk_token")}};
+                       {"unk_token", config.requireSpecialToken("unk_token")}};
   description.decoder = {{"type", "WordPiece"}, {"prefix", "##"}};
 }
 
@@ -61,15 +51,40 @@ void describeByteLevel(const Config &config, Description &description) {
   description.decoder = {{"type", "ByteLevel"}};
 }
 
+void describeQwen2(const Config &config, Description &description) {
+  constexpr std::string_view words =
+      R"((?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|)"
+      R"( ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+|\s+(?!\S)|\s+)";
+  Json toWords = {{"type", "Split"}, {"pattern", {{"Regex", words}}}, {"behavior", "Isolated"}};
+  Json toBytes = {{"type", "ByteLevel"},
+                  {"add_prefix_space", config->get("add_prefix_space", false)},
+                  {"use_regex", false}};
+  description.normalizer = {{"type", "NFC"}};
+  description.preTokenizer = sequenceOf("pretokenizers", {toWords, toBytes});
+  description.model = {{"type", "BPE"}};
+  description.decoder = {{"type", "ByteLevel"}};
+}
+
+/// The normalizer leaves no space to split at, so a text is one word and needs no pre-tokenizer.
+void describeGemma(const Config &config, Description &description) {
+  description.normalizer = replaceStep("String", " ", "▁");
+  description.model = {{"type", "BPE"},
+                       {"unk_token", config.requireSpecialToken("unk_token")},
+                       {"fuse_unk", true},
+                       {"byte_fallback", true}};
+  description.decoder =
+      sequenceOf("decoders",
+                 {replaceStep("String", "▁", " "), {{"type", "ByteFallback"}}, {{"type", "Fuse"}}});
+}
+
 /// The caller sets the normalizer, which comes from the vocabulary file.
 void describeUnigram(const Config &config, Description &description, int32_t unknownId) {
   description.decoder = {
       {"type", "Metaspace"},
       {"replacement", "▁"},
       {"prepend_scheme", config->get("add_prefix_space", true) ? "always" : "never"}};
-  description.preTokenizer = {
-      {"type", "Sequence"},
-      {"pretokenizers", Json::array({{{"type", "WhitespaceSplit"}}, description.decoder})}};
+  description.preTokenizer =
+      sequenceOf("pretokenizers", {{{"type", "WhitespaceSplit"}}, description.decoder});
   description.model = {{"type", "Unigram"}, {"unk_id", unknownId}};
 }
 
@@ -79,110 +94,46 @@ void describeXlmRoberta(const Config &config, Description &description) {
 
 void describeCamembert(const Config &config, Description &description) {
   const Vocabulary &vocabulary = description.vocabulary.pieces.vocabulary;
-  std::string unknown = requireSpecialToken(config, "unk_token");
+  std::string unknown = config.requireSpecialToken("unk_token");
   describeUnigram(config, description, vocabulary.find(unknown).value_or(0));
 }
 
-Json surround(std::string_view type, std::string_view first, std::string_view last,
-              const Config &config, const Description &description) {
-  return {{"type", type},
-          {"cls", tokenWithId(requireSpecialToken(config, first), description)},
-          {"sep", tokenWithId(requireSpecialToken(config, last), description)}};
+/// The piece `unk_token` counts only if its score is zero, as that of a special token is.
+int32_t debertaUnknownId(const Config &config, const VocabularyFile &file) {
+  std::optional<std::string> unknown = config.specialToken("unk_token");
+  for (int32_t id = 0; id < std::ssize(file.pieces.scores); ++id)
+    if (file.pieces.scores[id] == 0 && file.pieces.vocabulary.idToToken(id) == unknown)
+      return id;
+  if (file.unknownId)
+    return *file.unknownId;
+  std::optional<int32_t> id = config->find<int32_t>("unk_id");
+  if (!id || *id < 0 || *id >= std::ssize(file.pieces.scores))
+    throw config->invalidValue("unk_id", "an id of the vocabulary");
+  return *id;
 }
 
-Json bertTemplate(const Config &config, const Description &description) {
-  return surround("BertProcessing", "cls_token", "sep_token", config, description);
-}
+/// The caller sets the normalizer to the vocabulary file's character map, if it has one.
+void describeDebertaV2(const Config &config, Description &description) {
+  Json strip = {{"type", "Strip"}, {"strip_left", false}, {"strip_right", true}};
+  std::vector<Json> normalizers;
+  if (description.normalizer.is_null())
+    normalizers = {replaceStep("Regex", R"(\s{2,}|[\n\r\t])", " "), {{"type", "NFC"}}, strip};
+  else
+    normalizers = {description.normalizer, strip, replaceStep("Regex", " {2,}", " ")};
+  if (config->get("do_lower_case", false))
+    normalizers.insert(normalizers.begin(), Json{{"type", "Lowercase"}});
+  description.normalizer = sequenceOf("normalizers", std::move(normalizers));
 
-Json mpNetTemplate(const Config &config, const Description &description) {
-  Json step = surround("RobertaProcessing", "cls_token", "sep_token", config, description);
-  step["add_prefix_space"] = false;
-  return step;
-}
-
-Json robertaTemplate(const Config &config, const Description &description) {
-  Json step = surround("RobertaProcessing", "cls_token", "sep_token", config, description);
-  step["trim_offsets"] = config->get("trim_offsets", true);
-  step["add_prefix_space"] = config->get("add_prefix_space", false);
-  return step;
-}
-
-Json xlmRobertaTemplate(const Config &config, const Description &description) {
-  Json step = surround("RobertaProcessing", "bos_token", "eos_token", config, description);
-  step["trim_offsets"] = false;
-  return step;
-}
-
-/// Builds a `TemplateProcessing` in which the second text and everything after it have type id 1.
-class TemplateWriter {
-public:
-  explicit TemplateWriter(const Description &description) : description(description) {}
-
-  void addToken(const std::string &tokenText) {
-    tokens[tokenText] = {{"ids", Json::array({tokenWithId(tokenText, description)[1]})}};
-    pieces.push_back({{"SpecialToken", {{"id", tokenText}, {"type_id", type}}}});
-  }
-  void addText() {
-    pieces.push_back({{"Sequence", {{"id", type == 0 ? "A" : "B"}, {"type_id", type}}}});
-  }
-  /// Later pieces belong only to the pair template. `finished` is the complete template for one
-  /// text.
-  void startSecond(const TemplateWriter &finished) {
-    single = finished.pieces;
-    tokens = finished.tokens;
-    type = 1;
-  }
-
-  Json finish() const {
-    return {{"type", "TemplateProcessing"},
-            {"single", single},
-            {"pair", pieces},
-            {"special_tokens", tokens}};
-  }
-
-private:
-  const Description &description;
-  Json pieces, single, tokens;
-  int type = 0;
-};
-
-/// Uses the post-processor of tokenizer.json, unless there is none or the arguments set
-/// `add_bos_token` or `add_eos_token`.
-Json storedTemplate(const Config &config, const Description &description) {
-  const std::optional<ConfigObject> &stages = description.vocabulary.stages;
-  if (stages && !stages->at("post_processor").is_null() && !config->contains("add_bos_token") &&
-      !config->contains("add_eos_token"))
-    return stages->at("post_processor");
-  TemplateWriter writer(description);
-  auto addSurroundedText = [&] {
-    if (auto first = config.specialToken("bos_token"); first && config->get("add_bos_token", false))
-      writer.addToken(*first);
-    writer.addText();
-    if (auto last = config.specialToken("eos_token"); last && config->get("add_eos_token", false))
-      writer.addToken(*last);
-  };
-  addSurroundedText();
-  writer.startSecond(writer);
-  addSurroundedText();
-  return writer.finish();
-}
-
-Json whisperTemplate(const Config &config, const Description &description) {
-  TemplateWriter pair(description);
-  pair.addToken("<|startoftranscript|>");
-  if (auto language = config->find<std::string>("language"))
-    pair.addToken(fmt::format("<|{}|>", languageCode(*language)));
-  if (auto task = config->find<std::string>("task"))
-    pair.addToken(fmt::format("<|{}|>", *task));
-  if (!config->get("predict_timestamps", false))
-    pair.addToken("<|notimestamps|>");
-  pair.addText();
-  TemplateWriter single = pair;
-  single.addToken(requireSpecialToken(config, "eos_token"));
-  pair.startSecond(single);
-  pair.addText();
-  pair.addToken(requireSpecialToken(config, "eos_token"));
-  return pair.finish();
+  description.decoder = {
+      {"type", "Metaspace"},
+      {"replacement", "▁"},
+      {"prepend_scheme", config->get("add_prefix_space", false) ? "always" : "first"}};
+  Json punctuation = {{"type", "Punctuation"}, {"behavior", "Isolated"}};
+  description.preTokenizer = config->get("split_by_punct", false)
+                                 ? sequenceOf("pretokenizers", {punctuation, description.decoder})
+                                 : description.decoder;
+  description.model = {{"type", "Unigram"},
+                       {"unk_id", debertaUnknownId(config, description.vocabulary)}};
 }
 
 Json noDefaults() { return Json::object(); }
@@ -198,6 +149,13 @@ Json distilBertDefaults() {
 Json bertDefaults() {
   Json defaults = distilBertDefaults();
   defaults["model_input_names"] = {"input_ids", "token_type_ids", "attention_mask"};
+  return defaults;
+}
+
+Json debertaV2Defaults() {
+  Json defaults = bertDefaults();
+  defaults.update(
+      {{"bos_token", "[CLS]"}, {"eos_token", "[SEP]"}, {"add_prefix_space", true}, {"unk_id", 1}});
   return defaults;
 }
 
@@ -230,6 +188,16 @@ Json gpt2Defaults() {
   return defaults;
 }
 
+Json qwen2Defaults() {
+  constexpr std::string_view end = "<|endoftext|>";
+  return {{"unk_token", end}, {"eos_token", end}, {"pad_token", end}};
+}
+
+Json gemmaDefaults() {
+  return {{"bos_token", "<bos>"}, {"eos_token", "<eos>"},   {"unk_token", "<unk>"},
+          {"pad_token", "<pad>"}, {"mask_token", "<mask>"}, {"padding_side", "left"}};
+}
+
 /// This class has no constructor of its own, so tokenizer.json takes precedence over BERT's stages.
 void describeConvBert(const Config &config, Description &description) {
   (description.vocabulary.stages ? copyStoredStages : describeWordPiece)(config, description);
@@ -254,23 +222,34 @@ const TokenizerClass *TokenizerClass::find(std::string_view name) {
       {"<s>NOTUSED"}, {"pad_token"}, {"</s>NOTUSED"}, {"unk_token"}, {"<unk>NOTUSED", -100}};
   static constexpr TokenizerClass classes[] = {
       {" PreTrainedTokenizer PythonBackend TokenizersBackend BloomTokenizer ", "config", "",
-       noDefaults, copyStoredStages, storedTemplate},
+       "tokenizer.json", noDefaults, copyStoredStages, storedTemplate},
       {" BertTokenizer ElectraTokenizer LayoutLMTokenizer LxmertTokenizer MobileBertTokenizer "
        "SqueezeBertTokenizer ",
-       "bert", "WordPiece", bertDefaults, describeWordPiece, bertTemplate},
-      {" ConvBertTokenizer ", "bert", "WordPiece", bertDefaults, describeConvBert, bertTemplate},
-      {" DistilBertTokenizer ", "bert", "WordPiece", distilBertDefaults, describeWordPiece,
+       "bert", "WordPiece", "vocab.txt", bertDefaults, describeWordPiece, bertTemplate},
+      {" ConvBertTokenizer ", "bert", "WordPiece", "vocab.txt", bertDefaults, describeConvBert,
        bertTemplate},
-      {" MPNetTokenizer ", "bert", "WordPiece", mpNetDefaults, describeWordPiece, mpNetTemplate,
-       true},
+      {" DistilBertTokenizer ", "bert", "WordPiece", "vocab.txt", distilBertDefaults,
+       describeWordPiece, bertTemplate},
+      {" MPNetTokenizer ", "bert", "WordPiece", "vocab.txt", mpNetDefaults, describeWordPiece,
+       mpNetTemplate, TokenFlags::MaskStripsLeft},
       {" RobertaTokenizer BartTokenizer LEDTokenizer LongformerTokenizer MvpTokenizer ", "roberta",
-       "BPE", robertaDefaults, describeByteLevel, robertaTemplate},
-      {" GPT2Tokenizer ", "gpt2", "BPE", gpt2Defaults, describeByteLevel, storedTemplate},
-      {" WhisperTokenizer ", "whisper", "BPE", whisperDefaults, describeByteLevel, whisperTemplate},
-      {" XLMRobertaTokenizer ", "xlm_roberta", "Unigram", robertaDefaults, describeXlmRoberta,
-       xlmRobertaTemplate, false, xlmRobertaPieces, 3},
-      {" CamembertTokenizer ", "xlm_roberta", "Unigram", camembertDefaults, describeCamembert,
-       xlmRobertaTemplate, true, camembertPieces, 1}};
+       "BPE", "vocab.json", robertaDefaults, describeByteLevel, robertaTemplate},
+      {" GPT2Tokenizer ", "gpt2", "BPE", "vocab.json", gpt2Defaults, describeByteLevel,
+       storedTemplate},
+      {" WhisperTokenizer ", "whisper", "BPE", "vocab.json", whisperDefaults, describeByteLevel,
+       whisperTemplate},
+      {" XLMRobertaTokenizer ", "xlm_roberta", "Unigram", "sentencepiece.bpe.model",
+       robertaDefaults, describeXlmRoberta, xlmRobertaTemplate, TokenFlags::AsGiven,
+       xlmRobertaPieces, 3},
+      {" CamembertTokenizer ", "xlm_roberta", "Unigram", "sentencepiece.bpe.model",
+       camembertDefaults, describeCamembert, xlmRobertaTemplate, TokenFlags::MaskStripsLeft,
+       camembertPieces, 1},
+      {" DebertaV2Tokenizer ", "deberta_v2", "Unigram", "spm.model", debertaV2Defaults,
+       describeDebertaV2, bertTemplate},
+      {" Qwen2Tokenizer ", "qwen2", "BPE", "vocab.json", qwen2Defaults, describeQwen2,
+       storedTemplate, TokenFlags::Cleared},
+      {" GemmaTokenizer ", "config", "BPE", "tokenizer.json", gemmaDefaults, describeGemma,
+       storedTemplate}};
   const auto *found = std::ranges::find_if(
       classes, [&](const TokenizerClass &row) { return isAmong(withoutFast(name), row.names); });
   return found == std::end(classes) ? nullptr : found;

@@ -13,6 +13,15 @@ struct TokenizerClass {
     double score = 0;
   };
 
+  /// What the class does to the flags of its special tokens.
+  enum class TokenFlags : uint8_t {
+    AsGiven,
+    /// A mask token that is given as a plain string gets `lstrip`.
+    MaskStripsLeft,
+    /// They lose `lstrip`, `rstrip`, `single_word` and `normalized`.
+    Cleared
+  };
+
   /// Returns null for a class that Kiln does not support.
   static const TokenizerClass *find(std::string_view name);
 
@@ -22,16 +31,17 @@ struct TokenizerClass {
   std::string_view table;
   /// The type of its model. Empty if it takes the stages from tokenizer.json.
   std::string_view modelType;
+  /// The file that must hold its vocabulary if tokenizer.json does not.
+  std::string_view vocabularyFile;
   /// The defaults of its arguments.
   Json (*defaults)();
   /// Sets every stage but the post-processor.
   void (*describeStages)(const TokenizerConfig &, TokenizerDescription &);
   /// Builds the post-processor. It runs after the added tokens have their ids.
   Json (*describeTemplate)(const TokenizerConfig &, const TokenizerDescription &);
-  /// Whether a mask token that is given as a plain string gets `lstrip`.
-  bool maskStripsLeft = false;
-  /// For a class that reads a SentencePiece file, these tokens replace the file's first
-  /// `replacedPieces` pieces.
+  TokenFlags tokenFlags = TokenFlags::AsGiven;
+  /// For a model that was trained with fairseq, these tokens replace the first `replacedPieces`
+  /// pieces of its SentencePiece file, and the mask token follows the last piece.
   std::span<const FirstPiece> firstPieces;
   size_t replacedPieces = 0;
 };

@@ -108,9 +108,9 @@ static std::map<int64_t, TokenEntry> readLegacyLists(const ConfigObject &config,
   return listed;
 }
 
-/// Only the sides are taken from the padding and truncation in tokenizer.json. The task sets the
-/// rest.
-static void addStoredDefaults(Json &values, const ConfigObject &stages) {
+/// Only the sides and the pad token are taken from the padding and truncation in tokenizer.json.
+/// The task sets the rest. A stored side replaces the class's default, but a stored token does not.
+static void addStoredDefaults(Json &defaults, const ConfigObject &stages) {
   for (std::string key : {"truncation", "padding"}) {
     if (stages.at(key).is_null())
       continue;
@@ -119,15 +119,15 @@ static void addStoredDefaults(Json &values, const ConfigObject &stages) {
     auto direction = stored.get<std::string>("direction", "Right");
     if (direction != "Left" && direction != "Right")
       throw stored.invalidValue("direction", "Left or Right");
-    values.emplace(key + "_side", direction == "Left" ? "left" : "right");
+    defaults[key + "_side"] = direction == "Left" ? "left" : "right";
     if (key == "padding")
-      values.emplace("pad_token", stored.at("pad_token"));
+      defaults.emplace("pad_token", stored.at("pad_token"));
   }
 }
 
 TokenizerConfig::TokenizerConfig(Json values, const TokenizerSource &source,
                                  const VocabularyFile &vocabulary, std::string_view argumentText,
-                                 std::string_view table, const Json &defaults) {
+                                 std::string_view table, Json defaults) {
   std::string path = source.pathOf("tokenizer_config.json");
   if (vocabulary.stages) {
     values.erase("add_bos_token");
@@ -154,10 +154,10 @@ TokenizerConfig::TokenizerConfig(Json values, const TokenizerSource &source,
   for (auto &[id, entry] : listed)
     listedTokens.push_back(std::move(entry));
 
+  if (vocabulary.stages)
+    addStoredDefaults(defaults, *vocabulary.stages);
   for (const auto &[key, value] : defaults.items())
     values.emplace(key, value);
-  if (vocabulary.stages)
-    addStoredDefaults(values, *vocabulary.stages);
   const ConfigObject &config = settings.emplace(std::move(values), path, table);
 
   for (std::string_view key : usualTokenKeys)
@@ -179,6 +179,12 @@ std::optional<std::string> TokenizerConfig::specialToken(std::string_view key) c
   if (settings->at(key).is_null())
     return std::nullopt;
   return TokenEntry(settings->at(key), settings->source()).token.content;
+}
+
+std::string TokenizerConfig::requireSpecialToken(std::string_view key) const {
+  if (std::optional<std::string> tokenText = specialToken(key))
+    return *tokenText;
+  throw settings->invalidValue(key, "a token");
 }
 
 } // namespace kiln

@@ -27,13 +27,15 @@ public:
   /// `file` is the parsed tokenizer_config.json. `table` is the class's key table, and `defaults`
   /// holds the class's default arguments.
   TokenizerConfig(Json file, const TokenizerSource &source, const VocabularyFile &vocabulary,
-                  std::string_view arguments, std::string_view table, const Json &defaults);
+                  std::string_view arguments, std::string_view table, Json defaults);
 
   const ConfigObject &operator*() const { return *settings; }
   const ConfigObject *operator->() const { return &*settings; }
 
   /// Returns the text of a special token such as "mask_token", if it is set.
   std::optional<std::string> specialToken(std::string_view key) const;
+  /// The same, but throws if it is not set.
+  std::string requireSpecialToken(std::string_view key) const;
 
   /// The tokens of the files' lists, in the order of their ids.
   std::vector<TokenEntry> listedTokens;

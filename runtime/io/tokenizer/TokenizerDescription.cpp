@@ -40,8 +40,6 @@ static const TokenizerClass &requireClass(const Json &file, const TokenizerSourc
   throw config.invalidValue("tokenizer_class", listed);
 }
 
-/// These models were trained with fairseq, which replaces the file's first pieces with its own
-/// tokens.
 static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind,
                               TokenizerConfig &config, TokenizerDescription &description) {
   std::optional<SentencePieceFile> file = parseSentencePieceFile(bytes);
@@ -62,7 +60,10 @@ static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind
     add(name.ends_with("_token") ? config.specialToken(name).value_or("") : name, score);
   for (const auto &piece : std::span(file->pieces).subspan(kind.replacedPieces))
     add(piece.tokenText, piece.score);
-  add(config.specialToken("mask_token").value_or(""), 0);
+  if (kind.firstPieces.empty())
+    description.vocabulary.unknownId = file->unknownId;
+  else
+    add(config.specialToken("mask_token").value_or(""), 0);
   pieces.vocabulary = {std::move(tokenTexts), std::move(entries)};
 
   if (!config->contains("extra_special_tokens")) {
@@ -75,6 +76,18 @@ static void readSentencePiece(std::string_view bytes, const TokenizerClass &kind
     description.normalizer = {
         {"type", "Precompiled"},
         {"precompiled_charsmap", encodeBase64(std::as_bytes(std::span(file->charsMap)))}};
+}
+
+static void adjustTokenFlags(TokenizerClass::TokenFlags flags, TokenizerConfig &config) {
+  if (flags == TokenizerClass::TokenFlags::MaskStripsLeft)
+    for (TokenEntry &entry : config.namedTokens)
+      entry.token.stripsLeft |=
+          entry.isPlain && entry.token.content == config.specialToken("mask_token");
+  // A token that is listed again keeps its id, and takes the flags of the later entry.
+  if (flags == TokenizerClass::TokenFlags::Cleared)
+    for (const auto *entries : {&config.namedTokens, &config.extraTokens})
+      for (const TokenEntry &entry : *entries)
+        config.listedTokens.emplace_back(entry.token.content, config->source());
 }
 
 /// Returns the top-level steps of a normalizer, without expanding nested sequences.
@@ -143,12 +156,14 @@ TokenizerDescription describeTokenizer(const TokenizerSource &source,
     throw config->invalidValue(
         "tokenizer_class",
         fmt::format("a class for the {} model of {}", vocabulary.modelType, vocabulary.path));
-  for (TokenEntry &entry : config.namedTokens)
-    entry.token.stripsLeft |= kind.maskStripsLeft && entry.isPlain &&
-                              entry.token.content == config.specialToken("mask_token");
+  if (!vocabulary.stages && !source.find(kind.vocabularyFile))
+    throw config->invalidValue(
+        "tokenizer_class",
+        fmt::format("the class that reads {}, since there is no tokenizer.json", vocabulary.path));
+  adjustTokenFlags(kind.tokenFlags, config);
 
   if (kind.modelType == "Unigram" && !vocabulary.stages)
-    readSentencePiece(*source.find("sentencepiece.bpe.model"), kind, config, description);
+    readSentencePiece(*source.find(kind.vocabularyFile), kind, config, description);
   else if (kind.modelType == "Unigram")
     if (const Json *map = findOuterStep(vocabulary.stages->at("normalizer"), "Precompiled"))
       description.normalizer = *map;

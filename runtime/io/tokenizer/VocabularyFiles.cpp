@@ -91,10 +91,11 @@ VocabularyFile readVocabularyFile(const TokenizerSource &source) {
       throw badInput("{} must map tokens to ids", path);
     return {path, "BPE", {std::move(*vocabulary)}, readMergeLines(source)};
   }
-  if (source.find("sentencepiece.bpe.model"))
-    return {source.pathOf("sentencepiece.bpe.model"), "Unigram"};
-  throw badInput("'{}' has no tokenizer (tokenizer.json, vocab.txt, vocab.json or "
-                 "sentencepiece.bpe.model); name one with --tokenizer_name",
+  for (const char *name : {"sentencepiece.bpe.model", "spm.model"})
+    if (source.find(name))
+      return {source.pathOf(name), "Unigram"};
+  throw badInput("'{}' has no tokenizer (tokenizer.json, vocab.txt, vocab.json, "
+                 "sentencepiece.bpe.model or spm.model); name one with --tokenizer_name",
                  source.name);
 }
 

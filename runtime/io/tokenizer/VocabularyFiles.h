@@ -29,6 +29,8 @@ struct VocabularyFile {
   MergeList merges;
   /// The contents of tokenizer.json without its vocabulary and merges, if that is the source.
   std::optional<ConfigObject> stages;
+  /// The id of the unknown piece, if a SentencePiece file's own ids are used.
+  std::optional<int32_t> unknownId;
 };
 
 VocabularyFile readVocabularyFile(const TokenizerSource &source);

@@ -12,7 +12,10 @@ graph.entry @fused {
   %x = graph.input "x" : !rows
   %old = graph.input "old" : tensor<8xf32>
   %0 = graph.add %x, %x : !rows
-  %1 = graph.sum_rows %0 : (!rows) -> tensor<8xf32>
+  %1 = graph.reduce sum %0 along 0 : (!rows) -> tensor<8xf32> {
+  ^bb0(%element: f32):
+    graph.yield %element : f32
+  }
   %2 = graph.accumulate %old, %1 : tensor<8xf32>
   graph.output "y", %2 : tensor<8xf32>
 }
@@ -24,7 +27,10 @@ graph.entry @fused {
 graph.entry @read_by_rows {
   %x = graph.input "x" : !rows
   %0 = graph.add %x, %x : !rows
-  %1 = graph.sum_rows %0 : (!rows) -> tensor<8xf32>
+  %1 = graph.reduce sum %0 along 0 : (!rows) -> tensor<8xf32> {
+  ^bb0(%element: f32):
+    graph.yield %element : f32
+  }
   %2 = graph.layer_norm %0, %1, %1 epsilon 1.0e-12 : !rows, tensor<8xf32>
   graph.output "y", %2 : !rows
 }
@@ -34,6 +40,9 @@ graph.entry @read_by_rows {
 graph.entry @too_wide {
   %x = graph.input "x" : !wide
   %0 = graph.add %x, %x : !wide
-  %1 = graph.sum_rows %0 : (!wide) -> tensor<9000xf32>
+  %1 = graph.reduce sum %0 along 0 : (!wide) -> tensor<9000xf32> {
+  ^bb0(%element: f32):
+    graph.yield %element : f32
+  }
   graph.output "y", %1 : tensor<9000xf32>
 }

@@ -1,4 +1,4 @@
-// RUN: kiln-opt %s --split-input-file --add-self-check | FileCheck %s
+// RUN: kiln-opt %s --split-input-file --use-tensor-cores --add-self-check | FileCheck %s
 
 #tokens = #graph.rows<"tokens", 64>
 !qkv = tensor<?x384xf16, #tokens>
@@ -26,4 +26,18 @@ graph.entry @forward {
 // CHECK-NOT: self_check
 graph.entry @without_attention {
   %x = graph.input "x" : tensor<f32>
+}
+
+// -----
+
+!qkv = tensor<?x384xf32, #graph.rows<"tokens", 64>>
+!spans = tensor<?x2xi32, #graph.rows<"sequences", 4>>
+
+// CHECK-LABEL: @without_tensor_cores
+// CHECK-NOT: self_check
+graph.entry @without_tensor_cores {
+  %x = graph.input "x" : !qkv
+  %s = graph.input "s" : !spans
+  %0 = graph.attention %x within %s heads <count = 2, size = 64, length = 64> scale 0.125
+      : (!qkv, !spans) -> tensor<?x128xf32, #graph.rows<"tokens", 64>>
 }

@@ -12,10 +12,10 @@ graph.parameter @scale ["scale"] : tensor<4xf32>
 // The gradient of each factor reads only the other factor. A slice's gradient is padded, and that of
 // a vector which was broadcast is summed over the rows.
 // CHECK: %[[X:.*]] = graph.slice
-// CHECK: %[[G:.*]] = graph.cross_entropy_grad
-// CHECK: %[[DX:.*]] = graph.elementwise %{{[0-9]*}}, %[[G]] {graph.backward} : (tensor<4xf32>,
-// CHECK: %[[TERMS:.*]] = graph.elementwise %[[X]], %[[G]] {
-// CHECK: graph.sum_rows %[[TERMS]]
+// CHECK: graph.cross_entropy
+// CHECK: %[[G:.*]] = graph.elementwise
+// CHECK: %[[DX:.*]] = graph.elementwise %[[G]], %{{[0-9]*}} {graph.backward} : ({{.*}}, tensor<4xf32>)
+// CHECK: graph.reduce sum %[[G]], %[[X]] along 0
 // CHECK: graph.pad %[[DX]] at 4
 graph.entry @accumulate role accumulate {
   %i = graph.input "ids" : !ids
@@ -27,7 +27,7 @@ graph.entry @accumulate role accumulate {
   %2 = graph.elementwise %1, %s : (!half, tensor<4xf32>) -> !half {
   ^bb0(%x: f32, %w: f32):
     %product = arith.mulf %x, %w : f32
-    graph.yield %product
+    graph.yield %product : f32
   }
   %3:2 = graph.cross_entropy %2, %i, %lw : (!half, !ids, !weights) -> (tensor<f32>, tensor<f32>)
   graph.output "loss", %3#0 : tensor<f32>

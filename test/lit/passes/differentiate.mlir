@@ -15,12 +15,15 @@ graph.parameter @bias ["bias"] : !b
 graph.parameter @frozen ["frozen"] : !b
 
 // A tied weight gets the sum of both its uses, and the look-up spares the padding row.
-// CHECK: graph.cross_entropy_grad
-// CHECK: %[[TERM:.*]] = graph.matmul %{{.*}} transposed
+// CHECK: graph.cross_entropy
+// CHECK: %[[DLOGITS:.*]] = graph.elementwise
+// CHECK: %[[TERM:.*]] = graph.matmul %[[DLOGITS]] transposed
 // CHECK: %[[OLD:.*]] = graph.read @tied.gradient
 // CHECK: %[[SUM:.*]] = graph.accumulate %[[OLD]], %[[TERM]]
-// CHECK: graph.layer_norm_grad
-// CHECK: %[[BOTH:.*]] = graph.scatter_add %[[SUM]][{{.*}} skipped_row = 0
+// CHECK: %[[DNORM:.*]] = graph.matmul %[[DLOGITS]],
+// CHECK: %[[WEIGHTED:.*]] = graph.elementwise %[[DNORM]],
+// CHECK: %[[DX:.*]] = graph.elementwise {{.*}}, %[[WEIGHTED]],
+// CHECK: %[[BOTH:.*]] = graph.scatter_add %[[SUM]][%{{.*}}], %[[DX]] {{.*}} skipped_row = 0
 // CHECK: graph.write @tied.gradient, %[[BOTH]]
 
 // Matrices decay and vectors do not.

@@ -1,13 +1,9 @@
 // RUN: kiln-opt %s --fuse-attention | FileCheck %s
 // RUN: kiln-opt %s --fuse-attention --remarks-filter=decision 2>&1 >/dev/null | FileCheck %s --check-prefix=REPORT
-// RUN: kiln-opt %s --fuse-attention=head-sizes=32,64 --remarks-filter=decision 2>&1 | FileCheck %s --check-prefix=SIZES
 
 // REPORT: [Passed] attention {{.*}}Value=fused
 // REPORT: [Missed] attention {{.*}}its intermediate values have other uses{{.*}}Value=unfused
-// REPORT: [Passed] attention {{.*}}Value=fused
-// REPORT: [Missed] attention {{.*}}its bias by distance is trained{{.*}}Value=unfused
-// SIZES: [Missed] attention {{.*}}fused attention needs heads of 32 or 64, not 4
-// SIZES-NOT: graph.attention
+// REPORT: [Missed] attention {{.*}}its intermediate values have other uses{{.*}}Value=unfused
 
 #tokens = #graph.rows<"tokens", 64>
 #heads = #graph.heads<count = 2, size = 4, length = 16>
@@ -42,39 +38,23 @@ graph.entry @weights_are_read {
   graph.output "weights", %1 : !scores
 }
 
-// CHECK-LABEL: @biased
-// CHECK: graph.attention %0, %0, %0 within %1 {{.*}} bias %2
-graph.entry @biased {
-  %x = graph.input "x" : !rows
-  %s = graph.input "s" : !spans
-  %b = graph.input "b" : !scores
-  %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
-  %1 = graph.add %0, %b : !scores
-  %2 = graph.softmax %1 : !scores
-  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows
-  graph.output "y", %3 : !rows
-}
-
-// Training needs the gradient of the bias, so the module stays unfused in both entry points.
+// A module that one entry point cannot fuse stays unfused in the other too.
 // CHECK-LABEL: @evaluate
 // CHECK-NOT: graph.attention
 graph.entry @evaluate {
   %x = graph.input "x" : !rows
   %s = graph.input "s" : !spans
-  %b = graph.input "b" : !scores
   %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
-  %1 = graph.add %0, %b : !scores
-  %2 = graph.softmax %1 : !scores
-  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("trained")
-  graph.output "y", %3 : !rows
+  %1 = graph.softmax %0 : !scores
+  %2 = graph.pv %1, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("module")
+  graph.output "y", %2 : !rows
 }
 graph.entry @train role accumulate {
   %x = graph.input "x" : !rows
   %s = graph.input "s" : !spans
-  %b = graph.input "b" : !scores
   %0 = graph.scores %x, %x within %s heads #heads scale 0.5 : (!rows, !rows, !spans) -> !scores
-  %1 = graph.add %0, %b : !scores
-  %2 = graph.softmax %1 : !scores
-  %3 = graph.pv %2, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("trained")
-  graph.output "y", %3 : !rows
+  %1 = graph.softmax %0 : !scores
+  %2 = graph.pv %1, %x within %s heads #heads : (!scores, !rows, !spans) -> !rows loc("module")
+  graph.output "y", %2 : !rows
+  graph.output "scores", %0 : !scores
 }

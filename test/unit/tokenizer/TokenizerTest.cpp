@@ -104,6 +104,19 @@ TEST(Tokenizer, NumbersAndDecodesByteLevelWords) {
   EXPECT_EQ(tokenizer.decode({{0, 4, 5, 6, 7, 6, 2, 6}}, /*skipSpecial=*/true), " aé\uFFFDa\uFFFD");
 }
 
+TEST(Tokenizer, GemmaPadsOnTheLeftUnlessAFileSaysOtherwise) {
+  auto sideOf = [](const std::string &padding, const std::string &config) {
+    std::string stages = R"({"model": {"vocab": {"<unk>": 0}, "merges": []}, "padding": )";
+    return loadTokenizer(
+               {{"tokenizer.json", stages + padding + "}"}, {"tokenizer_config.json", config}},
+               "gemma3_text")
+        .paddingSide();
+  };
+  EXPECT_EQ(sideOf("null", "{}"), Side::Left);
+  EXPECT_EQ(sideOf(R"({"direction": "Right"})", "{}"), Side::Right);
+  EXPECT_EQ(sideOf(R"({"direction": "Right"})", R"({"padding_side": "left"})"), Side::Left);
+}
+
 TEST(Tokenizer, NumbersAndDecodesUnigramWords) {
   Tokenizer tokenizer = loadTokenizer({{"tokenizer.json", R"({"model": {"unk_id": 3, "vocab": [
       ["<s>", 0], ["<pad>", 0], ["</s>", 0], ["<unk>", 0], ["▁a", -1.5], ["b", -2e0]]}})"}},

@@ -21,18 +21,25 @@ def count_pairs(config: dict[str, Any], layer: int, rows: int) -> int:
     return int(rows * rows - hidden * (hidden + 1))
 
 
+def count_relative_terms(config: dict[str, Any]) -> int:
+    """The terms that DeBERTa adds to each score. Its config has them as a list or as a string."""
+    terms = config.get("relative_attention") and config.get("pos_att_type")
+    return sum(term in (terms or ()) for term in ("c2p", "p2c"))
+
+
 def stack_flops(config: dict[str, Any], rows: int, cls_only: bool = False) -> int:
     """With `cls_only`, the last layer counts only the work that the [CLS] token needs."""
     width, inner, layers = (config[key] for key in next(k for k in SIZES if k[0] in config))
     # A gated feed-forward layer has a third matrix.
     matrices = 3 if config["model_type"] == "modernbert" else 2
+    # Each pair has a score and a term of P·V, and each is a dot product over the width.
+    terms = 2 + count_relative_terms(config)
     flops = 0
     for layer in range(layers):
         is_pruned = cls_only and layer == layers - 1
         queries, pairs = (1, rows) if is_pruned else (rows, count_pairs(config, layer, rows))
-        flops += (
-            2 * width * (2 * rows * width + queries * (2 * width + matrices * inner) + 2 * pairs)
-        )
+        linear = 2 * rows * width + queries * (2 * width + matrices * inner)
+        flops += 2 * width * (linear + terms * pairs)
     return int(flops)
 
 

@@ -19,8 +19,9 @@ class Model:
     vocabulary: int
     length: int
 
-    def write_config(self, directory: Path) -> Path:
-        config = {
+    @property
+    def config(self) -> dict[str, object]:
+        return {
             "model_type": "bert",
             "architectures": ["BertForQuestionAnswering"],
             "hidden_size": self.hidden,
@@ -29,8 +30,10 @@ class Model:
             "intermediate_size": self.inner,
             "vocab_size": self.vocabulary,
         }
+
+    def write_config(self, directory: Path) -> Path:
         directory.mkdir(parents=True, exist_ok=True)
-        (directory / "config.json").write_text(json.dumps(config))
+        (directory / "config.json").write_text(json.dumps(self.config))
         return directory
 
 

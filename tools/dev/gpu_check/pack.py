@@ -32,9 +32,9 @@ def copy_scripts(directory: Path) -> None:
     shutil.copy(TOOLS / "gpu_check/check", directory)
     left_out = shutil.ignore_patterns("__pycache__", "pack.py", "check")
     shutil.copytree(TOOLS / "gpu_check", directory / "gpu_check", ignore=left_out)
-    (directory / "benchmark").mkdir()
-    for name in ("__init__.py", "bench.py", "report.py"):
-        shutil.copy(TOOLS / "benchmark" / name, directory / "benchmark")
+    (directory / "benchmark/baselines").mkdir(parents=True)
+    for name in ("__init__.py", "bench.py", "flops.py", "report.py", "baselines/__init__.py"):
+        shutil.copy(TOOLS / "benchmark" / name, directory / "benchmark" / name)
 
 
 def pack(kiln: Path, plan: Plan, output: Path) -> None:

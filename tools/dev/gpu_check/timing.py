@@ -8,6 +8,7 @@ from collections.abc import Iterator
 import torch
 
 from benchmark.bench import BenchError, log_progress
+from benchmark.flops import stack_flops
 from benchmark.report import Entry, Table
 from gpu_check.baselines import DEVICE, ON_GPU, TorchWorkload, list_baselines, seconds
 from gpu_check.cases import TINY, Model, Workload
@@ -28,12 +29,6 @@ def squad_lengths(model: Model, count: int) -> list[int]:
     lengths = [round(math.exp(normal.inv_cdf((i + 0.5) / count))) for i in range(count)]
     order = torch.randperm(count, generator=torch.Generator().manual_seed(0))
     return [min(lengths[i], model.length) for i in order]
-
-
-def flops(model: Model, lengths: list[int]) -> float:
-    """The mean FLOPs of one sequence's forward pass."""
-    width, rest = model.hidden, 4 * model.hidden + 2 * model.inner
-    return model.layers * statistics.fmean(2 * n * width * (rest + 2 * n) for n in lengths)
 
 
 def torch_logits(model: torch.nn.Module, batch: Batch) -> torch.Tensor:
@@ -61,7 +56,8 @@ class Timing:
         self.trains = tested.case.mode == "train"
         count = 2 if model == TINY else 32 if self.trains else 1024
         self.lengths = [model.length] * count if workload.is_full else squad_lengths(model, count)
-        self.flops = flops(model, self.lengths) * (3 if self.trains else 1)
+        forward = statistics.fmean(stack_flops(model.config, length) for length in self.lengths)
+        self.flops = forward * (3 if self.trains else 1)
         self.repeats = 2 if model == TINY else math.ceil(TIMED_FLOPS / self.flops / count)
         self.batch = random_batch(model, self.lengths, self.trains)
         self.notes = [

@@ -20,7 +20,7 @@ from benchmark.baselines import (
 NAME = "CTranslate2"
 PRECISIONS = ("fp32", "int8")
 EXPORT = "ctranslate"
-UNSUPPORTED = ("vit", "modernbert")
+UNSUPPORTED = ("vit", "modernbert", "deberta-v2")
 
 
 def export(model: Path, directory: Path) -> None:

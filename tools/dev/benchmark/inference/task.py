@@ -47,7 +47,7 @@ class InferenceTask:
 
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
-        self.model = hub_model(self.MODEL)
+        self.model = self.source()
         if self.ARCHITECTURE:
             self.model = model_with_head(self.model, self.ARCHITECTURE)
         self.artifact = bench.compile(self.model, "--inference", *self.FLAGS)
@@ -59,6 +59,11 @@ class InferenceTask:
             found.name: importlib.import_module(f"benchmark.baselines.{found.name}")
             for found in pkgutil.iter_modules(baselines.__path__)
         }
+
+    @classmethod
+    def source(cls) -> Path:
+        """A checkpoint, or a config and a tokenizer from which ARCHITECTURE draws its weights."""
+        return hub_model(cls.MODEL)
 
     def baseline_entries(self, with_torch_compile: bool = True) -> dict[str, Entry]:
         """A new entry for each baseline that supports this model and precision."""

@@ -75,7 +75,7 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
         "start_positions": [token_at(row, window, False) for row, window in chosen],
         "end_positions": [token_at(row, window, True) for row, window in chosen],
     }
-    if "type_vocab_size" not in read_config(model):
+    if not read_config(model).get("type_vocab_size"):
         del columns["token_type_ids"]
     return Batch({name: np.array(value) for name, value in columns.items()}, ["--train_file", file])
 

@@ -1,4 +1,4 @@
-// Lowers the pooling of a sequence's rows, and the normalization of the result.
+// Lowers the ops that combine or rearrange the rows of a sequence.
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -75,18 +75,63 @@ static Value lowerPoolGrad(ImplicitLocOpBuilder &b, graph::PoolGradOp op) {
   });
 }
 
-static Value lowerNormalize(ImplicitLocOpBuilder &b, graph::NormalizeOp op) {
-  Value squares = sumAlongRows(b, {op.getInput()}, [](ArrayRef<Expr> x) { return x[0] * x[0]; });
-  return mapElements(b, op.getType(), {op.getInput(), squares}, [&](ArrayRef<Expr> x) {
-    return x[0] / max(sqrt(x[1]), op.getEpsilon().convertToDouble());
+static Value lowerShift(ImplicitLocOpBuilder &b, graph::ShiftOp op) {
+  return mapElements(b, op.getType(), {op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr row = getLoopIndex(b, 0), wanted = row + op.getOffset();
+    Expr first = readSpan(b, op.getSpans(), x[0], /*end=*/false);
+    Expr source = clamp(wanted, first, readSpan(b, op.getSpans(), x[0], /*end=*/true) - 1);
+    Expr value = readElement(b, op.getInput(), {source, getLoopIndex(b, 1)});
+    value = unlessMasked(b, op, source, select(equal(source, wanted), value, 0.0), 0.0);
+    return unlessMasked(b, op, row, value, 0.0);
   });
 }
 
-void addPoolingLowerings(RewritePatternSet &patterns) {
+static Value lowerScan(ImplicitLocOpBuilder &b, graph::ScanOp op) {
+  RankedTensorType type = op.getType();
+  Type loops = graph::getRowsType(graph::getRows(type),
+                                  {type.getDimSize(1), static_cast<int64_t>(op.getLength())},
+                                  b.getF32Type());
+  return sumAlongRows(b, {loopsOver(b, loops), op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr row = getLoopIndex(b, 0);
+    Expr first = op.getReverse() ? row : readSpan(b, op.getSpans(), x[1], /*end=*/false);
+    Expr end = op.getReverse() ? readSpan(b, op.getSpans(), x[1], /*end=*/true) : row + 1;
+    Expr wanted = first + getLoopIndex(b, 2), source = min(wanted, end - 1);
+    Expr value = readElement(b, op.getInput(), {source, getLoopIndex(b, 1)});
+    value = unlessMasked(b, op, source, select(wanted < end, value, 0.0), 0.0);
+    return unlessMasked(b, op, row, value, 0.0);
+  });
+}
+
+static Value lowerBySequence(ImplicitLocOpBuilder &b, graph::BySequenceOp op) {
+  return mapElements(b, op.getType(), {}, [&](ArrayRef<Expr>) {
+    Expr sequence = getLoopIndex(b, 0);
+    Expr end = readSpan(b, op.getSpans(), sequence, /*end=*/true);
+    Expr row = readSpan(b, op.getSpans(), sequence, /*end=*/false) + getLoopIndex(b, 2);
+    Expr isReal = row < end;
+    row = min(row, end - 1);
+    if (op.getMask())
+      isReal = isReal & (0 < readElement(b, op.getMask(), {row}));
+    return select(isReal, readElement(b, op.getInput(), {row, getLoopIndex(b, 1)}),
+                  graph::ScoresOp::maskedScore);
+  });
+}
+
+static Value lowerByToken(ImplicitLocOpBuilder &b, graph::ByTokenOp op) {
+  return mapElements(b, op.getType(), {op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr first = readSpan(b, op.getSpans(), x[0], /*end=*/false);
+    Expr position = getLoopIndex(b, 0) - first;
+    return readElement(b, op.getInput(), {x[0], getLoopIndex(b, 1), position});
+  });
+}
+
+void addSequenceLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerFirstRows);
   addLowering(patterns, lowerPool);
   addLowering(patterns, lowerPoolGrad);
-  addLowering(patterns, lowerNormalize);
+  addLowering(patterns, lowerShift);
+  addLowering(patterns, lowerScan);
+  addLowering(patterns, lowerBySequence);
+  addLowering(patterns, lowerByToken);
 }
 
 } // namespace kiln

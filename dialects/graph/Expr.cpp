@@ -1,5 +1,5 @@
 // Builds `arith` and `math` ops for expressions.
-#include "dialects/kernel/Expr.h"
+#include "dialects/graph/Expr.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Math/IR/Math.h"
@@ -8,7 +8,7 @@
 
 using namespace mlir;
 
-namespace kiln::kernel {
+namespace kiln::graph {
 namespace {
 
 /// The operands of one op, converted to a common type.
@@ -84,6 +84,8 @@ Expr Expr::convert(Type element) const {
     return {*builder, arith::IndexCastOp::create(*builder, type, value())};
   if (own.isInteger() && isa<FloatType>(element))
     return {*builder, arith::SIToFPOp::create(*builder, type, value())};
+  if (isa<FloatType>(own) && element.isInteger())
+    return {*builder, arith::FPToSIOp::create(*builder, type, value())};
   bool widens = own.getIntOrFloatBitWidth() < element.getIntOrFloatBitWidth();
   if (own.isInteger())
     return {*builder, widens ? Value(arith::ExtSIOp::create(*builder, type, value()))
@@ -153,6 +155,8 @@ Expr fma(Expr a, Expr b, Expr c) { return Operands({a, b, c}).build<math::FmaOp>
 Expr exp(Expr x) { return Operands(x).build<math::ExpOp>(); }
 Expr log(Expr x) { return Operands(x).build<math::LogOp>(); }
 Expr erf(Expr x) { return Operands(x).build<math::ErfOp>(); }
+Expr sin(Expr x) { return Operands(x).build<math::SinOp>(); }
+Expr cos(Expr x) { return Operands(x).build<math::CosOp>(); }
 Expr sqrt(Expr x) { return Operands(x).build<math::SqrtOp>(); }
 
-} // namespace kiln::kernel
+} // namespace kiln::graph

@@ -1,11 +1,13 @@
-// Lowers the activation functions and their derivatives.
-#include "passes/kernel/Lowering.h"
+// The activation functions. Their derivatives are written out, since that takes fewer operations
+// than differentiating the formulas.
+#include "dialects/graph/Backward.h"
+#include "dialects/graph/Primitives.h"
 
 #include <numbers>
 
 using namespace mlir;
 
-namespace kiln {
+namespace kiln::graph {
 
 /// The standard normal distribution function.
 static Expr normalCdf(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0.5, 0.5); }
@@ -14,17 +16,17 @@ static Expr normalCdf(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0
 static constexpr double geluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 static constexpr double geluCubic = 0.044715 * geluLinear;
 
-static Expr activate(graph::Activation function, Expr x) {
+static Expr activate(Activation function, Expr x) {
   switch (function) {
-  case graph::Activation::Gelu:
+  case Activation::Gelu:
     return x * normalCdf(x);
-  case graph::Activation::GeluTanh:
+  case Activation::GeluTanh:
     return x * sigmoid(x * fma(x * x, geluCubic, geluLinear));
-  case graph::Activation::Relu:
+  case Activation::Relu:
     return max(x, 0.0);
-  case graph::Activation::Silu:
+  case Activation::Silu:
     return x * sigmoid(x);
-  case graph::Activation::Tanh:
+  case Activation::Tanh:
     return fma(sigmoid(x + x), 2.0, -1.0);
   }
   llvm_unreachable("every activation has a case");
@@ -36,22 +38,22 @@ static Expr getGatedDerivative(Expr x, Expr u, Expr derivativeOfU) {
   return fma(x * derivativeOfU, gate * (1.0 - gate), gate);
 }
 
-static Expr getDerivative(graph::Activation function, Expr x) {
+static Expr getDerivative(Activation function, Expr x) {
   switch (function) {
-  case graph::Activation::Gelu: {
+  case Activation::Gelu: {
     Expr density = exp(x * x * -0.5) * (std::numbers::inv_sqrtpi / std::numbers::sqrt2);
     return fma(x, density, normalCdf(x));
   }
-  case graph::Activation::GeluTanh: {
+  case Activation::GeluTanh: {
     Expr square = x * x;
     Expr u = x * fma(square, geluCubic, geluLinear);
     return getGatedDerivative(x, u, fma(square, 3 * geluCubic, geluLinear));
   }
-  case graph::Activation::Relu:
+  case Activation::Relu:
     return select(0.0 < x, 1.0, 0.0);
-  case graph::Activation::Silu:
+  case Activation::Silu:
     return getGatedDerivative(x, x, 1.0);
-  case graph::Activation::Tanh: {
+  case Activation::Tanh: {
     Expr gate = sigmoid(x + x);
     return 4.0 * gate * (1.0 - gate);
   }
@@ -59,20 +61,16 @@ static Expr getDerivative(graph::Activation function, Expr x) {
   llvm_unreachable("every activation has a case");
 }
 
-static Value lowerActivation(ImplicitLocOpBuilder &b, graph::ActivationOp op) {
-  return mapElements(b, op.getType(), {op.getInput()},
-                     [&](ArrayRef<Expr> x) { return activate(op.getFunction(), x[0]); });
+SmallVector<Value> ActivationOp::decompose(ImplicitLocOpBuilder &b) {
+  return {map(b, getInput(), [&](ArrayRef<Expr> x) { return activate(getFunction(), x[0]); })};
 }
 
-static Value lowerActivationGrad(ImplicitLocOpBuilder &b, graph::ActivationGradOp op) {
-  return mapElements(b, op.getType(), {op.getGradient(), op.getInput()}, [&](ArrayRef<Expr> x) {
-    return x[0] * getDerivative(op.getFunction(), x[1]);
-  });
+void ActivationOp::differentiate(Backward &b) {
+  b.add(getInput(), map(b, {b.getGradient(), getInput()}, [&](ArrayRef<Expr> x) {
+          return x[0] * getDerivative(getFunction(), x[1]);
+        }));
 }
 
-void addActivationLowerings(RewritePatternSet &patterns) {
-  addLowering(patterns, lowerActivation);
-  addLowering(patterns, lowerActivationGrad);
-}
+SmallVector<Factor> ActivationOp::getFactors() { return getElementwiseFactors(*this, 1); }
 
-} // namespace kiln
+} // namespace kiln::graph

@@ -7,7 +7,7 @@
 #include <optional>
 #include <variant>
 
-namespace kiln::kernel {
+namespace kiln::graph {
 
 /// An IR value, or a literal that takes the element type of the other operand. An operator builds
 /// its op at the builder's insertion point, and broadcasts a scalar operand if the other is a
@@ -33,7 +33,7 @@ public:
   /// The IR value as `type`: a literal becomes a constant, and a scalar is broadcast.
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder, mlir::Type type) const;
 
-  /// Converts to another element type. Integers are signed. Floats cannot be converted to integers.
+  /// Converts to another element type. Integers are signed, and floats are truncated to them.
   Expr convert(mlir::Type element) const;
   /// The same bits in another element type.
   Expr bitcast(mlir::Type element) const;
@@ -70,6 +70,14 @@ Expr fma(Expr a, Expr b, Expr c);
 Expr exp(Expr x);
 Expr log(Expr x);
 Expr erf(Expr x);
+Expr sin(Expr x);
+Expr cos(Expr x);
 Expr sqrt(Expr x);
+inline Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
 
-} // namespace kiln::kernel
+/// Computes a value from one element of each of several tensors.
+using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;
+
+inline Expr itself(llvm::ArrayRef<Expr> elements) { return elements[0]; }
+
+} // namespace kiln::graph

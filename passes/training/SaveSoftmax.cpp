@@ -1,5 +1,5 @@
 // Attention's gradient needs two sums over each query's keys before it can start. Both follow from
-// the forward pass's results, so keeping those turns nine matmuls into seven.
+// the forward pass's results, so with those it can take the keys one block at a time.
 #include "dialects/graph/Annotations.h"
 #include "dialects/kernel/GenericAnalysis.h"
 #include "passes/Passes.h"
@@ -13,12 +13,13 @@ namespace kiln {
 
 namespace {
 
+/// The terms are not compared, since the gradient has its own copy of them.
 bool isForwardOf(graph::AttentionOp op, graph::AttentionGradOp gradient) {
   auto describe = [](auto op) {
     return std::tuple(op.getSpans(), op.getMask(), op.getRngKeys(), op.getKey(), op.getHeads(),
-                      op.getScaleAttr(), op.getRateAttr());
+                      op.getScaleAttr(), op.getRateAttr(), op.getBuckets());
   };
-  return !op.getBias() && llvm::equal(op.getProjections(), gradient.getProjections()) &&
+  return llvm::equal(op.getProjections(), gradient.getProjections()) &&
          describe(op) == describe(gradient);
 }
 
@@ -30,10 +31,15 @@ graph::AttentionOp getForward(graph::AttentionGradOp gradient) {
       return forward;
   OpBuilder builder(gradient);
   Type result = gradient.getGradient().getType().clone(builder.getF32Type());
-  return graph::AttentionOp::create(
+  auto forward = graph::AttentionOp::create(
       builder, gradient.getLoc(), result, /*log_sum_exp=*/nullptr, gradient.getProjections(),
       gradient.getSpans(), gradient.getMask(), gradient.getRngKeys(), gradient.getKey(),
-      gradient.getHeads(), gradient.getScaleAttr(), gradient.getRateAttr(), /*bias=*/nullptr);
+      gradient.getPositions(), gradient.getBuckets(), gradient.getQueryTerms(),
+      gradient.getKeyTerms(), gradient.getHeads(), gradient.getScaleAttr(), gradient.getRateAttr());
+  builder.cloneRegionBefore(gradient.getScoreMod(), forward.getScoreMod(),
+                            forward.getScoreMod().end());
+  forward->setDiscardableAttrs(gradient->getDiscardableAttrDictionary());
+  return forward;
 }
 
 graph::AttentionOp addLogSumExp(graph::AttentionOp op) {
@@ -45,6 +51,7 @@ graph::AttentionOp addLogSumExp(graph::AttentionOp op) {
       graph::getRowsType(graph::getRows(result), op.getHeads().getCount(), builder.getF32Type());
   auto extended = graph::AttentionOp::create(builder, op.getLoc(), TypeRange{result, sums},
                                              op->getOperands(), op.getProperties());
+  extended.getScoreMod().takeBody(op.getScoreMod());
   extended->setDiscardableAttrs(op->getDiscardableAttrDictionary());
   op.getResult().replaceAllUsesWith(extended.getResult());
   op.erase();
