@@ -34,8 +34,9 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
       *shared = place(graph::RepeatHeadsOp::create(b, query.getType(), *shared, size));
 
   Type type = withFeatures(query, {form.heads, heads.getLength()});
-  Value scores = place(
-      graph::ScoresOp::create(b, type, query, key, spans, mask, heads, getScale(b, form, size)));
+  Value scores =
+      place(graph::ScoresOp::create(b, type, query, key, spans, mask, /*buckets=*/nullptr,
+                                    /*positions=*/nullptr, heads, getScale(b, form, size)));
   SmallVector<Value> summands{scores};
   for (auto [own, isOfKey] : {std::pair{terms.ofQuery, false}, {terms.ofKey, true}})
     if (own)
@@ -49,7 +50,8 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
   Value weights = place(graph::SoftmaxOp::create(b, scores));
   if (graph::DropoutOp dropout = (*this)["dropout"].createDropout(weights, form.dropout))
     weights = place(dropout);
-  return b.placeOutput(graph::PvOp::create(builder(), value.getType(), weights, value, spans, heads,
+  return b.placeOutput(graph::PvOp::create(builder(), value.getType(), weights, value, spans,
+                                           /*buckets=*/nullptr, /*positions=*/nullptr, heads,
                                            b.getF32FloatAttr(1), /*transposed=*/nullptr),
                        site);
 }
@@ -117,13 +119,15 @@ Value Module::embeddingRows(int64_t count, int64_t width) const {
   return op;
 }
 
-Value Module::dotTerms(Value input, Value table, const SelfAttention &form) const {
+Value Module::dotTerms(Value input, Value table, DistanceBuckets at,
+                       const SelfAttention &form) const {
   int64_t size = getWidth(input) / form.heads, buckets = graph::getRows(table.getType()).getBound();
   auto heads = graph::HeadsAttr::get(b.getContext(), form.heads, size, buckets, /*causal=*/false,
                                      /*window=*/std::nullopt, /*group=*/1);
   auto op =
       graph::ScoresOp::create(builder(), withFeatures(input, {form.heads, buckets}), input, table,
-                              /*spans=*/nullptr, /*mask=*/nullptr, heads, getScale(b, form, size));
+                              /*spans=*/nullptr, /*mask=*/nullptr, at.buckets,
+                              b.getTokenInput("columns"), heads, getScale(b, form, size));
   b.place(op, {path, OpKind::Attention});
   return op;
 }

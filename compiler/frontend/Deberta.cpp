@@ -105,9 +105,9 @@ struct Deberta {
       return m[sharesProjections ? name : "pos_" + name].linear(table, hidden);
     };
     if (table && hasQueryTerms)
-      terms.ofQuery = m.dotTerms(query, project("key_proj"), attention);
+      terms.ofQuery = m.dotTerms(query, project("key_proj"), buckets, attention);
     if (table && hasKeyTerms)
-      terms.ofKey = m.dotTerms(key, project("query_proj"), attention);
+      terms.ofKey = m.dotTerms(key, project("query_proj"), buckets, attention);
     return m.attention(query, key, value, attention, terms);
   }
 

@@ -126,7 +126,7 @@ public:
   Value embeddingRows(int64_t count, int64_t width) const;
   /// Terms that are each head's scaled dot products with all rows of `table`, which has one for
   /// each bucket.
-  Value dotTerms(Value input, Value table, const SelfAttention &form) const;
+  Value dotTerms(Value input, Value table, DistanceBuckets at, const SelfAttention &form) const;
   /// A convolution over the tokens that keeps their number and their width. `taps` is odd.
   Value convolution(Value input, int64_t taps) const;
 

@@ -31,6 +31,8 @@ static RankedTensorType getLookupLoops(OpOperand &use) {
   return generic && isa<tensor::ExtractOp>(use.getOwner()) ? kernel::getLoopType(generic) : nullptr;
 }
 
+static bool isFixed(Type type) { return graph::getRows(type) && graph::getRows(type).getFixed(); }
+
 KernelWork measureKernel(plan::KernelOp kernel) {
   SmallVector<graph::RowsAttr> spaces = plan::getRowSpaces(plan::getSignature(kernel));
   auto getPosition = [&](Type type) -> int32_t {
@@ -47,11 +49,10 @@ KernelWork measureKernel(plan::KernelOp kernel) {
   if (isa<kernel::PackOp>(root))
     work.kind = pef::WorkKind::Pack;
   if (auto product = dyn_cast<graph::Costed>(root)) {
-    // Without spans, the work for each row is constant, as in a matmul.
-    bool hasSpans = llvm::any_of(root->getOperandTypes(), [](Type type) {
-      return getElementTypeOrSelf(type).isInteger(32);
-    });
-    auto heads = hasSpans ? root->getAttrOfType<graph::HeadsAttr>("heads") : nullptr;
+    // With a fixed table of keys, the work for each row is constant, as in a matmul.
+    auto heads = root->getAttrOfType<graph::HeadsAttr>("heads");
+    if (llvm::any_of(root->getOperandTypes(), isFixed) || isFixed(root->getResult(0).getType()))
+      heads = nullptr;
     measured.flops = product.getFlops();
     work.kind = heads ? pef::WorkKind::Attention : pef::WorkKind::Matmul;
     work.precision = getPrecisionName(root);

@@ -22,7 +22,9 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
     their window. With `zero_masked` it gets zero instead, as the gradient of the weights needs.
 
     Without `spans`, all rows have the same keys, which are in a fixed row space. The op is then a
-    matmul for each head, such as that of the queries with embeddings of relative positions.
+    matmul for each head, such as that of the queries with embeddings of relative positions. With
+    `buckets` and `positions`, the result is only read as in `graph.relative`, so the columns that no
+    distance between two positions reaches are left undefined. Short texts reach only a few.
 
     ```mlir
     %s = graph.scores %q, %k within %spans heads <count = 12, size = 64, length = 512> scale 0.125
@@ -31,12 +33,13 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
     ```
   }];
   let arguments = (ins Graph_StoredRows:$query, Graph_StoredRows:$key, Optional<Graph_Spans>:$spans,
-                       Optional<Graph_RowIntegers>:$mask, Graph_HeadsAttr:$heads, F32Attr:$scale,
-                       UnitAttr:$zero_masked);
+                       Optional<Graph_RowIntegers>:$mask, Optional<Graph_Buckets>:$buckets,
+                       Optional<Graph_RowIntegers>:$positions, Graph_HeadsAttr:$heads,
+                       F32Attr:$scale, UnitAttr:$zero_masked);
   let results = (outs Graph_Scores:$result);
   let assemblyFormat = [{
-    $query `,` $key (`within` $spans^)? (`mask` $mask^)? `heads` $heads `scale` $scale attr-dict
-    `:` functional-type(operands, results)
+    $query `,` $key (`within` $spans^)? (`mask` $mask^)? (`buckets` $buckets^ `of` $positions)?
+    `heads` $heads `scale` $scale attr-dict `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
     /// The score of a masked key. It is finite, so that no difference of two scores is NaN.
@@ -57,13 +60,15 @@ def Graph_SoftmaxOp : Graph_Op<"softmax", [Pure, Graph_HasGradient, Graph_HasFac
   let assemblyFormat = "$input attr-dict `:` type($result)";
 }
 
-def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition]> {
+def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition,
+                                      AttrSizedOperandSegments]> {
   let summary = "The attention-weighted sum of the values, P·V";
   let description = [{
     `result[row, head]` is `scale` times the sum over j of `weights[row, head, j]` times the value
     of the j-th row of the sequence. With `transposed` the op computes Pᵀ·V for each sequence, which
     the gradients of keys and values need. Without `spans`, all rows have the same values, as in
-    `graph.scores`, and Pᵀ·V sums over all rows.
+    `graph.scores`, and Pᵀ·V sums over all rows. With `buckets` and `positions`, the weights must be
+    zero in the columns that `graph.scores` leaves undefined.
 
     ```mlir
     %o = graph.pv %p, %v within %spans heads <count = 12, size = 64, length = 512>
@@ -72,12 +77,13 @@ def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition]> {
     ```
   }];
   let arguments = (ins Graph_Scores:$weights, Graph_StoredRows:$value, Optional<Graph_Spans>:$spans,
+                       Optional<Graph_Buckets>:$buckets, Optional<Graph_RowIntegers>:$positions,
                        Graph_HeadsAttr:$heads, DefaultValuedAttr<F32Attr, "1.0">:$scale,
                        UnitAttr:$transposed);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
-    $weights (`transposed` $transposed^)? `,` $value (`within` $spans^)? `heads` $heads attr-dict
-    `:` functional-type(operands, results)
+    $weights (`transposed` $transposed^)? `,` $value (`within` $spans^)?
+    (`buckets` $buckets^ `of` $positions)? `heads` $heads attr-dict `:` functional-type(operands, results)
   }];
 }
 

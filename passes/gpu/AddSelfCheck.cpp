@@ -46,10 +46,12 @@ public:
     Type scoresType = getRowsOf({1, firstLength}, b.getF32Type());
     FloatAttr scale = b.getF32FloatAttr(1 / std::sqrt(heads.getSize())), one = b.getF32FloatAttr(1);
     auto score = [&](Value lhs, Value rhs, FloatAttr factor) -> Value {
-      return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, nullptr, heads, factor);
+      return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, /*mask=*/nullptr,
+                                     /*buckets=*/nullptr, /*positions=*/nullptr, heads, factor);
     };
     auto pv = [&](Value probabilities, Value rows, FloatAttr factor, bool transposed) -> Value {
-      return graph::PvOp::create(b, wide, probabilities, rows, spans, heads, factor,
+      return graph::PvOp::create(b, wide, probabilities, rows, spans, /*buckets=*/nullptr,
+                                 /*positions=*/nullptr, heads, factor,
                                  transposed ? b.getUnitAttr() : nullptr);
     };
     Type narrow = getRowsOf(heads.getSize(), element);

@@ -293,4 +293,6 @@ def test_classifiers_of_the_newer_families(package, family, settings, training):
     model = random_model(family, task="text-classification", layers=1, **settings)
     compiled = package.compile(model, training=training, max_seq_length=64)
     ids = torch.tensor([[5, 9, 7, 30]])
-    torch.testing.assert_close(torch.as_tensor(compiled(input_ids=ids)["logits"]), model(ids).logits)
+    torch.testing.assert_close(
+        torch.as_tensor(compiled(input_ids=ids)["logits"]), model(ids).logits
+    )
