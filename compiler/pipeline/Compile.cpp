@@ -28,7 +28,7 @@ static std::unique_ptr<Target> createTarget(const TargetSettings &settings) {
 Model defineModel(const Sources &sources, const CompileSettings &settings) {
   FrontendSettings frontend = settings.frontend;
   const TrainingDataSettings &data = settings.trainingData;
-  Backbone backbone = defineBackbone(sources.readConfig(frontend.phase));
+  Backbone backbone = settings.defineBackbone(sources.readConfig(frontend.phase));
   if (!frontend.taskName && isPretrainedOnly(backbone))
     frontend.taskName = findTaskInData(data);
   const CompiledTask &task = frontend.taskName ? getNamedTask(*frontend.taskName, backbone.encoder)

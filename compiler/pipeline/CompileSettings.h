@@ -3,6 +3,7 @@
 #pragma once
 
 #include "compiler/calibration/Calibrate.h"
+#include "compiler/frontend/Model.h"
 #include "compiler/options/CompileOptions.h"
 #include "compiler/pipeline/Sources.h"
 #include "compiler/pipeline/Target.h"
@@ -31,6 +32,8 @@ struct CacheSettings {
 struct CompileSettings {
   SourceSettings sources;
   TrainingDataSettings trainingData;
+  /// A program that links the compiler may replace this, to compile a family of its own.
+  std::function<Backbone(Config)> defineBackbone = kiln::defineBackbone;
   FrontendSettings frontend;
   DecisionSettings decisions;
   /// Present if the compiler is to choose the precision, or to calibrate int8.
