@@ -19,7 +19,11 @@ bool hidesPadding(const MutableOperandRange &mask) {
 
 void unpad(graph::EntryOp entry) {
   SmallVector<MutableOperandRange> masks;
-  entry.walk([&](graph::Masked op) { masks.push_back(op.getMaskMutable()); });
+  entry.walk([&](graph::Masked op) {
+    // Scores with a table of keys read no other rows, so they have no mask and need none.
+    if (auto scores = dyn_cast<graph::ScoresOp>(*op); !scores || scores.getSpans())
+      masks.push_back(op.getMaskMutable());
+  });
   if (!llvm::all_of(masks, hidesPadding))
     return;
   for (MutableOperandRange &mask : masks)
