@@ -1,0 +1,1 @@
+kiln_program(kiln-compile-case KilnCompiler KilnFlags)
