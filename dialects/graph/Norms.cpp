@@ -76,11 +76,12 @@ SmallVector<Value> RmsNormOp::decompose(ImplicitLocOpBuilder &b) {
   return {reshape(b, normalized, width)};
 }
 
+/// The lower bound applies before the square root, whose derivative is infinite at a row of zeros.
 SmallVector<Value> NormalizeOp::decompose(ImplicitLocOpBuilder &b) {
+  double epsilon = getEpsilon().convertToDouble();
   Value squares = sumLast(b, getInput(), squareOfFirst);
-  return {map(b, {getInput(), squares}, [&](ArrayRef<Expr> x) {
-    return x[0] / max(sqrt(x[1]), getEpsilon().convertToDouble());
-  })};
+  return {map(b, {getInput(), squares},
+              [&](ArrayRef<Expr> x) { return x[0] / sqrt(max(x[1], epsilon * epsilon)); })};
 }
 
 SmallVector<Value> ColumnNormOp::decompose(ImplicitLocOpBuilder &b) {
