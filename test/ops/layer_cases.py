@@ -141,6 +141,19 @@ CASES = [
         f"%out = graph.normalize %x epsilon {EPSILON} : !x",
         lambda x: x / np.linalg.norm(x, axis=1, keepdims=True),
     ),
+    Case(
+        "normalize-rows-of-zeros",
+        {"x": "Tx6"},
+        "Tx6",
+        f"""%scaled = graph.elementwise %x, %columns : (!x, !columns) -> !x {{
+        ^bb0(%element: f32, %column: i32):
+          %factor = arith.sitofp %column : i32 to f32
+          %r = arith.mulf %element, %factor : f32
+          graph.yield %r : f32
+        }} loc(unknown)
+        %out = graph.normalize %scaled epsilon {EPSILON} : !x""",
+        lambda x: x / np.linalg.norm(x, axis=1, keepdims=True) * (COLUMNS[:, None] > 0),
+    ),
     Case("softmax", {"x": "Tx2x5"}, "Tx2x5", "%out = graph.softmax %x : !x", softmax),
     rotary(4, inverse=False),
     rotary(3, inverse=True),
