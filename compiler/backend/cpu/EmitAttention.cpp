@@ -14,7 +14,7 @@ namespace {
 /// queries.
 constexpr int64_t keyBlock = 1024;
 /// Enough queries to amortize packing the keys, which are far apart in memory.
-constexpr int64_t queryBlock = 86 * HeadTask::shortStrip;
+constexpr int64_t queryBlock = 171 * HeadTask::shortStrip;
 
 HeadBlocking chooseBlocking(graph::HeadsAttr heads) {
   constexpr int64_t strip = HeadTask::shortStrip;

@@ -2,9 +2,12 @@
 #pragma once
 
 #include "compiler/backend/cpu/HeadTask.h"
+#include "compiler/backend/loops/ExpandMath.h"
 #include "dialects/graph/Primitives.h"
 #include "dialects/graph/ScalarBody.h"
 #include "dialects/kernel/Dropout.h"
+
+#include <numbers>
 
 namespace kiln::cpu {
 
@@ -58,13 +61,14 @@ public:
                  [&](const Lanes &keys, Expr partial) { return max(partial, getScore(keys)); });
     if (earlierMax)
       rowMax = max(rowMax, *earlierMax);
-    Expr total = b.reduce(visible, mlir::vector::CombiningKind::ADD, 0,
-                          [&](const Lanes &keys, Expr partial) {
-                            Expr weight = exp((getScore(keys) - rowMax) * getSoftmaxScale(op));
-                            Expr kept = weight * getDropoutFactor(keys);
-                            b.store(weights, getWhole(keys), b.round(kept, weights.element));
-                            return partial + weight;
-                          });
+    Expr total = b.reduce(
+        visible, mlir::vector::CombiningKind::ADD, 0, [&](const Lanes &keys, Expr partial) {
+          Expr weight = loops::exp2OfNonPositive((getScore(keys) - rowMax) *
+                                                 (getSoftmaxScale(op) * std::numbers::log2e));
+          Expr kept = weight * getDropoutFactor(keys);
+          b.store(weights, getWhole(keys), b.round(kept, weights.element));
+          return partial + weight;
+        });
     if (isRagged)
       b.forEachVector(roundUp(visible, width), end,
                       [&](const Lanes &keys) { b.store(weights, keys, 0.0); });

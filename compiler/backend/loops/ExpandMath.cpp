@@ -26,22 +26,36 @@ static Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {
   return sum;
 }
 
+/// Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
+static constexpr double exponentRounder = 0x1.8p23 + 127;
+static constexpr std::array expCoefficients{1.0,         0.999999702,  0.499991477,
+                                            0.166676372, 0.0418981202, 0.00829028897};
+
 /// exp(x) = 2^n · exp(r) with |r| <= ln(2) / 2, where the polynomial is within 1e-7. The result is
 /// exactly zero below -87.7.
 static Expr expandExp(Expr x) {
-  // Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
-  constexpr double rounder = 0x1.8p23 + 127;
   // ln(2) is split in two. The first part has so few bits that its product with n is exact.
   constexpr double ln2High = 0x1.63p-1;
   constexpr double ln2Low = std::numbers::ln2 - ln2High;
   ImplicitLocOpBuilder &b = x.getBuilder();
   x = clamp(x, -88.0, 88.0);
-  Expr rounded = fma(x, std::numbers::log2e, rounder);
-  Expr n = rounded - rounder;
+  Expr rounded = fma(x, std::numbers::log2e, exponentRounder);
+  Expr n = rounded - exponentRounder;
   Expr r = fma(n, -ln2Low, fma(n, -ln2High, x));
   Expr power = (rounded.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
-  return power * evaluatePolynomial(
-                     {1, 0.999999702, 0.499991477, 0.166676372, 0.0418981202, 0.00829028897}, r);
+  return power * evaluatePolynomial(expCoefficients, r);
+}
+
+/// The polynomial is that of `expandExp`, in r · ln(2).
+Expr exp2OfNonPositive(Expr x) {
+  ImplicitLocOpBuilder &b = x.getBuilder();
+  x = max(x, -127.0);
+  Expr rounded = x + exponentRounder;
+  Expr power = (rounded.bitcast(b.getI32Type()) << 23).bitcast(b.getF32Type());
+  std::array coefficients = expCoefficients;
+  for (auto [degree, coefficient] : llvm::enumerate(coefficients))
+    coefficient *= std::pow(std::numbers::ln2, degree);
+  return power * evaluatePolynomial(coefficients, x - (rounded - exponentRounder));
 }
 
 /// A rational function, within 4e-7 as fp32 evaluates it. Past 3.9, erf rounds to one.
