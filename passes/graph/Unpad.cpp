@@ -17,11 +17,19 @@ bool hidesPadding(const MutableOperandRange &mask) {
   return input && input.getPort() == "attention_mask";
 }
 
+/// Keys that come from a table or from a decoder's cache are not rows of the batch, so attending to
+/// them needs no mask.
+bool readsOtherRows(Operation *op) {
+  if (auto scores = dyn_cast<graph::ScoresOp>(op))
+    return scores.getSpans() != nullptr;
+  auto attention = dyn_cast<graph::AttentionOp>(op);
+  return !attention || !attention.readsCache();
+}
+
 void unpad(graph::EntryOp entry) {
   SmallVector<MutableOperandRange> masks;
   entry.walk([&](graph::Masked op) {
-    // Scores with a table of keys read no other rows, so they have no mask and need none.
-    if (auto scores = dyn_cast<graph::ScoresOp>(*op); !scores || scores.getSpans())
+    if (readsOtherRows(op))
       masks.push_back(op.getMaskMutable());
   });
   if (!llvm::all_of(masks, hidesPadding))

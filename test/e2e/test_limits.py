@@ -104,8 +104,8 @@ def rules(count, match="**"):
     ("flags", "decisions", "saying"),
     [
         (["--config_overrides", "num_hidden_layers=257"], rules(1), "256"),
-        (["--config_overrides", "intermediate_size=262145"], rules(1), "65536"),
-        (["--config_overrides", "max_position_embeddings=65537"], rules(1), "65536"),
+        (["--config_overrides", "intermediate_size=65537"], rules(1), "65536"),
+        (["--config_overrides", "max_position_embeddings=262145"], rules(1), "262144"),
         (["--config_overrides", "vocab_size=4194305"], rules(1), "4194304"),
         (["--num_labels", MIB + 1], rules(1), "1048576"),
         (["--tensor_parallel", 65537], rules(1), "65536"),

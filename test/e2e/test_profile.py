@@ -222,7 +222,7 @@ def test_scaling_prices_and_memory(profile, tiny_training_artifact, table, tmp_p
     gpu = table["devices"][0] | {"name": "Mine", "per_machine": 2, "network_gb_per_s": 0.01}
     table["devices"] = [
         gpu,
-        gpu | {"name": "Cramped", "memory_gib": 0.54},
+        gpu | {"name": "Cramped", "memory_gib": 0.525},
         gpu | {"name": "None", "memory_gib": 0.1},
     ]
     table["instances"] = [

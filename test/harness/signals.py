@@ -165,10 +165,11 @@ def run_tensors(kiln, artifact, tensors, *flags, **options):
 
 
 def attention_operands(dumps):
-    """How many projections the attentions take after fusion, in the IR that a compile dumped."""
+    """How many projections the attentions take after fusion, in the IR that a compile dumped.
+    Those that read a decoder's cache are left out."""
     [path] = dumps.glob("*-fuse-qkv.mlir")
-    found = re.findall(r"graph\.attention (.*?) within", path.read_text())
-    return {operands.count("%") for operands in found}
+    found = re.findall(r"graph\.attention (.*?) within(.*)", path.read_text())
+    return {operands.count("%") for operands, rest in found if not re.search(r"tensor<\d", rest)}
 
 
 def run_torch(model, tensors):
