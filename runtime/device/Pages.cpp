@@ -5,6 +5,7 @@
 #include "runtime/pef/Format.h"
 
 #include <sys/mman.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,12 +16,18 @@ namespace kiln {
 
 uint64_t systemPageBytes() { return ::sysconf(_SC_PAGESIZE); }
 
-Pages::Pages(uint64_t size) {
+uint64_t systemMemoryBytes() {
+  struct sysinfo system{};
+  ::sysinfo(&system);
+  return (uint64_t{system.totalram} + system.totalswap) * system.mem_unit;
+}
+
+Pages::Pages(uint64_t size, bool isSparse) {
   bool isHuge = size >= pef::hugePageBytes;
   uint64_t alignment = isHuge ? pef::hugePageBytes : systemPageBytes();
   uint64_t length = pef::alignUp(size + pef::readableSlack, alignment) + alignment;
-  void *address =
-      ::mmap(nullptr, length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  int flags = MAP_PRIVATE | MAP_ANONYMOUS | (isSparse ? MAP_NORESERVE : 0);
+  void *address = ::mmap(nullptr, length, PROT_READ | PROT_WRITE, flags, -1, 0);
   if (address == MAP_FAILED)
     throw failure("cannot reserve {} MiB of memory: {}", size >> 20, std::strerror(errno));
   mapping = {static_cast<std::byte *>(address), length};

@@ -12,7 +12,9 @@ namespace kiln {
 class Pages {
 public:
   Pages() = default;
-  explicit Pages(uint64_t size);
+  /// The system refuses a size beyond all its memory, unless the pages are sparse: the caller then
+  /// expects to touch only some of them.
+  explicit Pages(uint64_t size, bool isSparse = false);
   Pages(Pages &&other) noexcept;
   Pages &operator=(Pages &&other) noexcept;
   ~Pages();
@@ -32,5 +34,8 @@ private:
 };
 
 uint64_t systemPageBytes();
+
+/// All of the machine's memory, with its swap space.
+uint64_t systemMemoryBytes();
 
 } // namespace kiln

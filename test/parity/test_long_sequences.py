@@ -1,6 +1,7 @@
 """Past 1,024 tokens, a CPU's attention takes its queries and keys in blocks."""
 
 import json
+import os
 
 import checks
 import losses
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 from heads import DEBERTA_V3, Subject
 from oracle import of_lengths
+from safetensors.numpy import save_file
 from trainee import assert_same_gradients, slow
 
 from harness.answers import run_tensors
@@ -118,3 +120,23 @@ def test_relative_positions_at_most_double_the_memory(kiln, tmp_path, phase, fla
         for family, own in [("bert", {}), ("mpnet", {}), ("deberta-v2", deberta)]
     )
     assert max(others) <= 2 * bert, (bert, others)
+
+
+def test_only_a_long_text_needs_the_memory_that_is_planned_for_it(kiln, tmp_path):
+    longest = 262144
+    sizes = {"hidden": 16, "inner": 16384, "max_position_embeddings": longest}
+    subject = Subject(kiln, "qwen3", "tags", tmp_path, **sizes)
+    artifact = subject.compile("--max_seq_length", longest)
+    planned = json.loads(kiln("inspect", artifact, "--json").stdout)["memory"]["arena_bytes"]
+    if planned < 2 * os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"):
+        pytest.skip("this machine can hold the plan")
+
+    short = checks.labelled(subject, of_lengths([57, 1]))
+    found = checks.run_gradients(kiln, artifact, short, tmp_path)
+    assert_same_gradients(found, losses.torch_gradients(subject.model, short))
+
+    save_file(checks.labelled(subject, of_lengths([longest])), tmp_path / "in.safetensors")
+    files = ("--input_tensors", tmp_path / "in.safetensors", "--output_tensors", tmp_path / "out")
+    refusal = kiln("run", "-p", artifact, *files, status=1).stderr
+    assert "262144 tokens need" in refusal
+    assert "--max_seq_length" in refusal

@@ -2,6 +2,7 @@
 // only passes them to the kernels.
 #include "runtime/device/cpu/CpuBackend.h"
 
+#include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
 #include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/CompileCommand.h"
@@ -60,6 +61,17 @@ void CpuBackend::write(const pef::BufferT &buffer, uint64_t offset,
   std::ranges::copy(bytes, bytesOf(buffer).subspan(offset).begin());
 }
 
+/// The arena of a program for very long texts is sparse, and may exceed the machine's memory. A
+/// call whose share of it cannot fit fails here, before the system would kill the process.
+static void requireMemory(const pef::ProgramT &program, int64_t tokens, uint64_t bound) {
+  uint64_t needed =
+      program.weights_bytes + program.state_bytes + program.arena_bytes / bound * tokens;
+  if (uint64_t memory = systemMemoryBytes(); needed > memory)
+    throw failure("{} tokens need {} of memory, and this machine has {}; compile the model with a "
+                  "smaller --max_seq_length, which cuts longer texts",
+                  tokens, approximateByteSize(needed), approximateByteSize(memory));
+}
+
 namespace {
 
 /// Flushes denormals to zero on this thread, since each one can cost a hundred cycles.
@@ -91,6 +103,9 @@ public:
   explicit CpuQueue(CpuBackend &backend);
 
   void setRows(size_t space, int64_t count) override {
+    if (program.batch_tokens > 0 && count > program.batch_tokens &&
+        space == pef::findTokenSpace(program))
+      requireMemory(program, count, program.spaces[space]->bound);
     counts[space] = count;
     for (size_t use : rowUses[space])
       arguments[use] = count;
@@ -159,9 +174,9 @@ private:
 CpuQueue::CpuQueue(CpuBackend &backend)
     : Queue(backend.program), backend(backend),
       scratchStride(pef::alignUp(program.scratch_bytes, systemPageBytes())),
-      arena(program.arena_bytes), scratch(scratchStride * backend.pool.size()),
-      addresses(program.buffers.size()), rowUses(program.spaces.size()),
-      bufferUses(program.buffers.size()) {
+      arena(program.arena_bytes, /*isSparse=*/program.batch_tokens > 0),
+      scratch(scratchStride * backend.pool.size()), addresses(program.buffers.size()),
+      rowUses(program.spaces.size()), bufferUses(program.buffers.size()) {
   for (const auto &entry : program.entry_points) {
     std::vector<size_t> &firsts = firstArguments.emplace_back();
     for (const auto &launch : entry->launches) {
