@@ -16,7 +16,10 @@ namespace kiln {
 namespace {
 
 /// The terms may be as wide as a usual feed-forward layer, whose memory is planned in any case.
-constexpr int64_t maxWidening = 4;
+/// They stay in fp32, so they get less room where that layer is stored in fewer bits.
+int64_t getMaxWidening(graph::AttentionOp op) {
+  return graph::getDecisions(op).getPrecision() ? 3 : 4;
+}
 
 /// The number of heads in each part, which is all of them if the op is not to be split.
 int64_t chooseHeads(graph::AttentionOp op) {
@@ -31,9 +34,8 @@ int64_t chooseHeads(graph::AttentionOp op) {
       return heads.getCount();
     termsPerHead += graph::getColumns(terms);
   }
-  int64_t count = heads.getCount();
-  while (count > 1 &&
-         (heads.getCount() % count != 0 || count * termsPerHead > maxWidening * heads.getWidth()))
+  int64_t count = heads.getCount(), room = getMaxWidening(op) * heads.getWidth();
+  while (count > 1 && (heads.getCount() % count != 0 || count * termsPerHead > room))
     --count;
   return count;
 }
