@@ -70,8 +70,9 @@ def assert_rounded_gradients(subject, precision, *flags, batch=ACROSS_TILES):
     zero = losses.vanishing(right)
     if subject.dropout:
         allowed = autocast_errors_with_dropout(subject.model, tensors, precision, zero)
-        # test_heads.py holds the masks of fp32 to the CPU's, and test/parity those to PyTorch.
-        right = run_gradients(subject.kiln, subject.compile(), tensors, subject.scratch)[1]
+        # Unfused attention draws its masks with other code. test_heads.py holds a GPU's masks to
+        # the CPU's, and test/parity those to PyTorch.
+        right = run_gradients(subject.kiln, subject.compile("-O0"), tensors, subject.scratch)[1]
     else:
         autocast = losses.torch_gradients(subject.model, tensors, AUTOCAST[precision])[1]
         allowed = losses.errors(autocast, right, zero)
