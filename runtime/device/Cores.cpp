@@ -2,6 +2,7 @@
 #include "runtime/device/Cores.h"
 
 #include <sched.h>
+#include <sys/sysinfo.h>
 
 #include <algorithm>
 #include <array>
@@ -74,6 +75,18 @@ std::optional<uint64_t> cgroupMemory(const std::filesystem::path &root) {
 int availableCores() {
   int cores = affinityCores();
   return std::min(cores, cgroupCores().value_or(cores));
+}
+
+uint64_t availableMemory() {
+  struct sysinfo system{};
+  ::sysinfo(&system);
+  return std::min(uint64_t{system.totalram} * system.mem_unit, cgroupMemory().value_or(UINT64_MAX));
+}
+
+uint64_t swapBytes() {
+  struct sysinfo system{};
+  ::sysinfo(&system);
+  return uint64_t{system.totalswap} * system.mem_unit;
 }
 
 } // namespace kiln

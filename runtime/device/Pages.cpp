@@ -5,7 +5,6 @@
 #include "runtime/pef/Format.h"
 
 #include <sys/mman.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,12 +14,6 @@
 namespace kiln {
 
 uint64_t systemPageBytes() { return ::sysconf(_SC_PAGESIZE); }
-
-uint64_t systemMemoryBytes() {
-  struct sysinfo system{};
-  ::sysinfo(&system);
-  return (uint64_t{system.totalram} + system.totalswap) * system.mem_unit;
-}
 
 Pages::Pages(uint64_t size, bool isSparse) {
   bool isHuge = size >= pef::hugePageBytes;

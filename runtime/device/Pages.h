@@ -35,7 +35,4 @@ private:
 
 uint64_t systemPageBytes();
 
-/// All of the machine's memory, with its swap space.
-uint64_t systemMemoryBytes();
-
 } // namespace kiln

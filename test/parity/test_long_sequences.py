@@ -140,3 +140,22 @@ def test_only_a_long_text_needs_the_memory_that_is_planned_for_it(kiln, tmp_path
     refusal = kiln("run", "-p", artifact, *files, status=1).stderr
     assert "262144 tokens need" in refusal
     assert "--max_seq_length" in refusal
+
+
+def test_training_refuses_to_start_if_the_usual_micro_batch_cannot_fit(kiln, tmp_path):
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") > 64 << 30:
+        pytest.skip("this machine may hold the 129 GiB")
+    config = {"model_type": "qwen3", "vocab_size": 8, "num_hidden_layers": 64}
+    config |= {"hidden_size": 2, "head_dim": 2, "intermediate_size": 65536}
+    config |= {"num_attention_heads": 1, "num_key_value_heads": 1}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    artifact, inputs = tmp_path / "a.pef", tmp_path / "in.safetensors"
+    kiln(
+        "compile", "--config_name", tmp_path, "--task_name", "token-classification", "-o", artifact
+    )
+    names = ("input_ids", "attention_mask", "labels")
+    save_file({name: np.ones((2, 4), np.int64) for name in names}, inputs)
+    training = ("--do_train", "--input_tensors", inputs, "--output_dir", tmp_path / "out")
+    refusal = kiln("run", "-p", artifact, *training, "--max_steps", 1, status=1).stderr
+    assert "2048 tokens need" in refusal
+    assert "--memory_budget" in refusal

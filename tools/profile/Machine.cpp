@@ -41,11 +41,6 @@ uint64_t residentBytes() { return systemBytes("/proc/self/status", "VmRSS"); }
 uint64_t peakResidentBytes() { return systemBytes("/proc/self/status", "VmHWM"); }
 void resetPeakResident() { std::ofstream("/proc/self/clear_refs") << "5"; }
 
-/// The machine's physical memory, or the container's limit if that is lower.
-static uint64_t usableMemory() {
-  return std::min(systemBytes("/proc/meminfo", "MemTotal"), cgroupMemory().value_or(UINT64_MAX));
-}
-
 static uint64_t anonymousPageBytes() {
   std::string modes;
   std::getline(std::ifstream("/sys/kernel/mm/transparent_hugepage/enabled"), modes);
@@ -86,7 +81,7 @@ Machine measureMachine(int threads, uint64_t modelBytes) {
   Machine machine{.name = systemField("/proc/cpuinfo", "model name"),
                   .cores = availableCores(),
                   .threads = threads,
-                  .memoryBytes = usableMemory(),
+                  .memoryBytes = availableMemory(),
                   .pageBytes = anonymousPageBytes()};
   if (machine.name.empty())
     machine.name = hostArchitecture();

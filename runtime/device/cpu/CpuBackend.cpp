@@ -4,6 +4,7 @@
 
 #include "runtime/base/ByteSize.h"
 #include "runtime/base/Error.h"
+#include "runtime/device/Cores.h"
 #include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/CpuFeatures.h"
@@ -63,13 +64,14 @@ void CpuBackend::write(const pef::BufferT &buffer, uint64_t offset,
 
 /// The arena of a program for very long texts is sparse, and may exceed the machine's memory. A
 /// call whose share of it cannot fit fails here, before the system would kill the process.
-static void requireMemory(const pef::ProgramT &program, int64_t tokens, uint64_t bound) {
+static void requireMemory(const pef::ProgramT &program, int64_t tokens, std::string_view remedy) {
+  uint64_t bound = program.spaces[*pef::findTokenSpace(program)]->bound;
   uint64_t needed =
       program.weights_bytes + program.state_bytes + program.arena_bytes / bound * tokens;
-  if (uint64_t memory = systemMemoryBytes(); needed > memory)
-    throw failure("{} tokens need {} of memory, and this machine has {}; compile the model with a "
-                  "smaller --max_seq_length, which cuts longer texts",
-                  tokens, approximateByteSize(needed), approximateByteSize(memory));
+  if (uint64_t memory = availableMemory() + swapBytes(); needed > memory)
+    throw failure("{} tokens need {} of memory, and this process may use {}; compile the model "
+                  "with {}",
+                  tokens, approximateByteSize(needed), approximateByteSize(memory), remedy);
 }
 
 namespace {
@@ -105,7 +107,7 @@ public:
   void setRows(size_t space, int64_t count) override {
     if (program.batch_tokens > 0 && count > program.batch_tokens &&
         space == pef::findTokenSpace(program))
-      requireMemory(program, count, program.spaces[space]->bound);
+      requireMemory(program, count, "a smaller --max_seq_length, which cuts longer texts");
     counts[space] = count;
     for (size_t use : rowUses[space])
       arguments[use] = count;
@@ -141,6 +143,9 @@ public:
           first + size - start, pef::hugePageBytes,
           [&](size_t begin, size_t end) { pages.commit(start + begin, start + end); });
     };
+    if (program.batch_tokens > 0)
+      requireMemory(program, program.batch_tokens,
+                    "a smaller --max_seq_length and a --memory_budget");
     commit(backend.state, 0, backend.state.bytes().size());
     if (program.batch_tokens == 0)
       return commit(arena, 0, arena.bytes().size());
