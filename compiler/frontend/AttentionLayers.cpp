@@ -34,9 +34,8 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
       *shared = place(graph::RepeatHeadsOp::create(b, query.getType(), *shared, size));
 
   Type type = withFeatures(query, {form.heads, heads.getLength()});
-  Value scores =
-      place(graph::ScoresOp::create(b, type, query, key, spans, mask, /*buckets=*/nullptr,
-                                    /*positions=*/nullptr, heads, getScale(b, form, size)));
+  Value scores = place(graph::ScoresOp::create(
+      b, type, query, key, spans, mask, /*column_spans=*/nullptr, heads, getScale(b, form, size)));
   SmallVector<Value> summands{scores};
   for (auto [own, isOfKey] : {std::pair{terms.ofQuery, false}, {terms.ofKey, true}})
     if (own)
@@ -51,8 +50,8 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
   if (graph::DropoutOp dropout = (*this)["dropout"].createDropout(weights, form.dropout))
     weights = place(dropout);
   return b.placeOutput(graph::PvOp::create(builder(), value.getType(), weights, value, spans,
-                                           /*buckets=*/nullptr, /*positions=*/nullptr, heads,
-                                           b.getF32FloatAttr(1), /*transposed=*/nullptr),
+                                           /*column_spans=*/nullptr, heads, b.getF32FloatAttr(1),
+                                           /*transposed=*/nullptr),
                        site);
 }
 
@@ -119,15 +118,20 @@ Value Module::embeddingRows(int64_t count, int64_t width) const {
   return op;
 }
 
-Value Module::dotTerms(Value input, Value table, DistanceBuckets at,
-                       const SelfAttention &form) const {
+Value Module::reachedBuckets(DistanceBuckets at, bool isOfKey) const {
+  Value columns = builder().getTokenInput("columns");
+  Value spans = b.getSpans(), owners = b.getTokenInput("sequence_ids");
+  return graph::ReachedOp::create(b, withFeatures(columns, {2}).clone(b.getI32Type()), at.buckets,
+                                  columns, spans, owners, isOfKey);
+}
+
+Value Module::dotTerms(Value input, Value table, Value reached, const SelfAttention &form) const {
   int64_t size = getWidth(input) / form.heads, buckets = graph::getRows(table.getType()).getBound();
   auto heads = graph::HeadsAttr::get(b.getContext(), form.heads, size, buckets, /*causal=*/false,
                                      /*window=*/std::nullopt, /*group=*/1);
-  auto op =
-      graph::ScoresOp::create(builder(), withFeatures(input, {form.heads, buckets}), input, table,
-                              /*spans=*/nullptr, /*mask=*/nullptr, at.buckets,
-                              b.getTokenInput("columns"), heads, getScale(b, form, size));
+  auto op = graph::ScoresOp::create(
+      builder(), withFeatures(input, {form.heads, buckets}), input, table,
+      /*spans=*/nullptr, /*mask=*/nullptr, reached, heads, getScale(b, form, size));
   b.place(op, {path, OpKind::Attention});
   return op;
 }

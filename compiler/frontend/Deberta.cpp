@@ -45,6 +45,14 @@ struct RelativePositions {
   int64_t span, reach = 0;
 };
 
+/// What the relative attention of every layer reads.
+struct RelativeEmbeddings {
+  /// The embeddings of the buckets. It is null without relative attention.
+  Value table;
+  DistanceBuckets buckets;
+  Value reachedByQueries, reachedByKeys;
+};
+
 struct Deberta {
   explicit Deberta(Config &config)
       : vocabulary(config.getSize("vocab_size", 128100, maxVocabulary)),
@@ -93,21 +101,21 @@ struct Deberta {
     return m["dropout"].dropout(m["LayerNorm"].layerNorm(x, epsilon), dropout);
   }
 
-  /// `table` has the embeddings of the buckets, and is null without relative attention.
-  Value attend(const Module &m, Value x, Value table, DistanceBuckets buckets) const {
+  Value attend(const Module &m, Value x, const RelativeEmbeddings &shared) const {
     Value query = m["query_proj"].linear(x, hidden);
     Value key = m["key_proj"].linear(x, hidden);
     Value value = m["value_proj"].linear(x, hidden);
-    RelativeTerms terms{buckets};
+    RelativeTerms terms{shared.buckets};
+    Value table = shared.table;
     if (table)
       table = m["pos_dropout"].dropout(table, dropout);
     auto project = [&](const std::string &name) {
       return m[sharesProjections ? name : "pos_" + name].linear(table, hidden);
     };
     if (table && hasQueryTerms)
-      terms.ofQuery = m.dotTerms(query, project("key_proj"), buckets, attention);
+      terms.ofQuery = m.dotTerms(query, project("key_proj"), shared.reachedByQueries, attention);
     if (table && hasKeyTerms)
-      terms.ofKey = m.dotTerms(key, project("query_proj"), buckets, attention);
+      terms.ofKey = m.dotTerms(key, project("query_proj"), shared.reachedByKeys, attention);
     return m.attention(query, key, value, attention, terms);
   }
 
@@ -116,8 +124,8 @@ struct Deberta {
     return m["LayerNorm"].layerNorm(m.add(x, residual), epsilon);
   }
 
-  Value layer(const Module &m, Value x, Value table, DistanceBuckets buckets) const {
-    x = output(m["attention.output"], attend(m["attention.self"], x, table, buckets), x);
+  Value layer(const Module &m, Value x, const RelativeEmbeddings &shared) const {
+    x = output(m["attention.output"], attend(m["attention.self"], x, shared), x);
     Value wide = m["intermediate.dense"].linear(x, intermediate);
     wide = m["intermediate.intermediate_act_fn"].activation(wide, activation);
     return output(m["output"], wide, x);
@@ -128,19 +136,23 @@ struct Deberta {
     return m["LayerNorm"].layerNorm(m.add(residual, m.activation(x, convActivation)), epsilon);
   }
 
+  RelativeEmbeddings embedDistances(const Module &m) const {
+    if (!relative)
+      return {};
+    DistanceBuckets buckets = m.distanceBuckets(
+        attention.heads, relative->reach, std::bind_front(&RelativePositions::getRow, *relative));
+    Value table = m["rel_embeddings"].embeddingRows(2 * relative->span, hidden);
+    return {normsRelative ? m["LayerNorm"].layerNorm(table, epsilon) : table, buckets,
+            m.reachedBuckets(buckets, /*isOfKey=*/false),
+            m.reachedBuckets(buckets, /*isOfKey=*/true)};
+  }
+
   Value operator()(const Module &model) const {
     Module m = model["encoder"];
-    Value embedded = embed(model["embeddings"]), x = embedded, table;
-    DistanceBuckets buckets;
-    if (relative) {
-      buckets = m.distanceBuckets(attention.heads, relative->reach,
-                                  std::bind_front(&RelativePositions::getRow, *relative));
-      table = m["rel_embeddings"].embeddingRows(2 * relative->span, hidden);
-      if (normsRelative)
-        table = m["LayerNorm"].layerNorm(table, epsilon);
-    }
+    Value embedded = embed(model["embeddings"]), x = embedded;
+    RelativeEmbeddings shared = embedDistances(m);
     for (int64_t i = 0; i < layers; ++i) {
-      x = layer(m["layer"].layer(i), x, table, buckets);
+      x = layer(m["layer"].layer(i), x, shared);
       if (i == 0 && taps > 0)
         x = convolve(m["conv"], embedded, x);
     }

@@ -124,9 +124,11 @@ public:
   Value learnedTerms(int64_t buckets, int64_t heads) const;
   /// The weight of an embedding, as rows that layers can take.
   Value embeddingRows(int64_t count, int64_t width) const;
-  /// Terms that are each head's scaled dot products with all rows of `table`, which has one for
-  /// each bucket.
-  Value dotTerms(Value input, Value table, DistanceBuckets at, const SelfAttention &form) const;
+  /// For each token, the span of buckets that it reaches as a query, or as a key.
+  Value reachedBuckets(DistanceBuckets at, bool isOfKey) const;
+  /// Terms that are each head's scaled dot products with the `reached` rows of `table`, which has
+  /// one for each bucket.
+  Value dotTerms(Value input, Value table, Value reached, const SelfAttention &form) const;
   /// A convolution over the tokens that keeps their number and their width. `taps` is odd.
   Value convolution(Value input, int64_t taps) const;
 

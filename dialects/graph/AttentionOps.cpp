@@ -58,8 +58,8 @@ static Op cloneWithLocalHeads(Partition &b) {
 }
 
 LogicalResult ScoresOp::verify() {
-  if (getSpans() ? getBuckets() != nullptr : getMask() != nullptr)
-    return emitOpError("wants a mask only with spans, and buckets only without");
+  if (getSpans() ? getColumnSpans() != nullptr : getMask() != nullptr)
+    return emitOpError("wants a mask only with spans, and columns only without");
   return success(succeeded(verifyHeadRows(*this, getQuery(), getHeads().getWidth())) &&
                  succeeded(verifyKeys(*this, getKey(), getSpans(), getHeads())) &&
                  succeeded(verifyScores(*this, getResult(), getHeads())));
@@ -72,12 +72,10 @@ MutableArrayRef<OpOperand> ScoresOp::getNarrowableOperands() {
 double ScoresOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 
 void ScoresOp::differentiate(Backward &b) {
-  b.add(getQuery(),
-        PvOp::create(b, getQuery().getType(), b.getGradient(), getKey(), getSpans(), getBuckets(),
-                     getPositions(), getHeads(), getScale(), /*transposed=*/false));
-  b.add(getKey(),
-        PvOp::create(b, getKey().getType(), b.getGradient(), getQuery(), getSpans(), getBuckets(),
-                     getPositions(), getHeads(), getScale(), /*transposed=*/true));
+  b.add(getQuery(), PvOp::create(b, getQuery().getType(), b.getGradient(), getKey(), getSpans(),
+                                 getColumnSpans(), getHeads(), getScale(), /*transposed=*/false));
+  b.add(getKey(), PvOp::create(b, getKey().getType(), b.getGradient(), getQuery(), getSpans(),
+                               getColumnSpans(), getHeads(), getScale(), /*transposed=*/true));
 }
 
 SmallVector<Factor> ScoresOp::getFactors() { return getHeadFactors(*this, getHeads()); }
@@ -101,12 +99,11 @@ double PvOp::getFlops() { return getMatmulFlops(*this, getHeads()); }
 /// gradient is zero, and must be so for the masked keys too.
 void PvOp::differentiate(Backward &b) {
   assert(!getTransposed() && "only gradients are transposed");
-  b.add(getValue(),
-        PvOp::create(b, getValue().getType(), getWeights(), b.getGradient(), getSpans(),
-                     getBuckets(), getPositions(), getHeads(), getScale(), /*transposed=*/true));
+  b.add(getValue(), PvOp::create(b, getValue().getType(), getWeights(), b.getGradient(), getSpans(),
+                                 getColumnSpans(), getHeads(), getScale(), /*transposed=*/true));
   b.add(getWeights(),
         ScoresOp::create(b, getWeights().getType(), b.getGradient(), getValue(), getSpans(),
-                         /*mask=*/nullptr, getBuckets(), getPositions(), getHeads(), getScale(),
+                         /*mask=*/nullptr, getColumnSpans(), getHeads(), getScale(),
                          /*zero_masked=*/true));
 }
 

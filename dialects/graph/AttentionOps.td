@@ -23,8 +23,7 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
 
     Without `spans`, all rows have the same keys, which are in a fixed row space. The op is then a
     matmul for each head, such as that of the queries with embeddings of relative positions. With
-    `buckets` and `positions`, the result is only read as in `graph.relative`, so the columns that no
-    distance between two positions reaches are left undefined. Short texts reach only a few.
+    `column_spans`, each row needs only the columns in its span, and the others are left undefined.
 
     ```mlir
     %s = graph.scores %q, %k within %spans heads <count = 12, size = 64, length = 512> scale 0.125
@@ -33,17 +32,17 @@ def Graph_ScoresOp : Graph_HeadsOp<"scores", [Graph_HasGradient, Graph_HasPartit
     ```
   }];
   let arguments = (ins Graph_StoredRows:$query, Graph_StoredRows:$key, Optional<Graph_Spans>:$spans,
-                       Optional<Graph_RowIntegers>:$mask, Optional<Graph_Buckets>:$buckets,
-                       Optional<Graph_RowIntegers>:$positions, Graph_HeadsAttr:$heads,
-                       F32Attr:$scale, UnitAttr:$zero_masked);
+                       Optional<Graph_RowIntegers>:$mask, Optional<Graph_Spans>:$column_spans,
+                       Graph_HeadsAttr:$heads, F32Attr:$scale, UnitAttr:$zero_masked);
   let results = (outs Graph_Scores:$result);
   let assemblyFormat = [{
-    $query `,` $key (`within` $spans^)? (`mask` $mask^)? (`buckets` $buckets^ `of` $positions)?
+    $query `,` $key (`within` $spans^)? (`mask` $mask^)? (`columns` $column_spans^)?
     `heads` $heads `scale` $scale attr-dict `:` functional-type(operands, results)
   }];
   let extraClassDeclaration = [{
     /// The score of a masked key. It is finite, so that no difference of two scores is NaN.
     static constexpr double maskedScore = -1e30;
+    bool readsOtherRows() { return getSpans() != nullptr; }
     double getMaskedValue() { return getZeroMasked() ? 0 : maskedScore; }
   }];
 }
@@ -67,8 +66,8 @@ def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition,
     `result[row, head]` is `scale` times the sum over j of `weights[row, head, j]` times the value
     of the j-th row of the sequence. With `transposed` the op computes Pᵀ·V for each sequence, which
     the gradients of keys and values need. Without `spans`, all rows have the same values, as in
-    `graph.scores`, and Pᵀ·V sums over all rows. With `buckets` and `positions`, the weights must be
-    zero in the columns that `graph.scores` leaves undefined.
+    `graph.scores`, and Pᵀ·V sums over all rows. With `column_spans`, a row's weights must be zero
+    outside its span.
 
     ```mlir
     %o = graph.pv %p, %v within %spans heads <count = 12, size = 64, length = 512>
@@ -77,13 +76,12 @@ def Graph_PvOp : Graph_HeadsOp<"pv", [Graph_HasGradient, Graph_HasPartition,
     ```
   }];
   let arguments = (ins Graph_Scores:$weights, Graph_StoredRows:$value, Optional<Graph_Spans>:$spans,
-                       Optional<Graph_Buckets>:$buckets, Optional<Graph_RowIntegers>:$positions,
-                       Graph_HeadsAttr:$heads, DefaultValuedAttr<F32Attr, "1.0">:$scale,
-                       UnitAttr:$transposed);
+                       Optional<Graph_Spans>:$column_spans, Graph_HeadsAttr:$heads,
+                       DefaultValuedAttr<F32Attr, "1.0">:$scale, UnitAttr:$transposed);
   let results = (outs Graph_Rows:$result);
   let assemblyFormat = [{
     $weights (`transposed` $transposed^)? `,` $value (`within` $spans^)?
-    (`buckets` $buckets^ `of` $positions)? `heads` $heads attr-dict `:` functional-type(operands, results)
+    (`columns` $column_spans^)? `heads` $heads attr-dict `:` functional-type(operands, results)
   }];
 }
 
@@ -173,6 +171,7 @@ def Graph_AttentionOp
   let results = (outs Graph_Rows:$result, Optional<Graph_Rows>:$log_sum_exp);
   let extraClassDeclaration = commonDeclarations # [{
     bool readsCache() { return !getRows(getProjections().back().getType()); }
+    bool readsOtherRows() { return !readsCache(); }
   }];
 }
 

@@ -229,8 +229,11 @@ def Graph_Masked : OpInterface<"Masked"> {
     An op that reads other rows of the same sequence, and skips those that a mask hides. The
     `unpad` pass removes the mask together with the padding.
   }];
-  let methods = [InterfaceMethod<"Returns the optional mask operand.",
-                                 "::mlir::MutableOperandRange", "getMaskMutable">];
+  let methods = [
+    InterfaceMethod<"Returns the optional mask operand.", "::mlir::MutableOperandRange",
+                    "getMaskMutable">,
+    InterfaceMethod<"Returns false if the keys come from a table or a cache, and so need no mask.",
+                    "bool", "readsOtherRows", (ins), [{}], [{ return true; }]>];
 }
 
 def Graph_RowWise : OpInterface<"RowWise"> {
@@ -314,7 +317,7 @@ def Graph_Elements : RankedTensorOf<[F32, I32]>;
 def Graph_Scores : Graph_RowsOf<[F32], [3]>;
 // The bucket of each distance from a key to a query, with the distance zero in the middle.
 def Graph_Buckets : TensorRankOf<[I32], [1]>;
-// Each sequence's first row and one past its last.
+// A first index and one past the last, such as those of each sequence's rows.
 def Graph_Spans : Graph_RowsOf<[I32], [2]>;
 
 #endif

@@ -1,10 +1,17 @@
-// The verifier, gradient rule and sharding rule of the look-up of terms by distance.
+// The verifiers, gradient rule and sharding rule of the look-up of terms by distance.
 #include "dialects/graph/Backward.h"
 #include "dialects/graph/Primitives.h"
 
 using namespace mlir;
 
 namespace kiln::graph {
+
+LogicalResult ReachedOp::verify() {
+  auto table = getBuckets().getDefiningOp<ConstantOp>();
+  if (table && !llvm::is_sorted(llvm::to_vector(table.getValue().getValues<int32_t>())))
+    return emitOpError("wants buckets that never decrease");
+  return verifyRows(*this, "result", getResult(), getRows(getPositions().getType()), 2);
+}
 
 LogicalResult RelativeOp::verify() {
   RowsAttr rows = getRows(getType());

@@ -16,6 +16,28 @@ def Graph_DistancesOp : Graph_Op<"distances", [Pure]> {
   }];
 }
 
+def Graph_ReachedOp : Graph_Op<"reached", [Pure]> {
+  let summary = "The buckets whose terms a `relative` can read in each row";
+  let description = [{
+    `result[row]` is the first bucket and one past the last that the distances within the row's
+    sequence reach, with the row as the query or, with `of_key`, as the key. Neither `buckets` nor
+    the positions in a sequence may decrease.
+
+    ```mlir
+    %columns = graph.reached %buckets at %positions within %spans, %owners
+        : (tensor<1023xi32>, ...) -> tensor<?x2xi32, #tokens>
+    ```
+  }];
+  let arguments = (ins Graph_Buckets:$buckets, Graph_RowIntegers:$positions, Graph_Spans:$spans,
+                       Graph_RowIntegers:$owners, UnitAttr:$of_key);
+  let results = (outs Graph_Spans:$result);
+  let assemblyFormat = [{
+    (`of_key` $of_key^)? $buckets `at` $positions `within` $spans `,` $owners attr-dict `:`
+    functional-type(operands, results)
+  }];
+  let hasVerifier = 1;
+}
+
 class Graph_BucketOp<string mnemonic, list<Trait> traits = []>
     : Graph_Op<mnemonic, !listconcat(traits, [Pure])> {
   let arguments = (ins Graph_Scores:$input, Graph_Buckets:$buckets, Graph_Distances:$distances,

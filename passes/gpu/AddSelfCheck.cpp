@@ -47,12 +47,11 @@ public:
     FloatAttr scale = b.getF32FloatAttr(1 / std::sqrt(heads.getSize())), one = b.getF32FloatAttr(1);
     auto score = [&](Value lhs, Value rhs, FloatAttr factor) -> Value {
       return graph::ScoresOp::create(b, scoresType, lhs, rhs, spans, /*mask=*/nullptr,
-                                     /*buckets=*/nullptr, /*positions=*/nullptr, heads, factor);
+                                     /*column_spans=*/nullptr, heads, factor);
     };
     auto pv = [&](Value probabilities, Value rows, FloatAttr factor, bool transposed) -> Value {
-      return graph::PvOp::create(b, wide, probabilities, rows, spans, /*buckets=*/nullptr,
-                                 /*positions=*/nullptr, heads, factor,
-                                 transposed ? b.getUnitAttr() : nullptr);
+      return graph::PvOp::create(b, wide, probabilities, rows, spans, /*column_spans=*/nullptr,
+                                 heads, factor, transposed ? b.getUnitAttr() : nullptr);
     };
     Type narrow = getRowsOf(heads.getSize(), element);
     std::array given{generateInput(narrow), generateInput(narrow), generateInput(narrow)};

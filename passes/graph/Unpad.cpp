@@ -17,19 +17,10 @@ bool hidesPadding(const MutableOperandRange &mask) {
   return input && input.getPort() == "attention_mask";
 }
 
-/// Keys that come from a table or from a decoder's cache are not rows of the batch, so attending to
-/// them needs no mask.
-bool readsOtherRows(Operation *op) {
-  if (auto scores = dyn_cast<graph::ScoresOp>(op))
-    return scores.getSpans() != nullptr;
-  auto attention = dyn_cast<graph::AttentionOp>(op);
-  return !attention || !attention.readsCache();
-}
-
 void unpad(graph::EntryOp entry) {
   SmallVector<MutableOperandRange> masks;
   entry.walk([&](graph::Masked op) {
-    if (readsOtherRows(op))
+    if (op.readsOtherRows())
       masks.push_back(op.getMaskMutable());
   });
   if (!llvm::all_of(masks, hidesPadding))

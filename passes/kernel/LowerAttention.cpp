@@ -122,6 +122,19 @@ static Expr readBucket(ImplicitLocOpBuilder &b, Value buckets, Expr distance) {
   return readElement(b, buckets, {graph::getBucketIndex(buckets, distance)});
 }
 
+/// A query is least distant from the last key of its sequence, and a key from the first query.
+static Value lowerReached(ImplicitLocOpBuilder &b, graph::ReachedOp op) {
+  return mapElements(b, op.getType(), {op.getPositions(), op.getOwners()}, [&](ArrayRef<Expr> x) {
+    Expr first =
+        readElement(b, op.getPositions(), {readSpan(b, op.getSpans(), x[1], /*end=*/false)});
+    Expr last =
+        readElement(b, op.getPositions(), {readSpan(b, op.getSpans(), x[1], /*end=*/true) - 1});
+    Expr least = op.getOfKey() ? first - x[0] : x[0] - last;
+    return select(equal(getLoopIndex(b, 1), 0), readBucket(b, op.getBuckets(), least),
+                  readBucket(b, op.getBuckets(), least + (last - first)) + 1);
+  });
+}
+
 static Value lowerRelative(ImplicitLocOpBuilder &b, graph::RelativeOp op) {
   return mapElements(b, op.getType(), {op.getDistances(), op.getOwners()}, [&](ArrayRef<Expr> x) {
     Expr row = op.getOfKey() ? OtherRow(b, op.getSpans(), x[1]).get() : getLoopIndex(b, 0);
@@ -159,6 +172,7 @@ static Value lowerRelativeGrad(ImplicitLocOpBuilder &b, graph::RelativeGradOp op
 void addAttentionLowerings(RewritePatternSet &patterns) {
   patterns.add(lowerCachedAttention);
   addLowering(patterns, lowerDistances);
+  addLowering(patterns, lowerReached);
   addLowering(patterns, lowerRelative);
   addLowering(patterns, lowerRelativeGrad);
 }

@@ -108,6 +108,12 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
     std::ranges::copy(sequence.columns, rows.begin());
   });
   fill(PortRole::AttentionMask, [](auto &, auto rows) { std::ranges::fill(rows, 1); });
+  // Padding repeats the last token's column, so that the columns of a sequence never decrease.
+  std::span<int32_t> columns = stream.input<int32_t>(entry, PortRole::Columns);
+  for (size_t i = 0; i < count && !columns.empty(); ++i) {
+    size_t end = firstRows[i] + batch.sequences[i]->ids.size();
+    std::ranges::fill(columns.subspan(end, firstRows[i + 1] - end), columns[end - 1]);
+  }
 
   std::span<int32_t> owners = stream.input<int32_t>(entry, PortRole::SequenceIds);
   for (size_t i = 0; i < count && !owners.empty(); ++i)

@@ -3,6 +3,7 @@
 import json
 
 import checks
+import losses
 import numpy as np
 import pytest
 from heads import Subject
@@ -49,6 +50,19 @@ def test_wide_terms_are_computed_a_few_heads_at_a_time(kiln, tmp_path):
     subject.assert_inference("--dump-ir", tmp_path / "ir")
     [split] = (tmp_path / "ir").glob("*-split-heads.mlir")
     assert split.read_text().count("graph.attention") == 2 * 2
+
+
+@pytest.mark.parametrize("flags", [(), slow(("-O0",)), slow(("--tensor-parallel", 2))])
+def test_each_text_gets_the_terms_of_all_its_distances(kiln, tmp_path, flags):
+    """Only those are computed. Holes in a mask make a text reach further than it has tokens."""
+    sizes = {"position_buckets": 128, "max_relative_positions": 200, "max_position_embeddings": 230}
+    subject = Subject(kiln, "deberta-v2", "tags", tmp_path, heads=4, **sizes)
+    masks = ["1" * length for length in (3, 230, 1, 17, 97, 48, 150, 33)]
+    masks += ["11" + "0" * 120 + "111", "0" * 70 + "1" * 30]
+    tensors = checks.labelled(subject, Batch([mask.ljust(230, "0") for mask in masks]))
+    artifact = subject.compile("--max_seq_length", 230, *flags)
+    found = checks.run_gradients(kiln, artifact, tensors, tmp_path)
+    assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
 
 
 def test_dropout_of_the_relative_embeddings(kiln, tmp_path):

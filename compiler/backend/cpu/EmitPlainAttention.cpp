@@ -2,7 +2,6 @@
 // keys.
 #include "compiler/backend/cpu/Emitters.h"
 #include "compiler/backend/cpu/HeadTask.h"
-#include "dialects/graph/Primitives.h"
 
 using namespace mlir;
 
@@ -11,54 +10,49 @@ namespace kiln::cpu {
 /// Without spans, a task has enough rows to amortize packing the table.
 static constexpr int64_t rowsPerTable = 22 * HeadTask::shortStrip;
 
-/// The least and the greatest of the integers from `begin` to `end`.
-static std::pair<Expr, Expr> findExtremes(KernelBuilder &b, Pointer values, Expr begin, Expr end) {
-  Expr first = b.load(values + begin);
-  SmallVector<Expr> extremes =
-      b.foldAll(begin, end, 1, {first, first}, [&](Expr index, ArrayRef<Expr> found) {
-        Expr value = b.load(values + index);
-        return SmallVector{min(found[0], value), max(found[1], value)};
-      });
-  return {extremes[0].convert(b.getIndexType()), extremes[1].convert(b.getIndexType())};
-}
-
-/// The rows of the table that this call's distances reach. They start at a whole vector.
+/// The keys that some of a task's rows need. They start at a panel.
 template <typename Op>
-static Range findUsedKeys(KernelBuilder &b, Op op) {
-  Value buckets = op.getBuckets(), positions = op.getPositions();
-  if (!buckets)
-    return {0, op.getHeads().getLength()};
-  auto [least, greatest] =
-      findExtremes(b, b.getData(positions), 0, b.getSize(positions.getType(), 0));
-  auto [first, last] =
-      findExtremes(b, b.getData(buckets), graph::getBucketIndex(buckets, least - greatest),
-                   graph::getBucketIndex(buckets, greatest - least) + 1);
-  first = first / b.getVectorWidth() * b.getVectorWidth();
-  return {first, last + 1 - first};
+static Range findUsedKeys(KernelBuilder &b, const HeadTask &task, Op op, Range rows) {
+  if (op.getSpans())
+    return {0, task.getLength()};
+  int64_t length = op.getHeads().getLength(), panel = b.getTarget().getTileColumns();
+  if (!op.getColumnSpans())
+    return {0, length};
+  Pointer spans = task.getRowValues(op.getColumnSpans());
+  auto getEdge = [&](Expr row, bool isEnd) {
+    return b.load(spans + (row * 2 + isEnd)).convert(b.getIndexType());
+  };
+  SmallVector<Expr> edges = b.foldAll(
+      rows.first, rows.first + rows.count, 1,
+      {getEdge(rows.first, false), getEdge(rows.first, true)}, [&](Expr row, ArrayRef<Expr> found) {
+        return SmallVector{min(found[0], getEdge(row, false)), max(found[1], getEdge(row, true))};
+      });
+  Expr first = edges[0] / panel * panel;
+  return {first, edges[1] - first};
 }
 
-/// Calls `body` with each task and its keys. Without spans, a task has at most `rows` rows.
+/// Without spans, a task has at most `rows` rows.
 template <typename Op>
 static void forEachHead(KernelBuilder &b, Op op, int64_t rows, int64_t strip,
-                        function_ref<void(HeadTask &, Range keys)> body) {
+                        function_ref<void(HeadTask &)> body) {
   graph::HeadsAttr heads = op.getHeads();
   if (op.getSpans())
     return HeadTask::forEach(b, op.getSpans(), heads, HeadTask::unblocked(heads, strip),
-                             b.getF32Type(),
-                             [&](HeadTask &task) { body(task, {0, task.getLength()}); });
-  Range used = findUsedKeys(b, op);
+                             b.getF32Type(), body);
   HeadTask::forEachBlock(b, op.getOperand(0).getType(), heads, {rows, heads.getLength(), strip},
-                         [&](HeadTask &task) { body(task, used); });
+                         body);
 }
 
 void emit(KernelBuilder &b, graph::ScoresOp root) {
-  forEachHead(b, root, rowsPerTable, HeadTask::shortStrip, [&](HeadTask &task, Range keys) {
-    Panels columns = task.stagePanels(task.getProjection(root.getKey()).transposed(), keys);
+  forEachHead(b, root, rowsPerTable, HeadTask::shortStrip, [&](HeadTask &task) {
+    Range block = findUsedKeys(b, task, root, task.getQueries());
+    Panels columns = task.stagePanels(task.getProjection(root.getKey()).transposed(), block);
     Matrix result = task.getPerHead(root);
     task.forEachStrip([&](Range strip) {
+      Range keys = findUsedKeys(b, task, root, strip);
       Expr end = root.getSpans() ? task.getEndOfKeys(strip.first + strip.count) : keys.count;
-      RowBlock scores =
-          task.multiplyByKeys(task.getProjection(root.getQuery()), strip, columns, end);
+      RowBlock scores = task.multiplyByKeys(task.getProjection(root.getQuery()), strip,
+                                            columns.from(0, keys.first - block.first), end);
       b.loop(0, strip.count, 1, [&](Expr offset) {
         Expr row = strip.first + offset;
         b.forEachVector(
@@ -73,16 +67,21 @@ void emit(KernelBuilder &b, graph::ScoresOp root) {
   });
 }
 
+/// The weights of a strip of rows for these keys.
+static Matrix getWeights(const HeadTask &task, graph::PvOp op, Range strip, Range keys) {
+  Matrix all = task.getPerHead(op.getWeights());
+  return {all.data + (strip.first * all.stride + keys.first), all.stride, strip.count, keys.count};
+}
+
 /// The result is a sum over rows, so one task has all of them.
 static void emitTransposed(KernelBuilder &b, graph::PvOp root) {
   int64_t rows = graph::getRows(root.getWeights().getType()).getBound();
-  forEachHead(b, root, rows, HeadTask::longStrip, [&](HeadTask &task, Range keys) {
-    KeySums sums(b, task, root.getSpans() ? keys : Range{0, root.getHeads().getLength()});
-    Matrix weights = task.getPerHead(root.getWeights());
+  forEachHead(b, root, rows, HeadTask::longStrip, [&](HeadTask &task) {
+    KeySums sums(b, task, {0, root.getSpans() ? task.getLength() : root.getHeads().getLength()});
     task.forEachStrip([&](Range strip) {
-      sums.add({weights.data + (strip.first * weights.stride + keys.first), weights.stride,
-                strip.count, keys.count},
-               task.getProjection(root.getValue()), strip, keys);
+      Range keys = findUsedKeys(b, task, root, strip);
+      sums.add(getWeights(task, root, strip, keys), task.getProjection(root.getValue()), strip,
+               keys);
     });
     sums.store(task.getProjection(root.getResult()), root.getScale().convertToDouble());
   });
@@ -91,15 +90,16 @@ static void emitTransposed(KernelBuilder &b, graph::PvOp root) {
 void emit(KernelBuilder &b, graph::PvOp root) {
   if (root.getTransposed())
     return emitTransposed(b, root);
-  forEachHead(b, root, rowsPerTable, HeadTask::shortStrip, [&](HeadTask &task, Range keys) {
-    Panels values = task.stagePanels(task.getProjection(root.getValue()), keys);
-    Matrix source = task.getPerHead(root.getWeights());
-    source.data = source.data + keys.first;
-    source.storedColumns = keys.count;
+  forEachHead(b, root, rowsPerTable, HeadTask::shortStrip, [&](HeadTask &task) {
+    Range block = findUsedKeys(b, task, root, task.getQueries());
+    Panels values = task.stagePanels(task.getProjection(root.getValue()), block);
     task.forEachStrip([&](Range strip) {
-      RowBlock weights = task.stageStrip(source, strip, keys.count, root.getHeads().getLength());
-      task.storeStrip(task.multiplyByValues(weights, strip.count, keys.count, values), strip,
-                      task.getProjection(root.getResult()),
+      Range keys = findUsedKeys(b, task, root, strip);
+      RowBlock weights = task.stageStrip(getWeights(task, root, strip, keys), {0, strip.count},
+                                         keys.count, root.getHeads().getLength());
+      task.storeStrip(task.multiplyByValues(weights, strip.count, keys.count,
+                                            values.from(keys.first - block.first, 0)),
+                      strip, task.getProjection(root.getResult()),
                       [&](Expr) { return root.getScale().convertToDouble(); });
     });
   });

@@ -74,7 +74,10 @@ void HeadTask::prefetchUpcoming(Expr query, ValueRange tensors, int64_t parts) c
   }
 }
 
-Pointer HeadTask::getRowValues(Value tensor) const { return b.getData(tensor) + first; }
+Pointer HeadTask::getRowValues(Value tensor) const {
+  ArrayRef<int64_t> features = cast<ShapedType>(tensor.getType()).getShape().drop_front();
+  return b.getData(tensor) + first * ShapedType::getNumElements(features);
+}
 
 Matrix HeadTask::getProjection(ValueRange tensors, int64_t part) const {
   bool areSideBySide = tensors.size() == 1;

@@ -47,7 +47,7 @@ public:
   Expr getLength() const { return length; }
   Range getQueries() const { return queries; }
   Expr getHead() const { return head; }
-  /// This sequence's part of a tensor with one value per row.
+  /// This sequence's part of a tensor whose rows are the same for all heads.
   Pointer getRowValues(mlir::Value tensor) const;
 
   /// Returns the length x size matrix of this head and sequence in Q, K or V, as `part` selects.

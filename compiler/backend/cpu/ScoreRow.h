@@ -34,6 +34,7 @@ public:
 
   /// Scales the row of Q·Kᵀ, and applies the op's `score_mod`.
   void modify(Pointer scores) {
+    prefetchTerms();
     b.forEachVector(0, columns.count, [&](const Lanes &keys) {
       b.store(scores, getWhole(keys), evaluate(scores, keys, getBuckets(keys)).getResult());
     });
@@ -80,6 +81,7 @@ public:
   /// `delta` is the sum of their products over all the query's keys.
   void differentiate(Pointer scores, Pointer dP, Expr logSumExp, Expr delta) {
     graph::HeadsAttr heads = op.getHeads();
+    prefetchTerms();
     std::optional<TermGradients> terms;
     if (op.getBuckets())
       terms = {allocateRow(b.getI32Type()), allocateRow(b.getF32Type()),
@@ -138,6 +140,30 @@ private:
                : 0;
   }
 
+  /// The terms come from memory in an order that the hardware does not predict. Neighbours have the
+  /// same bucket or the next, so one key in each cache line's worth is enough to prefetch for.
+  void prefetchTerms() {
+    mlir::Value table = op.getBuckets();
+    if (!table)
+      return;
+    constexpr int64_t termsPerLine = 16, rowsAhead = 2;
+    Pointer positions = task.getRowValues(op.getPositions());
+    b.loop(row % termsPerLine, columns.count, termsPerLine, [&](Expr offset) {
+      Expr key = columns.first + offset;
+      Expr index = graph::getBucketIndex(table, b.load(positions + row) - b.load(positions + key));
+      Expr bucket = b.load(b.getData(table) + index.convert(b.getIndexType()));
+      if (op.getQueryTerms())
+        b.prefetch(getTerm(op.getQueryTerms(), row + rowsAhead, bucket), /*level=*/1);
+      if (op.getKeyTerms())
+        b.prefetch(getTerm(op.getKeyTerms(), key, bucket + termsPerLine), /*level=*/1);
+    });
+  }
+
+  Pointer getTerm(mlir::Value tensor, Expr owner, Expr bucket) {
+    Matrix terms = task.getPerHead(tensor);
+    return terms.data + (owner * terms.stride + bucket.convert(b.getIndexType()));
+  }
+
   graph::Evaluation evaluate(Pointer scores, const Lanes &keys, Expr buckets) {
     Expr ofQuery = 0.0, ofKeys = 0.0;
     if (op.getQueryTerms()) {
@@ -156,12 +182,11 @@ private:
   /// Several keys may share a bucket, so they are added one at a time.
   void scatter(const TermGradients &terms) {
     b.loop(0, columns.count, 1, [&](Expr key) {
-      Expr bucket = b.load(terms.buckets + key).convert(b.getIndexType());
+      Expr bucket = b.load(terms.buckets + key);
       auto add = [&](mlir::Value gradient, Expr owner, Pointer source) {
         if (!gradient)
           return;
-        Matrix sums = task.getPerHead(gradient);
-        Pointer sum = sums.data + (owner * sums.stride + bucket);
+        Pointer sum = getTerm(gradient, owner, bucket);
         b.store(sum, b.load(sum) + b.load(source + key));
       };
       add(op.getQueryTermGradient(), row, terms.ofQuery);

@@ -108,3 +108,17 @@ graph.entry @forward {
   %y = graph.relative %t [%b at %d] within %s, %i
       : (!terms, tensor<3xi32>, !distances, !spans, !ids) -> tensor<?x2x16xf32, #tokens>
 }
+
+// -----
+
+#tokens = #graph.rows<"tokens", 64>
+!spans = tensor<?x2xi32, #graph.rows<"sequences", 64>>
+!ids = tensor<?xi32, #tokens>
+graph.entry @forward {
+  %s = graph.input "s" : !spans
+  %i = graph.input "i" : !ids
+  %b = graph.constant dense<[1, 0, 2]> : tensor<3xi32>
+  // expected-error @+1 {{wants buckets that never decrease}}
+  %y = graph.reached %b at %i within %s, %i
+      : (tensor<3xi32>, !ids, !spans, !ids) -> tensor<?x2xi32, #tokens>
+}
