@@ -3,11 +3,12 @@
 import contextlib
 import dataclasses
 import statistics
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from benchmark.bench import BenchError, log_progress
+from benchmark.steal import Result, undisturbed
 
 # In the JSON, "peer" is a tuned baseline and "as written" is the usual, untuned PyTorch script.
 Role = Literal["kiln", "peer", "as written"]
@@ -26,6 +27,8 @@ class Entry:
     role: Role
     configuration: str = ""
     rounds: list[float] = field(default_factory=list)
+    # The share of each round's time that went to other virtual machines.
+    steal: list[float] = field(default_factory=list)
     # Extrapolated from part of the input, for a baseline that ran no full round.
     estimate: float | None = None
     details: dict[str, float] = field(default_factory=dict)
@@ -36,6 +39,12 @@ class Entry:
         if self.failure:
             return None
         return statistics.median(self.rounds) if self.rounds else self.estimate
+
+    def run_round(self, measure: Callable[[], Result]) -> Result:
+        """Calls `measure`, again if need be, and records the round's steal time."""
+        result, share = undisturbed(measure)
+        self.steal.append(share)
+        return result
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -139,4 +148,6 @@ def format_table(table: Table) -> str:
         )
     if ratio := table.speedup("as written"):
         lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
+    if shares := [share for entry in table.entries for share in entry.steal]:
+        lines.append(f"Steal time was at most {max(shares):.1%} of a round.")
     return "\n".join(["", f"== {table.workload}, {table.precision}", *lines, *table.notes])

@@ -171,7 +171,7 @@ class Throughput:
                 for name in ["kiln", *ranking[: BASELINES_PER_ROUND[round_number > 0]]]:
                     log_progress(f"{workload}: round {round_number + 1}, {entries[name].name}")
                     with entries[name].attempt():
-                        entries[name].rounds.append(passes[name]())
+                        entries[name].rounds.append(entries[name].run_round(passes[name]))
 
         lines = [*entries.values(), *script]
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)

@@ -79,9 +79,8 @@ class StepBenchmark:
         return min(sizes, key=estimate)
 
     def time_torch(self, server: Server, entry: Entry, size: int) -> None:
-        self.record(
-            entry, self.ask(server, self.full_batch, size)["seconds"], server.peak_memory_mib()
-        )
+        reply = entry.run_round(lambda: self.ask(server, self.full_batch, size))
+        self.record(entry, reply["seconds"], server.peak_memory_mib())
 
     def record(self, entry: Entry, seconds: float, memory: float) -> None:
         entry.rounds.append(len(self.batch) / seconds)
@@ -124,7 +123,7 @@ class StepBenchmark:
 
     def time_kiln(self, artifact: Path, entry: Entry) -> None:
         step = ("--per_device_train_batch_size", len(self.batch), "--max_steps", 1)
-        results, _, memory = self.train(artifact, *self.batch.flags, *step)
+        results, _, memory = entry.run_round(lambda: self.train(artifact, *self.batch.flags, *step))
         if results["train_samples"] != len(self.batch):
             raise BenchError(f"{results['train_samples']} examples, not {len(self.batch)}")
         self.record(entry, results["train_runtime"], memory)

@@ -4,6 +4,7 @@ import statistics
 from collections import defaultdict
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -33,6 +34,10 @@ def run(bench: Bench) -> list[Table]:
         task.check_answers([answer for answer, _ in replies], [expected[tokens]] * repeats)
         return [1000 * seconds for _, seconds in replies]
 
+    def time_lengths(server: Server) -> dict[int, list[float]]:
+        # The first request is dropped, because it finds the CPU's caches cold.
+        return {tokens: milliseconds(server, tokens, n + 1)[1:] for tokens, n in REPEATS.items()}
+
     with ExitStack() as stack:
         servers = {}
         for name, entry in entries.items():
@@ -48,9 +53,9 @@ def run(bench: Bench) -> list[Table]:
                 if entries[name].failure:
                     continue
                 with entries[name].attempt(), server.running():
-                    for tokens, repeats in REPEATS.items():
-                        # The first request is dropped, because it finds the CPU's caches cold.
-                        rounds[name, tokens].append(milliseconds(server, tokens, repeats + 1)[1:])
+                    measured = entries[name].run_round(partial(time_lengths, server))
+                    for tokens, times in measured.items():
+                        rounds[name, tokens].append(times)
 
     def summary(name: str, tokens: int) -> Entry:
         times = rounds[name, tokens]

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from functools import partial
 
 from benchmark.bench import Bench, BenchError, execute, log_progress
 from benchmark.report import Entry, Table
@@ -29,7 +30,8 @@ def time_meshes(training: StepBenchmark, entries: dict[str, Entry]) -> None:
             with entries[name].attempt():
                 step = ("--per_device_train_batch_size", len(training.batch) // replicas)
                 flags = (*training.batch.flags, *step, "--max_steps", 1, "--threads", 1)
-                results, log, _ = training.train(artifacts[name], *flags)
+                train = partial(training.train, artifacts[name], *flags)
+                results, log, _ = entries[name].run_round(train)
                 first = first or log[0]
                 for key in ("loss", "grad_norm"):
                     if not math.isclose(

@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from functools import partial
 
 from benchmark.bench import Bench, log_progress
 from benchmark.inference.task import EAGER, InferenceTask
@@ -19,6 +20,17 @@ def run(bench: Bench) -> list[Table]:
     entries = {"kiln": Entry("Kiln", "kiln"), **task.baseline_entries(with_torch_compile=False)}
     entries[EAGER].role = "as written"
 
+    def first_answer(name: str) -> tuple[float, float]:
+        """The seconds until the answer, and the peak memory in MiB."""
+        command = task.command(name)
+        start = time.perf_counter()
+        with closing(Server(command)) as server:
+            answer, _ = server.ask(request)
+            seconds = time.perf_counter() - start
+            memory = server.peak_memory_mib()
+        task.check_answers([answer], expected)
+        return seconds, memory
+
     # Round 0 fills the page cache and the baselines' own caches.
     for round_number in range(bench.rounds + 1):
         log_progress(f"start: round {round_number}")
@@ -26,16 +38,12 @@ def run(bench: Bench) -> list[Table]:
             if entry.failure:
                 continue
             with entry.attempt():
-                command = task.command(name)
-                start = time.perf_counter()
-                with closing(Server(command)) as server:
-                    answer, _ = server.ask(request)
-                    seconds = time.perf_counter() - start
-                    memory = server.peak_memory_mib()
-                task.check_answers([answer], expected)
-                if round_number:
-                    entry.rounds.append(1000 * seconds)
-                    entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
+                if round_number == 0:
+                    first_answer(name)
+                    continue
+                seconds, memory = entry.run_round(partial(first_answer, name))
+                entry.rounds.append(1000 * seconds)
+                entry.details[MEMORY] = max(memory, entry.details.get(MEMORY, 0))
 
     table = Table("start", bench.precision, "ms", TARGETS, list(entries.values()))
     table.compare_memory("peer", "that baseline's", 1)
