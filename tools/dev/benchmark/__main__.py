@@ -80,13 +80,7 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as scratch:
         for precision in precisions:
             bench = Bench(
-                programs,
-                Path(scratch),
-                precision,
-                peaks.get(precision),
-                arguments.quick,
-                rounds,
-                not arguments.no_script,
+                programs, Path(scratch), precision, arguments.quick, rounds, not arguments.no_script
             )
             for name in arguments.workloads:
                 module = importlib.import_module(f"benchmark.workloads.{name.replace('-', '_')}")

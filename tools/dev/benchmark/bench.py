@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib.metadata
+import json
 import os
 import shutil
 import signal
@@ -79,6 +80,10 @@ def data_file(name: str) -> Path:
     return Path(directory, name)
 
 
+def measure_peaks(programs: Path) -> dict[str, float]:
+    return dict(json.loads(execute([programs / "kiln-peak"])))
+
+
 @dataclass(frozen=True)
 class Bench:
     """The settings of one run in one precision."""
@@ -86,7 +91,6 @@ class Bench:
     programs: Path
     scratch: Path
     precision: str
-    peak_gflops: float | None
     quick: bool
     # From --rounds or --quick.
     chosen_rounds: int | None
@@ -96,6 +100,10 @@ class Bench:
     @property
     def rounds(self) -> int:
         return self.chosen_rounds or 3
+
+    def measure_peak(self) -> float | None:
+        """The CPU's peak in GFLOP/s, if it has instructions for this precision."""
+        return measure_peaks(self.programs).get(self.precision)
 
     def kiln(self, *arguments: object) -> list[object]:
         return [self.programs / "kiln", *arguments]

@@ -1,13 +1,12 @@
 """Describes the CPU and the software that a measurement was taken with."""
 
-import json
 import os
 import platform
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from benchmark.bench import execute
+from benchmark.bench import execute, measure_peaks
 
 PACKAGES = ["torch", "transformers", "tokenizers", "onnxruntime", "openvino", "ctranslate2"]
 
@@ -38,7 +37,7 @@ def describe(programs: Path) -> dict[str, Any]:
     return {
         "processor": cpu_name(),
         "cores": cores(),
-        "peak_gflops": json.loads(execute([programs / "kiln-peak"])),
+        "peak_gflops": measure_peaks(programs),
         "versions": {
             "kiln": execute([programs / "kiln", "--version"]).split()[1].rstrip(","),
             "python": platform.python_version(),

@@ -29,6 +29,8 @@ class Entry:
     rounds: list[float] = field(default_factory=list)
     # The share of each round's time that went to other virtual machines.
     steal: list[float] = field(default_factory=list)
+    # For Kiln, the CPU's peak in GFLOP/s at the time of each round.
+    peaks: list[float] = field(default_factory=list)
     # Extrapolated from part of the input, for a baseline that ran no full round.
     estimate: float | None = None
     details: dict[str, float] = field(default_factory=dict)
@@ -40,10 +42,18 @@ class Entry:
             return None
         return statistics.median(self.rounds) if self.rounds else self.estimate
 
-    def run_round(self, measure: Callable[[], Result]) -> Result:
-        """Calls `measure`, again if need be, and records the round's steal time."""
+    def run_round(
+        self,
+        measure: Callable[[], Result],
+        measure_peak: Callable[[], float | None] = lambda: None,
+    ) -> Result:
+        """Calls `measure`, again if need be, and records the round's steal time. A shared CPU
+        changes its clock within minutes, so the peak is measured around each round of Kiln."""
+        peak = measure_peak() if self.role == "kiln" else None
         result, share = undisturbed(measure)
         self.steal.append(share)
+        if peak:
+            self.peaks.append(max(peak, measure_peak() or 0))
         return result
 
     @contextlib.contextmanager
@@ -82,13 +92,14 @@ class Table:
         kiln, other = self.best("kiln"), self.best(role)
         return self.speed(kiln) / self.speed(other) if kiln and other else None
 
-    def add_rates(self, flops: float, peak_gflops: float | None) -> None:
+    def add_rates(self, flops: float) -> None:
         """Adds GFLOP/s to each entry. `flops` is the useful work of one item or request."""
+        peaks = [peak for entry in self.entries for peak in entry.peaks]
         for entry in self.entries:
             per_second = self.speed(entry) * (1000 if self.unit == "ms" else 1)
             entry.details["GFLOP/s"] = per_second * flops / 1e9
-            if peak_gflops:
-                entry.details["share of peak"] = entry.details["GFLOP/s"] / peak_gflops
+            if peaks:
+                entry.details["share of peak"] = entry.details["GFLOP/s"] / statistics.median(peaks)
 
     def compare_memory(self, role: Role, whose: str, target: float) -> None:
         if (kiln := self.best("kiln")) and (other := self.best(role)):
@@ -148,6 +159,8 @@ def format_table(table: Table) -> str:
         )
     if ratio := table.speedup("as written"):
         lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
+    if peaks := [peak for entry in table.entries for peak in entry.peaks]:
+        lines.append(f"The peak in Kiln's rounds was {', '.join(map(number, peaks))} GFLOP/s.")
     if shares := [share for entry in table.entries for share in entry.steal]:
         lines.append(f"Steal time was at most {max(shares):.1%} of a round.")
     return "\n".join(["", f"== {table.workload}, {table.precision}", *lines, *table.notes])

@@ -124,5 +124,5 @@ class Timing:
         entries = [kiln, *self.baselines.values()]
         precision = self.tested.case.precision
         table = Table(self.workload.name, precision, "sequences/s", targets, entries, self.notes)
-        table.add_rates(self.flops, None)
+        table.add_rates(self.flops)
         return table

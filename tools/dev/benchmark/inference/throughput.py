@@ -171,11 +171,12 @@ class Throughput:
                 for name in ["kiln", *ranking[: BASELINES_PER_ROUND[round_number > 0]]]:
                     log_progress(f"{workload}: round {round_number + 1}, {entries[name].name}")
                     with entries[name].attempt():
-                        entries[name].rounds.append(entries[name].run_round(passes[name]))
+                        rate = entries[name].run_round(passes[name], self.bench.measure_peak)
+                        entries[name].rounds.append(rate)
 
         lines = [*entries.values(), *script]
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
-        table.add_rates(sum(self.flops) / len(self.flops), self.bench.peak_gflops)
+        table.add_rates(sum(self.flops) / len(self.flops))
         table.notes.append(
             f"{len(self.requests)} {unit}. Baselines were tuned on {len(self.sample)} of them, "
             "and only the fastest ran full rounds."

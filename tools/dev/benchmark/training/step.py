@@ -123,7 +123,9 @@ class StepBenchmark:
 
     def time_kiln(self, artifact: Path, entry: Entry) -> None:
         step = ("--per_device_train_batch_size", len(self.batch), "--max_steps", 1)
-        results, _, memory = entry.run_round(lambda: self.train(artifact, *self.batch.flags, *step))
+        results, _, memory = entry.run_round(
+            lambda: self.train(artifact, *self.batch.flags, *step), self.bench.measure_peak
+        )
         if results["train_samples"] != len(self.batch):
             raise BenchError(f"{results['train_samples']} examples, not {len(self.batch)}")
         self.record(entry, results["train_runtime"], memory)
@@ -166,7 +168,7 @@ def measure_step(bench: Bench, workload: Workload) -> Table:
             training.time_torch(server, script, workload.as_written_size)
 
     table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
-    table.add_rates(training.flops() / len(training.batch), bench.peak_gflops)
+    table.add_rates(training.flops() / len(training.batch))
     tokens = training.batch.tensors["attention_mask"].sum()
     table.notes.append(
         f"A round is one step on {len(training.batch)} sequences of {tokens} tokens in all."

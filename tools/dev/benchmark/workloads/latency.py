@@ -53,7 +53,9 @@ def run(bench: Bench) -> list[Table]:
                 if entries[name].failure:
                     continue
                 with entries[name].attempt(), server.running():
-                    measured = entries[name].run_round(partial(time_lengths, server))
+                    measured = entries[name].run_round(
+                        partial(time_lengths, server), bench.measure_peak
+                    )
                     for tokens, times in measured.items():
                         rounds[name, tokens].append(times)
 
@@ -74,5 +76,5 @@ def run(bench: Bench) -> list[Table]:
         for tokens, repeats in REPEATS.items()
     ]
     for tokens, table in zip(REPEATS, tables, strict=True):
-        table.add_rates(encoder_flops(task.model, tokens), bench.peak_gflops)
+        table.add_rates(encoder_flops(task.model, tokens))
     return tables

@@ -1,10 +1,11 @@
-"""`tools/bench` repeats the rounds that other guests disturbed. The clock here is a file."""
+"""`tools/bench` allows for other guests and a changing CPU clock. Nothing here is timed."""
 
 import os
 
 import pytest
 
 from benchmark import steal
+from benchmark.report import Entry, Table
 
 
 @pytest.mark.parametrize(
@@ -33,3 +34,18 @@ def test_the_least_disturbed_attempt_is_kept(monkeypatch, tmp_path, stolen_perce
     write_counters()
     assert steal.undisturbed(measure) == (kept, stolen_percentages[kept] / 100)
     assert done == stolen_percentages
+
+
+def test_the_share_of_peak_follows_the_clock():
+    kiln, peer = Entry("Kiln", "kiln"), Entry("PyTorch", "peer")
+    peaks = iter([380, 380, 380, 500, 520, 500])
+    for rate in (3, 4, 4):
+        kiln.rounds.append(kiln.run_round(lambda rate=rate: rate, peaks.__next__))
+        peer.rounds.append(peer.run_round(lambda: 3, peaks.__next__))
+    table = Table("embed", "fp32", "texts/s", (1.5,), [kiln, peer])
+    table.add_rates(100e9)
+
+    assert kiln.peaks == [380, 500, 520]
+    assert [entry.details["share of peak"] for entry in table.entries] == [0.8, 0.6]
+    # Against the first peak alone, Kiln would seem to exceed it.
+    assert table.targets_met() == [False]
