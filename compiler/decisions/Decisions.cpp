@@ -104,17 +104,21 @@ static void applyRule(const DecisionRule &rule, Decisions &decisions) {
   }
 }
 
-Decisions DecisionFiles::resolve(const ModelOutline &outline) const {
-  Decisions decisions;
+ProgramDecisions DecisionFiles::resolveProgram() const {
+  ProgramDecisions program;
   // Row by row, because a default may depend on what a file says of an earlier row.
   for (const auto &setting : programSettings()) {
-    setting.assignDefault(decisions.program, {settings, outline, decisions.program});
+    setting.assignDefault(program, {settings, ModelOutline(), program});
     for (const DecisionFile &file : files)
       for (const auto &statement : file.statements)
         if (statement.setting == &setting)
-          statement.apply(decisions.program);
+          statement.apply(program);
   }
+  return program;
+}
 
+Decisions DecisionFiles::resolve(const ModelOutline &outline) const {
+  Decisions decisions{resolveProgram()};
   std::vector<std::string> modules = outline.idleModules;
   for (const OpSite &site : outline.sites) {
     if (std::ranges::count(decisions.ops, site, &OpDecisions::site) != 0)

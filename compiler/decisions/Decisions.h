@@ -160,6 +160,8 @@ public:
   explicit DecisionFiles(DecisionSettings settings);
   ~DecisionFiles();
 
+  /// The `compiler` and `mesh` sections, which do not depend on the model.
+  ProgramDecisions resolveProgram() const;
   /// Throws for a rule that has no effect on this model.
   Decisions resolve(const ModelOutline &outline) const;
 

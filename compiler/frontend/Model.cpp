@@ -77,8 +77,9 @@ static Encoder withPrefixOf(const CompiledTask &task, Encoder encoder) {
   return encoder;
 }
 
-Model::Model(Backbone backbone, const CompiledTask &chosenTask,
-             std::span<const TokenizerFile> tokenizer, const FrontendSettings &settings)
+ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
+                             std::span<const TokenizerFile> tokenizer,
+                             const FrontendSettings &settings)
     : config(std::move(backbone.config)), family(std::move(backbone.family)),
       encoder(withPrefixOf(chosenTask, std::move(backbone.encoder))), task(&chosenTask),
       labels(settings.labels), head(task->define(encoder, config, settings)),
@@ -116,7 +117,7 @@ Model::Model(Backbone backbone, const CompiledTask &chosenTask,
 }
 
 /// `from_pretrained` leaves tensors untied if they are stored with different values.
-bool Model::breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const {
+bool ModelWithHead::breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const {
   auto isTied = [](const pef::ParameterT &parameter) { return !parameter.aliases.empty(); };
   if (llvm::none_of(parameters, isTied))
     return false;
@@ -124,19 +125,20 @@ bool Model::breaksTies(llvm::ArrayRef<pef::ParameterT> parameters) const {
   return llvm::any_of(parameters, [&](const auto &one) { return stored.breaksTie(one); });
 }
 
-std::string Model::getConfigText() const {
+std::string ModelWithHead::getConfigText() const {
   return config.getValues().dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-ModelGraph Model::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
-                             std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
+ModelGraph
+ModelWithHead::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
+                          std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
   GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)},
                        initializerRange);
   head.build(builder);
   return builder.finish();
 }
 
-std::unique_ptr<pef::ModelT> Model::describe(std::string source) const {
+std::unique_ptr<pef::ModelT> ModelWithHead::describe(std::string source) const {
   auto model = std::make_unique<pef::ModelT>(encoder.describeNames());
   model->source = std::move(source);
   model->family = family;

@@ -9,11 +9,11 @@ namespace kiln {
 /// Defines the encoder of the config's family. Throws for a family that Kiln does not compile.
 Backbone defineBackbone(Config config);
 
-class Model {
+class ModelWithHead {
 public:
   /// Puts the task's head on the backbone. Throws for settings that do not suit them.
-  Model(Backbone backbone, const CompiledTask &chosenTask, std::span<const TokenizerFile> tokenizer,
-        const FrontendSettings &settings);
+  ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
+                std::span<const TokenizerFile> tokenizer, const FrontendSettings &settings);
 
   Phase getPhase() const { return phase; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }

@@ -33,9 +33,11 @@ struct GivenFlag {
 struct CompileOptions {
   bool inference = false;
 
-  // The model. At least one of the first two is given.
+  // The model. At least one of the first three is given.
   std::optional<std::string> modelNameOrPath;
   std::optional<std::string> configName;
+  std::optional<std::filesystem::path> exportedProgram;
+  bool trustRemoteCode = false;
   /// "a=1,b=2", or empty.
   std::string configOverrides;
   std::optional<std::string> tokenizerName;
@@ -49,6 +51,10 @@ struct CompileOptions {
   uint64_t seed = 42;
   int64_t trainBatchSize = 8;
   int64_t evalBatchSize = 8;
+
+  // For `kiln.optimize`.
+  bool autograd = false;
+  std::vector<std::string> exportedOutputs;
 
   // A classifier's labels.
   std::optional<int64_t> numLabels;

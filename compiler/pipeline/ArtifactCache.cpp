@@ -5,6 +5,7 @@
 #include "compiler/pipeline/ArtifactCache.h"
 
 #include "compiler/pipeline/Compile.h"
+#include "compiler/pipeline/PretrainedModel.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/device/Cores.h"
@@ -53,25 +54,9 @@ private:
 
 } // namespace
 
-/// Opens the config, the tokenizer and the weights, so that the source record lists their files.
-/// Returns the model's description.
-static std::unique_ptr<pef::ModelT> resolveSources(const CompileSettings &settings) {
-  Sources sources(settings.sources);
-  Model model = defineModel(sources, settings);
-  pef::ProgramT program;
-  program.model = model.describe(sources.getName());
-  mlir::MLIRContext context(mlir::MLIRContext::Threading::DISABLED);
-  ModelGraph graph = model.buildGraph(&context, model.getMaxSeqLength(), /*decide=*/nullptr);
-  for (const pef::ParameterT &parameter : graph.interface.parameters)
-    program.parameters.push_back(std::make_unique<pef::ParameterT>(parameter));
-  sources.collectFiles(program, model.getPhase());
-  if (settings.output.embedWeights || settings.calibration)
-    sources.openParameters(program);
-  return std::move(program.model);
-}
-
 CacheKey::CacheKey(const CompileSettings &settings) : scratchDir(settings.cache->scratchDir) {
-  std::unique_ptr<pef::ModelT> model = resolveSources(settings);
+  std::unique_ptr<pef::ModelT> model = settings.sources.isGiven() ? resolvePretrainedFiles(settings)
+                                                                  : std::make_unique<pef::ModelT>();
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(pef::Model::Pack(builder, model.get()));
   addFact({reinterpret_cast<const char *>(builder.GetBufferPointer()), builder.GetSize()});
@@ -110,6 +95,7 @@ void CacheKey::addFile(std::string_view role, const std::filesystem::path &path)
 
 void CacheKey::addDataFiles(const CompileSettings &settings, std::string_view task) {
   addFile("config", settings.sources.configName.value_or(""));
+  addFile("program", settings.exported.program.value_or(""));
   addFile("training", settings.trainingData.file);
   addFile("kernels", settings.target.standInFile);
   for (const std::string &path : settings.decisions.files)

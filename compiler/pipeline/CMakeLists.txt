@@ -1,3 +1,3 @@
-kiln_library(KilnCompiler KilnFrontend KilnPasses KilnCpuBackend KilnCudaBackend KilnArtifactWriter
-             KilnCalibration KilnData KilnMedia KilnModel KilnOptions)
+kiln_library(KilnCompiler KilnFrontend KilnImport KilnPasses KilnCpuBackend KilnCudaBackend
+             KilnArtifactWriter KilnCalibration KilnData KilnMedia KilnModel KilnOptions)
 kiln_use_mlir(KilnCompiler)

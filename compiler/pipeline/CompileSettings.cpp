@@ -22,6 +22,10 @@ CompileSettings resolveSettings(const CompileOptions &options) {
                       .hub = options.hub,
                       .ignoreMismatchedSizes = options.ignoreMismatchedSizes,
                       .seed = options.seed};
+  settings.exported = {.program = options.exportedProgram,
+                       .outputs = options.exportedOutputs,
+                       .autograd = options.autograd,
+                       .trustsRemoteCode = options.trustRemoteCode};
   settings.trainingData = {.file = options.trainFile,
                            .dataset = options.dataset,
                            .format = options.data,
@@ -54,6 +58,9 @@ CompileSettings resolveSettings(const CompileOptions &options) {
     settings.calibration = {.file = options.calibrationFile,
                             .format = options.data,
                             .allowSmoothing = options.tensorRanks.value_or(1) == 1};
+  // Calibration runs the checkpoint's weights, even if the artifact does not get them.
+  if (settings.calibration && options.modelNameOrPath)
+    settings.frontend.embedsCheckpoint = true;
   settings.target = {.name = options.target, .standInFile = options.tileModel};
   settings.output = {.path = options.output,
                      .embedWeights = options.embedWeights,

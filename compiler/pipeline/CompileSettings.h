@@ -23,6 +23,18 @@ struct OutputSettings {
   std::vector<GivenFlag> givenFlags;
 };
 
+/// How a model's graph comes from PyTorch.
+struct ExportSettings {
+  /// A .pt2 file, which gives the graph and the weights.
+  std::optional<std::filesystem::path> program;
+  /// The values of its graph to compute. By default they are its outputs.
+  std::vector<std::string> outputs;
+  /// Builds the backward pass from the outputs' gradients, with no loss and no optimizer.
+  bool autograd = false;
+  /// Lets the exporter run the model's own Python code.
+  bool trustsRemoteCode = false;
+};
+
 struct CacheSettings {
   std::filesystem::path directory;
   /// The caller's temporary directory, whose path is left out of the cache key.
@@ -31,6 +43,7 @@ struct CacheSettings {
 
 struct CompileSettings {
   SourceSettings sources;
+  ExportSettings exported;
   TrainingDataSettings trainingData;
   /// A program that links the compiler may replace this, to compile a family of its own.
   std::function<Backbone(Config)> defineBackbone = kiln::defineBackbone;

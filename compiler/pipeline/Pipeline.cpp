@@ -44,7 +44,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
   run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
                               .layers = llvm::to_vector(model.getOutline().layers)}));
   run(createFuseAttention());
-  if (program.unpad.value)
+  if (program.unpad.value && !model.isImported())
     run(createUnpad());
   if (program.prune.value) {
     run(createPruneRows());
@@ -62,10 +62,10 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
     run(createSimplifyCollectives());
   if (isTraining && program.dataRanks.value > 1)
     run(createReduceGradients());
-  if (isTraining) {
+  if (isTraining && !model.isAutograd())
     run(createAddOptimizer());
+  if (isTraining)
     run(createRecompute());
-  }
   run(createApplyPrecision());
 
   target.formDispatches(module, run, model.getPhase(), program);

@@ -1,7 +1,7 @@
 // Lowers a model to its plan and the loops of its kernels.
 #pragma once
 
-#include "compiler/frontend/Model.h"
+#include "compiler/pipeline/Model.h"
 #include "compiler/pipeline/Target.h"
 
 namespace kiln {

@@ -3,6 +3,7 @@
 
 #include "compiler/pipeline/KernelWork.h"
 #include "dialects/graph/Annotations.h"
+#include "runtime/base/Error.h"
 #include "runtime/pef/Sharding.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -41,7 +42,8 @@ pef::InputSize getStandardInputSize(StringRef space) {
 
 class Tabulator {
 public:
-  Tabulator(const GraphInterface &interface, graph::MeshAttr mesh) : interface(interface) {
+  Tabulator(const GraphInterface &interface, graph::MeshAttr mesh)
+      : interface(interface), context(mesh.getContext()) {
     program.tensor_ranks = mesh.getTensor();
     program.data_ranks = mesh.getData();
     program.shards_optimizer = mesh.getShardOptimizer();
@@ -96,6 +98,8 @@ public:
       else if (auto collective = dyn_cast<plan::CollectiveOp>(step))
         describeCollective(collective, appendTable(entry.launches));
     }
+    if (entry.role == pef::EntryRole::Autograd)
+      findBackwardPass(op, entry);
   }
 
   void add(const NamedCache &named) {
@@ -115,9 +119,72 @@ public:
         entry->inputs[*port]->counted_space = static_cast<int32_t>(*counted);
   }
 
+  /// Call this after the entry points. It creates the spaces of an imported model that have no
+  /// buffer.
+  void linkSpacePorts() {
+    if (interface.tokenBound == 0)
+      return;
+    requireSpace("tokens");
+    requireSpace("sequences");
+    for (const auto &entry : program.entry_points)
+      for (const auto &port : entry->inputs)
+        if (std::string name = interface.ports.lookup(port->name).space; !name.empty())
+          port->counted_space = requireSpace(name);
+  }
+
   pef::ProgramT program;
 
 private:
+  int32_t requireSpace(StringRef name) {
+    if (std::optional<size_t> found = findSpaceNamed(name))
+      return static_cast<int32_t>(*found);
+    return getSpace(graph::RowsAttr::get(context, name, getMostRows(name)));
+  }
+
+  /// An upper bound on the rows of a space that has no buffer.
+  int64_t getMostRows(StringRef name) const {
+    int64_t sequences = interface.sequenceBound;
+    auto own = interface.sequenceRows.find(name);
+    if (own == interface.sequenceRows.end())
+      return name == "sequences" ? sequences : interface.tokenBound;
+    const pef::SequenceRows &rows = own->second;
+    if (rows.divisor() == 0)
+      return sequences * rows.multiplier();
+    int64_t tokens = interface.tokenBound + sequences * std::max(rows.offset(), 0);
+    return std::max<int64_t>(tokens / rows.divisor(), 1) * rows.multiplier();
+  }
+
+  /// The backward pass starts after the last launch that writes one of the module's outputs.
+  void findBackwardPass(plan::EntryOp op, pef::EntryPointT &entry) const {
+    auto hasRole = [&](const pef::Tables<pef::PortT> &ports, Value buffer, pef::PortRole role) {
+      auto found = allocations.find(buffer);
+      return found != allocations.end() && llvm::any_of(ports, [&](const auto &port) {
+               return port->buffer == found->second && port->role == role;
+             });
+    };
+    auto isOutput = [&](Value buffer) {
+      return hasRole(entry.outputs, buffer, pef::PortRole::ModuleOutput);
+    };
+    auto isGradient = [&](Value buffer) {
+      return hasRole(entry.inputs, buffer, pef::PortRole::OutputGradient) ||
+             hasRole(entry.inputs, buffer, pef::PortRole::GradientRows);
+    };
+    auto isLabelled = [](graph::RowsAttr rows) { return rows && rows.getName() == "labelled"; };
+
+    // It has no mesh, so all of its steps are launches.
+    auto launches = llvm::to_vector(op.getOps<plan::LaunchOp>());
+    for (auto [index, launch] : llvm::enumerate(launches))
+      if (llvm::any_of(launch.getOutputs(), isOutput))
+        entry.first_backward_launch = index + 1;
+    for (plan::LaunchOp launch : ArrayRef(launches).take_front(entry.first_backward_launch))
+      if (llvm::any_of(launch.getOperands(), isGradient) ||
+          llvm::any_of(plan::getRowSpaces(plan::getSignature(launch)), isLabelled) ||
+          isLabelled(launch.getSkipIfEmpty().value_or(nullptr)))
+        throw failure("the kernel {} needs the outputs' gradients, but it is launched before the "
+                      "last output is written. This is a bug in Kiln",
+                      launch.getKernel().str());
+  }
+
   std::optional<size_t> findSpaceNamed(StringRef name) const {
     for (auto [index, space] : llvm::enumerate(program.spaces))
       if (space->name == name)
@@ -125,14 +192,19 @@ private:
     return std::nullopt;
   }
 
-  static void addPort(pef::Tables<pef::PortT> &ports, std::optional<StringRef> name,
-                      uint32_t buffer) {
+  void addPort(pef::Tables<pef::PortT> &ports, std::optional<StringRef> name,
+               uint32_t buffer) const {
     if (!name)
       return;
     pef::PortT &port = appendTable(ports);
     port.name = *name;
     port.buffer = buffer;
-    port.role = pef::roleNamed<pef::PortRole>(*name);
+    if (auto named = interface.ports.find(*name); named != interface.ports.end()) {
+      port.role = named->second.role;
+      port.operand = named->second.operand;
+    } else {
+      port.role = pef::roleNamed<pef::PortRole>(*name);
+    }
   }
 
   void assignParts(plan::GlobalOp global, int32_t buffer) {
@@ -169,6 +241,9 @@ private:
           std::make_unique<pef::RowCount>(pef::InputSize::None, space.bound, /*divisor=*/1);
       if (!llvm::is_contained(program.required_features, pef::fixedRowsFeature))
         program.required_features.emplace_back(pef::fixedRowsFeature);
+    } else if (auto each = interface.sequenceRows.find(space.name);
+               each != interface.sequenceRows.end()) {
+      space.per_sequence = std::make_unique<pef::SequenceRows>(each->second);
     } else if (auto own = interface.rowCounts.find(space.name); own != interface.rowCounts.end()) {
       space.count = std::make_unique<pef::RowCount>(own->second);
     } else if (pef::InputSize size = getStandardInputSize(space.name);
@@ -237,6 +312,7 @@ private:
   }
 
   const GraphInterface &interface;
+  MLIRContext *context;
   llvm::StringMap<pef::ParameterT *> parameterNamed;
   llvm::StringMap<uint32_t> globals;
   /// Each kernel's index and work.
@@ -257,6 +333,7 @@ pef::ProgramT tabulatePlan(ModuleOp plan, const GraphInterface &interface) {
     tabulator.add(entry);
   for (const NamedCache &cache : interface.caches)
     tabulator.add(cache);
+  tabulator.linkSpacePorts();
   tabulator.linkRowCountPorts();
   auto hasMaster = [](const auto &parameter) { return parameter->master >= 0; };
   if (llvm::any_of(tabulator.program.parameters, hasMaster))

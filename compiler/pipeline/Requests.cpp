@@ -31,8 +31,11 @@ static void resolveTokenBudget(Decision<std::optional<int64_t>> &budget, const M
   constexpr int64_t maxTokenBudget = 1 << 20;
   int64_t maxSeqLength = model.getMaxSeqLength();
   if (!budget.value)
-    budget.resolve(std::max(target.getDefaultTokenBudget(model.getPhase()), maxSeqLength),
-                   "default");
+    budget.resolve(
+        std::max(std::min(target.getDefaultTokenBudget(model.getPhase()) * model.getStride(),
+                          maxTokenBudget),
+                 maxSeqLength),
+        "default");
   if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
     throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "
                    "(--max_seq_length) to {}",
@@ -42,10 +45,17 @@ static void resolveTokenBudget(Decision<std::optional<int64_t>> &budget, const M
 void checkRequests(Decisions &decisions, const Model &model, const Target &target) {
   Phase phase = model.getPhase();
   checkMesh(decisions, phase);
+  for (const Decision<int64_t> &ranks :
+       {decisions.program.tensorRanks, decisions.program.dataRanks})
+    if (model.isAutograd() && ranks.value > 1)
+      throw badInput("{}: a module that PyTorch trains runs on one rank. Wrap it in "
+                     "DistributedDataParallel instead",
+                     ranks.origin);
+  model.resolveUnpad(decisions.program.unpad);
   for (OpDecisions &op : decisions.ops)
     target.checkRequest(op, phase);
   auto isTrained = [](const OpDecisions &op) { return op.freeze.applies() && !op.freeze.value; };
-  if (phase == Phase::Train && llvm::none_of(decisions.ops, isTrained))
+  if (phase == Phase::Train && !model.isAutograd() && llvm::none_of(decisions.ops, isTrained))
     throw badInput("{}: every parameter is frozen, so nothing could be trained",
                    decisions.ops[0].freeze.origin);
   resolveTokenBudget(decisions.program.tokenBudget, model, target);

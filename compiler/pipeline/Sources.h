@@ -11,7 +11,7 @@
 namespace kiln {
 
 struct SourceSettings {
-  /// At least one of these two is given. With only a config, the weights are randomly initialized.
+  /// With only a config, the weights are randomly initialized.
   std::optional<std::string> modelNameOrPath;
   std::optional<std::string> configName;
   std::string configOverrides;
@@ -22,6 +22,9 @@ struct SourceSettings {
   bool ignoreMismatchedSizes = false;
   /// Seeds the parameters that are randomly initialized.
   uint64_t seed = 0;
+
+  /// False for an exported program with no task.
+  bool isGiven() const { return modelNameOrPath || configName; }
 };
 
 class Sources {
@@ -30,6 +33,7 @@ public:
 
   /// The checkpoint's name, or else the config's.
   std::string getName() const;
+  bool hasCheckpoint() const { return settings.modelNameOrPath.has_value(); }
   Config readConfig(Phase phase) const;
   /// None if the model has no tokenizer.
   const std::vector<TokenizerFile> &getTokenizerFiles() const { return tokenizerFiles; }

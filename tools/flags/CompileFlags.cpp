@@ -72,9 +72,9 @@ std::vector<std::string> hubAccessWords(const CommandLine &line) {
 static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("config_name", options.configName);
-  if (!options.modelNameOrPath && !options.configName)
-    throw badInput("give --model_name_or_path, a checkpoint's directory or hub name, or "
-                   "--config_name for randomly initialized weights");
+  if (!options.modelNameOrPath && !options.configName && !line.find("exported_program"))
+    throw badInput("give --model_name_or_path, a checkpoint's directory or hub name, "
+                   "--config_name for randomly initialized weights, or --exported_program");
   line.read("config_overrides", options.configOverrides);
   line.read("tokenizer_name", options.tokenizerName);
   options.hub = hubFlagsFrom(line);
@@ -87,6 +87,47 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("b", options.evalBatchSize);
   line.read("per_device_train_batch_size", options.trainBatchSize);
   line.read("per_device_eval_batch_size", options.evalBatchSize);
+}
+
+/// Whether the flag is given, and is not a switch that is off.
+static bool isRequested(const CommandLine &line, std::string_view flag) {
+  const Json *value = line.find(flag);
+  return value && *value != false;
+}
+
+static void readExportFlags(const CommandLine &line, CompileOptions &options) {
+  line.read("exported_program", options.exportedProgram);
+  line.read("trust_remote_code", options.trustRemoteCode);
+  line.read("autograd", options.autograd);
+  std::string outputs = line.get<std::string>("exported_outputs").value_or("");
+  for (std::string_view name : splitAt(outputs, ','))
+    options.exportedOutputs.emplace_back(name);
+
+  if (options.exportedProgram)
+    for (const char *flag : {"trust_remote_code", "config_overrides", "ignore_mismatched_sizes"})
+      if (isRequested(line, flag))
+        throw badInput("{} cannot apply to --exported_program, whose graph and weights are fixed; "
+                       "drop the flag",
+                       dashed(flag));
+  if (options.modelNameOrPath || options.configName) {
+    for (const char *flag : {"autograd", "exported_outputs"})
+      if (isRequested(line, flag))
+        throw badInput("{} is for an --exported_program with no task; drop the flag", dashed(flag));
+    return;
+  }
+  for (const char *flag :
+       {"tokenizer_name", "revision", "subfolder", "task_name", "do_lower_case", "num_labels",
+        "pooling", "normalize", "calibration_file", "dataset_name", "train_file",
+        "text_column_names", "label_column_name", "encoding", "delimiter", "skip_bad_examples"})
+    if (isRequested(line, flag))
+      throw badInput("{} is for a model with a task, and --exported_program alone has none. Drop "
+                     "the flag, or add --model_name_or_path",
+                     dashed(flag));
+  if (options.autograd && (options.inference || !line.isOn("no_weights")))
+    throw badInput("--autograd needs --no_weights, and contradicts --inference");
+  if (!options.autograd && !options.inference)
+    throw badInput("--exported_program alone has no loss to train with. Add --inference, or add "
+                   "--model_name_or_path for its task, or train the module with kiln.optimize");
 }
 
 /// Refuses format flags that no given data file can use. A command without data files accepts them,
@@ -187,6 +228,7 @@ CompileOptions compileOptionsFrom(const CommandLine &line) {
   CompileOptions options;
   options.inference = line.isOn("inference");
   readModelFlags(line, options);
+  readExportFlags(line, options);
   readHeadFlags(line, options);
   readDecisionFlags(line, options);
   readMeshFlags(line, options);

@@ -41,6 +41,7 @@ constexpr std::pair<std::string_view, Use> fileUses[] = {
     {"baseline", Use::ReadsFile},
     {"decisions", Use::ReadsFile},
     {"device_table", Use::ReadsFile},
+    {"exported_program", Use::ReadsFile},
     {"tile_model", Use::ReadsFile},
     {"input_tensors", Use::ReadsFile},
     {"input", Use::ReadsData},

@@ -29,6 +29,8 @@ constexpr Flag kilnFlagTable[] = {
 
     {"model_name_or_path", aName, inBoth | InServe | InProfile | InVerify, "The checkpoint: a directory or a hub name"},
     {"config_name", aName, compiledIn, "A model config; weights are randomly initialized from --seed"},
+    {"exported_program", aFile, compiledIn, "A .pt2 file of torch.export.save, which gives the graph and the weights"},
+    {"trust_remote_code", onOff, InCompile, "Let the exporter run the model's own Python code"},
     {"config_overrides", {FlagType::Text, "K=V,..."}, compiledIn, "Changes to the model's config"},
     {"tokenizer_name", aName, inBoth | InServe | InProfile | InTokenize, "The tokenizer, if not the model's"},
     {"revision,model_revision", aName, inAllLoading, "A branch, tag or commit on the hub"},
@@ -72,6 +74,8 @@ constexpr Flag kilnFlagTable[] = {
     {"shard_optimizer", onOff, compiledIn, "Shard the optimizer state across the replicas"},
     {"no_weights", onOff, InCompile, "Leave the weights out; `run` then loads them from a checkpoint"},
     {"tile_model", aFile, InCompile, ""},
+    {"autograd", onOff, InCompile, ""},
+    {"exported_outputs", {FlagType::Text, "NAME,..."}, InCompile, ""},
 
     {"o", aFile, InCompile | OutputPath | InTune, "The file to write"},
     {"pef,pef_name", aName, inBoth | OutputPath, "The artifact is DIR/NAME/NAME.pef"},

@@ -36,7 +36,7 @@ constexpr std::string_view harmlessLists = "debug include_for_metrics";
 constexpr std::string_view essentialSwitches =
     "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
     "fp16_full_eval group_by_length ignore_data_skip "
-    "no_average_tokens_across_devices streaming tf32 trust_remote_code";
+    "no_average_tokens_across_devices streaming tf32";
 
 constexpr std::string_view essentialValues =
     "data_seed deepspeed "
