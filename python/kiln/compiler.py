@@ -39,6 +39,12 @@ def run(flags: Flags, *, quiet: bool = False) -> Path:
 
     Raises the compiler's error, and passes its warnings on to standard error unless `quiet`.
     """
+    summary = output_of([program()], flags, quiet=quiet)
+    return Path(flags.get("o") or os.fsdecode(summary.splitlines()[-1]))
+
+
+def output_of(command: list[str | Path], flags: Flags, *, quiet: bool = False) -> bytes:
+    """Runs one of Kiln's programs, and returns its standard output."""
     environment = dict(os.environ)
     # The token goes in the environment, because any user of the machine can read a command line.
     if isinstance(token := flags.get("token"), str):
@@ -50,16 +56,16 @@ def run(flags: Flags, *, quiet: bool = False) -> Path:
         for item in values_of(value)
     ]
     with tempfile.TemporaryFile() as summary:
-        _execute(arguments, environment, summary.fileno(), quiet)
+        _execute([*command, *arguments], environment, summary.fileno(), quiet)
         summary.seek(0)
-        return Path(flags.get("o") or os.fsdecode(summary.read().splitlines()[-1]))
+        return summary.read()
 
 
 def _execute(
-    arguments: list[str], environment: Mapping[str, str], output: int, quiet: bool
+    command: list[str | Path], environment: Mapping[str, str], output: int, quiet: bool
 ) -> None:
     with subprocess.Popen(
-        [program(), *arguments],
+        command,
         stdin=subprocess.DEVNULL,
         stdout=output,
         stderr=subprocess.PIPE,

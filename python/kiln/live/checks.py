@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -33,8 +34,21 @@ def mismatch_error(module: Any, difference: str) -> BadInputError:
     )
 
 
+def import_mismatch_error(module: Any, difference: str) -> BadInputError:
+    return BadInputError(
+        f"this {type(module).__name__} computes something other than the program that Kiln "
+        f"imported from it: {difference}. Look for randomness other than dropout, state that "
+        "`forward` changes, a backward pass of its own, or code that only runs outside torch.export"
+    )
+
+
 def norm(array: Any) -> float:
     return float(np.linalg.norm(np.asarray(array, dtype=np.float64)))
+
+
+def typical_norm(gradients: Results) -> float:
+    """The scale for gradients that are zero up to rounding, such as that of the keys' bias."""
+    return norm([norm(gradient) for gradient in gradients.values()]) / math.sqrt(len(gradients))
 
 
 def _evaluate(module: Any, run: Callable[[], Results], perturbation: float = 0) -> Results:
@@ -49,7 +63,11 @@ def _evaluate(module: Any, run: Callable[[], Results], perturbation: float = 0) 
 
 
 def require_agreement(
-    module: Any, found: Results, run: Callable[[], Results], min_scale: float = 0
+    module: Any,
+    found: Results,
+    run: Callable[[], Results],
+    min_scale: float = 0,
+    mismatch: Callable[[Any, str], BadInputError] = mismatch_error,
 ) -> None:
     """Raises unless the artifact's results, `found`, match those that `run` gets from the module.
 
@@ -60,7 +78,7 @@ def require_agreement(
     for name, reference in expected.items():
         actual = found[name]
         if np.shape(actual) != np.shape(reference):
-            raise mismatch_error(
+            raise mismatch(
                 module, f"its {name} has shape {np.shape(reference)}, not {np.shape(actual)}"
             )
         scale = max(norm(actual), min_scale) or 1
@@ -73,7 +91,7 @@ def require_agreement(
             ROUNDING_ERROR + PERTURBATION_FACTOR * norm(perturbed[name] - reference) / scale,
         )
         if not error <= allowed:
-            raise mismatch_error(
+            raise mismatch(
                 module, f"its {name} differs by {error:.1e}, where rounding explains {allowed:.1e}"
             )
 
@@ -163,9 +181,7 @@ def check_gradients(artifact: Model, module: Any) -> None:
 
     found = {"`loss`": results["loss"].reshape(())}
     require_agreement(module, found, lambda: {"`loss`": loss().numpy()}, min_scale=1)
-    # Some gradients are zero up to rounding, such as that of the attention keys' bias.
-    typical = norm([norm(gradient) for gradient in gradients.values()]) / len(gradients) ** 0.5
-    require_agreement(module, gradients, differentiate, min_scale=typical)
+    require_agreement(module, gradients, differentiate, min_scale=typical_norm(gradients))
 
 
 def check_texts(artifact: Model, module: Any) -> None:

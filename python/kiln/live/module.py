@@ -1,10 +1,8 @@
 """Compiles a module in memory, and returns the artifact only if their outputs agree."""
 
-import contextlib
 import copy
 import json
-import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +11,9 @@ import transformers
 
 from kiln import compiler
 from kiln.errors import BadInputError
+from kiln.exporting import preserved
 from kiln.live import checks, freezing, preprocessors, stock_class
-from kiln.live.reference import preserved
+from kiln.live.checked_compile import PLAIN_FLAGS, compile_and_check, is_training
 from kiln.live.unwrapping import has_adapters, plain_name, with_adapters_merged, without_wrappers
 from kiln.model import Model
 
@@ -32,9 +31,6 @@ MEDIA_AUTO_CLASSES = {
     "input_values": "AutoModelForCTC",
     "input_features": "AutoModelForSpeechSeq2Seq",
 }
-# With only these flags, an artifact is fp32 for this machine and can be checked directly.
-PLAIN_FLAGS = {"model_name_or_path", "tokenizer_name", "task_name", "inference", "max_seq_length"}
-PLAIN_FLAGS |= {"b", "batch_size", "seed", "o", "artifact_cache", "scratch_dir"}
 
 
 def _transformers_model(module: Any) -> Any:
@@ -62,18 +58,6 @@ def _save(module: Any, directory: Path) -> None:
     path = directory / "config.json"
     config = json.loads(path.read_bytes()) | {"architectures": [stock_class(module).__name__]}
     path.write_text(json.dumps(config, indent=2))
-
-
-@contextlib.contextmanager
-def _staged(output: Path) -> Iterator[Path]:
-    """Yields a temporary path, and moves it to `output` unless the body raises."""
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".kiln-", dir=output.parent) as directory:
-            yield Path(directory, output.name)
-            Path(directory, output.name).replace(output)
-    except OSError as error:
-        raise BadInputError(f"cannot write '{output}': {error.strerror}") from error
 
 
 class LiveModule:
@@ -108,7 +92,7 @@ class LiveModule:
 
     def compile(self, flags: compiler.Flags) -> Path:
         """If the artifact cannot be checked directly, an fp32 proxy for this machine is checked."""
-        training = str(flags.get("inference", False)).lower() in ("false", "0")
+        training = is_training(flags)
         if training and has_adapters(self.module):
             raise BadInputError(
                 "Kiln trains a model's own weights, not adapters. Call `merge_and_unload()`, and "
@@ -116,7 +100,7 @@ class LiveModule:
             )
         is_plain = flags.keys() <= PLAIN_FLAGS | self.hub.keys()
         if is_plain and not training and self._has_head(flags):
-            return self._compile_and_check(flags)
+            return compile_and_check(flags, self._check)
         self._check_proxy(flags, training)
         path = self.scratch / "requires_grad.json"
         if training and freezing.write_decisions(
@@ -141,15 +125,6 @@ class LiveModule:
                 checks.check_texts(artifact, self.module)
             else:
                 checks.check_outputs(artifact, self.module, self.model, training)
-
-    def _compile_and_check(self, flags: compiler.Flags) -> Path:
-        if "o" not in flags:
-            artifact = compiler.run(flags)
-            self._check(Model(artifact))
-            return artifact
-        with _staged(Path(flags["o"])) as staged:
-            self._check(Model(compiler.run({**flags, "o": staged})))
-        return Path(flags["o"])
 
     def _compile_proxy(self, flags: compiler.Flags, **more: Any) -> Model:
         """Compiles the saved module in fp32 for this machine. It is cached if the artifact is."""

@@ -6,34 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
-import transformers
 
 from kiln.errors import BadInputError, KilnError
+from kiln.exporting import configs_of, plain_execution
 
 functional = torch.nn.functional
-
-
-def _configs(module: Any) -> list[Any]:
-    return [m.config for m in module.modules() if isinstance(m, transformers.PreTrainedModel)]
-
-
-@contextlib.contextmanager
-def preserved(module: Any) -> Iterator[None]:
-    """Restores the attributes of the submodules and their configs, and the RNG.
-
-    Even a stock model changes itself: saving rewrites its config, and so does a classifier's loss.
-    """
-    states = [vars(holder) for holder in [*module.modules(), *_configs(module)]]
-    states += [tensors for m in module.modules() for tensors in (m._parameters, m._buffers)]
-    copies = [dict(state) for state in states]
-    try:
-        with torch.random.fork_rng(devices=[]):
-            yield
-    finally:
-        for state, copy in zip(states, copies, strict=True):
-            for name in state.keys() - copy.keys():
-                del state[name]
-            state.update(copy)
 
 
 def _fp32_copy(tensor: Any) -> Any:
@@ -51,10 +28,9 @@ def _fp32_copy(tensor: Any) -> Any:
 def in_fp32(module: Any) -> Iterator[None]:
     """Swaps fp32 CPU copies in for the module's tensors. The copies also receive the gradients."""
     with contextlib.ExitStack() as stack:
-        stack.enter_context(preserved(module))
+        stack.enter_context(plain_execution(module))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.no_grad())
-        stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.enter_context(torch.device("cpu"))
         if "torch._dynamo" in sys.modules:
             stack.enter_context(torch.compiler.set_stance("force_eager"))
@@ -67,13 +43,6 @@ def in_fp32(module: Any) -> Iterator[None]:
         for submodule in module.modules():
             for tensors in submodule._parameters, submodule._buffers:
                 tensors.update({name: copies[t] for name, t in tensors.items() if t is not None})
-            # Recomputation changes no result, and would run outside `WithoutDropout`.
-            if getattr(submodule, "gradient_checkpointing", False):
-                submodule.gradient_checkpointing = False
-        for config in _configs(module):
-            config.return_dict = True
-            if any(kernel in str(config._attn_implementation) for kernel in ("flash", "flex")):
-                config._attn_implementation = "eager"
         yield
 
 
@@ -84,6 +53,8 @@ class WithoutDropout(torch.overrides.TorchFunctionMode):  # type: ignore[misc]
     RATES: Mapping[object, tuple[int, str]] = {
         functional.dropout: (1, "p"),
         functional.scaled_dot_product_attention: (4, "dropout_p"),
+        functional.multi_head_attention_forward: (10, "dropout_p"),
+        torch.dropout: (1, "p"),
     }
 
     def __init__(self) -> None:
@@ -120,6 +91,8 @@ def reporting_failure(module: Any) -> Iterator[None]:
 
 def call(module: Any, batch: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
     """The module's outputs. `names` are their keys if `forward` returns no dictionary."""
+    for config in configs_of(module):
+        config.return_dict = True
     result = module(**{name: torch.tensor(array) for name, array in batch.items()})
     if isinstance(result, Mapping):
         return dict(result)

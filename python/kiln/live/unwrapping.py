@@ -15,12 +15,15 @@ def plain_name(name: str) -> str:
 
 
 def without_wrappers(module: Any) -> Any:
-    """Removes `torch.compile` and data parallelism, which change no result."""
+    """Removes `torch.compile` and data parallelism, which change no result.
+
+    It also undoes `kiln.optimize`.
+    """
     parallel = torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel
     while True:
         inner = module.module if type(module) in parallel else module._modules.get("_orig_mod")
         if inner is None:
-            return module
+            return module._kiln_original if hasattr(type(module), "_kiln_original") else module
         if module._forward_hooks or module._forward_pre_hooks or module._backward_hooks:
             raise BadInputError(
                 f"this {type(module).__name__} has a hook, which Kiln cannot compile; remove it"
