@@ -80,6 +80,17 @@ def questions(model: Path, count: int, scratch: Path) -> Batch:
     return Batch({name: np.array(value) for name, value in columns.items()}, ["--train_file", file])
 
 
+def mask_tokens(ids: Any, is_special: Any, tokenizer: Any) -> tuple[Any, Any]:
+    """The inputs and the labels of a masked LM, as `DataCollatorForLanguageModeling` draws them."""
+    random = np.random.default_rng(0)
+    chosen = (random.random(ids.shape) < MLM_PROBABILITY) & ~is_special
+    others = random.integers(tokenizer.get_vocab_size(), size=ids.shape)
+    draw = random.random(ids.shape)
+    inputs = np.where(chosen & (draw < 0.9), others, ids)
+    inputs[chosen & (draw < 0.8)] = tokenizer.token_to_id("[MASK]")
+    return inputs, np.where(chosen, ids, IGNORED)
+
+
 def blocks(model: Path, count: int, length: int, masked: bool) -> Batch:
     """The first blocks of WikiText-2's validation set, grouped as in `run_mlm.py`."""
     file = data_file("wikitext2/valid.txt")
@@ -89,15 +100,7 @@ def blocks(model: Path, count: int, length: int, masked: bool) -> Batch:
     if len(tokens) < count * length:
         raise BenchError(f"the first 1000 lines of {file} hold fewer than {count} blocks")
     ids, special = np.array(tokens[: count * length]).T.reshape(2, count, length)
-    labels = ids
-    if masked:
-        random = np.random.default_rng(0)
-        chosen = (random.random(ids.shape) < MLM_PROBABILITY) & (special == 0)
-        labels = np.where(chosen, ids, IGNORED)
-        others = random.integers(tokenizer.get_vocab_size(), size=ids.shape)
-        draw = random.random(ids.shape)
-        ids = np.where(chosen & (draw < 0.9), others, ids)
-        ids[chosen & (draw < 0.8)] = tokenizer.token_to_id("[MASK]")
+    ids, labels = mask_tokens(ids, special != 0, tokenizer) if masked else (ids, ids)
     tensors = {"input_ids": ids, "attention_mask": np.ones_like(ids), "labels": labels}
     limits = ["--validation_split_percentage", 0, "--max_train_samples", count]
     return Batch({n: value.copy() for n, value in tensors.items()}, ["--train_file", file, *limits])
