@@ -2,6 +2,7 @@
 
 import functools
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,9 @@ from harness.directories import save_small_model  # noqa: E402
 from harness.training import labelled_questions  # noqa: E402
 
 ROOT = Path(__file__).resolve().parent.parent
+
+# The compiler exports a model that has no front end with the Python that runs the tests.
+os.environ.setdefault("KILN_PYTHON", sys.executable)
 
 
 def pytest_addoption(parser):
@@ -91,6 +95,7 @@ def hub_model():
     def download(name, weights):
         files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.txt"]
         files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
+        files += ["preprocessor_config.json"]
         files += ["model.safetensors"] if weights else []
         try:
             directory = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))

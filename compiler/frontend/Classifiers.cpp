@@ -47,6 +47,8 @@ Head defineTextClassifier(const Encoder &encoder, Config &config,
   Head head =
       classifySequences(encoder.classifierPath, settings.labels.problem, [=](const Module &root) {
         Value hidden = encoder.encodeUnder(root);
+        if (encoder.isImported())
+          return hidden;
         return encoder.classify(root, summarize(root[encoder.prefix], hidden, rows), form);
       });
   head.classifiedRows = rows;

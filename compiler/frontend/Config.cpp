@@ -18,16 +18,35 @@ static std::set<std::string> listKeys(const Json &object) {
 }
 
 Config::Config(JsonFile file, ModelDirectory directory, const std::string &overrideText,
-               Phase phase)
-    : directory(std::move(directory)), phase(phase), overrides(parseConfigOverrides(overrideText)),
-      knownKeys(listKeys(file.contents)), object(checkModelConfig(std::move(file), overrides)),
+               Phase phase, bool isImported)
+    : directory(std::move(directory)), phase(phase), imported(isImported),
+      overrides(parseConfigOverrides(overrideText)), knownKeys(listKeys(file.contents)),
+      object(imported ? checkImportedConfig(std::move(file), overrides)
+                      : checkModelConfig(std::move(file), overrides)),
       written(object.json()) {}
 
-void Config::checkOverrides() const {
+std::vector<std::string> Config::listUnknownOverrides() const {
+  std::vector<std::string> keys;
   for (const std::string &key : listKeys(overrides))
     if (!knownKeys.contains(key) && !object.isRestricted(key))
-      throw badInput("--config_overrides: the config has no key '{}'. Did you mean '{}'?", key,
-                     closestMatch(key, std::vector(knownKeys.begin(), knownKeys.end())));
+      keys.push_back(key);
+  return keys;
+}
+
+void Config::checkOverrides() const {
+  if (std::vector<std::string> keys = listUnknownOverrides(); !keys.empty())
+    throw badInput("--config_overrides: the config has no key '{}'. Did you mean '{}'?", keys[0],
+                   closestMatch(keys[0], std::vector(knownKeys.begin(), knownKeys.end())));
+}
+
+void Config::recordAllKeys() {
+  knownKeys.merge(listKeys(overrides));
+  for (const auto &[key, value] : object.json().items())
+    if (shapesImportedModel(key))
+      shapingKeys.push_back(
+          {.key = key,
+           .value = value.dump(-1, ' ', false, Json::error_handler_t::replace),
+           .origin = overrides.contains(key) ? "--config_overrides" : "config.json"});
 }
 
 Json Config::peek(const std::string &key, const Json &fallback) {

@@ -21,7 +21,11 @@ struct RotaryFrequencies {
 class Config {
 public:
   /// Applies the text of --config_overrides to `file`. `directory` holds the model's other files.
-  Config(JsonFile file, ModelDirectory directory, const std::string &overrideText, Phase phase);
+  Config(JsonFile file, ModelDirectory directory, const std::string &overrideText, Phase phase,
+         bool isImported);
+
+  /// Whether PyTorch defines the model, so that `transformers` and no front end reads the keys.
+  bool isImported() const { return imported; }
 
   // These values affect the generated code, so a checkpoint that is bound later must agree on them.
   int64_t getSize(const std::string &key, int64_t fallback, int64_t limit);
@@ -91,6 +95,9 @@ public:
   [[noreturn]] void refuse(const std::string &key, std::string_view wanted) const;
   /// Throws for an override of a key that the file lacks and no getter has asked for.
   void checkOverrides() const;
+  std::vector<std::string> listUnknownOverrides() const;
+  /// For an imported model, whose code any key may have affected.
+  void recordAllKeys();
   const std::vector<pef::SettingT> &getShapingKeys() const { return shapingKeys; }
   /// The config as the artifact stores it.
   const Json &getValues() const { return written; }
@@ -102,6 +109,7 @@ private:
 
   ModelDirectory directory;
   Phase phase;
+  bool imported;
   Json overrides;
   std::set<std::string> knownKeys;
   ConfigObject object;

@@ -58,6 +58,10 @@ struct Encoder {
   };
   /// Builds all the entry points of a speech model, for batches of this size.
   std::function<void(GraphBuilder &, int64_t batchSize)> recognize;
+  /// Builds the entry point of an imported model that gives image features.
+  std::function<void(GraphBuilder &)> buildForward;
+  /// Present in an imported model, whose `encode` includes the head and gives the task's outputs.
+  std::function<GraphOptions(GraphOptions)> adapt;
   /// The modules that hold the losses: the last layer of `predictTokens`, and the other heads.
   std::string decoderPath, classifierPath = "classifier", spanPath = "qa_outputs";
 
@@ -103,6 +107,7 @@ struct Encoder {
   Value encodeUnder(const Module &root) const { return encode(root.base(prefix)); }
   /// A description with only the fields by which tensors are found in a checkpoint.
   pef::ModelT describeNames() const;
+  bool isImported() const { return adapt != nullptr; }
   int64_t getFirstPosition() const { return uncountedId + 1; }
   int64_t getLongestSequence() const { return positions - getFirstPosition(); }
 };

@@ -37,16 +37,14 @@ static constexpr ModelFamily families[] = {
     {"whisper", "Whisper", defineWhisper},
 };
 
+bool hasFrontEnd(llvm::StringRef modelType) {
+  return std::ranges::count(families, modelType, &ModelFamily::modelType) > 0;
+}
+
 Backbone defineBackbone(Config config) {
   std::string modelType = config.getModelType();
   const ModelFamily *family = std::ranges::find(families, modelType, &ModelFamily::modelType);
-  if (family == std::end(families)) {
-    std::string architecture = config.getArchitecture();
-    throw badInput(
-        "the model_type '{:.80}'{} is not supported. Kiln compiles {}", modelType,
-        architecture.empty() ? "" : fmt::format(" of {:.80}", architecture),
-        llvm::join(llvm::map_range(families, std::mem_fn(&ModelFamily::modelType)), ", "));
-  }
+  assert(family != std::end(families));
   Encoder encoder = family->define(config);
   encoder.className = family->className;
   encoder.causalClassName = family->causalClassName;
@@ -84,7 +82,7 @@ ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
       encoder(withPrefixOf(chosenTask, std::move(backbone.encoder))), task(&chosenTask),
       labels(settings.labels), head(task->define(encoder, config, settings)),
       text(readTextInput(config.getDirectory(), task->name)), phase(settings.phase),
-      initializerRange(config.getInitializerRange()),
+      initializerRange(encoder.isImported() ? 0 : config.getInitializerRange()),
       tiesWeights(config.tiesWeights(encoder.tiesWeightsByDefault)) {
   if (task->labelUnit != LabelUnit::None)
     config.setLabels(labels.names, labels.problem);
@@ -132,7 +130,8 @@ std::string ModelWithHead::getConfigText() const {
 ModelGraph
 ModelWithHead::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                           std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
-  GraphBuilder builder(context, {phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)},
+  GraphOptions options{phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)};
+  GraphBuilder builder(context, encoder.isImported() ? encoder.adapt(options) : options,
                        initializerRange);
   head.build(builder);
   return builder.finish();

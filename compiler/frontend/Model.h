@@ -6,7 +6,10 @@
 
 namespace kiln {
 
-/// Defines the encoder of the config's family. Throws for a family that Kiln does not compile.
+/// Whether a front end defines the family with this `model_type`.
+bool hasFrontEnd(llvm::StringRef modelType);
+
+/// Defines the encoder of the config's family, which must have a front end.
 Backbone defineBackbone(Config config);
 
 class ModelWithHead {
@@ -16,6 +19,8 @@ public:
                 std::span<const TokenizerFile> tokenizer, const FrontendSettings &settings);
 
   Phase getPhase() const { return phase; }
+  /// Leaves the training step out of the graphs that are built from now on.
+  void dropTraining() { phase = Phase::Inference; }
   int64_t getMaxSeqLength() const { return maxSeqLength; }
   /// The places that decisions can name.
   const ModelOutline &getOutline() const { return outline; }

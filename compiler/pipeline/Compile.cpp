@@ -161,6 +161,15 @@ static std::filesystem::path buildTrial(const Model &model, CompileSettings tria
   return trial.output.path;
 }
 
+/// Compiles the artifact on which an imported model is compared with PyTorch.
+static void buildForCheck(CompileSettings plain, const Model &model,
+                          const std::filesystem::path &path) {
+  plain.decisions = {.phase = Phase::Inference};
+  plain.target = {};
+  plain.output = {.path = path};
+  buildArtifact(model, plain, DecisionFiles(plain.decisions), /*printsSummary=*/false);
+}
+
 /// Carries out --precision auto and --calibration_file, by amending the decisions' settings.
 static void resolvePrecision(CompileSettings &settings, const Model &model, const Target &target) {
   bool hasFile = settings.calibration->file.has_value();
@@ -187,6 +196,7 @@ void compile(CompileSettings settings) {
   std::unique_ptr<Model> model =
       settings.sources.isGiven() ? openPretrainedModel(settings)
                                  : importModule(settings, decisionFiles->resolveProgram().unpad);
+  model->check(std::bind_front(buildForCheck, settings));
   if (settings.calibration) {
     resolvePrecision(settings, *model, *target);
     decisionFiles.emplace(settings.decisions);

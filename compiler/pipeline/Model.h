@@ -41,6 +41,11 @@ public:
   /// The weights, which the model must outlive. Records in `program` which parameters are randomly
   /// initialized.
   virtual std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const = 0;
+
+  /// Compiles a model into a file: in fp32, for this machine, and with the default decisions.
+  using CheckBuilder = std::function<void(const Model &, const std::filesystem::path &)>;
+  /// If PyTorch has given the outputs for a sample batch, throws unless Kiln computes the same.
+  virtual void check(const CheckBuilder & /*build*/) const {}
 };
 
 } // namespace kiln

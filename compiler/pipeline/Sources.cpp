@@ -35,12 +35,11 @@ std::string Sources::getName() const {
   return settings.modelNameOrPath ? *settings.modelNameOrPath : *settings.configName;
 }
 
-Config Sources::readConfig(Phase phase) const {
+JsonFile Sources::readConfigFile() const {
   std::string name = settings.configName.value_or(directory.name());
   if (isConfigFile(name))
-    return {readJsonFile(name), directory, settings.configOverrides, phase};
-  return {findModelConfig(name == directory.name() ? directory : ModelDirectory::open(name, hub)),
-          directory, settings.configOverrides, phase};
+    return readJsonFile(name);
+  return findModelConfig(name == directory.name() ? directory : ModelDirectory::open(name, hub));
 }
 
 void Sources::checkTokenizer(const pef::ModelT &model) const {
@@ -64,7 +63,7 @@ void Sources::checkTokenizer(const pef::ModelT &model) const {
 std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &program,
                                                          Phase phase) const {
   const pef::ModelT &model = *program.model;
-  bool readsImages = model.task == "image-classification";
+  bool readsImages = model.signal && model.signal->kind == pef::SignalKind::Image;
   if (readsImages && settings.tokenizerName)
     throw badInput("--tokenizer_name is for text, and the task is {}. Drop the flag", model.task);
   std::vector<TokenizerFile> files = readsImages ? std::vector<TokenizerFile>() : tokenizerFiles;

@@ -34,7 +34,10 @@ public:
   /// The checkpoint's name, or else the config's.
   std::string getName() const;
   bool hasCheckpoint() const { return settings.modelNameOrPath.has_value(); }
-  Config readConfig(Phase phase) const;
+  const SourceSettings &getSettings() const { return settings; }
+  const HubOptions &getHub() const { return hub; }
+  const ModelDirectory &getDirectory() const { return directory; }
+  JsonFile readConfigFile() const;
   /// None if the model has no tokenizer.
   const std::vector<TokenizerFile> &getTokenizerFiles() const { return tokenizerFiles; }
 

@@ -129,11 +129,7 @@ def test_roberta_has_fewer_positions_than_rows(kiln, tmp_path):
 @pytest.mark.parametrize(
     ("config", "flags", "saying"),
     [
-        (
-            {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]},
-            (),
-            ["'gpt2' of GPT2LMHeadModel", *FAMILIES],
-        ),
+        ({"model_type": "gpt2", "architectures": ["GPT2Stack"]}, (), ["GPT2Stack", "causal-lm"]),
         ({"architectures": ["BertForMultipleChoice"]}, (), ["BertForMultipleChoice", "fill-mask"]),
         ({"architectures": ["BertModel"]}, (), "--inference"),
         ({"model_type": "mpnet"}, ("--task_name", "clm"), "no causal form"),

@@ -73,7 +73,7 @@ def test_large_scores_and_activations_stay_finite(kiln, tmp_path):
         ("pruned_heads", {"0": [1]}),
         ("num_attention_heads", 5),
         ("num_hidden_layers", "two"),
-        ("model_type", "mamba"),
+        ("model_type", 7),
     ],
 )
 def test_an_unsupported_field_is_named(kiln, tiny_bert, tmp_path, key, value):

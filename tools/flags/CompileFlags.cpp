@@ -104,7 +104,7 @@ static void readExportFlags(const CommandLine &line, CompileOptions &options) {
     options.exportedOutputs.emplace_back(name);
 
   if (options.exportedProgram)
-    for (const char *flag : {"trust_remote_code", "config_overrides", "ignore_mismatched_sizes"})
+    for (const char *flag : {"trust_remote_code", "ignore_mismatched_sizes"})
       if (isRequested(line, flag))
         throw badInput("{} cannot apply to --exported_program, whose graph and weights are fixed; "
                        "drop the flag",
@@ -116,8 +116,8 @@ static void readExportFlags(const CommandLine &line, CompileOptions &options) {
     return;
   }
   for (const char *flag :
-       {"tokenizer_name", "revision", "subfolder", "task_name", "do_lower_case", "num_labels",
-        "pooling", "normalize", "calibration_file", "dataset_name", "train_file",
+       {"config_overrides", "tokenizer_name", "revision", "subfolder", "task_name", "do_lower_case",
+        "num_labels", "pooling", "normalize", "calibration_file", "dataset_name", "train_file",
         "text_column_names", "label_column_name", "encoding", "delimiter", "skip_bad_examples"})
     if (isRequested(line, flag))
       throw badInput("{} is for a model with a task, and --exported_program alone has none. Drop "

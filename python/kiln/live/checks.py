@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from kiln import tolerance
 from kiln.errors import BadInputError
 from kiln.live import sample_inputs, stock_class
 from kiln.live.freezing import match_parameters
@@ -16,14 +17,6 @@ from kiln.live.reference import WithoutDropout, call, in_fp32, reporting_failure
 from kiln.model import Model
 
 Results = Mapping[str, Any]
-
-# The relative error of an fp32 sum of 4096 terms, with the margin of 4 that `kiln verify` has.
-ROUNDING_ERROR = 4 * 2**-24 * 4096**0.5
-# A model may amplify rounding errors. Perturbing its weights by one ulp measures by how much, and
-# the rounding error of a sum is about this many times as large as that perturbation.
-PERTURBATION_FACTOR = 16
-# An error as large as bf16's rounding is a real difference, however sensitive the model is.
-MAX_ERROR = 2**-8
 
 
 def mismatch_error(module: Any, difference: str) -> BadInputError:
@@ -52,10 +45,7 @@ def typical_norm(gradients: Results) -> float:
 
 
 def _evaluate(module: Any, run: Callable[[], Results], perturbation: float = 0) -> Results:
-    with in_fp32(module), reporting_failure(module):
-        torch.default_generator.manual_seed(0)
-        for parameter in module.parameters() if perturbation else ():
-            parameter.addcmul_(parameter, torch.randn_like(parameter), value=perturbation)
+    with in_fp32(module, perturbation), reporting_failure(module):
         # A module that uses the RNG gets the same numbers in both runs, so that is not mistaken for
         # sensitivity to rounding.
         torch.default_generator.manual_seed(0)
@@ -83,13 +73,10 @@ def require_agreement(
             )
         scale = max(norm(actual), min_scale) or 1
         error = norm(np.subtract(actual, reference)) / scale
-        if error <= ROUNDING_ERROR:
+        if error <= tolerance.ROUNDING_ERROR:
             continue
-        perturbed = perturbed or _evaluate(module, run, perturbation=2**-23)
-        allowed = min(
-            MAX_ERROR,
-            ROUNDING_ERROR + PERTURBATION_FACTOR * norm(perturbed[name] - reference) / scale,
-        )
+        perturbed = perturbed or _evaluate(module, run, tolerance.PERTURBATION)
+        allowed = tolerance.allowed_error(norm(perturbed[name] - reference) / scale)
         if not error <= allowed:
             raise mismatch(
                 module, f"its {name} differs by {error:.1e}, where rounding explains {allowed:.1e}"

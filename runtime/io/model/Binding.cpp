@@ -54,6 +54,10 @@ private:
     for (const auto &setting : compiled.config)
       compareKey(setting->key, parseJson(setting->value, "the artifact's config"),
                  setting->origin == "default");
+    // The defaults of an imported model are unknown, so any other key may change it.
+    for (const auto &[key, value] : config.json().items())
+      if (compiled.signature && shapesImportedModel(key) && !pef::findSetting(compiled.config, key))
+        reject(fmt::format("{:.80} {:.200}", key, value.dump()), "a config without that key");
   }
 
   void compareEmbedding(const pef::EmbeddingT &wanted) const {
@@ -109,9 +113,11 @@ private:
 } // namespace
 
 ConfigObject readBoundConfig(const pef::ProgramT &program, const ModelDirectory &checkpoint) {
-  return checkModelConfig(findModelConfig(checkpoint),
-                          parseConfigOverrides(program.sources->config_overrides),
-                          program.model->family);
+  JsonFile file = findModelConfig(checkpoint);
+  Json overrides = parseConfigOverrides(program.sources->config_overrides);
+  if (program.model->signature)
+    return checkImportedConfig(std::move(file), overrides);
+  return checkModelConfig(std::move(file), overrides, program.model->family);
 }
 
 pef::ModelT bindDescription(const pef::ProgramT &program, const ModelDirectory &checkpoint) {

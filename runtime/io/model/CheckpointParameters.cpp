@@ -15,6 +15,21 @@ std::string listNames(std::span<const std::string> names) {
   return names.size() > shown ? fmt::format("{} and {} more", text, names.size() - shown) : text;
 }
 
+Error lackingTensorsError(std::string_view checkpoint, std::span<const std::string> names,
+                          std::string_view family) {
+  return badInput("the checkpoint '{}' lacks {}; check that its weights and config.json belong to "
+                  "one {} model",
+                  checkpoint, listNames(names), family);
+}
+
+void warnOfInitializedTensors(std::string_view checkpoint, std::span<const std::string> names,
+                              uint64_t seed) {
+  if (!names.empty())
+    warn(fmt::format("the checkpoint '{}' does not contain {}, newly initialized from seed {}. "
+                     "Train the model before using it for inference",
+                     checkpoint, listNames(names), seed));
+}
+
 CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
                                            const ModelDirectory &directory,
                                            const MatchOptions &options)
@@ -56,14 +71,9 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
           tensor.name, directory.name(), shapeText(tensor.shape), shapeText(parameter->shape));
   }
   if (!missing.empty())
-    throw badInput("the checkpoint '{}' lacks {}; check that its weights and config.json belong "
-                   "to one {} model",
-                   directory.name(), listNames(missing), program.model->family);
+    throw lackingTensorsError(directory.name(), missing, program.model->family);
   stored.rejectUnexpectedTensors(program.parameters);
-  if (!initialized.empty())
-    warn(fmt::format("the checkpoint '{}' does not contain {}, newly initialized from seed {}. "
-                     "Train the model before using it for inference",
-                     directory.name(), listNames(initialized), options.seed));
+  warnOfInitializedTensors(directory.name(), initialized, options.seed);
 }
 
 void CheckpointParameters::read(const pef::ParameterT &parameter, std::span<float> elements,

@@ -35,6 +35,14 @@ private:
   std::vector<std::string> initialized;
 };
 
+/// The error for a checkpoint that lacks tensors outside the head.
+Error lackingTensorsError(std::string_view checkpoint, std::span<const std::string> names,
+                          std::string_view family);
+
+/// Warns that these parameters are randomly initialized, unless there are none.
+void warnOfInitializedTensors(std::string_view checkpoint, std::span<const std::string> names,
+                              uint64_t seed);
+
 /// Formats names as "'a', 'b', 'c', 'd' and 2 more".
 std::string listNames(std::span<const std::string> names);
 

@@ -89,10 +89,27 @@ ConfigObject checkModelConfig(JsonFile file, const Json &overrides, std::string_
   resolveSynonyms(values, family);
   values.update(overrides);
   deriveSettings(values, family, overrides);
-  // For a family without a table, the front end reports the error and lists the supported ones.
+  // A checkpoint of another family is rejected later, when it is compared with the artifact.
   std::string table = KeyTable::find("models." + family) ? "models." + family : "models.common";
   return {std::move(values), file.path + (overrides.empty() ? "" : " with --config_overrides"),
           table};
+}
+
+ConfigObject checkImportedConfig(JsonFile file, const Json &overrides) {
+  if (!file.contents.is_object())
+    throw badInput("{}: a model's config must be a JSON object", file.path);
+  file.contents.update(overrides);
+  return {std::move(file.contents),
+          file.path + (overrides.empty() ? "" : " with --config_overrides"), "models.imported"};
+}
+
+bool shapesImportedModel(std::string_view key) {
+  // Binding compares the model's type and its labels by itself.
+  constexpr std::string_view others[] = {
+      "model_type",   "architectures",        "id2label",      "label2id", "num_labels",
+      "problem_type", "transformers_version", "_name_or_path", "dtype",    "torch_dtype",
+      "use_cache"};
+  return std::ranges::count(others, key) == 0;
 }
 
 static pef::ScoreFunction readActivationClass(const ConfigObject &object, std::string_view key) {

@@ -18,6 +18,12 @@ JsonFile findModelConfig(const ModelDirectory &directory);
 ConfigObject checkModelConfig(JsonFile file, const Json &overrides,
                               std::string_view usualFamily = "");
 
+/// The same for a model that PyTorch defines. Only the keys that Kiln itself reads have a table.
+ConfigObject checkImportedConfig(JsonFile file, const Json &overrides);
+
+/// Whether a key of config.json may affect the code of an imported model.
+bool shapesImportedModel(std::string_view key);
+
 /// The activation that sentence-transformers' CrossEncoder would apply to the logits, if the
 /// checkpoint names one.
 pef::ScoreFunction readScoreFunction(const ModelDirectory &directory, const ConfigObject &config);
