@@ -29,8 +29,7 @@
 #include "runtime/pef/Checksum.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Format.h"
-
-#include <sys/mman.h>
+#include "test/fuzz/Inputs.h"
 
 #include <cstdlib>
 #include <cstring>
@@ -39,31 +38,6 @@
 
 namespace kiln {
 namespace {
-
-void tolerateBadInput(const std::function<void()> &work) {
-  try {
-    work();
-  } catch (const Error &error) {
-    if (error.status() != ExitStatus::BadInput)
-      throw;
-  }
-}
-
-void require(bool holds, const char *property) {
-  if (!holds)
-    throw std::logic_error(property);
-}
-
-/// Gives bytes a path.
-class MemoryFile {
-public:
-  explicit MemoryFile(std::string_view bytes) { writeAll(descriptor.get(), bytes, "memory"); }
-
-  std::string path() const { return fmt::format("/proc/self/fd/{}", descriptor.get()); }
-
-private:
-  FileDescriptor descriptor{::memfd_create("input", MFD_CLOEXEC)};
-};
 
 /// The input is a header and a program. The checksum is mended and the segments are zeros, so that
 /// a change reaches the verifier and what relies on it.
@@ -114,24 +88,6 @@ void fuzzDecisions(std::string_view input) {
   for (const DecisionRule &rule : DecisionFile::parse(input, "input").rules)
     if (!rule.match.covers(paths.front()))
       rule.match.nearestCovering(paths);
-}
-
-using NamedFiles = std::map<std::string, std::string, std::less<>>;
-
-/// The input is files, each as "@@NAME@@CONTENTS".
-NamedFiles splitFiles(std::string_view input) {
-  auto take = [&] {
-    input.remove_prefix(std::min<size_t>(2, input.size()));
-    std::string_view part = input.substr(0, input.find("@@"));
-    input.remove_prefix(part.size());
-    return std::string(part);
-  };
-  NamedFiles named;
-  while (!input.empty()) {
-    std::string name = take();
-    named[name] = take();
-  }
-  return named;
 }
 
 std::filesystem::path writeDirectory(std::string_view input) {

@@ -1,4 +1,4 @@
-"""seeds.py DIRECTORY: writes small valid inputs, in a directory for each target of Targets.cpp."""
+"""seeds.py DIRECTORY: writes small valid inputs, in a directory for each fuzz target."""
 
 import io
 import json
@@ -7,6 +7,8 @@ import struct
 import sys
 import tarfile
 from pathlib import Path
+
+from exported_programs import archives, members_of
 
 ROOT = Path(__file__).resolve().parents[2]
 TEXT = "Ada's  café, <mask> [MASK] 中文 ½ ｶﾞ wrote it\r\n😀 in 1843."
@@ -204,7 +206,13 @@ def base64():
     yield b"S2lsbg==\r\n"
 
 
-MAKERS = [artifact, safetensors, pickle, decisions, model, tokenizer, base64]
+def pt2():
+    for archive in archives():
+        yield archive
+        yield join_files(members_of(archive))
+
+
+MAKERS = [artifact, pt2, safetensors, pickle, decisions, model, tokenizer, base64]
 TARGETS = {make.__name__: make for make in [*MAKERS, tables, rows, audio, dataset]}
 
 

@@ -6,17 +6,35 @@ import subprocess
 import tarfile
 
 import pytest
-from seeds import TARGETS, write_seeds
+from exported_programs import archives, damage_json, members_of
+from seeds import TARGETS, join_files, write_seeds
+
+
+def try_mutations(kiln, target, count, seeds):
+    program = "kiln-fuzz-import" if target == "pt2" else "kiln-fuzz"
+    process = subprocess.run(
+        [kiln.path.with_name(program), str(count), *seeds],
+        env=os.environ | {"KILN_FUZZ_TARGET": target, "TMPDIR": str(seeds[0].parent)},
+        capture_output=True,
+    )
+    assert process.returncode == 0, process.stderr.rpartition(b"kiln: error: ")[2][:2000]
 
 
 @pytest.mark.parametrize("target", TARGETS)
 def test_a_parser_accepts_or_refuses_each_mutation(kiln, target, tmp_path):
-    process = subprocess.run(
-        [kiln.path.with_name("kiln-fuzz"), "300", *write_seeds(target, tmp_path)],
-        env=os.environ | {"KILN_FUZZ_TARGET": target, "TMPDIR": str(tmp_path)},
-        capture_output=True,
-    )
-    assert process.returncode == 0, process.stderr.rpartition(b"kiln: error: ")[2]
+    try_mutations(kiln, target, 300, write_seeds(target, tmp_path))
+
+
+@pytest.mark.parametrize("count", [200, pytest.param(2000, marks=pytest.mark.full)])
+def test_the_importer_accepts_or_refuses_each_change_to_a_graph(kiln, tmp_path, count):
+    for number, archive in enumerate(archives()):
+        # Unless the program itself is accepted, its changes say little.
+        (whole := tmp_path / "whole.pt2").write_bytes(archive)
+        kiln("compile", "--inference", "--exported_program", whole, "-O1", "-o", tmp_path / "a.pef")
+        paths = [tmp_path / f"{number}-{seed}" for seed in range(count)]
+        for seed, path in enumerate(paths):
+            path.write_bytes(join_files(damage_json(members_of(archive), seed)))
+        try_mutations(kiln, "pt2", 0, paths)
 
 
 @pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.full)])
