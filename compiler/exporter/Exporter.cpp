@@ -194,13 +194,14 @@ Export::Export(const ExportRequest &request, const ModelDirectory &directory,
   inform(fmt::format("exporting '{}' with PyTorch", directory.name()));
   Json report = runExporter(root, hub);
   if (report.contains("missing"))
-    throw failure("the model_type '{:.80}' has no front end, so PyTorch must export it, but {}. "
-                  "Install Python and run `pip install torch transformers`, or set KILN_PYTHON to "
-                  "a Python that has them. The artifact will run without them",
-                  modelType, report.value("missing", ""));
+    throw failure(
+        "PyTorch must export this model of the model_type '{:.80}', but {}. Install "
+        "Python and run `pip install torch transformers`, or set KILN_PYTHON to a Python "
+        "that has them. The artifact will run without them. Kiln needs no exporter for {}",
+        modelType, report.value("missing", ""), request.frontEnds);
   if (report.contains("error"))
-    throw badInput("cannot export '{}', whose model_type '{:.80}' has no front end: {}",
-                   directory.name(), modelType, report.value("error", ""));
+    throw badInput("cannot export '{}', whose model_type is '{:.80}': {}", directory.name(),
+                   modelType, report.value("error", ""));
 
   className = report.at("class");
   prefix = report.at("prefix");

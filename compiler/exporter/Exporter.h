@@ -26,6 +26,8 @@ struct ExportRequest {
   bool hasTokenTypes = false;
   /// The config of the image processor, or null.
   Json processor;
+  /// The model types that need no export, for the error that says what to install.
+  std::string frontEnds;
 };
 
 /// What `transformers` knows about one of the model's tensors.

@@ -37,8 +37,11 @@ static constexpr ModelFamily families[] = {
     {"whisper", "Whisper", defineWhisper},
 };
 
-bool hasFrontEnd(llvm::StringRef modelType) {
-  return std::ranges::count(families, modelType, &ModelFamily::modelType) > 0;
+std::vector<std::string> listFrontEnds() {
+  std::vector<std::string> types;
+  for (const ModelFamily &family : families)
+    types.push_back(family.modelType.str());
+  return types;
 }
 
 Backbone defineBackbone(Config config) {

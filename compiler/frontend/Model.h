@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-/// Whether a front end defines the family with this `model_type`.
-bool hasFrontEnd(llvm::StringRef modelType);
+/// The `model_type` of each family that has a front end.
+std::vector<std::string> listFrontEnds();
 
 /// Defines the encoder of the config's family, which must have a front end.
 Backbone defineBackbone(Config config);

@@ -230,7 +230,8 @@ std::shared_ptr<const Export> exportModel(const Sources &sources, const TaskChoi
                         .trustsRemoteCode = settings.exported.trustsRemoteCode,
                         .ignoresMismatchedSizes = settings.sources.ignoreMismatchedSizes,
                         .seed = settings.sources.seed,
-                        .maxLength = settings.frontend.maxSeqLength};
+                        .maxLength = settings.frontend.maxSeqLength,
+                        .frontEnds = llvm::join(listFrontEnds(), ", ")};
   auto read = std::bind_front(&ModelDirectory::readProcessorFile, &config.getDirectory());
   if (choice.task->readsText)
     request.hasTokenTypes = givesTokenTypes(sources);

@@ -44,8 +44,9 @@ static Config readConfig(const Sources &sources, const CompileSettings &settings
   Json type = values.value("model_type", Json());
   bool runsOwnCode =
       settings.exported.trustsRemoteCode && !values.value("auto_map", Json()).empty();
-  bool isImported = settings.exported.program || runsOwnCode ||
-                    (type.is_string() && !hasFrontEnd(type.get<std::string>()));
+  bool isImported =
+      settings.exported.program || runsOwnCode ||
+      (type.is_string() && !llvm::is_contained(listFrontEnds(), type.get<std::string>()));
   return {std::move(file), sources.getDirectory(), overrides, settings.frontend.phase, isImported};
 }
 

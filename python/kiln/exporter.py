@@ -114,7 +114,7 @@ def _load_config(directory: Path, request: Request) -> Any:
             "its `auto_map` names Python code of its own. Read that code, and if you trust it, "
             "give --trust_remote_code"
             if values.get("auto_map")
-            else f"transformers {transformers.__version__} does not know it either"
+            else f"neither Kiln nor transformers {transformers.__version__} knows that type"
         )
     config = transformers.AutoConfig.from_pretrained(
         directory, trust_remote_code=request["trust_remote_code"]

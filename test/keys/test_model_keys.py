@@ -61,8 +61,9 @@ def test_config(family, shared_keys):
 
 def test_every_family_of_the_compiler_is_checked(kiln, tmp_path):
     (tmp_path / "config.json").write_text('{"model_type": "unheard-of"}')
-    message = kiln.fails("compile", "--config_name", tmp_path, "-o", tmp_path / "a.pef").stderr
-    assert sorted(message.strip().partition("Kiln compiles ")[2].split(", ")) == sorted(FAMILIES)
+    command = ("compile", "--config_name", tmp_path, "--task_name", "mlm", "-o", tmp_path / "a.pef")
+    message = kiln.fails(*command, status=1, env={"KILN_PYTHON": tmp_path / "absent"}).stderr
+    assert sorted(message.strip().partition("no exporter for ")[2].split(", ")) == sorted(FAMILIES)
 
 
 @pytest.mark.parametrize("name", ["Transformer", "Pooling", "Dense", "Normalize", "Dropout"])

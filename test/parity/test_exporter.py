@@ -69,7 +69,7 @@ def test_a_classifier_is_exported_once_and_runs_without_python(kiln, albert, tmp
 
     assert kiln(*command, env=NO_PYTHON).stdout.strip() == artifact
     rewrite_tensors(directory, lambda tensors: {name: 2 * x for name, x in tensors.items()})
-    kiln.fails(*command, env=NO_PYTHON, status=1, saying="PyTorch must export it")
+    kiln.fails(*command, env=NO_PYTHON, status=1, saying="PyTorch must export")
 
     # The artifact takes other weights, but not a config that may give another function.
     other = shutil.copytree(albert, tmp_path / "other")
@@ -220,7 +220,7 @@ def test_a_missing_head_is_marked_as_random(kiln, tmp_path):
     [
         (lambda d: rewrite_tensors(d, lambda t: dict(sorted(t.items())[1:])), (), "lacks 'albert."),
         (lambda d: edit_config(d, {"architectures": ["MineForMaskedLM"]}), (), "--task_name"),
-        (lambda d: edit_config(d, {"model_type": "unheard_of"}), (), "does not know it either"),
+        (lambda d: edit_config(d, {"model_type": "unheard_of"}), (), "knows that type"),
         (lambda d: None, ("--num_labels", 3), "--ignore_mismatched_sizes"),
         (lambda d: None, ("--config_overrides", "hiden_act=relu"), "no key 'hiden_act'"),
         (lambda d: None, ("--max_seq_length", 513), "at most 512"),
@@ -285,7 +285,7 @@ def test_an_export_that_differs_from_its_module_is_refused(kiln, albert, tmp_pat
 
 def test_what_is_missing_is_named(kiln, albert, tmp_path):
     command = compile_command(albert)
-    saying = ["'albert' has no front end", "pip install torch transformers", "KILN_PYTHON"]
+    saying = ["model_type 'albert'", "pip install torch transformers", "KILN_PYTHON"]
     kiln.fails(*command, env=NO_PYTHON, status=1, saying=[*saying, "cannot be run"])
     bare = tmp_path / "python"
     bare.write_text(f'#!/bin/sh\nexec "{sys.executable}" -S "$@"\n')
