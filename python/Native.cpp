@@ -1,5 +1,9 @@
-// The module `kiln._native`: kiln.h for Python. Every call into Kiln releases the GIL.
+// The module `kiln._native`: kiln.h for Python, and the two passes of `kiln.optimize`. Every call
+// into Kiln releases the GIL.
+#include "runtime/api/JsonOptions.h"
 #include "runtime/api/kiln.h"
+#include "runtime/base/Error.h"
+#include "runtime/engine/Autograd.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -7,6 +11,8 @@
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
 
 #include <cstring>
 #include <memory>
@@ -25,6 +31,13 @@ nb::str toText(const char *bytes) {
   return nb::steal<nb::str>(PyUnicode_DecodeUTF8(bytes, std::strlen(bytes), "replace"));
 }
 
+[[noreturn]] void raiseError(bool isBadInput, const char *message) {
+  nb::object type =
+      nb::module_::import_("kiln.errors").attr(isBadInput ? "BadInputError" : "KilnError");
+  PyErr_SetObject(type.ptr(), toText(message).ptr());
+  throw nb::python_error();
+}
+
 template <typename Function, typename... Args>
 void call(Function function, Args... args) {
   KilnStatus status = KilnOk;
@@ -37,10 +50,18 @@ void call(Function function, Args... args) {
   // A Python signal handler has raised an exception.
   if (status == KilnInterrupted && PyErr_Occurred())
     throw nb::python_error();
-  const char *kind = status == KilnBadInput ? "BadInputError" : "KilnError";
-  nb::object type = nb::module_::import_("kiln.errors").attr(kind);
-  PyErr_SetObject(type.ptr(), toText(kilnLastError()).ptr());
-  throw nb::python_error();
+  raiseError(status == KilnBadInput, kilnLastError());
+}
+
+/// The same for the runtime's C++ interface.
+template <typename Body>
+auto callRuntime(const Body &body) {
+  try {
+    nb::gil_scoped_release release;
+    return body();
+  } catch (const kiln::Error &error) {
+    raiseError(error.status() == kiln::ExitStatus::BadInput, error.what());
+  }
 }
 
 KilnType typeOf(const std::string &name, const Array &array) {
@@ -132,6 +153,87 @@ private:
   KilnModel *model = nullptr;
 };
 
+kiln::TensorSet tensorsOf(const Arrays &arrays) {
+  std::vector<kiln::Tensor> tensors;
+  tensors.reserve(arrays.size());
+  for (const auto &[name, array] : arrays)
+    tensors.push_back({name,
+                       static_cast<kiln::DataType>(typeOf(name, array)),
+                       {array.shape_ptr(), array.shape_ptr() + array.ndim()},
+                       {static_cast<const std::byte *>(array.data()), array.nbytes()}});
+  return kiln::TensorSet(std::move(tensors));
+}
+
+/// The array shares ownership of the elements.
+auto arrayOf(const std::vector<int64_t> &shape, const std::shared_ptr<float> &elements) {
+  using Owner = std::shared_ptr<float>;
+  nb::capsule owner(new Owner(elements),
+                    [](void *held) noexcept { delete static_cast<Owner *>(held); });
+  std::vector<size_t> extents(shape.begin(), shape.end());
+  return nb::ndarray<nb::numpy, float>(elements.get(), extents.size(), extents.data(), owner);
+}
+
+struct Activations {
+  std::shared_ptr<const kiln::Autograd::Activations> kept;
+};
+
+class Autograd {
+public:
+  using Addresses = std::vector<uintptr_t>;
+
+  Autograd(const Path &path, const char *options)
+      : passes(callRuntime([&] {
+          return std::make_unique<kiln::Autograd>(
+              path, kiln::readResourceOptions(kiln::parseJson(options, "options")));
+        })) {}
+  Autograd(const Autograd &) = delete;
+  Autograd &operator=(const Autograd &) = delete;
+  ~Autograd() {
+    // The child of a fork has none of the threads that the destructor would wait for.
+    if (::getpid() != process) [[maybe_unused]]
+      kiln::Autograd *abandoned = passes.release();
+  }
+
+  std::string describe() const {
+    return passes->describe().dump(-1, ' ', false, kiln::Json::error_handler_t::replace);
+  }
+
+  nb::tuple forward(const Arrays &inputs, const Addresses &weights, uint64_t seed,
+                    bool keepsPadding, bool keepsActivations) {
+    kiln::TensorSet tensors = tensorsOf(inputs);
+    kiln::Autograd::ForwardResult result = callRuntime([&] {
+      return inThisProcess().forward(tensors, weights, {seed, keepsPadding, keepsActivations});
+    });
+    nb::dict outputs;
+    for (const kiln::PooledTensor &output : result.outputs)
+      outputs[toText(output.name.c_str())] = arrayOf(output.shape, output.elements);
+    return nb::make_tuple(outputs, Activations{std::move(result.activations)});
+  }
+
+  nb::dict backward(const Activations &activations, const Arrays &outputGradients,
+                    const Addresses &weights, const Addresses &gradients) {
+    kiln::TensorSet tensors = tensorsOf(outputGradients);
+    auto results = std::make_shared<std::vector<kiln::FloatTensor>>(callRuntime(
+        [&] { return inThisProcess().backward(*activations.kept, tensors, weights, gradients); }));
+    nb::dict arrays;
+    for (kiln::FloatTensor &result : *results)
+      arrays[toText(result.name.c_str())] =
+          arrayOf(result.shape, {results, result.elements.data()});
+    return arrays;
+  }
+
+private:
+  kiln::Autograd &inThisProcess() {
+    if (::getpid() != process)
+      throw kiln::failure("the module was optimized before this process was forked; call "
+                          "`kiln.optimize` again");
+    return *passes;
+  }
+
+  const int process = ::getpid();
+  std::unique_ptr<kiln::Autograd> passes;
+};
+
 } // namespace
 
 // NOLINTNEXTLINE(performance-unnecessary-value-param,readability-identifier-naming)
@@ -149,4 +251,13 @@ NB_MODULE(_native, module) {
       .def("save_model", &Model::saveModel)
       .def("save_checkpoint", &Model::moveCheckpoint<kilnSaveCheckpoint>)
       .def("resume", &Model::moveCheckpoint<kilnResume>);
+  [[maybe_unused]] nb::class_<Activations> activations(module, "Activations");
+  using nb::arg;
+  nb::class_<Autograd>(module, "Autograd")
+      .def(nb::init<const Path &, const char *>())
+      .def("describe", &Autograd::describe)
+      .def("forward", &Autograd::forward, arg("inputs"), arg("weights"), arg("seed"),
+           arg("keeps_padding"), arg("keeps_activations"))
+      .def("backward", &Autograd::backward, arg("activations"), arg("output_gradients"),
+           arg("weights"), arg("gradients"));
 }

@@ -52,6 +52,7 @@ Head defineTokenClassifier(const Encoder &encoder, Config &config,
 Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 Head defineImageClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings);
+Head defineImageEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 Head defineRecognizer(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 
 /// A head that gives each sequence a logit for each label, which `score` builds, with the loss that

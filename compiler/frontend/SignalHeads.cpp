@@ -2,6 +2,7 @@
 #include "compiler/frontend/Heads.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/io/model/StoredTensors.h"
 
 namespace kiln {
 
@@ -23,11 +24,46 @@ Head defineImageClassifier(const Encoder &encoder, Config &config,
   int64_t count = std::ssize(settings.labels.names);
   return classifySequences(encoder.classifierPath, settings.labels.problem,
                            [=](const Module &root) {
+                             if (encoder.isImported())
+                               return encoder.encodeUnder(root);
                              if (hasTeacher)
                                return scoreWithTeacher(root, encoder, count);
                              return root["classifier"].linear(
                                  root[encoder.prefix].firstRows(encoder.encodeUnder(root)), count);
                            });
+}
+
+/// A classifier's checkpoint has no pooler, and `transformers` would initialize one at random.
+static bool hasPooler(const Encoder &encoder, Config &config, const FrontendSettings &settings) {
+  if (!settings.embedsCheckpoint)
+    return !llvm::StringRef(config.getArchitecture()).contains("For");
+  return StoredTensors(config.getDirectory(), encoder.describeNames()).find("pooler.dense.weight");
+}
+
+Head defineImageEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings) {
+  if (settings.phase == Phase::Train)
+    throw badInput("image-feature-extraction has no loss to train with. Add --inference");
+  if (encoder.buildForward)
+    return {.build = encoder.buildForward};
+  int64_t pooledWidth = 0;
+  auto activation = graph::Activation::Tanh;
+  if (hasPooler(encoder, config, settings)) {
+    int64_t hidden = config.getSize("hidden_size", 768, maxWidth);
+    pooledWidth = config.getOptionalSize("pooler_output_size", hidden, maxWidth);
+    activation = config.getActivation("pooler_act", "tanh");
+  }
+  return {.build = [=](GraphBuilder &b) {
+    // The bare model is the encoder itself, so its modules have no prefix.
+    Module root = Module(b).base("");
+    b.startEntry(graph::EntryRole::Forward);
+    Value hidden = encoder.encode(root);
+    graph::OutputOp::create(b, "last_hidden_state", hidden);
+    if (pooledWidth == 0)
+      return;
+    Value pooled = root["pooler.dense"].linear(root["pooler"].firstRows(hidden), pooledWidth);
+    graph::OutputOp::create(b, "embedding",
+                            root["pooler.activation"].activation(pooled, activation));
+  }};
 }
 
 Head defineRecognizer(const Encoder &encoder, Config & /*config*/,

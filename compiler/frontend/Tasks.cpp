@@ -12,16 +12,19 @@ static constexpr CompiledTask tasks[] = {
     {"squad", "ForQuestionAnswering", defineQuestionAnswering},
     {"squad_v2", "ForQuestionAnswering", defineQuestionAnswering},
     {"text-classification", "ForSequenceClassification", defineTextClassifier, LabelUnit::Text},
+    {"zero-shot-classification", "ForSequenceClassification", defineTextClassifier,
+     LabelUnit::Text},
     {"token-classification", "ForTokenClassification", defineTokenClassifier, LabelUnit::Word},
     {"fill-mask", "ForMaskedLM", defineMaskedLm},
     {"causal-lm", "", defineCausalLm},
     {"feature-extraction", "Model", defineEmbedder},
     {"image-classification", "", defineImageClassifier, LabelUnit::Image, false},
+    {"image-feature-extraction", "Model", defineImageEmbedder, LabelUnit::None, false},
     {"automatic-speech-recognition", "", defineRecognizer, LabelUnit::None, false},
 };
 
 std::string CompiledTask::getSuffix(const Encoder &encoder) const {
-  if (!readsText)
+  if (!readsText && suffix.empty())
     return encoder.soleSuffix;
   return suffix.empty() ? encoder.causalSuffix : suffix.str();
 }
@@ -39,9 +42,11 @@ static bool hasHead(const Encoder &encoder, const CompiledTask &task) {
 }
 
 const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder) {
-  if (!encoder.soleTask.empty() && name != encoder.soleTask)
-    throw badInput("--task_name is {}, but Kiln compiles only {} for {}", name, encoder.soleTask,
-                   encoder.className);
+  bool readsImages = encoder.soleTask == "image-classification";
+  if (!encoder.soleTask.empty() && name != encoder.soleTask &&
+      !(readsImages && name == "image-feature-extraction"))
+    throw badInput("--task_name is {}, but Kiln compiles only {}{} for {}", name, encoder.soleTask,
+                   readsImages ? " and image-feature-extraction" : "", encoder.className);
   const CompiledTask *task = std::ranges::find(tasks, name, &CompiledTask::name);
   if (task == std::end(tasks))
     throw badInput("--task_name {} is not supported. Kiln compiles {}", name, listTasks());

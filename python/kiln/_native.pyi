@@ -18,3 +18,31 @@ class Model:
     def save_model(self, folder: Path, /) -> None: ...
     def save_checkpoint(self, folder: Path, /) -> int: ...
     def resume(self, checkpoint: Path, /) -> int: ...
+
+class Activations:
+    """What `Autograd.backward` needs of one forward pass. Dropping it frees that memory."""
+
+class Autograd:
+    """The two passes of an imported model, on weights and gradients that the caller owns.
+
+    `weights` and `gradients` hold an address of fp32 memory for each of the description's
+    "buffers", on the artifact's device. A buffer without a gradient has the address 0.
+    """
+
+    def __init__(self, path: Path, options: str, /) -> None: ...
+    def describe(self) -> str: ...
+    def forward(
+        self,
+        inputs: Mapping[str, object],
+        weights: Sequence[int],
+        seed: int,
+        keeps_padding: bool,
+        keeps_activations: bool,
+    ) -> tuple[dict[str, NDArray[np.float32]], Activations]: ...
+    def backward(
+        self,
+        activations: Activations,
+        output_gradients: Mapping[str, object],
+        weights: Sequence[int],
+        gradients: Sequence[int],
+    ) -> dict[str, NDArray[np.float32]]: ...

@@ -117,6 +117,7 @@ TensorSet viewOf(const KilnTensor *inputs, size_t count) {
 void withTrainer(KilnModel *model, const std::function<void(StepTrainer &)> &work) {
   SharedModel &shared = given(model, "model")->shared;
   const Artifact &artifact = shared.artifact();
+  requireTrainable(artifact);
   if (!pef::isTraining(artifact.program()))
     throw badInput("'{}' is for inference; compile an artifact for training with\n  {}",
                    artifact.path().string(),
@@ -178,8 +179,8 @@ KilnStatus kilnRun(KilnModel *model, const KilnTensor *inputs, size_t count,
   return guarded([&] {
     KilnOutputs *&result = cleared(outputs, "outputs");
     TensorSet tensors = viewOf(inputs, count);
-    warnOfIgnoredLabels(tensors, callersTensors);
     given(model, "model")->shared.withModel([&](TaskModel &loaded) {
+      warnOfIgnoredLabels(tensors, callersTensors, loaded.description());
       result = new KilnOutputs(computeTensors(tensors, callersTensors, loaded));
     });
   });

@@ -73,6 +73,11 @@ private:
   std::vector<std::string_view> known;
 };
 
+void readResources(OptionReader &reader, Resources &resources) {
+  reader.read("threads", resources.threads);
+  reader.read("device", resources.gpu);
+}
+
 void readQuestionOptions(OptionReader &reader, RunOptions &options) {
   reader.read("doc_stride", options.answers.docStride);
   reader.read("n_best_size", options.answers.nBestSize);
@@ -105,8 +110,7 @@ void readSpeechOptions(OptionReader &reader, RunOptions &options) {
 
 void readLoadOptions(const Json &object, RunOptions &options) {
   OptionReader reader(object);
-  reader.read("threads", options.resources.threads);
-  reader.read("device", options.resources.gpu);
+  readResources(reader, options.resources);
   reader.read("model_name_or_path", options.modelNameOrPath);
   reader.read("tokenizer_name", options.tokenizerName);
   reader.read("revision", options.hub.revision);
@@ -122,6 +126,14 @@ void readLoadOptions(const Json &object, RunOptions &options) {
   reader.rejectUnknownKeys("loading");
 }
 
+Resources readResourceOptions(const Json &object) {
+  OptionReader reader(object);
+  Resources resources;
+  readResources(reader, resources);
+  reader.rejectUnknownKeys("`kiln.optimize`");
+  return resources;
+}
+
 void readAnswerOptions(const Json &object, std::string_view task, RunOptions &options) {
   OptionReader reader(object);
   if (task == "feature-extraction" || task == "text-classification")
@@ -130,6 +142,8 @@ void readAnswerOptions(const Json &object, std::string_view task, RunOptions &op
     readEntityOptions(reader, options);
   else if (task == "automatic-speech-recognition")
     readSpeechOptions(reader, options);
+  else if (task == "image-feature-extraction")
+    reader.read("pool", options.pool);
   else if (task != "feature-extraction")
     reader.read("top_k", options.topK);
   if (task.starts_with("squad"))

@@ -10,6 +10,9 @@ namespace kiln {
 /// Reads the options that select the weights, the tokenizer and the threads.
 void readLoadOptions(const nlohmann::json &object, RunOptions &options);
 
+/// Reads the only options of `kiln.optimize`: the threads and the GPU.
+Resources readResourceOptions(const nlohmann::json &object);
+
 /// Reads the options that affect this task's answers.
 void readAnswerOptions(const nlohmann::json &object, std::string_view task, RunOptions &options);
 

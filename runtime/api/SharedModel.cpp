@@ -5,6 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/engine/Decoder.h"
 #include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/model/SignatureDescription.h"
 #include "runtime/pef/Sharding.h"
 #include "runtime/tasks/TaskModel.h"
 
@@ -59,6 +60,12 @@ Json SharedModel::describe() const {
     others.insert(parameter->stored_names.begin(), parameter->stored_names.end());
     others.erase(parameter->name);
     description["trainable_parameters"][parameter->name] = others;
+  }
+  if (compiled.signature)
+    description["signature"] = describeSignature(*compiled.signature);
+  if (pef::isBareModule(compiled)) {
+    description["model_max_length"] = description["positions"] = compiled.max_seq_length;
+    return description;
   }
   if (compiled.embedding)
     description.update(

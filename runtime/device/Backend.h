@@ -20,6 +20,16 @@ enum class Parallelism {
   CallingThread,
 };
 
+/// Which launches of an entry point a call runs. Only Autograd has a backward part, which continues
+/// in the working memory that its forward part left.
+enum class CallPart { Whole, Forward, Backward };
+
+/// The index of a part's first launch, and one past its last.
+inline std::pair<size_t, size_t> launchesOf(const pef::EntryPointT &entry, CallPart part) {
+  return {part == CallPart::Backward ? entry.first_backward_launch : 0,
+          part == CallPart::Forward ? entry.first_backward_launch : entry.launches.size()};
+}
+
 /// One stream's working memory and launches. Every method is synchronous, and every span is in host
 /// memory.
 class Queue {
@@ -40,12 +50,12 @@ public:
   /// The memory through which the caller writes or reads a port's buffer, at its maximum row count.
   virtual std::span<std::byte> port(size_t buffer) = 0;
 
-  virtual void call(size_t entry, Parallelism parallelism) = 0;
+  virtual void call(size_t entry, CallPart part, Parallelism parallelism) = 0;
 
   /// These three split `call` into steps, for a caller that has work to do between the launches.
-  virtual void sendInputs(size_t /*entry*/) {}
+  virtual void sendInputs(size_t /*entry*/, CallPart) {}
   virtual void launch(size_t entry, size_t index, Parallelism parallelism) = 0;
-  virtual void fetchOutputs(size_t /*entry*/) {}
+  virtual void fetchOutputs(size_t /*entry*/, CallPart) {}
 
   /// See the methods of the same names in Stream.
   virtual std::span<const std::byte> buffer(size_t index) = 0;
@@ -76,6 +86,7 @@ public:
   virtual void write(const pef::BufferT &buffer, uint64_t offset,
                      std::span<const std::byte> bytes) = 0;
   virtual void clearState() = 0;
+  virtual uint64_t spareMemory() const = 0;
 
   virtual std::unique_ptr<Queue> makeQueue() = 0;
 

@@ -19,8 +19,9 @@ using LaunchObserver = std::function<void(size_t launch, std::chrono::nanosecond
 /// Returns the observer for a call. It runs on the calling thread, after the stream has the inputs.
 using CallHook = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
 
-/// Load the weights with `mapWeights` or `bind` before creating a Stream on a Device. The artifact
-/// or program, and the peers, must outlive it. Zero threads selects the default.
+/// Load the weights with `mapWeights` or `bind` before creating a Stream on a Device. An Autograd
+/// program has none, as each stream attaches the caller's. The artifact or program, and the peers,
+/// must outlive the device. Zero threads selects the default.
 class Device {
 public:
   /// Loads the code. If this machine cannot run it, the error suggests a compile command that would
@@ -46,6 +47,9 @@ public:
 
   /// Zeroes the State storage and returns its host memory to the system.
   void clearState() { backend->clearState(); }
+
+  /// An estimate of the bytes that are left for streams, beside the weights and the state.
+  uint64_t spareMemory() const { return backend->spareMemory(); }
 
   /// Installs a hook for every call that has no observer of its own. Null removes the hook. No
   /// stream may be in a call.

@@ -3,13 +3,15 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/KernelTimes.h"
+#include "runtime/pef/Signature.h"
 
 #include <utility>
 
 namespace kiln {
 
 Stream::Stream(Device &device) : device(device) {
-  if (!device.hasWeights && device.program().weights_bytes > 0)
+  if (!device.hasWeights && device.program().weights_bytes > 0 &&
+      !pef::isAutograd(device.program()))
     throw failure("a stream was made before its device had weights");
   queue = device.backend->makeQueue();
   setSize(pef::InputSize::None, 0);
@@ -73,19 +75,20 @@ void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
     device.kernelTimes->add(planned.kernel, std::chrono::steady_clock::now() - start);
 }
 
-void Stream::call(size_t entry, Parallelism parallelism, const Observer &observer) {
+void Stream::call(size_t entry, CallPart part, Parallelism parallelism, const Observer &observer) {
   if (!observer && device.callHook)
-    return call(entry, parallelism, device.callHook(*this, entry, parallelism));
+    return call(entry, part, parallelism, device.callHook(*this, entry, parallelism));
   if (!observer && !device.kernelTimes)
-    return queue->call(entry, parallelism);
-  queue->sendInputs(entry);
-  for (size_t i = 0; i < device.program().entry_points[entry]->launches.size(); ++i) {
+    return queue->call(entry, part, parallelism);
+  queue->sendInputs(entry, part);
+  auto [first, end] = launchesOf(*device.program().entry_points[entry], part);
+  for (size_t i = first; i < end; ++i) {
     auto start = std::chrono::steady_clock::now();
     launch(entry, i, parallelism);
     if (observer)
       observer(i, std::chrono::steady_clock::now() - start);
   }
-  queue->fetchOutputs(entry);
+  queue->fetchOutputs(entry, part);
 }
 
 } // namespace kiln

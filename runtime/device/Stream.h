@@ -37,6 +37,11 @@ public:
     return typed<T>(portBytes(entry, port, /*isInput=*/true, elementTypeOf<T>()));
   }
 
+  template <typename T>
+  std::span<T> input(const pef::PortT &port) {
+    return typed<T>(bytesOf(port));
+  }
+
   /// Sets a scalar input port, if the entry point has it.
   void setScalar(pef::EntryRole entry, pef::PortRole port, float value) {
     std::ranges::fill(input<float>(entry, port), value);
@@ -58,10 +63,16 @@ public:
 
   /// Runs the entry point's launches in order and waits for them. On a CPU this flushes denormals
   /// to zero and allocates nothing.
-  void call(size_t entry, Parallelism parallelism, const Observer &observer = nullptr);
+  void call(size_t entry, Parallelism parallelism, const Observer &observer = nullptr) {
+    call(entry, CallPart::Whole, parallelism, observer);
+  }
   void call(pef::EntryRole entry, Parallelism parallelism, const Observer &observer = nullptr) {
     call(pef::requireEntry(device.program(), entry), parallelism, observer);
   }
+
+  /// Runs a part of the entry point. Only that part's ports have to be written, and can be read.
+  void call(size_t entry, CallPart part, Parallelism parallelism,
+            const Observer &observer = nullptr);
 
   /// Runs a single launch, for a caller that has work to do between launches. The launch is skipped
   /// if it depends on an empty row space.
@@ -78,7 +89,8 @@ public:
   /// valid until the next call of this method.
   std::span<const std::byte> buffer(size_t index) const { return queue->buffer(index); }
 
-  /// Gives the launches the address of a Checkpoint buffer. Null detaches the buffer.
+  /// Gives the launches the host address of a Checkpoint buffer. Null detaches the buffer. In an
+  /// Autograd program it also takes a master or a gradient, in the memory of the device itself.
   void attach(size_t index, const std::byte *address) { queue->attach(index, address); }
 
 private:

@@ -78,8 +78,8 @@ private:
 class alignas(64) Signal {
 public:
   template <typename Condition>
-  void waitUntil(bool spin, const Condition &condition) {
-    if (condition() || (spin && spinUntil(condition)))
+  void waitUntil(const std::atomic<bool> &spins, const Condition &condition) {
+    if (condition() || spinUntil(spins, condition))
       return;
     std::unique_lock lock(mutex);
     ++sleepers;
@@ -96,13 +96,12 @@ public:
 
 private:
   template <typename Condition>
-  static bool spinUntil(const Condition &condition) {
+  static bool spinUntil(const std::atomic<bool> &spins, const Condition &condition) {
     auto deadline = std::chrono::steady_clock::now() + spinTime;
-    do {
+    while (spins.load(std::memory_order_relaxed) && std::chrono::steady_clock::now() < deadline)
       for (int i = 0; i < 64; ++i, relax())
         if (condition())
           return true;
-    } while (std::chrono::steady_clock::now() < deadline);
     return false;
   }
 
@@ -128,7 +127,7 @@ struct ThreadPool::Workers {
     pinning.pinWorker(thread);
     uint64_t lastSerial = 0, seen = 0;
     while (true) {
-      posted.waitUntil(spin, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
+      posted.waitUntil(spins, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
       if (stopping)
         return;
       if ((seen & open) && !gate.compare_exchange_weak(seen, seen + 1))
@@ -157,6 +156,7 @@ struct ThreadPool::Workers {
     // core, so it stays pinned.
     everyThread ? pinning.pinLeader() : pinning.moveLeader();
     job = next;
+    spins.store(maySpin, std::memory_order_relaxed);
     finishedCount.store(0, std::memory_order_relaxed);
     gate = (gate / serialStep + 1) * serialStep | open;
     posted.notify();
@@ -164,7 +164,7 @@ struct ThreadPool::Workers {
     if (everyThread)
       pinning.releaseLeader();
     uint64_t expected = everyThread ? threads.size() : gate.fetch_and(~open) & enteredMask;
-    finished.waitUntil(spin, [&] { return finishedCount == expected; });
+    finished.waitUntil(spins, [&] { return finishedCount == expected; });
     failed.store(false, std::memory_order_relaxed);
     return std::exchange(error, nullptr);
   }
@@ -173,7 +173,9 @@ struct ThreadPool::Workers {
   alignas(64) std::atomic<uint64_t> gate = 0;
   Job job{};
   std::atomic<bool> stopping = false;
-  bool spin = false;
+  /// `spins` is `maySpin` from the start of a job until `rest`.
+  std::atomic<bool> spins = false;
+  bool maySpin = false;
   alignas(64) std::atomic<uint64_t> finishedCount = 0;
   alignas(64) std::atomic<bool> busy = false;
   std::atomic<bool> failed = false;
@@ -190,7 +192,7 @@ ThreadPool::ThreadPool(int threads) : threadCount(threads) {
     threadCount = std::min(cores, maxThreads);
   workers = std::make_unique<Workers>(threadCount);
   // With more threads than cores, a spinner would take the core of a thread that has work.
-  workers->spin = threadCount <= cores;
+  workers->maySpin = threadCount <= cores;
   try {
     for (int thread = 1; thread < threadCount; ++thread)
       workers->threads.emplace_back(&Workers::serve, workers.get(), thread);
@@ -200,6 +202,8 @@ ThreadPool::ThreadPool(int threads) : threadCount(threads) {
 }
 
 ThreadPool::~ThreadPool() = default;
+
+void ThreadPool::rest() { workers->spins.store(false, std::memory_order_relaxed); }
 
 void ThreadPool::dispatch(Job job, bool everyThread) {
   if (workers->busy.exchange(true, std::memory_order_acquire)) {

@@ -46,6 +46,9 @@ public:
     count > grain ? runOnAvailable(claimRanges) : claimRanges(0);
   }
 
+  /// Lets the idle workers sleep at once, as the next job is far off and others need the cores.
+  void rest();
+
 private:
   struct Job {
     void (*function)(const void *work, int thread);

@@ -2,7 +2,6 @@
 #include "runtime/engine/Examples.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/base/SplitMix.h"
 #include "runtime/device/Stream.h"
 
 namespace kiln {
@@ -72,22 +71,21 @@ static void fillPort(Stream &stream, pef::EntryRole entry, pef::PortRole role,
 void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t> members,
                          LabelWeights weights, RngKey rngKey, Stream &stream) const {
   MicroBatch micro;
+  std::vector<uint64_t> exampleKeys;
   for (size_t member : members) {
     check(batch[member]);
     micro.add(batch[member].sequence);
+    exampleKeys.push_back(rngKey.ofExample(member));
   }
-  std::vector<size_t> firstRows = tokens.write(micro, stream);
+  std::vector<size_t> firstRows = tokens.write(micro, stream, exampleKeys);
 
-  // The seed is hashed first, so that adjacent seeds and steps never produce the same key.
-  uint64_t stepKey = splitMix(splitMix(rngKey.seed, 'n'), rngKey.step);
   std::vector<int32_t> keys;
   LabelColumns columns;
   for (size_t i = 0; i < members.size(); ++i) {
     const Example &example = batch[members[i]];
     size_t length = example.sequence.ids.size();
-    uint64_t exampleKey = splitMix(stepKey, members[i]);
     for (size_t token = 0; token < (limits().padded ? micro.longest : length); ++token) {
-      keys.push_back(static_cast<int32_t>(splitMix(exampleKey, token)));
+      keys.push_back(static_cast<int32_t>(splitMix(exampleKeys[i], token)));
       if (kind != LabelKind::Token)
         continue;
       int32_t label = token < length ? example.labels[token] : ignoredLabel;
@@ -105,8 +103,8 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   tokens.listRows(columns.rows, stream);
   fillPort(stream, entry, pef::PortRole::RngKeys, keys);
   // No example has the index of these keys, which are the same in all micro-batches of a step.
-  for (uint64_t row = 0; int32_t &key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
-    key = static_cast<int32_t>(splitMix(splitMix(stepKey, UINT32_MAX), row++));
+  for (uint64_t row = 0; int32_t & key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
+    key = static_cast<int32_t>(splitMix(rngKey.ofExample(UINT32_MAX), row++));
   fillPort(stream, entry, pef::PortRole::Labels, columns.labels);
   fillPort(stream, entry, pef::PortRole::LabelWeights, columns.weights);
   fillPort(stream, entry, pef::PortRole::Targets, columns.targets);

@@ -1,6 +1,7 @@
 // Labelled examples, training sets, and the feed that writes examples into the ports of a loss.
 #pragma once
 
+#include "runtime/base/SplitMix.h"
 #include "runtime/engine/Feed.h"
 
 #include <array>
@@ -51,6 +52,11 @@ using LabelWeights = std::array<float, 2>;
 /// Dropout depends only on this key and on the example's index in its batch.
 struct RngKey {
   uint64_t seed = 0, step = 0;
+
+  /// The seed is hashed first, so that adjacent seeds and steps never produce the same key.
+  uint64_t ofExample(uint64_t index) const {
+    return splitMix(splitMix(splitMix(seed, 'n'), step), index);
+  }
 };
 
 /// Feeds the Accumulate or the Evaluate entry point.

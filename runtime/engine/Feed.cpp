@@ -3,6 +3,7 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/device/Stream.h"
+#include "runtime/engine/SequenceSpaces.h"
 
 #include <numeric>
 
@@ -20,9 +21,9 @@ std::vector<int32_t> defaultPositions(const pef::ModelT &model, std::span<const 
 }
 
 Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
-    : model(*program.model), entry(entry), layout(SignalLayout::of(model)) {
+    : program(program), model(*program.model), entry(entry),
+      point(pef::findRole(program.entry_points, entry)), layout(SignalLayout::of(model)) {
   bounds.padded = pef::isPadded(program);
-  const pef::EntryPointT *point = pef::findRole(program.entry_points, entry);
   auto boundOf = [&](std::optional<size_t> space) {
     return space ? program.spaces[*space]->bound : 0;
   };
@@ -30,6 +31,8 @@ Feed::Feed(const pef::ProgramT &program, pef::EntryRole entry)
   bounds.rows = boundOf(pef::findTokenSpace(program));
   if (program.batch_tokens > 0)
     bounds.preferredRows = program.batch_tokens;
+  if (model.signature)
+    limitBySequenceSpaces(program, bounds);
   if (!point || bounds.sequences == 0 || bounds.rows < std::max(model.max_seq_length, 1U))
     throw badInput("the artifact has no entry point '{}' for sequences of tokens; compile it again",
                    pef::nameOf(entry));
@@ -62,7 +65,14 @@ void Feed::check(const Sequence &sequence) const {
   if (sequence.ids.empty() || sequence.ids.size() > model.max_seq_length)
     throw badInput("the sequence has {} tokens, but the artifact takes 1 to {}",
                    sequence.ids.size(), model.max_seq_length);
-  checkIndices(sequence.ids, model.vocabulary_size, "input_ids");
+  if (size_t shortest = shortestSequence(program); sequence.ids.size() < shortest)
+    throw badInput("a sequence of length {} is too short: the model needs at least {}",
+                   sequence.ids.size(), shortest);
+  if (pef::isBareModule(model))
+    return;
+  checkExportedLength(sequence.ids.size());
+  if (!layout)
+    checkIndices(sequence.ids, model.vocabulary_size, "input_ids");
   checkIndices(sequence.positions, model.positions, "position_ids");
   const std::vector<int32_t> &columns = sequence.columns;
   if (model.has_window && !columns.empty() &&
@@ -74,7 +84,31 @@ void Feed::check(const Sequence &sequence) const {
     checkIndices(sequence.types, model.token_types, "token_type_ids");
 }
 
-std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
+void Feed::checkExportedLength(size_t length) const {
+  if (model.signature && pef::excludesLength(*model.signature, static_cast<int64_t>(length)))
+    throw badInput("the program that PyTorch exported does not hold for the length {}; export the "
+                   "model with an example of that length",
+                   length);
+}
+
+void Feed::writeOperands(const MicroBatch &batch, Stream &stream) const {
+  for (const auto &port : point->inputs) {
+    if (port->role != PortRole::ModuleInput)
+      continue;
+    std::span<float> values = stream.input<float>(*port);
+    size_t count = 0;
+    for (const Sequence *sequence : batch.sequences)
+      count += sequence->operands.at(port->operand).size();
+    if (count != values.size())
+      throw badInput("the artifact's port '{}' does not match its signature; compile it again",
+                     port->name);
+    for (auto next = values.begin(); const Sequence *sequence : batch.sequences)
+      next = std::ranges::copy(sequence->operands[port->operand], next).out;
+  }
+}
+
+std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream,
+                                std::span<const uint64_t> rngKeys) const {
   size_t count = batch.sequences.size();
   std::vector<size_t> firstRows = {0};
   for (const Sequence *sequence : batch.sequences)
@@ -82,6 +116,10 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
   stream.setSize(InputSize::Sequences, static_cast<int64_t>(count));
   stream.setSize(InputSize::Tokens, static_cast<int64_t>(batch.tokens));
   stream.setSize(InputSize::PaddedTokens, static_cast<int64_t>(count * batch.longest));
+  if (model.signature) {
+    writeSequenceSpaces(program, *point, batch, rngKeys, stream);
+    writeOperands(batch, stream);
+  }
   if (layout)
     layout->write(batch.sequences, entry, stream);
   if (countPort)
@@ -90,6 +128,9 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream) const {
 
   auto fill = [&](PortRole role, auto writeTokens) {
     std::span<int32_t> port = stream.input<int32_t>(entry, role);
+    if (!port.empty() && port.size() < firstRows.back())
+      throw badInput("the artifact's port '{}' has no row for each token; compile it again",
+                     pef::nameOf(role));
     std::ranges::fill(port, 0);
     for (size_t i = 0; i < count && !port.empty(); ++i)
       writeTokens(*batch.sequences[i], port.subspan(firstRows[i], batch.sequences[i]->ids.size()));

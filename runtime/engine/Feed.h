@@ -21,6 +21,9 @@ public:
   pef::EntryRole entryPoint() const { return entry; }
   const BatchLimits &limits() const { return bounds; }
   bool readsTokenTypes() const { return hasTypes; }
+  bool readsPositions() const {
+    return pef::findRole(point->inputs, pef::PortRole::PositionIds) != nullptr;
+  }
   /// Empty for a text model.
   const std::optional<SignalLayout> &signals() const { return layout; }
   const SignalLayout &requireSignals() const;
@@ -31,15 +34,24 @@ public:
   /// every sequence must pass this first.
   void check(const Sequence &sequence) const;
 
-  /// Sets the stream's row counts and inputs, and returns the first row of each sequence.
-  std::vector<size_t> write(const MicroBatch &batch, Stream &stream) const;
+  /// Throws if the model was imported from a program that does not hold for this padded length.
+  void checkExportedLength(size_t length) const;
+
+  /// Sets the stream's row counts and inputs, and returns the first row of each sequence. `rngKeys`
+  /// has each sequence's key for the dropout of an imported model.
+  std::vector<size_t> write(const MicroBatch &batch, Stream &stream,
+                            std::span<const uint64_t> rngKeys = {}) const;
 
   /// Writes the list of row indices, if the entry point `listsRows`.
   void listRows(std::span<const int32_t> rows, Stream &stream) const;
 
 private:
+  void writeOperands(const MicroBatch &batch, Stream &stream) const;
+
+  const pef::ProgramT &program;
   const pef::ModelT &model;
   pef::EntryRole entry;
+  const pef::EntryPointT *point;
   std::optional<SignalLayout> layout;
   BatchLimits bounds{};
   bool hasTypes, hasRowList;

@@ -2,9 +2,11 @@
 #include "runtime/engine/Forward.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/engine/OperandLayout.h"
 #include "runtime/engine/Packing.h"
 #include "runtime/engine/Scheduler.h"
 #include "runtime/mesh/DeviceMesh.h"
+#include "runtime/pef/Format.h"
 #include "runtime/pef/Sharding.h"
 
 namespace kiln {
@@ -19,31 +21,66 @@ size_t streamCount(const pef::ProgramT &program, size_t threads) {
 
 Forward::Forward(DeviceMesh &mesh, pef::EntryRole entry)
     : mesh(mesh), entry(entry), inputs(mesh.program(), entry),
+      point(*pef::findRole(mesh.program().entry_points, entry)),
       streams(streamCount(mesh.program(), mesh.device().pool().size())) {
-  const pef::ProgramT &program = mesh.program();
-  const auto &outputs = pef::findRole(program.entry_points, entry)->outputs;
-  if (outputs.empty())
+  findParts();
+  if (outputParts.empty())
     throw badInput("the artifact's entry point '{}' has no output; compile it again",
                    pef::nameOf(entry));
-  outputPort = outputs.front()->role;
-  const pef::BufferT &output = *program.buffers[outputs.front()->buffer];
-  width = pef::elementCount(output.shape).value_or(0);
-  pooled = output.space >= 0 &&
-           pef::inputSizeOf(*program.spaces[output.space]) == pef::InputSize::Sequences;
+  const pef::SequenceRows &rows = outputParts.front().rows;
+  pooled = rows.divisor() == 0 && rows.multiplier() == 1;
 }
 
 Forward::~Forward() = default;
 
+/// The port of an operand is flat, so the signature gives its rows.
+static Forward::Part describeOperand(const pef::OperandT &operand, size_t port) {
+  const pef::Axis *length = pef::findAxis(operand, pef::AxisKind::Length);
+  return {port, pef::PortRole::ModuleOutput, OperandLayout(operand, {}).width(),
+          length ? pef::SequenceRows(length->offset(), length->divisor(), 1)
+                 : pef::SequenceRows(0, 0, 1)};
+}
+
+void Forward::findParts() {
+  const pef::ProgramT &program = mesh.program();
+  bool isBare = pef::isBareModule(*program.model);
+  for (size_t i = 0; i < point.outputs.size(); ++i) {
+    const pef::PortT &port = *point.outputs[i];
+    const pef::BufferT &buffer = *program.buffers[port.buffer];
+    if (port.role == pef::PortRole::ModuleOutput)
+      outputParts.push_back(describeOperand(*program.model->signature->outputs[port.operand], i));
+    if (isBare || (i > 0 && port.role != pef::PortRole::Embedding))
+      continue;
+    if (buffer.type != pef::ElementType::F32)
+      throw badInput("the artifact's port '{}' does not hold fp32; compile it again", port.name);
+    std::optional<pef::SequenceRows> rows =
+        buffer.space < 0 ? std::nullopt : pef::findSequenceRows(*program.spaces[buffer.space]);
+    outputParts.push_back({i, port.role, *pef::elementCount(buffer.shape),
+                           rows.value_or(pef::SequenceRows(0, 1, 1)),
+                           buffer.shape.empty() ? 1 : std::max<size_t>(buffer.shape.back(), 1)});
+  }
+  std::ranges::sort(outputParts, {}, [&](const Part &part) {
+    return std::pair(point.outputs[part.port]->operand, part.port);
+  });
+}
+
 Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
-                                   std::span<const float> output) const {
-  Rows outputs;
-  for (size_t i = 0, next = 0; i < firstRows.size(); ++i) {
-    const Sequence &sequence = *batch.sequences[i];
-    size_t count = pooled ? 1 : (inputs.listsRows() ? sequence.wanted : sequence.ids).size();
-    size_t first = pooled || inputs.listsRows() ? next : firstRows[i];
-    auto own = output.subspan(first * width, count * width);
-    outputs.emplace_back(own.begin(), own.end());
-    next += count;
+                                   const CallOutputs &ports) const {
+  Rows outputs(firstRows.size());
+  for (const Part &part : outputParts) {
+    std::span<const float> port = ports[part.port];
+    bool hasTokens = part.rows.divisor() > 0, isListed = hasTokens && inputs.listsRows();
+    for (size_t i = 0, next = 0; i < outputs.size(); ++i) {
+      const Sequence &sequence = *batch.sequences[i];
+      size_t size = part.sizeFor((isListed ? sequence.wanted : sequence.ids).size());
+      if (hasTokens && !isListed && inputs.limits().padded)
+        next = firstRows[i] * part.width;
+      if (!pef::fitsWithin(next, size, port.size()))
+        throw badInput("the artifact's port '{}' does not match its model; compile it again",
+                       point.outputs[part.port]->name);
+      outputs[i].insert(outputs[i].end(), port.begin() + next, port.begin() + next + size);
+      next += size;
+    }
   }
   return outputs;
 }
@@ -55,7 +92,7 @@ Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallel
   std::vector<size_t> firstRows = inputs.write(batch, stream);
   stream.call(entry, parallelism);
   ++batches;
-  return splitOutput(batch, firstRows, stream.output<float>(entry, outputPort));
+  return splitOutput(batch, firstRows, CallOutputs(point, stream));
 }
 
 Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
@@ -71,7 +108,7 @@ Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
       calls.push_back({replica,
                        [=, this](Stream &stream) { *firstRows = inputs.write(part, stream); },
                        [=, this, &outputs](const CallOutputs &output) {
-                         Rows rows = splitOutput(part, *firstRows, output(outputPort));
+                         Rows rows = splitOutput(part, *firstRows, output);
                          for (size_t i = 0; i < members.size(); ++i)
                            outputs[members[i]] = std::move(rows[i]);
                        }});
@@ -89,6 +126,8 @@ void Forward::run(const JobSource &source) {
   BatchLimits round = inputs.limits();
   round.sequences *= mesh.replicas();
   round.rows *= mesh.replicas();
+  for (BatchLimits::Space &space : round.spaces)
+    space.bound *= static_cast<int64_t>(mesh.replicas());
   scheduleJobs(
       source, [this](const MicroBatch &batch, int, Parallelism) { return runOnReplicas(batch); },
       round, pool, /*memoryPerThread=*/false);

@@ -9,6 +9,7 @@
 
 namespace kiln {
 
+class CallOutputs;
 class DeviceMesh;
 enum class Parallelism;
 
@@ -24,9 +25,30 @@ public:
 
   const Feed &feed() const { return inputs; }
 
-  pef::PortRole outputRole() const { return outputPort; }
+  /// One of the tensors that a sequence's output consists of.
+  struct Part {
+    /// Its index in EntryPoint.outputs.
+    size_t port;
+    pef::PortRole role;
+    /// The values in a row, and the rows of each sequence.
+    size_t width;
+    pef::SequenceRows rows;
+    /// The last dimension of the port. A row of an imported image model may hold all its patches.
+    size_t features = 1;
+
+    size_t sizeFor(size_t tokens) const {
+      return width * pef::evaluate(rows, static_cast<int64_t>(tokens));
+    }
+  };
+
+  /// A sequence's output holds these in turn. They are all the outputs of an imported model's
+  /// signature, or the hidden states and the pooled ones of an image. Otherwise there is only one.
+  const std::vector<Part> &parts() const { return outputParts; }
+
+  /// These three describe the first part.
+  pef::PortRole outputRole() const { return outputParts.front().role; }
   /// The number of output values in each row.
-  size_t outputWidth() const { return width; }
+  size_t outputWidth() const { return outputParts.front().width; }
   /// Whether the output has one row for each sequence. Otherwise it has one for each token, or for
   /// each wanted token if the feed lists rows.
   bool isPooled() const { return pooled; }
@@ -40,17 +62,18 @@ public:
 private:
   using Rows = std::vector<std::vector<float>>;
 
+  void findParts();
   Rows splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
-                   std::span<const float> output) const;
+                   const CallOutputs &ports) const;
   Rows runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism);
   Rows runOnReplicas(const MicroBatch &batch);
 
   DeviceMesh &mesh;
   pef::EntryRole entry;
   Feed inputs;
-  pef::PortRole outputPort;
-  size_t width;
-  bool pooled;
+  const pef::EntryPointT &point;
+  std::vector<Part> outputParts;
+  bool pooled = false;
   std::atomic<uint64_t> batches = 0;
   /// One for each thread, created on first use. Thread 0 uses the mesh's stream.
   std::vector<std::unique_ptr<Stream>> streams;

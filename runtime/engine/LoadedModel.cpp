@@ -15,7 +15,7 @@ namespace kiln {
 
 /// Image models have no tokenizer, and CTC models have their own kind of vocabulary.
 static bool hasTokenizer(const pef::ProgramT &program) {
-  return !program.model->signal || hasDecoder(program);
+  return readsText(*program.model) || hasDecoder(program);
 }
 
 /// An embedding artifact plans memory only for the length limit of the checkpoint given at compile
@@ -41,8 +41,24 @@ static void requestTokenTypes(pef::TextInputT &text) {
   given = arguments.dump();
 }
 
+const Artifact &requireRunnable(const Artifact &artifact) {
+  if (pef::isAutograd(artifact.program()))
+    throw badInput("'{}' holds the forward and backward passes that `kiln.optimize` calls on "
+                   "PyTorch's own weights, so it can neither run nor train by itself; to run the "
+                   "model, compile it with --inference",
+                   artifact.path().string());
+  return artifact;
+}
+
+void requireTrainable(const Artifact &artifact) {
+  if (pef::isBareModule(*requireRunnable(artifact).program().model))
+    throw badInput("'{}' was imported from PyTorch and has no task, so it has no loss to train "
+                   "with; train the module in PyTorch through `kiln.optimize`",
+                   artifact.path().string());
+}
+
 LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
-    : file(artifact), deviceMesh(artifact, options.resources, options.world) {
+    : file(artifact), deviceMesh(requireRunnable(artifact), options.resources, options.world) {
   // Verify every embedded file now, so that corruption does not first show when the model is saved.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)
@@ -57,7 +73,7 @@ LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, b
     *described.text = {};
   if (options.forcesTokenTypes)
     requestTokenTypes(*described.text);
-  if (!described.signal || described.signal->kind != pef::SignalKind::Image)
+  if (described.signal ? described.signal->kind != pef::SignalKind::Image : readsText(described))
     tokenizerSource = sources.findTokenizer();
   if (boundCheckpoint && !options.maxSeqLength)
     requireRoomForText(program(), described, tokenizerSource, boundCheckpoint->name());

@@ -8,6 +8,12 @@
 
 namespace kiln {
 
+/// Throws for an artifact that only `kiln.optimize` can use.
+const Artifact &requireRunnable(const Artifact &artifact);
+
+/// Throws for an imported model without a task, which has no loss.
+void requireTrainable(const Artifact &artifact);
+
 class LoadedModel {
 public:
   /// The arguments must outlive the model. The tokenizer and the weights load concurrently.

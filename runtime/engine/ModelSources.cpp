@@ -22,7 +22,9 @@ static bool agrees(std::string_view compiled, std::string_view given) {
 ModelSources::ModelSources(const Artifact &artifact, const LoadOptions &options)
     : artifact(artifact), compiled(*artifact.program().sources), options(options) {
   const std::string &name = options.modelNameOrPath;
-  if (!name.empty() && !(artifact.hasWeights() && isEmbedded(compiled.checkpoint, name)))
+  if (artifact.program().model->signature)
+    requireOwnWeights();
+  else if (!name.empty() && !(artifact.hasWeights() && isEmbedded(compiled.checkpoint, name)))
     toBind = open(name);
   bool isMain = options.hub.revision == "main" && compiled.revision.empty();
   if (name.empty() && options.tokenizerName.empty() &&
@@ -31,6 +33,19 @@ ModelSources::ModelSources(const Artifact &artifact, const LoadOptions &options)
     throw badInput("'{}' was compiled with another --revision or --subfolder; to bind that "
                    "checkpoint, give --model_name_or_path too",
                    artifact.path().string());
+}
+
+/// The importer may have folded any weight into the code, so an imported model binds no checkpoint.
+void ModelSources::requireOwnWeights() const {
+  const std::string &name = options.modelNameOrPath, path = artifact.path().string();
+  if (!artifact.hasWeights())
+    throw badInput("'{}' holds no weights, and a model that was imported from PyTorch cannot bind "
+                   "a checkpoint; compile it without --no_weights",
+                   path);
+  if (!name.empty() && !isEmbedded(compiled.checkpoint, name))
+    throw badInput("'{}' was imported from PyTorch, so it cannot bind the checkpoint '{}'; drop "
+                   "--model_name_or_path to use its own weights, or compile that checkpoint",
+                   path, name);
 }
 
 NamedTokenizerFiles ModelSources::findTokenizer() const {

@@ -37,6 +37,7 @@ public:
   bool ignoresMismatchedSizes() const;
 
 private:
+  void requireOwnWeights() const;
   ModelDirectory open(const std::string &name) const;
   bool isEmbedded(std::string_view compiledName, const std::string &name) const;
 

@@ -56,7 +56,7 @@ std::vector<Packing> packBatch(std::span<const Sequence *const> batch, const Bat
   std::ranges::sort(order, {}, [&](size_t example) {
     return std::pair(-std::ssize(batch[example]->ids), example);
   });
-  constexpr BatchLimits unlimited{SIZE_MAX, SIZE_MAX};
+  const BatchLimits unlimited{SIZE_MAX, SIZE_MAX};
   Packing shards = *fillMicroBatches(batch, order, unlimited, replicas);
   std::vector<Packing> packings(replicas);
   for (size_t replica = 0; replica < replicas; ++replica)

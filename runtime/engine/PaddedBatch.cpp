@@ -51,6 +51,9 @@ void PaddedBatch::checkNames() const {
     const std::string &name = tensor.name;
     if (name == "token_type_ids" && !model.feed().readsTokenTypes())
       warn(fmt::format("'{}': {} is ignored, since the model has no token types", source, name));
+    else if (name == "position_ids" && model.description().signature &&
+             !model.feed().readsPositions())
+      throw badInput("'{}': the model was exported without position_ids; leave them out", source);
     else if (std::ranges::count(known, name) == 0)
       throw badInput("'{}': the model has no input '{:.80}'; did you mean '{}'?", source, name,
                      closestMatch(name.substr(0, 80), known));
@@ -84,12 +87,27 @@ static void checkClassifiedColumn(const pef::ModelT &model, std::span<const int3
                    last);
 }
 
+/// An imported model gives each token the position of its row, and may depend on its padding.
+static void checkImportedPadding(const pef::ModelT &model, std::span<const int32_t> columns,
+                                 size_t length) {
+  if (!model.signature)
+    return;
+  if (const std::string &reason = model.signature->padding_reason;
+      !reason.empty() && columns.size() < length)
+    throw badInput("attention_mask holds a zero, but this model's result depends on its padding "
+                   "({}); give rows without padding",
+                   reason);
+  if (!columns.empty() && columns.back() >= std::ssize(columns))
+    throw badInput("attention_mask must hold ones, and then zeros, for an imported model; pad on "
+                   "the right");
+}
+
 Sequence PaddedBatch::unpad(size_t index) const {
   std::vector<int32_t> ids = valuesOf("input_ids", index);
   std::vector<int32_t> mask = valuesOf("attention_mask", index);
   std::vector<int32_t> types = valuesOf("token_type_ids", index);
   std::vector<int32_t> positions = valuesOf("position_ids", index);
-  if (positions.empty())
+  if (positions.empty() && (!model.description().signature || model.feed().readsPositions()))
     positions = defaultPositions(*model.program().model, ids);
   Sequence row;
   for (size_t column = 0; column < ids.size(); ++column) {
@@ -99,10 +117,12 @@ Sequence PaddedBatch::unpad(size_t index) const {
       throw badInput("attention_mask holds {}, but may hold only 0 and 1", mask[column]);
     row.ids.push_back(ids[column]);
     row.types.push_back(types.empty() ? 0 : types[column]);
-    row.positions.push_back(positions[column]);
+    if (!positions.empty())
+      row.positions.push_back(positions[column]);
     row.columns.push_back(static_cast<int32_t>(column));
   }
   checkLength(row.columns.size());
+  checkImportedPadding(*model.program().model, row.columns, ids.size());
   if (row.columns.empty())
     return row;
   checkClassifiedColumn(*model.program().model, ids, row.columns);

@@ -2,6 +2,8 @@
 // the job that holds the sequences of one input.
 #pragma once
 
+#include "runtime/pef/Signature.h"
+
 #include <algorithm>
 #include <cstdint>
 #include <functional>
@@ -24,6 +26,9 @@ struct Sequence {
   std::vector<int32_t> wanted;
   /// The image or audio input, for a model that reads one. The ids are then zeros.
   std::vector<float> signal;
+  /// For an imported model without a task, this sequence's elements of each input that has a port.
+  /// The ids are then zeros.
+  std::vector<std::vector<float>> operands;
 };
 
 /// The capacity of one call.
@@ -35,6 +40,13 @@ struct BatchLimits {
   /// the calls of short ones outgrow the caches.
   size_t preferredRows = SIZE_MAX;
 
+  /// A row space of an imported model, whose rows depend on each sequence's length.
+  struct Space {
+    pef::SequenceRows rows;
+    int64_t bound;
+  };
+  std::vector<Space> spaces;
+
   size_t fullCallRows() const { return std::min(rows, preferredRows); }
 };
 
@@ -45,7 +57,21 @@ struct MicroBatch {
   bool hasRoomFor(const Sequence &next, const BatchLimits &limits) const {
     size_t count = sequences.size() + 1, length = next.ids.size();
     size_t rows = limits.padded ? count * std::max(longest, length) : tokens + length;
-    return count <= limits.sequences && rows <= (count == 1 ? limits.rows : limits.fullCallRows());
+    return count <= limits.sequences &&
+           rows <= (count == 1 ? limits.rows : limits.fullCallRows()) &&
+           std::ranges::all_of(limits.spaces, [&](auto &space) { return hasRoomFor(next, space); });
+  }
+
+  bool hasRoomFor(const Sequence &next, const BatchLimits::Space &space) const {
+    // Rounding only once overestimates the rows, and is enough until the space is nearly full.
+    auto joined = static_cast<int64_t>(tokens + next.ids.size()) +
+                  std::ssize(sequences) * space.rows.offset();
+    if (pef::evaluate(space.rows, joined) <= space.bound)
+      return true;
+    int64_t rows = pef::evaluate(space.rows, std::ssize(next.ids));
+    for (const Sequence *sequence : sequences)
+      rows += pef::evaluate(space.rows, std::ssize(sequence->ids));
+    return rows <= space.bound;
   }
 
   void add(const Sequence &next) {

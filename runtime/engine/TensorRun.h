@@ -1,7 +1,8 @@
-// Runs a model on padded tensors, with the inputs and outputs of its `forward` in `transformers`.
+// Runs a model on padded tensors, with the inputs and outputs of its `forward` in PyTorch.
 #pragma once
 
 #include "runtime/io/checkpoint/Tensor.h"
+#include "runtime/pef/Program.h"
 
 #include <filesystem>
 #include <functional>
@@ -15,7 +16,8 @@ class SafetensorsWriter;
 std::vector<FloatTensor> computeTensors(const TensorSet &inputs, const std::string &source,
                                         LoadedModel &model, bool showsProgress = false);
 
-void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source);
+void warnOfIgnoredLabels(const TensorSet &inputs, std::string_view source,
+                         const pef::ModelT &model);
 
 /// Output tensors that are too large to hold in memory: their names, types and shapes, and a
 /// function that writes their data.

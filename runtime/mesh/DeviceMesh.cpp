@@ -9,6 +9,24 @@
 
 namespace kiln {
 
+CallOutputs::CallOutputs(const pef::EntryPointT &entry, const Stream &stream) : entry(entry) {
+  for (const auto &port : entry.outputs)
+    ports.push_back(stream.output<float>(*port));
+}
+
+CallOutputs::CallOutputs(const pef::EntryPointT &entry, Message &reply)
+    : entry(entry), ports(entry.outputs.size()) {
+  for (std::span<const float> &port : ports)
+    port = reply.takeAll<float>();
+}
+
+std::span<const float> CallOutputs::operator()(pef::PortRole port) const {
+  if (std::optional<size_t> found = pef::indexOf(entry.outputs, port))
+    return ports[*found];
+  throw badInput("the artifact's entry point '{}' has no output '{}'", entry.name,
+                 pef::nameOf(port));
+}
+
 void DeviceMesh::sendToWorkers(const Message &command) {
   for (int rank = 1; world && rank < world->allRanks().size(); ++rank)
     world->allRanks().send(rank, command.bytes());
@@ -45,19 +63,19 @@ void DeviceMesh::mirror(pef::EntryRole entry) {
 }
 
 void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
+  size_t index = pef::requireEntry(program(), entry);
+  const pef::EntryPointT &point = *program().entry_points[index];
   if (isSingleRank()) {
     for (const MeshCall &one : calls) {
       one.write(stream());
       stream().call(entry, Parallelism::Pool);
-      one.read([&](pef::PortRole port) { return stream().output<float>(entry, port); });
+      one.read(CallOutputs(point, stream()));
     }
     return;
   }
 
   if (world->allRanks().isSignalled())
     std::raise(SIGUSR1);
-  size_t index = pef::requireEntry(program(), entry);
-  const pef::EntryPointT &point = *program().entry_points[index];
   // All inputs are written before any command is sent, because writing may throw.
   std::vector<Message> messages(replicas());
   for (const MeshCall &one : calls) {
@@ -70,17 +88,8 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
   for (size_t replica = 1; replica < replicas(); ++replica)
     messages[replica] = Message(world->allRanks().receive(replica * program().tensor_ranks));
 
-  std::vector<std::span<const float>> outputs(point.outputs.size());
-  for (const MeshCall &one : calls) {
-    for (std::span<const float> &output : outputs)
-      output = messages[one.replica].takeAll<float>();
-    one.read([&](pef::PortRole port) {
-      if (std::optional<size_t> found = pef::indexOf(point.outputs, port))
-        return outputs[*found];
-      throw badInput("the artifact's entry point '{}' has no output '{}'", point.name,
-                     pef::nameOf(port));
-    });
-  }
+  for (const MeshCall &one : calls)
+    one.read(CallOutputs(point, messages[one.replica]));
 }
 
 void DeviceMesh::read(int rank, size_t buffer, size_t first, std::span<float> elements) {

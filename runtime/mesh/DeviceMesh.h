@@ -6,8 +6,22 @@
 
 namespace kiln {
 
-/// Returns the current rows of an output port of a finished call.
-using CallOutputs = std::function<std::span<const float>(pef::PortRole port)>;
+/// The current rows of the output ports of a finished call.
+class CallOutputs {
+public:
+  CallOutputs(const pef::EntryPointT &entry, const Stream &stream);
+  /// Takes the outputs from a replica's reply.
+  CallOutputs(const pef::EntryPointT &entry, Message &reply);
+
+  /// The port with this role, which must exist.
+  std::span<const float> operator()(pef::PortRole port) const;
+  /// The port EntryPoint.outputs[index].
+  std::span<const float> operator[](size_t index) const { return ports[index]; }
+
+private:
+  const pef::EntryPointT &entry;
+  std::vector<std::span<const float>> ports;
+};
 
 /// One call of an entry point.
 struct MeshCall {

@@ -4,6 +4,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <string_view>
 
 namespace kiln::pef {
 
@@ -33,6 +34,9 @@ constexpr uint64_t maxProgramBytes = uint64_t{256} << 20;
 /// For the arena, the weights, the state and each Checkpoint buffer.
 constexpr uint64_t maxStorageBytes = uint64_t{1} << 44;
 constexpr uint64_t maxScratchBytes = uint64_t{1} << 32;
+
+/// The required feature of a program whose model has a Signature.
+constexpr std::string_view importedFeature = "imported";
 
 constexpr uint64_t alignUp(uint64_t value, uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;

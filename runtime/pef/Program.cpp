@@ -38,7 +38,9 @@ std::optional<size_t> findSpace(const ProgramT &program, InputSize input) {
   return std::nullopt;
 }
 
-bool isPadded(const ProgramT &program) { return !findSpace(program, InputSize::Tokens); }
+bool isPadded(const ProgramT &program) {
+  return !findSpace(program, InputSize::Tokens) && findSpace(program, InputSize::PaddedTokens);
+}
 
 std::optional<size_t> findTokenSpace(const ProgramT &program) {
   return findSpace(program, isPadded(program) ? InputSize::PaddedTokens : InputSize::Tokens);

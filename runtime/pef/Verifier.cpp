@@ -2,6 +2,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/pef/Format.h"
 #include "runtime/pef/Sharding.h"
+#include "runtime/pef/Signature.h"
 
 #include <algorithm>
 #include <set>
@@ -82,12 +83,17 @@ private:
             "row space", space.name, "has an impossible formula for its count");
   }
 
+  static bool mayRepeat(EntryRole role) { return role == EntryRole::None; }
+  static bool mayRepeat(PortRole role) {
+    return role == PortRole::None || describesSpace(role) || belongsToOperand(role);
+  }
+
   template <typename T>
   static bool areRolesValid(const Tables<T> &tables) {
     using Role = decltype(T::role);
     std::set<Role> seen;
     return std::ranges::all_of(tables, [&](const auto &table) {
-      return table->role == Role::None ||
+      return mayRepeat(table->role) ||
              (table->role <= Role::MAX && seen.insert(table->role).second);
     });
   }
@@ -225,7 +231,8 @@ private:
     check(!isTrained || liesIn(parameter.gradient, Storage::State),
           "has its gradient out of place");
     for (int32_t index : {parameter.first_moment, parameter.second_moment})
-      check(isTrained ? liesIn(index, Storage::State, holders) : index == -1,
+      check(isTrained && !isAutograd(program) ? liesIn(index, Storage::State, holders)
+                                              : index == -1,
             "has its moments out of place");
   }
 
@@ -237,6 +244,7 @@ private:
 
 void verifyProgram(const ProgramT &program, std::string_view source) {
   ProgramVerifier(program, source).verify();
+  verifySignature(program, source);
   if (isCuda(program))
     verifyGpuLaunches(program, source);
 }

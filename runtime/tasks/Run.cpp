@@ -57,7 +57,7 @@ static JobIdentity identifyJob(const TaskModel &model, const RunOptions &options
 
 static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
                         const OutputRequest &output) {
-  size_t width = model.forward().outputWidth();
+  size_t width = *task.embeddingSize();
   NpyWriter matrix(output, width);
   if (const std::optional<PartialFile> &file = matrix.partialFile())
     tracker.resume(*file, [&](uint64_t row) {
@@ -73,7 +73,8 @@ static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
           requireFinite(outputs.front());
         else if (tracker.badCount() < maxWarnings)
           warn(fmt::format("{}: {}", tracker.source().placeOf(pendingRow.line), pendingRow.error));
-        matrix.write(pendingRow.error.empty() ? outputs.front() : missing, pendingRow.hash);
+        matrix.write(std::span(pendingRow.error.empty() ? outputs.front() : missing).last(width),
+                     pendingRow.hash);
         tracker.close(pendingRow);
       });
   matrix.commit();
@@ -84,7 +85,7 @@ static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
 /// other gets JSON lines.
 static void runLines(Task &task, InputKind kind, TaskModel &model, const RunOptions &options) {
   bool isMatrix = extensionOf(options.output) == ".npy";
-  if (isMatrix && (!model.program().model->embedding || !model.forward().isPooled()))
+  if (isMatrix && !task.embeddingSize())
     throw badInput("a .npy --output holds one embedding for each line, which needs an artifact for "
                    "feature-extraction with pooling; name a .jsonl file instead");
   RowTracker tracker(options.input, kind, options.data);
@@ -158,8 +159,9 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   checkKindOfInput(options);
   warnOfUnusedFlags(options);
   Artifact artifact(options.artifact);
-  requireMatchingFlags(artifact.program(), options);
-  TaskKind kind = findTask(artifact.program().model->task);
+  requireMatchingFlags(requireRunnable(artifact).program(), options);
+  bool needsTask = options.inputTensors.empty() || !pef::isBareModule(*artifact.program().model);
+  TaskKind kind = needsTask ? findTask(artifact.program().model->task) : TaskKind();
 
   std::optional<SafetensorsFile> tensors;
   if (!options.inputTensors.empty())

@@ -93,6 +93,7 @@ struct RunOptions : LoadOptions {
 
   std::string aggregationStrategy;
   std::optional<std::string> prompt;
+  std::optional<bool> pool;
   AnswerOptions answers;
   CorpusOptions corpus;
   SpeechOptions speech;

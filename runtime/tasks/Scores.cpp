@@ -56,4 +56,11 @@ std::string floatsJson(std::span<const float> values) {
   return text + "]";
 }
 
+std::string matrixJson(std::span<const float> values, size_t width) {
+  std::string text;
+  for (size_t first = 0; first + width <= values.size(); first += width)
+    text += (first > 0 ? ", " : "") + floatsJson(values.subspan(first, width));
+  return "[" + text + "]";
+}
+
 } // namespace kiln

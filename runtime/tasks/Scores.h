@@ -24,5 +24,7 @@ std::vector<size_t> rankScores(std::span<const float> scores, size_t count);
 /// Formats as JSON, with the fewest digits that round-trip the fp32 value.
 std::string floatJson(float value);
 std::string floatsJson(std::span<const float> values);
+/// A list of rows of `width` values each.
+std::string matrixJson(std::span<const float> values, size_t width);
 
 } // namespace kiln

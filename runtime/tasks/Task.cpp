@@ -9,16 +9,21 @@ namespace kiln {
 void Task::run(TaskModel &model, const JobSource &source) { model.forward().run(source); }
 
 TaskKind findTask(std::string_view name) {
+  if (name.empty())
+    throw badInput("the artifact was imported from PyTorch and has no task, so it takes only named "
+                   "tensors; give them to `kiln run --input_tensors`, or call the model in Python");
   using enum InputKind;
   const TaskKind kinds[] = {
       {"squad", createQuestionAnswering, Questions},
       {"squad_v2", createQuestionAnswering, Questions},
-      {"text-classification", createTextClassification, Texts, readLabelsOfTexts},
+      {"text-classification", createTextClassification, ClassifiedTexts, readLabelsOfTexts},
+      {"zero-shot-classification", createTextClassification, ClassifiedTexts, readLabelsOfTexts},
       {"token-classification", createTagging, Texts, readLabelsOfWords},
       {"fill-mask", createLanguageModelling, Texts},
       {"causal-lm", createLanguageModelling, Texts},
       {"feature-extraction", createEmbedding, Texts},
       {"image-classification", createImageClassification, Images, readLabelsOfImages},
+      {"image-feature-extraction", createImageEmbedding, EmbeddedImages},
       {"automatic-speech-recognition", createSpeechRecognition, Audio},
   };
   for (const TaskKind &kind : kinds)

@@ -56,6 +56,9 @@ public:
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
+  /// For a task whose answer is one vector, its size. Those are the last values of the output.
+  virtual std::optional<size_t> embeddingSize() const { return std::nullopt; }
+
   /// Runs the jobs for the rows that `prepare` accepted. Most tasks need only one forward pass.
   virtual void run(TaskModel &model, const JobSource &source);
 
@@ -105,6 +108,7 @@ std::unique_ptr<Task> createImageClassification(const TaskModel &, const RunOpti
 std::unique_ptr<Task> createTagging(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createLanguageModelling(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createEmbedding(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createImageEmbedding(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createSpeechRecognition(const TaskModel &, const RunOptions &);
 
 } // namespace kiln

@@ -8,7 +8,7 @@
 #include "runtime/io/data/Dataset.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/pef/CompileCommand.h"
-#include "runtime/tasks/Task.h"
+#include "runtime/tasks/classification/ZeroShot.h"
 
 #include <fmt/ranges.h>
 
@@ -16,12 +16,24 @@ namespace kiln {
 
 void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &options) {
   const pef::ModelT &model = *program.model;
-  if (!options.taskName.empty() && options.taskName != model.task)
+  bool isBare = pef::isBareModule(model);
+  auto refuse = [&](bool given, const char *flag, bool used) {
+    if (given && !used)
+      throw badInput("{} has no meaning for {} '{}'; drop the flag", flag,
+                     isBare ? "the named tensors of" : model.task + ", the task of",
+                     options.artifact.string());
+  };
+  refuse(!options.taskName.empty(), "--task_name", !isBare);
+  refuse(!options.tokenizerName.empty(), "--tokenizer_name", !isBare);
+  refuse(options.doLowerCase, "--do_lower_case", !isBare);
+  bool classifiesTexts = model.task == "text-classification";
+  if (!options.taskName.empty() && options.taskName != model.task &&
+      !(classifiesTexts && options.taskName == zeroShotTask))
     throw badInput("--task_name is {}, but '{}' was compiled for {}; compile it with\n  {}",
                    options.taskName, options.artifact.string(), model.task,
                    compileCommand(program, {{"task_name", options.taskName}}));
   uint32_t length = options.maxSeqLength.value_or(0);
-  if (length > longestSequence(model))
+  if (length > longestSequence(model) && !isBare)
     throw badInput("--max_seq_length is {}, but the model has only {} positions", length,
                    longestSequence(model));
   if (length > model.max_seq_length)
@@ -29,16 +41,13 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
                    length, options.artifact.string(), model.max_seq_length,
                    compileCommand(program, {{"max_seq_length", std::to_string(length)}}));
 
-  auto refuse = [&](bool given, const char *flag, bool used) {
-    if (given && !used)
-      throw badInput("{} has no meaning for {}, the task of '{}'; drop the flag", flag, model.task,
-                     options.artifact.string());
-  };
   bool tags = model.task == "token-classification";
   refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
-  refuse(options.prompt.has_value(), "--prompt",
-         model.embedding || model.task == "text-classification");
-  refuse(options.topK.has_value(), "--top_k", !tags && !model.embedding);
+  refuse(options.prompt.has_value(), "--prompt", model.embedding || classifiesTexts);
+  bool embedsImages = model.task == "image-feature-extraction";
+  refuse(options.pool.has_value(), "--pool", embedsImages);
+  refuse(options.topK.has_value(), "--top_k",
+         !tags && !model.embedding && !embedsImages && !isBare);
   bool isSpeech = model.task == "automatic-speech-recognition";
   refuse(options.speech.numBeams.has_value(), "--num_beams", isSpeech);
   refuse(options.speech.chunkLengthS != 0, "--chunk_length_s", isSpeech);

@@ -64,6 +64,26 @@ Sequence TextEncoder::encode(std::string_view text, std::string_view pair) {
   return check(pair.empty() ? fit(tokens) : fitPair(tokens, model.tokenizer().tokenize(pair)));
 }
 
+std::vector<Sequence> TextEncoder::encodeWithEach(std::string_view text,
+                                                  std::span<const std::string> others) {
+  const Tokenizer &tokenizer = model.tokenizer();
+  std::vector<Token> first = tokenizer.tokenize(text);
+  std::vector<Sequence> sequences;
+  bool isTruncated = false;
+  for (const std::string &other : others) {
+    std::vector<Token> second = tokenizer.tokenize(other);
+    size_t taken = second.size() + tokenizer.numSpecialTokensPair();
+    if (taken >= model.maxSeqLength())
+      throw badInput("'{:.80}' leaves no room for the text within the limit of {} tokens", other,
+                     model.maxSeqLength());
+    size_t room = model.maxSeqLength() - taken;
+    isTruncated |= first.size() > room;
+    sequences.push_back(check(tokenizer.encode(tokenizer.truncate(first, room), second)));
+  }
+  count(isTruncated);
+  return sequences;
+}
+
 void TextEncoder::reportTruncation(std::string_view source) {
   if (truncated > 0)
     warn(fmt::format("{}: {} of {} texts {} truncated to the limit of {} tokens", source, truncated,

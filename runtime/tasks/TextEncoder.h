@@ -23,6 +23,9 @@ public:
   /// A pair is truncated as by truncation="longest_first". An empty `pair` counts as absent.
   Sequence encode(std::string_view text, std::string_view pair = "");
 
+  /// Pairs the text with each of the others, and truncates it as truncation="only_first" does.
+  std::vector<Sequence> encodeWithEach(std::string_view text, std::span<const std::string> others);
+
   /// Truncates the tokens to fit, and adds the special tokens.
   Encoding fit(std::span<const Token> tokens);
 

@@ -62,7 +62,8 @@ public:
     SafetensorsFile inputs(run.inputTensors, "input tensors");
     ExampleList batch(readLabelledTensors(inputs, run.inputTensors.string(), model));
     Schedule schedule(options, batch.size(), batch.size());
-    Json results = train(batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
+    Json results = train(
+        batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
     if (!run.outputTensors.empty())
       writeGradients(inputs, model, run);
     return results;
@@ -147,6 +148,7 @@ private:
 ExitStatus runTraining(RunOptions run, TrainOptions options) {
   handleSignals();
   Artifact artifact(run.artifact);
+  requireTrainable(artifact);
   if (!pef::isTraining(artifact.program()))
     throw badInput("--do_train needs a training artifact, and '{}' is for inference; compile one "
                    "with\n  {}",

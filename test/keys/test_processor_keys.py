@@ -30,7 +30,8 @@ def vars_of(kind):
 
 def image_keys():
     keys = keys_read(transformers.AutoImageProcessor, "config_dict")
-    for kind in [transformers.ViTImageProcessorPil, transformers.DeiTImageProcessorPil]:
+    for name in ["ViT", "DeiT", "Bit", "CLIP", "Siglip"]:
+        kind = getattr(transformers, f"{name}ImageProcessorPil")
         keys |= {*kind.valid_kwargs.__annotations__, *settings_of(kind), *kind().to_dict()}
     return keys
 

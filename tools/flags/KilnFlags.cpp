@@ -29,8 +29,8 @@ constexpr Flag kilnFlagTable[] = {
 
     {"model_name_or_path", aName, inBoth | InServe | InProfile | InVerify, "The checkpoint: a directory or a hub name"},
     {"config_name", aName, compiledIn, "A model config; weights are randomly initialized from --seed"},
-    {"exported_program", aFile, compiledIn, "A .pt2 file of torch.export.save, which gives the graph and the weights"},
-    {"trust_remote_code", onOff, InCompile, "Let the exporter run the model's own Python code"},
+    {"exported_program", aFile, compiledIn | InVerify, "A .pt2 file of torch.export.save, which gives the graph and the weights"},
+    {"trust_remote_code", onOff, InCompile | InVerify, "Let the exporter run the model's own Python code"},
     {"config_overrides", {FlagType::Text, "K=V,..."}, compiledIn, "Changes to the model's config"},
     {"tokenizer_name", aName, inBoth | InServe | InProfile | InTokenize, "The tokenizer, if not the model's"},
     {"revision,model_revision", aName, inAllLoading, "A branch, tag or commit on the hub"},
@@ -40,9 +40,10 @@ constexpr Flag kilnFlagTable[] = {
      "For the hub: a token, True for the stored one, or False for none"},
     {"local_files_only", onOff, inAllLoading | HubAccess, "Use the hub cache and make no request"},
     {"task_name",
-     {FlagType::Choice, "squad|question-answering=squad|squad_v2|text-classification|"
+     {FlagType::Choice, "squad|question-answering=squad|squad_v2|text-classification|zero-shot-classification|"
                         "token-classification|fill-mask|mlm=fill-mask|causal-lm|clm=causal-lm|"
-                        "feature-extraction|image-classification|automatic-speech-recognition"},
+                        "feature-extraction|image-classification|image-feature-extraction|"
+                        "automatic-speech-recognition"},
      inBoth | InProfile, "Such as squad or text-classification; default: the checkpoint's"},
     {"max_seq_length", integerFrom(1, 1 << 20), inBoth | InServe | InProfile, "The maximum number of tokens in a sequence"},
     {"do_lower_case", onOff, inBoth | InTokenize | InProfile, "Reject a cased tokenizer"},
@@ -95,7 +96,8 @@ constexpr Flag kilnFlagTable[] = {
     {"aggregation_strategy", {FlagType::Choice, "none|simple|first|average|max"}, InRun | InServe,
      "How tokens become entities: none, simple (default), first, average or max"},
     {"prompt", {FlagType::Text, "TEXT"}, InRun | InServe | inMeasuring, "Put this before each text of an embedder or a reranker"},
-    {"input_tensors", aFile, InRun, "The model's inputs, as safetensors"},
+    {"pool", onOff, InRun | InServe, "Give one embedding for each image, from the model's pooler"},
+    {"input_tensors", aFile, InRun | inMeasuring, "The model's inputs, as safetensors"},
     {"output_tensors", aFile, InRun, "The model's outputs, as safetensors"},
     {"do_eval", onOff, InRun, "Evaluate on the validation set"},
     {"do_predict", onOff, InRun, "Predict on the test set"},

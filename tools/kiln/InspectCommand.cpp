@@ -5,6 +5,7 @@
 #include "runtime/base/OutputFile.h"
 #include "runtime/engine/ModelSources.h"
 #include "runtime/io/model/Description.h"
+#include "runtime/io/model/SignatureDescription.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/CpuFeatures.h"
@@ -94,6 +95,8 @@ static Json describeArtifact(const Artifact &artifact) {
     json["model"].update({{"truncation_length",
                            getDefaultLength(program, *model.text, readTokenizerFiles(artifact))},
                           {"prompt", model.text->prompt}});
+  if (model.signature)
+    json["model"]["signature"] = describeSignature(*model.signature);
   if (!model.adapter_base.empty())
     json["model"]["adapter_base"] = model.adapter_base;
   if (model.score_function != pef::ScoreFunction::ByProblem)
@@ -168,9 +171,12 @@ static std::string summarizeArtifact(const Artifact &artifact) {
   }
   row("kernels", std::to_string(program.kernels.size()));
   row("weights", approximateByteSize(program.weights_bytes) +
-                     (artifact.hasWeights() ? "" : ", bound from a checkpoint at run time"));
+                     (artifact.hasWeights()      ? ""
+                      : pef::isAutograd(program) ? ", which PyTorch holds"
+                                                 : ", bound from a checkpoint at run time"));
   if (pef::isTraining(program))
-    row("state", approximateByteSize(program.state_bytes) + " of gradients and optimizer moments");
+    row("state", approximateByteSize(program.state_bytes) + " of gradients" +
+                     (pef::isAutograd(program) ? "" : " and optimizer moments"));
   std::vector<std::string> bounds;
   for (const auto &space : program.spaces)
     if (space->parent < 0)
@@ -180,6 +186,10 @@ static std::string summarizeArtifact(const Artifact &artifact) {
   row("scratch", approximateByteSize(program.scratch_bytes) + " for each thread");
   row("memory", approximateByteSize(pef::memoryUse(program, 1)) + " in total, with one stream");
   return text;
+}
+
+static std::string explainPadding(const pef::ModelT &model) {
+  return model.signature ? fmt::format("padding\n  {}\n", formatPadding(model)) : "";
 }
 
 ExitStatus inspectCommand(const CommandLine &line) {
@@ -199,7 +209,8 @@ ExitStatus inspectCommand(const CommandLine &line) {
     printResult(describeArtifact(artifact).dump(2, ' ', false, Json::error_handler_t::replace) +
                 '\n');
   else if (line.isOn("explain"))
-    printResult(explainDecisions(*artifact.program().provenance) + explainMesh(artifact.program()));
+    printResult(explainPadding(*artifact.program().model) +
+                explainDecisions(*artifact.program().provenance) + explainMesh(artifact.program()));
   else if (!dump)
     printResult(summarizeArtifact(artifact));
   return ExitStatus::Success;

@@ -34,6 +34,8 @@ static Json memoryAffectingRules(const pef::ProvenanceT &provenance) {
 static std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16) try {
   const pef::ProgramT &program = artifact.program();
   const pef::ModelT &model = *program.model;
+  if (model.signature)
+    throw failure("an imported model cannot be compiled again from its artifact");
   TemporaryDirectory directory("kiln-profile");
   std::string rules = directory.path + "/rules.json", path = directory.path + "/plan.pef";
   writeFile(directory.path + "/config.json", artifact.file("config.json").value_or(""));

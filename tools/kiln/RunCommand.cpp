@@ -122,6 +122,7 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("top_k", options.topK);
   line.read("aggregation_strategy", options.aggregationStrategy);
   line.read("prompt", options.prompt);
+  line.read("pool", options.pool);
   line.read("num_beams", options.speech.numBeams);
   line.read("chunk_length_s", options.speech.chunkLengthS);
   line.read("resume", options.resume);

@@ -3,7 +3,9 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/Interrupts.h"
+#include "runtime/engine/LoadedModel.h"
 #include "runtime/io/model/CheckpointParameters.h"
+#include "runtime/io/model/SignatureDescription.h"
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/Provenance.h"
 #include "tools/flags/CommandLine.h"
@@ -48,14 +50,19 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   for (std::string_view name :
        {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
         "revision", "subfolder", "cache_dir", "max_seq_length", "ignore_mismatched_sizes",
-        "pooling", "normalize", "target"})
+        "pooling", "normalize", "target", "exported_program", "exported_outputs"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
+
+  // An artifact's own record never lets code run.
+  if (line.isOn("trust_remote_code"))
+    flags.emplace_back("--trust_remote_code");
 
   // The task and labels come from the artifact, because the data file that defined them may no
   // longer exist.
   const pef::ModelT &model = *artifact.program().model;
-  flags.push_back("--task_name=" + model.task);
+  if (!model.task.empty())
+    flags.push_back("--task_name=" + model.task);
   if (uint32_t length = getReferenceLength(model); length < model.max_seq_length)
     flags.push_back(fmt::format("--max_seq_length={}", length));
   if (!model.labels.empty())
@@ -84,7 +91,8 @@ static std::unique_ptr<Artifact> compileReference(const Artifact &artifact,
     throw Error(status, "interrupted");
   if (status == ExitStatus::BadInput)
     throw badInput("cannot compile the reference. If the checkpoint has moved, give its new "
-                   "location with --model_name_or_path");
+                   "location with --model_name_or_path, or that of a .pt2 file with "
+                   "--exported_program");
   if (status != ExitStatus::Success)
     throw failure("cannot compile the reference");
   return std::make_unique<Artifact>(path);
@@ -95,6 +103,10 @@ static void loadTestedWeights(DeviceMesh &mesh, const Artifact &artifact, const 
   if (artifact.hasWeights())
     return mesh.mapWeights();
   const pef::ProgramT &program = artifact.program();
+  if (program.model->signature)
+    throw badInput("'{}' holds no weights, and a model that was imported from PyTorch cannot bind "
+                   "a checkpoint; compile it without --no_weights",
+                   artifact.path().string());
   MatchOptions match;
   if (Json seed = recordedValue(program.provenance->flags, "seed"); seed.is_number_unsigned())
     match.seed = seed;
@@ -120,7 +132,9 @@ static void requireSameModel(const Artifact &artifact, const Artifact &reference
   const pef::ModelT &model = *artifact.program().model;
   const pef::ModelT &other = *reference.program().model;
   auto limits = [](const pef::ModelT &m) {
-    return std::tuple(m.architecture, m.vocabulary_size, m.token_types, getReferenceLength(m));
+    Json inputs = pef::isBareModule(m) ? describeSignature(*m.signature)["inputs"] : Json();
+    return std::tuple(inputs, m.architecture, m.vocabulary_size, m.token_types,
+                      getReferenceLength(m));
   };
   auto sameSetting = [](const auto &a, const auto &b) {
     return a->key == b->key && a->value == b->value;
@@ -153,6 +167,7 @@ static std::string verifyGradients(const Artifact &artifact, DeviceMesh &tested,
 
 static ExitStatus verifyOnRankZero(const CommandLine &line, World *world) {
   Artifact artifact(artifactPath(line));
+  requireRunnable(artifact);
   DeviceMesh tested(artifact, resourcesFrom(line), world);
   std::unique_ptr<Artifact> referenceArtifact = compileReference(artifact, line);
   requireSameModel(artifact, *referenceArtifact);

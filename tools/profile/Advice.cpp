@@ -278,7 +278,8 @@ size_t rowsOfBatch(const ProfileResult &result) {
   BatchLimits limits = limitsOf(program);
   std::span samples =
       std::span(result.samples).first(std::min(result.samples.size(), limits.sequences));
-  return shapeOfCall(program, samples).rows[*pef::findTokenSpace(program)];
+  std::optional<size_t> tokens = pef::findTokenSpace(program);
+  return tokens ? shapeOfCall(program, samples).rows[*tokens] : samples.size();
 }
 
 Advice adviseOnPrecision(const ProfileResult &result, const std::string &precision) {

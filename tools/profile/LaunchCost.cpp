@@ -44,6 +44,15 @@ double bytesInCall(const pef::ProgramT &program, const pef::BufferT &buffer,
   return static_cast<double>(buffer.size) * fillFraction(program, buffer.space, call);
 }
 
+/// The sequences of a per-sequence row space are taken to have equally many rows.
+static double pairsInSpace(const pef::ProgramT &program, int space, const CallShape &call) {
+  std::optional<size_t> sequences = pef::findSpace(program, pef::InputSize::Sequences);
+  if (space < 0 || !program.spaces[space]->per_sequence || !sequences)
+    return static_cast<double>(call.pairs);
+  auto rows = static_cast<double>(call.rows[space]);
+  return rows * rows / static_cast<double>(std::max<int64_t>(call.rows[*sequences], 1));
+}
+
 static double flopsInCall(const pef::ProgramT &program, const pef::LaunchT &launch,
                           const CallShape &call) {
   if (!launch.work)
@@ -51,7 +60,7 @@ static double flopsInCall(const pef::ProgramT &program, const pef::LaunchT &laun
   const pef::WorkT &work = *launch.work;
   if (work.keys == 0)
     return launch.cost->flops() * fillFraction(program, work.space, call);
-  double pairs = static_cast<double>(call.pairs) * (work.is_causal ? 0.5 : 1);
+  double pairs = pairsInSpace(program, work.space, call) * (work.is_causal ? 0.5 : 1);
   if (work.window_keys > 0 && work.space >= 0)
     pairs = std::min(pairs, static_cast<double>(call.rows[work.space]) * work.window_keys);
   return launch.cost->flops() * pairs / (boundOfSpace(program, work.space) * work.keys);

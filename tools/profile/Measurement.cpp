@@ -17,8 +17,13 @@ namespace kiln {
 
 namespace {
 
-int64_t pairsInCall(const Stream &stream, const pef::EntryPointT &entry) {
+int64_t pairsInCall(const Stream &stream, const pef::ProgramT &program,
+                    const pef::EntryPointT &entry) {
   const pef::PortT *port = pef::findRole(entry.inputs, pef::PortRole::SequenceSpans);
+  for (const auto &input : entry.inputs)
+    if (input->role == pef::PortRole::SpaceSpans &&
+        pef::inputSizeOf(*program.spaces[input->counted_space]) == pef::InputSize::Tokens)
+      port = input.get();
   std::span<std::byte> bytes = port ? stream.bytesOf(*port) : std::span<std::byte>();
   std::span spans(reinterpret_cast<const int32_t *>(bytes.data()), bytes.size() / sizeof(int32_t));
   int64_t pairs = 0;
@@ -45,7 +50,7 @@ private:
     const pef::EntryPointT &point = *device.program().entry_points[entry];
     CallShape shape{entry,
                     {stream.rows().begin(), stream.rows().end()},
-                    pairsInCall(stream, point),
+                    pairsInCall(stream, device.program(), point),
                     parallelism == Parallelism::Pool};
     std::scoped_lock lock(mutex);
     size_t streamIndex = streamIndices.emplace(&stream, streamIndices.size()).first->second;

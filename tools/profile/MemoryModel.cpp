@@ -92,8 +92,9 @@ static std::vector<int64_t> boundsAt(const pef::ProgramT &program, int64_t token
   for (const auto &space : program.spaces) {
     using enum pef::InputSize;
     pef::InputSize input = pef::inputSizeOf(*space);
-    bool isFixed =
-        input == None || input == Sequences || input == DecoderSteps || input == IsLastMicroBatch;
+    bool growsWithLength = space->per_sequence && space->per_sequence->divisor() > 0;
+    bool isFixed = (input == None && !growsWithLength) || input == Sequences ||
+                   input == DecoderSteps || input == IsLastMicroBatch;
     int64_t window = std::max(minWindowRows, (tokenBudget + maxWindows - 1) / maxWindows);
     bounds.push_back(space->parent >= 0 ? std::min(window, tokenBudget)
                      : isFixed          ? space->bound

@@ -3,6 +3,7 @@
 #include "tools/profile/Profile.h"
 
 #include "runtime/device/Cores.h"
+#include "runtime/io/model/SignatureDescription.h"
 #include "runtime/mesh/World.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/pef/Sharding.h"
@@ -36,6 +37,7 @@ Machine machineFor(const pef::ProgramT &program, const RunOptions &options,
 Profile::Profile(const ProfileOptions &options)
     : artifact(options.run.artifact), batchSize(profiledBatchSize(program(), options.batchSize)),
       table(loadDeviceTable(options.deviceTable)) {
+  requireRunnable(artifact);
   requireLaunchCosts(program(), artifact.path().string());
   requireMatchingFlags(program(), options.run);
   validateOptions(options);
@@ -88,8 +90,9 @@ static void requireComparable(const Artifact &artifact, const Artifact &baseline
   const pef::ProgramT &first = artifact.program(), &second = baseline.program();
   auto work = [](const pef::ProgramT &program) {
     const pef::ModelT &model = *program.model;
-    return std::tuple(pef::isTraining(program), pef::isCuda(program), model.task, model.family,
-                      model.vocabulary_size);
+    Json inputs = pef::isBareModule(model) ? describeSignature(*model.signature)["inputs"] : Json();
+    return std::tuple(inputs, pef::isTraining(program), pef::isCuda(program), model.task,
+                      model.family, model.vocabulary_size);
   };
   if (work(first) != work(second))
     throw badInput("--baseline '{}' must have the family, vocabulary, task and phase of '{}', and "

@@ -64,6 +64,10 @@ CallShape shapeOfCall(const pef::ProgramT &program, std::span<const SampleShape>
   for (const auto &space : program.spaces)
     call.rows.push_back(space->count ? pef::evaluate(*space->count, sizes[space->count->input()])
                                      : 0);
+  for (size_t space = 0; space < program.spaces.size(); ++space)
+    if (const pef::SequenceRows *rows = program.spaces[space]->per_sequence.get())
+      for (const SampleShape &sample : samples)
+        call.rows[space] += pef::evaluate(*rows, static_cast<int64_t>(sample.tokens));
   fillWindows(program, call.rows);
   return call;
 }
@@ -147,6 +151,8 @@ static std::vector<CallShape> planDecoding(const pef::ProgramT &program,
 std::vector<CallShape> planStep(const pef::ProgramT &program, std::span<const SampleShape> samples,
                                 size_t streams, size_t tokenBudget) {
   BatchLimits limits = limitsOf(program);
+  for (BatchLimits::Space &space : limits.spaces)
+    space.bound = static_cast<int64_t>(space.bound * tokenBudget / limits.rows);
   limits.rows = tokenBudget;
   if (pef::isTraining(program))
     return planTraining(program, samples, limits);

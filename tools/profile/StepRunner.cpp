@@ -24,8 +24,8 @@ static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
 /// The loader leaves the token embedding table on disk, but a long run touches most of its rows.
 /// Paging it in makes the measured memory representative.
 static void pageIn(std::span<const std::byte> bytes) {
-  for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page) [[maybe_unused]]
-    std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
+  for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page)
+    [[maybe_unused]] std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
 }
 
 StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
@@ -33,7 +33,8 @@ StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
     : residentBefore(startWatchingMemory()), options(given), file(options.artifact),
       size(profiledBatchSize(program(), batchSize)),
       model(profilable(file, options), options,
-            /*withTokenizer=*/!workload && Workload::isGiven(options)),
+            /*withTokenizer=*/!workload && Workload::isGiven(options) &&
+                options.inputTensors.empty()),
       samples(workload ? *workload : Workload::of(model, options, size)),
       batch(samples.batch(size * mesh().replicas())) {
   for (const Example &example : batch)

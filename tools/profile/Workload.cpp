@@ -4,6 +4,9 @@
 #include "runtime/base/Json.h"
 #include "runtime/base/SplitMix.h"
 #include "runtime/engine/Decoder.h"
+#include "runtime/engine/ModuleBatch.h"
+#include "runtime/engine/PaddedBatch.h"
+#include "runtime/io/checkpoint/Safetensors.h"
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/data/RowTracker.h"
 #include "runtime/tasks/DataSetRun.h"
@@ -72,7 +75,9 @@ Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &opt
   };
   std::vector<Example> examples(count);
   for (Example &example : examples) {
-    if (layout) {
+    if (pef::isBareModule(model)) {
+      example.sequence = makeRandomOperands(*model.signature, length, randomBelow);
+    } else if (layout) {
       std::vector<float> signal(*pef::elementCount(layout->shapeFor(length)));
       std::ranges::generate(signal,
                             [&] { return static_cast<float>(randomBelow(2001) - 1000) / 1000; });
@@ -91,7 +96,30 @@ Workload Workload::synthetic(const pef::ProgramT &program, const RunOptions &opt
 }
 
 bool Workload::isGiven(const RunOptions &options) {
-  return !options.input.empty() || options.hasTrainingData();
+  return !options.input.empty() || !options.inputTensors.empty() || options.hasTrainingData();
+}
+
+static std::vector<Example> sampleTensors(const TaskModel &model, const RunOptions &options) {
+  if (!options.input.empty() || options.hasTrainingData())
+    throw badInput("give only one kind of input to profile on: --input_tensors, --input or a "
+                   "training set");
+  SafetensorsFile tensors(options.inputTensors, "input tensors");
+  std::string source = options.inputTensors.string();
+  if (pef::isTraining(model.program()))
+    return readLabelledTensors(tensors, source, model);
+  std::vector<Example> examples;
+  if (pef::isBareModule(model.description())) {
+    ModuleBatch batch(tensors, source, model.program(), model.feed());
+    batch.checkLengthFlag(model.maxRowLength(), source);
+    for (Sequence &sequence : batch.sequences)
+      examples.push_back({std::move(sequence)});
+  } else {
+    PaddedBatch batch(tensors, source, model);
+    for (int64_t row = 0; row < batch.shape[0]; ++row)
+      examples.push_back({batch.row(row)});
+  }
+  std::erase_if(examples, [](const Example &example) { return example.sequence.ids.empty(); });
+  return examples;
 }
 
 static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &options,
@@ -128,6 +156,8 @@ Workload Workload::of(TaskModel &model, const RunOptions &options, size_t count)
   const pef::ProgramT &program = model.program();
   if (!isGiven(options))
     return synthetic(program, options, count);
+  if (!options.inputTensors.empty())
+    return {sampleTensors(model, options), options.inputTensors};
   bool trains = pef::isTraining(program);
   if (trains ? !options.input.empty() : options.hasTrainingData())
     throw badInput("{} is profiled on {}, or by default on synthetic input",

@@ -29,8 +29,8 @@ public:
   /// options allow.
   static Workload synthetic(const pef::ProgramT &program, const RunOptions &options, size_t count);
 
-  /// Takes samples from --input for inference, or from the training set. If neither is given, the
-  /// samples are synthetic.
+  /// Takes samples from --input_tensors, from --input for inference, or from the training set. If
+  /// none is given, the samples are synthetic.
   static Workload of(TaskModel &model, const RunOptions &options, size_t count);
 
   static bool isGiven(const RunOptions &options);

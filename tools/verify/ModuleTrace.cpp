@@ -3,7 +3,8 @@
 #include "tools/verify/ModuleTrace.h"
 
 #include "runtime/base/Error.h"
-#include "runtime/engine/Feed.h"
+#include "runtime/engine/ModuleBatch.h"
+#include "runtime/engine/SequenceSpaces.h"
 
 #include <bit>
 #include <cstring>
@@ -12,20 +13,16 @@
 
 namespace kiln {
 
-/// The first row of each sequence, followed by the total row count.
-static std::vector<size_t> firstRows(const pef::ProgramT &program, const ProbeBatch &batch) {
-  size_t longest = 0;
-  for (const Sequence &sequence : batch)
-    longest = std::max(longest, sequence.ids.size());
-  std::vector<size_t> rows{0};
-  for (const Sequence &sequence : batch)
-    rows.push_back(rows.back() + (pef::isPadded(program) ? longest : sequence.ids.size()));
-  return rows;
-}
-
 static bool fitsOneCall(const pef::ProgramT &program, const ProbeBatch &batch) {
   BatchLimits limits = Feed(program, pef::EntryRole::Forward).limits();
-  return batch.size() <= limits.sequences && firstRows(program, batch).back() <= limits.rows;
+  limits.preferredRows = SIZE_MAX;
+  MicroBatch micro;
+  for (const Sequence &sequence : batch) {
+    if (!micro.hasRoomFor(sequence, limits))
+      return false;
+    micro.add(sequence);
+  }
+  return true;
 }
 
 std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::ProgramT &second,
@@ -37,15 +34,22 @@ std::vector<ProbeBatch> probeBatches(const pef::ProgramT &first, const pef::Prog
   };
   std::optional<SignalLayout> layout = SignalLayout::of(model);
   auto randomSequence = [&](size_t length) {
+    length = std::min<size_t>(std::max(length, shortestSequence(first)), model.max_seq_length);
+    if (model.signature)
+      while (length < model.max_seq_length &&
+             pef::excludesLength(*model.signature, static_cast<int64_t>(length)))
+        ++length;
+    if (pef::isBareModule(model))
+      return makeRandomOperands(*model.signature, length, randomBelow);
     if (layout) {
-      std::vector<int64_t> shape = layout->shapeFor(std::min<size_t>(length, model.max_seq_length));
+      std::vector<int64_t> shape = layout->shapeFor(length);
       std::vector<float> signal(*pef::elementCount(shape));
       std::ranges::generate(signal,
                             [&] { return static_cast<float>(randomBelow(2001) - 1000) / 1000; });
       return layout->sequenceOf(std::move(signal));
     }
     Sequence sequence{.wanted = {0}};
-    for (size_t i = 0; i < std::min<size_t>(length, model.max_seq_length); ++i) {
+    for (size_t i = 0; i < length; ++i) {
       sequence.ids.push_back(randomBelow(model.vocabulary_size));
       sequence.types.push_back(randomBelow(model.token_types));
     }
@@ -96,13 +100,17 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
     bool isFloat = buffer.type == pef::ElementType::F32 || buffer.type == pef::ElementType::BF16;
     if (!isFloat || buffer.space < 0)
       return;
-    // Outside the token space, each sequence has one row: a per-sequence value, or its one
-    // requested token.
+    // In a space without a formula, each sequence has one row: that of its one requested token.
+    const pef::SequenceRows *rows = program.spaces[buffer.space]->per_sequence.get();
     bool hasTokens = pef::findTokenSpace(program) == buffer.space;
     size_t rowBytes = pef::elementCount(buffer.shape).value_or(0) * pef::elementBytes(buffer.type);
     ModuleOutput output{name, buffer.shape, launches};
-    for (size_t s = 0; s < batch.size(); ++s) {
-      size_t first = hasTokens ? starts[s] : s, count = hasTokens ? batch[s].ids.size() : 1;
+    for (size_t s = 0, next = 0; s < batch.size(); ++s) {
+      size_t length = batch[s].ids.size(), first = hasTokens ? starts[s] : next;
+      size_t count = rows        ? pef::evaluate(*rows, static_cast<int64_t>(length))
+                     : hasTokens ? length
+                                 : 1;
+      next += count;
       output.sequences.push_back(widenedElements(
           stream.buffer(index).subspan(first * rowBytes, count * rowBytes), buffer.type));
     }
@@ -128,7 +136,8 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
   });
   for (const auto &port : entry.outputs)
     report(port->buffer,
-           (isForward ? "" : pef::nameOf(entry.role) + "'s ") + pef::nameOf(port->role),
+           (isForward ? "" : pef::nameOf(entry.role) + "'s ") +
+               (port->operand < 0 ? pef::nameOf(port->role) : port->name),
            entry.launches.size());
 }
 

@@ -9,9 +9,11 @@ from kiln.errors import BadInputError
 from kiln.model import Model
 from kiln.pipelines.base import Pipeline, require
 from kiln.pipelines.classification import ImageClassification, TextClassification
+from kiln.pipelines.image_features import ImageFeatureExtraction
 from kiln.pipelines.question_answering import QuestionAnswering
 from kiln.pipelines.speech import SpeechRecognition
 from kiln.pipelines.tokens import FeatureExtraction, FillMask, TokenClassification
+from kiln.pipelines.zero_shot import ZeroShotClassification
 
 __all__ = ["Pipeline", "pipeline"]
 
@@ -20,9 +22,11 @@ PIPELINE_CLASSES: dict[str, type[Pipeline]] = {
     "feature-extraction": FeatureExtraction,
     "fill-mask": FillMask,
     "image-classification": ImageClassification,
+    "image-feature-extraction": ImageFeatureExtraction,
     "question-answering": QuestionAnswering,
     "text-classification": TextClassification,
     "token-classification": TokenClassification,
+    "zero-shot-classification": ZeroShotClassification,
 }
 ALIASES = {
     "ner": "token-classification",
@@ -79,6 +83,7 @@ def pipeline(
     model_kwargs: Mapping[str, Any] | None = None,
     video_processor: None = None,
     pipeline_class: None = None,
+    accelerator: str | None = None,
     compile_flags: Mapping[str, Any] | None = None,
     threads: int | None = None,
     **parameters: Any,
@@ -86,9 +91,11 @@ def pipeline(
     """Compiles `model` once, into the cache, unless it is an artifact already.
 
     `parameters` are the defaults of every call. `compile_flags` and `threads` are Kiln's own.
+    `accelerator` is that of Optimum's `pipeline`, and changes nothing: padding is always skipped.
     """
     require("use_fast", use_fast, True)
-    require("trust_remote_code", trust_remote_code, None, False)
+    require("trust_remote_code", trust_remote_code, None, False, True)
+    require("accelerator", accelerator, None, "bettertransformer")
     require("framework", framework, None, "pt")
     require("device_map", device_map, None, "auto", "cpu")
     require("video_processor", video_processor, None)
@@ -108,6 +115,7 @@ def pipeline(
         "config_name": config,
         "revision": revision,
         "token": token,
+        "trust_remote_code": trust_remote_code or None,
         "precision": _precision_of(dtype or torch_dtype),
         **(model_kwargs or {}),
         **(compile_flags or {}),
@@ -122,7 +130,11 @@ def pipeline(
             raise BadInputError(f"the model is compiled already, so {unused[0]} can have no effect")
         if run_options or not isinstance(model, Model):
             model = Model(model, **options | run_options)
+        if not model.info["task"]:
+            raise BadInputError(f"'{model.path}' has no task; call the model with its tensors")
         compiled = _canonical(model.info["task"])
+        if (task, compiled) == ("zero-shot-classification", "text-classification"):
+            compiled = "zero-shot-classification"
         if task is not None and task != compiled:
             raise BadInputError(f"'{model.path}' is for {compiled}, not for {task}")
         return PIPELINE_CLASSES[compiled](compiled, model, None, parameters)

@@ -62,10 +62,18 @@ void CpuBackend::write(const pef::BufferT &buffer, uint64_t offset,
   std::ranges::copy(bytes, bytesOf(buffer).subspan(offset).begin());
 }
 
+uint64_t CpuBackend::spareMemory() const {
+  uint64_t memory = availableMemory();
+  return memory - std::min(memory, pef::memoryUse(program, /*streams=*/0));
+}
+
 /// The arena of a program for very long texts is sparse, and may exceed the machine's memory. A
 /// call whose share of it cannot fit fails here, before the system would kill the process.
 static void requireMemory(const pef::ProgramT &program, int64_t tokens, std::string_view remedy) {
-  uint64_t bound = program.spaces[*pef::findTokenSpace(program)]->bound;
+  std::optional<size_t> space = pef::findTokenSpace(program);
+  if (!space)
+    return;
+  uint64_t bound = std::max(program.spaces[*space]->bound, 1U);
   uint64_t needed =
       program.weights_bytes + program.state_bytes + program.arena_bytes / bound * tokens;
   if (uint64_t memory = availableMemory() + swapBytes(); needed > memory)
@@ -117,9 +125,10 @@ public:
     return arena.bytes().subspan(program.buffers[buffer]->offset, program.buffers[buffer]->size);
   }
 
-  void call(size_t entry, Parallelism parallelism) override {
+  void call(size_t entry, CallPart part, Parallelism parallelism) override {
     const pef::Tables<pef::LaunchT> &launches = program.entry_points[entry]->launches;
-    for (size_t i = 0; i < launches.size(); ++i)
+    auto [first, end] = launchesOf(*program.entry_points[entry], part);
+    for (size_t i = first; i < end; ++i)
       if (!skips(*launches[i]))
         launch(entry, i, parallelism);
   }
@@ -201,7 +210,7 @@ CpuQueue::CpuQueue(CpuBackend &backend)
     const pef::BufferT &buffer = *program.buffers[i];
     if (buffer.storage == pef::Storage::Arena)
       attach(i, arena.data() + buffer.offset);
-    if (buffer.storage == pef::Storage::Weights)
+    if (buffer.storage == pef::Storage::Weights && backend.weightBytes.data())
       attach(i, backend.weightBytes.data() + buffer.offset);
     if (buffer.storage == pef::Storage::State)
       attach(i, backend.state.data() + buffer.offset);

@@ -19,6 +19,7 @@ public:
   void write(const pef::BufferT &buffer, uint64_t offset,
              std::span<const std::byte> bytes) override;
   void clearState() override { state.clear(); }
+  uint64_t spareMemory() const override;
   std::unique_ptr<Queue> makeQueue() override;
 
 private:

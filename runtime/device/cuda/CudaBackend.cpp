@@ -6,8 +6,10 @@
 #include "runtime/device/Cores.h"
 #include "runtime/device/cuda/Cublas.h"
 #include "runtime/pef/CompileCommand.h"
+#include "runtime/pef/Signature.h"
 
 #include <cstdlib>
+#include <set>
 
 namespace kiln {
 
@@ -39,7 +41,9 @@ static void requireCapability(const cuda::Gpu &gpu, const pef::ProgramT &program
 
 static void requireMemory(const cuda::Gpu &gpu, const pef::ProgramT &program,
                           std::string_view source) {
-  uint64_t persistent = program.weights_bytes + program.state_bytes + cuda::Matmuls::workspaceBytes;
+  uint64_t persistent =
+      cuda::Matmuls::workspaceBytes +
+      (pef::isAutograd(program) ? 0 : program.weights_bytes + program.state_bytes);
   uint64_t free = gpu.freeBytes();
   if (persistent + program.arena_bytes <= free)
     return;
@@ -67,10 +71,36 @@ CudaBackend::CudaBackend(const pef::ProgramT &program, std::span<const std::byte
   if (peers && peers->data.size() > 1)
     dataRanks.emplace(peers->data, transfers);
   kernels.emplace(program, code, source);
-  ownWeights = cuda::DeviceMemory(program.weights_bytes);
-  state = cuda::DeviceMemory(program.state_bytes);
-  clearState();
+  allocateStorage();
   checkAttention(source);
+}
+
+void CudaBackend::allocateStorage() {
+  if (!pef::isAutograd(program)) {
+    ownWeights = cuda::DeviceMemory(program.weights_bytes);
+    state = cuda::DeviceMemory(program.state_bytes);
+    return clearState();
+  }
+  std::set<int64_t> gradients;
+  for (const auto &parameter : program.parameters)
+    gradients.insert(parameter->gradient);
+  for (int64_t i = 0; i < std::ssize(program.buffers); ++i)
+    if (const pef::BufferT &buffer = *program.buffers[i];
+        buffer.storage == pef::Storage::State && !gradients.contains(i))
+      copies.zero(ownState.emplace(&buffer, buffer.size).first->second.address(), buffer.size);
+  copies.finish();
+}
+
+cuda::Address CudaBackend::addressOf(const pef::BufferT &buffer) const {
+  if (auto own = ownState.find(&buffer); own != ownState.end())
+    return own->second.address();
+  cuda::Address start = (buffer.storage == pef::Storage::State ? state : ownWeights).address();
+  return start ? start + buffer.offset : 0;
+}
+
+uint64_t CudaBackend::spareMemory() const {
+  gpu.makeCurrent();
+  return gpu.freeBytes();
 }
 
 void CudaBackend::checkAttention(std::string_view source) {
@@ -84,7 +114,7 @@ void CudaBackend::checkAttention(std::string_view source) {
   std::unique_ptr<Queue> queue = makeQueue();
   for (size_t i = 0; i < program.spaces.size(); ++i)
     queue->setRows(i, program.spaces[i]->bound);
-  queue->call(*entry, Parallelism::CallingThread);
+  queue->call(*entry, CallPart::Whole, Parallelism::CallingThread);
   float error = *reinterpret_cast<const float *>(queue->port(port->buffer).data());
   if (!(error <= 1))
     throw failure(

@@ -6,6 +6,7 @@
 #include "runtime/device/cuda/Kernels.h"
 #include "runtime/device/cuda/Nccl.h"
 
+#include <map>
 #include <mutex>
 
 namespace kiln {
@@ -24,16 +25,16 @@ public:
   void write(const pef::BufferT &buffer, uint64_t offset,
              std::span<const std::byte> bytes) override;
   void clearState() override;
+  uint64_t spareMemory() const override;
   std::unique_ptr<Queue> makeQueue() override;
 
 private:
   friend class CudaQueue;
 
-  /// The buffer must be in Weights or State storage.
-  cuda::Address addressOf(const pef::BufferT &buffer) const {
-    return (buffer.storage == pef::Storage::State ? state : ownWeights).address() + buffer.offset;
-  }
+  /// The buffer must be in Weights or State storage. Zero for one that the caller attaches.
+  cuda::Address addressOf(const pef::BufferT &buffer) const;
 
+  void allocateStorage();
   void checkAttention(std::string_view source);
 
   cuda::Gpu gpu;
@@ -41,6 +42,8 @@ private:
   cuda::CommandStream copies, transfers;
   std::optional<cuda::Kernels> kernels;
   cuda::DeviceMemory ownWeights, state;
+  /// An Autograd program has these in place of the two above: the State that is not a gradient.
+  std::map<const pef::BufferT *, cuda::DeviceMemory> ownState;
   /// Whether the host has changed the weights or the state since RoundWeights last ran. The first
   /// queue to make a call runs it, and holds the mutex until it has finished.
   bool areRoundedWeightsStale = true;

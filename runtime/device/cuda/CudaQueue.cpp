@@ -5,8 +5,10 @@
 
 #include "runtime/device/collectives/Collectives.h"
 #include "runtime/device/cuda/Buckets.h"
+#include "runtime/pef/Signature.h"
 
 #include <cstring>
+#include <utility>
 
 namespace kiln {
 
@@ -34,7 +36,7 @@ void CudaQueue::resume() {
     const pef::BufferT &buffer = *program.buffers[i];
     if (buffer.storage == pef::Storage::Arena)
       addresses[i] = arena->address() + buffer.offset;
-    else if (buffer.storage != pef::Storage::Checkpoint)
+    else if (buffer.storage != pef::Storage::Checkpoint && !addresses[i])
       addresses[i] = backend.addressOf(buffer);
   }
   uploadArgumentTables();
@@ -42,10 +44,14 @@ void CudaQueue::resume() {
   stream.finish();
 }
 
-void CudaQueue::releaseMemory() {
-  backend.gpu.makeCurrent();
+void CudaQueue::dropGraphs() {
   for (GraphCache &entry : graphCaches)
     entry.graphs.clear();
+}
+
+void CudaQueue::releaseMemory() {
+  backend.gpu.makeCurrent();
+  dropGraphs();
   arena.reset();
 }
 
@@ -99,21 +105,33 @@ void CudaQueue::refreshRoundedWeights() {
   backend.areRoundedWeightsStale = false;
 }
 
-void CudaQueue::sendInputs(size_t entry) {
+static bool isPortOf(CallPart part, const pef::PortT &port) {
+  return part == CallPart::Whole ||
+         pef::belongsToBackward(port.role) == (part == CallPart::Backward);
+}
+
+void CudaQueue::sendInputs(size_t entry, CallPart part) {
   resume();
+  if (std::exchange(hasMovedBuffers, false)) {
+    dropGraphs();
+    uploadArgumentTables();
+  }
   if (program.entry_points[entry]->role != pef::EntryRole::SelfCheck)
     refreshRoundedWeights();
   sendRows();
   for (const auto &input : program.entry_points[entry]->inputs) {
+    if (!isPortOf(part, *input))
+      continue;
     std::span<std::byte> bytes = portRows(*input, filled);
     std::ranges::fill(bytes.subspan(portRows(*input, counts).size()), std::byte{0});
     stream.upload(addresses[input->buffer], bytes);
   }
 }
 
-void CudaQueue::fetchOutputs(size_t entry) {
+void CudaQueue::fetchOutputs(size_t entry, CallPart part) {
   for (const auto &output : program.entry_points[entry]->outputs)
-    stream.download(portRows(*output, counts), addresses[output->buffer]);
+    if (isPortOf(part, *output))
+      stream.download(portRows(*output, counts), addresses[output->buffer]);
   stream.finish();
 }
 
@@ -127,7 +145,12 @@ std::span<const std::byte> CudaQueue::buffer(size_t index) {
 
 void CudaQueue::attach(size_t index, const std::byte *address) {
   backend.gpu.makeCurrent();
-  if (!address) {
+  if (pef::Storage storage = program.buffers[index]->storage; storage != pef::Storage::Checkpoint) {
+    auto given = reinterpret_cast<cuda::Address>(address);
+    hasMovedBuffers |= std::exchange(addresses[index], given) != given;
+    // The caller's optimizer may have changed the masters in place.
+    backend.areRoundedWeightsStale |= storage == pef::Storage::Weights;
+  } else if (!address) {
     attached.erase(index);
     addresses[index] = 0;
   } else if (uint64_t size = program.buffers[index]->size; !attached.contains(index)) {
@@ -204,10 +227,9 @@ void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
 }
 
 /// Returns null if this call should run without graphs.
-std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry) {
+std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry, CallPart part) {
   auto &[spaces, graphs] = graphCaches[entry];
-  std::vector<int64_t> bucket;
-  bucket.reserve(spaces.size());
+  std::vector<int64_t> bucket = {static_cast<int64_t>(part)};
   for (size_t space : spaces)
     bucket.push_back(counts[space] == 0 ? 0 : filled[space]);
   if (auto found = graphs.find(bucket); found != graphs.end())
@@ -217,9 +239,9 @@ std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry) {
   return nullptr;
 }
 
-void CudaQueue::call(size_t entry, Parallelism) {
-  sendInputs(entry);
-  std::vector<cuda::Graph> *graphs = graphsFor(entry);
+void CudaQueue::call(size_t entry, CallPart part, Parallelism) {
+  sendInputs(entry, part);
+  std::vector<cuda::Graph> *graphs = graphsFor(entry, part);
   size_t segments = 0;
   std::vector<const pef::LaunchT *> segment;
   auto enqueueSegment = [&] {
@@ -237,7 +259,9 @@ void CudaQueue::call(size_t entry, Parallelism) {
     segment.clear();
   };
 
-  for (const auto &launch : program.entry_points[entry]->launches) {
+  auto [first, end] = launchesOf(*program.entry_points[entry], part);
+  for (const auto &launch :
+       std::span(program.entry_points[entry]->launches).subspan(first, end - first)) {
     if (skips(*launch))
       continue;
     if (launch->collective) {
@@ -248,7 +272,7 @@ void CudaQueue::call(size_t entry, Parallelism) {
     }
   }
   endSegment();
-  fetchOutputs(entry);
+  fetchOutputs(entry, part);
 }
 
 } // namespace kiln

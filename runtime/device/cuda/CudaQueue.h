@@ -15,10 +15,10 @@ public:
   ~CudaQueue() override { backend.gpu.makeCurrent(); }
 
   std::span<std::byte> port(size_t buffer) override;
-  void call(size_t entry, Parallelism) override;
-  void sendInputs(size_t entry) override;
+  void call(size_t entry, CallPart part, Parallelism) override;
+  void sendInputs(size_t entry, CallPart part) override;
   void launch(size_t entry, size_t index, Parallelism) override;
-  void fetchOutputs(size_t entry) override;
+  void fetchOutputs(size_t entry, CallPart part) override;
   std::span<const std::byte> buffer(size_t index) override;
   void attach(size_t index, const std::byte *address) override;
   void commitMemory() override { resume(); }
@@ -39,10 +39,11 @@ private:
 
   /// Makes the GPU current, and allocates the arena if it has been released.
   void resume();
+  void dropGraphs();
   void uploadArgumentTables();
   void sendRows();
   void refreshRoundedWeights();
-  std::vector<cuda::Graph> *graphsFor(size_t entry);
+  std::vector<cuda::Graph> *graphsFor(size_t entry, CallPart part);
   std::vector<uint64_t> argumentsOf(const pef::LaunchT &launch) const;
   std::span<std::byte> portRows(const pef::PortT &port, std::span<const int64_t> rows);
   void enqueue(const pef::LaunchT &launch);
@@ -55,6 +56,8 @@ private:
   cuda::PinnedMemory stagedRowCounts;
   std::vector<int64_t> filled;
   std::vector<cuda::Address> addresses;
+  /// Whether an address has changed since the graphs and the argument tables were made.
+  bool hasMovedBuffers = false;
   /// Both are keyed by buffer index.
   std::map<size_t, cuda::PinnedMemory> stagedPorts;
   std::map<size_t, cuda::DeviceMemory> attached;

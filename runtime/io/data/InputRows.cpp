@@ -15,13 +15,24 @@ namespace {
 using FieldColumns = std::vector<std::pair<std::string, std::string>>;
 
 /// Other servers and libraries accept these settings next to a text, and they change the result.
-void rejectPerRowSettings(const Columns &columns, std::string_view remedy) {
-  if (auto setting = columns.find({"prompt_name", "normalize", "normalize_embeddings", "dimensions",
-                                   "truncate", "truncate_dim", "truncation", "truncation_direction",
-                                   "max_length", "max_seq_length", "raw_scores", "top_k",
-                                   "parameters", "candidate_labels", "aggregation_strategy"}))
+void rejectPerRowSettings(const Columns &columns, InputKind kind, std::string_view remedy) {
+  std::optional<std::string> setting =
+      columns.find({"prompt_name", "normalize", "normalize_embeddings", "dimensions", "truncate",
+                    "truncate_dim", "truncation", "truncation_direction", "max_length",
+                    "max_seq_length", "raw_scores", "top_k", "parameters", "aggregation_strategy"});
+  if (!setting && kind != InputKind::ClassifiedTexts)
+    setting = columns.find({"candidate_labels"});
+  if (setting)
     throw badInput("{} has '{}', a setting that Kiln does not support per row; remove it{}",
                    columns.owner(), *setting, remedy);
+}
+
+FieldColumns findSettings(const Columns &columns, InputKind kind) {
+  FieldColumns settings;
+  for (const char *setting : settingsOf(kind))
+    if (std::optional<std::string> column = columns.find({setting}))
+      settings.emplace_back(setting, *column);
+  return settings;
 }
 
 FieldColumns textFields(std::span<const std::string> columns) {
@@ -82,8 +93,11 @@ public:
       chooseOnlyField();
     // A pipe has no sample, so nothing is printed: its rows are requests, and standard error may go
     // unread.
-    if (FieldColumns fields = fixed.empty() ? fieldsOfSample() : fixed; !fields.empty())
+    settings = findSettings(table.columns(), kind);
+    if (FieldColumns fields = fixed.empty() ? fieldsOfSample() : fixed; !fields.empty()) {
+      fields.insert(fields.end(), settings.begin(), settings.end());
       table.useFields(fields);
+    }
     table.useAll();
   }
 
@@ -112,7 +126,7 @@ private:
   void chooseFixedColumns() {
     const Columns &columns = table.columns();
     checkSettings(columns);
-    if (kind == InputKind::Texts) {
+    if (holdsTexts(kind)) {
       fixed = textFields(chooseTextColumns(table, options));
       return;
     }
@@ -131,7 +145,7 @@ private:
     const Columns &columns = table.columns();
     bool hasConventionalName =
         columns.find({"text", "sentence", "sentence1", "question1", "premise"}).has_value();
-    if (kind == InputKind::Texts && options.textColumns.empty() && !columns.names().empty() &&
+    if (holdsTexts(kind) && options.textColumns.empty() && !columns.names().empty() &&
         !hasConventionalName)
       fixed = textFields(chooseTextColumns(table, options));
   }
@@ -150,7 +164,7 @@ private:
 
   void checkSettings(const Columns &columns) const {
     if (options.textColumns.empty())
-      rejectPerRowSettings(columns,
+      rejectPerRowSettings(columns, kind,
                            ", or if it is data, name the columns to read with --text_column_names");
   }
 
@@ -161,6 +175,7 @@ private:
       Columns columns = columnsOfRow(row);
       checkSettings(columns);
       lastFields = findFields(columns, kind, options);
+      settings = findSettings(columns, kind);
       lastKeys.assign(columns.names().begin(), columns.names().end());
     }
     return *lastFields;
@@ -173,6 +188,9 @@ private:
     // Pass the row on unchanged. The task reports the missing field and lists the present ones.
     if (own.size() < (kind == InputKind::Questions ? 2 : 1) && fixed.empty())
       return fields.update(row.cells);
+    for (const auto &[field, column] : settings)
+      if (const Json &cell = row.at(column); !table.hasFixedColumns() || cell != Json(""))
+        fields[field] = cell;
     for (const auto &[field, column] : own.empty() ? fixed : own) {
       const Json &cell = row.at(column);
       bool isOptional = sameName(column, "text_pair") || field == "language" || field == "task";
@@ -191,7 +209,7 @@ private:
   std::optional<Modality> modality;
   DataOptions options;
   Table table;
-  FieldColumns fixed;
+  FieldColumns fixed, settings;
   std::vector<std::string> lastKeys;
   std::optional<FieldColumns> lastFields;
 };
@@ -231,8 +249,9 @@ private:
 void renameToTaskFields(Json &row, InputKind kind) {
   requireObject(row);
   Columns columns = columnsOfRow(row);
-  rejectPerRowSettings(columns, "");
-  renameMembers(row, kind == InputKind::Texts
+  rejectPerRowSettings(columns, kind, "");
+  renameMembers(row, findSettings(columns, kind));
+  renameMembers(row, holdsTexts(kind)
                          ? textFields(findConventionalTextColumns(
                                columns, "remove it, or send a pair as `text` and `text_pair`"))
                          : findFields(columns, kind, {}));

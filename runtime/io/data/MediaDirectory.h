@@ -15,16 +15,33 @@ enum class InputKind {
   Questions,
   /// `text`, and perhaps `text_pair`.
   Texts,
+  /// The same, and the settings of zero-shot classification.
+  ClassifiedTexts,
   /// `image`, a path or a data URL.
   Images,
+  /// The same, and perhaps `pool`.
+  EmbeddedImages,
   /// `audio`, a path or a data URL.
   Audio,
 };
 
 inline std::optional<Modality> modalityOf(InputKind kind) {
-  if (kind == InputKind::Images || kind == InputKind::Audio)
-    return kind == InputKind::Images ? Modality::Image : Modality::Audio;
-  return std::nullopt;
+  if (kind == InputKind::Images || kind == InputKind::EmbeddedImages)
+    return Modality::Image;
+  return kind == InputKind::Audio ? std::optional(Modality::Audio) : std::nullopt;
+}
+
+inline bool holdsTexts(InputKind kind) {
+  return kind == InputKind::Texts || kind == InputKind::ClassifiedTexts;
+}
+
+/// The optional fields that change how a row is answered.
+inline std::vector<const char *> settingsOf(InputKind kind) {
+  if (kind == InputKind::ClassifiedTexts)
+    return {"candidate_labels", "hypothesis_template", "multi_label"};
+  if (kind == InputKind::EmbeddedImages)
+    return {"pool"};
+  return {};
 }
 
 /// Whether `path` is a directory without Parquet or Arrow files, which would make it a table.

@@ -53,6 +53,19 @@ const Json &fieldOf(const Json &row, const char *key) {
   throw badInput("the field '{}' is missing (found: {})", key, row.empty() ? "none" : present);
 }
 
+bool hasField(const Json &row, const char *key) { return row.contains(key) && !row[key].is_null(); }
+
+std::optional<bool> switchOf(const Json &row, const char *key) {
+  if (!hasField(row, key))
+    return std::nullopt;
+  const Json &value = row[key];
+  for (bool truth : {false, true})
+    if (value == truth ||
+        (value.is_string() && sameName(value.get<std::string>(), truth ? "true" : "false")))
+      return truth;
+  throw badInput("`{}` must be true or false", key);
+}
+
 const std::string &textOf(const Json &row, const char *key) {
   const Json &field = fieldOf(row, key);
   if (!field.is_string())

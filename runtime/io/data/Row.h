@@ -21,6 +21,12 @@ void requireObject(const nlohmann::json &row);
 /// A field that must exist.
 const nlohmann::json &fieldOf(const nlohmann::json &row, const char *key);
 
+/// Whether the row has this field, with a value other than null.
+bool hasField(const nlohmann::json &row, const char *key);
+
+/// A field that is absent or holds true or false, perhaps as a table's cell spells it.
+std::optional<bool> switchOf(const nlohmann::json &row, const char *key);
+
 /// A field that must hold a string.
 const std::string &textOf(const nlohmann::json &row, const char *key);
 

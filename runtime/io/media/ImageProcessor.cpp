@@ -3,26 +3,61 @@
 
 namespace kiln {
 
-/// Whether AutoImageProcessor would pick DeiT's class instead of ViT's. It takes the class name
-/// from the processor's config, then from the model's config, and finally from the model type.
-static bool picksDeit(const ConfigObject &config, const ProcessorFileReader &read,
-                      std::string_view family) {
+namespace {
+
+/// The defaults of a processor's class in `transformers`.
+struct ProcessorClass {
+  /// The start of the class's name.
+  std::string_view name;
+  /// The model types whose processor it is, unless their files name another.
+  std::array<std::string_view, 4> families;
+  int side;
+  /// Whether `side` is that of the image's shorter side, and whether a `size` that is a number is.
+  bool scalesShorterSide, readsShorterSide;
+  /// Whether it then crops the centre of 224 x 224.
+  bool crops;
+  Filter filter;
+  std::array<float, Image::channels> mean{0.5, 0.5, 0.5}, deviation{0.5, 0.5, 0.5};
+};
+
+constexpr std::array clipMean{0.48145466F, 0.4578275F, 0.40821073F};
+constexpr std::array clipDeviation{0.26862954F, 0.26130258F, 0.27577711F};
+
+// clang-format off
+constexpr ProcessorClass processorClasses[] = {
+    {"ViT", {"vit", "vit_mae", "vit_msn", "ijepa"}, 224, false, false, false, Filter::Bilinear},
+    {"DeiT", {"deit"}, 256, false, false, true, Filter::Bicubic},
+    {"Bit", {"bit", "dinov2"}, 224, true, true, true, Filter::Bicubic, clipMean, clipDeviation},
+    {"CLIP", {"clip"}, 224, true, true, true, Filter::Bicubic, clipMean, clipDeviation},
+    {"Siglip", {"siglip"}, 224, false, true, false, Filter::Bicubic},
+};
+// clang-format on
+
+} // namespace
+
+/// The class that AutoImageProcessor would pick. It takes the name from the processor's config,
+/// then from the model's config, and finally from the model type.
+static const ProcessorClass &pickClass(const ConfigObject &config, const ProcessorFileReader &read,
+                                       std::string_view family) {
   std::optional<ConfigObject> classConfig = config;
   const char *key = "image_processor_type";
   if (config.at(key).is_null() && !config.at("feature_extractor_type").is_null())
     key = "feature_extractor_type";
   else if (config.at(key).is_null())
     classConfig = findConfigFile(read, "config.json", "processors.model_config");
-  if (!classConfig || classConfig->at(key).is_null())
-    return family == "deit";
+  bool isNamed = classConfig && !classConfig->at(key).is_null();
 
-  auto name = classConfig->get<std::string>(key, "");
-  for (std::string prefix : {"ViT", "DeiT"})
+  std::string name = isNamed ? classConfig->get<std::string>(key, "") : "", choices;
+  for (const ProcessorClass &known : processorClasses) {
+    if (!isNamed && !family.empty() && std::ranges::count(known.families, family) > 0)
+      return known;
     for (const char *suffix :
          {"ImageProcessor", "ImageProcessorFast", "ImageProcessorPil", "FeatureExtractor"})
-      if (name == prefix + suffix)
-        return prefix == "DeiT";
-  throw classConfig->invalidValue(key, "ViTImageProcessor or DeiTImageProcessor");
+      if (name == std::string(known.name) + suffix)
+        return known;
+    choices += fmt::format("{}{}ImageProcessor", choices.empty() ? "one of " : ", ", known.name);
+  }
+  throw(isNamed ? *classConfig : config).invalidValue(key, choices);
 }
 
 /// A single number is the side of a square if `isSquare`, and otherwise the shorter side.
@@ -44,10 +79,11 @@ static Extent readExtent(const ConfigObject &config, const char *key, const Json
   return {side(size["width"]), side(size["height"])};
 }
 
-static std::vector<float> readPerChannel(const ConfigObject &config, const char *key) {
+static std::vector<float> readPerChannel(const ConfigObject &config, const char *key,
+                                         std::span<const float> fallback) {
   if (config.at(key).is_number())
     return std::vector<float>(Image::channels, config.at(key).get<float>());
-  auto values = config.get(key, std::vector<float>(Image::channels, 0.5));
+  auto values = config.get(key, std::vector<float>(fallback.begin(), fallback.end()));
   if (values.size() != Image::channels)
     throw config.invalidValue(key, "a number for each of three channels");
   return values;
@@ -57,20 +93,23 @@ ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view
                                Extent modelSize)
     : modelSize(modelSize) {
   ConfigObject config = readProcessorConfig(read, ProcessorKind::Image, "processors.image");
-  bool isDeit = picksDeit(config, read, family);
+  const ProcessorClass &defaults = pickClass(config, read, family);
   auto square = [](int side) { return Json::array({side, side}); };
   if (readBoolOption(config, "do_resize", true))
-    scaled = readExtent(config, "size", square(isDeit ? 256 : 224),
-                        readBoolOption(config, "default_to_square", true));
-  if (readBoolOption(config, "do_center_crop", isDeit))
-    cropped = readExtent(config, "crop_size", isDeit ? square(224) : Json(), /*isSquare=*/true);
+    scaled = readExtent(config, "size",
+                        defaults.scalesShorterSide ? Json{{"shortest_edge", defaults.side}}
+                                                   : square(defaults.side),
+                        readBoolOption(config, "default_to_square", !defaults.readsShorterSide));
+  if (readBoolOption(config, "do_center_crop", defaults.crops))
+    cropped =
+        readExtent(config, "crop_size", defaults.crops ? square(224) : Json(), /*isSquare=*/true);
   // Resizing the shorter side gives the model's size for images with the model's aspect ratio.
   bool mayFit = !cropped && scaled == Extent{std::min(modelSize.width, modelSize.height), 0};
   if (std::optional<Extent> last = cropped ? cropped : scaled; last && last != modelSize && !mayFit)
     throw config.invalidValue(
         cropped ? "crop_size" : "size",
         fmt::format("the model's image_size, {} x {}", modelSize.width, modelSize.height));
-  filter = static_cast<Filter>(config.get("resample", isDeit ? 3 : 2));
+  filter = static_cast<Filter>(config.get("resample", static_cast<int>(defaults.filter)));
   if (filter < Filter::Lanczos || filter > Filter::Hamming)
     throw config.invalidValue("resample",
                               "1 (Lanczos), 2 (bilinear), 3 (bicubic), 4 (box) or 5 (Hamming)");
@@ -79,8 +118,8 @@ ImageProcessor::ImageProcessor(const ProcessorFileReader &read, std::string_view
       readBoolOption(config, "do_rescale", true) ? config.get("rescale_factor", 1.0 / 255) : 1;
   std::vector<float> mean(Image::channels, 0), deviation(Image::channels, 1);
   if (readBoolOption(config, "do_normalize", true)) {
-    mean = readPerChannel(config, "image_mean");
-    deviation = readPerChannel(config, "image_std");
+    mean = readPerChannel(config, "image_mean", defaults.mean);
+    deviation = readPerChannel(config, "image_std", defaults.deviation);
   }
   for (size_t channel = 0; channel < Image::channels; ++channel) {
     if (deviation[channel] == 0)

@@ -1,4 +1,5 @@
-// Turns an image into `pixel_values`, as the image processors of ViT and DeiT do.
+// Turns an image into `pixel_values`, as the image processors of ViT, DeiT, BiT (which DINOv2
+// uses), CLIP and SigLIP do.
 #pragma once
 
 #include "runtime/io/media/ProcessorConfig.h"

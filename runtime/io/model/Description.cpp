@@ -4,12 +4,13 @@
 #include "runtime/io/config/ConfigObject.h"
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/model/CheckpointParameters.h"
+#include "runtime/io/model/SignatureDescription.h"
 
 #include <fmt/ranges.h>
 
 namespace kiln {
 
-bool readsText(const pef::ModelT &model) { return !model.signal; }
+bool readsText(const pef::ModelT &model) { return !model.signal && !pef::isBareModule(model); }
 
 Tokenizer loadTokenizer(const pef::ModelT &model, std::span<const TokenizerFile> files,
                         std::string_view source) {
@@ -86,12 +87,22 @@ std::vector<std::pair<std::string, std::string>>
 formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer) {
   const pef::ModelT &model = *program.model;
   std::vector<std::pair<std::string, std::string>> rows = {
-      {"model", fmt::format("{} from {}, {} parameters", model.architecture, model.source,
-                            countParameters(program))}};
+      {"model", fmt::format("{} from {}, {} parameters",
+                            model.architecture.empty() ? "a module" : model.architecture,
+                            model.source, countParameters(program))}};
   if (!model.adapter_base.empty())
     rows.emplace_back("adapter", "LoRA, merged into " + model.adapter_base);
-  rows.emplace_back(
-      "task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
+  if (!pef::isBareModule(model)) {
+    rows.emplace_back(
+        "task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
+  } else {
+    rows.emplace_back("inputs", formatOperands(model.signature->inputs));
+    rows.emplace_back("outputs", formatOperands(model.signature->outputs));
+    if (pef::hasAxis(*model.signature, pef::AxisKind::Length))
+      rows.emplace_back("length", fmt::format("up to {}", model.max_seq_length));
+  }
+  if (model.signature && !model.signal)
+    rows.emplace_back("padding", formatPadding(model));
   if (readsText(model))
     rows.emplace_back("text", formatTextInput(program, tokenizer));
   if (!model.labels.empty())

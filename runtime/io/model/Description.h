@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-/// Whether the model's input is text, and not images or audio.
+/// Whether the model's input is text, and not images, audio or named tensors alone.
 bool readsText(const pef::ModelT &model);
 
 /// The tokenizer of `files`, with the model's own settings. `source` names the files in errors.

@@ -1,10 +1,12 @@
-// Text classification: classes or scores for a text or a pair of texts.
+// Text classification: classes or scores for a text or a pair of texts. A row that has
+// `candidate_labels` is classified zero-shot instead.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 #include "runtime/tasks/classification/Classifier.h"
+#include "runtime/tasks/classification/ZeroShot.h"
 
 namespace kiln {
 namespace {
@@ -12,10 +14,12 @@ namespace {
 class TextClassification final : public Task {
 public:
   TextClassification(const TaskModel &model, const RunOptions &options)
-      : encoder(model), classifier(model.classes(), options.topK),
+      : encoder(model), classifier(model.classes(), options.topK), zeroShot(model, options),
         prompt(choosePrompt(model, options)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
+    if (zeroShot.isRequired() || ZeroShot::isAskedBy(row))
+      return zeroShot.prepare(row, encoder);
     const std::string &text = textOf(row, "text");
     return classifier.makeRequest(encoder.encode(prompt + text, pairOf(row)));
   }
@@ -24,6 +28,8 @@ public:
 
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
                                 BadExamples &bad) override {
+    if (!labelled && zeroShot.isRequired())
+      throw badInput("zero-shot classification reads its rows from --input, not from a test set");
     if (!labelled)
       return prepareTexts(*this, source, bad);
     auto set = std::make_unique<ClassifiedSet>(classifier);
@@ -56,6 +62,7 @@ private:
 
   TextEncoder encoder;
   Classifier classifier;
+  ZeroShot zeroShot;
   std::string prompt;
 };
 

@@ -9,8 +9,6 @@
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
 
-#include <fmt/ranges.h>
-
 #include <cmath>
 #include <numeric>
 
@@ -58,6 +56,10 @@ public:
     return {{encode(text, pairOf(row))}, [this](Outputs outputs) { return fieldsOf(outputs[0]); }};
   }
 
+  std::optional<size_t> embeddingSize() const override {
+    return model.forward().isPooled() ? std::optional(model.forward().outputWidth()) : std::nullopt;
+  }
+
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
 
   std::unique_ptr<DataSet> read(const DataSource &source, bool labelled,
@@ -95,10 +97,7 @@ private:
     requireFinite(rows);
     if (model.forward().isPooled())
       return R"("embedding": )" + floatsJson(rows);
-    std::vector<std::string> tokens;
-    for (size_t width = model.forward().outputWidth(); !rows.empty(); rows = rows.subspan(width))
-      tokens.push_back(floatsJson(rows.first(width)));
-    return fmt::format(R"("embedding": [{}])", fmt::join(tokens, ", "));
+    return R"("embedding": )" + matrixJson(rows, model.forward().outputWidth());
   }
 
   const TaskModel &model;
