@@ -26,7 +26,17 @@ enum class Phase { Train, Inference };
 enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
 inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8"};
 
-enum class OpKind { Embedding, Linear, LayerNorm, Attention, Activation, Dropout, Add, Loss };
+enum class OpKind {
+  Embedding,
+  Linear,
+  LayerNorm,
+  Attention,
+  Activation,
+  Dropout,
+  Add,
+  Loss,
+  Parameter
+};
 
 /// As a rule's `op` spells it: "layer_norm".
 std::string_view nameOf(OpKind kind);

@@ -7,15 +7,15 @@ using namespace mlir;
 
 namespace kiln {
 
-/// Limits the memory of tensors that hold a maximum-length row for each sequence. A micro-batch
-/// reaches this limit before its token budget only if its sequences have just a few tokens each.
-static constexpr int64_t maxSequences = 256;
-
 GraphBuilder::GraphBuilder(MLIRContext *context, GraphOptions options, double initializerRange)
     : ImplicitLocOpBuilder(UnknownLoc::get(context), context), options(std::move(options)),
       initializerRange(initializerRange), graph{ModuleOp::create(getLoc())},
       symbols(*graph.module) {
   context->loadDialect<graph::GraphDialect>();
+  if (this->options.isImported) {
+    graph.interface.tokenBound = getTokenRows().getBound();
+    graph.interface.sequenceBound = getSequenceRows().getBound();
+  }
 }
 
 void GraphBuilder::startEntry(graph::EntryRole role) {
@@ -25,7 +25,7 @@ void GraphBuilder::startEntry(graph::EntryRole role) {
   values.clear();
   zeros.clear();
   uses.clear();
-  dropoutIsOn = role == graph::EntryRole::Accumulate;
+  dropoutIsOn = role == graph::EntryRole::Accumulate || role == graph::EntryRole::Autograd;
 }
 
 Value GraphBuilder::getInput(StringRef port, RankedTensorType type) {
@@ -40,14 +40,22 @@ Value GraphBuilder::getInput(StringRef port, graph::RowsAttr rows, ArrayRef<int6
   return getInput(port, graph::getRowsType(rows, features, element ? element : getI32Type()));
 }
 
+graph::RowsAttr GraphBuilder::getTokenRows() {
+  return graph::RowsAttr::get(getContext(), options.isImported ? "tokens" : "positions",
+                              options.tokenBudget);
+}
+
+graph::RowsAttr GraphBuilder::getSequenceRows() {
+  return graph::RowsAttr::get(getContext(), "sequences",
+                              std::min(options.tokenBudget, options.maxSequences));
+}
+
 Value GraphBuilder::getTokenInput(StringRef port, Type element) {
-  auto positions = graph::RowsAttr::get(getContext(), "positions", options.tokenBudget);
-  return getInput(port, positions, {}, element);
+  return getInput(port, getTokenRows(), {}, element);
 }
 
 Value GraphBuilder::getSequenceInput(StringRef port, ArrayRef<int64_t> features, Type element) {
-  int64_t bound = std::min(options.tokenBudget, maxSequences);
-  return getInput(port, graph::RowsAttr::get(getContext(), "sequences", bound), features, element);
+  return getInput(port, getSequenceRows(), features, element);
 }
 
 Value GraphBuilder::getLabelledRows() {

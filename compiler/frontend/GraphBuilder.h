@@ -16,6 +16,11 @@ struct GraphOptions {
   bool tiesWeights = true;
   /// The decisions for the ops of a site. Without it they get the defaults.
   std::function<graph::DecisionsAttr(const OpSite &)> decide;
+  /// The rows of an imported model are `tokens` from the start, so it needs no `unpad`.
+  bool isImported = false;
+  /// Limits the memory of tensors that hold a maximum-length row for each sequence. A micro-batch
+  /// reaches this limit before its token budget only if its sequences have just a few tokens each.
+  int64_t maxSequences = 256;
 };
 
 /// A key-value cache, whose buffers are still known by the names of their states.
@@ -24,12 +29,26 @@ struct NamedCache {
   pef::CacheT table;
 };
 
+/// A port of an imported model, whose name does not give its role.
+struct NamedPort {
+  pef::PortRole role = pef::PortRole::None;
+  /// The row space that it describes, or empty.
+  std::string space;
+  int32_t operand = -1;
+};
+
 /// What the artifact must state about a graph, and its IR does not hold.
 struct GraphInterface {
   /// Their buffers are not yet assigned.
   std::vector<pef::ParameterT> parameters;
   /// The formulas of the row spaces that a family defines for itself.
   llvm::StringMap<pef::RowCount> rowCounts;
+  /// The same for those that have rows for each sequence.
+  llvm::StringMap<pef::SequenceRows> sequenceRows;
+  llvm::StringMap<NamedPort> ports;
+  /// For an imported model, the bounds of `tokens` and `sequences`. The runtime needs both spaces,
+  /// even if no buffer has such rows.
+  int64_t tokenBound = 0, sequenceBound = 0;
   /// The row space whose count the port `row_count` holds.
   std::string countedSpace;
   std::vector<NamedCache> caches;
@@ -47,7 +66,8 @@ class GraphBuilder : public mlir::ImplicitLocOpBuilder {
 public:
   GraphBuilder(mlir::MLIRContext *context, GraphOptions options, double initializerRange);
 
-  /// Starts the entry point that receives the following ops. Only the role Accumulate has dropout.
+  /// Starts the entry point that receives the following ops. Only Accumulate and Autograd have
+  /// dropout.
   void startEntry(graph::EntryRole role);
   ModelGraph finish() { return std::move(graph); }
 
@@ -57,6 +77,9 @@ public:
   int64_t getMaxSeqLength() const { return options.maxSeqLength; }
   double getInitializerRange() const { return initializerRange; }
   ModelOutline &getOutline() { return graph.outline; }
+  GraphInterface &getInterface() { return graph.interface; }
+  graph::RowsAttr getTokenRows();
+  graph::RowsAttr getSequenceRows();
 
   /// Defines a row space besides those of the tokens and the sequences.
   graph::RowsAttr defineRows(llvm::StringRef name, int64_t bound, pef::RowCount count);
@@ -88,6 +111,8 @@ public:
   /// The value of a parameter, which is declared when first read. `view` is another shape for the
   /// same elements.
   mlir::Value read(const pef::ParameterT &parameter, llvm::ArrayRef<int64_t> view = {});
+  /// Keeps a parameter that has been declared from getting a gradient.
+  void freeze(llvm::StringRef name) { symbols.lookup<graph::ParameterOp>(name).setFrozen(true); }
   /// A vector of zeros, which stands in for a missing bias.
   mlir::Value getZeros(int64_t size);
   /// A parameter that has been declared.

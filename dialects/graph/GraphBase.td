@@ -190,7 +190,8 @@ def Graph_EntryRole : I32EnumAttr<"EntryRole", "what an entry point is for", [
     I32EnumAttrCase<"FillCaches", 7, "fill_caches">,
     I32EnumAttrCase<"DecodeStep", 8, "decode_step">,
     I32EnumAttrCase<"SelfCheck", 9, "self_check">,
-    I32EnumAttrCase<"RoundWeights", 10, "round_weights">]> {
+    I32EnumAttrCase<"RoundWeights", 10, "round_weights">,
+    I32EnumAttrCase<"Autograd", 11, "autograd">]> {
   let cppNamespace = "::kiln::graph";
 }
 

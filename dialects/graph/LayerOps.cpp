@@ -131,4 +131,10 @@ void DropoutOp::differentiate(Backward &b) {
   b.add(getInput(), DropoutOp::create(b, b.getGradient(), getRngKeys(), getKey(), getRateAttr()));
 }
 
+SmallVector<Value> DetachOp::decompose(ImplicitLocOpBuilder &b) {
+  return {map(b, getInput(), itself)};
+}
+
+void DetachOp::differentiate(Backward & /*b*/) {}
+
 } // namespace kiln::graph

@@ -163,6 +163,17 @@ def Graph_DropoutOp : Graph_LayerOp<"dropout", [Graph_HasPartition,
   let assemblyFormat = "operands `rate` $rate attr-dict `:` type($input) `,` type($rng_keys)";
 }
 
+def Graph_DetachOp : Graph_Op<"detach", [Pure, Graph_HasDecomposition, Graph_HasGradient,
+                                         SameOperandsAndResultType]> {
+  let summary = "A copy, through which no gradient passes";
+  let description = [{
+    Its result counts as a constant in differentiation, like that of `torch.Tensor.detach`.
+  }];
+  let arguments = (ins Graph_Floats:$input);
+  let results = (outs Graph_Floats:$result);
+  let assemblyFormat = "$input attr-dict `:` type($result)";
+}
+
 def Graph_CastOp : Graph_Op<"cast", [Pure, SameOperandsAndResultShape]> {
   let summary = "Rounds fp32 to a narrower type, with ties to even";
   let description = [{

@@ -84,6 +84,8 @@ void PenaltyOp::differentiate(Backward &b) {
         }));
 }
 
+void SeedOp::differentiate(Backward &b) { b.add(getValue(), getGradient()); }
+
 void BySequenceOp::differentiate(Backward &b) {
   b.add(getInput(),
         ByTokenOp::create(b, getInput().getType(), b.getGradient(), getSpans(), getOwners()));

@@ -43,6 +43,21 @@ def Graph_PenaltyOp : Graph_Op<"penalty", [Pure, Graph_HasDecomposition, Graph_H
   let assemblyFormat = "$function operands attr-dict `:` type($logits) `->` type($loss)";
 }
 
+def Graph_SeedOp : Graph_Op<"seed", [Graph_HasGradient, Graph_Loss,
+                                     AllTypesMatch<["value", "gradient"]>]> {
+  let summary = "Starts differentiation from a gradient that the caller computes";
+  let description = [{
+    It stands for a loss outside the program, whose gradient with respect to `value` is `gradient`.
+    The pass `differentiate` removes it.
+
+    ```mlir
+    graph.seed %logits, %gradient : tensor<?x2xf32, #tokens>
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$value, Graph_Floats:$gradient);
+  let assemblyFormat = "operands attr-dict `:` type($value)";
+}
+
 def Graph_BySequenceOp : Graph_Op<"by_sequence", [Pure, Graph_HasGradient, Graph_Masked]> {
   let summary = "Moves each sequence's tokens into the last dimension";
   let description = [{

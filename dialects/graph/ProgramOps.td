@@ -24,6 +24,11 @@ def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBl
   let extraClassDeclaration = [{
     /// The module's first entry point with this role, or null.
     static EntryOp find(::mlir::ModuleOp module, EntryRole role);
+    /// The entry point that gets a backward pass, or null.
+    static EntryOp findDifferentiated(::mlir::ModuleOp module) {
+      EntryOp entry = find(module, EntryRole::Accumulate);
+      return entry ? entry : find(module, EntryRole::Autograd);
+    }
   }];
 }
 
@@ -32,19 +37,23 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
   let description = [{
     Its value is the checkpoint's tensors `parts`, concatenated along the first dimension. With
     `split`, each part is this tensor-parallel rank's shard along that dimension. `reshaped` says
-    that the checkpoint stores the elements in another shape, so the weight cannot be sharded.
+    that the checkpoint stores the elements in another shape, so the weight cannot be sharded. A
+    `frozen` parameter gets no gradient.
 
     ```mlir
     graph.parameter @qkv ["query.weight", "key.weight", "value.weight"] : tensor<2304x768xf32>
     ```
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
-                       StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split, UnitAttr:$reshaped);
+                       StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split, UnitAttr:$reshaped,
+                       UnitAttr:$frozen);
   let assemblyFormat =
-      "$sym_name $parts (`split` $split^)? (`reshaped` $reshaped^)? attr-dict `:` $type";
+      "$sym_name $parts (`split` $split^)? (`reshaped` $reshaped^)? (`frozen` $frozen^)? "
+      "attr-dict `:` $type";
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::RankedTensorType":$type,
                                  "::mlir::ArrayAttr":$parts), [{
-    build($_builder, $_state, name, type, parts, /*split=*/nullptr, /*reshaped=*/false);
+    build($_builder, $_state, name, type, parts, /*split=*/nullptr, /*reshaped=*/false,
+          /*frozen=*/false);
   }]>];
 }
 
@@ -102,6 +111,21 @@ def Graph_InputOp : Graph_Op<"input", [Pure]> {
   let arguments = (ins StrAttr:$port);
   let results = (outs AnyRankedTensor:$result);
   let assemblyFormat = "$port attr-dict `:` type($result)";
+}
+
+def Graph_WatchOp : Graph_Op<"watch", [Pure, AllTypesMatch<["input", "result"]>]> {
+  let summary = "The identity, whose gradient is an output";
+  let description = [{
+    The pass `differentiate` treats the result like a trained parameter, gives its gradient to the
+    port `port`, and removes the op.
+
+    ```mlir
+    %x = graph.watch %input as "input_gradient.0" : tensor<?x768xf32, #tokens>
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$input, StrAttr:$port);
+  let results = (outs Graph_Floats:$result);
+  let assemblyFormat = "$input `as` $port attr-dict `:` type($result)";
 }
 
 def Graph_OutputOp : Graph_Op<"output"> {

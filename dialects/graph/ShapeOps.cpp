@@ -99,7 +99,7 @@ LogicalResult ReshapeOp::verify() {
   auto isStatic = [](Type type) { return !getRows(type) || getRows(type).getFixed(); };
   if (ShapedType::getNumElements(getBoundShape(input)) !=
           ShapedType::getNumElements(getBoundShape(getType())) ||
-      (getRows(input) != getRows(getType()) && !(isStatic(input) && isStatic(getType()))))
+      isStatic(input) != isStatic(getType()))
     return emitOpError() << "cannot make " << getType() << " from " << input;
   return success();
 }

@@ -44,7 +44,8 @@ def Graph_ReshapeOp : Graph_ShapeOp<"reshape"> {
   let summary = "Gives the same elements another shape";
   let description = [{
     A row space stays the first dimension. Only a fixed one may replace a static dimension, or be
-    replaced by one.
+    replaced by one. One row space may replace another if its count is always the same multiple of
+    the other's as its bound is, such as the patches of images and the images themselves.
 
     ```mlir
     %heads = graph.reshape %q : tensor<?x768xf32, #tokens> to tensor<?x12x64xf32, #tokens>

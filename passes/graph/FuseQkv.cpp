@@ -2,6 +2,7 @@
 // three parameters are replaced by one stacked parameter. If only some projections have a bias, as
 // in Whisper, a `concat` op builds the stacked bias instead.
 #include "dialects/graph/Annotations.h"
+#include "dialects/graph/Primitives.h"
 #include "passes/DeadOps.h"
 #include "passes/DecisionReport.h"
 #include "passes/Passes.h"
@@ -73,6 +74,28 @@ Value findStack(ValueRange projections) {
   return stack;
 }
 
+/// The same if the queries and the keys are rotated by the same angles, which one op then does in
+/// the stack.
+Value findRotatedStack(graph::AttentionOp attention) {
+  ValueRange projections = attention.getProjections();
+  auto query = projections[0].getDefiningOp<graph::RotaryOp>();
+  auto key = projections[1].getDefiningOp<graph::RotaryOp>();
+  if (!query || !key || query.getCosines() != key.getCosines() ||
+      query.getSines() != key.getSines() || query.getInverse() || key.getInverse() ||
+      query.getHeads() != key.getHeads() ||
+      std::cmp_not_equal(2 * graph::getColumns(query.getCosines()) * query.getHeads(),
+                         graph::getColumns(query)))
+    return nullptr;
+  Value stack = findStack({query.getInput(), key.getInput(), projections[2]});
+  if (!stack)
+    return nullptr;
+  auto both = cast<graph::RotaryOp>(OpBuilder(attention).clone(*query));
+  both.getInputMutable().set(stack);
+  both.getResult().setType(cast<RankedTensorType>(stack.getType()));
+  both.setHeads(2 * query.getHeads());
+  return both;
+}
+
 class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
@@ -82,7 +105,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
       ValueRange projections = attention.getProjections();
       if (projections.size() != 3 || attention.readsCache())
         return;
-      if (Value stack = findStack(projections))
+      if (Value stack = findStack(projections); stack || (stack = findRotatedStack(attention)))
         return attention.getProjectionsMutable().assign(stack);
       if (StringRef obstacle = findObstacle(projections, symbols); !obstacle.empty())
         return declineFusion(projections, obstacle);
@@ -102,6 +125,11 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     auto read = value.getDefiningOp<graph::ReadOp>();
     return read && value.hasOneUse() ? symbols.lookup<graph::ParameterOp>(read.getGlobal())
                                      : nullptr;
+  }
+
+  static bool isFrozen(Value value, SymbolTable &symbols) {
+    graph::ParameterOp parameter = getOwnParameter(value, symbols);
+    return parameter && parameter.getFrozen();
   }
 
   /// Whether the bias is the zeros that stand in for a missing one, or a shard of them.
@@ -132,6 +160,10 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
       if (!linear->hasOneUse() || !getOwnParameter(linear.getWeight(), symbols) ||
           !(isAbsent(linear.getBias()) || getOwnParameter(linear.getBias(), symbols)))
         return "other ops use its projections or their parameters";
+      for (size_t operand : {1, 2})
+        if (isFrozen(linear->getOperand(operand), symbols) !=
+            isFrozen(linears[0]->getOperand(operand), symbols))
+          return "only some of its projections' parameters are trained";
     }
     return "";
   }

@@ -3,6 +3,7 @@
 // moves to the row space of the selected rows. In BERT that is the head and all of the last layer
 // after its attention.
 #include "dialects/graph/Annotations.h"
+#include "dialects/graph/Primitives.h"
 #include "passes/Passes.h"
 
 using namespace mlir;
@@ -32,6 +33,18 @@ SetVector<Operation *> findPrunable(Operation *reader, function_ref<bool(Operati
   return prunable;
 }
 
+Value selectRows(ImplicitLocOpBuilder &b, Value whole, Value indices) {
+  ArrayRef<int64_t> features = cast<RankedTensorType>(whole.getType()).getShape().drop_front();
+  // A gather takes at most a matrix.
+  bool isFlattened = features.size() > 1;
+  Value table =
+      isFlattened ? graph::reshape(b, whole, ShapedType::getNumElements(features)) : whole;
+  Value selection = graph::GatherOp::create(
+      b, graph::withRows(table.getType(), graph::getRows(indices.getType())), table, indices,
+      /*padding_row=*/nullptr);
+  return isFlattened ? graph::reshape(b, selection, features) : selection;
+}
+
 /// Makes the ops, which are listed from last to first, compute only the rows at `indices`.
 void moveToRows(const SetVector<Operation *> &ops, Value indices) {
   graph::RowsAttr rows = graph::getRows(indices.getType());
@@ -44,8 +57,7 @@ void moveToRows(const SetVector<Operation *> &ops, Value indices) {
         continue;
       Value &selection = selections[whole];
       if (!selection)
-        selection = graph::GatherOp::create(builder, graph::withRows(whole.getType(), rows), whole,
-                                            indices, /*padding_row=*/nullptr);
+        selection = selectRows(builder, whole, indices);
       operand.set(selection);
     }
     for (Value result : op->getResults())
@@ -67,7 +79,11 @@ void defineBefore(Value value, Operation *position) {
 }
 
 void pruneBeforeSelection(graph::GatherOp selection) {
-  if (!graph::getRows(selection.getTable().getType()))
+  // Any other gather, such as that of a convolution's windows, may have more rows than its table.
+  graph::RowsAttr all = graph::getRows(selection.getTable().getType());
+  graph::RowsAttr selected = graph::getRows(selection.getType());
+  if (!all || all.getName() == "sequences" ||
+      (selected.getName() != "sequences" && selected.getName() != "labelled"))
     return;
   SetVector<Operation *> prunable = findPrunable(selection, [](Operation *) { return false; });
   prunable.remove(selection);

@@ -62,7 +62,7 @@ private:
   };
 
   void runOnOperation() override {
-    bool isTraining = graph::EntryOp::find(getOperation(), graph::EntryRole::Accumulate) != nullptr;
+    bool isTraining = graph::EntryOp::findDifferentiated(getOperation()) != nullptr;
     getOperation().walk([&](Operation *op) {
       if (graph::getDecisions(op).getPrecision())
         resolve(op, isTraining);

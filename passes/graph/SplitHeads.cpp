@@ -78,8 +78,7 @@ struct SplitHeads : impl::SplitHeadsBase<SplitHeads> {
     getOperation().walk([&](graph::AttentionOp op) {
       int64_t all = op.getHeads().getCount(), count = chooseHeads(op);
       // The activations that training keeps for all layers are larger than one layer's terms.
-      if (count == all ||
-          op->getParentOfType<graph::EntryOp>().getRole() == graph::EntryRole::Accumulate)
+      if (count == all || op->getParentOp() == graph::EntryOp::findDifferentiated(getOperation()))
         return;
       expand(rewriter, op, [&](ImplicitLocOpBuilder &b) {
         SmallVector<Value> parts;

@@ -187,7 +187,14 @@ private:
   std::vector<Group> findGroups(Block &body) const {
     std::vector<Group> groups;
     DenseMap<Operation *, size_t> groupOf;
+    // The caller computes the outputs' gradients between the two halves of `autograd`, so no launch
+    // may have ops of both.
+    bool hasHalves =
+        cast<graph::EntryOp>(body.getParentOp()).getRole() == graph::EntryRole::Autograd;
+    size_t firstOpen = 0;
     for (Operation &op : body) {
+      if (hasHalves && isa<graph::OutputOp>(op))
+        firstOpen = groups.size();
       if (isSource(&op) || isa<graph::OutputOp, graph::WriteOp>(op))
         continue;
       if (!foldedOnly && op.hasOneUse() && findPrologue(*op.user_begin()) == &op)
@@ -197,8 +204,8 @@ private:
         if (auto found = groupOf.find(input.getDefiningOp()); found != groupOf.end())
           latest = std::max(latest.value_or(0), found->second);
 
-      if (!latest || !canJoin(&op, groups[*latest])) {
-        if (groups.empty() || !isSibling(&op, groups.back()))
+      if (!latest || *latest < firstOpen || !canJoin(&op, groups[*latest])) {
+        if (groups.size() == firstOpen || !isSibling(&op, groups.back()))
           groups.emplace_back();
         latest = groups.size() - 1;
       }

@@ -1,4 +1,5 @@
-// Reverse-mode differentiation of the losses in the entry point `accumulate`. An op's backward is
+// Reverse-mode differentiation of the losses in the entry point `accumulate`, or of the seeds in
+// `autograd`. An op's backward is
 // built as soon as the backward of all its users has been. So if some ops feed only one loss, as in
 // a loss window, their backward comes right after that loss. The gradients of parameters are
 // accumulated in place, in states.
@@ -42,6 +43,10 @@ public:
     setInsertionPointToEnd(&body);
     for (auto [read, state] : states)
       graph::WriteOp::create(*this, state.getSymName(), gradients[read]);
+    for (auto seed : llvm::make_early_inc_range(body.getOps<graph::SeedOp>()))
+      seed.erase();
+    for (auto watch : llvm::make_early_inc_range(body.getOps<graph::WatchOp>()))
+      outputGradient(watch);
     return success();
   }
 
@@ -75,18 +80,40 @@ public:
   }
 
 private:
+  /// The port gets a copy, since the gradient may be another port's too.
+  void outputGradient(graph::WatchOp watch) {
+    setLoc(watch.getLoc());
+    Value sum = gradients.lookup(watch);
+    Operation *copy = sum ? graph::DetachOp::create(*this, sum).getOperation()
+                          : graph::ZerosOp::create(*this, watch.getType());
+    graph::markBackward(copy);
+    graph::OutputOp::create(*this, watch.getPort(), copy->getResult(0));
+    watch.replaceAllUsesWith(watch.getInput());
+    watch.erase();
+  }
+
   bool isActive(Operation *op) const {
     return llvm::any_of(op->getOperands(), [&](Value operand) { return active.contains(operand); });
   }
 
-  /// A value is active if it depends on a trained parameter. A tied parameter is frozen if any of
-  /// its users freezes it.
-  void findActiveValues() {
+  /// A tied parameter is frozen if any of its users freezes it.
+  bool isTrained(graph::ReadOp read) const {
     auto freezes = [](Operation *user) { return graph::getDecisions(user).getFreeze(); };
+    auto parameter = symbols.lookup<graph::ParameterOp>(read.getGlobal());
+    return !(parameter && parameter.getFrozen()) && llvm::none_of(read->getUsers(), freezes);
+  }
+
+  /// A value is active if it holds floats and depends on a trained parameter or a watched input.
+  void findActiveValues() {
     for (auto [position, op] : llvm::enumerate(body)) {
       positions[&op] = position;
-      if (isa<graph::ReadOp>(op) ? llvm::none_of(op.getUsers(), freezes) : isActive(&op))
-        active.insert_range(op.getResults());
+      auto read = dyn_cast<graph::ReadOp>(op);
+      if (read ? !isTrained(read)
+               : isa<graph::DetachOp>(op) || !(isa<graph::WatchOp>(op) || isActive(&op)))
+        continue;
+      for (Value result : op.getResults())
+        if (isa<FloatType>(getElementTypeOrSelf(result)))
+          active.insert(result);
     }
   }
 
@@ -115,7 +142,8 @@ private:
     }
     for (Value operand : op->getOperands()) {
       Operation *producer = operand.getDefiningOp();
-      if (active.contains(operand) && --pendingUses[producer] == 0 && !isa<graph::ReadOp>(producer))
+      if (active.contains(operand) && --pendingUses[producer] == 0 &&
+          !isa<graph::ReadOp, graph::WatchOp>(producer))
         ready.push(positions[producer]);
     }
   }
@@ -150,7 +178,7 @@ private:
 struct Differentiate : impl::DifferentiateBase<Differentiate> {
   void runOnOperation() override {
     SymbolTable symbols(getOperation());
-    auto entry = graph::EntryOp::find(getOperation(), graph::EntryRole::Accumulate);
+    auto entry = graph::EntryOp::findDifferentiated(getOperation());
     if (entry && failed(Differentiator(entry, symbols).run()))
       return signalPassFailure();
     eraseDeadOps(getOperation());

@@ -1,0 +1,2 @@
+kiln_library(KilnImport KilnFrontend KilnCheckpoint)
+kiln_use_mlir(KilnImport)
