@@ -70,6 +70,8 @@ Json SharedModel::describe() const {
   if (compiled.embedding)
     description.update(
         {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});
+  if (compiled.signal && compiled.signal->kind == pef::SignalKind::Image)
+    description["image_size"] = compiled.signal->image_size;
   if (inputKind() == InputKind::Audio &&
       hasProcessorConfig(model->processorFiles(), ProcessorKind::Audio))
     description["sampling_rate"] = readSamplingRate(model->processorFiles());

@@ -41,24 +41,25 @@ static void requestTokenTypes(pef::TextInputT &text) {
   given = arguments.dump();
 }
 
-const Artifact &requireRunnable(const Artifact &artifact) {
+void requireRunnable(const Artifact &artifact) {
   if (pef::isAutograd(artifact.program()))
     throw badInput("'{}' holds the forward and backward passes that `kiln.optimize` calls on "
                    "PyTorch's own weights, so it can neither run nor train by itself; to run the "
                    "model, compile it with --inference",
                    artifact.path().string());
-  return artifact;
 }
 
 void requireTrainable(const Artifact &artifact) {
-  if (pef::isBareModule(*requireRunnable(artifact).program().model))
+  requireRunnable(artifact);
+  if (pef::isBareModule(*artifact.program().model))
     throw badInput("'{}' was imported from PyTorch and has no task, so it has no loss to train "
                    "with; train the module in PyTorch through `kiln.optimize`",
                    artifact.path().string());
 }
 
 LoadedModel::LoadedModel(const Artifact &artifact, const LoadOptions &options, bool withTokenizer)
-    : file(artifact), deviceMesh(requireRunnable(artifact), options.resources, options.world) {
+    : file(artifact), deviceMesh(artifact, options.resources, options.world) {
+  requireRunnable(artifact);
   // Verify every embedded file now, so that corruption does not first show when the model is saved.
   for (const auto &segment : program().segments)
     if (segment->kind == pef::SegmentKind::File)

@@ -9,7 +9,7 @@
 namespace kiln {
 
 /// Throws for an artifact that only `kiln.optimize` can use.
-const Artifact &requireRunnable(const Artifact &artifact);
+void requireRunnable(const Artifact &artifact);
 
 /// Throws for an imported model without a task, which has no loss.
 void requireTrainable(const Artifact &artifact);

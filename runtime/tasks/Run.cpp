@@ -159,7 +159,8 @@ ExitStatus runInference(const RunOptions &options, LabelledTensorRun withLabels)
   checkKindOfInput(options);
   warnOfUnusedFlags(options);
   Artifact artifact(options.artifact);
-  requireMatchingFlags(requireRunnable(artifact).program(), options);
+  requireRunnable(artifact);
+  requireMatchingFlags(artifact.program(), options);
   bool needsTask = options.inputTensors.empty() || !pef::isBareModule(*artifact.program().model);
   TaskKind kind = needsTask ? findTask(artifact.program().model->task) : TaskKind();
 

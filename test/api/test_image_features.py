@@ -101,6 +101,14 @@ def test_pipeline(package, vit, images):
     assert ours(images[0], pool=True, return_tensors=True).shape == (1, 24)
 
 
+@pytest.mark.parametrize("architecture", ["ViTModel", "ViTForImageClassification"])
+def test_a_model_in_memory(package, images, architecture, tmp_path):
+    model = save_vit(tmp_path, architecture, num_hidden_layers=1)
+    processor = transformers.AutoImageProcessor.from_pretrained(tmp_path)
+    ours = package.pipeline(TASK, model=model, image_processor=processor)
+    assert_close([result[0] for result in ours(images)], reference(tmp_path, images))
+
+
 def test_a_classifier_has_no_pooler(package, kiln, images, tmp_path):
     save_vit(tmp_path, "DeiTForImageClassification", num_hidden_layers=1)
     ours = package.pipeline(TASK, model=str(tmp_path))

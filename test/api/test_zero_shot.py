@@ -113,9 +113,10 @@ def test_pipeline(package, tmp_path):
         package.pipeline(TASK, model=str(directory), accelerator="ort")
 
 
-def test_pipeline_of_a_text_classifier(package, artifact, reference):
-    found = package.pipeline(TASK, model=str(artifact))(TEXTS[0], LABELS)
-    assert_same(found, reference(TEXTS[0], LABELS), FP32_TOLERANCE)
+def test_pipeline_of_an_artifact_or_a_model_in_memory(package, artifact, reference):
+    for model in [str(artifact), reference.model]:
+        found = package.pipeline(TASK, model=model)(TEXTS[0], LABELS)
+        assert_same(found, reference(TEXTS[0], LABELS), FP32_TOLERANCE)
 
 
 @pytest.mark.full

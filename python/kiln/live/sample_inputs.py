@@ -50,8 +50,7 @@ def inputs_for(module: Any, model: Any, info: Mapping[str, Any]) -> Batch:
 
     match model.main_input_name:
         case "pixel_values":
-            sides = np.broadcast_to(config.image_size, 2)
-            return {"pixel_values": signal(2, config.num_channels, *sides)}
+            return {"pixel_values": signal(2, config.num_channels, *info["image_size"])}
         case "input_values":
             # Padding changes Wav2Vec2's results, and Kiln runs each clip by itself.
             return {"input_values": signal(2, length * math.prod(config.conv_stride))}
@@ -90,5 +89,5 @@ def with_labels(inputs: Batch, info: Mapping[str, Any]) -> Batch:
 
 
 def has_token_outputs(info: Mapping[str, Any]) -> bool:
-    whole_inputs = "text-classification", "image-classification", "automatic-speech-recognition"
-    return info["task"] not in whole_inputs
+    whole_inputs = "text-classification", "zero-shot-classification", "automatic-speech-recognition"
+    return info["task"] not in whole_inputs and "image_size" not in info
