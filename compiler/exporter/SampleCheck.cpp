@@ -22,6 +22,7 @@ static double measureError(std::span<const float> found, std::span<const float> 
 
 void checkOnSample(const Export &exported, const std::filesystem::path &artifactPath) {
   Artifact artifact(artifactPath);
+  std::filesystem::remove(artifactPath);
   LoadOptions options{.artifact = artifactPath};
   LoadedModel model(artifact, options, /*withTokenizer=*/false);
   SafetensorsFile inputs(exported.pathOf("inputs.safetensors"), "sample");

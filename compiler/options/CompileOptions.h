@@ -54,7 +54,6 @@ struct CompileOptions {
 
   // For `kiln.optimize`.
   bool autograd = false;
-  std::vector<std::string> exportedOutputs;
 
   // A classifier's labels.
   std::optional<int64_t> numLabels;

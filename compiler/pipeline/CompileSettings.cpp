@@ -23,7 +23,6 @@ CompileSettings resolveSettings(const CompileOptions &options) {
                       .ignoreMismatchedSizes = options.ignoreMismatchedSizes,
                       .seed = options.seed};
   settings.exported = {.program = options.exportedProgram,
-                       .outputs = options.exportedOutputs,
                        .autograd = options.autograd,
                        .trustsRemoteCode = options.trustRemoteCode};
   settings.trainingData = {.file = options.trainFile,

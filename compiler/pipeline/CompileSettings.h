@@ -27,8 +27,6 @@ struct OutputSettings {
 struct ExportSettings {
   /// A .pt2 file, which gives the graph and the weights.
   std::optional<std::filesystem::path> program;
-  /// The values of its graph to compute. By default they are its outputs.
-  std::vector<std::string> outputs;
   /// Builds the backward pass from the outputs' gradients, with no loss and no optimizer.
   bool autograd = false;
   /// Lets the exporter run the model's own Python code.

@@ -72,8 +72,7 @@ private:
 } // namespace
 
 std::unique_ptr<Model> importModule(const CompileSettings &settings, const Decision<bool> &unpad) {
-  ImportSettings reading{.maxLength = settings.frontend.maxSeqLength,
-                         .outputs = settings.exported.outputs};
+  ImportSettings reading{.maxLength = settings.frontend.maxSeqLength};
   if (!unpad.value)
     reading.paddingReason = "the decision `unpad` is false";
   return std::make_unique<ExportedModule>(settings.exported, reading);

@@ -114,7 +114,6 @@ public:
     std::filesystem::path artifact = exported->pathOf("check.pef");
     build(copy, artifact);
     checkOnSample(*exported, artifact);
-    std::filesystem::remove(artifact);
   }
 
 private:
@@ -289,6 +288,9 @@ std::unique_ptr<Model> importPretrainedModel(Sources sources, Config config,
     reading.maxLength = std::min(*length, encoder.positions);
   std::shared_ptr<const ImportedModel> imported =
       importForTask(given ? *given : exported->getProgram(), reading, task);
+  // The importer has mapped the file, and an interrupt must not leave it behind.
+  if (exported)
+    std::filesystem::remove(exported->getProgram());
   length = length.value_or(imported->getMaxLength());
   defineImportedEncoder(encoder, imported, task, std::ssize(choice.frontend.labels.names));
 

@@ -99,9 +99,6 @@ static void readExportFlags(const CommandLine &line, CompileOptions &options) {
   line.read("exported_program", options.exportedProgram);
   line.read("trust_remote_code", options.trustRemoteCode);
   line.read("autograd", options.autograd);
-  std::string outputs = line.get<std::string>("exported_outputs").value_or("");
-  for (std::string_view name : splitAt(outputs, ','))
-    options.exportedOutputs.emplace_back(name);
 
   if (options.exportedProgram)
     for (const char *flag : {"trust_remote_code", "ignore_mismatched_sizes"})
@@ -110,9 +107,8 @@ static void readExportFlags(const CommandLine &line, CompileOptions &options) {
                        "drop the flag",
                        dashed(flag));
   if (options.modelNameOrPath || options.configName) {
-    for (const char *flag : {"autograd", "exported_outputs"})
-      if (isRequested(line, flag))
-        throw badInput("{} is for an --exported_program with no task; drop the flag", dashed(flag));
+    if (options.autograd)
+      throw badInput("--autograd is for an --exported_program with no task; drop the flag");
     return;
   }
   for (const char *flag :

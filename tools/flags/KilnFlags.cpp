@@ -76,7 +76,6 @@ constexpr Flag kilnFlagTable[] = {
     {"no_weights", onOff, InCompile, "Leave the weights out; `run` then loads them from a checkpoint"},
     {"tile_model", aFile, InCompile, ""},
     {"autograd", onOff, InCompile, ""},
-    {"exported_outputs", {FlagType::Text, "NAME,..."}, InCompile, ""},
 
     {"o", aFile, InCompile | OutputPath | InTune, "The file to write"},
     {"pef,pef_name", aName, inBoth | OutputPath, "The artifact is DIR/NAME/NAME.pef"},

@@ -50,7 +50,7 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   for (std::string_view name :
        {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
         "revision", "subfolder", "cache_dir", "max_seq_length", "ignore_mismatched_sizes",
-        "pooling", "normalize", "target", "exported_program", "exported_outputs"})
+        "pooling", "normalize", "target", "exported_program"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
 
