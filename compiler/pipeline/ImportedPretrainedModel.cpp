@@ -90,7 +90,9 @@ public:
     described->architecture = exported ? exported->className : imported->getClassName();
     // The ports are the task's, so none belongs to an operand.
     described->signature = std::make_unique<pef::SignatureT>();
-    described->signature->padding_reason = imported->getSignature().padding_reason;
+    // The sample's outputs are those of each sequence alone, so its padding may be dropped.
+    if (!isForCheck)
+      described->signature->padding_reason = imported->getSignature().padding_reason;
     described->signature->excluded_lengths = imported->getSignature().excluded_lengths;
     // Any layer may find a token's neighbours by their rows.
     described->has_window = true;

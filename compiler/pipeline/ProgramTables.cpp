@@ -92,6 +92,9 @@ public:
       addPort(entry.inputs, alloc.getInput(), index);
       addPort(entry.outputs, alloc.getOutput(), index);
     }
+    // The runtime takes an image's hidden states from the first output, whichever is written first.
+    std::ranges::stable_partition(
+        entry.outputs, [](const auto &port) { return port->role != pef::PortRole::Embedding; });
     for (Operation &step : *op.getBody()) {
       if (auto launch = dyn_cast<plan::LaunchOp>(step))
         describeLaunch(launch, appendTable(entry.launches));

@@ -92,7 +92,11 @@ formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> t
                             model.source, countParameters(program))}};
   if (!model.adapter_base.empty())
     rows.emplace_back("adapter", "LoRA, merged into " + model.adapter_base);
-  if (!pef::isBareModule(model)) {
+  if (model.signature && model.signal && model.signal->kind == pef::SignalKind::Image) {
+    rows.emplace_back("task",
+                      fmt::format("{}, images of {} x {}", model.task, model.signal->image_size[1],
+                                  model.signal->image_size[0]));
+  } else if (!pef::isBareModule(model)) {
     rows.emplace_back(
         "task", fmt::format("{}, sequences of up to {} tokens", model.task, model.max_seq_length));
   } else {
