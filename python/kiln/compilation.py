@@ -72,6 +72,8 @@ class Checkpoint:
             raise BadInputError("give the artifact's path as `output`")
         if processors and not _is_live(model):
             raise BadInputError("`processor` is for a model in memory; a checkpoint has its own")
+        if _is_live(model) and flags.get("exported_program") is not None:
+            raise BadInputError("give either a model in memory or `exported_program`")
         if model is not None and flags.get("model_name_or_path") is not None:
             raise BadInputError("give either `model` or `model_name_or_path`")
         self._scratch = Path(tempfile.mkdtemp(prefix="kiln-"))
@@ -129,6 +131,7 @@ class Checkpoint:
         if self._unchecked is None:
             return Model(compiler.run(flags))
         artifact = self._unchecked.compile(flags)
+        self._flags["exported_program"] = self._unchecked.exported_program
         self._unchecked = None
         return Model(artifact)
 

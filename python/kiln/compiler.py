@@ -45,7 +45,8 @@ def run(flags: Flags, *, quiet: bool = False) -> Path:
 
 def output_of(command: list[str | Path], flags: Flags, *, quiet: bool = False) -> bytes:
     """Runs one of Kiln's programs, and returns its standard output."""
-    environment = dict(os.environ)
+    # The compiler exports an architecture that has no front end with this Python.
+    environment = {"KILN_PYTHON": sys.executable, **os.environ}
     # The token goes in the environment, because any user of the machine can read a command line.
     if isinstance(token := flags.get("token"), str):
         environment["HF_TOKEN"] = token

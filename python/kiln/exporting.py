@@ -287,10 +287,10 @@ def _trace(module: Any, call: Call, tensors: Tensors, dimensions: Dimensions) ->
         return outputs
 
     shapes = {name: dict.fromkeys(dimensions[name], torch.export.Dim.AUTO) for name in tensors}
+    # The artifact records the name of the class.
+    flat = type(type(module).__name__, (_FlatModule,), {})(module, function)
     with plain_execution(module), _quiet():
-        export.program = torch.export.export(
-            _FlatModule(module, function), (), tensors, dynamic_shapes=shapes, strict=False
-        )
+        export.program = torch.export.export(flat, (), tensors, dynamic_shapes=shapes, strict=False)
     _restore_input_names(export.program, list(tensors))
     export.dimensions = _still_dynamic(export.program, dimensions)
     return export
@@ -391,8 +391,11 @@ def save(program: Any, path: Path) -> None:
     for graph_module in program.graph_module.modules():
         for node in graph_module.graph.nodes:
             node.meta.pop("from_node", None)
-    with _quiet():
-        torch.export.save(program, path)
+    try:
+        with _quiet():
+            torch.export.save(program, path)
+    except RuntimeError as error:
+        raise ExportError(f"torch.export cannot save the program: {_cause(error)}") from error
 
 
 def export(module: Any, inputs: Mapping[str, Any] | Sequence[Any], path: Path) -> Export:

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 # All other flags are the compiler's.
 PROFILE_FLAGS = {"threads", "device", "steps", "baseline", "overhead", "html", "trace", "input"}
 PROFILE_FLAGS |= {"device_table", "predict_batch", "predict_device", "predict_devices"}
-PROFILE_FLAGS |= {"predict_samples", "predict_instance"}
+PROFILE_FLAGS |= {"predict_samples", "predict_instance", "input_tensors"}
 
 
 @dataclasses.dataclass(frozen=True, repr=False)

@@ -1,4 +1,4 @@
-"""A model in memory is compiled as what it computes, or refused."""
+"""A model in memory is compiled as what it computes, by a front end or imported, or refused."""
 
 import copy
 
@@ -33,6 +33,14 @@ def scale_output(module):
     module.register_forward_hook(lambda _, __, output: output * 1.02)
 
 
+def scale_output_by_data(module):
+    module.register_forward_hook(lambda _, __, x: x * 1.02 if x.abs().sum() > 0 else x)
+
+
+def is_imported(compiled):
+    return bool(compiled.info.get("signature"))
+
+
 def as_subclass(model, **methods):
     model.__class__ = type("Mine", (type(model),), methods)
     return model
@@ -59,10 +67,13 @@ CHANGES = {
     "approximation": lambda m: setattr(
         m.bert.encoder.layer[0].intermediate, "intermediate_act_fn", torch.nn.GELU("tanh")
     ),
+    "epsilon": lambda m: setattr(m.bert.embeddings.LayerNorm, "eps", 1e-4),
+}
+UNIMPORTABLE_CHANGES = {
+    "branch": lambda m: scale_output_by_data(m.classifier),
     "rounding": lambda m: m.bert.embeddings.register_forward_hook(
         lambda _, __, x: x.half().float()
     ),
-    "epsilon": lambda m: setattr(m.bert.embeddings.LayerNorm, "eps", 1e-4),
     "forward": lambda m: as_subclass(m, forward=without_mask),
 }
 TRAINING_CHANGES = {
@@ -74,11 +85,22 @@ TRAINING_CHANGES = {
 
 
 @pytest.mark.parametrize("change", CHANGES)
-def test_a_changed_module_is_refused_though_its_weights_are_cached(package, change):
+def test_a_changed_module_is_imported_though_its_weights_are_cached(package, change):
     model = classifier()
-    assert_computes(package.compile(model), model)
+    compiled = package.compile(model)
+    assert_computes(compiled, model)
+    assert not is_imported(compiled)
     CHANGES[change](model)
-    with pytest.raises(package.BadInputError, match=DIFFERS):
+    compiled = package.compile(model)
+    assert_computes(compiled, model)
+    assert is_imported(compiled) and compiled.info["task"] == "text-classification"
+
+
+@pytest.mark.parametrize("change", UNIMPORTABLE_CHANGES)
+def test_a_change_that_cannot_be_imported_is_refused(package, change):
+    model = classifier()
+    UNIMPORTABLE_CHANGES[change](model)
+    with pytest.raises(package.BadInputError, match=f"{DIFFERS}.*cannot import it either"):
         package.compile(model)
 
 
@@ -105,7 +127,7 @@ def test_a_change_to_training_is_refused_for_training_alone(package, change):
 def test_an_artifact_that_cannot_be_compared_is_checked_too(package, flags):
     model = classifier(inner=144)
     package.compile(model, **flags)
-    CHANGES["hook"](model)
+    scale_output_by_data(model.bert.encoder.layer[0].intermediate.dense)
     with pytest.raises(package.BadInputError, match=DIFFERS):
         package.compile(model, **flags)
 
@@ -124,7 +146,7 @@ def test_a_refusal_leaves_the_output_alone(package, tmp_path):
     model = classifier()
     before = package.compile(model, tmp_path / "a.pef").path.read_bytes()
     model.classifier.bias.data += 1
-    scale_output(model.classifier)
+    scale_output_by_data(model.classifier)
     with pytest.raises(package.BadInputError, match=DIFFERS):
         package.compile(model, tmp_path / "a.pef")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [before]
@@ -157,7 +179,7 @@ def test_images_and_speech(package, save, tmp_path):
     model = type(saved[0] if isinstance(saved, tuple) else saved).from_pretrained(tmp_path)
     package.compile(model)
     package.compile(model.base_model)
-    scale_output([m for m in model.modules() if isinstance(m, torch.nn.LayerNorm)][-1])
+    scale_output_by_data([m for m in model.modules() if isinstance(m, torch.nn.LayerNorm)][-1])
     for module in model, model.base_model:
         with pytest.raises(package.BadInputError, match=DIFFERS):
             package.compile(module)
@@ -234,7 +256,7 @@ def test_wrappers(package):
     scale_output(hooked)
     with pytest.raises(package.BadInputError, match="has a hook"):
         package.compile(hooked)
-    with pytest.raises(package.BadInputError, match="a Sequential is none"):
+    with pytest.raises(package.BadInputError, match="a Sequential is no model.*example_inputs"):
         package.compile(torch.nn.Sequential(model))
 
 
@@ -270,8 +292,10 @@ def test_pipelines_of_live_objects(package, tmp_path):
         assert_same(ours(text, **parameters), theirs(text, **parameters), FP32_TOLERANCE)
 
     scale_output(model.classifier)
-    with pytest.raises(package.BadInputError, match=DIFFERS):
-        package.pipeline(**arguments)
+    ours = package.pipeline(**arguments, compile_flags={"max_seq_length": 4})
+    for parameters in {"truncation": True, "max_length": 4}, {"truncation": True, "max_length": 8}:
+        assert_same(ours(text, **parameters), theirs(text, **parameters), FP32_TOLERANCE)
+    assert_same(package.pipeline(**arguments)(text), theirs(text), FP32_TOLERANCE)
     tokenizer.backend_tokenizer.normalizer.lowercase = False
     with pytest.raises(package.BadInputError, match="other results than the files"):
         package.pipeline("text-classification", tmp_path, tokenizer=tokenizer)

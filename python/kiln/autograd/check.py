@@ -55,7 +55,7 @@ def check_variant(
     # These share the parameters' memory, but not their hooks.
     aliases = {id(p): p.detach().requires_grad_(p.requires_grad) for p in parameters.values()}
     own = {name: aliases[id(parameter)] for name, parameter in parameters.items()}
-    with torch.autocast(passes.device.type, enabled=False), torch.random.fork_rng(devices=[]):
+    with torch.random.fork_rng(devices=[]):
         for inputs in signature.with_padding(plain), plain:
             torch.default_generator.manual_seed(0)
             results = variant.evaluate(passes, inputs, own, padded)

@@ -5,6 +5,7 @@ Kiln runs each sequence alone, so whatever mixes the batch, such as a loss, belo
 
 import dataclasses
 import math
+import re
 from typing import Any
 
 import torch
@@ -32,6 +33,7 @@ LOSS_PREFIXES = "binary_cross_entropy", "kl_div", "nll_loss"
 # These keep their input's shape, but combine the elements along their argument `dim` or `dims`.
 ALONG_DIMENSION_OPS = {"softmax", "log_softmax", "cumsum", "cumprod", "sort", "argsort"}
 ALONG_DIMENSION_OPS |= {"flip", "roll", "cat", "concat"}
+PADDING_MASK = re.compile("attention_mask|pad(ding)?_mask")
 
 
 @dataclasses.dataclass
@@ -182,7 +184,9 @@ def remove_tail(program: Any, flow: Dataflow, cut: Cut) -> None:
     for node in reversed(flow.nodes):
         if node in kept:
             kept.update(node.all_input_nodes, flow.sources[node])
-    unused = set(input_nodes(program)) - kept
+    # A causal model need not read its padding mask. A mask that only the loss reads must go, or the
+    # importer could take it for the padding mask.
+    unused = {n for n in set(input_nodes(program)) - kept if not PADDING_MASK.search(n.name)}
     flow.nodes[-1].args = (tuple(cut.boundary),)
     for node in reversed(flow.nodes[:-1]):
         if node not in kept and (node.op != "placeholder" or node in unused):
@@ -190,6 +194,8 @@ def remove_tail(program: Any, flow: Dataflow, cut: Cut) -> None:
     specs, signature = torch.export.graph_signature, program.graph_signature
     gone = {node.name for node in unused}
     signature.input_specs[:] = [s for s in signature.input_specs if s.arg.name not in gone]
+    # `SymbolicSizes` has kept these guards, and checks them on each call.
+    program._guards_code = [g for g in program._guards_code if not any(f"'{n}'" in g for n in gone)]
     signature.output_specs[:] = [
         specs.OutputSpec(specs.OutputKind.USER_OUTPUT, specs.TensorArgument(node.name), None)
         for node in cut.boundary

@@ -12,7 +12,7 @@ from kiln import compiler
 from kiln.autograd import state
 from kiln.autograd.variant import Variant
 from kiln.errors import BadInputError
-from kiln.exporting import CONSTANT_TYPES, Call, Slot, Tensors, map_leaves
+from kiln.exporting import CONSTANT_TYPES, Call, ExportError, Slot, Tensors, map_leaves
 
 # Each variant holds an arena and a thread pool, so the least recently used ones are dropped.
 MAX_VARIANTS = 16
@@ -97,7 +97,10 @@ class Dispatcher:
             if is_same and state.are_equal(entry.constants, constants):
                 self._entries.insert(0, self._entries.pop(index))
                 return entry.variant(call, parameters)
-        variant = Variant(self.module, call, device, flags, threads)
+        try:
+            variant = Variant(self.module, call, device, flags, threads)
+        except ExportError as error:
+            raise BadInputError(str(error)) from error
         if not variant.accepts(call.tensors):
             shapes = ", ".join(f"{n} {list(t.shape)}" for n, t in call.tensors.items())
             raise BadInputError(

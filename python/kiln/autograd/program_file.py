@@ -19,7 +19,8 @@ def _strip_weights(program: Any, has_gradients: bool) -> None:
     stand_ins: dict[int, Any] = {}
     for name in program.graph_signature.parameters:
         parameter = program.state_dict[name]
-        element = torch.zeros(1, dtype=parameter.dtype)[0].expand(parameter.shape)
+        element = torch.zeros((), device="cpu").expand(parameter.shape)
+        element = element if element.numel() else element.clone()
         stand_in = torch.nn.Parameter(element, has_gradients and parameter.requires_grad)
         program.state_dict[name] = stand_ins.setdefault(id(parameter), stand_in)
     for node in program.graph.find_nodes(op="placeholder") if not has_gradients else ():

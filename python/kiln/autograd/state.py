@@ -1,6 +1,6 @@
 """Records all that an export freezes of a module, so that a change leads to another export."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import Any
 
 import torch
@@ -9,13 +9,18 @@ from kiln.errors import BadInputError
 from kiln.exporting import CONSTANT_TYPES, Tensors, configs_of
 
 _CONSTANTS = frozenset(CONSTANT_TYPES)
+# Saving a model or starting the Trainer writes these to its config. No `forward` reads them, except
+# `use_cache`, which is always off.
+_BOOKKEEPING = {"architectures", "dtype", "transformers_version", "_name_or_path", "use_cache"}
 
 
-def _attributes(holder: Any) -> Hashable:
+def _attributes(holder: Any, ignored: Container[str] = ()) -> Hashable:
     """Numbers and strings count by value, as do sequences of them, and functions by identity."""
     found: list[Hashable] = []
     for name, value in vars(holder).items():
         kind = type(value)
+        if name in ignored:
+            continue
         if kind in _CONSTANTS:
             found += name, value
         elif kind in (tuple, list) and _CONSTANTS.issuperset(map(type, value)):
@@ -27,7 +32,7 @@ def _attributes(holder: Any) -> Hashable:
 
 def structure_of(module: Any, parameters: Tensors) -> Hashable:
     """The submodules with their attributes and hooks, and which parameters are tied or trained."""
-    parts: list[Hashable] = [_attributes(config) for config in configs_of(module)]
+    parts: list[Hashable] = [_attributes(config, _BOOKKEEPING) for config in configs_of(module)]
     for name, submodule in module.named_modules():
         parts += name, id(type(submodule)), _attributes(submodule)
         # The hooks of the module itself run outside the compiled `forward`.

@@ -35,10 +35,7 @@ class Variant:
     ) -> None:
         self.module, self._device, self._flags, self._threads = module, device, flags, threads
         self.has_gradients = torch.is_grad_enabled()
-        try:
-            export = exporting.export_call(module, call)
-        except exporting.ExportError as error:
-            raise BadInputError(str(error)) from error
+        export = exporting.export_call(module, call)
         self.result, self._has_batch_of_one = export.result, export.has_batch_of_one
         self.symbolic = SymbolicSizes(export)
         flow = Dataflow(export.program.graph)
@@ -126,8 +123,9 @@ class Variant:
             proxy = (
                 passes if is_exact else self._load(exact | {"O": 1}, padded=padded, dropout=False)
             )
-            for _, fixed in unchecked:
-                check.check_variant(self, proxy, call, parameters, padded, fixed)
+            with torch.autocast(self._device.type, enabled=False):
+                for _, fixed in unchecked:
+                    check.check_variant(self, proxy, call, parameters, padded, fixed)
             self._checked |= unchecked
         return passes
 

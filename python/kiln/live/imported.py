@@ -123,14 +123,14 @@ class ImportedModule:
         if not isinstance(module, torch.nn.Module):
             raise BadInputError(f"`example_inputs` are for an nn.Module, not for {module!r:.80}")
         self.module = module = without_wrappers(module)
-        self._scratch, self._path = scratch, scratch / "module.pt2"
+        self._scratch, self.exported_program = scratch, scratch / "module.pt2"
         self._call = Call.of(module, *arguments_of(module, inputs))
         self._call.tensors = {n: t.detach() for n, t in on_host(self._call.tensors).items()}
         try:
             with in_fp32(module):
                 module.eval()
                 export = exporting.export_call(module, self._call)
-                exporting.save(export.program, self._path)
+                exporting.save(export.program, self.exported_program)
         except exporting.ExportError as error:
             raise BadInputError(str(error)) from error
         self._symbolic = SymbolicSizes(export)
@@ -155,7 +155,7 @@ class ImportedModule:
     def compile(self, flags: compiler.Flags) -> Path:
         if is_training(flags):
             raise BadInputError("to train a module with `example_inputs`, use `kiln.optimize`")
-        own: dict[str, Any] = {"exported_program": self._path}
+        own: dict[str, Any] = {"exported_program": self.exported_program}
         if len(self._sizes) == 2 and "max_seq_length" not in flags:
             which = max(self._sizes, key=self._sizes.__getitem__)
             if length := self._symbolic.max_length_for(self._sizes[which], which):

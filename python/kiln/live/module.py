@@ -9,11 +9,11 @@ from typing import Any
 import torch
 import transformers
 
-from kiln import compiler
+from kiln import compiler, exporter, exporting
 from kiln.errors import BadInputError
-from kiln.exporting import preserved
 from kiln.live import checks, freezing, preprocessors, stock_class
 from kiln.live.checked_compile import PLAIN_FLAGS, compile_and_check, is_training
+from kiln.live.reference import in_fp32
 from kiln.live.unwrapping import has_adapters, plain_name, with_adapters_merged, without_wrappers
 from kiln.model import Model
 
@@ -23,9 +23,10 @@ HEAD_SUFFIXES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(["fill-mask", "mlm"], ("ForMaskedLM",)),
     **dict.fromkeys(["causal-lm", "clm"], ("ForCausalLM", "LMHeadModel")),
     "text-classification": ("ForSequenceClassification",),
+    "zero-shot-classification": ("ForSequenceClassification",),
     "token-classification": ("ForTokenClassification",),
 }
-# For images and audio, the auto class of the only task that each kind of input has.
+# For images and audio, the auto class of the only head that each kind of input has.
 MEDIA_AUTO_CLASSES = {
     "pixel_values": "AutoModelForImageClassification",
     "input_values": "AutoModelForCTC",
@@ -46,7 +47,7 @@ def _is_sentence_model(module: Any) -> bool:
 
 
 def _save(module: Any, directory: Path) -> None:
-    with preserved(module):
+    with exporting.preserved(module):
         # In a distributed job `transformers` saves on rank 0 alone, and each rank compiles.
         _transformers_model(module).should_save_on_this_rank = lambda _: True
         if _is_sentence_model(module):
@@ -65,6 +66,8 @@ class LiveModule:
 
     def __init__(self, module: Any, scratch: Path, root: Path, hub: compiler.Flags) -> None:
         self.model: Any = None
+        # Set once the saved files have turned out not to define the module.
+        self.exported_program: Path | None = None
         if isinstance(module, torch.nn.Module):
             module = without_wrappers(module)
             self.model = _transformers_model(module)
@@ -91,6 +94,33 @@ class LiveModule:
         return preprocessors.load_missing(self.model, given, has_tokenizer, self.hub)
 
     def compile(self, flags: compiler.Flags) -> Path:
+        """Compiles the saved files or, if they do not define this module, its exported graph."""
+        try:
+            return self._compile_checked(flags)
+        except BadInputError as error:
+            if is_training(flags) or _is_sentence_model(self.module) or not self._has_head(flags):
+                raise
+            refusal = error
+        try:
+            self.exported_program = self._export()
+            return self._compile_checked({**flags, "exported_program": self.exported_program})
+        except (BadInputError, exporting.ExportError) as error:
+            if str(error) == str(refusal):
+                raise refusal from None
+            raise BadInputError(f"{refusal}. Kiln cannot import it either: {error}") from error
+
+    def _export(self) -> Path:
+        module = with_adapters_merged(self.module) if has_adapters(self.module) else self.module
+        settings = self.root / self.subfolder / "preprocessor_config.json"
+        processor = json.loads(settings.read_bytes()) if settings.exists() else None
+        with in_fp32(module):
+            for config in exporting.configs_of(module):
+                config.return_dict = True
+            inputs = exporter.example_inputs(self.model, processor=processor)
+            exporting.export(module.eval(), inputs, self.scratch / "module.pt2")
+        return self.scratch / "module.pt2"
+
+    def _compile_checked(self, flags: compiler.Flags) -> Path:
         """If the artifact cannot be checked directly, an fp32 proxy for this machine is checked."""
         training = is_training(flags)
         if training and has_adapters(self.module):
@@ -114,7 +144,7 @@ class LiveModule:
         task, name = flags.get("task_name"), stock_class(self.model).__name__
         is_bare = self.model.base_model is self.model
         if self.model.main_input_name in MEDIA_AUTO_CLASSES:
-            return not is_bare
+            return is_bare == (task == "image-feature-extraction")
         if task is None or (name.endswith("PreTrainedModel") and not is_bare):
             return True
         return name.endswith(HEAD_SUFFIXES[task]) if task in HEAD_SUFFIXES else is_bare
@@ -129,6 +159,7 @@ class LiveModule:
     def _compile_proxy(self, flags: compiler.Flags, **more: Any) -> Model:
         """Compiles the saved module in fp32 for this machine. It is cached if the artifact is."""
         given = {"model_name_or_path": self.root, "inference": True, "O": 1, **self.hub}
+        given["exported_program"] = flags.get("exported_program")
         given["artifact_cache"] = flags.get("artifact_cache", self.scratch / "cache")
         return Model(compiler.run(given | {"scratch_dir": self.scratch} | more, quiet=True))
 
@@ -165,6 +196,8 @@ class LiveModule:
         more: dict[str, Any]
         if base.main_input_name not in MEDIA_AUTO_CLASSES:
             checked, more = base, {"task_name": "feature-extraction"}
+        elif flags.get("task_name") == "image-feature-extraction":
+            checked, more = base, {"task_name": "image-feature-extraction"}
         else:
             # These families have no task without a head, so the check adds a random one.
             with torch.random.fork_rng(devices=[]):

@@ -13,11 +13,14 @@ from kiln.exporting import configs_of, plain_execution
 functional = torch.nn.functional
 
 
-def _fp32_copy(tensor: Any) -> Any:
+def _fp32_copy(tensor: Any, perturbation: float) -> Any:
     dtype = torch.float32 if tensor.is_floating_point() else tensor.dtype
-    copy = tensor.detach().to("cpu", dtype, copy=True)
     if not isinstance(tensor, torch.nn.Parameter):
-        return copy
+        return tensor.detach().to("cpu", dtype, copy=True)
+    # Unlike buffers, parameters are only read, so they may share their memory.
+    copy = tensor.detach().to("cpu", dtype, copy=tensor.is_inference())
+    if perturbation:
+        copy = copy.addcmul(copy, torch.randn_like(copy), value=perturbation)
     parameter = torch.nn.Parameter(copy, tensor.requires_grad)
     for hook in (tensor._backward_hooks or {}).values() if tensor.requires_grad else ():
         parameter.register_hook(hook)
@@ -25,8 +28,11 @@ def _fp32_copy(tensor: Any) -> Any:
 
 
 @contextlib.contextmanager
-def in_fp32(module: Any) -> Iterator[None]:
-    """Swaps fp32 CPU copies in for the module's tensors. The copies also receive the gradients."""
+def in_fp32(module: Any, perturbation: float = 0) -> Iterator[None]:
+    """Swaps fp32 CPU copies in for the module's tensors. The copies also receive the gradients.
+
+    `perturbation` is the relative size of noise to add to the parameters.
+    """
     with contextlib.ExitStack() as stack:
         stack.enter_context(plain_execution(module))
         stack.enter_context(torch.inference_mode(False))
@@ -37,9 +43,8 @@ def in_fp32(module: Any) -> Iterator[None]:
         if (precision := torch.get_float32_matmul_precision()) != "highest":
             stack.callback(torch.set_float32_matmul_precision, precision)
             torch.set_float32_matmul_precision("highest")
-        copies = {
-            tensor: _fp32_copy(tensor) for tensor in [*module.parameters(), *module.buffers()]
-        }
+        torch.default_generator.manual_seed(0)
+        copies = {t: _fp32_copy(t, perturbation) for t in [*module.parameters(), *module.buffers()]}
         for submodule in module.modules():
             for tensors in submodule._parameters, submodule._buffers:
                 tensors.update({name: copies[t] for name, t in tensors.items() if t is not None})

@@ -26,10 +26,13 @@ class Classifier:
     def __init__(self, kind: str, scratch: str) -> None:
         self.kind, self.scratch = kind, Path(scratch)
         self.forward: Forward
+        os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.scratch / "inductor")
+        # What happens only once, such as imports and Inductor's probing of the CPU, is not timed.
+        tiny = torch.nn.Embedding(2, 2), {"input": torch.ones(3, 4).long()}
         if kind == "aotinductor":
-            os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(self.scratch / "inductor")
-            # What Inductor does once on a machine, such as probing its CPU, is not timed.
-            self._compile_ahead(torch.nn.Embedding(2, 2), {"input": torch.ones(3, 4).long()})
+            self._compile_ahead(*tiny)
+        elif kind == "importer":
+            self._compile_kiln("", *tiny)
 
     def is_ready(self) -> bool:
         return True
