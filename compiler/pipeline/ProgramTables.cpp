@@ -93,8 +93,8 @@ public:
       addPort(entry.outputs, alloc.getOutput(), index);
     }
     // The runtime takes an image's hidden states from the first output, whichever is written first.
-    std::ranges::stable_partition(
-        entry.outputs, [](const auto &port) { return port->role != pef::PortRole::Embedding; });
+    if (std::optional<size_t> pooled = pef::indexOf(entry.outputs, pef::PortRole::Embedding))
+      std::swap(entry.outputs[*pooled], entry.outputs.back());
     for (Operation &step : *op.getBody()) {
       if (auto launch = dyn_cast<plan::LaunchOp>(step))
         describeLaunch(launch, appendTable(entry.launches));
