@@ -241,6 +241,14 @@ std::shared_ptr<const Export> exportModel(const Sources &sources, const TaskChoi
   return std::make_shared<Export>(request, config.getDirectory(), sources.getHub());
 }
 
+/// Zero if the config gives no limit under one of its usual names.
+int64_t findPositions(const Config &config) {
+  for (const char *key : {"max_position_embeddings", "n_positions"})
+    if (Json value = config.getValues().value(key, Json()); value.is_number_unsigned())
+      return std::min<uint64_t>(value.get<uint64_t>(), maxPositions);
+  return 0;
+}
+
 /// The default of --max_seq_length. `positions` is zero if the model's own limit is unknown.
 int64_t getUsualLength(const Sources &sources, const TaskChoice &choice, int64_t positions) {
   constexpr int64_t spanLength = 384, unknownLength = 512, longestDefault = 1024;
@@ -277,7 +285,8 @@ std::unique_ptr<Model> importPretrainedModel(Sources sources, Config config,
                      item.key());
   std::shared_ptr<const Export> exported = given ? nullptr : exportModel(sources, choice, settings);
 
-  int64_t positions = exported ? std::min(exported->positions, maxPositions) : 0;
+  int64_t positions = std::min(
+      exported ? exported->positions : findPositions(choice.backbone.config), maxPositions);
   Encoder &encoder = choice.backbone.encoder;
   encoder.positions = positions > 0 ? positions : maxPositions;
   encoder.isCausal = !exported || exported->isCausal;
@@ -293,6 +302,10 @@ std::unique_ptr<Model> importPretrainedModel(Sources sources, Config config,
   // The importer has mapped the file, and an interrupt must not leave it behind.
   if (exported)
     std::filesystem::remove(exported->getProgram());
+  // The program may take fewer tokens than its config says. If neither gives a limit, only the
+  // compiled length is known to hold.
+  if (positions == 0 || (!length && imported->getMaxLength() < reading.usualLength))
+    encoder.positions = imported->getMaxLength();
   length = length.value_or(imported->getMaxLength());
   defineImportedEncoder(encoder, imported, task, std::ssize(choice.frontend.labels.names));
 
