@@ -195,6 +195,10 @@ def resize(tensors: Tensors, dimensions: Dimensions, sizes: Mapping[int, int]) -
     return resized
 
 
+def _is_mask(name: str) -> bool:
+    return "mask" in name or "pad" in name
+
+
 def _dynamic_dimensions(tensors: Tensors) -> tuple[list[int], list[Dimensions]]:
     """The sizes of the batch and the length, and the ways in which the inputs may have them.
 
@@ -203,14 +207,14 @@ def _dynamic_dimensions(tensors: Tensors) -> tuple[list[int], list[Dimensions]]:
     """
 
     def is_image(name: str) -> bool:
-        return tensors[name].ndim > 3 and tensors[name].is_floating_point() and "mask" not in name
+        return tensors[name].ndim > 3 and tensors[name].is_floating_point() and not _is_mask(name)
 
     main = min(tensors, key=lambda name: (-min(tensors[name].ndim, 2), is_image(name)))
     sizes = list(tensors[main].shape[: 1 if is_image(main) else 2])
 
     def assign(name: str, order: list[int]) -> dict[int, int]:
         tensor, found = tensors[name], dict[int, int]()
-        is_mask = "mask" in name or tensor.dtype == torch.bool
+        is_mask = _is_mask(name) or tensor.dtype == torch.bool
         count = None if is_mask else 1 if is_image(name) else 2
         for dimension, size in enumerate(tensor.shape[:count]):
             matches = [which for which in order if sizes[which] == size]
@@ -221,7 +225,7 @@ def _dynamic_dimensions(tensors: Tensors) -> tuple[list[int], list[Dimensions]]:
 
     straight = list(range(len(sizes)))
     ways = [{name: assign(name, straight) for name in tensors}]
-    for swapped in [n for n in tensors if "mask" in n or "pad" in n], list(tensors):
+    for swapped in list(filter(_is_mask, tensors)), list(tensors):
         way = ways[0] | {name: assign(name, straight[::-1]) for name in swapped if name != main}
         ways += [] if way in ways else [way]
     return sizes, ways
@@ -272,6 +276,17 @@ def _quiet() -> Iterator[None]:
         logging.disable(previous)
 
 
+def _equate_mask_sizes(inputs: Tensors, dimensions: Dimensions) -> None:
+    """Gives the masks the symbols of the other inputs, which keeps the graph's sizes simple."""
+    first: dict[int, Any] = {}
+    for name in sorted(inputs, key=_is_mask):
+        for dimension, which in dimensions[name].items():
+            size = inputs[name].shape[dimension]
+            if first.setdefault(which, size) is not size and _is_mask(name):
+                # The exporter records a comparison that is evaluated.
+                bool(first[which] == size)
+
+
 def _trace(module: Any, call: Call, tensors: Tensors, dimensions: Dimensions) -> Export:
     export = Export(None, None, [], {})
 
@@ -280,6 +295,7 @@ def _trace(module: Any, call: Call, tensors: Tensors, dimensions: Dimensions) ->
             raise ExportError(f"its result `{path}` is a {type(leaf).__name__}, not a tensor")
 
     def function(inputs: Tensors) -> Tensors:
+        _equate_mask_sizes(inputs, dimensions)
         with _WithoutLayerDrop():
             export.result, outputs = take_tensors(call.run(inputs), "output")
         map_leaves(export.result, require_constant)
