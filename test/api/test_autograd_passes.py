@@ -12,7 +12,7 @@ import torch
 from losses import GRADIENT_TOLERANCE
 from oracle import FP32_TOLERANCE, distance
 
-from harness.exported import Tagger, compile_module, padded_batch
+from harness.exported import CLASSES, Tagger, compile_module, padded_batch
 from harness.passes import Passes, random_seeds
 from harness.standins import StandIns
 
@@ -62,22 +62,25 @@ def test_gradients(artifact):
         assert_matches_pytorch(passes.step(batch, names), Tagger(), batch)
 
 
-def test_computed_padding(kiln, package, tmp_path):
-    passes = Passes(build(kiln, Tagger(), tmp_path / "a.pef", unpad=False), state_of(Tagger()))
+@pytest.mark.parametrize("classes", [7, CLASSES])
+def test_computed_padding(kiln, package, classes, tmp_path):
+    module, batch = Tagger(classes=classes), padded_batch([9, 4, 7])
+    artifact = build(kiln, module, tmp_path / "a.pef", unpad=False)
+    assert ("gradient_rows" in kiln("inspect", "-p", artifact).stdout) == (classes == CLASSES)
+    passes = Passes(artifact, state_of(module))
     for keeps_padding in [False, True]:
-        batch = padded_batch([9, 4, 7])
         step = passes.step(batch, keeps_padding=keeps_padding)
-        assert_matches_pytorch(step, Tagger(), batch, keeps_padding)
+        assert_matches_pytorch(step, module, batch, keeps_padding)
 
 
 def test_large_outputs_reuse_their_memory(artifact):
     passes = Passes(artifact, state_of(Tagger()))
-    first, _ = passes.forward(padded_batch([24] * 40))
+    first, _ = passes.forward(padded_batch([24] * 8))
     kept, address = first["logits"].copy(), first["logits"].ctypes.data
-    second, _ = passes.forward(padded_batch([24] * 40, seed=1))
+    second, _ = passes.forward(padded_batch([24] * 8, seed=1))
     np.testing.assert_array_equal(first["logits"], kept)
     del first, second
-    third, _ = passes.forward(padded_batch([24, 0] + [3] * 38))
+    third, _ = passes.forward(padded_batch([24, 0] + [3] * 6))
     assert third["logits"].ctypes.data == address
     assert not third["logits"][1].any()
     assert not third["logits"][2:, 3:].any()

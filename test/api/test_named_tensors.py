@@ -8,7 +8,7 @@ import safetensors.torch
 import torch
 from oracle import FP32_TOLERANCE, distance
 
-from harness.exported import VOCABULARY, Tagger, compile_module, padded_batch
+from harness.exported import CLASSES, VOCABULARY, Tagger, compile_module, padded_batch
 from harness.signals import randomize, run_tensors
 
 FLAGS = ("--inference", "--max_seq_length", 24)
@@ -94,7 +94,7 @@ def test_description(kiln, package, artifact):
     signature = package.load(artifact).info["signature"]
     shapes = {one["name"]: one["shape"] for one in signature["inputs"] + signature["outputs"]}
     assert shapes["input_ids"] == ["batch", "length"]
-    assert shapes["logits"] == ["batch", "length", VOCABULARY]
+    assert shapes["logits"] == ["batch", "length", CLASSES]
     assert (signature["mask"], signature["real_value"]) == ("attention_mask", 1)
     inspected = json.loads(kiln("inspect", "-p", artifact, "--json").stdout)
     assert inspected["model"]["signature"] == signature

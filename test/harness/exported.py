@@ -9,17 +9,19 @@ from torch import nn
 from harness.signals import randomize
 
 WIDTH, VOCABULARY = 16, 700
+# For an output this wide, the backward pass takes only the rows that have a gradient.
+CLASSES = 4096
 
 
 class Tagger(nn.Module):
     """Attention over ids and features. It returns logits for each token, and a pooled vector."""
 
-    def __init__(self, dropout=0.0):
+    def __init__(self, dropout=0.0, classes=CLASSES):
         super().__init__()
         self.embedding = nn.Embedding(VOCABULARY, WIDTH)
         self.query, self.key, self.value = (nn.Linear(WIDTH, WIDTH) for _ in range(3))
         self.norm, self.dropout = nn.LayerNorm(WIDTH), nn.Dropout(dropout)
-        self.head = nn.Linear(WIDTH, VOCABULARY)
+        self.head = nn.Linear(WIDTH, classes)
         randomize(self)
 
     def forward(self, input_ids, features, attention_mask):
