@@ -10,8 +10,6 @@
 
 namespace kiln {
 
-static constexpr const char *sampleName = "the exporter's sample";
-
 /// The norm of the difference, divided by that of `expected`.
 static double measureError(std::span<const float> found, std::span<const float> expected) {
   double errors = 0, squares = 0;
@@ -22,35 +20,6 @@ static double measureError(std::span<const float> found, std::span<const float> 
   return std::sqrt(errors / (squares > 0 ? squares : 1));
 }
 
-/// Runs each sequence without its padding, which a model that depends on padding would refuse.
-static std::vector<FloatTensor> computeEachAlone(const TensorSet &inputs, const Tensor &mask,
-                                                 LoadedModel &model) {
-  std::vector<FloatTensor> results;
-  int64_t rows = mask.shape.at(0), columns = mask.shape.at(1);
-  std::vector<int32_t> isReal = mask.toVector<int32_t>();
-  for (int64_t row = 0; row < rows; ++row) {
-    int64_t length = std::ranges::count(std::span(isReal).subspan(row * columns, columns), 1);
-    std::vector<Tensor> own = inputs.tensors();
-    for (Tensor &tensor : own) {
-      size_t size = bytesOf(tensor.type);
-      tensor.shape = {1, length};
-      tensor.bytes = tensor.bytes.subspan(row * columns * size, length * size);
-    }
-    std::vector<FloatTensor> outputs = computeTensors(TensorSet(own), sampleName, model);
-    results.resize(outputs.size());
-    for (size_t i = 0; i < outputs.size(); ++i) {
-      auto &[name, shape, elements] = outputs[i];
-      shape.front() = rows;
-      if (!model.plainForward().isPooled())
-        shape[1] = columns;
-      elements.resize(*pef::elementCount(shape) / rows);
-      elements.insert(elements.begin(), results[i].elements.begin(), results[i].elements.end());
-      results[i] = std::move(outputs[i]);
-    }
-  }
-  return results;
-}
-
 void checkOnSample(const Export &exported, const std::filesystem::path &artifactPath) {
   Artifact artifact(artifactPath);
   std::filesystem::remove(artifactPath);
@@ -58,10 +27,7 @@ void checkOnSample(const Export &exported, const std::filesystem::path &artifact
   LoadedModel model(artifact, options, /*withTokenizer=*/false);
   SafetensorsFile inputs(exported.pathOf("inputs.safetensors"), "sample");
   SafetensorsFile outputs(exported.pathOf("outputs.safetensors"), "sample");
-  const Tensor *mask = inputs.find("attention_mask");
-  std::vector<FloatTensor> results = mask && !model.description().signature->padding_reason.empty()
-                                         ? computeEachAlone(inputs, *mask, model)
-                                         : computeTensors(inputs, sampleName, model);
+  std::vector<FloatTensor> results = computeTensors(inputs, "the exporter's sample", model);
 
   for (const Tensor &expected : outputs.tensors()) {
     auto mismatch = [&](std::string_view difference) {

@@ -73,13 +73,8 @@ public:
       parameter.in_head = tensor->isInHead;
       if (!tensor->storedName.empty())
         parameter.stored_names = {tensor->storedName};
-      // A head that this checkpoint has may still be missing from one that is bound later.
-      bool isVector = parameter.shape.size() == 1;
-      parameter.initializer =
-          tensor->initializer.value_or(parameter.name.ends_with("bias") ? pef::Initializer::Zeros
-                                       : isVector                       ? pef::Initializer::Ones
-                                                                        : pef::Initializer::Normal);
-      parameter.deviation = tensor->initializer ? tensor->deviation : usualDeviation;
+      parameter.initializer = tensor->initializer.value_or(parameter.initializer);
+      parameter.deviation = tensor->deviation;
       parameter.zero_row = tensor->zeroRow;
     }
     return graph;
@@ -119,9 +114,6 @@ public:
   }
 
 private:
-  /// The default `initializer_range` of `transformers`.
-  static constexpr float usualDeviation = 0.02F;
-
   const ExportedTensor *findTensor(const pef::ParameterT &parameter) const {
     if (!exported)
       return nullptr;

@@ -29,7 +29,7 @@ from harness.directories import (
     update_json,
 )
 from harness.texts import varied_texts
-from harness.training import logged, read_json
+from harness.training import logged, read_json, weights
 
 NO_PYTHON = {"KILN_PYTHON": "/nonexistent/python"}
 LABELS = {0: "neg", 1: "pos"}
@@ -51,9 +51,9 @@ def albert(tmp_path_factory):
     return save_albert(directory, "text-classification", id2label=LABELS, classifier_dropout_prob=0)
 
 
-def assert_classifies(kiln, artifact, directory, *flags):
+def assert_classifies(kiln, artifact, directory):
     expected = row_logits(load_model(directory, "text-classification"), directory, PAIR_ROWS)
-    answers = kiln.answer(artifact, PAIR_ROWS, *flags, env=NO_PYTHON)
+    answers = kiln.answer(artifact, PAIR_ROWS, env=NO_PYTHON)
     assert distance(np.array([a["logits"] for a in answers]), np.array(expected)) <= FP32_TOLERANCE
 
 
@@ -71,16 +71,6 @@ def test_a_classifier_is_exported_once_and_runs_without_python(kiln, albert, tmp
     rewrite_tensors(directory, lambda tensors: {name: 2 * x for name, x in tensors.items()})
     kiln.fails(*command, env=NO_PYTHON, status=1, saying="PyTorch must export")
 
-    # The artifact takes other weights, but not a config that may give another function.
-    other = shutil.copytree(albert, tmp_path / "other")
-    rewrite_tensors(other, lambda tensors: tensors | {"classifier.bias": torch.ones(2)})
-    assert_classifies(kiln, artifact, other, "--model_name_or_path", other)
-    run = ("run", "-p", artifact, "--input", "-", "--model_name_or_path", other)
-    edit_config(other, {"a_new_key": 1})
-    kiln.fails(*run, saying="a_new_key")
-    edit_config(other, {"hidden_act": "relu"}, removed=["a_new_key"])
-    kiln.fails(*run, saying="hidden_act")
-
 
 def test_training_follows_pytorch_and_saves_a_model_that_it_loads(kiln, albert, tmp_path):
     rows = [{"text": text, "label": LABELS[i % 2]} for i, text in enumerate(TEXTS)]
@@ -89,7 +79,8 @@ def test_training_follows_pytorch_and_saves_a_model_that_it_loads(kiln, albert, 
     kiln("compile", "--model_name_or_path", albert, *data, "-b", len(rows), "-o", artifact)
     flags = ("--max_steps", steps, "--logging_steps", 1, "--output_dir", saved)
     flags += ("--learning_rate", rate, "--lr_scheduler_type", "constant", "--max_grad_norm", 0)
-    kiln("run", "-p", artifact, "--do_train", *data, *flags, env=NO_PYTHON)
+    train = ("run", "-p", artifact, "--do_train", *data, *flags)
+    kiln(*train, "--save_steps", 2, env=NO_PYTHON)
 
     model = load_model(albert, "text-classification")
     batch = transformers.AutoTokenizer.from_pretrained(albert)(
@@ -111,6 +102,15 @@ def test_training_follows_pytorch_and_saves_a_model_that_it_loads(kiln, albert, 
         assert distance(trained(**batch).logits.numpy(), model(**batch).logits.numpy()) <= (
             FP32_TOLERANCE
         )
+
+    # A run resumes exactly, but not from a checkpoint whose config may give another function.
+    resume = (*train, "--output_dir", tmp_path / "resumed")
+    resume += ("--resume_from_checkpoint", checkpoint := saved / "checkpoint-2")
+    edit_config(checkpoint, {"a_new_key": 1})
+    kiln.fails(*resume, saying="a_new_key")
+    edit_config(checkpoint, {}, removed=["a_new_key"])
+    kiln(*resume)
+    assert weights(tmp_path / "resumed") == weights(saved)
 
 
 def reference_perplexity(directory, texts, block):
