@@ -183,8 +183,10 @@ Term loadPairs(Emitter &e, const Stored &stored, graph::HeadsAttr heads, StringR
 
 } // namespace
 
-Stored storePairs(Emitter &e, Term term) {
+Stored storePairs(Emitter &e, Term term, ArrayRef<Axis> key) {
   Pairs pairs = findPairs(term);
+  if (llvm::is_contained(key, pairs.query) && findPairLoads(term).empty())
+    std::swap(pairs.query, pairs.key);
   PairOperands formula(e, term, pairs, without(term->axes, {pairs.query, pairs.key}));
   auto inputs = llvm::map_to_vector(formula.operands, [&](Term one) { return formula.store(one); });
   return {
@@ -268,8 +270,11 @@ Term softmaxOverKeys(Emitter &e, Term term, ArrayRef<Axis> dim) {
   masked.setZeroMasked(false);
   Value scores = place(masked);
   if (formula != product) {
-    // A hidden key must still score more than one that does not exist.
-    PairOperands parts(e, maximum(formula, graph::ScoresOp::maskedScore / 16), pairs, heads);
+    // A hidden key must still score more than one that does not exist, and a finite score more than
+    // an infinite one.
+    constexpr double least = graph::ScoresOp::maskedScore / 16;
+    formula = where(equal(formula, -infinity), 2 * least, maximum(formula, least));
+    PairOperands parts(e, formula, pairs, heads);
     llvm::erase(parts.operands, product);
     SmallVector<Value> inputs{scores};
     for (Term operand : parts.operands)
@@ -297,11 +302,14 @@ Term multiplyByValues(Emitter &e, Term weights, Term values, ArrayRef<Axis> summ
   } else {
     if (summed.size() != 1 || queries.size() != 1 || values->uses(queries[0]))
       return nullptr;
-    if (Range padding = getValueAtPadding(weights * values, summed[0]);
-        padding.low != 0 || padding.high != 0)
+    if (!getValueAtPadding(weights * values, summed[0]).isNegligible())
       e.notePadding("attends to the padding");
+    else
+      e.findings.usesMask |= weights->hasMask;
   }
-  Stored stored = e.store(weights);
+  Term shown = e.unmask(weights);
+  bool isFormula = lengthsOf(shown->axes).size() > 1 && loads.empty();
+  Stored stored = isFormula ? storePairs(e, shown, summed) : e.store(shown);
   Axes keys = within(stored.axes, summed), heads = without(stored.axes, join(queries, keys));
   Axes features = without(values->axes, join(heads, summed));
   if (keys.size() != summed.size())
@@ -323,7 +331,7 @@ Term multiplyByValues(Emitter &e, Term weights, Term values, ArrayRef<Axis> summ
 }
 
 Term reduceOverKeys(Emitter &e, Term term, graph::Reduction function, Axis key) {
-  Stored stored = e.store(term);
+  Stored stored = getPlainAxes(term) ? e.store(term) : storePairs(e, term, key);
   Axes queries = without(lengthsOf(term->axes), key),
        heads = without(stored.axes, join(queries, key));
   Value pairs = e.arrange(stored, {Layout::Sequences, queries, {heads, {key}}});

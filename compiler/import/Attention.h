@@ -17,8 +17,8 @@ Term softmaxOverKeys(Emitter &e, Term scores, ArrayRef<Axis> dim);
 Term multiplyByValues(Emitter &e, Term weights, Term values, ArrayRef<Axis> summed);
 /// Reduces a term with two lengths along that of its keys.
 Term reduceOverKeys(Emitter &e, Term term, graph::Reduction function, Axis key);
-/// Stores a term with two lengths.
-Stored storePairs(Emitter &e, Term term);
+/// Stores a term with two lengths. Unless it loads scores, `key` may say which is that of the keys.
+Stored storePairs(Emitter &e, Term term, ArrayRef<Axis> key = {});
 
 /// The term as a product of another and a number.
 std::pair<Term, double> splitScale(Term term);

@@ -135,7 +135,7 @@ private:
 
 /// Whether its value can differ from one sequence to the next.
 bool isPerSequence(Term term);
-/// Bounds of the term at the padded positions of an axis, from a few samples of what it loads.
+/// Bounds of the term at the padded positions of an axis.
 Range getValueAtPadding(Term term, Axis axis);
 
 } // namespace kiln::aten

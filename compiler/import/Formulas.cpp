@@ -20,27 +20,27 @@ bool isPerSequence(Term term) {
 }
 
 Range getValueAtPadding(Term term, Axis axis) {
+  Terms &terms = *term->terms;
+  Term general = rewrite(term, [&](Term part) -> Term {
+    if (part->op != Op::Load || part->isKnown)
+      return part->isKnown ? part : nullptr;
+    auto last = llvm::find_if(llvm::reverse(part->operands),
+                              [](Term one) { return !lengthsOf(one->axes).empty(); });
+    bool isPadding = last != part->operands.rend() && *last == terms.index(axis);
+    return isPadding && part->source->atPadding ? terms.literal(*part->source->atPadding)
+                                                : terms.anyElementOf(part);
+  });
   Range range{infinity, -infinity};
-  for (int sample = 0; sample < 4; ++sample) {
-    Point point;
-    point.real = 3 * axis.extent.divisor - axis.extent.offset;
-    point.length = point.real + 4 * axis.extent.divisor;
-    for (Axis other : term->axes)
-      point.coordinates[other.id] = other.isStatic() ? (other.extent.size - 1) * sample / 3 : 0;
-    point.coordinates[axis.id] = 3 + sample;
-    auto load = [&](Term element, const Point &) {
-      auto last = llvm::find_if(llvm::reverse(element->operands),
-                                [](Term one) { return !lengthsOf(one->axes).empty(); });
-      bool isPadding = last != element->operands.rend() && *last == term->terms->index(axis);
-      // The weight only tells different loads apart.
-      double arbitrary = std::array{0.0, 1.0, -2.3, 3.7}[sample] * (1 + 0.1 * element->weight);
-      return isPadding ? element->source->atPadding.value_or(arbitrary) : arbitrary;
-    };
-    point.load = load;
-    double value = evaluate(term, point);
-    if (std::isnan(value))
-      return {};
-    range = {std::min(range.low, value), std::max(range.high, value)};
+  constexpr int64_t real = 3, samples = 4;
+  Point point;
+  point.real = real * axis.extent.divisor - axis.extent.offset;
+  point.length = point.real + samples * axis.extent.divisor;
+  for (int64_t sample = 0; sample < samples; ++sample) {
+    for (Axis other : general->axes)
+      point.coordinates[other.id] = (other.extent.size - 1) * sample / (samples - 1);
+    point.coordinates[axis.id] = real + sample;
+    Range own = getRange(general, point);
+    range = {std::min(range.low, own.low), std::max(range.high, own.high)};
   }
   return range;
 }

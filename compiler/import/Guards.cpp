@@ -110,7 +110,10 @@ private:
       return roundDown(parseArguments()[0]);
     if (take("math.ceil("))
       return roundDown(parseArguments()[0] * -1) * -1;
-    for (auto [name, op] : {std::pair{"max(", Op::Max}, {"min(", Op::Min}})
+    for (auto [name, op] : {std::pair{"max(", Op::Max},
+                            {"min(", Op::Min},
+                            {"torch.sym_max(", Op::Max},
+                            {"torch.sym_min(", Op::Min}})
       if (take(name)) {
         SmallVector<Term> all = parseArguments();
         return std::accumulate(all.begin(), all.end(), all[0], [op](Term a, Term b) {

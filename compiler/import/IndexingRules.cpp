@@ -121,6 +121,8 @@ Tensor selectAmong(Call &c, const Tensor &x, int64_t index) {
 
 namespace {
 
+bool isInput(Term term) { return getPlainAxes(term) && term->source->input >= 0; }
+
 /// Makes sure that an index lies in its dimension, where PyTorch would raise an error. The runtime
 /// checks an input, and a position limits the length. Returns the test that remains.
 Term checkIndex(Call &c, Term index, ArrayRef<Axis> dim) {
@@ -128,8 +130,7 @@ Term checkIndex(Call &c, Term index, ArrayRef<Axis> dim) {
   Findings &findings = c.e.findings;
   if (size->op != Op::Literal && index->isKnown)
     return yes;
-  if (size->op == Op::Literal && index->op == Op::Load && getPlainAxes(index) &&
-      index->source->input >= 0) {
+  if (size->op == Op::Literal && isInput(index)) {
     int64_t &limit = findings.limits.try_emplace(index->source->input, INT32_MAX).first->second;
     limit = std::min(limit, countElements(dim));
     return yes;
@@ -216,7 +217,7 @@ Tensor indexWith(Call &c, const Tensor &given, ArrayRef<Tensor> all) {
     if (!isGiven(all[dimension]))
       continue;
     Term index = indices[--next].term;
-    if (!getPlainAxes(index) && getRange(index, c.terms.maxLength).low < 0)
+    if (!isInput(index) && getRange(index, c.terms.maxLength).low < 0)
       index = where(less(index, 0), index + toTerm(c.terms, getSize(x.dims[dimension])), index);
     result.term = lookUp(c, result.term, x.dims[dimension], index);
     result.dims.erase(result.dims.begin() + dimension);

@@ -21,6 +21,17 @@ static Error ambiguousChange() {
                   "changes with it. Use `view` or `clone`");
 }
 
+static bool isOneOf(const Node &node, std::initializer_list<llvm::StringRef> ops) {
+  return llvm::is_contained(ops, llvm::StringRef(node.target).split('.').second.split('.').first);
+}
+
+/// A model whose weights have 16 bits is computed in fp32, so its casts are left out.
+static bool roundsOnPurpose(const Program &program, const Node &cast) {
+  auto isNarrow = [&](const auto &weight) { return program.narrowValues.contains(weight.first); };
+  return !cast.results.empty() && program.narrowValues.contains(cast.results[0]) &&
+         llvm::none_of(program.placeholders, isNarrow);
+}
+
 int &Interpreter::getVersion(const std::string &name) {
   auto owner = schedule.owners.find(name);
   return versions[owner == schedule.owners.end() ? name : owner->second];
@@ -87,13 +98,9 @@ void Interpreter::write(const std::string &name, const Tensor &changed) {
 
 Tensor Interpreter::readOperand(const Step &step, const std::string &name) {
   Tensor operand = read(name);
-  auto is = [&](std::initializer_list<llvm::StringRef> ops) {
-    return llvm::is_contained(
-        ops, llvm::StringRef(step.node->target).split('.').second.split('.').first);
-  };
-  if (operand.selection && !is({"view", "reshape", "slice", "select"}))
+  if (operand.selection && !isOneOf(*step.node, {"view", "reshape", "slice", "select"}))
     throw badInput("the size of `x[mask]` depends on the mask's elements");
-  if (operand.rank() > 0 && !program.types.contains(name) && !is({"real"}))
+  if (operand.rank() > 0 && !program.types.contains(name) && !isOneOf(*step.node, {"real"}))
     throw badInput("Kiln has no complex numbers, and no floats of fewer than 16 bits");
   return operand;
 }
@@ -112,6 +119,9 @@ Results Interpreter::apply(const Step &step, const Tensor *changed) {
     return step.rule->writeBack(call, *changed);
   Results results = step.rule->apply(call);
   call.requireAllRead();
+  if (isOneOf(node, {"to", "_to_copy"}) && roundsOnPurpose(program, node) &&
+      !results[0].term->isKnown && call.self().type == pef::OperandType::Float)
+    throw badInput("it rounds to 16 bits in an fp32 model. Choose a precision for Kiln instead");
   for (auto [index, result] : llvm::enumerate(results)) {
     result.type = getType(index);
     if (result.dims.size() > maxRank || result.axes().size() > 2 * maxRank)
@@ -152,7 +162,7 @@ void Interpreter::bind(const Step &step, const Results &results) {
 
 void Interpreter::execute(const Step &step) {
   if (!step.rule)
-    throw badInput("Kiln does not have this op");
+    throw badInput("{}", missingOp);
   Results results = apply(step);
   if (step.isSeenLater && !results.empty())
     write(step.getSelf().str(), results[0]);

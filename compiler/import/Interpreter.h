@@ -6,6 +6,9 @@
 
 namespace kiln::aten {
 
+/// The end of the error for an op without a rule.
+constexpr const char *missingOp = "Kiln does not have this op";
+
 class Interpreter {
 public:
   /// `example` has the sizes with which the program was exported.

@@ -1,6 +1,7 @@
 // The ATen ops that multiply matrices, and attention and dropout.
 
 #include "compiler/import/Call.h"
+#include "compiler/import/Masks.h"
 #include "compiler/import/Reductions.h"
 
 #include <llvm/Support/xxhash.h>
@@ -190,11 +191,13 @@ Tensor attend(Call &c) {
   auto size = static_cast<double>(c.e.count(query.dims[query.wrap(-1)]));
   Tensor scores = multiply(c.e, query, transposed(key));
   scores.term = scores.term * c.number("scale", 1 / std::sqrt(size));
+  Term isVisible = c.terms.literal(1);
   if (c.has("attn_mask")) {
     SmallVector<Tensor> aligned = broadcast({scores, c.tensor("attn_mask")});
     Term own = aligned[0].term, mask = aligned[1].term;
     bool isBoolean = aligned[1].type == pef::OperandType::Boolean;
     scores = aligned[0].with(isBoolean ? where(mask, own, -infinity) : own + mask);
+    isVisible = isBoolean ? mask : less(-infinity, mask);
   }
   const Axes &queries = scores.dims[scores.wrap(-2)], &keys = scores.dims.back();
   if (c.flag("is_causal"))
@@ -202,7 +205,15 @@ Tensor attend(Call &c) {
   Tensor weights = scores.with(softmax(c.e, scores.term, keys));
   if (double rate = c.number("dropout_p", 0); rate != 0)
     weights = dropOut(c, weights, rate);
-  return multiply(c.e, weights, value);
+  Tensor result = multiply(c.e, weights, value);
+  if (queries.size() != 1 || keys.size() != 1 ||
+      showsEachQueryAKey(isVisible, {queries[0], keys[0]}))
+    return result;
+  // A query that sees no key gets zeros.
+  Tensor seen = scores.with(sumOver(c.e, isVisible, keys));
+  seen.dims.back().clear();
+  SmallVector<Tensor> aligned = broadcast({result, seen});
+  return aligned[0].with(where(less(0, aligned[1].term), aligned[0].term, 0));
 }
 
 } // namespace

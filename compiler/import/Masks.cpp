@@ -8,7 +8,7 @@ namespace {
 
 enum Question { Reach, Distance, Constant };
 
-/// A known term with standard axes, so that the same mask in another layer is the same term.
+/// A term with standard axes, so that the same mask in another layer is the same term.
 class Mask {
 public:
   Mask(Term given, Pairs pairs) : count(pairs.key.extent.at(given->terms->maxLength)) {
@@ -24,12 +24,26 @@ public:
     point.length = terms.maxLength;
   }
 
-  double at(int64_t query, int64_t key, int64_t head = 0) {
+  Range getRangeAt(int64_t query, int64_t key, int64_t head) {
     point.coordinates[queryId] = static_cast<double>(query);
     point.coordinates[keyId] = static_cast<double>(key);
     for (Axis axis : heads)
       point.coordinates[axis.id] = std::exchange(head, head / axis.extent.size) % axis.extent.size;
-    return evaluate(term, point);
+    return getRange(term, point);
+  }
+
+  /// The greatest value that the term can have.
+  double at(int64_t query, int64_t key, int64_t head = 0) {
+    return getRangeAt(query, key, head).high;
+  }
+
+  /// Whether each query is sure to see its own key.
+  bool showsDiagonal() {
+    for (int64_t head = 0; head < countElements(heads); ++head)
+      for (int64_t position = 0; position < count; ++position)
+        if (getRangeAt(position, position, head).low <= hiddenScore)
+          return false;
+    return true;
   }
 
   /// Whether `test` accepts the query, the key and the value of every pair.
@@ -61,47 +75,43 @@ private:
   Axes heads;
 };
 
-/// Whether a pair's score is hidden, whatever the tensors that it loads hold.
-Term isHidden(Term scores) {
-  Term hidden = scores->terms->literal(1);
-  for (double sample : {0.0, 1.0, -50.0, 50.0}) {
-    Term score = rewrite(scores, [&](Term part) {
-      return part->isKnown ? part : part->op == Op::Load ? part->terms->literal(sample) : nullptr;
-    });
-    Term test = negate(less(hiddenScore, score));
-    hidden = test == hidden ? hidden : both(hidden, test);
-  }
-  return hidden;
+/// The formula without the coordinates of the tensors that it loads.
+Term generalize(Term scores) {
+  return rewrite(scores, [&](Term part) {
+    return part->isKnown ? part : part->op == Op::Load ? part->terms->anyElementOf(part) : nullptr;
+  });
 }
 
-void checkPadding(Emitter &e, Term hidden, Pairs pairs) {
+void checkPadding(Emitter &e, Term scores, Pairs pairs) {
   Extent length = pairs.key.extent;
-  Mask mask(hidden, pairs);
-  bool seesFirstKey = mask.at(1, 0) == 0;
+  Mask mask(scores, pairs);
+  bool seesFirstKey = mask.at(0, 0) > hiddenScore;
   mask.point.real = 0;
-  e.findings.usesMask |= seesFirstKey && mask.at(1, 0) != 0;
+  e.findings.usesMask |= seesFirstKey && mask.at(0, 0) <= hiddenScore;
   constexpr int64_t real = 3, padded = 6;
   mask.point.real = real * length.divisor - length.offset;
   mask.point.length = padded * length.divisor - length.offset;
   for (int64_t query = 0; query < real; ++query)
     for (int64_t key = real; key < padded; ++key)
-      if (mask.at(query, key) == 0)
+      if (mask.at(query, key) > hiddenScore)
         return e.notePadding("attends to the padding");
 }
 
 } // namespace
 
 Visibility findVisibility(Emitter &e, Term scores, Pairs pairs) {
-  Term hidden = isHidden(scores);
+  scores = generalize(scores);
   if (pairs.key.isLength())
-    checkPadding(e, hidden, pairs);
-  if (hidden->hasSize)
+    checkPadding(e, scores, pairs);
+  if (scores->hasSize)
     return {};
-  Mask mask(withoutPadding(hidden), pairs);
+  Mask mask(withoutPadding(scores), pairs);
   SmallVector<double, 2> reach = mask.ask(e, Reach, [&] {
+    // If all of a query's keys are hidden, those with a finite score have a weight after all.
+    double threshold = mask.showsDiagonal() ? hiddenScore : -infinity;
     double behind = 0, ahead = 0;
-    mask.holds([&](int64_t query, int64_t key, double isHidden) {
-      if (isHidden == 0) {
+    mask.holds([&](int64_t query, int64_t key, double score) {
+      if (score > threshold) {
         behind = std::max<double>(behind, query - key);
         ahead = std::max<double>(ahead, key - query);
       }
@@ -112,6 +122,11 @@ Visibility findVisibility(Emitter &e, Term scores, Pairs pairs) {
   auto window = static_cast<int64_t>(std::max(reach[0], reach[1]));
   return {reach[1] == 0 && mask.count > 1,
           window < mask.count - 1 ? std::optional(window) : std::nullopt};
+}
+
+bool showsEachQueryAKey(Term isVisible, Pairs pairs) {
+  Term scores = where(generalize(withoutPadding(isVisible)), 0, -infinity);
+  return !scores->hasSize && Mask(scores, pairs).showsDiagonal();
 }
 
 Term simplifyWithin(Emitter &e, Term scores, Pairs pairs, Visibility visibility) {

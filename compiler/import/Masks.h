@@ -24,6 +24,8 @@ struct Visibility {
 /// The least of these ranges outside which the formula hides every key. Notes if it does not hide
 /// the padding.
 Visibility findVisibility(Emitter &e, Term scores, Pairs pairs);
+/// Whether a mask is sure to leave every query a key to attend to.
+bool showsEachQueryAKey(Term isVisible, Pairs pairs);
 /// Replaces each part that is the same for all visible pairs with its value.
 Term simplifyWithin(Emitter &e, Term scores, Pairs pairs, Visibility visibility);
 /// Whether a term of the two positions alone depends only on their difference.

@@ -3,6 +3,7 @@
 
 #include "compiler/import/Program.h"
 
+#include "compiler/import/Softmaxes.h"
 #include "runtime/base/Error.h"
 #include "runtime/base/Json.h"
 #include "runtime/io/checkpoint/ZipDirectory.h"
@@ -78,6 +79,7 @@ public:
     for (const Json &spec : module.at("signature").at("input_specs"))
       readInput(spec, module.at("graph").at("tensor_values"));
     readOutputs(module);
+    recognizeSoftmaxes(program.nodes);
     for (const auto &[symbol, range] : model.at("range_constraints").items()) {
       auto get = [&](const Json &bound, int64_t otherwise) {
         return bound.is_null() ? otherwise : exactly<int64_t>(bound);
@@ -319,8 +321,11 @@ private:
 
   void readGraph(const Json &graph, const std::string &scope) {
     for (const auto &[name, meta] : graph.at("tensor_values").items())
-      if (std::optional<DataType> type = findDataType(meta))
+      if (std::optional<DataType> type = findDataType(meta)) {
         program.types[scope + name] = getOperandType(*type);
+        if (isFloatingPoint(*type) && bytesOf(*type) == 2)
+          program.narrowValues.insert(scope + name);
+      }
     for (const Json &given : graph.at("nodes")) {
       StringRef target = given.at("target").get_ref<const std::string &>();
       target.consume_front("torch.ops.");

@@ -9,6 +9,7 @@
 
 #include <deque>
 #include <map>
+#include <set>
 
 namespace kiln::aten {
 
@@ -86,6 +87,8 @@ public:
   std::map<std::string, const Weight *> placeholders;
   /// The type of each tensor of the graph that holds real numbers.
   std::map<std::string, pef::OperandType> types;
+  /// The tensors that are floats of 16 bits.
+  std::set<std::string> narrowValues;
   /// The least and the greatest value of each symbol.
   std::map<std::string, std::pair<int64_t, int64_t>> ranges;
   /// Python expressions that the inputs' sizes must satisfy.

@@ -250,10 +250,8 @@ Reading findReading(const Program &program, const ImportSettings &settings) {
     try {
       return complete(program, std::move(reading), settings);
     } catch (const Error &error) {
-      // An error that only a wrong guess of the batch causes says nothing about the model.
-      bool isOfGuess = llvm::StringRef(error.what()).ends_with(mixesSequences().what());
-      if (!firstError || (llvm::StringRef(firstError->what()).ends_with(mixesSequences().what()) &&
-                          !isOfGuess && llvm::StringRef(error.what()).ends_with("have this op")))
+      // A wrong guess of the batch can hide an op that Kiln lacks, which no reading gets past.
+      if (!firstError || llvm::StringRef(error.what()).ends_with(missingOp))
         firstError = error;
     }
   }

@@ -33,7 +33,7 @@ static Term reduceStatic(Emitter &e, Term given, Reduction function, ArrayRef<Ax
     result->source->summed = used;
   }
   if (Axes lengths = lengthsOf(stored.axes); !lengths.empty())
-    if (Range padding = getValueAtPadding(given, lengths[0]); padding.low == 0 && padding.high == 0)
+    if (getValueAtPadding(given, lengths[0]).isNegligible())
       result->source->atPadding = 0;
   return result * copies;
 }
@@ -41,7 +41,7 @@ static Term reduceStatic(Emitter &e, Term given, Reduction function, ArrayRef<Ax
 static Term reduceLength(Emitter &e, Term term, Reduction function, Axis axis) {
   bool isSum = function == Reduction::Sum;
   Range padding = getValueAtPadding(term, axis);
-  if (isSum ? padding.low != 0 || padding.high != 0 : padding.high > hiddenScore)
+  if (isSum ? !padding.isNegligible() : padding.high > hiddenScore)
     e.notePadding("reduces over the padding");
   else
     e.findings.usesMask |= term->hasMask;

@@ -151,6 +151,16 @@ Term Terms::load(Source &source, ArrayRef<Axis> axes) {
               llvm::map_to_vector(axes, [&](Axis axis) { return index(axis); }));
 }
 
+Term Terms::anyElementOf(Term element) {
+  constexpr double usualMagnitude = 50;
+  Range range = element->source->longest;
+  if (range.low == -infinity && range.high == infinity)
+    range = {-usualMagnitude, usualMagnitude};
+  Source &source = standIns[{range.low, range.high}];
+  source.shortest = source.longest = range;
+  return load(source, {});
+}
+
 static bool isTest(Term term) {
   return term->op == Op::Less || term->op == Op::Equal || term->op == Op::IsReal;
 }

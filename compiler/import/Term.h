@@ -54,6 +54,9 @@ int64_t countElements(ArrayRef<Axis> axes, int64_t length = 1);
 
 struct Range {
   double low = -infinity, high = infinity;
+
+  /// Whether its values vanish in any sum, as the exponential of a hidden score does.
+  bool isNegligible() const { return std::max(-low, high) < 1e-30; }
 };
 
 enum class Op {
@@ -185,6 +188,9 @@ public:
   Term size(Extent extent, Op op = Op::Size);
   Term load(Source &source, ArrayRef<Extent> shape, ArrayRef<Term> coordinates);
   Term load(Source &source, ArrayRef<Axis> axes);
+  /// Stands for any element of a load's source, and has no axes. If nothing else bounds it, it is
+  /// taken to be small beside the numbers that masks are written with.
+  Term anyElementOf(Term load);
   Term apply(Op op, ArrayRef<Term> operands);
   /// Counts work at compile time, and throws once there has been too much.
   void spend(int64_t steps);
@@ -199,6 +205,7 @@ private:
       std::tuple<Op, uint64_t, int, Extent, Source *, std::vector<Term>, std::vector<Extent>>;
   std::map<Key, TermNode> nodes;
   std::deque<Source> sources;
+  std::map<std::pair<double, double>, Source> standIns;
   int axisCount = 0;
   int64_t spent = 0;
 };
@@ -252,6 +259,8 @@ double evaluate(Term term, const Point &point);
 std::vector<float> tabulate(Term term, ArrayRef<Axis> axes);
 /// Bounds for sequences of up to this length.
 Range getRange(Term term, int64_t length);
+/// Bounds at a point, whatever the tensors that are not constants hold.
+Range getRange(Term term, const Point &point);
 LinearForm getLinearForm(Term term);
 
 } // namespace kiln::aten

@@ -109,27 +109,55 @@ static Range interpolate(const Source &source, double fraction) {
           std::ceil(mix(source.shortest.high, source.longest.high) - 1e-6)};
 }
 
-Range getRange(Term term, int64_t length) {
+static Range compareRanges(Op op, Range a, Range b) {
+  bool isBelow = a.high < b.low;
+  if (op == Op::Less)
+    return {static_cast<double>(isBelow), static_cast<double>(a.low < b.high)};
+  return {static_cast<double>(a.low == b.high && a.high == b.low),
+          static_cast<double>(!isBelow && b.high >= a.low)};
+}
+
+/// For an op that never turns back in either operand.
+static Range boundByCorners(Op op, Range a, Range b) {
+  Range result{infinity, -infinity};
+  for (double x : {a.low, a.high})
+    for (double y : {b.low, b.high}) {
+      double corner = op == Op::Mul && (x == 0 || y == 0) ? 0 : compute(op, x, y);
+      if (std::isnan(corner))
+        return {};
+      result = {std::min(result.low, corner), std::max(result.high, corner)};
+    }
+  return result;
+}
+
+/// With a point, the known parts have their values there.
+static Range bound(Term term, int64_t length, const Point *point) {
+  if (term->op == Op::Literal || (point && term->isKnown)) {
+    double value = point ? evaluate(term, *point) : term->literal;
+    return std::isnan(value) ? Range() : Range{value, value};
+  }
   term->terms->spend(1);
   auto extent = static_cast<double>(term->axis.extent.at(length));
-  auto get = [&](size_t operand) { return getRange(term->operands[operand], length); };
+  auto get = [&](size_t operand) { return bound(term->operands[operand], length, point); };
   switch (term->op) {
-  case Op::Literal:
-    return std::isnan(term->literal) ? Range() : Range{term->literal, term->literal};
   case Op::Index:
   case Op::Size:
   case Op::Count:
     return {0, term->axis.isBatch() ? infinity : extent - (term->op == Op::Index)};
   case Op::IsReal:
+    return {0, 1};
   case Op::Less:
   case Op::Equal:
-    return {0, 1};
+    return compareRanges(term->op, get(0), get(1));
   case Op::Load:
     if (!term->source->elements.empty())
       return term->source->longest;
     return interpolate(*term->source, static_cast<double>(length - 1) /
                                           std::max<double>(term->terms->maxLength - 1, 1));
   case Op::Select: {
+    Range test = get(0);
+    if (test.low == test.high)
+      return get(test.low != 0 ? 1 : 2);
     Range a = get(1), b = get(2);
     return {std::min(a.low, b.low), std::max(a.high, b.high)};
   }
@@ -138,29 +166,24 @@ Range getRange(Term term, int64_t length) {
     return divisor.low > 0 ? Range{0, divisor.high} : Range();
   }
   case Op::Div:
-  case Op::Quotient:
-    if (get(1).low <= 0)
-      return {};
-    [[fallthrough]];
-  case Op::Add:
-  case Op::Sub:
-  case Op::Mul:
-  case Op::Min:
-  case Op::Max:
-  case Op::Floor: {
-    Range a = get(0), b = term->op == Op::Floor ? a : get(1), result{infinity, -infinity};
-    for (double x : {a.low, a.high})
-      for (double y : {b.low, b.high}) {
-        double corner = compute(term->op, x, y);
-        if (std::isnan(corner))
-          return {};
-        result = {std::min(result.low, corner), std::max(result.high, corner)};
-      }
-    return result;
+  case Op::Quotient: {
+    Range a = get(0), b = get(1);
+    if (b.low > 0 || b.high < 0)
+      return boundByCorners(term->op, a, b);
+    return point && a.low == 0 && a.high == 0 ? a : Range();
   }
+  case Op::Sin:
+  case Op::Cos:
+    return {-1, 1};
   default:
-    return {};
+    return boundByCorners(term->op, get(0), term->operands.size() > 1 ? get(1) : Range{0, 0});
   }
+}
+
+Range getRange(Term term, int64_t length) { return bound(term, length, nullptr); }
+
+Range getRange(Term term, const Point &point) {
+  return bound(term, term->terms->maxLength, &point);
 }
 
 static void addTo(LinearForm &form, Term term, double factor) {
