@@ -60,7 +60,8 @@ std::string formatOperands(const pef::Tables<pef::OperandT> &operands) {
 std::string formatPadding(const pef::ModelT &model) {
   const pef::SignatureT &signature = *model.signature;
   if (!signature.padding_reason.empty())
-    return "computed: " + signature.padding_reason;
+    return (pef::isBareModule(model) ? "computed: " : "none, as each sequence runs alone: ") +
+           signature.padding_reason;
   if (!pef::isBareModule(model))
     return "removed";
   if (signature.mask < 0)
