@@ -76,8 +76,9 @@ def archives():
 
 
 def members_of(archive):
+    """The files of an archive, without the byte that separates files in a fuzz target's input."""
     with zipfile.ZipFile(io.BytesIO(archive)) as files:
-        return {name: files.read(name) for name in files.namelist()}
+        return {name: files.read(name).replace(b"@", b"?") for name in files.namelist()}
 
 
 def places_in(value):
