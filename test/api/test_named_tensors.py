@@ -1,4 +1,4 @@
-"""Every command either runs an imported model without a task, or says why it cannot."""
+"""Every command either runs an imported model on its tensors, or says why it cannot."""
 
 import json
 
@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
+import transformers
 from oracle import FP32_TOLERANCE, distance
 
 from harness.exported import CLASSES, VOCABULARY, Tagger, compile_module, padded_batch
@@ -131,6 +132,26 @@ def test_profile_and_verify(kiln, artifact, tmp_path):
 def test_tune(kiln, artifact):
     flags = ("--exported_program", artifact.with_suffix(".pt2"), *FLAGS, "--time_budget", "20s")
     assert json.loads(kiln("tune", *flags).stdout)["version"] == 1
+
+
+def test_padded_tensors_of_a_model_with_a_task(kiln, package, tiny_classifier, tmp_path):
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(tiny_classifier)
+    batch = padded_batch([7, 3])
+    batch = {"input_ids": batch["input_ids"] % 50, "attention_mask": batch["attention_mask"]}
+    directory = ("--model_name_or_path", tiny_classifier)
+    artifact = compile_module(kiln, model, batch, tmp_path / "a.pef", *FLAGS, *directory)
+    loaded = package.load(artifact)
+    assert (
+        distance(loaded(**batch)["logits"], model(**batch).logits.detach().numpy())
+        <= FP32_TOLERANCE
+    )
+    for saying, change in {
+        "ones, and then zeros": {"attention_mask": batch["attention_mask"].flip(1)},
+        "without position_ids": {"position_ids": batch["input_ids"] % 7},
+    }.items():
+        with pytest.raises(package.BadInputError, match=saying):
+            loaded(**batch | change)
+    kiln.fails("run", "-p", artifact, "--input", "-", *directory, saying="cannot bind")
 
 
 def test_what_needs_a_task_is_refused(kiln, package, artifact, tiny_bert, tmp_path):

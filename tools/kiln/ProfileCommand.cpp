@@ -34,8 +34,6 @@ static Json memoryAffectingRules(const pef::ProvenanceT &provenance) {
 static std::unique_ptr<Artifact> compileGpuPlan(const Artifact &artifact, bool hasBf16) try {
   const pef::ProgramT &program = artifact.program();
   const pef::ModelT &model = *program.model;
-  if (model.signature)
-    throw failure("an imported model cannot be compiled again from its artifact");
   TemporaryDirectory directory("kiln-profile");
   std::string rules = directory.path + "/rules.json", path = directory.path + "/plan.pef";
   writeFile(directory.path + "/config.json", artifact.file("config.json").value_or(""));
@@ -112,9 +110,11 @@ static ProfileOptions profileOptionsFrom(const CommandLine &line) {
   line.read("overhead", options.measure.withUntimed);
   line.read("baseline", options.baseline);
   readPredictionFlags(line, options);
-  options.compileForGpu = compileGpuPlan;
 
   Artifact artifact(options.run.artifact);
+  // An imported model cannot be compiled again from its artifact, so its own plan stands in.
+  if (!artifact.program().model->signature)
+    options.compileForGpu = compileGpuPlan;
   line.read("b", options.batchSize);
   line.read(pef::isTraining(artifact.program()) ? "per_device_train_batch_size"
                                                 : "per_device_eval_batch_size",

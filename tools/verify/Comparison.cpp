@@ -139,6 +139,12 @@ static double relativeError(const ModuleOutput &actual, const ModuleOutput &refe
   return worst == 0 ? 0 : std::sqrt(worst / (squares / count));
 }
 
+static bool isFinite(const ModuleOutput &output) {
+  return std::ranges::all_of(output.sequences, [](const std::vector<float> &values) {
+    return std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
+  });
+}
+
 std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &reference,
                                              std::span<const ProbeBatch> batches) {
   std::map<size_t, OutputDifference> byOrder;
@@ -148,6 +154,10 @@ std::vector<OutputDifference> compareOutputs(DeviceMesh &tested, DeviceMesh &ref
     traceForward(reference, batch, [&](const ModuleOutput &expected) {
       auto actual = std::ranges::find(outputs, expected.name, &ModuleOutput::name);
       if (actual == outputs.end() || actual->shape != expected.shape)
+        return;
+      // An imported model may be undefined on random inputs, as BART's classifier is without an end
+      // token.
+      if (reference.program().model->signature && !isFinite(expected))
         return;
       OutputDifference &difference = byOrder[actual - outputs.begin()];
       difference = {actual->name, actual->launches,
