@@ -97,9 +97,11 @@ def test_bad_rows(kiln, artifact, classifier_artifact):
     assert "natural language inference" in answer["error"]
 
 
-def test_pipeline(package, tmp_path):
+def test_pipeline(kiln, package, tmp_path):
     directory = save_nli(tmp_path, "entailment", "not_entailment")
-    ours = package.pipeline(TASK, model=str(directory), accelerator="bettertransformer")
+    options = {"accelerator": "bettertransformer", "trust_remote_code": True}
+    ours = package.pipeline(TASK, model=str(directory), **options)
+    assert "--trust_remote_code" in kiln("inspect", "-p", ours.model.path).stdout
     theirs = transformers.pipeline(TASK, model=str(directory))
     assert ours.model.info["task"] == TASK
     for settings in SETTINGS:
