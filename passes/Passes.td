@@ -190,6 +190,8 @@ def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
   let description = [{
     Stacks the three weights into one parameter, so the input is read once. The attention must be
     fused, and the three ops must have the same input and the same decisions. Reports `fuse_qkv`.
+    If the model has stacked them itself, the attention reads that stack in place of its slices, and
+    one op rotates the queries and the keys in it.
 
     ```mlir
     %q = graph.linear %x, %wq, %bq
@@ -230,10 +232,11 @@ def SplitHeads : Pass<"split-heads", "::mlir::ModuleOp"> {
 }
 
 def Differentiate : Pass<"differentiate", "::mlir::ModuleOp"> {
-  let summary = "Adds the backward pass to the entry point with the role `accumulate`";
+  let summary = "Adds the backward pass to the entry point with the role `accumulate` or `autograd`";
   let description = [{
     Applies each op's gradient rule in reverse mode, as soon as the gradient of its result is
-    complete. Each parameter that is not frozen gets a `gradient` state, to which every call adds.
+    complete. It starts from each loss and each `graph.seed`.
+    Each parameter that is not frozen gets a `gradient` state, to which every call adds.
   }];
 }
 

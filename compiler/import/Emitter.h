@@ -46,6 +46,8 @@ struct Findings {
   std::string paddingReason;
   /// Whether the mask has been seen to hide padding from another token.
   bool usesMask = false;
+  /// An attention hides a real key and shows a padded one, so the mask has the other polarity.
+  bool isMaskInverted = false;
   /// The longest sequence whose positions lie in the model's tables.
   int64_t longest = INT64_MAX;
   /// For an input whose elements index a table, its size.

@@ -47,6 +47,19 @@ Tensor keepTriangle(Call &c, bool isUpper) {
   return x.with(where(isUpper ? less(above, diagonal) : less(diagonal, above), 0, x.term));
 }
 
+Results makeGrids(Call &c) {
+  SmallVector<Tensor> lines = c.tensors("tensors");
+  bool isCartesian = c.text("indexing") == "xy" && lines.size() > 1;
+  for (auto [index, line] : llvm::enumerate(lines)) {
+    if (line.rank() != 1 || lines.size() > maxRank)
+      throw badInput("Kiln has it only for vectors");
+    line.dims.resize(lines.size() - (isCartesian && index < 2 ? 1 - index : index));
+  }
+  Results grids;
+  grids.append(broadcast(lines));
+  return grids;
+}
+
 } // namespace
 
 void addFactoryRules(Rules &rules) {
@@ -68,6 +81,9 @@ void addFactoryRules(Rules &rules) {
          Tensor x = fill(c, {c.sizes("n").front(), c.sizes(c.has("m") ? "m" : "n").front()}, {});
          return x.with(equal(c.terms.index(x.dims[0]), c.terms.index(x.dims[1])));
        }});
+  rules.add("meshgrid", {Rule::Formula, makeGrids});
+  rules.add("item _local_scalar_dense",
+            {Rule::Formula, [](Call &c) { return reshape(c.self(), {}); }});
   rules.add("triu", {Rule::Formula, [](Call &c) { return keepTriangle(c, /*isUpper=*/true); }});
   rules.add("tril", {Rule::Formula, [](Call &c) { return keepTriangle(c, /*isUpper=*/false); }});
   rules.add("sym_size",

@@ -68,6 +68,8 @@ Tensor Interpreter::read(const std::string &name) {
   if (found == bindings.end())
     throw badInput("Kiln does not compute its operand {:.80}", name);
   Binding &binding = found->second;
+  if (binding.mayHaveChanged)
+    throw ambiguousChange();
   if (!binding.view || binding.version == getVersion(name))
     return binding.tensor;
   llvm::SaveAndRestore nested(depth, depth + 1);
@@ -81,6 +83,11 @@ Tensor Interpreter::read(const std::string &name) {
 void Interpreter::write(const std::string &name, const Tensor &changed) {
   llvm::SaveAndRestore nested(depth, depth + 1);
   Binding &binding = bindings[name];
+  // Whether it is a view matters only if its origin is read again.
+  if (binding.view && !binding.view->isInPlace && binding.view->rule->kind == Rule::ViewOrCopy) {
+    bindings[schedule.owners.lookup(name)].mayHaveChanged = true;
+    binding.view = nullptr;
+  }
   if (!binding.view) {
     pef::OperandType type = binding.tensor.type;
     binding.tensor = changed;
@@ -89,9 +96,7 @@ void Interpreter::write(const std::string &name, const Tensor &changed) {
     return;
   }
   const Step &step = *binding.view;
-  if (depth > maxViewDepth || (!step.isInPlace && step.rule->kind == Rule::ViewOrCopy))
-    throw ambiguousChange();
-  if (!step.isInPlace && !step.rule->writeBack)
+  if (depth > maxViewDepth || (!step.isInPlace && !step.rule->writeBack))
     throw badInput("Kiln cannot change a tensor through the result of {:.80}", step.node->target);
   write(step.getSelf().str(), step.isInPlace ? changed : apply(step, &changed)[0]);
 }

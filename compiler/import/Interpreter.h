@@ -32,6 +32,8 @@ private:
     const Step *view = nullptr;
     /// How often its memory had been changed when `tensor` was computed.
     int version = 0;
+    /// Whether something has been changed that may or may not be a view of it.
+    bool mayHaveChanged = false;
   };
 
   Tensor readWeight(const Weight &weight);

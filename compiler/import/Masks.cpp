@@ -88,6 +88,7 @@ void checkPadding(Emitter &e, Term scores, Pairs pairs) {
   bool seesFirstKey = mask.at(0, 0) > hiddenScore;
   mask.point.real = 0;
   e.findings.usesMask |= seesFirstKey && mask.at(0, 0) <= hiddenScore;
+  e.findings.isMaskInverted |= !seesFirstKey && mask.at(0, 0) > hiddenScore;
   constexpr int64_t real = 3, padded = 6;
   mask.point.real = real * length.divisor - length.offset;
   mask.point.length = padded * length.divisor - length.offset;

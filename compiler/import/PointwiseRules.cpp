@@ -56,6 +56,10 @@ Term isTrue(Term x) {
 
 Term roundUp(Term x) { return roundDown(x * -1) * -1; }
 Term truncate(Term x) { return where(less(x, 0), roundUp(x), roundDown(x)); }
+Term roundToEven(Term x) {
+  Term nearest = roundDown(x + 0.5);
+  return nearest - where(equal(nearest - x, 0.5), nearest % 2, 0);
+}
 Term sign(Term x) { return less(0, x) - less(x, 0); }
 
 /// The exponential is bounded, since an infinite one would make the gradient NaN.
@@ -196,6 +200,7 @@ void addArithmeticRules(Rules &rules) {
   rules.add("abs", pointwise(absolute));
   rules.add("sign", pointwise(sign));
   rules.add("floor", pointwise(roundDown));
+  rules.add("round", pointwise(roundToEven));
   rules.add("ceil", pointwise(roundUp));
   rules.add("trunc sym_int", pointwise(truncate));
   rules.add("sym_float", pointwise(+[](Term x) { return x; }));

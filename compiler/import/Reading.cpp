@@ -139,7 +139,8 @@ Reading choosePadding(const Program &program, const Reading &plain,
       reading.removesPadding = true;
       tryReading(program, reading);
       std::string &reason = reading.signature.padding_reason = reading.findings.paddingReason;
-      bool isMask = reading.findings.usesMask || (isStandard && realValue == 1);
+      bool isMask = !reading.findings.isMaskInverted &&
+                    (reading.findings.usesMask || (isStandard && realValue == 1));
       if (isMask && (settings.runsAlone || (reason.empty() && settings.paddingReason.empty())))
         return reading;
       if (isMask && !padded)

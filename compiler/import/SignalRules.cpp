@@ -21,17 +21,21 @@ SmallVector<int64_t> getPerDim(Call &c, llvm::StringRef name, size_t count, int6
 
 /// Replaces the last dimensions with the positions of a sliding window, and appends the window's
 /// own.
-Tensor slideWindow(Call &c, Tensor x, ArrayRef<int64_t> window) {
+Tensor slideWindow(Call &c, Tensor x, ArrayRef<int64_t> window,
+                   std::optional<double> poolFill = {}) {
   size_t count = window.size();
   std::string mode = c.text("padding");
   SmallVector<int64_t> strides = getPerDim(c, "stride", count, 1);
+  if (poolFill && c.integers("stride").empty())
+    strides.assign(window.begin(), window.end());
   SmallVector<int64_t> dilations = getPerDim(c, "dilation", count, 1);
   SmallVector<int64_t> padding =
       mode.empty() ? getPerDim(c, "padding", count, 0) : SmallVector<int64_t>(count);
   int64_t first = x.wrap(-std::ssize(window));
   x.term = x.term->isKnown ? x.term : c.e.realize(x.term);
-  // Padding that is zero is what the op itself would put there.
-  Op end = x.term->source && x.term->source->atPadding == 0 ? Op::Count : Op::Size;
+  // The padding does not matter if it is what the op itself would put there.
+  Op end =
+      x.term->source && x.term->source->atPadding == poolFill.value_or(0) ? Op::Count : Op::Size;
   Term isInside = c.terms.literal(1);
   for (size_t i = 0; i < count; ++i) {
     Axes dim = x.dims[first + i];
@@ -48,7 +52,7 @@ Tensor slideWindow(Call &c, Tensor x, ArrayRef<int64_t> window) {
     x.dims[first + i] = places;
     x.dims.push_back(taps);
   }
-  return x.with(where(isInside, x.term, 0));
+  return x.with(where(isInside, x.term, poolFill.value_or(0)));
 }
 
 /// Splits a dimension into `groups` and the rest.
@@ -90,6 +94,37 @@ Tensor unfold(Call &c) {
     throw badInput("Kiln has it only with a batch dimension");
   return {{x.dims[0], join(x.dims[1], join(x.dims[4], x.dims[5])), join(x.dims[2], x.dims[3])},
           x.term};
+}
+
+Tensor pool(Call &c, size_t rank, bool isMax) {
+  if (c.flag("ceil_mode"))
+    throw badInput("Kiln does not support its argument `ceil_mode`");
+  SmallVector<int64_t> window = getPerDim(c, "kernel_size", rank, 1);
+  auto reduceWindows = [&](const Tensor &x) {
+    Tensor result = slideWindow(c, x, window, isMax ? -infinity : 0);
+    Axes taps;
+    for (size_t i = 0; i < rank; ++i)
+      taps = join(result.dims.pop_back_val(), taps);
+    return result.with(isMax ? maxOver(c.e, result.term, taps) : meanOver(c.e, result.term, taps));
+  };
+  Tensor x = c.self(), pooled = reduceWindows(x);
+  if (isMax || c.flag("count_include_pad", true))
+    return pooled;
+  SmallVector<Tensor> aligned = broadcast({pooled, reduceWindows(x.with(c.terms.literal(1)))});
+  return aligned[0].with(aligned[0].term / aligned[1].term);
+}
+
+/// Each new size must divide the old one.
+Tensor poolToSize(Call &c) {
+  Tensor x = c.self();
+  SmallVector<Size> given = c.sizes("output_size");
+  for (auto [i, size] : llvm::enumerate(given)) {
+    int64_t dimension = x.wrap(static_cast<int64_t>(i) - std::ssize(given));
+    x = splitGroups(x, dimension, size.symbols.empty() ? size.factor : 0);
+    x.term = meanOver(c.e, x.term, x.dims[dimension + 1]);
+    x.dims.erase(x.dims.begin() + dimension + 1);
+  }
+  return x;
 }
 
 /// Keys' cubic convolution kernel, with PyTorch's parameter.
@@ -167,6 +202,13 @@ Tensor transform(Call &c) {
 
 void addSignalRules(Rules &rules) {
   rules.add("conv1d conv2d conv3d convolution", {Rule::Layer, convolve});
+  for (size_t rank : {1, 2}) {
+    rules.add(fmt::format("max_pool{0}d max_pool{0}d_with_indices", rank),
+              {Rule::Layer, [rank](Call &c) { return pool(c, rank, /*isMax=*/true); }});
+    rules.add(fmt::format("avg_pool{}d", rank),
+              {Rule::Layer, [rank](Call &c) { return pool(c, rank, /*isMax=*/false); }});
+  }
+  rules.add("adaptive_avg_pool1d adaptive_avg_pool2d", {Rule::Layer, poolToSize});
   rules.add("im2col", {Rule::Layer, unfold});
   rules.add("upsample_bicubic2d", {Rule::Layer, [](Call &c) { return interpolate(c, true); }});
   rules.add("upsample_bilinear2d upsample_linear1d",

@@ -191,8 +191,8 @@ Term Terms::simplify(Op op, ArrayRef<Term> operands) {
   Range left = getRange(a, maxLength), right = getRange(b, maxLength);
   if (op == Op::Less && (left.high < right.low || left.low >= right.high))
     return literal(left.high < right.low);
-  if ((op == Op::Min && left.high <= right.low) || (op == Op::Max && left.low >= right.high))
-    return a;
+  if ((op == Op::Min || op == Op::Max) && (left.high <= right.low || right.high <= left.low))
+    return (op == Op::Min) == (left.high <= right.low) ? a : b;
   if (op == Op::Remainder && left.low >= 0 && left.high < right.low)
     return a;
   if (op != Op::Quotient || b->op != Op::Literal)

@@ -12,8 +12,27 @@ static Term getExtent(const Tensor &x, int64_t dimension) {
   return toTerm(x.terms(), getSize(x.dims[dimension]));
 }
 
+/// Replaces `max` and `min` of sizes with the side that short sequences take, and limits the length
+/// to those. The exporter has no guard for them.
+static Term resolveExtremes(Call &c, Term size) {
+  return rewrite(size, [&](Term part) -> Term {
+    if ((part->op != Op::Min && part->op != Op::Max) || !part->isKnown || !part->axes.empty())
+      return nullptr;
+    auto holds = [&](Term side, int64_t length) {
+      return evaluate(side, {.length = length}) == evaluate(part, {.length = length});
+    };
+    Term side = part->operands[holds(part->operands[0], 2) ? 0 : 1];
+    int64_t longest = 1;
+    while (longest < c.terms.maxLength && holds(side, longest + 1))
+      ++longest;
+    c.e.findings.longest = std::min(c.e.findings.longest, longest);
+    return resolveExtremes(c, side);
+  });
+}
+
 /// Counts a negative index from the end, and clamps it to the dimension.
 static Term resolveBound(Call &c, Term bound, Term extent) {
+  bound = resolveExtremes(c, bound);
   if (c.getExample(bound) < 0)
     bound = bound + extent;
   double example = c.getExample(bound);
@@ -131,7 +150,9 @@ Tensor expand(Call &c) {
 }
 
 Tensor repeat(Call &c) {
-  SmallVector<Size> counts = c.sizes("repeats");
+  SmallVector<Size> counts = c.sizes(c.has("dims") ? "dims" : "repeats");
+  while (counts.size() < c.self().dims.size())
+    counts.insert(counts.begin(), Size());
   Tensor x = withRankOf(c.self(), counts);
   for (auto [dim, count] : llvm::zip_equal(x.dims, counts))
     dim = join(createDim(c.terms, count), dim);
@@ -260,7 +281,7 @@ void addViewRules(Rules &rules) {
             {View, [](Call &c) { return permute(c.self(), c.integers("dims")); }, permuteBack});
   rules.add("movedim moveaxis", {View, moveDim});
   rules.add("expand expand_as broadcast_to", {View, expand});
-  rules.add("repeat", {Formula, repeat});
+  rules.add("repeat tile", {Formula, repeat});
   rules.add("repeat_interleave", {Formula, repeatEach});
   rules.add("slice", {View, sliceOf, sliceBack});
   rules.add("select", {View, selectOf, selectBack});

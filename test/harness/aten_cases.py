@@ -49,7 +49,7 @@ def distances(x):
 
 
 def through_views(m, x, mask):
-    y = x.clone()
+    y = (x * 2).mT.contiguous().mT
     early = y[..., 2:6]
     y[..., :4] *= 2
     y.transpose(1, 2)[:, 7] = 3
@@ -118,6 +118,12 @@ ELEMENTWISE = {
         F.hardswish(x) + F.hardtanh(x) + F.relu6(x) + F.logsigmoid(x)
     ),
     "saturated": lambda m, x, _: (x * 300).sigmoid() * 0.01 + (x * 300).tanh() * 0.01,
+    "round": lambda m, x, _: x * ((positions(x)[:, None] / 2).round() + (x * 3).round()),
+    "extreme arguments": lambda m, x, _: (
+        (x - 200).exp()
+        + (x + 200).exp().clamp(max=2).detach()
+        + (x * 0).log().clamp(min=-3).detach()
+    ),
     "glu": lambda m, x, _: F.glu(x),
     "boolean output": lambda m, x, _: x > 0,
     "without gradient": without_gradient,
@@ -133,10 +139,11 @@ SHAPES = {
     "split": lambda m, x, _: torch.cat(x.split([1, 3, 4], -1)[::-1] + x.chunk(3, -1)[1:], -1),
     "stacked": lambda m, x, _: torch.stack([x, m.w.expand_as(x), torch.ones_like(x)], 2),
     "padded": lambda m, x, _: F.pad(x, (2, -1), value=0.5),
-    "repeated": lambda m, x, _: x.repeat(1, 1, 2) + x.repeat_interleave(2, -1),
+    "repeated": lambda m, x, _: x.repeat(1, 1, 2) * x.tile(2) + x.repeat_interleave(2, -1),
     "indexed": lambda m, x, _: x[..., [7, 0, -2]] + x.index_select(-1, torch.tensor([1, 1, 4])),
     "gathered": lambda m, x, _: x.gather(-1, x.argmin(-1, keepdim=True)),
     "gathered widely": lambda m, x, _: F.linear(x, m.table).gather(-1, x.argmax(-1, keepdim=True)),
+    "grids": lambda m, x, _: x @ torch.sub(*torch.meshgrid(m.w, m.b[:3], indexing="xy")).T,
     "one-hot": lambda m, x, _: F.one_hot(x.argmax(-1), WIDTH) * x,
     "by position": lambda m, x, _: x + m.table[: x.shape[1]] + m.sinusoids[positions(x)],
     "shifted": lambda m, x, _: F.pad(x[:, :-1], (0, 0, 1, 0)),
@@ -170,6 +177,13 @@ REDUCTIONS = {
     "running sum": lambda m, x, _: x.cumsum(1),
     "causal convolution": lambda m, x, _: F.conv1d(F.pad(x.mT, (4, 0)), m.taps, m.b, 1, 0, 2, 2).mT,
     "images": lambda m, x, _: per_token(F.conv2d(as_image(x), m.filters, padding=1), x),
+    "pooled images": lambda m, x, _: per_token(
+        F.max_pool2d(as_image(x), 3, 2, 1)
+        + F.avg_pool2d(as_image(x), 3, 2, 1, count_include_pad=False)
+        + F.avg_pool2d(as_image(x), 2)
+        + F.adaptive_avg_pool2d(as_image(x), (2, 1)),
+        x,
+    ),
     "resized": lambda m, x, _: per_token(F.interpolate(as_image(x), (3, 6), mode="bilinear"), x),
     "mean pooling": lambda m, x, r: (x * r[..., None]).sum(1) / r.sum(1, keepdim=True).clamp(min=1),
     "max pooling": lambda m, x, r: x.masked_fill(~r[..., None], -1e9).max(1).values,
