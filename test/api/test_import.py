@@ -44,6 +44,16 @@ def test_the_artifact_takes_other_sizes_than_the_example(package, time_first, ex
     )
 
 
+@pytest.mark.parametrize("attention", ["module", "matmul"])
+@pytest.mark.parametrize(("mask", "real_value"), [("attention_mask", 1), ("padding_mask", 0)])
+def test_the_polarity_of_a_causal_models_mask(package, attention, mask, real_value):
+    """Later keys are hidden whichever way the mask is read."""
+    style = {"visible": "causal", "attention": attention, "mask_input": mask, "mask": "added"}
+    module = RandomModule(0, pooling="none", layers=1, **style)
+    signature = package.compile(module, example_inputs=module.batch([5, 3])[0]).info["signature"]
+    assert (signature["real_value"], signature["padding_reason"]) == (real_value, "")
+
+
 def test_a_tuple_of_arguments_and_a_tuple_of_results(package, tmp_path):
     module, x = Pair().bfloat16().train(), torch.randn(3, 7, 6)
     package.compile(module, tmp_path / "a.pef", example_inputs=(torch.ones(2, 4, 6), 2.0))
@@ -97,3 +107,21 @@ def test_a_profile_names_the_modules(package, tmp_path):
     assert "Time by module" in str(profile) and "attention" in str(profile)
     assert "layers.0.up" in repr(profile.data)
     assert (tmp_path / "a.html").stat().st_size
+
+
+class RowByRow(nn.Module):
+    """Its loop fixes the batch size in an export."""
+
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(6, 4)
+
+    def forward(self, x):
+        return torch.cat([self.layer(row - row.mean(1, keepdim=True)) for row in x.split(1)])
+
+
+def test_a_module_that_exports_only_for_one_batch_size_takes_any(package):
+    module, example, x = RowByRow(), torch.randn(2, 4, 6), torch.randn(5, 7, 6)
+    found = package.compile(module, example_inputs=(example,))(x=x)["output"]
+    assert_close(torch.from_numpy(found), module(x))
+    assert_close(package.optimize(module, (example,))(x), module(x))
