@@ -334,7 +334,7 @@ def with_backward_hook(module):
 
 
 REFUSALS = {
-    r"`mean`.*test_optimize.py.*mixes the sequences.*`encoder.head`": Mixing,
+    r"mean.*test_optimize.py.*combines the sequences": Mixing,
     "cannot export.*test_optimize.py": lambda: Tagger(lambda _, x, m: x if x.sum() > 0 else -x),
     "writes to `b_encoder_positions`": lambda: Tagger(count_calls),
     "lgamma": lambda: Tagger(lambda _, x, mask: x.lgamma()),
@@ -367,3 +367,11 @@ def test_bad_arguments_are_refused(package):
             package.optimize(module, **arguments)
     with pytest.raises(package.BadInputError, match="no KV cache"):
         package.optimize(tiny_bert())(**text_batch([3, 2]), use_cache=True)
+
+
+def test_only_the_adapters_of_a_peft_model_train(package):
+    import peft
+
+    lora = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
+    fast, eager = pair(package, peft.get_peft_model(tiny_bert("text-classification"), lora))
+    assert_same_step(fast, eager, text_batch([9, 4]) | {"labels": torch.tensor([1, 0])}, loss_field)

@@ -6,6 +6,7 @@ Kiln runs each sequence alone, so whatever mixes the batch, such as a loss, belo
 import dataclasses
 import math
 import re
+from collections.abc import Container
 from typing import Any
 
 import torch
@@ -100,22 +101,20 @@ class _Cutter:
             return has_batch(tensors_of(node.args[1])[0].shape[-2])
         return name == "batch_norm" and bool(argument(node, "training"))
 
-    def mixed(self, batch: int | None) -> set[Node]:
-        return self.flow.downstream(lambda n: n in self.live and self._mixes(n, batch)) & self.live
+    def mixed(self, batch: int | None, exempt: Container[Node] = ()) -> set[Node]:
+        def is_seed(node: Node) -> bool:
+            return node in self.live and node not in exempt and self._mixes(node, batch)
 
-    def require_no_layer(self, mixed: set[Node]) -> None:
-        """A matmul of two activations may stay, such as the similarities of a contrastive loss."""
-        for node in self.flow.nodes:
+        return self.flow.downstream(is_seed) & self.live
+
+    def up_to_last_layer(self) -> set[Node]:
+        """A matmul of two activations is no layer: it may be part of a contrastive loss."""
+
+        def is_layer(node: Node) -> bool:
             has_weight = not self.weights.isdisjoint(node.all_input_nodes)
-            is_layer = op_name(node) == ATTENTION or (has_weight and _is_matmul(node))
-            if node in mixed and node in self.varying and is_layer:
-                causes = self.flow.upstream([node], lambda source: source not in mixed) & mixed
-                first = next(n for n in self.flow.nodes if n in causes)
-                raise BadInputError(
-                    f"Kiln runs each sequence alone, but {place_of(first)} mixes the sequences of "
-                    f"a batch before the layer {place_of(node)}. Only the steps after the last "
-                    "layer, such as a loss, may do that"
-                )
+            return op_name(node) == ATTENTION or (has_weight and _is_matmul(node))
+
+        return self.flow.upstream(filter(is_layer, self.live & self.varying), lambda _: False)
 
     def cut(self, mixed: set[Node]) -> Cut:
         def is_anchor(node: Node) -> bool:
@@ -169,10 +168,10 @@ def find_cut(export: Export, flow: Dataflow, symbolic: SymbolicSizes) -> Cut:
     """Takes as the batch that dynamic size which leaves the fewest matmuls to the tail."""
     cutter = _Cutter(export, flow, symbolic)
     batches: list[int | None] = [] if export.has_batch_of_one else [*sorted(symbolic.example)]
-    mixed = min(map(cutter.mixed, batches or [None]), key=lambda nodes: sum(map(_is_matmul, nodes)))
-    cutter.require_no_layer(mixed)
+    batch = min(batches or [None], key=lambda which: sum(map(_is_matmul, cutter.mixed(which))))
     _require_no_writes(flow)
-    return cutter.cut(mixed)
+    # No layer is left to PyTorch. If an op before one does mix the batch, the importer refuses it.
+    return cutter.cut(cutter.mixed(batch, exempt=cutter.up_to_last_layer()))
 
 
 def remove_tail(program: Any, flow: Dataflow, cut: Cut) -> None:

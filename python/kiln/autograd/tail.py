@@ -140,7 +140,9 @@ class Tail:
             noise[name] *= 4 * (value.abs().max() + 1)
         # With both signs, the noise also passes a maximum or a clamp.
         for sign in 1, -1:
-            found = run({n: torch.where(padding[n], sign * noise[n], values[n]) for n in padding})
+            noisy = {n: torch.where(padding[n], sign * noise[n], values[n]) for n in padding}
+            # With other strides, PyTorch would sum in another order.
+            found = run({name: tensor.contiguous() for name, tensor in noisy.items()})
             for a, b in zip(found, expected, strict=True):
                 if a.shape != b.shape or not torch.allclose(a, b, rtol=0, atol=0, equal_nan=True):
                     return True
