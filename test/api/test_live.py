@@ -256,7 +256,7 @@ def test_wrappers(package):
     scale_output(hooked)
     with pytest.raises(package.BadInputError, match="has a hook"):
         package.compile(hooked)
-    with pytest.raises(package.BadInputError, match="a Sequential is no model.*example_inputs"):
+    with pytest.raises(package.BadInputError, match=r"a Sequential is no model.*example_inputs"):
         package.compile(torch.nn.Sequential(model))
 
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -102,7 +103,6 @@ def test_ten_steps_of_a_hand_written_loop_with_a_custom_loss(package):
 
 
 def test_ten_steps_under_the_trainer(package, tmp_path):
-    pytest.importorskip("accelerate")
     rows = [masked_batch([4 + index % 13], index) for index in range(8 * STEPS)]
     rows = [{name: row[name][0].tolist() for name in row} | {"unused": "text"} for row in rows]
 
@@ -150,7 +150,7 @@ def test_ten_steps_under_the_trainer(package, tmp_path):
 
 
 def test_ten_steps_under_ddp(package, repository, tmp_path):
-    paths = os.pathsep.join([os.path.dirname(package.__path__[0]), str(repository / "test")])  # noqa: PTH120
+    paths = f"{Path(package.__file__).parents[1]}:{repository / 'test'}"
     environment = os.environ | {"PYTHONPATH": paths, "GLOO_SOCKET_IFNAME": "lo"}
     ranks = [
         subprocess.Popen(
@@ -301,7 +301,7 @@ def test_dropout_follows_the_mode_and_the_seed(package):
 
     assert torch.equal(step(1), step(1)) and not torch.equal(step(1), step(2))
     expected = step(1)
-    fast.gradient_checkpointing_enable()
+    fast.activation_checkpointing_enable()
     assert_close(step(1), expected)
     with torch.inference_mode():
         assert_close(fast.eval()(**batch).loss, eager.eval()(**batch).loss)
