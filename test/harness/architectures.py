@@ -3,8 +3,8 @@
 import torch
 import transformers
 
-MASKED_LMS = """albert bart bert big_bird camembert data2vec-text deberta deberta-v2 distilbert electra
-ernie eurobert flaubert gte ibert jina_embeddings_v3 layoutlm mbart megatron-bert mobilebert
+MASKED_LMS = """albert bart bert big_bird camembert data2vec-text deberta deberta-v2 distilbert
+electra ernie eurobert flaubert gte ibert jina_embeddings_v3 layoutlm mbart megatron-bert mobilebert
 modernbert mpnet mra mvp nomic_bert rembert roberta roberta-prelayernorm roc_bert roformer
 squeezebert tapas ultrabert xlm xlm-roberta xlm-roberta-xl""".split()  # noqa: SIM905
 
