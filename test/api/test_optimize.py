@@ -273,6 +273,19 @@ def test_a_parameter_that_the_loss_ignores_gets_no_gradient(package):
     assert fast.pooler.dense.weight.grad is None
 
 
+def test_the_memory_of_gradients_is_reused_only_when_no_tensor_holds_it(package):
+    fast, eager = pair(package, tiny_bert())
+
+    def step(seed):
+        assert_same_step(fast, eager, masked_batch([12 - seed, 5], seed), loss_field)
+        return next(fast.parameters()).grad.flatten()[1:]
+
+    kept = step(0)
+    expected, freed = kept.clone(), step(1).data_ptr()
+    assert step(2).data_ptr() == freed != kept.data_ptr()
+    assert torch.equal(kept, expected)
+
+
 def test_two_forward_passes_and_a_retained_graph(package):
     fast, eager = pair(package, tiny_bert())
     for module in fast, eager:

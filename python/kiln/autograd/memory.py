@@ -1,23 +1,16 @@
 """Lays out parameters and gradients as an artifact's buffers, in memory that PyTorch owns."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-import numpy as np
 import torch
 
+from kiln.autograd.zeros import RecycledZeros, zeros
 from kiln.errors import BadInputError
 from kiln.exporting import Tensors
 
 ELEMENT_BYTES = 4
-
-
-def zeros(count: int, device: Any) -> Any:
-    """NumPy asks for huge pages and leaves the zeroing to the kernel, which PyTorch does not."""
-    if device.type == "cpu":
-        return torch.from_numpy(np.zeros(count, np.float32))
-    return torch.zeros(count, dtype=torch.float32, device=device)
 
 
 def _member(buffer: Any, member: Mapping[str, Any]) -> Any:
@@ -34,16 +27,19 @@ class Layout:
         self._alignment: int = description["alignment"]
         self._slack: int = description["slack_bytes"]
         self._device = device
+        self._gradient_zeros = RecycledZeros()
         self.names = [member["name"] for b in self._buffers for member in b["parameters"]]
 
-    def _allocate(self, buffers: list[Mapping[str, Any]]) -> list[Any]:
+    def _allocate(
+        self, buffers: list[Mapping[str, Any]], source: Callable[[int, Any], Any]
+    ) -> list[Any]:
         """Zeroed and aligned memory for each buffer and its slack, from one allocation."""
         step = self._alignment // ELEMENT_BYTES
         counts = [
             math.ceil((buffer["elements"] + self._slack / ELEMENT_BYTES) / step) * step
             for buffer in buffers
         ]
-        whole = zeros(sum(counts) + step, self._device)
+        whole = source(sum(counts) + step, self._device)
         first = -whole.data_ptr() % self._alignment // ELEMENT_BYTES
         return list(whole[first : first + sum(counts)].split(counts))
 
@@ -63,7 +59,7 @@ class Layout:
 
     def _move(self, buffer: Mapping[str, Any], parameters: Tensors) -> int:
         with torch.inference_mode(False), torch.no_grad():
-            (memory,) = self._allocate([buffer])
+            (memory,) = self._allocate([buffer], zeros)
             address: int = memory.data_ptr()
             for member in buffer["parameters"]:
                 parameter = parameters[member["name"]]
@@ -82,7 +78,8 @@ class Layout:
 
     def new_gradients(self) -> tuple[list[int], Tensors]:
         """Each buffer's address of zeroed gradients, or 0, and those gradients by parameter."""
-        memories = iter(self._allocate([b for b in self._buffers if b["has_gradient"]]))
+        trained = [buffer for buffer in self._buffers if buffer["has_gradient"]]
+        memories = iter(self._allocate(trained, self._gradient_zeros))
         addresses, gradients = [], {}
         for buffer in self._buffers:
             memory = next(memories) if buffer["has_gradient"] else None

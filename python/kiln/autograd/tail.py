@@ -1,13 +1,13 @@
 """Runs the tail of a cut graph in PyTorch, and finds out whether it reads padded positions."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
 
-from kiln.autograd import memory
 from kiln.autograd.cut import Cut
 from kiln.autograd.dataflow import Dataflow, is_in_place, op_name, storages_of, tensors_of
+from kiln.autograd.zeros import RecycledZeros
 from kiln.exporting import Export, Tensors
 from kiln.live.sizes import Sizes, SymbolicSizes
 
@@ -20,38 +20,41 @@ NO_REDUCTION = 0
 
 
 class _SelectRows(torch.autograd.Function):  # type: ignore[misc]
-    """Unlike `index_select`, its backward pass touches only the memory of the selected rows."""
+    """Unlike `index_select`, its backward pass reuses the memory of the last step."""
 
     @staticmethod
-    def forward(context: Any, matrix: Any, rows: Any) -> Any:
-        context.shape, context.rows = matrix.shape, rows
+    def forward(context: Any, matrix: Any, rows: Any, zeros: RecycledZeros) -> Any:
+        context.shape, context.rows, context.zeros = matrix.shape, rows, zeros
         return matrix.index_select(0, rows)
 
     @staticmethod
-    def backward(context: Any, gradient: Any) -> tuple[Any, None]:
-        whole = memory.zeros(context.shape.numel(), gradient.device).view(context.shape)
-        return whole.index_copy_(0, context.rows, gradient.float()), None
+    def backward(context: Any, gradient: Any) -> tuple[Any, None, None]:
+        whole = context.zeros(context.shape.numel(), gradient.device).view(context.shape)
+        return whole.index_copy_(0, context.rows, gradient.float()), None, None
 
 
-def _cross_entropy(
-    logits: Any,
-    target: Any,
-    weight: Any = None,
-    reduction: int = 1,
-    ignore_index: int = -100,
-    label_smoothing: float = 0.0,
-) -> Any:
-    """Computes the softmax only for the rows that have a label."""
-    if reduction != NO_REDUCTION and logits.ndim > 1 and not target.is_floating_point():
-        rows = (target.flatten() != ignore_index).nonzero()[:, 0]
-        if len(rows) < target.numel():
-            logits = _SelectRows.apply(logits.movedim(1, -1).flatten(0, -2), rows)
-            target = target.flatten()[rows]
-    return aten.cross_entropy_loss(logits, target, weight, reduction, ignore_index, label_smoothing)
+def _cross_entropy(gradient_zeros: RecycledZeros) -> Callable[..., Any]:
+    """A cross-entropy that computes the softmax only for the rows that have a label."""
 
+    def loss(
+        logits: Any,
+        target: Any,
+        weight: Any = None,
+        reduction: int = 1,
+        ignore_index: int = -100,
+        label_smoothing: float = 0.0,
+    ) -> Any:
+        if reduction != NO_REDUCTION and logits.ndim > 1 and not target.is_floating_point():
+            rows = (target.flatten() != ignore_index).nonzero()[:, 0]
+            if len(rows) < target.numel():
+                matrix = logits.movedim(1, -1).flatten(0, -2)
+                logits = _SelectRows.apply(matrix, rows, gradient_zeros)
+                target = target.flatten()[rows]
+        return aten.cross_entropy_loss(
+            logits, target, weight, reduction, ignore_index, label_smoothing
+        )
 
-# Kiln's outputs may have other strides than the tensors that the exporter saw.
-REPLACEMENTS = {aten.cross_entropy_loss.default: _cross_entropy, aten.view.default: aten.reshape}
+    return loss
 
 
 class Tail:
@@ -74,10 +77,15 @@ class Tail:
         intact = {node for node in cut.boundary if not storages_of(node) & written}
         for node in set(cut.boundary) - intact:
             copies[node] = graph.call_function(aten.clone.default, (copies[node],))
+        replacements = {
+            aten.cross_entropy_loss.default: _cross_entropy(RecycledZeros()),
+            # Kiln's outputs may have other strides than the tensors that the exporter saw.
+            aten.view.default: aten.reshape,
+        }
         for node in steps:
             copies[node] = graph.node_copy(node, copies.__getitem__)
             if node.op == "call_function":
-                copies[node].target = REPLACEMENTS.get(node.target, node.target)
+                copies[node].target = replacements.get(node.target, node.target)
         self._module = torch.fx.GraphModule(export.program.graph_module, graph)
         results = dict(zip(export.output_names, flow.nodes[-1].args[0], strict=True))
         self._names = export.output_names
