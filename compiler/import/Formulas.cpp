@@ -36,8 +36,10 @@ Range getValueAtPadding(Term term, Axis axis) {
   point.real = real * axis.extent.divisor - axis.extent.offset;
   point.length = point.real + samples * axis.extent.divisor;
   for (int64_t sample = 0; sample < samples; ++sample) {
-    for (Axis other : general->axes)
-      point.coordinates[other.id] = (other.extent.size - 1) * sample / (samples - 1);
+    for (Axis other : general->axes) {
+      int64_t index = (other.extent.size - 1) * sample / (samples - 1);
+      point.coordinates[other.id] = index;
+    }
     point.coordinates[axis.id] = real + sample;
     Range own = getRange(general, point);
     range = {std::min(range.low, own.low), std::max(range.high, own.high)};

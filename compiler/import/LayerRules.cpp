@@ -137,7 +137,7 @@ Value getRngKeys(Emitter &e, graph::RowsAttr space) {
 Tensor dropOut(Call &c, Tensor x, double rate) {
   Emitter &e = c.e;
   GraphBuilder &b = e.b;
-  if (!(rate >= 0 && rate <= 1))
+  if (std::isnan(rate) || rate < 0 || rate > 1)
     throw badInput("its rate is not from 0 to 1");
   if (!b.isDropoutOn() || rate == 0) {
     b.getOutline().idleModules.push_back(e.getPath());

@@ -40,7 +40,8 @@ int64_t countElements(ArrayRef<Axis> axes, int64_t length) {
 }
 
 void Terms::spend(int64_t steps) {
-  if ((spent += steps) > maxSteps)
+  spent += steps;
+  if (spent > maxSteps)
     throw badInput("the model's masks and constants take too long to compute");
 }
 

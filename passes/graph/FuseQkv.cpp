@@ -105,7 +105,9 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
       ValueRange projections = attention.getProjections();
       if (projections.size() != 3 || attention.readsCache())
         return;
-      if (Value stack = findStack(projections); stack || (stack = findRotatedStack(attention)))
+      if (Value stack = findStack(projections))
+        return attention.getProjectionsMutable().assign(stack);
+      if (Value stack = findRotatedStack(attention))
         return attention.getProjectionsMutable().assign(stack);
       if (StringRef obstacle = findObstacle(projections, symbols); !obstacle.empty())
         return declineFusion(projections, obstacle);
