@@ -11,26 +11,26 @@ template <typename Owner, typename T, typename Default>
 static Setting<Owner> settingRow(const std::string &name, Decision<T> Owner::*member,
                                  const ValueFormat<T> &format, Default byDefault,
                                  const std::vector<OpKind> &kinds = {}) {
-  return {
-      .name = name,
-      .kinds = kinds,
-      .schema = format.schema,
-      .assignDefault = [=](Owner &owner,
-                           const DefaultSources &from) { owner.*member = byDefault(from); },
-      .read =
-          [=](const LocatedJson &json) {
-            Decision<T> decision{format.read(json), json.where(), /*stated=*/true};
-            return [=](Owner &owner) { owner.*member = decision; };
-          },
-      .resolve =
-          [=](Owner &owner, const Json &value, std::string_view reason) {
-            (owner.*member).resolve(format.read({.key = name, .value = value}), reason);
-          },
-      .write =
-          [=](const Owner &owner) {
-            const Decision<T> &decision = owner.*member;
-            return Decision<Json>{format.write(decision.value), decision.origin, decision.stated};
-          }};
+  return {.name = name,
+          .kinds = kinds,
+          .schema = format.schema,
+          .assignDefault = [=](Owner &owner,
+                               const DefaultSources &from) { owner.*member = byDefault(from); },
+          .read =
+              [=](const LocatedJson &json) {
+                Decision<T> decision{format.read(json), json.where(), /*stated=*/true};
+                return [=](Owner &owner) { owner.*member = decision; };
+              },
+          .resolve =
+              [=](Owner &owner, const Json &value, std::string_view reason) {
+                (owner.*member).resolve(format.read({.key = name, .value = value}), reason);
+              },
+          .write =
+              [=](const Owner &owner) {
+                const Decision<T> &decision = owner.*member;
+                return Decision<Json>{format.write(decision.value), decision.origin,
+                                      decision.stated};
+              }};
 }
 
 static Setting<OpDecisions> inTraining(Setting<OpDecisions> setting) {

@@ -75,12 +75,11 @@ void addFactoryRules(Rules &rules) {
                            Term step = (c.tensor("end").term - start) / maximum(steps - 1, 1);
                            return Tensor{{dim}, start + c.terms.index(dim) * step};
                          }});
-  rules.add(
-      "eye",
-      {Rule::Shape, [](Call &c) {
-         Tensor x = fill(c, {c.sizes("n").front(), c.sizes(c.has("m") ? "m" : "n").front()}, {});
-         return x.with(equal(c.terms.index(x.dims[0]), c.terms.index(x.dims[1])));
-       }});
+  rules.add("eye", {Rule::Shape, [](Call &c) {
+                      Tensor x = fill(
+                          c, {c.sizes("n").front(), c.sizes(c.has("m") ? "m" : "n").front()}, {});
+                      return x.with(equal(c.terms.index(x.dims[0]), c.terms.index(x.dims[1])));
+                    }});
   rules.add("meshgrid", {Rule::Formula, makeGrids});
   rules.add("item _local_scalar_dense",
             {Rule::Formula, [](Call &c) { return reshape(c.self(), {}); }});

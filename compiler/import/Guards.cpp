@@ -116,9 +116,8 @@ private:
                             {"torch.sym_min(", Op::Min}})
       if (take(name)) {
         SmallVector<Term> all = parseArguments();
-        return std::accumulate(all.begin(), all.end(), all[0], [op](Term a, Term b) {
-          return apply(op, {a, b});
-        });
+        return std::accumulate(all.begin(), all.end(), all[0],
+                               [op](Term a, Term b) { return apply(op, {a, b}); });
       }
     if (take("L"))
       return parseSize();

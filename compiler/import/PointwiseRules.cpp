@@ -26,8 +26,9 @@ Rule pointwise(Term (*formula)(Operands...)) {
               throw badInput("Kiln has only the form of this op with {} arguments",
                              sizeof...(Operands));
             return mapTensors(operands, [&](Elements x) {
-              return [&]<size_t... I>(std::index_sequence<I...>) { return formula(x[I]...); }
-              (std::index_sequence_for<Operands...>());
+              return [&]<size_t... I>(std::index_sequence<I...>) {
+                return formula(x[I]...);
+              }(std::index_sequence_for<Operands...>());
             });
           }};
 }

@@ -214,7 +214,8 @@ private:
 struct TermLike {
   TermLike(Term term) : term(term) {}
   template <typename T>
-  requires std::is_arithmetic_v<T> TermLike(T number) : number(static_cast<double>(number)) {}
+    requires std::is_arithmetic_v<T>
+  TermLike(T number) : number(static_cast<double>(number)) {}
 
   Term term;
   double number = 0;

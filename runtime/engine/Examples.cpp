@@ -103,7 +103,7 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   tokens.listRows(columns.rows, stream);
   fillPort(stream, entry, pef::PortRole::RngKeys, keys);
   // No example has the index of these keys, which are the same in all micro-batches of a step.
-  for (uint64_t row = 0; int32_t & key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
+  for (uint64_t row = 0; int32_t &key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
     key = static_cast<int32_t>(splitMix(rngKey.ofExample(UINT32_MAX), row++));
   fillPort(stream, entry, pef::PortRole::Labels, columns.labels);
   fillPort(stream, entry, pef::PortRole::LabelWeights, columns.weights);

@@ -62,8 +62,7 @@ public:
     SafetensorsFile inputs(run.inputTensors, "input tensors");
     ExampleList batch(readLabelledTensors(inputs, run.inputTensors.string(), model));
     Schedule schedule(options, batch.size(), batch.size());
-    Json results = train(
-        batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
+    Json results = train(batch, schedule, [&](uint64_t) { return batch.examples; }, nullptr);
     if (!run.outputTensors.empty())
       writeGradients(inputs, model, run);
     return results;

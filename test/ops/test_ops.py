@@ -150,6 +150,9 @@ def test_masks_hide_the_padding(backend, case, tmp_path):
 
 def test_every_op_has_a_case(kiln):
     covered = {op for case in QUICK_CASES for op in (*case.ops, *case.partition_adds)}
+    # Their gradients are by design not derivatives, so finite differences cannot check them.
+    # test/api/test_imported_ops.py compares them with PyTorch.
+    covered |= {"detach", "seed"}
     for interface, ops in interfaces(kiln).items():
         assert ops, interface
         assert ops <= covered, f"these ops are {interface}, and have no case: {ops - covered}"

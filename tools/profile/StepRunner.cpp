@@ -24,8 +24,8 @@ static Artifact &profilable(Artifact &artifact, const RunOptions &options) {
 /// The loader leaves the token embedding table on disk, but a long run touches most of its rows.
 /// Paging it in makes the measured memory representative.
 static void pageIn(std::span<const std::byte> bytes) {
-  for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page)
-    [[maybe_unused]] std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
+  for (size_t i = 0, page = systemPageBytes(); i < bytes.size(); i += page) [[maybe_unused]]
+    std::byte touched = static_cast<const volatile std::byte &>(bytes[i]);
 }
 
 StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
