@@ -78,7 +78,9 @@ void foldIntoMatmul(kernel::MatmulOp matmul) {
   linalg::GenericOp consumer = getSoleConsumer(matmul);
   if (consumer && kernel::accumulates(consumer))
     return markFolded(consumer);
-  if (!consumer || !kernel::addsBias(consumer))
+  // cuBLASLt may refuse the bias epilogue for a result of one column.
+  bool hasOneColumn = cast<ShapedType>(matmul.getType()).getShape().back() == 1;
+  if (!consumer || !kernel::addsBias(consumer) || hasOneColumn)
     return narrow(matmul, element);
 
   // If another launch reads the result anyway, it can add the bias at no cost and in fp32.

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from harness.answers import random_questions
+from harness.directories import save_small_model
 from harness.standins import StandIns
 from harness.training import logged, weights
 
@@ -18,6 +19,13 @@ SHARDED_OPTIMIZER = ("--data-parallel", "-ws", 2, "--shard-optimizer")
 @pytest.fixture(scope="module")
 def artifact(kiln, tiny_bert, tmp_path_factory):
     return kiln.compile(tiny_bert, tmp_path_factory.mktemp("gpu") / "qa.pef", *TARGET)
+
+
+@pytest.fixture(scope="module")
+def training_artifact(kiln, tiny_bert, tmp_path_factory):
+    artifact = tmp_path_factory.mktemp("gpu") / "train.pef"
+    kiln("compile", "--model_name_or_path", tiny_bert, "-b", 2, *TARGET, "-o", artifact)
+    return artifact
 
 
 @pytest.fixture
@@ -97,10 +105,78 @@ def test_two_streams_answer_as_the_processor_does(kiln, artifact, tiny_artifact,
     assert answers == [row | {"score": pytest.approx(row["score"], abs=1e-4)} for row in expected]
 
 
-def test_training_replays_graphs_and_resumes(kiln, tiny_bert, training_command, machine, tmp_path):
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_matmuls_run_when_cublas_offers_no_algorithm(kiln, tiny_bert, machine, tmp_path, precision):
+    """Without the epilogue the bias is the addend C. Either way it is added in fp32 before the one
+    rounding, so the answers are equal."""
+    artifact = kiln.compile(tiny_bert, tmp_path / "qa.pef", *TARGET, "--precision", precision)
+    questions = random_questions(3, longest=12)
+    flags = ("--max_seq_length", 64, "--doc_stride", 8)
+    gpu = machine()
+    expected = kiln.answer(artifact, questions, *flags, env=gpu.env)
+    queries = len(gpu.events("heuristic"))
+    for settings in ({"bias_columns": 1 << 20}, {"heuristic": 0}):
+        gpu = machine(**settings)
+        assert kiln.answer(artifact, questions, *flags, env=gpu.env) == expected
+        assert len(gpu.events("heuristic")) > queries
+
+
+def test_a_reranker_needs_no_bias_epilogue_for_its_one_column(kiln, machine, tmp_path):
+    model = save_small_model(tmp_path / "model", "text-classification", num_labels=1)
+    rows = [{"text": "who wrote it", "text_pair": "ada wrote it"}]
+    (expected,) = kiln.answer(kiln.compile(model, tmp_path / "cpu.pef"), rows)
+    artifact = kiln.compile(model, tmp_path / "gpu.pef", *TARGET)
+    queries = []
+    for columns in (1, 2):
+        gpu = machine(bias_columns=columns)
+        (answer,) = kiln.answer(artifact, rows, env=gpu.env)
+        assert answer["logits"] == pytest.approx(expected["logits"], abs=1e-4)
+        assert any(matmul["shape"][1] == 1 for matmul in gpu.events("matmul"))
+        queries.append(len(gpu.events("heuristic")))
+    assert queries[0] == queries[1]
+
+
+def test_an_invalidated_capture_falls_back_to_plain_launches(
+    kiln, training_artifact, training_command, machine, tmp_path
+):
+    """The capture is invalidated at a kernel, at a matmul, and after another graph is complete."""
+    command = (*training_command, "-p", training_artifact, "--doc_stride", 8, "--max_steps", 4)
+    gpu = machine()
+    assert "graph" not in kiln(*command, "--output_dir", tmp_path / "whole", env=gpu.env).stderr
+    first_graph = gpu.events("graph")[0]["nodes"]
+    for launch, graphs in ((1, 0), (2, 0), (3, 0), (first_graph + 1, 1)):
+        gpu, output = machine(synchronize_at=launch), tmp_path / str(launch)
+        messages = kiln(*command, "--output_dir", output, env=gpu.env).stderr
+        assert messages.count("captures no more graphs") == 1
+        assert len(gpu.events("capture")) == graphs
+        assert weights(output) == weights(tmp_path / "whole")
+
+
+def test_a_network_fault_ends_the_run(kiln, tiny_bert, training_command, machine, tmp_path):
+    """The stand-ins abort a process that would wait forever, which gives another status."""
     artifact = tmp_path / "train.pef"
-    kiln("compile", "--model_name_or_path", tiny_bert, "-b", 2, *TARGET, "-o", artifact)
-    command = (*training_command, "-p", artifact, "--doc_stride", 8, "--logging_steps", 1)
+    mesh = ("--data-parallel", "-ws", 2)
+    kiln("compile", "--model_name_or_path", tiny_bert, "-b", 2, *TARGET, *mesh, "-o", artifact)
+    command = (*training_command, "-p", artifact, "--doc_stride", 8, "--max_steps", 2)
+    gpu = machine()
+    kiln(*command, "--output_dir", tmp_path / "whole", env=gpu.env)
+    assert {event["device"] for event in gpu.events("destroy")} == {0, 1}
+    assert not gpu.events("abort")
+
+    last = len(gpu.events("collective")) // 2
+    for collective in (1, last):
+        gpu = machine(network_fault_at=collective)
+        saying = ["a collective between the GPUs failed", "the network failed"]
+        output = ("--output_dir", tmp_path / str(collective))
+        kiln.fails(*command, *output, env=gpu.env, saying=saying, status=1)
+        assert gpu.events("abort")
+        assert not gpu.events("destroy")
+
+
+def test_training_replays_graphs_and_resumes(
+    kiln, training_artifact, training_command, machine, tmp_path
+):
+    command = (*training_command, "-p", training_artifact, "--doc_stride", 8, "--logging_steps", 1)
     command += ("--max_steps", 8, "--save_steps", 4)
     gpu = machine()
     kiln(*command, "--output_dir", tmp_path / "whole", env=gpu.env)

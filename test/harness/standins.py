@@ -9,9 +9,10 @@ import pytest
 class StandIns:
     """One imaginary machine. Pass `env` to `kiln`, then ask what ran.
 
-    The settings are `sm` (80), `devices` (4), `memory` (16 GiB, in bytes), `driver` (13000) and
-    `algorithms` (1; with 0, cuBLASLt finds none). Skips the test if Kiln was built without the
-    CUDA toolkit.
+    The settings are the KILN_STANDIN_ variables of docs/gpu-checks.md, in lower case. `sm`,
+    `devices`, `memory` and `driver` describe the machine. `algorithms`, `heuristic` and
+    `bias_columns` make cuBLASLt refuse matmuls. `synchronize_at`, `fault_at` and `network_fault_at`
+    inject a failure. Skips the test if Kiln was built without the CUDA toolkit.
     """
 
     def __init__(self, kiln, log, **settings):
@@ -28,7 +29,7 @@ class StandIns:
 
         kernel: `name`, `grid`, and the warps' counts of `instructions`, `mma` and `async_copies`.
         matmul: `shape` (rows, columns, depth) and `type`. collective: `name` and `count`.
-        graph: `nodes`. capture and heuristic: nothing more.
+        graph: `nodes`. capture, heuristic, and a communicator's destroy and abort: nothing more.
         """
         events = map(json.loads, self.log.read_text().splitlines())
         return [event for event in events if event["kind"] == kind]

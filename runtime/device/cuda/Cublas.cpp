@@ -79,14 +79,22 @@ Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const MatmulOperands
       preference.get(), 1, &best, &found);
   if (status != BlasStatus::Success && status != BlasStatus::NotSupported)
     throw failure("cublasLtMatmulAlgoGetHeuristic failed: {}", describe(status));
-  if (status != BlasStatus::Success || found == 0 || best.status != BlasStatus::Success)
-    throw failure(
-        "cuBLASLt has no algorithm on this GPU for '{}', which multiplies {} into {} × {} "
-        "{}; compile with another --precision",
-        kernel.name, EnumNameElementType(operands.lhs.type), operands.result.rows,
-        operands.result.columns, EnumNameElementType(operands.result.type));
-  plan.algorithm = best.algorithm;
+  if (status == BlasStatus::Success && found > 0 && best.status == BlasStatus::Success) {
+    plan.algorithm = best.algorithm;
+  } else if (operands.bias && !matmul.accumulate) {
+    plan = makePlan(kernel, {operands.lhs, operands.rhs, operands.result, 0});
+    plan.prefillsBias = true;
+  }
   return plan;
+}
+
+/// Copies `row` into every row of a matrix. Each copy doubles the number of filled rows.
+static void fillRows(const Matrix &matrix, Address row, const CommandStream &stream) {
+  uint64_t rowBytes = matrix.columns * pef::elementBytes(matrix.type);
+  stream.copyRows(matrix.address, rowBytes, row, rowBytes, 1, rowBytes);
+  for (uint64_t filled = 1; filled < matrix.rows; filled *= 2)
+    stream.copyRows(matrix.address + filled * rowBytes, rowBytes, matrix.address, rowBytes,
+                    std::min(filled, matrix.rows - filled), rowBytes);
 }
 
 void Matmuls::multiply(const pef::KernelT &kernel, const MatmulOperands &operands,
@@ -98,15 +106,27 @@ void Matmuls::multiply(const pef::KernelT &kernel, const MatmulOperands &operand
                       matmul.transpose_rhs, matmul.tf32, bias != 0}];
   if (!plan.operation)
     plan = makePlan(kernel, operands);
-  if (bias)
+  if (plan.prefillsBias)
+    fillRows(result, bias, stream);
+  else if (bias)
     setAttribute(plan.operation.get(), OperationAttribute::Bias, bias);
 
-  float alpha = 1, beta = matmul.accumulate ? 1 : 0;
+  float alpha = 1, beta = matmul.accumulate || plan.prefillsBias ? 1 : 0;
   auto at = [](Address address) { return reinterpret_cast<void *>(address); };
-  blas().cublasLtMatmul(handle.get(), plan.operation.get(), &alpha, at(rhs.address), plan.a.get(),
-                        at(lhs.address), plan.b.get(), &beta, at(result.address), plan.d.get(),
-                        at(result.address), plan.d.get(), &plan.algorithm, at(workspace.address()),
-                        workspaceBytes, stream.handle());
+  // The library's own choice gets no workspace, so that it cannot split K and round partial sums.
+  BlasStatus status = blas().cublasLtMatmul.unchecked(
+      handle.get(), plan.operation.get(), &alpha, at(rhs.address), plan.a.get(), at(lhs.address),
+      plan.b.get(), &beta, at(result.address), plan.d.get(), at(result.address), plan.d.get(),
+      plan.algorithm ? &*plan.algorithm : nullptr, at(plan.algorithm ? workspace.address() : 0),
+      plan.algorithm ? workspaceBytes : 0, stream.handle());
+  if (status == BlasStatus::NotSupported)
+    throw failure(
+        "cuBLASLt has no algorithm on this GPU for '{}', which multiplies {} into {} × {} "
+        "{}; compile with another --precision",
+        kernel.name, EnumNameElementType(lhs.type), result.rows, result.columns,
+        EnumNameElementType(result.type));
+  if (status != BlasStatus::Success)
+    throw failure("cublasLtMatmul failed: {}", describe(status));
 }
 
 } // namespace kiln::cuda

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <map>
+#include <optional>
 
 namespace kiln::cuda {
 
@@ -92,7 +93,10 @@ private:
   struct Plan {
     Owner<OperationObject, BlasStatus> operation;
     Owner<LayoutObject, BlasStatus> a, b, d;
-    Algorithm algorithm;
+    /// Empty if the heuristic offers none, which leaves the choice to cublasLtMatmul.
+    std::optional<Algorithm> algorithm;
+    /// Whether the result is first filled with the bias, because cuBLASLt refuses the epilogue.
+    bool prefillsBias = false;
   };
 
   Plan makePlan(const pef::KernelT &kernel, const MatmulOperands &operands) const;

@@ -38,8 +38,9 @@ private:
   void checkAttention(std::string_view source);
 
   cuda::Gpu gpu;
-  /// `copies` moves the weights and the state, and `transfers` runs the collectives.
-  cuda::CommandStream copies, transfers;
+  /// Moves the weights and the state.
+  cuda::CommandStream copies;
+  cuda::CollectiveStream transfers;
   std::optional<cuda::Kernels> kernels;
   cuda::DeviceMemory ownWeights, state;
   /// An Autograd program has these in place of the two above: the State that is not a gradient.

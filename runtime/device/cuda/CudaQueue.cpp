@@ -105,6 +105,11 @@ void CudaQueue::refreshRoundedWeights() {
   backend.areRoundedWeightsStale = false;
 }
 
+void CudaQueue::finish() {
+  backend.transfers.finish();
+  stream.finish();
+}
+
 static bool isPortOf(CallPart part, const pef::PortT &port) {
   return part == CallPart::Whole ||
          pef::belongsToBackward(port.role) == (part == CallPart::Backward);
@@ -132,7 +137,7 @@ void CudaQueue::fetchOutputs(size_t entry, CallPart part) {
   for (const auto &output : program.entry_points[entry]->outputs)
     if (isPortOf(part, *output))
       stream.download(portRows(*output, counts), addresses[output->buffer]);
-  stream.finish();
+  finish();
 }
 
 std::span<const std::byte> CudaQueue::buffer(size_t index) {
@@ -223,7 +228,7 @@ void CudaQueue::enqueue(const pef::LaunchT &launch) {
 void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
   resume();
   enqueue(*program.entry_points[entry]->launches[index]);
-  stream.finish();
+  finish();
 }
 
 /// Returns null if this call should run without graphs.
@@ -249,13 +254,22 @@ void CudaQueue::call(size_t entry, CallPart part, Parallelism) {
       enqueue(*launch);
   };
   auto endSegment = [&] {
-    if (graphs && !segment.empty()) {
-      if (segments == graphs->size())
-        graphs->push_back(stream.capture(enqueueSegment));
-      stream.launch((*graphs)[segments++]);
-    } else {
-      enqueueSegment();
+    if (segment.empty())
+      return;
+    if (graphs && segments == graphs->size() && capturesGraphs) {
+      if (cuda::Graph graph = stream.capture(enqueueSegment)) {
+        graphs->push_back(std::move(graph));
+      } else {
+        capturesGraphs = false;
+        warn("another thread synchronized the GPU while Kiln captured a CUDA graph, so this stream "
+             "captures no more graphs and may be slower");
+      }
     }
+    if (graphs && segments < graphs->size())
+      stream.launch((*graphs)[segments]);
+    else
+      enqueueSegment();
+    ++segments;
     segment.clear();
   };
 

@@ -43,6 +43,8 @@ private:
   void uploadArgumentTables();
   void sendRows();
   void refreshRoundedWeights();
+  /// Waits for launches among which there may be collectives.
+  void finish();
   std::vector<cuda::Graph> *graphsFor(size_t entry, CallPart part);
   std::vector<uint64_t> argumentsOf(const pef::LaunchT &launch) const;
   std::span<std::byte> portRows(const pef::PortT &port, std::span<const int64_t> rows);
@@ -66,6 +68,9 @@ private:
   std::vector<std::byte> lastBuffer;
   cuda::Matmuls matmuls;
   std::vector<GraphCache> graphCaches;
+  /// False once another thread has invalidated a capture. That thread's call failed too, so trying
+  /// again would harm it again.
+  bool capturesGraphs = true;
   cuda::CommandStream stream;
 };
 

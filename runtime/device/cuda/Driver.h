@@ -54,7 +54,13 @@ Owner<Object, Status> create(const Checked<Status, Object **, Args...> &make,
   return own(object, destroy);
 }
 
-enum class Result : unsigned { Success = 0, OutOfMemory = 2, NoDevice = 100 };
+enum class Result : unsigned {
+  Success = 0,
+  OutOfMemory = 2,
+  NoDevice = 100,
+  NotReady = 600,
+  CaptureInvalidated = 901
+};
 enum class DeviceAttribute : unsigned { CapabilityMajor = 75, CapabilityMinor = 76 };
 enum class FunctionAttribute : unsigned { MaxDynamicSharedBytes = 8 };
 enum class JitOption : unsigned { ErrorLog = 5, ErrorLogBytes = 6 };
@@ -121,6 +127,7 @@ struct Copy2D {
   X(cuStreamEndCapture, 10000, StreamObject *, GraphObject **)                                     \
   X(cuEventCreate, 2000, EventObject **, unsigned)                                                 \
   X(cuEventRecord, 2000, EventObject *, StreamObject *)                                            \
+  X(cuEventQuery, 2000, EventObject *)                                                             \
   X(cuEventDestroy, 4000, EventObject *)                                                           \
   X(cuGraphInstantiateWithFlags, 11040, ExecutableObject **, GraphObject *, unsigned long long)    \
   X(cuGraphLaunch, 10000, ExecutableObject *, StreamObject *)                                      \

@@ -116,16 +116,22 @@ void CommandStream::waitFor(const Event &event) const {
 Graph CommandStream::capture(const std::function<void()> &enqueue) const {
   // In any other mode, an allocation on another thread would invalidate the capture.
   driver().cuStreamBeginCapture(handle(), CaptureMode::ThreadLocal);
-  GraphObject *captured = nullptr;
+  std::exception_ptr error;
   try {
     enqueue();
   } catch (...) {
-    driver().cuStreamEndCapture.unchecked(handle(), &captured);
-    own(captured, driver().cuGraphDestroy).reset();
-    throw;
+    error = std::current_exception();
   }
-  driver().cuStreamEndCapture(handle(), &captured);
+  GraphObject *captured = nullptr;
+  Result status = driver().cuStreamEndCapture.unchecked(handle(), &captured);
   Owned<GraphObject> graph = own(captured, driver().cuGraphDestroy);
+  // Every launch after the invalidation fails too, each library in its own way.
+  if (status == Result::CaptureInvalidated)
+    return nullptr;
+  if (error)
+    std::rethrow_exception(error);
+  if (status != Result::Success)
+    throw failure("cuStreamEndCapture failed: {}", describe(status));
   return create(driver().cuGraphInstantiateWithFlags, driver().cuGraphExecDestroy, graph.get(), 0);
 }
 
@@ -133,11 +139,23 @@ void CommandStream::launch(const Graph &graph) const {
   driver().cuGraphLaunch(graph.get(), handle());
 }
 
-void CommandStream::finish() const {
-  if (Result status = driver().cuStreamSynchronize.unchecked(handle()); status != Result::Success)
+static void requireNoFault(Result status) {
+  if (status != Result::Success)
     throw failure("the GPU reports a fault: {}; to find the kernel, run the command under "
                   "compute-sanitizer",
                   describe(status));
+}
+
+void CommandStream::finish() const {
+  requireNoFault(driver().cuStreamSynchronize.unchecked(handle()));
+}
+
+bool Event::isComplete() const {
+  Result status = driver().cuEventQuery.unchecked(handle.get());
+  if (status == Result::NotReady)
+    return false;
+  requireNoFault(status);
+  return true;
 }
 
 } // namespace kiln::cuda

@@ -70,6 +70,9 @@ private:
 
 /// A point in one stream that another stream can wait for.
 struct Event {
+  /// Whether the work before the last record has finished. Throws if any work has faulted.
+  bool isComplete() const;
+
   Owned<EventObject> handle = create(driver().cuEventCreate, driver().cuEventDestroy, untimedEvent);
 };
 
@@ -91,7 +94,8 @@ public:
   void record(const Event &event) const;
   void waitFor(const Event &event) const;
 
-  /// Captures the work that `enqueue` submits to this stream, without running it.
+  /// Captures the work that `enqueue` submits to this stream, without running it. Returns null if
+  /// another thread invalidated the capture, as it does by synchronizing the whole device.
   Graph capture(const std::function<void()> &enqueue) const;
   void launch(const Graph &graph) const;
 

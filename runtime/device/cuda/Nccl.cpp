@@ -1,7 +1,10 @@
-// Loads NCCL, and orders its collectives with a stream's launches using two events.
+// Loads NCCL, orders its collectives with a stream's launches, and watches them for network faults.
 #include "runtime/device/cuda/Nccl.h"
 
 #include "runtime/base/SharedLibrary.h"
+
+#include <algorithm>
+#include <thread>
 
 namespace kiln::cuda {
 
@@ -25,41 +28,89 @@ std::string describe(NcclResult result) {
   return fmt::format("{}; NCCL_DEBUG=WARN shows why", nccl().ncclGetErrorString(result));
 }
 
-NcclCommunicator::NcclCommunicator(Communicator &host, const CommandStream &transfers)
-    : host(host), transfers(transfers) {
+// ncclCommDestroy waits for pending collectives, whose other ranks may never arrive after a
+// failure. A communicator that is not destroyed here is aborted by its deleter.
+CollectiveStream::~CollectiveStream() {
+  auto isIdle = [](const Event &event) {
+    return driver().cuEventQuery.unchecked(event.handle.get()) == Result::Success;
+  };
+  if (std::uncaught_exceptions() == 0 && std::ranges::all_of(latest, isIdle))
+    for (auto &group : groups)
+      nccl().ncclCommDestroy.unchecked(group.release());
+}
+
+NcclCommObject *CollectiveStream::join(Communicator &host) {
   const NcclLibrary &library = nccl();
   NcclUniqueId id{};
   if (host.rank() == 0)
     library.ncclGetUniqueId(&id);
   host.broadcast(id.bytes);
-  // The deleter is ncclCommAbort. All calls have finished by then unless one failed, and in that
-  // case ncclCommDestroy would wait for ranks that may never arrive.
-  group = create(library.ncclCommInitRank, library.ncclCommAbort, host.size(), id, host.rank());
+  groups.push_back(
+      create(library.ncclCommInitRank, library.ncclCommAbort, host.size(), id, host.rank()));
+  return groups.back().get();
 }
 
-void NcclCommunicator::start(const std::function<void(StreamObject *)> &collective) {
-  launches->record(ready);
-  transfers.waitFor(ready);
-  collective(transfers.handle());
-  transfers.record(finished);
+void CollectiveStream::abortOnError(const std::function<void()> &work) {
+  if (error)
+    std::rethrow_exception(error);
+  try {
+    work();
+  } catch (...) {
+    error = std::current_exception();
+    groups.clear();
+    throw;
+  }
+}
+
+void CollectiveStream::await(const Event &event) const {
+  // Errors are read after the event too, because a collective that failed may also have ended.
+  for (bool isComplete = false; !isComplete; std::this_thread::yield()) {
+    isComplete = event.isComplete();
+    for (const auto &group : groups) {
+      NcclResult status = NcclResult::Success;
+      nccl().ncclCommGetAsyncError(group.get(), &status);
+      if (status != NcclResult::Success && status != NcclResult::InProgress)
+        throw failure("a collective between the GPUs failed, so check the network and the other "
+                      "ranks: {}",
+                      describe(status));
+    }
+  }
+}
+
+void CollectiveStream::start(const CommandStream &launches,
+                             const std::function<void(StreamObject *)> &collective,
+                             const Event &finished) {
+  abortOnError([&] {
+    const Event &oldest = latest[started++ % latest.size()];
+    await(oldest);
+    launches.record(ready);
+    stream.waitFor(ready);
+    collective(stream.handle());
+    stream.record(oldest);
+    stream.record(finished);
+  });
+}
+
+void CollectiveStream::finish() {
+  if (started > 0)
+    abortOnError([&] { await(latest[(started - 1) % latest.size()]); });
 }
 
 void NcclCommunicator::startAllReduce(const float *input, float *output, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllReduce(input, output, count, NcclType::F32, Reduction::Sum, group.get(), stream);
+    nccl().ncclAllReduce(input, output, count, NcclType::F32, Reduction::Sum, group, stream);
   });
 }
 
 void NcclCommunicator::startAllGather(const float *shard, float *shards, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllGather(shard, shards, count, NcclType::F32, group.get(), stream);
+    nccl().ncclAllGather(shard, shards, count, NcclType::F32, group, stream);
   });
 }
 
 void NcclCommunicator::startReduceScatter(const float *shards, float *shard, size_t count) {
   start([&](StreamObject *stream) {
-    nccl().ncclReduceScatter(shards, shard, count, NcclType::F32, Reduction::Sum, group.get(),
-                             stream);
+    nccl().ncclReduceScatter(shards, shard, count, NcclType::F32, Reduction::Sum, group, stream);
   });
 }
 

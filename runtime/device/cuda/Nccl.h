@@ -7,10 +7,12 @@
 
 #include <array>
 #include <cstddef>
+#include <exception>
+#include <vector>
 
 namespace kiln::cuda {
 
-enum class NcclResult : unsigned { Success = 0 };
+enum class NcclResult : unsigned { Success = 0, InProgress = 7 };
 enum class NcclType : unsigned { F32 = 7 };
 enum class Reduction : unsigned { Sum = 0 };
 
@@ -23,6 +25,8 @@ struct NcclUniqueId {
 #define KILN_NCCL_FUNCTIONS(X)                                                                     \
   X(ncclGetUniqueId, NcclUniqueId *)                                                               \
   X(ncclCommInitRank, NcclCommObject **, int, NcclUniqueId, int)                                   \
+  X(ncclCommGetAsyncError, NcclCommObject *, NcclResult *)                                         \
+  X(ncclCommDestroy, NcclCommObject *)                                                             \
   X(ncclCommAbort, NcclCommObject *)                                                               \
   X(ncclAllReduce, const void *, void *, size_t, NcclType, Reduction, NcclCommObject *,            \
     StreamObject *)                                                                                \
@@ -43,13 +47,52 @@ const NcclLibrary &nccl();
 
 std::string describe(NcclResult result);
 
+/// The stream of a rank's collectives, and the communicators that use it. They share one stream,
+/// because NCCL may deadlock if two of them run in different orders on different GPUs.
+///
+/// After a network fault a collective never completes, and a blocking wait for it never returns. So
+/// the host polls, and asks NCCL for errors in between. On an error it aborts every communicator,
+/// which ends their kernels, and throws.
+class CollectiveStream {
+public:
+  CollectiveStream() = default;
+  CollectiveStream(const CollectiveStream &) = delete;
+  CollectiveStream &operator=(const CollectiveStream &) = delete;
+  ~CollectiveStream();
+
+  /// Creates a communicator, which this object owns. All ranks of `host` must call it together.
+  NcclCommObject *join(Communicator &host);
+
+  /// Enqueues a collective behind the work in `launches`, and records `finished` after it.
+  void start(const CommandStream &launches, const std::function<void(StreamObject *)> &collective,
+             const Event &finished);
+
+  /// Waits for every collective. Call it before any blocking wait for work that follows one.
+  void finish();
+
+private:
+  /// Runs `work`. If it throws, this call and every later one fail with its error.
+  void abortOnError(const std::function<void()> &work);
+  void await(const Event &event) const;
+
+  CommandStream stream;
+  Event ready;
+  /// Recorded after the latest collectives, in rotation. A launch blocks once about a thousand are
+  /// pending, and then nothing would poll, so the host gets no further ahead than these.
+  std::array<Event, 4> latest;
+  uint64_t started = 0;
+  /// Their deleter is ncclCommAbort.
+  std::vector<Owner<NcclCommObject, NcclResult>> groups;
+  std::exception_ptr error;
+};
+
 /// A collective runs on its own stream, overlapping the launches between its start and its wait.
-/// Neither the start nor the wait blocks the host.
+/// The wait does not block the host.
 class NcclCommunicator final : public Communicator {
 public:
-  /// All ranks of `host` must construct this together. A rank's communicators share the `transfers`
-  /// stream, because NCCL may deadlock if two of them run in different orders on different GPUs.
-  NcclCommunicator(Communicator &host, const CommandStream &transfers);
+  /// All ranks of `host` must construct this together.
+  NcclCommunicator(Communicator &host, CollectiveStream &transfers)
+      : host(host), transfers(transfers), group(transfers.join(host)) {}
 
   /// Sets the stream whose launches the next collectives are ordered with.
   void setLaunchStream(const CommandStream &stream) { launches = &stream; }
@@ -66,13 +109,15 @@ public:
   void broadcast(std::span<std::byte> bytes) override { host.broadcast(bytes); }
 
 private:
-  void start(const std::function<void(StreamObject *)> &collective);
+  void start(const std::function<void(StreamObject *)> &collective) {
+    transfers.start(*launches, collective, finished);
+  }
 
   Communicator &host;
-  const CommandStream &transfers;
+  CollectiveStream &transfers;
   const CommandStream *launches = nullptr;
-  Event ready, finished;
-  Owner<NcclCommObject, NcclResult> group;
+  Event finished;
+  NcclCommObject *group;
 };
 
 } // namespace kiln::cuda

@@ -113,6 +113,8 @@ TEST(Declarations, OfConstants) {
 #define SAME(ours, theirs) EXPECT_EQ(static_cast<unsigned>(ours), theirs)
   SAME(Result::OutOfMemory, CUDA_ERROR_OUT_OF_MEMORY);
   SAME(Result::NoDevice, CUDA_ERROR_NO_DEVICE);
+  SAME(Result::NotReady, CUDA_ERROR_NOT_READY);
+  SAME(Result::CaptureInvalidated, CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
   SAME(DeviceAttribute::CapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   SAME(DeviceAttribute::CapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
   SAME(FunctionAttribute::MaxDynamicSharedBytes, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
@@ -137,6 +139,7 @@ TEST(Declarations, OfConstants) {
   SAME(transposed, CUBLAS_OP_T);
   SAME(biasEpilogue, CUBLASLT_EPILOGUE_BIAS);
   SAME(reductionInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  SAME(NcclResult::InProgress, ncclInProgress);
   SAME(NcclType::F32, ncclFloat32);
   SAME(Reduction::Sum, ncclSum);
   SAME(offsetof(Copy2D, from.type), offsetof(CUDA_MEMCPY2D, srcMemoryType));

@@ -1,5 +1,6 @@
 // The collectives of three processes, each with a stand-in GPU.
 #include "runtime/device/cuda/Nccl.h"
+#include "ExpectError.h"
 #include "runtime/device/cuda/Gpu.h"
 
 #include <gmock/gmock.h>
@@ -12,7 +13,7 @@ namespace {
 constexpr int rankCount = 3;
 
 /// Broadcasts through a pipe, which is all that NCCL needs of the host.
-struct PipeCommunicator final : Communicator {
+struct PipeCommunicator : Communicator {
   int size() const override { return rankCount; }
   int rank() const override { return own; }
   void startAllReduce(const float *, float *, size_t) override { FAIL(); }
@@ -35,7 +36,8 @@ struct PipeCommunicator final : Communicator {
 
 void runRank(Communicator &host) {
   Gpu gpu(host.rank());
-  CommandStream launches, transfers;
+  CommandStream launches;
+  CollectiveStream transfers;
   NcclCommunicator ranks(host, transfers);
   ranks.setLaunchStream(launches);
   DeviceMemory memory(64);
@@ -54,6 +56,7 @@ void runRank(Communicator &host) {
   ranks.startAllReduce(data, data, 6);
   ranks.wait();
   launches.download(staging.bytes(), memory.address());
+  transfers.finish();
   launches.finish();
   float share = 30 + 6 * host.rank();
   EXPECT_THAT(values, testing::ElementsAre(30, 33, 36, 39, 42, 45, share, share + 3, 30, 33, 36, 39,
@@ -73,6 +76,50 @@ TEST(Nccl, CollectivesLieInOrderAmongLaunches) {
   runRank(host);
   for (int status = 0; ::wait(&status) > 0;)
     EXPECT_EQ(status, 0);
+}
+
+/// One rank, whose second collective never completes.
+struct NetworkFault : testing::Test {
+  struct LoneRank final : PipeCommunicator {
+    int size() const override { return 1; }
+    void broadcast(std::span<std::byte>) override {}
+  };
+
+  NetworkFault() { ::setenv("KILN_STANDIN_NETWORK_FAULT_AT", "2", 1); }
+  ~NetworkFault() override { ::unsetenv("KILN_STANDIN_NETWORK_FAULT_AT"); }
+
+  void allReduce(NcclCommunicator &ranks) const {
+    auto *data = reinterpret_cast<float *>(memory.address());
+    ranks.setLaunchStream(launches);
+    ranks.startAllReduce(data, data, 1);
+    ranks.wait();
+    launches.zero(memory.address(), sizeof(float));
+  }
+
+  LoneRank host;
+  Gpu gpu{0};
+  CommandStream launches;
+  DeviceMemory memory{sizeof(float)};
+  CollectiveStream transfers;
+  NcclCommunicator faulty{host, transfers}, healthy{host, transfers};
+};
+
+TEST_F(NetworkFault, FailsAWaitForAnotherCommunicatorAndEveryLaterCall) {
+  allReduce(faulty);
+  transfers.finish();
+  allReduce(faulty);
+  allReduce(healthy);
+  EXPECT_FAILURE(transfers.finish(), "the network failed");
+  EXPECT_NO_THROW(launches.finish());
+  EXPECT_FAILURE(allReduce(healthy), "the network failed");
+}
+
+TEST_F(NetworkFault, IsReportedBeforeALaunchBlocks) {
+  auto fillTheQueue = [&] {
+    for (int i = 0; i < 2000; ++i)
+      allReduce(faulty);
+  };
+  EXPECT_FAILURE(fillTheQueue(), "the network failed");
 }
 
 } // namespace

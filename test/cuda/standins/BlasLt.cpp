@@ -4,6 +4,7 @@
 #include "test/cuda/standins/Matmul.h"
 
 #include <algorithm>
+#include <utility>
 
 using namespace kiln::standin;
 
@@ -52,6 +53,14 @@ cublasLtMatmulAlgo_t algorithmFor(const Matmul &matmul, uint64_t workspaceBytes)
   auto [compute, transposeA, transposeB, epilogue, bias] = matmul.operation;
   return {{workspaceBytes, matmul.d.rows, matmul.d.columns, matmul.depth(), matmul.a.type,
            matmul.d.type, compute, epilogue * 4 + transposeA * 2 + transposeB}};
+}
+
+/// The real library refuses the bias epilogue for some results of one column, which it sees as one
+/// row.
+bool isSupported(const Matmul &matmul) {
+  return setting("ALGORITHMS", 1) > 0 &&
+         (matmul.operation.epilogue != CUBLASLT_EPILOGUE_BIAS ||
+          std::cmp_greater_equal(matmul.d.rows, setting("BIAS_COLUMNS", 2)));
 }
 
 } // namespace
@@ -153,7 +162,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
     require(wanted > 0, "no algorithm is asked for");
     require(matmul.d.type == CUDA_R_32F || reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE,
             "the preference lets partial sums be rounded to 16 bits");
-    *found = setting("ALGORITHMS", 1);
+    *found = isSupported(matmul) && setting("HEURISTIC", 1) > 0 ? 1 : 0;
     if (*found > 0)
       results[0] = {algorithmFor(matmul, workspaceBytes), workspaceBytes, CUBLAS_STATUS_SUCCESS};
     machine.log(R"("kind": "heuristic")");
@@ -166,11 +175,17 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               const void *c, cublasLtMatrixLayout_t cLayout, void *d,
                               cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t *algorithm,
                               void *workspace, size_t workspaceBytes, cudaStream_t stream) {
-  return runBlasCall(__func__, [&](Machine &machine) {
+  bool isRefused = false;
+  cublasStatus_t status = runBlasCall(__func__, [&](Machine &machine) {
     Matmul matmul = matmulOf(machine, handle, operation, {aLayout, bLayout, cLayout, dLayout});
+    isRefused = !isSupported(matmul);
+    if (isRefused)
+      return;
     cublasLtMatmulAlgo_t expected = algorithmFor(matmul, workspaceBytes);
-    require(algorithm && std::ranges::equal(algorithm->data, expected.data),
+    require(!algorithm || std::ranges::equal(algorithm->data, expected.data),
             "the algorithm was chosen for another matmul or workspace");
+    require(algorithm || workspaceBytes == 0 || matmul.d.type == CUDA_R_32F,
+            "with a workspace, the default algorithm may round partial sums to 16 bits");
     auto at = [](const void *pointer) { return reinterpret_cast<uint64_t>(pointer); };
     std::array addresses = {at(a), at(b), at(c), at(d)};
     require((at(a) | at(b) | at(c) | at(d) | at(workspace) | matmul.operation.bias) % 256 == 0,
@@ -178,7 +193,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     for (auto [input, bytes] : {std::pair(at(a), matmul.a.bytes()), {at(b), matmul.b.bytes()}})
       require(input + bytes <= at(d) || at(d) + matmul.d.bytes() <= input,
               "the result overlaps an operand");
-    machine.memory.checkBounds(at(workspace), workspaceBytes);
+    if (workspaceBytes > 0)
+      machine.memory.checkBounds(at(workspace), workspaceBytes);
     machine.enqueue(stream, [matmul, addresses, &machine,
                              alpha = *static_cast<const float *>(alpha),
                              beta = *static_cast<const float *>(beta)] {
@@ -191,4 +207,5 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                                                                                : "tf32"));
     });
   });
+  return isRefused ? CUBLAS_STATUS_NOT_SUPPORTED : status;
 }

@@ -113,6 +113,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned gridX, unsigned gridY, uns
       std::memcpy(&grid.parameters[offset], *parameters++, bytes);
     }
     machine.enqueue(stream, [grid, &kernel, &machine] {
+      require(--machine.kernelsUntilFault != 0, "KILN_STANDIN_FAULT_AT makes {} fault",
+              kernel.name);
       ptx::Counts counts = ptx::runGrid(kernel, grid, machine.memory);
       machine.log(fmt::format(R"("kind": "kernel", "name": "{}", "grid": {}, "instructions": {}, )"
                               R"("mma": {}, "async_copies": {})",

@@ -1,6 +1,8 @@
 // The driver's streams, events and graphs.
 #include "test/cuda/standins/Machine.h"
 
+#include <utility>
+
 using namespace kiln::standin;
 
 struct CUstream_st {
@@ -64,6 +66,14 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   });
 }
 
+CUresult cuEventQuery(CUevent event) {
+  bool isStalled = false;
+  CUresult result = runDriverCall(__func__, [&](Machine &) {
+    isStalled = event->queue && !event->queue->tryUntil(event->position);
+  });
+  return isStalled ? CUDA_ERROR_NOT_READY : result;
+}
+
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {
   return runDriverCall(__func__, [&](Machine &machine) {
     require(flags == CU_EVENT_WAIT_DEFAULT, "the flags are not supported");
@@ -84,11 +94,14 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph *graph) {
   return runDriverCall(__func__, [&](Machine &machine) {
-    std::optional<std::vector<Work>> &capture = machine.queueOf(stream).capture;
-    require(capture && isCapturingOnThisThread(), "this thread is not capturing the stream");
-    *graph = new CUgraph_st{std::move(*capture)};
-    capture.reset();
+    StreamQueue &queue = machine.queueOf(stream);
+    require(queue.capture && isCapturingOnThisThread(), "this thread is not capturing the stream");
+    std::vector<Work> nodes = *std::exchange(queue.capture, std::nullopt);
     isCapturingOnThisThread() = false;
+    *graph = nullptr;
+    if (std::exchange(queue.isCaptureInvalidated, false))
+      throw InvalidatedCapture();
+    *graph = new CUgraph_st{std::move(nodes)};
   });
 }
 

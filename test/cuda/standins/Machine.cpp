@@ -33,10 +33,23 @@ void StreamQueue::runUntil(uint64_t position) {
     ++done;
     try {
       work();
+    } catch (const Stalled &) {
+      pending.push_front(std::move(work));
+      --done;
+      throw;
     } catch (const Fault &) {
       Machine::get().hasStickyError = true;
       throw;
     }
+  }
+}
+
+bool StreamQueue::tryUntil(uint64_t position) {
+  try {
+    runUntil(position);
+    return true;
+  } catch (const Stalled &) {
+    return false;
   }
 }
 
@@ -49,10 +62,16 @@ StreamQueue &Machine::queueOf(CUstream stream) {
 
 void Machine::enqueue(CUstream stream, Work work) {
   StreamQueue &queue = queueOf(stream);
-  if (queue.capture)
-    queue.capture->push_back(std::move(work));
-  else
-    queue.pending.push_back(std::move(work));
+  if (queue.capture) {
+    queue.isCaptureInvalidated |= --launchesUntilSynchronize == 0;
+    if (queue.isCaptureInvalidated)
+      throw InvalidatedCapture();
+    return queue.capture->push_back(std::move(work));
+  }
+  // A launch blocks while the driver's queue is full.
+  if (constexpr uint64_t capacity = 1024; queue.pending.size() >= capacity)
+    queue.runUntil(queue.end() - capacity + 1);
+  queue.pending.push_back(std::move(work));
 }
 
 void Machine::log(std::string_view line) const {
@@ -67,25 +86,24 @@ void Machine::log(std::string_view line) const {
   std::fflush(file);
 }
 
-bool runApiCall(const char *function, const std::function<void(Machine &)> &body) {
+CUresult runDriverCall(const char *function, const std::function<void(Machine &)> &body) {
   Machine &machine = Machine::get();
   std::scoped_lock lock(machine.mutex);
   if (machine.hasStickyError)
-    return false;
+    return CUDA_ERROR_LAUNCH_FAILED;
   try {
     require(currentContext() && machine.device >= 0, "no context is current on this thread");
     body(machine);
-    return true;
+    return CUDA_SUCCESS;
   } catch (const Fault &fault) {
     fmt::print(stderr, "stand-in: {}: {}\n", function, fault.what());
-    return false;
+    return machine.hasStickyError ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE;
+  } catch (const InvalidatedCapture &) {
+    return CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+  } catch (const Stalled &) {
+    fmt::print(stderr, "stand-in: {} would wait forever for a collective\n", function);
+    std::abort();
   }
-}
-
-CUresult runDriverCall(const char *function, const std::function<void(Machine &)> &body) {
-  if (runApiCall(function, body))
-    return CUDA_SUCCESS;
-  return Machine::get().hasStickyError ? CUDA_ERROR_LAUNCH_FAILED : CUDA_ERROR_INVALID_VALUE;
 }
 
 } // namespace kiln::standin

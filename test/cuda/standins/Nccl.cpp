@@ -33,6 +33,11 @@ struct RankSlot {
   float chunk[chunkElements];
 };
 
+struct Status {
+  int pending = 0;
+  bool hasNetworkFault = false, isAborted = false;
+};
+
 using SharedSlots = std::array<RankSlot, maxRanks>;
 
 ncclResult_t runNcclCall(const char *function, const std::function<void(Machine &)> &body) {
@@ -89,7 +94,9 @@ struct ncclComm {
 
   std::span<RankSlot> slots;
   int rank;
-  uint64_t started = 0;
+  int64_t started = 0;
+  /// Shared with the pending collectives, which may outlive an aborted communicator.
+  std::shared_ptr<Status> status = std::make_shared<Status>();
 };
 
 static ncclResult_t startCollective(const char *name, Collective kind, const void *send,
@@ -104,19 +111,29 @@ static ncclResult_t startCollective(const char *name, Collective kind, const voi
     bool isInPlace = (received > sent ? from - to : to - from) ==
                      (kind == Collective::AllReduce ? 0 : group->rank * shardBytes);
     require(isInPlace || from + sent <= to || to + received <= from, "the buffers overlap");
-    machine.enqueue(stream, [=, &machine] {
+    bool faults = ++group->started == setting("NETWORK_FAULT_AT", 0);
+    ++group->status->pending;
+    machine.enqueue(stream, [=, status = group->status, &machine] {
+      if (status->isAborted)
+        return;
+      status->hasNetworkFault |= faults;
+      if (status->hasNetworkFault)
+        throw Stalled();
+      --status->pending;
       group->run(kind, reinterpret_cast<float *>(machine.memory.at(from, sent)),
                  reinterpret_cast<float *>(machine.memory.at(to, received)), count);
       machine.log(fmt::format(R"("kind": "collective", "name": "{}", "count": {})", name, count));
     });
     // Alternate between running early, which exposes a collective that does not wait for its
     // operand, and running late, which exposes a missing wait for its result.
-    if (group->started++ % 2 == 0)
-      machine.queueOf(stream).finish();
+    if (group->started % 2 == 1)
+      machine.queueOf(stream).tryUntil(machine.queueOf(stream).end());
   });
 }
 
-const char *ncclGetErrorString(ncclResult_t) { return "the stand-in refused the call"; }
+const char *ncclGetErrorString(ncclResult_t result) {
+  return result == ncclRemoteError ? "the network failed" : "the stand-in refused the call";
+}
 
 ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
   return runNcclCall(__func__, [&](Machine &) {
@@ -148,10 +165,32 @@ ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int
   });
 }
 
-ncclResult_t ncclCommAbort(ncclComm_t group) {
+ncclResult_t ncclCommGetAsyncError(ncclComm_t group, ncclResult_t *error) {
   return runNcclCall(__func__, [&](Machine &) {
-    ::munmap(group->slots.data(), sizeof(SharedSlots));
-    delete group;
+    *error = group->status->hasNetworkFault ? ncclRemoteError : ncclSuccess;
+  });
+}
+
+static void release(ncclComm_t group, Machine &machine, const char *how) {
+  machine.log(fmt::format(R"("kind": "{}")", how));
+  ::munmap(group->slots.data(), sizeof(SharedSlots));
+  delete group;
+}
+
+ncclResult_t ncclCommDestroy(ncclComm_t group) {
+  return runNcclCall(__func__, [&](Machine &machine) {
+    // It waits for the pending collectives.
+    if (group->status->pending > 0)
+      for (auto &[handle, queue] : machine.streams)
+        queue->finish();
+    release(group, machine, "destroy");
+  });
+}
+
+ncclResult_t ncclCommAbort(ncclComm_t group) {
+  return runNcclCall(__func__, [&](Machine &machine) {
+    group->status->isAborted = true;
+    release(group, machine, "abort");
   });
 }
 

@@ -48,3 +48,17 @@ graph.entry @logits {
   %0 = graph.linear %x, %w, %b : (!narrow, !w, !b) -> !rows
   graph.output "y", %0 : !rows
 }
+
+// The bias of a single column has a launch of its own.
+// CHECK-LABEL: @one_column
+// CHECK: kernel.matmul
+// CHECK-NEXT: kernel.yield
+// CHECK: kernel.dispatch
+// CHECK: arith.addf
+graph.entry @one_column {
+  %x = graph.input "x" : !rows
+  %w = graph.input "w" : tensor<1x8xf32>
+  %b = graph.input "b" : tensor<1xf32>
+  %0 = graph.linear %x, %w, %b : (!rows, tensor<1x8xf32>, tensor<1xf32>) -> tensor<?x1xf32, #tokens>
+  graph.output "y", %0 : tensor<?x1xf32, #tokens>
+}
