@@ -24,6 +24,18 @@ kiln_unit_tests(declarations KilnDevice)
 target_include_directories(kiln-test-declarations SYSTEM PRIVATE ${KILN_CUDA_INCLUDE_DIR})
 target_compile_definitions(kiln-test-declarations PRIVATE KILN_TOOLKIT="${KILN_CUDA_INCLUDE_DIR}/..")
 
+# CuTe's headers include the toolkit's.
+find_path(KILN_CUTE_INCLUDE_DIR cute/layout.hpp
+          HINTS ${PROJECT_SOURCE_DIR}/.nvidia/cutlass_library/source/include)
+if(KILN_CUTE_INCLUDE_DIR)
+  kiln_unit_tests(cute KilnPtx)
+  target_include_directories(kiln-test-cute PRIVATE ptx)
+  target_include_directories(kiln-test-cute SYSTEM PRIVATE ${KILN_CUTE_INCLUDE_DIR}
+                             ${KILN_CUDA_INCLUDE_DIR} ${KILN_CUDA_INCLUDE_DIR}/cccl)
+else()
+  message(STATUS "No CuTe: run tools/setup --nvidia to check the interpreter's fragment layouts")
+endif()
+
 kiln_unit_tests(gpu KilnDevice KilnTestFixtures)
 add_dependencies(kiln-test-gpu kiln-stand-ins)
 set_property(TARGET kiln-test-gpu PROPERTY BUILD_RPATH ${CMAKE_CURRENT_BINARY_DIR}/lib)

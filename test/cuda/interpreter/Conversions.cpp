@@ -102,6 +102,11 @@ void decodeFloatConversion(Decoder &d, const Type &to, const Type &from) {
 } // namespace
 
 void decodeConversion(Decoder &d) {
+  if (d.take("tf32")) {
+    for (std::string_view modifier : {"rna", "f32"})
+      d.requireOneOf({modifier});
+    return d.compute([](float a) { return Tf32::narrow(a); });
+  }
   Type to = d.takeType(), from = d.takeType();
   if (to.isFloat() && from.isFloat())
     return decodeFloatConversion(d, to, from);

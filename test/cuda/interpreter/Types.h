@@ -66,6 +66,16 @@ struct BFloat {
   }
 };
 
+/// An f32 of which the tensor cores ignore the low 13 bits. Narrowing rounds ties away from zero.
+struct Tf32 {
+  static constexpr uint32_t keptBits = ~uint32_t{0x1fff};
+
+  static float widen(uint32_t bits) { return std::bit_cast<float>(bits & keptBits); }
+  static uint32_t narrow(float value) {
+    return (std::isnan(value) ? 0x7fffffff : std::bit_cast<uint32_t>(value) + 0x1000) & keptBits;
+  }
+};
+
 /// A register keeps a value in its low bits. The others are unspecified.
 template <typename T>
 T fromRegister(uint64_t bits) {

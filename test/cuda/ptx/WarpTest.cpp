@@ -70,6 +70,18 @@ TEST(Warp, MultipliesTheFragmentsThatLdmatrixLoads) {
   checkMatmul<BFloat>("bf16");
 }
 
+TEST(Warp, Tf32IgnoresTheLowBitsOfAnOperandThatWasNotRounded) {
+  auto product = [](std::string_view convert) {
+    return resultsOf(
+        fmt::format(R"(mov.b32 %r4, 0x3f801fff; {} mov.b32 %r5, 0f3F800000; mov.b32 %r6, 0;
+        mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {{%r0, %r1, %r2, %r3}},
+          {{%r4, %r4, %r4, %r4}}, {{%r5, %r5}}, {{%r6, %r6, %r6, %r6}};)",
+                    convert));
+  };
+  EXPECT_EQ(product(""), Words(32, std::bit_cast<uint32_t>(8.0F)));
+  EXPECT_EQ(product("cvt.rna.tf32.f32 %r4, %r4;"), Words(32, std::bit_cast<uint32_t>(8 + 0x1p-7F)));
+}
+
 TEST(Warp, TensorCoresNeedEveryLane) {
   EXPECT_FAULT(runSnippet("ldmatrix.sync.aligned.m8n8.x1.shared.b16 {%r0}, [tile];", {0}, 31),
                "never come");
