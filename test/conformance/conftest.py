@@ -6,6 +6,15 @@ pytest.register_assert_rewrite("checks", "heads", "losses", "trainee")
 
 from backends import Backend  # noqa: E402
 
+from gpu_check.assembler import find_program  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def nvidia_tools():
+    """Skips the test without the CUDA toolkit's assembler."""
+    if not find_program("ptxas"):
+        pytest.skip("no ptxas")
+
 
 @pytest.fixture(params=["cpu", "cuda"])
 def backend(request, kiln, tmp_path):

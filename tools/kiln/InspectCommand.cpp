@@ -51,12 +51,17 @@ static Json describePorts(const pef::ProgramT &program, const pef::Tables<pef::P
 
 static Json describeEntryPoint(const pef::ProgramT &program, const pef::EntryPointT &entry) {
   Json launches = Json::array();
-  for (const auto &launch : entry.launches)
-    if (!launch->collective)
-      launches.push_back({{"kernel", program.kernels[launch->kernel]->name},
-                          {"modules", launch->modules},
-                          {"flops", launch->cost ? launch->cost->flops() : 0},
-                          {"bytes", launch->cost ? launch->cost->bytes() : 0}});
+  for (const auto &launch : entry.launches) {
+    if (launch->collective)
+      continue;
+    const pef::KernelT &kernel = *program.kernels[launch->kernel];
+    launches.push_back({{"kernel", kernel.name},
+                        {"modules", launch->modules},
+                        {"flops", launch->cost ? launch->cost->flops() : 0},
+                        {"bytes", launch->cost ? launch->cost->bytes() : 0}});
+    if (kernel.threads > 0)
+      launches.back().update({{"threads", kernel.threads}, {"shared_bytes", kernel.shared_bytes}});
+  }
   return {{"name", entry.name},
           {"role", pef::nameOf(entry.role)},
           {"inputs", describePorts(program, entry.inputs)},
