@@ -1,6 +1,8 @@
 """Runs the program `kiln-compile`, so that this process never loads LLVM."""
 
+import functools
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -26,6 +28,27 @@ def cache_directory() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
     path = os.environ.get("KILN_CACHE") or f"{base}/kiln"
     return Path(os.path.expandvars(path)).expanduser()
+
+
+@functools.cache
+def _cuda_capabilities() -> list[int]:
+    """The compiler lists its GPU targets when it refuses an unknown one."""
+    try:
+        run({"target": "cuda:", "inference": True, "exported_program": os.devnull, "o": "unused"})
+    except BadInputError as error:
+        if found := re.findall(r"cuda:sm_(\d+)", str(error)):
+            return sorted(map(int, found))
+    raise KilnError("the compiler did not list its GPU targets")
+
+
+def cuda_target(major: int, minor: int) -> str:
+    """The newest target that a GPU of this compute capability runs."""
+    capabilities = _cuda_capabilities()
+    if not (usable := [c for c in capabilities if c <= 10 * major + minor]):
+        raise BadInputError(
+            f"Kiln needs compute capability {capabilities[0] / 10}, and the GPU has {major}.{minor}"
+        )
+    return f"cuda:sm_{usable[-1]}"
 
 
 def values_of(flag: object) -> list[Any]:

@@ -259,7 +259,8 @@ class _FlatModule(torch.nn.Module):  # type: ignore[misc]
             object.__setattr__(self, members, getattr(module, members))
         self._function = function
 
-    def forward(self, **tensors: Any) -> Tensors:
+    # PyTorch 2.11 cannot export `**tensors` with dynamic shapes.
+    def forward(self, tensors: Tensors) -> Tensors:
         return self._function(tensors)
 
 
@@ -306,7 +307,9 @@ def _trace(module: Any, call: Call, tensors: Tensors, dimensions: Dimensions) ->
     # The artifact records the name of the class.
     flat = type(type(module).__name__, (_FlatModule,), {})(module, function)
     with plain_execution(module), _quiet():
-        export.program = torch.export.export(flat, (), tensors, dynamic_shapes=shapes, strict=False)
+        export.program = torch.export.export(
+            flat, (tensors,), dynamic_shapes=[shapes], strict=False
+        )
     _restore_input_names(export.program, list(tensors))
     export.dimensions = _still_dynamic(export.program, dimensions)
     return export

@@ -388,3 +388,10 @@ def test_only_the_adapters_of_a_peft_model_train(package):
     lora = peft.LoraConfig(task_type="SEQ_CLS", init_lora_weights=False)
     fast, eager = pair(package, peft.get_peft_model(tiny_bert("text-classification"), lora))
     assert_same_step(fast, eager, text_batch([9, 4]) | {"labels": torch.tensor([1, 0])}, loss_field)
+
+
+def test_a_gpu_gets_the_newest_target_that_it_runs(package):
+    targets = [package.compiler.cuda_target(*gpu) for gpu in [(7, 5), (8, 7), (9, 0)]]
+    assert targets == ["cuda:sm_75", "cuda:sm_86", "cuda:sm_90"]
+    with pytest.raises(package.BadInputError, match=r"needs compute capability 7\.5"):
+        package.compiler.cuda_target(7, 0)

@@ -16,7 +16,6 @@ from kiln.exporting import CONSTANT_TYPES, Call, ExportError, Slot, Tensors, map
 
 # Each variant holds an arena and a thread pool, so the least recently used ones are dropped.
 MAX_VARIANTS = 16
-CUDA_TARGETS = 75, 80, 86, 89, 90
 AUTOCAST_PRECISIONS = {torch.bfloat16: "bf16", torch.float16: "fp16"}
 
 
@@ -37,14 +36,6 @@ def _require_supported(path: str, leaf: Any) -> None:
         raise BadInputError("an optimized module has no KV cache, so `use_cache` must be false")
 
 
-def _cuda_target(device: Any) -> str:
-    major, minor = torch.cuda.get_device_capability(device)
-    usable = [target for target in CUDA_TARGETS if target <= 10 * major + minor]
-    if not usable:
-        raise BadInputError(f"Kiln needs compute capability 7.5, and {device} has {major}.{minor}")
-    return f"cuda:sm_{usable[-1]}"
-
-
 class Dispatcher:
     def __init__(self, module: Any, flags: compiler.Flags, threads: int | None) -> None:
         self.module, self.flags, self.threads = module, flags, threads
@@ -57,8 +48,8 @@ class Dispatcher:
 
     def _flags_for(self, device: Any) -> dict[str, Any]:
         flags = dict(self.flags)
-        if device.type == "cuda":
-            flags.setdefault("target", _cuda_target(device))
+        if device.type == "cuda" and "target" not in flags:
+            flags["target"] = compiler.cuda_target(*torch.cuda.get_device_capability(device))
         if str(flags.get("target", "")).startswith("cuda") != (device.type == "cuda"):
             raise BadInputError(f"the target {flags['target']} cannot run a module on {device}")
         if torch.is_autocast_enabled(device.type) and not flags.keys() & {
