@@ -138,15 +138,20 @@ class Subject:
                 labels[:, 1:][mask[:, :-1] == 0] = losses.IGNORED
         return {"labels": labels}
 
-    def assert_outputs(self, outputs, tensors):
+    def expected_outputs(self, tensors):
+        """In fp64, with zeros at masked positions as Kiln has."""
         with torch.inference_mode():
             given = {name: torch.from_numpy(value) for name, value in tensors.items()}
-            expected = copy.deepcopy(self.model).double()(**given)
+            outputs = copy.deepcopy(self.model).double()(**given)
         names = {"spans": ["start_logits", "end_logits"], "states": ["last_hidden_state"]}
-        for name in names.get(self.head, ["logits"]):
-            right = expected[name].numpy().copy()
-            if self.task != "text-classification":
+        expected = {name: outputs[name].numpy().copy() for name in names.get(self.head, ["logits"])}
+        if self.task != "text-classification":
+            for right in expected.values():
                 right[tensors["attention_mask"] == 0] = 0
+        return expected
+
+    def assert_outputs(self, outputs, tensors):
+        for name, right in self.expected_outputs(tensors).items():
             assert outputs[name].shape == right.shape
             assert distance(outputs[name], right) <= FP32_TOLERANCE
 

@@ -1,1 +1,1 @@
-"""The bundle that checks Kiln on a GPU. `pack` builds it, and the other modules run inside it."""
+"""The bundle that checks Kiln on a GPU. `pack` builds it, and `__main__` runs it."""

@@ -1,116 +1,145 @@
-"""Checks Kiln on this machine's GPU: parity with PyTorch, speed, and compute-sanitizer."""
+"""Checks Kiln on this machine's GPU: its results, its speed, and the alternatives to tune."""
 
 import argparse
+import importlib.metadata
 import json
 import os
-import shutil
+import platform
+import signal
+import subprocess
 import sys
-from collections.abc import Callable
+import tempfile
 from pathlib import Path
-from typing import Any
 
-import torch
-import transformers
+from gpu_check.bundle import ROOT, library_path
+from gpu_check.cases import Case, Optimized, add_selection_flags, list_cases, select
+from gpu_check.results import Results
+from gpu_check.scheduler import Job, Scheduler
+from gpu_check.variants import Trial
+from gpu_check.workloads import Workload
 
-from benchmark import report
-from benchmark.bench import BenchError
-from gpu_check.bundle import BUNDLE, prepare
-from gpu_check.cases import TINY, Case, Plan
-from gpu_check.model_under_test import ModelUnderTest, random_batch
-from gpu_check.parity import LENGTHS, STEPS, check_parity
-from gpu_check.workers import time_all
-
-STAGES = ("parity", "timing", "sanitizer")
-SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
-
-
-def train_briefly(tested: ModelUnderTest) -> str:
-    tested.train(tested.save(random_batch(tested.case.model, LENGTHS, labelled=True)), STEPS)
-    return "no error"
+# With the time to stop the last cases, this is within 8 minutes.
+DEADLINE_SECONDS = 460
+# A small case takes seconds, most of them for the driver to compile its PTX.
+CASE_SECONDS, TURN_SECONDS = 120, 90
+# `torch.compile` of BERT-large takes minutes.
+COMPILE_SECONDS = 360
+# This many runs of BERT-large's training fit a GPU of 80 GB.
+MAX_TUNING_JOBS = 3
 
 
-class Session:
-    def __init__(self, plan: Plan, rehearsal: bool, output: Path) -> None:
-        self.plan, self.rehearsal, self.output = plan, rehearsal, output
-        self.machine = {
-            "gpu": "none: a rehearsal" if rehearsal else torch.cuda.get_device_name(),
-            "target": plan.target,
-            "torch": torch.__version__,
-            "transformers": transformers.__version__,
-        }
-        self.checks: list[dict[str, str]] = []
-        self.tables: list[dict[str, Any]] = []
+def is_for_this_run(case: Case, rehearsal: bool) -> bool:
+    """The interpreter is too slow for the timed models, so a rehearsal has tiny ones."""
+    workload = case.workload if isinstance(case, Trial) else case
+    return not isinstance(workload, Workload) or workload.model.is_tiny == rehearsal
 
-    def record(self, status: str, name: str, detail: str) -> None:
-        """Writes all results at once, so that a run which is cut short keeps them."""
-        self.checks.append({"name": name, "status": status, "detail": detail})
-        print(f"{status:7} {name}: {detail}", flush=True)
-        results = {"machine": self.machine, "checks": self.checks, "results": self.tables}
-        self.output.write_text(json.dumps(results, indent=2) + "\n")
 
-    def attempt(
-        self, name: str, case: Case, check: Callable[[ModelUnderTest], str], *wrapper: str
-    ) -> None:
+def describe_machine(target: str, rehearsal: bool) -> dict[str, str]:
+    machine = {"gpu": "none: a rehearsal", "target": target, "python": platform.python_version()}
+    if not rehearsal:
+        query = ["nvidia-smi", "--query-gpu=name,driver_version", "--format=csv,noheader"]
         try:
-            with prepare(case, *wrapper) as tested:
-                self.record("passed", f"{name} {case.name}", check(tested))
-        except BenchError as error:
-            self.record("FAILED", f"{name} {case.name}", str(error))
+            lines = subprocess.check_output(query, text=True, timeout=10).strip()
+            machine["gpu"], _, machine["driver"] = lines.partition("\n")[0].partition(", ")
+        except (OSError, subprocess.SubprocessError):
+            machine["gpu"] = "unknown: nvidia-smi failed"
+    for package in "torch", "transformers":
+        try:
+            machine[package] = importlib.metadata.version(package)
+        except importlib.metadata.PackageNotFoundError:
+            machine[package] = "missing"
+    return machine
 
-    def parity(self) -> None:
-        for case in self.plan.parity(self.rehearsal):
-            self.attempt("parity", case, check_parity)
 
-    def sanitizer(self) -> None:
-        path = f"{os.environ.get('PATH', '')}:/usr/local/cuda/bin"
-        program = shutil.which("compute-sanitizer", path=path)
-        if self.rehearsal or not program or not self.plan.sanitized():
-            self.record(
-                "skipped", "compute-sanitizer", "it needs a GPU, the toolkit and a full bundle"
-            )
-            for case in self.plan.sanitized():
-                self.attempt("dropout", case, train_briefly)
-            return
-        for case in self.plan.sanitized():
-            for tool in SANITIZER_TOOLS:
-                # cuBLASLt probes the driver with calls that may fail.
-                options = ("--tool", tool, "--error-exitcode", "1", "--report-api-errors", "no")
-                self.attempt(tool, case, train_briefly, program, *options)
+def make_job(case: Case, target: str, threads: int, arguments: argparse.Namespace) -> Job:
+    task = {"name": case.name, "target": target, "device": "cpu" if arguments.rehearse else "cuda"}
+    is_timing = isinstance(case, Workload)
+    # Idle threads of NumPy's BLAS spin, and would take cores from the other cases.
+    environment = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": str(threads)}
+    environment |= {"TORCHINDUCTOR_COMPILE_THREADS": str(threads), **os.environ}
+    if isinstance(case, Optimized):
+        environment["LD_LIBRARY_PATH"] = library_path(ROOT)
+    return Job(
+        case.name,
+        [sys.executable, "-P", "-m", "gpu_check.worker", json.dumps(task)],
+        environment,
+        seconds=arguments.timeout or (COMPILE_SECONDS if is_timing else CASE_SECONDS),
+        turn_seconds=arguments.timeout or TURN_SECONDS,
+        takes_slot=not is_timing,
+    )
 
-    def timing(self) -> None:
-        workloads = self.plan.timed(self.rehearsal)
-        is_real = workloads[0].case.model != TINY
-        for workload, result in time_all(workloads, rounds=3 if is_real else 1):
-            name = f"timing {workload.name}"
-            if isinstance(result, BenchError):
-                self.record("FAILED", name, str(result))
-                continue
-            self.tables += [report.as_json(result)] if is_real else []
-            detail = report.format_table(result) if is_real else "the model is too small to time"
-            # A speed-up means little if a baseline is missing.
-            failures = [entry.failure for entry in result.entries if entry.failure]
-            self.record("FAILED" if failures else "passed", name, "\n".join([detail, *failures]))
+
+def positive(text: str) -> int:
+    if (number := int(text)) < 1:
+        raise ValueError(text)
+    return number
+
+
+def make_parser(cores: int) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="check", description=__doc__)
+    add_selection_flags(parser)
+    add = parser.add_argument
+    add("--list", action="store_true", help="print the names of the cases, and run none")
+    add("--json", type=Path, default="gpu-check.json", metavar="FILE", help="default: %(default)s")
+    add(
+        "--deadline",
+        type=positive,
+        default=DEADLINE_SECONDS,
+        metavar="SECONDS",
+        help="when the whole run stops; default: %(default)s",
+    )
+    add(
+        "--timeout",
+        type=positive,
+        metavar="SECONDS",
+        help="every case's limit, in place of its own",
+    )
+    add(
+        "--jobs",
+        type=positive,
+        default=max(cores // 4, 2),
+        metavar="N",
+        help="the cases that run at once, besides those of `timing`; default: %(default)s",
+    )
+    add("--rehearse", action="store_true", help="run on the stand-ins, untimed")
+    return parser
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="check", description=__doc__)
-    parser.add_argument("--only", choices=STAGES, action="append", help="may repeat; default: all")
-    parser.add_argument("--json", type=Path, default=Path("gpu-check.json"), metavar="FILE")
-    parser.add_argument("--rehearse", action="store_true", help="run on the stand-ins, untimed")
+    cores = len(os.sched_getaffinity(0))
+    parser = make_parser(cores)
     arguments = parser.parse_args()
-    if not arguments.json.parent.is_dir():
-        parser.error(f"--json: the directory {arguments.json.parent} does not exist")
-    if not arguments.rehearse and not torch.cuda.is_available():
-        parser.error("PyTorch finds no GPU; it must be a build for CUDA")
+    if not arguments.json.parent.is_dir() or arguments.json.is_dir():
+        parser.error(f"--json: {arguments.json} is not a file in an existing directory")
+    plan = json.loads((ROOT / "plan.json").read_text())
+    packed = [case for case in list_cases(plan["target"]) if case.name in plan["cases"]]
+    if not (usable := [case for case in packed if is_for_this_run(case, arguments.rehearse)]):
+        parser.error(
+            f"this bundle has no case for a {'rehearsal' if arguments.rehearse else 'GPU'}"
+        )
+    cases = select(usable, parser, arguments)
+    if arguments.list:
+        print("\n".join(case.name for case in cases))
+        return 0
 
-    plan = Plan(**json.loads((BUNDLE / "plan.json").read_text()))
-    session = Session(plan, arguments.rehearse, arguments.json)
-    print(", ".join(f"{key} {value}" for key, value in session.machine.items()), flush=True)
-    for stage in arguments.only or STAGES:
-        getattr(session, stage)()
-    statuses = [check["status"] for check in session.checks]
-    print(", ".join(f"{statuses.count(s)} {s.lower()}" for s in ("passed", "FAILED", "skipped")))
-    return int("FAILED" in statuses)
+    machine = describe_machine(plan["target"], arguments.rehearse)
+    print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
+    results = Results(cases, machine, arguments.json)
+    threads = max(cores // max(sum(isinstance(case, Workload) for case in cases), 4), 1)
+    jobs = [(case, make_job(case, plan["target"], threads, arguments)) for case in cases]
+    for number in signal.SIGTERM, signal.SIGHUP:
+        signal.signal(number, signal.default_int_handler)
+    with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
+        scheduler = Scheduler(Path(scratch), arguments.deadline, results.record)
+        try:
+            scheduler.run([j for c, j in jobs if not isinstance(c, Trial)], arguments.jobs)
+            # The trials come afterwards, because they need the memory that PyTorch holds till then.
+            trials = [job for case, job in jobs if isinstance(case, Trial)]
+            scheduler.run(trials, min(arguments.jobs, MAX_TUNING_JOBS))
+        except KeyboardInterrupt:
+            print("Interrupted.")
+    print(results.summary())
+    return int(any(outcome.status.is_fault for outcome in results.outcomes.values()))
 
 
 if __name__ == "__main__":

@@ -1,124 +1,142 @@
-"""The models and artifacts of the bundle. `pack` imports this, so it must not need PyTorch."""
+"""The cases that compare small models with references, and the list of all cases."""
 
-import json
-from dataclasses import dataclass
-from pathlib import Path
+import argparse
+import fnmatch
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Literal
 
-NO_DROPOUT = "hidden_dropout_prob=0.0,attention_probs_dropout_prob=0.0"
+from gpu_check.variants import Trial, list_trials
+from gpu_check.workloads import Workload, half_precision, list_workloads
 
-
-@dataclass(frozen=True)
-class Model:
-    """A BERT for question answering."""
-
-    name: str
-    hidden: int
-    heads: int
-    layers: int
-    inner: int
-    vocabulary: int
-    length: int
-
-    @property
-    def config(self) -> dict[str, object]:
-        return {
-            "model_type": "bert",
-            "architectures": ["BertForQuestionAnswering"],
-            "hidden_size": self.hidden,
-            "num_attention_heads": self.heads,
-            "num_hidden_layers": self.layers,
-            "intermediate_size": self.inner,
-            "vocab_size": self.vocabulary,
-        }
-
-    def write_config(self, directory: Path) -> Path:
-        directory.mkdir(parents=True, exist_ok=True)
-        (directory / "config.json").write_text(json.dumps(self.config))
-        return directory
-
-
-# One for each head size of fused attention, long enough for several blocks of keys.
-SMALL = [Model(f"head{size}", 2 * size, 2, 2, 136, 211, 200) for size in (32, 64, 128)]
-# Two layers of BERT-large, whose rows take several warps. The interpreter is too slow for it.
-WIDE = Model("wide", 1024, 16, 2, 4096, 30522, 384)
-BASE = Model("bert-base", 768, 12, 12, 3072, 30522, 384)
-LARGE = Model("bert-large", 1024, 16, 24, 4096, 30522, 384)
-# Replaces those two when the timing code is only being tested.
-TINY = Model("tiny", 32, 1, 1, 40, 211, 24)
+STAGES = ("parity", "timing", "optimize", "sanitizer", "tuning")
+SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
+# The head size of a model that is not meant for the tensor cores. It is a multiple of no vector.
+ODD_HEAD = 18
 
 
 @dataclass(frozen=True)
-class Case:
-    model: Model
+class Parity:
+    """A small model whose results were computed when the bundle was packed."""
+
+    family: str
+    # For text, a key of HEADS in test/parity/heads.py. With "answers", the task.
+    head: str
     precision: str
-    # "exact" trains without dropout, "train" with it, and "infer" does not train.
-    mode: str
+    head_size: int = ODD_HEAD
+    # "train" compares outputs, gradients and steps, and "dropout" does so with dropout. "infer"
+    # and "imported" compare outputs. "answers" goes from rows of input to lines of output.
+    mode: Literal["train", "dropout", "infer", "imported", "answers"] = "train"
+    # A word for the case's name, settings for its config, and flags for its compile.
+    label: str = ""
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    flags: tuple[str, ...] = ()
+
+    @property
+    def trains(self) -> bool:
+        return self.mode in ("train", "dropout")
 
     @property
     def name(self) -> str:
-        return f"{self.model.name}-{self.precision}-{self.mode}"
-
-    def compile_flags(self, config: Path, target: str) -> list[object]:
-        modes = {"exact": ["--config_overrides", NO_DROPOUT], "train": [], "infer": ["--inference"]}
-        sizes = ["--max_seq_length", self.model.length, "-b", 32]
-        code = ["--target", target, "--precision", self.precision, "--no-weights"]
-        return ["--config_name", config, *modes[self.mode], *sizes, *code]
+        size = "" if self.head_size == ODD_HEAD else f"head{self.head_size}"
+        parts = self.family, self.head, self.precision, size, self.mode, self.label
+        return "parity/" + "-".join(filter(None, parts))
 
 
 @dataclass(frozen=True)
-class Workload:
-    """A timed case. Its sequences have SQuAD's lengths, or with `is_full` the model's greatest."""
+class Sanitized:
+    """Runs a parity case under a tool of compute-sanitizer."""
 
-    case: Case
-    is_full: bool = False
+    parity: Parity
+    tool: str
 
     @property
     def name(self) -> str:
-        model, task = self.case.model, "finetune" if self.case.mode == "train" else "squad"
-        return f"gpu {task}, {model.name}" + (f" at {model.length} tokens" if self.is_full else "")
-
-
-def list_workloads(models: list[Model], precision: str) -> list[Workload]:
-    """Each model on SQuAD's lengths, and the last one also at its full length."""
-    shapes = [*((model, False) for model in models), (models[-1], True)]
-    return [
-        Workload(Case(model, precision, mode), is_full)
-        for model, is_full in shapes
-        for mode in ("infer", "train")
-    ]
+        return f"sanitizer/{self.tool}-head{self.parity.head_size}"
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What a bundle holds. A brief one checks one small model and times only TINY."""
+class Optimized:
+    """Trains a module through `kiln.optimize`."""
 
-    target: str
-    brief: bool
+    precision: str
+    name: ClassVar[str] = "optimize/tagger"
 
-    @property
-    def half_precisions(self) -> list[str]:
-        """The 16-bit precisions that the target supports, with the usual one first."""
-        return ["fp16"] if self.target == "cuda:sm_75" else ["bf16", "fp16"]
 
-    def parity(self, rehearsal: bool) -> list[Case]:
-        if self.brief:
-            return [Case(SMALL[0], self.half_precisions[0], "exact")]
-        full_precisions = ["fp32"] if self.target == "cuda:sm_75" else ["fp32", "tf32"]
-        cases = [Case(SMALL[0], precision, "exact") for precision in full_precisions]
-        models = SMALL if rehearsal else [*SMALL, WIDE]
-        return cases + [
-            Case(m, precision, "exact") for m in models for precision in self.half_precisions
-        ]
+Case = Parity | Workload | Optimized | Sanitized | Trial
 
-    def sanitized(self) -> list[Case]:
-        return (
-            [] if self.brief else [Case(model, self.half_precisions[0], "train") for model in SMALL]
-        )
+# A covering set, with the code that most users run first. Each 16-bit precision meets each head
+# size that uses the tensor cores, and so does dropout.
+PARITY = [
+    Parity("bert", "spans", "bf16", 64),
+    Parity("bert", "spans", "fp32"),
+    Parity("bert", "classes", "bf16", 64, "dropout"),
+    Parity("distilbert", "spans", "fp16", 64),
+    Parity("bert", "states", "bf16", 64, "infer"),
+    Parity("modernbert", "mlm", "bf16", 32),
+    Parity("roberta", "clm", "bf16", 32, "dropout"),
+    Parity("qwen3", "clm", "bf16", 128, "dropout"),
+    Parity("gemma3_text", "classes", "fp16", 128, settings={"query_pre_attn_scalar": 144}),
+    Parity("deberta-v2", "tags", "fp16", 32),
+    Parity("mpnet", "tags", "bf16", 32),
+    Parity("xlm-roberta", "score", "bf16", 32, "infer"),
+    Parity("camembert", "several", "tf32", 32),
+    Parity("electra", "mlm", "fp32", mode="dropout"),
+    Parity("nomic_bert", "tags", "fp16", 32, "infer"),
+    Parity("gte", "scores", "fp32", label="recomputed", flags=("--gradient_checkpointing",)),
+    Parity("qwen3", "classes", "fp32", mode="infer"),
+    Parity("roberta", "mlm", "bf16", label="vocabulary", settings={"vocab_size": 4099}),
+    Parity("bert", "tags", "fp32", label="unfused", flags=("-O0",)),
+    Parity("vit", "classes", "bf16", 32),
+    Parity("deit", "classes", "fp32", mode="infer"),
+    Parity("wav2vec2", "ctc", "fp16", 32, "infer"),
+    Parity("whisper", "tokens", "bf16", 32, "infer"),
+    Parity("llama", "", "bf16", mode="imported"),
+    Parity("t5", "", "fp32", mode="imported"),
+    Parity("dinov2", "", "fp16", mode="imported"),
+    Parity("bert", "feature-extraction", "fp32", mode="answers"),
+    Parity("bert", "fill-mask", "fp32", mode="answers"),
+    Parity("bert", "zero-shot-classification", "fp32", mode="answers"),
+    Parity("vit", "image-feature-extraction", "fp32", mode="answers"),
+    Parity("whisper", "automatic-speech-recognition", "fp32", 32, "answers"),
+]
 
-    def timed(self, rehearsal: bool) -> list[Workload]:
-        models = [TINY] if rehearsal or self.brief else [BASE, LARGE]
-        return list_workloads(models, self.half_precisions[0])
 
-    def cases(self) -> list[Case]:
-        timed = [workload.case for workload in self.timed(True) + self.timed(False)]
-        return list(dict.fromkeys([*self.parity(False), *self.sanitized(), *timed]))
+def list_cases(target: str) -> list[Case]:
+    """All cases, in the order in which they start."""
+    half = half_precision(target)
+    # Before Ampere there is neither bf16 nor tf32.
+    lacking = {"bf16": "fp16", "tf32": "fp32"} if half == "fp16" else {}
+    parity = [replace(c, precision=lacking.get(c.precision, c.precision)) for c in PARITY]
+    dropping = [c for c in parity if c.mode == "dropout" and c.head_size != ODD_HEAD]
+    sanitized = [Sanitized(case, tool) for tool in SANITIZER_TOOLS for case in dropping]
+    return [*parity, *list_workloads(half), Optimized(half), *sanitized, *list_trials(half)]
+
+
+def add_selection_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--only", choices=STAGES, action="append", help="only this stage; may repeat"
+    )
+    parser.add_argument(
+        "--case",
+        action="append",
+        metavar="PATTERN",
+        help="only the cases whose names contain this, with * for any text; may repeat",
+    )
+
+
+def select(
+    cases: Sequence[Case], parser: argparse.ArgumentParser, arguments: argparse.Namespace
+) -> list[Case]:
+    """A variant brings its workload's default, which it is compared with."""
+    for stage in arguments.only or ():
+        if not any(case.name.startswith(f"{stage}/") for case in cases):
+            parser.error(f"--only: there is no case of the stage '{stage}'")
+    names = [c.name for c in cases if c.name.partition("/")[0] in (arguments.only or STAGES)]
+    chosen: set[str] = set()
+    for pattern in arguments.case or [""]:
+        if not (matches := fnmatch.filter(names, f"*{pattern}*")):
+            parser.error(f"--case: no case matches '{pattern}'")
+        chosen.update(matches)
+    chosen |= {c.default.name for c in cases if isinstance(c, Trial) and c.name in chosen}
+    return [case for case in cases if case.name in chosen]
