@@ -29,9 +29,9 @@ std::string storeRegisters(int count) {
 
 /// The vector operand that names the registers which hold `words`, from %r<first> on.
 std::string registerList(size_t first, const Words &words) {
-  std::vector<std::string> names;
-  for (size_t i = 0; i < words.size() / warpLanes; ++i)
-    names.push_back(fmt::format("%r{}", first + i));
+  std::vector<std::string> names(words.size() / warpLanes);
+  for (std::string &name : names)
+    name = fmt::format("%r{}", first++);
   return fmt::format("{{{}}}", fmt::join(names, ", "));
 }
 
@@ -106,7 +106,7 @@ void checkLdmatrix(std::string_view modifiers) {
 
   // Each element holds its own position in the copy. Lanes that CuTe shows as repeating an earlier
   // lane's row are ignored by the instruction, so their rows hold something else.
-  Words rows(rowWords * warpLanes, ~0U), expected(registers * warpLanes);
+  Words rows(size_t{rowWords} * warpLanes, ~0U), expected(size_t{registers} * warpLanes);
   auto wordOf = [](auto layout, int lane, int word) -> uint32_t {
     return layout(lane, 32 * word) / elementBits |
            layout(lane, 32 * word + elementBits) / elementBits << elementBits;
