@@ -80,6 +80,8 @@ Json SharedModel::describe() const {
 
 uint64_t SharedModel::batchCount() const { return model->forward().batchCount(); }
 
+void SharedModel::requireUsableDevice() const { model->mesh().device().requireUsable(); }
+
 bool SharedModel::isForked() const { return ::getpid() != process; }
 
 void SharedModel::enqueue(WorkItem item) {

@@ -33,6 +33,8 @@ public:
   Json describe() const;
   /// The number of micro-batches run so far.
   uint64_t batchCount() const;
+  /// See Device::requireUsable. It does not wait for the worker thread.
+  void requireUsableDevice() const;
   /// Whether this process is a forked child, which inherited the model but none of its threads.
   bool isForked() const;
 

@@ -1,5 +1,6 @@
 """The runtime on an imaginary GPU: its messages, --device, graphs and checkpoints."""
 
+import json
 import re
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import pytest
 
 from harness.answers import random_questions
 from harness.directories import save_small_model
+from harness.server import serving
 from harness.standins import StandIns
 from harness.training import logged, weights
 
@@ -150,6 +152,41 @@ def test_an_invalidated_capture_falls_back_to_plain_launches(
         assert messages.count("captures no more graphs") == 1
         assert len(gpu.events("capture")) == graphs
         assert weights(output) == weights(tmp_path / "whole")
+
+
+def assert_exits_after_a_fault(server):
+    messages = server.process.communicate(timeout=120)[1]
+    assert server.process.returncode == 1
+    assert re.search("error: the server stopped.*restart it.*unspecified launch failure", messages)
+    with pytest.raises(ConnectionRefusedError):
+        server("/health")
+
+
+def test_a_fault_in_a_request_stops_the_server(kiln, artifact, machine):
+    gpu = machine()
+    with serving(kiln, artifact, env=gpu.env) as server:
+        assert server("/predict", json.loads(QUESTION))[0] == 200
+    with serving(kiln, artifact, env=machine(fault_at=len(gpu.events("kernel")) + 1).env) as server:
+        assert server("/predict", json.loads(QUESTION))[0] == 200
+        assert server("/health") == (200, {"status": "ok"})
+        status, reply = server("/predict", json.loads(QUESTION))
+        assert status == 500
+        assert "the GPU reports a fault" in reply["error"]
+        assert_exits_after_a_fault(server)
+
+
+def test_health_finds_a_fault_of_an_idle_gpu(kiln, artifact, machine, tmp_path):
+    with serving(kiln, artifact, env=machine(fault_file=tmp_path / "fault").env) as server:
+        assert server("/health") == (200, {"status": "ok"})
+        (tmp_path / "fault").touch()
+        assert server("/health") == (503, {"error": "the GPU has failed"})
+        assert_exits_after_a_fault(server)
+
+
+def test_the_server_outlives_an_error_that_is_no_fault(kiln, artifact, machine):
+    with serving(kiln, artifact, env=machine(algorithms=0).env) as server:
+        assert server("/predict", json.loads(QUESTION))[0] == 500
+        assert server("/health") == (200, {"status": "ok"})
 
 
 def test_a_network_fault_ends_the_run(kiln, tiny_bert, training_command, machine, tmp_path):

@@ -43,7 +43,7 @@ def receive(connection):
 @contextlib.contextmanager
 def serving(kiln, artifact, *flags, env=None, cwd=None):
     command = [kiln.path, "serve", "-p", artifact, "--port", "0", *map(str, flags)]
-    environment = os.environ | (env or {})
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=environment, cwd=cwd
     ) as process:

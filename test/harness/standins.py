@@ -11,8 +11,8 @@ class StandIns:
 
     The settings are the KILN_STANDIN_ variables of docs/gpu-checks.md, in lower case. `sm`,
     `devices`, `memory` and `driver` describe the machine. `algorithms`, `heuristic` and
-    `bias_columns` make cuBLASLt refuse matmuls. `synchronize_at`, `fault_at` and `network_fault_at`
-    inject a failure. Skips the test if Kiln was built without the CUDA toolkit.
+    `bias_columns` make cuBLASLt refuse matmuls. `synchronize_at`, `fault_at`, `fault_file` and
+    `network_fault_at` inject a failure. Skips the test if Kiln was built without the CUDA toolkit.
     """
 
     def __init__(self, kiln, log, **settings):
@@ -28,7 +28,7 @@ class StandIns:
         """What ran, in order. Each has its `device`, and by `kind`:
 
         kernel: `name`, `grid`, and the warps' counts of `instructions`, `mma` and `async_copies`.
-        matmul: `shape` (rows, columns, depth) and `type`. collective: `name` and `count`.
+        matmul: `shape` (rows, columns, depth) and `type`. collective: `name`, `count` and `bytes`.
         graph: `nodes`. capture, heuristic, and a communicator's destroy and abort: nothing more.
         """
         events = map(json.loads, self.log.read_text().splitlines())

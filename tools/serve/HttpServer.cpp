@@ -6,6 +6,7 @@
 #include "runtime/base/Files.h"
 
 #include <array>
+#include <atomic>
 #include <cerrno>
 #include <csignal>
 #include <cstdint>
@@ -131,15 +132,20 @@ public:
 
   int run(Handler given, const std::function<void()> &onReady) {
     handler = std::move(given);
-    auto onSignal = [](int number, short, void *self) { of(self).drain(number); };
+    auto signalled = [](int number, short, void *self) { of(self).onSignal(number); };
     std::array watches{watch(wakeup.get(), EV_READ,
                              [](int, short, void *self) { of(self).sendQueuedResponses(); }),
-                       watch(SIGTERM, EV_SIGNAL, onSignal), watch(SIGINT, EV_SIGNAL, onSignal)};
+                       watch(SIGTERM, EV_SIGNAL, signalled), watch(SIGINT, EV_SIGNAL, signalled)};
     onReady();
-    while (stopSignal == 0 || unanswered > 0 || !busyConnections.empty())
+    while (!isDraining || unanswered > 0 || !busyConnections.empty())
       if (event_base_loop(base.get(), EVLOOP_ONCE) != 0)
         throw failure("the server's event loop failed");
     return stopSignal;
+  }
+
+  void stop() {
+    isStopRequested = true;
+    ::eventfd_write(wakeup.get(), 1);
   }
 
   /// Its socket is owned by libevent.
@@ -168,7 +174,7 @@ private:
           of(self).busyConnections.erase(evhttp_request_get_connection(sent));
         },
         this);
-    if (stopSignal != 0)
+    if (isDraining)
       return sendResponse(request,
                           {HttpStatus::Unavailable, R"({"error": "the server is stopping"})"},
                           /*closes=*/true);
@@ -186,23 +192,33 @@ private:
     std::unique_lock lock(mutex);
     auto responses = std::exchange(responseQueue, {});
     lock.unlock();
+    if (isStopRequested)
+      drain();
     for (const auto &[request, response] : responses)
-      sendResponse(request, response, /*closes=*/stopSignal != 0);
+      sendResponse(request, response, /*closes=*/isDraining);
     unanswered -= responses.size();
   }
 
-  void drain(int number) {
+  void onSignal(int number) {
     if (stopSignal != 0) {
       inform("interrupted");
       std::_Exit(static_cast<int>(ExitStatus::Interrupted));
     }
     stopSignal = number;
+    drain();
+  }
+
+  void drain() {
+    if (std::exchange(isDraining, true))
+      return;
     evhttp_del_accept_socket(http.get(), socket);
     inform(fmt::format("stopping after the {} request(s) under way", unanswered));
   }
 
   Handler handler;
   int stopSignal = 0;
+  bool isDraining = false;
+  std::atomic<bool> isStopRequested = false;
   /// The requests that the handler has not answered, and the connections whose response is not
   /// fully sent.
   size_t unanswered = 0;
@@ -229,5 +245,7 @@ bool HttpServer::isLoopback() const { return loop->listener.isLoopback; }
 int HttpServer::run(Handler handler, const std::function<void()> &onReady) {
   return loop->run(std::move(handler), onReady);
 }
+
+void HttpServer::stop() { loop->stop(); }
 
 } // namespace kiln

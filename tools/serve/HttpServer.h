@@ -57,10 +57,13 @@ public:
   const std::string &url() const;
   bool isLoopback() const;
 
-  /// Serves until SIGINT or SIGTERM, then drains the requests in flight and returns the signal's
-  /// number. While draining it accepts no connections, and new requests get 503. A second signal
-  /// ends the process. `onReady` is called once the signal handlers are installed.
+  /// Serves until SIGINT, SIGTERM or `stop`, then drains the requests in flight and returns the
+  /// signal's number, or zero. While draining it accepts no connections, and new requests get 503.
+  /// A second signal ends the process. `onReady` is called once the signal handlers are installed.
   int run(Handler handler, const std::function<void()> &onReady);
+
+  /// Makes `run` drain and return. Any thread may call it.
+  void stop();
 
 private:
   class Loop;

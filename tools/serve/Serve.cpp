@@ -17,10 +17,14 @@ namespace {
 class Service {
 public:
   /// Throws unless the artifact can answer rows with these options.
-  Service(const RunOptions &run, ServeOptions options);
+  Service(const RunOptions &run, ServeOptions options, HttpServer &server);
 
   /// Call it from one thread only. It neither throws nor waits for the model.
   void handle(const ServerRequest &request, const Respond &respond);
+
+  /// Returns the fault if one has made the device unusable, and then stops the server, because only
+  /// a new process can use the device again.
+  std::optional<std::string> stopIfFaulted();
 
 private:
   class Responder;
@@ -32,6 +36,7 @@ private:
   void submit(ParsedRequest parsed, const Responder &responder);
 
   ServeOptions options;
+  HttpServer &server;
   Metrics metrics;
   std::atomic<uint64_t> queuedRows = 0;
   /// Declared after the members above, because its thread uses them.
@@ -91,8 +96,8 @@ private:
   Metrics &metrics;
 };
 
-Service::Service(const RunOptions &run, ServeOptions given)
-    : options(std::move(given)), shared(run), description(shared.describe()),
+Service::Service(const RunOptions &run, ServeOptions given, HttpServer &server)
+    : options(std::move(given)), server(server), shared(run), description(shared.describe()),
       modality(modalityOf(shared.inputKind())) {
   if (!options.mediaDir.empty() && modality) {
     if (std::error_code absent; !std::filesystem::is_directory(options.mediaDir, absent))
@@ -101,6 +106,16 @@ Service::Service(const RunOptions &run, ServeOptions given)
   }
   // An empty request loads the tokenizer and validates the flags.
   shared.answer({});
+}
+
+std::optional<std::string> Service::stopIfFaulted() {
+  try {
+    shared.requireUsableDevice();
+    return std::nullopt;
+  } catch (const Error &fault) {
+    server.stop();
+    return fault.what();
+  }
 }
 
 bool Service::isAuthorized(std::string_view header) const {
@@ -156,6 +171,8 @@ void Service::submit(ParsedRequest parsed, const Responder &responder) {
   auto deliver = [=, this, render = std::move(parsed.render), start = Clock::now()](
                      const std::vector<RowReply> &replies, const std::exception_ptr &error) {
     queuedRows -= slots;
+    if (error)
+      stopIfFaulted();
     responder.catchErrors([&] {
       if (error)
         std::rethrow_exception(error);
@@ -186,8 +203,12 @@ void Service::handle(const ServerRequest &request, const Respond &respond) {
       request.method != (takesBody ? ServerRequest::Post : ServerRequest::Get))
     return responder.sendError(HttpStatus::MethodNotAllowed,
                                fmt::format("{} takes {}", route, method), {{"Allow", method}});
-  if (route == healthRoute)
+  if (route == healthRoute) {
+    // The route needs no key, so the fault's details go only to the log.
+    if (stopIfFaulted())
+      return responder.sendError(HttpStatus::Unavailable, "the GPU has failed");
     return responder.send({HttpStatus::Ok, R"({"status": "ok"})"});
+  }
   if (route == metricsRoute)
     return responder.send({HttpStatus::Ok, metrics.render(queuedRows, shared.batchCount()),
                            "text/plain; version=0.0.4"});
@@ -206,11 +227,15 @@ ExitStatus serve(const RunOptions &run, ServeOptions options) {
   HttpServer server(options.host, options.port, options.maxBodySize);
   if (options.apiKey.empty() && !server.isLoopback())
     warn(fmt::format("anyone who can reach {} may use it; set KILN_API_KEY", server.url()));
-  Service service(run, std::move(options));
+  Service service(run, std::move(options), server);
   int number = server.run(std::bind_front(&Service::handle, &service), [&] {
     inform(fmt::format("serving '{}' at {}", run.artifact.string(), server.url()));
     dropUnreadMessages();
   });
+  if (std::optional<std::string> fault = service.stopIfFaulted())
+    throw failure("the server stopped, because only a new process can use the GPU after a fault, "
+                  "so restart it; {}",
+                  *fault);
   return number == SIGTERM ? ExitStatus::Success : ExitStatus::Interrupted;
 }
 

@@ -19,7 +19,8 @@ struct ServeOptions {
   std::filesystem::path mediaDir;
 };
 
-/// Serves until SIGTERM or SIGINT, and answers the requests that have arrived by then.
+/// Serves until SIGTERM or SIGINT, and answers the requests that have arrived by then. Throws
+/// if a fault makes the GPU unusable.
 ExitStatus serve(const RunOptions &run, ServeOptions options);
 
 } // namespace kiln

@@ -103,6 +103,12 @@ uint64_t CudaBackend::spareMemory() const {
   return gpu.freeBytes();
 }
 
+// A fault is sticky: every later call in the context reports it, even a wait for an idle stream.
+void CudaBackend::requireUsable() const {
+  gpu.makeCurrent();
+  copies.finish();
+}
+
 void CudaBackend::checkAttention(std::string_view source) {
   std::optional<size_t> entry = pef::indexOf(program.entry_points, pef::EntryRole::SelfCheck);
   if (!entry)

@@ -26,6 +26,7 @@ public:
              std::span<const std::byte> bytes) override;
   void clearState() override;
   uint64_t spareMemory() const override;
+  void requireUsable() const override;
   std::unique_ptr<Queue> makeQueue() override;
 
 private:

@@ -3,6 +3,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 
 namespace kiln::standin {
 
@@ -89,6 +90,8 @@ void Machine::log(std::string_view line) const {
 CUresult runDriverCall(const char *function, const std::function<void(Machine &)> &body) {
   Machine &machine = Machine::get();
   std::scoped_lock lock(machine.mutex);
+  static const char *const faultFile = std::getenv("KILN_STANDIN_FAULT_FILE");
+  machine.hasStickyError |= faultFile && std::filesystem::exists(faultFile);
   if (machine.hasStickyError)
     return CUDA_ERROR_LAUNCH_FAILED;
   try {
