@@ -26,6 +26,14 @@ CASE_SECONDS, TURN_SECONDS = 120, 90
 COMPILE_SECONDS = 360
 # This many runs of BERT-large's training fit a GPU of 80 GB.
 MAX_TUNING_JOBS = 3
+STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
+
+def interrupt(*_: object) -> None:
+    """A second signal must not keep the cases' processes from being stopped."""
+    for number in STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
 
 
 def is_for_this_run(case: Case, rehearsal: bool) -> bool:
@@ -127,8 +135,8 @@ def main() -> int:
     results = Results(cases, machine, arguments.json)
     threads = max(cores // max(sum(isinstance(case, Workload) for case in cases), 4), 1)
     jobs = [(case, make_job(case, plan["target"], threads, arguments)) for case in cases]
-    for number in signal.SIGTERM, signal.SIGHUP:
-        signal.signal(number, signal.default_int_handler)
+    for number in STOP_SIGNALS:
+        signal.signal(number, interrupt)
     with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
         scheduler = Scheduler(Path(scratch), arguments.deadline, results.record)
         try:

@@ -16,7 +16,7 @@ Batch = dict[str, Any]
 
 # The Trainer's default, which is Kiln's.
 MAX_NORM = 1.0
-# Each round repeats the work for at least this long.
+# Each round repeats the work for about this long, going by the round before.
 ROUND_SECONDS = 0.25
 HALF_TYPES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
@@ -147,10 +147,15 @@ class TorchWorkload:
             with torch.cuda.graph(graph, stream=torch.cuda.current_stream()):
                 work()
             run = graph.replay
-        # This pass also allocates the memory that the rounds reuse.
-        repeats = int(ROUND_SECONDS / self.seconds(run)) + 1
-        times = [self.seconds(lambda: [run() for _ in range(repeats)]) for _ in range(rounds)]
-        return [len(self.batch["input_ids"]) * repeats / seconds for seconds in times]
+
+        def seconds_a_pass(repeats: int) -> float:
+            return self.seconds(lambda: [run() for _ in range(repeats)]) / repeats
+
+        # The first pass allocates the memory that the rounds reuse, and is not counted.
+        times = [seconds_a_pass(1)]
+        for _ in range(rounds):
+            times.append(seconds_a_pass(int(ROUND_SECONDS / times[-1]) + 1))
+        return [len(self.batch["input_ids"]) / seconds for seconds in times[1:]]
 
     def release_memory(self) -> None:
         """The other cases share the GPU."""

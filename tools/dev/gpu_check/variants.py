@@ -32,7 +32,7 @@ DEFAULT = Variant("default")
 VARIANTS = [
     DEFAULT,
     Variant("budget-4096", decisions=token_budget(4096)),
-    Variant("budget-12288", "train", decisions=token_budget(12288)),
+    Variant("budget-8192", "train", decisions=token_budget(8192)),
     Variant("budget-16384", "infer", decisions=token_budget(16384)),
     Variant("budget-32768", "infer", decisions=token_budget(32768)),
     Variant("streams-1", "infer", run_flags=("--threads", "1")),
