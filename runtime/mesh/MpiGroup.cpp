@@ -54,24 +54,38 @@ void MpiGroup::enableSharedMemory() {
   sharedAllReduce.emplace(rings, ownRank);
 }
 
-void MpiGroup::startAllReduce(const float *input, float *output, size_t count) {
+/// The artifact's verifier lets only GPUs exchange other types.
+static std::pair<const float *, float *> asFloats(const void *from, void *to,
+                                                  pef::ElementType type) {
+  if (type != pef::ElementType::F32)
+    throw failure("collectives between CPUs take only fp32, and not {}", EnumNameElementType(type));
+  return {static_cast<const float *>(from), static_cast<float *>(to)};
+}
+
+void MpiGroup::startAllReduce(const void *input, void *output, size_t count,
+                              pef::ElementType type) {
+  auto [from, to] = asFloats(input, output, type);
   if (sharedAllReduce)
-    return sharedAllReduce->start(input, output, count);
-  inChunks(output, count, [&](std::span<float> chunk) {
-    const float *own = input + (chunk.data() - output);
+    return sharedAllReduce->start(from, to, count);
+  inChunks(to, count, [&](std::span<float> chunk) {
+    const float *own = from + (chunk.data() - to);
     queued.emplace_back(
         [=, this] { mpi->startAllReduce(own, chunk.data(), static_cast<int>(chunk.size())); });
   });
 }
 
-void MpiGroup::startAllGather(const float *shard, float *shards, size_t count) {
+void MpiGroup::startAllGather(const void *shard, void *shards, size_t count,
+                              pef::ElementType type) {
+  auto [from, to] = asFloats(shard, shards, type);
   if (int size = toMpiCount(count); size > 0)
-    queued.emplace_back([=, this] { mpi->startAllGather(shard, shards, size); });
+    queued.emplace_back([=, this] { mpi->startAllGather(from, to, size); });
 }
 
-void MpiGroup::startReduceScatter(const float *shards, float *shard, size_t count) {
+void MpiGroup::startReduceScatter(const void *shards, void *shard, size_t count,
+                                  pef::ElementType type) {
+  auto [from, to] = asFloats(shards, shard, type);
   if (int size = toMpiCount(count); size > 0)
-    queued.emplace_back([=, this] { mpi->startReduceScatter(shards, shard, size); });
+    queued.emplace_back([=, this] { mpi->startReduceScatter(from, to, size); });
 }
 
 void MpiGroup::poll() {
@@ -89,10 +103,10 @@ void MpiGroup::wait() {
     std::this_thread::yield();
 }
 
-void MpiGroup::copyRows(const float *from, size_t fromStride, float *to, size_t toStride,
-                        size_t rows, size_t count) {
+void MpiGroup::copyRows(const std::byte *from, size_t fromStride, std::byte *to, size_t toStride,
+                        size_t rows, size_t bytes) {
   for (size_t row = 0; row < rows; ++row)
-    std::copy_n(from + row * fromStride, count, to + row * toStride);
+    std::copy_n(from + row * fromStride, bytes, to + row * toStride);
 }
 
 void MpiGroup::broadcast(std::span<std::byte> bytes) {

@@ -29,13 +29,16 @@ public:
   int size() const override { return count; }
   int rank() const override { return ownRank; }
 
-  void startAllReduce(const float *input, float *output, size_t count) override;
-  void startAllGather(const float *shard, float *shards, size_t count) override;
-  void startReduceScatter(const float *shards, float *shard, size_t count) override;
+  void startAllReduce(const void *input, void *output, size_t count,
+                      pef::ElementType type) override;
+  void startAllGather(const void *shard, void *shards, size_t count,
+                      pef::ElementType type) override;
+  void startReduceScatter(const void *shards, void *shard, size_t count,
+                          pef::ElementType type) override;
   void poll() override;
   void wait() override;
-  void copyRows(const float *from, size_t fromStride, float *to, size_t toStride, size_t rows,
-                size_t count) override;
+  void copyRows(const std::byte *from, size_t fromStride, std::byte *to, size_t toStride,
+                size_t rows, size_t bytes) override;
   void broadcast(std::span<std::byte> bytes) override;
 
   /// Sends a message of any length. Messages between two ranks arrive in order.

@@ -16,9 +16,14 @@
 
 namespace kiln {
 
-static constexpr std::array supportedFeatures{pef::trainingFeature,  pef::cudaFeature,
-                                              pef::meshFeature,      pef::roundedWeightsFeature,
-                                              pef::fixedRowsFeature, pef::importedFeature};
+static constexpr std::array supportedFeatures{pef::trainingFeature,
+                                              pef::cudaFeature,
+                                              pef::meshFeature,
+                                              pef::roundedWeightsFeature,
+                                              pef::fixedRowsFeature,
+                                              pef::importedFeature,
+                                              pef::matmulActivationFeature,
+                                              pef::narrowCollectivesFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

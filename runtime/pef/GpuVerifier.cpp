@@ -64,6 +64,8 @@ std::string_view faultOf(const MatmulT &matmul, const LaunchT &launch, const Pro
   if (lhs.type >= ElementType::I32 || lhs.type != rhs.type ||
       (result.type != lhs.type && result.type != ElementType::F32))
     return "takes matrices whose types disagree";
+  if (matmul.activation > MatmulActivation::MAX)
+    return "has an unknown activation";
   const BufferT &bias = *operands.back();
   if (operands.size() == 4 && (!holdsRank(bias, 1, program) || bias.type != result.type ||
                                bias.shape != std::vector{columns.size}))

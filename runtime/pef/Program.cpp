@@ -86,6 +86,12 @@ bool isTraining(const ProgramT &program) {
   return std::ranges::count(program.required_features, trainingFeature) > 0;
 }
 
+bool hasMatmulActivation(const ProgramT &program) {
+  return std::ranges::any_of(program.kernels, [](const auto &kernel) {
+    return kernel->matmul && kernel->matmul->activation != MatmulActivation::None;
+  });
+}
+
 bool isCuda(const ProgramT &program) {
   return std::ranges::count(program.required_features, cudaFeature) > 0;
 }

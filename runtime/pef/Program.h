@@ -101,6 +101,11 @@ constexpr float minCutoff = 0.1F;
 /// The required feature of a program that has a RoundWeights entry point.
 constexpr std::string_view roundedWeightsFeature = "rounded_weights";
 
+/// The required feature of a program in which a Matmul has an activation.
+constexpr std::string_view matmulActivationFeature = "matmul_activation";
+
+bool hasMatmulActivation(const ProgramT &program);
+
 /// The required feature of a program that has a row space with a fixed count.
 constexpr std::string_view fixedRowsFeature = "fixed_rows";
 

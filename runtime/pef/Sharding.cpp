@@ -52,6 +52,16 @@ uint64_t bytesSent(const ProgramT &program, const LaunchT &launch) {
   return 2 * bytes * (ranks - 1) / ranks;
 }
 
+bool hasNarrowCollective(const ProgramT &program) {
+  auto isNarrow = [&](const auto &launch) {
+    return launch->collective &&
+           program.buffers[launch->arguments[0].value()]->type != ElementType::F32;
+  };
+  return std::ranges::any_of(program.entry_points, [&](const auto &entry) {
+    return std::ranges::any_of(entry->launches, isNarrow);
+  });
+}
+
 std::string_view findCollectiveError(const ProgramT &program, const LaunchT &launch) {
   const CollectiveT &collective = *launch.collective;
   if (collective.kind > CollectiveKind::MAX || collective.axis > MeshAxis::MAX ||
@@ -64,9 +74,11 @@ std::string_view findCollectiveError(const ProgramT &program, const LaunchT &lau
       return "passes a collective something other than a buffer";
     const BufferT &buffer = *buffers.emplace_back(program.buffers[argument.value()].get());
     uint64_t rows = boundOf(program, buffer);
-    if (buffer.type != ElementType::F32 || buffer.storage == Storage::Checkpoint ||
+    bool isNarrow = buffer.type == ElementType::BF16 || buffer.type == ElementType::F16;
+    bool hasType = buffer.type == ElementType::F32 || (isNarrow && isCuda(program));
+    if (!hasType || buffer.type != buffers[0]->type || buffer.storage == Storage::Checkpoint ||
         (buffer.storage == Storage::Weights && !isTraining(program)) || rows == 0 ||
-        *elementCount(buffer.shape) > buffer.size / sizeof(float) / rows)
+        *elementCount(buffer.shape) > buffer.size / elementBytes(buffer.type) / rows)
       return "passes a collective a buffer that it cannot use";
   }
 
@@ -86,7 +98,7 @@ std::string_view findCollectiveError(const ProgramT &program, const LaunchT &lau
   auto fullExtents = splitExtents(full, collective.dimension, boundOf(program, full));
   uint64_t ranks = rankCount(program, collective.axis);
   bool fits = shard.space == full.space && segments == fullExtents.first &&
-              (count == 3 ? buffers[2]->size / sizeof(float) / ranks >= segments * length
+              (count == 3 ? buffers[2]->size / elementBytes(shard.type) / ranks >= segments * length
                           : segments == 1 && fullExtents.second / ranks == length);
   return fits ? "" : mismatch;
 }

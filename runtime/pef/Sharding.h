@@ -7,6 +7,11 @@ namespace kiln::pef {
 
 /// The required feature of a program for more than one rank.
 constexpr std::string_view meshFeature = "mesh";
+
+/// The required feature of a program whose collectives exchange 16-bit buffers, as only GPUs can.
+constexpr std::string_view narrowCollectivesFeature = "narrow_collectives";
+
+bool hasNarrowCollective(const ProgramT &program);
 constexpr uint32_t maxRanks = 1 << 16;
 
 /// Rank r has the coordinate r % tensor_ranks on the tensor axis and r / tensor_ranks on the data

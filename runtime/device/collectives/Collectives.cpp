@@ -13,38 +13,43 @@ namespace {
 
 /// A buffer's current elements, viewed as segments that each span the split dimension.
 struct Operand {
-  float *data;
+  std::byte *data;
+  pef::ElementType type;
   size_t segments, length;
 
   size_t count() const { return segments * length; }
+  size_t segmentBytes() const { return length * pef::elementBytes(type); }
 };
 
-/// Calls `copy` for each rank with its columns in the full tensor and its slot in the staging
-/// buffer.
-void forEachShard(const Operand &full, const Operand &shard, float *staged, int ranks, auto copy) {
-  for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < full.length;
-       ++rank, first += shard.length)
-    copy(full.data + first, staged + rank * shard.count(),
-         std::min(shard.length, full.length - first));
+/// Calls `copy` for each rank with its columns in the full tensor, its slot in the staging buffer,
+/// and the bytes of those columns.
+void forEachShard(const Operand &full, const Operand &shard, std::byte *staged, int ranks,
+                  auto copy) {
+  size_t whole = full.segmentBytes(), part = shard.segmentBytes();
+  for (size_t rank = 0, first = 0; std::cmp_less(rank, ranks) && first < whole;
+       ++rank, first += part)
+    copy(full.data + first, staged + rank * shard.segments * part, std::min(part, whole - first));
 }
 
-void allGather(const Operand &shard, const Operand &full, float *staged, bool isWait,
+void allGather(const Operand &shard, const Operand &full, std::byte *staged, bool isWait,
                Communicator &ranks) {
   if (!isWait)
-    return ranks.startAllGather(shard.data, staged ? staged : full.data, shard.count());
+    return ranks.startAllGather(shard.data, staged ? staged : full.data, shard.count(), shard.type);
   if (staged)
-    forEachShard(full, shard, staged, ranks.size(), [&](float *columns, float *slot, size_t count) {
-      ranks.copyRows(slot, shard.length, columns, full.length, shard.segments, count);
+    forEachShard(full, shard, staged, ranks.size(), [&](auto *columns, auto *slot, size_t bytes) {
+      ranks.copyRows(slot, shard.segmentBytes(), columns, full.segmentBytes(), shard.segments,
+                     bytes);
     });
 }
 
-void startReduceScatter(const Operand &full, const Operand &shard, float *staged,
+void startReduceScatter(const Operand &full, const Operand &shard, std::byte *staged,
                         Communicator &ranks) {
   if (staged)
-    forEachShard(full, shard, staged, ranks.size(), [&](float *columns, float *slot, size_t count) {
-      ranks.copyRows(columns, full.length, slot, shard.length, shard.segments, count);
+    forEachShard(full, shard, staged, ranks.size(), [&](auto *columns, auto *slot, size_t bytes) {
+      ranks.copyRows(columns, full.segmentBytes(), slot, shard.segmentBytes(), shard.segments,
+                     bytes);
     });
-  ranks.startReduceScatter(staged ? staged : full.data, shard.data, shard.count());
+  ranks.startReduceScatter(staged ? staged : full.data, shard.data, shard.count(), shard.type);
 }
 
 } // namespace
@@ -58,7 +63,7 @@ void runCollective(const pef::ProgramT &program, const pef::LaunchT &launch,
     const pef::BufferT &buffer = *program.buffers[index];
     auto [segments, length] =
         pef::splitExtents(buffer, collective.dimension, buffer.space < 0 ? 1 : rows[buffer.space]);
-    return {reinterpret_cast<float *>(const_cast<std::byte *>(addresses[index])), segments, length};
+    return {const_cast<std::byte *>(addresses[index]), buffer.type, segments, length};
   };
   size_t count = launch.arguments.size();
   auto staged = [&] { return count > 2 ? operand(2).data : nullptr; };
@@ -72,7 +77,8 @@ void runCollective(const pef::ProgramT &program, const pef::LaunchT &launch,
   if (collective.kind == pef::CollectiveKind::ReduceScatter)
     return startReduceScatter(operand(0), operand(1), staged(), communicator);
   for (size_t i = 0; i < count / 2; ++i)
-    communicator.startAllReduce(operand(i).data, operand(count / 2 + i).data, operand(i).count());
+    communicator.startAllReduce(operand(i).data, operand(count / 2 + i).data, operand(i).count(),
+                                operand(i).type);
 }
 
 } // namespace kiln

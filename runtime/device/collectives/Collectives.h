@@ -11,6 +11,7 @@ namespace kiln {
 
 /// The ranks along one axis of the mesh, which must all start the same collectives in the same
 /// order. Pointers are device addresses, and their memory must not be touched until `wait` returns.
+/// The elements are fp32, or on GPUs also bf16 or fp16.
 class Communicator {
 public:
   virtual ~Communicator() = default;
@@ -19,19 +20,22 @@ public:
   virtual int rank() const = 0;
 
   /// `input` and `output` may be the same buffer. The result is bitwise identical on every rank.
-  virtual void startAllReduce(const float *input, float *output, size_t count) = 0;
+  virtual void startAllReduce(const void *input, void *output, size_t count,
+                              pef::ElementType type) = 0;
   /// `shards` holds `count` elements for each rank.
-  virtual void startAllGather(const float *shard, float *shards, size_t count) = 0;
-  virtual void startReduceScatter(const float *shards, float *shard, size_t count) = 0;
+  virtual void startAllGather(const void *shard, void *shards, size_t count,
+                              pef::ElementType type) = 0;
+  virtual void startReduceScatter(const void *shards, void *shard, size_t count,
+                                  pef::ElementType type) = 0;
 
   /// Makes progress on the started collectives without blocking.
   virtual void poll() = 0;
   /// Blocks until all started collectives are complete.
   virtual void wait() = 0;
 
-  /// Copies `rows` rows of `count` elements within the device, ordered with its launches.
-  virtual void copyRows(const float *from, size_t fromStride, float *to, size_t toStride,
-                        size_t rows, size_t count) = 0;
+  /// Copies `rows` rows of `bytes` bytes within the device, ordered with its launches.
+  virtual void copyRows(const std::byte *from, size_t fromStride, std::byte *to, size_t toStride,
+                        size_t rows, size_t bytes) = 0;
 
   /// Broadcasts bytes in host memory from rank 0.
   virtual void broadcast(std::span<std::byte> bytes) = 0;

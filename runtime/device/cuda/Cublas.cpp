@@ -49,6 +49,13 @@ static void setAttribute(PreferenceObject *preference, PreferenceAttribute attri
   blas().cublasLtMatmulPreferenceSetAttribute(preference, attribute, &value, sizeof(value));
 }
 
+/// The library applies it last, so also after a bias that was prefilled.
+static uint32_t epilogueOf(pef::MatmulActivation activation) {
+  return activation == pef::MatmulActivation::Relu       ? reluEpilogue
+         : activation == pef::MatmulActivation::GeluTanh ? geluEpilogue
+                                                         : 0;
+}
+
 Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const MatmulOperands &operands) const {
   const pef::MatmulT &matmul = *kernel.matmul;
   bool roundsToTf32 = matmul.tf32 && operands.lhs.type == pef::ElementType::F32;
@@ -60,11 +67,11 @@ Matmuls::Plan Matmuls::makePlan(const pef::KernelT &kernel, const MatmulOperands
     setAttribute(operation, OperationAttribute::TransposeA, transposed);
   if (matmul.transpose_lhs)
     setAttribute(operation, OperationAttribute::TransposeB, transposed);
-  if (operands.bias) {
-    setAttribute(operation, OperationAttribute::Epilogue, biasEpilogue);
-    // The heuristic reads the bias pointer to learn its alignment.
+  if (uint32_t epilogue = epilogueOf(matmul.activation) | (operands.bias ? biasEpilogue : 0))
+    setAttribute(operation, OperationAttribute::Epilogue, epilogue);
+  // The heuristic reads the bias pointer to learn its alignment.
+  if (operands.bias)
     setAttribute(operation, OperationAttribute::Bias, operands.bias);
-  }
 
   // The default preference assumes addresses aligned to 256 bytes, as every buffer's is.
   auto preference =
@@ -103,7 +110,7 @@ void Matmuls::multiply(const pef::KernelT &kernel, const MatmulOperands &operand
   const auto &[lhs, rhs, result, bias] = operands;
   Plan &plan = plans[{lhs.rows, lhs.columns, rhs.rows, rhs.columns, static_cast<uint64_t>(lhs.type),
                       static_cast<uint64_t>(result.type), matmul.transpose_lhs,
-                      matmul.transpose_rhs, matmul.tf32, bias != 0}];
+                      matmul.transpose_rhs, matmul.tf32, epilogueOf(matmul.activation), bias != 0}];
   if (!plan.operation)
     plan = makePlan(kernel, operands);
   if (plan.prefillsBias)
@@ -119,6 +126,10 @@ void Matmuls::multiply(const pef::KernelT &kernel, const MatmulOperands &operand
       plan.b.get(), &beta, at(result.address), plan.d.get(), at(result.address), plan.d.get(),
       plan.algorithm ? &*plan.algorithm : nullptr, at(plan.algorithm ? workspace.address() : 0),
       plan.algorithm ? workspaceBytes : 0, stream.handle());
+  if (status == BlasStatus::NotSupported && matmul.activation != pef::MatmulActivation::None)
+    throw failure("cuBLASLt cannot apply the activation of '{}' on this GPU; compile with the "
+                  R"(rule {{"match": "**", "fuse_epilogue": false}})",
+                  kernel.name);
   if (status == BlasStatus::NotSupported)
     throw failure(
         "cuBLASLt has no algorithm on this GPU for '{}', which multiplies {} into {} × {} "

@@ -18,7 +18,9 @@ enum class ComputeType : unsigned { F32 = 68, Tf32 = 77 };
 enum class OperationAttribute : unsigned { TransposeA = 3, TransposeB = 4, Epilogue = 7, Bias = 8 };
 enum class PreferenceAttribute : unsigned { MaxWorkspaceBytes = 1, ReductionSchemes = 3 };
 constexpr int32_t transposed = 1;
-constexpr uint32_t biasEpilogue = 4, reductionInComputeType = 2;
+/// An activation's epilogue and the bias's are combined by a bitwise or.
+constexpr uint32_t reluEpilogue = 2, biasEpilogue = 4, geluEpilogue = 32;
+constexpr uint32_t reductionInComputeType = 2;
 
 struct BlasObject;
 struct OperationObject;
@@ -103,7 +105,7 @@ private:
 
   Owner<BlasObject, BlasStatus> handle = create(blas().cublasLtCreate, blas().cublasLtDestroy);
   DeviceMemory workspace{workspaceBytes};
-  std::map<std::array<uint64_t, 10>, Plan> plans;
+  std::map<std::array<uint64_t, 11>, Plan> plans;
 };
 
 } // namespace kiln::cuda

@@ -31,22 +31,22 @@ std::string describe(NcclResult result) {
 // ncclCommDestroy waits for pending collectives, whose other ranks may never arrive after a
 // failure. A communicator that is not destroyed here is aborted by its deleter.
 CollectiveStream::~CollectiveStream() {
-  auto isIdle = [](const Event &event) {
-    return driver().cuEventQuery.unchecked(event.handle.get()) == Result::Success;
+  auto isIdle = [&](const Event &event) {
+    return api.cuEventQuery.unchecked(event.handle.get()) == Result::Success;
   };
   if (std::uncaught_exceptions() == 0 && std::ranges::all_of(latest, isIdle))
     for (auto &group : groups)
-      nccl().ncclCommDestroy.unchecked(group.release());
+      library->ncclCommDestroy.unchecked(group.release());
 }
 
 NcclCommObject *CollectiveStream::join(Communicator &host) {
-  const NcclLibrary &library = nccl();
+  library = &nccl();
   NcclUniqueId id{};
   if (host.rank() == 0)
-    library.ncclGetUniqueId(&id);
+    library->ncclGetUniqueId(&id);
   host.broadcast(id.bytes);
   groups.push_back(
-      create(library.ncclCommInitRank, library.ncclCommAbort, host.size(), id, host.rank()));
+      create(library->ncclCommInitRank, library->ncclCommAbort, host.size(), id, host.rank()));
   return groups.back().get();
 }
 
@@ -68,7 +68,7 @@ void CollectiveStream::await(const Event &event) const {
     isComplete = event.isComplete();
     for (const auto &group : groups) {
       NcclResult status = NcclResult::Success;
-      nccl().ncclCommGetAsyncError(group.get(), &status);
+      library->ncclCommGetAsyncError(group.get(), &status);
       if (status != NcclResult::Success && status != NcclResult::InProgress)
         throw failure("a collective between the GPUs failed, so check the network and the other "
                       "ranks: {}",
@@ -96,29 +96,37 @@ void CollectiveStream::finish() {
     abortOnError([&] { await(latest[(started - 1) % latest.size()]); });
 }
 
-void NcclCommunicator::startAllReduce(const float *input, float *output, size_t count) {
+static NcclType ncclTypeOf(pef::ElementType type) {
+  return type == pef::ElementType::F16    ? NcclType::F16
+         : type == pef::ElementType::BF16 ? NcclType::BF16
+                                          : NcclType::F32;
+}
+
+void NcclCommunicator::startAllReduce(const void *input, void *output, size_t count,
+                                      pef::ElementType type) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllReduce(input, output, count, NcclType::F32, Reduction::Sum, group, stream);
+    nccl().ncclAllReduce(input, output, count, ncclTypeOf(type), Reduction::Sum, group, stream);
   });
 }
 
-void NcclCommunicator::startAllGather(const float *shard, float *shards, size_t count) {
+void NcclCommunicator::startAllGather(const void *shard, void *shards, size_t count,
+                                      pef::ElementType type) {
   start([&](StreamObject *stream) {
-    nccl().ncclAllGather(shard, shards, count, NcclType::F32, group, stream);
+    nccl().ncclAllGather(shard, shards, count, ncclTypeOf(type), group, stream);
   });
 }
 
-void NcclCommunicator::startReduceScatter(const float *shards, float *shard, size_t count) {
+void NcclCommunicator::startReduceScatter(const void *shards, void *shard, size_t count,
+                                          pef::ElementType type) {
   start([&](StreamObject *stream) {
-    nccl().ncclReduceScatter(shards, shard, count, NcclType::F32, Reduction::Sum, group, stream);
+    nccl().ncclReduceScatter(shards, shard, count, ncclTypeOf(type), Reduction::Sum, group, stream);
   });
 }
 
-void NcclCommunicator::copyRows(const float *from, size_t fromStride, float *to, size_t toStride,
-                                size_t rows, size_t count) {
-  launches->copyRows(reinterpret_cast<Address>(to), toStride * sizeof(float),
-                     reinterpret_cast<Address>(from), fromStride * sizeof(float), rows,
-                     count * sizeof(float));
+void NcclCommunicator::copyRows(const std::byte *from, size_t fromStride, std::byte *to,
+                                size_t toStride, size_t rows, size_t bytes) {
+  launches->copyRows(reinterpret_cast<Address>(to), toStride, reinterpret_cast<Address>(from),
+                     fromStride, rows, bytes);
 }
 
 } // namespace kiln::cuda

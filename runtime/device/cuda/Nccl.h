@@ -13,7 +13,7 @@
 namespace kiln::cuda {
 
 enum class NcclResult : unsigned { Success = 0, InProgress = 7 };
-enum class NcclType : unsigned { F32 = 7 };
+enum class NcclType : unsigned { F16 = 6, F32 = 7, BF16 = 9 };
 enum class Reduction : unsigned { Sum = 0 };
 
 struct NcclCommObject;
@@ -75,6 +75,9 @@ private:
   void abortOnError(const std::function<void()> &work);
   void await(const Event &event) const;
 
+  const Driver &api = driver();
+  /// Null until there is a communicator, so that a single GPU needs no NCCL.
+  const NcclLibrary *library = nullptr;
   CommandStream stream;
   Event ready;
   /// Recorded after the latest collectives, in rotation. A launch blocks once about a thousand are
@@ -99,13 +102,16 @@ public:
 
   int size() const override { return host.size(); }
   int rank() const override { return host.rank(); }
-  void startAllReduce(const float *input, float *output, size_t count) override;
-  void startAllGather(const float *shard, float *shards, size_t count) override;
-  void startReduceScatter(const float *shards, float *shard, size_t count) override;
+  void startAllReduce(const void *input, void *output, size_t count,
+                      pef::ElementType type) override;
+  void startAllGather(const void *shard, void *shards, size_t count,
+                      pef::ElementType type) override;
+  void startReduceScatter(const void *shards, void *shard, size_t count,
+                          pef::ElementType type) override;
   void poll() override {}
   void wait() override { launches->waitFor(finished); }
-  void copyRows(const float *from, size_t fromStride, float *to, size_t toStride, size_t rows,
-                size_t count) override;
+  void copyRows(const std::byte *from, size_t fromStride, std::byte *to, size_t toStride,
+                size_t rows, size_t bytes) override;
   void broadcast(std::span<std::byte> bytes) override { host.broadcast(bytes); }
 
 private:

@@ -138,9 +138,15 @@ TEST(Declarations, OfConstants) {
   SAME(PreferenceAttribute::ReductionSchemes, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK);
   SAME(transposed, CUBLAS_OP_T);
   SAME(biasEpilogue, CUBLASLT_EPILOGUE_BIAS);
+  SAME(reluEpilogue, CUBLASLT_EPILOGUE_RELU);
+  SAME(geluEpilogue, CUBLASLT_EPILOGUE_GELU);
+  SAME(reluEpilogue | biasEpilogue, CUBLASLT_EPILOGUE_RELU_BIAS);
+  SAME(geluEpilogue | biasEpilogue, CUBLASLT_EPILOGUE_GELU_BIAS);
   SAME(reductionInComputeType, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   SAME(NcclResult::InProgress, ncclInProgress);
   SAME(NcclType::F32, ncclFloat32);
+  SAME(NcclType::F16, ncclFloat16);
+  SAME(NcclType::BF16, ncclBfloat16);
   SAME(Reduction::Sum, ncclSum);
   SAME(offsetof(Copy2D, from.type), offsetof(CUDA_MEMCPY2D, srcMemoryType));
   SAME(offsetof(Copy2D, from.address), offsetof(CUDA_MEMCPY2D, srcDevice));

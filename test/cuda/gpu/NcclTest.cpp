@@ -11,17 +11,18 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int rankCount = 3;
+constexpr pef::ElementType f32 = pef::ElementType::F32;
 
 /// Broadcasts through a pipe, which is all that NCCL needs of the host.
 struct PipeCommunicator : Communicator {
   int size() const override { return rankCount; }
   int rank() const override { return own; }
-  void startAllReduce(const float *, float *, size_t) override { FAIL(); }
-  void startAllGather(const float *, float *, size_t) override { FAIL(); }
-  void startReduceScatter(const float *, float *, size_t) override { FAIL(); }
+  void startAllReduce(const void *, void *, size_t, pef::ElementType) override { FAIL(); }
+  void startAllGather(const void *, void *, size_t, pef::ElementType) override { FAIL(); }
+  void startReduceScatter(const void *, void *, size_t, pef::ElementType) override { FAIL(); }
   void poll() override { FAIL(); }
   void wait() override { FAIL(); }
-  void copyRows(const float *, size_t, float *, size_t, size_t, size_t) override { FAIL(); }
+  void copyRows(const std::byte *, size_t, std::byte *, size_t, size_t, size_t) override { FAIL(); }
   void broadcast(std::span<std::byte> bytes) override {
     if (own != 0) {
       ASSERT_EQ(::read(ends[0], bytes.data(), bytes.size()), bytes.size());
@@ -48,12 +49,13 @@ void runRank(Communicator &host) {
     values[i] = 10 * host.rank() + i;
 
   launches.upload(memory.address(), staging.bytes());
-  ranks.startReduceScatter(data, data + 6, 2);
+  ranks.startReduceScatter(data, data + 6, 2, f32);
   ranks.wait();
-  ranks.startAllGather(data + 6, data + 8, 2);
+  ranks.startAllGather(data + 6, data + 8, 2, f32);
   ranks.wait();
-  ranks.copyRows(data + 9, 4, data + 14, 1, 2, 1);
-  ranks.startAllReduce(data, data, 6);
+  ranks.copyRows(reinterpret_cast<std::byte *>(data + 9), 4 * sizeof(float),
+                 reinterpret_cast<std::byte *>(data + 14), sizeof(float), 2, sizeof(float));
+  ranks.startAllReduce(data, data, 6, f32);
   ranks.wait();
   launches.download(staging.bytes(), memory.address());
   transfers.finish();
@@ -91,7 +93,7 @@ struct NetworkFault : testing::Test {
   void allReduce(NcclCommunicator &ranks) const {
     auto *data = reinterpret_cast<float *>(memory.address());
     ranks.setLaunchStream(launches);
-    ranks.startAllReduce(data, data, 1);
+    ranks.startAllReduce(data, data, 1, f32);
     ranks.wait();
     launches.zero(memory.address(), sizeof(float));
   }

@@ -43,7 +43,7 @@ Matmul matmulOf(Machine &machine, cublasLtHandle_t handle, cublasLtMatmulDesc_t 
   Matmul matmul = {objectOf<Operation>(operation), objectOf<MatrixLayout>(layouts[0]),
                    objectOf<MatrixLayout>(layouts[1]), objectOf<MatrixLayout>(layouts[3])};
   require(objectOf<MatrixLayout>(layouts[2]) == matmul.d, "C and D differ in layout");
-  require((matmul.operation.epilogue == CUBLASLT_EPILOGUE_BIAS) == (matmul.operation.bias != 0),
+  require(matmul.operation.has(CUBLASLT_EPILOGUE_BIAS) == (matmul.operation.bias != 0),
           "the epilogue and the bias pointer disagree");
   matmul.check(machine.capability);
   return matmul;
@@ -59,7 +59,7 @@ cublasLtMatmulAlgo_t algorithmFor(const Matmul &matmul, uint64_t workspaceBytes)
 /// row.
 bool isSupported(const Matmul &matmul) {
   return setting("ALGORITHMS", 1) > 0 &&
-         (matmul.operation.epilogue != CUBLASLT_EPILOGUE_BIAS ||
+         (!matmul.operation.has(CUBLASLT_EPILOGUE_BIAS) ||
           std::cmp_greater_equal(matmul.d.rows, setting("BIAS_COLUMNS", 2)));
 }
 
@@ -121,9 +121,11 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t descriptor,
       setField(operation.bias, value, size);
     else
       throw Fault("the attribute is not supported");
-    require(operation.epilogue == CUBLASLT_EPILOGUE_DEFAULT ||
-                operation.epilogue == CUBLASLT_EPILOGUE_BIAS,
-            "the only supported epilogue is the bias: the library's GELU is not BERT's");
+    constexpr std::array<uint32_t, 6> epilogues = {
+        CUBLASLT_EPILOGUE_DEFAULT,   CUBLASLT_EPILOGUE_BIAS, CUBLASLT_EPILOGUE_RELU,
+        CUBLASLT_EPILOGUE_RELU_BIAS, CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS};
+    require(std::ranges::count(epilogues, operation.epilogue) == 1,
+            "the epilogue is not supported");
   });
 }
 

@@ -38,8 +38,14 @@ static std::vector<float> widened(ptx::GlobalMemory &memory, uint64_t address,
 
 static void roundToTf32(std::vector<float> &values) {
   for (float &value : values)
-    if (std::isfinite(value))
-      value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
+    value = ptx::Tf32::widen(ptx::Tf32::narrow(value));
+}
+
+/// The library's GELU is the tanh approximation, with the constants of its manual.
+static float activate(const Operation &operation, float x) {
+  if (operation.has(CUBLASLT_EPILOGUE_GELU))
+    return 0.5F * x * (1 + std::tanh(0.7978845608F * (x + 0.044715F * x * x * x)));
+  return operation.has(CUBLASLT_EPILOGUE_RELU) ? std::max(x, 0.0F) : x;
 }
 
 void Matmul::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresses, float alpha,
@@ -52,7 +58,7 @@ void Matmul::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresse
   }
   if (beta != 0)
     addend = widened(memory, addresses[2], d);
-  if (operation.epilogue == CUBLASLT_EPILOGUE_BIAS)
+  if (operation.has(CUBLASLT_EPILOGUE_BIAS))
     bias = widened(memory, operation.bias, {d.type, d.rows, 1, d.rows});
 
   std::byte *result = memory.at(addresses[3], d.bytes());
@@ -68,6 +74,7 @@ void Matmul::compute(ptx::GlobalMemory &memory, std::array<uint64_t, 4> addresse
       float value = alpha * accumulators[row] +
                     (addend.empty() ? 0 : beta * addend[column * rows + row]) +
                     (bias.empty() ? 0 : bias[row]);
+      value = activate(operation, value);
       uint64_t to = column * d.leading + row;
       if (d.type == CUDA_R_32F)
         reinterpret_cast<float *>(result)[to] = value;

@@ -1,4 +1,5 @@
-// A matmul as cuBLASLt describes it: D = alpha op(A) op(B) + beta C + bias, all column-major.
+// A matmul as cuBLASLt describes it: D = activation(alpha op(A) op(B) + beta C + bias), all
+// column-major.
 #pragma once
 
 #include "test/cuda/standins/Machine.h"
@@ -21,6 +22,9 @@ struct Operation {
   int32_t transposeA = CUBLAS_OP_N, transposeB = CUBLAS_OP_N;
   uint32_t epilogue = CUBLASLT_EPILOGUE_DEFAULT;
   uint64_t bias = 0;
+
+  /// Whether the epilogue includes the bias, ReLU or GELU, each of which is one bit.
+  bool has(cublasLtEpilogue_t part) const { return (epilogue & part) != 0; }
 };
 
 struct Matmul {

@@ -1,5 +1,6 @@
 // The stand-in for NCCL, between the processes of one machine. They communicate through a mapped
 // file, whose name is the unique id.
+#include "test/cuda/interpreter/Types.h"
 #include "test/cuda/standins/Machine.h"
 
 #include <fcntl.h>
@@ -29,6 +30,7 @@ struct RankSlot {
   std::atomic<pid_t> process;
   int device;
   Collective kind;
+  ncclDataType_t type;
   size_t count;
   float chunk[chunkElements];
 };
@@ -39,6 +41,27 @@ struct Status {
 };
 
 using SharedSlots = std::array<RankSlot, maxRanks>;
+
+/// Device memory that holds elements of one of NCCL's types.
+struct Elements {
+  std::byte *bytes;
+  ncclDataType_t type;
+
+  float load(size_t index) const {
+    if (type == ncclFloat32)
+      return reinterpret_cast<float *>(bytes)[index];
+    uint16_t bits = reinterpret_cast<uint16_t *>(bytes)[index];
+    return type == ncclFloat16 ? kiln::ptx::Half::widen(bits) : kiln::ptx::BFloat::widen(bits);
+  }
+
+  void store(size_t index, float value) const {
+    if (type == ncclFloat32)
+      reinterpret_cast<float *>(bytes)[index] = value;
+    else
+      reinterpret_cast<uint16_t *>(bytes)[index] =
+          type == ncclFloat16 ? kiln::ptx::Half::narrow(value) : kiln::ptx::BFloat::narrow(value);
+  }
+};
 
 ncclResult_t runNcclCall(const char *function, const std::function<void(Machine &)> &body) {
   return runApiCall(function, body) ? ncclSuccess : ncclInvalidUsage;
@@ -62,15 +85,18 @@ struct ncclComm {
 
   /// Publishes `count` elements to all ranks, and calls `take(rank, index, element)` for every
   /// rank's elements.
-  void exchange(Collective kind, const float *own, size_t count, auto take) const {
+  void exchange(Collective kind, Elements own, size_t count, auto take) const {
     slots[rank].kind = kind;
+    slots[rank].type = own.type;
     slots[rank].count = count;
     for (size_t first = 0; first < count; first += chunkElements) {
       size_t size = std::min(chunkElements, count - first);
-      std::copy_n(own + first, size, slots[rank].chunk);
+      for (size_t i = 0; i < size; ++i)
+        slots[rank].chunk[i] = own.load(first + i);
       barrier();
       for (size_t other = 0; other < slots.size(); ++other) {
-        require(slots[other].kind == kind && slots[other].count == count,
+        require(slots[other].kind == kind && slots[other].type == own.type &&
+                    slots[other].count == count,
                 "the ranks have started different collectives");
         for (size_t i = 0; i < size; ++i)
           take(other, first + i, slots[other].chunk[i]);
@@ -79,16 +105,18 @@ struct ncclComm {
     }
   }
 
-  void run(Collective kind, const float *from, float *to, size_t count) const {
+  /// As in a ring, each partial sum is rounded to the elements' type.
+  void run(Collective kind, Elements from, Elements to, size_t count) const {
     if (kind == Collective::AllGather)
-      return exchange(kind, from, count,
-                      [&](size_t other, size_t i, float value) { to[other * count + i] = value; });
+      return exchange(kind, from, count, [&](size_t other, size_t i, float value) {
+        to.store(other * count + i, value);
+      });
     bool scatters = kind == Collective::ReduceScatter;
     size_t first = scatters ? rank * count : 0;
     exchange(kind, from, scatters ? count * slots.size() : count,
              [&](size_t other, size_t i, float value) {
                if (i - first < count)
-                 to[i - first] = other == 0 ? value : to[i - first] + value;
+                 to.store(i - first, other == 0 ? value : to.load(i - first) + value);
              });
   }
 
@@ -103,9 +131,12 @@ static ncclResult_t startCollective(const char *name, Collective kind, const voi
                                     void *receive, size_t count, ncclDataType_t type,
                                     ncclRedOp_t reduction, ncclComm_t group, cudaStream_t stream) {
   return runNcclCall(name, [&](Machine &machine) {
-    require(type == ncclFloat32 && reduction == ncclSum, "only sums of fp32 are supported");
+    require((type == ncclFloat32 || type == ncclFloat16 || type == ncclBfloat16) &&
+                reduction == ncclSum,
+            "only sums of fp32, fp16 and bf16 are supported");
     auto from = reinterpret_cast<uint64_t>(send), to = reinterpret_cast<uint64_t>(receive);
-    uint64_t shardBytes = count * sizeof(float), whole = shardBytes * group->slots.size();
+    uint64_t shardBytes = count * (type == ncclFloat32 ? 4 : 2),
+             whole = shardBytes * group->slots.size();
     uint64_t sent = kind == Collective::ReduceScatter ? whole : shardBytes;
     uint64_t received = kind == Collective::AllGather ? whole : shardBytes;
     bool isInPlace = (received > sent ? from - to : to - from) ==
@@ -120,9 +151,10 @@ static ncclResult_t startCollective(const char *name, Collective kind, const voi
       if (status->hasNetworkFault)
         throw Stalled();
       --status->pending;
-      group->run(kind, reinterpret_cast<float *>(machine.memory.at(from, sent)),
-                 reinterpret_cast<float *>(machine.memory.at(to, received)), count);
-      machine.log(fmt::format(R"("kind": "collective", "name": "{}", "count": {})", name, count));
+      group->run(kind, {machine.memory.at(from, sent), type},
+                 {machine.memory.at(to, received), type}, count);
+      machine.log(fmt::format(R"("kind": "collective", "name": "{}", "count": {}, "bytes": {})",
+                              name, count, shardBytes));
     });
     // Alternate between running early, which exposes a collective that does not wait for its
     // operand, and running late, which exposes a missing wait for its result.
