@@ -56,7 +56,8 @@ def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
     Only linear ops and convolutions have an int8 form, so other ops fall back to the target's
     fastest float. A precision that is only a default is also withheld where it costs accuracy and
     saves no time: int8 outside the transformer layers, and 16 bits for embeddings in training.
-    Reports `precision` and `smoothing`.
+    With `approximate_gelu`, it gives a GELU its tanh form. Reports `precision`, `smoothing` and
+    `approximate_gelu`.
 
     ```mlir
     %0 = graph.gather %table[%ids] {graph.decisions = #graph.decisions<precision = i8>}
@@ -142,6 +143,9 @@ def WindowLoss : Pass<"window-loss", "::mlir::ModuleOp"> {
     projection and its cross-entropy over windows of the row space and adds up the losses, so that
     only one window's logits are live at a time.
   }];
+  let options = [
+    Option<"maxWindows", "max-windows", "int64_t", "16",
+           "Each window has launches of its own, so a large row space gets larger windows">];
 }
 
 def PropagateSharding : Pass<"propagate-sharding", "::mlir::ModuleOp"> {
@@ -181,6 +185,28 @@ def Partition : Pass<"partition", "::mlir::ModuleOp"> {
     ```mlir
     %part = graph.linear %1, %w, %b_once : (tensor<?x4xf32>, tensor<4x4xf32>, ...)
     %2 = graph.all_reduce %part over tensor
+    ```
+  }];
+}
+
+def PadLinears : Pass<"pad-linears", "::mlir::ModuleOp"> {
+  let summary = "Pads a wide linear op's outputs to a multiple of 64";
+  let description = [{
+    A GPU's fast matmuls and 16-byte accesses need rows that are a multiple of 8 wide, which most
+    vocabularies are not. A cross-entropy reads the padded logits, whose bias gives the added classes
+    no probability. Any other user gets a slice. A result that only goes to the host is left alone.
+
+    ```mlir
+    %0 = graph.linear %x, %w, %b -> tensor<?x30522xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %wp = graph.resize %w fill 0.0 : tensor<30522x768xf32> to tensor<30528x768xf32>
+    %bp = graph.resize %b fill -65504.0 : tensor<30522xf32> to tensor<30528xf32>
+    %padded = graph.linear %x, %wp, %bp -> tensor<?x30528xf32>
+    %0 = graph.slice %padded from 0
     ```
   }];
 }
@@ -391,11 +417,34 @@ def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
            "Weights are packed on every call, so pack them in the microkernel's element type">];
 }
 
+def NarrowCollectives : Pass<"narrow-collectives", "::mlir::ModuleOp"> {
+  let summary = "Exchanges the results of a GPU's 16-bit matmuls in 16 bits";
+  let description = [{
+    One GPU would store such a result in 16 bits too. An all-gather whose result is only rounded
+    gathers the rounded shards. Parameters, their gradients and outputs are exchanged in fp32.
+
+    ```mlir
+    %part = kernel.matmul %x16, %w16
+    %sum = graph.all_reduce %part over tensor : tensor<?x8xf32>
+    ```
+
+    becomes
+
+    ```mlir
+    %part = kernel.matmul %x16, %w16
+    %part16 = linalg.generic ins(%part) { arith.truncf }
+    %sum = graph.all_reduce %part16 over tensor : tensor<?x8xbf16>
+    ```
+  }];
+  let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
 def FoldEpilogues : Pass<"fold-epilogues", "::mlir::ModuleOp"> {
   let summary = "Marks the ops that a GPU's matmul or attention performs as its epilogue";
   let description = [{
     A library GEMM can add a bias, round its result, or accumulate into a gradient. This pass marks
-    such ops for `form-dispatches`, and stores the result of a 16-bit matmul in 16 bits.
+    such ops for `form-dispatches`, and stores the result of a 16-bit matmul in 16 bits. It also folds
+    a ReLU or a tanh GELU whose result is only rounded, in entry points that have no backward pass.
   }];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
 }
@@ -501,6 +550,27 @@ def FormDispatches : Pass<"form-dispatches", "::mlir::ModuleOp"> {
     Option<"foldedOnly", "folded-only", "bool", "false",
            "Fuse only the ops that `fold-epilogues` marked into a matmul or an attention">];
   let dependentDialects = ["::kiln::kernel::KernelDialect"];
+}
+
+def NarrowResiduals : Pass<"narrow-residuals", "::mlir::ModuleOp"> {
+  let summary = "Stores the residual stream in 16 bits between a GPU's launches";
+  let description = [{
+    It narrows each result of a row-wise dispatch that is the sum or a term of an addition with the
+    decision `residual`. If the dispatch already yields a rounded copy for a matmul, that copy serves
+    both. Values within a dispatch stay fp32, and so does a result that a port needs.
+
+    ```mlir
+    %x, %x16 = kernel.dispatch(...) { ... }
+    %y = kernel.dispatch(%branch, %x) { linalg.generic {residual = bf16} { arith.addf } ... }
+    ```
+
+    becomes
+
+    ```mlir
+    %x16 = kernel.dispatch(...) { ... }
+    %y = kernel.dispatch(%branch, %x16) { linalg.generic { arith.extf, arith.addf } ... }
+    ```
+  }];
 }
 
 def BatchDispatches : Pass<"batch-dispatches", "::mlir::ModuleOp"> {

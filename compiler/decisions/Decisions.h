@@ -94,6 +94,9 @@ struct OpDecisions {
   OpSite site;
   Decision<Precision> precision;
   Decision<Smoothing> smoothing;
+  /// Only fp32, bf16 or fp16.
+  Decision<Precision> residual;
+  Decision<bool> approximateGelu;
   Decision<AttentionForm> attention;
   Decision<bool> fuseQkv;
   Decision<bool> fuseEpilogue;

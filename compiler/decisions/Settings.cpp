@@ -43,6 +43,12 @@ static auto always(T value) {
   return [=](const DefaultSources &) { return Decision<T>{value, "default"}; };
 }
 
+/// A default without an origin, so that the setting is recorded only where a rule states it.
+template <typename T>
+static Decision<T> unrecorded(const DefaultSources & /*from*/) {
+  return {};
+}
+
 /// `fast`, unless the optimisation level is 0.
 template <typename T>
 static auto whenOptimising(T fast, T plain) {
@@ -113,9 +119,11 @@ std::span<const Setting<OpDecisions>> opSettings() {
       settingRow("precision", &Op::precision,
                  choiceFormat<Precision>({precisionNames.begin(), precisionNames.end()}),
                  precisionByFlag, {Embedding, Linear, Attention}),
-      // Its default has no origin, so it is recorded only where a rule states it.
-      settingRow("smoothing", &Op::smoothing, smoothingFormat(),
-                 [](const DefaultSources &) { return Decision<Smoothing>(); }, {Linear}),
+      settingRow("smoothing", &Op::smoothing, smoothingFormat(), unrecorded<Smoothing>, {Linear}),
+      settingRow("residual", &Op::residual, choiceFormat<Precision>({"fp32", "bf16", "fp16"}),
+                 unrecorded<Precision>, {Add}),
+      settingRow("approximate_gelu", &Op::approximateGelu, switchFormat(), unrecorded<bool>,
+                 {Activation}),
       settingRow("attention", &Op::attention, choiceFormat<AttentionForm>({"fused", "unfused"}),
                  whenOptimising(AttentionForm::Fused, AttentionForm::Unfused), {Attention}),
       settingRow("fuse_qkv", &Op::fuseQkv, switchFormat(), whenOptimising(true, false), {Linear}),

@@ -68,7 +68,8 @@ static int64_t getBatchTokens(const pef::ProgramT &program, const Decisions &dec
                               const Target &target, const Model &model) {
   const auto &budget = decisions.program.tokenBudget;
   int64_t usual = target.getDefaultTokenBudget(model.getPhase()) * model.getStride();
-  return !program.model->signal && !budget.stated && *budget.value > usual ? usual : 0;
+  bool isRaisedByLength = !budget.stated && budget.origin != batchOrigin && *budget.value > usual;
+  return !program.model->signal && isRaisedByLength ? usual : 0;
 }
 
 static void recordFlags(pef::ProvenanceT &provenance, llvm::ArrayRef<GivenFlag> flags) {
@@ -90,6 +91,7 @@ static void buildArtifact(const Model &model, const CompileSettings &settings,
 
   Decisions requests = decisionFiles.resolve(model.getOutline());
   checkRequests(requests, model, *target);
+  growTokenBudget(requests, model, *target, output.trainBatchSize);
   fitMemoryBudget(requests, model, *target);
 
   Session session;

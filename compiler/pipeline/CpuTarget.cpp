@@ -41,6 +41,10 @@ public:
     if (op.precision.value == Precision::Fp16 && !cpuTarget.supportsFp16())
       throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
                      op.precision.origin, cpuTarget.name);
+    if (op.residual.value != Precision::Fp32)
+      throw badInput(R"({}: only GPUs store the residual stream in 16 bits. Remove "residual", or )"
+                     "use --target cuda:sm_80",
+                     op.residual.origin);
     auto checkMultiple = [&](std::string_view key, std::optional<int64_t> size, int64_t unit) {
       if (size.value_or(0) % unit != 0)
         throw badInput("{}: the tile's {} must be a multiple of {} on the target {}, and is {}",
@@ -63,6 +67,9 @@ public:
   int64_t getDefaultTokenBudget(Phase phase) const override {
     return phase == Phase::Train ? trainingTokenBudget : inferenceTokenBudget;
   }
+
+  /// Small windows keep the logits near the caches.
+  int64_t getMaxLossWindows() const override { return 16; }
 
   void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,
                       const ProgramDecisions &decisions) const override {

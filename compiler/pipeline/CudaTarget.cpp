@@ -4,6 +4,7 @@
 #include "compiler/pipeline/Target.h"
 #include "passes/Passes.h"
 #include "runtime/base/Error.h"
+#include "runtime/pef/Sharding.h"
 
 #include <fmt/ranges.h>
 
@@ -21,12 +22,12 @@ public:
         standIn(std::move(standIn)) {}
 
   void checkRequest(OpDecisions &op, Phase /*phase*/) const override {
-    Precision precision = op.precision.value;
-    if (capability < ampere && (precision == Precision::Bf16 || precision == Precision::Tf32))
-      throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
-                     "cuda:sm_80",
-                     op.precision.origin, name);
-    if (precision == Precision::Int8 || !op.smoothing.value.empty())
+    for (const Decision<Precision> &type : {op.precision, op.residual})
+      if (capability < ampere && (type.value == Precision::Bf16 || type.value == Precision::Tf32))
+        throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
+                       "cuda:sm_80",
+                       type.origin, name);
+    if (op.precision.value == Precision::Int8 || !op.smoothing.value.empty())
       throw badInput("{}: only CPUs have int8 and its smoothing. Use fp16 or bf16 on the target {}",
                      op.smoothing.stated ? op.smoothing.origin : op.precision.origin, name);
     if (op.site.kind == OpKind::Linear) {
@@ -42,6 +43,19 @@ public:
   /// Enough rows for a matmul to fill the largest devices several times over.
   int64_t getDefaultTokenBudget(Phase /*phase*/) const override { return 8192; }
 
+  /// Beyond twice the default, the cost of a call is already negligible. The memory is three
+  /// quarters of what the smallest usual GPU of this capability has: an H100, an A30, or an RTX.
+  GrowthLimits getGrowthLimits(Phase phase) const override {
+    uint64_t gibibytes = capability >= 90 ? 60 : capability == ampere ? 18 : 6;
+    return phase == Phase::Train ? GrowthLimits{16384, gibibytes << 30} : GrowthLimits();
+  }
+
+  /// Each window reads and writes the vocabulary's whole gradient, which takes as long as the
+  /// arithmetic of about 300 rows.
+  int64_t getMaxLossWindows() const override { return 4; }
+
+  bool needsAlignedRows() const override { return true; }
+
   void formDispatches(mlir::ModuleOp /*module*/, PassRunner run, Phase phase,
                       const ProgramDecisions &decisions) const override {
     bool optimizes = decisions.optLevel.value > 0;
@@ -49,6 +63,8 @@ public:
       run(createUseTensorCores());
     run(createAddSelfCheck());
     run(createLowerToLinalg());
+    if (decisions.tensorRanks.value > 1)
+      run(createNarrowCollectives());
     run(createFoldEpilogues());
     run(createHoistWeights({.keepMasters = phase == Phase::Train}));
     if (phase == Phase::Train) {
@@ -56,6 +72,7 @@ public:
       run(createKeepRoundedWeights());
     }
     run(createFormDispatches({.fuseRows = optimizes, .fuseColumnSums = true, .foldedOnly = true}));
+    run(createNarrowResiduals());
     if (optimizes)
       run(createBatchDispatches());
   }
@@ -79,6 +96,10 @@ public:
     program.required_features.emplace_back(pef::cudaFeature);
     if (pef::indexOf(program.entry_points, pef::EntryRole::RoundWeights))
       program.required_features.emplace_back(pef::roundedWeightsFeature);
+    if (pef::hasMatmulActivation(program))
+      program.required_features.emplace_back(pef::matmulActivationFeature);
+    if (pef::hasNarrowCollective(program))
+      program.required_features.emplace_back(pef::narrowCollectivesFeature);
     program.target = std::make_unique<pef::TargetT>();
     program.target->name = name;
     program.target->architecture = pef::cudaFeature;

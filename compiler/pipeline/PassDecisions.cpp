@@ -40,7 +40,8 @@ graph::DecisionsAttr toAttribute(mlir::MLIRContext *context, const OpDecisions &
       tile.rows.value_or(0), tile.columns.value_or(0), tile.depth.value_or(0),
       op.recompute.value ? 1 + outline.findLayer(op.site.path) : 0, op.freeze.value,
       isShardFree ? graph::Shard::Free : static_cast<graph::Shard>(op.shard.value),
-      pairs.empty() ? nullptr : mlir::DenseI64ArrayAttr::get(context, pairs));
+      pairs.empty() ? nullptr : mlir::DenseI64ArrayAttr::get(context, pairs),
+      toType(context, op.residual.value), op.approximateGelu.value);
 }
 
 graph::MeshAttr toAttribute(mlir::MLIRContext *context, const ProgramDecisions &program) {

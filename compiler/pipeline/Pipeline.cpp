@@ -48,7 +48,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
     run(createUnpad());
   if (program.prune.value) {
     run(createPruneRows());
-    run(createWindowLoss());
+    run(createWindowLoss({.maxWindows = target.getMaxLossWindows()}));
   }
   if (isTensorParallel) {
     run(createPropagateSharding());
@@ -56,6 +56,8 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
   }
   run(createFuseQkv());
   run(createSplitHeads());
+  if (target.needsAlignedRows() && program.optLevel.value > 0)
+    run(createPadLinears());
   if (isTraining)
     run(createDifferentiate());
   if (isTensorParallel)

@@ -7,6 +7,8 @@
 
 namespace kiln {
 
+static constexpr int64_t maxTokenBudget = 1 << 20;
+
 static void checkMesh(Decisions &decisions, Phase phase) {
   ProgramDecisions &program = decisions.program;
   int64_t ranks = program.tensorRanks.value * program.dataRanks.value;
@@ -28,7 +30,6 @@ static void checkMesh(Decisions &decisions, Phase phase) {
 
 static void resolveTokenBudget(Decision<std::optional<int64_t>> &budget, const Model &model,
                                const Target &target) {
-  constexpr int64_t maxTokenBudget = 1 << 20;
   int64_t maxSeqLength = model.getMaxSeqLength();
   if (!budget.value)
     budget.resolve(
@@ -61,6 +62,27 @@ void checkRequests(Decisions &decisions, const Model &model, const Target &targe
   resolveTokenBudget(decisions.program.tokenBudget, model, target);
 }
 
+/// The decisions are lowered to a plan, so the figure is exact.
+static uint64_t measureMemory(const Model &model, const Target &target,
+                              const Decisions &decisions) {
+  Session session;
+  return pef::memoryUse(planModel(session, model, target, decisions).program, 1);
+}
+
+void growTokenBudget(Decisions &decisions, const Model &model, const Target &target,
+                     int64_t batchSize) {
+  GrowthLimits limits = target.getGrowthLimits(model.getPhase());
+  int64_t tokens = std::min({std::min(batchSize, maxTokenBudget) * model.getMaxSeqLength(),
+                             limits.tokens * model.getStride(), maxTokenBudget});
+  if (decisions.program.tokenBudget.stated || tokens <= *decisions.program.tokenBudget.value)
+    return;
+  Decisions grown = decisions;
+  grown.program.tokenBudget.resolve(tokens, batchOrigin);
+  if (measureMemory(model, target, grown) <=
+      decisions.program.memoryBudget.value.value_or(limits.memory))
+    decisions = std::move(grown);
+}
+
 static Decisions withRecomputation(Decisions decisions, const ModelOutline &outline,
                                    size_t layers) {
   for (OpDecisions &op : decisions.ops)
@@ -69,15 +91,11 @@ static Decisions withRecomputation(Decisions decisions, const ModelOutline &outl
   return decisions;
 }
 
-// Each candidate is lowered to a plan, so the figure that is compared with the budget is exact.
 void fitMemoryBudget(Decisions &decisions, const Model &model, const Target &target) {
   const Decision<std::optional<uint64_t>> limit = decisions.program.memoryBudget;
   if (!limit.value)
     return;
-  Session session;
-  auto measure = [&](const Decisions &candidate) {
-    return pef::memoryUse(planModel(session, model, target, candidate).program, 1);
-  };
+  auto measure = std::bind_front(measureMemory, std::cref(model), std::cref(target));
 
   Decision<std::optional<int64_t>> &tokens = decisions.program.tokenBudget;
   uint64_t needed = measure(decisions);

@@ -15,6 +15,12 @@ struct TargetSettings {
   std::string standInFile;
 };
 
+struct GrowthLimits {
+  int64_t tokens = 0;
+  /// The memory that the run may then take, in bytes, unless the user gives a budget.
+  uint64_t memory = 0;
+};
+
 using PassRunner = llvm::function_ref<void(std::unique_ptr<mlir::Pass>)>;
 
 class Target {
@@ -24,6 +30,12 @@ public:
   /// Throws for a request that the target has no means to honour, and resolves each such default.
   virtual void checkRequest(OpDecisions &op, Phase phase) const = 0;
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
+  /// How far the default may grow to hold a whole batch in one call. By default it does not.
+  virtual GrowthLimits getGrowthLimits(Phase /*phase*/) const { return {}; }
+  /// The most windows in which a vocabulary's loss is computed.
+  virtual int64_t getMaxLossWindows() const = 0;
+  /// Whether a matmul is much slower unless the rows of its operands are aligned.
+  virtual bool needsAlignedRows() const { return false; }
   /// The fastest floating-point precision that the target computes natively.
   virtual Precision getFastestFloat() const = 0;
   virtual bool isFasterInInt8() const { return false; }

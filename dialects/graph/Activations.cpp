@@ -16,7 +16,7 @@ static Expr normalCdf(Expr x) { return fma(erf(x * (1 / std::numbers::sqrt2)), 0
 static constexpr double geluLinear = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
 static constexpr double geluCubic = 0.044715 * geluLinear;
 
-static Expr activate(Activation function, Expr x) {
+Expr activate(Activation function, Expr x) {
   switch (function) {
   case Activation::Gelu:
     return x * normalCdf(x);

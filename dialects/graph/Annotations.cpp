@@ -29,7 +29,8 @@ DecisionsAttr getDecisions(Operation *op) {
                             /*fuse_attention=*/true,
                             /*fuse_qkv=*/true, /*fuse_epilogue=*/true, /*packed=*/true,
                             /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
-                            /*recompute=*/0, /*freeze=*/false, Shard::Replicate, /*smoothing=*/{});
+                            /*recompute=*/0, /*freeze=*/false, Shard::Replicate, /*smoothing=*/{},
+                            /*residual=*/{}, /*approximate_gelu=*/false);
 }
 
 void setDecisions(Operation *op, DecisionsAttr decisions) {
@@ -44,7 +45,8 @@ static DecisionsAttr amend(DecisionsAttr old, Type precision, bool precisionIsDe
   return DecisionsAttr::get(old.getContext(), precision, precisionIsDefault, old.getFuseAttention(),
                             old.getFuseQkv(), old.getFuseEpilogue(), old.getPacked(),
                             old.getTileRows(), old.getTileColumns(), old.getTileDepth(),
-                            old.getRecompute(), old.getFreeze(), shard, smoothing);
+                            old.getRecompute(), old.getFreeze(), shard, smoothing,
+                            old.getResidual(), old.getApproximateGelu());
 }
 
 void setShard(Operation *op, Shard shard) {

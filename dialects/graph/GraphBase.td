@@ -122,6 +122,7 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
     - Ops with the same nonzero `recompute` are recomputed together from their common inputs.
     - `shard = free` leaves the choice to `propagate-sharding`.
     - `smoothing` is a flat list of pairs, each an input channel and its factor.
+    - `residual` is the type in which an addition's tensors are stored. It is absent for fp32.
 
     ```mlir
     #graph.decisions<precision = bf16, fuse_qkv = false, shard = column>
@@ -139,7 +140,9 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
                         DefaultValuedParameter<"int64_t", "0">:$recompute,
                         DefaultValuedParameter<"bool", "false">:$freeze,
                         DefaultValuedParameter<"Shard", "Shard::Replicate">:$shard,
-                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$smoothing);
+                        OptionalParameter<"::mlir::DenseI64ArrayAttr">:$smoothing,
+                        OptionalParameter<"::mlir::Type">:$residual,
+                        DefaultValuedParameter<"bool", "false">:$approximate_gelu);
 }
 
 def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [

@@ -76,9 +76,9 @@ def Graph_AllReduceOp : Graph_CollectiveOp<"all_reduce", [Graph_HasGradient]> {
         : tensor<?x768xf32, #tokens> to tensor<?x768xf32, #tokens>
     ```
   }];
-  let arguments = (ins Variadic<Graph_Floats>:$inputs, Graph_Axis:$axis,
+  let arguments = (ins Variadic<Graph_Stored>:$inputs, Graph_Axis:$axis,
                        OptionalAttr<Graph_RowsAttr>:$skip_if_empty);
-  let results = (outs Variadic<Graph_Floats>:$sums);
+  let results = (outs Variadic<Graph_Stored>:$sums);
   let assemblyFormat = "$inputs `over` $axis attr-dict `:` type($inputs) `to` type($sums)";
   let extraClassDeclaration = [{
     /// The sum of one tensor over the tensor ranks.
@@ -88,8 +88,8 @@ def Graph_AllReduceOp : Graph_CollectiveOp<"all_reduce", [Graph_HasGradient]> {
 
 class Graph_ResizingOp<string mnemonic, list<Trait> traits = []>
     : Graph_CollectiveOp<mnemonic, traits> {
-  let arguments = (ins Graph_Floats:$input, Graph_Axis:$axis, I64Attr:$dimension);
-  let results = (outs Graph_Floats:$result);
+  let arguments = (ins Graph_Stored:$input, Graph_Axis:$axis, I64Attr:$dimension);
+  let results = (outs Graph_Stored:$result);
   let assemblyFormat = [{
     $input `over` $axis `along` $dimension attr-dict `:` type($input) `to` type($result)
   }];

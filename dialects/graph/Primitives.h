@@ -27,6 +27,9 @@ mlir::Value sumTo(mlir::ImplicitLocOpBuilder &builder, mlir::Type type, mlir::Va
 /// Inside a formula, of which `element` is any value: the index in a dimension.
 Expr getIndex(Expr element, int64_t dimension);
 
+/// Inside a formula: an activation function's value.
+Expr activate(Activation function, Expr x);
+
 /// Gives each row these features, or a tensor without a row space this shape.
 mlir::Value reshape(mlir::ImplicitLocOpBuilder &builder, mlir::Value input,
                     llvm::ArrayRef<int64_t> features);

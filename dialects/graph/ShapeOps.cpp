@@ -70,6 +70,19 @@ void PadOp::differentiate(Backward &b) {
 
 SmallVector<Factor> PadOp::getFactors() { return getLeadingFactors(*this); }
 
+LogicalResult ResizeOp::verify() {
+  RankedTensorType from = getInput().getType(), to = getType();
+  if (!from.hasStaticShape() || !to.hasStaticShape() || from.getRank() == 0 ||
+      from.getRank() != to.getRank() || from.getShape().drop_front() != to.getShape().drop_front())
+    return emitOpError() << "cannot resize " << from << " to " << to;
+  return success();
+}
+
+void ResizeOp::differentiate(Backward &b) {
+  b.add(getInput(),
+        ResizeOp::create(b, getInput().getType(), b.getGradient(), b.getF32FloatAttr(0)));
+}
+
 LogicalResult ConcatOp::verify() {
   int64_t first = 0;
   for (Value part : getParts()) {

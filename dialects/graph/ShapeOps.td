@@ -31,6 +31,21 @@ def Graph_PadOp : Graph_ShapeOp<"pad"> {
   let assemblyFormat = "$input `at` $first attr-dict `:` type($input) `to` type($result)";
 }
 
+def Graph_ResizeOp : Graph_Op<"resize", [Pure, Graph_HasGradient]> {
+  let summary = "Appends rows of `fill` to a parameter, or drops its last rows";
+  let description = [{
+    Only the first dimension changes, and it must be static. The gradient resizes back.
+
+    ```mlir
+    %padded = graph.resize %w fill 0.0 : tensor<30522x768xf32> to tensor<30528x768xf32>
+    ```
+  }];
+  let arguments = (ins Graph_Floats:$input, F32Attr:$fill);
+  let results = (outs Graph_Floats:$result);
+  let assemblyFormat = "$input `fill` $fill attr-dict `:` type($input) `to` type($result)";
+  let hasVerifier = 1;
+}
+
 def Graph_ConcatOp : Graph_ShapeOp<"concat"> {
   let summary = "Puts tensors side by side";
   let description = [{

@@ -29,6 +29,17 @@ int64_t getRowRank(linalg::GenericOp op) {
   return shape.size() - hasColumns;
 }
 
+static constexpr StringLiteral activationName = "kernel.activation";
+
+std::optional<graph::Activation> getActivation(linalg::GenericOp op) {
+  auto name = op->getAttrOfType<StringAttr>(activationName);
+  return name ? graph::symbolizeActivation(name) : std::nullopt;
+}
+
+void setActivation(Operation *op, graph::Activation function) {
+  op->setAttr(activationName, StringAttr::get(op->getContext(), stringifyActivation(function)));
+}
+
 Value getStored(Value result) {
   bool isFolded = result.hasOneUse() && result.user_begin()->hasAttr(foldedMark);
   return isFolded ? result.user_begin()->getResult(0) : result;
@@ -55,6 +66,11 @@ bool addsBias(linalg::GenericOp op) {
   AffineMap column = AffineMap::getMinorIdentityMap(2, 1, op.getContext());
   return getOnlyOp<arith::AddFOp>(op, 2) && usesFirstTwoElements(op) &&
          op.getIndexingMapsArray()[1] == column;
+}
+
+bool addsTensors(linalg::GenericOp op) {
+  return getOnlyOp<arith::AddFOp>(op, 2) && usesFirstTwoElements(op) &&
+         op.getIndexingMapsArray()[1].isIdentity();
 }
 
 bool accumulates(linalg::GenericOp op) {

@@ -26,6 +26,10 @@ inline bool isColumnSum(mlir::linalg::GenericOp op) {
   return getIterationKind(op) == IterationKind::ColumnReduction;
 }
 
+/// A launch of rows can sum this many of their columns as it goes, since its threads keep the sums
+/// in registers.
+constexpr int64_t maxFusedSumColumns = 8192;
+
 /// A tensor type whose shape and row space are those of the op's loops.
 mlir::RankedTensorType getLoopType(mlir::linalg::GenericOp op);
 
@@ -40,12 +44,18 @@ constexpr llvm::StringLiteral tf32Mark = "kernel.tf32";
 /// Marks an attention, or its gradient, that runs on the tensor cores of a GPU.
 constexpr llvm::StringLiteral tensorCoresMark = "kernel.tensor_cores";
 
+/// The activation function that the op applies, if it was lowered from a `graph.activation`.
+std::optional<graph::Activation> getActivation(mlir::linalg::GenericOp op);
+void setActivation(mlir::Operation *op, graph::Activation function);
+
 /// The tensor that a result is stored as. If a rounding was folded into its op, that is the
 /// rounding's result.
 mlir::Value getStored(mlir::Value result);
 
 /// Whether the op only adds its second input, a vector, to each row of its first.
 bool addsBias(mlir::linalg::GenericOp op);
+/// Whether the op only adds two tensors of its own shape.
+bool addsTensors(mlir::linalg::GenericOp op);
 /// Whether the op only adds its input to its output, in place.
 bool accumulates(mlir::linalg::GenericOp op);
 /// Whether the op only rounds its input to `element`.

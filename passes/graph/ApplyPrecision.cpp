@@ -13,13 +13,14 @@ namespace kiln {
 namespace {
 
 /// An activation is rounded once, next to its producer, so that the cast can fuse into that launch.
-/// A weight is rounded at each use, so that no copy of it outlives that use.
+/// A weight is rounded at each use, so that no copy of it outlives that use. A padded weight is
+/// already a copy, and so is rounded like an activation.
 Value getNarrowed(OpOperand &operand, Type element) {
   Value value = operand.get();
   auto wide = cast<RankedTensorType>(value.getType());
   Type type = RankedTensorType::get(wide.getShape(), element, wide.getEncoding());
   OpBuilder builder(operand.getOwner());
-  if (!graph::getRows(type))
+  if (!graph::getRows(type) && !value.getDefiningOp<graph::ResizeOp>())
     return graph::CastOp::create(builder, operand.getOwner()->getLoc(), type, value);
 
   for (Operation *user : value.getUsers())

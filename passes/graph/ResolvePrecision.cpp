@@ -3,6 +3,8 @@
 #include "passes/DecisionReport.h"
 #include "passes/Passes.h"
 
+#include "mlir/Dialect/Math/IR/Math.h"
+
 using namespace mlir;
 
 namespace kiln {
@@ -50,6 +52,18 @@ void resolveSmoothing(Operation *op) {
   }
 }
 
+void resolveGelu(Operation *op) {
+  if (!graph::getDecisions(op).getApproximateGelu())
+    return;
+  auto activation = dyn_cast<graph::ActivationOp>(op);
+  if (activation && activation.getFunction() == graph::Activation::Gelu) {
+    activation.setFunction(graph::Activation::GeluTanh);
+    reportApplied(op, "approximate_gelu", "true");
+  } else if (op->walk([](math::ErfOp) { return WalkResult::interrupt(); }).wasInterrupted()) {
+    reportDeclined(op, "approximate_gelu", "false", "it is a formula of erf, and not a GELU op");
+  }
+}
+
 class ResolvePrecision : public impl::ResolvePrecisionBase<ResolvePrecision> {
 public:
   using Base::Base;
@@ -67,6 +81,7 @@ private:
       if (graph::getDecisions(op).getPrecision())
         resolve(op, isTraining);
       resolveSmoothing(op);
+      resolveGelu(op);
     });
   }
 

@@ -19,12 +19,10 @@ namespace {
 /// Each window packs the vocabulary's weights and adds to their gradient. With this many rows, that
 /// overhead is a few percent.
 constexpr int64_t minWindowRows = 512;
-/// Each window has launches of its own, so a large token budget gets larger windows.
-constexpr int64_t maxWindows = 16;
 /// With fewer classes, the logits take no more memory than a layer's other activations.
 constexpr int64_t minClasses = 4096;
 
-void windowLoss(graph::CrossEntropyOp loss) {
+void windowLoss(graph::CrossEntropyOp loss, int64_t maxWindows) {
   auto linear = loss.getLogits().getDefiningOp<graph::LinearOp>();
   graph::RowsAttr all = graph::getRows(loss.getLogits().getType());
   if (!linear || !linear->hasOneUse() || linear.getType().getDimSize(1) < minClasses ||
@@ -62,8 +60,10 @@ void windowLoss(graph::CrossEntropyOp loss) {
 }
 
 struct WindowLoss : impl::WindowLossBase<WindowLoss> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation().walk(windowLoss);
+    getOperation().walk([&](graph::CrossEntropyOp loss) { windowLoss(loss, maxWindows); });
     eraseDeadOps(getOperation());
   }
 };

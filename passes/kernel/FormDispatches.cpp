@@ -88,14 +88,12 @@ linalg::GenericOp findColumnSum(const Group &group) {
   return nullptr;
 }
 
-/// Whether a launch of the root's rows can sum their columns as it goes. Its threads keep the sums
-/// in registers, which limits their width.
+/// Whether a launch of the root's rows can sum their columns as it goes.
 bool canSumColumns(linalg::GenericOp op, linalg::GenericOp root, linalg::GenericOp earlierSum) {
-  constexpr int64_t maxColumns = 8192;
   RankedTensorType loops = kernel::getLoopType(op);
   graph::RowsAttr rows = graph::getRows(loops);
   return rows && rows == graph::getRows(kernel::getLoopType(root)) &&
-         kernel::getRowRank(root) == 1 && loops.getDimSize(1) <= maxColumns &&
+         kernel::getRowRank(root) == 1 && loops.getDimSize(1) <= kernel::maxFusedSumColumns &&
          (!earlierSum || earlierSum.getType(0) == op.getType(0));
 }
 

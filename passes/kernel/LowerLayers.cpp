@@ -1,6 +1,7 @@
-// Lowers embeddings, linear layers, rotary embeddings and dropout.
+// Lowers embeddings, linear layers, activations, rotary embeddings and dropout.
+#include "dialects/graph/Primitives.h"
 #include "dialects/kernel/Dropout.h"
-#include "dialects/kernel/Kernel.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/kernel/Lowering.h"
 
 using namespace mlir;
@@ -32,6 +33,15 @@ static Value lowerLinear(ImplicitLocOpBuilder &b, graph::LinearOp op) {
 static Value lowerMatmul(ImplicitLocOpBuilder &b, graph::MatmulOp op) {
   return kernel::MatmulOp::create(b, op.getType(), op.getLhs(), op.getRhs(), op.getTransposed(),
                                   /*transpose_rhs=*/false, {});
+}
+
+/// The result names its function, because a library's matmul can apply some of them itself.
+static Value lowerActivation(ImplicitLocOpBuilder &b, graph::ActivationOp op) {
+  Value result = mapElements(b, op.getType(), {op.getInput()}, [&](ArrayRef<Expr> x) {
+    return graph::activate(op.getFunction(), x[0]);
+  });
+  kernel::setActivation(result.getDefiningOp(), op.getFunction());
+  return result;
 }
 
 static Value lowerZeros(ImplicitLocOpBuilder &b, graph::ZerosOp op) {
@@ -72,6 +82,7 @@ void addLayerLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerRowNumbers);
   addLowering(patterns, lowerLinear);
   addLowering(patterns, lowerMatmul);
+  addLowering(patterns, lowerActivation);
   addLowering(patterns, lowerZeros);
   addLowering(patterns, lowerCast);
   addLowering(patterns, lowerRotary);

@@ -83,6 +83,17 @@ static Value lowerPad(ImplicitLocOpBuilder &b, graph::PadOp op) {
   });
 }
 
+static Value lowerResize(ImplicitLocOpBuilder &b, graph::ResizeOp op) {
+  int64_t rows = op.getInput().getType().getDimSize(0);
+  return rearrange(b, op.getType(), [&](SmallVector<Expr> indices) {
+    if (op.getType().getDimSize(0) <= rows)
+      return readElement(b, op.getInput(), indices);
+    Expr row = std::exchange(indices[0], min(indices[0], rows - 1));
+    return select(row < rows, readElement(b, op.getInput(), indices),
+                  op.getFill().convertToDouble());
+  });
+}
+
 static Value lowerConcat(ImplicitLocOpBuilder &b, graph::ConcatOp op) {
   return rearrange(b, op.getType(), [&](const SmallVector<Expr> &indices) {
     Expr element = 0.0;
@@ -129,6 +140,7 @@ void addPrimitiveLowerings(RewritePatternSet &patterns) {
   addLowering(patterns, lowerConstant);
   addLowering(patterns, lowerSlice);
   addLowering(patterns, lowerPad);
+  addLowering(patterns, lowerResize);
   addLowering(patterns, lowerConcat);
   addLowering(patterns, lowerReshape);
   addLowering(patterns, lowerTranspose);

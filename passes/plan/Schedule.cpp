@@ -13,6 +13,16 @@ static graph::RowsAttr getWindow(Type type) {
   return rows && rows.isWindow() ? rows : nullptr;
 }
 
+/// Whether the operand's buffer becomes that of one of its user's results.
+static bool isOverwritten(OpOperand &use) {
+  auto dispatch = dyn_cast<kernel::DispatchOp>(use.getOwner());
+  return dispatch && llvm::any_of(llvm::seq(dispatch.getNumResults()), [&](unsigned index) {
+           Block &body = *dispatch.getBody();
+           return kernel::getOverwrittenArgument(body, index) ==
+                  body.getArgument(use.getOperandNumber());
+         });
+}
+
 /// The window whose being empty makes this result unnecessary, or null.
 static graph::RowsAttr findGuardingWindow(OpResult result, const WindowMap &skippable) {
   if (graph::RowsAttr window = getWindow(result.getType()))
@@ -25,6 +35,9 @@ static graph::RowsAttr findGuardingWindow(OpResult result, const WindowMap &skip
     llvm::erase(windows, nullptr);
     return windows.empty() ? nullptr : windows[0];
   }
+  // The start of such updates is their result if all of them are skipped.
+  if (llvm::any_of(result.getUses(), isOverwritten))
+    return nullptr;
   auto guards = llvm::map_to_vector(result.getUsers(),
                                     [&](Operation *user) { return skippable.lookup(user); });
   return !guards.empty() && llvm::all_equal(guards) ? guards[0] : nullptr;

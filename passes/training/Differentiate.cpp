@@ -56,10 +56,16 @@ public:
     if (!active.contains(operand))
       return;
     Value sum = getSum(operand);
-    if (states.contains(operand))
+    if (!sum && isSharedPadding(operand)) {
+      // The zeros come first, so that the first term's launch can add to them.
+      InsertionGuard guard(*this);
+      setInsertionPoint(term.getDefiningOp());
+      sum = graph::ZerosOp::create(*this, operand.getType());
+    }
+    if (states.contains(operand) || isSharedPadding(operand))
       term = graph::AccumulateOp::create(*this, sum, term);
     else if (sum)
-      term = graph::AddOp::create(*this, sum, term);
+      term = addGradients(operand, sum, term);
     gradients[operand] = term;
   }
 
@@ -80,6 +86,21 @@ public:
   }
 
 private:
+  /// Whether this is a padded weight that several windows of a loss use. Like a parameter's, its
+  /// gradient is accumulated in place, so that an empty window can be skipped.
+  static bool isSharedPadding(Value value) {
+    return value.getDefiningOp<graph::ResizeOp>() && !value.hasOneUse();
+  }
+
+  /// The gradient of a residual stream is stored like the stream.
+  Value addGradients(Value operand, Value sum, Value term) {
+    auto total = graph::AddOp::create(*this, sum, term);
+    for (Operation *user : operand.getUsers())
+      if (isa<graph::AddOp>(user) && graph::getDecisions(user).getResidual())
+        graph::setDecisions(total, graph::getDecisions(user));
+    return total;
+  }
+
   /// The port gets a copy, since the gradient may be another port's too.
   void outputGradient(graph::WatchOp watch) {
     setLoc(watch.getLoc());
@@ -137,7 +158,8 @@ private:
     Operation *last = &*std::prev(getInsertionPoint());
     cast<graph::Differentiable>(op).differentiate(*this);
     for (Operation &made : llvm::make_range(std::next(last->getIterator()), getInsertionPoint())) {
-      graph::setDecisions(&made, graph::getDecisions(op));
+      if (!graph::getDecisions(&made).getResidual())
+        graph::setDecisions(&made, graph::getDecisions(op));
       graph::markBackward(&made);
     }
     for (Value operand : op->getOperands()) {

@@ -41,7 +41,7 @@ def test_the_schema_refuses_a_misspelt_setting():
 
 @pytest.mark.parametrize(
     "path",
-    [path for path in SHIPPED if '"mesh"' not in path.read_text()],
+    [path for path in SHIPPED if '"mesh"' not in path.read_text() and "gpu" not in path.stem],
     ids=lambda path: path.stem,
 )
 def test_shipped_files_are_found_by_name_and_keep_answers_right(

@@ -7,8 +7,8 @@
 
 namespace kiln {
 
-/// The compiler's default token budget for a GPU.
-static constexpr size_t gpuTokenBudget = 8192;
+/// The largest token budgets that the compiler chooses for a GPU by itself.
+static constexpr size_t gpuInferenceTokens = 8192, gpuTrainingTokens = 16384;
 /// The time from the end of one kernel in a CUDA graph until the next one fills the device.
 static constexpr double gpuLaunchSeconds = 4e-6;
 /// The fraction of the data sheet's memory bandwidth that a streaming kernel achieves.
@@ -80,9 +80,10 @@ double GpuModel::exposedCommunication(uint32_t replicas, double backwardSeconds)
 StepEstimate GpuModel::predict(std::span<const SampleShape> samples, uint32_t replicas) const {
   size_t tokens = std::lround(meanLength(samples) * std::ssize(samples));
   size_t minBudget = program.model->max_seq_length;
+  size_t maxBudget = pef::isTraining(program) ? gpuTrainingTokens : gpuInferenceTokens;
   // As `memory_budget` would, lower the budget until the step fits.
   StepEstimate step{.machines = (replicas + gpu.perMachine - 1) / gpu.perMachine,
-                    .tokenBudget = std::max(std::min(tokens, gpuTokenBudget), minBudget)};
+                    .tokenBudget = std::max(std::min(tokens, maxBudget), minBudget)};
   if (pef::isCuda(program))
     step.tokenBudget = minBudget = limitsOf(program).rows;
   for (;; step.tokenBudget = std::max(step.tokenBudget * 3 / 4, minBudget)) {

@@ -43,13 +43,19 @@ void emit(StageList &stages, kernel::MatmulOp root) {
   };
   SmallVector<unsigned> operands{getArgumentIndex(root.getLhs()), getArgumentIndex(root.getRhs()),
                                  body.getNumArguments()};
-  for (auto op : body.getOps<linalg::GenericOp>())
+  auto activation = pef::MatmulActivation::None;
+  for (auto op : body.getOps<linalg::GenericOp>()) {
     if (kernel::addsBias(op))
       operands.push_back(getArgumentIndex(op.getInputs()[1]));
+    else if (std::optional<graph::Activation> function = kernel::getActivation(op))
+      activation = function == graph::Activation::Relu ? pef::MatmulActivation::Relu
+                                                       : pef::MatmulActivation::GeluTanh;
+  }
   stages.addCall({.transpose_lhs = root.getTransposeLhs(),
                   .transpose_rhs = root.getTransposeRhs(),
                   .accumulate = kernel::getOverwrittenArgument(body, 0) != nullptr,
-                  .tf32 = root->hasAttr(kernel::tf32Mark)},
+                  .tf32 = root->hasAttr(kernel::tf32Mark),
+                  .activation = activation},
                  operands);
 }
 

@@ -62,3 +62,27 @@ graph.entry @one_column {
   %0 = graph.linear %x, %w, %b : (!rows, tensor<1x8xf32>, tensor<1xf32>) -> tensor<?x1xf32, #tokens>
   graph.output "y", %0 : tensor<?x1xf32, #tokens>
 }
+
+// A matmul's result is also stored in 16 bits for an op that picks its elements.
+// CHECK-LABEL: @gated
+// CHECK: kernel.dispatch({{.*}}) -> tensor<?x8xbf16
+// CHECK: tensor.extract {{.*}} : tensor<?x8xbf16
+graph.entry @gated {
+  %x = graph.input "x" : !narrow
+  %w = graph.input "w" : !w
+  %0 = graph.matmul %x, %w : (!narrow, !w) -> !rows
+  %1 = graph.slice %0 from 4 : !rows to tensor<?x4xf32, #tokens>
+  %2 = graph.activation gelu %1 : tensor<?x4xf32, #tokens>
+  graph.output "y", %2 : tensor<?x4xf32, #tokens>
+}
+
+// It is not if they are an output.
+// CHECK-LABEL: @sliced_logits
+// CHECK-NOT: arith.truncf
+graph.entry @sliced_logits {
+  %x = graph.input "x" : !narrow
+  %w = graph.input "w" : !w
+  %0 = graph.matmul %x, %w : (!narrow, !w) -> !rows
+  %1 = graph.slice %0 from 4 : !rows to tensor<?x4xf32, #tokens>
+  graph.output "y", %1 : tensor<?x4xf32, #tokens>
+}
