@@ -131,10 +131,11 @@ def test_misuse(kiln, package, artifact, tmp_path):
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16"])
 def test_on_a_gpu(kiln, package, precision, tmp_path):
+    """The number of classes is odd, so the head's matmuls are padded."""
     machine, batch = StandIns(kiln, tmp_path / "log"), padded_batch([9, 0, 14, 12])
     flags = ("--target", "cuda:sm_80", "--precision", precision)
-    artifact = build(kiln, Tagger(), tmp_path / "a.pef", *flags, token_budget=32)
-    modules = [Tagger() for _ in range(4)]
+    modules = [Tagger(classes=CLASSES + 1) for _ in range(4)]
+    artifact = build(kiln, modules[0], tmp_path / "a.pef", *flags, token_budget=32)
     for step, module in enumerate(modules):
         for parameter in module.head.parameters():
             parameter.data *= 2**step
@@ -145,6 +146,7 @@ def test_on_a_gpu(kiln, package, precision, tmp_path):
     command = [sys.executable, "-m", "harness.passes"]
     steps = pickle.loads(subprocess.check_output(command, input=pickle.dumps(job), env=environment))
     assert machine.events("graph")
+    assert not [event for event in machine.events("matmul") if CLASSES + 1 in event["shape"]]
     first_outputs, _, first_gradients = steps[0]
     assert first_outputs["logits"].any()
     for index, (step, module) in enumerate(zip(steps, modules, strict=True)):

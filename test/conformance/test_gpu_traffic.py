@@ -48,6 +48,13 @@ def test_an_approximate_gelu_is_pytorchs_tanh_form(backend, tmp_path):
     subject.assert_training(*rule(tmp_path, approximate_gelu=True))
 
 
+@pytest.mark.parametrize("settings", [{"approximate_gelu": True}, {"residual": "bf16"}], ids=str)
+def test_verify_allows_for_the_decisions_in_fp32(cuda, tmp_path, settings):
+    subject = Subject(cuda, "bert", "tags", tmp_path, **SIZES | {"layers": 1, "hidden": 16})
+    artifact = subject.compile("--inference", *rule(tmp_path, **settings))
+    assert "agrees" in cuda("verify", "-p", artifact).stdout
+
+
 @pytest.mark.parametrize("function", ["gelu", "relu", slow("gelu_new")])
 def test_cublas_applies_the_activation(cuda, tmp_path, function):
     subject = Subject(cuda, "bert", "tags", tmp_path, hidden_act=function, **SIZES | {"layers": 1})

@@ -231,3 +231,29 @@ def test_a_directory_gives_a_program_its_task(kiln, tiny_classifier, tagger, tmp
     kiln.fails(*command, "--config_overrides", "hidden_act=relu", saying="hidden_act")
     kiln.fails(*command, *write_decisions(tmp_path, compiler={"unpad": False}), saying="alone")
     kiln.fails(*command_for(tagger[1], tmp_path, *directory), saying=["`logits`", "gives tags"])
+
+
+def test_the_decisions_that_trade_accuracy_for_speed(kiln, tmp_path):
+    def compile_with(activation, *flags, status=0):
+        module, ids = Tagger(), torch.ones(3, 7, dtype=torch.long)
+        for layer in module.layers:
+            layer.activation = activation
+        program = save_program(module, {"ids": ids, "mask": ids.clone()}, tmp_path / "a.pt2")
+        flags += ("--target", "cuda:sm_80", "--bf16", "--no_weights")
+        return kiln(*command_for(program, tmp_path, *flags), status=status)
+
+    def launches_with(*flags):
+        compile_with(torch.nn.functional.gelu, *flags)
+        entries = json.loads(kiln("inspect", tmp_path / "a", "--json").stdout)["entry_points"]
+        return next(entry["launches"] for entry in entries if entry["name"] == "forward")
+
+    def bytes_of_norms(launches):
+        return sum(one["bytes"] for one in launches if any("norm" in m for m in one["modules"]))
+
+    fast = ("--decisions", "fast_gpu.json")
+    exact, approximate = launches_with(), launches_with(*fast)
+    assert len(approximate) == len(exact) - 2
+    assert bytes_of_norms(approximate) < 0.7 * bytes_of_norms(exact)
+
+    refusal = compile_with(lambda x: x * (1 + torch.erf(x / 2**0.5)) / 2, *fast, status=2)
+    assert "approximate_gelu cannot be honoured" in refusal.stderr

@@ -95,7 +95,14 @@ double roundingTolerance(const pef::ProgramT &program, size_t launches) {
   constexpr double margin = 4;
   constexpr double fp32Rounding = 0x1p-24;
   std::set<std::string> used = precisionsIn(*program.provenance);
-  bool hasElevenBits = used.contains("fp16") || used.contains("tf32");
+  bool approximatesGelu = false;
+  for (const auto &module : program.provenance->modules) {
+    if (Json residual = recordedValue(module->settings, "residual"); residual.is_string())
+      used.insert(residual.get<std::string>());
+    approximatesGelu |= recordedValue(module->settings, "approximate_gelu") == true;
+  }
+  // The tanh form of GELU is within 2⁻¹¹ of the exact one.
+  bool hasElevenBits = used.contains("fp16") || used.contains("tf32") || approximatesGelu;
   // For int8, this is half a quantization step over a range of about eight standard deviations.
   double operand = used.contains("int8")   ? 0x1p-6
                    : used.contains("bf16") ? 0x1p-8

@@ -102,6 +102,9 @@ TEST(Verifier, ChecksTheMeshAndItsCollectives) {
   EXPECT_REFUSED(p.parameters[0]->split_dimension = 1, "impossible shape");
   EXPECT_REFUSED(last(p).collective->axis = pef::MeshAxis::Data, "axis of one rank");
   EXPECT_REFUSED(last(p).collective->kind = pef::CollectiveKind::AllGather, "do not match");
+  // Only GPUs exchange 16 bits.
+  EXPECT_REFUSED(p = meshProgram();
+                 p.buffers[0]->type = p.buffers[2]->type = pef::ElementType::BF16, "cannot use");
   EXPECT_REFUSED(last(p).arguments.pop_back(), "do not match");
   EXPECT_REFUSED(last(p).arguments.emplace_back(pef::ArgumentKind::Buffer, 3), "cannot use");
   EXPECT_REFUSED(last(p).arguments.emplace_back(pef::ArgumentKind::Rows, 0), "other than a buffer");
@@ -154,6 +157,8 @@ TEST(Verifier, ChecksGpuLaunches) {
   EXPECT_REFUSED(p = gpuProgram(); grid(p, {0, 1, 0}), "grid");
   EXPECT_REFUSED(p = gpuProgram(); grid(p, {0, 1 << 14, 1}), "grid");
   EXPECT_REFUSED(p = gpuProgram(); p.kernels[1]->matmul->transpose_rhs = true, "shapes");
+  EXPECT_REFUSED(p = gpuProgram();
+                 p.kernels[1]->matmul->activation = pef::MatmulActivation{3}, "unknown activation");
   EXPECT_REFUSED(p = gpuProgram(); p.buffers[2]->space = -1, "matrices");
   EXPECT_REFUSED(p = gpuProgram(); p.buffers[0]->size = 47, "matrices");
   EXPECT_REFUSED(p = gpuProgram(); p.buffers[3]->shape = {3}, "bias");
