@@ -67,7 +67,7 @@ std::vector<float> Trial::run(std::span<const Sequence> sequences,
       batch.add(sequences.front());
     feed.write(batch, stream);
     // No launch overwrites its own operands, so they are still there when it has ended.
-    stream.call(role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+    stream.call(role, Parallelism::Pool, [&](size_t launch) {
       if (std::optional<LinearInput> input = findInput(*entry.launches[launch]); input && observe)
         observe(*input);
     });

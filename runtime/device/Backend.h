@@ -6,6 +6,8 @@
 #include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/Artifact.h"
 
+#include <chrono>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
@@ -30,6 +32,9 @@ inline std::pair<size_t, size_t> launchesOf(const pef::EntryPointT &entry, CallP
           part == CallPart::Forward ? entry.first_backward_launch : entry.launches.size()};
 }
 
+/// Receives a launch's index in its entry point, and the time that it took.
+using LaunchTimer = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
+
 /// One stream's working memory and launches. Every method is synchronous, and every span is in host
 /// memory.
 class Queue {
@@ -51,6 +56,21 @@ public:
   virtual std::span<std::byte> port(size_t buffer) = 0;
 
   virtual void call(size_t entry, CallPart part, Parallelism parallelism) = 0;
+
+  /// A `call` that also reports the time of each launch that it does not skip.
+  virtual void timeCall(size_t entry, CallPart part, Parallelism parallelism,
+                        const LaunchTimer &timer) {
+    sendInputs(entry, part);
+    auto [first, end] = launchesOf(*program.entry_points[entry], part);
+    for (size_t i = first; i < end; ++i) {
+      if (skips(*program.entry_points[entry]->launches[i]))
+        continue;
+      auto start = std::chrono::steady_clock::now();
+      launch(entry, i, parallelism);
+      timer(i, std::chrono::steady_clock::now() - start);
+    }
+    fetchOutputs(entry, part);
+  }
 
   /// These three split `call` into steps, for a caller that has work to do between the launches.
   virtual void sendInputs(size_t /*entry*/, CallPart) {}
@@ -87,6 +107,7 @@ public:
                      std::span<const std::byte> bytes) = 0;
   virtual void clearState() = 0;
   virtual uint64_t spareMemory() const = 0;
+  virtual void requireUsable() const {}
 
   virtual std::unique_ptr<Queue> makeQueue() = 0;
 

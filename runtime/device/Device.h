@@ -13,11 +13,8 @@ namespace kiln {
 class KernelTimes;
 class Stream;
 
-/// Called after each launch with its index in the entry point.
-using LaunchObserver = std::function<void(size_t launch, std::chrono::nanoseconds elapsed)>;
-
-/// Returns the observer for a call. It runs on the calling thread, after the stream has the inputs.
-using CallHook = std::function<LaunchObserver(const Stream &, size_t entry, Parallelism)>;
+/// Returns the timer for a call. It runs on the calling thread, after the stream has the inputs.
+using CallHook = std::function<LaunchTimer(const Stream &, size_t entry, Parallelism)>;
 
 /// Load the weights with `mapWeights` or `bind` before creating a Stream on a Device. An Autograd
 /// program has none, as each stream attaches the caller's. The artifact or program, and the peers,
@@ -50,6 +47,10 @@ public:
 
   /// An estimate of the bytes that are left for streams, beside the weights and the state.
   uint64_t spareMemory() const { return backend->spareMemory(); }
+
+  /// Throws if a fault has made the device unusable for the rest of this process's life, as any
+  /// fault on a GPU does. Any thread may call it, and it does not wait for the streams.
+  void requireUsable() const { backend->requireUsable(); }
 
   /// Installs a hook for every call that has no observer of its own. Null removes the hook. No
   /// stream may be in a call.

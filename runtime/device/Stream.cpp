@@ -65,30 +65,38 @@ std::span<std::byte> Stream::bytesOf(const pef::PortT &port) const {
   return queue->port(port.buffer).first(rowBytes * (buffer.space < 0 ? 1 : rows()[buffer.space]));
 }
 
-void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
+void Stream::addKernelTime(size_t entry, size_t index, std::chrono::nanoseconds elapsed) const {
   const pef::LaunchT &planned = *device.program().entry_points[entry]->launches[index];
-  if (queue->skips(planned))
+  if (device.kernelTimes && !planned.collective)
+    device.kernelTimes->add(planned.kernel, elapsed);
+}
+
+void Stream::launch(size_t entry, size_t index, Parallelism parallelism) {
+  if (queue->skips(*device.program().entry_points[entry]->launches[index]))
     return;
   auto start = std::chrono::steady_clock::now();
   queue->launch(entry, index, parallelism);
-  if (device.kernelTimes && !planned.collective)
-    device.kernelTimes->add(planned.kernel, std::chrono::steady_clock::now() - start);
+  addKernelTime(entry, index, std::chrono::steady_clock::now() - start);
 }
 
 void Stream::call(size_t entry, CallPart part, Parallelism parallelism, const Observer &observer) {
-  if (!observer && device.callHook)
-    return call(entry, part, parallelism, device.callHook(*this, entry, parallelism));
-  if (!observer && !device.kernelTimes)
-    return queue->call(entry, part, parallelism);
-  queue->sendInputs(entry, part);
-  auto [first, end] = launchesOf(*device.program().entry_points[entry], part);
-  for (size_t i = first; i < end; ++i) {
-    auto start = std::chrono::steady_clock::now();
-    launch(entry, i, parallelism);
-    if (observer)
-      observer(i, std::chrono::steady_clock::now() - start);
+  if (observer) {
+    queue->sendInputs(entry, part);
+    auto [first, end] = launchesOf(*device.program().entry_points[entry], part);
+    for (size_t i = first; i < end; ++i) {
+      launch(entry, i, parallelism);
+      observer(i);
+    }
+    return queue->fetchOutputs(entry, part);
   }
-  queue->fetchOutputs(entry, part);
+  LaunchTimer timer = device.callHook ? device.callHook(*this, entry, parallelism) : nullptr;
+  if (!timer && !device.kernelTimes)
+    return queue->call(entry, part, parallelism);
+  queue->timeCall(entry, part, parallelism, [&](size_t index, std::chrono::nanoseconds elapsed) {
+    addKernelTime(entry, index, elapsed);
+    if (timer)
+      timer(index, elapsed);
+  });
 }
 
 } // namespace kiln

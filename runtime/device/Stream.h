@@ -13,7 +13,8 @@ namespace kiln {
 /// write every input before each call, and read the outputs before writing the next inputs.
 class Stream {
 public:
-  using Observer = LaunchObserver;
+  /// Called after each launch, and before the next, with its index in the entry point.
+  using Observer = std::function<void(size_t launch)>;
 
   explicit Stream(Device &device);
 
@@ -107,6 +108,8 @@ private:
 
   std::span<std::byte> portBytes(pef::EntryRole entry, pef::PortRole role, bool isInput,
                                  pef::ElementType type) const;
+
+  void addKernelTime(size_t entry, size_t index, std::chrono::nanoseconds elapsed) const;
 
   Device &device;
   std::unique_ptr<Queue> queue;

@@ -46,7 +46,7 @@ public:
   }
 
 private:
-  LaunchObserver open(const Stream &stream, size_t entry, Parallelism parallelism) {
+  LaunchTimer open(const Stream &stream, size_t entry, Parallelism parallelism) {
     const pef::EntryPointT &point = *device.program().entry_points[entry];
     CallShape shape{entry,
                     {stream.rows().begin(), stream.rows().end()},

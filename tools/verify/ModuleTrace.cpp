@@ -121,7 +121,7 @@ static void traceEntry(DeviceMesh &mesh, const pef::EntryPointT &entry, const Pr
   // writes it. A collective's output is valid only after its wait.
   std::set<int64_t> written;
   mesh.mirror(entry.role);
-  stream.call(entry.role, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+  stream.call(entry.role, Parallelism::Pool, [&](size_t launch) {
     if (const auto &collective = entry.launches[launch]->collective;
         collective && !collective->is_wait)
       return;

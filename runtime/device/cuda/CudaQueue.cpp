@@ -231,6 +231,25 @@ void CudaQueue::launch(size_t entry, size_t index, Parallelism) {
   finish();
 }
 
+/// The host stays ahead of the GPU, so the time between two events is that of the launch alone.
+void CudaQueue::timeCall(size_t entry, CallPart part, Parallelism, const LaunchTimer &timer) {
+  sendInputs(entry, part);
+  const auto &launches = program.entry_points[entry]->launches;
+  auto [first, end] = launchesOf(*program.entry_points[entry], part);
+  while (timestamps.size() <= end)
+    timestamps.emplace_back(cuda::timedEvent);
+  stream.record(timestamps[first]);
+  for (size_t i = first; i < end; ++i) {
+    if (!skips(*launches[i]))
+      enqueue(*launches[i]);
+    stream.record(timestamps[i + 1]);
+  }
+  fetchOutputs(entry, part);
+  for (size_t i = first; i < end; ++i)
+    if (!skips(*launches[i]))
+      timer(i, timestamps[i + 1].since(timestamps[i]));
+}
+
 /// Returns null if this call should run without graphs.
 std::vector<cuda::Graph> *CudaQueue::graphsFor(size_t entry, CallPart part) {
   auto &[spaces, graphs] = graphCaches[entry];

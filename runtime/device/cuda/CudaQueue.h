@@ -16,6 +16,7 @@ public:
 
   std::span<std::byte> port(size_t buffer) override;
   void call(size_t entry, CallPart part, Parallelism) override;
+  void timeCall(size_t entry, CallPart part, Parallelism, const LaunchTimer &timer) override;
   void sendInputs(size_t entry, CallPart part) override;
   void launch(size_t entry, size_t index, Parallelism) override;
   void fetchOutputs(size_t entry, CallPart part) override;
@@ -71,6 +72,8 @@ private:
   /// False once another thread has invalidated a capture. That thread's call failed too, so trying
   /// again would harm it again.
   bool capturesGraphs = true;
+  /// `timeCall` records one before its first launch, and one after each.
+  std::vector<cuda::Event> timestamps;
   cuda::CommandStream stream;
 };
 

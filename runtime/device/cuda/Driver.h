@@ -66,7 +66,7 @@ enum class FunctionAttribute : unsigned { MaxDynamicSharedBytes = 8 };
 enum class JitOption : unsigned { ErrorLog = 5, ErrorLogBytes = 6 };
 enum class CaptureMode : unsigned { ThreadLocal = 1 };
 enum class MemoryType : unsigned { Device = 2 };
-constexpr unsigned nonBlockingStream = 1, untimedEvent = 2;
+constexpr unsigned nonBlockingStream = 1, timedEvent = 0, untimedEvent = 2;
 
 using Address = unsigned long long;
 
@@ -128,6 +128,7 @@ struct Copy2D {
   X(cuEventCreate, 2000, EventObject **, unsigned)                                                 \
   X(cuEventRecord, 2000, EventObject *, StreamObject *)                                            \
   X(cuEventQuery, 2000, EventObject *)                                                             \
+  X(cuEventElapsedTime, 2000, float *, EventObject *, EventObject *)                               \
   X(cuEventDestroy, 4000, EventObject *)                                                           \
   X(cuGraphInstantiateWithFlags, 11040, ExecutableObject **, GraphObject *, unsigned long long)    \
   X(cuGraphLaunch, 10000, ExecutableObject *, StreamObject *)                                      \

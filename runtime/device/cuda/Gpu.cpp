@@ -80,6 +80,13 @@ PinnedMemory::PinnedMemory(uint64_t size) : size(size) {
   std::ranges::fill(bytes(), std::byte{0});
 }
 
+std::chrono::nanoseconds Event::since(const Event &earlier) const {
+  float milliseconds = 0;
+  driver().cuEventElapsedTime(&milliseconds, earlier.handle.get(), handle.get());
+  return std::chrono::round<std::chrono::nanoseconds>(
+      std::chrono::duration<double, std::milli>(milliseconds));
+}
+
 void CommandStream::upload(Address to, std::span<const std::byte> from) const {
   if (!from.empty())
     driver().cuMemcpyHtoDAsync(to, from.data(), from.size(), handle());

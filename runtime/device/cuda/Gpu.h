@@ -4,6 +4,7 @@
 
 #include "runtime/device/cuda/Driver.h"
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 
@@ -73,7 +74,14 @@ struct Event {
   /// Whether the work before the last record has finished. Throws if any work has faulted.
   bool isComplete() const;
 
-  Owned<EventObject> handle = create(driver().cuEventCreate, driver().cuEventDestroy, untimedEvent);
+  Event() : Event(untimedEvent) {}
+  explicit Event(unsigned flags)
+      : handle(create(driver().cuEventCreate, driver().cuEventDestroy, flags)) {}
+
+  /// Both events must be timed, and their streams must have reached them.
+  std::chrono::nanoseconds since(const Event &earlier) const;
+
+  Owned<EventObject> handle;
 };
 
 /// An instantiated CUDA graph: work that is captured once and then launched as a whole.

@@ -123,6 +123,7 @@ TEST(Declarations, OfConstants) {
   SAME(CaptureMode::ThreadLocal, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
   SAME(MemoryType::Device, CU_MEMORYTYPE_DEVICE);
   SAME(nonBlockingStream, CU_STREAM_NON_BLOCKING);
+  SAME(timedEvent, CU_EVENT_DEFAULT);
   SAME(untimedEvent, CU_EVENT_DISABLE_TIMING);
   SAME(BlasStatus::NotSupported, CUBLAS_STATUS_NOT_SUPPORTED);
   SAME(BlasType::F32, CUDA_R_32F);

@@ -144,7 +144,7 @@ TEST_F(CudaDeviceTest, StreamsOnOtherThreadsSeeWrittenWeights) {
 TEST_F(CudaDeviceTest, AnObserverSeesEachLaunchsResult) {
   Stream stream(device);
   std::vector<float> seen;
-  runForward(stream, 2, [&](size_t launch, std::chrono::nanoseconds) {
+  runForward(stream, 2, [&](size_t launch) {
     size_t written = std::array{Count, Outputs, Gradient}[launch];
     seen.push_back(*reinterpret_cast<const float *>(stream.buffer(written).data()));
   });

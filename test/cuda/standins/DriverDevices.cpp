@@ -133,6 +133,7 @@ CUresult cuGetProcAddress(const char *symbol, void **function, int version, cuui
       ENTRY(cuEventCreate, 2000),
       ENTRY(cuEventRecord, 2000),
       ENTRY(cuEventQuery, 2000),
+      ENTRY(cuEventElapsedTime, 2000),
       ENTRY(cuEventDestroy, 4000),
       ENTRY(cuGraphInstantiateWithFlags, 11040),
       ENTRY(cuGraphLaunch, 10000),

@@ -12,6 +12,7 @@ struct CUstream_st {
 struct CUevent_st {
   std::shared_ptr<StreamQueue> queue;
   uint64_t position = 0;
+  bool isTimed = false;
 };
 
 struct CUgraph_st {
@@ -50,8 +51,10 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuEventCreate(CUevent *event, unsigned flags) {
   return runDriverCall(__func__, [&](Machine &) {
-    require(flags == CU_EVENT_DISABLE_TIMING, "only events without timing are supported");
+    require(flags == CU_EVENT_DISABLE_TIMING || flags == CU_EVENT_DEFAULT,
+            "the flags are not supported");
     *event = new CUevent_st;
+    (*event)->isTimed = flags == CU_EVENT_DEFAULT;
   });
 }
 
@@ -72,6 +75,16 @@ CUresult cuEventQuery(CUevent event) {
     isStalled = event->queue && !event->queue->tryUntil(event->position);
   });
   return isStalled ? CUDA_ERROR_NOT_READY : result;
+}
+
+/// Each piece of work in a stream takes a microsecond.
+CUresult cuEventElapsedTime(float *milliseconds, CUevent start, CUevent end) {
+  return runDriverCall(__func__, [&](Machine &) {
+    require(start->isTimed && end->isTimed, "an event has no timing");
+    require(end->queue && start->queue == end->queue, "the events are not of one stream");
+    require(end->queue->done >= end->position, "the stream has not reached the event");
+    *milliseconds = 1e-3F * static_cast<float>(end->position - start->position);
+  });
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned flags) {

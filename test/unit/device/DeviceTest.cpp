@@ -172,7 +172,7 @@ TEST_F(DeviceTest, ObserverSeesEachLaunchAndDenormalsAreFlushedOnlyInKernels) {
   std::ranges::copy(std::array<float, 2>{denormal, 5},
                     stream.input<float>(forwardEntry, xPort).begin());
   std::vector<float> seen;
-  stream.call(forwardEntry, Parallelism::Pool, [&](size_t launch, std::chrono::nanoseconds) {
+  stream.call(forwardEntry, Parallelism::Pool, [&](size_t launch) {
     const auto *written = reinterpret_cast<const float *>(stream.buffer(launch + 1).data());
     seen.insert(seen.end(), written, written + 2);
   });
