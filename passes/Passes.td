@@ -337,10 +337,12 @@ def ApplyPrecision : Pass<"apply-precision", "::mlir::ModuleOp"> {
 def UseTensorCores : Pass<"use-tensor-cores", "::mlir::ModuleOp"> {
   let summary = "Chooses the attentions that run on a GPU's tensor cores";
   let description = [{
-    It gives the attribute `kernel.tensor_cores` to each attention in 16 bits with heads of 32, 64 or
-    128, and to its gradient unless it has a `score_mod`. All others use kernels in fp32 arithmetic,
-    which take any head size.
+    It gives the attribute `kernel.tensor_cores` to each attention in 16 bits or tf32 with heads of
+    32, 64 or 128, and to its gradient unless it has a `score_mod`. In tf32, heads of 128 would not
+    fit the registers. All other attentions use kernels in fp32 arithmetic, which take any head size.
   }];
+  let options = [Option<"maxHeadSize", "max-head-size", "int64_t", "128",
+                        "The largest head whose tiles fit the target's shared memory">];
 }
 
 def AddSelfCheck : Pass<"add-self-check", "::mlir::ModuleOp"> {

@@ -59,8 +59,7 @@ public:
   void formDispatches(mlir::ModuleOp /*module*/, PassRunner run, Phase phase,
                       const ProgramDecisions &decisions) const override {
     bool optimizes = decisions.optLevel.value > 0;
-    if (capability >= ampere)
-      run(createUseTensorCores());
+    run(createUseTensorCores({.maxHeadSize = capability < ampere ? 64 : 128}));
     run(createAddSelfCheck());
     run(createLowerToLinalg());
     if (decisions.tensorRanks.value > 1)
@@ -81,7 +80,7 @@ public:
 
   mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
                                                 pef::ProgramT &program) const override {
-    return cuda::emitKernels(plan, program);
+    return cuda::emitKernels(plan, program, capability);
   }
 
   std::string generateCode(Session &session, mlir::ModuleOp loops, pef::ProgramT &program,

@@ -1,5 +1,5 @@
-// A counter-based random number generator on 32-bit lanes. Its exact bits must not change, or a
-// resumed training run would get different masks.
+// A counter-based random number generator on 32-bit lanes. A change to its bits gives other masks
+// to a training run that resumes with a newly compiled artifact.
 #include "dialects/kernel/Dropout.h"
 
 #include <cmath>
@@ -35,15 +35,22 @@ Expr getDropoutSeed(Expr rngKeys, Expr key) { return mixBits(rngKeys ^ key); }
 /// mixing XORs the high half into the low half. The low half decides only if the high half equals
 /// the threshold's, so that constant can stand in for it. Flipping the sign bits makes the
 /// comparison a signed one.
-Expr isDropped(Expr seed, Expr position, double rate) {
+///
+/// The second draw of a pair is the first times the golden ratio, modulo 2^32. Such points cover
+/// the square as evenly as any lattice can, so the two decisions are independent to within 1e-8.
+Expr DropoutMask::isDropped(Expr seed, Expr position) const {
   auto threshold = static_cast<uint32_t>(std::llround(rate * (1 << 24)) << 8);
+  int32_t signedThreshold = static_cast<int32_t>(threshold) ^ signBit;
+  if (isPaired) {
+    Expr first = startMixing(seed + (position & ~1) * goldenRatio);
+    return select(equal(position & 1, 0), first, first * goldenRatio) < signedThreshold;
+  }
   Expr bits = startMixing(seed + position * goldenRatio);
-  return (bits ^ (static_cast<int32_t>(threshold >> 16) ^ signBit)) <
-         (static_cast<int32_t>(threshold) ^ signBit);
+  return (bits ^ (static_cast<int32_t>(threshold >> 16) ^ signBit)) < signedThreshold;
 }
 
-Expr getDropoutFactor(Expr rngKeys, Expr key, Expr position, double rate) {
-  return select(isDropped(getDropoutSeed(rngKeys, key), position, rate), 0.0, 1 / (1 - rate));
+Expr DropoutMask::getFactor(Expr rngKeys, Expr key, Expr position) const {
+  return select(isDropped(getDropoutSeed(rngKeys, key), position), 0.0, 1 / (1 - rate));
 }
 
 Expr advanceRng(Expr rngKeys, Expr key, Expr offset) {

@@ -7,16 +7,28 @@ namespace kiln::kernel {
 
 using graph::Expr;
 
-/// Returns what dropout multiplies an element by: zero or 1 / (1 - rate). The arguments are 32-bit
-/// integers: the row's RNG key, the op's key, and the element's position in its row.
-Expr getDropoutFactor(Expr rngKeys, Expr key, Expr position, double rate);
+struct DropoutMask {
+  /// For a dropout on rows of features.
+  static DropoutMask ofRows(double rate) { return {rate, false}; }
+  /// For a dropout on [rows, heads, length], such as attention's weights. Hashing is much of that
+  /// kernel's work. An even length keeps each pair within one head, and so within one shard.
+  static DropoutMask ofHeads(double rate, int64_t length) { return {rate, length % 2 == 0}; }
 
-/// The two steps of `getDropoutFactor`, for a kernel that takes the first only once for each row.
+  /// Returns what dropout multiplies an element by: zero or 1 / (1 - rate). The arguments are
+  /// 32-bit integers: the row's RNG key, the op's key, and the element's position in its row.
+  Expr getFactor(Expr rngKeys, Expr key, Expr position) const;
+  /// The second step of `getFactor`, for a kernel that calls `getDropoutSeed` once for each row.
+  Expr isDropped(Expr seed, Expr position) const;
+
+  double rate;
+  /// Whether an even position and the next take their draws from one hash.
+  bool isPaired;
+};
+
 Expr getDropoutSeed(Expr rngKeys, Expr key);
-Expr isDropped(Expr seed, Expr position, double rate);
 
 /// Returns the RNG key whose factor at each position is that of `rngKeys` at `offset` positions
-/// later.
+/// later. For a paired mask, `offset` must be even.
 Expr advanceRng(Expr rngKeys, Expr key, Expr offset);
 
 } // namespace kiln::kernel

@@ -1,5 +1,4 @@
-// What the forward and the backward of attention on tensor cores share: a warp's strip of rows, and
-// the online softmax.
+// What the forward and the backward of attention on tensor cores share: a warp's strip of rows.
 #pragma once
 
 #include "kernels/cuda/AttentionOperands.h"
@@ -10,29 +9,34 @@ namespace kiln::cuda {
 /// The 16 rows of a head that a warp owns. They are queries, except in the kernel for dK and dV,
 /// where they are keys.
 struct Strip : AttentionHead {
-  using AttentionHead::AttentionHead;
+  Strip(const Attention &attention, int sequence, int blockFirst)
+      : AttentionHead(attention, sequence, blockX()), blockFirst(blockFirst) {}
 
-  bool isBlockIdle() const { return blockFirst >= length; }
   bool isActive() const { return warpFirst < length; }
-  /// The number of rows left in the sequence. It may be negative, or more than the warp holds.
-  int rows() const { return length - warpFirst; }
   int row(int half) const { return warpFirst + ownRow(half); }
 
   /// Whether this lane is the one that writes a value for the whole of that row.
   bool leads(int half) const { return lane() % 4 == 0 && row(half) < length; }
 
-  /// The strip's rows of a tensor. An idle warp gets a row that is safe to read.
-  Matrix own(const Matrix &tensor) const { return of(tensor).from(clamp(warpFirst), 0); }
-
+  /// Reads the strip from this head's part of a tensor. An idle warp reads the last row.
   template <int Size>
-  LhsFragment<Size> read(const Matrix &tensor) const {
-    return {attention.queries.format, own(tensor), length - clamp(warpFirst)};
+  LhsFragment<Size> read(const Matrix &head) const {
+    return {attention.queries.format, head.from(clamp(warpFirst), 0), length - clamp(warpFirst)};
   }
 
   template <int Size>
-  LhsFragment<Size> readKeys(const Matrix &tensor) const {
-    return {attention.queries.format, keysOf(tensor).from(clamp(warpFirst), 0),
-            length - clamp(warpFirst)};
+  void write(const Matrix &tensor, const Accumulators<Size> &values) const {
+    values.store(of(tensor).from(warpFirst, 0), length - warpFirst);
+  }
+
+  /// The keys and values that the block's queries see. They start at an even key, so that a lane's
+  /// two adjacent keys share a hash of the dropout.
+  template <int Size>
+  TileStream<Size> streamKeys() const {
+    return {attention.shared,
+            {keysOf(attention.keys), keysOf(attention.values)},
+            beginOfWindow(blockFirst) & ~1,
+            endOfKeys(blockFirst + tileRows)};
   }
 
   /// The factor that turns an element of Q·Kᵀ into a score in base 2.
@@ -54,50 +58,50 @@ struct Strip : AttentionHead {
       });
   }
 
-  int blockFirst = blockX() * tileRows;
+  int blockFirst;
   int warpFirst = blockFirst + warp() * warpRows;
 };
 
-/// The state of the online softmax for a lane's two queries: the maximum score so far, and the
-/// lane's part of the sum of the weights, which are relative to that maximum.
-struct OnlineSoftmax {
-  /// Turns a slice of Q·Kᵀ into weights, and sets `rescale` to the factor that brings all earlier
-  /// weights to the new maximum.
-  template <int Slice>
-  void advance(Accumulators<Slice> &dots, float scale) {
-    float maxDot[2] = {dots.values[0][0], dots.values[0][2]};
-    dots.forEach([&](int half, int, float dot) { maxDot[half] = max(maxDot[half], dot); });
-    repeat<2>([&](int half) {
-      float newMax = max(rowMax[half], maxOverRow(maxDot[half]) * scale);
-      rescale[half] = exp2(rowMax[half] - newMax);
-      rowMax[half] = newMax;
-      rowSum[half] *= rescale[half];
-    });
-    dots.forEach([&](int half, int, float &dot) {
-      dot = exp2(fma(dot, scale, -rowMax[half]));
-      rowSum[half] += dot;
-    });
+/// Calls `step` with this warp's strip of each tile of rows that falls to its block. A block's x is
+/// its head. Along y the tiles of all sequences share one list, so that a short sequence costs no
+/// more blocks than it fills. A sequence's tiles start at a slot that needs no prefix sum, and that
+/// leaves at most one slot unused for each sequence of a packed batch.
+void forEachStrip(const Attention &attention, auto step) {
+  const Heads &all = attention.heads;
+  auto firstSlot = [&](int sequence) { return all.spans[2L * sequence] / tileRows + sequence; };
+  int slots = all.sequences > 0 ? all.spans[2L * all.sequences - 1] / tileRows + all.sequences : 0;
+  int topStride = 1;
+  while (topStride * warpLanes < all.sequences)
+    topStride *= warpLanes;
+#pragma nounroll
+  for (int slot = blockY(); slot < slots; slot += blocksAlongY()) {
+    // The lanes search together for the last sequence that starts at or before the slot.
+    int sequence = 0;
+#pragma nounroll
+    for (int stride = topStride; stride > 0; stride /= warpLanes) {
+      int later = sequence + (lane() + 1) * stride;
+      sequence +=
+          stride * __builtin_popcount(ballot(later < all.sequences && firstSlot(later) <= slot));
+    }
+    Strip strip(attention, sequence, (slot - firstSlot(sequence)) * tileRows);
+    if (strip.blockFirst < strip.length)
+      step(strip);
+    // No warp may still read the tiles that the next strip starts with.
+    __syncthreads();
   }
-
-  /// Returns the reciprocal of a query's sum of weights, or zero if all its keys are masked. The
-  /// whole warp must call it.
-  float normalizer(int half) const {
-    float sum = sumOverRow(rowSum[half]);
-    return sum == 0 ? 0 : __nvvm_rcp_approx_ftz_f(sum);
-  }
-
-  /// The initial value is finite, so that no difference is NaN.
-  float rowMax[2] = {-1e30F, -1e30F};
-  float rowSum[2] = {};
-  float rescale[2] = {};
-};
+}
 
 /// Defines an entry point for each head size.
 // NOLINTBEGIN(bugprone-macro-parentheses): `function` names a template.
+#define KILN_FOR_HEAD_SIZE(name, function, Operands, size)                                         \
+  extern "C" void name##size(const Operands &operands) {                                           \
+    forEachStrip(operands.attention,                                                               \
+                 [&](const Strip &strip) { function<size>(operands, strip); });                    \
+  }
 #define KILN_FOR_HEAD_SIZES(name, function, Operands)                                              \
-  extern "C" void name##32(const Operands &operands) { function<32>(operands); }                   \
-  extern "C" void name##64(const Operands &operands) { function<64>(operands); }                   \
-  extern "C" void name##128(const Operands &operands) { function<128>(operands); }
+  KILN_FOR_HEAD_SIZE(name, function, Operands, 32)                                                 \
+  KILN_FOR_HEAD_SIZE(name, function, Operands, 64)                                                 \
+  KILN_FOR_HEAD_SIZE(name, function, Operands, 128)
 // NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace kiln::cuda

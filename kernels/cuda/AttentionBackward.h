@@ -11,21 +11,16 @@
 
 namespace kiln::cuda {
 
-/// The scores and dP of this many columns fit in the registers beside the operands and
-/// accumulators.
-template <int Size>
-constexpr int backwardSlice = Size <= 64 ? 32 : 16;
+/// The columns whose scores and dP are in registers at once. With more, fewer blocks are resident.
+constexpr int backwardSlice = 16;
 
 template <int Size>
-void differentiateQueries(const Backward &operands) {
+void differentiateQueries(const Backward &operands, const Strip &strip) {
   const Attention &attention = operands.attention;
-  Strip strip(attention);
-  if (strip.isBlockIdle())
-    return;
-
-  LhsFragment<Size> queries = strip.read<Size>(attention.queries);
-  LhsFragment<Size> gradient = strip.read<Size>(operands.gradient);
-  LhsFragment<Size> output = strip.read<Size>(operands.output);
+  TileStream<Size> stream = strip.streamKeys<Size>();
+  auto queries = strip.read<Size>(strip.of(attention.queries));
+  auto gradient = strip.read<Size>(strip.of(operands.gradient));
+  auto output = strip.read<Size>(strip.of(operands.output));
   QueryNote notes[2];
   repeat<2>([&](int half) {
     int query = strip.row(half);
@@ -38,22 +33,19 @@ void differentiateQueries(const Backward &operands) {
 
   Accumulators<Size> dQ;
   auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-    auto dots = multiplyTransposed<backwardSlice<Size>>(queries, keys);
-    auto dP = multiplyTransposed<backwardSlice<Size>>(gradient, values);
+    auto dots = multiplyTransposed<backwardSlice>(queries, keys);
+    auto dP = multiplyTransposed<backwardSlice>(gradient, values);
     strip.modifyAndMask(firstKey, dots);
     dots.zip(dP, [&](int half, int column, float dot, float &dp) {
       const QueryNote &note = notes[half];
       dp = strip.drops(note.dropoutSeed, firstKey + column) ? 0 : dp;
       dp = exp2(fma(dot, strip.scale(), -note.logSumExp)) * (dp - note.delta);
     });
-    multiplyAccumulate(dQ, LhsFragment(queries.format, dP), keys);
+    multiplyAccumulate(dQ, dP, keys);
   };
-  stream<Size, backwardSlice<Size>>(
-      attention.shared, {strip.keysOf(attention.keys), strip.keysOf(attention.values)},
-      strip.beginOfWindow(strip.blockFirst), strip.endOfKeys(strip.blockFirst + tileRows),
-      strip.isActive(), step);
-  float factor = strip.all.scale * attention.dropout.scale;
-  dQ.store(strip.own(operands.dQ), strip.rows(), {factor, factor});
+  stream.template forEachSlice<backwardSlice>(strip.isActive(), step);
+  dQ.scale(strip.all.scale * attention.dropout.scale);
+  strip.write(operands.dQ, dQ);
 }
 
 /// Works on the transposed scores: rows are keys, and columns are queries. A query past the end of
@@ -61,14 +53,19 @@ void differentiateQueries(const Backward &operands) {
 template <int Size, bool ForKeys, bool ForValues>
 void accumulateOverQueries(const Backward &operands, const Strip &strip) {
   const Attention &attention = operands.attention;
-  LhsFragment<Size> keys = strip.readKeys<Size>(attention.keys);
-  LhsFragment<Size> values = strip.readKeys<Size>(attention.values);
+  TileStream<Size> stream(
+      attention.shared,
+      {strip.of(attention.queries), strip.of(operands.gradient), operands.notesOf(strip)},
+      strip.all.isCausal ? strip.blockFirst : strip.beginOfWindow(strip.blockFirst),
+      strip.endOfWindow(strip.blockFirst + tileRows));
+  auto keys = strip.read<Size>(strip.keysOf(attention.keys));
+  auto values = strip.read<Size>(strip.keysOf(attention.values));
   Accumulators<Size> dK, dV;
   auto step = [&](int firstQuery, Tile<Size> queries, Tile<Size> gradient) {
-    auto weights = multiplyTransposed<backwardSlice<Size>>(keys, queries);
-    Accumulators<backwardSlice<Size>> dP;
+    auto weights = multiplyTransposed<backwardSlice>(keys, queries);
+    Accumulators<backwardSlice> dP;
     if (ForKeys)
-      dP = multiplyTransposed<backwardSlice<Size>>(values, gradient);
+      dP = multiplyTransposed<backwardSlice>(values, gradient);
     if (strip.all.mask || strip.hasWindow() ||
         (strip.all.isCausal && firstQuery < strip.warpFirst + warpRows))
       weights.forEach([&](int half, int column, float &dot) {
@@ -82,27 +79,21 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
       weight = isDropped ? 0 : weight;
     });
     if (ForKeys)
-      multiplyAccumulate(dK, LhsFragment(keys.format, dP), queries);
+      multiplyAccumulate(dK, dP, queries);
     if (ForValues)
-      multiplyAccumulate(dV, LhsFragment(keys.format, weights), gradient);
+      multiplyAccumulate(dV, weights, gradient);
   };
-  stream<Size, backwardSlice<Size>>(
-      attention.shared,
-      {strip.of(attention.queries), strip.of(operands.gradient), operands.notesOf(strip)},
-      strip.all.isCausal ? strip.blockFirst : strip.beginOfWindow(strip.blockFirst),
-      strip.endOfWindow(strip.blockFirst + tileRows), strip.isActive(), step);
-  float kept = attention.dropout.scale, factor = strip.all.scale * kept;
+  stream.template forEachSlice<backwardSlice>(strip.isActive(), step);
+  dK.scale(strip.all.scale * attention.dropout.scale);
+  dV.scale(attention.dropout.scale);
   if (ForKeys)
-    dK.store(strip.own(operands.dK), strip.rows(), {factor, factor});
+    strip.write(operands.dK, dK);
   if (ForValues)
-    dV.store(strip.own(operands.dV), strip.rows(), {kept, kept});
+    strip.write(operands.dV, dV);
 }
 
 template <int Size>
-void differentiateKeys(const Backward &operands) {
-  Strip strip(operands.attention);
-  if (strip.isBlockIdle())
-    return;
+void differentiateKeys(const Backward &operands, const Strip &strip) {
   // The registers can hold the accumulators of both dK and dV only for the smaller heads.
   if constexpr (Size <= 64) {
     accumulateOverQueries<Size, true, true>(operands, strip);

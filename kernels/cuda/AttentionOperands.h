@@ -71,7 +71,7 @@ struct Backward {
   int maxRows;
 
   QueryNote *notesOf(const Head &head) const {
-    return notes + Offset{blockY()} * maxRows + head.first;
+    return notes + Offset{head.index} * maxRows + head.first;
   }
 };
 
@@ -95,6 +95,8 @@ struct Score {
 struct AttentionHead : Head {
   explicit AttentionHead(const Attention &attention)
       : Head(attention.heads), attention(attention) {}
+  AttentionHead(const Attention &attention, int sequence, int index)
+      : Head(attention.heads, sequence, index), attention(attention) {}
 
   int distance(int query, int key) const {
     const int *positions = attention.mod.positions;
@@ -103,8 +105,8 @@ struct AttentionHead : Head {
 
   int bucket(int query, int key) const {
     const ScoreMod &mod = attention.mod;
-    int index = min(distance(query, key) + mod.bucketCount / 2, mod.bucketCount - 1);
-    return mod.buckets[index < 0 ? 0 : index];
+    int entry = min(distance(query, key) + mod.bucketCount / 2, mod.bucketCount - 1);
+    return mod.buckets[entry < 0 ? 0 : entry];
   }
 
   Score score(float dot, int query, int key) const {
@@ -124,7 +126,7 @@ struct AttentionHead : Head {
 
   bool drops(int seedOfQuery, int key) const {
     return attention.dropout.drops &&
-           attention.dropout.drops(seedOfQuery, blockY() * all.length + key);
+           attention.dropout.drops(seedOfQuery, index * all.length + key);
   }
 
   const Attention &attention;

@@ -11,17 +11,27 @@
 namespace kiln::cuda {
 
 using Word = unsigned;
+/// The most that one instruction loads or stores.
+using Words = Word __attribute__((ext_vector_type(4)));
 /// An offset in global memory.
 using Offset = long;
 
 constexpr Word allLanes = ~0U;
 
+/// Whether the target is sm_75. LLVM makes this a constant.
+inline bool isTuring() { return __nvvm_reflect("__CUDA_ARCH") < 800; }
+
 inline int thread() { return __nvvm_read_ptx_sreg_tid_x(); }
 inline int lane() { return thread() % warpLanes; }
-inline int warp() { return thread() / warpLanes; }
+/// The shuffle tells the assembler that all lanes agree, so it can use a uniform register.
+/// The whole warp must call it.
+inline int warp() {
+  return __nvvm_shfl_sync_idx_i32(allLanes, thread() / warpLanes, 0, warpLanes - 1);
+}
 inline int blockX() { return __nvvm_read_ptx_sreg_ctaid_x(); }
 inline int blockY() { return __nvvm_read_ptx_sreg_ctaid_y(); }
 inline int blockZ() { return __nvvm_read_ptx_sreg_ctaid_z(); }
+inline int blocksAlongY() { return __nvvm_read_ptx_sreg_nctaid_y(); }
 
 inline int min(int a, int b) { return a < b ? a : b; }
 inline float max(float a, float b) { return __builtin_fmaxf(a, b); }
@@ -35,9 +45,16 @@ void repeat(auto step) {
     step(i);
 }
 
+template <int Outer, int Inner>
+void repeat(auto step) {
+  repeat<Outer * Inner>([&](int i) { step(i / Inner, i % Inner); });
+}
+
 /// Returns the value of the lane whose index is this lane's XOR `bits`.
-inline float exchange(float value, int bits) {
-  return __nvvm_shfl_sync_bfly_f32(allLanes, value, bits, warpLanes - 1);
+template <typename T>
+T exchange(T value, int bits) {
+  int word = __builtin_bit_cast(int, value);
+  return __builtin_bit_cast(T, __nvvm_shfl_sync_bfly_i32(allLanes, word, bits, warpLanes - 1));
 }
 
 /// A bit for each lane in which `condition` holds.
@@ -45,12 +62,12 @@ inline Word ballot(bool condition) { return __nvvm_vote_ballot_sync(allLanes, co
 
 /// Rounds two values to a 16-bit format, and packs them in memory order.
 inline Word pack(Format format, float first, float second) {
+  using Halves = _Float16 __attribute__((ext_vector_type(2)));
+  if (format == Format::F16)
+    return __builtin_bit_cast(Word,
+                              Halves{static_cast<_Float16>(first), static_cast<_Float16>(second)});
   Word pair;
-  // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
-  if (format == Format::Bf16)
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
-  else
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(first), "f"(second));
   return pair;
 }
 
@@ -65,10 +82,6 @@ inline float widen(Format format, Word bits) {
   return __builtin_bit_cast(_Float16, static_cast<unsigned short>(bits));
 }
 
-inline FloatPair unpack(Format format, Word pair) {
-  return {widen(format, pair), widen(format, pair >> 16)};
-}
-
 /// Row-major rows in global memory.
 struct Matrix {
   void *data;
@@ -78,7 +91,7 @@ struct Matrix {
   Matrix from(Offset row, int column) const { return {address(row, column), stride, format}; }
 
   void *address(Offset row, int column) const {
-    return static_cast<char *>(data) + (row * stride + column) * (format == Format::F32 ? 4 : 2);
+    return static_cast<char *>(data) + (row * stride + column) * bytesOf(format);
   }
 
   template <typename T>
@@ -98,14 +111,6 @@ struct Matrix {
       at<_Float16>(row, column) = static_cast<_Float16>(value);
     else
       at<unsigned short>(row, column) = static_cast<unsigned short>(pack(format, value, 0));
-  }
-
-  /// Writes an even column and the next.
-  void writePair(Offset row, int column, float first, float second) const {
-    if (format == Format::F32)
-      at<FloatPair>(row, column) = {first, second};
-    else
-      at<Word>(row, column) = pack(format, first, second);
   }
 };
 

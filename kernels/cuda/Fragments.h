@@ -1,7 +1,8 @@
 // Tensor core fragments: a warp's 16 rows of a matrix, distributed over its lanes as `mma` expects.
 //
-// The four lanes of quad q hold the rows q and q + 8. Of every 8 columns, the i-th lane of a quad
-// holds 2i and 2i + 1.
+// The four lanes of a quad share two rows. Of every group of 8 columns, the i-th lane of a quad
+// holds 2i and 2i + 1. To `mma`, quad q has the rows q and q + 8. The rows of a product are
+// independent, so we are free to give it 2q and 2q + 1, which can share a hash of the dropout.
 #pragma once
 
 #include "kernels/cuda/Tiles.h"
@@ -11,8 +12,9 @@ namespace kiln::cuda {
 constexpr int warpRows = 16;
 
 /// The first (0) or second (1) of this lane's rows.
-inline int ownRow(int half) { return lane() / 4 + 8 * half; }
-/// The first of this lane's two columns in a group of 8.
+inline int ownRow(int half) { return lane() / 4 * 2 + half; }
+
+/// The first of this lane's two columns in a group.
 inline int ownColumn(int group) { return 8 * group + lane() % 4 * 2; }
 
 inline float sumOverRow(float value) {
@@ -25,23 +27,28 @@ inline float maxOverRow(float value) {
   return max(value, exchange(value, 2));
 }
 
+/// Transposes the 4 x 4 words that a quad holds. This converts between a pair of 16-bit columns
+/// from each of four groups and one whole group, which a lane can load or store at once.
+inline Words transposeQuad(Words words) {
+  repeat<4>([&](int i) {
+    int bit = 1 + i / 2, low = i % 2 * (3 - bit), high = low + bit;
+    bool isHigh = lane() & bit;
+    Word received = exchange(isHigh ? words[low] : words[high], bit);
+    words[low] = isHigh ? received : words[low];
+    words[high] = isHigh ? words[high] : received;
+  });
+  return words;
+}
+
 /// 16 x Columns accumulators in fp32.
 template <int Columns>
 struct Accumulators {
-  /// Calls step(half, group, first, second) for each of this lane's pairs of columns.
-  void forEachPair(auto step) {
-    repeat<Columns / 4>([&](int i) {
-      int group = i / 2, half = i % 2;
-      step(half, group, values[group][2 * half], values[group][2 * half + 1]);
-    });
-  }
-
   /// Calls step(half, column, value, other) for each of this lane's elements of two matrices.
   void zip(Accumulators &other, auto step) {
-    repeat<Columns / 2>([&](int i) {
-      int group = i / 4, index = i % 4;
-      step(index / 2, ownColumn(group) + index % 2, values[group][index],
-           other.values[group][index]);
+    repeat<Columns / 8, 4>([&](int group, int i) {
+      int half = i / 2;
+      step(half, ownColumn(group) + i % 2, values[half][group][i % 2],
+           other.values[half][group][i % 2]);
     });
   }
 
@@ -49,100 +56,101 @@ struct Accumulators {
     zip(*this, [&](int half, int column, float &value, float) { step(half, column, value); });
   }
 
-  /// Writes the first `rows` rows, each times its factor.
-  void store(const Matrix &matrix, int rows, const float (&factors)[2]) {
-    forEachPair([&](int half, int group, float first, float second) {
-      if (ownRow(half) < rows)
-        matrix.writePair(ownRow(half), ownColumn(group), first * factors[half],
-                         second * factors[half]);
+  void scale(float factor) {
+    forEach([&](int, int, float &value) { value *= factor; });
+  }
+
+  /// Writes the first `rows` rows. The whole warp must call it.
+  void store(const Matrix &matrix, int rows) const {
+    repeat<2, Columns / 32>([&](int half, int block) {
+      int row = ownRow(half);
+      const auto *pairs = &values[half][4 * block];
+      if (matrix.format == Format::F32) {
+        if (row < rows)
+          repeat<4>([&](int i) {
+            matrix.at<FloatPair>(row, ownColumn(4 * block + i)) = {pairs[i][0], pairs[i][1]};
+          });
+        return;
+      }
+      Words words;
+      repeat<4>([&](int i) { words[i] = pack(matrix.format, pairs[i][0], pairs[i][1]); });
+      words = transposeQuad(words);
+      if (row < rows)
+        matrix.at<Words>(row, 32 * block + lane() % 4 * 8) = words;
     });
   }
 
-  float values[Columns / 8][4] = {};
+  float values[2][Columns / 8][2] = {};
 };
 
-/// 16 x Columns values in a 16-bit format: the left operand of an `mma`.
+/// 16 x Columns values in a format of the tensor cores: the left operand of an `mma`.
 template <int Columns>
 struct LhsFragment {
   /// Rounds accumulators, so that the result of one matmul can feed the next.
-  LhsFragment(Format format, Accumulators<Columns> &acc) : format(format) {
-    acc.forEachPair([&](int half, int group, float first, float second) {
-      at(half, group) = pack(format, first, second);
+  LhsFragment(Format format, const Accumulators<Columns> &acc) : format(format) {
+    repeat<2, Columns / 8>([&](int half, int group) {
+      pairs[half][group] = round(format, acc.values[half][group][0], acc.values[half][group][1]);
     });
   }
 
-  /// Reads `rows` rows and repeats the last one to fill the fragment. It rounds fp32 values.
+  /// Reads `rows` rows and repeats the last one to fill the fragment. It rounds fp32 values. The
+  /// whole warp must call it.
   LhsFragment(Format format, const Matrix &matrix, int rows) : format(format) {
-    repeat<Columns / 4>([&](int i) {
-      int group = i / 2, half = i % 2, row = min(ownRow(half), rows - 1);
-      if (matrix.format == Format::F32) {
-        auto [first, second] = matrix.at<FloatPair>(row, ownColumn(group));
-        at(half, group) = pack(format, first, second);
-      } else {
-        at(half, group) = matrix.at<Word>(row, ownColumn(group));
-      }
+    repeat<2, Columns / 32>([&](int half, int block) {
+      int row = min(ownRow(half), rows - 1);
+      Pair *own = &pairs[half][4 * block];
+      if (matrix.format == Format::F32)
+        return repeat<4>([&](int i) {
+          auto [first, second] = matrix.at<FloatPair>(row, ownColumn(4 * block + i));
+          own[i] = round(format, first, second);
+        });
+      Words words = transposeQuad(matrix.at<Words>(row, 32 * block + lane() % 4 * 8));
+      repeat<4>([&](int i) { own[i] = {words[i], 0}; });
     });
   }
 
   /// The dot product of one of this lane's rows with the same row of another matrix. The whole warp
   /// must call it.
-  float dot(LhsFragment &other, int half) {
+  float dot(const LhsFragment &other, int half) const {
     float sum = 0;
     repeat<Columns / 8>([&](int group) {
-      FloatPair own = unpack(format, at(half, group));
-      FloatPair theirs = unpack(format, other.at(half, group));
+      FloatPair own = widen(format, pairs[half][group]);
+      FloatPair theirs = widen(format, other.pairs[half][group]);
       sum = fma(own.first, theirs.first, fma(own.second, theirs.second, sum));
     });
     return sumOverRow(sum);
   }
 
-  Word &at(int half, int group) { return pairs[group / 2][group % 2 * 2 + half]; }
-
-  /// acc += (the `step`-th 16 columns of this matrix) · (a 16 x 8 matrix).
-  void multiply(int step, Word upper, Word lower, float (&acc)[4]) const {
-    const Word(&own)[4] = pairs[step];
-#define KILN_MMA(type)                                                                             \
-  asm volatile("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                      \
-               "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"                   \
-               : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3])                            \
-               : "r"(own[0]), "r"(own[1]), "r"(own[2]), "r"(own[3]), "r"(upper), "r"(lower))
-    // NOLINTNEXTLINE(bugprone-branch-clone): the instructions differ.
-    if (format == Format::Bf16)
-      KILN_MMA("bf16");
-    else
-      KILN_MMA("f16");
-#undef KILN_MMA
+  /// (the `block`-th 16 columns of acc) += (the `step`-th 16 columns of this matrix) · rhs
+  template <int Width>
+  void multiply(int step, const RhsFragment &rhs, Accumulators<Width> &acc, int block) const {
+    repeat<2>([&](int i) {
+      int group = 2 * block + i;
+      mma(format, &pairs[0][2 * step], &pairs[1][2 * step], rhs.pairs[i], acc.values[0][group],
+          acc.values[1][group]);
+    });
   }
 
   Format format;
-  Word pairs[Columns / 16][4];
+  Pair pairs[2][Columns / 8];
 };
 
-/// lhs · (the first Rows rows of the tile)ᵀ
-template <int Rows, int Size>
-Accumulators<Rows> multiplyTransposed(const LhsFragment<Size> &lhs, Tile<Size> tile) {
-  Accumulators<Rows> acc;
-  Tile<Size> own = tile.from(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8);
-  repeat<Size / 16>([&](int step) {
-    repeat<Rows / 16>([&](int block) {
-      RhsFragment rhs = own.from(16 * block, 16 * step).load();
-      lhs.multiply(step, rhs[0], rhs[1], acc.values[2 * block]);
-      lhs.multiply(step, rhs[2], rhs[3], acc.values[2 * block + 1]);
-    });
+/// lhs · (the first Slice rows of the tile)ᵀ
+template <int Slice, int Size>
+Accumulators<Slice> multiplyTransposed(const LhsFragment<Size> &lhs, Tile<Size> tile) {
+  Accumulators<Slice> acc;
+  repeat<Size / 16, Slice / 16>([&](int step, int block) {
+    lhs.multiply(step, tile.from(16 * block, 16 * step).loadTransposed(), acc, block);
   });
   return acc;
 }
 
-/// acc += lhs · (the first Rows rows of the tile)
-template <int Rows, int Size>
-void multiplyAccumulate(Accumulators<Size> &acc, const LhsFragment<Rows> &lhs, Tile<Size> tile) {
-  Tile<Size> own = tile.from(lane() % 16, lane() / 16 * 8);
-  repeat<Rows / 16>([&](int step) {
-    repeat<Size / 16>([&](int block) {
-      RhsFragment rhs = own.from(16 * step, 16 * block).loadTransposed();
-      lhs.multiply(step, rhs[0], rhs[1], acc.values[2 * block]);
-      lhs.multiply(step, rhs[2], rhs[3], acc.values[2 * block + 1]);
-    });
+/// acc += lhs · (the first Slice rows of the tile). It rounds `lhs` to the tile's format.
+template <int Slice, int Size>
+void multiplyAccumulate(Accumulators<Size> &acc, const Accumulators<Slice> &lhs, Tile<Size> tile) {
+  LhsFragment rounded(tile.format, lhs);
+  repeat<Slice / 16, Size / 16>([&](int step, int block) {
+    rounded.multiply(step, tile.from(16 * step, 16 * block).load(), acc, block);
   });
 }
 

@@ -5,10 +5,11 @@
 
 namespace kiln::cuda {
 
-/// The geometry of an attention. A block's y is its head, and its z is its sequence.
+/// The geometry of an attention.
 struct Heads {
-  /// Each sequence's first row and one past its last. If it is null, there are `sequences` rows in
-  /// all, each `spanRows` of which count as a sequence, and all have the same `length` keys.
+  /// Each sequence's first row and one past its last, in order from row 0. If it is null, there are
+  /// `sequences` rows in all, each `spanRows` of which count as a sequence, and all have the same
+  /// `length` keys.
   const int *spans;
   /// Null, or a value for each row. A row whose value is zero is masked as a key.
   const int *mask;
@@ -27,27 +28,30 @@ struct Heads {
 };
 
 struct Head {
-  explicit Head(const Heads &all) : all(all) {
+  /// A block's y is its head, and its z is its sequence.
+  explicit Head(const Heads &all) : Head(all, blockZ(), blockY()) {}
+
+  Head(const Heads &all, int sequence, int index) : all(all), index(index) {
     if (!all.spans) {
-      first = blockZ() * all.spanRows;
+      first = sequence * all.spanRows;
       length = all.sequences - min(first, all.sequences);
       length = min(length, all.spanRows);
-    } else if (blockZ() < all.sequences) {
-      first = all.spans[2L * blockZ()];
-      length = all.spans[2 * blockZ() + 1] - first;
+    } else if (sequence < all.sequences) {
+      first = all.spans[2L * sequence];
+      length = all.spans[2 * sequence + 1] - first;
     }
   }
 
   /// This head's columns of this sequence's rows.
-  Matrix of(const Matrix &rows) const { return rows.from(first, blockY() * all.size); }
+  Matrix of(const Matrix &rows) const { return rows.from(first, index * all.size); }
   /// The same for keys or values, which other heads or other sequences may share.
   Matrix keysOf(const Matrix &rows) const {
-    return rows.from(all.spans ? first : 0, blockY() / all.group * all.size);
+    return rows.from(all.spans ? first : 0, index / all.group * all.size);
   }
   int countKeys() const { return all.spans ? length : all.length; }
 
   /// The index of a row in a tensor of [rows, heads].
-  Offset indexOf(int row) const { return Offset{first + clamp(row)} * all.count + blockY(); }
+  Offset indexOf(int row) const { return Offset{first + clamp(row)} * all.count + index; }
 
   /// Clamps a row index into the sequence, which has at least one row.
   int clamp(int row) const { return min(row, length - 1); }
@@ -66,6 +70,7 @@ struct Head {
   }
 
   const Heads &all;
+  int index;
   int first = 0;
   /// Zero for a sequence that only pads the batch.
   int length = 0;

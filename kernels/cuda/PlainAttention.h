@@ -8,7 +8,7 @@ namespace kiln::cuda {
 
 /// One head's rows of [rows, heads, length] scores or weights.
 inline Matrix scoresOf(const Head &head, const Matrix &scores) {
-  return scores.from(head.first, blockY() * head.all.length);
+  return scores.from(head.first, head.index * head.all.length);
 }
 
 struct Scores {

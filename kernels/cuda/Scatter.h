@@ -20,47 +20,85 @@ struct Scatter {
 
 constexpr int noIndex = -1;
 
-/// The sum of the segment that a row belongs to, for one warp's band of columns.
+using Floats = float __attribute__((ext_vector_type(4)));
+
+/// The sum of the segment that a row belongs to, for one warp's band of columns. No load is behind
+/// a branch of its own, so that several are in flight at once.
 class SegmentSum {
 public:
   SegmentSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
 
   /// Whether no earlier row from `begin` on has the same index. The nearest rows are checked first.
   bool isLeader(int begin) const {
-    for (int end = row; end > begin; end -= warpLanes)
-      if (findMatches(end - warpLanes, begin, end))
+    for (int end = row; end > begin; end -= searchedRows)
+      if (__builtin_reduce_or(findMatches(end - searchedRows, begin, end)))
         return false;
     return true;
   }
 
-  void add(const Matrix &updates, int end) {
-    for (int first = row; first < end; first += warpLanes)
-      for (Word rest = findMatches(first, first, end); rest; rest &= rest - 1)
-        forEachColumn(updates, [&](int column, float &sum) {
-          sum += updates.at<float>(first + __builtin_ctz(rest), column);
-        });
+  /// Adds the segment's rows of `updates` up to `end`.
+  void addSegment(const Matrix &updates, int end) {
+    for (int first = row; first < end; first += searchedRows) {
+      Words matches = findMatches(first, first, end);
+      repeat<4>([&](int i) {
+#pragma nounroll
+        for (Word rest = matches[i]; rest; rest &= rest - 1)
+          addRow(updates, first + i * warpLanes + __builtin_ctz(rest));
+      });
+    }
   }
 
-  void forEachColumn(const Matrix &matrix, auto step) {
-#pragma unroll
-    for (int i = 0; i < scatterColumns / warpLanes; ++i) {
-      int column = blockY() * scatterColumns + i * warpLanes + lane();
-      if (i * warpLanes < matrix.stride && column < matrix.stride)
-        step(column, accumulators[i]);
-    }
+  void addRow(const Matrix &matrix, int from) {
+    forEachVector(matrix, [&](int column, Floats &sum) {
+      // A lane past the end of the row reads a column that exists, and never writes its sum.
+      auto within = [&](int wanted) { return wanted < matrix.stride ? wanted : band(); };
+      if (matrix.stride % 4 == 0)
+        sum += matrix.at<Floats>(from, within(column));
+      else
+        repeat<4>([&](int i) { sum[i] += matrix.read(from, within(column + i)); });
+    });
+  }
+
+  void write(const Matrix &matrix, int to) {
+    forEachVector(matrix, [&](int column, Floats sum) {
+      if (matrix.stride % 4 != 0)
+        repeat<4>([&](int i) {
+          if (column + i < matrix.stride)
+            matrix.write(to, column + i, sum[i]);
+        });
+      else if (column < matrix.stride)
+        matrix.at<Floats>(to, column) = sum;
+    });
   }
 
   const int *const indices;
   const int row, index;
 
 private:
-  /// Returns a bit for each of 32 rows that is within the bounds and has this segment's index.
-  Word findMatches(int first, int begin, int end) const {
-    int other = first + lane();
-    return ballot(begin <= other && other < end && indices[other] == index);
+  static constexpr int searchedRows = 4 * warpLanes, vectors = scatterColumns / (4 * warpLanes);
+
+  static int band() { return blockY() * scatterColumns; }
+
+  void forEachVector(const Matrix &matrix, auto step) {
+    repeat<vectors>([&](int i) {
+      if (4 * i * warpLanes < matrix.stride)
+        step(band() + 4 * (i * warpLanes + lane()), sums[i]);
+    });
   }
 
-  float accumulators[scatterColumns / warpLanes] = {};
+  /// Returns a bit for each row from `first` on that is within the bounds and has this segment's
+  /// index.
+  Words findMatches(int first, int begin, int end) const {
+    Words matches;
+    repeat<4>([&](int i) {
+      int other = first + i * warpLanes + lane(),
+          nearest = other < begin ? begin : min(other, end - 1);
+      matches[i] = ballot(indices[nearest] == index && nearest == other);
+    });
+    return matches;
+  }
+
+  Floats sums[vectors] = {};
 };
 
 inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(); }
@@ -75,10 +113,8 @@ extern "C" void kilnScatterChunks(const Scatter &operands) {
     operands.partialIndices[segment.row] = isLeader ? segment.index : noIndex;
   if (!isLeader)
     return;
-  segment.add(operands.updates, min(chunk + scatterChunk, operands.rows));
-  segment.forEachColumn(operands.updates, [&](int column, float sum) {
-    operands.partialSums.at<float>(segment.row, column) = sum;
-  });
+  segment.addSegment(operands.updates, min(chunk + scatterChunk, operands.rows));
+  segment.write(operands.partialSums, segment.row);
 }
 
 extern "C" void kilnScatterLeaders(const Scatter &operands) {
@@ -87,10 +123,10 @@ extern "C" void kilnScatterLeaders(const Scatter &operands) {
   SegmentSum segment(operands.partialIndices, scatterRow());
   if (segment.index == noIndex || !segment.isLeader(0))
     return;
-  segment.add(operands.partialSums, operands.rows);
-  segment.forEachColumn(operands.table, [&](int column, float sum) {
-    operands.table.at<float>(segment.index, column) += sum;
-  });
+  segment.addSegment(operands.partialSums, operands.rows);
+  segment.addRow(operands.table, segment.index);
+  __nvvm_bar_warp_sync(allLanes);
+  segment.write(operands.table, segment.index);
 }
 
 } // namespace kiln::cuda

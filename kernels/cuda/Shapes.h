@@ -7,6 +7,8 @@ constexpr int warpLanes = 32;
 
 enum class Format { F32, Bf16, F16 };
 
+constexpr int bytesOf(Format format) { return format == Format::F32 ? 4 : 2; }
+
 /// Attention on tensor cores: a block owns this many queries and streams the keys in tiles of as
 /// many rows, or the other way round.
 constexpr int tileRows = 64;
@@ -15,10 +17,14 @@ constexpr int attentionThreads = 128;
 /// Each row of a tile is followed by room for a note. That padding also puts the same column of 8
 /// consecutive rows in different banks.
 constexpr int rowNoteBytes = 16;
-constexpr int tileRowBytes(int headSize) { return 2 * headSize + rowNoteBytes; }
+constexpr int tileRowBytes(int headSize, Format format) {
+  return headSize * bytesOf(format) + rowNoteBytes;
+}
 
 /// Double buffering: two tiles are in use while the next two are copied.
-constexpr int attentionSharedBytes(int headSize) { return 4 * tileRows * tileRowBytes(headSize); }
+constexpr int attentionSharedBytes(int headSize, Format format) {
+  return 4 * tileRows * tileRowBytes(headSize, format);
+}
 
 /// Any other attention: a block owns a square tile of the result.
 constexpr int plainTileSize = 64;

@@ -87,7 +87,7 @@ private:
     return graph::getRowsType(rows, features, element);
   }
 
-  /// Pseudorandom values from -2 to 2, which every 16-bit format holds exactly.
+  /// Pseudorandom values from -2 to 2, which every format holds exactly.
   Value generateInput(Type type) {
     Value seed = arith::ConstantIntOp::create(b, ++generatedInputs, 32);
     return mapElements(b, type, {}, [&](auto) {
@@ -103,7 +103,8 @@ private:
     Value size = sumAll(b, sumAlongRows(b, {unfused}, [&](auto x) { return square(x[0]); }));
     Value difference =
         sumAll(b, sumAlongRows(b, {fused, unfused}, [&](auto x) { return square(x[0] - x[1]); }));
-    double allowed = std::ldexp(allowedUlps, 1 - static_cast<int>(element.getFPMantissaWidth()));
+    FloatType rounded = element.isF32() ? FloatTF32Type::get(b.getContext()) : element;
+    double allowed = std::ldexp(allowedUlps, 1 - static_cast<int>(rounded.getFPMantissaWidth()));
     Value error = mapElements(b, size.getType(), {difference, size},
                               [&](auto x) { return sqrt(x[0] / x[1]) / allowed; });
     if (worst)

@@ -1,4 +1,5 @@
 // Marks the attentions that the kernels for tensor cores can compute.
+#include "dialects/graph/Annotations.h"
 #include "dialects/kernel/GenericAnalysis.h"
 #include "passes/Passes.h"
 
@@ -14,18 +15,23 @@ namespace kiln {
 namespace {
 
 template <typename Op>
-void markIfSupported(Op op) {
-  if (!getElementTypeOrSelf(op.getProjections()[0]).isF32() &&
-      llvm::is_contained({32, 64, 128}, op.getHeads().getSize()))
+void markIfSupported(Op op, int64_t maxHeadSize) {
+  int64_t size = op.getHeads().getSize();
+  bool isTf32 = isa_and_present<FloatTF32Type>(graph::getDecisions(op).getPrecision());
+  bool isNarrow = !getElementTypeOrSelf(op.getProjections()[0]).isF32();
+  if (llvm::is_contained({32, 64, 128}, size) && size <= maxHeadSize &&
+      (isNarrow || (isTf32 && size <= 64)))
     op->setAttr(kernel::tensorCoresMark, UnitAttr::get(op.getContext()));
 }
 
 struct UseTensorCores : impl::UseTensorCoresBase<UseTensorCores> {
+  using Base::Base;
+
   void runOnOperation() override {
-    getOperation().walk(markIfSupported<graph::AttentionOp>);
-    getOperation().walk([](graph::AttentionGradOp op) {
+    getOperation().walk([&](graph::AttentionOp op) { markIfSupported(op, maxHeadSize); });
+    getOperation().walk([&](graph::AttentionGradOp op) {
       if (!op.modifiesScores())
-        markIfSupported(op);
+        markIfSupported(op, maxHeadSize);
     });
   }
 };

@@ -68,12 +68,13 @@ static Value lowerRotary(ImplicitLocOpBuilder &b, graph::RotaryOp op) {
 static Value lowerDropout(ImplicitLocOpBuilder &b, graph::DropoutOp op) {
   return mapElements(b, op.getType(), {op.getInput(), op.getRngKeys()}, [&](ArrayRef<Expr> x) {
     Expr position = getLoopIndex(b, 1).convert(b.getI32Type());
+    auto mask = kernel::DropoutMask::ofRows(op.getRate().convertToDouble());
     if (op.getType().getRank() == 3) {
-      position = position * op.getType().getDimSize(2);
-      position = position + getLoopIndex(b, 2).convert(b.getI32Type());
+      int64_t length = op.getType().getDimSize(2);
+      position = position * length + getLoopIndex(b, 2).convert(b.getI32Type());
+      mask = kernel::DropoutMask::ofHeads(mask.rate, length);
     }
-    return x[0] * kernel::getDropoutFactor(x[1], {b, op.getKey()}, position,
-                                           op.getRate().convertToDouble());
+    return x[0] * mask.getFactor(x[1], {b, op.getKey()}, position);
   });
 }
 

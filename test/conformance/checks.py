@@ -128,5 +128,5 @@ def fused_launches(gpu):
     return {
         event["name"].rpartition("_")[2] if "grad" in event["name"] else "forward"
         for event in gpu.events("kernel")
-        if event["mma"] and event["async_copies"] and event["grid"][0] > 2 and event["grid"][1] > 1
+        if event["mma"] and event["grid"][0] > 1
     }

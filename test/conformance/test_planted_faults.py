@@ -15,8 +15,8 @@ RACE, SELF_CHECK, GRADIENTS = "race", "fused attention", r"assert not \{'"
 FAULTS = {
     "no barrier before a tile is read": (
         "Tiles.h",
-        "    __syncthreads();\n    if (first",
-        "    if (first",
+        "      __syncthreads();\n      if (first",
+        "      if (first",
         RACE,
     ),
     "no barrier between two streams": (
@@ -25,6 +25,7 @@ FAULTS = {
         "with.",
         RACE,
     ),
+    "no barrier between two strips": ("Attention.h", "with.\n    __syncthreads();", "with.", RACE),
     "no barrier before a tile is staged again": (
         "OutputTile.h",
         "    }\n    __syncthreads();\n  }",
@@ -57,15 +58,15 @@ FAULTS = {
         GRADIENTS,
     ),
     "swapped halves of an operand": (
-        "Fragments.h",
-        '"r"(upper), "r"(lower)',
-        '"r"(lower), "r"(upper)',
+        "TensorCores.h",
+        '"r"(bottom[0].first), "r"(top[1].first)',
+        '"r"(top[1].first), "r"(bottom[0].first)',
         SELF_CHECK,
     ),
     "swapped tiles in a gradient": (
         "AttentionBackward.h",
-        "LhsFragment(keys.format, weights), gradient)",
-        "LhsFragment(keys.format, weights), queries)",
+        "(dV, weights, gradient)",
+        "(dV, weights, queries)",
         SELF_CHECK,
     ),
     "swapped query and key in the dropout": (

@@ -6,7 +6,7 @@ import checks
 import pytest
 from backends import Backend
 from heads import Subject
-from oracle import Batch
+from oracle import Batch, of_lengths
 from trainee import slow
 
 from harness.answers import run_tensors
@@ -104,7 +104,34 @@ def test_inference_and_binding(backend, tmp_path, family, precision):
 
 @pytest.mark.parametrize(
     ("sm", "precision", "size", "form"),
-    [(80, "tf32", 32, "plain"), (75, "fp16", 32, "plain"), (90, "bf16", 75, "causal")],
+    [
+        (80, "tf32", 32, "causal-dropout"),
+        (75, "fp16", 32, "causal-dropout"),
+        slow(80, "tf32", 64, "plain"),
+        slow(75, "fp16", 64, "plain"),
+    ],
+)
+def test_fused_attention_in_tf32_and_on_turing(kiln, tmp_path, sm, precision, size, form):
+    cuda = Backend(kiln, tmp_path, sm)
+    subject = checks.attention_subject(cuda, tmp_path, size, **FORMS[form])
+    checks.assert_rounded_gradients(subject, precision)
+    if cuda.gpu:
+        assert checks.fused_launches(cuda.gpu) == {"forward", "queries", "keys"}
+
+
+@checks.usually_on_cuda
+def test_fused_attention_on_many_short_sequences(backend, tmp_path):
+    """A block takes several tiles, and the search for a tile's sequence takes two rounds."""
+    subject = checks.attention_subject(backend, tmp_path, 32)
+    batch = of_lengths([*[1, 2, 3] * 11, 66, 2, 1])
+    checks.assert_rounded_gradients(subject, "fp16", batch=batch)
+    if backend.gpu:
+        assert checks.fused_launches(backend.gpu) == {"forward", "queries", "keys"}
+
+
+@pytest.mark.parametrize(
+    ("sm", "precision", "size", "form"),
+    [(90, "bf16", 75, "causal"), slow(80, "tf32", 128, "plain"), slow(75, "fp16", 128, "plain")],
 )
 def test_the_general_kernels_serve_where_tensor_cores_cannot(
     kiln, tmp_path, sm, precision, size, form

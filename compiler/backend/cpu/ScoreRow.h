@@ -198,10 +198,10 @@ private:
   Expr getDropoutFactor(const Lanes &keys) {
     if (!op.getRngKeys())
       return 1.0;
-    Expr first =
-        (task.getHead() * op.getHeads().getLength() + columns.first).convert(b.getI32Type());
-    return kernel::getDropoutFactor(rngKeys, b.getScalar(op.getKey()), keys.columns + first,
-                                    op.getRate()->convertToDouble());
+    int64_t length = op.getHeads().getLength();
+    Expr first = (task.getHead() * length + columns.first).convert(b.getI32Type());
+    return kernel::DropoutMask::ofHeads(op.getRate()->convertToDouble(), length)
+        .getFactor(rngKeys, b.getScalar(op.getKey()), keys.columns + first);
   }
 
   KernelBuilder &b;

@@ -11,6 +11,7 @@ constexpr int64_t bufferAlignment = 256;
 
 /// Returns a module that holds one `gpu.module`. `program` has the plan's tables; its kernels and
 /// launches are replaced with the GPU's, of which one plan kernel may need several.
-mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan, pef::ProgramT &program);
+mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan, pef::ProgramT &program,
+                                              int capability);
 
 } // namespace kiln::cuda

@@ -7,6 +7,10 @@ using namespace mlir;
 
 namespace kiln::cuda {
 
+Format getFormat(Type element) {
+  return element.isBF16() ? Format::Bf16 : element.isF16() ? Format::F16 : Format::F32;
+}
+
 DeviceCall &DeviceCall::addInt(Expr value) {
   fields.push_back(value.convert(b.getI32Type()).materialize(b, b.getI32Type()));
   return *this;
@@ -37,9 +41,7 @@ DeviceCall &DeviceCall::addTensor(Value tensor) {
 }
 
 DeviceCall &DeviceCall::addMatrix(Pointer data, int64_t stride) {
-  Format format = data.element.isBF16()  ? Format::Bf16
-                  : data.element.isF16() ? Format::F16
-                                         : Format::F32;
+  Format format = getFormat(data.element);
   return addAddress(data.address.value()).addInt(stride).addInt(static_cast<int>(format));
 }
 

@@ -5,6 +5,8 @@
 
 namespace kiln::cuda {
 
+Format getFormat(mlir::Type element);
+
 /// Collects the struct's fields in declaration order, with nested structs flattened.
 class DeviceCall {
 public:

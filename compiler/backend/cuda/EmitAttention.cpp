@@ -7,6 +7,7 @@
 #include "dialects/kernel/GenericAnalysis.h"
 
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
+#include "mlir/IR/TypeUtilities.h"
 
 using namespace mlir;
 
@@ -118,7 +119,7 @@ static void addDropout(KernelBuilder &b, DeviceCall &call, Op op) {
     return kernel::getDropoutSeed(x[0], x[1]);
   }));
   call.addAddress(defineFunction(b, "_drops", i32, {i32, i32}, [&](ArrayRef<Expr> x) {
-    return kernel::isDropped(x[0], x[1], rate);
+    return kernel::DropoutMask::ofHeads(rate, op.getHeads().getLength()).isDropped(x[0], x[1]);
   }));
   call.addTensor(op.getRngKeys()).addInt(b.getScalar(op.getKey())).addFloat(1 / (1 - rate));
 }
@@ -130,23 +131,49 @@ static void addProjections(DeviceCall &call, ArrayRef<Value> tensors, graph::Hea
                         : call.addMatrix(tensors[part]);
 }
 
-/// Adds a stage that calls `function` with an `Attention`, followed by the fields that `finish`
+namespace {
+
+/// One of the kernels of fused attention.
+struct FusedKernel {
+  StringRef suffix, function;
+  /// The most blocks whose registers fit a multiprocessor without spills, on tensor cores with
+  /// heads of 64 in 16 bits. More warps hide more of the wait for memory.
+  int64_t residentBlocks;
+};
+
+} // namespace
+
+/// Adds a stage that calls the kernel with an `Attention`, followed by the fields that `finish`
 /// adds.
 template <typename Op>
-static void addFusedStage(StageList &stages, Op op, StringRef suffix, StringRef function,
+static void addFusedStage(StageList &stages, Op op, const FusedKernel &fused,
                           function_ref<void(KernelBuilder &, DeviceCall &)> finish) {
   graph::HeadsAttr heads = op.getHeads();
-  bool usesTensorCores = op->hasAttr(kernel::tensorCoresMark);
-  stages.add(suffix, usesTensorCores ? attentionThreads : plainThreads, [&](KernelBuilder &b) {
+  int64_t size = heads.getSize();
+  auto call = [&](KernelBuilder &b, const Twine &function, int64_t sharedBytes) {
     DeviceCall call = withHeads(b, op, op.getMask());
     addProjections(call, llvm::to_vector(op.getProjections()), heads);
     addScoreMod(b, call, op);
     addDropout(b, call, op);
-    int64_t size = heads.getSize();
-    finish(b, call.addShared(usesTensorCores ? attentionSharedBytes(size) : plainSharedBytes));
-    call.call(usesTensorCores ? (function + Twine(size)).str() : function.str());
-    return getHeadGrid(op, usesTensorCores ? llvm::divideCeilSigned(heads.getLength(), tileRows)
-                                           : countTiles(heads.getLength()) * countTiles(size));
+    finish(b, call.addShared(sharedBytes));
+    call.call(function);
+  };
+  if (!op->hasAttr(kernel::tensorCoresMark))
+    return stages.add(fused.suffix, plainThreads, [&](KernelBuilder &b) {
+      call(b, fused.function, plainSharedBytes);
+      return getHeadGrid(op, countTiles(heads.getLength()) * countTiles(size));
+    });
+
+  stages.add(fused.suffix, attentionThreads, [&](KernelBuilder &b) {
+    Type queries = op.getProjections()[0].getType();
+    Format format = getFormat(getElementTypeOrSelf(queries));
+    // On sm_75, shared memory holds only one such block.
+    if (stages.capability >= 80 && size <= 64 && format != Format::F32 && !op.modifiesScores())
+      b.setResidentBlocks(fused.residentBlocks);
+    call(b, fused.function + Twine(size), attentionSharedBytes(size, format));
+    // Each sequence takes one slot more than its whole tiles. Half as many blocks again cover that
+    // from a mean length of 128 on. Below it, some blocks take several slots.
+    return Grid{Blocks::exactly(heads.getCount()), Blocks::covering(queries, 1, 3, 2 * tileRows)};
   });
 }
 
@@ -155,7 +182,7 @@ static SmallVector<Value> getStored(Operation *op) {
 }
 
 void emit(StageList &stages, graph::AttentionOp root) {
-  addFusedStage(stages, root, "", "kilnAttend", [&](KernelBuilder &b, DeviceCall &call) {
+  addFusedStage(stages, root, {"", "kilnAttend", 4}, [&](KernelBuilder &b, DeviceCall &call) {
     for (Value result : getStored(root))
       b.clearPadding(result);
     call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
@@ -172,13 +199,14 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
     Pointer notes = b.allocate(b.getI8Type(), heads.getCount() * rows * rowNoteBytes);
     call.addAddress(notes.address.value()).addInt(rows);
   };
-  addFusedStage(stages, root, "_queries", "kilnDifferentiateQueries",
+  addFusedStage(stages, root, {"_queries", "kilnDifferentiateQueries", 4},
                 [&](KernelBuilder &b, DeviceCall &call) {
                   for (Value gradient : getStored(root))
                     b.clearPadding(gradient);
                   addGradients(b, call);
                 });
-  addFusedStage(stages, root, "_keys", "kilnDifferentiateKeys", addGradients);
+  int64_t residentBlocks = root.getMask() || heads.getWindow() ? 2 : 3;
+  addFusedStage(stages, root, {"_keys", "kilnDifferentiateKeys", residentBlocks}, addGradients);
 }
 
 } // namespace kiln::cuda

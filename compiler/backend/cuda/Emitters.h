@@ -8,13 +8,16 @@ namespace kiln::cuda {
 /// Collects the stages of one plan kernel.
 class StageList {
 public:
-  StageList(plan::KernelOp source, mlir::Block &device) : source(source), device(device) {}
+  StageList(plan::KernelOp source, mlir::Block &device, int capability)
+      : capability(capability), source(source), device(device) {}
 
   /// Adds a function whose name ends in `suffix`. `build` writes its body and returns its grid.
   void add(llvm::StringRef suffix, int64_t threads,
            llvm::function_ref<Grid(KernelBuilder &)> build);
   void addCall(const pef::MatmulT &matmul, llvm::ArrayRef<unsigned> operands);
 
+  /// The compute capability, for example 80 for sm_80.
+  const int capability;
   std::vector<Stage> stages;
 
 private:

@@ -52,11 +52,11 @@ KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
   tableSpace = globalSpace;
   setInsertionPointToEnd(&device);
   auto op = gpu::GPUFuncOp::create(*this, getName(), getFunctionType({}, {}));
+  function = op;
   op->setAttr(gpu::GPUDialect::getKernelFuncAttrName(), getUnitAttr());
   op.setKnownBlockSize(ArrayRef{static_cast<int32_t>(stage.kernel.threads), 1, 1});
   // Without this, ptxas spills a few registers whenever that lets one more block be resident.
-  op->setAttr("nvvm.minctasm", getI32IntegerAttr(1));
-  function = op;
+  setResidentBlocks(1);
   setInsertionPointToStart(&op.front());
   setInsertionPoint(gpu::ReturnOp::create(*this));
 
@@ -92,6 +92,10 @@ KernelBuilder::~KernelBuilder() {
   for (const Pointer &buffer : llvm::make_second_range(buffers))
     promiseAlignment(buffer.address.value());
   promiseAlignment(workspace);
+}
+
+void KernelBuilder::setResidentBlocks(int64_t count) {
+  function->setAttr("nvvm.minctasm", getI32IntegerAttr(count));
 }
 
 Value KernelBuilder::takeArgument(bool isAddress) {

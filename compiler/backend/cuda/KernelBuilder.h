@@ -42,6 +42,9 @@ public:
   KernelBuilder(plan::KernelOp source, mlir::Block &device, Stage &stage);
   ~KernelBuilder();
 
+  /// Limits the registers, so that a multiprocessor holds this many blocks.
+  void setResidentBlocks(int64_t count);
+
   Expr getThread();
   Expr getBlock(unsigned dimension = 0);
   int64_t getBlockThreads() const { return stage.kernel.threads; }

@@ -41,9 +41,9 @@ class Work(NamedTuple):
 
     @property
     def tiles(self) -> float:
-        """Each score takes one exponential, and a lane's scores come in multiples of 16. The online
+        """Each score takes one exponential, and a lane's scores come in multiples of 8. The online
         softmax takes a few more exponentials, two for every 16 queries."""
-        return self.exponentials // 16 * 16 / SCORES_PER_TILE
+        return self.exponentials // 8 * 8 / SCORES_PER_TILE
 
 
 @dataclass(frozen=True, order=True)

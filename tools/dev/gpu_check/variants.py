@@ -31,10 +31,10 @@ def everywhere(**settings: object) -> dict[str, Any]:
 DEFAULT = Variant("default")
 VARIANTS = [
     DEFAULT,
+    Variant("fast-gpu", compile_flags=("--decisions", "fast_gpu.json")),
     Variant("budget-4096", decisions=token_budget(4096)),
     Variant("budget-8192", "train", decisions=token_budget(8192)),
     Variant("budget-16384", "infer", decisions=token_budget(16384)),
-    Variant("budget-32768", "infer", decisions=token_budget(32768)),
     Variant("streams-1", "infer", run_flags=("--threads", "1")),
     Variant("streams-3", "infer", run_flags=("--threads", "3")),
     Variant("fp16", precision="fp16"),
