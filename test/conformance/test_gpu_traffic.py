@@ -91,6 +91,20 @@ def test_a_padded_vocabulary(cuda, tmp_path):
     assert_same_gradients(found, losses.torch_gradients(subject.model, tensors))
 
 
+def test_bind_pads_the_vocabulary_for_inference(cuda, kiln, tmp_path):
+    """test/parity holds the CPU's loss to PyTorch."""
+    sizes = {"hidden": 16, "heads": 2, "layers": 1, "inner": 16}
+    subject = Subject(cuda, "bert", "clm", tmp_path, vocab_size=1027, **sizes)
+    (tmp_path / "dev.txt").write_text("who wrote the first program " * 8)
+    flags = ("--do_eval", "--validation_file", tmp_path / "dev.txt", "--block_size", 16)
+    on_cpu = kiln.compile(subject.directory, tmp_path / "reference")
+    right = json.loads(kiln("run", "-p", on_cpu, *flags).stdout)
+    found = json.loads(cuda("run", "-p", subject.compile("--inference"), *flags).stdout)
+    assert found["eval_loss"] == pytest.approx(right["eval_loss"], rel=losses.LOSS_TOLERANCE)
+    if cuda.gpu:
+        assert any(1088 in event["shape"] for event in cuda.gpu.events("matmul"))
+
+
 def test_a_padded_shard_of_a_vocabulary(cuda, tmp_path):
     sizes = {"hidden": 16, "heads": 2, "layers": 1, "inner": 16}
     subject = Subject(cuda, "bert", "mlm", tmp_path, vocab_size=2053, **sizes)
