@@ -59,6 +59,14 @@ def load_model(checkpoint: Path, dtype: Any, device: str) -> Any:
     return kind.from_pretrained(checkpoint, dtype=dtype).to(device)
 
 
+def drop_masks(model: Any) -> None:
+    """While it is traced, `transformers` builds a mask even for a batch without padding, and that
+    halves the speed of the compiled model. It builds none for an attention that it does not know."""
+    attentions = transformers.AttentionInterface()
+    attentions.register("unmasked", attentions["sdpa"])
+    model.config._attn_implementation = "unmasked"
+
+
 class TorchWorkload:
     """Inference runs wholly in 16 bits. Training keeps fp32 weights and uses autocast."""
 
@@ -70,6 +78,8 @@ class TorchWorkload:
         self.batch = {name: torch.from_numpy(array) for name, array in workload.batch().items()}
         self.type = HALF_TYPES[workload.precision]
         self.model = load_model(checkpoint, torch.float32 if self.trains else self.type, device)
+        if workload.is_full and "local_attention" not in workload.model.config:
+            drop_masks(self.model)
         self.compiled = torch.compile(
             self.model,
             dynamic=not workload.is_full,
