@@ -11,14 +11,15 @@
 namespace kiln {
 namespace {
 
-constexpr std::array capabilities{75, 80, 86, 89, 90};
+constexpr auto architectures =
+    std::to_array<cuda::Architecture>({{75}, {80}, {86}, {89}, {90}, {90, /*hasWarpgroups=*/true}});
 /// The first compute capability with bf16, TensorFloat-32 and asynchronous copies.
 constexpr int ampere = 80;
 
 class CudaTarget : public Target {
 public:
-  CudaTarget(int capability, std::string standIn)
-      : capability(capability), name(fmt::format("cuda:sm_{}", capability)),
+  CudaTarget(cuda::Architecture architecture, std::string standIn)
+      : architecture(architecture), name("cuda:" + architecture.getName()),
         standIn(std::move(standIn)) {}
 
   void checkRequest(OpDecisions &op, Phase /*phase*/) const override {
@@ -80,7 +81,7 @@ public:
 
   mlir::OwningOpRef<mlir::ModuleOp> emitKernels(mlir::ModuleOp plan,
                                                 pef::ProgramT &program) const override {
-    return cuda::emitKernels(plan, program, capability);
+    return cuda::emitKernels(plan, program, architecture);
   }
 
   std::string generateCode(Session &session, mlir::ModuleOp loops, pef::ProgramT &program,
@@ -89,7 +90,7 @@ public:
     session.check(cuda::lowerToNvvm(loops));
     session.dump(loops, "nvvm");
     std::string ptx = cuda::compilePtx(loops, standIn.empty() ? cuda::getDeviceLibrary() : standIn,
-                                       capability, optLevel);
+                                       architecture, optLevel);
     session.dump(ptx, "kernels.ptx");
 
     program.required_features.emplace_back(pef::cudaFeature);
@@ -102,7 +103,7 @@ public:
     program.target = std::make_unique<pef::TargetT>();
     program.target->name = name;
     program.target->architecture = pef::cudaFeature;
-    program.target->features = {fmt::format("sm_{}", capability)};
+    program.target->features = {architecture.getName()};
     program.target->compute_capability = capability;
     return ptx;
   }
@@ -127,7 +128,8 @@ private:
     decision.resolve(actual, reason);
   }
 
-  int capability;
+  cuda::Architecture architecture;
+  int capability = architecture.capability;
   std::string name;
   std::string standIn;
 };
@@ -135,12 +137,14 @@ private:
 } // namespace
 
 std::unique_ptr<Target> createCudaTarget(llvm::StringRef name, std::string standIn) {
-  for (int capability : capabilities)
-    if (name == fmt::format("cuda:sm_{}", capability))
-      return std::make_unique<CudaTarget>(capability, std::move(standIn));
-  throw badInput("unknown --target '{}'. The GPU targets are cuda:sm_{}, and each also runs on "
-                 "later devices",
-                 name.str(), fmt::join(capabilities, ", cuda:sm_"));
+  std::vector<std::string> names;
+  for (cuda::Architecture architecture : architectures)
+    if (name == names.emplace_back("cuda:" + architecture.getName()))
+      return std::make_unique<CudaTarget>(architecture, std::move(standIn));
+  throw badInput(
+      "unknown --target '{}'. The GPU targets are {}, and each but the last also runs on "
+      "later devices",
+      name.str(), fmt::join(names, ", "));
 }
 
 } // namespace kiln

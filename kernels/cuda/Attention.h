@@ -2,37 +2,41 @@
 #pragma once
 
 #include "kernels/cuda/AttentionOperands.h"
-#include "kernels/cuda/Fragments.h"
+#include "kernels/cuda/WarpTile.h"
+#include "kernels/cuda/WarpgroupTile.h"
 
 namespace kiln::cuda {
 
 /// The 16 rows of a head that a warp owns. They are queries, except in the kernel for dK and dV,
 /// where they are keys.
+template <typename Tile>
 struct Strip : AttentionHead {
   Strip(const Attention &attention, int sequence, int blockFirst)
       : AttentionHead(attention, sequence, blockX()), blockFirst(blockFirst) {}
 
-  bool isActive() const { return warpFirst < length; }
+  bool isActive() const { return warpFirst < length || !Tile::warpsAreIndependent; }
   int row(int half) const { return warpFirst + ownRow(half); }
 
   /// Whether this lane is the one that writes a value for the whole of that row.
   bool leads(int half) const { return lane() % 4 == 0 && row(half) < length; }
 
   /// Reads the strip from this head's part of a tensor. An idle warp reads the last row.
-  template <int Size>
-  LhsFragment<Size> read(const Matrix &head) const {
+  LhsFragment<Tile::size> read(const Matrix &head) const {
     return {attention.queries.format, head.from(clamp(warpFirst), 0), length - clamp(warpFirst)};
   }
 
-  template <int Size>
-  void write(const Matrix &tensor, const Accumulators<Size> &values) const {
+  /// Keeps a strip for the whole of a stream. Those of one stream need different indices.
+  auto hold(const LhsFragment<Tile::size> &lhs, int index) const {
+    return Tile::hold(lhs, attention.shared, index);
+  }
+
+  void write(const Matrix &tensor, const Accumulators<Tile::size> &values) const {
     values.store(of(tensor).from(warpFirst, 0), length - warpFirst);
   }
 
   /// The keys and values that the block's queries see. They start at an even key, so that a lane's
   /// two adjacent keys share a hash of the dropout.
-  template <int Size>
-  TileStream<Size> streamKeys() const {
+  TileStream<Tile> streamKeys() const {
     return {attention.shared,
             {keysOf(attention.keys), keysOf(attention.values)},
             beginOfWindow(blockFirst) & ~1,
@@ -66,6 +70,7 @@ struct Strip : AttentionHead {
 /// its head. Along y the tiles of all sequences share one list, so that a short sequence costs no
 /// more blocks than it fills. A sequence's tiles start at a slot that needs no prefix sum, and that
 /// leaves at most one slot unused for each sequence of a packed batch.
+template <typename Tile>
 void forEachStrip(const Attention &attention, auto step) {
   const Heads &all = attention.heads;
   auto firstSlot = [&](int sequence) { return all.spans[2L * sequence] / tileRows + sequence; };
@@ -83,7 +88,7 @@ void forEachStrip(const Attention &attention, auto step) {
       sequence +=
           stride * __builtin_popcount(ballot(later < all.sequences && firstSlot(later) <= slot));
     }
-    Strip strip(attention, sequence, (slot - firstSlot(sequence)) * tileRows);
+    Strip<Tile> strip(attention, sequence, (slot - firstSlot(sequence)) * tileRows);
     if (strip.blockFirst < strip.length)
       step(strip);
     // No warp may still read the tiles that the next strip starts with.
@@ -91,17 +96,17 @@ void forEachStrip(const Attention &attention, auto step) {
   }
 }
 
-/// Defines an entry point for each head size.
-// NOLINTBEGIN(bugprone-macro-parentheses): `function` names a template.
-#define KILN_FOR_HEAD_SIZE(name, function, Operands, size)                                         \
-  extern "C" void name##size(const Operands &operands) {                                           \
-    forEachStrip(operands.attention,                                                               \
-                 [&](const Strip &strip) { function<size>(operands, strip); });                    \
+/// Defines an entry point for each type of tile.
+// NOLINTBEGIN(bugprone-macro-parentheses): `Tile` names a type.
+#define KILN_FOR_TILE(name, function, Operands, Tile)                                              \
+  extern "C" void name(const Operands &operands) {                                                 \
+    forEachStrip<Tile>(operands.attention, [&](const auto &strip) { function(operands, strip); }); \
   }
-#define KILN_FOR_HEAD_SIZES(name, function, Operands)                                              \
-  KILN_FOR_HEAD_SIZE(name, function, Operands, 32)                                                 \
-  KILN_FOR_HEAD_SIZE(name, function, Operands, 64)                                                 \
-  KILN_FOR_HEAD_SIZE(name, function, Operands, 128)
+#define KILN_FOR_TILES(name, function, Operands)                                                   \
+  KILN_FOR_TILE(name##32, function, Operands, WarpTile<32>)                                        \
+  KILN_FOR_TILE(name##64, function, Operands, WarpTile<64>)                                        \
+  KILN_FOR_TILE(name##128, function, Operands, WarpTile<128>)                                      \
+  KILN_FOR_TILE(name##InWarpgroups, function, Operands, WarpgroupTile)
 // NOLINTEND(bugprone-macro-parentheses)
 
 } // namespace kiln::cuda

@@ -11,30 +11,27 @@
 
 namespace kiln::cuda {
 
-/// The columns whose scores and dP are in registers at once. With more, fewer blocks are resident.
-constexpr int backwardSlice = 16;
-
-template <int Size>
-void differentiateQueries(const Backward &operands, const Strip &strip) {
+template <typename Tile>
+void differentiateQueries(const Backward &operands, const Strip<Tile> &strip) {
   const Attention &attention = operands.attention;
-  TileStream<Size> stream = strip.streamKeys<Size>();
-  auto queries = strip.read<Size>(strip.of(attention.queries));
-  auto gradient = strip.read<Size>(strip.of(operands.gradient));
-  auto output = strip.read<Size>(strip.of(operands.output));
+  TileStream<Tile> stream = strip.streamKeys();
+  auto queries = strip.hold(strip.read(strip.of(attention.queries)), 0);
+  auto dO = strip.read(strip.of(operands.gradient));
+  auto gradient = strip.hold(dO, 1);
+  auto output = strip.read(strip.of(operands.output));
   QueryNote notes[2];
   repeat<2>([&](int half) {
     int query = strip.row(half);
     notes[half] = {operands.logSumExp[strip.indexOf(query)],
-                   gradient.dot(output, half) * (1 / attention.dropout.scale),
-                   strip.dropoutSeed(query)};
+                   dO.dot(output, half) * (1 / attention.dropout.scale), strip.dropoutSeed(query)};
     if (strip.leads(half))
       operands.notesOf(strip)[query] = notes[half];
   });
 
-  Accumulators<Size> dQ;
-  auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-    auto dots = multiplyTransposed<backwardSlice>(queries, keys);
-    auto dP = multiplyTransposed<backwardSlice>(gradient, values);
+  Accumulators<Tile::size> dQ;
+  auto step = [&](int firstKey, Tile keys, Tile values) {
+    auto dots = multiplyTransposed<Tile::backwardSlice>(queries, keys);
+    auto dP = multiplyTransposed<Tile::backwardSlice>(gradient, values);
     strip.modifyAndMask(firstKey, dots);
     dots.zip(dP, [&](int half, int column, float dot, float &dp) {
       const QueryNote &note = notes[half];
@@ -43,36 +40,36 @@ void differentiateQueries(const Backward &operands, const Strip &strip) {
     });
     multiplyAccumulate(dQ, dP, keys);
   };
-  stream.template forEachSlice<backwardSlice>(strip.isActive(), step);
+  stream.template forEachSlice<Tile::backwardSlice>(strip.isActive(), step);
   dQ.scale(strip.all.scale * attention.dropout.scale);
   strip.write(operands.dQ, dQ);
 }
 
 /// Works on the transposed scores: rows are keys, and columns are queries. A query past the end of
 /// the sequence needs no mask, because its dO and its note are zero.
-template <int Size, bool ForKeys, bool ForValues>
-void accumulateOverQueries(const Backward &operands, const Strip &strip) {
+template <typename Tile, bool ForKeys, bool ForValues>
+void accumulateOverQueries(const Backward &operands, const Strip<Tile> &strip) {
   const Attention &attention = operands.attention;
-  TileStream<Size> stream(
+  TileStream<Tile> stream(
       attention.shared,
       {strip.of(attention.queries), strip.of(operands.gradient), operands.notesOf(strip)},
       strip.all.isCausal ? strip.blockFirst : strip.beginOfWindow(strip.blockFirst),
       strip.endOfWindow(strip.blockFirst + tileRows));
-  auto keys = strip.read<Size>(strip.keysOf(attention.keys));
-  auto values = strip.read<Size>(strip.keysOf(attention.values));
-  Accumulators<Size> dK, dV;
-  auto step = [&](int firstQuery, Tile<Size> queries, Tile<Size> gradient) {
-    auto weights = multiplyTransposed<backwardSlice>(keys, queries);
-    Accumulators<backwardSlice> dP;
+  auto keys = strip.hold(strip.read(strip.keysOf(attention.keys)), 0);
+  auto values = strip.hold(strip.read(strip.keysOf(attention.values)), 1);
+  Accumulators<Tile::size> dK, dV;
+  auto step = [&](int firstQuery, Tile queries, Tile gradient) {
+    auto weights = multiplyTransposed<Tile::backwardSlice>(keys, queries);
+    Accumulators<Tile::backwardSlice> dP;
     if (ForKeys)
-      dP = multiplyTransposed<backwardSlice>(values, gradient);
+      dP = multiplyTransposed<Tile::backwardSlice>(values, gradient);
     if (strip.all.mask || strip.hasWindow() ||
         (strip.all.isCausal && firstQuery < strip.warpFirst + warpRows))
       weights.forEach([&](int half, int column, float &dot) {
         dot = strip.sees(firstQuery + column, strip.row(half)) ? dot : -__builtin_inff();
       });
     weights.zip(dP, [&](int half, int column, float &weight, float &dp) {
-      auto note = gradient.from(column).template note<QueryNote>();
+      auto note = readNote<QueryNote>(gradient, column);
       bool isDropped = strip.drops(note.dropoutSeed, strip.row(half));
       weight = exp2(fma(weight, strip.scale(), -note.logSumExp));
       dp = weight * ((isDropped ? 0 : dp) - note.delta);
@@ -83,7 +80,7 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
     if (ForValues)
       multiplyAccumulate(dV, weights, gradient);
   };
-  stream.template forEachSlice<backwardSlice>(strip.isActive(), step);
+  stream.template forEachSlice<Tile::backwardSlice>(strip.isActive(), step);
   dK.scale(strip.all.scale * attention.dropout.scale);
   dV.scale(attention.dropout.scale);
   if (ForKeys)
@@ -92,20 +89,20 @@ void accumulateOverQueries(const Backward &operands, const Strip &strip) {
     strip.write(operands.dV, dV);
 }
 
-template <int Size>
-void differentiateKeys(const Backward &operands, const Strip &strip) {
+template <typename Tile>
+void differentiateKeys(const Backward &operands, const Strip<Tile> &strip) {
   // The registers can hold the accumulators of both dK and dV only for the smaller heads.
-  if constexpr (Size <= 64) {
-    accumulateOverQueries<Size, true, true>(operands, strip);
+  if constexpr (Tile::size <= 64) {
+    accumulateOverQueries<Tile, true, true>(operands, strip);
   } else {
-    accumulateOverQueries<Size, true, false>(operands, strip);
+    accumulateOverQueries<Tile, true, false>(operands, strip);
     // No warp may still read the tiles that the second stream starts with.
     __syncthreads();
-    accumulateOverQueries<Size, false, true>(operands, strip);
+    accumulateOverQueries<Tile, false, true>(operands, strip);
   }
 }
 
-KILN_FOR_HEAD_SIZES(kilnDifferentiateQueries, differentiateQueries, Backward)
-KILN_FOR_HEAD_SIZES(kilnDifferentiateKeys, differentiateKeys, Backward)
+KILN_FOR_TILES(kilnDifferentiateQueries, differentiateQueries, Backward)
+KILN_FOR_TILES(kilnDifferentiateKeys, differentiateKeys, Backward)
 
 } // namespace kiln::cuda

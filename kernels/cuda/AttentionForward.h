@@ -6,9 +6,6 @@
 
 namespace kiln::cuda {
 
-/// The keys whose scores are in registers at once. With more, fewer blocks are resident.
-constexpr int forwardSlice = 32;
-
 /// The state of the online softmax for a lane's two queries: the maximum score so far, and the
 /// lane's part of the sum of the weights, which are relative to that maximum.
 struct OnlineSoftmax {
@@ -42,16 +39,16 @@ struct OnlineSoftmax {
   float rowSum[2] = {};
 };
 
-template <int Size>
-void attend(const Forward &operands, const Strip &strip) {
+template <typename Tile>
+void attend(const Forward &operands, const Strip<Tile> &strip) {
   const Attention &attention = operands.attention;
-  TileStream<Size> stream = strip.streamKeys<Size>();
-  auto queries = strip.read<Size>(strip.of(attention.queries));
+  TileStream<Tile> stream = strip.streamKeys();
+  auto queries = strip.hold(strip.read(strip.of(attention.queries)), 0);
   int seeds[2] = {strip.dropoutSeed(strip.row(0)), strip.dropoutSeed(strip.row(1))};
   OnlineSoftmax softmax;
-  Accumulators<Size> output;
-  auto step = [&](int firstKey, Tile<Size> keys, Tile<Size> values) {
-    auto weights = multiplyTransposed<forwardSlice>(queries, keys);
+  Accumulators<Tile::size> output;
+  auto step = [&](int firstKey, Tile keys, Tile values) {
+    auto weights = multiplyTransposed<Tile::forwardSlice>(queries, keys);
     strip.modifyAndMask(firstKey, weights);
     softmax.advance(weights, strip.scale(), output);
     weights.forEach([&](int half, int column, float &weight) {
@@ -59,7 +56,7 @@ void attend(const Forward &operands, const Strip &strip) {
     });
     multiplyAccumulate(output, weights, values);
   };
-  stream.template forEachSlice<forwardSlice>(strip.isActive(), step);
+  stream.template forEachSlice<Tile::forwardSlice>(strip.isActive(), step);
 
   float factors[2];
   repeat<2>([&](int half) {
@@ -74,6 +71,6 @@ void attend(const Forward &operands, const Strip &strip) {
   strip.write(operands.result, output);
 }
 
-KILN_FOR_HEAD_SIZES(kilnAttend, attend, Forward)
+KILN_FOR_TILES(kilnAttend, attend, Forward)
 
 } // namespace kiln::cuda

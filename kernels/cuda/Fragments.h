@@ -5,11 +5,9 @@
 // independent, so we are free to give it 2q and 2q + 1, which can share a hash of the dropout.
 #pragma once
 
-#include "kernels/cuda/Tiles.h"
+#include "kernels/cuda/TensorCores.h"
 
 namespace kiln::cuda {
-
-constexpr int warpRows = 16;
 
 /// The first (0) or second (1) of this lane's rows.
 inline int ownRow(int half) { return lane() / 4 * 2 + half; }
@@ -134,24 +132,5 @@ struct LhsFragment {
   Format format;
   Pair pairs[2][Columns / 8];
 };
-
-/// lhs · (the first Slice rows of the tile)ᵀ
-template <int Slice, int Size>
-Accumulators<Slice> multiplyTransposed(const LhsFragment<Size> &lhs, Tile<Size> tile) {
-  Accumulators<Slice> acc;
-  repeat<Size / 16, Slice / 16>([&](int step, int block) {
-    lhs.multiply(step, tile.from(16 * block, 16 * step).loadTransposed(), acc, block);
-  });
-  return acc;
-}
-
-/// acc += lhs · (the first Slice rows of the tile). It rounds `lhs` to the tile's format.
-template <int Slice, int Size>
-void multiplyAccumulate(Accumulators<Size> &acc, const Accumulators<Slice> &lhs, Tile<Size> tile) {
-  LhsFragment rounded(tile.format, lhs);
-  repeat<Slice / 16, Size / 16>([&](int step, int block) {
-    rounded.multiply(step, tile.from(16 * step, 16 * block).load(), acc, block);
-  });
-}
 
 } // namespace kiln::cuda

@@ -9,22 +9,23 @@ enum class Format { F32, Bf16, F16 };
 
 constexpr int bytesOf(Format format) { return format == Format::F32 ? 4 : 2; }
 
-/// Attention on tensor cores: a block owns this many queries and streams the keys in tiles of as
-/// many rows, or the other way round.
-constexpr int tileRows = 64;
-constexpr int attentionThreads = 128;
+/// Attention on tensor cores: a block owns `tileRows` queries, of which each warp has `warpRows`,
+/// and streams the keys in tiles of as many rows, or the other way round.
+constexpr int tileRows = 64, warpRows = 16;
+constexpr int attentionThreads = tileRows / warpRows * warpLanes;
 
-/// Each row of a tile is followed by room for a note. That padding also puts the same column of 8
-/// consecutive rows in different banks.
+/// A tile has room for a note on each row.
 constexpr int rowNoteBytes = 16;
-constexpr int tileRowBytes(int headSize, Format format) {
-  return headSize * bytesOf(format) + rowNoteBytes;
+constexpr int tileBytes(int headSize, Format format) {
+  return tileRows * (headSize * bytesOf(format) + rowNoteBytes);
 }
 
 /// Double buffering: two tiles are in use while the next two are copied.
-constexpr int attentionSharedBytes(int headSize, Format format) {
-  return 4 * tileRows * tileRowBytes(headSize, format);
-}
+constexpr int streamBytes(int headSize, Format format) { return 4 * tileBytes(headSize, format); }
+
+/// `wgmma` takes heads of one size, and needs a block's own rows in shared memory too.
+constexpr int warpgroupHeadSize = 64;
+constexpr int heldOperandBytes = tileRows * warpgroupHeadSize * 2;
 
 /// Any other attention: a block owns a square tile of the result.
 constexpr int plainTileSize = 64;

@@ -1,7 +1,10 @@
-// Tiles of rows in shared memory, and the pipeline that streams a sequence through them.
+// The pipeline that streams a sequence through tiles of `tileRows` rows in shared memory.
+//
+// Each way of using the tensor cores has a type of tile, WarpTile or WarpgroupTile. The type knows
+// where an element lies, how to multiply a fragment by the tile, and the sizes that suit that.
 #pragma once
 
-#include "kernels/cuda/TensorCores.h"
+#include "kernels/cuda/Device.h"
 
 namespace kiln::cuda {
 
@@ -28,78 +31,6 @@ inline void waitForCopies() {
     asm volatile("cp.async.commit_group;\n\tcp.async.wait_group 0;" ::: "memory");
 }
 
-/// A position in a shared-memory tile of `tileRows` rows and Size columns.
-template <int Size>
-struct Tile {
-  Tile from(int row, int column = 0) const {
-    return {address + row * tileRowBytes(Size, format) + column * bytesOf(format), format};
-  }
-
-  /// The 16 x 16 values from this position on.
-  RhsFragment load() const {
-    RhsFragment rhs;
-    if (format == Format::F32) {
-      repeat<2, 2>([&](int n, int k) {
-        Tile own = from(8 * k + lane() % 4 * 2, 8 * n + lane() / 4);
-        rhs.pairs[n][k] = round(format, own.value(), own.from(1).value());
-      });
-      return rhs;
-    }
-    // Lanes 8i to 8i + 7 supply the addresses of the rows of the i-th matrix of 8 x 8.
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(rhs.pairs[0][0].first), "=r"(rhs.pairs[0][1].first),
-                   "=r"(rhs.pairs[1][0].first), "=r"(rhs.pairs[1][1].first)
-                 : "r"(from(lane() % 16, lane() / 16 * 8).address));
-    return rhs;
-  }
-
-  RhsFragment loadTransposed() const {
-    RhsFragment rhs;
-    if (format == Format::F32) {
-      repeat<2, 2>([&](int n, int k) {
-        Tile own = from(8 * n + lane() / 4, 8 * k + lane() % 4 * 2);
-        rhs.pairs[n][k] = round(format, own.value(), own.from(0, 1).value());
-      });
-      return rhs;
-    }
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(rhs.pairs[0][0].first), "=r"(rhs.pairs[0][1].first),
-                   "=r"(rhs.pairs[1][0].first), "=r"(rhs.pairs[1][1].first)
-                 : "r"(from(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2 * 8).address));
-    return rhs;
-  }
-
-  /// Starts the block's copy of the rows from `first` on. Rows from `end` on become zeros.
-  void fetch(const Matrix &source, int first, int end) const {
-    int columnsPerThread = sizeof(Words) / bytesOf(format), threadsPerRow = Size / columnsPerThread;
-    int row = thread() / threadsPerRow, column = thread() % threadsPerRow * columnsPerThread;
-    Matrix own = source.from(first + row, column);
-    // Unrolling further would keep addresses in registers that the largest heads need.
-#pragma unroll 4
-    for (int step = 0; step < tileRows; step += attentionThreads / threadsPerRow)
-      startCopy(from(row + step, column).address, own.address(step, 0), step < end - first - row);
-  }
-
-  /// Does the same for each row's note, which is kept in the padding after the row.
-  void fetchNotes(const void *notes, int first, int end) const {
-    int row = first + thread();
-    if (thread() < tileRows)
-      startCopy(from(thread(), Size).address,
-                static_cast<const char *>(notes) + Offset{row} * rowNoteBytes, row < end);
-  }
-
-  template <typename Note>
-  Note note() const {
-    return __builtin_bit_cast(Note, Words{sharedAt<Words>(from(0, Size).address)});
-  }
-
-  float value() const { return sharedAt<float>(address); }
-
-  /// An address in shared memory.
-  Word address;
-  Format format;
-};
-
 /// What a block streams through shared memory. Both matrices have one format.
 struct Streamed {
   Matrix a, b;
@@ -107,14 +38,19 @@ struct Streamed {
   const void *notes = nullptr;
 };
 
+template <typename Note>
+Note readNote(const auto &tile, int row) {
+  return __builtin_bit_cast(Note, Words{sharedAt<Words>(tile.addressOfNote(row))});
+}
+
 /// Streams the rows of two matrices from `begin` up to `end`, with two tiles in use while the next
 /// two are copied. The whole block must construct it and call `forEachSlice`.
-template <int Size>
+template <typename Tile>
 class TileStream {
 public:
   /// Starts to copy the first tiles, which overlaps with what the caller does next.
   TileStream(Word shared, const Streamed &source, int begin, int end)
-      : tiles{shared, source.a.format}, source(source), begin(begin), end(end) {
+      : shared(shared), source(source), begin(begin), end(end) {
     fetch(begin);
   }
 
@@ -125,6 +61,7 @@ public:
 #pragma nounroll
     for (int first = begin; first < end; first += tileRows) {
       waitForCopies();
+      Tile::publishWrites();
       // After this barrier, every thread's copies have arrived and no warp still reads the other
       // two tiles.
       __syncthreads();
@@ -134,24 +71,39 @@ public:
       for (int row = 0; row < tileRows; row += Slice) {
         if (!isActive || first + row >= end)
           break;
-        step(first + row, getTile(first, 0).from(row), getTile(first, 1).from(row));
+        step(first + row, getTile(first, 0, row), getTile(first, 1, row));
       }
     }
   }
 
 private:
-  Tile<Size> getTile(int first, int which) const {
-    return tiles.from((first / tileRows % 2 * 2 + which) * tileRows);
+  Tile getTile(int first, int which, int row = 0) const {
+    Format format = source.a.format;
+    return {shared + (first / tileRows % 2 * 2 + which) * tileBytes(Tile::size, format), row,
+            format};
   }
 
+  /// Starts the block's copy of the rows from `first` on. Rows from `end` on become zeros.
   void fetch(int first) const {
-    getTile(first, 0).fetch(source.a, first, end);
-    getTile(first, 1).fetch(source.b, first, end);
-    if (source.notes)
-      getTile(first, 1).fetchNotes(source.notes, first, end);
+    fetchRows(getTile(first, 0), source.a, first);
+    fetchRows(getTile(first, 1), source.b, first);
+    if (int row = first + thread(); source.notes && thread() < tileRows)
+      startCopy(getTile(first, 1).addressOfNote(thread()),
+                static_cast<const char *>(source.notes) + Offset{row} * rowNoteBytes, row < end);
   }
 
-  Tile<Size> tiles;
+  void fetchRows(Tile tile, const Matrix &matrix, int first) const {
+    int columnsPerThread = sizeof(Words) / bytesOf(tile.format);
+    int threadsPerRow = Tile::size / columnsPerThread;
+    int row = thread() / threadsPerRow, column = thread() % threadsPerRow * columnsPerThread;
+    Matrix own = matrix.from(first + row, column);
+    // Unrolling further would keep addresses in registers that the largest heads need.
+#pragma unroll 4
+    for (int step = 0; step < tileRows; step += attentionThreads / threadsPerRow)
+      startCopy(tile.addressOf(row + step, column), own.address(step, 0), step < end - first - row);
+  }
+
+  Word shared;
   Streamed source;
   int begin, end;
 };

@@ -31,24 +31,27 @@ def cache_directory() -> Path:
 
 
 @functools.cache
-def _cuda_capabilities() -> list[int]:
-    """The compiler lists its GPU targets when it refuses an unknown one."""
+def _cuda_targets() -> list[tuple[int, str]]:
+    """Each GPU target's compute capability and suffix, oldest first. The compiler lists them when
+    it refuses an unknown one."""
     try:
         run({"target": "cuda:", "inference": True, "exported_program": os.devnull, "o": "unused"})
     except BadInputError as error:
-        if found := re.findall(r"cuda:sm_(\d+)", str(error)):
-            return sorted(map(int, found))
+        if found := re.findall(r"cuda:sm_(\d+)(a?)", str(error)):
+            return sorted((int(capability), suffix) for capability, suffix in found)
     raise KilnError("the compiler did not list its GPU targets")
 
 
 def cuda_target(major: int, minor: int) -> str:
-    """The newest target that a GPU of this compute capability runs."""
-    capabilities = _cuda_capabilities()
-    if not (usable := [c for c in capabilities if c <= 10 * major + minor]):
-        raise BadInputError(
-            f"Kiln needs compute capability {capabilities[0] / 10}, and the GPU has {major}.{minor}"
-        )
-    return f"cuda:sm_{usable[-1]}"
+    """The newest target that a GPU of this compute capability runs. One with a suffix runs on no
+    later GPU."""
+    own, targets = 10 * major + minor, _cuda_targets()
+    for capability, suffix in reversed(targets):
+        if capability == own or (capability < own and not suffix):
+            return f"cuda:sm_{capability}{suffix}"
+    raise BadInputError(
+        f"Kiln needs compute capability {targets[0][0] / 10}, and the GPU has {major}.{minor}"
+    )
 
 
 def values_of(flag: object) -> list[Any]:

@@ -391,7 +391,7 @@ def test_only_the_adapters_of_a_peft_model_train(package):
 
 
 def test_a_gpu_gets_the_newest_target_that_it_runs(package):
-    targets = [package.compiler.cuda_target(*gpu) for gpu in [(7, 5), (8, 7), (9, 0)]]
-    assert targets == ["cuda:sm_75", "cuda:sm_86", "cuda:sm_90"]
+    targets = [package.compiler.cuda_target(*gpu) for gpu in [(7, 5), (8, 7), (9, 0), (10, 0)]]
+    assert targets == ["cuda:sm_75", "cuda:sm_86", "cuda:sm_90a", "cuda:sm_90"]
     with pytest.raises(package.BadInputError, match=r"needs compute capability 7\.5"):
         package.compiler.cuda_target(7, 0)

@@ -51,6 +51,19 @@ FAULTS = {
         "all.length + key + 1);",
         GRADIENTS,
     ),
+    "no proxy fence before wgmma": (
+        "WarpgroupTile.h",
+        "fence.proxy.async.shared::cta;",
+        "",
+        "fence.proxy",
+    ),
+    "a wrong swizzle for wgmma": ("WarpgroupTile.h", "% 8 * 16", "% 4 * 16", SELF_CHECK),
+    "no wait for wgmma": (
+        "WarpgroupTile.h",
+        r"\n\twgmma.wait_group.sync.aligned 0;",
+        "",
+        SELF_CHECK,
+    ),
     "a chunk's end off by one": (
         "Scatter.h",
         "chunk + scatterChunk,",
@@ -93,10 +106,10 @@ def build_kernels(kiln, repository, scratch, file, right, wrong):
     return scratch / "kernels.bc"
 
 
-def prepare_check(kiln, repository, scratch, *change, dropout=0.0, size=64):
+def prepare_check(kiln, repository, scratch, *change, dropout=0.0, size=64, sm=80):
     """A case of test_fused_attention, with the changed kernels."""
     bitcode = build_kernels(kiln, repository, scratch, *change)
-    cuda = Backend(kiln, scratch, sm=80, flags=("--tile_model", bitcode))
+    cuda = Backend(kiln, scratch, sm=sm, flags=("--tile_model", bitcode))
     subject = checks.attention_subject(cuda, scratch, size, head="clm", dropout=dropout)
     subject.compile("--precision", "fp16")
     return lambda: checks.assert_rounded_gradients(subject, "fp16")
@@ -113,6 +126,7 @@ def test_fault(kiln, repository, tmp_path, fault):
     *change, noticed_by = FAULTS[fault]
     # Only the largest heads stream twice in one kernel.
     form = {"dropout": 0.1 * ("dropout" in fault), "size": 128 if "streams" in fault else 64}
-    check = prepare_check(kiln, repository, tmp_path, *change, **form)
+    sm = "90a" if "wgmma" in fault else 80
+    check = prepare_check(kiln, repository, tmp_path, *change, **form, sm=sm)
     with pytest.raises(AssertionError, match=noticed_by):
         check()

@@ -107,11 +107,13 @@ def test_inference_and_binding(backend, tmp_path, family, precision):
     [
         (80, "tf32", 32, "causal-dropout"),
         (75, "fp16", 32, "causal-dropout"),
+        ("90a", "bf16", 64, "causal-dropout"),
+        slow("90a", "fp16", 64, "plain"),
         slow(80, "tf32", 64, "plain"),
         slow(75, "fp16", 64, "plain"),
     ],
 )
-def test_fused_attention_in_tf32_and_on_turing(kiln, tmp_path, sm, precision, size, form):
+def test_fused_attention_with_other_instructions(kiln, tmp_path, sm, precision, size, form):
     cuda = Backend(kiln, tmp_path, sm)
     subject = checks.attention_subject(cuda, tmp_path, size, **FORMS[form])
     checks.assert_rounded_gradients(subject, precision)

@@ -38,7 +38,7 @@ def test_bert_large_trains_within_its_limits(kiln, nvidia_tools, tmp_path):
     assert backward.mma >= 5 * 32
 
 
-@pytest.mark.parametrize("target", [None, slow("sm_75"), slow("sm_86")])
+@pytest.mark.parametrize("target", [None, "sm_90a", slow("sm_75"), slow("sm_86")])
 def test_no_kernel_spills(static, target):
     process = static(*(("--target", f"cuda:{target}") if target else ()))
     assert process.returncode == 0, process.stderr

@@ -62,6 +62,22 @@ def test_a_machine_that_cannot_serve(kiln, artifact, machine, settings, saying, 
     refusal(kiln, artifact, machine(**settings).env, saying=saying, status=status)
 
 
+def test_a_later_gpu_lacks_hoppers_own_instructions(kiln, tiny_bert, machine, tmp_path):
+    artifact = tmp_path / "hopper.pef"
+    kiln(
+        "compile",
+        "--inference",
+        "--model_name_or_path",
+        tiny_bert,
+        "--target",
+        "cuda:sm_90a",
+        "-o",
+        artifact,
+    )
+    saying = ["runs on no later GPU", "is sm_100", "--target cuda:sm_90"]
+    refusal(kiln, artifact, machine(sm=100).env, saying=saying, status=2)
+
+
 @pytest.mark.parametrize(("driver", "advice"), [(13000, "CUDA 12 or 13"), (12040, "CUDA 12, the")])
 def test_no_cublas(kiln, artifact, machine, tmp_path, driver, advice):
     gpu = machine(driver=driver)

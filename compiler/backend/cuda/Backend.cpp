@@ -59,12 +59,13 @@ void emit(StageList &stages, kernel::MatmulOp root) {
                  operands);
 }
 
-OwningOpRef<ModuleOp> emitKernels(ModuleOp plan, pef::ProgramT &program, int capability) {
+OwningOpRef<ModuleOp> emitKernels(ModuleOp plan, pef::ProgramT &program,
+                                  Architecture architecture) {
   OwningOpRef<ModuleOp> code = ModuleOp::create(UnknownLoc::get(plan.getContext()));
   Block &device = createDeviceModule(*code);
   std::vector<StagedKernel> kernels;
   for (auto source : plan.getOps<plan::KernelOp>()) {
-    StageList list(source, device, capability);
+    StageList list(source, device, architecture);
     llvm::TypeSwitch<Operation *>(kernel::getRoot(*source.getBody()))
         .Case<linalg::GenericOp, kernel::DispatchOp, kernel::MatmulOp, graph::ScoresOp, graph::PvOp,
               graph::AttentionOp, graph::AttentionGradOp, graph::ScatterAddOp>(

@@ -131,13 +131,19 @@ static void addProjections(DeviceCall &call, ArrayRef<Value> tensors, graph::Hea
                         : call.addMatrix(tensors[part]);
 }
 
+static SmallVector<Value> getStored(Operation *op) {
+  return llvm::map_to_vector(op->getResults(), kernel::getStored);
+}
+
 namespace {
 
 /// One of the kernels of fused attention.
 struct FusedKernel {
   StringRef suffix, function;
-  /// The most blocks whose registers fit a multiprocessor without spills, on tensor cores with
-  /// heads of 64 in 16 bits. More warps hide more of the wait for memory.
+  /// The matrices of a block's own rows that it multiplies by every tile.
+  int64_t heldOperands;
+  /// The most blocks whose registers fit a multiprocessor without spills, with heads of 64 in 16
+  /// bits. More warps hide more of the wait for memory.
   int64_t residentBlocks;
 };
 
@@ -164,25 +170,28 @@ static void addFusedStage(StageList &stages, Op op, const FusedKernel &fused,
       return getHeadGrid(op, countTiles(heads.getLength()) * countTiles(size));
     });
 
+  Type queries = op.getProjections()[0].getType();
+  Format format = getFormat(getElementTypeOrSelf(queries));
+  bool isNarrow = format != Format::F32;
+  bool usesWgmma = stages.architecture.hasWarpgroups && size == warpgroupHeadSize && isNarrow;
   stages.add(fused.suffix, attentionThreads, [&](KernelBuilder &b) {
-    Type queries = op.getProjections()[0].getType();
-    Format format = getFormat(getElementTypeOrSelf(queries));
-    // On sm_75, shared memory holds only one such block.
-    if (stages.capability >= 80 && size <= 64 && format != Format::F32 && !op.modifiesScores())
-      b.setResidentBlocks(fused.residentBlocks);
-    call(b, fused.function + Twine(size), attentionSharedBytes(size, format));
+    // On sm_75, shared memory holds only one such block. Masks take more registers.
+    if (stages.architecture.capability >= 80 && size <= 64 && isNarrow && !op.modifiesScores())
+      b.setResidentBlocks(fused.residentBlocks -
+                          (op.getMask() || (heads.getWindow() && !usesWgmma)));
+    if (usesWgmma)
+      call(b, fused.function + "InWarpgroups",
+           streamBytes(size, format) + fused.heldOperands * heldOperandBytes);
+    else
+      call(b, fused.function + Twine(size), streamBytes(size, format));
     // Each sequence takes one slot more than its whole tiles. Half as many blocks again cover that
     // from a mean length of 128 on. Below it, some blocks take several slots.
     return Grid{Blocks::exactly(heads.getCount()), Blocks::covering(queries, 1, 3, 2 * tileRows)};
   });
 }
 
-static SmallVector<Value> getStored(Operation *op) {
-  return llvm::map_to_vector(op->getResults(), kernel::getStored);
-}
-
 void emit(StageList &stages, graph::AttentionOp root) {
-  addFusedStage(stages, root, {"", "kilnAttend", 4}, [&](KernelBuilder &b, DeviceCall &call) {
+  addFusedStage(stages, root, {"", "kilnAttend", 1, 4}, [&](KernelBuilder &b, DeviceCall &call) {
     for (Value result : getStored(root))
       b.clearPadding(result);
     call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
@@ -199,14 +208,15 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
     Pointer notes = b.allocate(b.getI8Type(), heads.getCount() * rows * rowNoteBytes);
     call.addAddress(notes.address.value()).addInt(rows);
   };
-  addFusedStage(stages, root, {"_queries", "kilnDifferentiateQueries", 4},
+  addFusedStage(stages, root, {"_queries", "kilnDifferentiateQueries", 2, 4},
                 [&](KernelBuilder &b, DeviceCall &call) {
                   for (Value gradient : getStored(root))
                     b.clearPadding(gradient);
                   addGradients(b, call);
                 });
-  int64_t residentBlocks = root.getMask() || heads.getWindow() ? 2 : 3;
-  addFusedStage(stages, root, {"_keys", "kilnDifferentiateKeys", residentBlocks}, addGradients);
+  // This kernel has no register to spare. With a window, or before sm_90, three blocks spill.
+  int64_t residentBlocks = stages.architecture.capability >= 90 && !heads.getWindow() ? 3 : 2;
+  addFusedStage(stages, root, {"_keys", "kilnDifferentiateKeys", 2, residentBlocks}, addGradients);
 }
 
 } // namespace kiln::cuda

@@ -1,6 +1,7 @@
 // The emitters of stages, one for each kind of root op.
 #pragma once
 
+#include "compiler/backend/cuda/Backend.h"
 #include "compiler/backend/cuda/KernelBuilder.h"
 
 namespace kiln::cuda {
@@ -8,16 +9,15 @@ namespace kiln::cuda {
 /// Collects the stages of one plan kernel.
 class StageList {
 public:
-  StageList(plan::KernelOp source, mlir::Block &device, int capability)
-      : capability(capability), source(source), device(device) {}
+  StageList(plan::KernelOp source, mlir::Block &device, Architecture architecture)
+      : architecture(architecture), source(source), device(device) {}
 
   /// Adds a function whose name ends in `suffix`. `build` writes its body and returns its grid.
   void add(llvm::StringRef suffix, int64_t threads,
            llvm::function_ref<Grid(KernelBuilder &)> build);
   void addCall(const pef::MatmulT &matmul, llvm::ArrayRef<unsigned> operands);
 
-  /// The compute capability, for example 80 for sm_80.
-  const int capability;
+  const Architecture architecture;
   std::vector<Stage> stages;
 
 private:

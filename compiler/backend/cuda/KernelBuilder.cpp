@@ -19,6 +19,8 @@ static constexpr unsigned globalSpace = 1, sharedSpace = 3;
 static constexpr StringLiteral sharedName = "kiln_shared";
 /// The bytes that one instruction can load or store.
 static constexpr int64_t accessBytes = 16;
+/// A swizzled tile starts at a multiple of its pattern's period.
+static constexpr int64_t sharedAlignment = 1024;
 /// A kernel's parameters may take 4 KiB in all. This limit leaves room for the row counts and the
 /// workspace.
 static constexpr size_t maxDirectOperands = 480;
@@ -40,7 +42,7 @@ Block &createDeviceModule(ModuleOp code) {
   Block *body = gpu::GPUModuleOp::create(b, "kernels").getBody();
   b.setInsertionPointToStart(body);
   LLVM::GlobalOp::create(b, LLVM::LLVMArrayType::get(b.getI8Type(), 0), /*isConstant=*/false,
-                         LLVM::Linkage::External, sharedName, Attribute(), accessBytes,
+                         LLVM::Linkage::External, sharedName, Attribute(), sharedAlignment,
                          sharedSpace);
   return *body;
 }

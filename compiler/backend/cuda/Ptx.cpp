@@ -79,13 +79,14 @@ static void inlineIntoKernels(llvm::Module &module) {
   }
 }
 
-std::string compilePtx(ModuleOp code, StringRef library, int capability, int optLevel) {
+std::string compilePtx(ModuleOp code, StringRef library, Architecture architecture, int optLevel) {
   registerGPUDialectTranslation(*code.getContext());
   registerNVVMDialectTranslation(*code.getContext());
   // The library's arrays stay in registers only once its loops are unrolled, which takes -O2.
   optLevel = std::max(optLevel, 2);
-  std::unique_ptr<llvm::TargetMachine> machine = loops::createMachine(
-      "nvptx64-nvidia-cuda", "sm_" + std::to_string(capability), "+ptx78", optLevel);
+  std::unique_ptr<llvm::TargetMachine> machine =
+      loops::createMachine("nvptx64-nvidia-cuda", architecture.getName(),
+                           architecture.hasWarpgroups ? "+ptx80" : "+ptx78", optLevel);
   llvm::LLVMContext context;
   std::unique_ptr<llvm::Module> module =
       loops::translate(&code.getBody()->front(), context, *machine);

@@ -1,6 +1,8 @@
 // Lowers `gpu` functions through NVVM to PTX.
 #pragma once
 
+#include "compiler/backend/cuda/Backend.h"
+
 #include "mlir/IR/BuiltinOps.h"
 
 namespace kiln::cuda {
@@ -12,6 +14,7 @@ mlir::LogicalResult lowerToNvvm(mlir::ModuleOp code);
 llvm::StringRef getDeviceLibrary();
 
 /// The text of a PTX module for `capability`, such as 80, with `library` inlined.
-std::string compilePtx(mlir::ModuleOp code, llvm::StringRef library, int capability, int optLevel);
+std::string compilePtx(mlir::ModuleOp code, llvm::StringRef library, Architecture architecture,
+                       int optLevel);
 
 } // namespace kiln::cuda

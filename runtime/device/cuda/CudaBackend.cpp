@@ -29,8 +29,15 @@ static void requireCapability(const cuda::Gpu &gpu, const pef::ProgramT &program
                               std::string_view source) {
   constexpr unsigned oldestTarget = 75;
   unsigned capability = gpu.capability();
-  if (capability >= program.target->compute_capability)
+  unsigned wanted = program.target->compute_capability;
+  // A target such as sm_90a has instructions that later GPUs lack.
+  if (capability == wanted || (capability > wanted && !program.target->name.ends_with('a')))
     return;
+  if (capability > wanted)
+    throw badInput("{} is for the target '{}', which runs on no later GPU, and {} is sm_{}; "
+                   "compile it with:\n  {}",
+                   source, program.target->name, gpu.name(), capability,
+                   compileCommand(program, {{"target", fmt::format("cuda:sm_{}", wanted)}}));
   bool isSupported = capability >= oldestTarget;
   std::string target = capability >= 80 ? "cuda:sm_80" : isSupported ? "cuda:sm_75" : "host";
   throw badInput("{} is for the target '{}', and {} is older, sm_{}; {}compile it with:\n  {}",

@@ -18,7 +18,7 @@ Instruction Decoder::decode() {
   if (opcode == "cvt") {
     decodeConversion(*this);
   } else if (!decodeMove(*this) && !decodeMemoryAccess(*this) && !decodeAsyncCopy(*this) &&
-             !decodeSynchronization(*this) && !decodeTensorCore(*this)) {
+             !decodeSynchronization(*this) && !decodeTensorCore(*this) && !decodeWarpgroup(*this)) {
     Type type = takeType();
     type.isFloat() ? decodeFloat(*this, type) : decodeInteger(*this, type);
   }

@@ -104,6 +104,7 @@ bool decodeMemoryAccess(Decoder &decoder);
 bool decodeAsyncCopy(Decoder &decoder);
 bool decodeSynchronization(Decoder &decoder);
 bool decodeTensorCore(Decoder &decoder);
+bool decodeWarpgroup(Decoder &decoder);
 void decodeConversion(Decoder &decoder);
 void decodeInteger(Decoder &decoder, const Type &type);
 void decodeFloat(Decoder &decoder, const Type &type);

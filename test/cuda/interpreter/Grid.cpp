@@ -71,6 +71,8 @@ private:
     warp.local.assign(size_t{block.kernel.localBytes} * warpLanes, std::byte{poison});
     warp.copies.clear();
     warp.committedGroups = {};
+    warp.products.clear();
+    warp.mayStartProducts = warp.hasUnfencedWrites = false;
   }
 
   void runBlock(const std::array<uint64_t, 3> &position) {
@@ -80,6 +82,7 @@ private:
       restart(warp, position);
     while (std::ranges::any_of(warps, &Warp::alive)) {
       block.now = block.lastBarrier = block.global.nextTick();
+      block.hasUnfencedWrites = std::ranges::any_of(warps, &Warp::hasUnfencedWrites);
       std::ranges::shuffle(order, random);
       for (Warp *warp : order) {
         try {

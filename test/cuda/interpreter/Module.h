@@ -54,7 +54,7 @@ struct Instruction {
   int line = 0;
   /// The displacements of the address operands.
   std::array<int64_t, 2> offsets{};
-  std::array<Slot, 14> operands{};
+  std::array<Slot, 37> operands{};
 };
 
 /// The special registers, which take the first slots in this order.
@@ -85,6 +85,8 @@ struct Kernel {
 struct Module {
   /// ISA 7.8 is 78, and sm_80 is 80.
   int version = 0, target = 0;
+  /// Whether the target ends in "a", and so runs on no later GPU.
+  bool isSpecific = false;
   std::map<std::string, Kernel, std::less<>> kernels;
   /// The allocations of its .global variables.
   std::vector<uint64_t> variables;

@@ -59,6 +59,7 @@ static Module parseDirectives(Lexer &lexer, GlobalMemory &memory) {
   lexer.expect(".version");
   module.version = digitsOf(lexer.next());
   lexer.expect(".target");
+  module.isSpecific = lexer.peek().ends_with('a');
   module.target = digitsOf(lexer.next());
   lexer.expect(".address_size");
   lexer.expect("64");

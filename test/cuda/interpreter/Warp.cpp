@@ -125,6 +125,7 @@ std::byte *Warp::checkedAccess(int lane, Space space, uint64_t address, uint32_t
     return within(std::span(local).subspan(lane * own, own), address, size, "local memory");
 
   bool isShared = space == Space::Shared;
+  hasUnfencedWrites |= isShared && access != Access::Read && access != Access::StartCopy;
   int shift = std::countr_zero(isShared ? block.kernel.sharedGranule : block.kernel.globalGranule);
   std::byte *bytes = isShared ? within(block.shared, address, size, "shared memory")
                               : block.global.at(address, size);

@@ -24,6 +24,8 @@ struct Block {
   std::vector<Shadow> sharedShadows;
   Stamp launchStart = 0, start = 0, lastBarrier = 0, now = 0;
   Counts counts;
+  /// Whether any warp had such writes at the last barrier.
+  bool hasUnfencedWrites = false;
 };
 
 /// The base of a state space's window in the generic address space.
@@ -51,6 +53,15 @@ struct Warp {
     uint32_t group, size;
     uint64_t destination;
     std::array<std::byte, 16> bytes;
+  };
+
+  /// A wgmma that has started, with the values of its operands apart from the accumulators.
+  struct Product {
+    explicit Product(const Instruction *instruction) : instruction(instruction) {}
+
+    const Instruction *instruction;
+    std::vector<Lanes> sources;
+    bool isCommitted = false;
   };
 
   /// Runs until all lanes have exited or reached a barrier.
@@ -84,6 +95,11 @@ struct Warp {
   Stamp lastBarrier = 0;
   std::vector<Copy> copies;
   std::array<uint32_t, warpLanes> committedGroups{};
+  std::vector<Product> products;
+  /// Whether a wgmma.fence has come since the last wait.
+  bool mayStartProducts = false;
+  /// Whether it has written shared memory since its last fence.proxy.async.
+  bool hasUnfencedWrites = false;
 
 private:
   void schedule(Path path);

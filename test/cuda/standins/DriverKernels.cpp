@@ -43,7 +43,9 @@ CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned option
   CUresult result = runDriverCall(__func__, [&](Machine &machine) {
     try {
       ptx::Module parsed = ptx::parseModule(static_cast<const char *>(image), machine.memory);
-      require(parsed.target <= machine.capability, "the module needs sm_{}", parsed.target);
+      require(parsed.isSpecific ? parsed.target == machine.capability
+                                : parsed.target <= machine.capability,
+              "the module needs sm_{}", parsed.target);
       for (const auto &[name, kernel] : parsed.kernels)
         require(kernel.sharedBytes <= defaultSharedBytes, "{} has too much shared memory", name);
       *module = new CUmod_st{std::move(parsed)};

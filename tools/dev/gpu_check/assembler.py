@@ -25,12 +25,16 @@ class Multiprocessor:
     shared_unit: int = 128
 
 
-MULTIPROCESSORS = {
+# What follows "sm_" in a target's name, such as 80 or "90a".
+Sm = int | str
+
+MULTIPROCESSORS: dict[Sm, Multiprocessor] = {
     75: Multiprocessor(32, 16, 64 << 10, reserved_bytes=0, shared_unit=256),
     80: Multiprocessor(64, 32, 164 << 10),
     86: Multiprocessor(48, 16, 100 << 10),
     89: Multiprocessor(48, 24, 100 << 10),
     90: Multiprocessor(64, 32, 228 << 10),
+    "90a": Multiprocessor(64, 32, 228 << 10),
 }
 
 
@@ -53,7 +57,7 @@ def divide_up(count: int, unit: int) -> int:
     return -(-count // unit)
 
 
-def resident_warps(sm: int, threads: int, registers: int, shared_bytes: int) -> int:
+def resident_warps(sm: Sm, threads: int, registers: int, shared_bytes: int) -> int:
     """How many of a kernel's warps fit on a multiprocessor, in whole blocks."""
     limits, warps = MULTIPROCESSORS[sm], divide_up(threads, WARP_LANES)
     # Each of the four schedulers has 512 registers for a lane, and allocates them 8 at a time.
@@ -87,7 +91,7 @@ def extract_ptx(artifact: Path) -> Path:
     return artifact.with_suffix(".ptx")
 
 
-def assemble(ptx: Path, sm: int) -> tuple[Path, dict[str, Resources]]:
+def assemble(ptx: Path, sm: Sm) -> tuple[Path, dict[str, Resources]]:
     """Returns the cubin, and the resources of every kernel. A warning is an error."""
     cubin = ptx.with_suffix(".cubin")
     flags = ["--verbose", "--warning-as-error", f"-arch=sm_{sm}", "-o", str(cubin), str(ptx)]

@@ -60,8 +60,8 @@ def load_model(checkpoint: Path, dtype: Any, device: str) -> Any:
 
 
 def drop_masks(model: Any) -> None:
-    """While it is traced, `transformers` builds a mask even for a batch without padding, and that
-    halves the speed of the compiled model. It builds none for an attention that it does not know."""
+    """While it is traced, `transformers` builds a mask even for a batch without padding, which
+    halves the compiled model's speed. It builds none for an attention that it does not know."""
     attentions = transformers.AttentionInterface()
     attentions.register("unmasked", attentions["sdpa"])
     model.config._attn_implementation = "unmasked"

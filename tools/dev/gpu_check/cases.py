@@ -52,7 +52,7 @@ class Sanitized:
 
     @property
     def name(self) -> str:
-        return f"sanitizer/{self.tool}-head{self.parity.head_size}"
+        return f"sanitizer/{self.tool}-{self.parity.precision}-head{self.parity.head_size}"
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ class Instruction:
 
     @property
     def is_mma(self) -> bool:
-        return self.opcode.startswith("HMMA")
+        return self.opcode.startswith(("HMMA", "HGMMA"))
 
 
 class Work(NamedTuple):

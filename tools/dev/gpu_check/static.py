@@ -12,7 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmark.bench import BenchError, execute
-from gpu_check.assembler import MULTIPROCESSORS, Resources, assemble, extract_ptx, resident_warps
+from gpu_check.assembler import (
+    MULTIPROCESSORS,
+    Resources,
+    Sm,
+    assemble,
+    extract_ptx,
+    resident_warps,
+)
 from gpu_check.sass import TileCost, disassemble, tile_cost
 
 TOKENS = 8192
@@ -34,7 +41,7 @@ Launch = dict[str, Any]
 
 @dataclass(frozen=True)
 class Step:
-    sm: int
+    sm: Sm
     # As `kiln inspect --json` lists them, by the role of their entry point.
     launches: dict[str, list[Launch]]
     # These two hold the kernels outside the step too.
@@ -61,7 +68,7 @@ class Step:
         }
 
 
-def examine(kiln: Path, scratch: Path, model: str, phase: str, sm: int) -> Step:
+def examine(kiln: Path, scratch: Path, model: str, phase: str, sm: Sm) -> Step:
     artifact, decisions = scratch / "model.pef", scratch / "decisions.json"
     (scratch / "config.json").write_text(json.dumps(CONFIGS[model]))
     decisions.write_text(json.dumps({"version": 1, "compiler": {"token_budget": TOKENS}}))
@@ -80,8 +87,8 @@ def examine(kiln: Path, scratch: Path, model: str, phase: str, sm: int) -> Step:
     return Step(sm, {role: launches[role] for role in STEPS[phase]}, resources, costs)
 
 
-def precision_for(sm: int) -> str:
-    return "bf16" if sm >= 80 else "fp16"
+def precision_for(sm: Sm) -> str:
+    return "fp16" if sm == 75 else "bf16"
 
 
 def print_kernels(step: Step) -> None:
@@ -106,7 +113,7 @@ def print_attentions(step: Step) -> None:
         print(f"  {title:<41}{cost.instructions:>13,.0f}{cost.with_masks:>12,.0f}{cost.mma:>6.0f}")
 
     print(
-        f"  {'Attention, for 16 × 64 scores':<41}{'Instructions':>13}{'With masks':>12}{'HMMA':>6}"
+        f"  {'Attention, for 16 × 64 scores':<41}{'Instructions':>13}{'With masks':>12}{'MMAs':>6}"
     )
     for direction in ("forward", "backward"):
         for names, total in step.attentions(direction).items():
