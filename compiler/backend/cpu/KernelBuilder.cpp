@@ -14,13 +14,13 @@ namespace kiln::cpu {
 /// The parameters of a KernelFunction.
 enum KernelParameter { Arguments, NextTask, Threads, Scratch };
 
-KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool roundsBf16)
+KernelBuilder::KernelBuilder(plan::KernelOp source, ModuleOp code, bool hasBf16Rounding)
     : LoopBuilder(*source.getBody(), code.getContext()), target(kernel::TargetAttr::lookup(source)),
       vectorWidth(2 * target.getLanes()) {
   if (isa<linalg::GenericOp>(kernel::getRoot(*body)))
     vectorWidth = loops::Contiguity::fitWidth(*body, vectorWidth);
   symbolOwner = code;
-  bf16Support = roundsBf16 ? Bf16Support::Rounding : Bf16Support::None;
+  roundsBf16 = hasBf16Rounding;
   Type pointer = LLVM::LLVMPointerType::get(getContext());
   setInsertionPointToEnd(code.getBody());
   function = func::FuncOp::create(*this, source.getSymName(),

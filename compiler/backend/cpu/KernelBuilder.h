@@ -15,9 +15,9 @@ using loops::Pointer;
 /// The function has the signature of runtime/device/cpu/KernelAbi.h.
 class KernelBuilder : public loops::LoopBuilder {
 public:
-  /// Starts a function with the kernel's name at the end of `code`. `roundsBf16` says whether the
-  /// CPU has an instruction that rounds to bf16.
-  KernelBuilder(plan::KernelOp source, mlir::ModuleOp code, bool roundsBf16);
+  /// Starts a function with the kernel's name at the end of `code`. `hasBf16Rounding` says whether
+  /// the CPU has an instruction that rounds to bf16.
+  KernelBuilder(plan::KernelOp source, mlir::ModuleOp code, bool hasBf16Rounding);
 
   kernel::TargetAttr getTarget() const { return target; }
   Expr getThreads() const { return threads; }

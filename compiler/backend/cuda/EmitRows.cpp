@@ -6,13 +6,15 @@ using namespace mlir;
 
 namespace kiln::cuda {
 
-/// Each thread takes one vector where it can, which keeps its registers few and many rows in
-/// flight. A row with reductions takes whole warps of one block. A body without a row space may be
-/// a member of a batch, whose blocks all have one size, so its rows take a warp or all of that
-/// block.
+/// Without reductions, a thread takes two vectors of a wide row, so that two loads are in flight.
+/// With them it takes one where it can, which keeps its registers few, and the row takes whole
+/// warps of one block. A body without a row space may be a member of a batch, whose blocks all have
+/// one size, so its rows take a warp or all of that block.
 static int64_t getThreadsPerRow(const RowWork &work) {
   if (work.rounds.empty())
-    return work.vectors;
+    return work.vectors >= 2 * warpLanes && work.vectors % 2 == 0 && graph::getRows(work.loops)
+               ? work.vectors / 2
+               : work.vectors;
   if (graph::getRows(work.loops))
     return std::min<int64_t>(llvm::alignTo(work.vectors, warpLanes), blockThreads);
   return work.columns <= warpLanes * RowGroup::maxHeldElements ? warpLanes : blockThreads;

@@ -49,7 +49,7 @@ Block &createDeviceModule(ModuleOp code) {
 
 KernelBuilder::KernelBuilder(plan::KernelOp source, Block &device, Stage &stage)
     : LoopBuilder(*source.getBody(), source.getContext()), device(device), stage(stage) {
-  bf16Support = Bf16Support::Full;
+  roundsBf16 = true;
   symbolOwner = device.getParentOp();
   tableSpace = globalSpace;
   setInsertionPointToEnd(&device);

@@ -90,9 +90,9 @@ protected:
   llvm::SmallVector<mlir::Value> getOperands() const;
 
   mlir::Block *body;
-  enum class Bf16Support { None, Rounding, Full };
-  /// Which conversions of bf16 the target has instructions for.
-  Bf16Support bf16Support = Bf16Support::None;
+  /// Whether the target has an instruction that rounds vectors to bf16. Widening is always a shift,
+  /// which even on a GPU is faster than the conversion.
+  bool roundsBf16 = false;
   /// The module that holds the constants, and their address space.
   mlir::Operation *symbolOwner = nullptr;
   unsigned tableSpace = 0;
@@ -101,9 +101,6 @@ protected:
   llvm::DenseMap<graph::RowsAttr, Expr> rowCounts;
 
 private:
-  bool isHeldAsBits(mlir::Type element) const {
-    return element.isBF16() && bf16Support != Bf16Support::Full;
-  }
   mlir::Type getStoredType(mlir::Type element);
   Expr fromStored(mlir::Value stored, mlir::Type element);
   mlir::Value toStored(Expr value, mlir::Type element, std::optional<int64_t> width);

@@ -24,11 +24,11 @@ Pointer Pointer::operator+(Expr elements) const {
 }
 
 Type LoopBuilder::getStoredType(Type element) {
-  return isHeldAsBits(element) ? getI16Type() : element;
+  return element.isBF16() ? getI16Type() : element;
 }
 
 Expr LoopBuilder::fromStored(Value stored, Type element) {
-  if (!isHeldAsBits(element))
+  if (!element.isBF16())
     return isa<FloatType>(element) ? Expr(*this, stored).convert(getF32Type())
                                    : Expr(*this, stored);
   Expr bits(*this, arith::ExtUIOp::create(*this, shapedLike(stored, getI32Type()), stored));
@@ -38,16 +38,16 @@ Expr LoopBuilder::fromStored(Value stored, Type element) {
 Value LoopBuilder::toStored(Expr value, Type element, std::optional<int64_t> width) {
   Type type = isa<FloatType>(element) ? getF32Type() : element;
   value = {*this, value.materialize(*this, width ? VectorType::get(*width, type) : type)};
-  if (!isHeldAsBits(element))
+  if (!element.isBF16())
     return value.convert(element).value();
   Value upper = (value.bitcast(getI32Type()) >> 16).value();
   return arith::TruncIOp::create(*this, shapedLike(upper, getI16Type()), upper);
 }
 
 Expr LoopBuilder::round(Expr value, Type element) {
-  if (!isHeldAsBits(element))
+  if (!element.isBF16())
     return value.convert(element).convert(getF32Type());
-  if (bf16Support == Bf16Support::Rounding && value.isVector())
+  if (roundsBf16 && value.isVector())
     return fromStored(value.convert(element).bitcast(getI16Type()).value(), element);
   Expr bits = value.bitcast(getI32Type());
   Expr odd = (bits >> 16) & 1;

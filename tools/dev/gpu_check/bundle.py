@@ -55,6 +55,8 @@ class Bundle:
         if process.returncode < 0:
             cause = f"kiln was killed ({signal.strsignal(-process.returncode)})"
             raise CaseError(f"{cause}\n{messages}".strip(), Status.CRASHED)
+        if "needs FFmpeg's libraries" in messages:
+            raise CaseError(messages.splitlines()[-1], Status.SKIPPED)
         if process.returncode:
             raise CaseError(messages or f"kiln ended with status {process.returncode}")
         return process.stdout

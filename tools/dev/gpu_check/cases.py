@@ -75,6 +75,9 @@ PARITY = [
     Parity("bert", "states", "bf16", 64, "infer"),
     Parity("bert", "tags", "bf16", 64, "infer", "fast", flags=("--decisions", "fast_gpu.json")),
     Parity("modernbert", "mlm", "bf16", 32),
+    Parity("modernbert", "tags", "fp16", 64),
+    Parity("roberta", "clm", "fp16", 64),
+    Parity("deberta-v2", "classes", "bf16", 64, "infer"),
     Parity("roberta", "clm", "bf16", 32, "dropout"),
     Parity("qwen3", "clm", "bf16", 128, "dropout"),
     Parity("gemma3_text", "classes", "fp16", 128, settings={"query_pre_attn_scalar": 144}),
@@ -110,6 +113,7 @@ def list_cases(target: str) -> list[Case]:
     # Before Ampere there is neither bf16 nor tf32.
     lacking = {"bf16": "fp16", "tf32": "fp32"} if half == "fp16" else {}
     parity = [replace(c, precision=lacking.get(c.precision, c.precision)) for c in PARITY]
+    parity = [c for c in parity if half == "bf16" or "fast_gpu.json" not in c.flags]
     dropping = [c for c in parity if c.mode == "dropout" and c.head_size != ODD_HEAD]
     sanitized = [Sanitized(case, tool) for tool in SANITIZER_TOOLS for case in dropping]
     return [*parity, *list_workloads(half), Optimized(half), *sanitized, *list_trials(half)]
