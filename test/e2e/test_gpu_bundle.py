@@ -22,7 +22,7 @@ CRASHES = "parity/xlm-roberta-score-bf16-head32-infer"
 OVERFLOWS = "parity/distilbert-spans-fp16-head64-train"
 IS_WRONG = "parity/qwen3-classes-fp32-infer"
 IS_RIGHT = "parity/deit-classes-fp32-infer"
-SANITIZED = "sanitizer/memcheck-head32"
+SANITIZED = "sanitizer/memcheck-bf16-head32"
 TIMED = "timing/tiny-bert-squad-train"
 TUNED = "tuning/tiny-bert-24-infer/"
 QUICK = [HANGS, CRASHES, OVERFLOWS, IS_WRONG, IS_RIGHT, SANITIZED, TIMED, f"{TUNED}streams-1"]
@@ -167,6 +167,20 @@ def test_nothing_else_runs_during_a_turn(tmp_path):
     assert ended == [("measuring", Status.PASSED), ("busy", Status.PASSED)]
 
 
+def test_a_slow_compile_does_not_hold_up_the_late_jobs(tmp_path):
+    outcome = json.dumps({"status": "passed", "detail": "", "data": {}})
+    finish = f"; echo '{outcome}' >$0/partial; mv $0/partial $0/outcome.json"
+    slow = f"until [ -e {tmp_path}/tuned ]; do sleep 0.1; done"
+    late = f"touch $0/ready; read turn; touch {tmp_path}/tuned"
+    jobs = [
+        Job("slow", ["sh", "-c", slow + finish], os.environ, 60, 60, takes_slot=False),
+        Job("late", ["sh", "-c", late + finish], os.environ, 60, 60, is_late=True),
+    ]
+    ended = []
+    Scheduler(tmp_path, 6, lambda name, end, _: ended.append((name, end.status))).run(jobs, 2)
+    assert ended == [("late", Status.PASSED), ("slow", Status.PASSED)]
+
+
 def test_the_cases_cover_every_family_head_and_head_size():
     names = [case.name for case in cases.list_cases("cuda:sm_90")]
     assert len(names) == len(set(names))
@@ -176,6 +190,13 @@ def test_the_cases_cover_every_family_head_and_head_size():
     trained = {(case.precision, case.head_size) for case in cases.PARITY if case.trains}
     assert trained >= {(half, size) for half in ("bf16", "fp16") for size in (32, 64, 128)}
     assert {precision for precision, _ in trained} >= {"fp32", "tf32"}
+
+
+@pytest.mark.full
+def test_a_brief_bundle_checks_one_model(kiln, repository, tmp_path):
+    archive = pack(kiln, repository, tmp_path, "--brief")
+    results = Unpacked(kiln, archive, tmp_path).check(status=0)
+    assert statuses(results) == {cases.PARITY[0].name: "passed"}
 
 
 @pytest.mark.full

@@ -148,6 +148,13 @@ def concat(out, **parts):
 SHAPES = [
     shape_op("slice", "Tx2x7", "Tx2x3", "from 4", lambda x: x[..., 4:]),
     shape_op("pad", "Tx2x3", "Tx2x9", "at 2", lambda x: np.pad(x, [(0, 0), (0, 0), (2, 4)])),
+    shape_op(
+        "resize",
+        "4x7",
+        "6x7",
+        "fill 0.5",
+        lambda x: np.pad(x, [(0, 2), (0, 0)], constant_values=0.5),
+    ),
     concat("Tx2x40", x="Tx2x16", y="Tx2x5", z="Tx2x19"),
     shape_op("reshape", "Tx24", "Tx4x6", "", lambda x: x),
     transpose("Tx2x4x6", "Tx4x6x2", [0, 2, 3, 1]),

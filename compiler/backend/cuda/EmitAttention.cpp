@@ -149,6 +149,12 @@ struct FusedKernel {
 
 } // namespace
 
+template <typename Op>
+static bool usesWgmma(const StageList &stages, Op op) {
+  return stages.architecture.hasWarpgroups && op.getHeads().getSize() == warpgroupHeadSize &&
+         !getElementTypeOrSelf(op.getProjections()[0]).isF32();
+}
+
 /// Adds a stage that calls the kernel with an `Attention`, followed by the fields that `finish`
 /// adds.
 template <typename Op>
@@ -173,20 +179,19 @@ static void addFusedStage(StageList &stages, Op op, const FusedKernel &fused,
   Type queries = op.getProjections()[0].getType();
   Format format = getFormat(getElementTypeOrSelf(queries));
   bool isNarrow = format != Format::F32;
-  bool usesWgmma = stages.architecture.hasWarpgroups && size == warpgroupHeadSize && isNarrow;
   stages.add(fused.suffix, attentionThreads, [&](KernelBuilder &b) {
     // On sm_75, shared memory holds only one such block. Masks take more registers.
     if (stages.architecture.capability >= 80 && size <= 64 && isNarrow && !op.modifiesScores())
       b.setResidentBlocks(fused.residentBlocks -
-                          (op.getMask() || (heads.getWindow() && !usesWgmma)));
-    if (usesWgmma)
+                          (op.getMask() || (heads.getWindow() && !usesWgmma(stages, op))));
+    if (usesWgmma(stages, op))
       call(b, fused.function + "InWarpgroups",
            streamBytes(size, format) + fused.heldOperands * heldOperandBytes);
     else
       call(b, fused.function + Twine(size), streamBytes(size, format));
     // Each sequence takes one slot more than its whole tiles. Half as many blocks again cover that
     // from a mean length of 128 on. Below it, some blocks take several slots.
-    return Grid{Blocks::exactly(heads.getCount()), Blocks::covering(queries, 1, 3, 2 * tileRows)};
+    return Grid{Blocks::exactly(heads.getCount()), Blocks::covering(queries, 1, 3, 2L * tileRows)};
   });
 }
 
@@ -214,8 +219,8 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
                     b.clearPadding(gradient);
                   addGradients(b, call);
                 });
-  // This kernel has no register to spare. With a window, or before sm_90, three blocks spill.
-  int64_t residentBlocks = stages.architecture.capability >= 90 && !heads.getWindow() ? 3 : 2;
+  // This kernel has no register to spare. With a window, or with `mma`, three blocks spill.
+  int64_t residentBlocks = usesWgmma(stages, root) && !heads.getWindow() ? 3 : 2;
   addFusedStage(stages, root, {"_keys", "kilnDifferentiateKeys", 2, residentBlocks}, addGradients);
 }
 

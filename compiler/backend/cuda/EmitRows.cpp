@@ -12,7 +12,7 @@ namespace kiln::cuda {
 /// one size, so its rows take a warp or all of that block.
 static int64_t getThreadsPerRow(const RowWork &work) {
   if (work.rounds.empty())
-    return work.vectors >= 2 * warpLanes && work.vectors % 2 == 0 && graph::getRows(work.loops)
+    return work.vectors >= 2L * warpLanes && work.vectors % 2 == 0 && graph::getRows(work.loops)
                ? work.vectors / 2
                : work.vectors;
   if (graph::getRows(work.loops))

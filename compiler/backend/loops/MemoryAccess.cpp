@@ -23,9 +23,7 @@ Pointer Pointer::operator+(Expr elements) const {
   return {{b, moved}, element};
 }
 
-Type LoopBuilder::getStoredType(Type element) {
-  return element.isBF16() ? getI16Type() : element;
-}
+Type LoopBuilder::getStoredType(Type element) { return element.isBF16() ? getI16Type() : element; }
 
 Expr LoopBuilder::fromStored(Value stored, Type element) {
   if (!element.isBF16())

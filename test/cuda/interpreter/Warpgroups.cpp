@@ -21,7 +21,7 @@ public:
   }
 
   /// The 8 values from a column that is a multiple of 8.
-  std::array<uint16_t, 8> read(int row, int column) const {
+  std::array<uint16_t, 8> read(uint64_t row, uint64_t column) const {
     uint64_t address = field(0) + row / 8 * field(32) + row % 8 * 128 + 2 * column;
     address ^= address / 128 % 8 * 16;
     // Every lane uses the values, so record a read by two lanes for race detection.

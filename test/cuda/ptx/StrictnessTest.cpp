@@ -5,7 +5,7 @@ namespace kiln::ptx {
 namespace {
 
 TEST(Strictness, RefusesWhatItDoesNotKnow) {
-  EXPECT_FAULT(runSnippet("wgmma.fence.sync.aligned;", {0}), "line 10: 'wgmma.fence.sync.aligned'");
+  EXPECT_FAULT(runSnippet("tcgen05.wait::ld.sync.aligned;", {0}), "line 10: 'tcgen05.wait::ld");
   EXPECT_FAULT(runSnippet("add.rz.f32 %r0, %r0, %r0;", {0}), "'add.rz.f32' is not an instruction");
   EXPECT_FAULT(runSnippet("add.s32 %r0, %r0, %rd0;", {0}), "operand 3 of 'add.s32'");
   EXPECT_FAULT(runSnippet("add.s32 %r0, %r0, %r20;", {0}), "'%r20' is not declared");

@@ -24,8 +24,6 @@ DEADLINE_SECONDS = 460
 CASE_SECONDS, TURN_SECONDS = 120, 90
 # `torch.compile` of BERT-large takes minutes.
 COMPILE_SECONDS = 360
-# This many runs of BERT-large's training fit a GPU of 80 GB.
-MAX_TUNING_JOBS = 3
 STOP_SIGNALS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
 
 
@@ -74,6 +72,8 @@ def make_job(case: Case, target: str, threads: int, arguments: argparse.Namespac
         seconds=arguments.timeout or (COMPILE_SECONDS if is_timing else CASE_SECONDS),
         turn_seconds=arguments.timeout or TURN_SECONDS,
         takes_slot=not is_timing,
+        # A trial needs the GPU's memory that the timed workloads hold at first.
+        is_late=isinstance(case, Trial),
     )
 
 
@@ -134,16 +134,13 @@ def main() -> int:
     print(", ".join(f"{key} {value}" for key, value in machine.items()), flush=True)
     results = Results(cases, machine, arguments.json)
     threads = max(cores // max(sum(isinstance(case, Workload) for case in cases), 4), 1)
-    jobs = [(case, make_job(case, plan["target"], threads, arguments)) for case in cases]
+    jobs = [make_job(case, plan["target"], threads, arguments) for case in cases]
     for number in STOP_SIGNALS:
         signal.signal(number, interrupt)
     with tempfile.TemporaryDirectory(prefix="gpu-check-", ignore_cleanup_errors=True) as scratch:
         scheduler = Scheduler(Path(scratch), arguments.deadline, results.record)
         try:
-            scheduler.run([j for c, j in jobs if not isinstance(c, Trial)], arguments.jobs)
-            # The trials come afterwards, because they need the memory that PyTorch holds till then.
-            trials = [job for case, job in jobs if isinstance(case, Trial)]
-            scheduler.run(trials, min(arguments.jobs, MAX_TUNING_JOBS))
+            scheduler.run(jobs, arguments.jobs)
         except KeyboardInterrupt:
             print("Interrupted.")
     print(results.summary())

@@ -113,15 +113,18 @@ def main() -> None:
         "-o", type=Path, default=default, metavar="FILE", help=f"default: {default}"
     )
     parser.add_argument("--target", default="cuda:sm_80", help="default: cuda:sm_80")
+    parser.add_argument("--brief", action="store_true", help="only the first case of parity")
     add_selection_flags(parser)
     arguments = parser.parse_args()
+    if arguments.brief and (arguments.only or arguments.case):
+        parser.error("--brief chooses the case itself, so drop --only and --case")
     if not arguments.target.startswith("cuda:"):
         parser.error("--target must be a GPU's, such as cuda:sm_90")
     if not arguments.o.parent.is_dir() or arguments.o.is_dir():
         parser.error(f"-o: {arguments.o} is not a file in an existing directory")
     kiln = Path(os.environ["KILN_BIN"], "kiln").resolve()
     cases = select(list_cases(arguments.target), parser, arguments)
-    pack(kiln, arguments.target, cases, arguments.o)
+    pack(kiln, arguments.target, cases[:1] if arguments.brief else cases, arguments.o)
 
 
 if __name__ == "__main__":

@@ -37,6 +37,8 @@ class Job:
     turn_seconds: float
     # Whether it waits for one of the slots, or starts at once.
     takes_slot: bool = True
+    # Late jobs run one at a time, after the others or beside those that are slow to get ready.
+    is_late: bool = False
 
 
 Recorder = Callable[[str, Outcome, float], None]
@@ -113,6 +115,18 @@ class Scheduler:
         self._impatient_at = time.monotonic() + seconds / 2
         self._running: list[Process] = []
 
+    @property
+    def _is_impatient(self) -> bool:
+        return time.monotonic() > self._impatient_at
+
+    def _may_start(self, job: Job, has_slot: bool) -> bool:
+        if not job.is_late:
+            return has_slot or not job.takes_slot
+        return all(
+            self._is_impatient and not (other.job.takes_slot or other.is_waiting)
+            for other in self._running
+        )
+
     def _end(self, process: Process, status: Status, cause: str) -> None:
         self._running.remove(process)
         self._record(process.job.name, process.stop(status, cause), process.spent)
@@ -145,10 +159,10 @@ class Scheduler:
                 waiting = [process for process in self._running if process.is_waiting]
                 working = [process for process in self._running if process not in waiting]
                 has_slot = sum(process.job.takes_slot for process in working) < slots
-                if job := next((job for job in pending if has_slot or not job.takes_slot), None):
+                if job := next((j for j in pending if self._may_start(j, has_slot)), None):
                     pending.remove(job)
                     self._running.append(Process(job, self._scratch))
-                elif waiting and (not working or time.monotonic() > self._impatient_at):
+                elif waiting and (not working or self._is_impatient):
                     self._run_alone(waiting[0], working)
                 else:
                     self._watch(working)
