@@ -41,8 +41,8 @@ FAULTS = {
     ),
     "a tile's row off by one": (
         "Tiles.h",
-        "from(row + step, column)",
-        "from((row + step + 1) % tileRows, column)",
+        "addressOf(row + step, column)",
+        "addressOf((row + step + 1) % tileRows, column)",
         SELF_CHECK,
     ),
     "the dropout's position off by one": (

@@ -159,6 +159,8 @@ CASES = [
     rotary(3, inverse=True),
     *slow(dropout("Tx18")),
     dropout("Tx2x5"),
+    # With an even length, adjacent elements share a hash.
+    dropout("Tx2x6"),
     loss("cross_entropy", adds=("cross_entropy",), partition_adds=("merge_classes",)),
     loss("by_sequence", task="squad", adds=("by_sequence", "cross_entropy")),
     *(

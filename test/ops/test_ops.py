@@ -169,3 +169,11 @@ def test_every_scalar_rule_and_activation_has_a_case(repository):
     written = "\n".join(case.ir for case in QUICK_CASES)
     assert scalars <= set(re.findall(r"= (\w+\.\w+)", written))
     assert activations <= set(re.findall(r"graph\.activation (\w+)", written))
+
+
+def test_two_draws_from_one_hash_are_independent(backend, tmp_path):
+    """A dropped element has no gradient. Each rate is within four standard deviations."""
+    model = CaseModel(backend, layer_cases.dropout("Tx2x1000"), tmp_path)
+    even, odd = (model.compile().run()["grad.bert.x"].reshape(-1, 2) == 0).T
+    for events, rate in (even, 0.25), (odd, 0.25), (even & odd, 0.25**2):
+        assert abs(events.mean() - rate) <= 4 * (rate * (1 - rate) / events.size) ** 0.5
