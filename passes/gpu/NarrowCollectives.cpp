@@ -47,7 +47,7 @@ void narrowCollective(graph::Collective op) {
   if (!element)
     return;
   op->setOperand(0, createRounding({op.getLoc(), op}, input, element));
-  result.setType(withElement(result.getType(), element));
+  result.setType(cast<RankedTensorType>(result.getType()).clone(element));
   redirectToNarrowed(collectUses(result), result);
 }
 

@@ -12,13 +12,9 @@ using namespace mlir;
 
 namespace kiln {
 
-RankedTensorType withElement(Type tensor, Type element) {
-  auto wide = cast<RankedTensorType>(tensor);
-  return RankedTensorType::get(wide.getShape(), element, wide.getEncoding());
-}
-
 Value createRounding(ImplicitLocOpBuilder builder, Value value, Type element) {
-  return mapElements(builder, withElement(value.getType(), element), {value}, itself);
+  return mapElements(builder, cast<RankedTensorType>(value.getType()).clone(element), {value},
+                     itself);
 }
 
 bool canReadNarrowed(OpOperand &use) {

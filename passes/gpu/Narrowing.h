@@ -5,9 +5,6 @@
 
 namespace kiln {
 
-/// The tensor type with another element type.
-mlir::RankedTensorType withElement(mlir::Type tensor, mlir::Type element);
-
 /// A `linalg.generic` that rounds a tensor to `element`.
 mlir::Value createRounding(mlir::ImplicitLocOpBuilder builder, mlir::Value value,
                            mlir::Type element);

@@ -17,8 +17,7 @@ namespace {
 /// already a copy, and so is rounded like an activation.
 Value getNarrowed(OpOperand &operand, Type element) {
   Value value = operand.get();
-  auto wide = cast<RankedTensorType>(value.getType());
-  Type type = RankedTensorType::get(wide.getShape(), element, wide.getEncoding());
+  Type type = cast<RankedTensorType>(value.getType()).clone(element);
   OpBuilder builder(operand.getOwner());
   if (!graph::getRows(type) && !value.getDefiningOp<graph::ResizeOp>())
     return graph::CastOp::create(builder, operand.getOwner()->getLoc(), type, value);

@@ -42,11 +42,10 @@ Value toBytes(ImplicitLocOpBuilder &b, Value input, Value scales, Value offsets)
   SmallVector<Access> inputs{input, reciprocals};
   if (offsets)
     inputs.push_back(offsets);
-  return mapElements(b, RankedTensorType::get(type.getShape(), b.getI8Type(), type.getEncoding()),
-                     inputs, [&](ArrayRef<Expr> x) {
-                       Expr offset = offsets ? x[2] : integerRounder;
-                       return fma(x[0], x[1], offset).bitcast(b.getI32Type());
-                     });
+  return mapElements(b, type.clone(b.getI8Type()), inputs, [&](ArrayRef<Expr> x) {
+    Expr offset = offsets ? x[2] : integerRounder;
+    return fma(x[0], x[1], offset).bitcast(b.getI32Type());
+  });
 }
 
 /// Quantizes asymmetrically, because after GELU a symmetric range would waste half of the values.

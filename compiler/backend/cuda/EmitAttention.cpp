@@ -196,7 +196,8 @@ static void addFusedStage(StageList &stages, Op op, const FusedKernel &fused,
 }
 
 void emit(StageList &stages, graph::AttentionOp root) {
-  addFusedStage(stages, root, {"", "kilnAttend", 1, 4}, [&](KernelBuilder &b, DeviceCall &call) {
+  FusedKernel forward{"", "kilnAttend", /*heldOperands=*/1, /*residentBlocks=*/4};
+  addFusedStage(stages, root, forward, [&](KernelBuilder &b, DeviceCall &call) {
     for (Value result : getStored(root))
       b.clearPadding(result);
     call.addMatrix(getStored(root)[0]).addTensor(root.getLogSumExp());
@@ -213,15 +214,17 @@ void emit(StageList &stages, graph::AttentionGradOp root) {
     Pointer notes = b.allocate(b.getI8Type(), heads.getCount() * rows * rowNoteBytes);
     call.addAddress(notes.address.value()).addInt(rows);
   };
-  addFusedStage(stages, root, {"_queries", "kilnDifferentiateQueries", 2, 4},
-                [&](KernelBuilder &b, DeviceCall &call) {
-                  for (Value gradient : getStored(root))
-                    b.clearPadding(gradient);
-                  addGradients(b, call);
-                });
+  FusedKernel queries{"_queries", "kilnDifferentiateQueries", /*heldOperands=*/2,
+                      /*residentBlocks=*/4};
+  addFusedStage(stages, root, queries, [&](KernelBuilder &b, DeviceCall &call) {
+    for (Value gradient : getStored(root))
+      b.clearPadding(gradient);
+    addGradients(b, call);
+  });
   // This kernel has no register to spare. With a window, or with `mma`, three blocks spill.
-  int64_t residentBlocks = usesWgmma(stages, root) && !heads.getWindow() ? 3 : 2;
-  addFusedStage(stages, root, {"_keys", "kilnDifferentiateKeys", 2, residentBlocks}, addGradients);
+  FusedKernel keys{"_keys", "kilnDifferentiateKeys", /*heldOperands=*/2,
+                   /*residentBlocks=*/usesWgmma(stages, root) && !heads.getWindow() ? 3 : 2};
+  addFusedStage(stages, root, keys, addGradients);
 }
 
 } // namespace kiln::cuda

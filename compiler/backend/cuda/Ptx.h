@@ -13,7 +13,7 @@ mlir::LogicalResult lowerToNvvm(mlir::ModuleOp code);
 /// The hand-written kernels, as bitcode.
 llvm::StringRef getDeviceLibrary();
 
-/// The text of a PTX module for `capability`, such as 80, with `library` inlined.
+/// The text of a PTX module for `architecture`, with `library` inlined.
 std::string compilePtx(mlir::ModuleOp code, llvm::StringRef library, Architecture architecture,
                        int optLevel);
 
