@@ -189,6 +189,29 @@ def Partition : Pass<"partition", "::mlir::ModuleOp"> {
   }];
 }
 
+def ApplyLora : Pass<"apply-lora", "::mlir::ModuleOp"> {
+  let summary = "Adds a low-rank adapter to each linear op that has a `graph.lora`";
+  let description = [{
+    The two factors become parameters under PEFT's names. They take the precision of the op, and are
+    sharded so that the sum needs no more collectives than one on the rank's few columns. Dropout on
+    the adapter's input applies only in the entry point that is differentiated.
+
+    ```mlir
+    %y = graph.linear %x, %w, %b {graph.lora = #graph.lora<rank = 8, scale = 2.0, dropout = 0.0>}
+    ```
+
+    becomes
+
+    ```mlir
+    %down = graph.linear %x, %lora_A, %zeros -> tensor<?x8xf32>
+    %scaled = graph.elementwise %down
+    %update = graph.linear %scaled, %lora_B, %zeros
+    %base = graph.linear %x, %w, %b
+    %y = graph.add %base, %update
+    ```
+  }];
+}
+
 def PadLinears : Pass<"pad-linears", "::mlir::ModuleOp"> {
   let summary = "Pads a wide linear op's outputs to a multiple of 64";
   let description = [{
@@ -217,7 +240,8 @@ def FuseQkv : Pass<"fuse-qkv", "::mlir::ModuleOp"> {
     Stacks the three weights into one parameter, so the input is read once. The attention must be
     fused, and the three ops must have the same input and the same decisions. Reports `fuse_qkv`.
     If the model has stacked them itself, the attention reads that stack in place of its slices, and
-    one op rotates the queries and the keys in it.
+    one op rotates the queries and the keys in it. Terms that are added to some of the projections,
+    as by `apply-lora`, are concatenated and added to the stack.
 
     ```mlir
     %q = graph.linear %x, %wq, %bq

@@ -31,6 +31,12 @@ def pytest_collection_modifyitems(config, items):
         items[:] = [item for item in items if not item.get_closest_marker("full")]
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_artifact_cache(tmp_path_factory):
+    """Keeps commands without `-p` out of the user's cache."""
+    os.environ["KILN_CACHE"] = str(tmp_path_factory.mktemp("artifact_cache"))
+
+
 @pytest.fixture(scope="session")
 def repository():
     return ROOT

@@ -19,6 +19,10 @@ OpDecisions &Decisions::at(std::string_view path, OpKind kind) {
   return *found;
 }
 
+bool Decisions::trainsAdapter() const {
+  return std::ranges::any_of(ops, [](const OpDecisions &op) { return op.lora.value.has_value(); });
+}
+
 size_t ModelOutline::findLayer(std::string_view path) const {
   auto contains = [&](const std::string &layer) {
     return path == layer || path.starts_with(layer + '.');

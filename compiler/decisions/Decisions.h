@@ -80,6 +80,15 @@ struct CacheTile {
 /// For some input channels of an int8 layer, the factor that moves from them to the weight.
 using Smoothing = std::map<int64_t, int64_t>;
 
+/// A low-rank adapter. What a rule leaves out comes from the flags, or else from PEFT's defaults.
+struct LoraShape {
+  std::optional<int64_t> rank;
+  std::optional<double> alpha;
+  std::optional<double> dropout;
+
+  bool operator==(const LoraShape &) const = default;
+};
+
 /// The ops of one kind in one module.
 struct OpSite {
   std::string path;
@@ -105,6 +114,7 @@ struct OpDecisions {
   Decision<Sharding> shard;
   Decision<bool> recompute;
   Decision<bool> freeze;
+  Decision<std::optional<LoraShape>> lora;
 };
 
 /// The `compiler` and `mesh` sections.
@@ -125,6 +135,12 @@ struct Decisions {
   ProgramDecisions program;
   /// One for each distinct site, in the outline's order.
   std::vector<OpDecisions> ops;
+
+  /// Under LoRA, the modules that are saved whole. All other parameters are constant.
+  std::vector<std::string> savedModules;
+
+  /// Whether training updates LoRA adapters.
+  bool trainsAdapter() const;
 
   /// The site must be in the outline.
   OpDecisions &at(std::string_view path, OpKind kind);

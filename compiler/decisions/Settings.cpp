@@ -138,6 +138,8 @@ std::span<const Setting<OpDecisions>> opSettings() {
       inTraining(settingRow("recompute", &Op::recompute, switchFormat(), recomputeByFlag)),
       inTraining(settingRow("freeze", &Op::freeze, switchFormat(), always(false),
                             {Embedding, Linear, LayerNorm, Parameter})),
+      inTraining(settingRow("lora", &Op::lora, loraFormat(), unrecorded<std::optional<LoraShape>>,
+                            {Linear})),
   };
   return table;
 }

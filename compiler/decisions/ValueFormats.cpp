@@ -9,6 +9,8 @@ namespace kiln {
 
 /// Far above any useful tile or token budget, and small enough that their products fit 64 bits.
 constexpr int64_t maxDecidedExtent = 1 << 20;
+/// An adapter of a higher rank would be larger than any layer.
+constexpr int64_t maxLoraRank = 1 << 14;
 
 ValueFormat<bool> switchFormat() {
   return {&LocatedJson::boolean, [](bool value) { return Json(value); }, {{"type", "boolean"}}};
@@ -95,6 +97,49 @@ ValueFormat<Smoothing> smoothingFormat() {
            {"maxProperties", maxChannels},
            {"propertyNames", {{"pattern", "^(0|[1-9][0-9]*)$"}}},
            {"additionalProperties", factor.schema}}};
+}
+
+ValueFormat<std::optional<LoraShape>> loraFormat() {
+  ValueFormat<int64_t> rank = integerFormat(1, maxLoraRank);
+  auto read = [=](const LocatedJson &json) -> std::optional<LoraShape> {
+    if (json.value == false)
+      return std::nullopt;
+    if (!json.value.is_object())
+      throw json.mismatch(R"(false, or an object such as {"r": 8, "alpha": 16, "dropout": 0.1})");
+    LoraShape shape;
+    for (const LocatedJson &member :
+         json.members(std::array<std::string, 3>{"r", "alpha", "dropout"})) {
+      bool isAmount = member.value.is_number() && member.value >= 0;
+      if (member.key == "r")
+        shape.rank = rank.read(member);
+      else if (member.key == "alpha" && isAmount)
+        shape.alpha = member.value.get<double>();
+      else if (isAmount && member.value < 1)
+        shape.dropout = member.value.get<double>();
+      else
+        throw member.mismatch(member.key == "alpha" ? "a number from 0 up"
+                                                    : "a number from 0 to less than 1");
+    }
+    return shape;
+  };
+  auto write = [](const std::optional<LoraShape> &shape) {
+    Json json = shape ? Json::object() : Json(false);
+    if (shape && shape->rank)
+      json["r"] = *shape->rank;
+    if (shape && shape->alpha)
+      json["alpha"] = *shape->alpha;
+    if (shape && shape->dropout)
+      json["dropout"] = *shape->dropout;
+    return json;
+  };
+  Json amount = {{"type", "number"}, {"minimum", 0}}, rate = amount;
+  rate["exclusiveMaximum"] = 1;
+  return {read,
+          write,
+          {{"type", Json::array({"object", "boolean"})},
+           {"not", {{"const", true}}},
+           {"properties", {{"r", rank.schema}, {"alpha", amount}, {"dropout", rate}}},
+           {"additionalProperties", false}}};
 }
 
 } // namespace kiln

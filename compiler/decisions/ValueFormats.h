@@ -20,6 +20,7 @@ ValueFormat<std::optional<int64_t>> tokenCountFormat();
 ValueFormat<std::optional<uint64_t>> byteSizeFormat();
 ValueFormat<CacheTile> tileFormat();
 ValueFormat<Smoothing> smoothingFormat();
+ValueFormat<std::optional<LoraShape>> loraFormat();
 
 /// `names` are in the order of the enumerators.
 template <typename Enum>

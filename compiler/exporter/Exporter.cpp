@@ -185,10 +185,6 @@ static ExportedTensor readTensorFacts(const Json &facts) {
 Export::Export(const ExportRequest &request, const ModelDirectory &directory,
                const HubOptions &hub) {
   std::string modelType = request.config.value("model_type", "");
-  if (directory.adapter)
-    throw badInput("'{}' is an adapter for a model of type '{:.80}', which has no front end. Merge "
-                   "it with PEFT's merge_and_unload(), and compile the result",
-                   directory.name(), modelType);
   fs::path root = fs::absolute(scratch.path);
   writeRequest(root, request, directory, hub);
   inform(fmt::format("exporting '{}' with PyTorch", directory.name()));

@@ -18,14 +18,18 @@ static Value getSequenceLoss(const Module &m, Value logits, const std::string &p
   return m.penalty(problem == regressionProblem ? Squared : Logistic, logits, targets, weights);
 }
 
-Head classifySequences(const std::string &path, const std::string &problem,
+Head classifySequences(const std::string &path, const FrontendSettings &settings,
                        std::function<Value(const Module &root)> score) {
-  auto build = [score = std::move(score), path, problem](GraphBuilder &b) {
+  const std::string &problem = settings.labels.problem;
+  bool ranks = settings.loss == pef::BatchLoss::Mnrl;
+  auto build = [score = std::move(score), path, problem, ranks](GraphBuilder &b) {
     b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "logits", score(Module(b)));
     if (!b.isForTraining())
       return;
     b.startEntry(graph::EntryRole::Accumulate);
+    if (ranks)
+      return b.outputForBatchLoss("logits", score(Module(b)));
     graph::OutputOp::create(b, "loss", getSequenceLoss(Module(b)[path], score(Module(b)), problem));
   };
   bool hasTargets = problem == regressionProblem || problem == multiLabelProblem;
@@ -44,13 +48,12 @@ Head defineTextClassifier(const Encoder &encoder, Config &config,
                           const FrontendSettings &settings) {
   ClassifierForm form{std::ssize(settings.labels.names), encoder.sequenceDropout(config)};
   ClassifiedRows rows = encoder.classifiedRows(config);
-  Head head =
-      classifySequences(encoder.classifierPath, settings.labels.problem, [=](const Module &root) {
-        Value hidden = encoder.encodeUnder(root);
-        if (encoder.isImported())
-          return hidden;
-        return encoder.classify(root, summarize(root[encoder.prefix], hidden, rows), form);
-      });
+  Head head = classifySequences(encoder.classifierPath, settings, [=](const Module &root) {
+    Value hidden = encoder.encodeUnder(root);
+    if (encoder.isImported())
+      return hidden;
+    return encoder.classify(root, summarize(root[encoder.prefix], hidden, rows), form);
+  });
   head.classifiedRows = rows;
   return head;
 }

@@ -37,25 +37,40 @@ static Value applyStep(const Module &root, Value x, const pef::EmbeddingStepT &s
   return x;
 }
 
+static void requireTrainable(const pef::EmbeddingT &embedding, const ModelDirectory &directory) {
+  if (embedding.pooling == "none")
+    throw badInput("the losses of an embedder need one vector for each text, which --pooling none "
+                   "does not give. Choose another pooling, or add --inference");
+  if (std::ranges::count(directory.modules, "Dropout", &ListedModule::type) > 0)
+    throw badInput("'{}': modules.json lists a Dropout, which Kiln does not train. Remove it",
+                   directory.name());
+}
+
 Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings) {
-  if (settings.phase == Phase::Train)
-    throw badInput("feature-extraction has no loss to train with. Add --inference, or give the "
-                   "--task_name of a head");
   Head head;
   head.embedding = readEmbedding(config.getDirectory(), {settings.pooling, settings.normalize});
+  if (settings.phase == Phase::Train)
+    requireTrainable(*head.embedding, config.getDirectory());
   head.build = [encoder, embedding = *head.embedding](GraphBuilder &b) {
     // The bare model is the encoder itself, so its modules have no prefix.
     Module root = Module(b).base("");
     b.startEntry(graph::EntryRole::Forward);
     graph::OutputOp::create(b, "last_hidden_state", encoder.encode(root));
 
+    auto embed = [&] {
+      Value x = encoder.encode(root);
+      if (embedding.pooling != "none")
+        x = poolSequences(root["pooling"], x, embedding.pooling);
+      for (const auto &step : embedding.steps)
+        x = applyStep(root, x, *step);
+      return x;
+    };
     b.startEntry(graph::EntryRole::Predict);
-    Value x = encoder.encode(root);
-    if (embedding.pooling != "none")
-      x = poolSequences(root["pooling"], x, embedding.pooling);
-    for (const auto &step : embedding.steps)
-      x = applyStep(root, x, *step);
-    graph::OutputOp::create(b, "embedding", x);
+    graph::OutputOp::create(b, "embedding", embed());
+    if (!b.isForTraining())
+      return;
+    b.startEntry(graph::EntryRole::Accumulate);
+    b.outputForBatchLoss("embedding", embed());
   };
   return head;
 }

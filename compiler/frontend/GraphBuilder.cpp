@@ -75,6 +75,13 @@ graph::RowsAttr GraphBuilder::defineRows(StringRef name, int64_t bound, pef::Row
   return graph::RowsAttr::get(getContext(), name, bound);
 }
 
+void GraphBuilder::outputForBatchLoss(StringRef port, Value rows) {
+  // The copy is never sharded, so no collective is pending when the forward pass ends.
+  graph::OutputOp::create(*this, port, graph::DetachOp::create(*this, rows));
+  graph::SeedOp::create(*this, rows,
+                        getInput("loss_gradient", cast<RankedTensorType>(rows.getType())));
+}
+
 Value GraphBuilder::read(const pef::ParameterT &parameter, ArrayRef<int64_t> view) {
   auto type = RankedTensorType::get(view.empty() ? ArrayRef(parameter.shape) : view, getF32Type());
   if (!symbols.lookup(parameter.name)) {

@@ -21,6 +21,7 @@ struct GraphOptions {
   /// Limits the memory of tensors that hold a maximum-length row for each sequence. A micro-batch
   /// reaches this limit before its token budget only if its sequences have just a few tokens each.
   int64_t maxSequences = 256;
+  double labelSmoothing = 0;
 };
 
 /// A key-value cache, whose buffers are still known by the names of their states.
@@ -75,6 +76,7 @@ public:
   bool tiesWeights() const { return options.tiesWeights; }
   bool isDropoutOn() const { return dropoutIsOn; }
   int64_t getMaxSeqLength() const { return options.maxSeqLength; }
+  double getLabelSmoothing() const { return options.labelSmoothing; }
   double getInitializerRange() const { return initializerRange; }
   ModelOutline &getOutline() { return graph.outline; }
   GraphInterface &getInterface() { return graph.interface; }
@@ -104,6 +106,10 @@ public:
   mlir::Value getLabelledRows();
   /// The current count of a row space, as a scalar. A model may ask for only one space's.
   mlir::Value getRowCount(graph::RowsAttr rows);
+
+  /// Outputs a row for each sequence, and starts the backward pass from the gradient that the
+  /// runtime gives for it. This serves a loss whose batch may span several calls.
+  void outputForBatchLoss(llvm::StringRef port, mlir::Value rows);
 
   /// Counts a use of the module `path`, and returns the number of earlier uses in this entry point.
   int countUse(llvm::StringRef path) { return uses[path]++; }

@@ -22,6 +22,8 @@ struct FrontendSettings {
   /// An embedder's pooling mode, and whether it normalizes its result.
   std::optional<std::string> pooling;
   std::optional<bool> normalize;
+  pef::BatchLoss loss = pef::BatchLoss::None;
+  double labelSmoothing = 0;
   /// How many inputs a speech model decodes at once.
   int64_t decodeBatchSize = 1;
   /// Whether the artifact gets a checkpoint's weights, whose values can untie tied parameters.
@@ -56,8 +58,8 @@ Head defineImageEmbedder(const Encoder &encoder, Config &config, const FrontendS
 Head defineRecognizer(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 
 /// A head that gives each sequence a logit for each label, which `score` builds, with the loss that
-/// the labels' problem asks for. That loss belongs to the module `path`.
-Head classifySequences(const std::string &path, const std::string &problem,
+/// the settings ask for. That loss belongs to the module `path`.
+Head classifySequences(const std::string &path, const FrontendSettings &settings,
                        std::function<Value(const Module &root)> score);
 
 } // namespace kiln

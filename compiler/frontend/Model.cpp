@@ -85,6 +85,7 @@ ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
       encoder(withPrefixOf(chosenTask, std::move(backbone.encoder))), task(&chosenTask),
       labels(settings.labels), head(task->define(encoder, config, settings)),
       text(readTextInput(config.getDirectory(), task->name)), phase(settings.phase),
+      loss(settings.loss), labelSmoothing(settings.labelSmoothing),
       initializerRange(encoder.isImported() ? 0 : config.getInitializerRange()),
       tiesWeights(config.tiesWeights(encoder.tiesWeightsByDefault)) {
   if (task->labelUnit != LabelUnit::None)
@@ -99,6 +100,11 @@ ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
   if (!head.embedding && (settings.pooling || settings.normalize == true))
     refuseFlagOfOtherTask(settings.pooling ? "--pooling" : "--normalize", "feature-extraction",
                           *task);
+  if (labelSmoothing > 0 && head.labelKind != pef::LabelKind::Class &&
+      head.labelKind != pef::LabelKind::Token)
+    throw badInput("--label_smoothing_factor needs one class for each text, image or token, which "
+                   "{} does not have. Drop the flag",
+                   labels.problem.empty() ? task->name.str() : labels.problem);
   if (encoder.isLengthFixed && maxSeqLength != encoder.positions)
     throw badInput(
         "--max_seq_length is {}, but this model's input always has {} rows. Drop the flag",
@@ -134,6 +140,7 @@ ModelGraph
 ModelWithHead::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                           std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
   GraphOptions options{phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)};
+  options.labelSmoothing = labelSmoothing;
   GraphBuilder builder(context, encoder.isImported() ? encoder.adapt(options) : options,
                        initializerRange);
   head.build(builder);
@@ -157,6 +164,8 @@ std::unique_ptr<pef::ModelT> ModelWithHead::describe(std::string source) const {
   if (encoder.signal)
     model->signal = std::make_unique<pef::SignalInputT>(*encoder.signal);
   model->label_kind = head.labelKind;
+  model->batch_loss = loss;
+  model->label_smoothing = labelSmoothing;
   model->shifts_labels = head.shiftsLabels;
   model->has_window = countsRows;
   model->classified_rows = head.classifiedRows.kind;

@@ -45,6 +45,8 @@ private:
   Head head;
   pef::TextInputT text;
   Phase phase;
+  pef::BatchLoss loss;
+  double labelSmoothing;
   double initializerRange;
   bool tiesWeights;
   bool countsRows = false;

@@ -222,7 +222,18 @@ Value Module::add(Value lhs, Value rhs) const {
 }
 
 graph::CrossEntropyOp Module::crossEntropy(Value logits, Value labels, Value weights) const {
+  double smoothing = b.getLabelSmoothing();
+  Value classWeights;
+  if (smoothing > 0)
+    classWeights = builder().getInput("class_weights",
+                                      RankedTensorType::get(getWidth(logits), b.getF32Type()));
   auto op = graph::CrossEntropyOp::create(builder(), logits, labels, weights);
+  if (classWeights) {
+    double share = smoothing / static_cast<double>(getWidth(logits));
+    op.getClassWeightsMutable().assign(classWeights);
+    op.setOnValueAttr(b.getF32FloatAttr(static_cast<float>(1 - smoothing + share)));
+    op.setOffValueAttr(b.getF32FloatAttr(static_cast<float>(share)));
+  }
   b.place(op, {path, OpKind::Loss});
   return op;
 }

@@ -22,15 +22,14 @@ Head defineImageClassifier(const Encoder &encoder, Config &config,
   bool hasTeacher = config.getArchitecture() == "DeiTForImageClassificationWithTeacher" &&
                     settings.phase == Phase::Inference;
   int64_t count = std::ssize(settings.labels.names);
-  return classifySequences(encoder.classifierPath, settings.labels.problem,
-                           [=](const Module &root) {
-                             if (encoder.isImported())
-                               return encoder.encodeUnder(root);
-                             if (hasTeacher)
-                               return scoreWithTeacher(root, encoder, count);
-                             return root["classifier"].linear(
-                                 root[encoder.prefix].firstRows(encoder.encodeUnder(root)), count);
-                           });
+  return classifySequences(encoder.classifierPath, settings, [=](const Module &root) {
+    if (encoder.isImported())
+      return encoder.encodeUnder(root);
+    if (hasTeacher)
+      return scoreWithTeacher(root, encoder, count);
+    return root["classifier"].linear(root[encoder.prefix].firstRows(encoder.encodeUnder(root)),
+                                     count);
+  });
 }
 
 /// A classifier's checkpoint has no pooler, and `transformers` would initialize one at random.

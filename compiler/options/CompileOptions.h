@@ -30,6 +30,15 @@ struct GivenFlag {
   std::string value;
 };
 
+/// --use_peft and the flags that shape its adapter.
+struct LoraFlags {
+  bool isOn = false;
+  std::optional<int64_t> rank;
+  std::optional<double> alpha, dropout;
+  /// Empty for PEFT's default.
+  std::vector<std::string> targets;
+};
+
 struct CompileOptions {
   bool inference = false;
 
@@ -67,7 +76,12 @@ struct CompileOptions {
   std::optional<std::string> pooling;
   std::optional<bool> normalize;
 
+  // The loss.
+  std::optional<std::string> loss;
+  double labelSmoothing = 0;
+
   // The defaults of decisions.
+  LoraFlags lora;
   std::optional<PrecisionRequest> precision;
   std::optional<std::filesystem::path> calibrationFile;
   std::optional<int64_t> optLevel;

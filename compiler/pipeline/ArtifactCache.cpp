@@ -1,7 +1,6 @@
-// An entry is the file <key>.pef, which is written atomically, and its lock file <key>.lock. The
-// key covers the model's description, the flags, the compiler, the CPU, the hub's commits and the
-// contents of each file. Sizes and modification times do not prove that a file is unchanged, so
-// they are not used.
+// An entry's key covers the model's description, the flags, the compiler, the CPU, the hub's
+// commits and the contents of each file. Sizes and modification times do not prove that a file is
+// unchanged, so they are not used.
 #include "compiler/pipeline/ArtifactCache.h"
 
 #include "compiler/pipeline/Compile.h"
@@ -13,6 +12,7 @@
 #include "runtime/io/data/InputRows.h"
 #include "runtime/io/hub/HubOptions.h"
 #include "runtime/pef/Artifact.h"
+#include "runtime/pef/CacheDirectory.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/Task.h"
 
@@ -21,11 +21,6 @@
 #include "llvm/Support/BLAKE3.h"
 #include "llvm/TargetParser/Host.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
-#include <cstring>
 #include <set>
 
 namespace kiln {
@@ -154,30 +149,19 @@ static bool isIntactArtifact(const std::filesystem::path &path) try {
   return false;
 }
 
-/// Holds the lock until the result is destroyed. If the file system has no locks, the compile goes
-/// on without one.
-static FileDescriptor lockCacheEntry(std::filesystem::path path) {
-  std::error_code ignored; // If the directory cannot be created, `open` reports it.
-  std::filesystem::create_directories(path.parent_path(), ignored);
-  path.replace_extension(".lock");
-  FileDescriptor lock(::open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (lock.get() < 0)
-    throw badInput("cannot write '{}': {}; set KILN_CACHE to another directory", path.string(),
-                   std::strerror(errno));
-  ::flock(lock.get(), LOCK_EX);
-  return lock;
-}
-
 std::filesystem::path compileIntoCache(CompileSettings settings) {
   settings.trainingData.hub.record = settings.sources.hub.record = std::make_shared<SourceRecord>();
+  uint64_t bound = getCacheSizeBound();
   CacheKey key(settings);
   std::string digest = key.digest();
   std::filesystem::path entry = settings.cache->directory / (digest + ".pef");
   settings.output.path = entry;
   // --dump-ir needs a real compile, so it never hits the cache.
   auto isHit = [&] { return !settings.output.dumpIr && isIntactArtifact(entry); };
-  if (isHit())
+  if (isHit()) {
+    markCacheEntryUsed(entry);
     return entry;
+  }
   FileDescriptor lock = lockCacheEntry(entry);
   if (isHit())
     return entry;
@@ -186,6 +170,7 @@ std::filesystem::path compileIntoCache(CompileSettings settings) {
     std::filesystem::remove(entry);
     throw failure("a file changed while the model was compiled from it; try again");
   }
+  pruneCache(entry.parent_path(), bound, /*kept=*/entry);
   return entry;
 }
 

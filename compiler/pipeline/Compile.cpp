@@ -3,6 +3,7 @@
 
 #include "compiler/artifact/ArtifactWriter.h"
 #include "compiler/pipeline/ExportedModule.h"
+#include "compiler/pipeline/Lora.h"
 #include "compiler/pipeline/PretrainedModel.h"
 #include "compiler/pipeline/Requests.h"
 #include "compiler/pipeline/Summary.h"
@@ -11,6 +12,7 @@
 #include "runtime/base/OutputFile.h"
 #include "runtime/device/Device.h"
 #include "runtime/device/Shards.h"
+#include "runtime/io/model/FrozenWeights.h"
 #include "runtime/pef/CpuFeatures.h"
 #include "runtime/pef/Format.h"
 #include "runtime/tasks/Task.h"
@@ -50,6 +52,10 @@ static void describeRun(pef::ProgramT &program, const CompileSettings &settings,
                         const Decisions &decisions) {
   if (program.model->signature)
     program.required_features.emplace_back(pef::importedFeature);
+  if (program.model->lora)
+    program.required_features.emplace_back(pef::loraFeature);
+  if (pef::takesLossGradient(program) || program.model->label_smoothing > 0)
+    program.required_features.emplace_back(pef::lossPortsFeature);
   // Without any parameter, the plan does not show that it is for training.
   if (settings.exported.autograd && !pef::isTraining(program))
     program.required_features.emplace_back(pef::trainingFeature);
@@ -67,7 +73,7 @@ static void describeRun(pef::ProgramT &program, const CompileSettings &settings,
 static int64_t getBatchTokens(const pef::ProgramT &program, const Decisions &decisions,
                               const Target &target, const Model &model) {
   const auto &budget = decisions.program.tokenBudget;
-  int64_t usual = target.getDefaultTokenBudget(model.getPhase()) * model.getStride();
+  int64_t usual = getUsualTokenBudget(decisions, model, target);
   bool isRaisedByLength = !budget.stated && budget.origin != batchOrigin && *budget.value > usual;
   return !program.model->signal && isRaisedByLength ? usual : 0;
 }
@@ -90,6 +96,7 @@ static void buildArtifact(const Model &model, const CompileSettings &settings,
   std::unique_ptr<Target> target = createTarget(settings.target);
 
   Decisions requests = decisionFiles.resolve(model.getOutline());
+  std::optional<pef::LoraT> lora = resolveAdapter(requests, model, settings.lora);
   checkRequests(requests, model, *target);
   growTokenBudget(requests, model, *target, output.trainBatchSize);
   fitMemoryBudget(requests, model, *target);
@@ -101,6 +108,8 @@ static void buildArtifact(const Model &model, const CompileSettings &settings,
   const Decisions &decisions = planned.decisions;
   auto describe = [&](pef::ProgramT &program) {
     program.model = model.describe();
+    if (lora)
+      program.model->lora = std::make_unique<pef::LoraT>(*lora);
     describeRun(program, settings, decisions);
     program.batch_tokens = getBatchTokens(program, decisions, *target, model);
     program.provenance = recordProvenance(decisions);
@@ -128,6 +137,8 @@ static void buildArtifact(const Model &model, const CompileSettings &settings,
     std::string hostImage = host->generateCode(session, *binding->loops, binding->program, 1);
     device.emplace(binding->program, asBytes(hostImage), /*threads=*/0);
   }
+  if (lora && device)
+    program.model->lora->frozen_checksum = hashFrozenWeights(program, *parameters, device->pool());
   std::optional<BoundShards> shards;
   if (device)
     segments.weights = shards.emplace(*device, *parameters).weights();
@@ -167,6 +178,7 @@ static std::filesystem::path buildTrial(const Model &model, CompileSettings tria
 static void buildForCheck(CompileSettings plain, const Model &model,
                           const std::filesystem::path &path) {
   plain.decisions = {.phase = Phase::Inference};
+  plain.lora = {};
   plain.target = {};
   plain.output = {.path = path};
   buildArtifact(model, plain, DecisionFiles(plain.decisions), /*printsSummary=*/false);

@@ -37,6 +37,8 @@ CompileSettings resolveSettings(const CompileOptions &options) {
                        .maxSeqLength = options.maxSeqLength,
                        .pooling = options.pooling,
                        .normalize = options.normalize,
+                       .loss = pef::roleNamed<pef::BatchLoss>(options.loss.value_or("")),
+                       .labelSmoothing = options.labelSmoothing,
                        .decodeBatchSize = options.evalBatchSize,
                        .embedsCheckpoint = options.modelNameOrPath && options.embedWeights};
   settings.decisions = {.phase = phase,
@@ -48,6 +50,7 @@ CompileSettings resolveSettings(const CompileOptions &options) {
                         .dataRanks = options.dataRanks,
                         .shardOptimizer = options.shardOptimizer,
                         .files = options.decisionFiles};
+  settings.lora = options.lora;
   if (options.precision) {
     settings.decisions.precision = findPrecision(options.precision->name);
     settings.decisions.precisionFlag = options.precision->flag;

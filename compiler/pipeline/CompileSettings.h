@@ -47,6 +47,7 @@ struct CompileSettings {
   std::function<Backbone(Config)> defineBackbone = kiln::defineBackbone;
   FrontendSettings frontend;
   DecisionSettings decisions;
+  LoraFlags lora;
   /// Present if the compiler is to choose the precision, or to calibrate int8.
   std::optional<CalibrationSettings> calibration;
   TargetSettings target;

@@ -3,12 +3,15 @@
 
 #include "compiler/exporter/SampleCheck.h"
 #include "compiler/pipeline/ImportedEncoder.h"
+#include "compiler/pipeline/Lora.h"
 #include "runtime/io/media/ProcessorConfig.h"
+#include "runtime/io/model/AdaptedParameters.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/io/model/ModelConfig.h"
 #include "runtime/io/model/SentenceModules.h"
 
+#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/Regex.h"
 
 namespace kiln {
@@ -66,7 +69,12 @@ public:
   ModelGraph buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                         std::function<graph::DecisionsAttr(const OpSite &)> decide) const override {
     ModelGraph graph = PretrainedModel::buildGraph(context, tokenBudget, std::move(decide));
+    llvm::StringSet<> transposed;
+    for (const LinearLayer &layer : findLinearLayers(*graph.module))
+      if (layer.isTransposed)
+        transposed.insert(layer.path + ".weight");
     for (pef::ParameterT &parameter : graph.interface.parameters) {
+      parameter.is_transposed = transposed.contains(parameter.name);
       const ExportedTensor *tensor = findTensor(parameter);
       if (!tensor)
         continue;
@@ -97,9 +105,22 @@ public:
   std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const override {
     auto parameters = std::make_unique<MixedParameters>(imported->openParameters());
     assignSentenceModules(*parameters, program);
-    if (!isForCheck)
-      assignRandomParameters(*parameters, program);
-    return parameters;
+    if (isForCheck)
+      return parameters;
+    assignRandomParameters(*parameters, program);
+    // A .pt2 file that the user gave has all the weights that its model ran with.
+    if (!exported || !getCheckpoint() || !getCheckpoint()->adapter)
+      return parameters;
+    return std::make_unique<AdaptedParameters>(std::move(parameters), program, *getCheckpoint());
+  }
+
+  std::vector<std::string> findMissing(llvm::ArrayRef<pef::ParameterT> parameters) const override {
+    std::vector<std::string> missing;
+    for (const pef::ParameterT &parameter : parameters)
+      if (const ExportedTensor *tensor = findTensor(parameter);
+          tensor && tensor->initializer && sources.hasCheckpoint())
+        missing.push_back(parameter.name);
+    return missing;
   }
 
   void check(const CheckBuilder &build) const override {
@@ -143,10 +164,21 @@ private:
     uint64_t seed = sources.getSettings().seed;
     auto random = std::make_shared<RandomParameters>(seed);
     std::vector<std::string> initialized, lacking;
+    std::optional<Adapter> adapter;
+    if (const ModelDirectory &directory = sources.getDirectory(); directory.adapter)
+      adapter.emplace(directory.transformer, *directory.adapter);
     for (const auto &parameter : program.parameters) {
+      if (parameter->origin == pef::Origin::NewAdapter)
+        parameters.assign(parameter->name, random);
       const ExportedTensor *tensor = findTensor(*parameter);
-      if (!tensor || !tensor->initializer || (tensor->isFixed && !sources.hasCheckpoint()))
+      if (!tensor || !tensor->initializer || (tensor->isFixed && !sources.hasCheckpoint()) ||
+          (adapter && adapter->replaces(parameter->name)))
         continue;
+      if (tensor->isResized && !sources.getSettings().ignoreMismatchedSizes)
+        throw badInput(
+            "the checkpoint's tensor '{}' has another shape than the model needs; check "
+            "its config.json, or give --ignore_mismatched_sizes to initialize it randomly",
+            parameter->name);
       parameter->origin = sources.hasCheckpoint() ? pef::Origin::Missing : pef::Origin::Config;
       parameters.assign(parameter->name, random);
       if (sources.hasCheckpoint())
@@ -221,7 +253,9 @@ std::shared_ptr<const Export> exportModel(const Sources &sources, const TaskChoi
                         .isForTraining = settings.frontend.phase == Phase::Train,
                         .hasWeights = sources.hasCheckpoint(),
                         .trustsRemoteCode = settings.exported.trustsRemoteCode,
-                        .ignoresMismatchedSizes = settings.sources.ignoreMismatchedSizes,
+                        // An adapter may replace a head with one of another size.
+                        .ignoresMismatchedSizes =
+                            settings.sources.ignoreMismatchedSizes || config.getDirectory().adapter,
                         .seed = settings.sources.seed,
                         .maxLength = settings.frontend.maxSeqLength,
                         .frontEnds = llvm::join(listFrontEnds(), ", ")};
@@ -316,7 +350,7 @@ std::unique_ptr<pef::ModelT> resolveImportedFiles(const Sources &sources, Config
   if (settings.exported.trustsRemoteCode)
     findModelCode(choice.backbone.config.getValues(), directory, sources.getHub());
   // A model on the hub is known by its commit, and a directory by all of its model files.
-  std::vector<RepositoryFiles> parts = {directory.root, directory.transformer};
+  std::vector<RepositoryFiles> parts = {directory.root, directory.transformer, directory.base};
   for (const ListedModule &module : directory.modules)
     parts.push_back(directory.root.subfolder(module.path));
   std::error_code ignored;
@@ -327,6 +361,8 @@ std::unique_ptr<pef::ModelT> resolveImportedFiles(const Sources &sources, Config
           part.find(name);
   if (!settings.exported.program && sources.hasCheckpoint())
     Checkpoint weights(directory.base);
+  if (directory.adapter)
+    Checkpoint changes(directory.transformer, Checkpoint::adapterFiles);
 
   auto model = std::make_unique<pef::ModelT>();
   model->task = choice.task->name;

@@ -3,6 +3,7 @@
 
 #include "compiler/frontend/GraphBuilder.h"
 #include "runtime/device/ParameterSource.h"
+#include "runtime/io/model/ModelDirectory.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
 
 namespace kiln {
@@ -38,6 +39,10 @@ public:
   virtual std::span<const TokenizerFile> getTokenizerFiles() const { return {}; }
   /// The files that the artifact embeds, by name.
   virtual std::map<std::string, std::string> collectFiles(const pef::ProgramT &program) const = 0;
+  /// The checkpoint that has the weights, or null.
+  virtual const ModelDirectory *getCheckpoint() const { return nullptr; }
+  /// The names of those parameters that the checkpoint does not give.
+  virtual std::vector<std::string> findMissing(llvm::ArrayRef<pef::ParameterT>) const { return {}; }
   /// The weights, which the model must outlive. Records in `program` which parameters are randomly
   /// initialized.
   virtual std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const = 0;

@@ -2,6 +2,7 @@
 // can be read after each.
 #include "compiler/pipeline/Pipeline.h"
 
+#include "compiler/pipeline/Lora.h"
 #include "compiler/pipeline/PassDecisions.h"
 #include "compiler/pipeline/ProgramTables.h"
 #include "dialects/graph/Annotations.h"
@@ -43,6 +44,8 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
     run(createResolveSharding({.usualPlan = followsUsualPlan(decisions)}));
   run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
                               .layers = llvm::to_vector(model.getOutline().layers)}));
+  if (decisions.trainsAdapter())
+    run(createApplyLora());
   run(createFuseAttention());
   if (program.unpad.value && !model.isImported())
     run(createUnpad());
@@ -92,6 +95,7 @@ PlannedModel planModel(Session &session, const Model &model, const Target &targe
       });
   mlir::ModuleOp module = *graph.module;
   graph::setMesh(module, toAttribute(context, decisions.program));
+  markAdapter(graph, decisions);
   lowerToPlan(session, module, model, target, decisions);
   return emitAndTabulate(std::move(graph), std::move(decisions), target);
 }

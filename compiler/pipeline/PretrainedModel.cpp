@@ -4,6 +4,7 @@
 #include "compiler/pipeline/ImportedPretrainedModel.h"
 #include "runtime/io/model/ModelConfig.h"
 #include "runtime/io/model/ProcessorFiles.h"
+#include "runtime/io/model/StoredTensors.h"
 
 namespace kiln {
 
@@ -22,14 +23,40 @@ PretrainedModel::collectFiles(const pef::ProgramT &program) const {
   return files;
 }
 
+std::vector<std::string>
+PretrainedModel::findMissing(llvm::ArrayRef<pef::ParameterT> parameters) const {
+  std::vector<std::string> missing;
+  if (!sources.hasCheckpoint() || !Checkpoint::isIn(sources.getDirectory().base))
+    return missing;
+  StoredTensors stored(sources.getDirectory(), *describe());
+  for (const pef::ParameterT &parameter : parameters)
+    if (const Tensor *tensor = stored.find(parameter).entry.tensor;
+        tensor ? tensor->shape != parameter.shape : parameter.in_head)
+      missing.push_back(parameter.name);
+  return missing;
+}
+
+/// Whether the checkpoint gives a pair of texts one score.
+static bool isReranker(Backbone &backbone) {
+  return backbone.classSuffix == "ForSequenceClassification" &&
+         backbone.config.getLabels().size() == 1;
+}
+
 TaskChoice chooseTask(Backbone backbone, const CompileSettings &settings) {
   FrontendSettings frontend = settings.frontend;
   const TrainingDataSettings &data = settings.trainingData;
+  bool hasLoss = frontend.loss != pef::BatchLoss::None;
+  if (!frontend.taskName && hasLoss)
+    frontend.taskName = isReranker(backbone) ? "text-classification" : "feature-extraction";
   if (!frontend.taskName && isPretrainedOnly(backbone))
     frontend.taskName = findTaskInData(data);
   const CompiledTask &task = frontend.taskName ? getNamedTask(*frontend.taskName, backbone.encoder)
                                                : getSavedTask(backbone);
-  frontend.labels = chooseLabels(task.labelUnit, backbone.config, frontend.phase, data);
+  if (hasLoss && task.name != "feature-extraction" && task.name != "text-classification")
+    refuseFlagOfOtherTask("--loss", "embedders and rerankers", task);
+  frontend.labels = hasLoss && task.labelUnit == LabelUnit::Text
+                        ? chooseRerankerLabel(frontend.loss, backbone.config, data)
+                        : chooseLabels(task.labelUnit, backbone.config, frontend.phase, data);
   if (data.numLabels && task.labelUnit == LabelUnit::None)
     refuseFlagOfOtherTask("--num_labels", "classification", task);
   return {std::move(backbone), &task, std::move(frontend)};

@@ -30,6 +30,10 @@ public:
     return sources.getTokenizerFiles();
   }
   std::map<std::string, std::string> collectFiles(const pef::ProgramT &program) const override;
+  const ModelDirectory *getCheckpoint() const override {
+    return sources.hasCheckpoint() ? &sources.getDirectory() : nullptr;
+  }
+  std::vector<std::string> findMissing(llvm::ArrayRef<pef::ParameterT> parameters) const override;
   std::unique_ptr<ParameterSource> openParameters(pef::ProgramT &program) const override {
     return sources.openParameters(program);
   }

@@ -101,7 +101,8 @@ public:
       else if (auto collective = dyn_cast<plan::CollectiveOp>(step))
         describeCollective(collective, appendTable(entry.launches));
     }
-    if (entry.role == pef::EntryRole::Autograd)
+    if (entry.role == pef::EntryRole::Autograd ||
+        pef::findRole(entry.inputs, pef::PortRole::LossGradient))
       findBackwardPass(op, entry);
   }
 
@@ -159,27 +160,26 @@ private:
 
   /// The backward pass starts after the last launch that writes one of the module's outputs.
   void findBackwardPass(plan::EntryOp op, pef::EntryPointT &entry) const {
-    auto hasRole = [&](const pef::Tables<pef::PortT> &ports, Value buffer, pef::PortRole role) {
+    auto isPort = [&](const pef::Tables<pef::PortT> &ports, Value buffer, bool isBackward) {
       auto found = allocations.find(buffer);
       return found != allocations.end() && llvm::any_of(ports, [&](const auto &port) {
-               return port->buffer == found->second && port->role == role;
+               return port->buffer == found->second &&
+                      pef::belongsToBackward(port->role) == isBackward;
              });
     };
-    auto isOutput = [&](Value buffer) {
-      return hasRole(entry.outputs, buffer, pef::PortRole::ModuleOutput);
-    };
-    auto isGradient = [&](Value buffer) {
-      return hasRole(entry.inputs, buffer, pef::PortRole::OutputGradient) ||
-             hasRole(entry.inputs, buffer, pef::PortRole::GradientRows);
-    };
+    auto isOutput = [&](Value buffer) { return isPort(entry.outputs, buffer, false); };
+    auto isGradient = [&](Value buffer) { return isPort(entry.inputs, buffer, true); };
     auto isLabelled = [](graph::RowsAttr rows) { return rows && rows.getName() == "labelled"; };
 
-    // It has no mesh, so all of its steps are launches.
-    auto launches = llvm::to_vector(op.getOps<plan::LaunchOp>());
-    for (auto [index, launch] : llvm::enumerate(launches))
-      if (llvm::any_of(launch.getOutputs(), isOutput))
+    auto steps = llvm::filter_to_vector(llvm::make_pointer_range(*op.getBody()),
+                                        llvm::IsaPred<plan::LaunchOp, plan::CollectiveOp>);
+    for (auto [index, step] : llvm::enumerate(steps))
+      if (auto launch = dyn_cast<plan::LaunchOp>(step);
+          launch && llvm::any_of(launch.getOutputs(), isOutput))
         entry.first_backward_launch = index + 1;
-    for (plan::LaunchOp launch : ArrayRef(launches).take_front(entry.first_backward_launch))
+    steps.truncate(entry.first_backward_launch);
+    llvm::erase_if(steps, llvm::IsaPred<plan::CollectiveOp>);
+    for (auto launch : llvm::map_range(steps, llvm::CastTo<plan::LaunchOp>))
       if (llvm::any_of(launch.getOperands(), isGradient) ||
           llvm::any_of(plan::getRowSpaces(plan::getSignature(launch)), isLabelled) ||
           isLabelled(launch.getSkipIfEmpty().value_or(nullptr)))

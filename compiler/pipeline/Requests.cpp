@@ -28,15 +28,20 @@ static void checkMesh(Decisions &decisions, Phase phase) {
                      op.shard.origin, op.site.path);
 }
 
-static void resolveTokenBudget(Decision<std::optional<int64_t>> &budget, const Model &model,
-                               const Target &target) {
+int64_t getUsualTokenBudget(const Decisions &decisions, const Model &model, const Target &target) {
+  // Frozen weights are neither packed nor given a gradient in each call, so as in inference there
+  // is little to amortize.
+  Phase phase = decisions.trainsAdapter() ? Phase::Inference : model.getPhase();
+  return target.getDefaultTokenBudget(phase) * model.getStride();
+}
+
+static void resolveTokenBudget(Decisions &decisions, const Model &model, const Target &target) {
+  Decision<std::optional<int64_t>> &budget = decisions.program.tokenBudget;
   int64_t maxSeqLength = model.getMaxSeqLength();
   if (!budget.value)
-    budget.resolve(
-        std::max(std::min(target.getDefaultTokenBudget(model.getPhase()) * model.getStride(),
-                          maxTokenBudget),
-                 maxSeqLength),
-        "default");
+    budget.resolve(std::max(std::min(getUsualTokenBudget(decisions, model, target), maxTokenBudget),
+                            maxSeqLength),
+                   "default");
   if (*budget.value < maxSeqLength || *budget.value > maxTokenBudget)
     throw badInput("{}: token_budget is {}, and must be from one sequence of {} tokens "
                    "(--max_seq_length) to {}",
@@ -55,11 +60,13 @@ void checkRequests(Decisions &decisions, const Model &model, const Target &targe
   model.resolveUnpad(decisions.program.unpad);
   for (OpDecisions &op : decisions.ops)
     target.checkRequest(op, phase);
-  auto isTrained = [](const OpDecisions &op) { return op.freeze.applies() && !op.freeze.value; };
+  auto isTrained = [](const OpDecisions &op) {
+    return op.lora.value || (op.freeze.applies() && !op.freeze.value);
+  };
   if (phase == Phase::Train && !model.isAutograd() && llvm::none_of(decisions.ops, isTrained))
     throw badInput("{}: every parameter is frozen, so nothing could be trained",
                    decisions.ops[0].freeze.origin);
-  resolveTokenBudget(decisions.program.tokenBudget, model, target);
+  resolveTokenBudget(decisions, model, target);
 }
 
 /// The decisions are lowered to a plan, so the figure is exact.

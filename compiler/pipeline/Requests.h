@@ -22,4 +22,7 @@ void growTokenBudget(Decisions &decisions, const Model &model, const Target &tar
 /// decision file states. If the budget cannot be met, the error gives the smallest one that can.
 void fitMemoryBudget(Decisions &decisions, const Model &model, const Target &target);
 
+/// The token budget where nothing asks for another.
+int64_t getUsualTokenBudget(const Decisions &decisions, const Model &model, const Target &target);
+
 } // namespace kiln

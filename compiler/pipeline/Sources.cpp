@@ -88,7 +88,8 @@ std::map<std::string, std::string> Sources::collectFiles(const pef::ProgramT &pr
 std::unique_ptr<ParameterSource> Sources::openParameters(pef::ProgramT &program) const {
   if (!settings.modelNameOrPath) {
     for (const auto &parameter : program.parameters)
-      parameter->origin = pef::Origin::Config;
+      if (parameter->origin != pef::Origin::NewAdapter)
+        parameter->origin = pef::Origin::Config;
     return std::make_unique<RandomParameters>(settings.seed);
   }
   auto parameters = std::make_unique<CheckpointParameters>(
@@ -96,6 +97,8 @@ std::unique_ptr<ParameterSource> Sources::openParameters(pef::ProgramT &program)
   for (const auto &parameter : program.parameters)
     if (llvm::is_contained(parameters->initializedNames(), parameter->name))
       parameter->origin = pef::Origin::Missing;
+    else if (parameters->isStored(*parameter))
+      parameter->origin = pef::Origin::Checkpoint;
   return parameters;
 }
 

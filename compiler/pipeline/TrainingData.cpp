@@ -30,7 +30,8 @@ std::optional<std::string> findTaskInData(const TrainingDataSettings &settings) 
   std::optional<DataSource> data = openTrainingData(settings);
   std::optional<std::string> task = data ? inferTaskFromLabels(*data) : std::nullopt;
   if (task)
-    inform(fmt::format("'{}' has labels, so the task is {}", data->file.string(), *task));
+    inform(fmt::format("'{}' has {}, so the task is {}", data->file.string(),
+                       task == "feature-extraction" ? "anchors and positives" : "labels", *task));
   return task;
 }
 
@@ -138,6 +139,20 @@ ClassLabels chooseLabels(LabelUnit unit, Config &config, Phase phase,
     return chooseTags(config, settings);
   }
   llvm_unreachable("unknown label unit");
+}
+
+ClassLabels chooseRerankerLabel(pef::BatchLoss loss, Config &config,
+                                const TrainingDataSettings &settings) {
+  if (loss != pef::BatchLoss::Mnrl && loss != pef::BatchLoss::Mse)
+    throw badInput("--loss {} compares embeddings, and a reranker takes mnrl or mse. To train this "
+                   "model as an embedder, give --task_name feature-extraction",
+                   pef::nameOf(loss));
+  if (settings.numLabels.value_or(1) != 1)
+    throw badInput("--num_labels is {}, but a reranker has one output; drop the flag",
+                   *settings.numLabels);
+  std::vector<std::string> names = config.getLabels();
+  return {names.size() == 1 ? names : placeholderLabels(1),
+          loss == pef::BatchLoss::Mse ? regressionProblem : multiLabelProblem};
 }
 
 } // namespace kiln

@@ -26,4 +26,8 @@ std::optional<std::string> findTaskInData(const TrainingDataSettings &settings);
 ClassLabels chooseLabels(LabelUnit unit, Config &config, Phase phase,
                          const TrainingDataSettings &settings);
 
+/// The single output of a reranker that --loss trains.
+ClassLabels chooseRerankerLabel(pef::BatchLoss loss, Config &config,
+                                const TrainingDataSettings &settings);
+
 } // namespace kiln

@@ -67,6 +67,15 @@ void clearSmoothing(Operation *op) {
                          /*smoothing=*/nullptr));
 }
 
+DecisionsAttr deriveDecisions(Operation *op, Shard shard) {
+  DecisionsAttr own = getDecisions(op);
+  return DecisionsAttr::get(op->getContext(), own.getPrecision(), own.getPrecisionIsDefault(),
+                            /*fuse_attention=*/true, /*fuse_qkv=*/false, own.getFuseEpilogue(),
+                            own.getPacked(), /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
+                            own.getRecompute(), /*freeze=*/false, shard, /*smoothing=*/{},
+                            /*residual=*/{}, /*approximate_gelu=*/false);
+}
+
 std::optional<size_t> getChosenFactor(Operation *op) {
   auto index = op->getAttrOfType<IntegerAttr>(factorName);
   return index ? std::optional<size_t>(index.getInt()) : std::nullopt;

@@ -16,6 +16,8 @@ void setShard(mlir::Operation *op, Shard shard);
 /// Sets the op's final precision, which is null for fp32.
 void setPrecision(mlir::Operation *op, mlir::Type precision);
 void clearSmoothing(mlir::Operation *op);
+/// The decisions for a new, trained op that belongs to `op`'s module, and has this `shard`.
+DecisionsAttr deriveDecisions(mlir::Operation *op, Shard shard);
 
 /// The index of the factor along which the op is sharded, once propagation has chosen one.
 std::optional<size_t> getChosenFactor(mlir::Operation *op);

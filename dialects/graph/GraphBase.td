@@ -145,6 +145,21 @@ def Graph_DecisionsAttr : Graph_Attr<"Decisions", "decisions"> {
                         DefaultValuedParameter<"bool", "false">:$approximate_gelu);
 }
 
+def Graph_LoraAttr : Graph_Attr<"Lora", "lora"> {
+  let summary = "The low-rank adapter that a linear op is to get";
+  let description = [{
+    The op holds it as `graph.lora` until `apply-lora` builds the adapter.
+
+    ```mlir
+    #graph.lora<rank = 8, scale = 2.0 : f32, dropout = 0.1 : f32>
+    ```
+  }];
+  let parameters = (ins "int64_t":$rank, "::mlir::FloatAttr":$scale, "::mlir::FloatAttr":$dropout);
+  let extraClassDeclaration = [{
+    static constexpr ::llvm::StringLiteral attributeName = "graph.lora";
+  }];
+}
+
 def Graph_Activation : I32EnumAttr<"Activation", "an activation function", [
     I32EnumAttrCase<"Gelu", 0, "gelu">,
     I32EnumAttrCase<"GeluTanh", 1, "gelu_tanh">,

@@ -9,6 +9,10 @@ namespace kiln::graph {
 LogicalResult CrossEntropyOp::verify() {
   RankedTensorType logits = getLogits().getType();
   ArrayRef<int64_t> features = logits.getShape().drop_front().drop_back();
+  if (Value classes = getClassWeights();
+      classes && (!getOnValue() || !getOffValue() || logits.getRank() != 2 ||
+                  getColumns(classes) != getColumns(getLogits())))
+    return emitOpError("wants a weight for each column of the logits, on_value and off_value");
   return success(succeeded(verifyRows(*this, "labels", getLabels(), getRows(logits), features)) &&
                  succeeded(verifyRows(*this, "weights", getWeights(), getRows(logits), features)));
 }
@@ -24,22 +28,49 @@ static Expr isLabel(CrossEntropyOp op, Expr label) {
   return equal(getIndex(label, op.getLogits().getType().getRank() - 1), label);
 }
 
+/// Inside a formula over the logits: the target of this class, for smoothed labels.
+static Expr getSmoothTarget(CrossEntropyOp op, Expr label, Expr classWeight) {
+  return select(isLabel(op, label), classWeight * op.getOnValue()->convertToDouble(),
+                classWeight * op.getOffValue()->convertToDouble());
+}
+
 SmallVector<Value> CrossEntropyOp::decompose(ImplicitLocOpBuilder &b) {
   auto [rowMax, total] = normalizeLogits(b, getLogits());
   Value labelLogit = sumLast(b, {getLogits(), getLabels()}, [&](ArrayRef<Expr> x) {
     return select(isLabel(*this, x[1]), x[0], 0.0);
   });
-  Value losses = map(b, {getWeights(), rowMax, labelLogit, total},
-                     [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2] + log(x[3])); });
+  Value losses;
+  if (getClassWeights()) {
+    Value logTotal = map(b, total, [](ArrayRef<Expr> x) { return log(x[0]); });
+    losses =
+        sumLast(b, {getLogits(), rowMax, logTotal, getLabels(), getClassWeights(), getWeights()},
+                [&](ArrayRef<Expr> x) {
+                  return x[5] * getSmoothTarget(*this, x[3], x[4]) * (x[1] - x[0] + x[2]);
+                });
+  } else {
+    losses = map(b, {getWeights(), rowMax, labelLogit, total},
+                 [](ArrayRef<Expr> x) { return x[0] * (x[1] - x[2] + log(x[3])); });
+  }
   Value hits = map(b, {getWeights(), rowMax, labelLogit}, [](ArrayRef<Expr> x) {
     return select((0.0 < x[0]) & equal(x[1], x[2]), 1.0, 0.0);
   });
   return {sumTo(b, getLoss().getType(), losses), sumTo(b, getCorrect().getType(), hits)};
 }
 
-/// weight · (softmax(logits) - one_hot(label)), in one launch that recomputes the softmax.
+/// weight · (sum(targets) · softmax(logits) - targets), in one launch that recomputes the softmax.
+/// Without smoothing, the targets are one-hot.
 void CrossEntropyOp::differentiate(Backward &b) {
   auto [rowMax, total] = normalizeLogits(b, getLogits());
+  if (Value classes = getClassWeights()) {
+    Value mass = sumLast(b, {getLogits(), getLabels(), classes},
+                         [&](ArrayRef<Expr> x) { return getSmoothTarget(*this, x[1], x[2]); });
+    return b.add(getLogits(),
+                 map(b, {getLogits(), rowMax, total, getLabels(), getWeights(), classes, mass},
+                     [&](ArrayRef<Expr> x) {
+                       Expr target = getSmoothTarget(*this, x[3], x[5]);
+                       return (x[6] * exp(x[0] - x[1]) / x[2] - target) * x[4];
+                     }));
+  }
   b.add(getLogits(),
         map(b, {getLogits(), rowMax, total, getLabels(), getWeights()}, [&](ArrayRef<Expr> x) {
           Expr oneHot = select(isLabel(*this, x[3]), 1.0, 0.0);
@@ -49,7 +80,7 @@ void CrossEntropyOp::differentiate(Backward &b) {
 
 SmallVector<Factor> CrossEntropyOp::getFactors() {
   RankedTensorType logits = getLogits().getType();
-  if (logits.getRank() != 2)
+  if (logits.getRank() != 2 || getClassWeights())
     return {};
   return {{{1}, Factor::whole, logits.getDimSize(1), "classes", std::nullopt, /*mayPad=*/true}};
 }

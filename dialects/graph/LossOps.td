@@ -13,19 +13,25 @@ def Graph_CrossEntropyOp : Graph_Op<"cross_entropy", [Pure, Graph_HasGradient, G
     `weights` scales each label's loss, so it expresses both the mean and ignored labels, which have
     weight zero. `correct` counts the labels of non-zero weight whose logit is the greatest.
 
+    With `class_weights` the labels are smoothed: the target of a class is its weight times
+    `on_value` if it is the label, and times `off_value` if it is not. That form is not sharded.
+
     ```mlir
     %loss, %correct = graph.cross_entropy %logits, %labels, %weights
         : (tensor<?x9xf32, #tokens>, tensor<?xi32, #tokens>, tensor<?xf32, #tokens>)
         -> (tensor<f32>, tensor<f32>)
     ```
   }];
-  let arguments = (ins Graph_Logits:$logits, Graph_Labels:$labels, Graph_LabelWeights:$weights);
+  let arguments = (ins Graph_Logits:$logits, Graph_Labels:$labels, Graph_LabelWeights:$weights,
+                       Optional<Graph_Vector>:$class_weights, OptionalAttr<F32Attr>:$on_value,
+                       OptionalAttr<F32Attr>:$off_value);
   let results = (outs Graph_Scalar:$loss, Graph_Scalar:$correct);
   let assemblyFormat = "operands attr-dict `:` functional-type(operands, results)";
   let builders = [OpBuilder<(ins "::mlir::Value":$logits, "::mlir::Value":$labels,
                                  "::mlir::Value":$weights), [{
     ::mlir::Type scalar = ::mlir::RankedTensorType::get({}, $_builder.getF32Type());
-    build($_builder, $_state, scalar, scalar, logits, labels, weights);
+    build($_builder, $_state, scalar, scalar, logits, labels, weights,
+          /*class_weights=*/nullptr, /*on_value=*/nullptr, /*off_value=*/nullptr);
   }]>];
   let hasVerifier = 1;
 }

@@ -5,6 +5,11 @@ using namespace mlir;
 
 namespace kiln::graph {
 
+bool EntryOp::hasHalves() {
+  auto isGradient = [](InputOp input) { return input.getPort() == "loss_gradient"; };
+  return getRole() == EntryRole::Autograd || llvm::any_of(getOps<InputOp>(), isGradient);
+}
+
 EntryOp EntryOp::find(ModuleOp module, EntryRole role) {
   for (EntryOp entry : module.getOps<EntryOp>())
     if (entry.getRole() == role)

@@ -29,6 +29,8 @@ def Graph_EntryOp : Graph_Op<"entry", [IsolatedFromAbove, NoTerminator, SingleBl
       EntryOp entry = find(module, EntryRole::Accumulate);
       return entry ? entry : find(module, EntryRole::Autograd);
     }
+    /// Whether the caller computes a loss between the forward and the backward pass.
+    bool hasHalves();
   }];
 }
 
@@ -38,7 +40,8 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
     Its value is the checkpoint's tensors `parts`, concatenated along the first dimension. With
     `split`, each part is this tensor-parallel rank's shard along that dimension. `reshaped` says
     that the checkpoint stores the elements in another shape, so the weight cannot be sharded. A
-    `frozen` parameter gets no gradient.
+    `frozen` parameter gets no gradient. A `constant` one is also never saved, so training keeps it
+    only in the forms that the kernels read, as inference does.
 
     ```mlir
     graph.parameter @qkv ["query.weight", "key.weight", "value.weight"] : tensor<2304x768xf32>
@@ -46,14 +49,14 @@ def Graph_ParameterOp : Graph_Op<"parameter", [Symbol]> {
   }];
   let arguments = (ins SymbolNameAttr:$sym_name, TypeAttrOf<Graph_Floats>:$type,
                        StrArrayAttr:$parts, OptionalAttr<I64Attr>:$split, UnitAttr:$reshaped,
-                       UnitAttr:$frozen);
+                       UnitAttr:$frozen, UnitAttr:$constant);
   let assemblyFormat =
       "$sym_name $parts (`split` $split^)? (`reshaped` $reshaped^)? (`frozen` $frozen^)? "
-      "attr-dict `:` $type";
+      "(`constant` $constant^)? attr-dict `:` $type";
   let builders = [OpBuilder<(ins "::llvm::StringRef":$name, "::mlir::RankedTensorType":$type,
                                  "::mlir::ArrayAttr":$parts), [{
     build($_builder, $_state, name, type, parts, /*split=*/nullptr, /*reshaped=*/false,
-          /*frozen=*/false);
+          /*frozen=*/false, /*constant=*/false);
   }]>];
 }
 

@@ -29,13 +29,13 @@ bool goesOnlyToHost(graph::LinearOp op) {
 }
 
 /// The windows of a loss share one padded copy.
-Value getPadded(graph::LinearOp user, Value parameter, int64_t rows, float fill) {
+Value getPadded(Operation *user, Value parameter, int64_t rows, float fill) {
   for (Operation *other : parameter.getUsers())
     if (auto padded = dyn_cast<graph::ResizeOp>(other))
       return padded;
   SmallVector<int64_t> shape = graph::getBoundShape(parameter.getType());
   shape[0] = rows;
-  ImplicitLocOpBuilder b(user.getLoc(), user);
+  ImplicitLocOpBuilder b(user->getLoc(), user);
   auto padded = graph::ResizeOp::create(b, RankedTensorType::get(shape, b.getF32Type()), parameter,
                                         b.getF32FloatAttr(fill));
   graph::setDecisions(padded, graph::getDecisions(user));
@@ -57,6 +57,10 @@ void padLinear(graph::LinearOp op) {
     graph::setDecisions(slice, graph::getDecisions(op));
     graph::setLabel(slice, graph::getLabel(op));
   }
+  // Label smoothing must give the added classes no share.
+  for (Operation *user : op->getUsers())
+    if (auto loss = dyn_cast<graph::CrossEntropyOp>(user); loss && loss.getClassWeights())
+      loss.getClassWeightsMutable().assign(getPadded(loss, loss.getClassWeights(), padded, 0));
   graph::setLabel(op, nullptr);
 }
 

@@ -16,15 +16,23 @@ namespace kiln {
 
 namespace {
 
-/// The linear op that computes `value`, or null. It looks through what `partition` puts after that
-/// op, and through the norms and rotations of heads.
+/// The linear op that computes `value`, or null. It looks through what `partition` and `apply-lora`
+/// put after that op, and through the norms and rotations of heads.
 graph::LinearOp findProjection(Value value) {
   Operation *op = value.getDefiningOp();
   while (isa<graph::AllSliceOp, graph::Collective, graph::RotaryOp, graph::ReshapeOp,
-             graph::ElementwiseOp, graph::RepeatHeadsOp>(op) &&
+             graph::ElementwiseOp, graph::RepeatHeadsOp, graph::AddOp>(op) &&
          op->getNumOperands() > 0)
     op = op->getOperand(0).getDefiningOp();
   return dyn_cast<graph::LinearOp>(op);
+}
+
+/// A projection as a linear op's result and the term that is added to it, which may be null.
+std::pair<Value, Value> splitUpdate(Value projection) {
+  auto sum = projection.getDefiningOp<graph::AddOp>();
+  if (sum && sum->hasOneUse())
+    return {sum.getLhs(), sum.getRhs()};
+  return {projection, nullptr};
 }
 
 /// The linear ops behind `values` that ask to be fused.
@@ -155,7 +163,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     for (auto [linear, projection] : llvm::zip_equal(linears, projections)) {
       if (projection.getDefiningOp<graph::RotaryOp>())
         return "its queries and keys are rotated one by one";
-      if (projection != linear.getResult())
+      if (splitUpdate(projection).first != linear.getResult())
         return "its query, key and value are not sharded as its heads are";
       if (linear.getInput() != linears[0].getInput())
         return "its query, key and value have different inputs";
@@ -200,9 +208,22 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
 
     graph::LinearOp query = linears[0];
     Type type = graph::getRowsType(graph::getRows(query.getType()), width, builder.getF32Type());
-    auto fused = graph::LinearOp::create(builder, type, query.getInput(), weight, bias);
-    graph::setDecisions(fused, graph::getDecisions(query));
-    attention.getProjectionsMutable().assign(fused.getResult());
+    auto place = [&](Operation *op) {
+      graph::setDecisions(op, graph::getDecisions(query));
+      return op->getResult(0);
+    };
+    auto updates = llvm::map_to_vector(attention.getProjections(),
+                                       [](Value value) { return splitUpdate(value).second; });
+    Value update;
+    if (!llvm::all_equal(updates) || updates[0]) {
+      for (Value &part : updates)
+        part = part ? part : place(graph::ZerosOp::create(builder, query.getType()));
+      update = place(graph::ConcatOp::create(builder, type, updates));
+    }
+    Value fused = place(graph::LinearOp::create(builder, type, query.getInput(), weight, bias));
+    if (update)
+      fused = place(graph::AddOp::create(builder, fused, update));
+    attention.getProjectionsMutable().assign(fused);
   }
 
   /// Entry points that compute the same layer use the same stacked parameter.

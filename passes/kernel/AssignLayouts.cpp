@@ -56,6 +56,17 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, kBlock);
 }
 
+/// Whether the value is a constant parameter, or a conversion of one.
+bool isConstantWeight(Value value, SymbolTable &symbols) {
+  Operation *op = value.getDefiningOp();
+  if (auto read = dyn_cast<graph::ReadOp>(op)) {
+    auto parameter = symbols.lookup<graph::ParameterOp>(read.getGlobal());
+    return parameter && parameter.getConstant();
+  }
+  return !graph::getRows(value.getType()) && op->getNumOperands() > 0 &&
+         isConstantWeight(op->getOperand(0), symbols);
+}
+
 void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool transient) {
   RankedTensorType source = cast<RankedTensorType>(matmul.getRhs().getType());
   SmallVector<int64_t> shape(source.getShape());
@@ -82,10 +93,11 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
       getOperation().emitError() << "the module has no " << kernel::TargetAttr::attributeName;
       return signalPassFailure();
     }
+    SymbolTable symbols(getOperation());
     getOperation().walk([&](kernel::MatmulOp matmul) {
       matmul.setBlockingAttr(chooseBlocking(matmul, target));
       if (graph::getDecisions(matmul).getPacked())
-        packRightOperand(matmul, target, transient);
+        packRightOperand(matmul, target, transient && !isConstantWeight(matmul.getRhs(), symbols));
     });
   }
 };

@@ -185,10 +185,9 @@ private:
   std::vector<Group> findGroups(Block &body) const {
     std::vector<Group> groups;
     DenseMap<Operation *, size_t> groupOf;
-    // The caller computes the outputs' gradients between the two halves of `autograd`, so no launch
-    // may have ops of both.
-    bool hasHalves =
-        cast<graph::EntryOp>(body.getParentOp()).getRole() == graph::EntryRole::Autograd;
+    // The caller computes the outputs' gradients between the two halves, so no launch may have ops
+    // of both.
+    bool hasHalves = cast<graph::EntryOp>(body.getParentOp()).hasHalves();
     size_t firstOpen = 0;
     for (Operation &op : body) {
       if (hasHalves && isa<graph::OutputOp>(op))

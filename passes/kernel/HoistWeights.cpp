@@ -1,6 +1,7 @@
 // Moves all work on parameters alone, such as rounding and packing, into the entry point `bind`.
 // The other entry points read its results, so no weight's value is ever part of their code. In
-// training the results would go stale, so `bind` only copies each parameter into its master.
+// training the results would go stale, so `bind` only copies each parameter into its master, unless
+// the parameter is constant.
 #include "passes/DeadOps.h"
 #include "passes/Passes.h"
 #include "passes/States.h"
@@ -75,16 +76,22 @@ private:
   graph::ParameterOp findSource(Operation *op) {
     if (auto read = dyn_cast<graph::ReadOp>(op))
       return symbols.lookup<graph::ParameterOp>(read.getGlobal());
-    if (keepMasters || !isPure(op) || op->getNumResults() != 1 || !canBind(op))
+    if (!isPure(op) || op->getNumResults() != 1 || !canBind(op))
       return nullptr;
     SetVector<Value> inputs = getAllInputs(op);
     inputs.remove_if(
         [](Value input) { return isa<kernel::InitOp, arith::ConstantOp>(input.getDefiningOp()); });
     if (inputs.empty())
       return findOwnerOfTable(op);
-    return llvm::all_of(inputs, [&](Value input) { return sources.contains(input); })
+    return llvm::all_of(inputs, [&](Value input) { return findConstantSource(input); })
                ? sources.lookup(inputs[0])
                : nullptr;
+  }
+
+  /// The value's source, unless training changes or saves it.
+  graph::ParameterOp findConstantSource(Value value) const {
+    graph::ParameterOp parameter = sources.lookup(value);
+    return parameter && (!keepMasters || parameter.getConstant()) ? parameter : nullptr;
   }
 
   /// A constant table, such as smoothing factors, is hoisted with the parameter that it is applied
@@ -93,7 +100,7 @@ private:
     if (!isa<linalg::GenericOp>(op) || graph::getRows(op->getResult(0).getType()))
       return nullptr;
     for (Operation *user : op->getUsers())
-      if (graph::ParameterOp parameter = sources.lookup(user->getOperand(0)))
+      if (graph::ParameterOp parameter = findConstantSource(user->getOperand(0)))
         return parameter;
     return nullptr;
   }
@@ -115,7 +122,7 @@ private:
     for (auto [form, state] : states[parameter])
       if (areSameForm(form, weight))
         return state;
-    graph::StateOp state = keepMasters
+    graph::StateOp state = keepMasters && weight.getDefiningOp<graph::ReadOp>()
                                ? declareState(symbols, parameter, graph::Role::Master)
                                : declareBound(parameter, cast<RankedTensorType>(weight.getType()));
     states[parameter].emplace_back(weight, state);

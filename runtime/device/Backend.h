@@ -5,6 +5,7 @@
 #include "runtime/device/ThreadPool.h"
 #include "runtime/device/collectives/Collectives.h"
 #include "runtime/pef/Artifact.h"
+#include "runtime/pef/Signature.h"
 
 #include <chrono>
 #include <functional>
@@ -22,14 +23,19 @@ enum class Parallelism {
   CallingThread,
 };
 
-/// Which launches of an entry point a call runs. Only Autograd has a backward part, which continues
-/// in the working memory that its forward part left.
+/// Which launches of an entry point a call runs. One that takes its outputs' gradients has a
+/// backward part, which continues in the working memory that its forward part left.
 enum class CallPart { Whole, Forward, Backward };
 
 /// The index of a part's first launch, and one past its last.
 inline std::pair<size_t, size_t> launchesOf(const pef::EntryPointT &entry, CallPart part) {
   return {part == CallPart::Backward ? entry.first_backward_launch : 0,
           part == CallPart::Forward ? entry.first_backward_launch : entry.launches.size()};
+}
+
+inline bool isPortOf(CallPart part, const pef::PortT &port) {
+  return part == CallPart::Whole ||
+         pef::belongsToBackward(port.role) == (part == CallPart::Backward);
 }
 
 /// Receives a launch's index in its entry point, and the time that it took.

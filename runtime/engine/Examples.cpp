@@ -6,12 +6,30 @@
 
 namespace kiln {
 
-LabelledFeed::LabelledFeed(const pef::ProgramT &program, pef::EntryRole entry)
+std::vector<Example> TrainingSet::batch(std::span<const size_t> indices, uint64_t epoch,
+                                        uint64_t seed) const {
+  std::vector<Example> examples;
+  examples.reserve(indices.size());
+  for (size_t index : indices)
+    examples.push_back(example(index, epoch, seed));
+  return examples;
+}
+
+LabelledFeed::LabelledFeed(const pef::ProgramT &program, pef::EntryRole entry,
+                           std::vector<float> classWeights)
     : tokens(program, entry), entry(entry), kind(program.model->label_kind),
-      classes(pef::classCountOf(*program.model)) {}
+      classes(pef::classCountOf(*program.model)), classWeights(std::move(classWeights)) {}
+
+float LabelledFeed::weightOfClass(int32_t label) const {
+  return static_cast<size_t>(label) < classWeights.size() ? classWeights[label] : 1;
+}
 
 void LabelledFeed::check(const Example &example) const {
   tokens.check(example.sequence);
+  checkLabels(example);
+}
+
+void LabelledFeed::checkLabels(const Example &example) const {
   size_t length = example.sequence.ids.size();
   size_t count = kind == LabelKind::Span    ? 2
                  : kind == LabelKind::Class ? 1
@@ -30,14 +48,14 @@ void LabelledFeed::check(const Example &example) const {
 LabelWeights LabelledFeed::computeLossWeights(std::span<const Example> batch, double scale) const {
   // A span's loss is half the mean over the starts and half the mean over the ends.
   size_t terms = kind == LabelKind::Span ? 2 : 1;
-  std::array<uint64_t, 2> counts{};
+  std::array<double, 2> counts{};
   for (const Example &example : batch) {
-    counts[0] += example.targets.size();
+    counts[0] += static_cast<double>(example.targets.size());
     for (size_t i = 0; i < example.labels.size(); ++i)
-      counts[i % terms] += example.labels[i] != ignoredLabel;
+      counts[i % terms] += example.labels[i] == ignoredLabel ? 0 : weightOfClass(example.labels[i]);
   }
-  auto weight = [&](uint64_t count) {
-    return count ? static_cast<float>(scale / static_cast<double>(terms * count)) : 0;
+  auto weight = [&](double count) {
+    return count > 0 ? static_cast<float>(scale / (static_cast<double>(terms) * count)) : 0;
   };
   return {weight(counts[0]), weight(counts[1])};
 }
@@ -68,32 +86,55 @@ static void fillPort(Stream &stream, pef::EntryRole entry, pef::PortRole role,
   std::copy_n(values.begin(), port.size(), port.begin());
 }
 
+std::vector<size_t> LabelledFeed::writeSequences(const MicroBatch &micro,
+                                                 std::span<const size_t> members, RngKey rngKey,
+                                                 Stream &stream) const {
+  std::vector<uint64_t> exampleKeys;
+  std::vector<int32_t> tokenKeys, sequenceKeys;
+  for (size_t i = 0; i < members.size(); ++i) {
+    const Sequence &sequence = *micro.sequences[i];
+    tokens.check(sequence);
+    uint64_t key = exampleKeys.emplace_back(rngKey.ofExample(members[i]));
+    sequenceKeys.push_back(static_cast<int32_t>(splitMix(key, 0)));
+    for (size_t token = 0; token < (limits().padded ? micro.longest : sequence.ids.size()); ++token)
+      tokenKeys.push_back(static_cast<int32_t>(splitMix(key, token)));
+  }
+  std::vector<size_t> firstRows = tokens.write(micro, stream, exampleKeys);
+  fillPort(stream, entry, pef::PortRole::RngKeys, tokenKeys);
+  fillPort(stream, entry, pef::PortRole::SequenceRngKeys, sequenceKeys);
+  // No example has the index of these keys, which are the same in all micro-batches of a step.
+  for (uint64_t row = 0; int32_t &key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
+    key = static_cast<int32_t>(splitMix(rngKey.ofExample(UINT32_MAX), row++));
+  return firstRows;
+}
+
 void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t> members,
                          LabelWeights weights, RngKey rngKey, Stream &stream) const {
   MicroBatch micro;
-  std::vector<uint64_t> exampleKeys;
   for (size_t member : members) {
-    check(batch[member]);
+    checkLabels(batch[member]);
     micro.add(batch[member].sequence);
-    exampleKeys.push_back(rngKey.ofExample(member));
   }
-  std::vector<size_t> firstRows = tokens.write(micro, stream, exampleKeys);
+  std::vector<size_t> firstRows = writeSequences(micro, members, rngKey, stream);
 
-  std::vector<int32_t> keys;
+  // A smoothed label has a share in every class, so the code must weigh the classes itself.
+  std::span<float> classPort = stream.input<float>(entry, pef::PortRole::ClassWeights);
+  for (int32_t label = 0; float &weight : classPort)
+    weight = weightOfClass(label++);
   LabelColumns columns;
+  auto addLabel = [&](int32_t label, float weight, size_t row) {
+    columns.add(label, classPort.empty() ? weight * weightOfClass(label) : weight, row);
+  };
   for (size_t i = 0; i < members.size(); ++i) {
     const Example &example = batch[members[i]];
-    size_t length = example.sequence.ids.size();
-    for (size_t token = 0; token < (limits().padded ? micro.longest : length); ++token) {
-      keys.push_back(static_cast<int32_t>(splitMix(exampleKeys[i], token)));
-      if (kind != LabelKind::Token)
-        continue;
+    size_t length = example.sequence.ids.size(), rows = limits().padded ? micro.longest : length;
+    for (size_t token = 0; kind == LabelKind::Token && token < rows; ++token) {
       int32_t label = token < length ? example.labels[token] : ignoredLabel;
       if (label != ignoredLabel || !tokens.listsRows())
-        columns.add(label, weights[0], firstRows[i] + token);
+        addLabel(label, weights[0], firstRows[i] + token);
     }
     for (size_t term = 0; kind != LabelKind::Token && term < example.labels.size(); ++term)
-      columns.add(example.labels[term], weights[term], firstRows[i]);
+      addLabel(example.labels[term], weights[term], firstRows[i]);
     for (float target : example.targets) {
       columns.targets.push_back(target);
       columns.weights.push_back(weights[0]);
@@ -101,10 +142,6 @@ void LabelledFeed::write(std::span<const Example> batch, std::span<const size_t>
   }
 
   tokens.listRows(columns.rows, stream);
-  fillPort(stream, entry, pef::PortRole::RngKeys, keys);
-  // No example has the index of these keys, which are the same in all micro-batches of a step.
-  for (uint64_t row = 0; int32_t &key : stream.input<int32_t>(entry, pef::PortRole::SharedRngKeys))
-    key = static_cast<int32_t>(splitMix(rngKey.ofExample(UINT32_MAX), row++));
   fillPort(stream, entry, pef::PortRole::Labels, columns.labels);
   fillPort(stream, entry, pef::PortRole::LabelWeights, columns.weights);
   fillPort(stream, entry, pef::PortRole::Targets, columns.targets);

@@ -5,6 +5,7 @@
 #include "runtime/io/model/Binding.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/Description.h"
+#include "runtime/io/model/FrozenWeights.h"
 #include "runtime/io/model/ProcessorFiles.h"
 #include "runtime/mesh/FullTensors.h"
 #include "runtime/pef/CompileCommand.h"
@@ -106,6 +107,9 @@ void LoadedModel::loadWeights(const LoadOptions &options, bool ignoresMismatched
     CheckpointParameters parameters(program(), *boundCheckpoint,
                                     {options.seed, ignoresMismatchedSizes});
     deviceMesh.bind(parameters);
+    if (described.lora)
+      described.lora->frozen_checksum =
+          hashFrozenWeights(program(), parameters, deviceMesh.device().pool());
     randomParameters = parameters.initializedNames();
     return;
   }

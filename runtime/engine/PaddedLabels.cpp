@@ -149,6 +149,9 @@ bool holdsLabels(const TensorSet &inputs) {
 
 std::vector<Example> readLabelledTensors(const TensorSet &inputs, const std::string &source,
                                          const LoadedModel &model) {
+  if (pef::takesLossGradient(model.program()))
+    throw badInput("this artifact's loss compares several texts, which tensors cannot express; "
+                   "train it on a --train_file, or in PyTorch through `kiln.optimize`");
   return PaddedLabels(inputs, source, model).read();
 }
 

@@ -45,30 +45,33 @@ void DeviceMesh::bind(ParameterSource &source) {
   device().bind(sender);
 }
 
-static Message makeCallCommand(size_t entry, bool wantsReply, const Message &inputs) {
-  return std::move(Message().put(CallCommand).put(entry).put(wantsReply).append(inputs.bytes()));
+static Message makeCallCommand(size_t entry, CallPart part, bool wantsReply,
+                               const Message &inputs) {
+  Message command;
+  command.put(CallCommand).put(entry).put(static_cast<uint64_t>(part)).put(wantsReply);
+  return std::move(command.append(inputs.bytes()));
 }
 
-void DeviceMesh::sendCalls(size_t replica, size_t entry, const Message &inputs) {
+void DeviceMesh::sendCalls(size_t replica, size_t entry, CallPart part, const Message &inputs) {
   for (size_t tensorRank = 0; tensorRank < program().tensor_ranks; ++tensorRank)
     if (auto rank = static_cast<int>(replica * program().tensor_ranks + tensorRank); rank > 0)
-      world->allRanks().send(rank, makeCallCommand(entry, tensorRank == 0, inputs).bytes());
+      world->allRanks().send(rank, makeCallCommand(entry, part, tensorRank == 0, inputs).bytes());
 }
 
 void DeviceMesh::mirror(pef::EntryRole entry) {
   size_t index = pef::requireEntry(program(), entry);
   Message inputs;
-  worker.putInputs(*program().entry_points[index], inputs);
-  sendCalls(0, index, inputs);
+  worker.putInputs(*program().entry_points[index], CallPart::Whole, inputs);
+  sendCalls(0, index, CallPart::Whole, inputs);
 }
 
-void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
+void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls, CallPart part) {
   size_t index = pef::requireEntry(program(), entry);
   const pef::EntryPointT &point = *program().entry_points[index];
   if (isSingleRank()) {
     for (const MeshCall &one : calls) {
       one.write(stream());
-      stream().call(entry, Parallelism::Pool);
+      stream().call(index, part, Parallelism::Pool);
       one.read(CallOutputs(point, stream()));
     }
     return;
@@ -80,11 +83,11 @@ void DeviceMesh::call(pef::EntryRole entry, std::span<const MeshCall> calls) {
   std::vector<Message> messages(replicas());
   for (const MeshCall &one : calls) {
     one.write(stream());
-    worker.putInputs(point, messages[one.replica]);
+    worker.putInputs(point, part, messages[one.replica]);
   }
   for (size_t replica = 0; replica < replicas(); ++replica)
-    sendCalls(replica, index, messages[replica]);
-  messages[0] = *worker.execute(makeCallCommand(index, /*wantsReply=*/true, messages[0]));
+    sendCalls(replica, index, part, messages[replica]);
+  messages[0] = *worker.execute(makeCallCommand(index, part, /*wantsReply=*/true, messages[0]));
   for (size_t replica = 1; replica < replicas(); ++replica)
     messages[replica] = Message(world->allRanks().receive(replica * program().tensor_ranks));
 

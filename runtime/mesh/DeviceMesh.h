@@ -55,8 +55,9 @@ public:
   void clearState() { executeOnAll(Message().put(ClearStateCommand)); }
 
   /// Runs the calls. Replicas work in parallel, each in the given order, and the outputs are read
-  /// in that order too.
-  void call(pef::EntryRole entry, std::span<const MeshCall> calls);
+  /// in that order too. A Backward part continues its replica's last call, so it must write the
+  /// same row counts, and no other input than its own.
+  void call(pef::EntryRole entry, std::span<const MeshCall> calls, CallPart part = CallPart::Whole);
 
   /// Tells the other ranks of replica 0 to call `entry` with the inputs that `stream()` holds. The
   /// caller must then make the same call itself.
@@ -70,7 +71,7 @@ private:
   void executeOnAll(const Message &command);
   void sendToWorkers(const Message &command);
   /// Sends calls to a replica's ranks, except this one. The replica's first rank will reply.
-  void sendCalls(size_t replica, size_t entry, const Message &inputs);
+  void sendCalls(size_t replica, size_t entry, CallPart part, const Message &inputs);
 
   World *world;
   RankWorker worker;

@@ -33,19 +33,21 @@ RankWorker::RankWorker(const Artifact &artifact, const Resources &resources, Wor
 
 Stream &RankWorker::stream() { return ownStream ? *ownStream : ownStream.emplace(ownDevice); }
 
-void RankWorker::putInputs(const pef::EntryPointT &entry, Message &command) {
+void RankWorker::putInputs(const pef::EntryPointT &entry, CallPart part, Message &command) {
   const pef::ProgramT &program = artifact.program();
   for (size_t space = 0; space < program.spaces.size(); ++space)
     if (program.spaces[space]->parent < 0)
       command.put(stream().rows()[space]);
   for (const auto &port : entry.inputs)
-    command.putAll<std::byte>(stream().bytesOf(*port));
+    if (isPortOf(part, *port))
+      command.putAll<std::byte>(stream().bytesOf(*port));
 }
 
 std::optional<Message> RankWorker::call(Message &command) {
   const pef::ProgramT &program = artifact.program();
   size_t index = command.take();
   const pef::EntryPointT &entry = *program.entry_points.at(index);
+  auto part = static_cast<CallPart>(command.take());
   std::optional<Message> reply;
   if (command.take())
     reply.emplace();
@@ -54,8 +56,9 @@ std::optional<Message> RankWorker::call(Message &command) {
       if (program.spaces[space]->parent < 0)
         stream().setRows(space, static_cast<int64_t>(command.take()));
     for (const auto &port : entry.inputs)
-      std::ranges::copy(command.takeAll<std::byte>(), stream().bytesOf(*port).begin());
-    stream().call(index, Parallelism::Pool);
+      if (isPortOf(part, *port))
+        std::ranges::copy(command.takeAll<std::byte>(), stream().bytesOf(*port).begin());
+    stream().call(index, part, Parallelism::Pool);
     for (size_t i = 0; reply && i < entry.outputs.size(); ++i)
       reply->putAll(stream().output<float>(*entry.outputs[i]));
   }

@@ -89,7 +89,8 @@ private:
 
 /// The first value of a message from rank 0. The comments give the values that follow it.
 enum RankCommand : uint64_t {
-  /// The entry point, whether to reply, and each call's inputs. The reply has their outputs.
+  /// The entry point, its part, whether to reply, and each call's inputs. The reply has their
+  /// outputs.
   CallCommand,
   /// The buffer, the first element and the count. The reply has the elements.
   ReadCommand,
@@ -114,7 +115,7 @@ public:
   Stream &stream();
 
   /// Appends the stream's row counts and the entry point's inputs to a CallCommand.
-  void putInputs(const pef::EntryPointT &entry, Message &command);
+  void putInputs(const pef::EntryPointT &entry, CallPart part, Message &command);
 
   /// Returns the reply, if the command has one.
   std::optional<Message> execute(Message command);

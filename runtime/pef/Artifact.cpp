@@ -23,7 +23,9 @@ static constexpr std::array supportedFeatures{pef::trainingFeature,
                                               pef::fixedRowsFeature,
                                               pef::importedFeature,
                                               pef::matmulActivationFeature,
-                                              pef::narrowCollectivesFeature};
+                                              pef::narrowCollectivesFeature,
+                                              pef::loraFeature,
+                                              pef::lossPortsFeature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

@@ -26,6 +26,7 @@ static std::string toSnakeCase(std::string_view camelCase) {
 
 std::string nameOf(EntryRole role) { return toSnakeCase(EnumNameEntryRole(role)); }
 std::string nameOf(PortRole role) { return toSnakeCase(EnumNamePortRole(role)); }
+std::string nameOf(BatchLoss loss) { return toSnakeCase(EnumNameBatchLoss(loss)); }
 
 InputSize inputSizeOf(const RowSpaceT &space) {
   return space.count ? space.count->input() : InputSize::None;
@@ -97,6 +98,21 @@ bool isCuda(const ProgramT &program) {
 }
 
 uint32_t longestSequence(const ModelT &model) { return model.positions - model.first_position; }
+
+bool isLoraFactor(std::string_view name) {
+  return name.ends_with(".lora_A.weight") || name.ends_with(".lora_B.weight");
+}
+
+bool isInModules(std::string_view name, std::span<const std::string> modules) {
+  return std::ranges::any_of(modules, [&](const std::string &module) {
+    return name.starts_with(module + ".") || name.starts_with(module + "/");
+  });
+}
+
+bool takesLossGradient(const ProgramT &program) {
+  const EntryPointT *entry = findRole(program.entry_points, EntryRole::Accumulate);
+  return entry && findRole(entry->inputs, PortRole::LossGradient);
+}
 
 uint32_t classCountOf(const ModelT &model) {
   return model.labels.empty() ? model.vocabulary_size : model.labels.size();

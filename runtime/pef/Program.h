@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -46,6 +47,7 @@ size_t requireEntry(const ProgramT &program, EntryRole role);
 /// The conventional name of a role, in snake case: "decode_step", "input_ids".
 std::string nameOf(EntryRole role);
 std::string nameOf(PortRole role);
+std::string nameOf(BatchLoss loss);
 
 /// The role whose conventional name this is, or None.
 template <typename Role>
@@ -97,6 +99,21 @@ bool isCuda(const ProgramT &program);
 
 /// The least `cutoff` of a truncated initializer. It accepts about one draw in twelve.
 constexpr float minCutoff = 0.1F;
+
+/// The required feature of a program whose model has a Lora table.
+constexpr std::string_view loraFeature = "lora";
+
+/// Whether this is the name of an adapter's A or B.
+bool isLoraFactor(std::string_view name);
+
+/// Whether a parameter lies beneath one of these modules.
+bool isInModules(std::string_view name, std::span<const std::string> modules);
+
+/// The required feature of a program that has a ClassWeights port or a LossGradient port.
+constexpr std::string_view lossPortsFeature = "loss_ports";
+
+/// Whether training computes the loss itself, from the outputs of the Accumulate entry point.
+bool takesLossGradient(const ProgramT &program);
 
 /// The required feature of a program that has a RoundWeights entry point.
 constexpr std::string_view roundedWeightsFeature = "rounded_weights";

@@ -26,7 +26,7 @@ inline bool belongsToOperand(PortRole role) {
 /// Whether the port is written or read around the backward launches, and not the forward ones.
 inline bool belongsToBackward(PortRole role) {
   return role == PortRole::OutputGradient || role == PortRole::GradientRows ||
-         role == PortRole::InputGradient;
+         role == PortRole::InputGradient || role == PortRole::LossGradient;
 }
 
 /// The rows of a sequence of this many tokens.

@@ -114,7 +114,8 @@ private:
       require(holds, "entry point", entry.name, fault);
     };
     bool isAutograd = entry.role == EntryRole::Autograd, isBare = isBareModule(*program.model);
-    check(entry.first_backward_launch <= (isAutograd ? entry.launches.size() : 0),
+    bool hasHalves = isAutograd || findRole(entry.inputs, PortRole::LossGradient);
+    check(entry.first_backward_launch <= (hasHalves ? entry.launches.size() : 0),
           "has its backward pass out of place");
     check(!isAutograd || (isBare && isTraining(program) && rankCount(program) == 1 &&
                           !findRole(program.entry_points, EntryRole::Update)),

@@ -22,6 +22,8 @@ public:
     require(program.sources && program.model->text, "the program", "",
             "lacks its sources or its text settings");
     require(!program.target->architecture.empty(), "the target", "", "has no architecture");
+    require(!program.model->lora || !program.model->lora->modules.empty(), "the adapter", "",
+            "has no module");
     require(isCuda(program) == (program.target->architecture == cudaFeature), "the target", "",
             "disagrees with the required features");
     require(program.arena_bytes <= maxStorageBytes && program.weights_bytes <= maxStorageBytes &&
@@ -198,6 +200,13 @@ private:
            });
   }
 
+  /// Whether training neither changes nor saves the parameter.
+  bool isConstant(const ParameterT &parameter) const {
+    const LoraT *lora = program.model->lora.get();
+    return lora && !isLoraFactor(parameter.name) &&
+           !isInModules(parameter.name, lora->saved_modules);
+  }
+
   void verify(const ParameterT &parameter) const {
     auto check = [&](bool holds, std::string_view fault) {
       require(holds, "parameter", parameter.name, fault);
@@ -224,9 +233,12 @@ private:
     };
     check(parameter.cutoff == 0 || (parameter.cutoff >= minCutoff && parameter.deviation >= 0),
           "has an initializer that is cut off too soon");
-    check(isTraining(program) ? liesIn(parameter.master, Storage::Weights) : parameter.master == -1,
-          "has its master copy out of place");
     bool isTrained = parameter.gradient != -1;
+    bool needsMaster = isTraining(program) && (isTrained || !isConstant(parameter));
+    check(parameter.master == -1
+              ? !needsMaster
+              : isTraining(program) && liesIn(parameter.master, Storage::Weights),
+          "has its master copy out of place");
     uint64_t holders = hasShardedMoments(program, parameter) ? program.data_ranks : 1;
     check(!isTrained || liesIn(parameter.gradient, Storage::State),
           "has its gradient out of place");

@@ -19,6 +19,8 @@
 namespace kiln {
 namespace {
 
+constexpr std::string_view mismatchedSuffix = "_mismatched";
+
 std::string resultsText(const Json &results) { return results.dump(4) + "\n"; }
 
 void prepareOutputDirectory(const std::filesystem::path &directory) {
@@ -44,12 +46,14 @@ Json earlierResults(const std::filesystem::path &path, const RunOptions &options
 
 } // namespace
 
-/// One pass of the model over a data set: "eval", which has labels, or "predict".
+/// One pass of the model over a data set: "eval", which has labels, or "predict". MNLI has a second
+/// of each kind, for its mismatched splits.
 class EvalDataSets::Pass {
 public:
   Pass(std::string name, Task &task, DataSource from, const TaskModel &model,
        const RunOptions &options)
-      : name(std::move(name)), source(std::move(from)), badWhenRead(options.skipBadExamples) {
+      : name(std::move(name)), isMismatched(options.dataset.splitSuffix == mismatchedSuffix),
+        glueTask(options.glueTask), source(std::move(from)), badWhenRead(options.skipBadExamples) {
     if (isEval() && task.isEvaluatedByLoss())
       byLoss.emplace(model.program(), task.readExamples(source, badWhenRead), options.seed,
                      source.describe());
@@ -66,6 +70,9 @@ public:
     record("samples", count);
     record("runtime", elapsed.count());
     record("samples_per_second", static_cast<double>(count) / elapsed.count());
+    const pef::ProgramT &program = model.program();
+    double batch = std::max(program.eval_batch_size, 1U) * static_cast<double>(program.data_ranks);
+    record("steps_per_second", std::ceil(static_cast<double>(count) / batch) / elapsed.count());
     if (bad.count() > 0) {
       record("skipped_examples", bad.count());
       warn(fmt::format("skipped {} bad example(s) of '{}'", bad.count(), source.file.string()));
@@ -85,17 +92,27 @@ public:
   }
 
   void write(const std::filesystem::path &directory) const {
+    // run_glue.py names its file after the task, even if that is Python's None.
+    if (!isEval())
+      examples->writePredictions(directory, glueTask.empty() ? "None"
+                                            : isMismatched   ? "mnli-mm"
+                                                             : glueTask);
+    if (isMismatched)
+      return;
     if (!isEval())
       writeFile(directory / "predictions.jsonl", lines);
     else if (examples)
       examples->writeDetails(directory);
-    writeFile(directory / (name + "_results.json"), resultsText(results));
   }
+
+  const std::string name;
 
 private:
   bool isEval() const { return name == "eval"; }
 
-  void record(const std::string &key, Json value) { results[name + "_" + key] = std::move(value); }
+  void record(const std::string &key, Json value) {
+    results[name + "_" + key + (isMismatched ? "_mm" : "")] = std::move(value);
+  }
 
   void record(const std::vector<Metric> &metrics) {
     for (const auto &[key, value] : metrics)
@@ -140,7 +157,8 @@ private:
             }};
   }
 
-  std::string name;
+  bool isMismatched;
+  std::string glueTask;
   DataSource source;
   BadExamples badWhenRead;
   /// Exactly one of these is set.
@@ -153,10 +171,18 @@ private:
 
 EvalDataSets::EvalDataSets(Task &task, TaskModel &model, const RunOptions &options)
     : model(model), options(options) {
+  RunOptions mismatched = options;
+  mismatched.dataset.splitSuffix = mismatchedSuffix;
+  auto add = [&](const char *name, auto findSource, const std::filesystem::path &ownFile) {
+    passes.emplace_back(name, task, findSource(task, options), model, options);
+    if (!options.dataset.splitSuffix.empty() && ownFile.empty() &&
+        !options.validationSplitPercentage)
+      passes.emplace_back(name, task, findSource(task, mismatched), model, mismatched);
+  };
   if (options.doEval)
-    passes.emplace_back("eval", task, validationSource(task, options), model, options);
+    add("eval", validationSource, options.validationFile);
   if (options.doPredict)
-    passes.emplace_back("predict", task, testSource(task, options), model, options);
+    add("predict", testSource, options.testFile);
 }
 
 EvalDataSets::~EvalDataSets() = default;
@@ -167,16 +193,22 @@ std::vector<std::string> EvalDataSets::metricNames() const {
   return options.doEval ? passes.front().metricNames() : std::vector<std::string>();
 }
 
-Json EvalDataSets::runAndWrite(bool reuseEvaluation) {
+Json EvalDataSets::runAndWrite(bool reuseEvaluation, std::optional<double> epoch) {
   const std::filesystem::path &directory = options.outputDir;
   Json all, results = Json::object();
   if (!directory.empty()) {
     prepareOutputDirectory(directory);
     all = earlierResults(directory / "all_results.json", options);
   }
-  for (Pass &pass : passes)
-    results.update(reuseEvaluation && &pass == &passes.front() ? pass.lastResults()
-                                                               : pass.run(model));
+  std::map<std::string, Json> byName;
+  for (Pass &pass : passes) {
+    bool isKnown = reuseEvaluation && &pass == &passes.front();
+    Json &own = byName.try_emplace(pass.name, Json::object()).first->second;
+    own.update(isKnown ? pass.lastResults() : pass.run(model));
+    if (epoch && pass.name == "eval")
+      own["epoch"] = *epoch;
+    results.update(own);
+  }
   // Training has its own copy of the weights, so it does not matter there if the file has changed.
   if (!pef::isTraining(model.program()))
     model.artifact().requireUnchanged();
@@ -184,6 +216,8 @@ Json EvalDataSets::runAndWrite(bool reuseEvaluation) {
     InterruptDelay delay;
     for (const Pass &pass : passes)
       pass.write(directory);
+    for (const auto &[name, own] : byName)
+      writeFile(directory / (name + "_results.json"), resultsText(own));
     all.update(results);
     writeFile(directory / "all_results.json", resultsText(all));
   }

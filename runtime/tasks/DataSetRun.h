@@ -27,8 +27,9 @@ public:
 
   /// Runs every set, writes their files to --output_dir, merges their results into the
   /// `all_results.json` there, and returns them. With `reuseEvaluation`, the result of the last
-  /// `evaluate` is used for the validation set.
-  nlohmann::json runAndWrite(bool reuseEvaluation = false);
+  /// `evaluate` is used for the validation set. `epoch` is how long the model was just trained.
+  nlohmann::json runAndWrite(bool reuseEvaluation = false,
+                             std::optional<double> epoch = std::nullopt);
 
 private:
   class Pass;

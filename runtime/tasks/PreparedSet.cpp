@@ -27,8 +27,8 @@ void PreparedSet::writeDetails(const std::filesystem::path &directory) const {
   writeFile(directory / "eval_predictions.json", text + "\n]\n");
 }
 
-std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad) {
-  auto set = std::make_unique<PreparedSet>();
+std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad,
+                                      std::unique_ptr<PreparedSet> set) {
   for (LabelledText &text : readLabelledTexts(source, /*labelled=*/false, bad).examples) {
     Json row = {{"text", std::move(text.text)}, {"text_pair", text.pair.value_or("")}};
     bad.passes(text.where, [&] { set->add(text.id, task.prepare(row, text.where)); });

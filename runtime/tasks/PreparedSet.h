@@ -30,7 +30,9 @@ private:
   std::vector<Request> requests;
 };
 
-/// Reads a table of texts, and prepares each as the task would prepare an input line.
-std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadExamples &bad);
+/// Reads a table of texts into `set`, and prepares each as the task would prepare an input line.
+std::unique_ptr<DataSet>
+prepareTexts(Task &task, const DataSource &source, BadExamples &bad,
+             std::unique_ptr<PreparedSet> set = std::make_unique<PreparedSet>());
 
 } // namespace kiln

@@ -3,6 +3,7 @@
 
 #include "runtime/engine/LoadOptions.h"
 #include "runtime/io/data/DataOptions.h"
+#include "runtime/pef/Program.h"
 
 #include <cstdint>
 #include <filesystem>
@@ -58,8 +59,14 @@ struct PipelineOptions {
 struct RunOptions : LoadOptions {
   /// The canonical name, such as "squad" or "fill-mask". It must be the artifact's task.
   std::string taskName;
+  /// The GLUE task, such as "mrpc", if --task_name gave one. It chooses the metrics.
+  std::string glueTask;
 
   DataOptions data;
+
+  // The loss of an embedder or a reranker.
+  pef::BatchLoss loss = pef::BatchLoss::None;
+  std::vector<uint32_t> matryoshkaDims;
 
   // Data sets.
   bool doEval = false;

@@ -21,6 +21,12 @@ double logSumExp(std::span<const float> logits) {
   return peak + std::log(sum);
 }
 
+double crossEntropy(std::span<const float> logits, size_t label, double smoothing) {
+  double mean =
+      std::accumulate(logits.begin(), logits.end(), 0.0) / static_cast<double>(logits.size());
+  return logSumExp(logits) - (1 - smoothing) * logits[label] - smoothing * mean;
+}
+
 std::vector<float> softmax(std::span<const float> logits) {
   double total = logSumExp(logits);
   std::vector<float> probabilities;

@@ -13,6 +13,9 @@ void requireFinite(std::span<const float> outputs);
 /// The log of the sum of the exponentials.
 double logSumExp(std::span<const float> logits);
 
+/// With label smoothing as in PyTorch.
+double crossEntropy(std::span<const float> logits, size_t label, double smoothing);
+
 std::vector<float> softmax(std::span<const float> logits);
 
 /// The argmax. Ties go to the first index.

@@ -44,6 +44,10 @@ public:
   virtual std::vector<std::string> metricNames() const = 0;
   /// Writes the task's own `eval_*.json` files.
   virtual void writeDetails(const std::filesystem::path &directory) const = 0;
+  /// Writes the files in which the task's example script gives its predictions for a test set.
+  /// `setName` tells several test sets apart.
+  virtual void writePredictions(const std::filesystem::path & /*directory*/,
+                                std::string_view /*setName*/) const {}
 };
 
 class Task {

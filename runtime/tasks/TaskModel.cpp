@@ -41,6 +41,14 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
                    length, options.artifact.string(), model.max_seq_length,
                    compileCommand(program, {{"max_seq_length", std::to_string(length)}}));
 
+  bool isRegression = model.problem_type == regressionProblem && model.labels.size() == 1;
+  if (options.loss != pef::BatchLoss::None && options.loss != model.batch_loss &&
+      !model.embedding && !(options.loss == pef::BatchLoss::Mse && isRegression))
+    throw badInput("--loss is {}, but '{}' was compiled for another loss; compile it with\n  {}",
+                   pef::nameOf(options.loss), options.artifact.string(),
+                   compileCommand(program, {{"loss", pef::nameOf(options.loss)}}));
+  refuse(!options.matryoshkaDims.empty(), "--matryoshka_dims", model.embedding != nullptr);
+
   bool tags = model.task == "token-classification";
   refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
   refuse(options.prompt.has_value(), "--prompt", model.embedding || classifiesTexts);
@@ -96,7 +104,8 @@ static void takeFromTrainFile(Classes &classes, const pef::ProgramT &program,
 
 static Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &described,
                              const RunOptions &options) {
-  Classes classes{described.labels, described.problem_type, described.score_function};
+  Classes classes{described.labels, described.problem_type, described.score_function,
+                  described.label_smoothing};
   if (classes.names.empty())
     return classes;
   bool areFinal = classes.names == program.model->labels && !arePlaceholders(classes.names);

@@ -11,6 +11,7 @@ struct Classes {
   /// The config's `problem_type`, or empty.
   std::string problem;
   pef::ScoreFunction scoreFunction = pef::ScoreFunction::ByProblem;
+  double labelSmoothing = 0;
 };
 
 /// Throws, with the compile command that would work, for a flag that contradicts the artifact. It

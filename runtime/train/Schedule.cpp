@@ -6,8 +6,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
-#include <numeric>
-#include <random>
 
 namespace kiln {
 
@@ -78,22 +76,6 @@ uint64_t Schedule::savesAfter(uint64_t steps) const {
   if (steps >= totalSteps || !saving.isDueAfter(totalSteps))
     return 0;
   return 1 + (saving.period > 0 ? (totalSteps - 1) / saving.period - steps / saving.period : 0);
-}
-
-std::span<const size_t> RandomSampler::batchAfter(uint64_t steps) {
-  uint64_t epoch = steps / schedule.stepsPerEpoch;
-  if (shuffledEpoch != epoch) {
-    // Unlike std::shuffle, these give the same order with every standard library.
-    std::seed_seq key{seed, seed >> 32, epoch, epoch >> 32};
-    std::mt19937_64 random(key);
-    order.resize(schedule.examples);
-    std::iota(order.begin(), order.end(), 0);
-    for (size_t left = order.size(); left > 1; --left)
-      std::swap(order[left - 1], order[random() % left]);
-    shuffledEpoch = epoch;
-  }
-  uint64_t first = steps % schedule.stepsPerEpoch * schedule.globalBatchSize;
-  return std::span(order).subspan(first, std::min(schedule.globalBatchSize, order.size() - first));
 }
 
 } // namespace kiln

@@ -1,11 +1,8 @@
-// What happens at each step of a run: its examples, its learning rate, and whether it is followed
+// What happens at each step of a run: its learning rate, and whether it is followed
 // by logging, evaluation or saving.
 #pragma once
 
 #include "runtime/train/TrainOptions.h"
-
-#include <span>
-#include <vector>
 
 namespace kiln {
 
@@ -46,21 +43,6 @@ public:
 private:
   double peakRate;
   LrSchedulerType decay;
-};
-
-/// The order of the examples, which depends only on the seed and the epoch.
-class RandomSampler {
-public:
-  RandomSampler(const Schedule &schedule, uint64_t seed) : schedule(schedule), seed(seed) {}
-
-  /// The example indices for the next step after `steps` steps. Valid until the next call.
-  std::span<const size_t> batchAfter(uint64_t steps);
-
-private:
-  const Schedule &schedule;
-  uint64_t seed;
-  std::optional<uint64_t> shuffledEpoch;
-  std::vector<size_t> order;
 };
 
 } // namespace kiln

@@ -4,6 +4,7 @@
 #include "runtime/base/Interrupts.h"
 #include "runtime/engine/Packing.h"
 #include "runtime/mesh/FullTensors.h"
+#include "runtime/train/TwoPassStep.h"
 
 #include <cmath>
 
@@ -17,8 +18,9 @@ bool allFinite(std::span<const float> elements) {
   return finite == elements.size();
 }
 
-Stepper::Stepper(DeviceMesh &mesh)
-    : mesh(mesh), feed(mesh.program(), pef::EntryRole::Accumulate),
+Stepper::Stepper(DeviceMesh &mesh, Objective objective)
+    : mesh(mesh), objective(std::move(objective)),
+      feed(mesh.program(), pef::EntryRole::Accumulate, this->objective.classWeights),
       scalesLoss(mesh.program().loss_scaling == pef::LossScaling::Dynamic) {}
 
 StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam,
@@ -45,7 +47,23 @@ StepResult Stepper::step(std::span<const Example> batch, const AdamOptions &adam
   return {loss, norm};
 }
 
+double Stepper::accumulateBatchLoss(std::span<const Example> batch, RngKey rngKey, double scale) {
+  if (!objective.batchLoss)
+    throw badInput("the artifact has no loss for its task; compile it again");
+  TwoPassStep step(mesh, feed, rngKey);
+  size_t batches = (batch.size() - 1) / objective.batchSize + 1;
+  double share = 1 / static_cast<double>(batches), loss = 0;
+  while (!batch.empty()) {
+    std::span<const Example> one = batch.first(std::min(objective.batchSize, batch.size()));
+    batch = batch.subspan(one.size());
+    loss += share * step.accumulate(one, objective.batchLoss, share * scale, batch.empty());
+  }
+  return loss;
+}
+
 double Stepper::accumulate(std::span<const Example> batch, RngKey rngKey, double scale) {
+  if (pef::takesLossGradient(mesh.program()))
+    return accumulateBatchLoss(batch, rngKey, scale);
   std::vector<const Sequence *> sequences(batch.size());
   std::ranges::transform(batch, sequences.begin(), [](auto &example) { return &example.sequence; });
   std::vector<Packing> packings = packBatch(sequences, feed.limits(), mesh.replicas());

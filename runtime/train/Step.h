@@ -54,10 +54,20 @@ struct StepResult {
   double gradientNorm;
 };
 
+/// The part of the loss that a run chooses.
+struct Objective {
+  /// Empty if all classes weigh the same.
+  std::vector<float> classWeights;
+  /// For an artifact that takes its loss's gradient. It sees `batchSize` examples at a time, and
+  /// the step's loss is the mean over those batches.
+  BatchLossFunction batchLoss;
+  size_t batchSize = SIZE_MAX;
+};
+
 class Stepper {
 public:
   /// `mesh` must outlive this.
-  explicit Stepper(DeviceMesh &mesh);
+  explicit Stepper(DeviceMesh &mesh, Objective objective = {});
 
   /// Takes a whole step and advances `counts`. Throws for a non-finite loss or gradient, unless a
   /// lower loss scale may fix it. In both cases the weights and the moments are unchanged.
@@ -86,9 +96,11 @@ public:
   ScaledGradients differentiate(std::span<const Example> batch, uint64_t seed);
 
 private:
+  double accumulateBatchLoss(std::span<const Example> batch, RngKey rngKey, double scale);
   bool gradientsAreFinite();
 
   DeviceMesh &mesh;
+  Objective objective;
   LabelledFeed feed;
   bool scalesLoss;
 };

@@ -58,6 +58,9 @@ std::vector<FloatTensor> StepTrainer::differentiate(const TensorSet &batch,
 }
 
 void StepTrainer::saveModel(const std::filesystem::path &directory) {
+  // Loaders would take such a model for the adapter's base.
+  if (model.program().model->lora && std::filesystem::exists(directory / "config.json"))
+    throw badInput("'{}' holds a model; save the adapter in another directory", directory.string());
   ModelFiles(artifact, model).saveModel(directory);
 }
 

@@ -37,6 +37,8 @@ void resolveTrainOptions(RunOptions &run, TrainOptions &options) {
   needs(options.loadBestModelAtEnd, "--load_best_model_at_end",
         evaluates && options.evalStrategy == options.saveStrategy,
         "--eval_strategy and --save_strategy to be both `steps` or both `epoch`");
+  needs(options.earlyStoppingPatience > 0, "--early_stopping_patience", evaluates,
+        "--eval_strategy or --eval_steps");
   if (options.adam.beta1 >= 1 || options.adam.beta2 >= 1)
     throw badInput("--adam_beta1 and --adam_beta2 must be below 1");
   if (tensors)
@@ -60,17 +62,19 @@ void resolveTrainOptions(RunOptions &run, TrainOptions &options) {
                "--do_predict");
   warnIfUnused(namesMetric, "--metric_for_best_model", evaluates, "--eval_strategy");
   warnIfUnused(options.greaterIsBetter.has_value(), "--greater_is_better",
-               namesMetric || options.loadBestModelAtEnd, "--metric_for_best_model");
+               namesMetric || options.loadBestModelAtEnd || options.earlyStoppingPatience > 0,
+               "--metric_for_best_model");
   if (!evaluates)
     options.metricForBestModel.clear();
 }
 
 void resolveBestMetric(TrainOptions &options, std::span<const std::string> metrics) {
   std::string &name = options.metricForBestModel;
-  if (name.empty() && !options.loadBestModelAtEnd)
+  if (name.empty() && !options.loadBestModelAtEnd && options.earlyStoppingPatience == 0)
     return;
-  if (name.empty())
-    name = std::ranges::count(metrics, "eval_loss") > 0 ? "loss" : "f1";
+  for (const char *usual : {"eval_loss", "eval_f1", "eval_ndcg@10", "eval_spearmanr", "eval_mse"})
+    if (name.empty() && std::ranges::count(metrics, usual) > 0)
+      name = usual;
   auto found = std::ranges::find_if(metrics, [&](const std::string &metric) {
     return metric == name || metric == "eval_" + name;
   });

@@ -33,6 +33,11 @@ struct TrainOptions {
   /// Overrides numTrainEpochs unless it is negative.
   int64_t maxSteps = -1;
 
+  /// --train_sampling_strategy sequential.
+  bool isSequential = false;
+  /// --class_weights, split at commas.
+  std::vector<std::string> classWeights;
+
   double learningRate = 5e-5;
   LrSchedulerType lrSchedulerType = LrSchedulerType::Linear;
   /// Overrides warmupRatio unless it is zero.
@@ -55,6 +60,9 @@ struct TrainOptions {
   bool loadBestModelAtEnd = false;
   std::string metricForBestModel;
   std::optional<bool> greaterIsBetter;
+  /// Zero never stops early.
+  uint64_t earlyStoppingPatience = 0;
+  bool mergeAdapter = false;
 
   /// --resume_from_checkpoint True.
   bool resumeFromLatest = false;

@@ -10,9 +10,11 @@
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/DataSetRun.h"
 #include "runtime/tasks/TaskModel.h"
+#include "runtime/train/ClassWeights.h"
 #include "runtime/train/Gradients.h"
 #include "runtime/train/ModelFiles.h"
 #include "runtime/train/OutputDirectory.h"
+#include "runtime/train/Sampler.h"
 #include "runtime/train/Startup.h"
 #include "runtime/train/TrainOptions.h"
 #include "runtime/train/Trainer.h"
@@ -45,15 +47,24 @@ public:
     batchRanks = chooseBatchRanks(resumePoint, batchSize * options.gradientAccumulationSteps,
                                   model.mesh().replicas());
     Schedule schedule(options, examples->size(), batchSize * batchRanks);
-    RandomSampler sampler(schedule, run.seed);
+    Sampler sampler(schedule, *examples,
+                    options.isSequential ? std::nullopt : std::optional(run.seed));
+    if (sampler.batchAfter(0); sampler.countLeftOut() > 0)
+      warn(fmt::format("a batch holds no text twice, so each epoch leaves out about {} of the {} "
+                       "examples; a smaller batch leaves out fewer",
+                       sampler.countLeftOut(), examples->size()));
     auto batchAfter = [&](uint64_t steps) {
-      std::vector<Example> batch;
-      for (size_t index : sampler.batchAfter(steps))
-        batch.push_back(examples->example(index, steps / schedule.stepsPerEpoch, run.seed));
-      return batch;
+      std::vector<Example> all;
+      for (std::span<const size_t> left = sampler.batchAfter(steps); !left.empty();) {
+        std::span<const size_t> indices = left.first(std::min(schedule.batchSize, left.size()));
+        left = left.subspan(indices.size());
+        std::ranges::move(examples->batch(indices, steps / schedule.stepsPerEpoch, run.seed),
+                          std::back_inserter(all));
+      }
+      return all;
     };
     Json results = train(*examples, schedule, batchAfter, [&] { return heldOut.evaluate(); });
-    results.update(heldOut.runAndWrite(/*reuseEvaluation=*/evaluatedFinalModel));
+    results.update(heldOut.runAndWrite(/*reuseEvaluation=*/evaluatedFinalModel, results["epoch"]));
     output.removeStale();
     return results;
   }
@@ -72,9 +83,16 @@ private:
   Json train(const TrainingSet &examples, const Schedule &schedule,
              decltype(TrainingSetup::batchAfter) batchAfter, std::function<Json()> evaluate) {
     ModelFiles files(artifact, model);
-    TrainerState state{.recipe = describeRecipe(options, schedule, examples, run.seed),
-                       .arithmetic = describeArithmetic(),
-                       .startingWeights = files.hashWeights()};
+    if (options.mergeAdapter)
+      files.mergeInto(HubOptions::fromEnvironment(run.hub));
+    const pef::ModelT &compiled = *model.program().model;
+    Objective objective{
+        resolveClassWeights(options.classWeights, compiled, model.classes().names, examples),
+        examples.batchLoss, schedule.batchSize};
+    TrainerState state{
+        .recipe = describeRecipe(options, schedule, examples, run.seed, compiled, objective),
+        .arithmetic = describeArithmetic(),
+        .startingWeights = files.hashWeights()};
     if (resumePoint)
       state = resumeFrom(std::move(*resumePoint), state, files, options);
     state.batchRanks = batchRanks;
@@ -84,7 +102,7 @@ private:
     uint64_t limit = options.saveTotalLimit, checkpoints = schedule.savesAfter(state.step);
     if (limit > 0)
       checkpoints = std::min(checkpoints, limit + (limit == 1 && options.loadBestModelAtEnd) + 1);
-    requireDiskSpace({files.modelBytes(), files.modelBytes() + files.momentBytes(), checkpoints},
+    requireDiskSpace({files.resultBytes(), files.modelBytes() + files.momentBytes(), checkpoints},
                      output.freeBytes(), output.path());
     inform(fmt::format("training on {} examples, {} at a step, for {} steps ({:.3g} epochs)",
                        schedule.examples, std::min(schedule.globalBatchSize, schedule.examples),
@@ -92,8 +110,8 @@ private:
 
     model.mesh().commitMemory();
     InterruptDelay delay;
-    Trainer trainer({model, files, output, options, schedule, run.seed, std::move(batchAfter),
-                     std::move(evaluate)},
+    Trainer trainer({model, files, output, options, schedule, run.seed, std::move(objective),
+                     std::move(batchAfter), std::move(evaluate)},
                     std::move(state));
     Json results = trainer.train();
     evaluatedFinalModel = trainer.evaluatedFinalModel();
@@ -112,7 +130,8 @@ private:
   void requireChosenLoss(const TrainingSet &examples) const {
     const pef::ProgramT &program = model.program();
     if (program.model->problem_type != regressionProblem || program.model->labels.size() != 1 ||
-        program.sources->has_training_data || !program.sources->config_overrides.empty())
+        program.model->batch_loss != pef::BatchLoss::None || program.sources->has_training_data ||
+        !program.sources->config_overrides.empty())
       return;
     for (size_t index = 0; index < examples.size(); ++index)
       if (float target = examples.example(index, 0, 0).targets.front(); target != 0 && target != 1)
@@ -154,6 +173,8 @@ ExitStatus runTraining(RunOptions run, TrainOptions options) {
                    run.artifact.string(),
                    compileCommand(artifact.program(), {{"inference", std::nullopt}}));
   requireMatchingFlags(artifact.program(), run);
+  if (options.mergeAdapter && !artifact.program().model->lora)
+    throw badInput("--merge_adapter needs an adapter to train; add --use_peft, or drop the flag");
   resolveTrainOptions(run, options);
   TrainingSession session(artifact, run, options);
   Json results = run.inputTensors.empty() ? session.trainOnDataSet() : session.trainOnTensors();

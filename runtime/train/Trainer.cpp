@@ -44,7 +44,8 @@ void TrainLog::record(Json values) {
 }
 
 Trainer::Trainer(TrainingSetup given, TrainerState start)
-    : setup(std::move(given)), state(std::move(start)), stepper(setup.model.mesh()),
+    : setup(std::move(given)), state(std::move(start)),
+      stepper(setup.model.mesh(), setup.objective),
       log(state, setup.schedule, setup.directory.path(), setup.options.reportToTensorboard),
       firstStep(state.step) {}
 
@@ -72,12 +73,15 @@ void Trainer::takeSteps() {
   Progress progress("steps", total, firstStep);
   // An interrupt may have come between a step and its evaluation.
   evaluateAndSaveIfDue();
-  while (state.step < total) {
+  while (state.step < total && !hasStoppedEarly()) {
     progress.annotate(fmt::format("loss {:.4f}", takeStep()));
     progress.advance();
     evaluateAndSaveIfDue();
   }
   InterruptDelay::throwIfInterrupted();
+  if (state.step < total)
+    inform(fmt::format("stopping early, because {} has not improved in {} evaluations",
+                       setup.options.metricForBestModel, state.evaluationsWithoutGain));
 }
 
 double Trainer::takeStep() {
@@ -106,20 +110,33 @@ void Trainer::evaluateAndSaveIfDue() {
     state.lastEvaluatedStep = state.step;
     evaluationIsCurrent = true;
     checkpointIsCurrent = false;
-    if (saves && !setup.options.metricForBestModel.empty())
-      updateBestCheckpoint(scores);
+    if (const std::string &metric = setup.options.metricForBestModel; !metric.empty())
+      recordScore(scores.value(metric, double{NAN}), saves);
     log.record(std::move(scores));
   }
   if (saves)
     saveCheckpoint();
 }
 
-void Trainer::updateBestCheckpoint(const Json &scores) {
-  double score = scores.value(setup.options.metricForBestModel, double{NAN});
-  bool greaterIsBetter = setup.options.greaterIsBetter.value_or(true);
-  bool isBetter = greaterIsBetter ? score > state.best.metric : score < state.best.metric;
-  if (std::isfinite(score) && (state.best.step == 0 || isBetter))
+bool Trainer::isBetter(double score, double best) const {
+  return setup.options.greaterIsBetter.value_or(true) ? score > best : score < best;
+}
+
+void Trainer::recordScore(double score, bool isSaved) {
+  ++state.evaluationsWithoutGain;
+  if (!std::isfinite(score))
+    return;
+  if (!std::exchange(state.hasScore, true) || isBetter(score, state.bestScore)) {
+    state.bestScore = score;
+    state.evaluationsWithoutGain = 0;
+  }
+  if (isSaved && (state.best.step == 0 || isBetter(score, state.best.metric)))
     state.best = {state.step, score, setup.directory.checkpoint(state.step)};
+}
+
+bool Trainer::hasStoppedEarly() const {
+  uint64_t patience = setup.options.earlyStoppingPatience;
+  return patience > 0 && state.evaluationsWithoutGain >= patience;
 }
 
 void Trainer::saveCheckpoint() {
@@ -161,7 +178,7 @@ Json Trainer::finish(double seconds) {
   log.record(results);
   results["epoch"] = setup.schedule.epochsAfter(state.step);
   results["train_samples"] = setup.schedule.examples;
-  setup.files.saveModel(setup.directory.path());
+  setup.files.saveResult(setup.directory.path());
   state.saveForTransformers(setup.directory.path(), setup.schedule);
   return results;
 }

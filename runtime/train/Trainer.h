@@ -38,6 +38,7 @@ struct TrainingSetup {
   const TrainOptions &options;
   const Schedule &schedule;
   uint64_t seed;
+  Objective objective;
   /// Returns the global batch for the next step after this many steps.
   std::function<std::vector<Example>(uint64_t steps)> batchAfter;
   /// Scores the current weights on the validation set.
@@ -61,7 +62,9 @@ private:
   /// Returns the loss.
   double takeStep();
   void evaluateAndSaveIfDue();
-  void updateBestCheckpoint(const Json &scores);
+  bool isBetter(double score, double best) const;
+  void recordScore(double score, bool isSaved);
+  bool hasStoppedEarly() const;
   void saveCheckpoint();
   Json finish(double seconds);
 

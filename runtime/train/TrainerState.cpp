@@ -8,6 +8,7 @@
 #include "runtime/pef/Checksum.h"
 
 #include <cmath>
+#include <set>
 
 namespace kiln {
 
@@ -53,6 +54,9 @@ static void visitOwnFields(auto &state, auto visit) {
   visit("best_step", state.best.step);
   visit("best_metric", state.best.metric);
   visit("best_checkpoint", state.best.directory);
+  visit("has_score", state.hasScore);
+  visit("best_score", state.bestScore);
+  visit("evaluations_without_gain", state.evaluationsWithoutGain);
   visit("recipe", state.recipe);
   visit("arithmetic", state.arithmetic);
   visit("starting_weights", state.startingWeights);
@@ -90,6 +94,9 @@ TrainerState TrainerState::load(const std::filesystem::path &directory) {
   own.emplace("batch_ranks", 1U);
   own.emplace("starting_weights", "");
   own.emplace("draws_held_out_rows", false);
+  own.emplace("has_score", false);
+  own.emplace("best_score", 0.0);
+  own.emplace("evaluations_without_gain", 0U);
   TrainerState state{.recipe = Json::object()};
   visitOwnFields(state, [&]<typename T>(const char *key, T &field) {
     require(own[key].type() == Json(field).type() ||
@@ -114,16 +121,32 @@ static std::string describeExamples(const TrainingSet &examples) {
   std::array<uint64_t, 5> sums{};
   auto sumOf = [](const auto &values) { return pef::checksum(std::as_bytes(std::span(values))); };
   for (size_t index = 0; index < examples.size(); ++index) {
-    auto [sequence, labels, targets] = examples.example(index, /*epoch=*/0, /*seed=*/0);
+    auto [sequence, labels, targets, companions] = examples.example(index, /*epoch=*/0, /*seed=*/0);
     sums = {sumOf(sums), sequence.signal.empty() ? sumOf(sequence.ids) : sumOf(sequence.signal),
             sumOf(sequence.types), sumOf(sequence.positions),
             targets.empty() ? sumOf(labels) : sumOf(targets)};
+    for (const Sequence &companion : companions)
+      sums = {sumOf(sums), sumOf(companion.ids), sumOf(companion.types)};
   }
   return fmt::format("{} with checksum {:016x}", examples.size(), sumOf(sums));
 }
 
+/// The distinct shapes of its modules.
+static Json describeAdapter(const pef::LoraT *lora) {
+  std::set<std::string> shapes;
+  for (size_t i = 0; lora && i < lora->modules.size(); ++i) {
+    const pef::LoraModuleT &module = *lora->modules[i];
+    shapes.insert(
+        fmt::format("r {}, alpha {}, dropout {}", module.rank, module.alpha, module.dropout));
+  }
+  return shapes;
+}
+
 Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
-                    const TrainingSet &examples, uint64_t seed) {
+                    const TrainingSet &examples, uint64_t seed, const pef::ModelT &model,
+                    const Objective &objective) {
+  // A setting at its default is null, which a checkpoint without that key also gives.
+  auto unless = [](bool isDefault, const Json &value) { return isDefault ? Json() : value; };
   constexpr std::array decays{"linear", "cosine", "constant", "constant_with_warmup"};
   return {{"--seed", seed},
           {"--learning_rate", options.learningRate},
@@ -135,6 +158,12 @@ Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
           {"--max_grad_norm", options.adam.maxGradNorm},
           {"--metric_for_best_model", options.metricForBestModel},
           {"--greater_is_better", options.greaterIsBetter.value_or(false)},
+          {"--train_sampling_strategy", unless(!options.isSequential, "sequential")},
+          {"--class_weights", unless(objective.classWeights.empty(), objective.classWeights)},
+          {"--label_smoothing_factor", unless(model.label_smoothing == 0, model.label_smoothing)},
+          {"--loss", unless(!objective.batchLoss, examples.batchLossName)},
+          {"the loss's batch size", unless(!objective.batchLoss, objective.batchSize)},
+          {"the adapter", unless(!model.lora, describeAdapter(model.lora.get()))},
           {globalBatchKey, schedule.globalBatchSize},
           {"total steps", schedule.totalSteps},
           {"warm-up steps", schedule.warmupSteps},

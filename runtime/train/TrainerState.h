@@ -35,6 +35,10 @@ struct TrainerState : StepCounts {
   uint64_t batchRanks = 1;
   MeanLoss loss, lossSinceLog;
   BestCheckpoint best;
+  /// For early stopping: the best score of any evaluation, and how many have not beaten it since.
+  bool hasScore = false;
+  double bestScore = 0;
+  uint64_t evaluationsWithoutGain = 0;
   Json logHistory = Json::array();
 
   /// The result of describeRecipe. A run can resume a checkpoint only if their recipes are equal.
@@ -60,7 +64,8 @@ constexpr const char *globalBatchKey = "batch size times accumulation";
 /// The recipe: the flags and the data that determine a run's weights. Each key is also the name
 /// shown in errors.
 Json describeRecipe(const TrainOptions &options, const Schedule &schedule,
-                    const TrainingSet &examples, uint64_t seed);
+                    const TrainingSet &examples, uint64_t seed, const pef::ModelT &model,
+                    const Objective &objective);
 
 /// Throws with the differences, if there are any.
 void requireSameRecipe(const Json &saved, const Json &given,

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 
 
 class Server:
@@ -42,7 +43,9 @@ def receive(connection):
 
 @contextlib.contextmanager
 def serving(kiln, artifact, *flags, env=None, cwd=None):
-    command = [kiln.path, "serve", "-p", artifact, "--port", "0", *map(str, flags)]
+    """`artifact` may also be a model's directory."""
+    given = [artifact] if Path(artifact).is_dir() else ["-p", artifact]
+    command = [kiln.path, "serve", *given, "--port", "0", *map(str, flags)]
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     with subprocess.Popen(
         command, stderr=subprocess.PIPE, text=True, env=environment, cwd=cwd

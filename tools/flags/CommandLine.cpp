@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <cctype>
+#include <cmath>
 #include <fmt/ranges.h>
 #include <optional>
 #include <set>
@@ -134,14 +135,58 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
     throw badInput("{}; see `kiln {} --help`", error.what(), nameOf(command));
   }
 
-  bool takesArtifact =
-      command == Command::Inspect || command == Command::Verify || command == Command::Profile;
   for (const std::string &operand : operands)
-    if (!takesArtifact || !values.emplace(findFlag("p", command), operand).second)
-      throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
+    takeOperand(operand);
+  translateImageFlags();
   for (const auto &[flag, value] : values)
     if (flag->hasRole(UnsupportedEssential))
       checkUnsupportedFlag(*flag, value);
+}
+
+void CommandLine::takeOperand(const std::string &operand) {
+  using enum Command;
+  if (command == Cache && action.empty()) {
+    action = operand;
+    return;
+  }
+  const char *flag = command == Serve && !operand.ends_with(".pef") ? "model_name_or_path" : "p";
+  bool takesOne = command == Inspect || command == Verify || command == Profile || command == Serve;
+  if (!takesOne || !values.emplace(findFlag(flag, command), operand).second)
+    throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
+}
+
+/// run_image_classification.py has its own names for three flags.
+void CommandLine::translateImageFlags() {
+  constexpr double usualSplit = 0.15;
+  if (find("train_dir") && isOn("do_eval") && !find("validation_dir") && !find("validation_file") &&
+      !find("validation_split_percentage") && !find("train_val_split"))
+    set("train_val_split", usualSplit);
+  if (std::optional<double> fraction = get<double>("train_val_split")) {
+    int64_t percentage = std::llround(*fraction * 100);
+    if (std::abs(*fraction * 100 - static_cast<double>(percentage)) > 1e-6)
+      throw badInput("--train_val_split takes a whole percentage, such as 0.15, not {}", *fraction);
+    set("train_val_split", percentage);
+  }
+  for (auto [own, usual] : {std::pair{"train_dir", "train_file"},
+                            {"validation_dir", "validation_file"},
+                            {"train_val_split", "validation_split_percentage"}}) {
+    if (!find(own))
+      continue;
+    if (find(usual))
+      throw badInput("{} and {} say the same thing; give only one of them", dashed(own),
+                     dashed(usual));
+    set(usual, *find(own));
+    erase(own);
+  }
+}
+
+std::vector<std::string> CommandLine::getItems(std::string_view name) const {
+  std::vector<std::string> items;
+  if (const Json *value = find(name))
+    for (const Json &word : value->is_array() ? *value : Json::array({*value}))
+      for (std::string_view item : splitAt(word.get_ref<const std::string &>(), ','))
+        items.emplace_back(item);
+  return items;
 }
 
 const Json *CommandLine::find(std::string_view name) const {
@@ -181,13 +226,20 @@ static std::string helpParagraph(std::string_view heading, std::span<const std::
 static bool isInternal(const Flag &flag) { return flag.help.empty() && flag.hasRole(InCompile); }
 
 static std::string compatibilityHelp(Command command) {
-  std::vector<std::string> unused;
+  std::vector<std::string> unused, compiling;
+  bool compiles = command != Command::Compile && command != Command::Tune;
   for (const Flag &flag : kilnFlags())
     if (flag.isAcceptedBy(command) && !flag.actsIn(command) && !isInternal(flag))
-      unused.push_back(dashed(flag.name()));
-  if (unused.empty())
+      (compiles && flag.hasRole(InCompile) && !flag.hasRole(OutputPath) ? compiling : unused)
+          .push_back(dashed(flag.name()));
+  if (unused.empty() && compiling.empty())
     return "";
-  return helpParagraph("Accepted for compatibility, with no effect on this command:", unused) +
+  std::string text =
+      compiling.empty() ? "" : helpParagraph("Without -p, as for `kiln compile`:", compiling);
+  if (unused.empty())
+    return text;
+  return text +
+         helpParagraph("Accepted for compatibility, with no effect on this command:", unused) +
          "Any other flag of the Trainer is an error if it would change results, else a warning.\n";
 }
 
@@ -195,7 +247,8 @@ std::string helpFor(Command command) {
   constexpr std::array summaries{
       "Compiles a checkpoint into an artifact.\n\n"
       "  kiln compile --inference --model_name_or_path MODEL -o qa.pef\n",
-      "Runs an artifact on lines, a dataset or tensors.\n\n"
+      "Runs an artifact on lines, a dataset or tensors. Without -p, it first compiles a model.\n\n"
+      "  kiln run --model_name_or_path MODEL --do_train --train_file rows.csv --output_dir tuned\n"
       "  kiln run -p qa.pef --input questions.jsonl\n"
       "  kiln run -p qa.pef --do_eval --data_dir squad --output_dir results\n"
       "  kiln run -p train.pef --do_train --data_dir squad --output_dir trained\n",
@@ -206,6 +259,7 @@ std::string helpFor(Command command) {
       "Turns lines with `text` and an optional `text_pair` into token ids and offsets.\n\n"
       "  kiln tokenize --tokenizer_name MODEL --input texts.jsonl\n",
       "Answers POST /predict and /v1/embeddings, and GET /health and /metrics.\n\n"
+      "  kiln serve MODEL\n"
       "  kiln serve -p qa.pef --port 8000\n",
       "Measures where a step's time and memory go, and predicts them for other batches and "
       "GPUs.\n\n"
@@ -213,7 +267,10 @@ std::string helpFor(Command command) {
       "  kiln profile -p fused.pef --baseline unfused.pef\n"
       "  kiln profile -p train.pef --predict-device L4,A100 --predict-devices 1,8\n",
       "Searches for faster decisions by compiling and measuring, and writes them as a file.\n\n"
-      "  kiln tune --inference --model_name_or_path MODEL --time_budget 5m -o tuned.json\n"};
+      "  kiln tune --inference --model_name_or_path MODEL --time_budget 5m -o tuned.json\n",
+      "Lists the artifacts in the cache, or removes the least recently used.\n\n"
+      "  kiln cache list\n"
+      "  kiln cache prune --max_size 5GiB\n"};
   std::string name = fmt::format("kiln {}", nameOf(command));
   CLI::App app(summaries[static_cast<size_t>(command)], name);
   app.get_formatter()->column_width(36);

@@ -18,6 +18,15 @@ public:
   /// If true, no other argument has been parsed.
   bool wantsHelp() const { return helpWanted; }
 
+  Command getCommand() const { return command; }
+  /// The word after `kiln cache`, or empty.
+  const std::string &getAction() const { return action; }
+
+  void set(std::string_view name, Json value) {
+    values[findFlag(name, command)] = std::move(value);
+  }
+  void erase(std::string_view name) { values.erase(findFlag(name, command)); }
+
   /// The flag's value, or null if it was not given. `name` is canonical.
   const Json *find(std::string_view name) const;
 
@@ -40,11 +49,18 @@ public:
       field = get<T>(name);
   }
 
+  /// The items of a flag that takes several words, each of which may be a list with commas.
+  std::vector<std::string> getItems(std::string_view name) const;
+
   /// Warns about the given flags that have no effect.
   void reportUnusedFlags() const;
 
 private:
+  void takeOperand(const std::string &operand);
+  void translateImageFlags();
+
   Command command;
+  std::string action;
   bool helpWanted = false;
   std::map<const Flag *, Json> values;
 };

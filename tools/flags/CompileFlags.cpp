@@ -69,6 +69,24 @@ std::vector<std::string> hubAccessWords(const CommandLine &line) {
   return words;
 }
 
+std::string glueTaskFrom(const CommandLine &line) {
+  constexpr std::array names{"cola", "sst2", "mrpc", "stsb", "qqp", "mnli", "qnli", "rte", "wnli"};
+  std::string name = line.get<std::string>("task_name").value_or("");
+  return std::ranges::count(names, name) > 0 ? name : "";
+}
+
+/// The column of tags that a task name of run_ner.py stands for, or empty.
+static std::string tagColumnFrom(const CommandLine &line) {
+  std::string name = line.get<std::string>("task_name").value_or("");
+  return name == "pos" || name == "chunk" ? name + "_tags" : "";
+}
+
+std::optional<std::string> taskNameFrom(const CommandLine &line) {
+  if (!glueTaskFrom(line).empty())
+    return "text-classification";
+  return tagColumnFrom(line).empty() ? line.get<std::string>("task_name") : "token-classification";
+}
+
 static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("config_name", options.configName);
@@ -78,7 +96,11 @@ static void readModelFlags(const CommandLine &line, CompileOptions &options) {
   line.read("config_overrides", options.configOverrides);
   line.read("tokenizer_name", options.tokenizerName);
   options.hub = hubFlagsFrom(line);
-  line.read("task_name", options.taskName);
+  options.taskName = taskNameFrom(line);
+  // The default of run_glue.py.
+  constexpr int64_t glueLength = 128;
+  if (!glueTaskFrom(line).empty())
+    options.maxSeqLength = glueLength;
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
   line.read("ignore_mismatched_sizes", options.ignoreMismatchedSizes);
@@ -114,7 +136,8 @@ static void readExportFlags(const CommandLine &line, CompileOptions &options) {
   for (const char *flag :
        {"config_overrides", "tokenizer_name", "revision", "subfolder", "task_name", "do_lower_case",
         "num_labels", "pooling", "normalize", "calibration_file", "dataset_name", "train_file",
-        "text_column_names", "label_column_name", "encoding", "delimiter", "skip_bad_examples"})
+        "text_column_names", "label_column_name", "encoding", "delimiter", "skip_bad_examples",
+        "loss", "label_smoothing_factor"})
     if (isRequested(line, flag))
       throw badInput("{} is for a model with a task, and --exported_program alone has none. Drop "
                      "the flag, or add --model_name_or_path",
@@ -155,7 +178,7 @@ DataOptions dataOptionsFrom(const CommandLine &line) {
   if (options.textColumns.size() > 2)
     throw badInput("--text_column_names takes one column or a pair, not {}",
                    options.textColumns.size());
-  line.read("label_column_name", options.labelColumn);
+  options.labelColumn = line.get<std::string>("label_column_name").value_or(tagColumnFrom(line));
   line.read("encoding", options.encoding);
   line.read("header", options.header);
   if (std::optional<std::string> delimiter = line.get<std::string>("delimiter")) {
@@ -174,6 +197,18 @@ DatasetName datasetNameFrom(const CommandLine &line) {
   DatasetName dataset;
   line.read("dataset_name", dataset.name);
   line.read("dataset_config_name", dataset.config);
+  dataset.preferredConfig = glueTaskFrom(line);
+  bool readsData = line.getCommand() == Command::Compile
+                       ? !line.isOn("inference")
+                       : line.isOn("do_train") || line.isOn("do_eval") || line.isOn("do_predict");
+  auto isGiven = [&](const char *flag) { return line.find(flag) != nullptr; };
+  if (!dataset.preferredConfig.empty() && readsData &&
+      std::ranges::none_of(
+          std::array{"dataset_name", "train_file", "validation_file", "test_file", "data_dir"},
+          isGiven))
+    dataset.name = "nyu-mll/glue";
+  if (dataset.preferredConfig == "mnli" && !dataset.name.empty())
+    dataset.splitSuffix = "_matched";
   if (dataset.name.empty() && !dataset.config.empty())
     throw badInput("--dataset_config_name needs --dataset_name");
   if (!dataset.name.empty() && line.find("data_dir"))
@@ -189,6 +224,23 @@ static void readHeadFlags(const CommandLine &line, CompileOptions &options) {
   line.read("skip_bad_examples", options.skipBadExamples);
   line.read("pooling", options.pooling);
   line.read("normalize", options.normalize);
+  line.read("loss", options.loss);
+  line.read("label_smoothing_factor", options.labelSmoothing);
+}
+
+static void readLoraFlags(const CommandLine &line, CompileOptions &options) {
+  if (options.inference) {
+    for (const char *flag :
+         {"use_peft", "lora_r", "lora_alpha", "lora_dropout", "lora_target_modules"})
+      if (isRequested(line, flag))
+        warn(fmt::format("{} has no effect on an inference compile", dashed(flag)));
+    return;
+  }
+  line.read("use_peft", options.lora.isOn);
+  line.read("lora_r", options.lora.rank);
+  line.read("lora_alpha", options.lora.alpha);
+  line.read("lora_dropout", options.lora.dropout);
+  options.lora.targets = line.getItems("lora_target_modules");
 }
 
 static void readDecisionFlags(const CommandLine &line, CompileOptions &options) {
@@ -226,6 +278,7 @@ CompileOptions compileOptionsFrom(const CommandLine &line) {
   readModelFlags(line, options);
   readExportFlags(line, options);
   readHeadFlags(line, options);
+  readLoraFlags(line, options);
   readDecisionFlags(line, options);
   readMeshFlags(line, options);
   line.read("target", options.target);

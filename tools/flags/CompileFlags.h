@@ -24,4 +24,10 @@ std::optional<std::filesystem::path> namedArtifact(const CommandLine &line);
 DataOptions dataOptionsFrom(const CommandLine &line);
 DatasetName datasetNameFrom(const CommandLine &line);
 
+/// --task_name as Kiln's own name for the task. It may also be a name of an example script.
+std::optional<std::string> taskNameFrom(const CommandLine &line);
+
+/// --task_name if it is a GLUE task, or else empty.
+std::string glueTaskFrom(const CommandLine &line);
+
 } // namespace kiln

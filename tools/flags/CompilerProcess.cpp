@@ -2,9 +2,11 @@
 #include "tools/flags/CompilerProcess.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/base/Files.h"
 
 #include <fcntl.h>
 #include <spawn.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -40,12 +42,13 @@ void becomeCompiler(std::span<const std::string> arguments) {
   throw failure("cannot execute '{}': {}", program, std::strerror(errno));
 }
 
-int callCompiler(std::span<const std::string> arguments, const std::string &messages) {
+static int runCompiler(std::span<const std::string> arguments, int output,
+                       const std::string &messages) {
   std::string program = compilerPath();
   std::vector<char *> pointers = argumentVector(program, arguments);
   posix_spawn_file_actions_t actions;
   ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+  ::posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
   if (!messages.empty())
     ::posix_spawn_file_actions_addopen(&actions, STDERR_FILENO, messages.c_str(),
                                        O_WRONLY | O_CREAT | O_TRUNC, 0600);
@@ -62,6 +65,25 @@ int callCompiler(std::span<const std::string> arguments, const std::string &mess
   if (WIFSIGNALED(status))
     throw failure("'{}' was stopped: {}", program, ::strsignal(WTERMSIG(status)));
   return WEXITSTATUS(status);
+}
+
+/// A file without a name, which an interrupt cannot leave behind.
+static FileDescriptor createOutputFile() {
+  FileDescriptor file(::memfd_create("kiln-compile", MFD_CLOEXEC));
+  if (file.get() < 0)
+    throw failure("cannot capture the compiler's output: {}", std::strerror(errno));
+  return file;
+}
+
+int callCompiler(std::span<const std::string> arguments, const std::string &messages) {
+  return runCompiler(arguments, createOutputFile().get(), messages);
+}
+
+std::string readFromCompiler(std::span<const std::string> arguments) {
+  FileDescriptor output = createOutputFile();
+  if (int status = runCompiler(arguments, output.get(), ""); status != 0)
+    throw Error(static_cast<ExitStatus>(status), "the model was not compiled");
+  return readFile(fmt::format("/proc/self/fd/{}", output.get()), "compiler's output", 1 << 20);
 }
 
 } // namespace kiln

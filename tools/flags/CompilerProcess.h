@@ -13,4 +13,8 @@ namespace kiln {
 /// With `messages`, its standard error goes to that file.
 int callCompiler(std::span<const std::string> arguments, const std::string &messages = "");
 
+/// Runs the compiler and returns its standard output. If it fails, it has said why, and this throws
+/// with its exit status.
+std::string readFromCompiler(std::span<const std::string> arguments);
+
 } // namespace kiln

@@ -70,6 +70,8 @@ constexpr std::pair<std::string_view, Use> fileUses[] = {
     {"artifact_cache", Use::None},
     {"scratch_dir", Use::None},
     {"media_dir", Use::None},
+    {"train_dir", Use::None},      // It has become --train_file,
+    {"validation_dir", Use::None}, // and this --validation_file.
 };
 
 using Inode = std::pair<dev_t, ino_t>;

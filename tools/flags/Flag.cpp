@@ -16,8 +16,8 @@
 namespace kiln {
 
 std::string_view nameOf(Command command) {
-  constexpr std::array names{"compile",  "run",   "inspect", "verify",
-                             "tokenize", "serve", "profile", "tune"};
+  constexpr std::array names{"compile", "run",     "inspect", "verify", "tokenize",
+                             "serve",   "profile", "tune",    "cache"};
   return names[static_cast<size_t>(command)];
 }
 
@@ -50,14 +50,15 @@ bool Flag::actsIn(Command command) const {
     return name() != "no_weights";
   constexpr auto rolesByCommand =
       std::to_array<unsigned>({InCompile, InRun | InTraining | FixedByCompile, InInspect, InVerify,
-                               InTokenize, InServe, InProfile | FixedByCompile, InTune});
+                               InTokenize, InServe, InProfile | FixedByCompile, InTune, InCache});
   return hasRole(rolesByCommand[static_cast<size_t>(command)]);
 }
 
 bool Flag::isAcceptedBy(Command command) const {
   using enum Command;
   bool sharesFlags = command == Compile || command == Run || command == Profile || command == Tune;
-  return actsIn(command) ||
+  bool compiles = command == Serve || command == Verify;
+  return actsIn(command) || (compiles && hasRole(InCompile) && !hasRole(OutputPath)) ||
          (sharesFlags &&
           (hasRole(InCompile | InRun | InTraining | Compatibility) || isUnsupported()));
 }

@@ -11,12 +11,12 @@
 
 namespace kiln {
 
-enum class Command { Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune };
+enum class Command { Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune, Cache };
 
 std::string_view nameOf(Command command);
 
 /// Where a flag has an effect, as a set of bits. `compile` and `run` accept each other's flags,
-/// and `profile` and `tune` accept them all.
+/// `profile` and `tune` accept them all, and `serve` and `verify` accept those of `compile`.
 enum FlagRole : unsigned {
   InCompile = 1 << 0,
   InRun = 1 << 1,
@@ -38,6 +38,9 @@ enum FlagRole : unsigned {
   InProfile = 1 << 11,
   /// In `tune`, which also forwards every flag that affects the artifact.
   InTune = 1 << 12,
+  InCache = 1 << 13,
+  /// It says how to read the training data, which a compile needs only for training.
+  TrainingData = 1 << 14,
   InServe = 1 << 15,
   /// Controls access to the hub, and may be a secret. It never appears in an artifact, report or
   /// message.

@@ -24,7 +24,7 @@ constexpr unsigned inMeasuring = InProfile | InTune;
 
 // clang-format off
 constexpr Flag kilnFlagTable[] = {
-    {"p", aFile, InRun | InServe | InProfile | InInspect | InVerify, "The artifact"},
+    {"p", aFile, InRun | InServe | InProfile | InInspect | InVerify, "The artifact, if the model is compiled already"},
     {"inference", onOff, compiledIn, "The artifact is for inference, not training"},
 
     {"model_name_or_path", aName, inBoth | InServe | InProfile | InVerify, "The checkpoint: a directory or a hub name"},
@@ -43,8 +43,9 @@ constexpr Flag kilnFlagTable[] = {
      {FlagType::Choice, "squad|question-answering=squad|squad_v2|text-classification|zero-shot-classification|"
                         "token-classification|fill-mask|mlm=fill-mask|causal-lm|clm=causal-lm|"
                         "feature-extraction|image-classification|image-feature-extraction|"
-                        "automatic-speech-recognition"},
-     inBoth | InProfile, "Such as squad or text-classification; default: the checkpoint's"},
+                        "automatic-speech-recognition|ner=token-classification|pos|chunk|"
+                        "cola|sst2|mrpc|stsb|qqp|mnli|qnli|rte|wnli"},
+     inBoth | InProfile, "Such as squad, text-classification or mrpc; default: the checkpoint's"},
     {"max_seq_length", integerFrom(1, 1 << 20), inBoth | InServe | InProfile, "The maximum number of tokens in a sequence"},
     {"do_lower_case", onOff, inBoth | InTokenize | InProfile, "Reject a cased tokenizer"},
     {"ignore_mismatched_sizes", onOff, inBoth | InProfile, "Randomly initialize weights whose shapes differ from the checkpoint's"},
@@ -56,6 +57,16 @@ constexpr Flag kilnFlagTable[] = {
     {"b,batch_size", integerFrom(1), InCompile | InTraining | InProfile, "The training and evaluation batch size; default 8"},
     {"per_device_train_batch_size", integerFrom(1), InCompile | InTraining | InProfile, "Overrides -b"},
     {"per_device_eval_batch_size", integerFrom(1), InCompile | InProfile, "Overrides -b"},
+
+    {"use_peft", onOff, compiledIn, "Train a LoRA adapter, or go on training the one that the model is"},
+    {"lora_r", integerFrom(1, 1 << 14), compiledIn, "The adapter's rank; default 8"},
+    {"lora_alpha", aNumber, compiledIn, "The update is scaled by this over the rank; default 8"},
+    {"lora_dropout", {FlagType::Real, "R", 0, 0.999}, compiledIn, "On the adapter's input; default 0"},
+    {"lora_target_modules", {FlagType::List, "NAME"}, compiledIn,
+     "The layers to adapt, or all-linear; default: the query and the value"},
+    {"loss", {FlagType::Choice, "mnrl|cosent|cosine|mse"}, InCompile | InTraining | InProfile,
+     "Train an embedder or a reranker with mnrl, cosent, cosine or mse"},
+    {"label_smoothing_factor", aFraction, compiledIn, "The share of a label that goes to all classes; default 0"},
 
     {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int8|auto"}, compiledIn,
      "fp32 (default), bf16, fp16, tf32 (GPUs), int8 (inference on CPUs) or auto"},
@@ -101,19 +112,22 @@ constexpr Flag kilnFlagTable[] = {
     {"do_eval", onOff, InRun, "Evaluate on the validation set"},
     {"do_predict", onOff, InRun, "Predict on the test set"},
     {"data_dir", aDirectory, InRun | inMeasuring, "The directory of SQuAD's files"},
-    {"dataset_name", aName, inBoth | InProfile, "A dataset with splits: a hub name or a directory"},
-    {"dataset_config_name", aName, inBoth | InProfile, "One of that dataset's configs"},
-    {"train_file", aFile, inBoth | InProfile, "The training set, which gives a classifier its labels"},
+    {"dataset_name", aName, inBoth | InProfile | TrainingData, "A dataset with splits: a hub name or a directory"},
+    {"dataset_config_name", aName, inBoth | InProfile | TrainingData, "One of that dataset's configs"},
+    {"train_file", aFile, inBoth | InProfile | TrainingData, "The training set, which gives a classifier its labels"},
     {"validation_file", aFile, InRun, "The validation set"},
     {"test_file", aFile, InRun, "The test set"},
-    {"text_column_names,text_column_name", {FlagType::Text, "A[,B]"}, inReading,
+    {"train_dir", aDirectory, inBoth | InProfile, "Images to train on, with a directory for each class"},
+    {"validation_dir", aDirectory, InRun, "The same, to validate on"},
+    {"train_val_split", aFraction, InRun, "--validation_split_percentage as a fraction; 0.15 with --train_dir"},
+    {"text_column_names,text_column_name,image_column_name", {FlagType::Text, "A[,B]"}, inReading | TrainingData,
      "A table's column of texts, or two for a pair"},
-    {"label_column_name", aName, inBoth | InProfile, "A table's column of labels"},
-    {"encoding", aName, inReading, "The encoding of text files without a byte-order mark; default UTF-8"},
-    {"delimiter", {FlagType::Text, "CHAR"}, inReading, "A table's column delimiter, such as ';' or tab"},
-    {"header", onOff, inReading, "true or false: whether a table's first row names its columns"},
+    {"label_column_name", aName, inBoth | InProfile | TrainingData, "A table's column of labels"},
+    {"encoding", aName, inReading | TrainingData, "The encoding of text files without a byte-order mark; default UTF-8"},
+    {"delimiter", {FlagType::Text, "CHAR"}, inReading | TrainingData, "A table's column delimiter, such as ';' or tab"},
+    {"header", onOff, inReading | TrainingData, "true or false: whether a table's first row names its columns"},
     {"output_dir", aDirectory, InRun, "Receives the metrics, predictions and trained model"},
-    {"skip_bad_examples", onOff, inBoth | InProfile, "Drop and count bad examples instead of stopping"},
+    {"skip_bad_examples", onOff, inBoth | InProfile | TrainingData, "Drop and count bad examples instead of stopping"},
     {"max_eval_samples", integerFrom(1), InRun, "Evaluate only on the first N examples"},
     {"max_predict_samples", integerFrom(1), InRun, "Predict only on the first N examples"},
     {"validation_split_percentage", integerFrom(0, 100), InRun | inMeasuring,
@@ -150,12 +164,17 @@ constexpr Flag kilnFlagTable[] = {
     {"allow_precision", {FlagType::Text, "NAME,..."}, InTune,
      "Precisions that may be tried, such as bf16; default: none"},
 
-    {"do_train", onOff, InRun, "Fine-tune the model"},
+    {"do_train", onOff, InRun | InVerify, "Fine-tune the model; without -p, also what to verify or profile"},
     {"max_train_samples", integerFrom(1), InTraining | inMeasuring, "Train only on the first N examples"},
     {"overwrite_output_dir", onOff, InTraining, "Replace the run that --output_dir holds"},
     {"num_train_epochs", aNumber, InTraining, "Default 3; may be a fraction"},
     {"max_steps", integerFrom(-1), InTraining, "Overrides --num_train_epochs"},
     {"gradient_accumulation_steps", integerFrom(1), InTraining, "Batches per optimizer step; default 1"},
+    {"train_sampling_strategy", {FlagType::Choice, "random|sequential"}, InTraining,
+     "random (default), or sequential for the file's order"},
+    {"class_weights", {FlagType::Text, "W,..."}, InTraining, "balanced, or a weight for each class"},
+    {"matryoshka_dims", {FlagType::List, "N"}, InTraining, "Also train these leading parts of an embedding"},
+    {"merge_adapter", onOff, InTraining, "Save the model with the adapter merged in"},
     {"learning_rate", aNumber, InTraining, "AdamW's peak learning rate; default 5e-5"},
     {"lr_scheduler_type", {FlagType::Choice, "linear|cosine|constant|constant_with_warmup"},
      InTraining, "linear (default), cosine, constant or constant_with_warmup"},
@@ -176,8 +195,9 @@ constexpr Flag kilnFlagTable[] = {
     {"save_steps", aNumber, InTraining, "Steps, or a fraction of them; default 500"},
     {"save_total_limit", integerFrom(0), InTraining, "Remove the oldest checkpoints beyond N"},
     {"load_best_model_at_end", onOff, InTraining, "End with the best checkpoint's weights"},
-    {"metric_for_best_model", aName, InTraining, "Default: loss, or f1 for questions"},
+    {"metric_for_best_model", aName, InTraining, "Default: loss, or else f1, ndcg@10, spearmanr or mse"},
     {"greater_is_better", onOff, InTraining, "Default: True, except for loss, mse and perplexity"},
+    {"early_stopping_patience", integerFrom(1), InTraining, "Stop after N evaluations that did not improve"},
     {"resume_from_checkpoint", aDirectory, InTraining, "A checkpoint, or True for the latest"},
 
     {"host", aName, InServe, "The address to listen on; default 127.0.0.1"},
@@ -186,6 +206,8 @@ constexpr Flag kilnFlagTable[] = {
     {"max_body_size", {FlagType::Bytes, "SIZE"}, InServe, "A larger body gets 413; default 4MiB"},
     {"max_queue", integerFrom(1), InServe, "With more rows waiting a request gets 429; default 2048"},
     {"media_dir", aDirectory, InServe, "The directory of the images or audio files that rows may name; default: none"},
+
+    {"max_size", {FlagType::Text, "SIZE"}, InCache, "What `prune` may keep, or 0; default: KILN_CACHE_SIZE, else 20GiB"},
 
     {"mac_v2", onOff, Compatibility},
     {"module_name", aName, Compatibility},

@@ -27,6 +27,7 @@ constexpr std::string_view harmlessValues =
     "fp16_opt_level gradient_checkpointing_kwargs half_precision_backend hub_model_id "
     "hub_revision hub_strategy hub_token length_column_name liger_kernel_config local_rank "
     "log_level log_level_replica logging_dir preprocessing_num_workers project "
+    "push_to_hub_model_id "
     "run_name torch_compile_backend torch_compile_mode torch_empty_cache_steps "
     "trackio_bucket_id trackio_space_id trackio_static_space_id";
 
@@ -35,8 +36,8 @@ constexpr std::string_view harmlessLists = "debug include_for_metrics";
 /// These change nothing when they are false.
 constexpr std::string_view essentialSwitches =
     "activation_checkpointing adafactor auto_find_batch_size bf16_full_eval dataloader_drop_last "
-    "fp16_full_eval group_by_length ignore_data_skip "
-    "no_average_tokens_across_devices streaming tf32";
+    "fp16_full_eval group_by_length ignore_data_skip label_all_tokens "
+    "no_average_tokens_across_devices return_entity_level_metrics streaming tf32";
 
 constexpr std::string_view essentialValues =
     "data_seed deepspeed "
@@ -49,12 +50,9 @@ constexpr std::string_view essentialLists = "fsdp label_names";
 
 std::span<const Flag> unsupportedFlags() {
   static const std::vector<Flag> table = [] {
-    constexpr FlagType number{FlagType::Real, "", 0, 1e9};
     std::vector<Flag> flags{
         {"average_tokens_across_devices", {FlagType::Switch}, UnsupportedEssential, "", "True"},
-        {"label_smoothing_factor", number, UnsupportedEssential, "", "0"},
         {"optim", {FlagType::Text}, UnsupportedEssential, "", "adamw_torch|adamw_torch_fused"},
-        {"train_sampling_strategy", {FlagType::Text}, UnsupportedEssential, "", "random"},
     };
     auto add = [&](std::string_view names, FlagType::Kind kind, FlagRole role,
                    std::string_view noOpValues = "") {

@@ -21,6 +21,7 @@ ExitStatus tokenizeCommand(const CommandLine &line);
 ExitStatus serveCommand(const CommandLine &line);
 ExitStatus profileCommand(const CommandLine &line, std::span<const std::string> args);
 ExitStatus tuneCommand(const CommandLine &line);
+ExitStatus cacheCommand(const CommandLine &line);
 
 /// Reads every option of `kiln run` except the artifact path.
 RunOptions runOptionsFrom(const CommandLine &line);

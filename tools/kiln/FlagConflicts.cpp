@@ -28,6 +28,23 @@ static Json withoutDirectories(Json paths) {
   return paths;
 }
 
+/// Inference has no adapter to train, whatever these flags say.
+static bool loraFlagMatches(std::string_view name, const Json &value,
+                            const pef::ProgramT &program) {
+  const pef::LoraT *lora = program.model->lora.get();
+  if (!pef::isTraining(program) || value == recordedValue(program.provenance->flags, name))
+    return true;
+  if (name == "use_peft" || !lora)
+    return value == (lora != nullptr);
+  if (name == "lora_target_modules")
+    return value == lora->targets;
+  return std::ranges::all_of(lora->modules, [&](const auto &module) {
+    return value == (name == "lora_r"       ? module->rank
+                     : name == "lora_alpha" ? module->alpha
+                                            : module->dropout);
+  });
+}
+
 static bool flagMatchesArtifact(std::string_view name, const Json &value,
                                 const pef::ProgramT &program) {
   const pef::ProvenanceT &provenance = *program.provenance;
@@ -36,6 +53,10 @@ static bool flagMatchesArtifact(std::string_view name, const Json &value,
     return embedding && value == embedding->pooling;
   if (name == "normalize")
     return value == (embedding && embedding->normalizes);
+  if (name == "label_smoothing_factor")
+    return value == program.model->label_smoothing;
+  if (name == "use_peft" || name.starts_with("lora_"))
+    return loraFlagMatches(name, value, program);
   if (name == "num_labels")
     return value == program.model->labels.size();
   Json compiled = recordedValue(provenance.flags, name);

@@ -5,6 +5,7 @@
 #include "runtime/pef/Format.h"
 #include "tools/flags/CompilerProcess.h"
 #include "tools/flags/FileUse.h"
+#include "tools/kiln/CachedCompile.h"
 #include "tools/kiln/Commands.h"
 
 #include <algorithm>
@@ -22,13 +23,14 @@ Usage: kiln COMMAND [FLAGS]
 
 Commands:
   compile    Compile a checkpoint into an artifact, a .pef file
-  run        Run an artifact on lines, a data set or tensors
+  run        Run or train a model or an artifact, on lines, a data set or tensors
   serve      Answer requests over HTTP
   inspect    Describe an artifact and the decisions behind it
   verify     Compare an artifact with an unoptimized fp32 build (alias: test)
   profile    Measure and predict time and memory use (alias: measure-performance)
   tune       Autotune compiler decisions and write a decision file
   tokenize   Turn lines of text into token ids and offsets
+  cache      List or prune the artifacts that commands have compiled for themselves
 
 Example:
   kiln compile --inference --model_name_or_path distilbert/distilbert-base-cased-distilled-squad -o qa.pef
@@ -58,7 +60,7 @@ static Command commandNamed(const std::string &name) {
   if (name == "measure-performance")
     return Profile;
   std::vector<std::string> names;
-  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune})
+  for (Command command : {Compile, Run, Inspect, Verify, Tokenize, Serve, Profile, Tune, Cache})
     if (names.emplace_back(nameOf(command)) == name)
       return command;
   if (name.starts_with('-'))
@@ -96,6 +98,9 @@ static ExitStatus dispatchCommand(std::span<const std::string> args) {
   // The compiler process checks its own input and output paths.
   if (command != Command::Compile)
     rejectOverlappingFiles(line, command);
+  if (command == Command::Run || command == Command::Serve || command == Command::Profile ||
+      command == Command::Verify)
+    compileUnlessGiven(line);
   switch (command) {
   case Command::Compile:
     becomeCompiler(args.subspan(1));
@@ -113,6 +118,8 @@ static ExitStatus dispatchCommand(std::span<const std::string> args) {
     return profileCommand(line, args);
   case Command::Tune:
     return tuneCommand(line);
+  case Command::Cache:
+    return cacheCommand(line);
   }
   return ExitStatus::Failure;
 }

@@ -21,9 +21,10 @@ namespace kiln {
 static Json memoryAffectingRules(const pef::ProvenanceT &provenance) {
   Json rules = Json::array();
   for (const ModuleGroup &group : groupModules(provenance, /*byOrigin=*/false))
-    for (const char *key : {"freeze", "recompute"})
-      if (recordedValue(group.first->settings, key) == true)
-        rules.push_back({{"match", group.pattern}, {key, true}});
+    for (const char *key : {"freeze", "recompute", "lora"})
+      if (Json value = recordedValue(group.first->settings, key);
+          value == true || value.is_object())
+        rules.push_back({{"match", group.pattern}, {key, value}});
   return rules;
 }
 

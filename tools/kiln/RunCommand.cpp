@@ -58,6 +58,8 @@ static void readLogEvalAndSaveFlags(const CommandLine &line, TrainOptions &optio
   line.read("load_best_model_at_end", options.loadBestModelAtEnd);
   line.read("metric_for_best_model", options.metricForBestModel);
   line.read("greater_is_better", options.greaterIsBetter);
+  line.read("early_stopping_patience", options.earlyStoppingPatience);
+  line.read("merge_adapter", options.mergeAdapter);
 }
 
 static TrainOptions trainOptionsFrom(const CommandLine &line) {
@@ -67,6 +69,8 @@ static TrainOptions trainOptionsFrom(const CommandLine &line) {
   line.read("gradient_accumulation_steps", options.gradientAccumulationSteps);
   line.read("num_train_epochs", options.numTrainEpochs);
   line.read("max_steps", options.maxSteps);
+  options.isSequential = line.get<std::string>("train_sampling_strategy") == "sequential";
+  options.classWeights = line.getItems("class_weights");
   readOptimizerFlags(line, options);
   readLogEvalAndSaveFlags(line, options);
 
@@ -88,6 +92,13 @@ static AnswerOptions answerOptionsFrom(const CommandLine &line) {
   return options;
 }
 
+static void readLossFlags(const CommandLine &line, RunOptions &options) {
+  options.loss = pef::roleNamed<pef::BatchLoss>(line.get<std::string>("loss").value_or(""));
+  constexpr Flag dimension{"matryoshka_dims", {FlagType::Integer, "N", 1, 1 << 20}};
+  for (const std::string &item : line.getItems("matryoshka_dims"))
+    options.matryoshkaDims.push_back(dimension.read(item));
+}
+
 RunOptions runOptionsFrom(const CommandLine &line) {
   RunOptions options;
   options.resources = resourcesFrom(line);
@@ -95,7 +106,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("model_name_or_path", options.modelNameOrPath);
   line.read("tokenizer_name", options.tokenizerName);
   options.hub = hubFlagsFrom(line);
-  line.read("task_name", options.taskName);
+  options.taskName = taskNameFrom(line).value_or("");
+  options.glueTask = glueTaskFrom(line);
   line.read("max_seq_length", options.maxSeqLength);
   line.read("do_lower_case", options.doLowerCase);
   line.read("seed", options.seed);
@@ -132,6 +144,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("line_by_line", options.corpus.lineByLine);
   line.read("block_size", options.corpus.blockSize);
   options.answers = answerOptionsFrom(line);
+  if (line.getCommand() != Command::Run || line.isOn("do_train"))
+    readLossFlags(line, options);
   return options;
 }
 

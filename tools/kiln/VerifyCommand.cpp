@@ -3,6 +3,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/base/Files.h"
 #include "runtime/base/Interrupts.h"
+#include "runtime/base/OutputFile.h"
 #include "runtime/engine/LoadedModel.h"
 #include "runtime/io/model/CheckpointParameters.h"
 #include "runtime/io/model/SignatureDescription.h"
@@ -50,7 +51,7 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   for (std::string_view name :
        {"inference", "model_name_or_path", "config_name", "config_overrides", "tokenizer_name",
         "revision", "subfolder", "cache_dir", "max_seq_length", "ignore_mismatched_sizes",
-        "pooling", "normalize", "target", "exported_program"})
+        "pooling", "normalize", "target", "exported_program", "loss", "label_smoothing_factor"})
     if (std::string value = givenOrRecorded(name, line, artifact); !value.empty())
       flags.push_back(fmt::format("--{}={}", name, value));
 
@@ -74,6 +75,18 @@ static std::vector<std::string> referenceFlags(const Artifact &artifact, const C
   return flags;
 }
 
+/// The decisions that say which modules are adapted and which are trained whole.
+static Json describeAdapterAsDecisions(const pef::ProgramT &program) {
+  Json rules = Json::array();
+  for (const auto &module : program.provenance->modules) {
+    if (Json lora = recordedValue(module->settings, "lora"); lora.is_object())
+      rules.push_back({{"match", module->path}, {"op", module->op}, {"lora", lora}});
+    if (recordedValue(module->settings, "freeze") == false)
+      rules.push_back({{"match", module->path}, {"op", module->op}, {"freeze", false}});
+  }
+  return {{"version", 1}, {"rules", rules}};
+}
+
 /// Compiles the reference: the artifact's model at -O0 in fp32, with no decision files and only the
 /// flags that define the model. `line` may give a new location for the checkpoint. The returned
 /// artifact is memory-mapped, and its file has already been deleted.
@@ -85,6 +98,10 @@ static std::unique_ptr<Artifact> compileReference(const Artifact &artifact,
   TemporaryDirectory directory("kiln-verify");
   std::string path = directory.path + "/reference.pef";
   std::vector<std::string> flags = referenceFlags(artifact, line);
+  if (artifact.program().model->lora) {
+    writeFile(directory.path + "/lora.json", describeAdapterAsDecisions(artifact.program()).dump());
+    flags.push_back("--decisions=" + directory.path + "/lora.json");
+  }
   flags.insert(flags.end(), {"-o", path});
   auto status = static_cast<ExitStatus>(callCompiler(flags));
   if (status == ExitStatus::Interrupted)

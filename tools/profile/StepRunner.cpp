@@ -4,6 +4,7 @@
 #include "runtime/device/Pages.h"
 #include "runtime/engine/Decoder.h"
 #include "runtime/train/Step.h"
+#include "runtime/train/TwoPassStep.h"
 #include "tools/profile/Machine.h"
 #include "tools/profile/StepPlan.h"
 #include "tools/profile/Stopwatch.h"
@@ -48,7 +49,7 @@ StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
 }
 
 void StepRunner::train() {
-  Stepper stepper(mesh());
+  Stepper stepper(mesh(), {.batchLoss = computeProbeLoss});
   stepper.accumulate(batch, {options.seed, updates}, /*scale=*/1);
   stepper.update({}, /*learningRate=*/0, ++updates, /*scale=*/1);
 }

@@ -127,8 +127,13 @@ static std::vector<Example> sampleTrainingSet(Task &task, const RunOptions &opti
   std::unique_ptr<TrainingSet> set = readTrainingSet(task, options);
   size_t count = std::min(maxCount, set->size());
   std::vector<Example> examples;
-  while (examples.size() < count)
-    examples.push_back(set->example(examples.size() * set->size() / count, 0, options.seed));
+  for (size_t i = 0; i < count; ++i) {
+    Example example = set->example(i * set->size() / count, 0, options.seed);
+    // Each text of an embedder's example counts as a sample.
+    for (Sequence &companion : std::exchange(example.companions, {}))
+      examples.push_back({std::move(companion)});
+    examples.push_back(std::move(example));
+  }
   return examples;
 }
 

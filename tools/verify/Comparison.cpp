@@ -5,6 +5,7 @@
 #include "runtime/pef/Provenance.h"
 #include "runtime/tasks/Task.h"
 #include "runtime/train/Step.h"
+#include "runtime/train/TwoPassStep.h"
 
 #include <cmath>
 #include <map>
@@ -47,8 +48,9 @@ std::vector<GradientDifference> compareGradients(DeviceMesh &tested, DeviceMesh 
                                                  std::span<const ProbeBatch> batches,
                                                  uint64_t seed) {
   std::vector<Example> examples = labelProbes(*tested.program().model, batches, seed);
-  double testedScale = Stepper(tested).differentiate(examples, seed).scale;
-  Stepper(reference).differentiate(examples, seed);
+  Objective objective{.batchLoss = computeProbeLoss};
+  double testedScale = Stepper(tested, objective).differentiate(examples, seed).scale;
+  Stepper(reference, objective).differentiate(examples, seed);
 
   // The largest mean squared error and mean squared gradient among a module's parameters. Some
   // gradients, such as that of the key bias, are zero except for rounding. An error is therefore

@@ -110,11 +110,6 @@ void CudaQueue::finish() {
   stream.finish();
 }
 
-static bool isPortOf(CallPart part, const pef::PortT &port) {
-  return part == CallPart::Whole ||
-         pef::belongsToBackward(port.role) == (part == CallPart::Backward);
-}
-
 void CudaQueue::sendInputs(size_t entry, CallPart part) {
   resume();
   if (std::exchange(hasMovedBuffers, false)) {

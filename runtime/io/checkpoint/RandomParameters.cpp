@@ -32,6 +32,12 @@ static void truncate(uint64_t key, const pef::ParameterT &parameter, float *elem
       fillNormal(splitMix(splitMix(~key, i), draw), parameter.deviation, elements + i, 0, 1);
 }
 
+static void fillUniform(uint64_t key, float deviation, std::span<float> elements) {
+  float limit = deviation * std::numbers::sqrt3_v<float>;
+  for (size_t i = 0; i < elements.size(); ++i)
+    elements[i] = limit * (static_cast<float>(splitMix(key, i) >> 40) * 0x1p-23f - 1);
+}
+
 static void fillSinusoids(std::span<float> elements, size_t width) {
   for (size_t i = 0; i < elements.size(); ++i) {
     size_t row = i / width, column = i % width;
@@ -44,13 +50,16 @@ void RandomParameters::read(const pef::ParameterT &parameter, std::span<float> e
                             ThreadPool &pool) {
   if (parameter.initializer == pef::Initializer::Sinusoids)
     return fillSinusoids(elements, parameter.shape.back());
-  if (parameter.initializer != pef::Initializer::Normal) {
+  if (parameter.initializer == pef::Initializer::Zeros ||
+      parameter.initializer == pef::Initializer::Ones) {
     std::ranges::fill(elements, parameter.initializer == pef::Initializer::Ones ? 1.0f : 0.0f);
     return;
   }
   uint64_t key = splitMix(seed, 0);
   for (unsigned char letter : parameter.name)
     key = splitMix(key, letter);
+  if (parameter.initializer == pef::Initializer::Uniform)
+    return fillUniform(key, parameter.deviation, elements);
   pool.forRanges(elements.size(), size_t{1} << 14, [&](size_t begin, size_t end) {
     fillNormal(key, parameter.deviation, elements.data(), begin, end);
     // The verifier bounds the cutoff from below, and so the number of draws.

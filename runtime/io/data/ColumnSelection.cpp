@@ -127,6 +127,43 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
   return texts;
 }
 
+std::optional<std::string> findScoreColumn(const Table &table, const DataOptions &options) {
+  if (!options.labelColumn.empty())
+    return requireLabelColumn(table, options);
+  std::optional<std::string> label = findLabelColumn(table, options);
+  return label ? label : table.columns().find({"score"});
+}
+
+std::vector<std::string> findAnchorColumns(const Columns &columns) {
+  auto findOnly = [&](std::initializer_list<std::string_view> names) {
+    auto isPresent = [&](std::string_view name) { return columns.find({name}).has_value(); };
+    bool isClear = isPresent(*names.begin()) || std::ranges::count_if(names, isPresent) == 1;
+    return isClear ? columns.find(names) : std::nullopt;
+  };
+  std::optional<std::string> anchor = findOnly({"anchor", "query", "question"});
+  std::optional<std::string> positive =
+      findOnly({"positive", "answer", "context", "passage", "document"});
+  return anchor && positive ? std::vector{*anchor, *positive} : std::vector<std::string>();
+}
+
+std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options) {
+  const Columns &columns = table.columns();
+  std::vector<std::string> texts = requireNamedColumns(columns, options);
+  if (texts.empty())
+    texts = findAnchorColumns(columns);
+  if (texts.empty() && !columns.areNamed() && options.labelColumn.empty())
+    throw badInput("'{}' has no header, so Kiln cannot tell its anchors from its positives; name "
+                   "their columns with --text_column_names, such as 1,2",
+                   table.name());
+  if (texts.empty())
+    texts = chooseTextColumns(table, options);
+  size_t named = texts.size();
+  for (const std::string &column : columns.names())
+    if (named == 2 && isNegativeColumnName(column) && std::ranges::count(texts, column) == 0)
+      texts.push_back(column);
+  return texts;
+}
+
 std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,
                                            Modality modality) {
   if (options.textColumns.size() > 1)

@@ -21,6 +21,16 @@ std::vector<std::string> requireNamedColumns(const Columns &columns, const DataO
 /// columns.
 std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions &options);
 
+/// Like `findLabelColumn`, but also takes a column `score`, and throws if the flag's is missing.
+std::optional<std::string> findScoreColumn(const Table &table, const DataOptions &options);
+
+/// Returns the anchor's column and the positive's, if their names are conventional.
+std::vector<std::string> findAnchorColumns(const Columns &columns);
+
+/// Returns the columns of an embedder's texts: those of --text_column_names or with conventional
+/// names, followed by the negatives. `options` names the label's column, if there is one.
+std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options);
+
 /// Returns the column of --text_column_names, one with a conventional name, or the first column if
 /// there is no header.
 std::optional<std::string> findMediaColumn(const Columns &columns, const DataOptions &options,

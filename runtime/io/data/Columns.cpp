@@ -72,6 +72,10 @@ bool isTextColumnName(std::string_view name) {
                                     isAmong(folded.substr(0, folded.size() - 1), stems));
 }
 
+bool isNegativeColumnName(std::string_view name) {
+  return normalizeColumnName(name).starts_with("negative");
+}
+
 bool isIdColumnName(std::string_view name) {
   return isBlank(name) ||
          isAmong(normalizeColumnName(name), " id idx index unnamed:0 indexlevel0 ");
@@ -81,7 +85,7 @@ bool isConventionalColumnName(std::string_view name) {
   return isAmong(normalizeColumnName(name),
                  " text textpair sentence sentence1 sentence2 question question1 question2 context "
                  "premise hypothesis query label labels id idx tokens words nertags tags image "
-                 "imagepath audio audiopath path file filename ");
+                 "imagepath audio audiopath path file filename anchor ");
 }
 
 std::vector<std::string> findConventionalTextColumns(const Columns &columns,

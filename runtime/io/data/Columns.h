@@ -56,6 +56,9 @@ std::vector<std::string> findConventionalTextColumns(
 /// Whether such a column usually holds text for a model, as `title` or `query` does.
 bool isTextColumnName(std::string_view name);
 
+/// Whether the name starts with "negative", as a column of hard negatives does.
+bool isNegativeColumnName(std::string_view name);
+
 /// Whether the name is that of an id or index column.
 bool isIdColumnName(std::string_view name);
 

@@ -21,6 +21,10 @@ struct DataOptions {
 /// --dataset_name and --dataset_config_name.
 struct DatasetName {
   std::string name, config;
+  /// The config to use if none is given and the dataset has this one.
+  std::string preferredConfig;
+  /// Chooses among several validation and test splits, such as MNLI's "_matched".
+  std::string splitSuffix;
 };
 
 } // namespace kiln

@@ -99,6 +99,8 @@ Dataset::Dataset(const DatasetName &given, HubFlags hub)
 
 void Dataset::chooseDeclaredFiles(const Json &configs, std::span<const std::string> files) {
   std::vector<std::string> names;
+  if (name.config.empty() && std::ranges::count(configs, name.preferredConfig, configNameOf) > 0)
+    name.config = name.preferredConfig;
   for (const Json &config : configs) {
     names.push_back(configNameOf(config));
     bool isDefault = configs.size() == 1 || names.back() == "default" ||
@@ -149,6 +151,8 @@ void Dataset::chooseFilesByName(std::span<const std::string> files) {
   names.reserve(byConfig.size());
   for (const auto &[config, own] : byConfig)
     names.push_back(config.empty() ? "default" : config);
+  if (name.config.empty() && byConfig.contains(name.preferredConfig))
+    name.config = name.preferredConfig;
   bool isDefault = name.config.empty() || name.config == "default";
   auto chosen = isDefault && byConfig.size() == 1 ? byConfig.begin()
                                                   : byConfig.find(isDefault ? "" : name.config);
@@ -159,9 +163,17 @@ void Dataset::chooseFilesByName(std::span<const std::string> files) {
 }
 
 std::vector<std::string> Dataset::filesOf(Split split) const {
-  for (std::string_view alias : splitNames[static_cast<size_t>(split)])
-    if (auto found = splits.find(std::string(alias)); found != splits.end())
+  std::string suffix = split == Split::Train ? "" : name.splitSuffix;
+  for (std::string_view alias : splitNames[static_cast<size_t>(split)]) {
+    if (auto found = splits.find(std::string(alias) + suffix); found != splits.end())
       return found->second;
+    // Without a card, only the files' names tell such splits apart.
+    if (auto found = splits.find(std::string(alias)); found != splits.end()) {
+      std::vector<std::string> files = found->second;
+      std::erase_if(files, [&](auto &file) { return file.find(suffix) == std::string::npos; });
+      return files;
+    }
+  }
   return {};
 }
 
@@ -172,7 +184,9 @@ DataSource Dataset::open(Split split, const DataOptions &options) const {
     others.push_back(other);
   if (files.empty())
     throw badInput("the dataset '{}' has no split '{}'; it has {}. Give a file with --{}_file",
-                   name.name, splitName, others.empty() ? "none" : quoteNames(others), splitName);
+                   name.name,
+                   std::string(splitName) + (split == Split::Train ? "" : name.splitSuffix),
+                   others.empty() ? "none" : quoteNames(others), splitName);
 
   if (std::ranges::any_of(files, isShardName)) {
     std::erase_if(files, [](const std::string &file) { return !isShardName(file); });

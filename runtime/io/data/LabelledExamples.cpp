@@ -25,10 +25,45 @@ static void readLabels(const Json &cell, const std::string &column, LabelledText
 /// The columns were chosen from the first rows, but a later JSON row may have more fields.
 static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled) {
   for (const auto &member : row.cells.items())
-    if (isTextColumnName(member.key()) && !sampled.find({member.key()}))
+    if ((isTextColumnName(member.key()) || isNegativeColumnName(member.key())) &&
+        !sampled.find({member.key()}))
       throw badInput("the row has '{}', which the first rows lack, and it may be a text too; name "
                      "the one or two that the model reads with --text_column_names",
                      member.key());
+}
+
+/// `label` is empty if there is none.
+static LabelledTexts readColumns(Table &table, const DataSource &source,
+                                 std::span<const std::string> texts, const std::string &label,
+                                 BadExamples &bad, std::optional<Modality> modality) {
+  const DataOptions &options = source.options;
+  bool labelled = !label.empty();
+  std::vector<std::pair<std::string, std::string>> roles{
+      {modality ? "the file" : "the text", texts.front()}};
+  for (size_t i = 1; i < texts.size(); ++i)
+    roles.emplace_back(i == 1 ? "the second text" : "a negative", texts[i]);
+  if (labelled)
+    roles.emplace_back("the label", label);
+  table.use(roles);
+
+  auto readCells = [&](const TableRow &row, LabelledText &example) {
+    const Json &first = row.at(texts.front());
+    example.text =
+        modality ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
+    for (size_t i = 1; i < texts.size(); ++i) {
+      const Json &cell = row.at(texts[i]);
+      (i == 1 ? example.pair.emplace() : example.negatives.emplace_back()) =
+          cell.is_null() && sameName(texts[i], "text_pair") ? "" : textOfCell(cell, texts[i]);
+    }
+    if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
+      rejectUnseenTextFields(row, table.columns());
+    if (labelled)
+      readLabels(row.at(label), label, example);
+  };
+  LabelledTexts data{.examples = readExamples<LabelledText>(table, source, bad, readCells),
+                     .classNames = table.classNamesOf(label)};
+  source.selectExamples(data.examples);
+  return data;
 }
 
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
@@ -39,31 +74,15 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
   std::vector<std::string> texts =
       modality ? std::vector{requireMediaColumn(table.columns(), options, *modality)}
                : chooseTextColumns(table, options);
-  std::vector<std::pair<std::string, std::string>> roles{
-      {modality ? "the file" : "the text", texts.front()}};
-  if (texts.size() == 2)
-    roles.emplace_back("the second text", texts.back());
-  if (labelled)
-    roles.emplace_back("the label", label);
-  table.use(roles);
+  return readColumns(table, source, texts, label, bad, modality);
+}
 
-  auto readCells = [&](const TableRow &row, LabelledText &example) {
-    const Json &first = row.at(texts.front());
-    example.text =
-        modality ? mediaOfCell(first, texts.front(), table) : textOfCell(first, texts.front());
-    if (const std::string &pair = texts.back(); texts.size() == 2)
-      example.pair = row.at(pair).is_null() && sameName(pair, "text_pair")
-                         ? ""
-                         : textOfCell(row.at(pair), pair);
-    if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
-      rejectUnseenTextFields(row, table.columns());
-    if (labelled)
-      readLabels(row.at(label), label, example);
-  };
-  LabelledTexts data{.examples = readExamples<LabelledText>(table, source, bad, readCells),
-                     .classNames = table.classNamesOf(label)};
-  source.selectExamples(data.examples);
-  return data;
+LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad) {
+  Table table(source);
+  DataOptions options = source.options;
+  options.labelColumn = findScoreColumn(table, options).value_or("");
+  return readColumns(table, source, chooseTupleColumns(table, options), options.labelColumn, bad,
+                     /*modality=*/std::nullopt);
 }
 
 /// Sorted paths are grouped by class, so a subset must be taken from a shuffle. The shuffle depends

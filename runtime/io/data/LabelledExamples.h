@@ -17,6 +17,10 @@ struct LabelledText {
   /// exactly one unless `hasLabelList`, and none if labels were not requested.
   std::vector<std::string> labels;
   bool hasLabelList = false;
+  /// The texts of a tuple after its first two.
+  std::vector<std::string> negatives;
+
+  bool hasLabel() const { return hasLabelList || !labels.empty(); }
 };
 
 using LabelledTexts = LabelledData<LabelledText>;
@@ -25,6 +29,10 @@ using LabelledTexts = LabelledData<LabelledText>;
 /// is the path or data URL of an image or audio file.
 LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExamples &bad,
                                 std::optional<Modality> modality = std::nullopt);
+
+/// Reads the rows that train or evaluate an embedder or a reranker: an anchor with its positive and
+/// any negatives, or one or two texts with a label, which may be a list.
+LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad);
 
 /// Reads images from one directory per class (ImageFolder), or from a table of paths.
 /// Each example's text is the path or data URL of its image. No image is opened.

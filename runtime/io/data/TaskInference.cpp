@@ -34,6 +34,8 @@ static std::optional<std::string> taskOfTable(const Table &table, const DataOpti
   if (columns.find({"paragraphs"}) || (columns.find({"context"}) && columns.find({"answers"})))
     return "squad";
   std::optional<std::string> label = findLabelColumn(table, options);
+  if (columns.find({"anchor"}) && columns.find({"positive"}))
+    return "feature-extraction";
   if (columns.find({"tokens", "words"}) && (label || columns.find({"ner_tags", "tags"})))
     return "token-classification";
   if (columns.find({"ner_tags"}))
@@ -62,6 +64,12 @@ static bool hasLabelledLines(const DataSource &source, LineReader text) try {
          10 * std::ranges::count_if(table.sample(), hasLabel) >= 9 * std::ssize(table.sample());
 } catch (const Error &) {
   return false;
+}
+
+bool holdsImages(const DataSource &source) {
+  if (source.shards.empty() && isMediaDirectory(source.file))
+    return true;
+  return !isText(formatOf(source)) && Table(source).columns().find({"image", "img"});
 }
 
 std::optional<std::string> inferTaskFromLabels(const DataSource &source) {

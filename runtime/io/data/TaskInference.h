@@ -9,4 +9,7 @@ namespace kiln {
 /// corpus. Throws if it is unclear whether a column holds labels.
 std::optional<std::string> inferTaskFromLabels(const DataSource &source);
 
+/// Whether the source is a directory of images, or a binary table with a column of them.
+bool holdsImages(const DataSource &source);
+
 } // namespace kiln

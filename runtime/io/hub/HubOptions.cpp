@@ -53,8 +53,8 @@ static std::string expandVariables(std::string path) {
   return path;
 }
 
-static std::filesystem::path pathVariable(std::initializer_list<const char *> names,
-                                          std::string fallback) {
+std::filesystem::path pathVariable(std::initializer_list<const char *> names,
+                                   std::string fallback) {
   return expandVariables(expandHome(variable(names, std::move(fallback))));
 }
 

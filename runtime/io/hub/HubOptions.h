@@ -34,6 +34,10 @@ struct HubFlags {
   std::shared_ptr<SourceRecord> record;
 };
 
+/// The first of these environment variables that is set, or else `fallback`, with "~" and $NAME
+/// expanded.
+std::filesystem::path pathVariable(std::initializer_list<const char *> names, std::string fallback);
+
 struct HubOptions {
   /// Reads the variables that `huggingface_hub` reads. The flags override them.
   static HubOptions fromEnvironment(const HubFlags &flags = {});

@@ -29,6 +29,8 @@ public:
   const std::string &name() const { return givenName; }
   bool isLocal() const { return !repository; }
   std::optional<std::filesystem::path> localPath() const;
+  bool isSubfolder() const { return !prefix.empty(); }
+  const std::string &hubRevision() const { return revision; }
 
   /// The paths of all files, relative to the root of the repository or the local directory.
   std::vector<std::string> listFiles() const;

@@ -10,8 +10,6 @@ find_path(JPEG_INCLUDE_DIR jpeglib.h REQUIRED)
 find_path(PNG_INCLUDE_DIR png.h REQUIRED)
 # Only the header: the library is loaded when an audio file first needs resampling.
 find_path(SOXR_INCLUDE_DIR soxr.h REQUIRED)
-# Eigen has KissFFT as headers. conda-forge has no package of KissFFT itself.
-find_path(EIGEN_INCLUDE_DIR unsupported/Eigen/FFT PATH_SUFFIXES eigen3 REQUIRED)
 
 kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHARED}>
              $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})

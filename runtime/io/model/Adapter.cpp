@@ -71,7 +71,7 @@ void LoraConfig::check(const std::string &module, const Stored &stored) const {
           "target_modules", "it to include that module");
   require(!lists("exclude_modules", module), "exclude_modules", "it to leave that module in");
   require(isInChosenLayer(module), "layers_to_transform", "it to include that layer");
-  require(stored.rank > 0 && getByPattern("rank_pattern", "r", module) == stored.rank, "r",
+  require(stored.rank > 0 && getRank(module) == stored.rank, "r",
           fmt::format("it or rank_pattern to give {}", stored.rank));
   require(config.get("use_dora", false) == stored.hasMagnitude, "use_dora",
           fmt::to_string(stored.hasMagnitude));
@@ -79,10 +79,9 @@ void LoraConfig::check(const std::string &module, const Stored &stored) const {
           fmt::to_string(stored.hasBias));
 }
 
-double LoraConfig::getScale(const std::string &module) const {
-  double rank = getByPattern("rank_pattern", "r", module);
-  return getByPattern("alpha_pattern", "lora_alpha", module) /
-         (config.get("use_rslora", false) ? std::sqrt(rank) : rank);
+double LoraConfig::getAlpha(const std::string &module) const {
+  return getByPattern("alpha_pattern", "lora_alpha", module) *
+         (config.get("use_rslora", false) ? std::sqrt(getRank(module)) : 1);
 }
 
 std::string getAdaptedClass(const ConfigObject &config) {
@@ -111,7 +110,9 @@ static bool isRedundantBias(std::string_view name) {
 }
 
 Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
-    : stored(directory, Checkpoint::adapterFiles) {
+    : source(directory.name()), dropout(config.get("lora_dropout", 0.0)),
+      trainsBiases(config.get<std::string>("bias", "none") != "none"),
+      stored(directory, Checkpoint::adapterFiles) {
   for (const auto &[name, entry] : stored.entries()) {
     if (isFloatingPoint(entry.tensor->type) && !isRedundantBias(name))
       add(stripWrapperPrefixes(name), *entry.tensor);
@@ -130,8 +131,66 @@ Adapter::Adapter(const RepositoryFiles &directory, const ConfigObject &config)
       lora.check(module, {change.a->shape.front(), change.magnitude != nullptr,
                           bias != changesByName.end() && bias->second.addend});
     }
-    change.scale = lora.getScale(module);
+    change.alpha = lora.getAlpha(module);
+    change.scale = change.alpha / lora.getRank(module);
   }
+}
+
+bool Adapter::replaces(const std::string &name) const {
+  auto found = changesByName.find(name);
+  return found != changesByName.end() && found->second.replacement;
+}
+
+std::optional<pef::LoraModuleT> Adapter::describe(const std::string &module) const {
+  auto found = changesByName.find(module + ".weight");
+  if (found == changesByName.end() || !found->second.a)
+    return std::nullopt;
+  return pef::LoraModuleT{.path = module,
+                          .rank = static_cast<uint32_t>(found->second.a->shape.front()),
+                          .alpha = found->second.alpha,
+                          .dropout = dropout};
+}
+
+void Adapter::keepFactorsApart(const pef::LoraT &trained) {
+  auto refuse = [&](const std::string &reason) {
+    return badInput("cannot go on training the adapter '{}', because {}. To merge it and train all "
+                    "the weights, drop --use_peft",
+                    source, reason);
+  };
+  if (trainsBiases || !(dropout >= 0 && dropout < 1))
+    throw refuse(trainsBiases ? "it trains biases" : "its lora_dropout is not a rate");
+  std::map<std::string, TensorChange> apart;
+  for (const auto &[name, change] : changesByName) {
+    if (change.magnitude || change.addend)
+      throw refuse("it has DoRA's magnitudes or lora_bias");
+    if (change.replacement)
+      apart[name].replacement = change.replacement;
+    if (!change.a)
+      continue;
+    std::string module = name.substr(0, name.rfind('.'));
+    auto own = std::ranges::find(trained.modules, module, [](auto &one) { return one->path; });
+    if (own == trained.modules.end())
+      throw refuse(fmt::format("it adapts '{:.200}', which this run does not", module));
+    if ((*own)->rank != change.a->shape.front() || (*own)->alpha != change.alpha)
+      throw refuse(fmt::format("'{:.200}' has the rank {} and the alpha {} there, not {} and {}",
+                               module, change.a->shape.front(), change.alpha, (*own)->rank,
+                               (*own)->alpha));
+    apart[module + ".lora_A.weight"].replacement = change.a;
+    apart[module + ".lora_B.weight"].replacement = change.b;
+  }
+  changesByName = std::move(apart);
+}
+
+void describeBase(const ModelDirectory &checkpoint, pef::LoraT &lora) {
+  const RepositoryFiles &base = checkpoint.base;
+  std::optional<std::filesystem::path> path = base.localPath();
+  if (!path && base.isSubfolder())
+    throw badInput("a PEFT adapter cannot name a subfolder of '{}' as its base model; download the "
+                   "model, and give its directory",
+                   base.name());
+  lora.base = path ? std::filesystem::weakly_canonical(std::filesystem::absolute(*path)).string()
+                   : base.name();
+  lora.revision = path || base.hubRevision() == "main" ? "" : base.hubRevision();
 }
 
 void Adapter::add(std::string name, const Tensor &tensor) {
@@ -160,7 +219,8 @@ void Adapter::add(std::string name, const Tensor &tensor) {
   change.isEmbedding |= pattern.suffix.starts_with(".lora_embedding");
 }
 
-bool TensorChange::fits(std::span<const int64_t> shape) const {
+bool TensorChange::fits(const pef::ParameterT &parameter) const {
+  const std::vector<int64_t> &shape = parameter.shape;
   if (addend && !std::ranges::equal(addend->shape, shape))
     return false;
   if (!a)
@@ -169,13 +229,14 @@ bool TensorChange::fits(std::span<const int64_t> shape) const {
   std::vector<int64_t> updateShape = a->shape;
   int64_t rank = std::exchange(updateShape.front(), b->shape.empty() ? 0 : b->shape.front());
   auto outputs = static_cast<size_t>(updateShape.front());
-  if (isEmbedding)
+  if (isEmbedding || parameter.is_transposed)
     std::ranges::reverse(updateShape);
   return std::ranges::equal(updateShape, shape) && b->elementCount() == outputs * rank &&
          (!magnitude || magnitude->elementCount() == outputs);
 }
 
-void TensorChange::merge(std::span<float> elements, ThreadPool &pool) const {
+void TensorChange::merge(const pef::ParameterT &parameter, std::span<float> elements,
+                         ThreadPool &pool) const {
   if (addend)
     std::ranges::transform(elements, addend->toVector<float>(), elements.begin(),
                            [&](float x, float y) { return static_cast<float>(x + scale * y); });
@@ -184,7 +245,8 @@ void TensorChange::merge(std::span<float> elements, ThreadPool &pool) const {
   std::vector<float> down = a->toVector<float>(), up = b->toVector<float>();
   std::vector<float> norms = magnitude ? magnitude->toVector<float>() : std::vector<float>();
   size_t rank = a->shape.front(), outputs = b->shape.front(), inputs = elements.size() / outputs;
-  size_t outputStride = isEmbedding ? 1 : inputs, inputStride = isEmbedding ? outputs : 1;
+  bool isTransposed = isEmbedding || parameter.is_transposed;
+  size_t outputStride = isTransposed ? 1 : inputs, inputStride = isTransposed ? outputs : 1;
   // Sixteen outputs fill a cache line of an embedding's row, so no two tasks write one line.
   pool.forRanges(outputs, 16, [&](size_t begin, size_t end) {
     std::vector<float> row(inputs);

@@ -3,7 +3,8 @@
 
 #include "runtime/device/ThreadPool.h"
 #include "runtime/io/checkpoint/Checkpoint.h"
-#include "runtime/io/config/ConfigObject.h"
+#include "runtime/io/model/ModelDirectory.h"
+#include "runtime/pef/Program.h"
 
 namespace kiln {
 
@@ -22,8 +23,11 @@ public:
   /// Throws unless PEFT would create exactly these tensors for the module.
   void check(const std::string &module, const Stored &stored) const;
 
-  /// The scaling factor of the module's update.
-  double getScale(const std::string &module) const;
+  double getRank(const std::string &module) const {
+    return getByPattern("rank_pattern", "r", module);
+  }
+  /// The scaling factor of the module's update is this over its rank.
+  double getAlpha(const std::string &module) const;
 
 private:
   bool matches(const char *key, const std::string &pattern, const std::string &module) const;
@@ -42,19 +46,20 @@ std::string getAdaptedClass(const ConfigObject &config);
 struct TensorChange {
   /// Replaces the base model's W, as for `modules_to_save`.
   const Tensor *replacement = nullptr;
-  /// W += scale · B·A, or for an embedding its transpose.
+  /// W += scale · B·A, or its transpose for an embedding and for a parameter that is transposed.
   const Tensor *a = nullptr, *b = nullptr;
   bool isEmbedding = false;
   /// DoRA then rescales the weights of each output to this norm.
   const Tensor *magnitude = nullptr;
   /// W += scale · addend, for `lora_bias`.
   const Tensor *addend = nullptr;
-  double scale = 0;
+  /// `scale` is `alpha` over the rank.
+  double alpha = 0, scale = 0;
 
   /// Whether the update has the shape of W.
-  bool fits(std::span<const int64_t> shape) const;
+  bool fits(const pef::ParameterT &parameter) const;
   /// Adds the update to the elements of W.
-  void merge(std::span<float> elements, ThreadPool &pool) const;
+  void merge(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) const;
 };
 
 class Adapter {
@@ -65,11 +70,27 @@ public:
   /// Keyed by the name of W in the base model.
   const std::map<std::string, TensorChange> &changes() const { return changesByName; }
 
+  /// Whether the adapter stores this whole tensor of the model.
+  bool replaces(const std::string &name) const;
+
+  /// The module's adapter, if it has one.
+  std::optional<pef::LoraModuleT> describe(const std::string &module) const;
+
+  /// Makes each A and B the replacement of a tensor of its own, for a program that goes on training
+  /// them. Throws unless that program computes the same function.
+  void keepFactorsApart(const pef::LoraT &trained);
+
 private:
   void add(std::string name, const Tensor &tensor);
 
+  std::string source;
+  double dropout;
+  bool trainsBiases;
   Checkpoint stored;
   std::map<std::string, TensorChange> changesByName;
 };
+
+/// Records how an adapter that is trained on this checkpoint finds its base model.
+void describeBase(const ModelDirectory &checkpoint, pef::LoraT &lora);
 
 } // namespace kiln

@@ -2,6 +2,7 @@
 #include "runtime/io/model/Binding.h"
 
 #include "runtime/io/checkpoint/LabelNames.h"
+#include "runtime/io/model/Adapter.h"
 #include "runtime/io/model/Description.h"
 #include "runtime/io/model/ModelConfig.h"
 #include "runtime/io/model/SentenceModules.h"
@@ -20,6 +21,8 @@ public:
     compareConfig();
     pef::ModelT bound = compiled;
     bound.text = std::make_unique<pef::TextInputT>(readTextInput(checkpoint, compiled.task));
+    if (compiled.lora)
+      describeBase(checkpoint, *bound.lora);
     if (compiled.embedding)
       compareEmbedding(*compiled.embedding);
     if (!compiled.labels.empty())

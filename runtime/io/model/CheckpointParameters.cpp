@@ -46,7 +46,8 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
   for (const auto &parameter : program.parameters) {
     StoredTensors::Match match = stored.find(*parameter);
     if (!match.entry.tensor) {
-      (parameter->in_head ? initialized : missing).push_back(parameter->name);
+      if (!pef::isLoraFactor(parameter->name))
+        (parameter->in_head ? initialized : missing).push_back(parameter->name);
       continue;
     }
     const Tensor &tensor = *match.entry.tensor;
@@ -57,7 +58,7 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
       throw badInput("the checkpoint '{}' has different values for '{}' and {}, which the artifact "
                      "ties. Compile one with --config_overrides tie_word_embeddings=false",
                      directory.name(), parameter->name, listNames(parameter->aliases));
-    if (match.change && !match.change->fits(parameter->shape))
+    if (match.change && !match.change->fits(*parameter))
       throw badInput("the adapter '{}' does not fit '{}', whose shape is {}; check its base model",
                      directory.name(), parameter->name, shapeText(parameter->shape));
     if (tensor.shape == parameter->shape)
@@ -72,6 +73,12 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
   }
   if (!missing.empty())
     throw lackingTensorsError(directory.name(), missing, program.model->family);
+  for (const std::string &name : initialized)
+    if (const pef::LoraT *lora = program.model->lora.get();
+        lora && !pef::isInModules(name, lora->saved_modules))
+      throw badInput("the checkpoint '{}' lacks '{}', which this artifact's adapter would not "
+                     "hold; compile one for that checkpoint",
+                     directory.name(), name);
   stored.rejectUnexpectedTensors(program.parameters);
   warnOfInitializedTensors(directory.name(), initialized, options.seed);
 }
@@ -86,7 +93,7 @@ void CheckpointParameters::read(const pef::ParameterT &parameter, std::span<floa
     match.entry.tensor->read(elements.subspan(begin, end - begin), begin);
   });
   if (match.change)
-    match.change->merge(elements, pool);
+    match.change->merge(parameter, elements, pool);
 }
 
 const float *CheckpointParameters::borrow(const pef::ParameterT &parameter) {

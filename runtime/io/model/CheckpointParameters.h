@@ -23,6 +23,8 @@ public:
   /// The names of the parameters that were not loaded from the checkpoint.
   const std::vector<std::string> &initializedNames() const { return initialized; }
 
+  bool isStored(const pef::ParameterT &parameter) const { return matches.contains(parameter.name); }
+
   void read(const pef::ParameterT &parameter, std::span<float> elements, ThreadPool &pool) override;
   const float *borrow(const pef::ParameterT &parameter) override;
   void release(const pef::ParameterT &parameter) override;

@@ -83,6 +83,16 @@ static std::string formatTextInput(const pef::ProgramT &program,
   return words;
 }
 
+static std::string formatLora(const pef::ProgramT &program) {
+  const pef::LoraT &lora = *program.model->lora;
+  uint64_t trained = 0;
+  for (const auto &parameter : program.parameters)
+    trained += parameter->gradient < 0 ? 0 : *pef::elementCount(parameter->shape);
+  return fmt::format("LoRA on {} layers{}{}, which trains {} parameters", lora.modules.size(),
+                     lora.saved_modules.empty() ? "" : ", with all of ",
+                     quoteNames(lora.saved_modules), trained);
+}
+
 std::vector<std::pair<std::string, std::string>>
 formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer) {
   const pef::ModelT &model = *program.model;
@@ -90,7 +100,9 @@ formatDescription(const pef::ProgramT &program, std::span<const TokenizerFile> t
       {"model", fmt::format("{} from {}, {} parameters",
                             model.architecture.empty() ? "a module" : model.architecture,
                             model.source, countParameters(program))}};
-  if (!model.adapter_base.empty())
+  if (model.lora)
+    rows.emplace_back("adapter", formatLora(program));
+  else if (!model.adapter_base.empty())
     rows.emplace_back("adapter", "LoRA, merged into " + model.adapter_base);
   if (model.signature && model.signal && model.signal->kind == pef::SignalKind::Image) {
     rows.emplace_back("task",

@@ -55,7 +55,9 @@ JsonFile findModelConfig(const ModelDirectory &directory) {
   const RepositoryFiles &directoryFiles =
       directory.adapter && !directory.transformer.contains("config.json") ? directory.base
                                                                           : directory.transformer;
-  JsonFile file = readJsonFile(directoryFiles.require("config.json"));
+  std::optional<JsonFile> adapted =
+      directory.adapter ? readJsonFile(directory.transformer, adaptedConfigName) : std::nullopt;
+  JsonFile file = adapted ? *adapted : readJsonFile(directoryFiles.require("config.json"));
   if (directory.adapter && file.contents.is_object())
     applyAdapter(file.contents, directory);
   return file;

@@ -135,7 +135,7 @@ bool isModelFileName(const std::string &name) {
       "config.json", "generation_config.json", "preprocessor_config.json", "processor_config.json",
       "model.safetensors", "model-[0-9]*-of-[0-9]*.safetensors", "model.safetensors.index.json",
       "pytorch_model.bin", "pytorch_model-[0-9]*-of-[0-9]*.bin", "pytorch_model.bin.index.json",
-      "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin",
+      "adapter_config.json", "adapter_model.safetensors", "adapter_model.bin", adaptedConfigName,
       "modules.json", "config_sentence_transformers.json", "sentence_*_config.json",
       "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json",
       "vocab.txt", "vocab.json", "merges.txt", "normalizer.json", "sentencepiece.bpe.model",
@@ -147,7 +147,9 @@ bool isResultFileName(const std::string &name) {
   return matchesAny(name,
                     {"all_results.json", "train_results.json", "trainer_state.json",
                      "eval_results.json", "eval_predictions.json", "eval_nbest_predictions.json",
-                     "eval_null_odds.json", "predict_results.json", "predictions.jsonl"});
+                     "eval_null_odds.json", "predict_results.json", "predictions.jsonl",
+                     "predictions.txt", "predict_results_*.txt", "predict_predictions.json",
+                     "predict_nbest_predictions.json", "predict_null_odds.json"});
 }
 
 } // namespace kiln

@@ -18,6 +18,10 @@ struct ListedModule {
   std::string path;
 };
 
+/// The config of a model with its adapter, such as its labels. It cannot be called config.json,
+/// because `transformers` would then look for the base model's weights beside it.
+constexpr const char *adaptedConfigName = "adapted_config.json";
+
 struct ModelDirectory {
   /// `name` is a directory or a name on the hub.
   static ModelDirectory open(const std::string &name, const HubOptions &hub);

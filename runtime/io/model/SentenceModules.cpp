@@ -53,20 +53,13 @@ static ConfigObject readModuleConfig(const ModelDirectory &directory, const List
 }
 
 static std::string readPoolingMode(const ConfigObject &config) {
-  constexpr std::pair<const char *, const char *> switches[] = {
-      {"pooling_mode_cls_token", "cls"},
-      {"pooling_mode_max_tokens", "max"},
-      {"pooling_mode_mean_tokens", "mean"},
-      {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
-      {"pooling_mode_weightedmean_tokens", "weightedmean"},
-      {"pooling_mode_lasttoken", "lasttoken"}};
   constexpr std::string_view supported[] = {"cls", "mean", "max", "mean_sqrt_len_tokens",
                                             "lasttoken"};
   const char *key = "pooling_mode";
   auto modes = config.at(key).is_string() ? std::vector<std::string>{config.at(key)}
                                           : config.get<std::vector<std::string>>(key, {});
   if (modes.empty())
-    for (auto [olderKey, name] : switches)
+    for (auto [olderKey, name] : poolingSwitches)
       if (config.get(olderKey, false)) {
         key = olderKey;
         modes.emplace_back(name);

@@ -45,4 +45,13 @@ pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view 
 /// "Tanh" for "torch.nn.modules.activation.Tanh". Empty for a class of another package.
 std::string getTorchClassName(const std::string &path);
 
+/// The older keys of a Pooling's config, each with the mode that it turns on.
+inline constexpr std::pair<const char *, const char *> poolingSwitches[] = {
+    {"pooling_mode_cls_token", "cls"},
+    {"pooling_mode_max_tokens", "max"},
+    {"pooling_mode_mean_tokens", "mean"},
+    {"pooling_mode_mean_sqrt_len_tokens", "mean_sqrt_len_tokens"},
+    {"pooling_mode_weightedmean_tokens", "weightedmean"},
+    {"pooling_mode_lasttoken", "lasttoken"}};
+
 } // namespace kiln

@@ -11,7 +11,8 @@ namespace kiln {
 
 static constexpr std::string_view fileSegments = "modules/", tensorSegments = "tensors/";
 
-static std::map<std::string, std::string> collectModuleFiles(const ModelDirectory &directory) {
+static std::map<std::string, std::string> collectModuleFiles(const ModelDirectory &directory,
+                                                             bool isEmbedder) {
   constexpr uint64_t maxModuleBytes = uint64_t{1} << 30;
   std::map<std::string, std::string> files;
   auto collect = [&](const RepositoryFiles &directoryFiles, const std::string &name,
@@ -23,6 +24,8 @@ static std::map<std::string, std::string> collectModuleFiles(const ModelDirector
   };
   collect(directory.root, sentenceModelConfigName, sentenceModelConfigName);
   collect(directory.transformer, findTransformerConfig(directory), transformerConfigName);
+  if (isEmbedder)
+    return files;
 
   Json listed = Json::array();
   for (const ListedModule &module : directory.modules) {
@@ -41,16 +44,21 @@ static std::map<std::string, std::string> collectModuleFiles(const ModelDirector
 }
 
 static std::string getPoolerName(const pef::ProgramT &program, std::string_view part) {
-  return fmt::format("{}.pooler.dense.{}", program.model->prefix, part);
+  const pef::ModelT &model = *program.model;
+  return fmt::format("{}pooler.dense.{}", model.embedding ? "" : model.prefix + ".", part);
 }
 
 SentenceTransformerFiles SentenceTransformerFiles::collect(const ModelDirectory &directory,
                                                            const pef::ProgramT &program) {
   SentenceModelKind kind = getSentenceModelKind(directory);
-  if (kind == SentenceModelKind::None ||
-      (kind == SentenceModelKind::CrossEncoder && program.model->task != "text-classification"))
+  bool isEmbedder = program.model->embedding != nullptr;
+  if (!isEmbedder &&
+      (kind == SentenceModelKind::None ||
+       (kind == SentenceModelKind::CrossEncoder && program.model->task != "text-classification")))
     return {};
-  SentenceTransformerFiles sentenceFiles{collectModuleFiles(directory)};
+  SentenceTransformerFiles sentenceFiles;
+  if (!isEmbedder || kind == SentenceModelKind::SentenceTransformer)
+    sentenceFiles.files = collectModuleFiles(directory, isEmbedder);
   if (!Checkpoint::isIn(directory.base))
     return sentenceFiles;
   StoredTensors stored(directory, *program.model);
@@ -60,6 +68,53 @@ SentenceTransformerFiles SentenceTransformerFiles::collect(const ModelDirectory 
       sentenceFiles.tensors.push_back({name, tensor->shape, tensor->toVector<float>()});
   }
   return sentenceFiles;
+}
+
+/// The keys are those that every release of sentence-transformers reads.
+void SentenceTransformerFiles::describeEmbedder(const pef::EmbeddingT &embedding, size_t width,
+                                                uint32_t maxLength) {
+  auto write = [&](const std::string &path, const Json &contents) {
+    if (!isSafeRelativePath(path))
+      throw badInput("the module '{:.200}' lies outside the model's directory", path);
+    files[path] = contents.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  };
+  Json listed = Json::array();
+  auto addModule = [&](const std::string &type, std::optional<std::string> path,
+                       const Json &config) {
+    std::string index = std::to_string(listed.size());
+    path = path.value_or(index + "_" + type);
+    listed.push_back({{"idx", listed.size()},
+                      {"name", index},
+                      {"path", *path},
+                      {"type", "sentence_transformers.models." + type}});
+    if (!config.is_null())
+      write(*path + "/config.json", config);
+  };
+
+  addModule("Transformer", "", Json());
+  Json pooling = {{"word_embedding_dimension", width}};
+  for (auto [key, mode] : poolingSwitches)
+    pooling[key] = embedding.pooling == mode;
+  addModule("Pooling", std::nullopt, pooling);
+  for (const auto &step : embedding.steps) {
+    if (step->kind == pef::StepKind::Normalize)
+      addModule("Normalize", std::nullopt, Json());
+    else
+      addModule("Dense", step->directory,
+                {{"in_features", step->inputs},
+                 {"out_features", step->outputs},
+                 {"bias", step->has_bias},
+                 {"activation_function", "torch.nn." + step->activation}});
+  }
+  write("modules.json", listed);
+
+  files.try_emplace(transformerConfigName, "{}");
+  Json transformer = parsePythonJson(files[transformerConfigName], transformerConfigName);
+  transformer["max_seq_length"] = maxLength;
+  write(transformerConfigName, transformer);
+  if (!files.contains(sentenceModelConfigName))
+    write(sentenceModelConfigName,
+          {{"model_type", "SentenceTransformer"}, {"similarity_fn_name", "cosine"}});
 }
 
 void SentenceTransformerFiles::store(std::map<std::string, std::string> &segments) const {

@@ -11,10 +11,14 @@
 namespace kiln {
 
 struct SentenceTransformerFiles {
-  /// The result is empty unless the directory has a modules.json.
+  /// The result is empty unless the directory has a modules.json, or the program is an embedder.
   static SentenceTransformerFiles collect(const ModelDirectory &directory,
                                           const pef::ProgramT &program);
   static SentenceTransformerFiles load(const Artifact &artifact);
+
+  /// Writes the modules of an embedder as it was compiled, whose flags may have changed or added
+  /// some. `width` is that of the transformer's output.
+  void describeEmbedder(const pef::EmbeddingT &embedding, size_t width, uint32_t maxLength);
 
   /// Adds them to an artifact's files, by segment name.
   void store(std::map<std::string, std::string> &segments) const;

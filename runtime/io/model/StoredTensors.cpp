@@ -67,8 +67,10 @@ StoredTensors::StoredTensors(const ModelDirectory &directory, const pef::ModelT 
     add(name, entry, model.renamings);
   if (!directory.adapter)
     return;
-  for (const auto &[name, change] :
-       adapter.emplace(directory.transformer, *directory.adapter).changes())
+  adapter.emplace(directory.transformer, *directory.adapter);
+  if (model.lora)
+    adapter->keepFactorsApart(*model.lora);
+  for (const auto &[name, change] : adapter->changes())
     changes[keyOf(name)] = &change;
 }
 

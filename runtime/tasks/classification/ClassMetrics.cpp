@@ -18,12 +18,12 @@ static double macroF1(std::span<const ConfusionCounts> classes) {
 }
 
 static std::vector<double> measureSingleLabel(std::span<const GroundTruth> groundTruths,
-                                              Outputs logits) {
+                                              Outputs logits, double smoothing) {
   std::vector<ConfusionCounts> classes(logits.front().size());
   double loss = 0, right = 0;
   for (size_t i = 0; i < groundTruths.size(); ++i) {
     size_t actual = groundTruths[i].labels.front(), predicted = indexOfBest(logits[i]);
-    loss += logSumExp(logits[i]) - logits[i][actual];
+    loss += crossEntropy(logits[i], actual, smoothing);
     right += predicted == actual;
     for (size_t label = 0; label < classes.size(); ++label)
       classes[label].add(label == predicted, label == actual);
@@ -82,14 +82,17 @@ std::vector<std::string> classMetricNames(Classifier::Problem problem) {
   return {"loss", "accuracy", "f1"};
 }
 
-std::vector<Metric> classMetrics(Classifier::Problem problem,
+std::vector<Metric> classMetrics(const Classifier &classifier,
                                  std::span<const GroundTruth> groundTruths, Outputs logits) {
-  auto measure = problem == Classifier::Regression   ? measureRegression
-                 : problem == Classifier::MultiLabel ? measureMultiLabel
-                                                     : measureSingleLabel;
+  Classifier::Problem problem = classifier.problem();
+  std::vector<double> values =
+      problem == Classifier::Regression ? measureRegression(groundTruths, logits)
+      : problem == Classifier::MultiLabel
+          ? measureMultiLabel(groundTruths, logits)
+          : measureSingleLabel(groundTruths, logits, classifier.labelSmoothing());
   std::vector<std::string> names = classMetricNames(problem);
   std::vector<Metric> metrics;
-  for (double value : measure(groundTruths, logits))
+  for (double value : values)
     metrics.push_back({names[metrics.size()], value});
   return metrics;
 }

@@ -20,6 +20,8 @@ public:
   Classifier(Classes classes, std::optional<uint32_t> topK);
 
   Problem problem() const { return kind; }
+  const std::vector<std::string> &names() const { return classes.names; }
+  double labelSmoothing() const { return classes.labelSmoothing; }
 
   /// The answer has the sequence's `label`, `score` and `logits`. The classifier must outlive the
   /// result.
@@ -42,25 +44,25 @@ private:
 
 /// A classifier's metrics, from each example's ground truth and logits: `loss`, and either
 /// `accuracy` and macro `f1`, or for regression `mse`, `pearson` and `spearmanr`.
-std::vector<Metric> classMetrics(Classifier::Problem problem,
+std::vector<Metric> classMetrics(const Classifier &classifier,
                                  std::span<const GroundTruth> groundTruths, Outputs logits);
 std::vector<std::string> classMetricNames(Classifier::Problem problem);
 
 /// Labelled sequences for evaluating a classifier.
-class ClassifiedSet final : public PreparedSet {
+class ClassifiedSet : public PreparedSet {
 public:
   explicit ClassifiedSet(const Classifier &classifier) : classifier(classifier) {}
 
   void addExample(std::string id, Example example);
 
   std::vector<Metric> metrics() const override {
-    return classMetrics(classifier.problem(), groundTruths, logits);
+    return classMetrics(classifier, groundTruths, logits);
   }
   std::vector<std::string> metricNames() const override {
     return classMetricNames(classifier.problem());
   }
 
-private:
+protected:
   void observe(size_t example, Outputs outputs) override { logits[example] = outputs.front(); }
 
   const Classifier &classifier;

@@ -84,7 +84,7 @@ public:
       groundTruths.push_back(examples[i].groundTruth);
       answered.push_back(logits[i]);
     }
-    return classMetrics(classifier.problem(), groundTruths, answered);
+    return classMetrics(classifier, groundTruths, answered);
   }
 
   std::vector<std::string> metricNames() const override {

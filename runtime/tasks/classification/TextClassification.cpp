@@ -5,8 +5,9 @@
 #include "runtime/tasks/Task.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
-#include "runtime/tasks/classification/Classifier.h"
+#include "runtime/tasks/classification/Glue.h"
 #include "runtime/tasks/classification/ZeroShot.h"
+#include "runtime/tasks/embedding/Reranking.h"
 
 namespace kiln {
 namespace {
@@ -15,7 +16,8 @@ class TextClassification final : public Task {
 public:
   TextClassification(const TaskModel &model, const RunOptions &options)
       : encoder(model), classifier(model.classes(), options.topK), zeroShot(model, options),
-        prompt(choosePrompt(model, options)) {}
+        prompt(choosePrompt(model, options)), glueTask(options.glueTask),
+        ranks(model.description().batch_loss == pef::BatchLoss::Mnrl) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     if (zeroShot.isRequired() || ZeroShot::isAskedBy(row))
@@ -31,15 +33,27 @@ public:
     if (!labelled && zeroShot.isRequired())
       throw badInput("zero-shot classification reads its rows from --input, not from a test set");
     if (!labelled)
-      return prepareTexts(*this, source, bad);
-    auto set = std::make_unique<ClassifiedSet>(classifier);
-    forEachExample(source, bad, std::bind_front(&ClassifiedSet::addExample, set.get()));
+      return prepareTexts(*this, source, bad, std::make_unique<PredictedTexts>(classifier));
+    LabelledTexts data = readTexts(source, bad);
+    if (!data.examples.front().hasLabel())
+      return makeRerankingSet(data, source, encoder, prompt, bad);
+    std::unique_ptr<ClassifiedSet> set =
+        glueTask.empty() ? std::make_unique<ClassifiedSet>(classifier)
+                         : std::make_unique<GlueSet>(classifier, glueTask, data.classNames);
+    forEachExample(data, source, bad, std::bind_front(&ClassifiedSet::addExample, set.get()));
     return set;
   }
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    if (ranks)
+      return makeRankedPairs(readTextTuples(source, bad), source, encoder, prompt, bad);
     std::vector<Example> examples;
-    forEachExample(source, bad,
+    LabelledTexts data = readTexts(source, bad);
+    if (!data.examples.front().hasLabel())
+      throw badInput("{} has no column `label` or `score`. Name one with --label_column_name, or "
+                     "train on anchors and positives with --loss mnrl",
+                     source.describe());
+    forEachExample(data, source, bad,
                    [&](const std::string &, Example one) { examples.push_back(std::move(one)); });
     if (examples.empty())
       throw badInput("{} holds no usable example", source.describe());
@@ -47,9 +61,14 @@ public:
   }
 
 private:
-  void forEachExample(const DataSource &source, BadExamples &bad,
+  /// A reranker's rows may have a score, or no label but negatives.
+  LabelledTexts readTexts(const DataSource &source, BadExamples &bad) const {
+    return classifier.names().size() == 1 ? readTextTuples(source, bad)
+                                          : readLabelledTexts(source, /*labelled=*/true, bad);
+  }
+
+  void forEachExample(const LabelledTexts &data, const DataSource &source, BadExamples &bad,
                       const std::function<void(std::string id, Example)> &visit) {
-    LabelledTexts data = readLabelledTexts(source, /*labelled=*/true, bad);
     auto readLabels = classifier.labelReader(data);
     for (const LabelledText &text : data.examples)
       bad.passes(text.where, [&] {
@@ -63,7 +82,8 @@ private:
   TextEncoder encoder;
   Classifier classifier;
   ZeroShot zeroShot;
-  std::string prompt;
+  std::string prompt, glueTask;
+  bool ranks;
 };
 
 } // namespace

@@ -1,5 +1,6 @@
-// Feature extraction: an embedding for each text. Evaluation measures how well the cosine
-// similarities of pairs correlate with their labels.
+// Feature extraction: an embedding for each text. The validation set's columns choose how it is
+// evaluated: by the correlation of pairs' cosines with their scores, by the distance from a
+// teacher's vectors, or as a retriever.
 #include "runtime/base/Error.h"
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/PreparedSet.h"
@@ -8,6 +9,9 @@
 #include "runtime/tasks/Task.h"
 #include "runtime/tasks/TaskModel.h"
 #include "runtime/tasks/TextEncoder.h"
+#include "runtime/tasks/embedding/Retrieval.h"
+#include "runtime/tasks/embedding/TextPool.h"
+#include "runtime/tasks/embedding/TupleSet.h"
 
 #include <cmath>
 #include <numeric>
@@ -46,10 +50,41 @@ private:
   std::vector<double> scores, cosines;
 };
 
+class DistillationSet final : public PreparedSet {
+public:
+  void addTexts(std::string id, std::vector<Sequence> texts, std::vector<float> teacher) {
+    add(std::move(id), {std::move(texts), [this, example = size()](Outputs) {
+                          return R"("mse": )" + realJson(errors[example]);
+                        }});
+    teachers.push_back(std::move(teacher));
+    errors.emplace_back();
+  }
+
+  std::vector<Metric> metrics() const override {
+    return {{"mse", std::reduce(errors.begin(), errors.end()) / static_cast<double>(size())}};
+  }
+  std::vector<std::string> metricNames() const override { return {"mse"}; }
+
+private:
+  void observe(size_t example, Outputs outputs) override {
+    const std::vector<float> &teacher = teachers[example];
+    double squares = 0;
+    for (const std::vector<float> &embedding : outputs) {
+      requireFinite(embedding);
+      for (size_t i = 0; i < teacher.size(); ++i)
+        squares += std::pow(embedding[i] - teacher[i], 2);
+    }
+    errors[example] = squares / static_cast<double>(outputs.size() * teacher.size());
+  }
+
+  std::vector<std::vector<float>> teachers;
+  std::vector<double> errors;
+};
+
 class TextEmbedding final : public Task {
 public:
   TextEmbedding(const TaskModel &model, const RunOptions &options)
-      : model(model), encoder(model), prompt(choosePrompt(model, options)) {}
+      : model(model), options(options), encoder(model), prompt(choosePrompt(model, options)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     const std::string &text = textOf(row, "text");
@@ -66,29 +101,57 @@ public:
                                 BadExamples &bad) override {
     if (!labelled)
       return prepareTexts(*this, source, bad);
-    std::vector<LabelledText> texts = readLabelledTexts(source, labelled, bad).examples;
-    if (!texts.front().pair || !model.forward().isPooled())
-      throw badInput(
-          "--do_eval compares the pooled embeddings of two texts with their score, but {}",
-          texts.front().pair ? "the artifact was compiled with --pooling none"
-                             : source.describe() + " has one column of text");
-    auto set = std::make_unique<SimilaritySet>();
-    for (const LabelledText &text : texts)
-      bad.passes(text.where, [&] {
-        if (text.labels.size() != 1)
-          throw badInput("the example has {} scores, but needs one", text.labels.size());
-        double score = scoreOfLabel(text.labels.front());
-        set->addPair(text.id, {encode(text.text), encode(*text.pair)}, score);
-      });
+    if (!model.forward().isPooled())
+      throw badInput("--do_eval compares pooled embeddings, but the artifact was compiled with "
+                     "--pooling none");
+    LabelledTexts data = readTextTuples(source, bad);
+    const LabelledText &first = data.examples.front();
+    if (!first.pair && !first.hasLabelList)
+      throw badInput("--do_eval compares the pooled embeddings of two texts, but {} has one column "
+                     "of text",
+                     source.describe());
+    std::unique_ptr<DataSet> set = !first.hasLabel()
+                                       ? makeRetrievalSet(
+                                             data, [&](auto &text) { return encode(text); }, bad)
+                                   : first.labels.size() > 1 ? readTeacherVectors(data, bad)
+                                                             : readScoredPairs(data, bad);
     endRows(source.describe());
     return set;
   }
 
-  std::unique_ptr<TrainingSet> readExamples(const DataSource &, BadExamples &) override {
-    throw badInput("feature-extraction has no loss to train with");
+  std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
+    return readTupleSet(source, model, options, encoder, bad);
   }
 
 private:
+  std::vector<Sequence> encodeAll(const LabelledText &example) {
+    std::vector<Sequence> sequences;
+    for (std::string_view text : textsOf(example))
+      sequences.push_back(encode(std::string(text)));
+    return sequences;
+  }
+
+  std::unique_ptr<DataSet> readScoredPairs(const LabelledTexts &data, BadExamples &bad) {
+    auto set = std::make_unique<SimilaritySet>();
+    for (const LabelledText &text : data.examples)
+      bad.passes(text.where, [&] {
+        if (textsOf(text).size() != 2)
+          throw badInput("a score belongs to two texts, and the example has {}",
+                         textsOf(text).size());
+        set->addPair(text.id, encodeAll(text), readTargets(text, 1).front());
+      });
+    return set;
+  }
+
+  std::unique_ptr<DataSet> readTeacherVectors(const LabelledTexts &data, BadExamples &bad) {
+    auto set = std::make_unique<DistillationSet>();
+    for (const LabelledText &text : data.examples)
+      bad.passes(text.where, [&] {
+        set->addTexts(text.id, encodeAll(text), readTargets(text, model.forward().outputWidth()));
+      });
+    return set;
+  }
+
   Sequence encode(const std::string &text, std::string_view pair = "") {
     return encoder.encode(prompt + text, pair);
   }
@@ -101,6 +164,7 @@ private:
   }
 
   const TaskModel &model;
+  const RunOptions &options;
   TextEncoder encoder;
   std::string prompt;
 };

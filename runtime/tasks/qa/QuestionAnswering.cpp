@@ -186,16 +186,24 @@ public:
   }
 
   void writeDetails(const std::filesystem::path &directory) const override {
-    writeById(directory / "eval_predictions.json",
-              [&](size_t i) { return quoteJson(answerTo(i)); });
-    writeById(directory / "eval_nbest_predictions.json",
-              [&](size_t i) { return rankedSpansOf(i); });
-    if (task.allowsNoAnswer())
-      writeById(directory / "eval_null_odds.json",
-                [&](size_t i) { return realJson(choices[i]->nullOdds); });
+    writeAnswers(directory, "eval");
+  }
+
+  void writePredictions(const std::filesystem::path &directory, std::string_view) const override {
+    writeAnswers(directory, "predict");
   }
 
 private:
+  void writeAnswers(const std::filesystem::path &directory, const std::string &prefix) const {
+    writeById(directory / (prefix + "_predictions.json"),
+              [&](size_t i) { return quoteJson(answerTo(i)); });
+    writeById(directory / (prefix + "_nbest_predictions.json"),
+              [&](size_t i) { return rankedSpansOf(i); });
+    if (task.allowsNoAnswer())
+      writeById(directory / (prefix + "_null_odds.json"),
+                [&](size_t i) { return realJson(choices[i]->nullOdds); });
+  }
+
   std::string_view answerTo(size_t example) const {
     return textOfSpan(choices[example]->ranked[choices[example]->chosen],
                       *questions[example].context);

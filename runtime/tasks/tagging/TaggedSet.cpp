@@ -2,8 +2,11 @@
 // its boundaries match.
 #include "runtime/tasks/tagging/TaggedSet.h"
 
+#include "runtime/base/OutputFile.h"
 #include "runtime/io/data/Cells.h"
 #include "runtime/tasks/Scores.h"
+
+#include <fmt/ranges.h>
 
 #include <set>
 #include <tuple>
@@ -38,8 +41,8 @@ void countEntities(std::span<const std::string_view> predicted,
   counts.actual += static_cast<double>(missed.size());
 }
 
-TaggedSet::TaggedSet(std::vector<std::string> names)
-    : tags(std::move(names)),
+TaggedSet::TaggedSet(std::vector<std::string> names, double labelSmoothing)
+    : tags(std::move(names)), labelSmoothing(labelSmoothing),
       areNamed(!areUnnamedLabels(tags) &&
                !std::ranges::all_of(tags, [](auto &tag) { return parseNumber(tag).has_value(); })) {
 }
@@ -63,10 +66,17 @@ void TaggedSet::observe(size_t example, Outputs outputs) {
     if (label == ignoredLabel)
       continue;
     auto logits = std::span(outputs.front()).subspan(token * tags.size(), tags.size());
-    sentence.loss += logSumExp(logits) - logits[label];
+    sentence.loss += crossEntropy(logits, label, labelSmoothing);
     sentence.predicted.emplace_back(tags[indexOfBest(logits)]);
     sentence.actual.emplace_back(tags[label]);
   }
+}
+
+void TaggedSet::writePredictions(const std::filesystem::path &directory, std::string_view) const {
+  std::string text;
+  for (const Sentence &sentence : sentences)
+    text += fmt::format("{}\n", fmt::join(sentence.predicted, " "));
+  writeFile(directory / "predictions.txt", text);
 }
 
 std::vector<Metric> TaggedSet::metrics() const {

@@ -14,13 +14,16 @@ void countEntities(std::span<const std::string_view> predicted,
 class TaggedSet final : public PreparedSet {
 public:
   /// If the tags are only numbers, it is unknown which one is "O", so there are no entity metrics.
-  explicit TaggedSet(std::vector<std::string> tags);
+  TaggedSet(std::vector<std::string> tags, double labelSmoothing);
 
-  /// `labels` has one for each token of the request's sequence.
+  /// `labels` has one for each token of the request's sequence. In a test set, they only mark the
+  /// first token of each word.
   void addSentence(std::string id, Request request, std::vector<int32_t> labels);
 
   std::vector<Metric> metrics() const override;
   std::vector<std::string> metricNames() const override;
+  /// Writes predictions.txt, which has a line of tags for each sentence.
+  void writePredictions(const std::filesystem::path &directory, std::string_view) const override;
 
 private:
   struct Sentence {
@@ -33,6 +36,7 @@ private:
   void observe(size_t example, Outputs outputs) override;
 
   std::vector<std::string> tags;
+  double labelSmoothing;
   bool areNamed;
   std::vector<Sentence> sentences;
 };

@@ -31,6 +31,7 @@ class Tagging final : public Task {
 public:
   Tagging(const TaskModel &model, const RunOptions &options)
       : tokenizer(model.tokenizer()), encoder(model), tags(model.classes().names),
+        labelSmoothing(model.classes().labelSmoothing),
         aggregation(aggregationNamed(options.aggregationStrategy)),
         ignoredTags(options.pipeline.ignoreLabels) {}
 
@@ -48,12 +49,11 @@ public:
     TaggedSentences data = readTaggedSentences(source, labelled, bad);
     LabelIndex index(tags, data.classNames);
     bool takesNames = areUnnamedLabels(tags) && data.classNames.size() == tags.size();
-    auto set = std::make_unique<TaggedSet>(takesNames ? data.classNames : tags);
+    auto set = std::make_unique<TaggedSet>(takesNames ? data.classNames : tags, labelSmoothing);
     for (const TaggedSentence &sentence : data.examples)
       bad.passes(sentence.where, [&] {
         Encoding encoding = encodeWords(sentence.words);
-        std::vector<int32_t> labels =
-            labelled ? labelTokens(sentence, encoding, index) : std::vector<int32_t>();
+        std::vector<int32_t> labels = labelTokens(sentence, encoding, index);
         std::string text = fmt::format("{}", fmt::join(sentence.words, " "));
         set->addSentence(sentence.id, makeRequest(text, encoding), std::move(labels));
       });
@@ -93,10 +93,9 @@ private:
 
   static std::vector<int32_t> labelTokens(const TaggedSentence &sentence, const Encoding &encoding,
                                           const LabelIndex &index) {
-    std::vector<int32_t> ofWords, labels;
-    ofWords.reserve(sentence.tags.size());
-    for (const std::string &tag : sentence.tags)
-      ofWords.push_back(index.classOf(tag));
+    std::vector<int32_t> ofWords(sentence.words.size()), labels;
+    for (size_t word = 0; word < sentence.tags.size(); ++word)
+      ofWords[word] = index.classOf(sentence.tags[word]);
     labels.reserve(encoding.tokens.size());
     for (const Token &token : encoding.tokens)
       labels.push_back(token.word < 0 ? ignoredLabel
@@ -128,6 +127,7 @@ private:
   const Tokenizer &tokenizer;
   TextEncoder encoder;
   std::vector<std::string> tags;
+  double labelSmoothing;
   Aggregation aggregation;
   std::vector<std::string> ignoredTags;
 };
