@@ -437,6 +437,10 @@ def AssignLayouts : Pass<"assign-layouts", "::mlir::ModuleOp"> {
     %panels = kernel.pack %w transposed
     %0 = kernel.matmul %x, %panels blocking <...>
     ```
+
+    A constant weight is packed as its first matmul reads it. Where the backward pass needs the
+    transpose, that is repacked from those panels, so that the weight is stored only once. Panels
+    with interleaved rows, as native bf16 reads them, are stored both ways.
   }];
   let options = [
     Option<"transient", "transient", "bool", "false",

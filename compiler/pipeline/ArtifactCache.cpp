@@ -152,6 +152,8 @@ static bool isIntactArtifact(const std::filesystem::path &path) try {
 std::filesystem::path compileIntoCache(CompileSettings settings) {
   settings.trainingData.hub.record = settings.sources.hub.record = std::make_shared<SourceRecord>();
   uint64_t bound = getCacheSizeBound();
+  // Both the key and the compile look for the model's files.
+  dropRepeatedMessages();
   CacheKey key(settings);
   std::string digest = key.digest();
   std::filesystem::path entry = settings.cache->directory / (digest + ".pef");

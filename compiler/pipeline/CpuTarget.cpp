@@ -14,6 +14,8 @@ namespace {
 constexpr int64_t inferenceTokenBudget = 1024;
 /// Enough rows to amortize packing the weights twice and adding to their gradients.
 constexpr int64_t trainingTokenBudget = 2048;
+/// Frozen weights have no gradient to amortize, and saved activations are most of the memory.
+constexpr int64_t adapterTokenBudget = 768;
 
 class CpuTarget : public Target {
 public:
@@ -67,6 +69,7 @@ public:
   int64_t getDefaultTokenBudget(Phase phase) const override {
     return phase == Phase::Train ? trainingTokenBudget : inferenceTokenBudget;
   }
+  int64_t getAdapterTokenBudget() const override { return adapterTokenBudget; }
 
   /// Small windows keep the logits near the caches.
   int64_t getMaxLossWindows() const override { return 16; }

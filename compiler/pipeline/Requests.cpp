@@ -29,10 +29,9 @@ static void checkMesh(Decisions &decisions, Phase phase) {
 }
 
 int64_t getUsualTokenBudget(const Decisions &decisions, const Model &model, const Target &target) {
-  // Frozen weights are neither packed nor given a gradient in each call, so as in inference there
-  // is little to amortize.
-  Phase phase = decisions.trainsAdapter() ? Phase::Inference : model.getPhase();
-  return target.getDefaultTokenBudget(phase) * model.getStride();
+  int64_t rows = decisions.trainsAdapter() ? target.getAdapterTokenBudget()
+                                           : target.getDefaultTokenBudget(model.getPhase());
+  return rows * model.getStride();
 }
 
 static void resolveTokenBudget(Decisions &decisions, const Model &model, const Target &target) {

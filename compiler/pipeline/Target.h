@@ -30,6 +30,8 @@ public:
   /// Throws for a request that the target has no means to honour, and resolves each such default.
   virtual void checkRequest(OpDecisions &op, Phase phase) const = 0;
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
+  /// The default for training an adapter on frozen weights.
+  virtual int64_t getAdapterTokenBudget() const { return getDefaultTokenBudget(Phase::Train); }
   /// How far the default may grow to hold a whole batch in one call. By default it does not.
   virtual GrowthLimits getGrowthLimits(Phase /*phase*/) const { return {}; }
   /// The most windows in which a vocabulary's loss is computed.

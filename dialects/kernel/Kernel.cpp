@@ -144,6 +144,9 @@ LogicalResult PackOp::verify() {
   if (!getPanels(getType()) ||
       getMatrixShape(getSource(), getTranspose()) != getMatrixShape(getResult(), false))
     return emitOpError() << "wants panels of its source's shape but got " << getType();
+  PanelsAttr source = getPanels(getSource().getType());
+  if (source && !(getTranspose() && source.isTransposable() && source == getPanels(getType())))
+    return emitOpError("can repack panels only to transpose them, and only without groups");
   return success();
 }
 

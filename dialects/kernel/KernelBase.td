@@ -130,6 +130,8 @@ def Kernel_PanelsAttr : Kernel_Attr<"Panels", "panels"> {
   let extraClassDeclaration = [{
     /// Every microkernel's `k_unit` is a multiple of this.
     static constexpr int64_t minKUnit = 8;
+    /// Whether each panel is a row-major matrix that fills whole K units of the transpose.
+    bool isTransposable() const { return getGroup() == 1 && getWidth() % getKUnit() == 0; }
   }];
 }
 

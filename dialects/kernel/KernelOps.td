@@ -89,7 +89,8 @@ def Kernel_PackOp : Kernel_Op<"pack"> {
   let summary = "Copies a matrix, or its transpose, into panels";
   let description = [{
     The copy also converts to the result's element type. In inference `hoist-weights` moves the pack
-    of a weight into `bind`, so it runs only once.
+    of a weight into `bind`, so it runs only once. The source may itself be panels, if they are
+    transposed and their rows are not interleaved in groups.
 
     ```mlir
     %panels = kernel.pack %w transposed

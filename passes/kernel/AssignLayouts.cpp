@@ -56,33 +56,71 @@ kernel::BlockingAttr chooseBlocking(kernel::MatmulOp matmul, kernel::TargetAttr 
   return kernel::BlockingAttr::get(matmul.getContext(), rows, columns, kBlock);
 }
 
-/// Whether the value is a constant parameter, or a conversion of one.
-bool isConstantWeight(Value value, SymbolTable &symbols) {
+/// The constant parameter that the value is, or is converted from. Null for any other value.
+graph::ParameterOp findConstantWeight(Value value, SymbolTable &symbols) {
   Operation *op = value.getDefiningOp();
   if (auto read = dyn_cast<graph::ReadOp>(op)) {
     auto parameter = symbols.lookup<graph::ParameterOp>(read.getGlobal());
-    return parameter && parameter.getConstant();
+    return parameter && parameter.getConstant() ? parameter : nullptr;
   }
-  return !graph::getRows(value.getType()) && op->getNumOperands() > 0 &&
-         isConstantWeight(op->getOperand(0), symbols);
+  if (graph::getRows(value.getType()) || op->getNumOperands() == 0)
+    return nullptr;
+  return findConstantWeight(op->getOperand(0), symbols);
 }
 
-void packRightOperand(kernel::MatmulOp matmul, kernel::TargetAttr target, bool transient) {
-  RankedTensorType source = cast<RankedTensorType>(matmul.getRhs().getType());
-  SmallVector<int64_t> shape(source.getShape());
-  if (matmul.getTransposeRhs())
-    std::swap(shape[0], shape[1]);
-  kernel::MicrokernelAttr microkernel = target.getMicrokernel(source.getElementType());
-  Type element = transient ? microkernel.getElement() : source.getElementType();
-  auto panels =
-      kernel::PanelsAttr::get(matmul.getContext(), target.getTileColumns(), microkernel.getGroup(),
-                              microkernel.getKUnit(), graph::getRows(source));
-  ImplicitLocOpBuilder builder(matmul.getLoc(), matmul);
-  matmul.getRhsMutable().set(kernel::PackOp::create(builder,
-                                                    RankedTensorType::get(shape, element, panels),
-                                                    matmul.getRhs(), matmul.getTransposeRhs()));
-  matmul.setTransposeRhs(false);
-}
+class OperandPacker {
+public:
+  OperandPacker(ModuleOp module, kernel::TargetAttr target, bool transient)
+      : symbols(module), target(target), transient(transient) {}
+
+  void packRightOperand(kernel::MatmulOp matmul) {
+    ImplicitLocOpBuilder builder(matmul.getLoc(), matmul);
+    Value rhs = matmul.getRhs();
+    bool transpose = matmul.getTransposeRhs();
+    graph::ParameterOp constant = findConstantWeight(rhs, symbols);
+    if (!constant) {
+      rhs = pack(builder, rhs, transpose, transient);
+    } else if (transpose == firstUses.try_emplace(constant, transpose).first->second ||
+               !canTransposePanels(rhs)) {
+      rhs = pack(builder, rhs, transpose, /*widen=*/false);
+    } else {
+      // The backward pass multiplies with the transpose. Storing that as well would double the
+      // memory of the frozen weights, so it is made from the stored panels when it is needed.
+      rhs = pack(builder, rhs, !transpose, /*widen=*/false);
+      rhs = pack(builder, rhs, /*transpose=*/true, /*widen=*/true);
+    }
+    matmul.getRhsMutable().set(rhs);
+    matmul.setTransposeRhs(false);
+  }
+
+private:
+  kernel::PanelsAttr getLayout(Value source) const {
+    kernel::MicrokernelAttr microkernel = target.getMicrokernel(getElementTypeOrSelf(source));
+    return kernel::PanelsAttr::get(source.getContext(), target.getTileColumns(),
+                                   microkernel.getGroup(), microkernel.getKUnit(),
+                                   graph::getRows(source.getType()));
+  }
+
+  bool canTransposePanels(Value weight) const { return getLayout(weight).isTransposable(); }
+
+  /// With `widen` the panels have the type that the microkernel reads, and otherwise the source's.
+  Value pack(ImplicitLocOpBuilder &builder, Value source, bool transpose, bool widen) const {
+    SmallVector<int64_t> shape(cast<RankedTensorType>(source.getType()).getShape());
+    if (transpose)
+      std::swap(shape[0], shape[1]);
+    Type element = getElementTypeOrSelf(source);
+    if (widen)
+      element = target.getMicrokernel(element).getElement();
+    return kernel::PackOp::create(builder, RankedTensorType::get(shape, element, getLayout(source)),
+                                  source, transpose);
+  }
+
+  SymbolTable symbols;
+  kernel::TargetAttr target;
+  bool transient;
+  /// Whether the first matmul that reads each constant weight transposes it.
+  DenseMap<graph::ParameterOp, bool> firstUses;
+};
 
 struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
   using Base::Base;
@@ -93,11 +131,11 @@ struct AssignLayouts : impl::AssignLayoutsBase<AssignLayouts> {
       getOperation().emitError() << "the module has no " << kernel::TargetAttr::attributeName;
       return signalPassFailure();
     }
-    SymbolTable symbols(getOperation());
+    OperandPacker packer(getOperation(), target, transient);
     getOperation().walk([&](kernel::MatmulOp matmul) {
       matmul.setBlockingAttr(chooseBlocking(matmul, target));
       if (graph::getDecisions(matmul).getPacked())
-        packRightOperand(matmul, target, transient && !isConstantWeight(matmul.getRhs(), symbols));
+        packer.packRightOperand(matmul);
     });
   }
 };

@@ -68,6 +68,9 @@ private:
   /// A broadcast of a parameter over tokens cannot be computed in advance. A fixed row space can,
   /// but only for a CPU: `bind` runs on the host, and a GPU's matmuls are calls to a library.
   static bool canBind(Operation *op) {
+    // Panels are repacked in order not to store both layouts.
+    if (isa<kernel::PackOp>(op) && kernel::getPanels(op->getOperand(0).getType()))
+      return false;
     graph::RowsAttr rows = graph::getRows(op->getResult(0).getType());
     return !rows || (rows.getFixed() && kernel::TargetAttr::lookup(op));
   }

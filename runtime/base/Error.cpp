@@ -9,6 +9,7 @@
 #include <cstdio>
 #include <mutex>
 #include <new>
+#include <set>
 
 namespace kiln {
 
@@ -28,15 +29,20 @@ std::string escapeControls(std::string_view text) {
   return escaped;
 }
 
-/// This is global because it is a property of standard error, which the whole process shares.
-static std::atomic<bool> dropsMessages = false;
+/// These are global because they are properties of standard error, which the whole process shares.
+static std::atomic<bool> dropsMessages = false, dropsRepeats = false;
 
 void dropUnreadMessages() { dropsMessages = true; }
+
+void dropRepeatedMessages() { dropsRepeats = true; }
 
 static void printMessage(std::string_view kind, std::string_view message) {
   std::string line = fmt::format("kiln: {}{}", kind, escapeControls(message));
   static std::mutex mutex;
   std::scoped_lock lock(mutex);
+  static std::set<std::string> printed;
+  if (dropsRepeats && !printed.insert(line).second)
+    return;
   if (dropsMessages) {
     // A pipe that polls as writable accepts PIPE_BUF bytes without blocking.
     line.resize(std::min<size_t>(line.size(), PIPE_BUF - 1));

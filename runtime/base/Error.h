@@ -43,6 +43,9 @@ std::string escapeControls(std::string_view text);
 /// Makes all later messages non-blocking: a message is dropped if standard error is full.
 void dropUnreadMessages();
 
+/// From now on prints each message only once, for a short program that reads its inputs twice.
+void dropRepeatedMessages();
+
 /// Prints `kiln: warning: <message>` on standard error.
 void warn(std::string_view message);
 

@@ -27,7 +27,8 @@ CASES = {
 
 
 @pytest.mark.parametrize(
-    ("case", "precision"), [*((case, "fp32") for case in CASES), ("lora", "bf16"), ("embedder", "fp16")]
+    ("case", "precision"),
+    [*((case, "fp32") for case in CASES), ("lora", "bf16"), ("embedder", "fp16")],
 )
 def test_the_same_steps_as_on_a_cpu(kiln, cuda, tmp_path, case, precision):
     task, settings, rows, flags = CASES[case]

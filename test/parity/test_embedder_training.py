@@ -222,7 +222,12 @@ def test_data_that_does_not_suit_the_loss(kiln, encoder, tmp_path, rows, flags, 
     artifact = encoder.parent / "plain.pef"
     if not artifact.exists():
         kiln("compile", "--model_name_or_path", encoder, "-O0", "-o", artifact)
-    data = ("--train_file", write_lines(tmp_path / "rows.jsonl", rows), "--output_dir", tmp_path / "o")
+    data = (
+        "--train_file",
+        write_lines(tmp_path / "rows.jsonl", rows),
+        "--output_dir",
+        tmp_path / "o",
+    )
     kiln.fails("run", "-p", artifact, "--do_train", *data, *flags, saying=saying)
 
 
@@ -238,7 +243,9 @@ def test_a_reranker_with_in_batch_negatives(kiln, reranker, tmp_path, tokens):
     assert_same_losses(train(kiln, reranker, data, output, *flags), expected)
 
     trained = CrossEncoder(str(output))
-    scores = [trained.predict([(r["anchor"], r[c]) for r in rows]) for c in ("positive", "negative")]
+    scores = [
+        trained.predict([(r["anchor"], r[c]) for r in rows]) for c in ("positive", "negative")
+    ]
     wins = (scores[0] > scores[1]).mean()
     found = read_json(output / "eval_results.json")
     assert found["eval_recall@1"] == pytest.approx(wins)

@@ -106,7 +106,9 @@ def test_run_glue(kiln, tmp_path):
     accuracy, f1 = (predicted == actual).mean(), sklearn.metrics.f1_score(actual, predicted)
     loss = torch.nn.functional.cross_entropy(torch.tensor(logits), torch.tensor(actual)).item()
     scores = {"loss": loss, "accuracy": accuracy, "f1": f1, "combined_score": (accuracy + f1) / 2}
-    assert metrics_in(output) == pytest.approx({f"eval_{k}": v for k, v in scores.items()}, abs=1e-4)
+    assert metrics_in(output) == pytest.approx(
+        {f"eval_{k}": v for k, v in scores.items()}, abs=1e-4
+    )
     lines = [f"{index}\t{names[label]}" for index, label in enumerate(predicted)]
     assert (output / "predict_results_mrpc.txt").read_text().splitlines() == [
         "index\tprediction",
@@ -286,5 +288,7 @@ def test_run_image_classification(kiln, tmp_path):
         (tmp_path / f"root/{index % 3}").mkdir(parents=True, exist_ok=True)
         image.save(tmp_path / f"root/{index % 3}/{index}.png")
     command = "--train_dir root --output_dir ./outputs/ --remove_unused_columns False"
-    results = read_json(run_script(kiln, tmp_path, f"{command} --do_train --do_eval") / "all_results.json")
+    results = read_json(
+        run_script(kiln, tmp_path, f"{command} --do_train --do_eval") / "all_results.json"
+    )
     assert (results["train_samples"], results["eval_samples"]) == (34, 6)

@@ -109,13 +109,20 @@ full = pytest.mark.full
         ("qwen3", {"num_key_value_heads": 1, "head_dim": 12, "pad_token_id": 0}, ()),
         pytest.param("mpnet", NO_DROPOUT, (), marks=full),
         # These two have no front end. GPT-2 stores its weights transposed.
-        pytest.param("albert", {"embedding_size": 16, "classifier_dropout_prob": 0}, (), marks=full),
+        pytest.param(
+            "albert", {"embedding_size": 16, "classifier_dropout_prob": 0}, (), marks=full
+        ),
         ("gpt2", GPT2, ("c_attn", "c_proj")),
     ],
 )
 def test_other_families(kiln, data, tmp_path, family, settings, targets):
     base = save_classifier(tmp_path / "base", family, **settings)
-    flags = (*PEFT, "--max_seq_length", 32, *(("--lora_target_modules", *targets) if targets else ()))
+    flags = (
+        *PEFT,
+        "--max_seq_length",
+        32,
+        *(("--lora_target_modules", *targets) if targets else ()),
+    )
     expected = peft_losses(kiln, base, data, tmp_path / "start", *flags)
     output = tmp_path / "out"
     assert_same_losses(train(kiln, base, data, output, *flags, "--merge_adapter"), expected)
@@ -173,11 +180,20 @@ def test_training_goes_on_from_an_adapter_of_peft(kiln, base, data, tmp_path):
     assert_answers_as(kiln, tmp_path / "out", with_peft(base, tmp_path / "out"), base)
     assert read_json(tmp_path / "out/adapter_config.json")["base_model_name_or_path"] == str(base)
 
-    command = ("run", "--model_name_or_path", tmp_path / "adapter", "--do_train", "--train_file", data)
+    command = (
+        "run",
+        "--model_name_or_path",
+        tmp_path / "adapter",
+        "--do_train",
+        "--train_file",
+        data,
+    )
     kiln.fails(*command, "--use_peft", "--lora_r", 16, saying="has the rank")
     plain = tmp_path / "plain.pef"
     kiln("compile", "--model_name_or_path", base, "--use_peft", "-o", plain)
-    kiln.fails(*command, "-p", plain, "--output_dir", tmp_path / "x", saying="cannot go on training")
+    kiln.fails(
+        *command, "-p", plain, "--output_dir", tmp_path / "x", saying="cannot go on training"
+    )
 
 
 def test_decisions_choose_module_by_module(kiln, base, data, tmp_path):
@@ -218,7 +234,9 @@ def test_dropout_and_exact_resumption(kiln, base, data, tmp_path):
     assert abs(dropped[-1] - plain[-1]) > 1e-3
     resumed = ("--resume_from_checkpoint", tmp_path / "whole/checkpoint-4", "--threads", 3)
     assert train(kiln, base, data, tmp_path / "resumed", *flags, *resumed) == dropped
-    found, expected = (tmp_path / name / "adapter_model.safetensors" for name in ("resumed", "whole"))
+    found, expected = (
+        tmp_path / name / "adapter_model.safetensors" for name in ("resumed", "whole")
+    )
     assert found.read_bytes() == expected.read_bytes()
     moments = load_file(tmp_path / "whole/checkpoint-4/optimizer.safetensors")
     assert all("lora_" in name or "classifier" in name for name in moments)
@@ -268,7 +286,13 @@ def test_flags_that_cannot_be_followed(kiln, base, data, tmp_path, flags, saying
 
 @full
 def test_bert_large_fits_in_3_gib(kiln, kiln_data, tmp_path):
-    given = ("--config_name", kiln_data / "bert-large-uncased", "--task_name", "squad", "--use_peft")
+    given = (
+        "--config_name",
+        kiln_data / "bert-large-uncased",
+        "--task_name",
+        "squad",
+        "--use_peft",
+    )
     data = ("--data_dir", kiln_data / "squad", "--max_steps", 2, "--output_dir", tmp_path)
     limits = ("--max_seq_length", 384, "--memory_budget", "3GiB")
     status, peak, _, messages = measure(kiln, "run", "--do_train", *given, *data, *limits)

@@ -62,7 +62,9 @@ def test_label_smoothing_is_the_trainers_and_counts_in_evaluation(kiln, base, da
     tokenizer = transformers.AutoTokenizer.from_pretrained(base)
     outputs = model(**tokenizer([row["text"] for row in ROWS], padding=True, return_tensors="pt"))
     loss = pytorch_loss([1, 1, 1], 0.1)(outputs, torch.tensor([row["label"] for row in ROWS]))
-    assert read_json(tmp_path / "eval_results.json")["eval_loss"] == pytest.approx(loss.item(), abs=1e-4)
+    assert read_json(tmp_path / "eval_results.json")["eval_loss"] == pytest.approx(
+        loss.item(), abs=1e-4
+    )
 
 
 def test_weighted_and_smoothed_tags_on_two_tensor_ranks(kiln, tmp_path):
@@ -77,7 +79,14 @@ def test_weighted_and_smoothed_tags_on_two_tensor_ranks(kiln, tmp_path):
     collator = transformers.DataCollatorForTokenClassification(tokenizer)
     loss = pytorch_loss([1, 2, 0.5, 4], 0.3)
     expected = trainer_losses(load_model(base, task), features, collator, 8, loss)
-    flags = ("--class_weights", "1,2,0.5,4", "--label_smoothing_factor", 0.3, "--tensor_parallel", 2)
+    flags = (
+        "--class_weights",
+        "1,2,0.5,4",
+        "--label_smoothing_factor",
+        0.3,
+        "--tensor_parallel",
+        2,
+    )
     rule = decisions(tmp_path / "rule.json", {"match": "classifier", "shard": "vocab"})
     data = write_lines(tmp_path / "rows.jsonl", rows)
     assert_same_losses(train(kiln, base, data, tmp_path / "out", *flags, *rule), expected)

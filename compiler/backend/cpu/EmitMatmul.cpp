@@ -190,11 +190,25 @@ private:
   RowBlock accumulators;
 };
 
+/// Each panel of the source is a narrow row-major matrix, which a task turns into as many rows of
+/// the result.
+void emitTransposedPanels(KernelBuilder &b, kernel::PackOp op) {
+  Panels source = Panels::of(b, op.getSource());
+  Expr k = b.getSize(op.getType(), 0), columns = b.getSize(op.getType(), 1);
+  b.forEachTask(ceilDiv(k, source.width), [&](Expr task) {
+    Expr first = task * source.width, count = min(k - first, source.width);
+    Matrix panel{source.at(0, first), source.width, columns, count};
+    stage(b, panel.transposed(), {0, count}, {0, columns}, Panels::of(b, op).from(first, 0));
+  });
+}
+
 } // namespace
 
 void emit(KernelBuilder &b, kernel::MatmulOp root) { MatmulEmitter(b, root).emitTasks(); }
 
 void emit(KernelBuilder &b, kernel::PackOp root) {
+  if (kernel::getPanels(root.getSource().getType()))
+    return emitTransposedPanels(b, root);
   // A task reads whole rows of the source sequentially. Their number is a multiple of every panel
   // width and K unit, so no two tasks write the same part of a panel.
   constexpr int64_t rowsPerTask = 64;

@@ -63,12 +63,17 @@ void expandStages(pef::ProgramT &program, ArrayRef<StagedKernel> kernels) {
   }
 
   for (const auto &entry : program.entry_points) {
-    for (auto &whole : std::exchange(entry->launches, {})) {
+    // The backward pass starts after all the stages of the launches before it.
+    size_t forwardLaunches = entry->first_backward_launch;
+    for (size_t position = 0; auto &whole : std::exchange(entry->launches, {})) {
+      bool isForward = position++ < forwardLaunches;
       if (whole->collective) {
         entry->launches.push_back(std::move(whole));
         continue;
       }
       const StagedKernel &kernel = kernels[whole->kernel];
+      if (isForward)
+        entry->first_backward_launch += kernel.stages.size() - 1;
       for (auto [index, stage] : llvm::enumerate(kernel.stages)) {
         auto launch = std::make_unique<pef::LaunchT>(getStageLaunch(*whole, kernel, stage));
         launch->kernel = firstStages[whole->kernel] + index;
