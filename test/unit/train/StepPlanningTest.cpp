@@ -1,7 +1,8 @@
 // Schedules, shuffling, packing and loss scaling.
 #include "ExpectError.h"
+#include "runtime/engine/Examples.h"
 #include "runtime/engine/Packing.h"
-#include "runtime/train/Schedule.h"
+#include "runtime/train/Sampler.h"
 #include "runtime/train/Step.h"
 
 #include <numeric>
@@ -42,13 +43,14 @@ TEST(Schedule, CountsStepsAndIntervalsAsTheTrainerDoes) {
   EXPECT_BAD_INPUT(Schedule({.saveSteps = 2.5}, 1, 1), "--save_steps is 2.5");
 }
 
-TEST(RandomSampler, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
+TEST(Sampler, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
   Schedule schedule({}, 35, 8);
+  ExampleList examples{std::vector<Example>(35)};
   auto epochOf = [&](uint64_t seed, uint64_t epoch) {
     std::vector<size_t> order;
     for (uint64_t step = 0; step < 5; ++step) {
-      // A new RandomSampler for each step simulates a resumed run.
-      RandomSampler shuffle(schedule, seed);
+      // A new Sampler for each step simulates a resumed run.
+      Sampler shuffle(schedule, examples, seed);
       std::span<const size_t> batch = shuffle.batchAfter(epoch * 5 + step);
       EXPECT_EQ(batch.size(), step < 4 ? 8u : 3u);
       order.insert(order.end(), batch.begin(), batch.end());
@@ -61,6 +63,29 @@ TEST(RandomSampler, EachEpochHasEveryExampleOnceInAnOrderOfItsOwn) {
   EXPECT_NE(epochOf(1, 0), all);
   EXPECT_NE(epochOf(1, 0), epochOf(1, 1));
   EXPECT_NE(epochOf(1, 0), epochOf(2, 0));
+}
+
+/// Examples that have one text each.
+struct NumberedTexts final : TrainingSet {
+  std::vector<uint32_t> texts;
+
+  size_t size() const override { return texts.size(); }
+  Example example(size_t /*index*/, uint64_t /*epoch*/, uint64_t /*seed*/) const override {
+    return {};
+  }
+  std::span<const uint32_t> exclusiveTexts(size_t index) const override {
+    return {&texts[index], 1};
+  }
+};
+
+TEST(Sampler, ARepeatedTextWaitsForALaterBatchOrIsLeftOut) {
+  NumberedTexts examples;
+  examples.texts = {7, 7, 7, 1, 2, 3};
+  Schedule schedule({}, 6, 3);
+  Sampler sampler(schedule, examples, std::nullopt);
+  EXPECT_THAT(sampler.batchAfter(0), ElementsAre(0, 3, 4));
+  EXPECT_THAT(sampler.batchAfter(1), ElementsAre(1, 5));
+  EXPECT_EQ(sampler.countLeftOut(), 1u);
 }
 
 /// The rows of each micro-batch. Checks that they fit and hold every example once.

@@ -1,30 +1,22 @@
 """Times one optimizer step of Kiln and of PyTorch, on the same weights and examples."""
 
 import json
-import math
-import os
-import subprocess
 import sys
-import tempfile
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from safetensors.numpy import save_file
 
 from benchmark import machine
-from benchmark.baselines import read_config
-from benchmark.bench import Bench, BenchError, log_progress, model_with_head, process_error
+from benchmark.bench import Bench, BenchError, cached, execute, log_progress, model_with_head
 from benchmark.report import MEMORY, Entry, Table
 from benchmark.server import Server
 from benchmark.training.batches import IGNORED, Batch, Tensors
+from benchmark.training.kiln_trainer import require_same_steps, train, without_dropout
 
 BERT_BASE = "google-bert/bert-base-uncased"
-# The relative tolerance for the losses and gradient norms of two steps. Adam's first update has the
-# same size however small a gradient is, so it magnifies rounding errors.
-TOLERANCES = {"fp32": 2e-3, "bf16": 0.1}
 
 
 @dataclass(frozen=True)
@@ -40,12 +32,18 @@ class Workload:
     # The micro-batch sizes that PyTorch tries. The last is also the size of the sample they run on.
     sizes: tuple[int, ...]
     rounds: int = 3
+    lora: bool = False
 
 
 class StepBenchmark:
     def __init__(self, bench: Bench, workload: Workload) -> None:
         self.bench, self.workload = bench, workload
         self.model = model_with_head(workload.source, workload.architecture)
+        # What both sides load: the model, or an adapter for it.
+        self.start_point = self.model
+        if workload.lora:
+            saving = [sys.executable, "-m", "benchmark.save_adapter", self.model]
+            self.start_point = cached("adapter", saving, lambda to: execute([*saving, to]))
         self.batch = workload.make_batch(self.model, workload.examples // (4 if bench.quick else 1))
         self.full_batch = self.save("whole", self.batch.tensors)
         self.small_batch = self.save("small", self.batch.crop(2, 32))
@@ -56,7 +54,7 @@ class StepBenchmark:
 
     def start(self, entry: Entry) -> "closing[Server]":
         trainer = [sys.executable, "-m", "benchmark.training.torch_trainer"]
-        return closing(Server([*trainer, self.model, entry.role, machine.cores()]))
+        return closing(Server([*trainer, self.start_point, entry.role, machine.cores()]))
 
     def ask(self, server: Server, file: str, size: int, **options: object) -> dict[str, float]:
         with server.running():
@@ -88,43 +86,19 @@ class StepBenchmark:
 
     def compile(self, *flags: object) -> Path:
         length = self.batch.tensors["input_ids"].shape[1]
-        return self.bench.compile(self.model, "--max_seq_length", length, *flags)
-
-    def train(self, artifact: Path, *flags: object) -> tuple[Any, list[Any], float]:
-        """Kiln's results, its log, and the peak memory of its whole process in MiB."""
-        with tempfile.TemporaryDirectory(dir=self.bench.scratch) as directory:
-            output = ("--output_dir", directory, "--save_strategy", "no", "--logging_steps", 1)
-            steady = ("--do_train", "--lr_scheduler_type", "constant")
-            command = map(str, self.bench.kiln("run", "-p", artifact, *steady, *output, *flags))
-            pipes: Any = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE, "text": True}
-            with subprocess.Popen(list(command), **pipes) as process:
-                assert process.stderr
-                messages = process.stderr.read()
-                # The peak counts from the fork, so it is never below this script's few hundred MiB.
-                _, status, usage = os.wait4(process.pid, 0)
-            if status:
-                raise process_error(messages, os.waitstatus_to_exitcode(status))
-            results = json.loads(Path(directory, "train_results.json").read_text())
-            log = json.loads(Path(directory, "trainer_state.json").read_text())["log_history"]
-        return results, log, usage.ru_maxrss / 1024
+        lora = ("--use_peft", self.workload.lora)
+        return self.bench.compile(self.start_point, "--max_seq_length", length, *lora, *flags)
 
     def check_losses(self, expected: list[dict[str, float]]) -> None:
         """Raises unless Kiln's steps on the small batch match PyTorch's in fp32."""
-        rates = [key for key in read_config(self.model) if "dropout" in key]
-        artifact = self.compile("--config_overrides", ",".join(f"{key}=0.0" for key in rates))
-        log = self.train(
-            artifact, "--input_tensors", self.small_batch, "--max_steps", len(expected)
-        )[1]
-        for step, right in enumerate(expected):
-            for key in ("loss", "grad_norm"):
-                found = log[step][key]
-                if not math.isclose(found, right[key], rel_tol=TOLERANCES[self.bench.precision]):
-                    raise BenchError(f"{key} of step {step + 1} is {found}, not {right[key]}")
+        artifact = self.compile(*without_dropout(self.model))
+        steps = ("--input_tensors", self.small_batch, "--max_steps", len(expected))
+        require_same_steps(self.bench, train(self.bench, artifact, *steps), expected)
 
     def time_kiln(self, artifact: Path, entry: Entry) -> None:
         step = ("--per_device_train_batch_size", len(self.batch), "--max_steps", 1)
         results, _, memory = entry.run_round(
-            lambda: self.train(artifact, *self.batch.flags, *step), self.bench.measure_peak
+            lambda: train(self.bench, artifact, *self.batch.flags, *step), self.bench.measure_peak
         )
         if results["train_samples"] != len(self.batch):
             raise BenchError(f"{results['train_samples']} examples, not {len(self.batch)}")
@@ -138,11 +112,13 @@ class StepBenchmark:
 
 def measure_step(bench: Bench, workload: Workload) -> Table:
     training = StepBenchmark(bench, workload)
-    kiln, baseline = Entry("Kiln", "kiln"), Entry("PyTorch", "peer")
-    script = Entry("PyTorch as written", "as written")
+    library = "PEFT" if workload.lora else "PyTorch"
+    kiln, baseline = Entry("Kiln", "kiln"), Entry(library, "peer")
+    script = Entry(f"{library} as written", "as written")
     script.configuration = f"padded micro-batches of {workload.as_written_size}"
 
-    with baseline.attempt(), training.start(baseline) as server:
+    with baseline.attempt(), ExitStack() as servers:
+        server = servers.enter_context(training.start(baseline))
         log_progress(f"{workload.name}: comparing losses")
         exact = {"dropout": False, "precision": "fp32"}
         expected = [training.ask(server, training.small_batch, 2, **exact) for _ in range(2)]
@@ -153,6 +129,11 @@ def measure_step(bench: Bench, workload: Workload) -> Table:
         training.ask(server, training.small_batch, 2, update=False)
         size = training.tune(server)
         baseline.configuration = f"sorted micro-batches of {size}, fused AdamW"
+        if workload.lora:
+            # Its memory is compared too, so the heap that larger trials left must not count.
+            servers.close()
+            server = servers.enter_context(training.start(baseline))
+            training.ask(server, training.full_batch, size)
         for round_number in range(bench.chosen_rounds or workload.rounds):
             log_progress(f"{workload.name}: round {round_number + 1}")
             if not kiln.failure:
@@ -168,7 +149,8 @@ def measure_step(bench: Bench, workload: Workload) -> Table:
             training.time_torch(server, script, workload.as_written_size)
 
     table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
-    table.add_rates(training.flops() / len(training.batch))
+    if not workload.lora:
+        table.add_rates(training.flops() / len(training.batch))
     tokens = training.batch.tensors["attention_mask"].sum()
     table.notes.append(
         f"A round is one step on {len(training.batch)} sequences of {tokens} tokens in all."

@@ -19,12 +19,19 @@ RATE, MAX_NORM = 5e-5, 1.0
 
 class Trainer:
     def __init__(self, directory: str, as_written: bool) -> None:
-        architecture = transformers.AutoConfig.from_pretrained(directory).architectures[0]
-        self.model = getattr(transformers, architecture).from_pretrained(directory)
+        if Path(directory, "adapter_config.json").exists():
+            # Importing PEFT takes memory, which must not count against plain PyTorch.
+            import peft
+
+            loader = peft.AutoPeftModelForQuestionAnswering
+            # The wrapper's own `forward` drops the token types.
+            self.model = loader.from_pretrained(directory, is_trainable=True).base_model
+        else:
+            architecture = transformers.AutoConfig.from_pretrained(directory).architectures[0]
+            self.model = getattr(transformers, architecture).from_pretrained(directory)
         self.as_written = as_written
-        self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), RATE, weight_decay=0, fused=not as_written
-        )
+        self.trained = [weight for weight in self.model.parameters() if weight.requires_grad]
+        self.optimizer = torch.optim.AdamW(self.trained, RATE, weight_decay=0, fused=not as_written)
 
     def micro_batches(self, batch: dict[str, Any], size: int) -> list[dict[str, Any]]:
         lengths = batch["attention_mask"].sum(1)
@@ -58,7 +65,7 @@ class Trainer:
             part_loss.backward()
             loss += part_loss.item()
         if update:
-            norm = torch.nn.utils.clip_grad_norm_(self.model.parameters(), MAX_NORM).item()
+            norm = torch.nn.utils.clip_grad_norm_(self.trained, MAX_NORM).item()
             self.optimizer.step()
         self.optimizer.zero_grad()
         return {"loss": loss, "grad_norm": norm, "seconds": time.perf_counter() - start}

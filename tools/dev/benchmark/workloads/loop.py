@@ -16,7 +16,8 @@ from benchmark.bench import Bench, BenchError, cached, hub_model, log_progress, 
 from benchmark.report import Entry, Role, Table
 from benchmark.server import Server
 from benchmark.training import batches
-from benchmark.training.step import BERT_BASE, TOLERANCES
+from benchmark.training.kiln_trainer import TOLERANCES
+from benchmark.training.step import BERT_BASE
 
 BLOCKS, BLOCK_LENGTH, BLOCKS_TARGET = 8, 128, 1.4
 QUESTIONS, QUESTIONS_TARGET = 4, 2.5

@@ -6,7 +6,8 @@ from functools import partial
 
 from benchmark.bench import Bench, BenchError, execute, log_progress
 from benchmark.report import Entry, Table
-from benchmark.training.step import TOLERANCES, StepBenchmark
+from benchmark.training.kiln_trainer import TOLERANCES, train
+from benchmark.training.step import StepBenchmark
 from benchmark.workloads import finetune
 
 TARGETS = (1.7, 1.85)
@@ -30,8 +31,8 @@ def time_meshes(training: StepBenchmark, entries: dict[str, Entry]) -> None:
             with entries[name].attempt():
                 step = ("--per_device_train_batch_size", len(training.batch) // replicas)
                 flags = (*training.batch.flags, *step, "--max_steps", 1, "--threads", 1)
-                train = partial(training.train, artifacts[name], *flags)
-                results, log, _ = entries[name].run_round(train)
+                take_step = partial(train, training.bench, artifacts[name], *flags)
+                results, log, _ = entries[name].run_round(take_step)
                 first = first or log[0]
                 for key in ("loss", "grad_norm"):
                     if not math.isclose(
