@@ -78,12 +78,14 @@ static const CompiledTask *findTaskOfSuffix(llvm::StringRef suffix, const Encode
 }
 
 /// sentence-transformers saves a bare encoder, but its config may still name the head of the
-/// original model. If the directory really holds that head's weights, it was fine-tuned afterwards.
+/// original model. If the directory or its adapter holds that head's weights, it was fine-tuned
+/// afterwards.
 static bool storesTunedHead(const ModelDirectory &directory, const Encoder &encoder) {
   StoredTensors stored(directory, encoder.describeNames());
-  return llvm::any_of(std::array{"classifier.weight", "classifier.out_proj.weight",
-                                 "qa_outputs.weight", "score.weight"},
-                      [&](const char *name) { return stored.find(name) != nullptr; });
+  return llvm::any_of(
+      std::array{"classifier.weight", "classifier.out_proj.weight", "qa_outputs.weight",
+                 "score.weight"},
+      [&](const char *name) { return stored.find(pef::ParameterT{.name = name}).entry.tensor; });
 }
 
 /// Whether the task's head is learnt from labelled data. `task` may be null.

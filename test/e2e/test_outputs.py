@@ -131,7 +131,7 @@ def test_no_output_changes_a_byte_of_an_input(kiln, site, tmp_path, case):
 def test_every_command_that_writes_is_tried(kiln):
     listed = kiln("--help").stdout.partition("Commands:\n")[2].partition("\n\n")[0]
     tried = {command.split()[0] for command, _, _ in COMMANDS.values()}
-    assert {line.split()[0] for line in listed.splitlines()} - tried == {"serve", "verify"}
+    assert {line.split()[0] for line in listed.splitlines()} - tried == {"cache", "serve", "verify"}
 
 
 @pytest.fixture

@@ -106,7 +106,11 @@ def test_a_deleted_row_is_noticed(shared_keys):
 @pytest.mark.parametrize("topic", sorted(path.stem for path in DIRECTORY.glob("*.json")))
 def test_tables_are_well_formed(topic, repository):
     """A key has one row in its table, and some source file names each followed key."""
-    sources = [*repository.glob("runtime/**/*.cpp"), *repository.glob("compiler/**/*.cpp")]
+    sources = [
+        path
+        for pattern in ("runtime/**/*.cpp", "runtime/**/*.h", "compiler/**/*.cpp")
+        for path in repository.glob(pattern)
+    ]
     code = "".join(path.read_text() for path in sources)
     # A string holds one key, or a list of them with a space around each.
     named = set(re.findall(r'"([\w.]+)(?=")', code))

@@ -157,7 +157,7 @@ def test_dropout_is_the_same_when_a_micro_batch_is_computed_again(kiln, tmp_path
 
 
 def test_a_batch_holds_no_text_twice(kiln, encoder, tmp_path):
-    """Neighbours share their positive, so the even rows make one batch and the odd rows the next."""
+    """Neighbours share their positive, so the even rows make one batch and the odd the next."""
     rows = text_tuples(16)
     for even, odd in zip(rows[::2], rows[1::2], strict=True):
         odd["positive"] = even["positive"]
@@ -213,6 +213,7 @@ def test_correlation_and_distance_from_the_teacher(kiln, encoder, tmp_path):
         (scored_pairs(), ("--loss", "mse"), "teacher's vector"),
         ([r | {"score": 5} for r in scored_pairs()], ("--loss", "cosine"), "no cosine can reach"),
         ([r | {"label": [1, 2]} for r in teacher_rows()], ("--loss", "mse"), "needs 24"),
+        ([r | {"negative": " "} for r in text_tuples(8)], (), "is empty"),
         (text_tuples(8), ("--matryoshka_dims", "25,8"), "only 24"),
         (text_tuples(8), ("--class_weights", "balanced"), "--class_weights"),
         ([{"text": "ada", "label": 1}], (), "--task_name text-classification"),

@@ -143,7 +143,7 @@ def test_glue_tasks_with_other_metrics_and_splits(kiln, tmp_path):
 
 
 def test_run_qa(kiln, tmp_path):
-    """Each example fills its window, because the script's loss counts padding and Kiln's does not."""
+    """Each example fills its window, because only the script's loss counts padding."""
     model, tokenizer = save_model(tmp_path / "google-bert/bert-base-uncased", "squad")
     draw, rows, features = random.Random(0), [], []
     for index, question in enumerate(distinct_texts(30)):

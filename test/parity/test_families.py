@@ -131,7 +131,7 @@ def test_roberta_has_fewer_positions_than_rows(kiln, tmp_path):
     [
         ({"model_type": "gpt2", "architectures": ["GPT2Stack"]}, (), ["GPT2Stack", "causal-lm"]),
         ({"architectures": ["BertForMultipleChoice"]}, (), ["BertForMultipleChoice", "fill-mask"]),
-        ({"architectures": ["BertModel"]}, (), "--inference"),
+        ({"architectures": ["BertModel"]}, ("--pooling", "none"), "--inference"),
         ({"model_type": "mpnet"}, ("--task_name", "clm"), "no causal form"),
         ({"model_type": "mpnet", "relative_attention_num_buckets": 8}, (), "num_buckets"),
         ({"model_type": "roberta", "pad_token_id": None}, (), "pad_token_id"),

@@ -13,7 +13,14 @@ from safetensors.numpy import load_file
 
 from harness.answers import write_lines
 from harness.checkpoints import AUTO_CLASSES, random_model, save_checkpoint
-from harness.directories import add_adapter, load_model, rewrite_tensors, save_small_model
+from harness.directories import (
+    add_adapter,
+    load_model,
+    rewrite_tensors,
+    save_sentence_model,
+    save_small_model,
+    sentence_transformer,
+)
 from harness.fine_tuning import (
     NO_DROPOUT,
     assert_same_losses,
@@ -222,6 +229,14 @@ def test_a_layer_that_the_checkpoint_lacks_is_saved_with_the_labels(kiln, tmp_pa
     assert_answers_as(kiln, output, peft.PeftModel.from_pretrained(classifier, output), base)
     answer = kiln("run", "--model_name_or_path", output, "--input", "-", input='{"text": "ada"}')
     assert json.loads(answer.stdout)["label"] in ("bad", "good", "odd")
+
+
+def test_a_classifier_on_an_embedder_stays_a_classifier(kiln, data, tmp_path):
+    encoder, output = save_small_model(tmp_path / "encoder", "feature-extraction"), tmp_path / "out"
+    base = save_sentence_model(sentence_transformer(encoder), tmp_path / "base")
+    train(kiln, base, data, output, *PEFT, "--task_name", TASK)
+    classifier = getattr(transformers, AUTO_CLASSES[TASK]).from_pretrained(base, num_labels=3)
+    assert_answers_as(kiln, output, peft.PeftModel.from_pretrained(classifier, output), base)
 
 
 def test_dropout_and_exact_resumption(kiln, base, data, tmp_path):

@@ -61,7 +61,7 @@ def evaluate(kiln, artifact, file, *flags):
     process = kiln("run", "-p", artifact, "--do_eval", "--validation_file", file, *flags)
     results = {k.removeprefix("eval_"): v for k, v in json.loads(process.stdout).items()}
     return {
-        key: value for key, value in results.items() if key not in ("runtime", "samples_per_second")
+        key: value for key, value in results.items() if not key.endswith(("runtime", "_per_second"))
     }
 
 

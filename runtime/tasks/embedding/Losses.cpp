@@ -48,25 +48,25 @@ double rankInBatch(const Vectors &units, Eigen::Index rows, Vectors &gradients, 
 
 /// log(1 + the sum of exp(scale · (cosine i - cosine j)) wherever pair i has the lower score).
 double orderCosines(const Eigen::VectorXd &cosines, const Eigen::VectorXd &scores,
-                    Eigen::VectorXd &slopes) {
+                    Eigen::VectorXd &dCosines) {
   Eigen::VectorXd powers = (double{cosineScale} * cosines).array().exp();
   double total = 1;
   for (Eigen::Index i = 0; i < cosines.size(); ++i) {
     for (Eigen::Index j = 0; j < cosines.size(); ++j) {
       double term = scores[i] < scores[j] ? powers[i] / powers[j] : 0;
       total += term;
-      slopes[i] += term;
-      slopes[j] -= term;
+      dCosines[i] += term;
+      dCosines[j] -= term;
     }
   }
-  slopes *= cosineScale / total;
+  dCosines *= cosineScale / total;
   return std::log(total);
 }
 
 double regressCosines(const Eigen::VectorXd &cosines, const Eigen::VectorXd &scores,
-                      Eigen::VectorXd &slopes) {
+                      Eigen::VectorXd &dCosines) {
   auto count = static_cast<double>(cosines.size());
-  slopes = 2 * (cosines - scores) / count;
+  dCosines = 2 * (cosines - scores) / count;
   return (cosines - scores).squaredNorm() / count;
 }
 
@@ -75,13 +75,13 @@ double compareCosines(pef::BatchLoss loss, const Vectors &units, std::span<const
   Eigen::Index rows = std::ssize(batch);
   auto first = units.topRows(rows), second = units.bottomRows(rows);
   Eigen::VectorXd cosines = first.cwiseProduct(second).cast<double>().rowwise().sum();
-  Eigen::VectorXd scores(rows), slopes = Eigen::VectorXd::Zero(rows);
+  Eigen::VectorXd scores(rows), dCosines = Eigen::VectorXd::Zero(rows);
   for (Eigen::Index row = 0; row < rows; ++row)
     scores[row] = batch[row].targets.front();
   double value =
-      (loss == pef::BatchLoss::Cosent ? orderCosines : regressCosines)(cosines, scores, slopes);
-  gradients.topRows(rows) = slopes.cast<float>().asDiagonal() * second;
-  gradients.bottomRows(rows) = slopes.cast<float>().asDiagonal() * first;
+      (loss == pef::BatchLoss::Cosent ? orderCosines : regressCosines)(cosines, scores, dCosines);
+  gradients.topRows(rows) = dCosines.cast<float>().asDiagonal() * second;
+  gradients.bottomRows(rows) = dCosines.cast<float>().asDiagonal() * first;
   return value;
 }
 
@@ -148,9 +148,9 @@ double computeRerankerLoss(std::span<const Example> batch, std::span<const float
       scores.push_back(scale / (1 + std::exp(-logits[i])));
     total += crossEntropy(scores, /*label=*/0, /*smoothing=*/0);
     for (size_t pair = 0; float probability : softmax(scores)) {
-      float slope = scores[pair] * (1 - scores[pair] / scale);
+      float dScore = scores[pair] * (1 - scores[pair] / scale);
       gradients[row + pair * rows] +=
-          (probability - (pair == 0 ? 1.0F : 0.0F)) * slope / static_cast<float>(rows);
+          (probability - (pair == 0 ? 1.0F : 0.0F)) * dScore / static_cast<float>(rows);
       ++pair;
     }
   }

@@ -13,7 +13,7 @@ class RetrievalSet final : public RankedSet {
 public:
   /// `encoded` has a sequence for each of the example's texts.
   void add(const LabelledText &example, std::vector<Sequence> encoded) {
-    Row &row = rows.emplace_back(Row{.firstNew = static_cast<uint32_t>(pool.size())});
+    Row row{.firstNew = static_cast<uint32_t>(pool.size())};
     std::vector<uint32_t> texts = pool.add(example);
     for (size_t i = 0; i < texts.size(); ++i) {
       if (texts[i] == row.firstNew + row.sequences.size())
@@ -24,6 +24,7 @@ public:
     row.anchor = texts[0];
     row.positive = places[texts[1]];
     addExample(example.id, row.anchor);
+    rows.push_back(std::move(row));
   }
 
   Request prepare(size_t example, std::string_view) override {

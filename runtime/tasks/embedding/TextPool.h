@@ -1,8 +1,11 @@
 // Numbers the distinct texts of a data set.
 #pragma once
 
+#include "runtime/base/Error.h"
+#include "runtime/io/data/Cells.h"
 #include "runtime/io/data/LabelledExamples.h"
 
+#include <algorithm>
 #include <deque>
 #include <unordered_map>
 
@@ -28,7 +31,10 @@ public:
     return number;
   }
 
+  /// Throws for an empty cell, which among several texts means that one is missing.
   std::vector<uint32_t> add(const LabelledText &example) {
+    if (example.pair && std::ranges::any_of(textsOf(example), isBlank))
+      throw badInput("one of the example's texts is empty");
     std::vector<uint32_t> all;
     for (std::string_view text : textsOf(example))
       all.push_back(add(text));

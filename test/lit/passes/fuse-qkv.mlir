@@ -4,6 +4,8 @@
 // Where the keys have no bias, the weights are still stacked.
 // RUN: sed 's/graph.read @bk/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=SOME
 // RUN: sed 's/graph.read @b[qkv]/graph.zeros/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=NONE
+// An adapter's update is added to the stacked result, with zeros for the projections without one.
+// RUN: sed 's/%%0 = graph.attention %%q/%%sum = graph.add %%q, %%y : !rows\n%%0 = graph.attention %%sum/' %s | kiln-opt --fuse-qkv | FileCheck %s --check-prefix=ADAPTED
 
 !rows = tensor<?x8xf32, #graph.rows<"tokens", 64>>
 !spans = tensor<?x2xi32, #graph.rows<"sequences", 64>>
@@ -22,6 +24,10 @@
 // SOME-NEXT: graph.linear {{.*}}, %[[BIAS]] : {{.*}} -> tensor<?x24xf32, #tokens>
 // NONE: %[[BIAS:.*]] = graph.zeros : tensor<24xf32>
 // NONE-NEXT: graph.linear {{.*}}, %[[BIAS]] : {{.*}} -> tensor<?x24xf32, #tokens>
+// ADAPTED: %[[UPDATE:.*]] = graph.concat {{.*}} -> tensor<?x24xf32, #tokens>
+// ADAPTED-NEXT: %[[QKV:.*]] = graph.linear {{.*}} -> tensor<?x24xf32, #tokens>
+// ADAPTED-NEXT: %[[SUM:.*]] = graph.add %[[QKV]], %[[UPDATE]]
+// ADAPTED-NEXT: graph.attention %[[SUM]] within
 graph.parameter @wq ["wq"] : !w
 graph.parameter @wk ["wk"] : !w
 graph.parameter @wv ["wv"] : !w

@@ -77,10 +77,10 @@ TEST(Flags, MistakesAreNamed) {
 
 TEST(Flags, WhatKilnLacksIsRefusedOnlyIfItChangesResults) {
   for (const char *flags :
-       {"--label_smoothing_factor 0.1", "--optim sgd", "--tf32", "--fsdp full_shard auto_wrap"})
+       {"--group_by_length", "--optim sgd", "--tf32", "--fsdp full_shard auto_wrap"})
     expectRefused(flags, "would change the results");
   expectRefused("--calibration_file texts.jsonl", "needs --precision int8 or auto");
-  EXPECT_NO_THROW(compiled("--label_smoothing_factor 0.0 --optim adamw_torch --tf32 False -ws 1 "
+  EXPECT_NO_THROW(compiled("--optim adamw_torch --tf32 False -ws 1 "
                            "--dataloader_num_workers 4 --report_to none --local_rank -1"));
 }
 

@@ -72,7 +72,8 @@ TEST_F(OutputDirectoryTest, StateComesBackExactlyOrIsRefused) {
             std::tuple(5u, 0x1p14, 0.1 + 0.2));
 
   Json saved = parseJson(contentsOf(scratch.path / "kiln_state.json"), "it");
-  for (const char *withDefault : {"batch_ranks", "starting_weights", "draws_held_out_rows"})
+  for (const char *withDefault : {"batch_ranks", "starting_weights", "draws_held_out_rows",
+                                  "has_score", "best_score", "evaluations_without_gain"})
     saved.erase(withDefault);
   for (const auto &entry : saved.items()) {
     Json damaged = saved;
