@@ -1,6 +1,7 @@
 """Embedders and rerankers train as in sentence-transformers, which loads what Kiln saves."""
 
 import json
+import random
 
 import numpy as np
 import pytest
@@ -267,3 +268,25 @@ def test_an_embedders_training_can_be_verified_and_profiled(kiln, encoder, tmp_p
     assert "agrees in the gradients" in kiln("verify", *given).stdout
     data = write_lines(tmp_path / "rows.jsonl", text_tuples(8))
     assert "encoder.layer" in kiln("profile", *given, "--train_file", data, "--steps", 1).stdout
+
+
+def squad_pairs(path):
+    paragraphs = [one for article in read_json(path)["data"] for one in article["paragraphs"]]
+    return [
+        {"anchor": asked["question"], "positive": paragraph["context"]}
+        for paragraph in paragraphs
+        for asked in paragraph["qas"]
+    ]
+
+
+@pytest.mark.full
+def test_distilbert_learns_to_retrieve_contexts(kiln, hub_model, kiln_data, tmp_path):
+    """sentence-transformers reaches 0.6523 by this recipe, with its NoDuplicatesBatchSampler."""
+    rows = random.Random(0).sample(squad_pairs(kiln_data / "squad/train-v1.1.json"), 2000)
+    dev = write_lines(tmp_path / "dev.jsonl", squad_pairs(kiln_data / "squad/dev-v1.1.json"))
+    data = ("--train_file", write_lines(tmp_path / "train.jsonl", rows), "--validation_file", dev)
+    model = ("--model_name_or_path", hub_model("distilbert/distilbert-base-uncased"))
+    recipe = ("--max_seq_length", 128, "-b", 32, "--num_train_epochs", 1, "--warmup_steps", 0.1)
+    steps = ("--do_train", "--do_eval", "--output_dir", tmp_path / "out")
+    results = json.loads(kiln("run", *model, *data, *recipe, *steps).stdout)
+    assert results["eval_ndcg@10"] == pytest.approx(0.6523, abs=0.01)
