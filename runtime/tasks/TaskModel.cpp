@@ -43,7 +43,7 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
 
   bool isRegression = model.problem_type == regressionProblem && model.labels.size() == 1;
   if (options.loss != pef::BatchLoss::None && options.loss != model.batch_loss &&
-      !model.embedding && !(options.loss == pef::BatchLoss::Mse && isRegression))
+      !model.embedding && (options.loss != pef::BatchLoss::Mse || !isRegression))
     throw badInput("--loss is {}, but '{}' was compiled for another loss; compile it with\n  {}",
                    pef::nameOf(options.loss), options.artifact.string(),
                    compileCommand(program, {{"loss", pef::nameOf(options.loss)}}));

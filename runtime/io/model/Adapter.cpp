@@ -157,7 +157,7 @@ void Adapter::keepFactorsApart(const pef::LoraT &trained) {
                     "the weights, drop --use_peft",
                     source, reason);
   };
-  if (trainsBiases || !(dropout >= 0 && dropout < 1))
+  if (trainsBiases || dropout < 0 || dropout >= 1)
     throw refuse(trainsBiases ? "it trains biases" : "its lora_dropout is not a rate");
   std::map<std::string, TensorChange> apart;
   for (const auto &[name, change] : changesByName) {

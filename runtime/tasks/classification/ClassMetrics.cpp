@@ -92,6 +92,7 @@ std::vector<Metric> classMetrics(const Classifier &classifier,
           : measureSingleLabel(groundTruths, logits, classifier.labelSmoothing());
   std::vector<std::string> names = classMetricNames(problem);
   std::vector<Metric> metrics;
+  metrics.reserve(values.size());
   for (double value : values)
     metrics.push_back({names[metrics.size()], value});
   return metrics;

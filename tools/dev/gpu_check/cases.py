@@ -13,6 +13,7 @@ STAGES = ("parity", "timing", "optimize", "sanitizer", "tuning")
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 # The head size of a model that is not meant for the tensor cores. It is a multiple of no vector.
 ODD_HEAD = 18
+SMOOTHED_LORA = ("--use_peft", "--lora_dropout", "0.1", "--label_smoothing_factor", "0.1")
 
 
 @dataclass(frozen=True)
@@ -20,13 +21,14 @@ class Parity:
     """A small model whose results were computed when the bundle was packed."""
 
     family: str
-    # For text, a key of HEADS in test/parity/heads.py. With "answers", the task.
+    # For text, a key of HEADS in test/parity/heads.py. With "answers" or "rows", the task.
     head: str
     precision: str
     head_size: int = ODD_HEAD
     # "train" compares outputs, gradients and steps, and "dropout" does so with dropout. "infer"
-    # and "imported" compare outputs. "answers" goes from rows of input to lines of output.
-    mode: Literal["train", "dropout", "infer", "imported", "answers"] = "train"
+    # and "imported" compare outputs. "answers" goes from rows of input to lines of output, and
+    # "rows" from a training file to steps.
+    mode: Literal["train", "dropout", "infer", "imported", "answers", "rows"] = "train"
     # A word for the case's name, settings for its config, and flags for its compile.
     label: str = ""
     settings: Mapping[str, Any] = field(default_factory=dict)
@@ -104,6 +106,8 @@ PARITY = [
     Parity("bert", "zero-shot-classification", "fp32", mode="answers"),
     Parity("vit", "image-feature-extraction", "fp32", mode="answers"),
     Parity("whisper", "automatic-speech-recognition", "fp32", 32, "answers"),
+    Parity("bert", "text-classification", "bf16", 64, "rows", "lora", flags=SMOOTHED_LORA),
+    Parity("bert", "feature-extraction", "fp32", mode="rows"),
 ]
 
 
@@ -114,6 +118,8 @@ def list_cases(target: str) -> list[Case]:
     lacking = {"bf16": "fp16", "tf32": "fp32"} if half == "fp16" else {}
     parity = [replace(c, precision=lacking.get(c.precision, c.precision)) for c in PARITY]
     parity = [c for c in parity if half == "bf16" or "fast_gpu.json" not in c.flags]
+    # A step that fp16 skips would use up its batch, and leave nothing to compare.
+    parity = [c for c in parity if (c.mode, c.precision) != ("rows", "fp16")]
     dropping = [c for c in parity if c.mode == "dropout" and c.head_size != ODD_HEAD]
     sanitized = [Sanitized(case, tool) for tool in SANITIZER_TOOLS for case in dropping]
     return [*parity, *list_workloads(half), Optimized(half), *sanitized, *list_trials(half)]

@@ -90,6 +90,11 @@ def answer(bundle: Bundle, directory: Path, artifact: Path) -> list[Any]:
     return [json.loads(line) for line in lines.splitlines()]
 
 
+def train_on_rows(bundle: Bundle, directory: Path, artifact: Path) -> list[Step]:
+    data = ["--train_file", directory / "rows.jsonl", "--lr_scheduler_type", "constant"]
+    return take_steps(bundle, STEPS, "-p", artifact, *data, "--learning_rate", 1e-3)
+
+
 def check_parity(bundle: Bundle, case: Parity) -> str:
     directory = bundle.root / case.name
     artifact, tolerance = directory / "model.pef", comparison.TOLERANCE[case.precision]
@@ -97,6 +102,10 @@ def check_parity(bundle: Bundle, case: Parity) -> str:
         expected = json.loads((directory / "answers.json").read_text())
         errors = answer_errors(answer(bundle, directory, artifact), expected)
         return comparison.require_within(errors, tolerance)
+    if case.mode == "rows":
+        steps = train_on_rows(bundle, directory, artifact)
+        expected = json.loads((directory / "steps.json").read_text())
+        return comparison.require_within(step_errors(case, steps, expected), tolerance)
 
     flags = [*model_flags(directory, artifact), "--input_tensors", directory / "inputs.safetensors"]
     found = comparison.sketch_all(bundle.outputs(*flags))

@@ -20,7 +20,7 @@ from gpu_check.bundle import Bundle
 from gpu_check.cases import Parity
 from gpu_check.compiling import Compiler
 from gpu_check.workloads import Arrays
-from harness import architectures, checkpoints, signals
+from harness import architectures, checkpoints, fine_tuning, signals
 
 DROPOUT = 0.1
 TEXTS = ["who wrote the first program", "ada wrote it " * 30, "a"]
@@ -82,6 +82,10 @@ def imported_model(case: Parity, program: Path) -> tuple[Arrays, Arrays]:
     return {n: t.numpy() for n, t in inputs.items()}, {n: t.numpy() for n, t in outputs.items()}
 
 
+def write_rows(directory: Path, rows: list[dict[str, Any]]) -> None:
+    (directory / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
 def answering_model(case: Parity, model: Path, directory: Path) -> list[dict[str, Any]]:
     """Saves the model. Returns rows for it, whose files go into `directory`."""
     if case.family == "whisper":
@@ -107,11 +111,30 @@ def answering_model(case: Parity, model: Path, directory: Path) -> list[dict[str
     return rows
 
 
+def write_training_rows(case: Parity, bundle: Bundle, compiler: Compiler) -> None:
+    """Saves a model, a training file, and the steps that the CPU takes on them."""
+    directory, model = bundle.root / case.name, bundle.scratch / "model"
+    classifies = case.head == "text-classification"
+    sizes = {"hidden": 2 * case.head_size, "heads": 2, "layers": 1, "inner": 40, "num_labels": 3}
+    checkpoints.save_checkpoint(checkpoints.random_model(**sizes, task=case.head), model)
+    write_rows(
+        directory, fine_tuning.labelled_texts() if classifies else fine_tuning.text_tuples(16)
+    )
+    flags = ["--model_name_or_path", model, "--task_name", case.head, *case.flags]
+    compiler.run([*flags, "-O1"], bundle.scratch / "cpu.pef")
+    steps = parity.train_on_rows(bundle, directory, bundle.scratch / "cpu.pef")
+    (directory / "steps.json").write_text(json.dumps(steps))
+    compiler.start([*flags, "--precision", case.precision], directory / "model.pef")
+
+
 def write_case(case: Parity, bundle: Bundle, compiler: Compiler) -> None:
     """`bundle.scratch` must be this case's own, and must last until the compiler has finished."""
     directory, model = bundle.root / case.name, bundle.scratch / "model"
     directory.mkdir(parents=True)
     model.mkdir()
+    if case.mode == "rows":
+        write_training_rows(case, bundle, compiler)
+        return
     flags: list[object] = ["--model_name_or_path", model, *([] if case.trains else ["--inference"])]
 
     def compile_for_cpu() -> Path:
@@ -121,8 +144,7 @@ def write_case(case: Parity, bundle: Bundle, compiler: Compiler) -> None:
     torch_model = None
     if case.mode == "answers":
         flags += ["--task_name", case.head]
-        rows = answering_model(case, model, directory)
-        (directory / "rows.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+        write_rows(directory, answering_model(case, model, directory))
         answers = parity.answer(bundle, directory, compile_for_cpu())
         (directory / "answers.json").write_text(json.dumps(answers))
     else:
