@@ -215,7 +215,7 @@ class FuseQkv : public impl::FuseQkvBase<FuseQkv> {
     auto updates = llvm::map_to_vector(attention.getProjections(),
                                        [](Value value) { return splitUpdate(value).second; });
     Value update;
-    if (!llvm::all_equal(updates) || updates[0]) {
+    if (llvm::any_of(updates, [](Value part) { return part != nullptr; })) {
       for (Value &part : updates)
         part = part ? part : place(graph::ZerosOp::create(builder, query.getType()));
       update = place(graph::ConcatOp::create(builder, type, updates));

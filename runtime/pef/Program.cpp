@@ -109,6 +109,10 @@ bool isInModules(std::string_view name, std::span<const std::string> modules) {
   });
 }
 
+bool isInAdapter(std::string_view name, const LoraT &lora) {
+  return isLoraFactor(name) || isInModules(name, lora.saved_modules);
+}
+
 bool takesLossGradient(const ProgramT &program) {
   const EntryPointT *entry = findRole(program.entry_points, EntryRole::Accumulate);
   return entry && findRole(entry->inputs, PortRole::LossGradient);

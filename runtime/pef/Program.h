@@ -109,6 +109,9 @@ bool isLoraFactor(std::string_view name);
 /// Whether a parameter lies beneath one of these modules.
 bool isInModules(std::string_view name, std::span<const std::string> modules);
 
+/// Whether the parameter is saved with the adapter. All others are constant.
+bool isInAdapter(std::string_view name, const LoraT &lora);
+
 /// The required feature of a program that has a ClassWeights port or a LossGradient port.
 constexpr std::string_view lossPortsFeature = "loss_ports";
 

@@ -203,8 +203,7 @@ private:
   /// Whether training neither changes nor saves the parameter.
   bool isConstant(const ParameterT &parameter) const {
     const LoraT *lora = program.model->lora.get();
-    return lora && !isLoraFactor(parameter.name) &&
-           !isInModules(parameter.name, lora->saved_modules);
+    return lora && !isInAdapter(parameter.name, *lora);
   }
 
   void verify(const ParameterT &parameter) const {

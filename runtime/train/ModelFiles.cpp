@@ -140,7 +140,7 @@ std::map<std::string, std::vector<ModelFiles::Entry>> ModelFiles::listWeights(Fo
         throw badInput("the artifact names a module outside the model's directory");
       add(name.substr(0, slash + 1) + weightsName, name.substr(slash + 1));
     } else if (form == Form::Adapter) {
-      if (pef::isLoraFactor(name) || pef::isInModules(name, described.lora->saved_modules))
+      if (pef::isInAdapter(name, *described.lora))
         add(adapterWeightsName, "base_model.model." + name);
     } else if (!pef::isLoraFactor(name)) {
       for (const std::string &stored : storedNamesOf(*parameter))

@@ -1,5 +1,5 @@
-// What happens at each step of a run: its learning rate, and whether it is followed
-// by logging, evaluation or saving.
+// What happens at each step of a run: its learning rate, and whether it is followed by logging,
+// evaluation or saving.
 #pragma once
 
 #include "runtime/train/TrainOptions.h"

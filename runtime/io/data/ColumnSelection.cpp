@@ -134,7 +134,8 @@ std::optional<std::string> findScoreColumn(const Table &table, const DataOptions
   return label ? label : table.columns().find({"score"});
 }
 
-std::vector<std::string> findAnchorColumns(const Columns &columns) {
+/// The anchor's column and the positive's, if their names are conventional.
+static std::vector<std::string> findAnchorColumns(const Columns &columns) {
   auto findOnly = [&](std::initializer_list<std::string_view> names) {
     auto isPresent = [&](std::string_view name) { return columns.find({name}).has_value(); };
     bool isClear = isPresent(*names.begin()) || std::ranges::count_if(names, isPresent) == 1;

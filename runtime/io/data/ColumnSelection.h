@@ -24,9 +24,6 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
 /// Like `findLabelColumn`, but also takes a column `score`, and throws if the flag's is missing.
 std::optional<std::string> findScoreColumn(const Table &table, const DataOptions &options);
 
-/// Returns the anchor's column and the positive's, if their names are conventional.
-std::vector<std::string> findAnchorColumns(const Columns &columns);
-
 /// Returns the columns of an embedder's texts: those of --text_column_names or with conventional
 /// names, followed by the negatives. `options` names the label's column, if there is one.
 std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options);

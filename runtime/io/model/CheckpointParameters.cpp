@@ -74,8 +74,7 @@ CheckpointParameters::CheckpointParameters(const pef::ProgramT &program,
   if (!missing.empty())
     throw lackingTensorsError(directory.name(), missing, program.model->family);
   for (const std::string &name : initialized)
-    if (const pef::LoraT *lora = program.model->lora.get();
-        lora && !pef::isInModules(name, lora->saved_modules))
+    if (const pef::LoraT *lora = program.model->lora.get(); lora && !pef::isInAdapter(name, *lora))
       throw badInput("the checkpoint '{}' lacks '{}', which this artifact's adapter would not "
                      "hold; compile one for that checkpoint",
                      directory.name(), name);
