@@ -263,6 +263,19 @@ def test_a_reranker_learns_a_teachers_scores(kiln, reranker, tmp_path):
     kiln.fails("run", *given, "--loss", "cosent", saying="--task_name feature-extraction")
 
 
+def test_a_scored_pair_has_no_negatives(kiln, reranker, tmp_path):
+    """Another column is not a text just because its name starts with "negative"."""
+
+    def evaluate(rows):
+        data = write_lines(tmp_path / "rows.jsonl", rows)
+        command = ("run", "--model_name_or_path", reranker, "--do_eval", "--validation_file", data)
+        return json.loads(kiln(*command).stdout)["eval_loss"]
+
+    rows = scored_pairs()
+    voted = [row | {"negative_votes": index or None} for index, row in enumerate(rows)]
+    assert evaluate(voted) == evaluate(rows)
+
+
 def test_an_embedders_training_can_be_verified_and_profiled(kiln, encoder, tmp_path):
     given = ("--model_name_or_path", encoder, "--do_train", "--max_seq_length", 32)
     assert "agrees in the gradients" in kiln("verify", *given).stdout

@@ -147,7 +147,8 @@ static std::vector<std::string> findAnchorColumns(const Columns &columns) {
   return anchor && positive ? std::vector{*anchor, *positive} : std::vector<std::string>();
 }
 
-std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options) {
+std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options,
+                                            bool takesNegatives) {
   const Columns &columns = table.columns();
   std::vector<std::string> texts = requireNamedColumns(columns, options);
   if (texts.empty())
@@ -158,9 +159,10 @@ std::vector<std::string> chooseTupleColumns(const Table &table, const DataOption
                    table.name());
   if (texts.empty())
     texts = chooseTextColumns(table, options);
-  size_t named = texts.size();
+  if (!takesNegatives || texts.size() != 2)
+    return texts;
   for (const std::string &column : columns.names())
-    if (named == 2 && isNegativeColumnName(column) && std::ranges::count(texts, column) == 0)
+    if (isNegativeColumnName(column) && std::ranges::count(texts, column) == 0)
       texts.push_back(column);
   return texts;
 }

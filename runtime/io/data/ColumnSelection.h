@@ -25,8 +25,10 @@ std::vector<std::string> chooseTextColumns(const Table &table, const DataOptions
 std::optional<std::string> findScoreColumn(const Table &table, const DataOptions &options);
 
 /// Returns the columns of an embedder's texts: those of --text_column_names or with conventional
-/// names, followed by the negatives. `options` names the label's column, if there is one.
-std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options);
+/// names, followed by any negatives if it `takesNegatives`. `options` names the label's column, if
+/// there is one.
+std::vector<std::string> chooseTupleColumns(const Table &table, const DataOptions &options,
+                                            bool takesNegatives);
 
 /// Returns the column of --text_column_names, one with a conventional name, or the first column if
 /// there is no header.

@@ -23,9 +23,11 @@ static void readLabels(const Json &cell, const std::string &column, LabelledText
 }
 
 /// The columns were chosen from the first rows, but a later JSON row may have more fields.
-static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled) {
+static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled,
+                                   bool takesNegatives) {
   for (const auto &member : row.cells.items())
-    if ((isTextColumnName(member.key()) || isNegativeColumnName(member.key())) &&
+    if ((isTextColumnName(member.key()) ||
+         (takesNegatives && isNegativeColumnName(member.key()))) &&
         !sampled.find({member.key()}))
       throw badInput("the row has '{}', which the first rows lack, and it may be a text too; name "
                      "the one or two that the model reads with --text_column_names",
@@ -35,7 +37,8 @@ static void rejectUnseenTextFields(const TableRow &row, const Columns &sampled) 
 /// `label` is empty if there is none.
 static LabelledTexts readColumns(Table &table, const DataSource &source,
                                  std::span<const std::string> texts, const std::string &label,
-                                 BadExamples &bad, std::optional<Modality> modality) {
+                                 BadExamples &bad, std::optional<Modality> modality,
+                                 bool takesNegatives) {
   const DataOptions &options = source.options;
   bool labelled = !label.empty();
   std::vector<std::pair<std::string, std::string>> roles{
@@ -56,7 +59,7 @@ static LabelledTexts readColumns(Table &table, const DataSource &source,
           cell.is_null() && sameName(texts[i], "text_pair") ? "" : textOfCell(cell, texts[i]);
     }
     if (!table.hasFixedColumns() && !modality && options.textColumns.empty())
-      rejectUnseenTextFields(row, table.columns());
+      rejectUnseenTextFields(row, table.columns(), takesNegatives);
     if (labelled)
       readLabels(row.at(label), label, example);
   };
@@ -74,15 +77,17 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
   std::vector<std::string> texts =
       modality ? std::vector{requireMediaColumn(table.columns(), options, *modality)}
                : chooseTextColumns(table, options);
-  return readColumns(table, source, texts, label, bad, modality);
+  return readColumns(table, source, texts, label, bad, modality, /*takesNegatives=*/false);
 }
 
-LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad) {
+LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad, bool isReranker) {
   Table table(source);
   DataOptions options = source.options;
   options.labelColumn = findScoreColumn(table, options).value_or("");
-  return readColumns(table, source, chooseTupleColumns(table, options), options.labelColumn, bad,
-                     /*modality=*/std::nullopt);
+  bool takesNegatives = !isReranker || options.labelColumn.empty();
+  return readColumns(table, source, chooseTupleColumns(table, options, takesNegatives),
+                     options.labelColumn, bad,
+                     /*modality=*/std::nullopt, takesNegatives);
 }
 
 /// Sorted paths are grouped by class, so a subset must be taken from a shuffle. The shuffle depends

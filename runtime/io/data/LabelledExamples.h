@@ -31,8 +31,9 @@ LabelledTexts readLabelledTexts(const DataSource &source, bool labelled, BadExam
                                 std::optional<Modality> modality = std::nullopt);
 
 /// Reads the rows that train or evaluate an embedder or a reranker: an anchor with its positive and
-/// any negatives, or one or two texts with a label, which may be a list.
-LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad);
+/// any negatives, or one or two texts with a label, which may be a list. A reranker's label is for
+/// one pair, so it has no negatives.
+LabelledTexts readTextTuples(const DataSource &source, BadExamples &bad, bool isReranker = false);
 
 /// Reads images from one directory per class (ImageFolder), or from a table of paths.
 /// Each example's text is the path or data URL of its image. No image is opened.

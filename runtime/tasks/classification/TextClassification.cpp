@@ -46,7 +46,7 @@ public:
 
   std::unique_ptr<TrainingSet> readExamples(const DataSource &source, BadExamples &bad) override {
     if (ranks)
-      return makeRankedPairs(readTextTuples(source, bad), source, encoder, prompt, bad);
+      return makeRankedPairs(readTexts(source, bad), source, encoder, prompt, bad);
     std::vector<Example> examples;
     LabelledTexts data = readTexts(source, bad);
     if (!data.examples.front().hasLabel())
@@ -63,7 +63,7 @@ public:
 private:
   /// A reranker's rows may have a score, or no label but negatives.
   LabelledTexts readTexts(const DataSource &source, BadExamples &bad) const {
-    return classifier.names().size() == 1 ? readTextTuples(source, bad)
+    return classifier.names().size() == 1 ? readTextTuples(source, bad, /*isReranker=*/true)
                                           : readLabelledTexts(source, /*labelled=*/true, bad);
   }
 
