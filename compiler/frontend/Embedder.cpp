@@ -61,8 +61,11 @@ Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettin
       Value x = encoder.encode(root);
       if (embedding.pooling != "none")
         x = poolSequences(root["pooling"], x, embedding.pooling);
-      for (const auto &step : embedding.steps)
+      for (const auto &step : embedding.steps) {
+        if (embedding.normalizes && step == embedding.steps.back() && !b.isForTraining())
+          graph::OutputOp::create(b, "unnormalized_embedding", x);
         x = applyStep(root, x, *step);
+      }
       return x;
     };
     b.startEntry(graph::EntryRole::Predict);

@@ -94,7 +94,7 @@ ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
   int64_t length =
       std::min({head.defaultLength, encoder.usualLength, encoder.getLongestSequence()});
   if (head.embedding && !config.getDirectory().modules.empty())
-    length = std::min<int64_t>(length, findLengthLimit(text, tokenizer).value_or(length));
+    length = findLongestText(text, tokenizer, length);
   maxSeqLength = settings.maxSeqLength.value_or(length);
   config.checkOverrides();
   if (!head.embedding && (settings.pooling || settings.normalize == true))

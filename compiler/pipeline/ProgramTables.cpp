@@ -92,9 +92,10 @@ public:
       addPort(entry.inputs, alloc.getInput(), index);
       addPort(entry.outputs, alloc.getOutput(), index);
     }
-    // The runtime takes an image's hidden states from the first output, whichever is written first.
-    if (std::optional<size_t> pooled = pef::indexOf(entry.outputs, pef::PortRole::Embedding))
-      std::swap(entry.outputs[*pooled], entry.outputs.back());
+    // The runtime takes the main result from the first output, whichever is written first.
+    for (pef::PortRole lesser : {pef::PortRole::Embedding, pef::PortRole::UnnormalizedEmbedding})
+      if (std::optional<size_t> port = pef::indexOf(entry.outputs, lesser))
+        std::swap(entry.outputs[*port], entry.outputs.back());
     for (Operation &step : *op.getBody()) {
       if (auto launch = dyn_cast<plan::LaunchOp>(step))
         describeLaunch(launch, appendTable(entry.launches));

@@ -49,7 +49,8 @@ void Forward::findParts() {
     const pef::BufferT &buffer = *program.buffers[port.buffer];
     if (port.role == pef::PortRole::ModuleOutput)
       outputParts.push_back(describeOperand(*program.model->signature->outputs[port.operand], i));
-    if (isBare || (i > 0 && port.role != pef::PortRole::Embedding))
+    if (isBare || (i > 0 && port.role != pef::PortRole::Embedding &&
+                   port.role != pef::PortRole::UnnormalizedEmbedding))
       continue;
     if (buffer.type != pef::ElementType::F32)
       throw badInput("the artifact's port '{}' does not hold fp32; compile it again", port.name);
@@ -67,6 +68,7 @@ void Forward::findParts() {
 Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
                                    const CallOutputs &ports) const {
   Rows outputs(firstRows.size());
+  bool isChoice = hasPart(pef::PortRole::UnnormalizedEmbedding);
   for (const Part &part : outputParts) {
     std::span<const float> port = ports[part.port];
     bool hasTokens = part.rows.divisor() > 0, isListed = hasTokens && inputs.listsRows();
@@ -78,7 +80,8 @@ Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size
       if (!pef::fitsWithin(next, size, port.size()))
         throw badInput("the artifact's port '{}' does not match its model; compile it again",
                        point.outputs[part.port]->name);
-      outputs[i].insert(outputs[i].end(), port.begin() + next, port.begin() + next + size);
+      if (!isChoice || sequence.wantsUnnormalized != (part.role == pef::PortRole::Embedding))
+        outputs[i].insert(outputs[i].end(), port.begin() + next, port.begin() + next + size);
       next += size;
     }
   }

@@ -43,7 +43,14 @@ public:
 
   /// A sequence's output holds these in turn. They are all the outputs of an imported model's
   /// signature, or the hidden states and the pooled ones of an image. Otherwise there is only one.
+  ///
+  /// The exception is an inference embedder that ends in a Normalize module. It has the parts
+  /// Embedding and UnnormalizedEmbedding, of equal size, and a sequence's output holds just one:
+  /// the second if it `wantsUnnormalized`, and else the first.
   const std::vector<Part> &parts() const { return outputParts; }
+  bool hasPart(pef::PortRole role) const {
+    return std::ranges::count(outputParts, role, &Part::role) > 0;
+  }
 
   /// These three describe the first part.
   pef::PortRole outputRole() const { return outputParts.front().role; }

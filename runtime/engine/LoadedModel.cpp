@@ -24,9 +24,7 @@ static bool hasTokenizer(const pef::ProgramT &program) {
 static void requireRoomForText(const pef::ProgramT &program, const pef::ModelT &described,
                                const NamedTokenizerFiles &tokenizer,
                                const std::string &checkpoint) {
-  uint32_t longest = longestSequence(described);
-  uint32_t wanted =
-      std::min(longest, findLengthLimit(*described.text, tokenizer.files).value_or(longest));
+  uint32_t wanted = findLongestText(*described.text, tokenizer.files, longestSequence(described));
   if (described.embedding && wanted > described.max_seq_length &&
       !program.sources->overrides_length)
     throw badInput("the checkpoint '{}' cuts a text at {} tokens, and the artifact takes at most "

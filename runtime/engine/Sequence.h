@@ -24,6 +24,11 @@ struct Sequence {
   std::vector<int32_t> columns;
   /// The indices of the tokens to predict, for an entry point that predicts only some.
   std::vector<int32_t> wanted;
+  /// The number of tokens at the start that a pooling leaves out, and of those at the end to which
+  /// no token attends. Each needs an entry point with the port for it.
+  uint32_t unpooled = 0, unattended = 0;
+  /// Asks for the part UnnormalizedEmbedding in place of Embedding. See Forward::parts.
+  bool wantsUnnormalized = false;
   /// The image or audio input, for a model that reads one. The ids are then zeros.
   std::vector<float> signal;
   /// For an imported model without a task, this sequence's elements of each input that has a port.

@@ -6,6 +6,7 @@
 #include "runtime/io/checkpoint/LabelNames.h"
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/data/Dataset.h"
+#include "runtime/io/model/Description.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/classification/ZeroShot.h"
@@ -117,14 +118,34 @@ static Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &de
   return classes;
 }
 
+static uint32_t chooseQueryLength(const LoadedModel &model, const RunOptions &options) {
+  const pef::TextInputT &text = *model.description().text;
+  if (options.maxSeqLength || model.program().sources->overrides_length ||
+      (text.query_length == 0 && text.document_length == 0))
+    return model.maxSeqLength();
+  uint32_t capacity = model.description().max_seq_length;
+  return std::min(capacity, findQueryLimit(text, model.tokenizerFiles()).value_or(capacity));
+}
+
 TaskModel::TaskModel(const Artifact &artifact, const RunOptions &options, bool withTokenizer)
     : LoadedModel(artifact, options, withTokenizer),
-      chosenClasses(chooseClasses(program(), description(), options)) {
+      chosenClasses(chooseClasses(program(), description(), options)),
+      queryLimit(chooseQueryLength(*this, options)) {
   const pef::ModelT &compiled = *program().model;
   size_t width = compiled.label_kind == LabelKind::Span ? 2 : pef::classCountOf(compiled);
   if (compiled.label_kind != LabelKind::None && forward().outputWidth() != width)
     throw badInput("the output of '{}' does not match its task; compile it again",
                    options.artifact.string());
+}
+
+const std::string &TaskModel::promptNamed(std::string_view name) const {
+  if (const pef::NamedPromptT *prompt = findNamed(prompts(), name))
+    return prompt->text;
+  std::vector<std::string> names;
+  for (const auto &prompt : prompts())
+    names.push_back(prompt->name);
+  throw badInput("the model has no prompt named '{:.80}'; {}", name,
+                 names.empty() ? "it has no named prompts" : "it has " + quoteNames(names));
 }
 
 std::string choosePrompt(const TaskModel &model, const RunOptions &options) {

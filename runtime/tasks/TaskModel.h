@@ -27,8 +27,30 @@ public:
   /// if they are placeholders or come from another checkpoint.
   const Classes &classes() const { return chosenClasses; }
 
+  /// The prompts of a sentence-transformers model, ordered by name.
+  const std::vector<std::unique_ptr<pef::NamedPromptT>> &prompts() const { return text().prompts; }
+  /// Throws a BadInput that lists the known names.
+  const std::string &promptNamed(std::string_view name) const;
+  /// These two are empty if the model has none.
+  const std::string &defaultPromptName() const { return text().default_prompt_name; }
+  const std::string &similarityFunction() const { return text().similarity_function; }
+  /// How many leading dimensions of an embedding to keep by default. It may exceed their number.
+  std::optional<uint32_t> truncateDim() const {
+    return text().truncate_dim > 0 ? std::optional(text().truncate_dim) : std::nullopt;
+  }
+  /// The truncation lengths of sentence-transformers' `encode_query` and `encode_document`.
+  /// --max_seq_length replaces both.
+  uint32_t queryLength() const { return queryLimit; }
+  uint32_t documentLength() const { return maxSeqLength(); }
+
+  /// For an embedder, runs jobs whose output is the encoder's hidden state for each token.
+  Forward &hiddenStates() { return plainForward(); }
+
 private:
+  const pef::TextInputT &text() const { return *description().text; }
+
   Classes chosenClasses;
+  uint32_t queryLimit;
 };
 
 /// --prompt, or else the model's default prompt.

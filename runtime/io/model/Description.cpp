@@ -33,6 +33,20 @@ std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
   return text.max_length > 0 ? text.max_length : readModelMaxLength(tokenizer);
 }
 
+std::optional<uint32_t> findQueryLimit(const pef::TextInputT &text,
+                                       std::span<const TokenizerFile> tokenizer) {
+  if (text.query_length > 0)
+    return text.query_length;
+  return text.document_length > 0 ? readModelMaxLength(tokenizer)
+                                  : findLengthLimit(text, tokenizer);
+}
+
+uint32_t findLongestText(const pef::TextInputT &text, std::span<const TokenizerFile> tokenizer,
+                         uint32_t ceiling) {
+  return std::min(ceiling, std::max(findLengthLimit(text, tokenizer).value_or(ceiling),
+                                    findQueryLimit(text, tokenizer).value_or(ceiling)));
+}
+
 uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,
                           std::span<const TokenizerFile> tokenizer) {
   uint32_t capacity = program.model->max_seq_length;
@@ -67,6 +81,26 @@ std::string formatEmbedding(const pef::EmbeddingT &embedding) {
                           step->activation.empty() ? "" : ", ", step->activation);
   }
   return text;
+}
+
+Json describeSentenceSettings(const pef::ModelT &model) {
+  const pef::TextInputT &text = *model.text;
+  auto orNull = []<typename T>(const T &value) { return value == T() ? Json() : Json(value); };
+  Json settings = {{"prompts", Json::object()},
+                   {"default_prompt_name", orNull(text.default_prompt_name)}};
+  for (const auto &prompt : text.prompts)
+    settings["prompts"][prompt->name] = prompt->text;
+  if (model.embedding) {
+    settings.update({{"similarity_fn_name", orNull(text.similarity_function)},
+                     {"truncate_dim", orNull(text.truncate_dim)},
+                     {"max_active_dims", orNull(text.max_active_dims)}});
+    return settings;
+  }
+  std::string function = pef::EnumNameScoreFunction(model.score_function);
+  function[0] = static_cast<char>(std::tolower(function[0]));
+  settings["score_function"] =
+      model.score_function == pef::ScoreFunction::ByProblem ? Json() : Json(function);
+  return settings;
 }
 
 static std::string formatTextInput(const pef::ProgramT &program,

@@ -3,6 +3,7 @@
 // it.
 #pragma once
 
+#include "runtime/base/Json.h"
 #include "runtime/io/tokenizer/Tokenizer.h"
 #include "runtime/pef/Program.h"
 
@@ -25,6 +26,14 @@ void requireFittingVocabulary(const pef::ModelT &model, const Tokenizer &tokeniz
 std::optional<uint32_t> findLengthLimit(const pef::TextInputT &text,
                                         std::span<const TokenizerFile> tokenizer);
 
+/// The same for a query, where `findLengthLimit` gives that of a document.
+std::optional<uint32_t> findQueryLimit(const pef::TextInputT &text,
+                                       std::span<const TokenizerFile> tokenizer);
+
+/// The greater of those two limits, and at most `ceiling`.
+uint32_t findLongestText(const pef::TextInputT &text, std::span<const TokenizerFile> tokenizer,
+                         uint32_t ceiling);
+
 /// The artifact's default truncation length: the checkpoint's limit, unless --max_seq_length was
 /// given at compile time.
 uint32_t getDefaultLength(const pef::ProgramT &program, const pef::TextInputT &text,
@@ -38,6 +47,10 @@ std::vector<std::string> listMissingParameters(const pef::ProgramT &program);
 
 /// For example, "mean, 2_Dense from 384 to 128, Tanh, normalized".
 std::string formatEmbedding(const pef::EmbeddingT &embedding);
+
+/// The prompts and the settings for the results, under their names in sentence-transformers. One
+/// that the model lacks is null.
+Json describeSentenceSettings(const pef::ModelT &model);
 
 /// A human-readable description, as pairs of a label and a text.
 std::vector<std::pair<std::string, std::string>>

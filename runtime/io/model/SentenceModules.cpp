@@ -165,23 +165,37 @@ static void requireUsualOutput(const ConfigObject &config, bool isCrossEncoder) 
   readSection(config, {"model_args", "model_kwargs"}, "sentence_transformers.model_kwargs");
 }
 
+/// Leaves `count` as it is if the key is absent or null.
+static void readCount(const ConfigObject &config, const char *key, uint32_t &count) {
+  if (!config.at(key).is_null())
+    count = config.getSize(key, std::nullopt, INT32_MAX);
+}
+
 static void readTokenizerSettings(const ConfigObject &config, bool isCrossEncoder,
                                   pef::TextInputT &text) {
   // Each of these limits replaces those before it.
-  auto readLimit = [&](const ConfigObject &object, const char *key) {
-    if (!object.at(key).is_null())
-      text.max_length = object.getSize(key, std::nullopt, INT32_MAX);
-  };
-  readLimit(config, "max_seq_length");
+  readCount(config, "max_seq_length", text.max_length);
   ConfigObject arguments = readSection(config, {"tokenizer_args", "processor_kwargs"},
                                        "sentence_transformers.processor_kwargs");
-  readLimit(arguments, "model_max_length");
-  if (!isCrossEncoder)
-    readLimit(config, "document_length");
+  readCount(arguments, "model_max_length", text.max_length);
+  if (!isCrossEncoder) {
+    readCount(config, "query_length", text.query_length);
+    readCount(config, "document_length", text.document_length);
+  }
+  if (text.document_length > 0) {
+    uint32_t general = std::exchange(text.max_length, text.document_length);
+    text.query_length = text.query_length > 0 ? text.query_length : general;
+  }
   ConfigObject processing =
       readSection(config, {"processing_kwargs"}, "sentence_transformers.processing_kwargs");
+  uint32_t forced = 0;
   for (const char *key : {"text", "common"})
-    readLimit(readSection(processing, {key}, "sentence_transformers.text_kwargs"), "max_length");
+    readCount(readSection(processing, {key}, "sentence_transformers.text_kwargs"), "max_length",
+              forced);
+  if (forced > 0) {
+    text.max_length = forced;
+    text.query_length = text.document_length = 0;
+  }
 
   Json passed = arguments.json();
   passed.erase("model_max_length");
@@ -190,14 +204,23 @@ static void readTokenizerSettings(const ConfigObject &config, bool isCrossEncode
   text.lower_cases = config.get("do_lower_case", false);
 }
 
-static std::string readDefaultPrompt(const ConfigObject &config) {
+static void readPrompts(const ConfigObject &config, pef::TextInputT &text) {
+  const Json &prompts = config.at("prompts");
+  auto isText = [](const Json &prompt) { return prompt.is_string() || prompt.is_null(); };
+  if (!prompts.is_null() && !(prompts.is_object() && std::ranges::all_of(prompts, isText)))
+    throw config.invalidValue("prompts", "an object of strings");
+  for (const auto &[name, prompt] : prompts.items())
+    text.prompts.push_back(std::make_unique<pef::NamedPromptT>(pef::NamedPromptT{
+        .name = name, .text = prompt.is_null() ? "" : prompt.get<std::string>()}));
+
   std::optional<std::string> name = config.find<std::string>("default_prompt_name");
   if (!name)
-    return "";
-  const Json &prompts = config.at("prompts");
-  if (!prompts.contains(*name) || !(prompts[*name].is_string() || prompts[*name].is_null()))
+    return;
+  const pef::NamedPromptT *prompt = findNamed(text.prompts, *name);
+  if (!prompt)
     throw config.invalidValue("default_prompt_name", "the name of one of its prompts");
-  return prompts[*name].is_null() ? "" : prompts[*name].get<std::string>();
+  text.default_prompt_name = *name;
+  text.prompt = prompt->text;
 }
 
 pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view task) {
@@ -215,7 +238,12 @@ pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view 
                                        "sentence_transformers.Transformer");
   requireUsualOutput(config, isCrossEncoder);
   readTokenizerSettings(config, isCrossEncoder, text);
-  text.prompt = readDefaultPrompt(readSentenceModelConfig(directory));
+  ConfigObject model = readSentenceModelConfig(directory);
+  readPrompts(model, text);
+  if (isCrossEncoder)
+    return text;
+  text.similarity_function = model.get<std::string>("similarity_fn_name", "");
+  readCount(model, "truncate_dim", text.truncate_dim);
   return text;
 }
 
