@@ -5,6 +5,7 @@
 #include "runtime/base/Error.h"
 #include "runtime/engine/Decoder.h"
 #include "runtime/io/media/FeatureExtractors.h"
+#include "runtime/io/model/Description.h"
 #include "runtime/io/model/SignatureDescription.h"
 #include "runtime/pef/Sharding.h"
 #include "runtime/tasks/TaskModel.h"
@@ -68,8 +69,13 @@ Json SharedModel::describe() const {
     return description;
   }
   if (compiled.embedding)
-    description.update(
-        {{"pooling", compiled.embedding->pooling}, {"dimensions", model->forward().outputWidth()}});
+    description.update({{"pooling", compiled.embedding->pooling},
+                        {"normalizes", compiled.embedding->normalizes},
+                        {"dimensions", model->forward().outputWidth()},
+                        {"query_length", model->queryLength()},
+                        {"document_length", model->documentLength()}});
+  if (compiled.embedding || compiled.task == "text-classification")
+    description.update(describeSentenceSettings(model->description()));
   if (compiled.signal && compiled.signal->kind == pef::SignalKind::Image)
     description["image_size"] = compiled.signal->image_size;
   if (inputKind() == InputKind::Audio &&
