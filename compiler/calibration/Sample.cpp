@@ -55,7 +55,7 @@ std::vector<Sequence> makeStockSample(Trial &trial) {
       {"What failed?", "my parcel never came and the tracking page just shows an error, pls help"},
   };
   TaskKind kind = findTask(trial.getModel().program().model->task);
-  if (kind.input != InputKind::Questions && kind.input != InputKind::Texts)
+  if (kind.input != InputKind::Questions && !holdsTexts(kind.input))
     return {};
   std::vector<Sequence> sample;
   try {

@@ -156,7 +156,7 @@ static bool takesText(const Model &model) {
   if (model.getTokenizerFiles().empty())
     return false;
   InputKind input = findTask(model.describe()->task).input;
-  return input == InputKind::Questions || input == InputKind::Texts;
+  return input == InputKind::Questions || holdsTexts(input);
 }
 
 /// Compiles one of calibration's trials beside the output, where there is room for an artifact.

@@ -10,6 +10,23 @@
 
 namespace kiln {
 
+/// Whether a row's size says little about its work.
+static bool isOpaque(const InputRow &row, InputKind kind) {
+  return modalityOf(kind) || row.fields.contains("candidate_labels");
+}
+
+bool isShortRequest(const RowRequest &rowRequest, InputKind kind) {
+  // About 256 tokens of English. A row costs some tokens even if it has no text.
+  constexpr uint64_t maxBytes = 1024, bytesPerRow = 16;
+  uint64_t bytes = 0;
+  for (const InputRow &row : rowRequest.rows) {
+    bytes += bytesPerRow + textBytesOf(row.fields);
+    if (bytes > maxBytes || isOpaque(row, kind))
+      return false;
+  }
+  return true;
+}
+
 RequestRunner::RequestRunner(TaskModel &model, RunOptions defaults, Json given)
     : model(model), givenOptions(std::move(given)), options(std::move(defaults)),
       kind(findTask(model.program().model->task)) {
@@ -23,66 +40,179 @@ RequestRunner::RequestRunner(TaskModel &model, RunOptions defaults, Json given)
 void RequestRunner::admit(RowRequest rowRequest, ReplyCallback deliver) {
   if (rowRequest.rows.empty())
     return deliver({}, nullptr);
-  open.push_back({std::move(rowRequest), std::move(deliver)});
+  bool isShort = isShortRequest(rowRequest, kind.input);
+  auto added = pending.insert(pending.end(), {std::move(rowRequest), std::move(deliver), isShort});
+  if (isShort)
+    shortQueue.push_back(added);
+  else
+    longQueue.emplace(clock, added);
+  hasShort = !shortQueue.empty();
 }
 
-bool RequestRunner::hasRowLeft() const {
-  return !open.empty() && open.back().replies.size() < open.back().rowRequest.rows.size();
+uint64_t &RequestRunner::openBytesOfNextRow(const PendingRequest &owner) {
+  constexpr uint64_t largeTextBytes = 16 << 10;
+  const InputRow &row = owner.rowRequest.rows[owner.replies.size()];
+  return isOpaque(row, kind.input) || textBytesOf(row.fields) > largeTextBytes ? largeRowBytes
+                                                                               : smallRowBytes;
 }
 
-Job RequestRunner::takeRow() {
-  PendingRequest &owner = open.back();
+bool RequestRunner::canGoOn(const PendingRequest &owner) {
+  constexpr uint64_t maxOpenBytes = 64 << 20;
+  return owner.open || owner.isStopped() || openBytesOfNextRow(owner) <= maxOpenBytes;
+}
+
+void RequestRunner::openRow(PendingRequest &owner) {
+  uint64_t &openBytes = openBytesOfNextRow(owner);
   size_t index = owner.replies.size();
-  InputRow row = std::move(owner.rowRequest.rows[index]);
+  InputRow input = std::move(owner.rowRequest.rows[index]);
   RowReply &reply = owner.replies.emplace_back();
-  Request request;
+  reply.start = std::chrono::steady_clock::now();
+  OpenRow &row = *(owner.open = std::make_shared<OpenRow>(OpenRow{index, openBytes}));
   try {
-    reply.id = idOfRow(row.fields);
-    reply.error = *owner.rowRequest.isCancelled ? "the call was interrupted" : row.error;
+    reply.id = idOfRow(input.fields);
+    reply.error = input.error;
     if (reply.error.empty())
-      request = task->prepare(row.fields, fmt::format("row {}", index + 1));
+      row.request = task->prepareRow(input.fields, fmt::format("row {}", index + 1));
   } catch (const std::exception &error) {
     const auto *known = dynamic_cast<const Error *>(&error);
     reply.error = error.what();
     if (!known || known->status() != ExitStatus::BadInput)
       owner.failure = std::current_exception();
   }
-  for (const Sequence &sequence : request.sequences)
+  // A token's id, type and offsets, and the logits that wait for the rest of the row.
+  constexpr uint64_t bytesPerToken = 48;
+  for (const Sequence &sequence : row.request.sequences) {
     reply.tokens += sequence.ids.size();
-  std::vector<Sequence> sequences = std::move(request.sequences);
-  return {std::move(sequences),
-          std::bind_front(&RequestRunner::finishRow, this, index, std::move(request))};
+    row.bytes += sequence.ids.size() * bytesPerToken + sequence.signal.size() * sizeof(float);
+  }
+  reply.isTruncated = row.request.isTruncated();
+  row.outputs.resize(row.request.sequences.size());
+  openBytes += row.bytes;
 }
 
-void RequestRunner::finishRow(size_t index, const Request &request, Outputs outputs) {
-  PendingRequest &owner = open.front();
-  RowReply &reply = owner.replies[index];
+void RequestRunner::closeRow(PendingRequest &owner) {
+  if (std::shared_ptr<OpenRow> row = std::move(owner.open))
+    row->openBytes -= row->bytes;
+}
+
+std::optional<Job> RequestRunner::takeJob(Handle owner) {
+  if (owner->isStopped())
+    return std::nullopt;
+  if (!owner->open)
+    openRow(*owner);
+  OpenRow &row = *owner->open;
+  Job job{{},
+          std::bind_front(&RequestRunner::finishJob, this, owner, owner->open, row.started),
+          owner->rowRequest.isCancelled.get()};
+  if (row.started < row.outputs.size())
+    turnTokens +=
+        job.sequences.emplace_back(std::move(row.request.sequences[row.started])).ids.size();
+  ++turnTokens;
+  if (++row.started >= row.outputs.size())
+    closeRow(*owner);
+  ++owner->runningJobs;
+  runningLongJobs += !owner->isShort;
+  return job;
+}
+
+std::optional<Job> RequestRunner::takeShortJob() {
+  std::optional<Job> job;
+  while (!job && !shortQueue.empty()) {
+    auto owner = shortQueue.front();
+    job = takeJob(owner);
+    if (job && owner->hasWork())
+      break;
+    shortQueue.pop_front();
+    retire(owner);
+  }
+  hasShort = !shortQueue.empty();
+  return job;
+}
+
+std::optional<Job> RequestRunner::takeLongJob() {
+  std::optional<Job> job;
+  while (!job && !longQueue.empty()) {
+    auto next =
+        std::ranges::find_if(longQueue, [&](auto &entry) { return canGoOn(*entry.second); });
+    if (next == longQueue.end())
+      break;
+    auto [time, owner] = *next;
+    longQueue.erase(next);
+    clock = std::max(clock, time);
+    uint64_t before = turnTokens;
+    job = takeJob(owner);
+    if (job && owner->hasWork())
+      longQueue.emplace(time + turnTokens - before, owner);
+    else
+      retire(owner);
+  }
+  return job;
+}
+
+void RequestRunner::finishJob(Handle owner, const std::shared_ptr<OpenRow> &row, size_t part,
+                              Outputs outputs) {
+  if (!outputs.empty())
+    row->outputs[part] = outputs.front();
+  if (++row->finished >= row->outputs.size() && !owner->isStopped())
+    finishRow(*owner, *row);
+  --owner->runningJobs;
+  runningLongJobs -= !owner->isShort;
+  deliverIfDone(owner);
+}
+
+void RequestRunner::finishRow(PendingRequest &owner, const OpenRow &row) {
+  RowReply &reply = owner.replies[row.index];
   try {
-    if (owner.rowRequest.wantsOutputs && !outputs.empty())
-      requireFinite(reply.output = outputs.front());
-    else if (request.answer)
-      reply.fields = request.answer(outputs);
+    if (owner.rowRequest.wantsOutputs && !row.outputs.empty())
+      requireFinite(reply.output = row.request.valuesOf(row.outputs));
+    else if (row.request.answer)
+      reply.fields = row.request.answer(row.outputs);
+    if (owner.rowRequest.checkReply)
+      owner.rowRequest.checkReply(row.index, reply);
   } catch (const std::exception &) {
     owner.failure = std::current_exception();
   }
-  if (index + 1 < owner.rowRequest.rows.size())
-    return;
-  owner.deliver(std::move(owner.replies), owner.failure);
-  open.pop_front();
 }
 
-void RequestRunner::run(const std::function<bool()> &admitMore) {
+void RequestRunner::retire(Handle owner) {
+  closeRow(*owner);
+  owner->isQueued = false;
+  deliverIfDone(owner);
+}
+
+void RequestRunner::deliverIfDone(Handle owner) {
+  if (owner->isQueued || owner->runningJobs > 0)
+    return;
+  if (!owner->failure && *owner->rowRequest.isCancelled)
+    owner->failure = std::make_exception_ptr(Error(ExitStatus::Interrupted, "interrupted"));
+  owner->deliver(std::move(owner->replies), owner->failure);
+  pending.erase(owner);
+}
+
+void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
+                        const std::atomic<bool> &hasArrivals) {
+  turnTokens = 0;
+  auto nextJob = [&](bool) -> std::optional<Job> {
+    if (!poll(turnTokens))
+      return std::nullopt;
+    std::optional<Job> job = takeLongJob();
+    // Short jobs never queue behind long ones.
+    return job || runningLongJobs > 0 ? std::move(job) : takeShortJob();
+  };
+  auto nextUrgentJob = [&] {
+    poll(turnTokens);
+    return runningLongJobs > 0 ? takeShortJob() : std::nullopt;
+  };
   try {
-    task->run(model, [&](bool) -> std::optional<Job> {
-      while (!hasRowLeft())
-        if (!admitMore())
-          return std::nullopt;
-      return takeRow();
-    });
+    task->run(model, nextJob, {[&] { return hasArrivals || hasShort; }, nextUrgentJob});
     task->endRows("the input");
   } catch (const std::exception &) {
-    for (; !open.empty(); open.pop_front())
-      open.front().deliver({}, std::current_exception());
+    shortQueue.clear();
+    longQueue.clear();
+    hasShort = false;
+    runningLongJobs = smallRowBytes = largeRowBytes = 0;
+    for (; !pending.empty(); pending.pop_front())
+      pending.front().deliver({}, std::current_exception());
   }
 }
 

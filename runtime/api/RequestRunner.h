@@ -1,12 +1,20 @@
-// Runs requests that have the same options through one task.
+// Runs requests that have the same options through one task, and shares the model fairly among
+// them.
+//
+// Long requests take turns sequence by sequence, so that each gets an equal share of the tokens.
+// Short ones run in order, and while a long one has work they pass it as urgent jobs.
 #pragma once
 
 #include "runtime/api/RowRequest.h"
 #include "runtime/tasks/Task.h"
 
-#include <deque>
+#include <list>
+#include <map>
 
 namespace kiln {
+
+/// Whether a request is small enough to pass others.
+bool isShortRequest(const RowRequest &rowRequest, InputKind kind);
 
 class RequestRunner {
 public:
@@ -14,33 +22,75 @@ public:
   RequestRunner(TaskModel &model, RunOptions defaults, Json given);
 
   const Json &given() const { return givenOptions; }
+  bool isIdle() const { return pending.empty(); }
+  bool hasShortRequest() const { return hasShort; }
 
   void admit(RowRequest rowRequest, ReplyCallback deliver);
 
-  /// Replies to every admitted request, even after a failure. Whenever it runs out of rows it calls
-  /// `admitMore`, which returns whether it admitted a request.
-  void run(const std::function<bool()> &admitMore);
+  /// Runs until it is idle, or until `poll` says that its turn is over. `poll` gets the tokens of
+  /// this turn so far, and may admit requests. `hasArrivals` says that it would.
+  void run(const std::function<bool(uint64_t tokens)> &poll, const std::atomic<bool> &hasArrivals);
 
 private:
+  struct OpenRow {
+    size_t index;
+    /// The total that `bytes` counts towards.
+    uint64_t &openBytes;
+    Request request;
+    std::vector<std::vector<float>> outputs;
+    size_t started = 0, finished = 0;
+    uint64_t bytes = 0;
+  };
+
   struct PendingRequest {
     RowRequest rowRequest;
     ReplyCallback deliver;
-    /// One for each row that has become a job.
+    bool isShort;
+    /// One for each row that was opened.
     std::vector<RowReply> replies;
+    /// The last of those, while some of its sequences have not started.
+    std::shared_ptr<OpenRow> open;
+    size_t runningJobs = 0;
+    bool isQueued = true;
     std::exception_ptr failure;
-  };
 
-  bool hasRowLeft() const;
-  Job takeRow();
-  void finishRow(size_t index, const Request &request, Outputs outputs);
+    bool hasWork() const { return open || replies.size() < rowRequest.rows.size(); }
+    bool isStopped() const { return failure || *rowRequest.isCancelled; }
+  };
+  using Handle = std::list<PendingRequest>::iterator;
+
+  std::optional<Job> takeLongJob();
+  std::optional<Job> takeShortJob();
+  /// Returns nothing if the request has stopped.
+  std::optional<Job> takeJob(Handle owner);
+  uint64_t &openBytesOfNextRow(const PendingRequest &owner);
+  /// False if the request has to open a row, and too much is open.
+  bool canGoOn(const PendingRequest &owner);
+  void openRow(PendingRequest &owner);
+  void closeRow(PendingRequest &owner);
+  void finishJob(Handle owner, const std::shared_ptr<OpenRow> &row, size_t part, Outputs outputs);
+  void finishRow(PendingRequest &owner, const OpenRow &row);
+  /// Takes a request that has no more jobs to give.
+  void retire(Handle owner);
+  void deliverIfDone(Handle owner);
 
   TaskModel &model;
   const Json givenOptions;
   RunOptions options;
   TaskKind kind;
   std::unique_ptr<Task> task;
-  /// New rows are taken from the last request, and finished rows belong to the first.
-  std::deque<PendingRequest> open;
+
+  std::list<PendingRequest> pending;
+  std::list<Handle> shortQueue;
+  std::atomic<bool> hasShort = false;
+  /// By virtual time, which is the `clock` at a request's arrival plus the tokens that it has had.
+  std::multimap<uint64_t, Handle> longQueue;
+  uint64_t clock = 0;
+  size_t runningLongJobs = 0;
+  /// The memory of the open rows. A long context or a recording expands into many sequences, and
+  /// such rows are counted apart so that they hold up only each other.
+  uint64_t smallRowBytes = 0, largeRowBytes = 0;
+  uint64_t turnTokens = 0;
 };
 
 } // namespace kiln

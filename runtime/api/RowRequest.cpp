@@ -6,21 +6,53 @@
 
 namespace kiln {
 
-RowRequest parseRowRequest(std::string_view text, std::string_view source, InputKind kind) {
+RowRequest splitRowRequest(std::string_view text, std::string_view source,
+                           const std::function<void(size_t)> &checkCount) {
   std::optional<std::vector<std::string_view>> elements = splitJson(text);
   RowRequest rowRequest{.isArray = elements && text[text.find_first_of("[{")] == '['};
-  Json single = rowRequest.isArray ? Json() : parseJson(text, source);
-  for (size_t index = 0; index < (rowRequest.isArray ? elements->size() : 1); ++index) {
-    InputRow &row = rowRequest.rows.emplace_back(InputRow{index + 1});
+  if (checkCount)
+    checkCount(rowRequest.isArray ? elements->size() : 1);
+  if (!rowRequest.isArray) {
+    rowRequest.rows.push_back({1, parseJson(text, source)});
+    return rowRequest;
+  }
+  for (std::string_view element : *elements) {
+    InputRow &row = rowRequest.rows.emplace_back(InputRow{rowRequest.rows.size() + 1});
     try {
-      row.fields =
-          rowRequest.isArray ? parseRow((*elements)[index]) : std::exchange(single, Json());
-      renameToTaskFields(row.fields, kind);
+      row.fields = parseRow(element);
     } catch (const Error &error) {
       row.error = error.what();
     }
   }
   return rowRequest;
+}
+
+void renameToTaskFields(RowRequest &rowRequest, InputKind kind) {
+  for (InputRow &row : rowRequest.rows)
+    try {
+      if (row.error.empty())
+        renameToTaskFields(row.fields, kind);
+    } catch (const Error &error) {
+      row.error = error.what();
+    }
+}
+
+RowRequest parseRowRequest(std::string_view text, std::string_view source, InputKind kind) {
+  RowRequest rowRequest = splitRowRequest(text, source);
+  renameToTaskFields(rowRequest, kind);
+  return rowRequest;
+}
+
+uint64_t textBytesOf(const Json &value) {
+  constexpr uint64_t tokenBytes = 4;
+  if (value.is_string())
+    return value.get_ref<const std::string &>().size();
+  if (value.is_primitive())
+    return tokenBytes;
+  uint64_t bytes = 0;
+  for (const Json &item : value)
+    bytes += textBytesOf(item);
+  return bytes;
 }
 
 std::string joinReplies(std::span<const RowReply> replies, bool asArray) {

@@ -1,7 +1,6 @@
 // The work queue, and the thread that drains it.
 #include "runtime/api/SharedModel.h"
 
-#include "runtime/api/RequestRunner.h"
 #include "runtime/base/Error.h"
 #include "runtime/engine/Decoder.h"
 #include "runtime/io/media/FeatureExtractors.h"
@@ -49,6 +48,7 @@ Json SharedModel::describe() const {
                       {"target", program.target->name},
                       {"training", pef::isTraining(program)},
                       {"max_seq_length", model->maxSeqLength()},
+                      {"max_batch_tokens", model->feed().limits().rows},
                       {"compiled_length", compiled.max_seq_length},
                       {"model_max_length", std::min(tokenizerLimit, longestSequence(compiled))},
                       {"positions", longestSequence(compiled)},
@@ -70,6 +70,7 @@ Json SharedModel::describe() const {
   }
   if (compiled.embedding)
     description.update({{"pooling", compiled.embedding->pooling},
+                        {"hidden_size", model->hiddenSize()},
                         {"normalizes", compiled.embedding->normalizes},
                         {"dimensions", model->forward().outputWidth()},
                         {"query_length", model->queryLength()},
@@ -95,7 +96,12 @@ void SharedModel::enqueue(WorkItem item) {
     throw failure("the model was loaded before this process was forked; load it again");
   std::scoped_lock lock(mutex);
   queue.push_back(std::move(item));
+  hasArrivals = true;
   arrived.notify_one();
+}
+
+bool SharedModel::isShort(const RowRequest &rowRequest) const {
+  return isShortRequest(rowRequest, inputKind());
 }
 
 void SharedModel::submit(RowRequest rowRequest, ReplyCallback deliver) {
@@ -137,38 +143,54 @@ std::optional<SharedModel::WorkItem> SharedModel::waitForItem() {
   return first;
 }
 
-std::optional<SharedModel::WorkItem> SharedModel::takeRequestWith(const Json &options) {
+std::optional<SharedModel::WorkItem> SharedModel::takeRequest() {
   std::scoped_lock lock(mutex);
-  if (queue.empty() || queue.front().work || queue.front().rowRequest.options != options)
+  if (queue.empty() || queue.front().work) {
+    hasArrivals = false;
     return std::nullopt;
+  }
   WorkItem first = std::move(queue.front());
   queue.pop_front();
   return first;
 }
 
-void SharedModel::serve() {
-  while (std::optional<WorkItem> item = waitForItem())
-    execute(std::move(*item));
-}
-
-void SharedModel::execute(WorkItem item) {
+void SharedModel::start(WorkItem item) {
+  auto runner = std::ranges::find(runners, item.rowRequest.options, &RequestRunner::given);
   try {
     if (item.work)
       (*item.work)(*model);
-    else if (!runner || runner->given() != item.rowRequest.options)
-      runner = std::make_unique<RequestRunner>(*model, defaults, item.rowRequest.options);
+    else if (runner == runners.end())
+      runner = runners.emplace(runner, *model, defaults, item.rowRequest.options);
   } catch (const std::exception &) {
     return item.deliver({}, std::current_exception());
   }
   if (item.work)
     return item.deliver({}, nullptr);
   runner->admit(std::move(item.rowRequest), std::move(item.deliver));
-  runner->run([&] {
-    std::optional<WorkItem> next = takeRequestWith(runner->given());
-    if (next)
-      runner->admit(std::move(next->rowRequest), std::move(next->deliver));
-    return next.has_value();
+}
+
+bool SharedModel::continuesTurn(uint64_t tokens) {
+  while (std::optional<WorkItem> item = takeRequest())
+    start(std::move(*item));
+  // The threads run dry at the end of a turn, so a turn is many calls long unless a short request
+  // waits.
+  constexpr uint64_t shortTurn = 256, longTurn = 16384;
+  return std::all_of(std::next(runners.begin()), runners.end(), [&](const RequestRunner &other) {
+    return other.isIdle() || tokens < (other.hasShortRequest() ? shortTurn : longTurn);
   });
+}
+
+void SharedModel::serve() {
+  while (std::optional<WorkItem> item = waitForItem()) {
+    start(std::move(*item));
+    while (!std::ranges::all_of(runners, &RequestRunner::isIdle)) {
+      runners.remove_if(std::mem_fn(&RequestRunner::isIdle));
+      runners.front().run(std::bind_front(&SharedModel::continuesTurn, this), hasArrivals);
+      runners.splice(runners.end(), runners, runners.begin());
+    }
+    while (runners.size() > 1)
+      runners.pop_front();
+  }
 }
 
 } // namespace kiln

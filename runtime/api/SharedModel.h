@@ -1,21 +1,21 @@
 // A loaded artifact that many threads share. The C API, Python and the server are built on it.
 //
-// One worker thread makes every use of the model, in call order. It feeds the rows of waiting
-// requests to the task just as `kiln run` feeds it lines, so concurrent requests share
-// micro-batches and a single request waits for no timer.
+// One worker thread makes every use of the model. It feeds the rows of waiting requests to the task
+// just as `kiln run` feeds it lines, so concurrent requests share micro-batches and a single
+// request waits for no timer. Requests with different options need different tasks, which take
+// turns.
 #pragma once
 
-#include "runtime/api/RowRequest.h"
-#include "runtime/tasks/RunOptions.h"
+#include "runtime/api/RequestRunner.h"
 
 #include <condition_variable>
 #include <deque>
+#include <list>
 #include <mutex>
 #include <thread>
 
 namespace kiln {
 
-class RequestRunner;
 class Artifact;
 class TaskModel;
 
@@ -30,6 +30,8 @@ public:
   const RunOptions &options() const { return defaults; }
   const Artifact &artifact() const { return *file; }
   InputKind inputKind() const;
+  /// Other threads may use its tokenizer, once a request has been answered.
+  const TaskModel &taskModel() const { return *model; }
   Json describe() const;
   /// The number of micro-batches run so far.
   uint64_t batchCount() const;
@@ -37,6 +39,9 @@ public:
   void requireUsableDevice() const;
   /// Whether this process is a forked child, which inherited the model but none of its threads.
   bool isForked() const;
+
+  /// Whether the request would pass long ones.
+  bool isShort(const RowRequest &rowRequest) const;
 
   /// Returns at once. `deliver` is called once, on another thread.
   void submit(RowRequest rowRequest, ReplyCallback deliver);
@@ -46,7 +51,8 @@ public:
   std::vector<RowReply> answer(RowRequest rowRequest,
                                const std::function<bool()> &shouldStop = nullptr);
 
-  /// Runs `work` with exclusive access to the model, waits for it, and rethrows its exception.
+  /// Runs `work` with exclusive access to the model, after all earlier requests and before all
+  /// later ones. Waits for it, and rethrows its exception.
   void withModel(const std::function<void(TaskModel &)> &work);
 
 private:
@@ -61,21 +67,25 @@ private:
   std::vector<RowReply> await(WorkItem item, const std::function<bool()> &shouldStop = nullptr);
   /// Returns nothing once the destructor has begun and the queue is empty.
   std::optional<WorkItem> waitForItem();
-  /// Takes the next item if it is a request with these options.
-  std::optional<WorkItem> takeRequestWith(const Json &options);
+  /// Takes the next item if it is a request.
+  std::optional<WorkItem> takeRequest();
+  /// Runs `work`, or gives a request to its runner.
+  void start(WorkItem item);
+  /// Starts the requests that have arrived, and returns whether the first runner may go on.
+  bool continuesTurn(uint64_t tokens);
   void serve();
-  void execute(WorkItem item);
 
   const RunOptions defaults;
   const int process;
   std::unique_ptr<Artifact> file;
   std::unique_ptr<TaskModel> model;
-  /// The runner for the options of the most recent request.
-  std::unique_ptr<RequestRunner> runner;
+  /// In the order of their turns. Between turns only the last may be idle, as it is kept for reuse.
+  std::list<RequestRunner> runners;
 
   std::mutex mutex;
   std::condition_variable arrived;
   std::deque<WorkItem> queue;
+  std::atomic<bool> hasArrivals = false;
   bool isEnding = false;
   std::jthread worker;
 };

@@ -19,10 +19,16 @@ size_t streamCount(const pef::ProgramT &program, size_t threads) {
   return fits ? threads : 1;
 }
 
+/// A call on a GPU is one graph, which cannot be suspended.
+static bool allowsSpareStreams(const pef::ProgramT &program, size_t threads) {
+  return !pef::isCuda(program) && streamCount(program, 2 * threads) == 2 * threads;
+}
+
 Forward::Forward(DeviceMesh &mesh, pef::EntryRole entry)
     : mesh(mesh), entry(entry), inputs(mesh.program(), entry),
       point(*pef::findRole(mesh.program().entry_points, entry)),
-      streams(streamCount(mesh.program(), mesh.device().pool().size())) {
+      threads(streamCount(mesh.program(), mesh.device().pool().size())),
+      streams(allowsSpareStreams(mesh.program(), threads) ? 2 * threads : threads) {
   findParts();
   if (outputParts.empty())
     throw badInput("the artifact's entry point '{}' has no output; compile it again",
@@ -88,12 +94,16 @@ Forward::Rows Forward::splitOutput(const MicroBatch &batch, std::span<const size
   return outputs;
 }
 
-Forward::Rows Forward::runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism) {
-  if (thread > 0 && !streams[thread])
-    streams[thread] = std::make_unique<Stream>(mesh.device());
-  Stream &stream = thread > 0 ? *streams[thread] : mesh.stream();
+Forward::Rows Forward::runInArena(const MicroBatch &batch, size_t arena, Parallelism parallelism,
+                                  const std::function<void()> &afterLaunch) {
+  if (arena > 0 && !streams[arena])
+    streams[arena] = std::make_unique<Stream>(mesh.device());
+  Stream &stream = arena > 0 ? *streams[arena] : mesh.stream();
   std::vector<size_t> firstRows = inputs.write(batch, stream);
-  stream.call(entry, parallelism);
+  if (afterLaunch)
+    stream.call(entry, parallelism, [&](size_t) { afterLaunch(); });
+  else
+    stream.call(entry, parallelism);
   ++batches;
   return splitOutput(batch, firstRows, CallOutputs(point, stream));
 }
@@ -120,11 +130,11 @@ Forward::Rows Forward::runOnReplicas(const MicroBatch &batch) {
   return outputs;
 }
 
-void Forward::run(const JobSource &source) {
+void Forward::run(const JobSource &source, const UrgentJobs &urgent) {
   ThreadPool &pool = mesh.device().pool();
   if (mesh.isSingleRank())
-    return scheduleJobs(source, std::bind_front(&Forward::runOnThread, this), inputs.limits(), pool,
-                        streams.size() > 1);
+    return scheduleJobs(source, std::bind_front(&Forward::runInArena, this), inputs.limits(), pool,
+                        {threads > 1, streams.size() > threads}, urgent);
   // Each batch from the scheduler holds enough for one call on every replica.
   BatchLimits round = inputs.limits();
   round.sequences *= mesh.replicas();
@@ -132,8 +142,8 @@ void Forward::run(const JobSource &source) {
   for (BatchLimits::Space &space : round.spaces)
     space.bound *= static_cast<int64_t>(mesh.replicas());
   scheduleJobs(
-      source, [this](const MicroBatch &batch, int, Parallelism) { return runOnReplicas(batch); },
-      round, pool, /*memoryPerThread=*/false);
+      source, [this](const MicroBatch &batch, auto &&...) { return runOnReplicas(batch); }, round,
+      pool, {.arePerThread = false}, urgent);
 }
 
 } // namespace kiln

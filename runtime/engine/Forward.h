@@ -61,7 +61,7 @@ public:
   bool isPooled() const { return pooled; }
 
   /// Every sequence must have passed `feed().check`.
-  void run(const JobSource &source);
+  void run(const JobSource &source, const UrgentJobs &urgent = {});
 
   /// The number of micro-batches run so far in a single-rank job. Thread-safe.
   uint64_t batchCount() const { return batches; }
@@ -72,7 +72,8 @@ private:
   void findParts();
   Rows splitOutput(const MicroBatch &batch, std::span<const size_t> firstRows,
                    const CallOutputs &ports) const;
-  Rows runOnThread(const MicroBatch &batch, int thread, Parallelism parallelism);
+  Rows runInArena(const MicroBatch &batch, size_t arena, Parallelism parallelism,
+                  const std::function<void()> &afterLaunch);
   Rows runOnReplicas(const MicroBatch &batch);
 
   DeviceMesh &mesh;
@@ -82,7 +83,8 @@ private:
   std::vector<Part> outputParts;
   bool pooled = false;
   std::atomic<uint64_t> batches = 0;
-  /// One for each thread, created on first use. Thread 0 uses the mesh's stream.
+  const size_t threads;
+  /// One for each of the scheduler's arenas, created on first use. The first is the mesh's stream.
   std::vector<std::unique_ptr<Stream>> streams;
 };
 

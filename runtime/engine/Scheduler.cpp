@@ -13,8 +13,9 @@ namespace {
 class Scheduler {
 public:
   Scheduler(const JobSource &source, const BatchRunner &runner, const BatchLimits &limits,
-            ThreadPool &pool, size_t threads)
-      : source(source), runner(runner), limits(limits), pool(pool), threads(threads) {}
+            ThreadPool &pool, Arenas arenas, const UrgentJobs &urgent)
+      : source(source), urgent(urgent), runner(runner), limits(limits), pool(pool),
+        threads(arenas.arePerThread ? pool.size() : 1), hasSpareArenas(arenas.haveSpares) {}
 
   void run() {
     while (!queue.empty() || admit(source(/*wait=*/true))) {
@@ -120,9 +121,49 @@ private:
       jobs.front().job.finish(jobs.front().outputs);
   }
 
+  /// The caller must not hold the mutex.
+  std::vector<std::vector<float>> call(const MicroBatch &batch, size_t thread,
+                                       Parallelism parallelism) {
+    if (urgent.next && hasSpareArenas)
+      return runner(batch, thread, parallelism, [&] { runUrgent(threads + thread, parallelism); });
+    if (urgent.next)
+      runUrgent(thread, parallelism);
+    return runner(batch, thread, parallelism, nullptr);
+  }
+
+  /// Takes only a few jobs, so that a flood of them slows the others without stopping them.
+  void runUrgent(size_t arena, Parallelism parallelism) {
+    constexpr size_t maxTokens = 256;
+    if (!urgent.mayHaveOne())
+      return;
+    std::deque<Job> taken;
+    std::vector<MicroBatch> batches;
+    std::unique_lock lock(mutex);
+    for (size_t tokens = 0; !failed && tokens + taken.size() < maxTokens;) {
+      std::optional<Job> job = urgent.next();
+      if (!job)
+        break;
+      for (const Sequence &sequence : taken.emplace_back(std::move(*job)).sequences) {
+        if (batches.empty() || !batches.back().hasRoomFor(sequence, limits))
+          batches.emplace_back();
+        batches.back().add(sequence);
+        tokens += sequence.ids.size();
+      }
+    }
+    lock.unlock();
+    std::vector<std::vector<float>> outputs;
+    for (const MicroBatch &batch : batches)
+      std::ranges::move(runner(batch, arena, parallelism, nullptr), std::back_inserter(outputs));
+    lock.lock();
+    for (size_t first = 0; !failed && !taken.empty(); taken.pop_front()) {
+      taken.front().finish(std::span(outputs).subspan(first, taken.front().sequences.size()));
+      first += taken.front().sequences.size();
+    }
+  }
+
   void runOnPool() {
     Claim taken = claim(limits.fullCallRows());
-    complete(taken, runner(taken.batch, 0, Parallelism::Pool));
+    complete(taken, call(taken.batch, 0, Parallelism::Pool));
   }
 
   /// Returns when no thread has work. Until then an idle thread sleeps, as more input may arrive.
@@ -141,7 +182,7 @@ private:
         ++busyThreads;
         lock.unlock();
         changed.notify_all();
-        auto outputs = runner(taken.batch, thread, Parallelism::CallingThread);
+        auto outputs = call(taken.batch, thread, Parallelism::CallingThread);
         lock.lock();
         --busyThreads;
         if (!failed)
@@ -158,11 +199,13 @@ private:
   }
 
   const JobSource &source;
+  const UrgentJobs &urgent;
   const BatchRunner &runner;
   const BatchLimits &limits;
   ThreadPool &pool;
   /// The number of threads that can run independently.
   const size_t threads;
+  const bool hasSpareArenas;
 
   /// Guards the members below, and the source, while threads run independently.
   std::mutex mutex;
@@ -179,8 +222,8 @@ private:
 } // namespace
 
 void scheduleJobs(const JobSource &source, const BatchRunner &run, const BatchLimits &limits,
-                  ThreadPool &pool, bool memoryPerThread) {
-  Scheduler(source, run, limits, pool, memoryPerThread ? pool.size() : 1).run();
+                  ThreadPool &pool, Arenas arenas, const UrgentJobs &urgent) {
+  Scheduler(source, run, limits, pool, arenas, urgent).run();
 }
 
 } // namespace kiln

@@ -5,6 +5,7 @@
 #include "runtime/pef/Signature.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -29,6 +30,8 @@ struct Sequence {
   uint32_t unpooled = 0, unattended = 0;
   /// Asks for the part UnnormalizedEmbedding in place of Embedding. See Forward::parts.
   bool wantsUnnormalized = false;
+  /// Whether the text was cut to fit.
+  bool isTruncated = false;
   /// The image or audio input, for a model that reads one. The ids are then zeros.
   std::vector<float> signal;
   /// For an imported model without a task, this sequence's elements of each input that has a port.
@@ -93,13 +96,23 @@ using Outputs = std::span<const std::vector<float>>;
 struct Job {
   /// May be empty, for a job that only keeps its place in the output order.
   std::vector<Sequence> sequences;
-  /// Called in job order, on one thread at a time.
+  /// Called on one thread at a time, and in job order unless the job is urgent.
   std::function<void(Outputs)> finish;
+  /// If it is set and becomes true, nobody needs the result any more.
+  const std::atomic<bool> *isCancelled = nullptr;
 };
 
 /// Returns the next job. With `wait`, an empty result means the end of the input. Without it, an
 /// empty result means that no job is ready yet. It is never called concurrently with a job's
 /// `finish`, and never with `wait` while a job is unfinished.
 using JobSource = std::function<std::optional<Job>(bool wait)>;
+
+/// Short jobs that pass those of a JobSource, even those that are running.
+struct UrgentJobs {
+  /// Whether to ask `next`. Any thread may call it, and does so after every launch.
+  std::function<bool()> mayHaveOne;
+  /// Never waits. It is not called concurrently with the JobSource or with a job's `finish`.
+  std::function<std::optional<Job>()> next;
+};
 
 } // namespace kiln

@@ -31,7 +31,7 @@ std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadE
                                       std::unique_ptr<PreparedSet> set) {
   for (LabelledText &text : readLabelledTexts(source, /*labelled=*/false, bad).examples) {
     Json row = {{"text", std::move(text.text)}, {"text_pair", text.pair.value_or("")}};
-    bad.passes(text.where, [&] { set->add(text.id, task.prepare(row, text.where)); });
+    bad.passes(text.where, [&] { set->add(text.id, task.prepareRow(row, text.where)); });
   }
   task.endRows(source.describe());
   return set;

@@ -28,16 +28,19 @@ static void answerRows(Task &task, RowTracker &tracker, TaskModel &model, const 
     model.artifact().requireUnchanged();
     reply(pendingRow, request, outputs);
   };
-  task.run(model, [&](bool wait) -> std::optional<Job> {
+  auto nextJob = [&](bool wait) -> std::optional<Job> {
     Request request;
-    std::optional<PendingRow> pendingRow = tracker.next(
-        wait, [&](const auto &row, std::string_view where) { request = task.prepare(row, where); });
+    std::optional<PendingRow> pendingRow =
+        tracker.next(wait, [&](const auto &row, std::string_view where) {
+          request = task.prepareRow(row, where);
+        });
     if (!pendingRow)
       return std::nullopt;
     std::vector<Sequence> sequences = std::move(request.sequences);
     return Job{std::move(sequences),
                std::bind_front(std::cref(checked), *pendingRow, std::move(request))};
-  });
+  };
+  task.run(model, nextJob, {});
   task.endRows(tracker.source().name());
 }
 
@@ -67,14 +70,18 @@ static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
 
   const std::vector<float> missing(width, NAN);
   answerRows(
-      task, tracker, model, [&](const PendingRow &pendingRow, const Request &, Outputs outputs) {
+      task, tracker, model, [&](PendingRow pendingRow, const Request &request, Outputs outputs) {
         constexpr uint64_t maxWarnings = 10;
+        std::vector<float> row = pendingRow.error.empty() ? request.valuesOf(outputs) : missing;
+        if (row.size() != width)
+          pendingRow.error = fmt::format("the row asks for {} dimensions, and the matrix has {}; "
+                                         "choose them with --dimensions",
+                                         row.size(), width);
         if (pendingRow.error.empty())
-          requireFinite(outputs.front());
+          requireFinite(row);
         else if (tracker.badCount() < maxWarnings)
           warn(fmt::format("{}: {}", tracker.source().placeOf(pendingRow.line), pendingRow.error));
-        matrix.write(std::span(pendingRow.error.empty() ? outputs.front() : missing).last(width),
-                     pendingRow.hash);
+        matrix.write(pendingRow.error.empty() ? row : missing, pendingRow.hash);
         tracker.close(pendingRow);
       });
   matrix.commit();

@@ -99,7 +99,10 @@ struct RunOptions : LoadOptions {
   std::filesystem::path outputTensors;
 
   std::string aggregationStrategy;
-  std::optional<std::string> prompt;
+  std::optional<std::string> prompt, promptName;
+  std::optional<uint32_t> dimensions;
+  /// An embedder gives the encoder's hidden state for each token. No flag sets this.
+  bool wantsTokenEmbeddings = false;
   std::optional<bool> pool;
   AnswerOptions answers;
   CorpusOptions corpus;

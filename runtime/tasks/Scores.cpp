@@ -36,6 +36,16 @@ std::vector<float> softmax(std::span<const float> logits) {
   return probabilities;
 }
 
+float sigmoid(float logit) { return static_cast<float>(1 / (1 + std::exp(-double{logit}))); }
+
+double cosine(std::span<const float> left, std::span<const float> right) {
+  auto dot = [](std::span<const float> a, std::span<const float> b) {
+    return std::inner_product(a.begin(), a.end(), b.begin(), 0.0);
+  };
+  double lengths = std::sqrt(dot(left, left) * dot(right, right));
+  return lengths > 0 ? dot(left, right) / lengths : 0;
+}
+
 size_t indexOfBest(std::span<const float> scores) {
   return std::ranges::max_element(scores) - scores.begin();
 }

@@ -18,6 +18,11 @@ double crossEntropy(std::span<const float> logits, size_t label, double smoothin
 
 std::vector<float> softmax(std::span<const float> logits);
 
+float sigmoid(float logit);
+
+/// Zero if either vector is zero.
+double cosine(std::span<const float> left, std::span<const float> right);
+
 /// The argmax. Ties go to the first index.
 size_t indexOfBest(std::span<const float> scores);
 

@@ -2,11 +2,28 @@
 #include "runtime/tasks/Task.h"
 
 #include "runtime/base/Error.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/tasks/TaskModel.h"
 
 namespace kiln {
 
-void Task::run(TaskModel &model, const JobSource &source) { model.forward().run(source); }
+Request Task::prepareRow(const nlohmann::json &row, std::string_view where) {
+  bool mayTruncate = switchOf(row, "truncate").value_or(true);
+  Request request = prepare(row, where);
+  if (!request.isTruncated())
+    return request;
+  if (!mayTruncate)
+    throw badInput("the text has more than the limit of {} tokens, and `truncate` is false",
+                   request.sequences.front().ids.size());
+  request.answer = [answer = std::move(request.answer)](Outputs outputs) {
+    return answer(outputs) + R"(, "truncated": true)";
+  };
+  return request;
+}
+
+void Task::run(TaskModel &model, const JobSource &source, const UrgentJobs &urgent) {
+  model.forward().run(source, urgent);
+}
 
 TaskKind findTask(std::string_view name) {
   if (name.empty())
@@ -21,7 +38,7 @@ TaskKind findTask(std::string_view name) {
       {"token-classification", createTagging, Texts, readLabelsOfWords},
       {"fill-mask", createLanguageModelling, Texts},
       {"causal-lm", createLanguageModelling, Texts},
-      {"feature-extraction", createEmbedding, Texts},
+      {"feature-extraction", createEmbedding, EmbeddedTexts},
       {"image-classification", createImageClassification, Images, readLabelsOfImages},
       {"image-feature-extraction", createImageEmbedding, EmbeddedImages},
       {"automatic-speech-recognition", createSpeechRecognition, Audio},

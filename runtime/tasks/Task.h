@@ -20,6 +20,14 @@ struct Request {
   std::vector<Sequence> sequences;
   /// Formats the members of the output line's JSON object, without the braces and `id`.
   std::function<std::string(Outputs)> answer;
+  /// The answer as numbers, for a caller that wants no JSON. If it is not set, they are the first
+  /// sequence's output.
+  std::function<std::vector<float>(Outputs)> values;
+
+  bool isTruncated() const { return std::ranges::any_of(sequences, &Sequence::isTruncated); }
+  std::vector<float> valuesOf(Outputs outputs) const {
+    return values ? values(outputs) : outputs.front();
+  }
 };
 
 struct Metric {
@@ -60,11 +68,14 @@ public:
   /// `where` names the row in warnings. Throws a BadInput for a bad row.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
-  /// For a task whose answer is one vector, its size. Those are the last values of the output.
+  /// Like `prepare`, but the answer says if a text was cut, and the row may forbid that.
+  Request prepareRow(const nlohmann::json &row, std::string_view where);
+
+  /// For a task whose answer is one vector, its size.
   virtual std::optional<size_t> embeddingSize() const { return std::nullopt; }
 
   /// Runs the jobs for the rows that `prepare` accepted. Most tasks need only one forward pass.
-  virtual void run(TaskModel &model, const JobSource &source);
+  virtual void run(TaskModel &model, const JobSource &source, const UrgentJobs &urgent);
 
   /// Warns about what happened to the rows since the last call, such as truncation. `source` names
   /// them.

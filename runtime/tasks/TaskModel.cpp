@@ -53,6 +53,8 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   bool tags = model.task == "token-classification";
   refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
   refuse(options.prompt.has_value(), "--prompt", model.embedding || classifiesTexts);
+  refuse(options.promptName.has_value(), "--prompt_name", model.embedding || classifiesTexts);
+  refuse(options.dimensions.has_value(), "--dimensions", model.task == "feature-extraction");
   bool embedsImages = model.task == "image-feature-extraction";
   refuse(options.pool.has_value(), "--pool", embedsImages);
   refuse(options.topK.has_value(), "--top_k",
@@ -138,6 +140,14 @@ TaskModel::TaskModel(const Artifact &artifact, const RunOptions &options, bool w
                    options.artifact.string());
 }
 
+size_t TaskModel::hiddenSize() const {
+  const pef::EntryPointT &entry =
+      *program().entry_points[pef::requireEntry(program(), pef::EntryRole::Forward)];
+  if (entry.outputs.empty())
+    throw badInput("the artifact has no hidden states; compile it again");
+  return *pef::elementCount(program().buffers[entry.outputs.front()->buffer]->shape);
+}
+
 const std::string &TaskModel::promptNamed(std::string_view name) const {
   if (const pef::NamedPromptT *prompt = findNamed(prompts(), name))
     return prompt->text;
@@ -149,6 +159,10 @@ const std::string &TaskModel::promptNamed(std::string_view name) const {
 }
 
 std::string choosePrompt(const TaskModel &model, const RunOptions &options) {
+  if (options.prompt && options.promptName)
+    throw badInput("--prompt and --prompt_name both choose the prompt; give only one of them");
+  if (options.promptName)
+    return model.promptNamed(*options.promptName);
   if (options.prompt && !isValidUtf8(*options.prompt))
     throw badInput("--prompt is not UTF-8 text");
   const pef::ModelT &described = model.description();

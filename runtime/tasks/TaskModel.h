@@ -45,6 +45,7 @@ public:
 
   /// For an embedder, runs jobs whose output is the encoder's hidden state for each token.
   Forward &hiddenStates() { return plainForward(); }
+  size_t hiddenSize() const;
 
 private:
   const pef::TextInputT &text() const { return *description().text; }
@@ -53,7 +54,7 @@ private:
   uint32_t queryLimit;
 };
 
-/// --prompt, or else the model's default prompt.
+/// --prompt or --prompt_name, or else the model's default prompt.
 std::string choosePrompt(const TaskModel &model, const RunOptions &options);
 
 /// The artifact's compile command, with this run's training data and the flags that read it.

@@ -78,9 +78,9 @@ def test_waiting_requests_share_batches_and_a_full_queue_gets_429(server, expect
         ("/predict", b"[" * 100, 400, "nested deeper"),
         ("/predict", {"text": "<b>"}, 400, "'question' is missing"),
         ("/predict", [{}] * 71, 413, "--max_queue"),
-        ("/predict", b" " * (8 << 20), 413, "Too Large"),
+        ("/predict", b" " * (8 << 20), 413, "--max_body_size"),
         ("/predict", None, 405, "takes POST"),
-        ("/v1/embeddings", {"input": "a"}, 400, "feature-extraction"),
+        ("/v1/embeddings", {"input": "a"}, 424, "embedding model"),
         ("/other", None, 404, "/predict"),
     ],
     ids=lambda value: str(value)[:20],
@@ -138,10 +138,12 @@ def test_the_openai_client_gets_embeddings_with_its_key(kiln, tmp_path):
             response = embed(input=texts, **form)
             assert [item.index for item in response.data] == [0, 1]
             found = [item.embedding for item in response.data]
-            np.testing.assert_array_equal(np.float32(found), np.float32(vectors))
+            np.testing.assert_allclose(
+                found, vectors / np.linalg.norm(vectors, axis=1)[:, None], 1e-6
+            )
             assert response.usage.prompt_tokens == 8
         assert len(embed(input="who").data) == 1
-        for request in [{"input": [[1, 2]]}, {"input": []}, {"input": "a", "dimensions": 8}]:
+        for request in [{"input": [[1, 999]]}, {"input": []}, {"input": "a", "dimensions": 73}]:
             with pytest.raises(openai.BadRequestError):
                 embed(**request)
         for key in ["sesam", "sesamesesame"]:
@@ -204,18 +206,9 @@ def test_it_goes_on_when_nobody_reads_its_messages(kiln, classifier_artifact):
 
 
 def test_a_bad_value_or_a_setting_fails_its_row_alone(kiln, classifier_artifact):
-    bad = [{"text": float("nan")}, {"text": "\ud800"}, {"text": "a", "truncate": False}]
+    bad = [{"text": float("nan")}, {"text": "\ud800"}, {"text": "a", "normalize": False}]
     bad += [{"text": "a", "query": "b"}]
     with serving(kiln, classifier_artifact) as server:
         status, (*errors, pair) = server("/predict", [*bad, {"Sentence1": "a", "sentence2": "it"}])
     assert (status, [error["line"] for error in errors]) == (200, [1, 2, 3, 4])
     assert [pair["logits"]] == kiln.logits_of(classifier_artifact, [("a", "it")])
-
-
-def test_embeddings_refuse_a_parameter_that_they_cannot_follow(kiln, tmp_path):
-    model = save_checkpoint(random_model(task="feature-extraction", layers=1), tmp_path / "m")
-    with serving(kiln, kiln.compile(model, tmp_path / "a.pef", "-O0")) as server:
-        assert server("/v1/embeddings", {"input": "a", "model": "m", "user": "u"})[0] == 200
-        for key in ("prompt_name", "normalize", "truncate"):
-            status, body = server("/v1/embeddings", {"input": "a", key: False})
-            assert status == 400 and key in body["error"]["message"]

@@ -148,7 +148,7 @@ def test_an_empty_text_keeps_its_row_of_a_matrix(kiln, table, tmp_path):
     assert np.array_equal(np.load(tmp_path / "a.npy"), np.array(expected, np.float32))
 
 
-@pytest.mark.parametrize("setting", ["prompt_name", "normalize", "dimensions", "truncate"])
+@pytest.mark.parametrize("setting", ["top_k", "normalize", "dimensions", "truncation"])
 def test_a_setting_in_a_row_is_refused(kiln, classifier_artifact, tmp_path, setting):
     rows = write_lines(tmp_path / "a.jsonl", [{"id": 7, "text": A, setting: 1}, {"text": B}])
     lines = kiln.fails("run", "-p", classifier_artifact, "--input", rows, saying=setting).stdout

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import time
 from pathlib import Path
 
 
@@ -26,6 +27,14 @@ class Server:
 
     def __call__(self, *arguments, **options):
         return receive(self.send(*arguments, **options))
+
+    def wait_for(self, metric, holds):
+        """Polls until the metric's value satisfies `holds`."""
+        for _ in range(6000):
+            if holds(self.metrics()[metric]):
+                return
+            time.sleep(0.01)
+        raise AssertionError(f"{metric} stays at {self.metrics()[metric]}")
 
     def metrics(self):
         samples = [line.split() for line in self("/metrics")[1].splitlines() if line[0] != "#"]

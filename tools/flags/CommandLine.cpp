@@ -123,6 +123,8 @@ CommandLine::CommandLine(Command command, std::span<const std::string> words) : 
         values[flag].push_back(flag->read(text));
       else
         values[flag] = flag->read(text);
+      if (flag->name() == "p")
+        artifacts.push_back(text);
     };
     parser.add_option(dashed(flag->name()))->take_all()->each(store);
   }
@@ -151,6 +153,10 @@ void CommandLine::takeOperand(const std::string &operand) {
   }
   const char *flag = command == Serve && !operand.ends_with(".pef") ? "model_name_or_path" : "p";
   bool takesOne = command == Inspect || command == Verify || command == Profile || command == Serve;
+  if (command == Serve && operand.ends_with(".pef")) {
+    set(flag, artifacts.emplace_back(operand));
+    return;
+  }
   if (!takesOne || !values.emplace(findFlag(flag, command), operand).second)
     throw badInput("'{}' belongs to no flag; see `kiln {} --help`", operand, nameOf(command));
 }

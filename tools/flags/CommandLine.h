@@ -22,6 +22,9 @@ public:
   /// The word after `kiln cache`, or empty.
   const std::string &getAction() const { return action; }
 
+  /// Every -p and every operand that names an artifact. The flag's own value is the last.
+  const std::vector<std::string> &getArtifacts() const { return artifacts; }
+
   void set(std::string_view name, Json value) {
     values[findFlag(name, command)] = std::move(value);
   }
@@ -61,6 +64,7 @@ private:
 
   Command command;
   std::string action;
+  std::vector<std::string> artifacts;
   bool helpWanted = false;
   std::map<const Flag *, Json> values;
 };

@@ -134,6 +134,8 @@ RunOptions runOptionsFrom(const CommandLine &line) {
   line.read("top_k", options.topK);
   line.read("aggregation_strategy", options.aggregationStrategy);
   line.read("prompt", options.prompt);
+  line.read("prompt_name", options.promptName);
+  line.read("dimensions", options.dimensions);
   line.read("pool", options.pool);
   line.read("num_beams", options.speech.numBeams);
   line.read("chunk_length_s", options.speech.chunkLengthS);

@@ -113,7 +113,7 @@ static std::vector<CallShape> planInference(const pef::ProgramT &program,
   };
   std::mutex mutex;
   std::map<size_t, CallShape> byFirst;
-  auto record = [&](const MicroBatch &batch, int, Parallelism parallelism) {
+  auto record = [&](const MicroBatch &batch, size_t, Parallelism parallelism, const auto &) {
     size_t first = batch.sequences.front()->ids.front(), count = batch.sequences.size();
     std::scoped_lock lock(mutex);
     byFirst[first] = shapeOfCall(program, samples.subspan(first, count));

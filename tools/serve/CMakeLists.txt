@@ -1,7 +1,13 @@
-# Linked statically where the archives exist, so that `kiln` starts faster and is self-contained.
-find_library(EVENT_CORE_LIBRARY NAMES libevent_core.a event_core REQUIRED)
-find_library(EVENT_EXTRA_LIBRARY NAMES libevent_extra.a event_extra REQUIRED)
-find_path(EVENT_INCLUDE_DIR event2/http.h REQUIRED)
+find_path(BOOST_INCLUDE_DIR boost/asio/as_tuple.hpp REQUIRED)
 
-kiln_library(KilnServe KilnApi ${EVENT_EXTRA_LIBRARY} ${EVENT_CORE_LIBRARY})
-target_include_directories(KilnServe SYSTEM PRIVATE ${EVENT_INCLUDE_DIR})
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS openapi.json)
+file(READ openapi.json document)
+string(CONFIGURE "${document}" document @ONLY)
+file(CONFIGURE OUTPUT ${KILN_GENERATED_DIR}/serve/OpenApi.inc CONTENT "R\"json(@document@)json\"" @ONLY)
+
+kiln_library(KilnServe KilnApi)
+target_include_directories(KilnServe SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
+target_include_directories(KilnServe PRIVATE ${KILN_GENERATED_DIR}/serve)
+target_compile_definitions(KilnServe PRIVATE KILN_VERSION="${PROJECT_VERSION}")
+# Beast takes longer to compile than the rest of the library.
+set_source_files_properties(HttpServer.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

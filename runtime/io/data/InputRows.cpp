@@ -14,23 +14,41 @@ namespace {
 /// Each field of the task, and the column that fills it.
 using FieldColumns = std::vector<std::pair<std::string, std::string>>;
 
-/// Other servers and libraries accept these settings next to a text, and they change the result.
+/// Other servers and libraries accept these settings next to a text, and they change the result. A
+/// table may also have data under such a name, and --text_column_names says that it has.
+constexpr std::array<std::string_view, 15> usualSettings{"prompt_name",
+                                                         "normalize",
+                                                         "normalize_embeddings",
+                                                         "dimensions",
+                                                         "truncate",
+                                                         "truncate_dim",
+                                                         "truncation",
+                                                         "truncation_direction",
+                                                         "max_length",
+                                                         "max_seq_length",
+                                                         "raw_scores",
+                                                         "top_k",
+                                                         "parameters",
+                                                         "aggregation_strategy",
+                                                         "max_active_dims"};
+
 void rejectPerRowSettings(const Columns &columns, InputKind kind, std::string_view remedy) {
-  std::optional<std::string> setting =
-      columns.find({"prompt_name", "normalize", "normalize_embeddings", "dimensions", "truncate",
-                    "truncate_dim", "truncation", "truncation_direction", "max_length",
-                    "max_seq_length", "raw_scores", "top_k", "parameters", "aggregation_strategy"});
-  if (!setting && kind != InputKind::ClassifiedTexts)
-    setting = columns.find({"candidate_labels"});
-  if (setting)
-    throw badInput("{} has '{}', a setting that Kiln does not support per row; remove it{}",
-                   columns.owner(), *setting, remedy);
+  std::vector<const char *> followed = settingsOf(kind);
+  auto reject = [&](std::string_view name) {
+    if (std::optional<std::string> column = columns.find({name});
+        column && std::ranges::count(followed, name) == 0)
+      throw badInput("{} has '{}', a setting that this task does not support per row; remove it{}",
+                     columns.owner(), *column, remedy);
+  };
+  std::ranges::for_each(usualSettings, reject);
+  reject("candidate_labels");
 }
 
-FieldColumns findSettings(const Columns &columns, InputKind kind) {
+FieldColumns findSettings(const Columns &columns, InputKind kind, const DataOptions &options) {
   FieldColumns settings;
   for (const char *setting : settingsOf(kind))
-    if (std::optional<std::string> column = columns.find({setting}))
+    if (std::optional<std::string> column = columns.find({setting});
+        column && (options.textColumns.empty() || std::ranges::count(usualSettings, setting) == 0))
       settings.emplace_back(setting, *column);
   return settings;
 }
@@ -93,7 +111,7 @@ public:
       chooseOnlyField();
     // A pipe has no sample, so nothing is printed: its rows are requests, and standard error may go
     // unread.
-    settings = findSettings(table.columns(), kind);
+    settings = findSettings(table.columns(), kind, options);
     if (FieldColumns fields = fixed.empty() ? fieldsOfSample() : fixed; !fields.empty()) {
       fields.insert(fields.end(), settings.begin(), settings.end());
       table.useFields(fields);
@@ -175,7 +193,7 @@ private:
       Columns columns = columnsOfRow(row);
       checkSettings(columns);
       lastFields = findFields(columns, kind, options);
-      settings = findSettings(columns, kind);
+      settings = findSettings(columns, kind, options);
       lastKeys.assign(columns.names().begin(), columns.names().end());
     }
     return *lastFields;
@@ -250,7 +268,7 @@ void renameToTaskFields(Json &row, InputKind kind) {
   requireObject(row);
   Columns columns = columnsOfRow(row);
   rejectPerRowSettings(columns, kind, "");
-  renameMembers(row, findSettings(columns, kind));
+  renameMembers(row, findSettings(columns, kind, {}));
   renameMembers(row, holdsTexts(kind)
                          ? textFields(findConventionalTextColumns(
                                columns, "remove it, or send a pair as `text` and `text_pair`"))

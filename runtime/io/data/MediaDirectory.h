@@ -17,6 +17,8 @@ enum class InputKind {
   Texts,
   /// The same, and the settings of zero-shot classification.
   ClassifiedTexts,
+  /// The same as Texts, and perhaps settings such as `prompt_name`.
+  EmbeddedTexts,
   /// `image`, a path or a data URL.
   Images,
   /// The same, and perhaps `pool`.
@@ -32,13 +34,18 @@ inline std::optional<Modality> modalityOf(InputKind kind) {
 }
 
 inline bool holdsTexts(InputKind kind) {
-  return kind == InputKind::Texts || kind == InputKind::ClassifiedTexts;
+  return kind == InputKind::Texts || kind == InputKind::ClassifiedTexts ||
+         kind == InputKind::EmbeddedTexts;
 }
 
-/// The optional fields that change how a row is answered.
+/// The optional fields that change how a row is answered. A task refuses any that it cannot follow.
 inline std::vector<const char *> settingsOf(InputKind kind) {
   if (kind == InputKind::ClassifiedTexts)
-    return {"candidate_labels", "hypothesis_template", "multi_label"};
+    return {"candidate_labels", "hypothesis_template",  "multi_label", "prompt_name",
+            "truncate",         "truncation_direction", "max_length"};
+  if (kind == InputKind::EmbeddedTexts)
+    return {"prompt_name", "dimensions",           "normalize", "max_active_dims",
+            "truncate",    "truncation_direction", "max_length"};
   if (kind == InputKind::EmbeddedImages)
     return {"pool"};
   return {};

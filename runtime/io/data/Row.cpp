@@ -66,6 +66,26 @@ std::optional<bool> switchOf(const Json &row, const char *key) {
   throw badInput("`{}` must be true or false", key);
 }
 
+std::optional<uint32_t> countOf(const Json &row, const char *key) {
+  if (!hasField(row, key))
+    return std::nullopt;
+  const Json &given = row[key];
+  Json value = given.is_string() && given.get_ref<const std::string &>().size() < 32
+                   ? Json::parse(given.get_ref<const std::string &>(), nullptr, false)
+                   : given;
+  double number = value.is_number() ? value.get<double>() : 0;
+  if (number < 1 || number > UINT32_MAX || number != std::trunc(number))
+    throw badInput("`{}` must be a whole number from 1 up", key);
+  return static_cast<uint32_t>(number);
+}
+
+void rejectFields(const Json &row, std::initializer_list<const char *> keys,
+                  std::string_view user) {
+  for (const char *key : keys)
+    if (hasField(row, key))
+      throw badInput("`{}` has no meaning for {}; remove it", key, user);
+}
+
 const std::string &textOf(const Json &row, const char *key) {
   const Json &field = fieldOf(row, key);
   if (!field.is_string())

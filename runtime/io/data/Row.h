@@ -27,6 +27,13 @@ bool hasField(const nlohmann::json &row, const char *key);
 /// A field that is absent or holds true or false, perhaps as a table's cell spells it.
 std::optional<bool> switchOf(const nlohmann::json &row, const char *key);
 
+/// A field that is absent or holds a whole number from 1 up, perhaps as a table's cell spells it.
+std::optional<uint32_t> countOf(const nlohmann::json &row, const char *key);
+
+/// Throws if the row has one of these fields. `user` is what cannot follow them.
+void rejectFields(const nlohmann::json &row, std::initializer_list<const char *> keys,
+                  std::string_view user);
+
 /// A field that must hold a string.
 const std::string &textOf(const nlohmann::json &row, const char *key);
 

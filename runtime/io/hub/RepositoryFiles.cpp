@@ -18,7 +18,7 @@ static bool isHubNamePart(std::string_view part) {
 }
 
 /// Matches "owner/model", or a legacy name without the owner.
-static bool isHubName(std::string_view name) {
+bool isHubName(std::string_view name) {
   size_t slash = name.find('/');
   return isHubNamePart(name.substr(0, slash)) &&
          (slash == name.npos || isHubNamePart(name.substr(slash + 1)));

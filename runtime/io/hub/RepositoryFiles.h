@@ -14,6 +14,9 @@ namespace kiln {
 
 class HubRepository;
 
+/// Whether the name has the form "owner/name" or "name".
+bool isHubName(std::string_view name);
+
 /// Hub files are downloaded on first use, all from the same commit. Copies share one connection, so
 /// only one thread at a time may use them.
 class RepositoryFiles {

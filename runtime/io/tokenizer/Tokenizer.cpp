@@ -97,6 +97,25 @@ std::vector<Token> Tokenizer::tokenize(std::string_view text) const {
   return std::move(list.tokens);
 }
 
+std::vector<Token> Tokenizer::tokenizeStart(std::string_view text, size_t count) const {
+  // Words are tokenized apart. The cut changes the last one, and an added token or a pattern that
+  // spans the cut changes a few more.
+  constexpr size_t generousTokenBytes = 8, spareWords = 64;
+  for (size_t size = (count + 2 * spareWords) * generousTokenBytes; size < text.size() / 2;
+       size *= 4) {
+    size_t end = size;
+    while (end > 0 && (text[end] & 0xC0) == 0x80)
+      --end;
+    std::vector<Token> tokens = tokenize(text.substr(0, end));
+    if (tokens.size() > count &&
+        std::cmp_greater(tokens.back().word - tokens[count].word, spareWords)) {
+      tokens.resize(count + 1);
+      return tokens;
+    }
+  }
+  return tokenize(text);
+}
+
 std::vector<Token> Tokenizer::tokenizeWords(std::span<const std::string> words) const {
   bool addsSpaces = !stages->description.wordPreTokenizer.is_null();
   TokenList list;

@@ -31,6 +31,8 @@ struct Encoding {
   std::vector<int32_t> types;
   /// The index of the first token of each text.
   uint32_t firstStart = 0, secondStart = 0;
+  /// Set by a caller that cut the text before it was encoded.
+  bool isTruncated = false;
 };
 
 /// Given a file name in a checkpoint directory, returns its contents, or nullopt if it does not
@@ -80,8 +82,13 @@ public:
   /// Tokenizes UTF-8 `text` without the post-processor, which `encode` applies.
   std::vector<Token> tokenize(std::string_view text) const;
 
-  /// The same for text that is already split into words (`is_split_into_words`). A byte-level class
-  /// that has `add_prefix_space` acts as if it were set. Offsets are relative to each word.
+  /// The tokens of a start of `text`, if there are more than `count` and the rest of the text
+  /// cannot change those. Otherwise all its tokens.
+  std::vector<Token> tokenizeStart(std::string_view text, size_t count) const;
+
+  /// The same as `tokenize`, for text that is already split into words (`is_split_into_words`). A
+  /// byte-level class that has `add_prefix_space` acts as if it were set. Offsets are relative to
+  /// each word.
   std::vector<Token> tokenizeWords(std::span<const std::string> words) const;
 
   /// Converts ids to text. Ids that are not in the vocabulary are skipped.

@@ -40,7 +40,7 @@ std::vector<float> Classifier::scoresOf(std::span<const float> logits) const {
   std::vector<float> scores(logits.begin(), logits.end());
   for (float &score : scores)
     if (function == pef::ScoreFunction::Sigmoid)
-      score = static_cast<float>(1 / (1 + std::exp(-double{score})));
+      score = sigmoid(score);
     else if (function == pef::ScoreFunction::Tanh)
       score = std::tanh(score);
   return scores;

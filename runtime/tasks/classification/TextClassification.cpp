@@ -15,15 +15,14 @@ namespace {
 class TextClassification final : public Task {
 public:
   TextClassification(const TaskModel &model, const RunOptions &options)
-      : encoder(model), classifier(model.classes(), options.topK), zeroShot(model, options),
-        prompt(choosePrompt(model, options)), glueTask(options.glueTask),
+      : model(model), encoder(model), classifier(model.classes(), options.topK),
+        zeroShot(model, options), prompt(choosePrompt(model, options)), glueTask(options.glueTask),
         ranks(model.description().batch_loss == pef::BatchLoss::Mnrl) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     if (zeroShot.isRequired() || ZeroShot::isAskedBy(row))
       return zeroShot.prepare(row, encoder);
-    const std::string &text = textOf(row, "text");
-    return classifier.makeRequest(encoder.encode(prompt + text, pairOf(row)));
+    return classifier.makeRequest(encoder.encodeRow(row, promptOfRow(row, model, prompt)));
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -79,6 +78,7 @@ private:
     endRows(source.describe());
   }
 
+  const TaskModel &model;
   TextEncoder encoder;
   Classifier classifier;
   ZeroShot zeroShot;

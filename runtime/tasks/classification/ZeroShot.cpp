@@ -30,7 +30,7 @@ ZeroShot::ZeroShot(const TaskModel &model, const RunOptions &options)
 }
 
 bool ZeroShot::isAskedBy(const Json &row) {
-  return std::ranges::any_of(settingsOf(InputKind::ClassifiedTexts),
+  return std::ranges::any_of(std::array{"candidate_labels", "hypothesis_template", "multi_label"},
                              [&](const char *field) { return hasField(row, field); });
 }
 
@@ -86,6 +86,8 @@ Request ZeroShot::prepare(const Json &row, TextEncoder &encoder) const {
   if (!required && !hasEntailment)
     throw badInput("the row has `candidate_labels`, but the classifier has no label that starts "
                    "with 'entail'; use a model that was trained for natural language inference");
+  rejectFields(row, {"prompt_name", "truncation_direction", "max_length"},
+               "zero-shot classification");
   const std::string &text = textOf(row, "text");
   if (text.empty() || !pairOf(row).empty() || hasPrompt)
     throw badInput("zero-shot classification takes one `text` that is not empty, with no "

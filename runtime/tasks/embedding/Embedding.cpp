@@ -20,13 +20,33 @@ namespace kiln {
 namespace {
 
 double cosineOf(Outputs pair) {
-  auto dot = [&](size_t left, size_t right) {
-    requireFinite(pair[left]);
-    return std::inner_product(pair[left].begin(), pair[left].end(), pair[right].begin(), 0.0);
-  };
-  double lengths = std::sqrt(dot(0, 0) * dot(1, 1));
-  return lengths > 0 ? dot(0, 1) / lengths : 0;
+  std::ranges::for_each(pair, requireFinite);
+  return cosine(pair[0], pair[1]);
 }
+
+/// What happens to the model's vectors after it has run.
+struct VectorShape {
+  /// Each vector's size before and after the cut.
+  size_t width, dimensions;
+  bool normalizes;
+
+  std::vector<float> apply(std::span<const float> vectors) const {
+    requireFinite(vectors);
+    std::vector<float> result;
+    for (size_t first = 0; first < vectors.size(); first += width) {
+      std::span<const float> kept = vectors.subspan(first, dimensions);
+      // The bound is that of `torch.nn.functional.normalize`.
+      double norm =
+          normalizes
+              ? std::max(std::sqrt(std::inner_product(kept.begin(), kept.end(), kept.begin(), 0.0)),
+                         1e-12)
+              : 1;
+      for (float value : kept)
+        result.push_back(static_cast<float>(value / norm));
+    }
+    return result;
+  }
+};
 
 class SimilaritySet final : public PreparedSet {
 public:
@@ -84,15 +104,44 @@ private:
 class TextEmbedding final : public Task {
 public:
   TextEmbedding(const TaskModel &model, const RunOptions &options)
-      : model(model), options(options), encoder(model), prompt(choosePrompt(model, options)) {}
+      : model(model), options(options), encoder(model), prompt(choosePrompt(model, options)),
+        isPooled(model.forward().isPooled() && !options.wantsTokenEmbeddings),
+        width(options.wantsTokenEmbeddings ? model.hiddenSize() : model.forward().outputWidth()),
+        defaultDimensions(
+            checkDimensions(options.dimensions, "--dimensions")
+                .value_or(std::min<size_t>(model.truncateDim().value_or(width), width))) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
-    const std::string &text = textOf(row, "text");
-    return {{encode(text, pairOf(row))}, [this](Outputs outputs) { return fieldsOf(outputs[0]); }};
+    rejectFields(row, {"max_active_dims"}, "dense embeddings");
+    bool isQuery = hasField(row, "prompt_name") ? row["prompt_name"] == "query"
+                                                : options.promptName == "query";
+    Sequence sequence = encoder.encodeRow(row, promptOfRow(row, model, prompt),
+                                          isQuery ? model.queryLength() : model.documentLength());
+    std::optional<bool> normalizes = switchOf(row, "normalize");
+    bool isUnit = model.description().embedding->normalizes && !options.wantsTokenEmbeddings;
+    sequence.wantsUnnormalized = isUnit && normalizes == false;
+    if (sequence.wantsUnnormalized &&
+        !model.forward().hasPart(pef::PortRole::UnnormalizedEmbedding))
+      throw badInput("`normalize` is false, but this artifact gives only unit vectors; compile it "
+                     "again with --inference");
+    size_t dimensions =
+        checkDimensions(countOf(row, "dimensions"), "`dimensions`").value_or(defaultDimensions);
+    VectorShape shape{width, dimensions, normalizes == true && (!isUnit || dimensions < width)};
+    return {{std::move(sequence)},
+            [this, shape](Outputs outputs) {
+              std::vector<float> vectors = shape.apply(outputs.front());
+              return R"("embedding": )" +
+                     (isPooled ? floatsJson(vectors) : matrixJson(vectors, shape.dimensions));
+            },
+            [shape](Outputs outputs) { return shape.apply(outputs.front()); }};
   }
 
   std::optional<size_t> embeddingSize() const override {
-    return model.forward().isPooled() ? std::optional(model.forward().outputWidth()) : std::nullopt;
+    return isPooled ? std::optional(defaultDimensions) : std::nullopt;
+  }
+
+  void run(TaskModel &loaded, const JobSource &source, const UrgentJobs &urgent) override {
+    (options.wantsTokenEmbeddings ? loaded.hiddenStates() : loaded.forward()).run(source, urgent);
   }
 
   void endRows(std::string_view source) override { encoder.reportTruncation(source); }
@@ -104,6 +153,10 @@ public:
     if (!model.forward().isPooled())
       throw badInput("--do_eval compares pooled embeddings, but the artifact was compiled with "
                      "--pooling none");
+    if (defaultDimensions < width)
+      throw badInput("--do_eval compares whole embeddings, but --dimensions or the model's "
+                     "truncate_dim cuts them to {}; give --dimensions {}",
+                     defaultDimensions, width);
     LabelledTexts data = readTextTuples(source, bad);
     const LabelledText &first = data.examples.front();
     if (!first.pair && !first.hasLabelList)
@@ -152,21 +205,20 @@ private:
     return set;
   }
 
-  Sequence encode(const std::string &text, std::string_view pair = "") {
-    return encoder.encode(prompt + text, pair);
-  }
+  Sequence encode(const std::string &text) { return encoder.encode(prompt + text); }
 
-  std::string fieldsOf(std::span<const float> rows) const {
-    requireFinite(rows);
-    if (model.forward().isPooled())
-      return R"("embedding": )" + floatsJson(rows);
-    return R"("embedding": )" + matrixJson(rows, model.forward().outputWidth());
+  std::optional<size_t> checkDimensions(std::optional<uint32_t> count, const char *name) const {
+    if (count > width)
+      throw badInput("{} is {}, but the model's vectors have only {}", name, *count, width);
+    return count;
   }
 
   const TaskModel &model;
   const RunOptions &options;
   TextEncoder encoder;
   std::string prompt;
+  bool isPooled;
+  size_t width, defaultDimensions;
 };
 
 } // namespace

@@ -25,7 +25,11 @@ public:
     checkPooling(isPooled);
     Image image = processor.fit(readImage(textOf(row, "image")));
     return {{layout.sequenceOf(processor.normalize(image))},
-            std::bind_front(&ImageEmbedding::fieldsOf, this, isPooled)};
+            std::bind_front(&ImageEmbedding::fieldsOf, this, isPooled),
+            [this, isPooled](Outputs outputs) {
+              std::span<const float> values = select(isPooled, outputs);
+              return std::vector(values.begin(), values.end());
+            }};
   }
 
   std::optional<size_t> embeddingSize() const override { return pooledSize(); }
@@ -51,12 +55,16 @@ private:
                      "the first row of an unpooled embedding is that of the class token");
   }
 
-  std::string fieldsOf(bool isPooled, Outputs outputs) const {
+  std::span<const float> select(bool isPooled, Outputs outputs) const {
     std::span<const float> values = outputs.front();
-    requireFinite(values);
-    return R"("embedding": )" + (isPooled ? floatsJson(values.last(pooledSize()))
-                                          : matrixJson(values.first(values.size() - pooledSize()),
-                                                       parts.front().features));
+    return isPooled ? values.last(pooledSize()) : values.first(values.size() - pooledSize());
+  }
+
+  std::string fieldsOf(bool isPooled, Outputs outputs) const {
+    requireFinite(outputs.front());
+    std::span<const float> values = select(isPooled, outputs);
+    return R"("embedding": )" +
+           (isPooled ? floatsJson(values) : matrixJson(values, parts.front().features));
   }
 
   const std::vector<Forward::Part> &parts;

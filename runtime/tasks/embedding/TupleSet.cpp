@@ -111,7 +111,9 @@ std::unique_ptr<TrainingSet> readTupleSet(const DataSource &source, const TaskMo
       // sentence-transformers does not train with the model's default prompt.
       for (uint32_t text : row.texts)
         if (set->sequences[text].ids.empty())
-          set->sequences[text] = encoder.encode(options.prompt.value_or("") + pool[text]);
+          set->sequences[text] = encoder.encode(
+              (options.promptName ? choosePrompt(model, options) : options.prompt.value_or("")) +
+              pool[text]);
       if (loss != pef::BatchLoss::Mnrl)
         row.targets = readTargets(example, loss == pef::BatchLoss::Mse ? width : 1);
       if (loss == pef::BatchLoss::Cosine)

@@ -79,6 +79,7 @@ Window Windows::operator[](size_t index) const {
   bool startsWithQuestion = tokenizer->paddingSide() == Side::Right;
   Encoding encoding = startsWithQuestion ? tokenizer->encode(questionTokens, part)
                                          : tokenizer->encode(part, questionTokens);
+  encoding.isTruncated = dropped > 0;
   uint32_t start = startsWithQuestion ? encoding.secondStart : encoding.firstStart;
   return {std::move(encoding), start, static_cast<uint32_t>(part.size())};
 }

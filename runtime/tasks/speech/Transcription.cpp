@@ -76,7 +76,7 @@ public:
     return {{}, [this, audio](Outputs) { return fieldsOf(*audio); }};
   }
 
-  void run(TaskModel &model, const JobSource &source) override {
+  void run(TaskModel &model, const JobSource &source, const UrgentJobs &) override {
     Decoder decoder(model);
     // A bad line has a job but no audio.
     std::deque<std::pair<Job, std::shared_ptr<AudioInput>>> jobs;
@@ -89,12 +89,22 @@ public:
       return job.has_value();
     };
     constexpr size_t maxWaitingJobs = 1024;
+    auto hasRoomForAudio = [&] {
+      constexpr size_t maxOpenBytes = 64 << 20;
+      size_t bytes = 0;
+      for (const auto &[job, audio] : jobs)
+        bytes += audio ? audio->features.size() * sizeof(float) : 0;
+      return bytes < maxOpenBytes;
+    };
     while (!jobs.empty() || admit(source(/*wait=*/true))) {
-      while (open.size() < decoder.slots() && jobs.size() < maxWaitingJobs &&
+      while (open.size() < decoder.slots() && jobs.size() < maxWaitingJobs && hasRoomForAudio() &&
              admit(source(/*wait=*/false))) {
       }
       if (!open.empty())
         transcribeWindows(decoder, open);
+      for (auto &[job, audio] : jobs)
+        if (audio && job.isCancelled && *job.isCancelled)
+          audio->nextFrame = audio->frames;
       std::erase_if(open, std::mem_fn(&AudioInput::isDone));
       for (; !jobs.empty() && (!jobs[0].second || jobs[0].second->isDone()); jobs.pop_front())
         jobs.front().first.finish({});

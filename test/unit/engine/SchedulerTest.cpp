@@ -50,7 +50,7 @@ struct SchedulerRun {
   void run(int threads, bool memoryPerThread = true) {
     ThreadPool pool(threads);
     std::mutex mutex;
-    auto echo = [&](const MicroBatch &batch, int, Parallelism parallelism) {
+    auto echo = [&](const MicroBatch &batch, size_t, Parallelism parallelism, const auto &) {
       std::vector<std::vector<float>> outputs;
       outputs.reserve(batch.sequences.size());
       for (const Sequence *sequence : batch.sequences)
@@ -61,7 +61,8 @@ struct SchedulerRun {
         throw failure("the model failed");
       return outputs;
     };
-    scheduleJobs([this](bool wait) { return nextJob(wait); }, echo, limits, pool, memoryPerThread);
+    scheduleJobs([this](bool wait) { return nextJob(wait); }, echo, limits, pool,
+                 {memoryPerThread});
     EXPECT_EQ(finished, jobCount);
   }
 };
@@ -138,4 +139,37 @@ TEST(Scheduler, StopsAllThreadsOnAnError) {
   EXPECT_LT(test.finished, 100U);
 }
 
+/// Runs one job of two launches. An urgent job arrives before it, or during its first launch.
+std::string orderOfEvents(Arenas arenas) {
+  ThreadPool pool(1);
+  std::string events;
+  auto makeJob = [&](char name) {
+    return Job{{{{name}}},
+               [&events, name](Outputs) { events += fmt::format("finish {}, ", name); }};
+  };
+  std::optional<Job> slow = makeJob('s'), urgent;
+  auto run = [&](const MicroBatch &batch, size_t arena, Parallelism, const auto &afterLaunch) {
+    auto name = static_cast<char>(batch.sequences.front()->ids.front());
+    for (int launch = 0; launch < (name == 's' ? 2 : 1); ++launch) {
+      events += fmt::format("{} in {}, ", name, arena);
+      if (name == 's' && launch == 0 && arenas.haveSpares)
+        urgent = makeJob('u');
+      if (afterLaunch)
+        afterLaunch();
+    }
+    return std::vector<std::vector<float>>(1);
+  };
+  if (!arenas.haveSpares)
+    urgent = makeJob('u');
+  scheduleJobs(
+      [&](bool) { return std::exchange(slow, std::nullopt); }, run, {8, 100}, pool, arenas,
+      {[&] { return urgent.has_value(); }, [&] { return std::exchange(urgent, std::nullopt); }});
+  return events;
+}
+
 } // namespace
+
+TEST(Scheduler, AnUrgentJobSuspendsACallOnlyWithASpareArena) {
+  EXPECT_EQ(orderOfEvents({.haveSpares = true}), "s in 0, u in 1, finish u, s in 0, finish s, ");
+  EXPECT_EQ(orderOfEvents({.haveSpares = false}), "u in 0, finish u, s in 0, s in 0, finish s, ");
+}
