@@ -41,13 +41,18 @@ static void listSegments(const Variant &variant, std::vector<Payload> &payloads)
     segment.kind = kind;
     segment.name = name;
     segment.size = bytes.size();
-    segment.checksum = pef::checksum(bytes, static_cast<int>(std::thread::hardware_concurrency()));
     auto equal = std::ranges::find_if(payloads, [&](const Payload &payload) {
-      return payload.segments.front()->checksum == segment.checksum &&
-             std::ranges::equal(payload.bytes, bytes);
+      return payload.bytes.size() == bytes.size() &&
+             (payload.bytes.data() == bytes.data() || std::ranges::equal(payload.bytes, bytes));
     });
-    (equal == payloads.end() ? payloads.emplace_back(Payload{bytes}) : *equal)
-        .segments.push_back(&segment);
+    if (equal == payloads.end()) {
+      segment.checksum =
+          pef::checksum(bytes, static_cast<int>(std::thread::hardware_concurrency()));
+      payloads.push_back({bytes, {&segment}});
+    } else {
+      segment.checksum = equal->segments.front()->checksum;
+      equal->segments.push_back(&segment);
+    }
   };
   add(pef::SegmentKind::Code, "", variant.segments.code);
   for (const auto &[name, text] : variant.segments.files)

@@ -14,6 +14,7 @@
 #include "runtime/pef/Artifact.h"
 #include "runtime/pef/CacheDirectory.h"
 #include "runtime/pef/Checksum.h"
+#include "runtime/pef/CpuFeatures.h"
 #include "runtime/tasks/Task.h"
 
 #include "llvm-c/Core.h"
@@ -129,6 +130,7 @@ void CacheKey::addMachine() {
       features.insert(feature.first().str());
   addFact(llvm::sys::getHostCPUName());
   addFact(llvm::join(features, " "));
+  addFact(instructionSetLimit());
 }
 
 std::string CacheKey::digest() const {

@@ -19,14 +19,31 @@
 
 #include <unistd.h>
 
+#include <deque>
+
 namespace kiln {
 
-static std::unique_ptr<Target> createTarget(const TargetSettings &settings) {
+static Targets createTargets(const TargetSettings &settings, llvm::ArrayRef<Precision> precisions) {
   std::string standIn;
   if (!settings.standInFile.empty())
     standIn = readFile(settings.standInFile, "microkernel model", 1 << 24);
-  auto create = settings.name.starts_with("cuda") ? createCudaTarget : createCpuTarget;
-  return create(settings.name, std::move(standIn));
+  llvm::StringRef list = settings.name;
+  Targets targets;
+  if (!list.contains("cuda"))
+    targets = createCpuTargets(list, precisions, standIn);
+  else if (!list.contains(','))
+    targets.push_back(createCudaTarget(list, std::move(standIn)));
+  else
+    throw badInput("--target '{}': only CPUs can share an artifact. Compile one for GPUs on its "
+                   "own, naming the oldest of them",
+                   settings.name);
+  if (!settings.isForTrial)
+    return targets;
+  llvm::erase_if(targets, [](const auto &target) { return !target->runsOnHost(); });
+  if (targets.empty())
+    return createCpuTargets("host");
+  targets.resize(1);
+  return targets;
 }
 
 static std::unique_ptr<pef::SourcesT> describeSources(const CompileSettings &settings) {
@@ -90,64 +107,123 @@ static std::span<const std::byte> asBytes(std::string_view text) {
   return std::as_bytes(std::span(text));
 }
 
+namespace {
+
+/// The model compiled for one target.
+struct CompiledVariant {
+  Session session;
+  PlannedModel planned;
+  std::string image;
+};
+
+} // namespace
+
+/// Throws unless a variant can use the weights that were bound for `first`.
+static void requireSameWeights(const pef::ProgramT &first, const pef::ProgramT &variant) {
+  auto listWeights = [](const pef::ProgramT &program) {
+    std::vector<std::tuple<std::string, uint64_t, uint64_t, pef::ElementType>> weights;
+    for (const auto &buffer : program.buffers)
+      if (buffer->storage == pef::Storage::Weights)
+        weights.emplace_back(buffer->name, buffer->offset, buffer->size, buffer->type);
+    return weights;
+  };
+  if (listWeights(first) != listWeights(variant))
+    throw failure("the targets {} and {} cannot share this model's weights; compile an artifact "
+                  "for each",
+                  first.target->name, variant.target->name);
+}
+
+/// The weights are converted by running the program's own `bind`. If this machine cannot execute
+/// any variant's code, `bind` is compiled again for the host into `binding`, with the same layouts.
+static const CompiledVariant &findBinder(std::deque<CompiledVariant> &variants,
+                                         std::optional<CompiledVariant> &binding,
+                                         llvm::function_ref<void(PlannedModel &)> describe) {
+  for (const CompiledVariant &variant : variants)
+    if (const pef::ProgramT &program = variant.planned.program;
+        !pef::isCuda(program) && missingFeatures(*program.target).empty())
+      return variant;
+  std::unique_ptr<Target> host = std::move(createCpuTargets("host").front());
+  PlannedModel &planned = binding.emplace().planned =
+      extractBinding(variants.back().planned, *host);
+  describe(planned);
+  binding->image = host->generateCode(variants.back().session, *planned.loops, planned.program, 1);
+  return *binding;
+}
+
 static void buildArtifact(const Model &model, const CompileSettings &settings,
                           const DecisionFiles &decisionFiles, bool printsSummary) {
   const OutputSettings &output = settings.output;
-  std::unique_ptr<Target> target = createTarget(settings.target);
-
   Decisions requests = decisionFiles.resolve(model.getOutline());
+  Targets targets = createTargets(
+      settings.target,
+      llvm::map_to_vector(requests.ops, [](const OpDecisions &op) { return op.precision.value; }));
   std::optional<pef::LoraT> lora = resolveAdapter(requests, model, settings.lora);
-  checkRequests(requests, model, *target);
-  growTokenBudget(requests, model, *target, output.trainBatchSize);
-  fitMemoryBudget(requests, model, *target);
+  // All variants follow the same decisions, so each may tighten the budgets of the others.
+  for (const std::unique_ptr<Target> &target : targets) {
+    checkRequests(requests, model, *target);
+    growTokenBudget(requests, model, *target, output.trainBatchSize);
+    fitMemoryBudget(requests, model, *target);
+  }
 
-  Session session;
-  if (output.dumpIr)
-    session.dumpInto(*output.dumpIr);
-  PlannedModel planned = planModel(session, model, *target, requests);
-  const Decisions &decisions = planned.decisions;
-  auto describe = [&](pef::ProgramT &program) {
+  auto describe = [&](PlannedModel &planned) {
+    pef::ProgramT &program = planned.program;
     program.model = model.describe();
     if (lora)
       program.model->lora = std::make_unique<pef::LoraT>(*lora);
-    describeRun(program, settings, decisions);
-    program.batch_tokens = getBatchTokens(program, decisions, *target, model);
-    program.provenance = recordProvenance(decisions);
+    describeRun(program, settings, planned.decisions);
+    program.batch_tokens = getBatchTokens(program, planned.decisions, *targets.front(), model);
+    program.provenance = recordProvenance(planned.decisions);
     recordFlags(*program.provenance, output.givenFlags);
   };
-  pef::ProgramT &program = planned.program;
-  describe(program);
-  ArtifactSegments segments{.files = model.collectFiles(program)};
+  std::deque<CompiledVariant> variants(targets.size());
+  for (auto [target, variant] : llvm::zip_equal(targets, variants)) {
+    if (output.dumpIr)
+      variant.session.dumpInto(targets.size() > 1 ? *output.dumpIr / target->getName()
+                                                  : *output.dumpIr);
+    variant.planned = planModel(variant.session, model, *target, requests);
+    describe(variant.planned);
+  }
+  pef::ProgramT &program = variants.front().planned.program;
+  ArtifactSegments shared{.files = model.collectFiles(program)};
   std::unique_ptr<ParameterSource> parameters =
       output.embedWeights ? model.openParameters(program) : nullptr;
-  std::string image =
-      target->generateCode(session, *planned.loops, program, decisions.program.optLevel.value);
-  segments.code = asBytes(image);
-
-  // The weights are converted by running the program's own `bind`. If this machine cannot execute
-  // the target's code, `bind` is compiled a second time for the host, with the target's layouts.
-  std::optional<PlannedModel> binding;
-  std::optional<Device> device;
-  if (parameters && !pef::isCuda(program) && missingFeatures(*program.target).empty()) {
-    device.emplace(program, segments.code, /*threads=*/0);
-  } else if (parameters) {
-    std::unique_ptr<Target> host = createCpuTarget("host");
-    binding = extractBinding(planned, *host);
-    describe(binding->program);
-    std::string hostImage = host->generateCode(session, *binding->loops, binding->program, 1);
-    device.emplace(binding->program, asBytes(hostImage), /*threads=*/0);
+  for (auto [target, variant] : llvm::zip_equal(targets, variants)) {
+    PlannedModel &planned = variant.planned;
+    variant.image = target->generateCode(variant.session, *planned.loops, planned.program,
+                                         planned.decisions.program.optLevel.value);
+    requireSameWeights(program, planned.program);
+    for (auto [own, opened] : llvm::zip_equal(planned.program.parameters, program.parameters))
+      own->origin = opened->origin;
   }
-  if (lora && device)
-    program.model->lora->frozen_checksum = hashFrozenWeights(program, *parameters, device->pool());
+
+  std::optional<CompiledVariant> binding;
+  std::optional<Device> device;
+  if (parameters) {
+    const CompiledVariant &binder = findBinder(variants, binding, describe);
+    device.emplace(binder.planned.program, asBytes(binder.image), /*threads=*/0);
+  }
+  if (lora && device) {
+    uint64_t checksum = hashFrozenWeights(program, *parameters, device->pool());
+    for (CompiledVariant &variant : variants)
+      variant.planned.program.model->lora->frozen_checksum = checksum;
+  }
   std::optional<BoundShards> shards;
   if (device)
-    segments.weights = shards.emplace(*device, *parameters).weights();
+    shared.weights = shards.emplace(*device, *parameters).weights();
 
-  uint64_t fileBytes = writeArtifact(output.path, program, segments);
+  std::vector<ArtifactSegments> segments(variants.size(), shared);
+  std::vector<Variant> written;
+  for (auto [variant, own] : llvm::zip_equal(variants, segments)) {
+    own.code = asBytes(variant.image);
+    written.push_back({variant.planned.program, own});
+  }
+  uint64_t fileBytes = writeArtifact(output.path, written);
   if (!printsSummary)
     return;
-  adviseOnPrecision(*target, decisions, /*wasChosen=*/settings.decisions.precision.has_value());
-  printSummary(output.path, fileBytes, program, model.getTokenizerFiles(), model.getPhase(),
+  const Decisions &decisions = variants.front().planned.decisions;
+  adviseOnPrecision(*targets.back(), decisions,
+                    /*wasChosen=*/settings.decisions.precision.has_value());
+  printSummary(output.path, fileBytes, written, model.getTokenizerFiles(), model.getPhase(),
                decisions);
 }
 
@@ -166,7 +242,8 @@ static std::filesystem::path buildTrial(const Model &model, CompileSettings tria
                      .precision = precision,
                      .precisionFlag = trial.decisions.precisionFlag,
                      .calibrated = std::move(decisions)};
-  trial.target = {};
+  // The target decides how coarsely the weights are rounded.
+  trial.target = {.name = trial.target.name, .isForTrial = true};
   trial.output.path += fmt::format(".trial-{}", ::getpid());
   trial.output.embedWeights = true;
   trial.output.dumpIr.reset();
@@ -204,15 +281,17 @@ static void resolvePrecision(CompileSettings &settings, const Model &model, cons
 }
 
 void compile(CompileSettings settings) {
+  // Each variant goes through the same steps, which give the same warnings.
+  dropRepeatedMessages();
   // Errors in the decision files and the target are reported before any slow work.
   std::optional<DecisionFiles> decisionFiles(settings.decisions);
-  std::unique_ptr<Target> target = createTarget(settings.target);
+  Targets targets = createTargets(settings.target, {Precision::Int8});
   std::unique_ptr<Model> model =
       settings.sources.isGiven() ? openPretrainedModel(settings)
                                  : importModule(settings, decisionFiles->resolveProgram().unpad);
   model->check(std::bind_front(buildForCheck, settings));
   if (settings.calibration) {
-    resolvePrecision(settings, *model, *target);
+    resolvePrecision(settings, *model, *targets.front());
     decisionFiles.emplace(settings.decisions);
   }
   // A stream may be standard output, and has no directory for the calibration's decisions.

@@ -1,10 +1,12 @@
 // The steps of a compile that are specific to a CPU.
 #include "compiler/backend/cpu/Backend.h"
 #include "compiler/backend/cpu/NativeCode.h"
+#include "compiler/backend/cpu/Variants.h"
 #include "compiler/backend/loops/LlvmSteps.h"
 #include "compiler/pipeline/Target.h"
 #include "passes/Passes.h"
 #include "runtime/base/Error.h"
+#include "runtime/pef/CpuFeatures.h"
 
 namespace kiln {
 namespace {
@@ -19,8 +21,8 @@ constexpr int64_t adapterTokenBudget = 768;
 
 class CpuTarget : public Target {
 public:
-  CpuTarget(llvm::StringRef name, std::string standIn)
-      : cpuTarget(cpu::Target::named(name)), standInObject(std::move(standIn)) {
+  CpuTarget(cpu::Target target, std::string standIn)
+      : cpuTarget(std::move(target)), standInObject(std::move(standIn)) {
     if (standInObject.empty())
       return;
     // Keep the target's loops and layouts, but call the stand-in microkernels and generate code
@@ -30,6 +32,13 @@ public:
       tile.objectFile = llvm::arrayRefFromStringRef(standInObject);
     cpuTarget = cpu::Target::named("host");
     cpuTarget.microkernels = tiles;
+  }
+
+  std::string getName() const override { return cpuTarget.name; }
+
+  bool runsOnHost() const override {
+    return cpuTarget.architecture == hostArchitecture() &&
+           llvm::all_of(cpuTarget.features, hostHasFeature);
   }
 
   void checkRequest(OpDecisions &op, Phase phase) const override {
@@ -57,7 +66,10 @@ public:
   }
 
   Precision getFastestFloat() const override {
-    return multipliesBf16() ? Precision::Bf16 : Precision::Fp32;
+    bool doesAnyVariant =
+        std::ranges::count(cpuTarget.microkernels.sharedLayouts, cpu::MicrokernelElement::Bf16,
+                           &cpu::SharedLayout::element);
+    return multipliesBf16() || doesAnyVariant ? Precision::Bf16 : Precision::Fp32;
   }
 
   /// Without a dot-product instruction, int8 is slower than fp32.
@@ -144,8 +156,18 @@ private:
 
 } // namespace
 
-std::unique_ptr<Target> createCpuTarget(llvm::StringRef name, std::string standIn) {
-  return std::make_unique<CpuTarget>(name, std::move(standIn));
+Targets createCpuTargets(llvm::StringRef list, llvm::ArrayRef<Precision> precisions,
+                         const std::string &standIn) {
+  std::vector<cpu::MicrokernelElement> elements;
+  if (llvm::is_contained(precisions, Precision::Int8))
+    elements.push_back(cpu::MicrokernelElement::I8);
+  // In an int8 model, the other ops are bf16 where that is fast.
+  if (llvm::is_contained(precisions, Precision::Bf16) || !elements.empty())
+    elements.push_back(cpu::MicrokernelElement::Bf16);
+  Targets targets;
+  for (cpu::Target &variant : cpu::resolveVariants(list, elements))
+    targets.push_back(std::make_unique<CpuTarget>(std::move(variant), standIn));
+  return targets;
 }
 
 } // namespace kiln

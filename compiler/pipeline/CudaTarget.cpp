@@ -22,6 +22,8 @@ public:
       : architecture(architecture), name("cuda:" + architecture.getName()),
         standIn(std::move(standIn)) {}
 
+  std::string getName() const override { return name; }
+
   void checkRequest(OpDecisions &op, Phase /*phase*/) const override {
     for (const Decision<Precision> &type : {op.precision, op.residual})
       if (capability < ampere && (type.value == Precision::Bf16 || type.value == Precision::Tf32))

@@ -36,15 +36,18 @@ void adviseOnPrecision(const Target &target, const Decisions &decisions, bool wa
 }
 
 void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
-                  const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer,
+                  std::span<const Variant> variants, std::span<const TokenizerFile> tokenizer,
                   Phase phase, const Decisions &decisions) {
+  const pef::ProgramT &program = variants.front().program;
   fmt::print("{}: {} for {}, {}\n", escapeControls(path.string()), program.model->architecture,
              phase == Phase::Train ? "training" : "inference", approximateByteSize(fileBytes));
   for (const auto &[label, text] : formatDescription(program, tokenizer))
     fmt::print("  {:<7} {}\n", label, escapeControls(text));
-  const pef::TargetT &needs = *program.target;
-  fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
-             needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
+  for (const Variant &variant : variants) {
+    const pef::TargetT &needs = *variant.program.target;
+    fmt::print("  target  {} ({}), which needs {}\n", needs.name, needs.architecture,
+               needs.features.empty() ? "no extension" : llvm::join(needs.features, " "));
+  }
   if (pef::rankCount(program) > 1)
     fmt::print("  mesh    {}; the memory is each rank's\n", pef::formatMesh(program));
   printMemory(phase, program, decisions);

@@ -1,9 +1,9 @@
 // What a compile tells the user.
 #pragma once
 
+#include "compiler/artifact/ArtifactWriter.h"
 #include "compiler/decisions/Decisions.h"
 #include "compiler/pipeline/Target.h"
-#include "runtime/pef/Program.h"
 
 namespace kiln {
 
@@ -11,9 +11,9 @@ namespace kiln {
 /// faster. `wasChosen` says that a flag chose the precision.
 void adviseOnPrecision(const Target &target, const Decisions &decisions, bool wasChosen);
 
-/// Prints the artifact's model, the CPU features that it needs and its memory plan.
+/// Prints the artifact's model, the CPU features that each variant needs and its memory plan.
 void printSummary(const std::filesystem::path &path, uint64_t fileBytes,
-                  const pef::ProgramT &program, std::span<const TokenizerFile> tokenizer,
+                  std::span<const Variant> variants, std::span<const TokenizerFile> tokenizer,
                   Phase phase, const Decisions &decisions);
 
 } // namespace kiln

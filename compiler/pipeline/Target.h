@@ -13,6 +13,8 @@ struct TargetSettings {
   std::string name = "host";
   /// For tests: an object file or bitcode that replaces the hand-written kernels. Otherwise empty.
   std::string standInFile;
+  /// Keeps only the first variant that this machine runs, or else compiles for the host.
+  bool isForTrial = false;
 };
 
 struct GrowthLimits {
@@ -27,6 +29,11 @@ class Target {
 public:
   virtual ~Target() = default;
 
+  /// The name by which the artifact knows this variant.
+  virtual std::string getName() const = 0;
+  /// Whether this machine's CPU has all of the target's features.
+  virtual bool runsOnHost() const { return false; }
+
   /// Throws for a request that the target has no means to honour, and resolves each such default.
   virtual void checkRequest(OpDecisions &op, Phase phase) const = 0;
   virtual int64_t getDefaultTokenBudget(Phase phase) const = 0;
@@ -38,7 +45,8 @@ public:
   virtual int64_t getMaxLossWindows() const = 0;
   /// Whether a matmul is much slower unless the rows of its operands are aligned.
   virtual bool needsAlignedRows() const { return false; }
-  /// The fastest floating-point precision that the target computes natively.
+  /// The fastest floating-point precision that the target computes natively. The variants of an
+  /// artifact agree on it, since it decides the type of some weights.
   virtual Precision getFastestFloat() const = 0;
   virtual bool isFasterInInt8() const { return false; }
 
@@ -61,9 +69,14 @@ public:
                                  bool wasChosen) const = 0;
 };
 
+/// The variants of an artifact, the fastest first. They lay out the weights in the same way.
+using Targets = std::vector<std::unique_ptr<Target>>;
+
 /// Each takes a value of --target, and throws for an unknown one. `standIn` is empty, or in tests
-/// the object file or bitcode that takes the place of the hand-written kernels.
-std::unique_ptr<Target> createCpuTarget(llvm::StringRef name, std::string standIn = {});
+/// the object file or bitcode that takes the place of the hand-written kernels. `precisions` are
+/// those that the model's ops request.
+Targets createCpuTargets(llvm::StringRef list, llvm::ArrayRef<Precision> precisions = {},
+                         const std::string &standIn = {});
 std::unique_ptr<Target> createCudaTarget(llvm::StringRef name, std::string standIn = {});
 
 } // namespace kiln

@@ -46,6 +46,15 @@ MicrokernelAttr TargetAttr::getMicrokernel(Type stored) const {
   return getMicrokernels().front();
 }
 
+SharedLayoutAttr TargetAttr::getWeightLayout(Type stored) const {
+  for (SharedLayoutAttr layout : getSharedLayouts())
+    if (layout.getElement() == stored)
+      return layout;
+  MicrokernelAttr own = getMicrokernel(stored);
+  return SharedLayoutAttr::get(getContext(), stored, own.getGroup(), own.getKUnit(),
+                               own.getInt8Form() == Int8Form::U8S8Acc16);
+}
+
 Type MicrokernelAttr::getLhsElement() const {
   return getInt8Form() == Int8Form::S16S8 ? IntegerType::get(getContext(), 16) : getElement();
 }

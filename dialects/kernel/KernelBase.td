@@ -83,13 +83,28 @@ def Kernel_MicrokernelAttr : Kernel_Attr<"Microkernel", "microkernel"> {
   }];
 }
 
+def Kernel_SharedLayoutAttr : Kernel_Attr<"SharedLayout", "shared_layout"> {
+  let summary = "How weights are packed if several targets read the same copy";
+  let description = [{
+    Weights of type `element` are packed with this `group` and `k_unit`, in place of those of the
+    target's own microkernel. With `acc16`, int8 weights keep the bound of `u8s8_acc16`, because one
+    of the targets needs it.
+
+    ```mlir
+    #kernel.shared_layout<element = i8, group = 4, k_unit = 64, acc16 = true>
+    ```
+  }];
+  let parameters = (ins "::mlir::Type":$element, "int64_t":$group, "int64_t":$k_unit,
+                        DefaultValuedParameter<"bool", "false">:$acc16);
+}
+
 def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
   let summary = "What the passes know about the target CPU";
   let description = [{
     The module holds it as `kernel.target`. A vector register has `lanes` floats. Every microkernel
-    computes `tile_columns` columns, which are two or four registers. `l2` is the size of one core's
-    L2 cache in bytes. There is at most one microkernel for each element type, and the one for f32
-    comes first.
+    computes `tile_columns` columns, a multiple of two registers. `l2` is the size of one core's L2
+    cache in bytes. There is at most one microkernel for each element type, and the one for f32
+    comes first. A target that is one of an artifact's variants lists its `shared_layouts`.
 
     ```mlir
     #kernel.target<lanes = 8, tile_columns = 16, l2 = 524288
@@ -97,8 +112,12 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
     ```
   }];
   let parameters = (ins "int64_t":$lanes, "int64_t":$tile_columns, "int64_t":$l2,
-                        ArrayRefParameter<"MicrokernelAttr">:$microkernels);
-  let assemblyFormat = "`<` struct($lanes, $tile_columns, $l2) `microkernels` `[` $microkernels `]` `>`";
+                        ArrayRefParameter<"MicrokernelAttr">:$microkernels,
+                        OptionalArrayRefParameter<"SharedLayoutAttr">:$shared_layouts);
+  let assemblyFormat = [{
+    `<` struct($lanes, $tile_columns, $l2) `microkernels` `[` $microkernels `]`
+    (`shared_layouts` `[` $shared_layouts^ `]`)? `>`
+  }];
   let extraClassDeclaration = [{
     static constexpr ::llvm::StringLiteral attributeName = "kernel.target";
 
@@ -107,6 +126,8 @@ def Kernel_TargetAttr : Kernel_Attr<"Target", "target"> {
 
     /// Returns the microkernel for operands of type `stored`, or the f32 one if there is none.
     MicrokernelAttr getMicrokernel(::mlir::Type stored) const;
+    /// Returns the shared layout of weights of this type, or else that of their microkernel.
+    SharedLayoutAttr getWeightLayout(::mlir::Type stored) const;
   }];
 }
 

@@ -27,6 +27,8 @@ struct Avx2Bytes {
 using Avx2I8 = U8S8Acc16<Avx2Bytes, 3, 2>;
 
 KILN_DEFINE_MICROKERNEL(Avx2F32, multiply<Avx2F32>)
+KILN_DEFINE_MICROKERNEL(Avx2F32Wide, multiplyWide<Avx2F32>)
 KILN_DEFINE_MICROKERNEL(Avx2I8, multiply<Avx2I8>)
+KILN_DEFINE_MICROKERNEL(Avx2I8Wide, multiplyWide<Avx2I8>)
 
 } // namespace kiln::microkernel

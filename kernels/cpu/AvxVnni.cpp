@@ -18,5 +18,6 @@ struct AvxVnniI8 {
 };
 
 KILN_DEFINE_MICROKERNEL(AvxVnniI8, multiply<AvxVnniI8>)
+KILN_DEFINE_MICROKERNEL(AvxVnniI8Wide, multiplyWide<AvxVnniI8>)
 
 } // namespace kiln::microkernel

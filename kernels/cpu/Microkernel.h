@@ -86,18 +86,20 @@ template <typename Address>
 
 /// `Isa` provides the types Left, Right and Accumulator, the tile's shape as maxRows x vectors, and
 /// `step`. A step multiplies `group` values of a row with the panel and adds the result to one
-/// accumulator. With `accumulatesIn16Bits`, a step takes two groups.
-template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
+/// accumulator. With `accumulatesIn16Bits`, a step takes two groups. The panel is `PanelVectors`
+/// wide.
+template <typename Isa, int PanelVectors = Isa::vectors, int Rows = Isa::maxRows,
+          int Vectors = Isa::vectors>
 [[gnu::always_inline]] inline void multiply(KILN_MICROKERNEL_PARAMETERS) {
   using Accumulator = typename Isa::Accumulator;
   constexpr int64_t lanes = sizeof(Accumulator) / sizeof(float);
   // A partial tile goes to the instance for its exact shape, so the K loop has no conditions.
   if constexpr (Vectors > 2 && Rows == Isa::maxRows)
     if (columns <= (Vectors - 1) * lanes)
-      return multiply<Isa, Rows, Vectors - 1>(KILN_MICROKERNEL_ARGUMENTS);
+      return multiply<Isa, PanelVectors, Rows, Vectors - 1>(KILN_MICROKERNEL_ARGUMENTS);
   if constexpr (Rows > 1)
     if (rows < Rows)
-      return multiply<Isa, Rows - 1, Vectors>(KILN_MICROKERNEL_ARGUMENTS);
+      return multiply<Isa, PanelVectors, Rows - 1, Vectors>(KILN_MICROKERNEL_ARGUMENTS);
 
   // The K loop counts up to zero from the rows' ends, so one register is both index and counter.
   const typename Isa::Left *rowEnds[Rows];
@@ -111,8 +113,8 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
     return static_cast<Accumulator *>(accumulators) + row * (accumulatorStride / lanes);
   };
   constexpr int64_t kPerStep = requires { Isa::accumulatesIn16Bits; } ? 2 * Isa::group : Isa::group;
-  constexpr int64_t stepElements = Isa::vectors * lanes * kPerStep;
-  constexpr int64_t stepBytes = stepElements * sizeof *right;
+  constexpr int64_t groupElements = PanelVectors * lanes * Isa::group;
+  constexpr int64_t stepBytes = Isa::vectors * lanes * kPerStep * sizeof *right;
   constexpr int64_t unroll = stepBytes < 64 ? 256 / stepBytes : stepBytes == 64 ? 8 : 4;
 
   Accumulator acc[Rows][Vectors] = {};
@@ -137,15 +139,20 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
-        for (int64_t j = 0; j < Vectors; ++j)
-          acc[i][j] = Isa::step(acc[i][j], rowEnds[i] + at + step * kPerStep,
-                                right + j * lanes * Isa::group);
+        for (int64_t j = 0; j < Vectors; ++j) {
+          const auto *left = rowEnds[i] + at + step * kPerStep;
+          const auto *vector = right + j * lanes * Isa::group;
+          if constexpr (kPerStep == Isa::group)
+            acc[i][j] = Isa::step(acc[i][j], left, vector);
+          else
+            acc[i][j] = Isa::step(acc[i][j], left, vector, vector + groupElements);
+        }
 #pragma unroll
       for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
         for (int64_t j = 0; j < Vectors; ++j)
           keepInRegister(acc[i][j]);
-      right += stepElements;
+      right += kPerStep / Isa::group * groupElements;
     }
   }
   drainHints(hints, hintsEnd);
@@ -155,6 +162,25 @@ template <typename Isa, int Rows = Isa::maxRows, int Vectors = Isa::vectors>
 #pragma unroll
     for (int64_t j = 0; j < Vectors; ++j)
       rowOf(i)[j] = acc[i][j];
+}
+
+/// Multiplies with a panel of 64 columns, one register tile after another. A narrower instruction
+/// set can thus read weights that are packed for AVX-512.
+template <typename Isa>
+[[gnu::always_inline]] inline void multiplyWide(KILN_MICROKERNEL_PARAMETERS) {
+  constexpr int64_t panelColumns = 64, lanes = sizeof(typename Isa::Accumulator) / sizeof(float);
+  constexpr int64_t tileColumns = Isa::vectors * lanes;
+  const auto *right = static_cast<const typename Isa::Right *>(panel);
+  int64_t prefetchesPerTile = k * tileColumns * sizeof *right / 256;
+#pragma nounroll
+  for (int64_t first = 0; first < columns && first < panelColumns; first += tileColumns) {
+    multiply<Isa, panelColumns / lanes>(
+        rows, columns - first, k, lhs, lhsStride, right + first * Isa::group,
+        static_cast<typename Isa::Accumulator *>(accumulators) + first / lanes, accumulatorStride,
+        accumulate, prefetch, prefetchStep, hints, hintsEnd);
+    prefetch += prefetchesPerTile * prefetchStep;
+    hints = hintsEnd;
+  }
 }
 
 /// An `Isa` for int8 without a dot product instruction. `Ops` provides `vpmaddubsw`, which adds
@@ -171,13 +197,13 @@ struct U8S8Acc16 {
   static constexpr int maxRows = Rows, vectors = Vectors, group = 4;
   static constexpr bool accumulatesIn16Bits = true;
 
-  static Accumulator step(Accumulator acc, const Left *lhs, const Right *panel) {
-    auto sumPairs = [&](int64_t index) {
-      return Halves(Ops::multiplyBytes(broadcastWord<Register>(lhs + index * group),
-                                       load<Register>(panel + index * Vectors * sizeof(Register))));
+  static Accumulator step(Accumulator acc, const Left *lhs, const Right *first,
+                          const Right *second) {
+    auto sumPairs = [](const Left *left, const Right *right) {
+      return Halves(Ops::multiplyBytes(broadcastWord<Register>(left), load<Register>(right)));
     };
-    return acc + Accumulator(Ops::multiplyHalves(Register(sumPairs(0) + sumPairs(1)),
-                                                 Register(Halves{} + 1)));
+    Halves sums = sumPairs(lhs, first) + sumPairs(lhs + group, second);
+    return acc + Accumulator(Ops::multiplyHalves(Register(sums), Register(Halves{} + 1)));
   }
 };
 

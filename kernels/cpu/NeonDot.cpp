@@ -17,5 +17,6 @@ struct NeonDotI8 {
 };
 
 KILN_DEFINE_MICROKERNEL(NeonDotI8, multiply<NeonDotI8>)
+KILN_DEFINE_MICROKERNEL(NeonDotI8Wide, multiplyWide<NeonDotI8>)
 
 } // namespace kiln::microkernel

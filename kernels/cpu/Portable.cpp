@@ -7,6 +7,8 @@ using PortableF32 = GenericVectors<float, float, float, 4, 2>;
 using PortableI8 = GenericVectors<int16_t, int8_t, int32_t, 4, 2>;
 
 KILN_DEFINE_MICROKERNEL(PortableF32, multiply<PortableF32>)
+KILN_DEFINE_MICROKERNEL(PortableF32Wide, multiplyWide<PortableF32>)
 KILN_DEFINE_MICROKERNEL(PortableI8, multiply<PortableI8>)
+KILN_DEFINE_MICROKERNEL(PortableI8Wide, multiplyWide<PortableI8>)
 
 } // namespace kiln::microkernel

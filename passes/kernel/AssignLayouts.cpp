@@ -94,16 +94,23 @@ public:
   }
 
 private:
-  kernel::PanelsAttr getLayout(Value source) const {
-    kernel::MicrokernelAttr microkernel = target.getMicrokernel(getElementTypeOrSelf(source));
-    return kernel::PanelsAttr::get(source.getContext(), target.getTileColumns(),
-                                   microkernel.getGroup(), microkernel.getKUnit(),
-                                   graph::getRows(source.getType()));
+  kernel::PanelsAttr getLayout(Value source, bool widen) const {
+    auto toPanels = [&](auto layout) {
+      return kernel::PanelsAttr::get(source.getContext(), target.getTileColumns(),
+                                     layout.getGroup(), layout.getKUnit(),
+                                     graph::getRows(source.getType()));
+    };
+    Type element = getElementTypeOrSelf(source);
+    return widen ? toPanels(target.getMicrokernel(element))
+                 : toPanels(target.getWeightLayout(element));
   }
 
-  bool canTransposePanels(Value weight) const { return getLayout(weight).isTransposable(); }
+  bool canTransposePanels(Value weight) const {
+    return getLayout(weight, /*widen=*/false).isTransposable();
+  }
 
-  /// With `widen` the panels have the type that the microkernel reads, and otherwise the source's.
+  /// With `widen` the panels have the type and the layout that the microkernel reads. Otherwise
+  /// they have the source's type, and the layout in which weights are stored.
   Value pack(ImplicitLocOpBuilder &builder, Value source, bool transpose, bool widen) const {
     SmallVector<int64_t> shape(cast<RankedTensorType>(source.getType()).getShape());
     if (transpose)
@@ -111,7 +118,8 @@ private:
     Type element = getElementTypeOrSelf(source);
     if (widen)
       element = target.getMicrokernel(element).getElement();
-    return kernel::PackOp::create(builder, RankedTensorType::get(shape, element, getLayout(source)),
+    return kernel::PackOp::create(builder,
+                                  RankedTensorType::get(shape, element, getLayout(source, widen)),
                                   source, transpose);
   }
 

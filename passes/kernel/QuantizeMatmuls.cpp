@@ -151,8 +151,8 @@ class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
       input = mapElements(b, input.getType(), {input, reciprocals},
                           [](ArrayRef<Expr> x) { return x[0] * x[1]; });
     }
-    QuantizedWeight columns = quantizeWeight(
-        b, weight, microkernel && microkernel.getInt8Form() == kernel::Int8Form::U8S8Acc16);
+    QuantizedWeight columns =
+        quantizeWeight(b, weight, target && target.getWeightLayout(b.getI8Type()).getAcc16());
     if (!tokens.bytes)
       tokens = quantizeTokens(b, input, areUnsigned);
 

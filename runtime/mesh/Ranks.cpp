@@ -51,7 +51,10 @@ static void requireRankCount(const Artifact &artifact, int launched) {
 }
 
 static ExitStatus joinWorld(const MeshCommand &command, const Artifact &artifact, int ownRank) {
-  std::vector<Fingerprint> fingerprints{{"the artifact", artifact.fingerprint()}};
+  // Variants round differently, so the ranks' copies of a weight would drift apart.
+  std::vector<Fingerprint> fingerprints{
+      {"the artifact", artifact.fingerprint()},
+      {"the artifact's variant, which KILN_MAX_CPU_ISA can limit,", artifact.variantIndex()}};
   // Ranks started by `kiln run` share its command line and files, so those need no check.
   if (!std::getenv(launcherVariable))
     std::ranges::move(command.fingerprints(), std::back_inserter(fingerprints));

@@ -143,12 +143,13 @@ Artifact::Artifact(std::filesystem::path path)
   if (pef::checksum(flatBuffer) != header.programChecksum)
     throw damaged(location, "the checksum of its program does not match");
   pef::Tables<pef::ProgramT> variants = unpackVariants(flatBuffer, version, location);
-  for (const auto &variant : variants)
+  for (const auto &variant : variants) {
     verifyVariant(*variant, location);
+    targets.push_back(*variant->target);
+  }
   verifySegmentTable(variants, mapping.bytes(), sizeof header + flatBuffer.size(), location);
-  // If this CPU can run none, the last variant needs the least, so its error is the most useful.
-  auto canRun = [](const auto &variant) { return missingFeatures(*variant->target).empty(); };
-  contents = std::move(*std::find_if(variants.begin(), variants.end() - 1, canRun));
+  chosen = chooseVariant(targets);
+  contents = std::move(variants[chosen]);
 }
 
 void Artifact::verify(const pef::SegmentT &segment, uint64_t checksum) const {

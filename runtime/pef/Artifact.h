@@ -24,8 +24,11 @@ public:
   uint32_t formatVersion() const { return version; }
   /// Covers the whole file, since the program holds each segment's checksum.
   uint64_t fingerprint() const { return programChecksum; }
-  /// The first variant that this CPU can run, or else the last.
+  /// The variant that suits this CPU best.
   const pef::ProgramT &program() const { return *contents; }
+  /// The targets of all variants, and the index of that of `program`.
+  std::span<const pef::TargetT> variantTargets() const { return targets; }
+  size_t variantIndex() const { return chosen; }
 
   /// Copies the file into memory, so that writing over it changes nothing here. Call it before
   /// asking for any segment.
@@ -61,6 +64,8 @@ private:
   MappedFile mapping;
   uint32_t version = 0;
   uint64_t programChecksum = 0;
+  std::vector<pef::TargetT> targets;
+  size_t chosen = 0;
   std::unique_ptr<pef::ProgramT> contents;
 };
 

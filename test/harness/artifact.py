@@ -29,12 +29,17 @@ def checksum(data):
     return xxhash.xxh3_64_intdigest(b"".join(hash.to_bytes(8, "little") for hash in hashes))
 
 
-def read_program(artifact):
-    """The first variant as JSON, and the contents of its segments by kind."""
+def read_variants(artifact):
+    """The tables of each variant, as JSON."""
     data = artifact.read_bytes()
     table = data[HEADER.size :][: HEADER.unpack_from(data)[2]]
     options = ["--json", "--strict-json", "--defaults-json", "--raw-binary", "--"]
-    program = json.loads(flatc((".bin", table), ".json", *options))["variants"][0]
+    return json.loads(flatc((".bin", table), ".json", *options))["variants"]
+
+
+def read_program(artifact):
+    """The first variant as JSON, and the contents of its segments by kind."""
+    data, program = artifact.read_bytes(), read_variants(artifact)[0]
     return program, {s["kind"]: data[s["offset"] :][: s["size"]] for s in program["segments"]}
 
 

@@ -120,10 +120,15 @@ bool areEqual(const char *a, const char *b) {
 // Each row has the name, the types of the operands and of the accumulators, and the Shape.
 #define KILN_MICROKERNELS(ROW)                                                                     \
   ROW(PortableF32, float, float, float, 4, 8, 1, 8)                                                \
+  ROW(PortableF32Wide, float, float, float, 4, 64, 1, 8)                                           \
   ROW(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                           \
+  ROW(PortableI8Wide, int16_t, int8_t, int32_t, 4, 64, 1, 32)                                      \
   ROW(Avx2F32, float, float, float, 6, 16, 1, 8)                                                   \
+  ROW(Avx2F32Wide, float, float, float, 6, 64, 1, 8)                                               \
   ROW(Avx2I8, uint8_t, int8_t, int32_t, 3, 16, 4, 32, true)                                        \
+  ROW(Avx2I8Wide, uint8_t, int8_t, int32_t, 3, 64, 4, 32, true)                                    \
   ROW(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                           \
+  ROW(AvxVnniI8Wide, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                       \
   ROW(Avx512F32, float, float, float, 6, 64, 1, 8)                                                 \
   ROW(Avx512I8, uint8_t, int8_t, int32_t, 4, 64, 4, 32, true)                                      \
   ROW(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                          \
@@ -131,8 +136,11 @@ bool areEqual(const char *a, const char *b) {
   ROW(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                           \
   ROW(AmxI8, int8_t, int8_t, int32_t, 32, 64, 4, 64)                                               \
   ROW(NeonF32, float, float, float, 6, 16, 1, 8)                                                   \
+  ROW(NeonF32Wide, float, float, float, 6, 64, 1, 8)                                               \
   ROW(NeonI8, int16_t, int8_t, int32_t, 6, 16, 1, 32)                                              \
-  ROW(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)
+  ROW(NeonI8Wide, int16_t, int8_t, int32_t, 6, 64, 1, 32)                                          \
+  ROW(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)                                            \
+  ROW(NeonDotI8Wide, int8_t, int8_t, int32_t, 6, 64, 4, 32)
 
 #define KILN_DECLARE(name, ...) extern "C" [[gnu::weak]] Microkernel kilnMicrokernel##name;
 KILN_MICROKERNELS(KILN_DECLARE)

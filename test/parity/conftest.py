@@ -4,7 +4,7 @@ import functools
 
 import pytest
 
-pytest.register_assert_rewrite("losses", "oracle", "trainee")
+pytest.register_assert_rewrite("losses", "oracle", "quantized", "trainee")
 
 from harness.checkpoints import random_model, save_checkpoint  # noqa: E402
 

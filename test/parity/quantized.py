@@ -4,6 +4,7 @@ import copy
 
 import numpy as np
 import torch
+from oracle import SHORT, torch_logits
 
 # A value near a tie may round the other way than in PyTorch, and later ones follow it. But a wrong
 # formula would differ from the right one as much as either does from fp32.
@@ -42,3 +43,10 @@ def in_int8(model, smoothing=None, narrow_sums=False):
 
 def size_of(errors):
     return np.sqrt(np.mean(errors**2))
+
+
+def assert_int8(oracle, artifact, *flags, model=None, smoothing=None, narrow_sums=True):
+    model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
+    rounded = torch_logits(in_int8(model, smoothing, narrow_sums), tensors)
+    noise = size_of(rounded - torch_logits(model, tensors))
+    assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from oracle import SHORT, Oracle, torch_logits
-from quantized import SHARE_OF_NOISE, in_int8, size_of
+from quantized import SHARE_OF_NOISE, assert_int8, in_int8, size_of
 from trainee import slow
 
 from harness.answers import write_lines
@@ -14,13 +14,6 @@ from harness.training import labelled_questions
 INT8 = ("--precision", "int8")
 # Here all else stays fp32.
 AVX2 = ("--target", "x86-64-v3")
-
-
-def assert_int8(oracle, artifact, *flags, model=None, smoothing=None, narrow_sums=True):
-    model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
-    rounded = torch_logits(in_int8(model, smoothing, narrow_sums), tensors)
-    noise = size_of(rounded - torch_logits(model, tensors))
-    assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise
 
 
 def decide(directory, *rules):

@@ -11,10 +11,15 @@ from harness import cpu
 # The CPU features that each microkernel needs.
 X86 = {
     "PortableF32": [],
+    "PortableF32Wide": [],
     "PortableI8": [],
+    "PortableI8Wide": [],
     "Avx2F32": ["avx2", "fma"],
+    "Avx2F32Wide": ["avx2", "fma"],
     "Avx2I8": ["avx2"],
+    "Avx2I8Wide": ["avx2"],
     "AvxVnniI8": ["avx_vnni"],
+    "AvxVnniI8Wide": ["avx_vnni"],
     "Avx512F32": ["avx512bw"],
     "Avx512I8": ["avx512bw"],
     "Avx512Bf16": ["avx512_bf16"],
@@ -22,7 +27,7 @@ X86 = {
     "AmxBf16": ["amx_bf16"],
     "AmxI8": ["amx_int8"],
 }
-ARM = ["NeonF32", "NeonI8", "NeonDotI8"]
+ARM = ["NeonF32", "NeonF32Wide", "NeonI8", "NeonI8Wide", "NeonDotI8", "NeonDotI8Wide"]
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ constexpr Flag kilnFlagTable[] = {
     {"calibration_file", aFile, InCompile, "Sample inputs for calibrating and checking int8"},
     {"bf16", onOff, compiledIn, "The same as --precision bf16"},
     {"fp16", onOff, compiledIn, "The same as --precision fp16"},
-    {"target", aName, compiledIn, "host (default), generic, x86-64-v3, an LLVM CPU, cuda:sm_80"},
+    {"target", aName, compiledIn, "host (default), x86-64, an LLVM CPU, a list A,B, cuda:sm_80"},
     {"O", integerFrom(0, 3), compiledIn, "The optimisation level, 0 to 3; default 2"},
     {"decisions,mac_human_decision", {FlagType::Repeated, "FILE"}, compiledIn,
      "A decision file, or the name of a bundled one; may repeat"},

@@ -111,10 +111,12 @@ static Json describeArtifact(const Artifact &artifact) {
   if (model.embedding)
     json["model"].update(
         {{"pooling", model.embedding->pooling}, {"normalize", model.embedding->normalizes}});
-  json["target"] = {{"name", program.target->name},
-                    {"architecture", program.target->architecture},
-                    {"features", program.target->features},
-                    {"missing_features", missingFeatures(*program.target)}};
+  for (const pef::TargetT &target : artifact.variantTargets())
+    json["variants"].push_back({{"name", target.name},
+                                {"architecture", target.architecture},
+                                {"features", target.features},
+                                {"missing_features", missingFeatures(target)}});
+  json["target"] = Json(json["variants"][artifact.variantIndex()]);
   json["mesh"] = describeMesh(program);
   Json &memory = json["memory"] = {{"weights_bytes", program.weights_bytes},
                                    {"state_bytes", program.state_bytes},
@@ -146,7 +148,6 @@ static Json describeArtifact(const Artifact &artifact) {
 
 static std::string summarizeArtifact(const Artifact &artifact) {
   const pef::ProgramT &program = artifact.program();
-  const pef::TargetT &target = *program.target;
   std::string text;
   auto row = [&](std::string_view label, const std::string &contents) {
     text += fmt::format("{:<11} {}\n", label, contents);
@@ -158,11 +159,16 @@ static std::string summarizeArtifact(const Artifact &artifact) {
   for (const auto &[label, contents] : formatDescription(program, readTokenizerFiles(artifact)))
     row(label, contents);
   row("precision", fmt::format("{}", fmt::join(precisionsIn(*program.provenance), " and ")));
-  row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,
-                            target.features.empty() ? "" : ", which needs ",
-                            fmt::join(target.features, " ")));
-  if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
-    row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
+  std::span<const pef::TargetT> targets = artifact.variantTargets();
+  for (const pef::TargetT &target : targets) {
+    row("target", fmt::format("{} ({}){}{}", target.name, target.architecture,
+                              target.features.empty() ? "" : ", which needs ",
+                              fmt::join(target.features, " ")));
+    if (std::vector<std::string> missing = missingFeatures(target); !missing.empty())
+      row("", fmt::format("this machine lacks {}", fmt::join(missing, " ")));
+    else if (targets.size() > 1 && &target == &targets[artifact.variantIndex()])
+      row("", "this machine takes this variant");
+  }
   if (pef::rankCount(program) > 1)
     row("mesh", pef::formatMesh(program) + "; the sizes below are per rank");
 

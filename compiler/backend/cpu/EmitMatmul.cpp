@@ -137,12 +137,15 @@ private:
   /// Returns the panel in place if the microkernel can read it there, and otherwise packs a copy.
   Panels getPanel(Range kBlock, Range columns) {
     Value rhs = op.getRhs();
-    bool isPacked = kernel::getPanels(rhs.getType()) != nullptr;
-    if (isPacked && getElementTypeOrSelf(rhs) == microkernel.getElement())
+    kernel::PanelsAttr packed = kernel::getPanels(rhs.getType());
+    bool hasOtherGroups = packed && packed.getGroup() != microkernel.getGroup();
+    if (packed && !hasOtherGroups && getElementTypeOrSelf(rhs) == microkernel.getElement())
       return Panels::of(b, rhs).from(kBlock.first, columns.first);
 
     Panels copy = Panels::allocate(b, microkernel, blocking.getK(), width);
-    if (isPacked) {
+    if (hasOtherGroups) {
+      ungroup(b, Panels::of(b, rhs).from(0, columns.first), kBlock, columns.count, copy);
+    } else if (packed) {
       Matrix narrow{Panels::of(b, rhs).at(0, columns.first), width, k, width};
       stage(b, narrow, kBlock, {0, columns.count}, copy);
     } else {

@@ -2,6 +2,7 @@
 #include "compiler/backend/cpu/MicrokernelTable.h"
 
 #include "compiler/backend/cpu/Target.h"
+#include "runtime/pef/CpuFeatures.h"
 
 namespace kiln::cpu {
 
@@ -33,14 +34,9 @@ static constexpr uint8_t neonDot[] = {
 #include "kernels/cpu/NeonDot.o.inc"
 };
 
-/// Intel's cores from Sapphire Rapids to Granite Rapids issue one `vdpbf16ps` in the time of four
-/// FMAs, which is half the fp32 rate. That matters when a virtual machine hides their AMX. They are
-/// the Intel cores that have AVX512-FP16 but not yet AVX10.2, whose rate is not known.
 static bool hasSlowBf16Dot(const Target &target) {
-  const FeatureSet &core = target.coreFeatures;
-  // LLVM records no vendor for a CPU name, but all of AMD's designs have SSE4a and none of Intel's.
-  bool isIntel = !core.contains("sse4a");
-  return isIntel && core.contains("avx512fp16") && !core.contains("avx10.2");
+  return isBf16DotSlow(
+      [&](std::string_view feature) { return target.coreFeatures.contains(feature); });
 }
 
 /// Faster sets come first, and within a set the faster microkernels for an element type.
@@ -78,6 +74,12 @@ static std::vector<MicrokernelSet> listMicrokernelSets() {
 const Microkernel *MicrokernelSet::find(MicrokernelElement element) const {
   auto found = std::ranges::find(kernels, element, &Microkernel::element);
   return found == kernels.end() ? nullptr : &*found;
+}
+
+void MicrokernelSet::widen() {
+  if (std::exchange(columns, wideColumns) != wideColumns)
+    for (Microkernel &microkernel : kernels)
+      microkernel.isWidened = true;
 }
 
 MicrokernelSet chooseMicrokernels(const Target &target) {

@@ -195,4 +195,21 @@ void stage(KernelBuilder &b, Matrix source, Range rows, Range columns, Panels de
   });
 }
 
+void ungroup(KernelBuilder &b, const Panels &source, Range rows, Expr columns,
+             const Panels &destination) {
+  Lanes lanes = b.getLanes(0, b.getVectorWidth());
+  int64_t bits = source.data.element.getIntOrFloatBitWidth();
+  b.loop(0, rows.count, source.group, [&](Expr row) {
+    b.loop(0, columns, lanes.width, [&](Expr column) {
+      Expr groups = b.load({source.at(rows.first + row, column).address, b.getI32Type()}, lanes);
+      for (int64_t i = 0; i < source.group; ++i) {
+        Expr element = groups >> (i * bits);
+        b.store(destination.at(row + i, column), lanes,
+                source.data.element.isBF16() ? (element << bits).bitcast(b.getF32Type())
+                                             : element.convert(b.getI8Type()));
+      }
+    });
+  });
+}
+
 } // namespace kiln::cpu

@@ -66,4 +66,9 @@ void stage(KernelBuilder &builder, const Matrix &source, Range rows, Range colum
            const RowBlock &destination);
 void stage(KernelBuilder &builder, Matrix source, Range rows, Range columns, Panels destination);
 
+/// Copies these rows of the first panel of `source`, whose groups are 32 bits, into a panel without
+/// groups. It converts bf16 to fp32.
+void ungroup(KernelBuilder &builder, const Panels &source, Range rows, Expr columns,
+             const Panels &destination);
+
 } // namespace kiln::cpu

@@ -118,8 +118,12 @@ kernel::TargetAttr Target::describe(MLIRContext *context) const {
         context, microkernel.getSymbol(), elements[static_cast<size_t>(microkernel.element)],
         microkernel.rows, microkernel.group, microkernel.kUnit, microkernel.int8Form);
   });
+  auto shared = llvm::map_to_vector(microkernels.sharedLayouts, [&](const SharedLayout &layout) {
+    return kernel::SharedLayoutAttr::get(context, elements[static_cast<size_t>(layout.element)],
+                                         layout.group, layout.kUnit, layout.isAcc16);
+  });
   return kernel::TargetAttr::get(context, microkernels.lanes, microkernels.columns, microkernels.l2,
-                                 described);
+                                 described, shared);
 }
 
 } // namespace kiln::cpu

@@ -14,7 +14,7 @@ using FeatureSet = llvm::StringSet<>;
 FeatureSet getX86Features(llvm::StringRef cpu);
 
 struct Target {
-  /// Resolves a value of --target. Throws if it is unknown.
+  /// Resolves the name of one CPU. Throws if it is unknown.
   static Target named(llvm::StringRef name);
   /// The target for the CPU that LLVM calls `cpu`, on which the features `usable` can be used. A
   /// virtual machine may offer fewer than the name implies.

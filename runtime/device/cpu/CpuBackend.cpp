@@ -17,6 +17,8 @@ static CodeImage loadCode(const pef::ProgramT &program, std::span<const std::byt
   std::string missing;
   for (const std::string &feature : missingFeatures(*program.target))
     missing += (missing.empty() ? "" : ", ") + feature;
+  if (!missing.empty() && !instructionSetLimit().empty())
+    missing += fmt::format(" under KILN_MAX_CPU_ISA={}", instructionSetLimit());
   if (!missing.empty())
     throw badInput("{} is for the target '{}', and this machine's CPU lacks {}; compile it "
                    "on this machine with:\n  {}",

@@ -86,9 +86,31 @@ TEST_F(ArtifactTest, TakesTheFirstVariantThatThisCpuRunsAndStoresEqualSegmentsOn
             alone - program.weights_bytes + pef::segmentAlignment + segments.code.size());
   expectSample(Artifact(path));
 
-  program.target->architecture = "riscv64";
+  program.target->features = {"absent", "unknown"};
+  spare.target->architecture = hostArchitecture();
+  spare.target->features = {"absent"};
   writeArtifact(path, variants);
   EXPECT_EQ(Artifact(path).program().target->name, "spare");
+}
+
+TEST(Variants, ASlowBf16DotProductLosesOnlyToAvx512) {
+  using Features = std::vector<std::string>;
+  auto choose = [](const std::vector<Features> &needs, const Features &present) {
+    std::vector<pef::TargetT> variants;
+    variants.reserve(needs.size());
+    for (const Features &features : needs)
+      variants.push_back({.architecture = std::string(hostArchitecture()), .features = features});
+    return chooseVariant(
+        variants, [&](std::string_view name) { return std::ranges::count(present, name) > 0; });
+  };
+  Features amx{"avx512f", "avx512bf16", "amx-tile"}, dot{"avx512f", "avx512bf16"}, plain{"avx512f"};
+  Features intel{"avx512f", "avx512bf16", "avx512fp16"}, amd = intel;
+  amd.emplace_back("sse4a");
+  EXPECT_EQ(choose({amx, dot, plain, {}}, amd), 1u);
+  EXPECT_EQ(choose({amx, dot, plain, {}}, intel), 2u);
+  EXPECT_EQ(choose({amx, dot, {}}, intel), 1u);
+  intel.emplace_back("amx-tile");
+  EXPECT_EQ(choose({amx, dot, plain, {}}, intel), 0u);
 }
 
 TEST_F(ArtifactTest, LargeWeightsStartOnAHugePageAndEveryChunkIsChecked) {
