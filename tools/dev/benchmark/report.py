@@ -154,9 +154,8 @@ def format_table(table: Table) -> str:
             f"{target:g} {'met' if met else 'MISSED'}"
             for target, met in zip(table.targets, table.targets_met(), strict=True)
         )
-        lines.append(
-            f"Speed-up over the best baseline ({baseline.name}): {ratio:.2f}. Targets: {verdicts}."
-        )
+        lines.append(f"Speed-up over the best baseline ({baseline.name}): {ratio:.2f}.")
+        lines[-1] += f" Targets: {verdicts}." if verdicts else ""
     if ratio := table.speedup("as written"):
         lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
     if peaks := [peak for entry in table.entries for peak in entry.peaks]:

@@ -1,4 +1,4 @@
-"""Runs Kiln or a baseline as a subprocess that answers each line of JSON with another."""
+"""Runs Kiln or a baseline as a subprocess, which may answer each line of JSON with another."""
 
 import contextlib
 import json
@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmark.bench import process_error
+from benchmark.bench import BenchError, process_error
 
 
 class Server:
@@ -38,10 +38,14 @@ class Server:
         reply = self.process.stdout.readline()
         seconds = time.perf_counter() - start
         if not reply:
-            status = self.process.wait()
-            self.messages.seek(0)
-            raise process_error(self.messages.read(), status)
+            raise self.failure()
         return json.loads(reply), seconds
+
+    def failure(self) -> BenchError:
+        """Waits for the process to end, and returns the reason."""
+        status = self.process.wait()
+        self.messages.seek(0)
+        return process_error(self.messages.read(), status)
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
