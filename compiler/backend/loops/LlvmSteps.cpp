@@ -44,9 +44,14 @@ LogicalResult lowerToLlvm(ModuleOp code) {
 
 std::unique_ptr<llvm::TargetMachine> createMachine(StringRef triple, StringRef cpu,
                                                    StringRef features, int optLevel) {
-  llvm::InitializeAllTargets();
-  llvm::InitializeAllTargetMCs();
-  llvm::InitializeAllAsmPrinters();
+  // Naming the targets keeps LLVM's others out of a statically linked compiler.
+  for (void (*initialize)() :
+       {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC,
+        LLVMInitializeX86AsmPrinter, LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target,
+        LLVMInitializeAArch64TargetMC, LLVMInitializeAArch64AsmPrinter,
+        LLVMInitializeNVPTXTargetInfo, LLVMInitializeNVPTXTarget, LLVMInitializeNVPTXTargetMC,
+        LLVMInitializeNVPTXAsmPrinter})
+    initialize();
   std::string error;
   const llvm::Target *backend = llvm::TargetRegistry::lookupTarget(llvm::Triple(triple), error);
   if (!backend)
