@@ -3,6 +3,7 @@ project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_COMPILER "Build the compiler, which needs MLIR 22" ON)
 option(KILN_PYTHON "Build the Python package, which needs nanobind" OFF)
+option(KILN_PORTABLE "Build for other Linux distributions, as tools/wheel does" OFF)
 option(KILN_TESTS "Build the tests" ON)
 
 set(CMAKE_CXX_STANDARD 20)

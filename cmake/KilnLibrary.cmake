@@ -50,6 +50,16 @@ function(kiln_program target)
   kiln_expose_headers(${target})
 endfunction()
 
+# kiln_fallback_library(<target> <macro> <include directory> <file name>): defines the macro as the
+# path of the library that this build found, for systems that have none, such as a bare conda
+# environment. A portable build holds no path of the machine that built it.
+function(kiln_fallback_library target macro includes library)
+  if(NOT KILN_PORTABLE)
+    get_filename_component(library ${includes}/../lib/${library} ABSOLUTE)
+  endif()
+  target_compile_definitions(${target} PRIVATE ${macro}="${library}")
+endfunction()
+
 # kiln_plugin(<host> <name> <source> <library>...): a plug-in, as runtime/base/SharedLibrary.h describes.
 # The sources of the library <host> include its image as "<name>.inc".
 function(kiln_plugin host name source)
@@ -61,6 +71,10 @@ function(kiln_plugin host name source)
     CXX_VISIBILITY_PRESET hidden VISIBILITY_INLINES_HIDDEN ON UNITY_BUILD OFF)
   # Unlike RUNPATH, RPATH lets the loader also search the RPATH of the program.
   target_link_options(${name} PRIVATE -fuse-ld=lld -s LINKER:--as-needed,--disable-new-dtags)
+  if(KILN_PORTABLE)
+    # The toolchain's compiler and its MPI both add its directory to the search path.
+    add_custom_command(TARGET ${name} POST_BUILD COMMAND patchelf --remove-rpath $<TARGET_FILE:${name}>)
+  endif()
   set(image ${KILN_GENERATED_DIR}/plugins/${name}.inc)
   add_custom_command(
     OUTPUT ${image}

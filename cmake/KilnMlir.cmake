@@ -1,6 +1,19 @@
 # Finds MLIR, and builds the libraries that use it and the reference pages of their ops and passes.
 
-find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+if(KILN_PORTABLE)
+  # MLIR's and LLD's CMake packages lead to the shared libraries, which need a recent libstdc++ and
+  # hold every target. lld takes what is used from the archives, in any order.
+  find_package(LLVM REQUIRED CONFIG)
+  find_package(LLD REQUIRED CONFIG)
+  set(MLIR_INCLUDE_DIRS ${LLVM_INCLUDE_DIRS})
+  file(GLOB mlir_libraries ${LLVM_LIBRARY_DIR}/libMLIR*.a ${LLVM_LIBRARY_DIR}/libLLVM*.a)
+  list(APPEND mlir_libraries LLVMSupport)
+  set_property(TARGET lldCommon PROPERTY INTERFACE_LINK_LIBRARIES KilnMlir)
+  set_property(TARGET lldELF PROPERTY INTERFACE_LINK_LIBRARIES lldCommon)
+else()
+  find_package(MLIR REQUIRED CONFIG HINTS /usr/lib/llvm-22/lib/cmake/mlir)
+  set(mlir_libraries MLIR LLVM)
+endif()
 if(NOT LLVM_VERSION_MAJOR EQUAL 22)
   message(FATAL_ERROR "Kiln needs MLIR 22 and found ${LLVM_VERSION}. Run tools/setup.")
 endif()
@@ -8,7 +21,7 @@ find_program(KILN_TABLEGEN mlir-tblgen HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)
 
 add_library(KilnMlir INTERFACE)
 target_include_directories(KilnMlir SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS} ${MLIR_INCLUDE_DIRS})
-target_link_libraries(KilnMlir INTERFACE MLIR LLVM)
+target_link_libraries(KilnMlir INTERFACE ${mlir_libraries})
 # A compile spends its time inside MLIR and LLVM, so more optimisation would only slow the build.
 target_compile_options(KilnMlir INTERFACE -O1)
 

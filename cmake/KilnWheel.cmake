@@ -1,6 +1,5 @@
-# The compiled parts of the wheel. `kiln` itself is a script of the environment, so that it starts
-# without Python. The libraries that the compiler and the module link go into kiln/lib.
-# Arrow's libraries are found in the package pyarrow, if that is installed.
+# The compiled parts of the wheel. The programs go into kiln/bin, where they find each other, the
+# libraries in kiln/lib, and Arrow's libraries in the package pyarrow, if that is installed.
 
 # kiln_install_in_wheel(<target> <directory> <the way from there to site-packages>)
 function(kiln_install_in_wheel target directory packages)
@@ -9,16 +8,20 @@ function(kiln_install_in_wheel target directory packages)
     INSTALL_RPATH "$ORIGIN/${packages}/kiln/lib;$ORIGIN/${packages}/pyarrow")
   target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
   install(TARGETS ${target} DESTINATION ${directory})
-  install(CODE "set(binary $<TARGET_FILE:${target}>)")
-  install(SCRIPT cmake/BundleLibraries.cmake)
+  # auditwheel bundles what a portable wheel links.
+  if(NOT KILN_PORTABLE)
+    install(CODE "set(binary $<TARGET_FILE:${target}>)")
+    install(SCRIPT cmake/BundleLibraries.cmake)
+  endif()
 endfunction()
 
-find_package(Python REQUIRED COMPONENTS Interpreter)
-set(packages ../lib/python${Python_VERSION_MAJOR}.${Python_VERSION_MINOR}/site-packages)
-set_target_properties(kiln PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON
-                                      INSTALL_RPATH $ORIGIN/${packages}/pyarrow)
-install(TARGETS kiln DESTINATION ${SKBUILD_SCRIPTS_DIR})
+function(kiln_install_program_in_wheel program)
+  kiln_install_in_wheel(${program} kiln/bin ../..)
+  install(PROGRAMS python/launcher.py DESTINATION ${SKBUILD_SCRIPTS_DIR} RENAME ${program})
+endfunction()
+
 kiln_install_in_wheel(kiln-python kiln ..)
+kiln_install_program_in_wheel(kiln)
 if(KILN_COMPILER)
-  kiln_install_in_wheel(kiln-compile kiln/bin ../..)
+  kiln_install_program_in_wheel(kiln-compile)
 endif()

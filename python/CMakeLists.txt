@@ -3,11 +3,17 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir OUTPUT_VARI
                 OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(kiln-python NB_STATIC NB_SUPPRESS_WARNINGS Native.cpp)
+# A wheel uses Python's stable ABI, for which nanobind leaves its own code to the package
+# nanobind-backend. A plain build needs no such package.
+if(SKBUILD_SABI_VERSION)
+  nanobind_add_module(kiln-python BACKEND_MODULE nanobind_backend NB_SUPPRESS_WARNINGS Native.cpp)
+else()
+  nanobind_add_module(kiln-python NB_STATIC NB_SUPPRESS_WARNINGS Native.cpp)
+  set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+  target_compile_options(nanobind-static PRIVATE -w)
+endif()
 target_link_libraries(kiln-python PRIVATE KilnApi)
 target_link_options(kiln-python PRIVATE -fuse-ld=lld LINKER:--exclude-libs,ALL)
-set_target_properties(nanobind-static PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
-target_compile_options(nanobind-static PRIVATE -w)
 
 # The package as a wheel lays it out, made of links: put build/python on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/kiln)

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from kiln.errors import BadInputError, KilnError
 
@@ -20,7 +20,10 @@ Flags = Mapping[str, Any]
 def program() -> Path:
     path = Path(__file__).parent / "bin" / "kiln-compile"
     if not path.is_file():
-        raise KilnError(f"'{path}' is missing: this Kiln was built without its compiler")
+        raise KilnError(
+            f"this needs the compiler, but '{path}' is missing; "
+            "install the wheel kiln in place of kiln-runtime"
+        )
     return path
 
 
@@ -117,8 +120,3 @@ def _execute(
         kind = BadInputError if process.returncode == 2 else KilnError
         reason = message.removeprefix(ERROR_PREFIX).rstrip()
         raise kind(reason or f"the compiler ended with status {process.returncode}")
-
-
-def main() -> NoReturn:
-    """The entry point of the wheel's `kiln-compile` script, which `kiln` looks for."""
-    os.execv(program(), ["kiln-compile", *sys.argv[1:]])

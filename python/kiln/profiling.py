@@ -2,19 +2,19 @@
 
 import dataclasses
 import json
-import shutil
-import sysconfig
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kiln import compiler
 from kiln.compilation import Module, Source, compile
-from kiln.errors import BadInputError, KilnError
+from kiln.errors import BadInputError
 from kiln.model import Model
 
 if TYPE_CHECKING:
     from kiln.live.imported import ExampleInputs
+
+PROGRAM = Path(__file__).parent / "bin" / "kiln"
 
 # All other flags are the compiler's.
 PROFILE_FLAGS = {"threads", "device", "steps", "baseline", "overhead", "html", "trace", "input"}
@@ -31,14 +31,6 @@ class Profile:
 
     def __repr__(self) -> str:
         return self.text
-
-
-def _program() -> Path:
-    """A build has `kiln` beside the compiler, and a wheel installs it as a script."""
-    for directory in compiler.program().parent, sysconfig.get_path("scripts"), None:
-        if found := shutil.which("kiln", path=directory):
-            return Path(found)
-    raise KilnError("the program `kiln` is not on the path")
 
 
 def profile(
@@ -65,5 +57,5 @@ def profile(
         own |= profile_flags(model, example_inputs, compiled)
     with tempfile.TemporaryDirectory(prefix="kiln-") as directory:
         data = Path(directory, "profile.json")
-        text = compiler.output_of([_program(), "profile"], {"p": compiled.path, "json": data} | own)
+        text = compiler.output_of([PROGRAM, "profile"], {"p": compiled.path, "json": data} | own)
         return Profile(text.decode(errors="replace").rstrip(), json.loads(data.read_bytes()))

@@ -21,9 +21,11 @@ static std::string compilerPath() {
   std::filesystem::path path =
       std::filesystem::read_symlink("/proc/self/exe").replace_filename("kiln-compile");
   if (!std::filesystem::exists(path))
-    throw failure("this command needs the compiler, but '{}' is missing; put kiln-compile in the "
-                  "same directory as kiln",
-                  path.string());
+    throw failure(
+        "this command needs the compiler, but '{}' is missing; put kiln-compile in the "
+        "same directory as kiln, by installing the wheel kiln in place of kiln-runtime, or "
+        "the Debian package kiln-compiler",
+        path.string());
   return path;
 }
 

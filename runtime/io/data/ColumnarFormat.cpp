@@ -31,7 +31,8 @@ const ArrowPlugin &arrowPlugin() {
   };
   static const auto &plugin = *static_cast<const ArrowPlugin *>(
       loadPlugin(image, "Parquet and Arrow files need Apache Arrow",
-                 "install version " KILN_ARROW_VERSION " (kiln-arrow on Debian), or add the "
+                 "install version " KILN_ARROW_VERSION
+                 " (pyarrow beside the wheel, kiln-arrow on Debian), or add the "
                  "directory of that version of pyarrow to LD_LIBRARY_PATH"));
   return plugin;
 }

@@ -27,6 +27,12 @@ const AudioPlugin &audioPlugin() {
   static constexpr unsigned char image[] = {
 #include "KilnAudioPlugin.inc"
   };
+#ifdef KILN_BUNDLED_AVFORMAT
+  // The loader uses the Python module's search path for this call, but not for a plugin's needs.
+  static const SharedLibrary bundled(std::array{KILN_BUNDLED_AVFORMAT},
+                                     "reading audio needs the wheel's copy of FFmpeg",
+                                     "install the wheel again");
+#endif
   static const auto &plugin = *static_cast<const AudioPlugin *>(
       loadPlugin(image, "reading audio needs FFmpeg's libraries",
                  "install them (libavformat" KILN_AVFORMAT_MAJOR " on Debian)"));

@@ -15,13 +15,14 @@ kiln_library(KilnMedia KilnConfig $<IF:${is_program},${JPEG_ARCHIVE},${JPEG_SHAR
              $<IF:${is_program},${PNG_ARCHIVE},${PNG_SHARED}> ${ZLIB_ARCHIVE})
 target_include_directories(KilnMedia SYSTEM PRIVATE ${JPEG_INCLUDE_DIR} ${PNG_INCLUDE_DIR}
                            ${SOXR_INCLUDE_DIR} ${EIGEN_INCLUDE_DIR})
-
-# A fallback path to the library used in this build, for systems that have none.
-get_filename_component(soxr_library ${SOXR_INCLUDE_DIR}/../lib/libsoxr.so.0 ABSOLUTE)
-target_compile_definitions(KilnMedia PRIVATE KILN_SOXR_LIBRARY="${soxr_library}")
+kiln_fallback_library(KilnMedia KILN_SOXR_LIBRARY ${SOXR_INCLUDE_DIR} libsoxr.so.0)
 
 pkg_check_modules(FFMPEG REQUIRED IMPORTED_TARGET libavformat libavcodec libavutil)
 kiln_plugin(KilnMedia KilnAudioPlugin ffmpeg/Plugin.cpp PkgConfig::FFMPEG)
 string(REGEX MATCH "^[0-9]+" avformat_major ${FFMPEG_libavformat_VERSION})
 set(KILN_AVFORMAT_MAJOR ${avformat_major} CACHE INTERNAL "")
 target_compile_definitions(KilnMedia PRIVATE KILN_AVFORMAT_MAJOR="${avformat_major}")
+if(KILN_PORTABLE)
+  target_compile_definitions(KilnMedia PRIVATE
+    KILN_BUNDLED_AVFORMAT="libavformat-kiln.so.${avformat_major}")
+endif()
