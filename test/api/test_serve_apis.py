@@ -305,7 +305,8 @@ def test_a_cut_text_is_reported_and_counted(kiln, server, artifacts):
     assert added["kiln_queue_seconds_count"] == 2
 
     with serving(kiln, artifacts["embedder"], "--auto_truncate", "false") as strict:
-        assert strict("/embed", {"inputs": LONG})[0] == 422
+        assert strict("/v1/models/other")[0] == 404
+        assert strict("/embed", {"inputs": LONG, "model": "any"})[0] == 422
         assert strict("/embed", {"inputs": LONG, "truncate": True})[0] == 200
         assert strict("/v1/embeddings", {"input": LONG})[0] == 400
         assert strict("/predict", {"text": LONG})[0] == 400

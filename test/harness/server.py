@@ -60,9 +60,11 @@ def serving(kiln, artifact, *flags, env=None, cwd=None):
         command, stderr=subprocess.PIPE, text=True, env=environment, cwd=cwd
     ) as process:
         try:
-            line = process.stderr.readline()
-            found = re.search(r"at http://127\.0\.0\.1:(\d+)$", line)
-            assert found, line
+            lines = ""
+            while not (found := re.search(r"at http://127\.0\.0\.1:(\d+)$", lines)):
+                line = process.stderr.readline()
+                assert line, lines
+                lines += line
             yield Server(process, int(found[1]))
         finally:
             process.kill()

@@ -140,6 +140,7 @@ private:
     if (error)
       throw refusalOf(error);
     exchange.admit(0);
+    stream.expires_after(timeout);
     if (boost::beast::iequals(parser.get()[http::field::expect], "100-continue"))
       co_await asio::async_write(
           stream, asio::buffer(std::string_view("HTTP/1.1 100 Continue\r\n\r\n")), withError);
@@ -193,9 +194,9 @@ private:
     // A client of HTTP/1.0 assumes that the connection closes, unless it is told otherwise.
     message.set(http::field::connection, staysOpen ? "keep-alive" : "close");
     message.content_length(given.body.size());
+    stream.expires_after(timeout + std::chrono::seconds(given.body.size() >> 20));
     if (!isHead)
       message.body() = std::move(given.body);
-    stream.expires_after(timeout);
     auto [error, size] = co_await http::async_write(stream, message, withError);
     co_return !error;
   }

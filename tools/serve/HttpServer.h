@@ -72,7 +72,8 @@ public:
 class HttpServer {
 public:
   static constexpr int maxHeaderBytes = 16 << 10;
-  /// A client has this long to send a request, and again to read the response.
+  /// A client has this long to send the headers, as long again for the body, and as long again plus
+  /// a second for each MiB to read the response.
   static constexpr int timeoutSeconds = 60;
 
   using Handler = std::function<std::shared_ptr<Exchange>(RequestHead)>;

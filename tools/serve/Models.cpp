@@ -3,7 +3,6 @@
 
 #include "runtime/base/Error.h"
 #include "runtime/io/hub/RepositoryFiles.h"
-#include "tools/serve/HttpServer.h"
 
 namespace kiln {
 
@@ -70,13 +69,24 @@ std::string ModelSet::listNames(const ModelNeed &need) const {
   return list;
 }
 
-ServedModel &ModelSet::named(std::string_view name) const {
+ServedModel *ModelSet::find(std::string_view name) const {
   for (const auto &model : models)
-    if (models.size() == 1 || model->name == name || model->alias == name)
-      return *model;
-  throw Refusal(
+    if (model->name == name || model->alias == name)
+      return model.get();
+  return nullptr;
+}
+
+Refusal ModelSet::unknown(std::string_view name) const {
+  return {
       HttpStatus::NotFound,
-      fmt::format("the model '{:.200}' does not exist; this server has {}", name, listNames({})));
+      fmt::format("the model '{:.200}' does not exist; this server has {}", name, listNames({}))};
+}
+
+ServedModel &ModelSet::named(std::string_view name) const {
+  ServedModel *model = models.size() == 1 ? models.front().get() : find(name);
+  if (!model)
+    throw unknown(name);
+  return *model;
 }
 
 ServedModel &ModelSet::choose(const std::optional<std::string> &name, const ModelNeed &need) const {

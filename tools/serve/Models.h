@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/api/SharedModel.h"
+#include "tools/serve/HttpServer.h"
 
 #include <span>
 
@@ -39,6 +40,9 @@ public:
   ModelSet(std::span<const RunOptions> options, std::span<const std::string> names);
 
   const std::vector<std::unique_ptr<ServedModel>> &all() const { return models; }
+
+  ServedModel *find(std::string_view name) const;
+  Refusal unknown(std::string_view name) const;
 
   /// A server with one model takes any name for it. Otherwise an unknown name is a Refusal.
   ServedModel &named(std::string_view name) const;

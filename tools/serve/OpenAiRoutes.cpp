@@ -49,7 +49,10 @@ Call planOpenAiModels(RouteRequest &request) {
 }
 
 Call planOpenAiModel(RouteRequest &request) {
-  return {.render = [&model = request.choose({})](auto) { return modelJson(model); }};
+  const ServedModel *model = request.models.find(*request.modelName);
+  if (!model)
+    throw request.models.unknown(*request.modelName);
+  return {.render = [model](auto) { return modelJson(*model); }};
 }
 
 } // namespace kiln
