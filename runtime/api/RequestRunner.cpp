@@ -42,6 +42,7 @@ void RequestRunner::admit(RowRequest rowRequest, ReplyCallback deliver) {
     return deliver({}, nullptr);
   bool isShort = isShortRequest(rowRequest, kind.input);
   auto added = pending.insert(pending.end(), {std::move(rowRequest), std::move(deliver), isShort});
+  shortRequests += isShort;
   if (isShort)
     shortQueue.push_back(added);
   else
@@ -86,6 +87,7 @@ void RequestRunner::openRow(PendingRequest &owner) {
     row.bytes += sequence.ids.size() * bytesPerToken + sequence.signal.size() * sizeof(float);
   }
   reply.isTruncated = row.request.isTruncated();
+  preparing += std::chrono::steady_clock::now() - reply.start;
   row.outputs.resize(row.request.sequences.size());
   openBytes += row.bytes;
 }
@@ -185,6 +187,10 @@ void RequestRunner::deliverIfDone(Handle owner) {
     return;
   if (!owner->failure && *owner->rowRequest.isCancelled)
     owner->failure = std::make_exception_ptr(Error(ExitStatus::Interrupted, "interrupted"));
+  if (owner->isShort) {
+    --shortRequests;
+    preparing = {};
+  }
   owner->deliver(std::move(owner->replies), owner->failure);
   pending.erase(owner);
 }
@@ -195,7 +201,9 @@ void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
   auto nextJob = [&](bool) -> std::optional<Job> {
     if (!poll(turnTokens))
       return std::nullopt;
-    std::optional<Job> job = takeLongJob();
+    // Filling a micro-batch takes long if the rows are large and have few tokens.
+    bool yields = shortRequests > 0 && preparing > std::chrono::milliseconds(1);
+    std::optional<Job> job = yields ? std::nullopt : takeLongJob();
     // Short jobs never queue behind long ones.
     return job || runningLongJobs > 0 ? std::move(job) : takeShortJob();
   };
@@ -210,7 +218,7 @@ void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
     shortQueue.clear();
     longQueue.clear();
     hasShort = false;
-    runningLongJobs = smallRowBytes = largeRowBytes = 0;
+    shortRequests = runningLongJobs = smallRowBytes = largeRowBytes = 0;
     for (; !pending.empty(); pending.pop_front())
       pending.front().deliver({}, std::current_exception());
   }

@@ -86,7 +86,9 @@ private:
   /// By virtual time, which is the `clock` at a request's arrival plus the tokens that it has had.
   std::multimap<uint64_t, Handle> longQueue;
   uint64_t clock = 0;
-  size_t runningLongJobs = 0;
+  size_t shortRequests = 0, runningLongJobs = 0;
+  /// The time spent on opening rows since a short request was last answered.
+  std::chrono::steady_clock::duration preparing{};
   /// The memory of the open rows. A long context or a recording expands into many sequences, and
   /// such rows are counted apart so that they hold up only each other.
   uint64_t smallRowBytes = 0, largeRowBytes = 0;

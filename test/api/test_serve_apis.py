@@ -119,7 +119,7 @@ def test_embed_follows_each_field(call, embedder):
         np.testing.assert_allclose(call("/embed", {"inputs": TEXTS, **body}), expected, **TOLERANCE)
 
     check(embedder.encode(TEXTS))
-    check(embedder.encode(TEXTS[:1]), inputs=TEXTS[0])
+    check(embedder.encode(TEXTS[:1]), inputs=TEXTS[0], options={"wait_for_model": True})
     check(embedder.encode(TEXTS, prompt_name="query"), prompt_name="query")
     check(unit(embedder.encode(TEXTS)[:, :5]), dimensions=5)
     means = np.array([t.mean(0) for t in embedder.encode(TEXTS, output_value="token_embeddings")])

@@ -63,6 +63,16 @@ def test_a_suspended_call_gives_the_same_answer(kiln, tiny_artifact):
         assert receive(long) == alone
 
 
+def test_a_query_does_not_wait_until_large_rows_fill_a_micro_batch(kiln, embedder):
+    """Each of these takes long to tokenize, and gives two tokens."""
+    with serving(kiln, embedder, "--max_body_size", "64MiB") as server:
+        long = server.send("/embed", {"inputs": [" " * 1_000_000] * 60})
+        server.wait_for("kiln_queued_rows", lambda rows: rows == 60)
+        assert server("/embed", {"inputs": "who"})[0] == 200
+        assert server.metrics()["kiln_queued_rows"] == 60
+        long.close()
+
+
 def test_routes_with_different_tasks_take_turns(kiln, embedder):
     with serving(kiln, embedder) as server:
         alone = server("/embed_all", {"inputs": "who"})

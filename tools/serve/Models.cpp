@@ -25,7 +25,16 @@ static std::string publicNameOf(const std::string &checkpoint) {
   if (isHubName(checkpoint) && !std::filesystem::exists(checkpoint, absent))
     return checkpoint;
   std::filesystem::path path = std::filesystem::absolute(checkpoint, absent).lexically_normal();
-  return (path.has_filename() ? path : path.parent_path()).filename();
+  if (!path.has_filename())
+    path = path.parent_path();
+  // The hub's cache has the directories models--OWNER--NAME/snapshots/COMMIT.
+  constexpr std::string_view prefix = "models--";
+  std::string cached = path.parent_path().parent_path().filename();
+  if (path.parent_path().filename() != "snapshots" || !cached.starts_with(prefix))
+    return path.filename();
+  cached.erase(0, prefix.size());
+  size_t dashes = cached.find("--");
+  return dashes == std::string::npos ? cached : cached.replace(dashes, 2, "/");
 }
 
 ServedModel::ServedModel(const RunOptions &options)

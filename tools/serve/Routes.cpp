@@ -131,7 +131,7 @@ void RouteRequest::checkRowCount(size_t count, const char *field) const {
     throw EmptyInput(field);
   if (count > options.maxQueue)
     throw Refusal(HttpStatus::ContentTooLarge,
-                  fmt::format("`{}` has {} items, and the limit is {} (--max_queue)", field, count,
+                  fmt::format("the request has {} rows, and the limit is {} (--max_queue)", count,
                               options.maxQueue));
 }
 

@@ -44,7 +44,8 @@ static void findModelName(RouteRequest &request, std::span<const InputRow> rows)
 
 Call planPredict(RouteRequest &request) {
   RowRequest rows = splitRowRequest(request.text, "the body", [&](size_t count) {
-    request.checkRowCount(std::max<size_t>(count, 1), "the body");
+    if (count > 0)
+      request.checkRowCount(count, "rows");
   });
   if (!rows.isArray && rows.rows.front().fields.contains("inputs")) {
     request.dialect = Dialect::Tei;

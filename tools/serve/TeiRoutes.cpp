@@ -23,10 +23,21 @@ static Json readEncoding(FieldReader &reader, const ServeOptions &options) {
   return settings;
 }
 
+/// Clients of the Hugging Face Inference API send two more objects. Its options change no answer.
+static Json readEmbeddingFields(FieldReader &reader, const ServeOptions &options) {
+  reader.require("inputs");
+  reader.nested("parameters").rejectUnknownKeys("`parameters`");
+  FieldReader hints = reader.nested("options");
+  bool unused = false;
+  hints.read("wait_for_model", unused);
+  hints.read("use_cache", unused);
+  hints.rejectUnknownKeys("`options`");
+  return readEncoding(reader, options);
+}
+
 Call planEmbed(RouteRequest &request) {
   FieldReader reader = request.readFields();
-  reader.require("inputs");
-  Json settings = readEncoding(reader, request.options);
+  Json settings = readEmbeddingFields(reader, request.options);
   settings["normalize"] = true;
   reader.copy<bool>("normalize", settings);
   reader.copy<uint32_t>("dimensions", settings);
@@ -42,8 +53,7 @@ Call planEmbed(RouteRequest &request) {
 
 Call planEmbedAll(RouteRequest &request) {
   FieldReader reader = request.readFields();
-  reader.require("inputs");
-  Json settings = readEncoding(reader, request.options);
+  Json settings = readEmbeddingFields(reader, request.options);
   reader.rejectUnknownKeys("/embed_all");
   ServedModel &model =
       request.choose({"an embedding model", {ModelKind::Embedder, ModelKind::TokenEmbedder}});
@@ -60,8 +70,7 @@ Call planEmbedAll(RouteRequest &request) {
 
 Call planEmbedSparse(RouteRequest &request) {
   FieldReader reader = request.readFields();
-  reader.require("inputs");
-  Json settings = readEncoding(reader, request.options);
+  Json settings = readEmbeddingFields(reader, request.options);
   reader.rejectUnknownKeys("/embed_sparse");
   Call call = embedInputs(request, request.choose({"a SPLADE model", {ModelKind::SparseEmbedder}}),
                           std::move(request.body["inputs"]), "inputs", settings);
@@ -90,7 +99,8 @@ Call planSimilarity(RouteRequest &request) {
   parameters.rejectUnknownKeys("`parameters`");
   request.checkRowCount(sentences.size(), "inputs.sentences");
   sentences.insert(sentences.begin(), std::move(source));
-  Call call = embedInputs(request, request.choose(embedderNeed), sentences, "inputs", settings);
+  Call call = embedInputs(request, request.choose(embedderNeed), sentences,
+                          "[source_sentence, *sentences]", settings);
   call.render = [](std::span<const RowReply> replies) {
     return listJson(replies.size() - 1, [&](size_t i) {
       return floatJson(static_cast<float>(cosine(replies[0].output, replies[i + 1].output)));
