@@ -71,7 +71,7 @@ def Graph_ScatterAddOp : Graph_Op<"scatter_add", [Pure, DestinationStyleOpInterf
   let description = [{
     This is the gradient of `graph.gather`. Rows with the same index are added in a fixed order, so
     the result is deterministic. Rows whose index is `skipped_row` are ignored. The result takes
-    over the buffer of `sum`.
+    over the buffer of `sum`. With `maximum`, each element keeps the greatest value instead.
 
     ```mlir
     %new = graph.scatter_add %sum[%ids], %dy
@@ -80,7 +80,7 @@ def Graph_ScatterAddOp : Graph_Op<"scatter_add", [Pure, DestinationStyleOpInterf
     ```
   }];
   let arguments = (ins TensorRankOf<[F32], [2]>:$sum, Graph_RowIntegers:$indices, Graph_Rows:$rows,
-                       OptionalAttr<I64Attr>:$skipped_row);
+                       OptionalAttr<I64Attr>:$skipped_row, UnitAttr:$maximum);
   let results = (outs TensorRankOf<[F32], [2]>:$result);
   let assemblyFormat = [{
     $sum `[` $indices `]` `,` $rows attr-dict `:` functional-type(operands, results)

@@ -16,6 +16,8 @@ struct Scatter {
   int *partialIndices;
   int rows;
   int skippedIndex;
+  /// Nonzero to take the maximum wherever the comments here speak of a sum.
+  int isMaximum;
 };
 
 constexpr int noIndex = -1;
@@ -26,7 +28,10 @@ using Floats = float __attribute__((ext_vector_type(4)));
 /// a branch of its own, so that several are in flight at once.
 class SegmentSum {
 public:
-  SegmentSum(const int *indices, int row) : indices(indices), row(row), index(indices[row]) {}
+  SegmentSum(const int *indices, int row, bool isMaximum)
+      : indices(indices), row(row), index(indices[row]), isMaximum(isMaximum) {
+    repeat<vectors>([&](int i) { sums[i] = isMaximum ? -__builtin_inff() : 0; });
+  }
 
   /// Whether no earlier row from `begin` on has the same index. The nearest rows are checked first.
   bool isLeader(int begin) const {
@@ -52,10 +57,12 @@ public:
     forEachVector(matrix, [&](int column, Floats &sum) {
       // A lane past the end of the row reads a column that exists, and never writes its sum.
       auto within = [&](int wanted) { return wanted < matrix.stride ? wanted : band(); };
+      Floats term;
       if (matrix.stride % 4 == 0)
-        sum += matrix.at<Floats>(from, within(column));
+        term = matrix.at<Floats>(from, within(column));
       else
-        repeat<4>([&](int i) { sum[i] += matrix.read(from, within(column + i)); });
+        repeat<4>([&](int i) { term[i] = matrix.read(from, within(column + i)); });
+      sum = isMaximum ? (term < sum ? sum : term) : sum + term;
     });
   }
 
@@ -98,7 +105,8 @@ private:
     return matches;
   }
 
-  Floats sums[vectors] = {};
+  const bool isMaximum;
+  Floats sums[vectors];
 };
 
 inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(); }
@@ -106,7 +114,7 @@ inline int scatterRow() { return blockX() * (scatterThreads / warpLanes) + warp(
 extern "C" void kilnScatterChunks(const Scatter &operands) {
   if (scatterRow() >= operands.rows)
     return;
-  SegmentSum segment(operands.indices, scatterRow());
+  SegmentSum segment(operands.indices, scatterRow(), operands.isMaximum);
   int chunk = segment.row / scatterChunk * scatterChunk;
   bool isLeader = segment.index != operands.skippedIndex && segment.isLeader(chunk);
   if (blockY() == 0 && lane() == 0)
@@ -120,7 +128,7 @@ extern "C" void kilnScatterChunks(const Scatter &operands) {
 extern "C" void kilnScatterLeaders(const Scatter &operands) {
   if (scatterRow() >= operands.rows)
     return;
-  SegmentSum segment(operands.partialIndices, scatterRow());
+  SegmentSum segment(operands.partialIndices, scatterRow(), operands.isMaximum);
   if (segment.index == noIndex || !segment.isLeader(0))
     return;
   segment.addSegment(operands.partialSums, operands.rows);

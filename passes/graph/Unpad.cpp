@@ -31,7 +31,8 @@ void unpad(graph::EntryOp entry) {
   AttrTypeReplacer replacer;
   replacer.addReplacement([](graph::RowsAttr rows) {
     return rows.getName() == "positions"
-               ? graph::RowsAttr::get(rows.getContext(), "tokens", rows.getBound())
+               ? graph::RowsAttr::get(rows.getContext(), "tokens", rows.getBound(), rows.getFirst(),
+                                      /*fixed=*/false)
                : rows;
   });
   replacer.recursivelyReplaceElementsIn(entry, /*replaceAttrs=*/false, /*replaceLocs=*/false,

@@ -117,8 +117,8 @@ void emit(KernelBuilder &b, graph::ScatterAddOp root) {
       Pointer accumulators = b.getData(root) + index * columns;
       Pointer updates = b.getData(root.getRows()) + row * columns;
       b.forEachVector(first, end, [&](const Lanes &lanes) {
-        Expr sum = b.load(accumulators, lanes);
-        b.store(accumulators, lanes, sum + b.load(updates, lanes));
+        Expr sum = b.load(accumulators, lanes), update = b.load(updates, lanes);
+        b.store(accumulators, lanes, root.getMaximum() ? max(update, sum) : sum + update);
       });
     });
   });

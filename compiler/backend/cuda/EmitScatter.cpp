@@ -17,7 +17,8 @@ void emit(StageList &stages, graph::ScatterAddOp root) {
       call.addMatrix(b.allocate(b.getF32Type(), rows * columns), columns);
       call.addAddress(b.allocate(b.getI32Type(), rows).address.value());
       call.addInt(b.getSize(updates, 0));
-      call.addInt(static_cast<int64_t>(root.getSkippedRow().value_or(-1))).call(function);
+      call.addInt(static_cast<int64_t>(root.getSkippedRow().value_or(-1)));
+      call.addInt(static_cast<int64_t>(root.getMaximum())).call(function);
       return Grid{Blocks::covering(updates, 1, warpLanes, scatterThreads),
                   Blocks::exactly(llvm::divideCeil(columns, scatterColumns))};
     });
