@@ -67,11 +67,10 @@ public:
   const std::vector<AddedToken> &tokens() const { return list; }
   /// Null for a token that was not added.
   const AddedToken *find(const std::string &content) const;
-
-private:
   /// A later token with the same content replaces the flags of the first.
   void add(AddedToken token, const Vocabulary &vocabulary);
 
+private:
   std::vector<AddedToken> list;
   std::unordered_map<std::string, size_t> indices;
   int32_t nextId = 0;

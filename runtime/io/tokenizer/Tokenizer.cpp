@@ -27,6 +27,11 @@ struct Tokenizer::Stages {
         rawMatcher(description.splitsSpecialTokens),
         normalizedMatcher(description.splitsSpecialTokens),
         vocabularySize(model->vocabulary.idLimit()) {
+    matchAddedTokens();
+  }
+
+  void matchAddedTokens() {
+    rawMatcher = normalizedMatcher = AddedTokenMatcher(description.splitsSpecialTokens);
     for (AddedToken token : description.added.tokens()) {
       if (token.normalized) {
         AlignedText text(token.content, 0);
@@ -84,7 +89,16 @@ struct Tokenizer::Stages {
 
 Tokenizer::Tokenizer(std::span<const TokenizerFile> files, std::string_view source,
                      const TokenizerOverrides &overrides)
-    : stages(std::make_unique<Stages>(describeTokenizer({files, source}, overrides))) {}
+    : stages(std::make_unique<Stages>(describeTokenizer({files, source}, overrides))) {
+  for (const std::string &prefix : overrides.markers) {
+    std::string marker = tokenToId(prefix) ? prefix : prefix.substr(0, prefix.find(' '));
+    std::vector<Token> tokens = tokenize(marker);
+    if (!tokenToId(marker) || (tokens.size() == 1 && idToToken(tokens[0].id) == marker))
+      continue;
+    stages->description.added.add({.content = marker, .special = true}, stages->model->vocabulary);
+    stages->matchAddedTokens();
+  }
+}
 
 Tokenizer::Tokenizer(Tokenizer &&) noexcept = default;
 Tokenizer::~Tokenizer() = default;
@@ -190,6 +204,11 @@ std::optional<int32_t> Tokenizer::maskId() const {
 
 std::optional<int32_t> Tokenizer::unknownId() const {
   const std::optional<std::string> &token = stages->description.unknownToken;
+  return token ? tokenToId(*token) : std::nullopt;
+}
+
+std::optional<int32_t> Tokenizer::endId() const {
+  const std::optional<std::string> &token = stages->description.endToken;
   return token ? tokenToId(*token) : std::nullopt;
 }
 

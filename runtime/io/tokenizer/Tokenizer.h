@@ -68,6 +68,9 @@ struct TokenizerOverrides {
   std::string arguments;
   /// Its `do_lower_case`, which prepends a `Lowercase` step to the normalizer.
   bool lowerCases = false;
+  /// Prefixes such as "[Q] ". One that the vocabulary has, whole or as its first word, becomes a
+  /// special token unless it is tokenized as itself already.
+  std::vector<std::string> markers;
 };
 
 /// Safe to use from many threads at once.
@@ -113,6 +116,7 @@ public:
   uint32_t vocabularySize() const;
   std::optional<int32_t> maskId() const;
   std::optional<int32_t> unknownId() const;
+  std::optional<int32_t> endId() const;
   Side truncationSide() const;
   Side paddingSide() const;
   bool lowerCases() const;
@@ -121,7 +125,7 @@ public:
 
 private:
   struct Stages;
-  std::unique_ptr<const Stages> stages;
+  std::unique_ptr<Stages> stages;
 };
 
 } // namespace kiln

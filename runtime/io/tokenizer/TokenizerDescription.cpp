@@ -130,6 +130,7 @@ std::optional<uint32_t> readModelMaxLength(std::span<const TokenizerFile> files)
 static void readSettings(const TokenizerConfig &config, TokenizerDescription &description) {
   description.maskToken = config.specialToken("mask_token");
   description.unknownToken = config.specialToken("unk_token");
+  description.endToken = config.specialToken("eos_token");
   // The tasks apply the limit, but an invalid one is rejected wherever the tokenizer is loaded.
   readMaxLength(config->json(), config->source());
   description.truncationSide = readSide(*config, "truncation_side");

@@ -16,7 +16,7 @@ struct TokenizerDescription {
   Json storedTokens;
   AddedVocabulary added;
 
-  std::optional<std::string> maskToken, unknownToken;
+  std::optional<std::string> maskToken, unknownToken, endToken;
   Side truncationSide = Side::Right, paddingSide = Side::Right;
   bool hasTypes = false, splitsSpecialTokens = false;
   /// `clean_up_tokenization_spaces`.
