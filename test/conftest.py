@@ -101,7 +101,7 @@ def hub_model():
     def download(name, weights):
         files = ["config.json", "tokenizer*.json", "special_tokens_map.json", "vocab.txt"]
         files += ["modules.json", "sentence_bert_config.json", "1_Pooling/config.json"]
-        files += ["preprocessor_config.json"]
+        files += ["preprocessor_config.json", "artifact.metadata"]
         files += ["model.safetensors"] if weights else []
         try:
             directory = Path(huggingface_hub.snapshot_download(name, allow_patterns=files))

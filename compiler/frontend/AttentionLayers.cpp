@@ -2,6 +2,7 @@
 #include "compiler/frontend/Module.h"
 
 #include "dialects/graph/Primitives.h"
+#include "runtime/base/Error.h"
 
 #include <cmath>
 
@@ -15,6 +16,22 @@ static FloatAttr getScale(GraphBuilder &b, const SelfAttention &form, int64_t si
   return b.getF32FloatAttr(form.scale.value_or(1 / std::sqrt(size)));
 }
 
+/// Adds a term for each key, with which a masked key's weight is exactly zero.
+static RelativeTerms maskKeys(const Module &m, RelativeTerms terms, int64_t heads) {
+  constexpr double maskedTerm = -1e30;
+  if (terms.ofKey)
+    throw badInput("this family of models does not compute a token that is not attended to, so "
+                   "Kiln needs its query expansion to be attended to, or absent");
+  if (!terms.ofQuery)
+    terms.at = m.distanceBuckets(heads, /*reach=*/0, [](int64_t) { return 0; });
+  GraphBuilder &b = m.builder();
+  Value mask = b.getTokenInput("key_mask");
+  int64_t buckets = terms.ofQuery ? graph::getColumns(terms.ofQuery) : 1;
+  terms.ofKey = graph::map(b, withFeatures(mask, {heads, buckets}), mask,
+                           [](ArrayRef<Expr> x) { return select(0 < x[0], 0.0, maskedTerm); });
+  return terms;
+}
+
 Value Module::attention(Value query, Value key, Value value, const SelfAttention &form,
                         RelativeTerms terms) const {
   OpSite site{path, OpKind::Attention};
@@ -22,6 +39,8 @@ Value Module::attention(Value query, Value key, Value value, const SelfAttention
     b.place(result.getDefiningOp(), site);
     return result;
   };
+  if (b.masksKeys())
+    terms = maskKeys(*this, terms, form.heads);
   Value spans = builder().getSpans();
   Value mask = b.getTokenInput("attention_mask");
   int64_t size = getWidth(query) / form.heads;

@@ -22,6 +22,9 @@ struct GraphOptions {
   /// reaches this limit before its token budget only if its sequences have just a few tokens each.
   int64_t maxSequences = 256;
   double labelSmoothing = 0;
+  /// Whether attention skips the keys at which the input `key_mask` is zero. Unlike padding, those
+  /// tokens are computed.
+  bool masksKeys = false;
 };
 
 /// A key-value cache, whose buffers are still known by the names of their states.
@@ -74,6 +77,7 @@ public:
 
   bool isForTraining() const { return options.phase == Phase::Train; }
   bool tiesWeights() const { return options.tiesWeights; }
+  bool masksKeys() const { return options.masksKeys; }
   bool isDropoutOn() const { return dropoutIsOn; }
   int64_t getMaxSeqLength() const { return options.maxSeqLength; }
   double getLabelSmoothing() const { return options.labelSmoothing; }

@@ -42,6 +42,9 @@ struct Head {
   pef::LabelKind labelKind = pef::LabelKind::None;
   bool shiftsLabels = false;
   ClassifiedRows classifiedRows;
+  /// The values that the head outputs for each sequence, if they are so many that they limit the
+  /// number of sequences in a call.
+  int64_t valuesPerSequence = 1;
 };
 
 Head defineQuestionAnswering(const Encoder &encoder, Config &config,
@@ -52,6 +55,9 @@ Head defineTextClassifier(const Encoder &encoder, Config &config, const Frontend
 Head defineTokenClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings);
 Head defineEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings);
+Head defineMultiVectorEmbedder(const Encoder &encoder, Config &config,
+                               const FrontendSettings &settings);
+Head defineSparseEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings);
 Head defineImageClassifier(const Encoder &encoder, Config &config,
                            const FrontendSettings &settings);
 Head defineImageEmbedder(const Encoder &encoder, Config &config, const FrontendSettings &settings);

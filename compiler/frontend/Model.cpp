@@ -93,11 +93,13 @@ ModelWithHead::ModelWithHead(Backbone backbone, const CompiledTask &chosenTask,
   // A sentence-transformers model truncates its input, so no memory is planned beyond its limit.
   int64_t length =
       std::min({head.defaultLength, encoder.usualLength, encoder.getLongestSequence()});
-  if (head.embedding && !config.getDirectory().modules.empty())
+  if (head.embedding && (!config.getDirectory().modules.empty() || text.token_rules))
     length = findLongestText(text, tokenizer, length);
   maxSeqLength = settings.maxSeqLength.value_or(length);
   config.checkOverrides();
-  if (!head.embedding && (settings.pooling || settings.normalize == true))
+  if (task->define != defineEmbedder &&
+      (settings.pooling ||
+       (head.embedding ? settings.normalize.has_value() : settings.normalize == true)))
     refuseFlagOfOtherTask(settings.pooling ? "--pooling" : "--normalize", "feature-extraction",
                           *task);
   if (labelSmoothing > 0 && head.labelKind != pef::LabelKind::Class &&
@@ -141,6 +143,11 @@ ModelWithHead::buildGraph(mlir::MLIRContext *context, int64_t tokenBudget,
                           std::function<graph::DecisionsAttr(const OpSite &)> decide) const {
   GraphOptions options{phase, maxSeqLength, tokenBudget, tiesWeights, std::move(decide)};
   options.labelSmoothing = labelSmoothing;
+  options.masksKeys = head.embedding && head.embedding->masks_expansion;
+  // The outputs may take as much memory as hidden states of this width.
+  constexpr int64_t usualWidth = 1024;
+  options.maxSequences = std::clamp<int64_t>(tokenBudget * usualWidth / head.valuesPerSequence, 1,
+                                             options.maxSequences);
   GraphBuilder builder(context, encoder.isImported() ? encoder.adapt(options) : options,
                        initializerRange);
   head.build(builder);

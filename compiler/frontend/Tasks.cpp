@@ -2,6 +2,7 @@
 // other class may compute anything.
 #include "compiler/frontend/Tasks.h"
 
+#include "runtime/io/model/MultiVectorSettings.h"
 #include "runtime/io/model/SentenceModules.h"
 #include "runtime/io/model/StoredTensors.h"
 
@@ -18,6 +19,8 @@ static constexpr CompiledTask tasks[] = {
     {"fill-mask", "ForMaskedLM", defineMaskedLm},
     {"causal-lm", "", defineCausalLm},
     {"feature-extraction", "Model", defineEmbedder},
+    {sparseTask, "ForMaskedLM", defineSparseEmbedder},
+    {multiVectorTask, "Model", defineMultiVectorEmbedder},
     {"image-classification", "", defineImageClassifier, LabelUnit::Image, false},
     {"image-feature-extraction", "Model", defineImageEmbedder, LabelUnit::None, false},
     {"automatic-speech-recognition", "", defineRecognizer, LabelUnit::None, false},
@@ -38,7 +41,7 @@ static bool hasHead(const Encoder &encoder, const CompiledTask &task) {
     return encoder.scoreSpans != nullptr;
   if (task.define == defineTokenClassifier)
     return encoder.classifyTokens != nullptr;
-  return task.define != defineMaskedLm || !encoder.isDecoder;
+  return task.suffix != "ForMaskedLM" || !encoder.isDecoder;
 }
 
 const CompiledTask &getNamedTask(const std::string &name, const Encoder &encoder) {
@@ -107,6 +110,10 @@ const CompiledTask &getSavedTask(Backbone &backbone) {
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::CrossEncoder)
     return getNamedTask("text-classification", encoder);
+  if (kind == SentenceModelKind::SparseEncoder)
+    return getNamedTask(sparseTask, encoder);
+  if (kind == SentenceModelKind::MultiVectorEncoder || isStanfordColbert(directory))
+    return getNamedTask(multiVectorTask, encoder);
   if (kind != SentenceModelKind::None &&
       !(isSupervised(task) && storesTunedHead(directory, encoder)))
     return getNamedTask("feature-extraction", encoder);

@@ -52,6 +52,16 @@ TaskChoice chooseTask(Backbone backbone, const CompileSettings &settings) {
     frontend.taskName = findTaskInData(data);
   const CompiledTask &task = frontend.taskName ? getNamedTask(*frontend.taskName, backbone.encoder)
                                                : getSavedTask(backbone);
+  if (task.define == defineSparseEmbedder || task.define == defineMultiVectorEmbedder) {
+    if (frontend.phase == Phase::Train)
+      throw badInput(
+          "Kiln does not train the task {}. Add --inference, or give another --task_name",
+          task.name.str());
+    if (backbone.config.isImported())
+      throw badInput("the task {} needs a family that Kiln has a front end for, and not a model "
+                     "that is imported from PyTorch, as this {} would be",
+                     task.name.str(), backbone.family);
+  }
   if (hasLoss && task.name != "feature-extraction" && task.name != "text-classification")
     refuseFlagOfOtherTask("--loss", "embedders and rerankers", task);
   frontend.labels = hasLoss && task.labelUnit == LabelUnit::Text

@@ -29,10 +29,14 @@ void readEntityOptions(FieldReader &reader, RunOptions &options) {
                     {"none", "simple", "first", "average", "max"});
 }
 
+void readPositive(FieldReader &reader, const char *key, std::optional<uint32_t> &count) {
+  reader.read(key, count);
+  if (count == 0U)
+    throw badInput("the option '{}' must be at least 1", key);
+}
+
 void readEmbeddingOptions(FieldReader &reader, RunOptions &options) {
-  reader.read("dimensions", options.dimensions);
-  if (options.dimensions == 0U)
-    throw badInput("the option 'dimensions' must be at least 1");
+  readPositive(reader, "dimensions", options.dimensions);
   std::string output;
   reader.readChoice("output_value", output, {"sentence_embedding", "token_embeddings"});
   options.wantsTokenEmbeddings = output == "token_embeddings";
@@ -85,7 +89,8 @@ Resources readResourceOptions(const Json &object) {
 
 void readAnswerOptions(const Json &object, std::string_view task, RunOptions &options) {
   FieldReader reader(object, "option");
-  if (task == "feature-extraction" || task == "text-classification")
+  if (task == "feature-extraction" || task == "text-classification" || task == "sparse-embedding" ||
+      task == "multi-vector")
     readPromptOptions(reader, options);
   if (task == "token-classification")
     readEntityOptions(reader, options);
@@ -95,6 +100,10 @@ void readAnswerOptions(const Json &object, std::string_view task, RunOptions &op
     reader.read("pool", options.pool);
   else if (task == "feature-extraction")
     readEmbeddingOptions(reader, options);
+  else if (task == "sparse-embedding")
+    readPositive(reader, "max_active_dims", options.maxActiveDims);
+  else if (task == "multi-vector")
+    readPositive(reader, "dimensions", options.dimensions);
   else
     reader.read("top_k", options.topK);
   if (task.starts_with("squad"))

@@ -149,6 +149,9 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream,
     std::ranges::copy(sequence.columns, rows.begin());
   });
   fill(PortRole::AttentionMask, [](auto &, auto rows) { std::ranges::fill(rows, 1); });
+  fill(PortRole::KeyMask, [](auto &sequence, auto rows) {
+    std::ranges::fill(rows.first(rows.size() - sequence.unattended), 1);
+  });
   // Padding repeats the last token's column, so that the columns of a sequence never decrease.
   std::span<int32_t> columns = stream.input<int32_t>(entry, PortRole::Columns);
   for (size_t i = 0; i < count && !columns.empty(); ++i) {
@@ -162,6 +165,11 @@ std::vector<size_t> Feed::write(const MicroBatch &batch, Stream &stream,
   std::span<int32_t> spans = stream.input<int32_t>(entry, PortRole::SequenceSpans);
   for (size_t i = 0; i < spans.size(); ++i)
     spans[i] = firstRows[i / 2 + i % 2];
+  std::span<int32_t> pooled = stream.input<int32_t>(entry, PortRole::PooledSpans);
+  for (size_t i = 0; i < count && 2 * i + 1 < pooled.size(); ++i) {
+    pooled[2 * i] = firstRows[i] + batch.sequences[i]->unpooled;
+    pooled[2 * i + 1] = firstRows[i + 1];
+  }
   firstRows.pop_back();
 
   std::vector<int32_t> wanted;

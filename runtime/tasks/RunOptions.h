@@ -101,6 +101,8 @@ struct RunOptions : LoadOptions {
   std::string aggregationStrategy;
   std::optional<std::string> prompt, promptName;
   std::optional<uint32_t> dimensions;
+  /// The most nonzero weights of a sparse embedding. No flag sets this.
+  std::optional<uint32_t> maxActiveDims;
   /// An embedder gives the encoder's hidden state for each token. No flag sets this.
   bool wantsTokenEmbeddings = false;
   std::optional<bool> pool;

@@ -39,6 +39,8 @@ TaskKind findTask(std::string_view name) {
       {"fill-mask", createLanguageModelling, Texts},
       {"causal-lm", createLanguageModelling, Texts},
       {"feature-extraction", createEmbedding, EmbeddedTexts},
+      {"sparse-embedding", createSparseEmbedding, EmbeddedTexts},
+      {"multi-vector", createMultiVector, EmbeddedTexts},
       {"image-classification", createImageClassification, Images, readLabelsOfImages},
       {"image-feature-extraction", createImageEmbedding, EmbeddedImages},
       {"automatic-speech-recognition", createSpeechRecognition, Audio},

@@ -123,6 +123,8 @@ std::unique_ptr<Task> createImageClassification(const TaskModel &, const RunOpti
 std::unique_ptr<Task> createTagging(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createLanguageModelling(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createEmbedding(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createSparseEmbedding(const TaskModel &, const RunOptions &);
+std::unique_ptr<Task> createMultiVector(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createImageEmbedding(const TaskModel &, const RunOptions &);
 std::unique_ptr<Task> createSpeechRecognition(const TaskModel &, const RunOptions &);
 

@@ -7,6 +7,7 @@
 #include "runtime/io/data/Columns.h"
 #include "runtime/io/data/Dataset.h"
 #include "runtime/io/model/Description.h"
+#include "runtime/io/model/SentenceModules.h"
 #include "runtime/io/tokenizer/Utf8.h"
 #include "runtime/pef/CompileCommand.h"
 #include "runtime/tasks/classification/ZeroShot.h"
@@ -54,7 +55,8 @@ void requireMatchingFlags(const pef::ProgramT &program, const RunOptions &option
   refuse(!options.aggregationStrategy.empty(), "--aggregation_strategy", tags);
   refuse(options.prompt.has_value(), "--prompt", model.embedding || classifiesTexts);
   refuse(options.promptName.has_value(), "--prompt_name", model.embedding || classifiesTexts);
-  refuse(options.dimensions.has_value(), "--dimensions", model.task == "feature-extraction");
+  refuse(options.dimensions.has_value(), "--dimensions",
+         model.embedding && model.task != sparseTask);
   bool embedsImages = model.task == "image-feature-extraction";
   refuse(options.pool.has_value(), "--pool", embedsImages);
   refuse(options.topK.has_value(), "--top_k",
@@ -122,10 +124,11 @@ static Classes chooseClasses(const pef::ProgramT &program, const pef::ModelT &de
 
 static uint32_t chooseQueryLength(const LoadedModel &model, const RunOptions &options) {
   const pef::TextInputT &text = *model.description().text;
-  if (options.maxSeqLength || model.program().sources->overrides_length ||
-      (text.query_length == 0 && text.document_length == 0))
+  bool isOverridden = options.maxSeqLength || model.program().sources->overrides_length;
+  // A multi-vector model is trained on queries of its own length, which no flag raises.
+  if (!text.token_rules && (isOverridden || (text.query_length == 0 && text.document_length == 0)))
     return model.maxSeqLength();
-  uint32_t capacity = model.description().max_seq_length;
+  uint32_t capacity = model.maxRowLength();
   return std::min(capacity, findQueryLimit(text, model.tokenizerFiles()).value_or(capacity));
 }
 

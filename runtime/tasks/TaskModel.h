@@ -39,7 +39,7 @@ public:
     return text().truncate_dim > 0 ? std::optional(text().truncate_dim) : std::nullopt;
   }
   /// The truncation lengths of sentence-transformers' `encode_query` and `encode_document`.
-  /// --max_seq_length replaces both.
+  /// --max_seq_length replaces both, but can only lower that of a multi-vector model's queries.
   uint32_t queryLength() const { return queryLimit; }
   uint32_t documentLength() const { return maxSeqLength(); }
 

@@ -26,6 +26,15 @@ const std::string &promptOfRow(const Json &row, const TaskModel &model,
   return hasField(row, "prompt_name") ? model.promptNamed(textOf(row, "prompt_name")) : otherwise;
 }
 
+std::string promptNameOfRow(const Json &row, const RunOptions &options) {
+  return hasField(row, "prompt_name") ? textOf(row, "prompt_name")
+                                      : options.promptName.value_or("");
+}
+
+uint32_t lengthOfRow(const Json &row, const TaskModel &model, const RunOptions &options) {
+  return promptNameOfRow(row, options) == "query" ? model.queryLength() : model.documentLength();
+}
+
 std::vector<int32_t> readTokenIds(const Json &ids, const Tokenizer &tokenizer) {
   for (const Json &id : ids)
     if (!id.is_number_unsigned() || id >= tokenizer.vocabularySize())

@@ -9,6 +9,7 @@
 namespace kiln {
 
 class TaskModel;
+struct RunOptions;
 
 Sequence sequenceOf(const Encoding &encoding);
 
@@ -18,6 +19,12 @@ std::string_view pairOf(const nlohmann::json &row);
 /// The prompt that the row's `prompt_name` names, or else `otherwise`.
 const std::string &promptOfRow(const nlohmann::json &row, const TaskModel &model,
                                const std::string &otherwise);
+
+/// The row's `prompt_name`, or else --prompt_name, or else empty.
+std::string promptNameOfRow(const nlohmann::json &row, const RunOptions &options);
+
+/// The length limit of a query if that name is "query", and else that of a document.
+uint32_t lengthOfRow(const nlohmann::json &row, const TaskModel &model, const RunOptions &options);
 
 /// Throws unless `ids` is a list of the tokenizer's ids.
 std::vector<int32_t> readTokenIds(const nlohmann::json &ids, const Tokenizer &tokenizer);

@@ -10,7 +10,9 @@ import pytest
 import sentence_transformers
 import transformers
 from sentence_transformers.base.model import BaseModel
+from sentence_transformers.multi_vector_encoder.modules import MultiVectorMask
 from sentence_transformers.sentence_transformer import modules
+from sentence_transformers.sparse_encoder.modules import SpladePooling
 
 from harness.key_tables import DIRECTORY, assert_listed, keys_read, load_topic, parameters_of
 
@@ -75,10 +77,33 @@ def test_sentence_module(name):
     assert_listed(load_topic("sentence_transformers"), name, keys)
 
 
+@pytest.mark.parametrize(
+    ("table", "module"),
+    [
+        ("SpladePooling", SpladePooling),
+        ("token_MultiVectorMask", MultiVectorMask),
+        ("token_Dense", modules.Dense),
+        ("token_Normalize", modules.Normalize),
+    ],
+)
+def test_module_of_a_retriever(table, module):
+    keys = parameters_of(module) | set(module.config_keys) | set(module.config_key_renames)
+    assert_listed(load_topic("sentence_transformers"), table, keys)
+
+
+def test_multi_vector_settings():
+    tables = load_topic("sentence_transformers")
+    transformer = importlib.import_module(modules.Transformer.__module__)
+    assert_listed(tables, "query_expansion", transformer._VALID_QUERY_EXPANSION_KEYS)
+    metadata = keys_read(sentence_transformers.MultiVectorEncoder, "metadata")
+    assert_listed(tables, "colbert_metadata", metadata)
+
+
 def test_sentence_model():
     tables = load_topic("sentence_transformers")
     classes = [BaseModel, sentence_transformers.SentenceTransformer]
-    classes += [sentence_transformers.CrossEncoder]
+    classes += [sentence_transformers.CrossEncoder, sentence_transformers.SparseEncoder]
+    classes += [sentence_transformers.MultiVectorEncoder]
     assert_listed(tables, "model", set().union(*(keys_read(c, "model_config") for c in classes)))
     assert_listed(tables, "module", keys_read(BaseModel, "module_config"))
     assert_listed(tables, "processing_kwargs", modules.Transformer._VALID_PROCESSING_KWARGS_KEYS)

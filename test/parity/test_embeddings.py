@@ -128,7 +128,6 @@ def test_flags_choose_the_pooling(kiln, encoder, directory, tmp_path):
             '1_Pooling/config.json: pooling_mode is "weightedmean"',
         ),
         ("1_Pooling/config.json", {"pooling_mode": ["cls", "mean"]}, "pooling_mode"),
-        ("1_Pooling/config.json", {"include_prompt": False}, "include_prompt"),
         ("2_Dense/config.json", {"in_features": 5}, "in_features"),
         ("2_Dense/config.json", {"use_residual": True}, "use_residual"),
         ("2_Dense/config.json", {"activation_function": "torch.nn.Softmax"}, "Softmax"),

@@ -6,7 +6,7 @@ import shutil
 import pytest
 import torch
 from oracle import FP32_TOLERANCE, distance
-from sentence_transformers import CrossEncoder, SentenceTransformer, SparseEncoder
+from sentence_transformers import CrossEncoder, SentenceTransformer
 from sentence_transformers.sentence_transformer import modules
 
 from harness.directories import (
@@ -75,6 +75,23 @@ def test_settings_of_the_transformer(kiln, artifact, directory, settings):
     assert_vectors(kiln, artifact, directory, "--model_name_or_path", directory)
 
 
+@pytest.mark.parametrize(
+    ("pooling", "flags"),
+    [
+        ("mean", ()),
+        ("cls", ()),
+        ("max", ("-O0",)),
+        pytest.param("mean_sqrt_len_tokens", ("-O0",), marks=pytest.mark.full),
+        pytest.param("lasttoken", (), marks=pytest.mark.full),
+    ],
+)
+def test_a_pooling_without_the_prompt(kiln, encoder, tmp_path, pooling, flags):
+    model = sentence_transformer(encoder, pooling, prompt="who wrote it: ", max_seq_length=40)
+    model[1].include_prompt = False
+    directory = save_sentence_model(model, tmp_path / "model")
+    assert_vectors(kiln, compile_directory(kiln, directory, *flags), directory)
+
+
 @pytest.mark.parametrize("key", ["add_bos_token", "add_eos_token"])
 def test_arguments_replace_the_stored_post_processor(kiln, tmp_path, key):
     """Beside a tokenizer.json, these keys have an effect only as arguments."""
@@ -114,10 +131,6 @@ def test_a_transformer_in_its_own_directory(kiln, directory):
 
 
 def test_modules_without_a_pooling_are_refused(kiln, encoder, tmp_path):
-    splade = SparseEncoder(str(save_small_model(tmp_path / "mlm", "fill-mask")))
-    directory = save_sentence_model(splade, tmp_path / "splade")
-    kiln.fails(*compile_command(directory), saying=["modules.json", "SpladePooling"])
-
     names = {"module_input_name": "token_embeddings"}
     listed = [modules.Transformer(str(encoder)), modules.Dense(24, 8, **names)]
     directory = save_sentence_model(SentenceTransformer(modules=listed), tmp_path / "colbert")

@@ -42,7 +42,8 @@ constexpr Flag kilnFlagTable[] = {
     {"task_name",
      {FlagType::Choice, "squad|question-answering=squad|squad_v2|text-classification|zero-shot-classification|"
                         "token-classification|fill-mask|mlm=fill-mask|causal-lm|clm=causal-lm|"
-                        "feature-extraction|image-classification|image-feature-extraction|"
+                        "feature-extraction|sparse-embedding|multi-vector|"
+                        "image-classification|image-feature-extraction|"
                         "automatic-speech-recognition|ner=token-classification|pos|chunk|"
                         "cola|sst2|mrpc|stsb|qqp|mnli|qnli|rte|wnli"},
      inBoth | InProfile, "Such as squad, text-classification or mrpc; default: the checkpoint's"},

@@ -57,11 +57,13 @@ Call planEmbedAll(RouteRequest &request) {
   reader.rejectUnknownKeys("/embed_all");
   ServedModel &model =
       request.choose({"an embedding model", {ModelKind::Embedder, ModelKind::TokenEmbedder}});
+  size_t width =
+      model.description[model.kind == ModelKind::Embedder ? "hidden_size" : "dimensions"];
+  // The route gives whole vectors, whatever --dimensions or the model's truncate_dim says.
+  settings["dimensions"] = width;
   Call call = embedInputs(request, model, std::move(request.body["inputs"]), "inputs", settings);
   if (model.kind == ModelKind::Embedder)
     call.request.options["output_value"] = "token_embeddings";
-  size_t width =
-      model.description[model.kind == ModelKind::Embedder ? "hidden_size" : "dimensions"];
   call.render = [width](std::span<const RowReply> replies) {
     return listJson(replies.size(), [&](size_t i) { return matrixJson(replies[i].output, width); });
   };

@@ -68,7 +68,7 @@ private:
     PoolingFlags overrides{.normalize = sources.normalize};
     if (!sources.pooling.empty())
       overrides.pooling = sources.pooling;
-    pef::EmbeddingT found = readEmbedding(checkpoint, overrides);
+    pef::EmbeddingT found = readEmbedding(checkpoint, compiled.task, overrides);
     auto isSameStep = [](const auto &own, const auto &other) {
       auto form = [](const pef::EmbeddingStepT &step) {
         return std::tie(step.directory, step.inputs, step.outputs, step.has_bias);
@@ -78,8 +78,11 @@ private:
               (form(*own) == form(*other) &&
                (own->activation.empty() || own->activation == other->activation)));
     };
-    if (found.pooling != wanted.pooling ||
-        !std::ranges::equal(wanted.steps, found.steps, isSameStep))
+    auto head = [](const pef::EmbeddingT &embedding) {
+      return std::tie(embedding.pooling, embedding.splade_activation, embedding.excludes_prompt,
+                      embedding.masks_expansion);
+    };
+    if (head(found) != head(wanted) || !std::ranges::equal(wanted.steps, found.steps, isSameStep))
       reject("the pooling " + formatEmbedding(found), formatEmbedding(wanted));
   }
 

@@ -14,7 +14,10 @@ bool readsText(const pef::ModelT &model) { return !model.signal && !pef::isBareM
 
 Tokenizer loadTokenizer(const pef::ModelT &model, std::span<const TokenizerFile> files,
                         std::string_view source) {
-  return {files, source, {model.text->tokenizer_arguments, model.text->lower_cases}};
+  TokenizerOverrides overrides{model.text->tokenizer_arguments, model.text->lower_cases};
+  if (model.text->token_rules)
+    overrides.markers = model.text->token_rules->markers;
+  return {files, source, overrides};
 }
 
 void requireFittingVocabulary(const pef::ModelT &model, const Tokenizer &tokenizer,
@@ -72,12 +75,19 @@ std::vector<std::string> listMissingParameters(const pef::ProgramT &program) {
 
 std::string formatEmbedding(const pef::EmbeddingT &embedding) {
   std::string text = embedding.pooling;
+  if (!embedding.splade_activation.empty())
+    text += fmt::format(" of the logits after {} and log1p", embedding.splade_activation);
+  if (embedding.excludes_prompt)
+    text += " without the prompt";
+  if (embedding.masks_expansion)
+    text += ", with no attention to a query's expansion";
   for (const auto &step : embedding.steps) {
     if (step->kind == pef::StepKind::Normalize)
       text += ", normalized";
     else
-      text += fmt::format(", {} from {} to {}{}{}{}", step->directory, step->inputs, step->outputs,
-                          step->has_bias ? "" : " without a bias",
+      text += fmt::format(", {} from {} to {}{}{}{}",
+                          step->directory.empty() ? "linear" : step->directory, step->inputs,
+                          step->outputs, step->has_bias ? "" : " without a bias",
                           step->activation.empty() ? "" : ", ", step->activation);
   }
   return text;
@@ -110,6 +120,8 @@ static std::string formatTextInput(const pef::ProgramT &program,
   if (!text.prompt.empty())
     words += ", after the prompt " +
              Json(text.prompt).dump(-1, ' ', false, Json::error_handler_t::replace);
+  if (text.token_rules && text.token_rules->expansion_length > 0)
+    words += fmt::format(", queries expanded to {}", text.token_rules->expansion_length);
   if (text.lower_cases)
     words += ", in lower case";
   if (!text.tokenizer_arguments.empty())

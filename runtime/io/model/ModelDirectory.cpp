@@ -37,7 +37,7 @@ static std::vector<ListedModule> listModules(const RepositoryFiles &root) {
     ConfigObject entry(item, fmt::format("{}, module {}", file->path, modules.size()),
                        "sentence_transformers.module");
     auto type = entry.get<std::string>("type", "");
-    if (type.starts_with("sentence_transformers."))
+    if (type.starts_with("sentence_transformers.") || type == "pylate.models.Dense.Dense")
       type.erase(0, type.rfind('.') + 1);
     auto path = entry.get<std::string>("path", "");
     modules.push_back({std::move(entry), std::move(type), std::move(path)});
@@ -88,6 +88,10 @@ static RepositoryFiles openBase(const RepositoryFiles &directory, const ConfigOb
 ModelDirectory ModelDirectory::open(const std::string &name, const HubOptions &hub) {
   RepositoryFiles root = RepositoryFiles::open(name, hub);
   std::vector<ListedModule> modules = listModules(root);
+  if (!modules.empty() && (modules.front().type == "Router" || modules.front().type == "Asym"))
+    throw modules.front().entry.invalidValue(
+        "type", "one Transformer for all texts. A model that routes queries and documents to "
+                "different modules, such as an inference-free SPLADE, is not supported");
   bool isInside = !modules.empty() && !modules.front().path.empty();
   RepositoryFiles transformer = isInside ? root.subfolder(modules.front().path) : root;
   std::optional<ConfigObject> adapter = readAdapterConfig(transformer);

@@ -1,6 +1,8 @@
 // Reads the modules that modules.json lists, in the formats of every release.
 #include "runtime/io/model/SentenceModules.h"
 
+#include "runtime/io/model/MultiVectorSettings.h"
+
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -30,6 +32,11 @@ std::string findTransformerConfig(const ModelDirectory &directory) {
   return transformerConfigName;
 }
 
+ConfigObject readTransformerConfig(const ModelDirectory &directory) {
+  return readConfigFile(directory.transformer, findTransformerConfig(directory),
+                        "sentence_transformers.Transformer");
+}
+
 SentenceModelKind getSentenceModelKind(const ModelDirectory &directory) {
   using enum SentenceModelKind;
   if (directory.modules.empty())
@@ -38,18 +45,31 @@ SentenceModelKind getSentenceModelKind(const ModelDirectory &directory) {
   Json type = file && file->contents.is_object() ? file->contents["model_type"] : Json();
   if (type == "CrossEncoder")
     return CrossEncoder;
-  bool pools = std::ranges::count(directory.modules, "Pooling", &ListedModule::type) > 0;
-  return pools && (type.is_null() || type == "SentenceTransformer") ? SentenceTransformer
-                                                                    : Unsupported;
+  auto has = [&](const char *module) {
+    return std::ranges::count(directory.modules, module, &ListedModule::type) > 0;
+  };
+  if (type == "SparseEncoder")
+    return SparseEncoder;
+  if (type == "MultiVectorEncoder" || type == "ColBERT")
+    return MultiVectorEncoder;
+  if (!type.is_null() && type != "SentenceTransformer")
+    return Unsupported;
+  if (has("Pooling"))
+    return SentenceTransformer;
+  // Early releases of PyLate wrote no model_type.
+  return has("Dense") && file && file->contents.contains("query_prefix") ? MultiVectorEncoder
+                                                                         : Unsupported;
 }
 
-static ConfigObject readModuleConfig(const ModelDirectory &directory, const ListedModule &module) {
+ConfigObject readModuleConfig(const ModelDirectory &directory, const ListedModule &module,
+                              std::string_view tablePrefix) {
   if (module.path.empty())
     throw module.entry.invalidValue("path", "the module's directory");
   std::string name = module.path + "/config.json";
-  if ((module.type == "Pooling" || module.type == "Dense") && !directory.root.contains(name))
+  if (module.type != "Normalize" && module.type != "Dropout" && !directory.root.contains(name))
     throw badInput("{} names {}, which the checkpoint lacks", module.entry.source(), name);
-  return readConfigFile(directory.root, name, "sentence_transformers." + module.type);
+  return readConfigFile(directory.root, name,
+                        fmt::format("sentence_transformers.{}{}", tablePrefix, module.type));
 }
 
 static std::string readPoolingMode(const ConfigObject &config) {
@@ -104,6 +124,8 @@ static void readModules(const ModelDirectory &directory, const PoolingFlags &fla
     if (index++ == 0)
       continue;
     ConfigObject config = readModuleConfig(directory, module);
+    if (module.type == "Pooling" && flags.pooling != "none")
+      embedding.excludes_prompt = !config.get("include_prompt", true);
     if (module.type == "Pooling" && !flags.pooling)
       embedding.pooling = readPoolingMode(config);
     else if (module.type == "Dense")
@@ -113,13 +135,81 @@ static void readModules(const ModelDirectory &directory, const PoolingFlags &fla
   }
 }
 
-pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlags &flags) {
+static pef::EmbeddingT readSparseEmbedding(const ModelDirectory &directory) {
+  pef::EmbeddingT embedding;
+  embedding.pooling = "max";
+  embedding.splade_activation = "relu";
+  if (getSentenceModelKind(directory) != SentenceModelKind::SparseEncoder)
+    return embedding;
+  const std::vector<ListedModule> &modules = directory.modules;
+  bool predictsTokens = modules[0].type == "MLMTransformer" ||
+                        (isTransformer(modules[0]) &&
+                         readTransformerConfig(directory).at("transformer_task") == "fill-mask");
+  if (modules.size() != 2 || modules[1].type != "SpladePooling" || !predictsTokens)
+    throw modules.back().entry.invalidValue(
+        "type", "a SparseEncoder to be a Transformer for fill-mask and then a SpladePooling");
+  ConfigObject config = readModuleConfig(directory, modules[1]);
+  embedding.pooling = config.get("pooling_strategy", embedding.pooling);
+  embedding.splade_activation = config.get("activation_function", embedding.splade_activation);
+  if (embedding.pooling != "max" && embedding.pooling != "sum")
+    throw config.invalidValue("pooling_strategy", "max or sum");
+  if (embedding.splade_activation != "relu" && embedding.splade_activation != "log1p_relu")
+    throw config.invalidValue("activation_function", "relu or log1p_relu");
+  return embedding;
+}
+
+static void readTokenModules(const ModelDirectory &directory, pef::EmbeddingT &embedding) {
+  for (size_t index = 0; const ListedModule &module : directory.modules) {
+    bool isStep =
+        module.type == "Dense" || module.type == "Normalize" || module.type == "MultiVectorMask";
+    if (!(index == 0 ? isTransformer(module) : isStep))
+      throw module.entry.invalidValue(
+          "type", "a Transformer, then only Dense, MultiVectorMask and Normalize");
+    if (index++ == 0)
+      continue;
+    ConfigObject config = readModuleConfig(directory, module, "token_");
+    if (module.type == "Dense")
+      readDense(config, addStep(embedding, pef::StepKind::Dense, module.path));
+    else if (module.type == "Normalize" && !config.json().contains("module_input_name"))
+      throw config.invalidValue("module_input_name", R"("token_embeddings")");
+    else if (module.type == "Normalize")
+      addStep(embedding, pef::StepKind::Normalize, module.path);
+  }
+}
+
+static pef::EmbeddingT readMultiVectorEmbedding(const ModelDirectory &directory) {
+  pef::EmbeddingT embedding;
+  embedding.pooling = "none";
+  if (isStanfordColbert(directory))
+    readStanfordProjection(directory, addStep(embedding, pef::StepKind::Dense, ""));
+  else if (getSentenceModelKind(directory) == SentenceModelKind::MultiVectorEncoder)
+    readTokenModules(directory, embedding);
+  else
+    throw badInput("'{}' is not a ColBERT model, so it has no projection for the task {}. For the "
+                   "hidden state of each token, give --task_name feature-extraction --pooling none",
+                   directory.name(), multiVectorTask);
+  MultiVectorSettings settings(directory);
+  if (settings.impliesModules())
+    addStep(embedding, pef::StepKind::Normalize, "normalize");
+  embedding.normalizes =
+      !embedding.steps.empty() && embedding.steps.back()->kind == pef::StepKind::Normalize;
+  embedding.masks_expansion = settings.masksExpansion();
+  return embedding;
+}
+
+pef::EmbeddingT readEmbedding(const ModelDirectory &directory, std::string_view task,
+                              const PoolingFlags &flags) {
+  if (task == sparseTask)
+    return readSparseEmbedding(directory);
+  if (task == multiVectorTask)
+    return readMultiVectorEmbedding(directory);
   pef::EmbeddingT embedding;
   embedding.pooling = "mean";
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::SentenceTransformer) {
     readModules(directory, flags, embedding);
-  } else if (kind == SentenceModelKind::Unsupported && !flags.pooling) {
+  } else if (kind != SentenceModelKind::None && kind != SentenceModelKind::CrossEncoder &&
+             !flags.pooling) {
     std::vector<std::string> types;
     types.reserve(directory.modules.size());
     for (const ListedModule &module : directory.modules)
@@ -152,21 +242,27 @@ static ConfigObject readSection(const ConfigObject &config,
 }
 
 /// Rejects a Transformer module that runs another head or passes on another output.
-static void requireUsualOutput(const ConfigObject &config, bool isCrossEncoder) {
-  Json modality = {{"method", "forward"},
-                   {"method_output_name", isCrossEncoder ? "logits" : "last_hidden_state"}};
+static void requireUsualOutput(const ConfigObject &config, SentenceModelKind kind) {
+  bool isCrossEncoder = kind == SentenceModelKind::CrossEncoder;
+  bool isSparse = kind == SentenceModelKind::SparseEncoder;
+  Json modality = {
+      {"method", "forward"},
+      {"method_output_name", isCrossEncoder || isSparse ? "logits" : "last_hidden_state"}};
   const std::pair<const char *, Json> usual[] = {
-      {"transformer_task", isCrossEncoder ? "sequence-classification" : "feature-extraction"},
+      {"transformer_task", isCrossEncoder ? "sequence-classification"
+                           : isSparse     ? "fill-mask"
+                                          : "feature-extraction"},
       {"module_output_name", isCrossEncoder ? "scores" : "token_embeddings"},
       {"modality_config", {{"text", modality}}}};
+  if (kind != SentenceModelKind::MultiVectorEncoder && !config.at("query_expansion").is_null())
+    throw config.invalidValue("query_expansion", "it to be null, except in a multi-vector model");
   for (const auto &[key, value] : usual)
     if (!config.at(key).is_null() && config.at(key) != value)
       throw config.invalidValue(key, value.dump());
   readSection(config, {"model_args", "model_kwargs"}, "sentence_transformers.model_kwargs");
 }
 
-/// Leaves `count` as it is if the key is absent or null.
-static void readCount(const ConfigObject &config, const char *key, uint32_t &count) {
+void readCount(const ConfigObject &config, const char *key, uint32_t &count) {
   if (!config.at(key).is_null())
     count = config.getSize(key, std::nullopt, INT32_MAX);
 }
@@ -178,10 +274,12 @@ static void readTokenizerSettings(const ConfigObject &config, bool isCrossEncode
   ConfigObject arguments = readSection(config, {"tokenizer_args", "processor_kwargs"},
                                        "sentence_transformers.processor_kwargs");
   readCount(arguments, "model_max_length", text.max_length);
-  if (!isCrossEncoder) {
-    readCount(config, "query_length", text.query_length);
-    readCount(config, "document_length", text.document_length);
-  }
+  for (auto [key, length] :
+       {std::pair{"query_length", &text.query_length}, {"document_length", &text.document_length}})
+    if (!isCrossEncoder && config.contains(key)) {
+      *length = 0;
+      readCount(config, key, *length);
+    }
   if (text.document_length > 0) {
     uint32_t general = std::exchange(text.max_length, text.document_length);
     text.query_length = text.query_length > 0 ? text.query_length : general;
@@ -223,27 +321,48 @@ static void readPrompts(const ConfigObject &config, pef::TextInputT &text) {
   text.prompt = prompt->text;
 }
 
-pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view task) {
-  pef::TextInputT text;
-  SentenceModelKind kind = getSentenceModelKind(directory);
-  bool isCrossEncoder = kind == SentenceModelKind::CrossEncoder && task == "text-classification";
-  if (!isCrossEncoder &&
-      (kind != SentenceModelKind::SentenceTransformer || task != "feature-extraction"))
-    return text;
+static bool isSavedFor(SentenceModelKind kind, std::string_view task) {
+  using enum SentenceModelKind;
+  constexpr std::pair<SentenceModelKind, std::string_view> tasks[] = {
+      {SentenceTransformer, "feature-extraction"},
+      {CrossEncoder, "text-classification"},
+      {SparseEncoder, sparseTask},
+      {MultiVectorEncoder, multiVectorTask}};
+  return std::ranges::count(tasks, std::pair(kind, task)) > 0;
+}
+
+static void readModuleSettings(const ModelDirectory &directory, SentenceModelKind kind,
+                               pef::TextInputT &text) {
+  bool isCrossEncoder = kind == SentenceModelKind::CrossEncoder;
   const std::vector<ListedModule> &modules = directory.modules;
   if (isCrossEncoder && (modules.size() > 1 || !isTransformer(modules.front())))
     throw modules.back().entry.invalidValue("type", "a CrossEncoder to be one Transformer");
 
-  ConfigObject config = readConfigFile(directory.transformer, findTransformerConfig(directory),
-                                       "sentence_transformers.Transformer");
-  requireUsualOutput(config, isCrossEncoder);
+  ConfigObject config = readTransformerConfig(directory);
+  requireUsualOutput(config, kind);
   readTokenizerSettings(config, isCrossEncoder, text);
   ConfigObject model = readSentenceModelConfig(directory);
   readPrompts(model, text);
   if (isCrossEncoder)
-    return text;
+    return;
   text.similarity_function = model.get<std::string>("similarity_fn_name", "");
-  readCount(model, "truncate_dim", text.truncate_dim);
+  if (kind == SentenceModelKind::SparseEncoder)
+    readCount(model, "max_active_dims", text.max_active_dims);
+  else
+    readCount(model, "truncate_dim", text.truncate_dim);
+}
+
+pef::TextInputT readTextInput(const ModelDirectory &directory, std::string_view task) {
+  pef::TextInputT text;
+  std::optional<MultiVectorSettings> multiVector;
+  if (task == multiVectorTask)
+    multiVector.emplace(directory).readDefaultLengths(text);
+  if (SentenceModelKind kind = getSentenceModelKind(directory); isSavedFor(kind, task))
+    readModuleSettings(directory, kind, text);
+  else if (multiVector)
+    text.max_length = text.document_length;
+  if (multiVector)
+    multiVector->complete(text);
   return text;
 }
 

@@ -10,12 +10,16 @@ namespace kiln {
 constexpr const char *sentenceModelConfigName = "config_sentence_transformers.json";
 constexpr const char *transformerConfigName = "sentence_bert_config.json";
 
+constexpr const char *sparseTask = "sparse-embedding", *multiVectorTask = "multi-vector";
+
 enum class SentenceModelKind {
   /// There is no modules.json.
   None,
   SentenceTransformer,
   CrossEncoder,
-  /// Such as a SparseEncoder, or a ColBERT model.
+  SparseEncoder,
+  /// Saved by sentence-transformers' MultiVectorEncoder, or by PyLate.
+  MultiVectorEncoder,
   Unsupported
 };
 
@@ -26,7 +30,16 @@ ConfigObject readSentenceModelConfig(const ModelDirectory &directory);
 /// The file name of the Transformer module's config, which early releases derived from the family.
 std::string findTransformerConfig(const ModelDirectory &directory);
 
-/// --pooling and --normalize.
+ConfigObject readTransformerConfig(const ModelDirectory &directory);
+
+/// Reads the config with the key table of the module's type, whose name gets `tablePrefix`.
+ConfigObject readModuleConfig(const ModelDirectory &directory, const ListedModule &module,
+                              std::string_view tablePrefix = "");
+
+/// Leaves `count` as it is if the key is absent or null.
+void readCount(const ConfigObject &config, const char *key, uint32_t &count);
+
+/// --pooling and --normalize, which only feature-extraction takes.
 struct PoolingFlags {
   /// Overrides the directory's pooling. "none" also drops the modules after it.
   std::optional<std::string> pooling;
@@ -34,9 +47,11 @@ struct PoolingFlags {
   std::optional<bool> normalize;
 };
 
-/// Reads how hidden states are pooled into one vector. Without modules, that is mean pooling.
-/// Throws for a module or a setting that Kiln does not support.
-pef::EmbeddingT readEmbedding(const ModelDirectory &directory, const PoolingFlags &flags);
+/// Reads how the task makes its vectors from the transformer's output. Without modules, that is
+/// mean pooling, or the maximum for sparse-embedding. Throws for a module or a setting that Kiln
+/// does not support.
+pef::EmbeddingT readEmbedding(const ModelDirectory &directory, std::string_view task,
+                              const PoolingFlags &flags);
 
 /// The prompt and the tokenizer's settings. They are empty unless the directory was saved for
 /// `task`, since `transformers` defines every other task and does not read them.

@@ -12,6 +12,7 @@
 #include "runtime/tasks/embedding/Retrieval.h"
 #include "runtime/tasks/embedding/TextPool.h"
 #include "runtime/tasks/embedding/TupleSet.h"
+#include "runtime/tasks/embedding/VectorShape.h"
 
 #include <cmath>
 #include <numeric>
@@ -23,30 +24,6 @@ double cosineOf(Outputs pair) {
   std::ranges::for_each(pair, requireFinite);
   return cosine(pair[0], pair[1]);
 }
-
-/// What happens to the model's vectors after it has run.
-struct VectorShape {
-  /// Each vector's size before and after the cut.
-  size_t width, dimensions;
-  bool normalizes;
-
-  std::vector<float> apply(std::span<const float> vectors) const {
-    requireFinite(vectors);
-    std::vector<float> result;
-    for (size_t first = 0; first < vectors.size(); first += width) {
-      std::span<const float> kept = vectors.subspan(first, dimensions);
-      // The bound is that of `torch.nn.functional.normalize`.
-      double norm =
-          normalizes
-              ? std::max(std::sqrt(std::inner_product(kept.begin(), kept.end(), kept.begin(), 0.0)),
-                         1e-12)
-              : 1;
-      for (float value : kept)
-        result.push_back(static_cast<float>(value / norm));
-    }
-    return result;
-  }
-};
 
 class SimilaritySet final : public PreparedSet {
 public:
@@ -107,16 +84,14 @@ public:
       : model(model), options(options), encoder(model), prompt(choosePrompt(model, options)),
         isPooled(model.forward().isPooled() && !options.wantsTokenEmbeddings),
         width(options.wantsTokenEmbeddings ? model.hiddenSize() : model.forward().outputWidth()),
-        defaultDimensions(
-            checkDimensions(options.dimensions, "--dimensions")
-                .value_or(std::min<size_t>(model.truncateDim().value_or(width), width))) {}
+        defaultDimensions(chooseDimensions(model, options, width)) {}
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     rejectFields(row, {"max_active_dims"}, "dense embeddings");
-    bool isQuery = hasField(row, "prompt_name") ? row["prompt_name"] == "query"
-                                                : options.promptName == "query";
-    Sequence sequence = encoder.encodeRow(row, promptOfRow(row, model, prompt),
-                                          isQuery ? model.queryLength() : model.documentLength());
+    const std::string &ownPrompt = promptOfRow(row, model, prompt);
+    Sequence sequence = encoder.encodeRow(row, ownPrompt, lengthOfRow(row, model, options));
+    if (isPooled)
+      excludePrompt(sequence, ownPrompt);
     std::optional<bool> normalizes = switchOf(row, "normalize");
     bool isUnit = model.description().embedding->normalizes && !options.wantsTokenEmbeddings;
     sequence.wantsUnnormalized = isUnit && normalizes == false;
@@ -124,8 +99,8 @@ public:
         !model.forward().hasPart(pef::PortRole::UnnormalizedEmbedding))
       throw badInput("`normalize` is false, but this artifact gives only unit vectors; compile it "
                      "again with --inference");
-    size_t dimensions =
-        checkDimensions(countOf(row, "dimensions"), "`dimensions`").value_or(defaultDimensions);
+    size_t dimensions = checkDimensions(countOf(row, "dimensions"), width, "`dimensions`")
+                            .value_or(defaultDimensions);
     VectorShape shape{width, dimensions, normalizes == true && (!isUnit || dimensions < width)};
     return {{std::move(sequence)},
             [this, shape](Outputs outputs) {
@@ -205,12 +180,23 @@ private:
     return set;
   }
 
-  Sequence encode(const std::string &text) { return encoder.encode(prompt + text); }
+  Sequence encode(const std::string &text) {
+    Sequence sequence = encoder.encode(prompt + text);
+    excludePrompt(sequence, prompt);
+    return sequence;
+  }
 
-  std::optional<size_t> checkDimensions(std::optional<uint32_t> count, const char *name) const {
-    if (count > width)
-      throw badInput("{} is {}, but the model's vectors have only {}", name, *count, width);
-    return count;
+  /// sentence-transformers counts the tokens of the prompt alone, without a final special token.
+  void excludePrompt(Sequence &sequence, std::string_view text) const {
+    if (text.empty() || !model.description().embedding->excludes_prompt)
+      return;
+    const Tokenizer &tokenizer = model.tokenizer();
+    std::vector<int32_t> ids = sequenceOf(tokenizer.encode(tokenizer.tokenize(text))).ids;
+    if (!ids.empty() && tokenizer.decode(std::span(ids).last(1), /*skipSpecial=*/true).empty())
+      ids.pop_back();
+    if (ids.size() >= sequence.ids.size())
+      throw badInput("the model pools only the tokens after the prompt, and there are none");
+    sequence.unpooled = ids.size();
   }
 
   const TaskModel &model;
