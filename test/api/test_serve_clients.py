@@ -155,9 +155,13 @@ def test_openai_embeddings(openai_client, encoder):
 
 
 def test_openai_models(openai_client):
+    import openai
+
     (model,) = openai_client.models.list()
     assert (model.id, model.object) == ("embedder", "model")
     assert openai_client.models.retrieve(model.id) == model
+    with pytest.raises(openai.NotFoundError, match="other"):
+        openai_client.models.retrieve("other")
 
 
 def test_openai_errors(openai_client):
