@@ -16,6 +16,7 @@ WIDTH, PROJECTED = 24, 10
 # Together these fill several windows of rows, and the last one is longer than a window.
 DOCUMENTS = [*TEXTS, "who, (ada)! wrote: it?", "", "the first engine, 1 2 3. " * 30]
 FAMILIES = {
+    "roberta": {"heads": 2, "max_position_embeddings": 520},
     "modernbert": {"pad_token_id": 0, "local_attention": 40},
     "deberta-v2": {"relative_attention": True, "pos_att_type": ["c2p", "p2c"]},
 }

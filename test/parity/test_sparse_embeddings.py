@@ -40,7 +40,7 @@ def test_fields_of_a_row(kiln, artifact, splade, fields):
         ("modernbert", ("max", "log1p_relu"), ("-O0",)),
         pytest.param("mpnet", ("sum", "log1p_relu"), ("-O0",), marks=pytest.mark.full),
         pytest.param("deberta-v2", ("max", "relu"), (), marks=pytest.mark.full),
-        pytest.param("bert", ("max", "relu"), ("--tensor_parallel", 3), marks=pytest.mark.full),
+        pytest.param("roberta", ("max", "relu"), ("--tensor_parallel", 2), marks=pytest.mark.full),
     ],
 )
 def test_families_and_poolings(kiln, tmp_path, family, pooling, flags):

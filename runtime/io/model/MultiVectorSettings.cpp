@@ -154,8 +154,7 @@ void MultiVectorSettings::complete(pef::TextInputT &text) const {
     if (std::string &prompt = (*place)->text; !prompt.starts_with(marker))
       prompt.insert(0, marker);
   }
-  // A text that names no prompt is a document.
-  text.default_prompt_name = "document";
+  // A row that names no prompt is a document, whatever default_prompt_name says.
   text.prompt = findNamed(text.prompts, "document")->text;
   if (text.similarity_function != "meanmaxsim")
     text.similarity_function = "maxsim";
