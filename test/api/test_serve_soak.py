@@ -20,7 +20,7 @@ from harness.directories import compile_directory, save_small_model
 from harness.server import serving
 from harness.texts import varied_texts
 
-MIB = 1 << 20
+MIB, CHUNK = 1 << 20, 1 << 16
 # Just under the default of --max_body_size.
 LARGEST_BODY = 3_900_000
 # What docs/serving.md allows requests to add to the idle server's resident memory.
@@ -55,7 +55,8 @@ def resident_bytes(server, name):
 
 
 class Connection:
-    """Unlike asyncio's streams it copies no request, so that the clients stay light."""
+    """It copies no request, and gives the other clients a turn before each chunk. Otherwise they
+    would wait for each other, and that would count as the server's time."""
 
     def __init__(self, server):
         self.address, self.loop = ("127.0.0.1", server.port), asyncio.get_running_loop()
@@ -72,12 +73,13 @@ class Connection:
         self.socket.close()
 
     async def send(self, data):
-        await self.loop.sock_sendall(self.socket, data)
+        for start in range(0, len(data), CHUNK):
+            await asyncio.sleep(0)
+            await self.loop.sock_sendall(self.socket, data[start : start + CHUNK])
 
     async def read(self):
-        # A read that need not wait would not give the other clients a turn.
         await asyncio.sleep(0)
-        data = await self.loop.sock_recv(self.socket, 1 << 16)
+        data = await self.loop.sock_recv(self.socket, CHUNK)
         assert data, "the server closed the connection before the end of its reply"
         return data
 
