@@ -37,9 +37,9 @@ def read_variants(artifact):
     return json.loads(flatc((".bin", table), ".json", *options))["variants"]
 
 
-def read_program(artifact):
-    """The first variant as JSON, and the contents of its segments by kind."""
-    data, program = artifact.read_bytes(), read_variants(artifact)[0]
+def read_program(artifact, variant=0):
+    """A variant as JSON, and the contents of its segments by kind."""
+    data, program = artifact.read_bytes(), read_variants(artifact)[variant]
     return program, {s["kind"]: data[s["offset"] :][: s["size"]] for s in program["segments"]}
 
 

@@ -68,7 +68,14 @@ def replay(runner, program, segments, rows, inputs):
 
 @pytest.mark.parametrize(
     ("target", "precision"),
-    [("aarch64", "fp32"), ("neoverse-n1", "int8"), slow("aarch64", "int8")],
+    [
+        ("aarch64", "fp32"),
+        ("neoverse-n1", "int8"),
+        slow("aarch64", "int8"),
+        ("aarch64,x86-64-v4", "fp32"),
+        slow("aarch64,x86-64-v4", "int8"),
+        slow("neoverse-n1,x86-64-v4", "int8"),
+    ],
 )
 def test_logits(kiln, bert, target, precision):
     artifact = bert.compile("--target", target, "--precision", precision)
@@ -79,9 +86,9 @@ def test_logits(kiln, bert, target, precision):
     inputs["sequence_spans"] = np.stack([ends - real.sum(1), ends], 1)
 
     # The baseline CPU has no dot product.
-    cpu = "cortex-a53" if target == "aarch64" else target
+    cpu = "cortex-a53" if target.startswith("aarch64") else "neoverse-n1"
     runner = ["qemu-aarch64", "-cpu", cpu, kiln.path.parent.parent / "test/microkernels/replay"]
-    program, segments = read_program(artifact)
+    program, segments = read_program(artifact, variant=-1)
     rows = {"tokens": ends[-1], "sequences": len(ends)}
     logits = replay(runner, program, segments, rows, inputs).reshape(-1, 2)[: ends[-1]].T
 
@@ -89,5 +96,5 @@ def test_logits(kiln, bert, target, precision):
     if precision == "fp32":
         assert distance(logits, exact) <= FP32_TOLERANCE
     else:
-        rounded = torch_logits(in_int8(bert.model), tensors)[:, real]
+        rounded = torch_logits(in_int8(bert.model, narrow_sums="x86" in target), tensors)[:, real]
         assert size_of(logits - rounded) <= SHARE_OF_NOISE * size_of(rounded - exact)

@@ -3,8 +3,8 @@
 import json
 
 import pytest
-from oracle import SHORT, Oracle, torch_logits
-from quantized import SHARE_OF_NOISE, assert_int8, in_int8, size_of
+from oracle import SHORT, Oracle
+from quantized import assert_int8, size_of
 from trainee import slow
 
 from harness.answers import write_lines
