@@ -145,6 +145,13 @@ static const CompiledVariant &findBinder(std::deque<CompiledVariant> &variants,
   std::unique_ptr<Target> host = std::move(createCpuTargets("host").front());
   PlannedModel &planned = binding.emplace().planned =
       extractBinding(variants.back().planned, *host);
+  for (const auto &entry : planned.program.entry_points)
+    for (const auto &launch : entry->launches)
+      if (launch->work && launch->work->kind == pef::WorkKind::Matmul)
+        throw badInput(
+            "this model's weights are prepared with the target's own matmuls, which this "
+            "machine cannot run. Add a CPU that it can run to --target, or compile with "
+            "--no-weights");
   describe(planned);
   binding->image = host->generateCode(variants.back().session, *planned.loops, planned.program, 1);
   return *binding;

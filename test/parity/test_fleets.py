@@ -225,16 +225,28 @@ def test_lists_that_are_refused(kiln, tiny_bert, tmp_path, targets, saying):
     kiln.fails("compile", "--inference", *model, "--target", targets, saying=saying)
 
 
+def test_weights_that_need_a_matmul_need_a_variant_that_runs(kiln, tmp_path):
+    relative = {"relative_attention": True, "share_att_key": True, "pos_att_type": ["c2p", "p2c"]}
+    model = save_checkpoint(random_model("deberta-v2", layers=1, **relative), tmp_path / "model")
+    command = ("compile", "--inference", "--model_name_or_path", model, "-o", tmp_path / "a.pef")
+    kiln.fails(*command, "--target", "aarch64", saying="Add a CPU that it can run")
+    kiln(*command, "--target", "aarch64,x86-64-v3")
+
+
 @pytest.mark.full
 @pytest.mark.timed
+@pytest.mark.parametrize("limit", ["amx", "avx2"])
 @pytest.mark.parametrize("precision", VARIANTS)
-def test_size_and_speed_on_distilbert(kiln, squad_model, tmp_path, precision):
+def test_size_and_speed_on_distilbert(kiln, squad_model, tmp_path, monkeypatch, precision, limit):
+    monkeypatch.setenv("KILN_MAX_CPU_ISA", limit)
     flags = ("--precision", precision)
     single = kiln.compile(squad_model, tmp_path / "single.pef", *flags)
     fleet = kiln.compile(squad_model, tmp_path / "fleet.pef", *FLEET, *flags)
     size = fleet.stat().st_size / single.stat().st_size
-    profile = kiln("profile", fleet, "--baseline", single, "--steps", 30, "--json", "-")
+    steps = ("-b", 4, "--max_seq_length", 128, "--steps", 60)
+    profile = kiln("profile", fleet, "--baseline", single, *steps, "--json", "-")
     speed = json.loads(profile.stdout)["baseline"]["speedup"]
-    print(f"{precision}: {size:.3f} times the size and {speed:.3f} times the speed of one target")
+    variant = inspect(kiln, fleet)["target"]["name"]
+    print(f"\n{precision}, {variant}: {size:.3f} times the host's size, {speed:.3f} its speed")
     assert size <= 1.10
     assert speed >= 0.97

@@ -3,6 +3,8 @@
 
 #include "runtime/base/Error.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include <set>
 
 using namespace llvm;
