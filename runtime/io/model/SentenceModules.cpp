@@ -197,6 +197,19 @@ static pef::EmbeddingT readMultiVectorEmbedding(const ModelDirectory &directory)
   return embedding;
 }
 
+/// Without modules, sentence-transformers pools a decoder-only model at its last token. An encoder
+/// that is used as a decoder has the key `is_decoder`.
+static bool isPlainDecoder(const ModelDirectory &directory) {
+  std::optional<JsonFile> file = readJsonFile(directory.base, "config.json");
+  if (!directory.modules.empty() || !file || !file->contents.is_object())
+    return false;
+  const Json &names = file->contents["architectures"];
+  return names.is_array() && !names.empty() && names[0].is_string() &&
+         names[0].get<std::string>().ends_with("ForCausalLM") &&
+         file->contents.value("is_causal", Json()) != false &&
+         !file->contents.contains("is_decoder");
+}
+
 pef::EmbeddingT readEmbedding(const ModelDirectory &directory, std::string_view task,
                               const PoolingFlags &flags) {
   if (task == sparseTask)
@@ -204,7 +217,7 @@ pef::EmbeddingT readEmbedding(const ModelDirectory &directory, std::string_view 
   if (task == multiVectorTask)
     return readMultiVectorEmbedding(directory);
   pef::EmbeddingT embedding;
-  embedding.pooling = "mean";
+  embedding.pooling = isPlainDecoder(directory) ? "lasttoken" : "mean";
   SentenceModelKind kind = getSentenceModelKind(directory);
   if (kind == SentenceModelKind::SentenceTransformer) {
     readModules(directory, flags, embedding);
