@@ -103,7 +103,9 @@ Json describeSentenceSettings(const pef::ModelT &model) {
   if (model.embedding) {
     settings.update({{"similarity_fn_name", orNull(text.similarity_function)},
                      {"truncate_dim", orNull(text.truncate_dim)},
-                     {"max_active_dims", orNull(text.max_active_dims)}});
+                     {"max_active_dims", orNull(text.max_active_dims)},
+                     {"has_query_length", text.query_length > 0},
+                     {"has_document_length", text.document_length > 0}});
     return settings;
   }
   std::string function = pef::EnumNameScoreFunction(model.score_function);
