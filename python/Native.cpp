@@ -1,9 +1,12 @@
 // The module `kiln._native`: kiln.h for Python, and the two passes of `kiln.optimize`. Every call
 // into Kiln releases the GIL.
+#include "runtime/api/CApi.h"
 #include "runtime/api/JsonOptions.h"
+#include "runtime/api/SharedModel.h"
 #include "runtime/api/kiln.h"
 #include "runtime/base/Error.h"
 #include "runtime/engine/Autograd.h"
+#include "runtime/tasks/TaskModel.h"
 
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
@@ -15,6 +18,7 @@
 #include <unistd.h>
 
 #include <cstring>
+#include <future>
 #include <memory>
 #include <vector>
 
@@ -105,6 +109,59 @@ nb::dict arraysOf(KilnOutputs *outputs) {
   return arrays;
 }
 
+/// The array shares ownership of the elements.
+auto arrayOf(const std::vector<int64_t> &shape, const std::shared_ptr<float> &elements) {
+  using Owner = std::shared_ptr<float>;
+  nb::capsule owner(new Owner(elements),
+                    [](void *held) noexcept { delete static_cast<Owner *>(held); });
+  std::vector<size_t> extents(shape.begin(), shape.end());
+  return nb::ndarray<nb::numpy, float>(elements.get(), extents.size(), extents.data(), owner);
+}
+
+/// Rows that the model answers in the background, with numbers instead of JSON.
+class PendingRows {
+public:
+  PendingRows(kiln::SharedModel &model, const char *rows, const char *options) {
+    kiln::RowRequest request = kiln::parseRowRequest(rows, "rows", model.inputKind());
+    request.options = kiln::parseJson(options, "options");
+    request.wantsOutputs = true;
+    isCancelled = request.isCancelled;
+    auto promise = std::make_shared<std::promise<Replies>>();
+    replies = promise->get_future();
+    model.submit(std::move(request), [promise](Replies result, const std::exception_ptr &error) {
+      error ? promise->set_exception(error) : promise->set_value(std::move(result));
+    });
+  }
+
+  void cancel() { *isCancelled = true; }
+
+  nb::tuple wait(size_t first) {
+    constexpr std::chrono::milliseconds signalInterval(50);
+    while (callRuntime([&] { return replies.wait_for(signalInterval); }) !=
+           std::future_status::ready)
+      if (PyErr_CheckSignals() != 0)
+        throw nb::python_error();
+    auto values = std::make_shared<std::vector<float>>();
+    std::vector<size_t> sizes, tokens;
+    callRuntime([&] {
+      for (const kiln::RowReply &reply : replies.get()) {
+        if (!reply.error.empty())
+          throw kiln::badInput("input {}: {}", first + sizes.size(), reply.error);
+        values->insert(values->end(), reply.output.begin(), reply.output.end());
+        sizes.push_back(reply.output.size());
+        tokens.push_back(reply.tokens);
+      }
+    });
+    return nb::make_tuple(arrayOf({std::ssize(*values)}, {values, values->data()}), sizes, tokens);
+  }
+
+private:
+  using Replies = std::vector<kiln::RowReply>;
+
+  std::shared_future<Replies> replies;
+  std::shared_ptr<std::atomic<bool>> isCancelled;
+};
+
 class Model {
 public:
   Model(const Path &path, const char *options) { call(kilnLoad, path.c_str(), options, &model); }
@@ -122,6 +179,22 @@ public:
     };
     call(kilnAnswerUntil, model, rows, options, runSignalHandlers, nullptr, &answers);
     return toText(std::unique_ptr<char, void (*)(char *)>(answers, kilnFreeAnswers).get());
+  }
+
+  PendingRows submit(const char *rows, const char *options) {
+    return callRuntime([&] { return PendingRows(kiln::sharedModelOf(*model), rows, options); });
+  }
+
+  std::vector<std::string> tokensOf(const std::vector<int32_t> &ids) {
+    return callRuntime([&] {
+      std::vector<std::string> tokens;
+      kiln::sharedModelOf(*model).withModel([&](kiln::TaskModel &loaded) {
+        loaded.loadTokenizer();
+        for (int32_t id : ids)
+          tokens.push_back(loaded.tokenizer().idToToken(id));
+      });
+      return tokens;
+    });
   }
 
   template <auto Function>
@@ -162,15 +235,6 @@ kiln::TensorSet tensorsOf(const Arrays &arrays) {
                        {array.shape_ptr(), array.shape_ptr() + array.ndim()},
                        {static_cast<const std::byte *>(array.data()), array.nbytes()}});
   return kiln::TensorSet(std::move(tensors));
-}
-
-/// The array shares ownership of the elements.
-auto arrayOf(const std::vector<int64_t> &shape, const std::shared_ptr<float> &elements) {
-  using Owner = std::shared_ptr<float>;
-  nb::capsule owner(new Owner(elements),
-                    [](void *held) noexcept { delete static_cast<Owner *>(held); });
-  std::vector<size_t> extents(shape.begin(), shape.end());
-  return nb::ndarray<nb::numpy, float>(elements.get(), extents.size(), extents.data(), owner);
 }
 
 struct Activations {
@@ -241,10 +305,15 @@ NB_MODULE(_native, module) {
   // A model may well live until the interpreter ends.
   nb::set_leak_warnings(false);
   module.def("version", kilnVersion);
+  nb::class_<PendingRows>(module, "PendingRows")
+      .def("wait", &PendingRows::wait)
+      .def("cancel", &PendingRows::cancel);
   nb::class_<Model>(module, "Model")
       .def(nb::init<const Path &, const char *>())
       .def("describe", &Model::describe)
       .def("answer", &Model::answer)
+      .def("submit", &Model::submit)
+      .def("tokens_of", &Model::tokensOf)
       .def("run", &Model::compute<kilnRun>)
       .def("differentiate", &Model::compute<kilnDifferentiate>)
       .def("step", &Model::step)

@@ -1,6 +1,7 @@
 // Checks the C caller's arguments, and turns exceptions into statuses.
 #include "runtime/api/kiln.h"
 
+#include "runtime/api/CApi.h"
 #include "runtime/api/JsonOptions.h"
 #include "runtime/api/SharedModel.h"
 #include "runtime/base/Error.h"
@@ -23,6 +24,8 @@ struct KilnModel {
   /// Made on first use, on the model's own thread.
   std::optional<StepTrainer> trainer;
 };
+
+SharedModel &kiln::sharedModelOf(KilnModel &model) { return model.shared; }
 
 struct KilnOutputs {
   explicit KilnOutputs(std::vector<FloatTensor> results) : tensors(std::move(results)) {
