@@ -23,7 +23,9 @@ Outputs = dict[str, NDArray[np.float32]]
 HEADER_BYTES = 32
 
 
-def _json(value: object) -> str:
+def as_json(value: object) -> str:
+    """Also takes NumPy scalars, paths and any mapping."""
+
     def plain(other: Any) -> object:
         if isinstance(other, np.generic):
             return other.item()
@@ -91,7 +93,7 @@ class Model:
                 path = self._file.current_name() if self._file else self.path
                 if self._file and self._file.header and _read_header(path) != self._file.header:
                     raise BadInputError(f"'{self.path}' has been written over; load it again")
-                self._loaded = _native.Model(path, _json(self.options))
+                self._loaded = _native.Model(path, as_json(self.options))
             return self._loaded
 
     @property
@@ -110,7 +112,7 @@ class Model:
         A single bad row raises. In a list, a bad row gets a dictionary with the key "error".
         """
         given = rows if isinstance(rows, Mapping | str) else list(rows)
-        return json.loads(self.native.answer(_json(given), _json(options)))
+        return json.loads(self.native.answer(as_json(given), as_json(options)))
 
     def __call__(self, /, **inputs: Any) -> Outputs:
         """Runs padded tensors, named like the arguments of the `transformers` model's `forward`."""

@@ -4,10 +4,11 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+from kiln.arguments import GPU_TARGET, HUB_KWARGS, gpu_of, precision_of, require
 from kiln.compilation import Checkpoint, Saveable, Source
 from kiln.errors import BadInputError
 from kiln.model import Model
-from kiln.pipelines.base import Pipeline, require
+from kiln.pipelines.base import Pipeline
 from kiln.pipelines.classification import ImageClassification, TextClassification
 from kiln.pipelines.image_features import ImageFeatureExtraction
 from kiln.pipelines.question_answering import QuestionAnswering
@@ -34,8 +35,6 @@ ALIASES = {
     "squad": "question-answering",
     "squad_v2": "question-answering",
 }
-MODEL_KWARGS = {"cache_dir", "local_files_only", "revision", "subfolder", "token"}
-PRECISIONS = {"auto": None, "float32": None, "bfloat16": "bf16", "float16": "fp16"}
 
 
 def _canonical(task: str) -> str:
@@ -44,22 +43,6 @@ def _canonical(task: str) -> str:
             f"Kiln has no pipeline for {task!r}; it has {', '.join(PIPELINE_CLASSES)}"
         )
     return ALIASES.get(task, task)
-
-
-def _gpu_of(device: object) -> int | None:
-    kind, _, number = str(device).partition(":")
-    if kind in ("None", "cpu", "-1"):
-        return None
-    number = (number or "0") if kind == "cuda" else kind
-    if not number.isdigit():
-        raise BadInputError(f"the device must be 'cpu', 'cuda:N' or a number, not {device!r}")
-    return int(number)
-
-
-def _precision_of(dtype: object) -> str | None:
-    name = str(dtype or "auto").removeprefix("torch.")
-    require("dtype", name, *PRECISIONS)
-    return PRECISIONS[name]
 
 
 def pipeline(
@@ -101,7 +84,7 @@ def pipeline(
     require("video_processor", video_processor, None)
     require("pipeline_class", pipeline_class, None)
     for key in model_kwargs or {}:
-        require("a key of model_kwargs", key, *sorted(MODEL_KWARGS))
+        require("a key of model_kwargs", key, *HUB_KWARGS)
     if not isinstance(config, str | os.PathLike | None):
         raise BadInputError("Kiln's pipelines take `config` only as a name or a path")
     if dtype is not None and torch_dtype is not None:
@@ -109,14 +92,14 @@ def pipeline(
     if task is None and model is None:
         raise BadInputError("give a task, a model or both")
     task = task and _canonical(task)
-    gpu = _gpu_of(device)
+    gpu = gpu_of(device)
     processors = [p for p in (processor, feature_extractor, image_processor) if p is not None]
     flags = {
         "config_name": config,
         "revision": revision,
         "token": token,
         "trust_remote_code": trust_remote_code or None,
-        "precision": _precision_of(dtype or torch_dtype),
+        "precision": precision_of(dtype or torch_dtype),
         **(model_kwargs or {}),
         **(compile_flags or {}),
     }
@@ -140,7 +123,7 @@ def pipeline(
         return PIPELINE_CLASSES[compiled](compiled, model, None, parameters)
 
     if gpu is not None:
-        flags.setdefault("target", "cuda:sm_80")
+        flags.setdefault("target", GPU_TARGET)
     if model is None:
         model = PIPELINE_CLASSES[str(task)].default_model
     checkpoint = Checkpoint(model, tokenizer, processors, {"inference": True, **flags})

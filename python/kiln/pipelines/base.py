@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ClassVar
 
+from kiln.arguments import require
 from kiln.errors import BadInputError
 from kiln.model import Model, Row
 
@@ -14,13 +15,6 @@ Runner = Callable[[list[Any]], list[Any]]
 
 # A list goes to Kiln in chunks of this size, which bounds the memory of its encoded images.
 CHUNK_SIZE = 256
-
-
-def require(name: str, value: object, *supported: object) -> None:
-    """Raises unless a parameter has one of the values that Kiln supports."""
-    if value not in supported:
-        choices = " or ".join(map(repr, supported))
-        raise BadInputError(f"Kiln's pipelines take {name} only as {choices}, not as {value!r}")
 
 
 def answers_to(model: Model, rows: Iterable[Row], **options: Any) -> list[dict[str, Any]]:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from kiln.arguments import require
 from kiln.errors import BadInputError
 from kiln.model import Row
-from kiln.pipelines.base import Pipeline, Runner, answers_to, require
+from kiln.pipelines.base import Pipeline, Runner, answers_to
 from kiln.pipelines.media import image_source
 
 Ranking = list[dict[str, Any]]

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from kiln.pipelines.base import Pipeline, Runner, answers_to, require
+from kiln.arguments import require
+from kiln.pipelines.base import Pipeline, Runner, answers_to
 from kiln.pipelines.media import image_source
 
 

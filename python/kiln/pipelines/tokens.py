@@ -3,9 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from kiln.arguments import require
 from kiln.errors import BadInputError
 from kiln.model import Model
-from kiln.pipelines.base import Pipeline, Runner, answers_to, require
+from kiln.pipelines.base import Pipeline, Runner, answers_to
 
 
 def _field_runner(model: Model, field: str, **options: Any) -> Runner:
