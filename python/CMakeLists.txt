@@ -21,6 +21,6 @@ set_target_properties(kiln-python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_
 file(MAKE_DIRECTORY ${package})
 file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY} ${package}/bin SYMBOLIC)
 file(GLOB members CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/kiln kiln/*.py*)
-foreach(member IN LISTS members ITEMS autograd live pipelines)
+foreach(member IN LISTS members ITEMS autograd live pipelines sentences)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/kiln/${member} ${package}/${member} SYMBOLIC)
 endforeach()

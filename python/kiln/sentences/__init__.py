@@ -1,0 +1,1 @@
+"""The classes and functions of sentence-transformers, for inference without PyTorch."""
