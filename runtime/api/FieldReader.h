@@ -54,7 +54,7 @@ public:
     read(key, field);
     if (has(key) && std::ranges::count(choices, field) == 0)
       throw badInput("the {} '{}' cannot be '{:.80}'; the values are {}", noun, key, field,
-                     fmt::join(choices, ", "));
+                     fmt::join(choices.begin(), choices.end(), ", "));
   }
 
   /// For a member of which only one value is supported.
