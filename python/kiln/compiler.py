@@ -80,6 +80,8 @@ def output_of(command: list[str | Path], flags: Flags, *, quiet: bool = False) -
     if isinstance(token := flags.get("token"), str):
         environment["HF_TOKEN"] = token
         flags = {**flags, "token": bool(token)}
+    if targets := values_of(flags.get("target")):
+        flags = {**flags, "target": ",".join(targets)}
     arguments = [
         f"{'-' if len(name) == 1 else '--'}{name}={item}"
         for name, value in flags.items()

@@ -329,6 +329,8 @@ def test_a_classifier_of_several_labels(package, load, tiny_classifier):
     [
         (DENSE, {"truncate_dim": 7, "similarity_fn_name": "dot"}, {"query_length": 8}),
         (DENSE, {"default_prompt_name": "other"}, {"query_length": 50, "document_length": 11}),
+        (DENSE, {}, {"max_seq_length": 14, "document_length": 11}),
+        (DENSE, {}, {"max_seq_length": 14, "query_length": 8, "document_length": 25}),
         (CROSS, {"activation_fn": "torch.nn.Tanh", "default_prompt_name": "other"}, {}),
         (SPARSE, {"max_active_dims": 4}, {}),
         (MULTI, {"truncate_dim": 4}, {}),
@@ -346,8 +348,15 @@ def test_saved_settings(load, directories, tmp_path, kind, settings, lengths):
     compare_everything(both)
 
 
-def test_a_decoder_without_modules_is_pooled_at_its_last_token(load, tmp_path):
-    directory = save_small_model(tmp_path, "causal-lm", "qwen3", head_dim=8, num_key_value_heads=1)
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("qwen3", {"head_dim": 8, "num_key_value_heads": 1}),
+        ("roberta", {"is_decoder": True, "pad_token_id": 0, "max_position_embeddings": 514}),
+    ],
+)
+def test_a_decoder_without_modules_is_pooled_at_its_last_token(load, tmp_path, family, settings):
+    directory = save_small_model(tmp_path, "causal-lm", family, **settings)
     compare(load(DENSE, directory), "encode", TEXTS)
 
 

@@ -119,7 +119,8 @@ void fuzzDataset(std::string_view input) {
 void fuzzModel(std::string_view input) {
   std::filesystem::path home = writeDirectory(input);
   ModelDirectory directory = ModelDirectory::open(home, {.cacheDir = home, .offline = true});
-  tolerateBadInput([&] { readEmbedding(directory, {}); });
+  for (const char *task : {"feature-extraction", "sparse-embedding", "multi-vector"})
+    tolerateBadInput([&] { readEmbedding(directory, task, {}); });
 
   pef::ProgramT program;
   program.provenance = std::make_unique<pef::ProvenanceT>();

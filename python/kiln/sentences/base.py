@@ -183,7 +183,7 @@ class BaseModel:
             # The artifact's own limit is then that of documents.
             can_grow = self._recipe and "max_seq_length" not in self._recipe
             ceiling = info["positions" if can_grow else "compiled_length"]
-            self._max_seq_length = min(info["model_max_length"], ceiling)
+            self._max_seq_length = min(info["general_length"] or info["model_max_length"], ceiling)
         if length := (processor_kwargs or {}).get("model_max_length"):
             self.max_seq_length = length
 

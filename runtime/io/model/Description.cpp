@@ -40,8 +40,9 @@ std::optional<uint32_t> findQueryLimit(const pef::TextInputT &text,
                                        std::span<const TokenizerFile> tokenizer) {
   if (text.query_length > 0)
     return text.query_length;
-  return text.document_length > 0 ? readModelMaxLength(tokenizer)
-                                  : findLengthLimit(text, tokenizer);
+  if (text.document_length == 0)
+    return findLengthLimit(text, tokenizer);
+  return text.general_length > 0 ? text.general_length : readModelMaxLength(tokenizer);
 }
 
 uint32_t findLongestText(const pef::TextInputT &text, std::span<const TokenizerFile> tokenizer,
@@ -104,6 +105,7 @@ Json describeSentenceSettings(const pef::ModelT &model) {
     settings.update({{"similarity_fn_name", orNull(text.similarity_function)},
                      {"truncate_dim", orNull(text.truncate_dim)},
                      {"max_active_dims", orNull(text.max_active_dims)},
+                     {"general_length", orNull(text.general_length)},
                      {"has_query_length", text.query_length > 0},
                      {"has_document_length", text.document_length > 0}});
     return settings;

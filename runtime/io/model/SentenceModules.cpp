@@ -197,8 +197,7 @@ static pef::EmbeddingT readMultiVectorEmbedding(const ModelDirectory &directory)
   return embedding;
 }
 
-/// Without modules, sentence-transformers pools a decoder-only model at its last token. An encoder
-/// that is used as a decoder has the key `is_decoder`.
+/// Without modules, sentence-transformers pools a causal language model at its last token.
 static bool isPlainDecoder(const ModelDirectory &directory) {
   std::optional<JsonFile> file = readJsonFile(directory.base, "config.json");
   if (!directory.modules.empty() || !file || !file->contents.is_object())
@@ -206,8 +205,7 @@ static bool isPlainDecoder(const ModelDirectory &directory) {
   const Json &names = file->contents["architectures"];
   return names.is_array() && !names.empty() && names[0].is_string() &&
          names[0].get<std::string>().ends_with("ForCausalLM") &&
-         file->contents.value("is_causal", Json()) != false &&
-         !file->contents.contains("is_decoder");
+         file->contents.value("is_causal", Json()) != false;
 }
 
 pef::EmbeddingT readEmbedding(const ModelDirectory &directory, std::string_view task,
@@ -293,10 +291,8 @@ static void readTokenizerSettings(const ConfigObject &config, bool isCrossEncode
       *length = 0;
       readCount(config, key, *length);
     }
-  if (text.document_length > 0) {
-    uint32_t general = std::exchange(text.max_length, text.document_length);
-    text.query_length = text.query_length > 0 ? text.query_length : general;
-  }
+  if (text.document_length > 0)
+    text.general_length = std::exchange(text.max_length, text.document_length);
   ConfigObject processing =
       readSection(config, {"processing_kwargs"}, "sentence_transformers.processing_kwargs");
   uint32_t forced = 0;
