@@ -20,6 +20,7 @@ public:
   void run() {
     while (!queue.empty() || admit(source(/*wait=*/true))) {
       readAhead();
+      isRoundOver = false;
       if (hasWorkForAllThreads())
         pool.runOnAll([this](int thread) { runIndependently(thread); });
       else if (!queue.empty())
@@ -151,6 +152,8 @@ private:
       }
     }
     lock.unlock();
+    // What has arrived may be an ordinary job, which an idle thread can take.
+    changed.notify_one();
     std::vector<std::vector<float>> outputs;
     for (const MicroBatch &batch : batches)
       std::ranges::move(runner(batch, arena, parallelism, nullptr), std::back_inserter(outputs));
@@ -170,9 +173,10 @@ private:
   void runIndependently(int thread) {
     std::unique_lock lock(mutex);
     try {
-      while (!failed) {
+      while (!failed && !isRoundOver) {
         readAhead();
-        if (!hasIndependentWork() && busyThreads == 0)
+        isRoundOver = !hasIndependentWork() && busyThreads == 0;
+        if (isRoundOver)
           break;
         if (!hasIndependentWork()) {
           changed.wait(lock);
@@ -216,6 +220,9 @@ private:
   size_t queuedTokens = 0, busyThreads = 0;
   /// Input counts as streaming once a job arrives after the source had none ready.
   bool wasStarved = false, isStreaming = false;
+  /// Once one independent thread has returned, all do. Otherwise the rest would take any new input
+  /// without it.
+  bool isRoundOver = false;
   bool failed = false;
 };
 

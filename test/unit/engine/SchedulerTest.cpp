@@ -173,3 +173,22 @@ TEST(Scheduler, AnUrgentJobSuspendsACallOnlyWithASpareArena) {
   EXPECT_EQ(orderOfEvents({.haveSpares = true}), "s in 0, u in 1, finish u, s in 0, finish s, ");
   EXPECT_EQ(orderOfEvents({.haveSpares = false}), "u in 0, finish u, s in 0, s in 0, finish s, ");
 }
+
+TEST(Scheduler, NoThreadGoesOnAloneAfterAPauseInTheInput) {
+  constexpr size_t burst = 16;
+  size_t issued = 0, finished = 0, pollsAfterBurst = 0;
+  auto source = [&](bool wait) -> std::optional<Job> {
+    if (issued < burst) {
+      ++issued;
+      return Job{{{{1}}}, [&](Outputs) { ++finished; }};
+    }
+    pollsAfterBurst += finished == burst && !wait;
+    return std::nullopt;
+  };
+  auto run = [](const MicroBatch &batch, auto &&...) {
+    return std::vector<std::vector<float>>(batch.sequences.size());
+  };
+  ThreadPool pool(4);
+  scheduleJobs(source, run, {8, 100}, pool);
+  EXPECT_EQ(pollsAfterBurst, 1U);
+}
