@@ -47,6 +47,12 @@ def test_rows(package, model, kiln, tiny_artifact):
         model.answer(rows, topk=2)
 
 
+def test_a_list_of_targets_gives_a_variant_for_each(package, kiln, tiny_bert):
+    model = package.compile(tiny_bert, target=["x86-64-v3", "aarch64"])
+    described = kiln("inspect", model.path).stdout
+    assert "x86-64-v3" in described and "aarch64" in described
+
+
 def test_tensors_of_any_library_and_layout(model, kiln, tiny_artifact):
     import torch
 

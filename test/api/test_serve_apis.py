@@ -2,11 +2,9 @@
 TEI's OpenAPI file and Kiln's own describe."""
 
 import base64
+import copy
 import json
-import os
-from pathlib import Path
 
-import jsonschema
 import numpy as np
 import pytest
 
@@ -19,48 +17,11 @@ from harness.directories import (
     save_small_model,
     sentence_transformer,
 )
+from harness.openapi import Checked
 from harness.server import receive, serving
 
 LONG = "who wrote it " * 20 + "the first engine"
 TOLERANCE = {"atol": 2e-5, "rtol": 0}
-
-
-def validate(document, method, path, status, body):
-    responses = document["paths"][path][method]["responses"]
-    response = responses.get(str(status)) or responses["default"]
-    if "$ref" in response:
-        response = document["components"]["responses"][response["$ref"].split("/")[-1]]
-    schema = response["content"]["application/json"]["schema"]
-    jsonschema.validate(body, schema | {"components": document["components"]})
-
-
-def allow_nulls(schema):
-    """Rewrites OpenAPI 3.0's `nullable` as JSON Schema has it."""
-    if schema.get("nullable") is True and "type" in schema:
-        schema["type"] = [schema["type"], "null"]
-    return schema
-
-
-class Checked:
-    """Calls a server, and validates each response against both OpenAPI files."""
-
-    def __init__(self, server):
-        self.server, self.own, self.tei = server, server("/openapi.json")[1], {"paths": {}}
-        if data := os.environ.get("KILN_DATA"):
-            text = (Path(data) / "tei/openapi.json").read_text()
-            self.tei = json.loads(text, object_hook=allow_nulls)
-
-    def __call__(self, path, body=None, status=200):
-        found, answer = self.server(path, body)
-        assert found == status, answer
-        method, route = "get" if body is None else "post", path.split("?")[0]
-        validate(self.own, method, route, status, answer)
-        if status == 200 and body is not None:
-            schema = self.own["paths"][route][method]["requestBody"]["content"]["application/json"]
-            jsonschema.validate(body, schema["schema"] | {"components": self.own["components"]})
-        if route in self.tei["paths"] and status != 404:
-            validate(self.tei, method, route, status, answer)
-        return answer
 
 
 @pytest.fixture(scope="module")
@@ -336,3 +297,38 @@ def test_models_can_be_named_and_must_differ_in_name(kiln, artifacts):
     kiln.fails(*command, saying="two models are named 'embedder'")
     kiln.fails(*command, "--served_model_name", "a", saying="once for each")
     kiln.fails(*command, "--model_name_or_path", one.parent, saying="for one model")
+
+
+CUT = {"truncate": True, "truncation_direction": "left"}
+VALID_BODIES = [
+    ("/embed", {"inputs": ["a", [1, 2]], "dimensions": 3, "prompt_name": "query", **CUT}),
+    ("/embed_all", {"inputs": [1, 2], "options": {"use_cache": True}}),
+    ("/", {"inputs": {"source_sentence": "a", "sentences": ["b"]}, "parameters": CUT}),
+    ("/rerank", {"query": "a", "texts": ["b"], "return_text": True}),
+    ("/predict?model=classifier", {"inputs": [["a", "b"]], "parameters": {"top_k": 1}}),
+    ("/predict", [{"model": "embedder", "input_ids": [1], "max_length": 5, "normalize": False}]),
+    ("/predict", {"model": "classifier", "text": "a", "candidate_labels": ["b"], "id": 1}),
+    ("/tokenize", {"model": "embedder", "inputs": ["a"], "prompt_name": "query"}),
+    ("/decode", {"model": "embedder", "ids": [[1]]}),
+    ("/v1/embeddings", {"input": [[1]], "encoding_format": "float"}),
+    ("/v1/rerank", {"query": "a", "documents": [{"text": "b"}], "rank_fields": ["text"]}),
+    ("/v2/rerank", {"query": "a", "documents": ["b"], "top_n": 1, "max_tokens_per_doc": 1}),
+]
+
+
+def mutations(value):
+    """Copies of the value, in which it or one of its parts is replaced."""
+    yield from [None, False, 0, -1, 1.5, 2**64, "", "\0é", [], [[]], [None], {}, {"a": 1}]
+    if isinstance(value, list | dict):
+        for key in value if isinstance(value, dict) else range(len(value)):
+            for part in mutations(value[key]):
+                changed = copy.copy(value)
+                changed[key] = part
+                yield changed
+
+
+@pytest.mark.parametrize(("path", "body"), VALID_BODIES, ids=lambda value: str(value)[:16])
+def test_a_value_of_any_type_is_answered_or_blamed_on_the_request(server, path, body):
+    for changed in mutations(body):
+        status, answer = server(path, json.dumps(changed).encode())
+        assert status in (200, 400, 404, 422), (changed, answer)

@@ -10,6 +10,7 @@ import pytest
 
 from harness.answers import random_questions
 from harness.directories import compile_directory, save_small_model
+from harness.openapi import Checked
 from harness.server import receive, serving
 
 QUESTIONS = random_questions(40, longest=10)
@@ -94,6 +95,7 @@ def test_a_full_queue_refuses_long_requests_and_still_takes_short_ones(kiln, emb
         assert (response.status, response.headers["Retry-After"]) == (429, "1")
         error = json.load(response)
         assert error["error_type"] == "Overloaded" and f"({limit[0]})" in error["error"]
+        Checked(server)("/v1/embeddings", {"input": body["inputs"]}, status=429)
         assert server("/embed", {"inputs": "who"})[0] == 200
         long.close()
         assert_drains(server)
