@@ -205,7 +205,7 @@ private:
   /// the response.
   asio::awaitable<void> discardInput() {
     error_code error;
-    stream.socket().shutdown(tcp::socket::shutdown_send, error);
+    std::ignore = stream.socket().shutdown(tcp::socket::shutdown_send, error);
     input.clear();
     while (!error)
       std::tie(error, std::ignore) =
