@@ -10,7 +10,7 @@ namespace kiln {
 void PreparedSet::add(std::string id, Request request) {
   ids.push_back(std::move(id));
   answers.emplace_back();
-  requests.push_back(std::move(request));
+  requests.push_back(markTruncation(std::move(request)));
 }
 
 Request PreparedSet::prepare(size_t example, std::string_view) {
@@ -31,7 +31,7 @@ std::unique_ptr<DataSet> prepareTexts(Task &task, const DataSource &source, BadE
                                       std::unique_ptr<PreparedSet> set) {
   for (LabelledText &text : readLabelledTexts(source, /*labelled=*/false, bad).examples) {
     Json row = {{"text", std::move(text.text)}, {"text_pair", text.pair.value_or("")}};
-    bad.passes(text.where, [&] { set->add(text.id, task.prepareRow(row, text.where)); });
+    bad.passes(text.where, [&] { set->add(text.id, task.prepare(row, text.where)); });
   }
   task.endRows(source.describe());
   return set;

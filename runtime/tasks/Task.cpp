@@ -7,18 +7,21 @@
 
 namespace kiln {
 
+Request markTruncation(Request request) {
+  if (request.isTruncated() && request.answer)
+    request.answer = [answer = std::move(request.answer)](Outputs outputs) {
+      return answer(outputs) + R"(, "truncated": true)";
+    };
+  return request;
+}
+
 Request Task::prepareRow(const nlohmann::json &row, std::string_view where) {
   bool mayTruncate = switchOf(row, "truncate").value_or(true);
   Request request = prepare(row, where);
-  if (!request.isTruncated())
-    return request;
-  if (!mayTruncate)
+  if (request.isTruncated() && !mayTruncate)
     throw badInput("the text has more than the limit of {} tokens, and `truncate` is false",
                    request.sequences.front().ids.size());
-  request.answer = [answer = std::move(request.answer)](Outputs outputs) {
-    return answer(outputs) + R"(, "truncated": true)";
-  };
-  return request;
+  return markTruncation(std::move(request));
 }
 
 void Task::run(TaskModel &model, const JobSource &source, const UrgentJobs &urgent) {

@@ -30,6 +30,9 @@ struct Request {
   }
 };
 
+/// If a text of the request was cut, makes its answer say so.
+Request markTruncation(Request request);
+
 struct Metric {
   std::string name;
   double value;
@@ -78,7 +81,7 @@ public:
   virtual void run(TaskModel &model, const JobSource &source, const UrgentJobs &urgent);
 
   /// Warns about what happened to the rows since the last call, such as truncation. `source` names
-  /// them.
+  /// them, or is empty if the caller needs no warning.
   virtual void endRows(std::string_view /*source*/) {}
 
   /// The names of the files in --data_dir, or nothing if the task has none.

@@ -87,10 +87,12 @@ def test_data_dir_and_sample_limit(kiln, tiny_artifact, tmp_path):
 
 def test_predictions_are_the_lines_of_input(kiln, tiny_artifact, tmp_path):
     rows = [{**row, "id": i, "answers": None} for i, row in enumerate(answers.random_questions(5))]
+    rows[3]["question"] = "who " * 500
     file = answers.write_lines(tmp_path / "test.jsonl", rows)
     kiln("run", "-p", tiny_artifact, "--do_predict", "--test_file", file, "--output_dir", tmp_path)
     lines = (tmp_path / "predictions.jsonl").read_bytes().splitlines()
     assert list(map(json.loads, lines)) == kiln.answer(tiny_artifact, rows)
+    assert json.loads(lines[3])["truncated"] is True
 
 
 def test_bad_example(kiln, tiny_artifact, tmp_path):

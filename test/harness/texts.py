@@ -19,6 +19,14 @@ def write_table(path, header, rows):
     return path
 
 
+def mark_truncated(answers, tokenizer, texts, length):
+    """The answers as Kiln gives them, with a mark on those whose text exceeds `length` tokens."""
+    return [
+        answer | {"truncated": True} if len(tokenizer(text).input_ids) > length else answer
+        for answer, text in zip(answers, texts, strict=True)
+    ]
+
+
 def assert_same(found, expected, tolerance):
     """Compares JSON values, whose numbers may differ by `tolerance`."""
     if isinstance(expected, dict):

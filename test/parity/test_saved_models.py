@@ -31,7 +31,7 @@ from harness.directories import (
     small_model,
 )
 from harness.signals import random_image, save_vit
-from harness.texts import assert_same, write_table
+from harness.texts import assert_same, mark_truncated, write_table
 from harness.tokenizer_files import WRITERS, write_config
 from harness.training import labelled_questions
 
@@ -126,6 +126,7 @@ def test_a_saved_tokenizer_encodes_and_truncates_as_before(
         {"predictions": [{key: p[key] for key in ("token", "token_str", "score")} for p in ranked]}
         for ranked in pipeline(texts, tokenizer_kwargs=truncated)
     ]
+    expected = mark_truncated(expected, saved, texts, length)
     artifact = compile_directory(kiln, tuned, "-O0", "--max_seq_length", length)
     found = kiln.answer(artifact, [{"text": text} for text in texts])
     assert_same(found, expected, FP32_TOLERANCE)

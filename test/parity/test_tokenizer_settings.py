@@ -11,7 +11,7 @@ from oracle import FP32_TOLERANCE
 
 from harness.answers import random_questions, ranked_spans
 from harness.checkpoints import WORDS, random_model, save_checkpoint, write_tokenizer
-from harness.texts import assert_same, varied_texts
+from harness.texts import assert_same, mark_truncated, varied_texts
 from harness.tokenizer_settings import vary_tokenizer
 from harness.tokens import assert_agree, edit_json, mixed_rows
 
@@ -87,7 +87,8 @@ def test_tagging_truncates_on_the_left(kiln, tmp_path):
         artifact, [{"text": t} for t in texts], "--aggregation_strategy=none", *flags
     )
     assert any(line["entities"][0]["start"] > 0 for line in found)
-    assert_same(found, [{"entities": pipeline(text)} for text in texts], FP32_TOLERANCE)
+    expected = [{"entities": pipeline(text)} for text in texts]
+    assert_same(found, mark_truncated(expected, pipeline.tokenizer, texts, LENGTH), FP32_TOLERANCE)
 
 
 def test_lines_of_a_corpus_are_truncated_on_the_left(kiln, tmp_path):

@@ -162,7 +162,8 @@ public:
 
   Request prepare(size_t example, std::string_view where) override {
     const Question &question = questions[example];
-    return task.makeRequest(question.question, question.context, where, &choices[example]);
+    return markTruncation(
+        task.makeRequest(question.question, question.context, where, &choices[example]));
   }
 
   std::vector<Metric> metrics() const override {
