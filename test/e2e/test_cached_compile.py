@@ -32,8 +32,10 @@ def test_a_second_run_finds_the_artifact(kiln, tiny_classifier, classifier_artif
 def test_verify_profile_and_serve(kiln, tiny_classifier, cache):
     given = ("--model_name_or_path", tiny_classifier, "--max_seq_length", 16, "--bf16")
     assert "agrees with the reference" in kiln("verify", *given).stdout
+    (artifact,) = cache.glob("*.pef")
+    assert "bf16" in kiln("inspect", artifact).stdout
     profile = kiln("profile", *given, "--steps", 1)
-    assert "bf16" in profile.stdout
+    assert profile.stdout.startswith(str(artifact))
     assert "compiled" not in profile.stderr
     assert "agrees in the gradients" in kiln("verify", *given, "--do_train").stdout
     with serving(kiln, tiny_classifier, *given[2:]) as server:

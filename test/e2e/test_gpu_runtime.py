@@ -195,7 +195,8 @@ def test_health_finds_a_fault_of_an_idle_gpu(kiln, artifact, machine, tmp_path):
     with serving(kiln, artifact, env=machine(fault_file=tmp_path / "fault").env) as server:
         assert server("/health") == (200, {"status": "ok"})
         (tmp_path / "fault").touch()
-        assert server("/health") == (503, {"error": "the GPU has failed"})
+        fault = {"error": "the GPU has failed", "error_type": "Unhealthy"}
+        assert server("/health") == (503, fault)
         assert_exits_after_a_fault(server)
 
 
