@@ -143,6 +143,7 @@ public:
         throw nb::python_error();
     auto values = std::make_shared<std::vector<float>>();
     std::vector<size_t> sizes, tokens;
+    size_t truncated = 0;
     callRuntime([&] {
       for (const kiln::RowReply &reply : replies.get()) {
         if (!reply.error.empty())
@@ -150,9 +151,11 @@ public:
         values->insert(values->end(), reply.output.begin(), reply.output.end());
         sizes.push_back(reply.output.size());
         tokens.push_back(reply.tokens);
+        truncated += reply.isTruncated;
       }
     });
-    return nb::make_tuple(arrayOf({std::ssize(*values)}, {values, values->data()}), sizes, tokens);
+    return nb::make_tuple(arrayOf({std::ssize(*values)}, {values, values->data()}), sizes, tokens,
+                          truncated);
   }
 
 private:

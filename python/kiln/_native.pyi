@@ -9,9 +9,9 @@ def version() -> str: ...
 class PendingRows:
     """Rows that the model answers in the background."""
 
-    def wait(self, first: int, /) -> tuple[NDArray[np.float32], list[int], list[int]]:
-        """The concatenated outputs, with each row's number of values and of tokens. Raises for a
-        bad row, counting the rows from `first`."""
+    def wait(self, first: int, /) -> tuple[NDArray[np.float32], list[int], list[int], int]:
+        """The concatenated outputs, with each row's number of values and of tokens, and the number
+        of truncated rows. Raises for a bad row, counting the rows from `first`."""
     def cancel(self) -> None: ...
 
 class Model:

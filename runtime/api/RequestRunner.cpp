@@ -8,6 +8,8 @@
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/TaskModel.h"
 
+#include <utility>
+
 namespace kiln {
 
 /// Whether a row's size says little about its work.
@@ -43,6 +45,7 @@ void RequestRunner::admit(RowRequest rowRequest, ReplyCallback deliver) {
   bool isShort = isShortRequest(rowRequest, kind.input);
   auto added = pending.insert(pending.end(), {std::move(rowRequest), std::move(deliver), isShort});
   shortRequests += isShort;
+  warns |= !added->rowRequest.wantsOutputs;
   if (isShort)
     shortQueue.push_back(added);
   else
@@ -213,7 +216,7 @@ void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
   };
   try {
     task->run(model, nextJob, {[&] { return hasArrivals || hasShort; }, nextUrgentJob});
-    task->endRows("the input");
+    task->endRows(std::exchange(warns, false) ? "the input" : "");
   } catch (const std::exception &) {
     shortQueue.clear();
     longQueue.clear();

@@ -93,6 +93,8 @@ private:
   /// such rows are counted apart so that they hold up only each other.
   uint64_t smallRowBytes = 0, largeRowBytes = 0;
   uint64_t turnTokens = 0;
+  /// Whether a request since the last warning leaves it to the runtime to report truncation.
+  bool warns = false;
 };
 
 } // namespace kiln

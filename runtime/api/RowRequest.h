@@ -32,6 +32,7 @@ struct RowRequest {
   /// For readAnswerOptions.
   Json options = Json::object();
   /// If set, each reply has an `output` instead of `fields`: an embedding, or else the logits.
+  /// The caller then reports truncation itself.
   bool wantsOutputs = false;
   /// If set, it sees each reply as it is finished. An exception fails the request.
   std::function<void(size_t index, const RowReply &)> checkReply;

@@ -7,6 +7,8 @@
 #include "runtime/io/data/Row.h"
 #include "runtime/tasks/TaskModel.h"
 
+#include <utility>
+
 namespace kiln {
 
 Sequence sequenceOf(const Encoding &encoding) {
@@ -54,9 +56,13 @@ TextEncoder::TextEncoder(const TaskModel &model) : model(model) {
                    model.maxSeqLength(), overhead + 1);
 }
 
-bool TextEncoder::count(bool isTruncated) {
-  ++texts;
-  truncated += isTruncated;
+bool TextEncoder::count(bool isTruncated, uint32_t limit) {
+  ++tally.texts;
+  if (isTruncated) {
+    ++tally.truncated;
+    tally.leastLimit = std::min(tally.leastLimit, limit);
+    tally.greatestLimit = std::max(tally.greatestLimit, limit);
+  }
   return isTruncated;
 }
 
@@ -92,7 +98,7 @@ Encoding TextEncoder::fit(std::span<const Token> tokens) { return fit(tokens, de
 Encoding TextEncoder::fit(std::span<const Token> tokens, const Limit &limit) {
   size_t room = limit.length - model.tokenizer().numSpecialTokensSingle();
   Encoding encoding = model.tokenizer().encode(limit.keep(tokens, room));
-  encoding.isTruncated = count(tokens.size() > room);
+  encoding.isTruncated = count(tokens.size() > room, limit.length);
   return encoding;
 }
 
@@ -114,14 +120,15 @@ Encoding TextEncoder::fitPair(std::string_view text, std::string_view pair, cons
   shorter = limit.keep(shorter, room / 2);
   longer = limit.keep(longer, room - shorter.size());
   Encoding encoding = tokenizer.encode(first, second);
-  encoding.isTruncated = count(first.size() + second.size() < tokens[0].size() + tokens[1].size());
+  encoding.isTruncated =
+      count(first.size() + second.size() < tokens[0].size() + tokens[1].size(), limit.length);
   return encoding;
 }
 
 Sequence TextEncoder::fitIds(std::span<const int32_t> ids, const Limit &limit) {
   std::span<const int32_t> kept = limit.keep(ids, limit.length);
   Sequence sequence{.ids = {kept.begin(), kept.end()},
-                    .isTruncated = count(kept.size() < ids.size())};
+                    .isTruncated = count(kept.size() < ids.size(), limit.length)};
   model.feed().check(sequence);
   return sequence;
 }
@@ -172,15 +179,18 @@ std::vector<Sequence> TextEncoder::encodeWithEach(std::string_view text,
     sequences.push_back(check(tokenizer.encode(tokenizer.truncate(first, room), second)));
     sequences.back().isTruncated = first.size() > room;
   }
-  count(isTruncated);
+  count(isTruncated, model.maxSeqLength());
   return sequences;
 }
 
 void TextEncoder::reportTruncation(std::string_view source) {
-  if (truncated > 0)
-    warn(fmt::format("{}: {} of {} texts {} truncated to the limit of {} tokens", source, truncated,
-                     texts, truncated == 1 ? "was" : "were", model.maxSeqLength()));
-  texts = truncated = 0;
+  auto [texts, truncated, least, greatest] = std::exchange(tally, {});
+  if (truncated == 0 || source.empty())
+    return;
+  std::string limits = least == greatest ? fmt::format("the limit of {}", least)
+                                         : fmt::format("limits of {} to {}", least, greatest);
+  warn(fmt::format("{}: {} of {} texts {} truncated to {} tokens", source, truncated, texts,
+                   truncated == 1 ? "was" : "were", limits));
 }
 
 } // namespace kiln

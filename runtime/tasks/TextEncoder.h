@@ -55,7 +55,8 @@ public:
   /// Throws for ids that the model lacks.
   Sequence check(const Encoding &encoding) const;
 
-  /// Emits one warning for all the texts that were truncated since the last call.
+  /// Emits one warning for all the texts that were truncated since the last call, or none if
+  /// `source` is empty.
   void reportTruncation(std::string_view source);
 
 private:
@@ -71,6 +72,12 @@ private:
     }
   };
 
+  struct Tally {
+    uint64_t texts = 0, truncated = 0;
+    /// Among the limits that cut a text.
+    uint32_t leastLimit = UINT32_MAX, greatestLimit = 0;
+  };
+
   Limit defaultLimit() const;
   Limit limitOf(const nlohmann::json &row, std::optional<uint32_t> length) const;
   /// Enough of the text's tokens to cut it to the limit, and to see if it was cut.
@@ -78,11 +85,11 @@ private:
   Encoding fit(std::span<const Token> tokens, const Limit &limit);
   Encoding fitPair(std::string_view text, std::string_view pair, const Limit &limit);
   Sequence fitIds(std::span<const int32_t> ids, const Limit &limit);
-  /// Returns its argument.
-  bool count(bool isTruncated);
+  /// Returns `isTruncated`.
+  bool count(bool isTruncated, uint32_t limit);
 
   const TaskModel &model;
-  uint64_t texts = 0, truncated = 0;
+  Tally tally;
 };
 
 } // namespace kiln

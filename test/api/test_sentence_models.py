@@ -459,7 +459,22 @@ def test_threads_share_a_model(models):
     assert_alike(found, [theirs.encode(texts) for texts in lists])
 
 
+@pytest.mark.parametrize("kind", CLASSES)
+def test_one_warning_counts_a_calls_truncated_inputs(models, kind, capfd, caplog):
+    ours, _ = models(kind)
+    texts = ["ada", "the engine, " * 40] * 20
+    method = ours.predict if kind == CROSS else ours.encode
+    inputs = [("ada", text) for text in texts] if kind == CROSS else texts
+    capfd.readouterr()
+    caplog.clear()
+    method(inputs, chunk_size=1, processing_kwargs={"text": {"max_length": 12}})
+    assert caplog.messages == ["20 of 40 inputs were truncated to the limit of 12 tokens"]
+    assert capfd.readouterr().err == ""
+
+
 def test_ctrl_c_abandons_the_rest(models):
+    # A shell starts a background job with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     ours, _ = models(DENSE)
     # Several minutes of work, so only an interrupt ends the call within the test's time.
     texts = ["the engine " * 5000] * 200_000

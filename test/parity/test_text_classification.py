@@ -54,6 +54,8 @@ def assert_pipeline(kiln, artifact, directory, rows, *flags):
         expected = ranked[0] | {"logits": logits.tolist(), "alternatives": ranked}
         if pipeline.model.config.problem_type == "multi_label_classification":
             expected["labels"] = [n for n, logit in zip(NAMES, logits, strict=True) if logit > 0]
+        if len(pipeline.tokenizer(**row).input_ids) > LENGTH:
+            expected["truncated"] = True
         assert_same(line, expected, FP32_TOLERANCE)
 
 
@@ -77,6 +79,15 @@ def test_one_warning_counts_the_truncated_texts(kiln, artifact):
     lines = "".join(json.dumps({"text": "a " * count}) + "\n" for count in (22, 23, 99, 1))
     messages = kiln("run", "-p", artifact, "--input", "-", input=lines).stderr
     assert messages.count("truncated") == 1 and "2 of 4 texts" in messages
+
+
+@pytest.mark.parametrize(
+    ("lengths", "limits"), [([9], "the limit of 9"), ([9, 20, 5], "limits of 5 to 20")]
+)
+def test_the_warning_names_the_rows_own_limits(kiln, artifact, lengths, limits):
+    lines = "".join(json.dumps({"text": "a " * 30, "max_length": n}) + "\n" for n in lengths)
+    messages = kiln("run", "-p", artifact, "--input", "-", input=lines).stderr
+    assert f"truncated to {limits} tokens" in messages
 
 
 def test_a_bad_line_fails_alone(kiln, artifact):

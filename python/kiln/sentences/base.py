@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import json
+import logging
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -81,6 +82,7 @@ class Chunk(NamedTuple):
     values: Array
     sizes: list[int]
     tokens: list[int]
+    truncated: int
 
     def as_matrix(self) -> Array:
         return self.values.reshape(len(self.sizes), -1)
@@ -320,6 +322,7 @@ class BaseModel:
         starts = range(0, len(call.inputs), call.chunk_size)
         native, options = self.model.native, as_json(call.options)
         pending: collections.deque[_native.PendingRows] = collections.deque()
+        truncated = 0
         try:
             with call.progress_bar as bar:
                 for index, start in enumerate(starts):
@@ -327,11 +330,20 @@ class BaseModel:
                         pending.append(native.submit(call.rows_json(ahead), options))
                     chunk = Chunk(*pending[0].wait(start))
                     pending.popleft()
+                    truncated += chunk.truncated
                     bar.advance(len(chunk.sizes))
                     yield chunk
         finally:
             for request in pending:
                 request.cancel()
+        if truncated:
+            logging.getLogger("kiln").warning(
+                "%d of %d inputs %s truncated to the limit of %d tokens",
+                truncated,
+                len(call.inputs),
+                "was" if truncated == 1 else "were",
+                call.fields["max_length"],
+            )
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no token for the Hub."""
