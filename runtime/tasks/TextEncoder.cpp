@@ -23,8 +23,7 @@ std::string_view pairOf(const Json &row) {
   return pair == row.end() || pair->is_null() ? std::string_view() : textOf(row, "text_pair");
 }
 
-const std::string &promptOfRow(const Json &row, const TaskModel &model,
-                               const std::string &otherwise) {
+std::string promptOfRow(const Json &row, const TaskModel &model, const std::string &otherwise) {
   return hasField(row, "prompt_name") ? model.promptNamed(textOf(row, "prompt_name")) : otherwise;
 }
 

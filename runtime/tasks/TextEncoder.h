@@ -17,8 +17,8 @@ Sequence sequenceOf(const Encoding &encoding);
 std::string_view pairOf(const nlohmann::json &row);
 
 /// The prompt that the row's `prompt_name` names, or else `otherwise`.
-const std::string &promptOfRow(const nlohmann::json &row, const TaskModel &model,
-                               const std::string &otherwise);
+std::string promptOfRow(const nlohmann::json &row, const TaskModel &model,
+                        const std::string &otherwise);
 
 /// The row's `prompt_name`, or else --prompt_name, or else empty.
 std::string promptNameOfRow(const nlohmann::json &row, const RunOptions &options);

@@ -62,7 +62,10 @@ void Reservation::extend(uint64_t bytes) {
 }
 
 void Reservation::settle(const Load &actual) {
-  resize(actual, {UINT64_MAX, UINT64_MAX, UINT64_MAX});
+  std::scoped_lock lock(quota->mutex);
+  for (const Dimension &dimension : dimensions)
+    quota->total.*dimension.member += actual.*dimension.member - held.*dimension.member;
+  held = actual;
 }
 
 } // namespace kiln

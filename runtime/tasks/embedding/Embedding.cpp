@@ -88,7 +88,7 @@ public:
 
   Request prepare(const nlohmann::json &row, std::string_view) override {
     rejectFields(row, {"max_active_dims"}, "dense embeddings");
-    const std::string &ownPrompt = promptOfRow(row, model, prompt);
+    std::string ownPrompt = promptOfRow(row, model, prompt);
     Sequence sequence = encoder.encodeRow(row, ownPrompt, lengthOfRow(row, model, options));
     if (isPooled)
       excludePrompt(sequence, ownPrompt);
