@@ -53,9 +53,10 @@ def ResolveSharding : Pass<"resolve-sharding", "::mlir::ModuleOp"> {
 def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
   let summary = "Chooses each op's final precision";
   let description = [{
-    Only linear ops and convolutions have an int8 form, so other ops fall back to the target's
-    fastest float. A precision that is only a default is also withheld where it costs accuracy and
-    saves no time: int8 outside the transformer layers, and 16 bits for embeddings in training.
+    Only linear ops and convolutions have an integer form. Other ops fall back from int8 to the
+    target's fastest float, and from int16 to fp32. A precision that is only a default is also
+    withheld where it costs accuracy or saves no time: int8 outside the transformer layers, int16
+    for a convolution there or for training a wide head, and 16 bits for embeddings in training.
     With `approximate_gelu`, it gives a GELU its tanh form. Reports `precision`, `smoothing` and
     `approximate_gelu`.
 
@@ -401,10 +402,11 @@ def LowerToLinalg : Pass<"lower-to-linalg", "::mlir::ModuleOp"> {
 }
 
 def QuantizeMatmuls : Pass<"quantize-matmuls", "::mlir::ModuleOp"> {
-  let summary = "Rewrites each int8 matmul as quantization, an integer matmul and rescaling";
+  let summary = "Rewrites each int8 or int16 matmul as quantization, an integer matmul and rescaling";
   let description = [{
-    Activations are quantized dynamically and asymmetrically for each token, and weights
-    symmetrically for each output channel.
+    In int8, activations are quantized dynamically and asymmetrically for each token, and weights
+    symmetrically for each output channel. In int16, each vector along K is scaled by its norm, in
+    the backward pass too.
 
     ```mlir
     %0 = kernel.matmul %x, %w transposed {graph.decisions = #graph.decisions<precision = i8>}

@@ -30,7 +30,7 @@ double findRelativeError(std::span<const float> found, std::span<const float> ex
 
 struct Choices {
   bool smooths = false;
-  /// How many of the noisiest inputs stay in floating point.
+  /// How many of the noisiest inputs stay in a wider precision.
   size_t widened = 0;
 };
 

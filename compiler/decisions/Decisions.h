@@ -23,8 +23,8 @@ struct ProvenanceT;
 
 enum class Phase { Train, Inference };
 
-enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8 };
-inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8"};
+enum class Precision { Fp32, Bf16, Fp16, Tf32, Int8, Int16 };
+inline constexpr std::array precisionNames{"fp32", "bf16", "fp16", "tf32", "int8", "int16"};
 
 enum class OpKind {
   Embedding,

@@ -276,6 +276,8 @@ static void resolvePrecision(CompileSettings &settings, const Model &model, cons
     throw badInput("--calibration_file is for --inference on a CPU that is faster in int8");
 
   Precision wider = target.getFastestFloat();
+  if (wider == Precision::Fp32 && target.isFasterInInt16())
+    wider = Precision::Int16;
   std::optional<std::string> decisions;
   if (suitsInt8 && (hasFile || takesText(model)))
     decisions = calibrate(*settings.calibration, wider,

@@ -43,11 +43,11 @@ public:
 
   void checkRequest(OpDecisions &op, Phase phase) const override {
     if (op.precision.value == Precision::Int8 && phase == Phase::Train)
-      throw badInput("{}: int8 is for inference. Train in fp32 or bf16, then compile the result "
-                     "with --inference",
+      throw badInput("{}: int8 is for inference. Train in fp32, int16 or bf16, then compile the "
+                     "result with --inference",
                      op.precision.origin);
     if (op.precision.value == Precision::Tf32)
-      throw badInput("{}: only GPUs have tf32. Use fp32 or bf16, or --target cuda:sm_80",
+      throw badInput("{}: only GPUs have tf32. Use fp32, int16 or bf16, or --target cuda:sm_80",
                      op.precision.origin);
     if (op.precision.value == Precision::Fp16 && !cpuTarget.supportsFp16())
       throw badInput("{}: the target {} cannot convert fp16. Use bf16, or --target x86-64-v3",
@@ -78,6 +78,13 @@ public:
            kernel::Int8Form::S16S8;
   }
 
+  /// `vpmaddwd` and an addition take two instructions for twice the products of one FMA. That gains
+  /// only where additions have ports of their own, which 512-bit vectors lack.
+  bool isFasterInInt16() const override {
+    return cpuTarget.has("avx512vnni") ||
+           (cpuTarget.has("avx2") && cpuTarget.microkernels.lanes == 8);
+  }
+
   int64_t getDefaultTokenBudget(Phase phase) const override {
     return phase == Phase::Train ? trainingTokenBudget : inferenceTokenBudget;
   }
@@ -90,9 +97,8 @@ public:
                       const ProgramDecisions &decisions) const override {
     module->setAttr(kernel::TargetAttr::attributeName, cpuTarget.describe(module.getContext()));
     run(createLowerToLinalg());
-    if (phase == Phase::Inference)
-      run(createQuantizeMatmuls());
-    else
+    run(createQuantizeMatmuls());
+    if (phase == Phase::Train)
       run(createSaveSoftmax());
     run(createAssignLayouts({.transient = phase == Phase::Train}));
     run(createHoistWeights({.keepMasters = phase == Phase::Train}));
@@ -141,6 +147,8 @@ public:
     if (isUsed(Precision::Int8) && !isFasterInInt8())
       inform(fmt::format("{} has no int8 dot product: int8 saves memory but not time",
                          cpuTarget.name));
+    if (isUsed(Precision::Int16) && !isFasterInInt16())
+      inform(fmt::format("{} multiplies int16 no faster than fp32", cpuTarget.name));
     if (!isUsed(Precision::Bf16) && multipliesBf16() && !wasChosen)
       inform(fmt::format("{} multiplies bf16 natively, so --bf16 may be faster", cpuTarget.name));
   }
@@ -164,6 +172,8 @@ Targets createCpuTargets(llvm::StringRef list, llvm::ArrayRef<Precision> precisi
   // In an int8 model, the other ops are bf16 where that is fast.
   if (llvm::is_contained(precisions, Precision::Bf16) || !elements.empty())
     elements.push_back(cpu::MicrokernelElement::Bf16);
+  if (llvm::is_contained(precisions, Precision::Int16))
+    elements.push_back(cpu::MicrokernelElement::I16);
   Targets targets;
   for (cpu::Target &variant : cpu::resolveVariants(list, elements))
     targets.push_back(std::make_unique<CpuTarget>(std::move(variant), standIn));

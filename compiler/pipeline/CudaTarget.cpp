@@ -30,6 +30,9 @@ public:
         throw badInput("{}: the target {} has neither bf16 nor tf32. Use fp16, or --target "
                        "cuda:sm_80",
                        type.origin, name);
+    if (op.precision.value == Precision::Int16)
+      throw badInput("{}: only CPUs have int16. Use fp16, bf16 or tf32 on the target {}",
+                     op.precision.origin, name);
     if (op.precision.value == Precision::Int8 || !op.smoothing.value.empty())
       throw badInput("{}: only CPUs have int8 and its smoothing. Use fp16 or bf16 on the target {}",
                      op.smoothing.stated ? op.smoothing.origin : op.precision.origin, name);

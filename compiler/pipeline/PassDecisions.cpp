@@ -19,6 +19,8 @@ static mlir::Type toType(mlir::MLIRContext *context, Precision precision) {
     return mlir::FloatTF32Type::get(context);
   case Precision::Int8:
     return mlir::IntegerType::get(context, 8);
+  case Precision::Int16:
+    return mlir::IntegerType::get(context, 16);
   }
   llvm_unreachable("unknown precision");
 }

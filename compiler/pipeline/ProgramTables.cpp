@@ -26,6 +26,8 @@ pef::ElementType toElementType(Type element) {
     return pef::ElementType::F16;
   if (element.isInteger(8))
     return pef::ElementType::I8;
+  if (element.isInteger(16))
+    return pef::ElementType::I16;
   return element.isF32() ? pef::ElementType::F32 : pef::ElementType::I32;
 }
 
@@ -344,6 +346,9 @@ pef::ProgramT tabulatePlan(ModuleOp plan, const GraphInterface &interface) {
     tabulator.program.required_features.emplace_back(pef::trainingFeature);
   if (pef::rankCount(tabulator.program) > 1)
     tabulator.program.required_features.emplace_back(pef::meshFeature);
+  auto isInt16 = [](const auto &buffer) { return buffer->type == pef::ElementType::I16; };
+  if (llvm::any_of(tabulator.program.buffers, isInt16))
+    tabulator.program.required_features.emplace_back(pef::int16Feature);
   return std::move(tabulator.program);
 }
 

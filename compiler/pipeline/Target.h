@@ -49,6 +49,7 @@ public:
   /// artifact agree on it, since it decides the type of some weights.
   virtual Precision getFastestFloat() const = 0;
   virtual bool isFasterInInt8() const { return false; }
+  virtual bool isFasterInInt16() const { return false; }
 
   /// Runs the target's passes, which lower a graph to dispatches after `apply-precision`.
   virtual void formDispatches(mlir::ModuleOp module, PassRunner run, Phase phase,

@@ -69,7 +69,9 @@ void clearSmoothing(Operation *op) {
 
 DecisionsAttr deriveDecisions(Operation *op, Shard shard) {
   DecisionsAttr own = getDecisions(op);
-  return DecisionsAttr::get(op->getContext(), own.getPrecision(), own.getPrecisionIsDefault(),
+  // Quantizing a thin matmul's operands would take longer than multiplying them.
+  Type precision = isa_and_present<IntegerType>(own.getPrecision()) ? Type() : own.getPrecision();
+  return DecisionsAttr::get(op->getContext(), precision, own.getPrecisionIsDefault(),
                             /*fuse_attention=*/true, /*fuse_qkv=*/false, own.getFuseEpilogue(),
                             own.getPacked(), /*tile_rows=*/0, /*tile_columns=*/0, /*tile_depth=*/0,
                             own.getRecompute(), /*freeze=*/false, shard, /*smoothing=*/{},

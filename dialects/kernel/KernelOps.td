@@ -5,7 +5,7 @@ include "dialects/kernel/KernelBase.td"
 class Kernel_Op<string mnemonic, list<Trait> traits = []>
     : Op<Kernel_Dialect, mnemonic, !listconcat(traits, [Pure])>;
 
-def Kernel_Operand : TensorRankOf<[F32, BF16, F16, I8], [2]>;
+def Kernel_Operand : TensorRankOf<[F32, BF16, F16, I8, I16], [2]>;
 
 def Kernel_DispatchOp : Kernel_Op<"dispatch", [IsolatedFromAbove, SingleBlock]> {
   let summary = "A group of ops that run as one parallel launch";

@@ -17,18 +17,21 @@ struct Avx2F32 {
   }
 };
 
-struct Avx2Bytes {
+struct Avx2Integers {
   using Register = __m256i;
   static Register multiplyBytes(Register a, Register b) { return _mm256_maddubs_epi16(a, b); }
   static Register multiplyHalves(Register a, Register b) { return _mm256_madd_epi16(a, b); }
 };
 
 /// A step holds two groups of the panel, which leaves registers for only three rows.
-using Avx2I8 = U8S8Acc16<Avx2Bytes, 3, 2>;
+using Avx2I8 = U8S8Acc16<Avx2Integers, 3, 2>;
+using Avx2I16 = S16Pairs<Avx2Integers, 2>;
 
 KILN_DEFINE_MICROKERNEL(Avx2F32, multiply<Avx2F32>)
 KILN_DEFINE_MICROKERNEL(Avx2F32Wide, multiplyWide<Avx2F32>)
 KILN_DEFINE_MICROKERNEL(Avx2I8, multiply<Avx2I8>)
 KILN_DEFINE_MICROKERNEL(Avx2I8Wide, multiplyWide<Avx2I8>)
+KILN_DEFINE_MICROKERNEL(Avx2I16, multiply<Avx2I16>)
+KILN_DEFINE_MICROKERNEL(Avx2I16Wide, multiplyWide<Avx2I16>)
 
 } // namespace kiln::microkernel

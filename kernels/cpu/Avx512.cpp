@@ -17,16 +17,18 @@ struct Avx512F32 {
   }
 };
 
-struct Avx512Bytes {
+struct Avx512Integers {
   using Register = __m512i;
   static Register multiplyBytes(Register a, Register b) { return _mm512_maddubs_epi16(a, b); }
   static Register multiplyHalves(Register a, Register b) { return _mm512_madd_epi16(a, b); }
 };
 
 /// A step holds two groups of the panel, which leaves registers for only four rows.
-using Avx512I8 = U8S8Acc16<Avx512Bytes, 4, 4>;
+using Avx512I8 = U8S8Acc16<Avx512Integers, 4, 4>;
+using Avx512I16 = S16Pairs<Avx512Integers, 4>;
 
 KILN_DEFINE_MICROKERNEL(Avx512F32, multiply<Avx512F32>)
 KILN_DEFINE_MICROKERNEL(Avx512I8, multiply<Avx512I8>)
+KILN_DEFINE_MICROKERNEL(Avx512I16, multiply<Avx512I16>)
 
 } // namespace kiln::microkernel

@@ -84,10 +84,58 @@ template <typename Address>
 #endif
 }
 
+/// Takes one step for each accumulator, on the values at `at` in each row. The panel's next group
+/// is `GroupElements` further.
+template <typename Isa, int64_t GroupElements, int Rows, int Vectors>
+[[gnu::always_inline]] inline void multiplyAdd(typename Isa::Accumulator (&acc)[Rows][Vectors],
+                                               const typename Isa::Left *const *rows, int64_t at,
+                                               const typename Isa::Right *right) {
+#pragma unroll
+  for (int64_t i = 0; i < Rows; ++i)
+#pragma unroll
+    for (int64_t j = 0; j < Vectors; ++j) {
+      const auto *vector = right + j * sizeof **acc / sizeof(float) * Isa::group;
+      if constexpr (requires { Isa::accumulatesIn16Bits; })
+        acc[i][j] = Isa::step(acc[i][j], rows[i] + at, vector, vector + GroupElements);
+      else
+        acc[i][j] = Isa::step(acc[i][j], rows[i] + at, vector);
+    }
+#pragma unroll
+  for (int64_t i = 0; i < Rows; ++i)
+#pragma unroll
+    for (int64_t j = 0; j < Vectors; ++j)
+      keepInRegister(acc[i][j]);
+}
+
+/// The same for an instruction that does not accumulate. A row's multiplications all precede its
+/// additions. If they alternate, Zen 3 often leaves one of its two multipliers idle.
+template <typename Isa, int Rows, int Vectors>
+[[gnu::always_inline]] inline void multiplyThenAdd(typename Isa::Accumulator (&acc)[Rows][Vectors],
+                                                   const typename Isa::Left *const *rows,
+                                                   int64_t at, const typename Isa::Right *right) {
+  using Accumulator = typename Isa::Accumulator;
+  Accumulator panel[Vectors], products[Vectors];
+#pragma unroll
+  for (int64_t j = 0; j < Vectors; ++j)
+    panel[j] = load<Accumulator>(right + j * sizeof(Accumulator) / sizeof *right);
+#pragma unroll
+  for (int64_t i = 0; i < Rows; ++i) {
+#pragma unroll
+    for (int64_t j = 0; j < Vectors; ++j)
+      products[j] = Isa::product(broadcastWord<Accumulator>(rows[i] + at), panel[j]);
+#pragma unroll
+    for (Accumulator &product : products)
+      keepInRegister(product);
+#pragma unroll
+    for (int64_t j = 0; j < Vectors; ++j)
+      keepInRegister(acc[i][j] += products[j]);
+  }
+}
+
 /// `Isa` provides the types Left, Right and Accumulator, the tile's shape as maxRows x vectors, and
 /// `step`. A step multiplies `group` values of a row with the panel and adds the result to one
-/// accumulator. With `accumulatesIn16Bits`, a step takes two groups. The panel is `PanelVectors`
-/// wide.
+/// accumulator. With `accumulatesIn16Bits`, a step takes two groups. An `Isa` that cannot multiply
+/// and add in one instruction provides `product` instead. The panel is `PanelVectors` wide.
 template <typename Isa, int PanelVectors = Isa::vectors, int Rows = Isa::maxRows,
           int Vectors = Isa::vectors>
 [[gnu::always_inline]] inline void multiply(KILN_MICROKERNEL_PARAMETERS) {
@@ -136,22 +184,10 @@ template <typename Isa, int PanelVectors = Isa::vectors, int Rows = Isa::maxRows
           prefetchToL2(prefetch);
           prefetch += prefetchStep;
         }
-#pragma unroll
-      for (int64_t i = 0; i < Rows; ++i)
-#pragma unroll
-        for (int64_t j = 0; j < Vectors; ++j) {
-          const auto *left = rowEnds[i] + at + step * kPerStep;
-          const auto *vector = right + j * lanes * Isa::group;
-          if constexpr (kPerStep == Isa::group)
-            acc[i][j] = Isa::step(acc[i][j], left, vector);
-          else
-            acc[i][j] = Isa::step(acc[i][j], left, vector, vector + groupElements);
-        }
-#pragma unroll
-      for (int64_t i = 0; i < Rows; ++i)
-#pragma unroll
-        for (int64_t j = 0; j < Vectors; ++j)
-          keepInRegister(acc[i][j]);
+      if constexpr (requires { Isa::product; })
+        multiplyThenAdd<Isa>(acc, rowEnds, at + step * kPerStep, right);
+      else
+        multiplyAdd<Isa, groupElements>(acc, rowEnds, at + step * kPerStep, right);
       right += kPerStep / Isa::group * groupElements;
     }
   }
@@ -204,6 +240,21 @@ struct U8S8Acc16 {
     };
     Halves sums = sumPairs(lhs, first) + sumPairs(lhs + group, second);
     return acc + Accumulator(Ops::multiplyHalves(Register(sums), Register(Halves{} + 1)));
+  }
+};
+
+/// An `Isa` for int16 without a dot product instruction. `Ops` provides `vpmaddwd`, which adds
+/// pairs of products in 32 bits. The products need registers too, which leaves five rows.
+template <typename Ops, int Vectors>
+struct S16Pairs {
+  using Left = int16_t;
+  using Right = int16_t;
+  using Register = typename Ops::Register;
+  using Accumulator = Vector<uint32_t, sizeof(Register) / 4>;
+  static constexpr int maxRows = 5, vectors = Vectors, group = 2;
+
+  static Accumulator product(Accumulator left, Accumulator right) {
+    return Accumulator(Ops::multiplyHalves(Register(left), Register(right)));
   }
 };
 

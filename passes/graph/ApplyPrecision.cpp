@@ -33,7 +33,7 @@ struct ApplyPrecision : impl::ApplyPrecisionBase<ApplyPrecision> {
   void runOnOperation() override {
     getOperation().walk([](graph::Narrowable op) {
       // tf32 needs no cast because the matmul rounds its operands, and `quantize-matmuls` handles
-      // int8.
+      // the integers.
       if (Type precision = graph::getDecisions(op).getPrecision();
           isa_and_present<BFloat16Type, Float16Type>(precision))
         for (OpOperand &operand : op.getNarrowableOperands())

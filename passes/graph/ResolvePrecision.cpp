@@ -22,12 +22,14 @@ StringRef getPrecisionName(Type precision) {
     return "bf16";
   if (precision.isF16())
     return "fp16";
-  return precision.isTF32() ? "tf32" : "int8";
+  if (precision.isTF32())
+    return "tf32";
+  return precision.isInteger(8) ? "int8" : "int16";
 }
 
 /// Why the op's input cannot be smoothed, or an empty string.
 std::string findSmoothingObstacle(Operation *op, ArrayRef<int64_t> pairs) {
-  if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
+  if (getPrecisionName(graph::getDecisions(op).getPrecision()) != "int8")
     return "its precision is not int8";
   // Each rank would have only some of the input channels.
   if (graph::getDecisions(op).getShard() == graph::Shard::Row)
@@ -101,19 +103,42 @@ private:
   Choice choose(Operation *op, bool isTraining) const {
     graph::DecisionsAttr decisions = graph::getDecisions(op);
     Type requested = decisions.getPrecision();
-    if (isa<IntegerType>(requested)) {
-      Type fallback = hasFastBf16 ? BFloat16Type::get(op->getContext()) : Type();
-      if (!isa<graph::LinearOp, graph::ConvOp>(op))
-        return {fallback, "only linear ops are int8"};
-      // A head has little arithmetic to speed up, and no later layer to average its errors out.
-      if (decisions.getPrecisionIsDefault() && !isInLayer(op))
-        return {fallback, "only the layers are int8"};
-    }
+    if (requested.isInteger(8))
+      return chooseForInt8(op);
+    if (requested.isInteger(16))
+      return chooseForInt16(op, isTraining);
     // A lookup has no arithmetic to speed up, and training keeps its table in fp32 in any case.
     if (isTraining && decisions.getPrecisionIsDefault() && isa<graph::GatherOp>(op) &&
         isa<BFloat16Type, Float16Type>(requested))
       return {nullptr, "embeddings are trained in fp32, as under autocast"};
     return {requested};
+  }
+
+  Choice chooseForInt8(Operation *op) const {
+    graph::DecisionsAttr decisions = graph::getDecisions(op);
+    Type fallback = hasFastBf16 ? BFloat16Type::get(op->getContext()) : Type();
+    if (!isa<graph::LinearOp, graph::ConvOp>(op))
+      return {fallback, "only linear ops are int8"};
+    // A head has little arithmetic to speed up, and no later layer to average its errors out.
+    if (decisions.getPrecisionIsDefault() && !isInLayer(op))
+      return {fallback, "only the layers are int8"};
+    return {decisions.getPrecision()};
+  }
+
+  /// The fallback is always fp32, because bf16 would cause most of such a model's error.
+  Choice chooseForInt16(Operation *op, bool isTraining) const {
+    // The gradient of a softmax over more classes has many elements that would round to zero.
+    constexpr int64_t maxTrainedClasses = 1024;
+    graph::DecisionsAttr decisions = graph::getDecisions(op);
+    if (!isa<graph::LinearOp, graph::ConvOp>(op))
+      return {nullptr, "only linear ops are int16"};
+    if (decisions.getPrecisionIsDefault() && !isInLayer(op)) {
+      if (isa<graph::ConvOp>(op))
+        return {nullptr, "a convolution would need a copy of its windows in int16"};
+      if (isTraining && graph::getColumns(op->getResult(0)) > maxTrainedClasses)
+        return {nullptr, "a wide head is trained in fp32"};
+    }
+    return {decisions.getPrecision()};
   }
 
   bool isInLayer(Operation *op) const {

@@ -80,6 +80,15 @@ bool sharesRows(linalg::GenericOp op, linalg::GenericOp root) {
          loops.getEncoding() == rootLoops.getEncoding();
 }
 
+/// Whether both ops reduce the rows of the same tensor.
+bool reduceOneTensor(Operation *op, linalg::GenericOp other) {
+  auto reducesRows = [](linalg::GenericOp generic) {
+    return generic && kernel::getIterationKind(generic) == kernel::IterationKind::RowReduction;
+  };
+  return reducesRows(dyn_cast<linalg::GenericOp>(op)) && reducesRows(other) &&
+         op->getOperand(0) == other->getOperand(0);
+}
+
 /// The group's first column reduction, or null.
 linalg::GenericOp findColumnSum(const Group &group) {
   for (Operation *op : group)
@@ -233,10 +242,12 @@ private:
   }
 
   /// Adjacent ops on the same row space are fused even if they are independent, as an embedding's
-  /// lookups are. Their common consumer can then join the same launch.
+  /// lookups are. So are two reductions of one weight's rows. Their common consumer can then join
+  /// the same launch.
   bool isSibling(Operation *op, const Group &group) const {
     auto root = dyn_cast<linalg::GenericOp>(group[0]);
-    return root && graph::getRows(root->getResult(0).getType()) && canJoin(op, group);
+    return root && (graph::getRows(root->getResult(0).getType()) || reduceOneTensor(op, root)) &&
+           canJoin(op, group);
   }
 };
 

@@ -53,8 +53,8 @@ private:
   }
 
   /// Whether the matmul can read the im2col matrix straight from the input. The taps of a window
-  /// are adjacent only without groups and padding. A GPU has no microkernel, and int8 multiplies a
-  /// quantized copy.
+  /// are adjacent only without groups and padding. A GPU has no microkernel, and an integer matmul
+  /// reads a quantized copy.
   bool canUnfoldInPlace(RankedTensorType windows) {
     auto target = kernel::TargetAttr::lookup(op);
     graph::DecisionsAttr decisions = graph::getDecisions(op);

@@ -1,11 +1,8 @@
-// Quantizes the matmuls whose precision is int8. Each row of either operand gets its own scale, so
-// no calibration is needed, and a token's result does not depend on the other tokens. Quantization
-// is written as row-wise `linalg` ops. Later passes hoist the weight's ops into `bind`, and fuse
-// the activation's into their producer if that computes whole rows.
+// Quantizes the matmuls whose precision is an integer. Later passes hoist a weight's quantization
+// into `bind`, and fuse an activation's into its producer if that computes whole rows.
 #include "dialects/graph/Annotations.h"
-#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
-#include "passes/kernel/Generics.h"
+#include "passes/kernel/Quantizers.h"
 
 using namespace mlir;
 
@@ -14,158 +11,45 @@ namespace kiln {
 #define GEN_PASS_DEF_QUANTIZEMATMULS
 #include "passes/Passes.h.inc"
 
-namespace {
-
-/// Adding this rounds to an integer, and leaves that integer in the low bits.
-constexpr double integerRounder = 0x1.8p23;
-/// Keeps the reciprocal of a row of zeros finite.
-constexpr double minRange = 1e-30;
-/// The largest K for which a sum of K terms of 255 · 127 still fits a 32-bit accumulator.
-constexpr int64_t maxInt8K = 1 << 16;
-
-/// Row r is scales[r] · (bytes[r] - zeroPoints[r]).
-struct QuantizedTokens {
-  Value bytes, scales, zeroPoints;
-};
-
-/// Row r is scales[r] · bytes[r], and its bytes add up to rowSums[r].
-struct QuantizedWeight {
-  Value bytes, scales, rowSums;
-};
-
-/// Computes the low byte of input / scale + offset. `offsets` must include `integerRounder`, or be
-/// null.
-Value toBytes(ImplicitLocOpBuilder &b, Value input, Value scales, Value offsets) {
-  auto type = cast<RankedTensorType>(input.getType());
-  Value reciprocals =
-      mapElements(b, scales.getType(), {scales}, [](ArrayRef<Expr> x) { return 1.0 / x[0]; });
+Value roundToIntegers(ImplicitLocOpBuilder &b, Value input, Type element, Access scales,
+                      Value offsets) {
+  Access reciprocals = scales;
+  reciprocals.tensor = mapElements(b, scales.tensor.getType(), {scales.tensor},
+                                   [](ArrayRef<Expr> x) { return 1.0 / x[0]; });
   SmallVector<Access> inputs{input, reciprocals};
   if (offsets)
     inputs.push_back(offsets);
-  return mapElements(b, type.clone(b.getI8Type()), inputs, [&](ArrayRef<Expr> x) {
+  Type type = cast<RankedTensorType>(input.getType()).clone(element);
+  return mapElements(b, type, inputs, [&](ArrayRef<Expr> x) {
     Expr offset = offsets ? x[2] : integerRounder;
     return fma(x[0], x[1], offset).bitcast(b.getI32Type());
   });
 }
 
-/// Quantizes asymmetrically, because after GELU a symmetric range would waste half of the values.
-/// The range spans 254 of the 255 steps, which leaves room to round the zero point to an integer.
-QuantizedTokens quantizeTokens(ImplicitLocOpBuilder &b, Value input, bool areUnsigned) {
-  Value above = maxAlongRows(b, {input}, itself);
-  Value below = maxAlongRows(b, {input}, [](ArrayRef<Expr> x) { return 0.0 - x[0]; });
-  Type perRow = above.getType();
-  Value scales = mapElements(b, perRow, {above, below}, [](ArrayRef<Expr> x) {
-    return max(max(x[0], 0.0) + max(x[1], 0.0), minRange) * (1.0 / 254);
-  });
-  Value offsets = mapElements(b, perRow, {below, scales}, [&](ArrayRef<Expr> x) {
-    return max(x[0], 0.0) / x[1] + 0.5 + (areUnsigned ? integerRounder : integerRounder - 128);
-  });
-  Value zeroPoints =
-      mapElements(b, perRow, {offsets}, [](ArrayRef<Expr> x) { return x[0] - integerRounder; });
-  return {toBytes(b, input, scales, offsets), scales, zeroPoints};
-}
-
-Value findAbsMax(ImplicitLocOpBuilder &b, Value weight) {
-  return maxAlongRows(b, {weight}, [](ArrayRef<Expr> x) { return max(x[0], 0.0 - x[0]); });
-}
-
-/// Without VNNI the microkernel adds four products at a time in 16 bits, which must not saturate.
-/// For each row, this finds the largest sum of same-signed weights in any such set of four. Large
-/// weights are seldom in the same set, so bounding the sum loses less precision than bounding each
-/// weight.
-Value findMaxSetSums(ImplicitLocOpBuilder &b, Value weight) {
-  auto type = cast<RankedTensorType>(weight.getType());
-  int64_t k = type.getDimSize(1), sets = 2 * llvm::divideCeil(k, 8);
-  Access loops = loopsOver(b, type.clone({type.getDimSize(0), sets}));
-  return maxAlongRows(b, {loops}, [&](ArrayRef<Expr>) {
-    Expr set = getLoopIndex(b, 1), above = 0.0, below = 0.0;
-    for (int64_t offset : {0, 1, 4, 5}) {
-      Expr step = set / 2 * 8 + set % 2 * 2 + offset;
-      Expr value = readElement(b, weight, {getLoopIndex(b, 0), min(step, k - 1)});
-      value = select(step < k, value, 0.0);
-      above = above + max(value, 0.0);
-      below = below - min(value, 0.0);
-    }
-    return max(above, below);
+Value findAbsMax(ImplicitLocOpBuilder &b, Value matrix) {
+  return maxAlongRows(b, {matrix}, [&](ArrayRef<Expr> x) {
+    return (x[0].bitcast(b.getI32Type()) & INT32_MAX).bitcast(b.getF32Type());
   });
 }
 
-QuantizedWeight quantizeWeight(ImplicitLocOpBuilder &b, Value weight, bool has16BitAccumulators) {
-  Value ranges = has16BitAccumulators ? findMaxSetSums(b, weight) : findAbsMax(b, weight);
-  // Rounding adds at most 2 to a set of four, which must stay within 128.
-  double steps = has16BitAccumulators ? 126 : 127;
-  Value scales = mapElements(b, ranges.getType(), {ranges},
-                             [&](ArrayRef<Expr> x) { return max(x[0], minRange) * (1 / steps); });
-  Value bytes = toBytes(b, weight, scales, /*offsets=*/nullptr);
-  return {bytes, scales,
-          sumAlongRows(b, {bytes}, [&](ArrayRef<Expr> x) { return x[0].convert(b.getF32Type()); })};
-}
+namespace {
 
-/// For each input channel, the reciprocal of its factor.
-Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_t channels) {
-  return mapElements(b, RankedTensorType::get(channels, b.getF32Type()), {}, [&](ArrayRef<Expr>) {
-    Expr channel = getLoopIndex(b, 0), reciprocal = 1.0;
-    for (size_t i = 0; i < pairs.size(); i += 2)
-      reciprocal =
-          select(equal(channel, pairs[i]), 1.0 / static_cast<double>(pairs[i + 1]), reciprocal);
-    return reciprocal;
-  });
-}
-
-/// Fails if the matmul has no int8 form.
-LogicalResult checkQuantizable(kernel::MatmulOp op) {
-  if (op.getTransposeLhs() || !op.getTransposeRhs() ||
-      op.getRhs().getType().getDimSize(1) > maxInt8K)
-    return reportRejected(op, "precision",
-                          "int8 only multiplies rows by a weight of up to 65536 inputs");
-  return success();
-}
-
-class QuantizeMatmuls : public impl::QuantizeMatmulsBase<QuantizeMatmuls> {
+struct QuantizeMatmuls : impl::QuantizeMatmulsBase<QuantizeMatmuls> {
   void runOnOperation() override {
-    // Matmuls with the same input, such as query, key and value, quantize it only once.
-    DenseMap<std::pair<Value, Attribute>, QuantizedTokens> known;
+    Int8Quantizer int8;
+    Int16Quantizer int16;
     getOperation().walk([&](kernel::MatmulOp op) {
-      if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
+      auto precision = dyn_cast_if_present<IntegerType>(graph::getDecisions(op).getPrecision());
+      if (!precision)
         return;
-      if (failed(checkQuantizable(op)))
+      ImplicitLocOpBuilder b(op.getLoc(), op);
+      FailureOr<Value> result =
+          precision.isInteger(8) ? int8.multiply(b, op) : int16.multiply(b, op);
+      if (failed(result))
         return signalPassFailure();
-      quantize(op, known[{op.getLhs(), graph::getDecisions(op).getSmoothing()}]);
+      op.replaceAllUsesWith(*result);
+      op.erase();
     });
-  }
-
-  static void quantize(kernel::MatmulOp op, QuantizedTokens &tokens) {
-    ImplicitLocOpBuilder b(op.getLoc(), op);
-    graph::DecisionsAttr decisions = graph::getDecisions(op);
-    auto target = kernel::TargetAttr::lookup(op);
-    kernel::MicrokernelAttr microkernel = target ? target.getMicrokernel(b.getI8Type()) : nullptr;
-    bool areUnsigned = microkernel && microkernel.hasUnsignedLhs();
-
-    // Smoothing moves a factor from a channel of the input to that column of the weight.
-    Value input = op.getLhs(), weight = op.getRhs();
-    if (DenseI64ArrayAttr pairs = decisions.getSmoothing()) {
-      Access reciprocals =
-          perColumn(tabulateSmoothing(b, pairs, op.getRhs().getType().getDimSize(1)));
-      weight = mapElements(b, weight.getType(), {weight, reciprocals},
-                           [](ArrayRef<Expr> x) { return x[0] / x[1]; });
-      input = mapElements(b, input.getType(), {input, reciprocals},
-                          [](ArrayRef<Expr> x) { return x[0] * x[1]; });
-    }
-    QuantizedWeight columns =
-        quantizeWeight(b, weight, target && target.getWeightLayout(b.getI8Type()).getAcc16());
-    if (!tokens.bytes)
-      tokens = quantizeTokens(b, input, areUnsigned);
-
-    auto accumulators =
-        kernel::MatmulOp::create(b, op.getType(), tokens.bytes, columns.bytes,
-                                 /*transpose_lhs=*/false, /*transpose_rhs=*/true, {}, areUnsigned);
-    graph::setDecisions(accumulators, decisions);
-    op.replaceAllUsesWith(
-        mapElements(b, op.getType(),
-                    {accumulators, tokens.zeroPoints, perColumn(columns.rowSums), tokens.scales,
-                     perColumn(columns.scales)},
-                    [](ArrayRef<Expr> x) { return fma(0.0 - x[1], x[2], x[0]) * (x[3] * x[4]); }));
-    op.erase();
   }
 };
 

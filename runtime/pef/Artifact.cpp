@@ -25,7 +25,8 @@ static constexpr std::array supportedFeatures{pef::trainingFeature,
                                               pef::matmulActivationFeature,
                                               pef::narrowCollectivesFeature,
                                               pef::loraFeature,
-                                              pef::lossPortsFeature};
+                                              pef::lossPortsFeature,
+                                              pef::int16Feature};
 
 static Error damaged(const std::filesystem::path &path, std::string_view fault) {
   return badInput("artifact '{}' is damaged: {}; copy or compile it again", path.string(), fault);

@@ -130,7 +130,7 @@ uint64_t memoryUse(const ProgramT &program, uint64_t streams) {
 uint64_t elementBytes(ElementType type) {
   if (type == ElementType::I8)
     return 1;
-  return type == ElementType::BF16 || type == ElementType::F16 ? 2 : 4;
+  return type == ElementType::BF16 || type == ElementType::F16 || type == ElementType::I16 ? 2 : 4;
 }
 
 std::optional<uint64_t> elementCount(const std::vector<int64_t> &shape) {

@@ -129,6 +129,9 @@ bool hasMatmulActivation(const ProgramT &program);
 /// The required feature of a program that has a row space with a fixed count.
 constexpr std::string_view fixedRowsFeature = "fixed_rows";
 
+/// The required feature of a program that has a buffer of the type I16.
+constexpr std::string_view int16Feature = "int16";
+
 /// The most tokens that the model's positions allow in one sequence.
 uint32_t longestSequence(const ModelT &model);
 

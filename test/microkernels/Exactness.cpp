@@ -15,29 +15,35 @@ struct Shape {
 
 /// uint16_t stands for bf16, whose integers are exact up to 256.
 template <typename Element>
-struct Integers {
-  static constexpr bool isFloat = __is_same(Element, float) || __is_same(Element, uint16_t);
-  static constexpr int min = isFloat ? -255 : __is_same(Element, uint8_t) ? 0 : -128;
-  static constexpr int max = min + (isFloat ? 510 : 255);
+Element encode(int value) {
+  if constexpr (__is_same(Element, uint16_t))
+    return __builtin_bit_cast(uint32_t, static_cast<float>(value)) >> 16;
+  else
+    return static_cast<Element>(value);
+}
 
-  static Element encode(int value) {
-    if constexpr (__is_same(Element, uint16_t))
-      return __builtin_bit_cast(uint32_t, static_cast<float>(value)) >> 16;
-    else
-      return static_cast<Element>(value);
-  }
+struct Interval {
+  int min, max;
 };
+
+constexpr Interval floats{-255, 255};
+
+/// The values of an operand of type `Element` whose microkernel has panels of `Right`. Those of
+/// int16 are as large as the longest K of `isExactOnce` allows.
+template <typename Element, typename Right>
+constexpr Interval values = __is_same(Right, int16_t)     ? Interval{-3300, 3300}
+                            : !__is_same(Right, int8_t)   ? floats
+                            : __is_same(Element, uint8_t) ? Interval{0, 255}
+                                                          : Interval{-128, 127};
 
 /// Values are random, or all at one end of their range, where an accumulator might saturate.
 enum Draw { Random, Min, Max };
 
-template <typename Element>
-int draw(Draw kind, uint32_t &state) {
-  using Range = Integers<Element>;
+int draw(Interval range, Draw kind, uint32_t &state) {
   state = state * 1664525 + 1013904223;
   if (kind == Random)
-    return Range::min + static_cast<int>(state >> 8) % (Range::max - Range::min + 1);
-  return kind == Min ? Range::min : Range::max;
+    return range.min + static_cast<int>(state >> 8) % (range.max - range.min + 1);
+  return kind == Min ? range.min : range.max;
 }
 
 /// Keeps each set of four weights within the bound of `u8s8_acc16`. In some columns all four get a
@@ -59,19 +65,19 @@ bool isExactOnce(Microkernel *microkernel, Shape shape, int64_t rows, int64_t co
   uint32_t state = rows * 1000 + k;
   for (int64_t i = 0; i < maxRows; ++i)
     for (int64_t j = 0; j < stride; ++j) {
-      accumulators[i][j] = static_cast<Accumulator>(draw<float>(Random, state));
+      accumulators[i][j] = static_cast<Accumulator>(draw(floats, Random, state));
       expected[i][j] = i < rows && j < columns && !accumulate ? 0 : accumulators[i][j];
     }
   for (int64_t step = 0; step < k; ++step) {
     int left[maxRows];
     for (int64_t i = 0; i < rows; ++i)
-      lhs[i][step] = Integers<Left>::encode(left[i] = draw<Left>(leftKind, state));
+      lhs[i][step] = encode<Left>(left[i] = draw(values<Left, Right>, leftKind, state));
     for (int64_t j = 0; j < shape.columns; ++j) {
-      int right = draw<Right>(rightKind, state);
+      int right = draw(values<Right, Right>, rightKind, state);
       if (shape.isAcc16)
         right = fitAcc16(right, step, j);
       panel[(step / shape.group * shape.columns + j) * shape.group + step % shape.group] =
-          Integers<Right>::encode(right);
+          encode<Right>(right);
       for (int64_t i = 0; i < rows; ++i)
         expected[i][j] += static_cast<Accumulator>(left[i] * right);
     }
@@ -85,6 +91,31 @@ bool isExactOnce(Microkernel *microkernel, Shape shape, int64_t rows, int64_t co
   for (int64_t i = 0; i < maxRows; ++i)
     for (int64_t j = 0; j < stride; ++j)
       if (accumulators[i][j] != expected[i][j] && (i >= rows || j < columns || j >= shape.columns))
+        return false;
+  return true;
+}
+
+/// Multiplies vectors of the greatest norm that int16 allows, with all combinations of signs. Each
+/// has `count` elements of size `value`, and is accumulated in K blocks.
+bool isExactAtFullNorm(Microkernel *microkernel, Shape shape, int16_t value, int64_t count) {
+  constexpr int64_t k = 128;
+  alignas(64) int16_t lhs[maxRows][k], panel[k * 64];
+  alignas(64) int32_t accumulators[maxRows][64];
+  auto signOf = [](int64_t index) { return index % 2 == 0 ? 1 : -1; };
+  for (int64_t step = 0; step < k; ++step) {
+    int element = step < count ? value : 0;
+    for (int64_t i = 0; i < shape.rows; ++i)
+      lhs[i][step] = static_cast<int16_t>(element * signOf(i));
+    for (int64_t j = 0; j < shape.columns; ++j)
+      panel[(step / shape.group * shape.columns + j) * shape.group + step % shape.group] =
+          static_cast<int16_t>(element * signOf(j));
+  }
+  for (int64_t first = 0; first < count; first += k)
+    microkernel(shape.rows, shape.columns, k, lhs, k, panel, accumulators, 64, first, "", 0,
+                nullptr, nullptr);
+  for (int64_t i = 0; i < shape.rows; ++i)
+    for (int64_t j = 0; j < shape.columns; ++j)
+      if (accumulators[i][j] != count * value * value * signOf(i + j))
         return false;
   return true;
 }
@@ -106,6 +137,10 @@ int check(Microkernel *microkernel, Shape shape) {
   for (int ends = 0; ends < 4; ++ends)
     isRight &=
         isExact(shape.rows, shape.columns, maxK, true, ends & 1 ? Min : Max, ends & 2 ? Min : Max);
+  // The largest elements, and the largest K.
+  if constexpr (__is_same(Right, int16_t))
+    isRight &= isExactAtFullNorm(microkernel, shape, INT16_MAX, 2) &&
+               isExactAtFullNorm(microkernel, shape, 45, 1 << 20);
   return isRight ? 0 : 1;
 }
 
@@ -123,22 +158,32 @@ bool areEqual(const char *a, const char *b) {
   ROW(PortableF32Wide, float, float, float, 4, 64, 1, 8)                                           \
   ROW(PortableI8, int16_t, int8_t, int32_t, 4, 8, 1, 32)                                           \
   ROW(PortableI8Wide, int16_t, int8_t, int32_t, 4, 64, 1, 32)                                      \
+  ROW(PortableI16, int16_t, int16_t, int32_t, 4, 8, 1, 16)                                         \
+  ROW(PortableI16Wide, int16_t, int16_t, int32_t, 4, 64, 1, 16)                                    \
   ROW(Avx2F32, float, float, float, 6, 16, 1, 8)                                                   \
   ROW(Avx2F32Wide, float, float, float, 6, 64, 1, 8)                                               \
   ROW(Avx2I8, uint8_t, int8_t, int32_t, 3, 16, 4, 32, true)                                        \
   ROW(Avx2I8Wide, uint8_t, int8_t, int32_t, 3, 64, 4, 32, true)                                    \
+  ROW(Avx2I16, int16_t, int16_t, int32_t, 5, 16, 2, 16)                                            \
+  ROW(Avx2I16Wide, int16_t, int16_t, int32_t, 5, 64, 2, 16)                                        \
   ROW(AvxVnniI8, uint8_t, int8_t, int32_t, 6, 16, 4, 32)                                           \
   ROW(AvxVnniI8Wide, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                       \
+  ROW(AvxVnniI16, int16_t, int16_t, int32_t, 6, 16, 2, 16)                                         \
+  ROW(AvxVnniI16Wide, int16_t, int16_t, int32_t, 6, 64, 2, 16)                                     \
   ROW(Avx512F32, float, float, float, 6, 64, 1, 8)                                                 \
   ROW(Avx512I8, uint8_t, int8_t, int32_t, 4, 64, 4, 32, true)                                      \
+  ROW(Avx512I16, int16_t, int16_t, int32_t, 5, 64, 2, 8)                                           \
   ROW(Avx512Bf16, uint16_t, uint16_t, float, 6, 64, 2, 8)                                          \
   ROW(Avx512VnniI8, uint8_t, int8_t, int32_t, 6, 64, 4, 32)                                        \
+  ROW(Avx512VnniI16, int16_t, int16_t, int32_t, 6, 64, 2, 8)                                       \
   ROW(AmxBf16, uint16_t, uint16_t, float, 32, 64, 2, 32)                                           \
   ROW(AmxI8, int8_t, int8_t, int32_t, 32, 64, 4, 64)                                               \
   ROW(NeonF32, float, float, float, 6, 16, 1, 8)                                                   \
   ROW(NeonF32Wide, float, float, float, 6, 64, 1, 8)                                               \
   ROW(NeonI8, int16_t, int8_t, int32_t, 6, 16, 1, 32)                                              \
   ROW(NeonI8Wide, int16_t, int8_t, int32_t, 6, 64, 1, 32)                                          \
+  ROW(NeonI16, int16_t, int16_t, int32_t, 6, 16, 1, 8)                                             \
+  ROW(NeonI16Wide, int16_t, int16_t, int32_t, 6, 64, 1, 8)                                         \
   ROW(NeonDotI8, int8_t, int8_t, int32_t, 6, 16, 4, 32)                                            \
   ROW(NeonDotI8Wide, int8_t, int8_t, int32_t, 6, 64, 4, 32)
 

@@ -32,14 +32,16 @@ bool multipliesBf16(const Target &target) {
 
 TEST(Selection, TakesTheFastestMicrokernelForEachElementType) {
 
-  EXPECT_THAT(getChosenNames("x86-64"), ElementsAre("PortableF32", "PortableI8"));
-  EXPECT_THAT(getChosenNames("x86-64-v3"), ElementsAre("Avx2F32", "Avx2I8"));
-  EXPECT_THAT(getChosenNames("alderlake"), ElementsAre("Avx2F32", "AvxVnniI8"));
-  EXPECT_THAT(getChosenNames("x86-64-v4"), ElementsAre("Avx512F32", "Avx512I8"));
-  EXPECT_THAT(getChosenNames("znver4"), ElementsAre("Avx512F32", "Avx512Bf16", "Avx512VnniI8"));
-  EXPECT_THAT(getChosenNames("sapphirerapids"), ElementsAre("Avx512F32", "AmxBf16", "AmxI8"));
-  EXPECT_THAT(getChosenNames("aarch64"), ElementsAre("NeonF32", "NeonI8"));
-  EXPECT_THAT(getChosenNames("neoverse-n1"), ElementsAre("NeonF32", "NeonDotI8"));
+  EXPECT_THAT(getChosenNames("x86-64"), ElementsAre("PortableF32", "PortableI8", "PortableI16"));
+  EXPECT_THAT(getChosenNames("x86-64-v3"), ElementsAre("Avx2F32", "Avx2I8", "Avx2I16"));
+  EXPECT_THAT(getChosenNames("alderlake"), ElementsAre("Avx2F32", "AvxVnniI8", "AvxVnniI16"));
+  EXPECT_THAT(getChosenNames("x86-64-v4"), ElementsAre("Avx512F32", "Avx512I8", "Avx512I16"));
+  EXPECT_THAT(getChosenNames("znver4"),
+              ElementsAre("Avx512F32", "Avx512Bf16", "Avx512VnniI8", "Avx512VnniI16"));
+  EXPECT_THAT(getChosenNames("sapphirerapids"),
+              ElementsAre("Avx512F32", "AmxBf16", "AmxI8", "Avx512VnniI16"));
+  EXPECT_THAT(getChosenNames("aarch64"), ElementsAre("NeonF32", "NeonI8", "NeonI16"));
+  EXPECT_THAT(getChosenNames("neoverse-n1"), ElementsAre("NeonF32", "NeonDotI8", "NeonI16"));
 }
 
 TEST(Selection, RejectsTheBf16DotProductOnlyWhereItIsSlowAndAmxIsHidden) {

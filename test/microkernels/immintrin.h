@@ -124,6 +124,8 @@ static inline __m512 _mm512_set1_ps(float value) { return value - __m512{}; }
 #define _mm512_maddubs_epi16 model::sumPairs
 #define _mm256_dpbusd_avx_epi32 model::dot<uint8_t, int8_t>
 #define _mm512_dpbusd_epi32 model::dot<uint8_t, int8_t>
+#define _mm256_dpwssd_avx_epi32 model::dot<int16_t, int16_t>
+#define _mm512_dpwssd_epi32 model::dot<int16_t, int16_t>
 
 /// Each lane adds the product of its odd pair first, then that of its even pair.
 [[gnu::noinline]] static __m512 _mm512_dpbf16_ps(__m512 sums, __m512bh a, __m512bh b) {

@@ -1,4 +1,4 @@
-"""What PyTorch computes when it rounds as int8 does, and how close Kiln must come."""
+"""What PyTorch computes when it rounds as int8 and int16 do, and how close Kiln must come."""
 
 import copy
 
@@ -41,6 +41,23 @@ def in_int8(model, smoothing=None, narrow_sums=False):
     return model
 
 
+def round_to_int16(rows):
+    """Rounds each row to the steps that its norm gives, with the margins of docs/precision.md."""
+    k = rows.shape[-1]
+    norm = (46340 - k**0.5 / 2) * (1 - (k + 8) * 2**-24)
+    step = torch.maximum(rows.norm(2, -1, True) / norm, rows.abs().amax(-1, True) / 32767)
+    return (rows / step).round() * step
+
+
+def in_int16(model):
+    model = copy.deepcopy(model)
+    for linear in model.modules():
+        if isinstance(linear, torch.nn.Linear):
+            linear.weight.data = round_to_int16(linear.weight.data)
+            linear.register_forward_pre_hook(lambda _, inputs: round_to_int16(inputs[0]))
+    return model
+
+
 def size_of(errors):
     return np.sqrt(np.mean(errors**2))
 
@@ -50,3 +67,17 @@ def assert_int8(oracle, artifact, *flags, model=None, smoothing=None, narrow_sum
     rounded = torch_logits(in_int8(model, smoothing, narrow_sums), tensors)
     noise = size_of(rounded - torch_logits(model, tensors))
     assert size_of(oracle.run(artifact, SHORT, *flags) - rounded) <= SHARE_OF_NOISE * noise
+
+
+def assert_int16_noise(found, exact, rounded):
+    """A step is so fine that fp32's own errors make many activations round the other way than in
+    PyTorch. So the two errors agree only in size, and in the part that the weights cause."""
+    noise = size_of(rounded - exact)
+    assert noise / 2 <= size_of(found - exact) <= 1.5 * noise
+    assert size_of(found - rounded) <= noise
+
+
+def assert_int16(oracle, artifact, *flags, model=None):
+    model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
+    exact, rounded = torch_logits(model, tensors), torch_logits(in_int16(model), tensors)
+    assert_int16_noise(oracle.run(artifact, SHORT, *flags), exact, rounded)

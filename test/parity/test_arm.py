@@ -7,7 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 from oracle import FP32_TOLERANCE, distance, of_lengths, torch_logits
-from quantized import SHARE_OF_NOISE, in_int8, size_of
+from quantized import SHARE_OF_NOISE, assert_int16_noise, in_int8, in_int16, size_of
 from trainee import slow
 
 from harness.artifact import read_program
@@ -72,6 +72,8 @@ def replay(runner, program, segments, rows, inputs):
         ("aarch64", "fp32"),
         ("neoverse-n1", "int8"),
         slow("aarch64", "int8"),
+        ("aarch64", "int16"),
+        slow("aarch64,x86-64-v4", "int16"),
         ("aarch64,x86-64-v4", "fp32"),
         slow("aarch64,x86-64-v4", "int8"),
         slow("neoverse-n1,x86-64-v4", "int8"),
@@ -95,6 +97,8 @@ def test_logits(kiln, bert, target, precision):
     exact = bert.expected(BATCH)[:, real]
     if precision == "fp32":
         assert distance(logits, exact) <= FP32_TOLERANCE
+    elif precision == "int16":
+        assert_int16_noise(logits, exact, torch_logits(in_int16(bert.model), tensors)[:, real])
     else:
         rounded = torch_logits(in_int8(bert.model, narrow_sums="x86" in target), tensors)[:, real]
         assert size_of(logits - rounded) <= SHARE_OF_NOISE * size_of(rounded - exact)

@@ -10,6 +10,7 @@ CASES = [
     ("bert", 72, ("--target", "generic")),
     ("bert", 72, ("--bf16",)),
     ("bert", 72, ("--precision", "int8")),
+    ("bert", 72, ("--precision", "int16")),
     ("distilbert", 776, ()),
 ]
 

@@ -99,7 +99,8 @@ def test_dropout_survives_pruning_and_recomputation(kiln, tmp_path, family, head
     usually(
         ("deberta-v2", "int8"),
         ("qwen3", "bf16"),
-        among=[(f, p) for f in FAMILIES for p in ("bf16", "fp16", "int8")],
+        ("modernbert", "int16"),
+        among=[(f, p) for f in FAMILIES for p in ("bf16", "fp16", "int16", "int8")],
     ),
 )
 def test_narrow_precisions_agree_with_fp32(kiln, tmp_path, family, precision):

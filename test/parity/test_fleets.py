@@ -10,7 +10,7 @@ import pytest
 import torch
 from meshes import mesh_flags
 from oracle import BF16_FACTOR, FP32_TOLERANCE, LONG, SHORT, distance, torch_logits
-from quantized import assert_int8
+from quantized import assert_int8, assert_int16
 from trainee import slow
 
 from harness import cpu
@@ -38,6 +38,7 @@ LIMITS = {
 VARIANTS = {
     "fp32": ["x86-64-v4", "x86-64-v3"],
     "bf16": ["sapphirerapids", "znver4", "x86-64-v4", "x86-64-v3"],
+    "int16": ["cascadelake", "x86-64-v4", "alderlake", "x86-64-v3"],
     "int8": ["sapphirerapids", "znver4", "cascadelake", "x86-64-v4", "alderlake", "x86-64-v3"],
 }
 
@@ -70,7 +71,12 @@ def flags_for(tmp_path_factory):
     rules = tmp_path_factory.mktemp("int8") / "rules.json"
     rule = {"match": "**.layer.*", "op": "linear", "precision": "int8"}
     rules.write_text(json.dumps({"version": 1, "rules": [rule]}))
-    return {"fp32": (), "bf16": ("--bf16",), "int8": ("--decisions", rules)}
+    return {
+        "fp32": (),
+        "bf16": ("--bf16",),
+        "int16": ("--precision", "int16"),
+        "int8": ("--decisions", rules),
+    }
 
 
 def assert_agrees(oracle, artifact, precision):
@@ -78,6 +84,8 @@ def assert_agrees(oracle, artifact, precision):
         oracle.assert_fp32(artifact, [SHORT, LONG])
     elif precision == "bf16":
         oracle.assert_bf16(artifact)
+    elif precision == "int16":
+        assert_int16(oracle, artifact)
     else:
         assert_int8(oracle, artifact)
 
@@ -102,7 +110,7 @@ def test_amx_on_a_model_of_its_instructions(bert, flags_for, tile_model, precisi
 
 
 @pytest.mark.parametrize("variant", ["x86-64-v3", "x86-64-v2"])
-@pytest.mark.parametrize("precision", ["int8", slow("fp32"), slow("bf16")])
+@pytest.mark.parametrize("precision", ["int8", "int16", slow("fp32"), slow("bf16")])
 def test_a_list_of_two_architectures(kiln, bert, flags_for, limit_to, precision, variant):
     artifact = bert.compile(*MIXED, *flags_for[precision])
     assert names_of(kiln, artifact) == ["x86-64-v3", "x86-64-v2", "aarch64"]

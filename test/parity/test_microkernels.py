@@ -14,20 +14,28 @@ X86 = {
     "PortableF32Wide": [],
     "PortableI8": [],
     "PortableI8Wide": [],
+    "PortableI16": [],
+    "PortableI16Wide": [],
     "Avx2F32": ["avx2", "fma"],
     "Avx2F32Wide": ["avx2", "fma"],
     "Avx2I8": ["avx2"],
     "Avx2I8Wide": ["avx2"],
+    "Avx2I16": ["avx2"],
+    "Avx2I16Wide": ["avx2"],
     "AvxVnniI8": ["avx_vnni"],
     "AvxVnniI8Wide": ["avx_vnni"],
+    "AvxVnniI16": ["avx_vnni"],
+    "AvxVnniI16Wide": ["avx_vnni"],
     "Avx512F32": ["avx512bw"],
     "Avx512I8": ["avx512bw"],
+    "Avx512I16": ["avx512bw"],
     "Avx512Bf16": ["avx512_bf16"],
     "Avx512VnniI8": ["avx512_vnni"],
+    "Avx512VnniI16": ["avx512_vnni"],
     "AmxBf16": ["amx_bf16"],
     "AmxI8": ["amx_int8"],
 }
-ARM = ["NeonF32", "NeonF32Wide", "NeonI8", "NeonI8Wide", "NeonDotI8", "NeonDotI8Wide"]
+ARM = [f"Neon{name}{form}" for name in ("F32", "I8", "I16", "DotI8") for form in ("", "Wide")]
 
 
 @pytest.fixture

@@ -69,8 +69,8 @@ constexpr Flag kilnFlagTable[] = {
      "Train an embedder or a reranker with mnrl, cosent, cosine or mse"},
     {"label_smoothing_factor", aFraction, compiledIn, "The share of a label that goes to all classes; default 0"},
 
-    {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int8|auto"}, compiledIn,
-     "fp32 (default), bf16, fp16, tf32 (GPUs), int8 (inference on CPUs) or auto"},
+    {"precision", {FlagType::Choice, "fp32|bf16|fp16|tf32|int16|int8|auto"}, compiledIn,
+     "fp32 (default), bf16, fp16, tf32 (GPUs), int16 (CPUs), int8 (inference on CPUs) or auto"},
     {"calibration_file", aFile, InCompile, "Sample inputs for calibrating and checking int8"},
     {"bf16", onOff, compiledIn, "The same as --precision bf16"},
     {"fp16", onOff, compiledIn, "The same as --precision fp16"},

@@ -179,11 +179,10 @@ private:
   void considerPrecisions() {
     for (const auto &[precision, rate] : result.machine.peaks.flops) {
       Advice advice = adviseOnPrecision(result, precision);
-      // Integer precisions can reduce accuracy. Suggest the flags, because with them the compiler
-      // checks it.
-      if (precision.starts_with("int")) {
+      // int8 can reduce accuracy. Suggest the flags, because with them the compiler checks it.
+      if (precision == "int8") {
         advice.decisions = nullptr;
-        advice.command = fmt::format("--precision {} --calibration_file FILE", precision);
+        advice.command = "--precision int8 --calibration_file FILE";
       }
       // If the device table lists both 16-bit precisions, suggest only bf16, which needs no loss
       // scaling.

@@ -46,6 +46,31 @@ struct PeakLoop {
 [[gnu::target("avxvnni")]] void loopAvxVnni() {
   KILN_PEAK_LOOP(8, "%{vex%} vpdpbusd %1, %1, %0", "x");
 }
+[[gnu::target("avx512vnni")]] void loopVnniWords() {
+  KILN_PEAK_LOOP(16, "vpdpwssd %1, %1, %0", "v");
+}
+[[gnu::target("avxvnni")]] void loopAvxVnniWords() {
+  KILN_PEAK_LOOP(8, "%{vex%} vpdpwssd %1, %1, %0", "x");
+}
+
+/// Without VNNI, a dot product takes several instructions. These are the microkernels' own, for the
+/// two accumulators %0 and %1, with the temporaries %2 to %5.
+#define KILN_SEQUENCE_LOOP(LANES, PRODUCTS)                                                        \
+  PeakVector<LANES> sums[8] = {}, temporaries[4], factor = {};                                     \
+  for (int64_t step = 0; step < peakSteps; ++step)                                                 \
+  _Pragma("unroll") for (int i = 0; i < peakChains; i += 2) asm volatile(                          \
+      PRODUCTS "vpaddd %2, %0, %0; vpaddd %3, %1, %1" : "+v"(sums[i % 8]), "+v"(sums[i % 8 + 1]),  \
+      "=&v"(temporaries[0]), "=&v"(temporaries[1]), "=&v"(temporaries[2]),                         \
+      "=&v"(temporaries[3]) : "v"(factor))
+#define KILN_WORD_PRODUCTS "vpmaddwd %6, %6, %2; vpmaddwd %6, %6, %3;"
+#define KILN_BYTE_PRODUCTS                                                                         \
+  "vpmaddubsw %6, %6, %2; vpmaddubsw %6, %6, %3; vpmaddubsw %6, %6, %4; vpmaddubsw %6, %6, %5;"    \
+  "vpaddw %4, %2, %2; vpaddw %5, %3, %3; vpmaddwd %6, %2, %2; vpmaddwd %6, %3, %3;"
+
+[[gnu::target("avx512bw")]] void loopAvx512Words() { KILN_SEQUENCE_LOOP(16, KILN_WORD_PRODUCTS); }
+[[gnu::target("avx512bw")]] void loopAvx512Bytes() { KILN_SEQUENCE_LOOP(16, KILN_BYTE_PRODUCTS); }
+[[gnu::target("avx2")]] void loopAvx2Words() { KILN_SEQUENCE_LOOP(8, KILN_WORD_PRODUCTS); }
+[[gnu::target("avx2")]] void loopAvx2Bytes() { KILN_SEQUENCE_LOOP(8, KILN_BYTE_PRODUCTS); }
 
 /// Accumulates the product of the same two AMX registers into four others. It executes 1/16 as many
 /// instructions as the other loops.
@@ -67,7 +92,13 @@ constexpr PeakLoop peakLoops[] = {
     {"bf16", "avx512bf16", loopBf16, 64},
     {"int8", "amx-int8", [] { KILN_AMX_LOOP("tdpbssd"); }, 2048},
     {"int8", "avx512vnni", loopVnni, 128},
+    {"int8", "avx512bw", loopAvx512Bytes, 256},
     {"int8", "avxvnni", loopAvxVnni, 64},
+    {"int8", "avx2", loopAvx2Bytes, 128},
+    {"int16", "avx512vnni", loopVnniWords, 64},
+    {"int16", "avx512bw", loopAvx512Words, 64},
+    {"int16", "avxvnni", loopAvxVnniWords, 32},
+    {"int16", "avx2", loopAvx2Words, 32},
 };
 #else
 constexpr PeakLoop peakLoops[] = {

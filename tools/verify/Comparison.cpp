@@ -103,8 +103,10 @@ double roundingTolerance(const pef::ProgramT &program, size_t launches) {
       used.insert(residual.get<std::string>());
     approximatesGelu |= recordedValue(module->settings, "approximate_gelu") == true;
   }
-  // The tanh form of GELU is within 2⁻¹¹ of the exact one.
-  bool hasElevenBits = used.contains("fp16") || used.contains("tf32") || approximatesGelu;
+  // The tanh form of GELU is within 2⁻¹¹ of the exact one. So is half a step of int16, relative to
+  // the typical element of a row of up to 2,048.
+  bool hasElevenBits =
+      used.contains("fp16") || used.contains("tf32") || used.contains("int16") || approximatesGelu;
   // For int8, this is half a quantization step over a range of about eight standard deviations.
   double operand = used.contains("int8")   ? 0x1p-6
                    : used.contains("bf16") ? 0x1p-8

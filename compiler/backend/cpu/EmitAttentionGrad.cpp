@@ -36,12 +36,11 @@ private:
     for (const Matrix &matrix : {dO, output})
       b.prefetchRow(matrix.data + (row + rowsAhead) * matrix.stride, op.getHeads().getSize(),
                     /*level=*/2);
-    b.store(deltas + row, b.reduce(op.getHeads().getSize(), vector::CombiningKind::ADD, 0,
-                                   [&](const Lanes &lanes, Expr partial) {
-                                     return fma(b.load(dO.data + row * dO.stride, lanes),
-                                                b.load(output.data + row * output.stride, lanes),
-                                                partial);
-                                   }));
+    b.store(deltas + row,
+            b.reduce(op.getHeads().getSize(), {}, [&](const Lanes &lanes, Expr partial) {
+              return fma(b.load(dO.data + row * dO.stride, lanes),
+                         b.load(output.data + row * output.stride, lanes), partial);
+            }));
     for (Value gradient : op.getGradients().drop_front(op.getProjections().size())) {
       Matrix terms = task.getPerHead(gradient);
       b.forEachVector(0, terms.storedColumns, [&](const Lanes &lanes) {

@@ -10,25 +10,75 @@ namespace kiln::cpu {
 
 using loops::Evaluator;
 
-static Expr reduceRow(KernelBuilder &b, const Evaluator &row, linalg::GenericOp op) {
-  RankedTensorType loops = kernel::getLoopType(op);
-  auto kind = loops::isSum(op) ? vector::CombiningKind::ADD : vector::CombiningKind::MAXNUMF;
-  return b.reduce(
-      b.getSize(loops, loops.getRank() - 1), kind, loops::getNeutral(op),
-      [&](const Lanes &lanes, Expr partial) { return row.at(lanes).advance(op, partial); });
-}
+namespace {
 
-/// Emits one loop over the row for each reduction, then one for each width of result. Each loop
-/// recomputes the elementwise values that it needs, which is cheaper than storing them.
+/// Computes the values that a kernel has one of for each row. Reductions that do not depend on each
+/// other share a loop over the row.
+class RowScalars {
+public:
+  RowScalars(KernelBuilder &builder, Evaluator &row) : b(builder), row(row) {}
+
+  void emit(int64_t rowRank) {
+    for (auto op : b.getBody().getOps<linalg::GenericOp>()) {
+      bool isReduction = kernel::getIterationKind(op) == kernel::IterationKind::RowReduction;
+      bool isPerRow = !isReduction && op.getNumLoops() == rowRank;
+      bool waits = llvm::any_of(op->getOperands(), [&](Value v) { return unfinished.contains(v); });
+      bool hasOtherLoops =
+          isReduction && !pending.empty() &&
+          kernel::getLoopType(op).getShape() != kernel::getLoopType(pending[0]).getShape();
+      if (hasOtherLoops || (waits && (isReduction || isPerRow)))
+        reducePending();
+      else if (waits)
+        unfinished.insert_range(op->getResults());
+
+      if (isPerRow)
+        row.evaluate(op.getResult(0));
+      if (isReduction) {
+        pending.push_back(op);
+        unfinished.insert(op.getResult(0));
+      }
+    }
+    reducePending();
+  }
+
+private:
+  void reducePending() {
+    if (pending.empty())
+      return;
+    RankedTensorType loops = kernel::getLoopType(pending[0]);
+    auto reductions = llvm::map_to_vector(pending, [](linalg::GenericOp op) {
+      return Reduction{loops::isSum(op), loops::getNeutral(op)};
+    });
+    SmallVector<Expr> results =
+        b.reduceAll(b.getSize(loops, loops.getRank() - 1), reductions,
+                    [&](const Lanes &lanes, ArrayRef<Expr> partials) {
+                      Evaluator inLanes = row.at(lanes);
+                      SmallVector<Expr> next;
+                      for (auto [op, partial] : llvm::zip_equal(pending, partials))
+                        next.push_back(inLanes.advance(op, partial));
+                      return next;
+                    });
+    for (auto [op, result] : llvm::zip_equal(pending, results))
+      row.define(op.getResult(0), result);
+    pending.clear();
+    unfinished.clear();
+  }
+
+  KernelBuilder &b;
+  Evaluator &row;
+  SmallVector<linalg::GenericOp> pending;
+  /// The results of the pending reductions, and all that is computed from them.
+  DenseSet<Value> unfinished;
+};
+
+} // namespace
+
+/// Emits the reductions, then one loop over the row for each width of result. Each loop recomputes
+/// the elementwise values that it needs, which is cheaper than storing them.
 static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
   Evaluator row(b, indices);
   auto rowRank = static_cast<int64_t>(indices.size());
-  for (auto op : b.getBody().getOps<linalg::GenericOp>()) {
-    if (kernel::getIterationKind(op) == kernel::IterationKind::RowReduction)
-      row.define(op.getResult(0), reduceRow(b, row, op));
-    else if (op.getNumLoops() == rowRank)
-      row.evaluate(op.getResult(0));
-  }
+  RowScalars(b, row).emit(rowRank);
 
   SmallVector<Value> perRow;
   llvm::MapVector<int64_t, SmallVector<Value>> byWidth;

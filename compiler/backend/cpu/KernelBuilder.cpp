@@ -91,19 +91,32 @@ void KernelBuilder::forEachVector(Expr begin, Expr end, function_ref<void(const 
   when(rest < end, [&] { step(getLastLanes(*this, rest, end)); });
 }
 
-Expr KernelBuilder::reduce(Expr end, vector::CombiningKind kind, double neutral,
+Expr KernelBuilder::reduce(Expr end, Reduction reduction,
                            function_ref<Expr(const Lanes &, Expr)> step) {
+  return reduceAll(end, reduction, [&](const Lanes &lanes, ArrayRef<Expr> partials) {
+    return SmallVector{step(lanes, partials[0])};
+  })[0];
+}
+
+SmallVector<Expr> KernelBuilder::reduceAll(Expr end, ArrayRef<Reduction> reductions, Steps steps) {
   int64_t width = getVectorWidth();
   Expr rest = end - end % width;
-  Expr partial = fold(0, rest, width, splat(neutral, width), [&](Expr first, Expr carried) {
-    return step(getLanes(first, width), carried);
+  SmallVector<Expr> partials = llvm::map_to_vector(
+      reductions, [&](Reduction reduction) { return splat(reduction.neutral, width); });
+  partials = foldAll(0, rest, width, partials, [&](Expr first, ArrayRef<Expr> carried) {
+    return steps(getLanes(first, width), carried);
   });
   auto withRest = [&] {
     Lanes lanes = getLastLanes(*this, rest, end);
-    return SmallVector{select(*lanes.mask, step(lanes, partial), partial)};
+    SmallVector<Expr> advanced = steps(lanes, partials);
+    for (auto [next, partial] : llvm::zip_equal(advanced, partials))
+      next = select(*lanes.mask, next, partial);
+    return advanced;
   };
-  partial = choose(rest < end, withRest, [&] { return SmallVector{partial}; })[0];
-  return combineLanes(partial, kind == vector::CombiningKind::ADD);
+  SmallVector<Expr> results = choose(rest < end, withRest, [&] { return partials; });
+  for (auto [result, reduction] : llvm::zip_equal(results, reductions))
+    result = combineLanes(result, reduction.isSum);
+  return results;
 }
 
 SmallVector<Value> KernelBuilder::getTensorsShaped(RankedTensorType type) const {

@@ -12,6 +12,12 @@ using graph::Expr;
 using loops::Lanes;
 using loops::Pointer;
 
+/// A sum or a maximum.
+struct Reduction {
+  bool isSum = true;
+  double neutral = 0;
+};
+
 /// The function has the signature of runtime/device/cpu/KernelAbi.h.
 class KernelBuilder : public loops::LoopBuilder {
 public:
@@ -34,10 +40,13 @@ public:
   int64_t getVectorWidth() const { return vectorWidth; }
   /// Loops over the columns in whole vectors, followed by a masked vector for any remainder.
   void forEachVector(Expr begin, Expr end, llvm::function_ref<void(const Lanes &)> step);
-  /// Reduces the columns from 0 to `end`. Each lane starts at `neutral` and carries its partial
-  /// result through `step`. The lanes are combined at the end.
-  Expr reduce(Expr end, mlir::vector::CombiningKind kind, double neutral,
+  /// Reduces the columns from 0 to `end`. Each lane carries its partial result through `step`, and
+  /// the lanes are combined at the end.
+  Expr reduce(Expr end, Reduction reduction,
               llvm::function_ref<Expr(const Lanes &, Expr partial)> step);
+  /// Several reductions in one loop.
+  using Steps = llvm::function_ref<llvm::SmallVector<Expr>(const Lanes &, llvm::ArrayRef<Expr>)>;
+  llvm::SmallVector<Expr> reduceAll(Expr end, llvm::ArrayRef<Reduction> reductions, Steps steps);
 
   /// Returns the operands of this shape that `linalg` ops read or that the kernel yields.
   llvm::SmallVector<mlir::Value> getTensorsShaped(mlir::RankedTensorType type) const;

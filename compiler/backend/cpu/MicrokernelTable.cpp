@@ -55,18 +55,24 @@ static std::vector<MicrokernelSet> listMicrokernelSets() {
           {"Avx512Bf16", avx512Bf16, {"avx512bf16"}, Bf16, 6, 2, 8, {}, hasSlowBf16Dot},
           {"AmxI8", amx, {"amx-tile", "amx-int8"}, I8, 32, 4, 64},
           {"Avx512VnniI8", avx512Vnni, {"avx512vnni"}, I8, 6, 4, 32, U8S8},
-          {"Avx512I8", avx512, {}, I8, 4, 4, 32, U8S8Acc16}}},
+          {"Avx512I8", avx512, {}, I8, 4, 4, 32, U8S8Acc16},
+          {"Avx512VnniI16", avx512Vnni, {"avx512vnni"}, I16, 6, 2, 8},
+          {"Avx512I16", avx512, {}, I16, 5, 2, 8}}},
       {"x86_64", 8, 16, 512 * kib, {
           {"Avx2F32", avx2, {"avx2", "fma"}, F32, 6, 1, 8},
           {"AvxVnniI8", avxVnni, {"avxvnni"}, I8, 6, 4, 32, U8S8},
-          {"Avx2I8", avx2, {}, I8, 3, 4, 32, U8S8Acc16}}},
+          {"Avx2I8", avx2, {}, I8, 3, 4, 32, U8S8Acc16},
+          {"AvxVnniI16", avxVnni, {"avxvnni"}, I16, 6, 2, 16},
+          {"Avx2I16", avx2, {}, I16, 5, 2, 16}}},
       {"x86_64", 4, 8, 512 * kib, {
           {"PortableF32", portable, {}, F32, 4, 1, 8},
-          {"PortableI8", portable, {}, I8, 4, 1, 32, S16S8}}},
+          {"PortableI8", portable, {}, I8, 4, 1, 32, S16S8},
+          {"PortableI16", portable, {}, I16, 4, 1, 16}}},
       {"aarch64", 4, 16, 1024 * kib, {
           {"NeonF32", neon, {}, F32, 6, 1, 8},
           {"NeonDotI8", neonDot, {"dotprod"}, I8, 6, 4, 32},
-          {"NeonI8", neon, {}, I8, 6, 1, 32, S16S8}}},
+          {"NeonI8", neon, {}, I8, 6, 1, 32, S16S8},
+          {"NeonI16", neon, {}, I16, 6, 1, 8}}},
   };
   // clang-format on
 }

@@ -10,7 +10,7 @@ namespace kiln::cpu {
 
 struct Target;
 
-enum class MicrokernelElement { F32, Bf16, I8 };
+enum class MicrokernelElement { F32, Bf16, I8, I16 };
 
 /// A function of kernels/cpu/. #kernel.microkernel documents the fields that passes see.
 struct Microkernel {

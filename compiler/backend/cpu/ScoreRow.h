@@ -58,18 +58,17 @@ public:
       return task.maskKeys(score, row, b.getLanes(columns.first + keys.first, width), op.getMask());
     };
     Expr rowMax =
-        b.reduce(visible, mlir::vector::CombiningKind::MAXNUMF, graph::ScoresOp::maskedScore,
+        b.reduce(visible, {.isSum = false, .neutral = graph::ScoresOp::maskedScore},
                  [&](const Lanes &keys, Expr partial) { return max(partial, getScore(keys)); });
     if (earlierMax)
       rowMax = max(rowMax, *earlierMax);
-    Expr total = b.reduce(
-        visible, mlir::vector::CombiningKind::ADD, 0, [&](const Lanes &keys, Expr partial) {
-          Expr weight = loops::exp2OfNonPositive((getScore(keys) - rowMax) *
-                                                 (getSoftmaxScale(op) * std::numbers::log2e));
-          Expr kept = weight * getDropoutFactor(keys);
-          b.store(weights, getWhole(keys), b.round(kept, weights.element));
-          return partial + weight;
-        });
+    Expr total = b.reduce(visible, {}, [&](const Lanes &keys, Expr partial) {
+      Expr weight = loops::exp2OfNonPositive((getScore(keys) - rowMax) *
+                                             (getSoftmaxScale(op) * std::numbers::log2e));
+      Expr kept = weight * getDropoutFactor(keys);
+      b.store(weights, getWhole(keys), b.round(kept, weights.element));
+      return partial + weight;
+    });
     if (isRagged)
       b.forEachVector(roundUp(visible, width), end,
                       [&](const Lanes &keys) { b.store(weights, keys, 0.0); });

@@ -206,7 +206,7 @@ void ungroup(KernelBuilder &b, const Panels &source, Range rows, Expr columns,
         Expr element = groups >> (i * bits);
         b.store(destination.at(row + i, column), lanes,
                 source.data.element.isBF16() ? (element << bits).bitcast(b.getF32Type())
-                                             : element.convert(b.getI8Type()));
+                                             : element.convert(source.data.element));
       }
     });
   });

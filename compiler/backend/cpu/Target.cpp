@@ -112,7 +112,8 @@ std::vector<std::string> Target::getGeneralFeatures() const {
 
 kernel::TargetAttr Target::describe(MLIRContext *context) const {
   Builder b(context);
-  const std::array<Type, 3> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type()};
+  const std::array<Type, 4> elements{b.getF32Type(), b.getBF16Type(), b.getI8Type(),
+                                     b.getI16Type()};
   auto described = llvm::map_to_vector(microkernels.kernels, [&](const Microkernel &microkernel) {
     return kernel::MicrokernelAttr::get(
         context, microkernel.getSymbol(), elements[static_cast<size_t>(microkernel.element)],
