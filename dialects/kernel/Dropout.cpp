@@ -31,6 +31,10 @@ static Expr unmixBits(Expr bits) {
 
 Expr getDropoutSeed(Expr rngKeys, Expr key) { return mixBits(rngKeys ^ key); }
 
+static uint32_t getThreshold(double rate) {
+  return static_cast<uint32_t>(std::llround(rate * (1 << 24)) << 8);
+}
+
 /// An element is dropped if its mixed bits, unsigned, are below a threshold. The last step of
 /// mixing XORs the high half into the low half. The low half decides only if the high half equals
 /// the threshold's, so that constant can stand in for it. Flipping the sign bits makes the
@@ -39,7 +43,7 @@ Expr getDropoutSeed(Expr rngKeys, Expr key) { return mixBits(rngKeys ^ key); }
 /// The second draw of a pair is the first times the golden ratio, modulo 2^32. Such points cover
 /// the square as evenly as any lattice can, so the two decisions are independent to within 1e-8.
 Expr DropoutMask::isDropped(Expr seed, Expr position) const {
-  auto threshold = static_cast<uint32_t>(std::llround(rate * (1 << 24)) << 8);
+  uint32_t threshold = getThreshold(rate);
   int32_t signedThreshold = static_cast<int32_t>(threshold) ^ signBit;
   if (isPaired) {
     Expr first = startMixing(seed + (position & ~1) * goldenRatio);
@@ -47,6 +51,13 @@ Expr DropoutMask::isDropped(Expr seed, Expr position) const {
   }
   Expr bits = startMixing(seed + position * goldenRatio);
   return (bits ^ (static_cast<int32_t>(threshold >> 16) ^ signBit)) < signedThreshold;
+}
+
+std::array<Expr, 2> DropoutMask::isPairDropped(Expr seed, Expr first, Expr offset) const {
+  int32_t signedThreshold = static_cast<int32_t>(getThreshold(rate)) ^ signBit;
+  Expr start = seed + first * goldenRatio;
+  Expr bits = startMixing(start + offset * goldenRatio);
+  return {bits < signedThreshold, bits * goldenRatio < signedThreshold};
 }
 
 Expr DropoutMask::getFactor(Expr rngKeys, Expr key, Expr position) const {

@@ -3,6 +3,8 @@
 
 #include "dialects/graph/Expr.h"
 
+#include <array>
+
 namespace kiln::kernel {
 
 using graph::Expr;
@@ -19,6 +21,9 @@ struct DropoutMask {
   Expr getFactor(Expr rngKeys, Expr key, Expr position) const;
   /// The second step of `getFactor`, for a kernel that calls `getDropoutSeed` once for each row.
   Expr isDropped(Expr seed, Expr position) const;
+  /// For a paired mask, `isDropped` at the even position `first + offset` and at the next. The
+  /// work on each of those two terms folds away if it is a scalar or a constant.
+  std::array<Expr, 2> isPairDropped(Expr seed, Expr first, Expr offset) const;
 
   double rate;
   /// Whether an even position and the next take their draws from one hash.

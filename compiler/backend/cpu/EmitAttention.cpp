@@ -10,19 +10,20 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
-/// The packed keys and values of a block stay in L2, and are enough to amortize copying a strip of
-/// queries.
-constexpr int64_t keyBlock = 1024;
 /// Enough queries to amortize packing the keys, which are far apart in memory.
 constexpr int64_t queryBlock = 171 * HeadTask::shortStrip;
+/// Up to this many keys, copying the queries and the values costs more than it saves.
+constexpr int64_t maxKeysInPlace = 48;
 
-HeadBlocking chooseBlocking(graph::HeadsAttr heads) {
+HeadBlocking chooseBlocking(graph::HeadsAttr heads, kernel::TargetAttr target) {
   constexpr int64_t strip = HeadTask::shortStrip;
+  // The packed keys and values take half of L2, but are enough to amortize copying the queries.
+  int64_t keyBlock = std::max<int64_t>(HeadTask::countRowsInL2(target, heads, /*matrices=*/4), 512);
   if (heads.getLength() <= keyBlock)
-    return HeadTask::unblocked(heads, strip);
+    return {heads.getLength(), heads.getLength(), strip, /*splitsQueries=*/true};
   // A block of queries whose windows all lie in one block of keys needs no online softmax.
   if (std::optional<int64_t> window = heads.getWindow(); window && 4 * *window <= keyBlock)
-    return {(keyBlock - 2 * *window) / strip * strip, keyBlock, strip, /*splitsQueries=*/true};
+    return {(keyBlock - 2 * *window - 1) / strip * strip, keyBlock, strip, /*splitsQueries=*/true};
   return {queryBlock, keyBlock, strip, /*splitsQueries=*/true};
 }
 
@@ -39,10 +40,16 @@ public:
 
   void emit() {
     Range queries = task.getQueries();
-    Expr first = task.getFirstKey(queries.first);
+    // Dropout draws for pairs of keys, so a block starts at an even one.
+    Expr first = task.getFirstKey(queries.first) / 2 * 2;
     Expr end = task.getEndOfKeys(queries.first + queries.count);
-    if (!isOnline)
-      return addBlock({first, end - first});
+    if (!isOnline) {
+      Range keys{first, end - first};
+      if (!getElementTypeOrSelf(op.getProjections()[0]).isF32())
+        return addBlock(keys);
+      b.when(keys.count < maxKeysInPlace + 1, [&] { attendInPlace(keys); });
+      return b.when(maxKeysInPlace < keys.count, [&] { addBlock(keys); });
+    }
 
     b.loop(0, queries.count, 1, [&](Expr query) {
       b.store(maxima + query, graph::ScoresOp::maskedScore);
@@ -57,6 +64,56 @@ public:
   }
 
 private:
+  /// Each query is also one of the keys, so there are no more queries than keys.
+  void attendInPlace(Range block) {
+    Range queries = task.getQueries();
+    Panels keys =
+        task.stagePanels(task.getProjection(op.getProjections(), Key).transposed().cached(), block);
+    Matrix rows = task.getProjection(op.getProjections(), Query);
+    RowBlock scores = RowBlock::allocate(b, b.getF32Type(), maxKeysInPlace, maxKeysInPlace);
+    Lanes whole = b.getLanes(0, b.getVectorWidth());
+    multiplySmall(
+        b, {rows.data + queries.first * rows.stride, rows.stride, queries.count, size}, block.count,
+        [&](Expr k, Expr column) { return b.load(keys.at(k, column), whole); },
+        [&](Expr row, Expr column, Expr products) {
+          b.store(scores.row(row) + column, whole, products);
+          b.when(equal(column, 0),
+                 [&] { task.prefetchNextTask(row, {0, size}, op.getProjections(), Key); });
+        });
+    weigh(queries, block, scores);
+    mixValuesInPlace(scores, block);
+    saveLogSumExp(queries);
+  }
+
+  void mixValuesInPlace(const RowBlock &weights, Range block) {
+    Range queries = task.getQueries();
+    int64_t width = b.getVectorWidth();
+    Pointer factors = b.allocate(b.getF32Type(), llvm::alignTo(maxKeysInPlace, width));
+    b.forEachVector(0, queries.count, [&](const Lanes &lanes) {
+      b.store(factors, b.getLanes(lanes.first, width), 1.0 / b.load(totals, lanes));
+    });
+    auto getFeatures = [&](Expr column) {
+      Lanes lanes = b.getLanes(column, width);
+      if (size % width != 0)
+        lanes.mask = lanes.columns < size;
+      return lanes;
+    };
+    Matrix values = task.getProjection(op.getProjections(), Values);
+    Matrix result = task.getProjection(op.getResult());
+    multiplySmall(
+        b, {weights.data, weights.stride, queries.count, block.count}, size,
+        [&](Expr key, Expr column) {
+          return b.load(values.data + (block.first + key) * values.stride, getFeatures(column));
+        },
+        [&](Expr row, Expr column, Expr sum) {
+          b.store(result.data + (queries.first + row) * result.stride, getFeatures(column),
+                  sum * b.load(factors + row));
+          for (Part part : {Query, Values})
+            task.prefetchNextTask(row, {column, width}, op.getProjections(), part);
+          task.prefetchNextTask(row, {column, width}, op.getResult());
+        });
+  }
+
   /// Computes each strip's weights for a block of keys, and multiplies them with the values.
   void addBlock(Range block) {
     ValueRange projections = op.getProjections();
@@ -66,41 +123,49 @@ private:
       Range visible = task.getVisibleKeys(strip, block);
       Expr skipped = visible.first - block.first;
       b.when(0 < visible.count, [&] {
-        RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query), strip,
-                                              keys.from(0, skipped), visible.count);
-        Type element = task.getMicrokernel().getLhsElement();
-        RowBlock weights = element.isF32()
-                               ? scores
-                               : RowBlock::allocate(b, element, blocking.strip, blocking.keys);
-        b.loop(0, strip.count, 1, [&](Expr offset) {
-          weigh(strip.first + offset, visible, scores.row(offset), weights.row(offset));
-        });
+        RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query).cached(),
+                                              strip, keys.from(0, skipped), visible.count,
+                                              {task.hintNextStrip(strip, op.getResult()),
+                                               task.hintNextTask(strip, projections, Key)});
         RowBlock own = isOnline ? sums.from(strip.first - task.getQueries().first, 0) : sums;
-        multiply(b, {task.getMicrokernel(), weights, values.from(skipped, 0), own, strip.count,
-                     size, visible.count, /*accumulate=*/isOnline});
+        multiply(b,
+                 {task.getMicrokernel(), weigh(strip, visible, scores), values.from(skipped, 0),
+                  own, strip.count, size, visible.count, /*accumulate=*/isOnline},
+                 {task.hintNextTask(strip, projections, Values),
+                  task.hintNextStrip(strip, projections, Query)});
         if (!isOnline)
           store(sums, strip);
       });
     });
   }
 
-  void weigh(Expr query, Range keys, Pointer scores, Pointer weights) {
-    b.when(equal(keys.first, 0), [&] {
-      task.prefetchUpcoming(query, op.getProjections(), /*parts=*/3);
-      task.prefetchUpcoming(query, op.getResult(), /*parts=*/1);
+  /// Returns the strip's unnormalized weights. Each of the two steps is a long chain of operations
+  /// on a short row. In separate loops, the chains of consecutive rows overlap.
+  RowBlock weigh(Range strip, Range keys, const RowBlock &scores) {
+    Type element = task.getMicrokernel().getLhsElement();
+    RowBlock weights =
+        element.isF32() ? scores : RowBlock::allocate(b, element, blocking.strip, blocking.keys);
+    Expr first = strip.first - task.getQueries().first;
+    b.loop(0, strip.count, 1, [&](Expr offset) {
+      ScoreRow row(b, task, op, strip.first + offset, keys);
+      if (op.modifiesScores())
+        row.modify(scores.row(offset));
+      raiseMaximum(first + offset, row.findMax(scores.row(offset)));
     });
-    ScoreRow row(b, task, op, query, keys);
-    if (op.modifiesScores())
-      row.modify(scores);
-    Expr index = query - task.getQueries().first;
-    if (!isOnline) {
-      auto [greatest, total] = row.exponentiate(scores, weights);
-      b.store(maxima + index, greatest);
-      return b.store(totals + index, total);
-    }
+    b.loop(0, strip.count, 1, [&](Expr offset) {
+      Expr index = first + offset;
+      Expr total =
+          ScoreRow(b, task, op, strip.first + offset, keys)
+              .exponentiate(scores.row(offset), weights.row(offset), b.load(maxima + index));
+      b.store(totals + index, isOnline ? b.load(totals + index) + total : total);
+    });
+    return weights;
+  }
 
+  void raiseMaximum(Expr index, Expr newMax) {
+    if (!isOnline)
+      return b.store(maxima + index, newMax);
     Expr earlierMax = b.load(maxima + index);
-    auto [newMax, total] = row.exponentiate(scores, weights, earlierMax);
     // After the first few blocks, the maximum seldom grows.
     b.when(earlierMax < newMax, [&] {
       Expr rescale = exp((earlierMax - newMax) * getSoftmaxScale(op));
@@ -110,15 +175,19 @@ private:
         b.store(sums.row(index), lanes, b.load(sums.row(index), lanes) * rescale);
       });
     });
-    b.store(totals + index, b.load(totals + index) + total);
   }
 
   void store(const RowBlock &rows, Range queries) {
     Expr first = queries.first - task.getQueries().first;
     task.storeStrip(rows, queries, task.getProjection(op.getResult()),
                     [&](Expr offset) { return 1.0 / b.load(totals + (first + offset)); });
+    saveLogSumExp(queries);
+  }
+
+  void saveLogSumExp(Range queries) {
     if (!op.getLogSumExp())
       return;
+    Expr first = queries.first - task.getQueries().first;
     Matrix saved = task.getPerHead(op.getLogSumExp());
     b.loop(0, queries.count, 1, [&](Expr offset) {
       Expr greatest = b.load(maxima + (first + offset)) * getSoftmaxScale(op);
@@ -143,7 +212,7 @@ private:
 } // namespace
 
 void emit(KernelBuilder &b, graph::AttentionOp root) {
-  HeadBlocking blocking = chooseBlocking(root.getHeads());
+  HeadBlocking blocking = chooseBlocking(root.getHeads(), b.getTarget());
   HeadTask::forEach(b, root.getSpans(), root.getHeads(), blocking,
                     getElementTypeOrSelf(root.getProjections()[0]),
                     [&](HeadTask &task) { ForwardTask(b, task, root, blocking).emit(); });

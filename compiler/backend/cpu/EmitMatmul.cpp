@@ -20,6 +20,11 @@ Range getChunk(Expr extent, Expr index, Expr parts) {
   return {first, (index + 1) * extent / parts - first};
 }
 
+/// The numbers of blocks into which a matrix is divided.
+struct Grid {
+  Expr rows, columns;
+};
+
 struct Task {
   Range rows;
   Range columns;
@@ -47,14 +52,9 @@ public:
     Expr panels = ceilDiv(columns, width);
     // Blocks start at multiples of the microkernel's rows, if the blocking allows that.
     int64_t unit = blocking.getRows() % microkernel.getRows() == 0 ? microkernel.getRows() : 1;
-    Expr rowBlocks = max(ceilDiv(rows, blocking.getRows()), 1);
-    // Split the blocks further until every thread gets the same number of tasks. Splitting columns
-    // rereads the left operand. Splitting rows rereads the weights, which is the cheaper choice
-    // when there are many row blocks or only one panel.
-    Expr splitsRows = select(1 < panels, 2 * b.getThreads(), 0) < rowBlocks;
-    rowBlocks = select(splitsRows, roundUp(rowBlocks, b.getThreads()), rowBlocks);
-    Expr minTasks = rowBlocks * ceilDiv(columns, blocking.getColumns());
-    Expr columnBlocks = min(ceilDiv(roundUp(minTasks, b.getThreads()), rowBlocks), panels);
+    auto [rowBlocks, columnBlocks] = divideAmongThreads(
+        ceilDiv(rows, unit), unit, panels,
+        {max(ceilDiv(rows, blocking.getRows()), 1), ceilDiv(columns, blocking.getColumns())});
 
     // Consecutive tasks have the same columns, so they find the weights in the cache.
     b.forEachTask(rowBlocks * columnBlocks, [&](Expr task) {
@@ -70,6 +70,29 @@ public:
   }
 
 private:
+  /// Splits the fewest blocks that the caches allow further, into the grid that the threads finish
+  /// soonest. The result has `tiles` tiles of `unit` rows.
+  Grid divideAmongThreads(Expr tiles, int64_t unit, Expr panels, Grid fewest) {
+    // Fetching a task's weights takes as long as this many more rows would, and fetching or copying
+    // its left operand as long as this many more columns.
+    int64_t extraRows = 16, extraColumns = left.isInPlace() ? 16 : 48;
+    Expr threads = b.getThreads();
+    auto toValue = [&](Expr index) { return Expr(b, b.toIndex(index)); };
+    SmallVector<Expr> best =
+        b.foldAll(fewest.columns, min(fewest.columns + threads, panels + 1), 1,
+                  {toValue(fewest.rows), toValue(fewest.columns), toValue(INT64_MAX)},
+                  [&](Expr columns, ArrayRef<Expr> found) {
+                    Expr waves = ceilDiv(fewest.rows * columns, threads);
+                    Expr rows = max(min(waves * threads / columns, tiles), 1);
+                    Expr time = waves * (ceilDiv(tiles, rows) * unit + extraRows) *
+                                (ceilDiv(panels, columns) * width + extraColumns);
+                    Expr isFaster = time < found[2];
+                    return SmallVector{select(isFaster, rows, found[0]),
+                                       select(isFaster, columns, found[1]), min(time, found[2])};
+                  });
+    return {best[0], best[1]};
+  }
+
   void emitTask(const Task &task) {
     // With K = 0 the loop still runs once, to write zeros.
     b.loop(0, max(k, 1), blocking.getK(), [&](Expr first) {
@@ -111,9 +134,10 @@ private:
           {rows.first + next.first, select(isLastKBlock, next.count, 0)}, nextColumn);
       if (left.isInPlace()) {
         Expr unread = select(equal(nextColumn, columns.first), next.count, 0);
-        hints.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count, blocking.getK()});
+        hints.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count,
+                         microkernel.getRows(), blocking.getK()});
       }
-      callMicrokernel(b, gemm, call, upcoming, hints);
+      callMicrokernel(b, gemm, call, HintList::of(b, hints), upcoming);
       Range results{rows.first + call.rows.first, call.rows.count};
       b.when(isLastKBlock, [&] { emitEpilogue(gemm.accumulators, results, panelColumns); });
     });
@@ -129,8 +153,12 @@ private:
   SmallVector<PrefetchHint> getEpilogueHints(Range rows, Expr column) {
     Expr stride = b.getSize(op.getType(), 1);
     return llvm::map_to_vector(b.getTensorsShaped(op.getType()), [&](Value tensor) {
-      return PrefetchHint{b.getData(tensor) + (rows.first * stride + column), stride, rows.count,
-                          width, width};
+      return PrefetchHint{b.getData(tensor) + (rows.first * stride + column),
+                          stride,
+                          rows.count,
+                          width,
+                          microkernel.getRows(),
+                          width};
     });
   }
 
@@ -212,17 +240,21 @@ void emit(KernelBuilder &b, kernel::MatmulOp root) { MatmulEmitter(b, root).emit
 void emit(KernelBuilder &b, kernel::PackOp root) {
   if (kernel::getPanels(root.getSource().getType()))
     return emitTransposedPanels(b, root);
-  // A task reads whole rows of the source sequentially. Their number is a multiple of every panel
-  // width and K unit, so no two tasks write the same part of a panel.
-  constexpr int64_t rowsPerTask = 64;
-  Matrix source = Matrix::of(b, root.getSource(), root.getTranspose());
-  b.forEachTask(ceilDiv(source.storedRows, rowsPerTask), [&](Expr task) {
-    Expr first = task * rowsPerTask;
-    Range rows{first, min(source.storedRows - first, rowsPerTask)};
-    Range columns{0, source.storedColumns};
-    if (source.isTransposed)
-      std::swap(rows, columns);
-    stage(b, source, rows, columns, Panels::of(b, root).from(rows.first, columns.first));
+  // The sides of a task's block are multiples of every panel width and K unit, so no two tasks
+  // write the same part of a panel.
+  constexpr int64_t rowsPerTask = 64, columnsPerTask = 256;
+  Matrix whole = Matrix::of(b, root.getSource(), root.getTranspose());
+  int64_t allColumns = root.getSource().getType().getDimSize(1);
+  int64_t bands = allColumns % columnsPerTask == 0 ? allColumns / columnsPerTask : 1;
+  b.forEachTask(ceilDiv(whole.storedRows, rowsPerTask) * bands, [&](Expr task) {
+    Expr firstRow = task / bands * rowsPerTask, firstColumn = task % bands * columnsPerTask;
+    Matrix band{whole.data + firstColumn, whole.stride, whole.storedRows, allColumns / bands,
+                whole.isTransposed};
+    Range rows{firstRow, min(whole.storedRows - firstRow, rowsPerTask)},
+        columns{0, band.storedColumns};
+    if (whole.isTransposed)
+      return stage(b, band, columns, rows, Panels::of(b, root).from(firstColumn, firstRow));
+    stage(b, band, rows, columns, Panels::of(b, root).from(firstRow, firstColumn));
   });
 }
 

@@ -1,7 +1,7 @@
 // The two matmuls of unfused attention, Q·Kᵀ and P·V, which also multiply rows with a table of
 // keys.
 #include "compiler/backend/cpu/Emitters.h"
-#include "compiler/backend/cpu/HeadTask.h"
+#include "compiler/backend/cpu/KeySums.h"
 
 using namespace mlir;
 
@@ -80,8 +80,10 @@ static void emitTransposed(KernelBuilder &b, graph::PvOp root) {
     KeySums sums(b, task, {0, root.getSpans() ? task.getLength() : root.getHeads().getLength()});
     task.forEachStrip([&](Range strip) {
       Range keys = findUsedKeys(b, task, root, strip);
-      sums.add(getWeights(task, root, strip, keys), task.getProjection(root.getValue()), strip,
-               keys);
+      Panels weights = KeySums::allocateWeights(b, task);
+      stage(b, getWeights(task, root, strip, keys), {0, strip.count},
+            {0, roundUp(keys.count, weights.width)}, weights);
+      sums.add(weights, task.getProjection(root.getValue()), strip, keys);
     });
     sums.store(task.getProjection(root.getResult()), root.getScale().convertToDouble());
   });

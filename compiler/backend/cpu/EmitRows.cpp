@@ -92,16 +92,24 @@ static void emitRow(KernelBuilder &b, ArrayRef<Expr> indices) {
   row.store(perRow);
 }
 
+/// Gives each thread the same number of tasks, unless those would be too small to pay for a claim.
+static Expr chooseRowsPerTask(KernelBuilder &b, Expr rows, int64_t width) {
+  // A task takes a few microseconds. With many threads it must take longer, or they would claim
+  // tasks faster than the counter can move between their caches.
+  constexpr int64_t minElements = 1024, usualElements = 8192, elementsPerThread = 512;
+  Expr usualRows = ceilDiv(max(b.getThreads() * elementsPerThread, usualElements), width);
+  Expr tasks = b.getThreads() * max(ceilDiv(rows, usualRows * b.getThreads()), 1);
+  return max(ceilDiv(rows, tasks), llvm::divideCeil(minElements, width));
+}
+
 static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
-  // This is a few microseconds of work, which makes the cost of claiming a task negligible.
-  constexpr int64_t elementsPerTask = 8192;
   RankedTensorType loops = kernel::getLoopType(root);
   int64_t rowRank = kernel::getRowRank(root);
   Expr rows = 1;
   for (int64_t dimension = 0; dimension < rowRank; ++dimension)
     rows = rows * b.getSize(loops, dimension);
   int64_t width = rowRank < loops.getRank() ? graph::getBoundShape(loops).back() : 1;
-  int64_t rowsPerTask = llvm::divideCeil(elementsPerTask, width);
+  Expr rowsPerTask = chooseRowsPerTask(b, rows, width);
 
   b.forEachTask(ceilDiv(rows, rowsPerTask), [&](Expr task) {
     Expr first = task * rowsPerTask;
@@ -110,32 +118,36 @@ static void emitRows(KernelBuilder &b, linalg::GenericOp root) {
   });
 }
 
-/// A task that walks down the rows takes a band of this many columns, which is several whole cache
-/// lines of each row.
-static constexpr int64_t columnsPerTask = 128;
+/// Several whole cache lines of each row.
+static constexpr int64_t maxBandColumns = 128;
+
+/// Gives each task a band of columns, which is narrower than usual if threads would be idle.
+static void forEachBand(KernelBuilder &b, Expr columns,
+                        function_ref<void(Expr first, Expr end)> body) {
+  Expr width = min(roundUp(ceilDiv(columns, b.getThreads()), b.getVectorWidth()), maxBandColumns);
+  b.forEachTask(ceilDiv(columns, width),
+                [&](Expr task) { body(task * width, min((task + 1) * width, columns)); });
+}
 
 /// A band covers too little of each row for the hardware prefetcher to follow.
-static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, Expr first) {
+static void prefetchBand(KernelBuilder &b, RankedTensorType loops, Expr row, const Lanes &lanes) {
   constexpr int64_t rowsAhead = 8;
   for (Value tensor : b.getTensorsShaped(loops)) {
-    Pointer band = b.getData(tensor) + ((row + rowsAhead) * b.getSize(loops, 1) + first);
-    b.prefetchRow(band, columnsPerTask, /*level=*/2);
+    Pointer ahead = b.getData(tensor) + ((row + rowsAhead) * b.getSize(loops, 1) + lanes.first);
+    b.prefetchRow(ahead, lanes.width, /*level=*/2);
   }
 }
 
 /// A column reduction. Each task sums one band of columns over all rows, in order.
 static void emitColumns(KernelBuilder &b, linalg::GenericOp root) {
   RankedTensorType loops = kernel::getLoopType(root);
-  Expr columns = b.getSize(loops, 1);
-  Pointer band = b.allocate(b.getF32Type(), columnsPerTask);
-  b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {
-    Expr first = task * columnsPerTask;
-    Expr end = min(first + columnsPerTask, columns);
+  Pointer band = b.allocate(b.getF32Type(), maxBandColumns);
+  forEachBand(b, b.getSize(loops, 1), [&](Expr first, Expr end) {
     Pointer accumulators = band + (0 - first);
     b.forEachVector(first, end, [&](const Lanes &lanes) { b.store(accumulators, lanes, 0.0); });
     b.loop(0, b.getSize(loops, 0), 1, [&](Expr row) {
-      prefetchBand(b, loops, row, first);
       b.forEachVector(first, end, [&](const Lanes &lanes) {
+        prefetchBand(b, loops, row, lanes);
         b.store(accumulators, lanes,
                 Evaluator(b, {row}).at(lanes).advance(root, b.load(accumulators, lanes)));
       });
@@ -158,15 +170,13 @@ void emit(KernelBuilder &b, linalg::GenericOp root) {
 /// Each task handles one band of columns of all rows in order, so equal indices cannot race.
 void emit(KernelBuilder &b, graph::ScatterAddOp root) {
   Expr columns = b.getSize(root.getType(), 1);
-  b.forEachTask(ceilDiv(columns, columnsPerTask), [&](Expr task) {
-    Expr first = task * columnsPerTask;
+  forEachBand(b, columns, [&](Expr first, Expr end) {
     b.loop(0, b.getSize(root.getRows().getType(), 0), 1, [&](Expr row) {
       Expr index = b.load(b.getData(root.getIndices()) + row).convert(b.getIndexType());
       Expr isSkipped = equal(index, root.getSkippedRow().value_or(-1));
-      Expr end = select(isSkipped, first, min(first + columnsPerTask, columns));
       Pointer accumulators = b.getData(root) + index * columns;
       Pointer updates = b.getData(root.getRows()) + row * columns;
-      b.forEachVector(first, end, [&](const Lanes &lanes) {
+      b.forEachVector(first, select(isSkipped, first, end), [&](const Lanes &lanes) {
         Expr sum = b.load(accumulators, lanes), update = b.load(updates, lanes);
         b.store(accumulators, lanes, root.getMaximum() ? max(update, sum) : sum + update);
       });

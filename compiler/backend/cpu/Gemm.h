@@ -11,11 +11,18 @@ namespace kiln::cpu {
 struct PrefetchHint {
   Pointer first;
   Expr stride;
-  /// At most the microkernel's number of rows.
   Expr rows;
   Expr columns;
-  /// A static bound on `columns`, which sizes the list of addresses.
-  int64_t maxColumns;
+  /// Static bounds on `rows` and `columns`, which size the list of addresses.
+  int64_t maxRows, maxColumns;
+};
+
+/// The addresses that cover some hints, in scratch memory.
+struct HintList {
+  Pointer first;
+  Expr count;
+
+  static HintList of(KernelBuilder &builder, llvm::ArrayRef<PrefetchHint> hints);
 };
 
 /// Declares the target's microkernels in a module of generated code.
@@ -34,7 +41,15 @@ struct Gemm {
   Expr accumulate = 0;
 };
 
-void multiply(KernelBuilder &builder, const Gemm &gemm);
+/// The microkernel calls share the hints evenly.
+void multiply(KernelBuilder &builder, const Gemm &gemm, llvm::ArrayRef<PrefetchHint> hints = {});
+
+/// For matrices so small that packing them and calling a microkernel would take longer than the
+/// arithmetic. It builds the register tiles in the kernel itself, reads `lhs` where it is, and adds
+/// in the same order as the fp32 microkernels. `store` may get a row of results twice.
+void multiplySmall(KernelBuilder &builder, const Matrix &lhs, Expr columns,
+                   llvm::function_ref<Expr(Expr k, Expr column)> loadRhs,
+                   llvm::function_ref<void(Expr row, Expr column, Expr results)> store);
 
 /// One of the `count` microkernel calls that together cover all rows for one panel.
 struct MicrokernelCall {
@@ -50,7 +65,6 @@ void forEachMicrokernelCall(KernelBuilder &builder, kernel::MicrokernelAttr micr
 /// `gemm.accumulators`. Together, the calls for a panel prefetch one panel's worth of elements from
 /// `upcoming` into L2. Each call also prefetches its `hints`.
 void callMicrokernel(KernelBuilder &builder, const Gemm &gemm, const MicrokernelCall &call,
-                     std::optional<Pointer> upcoming = std::nullopt,
-                     llvm::ArrayRef<PrefetchHint> hints = {});
+                     const HintList &hints, std::optional<Pointer> upcoming = std::nullopt);
 
 } // namespace kiln::cpu

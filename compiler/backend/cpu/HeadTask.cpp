@@ -16,7 +16,9 @@ static Expr chooseQueriesPerTask(KernelBuilder &b, graph::HeadsAttr heads, HeadB
     return blocking.queries;
   constexpr int64_t tasksPerThread = 4, minQueries = 384;
   Expr wanted = min(ceilDiv(tasksPerThread * b.getThreads(), max(groups, 1)), longest / minQueries);
-  Expr blocks = max(wanted, ceilDiv(longest, blocking.queries));
+  // Even a single strip is better than an idle thread.
+  Expr forIdleThreads = min(b.getThreads() / max(groups, 1), longest / blocking.strip);
+  Expr blocks = max(max(wanted, forIdleThreads), ceilDiv(longest, blocking.queries));
   return roundUp(ceilDiv(longest, blocks), blocking.strip);
 }
 
@@ -66,12 +68,38 @@ void HeadTask::forEachBlock(KernelBuilder &b, Type tensor, graph::HeadsAttr head
   });
 }
 
-void HeadTask::prefetchUpcoming(Expr query, ValueRange tensors, int64_t parts) const {
-  Expr row = query - queries.first + upcoming->queries.first;
-  for (int64_t part = 0; part < parts; ++part) {
-    Matrix projection = upcoming->getProjection(tensors, part);
-    b.prefetchRow(projection.data + row * projection.stride, heads.getSize(), /*level=*/2);
-  }
+PrefetchHint HeadTask::hintRows(Range rows, ValueRange tensors, int64_t part) const {
+  Matrix projection = getProjection(tensors, part);
+  return {projection.data + rows.first * projection.stride,
+          projection.stride,
+          graph::clamp(length - rows.first, 0, rows.count),
+          heads.getSize(),
+          blocking.strip,
+          heads.getSize()};
+}
+
+PrefetchHint HeadTask::hintNextStrip(Range strip, ValueRange tensors, int64_t part) const {
+  Expr next = strip.first + strip.count, isOwn = next < queries.first + queries.count;
+  HeadTask owner(b, heads, blocking, microkernel, select(isOwn, first, upcoming->first),
+                 select(isOwn, length, upcoming->length), select(isOwn, head, upcoming->head),
+                 queries);
+  return owner.hintRows({select(isOwn, next, upcoming->queries.first), blocking.strip}, tensors,
+                        part);
+}
+
+PrefetchHint HeadTask::hintNextTask(Range strip, ValueRange tensors, int64_t part) const {
+  // The four matrices of a longer sequence would be evicted again before that task starts.
+  Expr fits = length < countRowsInL2(b.getTarget(), heads, /*matrices=*/8);
+  return upcoming->hintRows(
+      {strip.first - queries.first + upcoming->queries.first, select(fits, blocking.strip, 0)},
+      tensors, part);
+}
+
+void HeadTask::prefetchNextTask(Expr row, Range columns, ValueRange tensors, int64_t part) const {
+  Matrix projection = upcoming->getProjection(tensors, part);
+  b.prefetchRow(projection.data +
+                    ((upcoming->queries.first + row) * projection.stride + columns.first),
+                *columns.count.known(), /*level=*/2);
 }
 
 Pointer HeadTask::getRowValues(Value tensor) const {
@@ -141,18 +169,18 @@ Range HeadTask::getVisibleKeys(Range strip, Range block) const {
 }
 
 RowBlock HeadTask::multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys,
-                                  Expr count) const {
+                                  Expr count, ArrayRef<PrefetchHint> hints) const {
   RowBlock rows = stageStrip(projection, strip, heads.getSize(), heads.getSize());
   RowBlock scores = RowBlock::allocate(b, b.getF32Type(), blocking.strip, blocking.keys);
   Expr columns = roundUp(count, b.getVectorWidth());
-  multiply(b, {microkernel, rows, keys, scores, strip.count, columns, heads.getSize()});
+  multiply(b, {microkernel, rows, keys, scores, strip.count, columns, heads.getSize()}, hints);
   return scores;
 }
 
 RowBlock HeadTask::multiplyByValues(const RowBlock &weights, Expr rows, Expr k,
-                                    const Panels &values) const {
+                                    const Panels &values, ArrayRef<PrefetchHint> hints) const {
   RowBlock result = RowBlock::allocate(b, b.getF32Type(), blocking.strip, heads.getSize());
-  multiply(b, {microkernel, weights, values, result, rows, heads.getSize(), k});
+  multiply(b, {microkernel, weights, values, result, rows, heads.getSize(), k}, hints);
   return result;
 }
 
@@ -178,32 +206,6 @@ void HeadTask::storeStrip(const RowBlock &block, Range strip, const Matrix &dest
       b.store(row, lanes, b.load(block.row(offset), lanes) * factor);
     });
   });
-}
-
-KeySums::KeySums(KernelBuilder &builder, const HeadTask &task, Range block)
-    : b(builder), task(task), block(block),
-      accumulators(RowBlock::allocate(b, b.getF32Type(), task.getBlocking().keys,
-                                      task.getHeads().getSize())) {
-  int64_t columns = llvm::alignTo(task.getHeads().getSize(), b.getTarget().getTileColumns());
-  b.loop(0, block.count, 1, [&](Expr row) {
-    b.forEachVector(0, columns,
-                    [&](const Lanes &lanes) { b.store(accumulators.row(row), lanes, 0.0); });
-  });
-}
-
-void KeySums::add(const Matrix &weights, const Matrix &projection, Range strip, Range keys) const {
-  HeadBlocking blocking = task.getBlocking();
-  int64_t size = task.getHeads().getSize();
-  RowBlock lhs = RowBlock::allocate(b, b.getF32Type(), blocking.keys, blocking.strip);
-  stage(b, weights.transposed(), {0, keys.count}, {0, strip.count}, lhs);
-  Panels rhs = Panels::allocate(b, task.getMicrokernel(), blocking.strip, size);
-  stage(b, projection, strip, {0, size}, rhs);
-  multiply(b, {task.getMicrokernel(), lhs, rhs, accumulators.from(keys.first - block.first, 0),
-               keys.count, size, strip.count, /*accumulate=*/1});
-}
-
-void KeySums::store(const Matrix &destination, double scale) const {
-  task.storeStrip(accumulators, block, destination, [&](Expr) { return scale; });
 }
 
 } // namespace kiln::cpu

@@ -40,6 +40,12 @@ public:
     return {heads.getLength(), heads.getLength(), strip};
   }
 
+  /// The greatest power of two of rows that this many fp32 matrices of a head can have in L2.
+  static int64_t countRowsInL2(kernel::TargetAttr target, graph::HeadsAttr heads,
+                               int64_t matrices) {
+    return llvm::bit_floor(target.getL2() / (matrices * heads.getSize() * sizeof(float)));
+  }
+
   /// The microkernel for the `element` type that was passed to `forEach`.
   kernel::MicrokernelAttr getMicrokernel() const { return microkernel; }
   graph::HeadsAttr getHeads() const { return heads; }
@@ -57,10 +63,14 @@ public:
   /// Returns the matrix of this head and sequence in a tensor of [rows, heads] or [rows, heads, n].
   Matrix getPerHead(mlir::Value tensor) const;
 
-  /// Prefetches one row of the first `parts` projections for the task that this thread is likely to
-  /// claim next. A short sequence would otherwise spend more time waiting for memory than
-  /// computing.
-  void prefetchUpcoming(Expr query, mlir::ValueRange tensors, int64_t parts) const;
+  /// A head has too little of each row for the hardware to prefetch. These hints are for a
+  /// projection in the strip after this one, which may be the first of the thread's next task,
+  /// and for this strip's rows in that task.
+  PrefetchHint hintNextStrip(Range strip, mlir::ValueRange tensors, int64_t part = 0) const;
+  PrefetchHint hintNextTask(Range strip, mlir::ValueRange tensors, int64_t part = 0) const;
+  PrefetchHint hintRows(Range rows, mlir::ValueRange tensors, int64_t part = 0) const;
+  /// Prefetches a constant number of columns in one row of the next task at once.
+  void prefetchNextTask(Expr row, Range columns, mlir::ValueRange tensors, int64_t part = 0) const;
 
   /// Packs these rows of a projection, or their transpose, as the right operand of a GEMM.
   Panels stagePanels(const Matrix &projection, Range keys) const;
@@ -78,10 +88,11 @@ public:
 
   /// Multiplies the strip's rows of `projection` with the first `count` of `keys`, which are packed
   /// transposed, as in Q·Kᵀ. The result's columns are rounded up to whole vectors.
-  RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys,
-                          Expr count) const;
+  RowBlock multiplyByKeys(const Matrix &projection, Range strip, const Panels &keys, Expr count,
+                          llvm::ArrayRef<PrefetchHint> hints = {}) const;
   /// Multiplies the first `k` columns of `weights` with `values`, as in P·V.
-  RowBlock multiplyByValues(const RowBlock &weights, Expr rows, Expr k, const Panels &values) const;
+  RowBlock multiplyByValues(const RowBlock &weights, Expr rows, Expr k, const Panels &values,
+                            llvm::ArrayRef<PrefetchHint> hints = {}) const;
   /// Replaces the scores of the keys that `row` may not attend to. `mask` may be null.
   Expr maskKeys(Expr scores, Expr row, const Lanes &keys, mlir::Value mask,
                 double replacement = graph::ScoresOp::maskedScore) const;
@@ -105,24 +116,6 @@ private:
   Expr head;
   Range queries;
   const HeadTask *upcoming = nullptr;
-};
-
-/// The accumulators of Pᵀ·X for a block of keys, such as dK or dV. Every strip of queries adds to
-/// them.
-class KeySums {
-public:
-  KeySums(KernelBuilder &builder, const HeadTask &task, Range block);
-
-  /// Adds weightsᵀ · the strip's rows of `projection`. `weights` has the strip's rows, and its
-  /// first columns are these keys.
-  void add(const Matrix &weights, const Matrix &projection, Range strip, Range keys) const;
-  void store(const Matrix &destination, double scale) const;
-
-private:
-  KernelBuilder &b;
-  const HeadTask &task;
-  Range block;
-  RowBlock accumulators;
 };
 
 } // namespace kiln::cpu

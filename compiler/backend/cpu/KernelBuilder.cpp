@@ -99,11 +99,30 @@ Expr KernelBuilder::reduce(Expr end, Reduction reduction,
 }
 
 SmallVector<Expr> KernelBuilder::reduceAll(Expr end, ArrayRef<Reduction> reductions, Steps steps) {
+  auto start = [&](Reduction reduction) { return splat(reduction.neutral, getVectorWidth()); };
+  return finishReducing(0, end, reductions, llvm::map_to_vector(reductions, start), steps);
+}
+
+Expr KernelBuilder::sumSlowTerms(Expr end, function_ref<Expr(const Lanes &)> getTerms) {
+  int64_t width = getVectorWidth();
+  Expr rest = end - end % (2 * width);
+  Expr partial = fold(0, rest, 2 * width, splat(0, width), [&](Expr first, Expr carried) {
+    Expr terms = getTerms(getLanes(first, 2 * width));
+    Expr withFirst = carried + slice(terms, 0, width);
+    return withFirst + slice(terms, width, width);
+  });
+  return finishReducing(rest, end, Reduction(), {partial},
+                        [&](const Lanes &lanes, ArrayRef<Expr> sums) {
+                          return SmallVector{sums[0] + getTerms(lanes)};
+                        })[0];
+}
+
+SmallVector<Expr> KernelBuilder::finishReducing(Expr begin, Expr end,
+                                                ArrayRef<Reduction> reductions,
+                                                SmallVector<Expr> partials, Steps steps) {
   int64_t width = getVectorWidth();
   Expr rest = end - end % width;
-  SmallVector<Expr> partials = llvm::map_to_vector(
-      reductions, [&](Reduction reduction) { return splat(reduction.neutral, width); });
-  partials = foldAll(0, rest, width, partials, [&](Expr first, ArrayRef<Expr> carried) {
+  partials = foldAll(begin, rest, width, partials, [&](Expr first, ArrayRef<Expr> carried) {
     return steps(getLanes(first, width), carried);
   });
   auto withRest = [&] {

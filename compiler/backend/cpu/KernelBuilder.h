@@ -47,6 +47,9 @@ public:
   /// Several reductions in one loop.
   using Steps = llvm::function_ref<llvm::SmallVector<Expr>(const Lanes &, llvm::ArrayRef<Expr>)>;
   llvm::SmallVector<Expr> reduceAll(Expr end, llvm::ArrayRef<Reduction> reductions, Steps steps);
+  /// Sums terms that take a long chain of operations. It computes two vectors of them at a time,
+  /// but adds them in the same order as `reduce`.
+  Expr sumSlowTerms(Expr end, llvm::function_ref<Expr(const Lanes &)> getTerms);
 
   /// Returns the operands of this shape that `linalg` ops read or that the kernel yields.
   llvm::SmallVector<mlir::Value> getTensorsShaped(mlir::RankedTensorType type) const;
@@ -56,6 +59,10 @@ public:
   void prefetchRow(Pointer row, int64_t count, unsigned level);
 
 private:
+  /// Continues reductions from the column `begin`.
+  llvm::SmallVector<Expr> finishReducing(Expr begin, Expr end, llvm::ArrayRef<Reduction> reductions,
+                                         llvm::SmallVector<Expr> partials, Steps steps);
+
   kernel::TargetAttr target;
   mlir::func::FuncOp function;
   Expr threads = 1;

@@ -17,11 +17,6 @@ double getSoftmaxScale(Op op) {
   return op.modifiesScores() ? 1 : op.getScale().convertToDouble();
 }
 
-/// The maximum of a query's scores, and the sum of the weights, which are relative to it.
-struct SoftmaxSums {
-  Expr max, total;
-};
-
 /// One query's row of a strip of scores, whose columns are the keys `columns`. `Op` is the
 /// attention or its gradient.
 template <typename Op>
@@ -29,7 +24,6 @@ class ScoreRow {
 public:
   ScoreRow(KernelBuilder &builder, const HeadTask &task, Op op, Expr row, Range columns)
       : b(builder), task(task), op(op), row(row), columns(columns),
-        end(roundUp(columns.count, b.getVectorWidth())),
         rngKeys(op.getRngKeys() ? b.load(task.getRowValues(op.getRngKeys()) + row) : 0) {}
 
   /// Scales the row of Q·Kᵀ, and applies the op's `score_mod`.
@@ -40,46 +34,33 @@ public:
     });
   }
 
-  /// Turns Q·Kᵀ into unnormalized softmax weights, and returns their sum before dropout. A masked
-  /// key gets exactly zero, so padding changes no bit of the result.
-  SoftmaxSums exponentiate(Pointer scores, Pointer weights, std::optional<Expr> earlierMax = {}) {
-    // Masked loads and stores are slow, so both passes over the row use whole vectors. Without a
-    // key mask or a window, only the last vector can contain masked keys.
-    int64_t width = b.getVectorWidth();
-    graph::HeadsAttr heads = op.getHeads();
-    bool isRagged = heads.getCausal() || heads.getWindow();
-    Expr visible = columns.count;
-    if (isRagged)
-      visible = graph::clamp(task.getEndOfKeys(row + 1) - columns.first, 0, columns.count);
-    auto getScore = [&](const Lanes &keys) {
-      Expr score = b.load(scores, getWhole(keys));
-      if (!keys.mask && !op.getMask() && !heads.getWindow())
-        return score;
-      return task.maskKeys(score, row, b.getLanes(columns.first + keys.first, width), op.getMask());
-    };
-    Expr rowMax =
-        b.reduce(visible, {.isSum = false, .neutral = graph::ScoresOp::maskedScore},
-                 [&](const Lanes &keys, Expr partial) { return max(partial, getScore(keys)); });
-    if (earlierMax)
-      rowMax = max(rowMax, *earlierMax);
-    Expr total = b.reduce(visible, {}, [&](const Lanes &keys, Expr partial) {
-      Expr weight = loops::exp2OfNonPositive((getScore(keys) - rowMax) *
-                                             (getSoftmaxScale(op) * std::numbers::log2e));
-      Expr kept = weight * getDropoutFactor(keys);
-      b.store(weights, getWhole(keys), b.round(kept, weights.element));
-      return partial + weight;
-    });
-    if (isRagged)
-      b.forEachVector(roundUp(visible, width), end,
-                      [&](const Lanes &keys) { b.store(weights, keys, 0.0); });
-    return {rowMax, total};
+  Expr findMax(Pointer scores) {
+    return b.reduce(
+        getVisibleCount(), {.isSum = false, .neutral = graph::ScoresOp::maskedScore},
+        [&](const Lanes &keys, Expr partial) { return max(partial, getScore(scores, keys)); });
   }
 
-  /// On entry, `scores` holds the row of Q·Kᵀ and `dP` the gradient of the weights after dropout.
-  /// On return, `scores` holds those weights and `dP` the gradient of the scaled scores, dS.
-  /// `delta` is the sum of their products over all the query's keys.
-  void differentiate(Pointer scores, Pointer dP, Expr logSumExp, Expr delta) {
-    graph::HeadsAttr heads = op.getHeads();
+  /// Turns Q·Kᵀ into softmax weights relative to `rowMax`, and returns their sum before dropout. A
+  /// masked key gets exactly zero, so padding changes no bit of the result.
+  Expr exponentiate(Pointer scores, Pointer weights, Expr rowMax) {
+    Expr visible = getVisibleCount();
+    Expr total = b.sumSlowTerms(visible, [&](const Lanes &keys) {
+      Expr weight = loops::exp2OfNonPositive((getScore(scores, keys) - rowMax) *
+                                             (getSoftmaxScale(op) * std::numbers::log2e));
+      b.store(weights, getWhole(keys), b.round(weight * getDropoutFactor(keys), weights.element));
+      return weight;
+    });
+    if (int64_t width = b.getVectorWidth(); isRagged())
+      b.loop(roundUp(visible, width), columns.count, width,
+             [&](Expr first) { b.store(weights, b.getLanes(first, width), 0.0); });
+    return total;
+  }
+
+  /// `scores` holds the row of Q·Kᵀ, and `dP` the gradient of the weights after dropout. This
+  /// writes those weights, and the gradient of the scaled scores, dS, to a row of their panels. It
+  /// also replaces `dP` with dS. `delta` is the sum of P · dP over all the query's keys.
+  void differentiate(Pointer scores, Pointer dP, Expr logSumExp, Expr delta, const Panels &weights,
+                     const Panels &scoreGradients) {
     prefetchTerms();
     std::optional<TermGradients> terms;
     if (op.getBuckets())
@@ -93,16 +74,19 @@ public:
         formula.emplace(evaluate(scores, keys, buckets));
       Expr score = formula ? formula->getResult() : b.load(scores, whole);
       Expr weight = exp(fma(score, getSoftmaxScale(op), 0.0 - logSumExp));
-      if (keys.mask || op.getMask() || heads.getCausal() || heads.getWindow())
+      if (keys.mask || op.getMask() || isRagged())
         weight = task.maskKeys(weight, row, b.getLanes(columns.first + keys.first, keys.width),
                                op.getMask(), /*replacement=*/0);
       Expr factor = getDropoutFactor(keys);
       Expr dS = weight * (b.load(dP, whole) * factor - delta);
-      b.store(scores, whole, weight * factor);
-      if (!formula)
-        return b.store(dP, whole, dS);
-      llvm::SmallVector<Expr> gradients = formula->getGradients(dS);
-      b.store(dP, whole, gradients[Op::Score]);
+      llvm::SmallVector<Expr> gradients;
+      if (formula) {
+        gradients = formula->getGradients(dS);
+        dS = gradients[Op::Score];
+      }
+      b.store(weights.at(0, keys.first), b.getLanes(0, keys.width), weight * factor);
+      b.store(scoreGradients.at(0, keys.first), b.getLanes(0, keys.width), dS);
+      b.store(dP, whole, dS);
       if (!terms)
         return;
       b.store(terms->buckets, whole, buckets);
@@ -124,6 +108,24 @@ private:
   }
 
   Lanes getWhole(const Lanes &keys) { return b.getLanes(keys.first, keys.width); }
+
+  /// Whether the queries of a strip differ in the keys that they see.
+  bool isRagged() { return op.getHeads().getCausal() || op.getHeads().getWindow(); }
+
+  Expr getVisibleCount() {
+    return isRagged() ? graph::clamp(task.getEndOfKeys(row + 1) - columns.first, 0, columns.count)
+                      : columns.count;
+  }
+
+  /// Masked loads are slow, so this reads whole vectors. Without a key mask or a window, only the
+  /// last one can contain masked keys.
+  Expr getScore(Pointer scores, const Lanes &keys) {
+    Expr score = b.load(scores, getWhole(keys));
+    if (!keys.mask && !op.getMask() && !op.getHeads().getWindow())
+      return score;
+    return task.maskKeys(score, row, b.getLanes(columns.first + keys.first, keys.width),
+                         op.getMask());
+  }
 
   Expr getDistances(const Lanes &keys) {
     if (!op.getPositions())
@@ -199,8 +201,17 @@ private:
       return 1.0;
     int64_t length = op.getHeads().getLength();
     Expr first = (task.getHead() * length + columns.first).convert(b.getI32Type());
-    return kernel::DropoutMask::ofHeads(op.getRate()->convertToDouble(), length)
-        .getFactor(rngKeys, b.getScalar(op.getKey()), keys.columns + first);
+    auto mask = kernel::DropoutMask::ofHeads(op.getRate()->convertToDouble(), length);
+    if (!mask.isPaired)
+      return mask.getFactor(rngKeys, b.getScalar(op.getKey()), keys.columns + first);
+    // Every block of keys starts at an even one.
+    auto [even, odd] = mask.isPairDropped(kernel::getDropoutSeed(rngKeys, b.getScalar(op.getKey())),
+                                          first + keys.first.convert(b.getI32Type()),
+                                          b.getLanes(0, keys.width / 2).columns * 2);
+    auto toFactor = [&](Expr isDropped) {
+      return select(isDropped, b.splat(0, keys.width / 2), 1 / (1 - mask.rate)).value();
+    };
+    return {b, mlir::vector::InterleaveOp::create(b, toFactor(even), toFactor(odd))};
   }
 
   KernelBuilder &b;
@@ -208,7 +219,6 @@ private:
   Op op;
   Expr row;
   Range columns;
-  Expr end;
   Expr rngKeys;
 };
 

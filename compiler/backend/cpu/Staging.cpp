@@ -49,17 +49,20 @@ Pointer Panels::at(Expr k, Expr column) const {
 static SmallVector<Expr> loadRowVectors(KernelBuilder &b, const Matrix &source, Expr row,
                                         Expr column, int64_t count, int64_t width) {
   constexpr int64_t rowsAhead = 16;
-  for (int64_t i = rowsAhead; i < rowsAhead + count; ++i)
+  for (int64_t i = rowsAhead; i < rowsAhead + count && !source.isCached; ++i)
     b.prefetchRow(source.data + (row + i) * source.stride + column, width, /*level=*/2);
   auto load = [&](bool isAtEdge) {
     SmallVector<Expr> vectors;
     for (int64_t i = 0; i < count; ++i) {
       Lanes lanes = b.getLanes(column, width);
+      Expr read = row + i;
       if (isAtEdge) {
+        // A masked load may fetch its cache line even if it reads no lane.
+        read = min(read, source.storedRows - 1);
         Expr end = select(row + i < source.storedRows, source.storedColumns, 0);
         lanes.mask = lanes.columns < end.convert(b.getI32Type());
       }
-      vectors.push_back(b.load(source.data + (row + i) * source.stride, lanes));
+      vectors.push_back(b.load(source.data + read * source.stride, lanes));
     }
     return vectors;
   };
@@ -114,7 +117,8 @@ static void copyRows(KernelBuilder &b, const Matrix &source, Range rows, Range c
   b.loop(0, rows.count, 1, [&](Expr row) {
     Pointer from = source.data + ((rows.first + row) * source.stride + columns.first);
     b.forEachVector(0, stored, [&](const Lanes &lanes) {
-      b.prefetchRow(from + (source.stride * rowsAhead + lanes.first), width, /*level=*/2);
+      if (!source.isCached)
+        b.prefetchRow(from + (source.stride * rowsAhead + lanes.first), width, /*level=*/2);
       b.store(destination.row(row), b.getLanes(lanes.first, width), b.load(from, lanes));
     });
     b.loop(roundUp(stored, width), columns.count, width,

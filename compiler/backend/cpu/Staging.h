@@ -13,11 +13,16 @@ struct Matrix {
   Expr storedRows;
   Expr storedColumns;
   bool isTransposed = false;
+  /// Set if the elements are probably in L2 already, so that a copy need not prefetch them.
+  bool isCached = false;
 
   /// The whole of a two-dimensional tensor.
   static Matrix of(KernelBuilder &builder, mlir::Value tensor, bool isTransposed);
 
-  Matrix transposed() const { return {data, stride, storedRows, storedColumns, !isTransposed}; }
+  Matrix transposed() const {
+    return {data, stride, storedRows, storedColumns, !isTransposed, isCached};
+  }
+  Matrix cached() const { return {data, stride, storedRows, storedColumns, isTransposed, true}; }
 };
 
 /// `count` rows or columns, from `first` on.

@@ -101,17 +101,17 @@ Expr LoopBuilder::splat(double value, int64_t width) {
   return {*this, Expr(value).materialize(*this, VectorType::get(width, getF32Type()))};
 }
 
+Expr LoopBuilder::slice(Expr lanes, int64_t first, int64_t count) {
+  return {*this, vector::ShuffleOp::create(*this, lanes.value(), lanes.value(),
+                                           llvm::to_vector(llvm::seq(first, first + count)))};
+}
+
 /// Reduces by repeated halving. The tree is built explicitly so that every kernel adds in the same
 /// order.
 Expr LoopBuilder::combineLanes(Expr lanes, bool isSum) {
   int64_t width = cast<VectorType>(lanes.value().getType()).getNumElements();
   for (int64_t half = width / 2; half > 0; half /= 2) {
-    auto getHalf = [&](int64_t first) {
-      return Expr(*this,
-                  vector::ShuffleOp::create(*this, lanes.value(), lanes.value(),
-                                            llvm::to_vector(llvm::seq(first, first + half))));
-    };
-    std::array halves{getHalf(0), getHalf(half)};
+    std::array halves{slice(lanes, 0, half), slice(lanes, half, half)};
     lanes = isSum ? halves[0] + halves[1] : max(halves[0], halves[1]);
   }
   return {*this, vector::ExtractOp::create(*this, lanes.value(), 0)};

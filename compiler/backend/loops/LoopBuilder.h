@@ -63,6 +63,8 @@ public:
 
   Lanes getLanes(Expr first, int64_t width);
   Expr splat(double value, int64_t width);
+  /// Returns `count` lanes of a vector, from `first` on.
+  Expr slice(Expr lanes, int64_t first, int64_t count);
   /// Returns the sum or the maximum of a vector's lanes.
   Expr combineLanes(Expr lanes, bool isSum);
 
