@@ -4,6 +4,7 @@
 
 #include "runtime/api/JsonOptions.h"
 #include "runtime/base/Error.h"
+#include "runtime/io/data/Row.h"
 #include "runtime/io/data/RowTracker.h"
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/TaskModel.h"
@@ -65,56 +66,103 @@ bool RequestRunner::canGoOn(const PendingRequest &owner) {
   return owner.open || owner.isStopped() || openBytesOfNextRow(owner) <= maxOpenBytes;
 }
 
-void RequestRunner::openRow(PendingRequest &owner) {
-  uint64_t &openBytes = openBytesOfNextRow(owner);
+std::shared_ptr<RequestRunner::OpenRow> RequestRunner::takeRow(PendingRequest &owner) {
   size_t index = owner.replies.size();
   InputRow input = std::move(owner.rowRequest.rows[index]);
   RowReply &reply = owner.replies.emplace_back();
   reply.start = std::chrono::steady_clock::now();
-  OpenRow &row = *(owner.open = std::make_shared<OpenRow>(OpenRow{index, openBytes}));
+  reply.id = idOfRow(input.fields);
+  return std::make_shared<OpenRow>(
+      OpenRow{index,
+              {std::move(input.fields), fmt::format("row {}", index + 1), std::move(input.error),
+               owner.rowRequest.wantsOutputs}});
+}
+
+std::vector<Sequence> RequestRunner::prepare(OpenRow &row) {
+  auto start = std::chrono::steady_clock::now();
+  std::vector<Sequence> sequences;
   try {
-    reply.id = idOfRow(input.fields);
-    reply.error = input.error;
-    if (reply.error.empty())
-      row.request = task->prepareRow(input.fields, fmt::format("row {}", index + 1));
-  } catch (const std::exception &error) {
-    const auto *known = dynamic_cast<const Error *>(&error);
-    reply.error = error.what();
-    if (!known || known->status() != ExitStatus::BadInput)
-      owner.failure = std::current_exception();
+    sequences = row.work.prepare(*task);
+  } catch (const std::exception &) {
+    row.failure = std::current_exception();
   }
+  preparingMicroseconds +=
+      (std::chrono::steady_clock::now() - start) / std::chrono::microseconds(1);
+  return sequences;
+}
+
+void RequestRunner::answer(OpenRow &row, Outputs outputs) {
+  try {
+    row.work.answer(outputs);
+    requireFinite(row.work.values);
+  } catch (const std::exception &) {
+    row.failure = std::current_exception();
+  }
+}
+
+void RequestRunner::openRow(PendingRequest &owner) {
+  uint64_t &openBytes = openBytesOfNextRow(owner);
+  OpenRow &row = *(owner.open = takeRow(owner));
+  row.sequences = prepare(row);
   // A token's id, type and offsets, and the logits that wait for the rest of the row.
   constexpr uint64_t bytesPerToken = 48;
-  for (const Sequence &sequence : row.request.sequences) {
-    reply.tokens += sequence.ids.size();
+  for (const Sequence &sequence : row.sequences)
     row.bytes += sequence.ids.size() * bytesPerToken + sequence.signal.size() * sizeof(float);
-  }
-  reply.isTruncated = row.request.isTruncated();
-  preparing += std::chrono::steady_clock::now() - reply.start;
-  row.outputs.resize(row.request.sequences.size());
-  openBytes += row.bytes;
+  row.outputs.resize(row.sequences.size());
+  row.openBytes = &(openBytes += row.bytes);
 }
 
 void RequestRunner::closeRow(PendingRequest &owner) {
   if (std::shared_ptr<OpenRow> row = std::move(owner.open))
-    row->openBytes -= row->bytes;
+    *row->openBytes -= row->bytes;
+}
+
+/// The row's tokens are not known yet, so it is charged for an estimate.
+Job RequestRunner::takeWholeRow(Handle owner) {
+  constexpr uint64_t bytesPerToken = 4, specialTokens = 2;
+  std::shared_ptr<OpenRow> row = takeRow(*owner);
+  uint64_t longest = model.maxSeqLength();
+  turnTokens +=
+      modalityOf(kind.input)
+          ? longest
+          : std::min(textBytesOf(row->work.fields) / bytesPerToken + specialTokens, longest);
+  return {.finish =
+              [this, owner, row](Outputs) {
+                finishRow(*owner, *row);
+                endJob(owner);
+              },
+          .prepare = [this, row] { return prepare(*row); },
+          .digest = [row](Outputs outputs) { answer(*row, outputs); }};
+}
+
+Job RequestRunner::takeSequence(Handle owner) {
+  if (!owner->open)
+    openRow(*owner);
+  std::shared_ptr<OpenRow> row = owner->open;
+  Job job{.finish = [this, owner, row, part = row->started](Outputs outputs) {
+    if (!outputs.empty())
+      row->outputs[part] = outputs.front();
+    if (++row->finished >= row->outputs.size() && !owner->isStopped()) {
+      answer(*row, row->outputs);
+      finishRow(*owner, *row);
+    }
+    endJob(owner);
+  }};
+  if (row->started < row->outputs.size())
+    turnTokens += job.sequences.emplace_back(std::move(row->sequences[row->started])).ids.size();
+  if (++row->started >= row->outputs.size())
+    closeRow(*owner);
+  return job;
 }
 
 std::optional<Job> RequestRunner::takeJob(Handle owner) {
   if (owner->isStopped())
     return std::nullopt;
-  if (!owner->open)
-    openRow(*owner);
-  OpenRow &row = *owner->open;
-  Job job{{},
-          std::bind_front(&RequestRunner::finishJob, this, owner, owner->open, row.started),
-          owner->rowRequest.isCancelled.get()};
-  if (row.started < row.outputs.size())
-    turnTokens +=
-        job.sequences.emplace_back(std::move(row.request.sequences[row.started])).ids.size();
+  bool takesWholeRow = !owner->isShort && !owner->open &&
+                       isLightRow(owner->rowRequest.rows[owner->replies.size()].fields, kind.input);
+  Job job = takesWholeRow ? takeWholeRow(owner) : takeSequence(owner);
+  job.isCancelled = owner->rowRequest.isCancelled.get();
   ++turnTokens;
-  if (++row.started >= row.outputs.size())
-    closeRow(*owner);
   ++owner->runningJobs;
   runningLongJobs += !owner->isShort;
   return job;
@@ -154,29 +202,27 @@ std::optional<Job> RequestRunner::takeLongJob() {
   return job;
 }
 
-void RequestRunner::finishJob(Handle owner, const std::shared_ptr<OpenRow> &row, size_t part,
-                              Outputs outputs) {
-  if (!outputs.empty())
-    row->outputs[part] = outputs.front();
-  if (++row->finished >= row->outputs.size() && !owner->isStopped())
-    finishRow(*owner, *row);
-  --owner->runningJobs;
-  runningLongJobs -= !owner->isShort;
-  deliverIfDone(owner);
-}
-
-void RequestRunner::finishRow(PendingRequest &owner, const OpenRow &row) {
+void RequestRunner::finishRow(PendingRequest &owner, OpenRow &row) {
+  if (owner.isStopped() || (owner.failure = row.failure))
+    return;
   RowReply &reply = owner.replies[row.index];
+  reply.error = std::move(row.work.error);
+  reply.tokens = row.work.tokens;
+  reply.isTruncated = row.work.isTruncated;
+  reply.output = std::move(row.work.values);
+  reply.fields = std::move(row.work.members);
   try {
-    if (owner.rowRequest.wantsOutputs && !row.outputs.empty())
-      requireFinite(reply.output = row.request.valuesOf(row.outputs));
-    else if (row.request.answer)
-      reply.fields = row.request.answer(row.outputs);
     if (owner.rowRequest.checkReply)
       owner.rowRequest.checkReply(row.index, reply);
   } catch (const std::exception &) {
     owner.failure = std::current_exception();
   }
+}
+
+void RequestRunner::endJob(Handle owner) {
+  --owner->runningJobs;
+  runningLongJobs -= !owner->isShort;
+  deliverIfDone(owner);
 }
 
 void RequestRunner::retire(Handle owner) {
@@ -192,7 +238,7 @@ void RequestRunner::deliverIfDone(Handle owner) {
     owner->failure = std::make_exception_ptr(Error(ExitStatus::Interrupted, "interrupted"));
   if (owner->isShort) {
     --shortRequests;
-    preparing = {};
+    preparingMicroseconds = 0;
   }
   owner->deliver(std::move(owner->replies), owner->failure);
   pending.erase(owner);
@@ -205,7 +251,7 @@ void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
     if (!poll(turnTokens))
       return std::nullopt;
     // Filling a micro-batch takes long if the rows are large and have few tokens.
-    bool yields = shortRequests > 0 && preparing > std::chrono::milliseconds(1);
+    bool yields = shortRequests > 0 && preparingMicroseconds > 1000;
     std::optional<Job> job = yields ? std::nullopt : takeLongJob();
     // Short jobs never queue behind long ones.
     return job || runningLongJobs > 0 ? std::move(job) : takeShortJob();

@@ -1,12 +1,13 @@
 // Runs requests that have the same options through one task, and shares the model fairly among
 // them.
 //
-// Long requests take turns sequence by sequence, so that each gets an equal share of the tokens.
-// Short ones run in order, and while a long one has work they pass it as urgent jobs.
+// Long requests take turns, so that each gets an equal share of the tokens. A turn is a light row,
+// which any thread prepares, or one sequence of a heavy row. Short ones run in order, and while a
+// long one has work they pass it as urgent jobs.
 #pragma once
 
 #include "runtime/api/RowRequest.h"
-#include "runtime/tasks/Task.h"
+#include "runtime/tasks/RowWork.h"
 
 #include <list>
 #include <map>
@@ -34,12 +35,16 @@ public:
 private:
   struct OpenRow {
     size_t index;
-    /// The total that `bytes` counts towards.
-    uint64_t &openBytes;
-    Request request;
+    RowWork work;
+    /// Any error but that of a bad row.
+    std::exception_ptr failure;
+    /// The rest is for a row whose sequences are separate jobs.
+    std::vector<Sequence> sequences;
     std::vector<std::vector<float>> outputs;
     size_t started = 0, finished = 0;
     uint64_t bytes = 0;
+    /// The total that `bytes` counts towards.
+    uint64_t *openBytes = nullptr;
   };
 
   struct PendingRequest {
@@ -66,10 +71,16 @@ private:
   uint64_t &openBytesOfNextRow(const PendingRequest &owner);
   /// False if the request has to open a row, and too much is open.
   bool canGoOn(const PendingRequest &owner);
+  std::shared_ptr<OpenRow> takeRow(PendingRequest &owner);
+  Job takeWholeRow(Handle owner);
+  Job takeSequence(Handle owner);
+  /// These two may run on many threads at once.
+  std::vector<Sequence> prepare(OpenRow &row);
+  static void answer(OpenRow &row, Outputs outputs);
   void openRow(PendingRequest &owner);
   void closeRow(PendingRequest &owner);
-  void finishJob(Handle owner, const std::shared_ptr<OpenRow> &row, size_t part, Outputs outputs);
-  void finishRow(PendingRequest &owner, const OpenRow &row);
+  static void finishRow(PendingRequest &owner, OpenRow &row);
+  void endJob(Handle owner);
   /// Takes a request that has no more jobs to give.
   void retire(Handle owner);
   void deliverIfDone(Handle owner);
@@ -87,8 +98,8 @@ private:
   std::multimap<uint64_t, Handle> longQueue;
   uint64_t clock = 0;
   size_t shortRequests = 0, runningLongJobs = 0;
-  /// The time spent on opening rows since a short request was last answered.
-  std::chrono::steady_clock::duration preparing{};
+  /// The time spent on preparing rows since a short request was last answered.
+  std::atomic<int64_t> preparingMicroseconds = 0;
   /// The memory of the open rows. A long context or a recording expands into many sequences, and
   /// such rows are counted apart so that they hold up only each other.
   uint64_t smallRowBytes = 0, largeRowBytes = 0;

@@ -43,18 +43,6 @@ RowRequest parseRowRequest(std::string_view text, std::string_view source, Input
   return rowRequest;
 }
 
-uint64_t textBytesOf(const Json &value) {
-  constexpr uint64_t tokenBytes = 4;
-  if (value.is_string())
-    return value.get_ref<const std::string &>().size();
-  if (value.is_primitive())
-    return tokenBytes;
-  uint64_t bytes = 0;
-  for (const Json &item : value)
-    bytes += textBytesOf(item);
-  return bytes;
-}
-
 std::string joinReplies(std::span<const RowReply> replies, bool asArray) {
   if (!asArray && !replies.front().error.empty())
     throw badInput("{}", replies.front().error);

@@ -54,9 +54,6 @@ void renameToTaskFields(RowRequest &rowRequest, InputKind kind);
 /// Does both of the above.
 RowRequest parseRowRequest(std::string_view text, std::string_view source, InputKind kind);
 
-/// The bytes of the strings in a value, and a token's worth for each other value.
-uint64_t textBytesOf(const Json &value);
-
 /// Formats the replies as an array, with an error entry for each bad row. Without `asArray`,
 /// formats the single row's object, or throws its error.
 std::string joinReplies(std::span<const RowReply> replies, bool asArray);

@@ -88,6 +88,10 @@ public:
   virtual void attach(size_t index, const std::byte *address) = 0;
   virtual void commitMemory() = 0;
   virtual void releaseMemory() = 0;
+  virtual std::optional<int64_t> countTasks(size_t /*entry*/, size_t /*index*/,
+                                            int /*threads*/) const {
+    return std::nullopt;
+  }
 
 protected:
   const pef::ProgramT &program;

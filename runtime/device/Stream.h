@@ -79,6 +79,12 @@ public:
   /// if it depends on an empty row space.
   void launch(size_t entry, size_t index, Parallelism parallelism);
 
+  /// The tasks into which this many threads would divide a launch that has just run. Nothing for a
+  /// collective, on a GPU, or if the kernel is too old to tell.
+  std::optional<int64_t> countTasks(size_t entry, size_t index, int threads) const {
+    return queue->countTasks(entry, index, threads);
+  }
+
   /// Commits the working memory and the device's state now, so that a machine with too little
   /// memory fails before the first step, and no step waits for a page fault.
   void commitMemory() { queue->commitMemory(); }

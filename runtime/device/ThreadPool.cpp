@@ -130,8 +130,10 @@ struct ThreadPool::Workers {
       posted.waitUntil(spins, [&] { return (seen = gate) / serialStep != lastSerial || stopping; });
       if (stopping)
         return;
-      if ((seen & open) && !gate.compare_exchange_weak(seen, seen + 1))
-        continue;
+      // With a compare-and-swap, many workers would make each other fail again and again. The count
+      // of a closed gate means nothing, so a late increment does no harm.
+      if (seen & open)
+        seen = gate++;
       lastSerial = seen / serialStep;
       if (seen & open) {
         perform(thread);

@@ -18,21 +18,31 @@ public:
         threads(arenas.arePerThread ? pool.size() : 1), hasSpareArenas(arenas.haveSpares) {}
 
   void run() {
-    while (!queue.empty() || admit(source(/*wait=*/true))) {
-      readAhead();
+    Lock lock(mutex);
+    while (!queue.empty() || admit(lock, source(/*wait=*/true))) {
+      // Once all threads have work, they share the rest of the reading.
+      while (!hasWorkForAllThreads() && readNext(lock)) {
+      }
       isRoundOver = false;
-      if (hasWorkForAllThreads())
+      if (hasWorkForAllThreads()) {
+        lock.unlock();
         pool.runOnAll([this](int thread) { runIndependently(thread); });
-      else if (!queue.empty())
-        runOnPool();
+        lock.lock();
+      } else if (!queue.empty()) {
+        runClaim(lock, claim(limits.fullCallRows()), 0, Parallelism::Pool);
+      }
     }
   }
 
 private:
+  using Lock = std::unique_lock<std::mutex>;
+
   struct PendingJob {
     Job job;
     std::vector<std::vector<float>> outputs;
-    size_t unfinished;
+    /// Its sequences that have not run.
+    size_t unanswered = 0;
+    bool canFinish = false;
   };
 
   struct Slot {
@@ -60,29 +70,43 @@ private:
     return !queue.empty() && queue.front().sequence().ids.size() <= limits.fullCallRows();
   }
 
-  bool admit(std::optional<Job> job) {
+  /// Does work that others need not wait for. Meanwhile the round cannot end.
+  template <typename Work>
+  void runUnlocked(Lock &lock, const Work &work) {
+    ++busyThreads;
+    lock.unlock();
+    work();
+    lock.lock();
+    --busyThreads;
+  }
+
+  bool admit(Lock &lock, std::optional<Job> job) {
     if (!job) {
       wasStarved = true;
       return false;
     }
     isStreaming |= wasStarved;
-    size_t count = job->sequences.size();
-    jobs.push_back({std::move(*job), std::vector<std::vector<float>>(count), count});
-    for (size_t index = 0; index < count; ++index) {
-      queue.push_back({&jobs.back(), index});
+    PendingJob &added = jobs.emplace_back(PendingJob{std::move(*job)});
+    if (added.job.prepare)
+      runUnlocked(lock, [&] { added.job.sequences = added.job.prepare(); });
+    added.unanswered = added.job.sequences.size();
+    added.outputs.resize(added.unanswered);
+    for (size_t index = 0; index < added.unanswered; ++index) {
+      queue.push_back({&added, index});
       queuedTokens += queue.back().sequence().ids.size();
     }
-    finishJobs();
+    if (added.unanswered == 0)
+      finishJobs(lock, {&added});
     return true;
   }
 
-  /// Queues a full micro-batch for each thread, if that much input is ready. The limit on jobs
-  /// stops empty jobs, or jobs behind a slow thread, from piling up.
-  void readAhead() {
+  /// Admits a job if one is ready, unless a full micro-batch is queued for each thread. The limit
+  /// on jobs stops empty jobs, or jobs behind a slow thread, from piling up.
+  bool readNext(Lock &lock) {
     size_t maxSequences = threads * limits.sequences;
-    while (queuedTokens < threads * limits.fullCallRows() && queue.size() < maxSequences &&
-           jobs.size() < 4 * maxSequences + 1024 && admit(source(/*wait=*/false))) {
-    }
+    return !failed && queuedTokens < threads * limits.fullCallRows() &&
+           queue.size() < maxSequences && jobs.size() < 4 * maxSequences + 1024 &&
+           admit(lock, source(/*wait=*/false));
   }
 
   /// The number of tokens that an independent thread takes. That is a full call until the input
@@ -108,17 +132,33 @@ private:
     return taken;
   }
 
-  void complete(const Claim &taken, std::vector<std::vector<float>> outputs) {
+  void runClaim(Lock &lock, const Claim &taken, size_t thread, Parallelism parallelism) {
+    std::vector<std::vector<float>> outputs;
+    runUnlocked(lock, [&] {
+      changed.notify_all();
+      outputs = call(taken.batch, thread, parallelism);
+    });
+    std::vector<PendingJob *> answered;
     for (size_t i = 0; i < outputs.size(); ++i) {
       auto [owner, index] = taken.slots[i];
       owner->outputs[index] = std::move(outputs[i]);
-      --owner->unfinished;
+      if (--owner->unanswered == 0)
+        answered.push_back(owner);
     }
-    finishJobs();
+    finishJobs(lock, answered);
   }
 
-  void finishJobs() {
-    for (; !jobs.empty() && jobs.front().unfinished == 0; jobs.pop_front())
+  /// Digests these jobs, and finishes all whose turn has come.
+  void finishJobs(Lock &lock, const std::vector<PendingJob *> &answered) {
+    if (std::ranges::any_of(answered, [](PendingJob *one) { return one->job.digest != nullptr; }))
+      runUnlocked(lock, [&] {
+        for (PendingJob *one : answered)
+          if (one->job.digest)
+            one->job.digest(one->outputs);
+      });
+    for (PendingJob *one : answered)
+      one->canFinish = true;
+    for (; !failed && !jobs.empty() && jobs.front().canFinish; jobs.pop_front())
       jobs.front().job.finish(jobs.front().outputs);
   }
 
@@ -139,7 +179,7 @@ private:
       return;
     std::deque<Job> taken;
     std::vector<MicroBatch> batches;
-    std::unique_lock lock(mutex);
+    Lock lock(mutex);
     for (size_t tokens = 0; !failed && tokens + taken.size() < maxTokens;) {
       std::optional<Job> job = urgent.next();
       if (!job)
@@ -164,33 +204,21 @@ private:
     }
   }
 
-  void runOnPool() {
-    Claim taken = claim(limits.fullCallRows());
-    complete(taken, call(taken.batch, 0, Parallelism::Pool));
-  }
-
   /// Returns when no thread has work. Until then an idle thread sleeps, as more input may arrive.
   void runIndependently(int thread) {
-    std::unique_lock lock(mutex);
+    Lock lock(mutex);
     try {
       while (!failed && !isRoundOver) {
-        readAhead();
+        while (readNext(lock)) {
+        }
         isRoundOver = !hasIndependentWork() && busyThreads == 0;
-        if (isRoundOver)
+        if (failed || isRoundOver)
           break;
         if (!hasIndependentWork()) {
           changed.wait(lock);
           continue;
         }
-        Claim taken = claim(tokensPerThread());
-        ++busyThreads;
-        lock.unlock();
-        changed.notify_all();
-        auto outputs = call(taken.batch, thread, Parallelism::CallingThread);
-        lock.lock();
-        --busyThreads;
-        if (!failed)
-          complete(taken, std::move(outputs));
+        runClaim(lock, claim(tokensPerThread()), thread, Parallelism::CallingThread);
       }
     } catch (...) {
       if (!lock)
@@ -211,7 +239,7 @@ private:
   const size_t threads;
   const bool hasSpareArenas;
 
-  /// Guards the members below, and the source, while threads run independently.
+  /// Guards the members below, and the source.
   std::mutex mutex;
   std::condition_variable changed;
   /// In input order. A deque never moves its elements, which Slot relies on.

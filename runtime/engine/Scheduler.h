@@ -2,8 +2,8 @@
 //
 // With enough work, each thread runs its own micro-batches, which needs no barrier and shares no
 // cache line. With little work, the thread that read the input runs it at once, parallelizing each
-// launch over the pool. Threads read and finish jobs between their own calls, so there is no extra
-// thread and no timer.
+// launch over the pool. Threads read, prepare and finish jobs between their own calls, so there is
+// no extra thread and no timer.
 //
 // An urgent job does not wait for a call to end. A thread suspends its call between two launches,
 // and runs the job in a spare arena.

@@ -100,6 +100,11 @@ struct Job {
   std::function<void(Outputs)> finish;
   /// If it is set and becomes true, nobody needs the result any more.
   const std::atomic<bool> *isCancelled = nullptr;
+  /// These two are optional, and hold the work that many threads may do at once for different jobs,
+  /// such as tokenizing and formatting. `prepare` supplies `sequences`, and `digest` precedes
+  /// `finish`. An urgent job has neither, and nor has a job for audio.
+  std::function<std::vector<Sequence>()> prepare;
+  std::function<void(Outputs)> digest;
 };
 
 /// Returns the next job. With `wait`, an empty result means the end of the input. Without it, an

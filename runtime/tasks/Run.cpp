@@ -13,6 +13,7 @@
 #include "runtime/io/hub/HubOptions.h"
 #include "runtime/pef/Checksum.h"
 #include "runtime/tasks/DataSetRun.h"
+#include "runtime/tasks/RowWork.h"
 #include "runtime/tasks/Scores.h"
 #include "runtime/tasks/TaskModel.h"
 
@@ -21,24 +22,31 @@
 
 namespace kiln {
 
-using Reply = std::function<void(const PendingRow &, const Request &, Outputs)>;
+using Reply = std::function<void(PendingRow, const RowWork &)>;
 
-static void answerRows(Task &task, RowTracker &tracker, TaskModel &model, const Reply &reply) {
-  Reply checked = [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
-    model.artifact().requireUnchanged();
-    reply(pendingRow, request, outputs);
-  };
+static void answerRows(Task &task, InputKind kind, RowTracker &tracker, TaskModel &model,
+                       bool wantsValues, const Reply &reply) {
   auto nextJob = [&](bool wait) -> std::optional<Job> {
-    Request request;
-    std::optional<PendingRow> pendingRow =
-        tracker.next(wait, [&](const auto &row, std::string_view where) {
-          request = task.prepareRow(row, where);
-        });
-    if (!pendingRow)
+    auto next = tracker.read(wait);
+    if (!next)
       return std::nullopt;
-    std::vector<Sequence> sequences = std::move(request.sequences);
-    return Job{std::move(sequences),
-               std::bind_front(std::cref(checked), *pendingRow, std::move(request))};
+    auto &[pendingRow, fields] = *next;
+    bool isLight = isLightRow(fields, kind);
+    auto row = std::make_shared<RowWork>(RowWork{std::move(fields),
+                                                 tracker.source().placeOf(pendingRow.line),
+                                                 pendingRow.error, wantsValues});
+    auto finish = [&, row, isLight, pending = std::move(pendingRow)](Outputs outputs) mutable {
+      if (!isLight)
+        row->answer(outputs);
+      model.artifact().requireUnchanged();
+      pending.error = row->error;
+      reply(std::move(pending), *row);
+    };
+    if (!isLight)
+      return Job{row->prepare(task), std::move(finish)};
+    return Job{.finish = std::move(finish),
+               .prepare = [&task, row] { return row->prepare(task); },
+               .digest = [row](Outputs outputs) { row->answer(outputs); }};
   };
   task.run(model, nextJob, {});
   task.endRows(tracker.source().name());
@@ -58,7 +66,7 @@ static JobIdentity identifyJob(const TaskModel &model, const RunOptions &options
   return identity;
 }
 
-static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
+static void writeMatrix(Task &task, InputKind kind, RowTracker &tracker, TaskModel &model,
                         const OutputRequest &output) {
   size_t width = *task.embeddingSize();
   NpyWriter matrix(output, width);
@@ -70,9 +78,10 @@ static void writeMatrix(Task &task, RowTracker &tracker, TaskModel &model,
 
   const std::vector<float> missing(width, NAN);
   answerRows(
-      task, tracker, model, [&](PendingRow pendingRow, const Request &request, Outputs outputs) {
+      task, kind, tracker, model, /*wantsValues=*/true,
+      [&](PendingRow pendingRow, const RowWork &work) {
         constexpr uint64_t maxWarnings = 10;
-        std::vector<float> row = pendingRow.error.empty() ? request.valuesOf(outputs) : missing;
+        const std::vector<float> &row = pendingRow.error.empty() ? work.values : missing;
         if (row.size() != width)
           pendingRow.error = fmt::format("the row asks for {} dimensions, and the matrix has {}; "
                                          "choose them with --dimensions",
@@ -98,11 +107,11 @@ static void runLines(Task &task, InputKind kind, TaskModel &model, const RunOpti
   RowTracker tracker(options.input, kind, options.data);
   OutputRequest output{options.output, options.resume, [&] { return identifyJob(model, options); }};
   if (isMatrix)
-    return writeMatrix(task, tracker, model, output);
+    return writeMatrix(task, kind, tracker, model, output);
   ReplyWriter lines(tracker, output);
-  answerRows(task, tracker, model,
-             [&](const PendingRow &pendingRow, const Request &request, Outputs outputs) {
-               lines.reply(pendingRow, request.answer ? request.answer(outputs) : "");
+  answerRows(task, kind, tracker, model, /*wantsValues=*/false,
+             [&](const PendingRow &pendingRow, const RowWork &work) {
+               lines.reply(pendingRow, work.members);
              });
   lines.finish();
 }

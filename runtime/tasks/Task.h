@@ -68,7 +68,8 @@ public:
   /// Throws if the task does not support answering individual rows.
   virtual void requireAnswers() const {}
 
-  /// `where` names the row in warnings. Throws a BadInput for a bad row.
+  /// `where` names the row in warnings. Throws a BadInput for a bad row. Except for audio, many
+  /// threads may call this at once, and also the functions of the results.
   virtual Request prepare(const nlohmann::json &row, std::string_view where) = 0;
 
   /// Like `prepare`, but the answer says if a text was cut, and the row may forbid that.

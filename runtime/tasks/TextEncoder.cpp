@@ -56,6 +56,7 @@ TextEncoder::TextEncoder(const TaskModel &model) : model(model) {
 }
 
 bool TextEncoder::count(bool isTruncated, uint32_t limit) {
+  std::scoped_lock lock(tallyMutex);
   ++tally.texts;
   if (isTruncated) {
     ++tally.truncated;
@@ -183,6 +184,7 @@ std::vector<Sequence> TextEncoder::encodeWithEach(std::string_view text,
 }
 
 void TextEncoder::reportTruncation(std::string_view source) {
+  std::scoped_lock lock(tallyMutex);
   auto [texts, truncated, least, greatest] = std::exchange(tally, {});
   if (truncated == 0 || source.empty())
     return;

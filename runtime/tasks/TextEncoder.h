@@ -6,6 +6,8 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <mutex>
+
 namespace kiln {
 
 class TaskModel;
@@ -29,6 +31,7 @@ uint32_t lengthOfRow(const nlohmann::json &row, const TaskModel &model, const Ru
 /// Throws unless `ids` is a list of the tokenizer's ids.
 std::vector<int32_t> readTokenIds(const nlohmann::json &ids, const Tokenizer &tokenizer);
 
+/// Safe to use from many threads at once.
 class TextEncoder {
 public:
   /// `model` must outlive the encoder.
@@ -89,6 +92,7 @@ private:
   bool count(bool isTruncated, uint32_t limit);
 
   const TaskModel &model;
+  std::mutex tallyMutex;
   Tally tally;
 };
 

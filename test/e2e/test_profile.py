@@ -1,6 +1,7 @@
 """`kiln profile`: its FLOP counts, time attribution and predictions. No test depends on speed."""
 
 import json
+import math
 import shutil
 import subprocess
 
@@ -55,6 +56,26 @@ def test_inference_counts_real_work(profile, tiny_artifact, batch):
         assert flops == 2 * batch * 50 * HIDDEN * HIDDEN
     embedding = sum(m["bytes"] for name, m in modules.items() if ".embeddings" in name)
     assert embedding < 6 * 4 * batch * 50 * HIDDEN
+
+
+def test_the_tasks_of_each_launch_give_its_efficiency_on_more_cores(kiln, profile, tiny_artifact):
+    flags = ("-b", 1, "--max_seq_length", 96)
+    result = profile(tiny_artifact, *flags)
+    assert [(one["cores"], one["source"]) for one in result["scaling"]] == [
+        (16, "modelled"),
+        (64, "modelled"),
+    ]
+    for scaling in result["scaling"]:
+        cores, launches = scaling["cores"], scaling["launches"]
+        assert sum(launch["ms"] for launch in launches) == pytest.approx(result["total"]["ms"])
+        for launch in launches:
+            rounds = math.ceil(launch["tasks"] / cores)
+            assert launch["efficiency"] == pytest.approx(launch["tasks"] / rounds / cores)
+        with_idle = sum(launch["ms"] / launch["efficiency"] for launch in launches)
+        assert scaling["efficiency"] == pytest.approx(result["total"]["ms"] / with_idle)
+        # Each of the three heads is divided into its four strips of queries.
+        assert {one["tasks"] for one in launches if "attention" in one["kernel"]} == {12}
+    assert "on 64 cores" in kiln("profile", tiny_artifact, "--steps", 1, *flags).stdout
 
 
 def test_training_is_split_into_stages(profile, tiny_training_artifact):

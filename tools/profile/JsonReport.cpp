@@ -82,6 +82,25 @@ static OrderedJson operationsAsJson(const ProfileResult &result) {
                     });
 }
 
+static OrderedJson scalingAsJson(const ProfileResult &result) {
+  OrderedJson all = OrderedJson::array();
+  for (size_t i = 0; i < modelledCores.size() && !result.scaling.launches.empty(); ++i)
+    all.push_back(
+        {{"cores", modelledCores[i]},
+         {"source", "modelled"},
+         {"efficiency", result.scaling.total.efficiency(i)},
+         {"launches", listOfJson(result.scaling.launches, [&](const LaunchScaling &launch) {
+            const Attribution &first = *launch.first;
+            return OrderedJson{{"name", first.module},
+                               {"stage", stageNames[fmt::underlying(first.stage)]},
+                               {"kernel", result.program.kernels[first.launch->kernel]->name},
+                               {"ms", 1e3 * launch.time.seconds},
+                               {"tasks", launch.tasks[i]},
+                               {"efficiency", launch.time.efficiency(i)}};
+          })}});
+  return all;
+}
+
 static OrderedJson resultAsJson(const ProfileResult &result) {
   const Measurement &measurement = result.measurement;
   double step = measurement.stepSeconds;
@@ -108,7 +127,8 @@ static OrderedJson resultAsJson(const ProfileResult &result) {
                                  [](const AttributionGroup &group) {
                                    return withUsage({{"name", group.key}}, group.usage);
                                  })},
-          {"operations", operationsAsJson(result)}};
+          {"operations", operationsAsJson(result)},
+          {"scaling", scalingAsJson(result)}};
 }
 
 static OrderedJson baselineAsJson(const ProfileResult &baseline, const ProfileResult &result) {

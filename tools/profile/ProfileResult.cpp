@@ -14,7 +14,8 @@ ProfileResult::ProfileResult(const StepRunner &runner, const Machine &machine, M
     : program(runner.program()), path(runner.artifact().path()), machine(machine),
       samples(runner.workload().shapes(runner.batchSize())), measurement(std::move(given)),
       attributions(attributeSteps(program, measurement.typicalSteps, machine.peaks)),
-      total(sumUsage(attributions)), peakBytes(residentPeak) {
+      total(sumUsage(attributions)), scaling(attributions, runner.taskCounts()),
+      peakBytes(residentPeak) {
   if (pef::isCuda(program)) {
     memory = plannedGpuMemory(program);
     peakBytes = memory.total();

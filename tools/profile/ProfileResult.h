@@ -1,8 +1,8 @@
 // The measured profile of one artifact, and its module-by-module comparison with a baseline.
 #pragma once
 
-#include "tools/profile/Attribution.h"
 #include "tools/profile/HostModel.h"
+#include "tools/profile/Scaling.h"
 
 namespace kiln {
 
@@ -26,6 +26,7 @@ struct ProfileResult {
   Measurement measurement;
   std::vector<Attribution> attributions;
   Usage total;
+  Scaling scaling;
   /// The fitted CPU cost model. Absent on a GPU.
   std::optional<HostModel> model;
   /// On a GPU, the memory figures come from the memory plan and are not measured.

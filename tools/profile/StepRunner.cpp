@@ -44,7 +44,10 @@ StepRunner::StepRunner(const RunOptions &given, std::optional<size_t> batchSize,
     mesh().commitMemory();
   else if (!pef::isCuda(program()))
     pageIn(mesh().device().weights());
-  runStep();
+  if (pef::isCuda(program()))
+    runStep();
+  else
+    tasks = countTasks(mesh().device(), [this] { runStep(); });
   added = std::max(peakResidentBytes(), residentBefore) - residentBefore;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/tasks/TaskModel.h"
-#include "tools/profile/Measurement.h"
+#include "tools/profile/Scaling.h"
 #include "tools/profile/Workload.h"
 
 namespace kiln {
@@ -23,6 +23,8 @@ public:
 
   /// How much loading and the first step increased the process's peak resident memory.
   uint64_t addedBytes() const { return added; }
+  /// Those of the first step.
+  const TaskCounts &taskCounts() const { return tasks; }
 
   /// Runs a step without timing its launches, and returns its duration in seconds.
   double runStep();
@@ -45,6 +47,7 @@ private:
   TaskModel model;
   Workload samples;
   std::vector<Example> batch;
+  TaskCounts tasks;
   uint64_t updates = 0, added = 0;
   double lastSeconds = 0;
 };

@@ -232,6 +232,38 @@ static std::string describeKernels(const ProfileResult &result) {
   return "\nSlowest kernels, measured\n" + table.text();
 }
 
+/// Lists the kernels that would leave the most cores idle.
+static std::string describeScaling(const ProfileResult &result) {
+  constexpr size_t maxShown = 5;
+  std::map<uint32_t, LaunchScaling> byKernel;
+  for (const LaunchScaling &launch : result.scaling.launches)
+    if (auto [found, isNew] = byKernel.emplace(launch.first->launch->kernel, launch); !isNew)
+      found->second.time += launch.time;
+  if (byKernel.empty())
+    return "";
+  std::vector<std::pair<uint32_t, LaunchScaling>> kernels(byKernel.begin(), byKernel.end());
+  std::ranges::sort(kernels, std::greater(), [](const auto &kernel) {
+    return kernel.second.time.withIdle.back() - kernel.second.time.seconds;
+  });
+
+  std::vector<std::string> headings{"<kernel"}, whole{"all kernels"};
+  for (size_t i = 0; i < modelledCores.size(); ++i) {
+    headings.insert(headings.end(), {"tasks", fmt::format("on {} cores", modelledCores[i])});
+    whole.insert(whole.end(), {"", percentage(result.scaling.total.efficiency(i))});
+  }
+  TextTable table(headings);
+  table.add(whole);
+  for (const auto &[kernel, scaling] :
+       std::span(kernels).first(std::min(maxShown, kernels.size()))) {
+    std::vector cells{"  " + result.program.kernels[kernel]->name};
+    for (size_t i = 0; i < modelledCores.size(); ++i)
+      cells.insert(cells.end(),
+                   {std::to_string(scaling.tasks[i]), percentage(scaling.time.efficiency(i))});
+    table.add(cells);
+  }
+  return "\nParallel efficiency of one call, modelled from its tasks\n" + table.text();
+}
+
 static std::string describeBaseline(const ProfileResult &baseline, const ProfileResult &result) {
   BaselineComparison comparison(baseline, result);
   TextTable table({"<module", "baseline ms", "ms", "change", "<work"});
@@ -297,7 +329,8 @@ static std::string describeAdvice(std::span<const Advice> all) {
 std::string profileAsText(const Profile &profile) {
   std::string text = describeWork(profile);
   if (const std::optional<ProfileResult> &result = profile.result)
-    text += describeStep(*result) + describeModules(*result) + describeKernels(*result);
+    text += describeStep(*result) + describeModules(*result) + describeKernels(*result) +
+            describeScaling(*result);
   if (profile.baseline)
     text += describeBaseline(*profile.baseline, *profile.result);
   if (!profile.predictions.empty())

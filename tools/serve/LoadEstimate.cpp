@@ -1,6 +1,8 @@
 // The estimates lean high. An answer that still outgrows its own extends the reservation.
 #include "tools/serve/LoadEstimate.h"
 
+#include "runtime/io/data/Row.h"
+
 namespace kiln {
 
 /// A float, and its 15 characters of JSON. The text is held twice while it grows.

@@ -2,6 +2,7 @@
 #include "compiler/backend/cpu/KernelBuilder.h"
 
 #include "compiler/backend/loops/Contiguity.h"
+#include "runtime/device/cpu/KernelAbi.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/LLVMIR/LLVMDialect.h"
@@ -53,11 +54,14 @@ Pointer KernelBuilder::allocate(Type element, int64_t count) {
 
 void KernelBuilder::forEachTask(Expr count, LoopBody task) {
   auto claims = scf::WhileOp::create(*this, getIndexType(), ValueRange());
+  Pointer counter{{*this, function.getArgument(NextTask)}, getI64Type()};
+  when(equal(Expr(*this, claims.getResult(0)), taskCountRequest),
+       [&] { store(counter, count.convert(getI64Type())); });
+
   InsertionGuard guard(*this);
   createBlock(&claims.getBefore());
   // Relaxed ordering is enough, because the runtime's barrier after each launch orders the tasks'
   // memory accesses.
-  Pointer counter{{*this, function.getArgument(NextTask)}, getI64Type()};
   auto claimShared = [&] {
     Value claimed = LLVM::AtomicRMWOp::create(
         *this, LLVM::AtomicBinOp::add, counter.address.value(),

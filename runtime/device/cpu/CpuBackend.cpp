@@ -137,6 +137,16 @@ public:
 
   void launch(size_t entry, size_t index, Parallelism parallelism) override;
 
+  std::optional<int64_t> countTasks(size_t entry, size_t index, int threads) const override {
+    const pef::LaunchT &planned = *program.entry_points[entry]->launches[index];
+    if (planned.collective)
+      return std::nullopt;
+    std::atomic<int64_t> count = taskCountRequest;
+    backend.kernels[planned.kernel](arguments.data() + firstArguments[entry][index], &count,
+                                    threads, scratch.data());
+    return count < taskCountRequest ? std::optional(count.load()) : std::nullopt;
+  }
+
   std::span<const std::byte> buffer(size_t index) override {
     return {addresses[index], addresses[index] ? program.buffers[index]->size : 0};
   }

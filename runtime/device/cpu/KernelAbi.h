@@ -15,4 +15,8 @@ namespace kiln {
 using KernelFunction = void (*)(const int64_t *arguments, std::atomic<int64_t> *nextTask,
                                 int64_t threads, std::byte *scratch);
 
+/// If `nextTask` starts at this, a kernel has no task to claim, and replaces it with the number of
+/// its tasks. A kernel from release 0.1.0 only increments it.
+constexpr int64_t taskCountRequest = int64_t{1} << 62;
+
 } // namespace kiln

@@ -106,6 +106,18 @@ std::string idJson(const Json &id) {
   return escapeControls(id.dump(-1, ' ', false, Json::error_handler_t::replace));
 }
 
+uint64_t textBytesOf(const Json &value) {
+  constexpr uint64_t tokenBytes = 4;
+  if (value.is_string())
+    return value.get_ref<const std::string &>().size();
+  if (value.is_primitive())
+    return tokenBytes;
+  uint64_t bytes = 0;
+  for (const Json &item : value)
+    bytes += textBytesOf(item);
+  return bytes;
+}
+
 std::string realJson(double value) { return Json(value).dump(); }
 
 } // namespace kiln

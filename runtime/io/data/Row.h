@@ -46,6 +46,9 @@ std::string quoteJson(std::string_view text);
 /// A row's `id` as JSON.
 std::string idJson(const nlohmann::json &id);
 
+/// The bytes of the strings in a value, and a token's worth for each other value.
+uint64_t textBytesOf(const nlohmann::json &value);
+
 /// Formats `value` as a JSON number that parses as floating point: 1.0, not 1.
 std::string realJson(double value);
 

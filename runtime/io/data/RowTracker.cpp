@@ -45,7 +45,7 @@ void RowTracker::showProgress() {
   progress.emplace("lines");
 }
 
-std::optional<PendingRow> RowTracker::next(bool wait, const Accept &accept) {
+std::optional<std::pair<PendingRow, Json>> RowTracker::read(bool wait) {
   std::optional<InputRow> row = reader->next(wait);
   if (!row)
     return std::nullopt;
@@ -54,9 +54,17 @@ std::optional<PendingRow> RowTracker::next(bool wait, const Accept &accept) {
     pendingRow.hash = hashOf(*row);
   if (std::optional<double> fraction = reader->fractionRead())
     pendingRow.fractionRead = (*fraction - fractionSkipped) / (1 - fractionSkipped);
+  return std::pair(std::move(pendingRow), std::move(row->fields));
+}
+
+std::optional<PendingRow> RowTracker::next(bool wait, const Accept &accept) {
+  auto row = read(wait);
+  if (!row)
+    return std::nullopt;
+  auto &[pendingRow, fields] = *row;
   try {
-    if (row->error.empty())
-      accept(row->fields, reader->placeOf(row->line));
+    if (pendingRow.error.empty())
+      accept(fields, reader->placeOf(pendingRow.line));
   } catch (const Error &error) {
     if (error.status() != ExitStatus::BadInput)
       throw;

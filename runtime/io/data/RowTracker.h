@@ -43,7 +43,9 @@ public:
   /// Starts reporting progress over the remaining rows.
   void showProgress();
 
-  /// Passes the next row to `accept`. Returns nullopt when InputRows::next does.
+  /// Returns the next row with its fields, or nullopt when InputRows::next does.
+  std::optional<std::pair<PendingRow, nlohmann::json>> read(bool wait);
+  /// Reads the next row, and passes it to `accept`.
   std::optional<PendingRow> next(bool wait, const Accept &accept);
 
   /// Marks a row as finished.

@@ -106,14 +106,25 @@ public:
 
 private:
   /// Consecutive questions often share a context, which is then tokenized only once.
+  ContextTokens tokensOf(const std::shared_ptr<const std::string> &context,
+                         std::string_view question) {
+    std::unique_lock lock(lastMutex);
+    if (context != lastContext && (!lastContext || *context != *lastContext)) {
+      lock.unlock();
+      ContextTokens tokens = tokenizeContext(model.tokenizer(), question, *context,
+                                             model.maxSeqLength(), options.docStride);
+      lock.lock();
+      lastTokens = std::move(tokens);
+    }
+    lastContext = context;
+    return lastTokens;
+  }
+
   Windows cut(std::string_view question, const std::shared_ptr<const std::string> &context,
               std::string_view where) {
     uint32_t length = model.maxSeqLength();
-    if (context != lastContext && (!lastContext || *context != *lastContext))
-      lastTokens =
-          tokenizeContext(model.tokenizer(), question, *context, length, options.docStride);
-    lastContext = context;
-    Windows windows(model.tokenizer(), question, lastTokens, length, options.docStride);
+    Windows windows(model.tokenizer(), question, tokensOf(context, question), length,
+                    options.docStride);
     constexpr uint64_t maxWarnings = 10;
     if (windows.droppedQuestionTokens() > 0 && ++truncatedQuestions <= maxWarnings)
       warn(fmt::format("{}: the question is too long for a window of {} tokens, so its {} {} "
@@ -143,7 +154,8 @@ private:
   AnswerOptions options;
   PipelineOptions pipeline;
   uint32_t topK;
-  uint64_t truncatedQuestions = 0;
+  std::atomic<uint64_t> truncatedQuestions = 0;
+  std::mutex lastMutex;
   std::shared_ptr<const std::string> lastContext;
   ContextTokens lastTokens;
 };

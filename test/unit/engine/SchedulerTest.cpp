@@ -7,6 +7,7 @@
 
 #include <mutex>
 #include <random>
+#include <thread>
 
 using namespace kiln;
 
@@ -25,6 +26,8 @@ struct SchedulerRun {
   /// Each client sends its next job when it has an answer.
   size_t clients = SIZE_MAX;
   size_t failingCall = SIZE_MAX;
+  /// If they are set, each job has a `prepare` and a `digest` that call these.
+  std::function<void(size_t)> whilePreparing, whileDigesting;
 
   std::vector<ModelCall> calls;
   size_t issued = 0, finished = 0, mostOpen = 0;
@@ -39,7 +42,19 @@ struct SchedulerRun {
       job.sequences.push_back({std::vector<int32_t>(length, issued)});
       expected.emplace_back(length, issued);
     }
-    job.finish = [this, index = issued++, expected](Outputs outputs) {
+    auto digested = std::make_shared<bool>(!whileDigesting);
+    if (whilePreparing)
+      job.prepare = [this, index = issued, sequences = std::exchange(job.sequences, {})] {
+        whilePreparing(index);
+        return sequences;
+      };
+    if (whileDigesting)
+      job.digest = [this, index = issued, expected, digested](Outputs outputs) {
+        whileDigesting(index);
+        *digested = std::ranges::equal(outputs, expected);
+      };
+    job.finish = [this, index = issued++, expected, digested](Outputs outputs) {
+      EXPECT_TRUE(*digested);
       EXPECT_EQ(index, finished++);
       EXPECT_TRUE(std::ranges::equal(outputs, expected));
     };
@@ -87,6 +102,44 @@ TEST(Scheduler, FinishesInOrderWithinTheLimitsOfACall) {
         EXPECT_LE(padded ? call.sequences * call.longest : call.tokens, 100U);
       }
     }
+  }
+}
+
+TEST(Scheduler, FinishesInOrderWhatThreadsPrepareAndDigestInAnyOrder) {
+  for (int threads : {1, 2, 5}) {
+    SchedulerRun test{500, randomLengths};
+    test.whilePreparing = test.whileDigesting = [](size_t job) {
+      std::this_thread::sleep_for(std::chrono::microseconds(job % 7 == 0 ? 200 : 0));
+    };
+    test.run(threads);
+  }
+}
+
+/// One job's step ends only once another thread has taken that step for a different job.
+TEST(Scheduler, ThreadsPrepareAndDigestAtTheSameTime) {
+  for (auto step : {&SchedulerRun::whilePreparing, &SchedulerRun::whileDigesting}) {
+    SchedulerRun test{900, oneOfTwenty};
+    std::atomic<size_t> steps = 0;
+    test.*step = [&](size_t job) {
+      size_t own = ++steps;
+      steps.notify_all();
+      if (job == 50)
+        steps.wait(own);
+    };
+    test.run(2);
+    EXPECT_EQ(steps, 900U);
+  }
+}
+
+TEST(Scheduler, StopsAllThreadsOnAnErrorInAStepOfAJob) {
+  for (auto step : {&SchedulerRun::whilePreparing, &SchedulerRun::whileDigesting}) {
+    SchedulerRun test{900, oneOfTwenty};
+    test.*step = [](size_t job) {
+      if (job == 50)
+        throw failure("the step failed");
+    };
+    EXPECT_THROW(test.run(3), Error);
+    EXPECT_LE(test.finished, 50U);
   }
 }
 
