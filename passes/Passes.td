@@ -53,8 +53,9 @@ def ResolveSharding : Pass<"resolve-sharding", "::mlir::ModuleOp"> {
 def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
   let summary = "Chooses each op's final precision";
   let description = [{
-    Only linear ops and convolutions have an integer form. Other ops fall back from int8 to the
-    target's fastest float, and from int16 to fp32. A precision that is only a default is also
+    Linear ops and convolutions have both integer forms, and a fused attention in inference has
+    int16. Other ops fall back from int8 to the target's fastest wider type, and from int16 to fp32.
+    A precision that is only a default is also
     withheld where it costs accuracy or saves no time: int8 outside the transformer layers, int16
     for a convolution there or for training a wide head, and 16 bits for embeddings in training.
     With `approximate_gelu`, it gives a GELU its tanh form. Reports `precision`, `smoothing` and
@@ -73,6 +74,8 @@ def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
   let options = [
     Option<"hasFastBf16", "fast-bf16", "bool", "false",
            "Fall back from int8 to bf16 instead of fp32">,
+    Option<"hasFastInt16", "fast-int16", "bool", "false",
+           "Without fast bf16, let an attention fall back from int8 to int16">,
     ListOption<"layers", "layers", "std::string",
                "The module paths of the transformer layers">];
 }
@@ -406,7 +409,8 @@ def QuantizeMatmuls : Pass<"quantize-matmuls", "::mlir::ModuleOp"> {
   let description = [{
     In int8, activations are quantized dynamically and asymmetrically for each token, and weights
     symmetrically for each output channel. In int16, each vector along K is scaled by its norm, in
-    the backward pass too.
+    the backward pass too. An attention in int16 only gets the mark `kernel.int16`, because its kernel
+    quantizes for itself.
 
     ```mlir
     %0 = kernel.matmul %x, %w transposed {graph.decisions = #graph.decisions<precision = i8>}

@@ -172,7 +172,9 @@ Targets createCpuTargets(llvm::StringRef list, llvm::ArrayRef<Precision> precisi
   // In an int8 model, the other ops are bf16 where that is fast.
   if (llvm::is_contained(precisions, Precision::Bf16) || !elements.empty())
     elements.push_back(cpu::MicrokernelElement::Bf16);
-  if (llvm::is_contained(precisions, Precision::Int16))
+  // Otherwise its attention is int16.
+  if (llvm::is_contained(precisions, Precision::Int16) ||
+      llvm::is_contained(precisions, Precision::Int8))
     elements.push_back(cpu::MicrokernelElement::I16);
   Targets targets;
   for (cpu::Target &variant : cpu::resolveVariants(list, elements))

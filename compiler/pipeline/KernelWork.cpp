@@ -12,6 +12,8 @@ using namespace mlir;
 namespace kiln {
 
 static std::string getPrecisionName(Operation *product) {
+  if (product->hasAttr(kernel::int16Mark))
+    return "int16";
   Type narrowest = getElementTypeOrSelf(product->getOperand(0));
   // An attention with stacked projections has its spans in second place, which are never narrower.
   if (Type other = getElementTypeOrSelf(product->getOperand(1));

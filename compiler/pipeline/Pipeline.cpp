@@ -43,6 +43,7 @@ static void lowerToPlan(Session &session, mlir::ModuleOp module, const Model &mo
   if (isTensorParallel)
     run(createResolveSharding({.usualPlan = followsUsualPlan(decisions)}));
   run(createResolvePrecision({.hasFastBf16 = target.getFastestFloat() == Precision::Bf16,
+                              .hasFastInt16 = target.isFasterInInt16(),
                               .layers = llvm::to_vector(model.getOutline().layers)}));
   if (decisions.trainsAdapter())
     run(createApplyLora());

@@ -159,4 +159,11 @@ Expr sin(Expr x) { return Operands(x).build<math::SinOp>(); }
 Expr cos(Expr x) { return Operands(x).build<math::CosOp>(); }
 Expr sqrt(Expr x) { return Operands(x).build<math::SqrtOp>(); }
 
+Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {
+  Expr sum = coefficients.back();
+  for (double coefficient : llvm::reverse(coefficients.drop_back()))
+    sum = fma(sum, x, coefficient);
+  return sum;
+}
+
 } // namespace kiln::graph

@@ -74,6 +74,8 @@ Expr sin(Expr x);
 Expr cos(Expr x);
 Expr sqrt(Expr x);
 inline Expr sigmoid(Expr x) { return 1.0 / (1.0 + exp(0.0 - x)); }
+/// The coefficients are in order of rising power.
+Expr evaluatePolynomial(llvm::ArrayRef<double> coefficients, Expr x);
 
 /// Computes a value from one element of each of several tensors.
 using Formula = llvm::function_ref<Expr(llvm::ArrayRef<Expr>)>;

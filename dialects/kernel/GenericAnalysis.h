@@ -41,6 +41,8 @@ int64_t getRowRank(mlir::linalg::GenericOp op);
 constexpr llvm::StringLiteral foldedMark = "kernel.folded";
 /// Marks a matmul whose fp32 operands may be rounded to TensorFloat-32.
 constexpr llvm::StringLiteral tf32Mark = "kernel.tf32";
+/// Marks an attention whose kernel quantizes its fp32 operands to int16.
+constexpr llvm::StringLiteral int16Mark = "kernel.int16";
 /// Marks an attention, or its gradient, that runs on the tensor cores of a GPU.
 constexpr llvm::StringLiteral tensorCoresMark = "kernel.tensor_cores";
 

@@ -66,6 +66,11 @@ void resolveGelu(Operation *op) {
   }
 }
 
+/// Only the fused kernel can quantize an attention's operands.
+bool isFusableAttention(Operation *op) {
+  return isa<graph::ScoresOp, graph::PvOp>(op) && graph::getDecisions(op).getFuseAttention();
+}
+
 class ResolvePrecision : public impl::ResolvePrecisionBase<ResolvePrecision> {
 public:
   using Base::Base;
@@ -117,6 +122,8 @@ private:
   Choice chooseForInt8(Operation *op) const {
     graph::DecisionsAttr decisions = graph::getDecisions(op);
     Type fallback = hasFastBf16 ? BFloat16Type::get(op->getContext()) : Type();
+    if (!fallback && hasFastInt16 && isFusableAttention(op))
+      fallback = IntegerType::get(op->getContext(), 16);
     if (!isa<graph::LinearOp, graph::ConvOp>(op))
       return {fallback, "only linear ops are int8"};
     // A head has little arithmetic to speed up, and no later layer to average its errors out.
@@ -130,8 +137,11 @@ private:
     // The gradient of a softmax over more classes has many elements that would round to zero.
     constexpr int64_t maxTrainedClasses = 1024;
     graph::DecisionsAttr decisions = graph::getDecisions(op);
+    if (isFusableAttention(op))
+      return isTraining ? Choice{nullptr, "attention is trained in fp32"}
+                        : Choice{decisions.getPrecision()};
     if (!isa<graph::LinearOp, graph::ConvOp>(op))
-      return {nullptr, "only linear ops are int16"};
+      return {nullptr, "only linear ops and fused attention are int16"};
     if (decisions.getPrecisionIsDefault() && !isInLayer(op)) {
       if (isa<graph::ConvOp>(op))
         return {nullptr, "a convolution would need a copy of its windows in int16"};

@@ -1,5 +1,6 @@
 // Quantizes each row to the range of a byte. The weight's ops are later hoisted into `bind`.
 #include "dialects/graph/Annotations.h"
+#include "dialects/kernel/GenericAnalysis.h"
 #include "passes/DecisionReport.h"
 #include "passes/kernel/Quantizers.h"
 
@@ -78,6 +79,25 @@ Value tabulateSmoothing(ImplicitLocOpBuilder &b, ArrayRef<int64_t> pairs, int64_
   });
 }
 
+/// If only this matmul reads a GELU, a polynomial replaces it, which takes half the operations and
+/// no division. The minimax fit is within 2e-4, far less than a step of the quantized result.
+Value approximateGelu(Value input) {
+  auto gelu = input.getDefiningOp<linalg::GenericOp>();
+  if (!gelu || !input.hasOneUse() || kernel::getActivation(gelu) != graph::Activation::Gelu)
+    return input;
+  ImplicitLocOpBuilder inPlace(gelu.getLoc(), gelu);
+  Value coarse = mapElements(inPlace, input.getType(), {gelu.getInputs()[0]}, [](ArrayRef<Expr> x) {
+    Expr clamped = clamp(x[0], -3.9, 3.9);
+    Expr slope =
+        graph::evaluatePolynomial({0.397871306, -0.0645575646, 0.0087661743, -0.000812977645,
+                                   4.78809154e-05, -1.59686753e-06, 2.27948445e-08},
+                                  clamped * clamped);
+    return x[0] * fma(clamped, slope, 0.5);
+  });
+  coarse.getDefiningOp()->setDiscardableAttrs(gelu->getDiscardableAttrDictionary());
+  return coarse;
+}
+
 } // namespace
 
 FailureOr<Value> Int8Quantizer::multiply(ImplicitLocOpBuilder &b, kernel::MatmulOp op) {
@@ -91,7 +111,7 @@ FailureOr<Value> Int8Quantizer::multiply(ImplicitLocOpBuilder &b, kernel::Matmul
   bool areUnsigned = microkernel && microkernel.hasUnsignedLhs();
 
   // Smoothing moves a factor from a channel of the input to that column of the weight.
-  Value input = op.getLhs(), weight = op.getRhs();
+  Value input = approximateGelu(op.getLhs()), weight = op.getRhs();
   if (DenseI64ArrayAttr pairs = decisions.getSmoothing()) {
     Access reciprocals =
         perColumn(tabulateSmoothing(b, pairs, op.getRhs().getType().getDimSize(1)));

@@ -1,6 +1,8 @@
 // Quantizes the matmuls whose precision is an integer. Later passes hoist a weight's quantization
 // into `bind`, and fuse an activation's into its producer if that computes whole rows.
 #include "dialects/graph/Annotations.h"
+#include "dialects/kernel/GenericAnalysis.h"
+#include "passes/DecisionReport.h"
 #include "passes/Passes.h"
 #include "passes/kernel/Quantizers.h"
 
@@ -34,8 +36,18 @@ Value findAbsMax(ImplicitLocOpBuilder &b, Value matrix) {
 
 namespace {
 
+void markAttention(Operation *op) {
+  if (!isa_and_present<IntegerType>(graph::getDecisions(op).getPrecision()))
+    return;
+  if (isa<graph::AttentionOp>(op))
+    op->setAttr(kernel::int16Mark, UnitAttr::get(op->getContext()));
+  else if (auto unfused = dyn_cast<graph::PvOp>(op); unfused && unfused.getSpans())
+    reportApplied(op, "precision", "fp32", "only linear ops and fused attention are int16");
+}
+
 struct QuantizeMatmuls : impl::QuantizeMatmulsBase<QuantizeMatmuls> {
   void runOnOperation() override {
+    getOperation().walk(markAttention);
     Int8Quantizer int8;
     Int16Quantizer int16;
     getOperation().walk([&](kernel::MatmulOp op) {

@@ -12,7 +12,7 @@ import pytest
     [
         ("gpu", "fp32", "the workload 'gpu' runs alone, in bf16"),
         ("gpu", "int8", "the workload 'gpu' runs alone, in bf16"),
-        ("latency", "int8", "none of these workloads runs in int8: latency"),
+        ("start", "int8", "none of these workloads runs in int8: start"),
     ],
 )
 def test_a_precision_that_no_workload_has_is_refused(

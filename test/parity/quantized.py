@@ -19,9 +19,20 @@ def narrow_peaks(weight):
     return sums.amax((0, 2, 3))[:, None]
 
 
+def polynomial_gelu(x):
+    """The form of a GELU that only an int8 layer reads."""
+    coefficients = [0.397871306, -0.0645575646, 0.0087661743, -0.000812977645]
+    coefficients += [4.78809154e-05, -1.59686753e-06, 2.27948445e-08]
+    clamped = x.double().clamp(-3.9, 3.9)
+    terms = [factor * clamped ** (2 * power + 1) for power, factor in enumerate(coefficients)]
+    return x * (0.5 + sum(terms)).to(x.dtype)
+
+
 def in_int8(model, smoothing=None, narrow_sums=False):
     """A copy whose layers round their operands as Kiln does. `smoothing` is for all of them."""
     model = copy.deepcopy(model)
+    for layer in model.bert.encoder.layer if model.config.hidden_act == "gelu" else []:
+        layer.intermediate.intermediate_act_fn.forward = polynomial_gelu
     for linear in model.bert.encoder.modules():
         if not isinstance(linear, torch.nn.Linear):
             continue
@@ -49,12 +60,26 @@ def round_to_int16(rows):
     return (rows / step).round() * step
 
 
-def in_int16(model):
+def round_heads(projection, count, mask, is_values):
+    """Attention rounds each head of a token, in sequences of more than 48 tokens."""
+    heads = projection.unflatten(-1, (count, -1))
+    step = heads.abs().amax(-1, True) / 4096 if is_values else heads.norm(2, -1, True) / 32767
+    is_long = torch.from_numpy(mask.sum(1) > 48)[:, None, None]
+    return torch.where(is_long, ((heads / step).round() * step).flatten(2), projection)
+
+
+def in_int16(model, mask=None):
+    """A copy that rounds as Kiln does. Its attention does so only if the `mask` is given."""
     model = copy.deepcopy(model)
     for linear in model.modules():
         if isinstance(linear, torch.nn.Linear):
             linear.weight.data = round_to_int16(linear.weight.data)
             linear.register_forward_pre_hook(lambda _, inputs: round_to_int16(inputs[0]))
+    for layer in model.bert.encoder.layer if mask is not None else []:
+        own = layer.attention.self
+        for linear in (own.query, own.key, own.value):
+            settings = (own.num_attention_heads, mask, linear is own.value)
+            linear.register_forward_hook(lambda _, __, out, s=settings: round_heads(out, *s))
     return model
 
 
@@ -77,7 +102,8 @@ def assert_int16_noise(found, exact, rounded):
     assert size_of(found - rounded) <= noise
 
 
-def assert_int16(oracle, artifact, *flags, model=None):
+def assert_int16(oracle, artifact, *flags, model=None, is_fused=True):
     model, tensors = model or oracle.model, SHORT.tensors(oracle.model.config)
-    exact, rounded = torch_logits(model, tensors), torch_logits(in_int16(model), tensors)
+    exact = torch_logits(model, tensors)
+    rounded = torch_logits(in_int16(model, SHORT.mask if is_fused else None), tensors)
     assert_int16_noise(oracle.run(artifact, SHORT, *flags), exact, rounded)

@@ -98,7 +98,9 @@ def test_logits(kiln, bert, target, precision):
     if precision == "fp32":
         assert distance(logits, exact) <= FP32_TOLERANCE
     elif precision == "int16":
-        assert_int16_noise(logits, exact, torch_logits(in_int16(bert.model), tensors)[:, real])
+        assert_int16_noise(
+            logits, exact, torch_logits(in_int16(bert.model, BATCH.mask), tensors)[:, real]
+        )
     else:
         rounded = torch_logits(in_int8(bert.model, narrow_sums="x86" in target), tensors)[:, real]
         assert size_of(logits - rounded) <= SHARE_OF_NOISE * size_of(rounded - exact)

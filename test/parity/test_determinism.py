@@ -1,8 +1,9 @@
 """No bit of a result depends on threads or neighbours, and no byte of an artifact on chance."""
 
+import losses
 import numpy as np
 import pytest
-from oracle import LONG, SHORT, kiln_logits
+from oracle import LONG, SHORT, kiln_logits, of_lengths
 
 CASES = [
     ("bert", 72, ()),
@@ -32,6 +33,24 @@ def test_thread_count(compiled, batch):
     alone = oracle.run(artifact, batch, "--threads", 1)
     for threads in (2, 3):
         assert_same_bits(oracle.run(artifact, batch, "--threads", threads), alone)
+
+
+@pytest.mark.parametrize("flags", [(), ("--precision", "int16")], ids=["fp32", "int16"])
+@pytest.mark.parametrize("settings", [{}, {"is_decoder": True}], ids=["both ways", "causal"])
+def test_more_threads_than_heads(oracle_for, settings, flags):
+    """The threads then divide each head's queries, and a matmul's rows as well as its columns."""
+    oracle, batch = oracle_for("bert", 72, **settings), of_lengths([150])
+    alone = oracle.run(oracle.compile(*flags), batch, "--threads", 1)
+    for threads in (7, 64):
+        assert_same_bits(oracle.run(oracle.compile(*flags), batch, "--threads", threads), alone)
+
+
+@pytest.mark.parametrize("flags", [(), ("--precision", "int16")], ids=["fp32", "int16"])
+def test_gradients_on_many_threads(trainee_for, flags):
+    trainee = trainee_for("bert-qa", dropout=True)
+    artifact, tensors = trainee.compile(*flags), trainee.tensors()
+    alone, shared = (trainee.gradients(artifact, tensors, "--threads", n)[1] for n in (1, 37))
+    losses.assert_identical(shared, alone)
 
 
 def test_neighbours(kiln, compiled):

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from meshes import mesh_flags
-from oracle import BF16_FACTOR
+from oracle import BF16_FACTOR, Oracle, distance, of_lengths
 from quantized import assert_int16
 from trainee import LONGEST, RAGGED, slow
 
@@ -21,9 +21,9 @@ def inspect(kiln, artifact):
     return json.loads(kiln("inspect", artifact, "--json").stdout)
 
 
-def precisions_of(kiln, artifact):
+def precisions_of(kiln, artifact, op="linear"):
     modules = inspect(kiln, artifact)["modules"]
-    return {m["path"]: m["settings"]["precision"]["value"] for m in modules if m["op"] == "linear"}
+    return {m["path"]: m["settings"]["precision"]["value"] for m in modules if m["op"] == op}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +31,7 @@ def precisions_of(kiln, artifact):
 )
 def test_logits(oracle_for, hidden, flags):
     oracle = oracle_for("bert", hidden)
-    assert_int16(oracle, oracle.compile(*INT16, *flags))
+    assert_int16(oracle, oracle.compile(*INT16, *flags), is_fused="-O0" not in flags)
 
 
 @pytest.mark.parametrize(
@@ -88,6 +88,27 @@ def test_a_vocabulary_is_trained_in_fp32(kiln, trainee_for):
     precisions = precisions_of(kiln, trainee_for("bert-mlm").compile(*INT16))
     assert precisions.pop("cls.predictions.decoder") == "fp32"
     assert set(precisions.values()) == {"int16"}
+
+
+def test_attention_does_not_overflow(kiln, tmp_path):
+    """Every query equals every key, and every value is the greatest. So each product of a query and
+    a key, and each weighted sum, is as large as its scales allow."""
+    model = random_model(layers=1)
+    attention = model.bert.encoder.layer[0].attention.self
+    for linear in (attention.query, attention.key, attention.value):
+        linear.weight.data *= 1e-6
+        linear.bias.data[:] = 3
+    oracle = Oracle(kiln, save_checkpoint(model, tmp_path / "model"))
+    rules = {"version": 1, "rules": [{"match": "**", "op": "attention", "precision": "int16"}]}
+    (tmp_path / "rules.json").write_text(json.dumps(rules))
+    artifact = oracle.compile("--decisions", tmp_path / "rules.json")
+    assert precisions_of(kiln, artifact, "attention") == {
+        "bert.encoder.layer.0.attention.self": "int16"
+    }
+    # Equal weights all round the same way, by up to a half in 2^19 / length.
+    batch = of_lengths([49, 64, 333, 511, 512])
+    logits = oracle.expected(batch)
+    assert distance(oracle.run(artifact, batch), logits) <= 512 / 2**20 * np.abs(logits).max()
 
 
 class Projection(torch.nn.Module):

@@ -3,8 +3,9 @@
 import json
 
 import pytest
+import torch
 from oracle import SHORT, Oracle
-from quantized import assert_int8, size_of
+from quantized import assert_int8, polynomial_gelu, size_of
 from trainee import slow
 
 from harness.answers import write_lines
@@ -63,6 +64,11 @@ def test_16_bit_accumulators_never_overflow(kiln, tmp_path):
         weight[:] = weight[:, :1] * (1 + weight / 10)
     oracle = Oracle(kiln, save_checkpoint(model, tmp_path))
     assert_int8(oracle, oracle.compile(*INT8, *AVX2))
+
+
+def test_the_polynomial_is_close_to_gelu():
+    x = torch.linspace(-30, 30, 60_001, dtype=torch.float64)
+    assert (polynomial_gelu(x) - torch.nn.functional.gelu(x)).abs().max() < 2e-4
 
 
 def test_rebinding_quantises_again(bert, tmp_path):

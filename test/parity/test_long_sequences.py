@@ -76,6 +76,22 @@ def test_bf16(kiln, tmp_path, form):
     checks.assert_rounded_gradients(prepare(kiln, tmp_path, form), "bf16", *flags, batch=BATCH)
 
 
+@pytest.mark.parametrize(
+    "form", ["global", "wide", *map(slow, sorted(FORMS.keys() - {"global", "wide"}))]
+)
+def test_int16(kiln, tmp_path, form):
+    """It has about the eleven bits of fp16."""
+    subject = prepare(kiln, tmp_path, form)
+    tensors = BATCH.tensors(subject.model.config)
+
+    def logits_in(precision):
+        flags = ("--inference", "--max_seq_length", LONGEST, "--precision", precision)
+        return run_tensors(kiln, subject.compile(*flags), tensors, tmp_path)["logits"]
+
+    exact = logits_in("fp32")
+    assert losses.norm(logits_in("int16") - exact) <= losses.norm(logits_in("fp16") - exact)
+
+
 def test_blocks_have_the_dropout_masks_of_unfused_attention(kiln, tmp_path):
     subject = prepare(kiln, tmp_path, "narrow", dropout=0.2)
     tensors = checks.labelled(subject, BATCH)

@@ -1,7 +1,9 @@
 // Fused attention. It takes the keys of a long sequence in blocks that stay in the caches, with an
 // online softmax.
 #include "compiler/backend/cpu/Emitters.h"
+#include "compiler/backend/cpu/HeadProducts.h"
 #include "compiler/backend/cpu/ScoreRow.h"
+#include "dialects/kernel/GenericAnalysis.h"
 
 #include "mlir/IR/TypeUtilities.h"
 
@@ -10,15 +12,16 @@ using namespace mlir;
 namespace kiln::cpu {
 namespace {
 
+/// Enough keys to amortize copying a strip of queries and updating its sums. That matters more than
+/// whether their panels fit in L2.
+constexpr int64_t keyBlock = 1024;
 /// Enough queries to amortize packing the keys, which are far apart in memory.
 constexpr int64_t queryBlock = 171 * HeadTask::shortStrip;
-/// Up to this many keys, copying the queries and the values costs more than it saves.
-constexpr int64_t maxKeysInPlace = 48;
+/// Up to this length, copying or quantizing the queries and the values costs more than it saves.
+constexpr int64_t maxLengthInPlace = 48;
 
-HeadBlocking chooseBlocking(graph::HeadsAttr heads, kernel::TargetAttr target) {
+HeadBlocking chooseBlocking(graph::HeadsAttr heads) {
   constexpr int64_t strip = HeadTask::shortStrip;
-  // The packed keys and values take half of L2, but are enough to amortize copying the queries.
-  int64_t keyBlock = std::max<int64_t>(HeadTask::countRowsInL2(target, heads, /*matrices=*/4), 512);
   if (heads.getLength() <= keyBlock)
     return {heads.getLength(), heads.getLength(), strip, /*splitsQueries=*/true};
   // A block of queries whose windows all lie in one block of keys needs no online softmax.
@@ -45,10 +48,12 @@ public:
     Expr end = task.getEndOfKeys(queries.first + queries.count);
     if (!isOnline) {
       Range keys{first, end - first};
-      if (!getElementTypeOrSelf(op.getProjections()[0]).isF32())
+      // A short sequence is not quantized, so in int16 the amount of padding must not decide this.
+      if (!getElementTypeOrSelf(op.getProjections()[0]).isF32() ||
+          (op.getMask() && op->hasAttr(kernel::int16Mark)))
         return addBlock(keys);
-      b.when(keys.count < maxKeysInPlace + 1, [&] { attendInPlace(keys); });
-      return b.when(maxKeysInPlace < keys.count, [&] { addBlock(keys); });
+      b.when(task.getLength() < maxLengthInPlace + 1, [&] { attendInPlace(keys); });
+      return b.when(maxLengthInPlace < task.getLength(), [&] { addBlock(keys); });
     }
 
     b.loop(0, queries.count, 1, [&](Expr query) {
@@ -64,13 +69,14 @@ public:
   }
 
 private:
-  /// Each query is also one of the keys, so there are no more queries than keys.
   void attendInPlace(Range block) {
     Range queries = task.getQueries();
     Panels keys =
-        task.stagePanels(task.getProjection(op.getProjections(), Key).transposed().cached(), block);
+        Panels::allocate(b, b.getTarget().getMicrokernel(b.getF32Type()), size, maxLengthInPlace);
+    stage(b, task.getProjection(op.getProjections(), Key).transposed().cached(), {0, size}, block,
+          keys);
     Matrix rows = task.getProjection(op.getProjections(), Query);
-    RowBlock scores = RowBlock::allocate(b, b.getF32Type(), maxKeysInPlace, maxKeysInPlace);
+    RowBlock scores = RowBlock::allocate(b, b.getF32Type(), maxLengthInPlace, maxLengthInPlace);
     Lanes whole = b.getLanes(0, b.getVectorWidth());
     multiplySmall(
         b, {rows.data + queries.first * rows.stride, rows.stride, queries.count, size}, block.count,
@@ -80,7 +86,7 @@ private:
           b.when(equal(column, 0),
                  [&] { task.prefetchNextTask(row, {0, size}, op.getProjections(), Key); });
         });
-    weigh(queries, block, scores);
+    weigh(queries, block, scores, b.getF32Type());
     mixValuesInPlace(scores, block);
     saveLogSumExp(queries);
   }
@@ -88,7 +94,7 @@ private:
   void mixValuesInPlace(const RowBlock &weights, Range block) {
     Range queries = task.getQueries();
     int64_t width = b.getVectorWidth();
-    Pointer factors = b.allocate(b.getF32Type(), llvm::alignTo(maxKeysInPlace, width));
+    Pointer factors = b.allocate(b.getF32Type(), llvm::alignTo(maxLengthInPlace, width));
     b.forEachVector(0, queries.count, [&](const Lanes &lanes) {
       b.store(factors, b.getLanes(lanes.first, width), 1.0 / b.load(totals, lanes));
     });
@@ -117,22 +123,18 @@ private:
   /// Computes each strip's weights for a block of keys, and multiplies them with the values.
   void addBlock(Range block) {
     ValueRange projections = op.getProjections();
-    Panels keys = task.stagePanels(task.getProjection(projections, Key).transposed(), block);
-    Panels values = task.stagePanels(task.getProjection(projections, Values), block);
+    HeadProducts products(b, task, projections, block);
     task.forEachStrip([&](Range strip) {
       Range visible = task.getVisibleKeys(strip, block);
-      Expr skipped = visible.first - block.first;
       b.when(0 < visible.count, [&] {
-        RowBlock scores = task.multiplyByKeys(task.getProjection(projections, Query).cached(),
-                                              strip, keys.from(0, skipped), visible.count,
-                                              {task.hintNextStrip(strip, op.getResult()),
-                                               task.hintNextTask(strip, projections, Key)});
+        RowBlock scores = products.multiplyByKeys(strip, visible,
+                                                  {task.hintNextStrip(strip, op.getResult()),
+                                                   task.hintNextTask(strip, projections, Key)});
+        RowBlock weights = weigh(strip, visible, scores, products.getWeightElement());
         RowBlock own = isOnline ? sums.from(strip.first - task.getQueries().first, 0) : sums;
-        multiply(b,
-                 {task.getMicrokernel(), weigh(strip, visible, scores), values.from(skipped, 0),
-                  own, strip.count, size, visible.count, /*accumulate=*/isOnline},
-                 {task.hintNextTask(strip, projections, Values),
-                  task.hintNextStrip(strip, projections, Query)});
+        products.mixValues(weights, strip.count, visible, own, /*accumulate=*/isOnline,
+                           {task.hintNextTask(strip, projections, Values),
+                            task.hintNextStrip(strip, projections, Query)});
         if (!isOnline)
           store(sums, strip);
       });
@@ -141,8 +143,7 @@ private:
 
   /// Returns the strip's unnormalized weights. Each of the two steps is a long chain of operations
   /// on a short row. In separate loops, the chains of consecutive rows overlap.
-  RowBlock weigh(Range strip, Range keys, const RowBlock &scores) {
-    Type element = task.getMicrokernel().getLhsElement();
+  RowBlock weigh(Range strip, Range keys, const RowBlock &scores, Type element) {
     RowBlock weights =
         element.isF32() ? scores : RowBlock::allocate(b, element, blocking.strip, blocking.keys);
     Expr first = strip.first - task.getQueries().first;
@@ -212,9 +213,10 @@ private:
 } // namespace
 
 void emit(KernelBuilder &b, graph::AttentionOp root) {
-  HeadBlocking blocking = chooseBlocking(root.getHeads(), b.getTarget());
-  HeadTask::forEach(b, root.getSpans(), root.getHeads(), blocking,
-                    getElementTypeOrSelf(root.getProjections()[0]),
+  HeadBlocking blocking = chooseBlocking(root.getHeads());
+  Type element = root->hasAttr(kernel::int16Mark) ? b.getI16Type()
+                                                  : getElementTypeOrSelf(root.getProjections()[0]);
+  HeadTask::forEach(b, root.getSpans(), root.getHeads(), blocking, element,
                     [&](HeadTask &task) { ForwardTask(b, task, root, blocking).emit(); });
 }
 

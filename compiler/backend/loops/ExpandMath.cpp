@@ -16,15 +16,8 @@ using namespace mlir;
 
 namespace kiln::loops {
 
+using graph::evaluatePolynomial;
 using graph::Expr;
-
-/// The coefficients are in order of rising power.
-static Expr evaluatePolynomial(ArrayRef<double> coefficients, Expr x) {
-  Expr sum = coefficients.back();
-  for (double coefficient : llvm::reverse(coefficients.drop_back()))
-    sum = fma(sum, x, coefficient);
-  return sum;
-}
 
 /// Adding this rounds to an integer, and leaves that integer's biased exponent in the low bits.
 static constexpr double exponentRounder = 0x1.8p23 + 127;

@@ -24,8 +24,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument(
         "--precision",
-        choices=["fp32", "bf16", "int8"],
-        help="default: fp32, int8, and bf16 if the CPU has instructions for it",
+        choices=["fp32", "bf16", "int16", "int8"],
+        help="default: fp32, int16, int8, and bf16 if the CPU has instructions for it",
     )
     parser.add_argument(
         "--json", type=Path, default=Path("bench.json"), metavar="FILE", help="default: bench.json"
@@ -71,7 +71,7 @@ def main() -> int:
     description = machine.describe(programs)
     peaks = description["peak_gflops"]
     print(report.format_machine(description), flush=True)
-    supported = ["fp32", *({"bf16"} & peaks.keys()), "int8"]
+    supported = ["fp32", *({"bf16"} & peaks.keys()), "int16", "int8"]
     precisions = [arguments.precision] if arguments.precision else supported
 
     rounds = arguments.rounds or (1 if arguments.quick else None)
@@ -96,7 +96,7 @@ def main() -> int:
     if not tables:
         names = ", ".join(arguments.workloads)
         raise BenchError(f"none of these workloads runs in {arguments.precision}: {names}")
-    return 0 if all(table.speedup("peer") for table in tables) else 1
+    return 0 if all(table.is_complete() for table in tables) else 1
 
 
 if __name__ == "__main__":

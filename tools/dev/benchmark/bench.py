@@ -9,7 +9,7 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 
@@ -101,6 +101,10 @@ class Bench:
     def rounds(self) -> int:
         return self.chosen_rounds or 3
 
+    def in_fp32(self) -> "Bench":
+        """For a precision in which Kiln is compared with itself."""
+        return replace(self, precision="fp32")
+
     def measure_peak(self) -> float | None:
         """The CPU's peak in GFLOP/s, if it has instructions for this precision."""
         return measure_peaks(self.programs).get(self.precision)
@@ -109,7 +113,7 @@ class Bench:
         return [self.programs / "kiln", *arguments]
 
     def compile(self, model: Path, *flags: object) -> Path:
-        artifact = self.scratch / "model.pef"
+        artifact = self.scratch / f"{self.precision}.pef"
         source = ("--model_name_or_path", model, "--precision", self.precision)
         execute(self.kiln("compile", *source, "-o", artifact, *flags))
         return artifact

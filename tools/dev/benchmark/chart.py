@@ -50,10 +50,11 @@ def draw_group(table: dict[str, Any], left: float, top: float, width: float) -> 
 
 
 def draw(documents: list[Any]) -> str:
-    """Takes the JSON that `tools/bench` wrote on one machine. Only throughputs are drawn."""
+    """Takes the JSON that `tools/bench` wrote on one machine. Only throughputs that have a
+    baseline are drawn."""
     machine = documents[0]["machine"]
     tables = [table for document in documents for table in document["results"]]
-    tables = [table for table in tables if table["unit"].endswith("/s") and charted_entries(table)]
+    tables = [t for t in tables if t["unit"].endswith("/s") and len(charted_entries(t)) > 1]
     width = (WIDTH - 2 * MARGIN * COLUMNS) / COLUMNS
     parts, top = [], HEADER
     for first in range(0, len(tables), COLUMNS):

@@ -15,9 +15,21 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
-def cpu_name() -> str:
+def read_cpu_fields() -> dict[str, str]:
     lines = (line.partition(":") for line in Path("/proc/cpuinfo").read_text().splitlines())
-    fields = {key.strip(): value.strip() for key, _, value in lines}
+    return {key.strip(): value.strip() for key, _, value in lines}
+
+
+def int16_targets(with_vnni: float, with_avx2: float) -> tuple[float, ...]:
+    """The speed-up over fp32 that this CPU should reach. Others than these two have no target."""
+    flags = read_cpu_fields().get("flags", "").split()
+    if "avx512_vnni" in flags or "avx_vnni" in flags:
+        return (with_vnni,)
+    return (with_avx2,) if "avx2" in flags and "avx512f" not in flags else ()
+
+
+def cpu_name() -> str:
+    fields = read_cpu_fields()
     if "model name" not in fields:
         return platform.machine()
     # Virtual machines often give a name as vague as "AMD EPYC".

@@ -17,6 +17,8 @@ Role = Literal["kiln", "peer", "as written"]
 # first and the second speed-up target.
 PEAK_FRACTIONS = (0.85, 0.92)
 MEMORY = "peak MiB"
+# No baseline has int16, so there Kiln is compared with itself.
+KILN_IN_FP32 = "Kiln in fp32"
 
 
 @dataclass
@@ -76,6 +78,8 @@ class Table:
     notes: list[str] = field(default_factory=list)
     # The share of the peak that also meets each target. Targets past the last have none.
     peak_fractions: tuple[float, ...] = PEAK_FRACTIONS
+    # A share of the peak that Kiln should reach, whatever the baselines do.
+    peak_target: float | None = None
 
     def speed(self, entry: Entry) -> float:
         """Greater is faster, whether the unit is a rate or a time."""
@@ -91,6 +95,15 @@ class Table:
         """Kiln's speed-up over the fastest entry with `role`."""
         kiln, other = self.best("kiln"), self.best(role)
         return self.speed(kiln) / self.speed(other) if kiln and other else None
+
+    def is_complete(self) -> bool:
+        """Whether Kiln has a figure, and also a baseline if the table has any."""
+        roles = {entry.role for entry in self.entries} - {"as written"}
+        return all(map(self.best, roles))
+
+    def share_of_peak(self) -> float:
+        kiln = self.best("kiln")
+        return kiln.details.get("share of peak", 0) if kiln else 0
 
     def add_rates(self, flops: float) -> None:
         """Adds GFLOP/s to each entry. `flops` is the useful work of one item or request."""
@@ -110,9 +123,7 @@ class Table:
             )
 
     def targets_met(self) -> list[bool]:
-        kiln = self.best("kiln")
-        fraction = kiln.details.get("share of peak", 0) if kiln else 0
-        enough = [fraction >= wanted for wanted in self.peak_fractions]
+        enough = [self.share_of_peak() >= wanted for wanted in self.peak_fractions]
         return [
             (self.speedup("peer") or 0) >= target or any(enough[index : index + 1])
             for index, target in enumerate(self.targets)
@@ -156,6 +167,9 @@ def format_table(table: Table) -> str:
         )
         lines.append(f"Speed-up over the best baseline ({baseline.name}): {ratio:.2f}.")
         lines[-1] += f" Targets: {verdicts}." if verdicts else ""
+    if table.peak_target and (share := table.share_of_peak()):
+        verdict = "met" if share >= table.peak_target else "MISSED"
+        lines.append(f"Share of the peak: {share:.1%}. Target: {table.peak_target:.0%} {verdict}.")
     if ratio := table.speedup("as written"):
         lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
     if peaks := [peak for entry in table.entries for peak in entry.peaks]:

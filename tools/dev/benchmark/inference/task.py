@@ -24,7 +24,12 @@ EXPORT = (sys.executable, "-m", "benchmark.inference.export")
 
 # For each precision: the absolute tolerance of a score, and the fraction of answers that may differ
 # from the reference anyway, because rounding can reorder spans that nearly tie.
-TOLERANCES = {"fp32": (0.01, 0.005), "bf16": (0.1, 0.05), "int8": (0.4, 0.25)}
+TOLERANCES = {
+    "fp32": (0.01, 0.005),
+    "int16": (0.01, 0.005),
+    "bf16": (0.1, 0.05),
+    "int8": (0.4, 0.25),
+}
 
 # The answer occurs only in the opening, so that no two spans tie.
 OPENING = "The potter lit the kiln at dawn and fed it with pine until the bricks began to glow. "
@@ -64,6 +69,9 @@ class InferenceTask:
     def source(cls) -> Path:
         """A checkpoint, or a config and a tokenizer from which ARCHITECTURE draws its weights."""
         return hub_model(cls.MODEL)
+
+    def in_fp32(self) -> "InferenceTask":
+        return type(self)(self.bench.in_fp32())
 
     def baseline_entries(self, with_torch_compile: bool = True) -> dict[str, Entry]:
         """A new entry for each baseline that supports this model and precision."""

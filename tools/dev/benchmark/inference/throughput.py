@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 
 from benchmark import machine
@@ -12,7 +13,7 @@ from benchmark.flops import encoder_flops
 from benchmark.inference.question_answering import Request
 from benchmark.inference.serve_texts import load_tokenizer
 from benchmark.inference.task import EAGER, InferenceTask
-from benchmark.report import Entry, Table
+from benchmark.report import KILN_IN_FP32, Entry, Table
 from benchmark.server import Server
 
 # How many of the fastest baselines run in the first full round, and in each later one.
@@ -20,6 +21,7 @@ BASELINES_PER_ROUND = (3, 2)
 CALIBRATION_REQUESTS = 64
 SHORT_JOB_SECONDS = 5
 AS_WRITTEN_BATCH = 32
+INT8_PEAK_TARGET = 0.78
 
 # Runs all the requests once, and returns requests per second.
 TimedPass = Callable[[], float]
@@ -128,20 +130,20 @@ class Throughput:
         entry.configuration = f"{threads}, sorted batches of {size}"
         return lambda: self.rate(server, self.all_indices, size)
 
-    def kiln(self) -> float:
+    def kiln(self, task: InferenceTask) -> float:
         lines = self.bench.scratch / "requests.jsonl"
         lines.write_text("".join(json.dumps(request) + "\n" for request in self.requests))
         # A short job is timed on its second run, since the baselines are warm too. A virtual
         # machine can take longer than the whole job to get idle memory back from its host.
-        answers, seconds = self.task.kiln_job(lines)
+        answers, seconds = task.kiln_job(lines)
         if seconds < SHORT_JOB_SECONDS:
-            answers, seconds = self.task.kiln_job(lines)
-        self.task.check_answers(answers, self.expected)
+            answers, seconds = task.kiln_job(lines)
+        task.check_answers(answers, self.expected)
         return len(self.requests) / seconds
 
     def as_written(self, name: str, batch_size: int) -> list[Entry]:
-        """Times one pass of the usual, untuned script, which has no int8 form."""
-        if self.bench.precision == "int8" or not self.bench.times_script:
+        """Times one pass of the usual, untuned script, which has no integer form."""
+        if self.bench.precision.startswith("int") or not self.bench.times_script:
             return []
         script = Entry(name, "as written", f"batches of {batch_size}")
         options = {"batch_size": batch_size, "as_written": True}
@@ -164,8 +166,12 @@ class Throughput:
                 with entries[baseline].attempt():
                     passes[baseline] = self.tune(candidates, entries[baseline])
 
+            if self.bench.precision == "int16":
+                entries["fp32"] = Entry(KILN_IN_FP32, "peer")
+                passes["fp32"] = partial(self.kiln, self.task.in_fp32())
+
             ranking = list(passes)
-            entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), self.kiln
+            entries["kiln"], passes["kiln"] = Entry("Kiln", "kiln"), partial(self.kiln, self.task)
             for round_number in range(self.bench.rounds):
                 ranking.sort(key=lambda baseline: entries[baseline].figure or 0, reverse=True)
                 for name in ["kiln", *ranking[: BASELINES_PER_ROUND[round_number > 0]]]:
@@ -177,6 +183,11 @@ class Throughput:
         lines = [*entries.values(), *script]
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
         table.add_rates(sum(self.flops) / len(self.flops))
+        if self.bench.precision == "int16":
+            table.targets, table.peak_fractions = machine.int16_targets(1.65, 1.25), ()
+            return table
+        if self.bench.precision == "int8":
+            table.peak_target = INT8_PEAK_TARGET
         table.notes.append(
             f"{len(self.requests)} {unit}. Baselines were tuned on {len(self.sample)} of them, "
             "and only the fastest ran full rounds."

@@ -12,8 +12,9 @@ from benchmark.baselines import read_config
 from benchmark.bench import Bench, BenchError, process_error
 
 # The relative tolerance for the losses and gradient norms of two steps. Adam's first update has the
-# same size however small a gradient is, so it magnifies rounding errors.
-TOLERANCES = {"fp32": 2e-3, "bf16": 0.1}
+# same size however small a gradient is, so it magnifies rounding errors. Those of int16 are a sixth
+# of bf16's.
+TOLERANCES = {"fp32": 2e-3, "int16": 0.1 / 6, "bf16": 0.1}
 
 
 class Run(NamedTuple):

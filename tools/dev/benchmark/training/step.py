@@ -5,18 +5,20 @@ import sys
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from safetensors.numpy import save_file
 
 from benchmark import machine
 from benchmark.bench import Bench, BenchError, cached, execute, log_progress, model_with_head
-from benchmark.report import MEMORY, Entry, Table
+from benchmark.report import KILN_IN_FP32, MEMORY, Entry, Table
 from benchmark.server import Server
 from benchmark.training.batches import IGNORED, Batch, Tensors
 from benchmark.training.kiln_trainer import require_same_steps, train, without_dropout
 
 BERT_BASE = "google-bert/bert-base-uncased"
+PEAK_TARGET = 0.86
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,8 @@ class Workload:
     sizes: tuple[int, ...]
     rounds: int = 3
     lora: bool = False
+    # The share of the peak that Kiln should reach in fp32.
+    peak_target: float | None = None
 
 
 class StepBenchmark:
@@ -89,6 +93,11 @@ class StepBenchmark:
         lora = ("--use_peft", self.workload.lora)
         return self.bench.compile(self.start_point, "--max_seq_length", length, *lora, *flags)
 
+    def take_exact_steps(self, server: Server) -> list[dict[str, float]]:
+        return [
+            self.ask(server, self.small_batch, 2, dropout=False, precision="fp32") for _ in range(2)
+        ]
+
     def check_losses(self, expected: list[dict[str, float]]) -> None:
         """Raises unless Kiln's steps on the small batch match PyTorch's in fp32."""
         artifact = self.compile(*without_dropout(self.model))
@@ -109,6 +118,42 @@ class StepBenchmark:
         rows = 0 if labels is None else int((labels[:, 1:] != IGNORED).sum())
         return self.batch.flops(json.loads((self.model / "config.json").read_text()), rows)
 
+    def tabulate(self, entries: list[Entry]) -> Table:
+        workload, precision = self.workload, self.bench.precision
+        table = Table(workload.name, precision, "sequences/s", workload.targets, entries)
+        if not workload.lora:
+            table.add_rates(self.flops() / len(self.batch))
+        table.peak_target = workload.peak_target if precision == "fp32" else None
+        tokens = self.batch.tensors["attention_mask"].sum()
+        table.notes.append(
+            f"A round is one step on {len(self.batch)} sequences of {tokens} tokens in all."
+        )
+        return table
+
+
+def compare_with_fp32(bench: Bench, workload: Workload) -> Table:
+    """Times Kiln's step in this precision against its own in fp32."""
+    sides = [
+        (Entry("Kiln", "kiln"), StepBenchmark(bench, workload)),
+        (Entry(KILN_IN_FP32, "peer"), StepBenchmark(bench.in_fp32(), workload)),
+    ]
+    baseline, exact = sides[1]
+    with exact.start(baseline) as server:
+        expected = exact.take_exact_steps(server)
+    timers = []
+    for entry, training in sides:
+        with entry.attempt():
+            training.check_losses(expected)
+            timers.append((entry, partial(training.time_kiln, training.compile(), entry)))
+    for round_number in range(bench.chosen_rounds or workload.rounds):
+        log_progress(f"{workload.name}: round {round_number + 1}")
+        for entry, time_step in timers:
+            with entry.attempt():
+                time_step()
+    table = sides[0][1].tabulate([entry for entry, _ in sides])
+    table.peak_fractions = ()
+    return table
+
 
 def measure_step(bench: Bench, workload: Workload) -> Table:
     training = StepBenchmark(bench, workload)
@@ -120,8 +165,7 @@ def measure_step(bench: Bench, workload: Workload) -> Table:
     with baseline.attempt(), ExitStack() as servers:
         server = servers.enter_context(training.start(baseline))
         log_progress(f"{workload.name}: comparing losses")
-        exact = {"dropout": False, "precision": "fp32"}
-        expected = [training.ask(server, training.small_batch, 2, **exact) for _ in range(2)]
+        expected = training.take_exact_steps(server)
         with kiln.attempt():
             training.check_losses(expected)
             artifact = training.compile()
@@ -147,12 +191,4 @@ def measure_step(bench: Bench, workload: Workload) -> Table:
         with script.attempt(), training.start(script) as server:
             training.ask(server, training.small_batch, 2)
             training.time_torch(server, script, workload.as_written_size)
-
-    table = Table(workload.name, bench.precision, "sequences/s", workload.targets, entries)
-    if not workload.lora:
-        table.add_rates(training.flops() / len(training.batch))
-    tokens = training.batch.tensors["attention_mask"].sum()
-    table.notes.append(
-        f"A round is one step on {len(training.batch)} sequences of {tokens} tokens in all."
-    )
-    return table
+    return training.tabulate(entries)

@@ -4,7 +4,7 @@ from benchmark.bench import Bench, data_file
 from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextTask, TextThroughput
 from benchmark.report import Table
 
-PRECISIONS = ("fp32", "bf16", "int8")
+PRECISIONS = ("fp32", "bf16", "int16", "int8")
 TARGETS = (1.3, 1.5)
 
 

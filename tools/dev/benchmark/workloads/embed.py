@@ -13,7 +13,7 @@ from benchmark.inference.question_answering import Answer
 from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextTask, TextThroughput
 from benchmark.report import Table
 
-PRECISIONS = ("fp32", "bf16", "int8")
+PRECISIONS = ("fp32", "bf16", "int16", "int8")
 TARGETS, INT8_TARGETS = (1.2, 1.4), (1.2, 1.5)
 
 

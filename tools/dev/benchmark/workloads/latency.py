@@ -11,10 +11,13 @@ import numpy as np
 from benchmark.bench import Bench, log_progress
 from benchmark.flops import encoder_flops
 from benchmark.inference.task import InferenceTask
-from benchmark.report import Entry, Table
+from benchmark.report import KILN_IN_FP32, Entry, Table
 from benchmark.server import Server
 
+PRECISIONS = ("fp32", "bf16", "int16", "int8")
 TARGETS = (1.2, 1.4)
+# For the shortest request, in every precision but fp32.
+PEAK_TARGET = 0.75
 # The requests in a round for each length in tokens: about a second's worth on two cores.
 REPEATS = {32: 40, 128: 12, 384: 5}
 
@@ -23,10 +26,12 @@ def run(bench: Bench) -> list[Table]:
     task = InferenceTask(bench)
     requests = {tokens: task.request_of(tokens) for tokens in REPEATS}
     expected = dict(zip(requests, task.reference_answers(list(requests.values())), strict=True))
-    entries = {
-        "kiln": Entry("Kiln", "kiln"),
-        **task.baseline_entries(with_torch_compile=not bench.quick),
-    }
+    is_integer = bench.precision.startswith("int")
+    entries = {"kiln": Entry("Kiln", "kiln")} | (
+        {"fp32": Entry(KILN_IN_FP32, "peer")}
+        if is_integer
+        else task.baseline_entries(with_torch_compile=not bench.quick)
+    )
     rounds: dict[tuple[str, int], list[list[float]]] = defaultdict(list)
 
     def milliseconds(server: Server, tokens: int, repeats: int) -> list[float]:
@@ -43,7 +48,8 @@ def run(bench: Bench) -> list[Table]:
         for name, entry in entries.items():
             log_progress(f"latency: warming up {entry.name}")
             with entry.attempt():
-                servers[name] = stack.enter_context(closing(Server(task.command(name))))
+                command = task.in_fp32().command("kiln") if name == "fp32" else task.command(name)
+                servers[name] = stack.enter_context(closing(Server(command)))
                 with servers[name].running():
                     for tokens in REPEATS:
                         milliseconds(servers[name], tokens, 1)
@@ -69,7 +75,7 @@ def run(bench: Bench) -> list[Table]:
             f"latency at {tokens} tokens",
             bench.precision,
             "ms",
-            TARGETS,
+            () if is_integer else TARGETS,
             [summary(name, tokens) for name in entries],
             [f"{repeats * bench.rounds} requests each, with all cores on each operation."],
         )
@@ -77,4 +83,6 @@ def run(bench: Bench) -> list[Table]:
     ]
     for tokens, table in zip(REPEATS, tables, strict=True):
         table.add_rates(encoder_flops(task.model, tokens))
+    if bench.precision != "fp32":
+        tables[0].peak_target = PEAK_TARGET
     return tables

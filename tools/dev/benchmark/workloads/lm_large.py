@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, data_file
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.step import Workload, measure_step
+from benchmark.training.step import PEAK_TARGET, Workload, measure_step
 
 
 def run(bench: Bench) -> list[Table]:
@@ -16,6 +16,7 @@ def run(bench: Bench) -> list[Table]:
         make_batch=lambda model, count: batches.blocks(model, count, 512, masked=False),
         as_written_size=2,
         sizes=(1, 2),
+        peak_target=PEAK_TARGET,
         # A third would take the workload past ten minutes on two cores.
         rounds=2,
     )

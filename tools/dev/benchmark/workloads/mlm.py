@@ -3,7 +3,7 @@
 from benchmark.bench import Bench, hub_model
 from benchmark.report import Table
 from benchmark.training import batches
-from benchmark.training.step import BERT_BASE, Workload, measure_step
+from benchmark.training.step import BERT_BASE, PEAK_TARGET, Workload, measure_step
 
 
 def run(bench: Bench) -> list[Table]:
@@ -16,5 +16,6 @@ def run(bench: Bench) -> list[Table]:
         make_batch=lambda model, count: batches.blocks(model, count, 128, masked=True),
         as_written_size=16,
         sizes=(2, 4, 8, 16),
+        peak_target=PEAK_TARGET,
     )
     return [measure_step(bench, workload)]

@@ -12,7 +12,7 @@ from benchmark.inference.throughput import SearchSpace, Throughput
 from benchmark.report import Entry, Table
 from benchmark.server import Server
 
-PRECISIONS = ("fp32", "bf16", "int8")
+PRECISIONS = ("fp32", "bf16", "int16", "int8")
 TARGETS, INT8_TARGETS = (1.1, 1.25), (1.1, 1.3)
 AS_WRITTEN_BATCH = 32
 
@@ -45,11 +45,12 @@ def run(bench: Bench) -> list[Table]:
     throughput = Throughput(task, requests, flops, search_space)
 
     scripts = []
-    if bench.precision != "int8" and bench.times_script:
+    if not bench.precision.startswith("int") and bench.times_script:
         scripts = [Entry("PyTorch as written", "as written", "batches of 32, padded to 384")]
         with scripts[0].attempt():
             scripts[0].estimate = as_written(throughput, windows)
     targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
     table = throughput.run("squad", "questions", targets, scripts)
-    table.notes.append("Estimates are extrapolated from the tuning sample, or from one batch.")
+    if bench.precision != "int16":
+        table.notes.append("Estimates are extrapolated from the tuning sample, or from one batch.")
     return [table]
