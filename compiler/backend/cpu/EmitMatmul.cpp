@@ -28,7 +28,8 @@ struct Grid {
 struct Task {
   Range rows;
   Range columns;
-  /// The first column of the task that this thread is likely to claim next.
+  /// The rows and the first column of the task that this thread is likely to claim next.
+  Range nextRows;
   Expr nextColumn;
 };
 
@@ -58,14 +59,16 @@ public:
 
     // Consecutive tasks have the same columns, so they find the weights in the cache.
     b.forEachTask(rowBlocks * columnBlocks, [&](Expr task) {
-      Range taskTiles = getChunk(ceilDiv(rows, unit), task % rowBlocks, rowBlocks);
-      Expr firstRow = taskTiles.first * unit;
-      Range taskRows{firstRow, min(taskTiles.count * unit, rows - firstRow)};
+      auto getRows = [&](Expr number) {
+        Range tiles = getChunk(ceilDiv(rows, unit), number % rowBlocks, rowBlocks);
+        return Range{tiles.first * unit, min(tiles.count * unit, rows - tiles.first * unit)};
+      };
       auto getColumns = [&](Expr number) {
         Range chunk = getChunk(panels, number / rowBlocks % columnBlocks, columnBlocks);
         return Range{chunk.first * width, chunk.count * width};
       };
-      emitTask({taskRows, getColumns(task), getColumns(task + b.getThreads()).first});
+      Expr next = task + b.getThreads();
+      emitTask({getRows(task), getColumns(task), getRows(next), getColumns(next).first});
     });
   }
 
@@ -137,10 +140,24 @@ private:
         hints.push_back({lhs.row(next.first), lhs.stride, unread, kBlock.count,
                          microkernel.getRows(), blocking.getK()});
       }
+      if (op.getTransposeLhs())
+        hints.push_back(hintNextLeftBlock(task, kBlock, isLastKBlock, column, call));
       callMicrokernel(b, gemm, call, HintList::of(b, hints), upcoming);
       Range results{rows.first + call.rows.first, call.rows.count};
       b.when(isLastKBlock, [&] { emitEpilogue(gemm.accumulators, results, panelColumns); });
     });
+  }
+
+  /// All calls on one block of the left operand share the prefetching of the next.
+  PrefetchHint hintNextLeftBlock(const Task &task, Range kBlock, Expr isLastKBlock, Expr column,
+                                 const MicrokernelCall &call) {
+    Range rows{select(isLastKBlock, task.nextRows.first, task.rows.first),
+               select(isLastKBlock, task.nextRows.count, task.rows.count)};
+    Expr first = select(isLastKBlock, 0, kBlock.first + kBlock.count);
+    Expr panel = (column - task.columns.first) / width;
+    return left.hintTransposed(rows, {first, min(k - first, blocking.getK())},
+                               panel * call.count + call.number,
+                               task.columns.count / width * call.count);
   }
 
   /// A microkernel starts by loading its accumulators, and would stall until they arrive.

@@ -124,7 +124,8 @@ static constexpr int64_t maxBandColumns = 128;
 /// Gives each task a band of columns, which is narrower than usual if threads would be idle.
 static void forEachBand(KernelBuilder &b, Expr columns,
                         function_ref<void(Expr first, Expr end)> body) {
-  Expr width = min(roundUp(ceilDiv(columns, b.getThreads()), b.getVectorWidth()), maxBandColumns);
+  Expr tasks = roundUp(ceilDiv(columns, maxBandColumns), b.getThreads());
+  Expr width = roundUp(ceilDiv(columns, tasks), b.getVectorWidth());
   b.forEachTask(ceilDiv(columns, width),
                 [&](Expr task) { body(task * width, min((task + 1) * width, columns)); });
 }

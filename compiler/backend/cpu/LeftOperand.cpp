@@ -36,6 +36,20 @@ RowBlock LeftOperand::get(Range rows, Range kBlock) {
   return copy;
 }
 
+PrefetchHint LeftOperand::hintTransposed(Range rows, Range kBlock, Expr part, Expr parts) const {
+  kernel::MatmulOp matmul = op;
+  Matrix source = Matrix::of(b, matmul.getLhs(), /*isTransposed=*/true);
+  Expr count = ceilDiv(kBlock.count, parts), first = min(part * count, kBlock.count);
+  // The piece seldom starts at a cache line, so it may reach into one more.
+  int64_t line = plan::AllocOp::alignment / source.data.getElementBytes();
+  return {source.data + ((kBlock.first + first) * source.stride + rows.first),
+          source.stride,
+          min(count, kBlock.count - first),
+          rows.count + rows.first % line,
+          matmul.getBlockingAttr().getK(),
+          matmul.getBlockingAttr().getRows() + line};
+}
+
 /// Uses vectors of one register, which are short enough to stay within one tap of a convolution.
 /// The reads are then contiguous and need no gather.
 void LeftOperand::emitPrologue(Range rows, Range kBlock, const RowBlock &copy) {

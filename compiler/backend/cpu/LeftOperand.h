@@ -2,7 +2,7 @@
 // a copy in scratch memory.
 #pragma once
 
-#include "compiler/backend/cpu/Staging.h"
+#include "compiler/backend/cpu/Gemm.h"
 
 namespace kiln::cpu {
 
@@ -15,6 +15,9 @@ public:
   bool isInPlace() const { return inPlace.has_value(); }
   /// Returns a block of the operand, which must be no larger than the matmul's blocking.
   RowBlock get(Range rows, Range kBlock);
+  /// A block of a transposed operand is a short piece of many rows, which its copy would wait for.
+  /// Returns a hint for one of `parts` equal parts of it.
+  PrefetchHint hintTransposed(Range rows, Range kBlock, Expr part, Expr parts) const;
 
 private:
   std::optional<RowBlock> findInPlace();

@@ -111,7 +111,7 @@ class Table:
         for entry in self.entries:
             per_second = self.speed(entry) * (1000 if self.unit == "ms" else 1)
             entry.details["GFLOP/s"] = per_second * flops / 1e9
-            if peaks:
+            if peaks and entry.name != KILN_IN_FP32:
                 entry.details["share of peak"] = entry.details["GFLOP/s"] / statistics.median(peaks)
 
     def compare_memory(self, role: Role, whose: str, target: float) -> None:
