@@ -90,11 +90,12 @@ template <typename Isa, int64_t GroupElements, int Rows, int Vectors>
 [[gnu::always_inline]] inline void multiplyAdd(typename Isa::Accumulator (&acc)[Rows][Vectors],
                                                const typename Isa::Left *const *rows, int64_t at,
                                                const typename Isa::Right *right) {
+  constexpr int64_t lanes = sizeof(typename Isa::Accumulator) / sizeof(float);
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i)
 #pragma unroll
     for (int64_t j = 0; j < Vectors; ++j) {
-      const auto *vector = right + j * sizeof **acc / sizeof(float) * Isa::group;
+      const auto *vector = right + j * lanes * Isa::group;
       if constexpr (requires { Isa::accumulatesIn16Bits; })
         acc[i][j] = Isa::step(acc[i][j], rows[i] + at, vector, vector + GroupElements);
       else
@@ -114,10 +115,11 @@ template <typename Isa, int Rows, int Vectors>
                                                    const typename Isa::Left *const *rows,
                                                    int64_t at, const typename Isa::Right *right) {
   using Accumulator = typename Isa::Accumulator;
+  constexpr int64_t lanes = sizeof(Accumulator) / sizeof(float);
   Accumulator panel[Vectors], products[Vectors];
 #pragma unroll
   for (int64_t j = 0; j < Vectors; ++j)
-    panel[j] = load<Accumulator>(right + j * sizeof(Accumulator) / sizeof *right);
+    panel[j] = load<Accumulator>(right + j * lanes * Isa::group);
 #pragma unroll
   for (int64_t i = 0; i < Rows; ++i) {
 #pragma unroll

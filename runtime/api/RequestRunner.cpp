@@ -54,16 +54,15 @@ void RequestRunner::admit(RowRequest rowRequest, ReplyCallback deliver) {
   hasShort = !shortQueue.empty();
 }
 
-uint64_t &RequestRunner::openBytesOfNextRow(const PendingRequest &owner) {
-  constexpr uint64_t largeTextBytes = 16 << 10;
-  const InputRow &row = owner.rowRequest.rows[owner.replies.size()];
-  return isOpaque(row, kind.input) || textBytesOf(row.fields) > largeTextBytes ? largeRowBytes
-                                                                               : smallRowBytes;
+/// A client's image may be far larger than its file, so images are decoded one at a time.
+bool RequestRunner::hasLightRowNext(const PendingRequest &owner) const {
+  return !owner.isShort && !owner.open && !modalityOf(kind.input) &&
+         isLightRow(owner.rowRequest.rows[owner.replies.size()].fields, kind.input);
 }
 
-bool RequestRunner::canGoOn(const PendingRequest &owner) {
+bool RequestRunner::canGoOn(const PendingRequest &owner) const {
   constexpr uint64_t maxOpenBytes = 64 << 20;
-  return owner.open || owner.isStopped() || openBytesOfNextRow(owner) <= maxOpenBytes;
+  return owner.open || owner.isStopped() || openBytes <= maxOpenBytes || hasLightRowNext(owner);
 }
 
 std::shared_ptr<RequestRunner::OpenRow> RequestRunner::takeRow(PendingRequest &owner) {
@@ -101,7 +100,6 @@ void RequestRunner::answer(OpenRow &row, Outputs outputs) {
 }
 
 void RequestRunner::openRow(PendingRequest &owner) {
-  uint64_t &openBytes = openBytesOfNextRow(owner);
   OpenRow &row = *(owner.open = takeRow(owner));
   row.sequences = prepare(row);
   // A token's id, type and offsets, and the logits that wait for the rest of the row.
@@ -109,23 +107,20 @@ void RequestRunner::openRow(PendingRequest &owner) {
   for (const Sequence &sequence : row.sequences)
     row.bytes += sequence.ids.size() * bytesPerToken + sequence.signal.size() * sizeof(float);
   row.outputs.resize(row.sequences.size());
-  row.openBytes = &(openBytes += row.bytes);
+  openBytes += row.bytes;
 }
 
 void RequestRunner::closeRow(PendingRequest &owner) {
   if (std::shared_ptr<OpenRow> row = std::move(owner.open))
-    *row->openBytes -= row->bytes;
+    openBytes -= row->bytes;
 }
 
 /// The row's tokens are not known yet, so it is charged for an estimate.
 Job RequestRunner::takeWholeRow(Handle owner) {
   constexpr uint64_t bytesPerToken = 4, specialTokens = 2;
   std::shared_ptr<OpenRow> row = takeRow(*owner);
-  uint64_t longest = model.maxSeqLength();
-  turnTokens +=
-      modalityOf(kind.input)
-          ? longest
-          : std::min(textBytesOf(row->work.fields) / bytesPerToken + specialTokens, longest);
+  turnTokens += std::min<uint64_t>(textBytesOf(row->work.fields) / bytesPerToken + specialTokens,
+                                   model.maxSeqLength());
   return {.finish =
               [this, owner, row](Outputs) {
                 finishRow(*owner, *row);
@@ -158,9 +153,7 @@ Job RequestRunner::takeSequence(Handle owner) {
 std::optional<Job> RequestRunner::takeJob(Handle owner) {
   if (owner->isStopped())
     return std::nullopt;
-  bool takesWholeRow = !owner->isShort && !owner->open &&
-                       isLightRow(owner->rowRequest.rows[owner->replies.size()].fields, kind.input);
-  Job job = takesWholeRow ? takeWholeRow(owner) : takeSequence(owner);
+  Job job = hasLightRowNext(*owner) ? takeWholeRow(owner) : takeSequence(owner);
   job.isCancelled = owner->rowRequest.isCancelled.get();
   ++turnTokens;
   ++owner->runningJobs;
@@ -203,7 +196,9 @@ std::optional<Job> RequestRunner::takeLongJob() {
 }
 
 void RequestRunner::finishRow(PendingRequest &owner, OpenRow &row) {
-  if (owner.isStopped() || (owner.failure = row.failure))
+  if (!owner.failure)
+    owner.failure = row.failure;
+  if (owner.isStopped())
     return;
   RowReply &reply = owner.replies[row.index];
   reply.error = std::move(row.work.error);
@@ -267,7 +262,7 @@ void RequestRunner::run(const std::function<bool(uint64_t tokens)> &poll,
     shortQueue.clear();
     longQueue.clear();
     hasShort = false;
-    shortRequests = runningLongJobs = smallRowBytes = largeRowBytes = 0;
+    shortRequests = runningLongJobs = openBytes = 0;
     for (; !pending.empty(); pending.pop_front())
       pending.front().deliver({}, std::current_exception());
   }

@@ -43,8 +43,6 @@ private:
     std::vector<std::vector<float>> outputs;
     size_t started = 0, finished = 0;
     uint64_t bytes = 0;
-    /// The total that `bytes` counts towards.
-    uint64_t *openBytes = nullptr;
   };
 
   struct PendingRequest {
@@ -68,9 +66,10 @@ private:
   std::optional<Job> takeShortJob();
   /// Returns nothing if the request has stopped.
   std::optional<Job> takeJob(Handle owner);
-  uint64_t &openBytesOfNextRow(const PendingRequest &owner);
+  /// Whether the request's next job is a whole row, which any thread may prepare.
+  bool hasLightRowNext(const PendingRequest &owner) const;
   /// False if the request has to open a row, and too much is open.
-  bool canGoOn(const PendingRequest &owner);
+  bool canGoOn(const PendingRequest &owner) const;
   std::shared_ptr<OpenRow> takeRow(PendingRequest &owner);
   Job takeWholeRow(Handle owner);
   Job takeSequence(Handle owner);
@@ -100,9 +99,8 @@ private:
   size_t shortRequests = 0, runningLongJobs = 0;
   /// The time spent on preparing rows since a short request was last answered.
   std::atomic<int64_t> preparingMicroseconds = 0;
-  /// The memory of the open rows. A long context or a recording expands into many sequences, and
-  /// such rows are counted apart so that they hold up only each other.
-  uint64_t smallRowBytes = 0, largeRowBytes = 0;
+  /// The memory of the open rows. A long context or a recording expands into many sequences.
+  uint64_t openBytes = 0;
   uint64_t turnTokens = 0;
   /// Whether a request since the last warning leaves it to the runtime to report truncation.
   bool warns = false;

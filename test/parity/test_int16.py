@@ -69,6 +69,7 @@ def test_a_gpu_refuses_it(kiln, bert, tmp_path):
         slow("bert-qa", RAGGED, ("--target", "generic")),
         slow("bert-qa", RAGGED, ("--gradient_checkpointing",)),
         slow("bert-qa", RAGGED, mesh_flags(1, 2)),
+        slow("bert-qa", RAGGED, mesh_flags(3, 1)),
         slow("bert-clm", RAGGED, ()),
     ],
 )

@@ -100,6 +100,19 @@ def test_ten_steps_in_one_call_in_several_and_on_two_ranks(kiln, base, data, tmp
         assert_same_losses(train(kiln, base, data, tmp_path / str(index), *flags, *mesh), expected)
 
 
+def test_int16_follows_peft_as_closely_as_fp16(kiln, base, data, tmp_path):
+    """The frozen weights are quantized once for each of the two passes."""
+    flags = (*PEFT, "--max_seq_length", 16)
+    expected = peft_losses(kiln, base, data, tmp_path / "start", *flags)
+    errors = {
+        name: np.subtract(
+            train(kiln, base, data, tmp_path / name, *flags, "--precision", name), expected
+        )
+        for name in ("int16", "fp16")
+    }
+    assert 0 < np.linalg.norm(errors["int16"]) <= np.linalg.norm(errors["fp16"])
+
+
 DISTILBERT = {"dropout": 0.0, "attention_dropout": 0.0, "seq_classif_dropout": 0.0}
 GPT2 = {"resid_pdrop": 0.0, "embd_pdrop": 0.0, "attn_pdrop": 0.0, "pad_token_id": 0}
 RELATIVE = {"relative_attention": True, "share_att_key": True, "pos_att_type": ["c2p", "p2c"]}

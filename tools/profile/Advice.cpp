@@ -179,15 +179,16 @@ private:
   void considerPrecisions() {
     for (const auto &[precision, rate] : result.machine.peaks.flops) {
       Advice advice = adviseOnPrecision(result, precision);
-      // int8 can reduce accuracy. Suggest the flags, because with them the compiler checks it.
-      if (precision == "int8") {
+      // Unlike a rule for all modules, the flags keep sensitive modules wider, and check int8.
+      if (precision.starts_with("int")) {
         advice.decisions = nullptr;
-        advice.command = "--precision int8 --calibration_file FILE";
+        advice.command =
+            "--precision " + precision + (precision == "int8" ? " --calibration_file FILE" : "");
       }
       // If the device table lists both 16-bit precisions, suggest only bf16, which needs no loss
       // scaling.
       bool isRedundantFp16 = precision == "fp16" && result.machine.peaks.flops.contains("bf16");
-      if (!isRedundantFp16 && (!trains || advice.command.empty()))
+      if (!isRedundantFp16 && (!trains || precision != "int8"))
         add(std::move(advice));
     }
   }
