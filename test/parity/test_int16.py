@@ -54,6 +54,14 @@ def test_verify(kiln, bert):
     assert "agrees" in kiln("verify", "-p", bert.compile(*INT16)).stdout
 
 
+@pytest.mark.full
+@pytest.mark.parametrize("phase", [(), ("--inference",)], ids=["training", "inference"])
+def test_two_tensor_ranks(kiln, tmp_path, phase):
+    model = ("--model_name_or_path", save_checkpoint(random_model(heads=4), tmp_path / "model"))
+    kiln("compile", *model, *phase, *INT16, *mesh_flags(2, 1), "-o", tmp_path / "a.pef")
+    assert "agree" in kiln("verify", "-p", tmp_path / "a.pef").stdout
+
+
 def test_a_gpu_refuses_it(kiln, bert, tmp_path):
     command = ("compile", "--model_name_or_path", bert.directory, "-o", tmp_path / "a.pef")
     kiln.fails(*command, *INT16, "--target", "cuda:sm_80", saying="only CPUs have int16")
@@ -69,7 +77,6 @@ def test_a_gpu_refuses_it(kiln, bert, tmp_path):
         slow("bert-qa", RAGGED, ("--target", "generic")),
         slow("bert-qa", RAGGED, ("--gradient_checkpointing",)),
         slow("bert-qa", RAGGED, mesh_flags(1, 2)),
-        slow("bert-qa", RAGGED, mesh_flags(3, 1)),
         slow("bert-clm", RAGGED, ()),
     ],
 )
