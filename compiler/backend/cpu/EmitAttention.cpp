@@ -71,6 +71,12 @@ public:
 private:
   void attendInPlace(Range block) {
     Range queries = task.getQueries();
+    // The tiles would wait for one line after another. These arrive while the keys are transposed.
+    for (Part part : {Query, Values}) {
+      Matrix own = task.getProjection(op.getProjections(), part);
+      b.loop(0, task.getLength(), 1,
+             [&](Expr row) { b.prefetchRow(own.data + row * own.stride, size, /*level=*/1); });
+    }
     Panels keys =
         Panels::allocate(b, b.getTarget().getMicrokernel(b.getF32Type()), size, maxLengthInPlace);
     stage(b, task.getProjection(op.getProjections(), Key).transposed().cached(), {0, size}, block,
@@ -83,8 +89,10 @@ private:
         [&](Expr k, Expr column) { return b.load(keys.at(k, column), whole); },
         [&](Expr row, Expr column, Expr products) {
           b.store(scores.row(row) + column, whole, products);
-          b.when(equal(column, 0),
-                 [&] { task.prefetchNextTask(row, {0, size}, op.getProjections(), Key); });
+          b.when(equal(column, 0), [&] {
+            for (Part part : {Key, Query})
+              task.prefetchNextTask(row, {0, size}, op.getProjections(), part);
+          });
         });
     weigh(queries, block, scores, b.getF32Type());
     mixValuesInPlace(scores, block);
@@ -114,8 +122,7 @@ private:
         [&](Expr row, Expr column, Expr sum) {
           b.store(result.data + (queries.first + row) * result.stride, getFeatures(column),
                   sum * b.load(factors + row));
-          for (Part part : {Query, Values})
-            task.prefetchNextTask(row, {column, width}, op.getProjections(), part);
+          task.prefetchNextTask(row, {column, width}, op.getProjections(), Values);
           task.prefetchNextTask(row, {column, width}, op.getResult());
         });
   }
