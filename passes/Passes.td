@@ -55,11 +55,10 @@ def ResolvePrecision : Pass<"resolve-precision", "::mlir::ModuleOp"> {
   let description = [{
     Linear ops and convolutions have both integer forms, and a fused attention in inference has
     int16. Other ops fall back from int8 to the target's fastest wider type, and from int16 to fp32.
-    A precision that is only a default is also
-    withheld where it costs accuracy or saves no time: int8 outside the transformer layers, int16
-    for a convolution there or for training a wide head, and 16 bits for embeddings in training.
-    With `approximate_gelu`, it gives a GELU its tanh form. Reports `precision`, `smoothing` and
-    `approximate_gelu`.
+    A precision that is only a default is also withheld where it costs accuracy or saves no time:
+    int8 outside the transformer layers, int16 for a convolution there or for training a wide head,
+    and 16 bits for embeddings in training. With `approximate_gelu`, it gives a GELU its tanh form.
+    Reports `precision`, `smoothing` and `approximate_gelu`.
 
     ```mlir
     %0 = graph.gather %table[%ids] {graph.decisions = #graph.decisions<precision = i8>}

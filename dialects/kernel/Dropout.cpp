@@ -35,29 +35,35 @@ static uint32_t getThreshold(double rate) {
   return static_cast<uint32_t>(std::llround(rate * (1 << 24)) << 8);
 }
 
+static int32_t getSignedThreshold(double rate) {
+  return static_cast<int32_t>(getThreshold(rate)) ^ signBit;
+}
+
+/// The second draw of a pair is the first times the golden ratio, modulo 2^32. Such points cover
+/// the square as evenly as any lattice can, so the two decisions are independent to within 1e-8.
+static std::array<Expr, 2> drawPair(Expr counter) {
+  Expr first = startMixing(counter);
+  return {first, first * goldenRatio};
+}
+
 /// An element is dropped if its mixed bits, unsigned, are below a threshold. The last step of
 /// mixing XORs the high half into the low half. The low half decides only if the high half equals
 /// the threshold's, so that constant can stand in for it. Flipping the sign bits makes the
 /// comparison a signed one.
-///
-/// The second draw of a pair is the first times the golden ratio, modulo 2^32. Such points cover
-/// the square as evenly as any lattice can, so the two decisions are independent to within 1e-8.
 Expr DropoutMask::isDropped(Expr seed, Expr position) const {
-  uint32_t threshold = getThreshold(rate);
-  int32_t signedThreshold = static_cast<int32_t>(threshold) ^ signBit;
   if (isPaired) {
-    Expr first = startMixing(seed + (position & ~1) * goldenRatio);
-    return select(equal(position & 1, 0), first, first * goldenRatio) < signedThreshold;
+    auto [even, odd] = drawPair(seed + (position & ~1) * goldenRatio);
+    return select(equal(position & 1, 0), even, odd) < getSignedThreshold(rate);
   }
   Expr bits = startMixing(seed + position * goldenRatio);
-  return (bits ^ (static_cast<int32_t>(threshold >> 16) ^ signBit)) < signedThreshold;
+  int32_t lastStep = static_cast<int32_t>(getThreshold(rate) >> 16) ^ signBit;
+  return (bits ^ lastStep) < getSignedThreshold(rate);
 }
 
 std::array<Expr, 2> DropoutMask::isPairDropped(Expr seed, Expr first, Expr offset) const {
-  int32_t signedThreshold = static_cast<int32_t>(getThreshold(rate)) ^ signBit;
   Expr start = seed + first * goldenRatio;
-  Expr bits = startMixing(start + offset * goldenRatio);
-  return {bits < signedThreshold, bits * goldenRatio < signedThreshold};
+  auto [even, odd] = drawPair(start + offset * goldenRatio);
+  return {even < getSignedThreshold(rate), odd < getSignedThreshold(rate)};
 }
 
 Expr DropoutMask::getFactor(Expr rngKeys, Expr key, Expr position) const {

@@ -14,6 +14,12 @@
 
 namespace kiln::kernel {
 
+/// Adding this rounds to an integer, and leaves that integer in the low bits.
+constexpr double integerRounder = 0x1.8p23;
+/// The smallest scale of an int16 vector. An element whose square underflows is missing from the
+/// vector's norm, and with this scale it rounds to zero.
+constexpr double minInt16Scale = 0x1p-61;
+
 /// Returns the panel layout in a tensor's encoding, or null if the tensor is row-major.
 PanelsAttr getPanels(mlir::Type type);
 

@@ -12,8 +12,6 @@ namespace kiln {
 
 /// Past this, the margins of `getScaledNorm` would cost accuracy.
 static constexpr int64_t maxInt16K = 1 << 20;
-/// An element whose square underflows is missing from the norm. With this scale it rounds to zero.
-static constexpr double minScale = 0x1p-61;
 
 /// The norm that a vector of `k` elements may have before it is rounded, so that afterwards its
 /// norm is at most the square root of the greatest accumulator.
@@ -36,7 +34,7 @@ static Int16Quantizer::Operand quantize(ImplicitLocOpBuilder &b, Value matrix,
   Value scales = mapElements(b, measures[0].tensor.getType(), measures, [&](ArrayRef<Expr> x) {
     // No kernel finds the maximum of a column, but its norm bounds that too.
     Expr norm = sqrt(x[0]), largest = isByRow ? x[1] : norm;
-    return max(max(norm * (1 / scaledNorm), largest * (1.0 / INT16_MAX)), minScale);
+    return max(max(norm * (1 / scaledNorm), largest * (1.0 / INT16_MAX)), kernel::minInt16Scale);
   });
   return {roundToIntegers(b, matrix, b.getI16Type(), isByRow ? scales : perColumn(scales)), scales};
 }

@@ -29,10 +29,11 @@ Int8Quantizer::Tokens quantizeTokens(ImplicitLocOpBuilder &b, Value input, bool 
     return max(max(x[0], 0.0) + max(x[1], 0.0), minRange) * (1.0 / 254);
   });
   Value offsets = mapElements(b, perRow, {below, scales}, [&](ArrayRef<Expr> x) {
-    return max(x[0], 0.0) / x[1] + 0.5 + (areUnsigned ? integerRounder : integerRounder - 128);
+    return max(x[0], 0.0) / x[1] + 0.5 +
+           (areUnsigned ? kernel::integerRounder : kernel::integerRounder - 128);
   });
-  Value zeroPoints =
-      mapElements(b, perRow, {offsets}, [](ArrayRef<Expr> x) { return x[0] - integerRounder; });
+  Value zeroPoints = mapElements(b, perRow, {offsets},
+                                 [](ArrayRef<Expr> x) { return x[0] - kernel::integerRounder; });
   return {roundToIntegers(b, input, b.getI8Type(), scales, offsets), scales, zeroPoints};
 }
 

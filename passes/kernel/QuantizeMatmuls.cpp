@@ -23,7 +23,7 @@ Value roundToIntegers(ImplicitLocOpBuilder &b, Value input, Type element, Access
     inputs.push_back(offsets);
   Type type = cast<RankedTensorType>(input.getType()).clone(element);
   return mapElements(b, type, inputs, [&](ArrayRef<Expr> x) {
-    Expr offset = offsets ? x[2] : integerRounder;
+    Expr offset = offsets ? x[2] : kernel::integerRounder;
     return fma(x[0], x[1], offset).bitcast(b.getI32Type());
   });
 }

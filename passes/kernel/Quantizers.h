@@ -42,11 +42,8 @@ private:
   llvm::DenseMap<std::pair<mlir::Value, unsigned>, Operand> known;
 };
 
-/// Adding this rounds to an integer, and leaves that integer in the low bits.
-constexpr double integerRounder = 0x1.8p23;
-
 /// The low bits of the integer nearest to input / scale + offset. `offsets` has one for each row,
-/// which must include `integerRounder`.
+/// which must include `kernel::integerRounder`.
 mlir::Value roundToIntegers(mlir::ImplicitLocOpBuilder &builder, mlir::Value input,
                             mlir::Type element, Access scales, mlir::Value offsets = nullptr);
 

@@ -36,6 +36,20 @@ Error failure(fmt::format_string<Args...> format, Args &&...args) {
   return {ExitStatus::Failure, fmt::format(format, std::forward<Args>(args)...)};
 }
 
+/// Calls `work`, and returns the message of the BadInput that it throws, or "". Any other exception
+/// passes through.
+template <typename Work>
+std::string catchBadInput(const Work &work) {
+  try {
+    work();
+  } catch (const Error &error) {
+    if (error.status() != ExitStatus::BadInput)
+      throw;
+    return error.what();
+  }
+  return "";
+}
+
 /// Escapes control characters as JSON does, such as \u001b, so that a terminal displays them
 /// instead of interpreting them. Tabs and line feeds are kept.
 std::string escapeControls(std::string_view text);

@@ -52,15 +52,12 @@ public:
   /// fault on a GPU does. Any thread may call it, and it does not wait for the streams.
   void requireUsable() const { backend->requireUsable(); }
 
-  /// Installs a hook for every call that has no observer of its own. Null removes the hook. No
-  /// stream may be in a call.
-  void setCallHook(CallHook given) { callHook = std::move(given); }
-
   const pef::ProgramT &program() const { return backend->program; }
   std::span<const std::byte> weights() const { return backend->weights(); }
   ThreadPool &pool() { return threadPool; }
 
 private:
+  friend class ScopedCallHook;
   friend class Stream;
 
   Device(const pef::ProgramT &program, std::span<const std::byte> code, int threads,
@@ -74,6 +71,21 @@ private:
   CallHook callHook;
   /// Null unless KILN_LAUNCH_TIMES is set.
   std::unique_ptr<KernelTimes> kernelTimes;
+};
+
+/// While it exists, the device runs a hook for every call that has no observer of its own. No
+/// stream may be in a call when it is created or destroyed.
+class ScopedCallHook {
+public:
+  ScopedCallHook(Device &device, CallHook hook) : device(device) {
+    device.callHook = std::move(hook);
+  }
+  ScopedCallHook(const ScopedCallHook &) = delete;
+  ScopedCallHook &operator=(const ScopedCallHook &) = delete;
+  ~ScopedCallHook() { device.callHook = nullptr; }
+
+private:
+  Device &device;
 };
 
 } // namespace kiln

@@ -16,14 +16,9 @@ bool isLightRow(const Json &row, InputKind kind) {
 }
 
 std::vector<Sequence> RowWork::prepare(Task &task) {
-  try {
-    if (error.empty())
-      request = task.prepareRow(std::exchange(fields, nullptr), where);
-  } catch (const Error &thrown) {
-    if (thrown.status() != ExitStatus::BadInput)
-      throw;
-    error = thrown.what();
-  }
+  if (error.empty())
+    error =
+        catchBadInput([&] { request = task.prepareRow(std::exchange(fields, nullptr), where); });
   for (const Sequence &sequence : request.sequences)
     tokens += sequence.ids.size();
   isTruncated = request.isTruncated();

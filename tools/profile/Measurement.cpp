@@ -34,12 +34,8 @@ int64_t pairsInCall(const Stream &stream, const pef::ProgramT &program,
 
 class CallRecorder {
 public:
-  explicit CallRecorder(Device &device) : device(device) {
-    device.setCallHook(std::bind_front(&CallRecorder::open, this));
-  }
-  CallRecorder(const CallRecorder &) = delete;
-  CallRecorder &operator=(const CallRecorder &) = delete;
-  ~CallRecorder() { device.setCallHook(nullptr); }
+  explicit CallRecorder(Device &device)
+      : device(device), hook(device, std::bind_front(&CallRecorder::open, this)) {}
 
   TimedStep finish() {
     return {watch.seconds(), {std::move_iterator(calls.begin()), std::move_iterator(calls.end())}};
@@ -66,6 +62,7 @@ private:
   std::map<const Stream *, size_t> streamIndices;
   std::deque<TimedCall> calls;
   Stopwatch watch;
+  ScopedCallHook hook;
 };
 
 } // namespace

@@ -12,7 +12,7 @@ TaskCounts countTasks(Device &device, const std::function<void()> &step) {
   std::mutex mutex;
   TaskCounts counts;
   std::map<const pef::LaunchT *, int64_t> mostRows;
-  device.setCallHook([&](const Stream &stream, size_t entry, Parallelism) -> LaunchTimer {
+  ScopedCallHook hook(device, [&](const Stream &stream, size_t entry, Parallelism) -> LaunchTimer {
     return [&, entry](size_t index, std::chrono::nanoseconds) {
       PerCoreCount<int64_t> tasks{};
       for (size_t i = 0; i < tasks.size(); ++i)
@@ -29,8 +29,6 @@ TaskCounts countTasks(Device &device, const std::function<void()> &step) {
       }
     };
   });
-  auto removeHook = [](Device *hooked) { hooked->setCallHook(nullptr); };
-  std::unique_ptr<Device, decltype(removeHook)> guard(&device);
   step();
   return counts;
 }

@@ -23,11 +23,11 @@ constexpr int64_t maxLengthInPlace = 48;
 HeadBlocking chooseBlocking(graph::HeadsAttr heads) {
   constexpr int64_t strip = HeadTask::shortStrip;
   if (heads.getLength() <= keyBlock)
-    return {heads.getLength(), heads.getLength(), strip, /*splitsQueries=*/true};
+    return {heads.getLength(), heads.getLength(), strip};
   // A block of queries whose windows all lie in one block of keys needs no online softmax.
   if (std::optional<int64_t> window = heads.getWindow(); window && 4 * *window <= keyBlock)
-    return {(keyBlock - 2 * *window - 1) / strip * strip, keyBlock, strip, /*splitsQueries=*/true};
-  return {queryBlock, keyBlock, strip, /*splitsQueries=*/true};
+    return {(keyBlock - 2 * *window - 1) / strip * strip, keyBlock, strip};
+  return {queryBlock, keyBlock, strip};
 }
 
 class ForwardTask {
@@ -221,6 +221,7 @@ private:
 
 void emit(KernelBuilder &b, graph::AttentionOp root) {
   HeadBlocking blocking = chooseBlocking(root.getHeads());
+  blocking.splitsQueries = true;
   Type element = root->hasAttr(kernel::int16Mark) ? b.getI16Type()
                                                   : getElementTypeOrSelf(root.getProjections()[0]);
   HeadTask::forEach(b, root.getSpans(), root.getHeads(), blocking, element,

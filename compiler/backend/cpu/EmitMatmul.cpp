@@ -259,13 +259,18 @@ void emit(KernelBuilder &b, kernel::PackOp root) {
     return emitTransposedPanels(b, root);
   // The sides of a task's block are multiples of every panel width and K unit, so no two tasks
   // write the same part of a panel.
-  constexpr int64_t rowsPerTask = 64, columnsPerTask = 256;
+  constexpr int64_t unit = 64, rowsPerTask = unit;
   Matrix whole = Matrix::of(b, root.getSource(), root.getTranspose());
   int64_t allColumns = root.getSource().getType().getDimSize(1);
-  int64_t bands = allColumns % columnsPerTask == 0 ? allColumns / columnsPerTask : 1;
+  // Bands of equal width keep the bounds of the copy constant.
+  int64_t columnsPerTask = allColumns;
+  for (int64_t width = unit; width <= 4 * unit; width += unit)
+    if (allColumns % width == 0)
+      columnsPerTask = width;
+  int64_t bands = allColumns / columnsPerTask;
   b.forEachTask(ceilDiv(whole.storedRows, rowsPerTask) * bands, [&](Expr task) {
     Expr firstRow = task / bands * rowsPerTask, firstColumn = task % bands * columnsPerTask;
-    Matrix band{whole.data + firstColumn, whole.stride, whole.storedRows, allColumns / bands,
+    Matrix band{whole.data + firstColumn, whole.stride, whole.storedRows, columnsPerTask,
                 whole.isTransposed};
     Range rows{firstRow, min(whole.storedRows - firstRow, rowsPerTask)},
         columns{0, band.storedColumns};

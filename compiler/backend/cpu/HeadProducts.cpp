@@ -10,12 +10,10 @@ namespace kiln::cpu {
 static constexpr double greatestValue = 1 << 12;
 /// This leaves room for the error of the sum in fp32.
 static constexpr double greatestWeightSum = (1 << 19) - 1024;
-/// An element whose square underflows is missing from a norm. With this scale it rounds to zero.
-static constexpr double smallestScale = 0x1p-61;
 
 /// Returns the nearest integers to the products, in the low bits of 32.
 static Expr roundProducts(KernelBuilder &b, Expr values, Expr factor) {
-  return fma(values, factor, 0x1.8p23).bitcast(b.getI32Type());
+  return fma(values, factor, kernel::integerRounder).bitcast(b.getI32Type());
 }
 
 static Expr findScale(KernelBuilder &b, Pointer row, int64_t size, Part part) {
@@ -53,7 +51,8 @@ static std::pair<RowBlock, Pointer> quantizeRows(KernelBuilder &b, const HeadTas
     constexpr int64_t rowsAhead = 8;
     if (part != Query)
       b.prefetchRow(getRow(offset + rowsAhead), size, /*level=*/2);
-    Expr scale = max(findScale(b, getRow(offset), size, part), smallestScale), factor = 1.0 / scale;
+    Expr scale = max(findScale(b, getRow(offset), size, part), kernel::minInt16Scale);
+    Expr factor = 1.0 / scale;
     b.store(scales + offset, scale);
     b.forEachVector(0, size, [&](const Lanes &lanes) {
       b.store(integers.row(offset), b.getLanes(lanes.first, width),
@@ -134,7 +133,7 @@ Pointer HeadProducts::quantizeWeights(const RowBlock &weights, Expr rows, Range 
           return SmallVector{partials[0] + terms, max(partials[1], terms)};
         });
     b.store(scales + row,
-            max(max(found[0] * (1 / room), found[1] * (1.0 / INT16_MAX)), smallestScale));
+            max(max(found[0] * (1 / room), found[1] * (1.0 / INT16_MAX)), kernel::minInt16Scale));
   });
   b.loop(0, rows, 1, [&](Expr row) {
     Expr factor = 1.0 / b.load(scales + row);

@@ -62,14 +62,8 @@ std::optional<PendingRow> RowTracker::next(bool wait, const Accept &accept) {
   if (!row)
     return std::nullopt;
   auto &[pendingRow, fields] = *row;
-  try {
-    if (pendingRow.error.empty())
-      accept(fields, reader->placeOf(pendingRow.line));
-  } catch (const Error &error) {
-    if (error.status() != ExitStatus::BadInput)
-      throw;
-    pendingRow.error = error.what();
-  }
+  if (pendingRow.error.empty())
+    pendingRow.error = catchBadInput([&] { accept(fields, reader->placeOf(pendingRow.line)); });
   return pendingRow;
 }
 
