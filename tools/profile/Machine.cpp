@@ -72,7 +72,7 @@ static double probeMemory(const Pages &memory, ThreadPool &pool, bool writes) {
 void remeasurePeakFlops(Machine &machine) {
   constexpr int trials = 12;
   ThreadPool pool(machine.threads);
-  for (const auto &[precision, rate] : measurePeak(pool, trials))
+  for (const auto &[precision, rate] : measurePeaks(pool, trials))
     machine.peaks.flops[precision] = std::max(machine.peaks.flops[precision], rate);
 }
 

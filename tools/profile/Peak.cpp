@@ -4,6 +4,7 @@
 #include "runtime/device/ThreadPool.h"
 #include "runtime/pef/CpuFeatures.h"
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <numeric>
@@ -125,15 +126,24 @@ double rateOfLoop(const PeakLoop &loop, ThreadPool &pool, int trials) {
 
 } // namespace
 
-std::map<std::string, double> measurePeak(ThreadPool &pool, int trials) {
-  std::map<std::string, double> rates;
-  for (const PeakLoop &loop : peakLoops)
-    if (!rates.contains(loop.precision) && (!loop.feature || hostHasFeature(loop.feature)))
-      rates[loop.precision] = rateOfLoop(loop, pool, trials);
+std::optional<double> measurePeak(ThreadPool &pool, int trials, std::string_view precision) {
+  const PeakLoop *loop = std::ranges::find_if(peakLoops, [&](const PeakLoop &candidate) {
+    return candidate.precision == precision &&
+           (!candidate.feature || hostHasFeature(candidate.feature));
+  });
+  if (loop == std::end(peakLoops))
+    return std::nullopt;
+  double rate = rateOfLoop(*loop, pool, trials);
   // If the bf16 dot-product instruction is slower than fp32, the kernels convert bf16 to fp32
   // instead.
-  if (rates.contains("bf16"))
-    rates["bf16"] = std::max(rates["bf16"], rates["fp32"]);
+  return precision == "bf16" ? std::max(rate, measurePeak(pool, trials, "fp32").value_or(0)) : rate;
+}
+
+std::map<std::string, double> measurePeaks(ThreadPool &pool, int trials) {
+  std::map<std::string, double> rates;
+  for (const char *precision : peakPrecisions)
+    if (std::optional<double> rate = measurePeak(pool, trials, precision))
+      rates[precision] = *rate;
   return rates;
 }
 

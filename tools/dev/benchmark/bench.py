@@ -80,8 +80,8 @@ def data_file(name: str) -> Path:
     return Path(directory, name)
 
 
-def measure_peaks(programs: Path) -> dict[str, float]:
-    return dict(json.loads(execute([programs / "kiln-peak"])))
+def measure_peaks(programs: Path, *precisions: str) -> dict[str, float]:
+    return dict(json.loads(execute([programs / "kiln-peak", *precisions])))
 
 
 @dataclass(frozen=True)
@@ -107,7 +107,7 @@ class Bench:
 
     def measure_peak(self) -> float | None:
         """The CPU's peak in GFLOP/s, if it has instructions for this precision."""
-        return measure_peaks(self.programs).get(self.precision)
+        return measure_peaks(self.programs, self.precision).get(self.precision)
 
     def kiln(self, *arguments: object) -> list[object]:
         return [self.programs / "kiln", *arguments]
