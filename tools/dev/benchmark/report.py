@@ -36,6 +36,8 @@ class Entry:
     # Extrapolated from part of the input, for a baseline that ran no full round.
     estimate: float | None = None
     details: dict[str, float] = field(default_factory=dict)
+    # The table's metric on the answers of the last round.
+    score: float | None = None
     failure: str | None = None
 
     @property
@@ -80,6 +82,9 @@ class Table:
     peak_fractions: tuple[float, ...] = PEAK_FRACTIONS
     # A share of the peak that Kiln should reach, whatever the baselines do.
     peak_target: float | None = None
+    # The name of the entries' scores, and the score of PyTorch's answers in fp32.
+    metric: str | None = None
+    reference_score: float | None = None
 
     def speed(self, entry: Entry) -> float:
         """Greater is faster, whether the unit is a rate or a time."""
@@ -170,6 +175,10 @@ def format_table(table: Table) -> str:
     if table.peak_target and (share := table.share_of_peak()):
         verdict = "met" if share >= table.peak_target else "MISSED"
         lines.append(f"Share of the peak: {share:.1%}. Target: {table.peak_target:.0%} {verdict}.")
+    if table.metric:
+        scores = [f"{e.name} {e.score:.2f}" for e in table.entries if e.figure and e.score]
+        lines.append(f"Scores: {', '.join(scores)}.")
+        lines[-1] += f" The reference's {table.metric} is {table.reference_score:.2f}."
     if ratio := table.speedup("as written"):
         lines.append(f"Speed-up over the script as written: {ratio:.2f}.")
     if peaks := [peak for entry in table.entries for peak in entry.peaks]:

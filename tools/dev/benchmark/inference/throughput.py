@@ -10,7 +10,8 @@ from typing import NamedTuple
 from benchmark import machine
 from benchmark.bench import BenchError, log_progress
 from benchmark.flops import encoder_flops
-from benchmark.inference.question_answering import Request
+from benchmark.inference.metrics import Metric
+from benchmark.inference.question_answering import Answer, Request
 from benchmark.inference.serve_texts import load_tokenizer
 from benchmark.inference.task import EAGER, InferenceTask
 from benchmark.report import KILN_IN_FP32, Entry, Table
@@ -23,8 +24,14 @@ SHORT_JOB_SECONDS = 5
 AS_WRITTEN_BATCH = 32
 INT8_PEAK_TARGET = 0.78
 
-# Runs all the requests once, and returns requests per second.
-TimedPass = Callable[[], float]
+
+class Pass(NamedTuple):
+    answers: list[Answer]
+    seconds: float
+
+
+# Runs all the requests once.
+TimedPass = Callable[[], Pass]
 
 
 class SearchSpace(NamedTuple):
@@ -61,21 +68,22 @@ class Throughput:
         first = (len(requests) - count) // 2
         self.sample = sorted(self.all_indices, key=flops.__getitem__)[first : first + count]
 
-    def seconds(self, server: Server, chosen: list[int], **options: object) -> float:
+    def ask(self, server: Server, chosen: list[int], **options: object) -> Pass:
         with server.running():
             job = {"requests": [self.requests[i] for i in chosen], **options}
             reply, seconds = server.ask(job)
-        expected = [self.expected[i] for i in chosen]
-        self.task.check_answers(self.task.answers_in(reply), expected, out_of=len(self.sample))
-        return seconds
+        answers, expected = self.task.answers_in(reply), [self.expected[i] for i in chosen]
+        self.task.check_answers(answers, expected, out_of=len(self.sample))
+        return Pass(answers, seconds)
 
-    def rate(self, server: Server, chosen: list[int], batch_size: int) -> float:
-        """Requests per second, extrapolated by FLOPs from the chosen requests to all."""
-        fraction = sum(self.flops[i] for i in chosen) / sum(self.flops)
-        return fraction * len(self.requests) / self.seconds(server, chosen, batch_size=batch_size)
+    def estimate_rate(self, server: Server, batch_size: int) -> float:
+        """Requests per second, extrapolated by FLOPs from the sample to all."""
+        fraction = sum(self.flops[i] for i in self.sample) / sum(self.flops)
+        seconds = self.ask(server, self.sample, batch_size=batch_size).seconds
+        return fraction * len(self.requests) / seconds
 
     def run_once(self, server: Server, batch_size: int, streams: int) -> None:
-        self.seconds(server, self.sample[-batch_size * streams :], batch_size=batch_size)
+        self.ask(server, self.sample[-batch_size * streams :], batch_size=batch_size)
 
     def warm_up(self, baseline: str, stack: ExitStack) -> list[Candidate]:
         """Starts the baseline with a stream per core, and with all cores on each operation."""
@@ -124,13 +132,13 @@ class Throughput:
 
     def tune(self, candidates: list[Candidate], entry: Entry) -> TimedPass:
         """Finds the baseline's best configuration on the sample."""
-        rates = {c: self.rate(c.server, self.sample, c.batch_size) for c in candidates}
+        rates = {c: self.estimate_rate(c.server, c.batch_size) for c in candidates}
         (server, streams, size), entry.estimate = max(rates.items(), key=lambda trial: trial[1])
         threads = "a stream per core" if streams > 1 else "all cores on each operation"
         entry.configuration = f"{threads}, sorted batches of {size}"
-        return lambda: self.rate(server, self.all_indices, size)
+        return partial(self.ask, server, self.all_indices, batch_size=size)
 
-    def kiln(self, task: InferenceTask) -> float:
+    def kiln(self, task: InferenceTask) -> Pass:
         lines = self.bench.scratch / "requests.jsonl"
         lines.write_text("".join(json.dumps(request) + "\n" for request in self.requests))
         # A short job is timed on its second run, since the baselines are warm too. A virtual
@@ -139,7 +147,7 @@ class Throughput:
         if seconds < SHORT_JOB_SECONDS:
             answers, seconds = task.kiln_job(lines)
         task.check_answers(answers, self.expected)
-        return len(self.requests) / seconds
+        return Pass(answers, seconds)
 
     def as_written(self, name: str, batch_size: int) -> list[Entry]:
         """Times one pass of the usual, untuned script, which has no integer form."""
@@ -148,13 +156,24 @@ class Throughput:
         script = Entry(name, "as written", f"batches of {batch_size}")
         options = {"batch_size": batch_size, "as_written": True}
         with script.attempt(), closing(Server(self.task.command(EAGER))) as server:
-            self.seconds(server, self.all_indices[:2], **options)
-            seconds = self.seconds(server, self.all_indices, **options)
+            self.ask(server, self.all_indices[:2], **options)
+            seconds = self.ask(server, self.all_indices, **options).seconds
             script.rounds.append(len(self.requests) / seconds)
         return [script]
 
+    def run_round(self, entry: Entry, timed_pass: TimedPass, metric: Metric | None) -> None:
+        with entry.attempt():
+            answers, seconds = entry.run_round(timed_pass, self.bench.measure_peak)
+            entry.rounds.append(len(self.requests) / seconds)
+            entry.score = metric.score(answers) if metric else None
+
     def run(
-        self, workload: str, unit: str, targets: tuple[float, ...], script: list[Entry]
+        self,
+        workload: str,
+        unit: str,
+        targets: tuple[float, ...],
+        script: list[Entry],
+        metric: Metric | None = None,
     ) -> Table:
         """`unit` names the requests, such as "texts". `script` is the result of `as_written`."""
         with ExitStack() as stack:
@@ -176,12 +195,12 @@ class Throughput:
                 ranking.sort(key=lambda baseline: entries[baseline].figure or 0, reverse=True)
                 for name in ["kiln", *ranking[: BASELINES_PER_ROUND[round_number > 0]]]:
                     log_progress(f"{workload}: round {round_number + 1}, {entries[name].name}")
-                    with entries[name].attempt():
-                        rate = entries[name].run_round(passes[name], self.bench.measure_peak)
-                        entries[name].rounds.append(rate)
+                    self.run_round(entries[name], passes[name], metric)
 
         lines = [*entries.values(), *script]
         table = Table(workload, self.bench.precision, f"{unit}/s", targets, lines)
+        if metric:
+            table.metric, table.reference_score = metric.name, metric.score(self.expected)
         table.add_rates(sum(self.flops) / len(self.flops))
         if self.bench.precision == "int16":
             table.targets, table.peak_fractions = machine.int16_targets(1.65, 1.25), ()

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmark.bench import Bench, data_file, execute
+from benchmark.inference.metrics import spearman
 from benchmark.inference.question_answering import Answer
 from benchmark.inference.throughput import AS_WRITTEN_BATCH, TextTask, TextThroughput
 from benchmark.report import Table
@@ -36,8 +37,10 @@ class SentenceEmbedding(TextTask):
 
 def run(bench: Bench) -> list[Table]:
     with data_file("stsb/dev.csv").open(newline="") as file:
-        texts = [text for row in csv.reader(file) for text in row[:2]][:: 20 if bench.quick else 1]
+        pairs = list(csv.reader(file))[:: 20 if bench.quick else 1]
+    texts = [text for pair in pairs for text in pair[:2]]
     throughput = TextThroughput(SentenceEmbedding(bench), texts, cls_only=False)
     targets = INT8_TARGETS if bench.precision == "int8" else TARGETS
     script = throughput.as_written("sentence-transformers", AS_WRITTEN_BATCH)
-    return [throughput.run("embed", "texts", targets, script)]
+    metric = spearman([float(pair[2]) for pair in pairs])
+    return [throughput.run("embed", "texts", targets, script, metric)]
