@@ -7,7 +7,7 @@ from typing import Any
 from benchmark.report import number
 
 WIDTH, COLUMNS, MARGIN, HEADER = 960, 3, 14, 58
-NAME_WIDTH, VALUE_WIDTH, SCORE_WIDTH = 92, 40, 40
+NAME_WIDTH, VALUE_WIDTH, SCORE_WIDTH = 96, 40, 54
 TITLE_HEIGHT, BAR_HEIGHT, GAP = 38, 17, 16
 PRECISIONS = ["fp32", "bf16", "int16", "int8"]
 STYLE = """
