@@ -24,7 +24,9 @@ def read_texts(bench: Bench) -> list[str]:
 
 
 def run(bench: Bench) -> list[Table]:
-    throughput = TextThroughput(TextClassification(bench), read_texts(bench), cls_only=True)
+    rows = read_rows(bench)
+    texts = [text for text, _ in rows]
+    throughput = TextThroughput(TextClassification(bench), texts, cls_only=True)
     script = throughput.as_written("The pipeline as written", AS_WRITTEN_BATCH)
-    metric = accuracy([LABELS[label] for _, label in read_rows(bench)])
+    metric = accuracy([LABELS[label] for _, label in rows])
     return [throughput.run("classify", "texts", TARGETS, script, metric)]
